@@ -1,0 +1,25 @@
+"""Where may the arm be? Scenes, proven collision checks, paths and maps."""
+
+from cspace import _shadowing  # noqa: F401, I001 (it must run before `robots` is imported)
+from cspace.errors import SpaceError
+from cspace.map import Map
+from cspace.path import JointPath
+from cspace.scene import Scene
+from cspace.space import Contact, Space
+from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
+
+__all__ = [
+    "Box",
+    "Capsule",
+    "Contact",
+    "Cylinder",
+    "JointPath",
+    "Map",
+    "Mesh",
+    "PointCloud",
+    "Prism",
+    "Scene",
+    "Space",
+    "SpaceError",
+    "Sphere",
+]

@@ -1,0 +1,1 @@
+"""The collision kernel. docs/proof.md states what it guarantees, and why."""

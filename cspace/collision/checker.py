@@ -1,0 +1,148 @@
+"""The kernel's Python side: one arm in one scene, with arrays in and out. Callers have checked the arrays."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cspace.collision.arm import FURTHEST, CompiledArm, Pair, without_margins
+from cspace.collision.forest import place, plant
+from cspace.collision.probe import POSE_FLOOR
+from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
+from cspace.collision.reach import SHAPE_ROUNDING
+from cspace.collision.tables import NO_OBSTACLE, RELIEF, World
+from cspace.errors import SpaceError
+from robots.proof import Relief
+from robots.shapes import Shape
+from robots.values import Array
+
+# Distances are measured to this share of their size, and never overstated.
+_MEASURING_SHARE = 0.9999
+# A longer sweep is cut up, so that it can be interrupted.
+_LONGEST_SWEEP = 20.0
+
+
+class Checker:
+    def __init__(self, compiled: CompiledArm, scene: Mapping[str, Shape], margin: float, allowed: frozenset[Pair]):
+        self.compiled = compiled
+        frame = np.eye(4)
+        frame[:3, 3] = -compiled.origin
+        groups = {name: trees for name, shape in scene.items() if (trees := place([shape], frame))}
+        self.obstacle_names = tuple(groups)
+        with np.errstate(all="ignore"):
+            forest = plant(list(groups.values()))
+            roots = forest.nodes[: len(groups)]
+            centres, radii = roots["centre"].astype(np.float64), roots["radius"]
+            extents = np.linalg.norm(centres, axis=1) + radii
+        if not (extents < FURTHEST).all():
+            name = self.obstacle_names[np.argmin(extents < FURTHEST)]
+            raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
+        self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
+        self._checked = np.repeat(compiled.moving[:, None], len(groups), axis=1)
+        for pair in allowed:
+            for part, obstacle in (pair, pair[::-1]):
+                if part in compiled.part_names and obstacle in groups:
+                    self._checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
+        margins = margin + self.roundings
+        gaps = np.linalg.norm(compiled.reach_centres[:, None] - centres, axis=2) - compiled.reach_radii[:, None] - radii
+        near = self._checked & (gaps < margins + 2 * POSE_FLOOR)
+        self.world = World(
+            arm=compiled.arm,
+            scene=forest,
+            margins=margins.astype(np.float32),
+            nearby=np.column_stack([near.sum(axis=1), np.argsort(~near, axis=1, kind="stable")]).astype(np.int32),
+            reliefs=np.empty(0, RELIEF),
+            relief_ends=np.empty((0, 0)),
+            flags=compiled.arm.flags | np.bitwise_or.reduce(roots["flags"]),
+        )
+
+    @cached_property
+    def checks(self) -> Array:
+        """Every pair that must stay apart, as a row of mover and obstacle. Those with the scene come first."""
+        movers = len(self.compiled.part_names) + np.arange(len(self.compiled.pair_names))
+        pairs = np.column_stack([movers, np.full(len(movers), NO_OBSTACLE)])
+        return np.concatenate([np.argwhere(self._checked), pairs]).astype(np.int64)
+
+    def names(self, check: Array) -> Pair:
+        """A moving link or held object, and what it must not touch."""
+        mover, obstacle = check[:2]
+        if obstacle == NO_OBSTACLE:
+            above, below = self.compiled.pair_names[mover - len(self.compiled.part_names)]
+            return below, above
+        return self.compiled.part_names[mover], self.obstacle_names[obstacle]
+
+    def rounding(self, check: Array) -> float:
+        return self.compiled.self_rounding if check[1] == NO_OBSTACLE else float(self.roundings[check[1]])
+
+    def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Checker:
+        """A checker in which each of `checks` also has the relief that stands beside it."""
+        first = len(self.world.reliefs)
+        rows = [
+            (check[0], check[1], first + index, relief.margin + self.rounding(check), relief.within)
+            for index, (check, relief) in enumerate(zip(checks, reliefs, strict=True))
+        ]
+        twin = copy.copy(self)
+        twin.world = self.world.replaced(
+            reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
+            relief_ends=np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)]),
+        )
+        return twin
+
+    def free(self, configurations: Array) -> Array:
+        free = np.empty(len(configurations), np.bool_)
+        in_slices(check_poses, self.world, self.compiled.work, len(free), configurations, free)
+        return free
+
+    def hits(self, configurations: Array, checks: Array, columns: Array) -> Array:
+        """For each column and configuration, whether a check that is assigned to that column is within its margin."""
+        return self._measure(self.world, configurations, checks, columns, 0.0) < 0
+
+    def touches(self, configurations: Array, checks: Array) -> Array:
+        """For each configuration, whether any of the checks has no distance at all."""
+        return (self._measure(self._bare, configurations, checks, np.zeros(len(checks), int), 0.0) < 0).any(axis=0)
+
+    def distances(self, configurations: Array, checks: Array, columns: Array) -> Array:
+        """Like `hits`, the least distance. It is zero for a touch."""
+        return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
+
+    @cached_property
+    def _bare(self) -> World:
+        return without_margins(self.world)
+
+    def _measure(self, world: World, configurations: Array, checks: Array, columns: Array, most: float) -> Array:
+        gaps = np.full((columns.max(initial=-1) + 1, len(configurations)), most)
+        table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
+        arguments = np.array(configurations, order="C"), table, _MEASURING_SHARE if most else 0.0, gaps
+        in_slices(measure_gaps, world, self.compiled.work, len(configurations), *arguments)
+        return gaps
+
+    def first_block(self, curves: Array, rates: Array) -> float | None:
+        """Sweep polynomials shaped (curve, power, joint), each from 0 to 1, whose speeds are at most `rates`.
+
+        Gives None if all are free, or else the index of the first that is not, plus a parameter where it is blocked.
+        """
+        blocked = np.array([math.nan])
+        arguments = np.array(curves, order="C"), np.array(rates, order="C"), blocked
+        in_slices(sweep_curves, self.world, self.compiled.work, len(curves), *arguments)
+        return None if math.isnan(blocked[0]) else float(blocked[0])
+
+    def first_block_on(self, waypoints: Array) -> float | None:
+        """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""
+        steps = np.diff(waypoints, axis=0)
+        free = self.free(np.array(waypoints, order="C"))
+        usable = len(steps) if free.all() else max(int(free.argmin()) - 1, 0)
+        pieces = np.maximum(np.ceil(np.abs(steps[:usable]).max(axis=1) / _LONGEST_SWEEP), 1).astype(np.int64)
+        edge = np.repeat(np.arange(usable), pieces)
+        ordinal = np.arange(len(edge)) - np.repeat(pieces.cumsum() - pieces, pieces)
+        strides = steps[edge] / pieces[edge, None]
+        block = self.first_block(
+            np.stack([waypoints[edge] + ordinal[:, None] * strides, strides], axis=1), abs(strides)
+        )
+        if block is not None:
+            piece = min(int(block), len(edge) - 1)
+            return float(edge[piece] + (ordinal[piece] + block - piece) / pieces[edge[piece]])
+        return None if free.all() else float(free.argmin())

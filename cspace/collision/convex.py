@@ -1,0 +1,124 @@
+"""Bounds on the distance between two convex nodes, in every lane at once."""
+
+from cspace.collision.frames import placed, turned_back
+from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.lanes import Lanes, Mask, absolute, greater, lesser, narrow, root, where, wide
+from cspace.collision.simplex import advance
+from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
+from cspace.collision.vectors import Vector, dot, either, minus, narrowed, plus, row_of, scaled, triple, widened
+
+_TINY = 1e-30
+# Bounds this close have met, in float32.
+_CONVERGED = 2e-6
+_ROUNDS_FOR_LEAVES = 40
+# A box that is not cleared quickly is better opened.
+_ROUNDS_FOR_BRANCHES = 3
+
+
+@inline
+def _into_axes(node: Record, vector: Vector) -> Vector:
+    return dot(vector, row_of(node.axes, 0)), dot(vector, row_of(node.axes, 1)), dot(vector, row_of(node.axes, 2))
+
+
+@inline
+def _out_of_axes(node: Record, local: Vector) -> Vector:
+    along_x, along_y = scaled(row_of(node.axes, 0), local[0]), scaled(row_of(node.axes, 1), local[1])
+    return plus(plus(triple(node.centre), along_x), plus(along_y, scaled(row_of(node.axes, 2), local[2])))
+
+
+@inline
+def squared_distance(node: Record, point: Vector) -> Lanes:
+    """From a point to the node's centre, box or cylinder, before its pad."""
+    offset = minus(point, triple(node.centre))
+    if node.kind == BALL or node.kind == CLUSTER:  # noqa: SIM109
+        return dot(offset, offset)
+    x, y, z = _into_axes(node, offset)
+    z = greater(absolute(z) - node.half[2], 0.0)
+    if node.kind == CYLINDER:
+        x = greater(root(x * x + y * y) - node.half[0], 0.0)
+        return x * x + z * z
+    x, y = greater(absolute(x) - node.half[0], 0.0), greater(absolute(y) - node.half[1], 0.0)
+    return x * x + y * y + z * z
+
+
+@inline
+def _nearest_point(node: Record, point: Vector) -> Vector:
+    """The point of the node's box or cylinder that is nearest to `point`."""
+    x, y, z = _into_axes(node, minus(point, triple(node.centre)))
+    if node.kind == CYLINDER:
+        shrink = lesser(node.half[0] / root(x * x + y * y + _TINY), 1.0)
+        x, y = x * shrink, y * shrink
+    else:
+        x, y = greater(lesser(x, node.half[0]), -node.half[0]), greater(lesser(y, node.half[1]), -node.half[1])
+    return _out_of_axes(node, (x, y, greater(lesser(z, node.half[2]), -node.half[2])))
+
+
+@inline
+def _furthest(forest: Forest, node: Record, direction: Vector) -> Vector:
+    """The node's point that is furthest along a unit direction, before its pad."""
+    if node.kind == HULL:
+        vertices = forest.vertices
+        best = narrowed(row_of(vertices, node.first))
+        height = dot(direction, best)
+        for index in range(node.first + 1, node.first + node.count):
+            vertex = row_of(vertices, index)
+            candidate = dot(direction, vertex)
+            best = either(height < candidate, vertex, best)
+            height = greater(candidate, height)
+        return best
+    x, y, z = _into_axes(node, direction)
+    if node.kind == CYLINDER:
+        stretch = node.half[0] / root(x * x + y * y + _TINY)
+        x, y = x * stretch, y * stretch
+    else:
+        x, y = where(x < 0.0, -node.half[0], node.half[0]), where(y < 0.0, -node.half[1], node.half[1])
+    return _out_of_axes(node, (x, y, where(z < 0.0, -node.half[2], node.half[2])))
+
+
+@internal
+def gap_bounds(
+    forest_a: Forest,
+    a: Record,
+    forest_b: Forest,
+    b: Record,
+    frame: int,
+    margin: Lanes,
+    need: Lanes,
+    lanes: Mask,
+    work: Work,
+) -> tuple[Lanes, Lanes]:
+    """Lower and upper bounds on distance minus margin, refined by GJK until they settle whether it is `need`.
+
+    `frame` places a in b's tree. The lower bound is always the width of a slab that separates the two, so it holds
+    however early the search stops. The upper bound is on the true geometry, and is infinite where none was found.
+    """
+    frames, floor, share = work.frames, work.floor, work.share
+    leaves = a.kind <= HULL and b.kind <= HULL
+    pads = margin + (a.pad + b.pad)
+    inside_a = placed(frames, frame, triple(a.anchor if a.kind == HULL else a.centre))
+    inside_b = narrowed(triple(b.anchor)) if b.kind == HULL else _nearest_point(b, inside_a)
+    nearest = minus(widened(inside_a), widened(inside_b))
+    first = second = third = nearest
+    square = dot(nearest, nearest)
+    lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
+    for _ in range(_ROUNDS_FOR_LEAVES if leaves else _ROUNDS_FOR_BRANCHES):
+        work.effort += 4
+        length = root(narrow(square))
+        upper = lesser(length - pads, upper)
+        lanes &= ~(upper < floor) & ~(upper - lower < _CONVERGED)
+        lanes &= lower < greater(lesser(upper * share, need), floor)
+        if not lanes:
+            break
+        away = scaled(narrowed(nearest), 1.0 / (length + _TINY))
+        point_a = placed(frames, frame, _furthest(forest_a, a, turned_back(frames, frame, scaled(away, -1.0))))
+        difference = minus(widened(point_a), widened(_furthest(forest_b, b, away)))
+        lower = where(lanes, greater(dot(away, narrowed(difference)) - pads, lower), lower)
+        if a.kind <= HULL and b.kind <= CYLINDER:
+            true_upper = lesser(root(squared_distance(b, point_a)) - pads, true_upper)
+            upper = lesser(true_upper, upper)
+        lanes &= ~(upper < floor) & (lower < greater(lesser(upper * share, need), floor))
+        if not lanes:
+            break
+        nearest, square, second, third = advance(difference, first, second, third)
+        first, square = difference, where(lanes, square, wide(1e30))
+    return lower, upper if leaves else true_upper

@@ -1,0 +1,134 @@
+"""Placing fitted trees in one table, with those of each link or obstacle gathered under one root."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cspace.collision.fitting import fit
+from cspace.collision.native.compiler import inline, kernel
+from cspace.collision.tables import BALL, CLUSTER, HULL, NODE, SOLID_ROOT, Forest
+from cspace.collision.trees import Tree, enclosing_ball, principal_axes
+from cspace.collision.vectors import dot, row_of, triple
+from robots.shapes import Shape
+from robots.values import Array
+
+# Balls are so quick to test that a longer list beats another level.
+_MOST_BALLS = 20
+_MOST_CHILDREN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    tree: Tree
+    # From the tree's own coordinates.
+    matrix: Array
+
+    @cached_property
+    def outline(self) -> Array:
+        return self.tree.outline @ self.matrix[:3, :3].T + self.matrix[:3, 3]
+
+
+def place(shapes: Iterable[Shape], frame: Array) -> list[Placed]:
+    """The trees of shapes whose poses are given in `frame`."""
+    placed = []
+    for shape in shapes:
+        for tree in fit(shape):
+            matrix = frame @ shape.at.matrix
+            matrix[:3, 3] += matrix[:3, :3] @ tree.origin
+            placed.append(Placed(tree, matrix))
+    return placed
+
+
+def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
+    """Points, and the pad of each."""
+    pads = np.repeat([placed.tree.pad for placed in trees], [len(placed.outline) for placed in trees])
+    return np.concatenate([placed.outline for placed in trees]), pads
+
+
+def plant(groups: Sequence[Sequence[Placed]]) -> Forest:
+    """A forest in which node i is the root of all the trees of group i. No group may be empty."""
+    trees = [placed.tree for group in groups for placed in group]
+    planter = _Planter(
+        # Gathering n trees takes fewer than n clusters.
+        np.zeros(sum(len(tree.nodes) for tree in trees) + len(trees) - len(groups), NODE),
+        np.empty((sum(len(tree.vertices) for tree in trees), 3), np.float32),
+        node_count=len(groups),
+    )
+    for index, group in enumerate(groups):
+        planter.plant(group, index)
+    return Forest(nodes=planter.nodes[: planter.node_count], vertices=planter.vertices)
+
+
+@dataclass
+class _Planter:
+    nodes: Array
+    vertices: Array
+    node_count: int
+    vertex_count: int = 0
+
+    def plant(self, group: Sequence[Placed], at: int) -> None:
+        if len(group) == 1:
+            tree = group[0].tree
+            places = at, self.node_count, self.vertex_count
+            _graft(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
+            self.node_count += len(tree.nodes) - 1
+            self.vertex_count += len(tree.vertices)
+            return
+        children, first = _divide(group), self.node_count
+        self.node_count += len(children)
+        for index, child in enumerate(children):
+            self.plant(child, first + index)
+        below = self.nodes[first : first + len(children)]
+        centre, radius = enclosing_ball(*outline_of(group))
+        deepest = below[(np.linalg.norm(below["anchor"] - centre, axis=1) - below["inner"]).argmin()]
+        flags = np.bitwise_or.reduce(below["flags"]) & ~SOLID_ROOT
+        shape = centre, radius, CLUSTER, first, len(children), radius, 0, 0
+        self.nodes[at] = (*shape, deepest["anchor"], deepest["inner"], 0, flags)
+
+
+def _divide(group: Sequence[Placed]) -> list[Sequence[Placed]]:
+    most = _MOST_BALLS if all(placed.tree.nodes[0]["kind"] == BALL for placed in group) else _MOST_CHILDREN
+    if len(group) <= most:
+        return [[placed] for placed in group]
+    halves = _halves(group)
+    return halves if len(group) <= 2 * most else [quarter for half in halves for quarter in _halves(half)]
+
+
+def _halves(group: Sequence[Placed]) -> list[Sequence[Placed]]:
+    centres = np.array([placed.outline.mean(axis=0) for placed in group])
+    order = np.argsort(centres @ principal_axes(centres)[2], kind="stable")
+    return [[group[index] for index in half] for half in np.array_split(order, 2)]
+
+
+@inline
+def _move(matrix: Array, source: Array, target: Array, shift: float) -> None:
+    vector = triple(source)
+    for axis in range(3):
+        target[axis] = dot(row_of(matrix, axis), vector) + shift * matrix[axis, 3]
+
+
+@kernel
+def _graft(
+    nodes: Array,
+    vertices: Array,
+    matrix: Array,
+    all_nodes: Array,
+    all_vertices: Array,
+    root_at: int,
+    others_at: int,
+    vertices_at: int,
+) -> None:
+    for index in range(len(nodes)):
+        at = others_at + index - 1 if index else root_at
+        all_nodes[at] = nodes[index]
+        node = all_nodes[at]
+        node.first += vertices_at if node.kind == HULL else others_at - 1
+        _move(matrix, node.centre, node.centre, 1.0)
+        _move(matrix, node.anchor, node.anchor, 1.0)
+        _move(matrix, node.area, node.area, 0.0)
+        for axis in range(3):
+            _move(matrix, node.axes[axis], node.axes[axis], 0.0)
+    for index in range(len(vertices)):
+        _move(matrix, vertices[index], all_vertices[vertices_at + index], 1.0)

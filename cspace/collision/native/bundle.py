@@ -1,0 +1,153 @@
+"""Many arrays and numbers behind one address.
+
+numba copies seven words for each array at every call, and takes microseconds to accept a tuple of them from Python.
+A bundle is one pointer. In compiled code its attributes read like those of the Python object.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, models, register_model
+
+_WORD = ir.IntType(64)
+
+
+@dataclass
+class _Field:
+    """A descriptor for `words` words of a bundle's memory, from `slot` on."""
+
+    kind: Any
+    dtype: Any = None
+    words: int = 1
+    slot: int = 0
+    name: str = ""
+
+    def __get__(self, bundle: "Bundle", owner: type) -> Any:
+        if isinstance(self.kind, types.Number):
+            return bundle._words.view(self.dtype)[self.slot].item()
+        return bundle._referents[self.name]
+
+    def __set__(self, bundle: "Bundle", value: Any) -> None:
+        if isinstance(self.kind, types.Number):
+            bundle._words.view(self.dtype)[self.slot] = value
+            return
+        if isinstance(self.kind, _BundleType):
+            bundle._words[self.slot] = value.address
+        elif value.dtype == self.dtype and value.ndim == self.words - 1 and value.flags.c_contiguous:
+            bundle._words[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
+        else:
+            raise TypeError(f"{self.name} must be a contiguous {self.kind}")
+        # The words hold only addresses, so this is what keeps the memory alive.
+        bundle._referents[self.name] = value
+
+
+def table(dtype: Any, dimensions: int = 1) -> Any:
+    return _Field(types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C"), np.dtype(dtype), 1 + dimensions)
+
+
+def integer() -> Any:
+    """Numbers start at zero, and compiled code may set them."""
+    return _Field(types.int64, np.int64)
+
+
+def real() -> Any:
+    return _Field(types.float64, np.float64)
+
+
+def nested(bundle: type["Bundle"]) -> Any:
+    return _Field(_BundleType(bundle))
+
+
+class Bundle:
+    """Subclasses declare fields with `table`, `integer`, `real` and `nested`.
+
+    A kernel takes `bundle.address` and opens it with the function that `opener` makes. The caller must hold on to
+    the bundle until the kernel returns.
+    """
+
+    _fields: ClassVar[dict[str, _Field]]
+    _word_count: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: field for name, field in vars(cls).items() if isinstance(field, _Field)}
+        cls._word_count = 0
+        for name, field in cls._fields.items():
+            field.name, field.slot = name, cls._word_count
+            cls._word_count += field.words
+
+    def __init__(self, **values: Any) -> None:
+        self._words = np.zeros(self._word_count, np.int64)
+        self._referents: dict[str, Any] = {}
+        self.address: int = self._words.ctypes.data
+        for name, field in self._fields.items():
+            if name in values or not isinstance(field.kind, types.Number):
+                field.__set__(self, values[name])
+
+    def replaced(self, **changes: Any) -> Self:
+        """A bundle that shares all but the changed fields."""
+        return type(self)(**({name: getattr(self, name) for name in self._fields} | changes))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a bundle holds addresses, which mean nothing in another process")
+
+
+class _BundleType(types.Type):
+    def __init__(self, bundle: type[Bundle]) -> None:
+        self.bundle = bundle
+        super().__init__(name=bundle.__name__)
+
+
+@register_model(_BundleType)
+class _BundleModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _BundleType) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+def opener(bundle: type[Bundle]) -> Any:
+    """A compiled function from an address to the bundle that is there."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], _WORD.as_pointer())
+
+    return intrinsic(lambda typing, address: (_BundleType(bundle)(types.int64), generate))
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = _BundleType
+
+    def generic_resolve(self, kind: _BundleType, name: str) -> Any:
+        field = kind.bundle._fields.get(name)
+        return field and field.kind
+
+
+def _word(builder: Any, words: Any, slot: int, holding: Any) -> Any:
+    return builder.bitcast(builder.gep(words, [_WORD(slot)]), holding.as_pointer())
+
+
+@lower_getattr_generic(_BundleType)
+def _get(context: Any, builder: Any, kind: _BundleType, words: Any, name: str) -> Any:
+    field = kind.bundle._fields[name]
+    if not isinstance(field.kind, types.Array):
+        return builder.load(_word(builder, words, field.slot, context.get_value_type(field.kind)))
+    array = context.make_array(field.kind)(context, builder)
+    data = builder.load(_word(builder, words, field.slot, array.data.type))
+    shape = [builder.load(_word(builder, words, field.slot + axis, _WORD)) for axis in range(1, field.words)]
+    strides = [_WORD(field.dtype.itemsize)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+@lower_setattr_generic(_BundleType)
+def _set(context: Any, builder: Any, call: Any, args: Any, name: str) -> None:
+    field = call.args[0].bundle._fields[name]
+    value = context.cast(builder, args[1], call.args[1], field.kind)
+    builder.store(value, _word(builder, args[0], field.slot, value.type))

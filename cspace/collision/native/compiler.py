@@ -1,0 +1,111 @@
+"""The three ways in which a function is compiled, and the disk cache of machine code.
+
+None of them uses fastmath, which would delete tests for NaN, and none may allocate: callers pass in the memory.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching, types
+
+from cspace.collision.disk_cache import cache_folder
+from robots import configuration
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger("cspace.compile")
+
+_COLLISION = Path(__file__).parents[1]
+_COMPILED = re.compile(rb"^@(kernel|internal|inline)$|^class \w+\(Bundle\)", re.MULTILINE)
+
+
+@functools.cache
+def _sources_digest(package: str) -> str:
+    """numba's own stamp misses an edit to a function that is called from another file, so ours covers them all."""
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    digest = hashlib.sha256(repr((numba.__version__, settings)).encode())
+    for path in [Path(configuration.__file__), *sorted(_COLLISION.rglob("*.py"))]:
+        digest.update(path.read_bytes())
+    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
+        if _COMPILED.search(source := path.read_bytes()):
+            digest.update(source)
+    return digest.hexdigest()[:20]
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._py_file = function.__code__.co_filename
+
+    @classmethod
+    def from_function(cls, function: Any, path: str) -> "_Locator":
+        return cls(function)
+
+    def get_source_stamp(self) -> str:
+        return _sources_digest(self._function.__module__.partition(".")[0])
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / "kernels" / self.get_source_stamp())
+
+    def get_disambiguator(self) -> str:
+        return str(self._function.__module__)
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):
+    """A cache that is damaged or read-only costs time, and nothing else."""
+
+    _impl_class = _Storage
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:  # a damaged file can raise anything
+            compiled = None
+        if compiled is None:
+            log.info("compiling %s, once for this machine", self._py_func.__name__.strip("_").replace("_", " "))
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            self._impl.locator.ensure_cache_path()
+            self.flush()
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            log.debug("compiled code is not cached: %s", error)
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    template = dispatcher.get_call_template
+    # Left alone, numba compiles another copy of a function for each constant that it is called with.
+    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Called from Python, always with the same types. It releases the GIL and trusts its arguments."""
+    dispatcher = _compiled(function, nogil=True)
+    dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def internal(function: Function) -> Function:
+    """Called only from compiled code."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def inline(function: Function) -> Function:
+    """Like `internal`, and always copied into its caller."""
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)

@@ -1,0 +1,195 @@
+"""Vector values for numba: one value holds a number for each of WIDTH configurations.
+
+LLVM turns them into AVX-512, AVX2 or NEON, whichever the processor has. Lanes are float32 unless made `wide`.
+Arithmetic mixes lanes with plain numbers. `a < b` gives a mask: an integer with one bit for each lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+Lanes: TypeAlias = Any
+Mask: TypeAlias = Any
+
+WIDTH = 16
+ALL_LANES = (1 << WIDTH) - 1
+
+_ALIGNMENT = 64
+# Lets a multiply and an add fuse, and keeps the meaning of NaN and infinity.
+_FUSE = ("contract",)
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        super().__init__(name=f"float{bits}x{WIDTH}")
+
+    @property
+    def element(self) -> Any:
+        return types.float32 if self.bits == 32 else types.float64
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), WIDTH)
+
+
+_NARROW, _WIDE = _LanesType(32), _LanesType(64)
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+def empty_lanes(rows: int, dtype: type = np.float32) -> Any:
+    """Zeroed memory for `rows` values, each on its own cache line."""
+    size = rows * WIDTH * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(rows, WIDTH)
+
+
+def _kind_of(*kinds: Any) -> _LanesType:
+    return _WIDE if _WIDE in kinds else _NARROW
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, target: _LanesType) -> Any:
+    if kind == target:
+        return value
+    if isinstance(kind, _LanesType):
+        return (builder.fpext if target is _WIDE else builder.fptrunc)(value, target.vector)
+    empty = ir.Constant(target.vector, ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, target.element), _INDEX(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INDEX, WIDTH), None))
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    target = _kind_of(*kinds)
+    return [_as_lanes(context, builder, value, kind, target) for value, kind in zip(values, kinds, strict=True)]
+
+
+def _define_operator(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    pairs: list[tuple[Any, Any]] = []
+    for lanes in (_NARROW, _WIDE):
+        pairs += [(lanes, lanes), (lanes, types.float32), (types.float32, lanes)]
+        pairs += [(lanes, types.float64), (types.float64, lanes)]
+
+    @infer_global(operation)
+    class _Typing(ConcreteTemplate):
+        cases = tuple(signature(result or _kind_of(*pair), *pair) for pair in pairs)
+
+    for pair in pairs:
+        lower_builtin(operation, *pair)(lambda c, builder, s, args: emit(builder, *_operands(c, builder, s.args, args)))
+
+
+def _less(builder: Any, a: Any, b: Any) -> Any:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), ir.IntType(64))
+
+
+_define_operator(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
+_define_operator(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
+_define_operator(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define_operator(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define_operator(operator.lt, _less, types.int64)
+
+
+def _llvm_function(name: str) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        kind = call.return_type
+        shape = ir.FunctionType(kind.vector, [kind.vector])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{WIDTH}f{kind.bits}"), args
+        )
+
+    return intrinsic(lambda typing, x: (x(x), generate))
+
+
+absolute, root, nearest_integer = map(_llvm_function, ("fabs", "sqrt", "rint"))
+
+
+def _selection(comparison: str) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        a, b = _operands(context, builder, call.args, args)
+        return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+    return intrinsic(lambda typing, a, b: (_kind_of(a, b)(a, b), generate))
+
+
+# Where the first argument is NaN, these give the second.
+greater, lesser = _selection(">"), _selection("<")
+
+
+def _conversion(target: _LanesType) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return _as_lanes(context, builder, args[0], call.args[0], target)
+
+    return intrinsic(lambda typing, x: (target(x), generate))
+
+
+# Each takes a number, which it repeats, or lanes.
+narrow, wide = _conversion(_NARROW), _conversion(_WIDE)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.trunc(args[0], ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
+        return builder.select(bits, *_operands(context, builder, call.args[1:], args[1:]))
+
+    return _kind_of(chosen, other)(types.int64, chosen, other), generate
+
+
+@intrinsic
+def lane(typing: Any, value: Any, index: Any) -> Any:
+    return value.element(value, types.int64), lambda context, builder, call, args: builder.extract_element(*args)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0, 1, 2 and so on, wide."""
+    return _WIDE(), lambda *_: ir.Constant(_WIDE.vector, [float(index) for index in range(WIDTH)])
+
+
+@intrinsic
+def first_lane(typing: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, call, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+def _stored_in(array: Any) -> _LanesType:
+    return _NARROW if array.dtype == types.float32 else _WIDE
+
+
+def _row_address(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    array = context.make_array(call.args[0])(context, builder, args[0])
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(array.shape, 0), 0)
+    element = builder.gep(array.data, [builder.mul(args[1], args[1].type(WIDTH))])
+    return builder.bitcast(element, _stored_in(call.args[0]).vector.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any) -> Any:
+    """A row of a contiguous array shaped (rows, WIDTH)."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.load(_row_address(context, builder, call, args), align=4)
+
+    return _stored_in(array)(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        builder.store(args[2], _row_address(context, builder, call, args), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, _stored_in(array)), generate

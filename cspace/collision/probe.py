@@ -1,0 +1,169 @@
+"""Checking WIDTH configurations against the whole scene and the arm itself."""
+
+from cspace.collision.containment import inside
+from cspace.collision.convex import squared_distance
+from cspace.collision.descent import descend
+from cspace.collision.frames import place_bodies, placed, relate, wrapped
+from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.lanes import WIDTH, Lanes, Mask, absolute, lesser, load, narrow, store, where, wide
+from cspace.collision.tables import NO_OBSTACLE, Work, World
+from cspace.collision.vectors import Vector, dot, minus, triple
+from robots.kinematics import WORLD
+from robots.values import Array
+
+# The least gap, beyond the margin and rounding, in a free pose and along a free motion. A motion may come closer
+# than a pose, so that every free pose can be left.
+POSE_FLOOR = 2e-5
+SWEEP_FLOOR = 1e-5
+# A relief is granted this share of the way out, and the rest is room for the stretch that a lane clears.
+_RELIEF_SHARE = 0.8
+
+
+@inline
+def speed_of(work: Work, mover: int) -> float:
+    return work.speeds[mover // WIDTH, mover % WIDTH]
+
+
+@internal
+def _relieved(world: World, work: Work, mover: int, obstacle: int, margin: Lanes) -> Lanes:
+    """The margin of each lane. Where it is relieved, `work.safe` is kept from reaching past the relief."""
+    arm = world.arm
+    joints = len(arm.lower)
+    for index in range(len(world.reliefs)):
+        relief = world.reliefs[index]
+        if relief.mover != mover or relief.obstacle != obstacle:
+            continue
+        travel = wide(0.0)
+        for joint in range(joints):
+            change = load(work.q, joint) - world.relief_ends[relief.end, joint]
+            change = wrapped(change) if arm.wraps[joint] else change
+            travel = travel + absolute(change) * arm.reach[mover // WIDTH * joints + joint, mover % WIDTH]
+        close = travel < relief.within * _RELIEF_SHARE
+        margin = where(close, lesser(margin, relief.margin), margin)
+        safe = load(work.safe, 0)
+        room = (relief.within - narrow(travel)) / speed_of(work, mover)
+        store(work.safe, 0, where(close, lesser(room, safe), safe))
+    return margin
+
+
+@inline
+def check_obstacle(world: World, work: Work, part: int, obstacle: int, lanes: Mask, stop_at_hit: bool) -> Mask:
+    margin = narrow(world.margins[obstacle])
+    if len(world.reliefs):
+        margin = _relieved(world, work, part, obstacle, margin)
+    own, speed = world.arm.parts[part], speed_of(work, part)
+    return descend(world.arm.forest, own.root, world.scene, obstacle, own.body, margin, speed, lanes, stop_at_hit, work)
+
+
+@inline
+def check_pair(world: World, work: Work, pair: int, lanes: Mask, stop_at_hit: bool) -> Mask:
+    arm = world.arm
+    mover = len(arm.parts) + pair
+    margin = narrow(arm.self_margin)
+    if len(world.reliefs):
+        margin = _relieved(world, work, mover, NO_OBSTACLE, margin)
+    a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
+    frame, speed = relate(work, a.body, b.body), speed_of(work, mover)
+    return descend(arm.forest, a.root, arm.forest, b.root, frame, margin, speed, lanes, stop_at_hit, work)
+
+
+@inline
+def nested_obstacle(world: World, work: Work, part: int, obstacle: int, flag: int, lanes: Mask) -> Mask:
+    """The lanes in which the part is inside the obstacle, or the reverse."""
+    own, forest = world.arm.parts[part], world.arm.forest
+    hits = inside(forest, own.root, own.body, world.scene, obstacle, WORLD, flag, lanes, work)
+    return hits | inside(world.scene, obstacle, WORLD, forest, own.root, own.body, flag, lanes, work)
+
+
+@inline
+def nested_pair(world: World, work: Work, pair: int, flag: int, lanes: Mask) -> Mask:
+    arm = world.arm
+    a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
+    hits = inside(arm.forest, a.root, a.body, arm.forest, b.root, b.body, flag, lanes, work)
+    return hits | inside(arm.forest, b.root, b.body, arm.forest, a.root, a.body, flag, lanes, work)
+
+
+@inline
+def _centre(centres: Array, part: int) -> Vector:
+    return load(centres, 3 * part), load(centres, 3 * part + 1), load(centres, 3 * part + 2)
+
+
+@internal
+def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
+    """The lanes of `work.q` that hit something. In the others, `work.safe` is lowered to what is proven free.
+
+    Meshes with the `flag` are also tested for what is inside them.
+    """
+    arm = world.arm
+    parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, world.nearby, world.scene.nodes, work.centres
+    place_bodies(arm, work)
+    work.effort += 4 + (len(parts) * len(world.margins) + arm.pair_count) // 16
+    clear = lanes
+    # The far end of an arm is the likeliest to hit something.
+    for index in range(len(parts) - 1, -1, -1):
+        part = parts[index]
+        centre = placed(work.frames, part.body, triple(part.centre))
+        for axis in range(3):
+            store(centres, 3 * index + axis, centre[axis])
+        reach = load(work.safe, 0) * speed_of(work, index) + (part.radius + work.floor)
+        for slot in range(1, nearby[index, 0] + 1):
+            obstacle = nearby[index, slot]
+            node = nodes[obstacle]
+            limit = reach + (node.pad + world.margins[obstacle])
+            near = clear & (squared_distance(node, centre) < limit * limit)
+            if near:
+                clear &= ~check_obstacle(world, work, index, obstacle, near, stop_at_hit)
+                if not clear or (stop_at_hit and clear != lanes):
+                    return lanes & ~clear
+    slack = arm.self_margin + work.floor
+    for index in range(arm.pair_count):
+        a, b = pairs[index].a, pairs[index].b
+        offset = minus(_centre(centres, a), _centre(centres, b))
+        limit = load(work.safe, 0) * speed_of(work, len(parts) + index) + (parts[a].radius + parts[b].radius + slack)
+        near = clear & (dot(offset, offset) < limit * limit)
+        if near:
+            clear &= ~check_pair(world, work, index, near, stop_at_hit)
+            if not clear or (stop_at_hit and clear != lanes):
+                return lanes & ~clear
+    if world.flags & flag:
+        clear &= ~_nested(world, work, flag, clear)
+    return lanes & ~clear
+
+
+@internal
+def _nested(world: World, work: Work, flag: int, lanes: Mask) -> Mask:
+    arm, centres = world.arm, work.centres
+    hits = 0
+    for part in range(len(arm.parts)):
+        for slot in range(1, world.nearby[part, 0] + 1):
+            obstacle = world.nearby[part, slot]
+            node = world.scene.nodes[obstacle]
+            limit = arm.parts[part].radius + node.pad
+            if lanes & (squared_distance(node, _centre(centres, part)) < limit * limit):
+                hits |= nested_obstacle(world, work, part, obstacle, flag, lanes & ~hits)
+    for pair in range(arm.pair_count):
+        a, b = arm.pairs[pair].a, arm.pairs[pair].b
+        offset = minus(_centre(centres, a), _centre(centres, b))
+        limit = arm.parts[a].radius + arm.parts[b].radius
+        if lanes & (dot(offset, offset) < limit * limit):
+            hits |= nested_pair(world, work, pair, flag, lanes & ~hits)
+    return hits
+
+
+@inline
+def aim_at_poses(work: Work, floor: float) -> None:
+    """Set `work` to ask only whether each lane's gap is above `floor`."""
+    work.floor, work.share = floor, 0.0
+    store(work.safe, 0, narrow(0.0))
+    for block in range(len(work.speeds)):
+        store(work.speeds, block, narrow(1.0))
+
+
+@inline
+def fill_lanes(work: Work, configurations: Array, first: int, count: int) -> Mask:
+    """Put up to WIDTH configurations in `work.q`, and give their lanes. The last one fills the rest."""
+    count = min(count, WIDTH)
+    for slot in range(WIDTH):
+        for joint in range(configurations.shape[1]):
+            work.q[joint, slot] = configurations[first + min(slot, count - 1), joint]
+    return (1 << count) - 1

@@ -1,0 +1,111 @@
+"""Which pairs of links need no checking, and why.
+
+A pair is never skipped because sampling failed to see it collide.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from cspace.collision.native.lanes import WIDTH
+from cspace.collision.queries import in_slices, measure_gaps
+from cspace.collision.tables import NO_OBSTACLE, Arm, Work, World
+from robots.configuration import LIMIT_NOISE
+from robots.kinematics import WORLD
+from robots.model import Robot
+from robots.values import Array
+
+RIGID = "rigidly joined"
+ADJACENT = "adjacent"
+NAMED = "named by the user or the SRDF"
+FINGERS = "parts of one gripper"
+APART = "proven unable to meet"
+TOUCHING = "touching in every pose"
+
+_FIRST_SAMPLES = 128
+_TOUCHING_SAMPLES = 4096
+# Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
+_CELLS_IN_ALL, _LEAST_CELLS, _MOST_CELLS = 600_000, 256, 40_000
+
+
+def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
+    """Every pair of links with geometry, and the reason, if the robot's structure gives one, to skip it."""
+    solid = [link for link, shapes in robot.links.items() if shapes]
+    bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
+    above = {link: _solid_parent(robot, link) for link in solid}
+    palms = {link: _palm_body(robot, link) for link in (robot.gripper.links if robot.gripper else ())}
+    for a, b in itertools.combinations(solid, 2):
+        if bodies[a] == bodies[b]:
+            yield a, b, RIGID
+        elif above[b] == a:
+            yield a, b, ADJACENT
+        elif (min(a, b), max(a, b)) in robot.ignore_pairs:
+            yield a, b, NAMED
+        else:
+            yield a, b, FINGERS if a in palms and palms[a] == palms.get(b) else None
+
+
+def _solid_parent(robot: Robot, link: str) -> str | None:
+    return next((joint.parent for joint in robot._description.joints_above(link) if robot.links[joint.parent]), None)
+
+
+def _palm_body(robot: Robot, link: str) -> int:
+    kinematics = robot._kinematics
+    body = kinematics.mounts[link][0]
+    fingers = robot.gripper.joints if robot.gripper else ()
+    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in fingers:
+        body = kinematics.bodies[body - 1].parent
+    return body
+
+
+def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
+    """For each of the arm's pairs, whether it is "apart" and whether it is "touching". `bare` has no margins."""
+    arm = world.arm
+    lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
+    upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
+    shares = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
+    # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
+    samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
+    pairs = np.arange(len(arm.pairs))
+    hits = _gaps(bare, work, samples[:_FIRST_SAMPLES], pairs, np.zeros((len(pairs), _FIRST_SAMPLES))) < 0
+    touching, apart = hits.all(axis=1), ~hits.any(axis=1)
+    suspects = pairs[touching]
+    touching[suspects] = (_gaps(bare, work, samples, suspects, np.zeros((len(suspects), len(samples)))) < 0).all(axis=1)
+    budget = int(np.clip(_CELLS_IN_ALL / max(apart.sum(), 1), _LEAST_CELLS, _MOST_CELLS))
+    for pair in pairs[apart]:
+        apart[pair] = _cannot_meet(world, work, pair, lower, upper, budget)
+    return {"apart": apart, "touching": touching}
+
+
+def rates_of(arm: Arm, mover: int) -> Array:
+    """The mover's reach for each joint."""
+    return arm.reach.reshape(-1, len(arm.lower), WIDTH)[mover // WIDTH, :, mover % WIDTH].astype(np.float64)
+
+
+def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array) -> Array:
+    columns = [pairs + len(world.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
+    checks = np.column_stack(columns).astype(np.int64)
+    in_slices(measure_gaps, world, work, len(configurations), configurations, checks, 0.8, gaps)
+    return gaps
+
+
+def _cannot_meet(world: World, work: Work, pair: int, lower: Array, upper: Array, budget: int) -> bool:
+    """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell."""
+    arm = world.arm
+    rates = rates_of(arm, len(arm.parts) + pair)
+    if (np.isinf(arm.lower) & ~arm.wraps & (rates > 0)).any():
+        return False
+    centres, half = ((lower + upper) / 2)[None], (upper - lower) / 2
+    while len(centres) <= budget:
+        budget -= len(centres)
+        travel = rates @ half + 1e-4
+        gaps = _gaps(world, work, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel))[0]
+        centres = centres[gaps < travel]
+        if gaps.min() < 0 or not len(centres):
+            return not len(centres)
+        step = np.zeros(len(half))
+        widest = (rates * half).argmax()
+        half[widest] = step[widest] = half[widest] / 2
+        centres = np.stack([centres - step, centres + step], axis=1).reshape(-1, len(half))
+    return False

@@ -1,0 +1,113 @@
+"""The questions that Python asks of the kernel.
+
+Those that take many items start at `first`, stop after a slice of effort so that Ctrl-C is seen, and return where to
+go on from.
+"""
+
+from collections.abc import Callable
+
+from cspace.collision.frames import place_bodies
+from cspace.collision.native.compiler import inline, kernel
+from cspace.collision.native.lanes import WIDTH, Mask, absolute, load, narrow, store
+from cspace.collision.probe import (
+    POSE_FLOOR,
+    aim_at_poses,
+    check_obstacle,
+    check_pair,
+    fill_lanes,
+    nested_obstacle,
+    nested_pair,
+    probe,
+)
+from cspace.collision.sweep import sweep
+from cspace.collision.tables import NO_OBSTACLE, SOLID, Work, World, open_work, open_world
+from robots.configuration import LARGEST_VALUE, LIMIT_NOISE
+from robots.values import Array
+
+# About 10 ms.
+SLICE_EFFORT = 200_000
+
+_TOLERANCE = LIMIT_NOISE + 1e-12
+
+
+def in_slices(query: Callable[..., int], world: World, work: Work, count: int, *arguments: object) -> None:
+    first = 0
+    while first < count:
+        first = query(world.address, work.address, first, *arguments)
+
+
+@kernel
+def check_poses(world_at: int, work_at: int, first: int, configurations: Array, free: Array) -> int:
+    """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
+    world, work = open_world(world_at), open_work(work_at)
+    work.effort = 0
+    aim_at_poses(work, POSE_FLOOR)
+    while first < len(free) and work.effort < SLICE_EFFORT:
+        count = min(len(free) - first, WIDTH)
+        lanes = fill_lanes(work, configurations, first, count)
+        for joint in range(configurations.shape[1]):
+            q = load(work.q, joint)
+            lanes &= (q < world.arm.upper[joint] + _TOLERANCE) & (world.arm.lower[joint] - _TOLERANCE < q)
+            lanes &= absolute(q) < LARGEST_VALUE
+        lanes &= ~probe(world, work, lanes, False, SOLID)
+        for slot in range(count):
+            free[first + slot] = lanes >> slot & 1
+        first += count
+    return first
+
+
+@inline
+def _check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask) -> Mask:
+    if obstacle == NO_OBSTACLE:
+        pair = mover - len(world.arm.parts)
+        hits = check_pair(world, work, pair, lanes, False)
+        return hits | nested_pair(world, work, pair, SOLID, lanes & ~hits)
+    hits = check_obstacle(world, work, mover, obstacle, lanes, False)
+    return hits | nested_obstacle(world, work, mover, obstacle, SOLID, lanes & ~hits)
+
+
+@kernel
+def measure_gaps(
+    world_at: int, work_at: int, first: int, configurations: Array, checks: Array, share: float, gaps: Array
+) -> int:
+    """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of mover, obstacle and column.
+
+    A hit gives -1. So start from zero to find only hits, and from a large number to measure, to within `share`.
+    """
+    world, work = open_world(world_at), open_work(work_at)
+    work.effort = 0
+    aim_at_poses(work, POSE_FLOOR)
+    work.share = share
+    while first < len(configurations) and work.effort < SLICE_EFFORT:
+        count = min(len(configurations) - first, WIDTH)
+        fill_lanes(work, configurations, first, count)
+        place_bodies(world.arm, work)
+        store(work.safe, 0, narrow(0.0))
+        for index in range(len(checks)):
+            column, lanes = checks[index, 2], 0
+            for slot in range(count):
+                work.safe[0, slot] = max(gaps[column, first + slot], 0.0)
+                lanes |= (gaps[column, first + slot] >= 0) << slot
+            hits = _check(world, work, checks[index, 0], checks[index, 1], lanes) if lanes else 0
+            for slot in range(count):
+                if lanes >> slot & 1:
+                    gaps[column, first + slot] = -1.0 if hits >> slot & 1 else work.safe[0, slot]
+        first += count
+    return first
+
+
+@kernel
+def sweep_curves(world_at: int, work_at: int, first: int, curves: Array, rates: Array, blocked: Array) -> int:
+    """Sweep curves in order. The first that is not free ends the query, with its index plus parameter in `blocked`."""
+    world, work = open_world(world_at), open_work(work_at)
+    work.effort = 0
+    while first < len(curves) and work.effort < SLICE_EFFORT:
+        for joint in range(curves.shape[2]):
+            work.rates[joint] = rates[first, joint]
+            for power in range(curves.shape[1]):
+                work.curve[power, joint] = curves[first, power, joint]
+        if not sweep(world, work, curves.shape[1] - 1):
+            blocked[0] = first + work.blocked_at
+            return len(curves)
+        first += 1
+    return first

@@ -1,0 +1,177 @@
+"""The tables that describe a robot and a scene to the kernel. No code is generated for either.
+
+Lengths are float32 metres, measured from the robot's base so that rounding does not depend on where it stands.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
+from cspace.collision.native.lanes import WIDTH, empty_lanes
+from robots.values import Array
+
+# One row of a table below.
+Record: TypeAlias = Any
+
+# Kinds of node. Leaves are convex and exact; up to CYLINDER, the distance from a point has a closed form.
+BALL, BOX, CYLINDER, HULL = range(4)
+# A CLUSTER bounds its children with a sphere, and a BRANCH with a box.
+CLUSTER, BRANCH = 4, 5
+
+# Flags of a node. A node also has those of its descendants, but for SOLID_ROOT.
+ANCHORED = 1  # its anchor stands for a connected piece, when testing whether that is inside a mesh
+SOLID = 2  # triangles that enclose something
+LEAKY = 4  # the same, with holes
+SOLID_ROOT = 8  # the top of one such set of triangles
+
+NODE = np.dtype(
+    [
+        # A sphere that encloses the node.
+        ("centre", "f4", 3),
+        ("radius", "f4"),
+        ("kind", "i4"),
+        # The node's children, or a hull's vertices.
+        ("first", "i4"),
+        ("count", "i4"),
+        # A box, or cylinder, about the same centre, with an axis in each row. Grown by `pad`, it encloses the node.
+        ("pad", "f4"),
+        ("axes", "f4", (3, 3)),
+        ("half", "f4", 3),
+        # A ball that lies wholly in the true geometry. It may be a single point.
+        ("anchor", "f4", 3),
+        ("inner", "f4"),
+        # The sum of the triangles' areas times their normals.
+        ("area", "f4", 3),
+        ("flags", "i4"),
+    ]
+)
+
+# As `robots.kinematics.Body`.
+BODY = np.dtype(
+    [
+        ("multiplier", "f8"),
+        ("offset", "f8"),
+        ("origin", "f4", (3, 4)),
+        ("parent", "i4"),
+        ("source", "i4"),
+        ("prismatic", "i8"),
+    ]
+)
+
+# A link or held object: its body, the root of its tree, and the root's sphere again, where the hot loop can see it.
+PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root", "i4")])
+
+# Two parts to keep apart.
+PAIR = np.dtype([("a", "i4"), ("b", "i4")])
+
+# Near the configuration in row `end`, `mover` and `obstacle` keep `margin`, rounding included, and not their own.
+RELIEF = np.dtype([("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("within", "f4")])
+# The `obstacle` of a check between two parts.
+NO_OBSTACLE = -1
+
+# Sibling nodes of two trees that remain to be compared, in some lanes.
+PENDING = np.dtype([("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i8")])
+
+# The highest degree of polynomial that a sweep takes.
+MOST_DEGREE = 7
+# Trees are balanced and nodes have at most 32 children, so no descent comes near this.
+_MOST_PENDING = 8192
+# A sweep adds at most 2 * WIDTH gaps each time that it halves their size.
+MOST_GAPS = 4096
+# A frame is three rows of a rotation, each followed by its translation.
+FRAME_ROWS = 12
+
+
+class Forest(Bundle):
+    """Trees of nodes. A node's children lie side by side."""
+
+    nodes: Array = table(NODE)
+    vertices: Array = table(np.float32, 2)
+
+
+class Arm(Bundle):
+    """A robot. Its "movers" are its parts and then its pairs: all that has a speed."""
+
+    bodies: Array = table(BODY)
+    parts: Array = table(PART)
+    pairs: Array = table(PAIR)
+    # The pairs after this many are proven unable to meet within the joint limits.
+    pair_count: int = integer()
+    forest: Forest = nested(Forest)
+    # Row (block of WIDTH movers) * joints + joint: the furthest that any point of a part moves for one unit of the
+    # joint, in any pose; for a pair, the same for the two parts against each other.
+    reach: Array = table(np.float32, 2)
+    lower: Array = table(np.float64)
+    upper: Array = table(np.float64)
+    wraps: Array = table(np.bool_)
+    # Rounding included.
+    self_margin: float = real()
+    # Those of all its trees.
+    flags: int = integer()
+
+
+class World(Bundle):
+    """A robot in a scene. Obstacle i is the tree whose root is node i."""
+
+    arm: Arm = nested(Arm)
+    scene: Forest = nested(Forest)
+    # For each obstacle, rounding included.
+    margins: Array = table(np.float32)
+    # For each part, a count and then the obstacles that it must be checked against.
+    nearby: Array = table(np.int32, 2)
+    reliefs: Array = table(RELIEF)
+    relief_ends: Array = table(np.float64, 2)
+    # Those of all trees of both.
+    flags: int = integer()
+
+
+class Work(Bundle):
+    """One thread's scratch memory for one arm."""
+
+    # The configurations under test: a row for each joint.
+    q: Array = table(np.float64, 2)
+    # For the world, each body, and last one part's frame in another's.
+    frames: Array = table(np.float32, 2)
+    centres: Array = table(np.float32, 2)
+    # For each mover, a bound on metres moved for one unit of the curve's parameter.
+    speeds: Array = table(np.float32, 2)
+    # One row: for each lane, how far the parameter can go either way. A check only ever lowers it.
+    safe: Array = table(np.float32, 2)
+    # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is this `share` of an upper bound.
+    floor: float = real()
+    share: float = real()
+    # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
+    effort: int = integer()
+    pending: Array = table(PENDING)
+    stack: Array = table(np.int32)
+    # The curve to sweep, a row for each power of its parameter, and a bound on each joint's rate along it.
+    curve: Array = table(np.float64, 2)
+    rates: Array = table(np.float64)
+    # Stretches of the parameter that are not proven yet, each a middle and a half width; and those in the lanes.
+    gaps: Array = table(np.float64, 2)
+    batch: Array = table(np.float64, 2)
+    # Where the last sweep that failed met something.
+    blocked_at: float = real()
+
+
+def new_work(arm: Arm) -> Work:
+    joints = len(arm.lower)
+    frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
+    frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
+    return Work(
+        q=empty_lanes(joints, np.float64),
+        frames=frames,
+        centres=empty_lanes(3 * len(arm.parts)),
+        speeds=empty_lanes(len(arm.reach) // joints),
+        safe=empty_lanes(1),
+        pending=np.empty(_MOST_PENDING, PENDING),
+        stack=np.empty(_MOST_PENDING, np.int32),
+        curve=np.zeros((MOST_DEGREE + 1, joints)),
+        rates=np.zeros(joints),
+        gaps=np.empty((MOST_GAPS + 2 * WIDTH, 2)),
+        batch=empty_lanes(2, np.float64),
+    )
+
+
+open_forest, open_world, open_work = opener(Forest), opener(World), opener(Work)

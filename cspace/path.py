@@ -1,0 +1,44 @@
+"""Routes through joint space."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.errors import SpaceError
+from robots.proof import Proof
+from robots.values import Array, Frozen, numbers
+
+
+class JointPath(Frozen):
+    """Configurations joined by straight moves, a row for each.
+
+    Only a planner gives a path its `proof`. `searched` holds the configurations that the search visited, if it kept
+    them.
+    """
+
+    waypoints: Array
+    proof: Proof | None = None
+    searched: Array | None = None
+
+    def __init__(self, waypoints: ArrayLike) -> None:
+        rows = numbers(waypoints, "waypoints", SpaceError)
+        if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
+            raise SpaceError("waypoints must be one or more rows of finite numbers, a row for each configuration")
+        self._set(waypoints=rows)
+
+    @property
+    def length(self) -> float:
+        """The sum of the edges' Euclidean lengths in joint space."""
+        return float(np.linalg.norm(np.diff(self.waypoints, axis=0), axis=1).sum())
+
+    def __repr__(self) -> str:
+        proven = "proven" if self.proof else "not proven"
+        return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
+
+
+def found_path(waypoints: Array, proof: Proof | None, searched: Array | None = None) -> JointPath:
+    """For planners, which have swept every edge. The path takes over the arrays."""
+    path = object.__new__(JointPath)
+    path._set(waypoints=waypoints, proof=proof, searched=searched)
+    return path

@@ -1,0 +1,117 @@
+"""Filling a map with the kernel."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.collision.pruning import rates_of
+from cspace.collision.tables import NO_OBSTACLE
+from cspace.errors import SpaceError
+from cspace.map import MOST_AXES, Map
+from cspace.space import Space
+from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.errors import listed, unknown
+from robots.model import Robot
+from robots.values import Array, numbers, positive
+
+MOST_CELLS = 500_000_000
+# A search over the map needs about this much for each cell, beside the shadows.
+_SEARCH_BYTES_A_CELL = 24
+_VALUES_IN_A_CHUNK = 500_000
+
+
+def rasterize(space: Space, joints: Sequence[str] | None, resolution: ArrayLike, fixed: Configuration | None) -> Map:
+    robot, checker = space.robot, space._checker
+    names = map_joints(robot, joints)
+    columns = [robot.joint_names.index(name) for name in names]
+    steps = numbers(resolution, "resolution", SpaceError)
+    if steps.shape not in ((), (len(names),)):
+        raise SpaceError(f"resolution must be one number, or one for each of {listed(names)}")
+    sizes = [positive(step, "resolution", SpaceError) for step in np.broadcast_to(steps, len(names)).tolist()]
+    shape = tuple(_cell_count(robot, column, size) for column, size in zip(columns, sizes, strict=True))
+    _check_size(shape, len(space.scene))
+    axes = [_axis(robot, *entry) for entry in zip(columns, sizes, shape, strict=True)]
+    rest = _resting_pose(robot, fixed, columns)
+
+    layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
+    # A check that some of the joints do not affect is made on the smaller grid of those that do.
+    movers = {mover: tuple(rates_of(checker.world.arm, mover)[columns] > 0) for mover in set(checker.checks[:, 0])}
+    live = checker.checks[checker.checks[:, 0] < len(checker.compiled.part_names) + checker.world.arm.pair_count]
+    for varied in sorted(set(movers.values())):
+        checks = live[np.array([movers[mover] == varied for mover in live[:, 0]], np.bool_)]
+        if len(checks):
+            grid = [axis if varies else axis[:1] for axis, varies in zip(axes, varied, strict=True)]
+            _shade(space, checks, rest, columns, grid, layers)
+    drawn = dict(zip(checker.obstacle_names, layers, strict=False))
+    shadows = {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}
+    return Map._make(space, names, axes, rest, layers.any(axis=0), shadows, layers[NO_OBSTACLE])
+
+
+def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
+    names = robot.joint_names if joints is None else (joints,) if isinstance(joints, str) else tuple(joints)
+    for name in names:
+        if name not in robot.joint_names:
+            raise SpaceError(f"the map names an {unknown('joint', name, robot.joint_names)}")
+    if not 1 <= len(names) <= MOST_AXES or len(set(names)) < len(names):
+        raise SpaceError(f"a map takes 1 to {MOST_AXES} different joints, not {listed(names)}")
+    return names
+
+
+def _span(robot: Robot, column: int) -> tuple[float, float]:
+    bounded = math.isfinite(robot.lower[column])
+    return (robot.lower[column], robot.upper[column]) if bounded else (-math.pi, math.pi)
+
+
+def _cell_count(robot: Robot, column: int, size: float) -> int:
+    lower, upper = _span(robot, column)
+    cells = min(float(upper - lower) / size, 1e18)
+    return max(round(cells), 3) if robot.wraps[column] else math.floor(cells + 1e-9) + 1
+
+
+def _axis(robot: Robot, column: int, size: float, count: int) -> Array:
+    """Cell centres. Around a whole turn their spacing is adjusted to fit, and otherwise they are centred."""
+    lower, upper = _span(robot, column)
+    if robot.wraps[column]:
+        return np.linspace(lower, upper, count, endpoint=False)
+    return np.clip((lower + upper) / 2 + (np.arange(count) - (count - 1) / 2) * size, lower, upper)
+
+
+def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
+    cells = math.prod(shape)
+    needed = cells * (obstacles + 2 + _SEARCH_BYTES_A_CELL)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
+    if cells > MOST_CELLS or needed > memory / 2:
+        raise SpaceError(
+            f"a map of {' x '.join(map(str, shape))} cells is too large: it would need {needed / 1e9:.3g} GB of memory, "
+            f"and the limit is half of this machine's {memory / 1e9:.0f} GB or {MOST_CELLS:,} cells; "
+            "use a coarser resolution or fewer joints"
+        )
+
+
+def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> Array:
+    zero = np.clip(0.0, robot.lower, robot.upper)
+    rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
+    rest[columns] = zero[columns]
+    if violations := limit_violations(robot, rest, LIMIT_NOISE):
+        raise SpaceError(f"in fixed, {'; '.join(violations)}")
+    return rest
+
+
+def _shade(space: Space, checks: Array, rest: Array, columns: list[int], grid: list[Array], layers: Array) -> None:
+    shape = tuple(map(len, grid))
+    obstacles, slots = np.unique(checks[:, 1], return_inverse=True)
+    hits = np.empty((len(obstacles), math.prod(shape)), np.bool_)
+    chunk = max(_VALUES_IN_A_CHUNK // (len(obstacles) + len(rest)), 16)
+    for first in range(0, hits.shape[1], chunk):
+        cells = np.arange(first, min(first + chunk, hits.shape[1]))
+        configurations = np.tile(rest, (len(cells), 1))
+        for column, axis, indices in zip(columns, grid, np.unravel_index(cells, shape), strict=True):
+            configurations[:, column] = axis[indices]
+        hits[:, first : first + chunk] = space._checker.hits(configurations, checks, slots)
+    for obstacle, shadow in zip(obstacles, hits, strict=True):
+        layers[obstacle] |= shadow.reshape(shape)

@@ -1,0 +1,60 @@
+"""The obstacles around a robot."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from cspace.errors import SpaceError
+from robots.errors import unknown
+from robots.shapes import Shape
+from robots.values import Frozen
+
+
+class Scene(Frozen, Mapping[str, Shape]):
+    """A frozen mapping of names to shapes, placed in the world frame. `scene | {...}` adds or replaces some."""
+
+    _shapes: dict[str, Shape]
+
+    def __init__(self, shapes: Mapping[str, Shape] | None = None) -> None:
+        if shapes is not None and not isinstance(shapes, Mapping):
+            raise SpaceError(
+                f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
+            )
+        self._set(_shapes=dict(shapes or {}))
+        for name, shape in self._shapes.items():
+            if not isinstance(name, str) or not name:
+                raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
+            if not isinstance(shape, Shape):
+                raise SpaceError(f"obstacle {name!r} must be a shape, such as a Box, not a {type(shape).__name__}")
+
+    def __getitem__(self, name: str) -> Shape:
+        return self._shapes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+    def __or__(self, other: Mapping[str, Shape]) -> Scene:
+        return Scene(self._shapes | Scene(other)._shapes)
+
+    def without(self, *names: str) -> Scene:
+        for name in names:
+            if name not in self:
+                raise SpaceError(unknown("obstacle", name, self))
+        return Scene({name: shape for name, shape in self.items() if name not in names})
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the obstacles and their poses, in any order."""
+        entries = (repr(name).encode() + self._shapes[name].digest for name in sorted(self._shapes))
+        return hashlib.sha256(b"".join(entries)).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"Scene({self._shapes})"

@@ -1,0 +1,212 @@
+"""Where a robot may be."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.collision.arm import Held, Pair, compile_arm, prepare
+from cspace.collision.checker import Checker
+from cspace.collision.tables import NO_OBSTACLE
+from cspace.errors import SpaceError
+from cspace.scene import Scene
+from robots.configuration import Configuration, as_configuration, as_configurations
+from robots.errors import unknown
+from robots.model import Robot
+from robots.proof import Proof, Relief
+from robots.shapes import Shape
+from robots.values import Array, Frozen, positive
+
+if TYPE_CHECKING:
+    from cspace.map import Map
+
+# A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
+_RELIEF_SHARE = 0.75
+_RELIEF_MARGINS = 20
+_RELIEF_ROOM = 1e-4
+
+
+@dataclass(frozen=True)
+class Contact:
+    """A link or held object that is within the margin of `other`. The distance is zero if they touch."""
+
+    link: str
+    other: str
+    distance: float
+
+    def __str__(self) -> str:
+        if self.distance == 0:
+            return f"{self.link!r} touches {self.other!r}"
+        return f"{self.link!r} is {self.distance * 1000:.2f} mm from {self.other!r}"
+
+
+class Space(Frozen):
+    """A robot in a scene.
+
+    Nothing is called free while the true geometry is within the margin, and everything is once it is more than 1 mm
+    beyond. `margin` is to the scene and `self_margin` is between links, both in metres. `allow` lists pairs of names
+    that may touch.
+    """
+
+    robot: Robot
+    scene: Scene
+    margin: float
+    self_margin: float
+    allow: frozenset[Pair]
+    _held: dict[str, Held]
+    _reliefs: tuple[Relief, ...]
+    _checker: Checker
+
+    def __init__(
+        self,
+        robot: Robot,
+        scene: Mapping[str, Shape] | None = None,
+        *,
+        margin: float = 0.005,
+        self_margin: float = 0.0,
+        allow: Iterable[Sequence[str]] = (),
+    ) -> None:
+        self._build(robot, scene, margin, self_margin, allow, {})
+
+    def _build(
+        self,
+        robot: Robot,
+        scene: Mapping[str, Shape] | None,
+        margin: float,
+        self_margin: float,
+        allow: Iterable[Sequence[str]],
+        held: dict[str, Held],
+    ) -> None:
+        if not isinstance(robot, Robot):
+            raise SpaceError(f"a Space needs a Robot, from robots.load, not a {type(robot).__name__}")
+        scene = scene if isinstance(scene, Scene) else Scene(scene)
+        margin = positive(margin, "margin", SpaceError, or_zero=True)
+        self_margin = positive(self_margin, "self_margin", SpaceError, or_zero=True)
+        for name in held:
+            if name in scene or name in robot.links:
+                raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
+        allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
+        checker = Checker(compile_arm(robot, self_margin, held, allowed), scene, margin, allowed)
+        self._set(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
+        self._set(_held=held, _reliefs=(), _checker=checker)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self.robot, self.scene, self.margin, self.self_margin, self.allow, self._held
+        return _rebuilt, (*settings, [relief.end for relief in self._reliefs])
+
+    def is_free(self, q: Configuration) -> Any:
+        """Whether a configuration is clear and within the limits; for a stack of them, an array of answers."""
+        values = as_configurations(self.robot, q, error=SpaceError)
+        free = self._checker.free(np.atleast_2d(values))
+        return free if values.ndim == 2 else bool(free[0])
+
+    def is_motion_free(self, a: Configuration, b: Configuration) -> bool:
+        """Whether every point of the straight move in joint space is free. It never wraps a continuous joint."""
+        start = as_configuration(self.robot, a, "the motion's start", SpaceError)
+        end = as_configuration(self.robot, b, "the motion's end", SpaceError, start)
+        return self._checker.first_block_on(np.array([start, end])) is None
+
+    def contacts(self, q: Configuration) -> list[Contact]:
+        """The pairs that are within their margin, nearest first."""
+        return [contact for _, contact in self._contacts(as_configuration(self.robot, q, error=SpaceError))]
+
+    def _contacts(self, q: Array) -> list[tuple[Array, Contact]]:
+        checker = self._checker
+        checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
+        distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
+        order = np.argsort(distances, kind="stable")
+        return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
+
+    def clearance(self, q: Configuration, to: str | None = None) -> Any:
+        """The distance in metres to the scene, for one configuration or a stack. Margins play no part.
+
+        It is zero if anything touches, the robot's own links included, and infinite in an empty scene. With `to`, it
+        is the distance to that obstacle alone. It errs only towards too little.
+        """
+        values = as_configurations(self.robot, q, error=SpaceError)
+        rows, checker = np.atleast_2d(values), self._checker
+        if to is not None and to not in self.scene:
+            raise SpaceError(unknown("obstacle", to, self.scene))
+        obstacles = [index for index, name in enumerate(checker.obstacle_names) if to in (None, name)]
+        checks = checker.checks[np.isin(checker.checks[:, 1], obstacles)]
+        distances = checker.distances(rows, checks, np.zeros(len(checks), int)).min(axis=0, initial=np.inf)
+        if to is None:
+            pairs = checker.checks[checker.checks[:, 1] == NO_OBSTACLE]
+            distances[checker.touches(rows, pairs)] = 0.0
+        return distances if values.ndim == 2 else float(distances[0])
+
+    def rasterize(
+        self, joints: Sequence[str] | None, resolution: ArrayLike, *, fixed: Configuration | None = None
+    ) -> Map:
+        """A map over one to four joints, with cells `resolution` apart. None stands for all the joints.
+
+        The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
+        """
+        from cspace.raster import rasterize
+
+        return rasterize(self, joints, resolution, fixed)
+
+    @property
+    def ignored_pairs(self) -> Mapping[Pair, str]:
+        """The pairs of links that are not checked against each other, each with the reason."""
+        return MappingProxyType(prepare(self.robot, self.self_margin).skipped)
+
+    @cached_property
+    def _proof(self) -> Proof:
+        """The proof that a motion earns by being swept in this space."""
+        digest = self.scene.digest
+        if self.allow or self._held:
+            loads = [(name, load.link, sorted(load.touch), load.shape.digest) for name, load in self._held.items()]
+            digest = hashlib.sha256(repr((digest, sorted(self.allow), sorted(loads))).encode()).hexdigest()
+        return Proof(self.robot.digest, digest, self.margin, self.self_margin, self._reliefs)
+
+    def _relieved_at(self, ends: Iterable[ArrayLike]) -> Space:
+        """This space, with smaller margins near each end for just the pairs that are too close there."""
+        checks, reliefs = [], []
+        for end in dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends):
+            for check, contact in self._contacts(np.array(end)):
+                room = contact.distance - self._checker.rounding(check) - _RELIEF_ROOM
+                full = self.self_margin if check[1] == NO_OBSTACLE else self.margin
+                if contact.distance and full:
+                    smaller = max(0.0, min(_RELIEF_SHARE * contact.distance, room))
+                    checks.append(check)
+                    reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
+        if not reliefs:
+            return self
+        twin = object.__new__(Space)
+        twin._set(**{name: value for name, value in vars(self).items() if name != "_proof"})
+        twin._set(_reliefs=self._reliefs + tuple(reliefs), _checker=self._checker.relieved(checks, reliefs))
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<Space: {self.robot.name!r} among {len(self.scene)} obstacles, margin {self.margin * 1000:g} mm>"
+
+
+def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
+    if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
+        raise SpaceError(f"allow must hold pairs of names, not {pair!r}")
+    for name in pair:
+        if name not in names:
+            raise SpaceError(f"allow holds an {unknown('name', name, names)}")
+    return min(pair), max(pair)
+
+
+def _rebuilt(
+    robot: Robot,
+    scene: Mapping[str, Shape],
+    margin: float,
+    self_margin: float,
+    allow: Iterable[Sequence[str]],
+    held: dict[str, Held],
+    relieved_ends: Iterable[ArrayLike] = (),
+) -> Space:
+    space = object.__new__(Space)
+    space._build(robot, scene, margin, self_margin, allow, held)
+    return space._relieved_at(relieved_ends)

@@ -1,0 +1,25 @@
+"""Bundled robots. Each is a folder that holds NAME.urdf, its meshes, joint_limits.yaml and perhaps NAME.srdf."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Entry:
+    urdf: Path
+    limits: Path
+    srdf: Path | None
+
+
+def names() -> list[str]:
+    return sorted(urdf.stem for urdf in _FOLDER.glob("*/*.urdf"))
+
+
+def find(name: object) -> Entry | None:
+    if not isinstance(name, str) or name not in names():
+        return None
+    urdf = _FOLDER / name / f"{name}.urdf"
+    srdf = urdf.with_suffix(".srdf")
+    return Entry(urdf, urdf.with_name("joint_limits.yaml"), srdf if srdf.exists() else None)

@@ -1,0 +1,1 @@
+"""Drivers, one file for each device. A package adds its own under the entry-point group "cspace.drivers"."""

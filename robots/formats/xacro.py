@@ -1,0 +1,83 @@
+"""Xacro, through the xacrodoc extra.
+
+A xacro file is a program: expanding it runs its `${...}` expressions. So only a file named *.xacro is expanded, and
+that happens in a child process, where a macro that never ends can be stopped.
+"""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from robots.errors import ModelError
+from robots.formats.mesh_paths import MeshFinder, PackagePaths
+
+MOST_SECONDS = 20
+_MOST_MEMORY_BYTES = 4_000_000_000
+
+
+def holds_xacro(root: Element) -> bool:
+    return any(
+        element.tag.startswith("xacro:") or any("${" in text or "$(" in text for text in element.attrib.values())
+        for child in root
+        # Simulator plug-ins keep $(find ...) in finished files.
+        if child.tag not in ("gazebo", "ros2_control")
+        for element in child.iter()
+    )
+
+
+def expand_xacro(path: Path, package_paths: PackagePaths) -> str:
+    if ".xacro" not in map(str.lower, path.suffixes):
+        raise ModelError(
+            f"{path} still holds xacro. Expanding it runs the expressions in it, so that is done only for files named "
+            f"*.xacro: rename it to {path.name}.xacro, or expand it yourself"
+        )
+    if importlib.util.find_spec("xacrodoc") is None:
+        raise ModelError(f"{path} is a xacro file, which needs an extra: pip install xacrodoc")
+    if not isinstance(package_paths, str | os.PathLike):
+        package_paths = dict(package_paths) if isinstance(package_paths, Mapping) else list(package_paths)
+    request = json.dumps([os.path.abspath(path), package_paths], default=os.fspath)
+    # The child must find this very package, and not a module of the same name in the working folder.
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+    }
+    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
+    try:
+        child = subprocess.run(
+            command, input=request.encode(), capture_output=True, timeout=MOST_SECONDS, env=environment
+        )
+    except subprocess.TimeoutExpired:
+        raise ModelError(f"{path}: xacro did not finish within {MOST_SECONDS} s") from None
+    if child.returncode:
+        raise ModelError(f"{path}: xacro failed: {child.stderr.decode(errors='replace').strip()[-500:]}")
+    return child.stdout.decode()
+
+
+def _serve() -> None:
+    """The child: a request on standard input, the URDF on standard output."""
+    import xacrodoc
+
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    path, package_paths = json.load(sys.stdin)
+    finder = MeshFinder(Path(path), package_paths)
+
+    def find_package(name: str) -> str:
+        if folder := finder.package(name):
+            return os.path.abspath(folder)
+        raise ModelError(f"cannot find package {name!r}; pass package_paths={{{name!r}: FOLDER}}")
+
+    xacrodoc.packages.get_path = find_package
+    output, sys.stdout = sys.stdout.buffer, sys.stderr
+    try:
+        import xacro
+
+        output.write(xacro.process_file(path).documentElement.toxml().encode())
+    except Exception as error:  # an expression can raise anything
+        sys.exit(str(error) or type(error).__name__)

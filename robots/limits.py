@@ -1,0 +1,32 @@
+"""Limits on speed, acceleration and jerk, as users give them."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from robots.errors import ModelError, MotionError, listed, unknown
+from robots.values import numbers, positive
+
+# One number for all joints, one for each, or some by name.
+Limit = ArrayLike | Mapping[str, float]
+
+
+def limits_by_joint(
+    limit: Limit, joint_names: Sequence[str], what: str, error: type[MotionError] = ModelError
+) -> dict[str, float]:
+    """The given limits by joint name, each above zero. Infinity passes, and stands for a limit that is not known."""
+    if isinstance(limit, Mapping):
+        for name in limit:
+            if name not in joint_names:
+                raise error(f"{what} names an {unknown('joint', name, joint_names)}")
+        given = dict(limit)
+    else:
+        values = numbers(limit, what, error)
+        if values.shape not in ((), (len(joint_names),)):
+            raise error(f"{what} has {values.size} values, but there are {len(joint_names)}: {listed(joint_names)}")
+        given = dict(zip(joint_names, values.tolist() if values.ndim else [limit] * len(joint_names), strict=True))
+    return {
+        name: math.inf if value == math.inf else positive(value, f"{what} of joint {name!r}", error)
+        for name, value in given.items()
+    }

@@ -1,0 +1,154 @@
+"""The robot that everything else works with."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+
+import numpy as np
+
+from robots.configuration import Configuration, as_configurations
+from robots.description import Description, Joint
+from robots.errors import ModelError, unknown
+from robots.gripper import Gripper
+from robots.kinematics import Kinematics
+from robots.pose import Pose, trusted_pose
+from robots.shapes import Shape
+from robots.values import Array, Frozen
+
+
+class Robot(Frozen):
+    """An arm's joints, limits, kinematics and collision shapes. Make one with `robots.load` or `robots.planar`.
+
+    Arrays follow `joint_names`. A limit that is not known, and a continuous joint's range, are infinite.
+    """
+
+    name: str
+    joint_names: tuple[str, ...]
+    lower: Array
+    upper: Array
+    max_velocity: Array
+    max_acceleration: Array
+    max_jerk: Array
+    tool: str
+    base: Pose
+    gripper: Gripper | None
+    # Pairs of links that the user or the SRDF said not to check, each sorted by name.
+    ignore_pairs: frozenset[tuple[str, str]]
+    _description: Description
+    _kinematics: Kinematics
+    _fixed: dict[str, float]
+    _states: dict[str, dict[str, float]]
+
+    def __init__(
+        self,
+        description: Description,
+        *,
+        joint_names: Sequence[str],
+        fixed: Mapping[str, float],
+        tool: str,
+        base: Pose,
+        gripper: Gripper | None,
+        ignore_pairs: Iterable[tuple[str, str]],
+        states: Mapping[str, Mapping[str, float]],
+    ) -> None:
+        joints = [description.joints[name] for name in joint_names]
+        self._set(
+            name=description.name,
+            joint_names=tuple(joint_names),
+            lower=np.array([joint.lower for joint in joints]),
+            upper=np.array([joint.upper for joint in joints]),
+            max_velocity=_shared_limits(description, joints, "velocity"),
+            max_acceleration=_shared_limits(description, joints, "acceleration"),
+            max_jerk=_shared_limits(description, joints, "jerk"),
+            tool=tool,
+            base=base,
+            gripper=gripper,
+            ignore_pairs=frozenset((min(pair), max(pair)) for pair in ignore_pairs),
+            _description=description,
+            _kinematics=Kinematics(description, joint_names, fixed, base),
+            _fixed=dict(fixed),
+            _states={name: dict(values) for name, values in states.items()},
+        )
+
+    @property
+    def links(self) -> Mapping[str, tuple[Shape, ...]]:
+        """Each link's collision shapes, in the link's frame, root first."""
+        return MappingProxyType(self._description.links)
+
+    @property
+    def fixed(self) -> Mapping[str, float]:
+        """The values at which the joints outside `joint_names` are held."""
+        return MappingProxyType(self._fixed)
+
+    @property
+    def states(self) -> Mapping[str, Mapping[str, float]]:
+        """The SRDF's named states. Each holds the joints of `joint_names` that it mentions."""
+        return MappingProxyType({name: MappingProxyType(values) for name, values in self._states.items()})
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        """For each joint, "m" if it slides and "rad" if it turns."""
+        joints = self._description.joints
+        return tuple("m" if joints[name].kind == "prismatic" else "rad" for name in self.joint_names)
+
+    @cached_property
+    def wraps(self) -> Array:
+        """For each joint, whether a whole turn brings the robot back to the same pose."""
+        wraps = np.isinf(self.lower) & np.isinf(self.upper)
+        for body in self._kinematics.bodies:
+            if body.prismatic or body.multiplier != round(body.multiplier):
+                wraps[body.source] = False
+        wraps.setflags(write=False)
+        return wraps
+
+    @cached_property
+    def digest(self) -> str:
+        """Names all that a collision proof depends on: kinematics, base, position limits, shapes and ignored pairs."""
+        fingers = self.gripper.fingers if self.gripper else ()
+        content = hashlib.sha256(repr((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
+        content.update(repr((sorted(self._fixed.items()), self.lower.tolist(), self.upper.tolist())).encode())
+        content.update(_rounded(self.base))
+        for joint in self._description.joints.values():
+            axis = [round(part, 9) + 0.0 for part in joint.axis]
+            content.update(repr((joint.name, joint.kind, joint.parent, joint.child, axis, joint.mimic)).encode())
+            content.update(_rounded(joint.origin))
+        for link, shapes in self.links.items():
+            content.update(repr(link).encode() + b"".join(s.content_digest + _rounded(s.at) for s in shapes))
+        return content.hexdigest()
+
+    def fk(self, q: Configuration, link: str | None = None) -> Pose:
+        """The pose of `link` (by default the tool) in the world, for one configuration or a stack of them."""
+        return trusted_pose(self._kinematics.link_frame(as_configurations(self, q), self._link(link)))
+
+    def jacobian(self, q: Configuration, link: str | None = None) -> Array:
+        """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
+        return self._kinematics.jacobian(as_configurations(self, q), self._link(link))
+
+    def _link(self, link: str | None) -> str:
+        if link is None:
+            return self.tool
+        if link not in self.links:
+            raise ModelError(unknown("link", link, self.links))
+        return link
+
+    def __repr__(self) -> str:
+        return f"<Robot {self.name!r}: joints {', '.join(self.joint_names)}; tool {self.tool}>"
+
+
+def _rounded(pose: Pose) -> bytes:
+    # Sines differ in their last bit between machines, and a proof made on one must be recognised on another.
+    return (pose.matrix.round(9) + 0.0).tobytes()
+
+
+def _shared_limits(description: Description, joints: Sequence[Joint], quantity: str) -> Array:
+    """Each joint's limit, lowered where a joint that mimics it would otherwise pass its own."""
+    limits = {joint.name: getattr(joint, quantity) for joint in joints}
+    for follower in description.joints.values():
+        drive = description.leader(follower)
+        if follower.mimic and drive.multiplier and limits.get(drive.leader, math.inf) < math.inf:
+            limits[drive.leader] = min(limits[drive.leader], getattr(follower, quantity) / abs(drive.multiplier))
+    return np.array(list(limits.values()), dtype=np.float64)

@@ -1,0 +1,163 @@
+"""Rigid transforms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robots.errors import ModelError
+from robots.values import Array, Frozen, numbers, vector
+
+# Files often round rotations to three or four digits; anything further off is a mistake.
+_ROUNDED_ROTATION = 1e-2
+
+
+def _rotations() -> Any:
+    # Importing scipy takes longer than most plans, so it waits until a conversion needs it.
+    from scipy.spatial.transform import Rotation
+
+    return Rotation
+
+
+def rotation_about(axis: Array, angle: ArrayLike) -> Array:
+    """The matrix, or one for each angle, that turns about a unit axis."""
+    x, y, z = axis
+    cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+    angle = np.asarray(angle)[..., None, None]
+    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
+
+
+def _from_rpy(rpy: Array) -> Array:
+    x, y, z = np.eye(3)
+    return rotation_about(z, rpy[2]) @ rotation_about(y, rpy[1]) @ rotation_about(x, rpy[0])
+
+
+def _from_xyzw(xyzw: Array) -> Array:
+    norm = float(np.linalg.norm(xyzw))
+    if not 1e-9 < norm < np.inf:
+        raise ModelError(f"xyzw={xyzw.tolist()} is not a rotation; no rotation is (0, 0, 0, 1)")
+    return _rotations().from_quat(xyzw / norm).as_matrix()
+
+
+class Pose(Frozen):
+    """A position in metres and an orientation, given by at most one of:
+
+    - `xyzw`, a quaternion with its scalar last;
+    - `rpy`, turns about the fixed x, y and z axes, as in URDF;
+    - `rotvec`, an axis times an angle.
+
+    `a @ b` composes two poses, and `a @ points` moves points. `Robot.fk` of many configurations gives one `Pose`
+    that holds a stack: each attribute then has a leading axis, and `pose[i]` picks one.
+    """
+
+    matrix: Array
+
+    def __init__(
+        self,
+        position: ArrayLike = (0.0, 0.0, 0.0),
+        *,
+        xyzw: ArrayLike | None = None,
+        rpy: ArrayLike | None = None,
+        rotvec: ArrayLike | None = None,
+    ) -> None:
+        if sum(given is not None for given in (xyzw, rpy, rotvec)) > 1:
+            raise ModelError("a Pose takes at most one of xyzw, rpy and rotvec")
+        matrix = np.eye(4)
+        matrix[:3, 3] = vector(position, 3, "a position")
+        if xyzw is not None:
+            matrix[:3, :3] = _from_xyzw(vector(xyzw, 4, "xyzw"))
+        elif rpy is not None:
+            matrix[:3, :3] = _from_rpy(vector(rpy, 3, "rpy"))
+        elif rotvec is not None:
+            matrix[:3, :3] = _rotations().from_rotvec(vector(rotvec, 3, "rotvec").copy()).as_matrix()
+        self._set(matrix=matrix)
+
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike) -> Pose:
+        """The pose of a 4x4 homogeneous matrix. A rotation that was rounded is made exact."""
+        array = numbers(matrix, "a pose matrix")
+        if array.shape != (4, 4) or not np.isfinite(array).all() or not np.allclose(array[3], (0, 0, 0, 1)):
+            raise ModelError("a pose matrix must be 4x4 and finite, with (0, 0, 0, 1) as its last row")
+        rotation = array[:3, :3]
+        skew = np.abs(rotation @ rotation.T - np.eye(3)).max()
+        if skew > _ROUNDED_ROTATION or np.linalg.det(rotation) < 0:
+            raise ModelError("a pose matrix must not scale, shear or mirror")
+        if skew > 1e-12:
+            left, _, right = np.linalg.svd(rotation)
+            array[:3, :3] = left @ right
+        array[3] = (0, 0, 0, 1)
+        return trusted_pose(array)
+
+    @property
+    def position(self) -> Array:
+        return self.matrix[..., :3, 3]
+
+    @property
+    def rotation(self) -> Array:
+        """The 3x3 matrix whose columns are the pose's axes."""
+        return self.matrix[..., :3, :3]
+
+    @property
+    def xyzw(self) -> Array:
+        return _rotations().from_matrix(self.rotation.copy()).as_quat(canonical=True)
+
+    @property
+    def rotvec(self) -> Array:
+        return _rotations().from_matrix(self.rotation.copy()).as_rotvec()
+
+    def inverse(self) -> Pose:
+        matrix = self.matrix.copy()
+        matrix[..., :3, :3] = np.swapaxes(self.rotation, -1, -2)
+        matrix[..., :3, 3:] = -matrix[..., :3, :3] @ self.matrix[..., :3, 3:]
+        return trusted_pose(matrix)
+
+    def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, Pose):
+            return trusted_pose(self.matrix @ other.matrix)
+        points = numbers(other, "points")
+        if points.shape[-1:] != (3,):
+            raise ModelError(f"a Pose moves points of 3 numbers or another Pose, not an array of {points.shape}")
+        return np.einsum("...ij,...j->...i", self.rotation, points) + self.position
+
+    def __getitem__(self, index: int | slice) -> Pose:
+        if self.matrix.ndim == 2:
+            raise TypeError("this Pose is not a stack; use .position or .matrix for its numbers")
+        return trusted_pose(self.matrix[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pose) and np.array_equal(self.matrix, other.matrix)
+
+    def __hash__(self) -> int:
+        return hash((self.matrix + 0.0).tobytes())
+
+    def __repr__(self) -> str:
+        if self.matrix.ndim > 2:
+            return f"<stack of {len(self.matrix)} poses>"
+        position = tuple((self.position.round(6) + 0.0).tolist())
+        if np.array_equal(self.rotation, np.eye(3)):
+            return f"Pose({position})"
+        return f"Pose({position}, xyzw={tuple((self.xyzw.round(6) + 0.0).tolist())})"
+
+
+def trusted_pose(matrix: Array) -> Pose:
+    """Wrap a matrix, or a stack of them, that is already known to be rigid."""
+    pose = object.__new__(Pose)
+    pose._set(matrix=matrix)
+    return pose
+
+
+IDENTITY = Pose()
+Placement = Pose | ArrayLike | None
+
+
+def as_pose(at: Placement) -> Pose:
+    """One pose, from a pose, a position or nothing."""
+    if at is None:
+        return IDENTITY
+    if not isinstance(at, Pose):
+        return Pose(at)
+    if at.matrix.ndim > 2:
+        raise ModelError(f"one pose is needed here, not a stack of {len(at.matrix)}")
+    return at

@@ -1,0 +1,71 @@
+"""Turning what users pass into checked, read-only numbers."""
+
+import math
+import reprlib
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robots.errors import ModelError, MotionError
+
+Array = NDArray[Any]
+
+
+def read_only(array: Array) -> Array:
+    array.setflags(write=False)
+    return array
+
+
+def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> Array:
+    """A float64 copy of `value`, of any shape. It may hold NaN."""
+    try:
+        return np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise error(f"{what} must be numbers, not {reprlib.repr(value)}") from None
+
+
+def vector(value: Any, size: int, what: str) -> Array:
+    """A read-only copy of `size` finite numbers."""
+    array = numbers(value, what)
+    if array.shape != (size,) or not np.isfinite(array).all():
+        raise ModelError(f"{what} must be {size} finite numbers, not {reprlib.repr(value)}")
+    return read_only(array)
+
+
+def positive(value: Any, what: str, error: type[MotionError] = ModelError, *, or_zero: bool = False) -> float:
+    """One finite number above zero."""
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not (0 < number < math.inf or (or_zero and number == 0)):
+        least = "zero or more" if or_zero else "above zero"
+        raise error(f"{what} must be a finite number, {least}, not {reprlib.repr(value)}")
+    return number
+
+
+def whole(value: Any, what: str, error: type[MotionError] = ModelError) -> int:
+    """One integer, zero or more."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
+        raise error(f"{what} must be a whole number, zero or more, not {reprlib.repr(value)}")
+    return int(value)
+
+
+class Frozen:
+    """A value whose attributes are set once, through `_set`. Its arrays are read-only, after pickling too."""
+
+    def _set(self, **attributes: Any) -> None:
+        for value in attributes.values():
+            if type(value) is np.ndarray:
+                value.setflags(write=False)
+        self.__dict__.update(attributes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed; make a new one to set {name!r}")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
