@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +98,20 @@ class Space(Frozen):
         checker = Checker(compile_arm(robot, self_margin, held, allowed), scene, margin, allowed)
         self._set(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
         self._set(_held=held, _reliefs=(), _checker=checker)
+
+    @classmethod
+    def from_moveit(
+        cls, robot: Robot, path: str | os.PathLike[str], *, margin: float = 0.005, self_margin: float = 0.0
+    ) -> Space:
+        """The space of a MoveIt planning-scene YAML file, with its attached objects and allowed pairs.
+
+        The margin grows to the file's largest link padding.
+        """
+        from cspace.moveit import PlanningScene
+
+        read = PlanningScene(Path(path), robot)
+        margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
+        return _rebuilt(robot, read.obstacles, margin, self_margin, read.allowed, read.held)
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.robot, self.scene, self.margin, self.self_margin, self.allow, self._held

@@ -1,0 +1,22 @@
+"""How does the arm get there? Search, shortening and timing."""
+
+import cspace  # noqa: F401 (it checks that no module of the user's hides `robots`)
+from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError
+from planners.planning import Planner, plan
+from planners.search.a_star import AStar, astar
+from planners.search.connect import rrt_connect
+from planners.shortening import shorten
+from planners.timing.polyline import trapezoid
+
+__all__ = [
+    "AStar",
+    "NoRouteError",
+    "Planner",
+    "PlanningError",
+    "PlanningTimeoutError",
+    "astar",
+    "plan",
+    "rrt_connect",
+    "shorten",
+    "trapezoid",
+]

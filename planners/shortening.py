@@ -1,0 +1,134 @@
+"""Making a proven path shorter, and keeping it proven."""
+
+import math
+
+import numpy as np
+
+from cspace.collision.native.bundle import Bundle, integer, opener, table
+from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.sweep import sample_edge, sweep_edge
+from cspace.collision.tables import Work, World, open_work, open_world
+from cspace.path import JointPath, found_path
+from cspace.space import Space
+from planners.proving import proven_path
+from planners.search.sampling import copy_row, distance, uniform
+from robots.values import Array
+
+_ATTEMPTS = 60
+# A change must save this share of the path's length to be worth checking.
+_LEAST_GAIN = 0.004
+
+
+class _Job(Bundle):
+    # The path is the first `count` rows. The last two rows hold a change that is being tried.
+    waypoints: Array = table(np.float64, 2)
+    random: Array = table(np.uint64)
+    count: int = integer()
+    attempts: int = integer()
+    # The waypoint from which to skip ahead next.
+    cursor: int = integer()
+
+
+_open_job = opener(_Job)
+
+
+def shorten(space: Space, path: JointPath) -> JointPath:
+    """A path with the same ends that is no longer, and proven. A path that collides is an error."""
+    space, path = proven_path(space, path)
+    count, compiled = len(path.waypoints), space._checker.compiled
+    if count <= 2:
+        return path
+    job = getattr(compiled.scratch, "shortening", None)
+    if job is None or len(job.waypoints) < count + _ATTEMPTS + 2:
+        waypoints = np.empty((2 * count + _ATTEMPTS, path.waypoints.shape[1]))
+        job = compiled.scratch.shortening = _Job(waypoints=waypoints, random=np.empty(1, np.uint64))
+    job.waypoints[:count] = path.waypoints
+    arguments = space._checker.world.address, compiled.work.address, job.address
+    count = _shorten(*arguments, count)
+    while not count:
+        count = _shorten(*arguments, 0)
+    return found_path(job.waypoints[:count].copy(), path.proof, path.searched)
+
+
+@kernel
+def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
+    """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero after a slice of effort."""
+    world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
+    work.effort = 0
+    if count:
+        job.count, job.attempts, job.cursor, job.random[0] = count, 0, 0, 0
+    while work.effort < SLICE_EFFORT:
+        if job.cursor < job.count - 2:
+            _skip_ahead(world, work, job)
+        elif job.attempts < _ATTEMPTS and job.count > 2:
+            _try_change(world, work, job)
+            job.attempts += 1
+            job.cursor = 0 if job.attempts == _ATTEMPTS else job.count
+        else:
+            return job.count
+    return 0
+
+
+@inline
+def _splice(job: _Job, first: int, end: int, added: int) -> None:
+    """Make `added` rows stand where the rows from `first` to `end` did."""
+    rows, shift = job.waypoints, added - (end - first)
+    for offset in range(job.count - end):
+        row = end + offset if shift < 0 else job.count - 1 - offset
+        copy_row(rows[row], rows[row + shift])
+    job.count += shift
+
+
+@inline
+def _skip_ahead(world: World, work: Work, job: _Job) -> None:
+    rows, here = job.waypoints, job.cursor
+    there = job.count - 1
+    while there > here + 1:
+        if sample_edge(world, work, rows[here], rows[there], math.inf) and sweep_edge(
+            world, work, rows[here], rows[there]
+        ):
+            _splice(job, here + 1, there, 0)
+            break
+        there -= 1 + (there - here) // 8
+    job.cursor += 1
+
+
+@internal
+def _try_change(world: World, work: Work, job: _Job) -> None:
+    """Cut a corner, or pull it towards the line between its neighbours."""
+    rows, joints = job.waypoints, job.waypoints.shape[1]
+    length = 0.0
+    for row in range(job.count - 1):
+        length += distance(rows[row], rows[row + 1])
+    index = 1 + int(uniform(job.random) * (job.count - 2))
+    before, corner, after, first, second = rows[index - 1], rows[index], rows[index + 1], rows[-2], rows[-1]
+    to_corner, from_corner = distance(before, corner), distance(corner, after)
+    if uniform(job.random) < 0.3:
+        back, ahead = uniform(job.random), uniform(job.random)
+        for joint in range(joints):
+            first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
+            second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
+        gain = to_corner * back + from_corner * ahead - distance(first, second)
+        if (
+            gain > 2 * _LEAST_GAIN * length
+            and sample_edge(world, work, first, second, math.inf)
+            and sweep_edge(world, work, first, second)
+        ):
+            _splice(job, index, index + 1, 2)
+            copy_row(first, rows[index])
+            copy_row(second, rows[index + 1])
+        return
+    along, pull = to_corner / (to_corner + from_corner + 1e-300), min(1.0, 0.3 + uniform(job.random))
+    for joint in range(joints):
+        on_line = before[joint] + (after[joint] - before[joint]) * along
+        first[joint] = corner[joint] + (on_line - corner[joint]) * (pull if uniform(job.random) < 0.5 else 0.0)
+    gain = to_corner + from_corner - distance(before, first) - distance(first, after)
+    if (
+        gain > _LEAST_GAIN * length
+        and sample_edge(world, work, before, first, math.inf)
+        and sample_edge(world, work, first, after, math.inf)
+        and sweep_edge(world, work, before, first)
+        and sweep_edge(world, work, first, after)
+    ):
+        copy_row(first, corner)

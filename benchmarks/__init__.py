@@ -1,0 +1,1 @@
+"""Measurements beside other tools. docs/benchmarks.md says how to run them."""

@@ -1,0 +1,192 @@
+"""An independent checker: pinocchio reads the URDF, coal measures distances, and winding numbers find containment."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import coal
+import numpy as np
+import pinocchio
+import trimesh
+
+import robots
+from robots.values import Array
+
+
+def example_robots() -> Path:
+    """The folder of the example-robot-data package's robots."""
+    from example_robot_data.robots_loader import getModelPath
+
+    return Path(getModelPath("so_arm_description"))
+
+
+class Oracle:
+    """Checks every pair of links that are not rigidly joined or adjacent, and each moving link against the scene."""
+
+    def __init__(
+        self,
+        urdf: Path,
+        robot: robots.Robot,
+        scene: Mapping[str, robots.Shape] | None = None,
+        ignored: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        self.robot = robot
+        self.model = pinocchio.buildModelFromUrdf(str(urdf))
+        self.data = self.model.createData()
+        folders = [str(folder) for folder in urdf.absolute().parents]
+        self._own = pinocchio.buildGeomFromUrdf(self.model, str(urdf), pinocchio.COLLISION, package_dirs=folders)
+        self._links = [self.model.frames[part.parentFrame].name for part in self._own.geometryObjects]
+        joints = ElementTree.parse(urdf).getroot().findall("joint")
+        self._mimics = {j.attrib["name"]: m.attrib for j in joints if (m := j.find("mimic")) is not None}
+        self._parents = {j.findall("child")[0].attrib["link"]: j.findall("parent")[0].attrib["link"] for j in joints}
+        self._skipped = {frozenset(pair) for pair in (*robot.ignore_pairs, *ignored)}
+        self._skipped |= {frozenset((link, self._solid_parent(link))) for link in self._links}
+        self.set_scene(scene or {})
+
+    def _solid_parent(self, link: str) -> str:
+        link = self._parents.get(link, "")
+        return link if not link or link in self._links else self._solid_parent(link)
+
+    def set_scene(self, scene: Mapping[str, robots.Shape]) -> None:
+        self.geometry = self._own.copy()
+        own = list(self._own.geometryObjects)
+        self.names = list(self._links)
+        for name, shape in scene.items():
+            at = pinocchio.SE3((self.robot.base.inverse() @ shape.at).matrix.copy())
+            for piece, offset in _coal_shapes(shape):
+                placement = at * pinocchio.SE3(np.eye(3), offset)
+                self.geometry.addGeometryObject(pinocchio.GeometryObject(f"{len(self.names)}", 0, placement, piece))
+                self.names.append(name)
+        self.pairs = [
+            (a, b)
+            for a, b in itertools.combinations(range(len(own)), 2)
+            if own[a].parentJoint != own[b].parentJoint
+            and frozenset((self.names[a], self.names[b])) not in self._skipped
+        ]
+        self.self_pair_count = len(self.pairs)
+        moving = [index for index, part in enumerate(own) if self._moves(part.parentJoint)]
+        self.pairs += list(itertools.product(moving, range(len(own), len(self.names))))
+        for pair in self.pairs:
+            self.geometry.addCollisionPair(pinocchio.CollisionPair(*pair))
+        self.state = pinocchio.GeometryData(self.geometry)
+        self._shapes = [part.geometry for part in self.geometry.geometryObjects]
+        for shape in self._shapes:
+            shape.computeLocalAABB()
+        self._surfaces: dict[int, tuple[Array, Array]] = {}
+
+    def _moves(self, joint: int) -> bool:
+        names = [self.model.names[index] for index in self.model.supports[joint]]
+        return any(self._mimics.get(name, {}).get("joint", name) in self.robot.joint_names for name in names)
+
+    def configuration(self, q: Array) -> Array:
+        values = {**self.robot.fixed, **dict(zip(self.robot.joint_names, q, strict=True))}
+
+        def value(name: str) -> float:
+            if mimic := self._mimics.get(name):
+                return float(mimic.get("multiplier", 1)) * value(mimic["joint"]) + float(mimic.get("offset", 0))
+            return values[name]
+
+        parts = []
+        for name, joint in list(zip(self.model.names, self.model.joints, strict=True))[1:]:
+            parts += [value(name)] if joint.nq == 1 else [math.cos(value(name)), math.sin(value(name))]
+        return np.array(parts)
+
+    def fk(self, q: Array, link: str) -> Array:
+        pinocchio.framesForwardKinematics(self.model, self.data, self.configuration(q))
+        return self.robot.base.matrix @ self.data.oMf[self.model.getFrameId(link, pinocchio.BODY)].homogeneous
+
+    def touching(self, q: Array) -> set[tuple[str, str]]:
+        """The pairs whose surfaces meet."""
+        if not pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, self.configuration(q)):
+            return set()
+        results = zip(self.pairs, self.state.collisionResults, strict=True)
+        return {(self.names[a], self.names[b]) for (a, b), result in results if result.isCollision()}
+
+    def path_collides(self, waypoints: Array, step: float) -> bool:
+        """Samples `step` apart. Containment cannot begin without surfaces meeting, so only the start is tried for it."""
+        corners = list(itertools.pairwise(waypoints))
+        plain = self.model.nq == self.model.nv
+        for a, b in corners:
+            count = math.ceil(np.linalg.norm(b - a) / step) + 1
+            # Without continuous joints, pinocchio's configuration is linear in ours.
+            poses = (
+                np.linspace(self.configuration(a), self.configuration(b), count)
+                if plain
+                else map(self.configuration, np.linspace(a, b, count))
+            )
+            if any(
+                pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, q, True) for q in poses
+            ):
+                return True
+        self._place(waypoints[0])
+        return any(self._nested(a, b) for a, b in self.pairs)
+
+    def distances(self, q: Array, horizon: float = math.inf) -> tuple[float, float]:
+        """The least distance to the scene and between links, each capped at `horizon`; zero for touch or containment."""
+        self._place(q)
+        found = np.full(len(self.pairs), horizon)
+        centres = [at.act(shape.aabb_center) for at, shape in zip(self.state.oMg, self._shapes, strict=True)]
+        for index, (a, b) in enumerate(self.pairs):
+            if math.dist(centres[a], centres[b]) - self._shapes[a].aabb_radius - self._shapes[b].aabb_radius < horizon:
+                distance = pinocchio.computeDistance(self.geometry, self.state, index).min_distance
+                found[index] = 0.0 if distance <= 0 or self._nested(a, b) else min(distance, horizon)
+        own, scene = np.split(found, [self.self_pair_count])
+        return float(scene.min(initial=horizon)), float(own.min(initial=horizon))
+
+    def _place(self, q: Array) -> None:
+        pinocchio.updateGeometryPlacements(self.model, self.data, self.geometry, self.state, self.configuration(q))
+
+    def _nested(self, a: int, b: int) -> bool:
+        return self._inside(a, b) or self._inside(b, a)
+
+    def _inside(self, inner: int, outer: int) -> bool:
+        if not isinstance(self._shapes[outer], coal.BVHModelBase):
+            return False
+        relative = self.state.oMg[outer].actInv(self.state.oMg[inner])
+        points = self._surface(inner)[1] @ relative.rotation.T + relative.translation
+        box = self._shapes[outer].aabb_local
+        points = points[((points > box.min_) & (points < box.max_)).all(axis=1)]
+        return any(winding_number(self._surface(outer)[0], point) > 0.5 for point in points)
+
+    def _surface(self, index: int) -> tuple[Array, Array]:
+        """A shape's triangles, and a point of each of its connected pieces."""
+        shape = self._shapes[index]
+        if not isinstance(shape, coal.BVHModelBase):
+            return np.empty((0, 3, 3)), np.zeros((1, 3))
+        if index not in self._surfaces:
+            faces = [[shape.tri_indices(face)[corner] for corner in range(3)] for face in range(shape.num_tris)]
+            mesh = trimesh.Trimesh(np.array(shape.vertices()), faces)
+            pieces = trimesh.graph.connected_components(mesh.edges)
+            self._surfaces[index] = mesh.triangles, mesh.vertices[[piece[0] for piece in pieces]]
+        return self._surfaces[index]
+
+
+def winding_number(triangles: Array, point: Array) -> float:
+    a, b, c = (triangles - point).transpose(1, 0, 2)
+    la, lb, lc = np.linalg.norm([a, b, c], axis=2)
+    spread = la * lb * lc + (a * b).sum(1) * lc + (b * c).sum(1) * la + (c * a).sum(1) * lb
+    return abs(np.arctan2((a * np.cross(b, c)).sum(1), spread).sum() / (2 * np.pi))
+
+
+def _coal_shapes(shape: robots.Shape) -> list[tuple[Any, Array]]:
+    if isinstance(shape, robots.PointCloud):
+        return [(coal.Sphere(shape.radius), point.copy()) for point in shape.points]
+    if isinstance(shape, robots.Box):
+        piece = coal.Box(*shape.size)
+    elif isinstance(shape, robots.Sphere):
+        piece = coal.Sphere(shape.radius)
+    elif isinstance(shape, robots.Cylinder):
+        piece = coal.Cylinder(shape.radius, shape.length)
+    elif isinstance(shape, robots.Capsule):
+        piece = coal.Capsule(shape.radius, shape.length)
+    else:
+        assert isinstance(shape, robots.Mesh)
+        piece = coal.BVHModelOBBRSS()
+        piece.beginModel(len(shape.faces), len(shape.vertices))
+        piece.addVertices(shape.vertices.copy())
+        piece.addTriangles(shape.faces.astype(np.int64))
+        piece.endModel()
+    return [(piece, np.zeros(3))]

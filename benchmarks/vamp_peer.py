@@ -1,0 +1,52 @@
+"""VAMP, where it is installed, with the settings of its own MotionBenchMaker script and its faster `max_samples`."""
+
+import importlib.util
+import time
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import robots
+from benchmarks.mbm_data import Problem
+from robots.values import Array
+
+INSTALLED = importlib.util.find_spec("vamp") is not None
+
+
+class Vamp:
+    def __init__(self, name: str) -> None:
+        import vamp
+
+        self._vamp, self._robot = vamp, getattr(vamp, name)
+        self._settings, self._simplifying = vamp.RRTCSettings(), vamp.SimplifySettings()
+        self._settings.range = vamp.ROBOT_RRT_RANGES[name]
+        self._settings.max_iterations, self._settings.max_samples = vamp.DEFAULT_ITERATIONS, 10_000
+        self._sampler = self._robot.halton()
+
+    def environment(self, problem: Problem) -> Any:
+        vamp, environment = self._vamp, self._vamp.Environment()
+        for shape in problem.scene.values():
+            at = shape.at.position.tolist(), Rotation.from_matrix(shape.at.rotation.copy()).as_euler("xyz").tolist()
+            if isinstance(shape, robots.Box):
+                environment.add_cuboid(vamp.Cuboid(*at, (shape.size / 2).tolist()))
+            elif isinstance(shape, robots.Cylinder) and problem.name.startswith("box"):
+                environment.add_cuboid(vamp.Cuboid(*at, [shape.radius, shape.radius, shape.length / 2]))
+            elif isinstance(shape, robots.Cylinder):
+                environment.add_capsule(vamp.Cylinder(*at, shape.radius, shape.length))
+        return environment
+
+    def solve(self, problem: Problem, environment: Any) -> tuple[float, float, Array] | None:
+        """Seconds to search, seconds to simplify, and the path."""
+        start, goal = problem.start.astype(np.float32), problem.goal.astype(np.float32)
+        if not (self._robot.validate(start, environment) and self._robot.validate(goal, environment)):
+            return None
+        self._sampler.reset()
+        began = time.perf_counter()
+        found = self._robot.rrtc(start, goal, environment, self._settings, self._sampler)
+        searched = time.perf_counter()
+        if not found.solved:
+            return None
+        simple = self._robot.simplify(found.path, environment, self._simplifying, self._sampler)
+        ended = time.perf_counter()
+        return searched - began, ended - searched, np.array(simple.path.numpy(), np.float64)

@@ -1,0 +1,139 @@
+"""Checking a start and its goals before any search, and explaining what stands in the way."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cspace.collision.native.compiler import kernel
+from cspace.collision.queries import check_poses
+from cspace.collision.tables import open_world
+from cspace.space import Space
+from planners.errors import PlanningError, PlanningTimeoutError
+from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.values import Array, positive
+
+Goal: TypeAlias = Configuration | Sequence[Configuration]
+
+# Lets a goal that is a limit, after some arithmetic, count as that limit.
+_GOAL_ROUNDING = 1e-9
+_MOST_CONTACTS_LISTED = 4
+
+
+class Deadline:
+    def __init__(self, timeout: float) -> None:
+        self.seconds = timeout if timeout == math.inf else positive(timeout, "timeout", PlanningError)
+        self._end = time.monotonic() + self.seconds
+
+    @property
+    def left(self) -> float:
+        return self._end - time.monotonic()
+
+    def check(self, space: Space | None, ends: Array, progress: str) -> None:
+        if self.left <= 0:
+            obstruction = f" {describe_straight_move(space, ends)}" if space else ""
+            raise PlanningTimeoutError(
+                f"no route was found in {self.seconds:g} s ({progress}); one may still exist.{obstruction} "
+                "Allow a longer timeout, lower the margin, or move what is in the way"
+            )
+
+
+def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, Array]:
+    """The space to plan in, and rows that hold the start and then each goal that is free.
+
+    That space is the given one, with a relief for each pair that is within its margin at an end.
+    """
+    if not isinstance(space, Space):
+        raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
+    # Most requests are two plain, free poses, and a whole search can take less time than the checks below.
+    try:
+        ends = np.array((start, goal), np.float64)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    else:
+        checker = space._checker
+        if ends.shape == (2, len(space.robot.joint_names)) and _plainly_usable(
+            checker.world.address, checker.compiled.work.address, ends, np.empty(2, np.bool_)
+        ):
+            return space, ends
+    ends = read_ends(space, start, goal)
+    free = space._checker.free(ends)
+    if free.all():
+        return space, ends
+    # A goal that keeps the whole margin is always preferred.
+    ends = np.concatenate([ends[:1], ends[1:][free[1:]]]) if free[1:].any() else ends
+    space = space._relieved_at(ends[~space._checker.free(ends)])
+    free = space._checker.free(ends)
+    if not free[0]:
+        raise PlanningError(f"the start is in collision: {describe_contacts(space, ends[0])}", ends[0])
+    if not free[1:].any():
+        which = (
+            "the goal is in collision" if len(ends) == 2 else f"all {len(ends) - 1} goals are in collision; the first"
+        )
+        raise PlanningError(f"{which}: {describe_contacts(space, ends[1])}", ends[1])
+    return space, ends[free]
+
+
+@kernel
+def _plainly_usable(world_at: int, work_at: int, ends: Array, free: Array) -> bool:
+    arm = open_world(world_at).arm
+    for joint in range(ends.shape[1]):
+        if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
+            return False
+    check_poses(world_at, work_at, 0, ends, free)
+    return free[0] and free[1]
+
+
+def read_ends(space: Space, start: Configuration, goal: Goal) -> Array:
+    """Rows of the start and each goal, all within the limits."""
+    robot = space.robot
+    first = as_configuration(robot, start, "the start", PlanningError)
+    if violations := limit_violations(robot, first, LIMIT_NOISE):
+        raise PlanningError(f"the start is out of range: {'; '.join(violations)}", first)
+    goals = each_goal(goal)
+    rows = [first]
+    for number, given in enumerate(goals, start=1):
+        what = f"goal {number}" if len(goals) > 1 else "the goal"
+        row = as_configuration(robot, given, what, PlanningError, first)
+        # A joint that stays where it starts keeps the start's allowance for noise.
+        judged = np.where(row == first, np.clip(row, robot.lower, robot.upper), row)
+        if violations := limit_violations(robot, judged, _GOAL_ROUNDING):
+            raise PlanningError(f"{what} is out of range: {'; '.join(violations)}", row)
+        rows.append(row)
+    return np.array(rows)
+
+
+def each_goal(goal: Any) -> list[Any]:
+    if isinstance(goal, np.ndarray):
+        several = goal.ndim == 2
+    else:
+        several = isinstance(goal, list | tuple) and all(
+            isinstance(item, Sequence | Mapping) or np.ndim(item) for item in goal
+        )
+    if several and not len(goal):
+        raise PlanningError("the list of goals is empty")
+    return list(goal) if several else [goal]
+
+
+def describe_contacts(space: Space, q: Array) -> str:
+    contacts = space.contacts(q)
+    if not contacts:
+        return "; ".join(limit_violations(space.robot, q)) or "it only just keeps the margin"
+    more = len(contacts) - _MOST_CONTACTS_LISTED
+    return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def pose_along(waypoints: Array, position: float) -> Array:
+    """The configuration at an edge's index plus a share of that edge."""
+    return np.array([np.interp(position, np.arange(len(waypoints)), column) for column in waypoints.T])
+
+
+def describe_straight_move(space: Space, ends: Array) -> str:
+    block = space._checker.first_block_on(ends[:2])
+    if block is None:
+        return ""
+    return f"{block:.0%} of the way along the straight move, {describe_contacts(space, pose_along(ends[:2], block))}."

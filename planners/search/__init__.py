@@ -1,0 +1,1 @@
+"""Planners, one file for each."""

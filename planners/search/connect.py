@@ -1,0 +1,226 @@
+"""RRT-Connect (Kuffner and LaValle, 2000).
+
+Edges are only sampled while the trees grow. When they meet, the route is proven, and an edge that fails is cut off.
+"""
+
+import math
+
+import numpy as np
+
+from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
+from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.sweep import sample_edge, sweep_edge
+from cspace.collision.tables import Work, World, open_work, open_world
+from cspace.path import JointPath, found_path
+from cspace.space import Space
+from planners.errors import NoRouteError
+from planners.request import Deadline, Goal, checked_ends, describe_straight_move
+from planners.search.sampling import checked_seed, copy_row, distance, set_box, uniform, unwind
+from planners.search.tree import NO_PARENT, Tree, add_node, cut_off, enlarged, nearest_node, new_tree
+from robots.configuration import Configuration
+from robots.values import Array
+
+# As shares of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
+_STEP = 0.08
+_SPACING = _STEP / 16 * 1.001
+# In steps: a node's domain once it has failed to extend, and the least to which further failures shrink it.
+_FIRST_DOMAIN, _LEAST_DOMAIN, _DOMAIN_SHRINK = 4.0, 1.0, 0.9999
+# After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
+_MOST_REPAIRS = 12
+_MOST_CONNECTING_STEPS = 32
+_FIRST_CAPACITY = 4096
+
+_PAUSED, _NO_ROUTE = 0, -1
+
+
+class _Search(Bundle):
+    from_start: Tree = nested(Tree)
+    from_goals: Tree = nested(Tree)
+    unsearched: Array = table(np.bool_)
+    box: Array = table(np.float64, 2)
+    # Rows for a sample and for the end of a step.
+    scratch: Array = table(np.float64, 2)
+    route: Array = table(np.float64, 2)
+    random: Array = table(np.uint64)
+    diagonal: float = real()
+    repairs: int = integer()
+
+
+_open_search = opener(_Search)
+
+
+def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
+    """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
+    deadline, seed = Deadline(timeout), checked_seed(seed)
+    space, ends = checked_ends(space, start, goal)
+    compiled = space._checker.compiled
+    world, work = space._checker.world, compiled.work
+    search = getattr(compiled.scratch, "search", None)
+    if search is None:
+        search = compiled.scratch.search = _new_search(space)
+    while len(ends) + _MOST_CONNECTING_STEPS > len(search.route) // 2:
+        search = _enlarged(search)
+    count = _search(world.address, work.address, search.address, ends, seed, True)
+    while count == _PAUSED:
+        sizes = search.from_start.count, search.from_goals.count
+        deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
+        if max(sizes) + _MOST_CONNECTING_STEPS >= len(search.from_start.q):
+            search = _enlarged(search)
+        count = _search(world.address, work.address, search.address, ends, seed, False)
+    if count == _NO_ROUTE:
+        raise NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
+    return found_path(search.route[:count].copy(), space._proof)
+
+
+def _new_search(space: Space) -> _Search:
+    robot = space.robot
+    joints = len(robot.joint_names)
+    return _Search(
+        from_start=new_tree(_FIRST_CAPACITY, joints),
+        from_goals=new_tree(_FIRST_CAPACITY, joints),
+        unsearched=np.isin(robot.joint_names, robot.gripper.joints if robot.gripper else []),
+        box=np.empty((2, joints)),
+        scratch=np.empty((2, joints)),
+        route=np.empty((2 * _FIRST_CAPACITY, joints)),
+        random=np.empty(1, np.uint64),
+    )
+
+
+def _enlarged(search: _Search) -> _Search:
+    route = np.empty((2 * len(search.route), search.route.shape[1]))
+    return search.replaced(from_start=enlarged(search.from_start), from_goals=enlarged(search.from_goals), route=route)
+
+
+@kernel
+def _search(world_at: int, work_at: int, search_at: int, ends: Array, seed: int, begin: bool) -> int:
+    """Gives the number of waypoints in `route`, or _PAUSED when a slice of effort or the trees' room is used up."""
+    world, work, search = open_world(world_at), open_work(work_at), _open_search(search_at)
+    work.effort = 0
+    if begin:
+        count = _begin(world, work, search, ends, seed)
+        if count != _PAUSED:
+            return count
+    room = len(search.from_start.q) - _MOST_CONNECTING_STEPS
+    while work.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
+        forward = search.from_start.count < search.from_goals.count
+        tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
+        tip = _extend(world, work, search, tree)
+        if tip == NO_PARENT:
+            continue
+        tip, met = _connect(world, work, search, tree, tip, other)
+        if met == NO_PARENT:
+            continue
+        if _prove_branch(world, work, tree, tip) and _prove_branch(world, work, other, met):
+            return _write_route(world, search, tip if forward else met, met if forward else tip)
+        search.repairs += 1
+    return _PAUSED
+
+
+@inline
+def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) -> int:
+    """Plant the roots, and try the straight moves."""
+    arm, route = world.arm, search.route
+    search.diagonal = set_box(arm, ends, search.unsearched, search.box)
+    search.random[0], search.repairs = seed, 0
+    search.from_start.count = search.from_goals.count = 0
+    add_node(arm, search.from_start, ends[0], NO_PARENT, True)
+    copy_row(ends[0], route[0])
+    goal, shortest = search.scratch[0], math.inf
+    for row in range(1, len(ends)):
+        copy_row(ends[row], goal)
+        unwind(arm, goal, ends[0])
+        add_node(arm, search.from_goals, goal, NO_PARENT, True)
+        length = distance(ends[0], goal)
+        if (
+            length < shortest
+            and sample_edge(world, work, ends[0], goal, math.inf)
+            and sweep_edge(world, work, ends[0], goal)
+        ):
+            shortest = length
+            copy_row(goal, route[1])
+    if shortest < math.inf:
+        return 2
+    freedom = 0
+    for joint in range(ends.shape[1]):
+        freedom += (search.box[0, joint] < search.box[1, joint]) * (2 if arm.wraps[joint] else 1)
+    return _NO_ROUTE if freedom <= 1 else _PAUSED
+
+
+@internal
+def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q: Array) -> int:
+    """Add `q` if the edge from `parent` passes, and give its index or NO_PARENT."""
+    careful = search.repairs >= _MOST_REPAIRS
+    start = tree.q[parent]
+    if not sample_edge(world, work, start, q, _SPACING * search.diagonal):
+        return NO_PARENT
+    if careful and not sweep_edge(world, work, start, q):
+        return NO_PARENT
+    return add_node(world.arm, tree, q, parent, careful)
+
+
+@inline
+def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
+    """Grow a step towards a random sample."""
+    sample, box, step = search.scratch[0], search.box, _STEP * search.diagonal
+    for joint in range(len(sample)):
+        sample[joint] = box[0, joint] + (box[1, joint] - box[0, joint]) * uniform(search.random)
+    near, length = nearest_node(world.arm, tree, sample)
+    work.effort += 1 + tree.count // 256
+    node, start = tree.nodes[near], tree.q[near]
+    if length > node.domain:
+        return NO_PARENT
+    unwind(world.arm, sample, start)
+    for joint in range(len(sample) if length > step else 0):
+        sample[joint] = start[joint] + (sample[joint] - start[joint]) * (step / length)
+    tip = _grow(world, work, search, tree, near, sample)
+    if tip == NO_PARENT:
+        node.domain = max(min(node.domain * _DOMAIN_SHRINK, _FIRST_DOMAIN * step), _LEAST_DOMAIN * step)
+    return tip
+
+
+@inline
+def _connect(world: World, work: Work, search: _Search, tree: Tree, tip: int, other: Tree) -> tuple[int, int]:
+    """Grow from `tip` to the other tree's nearest node. Gives the twin nodes where they meet, or NO_PARENT."""
+    target, waypoint = search.scratch[0], search.scratch[1]
+    met, length = nearest_node(world.arm, other, tree.q[tip])
+    work.effort += other.count // 256
+    copy_row(other.q[met], target)
+    unwind(world.arm, target, tree.q[tip])
+    steps = min(max(math.ceil(length / (_STEP * search.diagonal)), 1), _MOST_CONNECTING_STEPS - 1)
+    for remaining in range(steps, 0, -1):
+        for joint in range(len(target)):
+            waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
+        tip = _grow(world, work, search, tree, tip, waypoint)
+        if tip == NO_PARENT:
+            return NO_PARENT, NO_PARENT
+    return tip, met
+
+
+@internal
+def _prove_branch(world: World, work: Work, tree: Tree, index: int) -> bool:
+    while index != NO_PARENT:
+        node = tree.nodes[index]
+        if not node.proven and not sweep_edge(world, work, tree.q[node.parent], tree.q[index]):
+            cut_off(tree, index)
+            return False
+        node.proven, index = True, node.parent
+    return True
+
+
+@inline
+def _write_route(world: World, search: _Search, start_side: int, goal_side: int) -> int:
+    route, forward, backward = search.route, search.from_start, search.from_goals
+    count, index = 0, start_side
+    while index != NO_PARENT:
+        count, index = count + 1, forward.nodes[index].parent
+    index = start_side
+    for row in range(count - 1, -1, -1):
+        copy_row(forward.q[index], route[row])
+        index = forward.nodes[index].parent
+    index = backward.nodes[goal_side].parent
+    while index != NO_PARENT:
+        copy_row(backward.q[index], route[count])
+        unwind(world.arm, route[count], route[count - 1])
+        count, index = count + 1, backward.nodes[index].parent
+    return count

@@ -1,0 +1,70 @@
+"""Random numbers for kernels, and the box of joint values that a search draws from."""
+
+import math
+
+import numpy as np
+
+from cspace.collision.native.compiler import inline
+from cspace.collision.tables import Arm
+from planners.errors import PlanningError
+from robots.values import Array, whole
+
+
+def checked_seed(seed: int) -> int:
+    return seed if type(seed) is int and 0 <= seed < 2**62 else whole(seed, "seed", PlanningError) % 2**62
+
+
+@inline
+def uniform(state: Array) -> float:
+    """The next number in [0, 1) of the SplitMix64 stream whose state is `state[0]`."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def set_box(arm: Arm, ends: Array, unsearched: Array, box: Array) -> float:
+    """Fill `box` with a row of lowest and a row of highest values, and give its diagonal.
+
+    An unsearched joint, such as a gripper's, stays between its values at the ends.
+    """
+    square = 0.0
+    for joint in range(ends.shape[1]):
+        low = high = ends[0, joint]
+        for row in range(1, len(ends)):
+            low, high = min(low, ends[row, joint]), max(high, ends[row, joint])
+        if unsearched[joint]:
+            pass
+        elif arm.wraps[joint]:
+            low, high = -math.pi, math.pi
+        elif math.isinf(arm.lower[joint]):
+            low, high = low - math.pi, high + math.pi
+        else:
+            low, high = arm.lower[joint], arm.upper[joint]
+        box[0, joint], box[1, joint] = low, high
+        square += (high - low) ** 2
+    return math.sqrt(square)
+
+
+@inline
+def distance(a: Array, b: Array) -> float:
+    square = 0.0
+    for joint in range(len(a)):
+        square += (a[joint] - b[joint]) ** 2
+    return math.sqrt(square)
+
+
+@inline
+def copy_row(source: Array, target: Array) -> None:
+    for joint in range(len(source)):
+        target[joint] = source[joint]
+
+
+@inline
+def unwind(arm: Arm, q: Array, near: Array) -> None:
+    """Add whole turns to the joints of `q` that wrap, to bring them nearest to `near`."""
+    for joint in range(len(q)):
+        if arm.wraps[joint]:
+            q[joint] += 2 * math.pi * np.rint((near[joint] - q[joint]) / (2 * math.pi))

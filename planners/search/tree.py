@@ -1,0 +1,101 @@
+"""A search tree in joint space, with its nearest-neighbour scan."""
+
+import math
+
+import numpy as np
+
+from cspace.collision.frames import wrapped
+from cspace.collision.native.bundle import Bundle, integer, table
+from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.lanes import WIDTH, empty_lanes, lane, lesser, load, narrow, store, where
+from cspace.collision.tables import Arm
+from robots.values import Array
+
+NO_PARENT = -1
+# Stands in for the coordinates of a node that is cut off, or not there yet.
+_NOWHERE = 1e15
+
+TREE_NODE = np.dtype(
+    [
+        ("parent", "i4"),
+        # Whether the edge from the parent is proven, and whether the node has been cut off.
+        ("proven", "?"),
+        ("cut", "?"),
+        # Samples further away than this do not extend the node (dynamic domain: Yershova and others, 2005).
+        ("domain", "f8"),
+    ]
+)
+
+
+class Tree(Bundle):
+    """A joint that wraps is stored unwound from the node's parent."""
+
+    nodes: Array = table(TREE_NODE)
+    q: Array = table(np.float64, 2)
+    # The same values for the scan, wrapped: row (block of WIDTH nodes) * joints + joint.
+    packed: Array = table(np.float32, 2)
+    count: int = integer()
+
+
+def new_tree(capacity: int, joints: int) -> Tree:
+    packed = empty_lanes(capacity // WIDTH * joints)
+    return Tree(nodes=np.empty(capacity, TREE_NODE), q=np.empty((capacity, joints)), packed=packed)
+
+
+def enlarged(tree: Tree) -> Tree:
+    larger = new_tree(2 * len(tree.q), tree.q.shape[1])
+    for name in ("nodes", "q", "packed"):
+        getattr(larger, name)[: len(getattr(tree, name))] = getattr(tree, name)
+    larger.count = tree.count
+    return larger
+
+
+@internal
+def add_node(arm: Arm, tree: Tree, q: Array, parent: int, proven: bool) -> int:
+    index, joints = tree.count, len(q)
+    tree.count += 1
+    node = tree.nodes[index]
+    node.parent, node.proven, node.cut, node.domain = parent, proven, False, math.inf
+    for joint in range(joints):
+        row = index // WIDTH * joints + joint
+        if index % WIDTH == 0:
+            store(tree.packed, row, narrow(_NOWHERE))
+        tree.q[index, joint] = q[joint]
+        tree.packed[row, index % WIDTH] = q[joint] % (2 * math.pi) if arm.wraps[joint] else q[joint]
+    return index
+
+
+@inline
+def _squared_distances(arm: Arm, tree: Tree, block: int, q: Array, any_wraps: bool) -> Array:
+    squares = narrow(0.0)
+    for joint in range(len(q)):
+        change = load(tree.packed, block * len(q) + joint) - q[joint]
+        if any_wraps and arm.wraps[joint]:
+            change = where(change < _NOWHERE / 2, wrapped(change), change)
+        squares = squares + change * change
+    return squares
+
+
+@internal
+def nearest_node(arm: Arm, tree: Tree, q: Array) -> tuple[int, float]:
+    any_wraps = False
+    for joint in range(len(q)):
+        any_wraps |= arm.wraps[joint]
+    least, blocks = narrow(math.inf), narrow(0.0)
+    for block in range((tree.count + WIDTH - 1) // WIDTH):
+        squares = _squared_distances(arm, tree, block, q, any_wraps)
+        blocks, least = where(squares < least, block, blocks), lesser(squares, least)
+    best = 0
+    for slot in range(1, WIDTH):
+        best = slot if lane(least, slot) < lane(least, best) else best
+    return int(lane(blocks, best)) * WIDTH + best, math.sqrt(lane(least, best))
+
+
+@internal
+def cut_off(tree: Tree, index: int) -> None:
+    """Hide a node and its descendants, which all come after it, from the scan."""
+    nodes, joints = tree.nodes, tree.q.shape[1]
+    for later in range(index, tree.count):
+        if later == index or (nodes[later].parent != NO_PARENT and nodes[nodes[later].parent].cut):
+            nodes[later].cut = True
+            tree.packed[later // WIDTH * joints, later % WIDTH] = _NOWHERE
