@@ -1,11 +1,12 @@
 """Bounds on the distance between two convex nodes, in every lane at once."""
 
-from cspace.collision.frames import placed, turned_back
+from cspace.collision.frames import placed, turned, turned_back
 from cspace.collision.native.compiler import inline, internal
 from cspace.collision.native.lanes import Lanes, Mask, absolute, greater, lesser, narrow, root, where, wide
 from cspace.collision.simplex import advance
 from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
 from cspace.collision.vectors import Vector, dot, either, minus, narrowed, plus, row_of, scaled, triple, widened
+from robots.values import Array
 
 _TINY = 1e-30
 # Bounds this close have met, in float32.
@@ -39,6 +40,35 @@ def squared_distance(node: Record, point: Vector) -> Lanes:
         return x * x + z * z
     x, y = greater(absolute(x) - node.half[0], 0.0), greater(absolute(y) - node.half[1], 0.0)
     return x * x + y * y + z * z
+
+
+@inline
+def _beyond(offset: Lanes, half: float, shadow: Vector, other_half: Array) -> Lanes:
+    """The square of the gap between two boxes along an axis of one, onto which the other's axes cast `shadow`."""
+    gap = greater(absolute(offset) - half - dot(shadow, triple(other_half)), 0.0)
+    return gap * gap
+
+
+@inline
+def _magnitudes(vector: Vector) -> Vector:
+    return absolute(vector[0]), absolute(vector[1]), absolute(vector[2])
+
+
+@inline
+def between_boxes(a: Record, b: Record, centre_a: Vector, frames: Array, frame: int) -> Lanes:
+    """A lower bound on the distance between two nodes' boxes, from their gaps along the axes of each in turn."""
+    offset = _into_axes(b, minus(centre_a, triple(b.centre)))
+    x = _into_axes(b, turned(frames, frame, row_of(a.axes, 0)))
+    y = _into_axes(b, turned(frames, frame, row_of(a.axes, 1)))
+    z = _into_axes(b, turned(frames, frame, row_of(a.axes, 2)))
+    along_x, along_y, along_z = dot(offset, x), dot(offset, y), dot(offset, z)
+    x, y, z = _magnitudes(x), _magnitudes(y), _magnitudes(z)
+    in_a = _beyond(along_x, a.half[0], x, b.half) + _beyond(along_y, a.half[1], y, b.half)
+    in_a = in_a + _beyond(along_z, a.half[2], z, b.half)
+    in_b = _beyond(offset[0], b.half[0], (x[0], y[0], z[0]), a.half)
+    in_b = in_b + _beyond(offset[1], b.half[1], (x[1], y[1], z[1]), a.half)
+    in_b = in_b + _beyond(offset[2], b.half[2], (x[2], y[2], z[2]), a.half)
+    return root(greater(in_a, in_b))
 
 
 @inline

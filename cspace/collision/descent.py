@@ -1,9 +1,9 @@
 """Comparing two trees: spheres filter, and exact leaves decide."""
 
-from cspace.collision.convex import gap_bounds, squared_distance
+from cspace.collision.convex import between_boxes, gap_bounds, squared_distance
 from cspace.collision.frames import placed
 from cspace.collision.native.compiler import inline, internal
-from cspace.collision.native.lanes import Lanes, Mask, greater, lesser, load, root, store, where
+from cspace.collision.native.lanes import Lanes, Mask, first_lane, greater, lane, lesser, load, root, store, where
 from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
 from cspace.collision.vectors import dot, minus, triple
 from robots.values import Array
@@ -24,6 +24,24 @@ def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
         return root(squared_distance(b, anchor)) - (a.inner + b.pad)
     offset = minus(anchor, triple(b.anchor))
     return root(dot(offset, offset)) - (a.inner + b.inner)
+
+
+@inline
+def _is_round(a: Record, b: Record) -> bool:
+    """Whether either node is a leaf that fills its box so poorly that GJK is worth its cost against a mere branch."""
+    return (a.kind == HULL and a.count > 6) or (b.kind == HULL and b.count > 6) or CYLINDER in (a.kind, b.kind)
+
+
+@inline
+def _sink(pending: Array, bottom: int, at: int, distance: float) -> None:
+    """Keep the entries from `bottom` up sorted, nearest on top: a hit or a short gap found early spares the rest."""
+    entry = pending[at]
+    first_a, count_a, first_b, count_b, lanes = entry.first_a, entry.count_a, entry.first_b, entry.count_b, entry.lanes
+    while at > bottom and pending[at - 1].distance < distance:
+        pending[at] = pending[at - 1]
+        at -= 1
+    push(pending, at, first_a, count_a, first_b, count_b, lanes)
+    pending[at].distance = distance
 
 
 @internal
@@ -61,7 +79,7 @@ def descend(
             entry.count_b,
             entry.lanes,
         )
-        effort += 1
+        effort, bottom = effort + 1, top
         for index_a in range(first_a, first_a + count_a):
             a = nodes_a[index_a]
             centre = placed(frames, frame, triple(a.centre))
@@ -76,16 +94,19 @@ def descend(
                 leaves = a.kind <= HULL and b.kind <= HULL
                 upper = lower
                 if a.kind != BALL or b.kind > CYLINDER:
+                    boxed = a.kind != CLUSTER and b.kind != CLUSTER
+                    if boxed:
+                        lower = greater(between_boxes(a, b, centre, frames, frame) - margin - (a.pad + b.pad), lower)
+                        near &= lower < greater(need, floor)
+                        if not near:
+                            continue
                     upper = _between_anchors(a, b, frames, frame) - margin
-                    unsettled = near & ~(upper < floor) & (lower < greater(upper * share, floor))
-                    if (
-                        unsettled
-                        and a.kind != CLUSTER
-                        and b.kind != CLUSTER
-                        and not (stop_at_hit and near & (upper < floor))
-                    ):
-                        wanted = lesser(upper * share, need)
-                        low, high = gap_bounds(forest_a, a, forest_b, b, frame, margin, wanted, unsettled, work)
+                    touching = near & (upper < floor)
+                    unsettled = near & ~touching & (lower < greater(upper * share, floor))
+                    if unsettled and not (stop_at_hit and touching) and (leaves or (boxed and _is_round(a, b))):
+                        low, high = gap_bounds(
+                            forest_a, a, forest_b, b, frame, margin, lesser(upper * share, need), unsettled, work
+                        )
                         lower, upper = greater(low, lower), lesser(high, upper)
                 hits |= near & ((lower if leaves else upper) < floor)
                 if hits and stop_at_hit:
@@ -102,6 +123,7 @@ def descend(
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)
+                _sink(pending, bottom, top - 1, lane(upper, first_lane(near)))
     work.effort += effort
     store(work.safe, 0, where(need < safe * speed, need / speed, safe))
     return hits

@@ -52,6 +52,16 @@ def placed(frames: Array, body: int, point: Vector) -> Vector:
 
 
 @inline
+def turned(frames: Array, body: int, direction: Vector) -> Vector:
+    """A direction of the body, in the frame's parent."""
+    return (
+        dot(_row(frames, body, 0), direction),
+        dot(_row(frames, body, 1), direction),
+        dot(_row(frames, body, 2), direction),
+    )
+
+
+@inline
 def turned_back(frames: Array, body: int, direction: Vector) -> Vector:
     """A direction, in the body's axes."""
     return (

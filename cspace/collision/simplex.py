@@ -26,7 +26,7 @@ def _nearest_on_face(a: Vector, u: Vector, v: Vector, on_u: Vector, on_v: Vector
     normal = cross(u, v)
     area = dot(normal, normal)
     across = cross(normal, a)
-    along_u, along_v = dot(across, v), 0.0 - dot(across, u)
+    along_u, along_v = 0.0 - dot(across, v), dot(across, u)
     outside = (along_u < 0.0) | (along_v < 0.0) | (area < along_u + along_v)
     outside |= area < dot(u, u) * dot(v, v) * (_FLAT * _FLAT) + _TINY
     nearest = either(outside, on_edge, scaled(normal, dot(a, normal) / area))

@@ -71,7 +71,9 @@ RELIEF = np.dtype([("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin"
 NO_OBSTACLE = -1
 
 # Sibling nodes of two trees that remain to be compared, in some lanes.
-PENDING = np.dtype([("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i8")])
+PENDING = np.dtype(
+    [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
+)
 
 # The highest degree of polynomial that a sweep takes.
 MOST_DEGREE = 7
