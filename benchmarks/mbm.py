@@ -1,6 +1,7 @@
 """Search and shortening on MotionBenchMaker at margin 0, beside VAMP, with an audit of the paths."""
 
 import argparse
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +53,8 @@ def solve(space: cspace.Space, problem: Problem, seed: int) -> Outcome:
         path = planners.shorten(space, path)
         return searched - began, time.perf_counter() - searched, path.waypoints
     except planners.PlanningError as error:
-        print(f"  {problem.name}: {error}" if isinstance(error, planners.PlanningTimeoutError) else "", end="")
+        if isinstance(error, planners.PlanningTimeoutError):
+            print(f"{problem.name} timed out", file=sys.stderr)
         return None
 
 
@@ -75,9 +77,9 @@ def run(data: Path, name: str, spheres: bool, every: int, seed: int, audit: bool
         space = cspace.Space(robot, problem.scene, margin=0)
         valid += space.is_free([problem.start, problem.goal]).all()
         environment = peer.environment(problem) if peer else None
-        outcomes = [
-            (solve(space, problem, seed), peer.solve(problem, environment) if peer else None) for _ in range(_REPEATS)
-        ]
+        outcomes: list[tuple[Outcome, Outcome]] = []
+        while len(outcomes) < _REPEATS and all(own for own, _ in outcomes):
+            outcomes.append((solve(space, problem, seed), peer.solve(problem, environment) if peer else None))
         ours.add(problem, [outcome for outcome, _ in outcomes])
         theirs.add(problem, [outcome for _, outcome in outcomes])
     ignored = [pair for pair, why in space.ignored_pairs.items() if why == "touching in every pose"]

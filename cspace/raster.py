@@ -41,7 +41,7 @@ def rasterize(space: Space, joints: Sequence[str] | None, resolution: ArrayLike,
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
     movers = {mover: tuple(rates_of(checker.world.arm, mover)[columns] > 0) for mover in set(checker.checks[:, 0])}
-    live = checker.checks[checker.checks[:, 0] < len(checker.compiled.part_names) + checker.world.arm.pair_count]
+    live = checker.checks[checker.checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
     for varied in sorted(set(movers.values())):
         checks = live[np.array([movers[mover] == varied for mover in live[:, 0]], np.bool_)]
         if len(checks):

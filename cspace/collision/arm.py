@@ -13,6 +13,7 @@ import numpy as np
 from cspace.collision import pruning
 from cspace.collision.disk_cache import cached
 from cspace.collision.forest import Placed, outline_of, place, plant
+from cspace.collision.fusing import fuse, schedule_of
 from cspace.collision.native.lanes import WIDTH, empty_lanes
 from cspace.collision.reach import reach_of
 from cspace.collision.tables import BODY, PAIR, PART, RELIEF, Arm, Work, World, new_work
@@ -39,17 +40,28 @@ class Held:
 
 
 class CompiledArm:
-    """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them."""
+    """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them.
 
-    def __init__(self, robot: Robot, self_margin: float, held: Mapping[str, Held], pairs: Sequence[Pair], count: int):
+    The first parts and pairs are the named ones. The first `count` of those pairs can meet, and the rest cannot.
+    """
+
+    def __init__(
+        self, robot: Robot, self_margin: float, held: Mapping[str, Held], pairs: Sequence[Pair], count: int
+    ) -> None:
         kinematics = robot._kinematics
         self.origin: Array = kinematics.bodies[0].origin[:3, 3]
         mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
-        self.part_names = tuple(mounted)
-        self.pair_names = tuple(pairs)
+        self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
         bodies = [kinematics.mounts[link][0] for link, _ in mounted.values()]
         groups = [self._place(robot, name, link, shapes) for name, (link, shapes) in mounted.items()]
+        index = {name: number for number, name in enumerate(self.part_names)}
+        numbered = [(index[a], index[b]) for a, b in pairs]
+        self.by_link = schedule_of(range(len(groups)), range(count))
+        assemblies, joint_pairs, self.by_body = fuse(bodies, numbered, count)
+        groups += [[tree for member in members for tree in groups[member]] for members in assemblies]
+        bodies += [bodies[members[0]] for members in assemblies]
+        numbered += joint_pairs
         reaches = [reach_of(robot, body, *outline_of(g), self.origin) for body, g in zip(bodies, groups, strict=True)]
         self.moving = np.array([body != WORLD for body in bodies], np.bool_)
         self.reach_centres = np.array([reach.centre for reach in reaches]).reshape(-1, 3)
@@ -63,8 +75,6 @@ class CompiledArm:
         roots = forest.nodes[: len(groups)]
         parts["centre"], parts["radius"] = roots["centre"], roots["radius"]
         parts["body"], parts["root"] = bodies, np.arange(len(groups))
-        index = {name: number for number, name in enumerate(self.part_names)}
-        numbered = [(index[a], index[b]) for a, b in pairs]
         rates = [reach.rates for reach in reaches]
         # Joints that carry both parts of a pair do not move one against the other.
         rates += [
@@ -74,7 +84,6 @@ class CompiledArm:
             bodies=self._bodies(robot),
             parts=parts,
             pairs=np.array(numbered, PAIR),
-            pair_count=count,
             forest=forest,
             reach=_reach_table(robot, rates),
             lower=robot.lower,
@@ -104,7 +113,8 @@ class CompiledArm:
             arm=self.arm,
             scene=plant([]),
             margins=np.empty(0, np.float32),
-            nearby=np.zeros((len(self.part_names), 1), np.int32),
+            nearby=np.zeros((len(self.moving), 1), np.int32),
+            **self.by_link,
             reliefs=np.empty(0, RELIEF),
             relief_ends=np.empty((0, 0)),
             flags=self.arm.flags,

@@ -43,9 +43,11 @@ class Checker:
             raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
         self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
         self._checked = np.repeat(compiled.moving[:, None], len(groups), axis=1)
+        schedule = compiled.by_body
         for pair in allowed:
             for part, obstacle in (pair, pair[::-1]):
                 if part in compiled.part_names and obstacle in groups:
+                    schedule = compiled.by_link
                     self._checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
         margins = margin + self.roundings
         gaps = np.linalg.norm(compiled.reach_centres[:, None] - centres, axis=2) - compiled.reach_radii[:, None] - radii
@@ -53,8 +55,11 @@ class Checker:
         self.world = World(
             arm=compiled.arm,
             scene=forest,
+            **schedule,
             margins=margins.astype(np.float32),
-            nearby=np.column_stack([near.sum(axis=1), np.argsort(~near, axis=1, kind="stable")]).astype(np.int32),
+            nearby=np.column_stack([near.sum(axis=1), np.argsort(~near, axis=1, kind="stable")]).astype(
+                np.int32, order="C"
+            ),
             reliefs=np.empty(0, RELIEF),
             relief_ends=np.empty((0, 0)),
             flags=compiled.arm.flags | np.bitwise_or.reduce(roots["flags"]),
@@ -63,15 +68,15 @@ class Checker:
     @cached_property
     def checks(self) -> Array:
         """Every pair that must stay apart, as a row of mover and obstacle. Those with the scene come first."""
-        movers = len(self.compiled.part_names) + np.arange(len(self.compiled.pair_names))
+        movers = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
         pairs = np.column_stack([movers, np.full(len(movers), NO_OBSTACLE)])
-        return np.concatenate([np.argwhere(self._checked), pairs]).astype(np.int64)
+        return np.concatenate([np.argwhere(self._checked[: len(self.compiled.part_names)]), pairs]).astype(np.int64)
 
     def names(self, check: Array) -> Pair:
         """A moving link or held object, and what it must not touch."""
         mover, obstacle = check[:2]
         if obstacle == NO_OBSTACLE:
-            above, below = self.compiled.pair_names[mover - len(self.compiled.part_names)]
+            above, below = self.compiled.pair_names[mover - len(self.compiled.moving)]
             return below, above
         return self.compiled.part_names[mover], self.obstacle_names[obstacle]
 
@@ -87,6 +92,7 @@ class Checker:
         ]
         twin = copy.copy(self)
         twin.world = self.world.replaced(
+            **self.compiled.by_link,
             reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
             relief_ends=np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)]),
         )

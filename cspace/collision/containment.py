@@ -8,7 +8,7 @@ import math
 from cspace.collision.convex import squared_distance
 from cspace.collision.descent import push
 from cspace.collision.frames import placed, relate
-from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.native.lanes import Mask, first_lane, lane, wide
 from cspace.collision.tables import ANCHORED, HULL, SOLID_ROOT, Forest, Work, open_forest
 from cspace.collision.vectors import Vector, cross, dot, minus, row_of, triple
@@ -56,7 +56,7 @@ def winding_numbers(forest_at: int, points: Array, stack: Array, numbers: Array)
         numbers[index] = _winding_number(open_forest(forest_at), 0, row_of(points, index), stack)
 
 
-@internal
+@separate
 def inside(
     forest_a: Forest,
     root_a: int,

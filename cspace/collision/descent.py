@@ -2,7 +2,7 @@
 
 from cspace.collision.convex import between_boxes, gap_bounds, squared_distance
 from cspace.collision.frames import placed
-from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.compiler import inline, separate
 from cspace.collision.native.lanes import Lanes, Mask, first_lane, greater, lane, lesser, load, root, store, where
 from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
 from cspace.collision.vectors import dot, minus, triple
@@ -44,7 +44,7 @@ def _sink(pending: Array, bottom: int, at: int, distance: float) -> None:
     pending[at].distance = distance
 
 
-@internal
+@separate
 def descend(
     forest_a: Forest,
     root_a: int,
@@ -123,7 +123,7 @@ def descend(
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)
-                _sink(pending, bottom, top - 1, lane(upper, first_lane(near)))
+                _sink(pending, bottom, top - 1, lane(upper, first_lane(near)) - (a.radius + b.radius))
     work.effort += effort
     store(work.safe, 0, where(need < safe * speed, need / speed, safe))
     return hits

@@ -1,7 +1,7 @@
 """Placing fitted trees in one table, with those of each link or obstacle gathered under one root."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -48,11 +48,14 @@ def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
 
 
 def plant(groups: Sequence[Sequence[Placed]]) -> Forest:
-    """A forest in which node i is the root of all the trees of group i. No group may be empty."""
-    trees = [placed.tree for group in groups for placed in group]
+    """A forest in which node i is the root of all the trees of group i. No group may be empty.
+
+    A tree that is in several groups is stored once.
+    """
+    trees = [placed.tree for placed in {placed: None for group in groups for placed in group}]
     planter = _Planter(
-        # Gathering n trees takes fewer than n clusters.
-        np.zeros(sum(len(tree.nodes) for tree in trees) + len(trees) - len(groups), NODE),
+        # Gathering n trees takes n roots and fewer than n clusters.
+        np.zeros(sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups), NODE),
         np.empty((sum(len(tree.vertices) for tree in trees), 3), np.float32),
         node_count=len(groups),
     )
@@ -67,10 +70,14 @@ class _Planter:
     vertices: Array
     node_count: int
     vertex_count: int = 0
+    roots: dict[Placed, int] = field(default_factory=dict)
 
     def plant(self, group: Sequence[Placed], at: int) -> None:
+        if len(group) == 1 and group[0] in self.roots:
+            self.nodes[at] = self.nodes[self.roots[group[0]]]
+            return
         if len(group) == 1:
-            tree = group[0].tree
+            tree, self.roots[group[0]] = group[0].tree, at
             places = at, self.node_count, self.vertex_count
             _graft(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
             self.node_count += len(tree.nodes) - 1

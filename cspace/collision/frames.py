@@ -2,7 +2,7 @@
 
 import math
 
-from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.compiler import inline, internal, separate
 from cspace.collision.native.lanes import Lanes, load, narrow, nearest_integer, store
 from cspace.collision.tables import FRAME_ROWS, Arm, Work
 from cspace.collision.vectors import Vector, dot, minus
@@ -71,7 +71,7 @@ def turned_back(frames: Array, body: int, direction: Vector) -> Vector:
     )
 
 
-@internal
+@separate
 def place_bodies(arm: Arm, work: Work) -> None:
     """Fill `work.frames` for the configurations in `work.q`."""
     frames, bodies, q = work.frames, arm.bodies, work.q

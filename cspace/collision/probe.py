@@ -4,7 +4,7 @@ from cspace.collision.containment import inside
 from cspace.collision.convex import squared_distance
 from cspace.collision.descent import descend
 from cspace.collision.frames import place_bodies, placed, relate, wrapped
-from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.compiler import inline, internal, separate
 from cspace.collision.native.lanes import WIDTH, Lanes, Mask, absolute, lesser, load, narrow, store, where, wide
 from cspace.collision.tables import NO_OBSTACLE, Work, World
 from cspace.collision.vectors import Vector, dot, minus, triple
@@ -88,7 +88,7 @@ def _centre(centres: Array, part: int) -> Vector:
     return load(centres, 3 * part), load(centres, 3 * part + 1), load(centres, 3 * part + 2)
 
 
-@internal
+@separate
 def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
     """The lanes of `work.q` that hit something. In the others, `work.safe` is lowered to what is proven free.
 
@@ -97,10 +97,9 @@ def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -
     arm = world.arm
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, world.nearby, world.scene.nodes, work.centres
     place_bodies(arm, work)
-    work.effort += 4 + (len(parts) * len(world.margins) + arm.pair_count) // 16
+    work.effort += 4 + (len(world.probed_parts) * len(world.margins) + len(world.probed_pairs)) // 16
     clear = lanes
-    # The far end of an arm is the likeliest to hit something.
-    for index in range(len(parts) - 1, -1, -1):
+    for index in world.probed_parts:
         part = parts[index]
         centre = placed(work.frames, part.body, triple(part.centre))
         for axis in range(3):
@@ -116,7 +115,7 @@ def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -
                 if not clear or (stop_at_hit and clear != lanes):
                     return lanes & ~clear
     slack = arm.self_margin + work.floor
-    for index in range(arm.pair_count):
+    for index in world.probed_pairs:
         a, b = pairs[index].a, pairs[index].b
         offset = minus(_centre(centres, a), _centre(centres, b))
         limit = load(work.safe, 0) * speed_of(work, len(parts) + index) + (parts[a].radius + parts[b].radius + slack)
@@ -134,14 +133,14 @@ def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -
 def _nested(world: World, work: Work, flag: int, lanes: Mask) -> Mask:
     arm, centres = world.arm, work.centres
     hits = 0
-    for part in range(len(arm.parts)):
+    for part in world.probed_parts:
         for slot in range(1, world.nearby[part, 0] + 1):
             obstacle = world.nearby[part, slot]
             node = world.scene.nodes[obstacle]
             limit = arm.parts[part].radius + node.pad
             if lanes & (squared_distance(node, _centre(centres, part)) < limit * limit):
                 hits |= nested_obstacle(world, work, part, obstacle, flag, lanes & ~hits)
-    for pair in range(arm.pair_count):
+    for pair in world.probed_pairs:
         a, b = arm.pairs[pair].a, arm.pairs[pair].b
         offset = minus(_centre(centres, a), _centre(centres, b))
         limit = arm.parts[a].radius + arm.parts[b].radius

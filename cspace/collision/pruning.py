@@ -60,14 +60,14 @@ def _palm_body(robot: Robot, link: str) -> int:
 
 
 def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
-    """For each of the arm's pairs, whether it is "apart" and whether it is "touching". `bare` has no margins."""
+    """For each pair that the world probes, whether it is "apart" and whether it is "touching". `bare` has no margins."""
     arm = world.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
     upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
     shares = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
     # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
     samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
-    pairs = np.arange(len(arm.pairs))
+    pairs = world.probed_pairs.astype(np.int64)
     hits = _gaps(bare, work, samples[:_FIRST_SAMPLES], pairs, np.zeros((len(pairs), _FIRST_SAMPLES))) < 0
     touching, apart = hits.all(axis=1), ~hits.any(axis=1)
     suspects = pairs[touching]

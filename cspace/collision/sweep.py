@@ -6,7 +6,7 @@ one instant clears `gap / speed` on each side of it. Each lane takes an instant,
 
 import math
 
-from cspace.collision.native.compiler import inline, internal
+from cspace.collision.native.compiler import inline, internal, separate
 from cspace.collision.native.lanes import ALL_LANES, WIDTH, first_lane, lane_numbers, load, narrow, store, wide
 from cspace.collision.probe import SWEEP_FLOOR, aim_at_poses, probe
 from cspace.collision.tables import LEAKY, MOST_GAPS, Arm, Work, World
@@ -22,7 +22,7 @@ _LEAST_SPEED = 1e-12
 @inline
 def _set_speeds(arm: Arm, work: Work) -> None:
     joints = len(work.rates)
-    for block in range((len(arm.parts) + arm.pair_count + WIDTH - 1) // WIDTH):
+    for block in range(len(work.speeds)):
         speeds = narrow(_LEAST_SPEED)
         for joint in range(joints):
             speeds = speeds + load(arm.reach, block * joints + joint) * (work.rates[joint] * _SPEED_ROUNDING)
@@ -45,7 +45,7 @@ def _deal(work: Work, top: int) -> int:
     return top - count
 
 
-@internal
+@separate
 def sweep(world: World, work: Work, degree: int) -> bool:
     """Whether `work.curve` is free for its parameter from 0 to 1, given bounds on its rates in `work.rates`.
 
@@ -89,7 +89,7 @@ def sweep_edge(world: World, work: Work, start: Array, end: Array) -> bool:
     return sweep(world, work, 1)
 
 
-@inline
+@internal
 def sample_edge(world: World, work: Work, start: Array, end: Array, spacing: float) -> bool:
     """Whether points `spacing` apart in joint space are free. It proves nothing, but a hit is a true one."""
     square = 0.0

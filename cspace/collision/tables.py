@@ -59,7 +59,8 @@ BODY = np.dtype(
     ]
 )
 
-# A link or held object: its body, the root of its tree, and the root's sphere again, where the hot loop can see it.
+# A link, a held object, or all those of one body: the body, the root of its tree, and the root's sphere again,
+# where the hot loop can see it.
 PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root", "i4")])
 
 # Two parts to keep apart.
@@ -98,8 +99,6 @@ class Arm(Bundle):
     bodies: Array = table(BODY)
     parts: Array = table(PART)
     pairs: Array = table(PAIR)
-    # The pairs after this many are proven unable to meet within the joint limits.
-    pair_count: int = integer()
     forest: Forest = nested(Forest)
     # Row (block of WIDTH movers) * joints + joint: the furthest that any point of a part moves for one unit of the
     # joint, in any pose; for a pair, the same for the two parts against each other.
@@ -118,6 +117,9 @@ class World(Bundle):
 
     arm: Arm = nested(Arm)
     scene: Forest = nested(Forest)
+    # The parts and pairs that a probe goes through. Between them they cover every check that can fail.
+    probed_parts: Array = table(np.int32)
+    probed_pairs: Array = table(np.int32)
     # For each obstacle, rounding included.
     margins: Array = table(np.float32)
     # For each part, a count and then the obstacles that it must be checked against.

@@ -22,10 +22,12 @@ from robots.configuration import Configuration
 from robots.values import Array
 
 # As shares of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
-_STEP = 0.08
+_STEP = 0.1
 _SPACING = _STEP / 16 * 1.001
 # In steps: a node's domain once it has failed to extend, and the least to which further failures shrink it.
-_FIRST_DOMAIN, _LEAST_DOMAIN, _DOMAIN_SHRINK = 4.0, 1.0, 0.9999
+_FIRST_DOMAIN, _LEAST_DOMAIN, _DOMAIN_SHRINK = 3.0, 1.0, 0.9999
+# After this many failures in a row the step is halved, and so on down to a least share, to get out of a tight spot.
+_PATIENCE, _LEAST_STRIDE = 1000, 0.01
 # After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
 _MOST_REPAIRS = 12
 _MOST_CONNECTING_STEPS = 32
@@ -45,6 +47,7 @@ class _Search(Bundle):
     random: Array = table(np.uint64)
     diagonal: float = real()
     repairs: int = integer()
+    failures: int = integer()
 
 
 _open_search = opener(_Search)
@@ -122,7 +125,7 @@ def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) ->
     """Plant the roots, and try the straight moves."""
     arm, route = world.arm, search.route
     search.diagonal = set_box(arm, ends, search.unsearched, search.box)
-    search.random[0], search.repairs = seed, 0
+    search.random[0], search.repairs, search.failures = seed, 0, 0
     search.from_start.count = search.from_goals.count = 0
     add_node(arm, search.from_start, ends[0], NO_PARENT, True)
     copy_row(ends[0], route[0])
@@ -171,11 +174,14 @@ def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
     if length > node.domain:
         return NO_PARENT
     unwind(world.arm, sample, start)
-    for joint in range(len(sample) if length > step else 0):
-        sample[joint] = start[joint] + (sample[joint] - start[joint]) * (step / length)
+    stride = max(_PATIENCE / (_PATIENCE + search.failures), _LEAST_STRIDE)
+    share = min(step * stride / length, 1.0)
+    for joint in range(len(sample)):
+        sample[joint] = start[joint] + (sample[joint] - start[joint]) * share
     tip = _grow(world, work, search, tree, near, sample)
     if tip == NO_PARENT:
         node.domain = max(min(node.domain * _DOMAIN_SHRINK, _FIRST_DOMAIN * step), _LEAST_DOMAIN * step)
+    search.failures = search.failures + 1 if tip == NO_PARENT else 0
     return tip
 
 

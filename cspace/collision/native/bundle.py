@@ -37,7 +37,7 @@ class _Field:
         if isinstance(self.kind, types.Number):
             bundle._words.view(self.dtype)[self.slot] = value
             return
-        if isinstance(self.kind, _BundleType):
+        if isinstance(self.kind, BundleType):
             bundle._words[self.slot] = value.address
         elif value.dtype == self.dtype and value.ndim == self.words - 1 and value.flags.c_contiguous:
             bundle._words[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
@@ -61,7 +61,7 @@ def real() -> Any:
 
 
 def nested(bundle: type["Bundle"]) -> Any:
-    return _Field(_BundleType(bundle))
+    return _Field(BundleType(bundle))
 
 
 class Bundle:
@@ -97,15 +97,15 @@ class Bundle:
         raise TypeError("a bundle holds addresses, which mean nothing in another process")
 
 
-class _BundleType(types.Type):
+class BundleType(types.Type):
     def __init__(self, bundle: type[Bundle]) -> None:
         self.bundle = bundle
         super().__init__(name=bundle.__name__)
 
 
-@register_model(_BundleType)
+@register_model(BundleType)
 class _BundleModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _BundleType) -> None:
+    def __init__(self, manager: Any, kind: BundleType) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
@@ -115,14 +115,14 @@ def opener(bundle: type[Bundle]) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], _WORD.as_pointer())
 
-    return intrinsic(lambda typing, address: (_BundleType(bundle)(types.int64), generate))
+    return intrinsic(lambda typing, address: (BundleType(bundle)(types.int64), generate))
 
 
 @infer_getattr
 class _Attributes(AttributeTemplate):
-    key = _BundleType
+    key = BundleType
 
-    def generic_resolve(self, kind: _BundleType, name: str) -> Any:
+    def generic_resolve(self, kind: BundleType, name: str) -> Any:
         field = kind.bundle._fields.get(name)
         return field and field.kind
 
@@ -131,8 +131,8 @@ def _word(builder: Any, words: Any, slot: int, holding: Any) -> Any:
     return builder.bitcast(builder.gep(words, [_WORD(slot)]), holding.as_pointer())
 
 
-@lower_getattr_generic(_BundleType)
-def _get(context: Any, builder: Any, kind: _BundleType, words: Any, name: str) -> Any:
+@lower_getattr_generic(BundleType)
+def _get(context: Any, builder: Any, kind: BundleType, words: Any, name: str) -> Any:
     field = kind.bundle._fields[name]
     if not isinstance(field.kind, types.Array):
         return builder.load(_word(builder, words, field.slot, context.get_value_type(field.kind)))
@@ -146,7 +146,7 @@ def _get(context: Any, builder: Any, kind: _BundleType, words: Any, name: str) -
     return array._getvalue()
 
 
-@lower_setattr_generic(_BundleType)
+@lower_setattr_generic(BundleType)
 def _set(context: Any, builder: Any, call: Any, args: Any, name: str) -> None:
     field = call.args[0].bundle._fields[name]
     value = context.cast(builder, args[1], call.args[1], field.kind)

@@ -1,22 +1,27 @@
-"""The three ways in which a function is compiled, and the disk cache of machine code.
+"""The four ways in which a function is compiled, and the disk cache of machine code.
 
 None of them uses fastmath, which would delete tests for NaN, and none may allocate: callers pass in the memory.
 """
 
 import functools
 import hashlib
+import inspect
 import logging
 import os
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
+import llvmlite.binding
 import numba
-from numba.core import caching, types
+from numba.core import caching, cgutils, types
+from numba.core.dispatcher import Dispatcher
 
 from cspace.collision.disk_cache import cache_folder
+from cspace.collision.native.bundle import BundleType
+from cspace.collision.native.lanes import NARROW, Lanes
 from robots import configuration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,7 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 log = logging.getLogger("cspace.compile")
 
 _COLLISION = Path(__file__).parents[1]
-_COMPILED = re.compile(rb"^@(kernel|internal|inline)$|^class \w+\(Bundle\)", re.MULTILINE)
+_COMPILED = re.compile(rb"^@(kernel|separate|internal|inline)$|^class \w+\(Bundle\)", re.MULTILINE)
 
 
 @functools.cache
@@ -69,6 +74,7 @@ class _Cache(caching.FunctionCache):
     _impl_class = _Storage
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        _load_separate_callees(self._py_func, set())
         try:
             compiled = super().load_overload(signature, context)
         except Exception:  # a damaged file can raise anything
@@ -99,6 +105,62 @@ def kernel(function: Function) -> Function:
     dispatcher = _compiled(function, nogil=True)
     dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+def separate(function: Function) -> Function:
+    """Like `internal`, for a large function of bundles, numbers and lanes.
+
+    numba would optimise a copy of it inside every caller, and every caller's caller. This is compiled and cached once,
+    and called by its address.
+    """
+    plain = {int: types.int64, float: types.float64, bool: types.boolean, Lanes: NARROW, type(None): types.none}
+    *parameters, result = (plain.get(hint) or BundleType(hint) for hint in get_type_hints(function).values())
+    signature, symbol = result(*parameters), f"{function.__module__}.{function.__name__}"
+    dispatcher = _compiled(function, no_cpython_wrapper=True)
+    dispatcher._cache = _Cache(function)
+
+    @functools.cache
+    def load() -> None:
+        dispatcher.compile(signature)
+        compiled = dispatcher.overloads[signature.args]
+        llvmlite.binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+    def call(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention = context.call_conv
+        callee = cgutils.get_or_insert_function(
+            builder.module, convention.get_function_type(result, parameters), symbol
+        )
+        status, value = convention.call_function(builder, callee, result, parameters, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return value
+
+    numba.extending.type_callable(function)(lambda typing: _typer(function, signature))
+    numba.extending.lower_builtin(function, *parameters)(call)
+    _separate_loaders[function] = load
+    return function
+
+
+def _typer(function: Callable[..., Any], signature: Any) -> Callable[..., Any]:
+    def typer(*arguments: Any) -> Any:
+        return signature
+
+    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return typer
+
+
+_separate_loaders: dict[Any, Callable[[], None]] = {}
+
+
+def _load_separate_callees(function: Any, seen: set[Any]) -> None:
+    """Their addresses must be known before the code that calls them is loaded."""
+    for name in function.__code__.co_names:
+        callee = function.__globals__.get(name)
+        if isinstance(callee, Dispatcher) and callee not in seen:
+            seen.add(callee)
+            _load_separate_callees(callee.py_func, seen)
+        elif inspect.isfunction(callee) and callee in _separate_loaders:
+            _separate_loaders[callee]()
 
 
 def internal(function: Function) -> Function:

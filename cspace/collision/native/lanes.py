@@ -16,7 +16,7 @@ from numba.core.typing.templates import ConcreteTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 Lanes: TypeAlias = Any
-Mask: TypeAlias = Any
+Mask: TypeAlias = int
 
 WIDTH = 16
 ALL_LANES = (1 << WIDTH) - 1
@@ -41,7 +41,7 @@ class _LanesType(types.Type):
         return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), WIDTH)
 
 
-_NARROW, _WIDE = _LanesType(32), _LanesType(64)
+NARROW, _WIDE = _LanesType(32), _LanesType(64)
 
 
 @register_model(_LanesType)
@@ -59,7 +59,7 @@ def empty_lanes(rows: int, dtype: type = np.float32) -> Any:
 
 
 def _kind_of(*kinds: Any) -> _LanesType:
-    return _WIDE if _WIDE in kinds else _NARROW
+    return _WIDE if _WIDE in kinds else NARROW
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, target: _LanesType) -> Any:
@@ -79,7 +79,7 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
 
 def _define_operator(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
     pairs: list[tuple[Any, Any]] = []
-    for lanes in (_NARROW, _WIDE):
+    for lanes in (NARROW, _WIDE):
         pairs += [(lanes, lanes), (lanes, types.float32), (types.float32, lanes)]
         pairs += [(lanes, types.float64), (types.float64, lanes)]
 
@@ -136,7 +136,7 @@ def _conversion(target: _LanesType) -> Any:
 
 
 # Each takes a number, which it repeats, or lanes.
-narrow, wide = _conversion(_NARROW), _conversion(_WIDE)
+narrow, wide = _conversion(NARROW), _conversion(_WIDE)
 
 
 @intrinsic
@@ -165,7 +165,7 @@ def first_lane(typing: Any, mask: Any) -> Any:
 
 
 def _stored_in(array: Any) -> _LanesType:
-    return _NARROW if array.dtype == types.float32 else _WIDE
+    return NARROW if array.dtype == types.float32 else _WIDE
 
 
 def _row_address(context: Any, builder: Any, call: Any, args: Any) -> Any:

@@ -1,0 +1,45 @@
+"""Checking the links of one rigid body as a single part. A gripper of ten links then costs a probe one test."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from robots.values import Array
+
+Schedule = dict[str, Array]
+
+
+def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:
+    """The fields of a `World` that say what a probe goes through."""
+    return {"probed_parts": np.array(list(parts)[::-1], np.int32), "probed_pairs": np.array(list(pairs), np.int32)}
+
+
+def fuse(
+    bodies: Sequence[int], pairs: Sequence[tuple[int, int]], live_count: int
+) -> tuple[list[list[int]], list[tuple[int, int]], Schedule]:
+    """Parts to add, each a list of links; pairs to add; and a schedule that uses them.
+
+    Links are fused only if they are checked against the very same links, so no check is gained or lost.
+    """
+    partners: list[set[int]] = [set() for _ in bodies]
+    for a, b in pairs[:live_count]:
+        partners[a].add(b)
+        partners[b].add(a)
+    alike: dict[tuple[int, frozenset[int]], list[int]] = {}
+    for link, body in enumerate(bodies):
+        alike.setdefault((body, frozenset(partners[link])), []).append(link)
+    assemblies = [members for members in alike.values() if len(members) > 1]
+    part_of = list(range(len(bodies)))
+    for number, members in enumerate(assemblies, start=len(bodies)):
+        for link in members:
+            part_of[link] = number
+    joint_pairs: dict[tuple[int, int], None] = {}
+    plain_pairs = []
+    for number, (a, b) in enumerate(pairs[:live_count]):
+        if (part_of[a], part_of[b]) == (a, b):
+            plain_pairs.append(number)
+        elif (part_of[b], part_of[a]) not in joint_pairs:
+            joint_pairs[part_of[a], part_of[b]] = None
+    probed_pairs = [*plain_pairs, *range(len(pairs), len(pairs) + len(joint_pairs))]
+    # A schedule runs backwards from the far end of the arm, which is the likeliest to hit something.
+    return assemblies, list(joint_pairs), schedule_of(dict.fromkeys(part_of), probed_pairs)
