@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,9 +19,7 @@ from robots.values import Array
 
 def example_robots() -> Path:
     """The folder of the example-robot-data package's robots."""
-    from example_robot_data.robots_loader import getModelPath
-
-    return Path(getModelPath("so_arm_description"))
+    return Path(str(metadata.distribution("example-robot-data").locate_file("cmeel.prefix/share/example-robot-data/robots")))
 
 
 class Oracle:

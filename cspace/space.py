@@ -113,6 +113,13 @@ class Space(Frozen):
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
         return _rebuilt(robot, read.obstacles, margin, self_margin, read.allowed, read.held)
 
+    def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
+        """The same robot, margins and held objects among other obstacles. `allow` adds to the pairs that still apply."""
+        scene = Scene(scene)
+        names = {*self.robot.links, *scene, *self._held}
+        kept = [pair for pair in self.allow if names.issuperset(pair)]
+        return _rebuilt(self.robot, scene, self.margin, self.self_margin, [*kept, *allow], self._held)
+
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.robot, self.scene, self.margin, self.self_margin, self.allow, self._held
         return _rebuilt, (*settings, [relief.end for relief in self._reliefs])

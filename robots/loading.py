@@ -166,7 +166,7 @@ def _warn_of_blanks(description: Description, names: list[str]) -> None:
     if stuck := [joint.name for joint in joints if joint.lower == joint.upper]:
         message = f"joints {listed(stuck)} cannot move, as lower equals upper; fill in <limit>, or pass limits="
         warnings.warn(message, ModelWarning, stacklevel=4)
-    if untimed := [joint.name for joint in joints if joint.velocity == math.inf]:
+    if untimed := [joint.name for joint in joints if joint.velocity == math.inf and joint.kind != "continuous"]:
         message = f"joints {listed(untimed)} have a zero or missing velocity limit; pass max_velocity= to time a motion"
         warnings.warn(message, ModelWarning, stacklevel=4)
 

@@ -1,0 +1,149 @@
+"""Problem files: a robot, a scene, a start and a goal, in YAML. docs/formats.md describes them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import robots
+from cspace.space import Space
+from planners.cli.problem_scene import POSE_KEYS, file_named, pose_of, read_shape
+from planners.search.a_star import AStar
+from robots import catalog
+from robots.configuration import as_configuration
+from robots.errors import unknown
+from robots.formats.yaml_files import Entry, read_yaml
+from robots.model import Robot
+from robots.values import Array
+
+VERSION = 1
+
+_KEYS = (
+    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow"),
+    *("start", "goal", "goals", "planner", "seed", "timeout"),
+)
+_RATES = ("max_velocity", "max_acceleration", "max_jerk")
+_ROBOT_KEYS = (
+    *("source", "srdf", "limits", "package_paths", "joints", "fixed", "tool", "gripper", "base", "ignore_pairs"),
+    *_RATES,
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    space: Space
+    start: Array
+    goals: list[Array]
+    # Keywords of `planners.plan`.
+    options: dict[str, Any]
+
+
+def read_problem(path: Path) -> Problem:
+    top = read_yaml(path)
+    version = top.mapping().get("version")
+    if version and version.integer() != VERSION:
+        raise version.error(
+            f"this is a problem file of version {version.text()}, and this cspace reads version {VERSION}"
+        )
+    fields = top.mapping(_KEYS, needed=["robot", "start"])
+    if ("goal" in fields) == ("goals" in fields):
+        raise top.error("the file needs either 'goal' or 'goals'")
+    robot = _robot(fields["robot"])
+    start = _configuration(fields["start"], robot, None)
+    goals = fields["goals"].items() if "goals" in fields else [fields["goal"]]
+    space = _space(fields, top, robot)
+    return Problem(space, start, [_configuration(goal, robot, start) for goal in goals], _options(fields, robot))
+
+
+def _source(entry: Entry) -> str | Path:
+    """A bundled robot's name, or a path. A misspelt name stays a name, so that the error lists the bundled ones."""
+    path = file_named(entry)
+    return entry.text() if catalog.find(entry.text()) or not (path.suffix or path.exists()) else path
+
+
+def _robot(entry: Entry) -> Robot:
+    if not entry.is_mapping:
+        with entry.blamed():
+            return robots.load(_source(entry))
+    fields = entry.mapping(_ROBOT_KEYS, needed=["source"])
+    keywords: dict[str, Any] = {}
+    for key, value in fields.items():
+        if key in ("srdf", "limits"):
+            keywords[key] = file_named(value)
+        elif key == "package_paths" and value.is_mapping:
+            keywords[key] = {name: file_named(folder) for name, folder in value.mapping().items()}
+        elif key == "package_paths":
+            keywords[key] = [file_named(folder) for folder in (value.items() if value.is_list else [value])]
+        elif key in ("joints", "gripper", "tool"):
+            keywords[key] = [name.text() for name in value.items()] if value.is_list and key != "tool" else value.text()
+        elif key == "base":
+            keywords[key] = pose_of(value.mapping(POSE_KEYS)) if value.is_mapping else value.numbers(3, "m")
+        elif key == "ignore_pairs":
+            keywords[key] = _pairs(value)
+        elif key != "source":
+            keywords[key] = _joint_numbers(value)
+    with entry.blamed():
+        return robots.load(_source(fields["source"]), **keywords)
+
+
+def _joint_numbers(entry: Entry) -> Any:
+    """One number, a list or a mapping. The joints' kinds are not known yet, so either kind of unit passes."""
+
+    def number(one: Entry) -> float:
+        return one.number("m" if one.text().partition("/")[0].endswith("m") else "rad")
+
+    if entry.is_mapping:
+        return {name: number(value) for name, value in entry.mapping().items()}
+    return [number(value) for value in entry.items()] if entry.is_list else number(entry)
+
+
+def _pairs(entry: Entry) -> list[list[str]]:
+    return [[name.text() for name in pair.items()] for pair in entry.items()]
+
+
+def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
+    """Joints that a start does not name are at zero, and those that a goal does not name are as at the start."""
+    units = dict(zip(robot.joint_names, robot.units, strict=True))
+    given: Any
+    if entry.is_mapping:
+        given = {name: value.number(units[name]) if name in units else 0.0 for name, value in entry.mapping().items()}
+    elif entry.is_list:
+        values = entry.items()
+        given = [value.number(unit) for value, unit in zip(values, robot.units, strict=False)] + [0.0] * (
+            len(values) - len(units)
+        )
+    else:
+        given = entry.text()
+    with entry.blamed():
+        return as_configuration(
+            robot, given, "it", others=np.clip(0.0, robot.lower, robot.upper) if others is None else others
+        )
+
+
+def _space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
+    margins = {key: fields[key].number("m") for key in ("margin", "self_margin") if key in fields}
+    shapes = {name: read_shape(entry) for name, entry in fields["scene"].mapping().items()} if "scene" in fields else {}
+    with (fields.get("moveit_scene") or fields.get("margin") or top).blamed():
+        if "moveit_scene" in fields:
+            space = Space.from_moveit(robot, file_named(fields["moveit_scene"]), **margins)
+        else:
+            space = Space(robot, allow=(), **margins)
+    with (fields.get("allow") or fields.get("scene") or top).blamed():
+        return space.with_scene(space.scene | shapes, allow=_pairs(fields["allow"]) if "allow" in fields else ())
+
+
+def _options(fields: dict[str, Entry], robot: Robot) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if "seed" in fields:
+        options["seed"] = fields["seed"].integer()
+    if "timeout" in fields:
+        options["timeout"] = fields["timeout"].number("s")
+    planner = fields.get("planner")
+    if planner and planner.is_mapping:
+        grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])
+        joints = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
+        options["planner"] = AStar(joints, _joint_numbers(grid["resolution"]))
+    elif planner and planner.text() != "rrt_connect":
+        raise planner.error(unknown("planner", planner.text(), ["rrt_connect", "astar: {joints, resolution}"]))
+    return options

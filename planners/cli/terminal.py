@@ -1,0 +1,50 @@
+"""Results on standard output; progress and warnings on standard error."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
+
+from rich.console import Console
+from rich.text import Text
+
+
+class Terminal(logging.Handler):
+    """While it is open, it shows the library's warnings and its notes on slow first-time work."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        # Names come from users' files, so nothing in them may be read as markup.
+        plain: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
+        self._results, self._notes = Console(**plain), Console(stderr=True, **plain)
+        self._clean_up = ExitStack()
+        self._announced: set[str] = set()
+
+    def __enter__(self) -> Self:
+        library = logging.getLogger("cspace")
+        self._clean_up.callback(library.setLevel, library.level)
+        self._clean_up.callback(library.removeHandler, self)
+        library.setLevel(logging.INFO)
+        library.addHandler(self)
+        self._clean_up.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: self._notes.print(f"warning: {message}", style="yellow")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._clean_up.close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name not in self._announced:
+            self._announced.add(record.name)
+            work = {"cspace.compile": "Compiling kernels", "cspace.fit": "Fitting meshes"}.get(record.name)
+            self._notes.print(f"{work}; later runs will skip this." if work else record.getMessage(), style="dim")
+
+    def say(self, text: str = "", style: str | None = None) -> None:
+        self._results.print(text, style=style)
+
+    @contextmanager
+    def working(self, label: str) -> Iterator[None]:
+        with self._notes.status(Text(label)):
+            yield

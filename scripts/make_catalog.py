@@ -1,0 +1,108 @@
+"""Write a bundled robot's URDF and collision bodies from its makers' model.
+
+python -m scripts.make_catalog so101 PATH/so101.urdf
+"""
+
+import argparse
+import math
+import warnings
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import robots
+from robots.description import Description, Joint
+from robots.formats.urdf import read_urdf
+from robots.values import Array
+from scripts.fit_bodies import enclosing_bodies, hull
+
+CATALOG = Path(robots.__file__).parent / "catalog"
+TOLERANCE = 0.003
+JAW_TOLERANCE = 0.0015
+JAWS = ("gripper_link", "moving_jaw_so101_v1_link", "panda_leftfinger", "panda_rightfinger")
+
+
+def triangles_of(shapes: tuple[robots.Shape, ...]) -> Array:
+    parts = []
+    for shape in shapes:
+        if isinstance(shape, robots.Box):
+            parts.append(shape.at @ trimesh.creation.box(shape.size).triangles)
+        else:
+            assert isinstance(shape, robots.Mesh)
+            parts.append(shape.at @ shape.vertices[shape.faces])
+    return np.concatenate(parts)
+
+
+def write_bodies(bodies: list[Array], path: Path) -> None:
+    """One OBJ file in millimetres, in which each body is a closed shell of its own."""
+    lines, taken = [], set()
+    first = 1
+    for body in bodies:
+        # A vertex shared by two bodies would weld them, so it moves a hair outwards.
+        rows = []
+        for vertex in body * 1000:
+            while (row := tuple(np.round(vertex, 2) + 0.0)) in taken:
+                vertex = vertex + 0.01 * np.sign(vertex - body.mean(axis=0) * 1000)
+            taken.add(row)
+            rows.append(row)
+        shell = hull(np.array(rows))
+        kept = {index: first + number for number, index in enumerate(shell.vertices)}
+        lines += ["v {:g} {:g} {:g}".format(*rows[index]) for index in kept]
+        for face, plane in zip(shell.simplices, shell.equations, strict=True):
+            a, b, c = shell.points[face]
+            outwards = face if np.cross(b - a, c - a) @ plane[:3] > 0 else face[::-1]
+            lines.append("f {} {} {}".format(*(kept[index] for index in outwards)))
+        first += len(kept)
+    path.write_text("\n".join(lines) + "\n")
+
+
+def words(values: Array | tuple[float, ...]) -> str:
+    return " ".join(f"{round(value, 12) + 0.0:.12g}" for value in values)
+
+
+def add_joint(root: ElementTree.Element, joint: Joint) -> None:
+    element = ElementTree.SubElement(root, "joint", name=joint.name, type=joint.kind)
+    ElementTree.SubElement(element, "parent", link=joint.parent)
+    ElementTree.SubElement(element, "child", link=joint.child)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # at gimbal lock, any of the equal answers will do
+        rpy = Rotation.from_matrix(joint.origin.rotation.copy()).as_euler("xyz")
+    ElementTree.SubElement(element, "origin", xyz=words(joint.origin.position), rpy=words(rpy))
+    if joint.kind == "fixed":
+        return
+    ElementTree.SubElement(element, "axis", xyz=words(joint.axis))
+    bounds = {"lower": joint.lower, "upper": joint.upper, "velocity": joint.velocity, "effort": 0}
+    ElementTree.SubElement(element, "limit", {key: words((v,)) for key, v in bounds.items() if math.isfinite(v)})
+    if mimic := joint.mimic:
+        factors = {"multiplier": words((mimic.multiplier,)), "offset": words((mimic.offset,))}
+        ElementTree.SubElement(element, "mimic", joint=mimic.leader, attrib=factors)
+
+
+def write_robot(name: str, description: Description) -> None:
+    folder = CATALOG / name
+    folder.mkdir(exist_ok=True)
+    root = ElementTree.Element("robot", name=name)
+    root.append(ElementTree.Comment(" Written by scripts/make_catalog.py. NOTICE credits the source. "))
+    for link, shapes in description.links.items():
+        element = ElementTree.SubElement(root, "link", name=link)
+        if shapes:
+            bodies = enclosing_bodies(triangles_of(shapes), JAW_TOLERANCE if link in JAWS else TOLERANCE)
+            write_bodies(bodies, folder / f"{link}.obj")
+            print(f"{link}: {len(bodies)} bodies, {sum(map(len, bodies))} vertices", flush=True)
+            geometry = ElementTree.SubElement(ElementTree.SubElement(element, "collision"), "geometry")
+            ElementTree.SubElement(geometry, "mesh", filename=f"{link}.obj", scale="0.001 0.001 0.001")
+    for joint in description.joints.values():
+        add_joint(root, joint)
+    ElementTree.indent(root)
+    (folder / f"{name}.urdf").write_text(ElementTree.tostring(root, encoding="unicode") + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("urdf", type=Path)
+    options = parser.parse_args()
+    write_robot(options.name, read_urdf(options.urdf))

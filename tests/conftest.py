@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cspace
+import robots
+from planners.cli import demo
+from tests.helpers import ball_arm_urdf
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def so101():
+    return robots.load("so101")
+
+
+@pytest.fixture(scope="session")
+def wall(so101):
+    return cspace.Space(so101, demo.SCENE)
+
+
+@pytest.fixture(scope="session")
+def ball_space(tmp_path_factory):
+    """A 2 mm ball on a 1 m arm, and another in its way. They touch from 0.521 to 0.529 rad."""
+    arm = robots.load(ball_arm_urdf(tmp_path_factory.mktemp("ball")), max_acceleration=1)
+    return cspace.Space(arm, {"bead": cspace.Sphere(0.002, at=(np.cos(0.525), np.sin(0.525), 0))}, margin=0)
+
+
+@pytest.fixture(scope="session")
+def planar_space():
+    arm = robots.planar([0.3, 0.25], lower=-3, upper=3)
+    return cspace.Space(arm, {"post": cspace.Cylinder(0.03, 0.2, at=(0.45, 0, 0))})

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+import robots
+from benchmarks.oracle import example_robots
+
+DATA = Path(__file__).parent / "data"
+ROOT = Path(__file__).parents[1]
+BUNDLED = Path(robots.__file__).parent / "catalog"
+MAKERS_SO101 = example_robots() / "so_arm_description/urdf/so101.urdf"
+
+
+def words(values):
+    return " ".join(repr(float(value)) for value in values)
+
+
+def collision(geometry, xyz=(0, 0, 0), rpy=(0, 0, 0)):
+    return f'<collision><origin xyz="{words(xyz)}" rpy="{words(rpy)}"/><geometry>{geometry}</geometry></collision>'
+
+
+def link(name, *collisions):
+    return f'<link name="{name}">{"".join(collisions)}</link>'
+
+
+def joint(name, parent, child, kind="revolute", xyz=(0, 0, 0), rpy=(0, 0, 0), axis=(0, 0, 1), limits=(-3, 3), extra=""):
+    return (
+        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+        f'<origin xyz="{words(xyz)}" rpy="{words(rpy)}"/><axis xyz="{words(axis)}"/>'
+        f'<limit lower="{limits[0]}" upper="{limits[1]}" velocity="1" effort="1"/>{extra}</joint>'
+    )
+
+
+def write_urdf(folder, *elements):
+    path = folder / "robot.urdf"
+    path.write_text(f'<robot name="test">{"".join(elements)}</robot>', encoding="utf-8")
+    return path
+
+
+def ball_arm_urdf(folder, radius=0.002, limits=(0, 1)):
+    ball = collision(f'<sphere radius="{radius}"/>', (1, 0, 0))
+    return write_urdf(folder, link("base"), link("arm", ball), joint("turn", "base", "arm", limits=limits))
+
+
+def slider(folder, *collisions):
+    """A body that slides along x, y and z, so that a configuration is its position."""
+    names = ["base", "x_stage", "y_stage", "body"]
+    joints = [
+        joint(axis, names[index], names[index + 1], "prismatic", axis=np.eye(3)[index], limits=(-2, 2))
+        for index, axis in enumerate("xyz")
+    ]
+    urdf = write_urdf(folder, *map(link, names[:3]), link("body", *collisions), *joints)
+    return robots.load(urdf, max_acceleration=1)
+
+
+def as_shape(mesh, **options):
+    return robots.Mesh(mesh.vertices, mesh.faces, **options)
+
+
+def warped_ring(size=0.2):
+    """A closed, concave mesh: a warped ring."""
+    profile = size * np.array([[0.35, -0.1], [0.5, -0.1], [0.5, 0.1], [0.35, 0.1], [0.35, -0.1]])
+    full = trimesh.creation.revolve(profile, sections=8)
+    full.vertices[:, 2] += 0.4 * full.vertices[:, 0] * full.vertices[:, 1] / size
+    return full
+
+
+def open_bin(size):
+    """A box with no lid, drawn as five thin sides."""
+    box = trimesh.creation.box(size)
+    return trimesh.Trimesh(box.vertices, box.faces[box.face_normals[:, 2] < 0.5])
+
+
+class FakeClock:
+    def __init__(self):
+        self.now = 100.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        assert seconds >= 0
+        self.now += seconds

@@ -1,0 +1,52 @@
+import csv
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import robots.control.execution
+from planners.cli.main import main
+from tests.helpers import ROOT
+
+WALL = (ROOT / "examples/wall.yaml").read_text()
+
+
+def test_the_demo_tells_its_story_and_writes_its_files(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(robots.control.loop.time, "sleep", lambda _: None)
+    assert main(["demo", "-o", str(tmp_path / "new")]) == 0
+    assert "touches 'wall'" in capsys.readouterr().out
+    assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["map.png", "motion.gif", "trajectory.csv"]
+    with Image.open(tmp_path / "new/motion.gif") as animation:
+        assert animation.n_frames > 20
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_each_example_plans(tmp_path, example):
+    assert main(["plan", str(example), "-o", str(tmp_path / "out.csv"), "--rate", "50"]) == 0
+    with open(tmp_path / "out.csv", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header[0] == "time"
+    np.testing.assert_allclose(np.diff(np.array(rows, float)[:, 0]), 0.02)
+    assert len(rows) > 20
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("scene:", "scen:", "line 4: the file has an unknown key 'scen' (did you mean 'scene'?)"),
+        ("20mm", "20deg", "line 6: box: '20deg' is not a finite number"),
+        ("wall:", "table:", "line 6: 'table' appears twice"),
+        ("{shoulder_lift: 30deg", "{shoulder_lif: 30deg", "line 8: goal: it names an unknown joint"),
+        ("30deg", "30", "fit as degrees"),
+        ("-26deg", "60deg", "the goal is in collision"),
+        ("so101", "so100", "line 3: robot: unknown bundled robot"),
+        ("version: 1", "version: 2", "version 2"),
+        ("  table", "\ttable", "indent with spaces"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_spares_the_output(tmp_path, capsys, old, new, expected):
+    (tmp_path / "problem.yaml").write_text(WALL.replace(old, new))
+    (tmp_path / "out.csv").write_text("earlier")
+    assert main(["plan", str(tmp_path / "problem.yaml"), "-o", str(tmp_path / "out.csv")]) == 1
+    assert expected in capsys.readouterr().err
+    assert (tmp_path / "out.csv").read_text() == "earlier"
