@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tempfile
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -19,7 +20,9 @@ from robots.values import Array
 
 def example_robots() -> Path:
     """The folder of the example-robot-data package's robots."""
-    return Path(str(metadata.distribution("example-robot-data").locate_file("cmeel.prefix/share/example-robot-data/robots")))
+    return Path(
+        str(metadata.distribution("example-robot-data").locate_file("cmeel.prefix/share/example-robot-data/robots"))
+    )
 
 
 class Oracle:
@@ -37,6 +40,9 @@ class Oracle:
         self.data = self.model.createData()
         folders = [str(folder) for folder in urdf.absolute().parents]
         self._own = pinocchio.buildGeomFromUrdf(self.model, str(urdf), pinocchio.COLLISION, package_dirs=folders)
+        for part in self._own.geometryObjects:
+            if part.meshPath.lower().endswith(".obj"):
+                part.geometry = _load_obj(Path(part.meshPath), part.meshScale)
         self._links = [self.model.frames[part.parentFrame].name for part in self._own.geometryObjects]
         joints = ElementTree.parse(urdf).getroot().findall("joint")
         self._mimics = {j.attrib["name"]: m.attrib for j in joints if (m := j.find("mimic")) is not None}
@@ -81,17 +87,17 @@ class Oracle:
         return any(self._mimics.get(name, {}).get("joint", name) in self.robot.joint_names for name in names)
 
     def configuration(self, q: Array) -> Array:
-        values = {**self.robot.fixed, **dict(zip(self.robot.joint_names, q, strict=True))}
+        values = {**self.robot.fixed, **dict(zip(self.robot.joint_names, np.transpose(q), strict=True))}
 
-        def value(name: str) -> float:
+        def value(name: str) -> Any:
             if mimic := self._mimics.get(name):
                 return float(mimic.get("multiplier", 1)) * value(mimic["joint"]) + float(mimic.get("offset", 0))
             return values[name]
 
         parts = []
         for name, joint in list(zip(self.model.names, self.model.joints, strict=True))[1:]:
-            parts += [value(name)] if joint.nq == 1 else [math.cos(value(name)), math.sin(value(name))]
-        return np.array(parts)
+            parts += [value(name)] if joint.nq == 1 else [np.cos(value(name)), np.sin(value(name))]
+        return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
     def fk(self, q: Array, link: str) -> Array:
         pinocchio.framesForwardKinematics(self.model, self.data, self.configuration(q))
@@ -105,26 +111,20 @@ class Oracle:
         return {(self.names[a], self.names[b]) for (a, b), result in results if result.isCollision()}
 
     def path_collides(self, waypoints: Array, step: float) -> bool:
-        """Samples `step` apart. Containment cannot begin without surfaces meeting, so only the start is tried for it."""
-        corners = list(itertools.pairwise(waypoints))
-        plain = self.model.nq == self.model.nv
-        for a, b in corners:
-            count = math.ceil(np.linalg.norm(b - a) / step) + 1
-            # Without continuous joints, pinocchio's configuration is linear in ours.
-            poses = (
-                np.linspace(self.configuration(a), self.configuration(b), count)
-                if plain
-                else map(self.configuration, np.linspace(a, b, count))
-            )
-            if any(
-                pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, q, True) for q in poses
-            ):
+        """On samples at most `step` apart."""
+        edges = (np.linspace(a, b, math.ceil(math.dist(a, b) / step) + 1) for a, b in itertools.pairwise(waypoints))
+        return self.any_collides(np.concatenate(list(edges)))
+
+    def any_collides(self, poses: Array) -> bool:
+        """For poses along a motion. Containment begins with surfaces meeting, so only the first is tried for it."""
+        for q in self.configuration(poses):
+            if pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, q, True):
                 return True
-        self._place(waypoints[0])
+        self._place(poses[0])
         return any(self._nested(a, b) for a, b in self.pairs)
 
     def distances(self, q: Array, horizon: float = math.inf) -> tuple[float, float]:
-        """The least distance to the scene and between links, each capped at `horizon`; zero for touch or containment."""
+        """The least distance to the scene and between links, each capped at `horizon`. Containment gives zero."""
         self._place(q)
         found = np.full(len(self.pairs), horizon)
         centres = [at.act(shape.aabb_center) for at, shape in zip(self.state.oMg, self._shapes, strict=True)]
@@ -161,6 +161,14 @@ class Oracle:
             pieces = trimesh.graph.connected_components(mesh.edges)
             self._surfaces[index] = mesh.triangles, mesh.vertices[[piece[0] for piece in pieces]]
         return self._surfaces[index]
+
+
+def _load_obj(path: Path, scale: Array) -> Any:
+    """coal 3.0 joins the wrong vertices when an OBJ file has several materials, so it is given a copy that has none."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / path.name
+        copy.write_text("\n".join(line for line in path.read_text().splitlines() if not line.startswith("usemtl")))
+        return coal.MeshLoader().load(str(copy), scale)
 
 
 def winding_number(triangles: Array, point: Array) -> float:

@@ -1,6 +1,6 @@
 """Where may the arm be? Scenes, proven collision checks, paths and maps."""
 
-from cspace import _shadowing  # noqa: F401, I001 (it must run before `robots` is imported)
+from cspace import _shadowing  # noqa: F401 (it must run before `robots` is imported)
 from cspace.errors import SpaceError
 from cspace.map import Map
 from cspace.path import JointPath

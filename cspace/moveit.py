@@ -212,7 +212,7 @@ def _primitive(entry: Entry) -> Shape:
     sides = np.arange(_CONE_SIDES)
     angles, outer = sides * 2 * np.pi / _CONE_SIDES, radius / np.cos(np.pi / _CONE_SIDES)
     rim = np.column_stack([outer * np.cos(angles), outer * np.sin(angles), np.full(_CONE_SIDES, -height / 2)])
-    faces = [(side, (side + 1) % _CONE_SIDES, tip) for tip in (_CONE_SIDES, _CONE_SIDES + 1) for side in sides]
+    faces = [(side, (side + 1) % _CONE_SIDES, tip) for tip in (_CONE_SIDES, _CONE_SIDES + 1) for side in sides.tolist()]
     return Mesh([*rim, (0, 0, height / 2), (0, 0, -height / 2)], faces)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,15 +11,19 @@ from cspace.errors import SpaceError
 from robots.proof import Proof
 from robots.values import Array, Frozen, numbers
 
+if TYPE_CHECKING:
+    from cspace.space import Space
+
 
 class JointPath(Frozen):
     """Configurations joined by straight moves, a row for each.
 
-    Only a planner gives a path its `proof`. `searched` holds the configurations that the search visited, if it kept
-    them.
+    Only a planner gives a path its `proof` and `joint_names`. `searched` holds the configurations that the search
+    visited, if it kept them.
     """
 
     waypoints: Array
+    joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
     searched: Array | None = None
 
@@ -37,8 +43,10 @@ class JointPath(Frozen):
         return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
 
 
-def found_path(waypoints: Array, proof: Proof | None, searched: Array | None = None) -> JointPath:
-    """For planners, which have swept every edge. The path takes over the arrays."""
+def found_path(waypoints: Array, space: Space | None, searched: Array | None = None) -> JointPath:
+    """For planners, which have swept every edge in `space`. The path takes over the arrays."""
     path = object.__new__(JointPath)
-    path._set(waypoints=waypoints, proof=proof, searched=searched)
+    path._set(waypoints=waypoints, searched=searched)
+    if space:
+        vars(path).update(proof=space._proof, joint_names=space.robot.joint_names)
     return path

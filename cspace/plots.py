@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from cspace.errors import SpaceError
 from cspace.map import Map
 from cspace.path import JointPath
+from robots.plots import plain
 from robots.values import Array
 
 _OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#7fb685", "#a58ac9", "#e8b93e", "#d98cb3", "#6fb7b7", "#a9745b")
@@ -22,11 +23,6 @@ _MOST_NAMED = 12
 def obstacle_colours(names: Any) -> dict[str, str]:
     """One colour for each obstacle, the same in every picture."""
     return dict(zip(names, itertools.cycle(_OBSTACLE_COLOURS)))
-
-
-def plain(text: str) -> str:
-    """Users' text as typed. Between dollar signs matplotlib would read it as mathematics."""
-    return text.replace("$", r"\$")
 
 
 def plot_map(grid: Map, paths: Mapping[str, JointPath], ax: Any) -> Any:
@@ -77,7 +73,7 @@ def _image(grid: Map, paths: Mapping[str, JointPath]) -> tuple[Array, list[Any]]
         cells = [np.searchsorted((a[1:] + a[:-1]) / 2, column) for a, column in zip(grid.axes, values.T, strict=True)]
         image[tuple(cells)] = to_rgb(_SEARCHED_COLOUR)
         handles.append(Patch(color=_SEARCHED_COLOUR, label="searched"))
-    depth = sum(shadow.astype(float) for _, shadow, _ in layers)[..., None]
+    depth = np.sum([shadow for _, shadow, _ in layers], axis=0)[..., None]
     mixed = sum(shadow[..., None] * np.array(to_rgb(colour)) for _, shadow, colour in layers)
     return np.where(depth > 0, mixed / np.maximum(depth, 1) * 0.88 ** np.minimum(depth - 1, 3), image), handles
 

@@ -49,7 +49,7 @@ def rasterize(space: Space, joints: Sequence[str] | None, resolution: ArrayLike,
             _shade(space, checks, rest, columns, grid, layers)
     drawn = dict(zip(checker.obstacle_names, layers, strict=False))
     shadows = {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}
-    return Map._make(space, names, axes, rest, layers.any(axis=0), shadows, layers[NO_OBSTACLE])
+    return Map._make(space, names, axes, rest, np.logical_or.reduce(layers), shadows, layers[NO_OBSTACLE])
 
 
 def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
@@ -87,7 +87,7 @@ def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
     if cells > MOST_CELLS or needed > memory / 2:
         raise SpaceError(
-            f"a map of {' x '.join(map(str, shape))} cells is too large: it would need {needed / 1e9:.3g} GB of memory, "
+            f"a map of {' x '.join(map(str, shape))} cells is too large: it needs {needed / 1e9:.3g} GB of memory, "
             f"and the limit is half of this machine's {memory / 1e9:.0f} GB or {MOST_CELLS:,} cells; "
             "use a coarser resolution or fewer joints"
         )

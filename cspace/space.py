@@ -16,14 +16,16 @@ from numpy.typing import ArrayLike
 
 from cspace.collision.arm import Held, Pair, compile_arm, prepare
 from cspace.collision.checker import Checker
+from cspace.collision.shifting import points_on_arm
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
 from cspace.scene import Scene
 from robots.configuration import Configuration, as_configuration, as_configurations
 from robots.errors import unknown
+from robots.gripper import holding_links
 from robots.model import Robot
 from robots.proof import Proof, Relief
-from robots.shapes import Shape
+from robots.shapes import PointCloud, Shape
 from robots.values import Array, Frozen, positive
 
 if TYPE_CHECKING:
@@ -114,11 +116,61 @@ class Space(Frozen):
         return _rebuilt(robot, read.obstacles, margin, self_margin, read.allowed, read.held)
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
-        """The same robot, margins and held objects among other obstacles. `allow` adds to the pairs that still apply."""
+        """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs."""
         scene = Scene(scene)
         names = {*self.robot.links, *scene, *self._held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
         return _rebuilt(self.robot, scene, self.margin, self.self_margin, [*kept, *allow], self._held)
+
+    @property
+    def held(self) -> Mapping[str, Shape]:
+        """The objects that ride on the robot, each placed in the frame of its link."""
+        return MappingProxyType({name: load.shape for name, load in self._held.items()})
+
+    def attach(
+        self, name: str, q: Configuration, *, link: str | None = None, touch: Iterable[str] | None = None
+    ) -> Space:
+        """A space in which a scene object rides on `link`, by default the tool, as it sits there at `q`.
+
+        It may touch that link and those in `touch`, by default the gripper's. It is checked against all else.
+        """
+        robot = self.robot
+        if name not in self.scene:
+            raise SpaceError(
+                f"{name!r} is held already" if name in self._held else unknown("obstacle", name, self.scene)
+            )
+        link = robot.tool if link is None else link
+        touching = [
+            link,
+            *(holding_links(robot, link) if touch is None else [touch] if isinstance(touch, str) else touch),
+        ]
+        for other in touching:
+            if other not in robot.links:
+                raise SpaceError(unknown("link", other, robot.links))
+        shape = self.scene[name]
+        frame = robot.fk(as_configuration(robot, q, error=SpaceError), link)
+        load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching))
+        held = self._held | {name: load}
+        return _rebuilt(robot, self.scene.without(name), self.margin, self.self_margin, self.allow, held)
+
+    def release(self, name: str, q: Configuration) -> Space:
+        """A space in which a held object is back in the scene, where it is at `q`."""
+        if name not in self._held:
+            raise SpaceError(unknown("held object", name, self._held))
+        held = dict(self._held)
+        load = held.pop(name)
+        frame = self.robot.fk(as_configuration(self.robot, q, error=SpaceError), load.link)
+        scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
+        return _rebuilt(self.robot, scene, self.margin, self.self_margin, self.allow, held)
+
+    def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
+        """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds."""
+        if not isinstance(cloud, PointCloud):
+            raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
+        reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
+        pose = as_configuration(self.robot, q, error=SpaceError)
+        own = points_on_arm(self._checker.compiled, pose, cloud.at @ cloud.points, reach)
+        return PointCloud(cloud.points[~own], cloud.radius, at=cloud.at)
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.robot, self.scene, self.margin, self.self_margin, self.allow, self._held

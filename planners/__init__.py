@@ -6,7 +6,10 @@ from planners.planning import Planner, plan
 from planners.search.a_star import AStar, astar
 from planners.search.connect import rrt_connect
 from planners.shortening import shorten
-from planners.timing.polyline import trapezoid
+from planners.timing.following import follow
+from planners.timing.polyline import stop_and_go, trapezoid
+from planners.verification import Verdict, verify
+from planners.waypoints import plan_through
 
 __all__ = [
     "AStar",
@@ -14,9 +17,14 @@ __all__ = [
     "Planner",
     "PlanningError",
     "PlanningTimeoutError",
+    "Verdict",
     "astar",
+    "follow",
     "plan",
+    "plan_through",
     "rrt_connect",
     "shorten",
+    "stop_and_go",
     "trapezoid",
+    "verify",
 ]

@@ -1,5 +1,9 @@
 """The one call: search, shorten, time, prove."""
 
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -7,14 +11,25 @@ import numpy as np
 from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.leaving import Departure, lift, recovery
 from planners.proving import proven_path
-from planners.request import Goal, checked_ends
+from planners.request import Deadline, Goal, checked_ends, read_ends
 from planners.search.connect import rrt_connect
+from planners.search.sampling import checked_seed
 from planners.shortening import shorten
-from planners.timing.polyline import required_limits, trapezoid
-from robots.configuration import Configuration
+from planners.timing.blending import blended
+from planners.timing.limits import Limits
+from planners.timing.path_timing import ATTEMPTS, coming_to_rest, timed
+from planners.timing.polyline import along_edges
+from planners.timing.profiles import PROFILES, Profile, profile_named
+from robots.configuration import Configuration, as_configuration
+from robots.proof import Exemption
 from robots.trajectory import Trajectory
-from robots.values import Array
+from robots.values import Array, positive
+
+# An arm that is leaving a touch moves at this share of its limits' speed.
+_DEPARTURE_SPEED = 0.5
+_MOST_EFFORT = 10_000
 
 
 class Planner(Protocol):
@@ -29,24 +44,123 @@ def plan(
     goal: Goal,
     *,
     planner: Planner = rrt_connect,
+    profile: str = "trapezoid",
+    effort: float = 1.0,
+    speed: float = 1.0,
+    duration: float | None = None,
+    start_velocity: Configuration | None = None,
+    recover: bool = False,
     seed: int = 0,
     timeout: float = 10.0,
 ) -> Trajectory:
-    """A proven trajectory from `start` to the goal, or to any of a list of goals."""
-    space, ends = checked_ends(space, start, goal)
+    """A proven trajectory from `start` to the goal, or to any of a list of goals.
+
+    - `profile`: "trapezoid" and "jerk_limited" blend through corners. "linear" (limited in speed only), "smooth" and
+      "minimum_jerk" stop at them.
+    - `effort`: 2 or more buys a quicker motion with about that many times the computing.
+    - `speed`: a share of full speed. `duration`: the seconds that the motion must take.
+    - `start_velocity`: the joints' speeds, if the arm is moving.
+    - `recover`: if the start is past a limit or touching, first make a short move out. The proof exempts that move.
+    - `timeout`: seconds for all searching. Running out raises, and never gives a worse result.
+    """
+    deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
+    if not 1 <= positive(effort, "effort", PlanningError) <= _MOST_EFFORT:
+        raise PlanningError(f"effort must be from 1 to {_MOST_EFFORT}, not {effort!r}")
+    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
+        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
+    if duration is not None:
+        positive(duration, "duration", PlanningError)
+    space, ends, departure, arrivals = clear_ends(space, start, goal, recover)
+    velocity = _start_velocity(space, start_velocity)
+    if velocity is not None and (departure or profile != "trapezoid" or speed != 1 or duration is not None):
+        raise PlanningError(
+            "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
+        )
     robot = space.robot
-    movable = (robot.lower < robot.upper) & ~np.isin(robot.joint_names, robot.gripper.joints if robot.gripper else [])
-    movable |= (ends != ends[0]).any(axis=0)
-    required_limits(robot.max_velocity, robot.joint_names, movable, "max_velocity")
-    required_limits(robot.max_acceleration, robot.joint_names, movable, "max_acceleration")
-    found = planner(space, ends[0].copy(), ends[1:].copy(), seed=seed, timeout=timeout)
-    space, path = proven_path(space, found)
-    _check_path_ends(space, path, ends)
-    return trapezoid(shorten(space, path), robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
+    moving = (robot._searched & (robot.lower < robot.upper)) | (
+        ends != (departure.stuck if departure else ends[0])
+    ).any(axis=0)
+    limits = Limits.of(robot, moving if velocity is None else moving | (velocity != 0), chosen.needs)
+
+    lead_in = None if velocity is None else coming_to_rest(space, ends[0], velocity, limits)
+    if lead_in:
+        ends = np.vstack([lead_in.end, ends[1:]])
+    candidates = (
+        timed(own_space, path, limits, chosen, seed, lead_in)
+        for own_space, path in _paths(space, ends, planner, seed, int(effort), deadline)
+    )
+    trajectory = min(candidates, key=lambda candidate: candidate.duration)
+    if effort > 1 and chosen is PROFILES["trapezoid"]:
+        trajectory = blended(space, trajectory, limits, int(ATTEMPTS * effort), seed + 1)
+
+    if departure:
+        trajectory = _exempt_leg(space, departure, departure.stuck, departure.clear, limits, chosen).then(trajectory)
+    for arrival in arrivals:
+        if _miss(space, trajectory.end, arrival.clear[None]) < 1e-9:
+            # A continuous joint may have reached the same pose whole turns away.
+            end = arrival.stuck + np.where(robot.wraps, trajectory.end - arrival.clear, 0.0)
+            trajectory = trajectory.then(_exempt_leg(space, arrival, trajectory.end, end, limits, chosen))
+            break
+    return _paced(trajectory, speed, duration)
 
 
-def _check_path_ends(space: Space, path: JointPath, ends: Array) -> None:
-    misses = ends[1:] - path.waypoints[-1]
-    misses = np.where(space.robot.wraps, (misses + np.pi) % (2 * np.pi) - np.pi, misses)
-    if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or np.abs(misses).max(axis=1).min() > 1e-9:
-        raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
+def clear_ends(
+    space: Space, start: Configuration, goal: Goal, recover: bool
+) -> tuple[Space, Array, Departure | None, list[Departure]]:
+    """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
+    if not isinstance(space, Space) or not (recover or space._held):
+        return *checked_ends(space, start, goal), None, []
+    ends = read_ends(space, start, goal, recover)
+    free = space._checker.free(ends)
+    departure = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
+    lifts = [None if is_free else lift(space, end) for end, is_free in zip(ends[1:], free[1:], strict=True)]
+    clear = [way.clear if way else end for way, end in zip([departure, *lifts], ends, strict=True)]
+    return *checked_ends(space, clear[0], clear[1:]), departure, [way for way in lifts if way]
+
+
+def _start_velocity(space: Space, given: Configuration | None) -> Array | None:
+    if given is None:
+        return None
+    velocity = as_configuration(space.robot, given, "start_velocity", PlanningError, np.zeros(len(space.robot.lower)))
+    return velocity if velocity.any() else None
+
+
+def _paths(
+    space: Space, ends: Array, planner: Planner, seed: int, count: int, deadline: Deadline
+) -> Iterator[tuple[Space, JointPath]]:
+    """Short, proven paths from `count` searches, each with the space that it is proven in."""
+    for attempt in range(count):
+        if attempt:
+            deadline.check(None, ends, f"{attempt} of the {count} searches that this effort asks for had ended")
+        timeout = max(deadline.left, 1e-9) if attempt else deadline.seconds
+        goals = ends[1:].copy()
+        own_space, path = proven_path(
+            space, planner(space, ends[0].copy(), goals, seed=seed + attempt * 1_000_003, timeout=timeout)
+        )
+        if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or _miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
+            raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
+        yield own_space, shorten(own_space, path)
+
+
+def _miss(space: Space, q: Array, goals: Array) -> float:
+    misses = np.where(space.robot.wraps, (goals - q + np.pi) % (2 * np.pi) - np.pi, goals - q)
+    return float(np.abs(misses).max(axis=1).min())
+
+
+def _exempt_leg(space: Space, way: Departure, start: Array, end: Array, limits: Limits, profile: Profile) -> Trajectory:
+    leg = along_edges(np.array([start, end]), limits, profile, None).scaled(_DEPARTURE_SPEED)
+    exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
+    return leg._with(proof=dataclasses.replace(space._proof, reliefs=way.reliefs, exemptions=(exemption,)))
+
+
+def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Trajectory:
+    trajectory = trajectory if speed == 1 else trajectory.scaled(speed)
+    if duration is None:
+        return trajectory
+    if duration < trajectory.duration * (1 - 1e-12):
+        raise PlanningError(
+            f"the motion needs {trajectory.duration:.3f} s, more than the {duration:g} s asked for; "
+            "allow longer, or raise the effort or the limits"
+        )
+    slowed = trajectory._scaled(trajectory.duration / duration) if trajectory.duration else trajectory
+    return slowed._with(times=np.append(slowed.times[:-1], duration))

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cspace.collision.native import compiler
 from cspace.collision.native.compiler import kernel
 from cspace.collision.queries import check_poses
 from cspace.collision.tables import open_world
@@ -22,16 +23,22 @@ Goal: TypeAlias = Configuration | Sequence[Configuration]
 # Lets a goal that is a limit, after some arithmetic, count as that limit.
 _GOAL_ROUNDING = 1e-9
 _MOST_CONTACTS_LISTED = 4
+_RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
+
+
+def _clock() -> float:
+    """Stands still while kernels compile, so that the first plan on a machine has its whole timeout."""
+    return time.monotonic() - compiler.seconds_compiling
 
 
 class Deadline:
     def __init__(self, timeout: float) -> None:
         self.seconds = timeout if timeout == math.inf else positive(timeout, "timeout", PlanningError)
-        self._end = time.monotonic() + self.seconds
+        self._end = _clock() + self.seconds
 
     @property
     def left(self) -> float:
-        return self._end - time.monotonic()
+        return self._end - _clock()
 
     def check(self, space: Space | None, ends: Array, progress: str) -> None:
         if self.left <= 0:
@@ -69,7 +76,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     space = space._relieved_at(ends[~space._checker.free(ends)])
     free = space._checker.free(ends)
     if not free[0]:
-        raise PlanningError(f"the start is in collision: {describe_contacts(space, ends[0])}", ends[0])
+        raise PlanningError(f"the start is in collision: {describe_contacts(space, ends[0])}{_RECOVERY_HINT}", ends[0])
     if not free[1:].any():
         which = (
             "the goal is in collision" if len(ends) == 2 else f"all {len(ends) - 1} goals are in collision; the first"
@@ -88,19 +95,21 @@ def _plainly_usable(world_at: int, work_at: int, ends: Array, free: Array) -> bo
     return free[0] and free[1]
 
 
-def read_ends(space: Space, start: Configuration, goal: Goal) -> Array:
-    """Rows of the start and each goal, all within the limits."""
+def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False) -> Array:
+    """Rows of the start and each goal, all within the limits unless the start is to be recovered from."""
     robot = space.robot
     first = as_configuration(robot, start, "the start", PlanningError)
-    if violations := limit_violations(robot, first, LIMIT_NOISE):
-        raise PlanningError(f"the start is out of range: {'; '.join(violations)}", first)
+    if not recover and (violations := limit_violations(robot, first, LIMIT_NOISE)):
+        raise PlanningError(f"the start is out of range: {'; '.join(violations)}{_RECOVERY_HINT}", first)
     goals = each_goal(goal)
     rows = [first]
     for number, given in enumerate(goals, start=1):
         what = f"goal {number}" if len(goals) > 1 else "the goal"
-        row = as_configuration(robot, given, what, PlanningError, first)
+        row = as_configuration(
+            robot, given, what, PlanningError, np.clip(first, robot.lower, robot.upper) if recover else first
+        )
         # A joint that stays where it starts keeps the start's allowance for noise.
-        judged = np.where(row == first, np.clip(row, robot.lower, robot.upper), row)
+        judged = np.where((row == first) & (not recover), np.clip(row, robot.lower, robot.upper), row)
         if violations := limit_violations(robot, judged, _GOAL_ROUNDING):
             raise PlanningError(f"{what} is out of range: {'; '.join(violations)}", row)
         rows.append(row)
@@ -122,7 +131,7 @@ def each_goal(goal: Any) -> list[Any]:
 def describe_contacts(space: Space, q: Array) -> str:
     contacts = space.contacts(q)
     if not contacts:
-        return "; ".join(limit_violations(space.robot, q)) or "it only just keeps the margin"
+        return "; ".join(limit_violations(space.robot, q)) or "nothing touches"
     more = len(contacts) - _MOST_CONTACTS_LISTED
     return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
 

@@ -48,12 +48,12 @@ def shorten(space: Space, path: JointPath) -> JointPath:
     count = _shorten(*arguments, count)
     while not count:
         count = _shorten(*arguments, 0)
-    return found_path(job.waypoints[:count].copy(), path.proof, path.searched)
+    return found_path(job.waypoints[:count].copy(), space, path.searched)
 
 
 @kernel
 def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
-    """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero after a slice of effort."""
+    """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
     world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
     work.effort = 0
     if count:

@@ -40,6 +40,8 @@ class Joint:
     acceleration: float = math.inf
     jerk: float = math.inf
     mimic: Mimic | None = None
+    # The range of its <safety_controller>, which counts only under MoveIt's rules.
+    soft_range: tuple[float, float] | None = None
 
     @property
     def independent(self) -> bool:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from robots.description import Description
 from robots.errors import ModelError, unknown
+
+if TYPE_CHECKING:
+    from robots.model import Robot
 
 _GRIPPER_WORDS = re.compile("gripper|finger|jaw|knuckle", re.IGNORECASE)
 # A joint such as "gripper_roll" places the gripper and does not open it.
@@ -63,3 +67,11 @@ def _palm(description: Description, link: str) -> list[str]:
         if joint.kind == "fixed" and joint.parent in palm:
             palm.append(joint.child)
     return palm
+
+
+def holding_links(robot: Robot, link: str) -> list[str]:
+    """The links that may touch an object held by `link`: its palm, what that carries, and the gripper on it."""
+    description = robot._description
+    palm = _palm(description, link)
+    fingers = robot.gripper.fingers if robot.gripper else ()
+    return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError, MotionError, listed, unknown
-from robots.values import numbers, positive
+from robots.values import Array, numbers, positive
 
 # One number for all joints, one for each, or some by name.
 Limit = ArrayLike | Mapping[str, float]
@@ -25,8 +26,22 @@ def limits_by_joint(
         values = numbers(limit, what, error)
         if values.shape not in ((), (len(joint_names),)):
             raise error(f"{what} has {values.size} values, but there are {len(joint_names)}: {listed(joint_names)}")
-        given = dict(zip(joint_names, values.tolist() if values.ndim else [limit] * len(joint_names), strict=True))
+        given = dict(zip(joint_names, np.broadcast_to(values, len(joint_names)).tolist(), strict=True))
     return {
         name: math.inf if value == math.inf else positive(value, f"{what} of joint {name!r}", error)
         for name, value in given.items()
     }
+
+
+def required_limits(
+    limit: Limit | None, joint_names: Sequence[str], moving: Array, what: str, error: type[MotionError]
+) -> Array:
+    """A limit for each joint, which must be finite for those that are `moving`."""
+    given = {} if limit is None else limits_by_joint(limit, joint_names, what, error)
+    values = np.array([given.get(name, math.inf) for name in joint_names])
+    if missing := [joint_names[joint] for joint in np.flatnonzero(moving & (values == math.inf)).tolist()]:
+        raise error(
+            f"there is no {what.removeprefix('max_')} limit for {listed(missing)}; give {what}= "
+            "(robots.load takes it, or limits= with a joint_limits.yaml)"
+        )
+    return values

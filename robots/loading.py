@@ -34,6 +34,7 @@ def load(
     gripper: str | Sequence[str] | None = None,
     base: Placement = None,
     package_paths: FilePath | Sequence[FilePath] | Mapping[str, FilePath] = (),
+    xacro_args: Mapping[str, object] | None = None,
     ignore_pairs: Iterable[Sequence[str]] = (),
     limits: FilePath | None = None,
     max_velocity: Limit | None = None,
@@ -49,6 +50,7 @@ def load(
     - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found by name.
     - `base`: the pose of the root link in the world.
     - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
+    - `xacro_args`: values for a xacro file's arguments.
     - `ignore_pairs`: pairs of links that may touch.
     - `limits`: a MoveIt `joint_limits.yaml`.
     - `max_velocity`, `max_acceleration`, `max_jerk`: a number, a sequence or a mapping. They override the files.
@@ -58,13 +60,11 @@ def load(
     bundled = catalog.find(source)
     if not bundled and not Path(source).suffix and not os.path.exists(source):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
-    description = read_urdf(bundled.urdf if bundled else Path(source), package_paths)
+    description = read_urdf(bundled.urdf if bundled else Path(source), package_paths, xacro_args)
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
     semantics = read_srdf(Path(srdf), description) if srdf is not None else Semantics()
-    if bundled and bundled.srdf:
-        semantics = read_srdf(bundled.srdf, description) | semantics
     return assemble(
         description,
         semantics,

@@ -106,6 +106,11 @@ class Robot(Frozen):
         return wraps
 
     @cached_property
+    def _searched(self) -> Array:
+        """For each joint, whether planners may move it to get round things. A gripper's they may not."""
+        return ~np.isin(self.joint_names, self.gripper.joints if self.gripper else [])
+
+    @cached_property
     def digest(self) -> str:
         """Names all that a collision proof depends on: kinematics, base, position limits, shapes and ignored pairs."""
         fingers = self.gripper.fingers if self.gripper else ()

@@ -1,6 +1,8 @@
 """What has been proven about a motion. `cspace` makes proofs; they live here because a trajectory carries one."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,28 @@ class Proof:
     self_margin: float
     reliefs: tuple[Relief, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
+
+
+def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Proof | None:
+    """The proof of the same path, played to another clock."""
+    if proof is None or not proof.exemptions:
+        return proof
+    return replace(
+        proof, exemptions=tuple(replace(e, start=new_time(e.start), end=new_time(e.end)) for e in proof.exemptions)
+    )
+
+
+def joined_proof(first: Proof | None, second: Proof | None) -> Proof | None:
+    """What holds for one motion followed by another. If their scenes differ, its digest names the two in turn."""
+    if first is None or second is None or first.robot != second.robot:
+        return None
+    return Proof(
+        first.robot,
+        first.scene
+        if first.scene == second.scene
+        else hashlib.sha256(f"{first.scene}{second.scene}".encode()).hexdigest(),
+        min(first.margin, second.margin),
+        min(first.self_margin, second.self_margin),
+        tuple(dict.fromkeys(first.reliefs + second.reliefs)),
+        first.exemptions + second.exemptions,
+    )

@@ -2,26 +2,44 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robots.errors import ModelError
-from robots.proof import Proof
+from robots import polynomials
+from robots.braking import braking_pieces
+from robots.errors import ModelError, listed
+from robots.limits import Limit, required_limits
+from robots.proof import Proof, joined_proof, retimed_proof
 from robots.values import Array, Frozen, numbers, positive
 
+if TYPE_CHECKING:
+    from robots.model import Robot
+
 MOST_SAMPLES = 20_000_000
+RATES = ("velocity", "acceleration", "jerk")
+
+# Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
+MEETING_GAP = 1e-7
+_MEETING_SPEED = 1e-6
 
 
 class Trajectory(Frozen):
     """A piecewise polynomial. `planners.plan` makes one.
 
     Piece i runs from `times[i]` to `times[i + 1]`, and `coefficients[i, k]` multiplies (t - times[i]) ** k. Before
-    time 0 the arm is at `start`, and from `duration` on it is at `end`. `proof` is None unless the curve was proven.
+    time 0 the arm is at `start`, and from `duration` on it is at `end`.
+
+    - `proof` is None unless the curve was proven free.
+    - `limited` names the rates that its timing kept within limits: of "velocity", "acceleration" and "jerk". It is
+      empty for a curve that was drawn through samples.
+    - `marks` gives the name and arrival time of each named waypoint.
     """
 
     joint_names: tuple[str, ...]
@@ -29,17 +47,60 @@ class Trajectory(Frozen):
     coefficients: Array
     end: Array
     proof: Proof | None
+    limited: tuple[str, ...]
+    marks: tuple[tuple[str, float], ...]
 
     def __init__(self) -> None:
-        raise ModelError("make a Trajectory with planners.plan, planners.trapezoid or Trajectory.load")
+        raise ModelError("make a Trajectory with planners.plan, Trajectory.from_samples or Trajectory.load")
 
     @classmethod
     def _make(
-        cls, joint_names: Sequence[str], times: Array, coefficients: Array, end: Array, proof: Proof | None = None
+        cls,
+        joint_names: Sequence[str],
+        times: Array,
+        coefficients: Array,
+        end: Array,
+        proof: Proof | None = None,
+        limited: tuple[str, ...] = RATES[:2],
+        marks: tuple[tuple[str, float], ...] = (),
     ) -> Trajectory:
+        """Pieces that take no time are dropped, unless there is no other."""
+        lasting = times[1:] > times[:-1]
+        if not lasting.all():
+            lasting[0] |= not lasting.any()
+            times, coefficients = times[np.append(True, lasting)], coefficients[lasting]
         made = object.__new__(cls)
-        made._set(joint_names=tuple(joint_names), times=times, coefficients=coefficients, end=end, proof=proof)
+        made._set(joint_names=tuple(joint_names), times=times, coefficients=coefficients, end=end)
+        made._set(proof=proof, limited=limited, marks=marks)
         return made
+
+    def _with(self, **changes: Any) -> Trajectory:
+        return self._make(**(vars(self) | changes))
+
+    @classmethod
+    def from_samples(
+        cls, joint_names: Sequence[str], times: ArrayLike, positions: ArrayLike, velocities: ArrayLike | None = None
+    ) -> Trajectory:
+        """Another tool's motion, with no proof. Samples are joined by lines, or by cubics if there are velocities."""
+        names, t = tuple(joint_names), numbers(times, "times")
+        if not names or len(set(names)) < len(names):
+            raise ModelError(f"a trajectory needs joint names that all differ, not {listed(names)}")
+        if t.ndim != 1 or not t.size or not np.isfinite(t).all():
+            raise ModelError("times must be one or more finite numbers")
+        spans = np.diff(t - t[0])[:, None]
+        if (spans <= 0).any():
+            row = int(np.argmax(spans <= 0)) + 1
+            raise ModelError(f"times must rise, but sample {row + 1} is at {t[row]:g} s after one at {t[row - 1]:g} s")
+        q, v = (numbers(rows, "samples") for rows in (positions, positions if velocities is None else velocities))
+        if not q.shape == v.shape == (len(t), len(names)) or not np.isfinite([q, v]).all():
+            raise ModelError(f"samples must be {len(t)} rows of {len(names)} finite numbers, a row for each time")
+        if len(t) == 1:
+            return cls._make(names, np.zeros(2), q[None], q[0], limited=())
+        slopes = np.diff(q, axis=0) / spans
+        powers = [q[:-1], slopes]
+        if velocities is not None:
+            powers[1:] = v[:-1], (3 * slopes - 2 * v[:-1] - v[1:]) / spans, (v[:-1] + v[1:] - 2 * slopes) / spans**2
+        return cls._make(names, t - t[0], np.stack(powers, axis=1), q[-1], limited=())
 
     @property
     def duration(self) -> float:
@@ -56,13 +117,14 @@ class Trajectory(Frozen):
             raise ModelError("t must not be NaN")
         if derivative not in (0, 1, 2, 3):
             raise ModelError(f"derivative must be 0, 1, 2 or 3, not {derivative!r}")
-        piece = np.clip(np.searchsorted(self.times, times, side="right") - 1, 0, len(self.coefficients) - 1)
-        elapsed = (np.clip(times, 0, self.duration) - self.times[piece])[..., None]
-        values = np.zeros((*times.shape, len(self.joint_names)))
-        for power in range(self.coefficients.shape[1] - 1, derivative - 1, -1):
-            values = values * elapsed + math.perm(power, derivative) * self.coefficients[piece, power]
-        over = (times >= self.duration)[..., None]
-        return np.where(over | (times < 0)[..., None], 0.0, values) if derivative else np.where(over, self.end, values)
+        flat = times.ravel()
+        piece = np.clip(np.searchsorted(self.times, flat, side="right") - 1, 0, len(self.coefficients) - 1)
+        elapsed = np.clip(flat, 0, self.duration) - self.times[piece]
+        values = polynomials.evaluate(polynomials.derivative(self.coefficients[piece], derivative), elapsed)
+        values[flat >= self.duration] = 0.0 if derivative else self.end
+        if derivative:
+            values[flat < 0] = 0.0
+        return values.reshape(*times.shape, len(self.joint_names))
 
     def sample(self, rate: float) -> tuple[Array, Array, Array, Array]:
         """Times, positions, speeds and accelerations, `rate` times a second.
@@ -80,12 +142,107 @@ class Trajectory(Frozen):
         when = np.append(t[:-1], max(t[-1], self.duration))
         return t, self.at(when), self.at(when, 1), self.at(when, 2)
 
+    def scaled(self, speed: float) -> Trajectory:
+        """The same path and proof at a share of the speed, up to 1."""
+        share = positive(speed, "speed")
+        if not 1e-6 <= share <= 1:
+            raise ModelError(f"speed must be a share from 1e-6 to 1, not {speed!r}; to go faster, raise the limits")
+        return self._scaled(share)
+
+    def _scaled(self, speed: float) -> Trajectory:
+        return self._with(
+            times=self.times / speed,
+            coefficients=polynomials.stretched(self.coefficients, np.array([speed])),
+            proof=retimed_proof(self.proof, lambda t: t / speed),
+            marks=tuple((name, t / speed) for name, t in self.marks),
+        )
+
+    def then(self, other: Trajectory, *, pause: float = 0.0) -> Trajectory:
+        """This motion, a pause, and then another that begins where this one ends. It is proven if both are."""
+        wait = positive(pause, "pause", or_zero=True)
+        if other.joint_names != self.joint_names:
+            raise ModelError(
+                f"cannot join a motion of {listed(self.joint_names)} to one of {listed(other.joint_names)}"
+            )
+        self._check_meeting(other.start - self.end, MEETING_GAP, "positions")
+        limited = tuple(rate for rate in self.limited if rate in other.limited)
+        if "acceleration" in limited:
+            leaving, arriving = self._final(1), other.at(0, 1)
+            self._check_meeting(abs(leaving) + abs(arriving) if wait else arriving - leaving, _MEETING_SPEED, "speeds")
+        if np.abs(self._final(2) - other.at(0, 2)).max() > _MEETING_SPEED:
+            limited = limited[:2]
+        pieces = self.coefficients, self.end[None, None], other.coefficients
+        count, delay = max(piece.shape[1] for piece in pieces), self.duration + wait
+        return self._make(
+            self.joint_names,
+            np.append(self.times, other.times + delay),
+            np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
+            other.end,
+            joined_proof(self.proof, retimed_proof(other.proof, lambda t: t + delay)),
+            limited,
+            self.marks + tuple((name, t + delay) for name, t in other.marks),
+        )
+
+    def _final(self, order: int) -> Array:
+        return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]
+
+    def _check_meeting(self, gaps: Array, most: float, what: str) -> None:
+        worst = np.abs(gaps).argmax()
+        if abs(gaps[worst]) > most:
+            name = self.joint_names[worst]
+            raise ModelError(f"the motions do not meet: the {what} of joint {name!r} differ by {abs(gaps[worst]):.3g}")
+
+    def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
+        """From the state at time `t`, a quick stop that stays on this path, and so keeps the proof.
+
+        It keeps within `max_acceleration` wherever this trajectory does. Its jerk is not limited.
+        """
+        begin = min(positive(t, "t", or_zero=True), self.duration)
+        moving = np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
+        limits = required_limits(max_acceleration, self.joint_names, moving, "max_acceleration", ModelError)
+        times, coefficients, along = braking_pieces(self.times, self.coefficients, begin, limits)
+        proof = retimed_proof(self.proof, lambda moment: float(np.interp(moment, along, times)))
+        if proof:
+            proof = dataclasses.replace(proof, exemptions=tuple(e for e in proof.exemptions if e.end > e.start))
+        return self._make(self.joint_names, times, coefficients, self.at(along[-1]), proof, self.limited[:2])
+
     def save(self, path: str | os.PathLike[str], *, rate: float = 100.0) -> None:
         """Write .json, which loses nothing, or .csv, which holds samples at `rate` and no proof."""
         from robots.formats.trajectories import write_trajectory
 
         write_trajectory(self, Path(path), rate)
 
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Trajectory:
+        """Read a .json or .csv file."""
+        from robots.formats.trajectories import read_trajectory
+
+        return read_trajectory(Path(path))
+
+    def to_ros(self, rate: float = 100.0) -> dict[str, Any]:
+        """Samples as a dict with the fields of ROS 2's trajectory_msgs/JointTrajectory."""
+        points = []
+        for t, q, velocity, acceleration in zip(*(rows.tolist() for rows in self.sample(rate)), strict=True):
+            when = dict(zip(("sec", "nanosec"), divmod(round(t * 1e9), 10**9), strict=True))
+            points.append(
+                {
+                    "positions": q,
+                    "velocities": velocity,
+                    "accelerations": acceleration,
+                    "effort": [],
+                    "time_from_start": when,
+                }
+            )
+        header = {"stamp": {"sec": 0, "nanosec": 0}, "frame_id": ""}
+        return {"header": header, "joint_names": list(self.joint_names), "points": points}
+
+    def plot(self, robot: Robot | None = None, *, figure: Any = None) -> Any:
+        """Draw position, speed and acceleration, against the robot's limits if given, and return the figure."""
+        from robots.plots import plot_trajectory
+
+        return plot_trajectory(self, robot, figure)
+
     def __repr__(self) -> str:
-        proven = "proven" if self.proof else "not proven"
-        return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {proven}>"
+        notes = "proven" if self.proof else "not proven"
+        notes += ", limited in speed only" if self.limited == RATES[:1] else ""
+        return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {notes}>"

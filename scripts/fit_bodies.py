@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import trimesh
 from scipy import ndimage
-from scipy.spatial import ConvexHull, QhullError, cKDTree
+from scipy.spatial import ConvexHull, HalfspaceIntersection, QhullError, cKDTree
 
 from robots.values import Array
 
@@ -19,7 +19,7 @@ GRID = 1e-5
 
 
 class Solid:
-    """Distances from a union of meshes. What is sealed off, at a third of the tolerance, counts as inside."""
+    """Distances from a union of meshes. What is sealed off, but for gaps narrower than the tolerance, counts as inside."""
 
     def __init__(self, triangles: Array, tolerance: float) -> None:
         self.triangles, self.pitch = triangles, tolerance / 3
@@ -28,7 +28,9 @@ class Solid:
         cells = np.floor((self._surface.data - self._corner) / self.pitch).astype(int)
         shell = np.zeros(cells.max(axis=0) + 4, np.bool_)
         shell[tuple(cells.T)] = True
-        self._inside = ndimage.binary_fill_holes(shell) & ~shell
+        # Random samples leave pinholes in the shell, so it is thickened while it is filled.
+        filled = ndimage.binary_erosion(ndimage.binary_fill_holes(ndimage.binary_dilation(shell)))
+        self._inside = filled & ~shell
         self.interior = (np.argwhere(self._inside) + 0.5) * self.pitch + self._corner
 
     def distances(self, points: Array) -> Array:
@@ -90,27 +92,30 @@ def enclosing_bodies(triangles: Array, tolerance: float) -> list[Array]:
         if len(corners) < 4 or solid.overshoot(corners, solid.pitch).max() <= allowed:
             bodies.append(corners)
         else:
-            pending += _best_cut(solid, piece, corners, allowed)
+            pending += _best_cut(solid, piece, corners)
     return [_simplified(solid, body, 0.94 * tolerance) for body in _merged(solid, bodies, allowed)]
 
 
-def _best_cut(solid: Solid, piece: Piece, corners: Array, allowed: float) -> list[Piece]:
+def _best_cut(solid: Solid, piece: Piece, corners: Array) -> list[Piece]:
     """Of some planes across the axes, the one that leaves the least volume of hull."""
     cloud = sample(piece.triangles, 2 * solid.pitch)
     cloud = np.concatenate([corners, cloud[:: 1 + len(cloud) // 6000]])
     outline = sample(corners[hull(corners).simplices], 2 * solid.pitch)
     worst = outline[solid.distances(outline).argmax()]
     volume = hull(cloud).volume
-    best, plane = np.inf, (np.eye(3)[0], 0.0)
+    longest = np.ptp(corners, axis=0).argmax()
+    best, plane = np.inf, (np.eye(3)[longest], (corners[:, longest].min() + corners[:, longest].max()) / 2)
     for normal in np.eye(3):
         heights = cloud @ normal
         low, span = heights.min(), np.ptp(heights)
         for offset in (*(low + span * np.linspace(0.08, 0.92, 15)), worst @ normal):
             sides = [cloud[heights >= offset], cloud[heights < offset]]
-            if min(map(len, sides)) > 4 and 0.03 < (offset - low) / span < 0.97:
+            if min(map(len, sides)) > 4 and min(offset - low, low + span - offset) > max(0.03 * span, solid.pitch):
                 # Where no cut helps yet, as with a ring, a long piece is halved.
                 balance = span / np.ptp(cloud, axis=0).max() * (1 - abs(2 * (offset - low) / span - 1))
-                score = sum(hull(side).volume for side in sides) / volume - 0.12 * balance
+                score = (sum(hull(side).volume for side in sides) + solid.pitch**3) / (
+                    volume + solid.pitch**3
+                ) - 0.12 * balance
                 best, plane = min((best, plane), (score, (normal, offset)), key=lambda entry: entry[0])
     sides = piece.side(*plane), piece.side(-plane[0], -plane[1])
     return [side for side in sides if len(side.triangles)]
@@ -135,19 +140,21 @@ def _merged(solid: Solid, bodies: list[Array], allowed: float) -> list[Array]:
 
 def _simplified(solid: Solid, body: Array, tolerance: float) -> Array:
     """A polytope of few planes around the body: its box, cut down by one supporting plane after another."""
-    from scipy.spatial import HalfspaceIntersection
-
     axes = np.concatenate([np.eye(3), -np.eye(3)])
     body = (body[:, None] + 3 * GRID * axes).reshape(-1, 3)
     own = hull(body)
     body = body[own.vertices]
     planes = np.column_stack([axes, -(body @ axes.T).max(axis=0)])
-    while True:
+    # Coarse samples find most of the planes cheaply.
+    spacings = [0.5, 1.5, 4, 10]
+    while spacings:
         corners = HalfspaceIntersection(planes, body.mean(axis=0)).intersections
         corners = np.unique(np.round(corners / GRID), axis=0) * GRID
-        points = sample(corners[hull(corners).simplices], solid.pitch / 2)
+        points = sample(corners[hull(corners).simplices], spacings[-1] * solid.pitch)
         points = points[solid.distances(points) > tolerance]
         excess = points[:: 1 + len(points) // 300] @ own.equations[:, :3].T + own.equations[:, 3]
-        if not len(points) or excess.max() < 2 * GRID:
-            return corners[hull(corners).vertices]
-        planes = np.vstack([planes, own.equations[excess.max(axis=0).argmax()]])
+        if len(points) and excess.max() > 2 * GRID:
+            planes = np.vstack([planes, own.equations[excess.max(axis=0).argmax()]])
+        else:
+            spacings.pop()
+    return corners[hull(corners).vertices]

@@ -6,6 +6,7 @@ python -m scripts.make_catalog so101 PATH/so101.urdf
 import argparse
 import math
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -37,26 +38,29 @@ def triangles_of(shapes: tuple[robots.Shape, ...]) -> Array:
 
 
 def write_bodies(bodies: list[Array], path: Path) -> None:
-    """One OBJ file in millimetres, in which each body is a closed shell of its own."""
-    lines, taken = [], set()
-    first = 1
+    """One binary PLY file, in which each body is a closed shell of its own."""
+    vertices: list[Array] = []
+    faces, taken = [], set()
     for body in bodies:
-        # A vertex shared by two bodies would weld them, so it moves a hair outwards.
-        rows = []
-        for vertex in body * 1000:
-            while (row := tuple(np.round(vertex, 2) + 0.0)) in taken:
-                vertex = vertex + 0.01 * np.sign(vertex - body.mean(axis=0) * 1000)
-            taken.add(row)
-            rows.append(row)
-        shell = hull(np.array(rows))
-        kept = {index: first + number for number, index in enumerate(shell.vertices)}
-        lines += ["v {:g} {:g} {:g}".format(*rows[index]) for index in kept]
+        rows = body.astype(np.float32)
+        for row in rows:
+            # A vertex shared by two bodies would weld them, so it moves a hair outwards.
+            while row.tobytes() in taken:
+                row += 1e-6 * np.sign(row - body.mean(axis=0))
+            taken.add(row.tobytes())
+        shell = hull(rows.astype(np.float64))
+        kept = {index: len(vertices) + number for number, index in enumerate(shell.vertices)}
+        vertices += list(rows[shell.vertices])
         for face, plane in zip(shell.simplices, shell.equations, strict=True):
             a, b, c = shell.points[face]
-            outwards = face if np.cross(b - a, c - a) @ plane[:3] > 0 else face[::-1]
-            lines.append("f {} {} {}".format(*(kept[index] for index in outwards)))
-        first += len(kept)
-    path.write_text("\n".join(lines) + "\n")
+            faces.append(
+                (3, [kept[index] for index in (face if np.cross(b - a, c - a) @ plane[:3] > 0 else face[::-1])])
+            )
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [*(f"property float {axis}" for axis in "xyz"), f"element face {len(faces)}"]
+    header += ["property list uchar ushort vertex_indices", "end_header", ""]
+    table = np.array(faces, [("count", "u1"), ("corners", "<u2", 3)])
+    path.write_bytes("\n".join(header).encode() + np.array(vertices, "<f4").tobytes() + table.tobytes())
 
 
 def words(values: Array | tuple[float, ...]) -> str:
@@ -86,14 +90,19 @@ def write_robot(name: str, description: Description) -> None:
     folder.mkdir(exist_ok=True)
     root = ElementTree.Element("robot", name=name)
     root.append(ElementTree.Comment(" Written by scripts/make_catalog.py. NOTICE credits the source. "))
-    for link, shapes in description.links.items():
+    solid = {link: shapes for link, shapes in description.links.items() if shapes}
+    tolerances = [JAW_TOLERANCE if link in JAWS else TOLERANCE for link in solid]
+    with ProcessPoolExecutor() as pool:
+        fitted = dict(
+            zip(solid, pool.map(enclosing_bodies, map(triangles_of, solid.values()), tolerances), strict=True)
+        )
+    for link in description.links:
         element = ElementTree.SubElement(root, "link", name=link)
-        if shapes:
-            bodies = enclosing_bodies(triangles_of(shapes), JAW_TOLERANCE if link in JAWS else TOLERANCE)
-            write_bodies(bodies, folder / f"{link}.obj")
+        if bodies := fitted.get(link):
+            write_bodies(bodies, folder / f"{link}.ply")
             print(f"{link}: {len(bodies)} bodies, {sum(map(len, bodies))} vertices", flush=True)
             geometry = ElementTree.SubElement(ElementTree.SubElement(element, "collision"), "geometry")
-            ElementTree.SubElement(geometry, "mesh", filename=f"{link}.obj", scale="0.001 0.001 0.001")
+            ElementTree.SubElement(geometry, "mesh", filename=f"{link}.ply")
     for joint in description.joints.values():
         add_joint(root, joint)
     ElementTree.indent(root)
@@ -104,5 +113,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
     parser.add_argument("urdf", type=Path)
+    parser.add_argument("xacro_args", nargs="*", metavar="NAME:=VALUE")
     options = parser.parse_args()
-    write_robot(options.name, read_urdf(options.urdf))
+    write_robot(options.name, read_urdf(options.urdf, xacro_args=dict(word.split(":=") for word in options.xacro_args)))

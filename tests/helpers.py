@@ -1,7 +1,10 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 import trimesh
+from numpy.polynomial.polynomial import polyder, polyval
+from scipy.interpolate import PPoly
 
 import robots
 from benchmarks.oracle import example_robots
@@ -82,3 +85,36 @@ class FakeClock:
     def sleep(self, seconds):
         assert seconds >= 0
         self.now += seconds
+
+
+def point_robot(joints, velocity, acceleration, jerk=None):
+    """Joints with wide ranges, and nothing that can collide."""
+    arm = robots.planar(
+        [1.0] * joints, lower=-1e4, upper=1e4, max_velocity=velocity, max_acceleration=acceleration, max_jerk=jerk
+    )
+    links = dict.fromkeys(arm.links, ()) | {"tool": (robots.Sphere(0.01),)}
+    description = dataclasses.replace(arm._description, links=links)
+    settings = {"fixed": {}, "tool": "tool", "base": arm.base, "gripper": None, "ignore_pairs": (), "states": {}}
+    return robots.Robot(description, joint_names=arm.joint_names, **settings)
+
+
+def assert_sound_curve(trajectory, limits):
+    """Continuous, at rest at the end, and within the limits that it claims to 1e-9, by scipy's roots of its pieces."""
+    if not trajectory.duration:
+        return
+    assert (np.diff(trajectory.times) > 0).all()
+    spans = np.diff(trajectory.times)
+    for joint in range(len(trajectory.joint_names)):
+        powers = trajectory.coefficients[:, :, joint].T
+        for order in range(len(trajectory.limited) + 1):
+            limit = np.broadcast_to(limits[order - 1], trajectory.end.shape)[joint] if order else 1.0
+            rates = polyder(powers, order)
+            ends = polyval(spans, rates, tensor=False)
+            if order < len(trajectory.limited):
+                following = np.append(rates[0, 1:], 0 if order else trajectory.end[joint])
+                assert np.abs(ends - following).max() <= (1e-6 * limit if order else 1e-9)
+            if order:
+                curve = PPoly(rates[::-1].copy(), trajectory.times)
+                turns = curve.derivative().roots(discontinuity=False, extrapolate=False)
+                values = np.concatenate([rates[0], ends, curve(turns[np.isfinite(turns)])])
+                assert np.abs(values).max() <= limit * (1 + 1e-9)

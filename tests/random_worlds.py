@@ -49,7 +49,8 @@ def random_urdf(random, folder):
         kind = random.choice(["revolute", "revolute", "continuous", "prismatic", "fixed"][: 5 if number > 1 else 4])
         extra = ""
         if kind != "fixed" and independent and random.random() < 0.25:
-            extra = f'<mimic joint="{random.choice(independent)}" multiplier="{random.choice([-1.5, 0.1, 2])}" offset="0.1"/>'
+            leader, multiplier = random.choice(independent), random.choice([-1.5, 0.1, 2])
+            extra = f'<mimic joint="{leader}" multiplier="{multiplier}" offset="0.1"/>'
             kind = "revolute"
         elif kind != "fixed":
             independent.append(f"joint{number}")

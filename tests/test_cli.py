@@ -50,3 +50,26 @@ def test_a_mistake_gives_one_message_and_spares_the_output(tmp_path, capsys, old
     assert main(["plan", str(tmp_path / "problem.yaml"), "-o", str(tmp_path / "out.csv")]) == 1
     assert expected in capsys.readouterr().err
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_check_lists_every_problem_at_once(tmp_path, capsys):
+    assert main(["check", str(ROOT / "examples/scara.yaml")]) == 0
+    assert "adjacent (3)" in capsys.readouterr().out
+    (tmp_path / "problem.yaml").write_text(
+        f"robot: {ROOT / 'examples/scara.urdf'}\nscene: {{'[b]x': {{sphere: 0.1, at: [0.55, 0, 0.5]}}}}\n"
+        "start: [0, 0, 0]\ngoal: [90, 0, 0]\n"
+    )
+    assert main(["check", str(tmp_path / "problem.yaml")]) == 1
+    said = capsys.readouterr().out
+    assert all(words in said for words in ("no acceleration limit", "touches '[b]x'", "the goal is out of range"))
+
+
+def test_verify_passes_our_files_and_fails_them_in_another_scene(tmp_path, capsys):
+    problem, moved = ROOT / "examples/wall.yaml", tmp_path / "moved.yaml"
+    moved.write_text(WALL.replace("160mm", "400mm"))
+    for name in ("out.csv", "out.json"):
+        assert main(["plan", str(problem), "-o", str(tmp_path / name), "--rate", "500"]) == 0
+        assert main(["verify", str(problem), str(tmp_path / name), "-o", str(tmp_path / "proven.json")]) == 0
+        assert robots.Trajectory.load(tmp_path / "proven.json").proof
+        assert main(["verify", str(moved), str(tmp_path / name)]) == 1
+        assert "'wall'" in capsys.readouterr().out

@@ -23,13 +23,15 @@ def test_the_sim_ends_at_the_goal_on_time(planar_space, motion):
         driver.read()
 
 
-def test_the_stop_flag_ends_the_motion_early(planar_space, motion):
+def test_the_stop_flag_brakes_within_the_limits(planar_space, motion):
     stop, clock = threading.Event(), FakeClock()
     stop.is_set = lambda: clock.now > 100.5
     with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
         report = robots.execute(motion, driver, stop=stop, clock=clock)
     assert not report.completed
-    assert 0.4 < report.times[-1] < motion.duration / 2
+    assert 0.6 < report.times[-1] < motion.duration / 2
+    at_rest = np.vstack([report.commanded, report.commanded[-1]])
+    assert np.abs(np.diff(at_rest, 2, axis=0)).max() * 100**2 <= 2 + 1e-6
 
 
 def test_an_arm_that_is_elsewhere_does_not_move(planar_space, motion):

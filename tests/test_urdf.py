@@ -87,9 +87,3 @@ def test_one_error_lists_every_fault(tmp_path):
     with pytest.raises(robots.ModelError) as error:
         robots.load(urdf)
     assert mentions(error.value, ["decimal point", "cone", "'flat'", "floating", "'backwards'"])
-
-
-def test_soft_limits_narrow_the_range(tmp_path):
-    soft = '<safety_controller soft_lower_limit="-1" soft_upper_limit="5" k_velocity="1"/>'
-    robot = robots.load(write_urdf(tmp_path, link("a"), link("b"), joint("j", "a", "b", extra=soft)))
-    assert (robot.lower[0], robot.upper[0]) == (-1, 3)

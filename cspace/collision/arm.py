@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import warnings
 import weakref
@@ -204,6 +205,19 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
         message = f"no moving link of {robot.name!r} has <collision> geometry, so every pose counts as free"
         warnings.warn(message, ModelWarning, stacklevel=4)
     return Preparation(checked, apart, {pair: reason for pair, reason in reasons.items() if reason}, compiled)
+
+
+def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
+    """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
+    wider = copy.copy(robot)
+    vars(wider).pop("digest", None)
+    wider._set(lower=np.minimum(robot.lower, q), upper=np.maximum(robot.upper, q))
+    known = prepare(robot, self_margin)
+    pairs = known.checked + known.apart
+    skipped = {pair: reason for pair, reason in known.skipped.items() if reason != pruning.APART}
+    compiled = CompiledArm(wider, self_margin, {}, pairs, len(pairs))
+    _prepared[wider] = {self_margin: Preparation(pairs, (), skipped, compiled)}
+    return wider
 
 
 def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:

@@ -109,7 +109,7 @@ class Checker:
 
     def touches(self, configurations: Array, checks: Array) -> Array:
         """For each configuration, whether any of the checks has no distance at all."""
-        return (self._measure(self._bare, configurations, checks, np.zeros(len(checks), int), 0.0) < 0).any(axis=0)
+        return self._measure(self._bare, configurations, checks, np.zeros(len(checks), int), 0.0).sum(axis=0) < 0
 
     def distances(self, configurations: Array, checks: Array, columns: Array) -> Array:
         """Like `hits`, the least distance. It is zero for a touch."""

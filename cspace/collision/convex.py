@@ -31,7 +31,7 @@ def _out_of_axes(node: Record, local: Vector) -> Vector:
 def squared_distance(node: Record, point: Vector) -> Lanes:
     """From a point to the node's centre, box or cylinder, before its pad."""
     offset = minus(point, triple(node.centre))
-    if node.kind == BALL or node.kind == CLUSTER:  # noqa: SIM109
+    if node.kind == BALL or node.kind == CLUSTER:
         return dot(offset, offset)
     x, y, z = _into_axes(node, offset)
     z = greater(absolute(z) - node.half[2], 0.0)

@@ -103,12 +103,15 @@ def relate(work: Work, body: int, seen_from: int) -> int:
     """Put one body's frame, as seen from another's, in the spare slot, and return that slot."""
     frames = work.frames
     spare = len(frames) // FRAME_ROWS - 1
-    for column in range(4):
-        vector = _column(frames, body, column)
-        if column == 3:
-            vector = minus(vector, _column(frames, seen_from, 3))
-        x, y, z = turned_back(frames, seen_from, vector)
-        store(frames, FRAME_ROWS * spare + column, x)
-        store(frames, FRAME_ROWS * spare + column + 4, y)
-        store(frames, FRAME_ROWS * spare + column + 8, z)
+    # All is read before any is written, because either body may be the spare slot itself.
+    x = turned_back(frames, seen_from, _column(frames, body, 0))
+    y = turned_back(frames, seen_from, _column(frames, body, 1))
+    z = turned_back(frames, seen_from, _column(frames, body, 2))
+    shift = turned_back(frames, seen_from, minus(_column(frames, body, 3), _column(frames, seen_from, 3)))
+    for row in range(3):
+        at = FRAME_ROWS * spare + 4 * row
+        store(frames, at, x[row])
+        store(frames, at + 1, y[row])
+        store(frames, at + 2, z[row])
+        store(frames, at + 3, shift[row])
     return spare

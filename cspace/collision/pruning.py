@@ -60,7 +60,7 @@ def _palm_body(robot: Robot, link: str) -> int:
 
 
 def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
-    """For each pair that the world probes, whether it is "apart" and whether it is "touching". `bare` has no margins."""
+    """For each probed pair, whether it is "apart" and whether it is "touching". `bare` has no margins."""
     arm = world.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
     upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
@@ -69,7 +69,7 @@ def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
     samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
     pairs = world.probed_pairs.astype(np.int64)
     hits = _gaps(bare, work, samples[:_FIRST_SAMPLES], pairs, np.zeros((len(pairs), _FIRST_SAMPLES))) < 0
-    touching, apart = hits.all(axis=1), ~hits.any(axis=1)
+    touching, apart = hits.sum(axis=1) == _FIRST_SAMPLES, hits.sum(axis=1) == 0
     suspects = pairs[touching]
     touching[suspects] = (_gaps(bare, work, samples, suspects, np.zeros((len(suspects), len(samples)))) < 0).all(axis=1)
     budget = int(np.clip(_CELLS_IN_ALL / max(apart.sum(), 1), _LEAST_CELLS, _MOST_CELLS))

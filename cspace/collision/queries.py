@@ -11,6 +11,7 @@ from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.native.lanes import WIDTH, Mask, absolute, load, narrow, store
 from cspace.collision.probe import (
     POSE_FLOOR,
+    SWEEP_FLOOR,
     aim_at_poses,
     check_obstacle,
     check_pair,
@@ -106,7 +107,8 @@ def sweep_curves(world_at: int, work_at: int, first: int, curves: Array, rates: 
             work.rates[joint] = rates[first, joint]
             for power in range(curves.shape[1]):
                 work.curve[power, joint] = curves[first, power, joint]
-        if not sweep(world, work, curves.shape[1] - 1):
+        work.knots[1] = 1.0
+        if not sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR):
             blocked[0] = first + work.blocked_at
             return len(curves)
         first += 1

@@ -46,7 +46,7 @@ def _surrounds_origin(a: Vector, b: Vector, c: Vector, d: Vector) -> Mask:
 
 @inline
 def advance(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, Lanes, Vector, Vector]:
-    """Add `a` to the simplex b, c, d. Gives its point nearest the origin, that squared, and the two to keep with `a`."""
+    """Add `a` to the simplex b, c, d. Gives its point nearest the origin, that squared, and two to keep with `a`."""
     ab, ac, ad = minus(b, a), minus(c, a), minus(d, a)
     on_ab, on_ac, on_ad = _nearest_on_edge(a, ab), _nearest_on_edge(a, ac), _nearest_on_edge(a, ad)
     nearest, square = _nearest_on_face(a, ab, ac, on_ab, on_ac)

@@ -7,7 +7,18 @@ one instant clears `gap / speed` on each side of it. Each lane takes an instant,
 import math
 
 from cspace.collision.native.compiler import inline, internal, separate
-from cspace.collision.native.lanes import ALL_LANES, WIDTH, first_lane, lane_numbers, load, narrow, store, wide
+from cspace.collision.native.lanes import (
+    ALL_LANES,
+    WIDTH,
+    Lanes,
+    first_lane,
+    lane_numbers,
+    load,
+    narrow,
+    store,
+    where,
+    wide,
+)
 from cspace.collision.probe import SWEEP_FLOOR, aim_at_poses, probe
 from cspace.collision.tables import LEAKY, MOST_GAPS, Arm, Work, World
 from robots.values import Array
@@ -45,25 +56,42 @@ def _deal(work: Work, top: int) -> int:
     return top - count
 
 
+@inline
+def _follow_curve(work: Work, degree: int, pieces: int, instants: Lanes) -> None:
+    curve = work.curve
+    for piece in range(pieces):
+        local, first = instants - work.knots[piece], piece * (degree + 1)
+        earlier = local < 0.0 if piece else 0
+        for joint in range(len(work.rates)):
+            value = wide(curve[first + degree, joint])
+            for power in range(degree - 1, -1, -1):
+                value = value * local + curve[first + power, joint]
+            store(work.q, joint, where(earlier, load(work.q, joint), value))
+
+
 @separate
-def sweep(world: World, work: Work, degree: int) -> bool:
-    """Whether `work.curve` is free for its parameter from 0 to 1, given bounds on its rates in `work.rates`.
+def sample_curve(world: World, work: Work, degree: int, pieces: int, floor: float) -> bool:
+    """Whether WIDTH evenly spread points of `work.curve` keep a gap of `floor`. It proves nothing."""
+    aim_at_poses(work, floor)
+    _follow_curve(work, degree, pieces, (lane_numbers() + 0.5) * (work.knots[pieces] / WIDTH))
+    return not probe(world, work, ALL_LANES, True, 0)
+
+
+@separate
+def sweep(world: World, work: Work, degree: int, pieces: int, floor: float) -> bool:
+    """Whether all of `work.curve` is free. Each lane must keep a gap of `floor`, which is at least SWEEP_FLOOR.
 
     The curve must be within the joint limits. Being inside a closed mesh is not seen, but cannot begin or end on a
     free sweep, so the caller tests one pose for that.
     """
     _set_speeds(world.arm, work)
-    work.floor, work.share = SWEEP_FLOOR, _SHARE
-    gaps, batch, curve = work.gaps, work.batch, work.curve
-    gaps[0, 0], gaps[0, 1], top = 0.5, 0.5, 1
+    work.floor, work.share = floor, _SHARE
+    gaps, batch = work.gaps, work.batch
+    gaps[0, 0], gaps[0, 1], top = work.knots[pieces] / 2, work.knots[pieces] / 2, 1
     while top:
         top = _deal(work, top)
-        instants, halves = load(batch, 0), narrow(load(batch, 1))
-        for joint in range(len(work.rates)):
-            value = wide(curve[degree, joint])
-            for power in range(degree - 1, -1, -1):
-                value = value * instants + curve[power, joint]
-            store(work.q, joint, value)
+        _follow_curve(work, degree, pieces, load(batch, 0))
+        halves = narrow(load(batch, 1))
         store(work.safe, 0, halves)
         hits = probe(world, work, ALL_LANES, True, LEAKY)
         if hits or top > MOST_GAPS:
@@ -86,7 +114,8 @@ def sweep_edge(world: World, work: Work, start: Array, end: Array) -> bool:
     for joint in range(len(start)):
         work.curve[0, joint], work.curve[1, joint] = start[joint], end[joint] - start[joint]
         work.rates[joint] = abs(end[joint] - start[joint])
-    return sweep(world, work, 1)
+    work.knots[1] = 1.0
+    return sweep(world, work, 1, 1, SWEEP_FLOOR)
 
 
 @internal

@@ -77,7 +77,7 @@ PENDING = np.dtype(
 )
 
 # The highest degree of polynomial that a sweep takes.
-MOST_DEGREE = 7
+MOST_DEGREE = 20
 # Trees are balanced and nodes have at most 32 children, so no descent comes near this.
 _MOST_PENDING = 8192
 # A sweep adds at most 2 * WIDTH gaps each time that it halves their size.
@@ -149,8 +149,10 @@ class Work(Bundle):
     effort: int = integer()
     pending: Array = table(PENDING)
     stack: Array = table(np.int32)
-    # The curve to sweep, a row for each power of its parameter, and a bound on each joint's rate along it.
+    # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
+    # less knots[i]. `rates` bounds each joint's rate along all of it.
     curve: Array = table(np.float64, 2)
+    knots: Array = table(np.float64)
     rates: Array = table(np.float64)
     # Stretches of the parameter that are not proven yet, each a middle and a half width; and those in the lanes.
     gaps: Array = table(np.float64, 2)
@@ -171,7 +173,9 @@ def new_work(arm: Arm) -> Work:
         safe=empty_lanes(1),
         pending=np.empty(_MOST_PENDING, PENDING),
         stack=np.empty(_MOST_PENDING, np.int32),
-        curve=np.zeros((MOST_DEGREE + 1, joints)),
+        # Room for one piece of any degree, or for parabolas that change twice for each joint.
+        curve=np.zeros((max(MOST_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
+        knots=np.zeros(2 * joints + 2),
         rates=np.zeros(joints),
         gaps=np.empty((MOST_GAPS + 2 * WIDTH, 2)),
         batch=empty_lanes(2, np.float64),

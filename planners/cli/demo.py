@@ -62,7 +62,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Playing"), robots.connect("sim", arm, start=START) as driver:
         report = robots.execute(trajectory, driver)
     terminal.say(
-        f"5. Played A*'s route, shortened, on the simulated arm: {trajectory.duration:.2f} s, {len(report.times)} commands."
+        f"5. Played A*'s route, shortened, on `sim`: {trajectory.duration:.2f} s, {len(report.times)} commands."
     )
     report_proof(trajectory, terminal)
 

@@ -28,8 +28,19 @@ def _parser() -> argparse.ArgumentParser:
 
     plan = commands.add_parser("plan", help="plan the motion that a problem file asks for")
     plan.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
-    plan.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="where to write the trajectory")
+    plan.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="where to write it: .csv or .json")
     plan.add_argument("--rate", type=float, default=100.0, metavar="HZ", help="CSV rows a second (default: 100)")
+
+    check = commands.add_parser("check", help="show what was understood of a robot or a problem, and what is wrong")
+    check.add_argument("source", metavar="ROBOT_OR_PROBLEM", help="a bundled robot, a URDF, or a problem file")
+    check.add_argument("--srdf", type=Path, help="for a URDF")
+    check.add_argument("--limits", type=Path, metavar="YAML", help="for a URDF: a MoveIt joint_limits.yaml")
+    check.add_argument("--package-path", type=Path, action="append", default=[], metavar="DIR", help="for a URDF")
+
+    verify = commands.add_parser("verify", help="check a trajectory against a problem's robot and scene")
+    verify.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
+    verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
+    verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
     return parser
 
 

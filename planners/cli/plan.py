@@ -5,6 +5,7 @@ import argparse
 from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal
 from planners.planning import plan
+from planners.waypoints import plan_through
 from robots.trajectory import Trajectory
 
 
@@ -12,8 +13,13 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
         problem = read_problem(options.problem)
     with terminal.working("Planning"):
-        trajectory = plan(problem.space, problem.start, problem.goals, **problem.options)
+        if problem.waypoints:
+            trajectory = plan_through(problem.space, [("start", problem.start), *problem.waypoints], **problem.options)
+        else:
+            trajectory = plan(problem.space, problem.start, problem.goals, **problem.options)
     terminal.say(f"Planned a motion of {trajectory.duration:.2f} s.")
+    for name, moment in trajectory.marks[1:]:
+        terminal.say(f"  {name} at {moment:.2f} s")
     report_proof(trajectory, terminal)
     if options.output:
         trajectory.save(options.output, rate=options.rate)

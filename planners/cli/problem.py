@@ -10,6 +10,7 @@ import robots
 from cspace.space import Space
 from planners.cli.problem_scene import POSE_KEYS, file_named, pose_of, read_shape
 from planners.search.a_star import AStar
+from planners.timing.profiles import profile_named
 from robots import catalog
 from robots.configuration import as_configuration
 from robots.errors import unknown
@@ -20,12 +21,25 @@ from robots.values import Array
 VERSION = 1
 
 _KEYS = (
-    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow"),
-    *("start", "goal", "goals", "planner", "seed", "timeout"),
+    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow", "hold"),
+    *("start", "goal", "goals", "waypoints"),
+    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout"),
 )
 _RATES = ("max_velocity", "max_acceleration", "max_jerk")
 _ROBOT_KEYS = (
-    *("source", "srdf", "limits", "package_paths", "joints", "fixed", "tool", "gripper", "base", "ignore_pairs"),
+    *(
+        "source",
+        "srdf",
+        "limits",
+        "package_paths",
+        "xacro_args",
+        "joints",
+        "fixed",
+        "tool",
+        "gripper",
+        "base",
+        "ignore_pairs",
+    ),
     *_RATES,
 )
 
@@ -35,25 +49,48 @@ class Problem:
     space: Space
     start: Array
     goals: list[Array]
-    # Keywords of `planners.plan`.
+    waypoints: list[tuple[str, Array]]
+    # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
 
 
-def read_problem(path: Path) -> Problem:
+def read_problem(path: Path, motion: bool = True) -> Problem:
+    """Without `motion`, the file may leave out its start and goal."""
     top = read_yaml(path)
     version = top.mapping().get("version")
     if version and version.integer() != VERSION:
         raise version.error(
             f"this is a problem file of version {version.text()}, and this cspace reads version {VERSION}"
         )
-    fields = top.mapping(_KEYS, needed=["robot", "start"])
-    if ("goal" in fields) == ("goals" in fields):
-        raise top.error("the file needs either 'goal' or 'goals'")
+    fields = top.mapping(_KEYS, needed=["robot", "start"] if motion else ["robot"])
+    if motion and sum(key in fields for key in ("goal", "goals", "waypoints")) != 1:
+        raise top.error("the file needs exactly one of 'goal', 'goals' and 'waypoints'")
     robot = _robot(fields["robot"])
-    start = _configuration(fields["start"], robot, None)
-    goals = fields["goals"].items() if "goals" in fields else [fields["goal"]]
-    space = _space(fields, top, robot)
-    return Problem(space, start, [_configuration(goal, robot, start) for goal in goals], _options(fields, robot))
+    start = (
+        _configuration(fields["start"], robot, None) if "start" in fields else np.clip(0.0, robot.lower, robot.upper)
+    )
+    inside = np.clip(start, robot.lower, robot.upper)
+    goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
+    space, options = _holding(_space(fields, top, robot), fields.get("hold"), start), _options(fields)
+    waypoints: list[tuple[str, Array]] = []
+    for number, entry in enumerate(fields["waypoints"].items() if "waypoints" in fields else (), start=1):
+        waypoint = entry.mapping(["name", "joints", "pause"], ["joints"])
+        name = waypoint["name"].text() if "name" in waypoint else f"waypoint {number}"
+        waypoints.append((name, _configuration(waypoint["joints"], robot, waypoints[-1][1] if waypoints else inside)))
+        pause = waypoint["pause"].number("s") if "pause" in waypoint else 0.0
+        if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
+            raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
+    return Problem(space, start, [_configuration(goal, robot, inside) for goal in goals], waypoints, options)
+
+
+def _holding(space: Space, entry: Entry | None, start: Array) -> Space:
+    for name, held in (entry.mapping() if entry else {}).items():
+        fields = held.mapping(["link", "touch"])
+        link = fields["link"].text() if "link" in fields else None
+        touch = [one.text() for one in fields["touch"].items()] if "touch" in fields else None
+        with held.blamed():
+            space = space.attach(name, start, link=link, touch=touch)
+    return space
 
 
 def _source(entry: Entry) -> str | Path:
@@ -77,6 +114,8 @@ def _robot(entry: Entry) -> Robot:
             keywords[key] = [file_named(folder) for folder in (value.items() if value.is_list else [value])]
         elif key in ("joints", "gripper", "tool"):
             keywords[key] = [name.text() for name in value.items()] if value.is_list and key != "tool" else value.text()
+        elif key == "xacro_args":
+            keywords[key] = {name: word.text() for name, word in value.mapping().items()}
         elif key == "base":
             keywords[key] = pose_of(value.mapping(POSE_KEYS)) if value.is_mapping else value.numbers(3, "m")
         elif key == "ignore_pairs":
@@ -122,23 +161,30 @@ def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
 
 
 def _space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
-    margins = {key: fields[key].number("m") for key in ("margin", "self_margin") if key in fields}
+    margins: dict[str, Any] = {key: fields[key].number("m") for key in ("margin", "self_margin") if key in fields}
     shapes = {name: read_shape(entry) for name, entry in fields["scene"].mapping().items()} if "scene" in fields else {}
     with (fields.get("moveit_scene") or fields.get("margin") or top).blamed():
         if "moveit_scene" in fields:
             space = Space.from_moveit(robot, file_named(fields["moveit_scene"]), **margins)
         else:
-            space = Space(robot, allow=(), **margins)
+            space = Space(robot, **margins)
     with (fields.get("allow") or fields.get("scene") or top).blamed():
         return space.with_scene(space.scene | shapes, allow=_pairs(fields["allow"]) if "allow" in fields else ())
 
 
-def _options(fields: dict[str, Entry], robot: Robot) -> dict[str, Any]:
+def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if "seed" in fields:
         options["seed"] = fields["seed"].integer()
-    if "timeout" in fields:
-        options["timeout"] = fields["timeout"].number("s")
+    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None)):
+        if key in fields:
+            options[key] = fields[key].number(unit)
+    if "recover" in fields:
+        options["recover"] = fields["recover"].flag()
+    if "profile" in fields:
+        options["profile"] = fields["profile"].text()
+        with fields["profile"].blamed():
+            profile_named(options["profile"])
     planner = fields.get("planner")
     if planner and planner.is_mapping:
         grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])

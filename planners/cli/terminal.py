@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 
@@ -43,6 +44,13 @@ class Terminal(logging.Handler):
 
     def say(self, text: str = "", style: str | None = None) -> None:
         self._results.print(text, style=style)
+
+    def table(self, heads: list[str], rows: list[list[str]]) -> None:
+        table = Table(*(Column(head, overflow="fold") for head in heads), box=None)
+        for row in rows:
+            table.add_row(*map(Text, row))
+        self._results.print()
+        self._results.print(table)
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:

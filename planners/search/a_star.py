@@ -113,7 +113,7 @@ class _Router:
             if not failed:
                 moved = np.append(True, np.abs(np.diff(waypoints, axis=0)).max(axis=1) > 1e-12)
                 waypoints = np.vstack([waypoints[moved][:-1] if moved.sum() > 1 else waypoints[:1], waypoints[-1]])
-                return found_path(waypoints, self.space and self.space._proof, self._poses(closed))
+                return found_path(waypoints, self.space, self._poses(closed))
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
             deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
 

@@ -73,7 +73,7 @@ def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0
         count = _search(world.address, work.address, search.address, ends, seed, False)
     if count == _NO_ROUTE:
         raise NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
-    return found_path(search.route[:count].copy(), space._proof)
+    return found_path(search.route[:count].copy(), space)
 
 
 def _new_search(space: Space) -> _Search:
@@ -82,7 +82,7 @@ def _new_search(space: Space) -> _Search:
     return _Search(
         from_start=new_tree(_FIRST_CAPACITY, joints),
         from_goals=new_tree(_FIRST_CAPACITY, joints),
-        unsearched=np.isin(robot.joint_names, robot.gripper.joints if robot.gripper else []),
+        unsearched=~robot._searched,
         box=np.empty((2, joints)),
         scratch=np.empty((2, joints)),
         route=np.empty((2 * _FIRST_CAPACITY, joints)),

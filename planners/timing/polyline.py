@@ -7,13 +7,18 @@ from numpy.typing import ArrayLike
 
 from cspace.path import JointPath
 from planners.errors import PlanningError
+from planners.timing.limits import Limits
+from planners.timing.profiles import Profile, profile_named
 from robots.errors import listed
-from robots.limits import Limit, limits_by_joint
+from robots.limits import Limit
+from robots.proof import Proof
 from robots.trajectory import Trajectory
 from robots.values import Array
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.
 _COLLINEAR = 1e-10
+# A shorter move is no move, and its timing would overflow.
+_LEAST_MOVE = 1e-30
 
 
 def trapezoid(
@@ -27,45 +32,44 @@ def trapezoid(
 
     A `JointPath` passes on its proof.
     """
+    return stop_and_go(waypoints, max_velocity, max_acceleration, profile="trapezoid", joint_names=joint_names)
+
+
+def stop_and_go(
+    waypoints: JointPath | ArrayLike,
+    max_velocity: Limit,
+    max_acceleration: Limit | None = None,
+    max_jerk: Limit | None = None,
+    *,
+    profile: str,
+    joint_names: Sequence[str] | None = None,
+) -> Trajectory:
+    """Like `trapezoid`, with any of the profiles of `plan`. Only the limits that the profile uses are needed."""
     path = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     joints = path.waypoints.shape[1]
-    names = joint_names or [f"joint{number}" for number in range(1, joints + 1)]
+    names = tuple(joint_names or path.joint_names or (f"joint{number}" for number in range(1, joints + 1)))
     if len(names) != joints:
         raise PlanningError(f"the waypoints have {joints} values each, but the joints are {listed(names)}")
-    corners = corners_of(path.waypoints)
-    steps = np.diff(corners, axis=0)
-    moving = steps.any(axis=0)
-    velocity = required_limits(max_velocity, names, moving, "max_velocity")
-    acceleration = required_limits(max_acceleration, names, moving, "max_acceleration")
-    if not moving.any():
-        return Trajectory._make(names, np.zeros(2), corners[None, :1], corners[-1], path.proof)
-    # Limits on the share of each edge that is covered.
-    top_rate = 1 / (np.abs(steps) / velocity).max(axis=1)
-    push = 1 / (np.abs(steps) / acceleration).max(axis=1)
-    rate = np.minimum(top_rate, np.sqrt(push))
-    ramp = rate / push
-    covered, zero = rate * ramp / 2, np.zeros_like(rate)
-    durations = np.column_stack([ramp, np.where(top_rate < np.sqrt(push), 1 / rate - ramp, 0.0), ramp]).ravel()
-    shares = np.array([[zero, zero, push / 2], [covered, rate, zero], [1 - covered, rate, -push / 2]]).transpose(
-        2, 0, 1
-    )
-    coefficients = shares[..., None] * steps[:, None, None]
-    coefficients[:, :, 0] += corners[:-1, None]
+    chosen, moving = profile_named(profile), (path.waypoints != path.waypoints[0]).any(axis=0)
+    limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
+    return along_edges(corners_of(path.waypoints), limits, chosen, path.proof)
+
+
+def along_edges(corners: Array, limits: Limits, profile: Profile, proof: Proof | None) -> Trajectory:
+    steps = corners[1:] - corners[:-1]
+    sizes = np.abs(steps)
+    limited = profile.limited(bool(np.isfinite(limits.jerk[sizes.any(axis=0)]).all()))
+    moves = sizes.max(axis=1, initial=0.0) > _LEAST_MOVE
+    if not moves.any():
+        return Trajectory._make(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], proof, limited)
+    # Each joint's limit is a limit on the share of the edge that is covered, and the strictest counts.
+    with np.errstate(divide="ignore"):
+        durations, shares = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
+    coefficients = shares[..., None] * steps[moves, None, None]
+    coefficients[:, :, 0] += corners[:-1][moves, None]
     times = np.append(0.0, durations.cumsum())
-    lasting = np.diff(times) > 0
-    pieces = coefficients.reshape(-1, 3, joints)[lasting]
-    return Trajectory._make(names, times[np.append(True, lasting)], pieces, corners[-1], path.proof)
-
-
-def required_limits(limit: Limit, names: Sequence[str], moving: Array, what: str) -> Array:
-    given = limits_by_joint(limit, names, what, PlanningError)
-    values = np.array([given.get(name, np.inf) for name in names])
-    if missing := [name for name, value, moves in zip(names, values, moving, strict=True) if moves and value == np.inf]:
-        raise PlanningError(
-            f"there is no {what.removeprefix('max_')} limit for {listed(missing)}; pass {what}= to robots.load, "
-            "or limits= with a joint_limits.yaml"
-        )
-    return values
+    pieces = coefficients.reshape(-1, *coefficients.shape[2:])
+    return Trajectory._make(limits.joint_names, times, pieces, corners[-1], proof, limited)
 
 
 def corners_of(waypoints: Array) -> Array:

@@ -93,7 +93,7 @@ def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], trajectory
 
 def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
     poses = _poses(trajectory)
-    figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, trajectory.proof)}, poses, 75)
+    figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, cells.space)}, poses, 75)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     background = canvas.copy_from_bbox(figure.bbox)

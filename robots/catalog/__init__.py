@@ -1,4 +1,4 @@
-"""Bundled robots. Each is a folder that holds NAME.urdf, its meshes, joint_limits.yaml and perhaps NAME.srdf."""
+"""Bundled robots. Each is a folder that holds NAME.urdf, its meshes and joint_limits.yaml."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,6 @@ _FOLDER = Path(__file__).parent
 class Entry:
     urdf: Path
     limits: Path
-    srdf: Path | None
 
 
 def names() -> list[str]:
@@ -21,5 +20,4 @@ def find(name: object) -> Entry | None:
     if not isinstance(name, str) or name not in names():
         return None
     urdf = _FOLDER / name / f"{name}.urdf"
-    srdf = urdf.with_suffix(".srdf")
-    return Entry(urdf, urdf.with_name("joint_limits.yaml"), srdf if srdf.exists() else None)
+    return Entry(urdf, urdf.with_name("joint_limits.yaml"))

@@ -35,21 +35,29 @@ class Report:
 def execute(
     trajectory: Trajectory, driver: Driver, *, stop: Flag | None = None, unproven: bool = False, clock: Clock = time
 ) -> Report:
-    """Play a trajectory and wait for it to end. Once `stop` is set, the arm holds where it is."""
+    """Play a trajectory and wait for it to end.
+
+    Once `stop` is set, the arm brakes along the path. If anything is raised, it holds where it is.
+    """
     _check_before_moving(trajectory, driver, unproven)
-    targets = trajectory.sample(driver.rate)[1]
-    times, measured, began = [], [], clock.monotonic()
+    t, targets, _, _ = trajectory.sample(driver.rate)
+    times, measured, began, completed = [], [], clock.monotonic(), True
     try:
-        for _, target in zip(ticks(driver.rate, clock), targets, strict=False):
-            if stop is not None and stop.is_set():
+        for tick in ticks(driver.rate, clock):
+            if completed and stop is not None and stop.is_set():
+                completed = False
+                braking = trajectory.braking(t[max(tick - 1, 0)], driver.robot.max_acceleration)
+                targets = np.concatenate([targets[:tick], braking.sample(driver.rate)[1][1:]])
+            if tick < len(targets):
+                measured.append(driver.read().q)
+                driver.command(targets[tick])
+                times.append(clock.monotonic() - began)
+            if tick >= len(targets) - 1:
                 break
-            measured.append(driver.read().q)
-            driver.command(target)
-            times.append(clock.monotonic() - began)
     finally:
         if len(times) < len(targets):
             driver.hold()
-    return Report(len(times) == len(targets), np.array(times), targets[: len(times)], np.array(measured))
+    return Report(completed, np.array(times), targets, np.array(measured))
 
 
 def _check_before_moving(trajectory: Trajectory, driver: Driver, unproven: bool) -> None:

@@ -33,13 +33,13 @@ _KEYS = (
 
 
 def apply_joint_limits(description: Description, path: Path) -> Description:
-    """The description with the file's limits in place of its own.
+    """The description with the file's limits in place of its own. As in MoveIt, soft limits narrow the ranges.
 
     The file's default scaling factors are a setting of MoveIt's planner and not limits, so they are not applied.
     """
     table = read_yaml(path).mapping(needed=["joint_limits"])["joint_limits"]
     entries = table.mapping()
-    joints = dict(description.joints)
+    joints = {name: _softened(joint) for name, joint in description.joints.items()}
     strangers = [name for name in entries if name not in joints]
     if strangers and len(strangers) == len(entries):
         raise entries[strangers[0]].error(unknown("joint", strangers[0], joints))
@@ -50,6 +50,13 @@ def apply_joint_limits(description: Description, path: Path) -> Description:
         if name in joints:
             joints[name] = _limited(joints[name], entry)
     return dataclasses.replace(description, joints=joints)
+
+
+def _softened(joint: Joint) -> Joint:
+    if not joint.soft_range or math.isinf(joint.lower):
+        return joint
+    lower, upper = max(joint.lower, joint.soft_range[0]), min(joint.upper, joint.soft_range[1])
+    return dataclasses.replace(joint, lower=lower, upper=upper) if lower < upper else joint
 
 
 def _limited(joint: Joint, entry: Entry) -> Joint:

@@ -20,10 +20,6 @@ class Semantics:
     groups: Mapping[str, frozenset[str]] = field(default_factory=dict)
     states: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
-    def __or__(self, other: Semantics) -> Semantics:
-        pairs = self.ignored_pairs | other.ignored_pairs
-        return Semantics(pairs, {**self.groups, **other.groups}, {**self.states, **other.states})
-
 
 def read_srdf(path: Path, description: Description) -> Semantics:
     root = parse_xml(read_xml_text(path), path)

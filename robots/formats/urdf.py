@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import cast, get_args
@@ -21,12 +21,14 @@ _GEOMETRIES = ("box", "sphere", "cylinder", "capsule", "mesh")
 _SUSPICIOUS_SIZE = 20.0
 
 
-def read_urdf(path: Path, package_paths: PackagePaths = ()) -> Description:
+def read_urdf(
+    path: Path, package_paths: PackagePaths = (), xacro_args: Mapping[str, object] | None = None
+) -> Description:
     """Read a URDF or xacro file. One error lists every link and joint that is wrong."""
     root = parse_xml(read_xml_text(path), path)
     finder = MeshFinder(path, package_paths)
     if holds_xacro(root):
-        root = parse_xml(expand_xacro(path, package_paths), path)
+        root = parse_xml(expand_xacro(path, package_paths, xacro_args or {}), path)
     if root.tag != "robot":
         raise ModelError(f"{path} is not a URDF: its root element is <{root.tag}>, not <robot>")
     if root.find("link") is None:
@@ -135,26 +137,42 @@ def _joint(element: Element) -> Joint:
         raise ModelError("its <axis> is zero, which has no direction")
     lower, upper = -math.inf, math.inf
     if kind != "continuous" and mimic is None:
-        lower, upper = _range(element, limit)
+        lower, upper = _range(limit)
     velocity, acceleration, jerk = (_rate(limit, rate) for rate in ("velocity", "acceleration", "jerk"))
     unit_axis = tuple(part / norm for part in axis)
     rates = velocity, acceleration, jerk
     return Joint(
-        name, cast(JointKind, kind), parent, child, _origin(element), unit_axis, lower, upper, *rates, _mimic(mimic)
+        name,
+        cast(JointKind, kind),
+        parent,
+        child,
+        _origin(element),
+        unit_axis,
+        lower,
+        upper,
+        *rates,
+        _mimic(mimic),
+        _soft_range(element),
     )
 
 
-def _range(joint: Element, limit: Element | None) -> tuple[float, float]:
+def _range(limit: Element | None) -> tuple[float, float]:
     if limit is None:
         raise ModelError('it has no <limit lower="..." upper="...">; add one, or make a joint that spins continuous')
     (lower,), (upper,) = floats(limit, "lower", 1, default=0.0), floats(limit, "upper", 1, default=0.0)
     if lower > upper:
         raise ModelError(f"its lower limit, {lower}, is above its upper limit, {upper}")
-    # The controller will not go past the soft limits, so neither may a plan. Two zeros are an exporter's blanks.
+    return lower, upper
+
+
+def _soft_range(joint: Element) -> tuple[float, float] | None:
     safety = _only(joint, "safety_controller")
-    soft_lower = max(lower, *floats(safety, "soft_lower_limit", 1, default=lower))
-    soft_upper = min(upper, *floats(safety, "soft_upper_limit", 1, default=upper))
-    return (soft_lower, soft_upper) if soft_lower < soft_upper else (lower, upper)
+    (lower,), (upper,) = (
+        floats(safety, "soft_lower_limit", 1, -math.inf),
+        floats(safety, "soft_upper_limit", 1, math.inf),
+    )
+    # Two zeros are an exporter's blanks.
+    return (lower, upper) if safety is not None and lower < upper else None
 
 
 def _rate(limit: Element | None, attribute: str) -> float:

@@ -30,7 +30,7 @@ def holds_xacro(root: Element) -> bool:
     )
 
 
-def expand_xacro(path: Path, package_paths: PackagePaths) -> str:
+def expand_xacro(path: Path, package_paths: PackagePaths, arguments: Mapping[str, object]) -> str:
     if ".xacro" not in map(str.lower, path.suffixes):
         raise ModelError(
             f"{path} still holds xacro. Expanding it runs the expressions in it, so that is done only for files named "
@@ -40,7 +40,8 @@ def expand_xacro(path: Path, package_paths: PackagePaths) -> str:
         raise ModelError(f"{path} is a xacro file, which needs an extra: pip install xacrodoc")
     if not isinstance(package_paths, str | os.PathLike):
         package_paths = dict(package_paths) if isinstance(package_paths, Mapping) else list(package_paths)
-    request = json.dumps([os.path.abspath(path), package_paths], default=os.fspath)
+    words = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in arguments.items()}
+    request = json.dumps([os.path.abspath(path), package_paths, words], default=os.fspath)
     # The child must find this very package, and not a module of the same name in the working folder.
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
@@ -53,7 +54,8 @@ def expand_xacro(path: Path, package_paths: PackagePaths) -> str:
     except subprocess.TimeoutExpired:
         raise ModelError(f"{path}: xacro did not finish within {MOST_SECONDS} s") from None
     if child.returncode:
-        raise ModelError(f"{path}: xacro failed: {child.stderr.decode(errors='replace').strip()[-500:]}")
+        reason = child.stderr.decode(errors="replace").strip()[-500:]
+        raise ModelError(f"{path}: xacro failed: {reason} (if it takes arguments, pass xacro_args=)")
     return child.stdout.decode()
 
 
@@ -65,7 +67,7 @@ def _serve() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    path, package_paths = json.load(sys.stdin)
+    path, package_paths, arguments = json.load(sys.stdin)
     finder = MeshFinder(Path(path), package_paths)
 
     def find_package(name: str) -> str:
@@ -78,6 +80,6 @@ def _serve() -> None:
     try:
         import xacro
 
-        output.write(xacro.process_file(path).documentElement.toxml().encode())
+        output.write(xacro.process_file(path, mappings=arguments).documentElement.toxml().encode())
     except Exception as error:  # an expression can raise anything
         sys.exit(str(error) or type(error).__name__)

@@ -100,7 +100,7 @@ class Bundle:
 class BundleType(types.Type):
     def __init__(self, bundle: type[Bundle]) -> None:
         self.bundle = bundle
-        super().__init__(name=bundle.__name__)
+        super().__init__(name=f"{bundle.__module__}.{bundle.__name__}")
 
 
 @register_model(BundleType)

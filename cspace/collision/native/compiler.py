@@ -10,6 +10,7 @@ import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
@@ -18,6 +19,7 @@ import llvmlite.binding
 import numba
 from numba.core import caching, cgutils, types
 from numba.core.dispatcher import Dispatcher
+from numba.core.types.misc import unliteral
 
 from cspace.collision.disk_cache import cache_folder
 from cspace.collision.native.bundle import BundleType
@@ -27,6 +29,9 @@ from robots import configuration
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger("cspace.compile")
+
+# numba compiles under one lock, which also guards this.
+seconds_compiling = 0.0
 
 _COLLISION = Path(__file__).parents[1]
 _COMPILED = re.compile(rb"^@(kernel|separate|internal|inline)$|^class \w+\(Bundle\)", re.MULTILINE)
@@ -80,10 +85,13 @@ class _Cache(caching.FunctionCache):
         except Exception:  # a damaged file can raise anything
             compiled = None
         if compiled is None:
+            self._began = time.monotonic()
             log.info("compiling %s, once for this machine", self._py_func.__name__.strip("_").replace("_", " "))
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        global seconds_compiling
+        seconds_compiling += time.monotonic() - self._began
         try:
             self._impl.locator.ensure_cache_path()
             self.flush()
@@ -96,7 +104,7 @@ def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     template = dispatcher.get_call_template
     # Left alone, numba compiles another copy of a function for each constant that it is called with.
-    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
+    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)
     return dispatcher
 
 

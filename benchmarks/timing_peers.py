@@ -1,0 +1,38 @@
+"""Durations by Ruckig and toppra."""
+
+from typing import Any
+
+import numpy as np
+
+from robots.values import Array
+
+
+def ruckig_duration(start: Array, goal: Array, limits: Array) -> float:
+    import ruckig
+
+    request, result = ruckig.InputParameter(len(start)), ruckig.Trajectory(len(start))
+    request.current_position, request.target_position = start.tolist(), goal.tolist()
+    request.max_velocity, request.max_acceleration, request.max_jerk = limits.tolist()
+    ruckig.Ruckig(len(start)).calculate(request, result)
+    return float(result.duration)
+
+
+def toppra_trajectory(waypoints: Array, velocity: Array, acceleration: Array, gridpoints: int | None = None) -> Any:
+    """On a cubic spline through the waypoints, by their distance along the path. None if toppra fails."""
+    import toppra
+
+    along = np.append(0.0, np.linalg.norm(np.diff(waypoints, axis=0), axis=1).cumsum())
+    distinct = np.append(True, np.diff(along) > 1e-9)
+    path = toppra.SplineInterpolator(along[distinct] / along[-1], waypoints[distinct])
+    constraints = [
+        toppra.constraint.JointVelocityConstraint(np.array(velocity)),
+        toppra.constraint.JointAccelerationConstraint(np.array(acceleration)),
+    ]
+    grid = None if gridpoints is None else np.linspace(0, 1, gridpoints)
+    return toppra.algorithm.TOPPRA(
+        constraints, path, gridpoints=grid, parametrizer="ParametrizeConstAccel"
+    ).compute_trajectory()
+
+
+def toppra_duration(waypoints: Array, velocity: Array, acceleration: Array, gridpoints: int | None = None) -> float:
+    return float(toppra_trajectory(waypoints, velocity, acceleration, gridpoints).duration)

@@ -1,0 +1,115 @@
+"""`cspace check`: what was understood of a robot or a problem, and all that is wrong with it."""
+
+import argparse
+import math
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import robots
+from cspace.collision import pruning
+from cspace.space import Space
+from planners.cli.problem import Problem, read_problem
+from planners.cli.terminal import Terminal
+from planners.errors import PlanningError
+from planners.waypoints import pose_fault
+from robots.limits import required_limits
+from robots.model import Robot
+
+# With more pairs than this for one reason, only their number is shown, unless they always touch.
+_MOST_PAIRS_SHOWN = 12
+_SAMPLES = 2000
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    problem = None
+    with terminal.working("Loading"):
+        if Path(options.source).suffix.lower() in (".yaml", ".yml"):
+            problem = read_problem(Path(options.source))
+            space = problem.space
+        else:
+            space = Space(
+                robots.load(
+                    options.source, srdf=options.srdf, limits=options.limits, package_paths=options.package_path
+                )
+            )
+    _describe_robot(space.robot, terminal)
+    _describe_pairs(space, terminal)
+    robot = space.robot
+    poses = np.random.default_rng(0).uniform(
+        np.maximum(robot.lower, -1e3), np.minimum(robot.upper, 1e3), (_SAMPLES, len(robot.lower))
+    )
+    share = space.is_free(poses).mean()
+    terminal.say(f"\nOf {_SAMPLES:,} random poses, {share:.0%} are free.")
+    faults = _limit_faults(robot)
+    if problem:
+        _describe_scene(space, terminal)
+        faults += _end_faults(problem)
+    elif not share and (contacts := space.contacts(poses[0])):
+        faults.append(f"no free pose was found; in one, {contacts[0]}. Give an SRDF, or ignore_pairs")
+    terminal.say()
+    for fault in faults:
+        terminal.say(f"problem: {fault}", "red")
+    if not faults:
+        terminal.say("No problems found.", "green")
+    return 1 if faults else 0
+
+
+def _describe_robot(robot: Robot, terminal: Terminal) -> None:
+    def number(value: float) -> str:
+        return f"{value:.4g}" if math.isfinite(value) else "none"
+
+    terminal.say(f"Robot {robot.name}", "bold")
+    terminal.say(f"  base     {next(iter(robot.links))} at {robot.base}")
+    terminal.say(f"  tool     {robot.tool}")
+    terminal.say(f"  gripper  {', '.join(robot.gripper.joints) if robot.gripper else 'none'}")
+    if robot.fixed:
+        terminal.say(f"  held     {', '.join(f'{name} = {value:g}' for name, value in robot.fixed.items())}")
+    if robot.states:
+        terminal.say(f"  states   {', '.join(robot.states)}")
+    limits = zip(robot.lower, robot.upper, robot.max_velocity, robot.max_acceleration, robot.max_jerk, strict=True)
+    rows = [
+        [name, unit, *map(number, row)] for name, unit, row in zip(robot.joint_names, robot.units, limits, strict=True)
+    ]
+    terminal.table(["Joint", "Unit", "Lower", "Upper", "Velocity", "Acceleration", "Jerk"], rows)
+    shapes = [[link, ", ".join(map(_summary, own)) or "none"] for link, own in robot.links.items()]
+    terminal.table(["Link", "Collision geometry"], shapes)
+
+
+def _summary(shape: robots.Shape) -> str:
+    return f"mesh of {len(shape.faces):,} triangles" if isinstance(shape, robots.Mesh) else type(shape).__name__.lower()
+
+
+def _describe_pairs(space: Space, terminal: Terminal) -> None:
+    by_reason = defaultdict(list)
+    for (a, b), reason in space.ignored_pairs.items():
+        by_reason[reason].append(f"{a} + {b}")
+    terminal.say(f"\nPairs of links: {space._checker.compiled.live_pair_count} are checked, and these are not", "bold")
+    for reason, pairs in by_reason.items():
+        shown = len(pairs) <= _MOST_PAIRS_SHOWN or reason == pruning.TOUCHING
+        terminal.say(f"  {reason} ({len(pairs)})" + (f": {', '.join(pairs)}" if shown else ""))
+
+
+def _describe_scene(space: Space, terminal: Terminal) -> None:
+    rows = [[name, _summary(shape), str(shape.at)] for name, shape in space.scene.items()]
+    rows += [[name, _summary(load.shape), f"held by {load.link}"] for name, load in space._held.items()]
+    terminal.table(["Object", "Shape", f"Place (margin {space.margin * 1000:g} mm)"], rows)
+
+
+def _limit_faults(robot: Robot) -> list[str]:
+    movable = robot.lower < robot.upper
+    faults = [] if movable.any() else ["no joint can move, as each has lower = upper; fill in the <limit> elements"]
+    for name in ("max_velocity", "max_acceleration"):
+        try:
+            required_limits(getattr(robot, name), robot.joint_names, movable & robot._searched, name, PlanningError)
+        except PlanningError as error:
+            faults.append(str(error))
+    return faults
+
+
+def _end_faults(problem: Problem) -> list[str]:
+    ends = [] if problem.options.get("recover") else [("the start", problem.start)]
+    ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
+    ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints]
+    return [f"{what} {fault}" for what, q in ends if (fault := pose_fault(problem.space, q, what == "the start"))]

@@ -1,0 +1,32 @@
+"""`cspace verify`."""
+
+import argparse
+import math
+
+from planners.cli.plan import report_proof
+from planners.cli.problem import read_problem
+from planners.cli.terminal import Terminal
+from planners.verification import verify
+from robots.trajectory import Trajectory
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    with terminal.working("Checking"):
+        trajectory = Trajectory.load(options.trajectory)
+        verdict = verify(read_problem(options.problem, motion=False).space, trajectory)
+    if verdict:
+        terminal.say(f"{options.trajectory} passes.", "green")
+        report_proof(verdict.trajectory, terminal)
+    else:
+        terminal.say(f"{options.trajectory} fails at {verdict.time:.3f} s: {verdict.violation}.", "red")
+    if math.isfinite(verdict.clearance):
+        terminal.say(f"Its least clearance is {verdict.clearance * 1000:.1f} mm.")
+    rows = [
+        [name, *(f"{share:.1%}" if math.isfinite(share) else "jumps" for share in shares)]
+        for name, *shares in zip(verdict.trajectory.joint_names, *verdict.shares.values(), strict=True)
+    ]
+    terminal.table(["Share of limit", *verdict.shares], rows)
+    if verdict and options.output:
+        verdict.trajectory.save(options.output)
+        terminal.say(f"Wrote {options.output}")
+    return 0 if verdict else 1

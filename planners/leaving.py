@@ -1,0 +1,131 @@
+"""Short straight moves out of poses that no proof can cover: a resting object's lift, and recovery from a bad start.
+
+On such a move every other pair is still swept. The pairs that touch are sampled, to see that they never sink deeper.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision.arm import widened
+from cspace.collision.shifting import DEEPEST, DEPTH_RESOLUTION, DIRECTIONS, depths
+from cspace.collision.tables import NO_OBSTACLE
+from cspace.space import Space, _rebuilt
+from planners.errors import PlanningError
+from planners.request import describe_contacts
+from robots.configuration import LIMIT_NOISE, limit_violations
+from robots.proof import Relief
+from robots.values import Array
+
+# An object may sit this deep in what it rests on, for the sake of measuring error.
+RESTING_DEPTH = 0.002
+# A lift goes this far beyond the margin.
+_LIFT_ROOM = 0.0015
+_DEPTH_SAMPLES = 16
+# How far from its limits a recovery looks, and how far past one a start can credibly be, in radians.
+_RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+_FURTHEST_OUT = 0.8
+_MOST_RECOVERIES_TRIED = 60
+# For these short moves, a metre of sliding counts as this many radians.
+_SLIDING_WEIGHT = 5.0
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The move from `stuck` to `clear`, on which `pairs` may touch. Played backwards, it is an arrival."""
+
+    stuck: Array
+    clear: Array
+    reason: str
+    pairs: tuple[tuple[str, str], ...]
+    reliefs: tuple[Relief, ...]
+
+
+def lift(space: Space, q: Array) -> Departure | None:
+    """If all that touches at `q` is a held object resting on the scene, the move that lifts it clear."""
+    touching = _touching(space, q)
+    checker = space._checker
+    names = [checker.names(check) for check in touching]
+    if not touching or any(
+        name not in space._held or c[1] == NO_OBSTACLE for (name, _), c in zip(names, touching, strict=True)
+    ):
+        return None
+    directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
+    depth = np.max([depths(checker.world, checker.compiled.work, q, check, directions) for check in touching], axis=0)
+    # Straight up comes first, and then the shallowest ways out.
+    order = [0, *np.argsort(depth, kind="stable")[:8]]
+    for index in (index for index in dict.fromkeys(order) if depth[index] <= RESTING_DEPTH + DEPTH_RESOLUTION):
+        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + _LIFT_ROOM))
+        if not _touching(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
+            resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
+            return Departure(q, clear, resting, tuple(names), reliefs)
+    return None
+
+
+def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
+    """The pose in which a held object has moved by `shift`, turning as little as the arm allows."""
+    robot, load = space.robot, space._held[name]
+    # Points around the object pin down its pose, and weigh a turn like the shift that it causes.
+    marks = load.shape.at @ (0.03 * np.concatenate([np.eye(3), -np.eye(3)]))
+    target, pose = robot.fk(q, load.link) @ marks + shift, q.copy()
+    for _ in range(8):
+        frame, jacobian = robot.fk(pose, load.link), robot.jacobian(pose, load.link)
+        points = frame @ marks
+        rows = np.concatenate([jacobian[:3] + np.cross(jacobian[3:].T, p - frame.position).T for p in points])
+        error = (target - points).ravel()
+        rows[:, (pose <= robot.lower) & (rows.T @ error < 0) | (pose >= robot.upper) & (rows.T @ error > 0)] = 0
+        pose = np.clip(
+            pose + np.linalg.solve(rows.T @ rows + 1e-5 * np.eye(len(q)), rows.T @ error), robot.lower, robot.upper
+        )
+    return pose
+
+
+def recovery(space: Space, q: Array) -> Departure | None:
+    """The shortest move found from a pose that is past a limit or touching to a free one; None if it is neither."""
+    robot = space.robot
+    faults = limit_violations(robot, q, LIMIT_NOISE)
+    inside = np.clip(q, robot.lower, robot.upper)
+    weights = np.where(np.array(robot.units) == "m", _SLIDING_WEIGHT, 1.0)
+    if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
+        raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
+    wider = widened(robot, space.self_margin, q) if faults else robot
+    loose = _rebuilt(wider, space.scene, space.margin, space.self_margin, space.allow, space._held)
+    pairs = tuple(map(loose._checker.names, _touching(loose, q)))
+    if not faults and not pairs:
+        return None
+    faults += [f"{a!r} touches {b!r}" for a, b in pairs]
+    steps = np.concatenate([np.eye(len(q)), -np.eye(len(q)), np.random.default_rng(0).normal(size=(200, len(q)))])
+    steps[2 * len(q) :, ~robot._searched] = 0
+    steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9) * weights
+    nearby = inside + np.multiply.outer(_RECOVERY_RADII, steps).reshape(-1, len(q))
+    nearby = np.unique(np.clip(nearby, robot.lower, robot.upper), axis=0)
+    nearby = nearby[space.is_free(nearby)]
+    for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MOST_RECOVERIES_TRIED]:
+        if (reliefs := _reliefs_on_way_out(loose, q, clear)) is not None:
+            return Departure(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
+    raise PlanningError(
+        f"no short move from the start frees the arm without making things worse: {describe_contacts(loose, q)}; "
+        "move it clear by hand, or check the scene",
+        q,
+    )
+
+
+def _touching(space: Space, q: Array) -> list[Array]:
+    """The checks that fail even with their margins relieved."""
+    return [check for check, _ in space._relieved_at([q])._contacts(q)]
+
+
+def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
+    """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
+    checker, touching = space._checker, _touching(space, stuck)
+    for check in touching:
+        least = DEEPEST - 3 * DEPTH_RESOLUTION
+        for q in np.linspace(stuck, clear, _DEPTH_SAMPLES):
+            depth = depths(checker.world, checker.compiled.work, q, check).min()
+            if depth > least + 2 * DEPTH_RESOLUTION:
+                return None
+            least = min(least, depth)
+    others = space.with_scene(space.scene, allow=map(checker.names, touching))._relieved_at([stuck, clear])
+    return others._reliefs if others._checker.first_block_on(np.array([stuck, clear])) is None else None

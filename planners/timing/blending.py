@@ -1,0 +1,238 @@
+"""Shortcuts in time (Hauser and Ng-Thow-Hing, 2010).
+
+A stretch of a trajectory of parabolas is replaced by the quickest motion between its two states, if that is proven
+free. Corners are tried first, with blends that shrink until one passes, and then random stretches.
+"""
+
+import math
+
+import numpy as np
+
+from cspace.collision.native.bundle import Bundle, integer, opener, real, table
+from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.probe import SWEEP_FLOOR
+from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.sweep import sample_curve, sweep
+from cspace.collision.tables import Work, World, open_work, open_world
+from cspace.space import Space
+from planners.search.sampling import uniform
+from planners.timing.limits import Limits
+from planners.timing.ramps import gentlest, least_time
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+_SPARE_PIECES = 1500
+_BLEND_SIZES = 6
+# The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
+_LONGER, _MOST_LENGTHENINGS = 1.04, 4
+# Proving costs far more than trying, so a random shortcut must save this share of the whole, over the attempts made.
+_LEAST_GAIN = 0.3
+
+
+class _Job(Bundle):
+    # Piece i starts at times[i], and has rows for its position, its velocity and half its acceleration.
+    times: Array = table(np.float64)
+    pieces: Array = table(np.float64, 3)
+    count: int = integer()
+    # Rows for speed and acceleration limits, and for the least and greatest positions.
+    limits: Array = table(np.float64, 2)
+    floor: float = real()
+    # The times of the stops that are still to be blended are the first `stop_count`.
+    stops: Array = table(np.float64)
+    stop_count: int = integer()
+    attempts: int = integer()
+    least_gain: float = real()
+    random: Array = table(np.uint64)
+    # Rows for the position and velocity at each end of a shortcut, and then for the results of `gentlest`.
+    ramps: Array = table(np.float64, 2)
+
+
+_open_job = opener(_Job)
+
+
+def blended(
+    space: Space, trajectory: Trajectory, limits: Limits, attempts: int, seed: int, room: float = 0.0
+) -> Trajectory:
+    """A proven trajectory of parabolas, made quicker. New stretches aim for `room` metres beyond the margin."""
+    count, powers, joints = trajectory.coefficients.shape
+    if powers != 3:
+        return trajectory
+    robot, knots = space.robot, trajectory.coefficients[:, 0]
+    # A gripper stays within the travel that it has already.
+    lower = np.minimum(np.where(robot._searched, robot.lower, np.inf), np.minimum(knots.min(axis=0), trajectory.end))
+    upper = np.maximum(np.where(robot._searched, robot.upper, -np.inf), np.maximum(knots.max(axis=0), trajectory.end))
+    stops = trajectory.times[:-1][~trajectory.coefficients[:, 1].any(axis=1)]
+    capacity = count + _SPARE_PIECES + (2 * joints + 2) * len(stops)
+    job = _Job(
+        times=np.empty(capacity + 1),
+        pieces=np.empty((capacity, 3, joints)),
+        count=count,
+        limits=np.array([limits.velocity, limits.acceleration, lower, upper]),
+        floor=SWEEP_FLOOR + room,
+        stops=stops,
+        stop_count=len(stops),
+        attempts=attempts,
+        least_gain=_LEAST_GAIN / max(attempts, 1),
+        random=np.array([seed], np.uint64),
+        ramps=np.empty((7, joints)),
+    )
+    job.times[: count + 1], job.pieces[:count] = trajectory.times, trajectory.coefficients
+    addresses = space._checker.world.address, space._checker.compiled.work.address, job.address
+    done = _blend(*addresses, True)
+    while not done:
+        done = _blend(*addresses, False)
+    return trajectory._with(times=job.times[: job.count + 1].copy(), coefficients=job.pieces[: job.count].copy())
+
+
+@kernel
+def _blend(world_at: int, work_at: int, job_at: int, begin: bool) -> bool:
+    """Gives False if it must be called again."""
+    world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
+    work.effort = 0
+    if begin and _shortcut(world, work, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
+        return True
+    while work.effort < SLICE_EFFORT:
+        work.effort += 10
+        duration = job.times[job.count]
+        if job.stop_count:
+            _blend_last_stop(world, work, job)
+        elif job.attempts:
+            job.attempts -= 1
+            middle, half = uniform(job.random) * duration, (0.05 + 0.45 * uniform(job.random)) * duration
+            _shortcut(
+                world, work, job, max(middle - half, 0.0), min(middle + half, duration), job.least_gain * duration
+            )
+        else:
+            return True
+    return False
+
+
+@inline
+def _blend_last_stop(world: World, work: Work, job: _Job) -> None:
+    """Going from the last to the first leaves the times of those that remain as they were."""
+    job.stop_count -= 1
+    stop, duration = job.stops[job.stop_count], job.times[job.count]
+    back, ahead = stop - (job.stops[job.stop_count - 1] if job.stop_count else 0.0), duration - stop
+    back, ahead = 0.8 * back, min(ahead, max(back, 0.25 * duration))
+    for _ in range(_BLEND_SIZES if stop > 0 else 0):
+        if _shortcut(world, work, job, stop - back, stop + ahead, 1e-6 * duration):
+            return
+        back, ahead = back * 0.6, ahead * 0.6
+
+
+@inline
+def _state_at(job: _Job, t: float, row: int) -> int:
+    """Put the position and velocity in two rows of `ramps`, and give the piece that they are on."""
+    low, high = 0, job.count - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        low, high = (middle, high) if job.times[middle] <= t else (low, middle - 1)
+    piece, elapsed = job.pieces[low], t - job.times[low]
+    for joint in range(piece.shape[1]):
+        job.ramps[row, joint] = piece[0, joint] + elapsed * (piece[1, joint] + elapsed * piece[2, joint])
+        job.ramps[row + 1, joint] = piece[1, joint] + 2 * elapsed * piece[2, joint]
+    return low
+
+
+@internal
+def _shortcut(world: World, work: Work, job: _Job, begin: float, end: float, least_gain: float) -> bool:
+    first, last = _state_at(job, begin, 0), _state_at(job, end, 2)
+    duration = _fit_ramps(job, end - begin - least_gain)
+    if not duration:
+        return False
+    count = _lay_out(work, job, duration)
+    if not count or job.count + count + 1 > len(job.pieces):
+        return False
+    if not (sample_curve(world, work, 2, count, job.floor) and sweep(world, work, 2, count, job.floor)):
+        return False
+    _splice(work, job, first, last, begin, end, count)
+    return True
+
+
+@inline
+def _fit_ramps(job: _Job, longest: float) -> float:
+    """Find every joint's ramps for one duration, and give that; or zero if it would be `longest` or more."""
+    ramps, limits, duration = job.ramps, job.limits, 0.0
+    for joint in range(ramps.shape[1]):
+        distance = ramps[2, joint] - ramps[0, joint]
+        duration = max(
+            duration, least_time(distance, ramps[1, joint], ramps[3, joint], limits[0, joint], limits[1, joint])
+        )
+    for _ in range(_MOST_LENGTHENINGS):
+        if not 0 < duration < longest:
+            break
+        feasible = True
+        for joint in range(ramps.shape[1]):
+            distance = ramps[2, joint] - ramps[0, joint]
+            push, cruise_start, cruise_end = gentlest(
+                distance, ramps[1, joint], ramps[3, joint], limits[0, joint], duration
+            )
+            ramps[4, joint], ramps[5, joint], ramps[6, joint] = push, cruise_start, cruise_end
+            feasible &= abs(push) <= limits[1, joint]
+        if feasible:
+            return duration
+        duration *= _LONGER
+    return 0.0
+
+
+@inline
+def _lay_out(work: Work, job: _Job, duration: float) -> int:
+    """Write the ramps as `work.curve`, with a piece between each two switches. Gives 0 if it passes a limit."""
+    ramps, curve, joints = job.ramps, work.curve, job.ramps.shape[1]
+    for joint in range(joints):
+        work.rates[joint] = abs(ramps[1, joint])
+    count, now = 0, 0.0
+    while now < duration:
+        until = duration
+        for joint in range(joints):
+            for row in (5, 6):
+                until = ramps[row, joint] if now < ramps[row, joint] < until else until
+        span = until - now
+        for joint in range(joints):
+            push = ramps[4, joint] if now < ramps[5, joint] else 0.0 if now < ramps[6, joint] else -ramps[4, joint]
+            position, velocity = ramps[0, joint], ramps[1, joint]
+            curve[3 * count, joint], curve[3 * count + 1, joint], curve[3 * count + 2, joint] = (
+                position,
+                velocity,
+                push / 2,
+            )
+            ramps[0, joint], ramps[1, joint] = position + span * (velocity + span * push / 2), velocity + span * push
+            work.rates[joint] = max(work.rates[joint], abs(ramps[1, joint]))
+            # The shortcut's ends are within the limits, so it can pass one only where it turns back.
+            turns = velocity * ramps[1, joint] <= 0 and push != 0
+            if (
+                turns
+                and not job.limits[2, joint] - 1e-12
+                <= position - velocity**2 / (2 * push)
+                <= job.limits[3, joint] + 1e-12
+            ):
+                return 0
+        count, now = count + 1, until
+        work.knots[count] = until
+    for joint in range(joints):
+        if not math.hypot(ramps[0, joint] - ramps[2, joint], ramps[1, joint] - ramps[3, joint]) < 1e-10:
+            return 0
+    return count
+
+
+@inline
+def _splice(work: Work, job: _Job, first: int, last: int, begin: float, end: float, count: int) -> None:
+    """Piece `first` now ends at `begin`, the shortcut follows, and then comes the rest of piece `last`."""
+    times, pieces, joints = job.times, job.pieces, job.pieces.shape[2]
+    saved, resumed = end - begin - work.knots[count], first + 1 + count
+    shift, duration = resumed - last, times[job.count]
+    for offset in range(job.count - last):
+        index = last + offset if shift < 0 else job.count - 1 - offset
+        times[index + shift] = max(times[index], end) - saved
+        for power in range(3):
+            for joint in range(joints):
+                pieces[index + shift, power, joint] = pieces[index, power, joint]
+    job.count += shift
+    times[job.count] = duration - saved
+    for joint in range(joints):
+        pieces[resumed, 0, joint], pieces[resumed, 1, joint] = job.ramps[2, joint], job.ramps[3, joint]
+    for index in range(count):
+        times[first + 1 + index] = min(begin + work.knots[index], times[resumed])
+        for power in range(3):
+            for joint in range(joints):
+                pieces[first + 1 + index, power, joint] = work.curve[3 * index + power, joint]

@@ -1,0 +1,155 @@
+"""The quickest motion that stays on a given dense or curved path."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.path import JointPath
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.proving import first_collision, proven_path, proven_trajectory
+from planners.request import describe_contacts
+from planners.timing.limits import Limits
+from planners.timing.polyline import along_edges, corners_of
+from planners.timing.profiles import PROFILES
+from planners.timing.reachability import fastest_squares
+from robots import polynomials
+from robots.configuration import LIMIT_NOISE, as_configurations, limit_violations
+from robots.model import Robot
+from robots.trajectory import Trajectory
+from robots.values import Array, positive
+
+# Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
+_CELLS, _CELLS_A_TURN, _MOST_CELLS_IN_A_BEND = 1500, 150, 24
+_RESAMPLED = 2000
+_TOOL_SAMPLES = 4
+
+
+def follow(
+    space: Space | Robot,
+    waypoints: JointPath | ArrayLike,
+    *,
+    tolerance: float = 1e-3,
+    max_tool_speed: float | None = None,
+) -> Trajectory:
+    """Time a path, such as a recording, as fast as the limits allow, never leaving it by more than `tolerance`.
+
+    The tolerance is a Euclidean distance in joint space; it lets corners be rounded and noise be smoothed.
+    `max_tool_speed` is in metres a second. Given a `Space` the result is proven, and given a `Robot` it is only timed.
+    """
+    robot = space if isinstance(space, Robot) else space.robot
+    tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)
+    cap = None if max_tool_speed is None else positive(max_tool_speed, "max_tool_speed", PlanningError)
+    given = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
+    points = as_configurations(robot, given.waypoints, "the path", PlanningError)
+    for row in np.flatnonzero(
+        ((points < robot.lower - LIMIT_NOISE) | (points > robot.upper + LIMIT_NOISE)).any(axis=1)
+    )[:1]:
+        raise PlanningError(f"at waypoint {row}, {'; '.join(limit_violations(robot, points[row]))}", points[row])
+    limits = Limits.of(robot, (points != points[0]).any(axis=0), 2)
+    corners = corners_of(points)
+    candidates = [along_edges(corners, limits, PROFILES["trapezoid"], None)]
+    if candidates[0].duration:
+        curves = [(corners, tolerance)]
+        curves += [(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance)]
+        candidates += filter(None, (_fastest(robot, *_rounded(*curve), limits, cap) for curve in curves if tolerance))
+        candidates = sorted((_within_limits(robot, c, limits, cap) for c in candidates), key=lambda c: c.duration)
+    if isinstance(space, Robot):
+        return candidates[0]
+    space = proven_path(space, JointPath(points[:1]))[0]._relieved_at([] if space.is_free(points[-1]) else points[-1:])
+    if proven := next(filter(None, (proven_trajectory(space, candidate) for candidate in candidates)), None):
+        return proven
+    time = first_collision(space, candidates[0]) or 0.0
+    pose = candidates[0].at(time)
+    nearest = np.linalg.norm(points - pose, axis=1).argmin()
+    raise PlanningError(f"the path is not free near waypoint {nearest}: {describe_contacts(space, pose)}", pose)
+
+
+def _smoothed(points: Array, tolerance: float) -> list[Array]:
+    """Evenly spaced points of the widest running mean that stays within the tolerance, if there is one."""
+    from scipy.ndimage import gaussian_filter1d
+
+    along = np.append(0.0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+    even = np.linspace(0, along[-1], max(_RESAMPLED, 2 * len(points)))
+    both = np.union1d(along, even)
+
+    def at(places: Array, knots: Array, values: Array) -> Array:
+        return np.column_stack([np.interp(places, knots, column) for column in values.T])
+
+    # Two polylines are furthest apart at a corner of one of them.
+    exact, resampled = at(both, along, points), at(even, along, points)
+    best, low, high = [], 0.5, len(even) / 20
+    for _ in range(7):
+        width = (low * high) ** 0.5
+        reach = int(4 * width) + 2
+        # Mirroring through the ends keeps them where they are.
+        padded = np.pad(resampled, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
+        smooth = np.clip(gaussian_filter1d(padded, width, axis=0)[reach:-reach], points.min(axis=0), points.max(axis=0))
+        smooth[[0, -1]] = points[[0, -1]]
+        if np.linalg.norm(at(both, even, smooth) - exact, axis=1).max() <= tolerance:
+            best, low = [corners_of(smooth)], width
+        else:
+            high = width
+    return best
+
+
+def _rounded(points: Array, tolerance: float) -> tuple[Array, Array, Array]:
+    """The polyline with a parabola at each corner, cut into cells: their coefficients, their widths, and the end."""
+    steps = np.diff(points, axis=0)
+    lengths = np.linalg.norm(steps, axis=1)
+    headings = steps / lengths[:, None]
+    swerves = np.diff(headings, axis=0)
+    turns = np.linalg.norm(swerves, axis=1)
+    # A parabola that starts `trim` before its corner passes trim * turn / 4 from it.
+    trims = np.minimum(np.minimum(lengths[1:], lengths[:-1]) / 2, 4 * tolerance / np.maximum(turns, 1e-300))
+    both_trims = np.pad(trims, 1)
+    pieces, widths = np.zeros((2 * len(steps) - 1, 3, points.shape[1])), np.empty(2 * len(steps) - 1)
+    pieces[::2, 0], pieces[::2, 1] = points[:-1] + both_trims[:-1, None] * headings, headings
+    pieces[1::2, 0], pieces[1::2, 1] = points[1:-1] - trims[:, None] * headings[:-1], headings[:-1]
+    pieces[1::2, 2] = swerves / (4 * trims[:, None])
+    widths[::2], widths[1::2] = lengths - both_trims[:-1] - both_trims[1:], 2 * trims
+    counts = np.ceil(widths / lengths.sum() * _CELLS)
+    counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_A_TURN), 1, _MOST_CELLS_IN_A_BEND))
+    counts[::2] *= widths[::2] > 1e-9 * lengths
+    counts[[0, -1]] = np.maximum(counts[[0, -1]], 2)
+    piece = np.repeat(np.arange(len(counts)), counts.astype(int))
+    cell_widths = widths[piece] / counts[piece]
+    starts = (np.arange(len(piece)) - (counts.cumsum() - counts)[piece]) * cell_widths
+    return polynomials.shifted(pieces[piece], starts), cell_widths, points[-1]
+
+
+def _fastest(
+    robot: Robot, cells: Array, widths: Array, end: Array, limits: Limits, cap: float | None
+) -> Trajectory | None:
+    slopes = np.stack([cells[:, 1], cells[:, 1] + 2 * cells[:, 2] * widths[:, None]])
+    slowness = (np.abs(slopes) / limits.velocity).max(axis=(0, 2))
+    if cap:
+        poses = cells[:, 0], polynomials.evaluate(cells, widths)
+        slowness = np.maximum.reduce(
+            [slowness, *(_tool_speeds(robot, *state) / cap for state in zip(poses, slopes, strict=True))]
+        )
+    squares = np.pad(np.maximum(np.maximum(slowness[1:], slowness[:-1]), 1e-9) ** -2.0, 1)
+    fastest_squares(np.ascontiguousarray(cells), widths, np.minimum(limits.acceleration, 1e30), squares)
+    speeds = np.sqrt(squares)
+    if not (speeds[1:] + speeds[:-1]).all():
+        return None
+    clocks = np.column_stack([np.zeros(len(widths)), speeds[:-1], np.diff(squares) / (4 * widths)])
+    times = np.append(0.0, (2 * widths / (speeds[1:] + speeds[:-1])).cumsum())
+    return Trajectory._make(limits.joint_names, times, polynomials.composed(cells, clocks), end)
+
+
+def _tool_speeds(robot: Robot, q: Array, velocity: Array) -> Array:
+    return np.linalg.norm(np.einsum("nij,nj->ni", robot.jacobian(q)[:, :3], velocity), axis=1)
+
+
+def _within_limits(robot: Robot, trajectory: Trajectory, limits: Limits, cap: float | None) -> Trajectory:
+    """Slowed by whatever rounding, or the tool's speed between the cells' edges, has left over a limit."""
+    spans = np.diff(trajectory.times)
+    excess = max(
+        (polynomials.peaks(trajectory.coefficients, spans, order) / limits.rates[order - 1]).max() ** (1 / order)
+        for order in (1, 2)
+    )
+    if cap:
+        inside = np.linspace(0, 1, max(_TOOL_SAMPLES, _CELLS * _TOOL_SAMPLES // len(spans)))
+        t = (trajectory.times[:-1, None] + spans[:, None] * inside).ravel()
+        excess = max(excess, _tool_speeds(robot, trajectory.at(t), trajectory.at(t, 1)).max() / cap)
+    return trajectory._scaled(1 / excess) if excess > 1 else trajectory

@@ -1,0 +1,78 @@
+"""From a proven path to the quickest proven trajectory that a profile allows."""
+
+import numpy as np
+
+from cspace.path import JointPath
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.proving import first_collision, proven_trajectory
+from planners.request import describe_contacts
+from planners.timing import jerk
+from planners.timing.blending import blended
+from planners.timing.limits import Limits
+from planners.timing.polyline import along_edges, corners_of
+from planners.timing.profiles import PROFILES, Profile
+from robots.configuration import limit_violations
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+# Random shortcuts for one unit of effort.
+ATTEMPTS = 60
+# Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
+_ROOMS = (0.0, 0.001, 0.004)
+
+
+def timed(
+    space: Space, path: JointPath, limits: Limits, profile: Profile, seed: int, lead_in: Trajectory | None
+) -> Trajectory:
+    """`lead_in` brings a moving arm to rest at the path's start. Shortcuts then remove that stop where they can."""
+    corners = path.waypoints if len(path.waypoints) == 2 else corners_of(path.waypoints)
+    stopping = along_edges(corners, limits, profile, path.proof)
+    if lead_in:
+        return blended(space, lead_in.then(stopping), limits, ATTEMPTS, seed)
+    if not profile.blends or not stopping.duration:
+        return stopping
+    if profile is PROFILES["trapezoid"]:
+        return blended(space, stopping, limits, ATTEMPTS, seed)
+    if (corners[0] != corners[-1]).any() and (
+        direct := proven_trajectory(space, jerk.direct(corners[0], corners[-1], limits))
+    ):
+        return direct if direct.duration < stopping.duration * (1 - 1e-9) else stopping
+    parabolas = along_edges(corners, limits, PROFILES["trapezoid"], path.proof)
+    for room in _ROOMS:
+        if smooth := proven_trajectory(
+            space, jerk.averaged(blended(space, parabolas, limits, ATTEMPTS, seed, room), limits)
+        ):
+            return min(smooth, stopping, key=lambda trajectory: trajectory.duration)
+    return stopping
+
+
+def coming_to_rest(space: Space, start: Array, velocity: Array, limits: Limits) -> Trajectory:
+    """The quickest stop that is free: in a straight line, or else with each joint braking as hard as it can."""
+    names = limits.joint_names
+    if (too_fast := np.abs(velocity) > limits.velocity * (1 + 1e-9)).any():
+        joint = too_fast.argmax()
+        raise PlanningError(
+            f"joint {names[joint]!r} starts at speed {velocity[joint]:g}, over its limit of {limits.velocity[joint]:g}"
+        )
+    soonest = np.abs(velocity) / limits.acceleration
+    for stops in (np.where(velocity != 0, soonest.max(), 0.0), soonest):
+        times = np.union1d(0.0, stops)
+        elapsed = np.minimum(times[:, None], stops)
+        push = -velocity / np.maximum(stops, 1e-300)
+        rows = (
+            start + elapsed * (velocity + elapsed * push / 2),
+            np.where(elapsed < stops, velocity + elapsed * push, 0.0),
+            np.where(elapsed < stops, push / 2, 0.0),
+        )
+        trajectory = Trajectory._make(names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
+        # No joint turns back, so only the last pose can be past a limit.
+        faults = limit_violations(
+            space.robot,
+            np.where(velocity != 0, trajectory.end, np.clip(start, space.robot.lower, space.robot.upper)),
+            1e-9,
+        )
+        if not faults and (stop := proven_trajectory(space, trajectory)):
+            return stop
+    why = "; ".join(faults) or describe_contacts(space, trajectory.at(first_collision(space, trajectory) or 0.0))
+    raise PlanningError(f"the arm cannot stop in time from its starting speed: as it brakes, {why}", start)

@@ -1,0 +1,77 @@
+"""The quickest way for each profile to cover a distance of 1, from rest to rest.
+
+Each takes arrays of limits on speed, acceleration and jerk, one entry for each move. It gives durations shaped
+(move, phase) and polynomials shaped (move, phase, power).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from planners.errors import PlanningError
+from robots.errors import unknown
+from robots.trajectory import RATES
+from robots.values import Array
+
+Phases = tuple[Array, Array]
+
+
+def _trapezoid(speed: Array, push: Array, jerk: Array) -> Phases:
+    top = np.minimum(speed, np.sqrt(push))
+    ramp = top / push
+    covered, zero = top * ramp / 2, np.zeros_like(top)
+    durations = np.array([ramp, np.where(speed < np.sqrt(push), 1 / top - ramp, 0.0), ramp]).T
+    phases = np.array([[zero, zero, push / 2], [covered, top, zero], [1 - covered, top, -push / 2]])
+    return durations, phases.transpose(2, 0, 1)
+
+
+def _s_curve(speed: Array, push: Array, jerk: Array) -> Phases:
+    rise = np.minimum.reduce([push / jerk, np.sqrt(speed / jerk), np.cbrt(0.5 / jerk)])
+    peak = jerk * rise
+    hold = np.minimum(speed / peak - rise, (np.sqrt(rise**2 + 4 / peak) - 3 * rise) / 2).clip(0)
+    cruise = (1 / (peak * (rise + hold)) - 2 * rise - hold).clip(0)
+    durations = np.array([rise, hold, rise, cruise, rise, hold, rise])
+    phases, position, velocity = [], np.zeros_like(rise), np.zeros_like(rise)
+    for t, a_sign, j_sign in zip(durations, (0, 1, 1, 0, 0, -1, -1), (1, 0, -1, 0, -1, 0, 1), strict=True):
+        a, j = a_sign * peak, j_sign * jerk
+        phases.append([position, velocity, a / 2, j / 6])
+        position, velocity = position + t * (velocity + t * (a / 2 + t * j / 6)), velocity + t * (a + t * j / 2)
+    return durations.T, np.array(phases).transpose(2, 0, 1)
+
+
+def _one_polynomial(shape: tuple[float, ...], peaks: tuple[float, float, float]) -> Callable[..., Phases]:
+    """`peaks` are the greatest speed, acceleration and jerk of `shape` when it takes one second."""
+
+    def phases(speed: Array, push: Array, jerk: Array) -> Phases:
+        durations = np.maximum.reduce([peaks[0] / speed, np.sqrt(peaks[1] / push), np.cbrt(peaks[2] / jerk)])[:, None]
+        return durations, (np.array(shape) / durations ** np.arange(len(shape)))[:, None]
+
+    return phases
+
+
+@dataclass(frozen=True)
+class Profile:
+    phases: Callable[[Array, Array, Array], Phases]
+    # How many of speed, acceleration and jerk must have limits, and how many it keeps to if they have.
+    needs: int
+    keeps: int
+    blends: bool = False
+
+    def limited(self, jerk_is_known: bool) -> tuple[str, ...]:
+        return RATES[: self.keeps if jerk_is_known else min(self.keeps, 2)]
+
+
+PROFILES = {
+    "trapezoid": Profile(_trapezoid, 2, 2, blends=True),
+    "jerk_limited": Profile(_s_curve, 3, 3, blends=True),
+    "linear": Profile(_one_polynomial((0, 1), (1, 0, 0)), 1, 1),
+    "smooth": Profile(_one_polynomial((0, 0, 3, -2), (1.5, 6, 0)), 2, 2),
+    "minimum_jerk": Profile(_one_polynomial((0, 0, 0, 10, -15, 6), (1.875, 10 / 3**0.5, 60)), 2, 3),
+}
+
+
+def profile_named(name: str) -> Profile:
+    if not isinstance(name, str) or name not in PROFILES:
+        raise PlanningError(unknown("profile", name, PROFILES))
+    return PROFILES[name]

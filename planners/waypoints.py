@@ -1,0 +1,101 @@
+"""Planning through a list of named poses."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.leaving import lift
+from planners.planning import plan
+from planners.request import describe_contacts
+from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.errors import unknown
+from robots.trajectory import Trajectory
+from robots.values import Array, positive
+
+
+def plan_through(
+    space: Space,
+    waypoints: Mapping[str, Configuration] | Sequence[tuple[str, Configuration]],
+    *,
+    pause: float | Mapping[str, float] = 0.0,
+    **options: Any,
+) -> Trajectory:
+    """One proven trajectory that starts at the first waypoint and stops at each of the others in turn.
+
+    `waypoints` maps names to configurations, or lists (name, configuration) where a name comes again. Joints that a
+    waypoint omits stay as they were. `pause` is the seconds to wait at each waypoint between the ends, or at some by
+    name. The result's `marks` give the times of arrival. `options` go to `plan`, for each leg.
+    """
+    named = _named(waypoints)
+    names = [name for name, _ in named]
+    poses, waits = _checked(space, named, bool(options.get("recover"))), _waits(pause, names)
+    trajectory: Trajectory | None = None
+    for index in range(1, len(poses)):
+        try:
+            leg = plan(space, trajectory.end if trajectory else poses[0], poses[index], **options)
+        except PlanningError as error:
+            raise type(error)(f"from {names[index - 1]!r} to {names[index]!r}: {error}", error.configuration) from None
+        leg = leg._with(marks=((names[index], leg.duration),))
+        earlier = trajectory or (_still(leg, leg.start) if waits[0] else None)
+        trajectory = earlier.then(leg, pause=waits[index - 1]) if earlier else leg
+        options.pop("start_velocity", None)
+    assert trajectory is not None
+    trajectory = trajectory.then(_still(trajectory, trajectory.end), pause=waits[-1])
+    return trajectory._with(marks=((names[0], 0.0), *trajectory.marks))
+
+
+def _still(like: Trajectory, q: Array) -> Trajectory:
+    proof = like.proof and dataclasses.replace(like.proof, exemptions=())
+    return like._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=())
+
+
+def _named(waypoints: Any) -> list[tuple[str, Configuration]]:
+    named = list(waypoints.items() if isinstance(waypoints, Mapping) else waypoints)
+    if len(named) < 2 or not all(
+        isinstance(item, Sequence) and len(item) == 2 and isinstance(item[0], str) for item in named
+    ):
+        raise PlanningError("waypoints must be two or more, as a mapping by name or a list of (name, configuration)")
+    return named
+
+
+def _waits(pause: float | Mapping[str, float], names: list[str]) -> list[float]:
+    if not isinstance(pause, Mapping):
+        return [0.0, *[positive(pause, "pause", PlanningError, or_zero=True)] * (len(names) - 2), 0.0]
+    for name in pause:
+        if name not in names:
+            raise PlanningError(f"pause names an {unknown('waypoint', name, names)}")
+    return [positive(pause.get(name, 0.0), f"the pause at {name!r}", PlanningError, or_zero=True) for name in names]
+
+
+def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool) -> list[Array]:
+    """The poses. One error tells of every waypoint that cannot be used."""
+    robot = space.robot
+    poses: list[Array] = []
+    faults = []
+    for index, (name, given) in enumerate(named):
+        what = f"waypoint {name!r}"
+        # After a waypoint that cannot be read, those that lean on it are judged against any pose in range.
+        earlier = np.clip(poses[-1] if poses else 0.0, robot.lower, robot.upper) if index else None
+        try:
+            poses.append(as_configuration(robot, given, what, PlanningError, earlier))
+        except PlanningError as error:
+            faults.append(str(error))
+            continue
+        if (index or not recover) and (fault := pose_fault(space, poses[-1], is_start=not index)):
+            faults.append(f"{what} {fault}")
+    if faults:
+        raise PlanningError("\n".join(faults))
+    return poses
+
+
+def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
+    """Why a plan cannot start or end at a pose."""
+    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else 1e-9):
+        return f"is out of range: {'; '.join(violations)}"
+    if space.is_free(q) or space._relieved_at([q]).is_free(q) or lift(space, q):
+        return None
+    return f"is in collision: {describe_contacts(space, q)}"

@@ -1,0 +1,53 @@
+"""Stopping on the path, by slowing the clock that a trajectory is played to.
+
+If that clock runs at a rate r, and r changes at u a second, a joint accelerates at q'' r^2 + q' u. The path is cut into
+short cells, and each takes the most negative u that bounds on q' and q'' allow. u = 0 is always allowed, since it
+accelerates no joint more than the trajectory did.
+"""
+
+import math
+
+import numpy as np
+
+from robots import polynomials
+from robots.values import Array
+
+# Seconds of the original trajectory in one cell, and cells whose bounds are worked out together.
+_CELL = 0.004
+_BATCH = 128
+
+
+def braking_pieces(times: Array, coefficients: Array, begin: float, limits: Array) -> tuple[Array, Array, Array]:
+    """The stop's times and coefficients, and for each of its times the original time of the same pose."""
+    cells: list[Array] = []
+    clocks, durations, along, square = [], [], [begin], 1.0
+    while square > 0 and (not cells or along[-1] < times[-1]):
+        piece, starts, widths = _cells(times, along[-1])
+        local = polynomials.shifted(coefficients[piece], starts - times[piece])
+        speeds, pushes = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
+        # Slowing pushes a joint against its motion, so only an acceleration that is already that way uses up room.
+        fastest = np.concatenate([speeds.max(axis=1), -speeds.min(axis=1)], axis=1).clip(1e-12)
+        used = np.concatenate([-pushes.min(axis=1), pushes.max(axis=1)], axis=1).clip(0)
+        room, taken = np.tile(limits, 2) / fastest, used / fastest
+        for cell, width in enumerate(widths.tolist()):
+            slowing = min(max(float((room[cell] - taken[cell] * square).min()), 0.0), 1e9)
+            rate, stops = math.sqrt(square), square <= 2 * slowing * width
+            width, square = (square / (2 * slowing), 0.0) if stops else (width, square - 2 * slowing * width)
+            cells.append(local[cell])
+            clocks.append((0.0, rate, -slowing / 2))
+            durations.append(2 * width / (rate + math.sqrt(square)))
+            along.append(starts[cell] + width)
+            if stops:
+                break
+    pieces = polynomials.composed(np.array(cells), np.array(clocks))
+    return np.append(0.0, np.cumsum(durations)), pieces, np.array(along)
+
+
+def _cells(times: Array, begin: float) -> tuple[Array, Array, Array]:
+    """The next cells, each within one piece: that piece, and the cell's start and width."""
+    end = min(begin + _BATCH * _CELL, times[-1])
+    first, last = np.searchsorted(times, [begin, end], side="right")
+    edges = np.union1d(np.linspace(begin, end, _BATCH + 1), times[first:last])
+    edges = edges if len(edges) > 1 else np.repeat(edges, 2)
+    piece = np.minimum(np.searchsorted(times, edges[:-1], side="right") - 1, len(times) - 2)
+    return piece, edges[:-1], np.diff(edges)

@@ -1,0 +1,90 @@
+"""Stacks of polynomials. Coefficients are shaped (piece, power, joint), lowest power first."""
+
+import functools
+import math
+
+import numpy as np
+
+from robots.values import Array
+
+# `highest` overstates by at most this share of a polynomial's size.
+_PRECISION = 1e-12
+_MOST_HALVINGS = 40
+
+
+def derivative(coefficients: Array, order: int = 1) -> Array:
+    count = coefficients.shape[1]
+    if order >= count:
+        return np.zeros_like(coefficients[:, :1])
+    return coefficients[:, order:] * np.array([math.perm(power, order) for power in range(order, count)])[:, None]
+
+
+def evaluate(coefficients: Array, at: Array) -> Array:
+    """Each piece at its own argument."""
+    values = coefficients[:, -1]
+    for power in range(coefficients.shape[1] - 2, -1, -1):
+        values = values * at[:, None] + coefficients[:, power]
+    return values
+
+
+def stretched(coefficients: Array, factors: Array) -> Array:
+    """p(factor * t). With the pieces' durations as factors, each then runs from 0 to 1."""
+    return coefficients * (factors[:, None] ** np.arange(coefficients.shape[1]))[..., None]
+
+
+def composed(outer: Array, inner: Array) -> Array:
+    """outer(inner(t)), where `inner` is shaped (piece, power)."""
+    result = outer[:, -1:]
+    for power in range(outer.shape[1] - 2, -1, -1):
+        product = np.zeros((len(outer), result.shape[1] + inner.shape[1] - 1, outer.shape[2]))
+        for shift in range(inner.shape[1]):
+            product[:, shift : shift + result.shape[1]] += result * inner[:, shift, None, None]
+        product[:, 0] += outer[:, power]
+        result = product
+    return result
+
+
+def shifted(coefficients: Array, starts: Array) -> Array:
+    """p(start + t)."""
+    return composed(coefficients, np.column_stack([starts, np.ones(len(starts))]))
+
+
+def padded(coefficients: Array, count: int) -> Array:
+    return np.pad(coefficients, ((0, 0), (0, count - coefficients.shape[1]), (0, 0)))
+
+
+@functools.cache
+def _bernstein_matrices(count: int) -> tuple[Array, Array]:
+    """One takes powers to control points, and the other takes control points to those of the first half."""
+    choose = np.array([[math.comb(row, column) for column in range(count)] for row in range(count)], np.float64)
+    return choose / choose[-1], choose / 2.0 ** np.arange(count)[:, None]
+
+
+def control_points(coefficients: Array, durations: Array) -> Array:
+    """Bernstein coefficients, in the same shape. Each piece stays between the least and greatest of its own."""
+    return _bernstein_matrices(coefficients.shape[1])[0] @ stretched(coefficients, durations)
+
+
+def highest(coefficients: Array, durations: Array) -> Array:
+    """The greatest value of each piece, for each joint. Pieces are halved until their control points settle it."""
+    count = coefficients.shape[1]
+    points = control_points(coefficients, durations).transpose(0, 2, 1).reshape(-1, count)
+    halve = _bernstein_matrices(count)[1].T
+    owners, slack = np.arange(len(points)), _PRECISION * np.abs(points).max(axis=1)
+    reached, bound = np.maximum(points[:, 0], points[:, -1]), np.full(len(points), -np.inf)
+    for halvings in range(_MOST_HALVINGS + 1):
+        tops = points.max(axis=1)
+        unsettled = (tops > reached[owners] + slack[owners]) & (halvings < _MOST_HALVINGS)
+        np.maximum.at(bound, owners[~unsettled], tops[~unsettled])
+        if not unsettled.any():
+            break
+        points, owners = points[unsettled], np.tile(owners[unsettled], 2)
+        points = np.concatenate([points @ halve, points[:, ::-1] @ halve])
+        np.maximum.at(reached, owners, points[:, -1])
+    return bound.reshape(len(coefficients), -1)
+
+
+def peaks(coefficients: Array, durations: Array, order: int) -> Array:
+    """The greatest magnitude of a derivative, for each piece and joint."""
+    rates = derivative(coefficients, order)
+    return np.maximum(highest(rates, durations), highest(-rates, durations))
