@@ -19,7 +19,7 @@ from robots.values import Array
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds panda/")
-    parser.add_argument("--efforts", type=float, nargs="+", default=(1, 40))
+    parser.add_argument("--efforts", type=float, nargs="+", default=(1, 30))
     parser.add_argument("--every", type=int, default=1, help="use only every Nth problem")
     parser.add_argument("--no-audit", dest="audit", action="store_false")
     options = parser.parse_args()

@@ -12,8 +12,8 @@ import numpy as np
 from cspace.collision.native import compiler
 from cspace.collision.native.compiler import kernel
 from cspace.collision.queries import check_poses
-from cspace.collision.tables import open_world
-from cspace.space import Space
+from cspace.collision.tables import NO_OBSTACLE, open_world
+from cspace.space import Contact, Space
 from planners.errors import PlanningError, PlanningTimeoutError
 from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
 from robots.values import Array, positive
@@ -76,12 +76,12 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     space = space._relieved_at(ends[~space._checker.free(ends)])
     free = space._checker.free(ends)
     if not free[0]:
-        raise PlanningError(f"the start is in collision: {describe_contacts(space, ends[0])}{_RECOVERY_HINT}", ends[0])
+        raise PlanningError(f"the start is in collision: {_describe_end(space, ends[0])}{_RECOVERY_HINT}", ends[0])
     if not free[1:].any():
         which = (
             "the goal is in collision" if len(ends) == 2 else f"all {len(ends) - 1} goals are in collision; the first"
         )
-        raise PlanningError(f"{which}: {describe_contacts(space, ends[1])}", ends[1])
+        raise PlanningError(f"{which}: {_describe_end(space, ends[1])}", ends[1])
     return space, ends[free]
 
 
@@ -129,11 +129,22 @@ def each_goal(goal: Any) -> list[Any]:
 
 
 def describe_contacts(space: Space, q: Array) -> str:
-    contacts = space.contacts(q)
+    """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
+    contacts, checker = space.contacts(q), space._checker
+    if not contacts and (violations := limit_violations(space.robot, q)):
+        return "; ".join(violations)
     if not contacts:
-        return "; ".join(limit_violations(space.robot, q)) or "nothing touches"
+        distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
+        nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
+        contacts = [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
     more = len(contacts) - _MOST_CONTACTS_LISTED
     return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def _describe_end(space: Space, q: Array) -> str:
+    links = space.robot.links
+    own = any(contact.link in links and contact.other in links for contact in space.contacts(q))
+    return describe_contacts(space, q) + (" (links that may touch belong in an SRDF, or in ignore_pairs=)" * own)
 
 
 def pose_along(waypoints: Array, position: float) -> Array:

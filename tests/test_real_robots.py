@@ -1,7 +1,5 @@
 """Every fixed-base arm of example-robot-data, from its URDF alone, audited by coal."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -19,7 +17,13 @@ URDFS = {
     if folder.name.startswith(FAMILIES)
     for path in sorted(folder.rglob("*.urdf"))
 }
-NEED_HELP = ("baxter.urdf", "ur3.urdf", "double_pendulum.urdf", "double_pendulum_simple.urdf")
+NEED_HELP = (
+    "baxter.urdf",
+    "ur3.urdf",
+    "double_pendulum.urdf",
+    "double_pendulum_simple.urdf",
+    "double_pendulum_continuous.urdf",
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::robots.ModelWarning")
 
@@ -60,16 +64,19 @@ def test_it_plans_from_its_urdf_and_an_acceleration_limit(name):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("ur3.urdf", "has no <link>"), ("double_pendulum.urdf", "fill in"), ("double_pendulum_simple.urdf", "fill in")],
+    [
+        ("baxter.urdf", "say so in an SRDF"),
+        ("ur3.urdf", "has no <link>"),
+        ("double_pendulum_continuous.urdf", "give max_velocity="),
+        ("double_pendulum.urdf", "fill in"),
+        ("double_pendulum_simple.urdf", "fill in"),
+    ],
 )
 def test_files_that_cannot_plan_say_why_and_what_to_do(name, expected, capsys):
-    with warnings.catch_warnings():
-        assert main(["check", str(URDFS[name])]) == 1
+    assert main(["check", str(URDFS[name])]) == 1
     assert expected in "".join(capsys.readouterr())
 
 
-def test_baxter_is_told_of_the_links_that_always_touch():
-    with pytest.warns(robots.ModelWarning, match="touch in every pose"):
-        robot = robots.load(URDFS["baxter.urdf"], max_acceleration=3)
-        cspace.Space(robot)
-    plan_and_audit(URDFS["baxter.urdf"], robot, shut=True)
+def test_baxter_plans_with_its_srdf():
+    srdf = URDFS["baxter.urdf"].parents[1] / "srdf/baxter_manipulation.srdf"
+    plan_and_audit(URDFS["baxter.urdf"], robots.load(URDFS["baxter.urdf"], srdf=srdf, max_acceleration=3), shut=True)

@@ -102,8 +102,11 @@ def descend(
                             continue
                     upper = _between_anchors(a, b, frames, frame) - margin
                     touching = near & (upper < floor)
+                    if touching and stop_at_hit:
+                        work.effort += effort
+                        return touching
                     unsettled = near & ~touching & (lower < greater(upper * share, floor))
-                    if unsettled and not (stop_at_hit and touching) and (leaves or (boxed and _is_round(a, b))):
+                    if unsettled and (leaves or (boxed and _is_round(a, b))):
                         low, high = gap_bounds(
                             forest_a, a, forest_b, b, frame, margin, lesser(upper * share, need), unsettled, work
                         )

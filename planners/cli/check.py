@@ -9,6 +9,7 @@ import numpy as np
 
 import robots
 from cspace.collision import pruning
+from cspace.collision.tables import NO_OBSTACLE
 from cspace.space import Space
 from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
@@ -16,10 +17,13 @@ from planners.errors import PlanningError
 from planners.waypoints import pose_fault
 from robots.limits import required_limits
 from robots.model import Robot
+from robots.values import Array
 
 # With more pairs than this for one reason, only their number is shown, unless they always touch.
 _MOST_PAIRS_SHOWN = 12
 _SAMPLES = 2000
+# Links that collide in more than this share of poses were probably drawn to overlap.
+_MOSTLY = 0.5
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -38,16 +42,16 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     _describe_pairs(space, terminal)
     robot = space.robot
     poses = np.random.default_rng(0).uniform(
-        np.maximum(robot.lower, -1e3), np.minimum(robot.upper, 1e3), (_SAMPLES, len(robot.lower))
+        np.nan_to_num(robot.lower, neginf=-np.pi),
+        np.nan_to_num(robot.upper, posinf=np.pi),
+        (_SAMPLES, len(robot.lower)),
     )
     share = space.is_free(poses).mean()
     terminal.say(f"\nOf {_SAMPLES:,} random poses, {share:.0%} are free.")
-    faults = _limit_faults(robot)
+    faults = _limit_faults(robot) + _pair_faults(space, poses)
     if problem:
         _describe_scene(space, terminal)
         faults += _end_faults(problem)
-    elif not share and (contacts := space.contacts(poses[0])):
-        faults.append(f"no free pose was found; in one, {contacts[0]}. Give an SRDF, or ignore_pairs")
     terminal.say()
     for fault in faults:
         terminal.say(f"problem: {fault}", "red")
@@ -106,6 +110,18 @@ def _limit_faults(robot: Robot) -> list[str]:
         except PlanningError as error:
             faults.append(str(error))
     return faults
+
+
+def _pair_faults(space: Space, poses: Array) -> list[str]:
+    checker = space._checker
+    pairs = checker.checks[checker.checks[:, 1] == NO_OBSTACLE]
+    shares = checker.hits(poses, pairs, np.arange(len(pairs))).mean(axis=1)
+    return [
+        f"{' and '.join(checker.names(pair))} collide in {share:.0%} of poses; "
+        "if they may touch, say so in an SRDF or in ignore_pairs"
+        for pair, share in zip(pairs, shares, strict=True)
+        if share > _MOSTLY
+    ]
 
 
 def _end_faults(problem: Problem) -> list[str]:

@@ -25,8 +25,8 @@ _SPARE_PIECES = 1500
 _BLEND_SIZES = 6
 # The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
 _LONGER, _MOST_LENGTHENINGS = 1.04, 4
-# Proving costs far more than trying, so a random shortcut must save this share of the whole, over the attempts made.
-_LEAST_GAIN = 0.3
+# Proving costs far more than trying, so a random shortcut must save this / attempts of the duration.
+_LEAST_GAIN = 1.5
 
 
 class _Job(Bundle):

@@ -17,7 +17,7 @@ from robots.trajectory import Trajectory
 from robots.values import Array
 
 # Random shortcuts for one unit of effort.
-ATTEMPTS = 60
+ATTEMPTS = 150
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
 _ROOMS = (0.0, 0.001, 0.004)
 

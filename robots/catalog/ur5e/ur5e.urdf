@@ -1,0 +1,130 @@
+<robot name="ur5e">
+  <!-- Written by scripts/make_catalog.py. NOTICE credits the source. -->
+  <link name="world" />
+  <link name="base_link" />
+  <link name="base_link_inertia">
+    <collision>
+      <geometry>
+        <mesh filename="base_link_inertia.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="shoulder_link">
+    <collision>
+      <geometry>
+        <mesh filename="shoulder_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="upper_arm_link">
+    <collision>
+      <geometry>
+        <mesh filename="upper_arm_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="forearm_link">
+    <collision>
+      <geometry>
+        <mesh filename="forearm_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="wrist_1_link">
+    <collision>
+      <geometry>
+        <mesh filename="wrist_1_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="wrist_2_link">
+    <collision>
+      <geometry>
+        <mesh filename="wrist_2_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="wrist_3_link">
+    <collision>
+      <geometry>
+        <mesh filename="wrist_3_link.ply" />
+      </geometry>
+    </collision>
+  </link>
+  <link name="ft_frame" />
+  <link name="flange" />
+  <link name="tool0" />
+  <link name="base" />
+  <joint name="base_joint" type="fixed">
+    <parent link="world" />
+    <child link="base_link" />
+    <origin xyz="0 0 0" rpy="0 0 0" />
+  </joint>
+  <joint name="base_link-base_link_inertia" type="fixed">
+    <parent link="base_link" />
+    <child link="base_link_inertia" />
+    <origin xyz="0 0 0" rpy="0 0 3.14159265359" />
+  </joint>
+  <joint name="shoulder_pan_joint" type="revolute">
+    <parent link="base_link_inertia" />
+    <child link="shoulder_link" />
+    <origin xyz="0 0 0.1625" rpy="0 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="shoulder_lift_joint" type="revolute">
+    <parent link="shoulder_link" />
+    <child link="upper_arm_link" />
+    <origin xyz="0 0 0" rpy="1.570796327 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="elbow_joint" type="revolute">
+    <parent link="upper_arm_link" />
+    <child link="forearm_link" />
+    <origin xyz="-0.425 0 0" rpy="0 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-3.14159265359" upper="3.14159265359" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="wrist_1_joint" type="revolute">
+    <parent link="forearm_link" />
+    <child link="wrist_1_link" />
+    <origin xyz="-0.3922 0 0.1333" rpy="0 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="wrist_2_joint" type="revolute">
+    <parent link="wrist_1_link" />
+    <child link="wrist_2_link" />
+    <origin xyz="0 -0.0997 -2e-11" rpy="1.570796327 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="wrist_3_joint" type="revolute">
+    <parent link="wrist_2_link" />
+    <child link="wrist_3_link" />
+    <origin xyz="0 0.0996 -2e-11" rpy="-1.570796327 0 0" />
+    <axis xyz="0 0 1" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+  </joint>
+  <joint name="wrist_3_link-ft_frame" type="fixed">
+    <parent link="wrist_3_link" />
+    <child link="ft_frame" />
+    <origin xyz="0 0 0" rpy="3.14159265359 0 0" />
+  </joint>
+  <joint name="wrist_3-flange" type="fixed">
+    <parent link="wrist_3_link" />
+    <child link="flange" />
+    <origin xyz="0 0 0" rpy="-1.5707963268 -1.5707963268 0" />
+  </joint>
+  <joint name="flange-tool0" type="fixed">
+    <parent link="flange" />
+    <child link="tool0" />
+    <origin xyz="0 0 0" rpy="1.5707963268 0 1.5707963268" />
+  </joint>
+  <joint name="base_link-base_fixed_joint" type="fixed">
+    <parent link="base_link" />
+    <child link="base" />
+    <origin xyz="0 0 0" rpy="0 0 3.14159265359" />
+  </joint>
+</robot>
