@@ -77,10 +77,10 @@ def clouds(robot: robots.Robot, problems: list[mbm_data.Problem]) -> None:
         )
     built, in_cloud, in_primitives = np.median(rows, axis=0) * 1000
     print(
-        f"A Space of {_CLOUD_POINTS:,} points builds in {built:.0f} ms. {np.isfinite(rows)[:, 1].sum()} of {len(rows)} are solved."
+        f"{_CLOUD_POINTS:,} points build in {built:.0f} ms; {np.isfinite(rows)[:, 1].sum()} of {len(rows)} are solved"
     )
     print(
-        f"Median plan: {in_cloud:.2f} ms in clouds, {in_primitives:.2f} ms in primitives, {in_cloud / in_primitives:.1f}x"
+        f"Median plan: {in_cloud:.2f} ms in clouds, {in_primitives:.2f} in primitives, {in_cloud / in_primitives:.1f}x"
     )
 
 

@@ -19,7 +19,7 @@ GRID = 1e-5
 
 
 class Solid:
-    """Distances from a union of meshes. What is sealed off, but for gaps narrower than the tolerance, counts as inside."""
+    """Distances from a union of meshes. A pocket whose openings are narrower than the tolerance counts as inside."""
 
     def __init__(self, triangles: Array, tolerance: float) -> None:
         self.triangles, self.pitch = triangles, tolerance / 3

@@ -13,7 +13,8 @@ SRDF = """<robot name="test">
   <group name="left"><chain base_link="torso" tip_link="left_hand"/></group>
   <group name="right"><link name="right_arm"/></group>
   <group name="both"><group name="left"/><group name="right"/></group>
-  <group_state name="home" group="left"><joint name="left_shoulder" value="1"/><joint name="left_wrist" value="0"/></group_state>
+  <group_state name="home" group="left"><joint name="left_shoulder" value="1"/>
+    <joint name="left_wrist" value="0"/></group_state>
   <group_state name="home" group="right"><joint name="right_shoulder" value="-1"/></group_state>
   <disable_default_collisions link="right_arm"/>
   <enable_collisions link1="left_arm" link2="right_arm"/>
