@@ -3,6 +3,7 @@
 from cspace import _shadowing  # noqa: F401 (it must run before `robots` is imported)
 from cspace.errors import SpaceError
 from cspace.map import Map
+from cspace.minkowski import c_obstacles
 from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Contact, Space
@@ -22,4 +23,5 @@ __all__ = [
     "Space",
     "SpaceError",
     "Sphere",
+    "c_obstacles",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +26,7 @@ class JointPath(Frozen):
     waypoints: Array
     joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
-    searched: Array | None = None
+    _searched: Callable[[], Array] | None = None
 
     def __init__(self, waypoints: ArrayLike) -> None:
         rows = numbers(waypoints, "waypoints", SpaceError)
@@ -38,15 +39,19 @@ class JointPath(Frozen):
         """The sum of the edges' Euclidean lengths in joint space."""
         return float(np.linalg.norm(np.diff(self.waypoints, axis=0), axis=1).sum())
 
+    @property
+    def searched(self) -> Array | None:
+        return self._searched() if self._searched else None
+
     def __repr__(self) -> str:
         proven = "proven" if self.proof else "not proven"
         return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
 
 
-def found_path(waypoints: Array, space: Space | None, searched: Array | None = None) -> JointPath:
+def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
     """For planners, which have swept every edge in `space`. The path takes over the arrays."""
     path = object.__new__(JointPath)
-    path._set(waypoints=waypoints, searched=searched)
+    path._set(waypoints=waypoints, _searched=searched)
     if space:
         vars(path).update(proof=space._proof, joint_names=space.robot.joint_names)
     return path

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,14 +19,18 @@ from robots.errors import listed, unknown
 from robots.model import Robot
 from robots.values import Array, numbers, positive
 
+Progress = Callable[[float], None] | None
+
 MOST_CELLS = 500_000_000
 # A search over the map needs about this much for each cell, beside the shadows.
 _SEARCH_BYTES_A_CELL = 24
 _VALUES_IN_A_CHUNK = 500_000
 
 
-def rasterize(space: Space, joints: Sequence[str] | None, resolution: ArrayLike, fixed: Configuration | None) -> Map:
-    robot, checker = space.robot, space._checker
+def rasterize(
+    space: Space, joints: Sequence[str] | None, resolution: ArrayLike, fixed: Configuration | None, progress: Progress
+) -> Map:
+    robot = space.robot
     names = map_joints(robot, joints)
     columns = [robot.joint_names.index(name) for name in names]
     steps = numbers(resolution, "resolution", SpaceError)
@@ -38,18 +42,41 @@ def rasterize(space: Space, joints: Sequence[str] | None, resolution: ArrayLike,
     axes = [_axis(robot, *entry) for entry in zip(columns, sizes, shape, strict=True)]
     rest = _resting_pose(robot, fixed, columns)
 
+    shadows, own = draw_shadows(space, space._checker.checks, rest, columns, axes, progress)
+    for cone in space._cones:
+        for cells, configurations in _chunks(rest, columns, axes, 16):
+            own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
+    return Map._make(space, names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
+
+
+def draw_shadows(
+    space: Space, checks: Array, rest: Array, columns: list[int], axes: Sequence[Array], progress: Progress = None
+) -> tuple[dict[str, Array], Array]:
+    """What some checks block: for each obstacle, and for the arm itself."""
+    checker, shape = space._checker, tuple(map(len, axes))
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
+    checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
-    movers = {mover: tuple(rates_of(checker.world.arm, mover)[columns] > 0) for mover in set(checker.checks[:, 0])}
-    live = checker.checks[checker.checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
-    for varied in sorted(set(movers.values())):
-        checks = live[np.array([movers[mover] == varied for mover in live[:, 0]], np.bool_)]
-        if len(checks):
-            grid = [axis if varies else axis[:1] for axis, varies in zip(axes, varied, strict=True)]
-            _shade(space, checks, rest, columns, grid, layers)
+    varied = np.array([rates_of(checker.world.arm, mover)[columns] > 0 for mover in checks[:, 0]]).reshape(
+        -1, len(axes)
+    )
+    done, total = 0, np.where(varied, shape, 1).prod(axis=1).sum()
+    for pattern in np.unique(varied, axis=0):
+        chosen = checks[(varied == pattern).all(axis=1)]
+        grid = [axis if varies else axis[:1] for axis, varies in zip(axes, pattern, strict=True)]
+        obstacles, slots = np.unique(chosen[:, 1], return_inverse=True)
+        hits = np.empty((len(obstacles), math.prod(map(len, grid))), np.bool_)
+        for cells, configurations in _chunks(rest, columns, grid, len(obstacles)):
+            hits[:, cells] = checker.hits(configurations, chosen, slots)
+            done += len(configurations) * len(chosen)
+            if progress:
+                progress(done / total)
+        for obstacle, shadow in zip(obstacles, hits, strict=True):
+            layers[obstacle] |= shadow.reshape([len(axis) for axis in grid])
     drawn = dict(zip(checker.obstacle_names, layers, strict=False))
-    shadows = {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}
-    return Map._make(space, names, axes, rest, np.logical_or.reduce(layers), shadows, layers[NO_OBSTACLE])
+    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}, layers[
+        NO_OBSTACLE
+    ]
 
 
 def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
@@ -62,20 +89,15 @@ def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
     return names
 
 
-def _span(robot: Robot, column: int) -> tuple[float, float]:
-    bounded = math.isfinite(robot.lower[column])
-    return (robot.lower[column], robot.upper[column]) if bounded else (-math.pi, math.pi)
-
-
 def _cell_count(robot: Robot, column: int, size: float) -> int:
-    lower, upper = _span(robot, column)
+    lower, upper = (limit[column] for limit in robot._finite_range)
     cells = min(float(upper - lower) / size, 1e18)
     return max(round(cells), 3) if robot.wraps[column] else math.floor(cells + 1e-9) + 1
 
 
 def _axis(robot: Robot, column: int, size: float, count: int) -> Array:
     """Cell centres. Around a whole turn their spacing is adjusted to fit, and otherwise they are centred."""
-    lower, upper = _span(robot, column)
+    lower, upper = (limit[column] for limit in robot._finite_range)
     if robot.wraps[column]:
         return np.linspace(lower, upper, count, endpoint=False)
     return np.clip((lower + upper) / 2 + (np.arange(count) - (count - 1) / 2) * size, lower, upper)
@@ -102,16 +124,15 @@ def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int])
     return rest
 
 
-def _shade(space: Space, checks: Array, rest: Array, columns: list[int], grid: list[Array], layers: Array) -> None:
+def _chunks(
+    rest: Array, columns: list[int], grid: Sequence[Array], values_a_cell: int
+) -> Iterator[tuple[slice, Array]]:
+    """Runs of the flattened grid, with their configurations."""
     shape = tuple(map(len, grid))
-    obstacles, slots = np.unique(checks[:, 1], return_inverse=True)
-    hits = np.empty((len(obstacles), math.prod(shape)), np.bool_)
-    chunk = max(_VALUES_IN_A_CHUNK // (len(obstacles) + len(rest)), 16)
-    for first in range(0, hits.shape[1], chunk):
-        cells = np.arange(first, min(first + chunk, hits.shape[1]))
+    count, chunk = math.prod(shape), max(_VALUES_IN_A_CHUNK // (values_a_cell + len(rest)), 16)
+    for first in range(0, count, chunk):
+        cells = np.arange(first, min(first + chunk, count))
         configurations = np.tile(rest, (len(cells), 1))
         for column, axis, indices in zip(columns, grid, np.unravel_index(cells, shape), strict=True):
             configurations[:, column] = axis[indices]
-        hits[:, first : first + chunk] = space._checker.hits(configurations, checks, slots)
-    for obstacle, shadow in zip(obstacles, hits, strict=True):
-        layers[obstacle] |= shadow.reshape(shape)
+        yield slice(first, first + chunk), configurations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from cspace.collision.arm import Held, Pair, compile_arm, prepare
 from cspace.collision.checker import Checker
 from cspace.collision.shifting import points_on_arm
 from cspace.collision.tables import NO_OBSTACLE
+from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.scene import Scene
 from robots.configuration import Configuration, as_configuration, as_configurations
@@ -26,7 +27,7 @@ from robots.gripper import holding_links
 from robots.model import Robot
 from robots.proof import Proof, Relief
 from robots.shapes import PointCloud, Shape
-from robots.values import Array, Frozen, positive
+from robots.values import Array, Frozen, positive, unit_vector
 
 if TYPE_CHECKING:
     from cspace.map import Map
@@ -65,6 +66,7 @@ class Space(Frozen):
     self_margin: float
     allow: frozenset[Pair]
     _held: dict[str, Held]
+    _cones: tuple[Cone, ...]
     _reliefs: tuple[Relief, ...]
     _checker: Checker
 
@@ -77,7 +79,7 @@ class Space(Frozen):
         self_margin: float = 0.0,
         allow: Iterable[Sequence[str]] = (),
     ) -> None:
-        self._build(robot, scene, margin, self_margin, allow, {})
+        self._build(robot, scene, margin, self_margin, allow, {}, ())
 
     def _build(
         self,
@@ -87,6 +89,7 @@ class Space(Frozen):
         self_margin: float,
         allow: Iterable[Sequence[str]],
         held: dict[str, Held],
+        cones: tuple[Cone, ...],
     ) -> None:
         if not isinstance(robot, Robot):
             raise SpaceError(f"a Space needs a Robot, from robots.load, not a {type(robot).__name__}")
@@ -98,8 +101,10 @@ class Space(Frozen):
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
         checker = Checker(compile_arm(robot, self_margin, held, allowed), scene, margin, allowed)
+        if cones:
+            checker.constrain(robot, cones)
         self._set(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        self._set(_held=held, _reliefs=(), _checker=checker)
+        self._set(_held=held, _cones=cones, _reliefs=(), _checker=checker)
 
     @classmethod
     def from_moveit(
@@ -113,14 +118,16 @@ class Space(Frozen):
 
         read = PlanningScene(Path(path), robot)
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
-        return _rebuilt(robot, read.obstacles, margin, self_margin, read.allowed, read.held)
+        return cls(robot, margin=margin, self_margin=self_margin)._changed(
+            scene=read.obstacles, allow=read.allowed, held=read.held
+        )
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
         """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs."""
         scene = Scene(scene)
         names = {*self.robot.links, *scene, *self._held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
-        return _rebuilt(self.robot, scene, self.margin, self.self_margin, [*kept, *allow], self._held)
+        return self._changed(scene=scene, allow=[*kept, *allow])
 
     @property
     def held(self) -> Mapping[str, Shape]:
@@ -151,7 +158,7 @@ class Space(Frozen):
         frame = robot.fk(as_configuration(robot, q, error=SpaceError), link)
         load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching))
         held = self._held | {name: load}
-        return _rebuilt(robot, self.scene.without(name), self.margin, self.self_margin, self.allow, held)
+        return self._changed(scene=self.scene.without(name), held=held)
 
     def release(self, name: str, q: Configuration) -> Space:
         """A space in which a held object is back in the scene, where it is at `q`."""
@@ -161,7 +168,7 @@ class Space(Frozen):
         load = held.pop(name)
         frame = self.robot.fk(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
-        return _rebuilt(self.robot, scene, self.margin, self.self_margin, self.allow, held)
+        return self._changed(scene=scene, held=held)
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds."""
@@ -172,9 +179,35 @@ class Space(Frozen):
         own = points_on_arm(self._checker.compiled, pose, cloud.at @ cloud.points, reach)
         return PointCloud(cloud.points[~own], cloud.radius, at=cloud.at)
 
+    def with_cone(
+        self, direction: ArrayLike, angle: float, *, axis: ArrayLike = (0.0, 0.0, 1.0), link: str | None = None
+    ) -> Space:
+        """A space in which a pose is free only if the link's `axis` is within `angle` of `direction` in the world.
+
+        The link is the tool by default. Every planner and proof then keeps to the cone, as for a full cup.
+        """
+        link = self.robot.tool if link is None else link
+        if link not in self.robot.links:
+            raise SpaceError(unknown("link", link, self.robot.links))
+        if not 1e-3 <= positive(angle, "angle", SpaceError) < np.pi:
+            raise SpaceError(f"a cone's angle must be from 0.001 to pi radians, not {angle!r}")
+        axes = (
+            tuple(unit_vector(vector, what).tolist()) for vector, what in ((axis, "axis"), (direction, "direction"))
+        )
+        return self._changed(cones=(*self._cones, Cone(link, next(axes), next(axes), float(angle))))
+
+    def _cone_fault(self, q: Array) -> str | None:
+        return next(filter(None, (cone.fault(self.robot, q) for cone in self._cones)), None)
+
+    def _settings(self) -> dict[str, Any]:
+        public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "self_margin", "allow")}
+        return public | {"held": self._held, "cones": self._cones}
+
+    def _changed(self, **changes: Any) -> Space:
+        return _rebuilt(self._settings() | changes, ())
+
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.robot, self.scene, self.margin, self.self_margin, self.allow, self._held
-        return _rebuilt, (*settings, [relief.end for relief in self._reliefs])
+        return _rebuilt, (self._settings(), [relief.end for relief in self._reliefs])
 
     def is_free(self, q: Configuration) -> Any:
         """Whether a configuration is clear and within the limits; for a stack of them, an array of answers."""
@@ -218,15 +251,21 @@ class Space(Frozen):
         return distances if values.ndim == 2 else float(distances[0])
 
     def rasterize(
-        self, joints: Sequence[str] | None, resolution: ArrayLike, *, fixed: Configuration | None = None
+        self,
+        joints: Sequence[str] | None,
+        resolution: ArrayLike,
+        *,
+        fixed: Configuration | None = None,
+        progress: Callable[[float], None] | None = None,
     ) -> Map:
         """A map over one to four joints, with cells `resolution` apart. None stands for all the joints.
 
         The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
+        `progress` is called now and then with the share that is done.
         """
         from cspace.raster import rasterize
 
-        return rasterize(self, joints, resolution, fixed)
+        return rasterize(self, joints, resolution, fixed, progress)
 
     @property
     def ignored_pairs(self) -> Mapping[Pair, str]:
@@ -237,9 +276,9 @@ class Space(Frozen):
     def _proof(self) -> Proof:
         """The proof that a motion earns by being swept in this space."""
         digest = self.scene.digest
-        if self.allow or self._held:
+        if self.allow or self._held or self._cones:
             loads = [(name, load.link, sorted(load.touch), load.shape.digest) for name, load in self._held.items()]
-            digest = hashlib.sha256(repr((digest, sorted(self.allow), sorted(loads))).encode()).hexdigest()
+            digest = hashlib.sha256(repr((digest, sorted(self.allow), sorted(loads), self._cones)).encode()).hexdigest()
         return Proof(self.robot.digest, digest, self.margin, self.self_margin, self._reliefs)
 
     def _relieved_at(self, ends: Iterable[ArrayLike]) -> Space:
@@ -273,15 +312,7 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
     return min(pair), max(pair)
 
 
-def _rebuilt(
-    robot: Robot,
-    scene: Mapping[str, Shape],
-    margin: float,
-    self_margin: float,
-    allow: Iterable[Sequence[str]],
-    held: dict[str, Held],
-    relieved_ends: Iterable[ArrayLike] = (),
-) -> Space:
+def _rebuilt(settings: dict[str, Any], relieved_ends: Iterable[ArrayLike]) -> Space:
     space = object.__new__(Space)
-    space._build(robot, scene, margin, self_margin, allow, held)
+    space._build(**settings)
     return space._relieved_at(relieved_ends)

@@ -1,27 +1,40 @@
 """How does the arm get there? Search, shortening and timing."""
 
 import cspace  # noqa: F401 (it checks that no module of the user's hides `robots`)
-from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError
+from cspace.verification import Verdict, verify
+from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
 from planners.planning import Planner, plan
 from planners.search.a_star import AStar, astar
-from planners.search.connect import rrt_connect
+from planners.search.anytime import Anytime
+from planners.search.connect import rrt, rrt_connect
+from planners.search.roadmap import Roadmap
 from planners.shortening import shorten
 from planners.timing.following import follow
 from planners.timing.polyline import stop_and_go, trapezoid
-from planners.verification import Verdict, verify
+from planners.tool.lines import plan_line
+from planners.tool.pose_goal import PoseGoal
+from planners.tool.solutions import Solution, ik
 from planners.waypoints import plan_through
 
 __all__ = [
     "AStar",
+    "Anytime",
     "NoRouteError",
     "Planner",
     "PlanningError",
     "PlanningTimeoutError",
+    "PoseGoal",
+    "Roadmap",
+    "Solution",
+    "UnreachableError",
     "Verdict",
     "astar",
     "follow",
+    "ik",
     "plan",
+    "plan_line",
     "plan_through",
+    "rrt",
     "rrt_connect",
     "shorten",
     "stop_and_go",

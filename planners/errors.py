@@ -18,3 +18,7 @@ class NoRouteError(PlanningError):
 
 class PlanningTimeoutError(PlanningError, TimeoutError):
     """The time ran out. A route may still exist."""
+
+
+class UnreachableError(PlanningError):
+    """No joint values meet a goal for the tool. `configuration` is the nearest miss."""

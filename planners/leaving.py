@@ -12,9 +12,9 @@ import numpy as np
 from cspace.collision.arm import widened
 from cspace.collision.shifting import DEEPEST, DEPTH_RESOLUTION, DIRECTIONS, depths
 from cspace.collision.tables import NO_OBSTACLE
-from cspace.space import Space, _rebuilt
+from cspace.explaining import describe_contacts, fault_kind
+from cspace.space import Space
 from planners.errors import PlanningError
-from planners.request import describe_contacts
 from robots.configuration import LIMIT_NOISE, limit_violations
 from robots.proof import Relief
 from robots.values import Array
@@ -91,7 +91,7 @@ def recovery(space: Space, q: Array) -> Departure | None:
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
     wider = widened(robot, space.self_margin, q) if faults else robot
-    loose = _rebuilt(wider, space.scene, space.margin, space.self_margin, space.allow, space._held)
+    loose = space._changed(robot=wider)
     pairs = tuple(map(loose._checker.names, _touching(loose, q)))
     if not faults and not pairs:
         return None
@@ -129,3 +129,12 @@ def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relie
             least = min(least, depth)
     others = space.with_scene(space.scene, allow=map(checker.names, touching))._relieved_at([stuck, clear])
     return others._reliefs if others._checker.first_block_on(np.array([stuck, clear])) is None else None
+
+
+def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
+    """Why a plan cannot start or end at a pose."""
+    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else 1e-9):
+        return f"is out of range: {'; '.join(violations)}"
+    if space.is_free(q) or space._relieved_at([q]).is_free(q) or lift(space, q):
+        return None
+    return f"{fault_kind(space, q)}: {describe_contacts(space, q)}"

@@ -143,8 +143,7 @@ def _paths(
 
 
 def _miss(space: Space, q: Array, goals: Array) -> float:
-    misses = np.where(space.robot.wraps, (goals - q + np.pi) % (2 * np.pi) - np.pi, goals - q)
-    return float(np.abs(misses).max(axis=1).min())
+    return float(np.abs(space.robot._steps(q, goals)).max(axis=1).min())
 
 
 def _exempt_leg(space: Space, way: Departure, start: Array, end: Array, limits: Limits, profile: Profile) -> Trajectory:

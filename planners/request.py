@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,17 +13,19 @@ import numpy as np
 from cspace.collision.native import compiler
 from cspace.collision.native.compiler import kernel
 from cspace.collision.queries import check_poses
-from cspace.collision.tables import NO_OBSTACLE, open_world
-from cspace.space import Contact, Space
-from planners.errors import PlanningError, PlanningTimeoutError
+from cspace.collision.tables import open_world
+from cspace.explaining import describe_contacts, fault_kind, pose_along
+from cspace.space import Space
+from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
+from planners.tool.pose_goal import PoseGoal
+from planners.tool.solutions import free_solutions
 from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
 from robots.values import Array, positive
 
-Goal: TypeAlias = Configuration | Sequence[Configuration]
+Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
 
 # Lets a goal that is a limit, after some arithmetic, count as that limit.
 _GOAL_ROUNDING = 1e-9
-_MOST_CONTACTS_LISTED = 4
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
 
 
@@ -76,10 +79,14 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     space = space._relieved_at(ends[~space._checker.free(ends)])
     free = space._checker.free(ends)
     if not free[0]:
-        raise PlanningError(f"the start is in collision: {_describe_end(space, ends[0])}{_RECOVERY_HINT}", ends[0])
+        raise PlanningError(
+            f"the start {fault_kind(space, ends[0])}: {_describe_end(space, ends[0])}{_RECOVERY_HINT}", ends[0]
+        )
     if not free[1:].any():
         which = (
-            "the goal is in collision" if len(ends) == 2 else f"all {len(ends) - 1} goals are in collision; the first"
+            f"the goal {fault_kind(space, ends[1])}"
+            if len(ends) == 2
+            else f"all {len(ends) - 1} goals are blocked; in the first"
         )
         raise PlanningError(f"{which}: {_describe_end(space, ends[1])}", ends[1])
     return space, ends[free]
@@ -103,7 +110,14 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
         raise PlanningError(f"the start is out of range: {'; '.join(violations)}{_RECOVERY_HINT}", first)
     goals = each_goal(goal)
     rows = [first]
+    unmet: list[PlanningError] = []
     for number, given in enumerate(goals, start=1):
+        if isinstance(given, PoseGoal):
+            try:
+                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), 0)[0][:, :-2])
+            except UnreachableError as error:
+                unmet.append(error)
+            continue
         what = f"goal {number}" if len(goals) > 1 else "the goal"
         row = as_configuration(
             robot, given, what, PlanningError, np.clip(first, robot.lower, robot.upper) if recover else first
@@ -113,6 +127,8 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
         if violations := limit_violations(robot, judged, _GOAL_ROUNDING):
             raise PlanningError(f"{what} is out of range: {'; '.join(violations)}", row)
         rows.append(row)
+    if len(rows) == 1:
+        raise unmet[0]
     return np.array(rows)
 
 
@@ -121,35 +137,17 @@ def each_goal(goal: Any) -> list[Any]:
         several = goal.ndim == 2
     else:
         several = isinstance(goal, list | tuple) and all(
-            isinstance(item, Sequence | Mapping) or np.ndim(item) for item in goal
+            not isinstance(item, Number | np.ndarray) or np.ndim(item) for item in goal
         )
     if several and not len(goal):
         raise PlanningError("the list of goals is empty")
     return list(goal) if several else [goal]
 
 
-def describe_contacts(space: Space, q: Array) -> str:
-    """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
-    contacts, checker = space.contacts(q), space._checker
-    if not contacts and (violations := limit_violations(space.robot, q)):
-        return "; ".join(violations)
-    if not contacts:
-        distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
-        nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
-        contacts = [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
-    more = len(contacts) - _MOST_CONTACTS_LISTED
-    return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
-
-
 def _describe_end(space: Space, q: Array) -> str:
     links = space.robot.links
     own = any(contact.link in links and contact.other in links for contact in space.contacts(q))
     return describe_contacts(space, q) + (" (links that may touch belong in an SRDF, or in ignore_pairs=)" * own)
-
-
-def pose_along(waypoints: Array, position: float) -> Array:
-    """The configuration at an edge's index plus a share of that edge."""
-    return np.array([np.interp(position, np.arange(len(waypoints)), column) for column in waypoints.T])
 
 
 def describe_straight_move(space: Space, ends: Array) -> str:

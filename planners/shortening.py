@@ -35,24 +35,28 @@ _open_job = opener(_Job)
 
 def shorten(space: Space, path: JointPath) -> JointPath:
     """A path with the same ends that is no longer, and proven. A path that collides is an error."""
-    space, path = proven_path(space, path)
+    return tightened(*proven_path(space, path), 1)
+
+
+def tightened(space: Space, path: JointPath, effort: int) -> JointPath:
+    """Shorten a path that is proven in `space`. More effort tries more changes, and settles for smaller gains."""
     count, compiled = len(path.waypoints), space._checker.compiled
     if count <= 2:
         return path
     job = getattr(compiled.scratch, "shortening", None)
-    if job is None or len(job.waypoints) < count + _ATTEMPTS + 2:
-        waypoints = np.empty((2 * count + _ATTEMPTS, path.waypoints.shape[1]))
+    if job is None or len(job.waypoints) < count + _ATTEMPTS * effort + 2:
+        waypoints = np.empty((2 * count + _ATTEMPTS * effort, path.waypoints.shape[1]))
         job = compiled.scratch.shortening = _Job(waypoints=waypoints, random=np.empty(1, np.uint64))
     job.waypoints[:count] = path.waypoints
     arguments = space._checker.world.address, compiled.work.address, job.address
-    count = _shorten(*arguments, count)
+    count = _shorten(*arguments, count, effort)
     while not count:
-        count = _shorten(*arguments, 0)
-    return found_path(job.waypoints[:count].copy(), space, path.searched)
+        count = _shorten(*arguments, 0, effort)
+    return found_path(job.waypoints[:count].copy(), space, path._searched)
 
 
 @kernel
-def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
+def _shorten(world_at: int, work_at: int, job_at: int, count: int, effort: int) -> int:
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
     world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
     work.effort = 0
@@ -61,10 +65,10 @@ def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
     while work.effort < SLICE_EFFORT:
         if job.cursor < job.count - 2:
             _skip_ahead(world, work, job)
-        elif job.attempts < _ATTEMPTS and job.count > 2:
-            _try_change(world, work, job)
+        elif job.attempts < _ATTEMPTS * effort and job.count > 2:
+            _try_change(world, work, job, _LEAST_GAIN / effort)
             job.attempts += 1
-            job.cursor = 0 if job.attempts == _ATTEMPTS else job.count
+            job.cursor = 0 if job.attempts == _ATTEMPTS * effort else job.count
         else:
             return job.count
     return 0
@@ -95,7 +99,7 @@ def _skip_ahead(world: World, work: Work, job: _Job) -> None:
 
 
 @internal
-def _try_change(world: World, work: Work, job: _Job) -> None:
+def _try_change(world: World, work: Work, job: _Job, least_gain: float) -> None:
     """Cut a corner, or pull it towards the line between its neighbours."""
     rows, joints = job.waypoints, job.waypoints.shape[1]
     length = 0.0
@@ -111,7 +115,7 @@ def _try_change(world: World, work: Work, job: _Job) -> None:
             second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
         gain = to_corner * back + from_corner * ahead - distance(first, second)
         if (
-            gain > 2 * _LEAST_GAIN * length
+            gain > 2 * least_gain * length
             and sample_edge(world, work, first, second, math.inf)
             and sweep_edge(world, work, first, second)
         ):
@@ -125,7 +129,7 @@ def _try_change(world: World, work: Work, job: _Job) -> None:
         first[joint] = corner[joint] + (on_line - corner[joint]) * (pull if uniform(job.random) < 0.5 else 0.0)
     gain = to_corner + from_corner - distance(before, first) - distance(first, after)
     if (
-        gain > _LEAST_GAIN * length
+        gain > least_gain * length
         and sample_edge(world, work, before, first, math.inf)
         and sample_edge(world, work, first, after, math.inf)
         and sweep_edge(world, work, before, first)

@@ -8,10 +8,9 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.leaving import lift
+from planners.leaving import pose_fault
 from planners.planning import plan
-from planners.request import describe_contacts
-from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.configuration import Configuration, as_configuration
 from robots.errors import unknown
 from robots.trajectory import Trajectory
 from robots.values import Array, positive
@@ -90,12 +89,3 @@ def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool
     if faults:
         raise PlanningError("\n".join(faults))
     return poses
-
-
-def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
-    """Why a plan cannot start or end at a pose."""
-    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else 1e-9):
-        return f"is out of range: {'; '.join(violations)}"
-    if space.is_free(q) or space._relieved_at([q]).is_free(q) or lift(space, q):
-        return None
-    return f"is in collision: {describe_contacts(space, q)}"

@@ -7,6 +7,7 @@ from robots.gripper import Gripper
 from robots.loading import load
 from robots.model import Robot
 from robots.planar_arm import planar
+from robots.polygon_bodies import polygon_body
 from robots.pose import Pose
 from robots.proof import Proof
 from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
@@ -37,4 +38,5 @@ __all__ = [
     "execute",
     "load",
     "planar",
+    "polygon_body",
 ]

@@ -64,33 +64,24 @@ def load(
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
-    semantics = read_srdf(Path(srdf), description) if srdf is not None else Semantics()
-    return assemble(
-        description,
-        semantics,
-        joints=joints,
-        fixed=fixed or {},
-        tool=tool,
-        gripper=gripper,
-        base=base,
-        ignore_pairs=ignore_pairs,
-        rates={"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk},
-    )
+    semantics = read_srdf(Path(srdf), description) if srdf is not None else None
+    rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
+    return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
 
 
 def assemble(
     description: Description,
-    semantics: Semantics,
-    *,
-    joints: str | Sequence[str] | None,
-    fixed: Mapping[str, float],
-    tool: str | None,
-    gripper: str | Sequence[str] | None,
-    base: Placement,
-    ignore_pairs: Iterable[Sequence[str]],
     rates: Mapping[str, Limit | None],
+    semantics: Semantics | None = None,
+    joints: str | Sequence[str] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    tool: str | None = None,
+    gripper: str | Sequence[str] | None = None,
+    base: Placement = None,
+    ignore_pairs: Iterable[Sequence[str]] = (),
 ) -> Robot:
     """Apply the choices of `load` to a description."""
+    semantics, fixed = semantics or Semantics(), fixed or {}
     names = _chosen_joints(description, semantics, joints, fixed)
     changed = dict(description.joints)
     for quantity, limit in rates.items():

@@ -17,7 +17,7 @@ from robots.gripper import Gripper
 from robots.kinematics import Kinematics
 from robots.pose import Pose, trusted_pose
 from robots.shapes import Shape
-from robots.values import Array, Frozen
+from robots.values import Array, Frozen, read_only
 
 
 class Robot(Frozen):
@@ -97,13 +97,30 @@ class Robot(Frozen):
 
     @cached_property
     def wraps(self) -> Array:
-        """For each joint, whether a whole turn brings the robot back to the same pose."""
-        wraps = np.isinf(self.lower) & np.isinf(self.upper)
+        """For each joint, whether it has no limits and a whole turn brings the robot back to the same pose."""
+        return read_only(self._turns_over & np.isinf(self.lower))
+
+    @cached_property
+    def _turns_over(self) -> Array:
+        """The same, whatever the limits."""
+        periodic = np.array(self.units) == "rad"
         for body in self._kinematics.bodies:
             if body.prismatic or body.multiplier != round(body.multiplier):
-                wraps[body.source] = False
-        wraps.setflags(write=False)
-        return wraps
+                periodic[body.source] = False
+        return periodic
+
+    @cached_property
+    def _finite_range(self) -> tuple[Array, Array]:
+        """The limits, with half a turn each way for a joint that has none."""
+        return np.nan_to_num(self.lower, neginf=-math.pi), np.nan_to_num(self.upper, posinf=math.pi)
+
+    @cached_property
+    def _middle(self) -> Array:
+        return np.mean(self._finite_range, axis=0)
+
+    def _steps(self, start: Array, end: Array) -> Array:
+        """`end - start`, the short way round each joint that wraps."""
+        return np.where(self.wraps, (end - start + math.pi) % math.tau - math.pi, end - start)
 
     @cached_property
     def _searched(self) -> Array:

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from robots.description import Joint, describe
 from robots.errors import ModelError
-from robots.formats.srdf import Semantics
 from robots.limits import Limit
 from robots.loading import assemble
 from robots.model import Robot
@@ -49,14 +48,6 @@ def planar(
         links[link] = (Capsule(radius, length, at=Pose((length / 2, 0, 0), rpy=(0, math.pi / 2, 0))),)
         joints.append(Joint(name, "continuous" if continuous else "revolute", parent, link, tip, (0, 0, 1), low, high))
         parent, tip = link, Pose((length, 0, 0))
-    return assemble(
-        describe("planar", links | {"tool": ()}, [*joints, Joint("tool_joint", "fixed", parent, "tool", tip)]),
-        Semantics(),
-        joints=None,
-        fixed={},
-        tool="tool",
-        gripper=(),
-        base=base,
-        ignore_pairs=(),
-        rates={"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk},
-    )
+    joints.append(Joint("tool_joint", "fixed", parent, "tool", tip))
+    rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
+    return assemble(describe("planar", links | {"tool": ()}, joints), rates, tool="tool", base=base)

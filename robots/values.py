@@ -33,6 +33,14 @@ def vector(value: Any, size: int, what: str) -> Array:
     return read_only(array)
 
 
+def unit_vector(value: Any, what: str) -> Array:
+    direction = vector(value, 3, what)
+    length = math.hypot(*direction)
+    if not length:
+        raise ModelError(f"{what} must not be zero")
+    return direction / length
+
+
 def positive(value: Any, what: str, error: type[MotionError] = ModelError, *, or_zero: bool = False) -> float:
     """One finite number above zero."""
     try:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cspace
 import robots.control.execution
 from planners.cli.main import main
 from tests.helpers import ROOT
@@ -73,3 +74,12 @@ def test_verify_passes_our_files_and_fails_them_in_another_scene(tmp_path, capsy
         assert robots.Trajectory.load(tmp_path / "proven.json").proof
         assert main(["verify", str(moved), str(tmp_path / name)]) == 1
         assert "'wall'" in capsys.readouterr().out
+
+
+def test_map_draws_a_picture_or_saves_the_cells(tmp_path, capsys):
+    command = ["map", str(ROOT / "examples/wall.yaml"), "--joints", "shoulder_lift", "elbow_flex"]
+    assert main([*command, "-o", str(tmp_path / "map.png")]) == 0
+    assert "9,797 cells" in capsys.readouterr().out
+    assert main([*command, "shoulder_pan", "-o", str(tmp_path / "map.png")]) == 1
+    assert main([*command, "shoulder_pan", "--resolution", "10deg", "-o", str(tmp_path / "map.npz")]) == 0
+    assert cspace.Map.load(tmp_path / "map.npz").blocked.shape == (21, 20, 23)

@@ -17,7 +17,7 @@ from cspace.collision.forest import Placed, outline_of, place, plant
 from cspace.collision.fusing import fuse, schedule_of
 from cspace.collision.native.lanes import WIDTH, empty_lanes
 from cspace.collision.reach import reach_of
-from cspace.collision.tables import BODY, PAIR, PART, RELIEF, Arm, Work, World, new_work
+from cspace.collision.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
 from cspace.errors import SpaceError
 from robots.errors import ModelWarning
 from robots.kinematics import WORLD
@@ -118,6 +118,7 @@ class CompiledArm:
             **self.by_link,
             reliefs=np.empty(0, RELIEF),
             relief_ends=np.empty((0, 0)),
+            cones=np.empty(0, CONE),
             flags=self.arm.flags,
         )
 

@@ -13,9 +13,11 @@ from cspace.collision.arm import FURTHEST, CompiledArm, Pair, without_margins
 from cspace.collision.forest import place, plant
 from cspace.collision.probe import POSE_FLOOR
 from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
-from cspace.collision.reach import SHAPE_ROUNDING
-from cspace.collision.tables import NO_OBSTACLE, RELIEF, World
+from cspace.collision.reach import SHAPE_ROUNDING, TURN_ROUNDING
+from cspace.collision.tables import CONE, NO_OBSTACLE, RELIEF, World
+from cspace.cone import Cone
 from cspace.errors import SpaceError
+from robots.model import Robot
 from robots.proof import Relief
 from robots.shapes import Shape
 from robots.values import Array
@@ -62,6 +64,7 @@ class Checker:
             ),
             reliefs=np.empty(0, RELIEF),
             relief_ends=np.empty((0, 0)),
+            cones=np.empty(0, CONE),
             flags=compiled.arm.flags | np.bitwise_or.reduce(roots["flags"]),
         )
 
@@ -97,6 +100,14 @@ class Checker:
             relief_ends=np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)]),
         )
         return twin
+
+    def constrain(self, robot: Robot, cones: Sequence[Cone]) -> None:
+        rows = []
+        for cone in cones:
+            body, mount = robot._kinematics.mounts[cone.link]
+            rounding = TURN_ROUNDING * (len(robot._kinematics.lineage(body)) + 2)
+            rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
+        self.world.cones = np.array(rows, CONE)
 
     def free(self, configurations: Array) -> Array:
         free = np.empty(len(configurations), np.bool_)

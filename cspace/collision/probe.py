@@ -3,9 +3,22 @@
 from cspace.collision.containment import inside
 from cspace.collision.convex import squared_distance
 from cspace.collision.descent import descend
-from cspace.collision.frames import place_bodies, placed, relate, wrapped
+from cspace.collision.frames import place_bodies, placed, relate, turned, wrapped
 from cspace.collision.native.compiler import inline, internal, separate
-from cspace.collision.native.lanes import WIDTH, Lanes, Mask, absolute, lesser, load, narrow, store, where, wide
+from cspace.collision.native.lanes import (
+    WIDTH,
+    Lanes,
+    Mask,
+    absolute,
+    greater,
+    lesser,
+    load,
+    narrow,
+    root,
+    store,
+    where,
+    wide,
+)
 from cspace.collision.tables import NO_OBSTACLE, Work, World
 from cspace.collision.vectors import Vector, dot, minus, triple
 from robots.kinematics import WORLD
@@ -88,6 +101,24 @@ def _centre(centres: Array, part: int) -> Vector:
     return load(centres, 3 * part), load(centres, 3 * part + 1), load(centres, 3 * part + 2)
 
 
+@internal
+def _outside_cones(world: World, work: Work) -> Mask:
+    """A cone is checked like a gap: the tip of a unit axis moves no faster than the joints above it turn."""
+    hits, bodies = 0, world.arm.bodies
+    for index in range(len(world.cones)):
+        cone = world.cones[index]
+        offset = minus(turned(work.frames, cone.body, triple(cone.axis)), triple(cone.direction))
+        gap = cone.chord - root(dot(offset, offset))
+        hits |= gap < min(work.floor, POSE_FLOOR)
+        speed, body = 1e-12, cone.body
+        while body != WORLD:
+            step = bodies[body - 1]
+            speed += 0.0 if step.prismatic else abs(step.multiplier) * work.rates[step.source] * 1.0001
+            body = step.parent
+        store(work.safe, 0, lesser(greater(gap, 0.0) / speed, load(work.safe, 0)))
+    return hits
+
+
 @separate
 def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
     """The lanes of `work.q` that hit something. In the others, `work.safe` is lowered to what is proven free.
@@ -98,7 +129,9 @@ def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, world.nearby, world.scene.nodes, work.centres
     place_bodies(arm, work)
     work.effort += 4 + (len(world.probed_parts) * len(world.margins) + len(world.probed_pairs)) // 16
-    clear = lanes
+    clear = lanes & ~_outside_cones(world, work) if len(world.cones) else lanes
+    if not clear or (stop_at_hit and clear != lanes):
+        return lanes & ~clear
     for index in world.probed_parts:
         part = parts[index]
         centre = placed(work.frames, part.body, triple(part.centre))

@@ -9,7 +9,7 @@ from robots.model import Robot
 from robots.values import Array
 
 # float32 error of one joint: in its rotation, as an angle; and in its translation, as a share of the distance out.
-_TURN_ROUNDING = 1.5e-6
+TURN_ROUNDING = 1.5e-6
 _SHIFT_ROUNDING = 2.5e-7
 # The same share for a shape's own numbers and for the tests on them.
 SHAPE_ROUNDING = 5e-7
@@ -53,5 +53,5 @@ def reach_of(robot: Robot, body: int, points: Array, pads: Array, origin: Array)
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     radius = np.linalg.norm(points - centre, axis=1).max() + spread + pad
     furthest = max(*levers, np.linalg.norm(centre) + radius)
-    turning = _TURN_ROUNDING * sum(levers[1:])
+    turning = TURN_ROUNDING * sum(levers[1:])
     return Reach(rates, centre, float(radius), turning + (_SHIFT_ROUNDING * len(lineage) + SHAPE_ROUNDING) * furthest)

@@ -71,6 +71,9 @@ RELIEF = np.dtype([("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin"
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
 
+# A unit `axis` of a body stays within `chord` of the unit `direction`.
+CONE = np.dtype([("axis", "f4", 3), ("direction", "f4", 3), ("chord", "f4"), ("body", "i4")])
+
 # Sibling nodes of two trees that remain to be compared, in some lanes.
 PENDING = np.dtype(
     [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
@@ -126,6 +129,7 @@ class World(Bundle):
     nearby: Array = table(np.int32, 2)
     reliefs: Array = table(RELIEF)
     relief_ends: Array = table(np.float64, 2)
+    cones: Array = table(CONE)
     # Those of all trees of both.
     flags: int = integer()
 

@@ -30,7 +30,7 @@ def find_shells(vertices: Array, faces: Array) -> Shells:
     faces = faces[np.sort(_distinct_rows(np.sort(faces, axis=1))[0])]
     count = len(faces)
     left, right, agree = _neighbours(faces, len(vertices))
-    shell = _components(count, left, right)
+    shell = components(count, left, right)
     faces = _oriented(vertices, faces, shell, left, right, agree)
     closed = np.bincount(shell[left], minlength=shell.max() + 1) * 2 == np.bincount(shell) * 3
     a, b, c = (vertices[faces[:, corner]] for corner in range(3))
@@ -39,7 +39,7 @@ def find_shells(vertices: Array, faces: Array) -> Shells:
     # Open shells may be patches of one surface, so they keep their sides relative to each other.
     inverted = np.where(closed, volume < 0, volume[~closed].sum() < 0)
     faces = np.where(inverted[shell, None], faces[:, ::-1], faces)
-    piece = _components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
+    piece = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
     anchored = np.zeros(count, np.bool_)
     anchored[np.unique(piece, return_index=True)[1]] = True
     return Shells(vertices, faces, shell, anchored, closed, np.abs(volume))
@@ -54,7 +54,7 @@ def _distinct_rows(rows: Array) -> tuple[Array, Array]:
     return order[new], group
 
 
-def _components(count: int, left: Array, right: Array) -> Array:
+def components(count: int, left: Array, right: Array) -> Array:
     graph = coo_array((np.ones(len(left), np.bool_), (left, right)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
 
@@ -77,7 +77,7 @@ def _oriented(vertices: Array, faces: Array, shell: Array, left: Array, right: A
     count = len(faces)
     # Node i is face i as written, and node count + i is the same face turned over.
     partner = np.where(agree, right, right + count)
-    side = _components(2 * count, np.append(left, left + count), np.append(partner, (partner + count) % (2 * count)))
+    side = components(2 * count, np.append(left, left + count), np.append(partner, (partner + count) % (2 * count)))
     turned = side[:count] > side[count:]
     a, b, c = (vertices[faces[:, corner]] for corner in range(3))
     area = np.linalg.norm(np.cross(b - a, c - a), axis=1)

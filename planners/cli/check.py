@@ -14,7 +14,9 @@ from cspace.space import Space
 from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
-from planners.waypoints import pose_fault
+from planners.leaving import pose_fault
+from planners.tool.pose_goal import PoseGoal
+from planners.tool.solutions import ik
 from robots.limits import required_limits
 from robots.model import Robot
 from robots.values import Array
@@ -42,8 +44,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     _describe_pairs(space, terminal)
     robot = space.robot
     poses = np.random.default_rng(0).uniform(
-        np.nan_to_num(robot.lower, neginf=-np.pi),
-        np.nan_to_num(robot.upper, posinf=np.pi),
+        *robot._finite_range,
         (_SAMPLES, len(robot.lower)),
     )
     share = space.is_free(poses).mean()
@@ -125,7 +126,16 @@ def _pair_faults(space: Space, poses: Array) -> list[str]:
 
 
 def _end_faults(problem: Problem) -> list[str]:
-    ends = [] if problem.options.get("recover") else [("the start", problem.start)]
+    ends: list[tuple[str, Array | PoseGoal]] = [] if problem.options.get("recover") else [("the start", problem.start)]
     ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
     ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints]
-    return [f"{what} {fault}" for what, q in ends if (fault := pose_fault(problem.space, q, what == "the start"))]
+    faults = []
+    for what, end in ends:
+        try:
+            q = ik(problem.space, end, problem.start).q if isinstance(end, PoseGoal) else end
+        except PlanningError as error:
+            faults.append(f"{what}: {error}")
+            continue
+        if fault := pose_fault(problem.space, q, what == "the start"):
+            faults.append(f"{what} {fault}")
+    return faults

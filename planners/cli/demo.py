@@ -72,7 +72,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
             "A*": by_grid,
             "RRT-Connect (also\nmoves other joints)": by_tree,
         }
-        save_map(folder / "map.png", cells, routes, trajectory)
+        save_map(folder / "map.png", cells, routes, trajectory.sample(50)[1])
         save_animation(folder / "motion.gif", cells, trajectory)
         trajectory.save(folder / "trajectory.csv")
     terminal.say(f"Wrote map.png, motion.gif and trajectory.csv in {folder}")

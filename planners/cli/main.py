@@ -41,6 +41,16 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
     verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
     verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
+
+    draw = commands.add_parser("map", help="draw a problem's arm beside its configuration space")
+    draw.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
+    draw.add_argument(
+        "--joints", nargs="+", metavar="JOINT", help="one to four (default: all); the rest stay as at the start"
+    )
+    draw.add_argument("--resolution", nargs="+", metavar="SIZE", help="such as 1deg (default: 2deg, or 5mm)")
+    draw.add_argument(
+        "-o", "--output", type=Path, default=Path("map.png"), help="a picture, or .npz (default: map.png)"
+    )
     return parser
 
 

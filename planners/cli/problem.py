@@ -10,7 +10,10 @@ import robots
 from cspace.space import Space
 from planners.cli.problem_scene import POSE_KEYS, file_named, pose_of, read_shape
 from planners.search.a_star import AStar
+from planners.search.anytime import Anytime
+from planners.search.connect import rrt, rrt_connect
 from planners.timing.profiles import profile_named
+from planners.tool.pose_goal import PoseGoal
 from robots import catalog
 from robots.configuration import as_configuration
 from robots.errors import unknown
@@ -21,10 +24,11 @@ from robots.values import Array
 VERSION = 1
 
 _KEYS = (
-    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow", "hold"),
+    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow", "hold", "cone"),
     *("start", "goal", "goals", "waypoints"),
     *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout"),
 )
+_PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 _RATES = ("max_velocity", "max_acceleration", "max_jerk")
 _ROBOT_KEYS = (
     *(
@@ -48,7 +52,7 @@ _ROBOT_KEYS = (
 class Problem:
     space: Space
     start: Array
-    goals: list[Array]
+    goals: list[Array | PoseGoal]
     waypoints: list[tuple[str, Array]]
     # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
@@ -71,7 +75,10 @@ def read_problem(path: Path, motion: bool = True) -> Problem:
     )
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
-    space, options = _holding(_space(fields, top, robot), fields.get("hold"), start), _options(fields)
+    space, options = (
+        _constrained(_holding(_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
+        _options(fields),
+    )
     waypoints: list[tuple[str, Array]] = []
     for number, entry in enumerate(fields["waypoints"].items() if "waypoints" in fields else (), start=1):
         waypoint = entry.mapping(["name", "joints", "pause"], ["joints"])
@@ -80,7 +87,34 @@ def read_problem(path: Path, motion: bool = True) -> Problem:
         pause = waypoint["pause"].number("s") if "pause" in waypoint else 0.0
         if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
             raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
-    return Problem(space, start, [_configuration(goal, robot, inside) for goal in goals], waypoints, options)
+    return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options)
+
+
+def _goal(entry: Entry, robot: Robot, start: Array) -> Array | PoseGoal:
+    if not entry.is_mapping or "at" not in entry.mapping() or "at" in robot.joint_names:
+        return _configuration(entry, robot, start)
+    fields = entry.mapping((*POSE_KEYS, "direction", "axis", "link", "position_tolerance", "angle_tolerance"))
+    keywords: dict[str, Any] = {key: fields[key].numbers(3) for key in ("direction", "axis") if key in fields}
+    keywords |= {
+        key: fields[key].number(unit)
+        for key, unit in (("position_tolerance", "m"), ("angle_tolerance", "rad"))
+        if key in fields
+    }
+    pose, oriented = pose_of(fields), any(key in fields for key in POSE_KEYS[1:])
+    with entry.blamed():
+        return PoseGoal(
+            pose if oriented else pose.position, link=fields["link"].text() if "link" in fields else None, **keywords
+        )
+
+
+def _constrained(space: Space, entry: Entry | None) -> Space:
+    if entry is None:
+        return space
+    fields = entry.mapping(["direction", "angle", "axis", "link"], ["direction", "angle"])
+    axis = fields["axis"].numbers(3) if "axis" in fields else (0, 0, 1)
+    link = fields["link"].text() if "link" in fields else None
+    with entry.blamed():
+        return space.with_cone(fields["direction"].numbers(3), fields["angle"].number("rad"), axis=axis, link=link)
 
 
 def _holding(space: Space, entry: Entry | None, start: Array) -> Space:
@@ -190,6 +224,8 @@ def _options(fields: dict[str, Entry]) -> dict[str, Any]:
         grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])
         joints = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
         options["planner"] = AStar(joints, _joint_numbers(grid["resolution"]))
-    elif planner and planner.text() != "rrt_connect":
-        raise planner.error(unknown("planner", planner.text(), ["rrt_connect", "astar: {joints, resolution}"]))
+    elif planner and planner.text() in _PLANNERS:
+        options["planner"] = _PLANNERS[planner.text()]
+    elif planner:
+        raise planner.error(unknown("planner", planner.text(), [*_PLANNERS, "astar: {joints, resolution}"]))
     return options

@@ -2,11 +2,12 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from rich.console import Console
+from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -51,6 +52,12 @@ class Terminal(logging.Handler):
             table.add_row(*map(Text, row))
         self._results.print()
         self._results.print(table)
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[float], None]]:
+        with Progress(console=self._notes, transient=True, disable=not self._notes.is_terminal) as bar:
+            task = bar.add_task(label, total=1.0)
+            yield lambda share: bar.update(task, completed=share)
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:

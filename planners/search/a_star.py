@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.explaining import pose_along
 from cspace.map import Map
 from cspace.path import JointPath, found_path
 from cspace.space import Space
 from planners.errors import NoRouteError, PlanningError
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import grid
+from planners.search.heap import ENTRY, Heap
 from robots.configuration import Configuration
 from robots.errors import listed
-from robots.values import Array, numbers
+from robots.values import Array, numbers, positive
 
 # An end is joined to the nearest cells in reach. It looks this many cells away, and tries this many of them.
 _JOINING_RADIUS = 3
@@ -31,6 +34,7 @@ class AStar:
     joints: Sequence[str] | None
     resolution: ArrayLike
     diagonal: bool = True
+    keep_away: float = 0.0
 
     def __call__(
         self, space: Space, start: Configuration, goals: Goal, *, seed: int = 0, timeout: float = 10.0
@@ -38,49 +42,76 @@ class AStar:
         deadline = Deadline(timeout)
         space, ends = checked_ends(space, start, goals)
         cells = space.rasterize(self.joints, self.resolution, fixed=ends[0])
-        return _Router(cells, space, ends, self.diagonal).route(deadline)
+        return _Router(cells, space, ends, self.diagonal, self.keep_away).route(deadline)
 
 
-def astar(map: Map, start: Configuration, goal: Goal, *, diagonal: bool = True, timeout: float = 60.0) -> JointPath:
+def astar(
+    map: Map, start: Configuration, goal: Goal, *, diagonal: bool = True, keep_away: float = 0.0, timeout: float = 60.0
+) -> JointPath:
     """The shortest route over a map's cells to the goal, or to the nearest of a list of goals.
 
     The ends are configurations of the map's robot, or cell indices on a map from an array. A diagonal move never
-    cuts the corner of a blocked cell. The path's `searched` holds the cells that were visited.
+    cuts the corner of a blocked cell. Cells within `keep_away` of a blocked one, in joint space, cost up to five times
+    as much. The path's `searched` holds the cells that were visited.
     """
     if not isinstance(map, Map):
         raise PlanningError(f"astar needs a cspace.Map, from Space.rasterize, not a {type(map).__name__}")
     deadline = Deadline(timeout)
     space, ends = checked_ends(map.space, start, goal) if map.space else (None, _cell_ends(map, start, goal))
-    return _Router(map, space, ends, diagonal).route(deadline)
+    return _Router(map, space, ends, diagonal, keep_away).route(deadline)
 
 
 def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
-    rows = []
+    """On a map with no space, an end is a value for each of the map's axes."""
+    rows, shape = [], cells.blocked.shape
+    lowest, spacings = np.array([axis[0] for axis in cells.axes]), cells._spacings
     for what, given in [("the start", start), *(("the goal", one) for one in each_goal(goal))]:
         row = numbers(given, what, PlanningError)
-        if row.shape != (cells.blocked.ndim,) or not ((row > -0.5) & (row + 0.5 < cells.blocked.shape)).all():
-            raise PlanningError(f"{what}, {row.tolist()}, is not a cell of a map shaped {cells.blocked.shape}")
-        if cells.blocked[tuple(np.rint(row).astype(int))]:
+        place = np.rint((row - lowest) / spacings).tolist() if row.shape == lowest.shape else [-1] * len(shape)
+        if not all(0 <= index < size for index, size in zip(place, shape, strict=True)):
+            raise PlanningError(f"{what}, {row.tolist()}, is not on a map shaped {shape}")
+        if cells.blocked[tuple(map(int, place))]:
             raise PlanningError(f"{what}, {row.tolist()}, is in a blocked cell")
-        rows.append(row)
+        rows.append(cells.fixed.copy())
+        rows[-1][cells._columns] = row
     return np.array(rows)
+
+
+def _poses(cells: Map, indices: Array) -> Array:
+    poses = np.tile(cells.fixed, (len(indices), 1))
+    for column, axis, places in zip(
+        cells._columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
+    ):
+        poses[:, column] = axis[places]
+    return poses
+
+
+def _searched_poses(cells: Map, state: Array) -> Array:
+    return _poses(cells, np.flatnonzero(state & grid.CLOSED))
 
 
 class _Router:
     """Searches, proves the route that it found, and searches again without any move that failed."""
 
-    def __init__(self, cells: Map, space: Space | None, ends: Array, diagonal: bool) -> None:
+    def __init__(self, cells: Map, space: Space | None, ends: Array, diagonal: bool, keep_away: float) -> None:
         self.map, self.space, self.ends, self.diagonal = cells, space, ends, diagonal
         self.shape, self.columns, self.wraps = cells.blocked.shape, cells._columns, cells._wraps
         self.lowest = np.array([axis[0] for axis in cells.axes])
-        self.spacings = np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in cells.axes])
-        self.moves = grid.move_table(self.spacings, diagonal)
+        self.spacings = cells._spacings
+        self.moves = grid.move_table(tuple(self.spacings.tolist()), bool(diagonal))
+        self.factors = np.empty(0, np.float32)
+        if positive(keep_away, "keep_away", PlanningError, or_zero=True):
+            self.factors = (1 + 4 * np.clip(1 - cells.distances().ravel() / keep_away, 0, 1)).astype(np.float32)
         self._check_other_joints()
 
     def _check_other_joints(self) -> None:
+        if not self.space:
+            return
         off = np.abs(self.ends - self.map.fixed) > 1e-3
         off[:, self.columns] = False
-        if off.any() and self.space:
+        if not off[0].any() and not off[1:].any(axis=1).all():
+            self.ends = self.ends[~off.any(axis=1)]
+        elif off.any():
             row, column = np.argwhere(off)[0]
             raise PlanningError(
                 f"the {'goal' if row else 'start'} has {self.space.robot.joint_names[column]!r} at "
@@ -101,27 +132,20 @@ class _Router:
             search = self._prepared(sources, targets, sorted(bans))
             while (reached := grid.run(search.address)) == grid.PAUSED:
                 deadline.check(self.space, self.ends, "the search of the map did not end")
-                if 2 * (search.heap_size + len(self.moves) + len(targets)) > len(search.heap):
-                    search.heap = np.concatenate([search.heap, search.heap])
-            closed = np.flatnonzero(search.state & grid.CLOSED)
+                if 2 * (search.heap.size + len(self.moves) + len(targets)) > len(search.heap.entries):
+                    search.heap.entries = np.tile(search.heap.entries, 2)
             if reached == grid.EXHAUSTED:
-                raise NoRouteError(self._no_route_message(closed))
-            cells = np.empty(len(closed), np.int64)
+                raise NoRouteError(self._no_route_message(search, targets[0][0], bans))
+            cells = np.empty(len(search.state), np.int64)
             cells = cells[: grid.trace_back(search.address, targets[reached][0], cells)][::-1]
-            waypoints = self._unwound(np.vstack([self.ends[0], self._poses(cells), targets[reached][2]]))
+            waypoints = self._unwound(np.vstack([self.ends[0], _poses(self.map, cells), targets[reached][2]]))
             failed = self._failed_edges(waypoints[1:-1])
             if not failed:
                 moved = np.append(True, np.abs(np.diff(waypoints, axis=0)).max(axis=1) > 1e-12)
                 waypoints = np.vstack([waypoints[moved][:-1] if moved.sum() > 1 else waypoints[:1], waypoints[-1]])
-                return found_path(waypoints, self.space, self._poses(closed))
+                return found_path(waypoints, self.space, functools.partial(_searched_poses, self.map, search.state))
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
             deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
-
-    def _poses(self, cells: Array) -> Array:
-        poses = np.tile(self.map.fixed, (len(cells), 1))
-        for column, axis, places in zip(self.columns, self.map.axes, np.unravel_index(cells, self.shape), strict=True):
-            poses[:, column] = axis[places]
-        return poses
 
     def _unwound(self, waypoints: Array) -> Array:
         return np.where(self.space.robot.wraps, np.unwrap(waypoints, axis=0), waypoints) if self.space else waypoints
@@ -137,7 +161,7 @@ class _Router:
         places = places[(self.wraps | ((places >= 0) & (places < self.shape))).all(axis=1)]
         cells = np.ravel_multi_index(places.T, self.shape, mode="wrap")
         cells = cells[~self.map.blocked.ravel()[cells]][:_MOST_JOINS_TRIED]
-        edges = (self._unwound(np.array([end, pose])) for pose in self._poses(cells))
+        edges = (self._unwound(np.array([end, pose])) for pose in _poses(self.map, cells))
         joins = (
             (int(cell), float(np.linalg.norm(edge[1] - edge[0])))
             for cell, edge in zip(cells, edges, strict=True)
@@ -171,8 +195,9 @@ class _Router:
             target_places=np.array(np.transpose(np.unravel_index(target_cells, self.shape)), np.int64, order="C"),
             targets=target_cells,
             tolls=np.array([toll for _, toll, _ in targets]),
-            heap=np.empty(16384, grid.ENTRY),
-            heap_size=len(sources),
+            heap=Heap(entries=np.empty(16384, ENTRY), size=len(sources)),
+            factors=self.factors,
+            octile=len(self.shape) == 2 and abs(self.spacings[0] / self.spacings[1] - 1) < 1e-12,
             places=np.empty((2, len(self.shape)), np.int64),
             passable=np.empty(len(self.moves), np.bool_),
         )
@@ -183,11 +208,44 @@ class _Router:
             if not search.state[cell] & grid.OPEN:
                 search.state[cell] |= grid.OPEN
                 search.cost[cell], search.came_by[cell] = toll, grid.FROM_NOWHERE
-            search.heap[slot] = toll, cell
+            search.heap.entries[slot] = toll, cell
         return search
 
-    def _no_route_message(self, closed: Array) -> str:
-        message = f"no route at this resolution: the {len(closed):,} cells in reach of the start hold no goal"
+    def _no_route_message(self, search: grid.GridSearch, target: int, bans: set[int]) -> str:
+        reached = (search.state & grid.CLOSED).astype(np.bool_).reshape(self.shape)
+        message = f"no route at this resolution: the {reached.sum():,} cells in reach of the start hold no goal"
         if not self.space:
             return message
-        return f"{message}; try finer cells, joints beyond {listed(self.map.joints)}, or planners.rrt_connect"
+        names = dict.fromkeys(self._separating(reached, target) + [self._blocker(ban) for ban in sorted(bans)[:8]])
+        return (
+            f"{message}. They are parted from it by {' and '.join(names)}; "
+            f"try finer cells, joints beyond {listed(self.map.joints)}, or planners.rrt_connect"
+        )
+
+    def _separating(self, reached: Array, target: int) -> list[str]:
+        """Shadows that part start and goal, and of which none can be spared."""
+        layers = {repr(name): shadow for name, shadow in self.map.shadows.items()} | {
+            "the arm itself": self.map.self_shadow
+        }
+
+        def parted(names: Iterable[str]) -> bool:
+            blocked = np.logical_or.reduce([np.zeros_like(reached), *map(layers.get, names)])
+            labels = self.map._with({}, blocked=blocked).regions().ravel()
+            return bool(labels[target] != labels[reached.argmax()])
+
+        needed = sorted((name for name in layers if layers[name].any()), key=lambda name: layers[name].sum())
+        if not parted(needed):
+            return []
+        for name in list(needed):
+            if parted(other for other in needed if other != name):
+                needed.remove(name)
+        return needed
+
+    def _blocker(self, ban: int) -> str:
+        """What stopped a move between two free cells."""
+        assert self.space is not None
+        (start,) = _poses(self.map, np.array([ban // len(self.moves)]))
+        edge = np.array([start, start])
+        edge[1, self.columns] += self.moves[ban % len(self.moves)]["step"][: len(self.shape)] * self.spacings
+        contacts = self.space.contacts(pose_along(edge, self.space._checker.first_block_on(edge) or 0.0))
+        return repr(contacts[0].other) if contacts else "the constraint"

@@ -4,6 +4,7 @@ Edges are only sampled while the trees grow. When they meet, the route is proven
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -16,8 +17,19 @@ from cspace.path import JointPath, found_path
 from cspace.space import Space
 from planners.errors import NoRouteError
 from planners.request import Deadline, Goal, checked_ends, describe_straight_move
-from planners.search.sampling import checked_seed, copy_row, distance, set_box, uniform, unwind
+from planners.search.sampling import (
+    checked_seed,
+    copy_row,
+    distance,
+    draw_in_box,
+    draw_in_ellipsoid,
+    set_box,
+    uniform,
+    unwind,
+)
 from planners.search.tree import NO_PARENT, Tree, add_node, cut_off, enlarged, nearest_node, new_tree
+from planners.tool.pose_goal import PoseGoal, solver_for
+from planners.tool.solver import Solver, descend_to_goal, new_solver
 from robots.configuration import Configuration
 from robots.values import Array
 
@@ -31,6 +43,7 @@ _PATIENCE, _LEAST_STRIDE = 1000, 0.01
 # After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
 _MOST_REPAIRS = 12
 _MOST_CONNECTING_STEPS = 32
+_GOAL_BIAS = 0.1
 _FIRST_CAPACITY = 4096
 
 _PAUSED, _NO_ROUTE = 0, -1
@@ -46,6 +59,9 @@ class _Search(Bundle):
     route: Array = table(np.float64, 2)
     random: Array = table(np.uint64)
     diagonal: float = real()
+    step: float = real()
+    # Used only in a space with a cone, which few random poses are in.
+    aimer: Solver = nested(Solver)
     repairs: int = integer()
     failures: int = integer()
 
@@ -56,24 +72,61 @@ _open_search = opener(_Search)
 def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
     """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
     deadline, seed = Deadline(timeout), checked_seed(seed)
-    space, ends = checked_ends(space, start, goal)
+    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline))
+
+
+def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
+    """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with."""
+    deadline, seed = Deadline(timeout), checked_seed(seed)
+    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline, one_tree=True))
+
+
+def connect(
+    space: Space,
+    ends: Array,
+    seed: int,
+    deadline: Deadline,
+    *,
+    one_tree: bool = False,
+    bound: float = math.inf,
+    slices: float = math.inf,
+) -> JointPath | None:
+    """Search between checked ends, drawing only poses that a route of length `bound` could pass.
+
+    It gives None only if it has a number of `slices` of effort, and uses them up.
+    """
     compiled = space._checker.compiled
     world, work = space._checker.world, compiled.work
     search = getattr(compiled.scratch, "search", None)
     if search is None:
         search = compiled.scratch.search = _new_search(space)
+    if space._cones:
+        search = search.replaced(aimer=_aimer(space))
     while len(ends) + _MOST_CONNECTING_STEPS > len(search.route) // 2:
         search = _enlarged(search)
-    count = _search(world.address, work.address, search.address, ends, seed, True)
+    count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
     while count == _PAUSED:
+        if (slices := slices - 1) <= 0:
+            return None
         sizes = search.from_start.count, search.from_goals.count
         deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
         if max(sizes) + _MOST_CONNECTING_STEPS >= len(search.from_start.q):
             search = _enlarged(search)
-        count = _search(world.address, work.address, search.address, ends, seed, False)
+        count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
     if count == _NO_ROUTE:
+        if slices < math.inf:
+            return None
         raise NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
     return found_path(search.route[:count].copy(), space)
+
+
+def _aimer(space: Space) -> Solver:
+    """A solver that turns a pose well into the space's narrowest cone, wherever that takes the tool."""
+    cone = min(space._cones, key=lambda cone: cone.angle)
+    goal = PoseGoal((0, 0, 0), direction=cone.direction, axis=cone.axis, link=cone.link, angle_tolerance=cone.angle / 2)
+    solver = solver_for(space.robot, goal)
+    solver.position_weight, solver.angle_weight = 0.0, 1.0
+    return solver
 
 
 def _new_search(space: Space) -> _Search:
@@ -83,6 +136,7 @@ def _new_search(space: Space) -> _Search:
         from_start=new_tree(_FIRST_CAPACITY, joints),
         from_goals=new_tree(_FIRST_CAPACITY, joints),
         unsearched=~robot._searched,
+        aimer=new_solver(robot, robot.tool),
         box=np.empty((2, joints)),
         scratch=np.empty((2, joints)),
         route=np.empty((2 * _FIRST_CAPACITY, joints)),
@@ -96,7 +150,9 @@ def _enlarged(search: _Search) -> _Search:
 
 
 @kernel
-def _search(world_at: int, work_at: int, search_at: int, ends: Array, seed: int, begin: bool) -> int:
+def _search(
+    world_at: int, work_at: int, search_at: int, ends: Array, seed: int, one_tree: bool, bound: float, begin: bool
+) -> int:
     """Gives the number of waypoints in `route`, or _PAUSED when a slice of effort or the trees' room is used up."""
     world, work, search = open_world(world_at), open_work(work_at), _open_search(search_at)
     work.effort = 0
@@ -106,10 +162,11 @@ def _search(world_at: int, work_at: int, search_at: int, ends: Array, seed: int,
             return count
     room = len(search.from_start.q) - _MOST_CONNECTING_STEPS
     while work.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
-        forward = search.from_start.count < search.from_goals.count
+        forward = one_tree or search.from_start.count < search.from_goals.count
         tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
+        _draw(search, len(ends) - 1, one_tree, bound)
         tip = _extend(world, work, search, tree)
-        if tip == NO_PARENT:
+        if tip == NO_PARENT or (one_tree and nearest_node(world.arm, other, tree.q[tip])[1] > search.step):
             continue
         tip, met = _connect(world, work, search, tree, tip, other)
         if met == NO_PARENT:
@@ -125,6 +182,10 @@ def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) ->
     """Plant the roots, and try the straight moves."""
     arm, route = world.arm, search.route
     search.diagonal = set_box(arm, ends, search.unsearched, search.box)
+    search.step = _STEP * search.diagonal
+    if len(world.cones):
+        # An edge of length s between two poses in a cone bows out of it by about s^2 / 4.
+        search.step = min(search.step, 2 * math.sqrt(search.aimer.angle_tolerance))
     search.random[0], search.repairs, search.failures = seed, 0, 0
     search.from_start.count = search.from_goals.count = 0
     add_node(arm, search.from_start, ends[0], NO_PARENT, True)
@@ -163,11 +224,33 @@ def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q:
 
 
 @inline
+def _draw(search: _Search, goal_count: int, one_tree: bool, bound: float) -> None:
+    sample = search.scratch[0]
+    if not one_tree and bound == math.inf:
+        draw_in_box(search.random, search.box, sample)
+        return
+    goal = search.from_goals.q[int(uniform(search.random) * goal_count)]
+    if not one_tree:
+        draw_in_ellipsoid(search.random, search.box, search.from_start.q[0], goal, bound, sample)
+    elif uniform(search.random) < _GOAL_BIAS:
+        copy_row(goal, sample)
+    else:
+        draw_in_box(search.random, search.box, sample)
+
+
+@inline
+def _aim(world: World, work: Work, search: _Search, q: Array) -> None:
+    if len(world.cones):
+        copy_row(q, search.aimer.q)
+        descend_to_goal(search.aimer, 1.0)
+        copy_row(search.aimer.q, q)
+        work.effort += 20
+
+
+@inline
 def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
-    """Grow a step towards a random sample."""
-    sample, box, step = search.scratch[0], search.box, _STEP * search.diagonal
-    for joint in range(len(sample)):
-        sample[joint] = box[0, joint] + (box[1, joint] - box[0, joint]) * uniform(search.random)
+    """Grow a step towards the sample."""
+    sample, step = search.scratch[0], _STEP * search.diagonal
     near, length = nearest_node(world.arm, tree, sample)
     work.effort += 1 + tree.count // 256
     node, start = tree.nodes[near], tree.q[near]
@@ -175,9 +258,10 @@ def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
         return NO_PARENT
     unwind(world.arm, sample, start)
     stride = max(_PATIENCE / (_PATIENCE + search.failures), _LEAST_STRIDE)
-    share = min(step * stride / length, 1.0)
+    share = min(search.step * stride / length, 1.0)
     for joint in range(len(sample)):
         sample[joint] = start[joint] + (sample[joint] - start[joint]) * share
+    _aim(world, work, search, sample)
     tip = _grow(world, work, search, tree, near, sample)
     if tip == NO_PARENT:
         node.domain = max(min(node.domain * _DOMAIN_SHRINK, _FIRST_DOMAIN * step), _LEAST_DOMAIN * step)
@@ -193,10 +277,12 @@ def _connect(world: World, work: Work, search: _Search, tree: Tree, tip: int, ot
     work.effort += other.count // 256
     copy_row(other.q[met], target)
     unwind(world.arm, target, tree.q[tip])
-    steps = min(max(math.ceil(length / (_STEP * search.diagonal)), 1), _MOST_CONNECTING_STEPS - 1)
+    steps = min(max(math.ceil(length / search.step), 1), _MOST_CONNECTING_STEPS - 1)
     for remaining in range(steps, 0, -1):
         for joint in range(len(target)):
             waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
+        if remaining > 1:
+            _aim(world, work, search, waypoint)
         tip = _grow(world, work, search, tree, tip, waypoint)
         if tip == NO_PARENT:
             return NO_PARENT, NO_PARENT

@@ -1,12 +1,14 @@
 """A* on a grid of one to four axes: the kernel, and the tables that it needs."""
 
+import functools
 import itertools
 import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, opener, table
+from cspace.collision.native.bundle import Bundle, integer, nested, opener, table
 from cspace.collision.native.compiler import inline, kernel
+from planners.search.heap import Heap, pop, push
 from robots.values import Array
 
 # Bits of a cell's state.
@@ -30,13 +32,14 @@ MOVE = np.dtype(
     ]
 )
 AXIS = np.dtype([("size", "i8"), ("stride", "i8"), ("spacing", "f8"), ("wraps", "i8")])
-ENTRY = np.dtype([("estimate", "f8"), ("cell", "i8")])
 
 
 class GridSearch(Bundle):
     axes: Array = table(AXIS)
     moves: Array = table(MOVE)
     diagonal: int = integer()
+    # Whether the cells are squares in two axes, where the length of the best route through open space is known.
+    octile: int = integer()
     # For each cell. `cost` and `came_by` mean something only where the cell is OPEN.
     state: Array = table(np.uint8)
     cost: Array = table(np.float64)
@@ -47,8 +50,9 @@ class GridSearch(Bundle):
     target_places: Array = table(np.int64, 2)
     targets: Array = table(np.int64)
     tolls: Array = table(np.float64)
-    heap: Array = table(ENTRY)
-    heap_size: int = integer()
+    heap: Heap = nested(Heap)
+    # For each cell, what entering it multiplies a move's length by; or empty.
+    factors: Array = table(np.float32)
     # Rows for the coordinates of a cell and of its neighbour, and for each move whether it is open.
     places: Array = table(np.int64, 2)
     passable: Array = table(np.bool_)
@@ -57,14 +61,15 @@ class GridSearch(Bundle):
 _open_search = opener(GridSearch)
 
 
-def move_table(spacings: Array, diagonal: bool) -> Array:
+@functools.lru_cache(maxsize=32)
+def move_table(spacings: tuple[float, ...], diagonal: bool) -> Array:
     count = len(spacings)
     steps = sorted(itertools.product((-1, 0, 1), repeat=count), key=np.count_nonzero)[
         1 : None if diagonal else 2 * count + 1
     ]
     moves = np.zeros(len(steps), MOVE)
     for move, step in zip(moves, steps, strict=True):
-        move["step"][:count], move["length"] = step, np.linalg.norm(spacings * step)
+        move["step"][:count], move["length"] = step, np.linalg.norm(np.multiply(spacings, step))
         parts = [(*step[:axis], 0, *step[axis + 1 :]) for axis in range(count) if step[axis]]
         if len(parts) > 1:
             move["parts"][: len(parts)], move["part_count"] = [steps.index(part) for part in parts], len(parts)
@@ -72,42 +77,19 @@ def move_table(spacings: Array, diagonal: bool) -> Array:
 
 
 @inline
-def _push(search: GridSearch, estimate: float, cell: int) -> None:
-    heap, slot = search.heap, search.heap_size
-    search.heap_size += 1
-    while slot and heap[(slot - 1) >> 1].estimate > estimate:
-        heap[slot] = heap[(slot - 1) >> 1]
-        slot = (slot - 1) >> 1
-    heap[slot].estimate, heap[slot].cell = estimate, cell
-
-
-@inline
-def _pop(search: GridSearch) -> int:
-    heap, size = search.heap, search.heap_size - 1
-    search.heap_size = size
-    cell, slot, child = heap[0].cell, 0, 1
-    while child < size:
-        child += child + 1 < size and heap[child + 1].estimate < heap[child].estimate
-        if heap[child].estimate >= heap[size].estimate:
-            break
-        heap[slot] = heap[child]
-        slot, child = child, 2 * child + 1
-    heap[slot] = heap[size]
-    return cell
-
-
-@inline
 def _remaining(search: GridSearch, place: Array) -> float:
     """A lower bound on the cost from a cell to a goal."""
     least = math.inf
     for target in range(len(search.targets)):
-        total = square = 0.0
+        total = square = longest = 0.0
         for index in range(len(search.axes)):
             axis = search.axes[index]
             cells = abs(place[index] - search.target_places[target, index])
             span = (min(cells, axis.size - cells) if axis.wraps else cells) * axis.spacing
-            total, square = total + span, square + span * span
-        least = min(least, (math.sqrt(square) if search.diagonal else total) + search.tolls[target])
+            total, square, longest = total + span, square + span * span, max(longest, span)
+        if search.diagonal:
+            total = longest + (total - longest) * (math.sqrt(2) - 1) if search.octile else math.sqrt(square)
+        least = min(least, total + search.tolls[target])
     return least * _TIE_BREAK
 
 
@@ -141,14 +123,14 @@ def _expand(search: GridSearch, cell: int) -> None:
         search.passable[number] = passable
         if not passable or state[neighbour] & CLOSED:
             continue
-        cost = search.cost[cell] + move.length
+        cost = search.cost[cell] + move.length * (search.factors[neighbour] if len(search.factors) else 1.0)
         if state[neighbour] & OPEN and search.cost[neighbour] <= cost:
             continue
         if state[cell] & HAS_BAN and _is_banned(search.bans, cell * len(search.moves) + number):
             continue
         state[neighbour] |= OPEN
         search.cost[neighbour], search.came_by[neighbour] = cost, number
-        _push(search, cost + _remaining(search, there), neighbour)
+        push(search.heap, cost + _remaining(search, there), neighbour)
 
 
 @kernel
@@ -157,11 +139,11 @@ def run(search_at: int) -> int:
     search = _open_search(search_at)
     state = search.state
     for _ in range(_CELLS_IN_A_SLICE):
-        if not search.heap_size:
+        if not search.heap.size:
             return EXHAUSTED
-        if search.heap_size + len(search.moves) + len(search.targets) > len(search.heap):
+        if search.heap.size + len(search.moves) + len(search.targets) > len(search.heap.entries):
             break
-        cell = _pop(search)
+        cell = pop(search.heap)
         if cell < 0:
             return -1 - cell
         if state[cell] & CLOSED:
@@ -169,7 +151,7 @@ def run(search_at: int) -> int:
         state[cell] |= CLOSED
         for target in range(len(search.targets) if state[cell] & TARGET else 0):
             if search.targets[target] == cell:
-                _push(search, search.cost[cell] + search.tolls[target], -1 - target)
+                push(search.heap, search.cost[cell] + search.tolls[target], -1 - target)
         _expand(search, cell)
     return PAUSED
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.compiler import inline
+from cspace.collision.native.compiler import inline, internal
 from cspace.collision.tables import Arm
 from planners.errors import PlanningError
 from robots.values import Array, whole
@@ -68,3 +68,27 @@ def unwind(arm: Arm, q: Array, near: Array) -> None:
     for joint in range(len(q)):
         if arm.wraps[joint]:
             q[joint] += 2 * math.pi * np.rint((near[joint] - q[joint]) / (2 * math.pi))
+
+
+@inline
+def draw_in_box(state: Array, box: Array, sample: Array) -> None:
+    for joint in range(len(sample)):
+        sample[joint] = box[0, joint] + (box[1, joint] - box[0, joint]) * uniform(state)
+
+
+@internal
+def draw_in_ellipsoid(state: Array, box: Array, start: Array, goal: Array, bound: float, sample: Array) -> None:
+    """A pose whose distances from `start` and `goal` add up to less than `bound`, pushed into the box."""
+    square = along = 0.0
+    apart, dimensions = distance(start, goal) + 1e-300, 0
+    for joint in range(len(sample)):
+        varies = box[0, joint] < box[1, joint]
+        sample[joint] = varies * math.sqrt(-2 * math.log(1 - uniform(state))) * math.cos(2 * math.pi * uniform(state))
+        square, dimensions = square + sample[joint] ** 2, dimensions + varies
+        along += sample[joint] * (goal[joint] - start[joint]) / apart
+    scale = uniform(state) ** (1 / max(dimensions, 1)) / math.sqrt(square + 1e-300)
+    major, minor = bound / 2, math.sqrt(max(bound**2 - apart**2, 0.0)) / 2
+    for joint in range(len(sample)):
+        offset = minor * sample[joint] + (major - minor) * along * (goal[joint] - start[joint]) / apart
+        low, high = min(box[0, joint], start[joint], goal[joint]), max(box[1, joint], start[joint], goal[joint])
+        sample[joint] = min(max((start[joint] + goal[joint]) / 2 + scale * offset, low), high)

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.curves import first_collision, proven_trajectory
+from cspace.explaining import describe_contacts
 from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.proving import first_collision, proven_path, proven_trajectory
-from planners.request import describe_contacts
+from planners.proving import proven_path
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES

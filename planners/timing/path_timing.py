@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cspace.curves import first_collision, proven_trajectory
+from cspace.explaining import describe_contacts
 from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.proving import first_collision, proven_trajectory
-from planners.request import describe_contacts
 from planners.timing import jerk
 from planners.timing.blending import blended
 from planners.timing.limits import Limits

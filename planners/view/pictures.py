@@ -63,7 +63,12 @@ class _SideView:
         robot = self.space.robot
         self.ax.plot(*robot.fk(poses).position[:, self.plane].T, color="black", linewidth=1)
         points = np.concatenate([robot.fk(poses, link).position[:, self.plane] for link in robot.links])
-        border = 0.15 * np.ptp(points, axis=0).max()
+        near = [
+            np.clip(shape.at.position[self.plane], points.min(0) - np.ptp(points), points.max(0) + np.ptp(points))
+            for shape in self.space.scene.values()
+        ]
+        points = np.vstack([points, *near])
+        border = 0.15 * max(np.ptp(points, axis=0).max(), 0.1)
         low, high = points.min(axis=0) - border, points.max(axis=0) + border
         self.ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
 
@@ -78,21 +83,18 @@ def _figure(cells: Map, routes: Mapping[str, JointPath], poses: Array, dpi: int)
     return figure, view, right
 
 
-def _poses(trajectory: Trajectory) -> Array:
-    return trajectory.sample(_FRAMES_A_SECOND)[1]
-
-
-def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], trajectory: Trajectory) -> None:
-    figure, view, _ = _figure(cells, routes, _poses(trajectory), 110)
-    for share in (0.0, 0.5):
-        view.draw_arm(trajectory.at(share * trajectory.duration), faded=True)
-    view.draw_arm(trajectory.end)
+def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], poses: Array) -> None:
+    """The arm is drawn at the last of `poses`, and faintly at the first and the middle one."""
+    figure, view, _ = _figure(cells, routes, poses, 110)
+    for q in poses[[0, len(poses) // 2]]:
+        view.draw_arm(q, faded=True)
+    view.draw_arm(poses[-1])
     with replacing(path) as scratch:
         figure.savefig(scratch)
 
 
 def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
-    poses = _poses(trajectory)
+    poses = trajectory.sample(_FRAMES_A_SECOND)[1]
     figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, cells.space)}, poses, 75)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.collision.tables import MOST_DEGREE
+from cspace.curves import first_collision
+from cspace.errors import SpaceError
+from cspace.explaining import describe_contacts
 from cspace.space import Space
-from planners.errors import PlanningError
-from planners.proving import first_collision
-from planners.request import describe_contacts
 from robots import polynomials
 from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
 from robots.errors import listed
@@ -77,12 +77,12 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
 
 def _in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
     if not isinstance(trajectory, Trajectory):
-        raise PlanningError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
+        raise SpaceError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
     if sorted(trajectory.joint_names) != sorted(robot.joint_names):
-        raise PlanningError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+        raise SpaceError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
     hull = polynomials.control_points(trajectory.coefficients, np.diff(trajectory.times))
     if hull.shape[1] > MOST_DEGREE + 1 or not (np.abs(hull) < LARGEST_VALUE).all():
-        raise PlanningError(f"a trajectory's degree must be at most {MOST_DEGREE}, and its values below a million")
+        raise SpaceError(f"a trajectory's degree must be at most {MOST_DEGREE}, and its values below a million")
     order = [trajectory.joint_names.index(name) for name in robot.joint_names]
     return trajectory._with(
         joint_names=robot.joint_names, coefficients=trajectory.coefficients[..., order], end=trajectory.end[order]

@@ -1,0 +1,35 @@
+"""A constraint on where an axis of the tool points."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.configuration import Configuration
+from robots.model import Robot
+from robots.values import Array
+
+# The kernel refuses an axis that is this close to the cone's edge, in radians, or closer.
+_EDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class Cone:
+    """The unit `axis` of `link` stays within `angle` of the unit `direction` in the world."""
+
+    link: str
+    axis: tuple[float, ...]
+    direction: tuple[float, ...]
+    angle: float
+
+    def tilts(self, robot: Robot, q: Configuration) -> Array:
+        pointing = robot.fk(q, self.link).rotation @ self.axis
+        return np.arctan2(np.linalg.norm(np.cross(pointing, self.direction), axis=-1), pointing @ self.direction)
+
+    def fault(self, robot: Robot, q: Array) -> str | None:
+        tilt = float(self.tilts(robot, q))
+        if tilt < self.angle - _EDGE:
+            return None
+        return (
+            f"{self.link!r} tilts by {math.degrees(tilt):.2f} deg, and its cone allows {math.degrees(self.angle):.2f}"
+        )

@@ -1,0 +1,245 @@
+"""A probabilistic roadmap (Kavraki and others, 1996), for many queries in one cell."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cspace.collision.queries import in_slices
+from cspace.path import JointPath, found_path
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.request import Deadline, Goal, checked_ends
+from planners.search import graph as kernels
+from planners.search.connect import connect
+from planners.search.heap import ENTRY, Heap
+from planners.search.sampling import checked_seed
+from robots.configuration import Configuration, as_configuration
+from robots.errors import ModelError, listed
+from robots.formats.archives import read_archive, write_archive
+from robots.proof import Proof
+from robots.values import Array, Frozen, whole
+
+FORMAT, VERSION = "cspace roadmap", 1
+
+_NEIGHBOURS = 12
+_JOINS_TRIED = 8
+# An end that sees no node grows a tree to any of this many.
+_ESCAPE_GOALS = 48
+_MOST_SAMPLES = 1_000_000
+
+
+class Roadmap(Frozen):
+    """Free poses and the proven moves between them. It is a planner: pass it to `plan`, or call it.
+
+    `through` lists poses that queries will often begin or end near, such as those inside a shelf; the way out of each
+    is found once, here. The gripper stays as in the first of them. In another space than the one that it was built
+    in, and after loading, the edges of each answer are proven again. Where the roadmap has no answer, it falls back on
+    RRT-Connect.
+    """
+
+    joint_names: tuple[str, ...]
+    # A configuration in each row, and the two nodes of each edge.
+    nodes: Array
+    edges: Array
+    _lengths: Array
+    _proof: Proof | None
+
+    def __init__(
+        self,
+        space: Space,
+        samples: int = 2000,
+        *,
+        through: Sequence[Configuration] = (),
+        seed: int = 0,
+        timeout: float = 60.0,
+    ) -> None:
+        deadline, seed, robot = Deadline(timeout), checked_seed(seed), space.robot
+        if not 2 <= whole(samples, "samples", PlanningError) <= _MOST_SAMPLES:
+            raise PlanningError(f"samples must be from 2 to {_MOST_SAMPLES:,}, not {samples}")
+        wanted = [as_configuration(robot, q, f"pose {n} of through", PlanningError) for n, q in enumerate(through, 1)]
+        nodes = _free_samples(space, samples, wanted[0] if wanted else robot._middle, seed, deadline)
+        edges = _proven_edges(space, nodes)
+        nodes, edges = _largest_component(nodes, edges)
+        for q in wanted:
+            if not space.is_free(q):
+                checked_ends(space, q, q)
+                raise PlanningError(
+                    "a pose of through is within the margin of something; give one a little further off", q
+                )
+            way = _way_out(space, q, nodes, _wrapped_distances(space, nodes, q), seed, deadline)
+            joined = int(_wrapped_distances(space, nodes, way[-1]).argmin())
+            chain = np.append(np.arange(len(way) - 1) + len(nodes), joined)
+            nodes, edges = np.vstack([nodes, way[:-1]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
+        lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
+        self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths, _proof=space._proof)
+
+    @property
+    def graph(self) -> Any:
+        """A new networkx graph. Each node has its configuration as "q", and each edge its Euclidean "weight"."""
+        import networkx
+
+        graph = networkx.Graph(joint_names=self.joint_names)
+        graph.add_nodes_from((index, {"q": tuple(q)}) for index, q in enumerate(self.nodes.tolist()))
+        graph.add_weighted_edges_from(
+            (a, b, length) for (a, b), length in zip(self.edges.tolist(), self._lengths.tolist(), strict=True)
+        )
+        return graph
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an .npz archive."""
+        arrays = {
+            "joint_names": np.array(self.joint_names),
+            "nodes": self.nodes,
+            "edges": self.edges,
+            "lengths": self._lengths,
+        }
+        write_archive(Path(path), FORMAT, VERSION, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Roadmap:
+        kinds = {"joint_names": ("U", 1), "nodes": ("f", 2), "edges": ("i", 2), "lengths": ("f", 1)}
+        names, nodes, edges, lengths = read_archive(Path(path), FORMAT, VERSION, kinds).values()
+        sized = nodes.shape[1] == len(names) and len(nodes) and edges.shape == (len(lengths), 2)
+        if not sized or not ((edges >= 0) & (edges < len(nodes))).all() or (lengths < 0).any():
+            raise ModelError(f"{path} is damaged: its nodes and edges do not agree")
+        loaded = object.__new__(cls)
+        loaded._set(joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _proof=None)
+        return loaded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    @cached_property
+    def _tables(self) -> kernels.Graph:
+        ends = np.concatenate([self.edges, self.edges[:, ::-1]])
+        order = np.argsort(ends[:, 0], kind="stable")
+        first = np.searchsorted(ends[order, 0], np.arange(len(self.nodes) + 1))
+        links = np.column_stack([ends[order, 1], order % max(len(self.edges), 1)])
+        return kernels.Graph(
+            q=self.nodes, first=first.astype(np.int64), links=links.astype(np.int64), lengths=self._lengths
+        )
+
+    def __call__(
+        self, space: Space, start: Configuration, goals: Goal, *, seed: int = 0, timeout: float = 10.0
+    ) -> JointPath:
+        deadline, seed = Deadline(timeout), checked_seed(seed)
+        space, ends = checked_ends(space, start, goals)
+        if space.robot.joint_names != self.joint_names:
+            raise PlanningError(f"the roadmap is for {listed(self.joint_names)}, not {listed(space.robot.joint_names)}")
+        waypoints = self._route(space, ends, seed, deadline)
+        path = connect(space, ends, seed, deadline) if waypoints is None else found_path(waypoints, space)
+        assert path is not None
+        return path
+
+    def _route(self, space: Space, ends: Array, seed: int, deadline: Deadline) -> Array | None:
+        robot, checker, tables = space.robot, space._checker, self._tables
+        world, work, scratch = checker.world, checker.compiled.work, np.empty(ends.shape[1])
+        proof, own = space._proof, self._proof
+        # Reliefs only loosen a space, so the edges hold in it still.
+        same = own is not None and (proof is own or dataclasses.replace(proof, reliefs=own.reliefs) == own)
+        if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
+            return None
+        usable = None if same else checker.free(self.nodes.copy())
+        states = (
+            np.full(len(self.edges), kernels.FREE, np.uint8)
+            if usable is None
+            else np.where(usable[self.edges].all(axis=1), kernels.UNKNOWN, kernels.BLOCKED).astype(np.uint8)
+        )
+        ways, joined, costs = [], [], np.empty(len(self.nodes))
+        for q in (
+            ends[0],
+            ends[1 + _wrapped_distances(space, ends[1:], ends[0]).argmin()] if len(ends) > 2 else ends[1],
+        ):
+            node = kernels.join(world.address, work.address, tables.address, q, _JOINS_TRIED, scratch, costs)
+            if node >= 0 and (usable is None or usable[node]):
+                ways.append(q[None])
+            else:
+                distances = _wrapped_distances(space, self.nodes, q) + (
+                    0.0 if usable is None else np.where(usable, 0.0, np.inf)
+                )
+                way = _way_out(space, q, self.nodes, distances, seed, deadline, give_up=True)
+                if not len(way):
+                    return None
+                node = int(_wrapped_distances(space, self.nodes, way[-1]).argmin())
+                ways.append(way[:-1])
+            joined.append(node)
+        heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
+        while kernels.shortest_route(
+            world.address, tables.address, heap.address, *joined, states, scratch, costs, came_by
+        ):
+            route, edges = joined[1:], []
+            while route[-1] != joined[0]:
+                node, edge = came_by[route[-1]].tolist()
+                route.append(node)
+                edges.append(edge)
+            if unknown := [edge for edge in edges if states[edge] == kernels.UNKNOWN]:
+                free = _free_edges(space, self.nodes, self.edges[unknown])
+                states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)
+                if not free.all():
+                    deadline.check(space, ends, "edges of the roadmap kept failing in this scene")
+                    continue
+            waypoints = np.concatenate([ways[0], self.nodes[route[::-1]], ways[1][::-1]])
+            return np.where(robot.wraps, np.unwrap(waypoints, axis=0), waypoints) if robot.wraps.any() else waypoints
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Roadmap: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
+
+
+def _wrapped_distances(space: Space, nodes: Array, q: Array) -> Array:
+    return np.linalg.norm(space.robot._steps(q, nodes), axis=1)
+
+
+def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: Deadline) -> Array:
+    robot, random, nodes = space.robot, np.random.default_rng(seed), np.empty((0, len(rest)))
+    lower, upper = (np.where(robot._searched, limit, rest) for limit in robot._finite_range)
+    while len(nodes) < count:
+        deadline.check(None, nodes, f"only {len(nodes)} free poses were found for the roadmap")
+        poses = random.uniform(lower, upper, (count, len(rest)))
+        nodes = np.vstack([nodes, poses[space.is_free(poses)]])
+    return nodes[:count]
+
+
+def _free_edges(space: Space, nodes: Array, edges: Array) -> Array:
+    checker, free = space._checker, np.empty(len(edges), np.bool_)
+    arguments = nodes[edges[:, 0]], nodes[edges[:, 1]], np.empty(nodes.shape[1]), free
+    in_slices(kernels.sweep_edges, checker.world, checker.compiled.work, len(edges), *arguments)
+    return free
+
+
+def _proven_edges(space: Space, nodes: Array) -> Array:
+    from scipy.spatial import cKDTree
+
+    wraps = space.robot.wraps
+    # A box size of zero means that the axis does not wrap.
+    points = np.where(wraps, nodes % (2 * np.pi), nodes - nodes.min(axis=0))
+    neighbours = cKDTree(points, boxsize=wraps * 2 * np.pi).query(points, min(_NEIGHBOURS + 1, len(nodes)))[1][:, 1:]
+    edges = np.column_stack([np.repeat(np.arange(len(nodes)), neighbours.shape[1]), neighbours.ravel()])
+    edges = np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
+    return edges[_free_edges(space, nodes, edges)]
+
+
+def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
+    """An end that joined an island would be stranded there, so the islands go."""
+    from cspace.collision.topology import components
+
+    labels = components(len(nodes), *edges.T)
+    kept = labels == np.bincount(labels).argmax()
+    return nodes[kept], (kept.cumsum() - 1)[edges[kept[edges[:, 0]]]]
+
+
+def _way_out(
+    space: Space, q: Array, nodes: Array, distances: Array, seed: int, deadline: Deadline, give_up: bool = False
+) -> Array:
+    """Waypoints from `q` to one of its nearest nodes. With `give_up` there are none if that takes long."""
+    nearest = np.argsort(distances)[:_ESCAPE_GOALS]
+    ends = np.vstack([q, nodes[nearest[np.isfinite(distances[nearest])]]])
+    path = connect(space, ends, seed, deadline, slices=5 if give_up else np.inf) if len(ends) > 1 else None
+    return nodes[:0] if path is None else path.waypoints

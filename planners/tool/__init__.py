@@ -1,0 +1,1 @@
+"""Inverse kinematics, and goals and motions that are stated for the tool."""
