@@ -50,3 +50,17 @@ class Vamp:
         simple = self._robot.simplify(found.path, environment, self._simplifying, self._sampler)
         ended = time.perf_counter()
         return searched - began, ended - searched, np.array(simple.path.numpy(), np.float64)
+
+    def optimise(self, problem: Problem, seconds: float) -> tuple[float, float]:
+        """AORRTC counts iterations, so they are raised until it takes `seconds`. Gives the time and the length."""
+        settings, environment = self._vamp.AORRTCSettings(), self.environment(problem)
+        settings.rrtc.range, settings.max_iterations = self._settings.range, 2000
+        while True:
+            self._sampler.reset()
+            began = time.perf_counter()
+            ends = problem.start.astype(np.float32), problem.goal.astype(np.float32)
+            found = self._robot.aorrtc(*ends, environment, settings, self._sampler)
+            took = time.perf_counter() - began
+            if found.solved and (took > 0.9 * seconds or len(found.path) == 2 or settings.max_iterations > 10**8):
+                return took, float(found.path.cost())
+            settings.max_iterations = int(settings.max_iterations * min(max(seconds / took, 1.2), 4))

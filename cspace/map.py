@@ -59,7 +59,13 @@ class Map(Frozen):
         self_shadow: Array,
     ) -> Map:
         made = object.__new__(cls)
-        made._set(space=space, joints=tuple(joints), axes=tuple(map(read_only, axes)), fixed=fixed, blocked=blocked)
+        made._set(
+            space=space,
+            joints=tuple(joints),
+            axes=tuple(map(read_only, axes)),
+            fixed=fixed,
+            blocked=np.ascontiguousarray(blocked),
+        )
         made._set(self_shadow=self_shadow, _shadows={name: read_only(shadow) for name, shadow in shadows.items()})
         columns = [(space.robot.joint_names if space else made.joints).index(joint) for joint in joints]
         made._set(_columns=columns, _wraps=space.robot.wraps[columns] if space else np.zeros(len(joints), np.bool_))

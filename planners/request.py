@@ -137,7 +137,7 @@ def each_goal(goal: Any) -> list[Any]:
         several = goal.ndim == 2
     else:
         several = isinstance(goal, list | tuple) and all(
-            not isinstance(item, Number | np.ndarray) or np.ndim(item) for item in goal
+            getattr(item, "ndim", not isinstance(item, Number)) for item in goal
         )
     if several and not len(goal):
         raise PlanningError("the list of goals is empty")

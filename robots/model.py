@@ -118,6 +118,10 @@ class Robot(Frozen):
     def _middle(self) -> Array:
         return np.mean(self._finite_range, axis=0)
 
+    def _unwound(self, waypoints: Array) -> Array:
+        """With whole turns added, so that each edge goes the short way round."""
+        return np.where(self.wraps, np.unwrap(waypoints, axis=0), waypoints) if self.wraps.any() else waypoints
+
     def _steps(self, start: Array, end: Array) -> Array:
         """`end - start`, the short way round each joint that wraps."""
         return np.where(self.wraps, (end - start + math.pi) % math.tau - math.pi, end - start)

@@ -82,4 +82,4 @@ def test_map_draws_a_picture_or_saves_the_cells(tmp_path, capsys):
     assert "9,797 cells" in capsys.readouterr().out
     assert main([*command, "shoulder_pan", "-o", str(tmp_path / "map.png")]) == 1
     assert main([*command, "shoulder_pan", "--resolution", "10deg", "-o", str(tmp_path / "map.npz")]) == 0
-    assert cspace.Map.load(tmp_path / "map.npz").blocked.shape == (21, 20, 23)
+    assert cspace.Map.load(tmp_path / "map.npz").blocked.shape == (21, 20, 22)

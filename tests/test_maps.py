@@ -73,7 +73,9 @@ def test_astar_takes_the_nearest_goal_and_can_keep_away(wall):
     cells = wall.rasterize(JOINTS, 0.035, fixed=START)
     tight, wide = (planners.astar(cells, START, GOAL, keep_away=away) for away in (0, 0.3))
     assert wide.length > tight.length
-    assert np.median(wall.clearance(wide.waypoints)) > np.median(wall.clearance(tight.waypoints)) + 0.005
+    assert (
+        np.median(wall.clearance(wide.waypoints, "wall")) > np.median(wall.clearance(tight.waypoints, "wall")) + 0.005
+    )
 
 
 @pytest.mark.parametrize("margin", [0, 0.03])

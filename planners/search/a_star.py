@@ -25,6 +25,7 @@ from robots.values import Array, numbers, positive
 # An end is joined to the nearest cells in reach. It looks this many cells away, and tries this many of them.
 _JOINING_RADIUS = 3
 _MOST_JOINS_TRIED = 128
+_FIRST_ROOM = 8192
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
 
 
 def _poses(cells: Map, indices: Array) -> Array:
-    poses = np.tile(cells.fixed, (len(indices), 1))
+    poses = cells.fixed[None].repeat(len(indices), axis=0)
     for column, axis, places in zip(
         cells._columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
     ):
@@ -98,7 +99,9 @@ class _Router:
         self.shape, self.columns, self.wraps = cells.blocked.shape, cells._columns, cells._wraps
         self.lowest = np.array([axis[0] for axis in cells.axes])
         self.spacings = cells._spacings
-        self.moves = grid.move_table(tuple(self.spacings.tolist()), bool(diagonal))
+        self.axes, self.moves = grid.grid_tables(
+            self.shape, tuple(self.spacings.tolist()), tuple(self.wraps.tolist()), bool(diagonal)
+        )
         self.factors = np.empty(0, np.float32)
         if positive(keep_away, "keep_away", PlanningError, or_zero=True):
             self.factors = (1 + 4 * np.clip(1 - cells.distances().ravel() / keep_away, 0, 1)).astype(np.float32)
@@ -132,29 +135,31 @@ class _Router:
             search = self._prepared(sources, targets, sorted(bans))
             while (reached := grid.run(search.address)) == grid.PAUSED:
                 deadline.check(self.space, self.ends, "the search of the map did not end")
-                if 2 * (search.heap.size + len(self.moves) + len(targets)) > len(search.heap.entries):
-                    search.heap.entries = np.tile(search.heap.entries, 2)
+                if 2 * (max(search.heap.size, search.stack_size) + len(self.moves) + len(targets)) > len(search.stack):
+                    search.heap.entries, search.stack = np.tile(search.heap.entries, 2), np.tile(search.stack, 2)
             if reached == grid.EXHAUSTED:
                 raise NoRouteError(self._no_route_message(search, targets[0][0], bans))
             cells = np.empty(len(search.state), np.int64)
             cells = cells[: grid.trace_back(search.address, targets[reached][0], cells)][::-1]
-            waypoints = self._unwound(np.vstack([self.ends[0], _poses(self.map, cells), targets[reached][2]]))
+            waypoints = self._unwound(np.concatenate([self.ends[:1], _poses(self.map, cells), [targets[reached][2]]]))
             failed = self._failed_edges(waypoints[1:-1])
             if not failed:
-                moved = np.append(True, np.abs(np.diff(waypoints, axis=0)).max(axis=1) > 1e-12)
-                waypoints = np.vstack([waypoints[moved][:-1] if moved.sum() > 1 else waypoints[:1], waypoints[-1]])
+                # An end that is a cell's centre stands in for it.
+                first, last = (int(toll < 1e-12) for toll in (search.cost[cells[0]], targets[reached][1]))
+                inner = waypoints[1 + first : len(waypoints) - 1 - last]
+                waypoints = np.concatenate([waypoints[:1], inner, waypoints[-1:]])
                 return found_path(waypoints, self.space, functools.partial(_searched_poses, self.map, search.state))
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
             deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
 
     def _unwound(self, waypoints: Array) -> Array:
-        return np.where(self.space.robot.wraps, np.unwrap(waypoints, axis=0), waypoints) if self.space else waypoints
+        return self.space.robot._unwound(waypoints) if self.space else waypoints
 
     def _joins(self, end: Array) -> list[tuple[int, float]]:
         """Free cells with a proven move to `end`, each with its length."""
         place = (end[self.columns] - self.lowest) / self.spacings
         if not self.space:
-            return [(int(np.ravel_multi_index(np.rint(place).astype(int), self.shape)), 0.0)]
+            return [(int(np.rint(place) @ self.axes["stride"]), 0.0)]
         offsets = list(itertools.product(range(1 - _JOINING_RADIUS, _JOINING_RADIUS + 1), repeat=len(place)))
         places = np.floor(place).astype(int) + np.array(offsets)
         places = places[np.argsort(np.linalg.norm((places - place) * self.spacings, axis=1), kind="stable")]
@@ -171,9 +176,11 @@ class _Router:
 
     def _failed_edges(self, waypoints: Array) -> list[int]:
         failed: list[int] = []
+        if not self.space:
+            return failed
         steps, first = np.diff(waypoints, axis=0), 0
         curves = np.stack([waypoints[:-1], steps], axis=1)
-        while self.space and (block := self.space._checker.first_block(curves[first:], abs(steps[first:]))) is not None:
+        while (block := self.space._checker.first_block(curves[first:], abs(steps[first:]))) is not None:
             failed.append(first + int(block))
             first = failed[-1] + 1
         return failed
@@ -181,28 +188,30 @@ class _Router:
     def _prepared(
         self, sources: list[tuple[int, float]], targets: list[tuple[int, float, Array]], bans: list[int]
     ) -> grid.GridSearch:
-        blocked = self.map.blocked
-        strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
-        target_cells = np.array([cell for cell, _, _ in targets], np.int64)
+        state = self.map.blocked.view(np.uint8).copy()
+        for axis in range(state.ndim):
+            across = state.swapaxes(0, axis)
+            across[:: max(len(across) - 1, 1)] |= grid.ON_RIM
         search = grid.GridSearch(
-            axes=np.array(list(zip(self.shape, strides, self.spacings, self.wraps, strict=True)), grid.AXIS),
+            axes=self.axes,
             moves=self.moves,
             diagonal=self.diagonal,
-            state=blocked.ravel().astype(np.uint8),
-            cost=np.empty(blocked.size),
-            came_by=np.empty(blocked.size, np.uint8),
-            bans=np.array(bans, np.int64),
-            target_places=np.array(np.transpose(np.unravel_index(target_cells, self.shape)), np.int64, order="C"),
-            targets=target_cells,
-            tolls=np.array([toll for _, toll, _ in targets]),
-            heap=Heap(entries=np.empty(16384, ENTRY), size=len(sources)),
+            octile=len(self.shape) == 2 and abs(self.spacings[0] / self.spacings[1] - 1) < 1e-14,
+            state=state.ravel(),
+            cost=np.empty(state.size),
+            came_by=np.empty(state.size, np.uint8),
             factors=self.factors,
-            octile=len(self.shape) == 2 and abs(self.spacings[0] / self.spacings[1] - 1) < 1e-12,
-            places=np.empty((2, len(self.shape)), np.int64),
-            passable=np.empty(len(self.moves), np.bool_),
+            bans=np.array(bans, np.int64),
+            targets=np.array([cell for cell, _, _ in targets], np.int64),
+            tolls=np.array([toll for _, toll, _ in targets]),
+            heap=Heap(entries=np.empty(_FIRST_ROOM, ENTRY), size=len(sources)),
+            stack=np.empty(_FIRST_ROOM, np.int64),
+            places=np.empty((len(targets) + 1, state.ndim), np.int64),
         )
-        search.state[search.bans // len(self.moves)] |= grid.HAS_BAN
-        search.state[target_cells] |= grid.TARGET
+        for ban in bans:
+            search.state[ban // len(self.moves)] |= grid.HAS_BAN
+        for cell, _, _ in targets:
+            search.state[cell] |= grid.TARGET
         # They are sorted by length, and a sorted list is a heap.
         for slot, (cell, toll) in enumerate(sources):
             if not search.state[cell] & grid.OPEN:
@@ -229,7 +238,7 @@ class _Router:
         }
 
         def parted(names: Iterable[str]) -> bool:
-            blocked = np.logical_or.reduce([np.zeros_like(reached), *map(layers.get, names)])
+            blocked = np.logical_or.reduce([np.zeros_like(reached), *(layers[name] for name in names)])
             labels = self.map._with({}, blocked=blocked).regions().ravel()
             return bool(labels[target] != labels[reached.argmax()])
 

@@ -30,8 +30,8 @@ FORMAT, VERSION = "cspace roadmap", 1
 
 _NEIGHBOURS = 12
 _JOINS_TRIED = 8
-# An end that sees no node grows a tree to any of this many.
-_ESCAPE_GOALS = 48
+# An end that sees no node grows a tree to any of this many, for this many slices of effort.
+_ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
 _MOST_SAMPLES = 1_000_000
 
 
@@ -73,10 +73,10 @@ class Roadmap(Frozen):
                 raise PlanningError(
                     "a pose of through is within the margin of something; give one a little further off", q
                 )
-            way = _way_out(space, q, nodes, _wrapped_distances(space, nodes, q), seed, deadline)
-            joined = int(_wrapped_distances(space, nodes, way[-1]).argmin())
-            chain = np.append(np.arange(len(way) - 1) + len(nodes), joined)
-            nodes, edges = np.vstack([nodes, way[:-1]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
+            way = _way_out(space, q, nodes, np.arange(len(nodes)), seed, deadline, np.inf)
+            assert way is not None
+            chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
+            nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
         lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
         self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths, _proof=space._proof)
 
@@ -139,54 +139,58 @@ class Roadmap(Frozen):
         return path
 
     def _route(self, space: Space, ends: Array, seed: int, deadline: Deadline) -> Array | None:
-        robot, checker, tables = space.robot, space._checker, self._tables
-        world, work, scratch = checker.world, checker.compiled.work, np.empty(ends.shape[1])
+        """To the nearest goal: straight if that is free, or else through the roadmap."""
+        robot = space.robot
+        if len(ends) > 2:
+            ends = ends[[0, 1 + _wrapped_distances(space, ends[1:], ends[0]).argmin()]]
+        if _free_edges(space, ends[:1], ends[1:])[0]:
+            return robot._unwound(ends)
+        if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
+            return None
         proof, own = space._proof, self._proof
         # Reliefs only loosen a space, so the edges hold in it still.
         same = own is not None and (proof is own or dataclasses.replace(proof, reliefs=own.reliefs) == own)
-        if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
+        usable = np.ones(len(self.nodes), np.bool_) if same else space._checker.free(self.nodes.copy())
+        states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
+        if not same:
+            states[~usable[self.edges].all(axis=1)] = kernels.BLOCKED
+        leaving = self._way_in(space, ends[0], usable, seed, deadline)
+        arriving = leaving and self._way_in(space, ends[1], usable, seed, deadline)
+        if not leaving or not arriving:
             return None
-        usable = None if same else checker.free(self.nodes.copy())
-        states = (
-            np.full(len(self.edges), kernels.FREE, np.uint8)
-            if usable is None
-            else np.where(usable[self.edges].all(axis=1), kernels.UNKNOWN, kernels.BLOCKED).astype(np.uint8)
+        route = self._between(space, ends, leaving[1], arriving[1], states, deadline)
+        return (
+            None
+            if route is None
+            else robot._unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
         )
-        ways, joined, costs = [], [], np.empty(len(self.nodes))
-        for q in (
-            ends[0],
-            ends[1 + _wrapped_distances(space, ends[1:], ends[0]).argmin()] if len(ends) > 2 else ends[1],
-        ):
-            node = kernels.join(world.address, work.address, tables.address, q, _JOINS_TRIED, scratch, costs)
-            if node >= 0 and (usable is None or usable[node]):
-                ways.append(q[None])
-            else:
-                distances = _wrapped_distances(space, self.nodes, q) + (
-                    0.0 if usable is None else np.where(usable, 0.0, np.inf)
-                )
-                way = _way_out(space, q, self.nodes, distances, seed, deadline, give_up=True)
-                if not len(way):
-                    return None
-                node = int(_wrapped_distances(space, self.nodes, way[-1]).argmin())
-                ways.append(way[:-1])
-            joined.append(node)
+
+    def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
+        """Waypoints from `q` that lead on to a node, and that node."""
+        addresses = space._checker.world.address, space._checker.compiled.work.address, self._tables.address
+        node = kernels.join(*addresses, q, _JOINS_TRIED, np.empty(len(q)), np.empty(len(self.nodes)))
+        if node >= 0 and usable[node]:
+            return q[None], node
+        return _way_out(space, q, self.nodes, np.flatnonzero(usable), seed, deadline, _ESCAPE_SLICES)
+
+    def _between(
+        self, space: Space, ends: Array, source: int, target: int, states: Array, deadline: Deadline
+    ) -> list[int] | None:
+        """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
         heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
-        while kernels.shortest_route(
-            world.address, tables.address, heap.address, *joined, states, scratch, costs, came_by
-        ):
-            route, edges = joined[1:], []
-            while route[-1] != joined[0]:
+        addresses = space._checker.world.address, self._tables.address, heap.address
+        scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
+        while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
+            route, unknown = [target], []
+            while route[-1] != source:
                 node, edge = came_by[route[-1]].tolist()
                 route.append(node)
-                edges.append(edge)
-            if unknown := [edge for edge in edges if states[edge] == kernels.UNKNOWN]:
-                free = _free_edges(space, self.nodes, self.edges[unknown])
-                states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)
-                if not free.all():
-                    deadline.check(space, ends, "edges of the roadmap kept failing in this scene")
-                    continue
-            waypoints = np.concatenate([ways[0], self.nodes[route[::-1]], ways[1][::-1]])
-            return np.where(robot.wraps, np.unwrap(waypoints, axis=0), waypoints) if robot.wraps.any() else waypoints
+                unknown += [edge] * int(states[edge] == kernels.UNKNOWN)
+            if not unknown:
+                return route[::-1]
+            free = _free_edges(space, *self.nodes[self.edges[unknown].T])
+            states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)
+            deadline.check(space, ends, "edges of the roadmap kept failing in this scene")
         return None
 
     def __repr__(self) -> str:
@@ -207,10 +211,10 @@ def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: De
     return nodes[:count]
 
 
-def _free_edges(space: Space, nodes: Array, edges: Array) -> Array:
-    checker, free = space._checker, np.empty(len(edges), np.bool_)
-    arguments = nodes[edges[:, 0]], nodes[edges[:, 1]], np.empty(nodes.shape[1]), free
-    in_slices(kernels.sweep_edges, checker.world, checker.compiled.work, len(edges), *arguments)
+def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
+    checker, free = space._checker, np.empty(len(starts), np.bool_)
+    arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
+    in_slices(kernels.sweep_edges, checker.world, checker.compiled.work, len(free), *arguments)
     return free
 
 
@@ -223,7 +227,7 @@ def _proven_edges(space: Space, nodes: Array) -> Array:
     neighbours = cKDTree(points, boxsize=wraps * 2 * np.pi).query(points, min(_NEIGHBOURS + 1, len(nodes)))[1][:, 1:]
     edges = np.column_stack([np.repeat(np.arange(len(nodes)), neighbours.shape[1]), neighbours.ravel()])
     edges = np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
-    return edges[_free_edges(space, nodes, edges)]
+    return edges[_free_edges(space, *nodes[edges.T])]
 
 
 def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
@@ -236,10 +240,11 @@ def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
 
 
 def _way_out(
-    space: Space, q: Array, nodes: Array, distances: Array, seed: int, deadline: Deadline, give_up: bool = False
-) -> Array:
-    """Waypoints from `q` to one of its nearest nodes. With `give_up` there are none if that takes long."""
-    nearest = np.argsort(distances)[:_ESCAPE_GOALS]
-    ends = np.vstack([q, nodes[nearest[np.isfinite(distances[nearest])]]])
-    path = connect(space, ends, seed, deadline, slices=5 if give_up else np.inf) if len(ends) > 1 else None
-    return nodes[:0] if path is None else path.waypoints
+    space: Space, q: Array, nodes: Array, candidates: Array, seed: int, deadline: Deadline, slices: float
+) -> tuple[Array, int] | None:
+    """Grow a tree from `q` to any of the nearest candidates. Gives the waypoints short of that node, and the node."""
+    nearest = candidates[np.argsort(_wrapped_distances(space, nodes[candidates], q))[:_ESCAPE_GOALS]]
+    path = connect(space, np.vstack([q, nodes[nearest]]), seed, deadline, slices=slices) if len(nearest) else None
+    if path is None:
+        return None
+    return path.waypoints[:-1], int(nearest[_wrapped_distances(space, nodes[nearest], path.waypoints[-1]).argmin()])

@@ -50,7 +50,7 @@ def plan_line(
     lever = np.linalg.norm(space.robot.jacobian(waypoints)[:, :3], axis=(1, 2)).max()
     for tolerance in (deviation / (2 * lever + 1e-9), deviation / (20 * lever + 1e-9), 0.0):
         timed = follow(space.robot, waypoints, tolerance=tolerance, max_tool_speed=max_tool_speed)
-        if line.deviation_of(timed) <= 0.9 * deviation and (proven := proven_trajectory(space, timed)):
+        if line.deviation_of(timed) <= 0.98 * deviation and (proven := proven_trajectory(space, timed)):
             return proven
     raise PlanningError(f"the tool cannot be kept within {deviation * 1000:g} mm of the line; allow a larger deviation")
 
@@ -79,7 +79,8 @@ class _Line:
             pose if goal.pose else pose.position,
             direction=None if goal.direction is None else pose.rotation @ goal.axis,
             axis=goal.axis,
-            position_tolerance=min(goal.position_tolerance, self.deviation / 10),
+            # The solver is exact where it can be, so only an arm with too few joints uses this room.
+            position_tolerance=0.85 * self.deviation if share < 1 else min(goal.position_tolerance, self.deviation / 2),
             angle_tolerance=goal.angle_tolerance,
         )
 
@@ -89,7 +90,8 @@ class _Line:
         found = np.empty((1, len(self.start) + 2))
         # A chord of `s` radians sags from its arc by about s^2 / 8 of the arm's length.
         longest = min(
-            _JOINT_STEP, (self.deviation / 4 / max(np.linalg.norm(self.robot.jacobian(self.start)[:3]), 0.1)) ** 0.5
+            _JOINT_STEP,
+            (self.deviation / 4 / max(float(np.linalg.norm(self.robot.jacobian(self.start)[:3])), 0.1)) ** 0.5,
         )
         while shares[-1] < 1 and step >= _LEAST_STEP:
             share = min(shares[-1] + step, 1.0)

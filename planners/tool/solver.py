@@ -176,12 +176,11 @@ def _change(solver: Solver, joint: int) -> float:
 
 
 @inline
-def _step(solver: Solver, square: float) -> None:
+def _step(solver: Solver, damping: float) -> None:
     """A joint that would push on its limit is left out, and the others make up for it."""
     q, limits = solver.q, solver.limits
     for _ in range(3):
-        # Damping that falls with the error is steady far away and quick close by (Sugihara, 2011).
-        _solve_normal_equations(solver, 0.1 * square + 1e-10)
+        _solve_normal_equations(solver, damping)
         pinned, longest = False, 0.0
         for joint in range(len(q)):
             change = _change(solver, joint)
@@ -208,7 +207,9 @@ def descend_to_goal(solver: Solver, share: float) -> bool:
         close = solver.distance <= share * solver.position_tolerance and solver.angle <= share * solver.angle_tolerance
         if close or stalls > _MOST_STALLS or iteration == _MOST_ITERATIONS:
             break
-        _step(solver, square)
+        # Damping that falls with the error is steady far away and quick close by (Sugihara, 2011). An arm stretched
+        # towards a goal out of reach needs more, or it swings about.
+        _step(solver, (0.1 + stalls * stalls) * square + 1e-10)
         solver.iterations += 1
     return solver.distance <= solver.position_tolerance and solver.angle <= solver.angle_tolerance
 
