@@ -120,7 +120,11 @@ class Robot(Frozen):
 
     def _unwound(self, waypoints: Array) -> Array:
         """With whole turns added, so that each edge goes the short way round."""
-        return np.where(self.wraps, np.unwrap(waypoints, axis=0), waypoints) if self.wraps.any() else waypoints
+        if not self.wraps.any():
+            return waypoints
+        # Half a turn could go either way, so this rounds just as the kernels do.
+        turns = np.rint(np.diff(waypoints, axis=0, prepend=waypoints[:1]) / math.tau).cumsum(axis=0)
+        return waypoints - math.tau * turns * self.wraps
 
     def _steps(self, start: Array, end: Array) -> Array:
         """`end - start`, the short way round each joint that wraps."""

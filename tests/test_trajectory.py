@@ -203,7 +203,8 @@ def test_csv_names_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["time;a\r\n0;0,5\r\n1,5;2\r\n", ",t,a\n0,10,0.5\n1,11.5,2\n\n", "a\tTime\n.5\t0\n2\t1.5"]
+    "text",
+    ["time;a\r\n0;0,5\r\n1,5;2\r\n", ",t,a\n0,10,0.5\n1,11.5,2\n\n", "Run 7\n\na\tTime\tnote\n.5\t0\tok\n2\t1.5\t\n"],
 )
 def test_csv_from_other_programs(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode("utf-16"))
@@ -216,7 +217,7 @@ def test_csv_from_other_programs(tmp_path, text):
     [
         ("0,1\n1,2", '"time" column'),
         ("t,a\n0,1\n0,2", "must rise"),
-        ("t,a\n0,nan", "line 2"),
+        ("t,a\n0,1\n#REF!,2", "line 3"),
         ("t,a,b\n0,1", "2 values"),
     ],
 )

@@ -216,6 +216,8 @@ def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q:
     """Add `q` if the edge from `parent` passes, and give its index or NO_PARENT."""
     careful = search.repairs >= _MOST_REPAIRS
     start = tree.q[parent]
+    # The route is unwound again when it is written, which must not change the way round that was proven.
+    unwind(world.arm, q, start)
     if not sample_edge(world, work, start, q, _SPACING * search.diagonal):
         return NO_PARENT
     if careful and not sweep_edge(world, work, start, q):

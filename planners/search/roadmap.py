@@ -148,8 +148,8 @@ class Roadmap(Frozen):
         if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
             return None
         proof, own = space._proof, self._proof
-        # Reliefs only loosen a space, so the edges hold in it still.
-        same = own is not None and (proof is own or dataclasses.replace(proof, reliefs=own.reliefs) == own)
+        # More reliefs only loosen a space, so the edges hold in it still.
+        same = own is not None and dataclasses.replace(proof, reliefs=proof.reliefs[: len(own.reliefs)]) == own
         usable = np.ones(len(self.nodes), np.bool_) if same else space._checker.free(self.nodes.copy())
         states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
         if not same:
@@ -181,7 +181,8 @@ class Roadmap(Frozen):
         addresses = space._checker.world.address, self._tables.address, heap.address
         scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
         while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
-            route, unknown = [target], []
+            route = [target]
+            unknown: list[int] = []
             while route[-1] != source:
                 node, edge = came_by[route[-1]].tolist()
                 route.append(node)

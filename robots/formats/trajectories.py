@@ -78,7 +78,9 @@ def _parse_json(text: str) -> Trajectory:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelError(f'not a trajectory of ours, which has "format": "{FORMAT}"; another tool\'s can come as CSV')
     if document.get("version") != VERSION:
-        raise ModelError(f"its format version is {document.get('version')!r}, and this cspace reads {VERSION}; upgrade")
+        raise ModelError(
+            f"its format version is {document.get('version')!r}, and this cspace reads the number {VERSION}"
+        )
     try:
         trajectory = _from_document(document)
     except KeyError as error:

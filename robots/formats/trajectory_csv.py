@@ -30,57 +30,66 @@ def write_csv(trajectory: Trajectory, path: Path, rate: float) -> None:
 
 
 def parse_csv(text: str) -> Trajectory:
-    heads, rows = _table(text)
-    time = next((head for wanted in _TIME_HEADS for head in heads if head.lower() == wanted), None)
-    if time is None:
-        raise ModelError(f'the first row must name a "time" column and the joints, but it has {listed(heads)}')
-    if repeated := sorted({head for head in heads if heads.count(head) > 1}):
+    heads, rows, delimiter = _table(text)
+    time = next(head for wanted in _TIME_HEADS for head in heads if head.lower() == wanted)
+    if repeated := sorted({head for head in heads if head and heads.count(head) > 1}):
         raise ModelError(f"columns {listed(repeated)} appear twice")
     if not rows:
         raise ModelError("it has no samples")
-    columns = dict(zip(heads, np.array(rows).T, strict=True))
-    rates = {head + suffix for head in heads for suffix in (_VELOCITY, _ACCELERATION)}
-    names = [head for head in heads if head != time and head not in rates]
-    speeds = [columns[name + _VELOCITY] for name in names if name + _VELOCITY in columns]
-    if missing := [name + _VELOCITY for name in names if speeds and name + _VELOCITY not in columns]:
-        raise ModelError(f"some joints have a velocity column, but {listed(missing)} are missing")
-    positions = np.transpose([columns[name] for name in names])
-    return Trajectory.from_samples(names, columns[time], positions, np.transpose(speeds) if speeds else None)
+
+    def column(head: str) -> list[float]:
+        index = heads.index(head)
+        values = [_number(cells[index], delimiter) for cells in rows.values()]
+        for line, value in zip(rows, values, strict=True):
+            if not math.isfinite(value):
+                raise ModelError(f"line {line}: {rows[line][index][:40]!r} in column {head!r} is not a finite number")
+        return values
+
+    rates = {(head + suffix).lower() for head in heads for suffix in (_VELOCITY, _ACCELERATION)}
+    # A column with no name is the row index that pandas writes, and one with no number holds remarks.
+    names = [
+        head
+        for index, head in enumerate(heads)
+        if head not in ("", time)
+        and head.lower() not in rates
+        and any(math.isfinite(_number(cells[index], delimiter)) for cells in rows.values())
+    ]
+    by_lower_case = {head.lower(): head for head in heads}
+    wanted = [name + _VELOCITY for name in names]
+    speeds = [head if head in heads else by_lower_case.get(head.lower(), "") for head in wanted]
+    if any(speeds) and not all(speeds):
+        raise ModelError(f"some joints have a velocity column, but {wanted[speeds.index('')]!r} is missing")
+    velocities = np.transpose([column(head) for head in speeds]) if any(speeds) else None
+    return Trajectory.from_samples(names, column(time), np.transpose([column(name) for name in names]), velocities)
 
 
-def _table(text: str) -> tuple[list[str], list[list[float]]]:
-    """Commas, semicolons or tabs part the cells. Where commas do not, they may be decimal commas."""
-    declared = re.match(r"sep=([,;\t])\n", text)
-    text = "\n" + text[declared.end() :] if declared else text
+def _table(text: str) -> tuple[list[str], dict[int, list[str]], str]:
+    """The heads, the rows by line, and what parts the cells. Titles above the heads are passed over."""
     last_line = re.sub(r'"[^"]*"', "", text.strip().rpartition("\n")[2])
-    delimiter = declared[1] if declared else next((mark for mark in ";\t" if mark in last_line), ",")
+    delimiter = next((mark for mark in ";\t" if mark in last_line), ",")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     heads: list[str] = []
-    rows = []
+    rows = {}
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if not cells or cells[0].startswith("#"):
-                continue
-            if not heads:
+            if not heads and len(cells) > 1 and any(cell.lower() in _TIME_HEADS for cell in cells):
                 heads = [cell.removeprefix("'") for cell in cells]
-            elif len(cells) != len(heads):
-                raise ModelError(f"it has {len(cells)} values, and the first row names {len(heads)} columns")
-            else:
-                # A column with no name is the row index that pandas writes.
-                rows.append([_number(cell, head, delimiter) for cell, head in zip(cells, heads, strict=True) if head])
+            elif heads and any(cells):
+                named = max(index for index, head in enumerate(heads) if head) + 1
+                if len(cells) < named or any(cells[named:]):
+                    raise ModelError(f"it has {len(cells)} values, and there are {named} columns")
+                rows[reader.line_num] = cells
     except (csv.Error, ModelError) as error:
         raise ModelError(f"line {reader.line_num}: {error}") from None
-    return [head for head in heads if head], rows
+    if not heads:
+        raise ModelError('no row names a "time" column and the joints')
+    return heads, rows, delimiter
 
 
-def _number(cell: str, head: str, delimiter: str) -> float:
+def _number(cell: str, delimiter: str) -> float:
+    """Where commas do not part the cells, they may be decimal commas."""
     try:
-        value = float(cell if delimiter == "," else cell.replace(",", "."))
+        return math.nan if "_" in cell else float(cell if delimiter == "," else cell.replace(",", "."))
     except ValueError:
-        value = math.nan
-    if not math.isfinite(value) or "_" in cell:
-        raise ModelError(f"{cell[:40]!r} in column {head!r} is not a finite number")
-    return value
+        return math.nan

@@ -25,6 +25,11 @@ MOST_YAML_DEPTH = 50
 MOST_YAML_VALUES = 2_000_000
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_COMMON_SLIPS = {
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\u00a0": "replace its non-breaking spaces, which pasting leaves, with plain ones",
+    r"(?m)^```": "remove the ``` lines around it",
+}
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -142,7 +147,7 @@ def parse_yaml(text: str, path: Path) -> Entry:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
-        hint = "; indent with spaces, not tabs" if re.search(r"(?m)^ *\t", text) else ""
+        hint = "".join(f"; {cure}" for pattern, cure in _COMMON_SLIPS.items() if re.search(pattern, text))
         raise ModelError(f"{where}: not valid YAML ({getattr(error, 'problem', error)}){hint}") from None
     documents = [document for document in documents if not document.is_null]
     if len(documents) != 1:
