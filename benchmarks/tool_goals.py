@@ -38,9 +38,8 @@ def inverse_kinematics(name: str, full: bool) -> None:
             miss = pose.inverse() @ robot.fk(solution.q)
             angle = np.linalg.norm(miss.rotvec if full else miss.rotation[:2, 2])
             solved += bool(np.linalg.norm(miss.position) <= 1e-4 and angle <= 1e-3)
-    print(
-        f"| IK, {name}, {'full pose' if full else 'position and direction'} | {solved:,} of {_POSES:,} | {np.median(times) * 1e6:.0f} us |"
-    )
+    kind = "full pose" if full else "position and direction"
+    print(f"| IK, {name}, {kind} | {solved:,} of {_POSES:,} | {np.median(times) * 1e6:.0f} us |")
 
 
 def pose_goals(data: Path) -> None:
