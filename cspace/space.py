@@ -227,6 +227,8 @@ class Space(Frozen):
 
     def _contacts(self, q: Array) -> list[tuple[Array, Contact]]:
         checker = self._checker
+        if checker.free(np.array([q]))[0]:
+            return []
         checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
         distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
         order = np.argsort(distances, kind="stable")

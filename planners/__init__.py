@@ -9,6 +9,8 @@ from planners.search.anytime import Anytime
 from planners.search.connect import rrt, rrt_connect
 from planners.search.roadmap import Roadmap
 from planners.shortening import shorten
+from planners.tasks.homing import home
+from planners.tasks.replanning import Replanner
 from planners.timing.following import follow
 from planners.timing.polyline import stop_and_go, trapezoid
 from planners.tool.lines import plan_line
@@ -24,12 +26,14 @@ __all__ = [
     "PlanningError",
     "PlanningTimeoutError",
     "PoseGoal",
+    "Replanner",
     "Roadmap",
     "Solution",
     "UnreachableError",
     "Verdict",
     "astar",
     "follow",
+    "home",
     "ik",
     "plan",
     "plan_line",

@@ -1,6 +1,9 @@
 """What is the arm? Models, kinematics, trajectories and drivers."""
 
-from robots.control.execution import Report, execute
+from robots.control.execution import Execution, Guard, execute
+from robots.control.gripping import Grip, grip
+from robots.control.report import Report
+from robots.control.server import ArmServer
 from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
 from robots.gripper import Gripper
@@ -14,12 +17,16 @@ from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape
 from robots.trajectory import Trajectory
 
 __all__ = [
+    "ArmServer",
     "Box",
     "Capsule",
     "Cylinder",
     "Driver",
     "DriverError",
+    "Execution",
+    "Grip",
     "Gripper",
+    "Guard",
     "Mesh",
     "ModelError",
     "ModelWarning",
@@ -36,6 +43,7 @@ __all__ = [
     "Trajectory",
     "connect",
     "execute",
+    "grip",
     "load",
     "planar",
     "polygon_body",

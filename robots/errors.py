@@ -13,7 +13,19 @@ class ModelError(MotionError, ValueError):
 
 
 class DriverError(MotionError):
-    """A driver cannot connect, or a motion cannot start or go on."""
+    """A driver cannot connect, or a motion cannot start or go on. `kind` says which:
+
+    - "refused": the request was turned down, and nothing moved.
+    - "busy": another process or motion has the device.
+    - "link", "stale", "not finite": the arm does not answer, or its answers are old or meaningless.
+    - "emergency stop": the arm has stopped itself.
+    - "tracking", "step", "late": the arm has left its path, a command would jump, or the loop was held up.
+    - "timeout", "clean-up": time ran out, or closing did not wholly succeed.
+    """
+
+    def __init__(self, message: str, kind: str = "refused") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class ModelWarning(UserWarning):

@@ -1,14 +1,16 @@
-"""Which joints and links make up a robot's gripper."""
+"""A robot's gripper: its joints and links, and how far open it is."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from robots.description import Description
 from robots.errors import ModelError, unknown
+from robots.values import positive, vector
 
 if TYPE_CHECKING:
     from robots.model import Robot
@@ -28,6 +30,48 @@ class Gripper:
     joints: tuple[str, ...]
     fingers: tuple[str, ...]
     links: tuple[str, ...]
+    # Each joint's value at 0 percent and at 100.
+    shut: tuple[float, ...]
+    wide: tuple[float, ...]
+    # Two points of (percent, width in mm), if it has been measured.
+    calibration: tuple[tuple[float, float], ...] = ()
+
+    def calibrated(self, first: tuple[float, float], second: tuple[float, float]) -> Gripper:
+        """With two measurements of (percent, width in mm). If more percent is narrower, the ends change places."""
+        (p0, w0), (p1, w1) = (vector(point, 2, "a calibration point").tolist() for point in (first, second))
+        if p0 == p1 or w0 == w1:
+            raise ModelError("the two calibration points must differ, both in percent and in width")
+        if (p1 - p0) * (w1 - w0) > 0:
+            return replace(self, calibration=((p0, w0), (p1, w1)))
+        return replace(self, shut=self.wide, wide=self.shut, calibration=((100 - p0, w0), (100 - p1, w1)))
+
+    def values(self, *, percent: float | None = None, width_mm: float | None = None) -> dict[str, float]:
+        """The joints' values for an opening. The result serves as a goal."""
+        if (percent is None) == (width_mm is None):
+            raise ModelError("give the opening as either percent or width_mm")
+        if percent is None:
+            (p0, w0), (p1, w1) = self._points()
+            percent = p0 + (positive(width_mm, "width_mm", or_zero=True) - w0) * (p1 - p0) / (w1 - w0)
+        if not -1e-9 <= percent <= 100 + 1e-9 or not all(map(math.isfinite, self.shut + self.wide)):
+            raise ModelError(f"the opening must be from 0 to 100 percent of a finite travel, but is {percent:.4g}")
+        share = min(max(percent / 100, 0.0), 1.0)
+        return {
+            name: shut * (1 - share) + wide * share
+            for name, shut, wide in zip(self.joints, self.shut, self.wide, strict=True)
+        }
+
+    def percent(self, value: float) -> float:
+        """The opening when the first joint is at `value`."""
+        return 100 * (value - self.shut[0]) / (self.wide[0] - self.shut[0])
+
+    def width_mm(self, percent: float) -> float:
+        (p0, w0), (p1, w1) = self._points()
+        return w0 + (percent - p0) * (w1 - w0) / (p1 - p0)
+
+    def _points(self) -> tuple[tuple[float, float], ...]:
+        if not self.calibration:
+            raise ModelError("widths need two measurements: gripper.calibrated((percent, mm), (percent, mm))")
+        return self.calibration
 
 
 def find_gripper(description: Description, joints: str | Sequence[str] | None) -> Gripper | None:
@@ -47,7 +91,8 @@ def find_gripper(description: Description, joints: str | Sequence[str] | None) -
         if joint.kind != "fixed" and description.leader(joint).leader in names and joint.child not in fingers:
             fingers |= dict.fromkeys(description.links_below(joint.child))
             palms |= dict.fromkeys(_palm(description, joint.parent))
-    return Gripper(names, tuple(fingers), tuple(palms | fingers))
+    shut, wide = zip(*((description.joints[name].lower, description.joints[name].upper) for name in names), strict=True)
+    return Gripper(names, tuple(fingers), tuple(palms | fingers), shut, wide)
 
 
 def _named_like_a_gripper(description: Description, independent: list[str]) -> list[str]:

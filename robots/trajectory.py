@@ -183,6 +183,13 @@ class Trajectory(Frozen):
             self.marks + tuple((name, t + delay) for name, t in other.marks),
         )
 
+    def _after(self, t: float) -> Trajectory:
+        """What remains from time `t`, for sweeping."""
+        first = min(int(np.searchsorted(self.times, t, side="right")), len(self.coefficients)) - 1
+        pieces, t = self.coefficients[first:].copy(), min(t, self.duration)
+        pieces[:1] = polynomials.shifted(pieces[:1], np.array([t - self.times[first]]))
+        return self._make(self.joint_names, np.append(0.0, self.times[first + 1 :] - t), pieces, self.end)
+
     def _final(self, order: int) -> Array:
         return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]
 

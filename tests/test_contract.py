@@ -36,7 +36,7 @@ def test_poses_on_both_sides_of_the_boundary(tmp_path_factory, seed):
     for q in [*poses[:6], *edges]:
         spare = spare_distance(space, oracle, q)
         assert spare > -COAL if space.is_free(q) else spare < 0.001
-        assert space.is_free(q) == (not space.contacts(q))
+    assert [not space.contacts(q) for q in poses[:20]] == free[:20].tolist()
 
 
 @settings(max_examples=60)

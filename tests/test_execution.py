@@ -1,10 +1,14 @@
+import os
+import signal
 import threading
 
 import numpy as np
 import pytest
 
+import cspace
 import planners
 import robots
+from planners.cli.demo import START
 from robots.control.loop import ticks
 from tests.helpers import FakeClock
 
@@ -18,6 +22,7 @@ def test_the_sim_ends_at_the_goal_on_time(planar_space, motion):
     with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
         report = robots.execute(motion, driver, clock=FakeClock())
         assert (report.completed, driver.read().q.tolist()) == (True, [-1, 0])
+    assert (report.rate, report.jitter, report.tracking_error) == pytest.approx((100, 0, 0), abs=1e-9)
     assert report.times[-1] == pytest.approx(motion.duration, abs=0.01)
     with pytest.raises(robots.DriverError, match="closed"):
         driver.read()
@@ -63,3 +68,147 @@ def test_the_loop_neither_drifts_nor_bursts(work, period):
         clock.now += work if tick != 40 else 0.5
     gaps = np.delete(np.diff(times), 40)
     np.testing.assert_allclose(gaps, period, atol=1e-9)
+
+
+def hardest_push(report, rate=100):
+    at_rest = np.vstack([report.commanded[0], report.commanded, report.commanded[-1]])
+    return np.abs(np.diff(at_rest, 2, axis=0)).max() * rate**2
+
+
+def at_time(moment, action):
+    """A guard that does something once, and never changes the motion."""
+    pending = [action]
+    return lambda trajectory, t: pending.pop()() if pending and t >= moment else None
+
+
+@pytest.fixture
+def driver(planar_space):
+    with robots.connect("sim", planar_space.robot, start=[1, 0]) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(("work", "rate"), [(0.008, 50), (0.03, 33.3)])
+def test_a_slow_loop_slows_the_arm_and_never_jumps(planar_space, motion, work, rate):
+    clock = FakeClock()
+    with robots.connect("sim", planar_space.robot, start=[1, 0], rate=50) as driver:
+        report = robots.execute(motion, driver, guard=lambda *_: clock.sleep(work), clock=clock)
+    assert report.rate == pytest.approx(rate, abs=0.2)
+    assert np.diff(report.times).min() >= 0.02 - 1e-9
+    assert np.array_equal(report.commanded, motion.sample(50)[1])
+
+
+def test_a_loop_that_was_suspended_does_not_go_on(driver, motion):
+    clock = FakeClock()
+    with pytest.raises(robots.DriverError, match="held up") as error:
+        robots.execute(motion, driver, guard=at_time(1, lambda: clock.sleep(5)), clock=clock)
+    assert (error.value.kind, driver.read().q.tolist()) == ("late", motion.at(1).tolist())
+
+
+def test_ctrl_c_brakes_along_the_path(driver, motion):
+    with pytest.raises(KeyboardInterrupt):
+        robots.execute(motion, driver, guard=at_time(1, lambda: signal.raise_signal(signal.SIGINT)), clock=FakeClock())
+    np.testing.assert_allclose(driver.read().q, motion.braking(1.01, 2).end, atol=1e-9)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize(
+    ("waypoints", "limits", "expected"),
+    [
+        ([[1, 0], [3.5, 0]], (1, 2), "position"),
+        ([[1, 0], [3, 0]], (1.5, 2), "velocity"),
+        ([[1, 0], [2, 0]], (1, 3), "acceleration"),
+    ],
+)
+def test_a_trajectory_past_a_limit_is_refused_before_moving(driver, waypoints, limits, expected):
+    with pytest.raises(robots.DriverError, match=f"{expected} limit of 'joint1'"):
+        robots.execute(planners.trapezoid(waypoints, *limits), driver)
+    assert driver.read().q.tolist() == [1, 0]
+
+
+def test_a_guard_cannot_make_the_arm_jump(driver, motion):
+    with pytest.raises(robots.DriverError):
+        robots.execute(motion, driver, guard=at_time(1, lambda: motion), clock=FakeClock())
+    assert driver.read().q.tolist() == motion.at(1).tolist()
+
+
+def test_a_lagging_arm_is_waited_for_and_a_loose_tolerance_is_warned_of(planar_space, motion):
+    with robots.connect("sim", planar_space.robot, start=[1, 0], lag=0.08) as driver:
+        with pytest.warns(UserWarning, match="past the proven margin of 5 mm"):
+            report = robots.execute(motion, driver, tracking_tolerance=0.012, clock=FakeClock())
+        assert 0 < report.tracking_error < 0.012
+        assert np.abs(driver.read().q - motion.end).max() <= 0.012
+
+
+def test_a_motion_in_the_background_can_be_stopped_and_is_the_only_one(driver, motion):
+    under_way = threading.Event()
+    running = robots.Execution(motion, driver, guard=at_time(0.1, under_way.set))
+    assert under_way.wait(10)
+    with pytest.raises(robots.DriverError, match="already playing"):
+        robots.execute(motion, driver)
+    running.stop()
+    assert (running.wait(10).completed, running.done) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("at", "events"), [((0, 0.5, 0), ["replanned"]), ((0, 0.2, 0), ["braked", "stopped"]), ((0, -2, 0), ["still free"])]
+)
+def test_an_obstacle_that_appears_is_avoided_or_stopped_short_of(planar_space, at, events):
+    empty, later = planar_space.with_scene({}), planar_space.with_scene({"hand": cspace.Sphere(0.04, at=at)})
+    motion = planners.plan(empty, [-0.5, 0], [2.8, 0])
+    guard, appear = planners.Replanner(empty, motion, timeout=0.1), at_time(0.8, lambda: guard.update(later))
+    with robots.connect("sim", empty.robot, start=motion.start) as driver:
+        report = robots.execute(motion, driver, guard=lambda *now: appear(*now) or guard(*now), clock=FakeClock())
+    assert (guard.events, report.completed) == (events, "stopped" not in events)
+    assert later.is_free(report.commanded).all()
+    assert hardest_push(report) <= 2 + 1e-6
+
+
+def test_homing_leaves_a_bad_pose_and_can_be_cancelled_or_time_out(wall):
+    stop = threading.Event()
+    with robots.connect("sim", wall.robot, start=np.radians([0, -110, 96, 60, 0, 0])) as driver:
+        stop.set()
+        assert not planners.home(wall, driver, START, stop=stop).completed
+        with pytest.raises(robots.DriverError, match=r"not home within 0\.5 s"):
+            planners.home(wall, driver, START, timeout=0.5, clock=FakeClock())
+        assert planners.home(wall, driver, START, clock=FakeClock()).completed
+        assert driver.read().q.tolist() == START.tolist()
+
+
+def test_the_gripper_in_percent_and_millimetres(so101):
+    jaws = so101.gripper.calibrated((10, 5), (60, 55))
+    with robots.connect("sim", so101, start={"gripper": 1.0}, object_percent=30) as driver:
+        opened = robots.grip(driver, width_mm=75, gripper=jaws, clock=FakeClock())
+        closed = robots.grip(driver, 0, force=0.4, gripper=jaws, clock=FakeClock())
+        assert (opened.percent, closed.width_mm, driver.grip_force) == pytest.approx((80, 25, 0.4))
+        assert (opened.holding, closed.holding) == (False, True)
+        driver.object_percent = None
+        assert not robots.grip(driver, 0, clock=FakeClock()).holding
+        with pytest.raises(robots.ModelError, match="two measurements"):
+            robots.grip(driver, width_mm=10)
+
+
+def test_the_server_plays_reads_stops_and_cleans_up(planar_space, motion):
+    with robots.ArmServer("sim", planar_space.robot, start=[1, 0]) as server:
+        assert (server.status, server.read().q.tolist()) == ("ready", [1, 0])
+        outcome = server.start(motion)
+        while server.read().q[1] == 0:
+            assert not outcome.done()
+        server.stop()
+        assert not outcome.result(10).completed
+        q = server.read().q
+        assert server.execute(planners.plan(planar_space, q, q + 0.01)).completed
+        with pytest.raises(robots.DriverError, match="from the trajectory's start"):
+            server.execute(planners.plan(planar_space, [2, 0], [2, 1]))
+    assert (server.status, server.clean_up_errors) == ("cleaned", [])
+
+
+def test_a_server_that_cannot_start_or_will_not_end_says_so(planar_space):
+    with pytest.raises(robots.DriverError, match="start has 3 values"):
+        robots.ArmServer("sim", planar_space.robot, start=[1, 2, 3])
+    with pytest.raises(robots.DriverError, match="no usable state"):
+        robots.ArmServer("sim", planar_space.robot, ready_within=0.001)
+    server = robots.ArmServer("sim", planar_space.robot, close_within=0.2)
+    os.kill(server._child.pid, signal.SIGSTOP)
+    with pytest.raises(robots.DriverError, match="did not close within"):
+        server.close()
+    assert (server.status, server._child.poll()) == ("cleaned", -signal.SIGKILL)

@@ -85,6 +85,12 @@ def test_a_line_is_straight_and_keeps_its_elbow():
     testing.assert_valid_trajectory(PLANAR, trajectory)
 
 
+def test_an_so101_descends_without_spinning_its_wrist(wall):
+    start = planners.ik(wall, PoseGoal((0.2, 0.17, 0.07), direction=(0, 0, -1)), START).q
+    trajectory = planners.plan_line(wall, start, PoseGoal((0.2, 0.17, 0.03), direction=(0, 0, -1)))
+    assert np.ptp(trajectory.sample(100)[1][:, 4]) < 0.01
+
+
 def test_a_line_takes_a_continuous_joint_across_pi():
     arm = robots.load(DATA / "urdf/continuous_no_limit.urdf", max_velocity=1, max_acceleration=1)
     with pytest.warns(robots.ModelWarning):

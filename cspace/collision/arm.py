@@ -22,6 +22,7 @@ from cspace.errors import SpaceError
 from robots.errors import ModelWarning
 from robots.kinematics import WORLD
 from robots.model import Robot
+from robots.pairs import link_pairs
 from robots.shapes import Shape
 from robots.values import Array
 
@@ -181,7 +182,7 @@ def prepare(robot: Robot, self_margin: float) -> Preparation:
 def _prepare(robot: Robot, self_margin: float) -> Preparation:
     if not robot._kinematics.bodies:
         raise SpaceError(f"no link of {robot.name!r} moves")
-    reasons = {(a, b): reason for a, b, reason in pruning.link_pairs(robot)}
+    reasons = {(a, b): reason for a, b, reason in link_pairs(robot)}
     open_pairs = [pair for pair, reason in reasons.items() if reason is None]
 
     def judge() -> dict[str, Array]:

@@ -1,10 +1,7 @@
-"""Which pairs of links need no checking, and why.
+"""Finding the pairs of links that cannot meet, and those that always touch.
 
 A pair is never skipped because sampling failed to see it collide.
 """
-
-import itertools
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,14 +9,8 @@ from cspace.collision.native.lanes import WIDTH
 from cspace.collision.queries import in_slices, measure_gaps
 from cspace.collision.tables import NO_OBSTACLE, Arm, Work, World
 from robots.configuration import LIMIT_NOISE
-from robots.kinematics import WORLD
-from robots.model import Robot
 from robots.values import Array
 
-RIGID = "rigidly joined"
-ADJACENT = "adjacent"
-NAMED = "named by the user or the SRDF"
-FINGERS = "parts of one gripper"
 APART = "proven unable to meet"
 TOUCHING = "touching in every pose"
 
@@ -27,36 +18,6 @@ _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES = 4096
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
 _CELLS_IN_ALL, _LEAST_CELLS, _MOST_CELLS = 600_000, 256, 40_000
-
-
-def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
-    """Every pair of links with geometry, and the reason, if the robot's structure gives one, to skip it."""
-    solid = [link for link, shapes in robot.links.items() if shapes]
-    bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
-    above = {link: _solid_parent(robot, link) for link in solid}
-    palms = {link: _palm_body(robot, link) for link in (robot.gripper.links if robot.gripper else ())}
-    for a, b in itertools.combinations(solid, 2):
-        if bodies[a] == bodies[b]:
-            yield a, b, RIGID
-        elif above[b] == a:
-            yield a, b, ADJACENT
-        elif (min(a, b), max(a, b)) in robot.ignore_pairs:
-            yield a, b, NAMED
-        else:
-            yield a, b, FINGERS if a in palms and palms[a] == palms.get(b) else None
-
-
-def _solid_parent(robot: Robot, link: str) -> str | None:
-    return next((joint.parent for joint in robot._description.joints_above(link) if robot.links[joint.parent]), None)
-
-
-def _palm_body(robot: Robot, link: str) -> int:
-    kinematics = robot._kinematics
-    body = kinematics.mounts[link][0]
-    fingers = robot.gripper.joints if robot.gripper else ()
-    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in fingers:
-        body = kinematics.bodies[body - 1].parent
-    return body
 
 
 def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:

@@ -51,6 +51,18 @@ def _parser() -> argparse.ArgumentParser:
     draw.add_argument(
         "-o", "--output", type=Path, default=Path("map.png"), help="a picture, or .npz (default: map.png)"
     )
+
+    run = commands.add_parser("run", help="plan from where an arm is, and move it")
+    run.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
+    run.add_argument(
+        "--driver", required=True, metavar="NAME", help="sim, mujoco, feetech, ur, or one of another package"
+    )
+    run.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a driver option, such as port=..."
+    )
+    run.add_argument("--speed", type=float, metavar="SHARE", help="of full speed (default on real hardware: 0.25)")
+    run.add_argument("--yes", action="store_true", help="move real hardware without asking")
+    run.add_argument("--dry-run", action="store_true", help="plan from the file's start, and open no device")
     return parser
 
 
@@ -60,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with Terminal() as terminal:
             return importlib.import_module(f"planners.cli.{options.command}").run(options, terminal)
     except MotionError as error:
-        print(f"cspace: error: {error}", file=sys.stderr)
+        print(f"cspace: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("cspace: interrupted", file=sys.stderr)

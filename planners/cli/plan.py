@@ -2,7 +2,7 @@
 
 import argparse
 
-from planners.cli.problem import read_problem
+from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.planning import plan
 from planners.waypoints import plan_through
@@ -12,6 +12,14 @@ from robots.trajectory import Trajectory
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
         problem = read_problem(options.problem)
+    trajectory = plan_and_report(problem, terminal)
+    if options.output:
+        trajectory.save(options.output, rate=options.rate)
+        terminal.say(f"Wrote {options.output}")
+    return 0
+
+
+def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory:
     with terminal.working("Planning"):
         if problem.waypoints:
             trajectory = plan_through(problem.space, [("start", problem.start), *problem.waypoints], **problem.options)
@@ -21,10 +29,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     for name, moment in trajectory.marks[1:]:
         terminal.say(f"  {name} at {moment:.2f} s")
     report_proof(trajectory, terminal)
-    if options.output:
-        trajectory.save(options.output, rate=options.rate)
-        terminal.say(f"Wrote {options.output}")
-    return 0
+    return trajectory
 
 
 def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:

@@ -142,7 +142,7 @@ class Roadmap(Frozen):
         """To the nearest goal: straight if that is free, or else through the roadmap."""
         robot = space.robot
         if len(ends) > 2:
-            ends = ends[[0, 1 + _wrapped_distances(space, ends[1:], ends[0]).argmin()]]
+            ends = ends[[0, 1 + int(_wrapped_distances(space, ends[1:], ends[0]).argmin())]]
         if _free_edges(space, ends[:1], ends[1:])[0]:
             return robot._unwound(ends)
         if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
@@ -181,13 +181,13 @@ class Roadmap(Frozen):
         addresses = space._checker.world.address, self._tables.address, heap.address
         scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
         while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
-            route = [target]
-            unknown: list[int] = []
+            route, edges = [target], []
             while route[-1] != source:
                 node, edge = came_by[route[-1]].tolist()
                 route.append(node)
-                unknown += [edge] * int(states[edge] == kernels.UNKNOWN)
-            if not unknown:
+                edges.append(edge)
+            unknown = np.array([edge for edge in edges if states[edge] == kernels.UNKNOWN], np.int64)
+            if not len(unknown):
                 return route[::-1]
             free = _free_edges(space, *self.nodes[self.edges[unknown].T])
             states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)

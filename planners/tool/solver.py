@@ -201,6 +201,8 @@ def _step(solver: Solver, damping: float) -> None:
 def descend_to_goal(solver: Solver, share: float) -> bool:
     """Move `q` until its errors are `share` of the tolerances or stop falling. Gives whether they are within them."""
     least, stalls = math.inf, 0
+    # Without this, a joint that has almost no effect would swing far to mend an error that does not matter.
+    least_damping = min(10 * solver.position_tolerance**2, 1e-6) + 1e-14
     for iteration in range(_MOST_ITERATIONS + 1):
         square = _linearise(solver)
         stalls, least = stalls + (square > _STALL * least), min(square, least)
@@ -209,7 +211,7 @@ def descend_to_goal(solver: Solver, share: float) -> bool:
             break
         # Damping that falls with the error is steady far away and quick close by (Sugihara, 2011). An arm stretched
         # towards a goal out of reach needs more, or it swings about.
-        _step(solver, (0.1 + stalls * stalls) * square + 1e-10)
+        _step(solver, (0.1 + stalls * stalls) * square + least_damping)
         solver.iterations += 1
     return solver.distance <= solver.position_tolerance and solver.angle <= solver.angle_tolerance
 

@@ -1,31 +1,51 @@
 """What every driver does, and how one is found."""
 
+import importlib
+import inspect
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata
 from typing import Any, Self
 
-from robots.errors import DriverError, unknown
+import numpy as np
+
+from robots.control.lease import take_lease
+from robots.errors import DriverError, listed, unknown
 from robots.model import Robot
 from robots.values import Array
 
 
 @dataclass(frozen=True)
 class State:
-    """Measured joint values. `stamp` rises whenever the device gives a new measurement."""
+    """Measured joint values.
+
+    `stamp` is the device's clock, or a count of its replies: it rises only with a new measurement. `stopped` says
+    why, if the arm has stopped itself.
+    """
 
     q: Array
     stamp: float
+    stopped: str | None = None
 
 
 class Driver(ABC):
-    """A connection to one arm. It only moves numbers: all safety is in `robots.execute`."""
+    """A connection to one arm. It only moves numbers: all safety is in `robots.execute`.
+
+    A subclass sets `robot`, implements `read`, `command` and `hold`, and registers what it opens with `on_close`.
+    """
 
     robot: Robot
     # Commands a second.
     rate: float = 100.0
-    # A simulator may be given trajectories that have no proof.
+    # How far a joint may be from its path, in radians, and for how many seconds it may trail its commands.
+    tracking_tolerance: float = 0.05
+    most_lag: float = 0.3
+    # A simulator needs no proof, and no one is asked before it moves.
     simulated: bool = False
+    closed: bool = False
 
     @abstractmethod
     def read(self) -> State: ...
@@ -36,21 +56,100 @@ class Driver(ABC):
 
     @abstractmethod
     def hold(self) -> None:
-        """Stay where the arm is."""
+        """Stay where the arm is, with torque on. A gripper keeps its target, so that it drops nothing."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def limit_grip(self, share: float) -> None:
+        """Limit the gripper to a share of its greatest force."""
+        raise DriverError(f"{type(self).__name__} cannot limit the gripper's force")
+
+    def close(self) -> None:
+        """Try every clean-up step, last first, and then report those that failed."""
+        failures = []
+        while self._clean_up:
+            what, step = self._clean_up.pop()
+            try:
+                step()
+            except Exception as error:  # the steps that remain must still be tried
+                failures.append(f"could not {what}: {error}")
+        self.closed = True
+        if failures:
+            raise DriverError("\n".join(failures), "clean-up")
+
+    def on_close(self, what: str, step: Callable[[], object]) -> None:
+        self._clean_up.append((what, step))
+
+    def lease(self, device: str) -> None:
+        """Claim a device against all other drivers on this machine, until this one closes or its process dies."""
+        self.on_close(f"release {device}", take_lease(device))
+
+    def tool_pose(self) -> Array:
+        """The measured pose of the tool in the world, as [x, y, z, rx, ry, rz] with a rotation vector."""
+        pose = self.robot.fk(self.read().q)
+        return np.concatenate([pose.position, pose.rotvec])
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise DriverError("the driver is closed; connect again")
+
+    @cached_property
+    def _clean_up(self) -> list[tuple[str, Callable[[], object]]]:
+        return []
+
+    @cached_property
+    def _in_motion(self) -> threading.Lock:
+        return threading.Lock()
+
+    @cached_property
+    def _squeeze(self) -> dict[int, float]:
+        """Targets, by joint, with which the gripper is pressing on something."""
+        return {}
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except DriverError as failure:
+            if error is None:
+                raise
+            error.add_note(str(failure))
+
+
+def driver_class(name: str) -> type[Driver]:
+    """Import the driver, which connects to nothing."""
+    entries = {entry.name: entry for entry in metadata.entry_points(group="cspace.drivers")}
+    if name not in entries:
+        raise DriverError(unknown("driver", name, sorted(entries)))
+    return entries[name].load()
+
+
+def check_options(name: str, options: dict[str, Any]) -> None:
+    signature = inspect.signature(driver_class(name))
+    try:
+        signature.bind(None, **options)
+    except TypeError as error:
+        raise DriverError(
+            f"driver {name!r}: {error}; its options are {listed(list(signature.parameters)[1:])}"
+        ) from None
 
 
 def connect(name: str, robot: Robot, **options: Any) -> Driver:
     """Open the driver called `name` for a robot. Use the result in a `with` block."""
-    entries = {entry.name: entry for entry in metadata.entry_points(group="cspace.drivers")}
-    if name not in entries:
-        raise DriverError(unknown("driver", name, sorted(entries)))
-    return entries[name].load()(robot, **options)
+    check_options(name, options)
+    kind: Any = driver_class(name)
+    driver = kind.__new__(kind)
+    try:
+        driver.__init__(robot, **options)
+    except BaseException as error:
+        # What was opened before the failure, the lease above all, must not stay open.
+        driver.__exit__(None, error, None)
+        raise
+    return driver
+
+
+def client_library(module: str, package: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise DriverError(f"this driver needs an extra: pip install {package}") from None

@@ -1,38 +1,87 @@
-"""An ideal arm, which is always where it was last told to be."""
+"""A simulated arm with no dynamics, but with lag, something to grip, and faults on request."""
+
+import math
 
 import numpy as np
 
 from robots.configuration import Configuration, as_configuration
 from robots.drivers.driver import Driver, State
-from robots.errors import DriverError
+from robots.errors import DriverError, unknown
 from robots.model import Robot
 from robots.values import Array, positive
 
+FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")
+
+
+def starting_pose(robot: Robot, start: Configuration | None) -> Array:
+    zero = np.clip(0.0, robot.lower, robot.upper)
+    return zero if start is None else as_configuration(robot, start, "start", DriverError, zero)
+
 
 class SimDriver(Driver):
+    """`lag` is the time constant, in seconds, with which it follows. Its jaws close no further than `object_percent`.
+
+    Time passes by a tick with each command, so results do not depend on the machine.
+    """
+
     simulated = True
 
-    def __init__(self, robot: Robot, *, start: Configuration | None = None, rate: float = 100.0) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        *,
+        start: Configuration | None = None,
+        rate: float = 100.0,
+        lag: float = 0.0,
+        object_percent: float | None = None,
+    ) -> None:
         self.robot, self.rate = robot, positive(rate, "rate", DriverError)
-        zero = np.clip(0.0, robot.lower, robot.upper)
-        self._q = zero if start is None else as_configuration(robot, start, "start", DriverError, zero)
-        self._reads, self._open = 0, True
+        self._kept = math.exp(-1 / (self.rate * lag)) if positive(lag, "lag", DriverError, or_zero=True) else 0.0
+        if not lag:
+            self.tracking_tolerance = 1e-9
+        self.object_percent, self.grip_force = object_percent, 1.0
+        self._q, self._stamp = starting_pose(robot, start), 0
+        self._faults: set[str] = set()
+        self._last = State(self._q.copy(), 0)
+        self.on_close("switch the simulation off", self._switch_off)
+
+    def inject(self, fault: str) -> None:
+        """From now on, have one of FAULTS. "blocked" stops every joint."""
+        if fault not in FAULTS:
+            raise DriverError(unknown("fault", fault, FAULTS))
+        self._faults.add(fault)
 
     def read(self) -> State:
-        self._check_open()
-        self._reads += 1
-        return State(self._q.copy(), self._reads)
+        self._check_link()
+        if "frozen" not in self._faults:
+            self._stamp += 1
+            q = self._q * (math.nan if "nan" in self._faults else 1.0)
+            self._last = State(
+                q, self._stamp, "its emergency stop is pressed" if "emergency stop" in self._faults else None
+            )
+        return self._last
 
     def command(self, q: Array) -> None:
-        self._check_open()
-        self._q = as_configuration(self.robot, q, "the command", DriverError)
+        self._check_link()
+        target, gripper = as_configuration(self.robot, q, "the command", DriverError), self.robot.gripper
+        if gripper and self.object_percent is not None:
+            for name, least in gripper.values(percent=self.object_percent).items():
+                joint = self.robot.joint_names.index(name)
+                target[joint] = max(target[joint], min(least, self._q[joint]))
+        if not self._faults & {"blocked", "emergency stop"}:
+            self._q = target + (self._q - target) * self._kept
 
     def hold(self) -> None:
-        self._check_open()
+        self._check_link()
 
-    def close(self) -> None:
-        self._open = False
+    def limit_grip(self, share: float) -> None:
+        self.grip_force = share
 
-    def _check_open(self) -> None:
-        if not self._open:
-            raise DriverError("the sim driver is closed; connect again")
+    def _check_link(self) -> None:
+        self.check_open()
+        if "unplugged" in self._faults:
+            raise DriverError("the simulated arm is unplugged", "link")
+
+    def _switch_off(self) -> None:
+        if "clean-up" in self._faults:
+            raise DriverError("the fault was asked for")

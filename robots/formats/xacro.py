@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from robots.children import python_child
 from robots.errors import ModelError
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
 
@@ -42,21 +43,17 @@ def expand_xacro(path: Path, package_paths: PackagePaths, arguments: Mapping[str
         package_paths = dict(package_paths) if isinstance(package_paths, Mapping) else list(package_paths)
     words = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in arguments.items()}
     request = json.dumps([os.path.abspath(path), package_paths, words], default=os.fspath)
-    # The child must find this very package, and not a module of the same name in the working folder.
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
-    }
-    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
-    try:
-        child = subprocess.run(
-            command, input=request.encode(), capture_output=True, timeout=MOST_SECONDS, env=environment
-        )
-    except subprocess.TimeoutExpired:
-        raise ModelError(f"{path}: xacro did not finish within {MOST_SECONDS} s") from None
+    with python_child(__name__, "_serve", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        try:
+            urdf, complaints = child.communicate(request.encode(), MOST_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise ModelError(f"{path}: xacro did not finish within {MOST_SECONDS} s") from None
+        finally:
+            child.kill()
     if child.returncode:
-        reason = child.stderr.decode(errors="replace").strip()[-500:]
+        reason = complaints.decode(errors="replace").strip()[-500:]
         raise ModelError(f"{path}: xacro failed: {reason} (if it takes arguments, pass xacro_args=)")
-    return child.stdout.decode()
+    return urdf.decode()
 
 
 def _serve() -> None:

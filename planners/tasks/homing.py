@@ -1,0 +1,69 @@
+"""Going home from wherever the arm is."""
+
+import threading
+import time
+from concurrent.futures import Future, wait
+
+import numpy as np
+
+from cspace.space import Space
+from planners.planning import plan
+from planners.request import Goal
+from robots.control.execution import Flag, execute
+from robots.control.loop import Clock
+from robots.control.report import Report
+from robots.drivers.driver import Driver
+from robots.errors import DriverError
+from robots.trajectory import Trajectory
+from robots.values import positive
+
+_POLL_SECONDS = 0.01
+
+
+class _Cancelled:
+    def __init__(self, stop: Flag | None, clock: Clock, timeout: float) -> None:
+        self._stop, self._clock, self._end = stop, clock, clock.monotonic() + timeout
+
+    @property
+    def timed_out(self) -> bool:
+        return self._clock.monotonic() > self._end
+
+    def is_set(self) -> bool:
+        return self.timed_out or (self._stop is not None and self._stop.is_set())
+
+
+def home(
+    space: Space,
+    driver: Driver,
+    goal: Goal = "home",
+    *,
+    speed: float = 0.3,
+    timeout: float = 30.0,
+    stop: Flag | None = None,
+    clock: Clock = time,
+) -> Report:
+    """Plan from the measured pose, leaving a bad one first if need be, and move at a share of full speed.
+
+    `stop` cancels it at any point. So does the timeout, which then raises.
+    """
+    cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
+    start = driver.read().q
+    planned: Future[Trajectory] = Future()
+
+    def work() -> None:
+        try:
+            planned.set_result(plan(space, start, goal, recover=True, speed=speed, timeout=timeout))
+        except Exception as error:  # raised again below, in the caller's thread
+            planned.set_exception(error)
+
+    # Nothing moves while it plans, so a cancelled search can be left to run out.
+    threading.Thread(target=work, daemon=True, name="cspace homing").start()
+    while not planned.done() and not cancelled.is_set():
+        wait([planned], _POLL_SECONDS)
+    if planned.done():
+        report = execute(planned.result(), driver, stop=cancelled, clock=clock)
+    else:
+        report = Report(False, *[np.empty(0)] * 5)
+    if not report.completed and cancelled.timed_out:
+        raise DriverError(f"the arm was not home within {timeout:g} s, and has stopped", "timeout")
+    return report

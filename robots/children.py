@@ -1,0 +1,15 @@
+"""Child processes that run a function of this package."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def python_child(module: str, function: str, **options: Any) -> subprocess.Popen[bytes]:
+    """Its standard input is a pipe. Unlike multiprocessing, it does not run the user's script again."""
+    # The child must find this very package, and not a module of the same name in the working folder.
+    path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, sys.path)])
+    command = [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}, **options)

@@ -1,0 +1,85 @@
+"""What every driver must do. Call `check_driver` from your own tests.
+
+It moves each joint by a little, so give it an emulator, or an arm with room around it.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from robots.control.execution import execute
+from robots.drivers.driver import Driver
+from robots.errors import DriverError
+from robots.trajectory import Trajectory
+
+__all__ = ["check_driver"]
+
+_TRAVEL, _SECONDS = 0.08, 0.6
+
+
+def check_driver(open_driver: Callable[[], Driver]) -> None:
+    """Raise AssertionError at the first rule that is broken. `open_driver` connects anew each time."""
+    with open_driver() as driver:
+        _check_reading(driver)
+        if not driver.simulated:
+            _expect_refusal(open_driver, "a second driver must be refused the same device", "busy")
+        _check_moving(driver)
+        end = driver.read().q
+    driver.close()
+    for call in (driver.read, driver.hold, lambda: driver.command(end)):
+        _expect_refusal(call, "a closed driver must refuse every call", "refused")
+    with open_driver() as again:
+        stayed = np.abs(again.read().q - end).max() <= again.tracking_tolerance
+        _expect(again.simulated or bool(stayed), "closing and connecting must not move the arm")
+
+
+def _expect(holds: bool, rule: str) -> None:
+    if not holds:
+        raise AssertionError(rule)
+
+
+def _expect_refusal(call: Callable[[], object], rule: str, kind: str) -> None:
+    try:
+        call()
+    except DriverError as error:
+        _expect(error.kind == kind, f"{rule}, with a DriverError of kind {kind!r}")
+    else:
+        raise AssertionError(rule)
+
+
+def _check_reading(driver: Driver) -> None:
+    first = driver.read()
+    values = first.q.copy()
+    _expect(
+        first.q.shape == driver.robot.lower.shape and bool(np.isfinite(first.q).all()),
+        "read must give a finite value for each joint",
+    )
+    _expect(first.stopped is None, "the arm must not be stopped")
+    first.q[:] = np.nan
+    time.sleep(max(0.05, 2 / driver.rate))
+    second = driver.read()
+    _expect(second.stamp > first.stamp, "the stamp must rise even while the arm is still")
+    _expect(bool(np.abs(second.q - values).max() < 0.01), "connecting must not move the arm, and states must be copies")
+
+
+def _check_moving(driver: Driver) -> None:
+    robot, start = driver.robot, driver.read().q
+    scale = np.where(np.array(robot.units) == "m", 0.1, 1.0)
+    # Each joint goes its own distance, so that two which are swapped show.
+    travel = _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(start > robot._middle, -1, 1)
+    motion = Trajectory.from_samples(
+        robot.joint_names, [0, _SECONDS], [start, start + travel], np.zeros((2, len(start)))
+    )
+    report = execute(motion, driver, unproven=True)
+    for _ in range(int(driver.most_lag * driver.rate)):
+        driver.command(motion.end)
+        time.sleep(1 / driver.rate)
+    arrived = driver.read().q
+    _expect(
+        report.completed and bool((np.abs(arrived - motion.end) < 0.005 * scale).all()),
+        "each joint must reach its target",
+    )
+    driver.hold()
+    time.sleep(0.05)
+    _expect(bool((np.abs(driver.read().q - arrived) < 0.005 * scale).all()), "hold must keep the arm where it is")

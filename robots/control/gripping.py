@@ -1,0 +1,73 @@
+"""Opening and closing a gripper."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.control.execution import Flag
+from robots.control.loop import Clock, ticks
+from robots.control.safety import Monitor, holding_on_fault, sole_motion
+from robots.drivers.driver import Driver
+from robots.errors import DriverError, listed
+from robots.gripper import Gripper
+from robots.values import positive
+
+# A jaw that stops this many percent short of where it was closing to has met something.
+_STALLED = 3.0
+
+
+@dataclass(frozen=True)
+class Grip:
+    """The measured opening, with its width if the gripper is calibrated, and whether it has closed on something."""
+
+    percent: float
+    width_mm: float | None
+    holding: bool
+
+
+def grip(
+    driver: Driver,
+    percent: float | None = None,
+    *,
+    width_mm: float | None = None,
+    force: float | None = None,
+    gripper: Gripper | None = None,
+    stop: Flag | None = None,
+    clock: Clock = time,
+) -> Grip:
+    """Move the jaws to an opening, from 0 (shut) to 100 percent, with the arm still. It is not a proven motion.
+
+    `force` is a share of the greatest. `gripper` is by default the robot's; pass a calibrated one to use widths. Jaws
+    that close on something keep pressing through later trajectories that do not move them.
+    """
+    robot = driver.robot
+    gripper = gripper or robot.gripper
+    if gripper is None or not set(gripper.joints) <= set(robot.joint_names):
+        raise DriverError(f"none of {listed(robot.joint_names)} is the gripper; name it with robots.load(gripper=...)")
+    values = gripper.values(percent=percent, width_mm=width_mm)
+    joints, goal = [robot.joint_names.index(name) for name in values], np.array(list(values.values()))
+    if not np.isfinite(robot.max_velocity[joints]).all():
+        raise DriverError("the gripper has no velocity limit; give max_velocity= to robots.load")
+    if force is not None and positive(force, "force", DriverError) > 1:
+        raise DriverError(f"force must be a share of the gripper's greatest, up to 1, not {force!r}")
+    with sole_motion(driver):
+        monitor = Monitor(driver, clock, driver.tracking_tolerance)
+        if force is not None:
+            driver.limit_grip(force)
+        target, stride = monitor.q.copy(), robot.max_velocity[joints] / driver.rate
+        waits = int(driver.most_lag * driver.rate) + 2
+        with holding_on_fault(driver):
+            for _ in ticks(driver.rate, clock):
+                monitor.read()
+                waits -= (target[joints] == goal).all()
+                if waits < 0 or (stop is not None and stop.is_set()):
+                    break
+                target = target.copy()
+                target[joints] = np.clip(goal, target[joints] - stride, target[joints] + stride)
+                monitor.command(target)
+    measured = gripper.percent(float(monitor.q[joints[0]]))
+    holding = waits < 0 and measured - gripper.percent(float(goal[0])) > _STALLED
+    driver._squeeze.clear()
+    driver._squeeze.update(zip(joints, goal.tolist(), strict=True) if holding else ())
+    return Grip(measured, gripper.width_mm(measured) if gripper.calibration else None, bool(holding))

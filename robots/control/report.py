@@ -1,0 +1,47 @@
+"""What happened while a trajectory played."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.values import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """`completed` is false if the arm was stopped short. The arrays have a row for each command.
+
+    They give its time in seconds, its values, the pose measured just before, the seconds that reading and commanding
+    took, and how far the arm's worst joint was from the path.
+    """
+
+    completed: bool
+    times: Array
+    commanded: Array
+    measured: Array
+    latencies: Array
+    errors: Array
+
+    @property
+    def rate(self) -> float:
+        """Commands a second."""
+        return (len(self.times) - 1) / float(np.ptp(self.times)) if len(self.times) > 1 else 0.0
+
+    @property
+    def jitter(self) -> float:
+        """The standard deviation of the time between commands."""
+        return float(np.diff(self.times).std()) if len(self.times) > 1 else 0.0
+
+    @property
+    def latency(self) -> float:
+        return float(self.latencies.max(initial=0.0))
+
+    @property
+    def tracking_error(self) -> float:
+        return float(self.errors.max(initial=0.0))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Report: {'completed' if self.completed else 'stopped short'}, {self.rate:.1f} Hz, jitter "
+            f"{self.jitter * 1000:.2f} ms, latency {self.latency * 1000:.2f} ms, error {self.tracking_error:.4f}>"
+        )

@@ -1,0 +1,172 @@
+"""The checks that stand between a trajectory and the motors. Drivers have none of their own."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from robots.configuration import LIMIT_NOISE
+from robots.control.loop import Clock
+from robots.control.report import Report
+from robots.drivers.driver import Driver
+from robots.errors import DriverError, listed
+from robots.model import Robot
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+# How far the arm may be from a trajectory's start.
+START_TOLERANCE = 0.02
+# For tolerances, a metre of sliding counts as this many radians.
+_RADIANS_A_METRE = 5.0
+_STALE_SECONDS = 0.1
+# After a gap this long the arm has come to rest, and going on at full speed would jerk it.
+_LATE_SECONDS = 0.25
+_ROUNDING = 1e-3
+
+
+def weights_of(robot: Robot) -> Array:
+    """What each joint's error counts for. A gripper's counts for nothing, since stalling is its job."""
+    weights = np.where(np.array(robot.units) == "m", _RADIANS_A_METRE, 1.0)
+    return weights * robot._searched
+
+
+def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, speeds: Array | float = 0.0) -> Array:
+    """A row for each tick, if the trajectory may be played by an arm that has these speeds."""
+    robot, proof = driver.robot, trajectory.proof
+    if trajectory.joint_names != robot.joint_names:
+        raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    if not (driver.simulated or unproven or (proof and proof.robot == robot.digest)):
+        raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
+    t, q, _, _ = trajectory.sample(driver.rate)
+    # A start that is past a limit may come back in, but go no further out.
+    beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))
+    steps = np.diff(q, axis=0) * driver.rate
+    changes = np.diff(steps, axis=0, prepend=np.broadcast_to(speeds, (1, q.shape[1])), append=np.zeros((1, q.shape[1])))
+    excesses = {"position": beyond - LIMIT_NOISE, "velocity": np.abs(steps) - robot.max_velocity * (1 + _ROUNDING)}
+    if trajectory.limited != ("velocity",):
+        excesses["acceleration"] = np.abs(changes) * driver.rate - robot.max_acceleration * (1 + _ROUNDING)
+    for quantity, excess in excesses.items():
+        for tick, joint in np.argwhere(~(excess <= 0))[:1]:
+            raise DriverError(
+                f"at {t[tick]:.2f} s, the trajectory passes the {quantity} limit of {robot.joint_names[joint]!r}"
+            )
+    return q
+
+
+def warn_of_straying(trajectory: Trajectory, robot: Robot, tolerance: float) -> None:
+    """Moving along the path, how far could the tool be from it with every joint at the tolerance?"""
+    poses, weights = trajectory.at(np.linspace(0, trajectory.duration, 20)), weights_of(robot)
+    levers = np.linalg.norm(robot.jacobian(poses)[:, :3], axis=1)[:, weights > 0] / weights[weights > 0]
+    stray = tolerance * levers.sum(axis=1).max()
+    if trajectory.proof and stray > trajectory.proof.margin + 1e-6:
+        warnings.warn(
+            f"a tracking tolerance of {tolerance:g} rad lets the tool stray {stray * 1000:.0f} mm, past the proven "
+            f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance",
+            stacklevel=3,
+        )
+
+
+class Monitor:
+    """Every reading and command of one motion passes through this, which raises at the first fault."""
+
+    def __init__(self, driver: Driver, clock: Clock, tolerance: float) -> None:
+        self._driver, self._clock, self._tolerance = driver, clock, tolerance
+        self._weights = weights_of(driver.robot)
+        self._stamp = -np.inf
+        self._began = self._fresh_at = clock.monotonic()
+        # The latest commands, in no order. The arm may trail them, but must be near one.
+        self._recent = np.empty((0, len(self._weights)))
+        self._rows: list[tuple[float, Array, Array, float, float]] = []
+        self._read_at, self._error = self._began, 0.0
+        self.q = self.read()
+
+    def read(self) -> Array:
+        robot, self._read_at = self._driver.robot, self._clock.monotonic()
+        with _as_link_fault():
+            state = self._driver.read()
+        now = self._clock.monotonic()
+        if state.stopped:
+            raise DriverError(f"the arm has stopped itself: {state.stopped}", "emergency stop")
+        if np.shape(state.q) != self._weights.shape or not np.isfinite([*state.q, state.stamp]).all():
+            raise DriverError(
+                f"the arm reports {np.asarray(state.q).tolist()} for {listed(robot.joint_names)}", "not finite"
+            )
+        if state.stamp > self._stamp:
+            self._stamp, self._fresh_at = state.stamp, now
+        elif now - self._fresh_at > max(_STALE_SECONDS, 2.5 / self._driver.rate):
+            raise DriverError(f"the arm has sent no new state for {now - self._fresh_at:.2f} s", "stale")
+        if len(self._recent):
+            errors = np.abs(self._recent - state.q) * self._weights
+            nearest = errors[errors.max(axis=1).argmin()]
+            self._error = float(nearest.max())
+            if self._error > self._tolerance:
+                joint = int(nearest.argmax())
+                raise DriverError(
+                    f"joint {robot.joint_names[joint]!r} is {self._error / self._weights[joint]:.3f} "
+                    f"{robot.units[joint]} off its path; it may be blocked, or the motion too fast for it",
+                    "tracking",
+                )
+        self.q = state.q
+        return state.q
+
+    def offset(self, target: Array) -> tuple[int, float]:
+        """The joint that is furthest from a target, and its weighted error."""
+        errors = np.abs(self.q - target) * self._weights
+        return int(errors.argmax()), float(errors.max())
+
+    def command(self, target: Array) -> None:
+        driver, now = self._driver, self._clock.monotonic()
+        if self._rows:
+            time, previous = self._rows[-1][:2]
+            if (gap := now - self._began - time) > max(_LATE_SECONDS, 4 / driver.rate):
+                raise DriverError(
+                    f"the control loop was held up for {gap:.2f} s; plan again from where the arm is", "late"
+                )
+            for joint in np.flatnonzero(
+                ~(np.abs(target - previous) * driver.rate <= driver.robot.max_velocity * 1.01)
+            ).tolist():
+                raise DriverError(f"the next command would make joint {driver.robot.joint_names[joint]!r} jump", "step")
+        else:
+            self._recent = np.tile(self.q, (int(driver.most_lag * driver.rate) + 2, 1))
+        with _as_link_fault():
+            driver.command(target.copy())
+        self._recent[len(self._rows) % len(self._recent)] = target
+        self._rows.append((now - self._began, target, self.q, self._clock.monotonic() - self._read_at, self._error))
+
+    def report(self, completed: bool) -> Report:
+        columns = zip(*self._rows, strict=True) if self._rows else [()] * 5
+        return Report(completed, *map(np.array, columns))
+
+
+@contextmanager
+def _as_link_fault() -> Iterator[None]:
+    try:
+        yield
+    except DriverError:
+        raise
+    except (OSError, RuntimeError) as error:
+        raise DriverError(f"the link to the arm failed: {error}", "link") from error
+
+
+@contextmanager
+def sole_motion(driver: Driver) -> Iterator[None]:
+    driver.check_open()
+    if not driver._in_motion.acquire(blocking=False):
+        raise DriverError("the arm is already playing a motion; stop that, or wait for it", "busy")
+    try:
+        yield
+    finally:
+        driver._in_motion.release()
+
+
+@contextmanager
+def holding_on_fault(driver: Driver) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as fault:
+        try:
+            driver.hold()
+        except Exception as failure:  # the first fault is the one to raise
+            fault.add_note(f"The arm could not be told to hold: {failure}")
+        raise

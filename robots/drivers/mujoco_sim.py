@@ -1,0 +1,196 @@
+"""The arm and its scene in MuJoCo."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from robots.configuration import Configuration, as_configuration
+from robots.drivers.driver import Driver, State, client_library
+from robots.drivers.sim import starting_pose
+from robots.errors import DriverError, unknown
+from robots.model import Robot
+from robots.pairs import link_pairs
+from robots.pose import Pose
+from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.values import Array, positive
+
+_STEP = 0.001
+# Each joint is a critically damped servo of this many radians a second, with force for this many rad/s^2.
+_BANDWIDTH, _STRENGTH = 150.0, 150.0
+_DENSITY, _ARMATURE = 600.0, 0.02
+_MOST_POINTS = 5000
+
+
+class MujocoDriver(Driver):
+    """Built from the robot's collision shapes, with nominal masses and stiff servos that carry its weight.
+
+    MuJoCo takes each connected piece of a mesh as its convex hull. The obstacles in `loose` are free bodies.
+    `contacts` gathers every pair of names that has touched. Time passes by a tick with each command.
+    """
+
+    simulated = True
+    tracking_tolerance = 0.02
+
+    def __init__(
+        self,
+        robot: Robot,
+        *,
+        scene: Mapping[str, Shape] | None = None,
+        start: Configuration | None = None,
+        loose: Iterable[str] = (),
+        ignore_pairs: Iterable[tuple[str, str]] = (),
+        rate: float = 100.0,
+    ) -> None:
+        self.robot, self.rate = robot, positive(rate, "rate", DriverError)
+        self._mujoco = mujoco = client_library("mujoco", "mujoco")
+        self.contacts: set[tuple[str, str]] = set()
+        self._reads = 0
+        builder = _Builder(mujoco, robot)
+        builder.add_scene(scene or {}, list(loose))
+        for a, b in {*ignore_pairs, *((a, b) for a, b, reason in link_pairs(robot) if reason)}:
+            builder.spec.add_exclude(bodyname1=f"link/{a}", bodyname2=f"link/{b}")
+        try:
+            self.model = builder.spec.compile()
+        except ValueError as error:
+            raise DriverError(f"MuJoCo cannot build this model: {error}") from None
+        self.data = mujoco.MjData(self.model)
+        self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
+        self._own = [builder.joint_names.index(name) for name in robot.joint_names]
+        self._aim(starting_pose(robot, start))
+        self.data.qpos[: self.model.nu] = self.data.ctrl
+        self._tune(self.model.dof_M0[: self.model.nu])
+        mujoco.mj_forward(self.model, self.data)
+
+    def _tune(self, inertias: Array) -> None:
+        model = self.model
+        model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = inertias * _BANDWIDTH**2, -inertias * _BANDWIDTH**2
+        model.actuator_biasprm[:, 2] = -2 * inertias * _BANDWIDTH
+        self._strengths = np.outer(inertias * _STRENGTH, (-1, 1))
+        model.actuator_forcerange[:] = self._strengths
+
+    def _aim(self, q: Array) -> None:
+        self._target = q
+        self.data.ctrl[:] = q[self._sources] * self._multipliers + self._offsets
+
+    def read(self) -> State:
+        self.check_open()
+        self._reads += 1
+        return State(self.data.qpos[self._own], self._reads)
+
+    def command(self, q: Array) -> None:
+        self.check_open()
+        start, end = self._target, as_configuration(self.robot, q, "the command", DriverError)
+        count = max(round(1 / (self.rate * _STEP)), 1)
+        for step in range(1, count + 1):
+            self._aim(start + (end - start) * step / count)
+            self._mujoco.mj_step(self.model, self.data)
+            for pair in np.unique(self.model.geom_bodyid[self.data.contact.geom], axis=0) if self.data.ncon else ():
+                a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
+                self.contacts.add((a, b))
+
+    def hold(self) -> None:
+        self._aim(np.where(self.robot._searched, self.read().q, self._target))
+
+    def limit_grip(self, share: float) -> None:
+        jaws = ~self.robot._searched[self._sources]
+        self.model.actuator_forcerange[jaws] = self._strengths[jaws] * share
+
+    def pose_of(self, name: str) -> Pose:
+        """Where an obstacle is now."""
+        body = self.data.body(f"obstacle/{name}")
+        return Pose(body.xpos, xyzw=np.roll(body.xquat, -1))
+
+
+def _placement(pose: Pose) -> dict[str, Array]:
+    return {"pos": pose.position.copy(), "quat": np.roll(pose.xyzw, 1)}
+
+
+class _Builder:
+    def __init__(self, mujoco: Any, robot: Robot) -> None:
+        self._mujoco, self.spec = mujoco, mujoco.MjSpec()
+        self.spec.compiler.fusestatic, self.spec.compiler.degree = False, False
+        # A link with no geometry still needs some mass to move.
+        self.spec.compiler.boundmass, self.spec.compiler.boundinertia = 1e-3, 1e-7
+        option = self.spec.option
+        option.timestep, option.integrator = _STEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
+        # The robot's own rules decide which pairs are skipped, and they skip fewer.
+        option.disableflags |= mujoco.mjtDisableBit.mjDSBL_FILTERPARENT
+        # For each of MuJoCo's joints, in its order: its name, and how it follows a configuration.
+        self.joint_names: list[str] = []
+        self.drives: list[tuple[int, float, float]] = []
+        self._add_links(robot)
+
+    def _add_links(self, robot: Robot) -> None:
+        mujoco, description = self._mujoco, robot._description
+        bodies = {
+            description.root: self.spec.worldbody.add_body(name=f"link/{description.root}", **_placement(robot.base))
+        }
+        for joint in description.joints.values():
+            drive = description.leader(joint)
+            moves = joint.kind != "fixed" and drive.leader in robot.joint_names
+            rest = robot._middle
+            origin = joint.origin if moves else robot.fk(rest, joint.parent).inverse() @ robot.fk(rest, joint.child)
+            body = bodies[joint.child] = bodies[joint.parent].add_body(
+                name=f"link/{joint.child}", gravcomp=1, **_placement(origin)
+            )
+            if moves:
+                kind = mujoco.mjtJoint.mjJNT_SLIDE if joint.kind == "prismatic" else mujoco.mjtJoint.mjJNT_HINGE
+                body.add_joint(name=joint.name, type=kind, axis=joint.axis, armature=_ARMATURE)
+                servo = self.spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+                servo.set_to_position(kp=1)
+                servo.forcelimited, servo.forcerange = True, (-1, 1)
+                self.joint_names.append(joint.name)
+                self.drives.append((robot.joint_names.index(drive.leader), drive.multiplier, drive.offset))
+        for link, shapes in robot.links.items():
+            for shape in shapes:
+                self._add_shape(bodies[link], shape, shape.at)
+
+    def add_scene(self, scene: Mapping[str, Shape], loose: list[str]) -> None:
+        for name in set(loose) - set(scene):
+            raise DriverError(f"loose names an {unknown('obstacle', name, scene)}")
+        for name, shape in scene.items():
+            body = self.spec.worldbody.add_body(name=f"obstacle/{name}", **_placement(shape.at))
+            if name in loose:
+                body.add_freejoint()
+            self._add_shape(body, shape, Pose())
+
+    def _add_shape(self, body: Any, shape: Shape, at: Pose) -> None:
+        kinds = self._mujoco.mjtGeom
+
+        def add(kind: Any, pose: Pose = at, **details: Any) -> None:
+            body.add_geom(type=kind, density=_DENSITY, **_placement(pose), **details)
+
+        if isinstance(shape, Box):
+            add(kinds.mjGEOM_BOX, size=np.maximum(shape.size / 2, 1e-5))
+        elif isinstance(shape, Sphere):
+            add(kinds.mjGEOM_SPHERE, size=(max(shape.radius, 1e-5), 0, 0))
+        elif isinstance(shape, Cylinder | Capsule):
+            kind = kinds.mjGEOM_CAPSULE if isinstance(shape, Capsule) else kinds.mjGEOM_CYLINDER
+            add(kind, size=np.maximum((shape.radius, shape.length / 2, 0), 1e-5))
+        elif isinstance(shape, PointCloud):
+            if len(shape.points) > _MOST_POINTS:
+                raise DriverError(f"MuJoCo is given at most {_MOST_POINTS:,} points of a cloud; thin it")
+            for point in shape.points:
+                add(kinds.mjGEOM_SPHERE, at @ Pose(point), size=(max(shape.radius, 1e-5), 0, 0))
+        else:
+            for points in _convex_pieces(shape):
+                name = f"piece{len(self.spec.meshes)}"
+                self.spec.add_mesh(name=name, uservert=points.ravel())
+                add(kinds.mjGEOM_MESH, meshname=name)
+
+
+def _convex_pieces(shape: Shape) -> Iterator[Array]:
+    import trimesh
+
+    if isinstance(shape, Prism):
+        yield from np.concatenate([np.insert(shape.tiles, 2, z, axis=2) for z in (0.0, shape.height)], axis=1)
+        return
+    assert isinstance(shape, Mesh)
+    mesh = trimesh.Trimesh(shape.vertices, shape.faces)
+    for piece in trimesh.graph.connected_components(mesh.edges):
+        points = mesh.vertices[piece]
+        # MuJoCo refuses a hull with no volume, so a flat piece is given some.
+        flat = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[-1] < 1e-5 or len(points) < 4
+        yield (points[:, None] + 1e-4 * np.eye(4, 3)).reshape(-1, 3) if flat else points

@@ -1,0 +1,110 @@
+"""LeRobot's calibration of a bus of servos, and the map between their steps and joint values."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from robots.errors import DriverError, listed, unknown
+from robots.formats.files import MEGABYTE, read_text
+from robots.model import Robot
+from robots.values import Array, numbers
+
+# LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.
+LAST_STEP = 4095
+_RADIANS_A_STEP = math.tau / LAST_STEP
+_FOLDERS = ("so_follower", "so101_follower", "so100_follower")
+
+
+@dataclass(frozen=True)
+class Motor:
+    id: int
+    drive_mode: int
+    homing_offset: int
+    range_min: int
+    range_max: int
+
+
+def read_calibration(source: str | os.PathLike[str]) -> dict[str, Motor]:
+    """From a file, or from LeRobot's own folder by the arm's id."""
+    path = Path(source) if str(source).lower().endswith(".json") else _find(str(source))
+    try:
+        document = json.loads(read_text(path, MEGABYTE))
+        motors = {name: Motor(*(entry[field.name] for field in fields(Motor))) for name, entry in document.items()}
+    except (json.JSONDecodeError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise DriverError(f"{path} is not a LeRobot calibration file: {error!r}") from None
+    for name, motor in motors.items():
+        if not all(type(value) is int for value in vars(motor).values()) or not 0 <= motor.id <= 252:
+            raise DriverError(f"{path}: the values of {name!r} must be integers, with an id from 0 to 252")
+    return motors
+
+
+def _find(arm_id: str) -> Path:
+    variables = os.environ
+    home = Path(
+        variables.get("HF_LEROBOT_HOME") or Path(variables.get("HF_HOME") or "~/.cache/huggingface") / "lerobot"
+    )
+    root = Path(variables.get("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser() / "robots"
+    for folder in _FOLDERS:
+        if (path := root / folder / f"{arm_id}.json").is_file():
+            return path
+    raise DriverError(f"there is no calibration {arm_id!r} in {root}; give its id or the path of its .json file")
+
+
+class ServoMap:
+    """A joint is at sign * (the motor's angle from the middle of its range) + offset.
+
+    A gripper's angle is counted from the shut end of its range, and added to the joint's lower limit.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        motors: Sequence[Motor],
+        signs: Mapping[str, float] | None,
+        offsets: Mapping[str, float] | None,
+    ) -> None:
+        self._signs, self._offsets = _by_joint(robot, signs, 1.0, "signs"), _by_joint(robot, offsets, 0.0, "offsets")
+        if not (np.abs(self._signs) == 1).all():
+            raise DriverError("each of signs must be 1 or -1")
+        self.lowest, self.highest = np.array([(motor.range_min, motor.range_max) for motor in motors]).T
+        self._zeros = (self.lowest + self.highest) / 2
+        for joint, (name, motor) in enumerate(zip(robot.joint_names, motors, strict=True)):
+            span = motor.range_max - motor.range_min
+            if span <= 0 or (span > 0.95 * LAST_STEP and "roll" not in name):
+                raise DriverError(
+                    f"motor {name!r} has a range of {motor.range_min} to {motor.range_max}, so it is uncalibrated or "
+                    "its travel crosses the encoder's seam; calibrate it again from the middle of its travel"
+                )
+            if not robot._searched[joint]:
+                self._zeros[joint] = motor.range_max if motor.drive_mode else motor.range_min
+                self._signs[joint] *= -1 if motor.drive_mode else 1
+                self._offsets[joint] += robot.lower[joint]
+
+    def to_joints(self, steps: Array) -> Array:
+        return self._signs * (steps - self._zeros) * _RADIANS_A_STEP + self._offsets
+
+    def to_steps(self, q: Array) -> Array:
+        return (q - self._offsets) * self._signs / _RADIANS_A_STEP + self._zeros
+
+
+def motors_of(robot: Robot, calibration: Mapping[str, Motor]) -> list[Motor]:
+    if missing := [name for name in robot.joint_names if name not in calibration]:
+        raise DriverError(f"the calibration has {listed(calibration)}, but not {listed(missing)}")
+    return [calibration[name] for name in robot.joint_names]
+
+
+def _by_joint(robot: Robot, given: Mapping[str, float] | None, default: float, what: str) -> Array:
+    if given is not None and not isinstance(given, Mapping):
+        raise DriverError(f"{what} must map joint names to numbers")
+    for name in given or ():
+        if name not in robot.joint_names:
+            raise DriverError(f"{what} names an {unknown('joint', name, robot.joint_names)}")
+    values = numbers([(given or {}).get(name, default) for name in robot.joint_names], what, DriverError)
+    if not np.isfinite(values).all():
+        raise DriverError(f"{what} must be finite")
+    return values
