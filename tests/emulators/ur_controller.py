@@ -93,8 +93,13 @@ class _Controller(_Shared):
 
     def _dashboard(self, connection):
         connection.sendall(b"Connected: Universal Robots Dashboard Server\n")
-        answers = {b"PolyscopeVersion": b"URSoftware 5.11.0.0", b"get serial number": b"20185500001"}
+        answers = {
+            b"PolyscopeVersion": b"URSoftware 5.11.0.0",
+            b"get serial number": b"20185500001",
+            b"stop": b"Stopped",
+        }
         while line := connection.recv(1024):
+            self._playing &= line.strip() != b"stop"
             connection.sendall(answers.get(line.strip(), b"true") + b"\n")
 
     def _script(self, connection):
