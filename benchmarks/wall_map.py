@@ -1,6 +1,7 @@
 """The Wall scene's map on the makers' SO-101, beside a loop over pinocchio and coal."""
 
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -32,6 +33,17 @@ def main() -> None:
     print(
         f"cspace {np.median(ours) * 1000:.0f} ms, pinocchio and coal {theirs:.1f} s: 1/{theirs / np.median(ours):.0f}"
     )
+    for label, source in (("bundled", "so101"), ("makers'", urdf)):
+        three_joints(label, cspace.Space(robots.load(source), SCENE))
+
+
+def three_joints(label: str, space: cspace.Space) -> None:
+    tracemalloc.start()
+    began = time.perf_counter()
+    cells = space.rasterize(("shoulder_pan", *JOINTS), RESOLUTION, fixed=START)
+    seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"{cells.blocked.size:,} cells over three joints, {label} model: {seconds:.2f} s, {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":
