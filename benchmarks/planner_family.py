@@ -54,7 +54,7 @@ def roadmaps(data: Path) -> None:
     for problem in mbm_data.load_problems(data, "fetch", robot, every=100):
         space = cspace.Space(robot, problem.scene, margin=0)
         poses = [q for q in stations(space, problem, random) if space.is_free(q)]
-        planners.Roadmap(space, 10)(space, poses[0], poses[0])
+        planners.Roadmap(space, 200, through=poses[:2])(space, poses[0], poses[1])
         began = time.perf_counter()
         roadmap = planners.Roadmap(space, through=poses)
         built, times = time.perf_counter() - began, []

@@ -67,7 +67,9 @@ def draw_shadows(
         obstacles, slots = np.unique(chosen[:, 1], return_inverse=True)
         hits = np.empty((len(obstacles), math.prod(map(len, grid))), np.bool_)
         for cells, configurations in _chunks(rest, columns, grid, len(obstacles)):
-            hits[:, cells] = checker.hits(configurations, chosen, slots)
+            # The full grid comes last, and need not find again the hits that the smaller ones found.
+            known = layers.reshape(len(layers), -1)[obstacles, cells] if pattern.all() else None
+            hits[:, cells] = checker.hits(configurations, chosen, slots, known)
             done += len(configurations) * len(chosen)
             if progress:
                 progress(done / total)

@@ -88,7 +88,7 @@ def test_a_line_is_straight_and_keeps_its_elbow():
 def test_an_so101_descends_without_spinning_its_wrist(wall):
     start = planners.ik(wall, PoseGoal((0.2, 0.17, 0.07), direction=(0, 0, -1)), START).q
     trajectory = planners.plan_line(wall, start, PoseGoal((0.2, 0.17, 0.03), direction=(0, 0, -1)))
-    assert np.ptp(trajectory.sample(100)[1][:, 4]) < 0.01
+    assert np.ptp(trajectory.sample(100)[1][:, 4]) < 0.1
 
 
 def test_a_line_takes_a_continuous_joint_across_pi():

@@ -114,9 +114,12 @@ class Checker:
         in_slices(check_poses, self.world, self.compiled.work, len(free), configurations, free)
         return free
 
-    def hits(self, configurations: Array, checks: Array, columns: Array) -> Array:
-        """For each column and configuration, whether a check that is assigned to that column is within its margin."""
-        return self._measure(self.world, configurations, checks, columns, 0.0) < 0
+    def hits(self, configurations: Array, checks: Array, columns: Array, known: Array | None = None) -> Array:
+        """For each column and configuration, whether a check that is assigned to that column is within its margin.
+
+        Those that are `known` to be are not tested.
+        """
+        return self._measure(self.world, configurations, checks, columns, 0.0, known) < 0
 
     def touches(self, configurations: Array, checks: Array) -> Array:
         """For each configuration, whether any of the checks has no distance at all."""
@@ -130,8 +133,18 @@ class Checker:
     def _bare(self) -> World:
         return without_margins(self.world)
 
-    def _measure(self, world: World, configurations: Array, checks: Array, columns: Array, most: float) -> Array:
+    def _measure(
+        self,
+        world: World,
+        configurations: Array,
+        checks: Array,
+        columns: Array,
+        most: float,
+        known: Array | None = None,
+    ) -> Array:
         gaps = np.full((columns.max(initial=-1) + 1, len(configurations)), most)
+        if known is not None:
+            gaps[known] = -1.0
         table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
         arguments = np.array(configurations, order="C"), table, _MEASURING_SHARE if most else 0.0, gaps
         in_slices(measure_gaps, world, self.compiled.work, len(configurations), *arguments)

@@ -3,6 +3,7 @@
 The two talk over the child's standard input and output, which nothing else can reach, so they may use pickle.
 """
 
+import functools
 import os
 import pickle
 import queue
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO, Any, Self
@@ -159,7 +161,9 @@ class _Server:
         self._jobs: queue.Queue[tuple[int, str, list[Any], threading.Event]] = queue.Queue()
         self._stop = threading.Event()
         self._driver: Any = None
-        self._playing: State | None = None
+        self._latest: State | None = None
+        # The numbers of the motions that are playing or waiting to.
+        self._motions: set[int] = set()
 
     def listen(self, requests: IO[bytes]) -> None:
         with suppress(EOFError, pickle.UnpicklingError):
@@ -168,9 +172,10 @@ class _Server:
                 if action in ("stop", "close"):
                     self._stop.set()
                     self._stop = threading.Event()
-                state = self._playing
-                if action == "stop" or (action == "read" and state):
-                    self._reply(number, state, None, [])
+                if action == "execute":
+                    self._motions.add(number)
+                if action == "stop" or (action == "read" and self._motions):
+                    self._reply(number, self._latest, None, [])
                 else:
                     self._jobs.put((number, action, arguments, self._stop))
         self.abandon()
@@ -188,28 +193,24 @@ class _Server:
                     result, error = self._do(action, arguments, stop), None
                 except Exception as failure:  # the client decides what to do with it
                     result, error = None, failure
+            self._motions.discard(number)
             if number:
                 self._reply(number, result, error, [str(warning.message) for warning in caught])
 
     def _do(self, action: str, arguments: list[Any], stop: threading.Event) -> Any:
         if action == "connect":
             self._driver = connect(arguments[0], arguments[1], **arguments[2])
+            self._driver.read = functools.partial(self._read_and_keep, self._driver.read)
             return _await_new_state(self._driver)
         if action == "close":
             return self._driver and self._driver.close()
         if action == "read":
             return self._driver.read()
-        read = self._driver.read
+        return execute(arguments[0], self._driver, stop=stop, **arguments[1])
 
-        def read_and_share() -> State:
-            self._playing = state = read()
-            return state
-
-        self._driver.read = read_and_share
-        try:
-            return execute(arguments[0], self._driver, stop=stop, **arguments[1])
-        finally:
-            self._driver.read, self._playing = read, None
+    def _read_and_keep(self, read: Callable[[], State]) -> State:
+        self._latest = read()
+        return self._latest
 
     def _reply(self, *reply: Any) -> None:
         with self._replying, suppress(OSError):
