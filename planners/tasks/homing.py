@@ -44,7 +44,8 @@ def home(
 ) -> Report:
     """Plan from the measured pose, leaving a bad one first if need be, and move at a share of full speed.
 
-    `stop` cancels it at any point. So does the timeout, which then raises.
+    The goal is by default the SRDF state "home". `stop` cancels it at any point.
+    So does the timeout, which then raises.
     """
     cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
     start = driver.read().q
