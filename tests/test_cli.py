@@ -83,3 +83,13 @@ def test_map_draws_a_picture_or_saves_the_cells(tmp_path, capsys):
     assert main([*command, "shoulder_pan", "-o", str(tmp_path / "map.png")]) == 1
     assert main([*command, "shoulder_pan", "--resolution", "10deg", "-o", str(tmp_path / "map.npz")]) == 0
     assert cspace.Map.load(tmp_path / "map.npz").blocked.shape == (21, 20, 22)
+
+
+def test_a_raised_base_is_printed_and_shares_the_obstacles_frame(tmp_path, capsys):
+    robot = "robot: {source: ur5e, base: [0, 0, 0.9]}\nstart: [0, 0, 0, 0, 0, 0]\ngoal: [0, 1.1, 0, 0, 0, 0]\n"
+    (tmp_path / "problem.yaml").write_text(robot + "scene: {bench: {box: [3, 3, 0.02], at: [0, 0, 0.5]}}")
+    assert main(["check", str(tmp_path / "problem.yaml")]) == 1
+    said = capsys.readouterr().out
+    assert "at Pose((0.0, 0.0, 0.9))" in said
+    assert "the goal is in collision" in said
+    assert "the start" not in said

@@ -101,6 +101,14 @@ def test_in_mujoco_the_straight_move_does_hit_the_wall(rig):
         assert any("wall" in pair for pair in driver.contacts)
 
 
+@pytest.mark.parametrize("name", ["mujoco"])
+def test_in_mujoco_an_arm_that_presses_on_the_table_is_blocked(rig):
+    into_table = planners.trapezoid([GOAL, GOAL + np.eye(6)[1]], 2, 5, joint_names=rig.space.robot.joint_names)
+    with rig.open(start=GOAL) as driver, pytest.raises(robots.DriverError) as error:
+        robots.execute(into_table, driver, clock=FakeClock())
+    assert error.value.kind == "tracking"
+
+
 @pytest.mark.parametrize(
     ("name", "fault", "kinds"),
     [

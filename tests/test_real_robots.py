@@ -17,6 +17,9 @@ URDFS = {
     if folder.name.startswith(FAMILIES)
     for path in sorted(folder.rglob("*.urdf"))
 }
+URDFS |= {
+    path.name: path for name in ("talos_left_arm", "allegro_*") for path in example_robots().rglob(f"{name}.urdf")
+}
 NEED_HELP = (
     "baxter.urdf",
     "ur3.urdf",

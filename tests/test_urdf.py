@@ -1,4 +1,5 @@
 import json
+import locale
 import warnings
 
 import numpy as np
@@ -87,3 +88,15 @@ def test_one_error_lists_every_fault(tmp_path):
     with pytest.raises(robots.ModelError) as error:
         robots.load(urdf)
     assert mentions(error.value, ["decimal point", "cone", "'flat'", "floating", "'backwards'"])
+
+
+def test_a_decimal_comma_locale_changes_nothing():
+    before = locale.setlocale(locale.LC_NUMERIC)
+    try:
+        locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
+    except locale.Error:
+        pytest.skip("this machine has no German locale")
+    try:
+        test_quirky_files_read_right("number_formats.urdf")
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, before)
