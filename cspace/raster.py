@@ -118,7 +118,7 @@ def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
 
 
 def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> Array:
-    zero = np.clip(0.0, robot.lower, robot.upper)
+    zero = robot._zero()
     rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
     rest[columns] = zero[columns]
     if violations := limit_violations(robot, rest, LIMIT_NOISE):

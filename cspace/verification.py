@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.tables import MOST_DEGREE
 from cspace.curves import first_collision
 from cspace.errors import SpaceError
 from cspace.explaining import describe_contacts
@@ -16,7 +15,7 @@ from robots import polynomials
 from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
 from robots.errors import listed
 from robots.model import Robot
-from robots.trajectory import MEETING_GAP, RATES, Trajectory
+from robots.trajectory import MEETING_GAP, MOST_DEGREE, RATES, Trajectory
 from robots.values import Array
 
 # A limit may be passed by this share, for rounding; and by more where the numbers come from a table of samples.
@@ -67,7 +66,7 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
     for rate in RATES[: max(2, len(trajectory.limited))]:
         faults += _too_fast(trajectory, rate, shares[rate])
     ends = np.array([trajectory.start, trajectory.end])
-    space = space._relieved_at(ends[~space._checker.free(ends)])
+    space = space._relieved_at(ends)
     faults += _collisions(space, trajectory, sound_until)
     time, violation = min(faults) if faults else (None, None)
     result = trajectory if faults else trajectory._with(proof=space._proof)

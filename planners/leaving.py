@@ -28,8 +28,6 @@ _DEPTH_SAMPLES = 16
 _RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _FURTHEST_OUT = 0.8
 _MOST_RECOVERIES_TRIED = 60
-# For these short moves, a metre of sliding counts as this many radians.
-_SLIDING_WEIGHT = 5.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ def recovery(space: Space, q: Array) -> Departure | None:
     robot = space.robot
     faults = limit_violations(robot, q, LIMIT_NOISE)
     inside = np.clip(q, robot.lower, robot.upper)
-    weights = np.where(np.array(robot.units) == "m", _SLIDING_WEIGHT, 1.0)
+    weights = robot._weights
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
     wider = widened(robot, space.self_margin, q) if faults else robot
@@ -135,6 +133,6 @@ def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
     """Why a plan cannot start or end at a pose."""
     if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else 1e-9):
         return f"is out of range: {'; '.join(violations)}"
-    if space.is_free(q) or space._relieved_at([q]).is_free(q) or lift(space, q):
+    if space._relieved_at([q]).is_free(q) or lift(space, q):
         return None
     return f"{fault_kind(space, q)}: {describe_contacts(space, q)}"

@@ -16,7 +16,7 @@ from planners.proving import proven_path
 from planners.request import Deadline, Goal, checked_ends, read_ends
 from planners.search.connect import rrt_connect
 from planners.search.sampling import checked_seed
-from planners.shortening import shorten
+from planners.shortening import tightened
 from planners.timing.blending import blended
 from planners.timing.limits import Limits
 from planners.timing.path_timing import ATTEMPTS, coming_to_rest, timed
@@ -139,7 +139,7 @@ def _paths(
         )
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or _miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
-        yield own_space, shorten(own_space, path)
+        yield own_space, tightened(own_space, path, 1)
 
 
 def _miss(space: Space, q: Array, goals: Array) -> float:

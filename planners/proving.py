@@ -17,7 +17,7 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
     ends = waypoints[[0, -1]]
-    space = space._relieved_at(ends[~space._checker.free(ends)])
+    space = space._relieved_at(ends)
     if path.proof != space._proof and (block := space._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         where = f"at waypoint {block:.0f}" if block == np.floor(block) else f"after waypoint {np.floor(block):.0f}"

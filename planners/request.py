@@ -76,7 +76,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
         return space, ends
     # A goal that keeps the whole margin is always preferred.
     ends = np.concatenate([ends[:1], ends[1:][free[1:]]]) if free[1:].any() else ends
-    space = space._relieved_at(ends[~space._checker.free(ends)])
+    space = space._relieved_at(ends)
     free = space._checker.free(ends)
     if not free[0]:
         raise PlanningError(

@@ -19,6 +19,9 @@ from robots.pose import Pose, trusted_pose
 from robots.shapes import Shape
 from robots.values import Array, Frozen, read_only
 
+# Where small errors and moves of both kinds of joint are compared, a metre of sliding counts as this many radians.
+_RADIANS_A_METRE = 5.0
+
 
 class Robot(Frozen):
     """An arm's joints, limits, kinematics and collision shapes. Make one with `robots.load` or `robots.planar`.
@@ -117,6 +120,14 @@ class Robot(Frozen):
     @cached_property
     def _middle(self) -> Array:
         return np.mean(self._finite_range, axis=0)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.where(np.array(self.units) == "m", _RADIANS_A_METRE, 1.0)
+
+    def _zero(self) -> Array:
+        """A new configuration with each joint at zero, or at its limit nearest to zero."""
+        return np.clip(0.0, self.lower, self.upper)
 
     def _unwound(self, waypoints: Array) -> Array:
         """With whole turns added, so that each edge goes the short way round."""

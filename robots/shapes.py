@@ -192,6 +192,10 @@ class Prism(Shape):
         self._define(at, tiles=tiles[:, :3].copy(), height=positive(height, "a prism's height"))
         self._set(polygon=polygon)
 
+    def _wedges(self) -> Array:
+        """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
+        return np.concatenate([np.insert(self.tiles, 2, z, axis=2) for z in (0.0, self.height)], axis=1)
+
     def _summary(self) -> str:
         return f"<polygon of area {self.polygon.area:.4g}>, {self.height}"
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from robots.model import Robot
 
 MOST_SAMPLES = 20_000_000
+# The highest degree of polynomial that is read from a file, or swept.
+MOST_DEGREE = 20
 RATES = ("velocity", "acceleration", "jerk")
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.

@@ -46,8 +46,7 @@ def _fit_many_items(shape: Shape) -> list[Tree]:
     if isinstance(shape, PointCloud):
         return [_tree_of_items(shape.points[:, None], shape.radius)] if len(shape.points) else []
     if isinstance(shape, Prism):
-        levels = [np.insert(shape.tiles, 2, z, axis=2) for z in (0.0, shape.height)]
-        return [_tree_of_items(np.concatenate(levels, axis=1), 0.0)]
+        return [_tree_of_items(shape._wedges(), 0.0)]
     assert isinstance(shape, Mesh)
     return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(_fit_mesh(shape))))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
 from cspace.collision.native.lanes import WIDTH, empty_lanes
+from robots.trajectory import MOST_DEGREE
 from robots.values import Array
 
 # One row of a table below.
@@ -79,8 +80,6 @@ PENDING = np.dtype(
     [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
 )
 
-# The highest degree of polynomial that a sweep takes.
-MOST_DEGREE = 20
 # Trees are balanced and nodes have at most 32 children, so no descent comes near this.
 _MOST_PENDING = 8192
 # A sweep adds at most 2 * WIDTH gaps each time that it halves their size.

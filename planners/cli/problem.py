@@ -70,9 +70,7 @@ def read_problem(path: Path, motion: bool = True) -> Problem:
     if motion and sum(key in fields for key in ("goal", "goals", "waypoints")) != 1:
         raise top.error("the file needs exactly one of 'goal', 'goals' and 'waypoints'")
     robot = _robot(fields["robot"])
-    start = (
-        _configuration(fields["start"], robot, None) if "start" in fields else np.clip(0.0, robot.lower, robot.upper)
-    )
+    start = _configuration(fields["start"], robot, None) if "start" in fields else robot._zero()
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
     space, options = (
@@ -189,9 +187,7 @@ def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
     else:
         given = entry.text()
     with entry.blamed():
-        return as_configuration(
-            robot, given, "it", others=np.clip(0.0, robot.lower, robot.upper) if others is None else others
-        )
+        return as_configuration(robot, given, "it", others=robot._zero() if others is None else others)
 
 
 def _space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:

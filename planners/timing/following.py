@@ -56,7 +56,7 @@ def follow(
         candidates = sorted((_within_limits(robot, c, limits, cap) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
         return candidates[0]
-    space = proven_path(space, JointPath(points[:1]))[0]._relieved_at([] if space.is_free(points[-1]) else points[-1:])
+    space = proven_path(space, JointPath(points[:1]))[0]._relieved_at(points[-1:])
     if proven := next(filter(None, (proven_trajectory(space, candidate) for candidate in candidates)), None):
         return proven
     time = first_collision(space, candidates[0]) or 0.0

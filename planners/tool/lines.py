@@ -38,7 +38,7 @@ def plan_line(
     space, ends = checked_ends(space, start, start)
     line = _Line(space.robot, ends[0], goal, deviation)
     shares, waypoints, stuck = line.walk()
-    space = space._relieved_at([] if stuck or space.is_free(waypoints[-1]) else waypoints[-1:])
+    space = space._relieved_at([] if stuck else waypoints[-1:])
     if (block := space._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         share = float(np.interp(block, np.arange(len(shares)), shares))

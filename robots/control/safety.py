@@ -17,8 +17,6 @@ from robots.values import Array
 
 # How far the arm may be from a trajectory's start.
 START_TOLERANCE = 0.02
-# For tolerances, a metre of sliding counts as this many radians.
-_RADIANS_A_METRE = 5.0
 _STALE_SECONDS = 0.1
 # After a gap this long the arm has come to rest, and going on at full speed would jerk it.
 _LATE_SECONDS = 0.25
@@ -27,8 +25,7 @@ _ROUNDING = 1e-3
 
 def weights_of(robot: Robot) -> Array:
     """What each joint's error counts for. A gripper's counts for nothing, since stalling is its job."""
-    weights = np.where(np.array(robot.units) == "m", _RADIANS_A_METRE, 1.0)
-    return weights * robot._searched
+    return robot._weights * robot._searched
 
 
 def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, speeds: Array | float = 0.0) -> Array:

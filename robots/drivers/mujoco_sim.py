@@ -185,7 +185,7 @@ def _convex_pieces(shape: Shape) -> Iterator[Array]:
     import trimesh
 
     if isinstance(shape, Prism):
-        yield from np.concatenate([np.insert(shape.tiles, 2, z, axis=2) for z in (0.0, shape.height)], axis=1)
+        yield from shape._wedges()
         return
     assert isinstance(shape, Mesh)
     mesh = trimesh.Trimesh(shape.vertices, shape.faces)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from robots.configuration import Configuration, as_configuration
 from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, unknown
@@ -14,7 +12,7 @@ FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")
 
 
 def starting_pose(robot: Robot, start: Configuration | None) -> Array:
-    zero = np.clip(0.0, robot.lower, robot.upper)
+    zero = robot._zero()
     return zero if start is None else as_configuration(robot, start, "start", DriverError, zero)
 
 

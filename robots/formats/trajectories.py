@@ -13,12 +13,11 @@ from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
 from robots.proof import Exemption, Proof, Relief
-from robots.trajectory import RATES, Trajectory
+from robots.trajectory import MOST_DEGREE, RATES, Trajectory
 from robots.values import numbers
 
 FORMAT, VERSION = "cspace trajectory", 1
 MOST_TRAJECTORY_BYTES = 200 * MEGABYTE
-MOST_DEGREE = 20
 
 
 def _is_json(path: Path) -> bool:
