@@ -110,6 +110,16 @@ class Oracle:
         results = zip(self.pairs, self.state.collisionResults, strict=True)
         return {(self.names[a], self.names[b]) for (a, b), result in results if result.isCollision()}
 
+    def obstacles_touching(self, name: str) -> set[tuple[str, str]]:
+        """Those that meet one obstacle, which stands for a held object."""
+        parts = list(zip(self.names, self.geometry.geometryObjects, strict=True))[len(self._links) :]
+        placed = [(n, (p.geometry, coal.Transform3s(p.placement.rotation, p.placement.translation))) for n, p in parts]
+        return {
+            (name, other)
+            for (own, a), (other, b) in itertools.product(placed, placed)
+            if own == name != other and coal.collide(*a, *b, coal.CollisionRequest(), coal.CollisionResult())
+        }
+
     def path_collides(self, waypoints: Array, step: float) -> bool:
         """On samples at most `step` apart."""
         edges = (np.linspace(a, b, math.ceil(math.dist(a, b) / step) + 1) for a, b in itertools.pairwise(waypoints))

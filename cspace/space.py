@@ -294,11 +294,20 @@ class Space(Frozen):
                     smaller = max(0.0, min(_RELIEF_SHARE * contact.distance, room))
                     checks.append(check)
                     reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
+        return self._relieved(checks, reliefs)
+
+    def _relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Space:
         if not reliefs:
             return self
+        return self._twin(_reliefs=(*self._reliefs, *reliefs), _checker=self._checker.relieved(checks, reliefs))
+
+    def _excusing(self, pairs: Iterable[Pair]) -> Space:
+        """This space without some checks, named as in a `Contact`. The caller adds the exemption to its proofs."""
+        return self._twin(_checker=self._checker.excusing(set(pairs)))
+
+    def _twin(self, **changes: Any) -> Space:
         twin = object.__new__(Space)
-        twin._set(**{name: value for name, value in vars(self).items() if name != "_proof"})
-        twin._set(_reliefs=self._reliefs + tuple(reliefs), _checker=self._checker.relieved(checks, reliefs))
+        twin._set(**({name: value for name, value in vars(self).items() if name != "_proof"} | changes))
         return twin
 
     def __repr__(self) -> str:

@@ -166,9 +166,7 @@ def _collisions(space: Space, trajectory: Trajectory, until: float) -> list[Faul
         return []
     time = 0.0 if not space.is_free(trajectory.start) else None
     if time is None:
-        count = int(np.searchsorted(trajectory.times[:-1], until))
-        times = np.minimum(trajectory.times[: count + 1], until)
-        time = first_collision(space, trajectory._with(times=times, coefficients=trajectory.coefficients[:count]))
+        time = first_collision(space, trajectory._until(until))
     return [] if time is None else [(time, describe_contacts(space, trajectory.at(time)))]
 
 

@@ -1,14 +1,9 @@
-# A Panda carries a rod through named poses: cspace plan examples/carry.yaml -o carry.json
+# An SO-101 carries a cube round a wall: cspace pick examples/carry.yaml -o carry.gif
 version: 1
-robot: panda
+robot: so101
 scene:
-  table: {box: [1.5, 1.5, 0.04], at: [0.3, 0, -0.02]}
-  screen: {prism: {corners: [[0.2, -0.02], [0.7, -0.02], [0.7, 0.02], [0.2, 0.02]], height: 0.35}}
-  rod: {cylinder: {radius: 10mm, length: 200mm}, at: [0.217, -0.217, 0.41]}
-hold: {rod: }
-start: [-45deg, -45deg, 0, -135deg, 0, 90deg, 45deg, 10mm]
-waypoints:
-  - {name: show, joints: {panda_joint1: 45deg}, pause: 0.5s}
-  - {name: back, joints: {panda_joint1: -45deg}}
-profile: jerk_limited
-speed: 0.5
+  table: {box: [1.2, 1.2, 0.04], at: [0.2, 0, -0.02]}
+  wall: {box: [20mm, 200mm, 160mm], at: [0.26, 0, 0.08]}
+  cube: {box: [25mm, 25mm, 25mm], at: [0.22, 0.17, 12.5mm]}
+start: [0, -1, 0.6, 1, 0, 0.6]
+pick: {object: cube, to: [0.22, -0.17, 12.5mm]}

@@ -10,7 +10,10 @@ from planners.search.connect import rrt, rrt_connect
 from planners.search.roadmap import Roadmap
 from planners.shortening import shorten
 from planners.tasks.homing import home
+from planners.tasks.pick.running import PickReport, run_pick
+from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.tasks.replanning import Replanner
+from planners.tasks.teleop.teleoperation import Teleoperation
 from planners.timing.following import follow
 from planners.timing.polyline import stop_and_go, trapezoid
 from planners.tool.lines import plan_line
@@ -22,6 +25,8 @@ __all__ = [
     "AStar",
     "Anytime",
     "NoRouteError",
+    "PickPlan",
+    "PickReport",
     "Planner",
     "PlanningError",
     "PlanningTimeoutError",
@@ -29,6 +34,7 @@ __all__ = [
     "Replanner",
     "Roadmap",
     "Solution",
+    "Teleoperation",
     "UnreachableError",
     "Verdict",
     "astar",
@@ -37,9 +43,11 @@ __all__ = [
     "ik",
     "plan",
     "plan_line",
+    "plan_pick",
     "plan_through",
     "rrt",
     "rrt_connect",
+    "run_pick",
     "shorten",
     "stop_and_go",
     "trapezoid",

@@ -22,7 +22,7 @@ from robots.values import Array
 # An object may sit this deep in what it rests on, for the sake of measuring error.
 RESTING_DEPTH = 0.002
 # A lift goes this far beyond the margin.
-_LIFT_ROOM = 0.0015
+LIFT_ROOM = 0.0015
 _DEPTH_SAMPLES = 16
 # How far from its limits a recovery looks, and how far past one a start can credibly be, in radians.
 _RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
@@ -43,7 +43,7 @@ class Departure:
 
 def lift(space: Space, q: Array) -> Departure | None:
     """If all that touches at `q` is a held object resting on the scene, the move that lifts it clear."""
-    touching = _touching(space, q)
+    touching = touching_at(space, q)
     checker = space._checker
     names = [checker.names(check) for check in touching]
     if not touching or any(
@@ -51,12 +51,12 @@ def lift(space: Space, q: Array) -> Departure | None:
     ):
         return None
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
-    depth = np.max([depths(checker.world, checker.compiled.work, q, check, directions) for check in touching], axis=0)
+    depth = np.max([depths(checker, q, check, directions) for check in touching], axis=0)
     # Straight up comes first, and then the shallowest ways out.
     order = [0, *np.argsort(depth, kind="stable")[:8]]
     for index in (index for index in dict.fromkeys(order) if depth[index] <= RESTING_DEPTH + DEPTH_RESOLUTION):
-        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + _LIFT_ROOM))
-        if not _touching(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
+        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + LIFT_ROOM))
+        if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
             return Departure(q, clear, resting, tuple(names), reliefs)
     return None
@@ -90,7 +90,7 @@ def recovery(space: Space, q: Array) -> Departure | None:
         raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
     wider = widened(robot, space.self_margin, q) if faults else robot
     loose = space._changed(robot=wider)
-    pairs = tuple(map(loose._checker.names, _touching(loose, q)))
+    pairs = tuple(map(loose._checker.names, touching_at(loose, q)))
     if not faults and not pairs:
         return None
     faults += [f"{a!r} touches {b!r}" for a, b in pairs]
@@ -110,22 +110,22 @@ def recovery(space: Space, q: Array) -> Departure | None:
     )
 
 
-def _touching(space: Space, q: Array) -> list[Array]:
+def touching_at(space: Space, q: Array) -> list[Array]:
     """The checks that fail even with their margins relieved."""
     return [check for check, _ in space._relieved_at([q])._contacts(q)]
 
 
 def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
-    checker, touching = space._checker, _touching(space, stuck)
+    checker, touching = space._checker, touching_at(space, stuck)
     for check in touching:
         least = DEEPEST - 3 * DEPTH_RESOLUTION
         for q in np.linspace(stuck, clear, _DEPTH_SAMPLES):
-            depth = depths(checker.world, checker.compiled.work, q, check).min()
+            depth = depths(checker, q, check).min()
             if depth > least + 2 * DEPTH_RESOLUTION:
                 return None
             least = min(least, depth)
-    others = space.with_scene(space.scene, allow=map(checker.names, touching))._relieved_at([stuck, clear])
+    others = space._excusing(map(checker.names, touching))._relieved_at([stuck, clear])
     return others._reliefs if others._checker.first_block_on(np.array([stuck, clear])) is None else None
 
 

@@ -66,8 +66,7 @@ def plan(
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
     if not 1 <= positive(effort, "effort", PlanningError) <= _MOST_EFFORT:
         raise PlanningError(f"effort must be from 1 to {_MOST_EFFORT}, not {effort!r}")
-    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
-        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
+    checked_speed(speed)
     if duration is not None:
         positive(duration, "duration", PlanningError)
     space, ends, departure, arrivals = clear_ends(space, start, goal, recover)
@@ -102,6 +101,12 @@ def plan(
             trajectory = trajectory.then(_exempt_leg(space, arrival, trajectory.end, end, limits, chosen))
             break
     return _paced(trajectory, speed, duration)
+
+
+def checked_speed(speed: float) -> float:
+    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
+        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
+    return float(speed)
 
 
 def clear_ends(

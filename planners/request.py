@@ -52,13 +52,18 @@ class Deadline:
             )
 
 
+def checked_space(space: Space) -> Space:
+    if not isinstance(space, Space):
+        raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
+    return space
+
+
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, Array]:
     """The space to plan in, and rows that hold the start and then each goal that is free.
 
     That space is the given one, with a relief for each pair that is within its margin at an end.
     """
-    if not isinstance(space, Space):
-        raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
+    checked_space(space)
     # Most requests are two plain, free poses, and a whole search can take less time than the checks below.
     try:
         ends = np.array((start, goal), np.float64)

@@ -1,6 +1,8 @@
 """What is the arm? Models, kinematics, trajectories and drivers."""
 
-from robots.control.execution import Execution, Guard, execute
+from robots.control.background import Execution
+from robots.control.execution import Guard, execute
+from robots.control.flight_log import FlightLog
 from robots.control.gripping import Grip, grip
 from robots.control.report import Report
 from robots.control.server import ArmServer
@@ -24,6 +26,7 @@ __all__ = [
     "Driver",
     "DriverError",
     "Execution",
+    "FlightLog",
     "Grip",
     "Gripper",
     "Guard",

@@ -20,7 +20,7 @@ class DriverError(MotionError):
     - "link", "stale", "not finite": the arm does not answer, or its answers are old or meaningless.
     - "emergency stop": the arm has stopped itself.
     - "tracking", "step", "late": the arm has left its path, a command would jump, or the loop was held up.
-    - "timeout", "clean-up": time ran out, or closing did not wholly succeed.
+    - "timeout", "log", "clean-up": time ran out, the flight log cannot be written, or closing did not wholly succeed.
     """
 
     def __init__(self, message: str, kind: str = "refused") -> None:

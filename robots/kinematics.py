@@ -8,10 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.description import Description
-from robots.pose import Pose, rotation_about
+from robots.pose import Pose
 from robots.values import Array
 
 WORLD = 0
+
+_TURN, _SLIDE = np.zeros((2, 3, 4, 4))
+_TURN[0], _TURN[1], _TURN[2, 1, 0], _TURN[2, 0, 1] = np.diag([0, 0, 1, 1]), np.diag([1, 1, 0, 0]), 1, -1
+_SLIDE[0], _SLIDE[2, 2, 3] = np.eye(4), 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class Kinematics:
     ) -> None:
         self.joint_count = len(joint_names)
         self.bodies: list[Body] = []
+        self._chains: dict[int, _Chain] = {}
         # Each link's body, and the link's frame in the body's.
         self.mounts: dict[str, tuple[int, Array]] = {description.root: (WORLD, base.matrix)}
         sources = {name: index for index, name in enumerate(joint_names)}
@@ -53,7 +58,10 @@ class Kinematics:
                 self.mounts[joint.child] = (len(self.bodies), turn.T)
             else:
                 value = drive.multiplier * fixed.get(drive.leader, 0.0) + drive.offset
-                self.mounts[joint.child] = (parent, origin @ turn @ _motion(prismatic, np.array(value)) @ turn.T)
+                motion = np.tensordot(
+                    (1, np.cos(value), value if prismatic else np.sin(value)), _SLIDE if prismatic else _TURN, 1
+                )
+                self.mounts[joint.child] = (parent, origin @ turn @ motion @ turn.T)
 
     def lineage(self, body: int) -> list[int]:
         """The moving bodies from the world down to `body`."""
@@ -63,42 +71,50 @@ class Kinematics:
             body = self.bodies[body - 1].parent
         return line[::-1]
 
-    def _frames(self, q: Array, body: int) -> list[Array]:
-        """The world's frame and then that of each body in the lineage."""
-        frames = [np.broadcast_to(np.eye(4), (*q.shape[:-1], 4, 4))]
-        for index in self.lineage(body):
-            step = self.bodies[index - 1]
-            value = step.multiplier * q[..., step.source] + step.offset
-            frames.append(frames[-1] @ step.origin @ _motion(step.prismatic, value))
-        return frames
+    def _chain(self, body: int) -> _Chain:
+        if body not in self._chains:
+            self._chains[body] = _Chain([self.bodies[index - 1] for index in self.lineage(body)], self.joint_count)
+        return self._chains[body]
 
     def link_frame(self, q: Array, link: str) -> Array:
         body, mount = self.mounts[link]
-        return self._frames(q, body)[-1] @ mount
+        if body == WORLD:
+            return np.broadcast_to(mount, (*q.shape[:-1], 4, 4)).copy()
+        return self._chain(body).frames(q)[-1] @ mount
 
     def jacobian(self, q: Array, link: str) -> Array:
         body, mount = self.mounts[link]
-        frames = self._frames(q, body)
-        point = (frames[-1] @ mount)[..., :3, 3]
-        jacobian = np.zeros((*q.shape[:-1], 6, self.joint_count))
-        for index, frame in zip(self.lineage(body), frames[1:], strict=True):
-            step = self.bodies[index - 1]
-            axis = step.multiplier * frame[..., :3, 2]
-            if step.prismatic:
-                jacobian[..., :3, step.source] += axis
-            else:
-                jacobian[..., :3, step.source] += np.cross(axis, point - frame[..., :3, 3])
-                jacobian[..., 3:, step.source] += axis
-        return jacobian
+        if body == WORLD:
+            return np.zeros((*q.shape[:-1], 6, self.joint_count))
+        chain = self._chain(body)
+        frames = np.moveaxis(chain.frames(q), 0, -1)
+        axes, point = frames[..., :3, 2, :], (frames[..., -1] @ mount)[..., :3, 3:]
+        linear = np.where(chain.prismatic, axes, np.cross(axes, point - frames[..., :3, 3, :], axis=-2))
+        return np.concatenate([linear, axes * ~chain.prismatic], axis=-2) @ chain.drives.T
 
 
-def _motion(prismatic: bool, value: Array) -> Array:
-    motion = np.broadcast_to(np.eye(4), (*value.shape, 4, 4)).copy()
-    if prismatic:
-        motion[..., 2, 3] = value
-    else:
-        motion[..., :3, :3] = rotation_about(np.array([0.0, 0.0, 1.0]), value)
-    return motion
+class _Chain:
+    """The bodies from the world to one, as arrays."""
+
+    def __init__(self, steps: Sequence[Body], joint_count: int) -> None:
+        self.prismatic = np.array([step.prismatic for step in steps])
+        # The bodies' joint values are q @ drives + offsets.
+        self.drives = np.column_stack([step.multiplier * np.eye(joint_count)[step.source] for step in steps])
+        self.offsets = np.array([step.offset for step in steps])
+        # A frame in its parent's is a sum of three matrices: times 1, the cosine, and the sine or the slide.
+        self.terms = np.array([step.origin @ (_SLIDE if step.prismatic else _TURN) for step in steps]).reshape(
+            -1, 3, 16
+        )
+
+    def frames(self, q: Array) -> Array:
+        """Each body's frame in the world, along a new first axis."""
+        values = (np.atleast_2d(q) @ self.drives + self.offsets).T
+        factors = np.ones((*values.shape, 3))
+        factors[..., 1], factors[..., 2] = np.cos(values), np.where(self.prismatic[:, None], values, np.sin(values))
+        frames = (factors @ self.terms).reshape(len(values), *q.shape[:-1], 4, 4)
+        for index in range(1, len(frames)):
+            frames[index] = frames[index - 1] @ frames[index]
+        return frames
 
 
 def _z_onto(axis: Array) -> Array:

@@ -14,6 +14,8 @@ _MOST_HALVINGS = 40
 
 def derivative(coefficients: Array, order: int = 1) -> Array:
     count = coefficients.shape[1]
+    if not order:
+        return coefficients
     if order >= count:
         return np.zeros_like(coefficients[:, :1])
     return coefficients[:, order:] * np.array([math.perm(power, order) for power in range(order, count)])[:, None]

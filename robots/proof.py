@@ -48,9 +48,8 @@ def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Pr
     """The proof of the same path, played to another clock."""
     if proof is None or not proof.exemptions:
         return proof
-    return replace(
-        proof, exemptions=tuple(replace(e, start=new_time(e.start), end=new_time(e.end)) for e in proof.exemptions)
-    )
+    stretches = [(e, sorted((new_time(e.start), new_time(e.end)))) for e in proof.exemptions]
+    return replace(proof, exemptions=tuple(replace(e, start=start, end=end) for e, (start, end) in stretches))
 
 
 def joined_proof(first: Proof | None, second: Proof | None) -> Proof | None:

@@ -120,8 +120,8 @@ class Trajectory(Frozen):
         if derivative not in (0, 1, 2, 3):
             raise ModelError(f"derivative must be 0, 1, 2 or 3, not {derivative!r}")
         flat = times.ravel()
-        piece = np.clip(np.searchsorted(self.times, flat, side="right") - 1, 0, len(self.coefficients) - 1)
-        elapsed = np.clip(flat, 0, self.duration) - self.times[piece]
+        piece = self.times[1:-1].searchsorted(flat, side="right")
+        elapsed = np.minimum(np.maximum(flat, 0), self.duration) - self.times[piece]
         values = polynomials.evaluate(polynomials.derivative(self.coefficients[piece], derivative), elapsed)
         values[flat >= self.duration] = 0.0 if derivative else self.end
         if derivative:
@@ -134,15 +134,21 @@ class Trajectory(Frozen):
         The times are exact multiples of 1 / rate. The last is the first that is not before the end, so it holds the
         goal.
         """
+        t, q = self._positions(rate)
+        when = np.append(t[:-1], max(t[-1], self.duration))
+        return t, q, self.at(when, 1), self.at(when, 2)
+
+    def _positions(self, rate: float) -> tuple[Array, Array]:
         periods = self.duration * positive(rate, "rate")
         if periods > MOST_SAMPLES:
             raise ModelError(
                 f"{self.duration:g} s at {rate:g} Hz is more than {MOST_SAMPLES:,} samples; lower the rate"
             )
         t = np.arange(max(math.ceil(periods - 1e-9), periods > 0) + 1) / rate
+        q = self.at(t)
         # Rounding can leave the last time a hair short of the end.
-        when = np.append(t[:-1], max(t[-1], self.duration))
-        return t, self.at(when), self.at(when, 1), self.at(when, 2)
+        q[-1] = self.end
+        return t, q
 
     def scaled(self, speed: float) -> Trajectory:
         """The same path and proof at a share of the speed, up to 1."""
@@ -191,6 +197,21 @@ class Trajectory(Frozen):
         pieces, t = self.coefficients[first:].copy(), min(t, self.duration)
         pieces[:1] = polynomials.shifted(pieces[:1], np.array([t - self.times[first]]))
         return self._make(self.joint_names, np.append(0.0, self.times[first + 1 :] - t), pieces, self.end)
+
+    def _until(self, t: float) -> Trajectory:
+        """The part up to time `t`, for sweeping."""
+        count = max(int(np.searchsorted(self.times[:-1], t)), 1)
+        return self._make(
+            self.joint_names, np.minimum(self.times[: count + 1], t), self.coefficients[:count], self.at(t)
+        )
+
+    def _reversed(self) -> Trajectory:
+        """The same curve and proof, from the end to the start."""
+        spans, duration = np.diff(self.times)[::-1], self.duration
+        pieces = polynomials.composed(self.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
+        pieces[0, 0] = self.end
+        proof = retimed_proof(self.proof, lambda t: duration - t)
+        return self._make(self.joint_names, duration - self.times[::-1], pieces, self.start, proof, self.limited)
 
     def _final(self, order: int) -> Array:
         return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]

@@ -75,18 +75,6 @@ def open_bin(size):
     return trimesh.Trimesh(box.vertices, box.faces[box.face_normals[:, 2] < 0.5])
 
 
-class FakeClock:
-    def __init__(self):
-        self.now = 100.0
-
-    def monotonic(self):
-        return self.now
-
-    def sleep(self, seconds):
-        assert seconds >= 0
-        self.now += seconds
-
-
 def point_robot(joints, velocity, acceleration, jerk=None):
     """Joints with wide ranges, and nothing that can collide."""
     arm = robots.planar(

@@ -17,11 +17,12 @@ import robots
 from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.main import main
 from robots.conformance import check_driver
+from robots.control.loop import SimulatedClock
 from robots.drivers.servo_calibration import Motor, ServoMap
 from tests.emulators import ur_controller
 from tests.emulators.lerobot_robot import LeRobotFollower
 from tests.emulators.servo_bus import ServoBus
-from tests.helpers import ROOT, FakeClock
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
 
@@ -97,7 +98,7 @@ def test_the_wall_scene_plays(rig, name):
 def test_in_mujoco_the_straight_move_does_hit_the_wall(rig):
     with rig.open() as driver:
         straight = planners.trapezoid([START, GOAL], 2, 5, joint_names=driver.robot.joint_names)
-        robots.execute(straight, driver, tracking_tolerance=3, clock=FakeClock())
+        robots.execute(straight, driver, tracking_tolerance=3, clock=SimulatedClock())
         assert any("wall" in pair for pair in driver.contacts)
 
 
@@ -105,7 +106,7 @@ def test_in_mujoco_the_straight_move_does_hit_the_wall(rig):
 def test_in_mujoco_an_arm_that_presses_on_the_table_is_blocked(rig):
     into_table = planners.trapezoid([GOAL, GOAL + np.eye(6)[1]], 2, 5, joint_names=rig.space.robot.joint_names)
     with rig.open(start=GOAL) as driver, pytest.raises(robots.DriverError) as error:
-        robots.execute(into_table, driver, clock=FakeClock())
+        robots.execute(into_table, driver, clock=SimulatedClock())
     assert error.value.kind == "tracking"
 
 

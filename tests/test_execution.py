@@ -9,8 +9,7 @@ import cspace
 import planners
 import robots
 from planners.cli.demo import START
-from robots.control.loop import ticks
-from tests.helpers import FakeClock
+from robots.control.loop import SimulatedClock, ticks
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def motion(planar_space):
 
 def test_the_sim_ends_at_the_goal_on_time(planar_space, motion):
     with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
-        report = robots.execute(motion, driver, clock=FakeClock())
+        report = robots.execute(motion, driver, clock=SimulatedClock())
         assert (report.completed, driver.read().q.tolist()) == (True, [-1, 0])
     assert (report.rate, report.jitter, report.tracking_error) == pytest.approx((100, 0, 0), abs=1e-9)
     assert report.times[-1] == pytest.approx(motion.duration, abs=0.01)
@@ -29,8 +28,8 @@ def test_the_sim_ends_at_the_goal_on_time(planar_space, motion):
 
 
 def test_the_stop_flag_brakes_within_the_limits(planar_space, motion):
-    stop, clock = threading.Event(), FakeClock()
-    stop.is_set = lambda: clock.now > 100.5
+    stop, clock = threading.Event(), SimulatedClock()
+    stop.is_set = lambda: clock.now > 0.5
     with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
         report = robots.execute(motion, driver, stop=stop, clock=clock)
     assert not report.completed
@@ -52,7 +51,7 @@ def test_real_hardware_wants_a_proof(planar_space):
         driver.simulated = False
         with pytest.raises(robots.DriverError, match="no proof"):
             robots.execute(unproven, driver)
-        assert robots.execute(unproven, driver, unproven=True, clock=FakeClock()).completed
+        assert robots.execute(unproven, driver, unproven=True, clock=SimulatedClock()).completed
 
 
 def test_an_unknown_driver_is_not_replaced_by_another(planar_space):
@@ -62,7 +61,7 @@ def test_an_unknown_driver_is_not_replaced_by_another(planar_space):
 
 @pytest.mark.parametrize(("work", "period"), [(0.008, 0.02), (0.03, 0.03)])
 def test_the_loop_neither_drifts_nor_bursts(work, period):
-    clock, times = FakeClock(), []
+    clock, times = SimulatedClock(), []
     for tick, _ in zip(ticks(50, clock), range(100), strict=False):
         times.append(clock.now)
         clock.now += work if tick != 40 else 0.5
@@ -89,7 +88,7 @@ def driver(planar_space):
 
 @pytest.mark.parametrize(("work", "rate"), [(0.008, 50), (0.03, 33.3)])
 def test_a_slow_loop_slows_the_arm_and_never_jumps(planar_space, motion, work, rate):
-    clock = FakeClock()
+    clock = SimulatedClock()
     with robots.connect("sim", planar_space.robot, start=[1, 0], rate=50) as driver:
         report = robots.execute(motion, driver, guard=lambda *_: clock.sleep(work), clock=clock)
     assert report.rate == pytest.approx(rate, abs=0.2)
@@ -98,7 +97,7 @@ def test_a_slow_loop_slows_the_arm_and_never_jumps(planar_space, motion, work, r
 
 
 def test_a_loop_that_was_suspended_does_not_go_on(driver, motion):
-    clock = FakeClock()
+    clock = SimulatedClock()
     with pytest.raises(robots.DriverError, match="held up") as error:
         robots.execute(motion, driver, guard=at_time(1, lambda: clock.sleep(5)), clock=clock)
     assert (error.value.kind, driver.read().q.tolist()) == ("late", motion.at(1).tolist())
@@ -106,7 +105,9 @@ def test_a_loop_that_was_suspended_does_not_go_on(driver, motion):
 
 def test_ctrl_c_brakes_along_the_path(driver, motion):
     with pytest.raises(KeyboardInterrupt):
-        robots.execute(motion, driver, guard=at_time(1, lambda: signal.raise_signal(signal.SIGINT)), clock=FakeClock())
+        robots.execute(
+            motion, driver, guard=at_time(1, lambda: signal.raise_signal(signal.SIGINT)), clock=SimulatedClock()
+        )
     np.testing.assert_allclose(driver.read().q, motion.braking(1.01, 2).end, atol=1e-9)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
@@ -127,14 +128,14 @@ def test_a_trajectory_past_a_limit_is_refused_before_moving(driver, waypoints, l
 
 def test_a_guard_cannot_make_the_arm_jump(driver, motion):
     with pytest.raises(robots.DriverError):
-        robots.execute(motion, driver, guard=at_time(1, lambda: motion), clock=FakeClock())
+        robots.execute(motion, driver, guard=at_time(1, lambda: motion), clock=SimulatedClock())
     assert driver.read().q.tolist() == motion.at(1).tolist()
 
 
 def test_a_lagging_arm_is_waited_for_and_a_loose_tolerance_is_warned_of(planar_space, motion):
     with robots.connect("sim", planar_space.robot, start=[1, 0], lag=0.08) as driver:
         with pytest.warns(UserWarning, match="past the proven margin of 5 mm"):
-            report = robots.execute(motion, driver, tracking_tolerance=0.012, clock=FakeClock())
+            report = robots.execute(motion, driver, tracking_tolerance=0.012, clock=SimulatedClock())
         assert 0 < report.tracking_error < 0.012
         assert np.abs(driver.read().q - motion.end).max() <= 0.012
 
@@ -157,7 +158,7 @@ def test_an_obstacle_that_appears_is_avoided_or_stopped_short_of(planar_space, a
     motion = planners.plan(empty, [-0.5, 0], [2.8, 0])
     guard, appear = planners.Replanner(empty, motion, timeout=0.1), at_time(0.8, lambda: guard.update(later))
     with robots.connect("sim", empty.robot, start=motion.start) as driver:
-        report = robots.execute(motion, driver, guard=lambda *now: appear(*now) or guard(*now), clock=FakeClock())
+        report = robots.execute(motion, driver, guard=lambda *now: appear(*now) or guard(*now), clock=SimulatedClock())
     assert (guard.events, report.completed) == (events, "stopped" not in events)
     assert later.is_free(report.commanded).all()
     assert hardest_push(report) <= 2 + 1e-6
@@ -169,20 +170,20 @@ def test_homing_leaves_a_bad_pose_and_can_be_cancelled_or_time_out(wall):
         stop.set()
         assert not planners.home(wall, driver, START, stop=stop).completed
         with pytest.raises(robots.DriverError, match=r"not home within 0\.5 s"):
-            planners.home(wall, driver, START, timeout=0.5, clock=FakeClock())
-        assert planners.home(wall, driver, START, clock=FakeClock()).completed
+            planners.home(wall, driver, START, timeout=0.5, clock=SimulatedClock())
+        assert planners.home(wall, driver, START, clock=SimulatedClock()).completed
         assert driver.read().q.tolist() == START.tolist()
 
 
 def test_the_gripper_in_percent_and_millimetres(so101):
     jaws = so101.gripper.calibrated((10, 5), (60, 55))
     with robots.connect("sim", so101, start={"gripper": 1.0}, object_percent=30) as driver:
-        opened = robots.grip(driver, width_mm=75, gripper=jaws, clock=FakeClock())
-        closed = robots.grip(driver, 0, force=0.4, gripper=jaws, clock=FakeClock())
+        opened = robots.grip(driver, width_mm=75, gripper=jaws, clock=SimulatedClock())
+        closed = robots.grip(driver, 0, force=0.4, gripper=jaws, clock=SimulatedClock())
         assert (opened.percent, closed.width_mm, driver.grip_force) == pytest.approx((80, 25, 0.4))
         assert (opened.holding, closed.holding) == (False, True)
         driver.object_percent = None
-        assert not robots.grip(driver, 0, clock=FakeClock()).holding
+        assert not robots.grip(driver, 0, clock=SimulatedClock()).holding
         with pytest.raises(robots.ModelError, match="two measurements"):
             robots.grip(driver, width_mm=10)
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from cspace.collision import pruning
 from cspace.collision.disk_cache import cached
-from cspace.collision.forest import Placed, outline_of, place, plant
+from cspace.collision.forest import Group, Planted, outline_of, place, plant
 from cspace.collision.fusing import fuse, schedule_of
 from cspace.collision.native.lanes import WIDTH, empty_lanes
-from cspace.collision.reach import reach_of
+from cspace.collision.reach import Reach, reach_of
 from cspace.collision.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
 from cspace.errors import SpaceError
 from robots.errors import ModelWarning
@@ -45,10 +45,17 @@ class CompiledArm:
     """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them.
 
     The first parts and pairs are the named ones. The first `count` of those pairs can meet, and the rest cannot.
+    The links' trees are taken over from `like`, another arm of the same robot.
     """
 
     def __init__(
-        self, robot: Robot, self_margin: float, held: Mapping[str, Held], pairs: Sequence[Pair], count: int
+        self,
+        robot: Robot,
+        self_margin: float,
+        held: Mapping[str, Held],
+        pairs: Sequence[Pair],
+        count: int,
+        like: CompiledArm | None = None,
     ) -> None:
         kinematics = robot._kinematics
         self.origin: Array = kinematics.bodies[0].origin[:3, 3]
@@ -56,15 +63,21 @@ class CompiledArm:
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
         self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
         bodies = [kinematics.mounts[link][0] for link, _ in mounted.values()]
-        groups = [self._place(robot, name, link, shapes) for name, (link, shapes) in mounted.items()]
+        known = like._groups if like else {}
+        groups = [known.get(name) or self._place(robot, name, *mount) for name, mount in mounted.items()]
+        self._groups: dict[str, Group] = dict(zip(mounted, groups, strict=True))
         index = {name: number for number, name in enumerate(self.part_names)}
         numbered = [(index[a], index[b]) for a, b in pairs]
         self.by_link = schedule_of(range(len(groups)), range(count))
         assemblies, joint_pairs, self.by_body = fuse(bodies, numbered, count)
-        groups += [[tree for member in members for tree in groups[member]] for members in assemblies]
+        groups += [tuple(tree for member in members for tree in groups[member]) for members in assemblies]
         bodies += [bodies[members[0]] for members in assemblies]
         numbered += joint_pairs
-        reaches = [reach_of(robot, body, *outline_of(g), self.origin) for body, g in zip(bodies, groups, strict=True)]
+        reaches = [
+            (like and like._reaches.get(group)) or reach_of(robot, body, *outline_of(group), self.origin)
+            for body, group in zip(bodies, groups, strict=True)
+        ]
+        self._reaches: dict[Group, Reach] = dict(zip(groups, reaches, strict=True))
         self.moving = np.array([body != WORLD for body in bodies], np.bool_)
         self.reach_centres = np.array([reach.centre for reach in reaches]).reshape(-1, 3)
         self.reach_radii = np.array([reach.radius for reach in reaches])
@@ -72,11 +85,12 @@ class CompiledArm:
         self.rounding = float(roundings[self.moving].max(initial=0.0))
         self.self_rounding = self.rounding + float(roundings.max(initial=0.0))
 
-        forest = plant(groups)
+        self._planted: Planted = plant(groups, like._planted if like else None)
+        forest, tops = self._planted.forest, [self._planted.roots[group] for group in groups]
         parts = np.zeros(len(groups), PART)
-        roots = forest.nodes[: len(groups)]
+        roots = forest.nodes[tops]
         parts["centre"], parts["radius"] = roots["centre"], roots["radius"]
-        parts["body"], parts["root"] = bodies, np.arange(len(groups))
+        parts["body"], parts["root"] = bodies, tops
         rates = [reach.rates for reach in reaches]
         # Joints that carry both parts of a pair do not move one against the other.
         rates += [
@@ -113,7 +127,7 @@ class CompiledArm:
         """The arm in an empty scene."""
         return World(
             arm=self.arm,
-            scene=plant([]),
+            scene=plant([]).forest,
             margins=np.empty(0, np.float32),
             nearby=np.zeros((len(self.moving), 1), np.int32),
             **self.by_link,
@@ -123,7 +137,7 @@ class CompiledArm:
             flags=self.arm.flags,
         )
 
-    def _place(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> list[Placed]:
+    def _place(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
         body, frame = robot._kinematics.mounts[link]
         if body == WORLD:
             frame = frame.copy()
@@ -234,4 +248,4 @@ def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allo
         others.append(name)
     pairs = [pair for pair in pairs if (min(pair), max(pair)) not in allowed]
     apart = [pair for pair in preparation.apart if (min(pair), max(pair)) not in allowed]
-    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs))
+    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain)

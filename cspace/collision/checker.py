@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -36,7 +36,7 @@ class Checker:
         groups = {name: trees for name, shape in scene.items() if (trees := place([shape], frame))}
         self.obstacle_names = tuple(groups)
         with np.errstate(all="ignore"):
-            forest = plant(list(groups.values()))
+            forest = plant(list(groups.values())).forest
             roots = forest.nodes[: len(groups)]
             centres, radii = roots["centre"].astype(np.float64), roots["radius"]
             extents = np.linalg.norm(centres, axis=1) + radii
@@ -95,11 +95,31 @@ class Checker:
         ]
         twin = copy.copy(self)
         twin.world = self.world.replaced(
-            **self.compiled.by_link,
+            **(self.compiled.by_link if self._by_body else {}),
             reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
             relief_ends=np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)]),
         )
         return twin
+
+    def excusing(self, pairs: Collection[Pair]) -> Checker:
+        """A checker without the checks that have these names."""
+        twin, world = copy.copy(self), self.world
+        excused = np.array([self.names(check) in pairs for check in self.checks.tolist()], np.bool_)
+        twin.checks, nearby = self.checks[~excused], world.nearby.copy()
+        probed = self.compiled.by_link["probed_pairs"] if self._by_body else world.probed_pairs
+        for mover, obstacle in self.checks[excused].tolist():
+            if obstacle == NO_OBSTACLE:
+                probed = probed[probed != mover - len(self.compiled.moving)]
+            else:
+                kept = [other for other in nearby[mover, 1 : 1 + nearby[mover, 0]].tolist() if other != obstacle]
+                nearby[mover, : 1 + len(kept)] = len(kept), *kept
+        parts = self.compiled.by_link["probed_parts"]
+        twin.world = world.replaced(probed_parts=parts, probed_pairs=probed, nearby=nearby)
+        return twin
+
+    @property
+    def _by_body(self) -> bool:
+        return self.world.probed_pairs is self.compiled.by_body["probed_pairs"]
 
     def constrain(self, robot: Robot, cones: Sequence[Cone]) -> None:
         rows = []

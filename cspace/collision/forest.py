@@ -1,7 +1,7 @@
 """Placing fitted trees in one table, with those of each link or obstacle gathered under one root."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from cspace.collision.fitting import fit
 from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.tables import BALL, CLUSTER, HULL, NODE, SOLID_ROOT, Forest
-from cspace.collision.trees import Tree, enclosing_ball, principal_axes
+from cspace.collision.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
 from cspace.collision.vectors import dot, row_of, triple
 from robots.shapes import Shape
 from robots.values import Array
@@ -30,7 +30,7 @@ class Placed:
         return self.tree.outline @ self.matrix[:3, :3].T + self.matrix[:3, 3]
 
 
-def place(shapes: Iterable[Shape], frame: Array) -> list[Placed]:
+def place(shapes: Iterable[Shape], frame: Array) -> tuple[Placed, ...]:
     """The trees of shapes whose poses are given in `frame`."""
     placed = []
     for shape in shapes:
@@ -38,7 +38,7 @@ def place(shapes: Iterable[Shape], frame: Array) -> list[Placed]:
             matrix = frame @ shape.at.matrix
             matrix[:3, 3] += matrix[:3, :3] @ tree.origin
             placed.append(Placed(tree, matrix))
-    return placed
+    return tuple(placed)
 
 
 def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
@@ -47,21 +47,43 @@ def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
     return np.concatenate([placed.outline for placed in trees]), pads
 
 
-def plant(groups: Sequence[Sequence[Placed]]) -> Forest:
-    """A forest in which node i is the root of all the trees of group i. No group may be empty.
+Group = tuple[Placed, ...]
 
-    A tree that is in several groups is stored once.
+
+@dataclass(frozen=True)
+class Planted:
+    """`roots` gives the node at the top of each group of trees, and of each single tree."""
+
+    forest: Forest
+    roots: dict[Group, int]
+
+
+def plant(groups: Sequence[Group], beside: Planted | None = None) -> Planted:
+    """A forest of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
+
+    Then that forest is copied, and only the groups that it lacks are added. A tree in several groups is stored once.
     """
-    trees = [placed.tree for placed in {placed: None for group in groups for placed in group}]
-    planter = _Planter(
-        # Gathering n trees takes n roots and fewer than n clusters.
-        np.zeros(sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups), NODE),
-        np.empty((sum(len(tree.vertices) for tree in trees), 3), np.float32),
-        node_count=len(groups),
+    roots = dict(beside.roots) if beside else {}
+    groups = [group for group in groups if group not in roots]
+    old_nodes, old_vertices = (
+        (beside.forest.nodes, beside.forest.vertices) if beside else (np.empty(0, NODE), NO_VERTICES)
     )
-    for index, group in enumerate(groups):
+    trees = [placed.tree for placed in {placed: None for group in groups for placed in group if (placed,) not in roots}]
+    # Gathering n trees takes n roots and fewer than n clusters.
+    added = sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups)
+    planter = _Planter(
+        np.zeros(len(old_nodes) + added, NODE),
+        np.empty((len(old_vertices) + sum(len(tree.vertices) for tree in trees), 3), np.float32),
+        len(old_nodes) + len(groups),
+        len(old_vertices),
+        roots,
+    )
+    planter.nodes[: len(old_nodes)].view(np.uint8)[:] = old_nodes.view(np.uint8)
+    planter.vertices[: len(old_vertices)] = old_vertices
+    for index, group in enumerate(groups, start=len(old_nodes)):
         planter.plant(group, index)
-    return Forest(nodes=planter.nodes[: planter.node_count], vertices=planter.vertices)
+        roots[group] = index
+    return Planted(Forest(nodes=planter.nodes[: planter.node_count], vertices=planter.vertices), roots)
 
 
 @dataclass
@@ -69,15 +91,15 @@ class _Planter:
     nodes: Array
     vertices: Array
     node_count: int
-    vertex_count: int = 0
-    roots: dict[Placed, int] = field(default_factory=dict)
+    vertex_count: int
+    roots: dict[Group, int]
 
     def plant(self, group: Sequence[Placed], at: int) -> None:
-        if len(group) == 1 and group[0] in self.roots:
-            self.nodes[at] = self.nodes[self.roots[group[0]]]
+        if len(group) == 1 and (group[0],) in self.roots:
+            self.nodes[at] = self.nodes[self.roots[group[0],]]
             return
         if len(group) == 1:
-            tree, self.roots[group[0]] = group[0].tree, at
+            tree, self.roots[group[0],] = group[0].tree, at
             places = at, self.node_count, self.vertex_count
             _graft(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
             self.node_count += len(tree.nodes) - 1

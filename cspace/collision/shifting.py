@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from cspace.collision.arm import CompiledArm
+from cspace.collision.checker import Checker
 from cspace.collision.containment import inside
 from cspace.collision.descent import descend
 from cspace.collision.forest import place, plant
@@ -13,7 +14,7 @@ from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.native.lanes import WIDTH, narrow
 from cspace.collision.probe import POSE_FLOOR, aim_at_poses, fill_lanes
 from cspace.collision.queries import SLICE_EFFORT, in_slices
-from cspace.collision.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Work, World, open_work, open_world
+from cspace.collision.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Work, open_work, open_world
 from robots.kinematics import WORLD
 from robots.shapes import Sphere
 from robots.values import Array
@@ -25,32 +26,33 @@ DEEPEST = 0.05
 DEPTH_RESOLUTION = 2.5e-5
 
 
-def depths(world: World, work: Work, q: Array, check: Array, directions: Array = DIRECTIONS) -> Array:
-    """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most.
+def shifted_hits(checker: Checker, q: Array, check: Array, shifts: Array) -> Array:
+    """For each shift of the check's first part, whether the two touch.
 
-    Directions are in the frame of the other part's body, or the world's for an obstacle.
+    Shifts are in the frame of the other part's body, or the world's for an obstacle.
     """
+    found = np.empty(len(shifts), np.bool_)
+    arguments = np.array([q]), int(check[0]), int(check[1]), shifts, found
+    in_slices(_shifted_hits, checker.world, checker.compiled.work, len(found), *arguments)
+    return found
+
+
+def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTIONS) -> Array:
+    """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most."""
     clear, touching = np.full(len(directions), DEEPEST), np.zeros(len(directions))
-
-    def hits(distances: Array) -> Array:
-        found = np.empty(len(distances), np.bool_)
-        arguments = np.array([q]), int(check[0]), int(check[1]), directions[: len(found)] * distances[:, None], found
-        in_slices(_shifted_hits, world, work, len(found), *arguments)
-        return found
-
-    if not hits(touching[:1])[0]:
+    if not shifted_hits(checker, q, check, np.zeros((1, 3)))[0]:
         return touching
     while (clear - touching).max() > DEPTH_RESOLUTION:
         # Going out in growing steps finds the first way out, where halving might find one through the far side.
         trial = np.minimum((clear + touching) / 2, 2 * touching + 1e-3)
-        hit = hits(trial)
+        hit = shifted_hits(checker, q, check, directions * trial[:, None])
         clear, touching = np.where(hit, clear, trial), np.where(hit, trial, touching)
     return clear
 
 
 def points_on_arm(compiled: CompiledArm, q: Array, points: Array, reach: float) -> Array:
     """For each point, whether it is inside a part or within `reach` of one."""
-    world = compiled.alone().replaced(scene=plant([place([Sphere(reach)], np.eye(4))]))
+    world = compiled.alone().replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
     found = np.empty(len(points), np.bool_)
     in_slices(_ball_hits, world, compiled.work, len(points), np.array([q]), points - compiled.origin, found)
     return found

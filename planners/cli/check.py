@@ -3,7 +3,6 @@
 import argparse
 import math
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,8 @@ import robots
 from cspace.collision import pruning
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.space import Space
-from planners.cli.problem import Problem, read_problem
+from planners.cli.plan import plan_of
+from planners.cli.problem import Problem, read_source
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
 from planners.leaving import pose_fault
@@ -29,17 +29,11 @@ _MOSTLY = 0.5
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
-    problem = None
     with terminal.working("Loading"):
-        if Path(options.source).suffix.lower() in (".yaml", ".yml"):
-            problem = read_problem(Path(options.source))
-            space = problem.space
-        else:
-            space = Space(
-                robots.load(
-                    options.source, srdf=options.srdf, limits=options.limits, package_paths=options.package_path
-                )
-            )
+        problem = read_source(
+            options.source, srdf=options.srdf, limits=options.limits, package_paths=options.package_path
+        )
+    space = problem.space
     _describe_robot(space.robot, terminal)
     _describe_pairs(space, terminal)
     robot = space.robot
@@ -50,7 +44,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     share = space.is_free(poses).mean()
     terminal.say(f"\nOf {_SAMPLES:,} random poses, {share:.0%} are free.")
     faults = _limit_faults(robot) + _pair_faults(space, poses)
-    if problem:
+    if space.scene or space.held or problem.goals or problem.waypoints:
         _describe_scene(space, terminal)
         faults += _end_faults(problem)
     terminal.say()
@@ -130,6 +124,11 @@ def _end_faults(problem: Problem) -> list[str]:
     ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
     ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints]
     faults = []
+    if problem.pick:
+        try:
+            plan_of(problem, problem.start)
+        except PlanningError as error:
+            faults.append(str(error))
     for what, end in ends:
         try:
             q = ik(problem.space, end, problem.start).q if isinstance(end, PoseGoal) else end

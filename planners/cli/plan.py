@@ -5,8 +5,10 @@ import argparse
 from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.planning import plan
+from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.waypoints import plan_through
 from robots.trajectory import Trajectory
+from robots.values import Array
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -21,22 +23,29 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 
 def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory:
     with terminal.working("Planning"):
-        if problem.waypoints:
+        if problem.pick:
+            trajectory = plan_of(problem, problem.start, problem.options.get("speed", 1.0)).trajectory
+        elif problem.waypoints:
             trajectory = plan_through(problem.space, [("start", problem.start), *problem.waypoints], **problem.options)
         else:
             trajectory = plan(problem.space, problem.start, problem.goals, **problem.options)
     terminal.say(f"Planned a motion of {trajectory.duration:.2f} s.")
-    for name, moment in trajectory.marks[1:]:
+    for name, moment in trajectory.marks[bool(problem.waypoints) :]:
         terminal.say(f"  {name} at {moment:.2f} s")
     report_proof(trajectory, terminal)
     return trajectory
+
+
+def plan_of(problem: Problem, start: Array, speed: float = 1.0) -> PickPlan:
+    settings = {key: problem.options[key] for key in ("seed", "timeout") if key in problem.options}
+    return plan_pick(problem.space, start, **problem.pick, **settings, speed=speed)
 
 
 def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     proof = trajectory.proof
     assert proof is not None
     terminal.say(f"It is proven to stay {proof.margin * 1000:g} mm from the scene, and clear of itself.")
-    for relief in proof.reliefs:
-        terminal.say(f"  Near one end, {relief.link} keeps only {relief.margin * 1000:.2f} mm from {relief.other}.")
+    for link, other, margin in dict.fromkeys((r.link, r.other, f"{r.margin * 1000:.2f}") for r in proof.reliefs):
+        terminal.say(f"  Near an end, {link} keeps only {margin} mm from {other}.")
     for stretch in proof.exemptions:
         terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is outside the proof: {stretch.reason}.")

@@ -1,6 +1,6 @@
 """Problem files: a robot, a scene, a start and a goal, in YAML. docs/formats.md describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,10 @@ from robots.values import Array
 
 VERSION = 1
 
+SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "allow")
 _KEYS = (
-    *("version", "robot", "scene", "moveit_scene", "margin", "self_margin", "allow", "hold", "cone"),
-    *("start", "goal", "goals", "waypoints"),
+    *("version", "robot", *SPACE_KEYS, "hold", "cone"),
+    *("start", "goal", "goals", "waypoints", "pick"),
     *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout"),
 )
 _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
@@ -56,25 +57,43 @@ class Problem:
     waypoints: list[tuple[str, Array]]
     # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
+    # Keywords of `planners.plan_pick`.
+    pick: dict[str, Any] = field(default_factory=dict)
+    retries: int = 1
+
+    @property
+    def for_simulators(self) -> dict[str, Any]:
+        return {"start": self.start, "scene": self.space.scene, "ignore_pairs": list(self.space.ignored_pairs)}
 
 
-def read_problem(path: Path, motion: bool = True) -> Problem:
-    """Without `motion`, the file may leave out its start and goal."""
-    top = read_yaml(path)
+def check_version(top: Entry, kind: str, known: int) -> None:
     version = top.mapping().get("version")
-    if version and version.integer() != VERSION:
-        raise version.error(
-            f"this is a problem file of version {version.text()}, and this cspace reads version {VERSION}"
-        )
-    fields = top.mapping(_KEYS, needed=["robot", "start"] if motion else ["robot"])
-    if motion and sum(key in fields for key in ("goal", "goals", "waypoints")) != 1:
-        raise top.error("the file needs exactly one of 'goal', 'goals' and 'waypoints'")
-    robot = _robot(fields["robot"])
+    if version and version.integer() != known:
+        raise version.error(f"this is {kind} of version {version.text()}, and this cspace reads version {known}")
+
+
+def read_source(source: str, **keywords: Any) -> Problem:
+    """A problem file, which need ask for no motion; or a robot, which `keywords` load, in an empty scene."""
+    if Path(source).suffix.lower() in (".yaml", ".yml"):
+        return read_problem(Path(source), motion=False)
+    robot = robots.load(source, **keywords)
+    return Problem(Space(robot), robot._zero(), [], [], {})
+
+
+def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem:
+    """Without `motion`, the file may leave out its start and goal. With `pick`, it must ask for one."""
+    top = read_yaml(path)
+    check_version(top, "a problem file", VERSION)
+    fields = top.mapping(_KEYS, needed=["robot", *["start"] * motion, *["pick"] * pick])
+    asked = sum(key in fields for key in ("goal", "goals", "waypoints", "pick"))
+    if asked > 1 or (motion and not asked):
+        raise top.error("the file needs exactly one of 'goal', 'goals', 'waypoints' and 'pick'")
+    robot = read_robot(fields["robot"])
     start = _configuration(fields["start"], robot, None) if "start" in fields else robot._zero()
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
     space, options = (
-        _constrained(_holding(_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
+        _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
         _options(fields),
     )
     waypoints: list[tuple[str, Array]] = []
@@ -85,7 +104,26 @@ def read_problem(path: Path, motion: bool = True) -> Problem:
         pause = waypoint["pause"].number("s") if "pause" in waypoint else 0.0
         if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
             raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
-    return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options)
+    job = _pick(fields["pick"], robot, inside) if "pick" in fields else {}
+    retries = job.pop("retries", 1)
+    return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options, job, retries)
+
+
+def _pick(entry: Entry, robot: Robot, start: Array) -> dict[str, Any]:
+    known = ("object", "to", "pick_at", "place_at", "direction", "axis", "approach", "retries")
+    job: dict[str, Any] = {}
+    for key, value in entry.mapping(known, ["object"]).items():
+        if key == "object":
+            job["name"] = value.text()
+        elif key == "to":
+            job[key] = pose_of(value.mapping(POSE_KEYS, ["at"])) if value.is_mapping else value.numbers(3, "m")
+        elif key in ("pick_at", "place_at"):
+            job[key] = _configuration(value, robot, start)
+        else:
+            job[key] = (
+                value.integer() if key == "retries" else value.number("m") if key == "approach" else value.numbers(3)
+            )
+    return job
 
 
 def _goal(entry: Entry, robot: Robot, start: Array) -> Array | PoseGoal:
@@ -131,11 +169,11 @@ def _source(entry: Entry) -> str | Path:
     return entry.text() if catalog.find(entry.text()) or not (path.suffix or path.exists()) else path
 
 
-def _robot(entry: Entry) -> Robot:
-    if not entry.is_mapping:
-        with entry.blamed():
-            return robots.load(_source(entry))
-    fields = entry.mapping(_ROBOT_KEYS, needed=["source"])
+def read_robot(entry: Entry, tool: Entry | None = None) -> Robot:
+    """`tool` is stated outside the robot's own entry."""
+    fields = entry.mapping(_ROBOT_KEYS, needed=["source"]) if entry.is_mapping else {"source": entry}
+    if tool and fields.setdefault("tool", tool).text() != tool.text():
+        raise tool.error(f"the tool is {tool.text()!r} here, but {fields['tool'].text()!r} in the robot")
     keywords: dict[str, Any] = {}
     for key, value in fields.items():
         if key in ("srdf", "limits"):
@@ -153,12 +191,12 @@ def _robot(entry: Entry) -> Robot:
         elif key == "ignore_pairs":
             keywords[key] = _pairs(value)
         elif key != "source":
-            keywords[key] = _joint_numbers(value)
+            keywords[key] = joint_numbers(value)
     with entry.blamed():
         return robots.load(_source(fields["source"]), **keywords)
 
 
-def _joint_numbers(entry: Entry) -> Any:
+def joint_numbers(entry: Entry) -> Any:
     """One number, a list or a mapping. The joints' kinds are not known yet, so either kind of unit passes."""
 
     def number(one: Entry) -> float:
@@ -190,7 +228,7 @@ def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
         return as_configuration(robot, given, "it", others=robot._zero() if others is None else others)
 
 
-def _space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
+def read_space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
     margins: dict[str, Any] = {key: fields[key].number("m") for key in ("margin", "self_margin") if key in fields}
     shapes = {name: read_shape(entry) for name, entry in fields["scene"].mapping().items()} if "scene" in fields else {}
     with (fields.get("moveit_scene") or fields.get("margin") or top).blamed():
@@ -219,7 +257,7 @@ def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     if planner and planner.is_mapping:
         grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])
         joints = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
-        options["planner"] = AStar(joints, _joint_numbers(grid["resolution"]))
+        options["planner"] = AStar(joints, joint_numbers(grid["resolution"]))
     elif planner and planner.text() in _PLANNERS:
         options["planner"] = _PLANNERS[planner.text()]
     elif planner:

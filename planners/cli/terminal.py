@@ -46,6 +46,9 @@ class Terminal(logging.Handler):
     def say(self, text: str = "", style: str | None = None) -> None:
         self._results.print(text, style=style)
 
+    def note(self, text: str) -> None:
+        self._notes.print(text)
+
     def table(self, heads: list[str], rows: list[list[str]]) -> None:
         table = Table(*(Column(head, overflow="fold") for head in heads), box=None)
         for row in rows:

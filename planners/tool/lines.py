@@ -6,15 +6,20 @@ from cspace.curves import proven_trajectory
 from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
 from planners.errors import PlanningError, UnreachableError
-from planners.request import checked_ends
+from planners.leaving import RESTING_DEPTH
+from planners.request import checked_ends, checked_space, read_ends
 from planners.timing.following import follow
+from planners.timing.limits import Limits
+from planners.timing.profiles import PROFILES
 from planners.tool.pose_goal import PoseGoal, solver_for
+from planners.tool.resting import proven_lift, resting_at
 from planners.tool.solutions import ik
 from planners.tool.solver import find_solutions
+from robots import polynomials
 from robots.configuration import Configuration
 from robots.errors import listed
 from robots.model import Robot
-from robots.pose import Pose, rotation_about
+from robots.pose import rotation_about, trusted_pose
 from robots.trajectory import Trajectory
 from robots.values import Array, positive
 
@@ -23,6 +28,12 @@ _JOINT_STEP = 0.02
 _FIRST_STEP, _LEAST_STEP = 1 / 16, 1e-5
 _DEVIATION_SAMPLES = 2000
 
+_CUBIC_SHARES = (0.0, 0.25, 0.75, 1.0)
+_THROUGH_POINTS = np.linalg.inv(np.vander(_CUBIC_SHARES, increasing=True))
+_CUBIC_SAMPLES = np.vander(np.linspace(0, 1, 25), 4, increasing=True)
+# One cubic serves if no joint moves further than this, and its bend leaves this share of the acceleration.
+_LONGEST_CURVE, _LEAST_PUSH = 0.6, 0.55
+
 
 def plan_line(
     space: Space, start: Configuration, goal: PoseGoal, *, deviation: float = 1e-3, max_tool_speed: float | None = None
@@ -30,19 +41,25 @@ def plan_line(
     """A proven motion that takes the tool straight to a goal, never more than `deviation` metres off the line.
 
     What the goal asks of the orientation turns evenly on the way. No joint jumps: where the arm would have to change
-    its posture, it is an error that says how far the line got.
+    its posture, it is an error that says how far the line got. A held object may rest on something at one end.
     """
-    if not isinstance(goal, PoseGoal) or goal.link not in (None, getattr(getattr(space, "robot", None), "tool", None)):
+    if not isinstance(goal, PoseGoal) or goal.link not in (None, checked_space(space).robot.tool):
         raise PlanningError("plan_line needs a planners.PoseGoal for the tool; robots.load(tool=...) picks the link")
     deviation = positive(deviation, "deviation", PlanningError)
-    space, ends = checked_ends(space, start, start)
-    line = _Line(space.robot, ends[0], goal, deviation)
+    start = read_ends(space, start, start)[0]
+    if not resting_at(space, start):
+        checked_ends(space, start, start)
+    line = _Line(space.robot, start, goal, deviation)
+    if max_tool_speed is None and (curve := line.as_one_curve()) and (proven := _proven(space, curve)):
+        return proven
     shares, waypoints, stuck = line.walk()
-    space = space._relieved_at([] if stuck else waypoints[-1:])
-    if (block := space._checker.first_block_on(waypoints)) is not None:
+    ends = waypoints[:1] if stuck else waypoints[[0, -1]]
+    resting = [space._checker.names(check) for end in ends for check in resting_at(space, end)]
+    others = space._excusing(resting)._relieved_at(ends)
+    if (block := others._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         share = float(np.interp(block, np.arange(len(shares)), shares))
-        raise PlanningError(f"{line.progress(share)}: {describe_contacts(space, pose)}", pose)
+        raise PlanningError(f"{line.progress(share)}: {describe_contacts(others, pose)}", pose)
     if stuck:
         raise UnreachableError(
             f"{line.progress(shares[-1])}: {line.obstacle(shares[-1], waypoints[-1])}", waypoints[-1]
@@ -50,23 +67,46 @@ def plan_line(
     lever = np.linalg.norm(space.robot.jacobian(waypoints)[:, :3], axis=(1, 2)).max()
     for tolerance in (deviation / (2 * lever + 1e-9), deviation / (20 * lever + 1e-9), 0.0):
         timed = follow(space.robot, waypoints, tolerance=tolerance, max_tool_speed=max_tool_speed)
-        if line.deviation_of(timed) <= 0.98 * deviation and (proven := proven_trajectory(space, timed)):
+        t = np.linspace(0, timed.duration, _DEVIATION_SAMPLES)
+        if line.deviation_of(timed.at(t)) <= 0.98 * deviation and (proven := _proven(space, timed)):
             return proven
+    if resting:
+        raise PlanningError(
+            f"{resting[0][0]!r} touches {resting[0][1]!r}; it may do so only at one end of a line that lifts it away, "
+            f"and at most {RESTING_DEPTH * 1000:g} mm deep",
+            start if resting_at(space, start) else waypoints[-1],
+        )
     raise PlanningError(f"the tool cannot be kept within {deviation * 1000:g} mm of the line; allow a larger deviation")
+
+
+def _proven(space: Space, line: Trajectory) -> Trajectory | None:
+    if resting := resting_at(space, line.start):
+        return proven_lift(space._relieved_at([line.end]), line, resting)
+    if resting := resting_at(space, line.end):
+        lift = proven_lift(space._relieved_at([line.start]), line._reversed(), resting)
+        return lift and lift._reversed()
+    return proven_trajectory(space._relieved_at([line.start, line.end]), line)
+
+
+def _turn_to(goal: PoseGoal, rotation: Array) -> Array:
+    """The rotation vector that takes an orientation to the goal's."""
+    if goal.pose is not None and np.abs(goal.pose.rotation - rotation).max() > 1e-12:
+        from scipy.spatial.transform import Rotation
+
+        return Rotation.from_matrix(goal.pose.rotation @ rotation.T).as_rotvec()
+    if goal.direction is not None and np.abs(goal.direction - rotation @ goal.axis).max() > 1e-12:
+        from scipy.spatial.transform import Rotation
+
+        return Rotation.align_vectors(goal.direction.copy(), rotation @ goal.axis)[0].as_rotvec()
+    return np.zeros(3)
 
 
 class _Line:
     def __init__(self, robot: Robot, start: Array, goal: PoseGoal, deviation: float) -> None:
-        from scipy.spatial.transform import Rotation
-
         self.robot, self.start, self.goal, self.deviation = robot, start, goal, deviation
         self.origin = robot.fk(start)
         self.travel = goal.position - self.origin.position
-        turn = np.zeros(3)
-        if goal.pose is not None:
-            turn = Rotation.from_matrix(goal.pose.rotation @ self.origin.rotation.T).as_rotvec()
-        elif goal.direction is not None:
-            turn = Rotation.align_vectors(goal.direction.copy(), self.origin.rotation @ goal.axis)[0].as_rotvec()
+        turn = _turn_to(goal, self.origin.rotation)
         self.angle = float(np.linalg.norm(turn))
         self.turn_axis = turn / max(self.angle, 1e-300)
 
@@ -74,7 +114,7 @@ class _Line:
         matrix = self.origin.matrix.copy()
         matrix[:3, :3] = rotation_about(self.turn_axis, share * self.angle) @ self.origin.rotation
         matrix[:3, 3] += share * self.travel
-        goal, pose = self.goal, Pose.from_matrix(matrix)
+        goal, pose = self.goal, trusted_pose(matrix)
         return PoseGoal(
             pose if goal.pose else pose.position,
             direction=None if goal.direction is None else pose.rotation @ goal.axis,
@@ -83,6 +123,36 @@ class _Line:
             position_tolerance=0.85 * self.deviation if share < 1 else min(goal.position_tolerance, self.deviation / 2),
             angle_tolerance=goal.angle_tolerance,
         )
+
+    def as_one_curve(self) -> Trajectory | None:
+        """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""
+        robot, points, found = self.robot, [self.start], np.empty((1, len(self.start) + 2))
+        for share in _CUBIC_SHARES[1:]:
+            if not find_solutions(solver_for(robot, self.goal_at(share)).address, points[-1], 0, 0, 1, found):
+                return None
+            points.append(found[0, :-2].copy())
+        moves = np.array(points) - self.start
+        cubic = (_THROUGH_POINTS @ moves)[None]
+        cubic[0, 0] = self.start
+        hull, slopes, bends = (
+            polynomials.control_points(polynomials.derivative(cubic, order), np.ones(1))[0] for order in range(3)
+        )
+        slopes, bends = np.abs(slopes).max(axis=0), np.abs(bends).max(axis=0)
+        if (
+            not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
+            or (hull < np.minimum(robot.lower, self.start)).any()
+            or (hull > np.maximum(robot.upper, self.start)).any()
+        ):
+            return None
+        limits = Limits.of(robot, slopes > 0, 2)
+        # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room for the bend.
+        push, unbent = (1 / (need / limits.acceleration).max(keepdims=True) for need in (slopes + bends, slopes))
+        poses = _CUBIC_SAMPLES @ cubic[0]
+        if push < _LEAST_PUSH * unbent or self.deviation_of(poses) > 0.9 * self.deviation:
+            return None
+        durations, shares = PROFILES["trapezoid"].phases(1 / (slopes / limits.velocity).max(keepdims=True), push, push)
+        pieces = polynomials.composed(cubic.repeat(3, axis=0), shares[0])
+        return Trajectory._make(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1])
 
     def walk(self) -> tuple[list[float], Array, bool]:
         """Shares of the line and their configurations, as far as it can be followed; and whether that fell short."""
@@ -125,10 +195,7 @@ class _Line:
             )
         return "the arm is at a singularity there, and its joints would have to jump; start from another posture"
 
-    def deviation_of(self, trajectory: Trajectory) -> float:
-        offsets = (
-            self.robot.fk(trajectory.at(np.linspace(0, trajectory.duration, _DEVIATION_SAMPLES))).position
-            - self.origin.position
-        )
+    def deviation_of(self, poses: Array) -> float:
+        offsets = self.robot.fk(poses).position - self.origin.position
         along = np.clip(offsets @ self.travel / max(self.travel @ self.travel, 1e-300), 0, 1)
         return float(np.linalg.norm(offsets - along[:, None] * self.travel, axis=1).max())

@@ -48,7 +48,7 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
     solver, seed, found = solver_for(robot, goal), checked_seed(seed), np.empty((1, len(start) + 2))
     if not find_solutions(solver.address, start, seed, 0, _ATTEMPTS, found):
         raise unreachable(robot, goal, start)
-    row, iterations = _nearest_turns(robot, found, start)[0], solver.iterations
+    row, iterations = nearest_turns(robot, found, start)[0], solver.iterations
     if isinstance(space, Space) and not space.is_free(row[:-2]):
         rows, more = free_solutions(space, goal, start, seed)
         row, iterations = rows[0], iterations + more
@@ -62,7 +62,7 @@ def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tup
     free = np.empty((0, len(start) + 2))
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):
         found = np.empty((_BATCH, len(start) + 2))
-        found = _nearest_turns(
+        found = nearest_turns(
             robot, found[: find_solutions(solver.address, start, seed, first, first + _BATCH, found)], start
         )
         batches.append(found)
@@ -74,19 +74,19 @@ def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tup
         if first + _BATCH >= _ATTEMPTS and not any(map(len, batches)):
             raise unreachable(robot, goal, start)
     if len(free):
-        return _nearest_distinct(free, start)[:_MOST_GOALS], iterations
+        return nearest_distinct(free, start)[:_MOST_GOALS], iterations
     # None keeps the whole margin, but one may be merely close to something, or setting an object down.
-    rows = _nearest_distinct(np.concatenate(batches), start)[: 16 * _MOST_GOALS]
+    rows = nearest_distinct(np.concatenate(batches), start)[: 16 * _MOST_GOALS]
     touches = checker.hits(rows[:, :-2], checker.checks, np.arange(len(checker.checks))).sum(axis=0)
     rows = rows[np.lexsort((touches, checker.touches(rows[:, :-2], checker.checks)))][:_MOST_GOALS]
     usable = [pose_fault(space, row[:-2].copy(), is_start=False) is None for row in rows]
     if any(usable):
-        return _nearest_distinct(rows[usable], start), iterations
+        return nearest_distinct(rows[usable], start), iterations
     pose = rows[0, :-2].copy()
     raise UnreachableError(f"{goal} is reachable only in collision; at best, {describe_contacts(space, pose)}", pose)
 
 
-def _nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
+def nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
     """Each joint that has the room is taken whole turns back towards the start."""
     q = rows[:, :-2]
     if robot._turns_over.any():
@@ -95,7 +95,7 @@ def _nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
     return rows
 
 
-def _nearest_distinct(rows: Array, start: Array) -> Array:
+def nearest_distinct(rows: Array, start: Array) -> Array:
     rows = rows[np.argsort(np.linalg.norm(rows[:, :-2] - start, axis=1), kind="stable")]
     return rows[np.sort(np.unique(rows[:, :-2].round(2), axis=0, return_index=True)[1])]
 

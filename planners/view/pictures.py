@@ -1,27 +1,22 @@
 """An arm in its scene, drawn flat beside its map."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from PIL import Image
 
-from cspace.collision.forest import Placed, place
-from cspace.collision.hulls import hull_vertices
+from cspace.collision.forest import place
 from cspace.map import Map
 from cspace.path import JointPath, found_path
 from cspace.plots import obstacle_colours
+from planners.view.animation import FRAMES_A_SECOND, save_frames
+from planners.view.outlines import ARM_COLOURS, outlines_of
 from robots.formats.files import replacing
 from robots.trajectory import Trajectory
 from robots.values import Array
-
-_ARM_COLOURS = ("#4a6fa5", "#8fb0dd")
-_FRAMES_A_SECOND = 20
-_CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 24, endpoint=False)])
 
 
 class _SideView:
@@ -35,27 +30,19 @@ class _SideView:
         self.plane = [axis for axis in range(3) if axis != (turn.argmax() if turn.any() else 2)]
         self.links = {link: place(shapes, np.eye(4)) for link, shapes in robot.links.items() if shapes}
         for name, colour in obstacle_colours(self.space.scene).items():
-            ax.add_collection(PolyCollection(self._outlines(place([self.space.scene[name]], np.eye(4))), color=colour))
-        ax.set(aspect="equal", xlabel=f"{'xyz'[self.plane[0]]} (m)", ylabel=f"{'xyz'[self.plane[1]]} (m)")
-
-    def _outlines(self, trees: Iterable[Placed], frame: Array | None = None) -> list[Array]:
-        outlines = []
-        for placed in trees:
-            points = placed.outline if frame is None else placed.outline @ frame[:3, :3].T + frame[:3, 3]
-            points = points[:, self.plane]
-            outlines.append(
-                hull_vertices(
-                    (points[:, None] + placed.tree.pad * _CIRCLE).reshape(-1, 2) if placed.tree.pad else points
+            ax.add_collection(
+                PolyCollection(
+                    outlines_of(place([self.space.scene[name]], np.eye(4)), np.eye(3)[self.plane]), color=colour
                 )
             )
-        return outlines
+        ax.set(aspect="equal", xlabel=f"{'xyz'[self.plane[0]]} (m)", ylabel=f"{'xyz'[self.plane[1]]} (m)")
 
     def draw_arm(self, q: Array, faded: bool = False) -> Any:
         polygons, colours = [], []
         for number, (link, trees) in enumerate(self.links.items()):
-            outlines = self._outlines(trees, self.space.robot.fk(q, link).matrix)
+            outlines = outlines_of(trees, np.eye(3)[self.plane], self.space.robot.fk(q, link).matrix)
             polygons += outlines
-            colours += ["#d5deea" if faded else _ARM_COLOURS[number % 2]] * len(outlines)
+            colours += ["#d5deea" if faded else ARM_COLOURS[number % 2]] * len(outlines)
         return self.ax.add_collection(PolyCollection(polygons, color=colours, linewidth=0.3))
 
     def trace(self, poses: Array) -> None:
@@ -94,21 +81,9 @@ def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], poses: Arr
 
 
 def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
-    poses = trajectory.sample(_FRAMES_A_SECOND)[1]
+    poses = trajectory.sample(FRAMES_A_SECOND)[1]
     figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, cells.space)}, poses, 75)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-    frames = []
-    for q in poses:
-        canvas.restore_region(background)
-        (dot,) = map_axes.plot(
-            *np.degrees(q[cells._columns]), "o", color="white", markeredgecolor="black", markersize=9
-        )
-        for artist in (view.draw_arm(q), dot):
-            figure.draw_artist(artist)
-            artist.remove()
-        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())[..., :3]))
-    durations = [700, *[1000 // _FRAMES_A_SECOND] * (len(frames) - 2), 1000]
-    with replacing(path) as scratch:
-        frames[0].save(scratch, save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    dot = {"color": "white", "markeredgecolor": "black", "markersize": 9}
+    save_frames(
+        path, figure, ([view.draw_arm(q), *map_axes.plot(*np.degrees(q[cells._columns]), "o", **dot)] for q in poses)
+    )

@@ -1,15 +1,16 @@
 """Playing one trajectory."""
 
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from robots.control.flight_log import recording, role_of
 from robots.control.loop import Clock, ticks
 from robots.control.report import Report
 from robots.control.safety import (
@@ -49,12 +50,14 @@ def execute(
     guard: Guard | None = None,
     tracking_tolerance: float | None = None,
     unproven: bool = False,
+    log: str | os.PathLike[str] | None = None,
     clock: Clock = time,
 ) -> Report:
     """Play a trajectory and wait for it to end.
 
     Once `stop` is set, or on Ctrl-C, the arm brakes along the path. On a fault it holds where it is, and a
-    `DriverError` is raised. `tracking_tolerance`, in radians, is by default the driver's.
+    `DriverError` is raised. `tracking_tolerance`, in radians, is by default the driver's. `log` is a new file for
+    the flight log.
     """
     tolerance = positive(
         driver.tracking_tolerance if tracking_tolerance is None else tracking_tolerance,
@@ -66,7 +69,13 @@ def execute(
         warn_of_straying(trajectory, driver.robot, tolerance)
         monitor = Monitor(driver, clock, tolerance)
         _check_start(trajectory, driver, monitor)
-        with holding_on_fault(driver), _deferred_interrupt() as interrupted:
+        header = {"roles": {"arm": role_of(driver)}, "proven": trajectory.proof is not None}
+        with (
+            recording(log, "execution", driver, **header) as recorder,
+            holding_on_fault(driver),
+            _deferred_interrupt() as interrupted,
+        ):
+            monitor.recorder = recorder
             for _ in ticks(driver.rate, clock):
                 if not playing.braking and (interrupted.is_set() or (stop is not None and stop.is_set())):
                     if playing.sent is None:
@@ -79,7 +88,11 @@ def execute(
                 if playing.finished and monitor.offset(playing.targets[-1])[1] <= tolerance:
                     break
                 monitor.command(playing.next_target())
-    arrived = playing.finished and np.abs(driver.robot._steps(playing.trajectory.end, trajectory.end)).max() <= 1e-6
+            arrived = (
+                playing.finished and np.abs(driver.robot._steps(playing.trajectory.end, trajectory.end)).max() <= 1e-6
+            )
+            if recorder and not arrived:
+                recorder.ending = "stopped"
     return monitor.report(bool(arrived))
 
 
@@ -163,39 +176,3 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if interrupted.is_set():
         raise KeyboardInterrupt
-
-
-class Execution:
-    """`execute` in a thread of its own. It takes the same options, and starts at once."""
-
-    def __init__(self, trajectory: Trajectory, driver: Driver, **options: Any) -> None:
-        self._stop = options.pop("stop", None) or threading.Event()
-        self._outcome: Future[Report] = Future()
-        thread = threading.Thread(target=self._play, args=(trajectory, driver, options), name="cspace execution")
-        thread.start()
-        driver.on_close("wait for the motion to stop", thread.join)
-        driver.on_close("stop the motion", self.stop)
-
-    def _play(self, trajectory: Trajectory, driver: Driver, options: dict[str, Any]) -> None:
-        try:
-            self._outcome.set_result(execute(trajectory, driver, stop=self._stop, **options))
-        except BaseException as error:
-            self._outcome.set_exception(error)
-
-    @property
-    def done(self) -> bool:
-        return self._outcome.done()
-
-    def stop(self) -> None:
-        """Begin to brake, without waiting."""
-        if not self.done:
-            self._stop.set()
-
-    def wait(self, timeout: float | None = None) -> Report:
-        """The report, or the motion's error. Ctrl-C brakes; running out of time raises TimeoutError and does not."""
-        try:
-            return self._outcome.result(timeout)
-        except KeyboardInterrupt:
-            self.stop()
-            self._outcome.exception()
-            raise

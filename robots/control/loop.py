@@ -13,6 +13,19 @@ class Clock(Protocol):
     def sleep(self, seconds: float, /) -> None: ...
 
 
+class SimulatedClock:
+    """Its time passes only by sleeping, which takes none."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def sleep(self, seconds: float, /) -> None:
+        self.now += seconds
+
+
 def ticks(rate: float, clock: Clock = time) -> Iterator[int]:
     """Count 0, 1, 2 and so on, `rate` times a second.
 

@@ -9,7 +9,7 @@ from robots.values import Array
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """`completed` is false if the arm was stopped short. The arrays have a row for each command.
+    """`completed` is false if the arm was stopped short. The arrays have a row for each command, or the last 200,000.
 
     They give its time in seconds, its values, the pose measured just before, the seconds that reading and commanding
     took, and how far the arm's worst joint was from the path.

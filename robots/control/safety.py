@@ -1,12 +1,14 @@
 """The checks that stand between a trajectory and the motors. Drivers have none of their own."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from robots.configuration import LIMIT_NOISE
+from robots.control.flight_log import Recorder
 from robots.control.loop import Clock
 from robots.control.report import Report
 from robots.drivers.driver import Driver
@@ -21,6 +23,10 @@ _STALE_SECONDS = 0.1
 # After a gap this long the arm has come to rest, and going on at full speed would jerk it.
 _LATE_SECONDS = 0.25
 _ROUNDING = 1e-3
+# Teleoperation has no end, so a report keeps only the latest commands.
+_MOST_ROWS = 200_000
+# The tolerance of a simulator that follows exactly.
+_EXACT = 1e-9
 
 
 def weights_of(robot: Robot) -> Array:
@@ -35,7 +41,7 @@ def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, spee
         raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
     if not (driver.simulated or unproven or (proof and proof.robot == robot.digest)):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
-    t, q, _, _ = trajectory.sample(driver.rate)
+    t, q = trajectory._positions(driver.rate)
     # A start that is past a limit may come back in, but go no further out.
     beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))
     steps = np.diff(q, axis=0) * driver.rate
@@ -53,10 +59,12 @@ def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, spee
 
 def warn_of_straying(trajectory: Trajectory, robot: Robot, tolerance: float) -> None:
     """Moving along the path, how far could the tool be from it with every joint at the tolerance?"""
+    if trajectory.proof is None or tolerance <= _EXACT:
+        return
     poses, weights = trajectory.at(np.linspace(0, trajectory.duration, 20)), weights_of(robot)
     levers = np.linalg.norm(robot.jacobian(poses)[:, :3], axis=1)[:, weights > 0] / weights[weights > 0]
     stray = tolerance * levers.sum(axis=1).max()
-    if trajectory.proof and stray > trajectory.proof.margin + 1e-6:
+    if stray > trajectory.proof.margin + 1e-6:
         warnings.warn(
             f"a tracking tolerance of {tolerance:g} rad lets the tool stray {stray * 1000:.0f} mm, past the proven "
             f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance",
@@ -67,14 +75,15 @@ def warn_of_straying(trajectory: Trajectory, robot: Robot, tolerance: float) -> 
 class Monitor:
     """Every reading and command of one motion passes through this, which raises at the first fault."""
 
-    def __init__(self, driver: Driver, clock: Clock, tolerance: float) -> None:
-        self._driver, self._clock, self._tolerance = driver, clock, tolerance
+    def __init__(self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None) -> None:
+        self._driver, self._clock, self._tolerance, self.recorder = driver, clock, tolerance, recorder
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
         self._began = self._fresh_at = clock.monotonic()
         # The latest commands, in no order. The arm may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
-        self._rows: list[tuple[float, Array, Array, float, float]] = []
+        self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MOST_ROWS)
+        self._commands = 0
         self._read_at, self._error = self._began, 0.0
         self.q = self.read()
 
@@ -112,7 +121,8 @@ class Monitor:
         errors = np.abs(self.q - target) * self._weights
         return int(errors.argmax()), float(errors.max())
 
-    def command(self, target: Array) -> None:
+    def command(self, target: Array, **notes: object) -> None:
+        """`notes` go into the flight log."""
         driver, now = self._driver, self._clock.monotonic()
         if self._rows:
             time, previous = self._rows[-1][:2]
@@ -128,7 +138,10 @@ class Monitor:
             self._recent = np.tile(self.q, (int(driver.most_lag * driver.rate) + 2, 1))
         with _as_link_fault():
             driver.command(target.copy())
-        self._recent[len(self._rows) % len(self._recent)] = target
+        self._recent[self._commands % len(self._recent)] = target
+        self._commands += 1
+        if self.recorder:
+            self.recorder.write({"t": round(now - self._began, 6), "commanded": target, "measured": self.q} | notes)
         self._rows.append((now - self._began, target, self.q, self._clock.monotonic() - self._read_at, self._error))
 
     def report(self, completed: bool) -> Report:

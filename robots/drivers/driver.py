@@ -5,6 +5,7 @@ import inspect
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
@@ -77,6 +78,11 @@ class Driver(ABC):
 
     def on_close(self, what: str, step: Callable[[], object]) -> None:
         self._clean_up.append((what, step))
+
+    def _forget(self, step: Callable[[], object]) -> None:
+        for entry in [entry for entry in self._clean_up.copy() if entry[1] == step]:
+            with suppress(ValueError):  # another thread is closing
+                self._clean_up.remove(entry)
 
     def lease(self, device: str) -> None:
         """Claim a device against all other drivers on this machine, until this one closes or its process dies."""

@@ -19,6 +19,8 @@ _STEP = 0.001
 # Each joint is a critically damped servo of this many radians a second, with force for this many rad/s^2.
 _BANDWIDTH, _STRENGTH = 150.0, 150.0
 _DENSITY, _ARMATURE = 600.0, 0.02
+# With MuJoCo's own softer contacts, jaws sink millimetres into a light object.
+_STIFF_CONTACT = {"solref": (4 * _STEP, 1.0), "solimp": (0.99, 0.999, 0.001, 0.5, 2.0)}
 _MOST_POINTS = 5000
 
 
@@ -57,10 +59,23 @@ class MujocoDriver(Driver):
         self.data = mujoco.MjData(self.model)
         self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
         self._own = [builder.joint_names.index(name) for name in robot.joint_names]
+        heaviest = self._greatest_inertias()
         self._aim(starting_pose(robot, start))
         self.data.qpos[: self.model.nu] = self.data.ctrl
-        self._tune(self.model.dof_M0[: self.model.nu])
+        self._tune(heaviest)
         mujoco.mj_forward(self.model, self.data)
+
+    def _greatest_inertias(self) -> Array:
+        """Over some poses: a joint that turns almost nothing at zero may swing the whole arm elsewhere."""
+        model, data, inertias = self.model, self._mujoco.MjData(self.model), np.zeros(self.model.nu)
+        for q in np.random.default_rng(0).uniform(*self.robot._finite_range, (20, len(self.robot.lower))):
+            data.qpos[: model.nu] = q[self._sources] * self._multipliers + self._offsets
+            self._mujoco.mj_fwdPosition(model, data)
+            for joint, push in enumerate(np.eye(model.nv)[: model.nu]):
+                forces = np.empty(model.nv)
+                self._mujoco.mj_mulM(model, data, forces, push)
+                inertias[joint] = max(inertias[joint], forces[joint])
+        return inertias
 
     def _tune(self, inertias: Array) -> None:
         model = self.model
@@ -143,6 +158,11 @@ class _Builder:
                 servo.forcelimited, servo.forcerange = True, (-1, 1)
                 self.joint_names.append(joint.name)
                 self.drives.append((robot.joint_names.index(drive.leader), drive.multiplier, drive.offset))
+        # Fingers with a servo each, and nothing between them, would let what they squeeze slide to one side.
+        for name, (source, multiplier, offset) in zip(self.joint_names, self.drives, strict=True):
+            if name != robot.joint_names[source]:
+                tie = self.spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=robot.joint_names[source])
+                tie.data[:5], tie.solref = (offset, multiplier, 0, 0, 0), _STIFF_CONTACT["solref"]
         for link, shapes in robot.links.items():
             for shape in shapes:
                 self._add_shape(bodies[link], shape, shape.at)
@@ -160,7 +180,7 @@ class _Builder:
         kinds = self._mujoco.mjtGeom
 
         def add(kind: Any, pose: Pose = at, **details: Any) -> None:
-            body.add_geom(type=kind, density=_DENSITY, **_placement(pose), **details)
+            body.add_geom(type=kind, density=_DENSITY, **_STIFF_CONTACT, **_placement(pose), **details)
 
         if isinstance(shape, Box):
             add(kinds.mjGEOM_BOX, size=np.maximum(shape.size / 2, 1e-5))

@@ -17,7 +17,10 @@ from robots.values import Array, numbers
 # LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.
 LAST_STEP = 4095
 _RADIANS_A_STEP = math.tau / LAST_STEP
-_FOLDERS = ("so_follower", "so101_follower", "so100_follower")
+_FOLDERS = (
+    *(f"robots/{arm}_follower" for arm in ("so", "so101", "so100")),
+    *(f"teleoperators/{arm}_leader" for arm in ("so", "so101", "so100")),
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Motor:
 
 def read_calibration(source: str | os.PathLike[str]) -> dict[str, Motor]:
     """From a file, or from LeRobot's own folder by the arm's id."""
-    path = Path(source) if str(source).lower().endswith(".json") else _find(str(source))
+    path = calibration_path(source)
     try:
         document = json.loads(read_text(path, MEGABYTE))
         motors = {name: Motor(*(entry[field.name] for field in fields(Motor))) for name, entry in document.items()}
@@ -43,12 +46,14 @@ def read_calibration(source: str | os.PathLike[str]) -> dict[str, Motor]:
     return motors
 
 
-def _find(arm_id: str) -> Path:
+def calibration_path(source: str | os.PathLike[str]) -> Path:
+    if (arm_id := str(source)).lower().endswith(".json"):
+        return Path(source)
     variables = os.environ
     home = Path(
         variables.get("HF_LEROBOT_HOME") or Path(variables.get("HF_HOME") or "~/.cache/huggingface") / "lerobot"
     )
-    root = Path(variables.get("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser() / "robots"
+    root = Path(variables.get("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser()
     for folder in _FOLDERS:
         if (path := root / folder / f"{arm_id}.json").is_file():
             return path

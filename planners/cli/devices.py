@@ -1,0 +1,88 @@
+"""What the commands that move an arm share: choosing its driver, showing the motion, and asking first."""
+
+import inspect
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planners.cli.terminal import Terminal
+from robots.control.loop import Clock, SimulatedClock
+from robots.drivers.driver import check_options, driver_class
+from robots.errors import DriverError
+from robots.formats.yaml_files import Entry, parse_yaml
+from robots.model import Robot
+from robots.trajectory import Trajectory
+
+_CAUTIOUS_SPEED = 0.25
+
+
+def parameters_of(driver: str) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(driver_class(driver)).parameters
+
+
+def driver_options(driver: str, words: list[str], **for_simulators: Any) -> dict[str, Any]:
+    """From `--set` words. A simulator is also given those of `for_simulators` that it takes."""
+    options: dict[str, Any] = {}
+    if driver_class(driver).simulated:
+        options = {key: value for key, value in for_simulators.items() if key in parameters_of(driver)}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise DriverError(f"--set takes KEY=VALUE, not {word!r}")
+        options[key] = text if wants_text(driver, key) else option_value(parse_yaml(text, Path(f"--set {key}")))
+    check_options(driver, options)
+    return options
+
+
+def wants_text(driver: str, key: str) -> bool:
+    parameters = parameters_of(driver)
+    return key in parameters and "str" in str(parameters[key].annotation).partition("[")[0]
+
+
+def option_value(entry: Entry) -> Any:
+    if entry.is_mapping:
+        return {key: option_value(value) for key, value in entry.mapping().items()}
+    if entry.is_list:
+        return [option_value(item) for item in entry.items()]
+    text = entry.text()
+    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
+        return entry.flag()
+    return entry.integer() if text.isdecimal() else entry.number("rad") if text[:1] in tuple("+-.0123456789") else text
+
+
+def speed_for(driver: str, asked: float | None, in_file: float = 1.0) -> float:
+    return min(in_file, 1.0 if driver_class(driver).simulated else _CAUTIOUS_SPEED) if asked is None else asked
+
+
+def clock_for(driver: str) -> Clock:
+    """No one watches a simulator, so it need not keep real time."""
+    return SimulatedClock() if driver_class(driver).simulated else time
+
+
+def show_motion(robot: Robot, trajectory: Trajectory, speed: float, terminal: Terminal) -> None:
+    q = trajectory.sample(50)[1]
+    rows = [
+        [
+            name,
+            "deg" if unit == "rad" else "mm",
+            *(f"{np.degrees(value) if unit == 'rad' else 1000 * value:.1f}" for value in values),
+        ]
+        for name, unit, *values in zip(
+            robot.joint_names, robot.units, q[0], q[-1], q.min(axis=0), q.max(axis=0), strict=True
+        )
+    ]
+    terminal.table([f"At {speed:.0%} speed", "", "From", "To", "Least", "Greatest"], rows)
+
+
+def confirmed(driver: str, yes: bool, terminal: Terminal) -> bool:
+    if yes or driver_class(driver).simulated:
+        return True
+    print("Move the arm? Ctrl-C stops it. [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    terminal.say("Nothing moved.")
+    return False

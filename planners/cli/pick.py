@@ -1,0 +1,64 @@
+"""`cspace pick`."""
+
+import argparse
+import dataclasses
+import json
+
+from planners.cli.devices import clock_for, confirmed, driver_options, show_motion, speed_for
+from planners.cli.plan import plan_of, report_proof
+from planners.cli.problem import read_problem
+from planners.cli.terminal import Terminal
+from planners.tasks.pick.running import PickReport, run_pick
+from robots.drivers.driver import connect, driver_class
+from robots.errors import ModelError
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    if options.output and options.output.suffix.lower() != ".gif":
+        raise ModelError(f"the animation is a .gif, and cannot be written as {options.output}")
+    with terminal.working("Planning"):
+        problem = read_problem(options.problem, pick=True)
+        speed = speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
+        job = plan_of(problem, problem.start, speed)
+    robot, shut = problem.space.robot, job._choice.grasp.shut_percent
+    settings = driver_options(
+        options.driver, options.set, **problem.for_simulators, loose=[job.name], object_percent=shut
+    )
+    # A simulated tool with no jaws is taken to hold.
+    hold = bool if shut is None and driver_class(options.driver).simulated else None
+    with connect(options.driver, robot, **settings) as driver:
+        if ((start := driver.read().q) != problem.start).any():
+            job = plan_of(problem, start, speed)
+        if not options.json:
+            terminal.say(f"Planned {len(job.steps)} steps, of {job.trajectory.duration:.2f} s in all.")
+            report_proof(job.trajectory, terminal)
+        if not driver.simulated and not options.json:
+            show_motion(robot, job.trajectory, speed, terminal)
+        if not confirmed(options.driver, options.yes, terminal):
+            return 1
+        report = run_pick(job, driver, retries=problem.retries, hold=hold, clock=clock_for(options.driver))
+    if options.json:
+        terminal.say(json.dumps(dataclasses.asdict(report), indent=1))
+    else:
+        _describe(report, terminal)
+    if options.output:
+        from planners.view.animation import save_pick
+
+        with terminal.working("Drawing"):
+            save_pick(options.output, job)
+        terminal.note(f"Wrote the plan as {options.output}")
+    return 0 if report else 1
+
+
+def _describe(report: PickReport, terminal: Terminal) -> None:
+    rows = [
+        [record.state, str(record.attempt), f"{record.duration:.2f}", str(record.ik_iterations or "")]
+        for record in report.log
+    ]
+    terminal.table(["State", "Attempt", "Seconds", "IK iterations"], rows)
+    if report.placement_error is not None:
+        terminal.say(
+            f"Done. By the arm's joints, it is {report.placement_error * 1000:.2f} mm from its target.", "green"
+        )
+    else:
+        terminal.say(f"Failed: {report.reason}.", "red")

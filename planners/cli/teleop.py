@@ -1,0 +1,115 @@
+"""`cspace teleop`. Only `start` opens a device."""
+
+import argparse
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+from cspace.space import Space
+from planners.cli.arms import LIMIT_KEYS, Arm, Arms, read_arms
+from planners.cli.devices import confirmed
+from planners.cli.terminal import Terminal
+from planners.tasks.teleop.joint_map import JointMap
+from planners.tasks.teleop.teleoperation import Teleoperation, follower_limits
+from robots.control.priority import realtime_refusal
+from robots.drivers.driver import connect
+from robots.errors import DriverError
+from robots.units import quantity
+from robots.values import positive
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    with terminal.working("Loading"):
+        arms = read_arms(options.arms)
+        leader, follower = arms.roles(options.leader, options.follower)
+        leader.check_stated(options.leader_tool, options.leader_calibration)
+        follower.check_stated(options.follower_tool, options.follower_calibration)
+        space = None if options.no_guard else arms.space_of(follower)
+        summary = _summary(arms, leader, follower, space)
+    if options.action == "plan" and options.json:
+        terminal.say(json.dumps(summary, indent=1))
+        return 0
+    _describe(summary, terminal)
+    if options.action == "check":
+        return _check(arms, leader, follower, terminal)
+    return _start(arms, leader, follower, space, options, terminal) if options.action == "start" else 0
+
+
+def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dict[str, Any]:
+    with arms.top.mapping().get("mapping", arms.top).blamed():
+        mapping = JointMap(leader.robot, follower.robot, **arms.mapping).described()
+    with arms.top.blamed():
+        limits = follower_limits(follower.robot, *map(arms.limits.get, LIMIT_KEYS))
+    for row, *own in zip(mapping["joints"].values(), *(limit.tolist() for limit in limits), strict=True):
+        row.update(zip(LIMIT_KEYS, own, strict=True))
+    roles = {
+        role: {
+            "name": arm.name,
+            "robot": arm.robot.name,
+            "tool": arm.robot.tool,
+            "driver": arm.driver,
+            "options": arm.options,
+        }
+        for role, arm in (("leader", leader), ("follower", follower))
+    }
+    guard = space and {"obstacles": list(space.scene), "margin": space.margin}
+    return roles | {"mapping": mapping, "guard": guard, "realtime": arms.realtime}
+
+
+def _describe(summary: dict[str, Any], terminal: Terminal) -> None:
+    for role in ("leader", "follower"):
+        arm = summary[role]
+        settings = "".join(f", {key} {value}" for key, value in arm["options"].items())
+        terminal.say(f"The {role} is {arm['name']}: {arm['robot']} with {arm['tool']}, on {arm['driver']}{settings}.")
+    rows = [
+        [name, row["leader"] or "(stays)", *(f"{row[key]:.4g}" for key in ("scale", "offset", *LIMIT_KEYS))]
+        for name, row in summary["mapping"]["joints"].items()
+    ]
+    terminal.table(["Joint", "Led by", "Scale", "Offset", "Velocity", "Acceleration"], rows)
+    anchored, guard = summary["mapping"]["anchored"], summary["guard"]
+    terminal.say(
+        "\nThe follower " + ("copies moves from where it is." if anchored else "first goes to the leader's pose.")
+    )
+    if guard:
+        terminal.say(f"The guard keeps it {guard['margin'] * 1000:g} mm from the scene, and clear of itself.")
+    else:
+        terminal.say("There is no guard: nothing keeps it from hitting things, itself included.", "yellow")
+
+
+def _check(arms: Arms, leader: Arm, follower: Arm, terminal: Terminal) -> int:
+    refusal = realtime_refusal()
+    need = "required" if arms.realtime else "not required"
+    terminal.say(f"Real-time priority is {need}; " + (f"{refusal}." if refusal else "it can be had."))
+    faults = ["real-time priority is required"] if refusal and arms.realtime else []
+    for arm in (leader, follower):
+        if (port := arm.options.get("port")) and os.name == "posix" and not os.access(port, os.R_OK | os.W_OK):
+            faults.append(f"the port {port} of {arm.name!r} is missing, or may not be opened")
+    for fault in faults:
+        terminal.say(f"problem: {fault}", "red")
+    if not faults:
+        terminal.say("No problems found. No device was opened.", "green")
+    return 1 if faults else 0
+
+
+def _start(
+    arms: Arms, leader: Arm, follower: Arm, space: Space | None, options: argparse.Namespace, terminal: Terminal
+) -> int:
+    duration = options.duration and positive(quantity(options.duration, "s"), "--duration")
+    if arms.realtime and (refusal := realtime_refusal()):
+        raise DriverError(f"the arms file requires it, but {refusal}")
+    with (
+        connect(leader.driver, leader.robot, **leader.options) as leading,
+        connect(follower.driver, follower.robot, **follower.options) as following,
+    ):
+        if not confirmed(follower.driver, options.yes, terminal):
+            return 1
+        settings = {"log": options.log, "names": (leader.name, follower.name), "realtime": arms.realtime}
+        running = Teleoperation(leading, following, space, **arms.mapping, **arms.limits, **settings)
+        terminal.note("Following. Ctrl-C stops.")
+        with suppress(TimeoutError, KeyboardInterrupt):
+            running.wait(duration)
+        running.stop()
+        report = running.wait()
+    terminal.say(f"Stopped. It ran at {report.rate:.0f} Hz, at most {report.tracking_error:.4f} rad off its commands.")
+    return 0

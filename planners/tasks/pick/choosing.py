@@ -1,0 +1,141 @@
+"""Choosing a grasp, and the arm's posture at each end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.space import Space
+from planners.errors import PlanningError, UnreachableError
+from planners.tasks.pick.grasps import Grasp, propose_grasps, taught_grasp
+from planners.tasks.pick.jaws import with_opening
+from planners.tool.pose_goal import PoseGoal, solver_for
+from planners.tool.solutions import nearest_distinct, nearest_turns, unreachable
+from planners.tool.solver import find_solutions
+from robots.pose import Pose, rotation_about, trusted_pose
+from robots.values import Array
+
+# A five-joint arm can meet a full pose only as exactly as its URDF's rounded angles allow.
+_ANGLE_TOLERANCE = 0.01
+# Rounds of search, each wider: the solver's attempts for a pose, and the turns that the object may be put down with.
+_ROUNDS = ((4, np.zeros(1)), (60, np.radians([0, 90, -90, 180, 30, -30, 60, -60, 120, -120, 150, -150])))
+_MOST_POSTURES = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments of `plan_pick`."""
+
+    name: str
+    target: Pose | None
+    may_turn: bool
+    pick_at: Array | None
+    place_at: Array | None
+    direction: Array
+    axis: Array
+    approach: float
+    speed: float
+    seed: int
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The arm at each end: open beside the object, and holding it."""
+
+    before_pick: Array
+    pick: Array
+    place: Array
+    after_place: Array
+    grasp: Grasp
+    # The solver's steps up to this choice.
+    iterations: int
+
+
+def tool_goal(pose: Pose, axis: Array, spins: bool) -> PoseGoal:
+    if spins:
+        return PoseGoal(pose.position, direction=pose.rotation @ axis, axis=axis, angle_tolerance=_ANGLE_TOLERANCE)
+    return PoseGoal(pose, angle_tolerance=_ANGLE_TOLERANCE)
+
+
+def choices(space: Space, start: Array, request: Request) -> Iterator[Choice]:
+    """At least one choice, those with the least joint travel first in each round; or an error."""
+    try:
+        if request.pick_at is None:
+            grasps = propose_grasps(space, request.name, request.direction, request.axis)
+        else:
+            grasps = [taught_grasp(space, request.name, request.pick_at, request.axis)]
+    except PlanningError as error:
+        raise PlanningError(f"the step 'grasp' cannot be planned: {error}", error.configuration) from None
+    chooser, found = _Chooser(space, request), False
+    for attempts, turns in _ROUNDS:
+        for choice in chooser.round(start, grasps, attempts, turns if request.may_turn else turns[:1]):
+            found = True
+            yield choice
+    if not found:
+        step, goal = chooser.missed
+        miss = unreachable(space.robot, goal, start)
+        cause = str(miss).partition("; give")[0]
+        raise UnreachableError(f"the step {step!r} cannot be planned: {cause}", miss.configuration)
+
+
+class _Chooser:
+    def __init__(self, space: Space, request: Request) -> None:
+        self._space, self._request, self._iterations = space, request, 0
+        # The furthest step that had a pose with no solution, and that pose.
+        self.missed: tuple[str, PoseGoal] = "descend", PoseGoal((0, 0, 0))
+
+    def round(self, start: Array, grasps: list[Grasp], attempts: int, turns: Array) -> Iterator[Choice]:
+        request = self._request
+        picks = [
+            (q, grasp)
+            for grasp in grasps
+            for q in (
+                self._solve("descend", grasp.pose, grasp, start, attempts)
+                if request.pick_at is None
+                else [request.pick_at]
+            )
+        ]
+        picks.sort(key=lambda pick: np.linalg.norm(pick[0] - start))
+        for turn in turns:
+            for q, grasp in picks:
+                if (before := self._beside("descend", q, grasp)) is None:
+                    continue
+                for place in self._places(q, grasp, turn, attempts):
+                    if (after := self._beside("lower", place, grasp)) is not None:
+                        held = (with_opening(self._space.robot, end, grasp.shut_percent) for end in (q, place))
+                        yield Choice(before, next(held), next(held), after, grasp, self._iterations)
+            if request.place_at is not None or grasps[0].shut_percent is None:
+                return
+
+    def _places(self, pick: Array, grasp: Grasp, turn: float, attempts: int) -> list[Array]:
+        request, source = self._request, self._space.scene[self._request.name].at
+        if request.place_at is not None:
+            return [request.place_at]
+        assert request.target is not None
+        target = request.target.matrix.copy()
+        target[:3, :3] = rotation_about(np.array([0.0, 0.0, 1.0]), turn) @ target[:3, :3]
+        pose = trusted_pose(target) @ source.inverse() @ self._space.robot.fk(pick)
+        # Spinning the tool would swing an object whose own origin is off its axis away from the target.
+        offset = (request.target.position - pose.position) @ pose.rotation
+        centred = np.linalg.norm(offset - request.axis * (offset @ request.axis)) < 2e-4
+        return self._solve("lower", pose, grasp, pick, attempts, may_spin=request.may_turn and bool(centred))
+
+    def _beside(self, step: str, q: Array, grasp: Grasp) -> Array | None:
+        robot = self._space.robot
+        found = self._solve(step, robot.fk(q) @ Pose(grasp.aside), grasp, q, 1)
+        return with_opening(robot, found[0], grasp.open_percent) if found else None
+
+    def _solve(
+        self, step: str, pose: Pose, grasp: Grasp, near: Array, attempts: int, may_spin: bool = True
+    ) -> list[Array]:
+        robot, goal = self._space.robot, tool_goal(pose, self._request.axis, may_spin and grasp.shut_percent is None)
+        solver, rows = solver_for(robot, goal), np.empty((attempts, len(near) + 2))
+        count = find_solutions(solver.address, near.copy(), self._request.seed, 0, attempts, rows)
+        self._iterations += solver.iterations
+        if not count and self.missed[0] == "descend":
+            self.missed = step, goal
+        rows = nearest_turns(robot, rows[:count], near)
+        return list((nearest_distinct(rows, near) if count > 1 else rows)[:_MOST_POSTURES, :-2].copy())

@@ -1,0 +1,116 @@
+"""Ways to take hold of an object: between the jaws, or at the tip of a tool that has none, such as a suction cup."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision.forest import outline_of, place
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.leaving import LIFT_ROOM
+from planners.tasks.pick.jaws import Jaws, jaws_of
+from robots.model import Robot
+from robots.pose import Pose, rotation_about, trusted_pose
+from robots.values import Array
+
+_TURNS = np.radians(np.arange(0, 360, 15))
+# The share of the fingers' length that a grasp uses at most.
+_DEEPEST = 0.6
+
+
+@dataclass(frozen=True)
+class Grasp:
+    """The tool's pose in the world as it holds the object.
+
+    Before that it stands `aside`, in its own frame, so that closing brings a fixed jaw up to the object and does not
+    push it. The percents are None for a tool with no jaws, whose spin about its axis is free.
+    """
+
+    pose: Pose
+    aside: Array
+    open_percent: float | None
+    shut_percent: float | None
+
+
+def has_jaws(robot: Robot) -> bool:
+    return robot.gripper is not None and set(robot.gripper.joints) <= set(robot.joint_names)
+
+
+def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> list[Grasp]:
+    """Grasps in which the tool's `axis` points along `direction`, the narrowest first."""
+    outline, room = _Outline(space, name), space.margin + LIFT_ROOM
+    own_axes = space.scene[name].at.rotation.T
+    sideways = own_axes[np.abs(own_axes @ direction).argmin()]
+    facing = _frame_about(direction, sideways)
+    if not has_jaws(space.robot):
+        low, high = outline.bounds(facing)
+        pose = np.eye(4)
+        pose[:3, :3] = facing @ _frame_about(axis, np.eye(3)[np.abs(axis).argmin()]).T
+        pose[:3, 3] = facing @ (*(low + high)[:2] / 2, low[2])
+        return [Grasp(trusted_pose(pose), -room * axis, None, None)]
+    jaws = jaws_of(space.robot, axis)
+    frames = rotation_about(direction, _TURNS) @ facing
+    lows, highs = outline.bounds(frames)
+    widths = (highs - lows)[:, 0]
+    # Jaws that close on a corner turn the object, so only the narrowest ways across it are kept.
+    steady = np.flatnonzero(widths <= 1.01 * np.minimum(np.roll(widths, 1), np.roll(widths, -1)))
+    grasps = []
+    for index in steady[np.argsort(widths[steady].round(3), kind="stable")]:
+        low, high, width = lows[index], highs[index], widths[index]
+        height = high[2] - low[2]
+        depth = min(height - min(room, height / 3), _DEEPEST * jaws.length)
+        if (shut := jaws.opening(width, depth)) is None:
+            continue
+        pose = np.eye(4)
+        pose[:3, :3] = frames[index]
+        pose[:3, 3] = frames[index] @ (low[0] - shut[1], (low[1] + high[1]) / 2, low[2] + depth)
+        tool = trusted_pose(pose) @ trusted_pose(jaws.frame).inverse()
+        if grasp := _around(jaws, tool, shut[1], shut[1] + width, depth, room):
+            grasps.append(grasp)
+    if not grasps:
+        raise PlanningError(f"{name!r} is {widths.min() * 1000:.0f} mm across at least, and does not fit the open jaws")
+    return grasps
+
+
+def taught_grasp(space: Space, name: str, q: Array, axis: Array) -> Grasp:
+    """The grasp that the arm has at `q`. The jaws' openings follow from the object's size."""
+    robot, room = space.robot, space.margin + LIFT_ROOM
+    tool = robot.fk(q)
+    if not has_jaws(robot):
+        return Grasp(tool, -room * axis, None, None)
+    jaws = jaws_of(robot, axis)
+    frame = tool @ trusted_pose(jaws.frame)
+    low, high = (bound - frame.position @ frame.rotation for bound in _Outline(space, name).bounds(frame.rotation))
+    between = low[2] < 0 and high[2] > -jaws.length and low[1] < 0 < high[1]
+    if not (between and (grasp := _around(jaws, tool, low[0], high[0], -low[2], room))):
+        raise PlanningError(f"at the taught pose, {name!r} does not lie between the open jaws", q)
+    return grasp
+
+
+def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room: float) -> Grasp | None:
+    """For an object from `low` to `high` across the jaws: open by `room` on each side, or by as much as there is."""
+    shut = jaws.opening(high - low, depth)
+    for spare in (room, room / 2, room / 4):
+        if shut and (wide := jaws.opening(high - low + 2 * spare, depth + spare)):
+            shift = low - spare - wide[1]
+            return Grasp(tool, shift * jaws.frame[:3, 0], wide[0], shut[0]) if abs(shift) < high - low + room else None
+    return None
+
+
+def _frame_about(z: Array, sideways: Array) -> Array:
+    x = sideways - z * (sideways @ z)
+    x /= np.linalg.norm(x)
+    return np.column_stack([x, np.cross(z, x), z])
+
+
+class _Outline:
+    def __init__(self, space: Space, name: str) -> None:
+        trees = place([space.scene[name]], np.eye(4))
+        if not trees:
+            raise PlanningError(f"{name!r} is empty")
+        self._points, self._pads = outline_of(trees)
+
+    def bounds(self, frames: Array) -> tuple[Array, Array]:
+        """The least and greatest coordinates along the columns of a rotation, or of each of many."""
+        along, pads = self._points @ frames, self._pads[:, None]
+        return (along - pads).min(axis=-2), (along + pads).max(axis=-2)

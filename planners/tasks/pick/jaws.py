@@ -1,0 +1,133 @@
+"""The room between a gripper's jaws, measured on its collision geometry.
+
+It only proposes grasps. Each motion that follows from one is proven on the true shapes.
+"""
+
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision.forest import place
+from cspace.collision.shifting import DIRECTIONS
+from planners.errors import PlanningError
+from robots.model import Robot
+from robots.shapes import Mesh, Shape
+from robots.values import Array
+
+_PERCENTS = np.linspace(0, 100, 51)
+_LAYER = 0.001
+# Stands for the x of a jaw that has nothing at some depth.
+_NO_FACE = 1e3
+_POINTS_A_SHAPE = 4000
+
+
+@dataclass(frozen=True)
+class Jaws:
+    """`frame` is in the tool's: its origin is between the tips, x is the way that a jaw opens, and z the approach.
+
+    `near` and `far` are the x of the jaws' inner faces, for each of _PERCENTS and each depth in layers behind the tips.
+    """
+
+    frame: Array
+    near: Array
+    far: Array
+
+    @property
+    def length(self) -> float:
+        """How deep an object can go before the palm takes up half of the room of jaws that are a quarter open."""
+        gaps = (self.far - self.near)[len(_PERCENTS) // 4]
+        return _LAYER * float(np.count_nonzero(gaps > gaps[gaps < _NO_FACE / 2].max(initial=0.0) / 2))
+
+    def faces(self, depth: float) -> tuple[Array, Array]:
+        layer = int(np.clip(depth / _LAYER, 0, self.near.shape[1] - 1))
+        return self.near[:, layer], self.far[:, layer]
+
+    def opening(self, width: float, depth: float) -> tuple[float, float, float] | None:
+        """The least percent that takes an object of this width, and the x of the two faces; None if none does."""
+        near, far = self.faces(depth)
+        # A jaw that swings must not open so far that it no longer reaches half way down.
+        count = np.count_nonzero(self.faces(depth / 2)[1] < _NO_FACE)
+        gaps = np.maximum.accumulate(far - near)[:count]
+        if not count or not gaps[-1] >= width or near[0] == -_NO_FACE:
+            return None
+        percent = float(np.interp(width, gaps, _PERCENTS[:count]))
+        return percent, float(np.interp(percent, _PERCENTS, near)), float(np.interp(percent, _PERCENTS, far))
+
+
+_measured: weakref.WeakKeyDictionary[Robot, dict[bytes, Jaws]] = weakref.WeakKeyDictionary()
+
+
+def jaws_of(robot: Robot, axis: Array) -> Jaws:
+    """For a robot with a gripper, which approaches along the tool's unit `axis`."""
+    by_axis = _measured.setdefault(robot, {})
+    if axis.tobytes() not in by_axis:
+        by_axis[axis.tobytes()] = _measure(robot, axis)
+    return by_axis[axis.tobytes()]
+
+
+def _measure(robot: Robot, axis: Array) -> Jaws:
+    gripper = robot.gripper
+    assert gripper is not None
+    poses = np.array([with_opening(robot, robot._middle, percent) for percent in _PERCENTS])
+    into_tool = robot.fk(poses).inverse()
+    # For each link, its points at each opening.
+    clouds = {}
+    for link in filter(robot.links.get, gripper.links):
+        frames = (into_tool @ robot.fk(poses, link)).matrix
+        points = np.concatenate([_surface(shape) for shape in robot.links[link]])
+        clouds[link] = points @ frames[:, :3, :3].swapaxes(1, 2) + frames[:, None, :3, 3]
+    tips = {link: cloud[:, (cloud[0] @ axis).argmax()] for link, cloud in clouds.items()}
+    moves = {link: tip[len(tip) // 5] - tip[0] for link, tip in tips.items()}
+    moves = {link: move - axis * (move @ axis) for link, move in moves.items()}
+    leading = max(moves, key=lambda link: np.linalg.norm(moves[link]), default=None)
+    if leading is None or np.linalg.norm(moves[leading]) < 1e-4:
+        raise PlanningError(
+            f"no finger of {robot.name!r} with collision geometry opens across the tool's axis {tuple(axis.tolist())}; "
+            "give the axis along which the gripper approaches"
+        )
+    across = moves[leading] / np.linalg.norm(moves[leading])
+    frame = np.eye(4)
+    frame[:3, :3] = np.column_stack([across, np.cross(axis, across), axis])
+    clouds = {link: cloud @ frame[:3, :3] for link, cloud in clouds.items()}
+    front = max(cloud[..., 2].max() for cloud in clouds.values())
+    shut = clouds[leading][0]
+    pad = shut[shut[:, 2] > shut[:, 2].max() - 5 * _LAYER]
+    origin = np.array([pad[:, 0].min(), (pad[:, 1].min() + pad[:, 1].max()) / 2, front])
+    frame[:3, 3] = frame[:3, :3] @ origin
+    layers = int((front - shut[:, 2].min()) / _LAYER) + 1
+    # The palm counts as part of the near jaw, which on many small arms it is.
+    faces = np.full((2, len(_PERCENTS), layers + 1), -_NO_FACE)
+    for link, cloud in clouds.items():
+        is_far = int(moves[link] @ across > 1e-6)
+        layer = np.minimum((front - cloud[..., 2]) / _LAYER, layers).astype(int)
+        rows = np.arange(len(_PERCENTS))[:, None]
+        np.maximum.at(faces[is_far], (rows, layer), (cloud[..., 0] - origin[0]) * (-1 if is_far else 1))
+    near, far = np.maximum.accumulate(faces[..., :-1], axis=2)
+    return Jaws(frame, near, -far)
+
+
+def with_opening(robot: Robot, q: Array, percent: float | None) -> Array:
+    opened = q.copy()
+    if robot.gripper and percent is not None:
+        for name, value in robot.gripper.values(percent=percent).items():
+            opened[robot.joint_names.index(name)] = value
+    return opened
+
+
+def _surface(shape: Shape) -> Array:
+    """Points spread over the shape, in its link's frame."""
+    if isinstance(shape, Mesh):
+        triangles = (shape.at @ shape.vertices)[shape.faces]
+    else:
+        from scipy.spatial import ConvexHull
+
+        points = np.concatenate(
+            [placed.outline[:, None] + placed.tree.pad * DIRECTIONS for placed in place([shape], np.eye(4))]
+        )
+        hull = ConvexHull(points.reshape(-1, 3), qhull_options="QJ")
+        triangles = hull.points[hull.simplices]
+    areas = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)
+    picks = np.searchsorted(areas.cumsum(), (np.arange(_POINTS_A_SHAPE) + 0.5) / _POINTS_A_SHAPE * areas.sum())
+    weights = np.random.default_rng(0).dirichlet(np.full(3, 0.5), _POINTS_A_SHAPE)
+    return np.einsum("nk,nkj->nj", weights, triangles[picks])

@@ -1,0 +1,199 @@
+"""The state machine that plays a pick and place."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from planners.errors import PlanningError
+from planners.tasks.pick.steps import STEPS, PickPlan, planned
+from robots.control.execution import Flag, execute
+from robots.control.gripping import grip
+from robots.control.loop import Clock
+from robots.drivers.driver import Driver
+from robots.errors import DriverError, MotionError
+from robots.pose import Placement
+from robots.trajectory import Trajectory
+from robots.values import whole
+
+log = logging.getLogger("cspace.pick")
+
+# Jaws that stop further than this many percent from where the object should stop them have met something else.
+_WIDTH_TOLERANCE = 8.0
+
+
+@dataclass(frozen=True)
+class PickRecord:
+    """One state that was passed through. `placement_error`, in metres, is given for "release"."""
+
+    state: str
+    attempt: int
+    duration: float
+    ik_iterations: int = 0
+    placement_error: float | None = None
+
+
+@dataclass(frozen=True)
+class PickReport:
+    """It is true if `state` is "done". Otherwise that is "failed" or "stopped", and `reason` says why."""
+
+    state: str
+    reason: str | None
+    log: tuple[PickRecord, ...]
+
+    @property
+    def placement_error(self) -> float | None:
+        """How far the measured joints put the object from its target. It cannot see a slip or a misplaced grasp."""
+        return next((record.placement_error for record in self.log if record.state == "release"), None)
+
+    def __bool__(self) -> bool:
+        return self.state == "done"
+
+
+def run_pick(
+    plan: PickPlan,
+    driver: Driver,
+    *,
+    retries: int = 1,
+    look: Callable[[], Placement] | None = None,
+    hold: Callable[[bool], bool] | None = None,
+    force: float | None = None,
+    stop: Flag | None = None,
+    clock: Clock = time,
+) -> PickReport:
+    """Play a plan. The grasp is checked before the lift; if it fails the arm opens, backs out and tries again.
+
+    - `look` is called before each descent, and gives the object's position or pose, or None if it is not there. If it
+      has moved, the rest is planned again.
+    - `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws do
+      that, with a share `force` of their strength; a tool with no jaws needs it.
+
+    A fault of the arm raises, as in `robots.execute`.
+    """
+    if not isinstance(plan, PickPlan):
+        raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")
+    if hold is None and plan._choice.grasp.shut_percent is None:
+        raise PlanningError(
+            f"{driver.robot.name!r} has no jaws, so run_pick needs hold=, to switch its tool on and off"
+        )
+    machine = _Machine(plan, driver, look, hold, force, stop, clock)
+    try:
+        state, reason = machine.run(whole(retries, "retries", PlanningError))
+    except _StoppedError as stopped:
+        state, reason = "stopped", f"the stop flag was set during {stopped}"
+    return PickReport(state, reason, tuple(machine.records))
+
+
+class _StoppedError(Exception):
+    pass
+
+
+@dataclass
+class _Machine:
+    plan: PickPlan
+    driver: Driver
+    look: Callable[[], Placement] | None
+    hold: Callable[[bool], bool] | None
+    force: float | None
+    stop: Flag | None
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        self.records: list[PickRecord] = []
+        self._attempt, self._state = 1, ""
+
+    def run(self, retries: int) -> tuple[str, str | None]:
+        with self._in("approach", ik_iterations=self.plan.iterations):
+            self._play(self.plan.steps["approach"])
+        while reason := self._look_again() or self._try_to_grasp():
+            if self._attempt > retries:
+                return "failed", f"{reason}, on attempt {self._attempt} of {retries + 1}"
+            self._attempt += 1
+        for step in STEPS[STEPS.index("lift") :]:
+            releasing = step == "release"
+            with self._in(step, placement_error=self._placement_error() if releasing else None):
+                if releasing:
+                    self._hold(False)
+                self._play(self.plan.steps[step])
+        return "done", None
+
+    def _look_again(self) -> str | None:
+        """Gives the reason not to descend, if there is one."""
+        if self.look is None:
+            return None
+        plan, space = self.plan, self.plan.spaces["approach"]
+        with self._in("look"):
+            seen = self.look()
+        if seen is None:
+            return f"{plan.name!r} was not seen"
+        shape = space.scene[plan.name].moved(seen)
+        if shape == space.scene[plan.name]:
+            return None
+        began = self.clock.monotonic()
+        try:
+            self.plan = planned(
+                space.with_scene(space.scene | {plan.name: shape}), plan.steps["approach"].end, plan._request
+            )
+        except PlanningError as error:
+            return f"where {plan.name!r} was seen, {error}"
+        self._record("replan", began, ik_iterations=self.plan.iterations)
+        with self._in("approach"):
+            self._play(self.plan.steps["approach"])
+        return None
+
+    def _try_to_grasp(self) -> str | None:
+        """Gives the reason that it failed, with the arm open and back above the object."""
+        steps = self.plan.steps
+        with self._in("descend"):
+            self._play(steps["descend"])
+        with self._in("grasp"):
+            self._play(steps["grasp"])
+            if self._hold(True):
+                return None
+        with self._in("back out"):
+            self._hold(False)
+            self._play(steps["grasp"]._reversed())
+            self._play(steps["descend"]._reversed())
+        return f"the tool did not take hold of {self.plan.name!r}"
+
+    def _hold(self, on: bool) -> bool:
+        if self.hold:
+            return self.hold(on)
+        expected = self.plan._choice.grasp.shut_percent
+        assert expected is not None
+        result = grip(self.driver, 0.0 if on else expected, force=self.force, stop=self.stop, clock=self.clock)
+        if self.stop is not None and self.stop.is_set():
+            raise _StoppedError(repr(self._state))
+        return result.holding and abs(result.percent - expected) <= _WIDTH_TOLERANCE
+
+    def _play(self, trajectory: Trajectory) -> None:
+        if not execute(trajectory, self.driver, stop=self.stop, clock=self.clock).completed:
+            raise _StoppedError(repr(self._state))
+
+    def _placement_error(self) -> float:
+        plan = self.plan
+        carried = self.driver.robot.fk(self.driver.read().q) @ plan.spaces["lower"].held[plan.name].at
+        return float(np.linalg.norm(carried.position - (plan._request.target or plan.target).position))
+
+    @contextmanager
+    def _in(self, state: str, ik_iterations: int = 0, placement_error: float | None = None) -> Iterator[None]:
+        began, self._state = self.clock.monotonic(), state
+        try:
+            yield
+        except MotionError as error:
+            if isinstance(error, DriverError):
+                error.add_note(f"This was in the step {state!r} of picking {self.plan.name!r}.")
+            raise
+        finally:
+            self._record(state, began, ik_iterations, placement_error)
+
+    def _record(self, state: str, began: float, ik_iterations: int = 0, placement_error: float | None = None) -> None:
+        self.records.append(
+            PickRecord(state, self._attempt, self.clock.monotonic() - began, ik_iterations, placement_error)
+        )
+        log.debug("%s", self.records[-1])

@@ -1,0 +1,1 @@
+"""A leader arm that drives a follower."""

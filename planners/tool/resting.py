@@ -1,0 +1,68 @@
+"""Proving a straight lift, on which a held object leaves what it rests on."""
+
+import dataclasses
+
+import numpy as np
+
+from cspace.collision.pruning import rates_of
+from cspace.collision.shifting import shifted_hits
+from cspace.collision.tables import NO_OBSTACLE
+from cspace.curves import proven_trajectory
+from cspace.space import Space
+from planners.leaving import LIFT_ROOM, RESTING_DEPTH, touching_at
+from robots.proof import Exemption, Relief
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+# The pair is exempt until the object has risen this far beyond its depth.
+_PARTED = 3e-4
+_SHIFTS = np.linspace(0.0, RESTING_DEPTH + 1e-4, 16)
+_SAMPLES = 64
+
+
+def resting_at(space: Space, q: Array) -> list[Array]:
+    """The checks of held objects against obstacles that touch at `q`, if nothing else does."""
+    touching = touching_at(space, q) if space._held else []
+    held = all(check[1] != NO_OBSTACLE and space._checker.names(check)[0] in space._held for check in touching)
+    return touching if held else []
+
+
+def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Trajectory | None:
+    """A straight line with its proof, or None if it is not free or does not take the object out of a shallow touch.
+
+    The resting pairs are exempt while the object rises by its depth. They are then swept with no margin, until it has
+    had room to gain the whole margin.
+    """
+    checker, start = space._checker, line.start
+    times = line.duration * np.linspace(0.0, 1.0, _SAMPLES) ** 2
+    poses = line.at(times)
+    travel = space.robot.fk(poses).position
+    travel = travel - travel[0]
+    length = float(np.linalg.norm(travel[-1]))
+    if length <= _PARTED:
+        return None
+    direction = travel[-1] / length
+    hits = np.any([shifted_hits(checker, start, check, np.outer(_SHIFTS, direction)) for check in resting], axis=0)
+    if hits[-1]:
+        return None
+    depth = _SHIFTS[np.flatnonzero(hits).max(initial=-1) + 1]
+    parted, clear = np.searchsorted(travel @ direction, [depth + _PARTED, depth + space.margin + LIFT_ROOM])
+    if parted == _SAMPLES:
+        return None
+    moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(checker.names, resting))
+    reliefs = [
+        # The kernel grants a relief for only 80% of the way out.
+        Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.world.arm, check[0])).max()))
+        for check, pair in zip(resting, pairs, strict=True)
+    ]
+    space = space._relieved_at([start])._relieved(resting, reliefs)
+    until = float(times[parted])
+    rest = line._after(until)
+    if not (
+        space.is_free(rest.start)
+        and proven_trajectory(space._excusing(pairs), line._until(until))
+        and proven_trajectory(space, rest)
+    ):
+        return None
+    reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
+    return line._with(proof=dataclasses.replace(space._proof, exemptions=(Exemption(reason, 0.0, until, pairs),)))

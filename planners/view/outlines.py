@@ -1,0 +1,22 @@
+"""Shapes as flat outlines, seen along one direction."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cspace.collision.forest import Placed
+from cspace.collision.hulls import hull_vertices
+from robots.values import Array
+
+ARM_COLOURS = ("#4a6fa5", "#8fb0dd")
+_CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 24, endpoint=False)])
+
+
+def outlines_of(trees: Iterable[Placed], screen: Array, frame: Array | None = None) -> list[Array]:
+    """A polygon for each tree. The rows of `screen` are the picture's two axes."""
+    outlines = []
+    for placed in trees:
+        points = (placed.outline if frame is None else placed.outline @ frame[:3, :3].T + frame[:3, 3]) @ screen.T
+        pad = placed.tree.pad
+        outlines.append(hull_vertices((points[:, None] + pad * _CIRCLE).reshape(-1, 2) if pad else points))
+    return outlines

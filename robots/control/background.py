@@ -1,0 +1,65 @@
+"""Motions in threads of their own."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from robots.control.execution import Flag, execute
+from robots.control.report import Report
+from robots.drivers.driver import Driver
+from robots.trajectory import Trajectory
+
+
+class _AnyOf:
+    def __init__(self, *flags: Flag | None) -> None:
+        self._flags = [flag for flag in flags if flag is not None]
+
+    def is_set(self) -> bool:
+        return any(flag.is_set() for flag in self._flags)
+
+
+class Background:
+    """A motion that has begun. Closing one of its drivers stops it first."""
+
+    def __init__(self, motion: Callable[[Flag], Report], stop: Flag | None, *drivers: Driver) -> None:
+        self._stop, self._drivers = threading.Event(), drivers
+        self._outcome: Future[Report] = Future()
+        for driver in drivers:
+            driver.on_close("stop the motion", self._stop_and_wait)
+        threading.Thread(target=self._play, args=(motion, _AnyOf(self._stop, stop)), name="cspace motion").start()
+
+    def _play(self, motion: Callable[[Flag], Report], stop: Flag) -> None:
+        try:
+            self._outcome.set_result(motion(stop))
+        except BaseException as error:
+            self._outcome.set_exception(error)
+        for driver in self._drivers:
+            driver._forget(self._stop_and_wait)
+
+    def _stop_and_wait(self) -> None:
+        self.stop()
+        self._outcome.exception()
+
+    @property
+    def done(self) -> bool:
+        return self._outcome.done()
+
+    def stop(self) -> None:
+        """Begin to brake, without waiting."""
+        self._stop.set()
+
+    def wait(self, timeout: float | None = None) -> Report:
+        """The report, or the motion's error. Ctrl-C brakes; running out of time raises TimeoutError and does not."""
+        try:
+            return self._outcome.result(timeout)
+        except KeyboardInterrupt:
+            self._stop_and_wait()
+            raise
+
+
+class Execution(Background):
+    """`execute` in a thread of its own. It takes the same options, and starts at once."""
+
+    def __init__(self, trajectory: Trajectory, driver: Driver, *, stop: Flag | None = None, **options: Any) -> None:
+        super().__init__(lambda flag: execute(trajectory, driver, stop=flag, **options), stop, driver)
