@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.arm import Held, Pair, compile_arm, prepare
+from cspace.collision.arm import Held, Pair
 from cspace.collision.checker import Checker
+from cspace.collision.preparation import compile_arm, prepare
 from cspace.collision.shifting import points_on_arm
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.cone import Cone
@@ -100,7 +101,7 @@ class Space(Frozen):
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
-        checker = Checker(compile_arm(robot, self_margin, held, allowed), scene, margin, allowed)
+        checker = Checker(compile_arm(robot, self_margin, held, allowed), scene._shapes, margin, allowed)
         if cones:
             checker.constrain(robot, cones)
         self._set(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)

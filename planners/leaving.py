@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.arm import widened
+from cspace.collision.preparation import widened
 from cspace.collision.shifting import DEEPEST, DEPTH_RESOLUTION, DIRECTIONS, depths
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.explaining import describe_contacts, fault_kind

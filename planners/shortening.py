@@ -7,7 +7,7 @@ import numpy as np
 from cspace.collision.native.bundle import Bundle, integer, opener, table
 from cspace.collision.native.compiler import inline, internal, kernel
 from cspace.collision.queries import SLICE_EFFORT
-from cspace.collision.sweep import sample_edge, sweep_edge
+from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.tables import Work, World, open_work, open_world
 from cspace.path import JointPath, found_path
 from cspace.space import Space
@@ -15,9 +15,9 @@ from planners.proving import proven_path
 from planners.search.sampling import copy_row, distance, uniform
 from robots.values import Array
 
-_ATTEMPTS = 60
+_ATTEMPTS = 45
 # A change must save this share of the path's length to be worth checking.
-_LEAST_GAIN = 0.004
+_LEAST_GAIN = 0.012
 
 
 class _Job(Bundle):
@@ -89,9 +89,7 @@ def _skip_ahead(world: World, work: Work, job: _Job) -> None:
     rows, here = job.waypoints, job.cursor
     there = job.count - 1
     while there > here + 1:
-        if sample_edge(world, work, rows[here], rows[there], math.inf) and sweep_edge(
-            world, work, rows[here], rows[there]
-        ):
+        if edge_is_free(world, work, rows[here], rows[there], True):
             _splice(job, here + 1, there, 0)
             break
         there -= 1 + (there - here) // 8
@@ -114,25 +112,21 @@ def _try_change(world: World, work: Work, job: _Job, least_gain: float) -> None:
             first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
             second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
         gain = to_corner * back + from_corner * ahead - distance(first, second)
-        if (
-            gain > 2 * least_gain * length
-            and sample_edge(world, work, first, second, math.inf)
-            and sweep_edge(world, work, first, second)
-        ):
+        if gain > 2 * least_gain * length and edge_is_free(world, work, first, second, True):
             _splice(job, index, index + 1, 2)
             copy_row(first, rows[index])
             copy_row(second, rows[index + 1])
         return
-    along, pull = to_corner / (to_corner + from_corner + 1e-300), min(1.0, 0.3 + uniform(job.random))
+    along, pull = to_corner / (to_corner + from_corner + 1e-300), min(1.0, 0.5 + uniform(job.random))
     for joint in range(joints):
         on_line = before[joint] + (after[joint] - before[joint]) * along
         first[joint] = corner[joint] + (on_line - corner[joint]) * (pull if uniform(job.random) < 0.5 else 0.0)
     gain = to_corner + from_corner - distance(before, first) - distance(first, after)
     if (
         gain > least_gain * length
-        and sample_edge(world, work, before, first, math.inf)
-        and sample_edge(world, work, first, after, math.inf)
-        and sweep_edge(world, work, before, first)
-        and sweep_edge(world, work, first, after)
+        and sample_edge(world, work, before, first, math.inf, True)
+        and sample_edge(world, work, first, after, math.inf, True)
+        and sweep_edge(world, work, before, first, True)
+        and sweep_edge(world, work, first, after, True)
     ):
         copy_row(first, corner)

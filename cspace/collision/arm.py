@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import threading
-import warnings
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cspace.collision import pruning
-from cspace.collision.disk_cache import cached
 from cspace.collision.forest import Group, Planted, outline_of, place, plant
 from cspace.collision.fusing import fuse, schedule_of
 from cspace.collision.native.lanes import WIDTH, empty_lanes
 from cspace.collision.reach import Reach, reach_of
 from cspace.collision.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
+from cspace.collision.zones import ALL_ZONES, ZONES
 from cspace.errors import SpaceError
-from robots.errors import ModelWarning
 from robots.kinematics import WORLD
 from robots.model import Robot
-from robots.pairs import link_pairs
 from robots.shapes import Shape
 from robots.values import Array
 
@@ -30,6 +25,8 @@ from robots.values import Array
 FURTHEST = 1e6
 
 Pair = tuple[str, str]
+# For up to two joints, the zones outside which a pair is proven apart.
+Zones = dict[int, int]
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,7 @@ class CompiledArm:
         held: Mapping[str, Held],
         pairs: Sequence[Pair],
         count: int,
+        zones: Mapping[Pair, Zones] | None = None,
         like: CompiledArm | None = None,
     ) -> None:
         kinematics = robot._kinematics
@@ -72,15 +70,18 @@ class CompiledArm:
         assemblies, joint_pairs, self.by_body = fuse(bodies, numbered, count)
         groups += [tuple(tree for member in members for tree in groups[member]) for members in assemblies]
         bodies += [bodies[members[0]] for members in assemblies]
-        numbered += joint_pairs
+        numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in numbered + joint_pairs]
+        links_of = [[name] for name in mounted] + [
+            [self.part_names[link] for link in members] for members in assemblies
+        ]
+        self.zones = zones or {}
         reaches = [
             (like and like._reaches.get(group)) or reach_of(robot, body, *outline_of(group), self.origin)
             for body, group in zip(bodies, groups, strict=True)
         ]
         self._reaches: dict[Group, Reach] = dict(zip(groups, reaches, strict=True))
         self.moving = np.array([body != WORLD for body in bodies], np.bool_)
-        self.reach_centres = np.array([reach.centre for reach in reaches]).reshape(-1, 3)
-        self.reach_radii = np.array([reach.radius for reach in reaches])
+        self.reach_balls = np.array([(*reach.centre, reach.radius) for reach in reaches]).reshape(-1, 4)
         roundings = np.array([reach.rounding for reach in reaches])
         self.rounding = float(roundings[self.moving].max(initial=0.0))
         self.self_rounding = self.rounding + float(roundings.max(initial=0.0))
@@ -92,6 +93,7 @@ class CompiledArm:
         parts["centre"], parts["radius"] = roots["centre"], roots["radius"]
         parts["body"], parts["root"] = bodies, tops
         rates = [reach.rates for reach in reaches]
+        branched = [False] * len(rates) + [not rates[b].keys() <= rates[a].keys() for a, b in numbered]
         # Joints that carry both parts of a pair do not move one against the other.
         rates += [
             {j: r for j, r in (rates[a] | rates[b]).items() if (j in rates[a]) != (j in rates[b])} for a, b in numbered
@@ -99,9 +101,9 @@ class CompiledArm:
         self.arm = Arm(
             bodies=self._bodies(robot),
             parts=parts,
-            pairs=np.array(numbered, PAIR),
+            pairs=_pair_table(numbered, links_of, self.zones),
             forest=forest,
-            reach=_reach_table(robot, rates),
+            **_motion_tables(robot, rates, branched),
             lower=robot.lower,
             upper=robot.upper,
             wraps=robot.wraps,
@@ -120,9 +122,10 @@ class CompiledArm:
         try:
             return self._threads.work
         except AttributeError:
-            self._threads.work = new_work(self.arm)
+            self._threads.work = new_work(self.arm, self.self_rounding)
             return self._threads.work
 
+    @cached_property
     def alone(self) -> World:
         """The arm in an empty scene."""
         return World(
@@ -158,12 +161,32 @@ class CompiledArm:
         return table
 
 
-def _reach_table(robot: Robot, rates: list[dict[int, float]]) -> Array:
-    joints, blocks = len(robot.joint_names), len(rates) // WIDTH + 1
-    table = empty_lanes(blocks * joints)
+def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
+    bodies, blocks = robot._kinematics.bodies, len(rates) // WIDTH + 1
+    reach, turning, unbent = empty_lanes(blocks * len(bodies)), empty_lanes(blocks * len(bodies)), empty_lanes(blocks)
     for mover, by_body in enumerate(rates):
         for body, rate in by_body.items():
-            table[mover // WIDTH * joints + robot._kinematics.bodies[body - 1].source, mover % WIDTH] += rate
+            cell, step = (mover // WIDTH * len(bodies) + body - 1, mover % WIDTH), bodies[body - 1]
+            reach[cell], turning[cell] = rate, 0.0 if step.prismatic else abs(step.multiplier)
+    unbent.reshape(-1)[np.flatnonzero(branched)] = np.inf
+    lower, upper = robot._finite_range
+    density = np.where(np.isfinite(robot.lower) | robot.wraps, ZONES / np.maximum(upper - lower, 1e-3), 0.0)
+    return {"reach": reach, "turning": turning, "unbent": unbent, "zoning": np.array([lower, density])}
+
+
+def _pair_table(numbered: list[tuple[int, int]], links_of: list[list[str]], zones: Mapping[Pair, Zones]) -> Array:
+    """A pair of assemblies can meet wherever any two of their links can."""
+    table = np.zeros(len(numbered), PAIR)
+    table["zones"] = ALL_ZONES
+    for row, (a, b) in enumerate(numbered):
+        table["a"][row], table["b"][row] = a, b
+        own = [zones.get((x, y)) or zones.get((y, x)) or {} for x in links_of[a] for y in links_of[b]]
+        shared = set.intersection(*map(set, own))
+        for slot, joint in enumerate(sorted(shared)):
+            table["joints"][row, slot], table["zones"][row, slot] = (
+                joint,
+                np.bitwise_or.reduce([one[joint] for one in own]),
+            )
     return table
 
 
@@ -171,81 +194,3 @@ def without_margins(world: World) -> World:
     """The same world, for measuring distances."""
     margins, reliefs = np.zeros_like(world.margins), world.reliefs[:0]
     return world.replaced(arm=world.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """What is worked out once for a robot and a self margin: its pairs, and its tables when it holds nothing."""
-
-    checked: tuple[Pair, ...]
-    apart: tuple[Pair, ...]
-    skipped: Mapping[Pair, str]
-    empty_handed: CompiledArm
-
-
-_prepared: weakref.WeakKeyDictionary[Robot, dict[float, Preparation]] = weakref.WeakKeyDictionary()
-
-
-def prepare(robot: Robot, self_margin: float) -> Preparation:
-    by_margin = _prepared.setdefault(robot, {})
-    if self_margin not in by_margin:
-        by_margin[self_margin] = _prepare(robot, self_margin)
-    return by_margin[self_margin]
-
-
-def _prepare(robot: Robot, self_margin: float) -> Preparation:
-    if not robot._kinematics.bodies:
-        raise SpaceError(f"no link of {robot.name!r} moves")
-    reasons = {(a, b): reason for a, b, reason in link_pairs(robot)}
-    open_pairs = [pair for pair, reason in reasons.items() if reason is None]
-
-    def judge() -> dict[str, Array]:
-        compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
-        world = compiled.alone()
-        return pruning.judge_pairs(world, without_margins(world), compiled.work)
-
-    if open_pairs:
-        verdicts = cached("pairs", f"{robot.digest} {self_margin!r}".encode(), judge)
-        for pair, apart, touching in zip(open_pairs, verdicts["apart"], verdicts["touching"], strict=True):
-            reasons[pair] = pruning.APART if apart else pruning.TOUCHING if touching else None
-    checked, apart, touching = (
-        tuple(pair for pair in open_pairs if reasons[pair] == reason)
-        for reason in (None, pruning.APART, pruning.TOUCHING)
-    )
-    if touching:
-        names = ", ".join(f"{a} and {b}" for a, b in touching)
-        message = f"these links touch in every pose tried, so they are not checked against each other: {names}"
-        warnings.warn(message, ModelWarning, stacklevel=4)
-    compiled = CompiledArm(robot, self_margin, {}, checked + apart, len(checked))
-    if not compiled.moving.any():
-        message = f"no moving link of {robot.name!r} has <collision> geometry, so every pose counts as free"
-        warnings.warn(message, ModelWarning, stacklevel=4)
-    return Preparation(checked, apart, {pair: reason for pair, reason in reasons.items() if reason}, compiled)
-
-
-def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
-    """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
-    wider = copy.copy(robot)
-    vars(wider).pop("digest", None)
-    wider._set(lower=np.minimum(robot.lower, q), upper=np.maximum(robot.upper, q))
-    known = prepare(robot, self_margin)
-    pairs = known.checked + known.apart
-    skipped = {pair: reason for pair, reason in known.skipped.items() if reason != pruning.APART}
-    compiled = CompiledArm(wider, self_margin, {}, pairs, len(pairs))
-    _prepared[wider] = {self_margin: Preparation(pairs, (), skipped, compiled)}
-    return wider
-
-
-def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
-    """`allowed` pairs are each sorted by name."""
-    preparation = prepare(robot, self_margin)
-    plain = preparation.empty_handed
-    if not held and not any(a in robot.links and b in robot.links for a, b in allowed):
-        return plain
-    pairs, others = list(preparation.checked), list(plain.part_names)
-    for name, load in held.items():
-        pairs += [(other, name) for other in others if other not in load.touch]
-        others.append(name)
-    pairs = [pair for pair in pairs if (min(pair), max(pair)) not in allowed]
-    apart = [pair for pair in preparation.apart if (min(pair), max(pair)) not in allowed]
-    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain)

@@ -160,9 +160,10 @@ def _grow(
         axes = _choose_axes(vertices, first * corners, end * corners, corners, inherited)
         _enclose(node, vertices, first * corners, end * corners, axes, pad)
         if node.count == 1:
-            node.kind, node.first, node.count = HULL, first * corners, corners
+            node.kind, node.first_corner, node.corner_count = HULL, first * corners, corners
             node.flags = ANCHORED if anchored[first] else 0
-            a, b, c = _point(vertices, node.first), _point(vertices, node.first + 1), _point(vertices, node.first + 2)
+            at = first * corners
+            a, b, c = _point(vertices, at), _point(vertices, at + 1), _point(vertices, at + 2)
             _put(node.area, scaled(cross(minus(b, a), minus(c, a)), 0.5))
             _put(node.anchor, scaled(plus(plus(a, b), c), 1 / 3))
             continue

@@ -10,10 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from cspace.collision.arm import FURTHEST, CompiledArm, Pair, without_margins
-from cspace.collision.forest import place, plant
-from cspace.collision.probe import POSE_FLOOR
 from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
 from cspace.collision.reach import SHAPE_ROUNDING, TURN_ROUNDING
+from cspace.collision.scenery import plant_scene, survey
 from cspace.collision.tables import CONE, NO_OBSTACLE, RELIEF, World
 from cspace.cone import Cone
 from cspace.errors import SpaceError
@@ -31,42 +30,24 @@ _LONGEST_SWEEP = 20.0
 class Checker:
     def __init__(self, compiled: CompiledArm, scene: Mapping[str, Shape], margin: float, allowed: frozenset[Pair]):
         self.compiled = compiled
-        frame = np.eye(4)
-        frame[:3, 3] = -compiled.origin
-        groups = {name: trees for name, shape in scene.items() if (trees := place([shape], frame))}
-        self.obstacle_names = tuple(groups)
-        with np.errstate(all="ignore"):
-            forest = plant(list(groups.values())).forest
-            roots = forest.nodes[: len(groups)]
-            centres, radii = roots["centre"].astype(np.float64), roots["radius"]
-            extents = np.linalg.norm(centres, axis=1) + radii
-        if not (extents < FURTHEST).all():
-            name = self.obstacle_names[np.argmin(extents < FURTHEST)]
-            raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
-        self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
-        self._checked = np.repeat(compiled.moving[:, None], len(groups), axis=1)
+        self.obstacle_names, forest = plant_scene(scene, compiled.origin)
+        count = len(self.obstacle_names)
+        self._checked = compiled.moving[:, None].repeat(count, axis=1)
         schedule = compiled.by_body
         for pair in allowed:
             for part, obstacle in (pair, pair[::-1]):
-                if part in compiled.part_names and obstacle in groups:
+                if part in compiled.part_names and obstacle in self.obstacle_names:
                     schedule = compiled.by_link
                     self._checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
-        margins = margin + self.roundings
-        gaps = np.linalg.norm(compiled.reach_centres[:, None] - centres, axis=2) - compiled.reach_radii[:, None] - radii
-        near = self._checked & (gaps < margins + 2 * POSE_FLOOR)
-        self.world = World(
-            arm=compiled.arm,
-            scene=forest,
-            **schedule,
-            margins=margins.astype(np.float32),
-            nearby=np.column_stack([near.sum(axis=1), np.argsort(~near, axis=1, kind="stable")]).astype(
-                np.int32, order="C"
-            ),
-            reliefs=np.empty(0, RELIEF),
-            relief_ends=np.empty((0, 0)),
-            cones=np.empty(0, CONE),
-            flags=compiled.arm.flags | np.bitwise_or.reduce(roots["flags"]),
-        )
+        extents, nearby = np.empty(count), np.zeros((len(compiled.moving), count + 1), np.int32)
+        flags = survey(forest.nodes, compiled.reach_balls, self._checked, margin, compiled.rounding, extents, nearby)
+        if not extents.max(initial=0.0) < FURTHEST:
+            name = self.obstacle_names[np.argmin(extents < FURTHEST)]
+            raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
+        self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
+        margins = (margin + self.roundings).astype(np.float32)
+        flags |= compiled.alone.flags
+        self.world = compiled.alone.replaced(scene=forest, **schedule, margins=margins, nearby=nearby, flags=flags)
 
     @cached_property
     def checks(self) -> Array:

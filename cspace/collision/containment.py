@@ -38,7 +38,8 @@ def _winding_number(forest: Forest, top_node: int, point: Vector, stack: Array) 
         offset = minus(triple(node.centre), point)
         square = dot(offset, offset)
         if node.kind == HULL:
-            a, b, c = row_of(vertices, node.first), row_of(vertices, node.first + 1), row_of(vertices, node.first + 2)
+            at = node.first_corner
+            a, b, c = row_of(vertices, at), row_of(vertices, at + 1), row_of(vertices, at + 2)
             angle += _solid_angle(minus(a, point), minus(b, point), minus(c, point))
         elif square > (_FAR * node.radius) ** 2:
             angle += dot(offset, triple(node.area)) / (square * math.sqrt(square))

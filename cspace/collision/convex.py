@@ -4,7 +4,7 @@ from cspace.collision.frames import placed, turned, turned_back
 from cspace.collision.native.compiler import inline, internal
 from cspace.collision.native.lanes import Lanes, Mask, absolute, greater, lesser, narrow, root, where, wide
 from cspace.collision.simplex import advance
-from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
+from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, WRAP, Forest, Record, Work
 from cspace.collision.vectors import Vector, dot, either, minus, narrowed, plus, row_of, scaled, triple, widened
 from robots.values import Array
 
@@ -22,9 +22,24 @@ def _into_axes(node: Record, vector: Vector) -> Vector:
 
 
 @inline
-def _out_of_axes(node: Record, local: Vector) -> Vector:
+def _along_axes(node: Record, local: Vector) -> Vector:
     along_x, along_y = scaled(row_of(node.axes, 0), local[0]), scaled(row_of(node.axes, 1), local[1])
-    return plus(plus(triple(node.centre), along_x), plus(along_y, scaled(row_of(node.axes, 2), local[2])))
+    return plus(plus(along_x, along_y), scaled(row_of(node.axes, 2), local[2]))
+
+
+@inline
+def _clamped(node: Record, local: Vector) -> Vector:
+    (x, y, z), half = local, node.half
+    return (
+        greater(lesser(x, half[0]), -half[0]),
+        greater(lesser(y, half[1]), -half[1]),
+        greater(lesser(z, half[2]), -half[2]),
+    )
+
+
+@inline
+def has_corners(node: Record) -> bool:
+    return node.kind == HULL or node.kind == WRAP
 
 
 @inline
@@ -40,6 +55,20 @@ def squared_distance(node: Record, point: Vector) -> Lanes:
         return x * x + z * z
     x, y = greater(absolute(x) - node.half[0], 0.0), greater(absolute(y) - node.half[1], 0.0)
     return x * x + y * y + z * z
+
+
+@inline
+def away_from(node: Record, point: Vector) -> Vector:
+    """The vector whose length `squared_distance` measures. Its direction is exact even where it is very short."""
+    offset = minus(point, triple(node.centre))
+    if node.kind == BALL or node.kind == CLUSTER:
+        return offset
+    x, y, z = _into_axes(node, offset)
+    near_x, near_y, near_z = _clamped(node, (x, y, z))
+    if node.kind == CYLINDER:
+        outside = greater(1.0 - node.half[0] / root(x * x + y * y + _TINY), 0.0)
+        return _along_axes(node, (x * outside, y * outside, z - near_z))
+    return _along_axes(node, (x - near_x, y - near_y, z - near_z))
 
 
 @inline
@@ -72,25 +101,13 @@ def between_boxes(a: Record, b: Record, centre_a: Vector, frames: Array, frame: 
 
 
 @inline
-def _nearest_point(node: Record, point: Vector) -> Vector:
-    """The point of the node's box or cylinder that is nearest to `point`."""
-    x, y, z = _into_axes(node, minus(point, triple(node.centre)))
-    if node.kind == CYLINDER:
-        shrink = lesser(node.half[0] / root(x * x + y * y + _TINY), 1.0)
-        x, y = x * shrink, y * shrink
-    else:
-        x, y = greater(lesser(x, node.half[0]), -node.half[0]), greater(lesser(y, node.half[1]), -node.half[1])
-    return _out_of_axes(node, (x, y, greater(lesser(z, node.half[2]), -node.half[2])))
-
-
-@inline
 def _furthest(forest: Forest, node: Record, direction: Vector) -> Vector:
     """The node's point that is furthest along a unit direction, before its pad."""
-    if node.kind == HULL:
+    if has_corners(node):
         vertices = forest.vertices
-        best = narrowed(row_of(vertices, node.first))
+        best = narrowed(row_of(vertices, node.first_corner))
         height = dot(direction, best)
-        for index in range(node.first + 1, node.first + node.count):
+        for index in range(node.first_corner + 1, node.first_corner + node.corner_count):
             vertex = row_of(vertices, index)
             candidate = dot(direction, vertex)
             best = either(height < candidate, vertex, best)
@@ -102,7 +119,7 @@ def _furthest(forest: Forest, node: Record, direction: Vector) -> Vector:
         x, y = x * stretch, y * stretch
     else:
         x, y = where(x < 0.0, -node.half[0], node.half[0]), where(y < 0.0, -node.half[1], node.half[1])
-    return _out_of_axes(node, (x, y, where(z < 0.0, -node.half[2], node.half[2])))
+    return plus(triple(node.centre), _along_axes(node, (x, y, where(z < 0.0, -node.half[2], node.half[2]))))
 
 
 @internal
@@ -115,23 +132,27 @@ def gap_bounds(
     margin: Lanes,
     need: Lanes,
     lanes: Mask,
+    thorough: bool,
     work: Work,
-) -> tuple[Lanes, Lanes]:
+) -> tuple[Lanes, Lanes, Vector]:
     """Lower and upper bounds on distance minus margin, refined by GJK until they settle whether it is `need`.
 
     `frame` places a in b's tree. The lower bound is always the width of a slab that separates the two, so it holds
-    however early the search stops. The upper bound is on the true geometry, and is infinite where none was found.
+    however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
+    infinite where none was found.
     """
     frames, floor, share = work.frames, work.floor, work.share
     leaves = a.kind <= HULL and b.kind <= HULL
     pads = margin + (a.pad + b.pad)
     inside_a = placed(frames, frame, triple(a.anchor if a.kind == HULL else a.centre))
-    inside_b = narrowed(triple(b.anchor)) if b.kind == HULL else _nearest_point(b, inside_a)
-    nearest = minus(widened(inside_a), widened(inside_b))
+    normal = (
+        minus(inside_a, triple(b.anchor if b.kind == HULL else b.centre)) if has_corners(b) else away_from(b, inside_a)
+    )
+    nearest = widened(normal)
     first = second = third = nearest
     square = dot(nearest, nearest)
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
-    for _ in range(_ROUNDS_FOR_LEAVES if leaves else _ROUNDS_FOR_BRANCHES):
+    for _ in range(_ROUNDS_FOR_LEAVES if thorough else _ROUNDS_FOR_BRANCHES):
         work.effort += 4
         length = root(narrow(square))
         upper = lesser(length - pads, upper)
@@ -142,13 +163,18 @@ def gap_bounds(
         away = scaled(narrowed(nearest), 1.0 / (length + _TINY))
         point_a = placed(frames, frame, _furthest(forest_a, a, turned_back(frames, frame, scaled(away, -1.0))))
         difference = minus(widened(point_a), widened(_furthest(forest_b, b, away)))
-        lower = where(lanes, greater(dot(away, narrowed(difference)) - pads, lower), lower)
-        if a.kind <= HULL and b.kind <= CYLINDER:
-            true_upper = lesser(root(squared_distance(b, point_a)) - pads, true_upper)
-            upper = lesser(true_upper, upper)
+        width = dot(away, narrowed(difference)) - pads
+        wider = lanes & (lower < width)
+        lower, normal = where(wider, width, lower), either(wider, away, normal)
+        if a.kind <= WRAP and b.kind <= CYLINDER:
+            distance = root(squared_distance(b, point_a)) - pads
+            upper, true_upper = (
+                lesser(distance, upper),
+                lesser(distance + (a.pad if a.kind == WRAP else 0.0), true_upper),
+            )
         lanes &= ~(upper < floor) & (lower < greater(lesser(upper * share, need), floor))
         if not lanes:
             break
         nearest, square, second, third = advance(difference, first, second, third)
         first, square = difference, where(lanes, square, wide(1e30))
-    return lower, upper if leaves else true_upper
+    return lower, upper if leaves else true_upper, normal

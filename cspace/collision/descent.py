@@ -1,12 +1,31 @@
 """Comparing two trees: spheres filter, and exact leaves decide."""
 
-from cspace.collision.convex import between_boxes, gap_bounds, squared_distance
+from cspace.collision.convex import away_from, between_boxes, gap_bounds, squared_distance
 from cspace.collision.frames import placed
+from cspace.collision.motion import BEND, SPEED, SPEED_ROUNDING, SPIN, bound_of, time_to_close, twist_of
 from cspace.collision.native.compiler import inline, separate
-from cspace.collision.native.lanes import Lanes, Mask, first_lane, greater, lane, lesser, load, root, store, where
-from cspace.collision.tables import BALL, CLUSTER, CYLINDER, HULL, Forest, Record, Work
-from cspace.collision.vectors import dot, minus, triple
+from cspace.collision.native.lanes import (
+    Lanes,
+    Mask,
+    absolute,
+    first_lane,
+    greater,
+    lane,
+    lesser,
+    load,
+    narrow,
+    root,
+    store,
+    where,
+)
+from cspace.collision.tables import BALL, BRANCH, CLUSTER, CYLINDER, HULL, SNUG, WRAP, Forest, Record, Work
+from cspace.collision.vectors import cross, dot, minus, plus, triple
 from robots.values import Array
+
+# A query with a greater share than this wants the distance itself, which no wrap gives.
+_MEASURING = 0.9
+# A snug wrap's gap serves a sweep, unless it is less than this.
+_WORTH_OPENING = 2e-4
 
 
 @inline
@@ -28,8 +47,13 @@ def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
 
 @inline
 def _is_round(a: Record, b: Record) -> bool:
-    """Whether either node is a leaf that fills its box so poorly that GJK is worth its cost against a mere branch."""
-    return (a.kind == HULL and a.count > 6) or (b.kind == HULL and b.count > 6) or CYLINDER in (a.kind, b.kind)
+    """Whether either node fills its box so poorly that GJK is worth its cost against a mere branch."""
+    return a.corner_count > 6 or b.corner_count > 6 or WRAP in (a.kind, b.kind) or CYLINDER in (a.kind, b.kind)
+
+
+@inline
+def _is_snug(node: Record) -> bool:
+    return node.kind <= HULL or node.flags & SNUG != 0
 
 
 @inline
@@ -52,21 +76,29 @@ def descend(
     root_b: int,
     frame: int,
     margin: Lanes,
-    speed: float,
+    mover: int,
     lanes: Mask,
     stop_at_hit: bool,
     work: Work,
 ) -> Mask:
     """The lanes in which the trees' gap, their distance minus `margin`, may be below `work.floor`.
 
-    In each other lane, `work.safe` is lowered until `safe * speed` is at most the gap. `frame` places a in b's frame.
-    With `stop_at_hit`, one hit ends the search, and nothing is known of the other lanes.
+    In each other lane, `work.safe` is lowered to a stretch over which the mover cannot close the gap; at rest, to the
+    gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and nothing is known of the rest.
     """
     nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, work.frames, work.pending
-    floor, share = work.floor, work.share
-    safe = load(work.safe, 0)
-    need = safe * speed
-    reach = margin + greater(need, floor)
+    floor, share, moving = work.floor, work.share, work.moving
+    safe, speed = load(work.safe, 0), narrow(bound_of(work, mover, SPEED))
+    bend, spin = bound_of(work, mover, BEND), bound_of(work, mover, SPIN)
+    angular, linear = twist_of(work.twists, frame)
+    slip = speed * (SPEED_ROUNDING - 1) + spin * work.lever_rounding
+    if moving:
+        top_node = nodes_a[root_a]
+        velocity = plus(linear, cross(angular, placed(frames, frame, triple(top_node.centre))))
+        present = root(dot(velocity, velocity)) + root(dot(angular, angular)) * top_node.radius
+        speed = lesser(present + slip + safe * (bend / 2), speed)
+    slowness = 1.0 / speed
+    reach = margin + greater(safe * speed, floor)
     hits, effort = 0, 0
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
@@ -90,14 +122,26 @@ def descend(
                 near = lanes & ~hits & (square < limit * limit)
                 if not near:
                     continue
-                lower = root(square) - margin - (a.radius + b.pad)
-                leaves = a.kind <= HULL and b.kind <= HULL
-                upper = lower
-                if a.kind != BALL or b.kind > CYLINDER:
+                distance = root(square)
+                lower = upper = distance - margin - (a.radius + b.pad)
+                leaves, exact = a.kind <= HULL and b.kind <= HULL, a.kind == BALL and b.kind <= CYLINDER
+                # `cleared` is the stretch that the bounds on these two nodes prove.
+                cleared, velocity = lower * slowness, linear
+                if moving:
+                    velocity = plus(linear, cross(angular, centre))
+                    closing = absolute(dot(away_from(b, centre), velocity)) / distance + slip
+                    # Going straight on at their present velocities, a ball's points spread a little.
+                    cleared = greater(time_to_close(lower, closing, bend + a.radius * spin * spin), cleared)
+                    near &= (cleared < safe) | (lower < floor)
+                    if not near:
+                        continue
+                final = leaves or (_is_snug(a) and _is_snug(b) and share < _MEASURING)
+                if not exact:
                     boxed = a.kind != CLUSTER and b.kind != CLUSTER
-                    if boxed:
+                    if boxed and (a.kind != WRAP or b.kind > CYLINDER):
                         lower = greater(between_boxes(a, b, centre, frames, frame) - margin - (a.pad + b.pad), lower)
-                        near &= lower < greater(need, floor)
+                        cleared = greater(lower * slowness, cleared)
+                        near &= (cleared < safe) | (lower < floor)
                         if not near:
                             continue
                     upper = _between_anchors(a, b, frames, frame) - margin
@@ -106,27 +150,43 @@ def descend(
                         work.effort += effort
                         return touching
                     unsettled = near & ~touching & (lower < greater(upper * share, floor))
-                    if unsettled and (leaves or (boxed and _is_round(a, b))):
-                        low, high = gap_bounds(
-                            forest_a, a, forest_b, b, frame, margin, lesser(upper * share, need), unsettled, work
+                    if (near if moving and final else unsettled) and (final or (boxed and _is_round(a, b))):
+                        need, open_lanes = lesser(upper * share, safe * speed), near & ~touching
+                        low, high, normal = gap_bounds(
+                            forest_a, a, forest_b, b, frame, margin, need, open_lanes, final, work
                         )
                         lower, upper = greater(low, lower), lesser(high, upper)
-                hits |= near & ((lower if leaves else upper) < floor)
+                        cleared = greater(lower * slowness, cleared)
+                        if moving:
+                            tilting = cross(normal, angular)
+                            closing = (
+                                absolute(dot(normal, velocity))
+                                + root(dot(tilting, tilting)) * (a.radius + a.pad)
+                                + slip
+                            )
+                            cleared = greater(time_to_close(low, closing, bend), cleared)
+                hits |= near & ((lower if leaves or (final and work.rough) else upper) < floor)
                 if hits and stop_at_hit:
                     work.effort += effort
                     return hits
-                # Nothing below can clear more than `upper`, so the search settles for a share of that.
-                cleared = lower if leaves else greater(lower, upper * share)
-                need = where(near, lesser(greater(cleared, 0.0), need), need)
-                reach = margin + greater(need, floor)
-                near &= ~hits & (lower < greater(need, floor))
+                near &= ~hits
+                if final:
+                    settled = near if leaves or work.rough else near & ~(lower < max(floor, _WORTH_OPENING))
+                    safe = where(settled, lesser(greater(cleared, 0.0), safe), safe)
+                elif not moving or a.kind == BRANCH or b.kind == BRANCH:
+                    # Nothing below can clear much more than `upper`, so the search settles for a share of that.
+                    safe = where(near, lesser(greater(greater(cleared, upper * share * slowness), 0.0), safe), safe)
+                reach = margin + greater(safe * speed, floor)
+                near &= (cleared < safe) | (lower < floor)
                 if leaves or not near:
                     continue
-                if b.kind <= HULL or (a.kind > HULL and a.radius >= b.radius):
+                if b.kind <= HULL or (
+                    a.kind > HULL and (a.radius >= b.radius if _is_snug(a) == _is_snug(b) else _is_snug(b))
+                ):
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)
                 _sink(pending, bottom, top - 1, lane(upper, first_lane(near)) - (a.radius + b.radius))
     work.effort += effort
-    store(work.safe, 0, where(need < safe * speed, need / speed, safe))
+    store(work.safe, 0, safe)
     return hits

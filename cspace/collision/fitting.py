@@ -1,5 +1,6 @@
 """From a shape to the trees that stand for it in the kernel."""
 
+import dataclasses
 import logging
 import weakref
 
@@ -9,8 +10,8 @@ from cspace.collision.box_tree import build_box_tree
 from cspace.collision.containment import winding_numbers
 from cspace.collision.disk_cache import cached
 from cspace.collision.tables import LEAKY, SOLID, SOLID_ROOT, Forest
-from cspace.collision.trees import Tree, box_corners, cylinder, rounded_box
-from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from cspace.collision.trees import NO_LEAF, Tree, box_corners, leaf_sizes, single_leaf
+from robots.shapes import Mesh, PointCloud, Prism, Shape
 from robots.values import Array
 
 log = logging.getLogger("cspace.fit")
@@ -28,14 +29,8 @@ _fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionar
 
 def fit(shape: Shape) -> list[Tree]:
     """Trees, in the shape's own frame, that together hold all of it and at most `hulls.MOST_ADDED` more."""
-    if isinstance(shape, Box):
-        return [rounded_box(shape.size / 2, 0.0)]
-    if isinstance(shape, Sphere):
-        return [rounded_box(np.zeros(3), shape.radius)]
-    if isinstance(shape, Capsule):
-        return [rounded_box(np.array([0.0, 0.0, shape.length / 2]), shape.radius)]
-    if isinstance(shape, Cylinder):
-        return [cylinder(shape.radius, shape.length)]
+    if (sizes := leaf_sizes(shape)) is not NO_LEAF:
+        return [single_leaf(sizes)]
     trees = _fitted.get(shape)
     if trees is None:
         trees = _fitted[shape] = _fit_many_items(shape)
@@ -51,13 +46,13 @@ def _fit_many_items(shape: Shape) -> list[Tree]:
     return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(_fit_mesh(shape))))
 
 
-def _tree_of_items(items: Array, pad: float, anchored: Array | None = None, flags: int = 0) -> Tree:
-    corners = items.reshape(-1, 3)
-    origin = np.array([(column.min() + column.max()) / 2 for column in corners.T])
-    anchored = np.ones(len(items), np.bool_) if anchored is None else anchored
-    nodes, vertices = build_box_tree(items - origin, pad, anchored, flags)
-    if flags:
-        nodes["flags"][0] |= SOLID_ROOT
+def _middle(points: Array) -> Array:
+    return np.array([(column.min() + column.max()) / 2 for column in points.reshape(-1, 3).T])
+
+
+def _tree_of_items(items: Array, pad: float) -> Tree:
+    origin = _middle(items)
+    nodes, vertices = build_box_tree(items - origin, pad, np.ones(len(items), np.bool_), 0)
     return Tree(nodes, vertices, box_corners(nodes[0]), pad, origin)
 
 
@@ -65,6 +60,7 @@ def _fit_mesh(mesh: Mesh) -> list[Tree]:
     # These import scipy, which a run with a warm cache never needs.
     from cspace.collision.hulls import as_convex_slices
     from cspace.collision.topology import find_shells
+    from cspace.collision.wraps import LOOSEST_SNUG, MOST_CORNERS, Wrap, wrapped_over
 
     log.info("fitting a mesh of %d triangles, once for this machine", len(mesh.faces))
     shells = find_shells(mesh.vertices, mesh.faces.astype(np.int64))
@@ -77,39 +73,50 @@ def _fit_mesh(mesh: Mesh) -> list[Tree]:
         own = shells.shell == shell
         origin = triangles[own].mean(axis=(0, 1))
         if slices := as_convex_slices(triangles[own] - origin, shells.volume[shell], origin):
-            trees += slices
+            trees += [
+                wrapped_over(wrap := Wrap(one.outline), wrap.pad <= LOOSEST_SNUG, [one])
+                if len(one.outline) > 1.5 * MOST_CORNERS
+                else one
+                for one in slices
+            ]
             left &= ~own
     closed = shells.closed[shells.shell]
     if (chosen := left & closed).any():
         trees.append(_tree_of_triangles(triangles[chosen], shells.anchored[chosen], SOLID))
     if (chosen := ~closed).any():
         tree = _tree_of_triangles(triangles[chosen], shells.anchored[chosen], SOLID | LEAKY)
-        if not mesh.solid and _closedness(tree) < _NEARLY_CLOSED:
+        if not mesh.solid and not _closedness(tree, triangles[chosen]) >= _NEARLY_CLOSED:
             tree.nodes["flags"] &= ~(SOLID | LEAKY | SOLID_ROOT)
         trees.append(tree)
     return trees
 
 
 def _tree_of_triangles(triangles: Array, anchored: Array, flags: int) -> Tree:
-    from cspace.collision.hulls import hull_vertices
+    from cspace.collision.wraps import Piece, divide, halved, wrapped_over
 
-    tree = _tree_of_items(triangles, 0.0, anchored, flags)
-    outline = hull_vertices(triangles.reshape(-1, 3) - tree.origin)
-    if len(outline) > _MOST_OUTLINE_POINTS:
-        return tree
-    return Tree(tree.nodes, tree.vertices, outline, 0.0, tree.origin)
+    origin = _middle(triangles)
+    triangles, anchored = halved(triangles - origin, anchored)
+
+    def tree_of(piece: Piece) -> Tree:
+        children = [tree_of(child) for child in piece.children] or [
+            Tree(
+                *build_box_tree(triangles[piece.members], 0.0, anchored[piece.members], flags), np.empty(0), 0.0, origin
+            )
+        ]
+        return wrapped_over(piece.wrap, piece.snug, children)
+
+    tree = tree_of(divide(triangles))
+    tree.nodes["flags"][0] |= SOLID_ROOT if flags else 0
+    if len(tree.outline) > _MOST_OUTLINE_POINTS:
+        return dataclasses.replace(tree, outline=box_corners(tree.nodes[0], tree.nodes[0]["pad"]))
+    return tree
 
 
-def _closedness(tree: Tree) -> float:
-    a, b, c = tree.vertices.astype(np.float64).reshape(-1, 3, 3).transpose(1, 0, 2)
-    normals = np.cross(b - a, c - a)
-    areas = np.linalg.norm(normals, axis=1)
-    if not areas.any():
-        return 0.0
-    picks = np.searchsorted(areas.cumsum(), (np.arange(_CLOSEDNESS_SAMPLES) + 0.5) / _CLOSEDNESS_SAMPLES * areas.sum())
-    weights = np.random.default_rng(0).dirichlet(np.ones(3), _CLOSEDNESS_SAMPLES)
-    points = sum(weights[:, [index]] * corner[picks] for index, corner in enumerate((a, b, c)))
-    points = points - normals[picks] / areas[picks, None] * 1e-4 * tree.nodes[0]["radius"]
+def _closedness(tree: Tree, triangles: Array) -> float:
+    from cspace.collision.wraps import surface_samples
+
+    points, normals = surface_samples(triangles - tree.origin, _CLOSEDNESS_SAMPLES)
+    points = np.ascontiguousarray(points - normals * 1e-4 * tree.nodes[0]["radius"])
     forest, numbers = Forest(nodes=tree.nodes, vertices=tree.vertices), np.empty(_CLOSEDNESS_SAMPLES)
     winding_numbers(forest.address, points, np.empty(256, np.int32), numbers)
     return float(np.minimum(numbers, 1.0).mean())

@@ -8,7 +8,7 @@ import numpy as np
 
 from cspace.collision.fitting import fit
 from cspace.collision.native.compiler import inline, kernel
-from cspace.collision.tables import BALL, CLUSTER, HULL, NODE, SOLID_ROOT, Forest
+from cspace.collision.tables import BALL, CLUSTER, NODE, SNUG, SOLID_ROOT, Forest
 from cspace.collision.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
 from cspace.collision.vectors import dot, row_of, triple
 from robots.shapes import Shape
@@ -112,8 +112,8 @@ class _Planter:
         below = self.nodes[first : first + len(children)]
         centre, radius = enclosing_ball(*outline_of(group))
         deepest = below[(np.linalg.norm(below["anchor"] - centre, axis=1) - below["inner"]).argmin()]
-        flags = np.bitwise_or.reduce(below["flags"]) & ~SOLID_ROOT
-        shape = centre, radius, CLUSTER, first, len(children), radius, 0, 0
+        flags = np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | SNUG)
+        shape = centre, radius, CLUSTER, first, len(children), 0, 0, radius, 0, 0
         self.nodes[at] = (*shape, deepest["anchor"], deepest["inner"], 0, flags)
 
 
@@ -153,7 +153,8 @@ def _graft(
         at = others_at + index - 1 if index else root_at
         all_nodes[at] = nodes[index]
         node = all_nodes[at]
-        node.first += vertices_at if node.kind == HULL else others_at - 1
+        node.first += others_at - 1
+        node.first_corner += vertices_at
         _move(matrix, node.centre, node.centre, 1.0)
         _move(matrix, node.anchor, node.anchor, 1.0)
         _move(matrix, node.area, node.area, 0.0)

@@ -34,7 +34,7 @@ def _row(frames: Array, body: int, row: int) -> Vector:
 
 
 @inline
-def _column(frames: Array, body: int, column: int) -> Vector:
+def column_of(frames: Array, body: int, column: int) -> Vector:
     at = FRAME_ROWS * body + column
     return load(frames, at), load(frames, at + 4), load(frames, at + 8)
 
@@ -65,9 +65,9 @@ def turned(frames: Array, body: int, direction: Vector) -> Vector:
 def turned_back(frames: Array, body: int, direction: Vector) -> Vector:
     """A direction, in the body's axes."""
     return (
-        dot(_column(frames, body, 0), direction),
-        dot(_column(frames, body, 1), direction),
-        dot(_column(frames, body, 2), direction),
+        dot(column_of(frames, body, 0), direction),
+        dot(column_of(frames, body, 1), direction),
+        dot(column_of(frames, body, 2), direction),
     )
 
 
@@ -104,10 +104,10 @@ def relate(work: Work, body: int, seen_from: int) -> int:
     frames = work.frames
     spare = len(frames) // FRAME_ROWS - 1
     # All is read before any is written, because either body may be the spare slot itself.
-    x = turned_back(frames, seen_from, _column(frames, body, 0))
-    y = turned_back(frames, seen_from, _column(frames, body, 1))
-    z = turned_back(frames, seen_from, _column(frames, body, 2))
-    shift = turned_back(frames, seen_from, minus(_column(frames, body, 3), _column(frames, seen_from, 3)))
+    x = turned_back(frames, seen_from, column_of(frames, body, 0))
+    y = turned_back(frames, seen_from, column_of(frames, body, 1))
+    z = turned_back(frames, seen_from, column_of(frames, body, 2))
+    shift = turned_back(frames, seen_from, minus(column_of(frames, body, 3), column_of(frames, seen_from, 3)))
     for row in range(3):
         at = FRAME_ROWS * spare + 4 * row
         store(frames, at, x[row])

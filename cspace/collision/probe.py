@@ -4,6 +4,7 @@ from cspace.collision.containment import inside
 from cspace.collision.convex import squared_distance
 from cspace.collision.descent import descend
 from cspace.collision.frames import place_bodies, placed, relate, turned, wrapped
+from cspace.collision.motion import SPEED, bound_of, move_bodies, relate_twists
 from cspace.collision.native.compiler import inline, internal, separate
 from cspace.collision.native.lanes import (
     WIDTH,
@@ -21,6 +22,7 @@ from cspace.collision.native.lanes import (
 )
 from cspace.collision.tables import NO_OBSTACLE, Work, World
 from cspace.collision.vectors import Vector, dot, minus, triple
+from cspace.collision.zones import ALL_ZONES, may_meet
 from robots.kinematics import WORLD
 from robots.values import Array
 
@@ -32,52 +34,53 @@ SWEEP_FLOOR = 1e-5
 _RELIEF_SHARE = 0.8
 
 
-@inline
-def speed_of(work: Work, mover: int) -> float:
-    return work.speeds[mover // WIDTH, mover % WIDTH]
-
-
 @internal
 def _relieved(world: World, work: Work, mover: int, obstacle: int, margin: Lanes) -> Lanes:
     """The margin of each lane. Where it is relieved, `work.safe` is kept from reaching past the relief."""
     arm = world.arm
-    joints = len(arm.lower)
     for index in range(len(world.reliefs)):
         relief = world.reliefs[index]
         if relief.mover != mover or relief.obstacle != obstacle:
             continue
         travel = wide(0.0)
-        for joint in range(joints):
+        for body in range(len(arm.bodies)):
+            joint = arm.bodies[body].source
             change = load(work.q, joint) - world.relief_ends[relief.end, joint]
             change = wrapped(change) if arm.wraps[joint] else change
-            travel = travel + absolute(change) * arm.reach[mover // WIDTH * joints + joint, mover % WIDTH]
+            travel = travel + absolute(change) * arm.reach[mover // WIDTH * len(arm.bodies) + body, mover % WIDTH]
         close = travel < relief.within * _RELIEF_SHARE
         margin = where(close, lesser(margin, relief.margin), margin)
         safe = load(work.safe, 0)
-        room = (relief.within - narrow(travel)) / speed_of(work, mover)
+        room = (relief.within - narrow(travel)) / bound_of(work, mover, SPEED)
         store(work.safe, 0, where(close, lesser(room, safe), safe))
     return margin
 
 
-@inline
-def check_obstacle(world: World, work: Work, part: int, obstacle: int, lanes: Mask, stop_at_hit: bool) -> Mask:
-    margin = narrow(world.margins[obstacle])
+@separate
+def check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask, stop_at_hit: bool) -> Mask:
+    """Descend for one part and an obstacle, or for one pair."""
+    arm, given = world.arm, load(work.safe, 0)
+    margin = narrow(arm.self_margin if obstacle == NO_OBSTACLE else world.margins[obstacle])
     if len(world.reliefs):
-        margin = _relieved(world, work, part, obstacle, margin)
-    own, speed = world.arm.parts[part], speed_of(work, part)
-    return descend(world.arm.forest, own.root, world.scene, obstacle, own.body, margin, speed, lanes, stop_at_hit, work)
-
-
-@inline
-def check_pair(world: World, work: Work, pair: int, lanes: Mask, stop_at_hit: bool) -> Mask:
-    arm = world.arm
-    mover = len(arm.parts) + pair
-    margin = narrow(arm.self_margin)
-    if len(world.reliefs):
-        margin = _relieved(world, work, mover, NO_OBSTACLE, margin)
-    a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
-    frame, speed = relate(work, a.body, b.body), speed_of(work, mover)
-    return descend(arm.forest, a.root, arm.forest, b.root, frame, margin, speed, lanes, stop_at_hit, work)
+        margin = _relieved(world, work, mover, obstacle, margin)
+    if obstacle == NO_OBSTACLE:
+        pair = arm.pairs[mover - len(arm.parts)]
+        part, other = arm.parts[pair.a], arm.parts[pair.b]
+        forest, top, frame = arm.forest, other.root, relate(work, part.body, other.body) if other.body else part.body
+        if work.moving and other.body:
+            relate_twists(work, part.body, other.body)
+    else:
+        part = arm.parts[mover]
+        forest, top, frame = world.scene, obstacle, part.body
+    hits = descend(arm.forest, part.root, forest, top, frame, margin, mover, lanes, stop_at_hit, work)
+    # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
+    if work.moving and load(work.safe, 0) < given:
+        store(work.safe, 1, lesser(load(work.safe, 0), load(work.safe, 1)))
+        store(work.safe, 0, given)
+        if work.tight_count < len(work.tight):
+            work.tight[work.tight_count, 0], work.tight[work.tight_count, 1] = mover, obstacle
+        work.tight_count += 1
+    return hits
 
 
 @inline
@@ -115,21 +118,44 @@ def _outside_cones(world: World, work: Work) -> Mask:
             step = bodies[body - 1]
             speed += 0.0 if step.prismatic else abs(step.multiplier) * work.rates[step.source] * 1.0001
             body = step.parent
-        store(work.safe, 0, lesser(greater(gap, 0.0) / speed, load(work.safe, 0)))
+        store(work.safe, 1, lesser(greater(gap, 0.0) / speed, load(work.safe, 1)))
+    return hits
+
+
+@internal
+def _begin(world: World, work: Work, lanes: Mask) -> Mask:
+    """Place the bodies, and give the lanes that are within the cones."""
+    place_bodies(world.arm, work)
+    if work.moving:
+        move_bodies(world.arm, work)
+        store(work.safe, 1, load(work.safe, 0))
+    return lanes & ~_outside_cones(world, work) if len(world.cones) else lanes
+
+
+@internal
+def probe_tight(world: World, work: Work, lanes: Mask, all_gaps: bool) -> Mask:
+    """Like `probe`, with only the tight checks. It stops at a hit. With `all_gaps`, those that clear are dropped."""
+    count = work.tight_count
+    work.tight_count = 0 if all_gaps else count
+    work.effort += 4
+    hits = lanes & ~_begin(world, work, lanes)
+    for slot in range(count):
+        hits = hits or check(world, work, work.tight[slot, 0], work.tight[slot, 1], lanes, True)
+    work.tight_count = work.tight_count if all_gaps else count
     return hits
 
 
 @separate
 def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
-    """The lanes of `work.q` that hit something. In the others, `work.safe` is lowered to what is proven free.
+    """The lanes of `work.q` that hit something. On a curve, the others are free for `work.safe[1]` each way.
 
     Meshes with the `flag` are also tested for what is inside them.
     """
     arm = world.arm
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, world.nearby, world.scene.nodes, work.centres
-    place_bodies(arm, work)
+    work.tight_count = 0
     work.effort += 4 + (len(world.probed_parts) * len(world.margins) + len(world.probed_pairs)) // 16
-    clear = lanes & ~_outside_cones(world, work) if len(world.cones) else lanes
+    clear = _begin(world, work, lanes)
     if not clear or (stop_at_hit and clear != lanes):
         return lanes & ~clear
     for index in world.probed_parts:
@@ -137,24 +163,28 @@ def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -
         centre = placed(work.frames, part.body, triple(part.centre))
         for axis in range(3):
             store(centres, 3 * index + axis, centre[axis])
-        reach = load(work.safe, 0) * speed_of(work, index) + (part.radius + work.floor)
+        reach = load(work.safe, 0) * bound_of(work, index, SPEED) + (part.radius + work.floor)
         for slot in range(1, nearby[index, 0] + 1):
             obstacle = nearby[index, slot]
             node = nodes[obstacle]
             limit = reach + (node.pad + world.margins[obstacle])
             near = clear & (squared_distance(node, centre) < limit * limit)
             if near:
-                clear &= ~check_obstacle(world, work, index, obstacle, near, stop_at_hit)
+                clear &= ~check(world, work, index, obstacle, near, stop_at_hit)
                 if not clear or (stop_at_hit and clear != lanes):
                     return lanes & ~clear
     slack = arm.self_margin + work.floor
     for index in world.probed_pairs:
+        if not may_meet(work, pairs[index]):
+            continue
         a, b = pairs[index].a, pairs[index].b
         offset = minus(_centre(centres, a), _centre(centres, b))
-        limit = load(work.safe, 0) * speed_of(work, len(parts) + index) + (parts[a].radius + parts[b].radius + slack)
+        limit = load(work.safe, 0) * bound_of(work, len(parts) + index, SPEED) + (
+            parts[a].radius + parts[b].radius + slack
+        )
         near = clear & (dot(offset, offset) < limit * limit)
         if near:
-            clear &= ~check_pair(world, work, index, near, stop_at_hit)
+            clear &= ~check(world, work, len(parts) + index, NO_OBSTACLE, near, stop_at_hit)
             if not clear or (stop_at_hit and clear != lanes):
                 return lanes & ~clear
     if world.flags & flag:
@@ -185,10 +215,10 @@ def _nested(world: World, work: Work, flag: int, lanes: Mask) -> Mask:
 @inline
 def aim_at_poses(work: Work, floor: float) -> None:
     """Set `work` to ask only whether each lane's gap is above `floor`."""
-    work.floor, work.share = floor, 0.0
+    work.floor, work.share, work.moving, work.rough = floor, 0.0, False, False
     store(work.safe, 0, narrow(0.0))
-    for block in range(len(work.speeds)):
-        store(work.speeds, block, narrow(1.0))
+    for joint in range(len(work.zones)):
+        work.zones[joint] = ALL_ZONES
 
 
 @inline

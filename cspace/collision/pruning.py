@@ -1,4 +1,4 @@
-"""Finding the pairs of links that cannot meet, and those that always touch.
+"""Finding the pairs of links that cannot meet, those that always touch, and where the others can meet.
 
 A pair is never skipped because sampling failed to see it collide.
 """
@@ -8,6 +8,7 @@ import numpy as np
 from cspace.collision.native.lanes import WIDTH
 from cspace.collision.queries import in_slices, measure_gaps
 from cspace.collision.tables import NO_OBSTACLE, Arm, Work, World
+from cspace.collision.zones import ALL_ZONES, ZONES
 from robots.configuration import LIMIT_NOISE
 from robots.values import Array
 
@@ -15,13 +16,20 @@ APART = "proven unable to meet"
 TOUCHING = "touching in every pose"
 
 _FIRST_SAMPLES = 128
-_TOUCHING_SAMPLES = 4096
+_TOUCHING_SAMPLES, _ZONE_SAMPLES = 4096, 1024
+_MOST_ZONES_WORTH_PROVING = 22
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
 _CELLS_IN_ALL, _LEAST_CELLS, _MOST_CELLS = 600_000, 256, 40_000
 
+# Links with only two joints between them are always close, so proving them apart repays many more.
+_CELLS_FOR_NEIGHBOURS = 4_000_000
+
 
 def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
-    """For each probed pair, whether it is "apart" and whether it is "touching". `bare` has no margins."""
+    """For each probed pair, whether it is "touching", and its "joints" and "zones". It is apart if those are empty.
+
+    `bare` has no margins.
+    """
     arm = world.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
     upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
@@ -30,18 +38,35 @@ def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
     samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
     pairs = world.probed_pairs.astype(np.int64)
     hits = _gaps(bare, work, samples[:_FIRST_SAMPLES], pairs, np.zeros((len(pairs), _FIRST_SAMPLES))) < 0
-    touching, apart = hits.sum(axis=1) == _FIRST_SAMPLES, hits.sum(axis=1) == 0
+    touching = hits.sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
     touching[suspects] = (_gaps(bare, work, samples, suspects, np.zeros((len(suspects), len(samples)))) < 0).all(axis=1)
-    budget = int(np.clip(_CELLS_IN_ALL / max(apart.sum(), 1), _LEAST_CELLS, _MOST_CELLS))
-    for pair in pairs[apart]:
-        apart[pair] = _cannot_meet(world, work, pair, lower, upper, budget)
-    return {"apart": apart, "touching": touching}
+    hits = _gaps(world, work, samples[:_ZONE_SAMPLES], pairs, np.zeros((len(pairs), _ZONE_SAMPLES))) < 0
+    budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _LEAST_CELLS, _MOST_CELLS)), _CELLS_FOR_NEIGHBOURS
+    joints, zones = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_ZONES)
+    for pair in pairs[~touching]:
+        rates = rates_of(arm, len(arm.parts) + pair)
+        if (np.isinf(arm.lower) & ~arm.wraps & (rates > 0)).any():
+            continue
+        seen = np.bitwise_or.reduce(
+            _zones_of(arm, samples[:_ZONE_SAMPLES][hits[pair]], np.zeros(len(lower)), np.arange(len(lower))), axis=0
+        )
+        counts = np.array([int(own).bit_count() for own in seen])
+        joints[pair] = np.lexsort((-rates * (upper - lower), counts))[[0, min(1, len(lower) - 1)]]
+        if counts.min() <= _MOST_ZONES_WORTH_PROVING:
+            known = np.where(counts > _MOST_ZONES_WORTH_PROVING, ALL_ZONES, seen)
+            more = spare // 2 if np.count_nonzero(rates) <= 2 else 0
+            zones[pair], left = _meeting_zones(
+                world, work, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
+            )
+            spare -= max(more - left, 0)
+    return {"touching": touching, "joints": joints, "zones": zones}
 
 
 def rates_of(arm: Arm, mover: int) -> Array:
     """The mover's reach for each joint."""
-    return arm.reach.reshape(-1, len(arm.lower), WIDTH)[mover // WIDTH, :, mover % WIDTH].astype(np.float64)
+    by_body = arm.reach.reshape(-1, len(arm.bodies), WIDTH)[mover // WIDTH, :, mover % WIDTH]
+    return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
 
 
 def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array) -> Array:
@@ -51,22 +76,35 @@ def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: A
     return gaps
 
 
-def _cannot_meet(world: World, work: Work, pair: int, lower: Array, upper: Array, budget: int) -> bool:
-    """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell."""
+def _zones_of(arm: Arm, centres: Array, half: Array, joints: Array) -> Array:
+    """For each cell and each of the joints, as bits."""
+    (base, density), centres = arm.zoning[:, joints], centres[:, joints]
+    first, last = (
+        np.clip((centres + side * half[joints] - base) * density, 0, ZONES - 1).astype(np.int64) for side in (-1, 1)
+    )
+    return np.where(density > 0, (2 << last) - (1 << first), ALL_ZONES)
+
+
+def _meeting_zones(
+    world: World, work: Work, pair: int, box: tuple[Array, Array], joints: Array, known: Array, budget: int
+) -> tuple[Array, int]:
+    """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell.
+
+    Gives the zones of the two joints that hold the cells which are left, and what is left of the budget. The `known`
+    zones need no proof.
+    """
     arm = world.arm
     rates = rates_of(arm, len(arm.parts) + pair)
-    if (np.isinf(arm.lower) & ~arm.wraps & (rates > 0)).any():
-        return False
-    centres, half = ((lower + upper) / 2)[None], (upper - lower) / 2
-    while len(centres) <= budget:
+    centres, half = ((box[0] + box[1]) / 2)[None], (box[1] - box[0]) / 2
+    while 0 < len(centres) <= budget:
         budget -= len(centres)
         travel = rates @ half + 1e-4
         gaps = _gaps(world, work, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel))[0]
+        known = known | np.bitwise_or.reduce(_zones_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
         centres = centres[gaps < travel]
-        if gaps.min() < 0 or not len(centres):
-            return not len(centres)
+        centres = centres[(_zones_of(arm, centres, half, joints) & ~known).any(axis=1)]
         step = np.zeros(len(half))
         widest = (rates * half).argmax()
         half[widest] = step[widest] = half[widest] / 2
         centres = np.stack([centres - step, centres + step], axis=1).reshape(-1, len(half))
-    return False
+    return known | np.bitwise_or.reduce(_zones_of(arm, centres, half, joints), axis=0), budget

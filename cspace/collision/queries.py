@@ -13,8 +13,7 @@ from cspace.collision.probe import (
     POSE_FLOOR,
     SWEEP_FLOOR,
     aim_at_poses,
-    check_obstacle,
-    check_pair,
+    check,
     fill_lanes,
     nested_obstacle,
     nested_pair,
@@ -59,11 +58,9 @@ def check_poses(world_at: int, work_at: int, first: int, configurations: Array, 
 
 @inline
 def _check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask) -> Mask:
+    hits = check(world, work, mover, obstacle, lanes, False)
     if obstacle == NO_OBSTACLE:
-        pair = mover - len(world.arm.parts)
-        hits = check_pair(world, work, pair, lanes, False)
-        return hits | nested_pair(world, work, pair, SOLID, lanes & ~hits)
-    hits = check_obstacle(world, work, mover, obstacle, lanes, False)
+        return hits | nested_pair(world, work, mover - len(world.arm.parts), SOLID, lanes & ~hits)
     return hits | nested_obstacle(world, work, mover, obstacle, SOLID, lanes & ~hits)
 
 
@@ -108,7 +105,7 @@ def sweep_curves(world_at: int, work_at: int, first: int, curves: Array, rates: 
             for power in range(curves.shape[1]):
                 work.curve[power, joint] = curves[first, power, joint]
         work.knots[1] = 1.0
-        if not sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR):
+        if not sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR, False):
             blocked[0] = first + work.blocked_at
             return len(curves)
         first += 1

@@ -52,7 +52,7 @@ def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTI
 
 def points_on_arm(compiled: CompiledArm, q: Array, points: Array, reach: float) -> Array:
     """For each point, whether it is inside a part or within `reach` of one."""
-    world = compiled.alone().replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
+    world = compiled.alone.replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
     found = np.empty(len(points), np.bool_)
     in_slices(_ball_hits, world, compiled.work, len(points), np.array([q]), points - compiled.origin, found)
     return found
@@ -93,7 +93,7 @@ def _shifted_hits(
     frame = relate(work, part.body, body)
     lanes = _shift(work, frame, shifts, first, 1.0)
     return _record(
-        descend(arm.forest, part.root, forest, root, frame, narrow(0.0), 1.0, lanes, False, work), first, found
+        descend(arm.forest, part.root, forest, root, frame, narrow(0.0), 0, lanes, False, work), first, found
     )
 
 
@@ -112,7 +112,7 @@ def _ball_hits(world_at: int, work_at: int, first: int, q: Array, points: Array,
             part = arm.parts[index]
             frame = relate(work, part.body, WORLD)
             lanes = _shift(work, frame, points, first, -1.0) & ~hits
-            hits |= descend(arm.forest, part.root, world.scene, 0, frame, narrow(0.0), 1.0, lanes, False, work)
+            hits |= descend(arm.forest, part.root, world.scene, 0, frame, narrow(0.0), 0, lanes, False, work)
             hits |= inside(world.scene, 0, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, work)
         first = _record(hits, first, found)
     return first

@@ -1,11 +1,12 @@
 """Proving a motion free over its whole length.
 
-No point of a part moves faster than the sum over joints of the joint's peak rate times the part's reach. So a gap at
-one instant clears `gap / speed` on each side of it. Each lane takes an instant, and what they leave is queued.
+A gap at one instant clears a stretch on each side of it; `motion` says how far. Each lane takes an instant, and what
+they leave is queued.
 """
 
 import math
 
+from cspace.collision.motion import SPEED_ROUNDING, set_bounds
 from cspace.collision.native.compiler import inline, internal, separate
 from cspace.collision.native.lanes import (
     ALL_LANES,
@@ -19,25 +20,24 @@ from cspace.collision.native.lanes import (
     where,
     wide,
 )
-from cspace.collision.probe import SWEEP_FLOOR, aim_at_poses, probe
-from cspace.collision.tables import LEAKY, MOST_GAPS, Arm, Work, World
+from cspace.collision.probe import SWEEP_FLOOR, aim_at_poses, probe, probe_tight
+from cspace.collision.tables import LEAKY, MOST_GAPS, Work, World
+from cspace.collision.zones import enter_zones
 from robots.values import Array
 
 # Measuring a gap more finely than this costs more than the longer step saves.
 _SHARE = 0.6
-# Covers float32 rounding in speeds and in the stretches that are cleared.
-_SPEED_ROUNDING = 1.0001
-_LEAST_SPEED = 1e-12
 
 
 @inline
-def _set_speeds(arm: Arm, work: Work) -> None:
-    joints = len(work.rates)
-    for block in range(len(work.speeds)):
-        speeds = narrow(_LEAST_SPEED)
-        for joint in range(joints):
-            speeds = speeds + load(arm.reach, block * joints + joint) * (work.rates[joint] * _SPEED_ROUNDING)
-        store(work.speeds, block, speeds)
+def _bound_pushes(work: Work, degree: int, pieces: int) -> None:
+    for joint in range(len(work.pushes)):
+        work.pushes[joint] = 0.0
+        for piece in range(pieces):
+            push, span = 0.0, work.knots[piece + 1] - work.knots[piece]
+            for power in range(degree, 1, -1):
+                push = push * span + power * (power - 1) * abs(work.curve[piece * (degree + 1) + power, joint])
+            work.pushes[joint] = max(work.pushes[joint], push)
 
 
 @inline
@@ -63,9 +63,10 @@ def _follow_curve(work: Work, degree: int, pieces: int, instants: Lanes) -> None
         local, first = instants - work.knots[piece], piece * (degree + 1)
         earlier = local < 0.0 if piece else 0
         for joint in range(len(work.rates)):
-            value = wide(curve[first + degree, joint])
+            value, rate = wide(curve[first + degree, joint]), wide(0.0)
             for power in range(degree - 1, -1, -1):
-                value = value * local + curve[first + power, joint]
+                value, rate = value * local + curve[first + power, joint], rate * local + value
+            store(work.qd, joint, where(earlier, load(work.qd, joint), narrow(rate)))
             store(work.q, joint, where(earlier, load(work.q, joint), value))
 
 
@@ -73,19 +74,23 @@ def _follow_curve(work: Work, degree: int, pieces: int, instants: Lanes) -> None
 def sample_curve(world: World, work: Work, degree: int, pieces: int, floor: float) -> bool:
     """Whether WIDTH evenly spread points of `work.curve` keep a gap of `floor`. It proves nothing."""
     aim_at_poses(work, floor)
+    work.rough = True
     _follow_curve(work, degree, pieces, (lane_numbers() + 0.5) * (work.knots[pieces] / WIDTH))
     return not probe(world, work, ALL_LANES, True, 0)
 
 
 @separate
-def sweep(world: World, work: Work, degree: int, pieces: int, floor: float) -> bool:
+def sweep(world: World, work: Work, degree: int, pieces: int, floor: float, rough: bool) -> bool:
     """Whether all of `work.curve` is free. Each lane must keep a gap of `floor`, which is at least SWEEP_FLOOR.
 
-    The curve must be within the joint limits. Being inside a closed mesh is not seen, but cannot begin or end on a
-    free sweep, so the caller tests one pose for that.
+    The curve must be within the joint limits, and its velocity must not jump. Being inside a closed mesh is not
+    seen, but cannot begin or end on a free sweep, so the caller tests one pose for that.
     """
-    _set_speeds(world.arm, work)
-    work.floor, work.share = floor, _SHARE
+    _bound_pushes(work, degree, pieces)
+    set_bounds(world.arm, work)
+    work.floor, work.share, work.moving, work.rough = floor, _SHARE, True, rough
+    # The checks that are left open by a probe of all the gaps are the only ones that later gaps need.
+    narrowed, first = False, True
     gaps, batch = work.gaps, work.batch
     gaps[0, 0], gaps[0, 1], top = work.knots[pieces] / 2, work.knots[pieces] / 2, 1
     while top:
@@ -93,15 +98,23 @@ def sweep(world: World, work: Work, degree: int, pieces: int, floor: float) -> b
         _follow_curve(work, degree, pieces, load(batch, 0))
         halves = narrow(load(batch, 1))
         store(work.safe, 0, halves)
-        hits = probe(world, work, ALL_LANES, True, LEAKY)
+        for joint in range(len(work.rates) if first else 0):
+            travel = work.rates[joint] * SPEED_ROUNDING * work.knots[pieces] * (WIDTH + 1) / (2 * WIDTH)
+            enter_zones(world.arm, work, joint, work.q[joint, WIDTH // 2] - travel, work.q[joint, WIDTH // 2] + travel)
+        if narrowed:
+            hits = probe_tight(world, work, ALL_LANES, not top)
+        else:
+            hits = probe(world, work, ALL_LANES, True, LEAKY)
+            narrowed = not top and work.tight_count <= len(work.tight) and not world.flags & LEAKY
+        first = False
         if hits or top > MOST_GAPS:
             work.blocked_at = batch[0, first_lane(hits | 1 << (WIDTH - 1))]
             return False
-        short = load(work.safe, 0) < halves
+        short = load(work.safe, 1) < halves
         while short:
             slot = first_lane(short)
             short &= short - 1
-            safe = work.safe[0, slot]
+            safe = work.safe[1, slot]
             half = (batch[1, slot] - safe) / 2
             gaps[top, 0], gaps[top, 1] = batch[0, slot] - safe - half, half
             gaps[top + 1, 0], gaps[top + 1, 1] = batch[0, slot] + safe + half, half
@@ -110,22 +123,31 @@ def sweep(world: World, work: Work, degree: int, pieces: int, floor: float) -> b
 
 
 @inline
-def sweep_edge(world: World, work: Work, start: Array, end: Array) -> bool:
+def sweep_edge(world: World, work: Work, start: Array, end: Array, rough: bool) -> bool:
     for joint in range(len(start)):
         work.curve[0, joint], work.curve[1, joint] = start[joint], end[joint] - start[joint]
         work.rates[joint] = abs(end[joint] - start[joint])
     work.knots[1] = 1.0
-    return sweep(world, work, 1, 1, SWEEP_FLOOR)
+    return sweep(world, work, 1, 1, SWEEP_FLOOR, rough)
 
 
 @internal
-def sample_edge(world: World, work: Work, start: Array, end: Array, spacing: float) -> bool:
-    """Whether points `spacing` apart in joint space are free. It proves nothing, but a hit is a true one."""
+def edge_is_free(world: World, work: Work, start: Array, end: Array, rough: bool) -> bool:
+    """As `sweep_edge`, and quicker for an edge that is likely to be blocked."""
+    return sample_edge(world, work, start, end, math.inf, rough) and sweep_edge(world, work, start, end, rough)
+
+
+@internal
+def sample_edge(world: World, work: Work, start: Array, end: Array, spacing: float, rough: bool) -> bool:
+    """Whether points `spacing` apart in joint space are free. It proves nothing."""
     square = 0.0
     for joint in range(len(start)):
         square += (end[joint] - start[joint]) ** 2
     rounds = max(1, math.ceil(math.sqrt(square) / (spacing * WIDTH)))
     aim_at_poses(work, SWEEP_FLOOR)
+    work.rough = rough
+    for joint in range(len(start)):
+        enter_zones(world.arm, work, joint, min(start[joint], end[joint]), max(start[joint], end[joint]))
     for offset in range(rounds):
         instants = (lane_numbers() + (1.0 - offset / rounds)) * (1.0 / WIDTH)
         for joint in range(len(start)):

@@ -17,14 +17,15 @@ Record: TypeAlias = Any
 
 # Kinds of node. Leaves are convex and exact; up to CYLINDER, the distance from a point has a closed form.
 BALL, BOX, CYLINDER, HULL = range(4)
-# A CLUSTER bounds its children with a sphere, and a BRANCH with a box.
-CLUSTER, BRANCH = 4, 5
+# A WRAP bounds its children with a padded hull of a few of their points, a CLUSTER with a sphere, a BRANCH with a box.
+WRAP, CLUSTER, BRANCH = 4, 5, 6
 
-# Flags of a node. A node also has those of its descendants, but for SOLID_ROOT.
+# Flags of a node. A node also has those of its descendants, but for the last two.
 ANCHORED = 1  # its anchor stands for a connected piece, when testing whether that is inside a mesh
 SOLID = 2  # triangles that enclose something
 LEAKY = 4  # the same, with holes
 SOLID_ROOT = 8  # the top of one such set of triangles
+SNUG = 16  # a wrap that adds so little that a search may take it for its children
 
 NODE = np.dtype(
     [
@@ -32,9 +33,11 @@ NODE = np.dtype(
         ("centre", "f4", 3),
         ("radius", "f4"),
         ("kind", "i4"),
-        # The node's children, or a hull's vertices.
+        # The node's children, and the vertices of a hull or wrap.
         ("first", "i4"),
         ("count", "i4"),
+        ("first_corner", "i4"),
+        ("corner_count", "i4"),
         # A box, or cylinder, about the same centre, with an axis in each row. Grown by `pad`, it encloses the node.
         ("pad", "f4"),
         ("axes", "f4", (3, 3)),
@@ -64,8 +67,8 @@ BODY = np.dtype(
 # where the hot loop can see it.
 PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root", "i4")])
 
-# Two parts to keep apart.
-PAIR = np.dtype([("a", "i4"), ("b", "i4")])
+# Two parts to keep apart, the one further from the base first. They can meet only in these zones of two joints.
+PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 2)])
 
 # Near the configuration in row `end`, `mover` and `obstacle` keep `margin`, rounding included, and not their own.
 RELIEF = np.dtype([("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("within", "f4")])
@@ -102,9 +105,14 @@ class Arm(Bundle):
     parts: Array = table(PART)
     pairs: Array = table(PAIR)
     forest: Forest = nested(Forest)
-    # Row (block of WIDTH movers) * joints + joint: the furthest that any point of a part moves for one unit of the
-    # joint, in any pose; for a pair, the same for the two parts against each other.
+    # Row (block of WIDTH movers) * bodies + body: the furthest that any point of a part moves for one unit of the
+    # body's joint, in any pose, and the angle that it turns; for a pair, the same for the two parts against each other.
     reach: Array = table(np.float32, 2)
+    turning: Array = table(np.float32, 2)
+    # A row for each block: zero, or infinity for a pair on two branches of the robot, whose bend is not bounded.
+    unbent: Array = table(np.float32, 2)
+    # For each joint, where its zones begin, and how many there are to a unit; zero if it has none.
+    zoning: Array = table(np.float64, 2)
     lower: Array = table(np.float64)
     upper: Array = table(np.float64)
     wraps: Array = table(np.bool_)
@@ -138,25 +146,40 @@ class Work(Bundle):
 
     # The configurations under test: a row for each joint.
     q: Array = table(np.float64, 2)
+    # The zones that each joint is in, as bits.
+    zones: Array = table(np.int64)
     # For the world, each body, and last one part's frame in another's.
     frames: Array = table(np.float32, 2)
     centres: Array = table(np.float32, 2)
-    # For each mover, a bound on metres moved for one unit of the curve's parameter.
-    speeds: Array = table(np.float32, 2)
-    # One row: for each lane, how far the parameter can go either way. A check only ever lowers it.
+    # Whether the lanes are instants of a curve. If so, these are their joint velocities, each frame's twist, and each
+    # mover's bounds, all by the curve's parameter.
+    moving: int = integer()
+    qd: Array = table(np.float32, 2)
+    twists: Array = table(np.float32, 2)
+    bounds: Array = table(np.float32, 2)
+    # A bound on the error of a point's place relative to an axis, which spoils its velocity.
+    lever_rounding: float = real()
+    # For each lane, how far the parameter can go either way, or else the gap. A check only ever lowers the first row,
+    # and a probe gathers the least in the second.
     safe: Array = table(np.float32, 2)
     # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is this `share` of an upper bound.
     floor: float = real()
     share: float = real()
+    # Whether a snug wrap counts as solid. That is quicker, and errs only towards a hit.
+    rough: int = integer()
+    # The checks, as mover and obstacle, that the last probe could not clear all the way. The count may pass the room.
+    tight: Array = table(np.int32, 2)
+    tight_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
     effort: int = integer()
     pending: Array = table(PENDING)
     stack: Array = table(np.int32)
     # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
-    # less knots[i]. `rates` bounds each joint's rate along all of it.
+    # less knots[i]. `rates` and `pushes` bound each joint's first and second derivative along all of it.
     curve: Array = table(np.float64, 2)
     knots: Array = table(np.float64)
     rates: Array = table(np.float64)
+    pushes: Array = table(np.float64)
     # Stretches of the parameter that are not proven yet, each a middle and a half width; and those in the lanes.
     gaps: Array = table(np.float64, 2)
     batch: Array = table(np.float64, 2)
@@ -164,7 +187,7 @@ class Work(Bundle):
     blocked_at: float = real()
 
 
-def new_work(arm: Arm) -> Work:
+def new_work(arm: Arm, rounding: float) -> Work:
     joints = len(arm.lower)
     frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
     frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
@@ -172,8 +195,14 @@ def new_work(arm: Arm) -> Work:
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),
-        speeds=empty_lanes(len(arm.reach) // joints),
-        safe=empty_lanes(1),
+        zones=np.zeros(joints, np.int64),
+        lever_rounding=4 * rounding,
+        qd=empty_lanes(joints),
+        twists=empty_lanes(6 * (len(arm.bodies) + 2)),
+        bounds=empty_lanes(3 * len(arm.unbent)),
+        safe=empty_lanes(2),
+        tight=np.empty((256, 2), np.int32),
+        pushes=np.zeros(joints),
         pending=np.empty(_MOST_PENDING, PENDING),
         stack=np.empty(_MOST_PENDING, np.int32),
         # Room for one piece of any degree, or for parabolas that change twice for each joint.

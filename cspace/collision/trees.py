@@ -1,13 +1,18 @@
 """A shape's tree of nodes, and the trees of single convex leaves."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from cspace.collision.native.compiler import kernel
 from cspace.collision.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
+from cspace.collision.vectors import dot, minus, plus, row_of, scaled
+from robots.shapes import Box, Capsule, Cylinder, Shape, Sphere
 from robots.values import Array
 
+NO_LEAF = (-1.0,) * 5
 NO_VERTICES = np.empty((0, 3), np.float32)
 
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -32,23 +37,40 @@ class Tree:
     origin: Array
 
 
-def _leaf(kind: int, half: Array, pad: float) -> Array:
+def leaf_sizes(shape: Shape) -> tuple[float, ...]:
+    """The kind, three half sizes and pad of a shape that is one leaf; otherwise NO_LEAF. A capsule is a padded box."""
+    if isinstance(shape, Box):
+        x, y, z = shape.size.tolist()
+        return BOX, x / 2, y / 2, z / 2, 0.0
+    if isinstance(shape, Cylinder):
+        return CYLINDER, shape.radius, shape.radius, shape.length / 2, 0.0
+    if isinstance(shape, Sphere):
+        return BALL, 0.0, 0.0, 0.0, shape.radius
+    return (BOX, 0.0, 0.0, shape.length / 2, shape.radius) if isinstance(shape, Capsule) else NO_LEAF
+
+
+@kernel
+def write_leaves(sizes: Array, matrices: Array, nodes: Array) -> None:
+    """Node i becomes the leaf with row i of `sizes`, placed by matrix i."""
+    for index in range(len(sizes)):
+        node, kind, pad = nodes[index], sizes[index, 0], sizes[index, 4]
+        if kind < 0:
+            continue
+        x, y, z = sizes[index, 1], sizes[index, 2], sizes[index, 3]
+        node.kind, node.flags, node.pad, node.inner = kind, ANCHORED, pad, min(x, y, z) + pad
+        node.radius = math.sqrt(x * x * (kind != CYLINDER) + y * y + z * z) + pad
+        for axis in range(3):
+            node.half[axis] = sizes[index, 1 + axis]
+            node.centre[axis] = node.anchor[axis] = matrices[index, axis, 3]
+            for row in range(3):
+                node.axes[axis, row] = matrices[index, row, axis]
+
+
+def single_leaf(sizes: tuple[float, ...]) -> Tree:
     nodes = np.zeros(1, NODE)
-    radius = np.linalg.norm(half[1:] if kind == CYLINDER else half) + pad
-    nodes[0] = (0, radius, kind, 0, 0, pad, np.eye(3), half, 0, half.min() + pad, 0, ANCHORED)
-    return nodes
-
-
-def rounded_box(half: Array, pad: float) -> Tree:
-    """A box grown by `pad`. With no width it is a capsule, and with no size a ball."""
-    if not half.any():
-        return Tree(_leaf(BALL, half, pad), NO_VERTICES, np.zeros((1, 3)), pad, np.zeros(3))
-    return Tree(_leaf(BOX, half, pad), NO_VERTICES, _CORNERS * half, pad, np.zeros(3))
-
-
-def cylinder(radius: float, length: float) -> Tree:
-    half = np.array([radius, radius, length / 2])
-    return Tree(_leaf(CYLINDER, half, 0.0), NO_VERTICES, _RIMS * half, 0.0, np.zeros(3))
+    write_leaves(np.array([sizes], np.float64), np.eye(4)[None].copy(), nodes)
+    outline = _RIMS if sizes[0] == CYLINDER else _CORNERS[:1] if sizes[0] == BALL else _CORNERS
+    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], sizes[4], np.zeros(3))
 
 
 def principal_axes(points: Array) -> Array:
@@ -66,25 +88,35 @@ def convex_hull(points: Array, planes: Array, origin: Array) -> Tree:
     depths = -(candidates @ planes[:, :3].T + planes[:, 3]).max(axis=1)
     anchor, inner = candidates[depths.argmax()], max(depths.max(), 0.0)
     nodes = np.zeros(1, NODE)
-    nodes[0] = (centre, radius, HULL, 0, len(points), 0, axes, half, anchor, inner, 0, ANCHORED)
+    nodes[0] = (centre, radius, HULL, 0, 0, 0, len(points), 0, axes, half, anchor, inner, 0, ANCHORED)
     return Tree(nodes, points.astype(np.float32), points, 0.0, origin)
 
 
-def box_corners(node: Array) -> Array:
-    return node["centre"] + (_CORNERS * node["half"]) @ node["axes"]
+def box_corners(node: Array, grown: float = 0.0) -> Array:
+    return node["centre"] + (_CORNERS * (node["half"] + grown)) @ node["axes"]
 
 
 def enclosing_ball(points: Array, pads: Array) -> tuple[Array, float]:
     """A ball around balls, close to the smallest (Badoiu and Clarkson, 2003)."""
-    centre = (points.min(axis=0) + points.max(axis=0)) / 2
-    best, least = centre, np.inf
-    for step in range(40):
-        offsets = points - centre
-        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        furthest = (distances + pads).argmax()
-        if distances[furthest] + pads[furthest] < least:
-            best, least = centre, distances[furthest] + pads[furthest]
-        if distances[furthest] == 0:
+    x, y, z, radius = _enclosing_ball(np.array(points, np.float64, order="C"), np.array(pads, np.float64))
+    return np.array([x, y, z]), radius
+
+
+@kernel
+def _enclosing_ball(points: Array, pads: Array) -> tuple[float, float, float, float]:
+    centre = best = row_of(points, 0)
+    least = math.inf
+    for step in range(150):
+        radius, furthest = -1.0, 0
+        for index in range(len(points)):
+            offset = minus(row_of(points, index), centre)
+            if math.sqrt(dot(offset, offset)) + pads[index] > radius:
+                radius, furthest = math.sqrt(dot(offset, offset)) + pads[index], index
+        if radius < least:
+            best, least = centre, radius
+        if radius <= pads[furthest]:
             break
-        centre = centre + offsets[furthest] * (1 + pads[furthest] / distances[furthest]) / (step + 12)
-    return best, float(least)
+        centre = plus(
+            centre, scaled(minus(row_of(points, furthest), centre), radius / (radius - pads[furthest]) / (step + 2))
+        )
+    return best[0], best[1], best[2], least

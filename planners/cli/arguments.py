@@ -42,6 +42,9 @@ def _add_planning(commands: Any) -> None:
     verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
     verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
 
+    warmup = commands.add_parser("warmup", help="compile all kernels now, as for a container's image")
+    warmup.add_argument("sources", nargs="*", metavar="ROBOT_OR_PROBLEM", help="also fit these robots and scenes")
+
     draw = commands.add_parser("map", help="draw a problem's arm beside its configuration space")
     draw.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
     draw.add_argument(

@@ -5,14 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from planners.cli.arguments import parser
-from planners.cli.terminal import Terminal
-from robots.errors import MotionError
 
 _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    # These take most of a second to import, which asking for help should not.
+    import cspace  # noqa: F401 (it checks that no module of the user's hides `robots`)
+    from planners.cli.terminal import Terminal
+    from robots.errors import MotionError
+
     try:
         with Terminal() as terminal:
             return importlib.import_module(f"planners.cli.{options.command}").run(options, terminal)

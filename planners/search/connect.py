@@ -11,12 +11,13 @@ import numpy as np
 from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
 from cspace.collision.native.compiler import inline, internal, kernel
 from cspace.collision.queries import SLICE_EFFORT
-from cspace.collision.sweep import sample_edge, sweep_edge
+from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.tables import Work, World, open_work, open_world
 from cspace.path import JointPath, found_path
 from cspace.space import Space
 from planners.errors import NoRouteError
 from planners.request import Deadline, Goal, checked_ends, describe_straight_move
+from planners.search.drawing_back import draw_back, new_puller
 from planners.search.sampling import (
     checked_seed,
     copy_row,
@@ -34,15 +35,21 @@ from robots.configuration import Configuration
 from robots.values import Array
 
 # As shares of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
-_STEP = 0.1
+_STEP = 0.09
 _SPACING = _STEP / 16 * 1.001
-# In steps: a node's domain once it has failed to extend, and the least to which further failures shrink it.
-_FIRST_DOMAIN, _LEAST_DOMAIN, _DOMAIN_SHRINK = 3.0, 1.0, 0.9999
+# A node that has been blocked ignores samples from further than this many steps, but for a small share of them
+# (dynamic domain: Yershova and others, 2005).
+_DOMAIN, _OUTSIDE_DOMAIN = 3.0, 0.01
 # After this many failures in a row the step is halved, and so on down to a least share, to get out of a tight spot.
-_PATIENCE, _LEAST_STRIDE = 1000, 0.01
+# From then on, too, samples are checked on the exact shapes.
+_PATIENCE, _LEAST_STRIDE = 200, 0.01
+# The chance of drawing back after a blocked step. It halves at this many failures of the node, or nodes in the tree.
+_DRAW_BACK, _TIRED_NODE, _GROWN_TREE = 0.8, 20, 100
+_DRAW_BACK_STEPS, _STRAY, _HIGHEST_JOINT, _LEAST_PULL = 3, 0.6, 0.6, 0.02
 # After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
 _MOST_REPAIRS = 12
-_MOST_CONNECTING_STEPS = 32
+# In one round of extending and connecting.
+_MOST_NEW_NODES = 36
 _GOAL_BIAS = 0.1
 _FIRST_CAPACITY = 4096
 
@@ -62,6 +69,8 @@ class _Search(Bundle):
     step: float = real()
     # Used only in a space with a cone, which few random poses are in.
     aimer: Solver = nested(Solver)
+    puller: Solver = nested(Solver)
+    pull: float = real()
     repairs: int = integer()
     failures: int = integer()
 
@@ -102,7 +111,7 @@ def connect(
         search = compiled.scratch.search = _new_search(space)
     if space._cones:
         search = search.replaced(aimer=_aimer(space))
-    while len(ends) + _MOST_CONNECTING_STEPS > len(search.route) // 2:
+    while len(ends) + _MOST_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
     count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
     while count == _PAUSED:
@@ -110,7 +119,7 @@ def connect(
             return None
         sizes = search.from_start.count, search.from_goals.count
         deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
-        if max(sizes) + _MOST_CONNECTING_STEPS >= len(search.from_start.q):
+        if max(sizes) + _MOST_NEW_NODES >= len(search.from_start.q):
             search = _enlarged(search)
         count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
     if count == _NO_ROUTE:
@@ -131,8 +140,10 @@ def _aimer(space: Space) -> Solver:
 
 def _new_search(space: Space) -> _Search:
     robot = space.robot
-    joints = len(robot.joint_names)
+    joints, (puller, pull) = len(robot.joint_names), new_puller(robot)
     return _Search(
+        puller=puller,
+        pull=pull,
         from_start=new_tree(_FIRST_CAPACITY, joints),
         from_goals=new_tree(_FIRST_CAPACITY, joints),
         unsearched=~robot._searched,
@@ -160,7 +171,7 @@ def _search(
         count = _begin(world, work, search, ends, seed)
         if count != _PAUSED:
             return count
-    room = len(search.from_start.q) - _MOST_CONNECTING_STEPS
+    room = len(search.from_start.q) - _MOST_NEW_NODES
     while work.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
         forward = one_tree or search.from_start.count < search.from_goals.count
         tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
@@ -196,11 +207,7 @@ def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) ->
         unwind(arm, goal, ends[0])
         add_node(arm, search.from_goals, goal, NO_PARENT, True)
         length = distance(ends[0], goal)
-        if (
-            length < shortest
-            and sample_edge(world, work, ends[0], goal, math.inf)
-            and sweep_edge(world, work, ends[0], goal)
-        ):
+        if length < shortest and edge_is_free(world, work, ends[0], goal, False):
             shortest = length
             copy_row(goal, route[1])
     if shortest < math.inf:
@@ -218,9 +225,9 @@ def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q:
     start = tree.q[parent]
     # The route is unwound again when it is written, which must not change the way round that was proven.
     unwind(world.arm, q, start)
-    if not sample_edge(world, work, start, q, _SPACING * search.diagonal):
+    if not sample_edge(world, work, start, q, _SPACING * search.diagonal, search.failures < _PATIENCE):
         return NO_PARENT
-    if careful and not sweep_edge(world, work, start, q):
+    if careful and not sweep_edge(world, work, start, q, False):
         return NO_PARENT
     return add_node(world.arm, tree, q, parent, careful)
 
@@ -256,7 +263,7 @@ def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
     near, length = nearest_node(world.arm, tree, sample)
     work.effort += 1 + tree.count // 256
     node, start = tree.nodes[near], tree.q[near]
-    if length > node.domain:
+    if node.failures and length > _DOMAIN * step and uniform(search.random) > _OUTSIDE_DOMAIN:
         return NO_PARENT
     unwind(world.arm, sample, start)
     stride = max(_PATIENCE / (_PATIENCE + search.failures), _LEAST_STRIDE)
@@ -265,9 +272,31 @@ def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
         sample[joint] = start[joint] + (sample[joint] - start[joint]) * share
     _aim(world, work, search, sample)
     tip = _grow(world, work, search, tree, near, sample)
-    if tip == NO_PARENT:
-        node.domain = max(min(node.domain * _DOMAIN_SHRINK, _FIRST_DOMAIN * step), _LEAST_DOMAIN * step)
-    search.failures = search.failures + 1 if tip == NO_PARENT else 0
+    if tip != NO_PARENT:
+        search.failures = 0
+        return tip
+    search.failures, node.failures = search.failures + 1, node.failures + 1
+    if uniform(search.random) * (1 + node.failures / _TIRED_NODE + tree.count / _GROWN_TREE) < _DRAW_BACK:
+        return _draw_back_from(world, work, search, tree, near, stride)
+    return NO_PARENT
+
+
+@inline
+def _draw_back_from(world: World, work: Work, search: _Search, tree: Tree, node: int, stride: float) -> int:
+    """Take a few steps in one direction, and give the last that passed."""
+    random, q, tip = search.random, search.puller.q, NO_PARENT
+    length, towards = search.pull * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
+    x, y, z = _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1)
+    for _ in range(_DRAW_BACK_STEPS):
+        copy_row(tree.q[node], q)
+        draw_back(search.puller, length, towards, x, y, z)
+        work.effort += 4
+        if not distance(q, tree.q[node]) > _LEAST_PULL * search.step * stride:
+            break
+        node = _grow(world, work, search, tree, node, q)
+        if node == NO_PARENT:
+            break
+        tip = node
     return tip
 
 
@@ -279,7 +308,7 @@ def _connect(world: World, work: Work, search: _Search, tree: Tree, tip: int, ot
     work.effort += other.count // 256
     copy_row(other.q[met], target)
     unwind(world.arm, target, tree.q[tip])
-    steps = min(max(math.ceil(length / search.step), 1), _MOST_CONNECTING_STEPS - 1)
+    steps = min(max(math.ceil(length / search.step), 1), _MOST_NEW_NODES - _DRAW_BACK_STEPS)
     for remaining in range(steps, 0, -1):
         for joint in range(len(target)):
             waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
@@ -295,7 +324,7 @@ def _connect(world: World, work: Work, search: _Search, tree: Tree, tip: int, ot
 def _prove_branch(world: World, work: Work, tree: Tree, index: int) -> bool:
     while index != NO_PARENT:
         node = tree.nodes[index]
-        if not node.proven and not sweep_edge(world, work, tree.q[node.parent], tree.q[index]):
+        if not node.proven and not sweep_edge(world, work, tree.q[node.parent], tree.q[index], False):
             cut_off(tree, index)
             return False
         node.proven, index = True, node.parent

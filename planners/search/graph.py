@@ -7,7 +7,7 @@ import numpy as np
 from cspace.collision.native.bundle import Bundle, opener, table
 from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.queries import SLICE_EFFORT
-from cspace.collision.sweep import sample_edge, sweep_edge
+from cspace.collision.sweep import edge_is_free
 from cspace.collision.tables import Work, World, open_work, open_world
 from planners.search.heap import Heap, pop, push
 from planners.search.sampling import copy_row, distance, unwind
@@ -34,7 +34,7 @@ _open_graph, _open_heap = opener(Graph), opener(Heap)
 def _is_free(world: World, work: Work, start: Array, end: Array, scratch: Array) -> bool:
     copy_row(end, scratch)
     unwind(world.arm, scratch, start)
-    return sample_edge(world, work, start, scratch, math.inf) and sweep_edge(world, work, start, scratch)
+    return edge_is_free(world, work, start, scratch, False)
 
 
 @kernel

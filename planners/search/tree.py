@@ -21,8 +21,8 @@ TREE_NODE = np.dtype(
         # Whether the edge from the parent is proven, and whether the node has been cut off.
         ("proven", "?"),
         ("cut", "?"),
-        # Samples further away than this do not extend the node (dynamic domain: Yershova and others, 2005).
-        ("domain", "f8"),
+        # How often a step from it has been blocked.
+        ("failures", "i4"),
     ]
 )
 
@@ -55,7 +55,7 @@ def add_node(arm: Arm, tree: Tree, q: Array, parent: int, proven: bool) -> int:
     index, joints = tree.count, len(q)
     tree.count += 1
     node = tree.nodes[index]
-    node.parent, node.proven, node.cut, node.domain = parent, proven, False, math.inf
+    node.parent, node.proven, node.cut, node.failures = parent, proven, False, 0
     for joint in range(joints):
         row = index // WIDTH * joints + joint
         if index % WIDTH == 0:

@@ -1,6 +1,5 @@
 """Keeping a motion free while its scene changes."""
 
-import functools
 from collections import deque
 from contextlib import suppress
 
@@ -10,18 +9,9 @@ from planners.errors import PlanningError
 from planners.planning import plan
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
-from robots.planar_arm import planar
-from robots.shapes import Sphere
+from planners.warming import warm_planning
 from robots.trajectory import Trajectory
 from robots.values import Array, positive
-
-
-@functools.cache
-def _load_kernels() -> None:
-    """Make a small plan that needs all that replanning does, so that nothing is compiled or loaded in mid-motion."""
-    space = Space(planar([0.3, 0.25]), {"post": Sphere(0.03, at=(0.45, 0, 0))})
-    plan(space, [1, 0], [-1, 0], start_velocity=[0.1, 0])
-    space.contacts([0, 0])
 
 
 class Replanner:
@@ -38,7 +28,8 @@ class Replanner:
         self._retry_at_rest = False
         self.events: list[str] = []
         self.error: PlanningError | None = None
-        _load_kernels()
+        # Nothing may be compiled or loaded in mid-motion.
+        warm_planning()
 
     def update(self, space: Space) -> None:
         if space.robot.digest != self._space.robot.digest:

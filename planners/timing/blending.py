@@ -143,7 +143,7 @@ def _shortcut(world: World, work: Work, job: _Job, begin: float, end: float, lea
     count = _lay_out(work, job, duration)
     if not count or job.count + count + 1 > len(job.pieces):
         return False
-    if not (sample_curve(world, work, 2, count, job.floor) and sweep(world, work, 2, count, job.floor)):
+    if not (sample_curve(world, work, 2, count, job.floor) and sweep(world, work, 2, count, job.floor, False)):
         return False
     _splice(work, job, first, last, begin, end, count)
     return True

@@ -88,7 +88,7 @@ def _combined(x: Vector, y: Vector, z: Vector, weights: Vector) -> Vector:
 
 
 @inline
-def _put(row: Array, first: Vector, second: Vector) -> None:
+def put(row: Array, first: Vector, second: Vector) -> None:
     row[0], row[1], row[2] = first
     row[3], row[4], row[5] = second
 
@@ -101,8 +101,8 @@ def _turn(sine_axis: Vector, cosine: float, spare: Vector) -> tuple[Vector, floa
     return scaled(sine_axis, angle / sine) if sine > 1e-9 else scaled(spare, angle), angle
 
 
-@internal
-def _linearise(solver: Solver) -> float:
+@separate
+def linearise(solver: Solver) -> float:
     """Fill in the weighted error and Jacobian at `q`, and give the error's square."""
     x, y, z, origin = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
     for index in range(len(solver.steps)):
@@ -119,7 +119,7 @@ def _linearise(solver: Solver) -> float:
         else:
             sine, cosine = math.sin(value), math.cos(value)
             x, y = plus(scaled(x, cosine), scaled(y, sine)), minus(scaled(y, cosine), scaled(x, sine))
-        _put(solver.joints[index], z, origin)
+        put(solver.joints[index], z, origin)
     a, b, c = _column(solver.target, 0), _column(solver.target, 1), _column(solver.target, 2)
     miss = scaled(minus(_column(solver.target, 3), origin), solver.position_weight)
     turn, angle, pointing = (0.0, 0.0, 0.0), 0.0, (0.0, 0.0, 0.0)
@@ -131,17 +131,17 @@ def _linearise(solver: Solver) -> float:
         turn, angle = _turn(cross(pointing, a), dot(pointing, a), cross(pointing, (0.48, 0.6, 0.64)))
     weight = solver.angle_weight if solver.mode != ANY else 0.0
     solver.distance, solver.angle = math.sqrt(dot(miss, miss)), angle
-    _put(solver.system[6], miss, scaled(turn, weight))
+    put(solver.system[6], miss, scaled(turn, weight))
     jacobian = solver.jacobian
     for joint in range(len(jacobian)):
-        _put(jacobian[joint], (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+        put(jacobian[joint], (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
     for index in range(len(solver.steps) - 1):
         step, placed = solver.steps[index], solver.joints[index]
         axis, row = scaled(triple(placed), step.multiplier * solver.limits[2, step.source]), jacobian[step.source]
         linear = axis if step.prismatic else cross(axis, minus(origin, (placed[3], placed[4], placed[5])))
         # Spinning about the pointing axis does not change where it points.
         angular = scaled(minus(axis, scaled(pointing, dot(axis, pointing))), 0.0 if step.prismatic else weight)
-        _put(row, plus(triple(row), scaled(linear, solver.position_weight)), plus((row[3], row[4], row[5]), angular))
+        put(row, plus(triple(row), scaled(linear, solver.position_weight)), plus((row[3], row[4], row[5]), angular))
     return dot(miss, miss) + (angle * weight) ** 2
 
 
@@ -175,8 +175,8 @@ def _change(solver: Solver, joint: int) -> float:
     return total
 
 
-@inline
-def _step(solver: Solver, damping: float) -> None:
+@separate
+def take_step(solver: Solver, damping: float) -> None:
     """A joint that would push on its limit is left out, and the others make up for it."""
     q, limits = solver.q, solver.limits
     for _ in range(3):
@@ -185,7 +185,7 @@ def _step(solver: Solver, damping: float) -> None:
         for joint in range(len(q)):
             change = _change(solver, joint)
             if (change < 0 and q[joint] <= limits[0, joint]) or (change > 0 and q[joint] >= limits[1, joint]):
-                _put(solver.jacobian[joint], (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+                put(solver.jacobian[joint], (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
                 pinned = True
             else:
                 longest = max(longest, abs(change))
@@ -204,14 +204,14 @@ def descend_to_goal(solver: Solver, share: float) -> bool:
     # Without this, a joint that has almost no effect would swing far to mend an error that does not matter.
     least_damping = min(10 * solver.position_tolerance**2, 1e-6) + 1e-14
     for iteration in range(_MOST_ITERATIONS + 1):
-        square = _linearise(solver)
+        square = linearise(solver)
         stalls, least = stalls + (square > _STALL * least), min(square, least)
         close = solver.distance <= share * solver.position_tolerance and solver.angle <= share * solver.angle_tolerance
         if close or stalls > _MOST_STALLS or iteration == _MOST_ITERATIONS:
             break
         # Damping that falls with the error is steady far away and quick close by (Sugihara, 2011). An arm stretched
         # towards a goal out of reach needs more, or it swings about.
-        _step(solver, (0.1 + stalls * stalls) * square + least_damping)
+        take_step(solver, (0.1 + stalls * stalls) * square + least_damping)
         solver.iterations += 1
     return solver.distance <= solver.position_tolerance and solver.angle <= solver.angle_tolerance
 

@@ -91,7 +91,12 @@ class Bundle:
 
     def replaced(self, **changes: Any) -> Self:
         """A bundle that shares all but the changed fields."""
-        return type(self)(**({name: getattr(self, name) for name in self._fields} | changes))
+        twin = object.__new__(type(self))
+        twin._words, twin._referents = self._words.copy(), self._referents.copy()
+        twin.address = twin._words.ctypes.data
+        for name, value in changes.items():
+            self._fields[name].__set__(twin, value)
+        return twin
 
     def __reduce__(self) -> Any:
         raise TypeError("a bundle holds addresses, which mean nothing in another process")

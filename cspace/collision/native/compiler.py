@@ -50,6 +50,12 @@ def _sources_digest(package: str) -> str:
     return digest.hexdigest()[:20]
 
 
+@functools.cache
+def _announce() -> None:
+    """As a warning, so that a program which has not set up logging still explains its pause."""
+    log.warning("cspace is compiling kernels, which can take half a minute; later runs will skip this")
+
+
 class _Locator(caching._CacheLocator):
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -86,7 +92,8 @@ class _Cache(caching.FunctionCache):
             compiled = None
         if compiled is None:
             self._began = time.monotonic()
-            log.info("compiling %s, once for this machine", self._py_func.__name__.strip("_").replace("_", " "))
+            _announce()
+            log.info("compiling %s", self._py_func.__name__.strip("_").replace("_", " "))
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

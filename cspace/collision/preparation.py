@@ -1,0 +1,109 @@
+"""What is worked out once for a robot: which of its pairs are checked, and its tables."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import warnings
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision import pruning
+from cspace.collision.arm import CompiledArm, Held, Pair, Zones, without_margins
+from cspace.collision.disk_cache import cached
+from cspace.errors import SpaceError
+from robots.errors import ModelWarning
+from robots.model import Robot
+from robots.pairs import link_pairs
+from robots.values import Array
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What is worked out once for a robot and a self margin: its pairs, and its tables when it holds nothing."""
+
+    checked: tuple[Pair, ...]
+    apart: tuple[Pair, ...]
+    skipped: Mapping[Pair, str]
+    empty_handed: CompiledArm
+
+
+_prepared: weakref.WeakKeyDictionary[Robot, dict[float, Preparation]] = weakref.WeakKeyDictionary()
+# A worker in another process is sent a new copy of the same robot with each job.
+_recent: dict[tuple[str, float], Preparation] = {}
+_recent_lock, _MOST_RECENT = threading.Lock(), 2
+
+
+def prepare(robot: Robot, self_margin: float) -> Preparation:
+    by_margin = _prepared.setdefault(robot, {})
+    if self_margin not in by_margin:
+        key = robot.digest, self_margin
+        with _recent_lock:
+            _recent[key] = by_margin[self_margin] = _recent.pop(key) if key in _recent else _prepare(robot, self_margin)
+            if len(_recent) > _MOST_RECENT:
+                del _recent[next(iter(_recent))]
+        _warn_of(robot, by_margin[self_margin])
+    return by_margin[self_margin]
+
+
+def _prepare(robot: Robot, self_margin: float) -> Preparation:
+    if not robot._kinematics.bodies:
+        raise SpaceError(f"no link of {robot.name!r} moves")
+    reasons = {(a, b): reason for a, b, reason in link_pairs(robot)}
+    open_pairs = [pair for pair, reason in reasons.items() if reason is None]
+
+    def judge() -> dict[str, Array]:
+        compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
+        world = compiled.alone
+        return pruning.judge_pairs(world, without_margins(world), compiled.work)
+
+    zones: dict[Pair, Zones] = {}
+    if open_pairs:
+        verdicts = cached("pairs", f"{robot.digest} {self_margin!r}".encode(), judge)
+        columns = (verdicts[key].tolist() for key in ("touching", "joints", "zones"))
+        for pair, touching, joints, own in zip(open_pairs, *columns, strict=True):
+            reasons[pair] = pruning.TOUCHING if touching else None if all(own) else pruning.APART
+            zones[pair] = dict(zip(joints, own, strict=True))
+    checked, apart = (tuple(pair for pair in open_pairs if reasons[pair] == why) for why in (None, pruning.APART))
+    compiled = CompiledArm(robot, self_margin, {}, checked + apart, len(checked), zones)
+    return Preparation(checked, apart, {pair: reason for pair, reason in reasons.items() if reason}, compiled)
+
+
+def _warn_of(robot: Robot, preparation: Preparation) -> None:
+    if names := ", ".join(f"{a} and {b}" for (a, b), why in preparation.skipped.items() if why == pruning.TOUCHING):
+        message = f"these links touch in every pose tried, so they are not checked against each other: {names}"
+        warnings.warn(message, ModelWarning, stacklevel=4)
+    if not preparation.empty_handed.moving.any():
+        message = f"no moving link of {robot.name!r} has <collision> geometry, so every pose counts as free"
+        warnings.warn(message, ModelWarning, stacklevel=4)
+
+
+def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
+    """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
+    wider = copy.copy(robot)
+    vars(wider).pop("digest", None)
+    wider._set(lower=np.minimum(robot.lower, q), upper=np.maximum(robot.upper, q))
+    known = prepare(robot, self_margin)
+    pairs = known.checked + known.apart
+    skipped = {pair: reason for pair, reason in known.skipped.items() if reason != pruning.APART}
+    compiled = CompiledArm(wider, self_margin, {}, pairs, len(pairs))
+    _prepared[wider] = {self_margin: Preparation(pairs, (), skipped, compiled)}
+    return wider
+
+
+def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
+    """`allowed` pairs are each sorted by name."""
+    preparation = prepare(robot, self_margin)
+    plain = preparation.empty_handed
+    if not held and not any(a in robot.links and b in robot.links for a, b in allowed):
+        return plain
+    pairs, others = list(preparation.checked), list(plain.part_names)
+    for name, load in held.items():
+        pairs += [(other, name) for other in others if other not in load.touch]
+        others.append(name)
+    pairs = [pair for pair in pairs if (min(pair), max(pair)) not in allowed]
+    apart = [pair for pair in preparation.apart if (min(pair), max(pair)) not in allowed]
+    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain.zones, plain)

@@ -1,0 +1,54 @@
+from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
+from .many import plan_many
+from .planning import Planner, plan
+from .search.a_star import AStar, astar
+from .search.anytime import Anytime
+from .search.connect import rrt, rrt_connect
+from .search.roadmap import Roadmap
+from .shortening import shorten
+from .tasks.homing import home
+from .tasks.pick.running import PickReport, run_pick
+from .tasks.pick.steps import PickPlan, plan_pick
+from .tasks.replanning import Replanner
+from .tasks.teleop.teleoperation import Teleoperation
+from .timing.following import follow
+from .timing.polyline import stop_and_go, trapezoid
+from .tool.lines import plan_line
+from .tool.pose_goal import PoseGoal
+from .tool.solutions import Solution, ik
+from .verifying import Verdict, verify
+from .waypoints import plan_through
+
+__all__ = [
+    "AStar",
+    "Anytime",
+    "NoRouteError",
+    "PickPlan",
+    "PickReport",
+    "Planner",
+    "PlanningError",
+    "PlanningTimeoutError",
+    "PoseGoal",
+    "Replanner",
+    "Roadmap",
+    "Solution",
+    "Teleoperation",
+    "UnreachableError",
+    "Verdict",
+    "astar",
+    "follow",
+    "home",
+    "ik",
+    "plan",
+    "plan_line",
+    "plan_many",
+    "plan_pick",
+    "plan_through",
+    "rrt",
+    "rrt_connect",
+    "run_pick",
+    "shorten",
+    "stop_and_go",
+    "trapezoid",
+    "verify",
+]

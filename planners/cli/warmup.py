@@ -1,0 +1,28 @@
+"""`cspace warmup`."""
+
+import argparse
+import os
+
+from cspace.collision.disk_cache import cache_folder
+from planners.cli.problem import read_source
+from planners.cli.terminal import Terminal
+from planners.warming import warm_planning, warm_the_rest
+from robots.errors import ModelError
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ModelError(f"cannot make the cache {folder}: {error.strerror}; set CSPACE_CACHE to another") from None
+    if not os.access(folder, os.W_OK):
+        raise ModelError(f"cannot write in the cache {folder}; set CSPACE_CACHE to another")
+    with terminal.working("Compiling"):
+        warm_planning()
+        warm_the_rest()
+    for source in options.sources:
+        with terminal.working(f"Preparing {source}"):
+            read_source(source)
+    terminal.say(f"The cache in {folder} is ready, for this kind of processor.")
+    return 0

@@ -1,0 +1,91 @@
+"""Planning many problems at once."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any
+
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.planning import plan
+from planners.request import Goal
+from robots.configuration import Configuration
+from robots.errors import MotionError
+from robots.trajectory import Trajectory
+from robots.values import whole
+
+Problem = tuple[Space, Configuration, Goal]
+Outcome = Trajectory | MotionError
+
+# Problems travel in batches, which share one pickled copy of their robot. Each worker has a few waiting.
+_BATCH, _BATCHES_A_WORKER = 8, 4
+
+
+def plan_many(
+    problems: Iterable[Problem],
+    *,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: Callable[[int], None] | None = None,
+    **options: Any,
+) -> Iterator[Outcome]:
+    """For each (space, start, goal) in turn, what `plan` gives with these `options`: a trajectory, or its error.
+
+    It plans on `workers` threads, by default one for each core, or on any `executor` that has that many workers. It
+    reads at most 32 problems ahead for each. `progress` is called with the number that have been given out.
+    """
+    count = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
+    if not count:
+        raise PlanningError("workers must be one or more")
+    if unknown := options.keys() - (plan.__kwdefaults__ or {}).keys():
+        raise TypeError(f"plan_many() got an unexpected keyword argument {min(unknown)!r}")
+    return _outcomes(iter(problems), count, executor, progress, options)
+
+
+def _outcomes(
+    problems: Iterator[Problem],
+    workers: int,
+    executor: Executor | None,
+    progress: Callable[[int], None] | None,
+    options: dict[str, Any],
+) -> Iterator[Outcome]:
+    pool = executor or ThreadPoolExecutor(workers, "cspace planning")
+    pending: deque[Future[list[Outcome]]] = deque()
+    done = 0
+    try:
+        while True:
+            while len(pending) < workers * _BATCHES_A_WORKER and (batch := list(itertools.islice(problems, _BATCH))):
+                pending.append(pool.submit(_Batch(batch, options)))
+            if not pending:
+                return
+            for outcome in pending.popleft().result():
+                done += 1
+                if progress:
+                    progress(done)
+                yield outcome
+    finally:
+        for future in pending:
+            future.cancel()
+        if executor is None:
+            pool.shutdown(wait=False)
+
+
+class _Batch:
+    """One object, since Dask would look inside plain lists and tuples for tasks of its own."""
+
+    def __init__(self, problems: list[Problem], options: dict[str, Any]) -> None:
+        self._problems, self._options = problems, options
+
+    def __call__(self) -> list[Outcome]:
+        return [self._outcome(problem) for problem in self._problems]
+
+    def _outcome(self, problem: Problem) -> Outcome:
+        if not isinstance(problem, tuple | list) or len(problem) != 3:
+            return PlanningError("each problem must be (space, start, goal)")
+        try:
+            return plan(*problem, **self._options)
+        except MotionError as error:
+            # A traceback would keep the problem's space alive for as long as the result.
+            return error.with_traceback(None)

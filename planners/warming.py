@@ -1,0 +1,33 @@
+"""Small jobs that between them run every kernel, so that each is compiled and cached."""
+
+import numpy as np
+
+import planners
+from cspace.space import Space
+from robots.planar_arm import planar
+from robots.shapes import Box, Mesh, PointCloud, Sphere
+
+_START, _GOAL = (1.0, 0.0), (-1.0, 0.0)
+
+
+def _post() -> Space:
+    return Space(planar([0.3, 0.25]), {"post": Sphere(0.03, at=(0.45, 0, 0))})
+
+
+def warm_planning() -> None:
+    space = _post()
+    planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
+    space.contacts([0, 0])
+
+
+def warm_the_rest() -> None:
+    space = _post()
+    corners = np.eye(4, 3) / 10
+    cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
+    sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
+    space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
+    planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
+    planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
+    planners.ik(space, planners.PoseGoal((0.3, 0.3, 0)))
+    resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
+    planners.plan(space.with_scene(resting).attach("load", (0, 0)), (0, 0), _START)
