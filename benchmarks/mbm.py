@@ -1,8 +1,9 @@
-"""Search and shortening on MotionBenchMaker at margin 0, beside VAMP, with an audit of the paths."""
+"""Search and shortening on MotionBenchMaker at margin 0, beside VAMP and OMPL, with an audit of the paths."""
 
 import argparse
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import cspace
 import planners
-from benchmarks import mbm_data, vamp_peer
+from benchmarks import mbm_data, ompl_peer, vamp_peer
 from benchmarks.mbm_data import Problem
 from benchmarks.oracle import Oracle
 from robots.values import Array
@@ -18,27 +19,27 @@ from robots.values import Array
 AUDIT_STEP = 0.005
 # Each problem is timed this often, and the least time counts: the work is the same each time, but the machine is not.
 _REPEATS = 3
+# OMPL is slow, so it is given a share of the problems.
+_OMPL_EVERY = 10
 
 Outcome = tuple[float, float, Array] | None
 
 
 @dataclass
 class Results:
-    search: list[float] = field(default_factory=list)
+    tried: int = 0
     total: list[float] = field(default_factory=list)
     paths: dict[str, Array] = field(default_factory=dict)
 
     def add(self, problem: Problem, outcomes: list[Outcome]) -> None:
+        self.tried += 1
         if solved := [outcome for outcome in outcomes if outcome]:
-            self.search.append(min(search for search, _, _ in solved))
             self.total.append(min(search + shortening for search, shortening, _ in solved))
             self.paths[problem.name] = solved[0][2]
 
-    def figures(self) -> Array:
-        """Median and mean of the search and then of the total, in microseconds."""
-        return 1e6 * np.array(
-            [average(times) for times in (self.search, self.total) for average in (np.median, np.mean)]
-        )
+    @property
+    def averages(self) -> Array:
+        return np.array([np.median(self.total), np.mean(self.total), self.mean_length])
 
     @property
     def mean_length(self) -> float:
@@ -58,42 +59,64 @@ def solve(space: cspace.Space, problem: Problem, seed: int) -> Outcome:
         return None
 
 
-def colliding(oracle: Oracle, problems: list[Problem], results: Results) -> int:
-    count = 0
-    for problem in problems:
-        if problem.name in results.paths:
-            oracle.set_scene(problem.scene)
-            count += oracle.path_collides(results.paths[problem.name], AUDIT_STEP)
-    return count
+@dataclass
+class Model:
+    data: Path
+    name: str
+    spheres: bool
+    problems: list[Problem]
+    ignored: list[tuple[str, str]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.name} {'spheres' if self.spheres else 'meshes'}"
+
+    def oracle(self) -> Oracle:
+        robot = mbm_data.load_robot(self.data, self.name, self.spheres)
+        return Oracle(mbm_data.urdf_of(self.data, self.name, self.spheres), robot, ignored=self.ignored)
+
+    def colliding(self, paths: dict[str, Array]) -> int:
+        oracle, count = self.oracle(), 0
+        for problem in self.problems:
+            if problem.name in paths:
+                oracle.set_scene(problem.scene)
+                count += oracle.path_collides(paths[problem.name], AUDIT_STEP)
+        return count
+
+    def timed(self, seed: int, with_ompl: bool) -> dict[str, Results]:
+        robot = mbm_data.load_robot(self.data, self.name, self.spheres)
+        space = cspace.Space(robot, self.problems[0].scene, margin=0)
+        self.ignored = [pair for pair, why in space.ignored_pairs.items() if why == "touching in every pose"]
+        vamp = vamp_peer.Vamp(self.name) if vamp_peer.INSTALLED else None
+        oracle = self.oracle() if with_ompl and ompl_peer.INSTALLED and not self.spheres else None
+        results = {"cspace": Results(), "VAMP": Results(), "OMPL": Results()}
+        solve(space, self.problems[0], seed)
+        for number, problem in enumerate(self.problems):
+            space = cspace.Space(robot, problem.scene, margin=0)
+            environment = vamp.environment(problem) if vamp else None
+            outcomes: list[tuple[Outcome, Outcome]] = []
+            while len(outcomes) < _REPEATS and all(any(pair) for pair in outcomes):
+                outcomes.append((solve(space, problem, seed), vamp.solve(problem, environment) if vamp else None))
+            results["VAMP"].add(problem, [theirs for _, theirs in outcomes])
+            if space.is_free([problem.start, problem.goal]).all():
+                results["cspace"].add(problem, [ours for ours, _ in outcomes])
+                if oracle and number % _OMPL_EVERY == 0:
+                    results["OMPL"].add(problem, [ompl_peer.solve(oracle, problem)])
+        return {planner: own for planner, own in results.items() if own.paths}
 
 
-def run(data: Path, name: str, spheres: bool, every: int, seed: int, audit: bool) -> None:
-    robot = mbm_data.load_robot(data, name, spheres)
-    problems = mbm_data.load_problems(data, name, robot, every)
-    peer = vamp_peer.Vamp(name) if vamp_peer.INSTALLED else None
-    ours, theirs, valid = Results(), Results(), 0
-    solve(cspace.Space(robot, problems[0].scene, margin=0), problems[0], seed)
-    for problem in problems:
-        space = cspace.Space(robot, problem.scene, margin=0)
-        valid += space.is_free([problem.start, problem.goal]).all()
-        environment = peer.environment(problem) if peer else None
-        outcomes: list[tuple[Outcome, Outcome]] = []
-        while len(outcomes) < _REPEATS and all(own for own, _ in outcomes):
-            outcomes.append((solve(space, problem, seed), peer.solve(problem, environment) if peer else None))
-        ours.add(problem, [outcome for outcome, _ in outcomes])
-        theirs.add(problem, [outcome for _, outcome in outcomes])
-    ignored = [pair for pair, why in space.ignored_pairs.items() if why == "touching in every pose"]
-    oracle = Oracle(mbm_data.urdf_of(data, name, spheres), robot, ignored=ignored) if audit else None
-    model = f"{name} {'spheres' if spheres else 'meshes'}"
-    for planner, results in (("cspace", ours), ("VAMP", theirs)):
-        if results.paths:
-            times = " | ".join(f"{figure:,.0f}" for figure in results.figures())
-            hits = colliding(oracle, problems, results) if oracle else "not audited"
-            solved = f"{len(results.paths)} of {valid}" if results is ours else len(results.paths)
-            print(f"| {model} | {planner} | {solved} | {times} | {results.mean_length:.2f} | {hits} |", flush=True)
-    if theirs.paths:
-        ratios = " | ".join(f"{ratio:.2f}" for ratio in ours.figures() / theirs.figures())
-        print(f"| {model} | ratio | | {ratios} | {ours.mean_length / theirs.mean_length:.3f} | |", flush=True)
+def draw(path: Path, runs: list[tuple[Model, dict[str, Results]]]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 5.5), dpi=90, layout="constrained")
+    axes = figure.subplots(2 if len(runs) > 3 else 1, min(len(runs), 3), sharex=True, sharey=True, squeeze=False)
+    for ax, (model, results) in zip(axes.flat, runs, strict=False):
+        for planner, own in results.items():
+            ax.plot(1000 * np.sort(own.total), 100 * np.arange(1, len(own.total) + 1) / own.tried, label=planner)
+        ax.set(xscale="log", title=str(model))
+        ax.legend(frameon=False, loc="lower right")
+    figure.supxlabel("Search and shortening (ms). VAMP plans with its spheres throughout")
+    figure.supylabel("Problems solved (%)")
+    figure.savefig(path)
 
 
 def main() -> None:
@@ -103,15 +126,45 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=("spheres", "meshes"), default=("spheres", "meshes"))
     parser.add_argument("--every", type=int, default=1, help="use only every Nth problem")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--brief", action="store_true", help="leave out OMPL, and VAMP's own rows")
     parser.add_argument("--no-audit", dest="audit", action="store_false")
+    parser.add_argument("--picture", type=Path, help="where to draw the times")
     options = parser.parse_args()
-    if not vamp_peer.INSTALLED:
-        print("VAMP is not installed, so there is no peer to compare with.\n")
-    print("| Model | Planner | Solved | Search, median us | mean | With shortening | mean | Length | Colliding |")
-    print("|---" * 9 + "|")
-    for model in options.models:
-        for name in options.robots:
-            run(options.data, name, model == "spheres", options.every, options.seed, options.audit)
+    for peer, module in (("VAMP", vamp_peer), ("OMPL", ompl_peer)):
+        if not module.INSTALLED:
+            print(f"{peer} is not installed, so it is left out.\n")
+    problems = {
+        name: mbm_data.load_problems(options.data, name, mbm_data.load_robot(options.data, name, True), options.every)
+        for name in options.robots
+    }
+    models = [
+        Model(options.data, name, kind == "spheres", problems[name]) for kind in options.models for name in problems
+    ]
+    runs = [(model, model.timed(options.seed, not options.brief)) for model in models]
+    if options.picture:
+        draw(options.picture, runs)
+    rows = [
+        (model, results, planner)
+        for model, results in runs
+        for planner in results
+        if planner == "cspace" or not options.brief
+    ]
+    print("| Model | Planner | Solved | Median, µs | Mean, µs | Length | To VAMP: median / mean / length | Colliding |")
+    print("|---" * 8 + "|")
+    # The audits wait until all is timed, and then use every core.
+    with ProcessPoolExecutor() as pool:
+        audits = [
+            options.audit and pool.submit(model.colliding, results[planner].paths) for model, results, planner in rows
+        ]
+        for (model, results, planner), audit in zip(rows, audits, strict=True):
+            own, ratios = results[planner], ""
+            if planner == "cspace" and "VAMP" in results:
+                ratios = "{:.2f}x / {:.2f}x / {:.3f}x".format(*own.averages / results["VAMP"].averages)
+            hits = f"{audit.result()} ({audit.result() / len(own.paths):.0%})" if audit else "not audited"
+            figures = "{:,.0f} | {:,.0f} | {:.2f}".format(*own.averages * (1e6, 1e6, 1))
+            print(
+                f"| {model} | {planner} | {len(own.paths)} of {own.tried} | {figures} | {ratios} | {hits} |", flush=True
+            )
 
 
 if __name__ == "__main__":

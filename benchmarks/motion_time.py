@@ -12,7 +12,6 @@ from benchmarks import mbm_data, vamp_peer
 from benchmarks.mbm import AUDIT_STEP
 from benchmarks.oracle import Oracle
 from benchmarks.timing_peers import toppra_trajectory
-from robots.trajectory import Trajectory
 from robots.values import Array
 
 
@@ -38,7 +37,7 @@ def main() -> None:
             began = time.perf_counter()
             trajectory = planners.plan(space, problem.start, problem.goal, effort=effort)
             took = time.perf_counter() - began
-            collides = options.audit and oracle.any_collides(evenly_spaced(trajectory))
+            collides = options.audit and oracle.any_collides(evenly_spaced(trajectory.sample(2000)[1]))
             rows.setdefault(f"plan, effort {effort:g}", []).append((took, trajectory.duration, collides))
         if peer:
             found = peer.solve(problem, peer.environment(problem))
@@ -47,19 +46,20 @@ def main() -> None:
             path = planners.shorten(space, planners.rrt_connect(space, problem.start, problem.goal)).waypoints
         began = time.perf_counter()
         if path is not None and (timed := toppra_trajectory(path, robot.max_velocity, robot.max_acceleration)):
-            rows.setdefault("toppra alone", []).append((time.perf_counter() - began, timed.duration, False))
+            took, t = time.perf_counter() - began, np.linspace(0, timed.duration, 2000)
+            collides = options.audit and oracle.any_collides(evenly_spaced(timed(t)))
+            rows.setdefault("toppra alone", []).append((took, timed.duration, collides))
     print("| | Problems | Computing, median ms | Motion, mean s | Colliding |\n|---|---|---|---|---|")
     for label, results in rows.items():
         seconds, durations, collisions = np.transpose(results)
-        hits = f"{collisions.sum():.0f}" if options.audit and label.startswith("plan") else "not audited"
+        hits = f"{collisions.sum():.0f}" if options.audit else "not audited"
         print(f"| {label} | {len(results)} | {np.median(seconds) * 1000:.2f} | {durations.mean():.3f} | {hits} |")
 
 
-def evenly_spaced(trajectory: Trajectory) -> Array:
-    """Poses of the curve, AUDIT_STEP apart."""
-    t, q, _, _ = trajectory.sample(2000)
+def evenly_spaced(q: Array) -> Array:
+    """From dense poses of a curve, some that are AUDIT_STEP apart."""
     along = np.append(0.0, np.linalg.norm(np.diff(q, axis=0), axis=1).cumsum())
-    return trajectory.at(np.interp([*np.arange(0, along[-1], AUDIT_STEP), along[-1]], along, t))
+    return np.column_stack([np.interp([*np.arange(0, along[-1], AUDIT_STEP), along[-1]], along, own) for own in q.T])
 
 
 if __name__ == "__main__":

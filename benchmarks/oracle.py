@@ -80,6 +80,7 @@ class Oracle:
         self._shapes = [part.geometry for part in self.geometry.geometryObjects]
         for shape in self._shapes:
             shape.computeLocalAABB()
+        self._broad = pinocchio.BroadPhaseManager_DynamicAABBTreeCollisionManager(self.model, self.geometry, self.state)
         self._surfaces: dict[int, tuple[Array, Array]] = {}
 
     def _moves(self, joint: int) -> bool:
@@ -120,6 +121,9 @@ class Oracle:
             if own == name != other and coal.collide(*a, *b, coal.CollisionRequest(), coal.CollisionResult())
         }
 
+    def surfaces_meet(self, q: Array) -> bool:
+        return bool(pinocchio.computeCollisions(self.model, self.data, self._broad, self.configuration(q), True))
+
     def path_collides(self, waypoints: Array, step: float) -> bool:
         """On samples at most `step` apart."""
         edges = (np.linspace(a, b, math.ceil(math.dist(a, b) / step) + 1) for a, b in itertools.pairwise(waypoints))
@@ -128,7 +132,7 @@ class Oracle:
     def any_collides(self, poses: Array) -> bool:
         """For poses along a motion. Containment begins with surfaces meeting, so only the first is tried for it."""
         for q in self.configuration(poses):
-            if pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, q, True):
+            if pinocchio.computeCollisions(self.model, self.data, self._broad, q, True):
                 return True
         self._place(poses[0])
         return any(self._nested(a, b) for a, b in self.pairs)

@@ -51,7 +51,9 @@ class JointPath(Frozen):
 def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
     """For planners, which have swept every edge in `space`. The path takes over the arrays."""
     path = object.__new__(JointPath)
-    path._set(waypoints=waypoints, _searched=searched)
+    waypoints.setflags(write=False)
+    fields = path.__dict__
+    fields["waypoints"], fields["_searched"] = waypoints, searched
     if space:
-        vars(path).update(proof=space._proof, joint_names=space.robot.joint_names)
+        fields["proof"], fields["joint_names"] = space._proof, space.robot.joint_names
     return path

@@ -12,14 +12,15 @@ from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.leaving import Departure, lift, recovery
+from planners.pipeline import plan_in_one_call
 from planners.proving import proven_path
-from planners.request import Deadline, Goal, checked_ends, read_ends
+from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_speed, read_ends
 from planners.search.connect import rrt_connect
 from planners.search.sampling import checked_seed
-from planners.shortening import tightened
-from planners.timing.blending import blended
+from planners.shortening import shorten
+from planners.timing.blending import ATTEMPTS, blended
 from planners.timing.limits import Limits
-from planners.timing.path_timing import ATTEMPTS, coming_to_rest, timed
+from planners.timing.path_timing import coming_to_rest, timed
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES, Profile, profile_named
 from robots.configuration import Configuration, as_configuration
@@ -29,7 +30,6 @@ from robots.values import Array, positive
 
 # An arm that is leaving a touch moves at this share of its limits' speed.
 _DEPARTURE_SPEED = 0.5
-_MOST_EFFORT = 10_000
 
 
 class Planner(Protocol):
@@ -64,18 +64,20 @@ def plan(
     - `timeout`: seconds for all searching. Running out raises, and never gives a worse result.
     """
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
-    if not 1 <= positive(effort, "effort", PlanningError) <= _MOST_EFFORT:
-        raise PlanningError(f"effort must be from 1 to {_MOST_EFFORT}, not {effort!r}")
+    checked_effort(effort)
     checked_speed(speed)
     if duration is not None:
         positive(duration, "duration", PlanningError)
-    space, ends, departure, arrivals = clear_ends(space, start, goal, recover)
+    space, ends, departure, arrivals = clear_ends(space, start, goal, recover, seed)
     velocity = _start_velocity(space, start_velocity)
     if velocity is not None and (departure or profile != "trapezoid" or speed != 1 or duration is not None):
         raise PlanningError(
             "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
         )
     robot = space.robot
+    usual = planner is rrt_connect and profile == "trapezoid" and effort == 1 and robot._rates
+    if usual and velocity is None and not (departure or arrivals):
+        return _paced(plan_in_one_call(space, ends, seed, deadline), speed, duration)
     moving = (robot._searched & (robot.lower < robot.upper)) | (
         ends != (departure.stuck if departure else ends[0])
     ).any(axis=0)
@@ -103,19 +105,13 @@ def plan(
     return _paced(trajectory, speed, duration)
 
 
-def checked_speed(speed: float) -> float:
-    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
-        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
-    return float(speed)
-
-
 def clear_ends(
-    space: Space, start: Configuration, goal: Goal, recover: bool
+    space: Space, start: Configuration, goal: Goal, recover: bool, seed: int = 0
 ) -> tuple[Space, Array, Departure | None, list[Departure]]:
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
     if not isinstance(space, Space) or not (recover or space._held):
-        return *checked_ends(space, start, goal), None, []
-    ends = read_ends(space, start, goal, recover)
+        return *checked_ends(space, start, goal, seed), None, []
+    ends = read_ends(space, start, goal, recover, seed)
     free = space._checker.free(ends)
     departure = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
     lifts = [None if is_free else lift(space, end) for end, is_free in zip(ends[1:], free[1:], strict=True)]
@@ -144,7 +140,7 @@ def _paths(
         )
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or _miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
-        yield own_space, tightened(own_space, path, 1)
+        yield own_space, shorten(own_space, path)
 
 
 def _miss(space: Space, q: Array, goals: Array) -> float:

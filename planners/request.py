@@ -26,6 +26,7 @@ Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
 
 # Lets a goal that is a limit, after some arithmetic, count as that limit.
 _GOAL_ROUNDING = 1e-9
+_MOST_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
 
 
@@ -52,13 +53,25 @@ class Deadline:
             )
 
 
+def checked_speed(speed: float) -> float:
+    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
+        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
+    return float(speed)
+
+
+def checked_effort(effort: float) -> float:
+    if not 1 <= positive(effort, "effort", PlanningError) <= _MOST_EFFORT:
+        raise PlanningError(f"effort must be from 1 to {_MOST_EFFORT}, not {effort!r}")
+    return float(effort)
+
+
 def checked_space(space: Space) -> Space:
     if not isinstance(space, Space):
         raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
     return space
 
 
-def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, Array]:
+def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) -> tuple[Space, Array]:
     """The space to plan in, and rows that hold the start and then each goal that is free.
 
     That space is the given one, with a relief for each pair that is within its margin at an end.
@@ -75,7 +88,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
             checker.world.address, checker.compiled.work.address, ends, np.empty(2, np.bool_)
         ):
             return space, ends
-    ends = read_ends(space, start, goal)
+    ends = read_ends(space, start, goal, seed=seed)
     free = space._checker.free(ends)
     if free.all():
         return space, ends
@@ -107,7 +120,7 @@ def _plainly_usable(world_at: int, work_at: int, ends: Array, free: Array) -> bo
     return free[0] and free[1]
 
 
-def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False) -> Array:
+def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False, seed: int = 0) -> Array:
     """Rows of the start and each goal, all within the limits unless the start is to be recovered from."""
     robot = space.robot
     first = as_configuration(robot, start, "the start", PlanningError)
@@ -119,7 +132,7 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
     for number, given in enumerate(goals, start=1):
         if isinstance(given, PoseGoal):
             try:
-                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), 0)[0][:, :-2])
+                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), seed)[0][:, :-2])
             except UnreachableError as error:
                 unmet.append(error)
             continue

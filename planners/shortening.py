@@ -5,77 +5,100 @@ import math
 import numpy as np
 
 from cspace.collision.native.bundle import Bundle, integer, opener, table
-from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.tables import Work, World, open_work, open_world
 from cspace.path import JointPath, found_path
 from cspace.space import Space
 from planners.proving import proven_path
+from planners.request import checked_effort
 from planners.search.sampling import copy_row, distance, uniform
 from robots.values import Array
 
-_ATTEMPTS = 45
+_ATTEMPTS = 38
+_USUAL_WAYPOINTS = 200
 # A change must save this share of the path's length to be worth checking.
 _LEAST_GAIN = 0.012
 
 
-class _Job(Bundle):
+class Shortening(Bundle):
     # The path is the first `count` rows. The last two rows hold a change that is being tried.
     waypoints: Array = table(np.float64, 2)
     random: Array = table(np.uint64)
     count: int = integer()
+    # The most waypoints that a path may begin with.
+    room: int = integer()
+    effort: int = integer()
     attempts: int = integer()
     # The waypoint from which to skip ahead next.
     cursor: int = integer()
 
 
-_open_job = opener(_Job)
+_open_job = opener(Shortening)
 
 
-def shorten(space: Space, path: JointPath) -> JointPath:
-    """A path with the same ends that is no longer, and proven. A path that collides is an error."""
-    return tightened(*proven_path(space, path), 1)
+def shorten(space: Space, path: JointPath, *, effort: int = 1) -> JointPath:
+    """A path with the same ends that is no longer, and proven. A path that collides is an error.
 
-
-def tightened(space: Space, path: JointPath, effort: int) -> JointPath:
-    """Shorten a path that is proven in `space`. More effort tries more changes, and settles for smaller gains."""
-    count, compiled = len(path.waypoints), space._checker.compiled
+    More `effort` tries that many times the changes, and settles for smaller gains.
+    """
+    if effort != 1:
+        effort = int(checked_effort(effort))
+    space, path = proven_path(space, path)
+    (count, joints), compiled = path.waypoints.shape, space._checker.compiled
     if count <= 2:
         return path
     job = getattr(compiled.scratch, "shortening", None)
-    if job is None or len(job.waypoints) < count + _ATTEMPTS * effort + 2:
-        waypoints = np.empty((2 * count + _ATTEMPTS * effort, path.waypoints.shape[1]))
-        job = compiled.scratch.shortening = _Job(waypoints=waypoints, random=np.empty(1, np.uint64))
-    job.waypoints[:count] = path.waypoints
-    arguments = space._checker.world.address, compiled.work.address, job.address
-    count = _shorten(*arguments, count, effort)
+    if effort != 1 or count > _USUAL_WAYPOINTS:
+        job = new_shortening(count, joints, effort)
+    elif job is None:
+        job = compiled.scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
+    waypoints, arguments = job.waypoints, (space._checker.world.address, compiled.work.address, job.address)
+    waypoints[:count] = path.waypoints
+    count = _shorten(*arguments, count)
     while not count:
-        count = _shorten(*arguments, 0, effort)
-    return found_path(job.waypoints[:count].copy(), space, path._searched)
+        count = _shorten(*arguments, 0)
+    return found_path(waypoints[:count].copy(), space, path._searched)
+
+
+def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:
+    waypoints = np.empty((room + _ATTEMPTS * effort + 2, joints))
+    return Shortening(waypoints=waypoints, random=np.empty(1, np.uint64), room=room, effort=effort)
 
 
 @kernel
-def _shorten(world_at: int, work_at: int, job_at: int, count: int, effort: int) -> int:
+def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
-    world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
+    work, job = open_work(work_at), _open_job(job_at)
     work.effort = 0
     if count:
-        job.count, job.attempts, job.cursor, job.random[0] = count, 0, 0, 0
-    while work.effort < SLICE_EFFORT:
-        if job.cursor < job.count - 2:
-            _skip_ahead(world, work, job)
-        elif job.attempts < _ATTEMPTS * effort and job.count > 2:
-            _try_change(world, work, job, _LEAST_GAIN / effort)
-            job.attempts += 1
-            job.cursor = 0 if job.attempts == _ATTEMPTS * effort else job.count
-        else:
-            return job.count
-    return 0
+        begin_shortening(job, count)
+    return job.count if shorten_further(open_world(world_at), work, job) else 0
 
 
 @inline
-def _splice(job: _Job, first: int, end: int, added: int) -> None:
+def begin_shortening(job: Shortening, count: int) -> None:
+    job.count, job.attempts, job.cursor, job.random[0] = count, 0, 0, 0
+
+
+@separate
+def shorten_further(world: World, work: Work, job: Shortening) -> bool:
+    """Gives False if the slice of effort ran out first."""
+    while work.effort < SLICE_EFFORT:
+        if job.cursor < job.count - 2:
+            _skip_ahead(world, work, job)
+        elif job.attempts < _ATTEMPTS * job.effort and job.count > 2:
+            _try_change(world, work, job, _LEAST_GAIN / job.effort**1.5)
+            job.attempts += 1
+            job.cursor = 0 if job.attempts == _ATTEMPTS * job.effort else job.count
+        else:
+            return True
+    return False
+
+
+@inline
+def _splice(job: Shortening, first: int, end: int, added: int) -> None:
     """Make `added` rows stand where the rows from `first` to `end` did."""
     rows, shift = job.waypoints, added - (end - first)
     for offset in range(job.count - end):
@@ -85,7 +108,7 @@ def _splice(job: _Job, first: int, end: int, added: int) -> None:
 
 
 @inline
-def _skip_ahead(world: World, work: Work, job: _Job) -> None:
+def _skip_ahead(world: World, work: Work, job: Shortening) -> None:
     rows, here = job.waypoints, job.cursor
     there = job.count - 1
     while there > here + 1:
@@ -97,7 +120,7 @@ def _skip_ahead(world: World, work: Work, job: _Job) -> None:
 
 
 @internal
-def _try_change(world: World, work: Work, job: _Job, least_gain: float) -> None:
+def _try_change(world: World, work: Work, job: Shortening, least_gain: float) -> None:
     """Cut a corner, or pull it towards the line between its neighbours."""
     rows, joints = job.waypoints, job.waypoints.shape[1]
     length = 0.0

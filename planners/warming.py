@@ -16,6 +16,7 @@ def _post() -> Space:
 
 def warm_planning() -> None:
     space = _post()
+    planners.plan(space, _START, _GOAL)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
     space.contacts([0, 0])
 

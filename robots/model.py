@@ -125,6 +125,12 @@ class Robot(Frozen):
     def _weights(self) -> Array:
         return np.where(np.array(self.units) == "m", _RADIANS_A_METRE, 1.0)
 
+    @cached_property
+    def _rates(self) -> tuple[float, ...] | None:
+        """The speed and acceleration limits, if all are known."""
+        rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
+        return rates if math.inf not in rates else None
+
     def _zero(self) -> Array:
         """A new configuration with each joint at zero, or at its limit nearest to zero."""
         return np.clip(0.0, self.lower, self.upper)

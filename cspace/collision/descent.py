@@ -18,7 +18,7 @@ from cspace.collision.native.lanes import (
     store,
     where,
 )
-from cspace.collision.tables import BALL, BRANCH, CLUSTER, CYLINDER, HULL, SNUG, WRAP, Forest, Record, Work
+from cspace.collision.tables import BALL, BALLS, BRANCH, CLUSTER, CYLINDER, HULL, SNUG, WRAP, Forest, Record, Work
 from cspace.collision.vectors import cross, dot, minus, plus, triple
 from robots.values import Array
 
@@ -43,6 +43,16 @@ def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
         return root(squared_distance(b, anchor)) - (a.inner + b.pad)
     offset = minus(anchor, triple(b.anchor))
     return root(dot(offset, offset)) - (a.inner + b.inner)
+
+
+@inline
+def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame: int, reach: Lanes) -> Mask:
+    """The commonest test of all, on a robot made of spheres."""
+    hits = 0
+    for index in range(cluster.first, cluster.first + cluster.count):
+        limit = reach + nodes[index].radius
+        hits |= squared_distance(b, placed(frames, frame, triple(nodes[index].centre))) < limit * limit
+    return hits
 
 
 @inline
@@ -99,7 +109,7 @@ def descend(
         speed = lesser(present + slip + safe * (bend / 2), speed)
     slowness = 1.0 / speed
     reach = margin + greater(safe * speed, floor)
-    hits, effort = 0, 0
+    hits, effort, only_hits = 0, 0, not moving and not share
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
         top -= 1
@@ -121,6 +131,12 @@ def descend(
                 limit = reach + (a.radius + b.pad)
                 near = lanes & ~hits & (square < limit * limit)
                 if not near:
+                    continue
+                if only_hits and a.flags & BALLS and b.kind <= CYLINDER:
+                    hits |= near & _balls_within(nodes_a, a, b, frames, frame, reach + b.pad)
+                    if hits and stop_at_hit:
+                        work.effort += effort
+                        return hits
                     continue
                 distance = root(square)
                 lower = upper = distance - margin - (a.radius + b.pad)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cspace.collision.fitting import fit
 from cspace.collision.native.compiler import inline, kernel
-from cspace.collision.tables import BALL, CLUSTER, NODE, SNUG, SOLID_ROOT, Forest
+from cspace.collision.tables import BALL, BALLS, CLUSTER, NODE, SNUG, SOLID_ROOT, Forest
 from cspace.collision.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
 from cspace.collision.vectors import dot, row_of, triple
 from robots.shapes import Shape
@@ -112,7 +112,9 @@ class _Planter:
         below = self.nodes[first : first + len(children)]
         centre, radius = enclosing_ball(*outline_of(group))
         deepest = below[(np.linalg.norm(below["anchor"] - centre, axis=1) - below["inner"]).argmin()]
-        flags = np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | SNUG)
+        flags = (
+            np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | SNUG | BALLS) | BALLS * (below["kind"] == BALL).all()
+        )
         shape = centre, radius, CLUSTER, first, len(children), 0, 0, radius, 0, 0
         self.nodes[at] = (*shape, deepest["anchor"], deepest["inner"], 0, flags)
 

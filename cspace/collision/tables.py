@@ -20,12 +20,13 @@ BALL, BOX, CYLINDER, HULL = range(4)
 # A WRAP bounds its children with a padded hull of a few of their points, a CLUSTER with a sphere, a BRANCH with a box.
 WRAP, CLUSTER, BRANCH = 4, 5, 6
 
-# Flags of a node. A node also has those of its descendants, but for the last two.
+# Flags of a node. A node also has those of its descendants, but for the last three.
 ANCHORED = 1  # its anchor stands for a connected piece, when testing whether that is inside a mesh
 SOLID = 2  # triangles that enclose something
 LEAKY = 4  # the same, with holes
 SOLID_ROOT = 8  # the top of one such set of triangles
 SNUG = 16  # a wrap that adds so little that a search may take it for its children
+BALLS = 32  # a cluster whose children are all balls
 
 NODE = np.dtype(
     [

@@ -7,7 +7,8 @@ from planners.cli.devices import confirmed, driver_options, show_motion, speed_f
 from planners.cli.plan import plan_and_report, report_proof
 from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
-from planners.planning import checked_speed, plan
+from planners.planning import plan
+from planners.request import checked_speed
 from planners.timing.following import follow
 from robots.control.execution import execute
 from robots.control.flight_log import FlightLog

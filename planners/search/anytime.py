@@ -12,7 +12,7 @@ from planners.errors import PlanningError
 from planners.request import Deadline, Goal, checked_ends
 from planners.search.connect import connect
 from planners.search.sampling import checked_seed
-from planners.shortening import tightened
+from planners.shortening import shorten
 from robots.configuration import Configuration
 from robots.values import whole
 
@@ -36,7 +36,7 @@ class Anytime:
         space, ends = checked_ends(space, start, goals)
         first = connect(space, ends, seed, deadline)
         assert first is not None
-        paths = [tightened(space, first, 1)]
+        paths = [shorten(space, first, effort=1)]
         for number in range(1, rounds + 1):
             if len(paths[0].waypoints) == 2 and len(ends) == 2:
                 return paths[0]
@@ -50,5 +50,7 @@ class Anytime:
                 slices=_SLICES_IN_A_ROUND,
             )
             if found:
-                paths = sorted([*paths, tightened(space, found, 2)], key=lambda path: path.length)[:_FINALISTS]
-        return min((tightened(space, path, 1 + rounds // 4) for path in paths), key=lambda path: path.length)
+                paths = sorted([*paths, shorten(space, found, effort=2)], key=lambda path: path.length)[:_FINALISTS]
+        return min(
+            (shorten(space, path, effort=1 + min(rounds // 4, 1000)) for path in paths), key=lambda path: path.length
+        )

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
-from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.tables import Work, World, open_work, open_world
@@ -53,10 +53,10 @@ _MOST_NEW_NODES = 36
 _GOAL_BIAS = 0.1
 _FIRST_CAPACITY = 4096
 
-_PAUSED, _NO_ROUTE = 0, -1
+PAUSED, _NO_ROUTE = 0, -1
 
 
-class _Search(Bundle):
+class Search(Bundle):
     from_start: Tree = nested(Tree)
     from_goals: Tree = nested(Tree)
     unsearched: Array = table(np.bool_)
@@ -75,7 +75,7 @@ class _Search(Bundle):
     failures: int = integer()
 
 
-_open_search = opener(_Search)
+_open_search = opener(Search)
 
 
 def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
@@ -104,29 +104,43 @@ def connect(
 
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
-    compiled = space._checker.compiled
-    world, work = space._checker.world, compiled.work
-    search = getattr(compiled.scratch, "search", None)
-    if search is None:
-        search = compiled.scratch.search = _new_search(space)
-    if space._cones:
-        search = search.replaced(aimer=_aimer(space))
-    while len(ends) + _MOST_NEW_NODES > len(search.route) // 2:
-        search = _enlarged(search)
+    world, work, search = space._checker.world, space._checker.compiled.work, search_for(space, len(ends))
     count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
-    while count == _PAUSED:
+    while count == PAUSED:
         if (slices := slices - 1) <= 0:
             return None
-        sizes = search.from_start.count, search.from_goals.count
-        deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
-        if max(sizes) + _MOST_NEW_NODES >= len(search.from_start.q):
-            search = _enlarged(search)
+        search = after_pause(search, space, ends, deadline)
         count = _search(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
     if count == _NO_ROUTE:
         if slices < math.inf:
             return None
-        raise NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
+        raise no_route(space, ends)
     return found_path(search.route[:count].copy(), space)
+
+
+def search_for(space: Space, end_count: int) -> Search:
+    """The calling thread's memory for a search."""
+    scratch = space._checker.compiled.scratch
+    search = getattr(scratch, "search", None)
+    if search is None or scratch.search_tool != space.robot.tool:
+        search, scratch.search_tool = _new_search(space), space.robot.tool
+        scratch.search = search
+    if space._cones:
+        search = search.replaced(aimer=_aimer(space))
+    while end_count > 2 and end_count + _MOST_NEW_NODES > len(search.route) // 2:
+        search = _enlarged(search)
+    return search
+
+
+def after_pause(search: Search, space: Space, ends: Array, deadline: Deadline) -> Search:
+    """The search to go on with, unless time has run out."""
+    sizes = search.from_start.count, search.from_goals.count
+    deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
+    return _enlarged(search) if max(sizes) + _MOST_NEW_NODES >= len(search.from_start.q) else search
+
+
+def no_route(space: Space, ends: Array) -> NoRouteError:
+    return NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
 
 
 def _aimer(space: Space) -> Solver:
@@ -138,10 +152,10 @@ def _aimer(space: Space) -> Solver:
     return solver
 
 
-def _new_search(space: Space) -> _Search:
+def _new_search(space: Space) -> Search:
     robot = space.robot
     joints, (puller, pull) = len(robot.joint_names), new_puller(robot)
-    return _Search(
+    return Search(
         puller=puller,
         pull=pull,
         from_start=new_tree(_FIRST_CAPACITY, joints),
@@ -155,7 +169,7 @@ def _new_search(space: Space) -> _Search:
     )
 
 
-def _enlarged(search: _Search) -> _Search:
+def _enlarged(search: Search) -> Search:
     route = np.empty((2 * len(search.route), search.route.shape[1]))
     return search.replaced(from_start=enlarged(search.from_start), from_goals=enlarged(search.from_goals), route=route)
 
@@ -164,18 +178,20 @@ def _enlarged(search: _Search) -> _Search:
 def _search(
     world_at: int, work_at: int, search_at: int, ends: Array, seed: int, one_tree: bool, bound: float, begin: bool
 ) -> int:
-    """Gives the number of waypoints in `route`, or _PAUSED when a slice of effort or the trees' room is used up."""
+    """Gives the number of waypoints in `route`, or PAUSED when a slice of effort or the trees' room is used up."""
     world, work, search = open_world(world_at), open_work(work_at), _open_search(search_at)
     work.effort = 0
-    if begin:
-        count = _begin(world, work, search, ends, seed)
-        if count != _PAUSED:
-            return count
+    count = begin_search(world, work, search, ends, seed) if begin else PAUSED
+    return grow_trees(world, work, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
+
+
+@separate
+def grow_trees(world: World, work: Work, search: Search, goal_count: int, one_tree: bool, bound: float) -> int:
     room = len(search.from_start.q) - _MOST_NEW_NODES
     while work.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
         forward = one_tree or search.from_start.count < search.from_goals.count
         tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
-        _draw(search, len(ends) - 1, one_tree, bound)
+        _draw(search, goal_count, one_tree, bound)
         tip = _extend(world, work, search, tree)
         if tip == NO_PARENT or (one_tree and nearest_node(world.arm, other, tree.q[tip])[1] > search.step):
             continue
@@ -185,11 +201,11 @@ def _search(
         if _prove_branch(world, work, tree, tip) and _prove_branch(world, work, other, met):
             return _write_route(world, search, tip if forward else met, met if forward else tip)
         search.repairs += 1
-    return _PAUSED
+    return PAUSED
 
 
 @inline
-def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) -> int:
+def begin_search(world: World, work: Work, search: Search, ends: Array, seed: int) -> int:
     """Plant the roots, and try the straight moves."""
     arm, route = world.arm, search.route
     search.diagonal = set_box(arm, ends, search.unsearched, search.box)
@@ -215,11 +231,11 @@ def _begin(world: World, work: Work, search: _Search, ends: Array, seed: int) ->
     freedom = 0
     for joint in range(ends.shape[1]):
         freedom += (search.box[0, joint] < search.box[1, joint]) * (2 if arm.wraps[joint] else 1)
-    return _NO_ROUTE if freedom <= 1 else _PAUSED
+    return _NO_ROUTE if freedom <= 1 else PAUSED
 
 
 @internal
-def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q: Array) -> int:
+def _grow(world: World, work: Work, search: Search, tree: Tree, parent: int, q: Array) -> int:
     """Add `q` if the edge from `parent` passes, and give its index or NO_PARENT."""
     careful = search.repairs >= _MOST_REPAIRS
     start = tree.q[parent]
@@ -233,7 +249,7 @@ def _grow(world: World, work: Work, search: _Search, tree: Tree, parent: int, q:
 
 
 @inline
-def _draw(search: _Search, goal_count: int, one_tree: bool, bound: float) -> None:
+def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None:
     sample = search.scratch[0]
     if not one_tree and bound == math.inf:
         draw_in_box(search.random, search.box, sample)
@@ -248,7 +264,7 @@ def _draw(search: _Search, goal_count: int, one_tree: bool, bound: float) -> Non
 
 
 @inline
-def _aim(world: World, work: Work, search: _Search, q: Array) -> None:
+def _aim(world: World, work: Work, search: Search, q: Array) -> None:
     if len(world.cones):
         copy_row(q, search.aimer.q)
         descend_to_goal(search.aimer, 1.0)
@@ -257,7 +273,7 @@ def _aim(world: World, work: Work, search: _Search, q: Array) -> None:
 
 
 @inline
-def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
+def _extend(world: World, work: Work, search: Search, tree: Tree) -> int:
     """Grow a step towards the sample."""
     sample, step = search.scratch[0], _STEP * search.diagonal
     near, length = nearest_node(world.arm, tree, sample)
@@ -282,7 +298,7 @@ def _extend(world: World, work: Work, search: _Search, tree: Tree) -> int:
 
 
 @inline
-def _draw_back_from(world: World, work: Work, search: _Search, tree: Tree, node: int, stride: float) -> int:
+def _draw_back_from(world: World, work: Work, search: Search, tree: Tree, node: int, stride: float) -> int:
     """Take a few steps in one direction, and give the last that passed."""
     random, q, tip = search.random, search.puller.q, NO_PARENT
     length, towards = search.pull * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
@@ -301,7 +317,7 @@ def _draw_back_from(world: World, work: Work, search: _Search, tree: Tree, node:
 
 
 @inline
-def _connect(world: World, work: Work, search: _Search, tree: Tree, tip: int, other: Tree) -> tuple[int, int]:
+def _connect(world: World, work: Work, search: Search, tree: Tree, tip: int, other: Tree) -> tuple[int, int]:
     """Grow from `tip` to the other tree's nearest node. Gives the twin nodes where they meet, or NO_PARENT."""
     target, waypoint = search.scratch[0], search.scratch[1]
     met, length = nearest_node(world.arm, other, tree.q[tip])
@@ -332,7 +348,7 @@ def _prove_branch(world: World, work: Work, tree: Tree, index: int) -> bool:
 
 
 @inline
-def _write_route(world: World, search: _Search, start_side: int, goal_side: int) -> int:
+def _write_route(world: World, search: Search, start_side: int, goal_side: int) -> int:
     route, forward, backward = search.route, search.from_start, search.from_goals
     count, index = 0, start_side
     while index != NO_PARENT:

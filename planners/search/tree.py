@@ -7,7 +7,18 @@ import numpy as np
 from cspace.collision.frames import wrapped
 from cspace.collision.native.bundle import Bundle, integer, table
 from cspace.collision.native.compiler import inline, internal
-from cspace.collision.native.lanes import WIDTH, empty_lanes, lane, lesser, load, narrow, store, where
+from cspace.collision.native.lanes import (
+    WIDTH,
+    empty_lanes,
+    first_lane,
+    lane,
+    least_of,
+    lesser,
+    load,
+    narrow,
+    store,
+    where,
+)
 from cspace.collision.tables import Arm
 from robots.values import Array
 
@@ -85,9 +96,7 @@ def nearest_node(arm: Arm, tree: Tree, q: Array) -> tuple[int, float]:
     for block in range((tree.count + WIDTH - 1) // WIDTH):
         squares = _squared_distances(arm, tree, block, q, any_wraps)
         blocks, least = where(squares < least, block, blocks), lesser(squares, least)
-    best = 0
-    for slot in range(1, WIDTH):
-        best = slot if lane(least, slot) < lane(least, best) else best
+    best = first_lane(~(least_of(least) < least) | 1 << (WIDTH - 1))
     return int(lane(blocks, best)) * WIDTH + best, math.sqrt(lane(least, best))
 
 

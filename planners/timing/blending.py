@@ -9,18 +9,24 @@ import math
 import numpy as np
 
 from cspace.collision.native.bundle import Bundle, integer, opener, real, table
-from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.probe import SWEEP_FLOOR
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import sample_curve, sweep
 from cspace.collision.tables import Work, World, open_work, open_world
 from cspace.space import Space
-from planners.search.sampling import uniform
+from planners.search.sampling import copy_row, uniform
 from planners.timing.limits import Limits
 from planners.timing.ramps import gentlest, least_time
+from robots.model import Robot
+from robots.proof import Proof
 from robots.trajectory import Trajectory
 from robots.values import Array
 
+# Random shortcuts for one unit of effort.
+ATTEMPTS = 150
+# A shorter move is no move, and its timing would overflow.
+_LEAST_SOFTNESS = 1e-30
 _SPARE_PIECES = 1500
 _BLEND_SIZES = 6
 # The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
@@ -29,11 +35,16 @@ _LONGER, _MOST_LENGTHENINGS = 1.04, 4
 _LEAST_GAIN = 1.5
 
 
-class _Job(Bundle):
+class Blending(Bundle):
     # Piece i starts at times[i], and has rows for its position, its velocity and half its acceleration.
     times: Array = table(np.float64)
     pieces: Array = table(np.float64, 3)
     count: int = integer()
+    end: Array = table(np.float64)
+    # Whether the whole motion is still to be tried as one shortcut.
+    fresh: int = integer()
+    # Rows for the least and greatest positions, before they are widened to take in the motion.
+    ranges: Array = table(np.float64, 2)
     # Rows for speed and acceleration limits, and for the least and greatest positions.
     limits: Array = table(np.float64, 2)
     floor: float = real()
@@ -47,49 +58,111 @@ class _Job(Bundle):
     ramps: Array = table(np.float64, 2)
 
 
-_open_job = opener(_Job)
+_open_job = opener(Blending)
 
 
 def blended(
     space: Space, trajectory: Trajectory, limits: Limits, attempts: int, seed: int, room: float = 0.0
 ) -> Trajectory:
     """A proven trajectory of parabolas, made quicker. New stretches aim for `room` metres beyond the margin."""
-    count, powers, joints = trajectory.coefficients.shape
+    count, powers, _ = trajectory.coefficients.shape
     if powers != 3:
         return trajectory
-    robot, knots = space.robot, trajectory.coefficients[:, 0]
-    # A gripper stays within the travel that it has already.
-    lower = np.minimum(np.where(robot._searched, robot.lower, np.inf), np.minimum(knots.min(axis=0), trajectory.end))
-    upper = np.maximum(np.where(robot._searched, robot.upper, -np.inf), np.maximum(knots.max(axis=0), trajectory.end))
     stops = trajectory.times[:-1][~trajectory.coefficients[:, 1].any(axis=1)]
-    capacity = count + _SPARE_PIECES + (2 * joints + 2) * len(stops)
-    job = _Job(
-        times=np.empty(capacity + 1),
-        pieces=np.empty((capacity, 3, joints)),
-        count=count,
-        limits=np.array([limits.velocity, limits.acceleration, lower, upper]),
-        floor=SWEEP_FLOOR + room,
-        stops=stops,
-        stop_count=len(stops),
-        attempts=attempts,
-        least_gain=_LEAST_GAIN / max(attempts, 1),
-        random=np.array([seed], np.uint64),
-        ramps=np.empty((7, joints)),
-    )
-    job.times[: count + 1], job.pieces[:count] = trajectory.times, trajectory.coefficients
-    addresses = space._checker.world.address, space._checker.compiled.work.address, job.address
-    done = _blend(*addresses, True)
+    job = new_blending(space.robot, limits, count, len(stops))
+    job.count, job.stop_count, job.floor = count, len(stops), SWEEP_FLOOR + room
+    job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
+    job.end[:] = trajectory.end
+    arguments = space._checker.world.address, space._checker.compiled.work.address, job.address, attempts, seed
+    done = _blend(*arguments, True)
     while not done:
-        done = _blend(*addresses, False)
+        done = _blend(*arguments, False)
     return trajectory._with(times=job.times[: job.count + 1].copy(), coefficients=job.pieces[: job.count].copy())
 
 
+def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blending:
+    joints = len(robot.joint_names)
+    capacity = pieces + _SPARE_PIECES + (2 * joints + 2) * stops
+    # A gripper stays within the travel that it has already.
+    ranges = np.where(robot._searched, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
+    return Blending(
+        times=np.empty(capacity + 1),
+        pieces=np.empty((capacity, 3, joints)),
+        end=np.empty(joints),
+        limits=np.array([limits.velocity, limits.acceleration, *ranges]),
+        ranges=ranges,
+        floor=SWEEP_FLOOR,
+        stops=np.empty(stops),
+        random=np.empty(1, np.uint64),
+        ramps=np.empty((7, joints)),
+    )
+
+
+def blended_trajectory(job: Blending, joint_names: tuple[str, ...], proof: Proof) -> Trajectory:
+    count = job.count
+    return Trajectory._make(
+        joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy(), proof
+    )
+
+
+@inline
+def _begin(job: Blending, attempts: int, seed: int) -> None:
+    job.attempts, job.least_gain, job.random[0], job.fresh = attempts, _LEAST_GAIN / max(attempts, 1), seed, True
+    for joint in range(len(job.end)):
+        low, high = min(job.ranges[0, joint], job.end[joint]), max(job.ranges[1, joint], job.end[joint])
+        for piece in range(job.count):
+            low, high = min(low, job.pieces[piece, 0, joint]), max(high, job.pieces[piece, 0, joint])
+        job.limits[2, joint], job.limits[3, joint] = low, high
+
+
+@internal
+def begin_along(job: Blending, waypoints: Array, count: int, attempts: int, seed: int) -> None:
+    """Begin with a trapezoid along each edge of a path."""
+    job.count, job.stop_count, job.times[0] = 0, 0, 0.0
+    copy_row(waypoints[count - 1], job.end)
+    for edge in range(count - 1):
+        start, end, slowness, softness = waypoints[edge], waypoints[edge + 1], 0.0, 0.0
+        for joint in range(len(start)):
+            size = abs(end[joint] - start[joint])
+            slowness, softness = max(slowness, size / job.limits[0, joint]), max(softness, size / job.limits[1, joint])
+        if softness < _LEAST_SOFTNESS:
+            continue
+        job.stops[job.stop_count] = job.times[job.count]
+        job.stop_count += 1
+        top = 1 / max(slowness, math.sqrt(softness))
+        ramp = top * softness
+        _add_phase(job, start, end, ramp, 0.0, 0.0, 0.5 / softness)
+        if slowness > math.sqrt(softness):
+            _add_phase(job, start, end, max(1 / top - ramp, 0.0), top * ramp / 2, top, 0.0)
+        _add_phase(job, start, end, ramp, 1 - top * ramp / 2, top, -0.5 / softness)
+    if not job.count:
+        _add_phase(job, waypoints[0], job.end, 0.0, 0.0, 0.0, 0.0)
+    _begin(job, attempts, seed)
+
+
+@internal
+def _add_phase(job: Blending, start: Array, end: Array, span: float, share: float, speed: float, bend: float) -> None:
+    for joint in range(len(start)):
+        step, piece = end[joint] - start[joint], job.pieces[job.count]
+        piece[0, joint], piece[1, joint], piece[2, joint] = start[joint] + share * step, speed * step, bend * step
+    job.times[job.count + 1] = job.times[job.count] + span
+    job.count += 1
+
+
 @kernel
-def _blend(world_at: int, work_at: int, job_at: int, begin: bool) -> bool:
-    """Gives False if it must be called again."""
-    world, work, job = open_world(world_at), open_work(work_at), _open_job(job_at)
+def _blend(world_at: int, work_at: int, job_at: int, attempts: int, seed: int, begin: bool) -> bool:
+    work, job = open_work(work_at), _open_job(job_at)
     work.effort = 0
-    if begin and _shortcut(world, work, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
+    if begin:
+        _begin(job, attempts, seed)
+    return blend_further(open_world(world_at), work, job)
+
+
+@separate
+def blend_further(world: World, work: Work, job: Blending) -> bool:
+    """Gives False if the slice of effort ran out first."""
+    fresh, job.fresh = job.fresh, False
+    if fresh and _shortcut(world, work, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
         return True
     while work.effort < SLICE_EFFORT:
         work.effort += 10
@@ -108,7 +181,7 @@ def _blend(world_at: int, work_at: int, job_at: int, begin: bool) -> bool:
 
 
 @inline
-def _blend_last_stop(world: World, work: Work, job: _Job) -> None:
+def _blend_last_stop(world: World, work: Work, job: Blending) -> None:
     """Going from the last to the first leaves the times of those that remain as they were."""
     job.stop_count -= 1
     stop, duration = job.stops[job.stop_count], job.times[job.count]
@@ -121,7 +194,7 @@ def _blend_last_stop(world: World, work: Work, job: _Job) -> None:
 
 
 @inline
-def _state_at(job: _Job, t: float, row: int) -> int:
+def _state_at(job: Blending, t: float, row: int) -> int:
     """Put the position and velocity in two rows of `ramps`, and give the piece that they are on."""
     low, high = 0, job.count - 1
     while low < high:
@@ -135,7 +208,7 @@ def _state_at(job: _Job, t: float, row: int) -> int:
 
 
 @internal
-def _shortcut(world: World, work: Work, job: _Job, begin: float, end: float, least_gain: float) -> bool:
+def _shortcut(world: World, work: Work, job: Blending, begin: float, end: float, least_gain: float) -> bool:
     first, last = _state_at(job, begin, 0), _state_at(job, end, 2)
     duration = _fit_ramps(job, end - begin - least_gain)
     if not duration:
@@ -150,7 +223,7 @@ def _shortcut(world: World, work: Work, job: _Job, begin: float, end: float, lea
 
 
 @inline
-def _fit_ramps(job: _Job, longest: float) -> float:
+def _fit_ramps(job: Blending, longest: float) -> float:
     """Find every joint's ramps for one duration, and give that; or zero if it would be `longest` or more."""
     ramps, limits, duration = job.ramps, job.limits, 0.0
     for joint in range(ramps.shape[1]):
@@ -176,7 +249,7 @@ def _fit_ramps(job: _Job, longest: float) -> float:
 
 
 @inline
-def _lay_out(work: Work, job: _Job, duration: float) -> int:
+def _lay_out(work: Work, job: Blending, duration: float) -> int:
     """Write the ramps as `work.curve`, with a piece between each two switches. Gives 0 if it passes a limit."""
     ramps, curve, joints = job.ramps, work.curve, job.ramps.shape[1]
     for joint in range(joints):
@@ -216,7 +289,7 @@ def _lay_out(work: Work, job: _Job, duration: float) -> int:
 
 
 @inline
-def _splice(work: Work, job: _Job, first: int, last: int, begin: float, end: float, count: int) -> None:
+def _splice(work: Work, job: Blending, first: int, last: int, begin: float, end: float, count: int) -> None:
     """Piece `first` now ends at `begin`, the shortcut follows, and then comes the rest of piece `last`."""
     times, pieces, joints = job.times, job.pieces, job.pieces.shape[2]
     saved, resumed = end - begin - work.knots[count], first + 1 + count

@@ -8,7 +8,7 @@ from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.timing import jerk
-from planners.timing.blending import blended
+from planners.timing.blending import ATTEMPTS, blended
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES, Profile
@@ -16,8 +16,6 @@ from robots.configuration import limit_violations
 from robots.trajectory import Trajectory
 from robots.values import Array
 
-# Random shortcuts for one unit of effort.
-ATTEMPTS = 150
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
 _ROOMS = (0.0, 0.001, 0.004)
 

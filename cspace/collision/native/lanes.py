@@ -154,6 +154,21 @@ def lane(typing: Any, value: Any, index: Any) -> Any:
 
 
 @intrinsic
+def least_of(typing: Any, value: Any) -> Any:
+    """The least lane's value, in every lane."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        least = args[0]
+        for step in (8, 4, 2, 1):
+            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [index ^ step for index in range(WIDTH)])
+            other = builder.shuffle_vector(least, least, order)
+            least = builder.select(builder.fcmp_ordered("<", other, least), other, least)
+        return least
+
+    return value(value), generate
+
+
+@intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0, 1, 2 and so on, wide."""
     return _WIDE(), lambda *_: ir.Constant(_WIDE.vector, [float(index) for index in range(WIDTH)])

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
 from planners.errors import PlanningError, PlanningTimeoutError
-from planners.planning import checked_speed, plan
-from planners.request import Deadline, checked_space, read_ends
+from planners.planning import plan
+from planners.request import Deadline, checked_space, checked_speed, read_ends
 from planners.search.sampling import checked_seed
 from planners.tasks.pick.choosing import Choice, Request, choices, tool_goal
 from planners.tasks.pick.grasps import has_jaws

@@ -1,0 +1,50 @@
+"""Run the benchmarks, and write their tables and plots into docs/benchmarks.md."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from robots.formats.files import replacing
+
+_PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.2,+f16c"}
+# Each section of the page, and the module and arguments that fill it.
+_SECTIONS = {
+    "paths": "mbm {mbm} --picture {docs}/paths.png",
+    "other-seed": "mbm {mbm} --seed 1 --brief",
+    "avx2": "mbm {mbm} --seed 2 --brief",
+    "motions": "motion_time {mbm}",
+    "throughput": "throughput {mbm}",
+    "tasks": "tasks",
+    "viewer": "viewer",
+    "tool": "tool_goals {mbm}",
+    "planners": "planner_family {mbm} --every 10 --rounds 300",
+    "grids": "grids {grids}",
+    "maps": "wall_map",
+    "size": "scaling {mbm} --picture {docs}/scaling.png",
+    "loop": "loop_jitter",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with panda/, ur5/ and fetch/")
+    parser.add_argument("grids", type=Path, help="a folder of the Moving AI Lab's .map and .map.scen files")
+    parser.add_argument("--only", nargs="+", choices=_SECTIONS, default=_SECTIONS)
+    options = parser.parse_args()
+    for name in options.only:
+        module, *words = (word.format(**vars(options), docs=_PAGE.parent) for word in _SECTIONS[name].split())
+        print(f"Running {name}", file=sys.stderr)
+        environment = os.environ | (_AVX2 if name == "avx2" else {})
+        command = [sys.executable, "-m", f"benchmarks.{module}", *words]
+        result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment, check=True).stdout
+        print(result, flush=True)
+        before, after = re.split(rf"(?s)(?<=<!-- {name} -->).*?(?=<!-- end -->)", _PAGE.read_text(encoding="utf-8"))
+        with replacing(_PAGE) as scratch:
+            scratch.write_text(f"{before}\n\n{result.strip()}\n\n{after}", encoding="utf-8")
+
+
+main()

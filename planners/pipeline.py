@@ -1,0 +1,88 @@
+"""The default plan in one call: search, shorten, time and blend, with the GIL released throughout."""
+
+import math
+
+from cspace.collision.native.bundle import Bundle, integer, nested, opener
+from cspace.collision.native.compiler import kernel
+from cspace.collision.tables import open_work, open_world
+from cspace.space import Space
+from planners.request import Deadline
+from planners.search.connect import PAUSED, Search, after_pause, begin_search, grow_trees, no_route, search_for
+from planners.search.sampling import copy_row
+from planners.shortening import Shortening, begin_shortening, new_shortening, shorten_further
+from planners.timing.blending import ATTEMPTS, Blending, begin_along, blend_further, blended_trajectory, new_blending
+from planners.timing.limits import Limits
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+_BEGINNING, _SEARCHING, _SHORTENING, _BLENDING, _DONE, _NO_ROUTE, _NO_ROOM = range(7)
+_USUAL_WAYPOINTS = 100
+
+
+class _Pipeline(Bundle):
+    search: Search = nested(Search)
+    shortening: Shortening = nested(Shortening)
+    blending: Blending = nested(Blending)
+    # The number of waypoints in the search's route.
+    count: int = integer()
+
+
+_open_pipeline = opener(_Pipeline)
+
+
+def plan_in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -> Trajectory:
+    """Between checked ends, for a robot whose speed and acceleration limits are all known."""
+    checker, robot = space._checker, space.robot
+    scratch, search = checker.compiled.scratch, search_for(space, len(ends))
+    job = getattr(scratch, "pipeline", None)
+    # Robots that differ only in their rates share their tables.
+    if job is None or scratch.pipeline_rates != robot._rates:
+        job = scratch.pipeline = _Pipeline(search=search, **_room_for(space, _USUAL_WAYPOINTS))
+        scratch.pipeline_rates = robot._rates
+    if job.search is not search:
+        job = job.replaced(search=search)
+    stage = _BEGINNING
+    while (
+        stage := _advance(checker.world.address, checker.compiled.work.address, job.address, ends, seed, stage)
+    ) != _DONE:
+        if stage == _NO_ROUTE:
+            raise no_route(space, ends)
+        if stage == _SEARCHING:
+            job = job.replaced(search=after_pause(job.search, space, ends, deadline))
+        if stage == _NO_ROOM:
+            job = job.replaced(**_room_for(space, job.count))
+    return blended_trajectory(job.blending, robot.joint_names, space._proof)
+
+
+def _room_for(space: Space, count: int) -> dict[str, Bundle]:
+    robot = space.robot
+    shortening = new_shortening(count, len(robot.joint_names))
+    corners = len(shortening.waypoints)
+    return {
+        "shortening": shortening,
+        "blending": new_blending(robot, Limits.of(robot, robot._searched, 2), 3 * corners, corners),
+    }
+
+
+@kernel
+def _advance(world_at: int, work_at: int, job_at: int, ends: Array, seed: int, stage: int) -> int:
+    """Go on from a stage for a slice of effort, and give the stage that is reached."""
+    world, work, job = open_world(world_at), open_work(work_at), _open_pipeline(job_at)
+    search, shortening, work.effort = job.search, job.shortening, 0
+    if stage <= _SEARCHING:
+        job.count = begin_search(world, work, search, ends, seed) if stage == _BEGINNING else PAUSED
+        if job.count == PAUSED:
+            job.count = grow_trees(world, work, search, len(ends) - 1, False, math.inf)
+        if job.count <= 0:
+            return _SEARCHING if job.count == PAUSED else _NO_ROUTE
+    if stage <= _SEARCHING or stage == _NO_ROOM:
+        if job.count > shortening.room:
+            return _NO_ROOM
+        for row in range(job.count):
+            copy_row(search.route[row], shortening.waypoints[row])
+        begin_shortening(shortening, job.count)
+    if stage != _BLENDING:
+        if not shorten_further(world, work, shortening):
+            return _SHORTENING
+        begin_along(job.blending, shortening.waypoints, shortening.count, ATTEMPTS, seed)
+    return _DONE if blend_further(world, work, job.blending) else _BLENDING
