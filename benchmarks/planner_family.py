@@ -27,8 +27,8 @@ def anytime(data: Path, every: int, rounds: int) -> None:
             length = planners.Anytime(rounds)(space, problem.start, problem.goal).length
             rows.append((time.perf_counter() - began, length, *(peer.optimise(problem, _SECONDS) if peer else (0, 0))))
     seconds, length, peer_seconds, peer_length = np.mean(rows[1:], axis=0)
-    print(f"Anytime({rounds}) on {len(rows) - 1} Panda problems: length {length:.3f} in {seconds * 1000:.0f} ms, means")
-    print(f"VAMP's AORRTC: {peer_length:.3f} in {peer_seconds * 1000:.0f} ms" if peer else "VAMP is not installed")
+    print(f"- Anytime({rounds}) on {len(rows) - 1} Panda problems: mean length {length:.3f} in {seconds * 1000:.0f} ms")
+    print(f"- VAMP's AORRTC: {peer_length:.3f} in {peer_seconds * 1000:.0f} ms" if peer else "- VAMP is not installed")
 
 
 def stations(space: cspace.Space, problem: mbm_data.Problem, random: np.random.Generator) -> list[Array]:

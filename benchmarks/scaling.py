@@ -37,7 +37,7 @@ def loading() -> None:
         for label in ("with nothing cached", "from the cache"):
             command = [sys.executable, "-W", "ignore", "-c", _LOADING, *map(str, urdfs)]
             result = subprocess.check_output(command, env=os.environ | {"CSPACE_CACHE": cache}, text=True)
-            print(f"The makers' SO-101, {label}: {result.strip()} at the process's peak")
+            print(f"- The makers' SO-101, {label}: {result.strip()} at the process's peak")
 
 
 def as_cloud(scene: cspace.Scene, count: int) -> cspace.PointCloud:
@@ -77,11 +77,9 @@ def clouds(robot: robots.Robot, problems: list[mbm_data.Problem]) -> None:
         )
     built, in_cloud, in_primitives = np.median(rows, axis=0) * 1000
     print(
-        f"{_CLOUD_POINTS:,} points build in {built:.0f} ms; {np.isfinite(rows)[:, 1].sum()} of {len(rows)} are solved"
+        f"- {_CLOUD_POINTS:,} points build in {built:.0f} ms; {np.isfinite(rows)[:, 1].sum()} of {len(rows)} are solved"
     )
-    print(
-        f"Median plan: {in_cloud:.2f} ms in clouds, {in_primitives:.2f} in primitives, {in_cloud / in_primitives:.1f}x"
-    )
+    print(f"- Median plan: {in_cloud:.2f} ms in clouds, {in_primitives:.2f} in boxes, {in_cloud / in_primitives:.1f}x")
 
 
 def curves(robot: robots.Robot, problem: mbm_data.Problem, picture: Path | None) -> None:

@@ -28,10 +28,10 @@ def main() -> None:
         ours.append(middle - began)
         theirs += time.perf_counter() - middle
     layers = {**cells.shadows, "the arm": cells.self_shadow, "blocked": cells.blocked}
-    print(", ".join(f"{name} {layer.mean():.1%}" for name, layer in layers.items()))
-    print(f"{(cells.blocked.ravel() != blocked).sum()} of {len(poses)} cells differ from coal's")
+    print("- Shadows:", ", ".join(f"{name} {layer.mean():.1%}" for name, layer in layers.items()))
+    print(f"- {(cells.blocked.ravel() != blocked).sum()} of {len(poses)} cells differ from coal's")
     print(
-        f"cspace {np.median(ours) * 1000:.0f} ms, pinocchio and coal {theirs:.1f} s: 1/{theirs / np.median(ours):.0f}"
+        f"- cspace {np.median(ours) * 1000:.0f} ms, pinocchio and coal {theirs:.1f} s: 1/{theirs / np.median(ours):.0f}"
     )
     for label, source in (("bundled", "so101"), ("makers'", urdf)):
         three_joints(label, cspace.Space(robots.load(source), SCENE))
@@ -43,7 +43,7 @@ def three_joints(label: str, space: cspace.Space) -> None:
     cells = space.rasterize(("shoulder_pan", *JOINTS), RESOLUTION, fixed=START)
     seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    print(f"{cells.blocked.size:,} cells over three joints, {label} model: {seconds:.2f} s, {peak / 1e6:.0f} MB")
+    print(f"- {cells.blocked.size:,} cells over three joints, {label} model: {seconds:.2f} s, {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -14,15 +14,20 @@ def describe_contacts(space: Space, q: Array) -> str:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
     if fault := space._cone_fault(q):
         return fault
-    contacts, checker = space.contacts(q), space._checker
-    if not contacts and (violations := limit_violations(space.robot, q)):
+    if (violations := limit_violations(space.robot, q)) and not space.contacts(q):
         return "; ".join(violations)
-    if not contacts:
-        distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
-        nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
-        contacts = [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
+    contacts = nearest_contacts(space, q)
     more = len(contacts) - _MOST_CONTACTS_LISTED
     return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def nearest_contacts(space: Space, q: Array) -> list[Contact]:
+    if contacts := space.contacts(q):
+        return contacts
+    checker = space._checker
+    distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
+    nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
+    return [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
 
 
 def pose_along(waypoints: Array, position: float) -> Array:

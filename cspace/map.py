@@ -167,6 +167,12 @@ class Map(Frozen):
 
         return plot_map(self, {"path": paths} if isinstance(paths, JointPath) else paths or {}, ax)
 
+    def _repr_png_(self) -> bytes | None:
+        """How a notebook shows it."""
+        from robots.plots import as_png
+
+        return as_png(lambda figure: self.plot(ax=figure.subplots())) if len(self.joints) <= 2 else None
+
     def __repr__(self) -> str:
         size = " x ".join(map(str, self.blocked.shape))
         return f"<Map of {', '.join(self.joints)}: {size} cells, {self.blocked.mean():.1%} blocked>"

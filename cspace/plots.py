@@ -32,14 +32,15 @@ def plot_map(grid: Map, paths: Mapping[str, JointPath], ax: Any) -> Any:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    units = [grid.space.robot.units[column] if grid.space else "" for column in grid._columns]
-    scales = np.array([np.degrees(1.0) if unit == "rad" else 1.0 for unit in units])
-    image, handles = _image(grid, paths)
+    units, scales = _units(grid)
+    searched = [path.searched for path in paths.values() if path.searched is not None]
+    image, legend = shaded(grid, np.concatenate(searched) if searched else None)
+    handles = [Patch(color=colour, label=plain(name)) for name, colour in legend[-_MOST_NAMED:]]
     extent = [edge for axis, scale in zip(grid.axes, scales, strict=True) for edge in _edges(axis) * scale]
     image = image.reshape(len(grid.axes[0]), -1, 3).swapaxes(0, 1)
     ax.imshow(image, origin="lower", extent=[*extent, -1, 1][:4], aspect="auto", interpolation="nearest")
     for (label, path), colour in zip(paths.items(), itertools.cycle(_PATH_COLOURS)):
-        points = np.pad(_on_map(grid, path.waypoints) * scales, ((0, 0), (0, 2 - len(scales))))
+        points = in_plot_units(grid, path.waypoints)
         dashes = "-" if path.proof or not grid.space else "--"
         handles += ax.plot(*points.T, dashes, color=colour, linewidth=2, label=plain(label))
         ends = [
@@ -54,36 +55,44 @@ def plot_map(grid: Map, paths: Mapping[str, JointPath], ax: Any) -> Any:
     return ax
 
 
+def _units(grid: Map) -> tuple[list[str], Array]:
+    units = [grid.space.robot.units[column] if grid.space else "" for column in grid._columns]
+    return units, np.array([np.degrees(1.0) if unit == "rad" else 1.0 for unit in units])
+
+
+def in_plot_units(grid: Map, poses: Array) -> Array:
+    return np.pad(on_map(grid, poses) * _units(grid)[1], ((0, 0), (0, 2 - len(grid.joints))))
+
+
 def _edges(axis: Array) -> Array:
     half = (axis[1] - axis[0]) / 2 if len(axis) > 1 else 0.5
     return np.array([axis[0] - half, axis[-1] + half])
 
 
-def _image(grid: Map, paths: Mapping[str, JointPath]) -> tuple[Array, list[Any]]:
-    """Where shadows overlap, their colours mix."""
+def shaded(grid: Map, searched: Array | None) -> tuple[Array, list[tuple[str, str]]]:
+    """A colour for each cell, and the names of the colours. Where shadows overlap, their colours mix."""
     colours = obstacle_colours(grid.shadows)
     layers = [(name, shadow, colours[name]) for name, shadow in grid.shadows.items()]
     layers.append(("the arm itself", grid.self_shadow, _SELF_COLOUR))
     layers = [layer for layer in layers if layer[1].any()] or [("blocked", grid.blocked, _BLOCKED_COLOUR)]
     image = np.ones((*grid.blocked.shape, 3))
-    handles = [Patch(color=colour, label=plain(name)) for name, _, colour in layers[-_MOST_NAMED:]]
-    searched = [path.searched for path in paths.values() if path.searched is not None]
-    if searched:
-        values = np.concatenate(searched)[:, grid._columns]
+    legend = [(name, colour) for name, _, colour in layers]
+    if searched is not None:
+        values = searched[:, grid._columns]
         cells = [np.searchsorted((a[1:] + a[:-1]) / 2, column) for a, column in zip(grid.axes, values.T, strict=True)]
         image[tuple(cells)] = to_rgb(_SEARCHED_COLOUR)
-        handles.append(Patch(color=_SEARCHED_COLOUR, label="searched"))
+        legend.append(("searched", _SEARCHED_COLOUR))
     depth = np.sum([shadow for _, shadow, _ in layers], axis=0)[..., None]
     mixed = sum(shadow[..., None] * np.array(to_rgb(colour)) for _, shadow, colour in layers)
-    return np.where(depth > 0, mixed / np.maximum(depth, 1) * 0.88 ** np.minimum(depth - 1, 3), image), handles
+    return np.where(depth > 0, mixed / np.maximum(depth, 1) * 0.88 ** np.minimum(depth - 1, 3), image), legend
 
 
-def _on_map(grid: Map, waypoints: Array) -> Array:
+def on_map(grid: Map, waypoints: Array) -> Array:
     """Points of a path on the map's axes, with a break wherever it wraps round."""
     points = waypoints[:, grid._columns]
     if not grid._wraps.any():
         return points
-    along = np.linspace(0, len(points) - 1, 200 * len(points))
+    along = np.linspace(0, len(points) - 1, 200 + 4 * len(points))
     points = np.column_stack([np.interp(along, np.arange(len(points)), column) for column in points.T])
     points = np.where(grid._wraps, (points + np.pi) % (2 * np.pi) - np.pi, points)
     jumps = (np.abs(np.diff(points, axis=0))[:, grid._wraps] > np.pi).any(axis=1)

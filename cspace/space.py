@@ -302,9 +302,9 @@ class Space(Frozen):
             return self
         return self._twin(_reliefs=(*self._reliefs, *reliefs), _checker=self._checker.relieved(checks, reliefs))
 
-    def _excusing(self, pairs: Iterable[Pair]) -> Space:
-        """This space without some checks, named as in a `Contact`. The caller adds the exemption to its proofs."""
-        return self._twin(_checker=self._checker.excusing(set(pairs)))
+    def _excusing(self, checks: Iterable[Array]) -> Space:
+        """This space without some checks. The caller adds the exemption to its proofs."""
+        return self._twin(_checker=self._checker.excusing(checks))
 
     def _twin(self, **changes: Any) -> Space:
         twin = object.__new__(Space)

@@ -12,11 +12,13 @@ from .tasks.pick.steps import PickPlan, plan_pick
 from .tasks.replanning import Replanner
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
-from .timing.polyline import stop_and_go, trapezoid
+from .timing.polyline import trapezoid
 from .tool.lines import plan_line
 from .tool.pose_goal import PoseGoal
 from .tool.solutions import Solution, ik
 from .verifying import Verdict, verify
+from .view.pictures import draw
+from .view.showing import show
 from .waypoints import plan_through
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "UnreachableError",
     "Verdict",
     "astar",
+    "draw",
     "follow",
     "home",
     "ik",
@@ -48,7 +51,7 @@ __all__ = [
     "rrt_connect",
     "run_pick",
     "shorten",
-    "stop_and_go",
+    "show",
     "trapezoid",
     "verify",
 ]

@@ -125,7 +125,7 @@ def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relie
             if depth > least + 2 * DEPTH_RESOLUTION:
                 return None
             least = min(least, depth)
-    others = space._excusing(map(checker.names, touching))._relieved_at([stuck, clear])
+    others = space._excusing(touching)._relieved_at([stuck, clear])
     return others._reliefs if others._checker.first_block_on(np.array([stuck, clear])) is None else None
 
 

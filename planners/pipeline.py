@@ -7,7 +7,8 @@ from cspace.collision.native.compiler import kernel
 from cspace.collision.tables import open_work, open_world
 from cspace.space import Space
 from planners.request import Deadline
-from planners.search.connect import PAUSED, Search, after_pause, begin_search, grow_trees, no_route, search_for
+from planners.search.connect import after_pause, no_route, search_for
+from planners.search.growing import PAUSED, Search, begin_search, grow_trees
 from planners.search.sampling import copy_row
 from planners.shortening import Shortening, begin_shortening, new_shortening, shorten_further
 from planners.timing.blending import ATTEMPTS, Blending, begin_along, blend_further, blended_trajectory, new_blending

@@ -154,7 +154,7 @@ def _exempt_leg(space: Space, way: Departure, start: Array, end: Array, limits: 
 
 
 def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Trajectory:
-    trajectory = trajectory if speed == 1 else trajectory.scaled(speed)
+    trajectory = trajectory.scaled(speed)
     if duration is None:
         return trajectory
     if duration < trajectory.duration * (1 - 1e-12):

@@ -38,20 +38,19 @@ class Shortening(Bundle):
 _open_job = opener(Shortening)
 
 
-def shorten(space: Space, path: JointPath, *, effort: int = 1) -> JointPath:
+def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     """A path with the same ends that is no longer, and proven. A path that collides is an error.
 
     More `effort` tries that many times the changes, and settles for smaller gains.
     """
-    if effort != 1:
-        effort = int(checked_effort(effort))
+    rounds = 1 if effort == 1 else int(checked_effort(effort))
     space, path = proven_path(space, path)
     (count, joints), compiled = path.waypoints.shape, space._checker.compiled
     if count <= 2:
         return path
     job = getattr(compiled.scratch, "shortening", None)
-    if effort != 1 or count > _USUAL_WAYPOINTS:
-        job = new_shortening(count, joints, effort)
+    if rounds != 1 or count > _USUAL_WAYPOINTS:
+        job = new_shortening(count, joints, rounds)
     elif job is None:
         job = compiled.scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
     waypoints, arguments = job.waypoints, (space._checker.world.address, compiled.work.address, job.address)

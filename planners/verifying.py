@@ -53,7 +53,7 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
     those between the samples, since the curve between them is a guess.
     """
     robot = space.robot
-    trajectory = _in_joint_order(robot, trajectory)._with(proof=None)
+    trajectory = in_joint_order(robot, trajectory)._with(proof=None)
     used = _rates_between_samples(trajectory) if not trajectory.limited else _exact_rates(robot, trajectory)
     limits = robot.max_velocity, robot.max_acceleration, robot.max_jerk
     with np.errstate(invalid="ignore"):
@@ -74,7 +74,7 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
     return Verdict(result, violation, time, _least_clearance(space, trajectory), worst)
 
 
-def _in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
+def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
     if not isinstance(trajectory, Trajectory):
         raise SpaceError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
     if sorted(trajectory.joint_names) != sorted(robot.joint_names):

@@ -1,14 +1,24 @@
 """Pictures of trajectories."""
 
+import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from robots.errors import ModelError, listed
 from robots.model import Robot
 from robots.trajectory import Trajectory
 
 _SAMPLES = 800
+
+
+def as_png(draw: Callable[[Figure], object]) -> bytes:
+    figure, picture = Figure(figsize=(7.5, 5), layout="constrained"), io.BytesIO()
+    draw(figure)
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
 
 
 def plain(text: str) -> str:

@@ -155,7 +155,7 @@ class Trajectory(Frozen):
         share = positive(speed, "speed")
         if not 1e-6 <= share <= 1:
             raise ModelError(f"speed must be a share from 1e-6 to 1, not {speed!r}; to go faster, raise the limits")
-        return self._scaled(share)
+        return self if share == 1 else self._scaled(share)
 
     def _scaled(self, speed: float) -> Trajectory:
         return self._with(
@@ -271,6 +271,12 @@ class Trajectory(Frozen):
         from robots.plots import plot_trajectory
 
         return plot_trajectory(self, robot, figure)
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        from robots.plots import as_png
+
+        return as_png(lambda figure: self.plot(figure=figure))
 
     def __repr__(self) -> str:
         notes = "proven" if self.proof else "not proven"

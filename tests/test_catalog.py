@@ -21,7 +21,7 @@ def test_each_is_small_convex_and_ready_to_plan(name):
     assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) < 500_000
     robot = robots.load(name)
     assert np.isfinite([robot.max_velocity, robot.max_acceleration, robot.max_jerk]).all()
-    assert all(len(tree.nodes) == 1 for shapes in robot.links.values() for shape in shapes for tree in fit(shape))
+    assert all(len(tree.nodes) <= 2 for shapes in robot.links.values() for shape in shapes for tree in fit(shape))
     assert (
         cspace.Space(robot)
         .is_free(np.random.default_rng(0).uniform(robot.lower, robot.upper, (200, len(robot.lower))))

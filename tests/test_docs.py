@@ -1,4 +1,6 @@
 import re
+import runpy
+import shlex
 
 import pytest
 
@@ -8,13 +10,49 @@ from tests.helpers import DATA, ROOT
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_each_page_runs(page, tmp_path, monkeypatch):
+pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
+
+
+@pytest.fixture
+def beside_the_examples(tmp_path, monkeypatch):
+    """In an empty folder, and with viewers that close at once."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("planners.view.viewer.Viewer.wait", lambda viewer: viewer.close())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_each_page_runs(page, beside_the_examples):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
     assert "robots" in names
+
+
+COMMANDS = [
+    line
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    for line in block.splitlines()
+    if line.startswith("cspace ")
+]
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_each_command_in_the_docs_runs(line, beside_the_examples):
+    assert main(shlex.split(line, comments=True)[1:]) == 0
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_each_example_runs(example, beside_the_examples, capsys):
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out
+    assert len(example.read_text().splitlines()) <= 30
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 def test_ci_runs_the_readmes_test_command():

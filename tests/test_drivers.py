@@ -60,6 +60,7 @@ def device_for(name, folder):
         device = ServoBus(folder, START)
         options = {"port": device.port, "calibration": str(device.calibration)}
     elif name == "ur":
+        pytest.importorskip("rtde_control")
         device = ur_controller.UrController(UR_START)
         options = {"host": device.host, "rate": 125}
     elif name == "lerobot":

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import cspace
@@ -14,7 +15,7 @@ from planners.cli.demo import SCENE
 from planners.cli.main import main
 from robots.control.loop import SimulatedClock
 from tests.emulators.servo_bus import ServoBus
-from tests.helpers import BUNDLED, MAKERS_SO101, ROOT, assert_sound_curve
+from tests.helpers import BUNDLED, MAKERS_SO101, ROOT, as_shape, assert_sound_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
 
@@ -196,6 +197,23 @@ def test_a_resting_object_is_exempt_only_as_it_leaves(carry, so101):
             else:
                 with pytest.raises(planners.PlanningError, match="'cube' touches 'table'"):
                     planners.plan_line(holding, q, goal, **options)
+
+
+def test_a_lift_that_swings_the_object_into_its_support_is_refused():
+    arm, q = robots.load("panda"), np.array([0, -0.4, 0, -2.2, 0, 1.8, 0.8, 0.02])
+    tool = arm.fk(q).position
+    floor, post = trimesh.creation.box((0.6, 0.6, 0.01)), trimesh.creation.box((0.004, 0.004, 0.05))
+    fixture = floor + post.apply_translation((0.2, 0.019, 0.03))
+    scene = {"bar": cspace.Box((0.5, 0.01, 0.06), at=tool), "fixture": as_shape(fixture, at=tool - (0, 0, 0.0349))}
+    holding = cspace.Space(arm, scene).attach("bar", q)
+
+    def lift(yaw):
+        turned = robots.Pose(np.add(tool, (0, 0, 0.003)), rpy=(0, 0, yaw)) @ robots.Pose(-tool) @ arm.fk(q)
+        return planners.plan_line(holding, q, planners.PoseGoal(turned))
+
+    assert lift(0).proof.exemptions
+    with pytest.raises(planners.PlanningError, match="'bar' touches 'fixture'"):
+        lift(1.0)
 
 
 def test_the_pick_command(tmp_path, capsys):

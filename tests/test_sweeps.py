@@ -74,6 +74,10 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
     assert len(verdicts) > examples / 2
 
 
+def test_a_curve_that_is_not_finite_is_not_free(planar_space):
+    assert planar_space._checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))) == 0
+
+
 @pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
 def test_links_meet_only_in_their_zones(name):
     robot = robots.load(name)

@@ -31,7 +31,7 @@ def test_textbook_trapezoids(degrees, duration, peak):
 
 @pytest.mark.parametrize(("profile", "duration"), [("linear", 1.5), ("smooth", 2.25), ("minimum_jerk", 2.8125)])
 def test_textbook_profiles(profile, duration):
-    trajectory = planners.stop_and_go(np.radians([[0], [90]]), np.radians(60), np.radians(120), profile=profile)
+    trajectory = planners.trapezoid(np.radians([[0], [90]]), np.radians(60), np.radians(120), profile=profile)
     assert trajectory.duration == pytest.approx(duration)
     assert ("speed only" in repr(trajectory)) == (profile == "linear")
 
@@ -55,7 +55,7 @@ def test_faults_of_other_tools():
         [tick / 10 for tick in range(11)],
         PATHS["cruise_boundary"]["waypoints"][-1],
     )
-    dense = planners.stop_and_go(np.linspace([0], [1], 50), 1, 2, 10, profile="jerk_limited")
+    dense = planners.trapezoid(np.linspace([0], [1], 50), 1, 2, 10, profile="jerk_limited")
     assert dense.duration == pytest.approx(1.7)
     assert_sound_curve(dense, [1, 2, 10])
 
@@ -67,7 +67,7 @@ def check_every_timing(waypoints, velocity, acceleration, slowest):
     def given_path(*_, **__):
         return cspace.JointPath(waypoints)
 
-    stops = {p: planners.stop_and_go(waypoints, velocity, acceleration, jerk, profile=p) for p in PROFILES}
+    stops = {p: planners.trapezoid(waypoints, velocity, acceleration, jerk, profile=p) for p in PROFILES}
     planned = planners.plan(cspace.Space(robot), waypoints[0], waypoints[-1], planner=given_path)
     followed = planners.follow(robot, waypoints)
     for trajectory in (*stops.values(), planned, followed):

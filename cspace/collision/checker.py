@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -82,10 +82,11 @@ class Checker:
         )
         return twin
 
-    def excusing(self, pairs: Collection[Pair]) -> Checker:
-        """A checker without the checks that have these names."""
+    def excusing(self, checks: Iterable[Array]) -> Checker:
+        """A checker without some of its checks."""
         twin, world = copy.copy(self), self.world
-        excused = np.array([self.names(check) in pairs for check in self.checks.tolist()], np.bool_)
+        rows = {tuple(check.tolist()) for check in checks}
+        excused = np.array([tuple(check) in rows for check in self.checks.tolist()], np.bool_)
         twin.checks, nearby = self.checks[~excused], world.nearby.copy()
         probed = self.compiled.by_link["probed_pairs"] if self._by_body else world.probed_pairs
         for mover, obstacle in self.checks[excused].tolist():

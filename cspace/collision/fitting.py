@@ -59,8 +59,9 @@ def _tree_of_items(items: Array, pad: float) -> Tree:
 def _fit_mesh(mesh: Mesh) -> list[Tree]:
     # These import scipy, which a run with a warm cache never needs.
     from cspace.collision.hulls import as_convex_slices
+    from cspace.collision.pieces import LOOSEST_SNUG
     from cspace.collision.topology import find_shells
-    from cspace.collision.wraps import LOOSEST_SNUG, MOST_CORNERS, Wrap, wrapped_over
+    from cspace.collision.wraps import MOST_CORNERS, Wrap, wrapped_over
 
     log.info("fitting a mesh of %d triangles, once for this machine", len(mesh.faces))
     shells = find_shells(mesh.vertices, mesh.faces.astype(np.int64))
@@ -92,7 +93,8 @@ def _fit_mesh(mesh: Mesh) -> list[Tree]:
 
 
 def _tree_of_triangles(triangles: Array, anchored: Array, flags: int) -> Tree:
-    from cspace.collision.wraps import Piece, divide, halved, wrapped_over
+    from cspace.collision.pieces import Piece, divide, halved
+    from cspace.collision.wraps import wrapped_over
 
     origin = _middle(triangles)
     triangles, anchored = halved(triangles - origin, anchored)
@@ -113,7 +115,7 @@ def _tree_of_triangles(triangles: Array, anchored: Array, flags: int) -> Tree:
 
 
 def _closedness(tree: Tree, triangles: Array) -> float:
-    from cspace.collision.wraps import surface_samples
+    from cspace.collision.pieces import surface_samples
 
     points, normals = surface_samples(triangles - tree.origin, _CLOSEDNESS_SAMPLES)
     points = np.ascontiguousarray(points - normals * 1e-4 * tree.nodes[0]["radius"])

@@ -4,21 +4,14 @@ Those that take many items start at `first`, stop after a slice of effort so tha
 go on from.
 """
 
+import math
 from collections.abc import Callable
 
+from cspace.collision.checks import check, nested_obstacle, nested_pair
 from cspace.collision.frames import place_bodies
 from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.native.lanes import WIDTH, Mask, absolute, load, narrow, store
-from cspace.collision.probe import (
-    POSE_FLOOR,
-    SWEEP_FLOOR,
-    aim_at_poses,
-    check,
-    fill_lanes,
-    nested_obstacle,
-    nested_pair,
-    probe,
-)
+from cspace.collision.probe import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
 from cspace.collision.sweep import sweep
 from cspace.collision.tables import NO_OBSTACLE, SOLID, Work, World, open_work, open_world
 from robots.configuration import LARGEST_VALUE, LIMIT_NOISE
@@ -100,12 +93,15 @@ def sweep_curves(world_at: int, work_at: int, first: int, curves: Array, rates: 
     world, work = open_world(world_at), open_work(work_at)
     work.effort = 0
     while first < len(curves) and work.effort < SLICE_EFFORT:
+        size = 0.0
         for joint in range(curves.shape[2]):
             work.rates[joint] = rates[first, joint]
             for power in range(curves.shape[1]):
                 work.curve[power, joint] = curves[first, power, joint]
-        work.knots[1] = 1.0
-        if not sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR, False):
+                size += abs(curves[first, power, joint]) + rates[first, joint]
+        work.knots[1], work.blocked_at = 1.0, 0.0
+        # NaN fails every comparison, and so would pass every check.
+        if not (size < math.inf and sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR, False)):
             blocked[0] = first + work.blocked_at
             return len(curves)
         first += 1

@@ -42,6 +42,10 @@ def _add_planning(commands: Any) -> None:
     verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
     verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
 
+    view = commands.add_parser("view", help="explore a problem in a browser; drag its goal and obstacles")
+    view.add_argument("source", nargs="?", metavar="ROBOT_OR_PROBLEM", help="default: the demo's scene")
+    view.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: 8080, or the next that is free)")
+
     warmup = commands.add_parser("warmup", help="compile all kernels now, as for a container's image")
     warmup.add_argument("sources", nargs="*", metavar="ROBOT_OR_PROBLEM", help="also fit these robots and scenes")
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from cspace.space import Space
 from planners.cli.devices import option_value, parameters_of, wants_text
-from planners.cli.problem import SPACE_KEYS, check_version, joint_numbers, read_robot, read_space
+from planners.cli.problem import SPACE_KEYS, check_version, read_space
+from planners.cli.problem_robot import joint_numbers, read_robot
 from planners.cli.problem_scene import file_named
 from robots.drivers.driver import check_options
 from robots.drivers.servo_calibration import calibration_path, motors_of, read_calibration

@@ -38,10 +38,10 @@ class AStar:
     keep_away: float = 0.0
 
     def __call__(
-        self, space: Space, start: Configuration, goals: Goal, *, seed: int = 0, timeout: float = 10.0
+        self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline = Deadline(timeout)
-        space, ends = checked_ends(space, start, goals)
+        space, ends = checked_ends(space, start, goal)
         cells = space.rasterize(self.joints, self.resolution, fixed=ends[0])
         return _Router(cells, space, ends, self.diagonal, self.keep_away).route(deadline)
 

@@ -30,10 +30,10 @@ class Anytime:
     rounds: int = 100
 
     def __call__(
-        self, space: Space, start: Configuration, goals: Goal, *, seed: int = 0, timeout: float = 10.0
+        self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline, seed, rounds = Deadline(timeout), checked_seed(seed), whole(self.rounds, "rounds", PlanningError)
-        space, ends = checked_ends(space, start, goals)
+        space, ends = checked_ends(space, start, goal)
         first = connect(space, ends, seed, deadline)
         assert first is not None
         paths = [shorten(space, first, effort=1)]

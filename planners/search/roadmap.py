@@ -127,10 +127,10 @@ class Roadmap(Frozen):
         )
 
     def __call__(
-        self, space: Space, start: Configuration, goals: Goal, *, seed: int = 0, timeout: float = 10.0
+        self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline, seed = Deadline(timeout), checked_seed(seed)
-        space, ends = checked_ends(space, start, goals)
+        space, ends = checked_ends(space, start, goal)
         if space.robot.joint_names != self.joint_names:
             raise PlanningError(f"the roadmap is for {listed(self.joint_names)}, not {listed(space.robot.joint_names)}")
         waypoints = self._route(space, ends, seed, deadline)

@@ -9,6 +9,7 @@ from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.proving import proven_path
+from planners.request import checked_speed
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
@@ -30,6 +31,7 @@ def follow(
     waypoints: JointPath | ArrayLike,
     *,
     tolerance: float = 1e-3,
+    speed: float = 1.0,
     max_tool_speed: float | None = None,
 ) -> Trajectory:
     """Time a path, such as a recording, as fast as the limits allow, never leaving it by more than `tolerance`.
@@ -39,6 +41,7 @@ def follow(
     """
     robot = space if isinstance(space, Robot) else space.robot
     tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)
+    speed = checked_speed(speed)
     cap = None if max_tool_speed is None else positive(max_tool_speed, "max_tool_speed", PlanningError)
     given = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     points = as_configurations(robot, given.waypoints, "the path", PlanningError)
@@ -55,10 +58,10 @@ def follow(
         candidates += filter(None, (_fastest(robot, *_rounded(*curve), limits, cap) for curve in curves if tolerance))
         candidates = sorted((_within_limits(robot, c, limits, cap) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
-        return candidates[0]
+        return candidates[0].scaled(speed)
     space = proven_path(space, JointPath(points[:1]))[0]._relieved_at(points[-1:])
     if proven := next(filter(None, (proven_trajectory(space, candidate) for candidate in candidates)), None):
-        return proven
+        return proven.scaled(speed)
     time = first_collision(space, candidates[0]) or 0.0
     pose = candidates[0].at(time)
     nearest = np.linalg.norm(points - pose, axis=1).argmin()

@@ -24,27 +24,17 @@ _LEAST_MOVE = 1e-30
 def trapezoid(
     waypoints: JointPath | ArrayLike,
     max_velocity: Limit,
-    max_acceleration: Limit,
+    max_acceleration: Limit | None = None,
+    max_jerk: Limit | None = None,
     *,
+    profile: str = "trapezoid",
     joint_names: Sequence[str] | None = None,
 ) -> Trajectory:
     """The quickest motion along straight edges that stops at each corner. All joints start and stop together.
 
-    A `JointPath` passes on its proof.
+    A `JointPath` passes on its proof. Another of `plan`'s profiles may round the trapezoid; each needs
+    only the limits that it keeps to.
     """
-    return stop_and_go(waypoints, max_velocity, max_acceleration, profile="trapezoid", joint_names=joint_names)
-
-
-def stop_and_go(
-    waypoints: JointPath | ArrayLike,
-    max_velocity: Limit,
-    max_acceleration: Limit | None = None,
-    max_jerk: Limit | None = None,
-    *,
-    profile: str,
-    joint_names: Sequence[str] | None = None,
-) -> Trajectory:
-    """Like `trapezoid`, with any of the profiles of `plan`. Only the limits that the profile uses are needed."""
     path = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     joints = path.waypoints.shape[1]
     names = tuple(joint_names or path.joint_names or (f"joint{number}" for number in range(1, joints + 1)))

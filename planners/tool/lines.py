@@ -7,7 +7,7 @@ from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
 from planners.errors import PlanningError, UnreachableError
 from planners.leaving import RESTING_DEPTH
-from planners.request import checked_ends, checked_space, read_ends
+from planners.request import checked_ends, checked_space, checked_speed, read_ends
 from planners.timing.following import follow
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
@@ -36,7 +36,13 @@ _LONGEST_CURVE, _LEAST_PUSH = 0.6, 0.55
 
 
 def plan_line(
-    space: Space, start: Configuration, goal: PoseGoal, *, deviation: float = 1e-3, max_tool_speed: float | None = None
+    space: Space,
+    start: Configuration,
+    goal: PoseGoal,
+    *,
+    deviation: float = 1e-3,
+    speed: float = 1.0,
+    max_tool_speed: float | None = None,
 ) -> Trajectory:
     """A proven motion that takes the tool straight to a goal, never more than `deviation` metres off the line.
 
@@ -45,16 +51,16 @@ def plan_line(
     """
     if not isinstance(goal, PoseGoal) or goal.link not in (None, checked_space(space).robot.tool):
         raise PlanningError("plan_line needs a planners.PoseGoal for the tool; robots.load(tool=...) picks the link")
-    deviation = positive(deviation, "deviation", PlanningError)
+    deviation, speed = positive(deviation, "deviation", PlanningError), checked_speed(speed)
     start = read_ends(space, start, start)[0]
     if not resting_at(space, start):
         checked_ends(space, start, start)
     line = _Line(space.robot, start, goal, deviation)
     if max_tool_speed is None and (curve := line.as_one_curve()) and (proven := _proven(space, curve)):
-        return proven
+        return proven.scaled(speed)
     shares, waypoints, stuck = line.walk()
     ends = waypoints[:1] if stuck else waypoints[[0, -1]]
-    resting = [space._checker.names(check) for end in ends for check in resting_at(space, end)]
+    resting = [check for end in ends for check in resting_at(space, end)]
     others = space._excusing(resting)._relieved_at(ends)
     if (block := others._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
@@ -69,11 +75,12 @@ def plan_line(
         timed = follow(space.robot, waypoints, tolerance=tolerance, max_tool_speed=max_tool_speed)
         t = np.linspace(0, timed.duration, _DEVIATION_SAMPLES)
         if line.deviation_of(timed.at(t)) <= 0.98 * deviation and (proven := _proven(space, timed)):
-            return proven
+            return proven.scaled(speed)
     if resting:
+        load, support = space._checker.names(resting[0])
         raise PlanningError(
-            f"{resting[0][0]!r} touches {resting[0][1]!r}; it may do so only at one end of a line that lifts it away, "
-            f"and at most {RESTING_DEPTH * 1000:g} mm deep",
+            f"{load!r} touches {support!r}; it may do so only at one end of a line that lifts it away with little "
+            f"turning, and at most {RESTING_DEPTH * 1000:g} mm deep",
             start if resting_at(space, start) else waypoints[-1],
         )
     raise PlanningError(f"the tool cannot be kept within {deviation * 1000:g} mm of the line; allow a larger deviation")

@@ -16,6 +16,7 @@ from robots.values import Array
 
 # The pair is exempt until the object has risen this far beyond its depth.
 _PARTED = 3e-4
+_MOST_STRAY = 5e-4
 _SHIFTS = np.linspace(0.0, RESTING_DEPTH + 1e-4, 16)
 _SAMPLES = 64
 
@@ -27,6 +28,16 @@ def resting_at(space: Space, q: Array) -> list[Array]:
     return touching if held else []
 
 
+def _movement(space: Space, poses: Array, part: int) -> tuple[Array, Array]:
+    """For each pose, how far a held object's middle has moved since the first, and how much further any point has."""
+    compiled, kinematics = space._checker.compiled, space.robot._kinematics
+    link, ball = space._held[compiled.part_names[part]].link, compiled.arm.parts[part]
+    frames = kinematics.link_frame(poses, link) @ np.linalg.inv(kinematics.mounts[link][1])
+    changes = (frames - frames[0])[:, :3]
+    swings = ball["radius"] * np.linalg.norm(changes[..., :3], axis=(1, 2)) / 2**0.5
+    return changes[..., :3] @ ball["centre"] + changes[..., 3], swings
+
+
 def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Trajectory | None:
     """A straight line with its proof, or None if it is not free or does not take the object out of a shallow touch.
 
@@ -36,8 +47,8 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
     checker, start = space._checker, line.start
     times = line.duration * np.linspace(0.0, 1.0, _SAMPLES) ** 2
     poses = line.at(times)
-    travel = space.robot.fk(poses).position
-    travel = travel - travel[0]
+    travels, swings = zip(*(_movement(space, poses, int(check[0])) for check in resting), strict=True)
+    travel = travels[0]
     length = float(np.linalg.norm(travel[-1]))
     if length <= _PARTED:
         return None
@@ -47,7 +58,9 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
         return None
     depth = _SHIFTS[np.flatnonzero(hits).max(initial=-1) + 1]
     parted, clear = np.searchsorted(travel @ direction, [depth + _PARTED, depth + space.margin + LIFT_ROOM])
-    if parted == _SAMPLES:
+    # The depth was measured for a pure shift, so it tells nothing of an object that also swings or drifts.
+    strays = np.linalg.norm(np.array(travels) - np.outer(travel @ direction, direction), axis=2) + swings
+    if parted == _SAMPLES or strays[:, : parted + 1].max() > _MOST_STRAY:
         return None
     moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(checker.names, resting))
     reliefs = [
@@ -60,7 +73,7 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
     rest = line._after(until)
     if not (
         space.is_free(rest.start)
-        and proven_trajectory(space._excusing(pairs), line._until(until))
+        and proven_trajectory(space._excusing(resting), line._until(until))
         and proven_trajectory(space, rest)
     ):
         return None

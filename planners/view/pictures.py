@@ -1,6 +1,8 @@
 """An arm in its scene, drawn flat beside its map."""
 
-from collections.abc import Mapping
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,14 @@ from matplotlib.figure import Figure
 from cspace.collision.forest import place
 from cspace.map import Map
 from cspace.path import JointPath, found_path
-from cspace.plots import obstacle_colours
+from cspace.plots import in_plot_units, obstacle_colours
+from cspace.raster import map_joints
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.request import checked_space
+from planners.verifying import in_joint_order
 from planners.view.animation import FRAMES_A_SECOND, save_frames
+from planners.view.exploring import Question
 from planners.view.outlines import ARM_COLOURS, outlines_of
 from robots.formats.files import replacing
 from robots.trajectory import Trajectory
@@ -85,5 +93,29 @@ def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
     figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, cells.space)}, poses, 75)
     dot = {"color": "white", "markeredgecolor": "black", "markersize": 9}
     save_frames(
-        path, figure, ([view.draw_arm(q), *map_axes.plot(*np.degrees(q[cells._columns]), "o", **dot)] for q in poses)
+        path, figure, ([view.draw_arm(q), *map_axes.plot(*in_plot_units(cells, q[None]).T, "o", **dot)] for q in poses)
     )
+
+
+def draw(
+    space: Space, trajectory: Trajectory, path: str | os.PathLike[str], *, joints: Sequence[str] | None = None
+) -> None:
+    """Save a flat picture of a motion beside its map, as .png, .svg or .pdf, or moving, as .gif.
+
+    The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end.
+    """
+    path, trajectory = Path(path), in_joint_order(checked_space(space).robot, trajectory)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".gif"):
+        raise PlanningError(f"a picture is saved as .png, .svg, .pdf or .gif, not as {path}")
+    question = Question.about(space, trajectory.start, trajectory.end, trajectory)
+    if joints is not None:
+        question = dataclasses.replace(question, joints=tuple(map_joints(space.robot, joints)))
+    if len(question.joints) > 2:
+        raise PlanningError(f"only a map of one or two joints can be drawn, not of {len(question.joints)}")
+    if path.suffix.lower() == ".gif":
+        save_animation(path, question.map(), trajectory)
+    else:
+        poses = trajectory.at(np.linspace(0, trajectory.duration, 200))
+        label = "the motion (also moves\nother joints, so it may\ncross shadows here)"
+        label = label if question.leaves_the_map(trajectory) else "the motion"
+        save_map(path, question.map(), {label: found_path(poses, space if trajectory.proof else None)}, poses)

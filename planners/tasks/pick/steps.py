@@ -169,7 +169,7 @@ class _Attempt:
         ordered, end = {}, start
         for step in STEPS:
             leg = _turned_to(steps[step], end) if robot.wraps.any() else steps[step]
-            ordered[step], end = leg if self.request.speed == 1 else leg.scaled(self.request.speed), leg.end
+            ordered[step], end = leg.scaled(self.request.speed), leg.end
         made = object.__new__(PickPlan)
         made._set(name=name, target=placed.scene[name].at, iterations=choice.iterations, _steps=ordered)
         made._set(_spaces=dict(zip(STEPS, [space] * 3 + [holding] * 3 + [placed] * 2, strict=True)))
@@ -200,14 +200,16 @@ def _named(step: str) -> Iterator[None]:
 def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajectory:
     """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
     robot = space.robot
-    pairs = tuple((link, name) for link in holding_links(robot, robot.tool) if robot.links[link])
+    checker, links = space._checker, holding_links(robot, robot.tool)
+    checks = checker.checks[checker.checks[:, 1] == checker.obstacle_names.index(name)]
+    checks = [check for check in checks if checker.names(check)[0] in links]
     waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
-    others = space._excusing(pairs)._relieved_at(waypoints)
+    others = space._excusing(checks)._relieved_at(waypoints)
     if (block := others._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         raise PlanningError(describe_contacts(others, pose), pose)
     leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"], None)
-    exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, pairs)
+    exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
     return leg._with(proof=dataclasses.replace(others._proof, exemptions=(exemption,)))
 
 

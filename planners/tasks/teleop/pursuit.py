@@ -71,7 +71,7 @@ class Pursuit:
             room = float(
                 np.where(stride != 0, (np.where(stride > 0, self._upper, self._lower) - self.q) / stride, np.inf).min()
             )
-        if strides > room * (1 + 1e-9):
+        if not strides <= room * (1 + 1e-9):
             return False
         if self._checker is None:
             return True

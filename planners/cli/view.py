@@ -1,0 +1,49 @@
+"""`cspace view`."""
+
+import argparse
+
+import numpy as np
+
+from cspace.space import Space
+from planners.cli import demo
+from planners.cli.plan import plan_of
+from planners.cli.problem import Problem, read_source
+from planners.cli.terminal import Terminal
+from planners.errors import PlanningError
+from planners.tool.pose_goal import PoseGoal
+from planners.tool.solutions import ik
+from planners.view.exploring import Answer, Question
+from planners.view.showing import described, opened
+from planners.warming import warm_planning
+from planners.waypoints import plan_through
+from robots.loading import load
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    with terminal.working("Loading"):
+        if options.source:
+            question, answer = _posed(read_source(options.source))
+        else:
+            question, answer = Question.about(Space(load("so101"), demo.SCENE), demo.START, demo.GOAL), None
+        warm_planning()
+        viewer = opened(question, answer, options.port)
+    terminal.say(f"Open {viewer.url} in a browser. Ctrl-C ends it.")
+    viewer.wait()
+    return 0
+
+
+def _posed(problem: Problem) -> tuple[Question, Answer | None]:
+    space, start = problem.space, problem.start
+    try:
+        if problem.pick:
+            return described(space, plan_of(problem, start))
+        if problem.waypoints:
+            return described(space, plan_through(space, [("start", start), *problem.waypoints], **problem.options))
+        if not problem.goals:
+            return described(space, start)
+        goal = problem.goals[0]
+        return Question.about(
+            space, start, ik(space, goal, start).q if isinstance(goal, PoseGoal) else np.array(goal)
+        ), None
+    except PlanningError as error:
+        return described(space, error)
