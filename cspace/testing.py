@@ -22,7 +22,7 @@ from cspace.explaining import describe_contacts, pose_along
 from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Space
-from planners.verifying import verify
+from cspace.verification import verify
 from robots.configuration import Configuration, as_configuration, as_configurations
 from robots.description import Joint, JointKind, describe
 from robots.errors import ModelWarning

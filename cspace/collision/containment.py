@@ -6,7 +6,7 @@ Once two surfaces are known to be apart, each connected piece is wholly in or wh
 import math
 
 from cspace.collision.convex import squared_distance
-from cspace.collision.descent import push
+from cspace.collision.descent import push, unpacked
 from cspace.collision.frames import placed, relate
 from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.native.lanes import Mask, first_lane, lane, wide
@@ -78,14 +78,7 @@ def inside(
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
         top -= 1
-        entry = pending[top]
-        first_a, count_a, first_b, count_b, lanes = (
-            entry.first_a,
-            entry.count_a,
-            entry.first_b,
-            entry.count_b,
-            entry.lanes,
-        )
+        first_a, count_a, first_b, count_b, lanes = unpacked(pending[top])
         for index_a in range(first_a, first_a + count_a):
             for index_b in range(first_b, first_b + count_b):
                 a, b = nodes_a[index_a], nodes_b[index_b]

@@ -36,6 +36,11 @@ def push(pending: Array, top: int, first_a: int, count_a: int, first_b: int, cou
 
 
 @inline
+def unpacked(entry: Record) -> tuple[int, int, int, int, Mask]:
+    return entry.first_a, entry.count_a, entry.first_b, entry.count_b, entry.lanes
+
+
+@inline
 def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
     """An upper bound on the distance between the true geometry under two nodes."""
     anchor = placed(frames, frame, triple(a.anchor))
@@ -69,8 +74,7 @@ def _is_snug(node: Record) -> bool:
 @inline
 def _sink(pending: Array, bottom: int, at: int, distance: float) -> None:
     """Keep the entries from `bottom` up sorted, nearest on top: a hit or a short gap found early spares the rest."""
-    entry = pending[at]
-    first_a, count_a, first_b, count_b, lanes = entry.first_a, entry.count_a, entry.first_b, entry.count_b, entry.lanes
+    first_a, count_a, first_b, count_b, lanes = unpacked(pending[at])
     while at > bottom and pending[at - 1].distance < distance:
         pending[at] = pending[at - 1]
         at -= 1
@@ -113,14 +117,7 @@ def descend(
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
         top -= 1
-        entry = pending[top]
-        first_a, count_a, first_b, count_b, lanes = (
-            entry.first_a,
-            entry.count_a,
-            entry.first_b,
-            entry.count_b,
-            entry.lanes,
-        )
+        first_a, count_a, first_b, count_b, lanes = unpacked(pending[top])
         effort, bottom = effort + 1, top
         for index_a in range(first_a, first_a + count_a):
             a = nodes_a[index_a]

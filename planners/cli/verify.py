@@ -3,10 +3,10 @@
 import argparse
 import math
 
+from cspace.verification import verify
 from planners.cli.plan import report_proof
 from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal
-from planners.verifying import verify
 from robots.trajectory import Trajectory
 
 

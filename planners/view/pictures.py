@@ -16,9 +16,9 @@ from cspace.path import JointPath, found_path
 from cspace.plots import in_plot_units, obstacle_colours
 from cspace.raster import map_joints
 from cspace.space import Space
+from cspace.verification import in_joint_order
 from planners.errors import PlanningError
 from planners.request import checked_space
-from planners.verifying import in_joint_order
 from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.exploring import Question
 from planners.view.outlines import ARM_COLOURS, outlines_of

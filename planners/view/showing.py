@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cspace.space import Space
+from cspace.verification import in_joint_order, verify
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.pick.steps import PickPlan
-from planners.verifying import in_joint_order, verify
 from planners.view.exploring import Answer, Question, touching_in
 from robots.configuration import Configuration, as_configuration
 from robots.trajectory import Trajectory
