@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ from robots.values import positive, vector
 
 if TYPE_CHECKING:
     from robots.model import Robot
+
+# Names, or by name the values at which each is shut and wide open.
+GripperJoints = str | Sequence[str] | Mapping[str, Sequence[float]]
 
 _GRIPPER_WORDS = re.compile("gripper|finger|jaw|knuckle", re.IGNORECASE)
 # A joint such as "gripper_roll" places the gripper and does not open it.
@@ -74,11 +77,15 @@ class Gripper:
         return self.calibration
 
 
-def find_gripper(description: Description, joints: str | Sequence[str] | None) -> Gripper | None:
+def find_gripper(description: Description, joints: GripperJoints | None) -> Gripper | None:
     """The gripper that `joints` drive. With None, the joints are found by their names."""
     independent = [name for name, joint in description.joints.items() if joint.independent]
     if joints is None:
         joints = _named_like_a_gripper(description, independent)
+    if not isinstance(joints, Iterable):
+        raise ModelError(
+            f"gripper takes the names of joints, or maps each to (shut, wide), not a {type(joints).__name__}"
+        )
     names = (joints,) if isinstance(joints, str) else tuple(joints)
     for name in names:
         if name not in independent:
@@ -91,7 +98,13 @@ def find_gripper(description: Description, joints: str | Sequence[str] | None) -
         if joint.kind != "fixed" and description.leader(joint).leader in names and joint.child not in fingers:
             fingers |= dict.fromkeys(description.links_below(joint.child))
             palms |= dict.fromkeys(_palm(description, joint.parent))
-    shut, wide = zip(*((description.joints[name].lower, description.joints[name].upper) for name in names), strict=True)
+    ends = [(description.joints[name].lower, description.joints[name].upper) for name in names]
+    for index, (name, given) in enumerate(joints.items() if isinstance(joints, Mapping) else ()):
+        (lower, upper), (a, b) = ends[index], vector(given, 2, f"the ends of gripper joint {name!r}").tolist()
+        if not lower <= min(a, b) < max(a, b) <= upper:
+            raise ModelError(f"the ends of gripper joint {name!r} must differ, and lie from {lower:g} to {upper:g}")
+        ends[index] = a, b
+    shut, wide = zip(*ends, strict=True)
     return Gripper(names, tuple(fingers), tuple(palms | fingers), shut, wide)
 
 

@@ -15,7 +15,8 @@ from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.joint_limits import apply_joint_limits
 from robots.formats.srdf import Semantics, read_srdf
 from robots.formats.urdf import read_urdf
-from robots.gripper import Gripper, find_gripper
+from robots.gripper import Gripper, GripperJoints, find_gripper
+from robots.gripper_ends import with_measured_ends
 from robots.limits import Limit, limits_by_joint
 from robots.model import Robot
 from robots.pose import Placement, as_pose
@@ -31,7 +32,7 @@ def load(
     joints: str | Sequence[str] | None = None,
     fixed: Mapping[str, float] | None = None,
     tool: str | None = None,
-    gripper: str | Sequence[str] | None = None,
+    gripper: GripperJoints | None = None,
     base: Placement = None,
     package_paths: FilePath | Sequence[FilePath] | Mapping[str, FilePath] = (),
     xacro_args: Mapping[str, object] | None = None,
@@ -48,6 +49,7 @@ def load(
     - `fixed`: values for the other joints. By default each stays at zero, or at its limit nearest to zero.
     - `tool`: the link that `fk` gives by default.
     - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found by name.
+      A mapping gives each joint's values when shut and when wide open, which are otherwise found from the geometry.
     - `base`: the pose of the root link in the world.
     - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
     - `xacro_args`: values for a xacro file's arguments.
@@ -76,7 +78,7 @@ def assemble(
     joints: str | Sequence[str] | None = None,
     fixed: Mapping[str, float] | None = None,
     tool: str | None = None,
-    gripper: str | Sequence[str] | None = None,
+    gripper: GripperJoints | None = None,
     base: Placement = None,
     ignore_pairs: Iterable[Sequence[str]] = (),
 ) -> Robot:
@@ -94,6 +96,8 @@ def assemble(
     description = dataclasses.replace(description, joints=changed)
     _warn_of_blanks(description, names)
     hand = find_gripper(description, gripper)
+    if hand and not isinstance(gripper, Mapping):
+        hand = with_measured_ends(description, hand)
     if tool is not None and tool not in description.links:
         raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
     return Robot(

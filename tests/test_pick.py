@@ -10,7 +10,7 @@ from PIL import Image
 import cspace
 import planners
 import robots
-from benchmarks.oracle import Oracle
+from benchmarks.oracle import Oracle, example_robots
 from planners.cli.demo import SCENE
 from planners.cli.main import main
 from robots.control.loop import SimulatedClock
@@ -112,6 +112,21 @@ def test_a_missing_or_wrong_object_is_never_transported(carry, object_percent, r
         np.testing.assert_allclose(driver.read().q, carry.steps["approach"].end, atol=1e-9)
     assert (bool(report), report.state, report.placement_error) == (False, "failed", None)
     assert [record.state for record in report.log] == ["approach", *["descend", "grasp", "back out"] * (retries + 1)]
+
+
+def test_a_gripper_that_shuts_at_its_upper_limit():
+    urdf, start = example_robots() / "z1_description/urdf/z1.urdf", [-0.7, 1.5, -1.2, 0.6, 0, 0, -0.5]
+    arm = robots.load(urdf, max_acceleration=4)
+    assert arm.gripper.shut == (0,)
+    scene = {"table": SCENE["table"], "cube": cspace.Box((0.03, 0.03, 0.03), at=(0.3, -0.15, 0.015))}
+    job = (start, "cube", (0.3, 0.15, 0.015))
+    plan = planners.plan_pick(cspace.Space(arm, scene), *job, axis=(1, 0, 0))
+    with sim(plan, plan.grip_percent) as driver:
+        assert run(plan, driver)
+    backwards = robots.load(urdf, max_acceleration=4, gripper={"jointGripper": (-1.5, 0)})
+    for robot, axis in ((arm, (0, 0, 1)), (backwards, (1, 0, 0))):
+        with pytest.raises(planners.PlanningError, match="'grasp'"):
+            planners.plan_pick(cspace.Space(robot, scene), *job, axis=axis)
 
 
 def test_the_log_tells_each_state(carry):

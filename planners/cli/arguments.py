@@ -28,7 +28,9 @@ def _add_planning(commands: Any) -> None:
 
     plan = commands.add_parser("plan", help="plan the motion that a problem file asks for")
     plan.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
-    plan.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="where to write it: .csv or .json")
+    plan.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="write it as .csv or .json, or draw it as .png or .gif"
+    )
     plan.add_argument("--rate", type=float, default=100.0, metavar="HZ", help="CSV rows a second (default: 100)")
 
     check = commands.add_parser("check", help="show what was understood of a robot or a problem, and what is wrong")
@@ -78,6 +80,7 @@ def _add_moving(commands: Any) -> None:
         command.add_argument(
             "--speed", type=float, metavar="SHARE", help="of full speed (default on real hardware: 0.25)"
         )
+        command.add_argument("--tracking-tolerance", metavar="ANGLE", help="how far a joint may be off its path")
     run.add_argument("--dry-run", action="store_true", help="plan from the file's start, and open no device")
     run.add_argument("--log", type=Path, metavar="NEW.jsonl", help="write a flight log")
     run.add_argument("--replay", type=Path, metavar="LOG", help="follow a flight log, in place of the file's goal")

@@ -62,7 +62,8 @@ def _describe_robot(robot: Robot, terminal: Terminal) -> None:
     terminal.say(f"Robot {robot.name}", "bold")
     terminal.say(f"  base     {next(iter(robot.links))} at {robot.base}")
     terminal.say(f"  tool     {robot.tool}")
-    terminal.say(f"  gripper  {', '.join(robot.gripper.joints) if robot.gripper else 'none'}")
+    jaws = zip(robot.gripper.joints, robot.gripper.shut, strict=True) if robot.gripper else ()
+    terminal.say(f"  gripper  {', '.join(f'{name}, shut at {shut:g}' for name, shut in jaws) or 'none'}")
     if robot.fixed:
         terminal.say(f"  held     {', '.join(f'{name} = {value:g}' for name, value in robot.fixed.items())}")
     if robot.states:

@@ -1,5 +1,7 @@
 """What the commands that move an arm share: choosing its driver, showing the motion, and asking first."""
 
+import argparse
+import dataclasses
 import inspect
 import sys
 import time
@@ -11,11 +13,13 @@ import numpy as np
 
 from planners.cli.terminal import Terminal
 from robots.control.loop import Clock, SimulatedClock
-from robots.drivers.driver import check_options, driver_class
+from robots.drivers.driver import Driver, check_options, connect, driver_class
 from robots.errors import DriverError
 from robots.formats.yaml_files import Entry, parse_yaml
 from robots.model import Robot
 from robots.trajectory import Trajectory
+from robots.units import quantity
+from robots.values import positive
 
 _CAUTIOUS_SPEED = 0.25
 
@@ -33,9 +37,20 @@ def driver_options(driver: str, words: list[str], **for_simulators: Any) -> dict
         key, equals, text = word.partition("=")
         if not equals:
             raise DriverError(f"--set takes KEY=VALUE, not {word!r}")
-        options[key] = text if wants_text(driver, key) else option_value(parse_yaml(text, Path(f"--set {key}")))
+        if wants_text(driver, key):
+            options[key] = text
+        else:
+            options[key] = option_value(dataclasses.replace(parse_yaml(text, Path("--set")), label=key))
     check_options(driver, options)
     return options
+
+
+def connected(options: argparse.Namespace, robot: Robot, settings: dict[str, Any]) -> Driver:
+    given = options.tracking_tolerance
+    tolerance = given and positive(quantity(given, "rad"), "--tracking-tolerance")
+    driver = connect(options.driver, robot, **settings)
+    driver.tracking_tolerance = tolerance or driver.tracking_tolerance
+    return driver
 
 
 def wants_text(driver: str, key: str) -> bool:
@@ -51,7 +66,9 @@ def option_value(entry: Entry) -> Any:
     text = entry.text()
     if text.lower() in ("true", "false", "yes", "no", "on", "off"):
         return entry.flag()
-    return entry.integer() if text.isdecimal() else entry.number("rad") if text[:1] in tuple("+-.0123456789") else text
+    if text[:1] not in tuple("+-.0123456789"):
+        return text
+    return entry.integer() if text.isdecimal() else entry.number({"s": "s", "m": "m"}.get(text[-1], "rad"))
 
 
 def speed_for(driver: str, asked: float | None, in_file: float = 1.0) -> float:

@@ -12,7 +12,7 @@ from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
 from planners.search.a_star import astar
 from planners.view.pictures import save_map
-from robots.errors import ModelError
+from robots.errors import ModelError, listed
 from robots.units import quantity
 
 _DEFAULT_RESOLUTION = {"rad": "2deg", "m": "5mm"}
@@ -22,6 +22,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
         problem = read_problem(options.problem, motion=False)
     robot, picture = problem.space.robot, options.output.suffix.lower() != ".npz"
+    if options.joints is None and robot._searched.sum() > (2 if picture else 4):
+        raise ModelError(f"choose the joints to map with --joints, from {listed(robot.joint_names)}")
     joints = map_joints(robot, options.joints)
     if picture and (len(joints) > 2 or options.output.suffix.lower() not in (".png", ".svg", ".pdf")):
         raise ModelError("a map of one or two joints can be drawn as .png, .svg or .pdf, and any map saved as .npz")

@@ -3,13 +3,15 @@
 import argparse
 import dataclasses
 import json
+import math
 
-from planners.cli.devices import clock_for, confirmed, driver_options, show_motion, speed_for
+from planners.cli.devices import clock_for, confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import plan_of, report_proof
 from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal
 from planners.tasks.pick.running import PickReport, run_pick
-from robots.drivers.driver import connect, driver_class
+from robots.drivers.driver import driver_class
+from robots.drivers.mujoco_sim import MujocoDriver
 from robots.errors import ModelError
 
 
@@ -20,13 +22,13 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         problem = read_problem(options.problem, pick=True)
         speed = speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
         job = plan_of(problem, problem.start, speed)
-    robot, shut = problem.space.robot, job._choice.grasp.shut_percent
+    robot, shut = problem.space.robot, job.grip_percent
     settings = driver_options(
         options.driver, options.set, **problem.for_simulators, loose=[job.name], object_percent=shut
     )
     # A simulated tool with no jaws is taken to hold.
     hold = bool if shut is None and driver_class(options.driver).simulated else None
-    with connect(options.driver, robot, **settings) as driver:
+    with connected(options, robot, settings) as driver:
         if ((start := driver.read().q) != problem.start).any():
             job = plan_of(problem, start, speed)
         if not options.json:
@@ -41,6 +43,9 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         terminal.say(json.dumps(dataclasses.asdict(report), indent=1))
     else:
         _describe(report, terminal)
+        if isinstance(driver, MujocoDriver):
+            miss = math.dist(driver.pose_of(job.name).position, job.target.position)
+            terminal.say(f"In MuJoCo, {job.name} is {miss * 1000:.2f} mm from its target.")
     if options.output:
         from planners.view.animation import save_pick
 

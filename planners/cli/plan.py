@@ -15,8 +15,13 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
         problem = read_problem(options.problem)
     trajectory = plan_and_report(problem, terminal)
-    if options.output:
+    if options.output and options.output.suffix.lower() in (".png", ".svg", ".pdf", ".gif"):
+        from planners.view.pictures import draw
+
+        draw(problem.space, trajectory, options.output)
+    elif options.output:
         trajectory.save(options.output, rate=options.rate)
+    if options.output:
         terminal.say(f"Wrote {options.output}")
     return 0
 

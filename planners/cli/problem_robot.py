@@ -34,6 +34,8 @@ def read_robot(entry: Entry, tool: Entry | None = None) -> Robot:
             keywords[key] = {name: file_named(folder) for name, folder in value.mapping().items()}
         elif key == "package_paths":
             keywords[key] = [file_named(folder) for folder in (value.items() if value.is_list else [value])]
+        elif key == "gripper" and value.is_mapping:
+            keywords[key] = {name: joint_numbers(ends) for name, ends in value.mapping().items()}
         elif key in ("joints", "gripper", "tool"):
             keywords[key] = [name.text() for name in value.items()] if value.is_list and key != "tool" else value.text()
         elif key == "xacro_args":

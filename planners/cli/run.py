@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from planners.cli.devices import confirmed, driver_options, show_motion, speed_for
+from planners.cli.devices import confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import plan_and_report, report_proof
 from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
@@ -12,7 +12,7 @@ from planners.request import checked_speed
 from planners.timing.following import follow
 from robots.control.execution import execute
 from robots.control.flight_log import FlightLog
-from robots.drivers.driver import connect
+from robots.drivers.mujoco_sim import MujocoDriver
 from robots.errors import ModelError, listed
 from robots.trajectory import Trajectory
 from robots.units import quantity
@@ -36,12 +36,14 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         planned(problem)
         terminal.say("This was a dry run from the file's start; no device was opened.")
         return 0
-    with connect(options.driver, robot, **settings) as driver:
+    with connected(options, robot, settings) as driver:
         trajectory = planned(dataclasses.replace(problem, start=driver.read().q))
         if not confirmed(options.driver, options.yes, terminal):
             return 1
         report = execute(trajectory, driver, log=options.log)
     terminal.say(f"Done, at {report.rate:.0f} Hz; the arm was at most {report.tracking_error:.4f} rad off its path.")
+    if isinstance(driver, MujocoDriver):
+        terminal.say(f"In MuJoCo, these touched: {', '.join(map(' and '.join, sorted(driver.contacts))) or 'none'}.")
     return 0
 
 

@@ -57,10 +57,18 @@ def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dic
     return roles | {"mapping": mapping, "guard": guard, "realtime": arms.realtime}
 
 
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    return (
+        [*map(_rounded, value)] if isinstance(value, list) else round(value, 4) if isinstance(value, float) else value
+    )
+
+
 def _describe(summary: dict[str, Any], terminal: Terminal) -> None:
     for role in ("leader", "follower"):
         arm = summary[role]
-        settings = "".join(f", {key} {value}" for key, value in arm["options"].items())
+        settings = "".join(f", {key} {_rounded(value)}" for key, value in arm["options"].items())
         terminal.say(f"The {role} is {arm['name']}: {arm['robot']} with {arm['tool']}, on {arm['driver']}{settings}.")
     rows = [
         [name, row["leader"] or "(stays)", *(f"{row[key]:.4g}" for key in ("scale", "offset", *LIMIT_KEYS))]
@@ -96,6 +104,8 @@ def _start(
     arms: Arms, leader: Arm, follower: Arm, space: Space | None, options: argparse.Namespace, terminal: Terminal
 ) -> int:
     duration = options.duration and positive(quantity(options.duration, "s"), "--duration")
+    if options.log and options.log.exists():
+        raise DriverError(f"the flight log {options.log} exists already; give a new name")
     if arms.realtime and (refusal := realtime_refusal()):
         raise DriverError(f"the arms file requires it, but {refusal}")
     with (

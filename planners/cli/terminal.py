@@ -40,7 +40,9 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name not in self._announced:
             self._announced.add(record.name)
-            work = {"cspace.compile": "Compiling kernels", "cspace.fit": "Fitting meshes"}.get(record.name)
+            work = {"cspace.compile": "Compiling the kernels that this needs", "cspace.fit": "Fitting meshes"}.get(
+                record.name
+            )
             self._notes.print(f"{work}; later runs will skip this." if work else record.getMessage(), style="dim")
 
     def say(self, text: str = "", style: str | None = None) -> None:

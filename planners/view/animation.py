@@ -13,16 +13,12 @@ from PIL import Image
 from cspace.collision.forest import place
 from cspace.plots import obstacle_colours
 from planners.tasks.pick.steps import PickPlan
-from planners.view.outlines import ARM_COLOURS, outlines_of
+from planners.view.outlines import ARM_COLOURS, OBLIQUE, TOWARDS, outlines_of
 from robots.formats.files import replacing
 from robots.values import Array
 
 FRAMES_A_SECOND = 20
 _MOST_FRAMES = 200
-# From the front, a little to one side and above: rows for right, up, and towards the viewer.
-_TOWARDS = np.array([0.80, 0.42, 0.43]) / np.linalg.norm([0.80, 0.42, 0.43])
-_RIGHT = np.cross((0, 0, 1), _TOWARDS) / np.hypot(*_TOWARDS[:2])
-_SCREEN = np.array([_RIGHT, np.cross(_TOWARDS, _RIGHT)])
 
 
 def save_frames(path: Path, figure: Figure, frames: Iterable[Iterable[Any]], rate: float = FRAMES_A_SECOND) -> None:
@@ -57,12 +53,12 @@ def save_pick(path: Path, plan: PickPlan) -> None:
     figure = Figure(figsize=(7, 5), dpi=90)
     ax = figure.add_axes((0, 0, 1, 1), aspect="equal", frame_on=False, xticks=[], yticks=[])
     poses = whole.sample(rate)[1]
-    seen = np.concatenate([robot.fk(poses, link).position for link in robot.links]) @ _SCREEN.T
+    seen = np.concatenate([robot.fk(poses, link).position for link in robot.links]) @ OBLIQUE.T
     middle, size = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.68 * (np.ptp(seen, axis=0) / (1.4, 1)).max()
     ax.set(xlim=(middle[0] - 1.4 * size, middle[0] + 1.4 * size), ylim=(middle[1] - size, middle[1] + size))
     for name in sorted(floors):
-        ax.add_collection(PolyCollection(outlines_of(shapes[name], _SCREEN), color=colours[name], alpha=0.45))
-    ax.plot(*(robot.fk(poses).position @ _SCREEN.T).T, color="black", linewidth=0.7)
+        ax.add_collection(PolyCollection(outlines_of(shapes[name], OBLIQUE), color=colours[name], alpha=0.45))
+    ax.plot(*(robot.fk(poses).position @ OBLIQUE.T).T, color="black", linewidth=0.7)
 
     def drawn(step: str, q: Array) -> list[Any]:
         now = plan.spaces[step]
@@ -73,9 +69,9 @@ def save_pick(path: Path, plan: PickPlan) -> None:
             (trees, robot.fk(q, link).matrix, ARM_COLOURS[n % 2]) for n, (link, trees) in enumerate(links.items())
         ]
         pieces = [
-            ((frame[:3, :3] @ tree.outline.mean(axis=0) + frame[:3, 3]) @ _TOWARDS, outline, colour)
+            ((frame[:3, :3] @ tree.outline.mean(axis=0) + frame[:3, 3]) @ TOWARDS, outline, colour)
             for trees, frame, colour in groups
-            for tree, outline in zip(trees, outlines_of(trees, _SCREEN, frame), strict=True)
+            for tree, outline in zip(trees, outlines_of(trees, OBLIQUE, frame), strict=True)
         ]
         _, outlines, fills = zip(*sorted(pieces, key=lambda piece: piece[0]), strict=True)
         label = ax.text(0.03, 0.93, step, transform=ax.transAxes, fontsize=16)

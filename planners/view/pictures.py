@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path as Outline
 
 from cspace.collision.forest import place
 from cspace.map import Map
@@ -21,59 +23,66 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.exploring import Question
-from planners.view.outlines import ARM_COLOURS, outlines_of
+from planners.view.outlines import ARM_COLOURS, OBLIQUE, outlines_of
 from robots.formats.files import replacing
 from robots.trajectory import Trajectory
 from robots.values import Array
 
 
 class _SideView:
-    """Each convex piece's outline, seen along the axis of the map's first joint."""
+    """Each convex piece's outline: seen square on if the tool moves in a plane of two axes, and otherwise aslant."""
 
-    def __init__(self, ax: Any, cells: Map) -> None:
+    def __init__(self, ax: Any, cells: Map, poses: Array) -> None:
         assert cells.space is not None
-        self.ax, self.space = ax, cells.space
-        robot = self.space.robot
+        self.ax, self.robot = ax, cells.space.robot
+        robot, scene, trace = self.robot, cells.space.scene, self.robot.fk(poses).position
         turn = np.abs(robot.jacobian(cells.fixed)[3:, cells._columns[0]])
-        self.plane = [axis for axis in range(3) if axis != (turn.argmax() if turn.any() else 2)]
+        depth = int(turn.argmax()) if turn.any() else 2
+        if np.ptp(trace[:, depth]) < 1e-3:
+            across, up = (axis for axis in range(3) if axis != depth)
+            self.screen = np.eye(3)[[across, up]]
+            ax.set(xlabel=f"{'xyz'[across]} (m)", ylabel=f"{'xyz'[up]} (m)")
+        else:
+            self.screen = OBLIQUE
+            ax.set(xticks=[], yticks=[])
         self.links = {link: place(shapes, np.eye(4)) for link, shapes in robot.links.items() if shapes}
-        for name, colour in obstacle_colours(self.space.scene).items():
-            ax.add_collection(
-                PolyCollection(
-                    outlines_of(place([self.space.scene[name]], np.eye(4)), np.eye(3)[self.plane]), color=colour
-                )
-            )
-        ax.set(aspect="equal", xlabel=f"{'xyz'[self.plane[0]]} (m)", ylabel=f"{'xyz'[self.plane[1]]} (m)")
-
-    def draw_arm(self, q: Array, faded: bool = False) -> Any:
-        polygons, colours = [], []
-        for number, (link, trees) in enumerate(self.links.items()):
-            outlines = outlines_of(trees, np.eye(3)[self.plane], self.space.robot.fk(q, link).matrix)
-            polygons += outlines
-            colours += ["#d5deea" if faded else ARM_COLOURS[number % 2]] * len(outlines)
-        return self.ax.add_collection(PolyCollection(polygons, color=colours, linewidth=0.3))
-
-    def trace(self, poses: Array) -> None:
-        """Draw the tool's trace, and frame the picture around the arm's sweep."""
-        robot = self.space.robot
-        self.ax.plot(*robot.fk(poses).position[:, self.plane].T, color="black", linewidth=1)
-        points = np.concatenate([robot.fk(poses, link).position[:, self.plane] for link in robot.links])
+        for name, colour in obstacle_colours(scene).items():
+            outlines = outlines_of(place([scene[name]], np.eye(4)), self.screen)
+            ax.add_collection(PolyCollection(outlines, color=colour, alpha=0.7, linewidth=0))
+        ax.plot(*(trace @ self.screen.T).T, color="black", linewidth=1)
+        some = poses[np.linspace(0, len(poses) - 1, 9).astype(int)]
+        swept = np.concatenate(
+            [trace @ self.screen.T, *(one for q in some for link in self._outlines(q) for one in link)]
+        )
+        low, high = swept.min(axis=0), swept.max(axis=0)
         near = [
-            np.clip(shape.at.position[self.plane], points.min(0) - np.ptp(points), points.max(0) + np.ptp(points))
-            for shape in self.space.scene.values()
+            np.clip(self.screen @ shape.at.position, low - np.ptp(swept), high + np.ptp(swept))
+            for shape in scene.values()
         ]
-        points = np.vstack([points, *near])
-        border = 0.15 * max(np.ptp(points, axis=0).max(), 0.1)
+        points = np.vstack([low, high, *near])
+        border = 0.08 * max(np.ptp(points, axis=0).max(), 0.1)
         low, high = points.min(axis=0) - border, points.max(axis=0) + border
-        self.ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        ax.set(aspect="equal", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+
+    def _outlines(self, q: Array) -> list[list[Array]]:
+        return [outlines_of(trees, self.screen, self.robot.fk(q, link).matrix) for link, trees in self.links.items()]
+
+    def draw_arm(self, q: Array) -> Any:
+        pieces = [(one, ARM_COLOURS[number % 2]) for number, link in enumerate(self._outlines(q)) for one in link]
+        arm = PolyCollection([one for one, _ in pieces], color=[colour for _, colour in pieces], linewidth=0.3)
+        return self.ax.add_collection(arm, autolim=False)
+
+    def draw_ghost(self, q: Array) -> None:
+        """As one shape, so that what lies behind shows through evenly."""
+        rings = [Outline(np.vstack([one, one[:1]]), closed=True) for link in self._outlines(q) for one in link]
+        self.ax.add_artist(PathPatch(Outline.make_compound_path(*rings), color=ARM_COLOURS[0], alpha=0.25, linewidth=0))
 
 
 def _figure(cells: Map, routes: Mapping[str, JointPath], poses: Array, dpi: int) -> tuple[Figure, _SideView, Any]:
     figure = Figure(figsize=(12, 4.6), dpi=dpi, layout="constrained")
     left, right = figure.subplots(1, 2)
-    view = _SideView(left, cells)
-    view.trace(poses)
-    left.set_title("The arm, and its tool's trace")
+    view = _SideView(left, cells, poses)
+    left.set_title("The arm, and its tool's trace" if len(poses) > 1 else "The arm")
     cells.plot(routes, ax=right).set_title("Its configuration space")
     return figure, view, right
 
@@ -82,7 +91,7 @@ def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], poses: Arr
     """The arm is drawn at the last of `poses`, and faintly at the first and the middle one."""
     figure, view, _ = _figure(cells, routes, poses, 110)
     for q in poses[[0, len(poses) // 2]]:
-        view.draw_arm(q, faded=True)
+        view.draw_ghost(q)
     view.draw_arm(poses[-1])
     with replacing(path) as scratch:
         figure.savefig(scratch)

@@ -66,7 +66,7 @@ def execute(
     )
     with sole_motion(driver):
         playing = _Playing(trajectory, driver, unproven)
-        warn_of_straying(trajectory, driver.robot, tolerance)
+        warn_of_straying(trajectory, driver, tolerance)
         monitor = Monitor(driver, clock, tolerance)
         _check_start(trajectory, driver, monitor)
         header = {"roles": {"arm": role_of(driver)}, "proven": trajectory.proof is not None}

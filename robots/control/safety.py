@@ -57,14 +57,18 @@ def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, spee
     return q
 
 
-def warn_of_straying(trajectory: Trajectory, robot: Robot, tolerance: float) -> None:
+def warn_of_straying(trajectory: Trajectory, driver: Driver, tolerance: float) -> None:
     """Moving along the path, how far could the tool be from it with every joint at the tolerance?"""
     if trajectory.proof is None or tolerance <= _EXACT:
         return
+    robot = driver.robot
     poses, weights = trajectory.at(np.linspace(0, trajectory.duration, 20)), weights_of(robot)
     levers = np.linalg.norm(robot.jacobian(poses)[:, :3], axis=1)[:, weights > 0] / weights[weights > 0]
     stray = tolerance * levers.sum(axis=1).max()
-    if stray > trajectory.proof.margin + 1e-6:
+    # The steps of one job would each say the same with another number.
+    told = tolerance, trajectory.proof.margin
+    if stray > trajectory.proof.margin + 1e-6 and driver._warned_of != told:
+        driver._warned_of = told
         warnings.warn(
             f"a tracking tolerance of {tolerance:g} rad lets the tool stray {stray * 1000:.0f} mm, past the proven "
             f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance",

@@ -47,6 +47,7 @@ class Driver(ABC):
     # A simulator needs no proof, and no one is asked before it moves.
     simulated: bool = False
     closed: bool = False
+    _warned_of: tuple[float, float] | None = None
 
     @abstractmethod
     def read(self) -> State: ...

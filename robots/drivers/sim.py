@@ -63,9 +63,10 @@ class SimDriver(Driver):
         self._check_link()
         target, gripper = as_configuration(self.robot, q, "the command", DriverError), self.robot.gripper
         if gripper and self.object_percent is not None:
-            for name, least in gripper.values(percent=self.object_percent).items():
-                joint = self.robot.joint_names.index(name)
-                target[joint] = max(target[joint], min(least, self._q[joint]))
+            stops = gripper.values(percent=self.object_percent).items()
+            for (name, stop), shut, wide in zip(stops, gripper.shut, gripper.wide, strict=True):
+                joint, sense = self.robot.joint_names.index(name), math.copysign(1, wide - shut)
+                target[joint] = sense * max(sense * target[joint], min(sense * stop, sense * self._q[joint]))
         if not self._faults & {"blocked", "emergency stop"}:
             self._q = target + (self._q - target) * self._kept
 

@@ -68,7 +68,10 @@ def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> li
         if grasp := _around(jaws, tool, shut[1], shut[1] + width, depth, room):
             grasps.append(grasp)
     if not grasps:
-        raise PlanningError(f"{name!r} is {widths.min() * 1000:.0f} mm across at least, and does not fit the open jaws")
+        raise PlanningError(
+            f"{name!r} is {widths.min() * 1000:.0f} mm across at least, and does not fit the jaws as they come along "
+            f"the tool's axis {tuple(axis.tolist())}; if the fingers point another way in the tool's frame, give axis="
+        )
     return grasps
 
 

@@ -49,7 +49,7 @@ class Jaws:
         # A jaw that swings must not open so far that it no longer reaches half way down.
         count = np.count_nonzero(self.faces(depth / 2)[1] < _NO_FACE)
         gaps = np.maximum.accumulate(far - near)[:count]
-        if not count or not gaps[-1] >= width or near[0] == -_NO_FACE:
+        if not count or not gaps[0] <= width <= gaps[-1] or near[0] == -_NO_FACE:
             return None
         percent = float(np.interp(width, gaps, _PERCENTS[:count]))
         return percent, float(np.interp(percent, _PERCENTS, near)), float(np.interp(percent, _PERCENTS, far))

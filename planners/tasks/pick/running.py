@@ -77,7 +77,7 @@ def run_pick(
     """
     if not isinstance(plan, PickPlan):
         raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")
-    if hold is None and plan._choice.grasp.shut_percent is None:
+    if hold is None and plan.grip_percent is None:
         raise PlanningError(
             f"{driver.robot.name!r} has no jaws, so run_pick needs hold=, to switch its tool on and off"
         )
@@ -105,7 +105,7 @@ class _Machine:
 
     def __post_init__(self) -> None:
         self.records: list[PickRecord] = []
-        self._attempt, self._state = 1, ""
+        self._attempt, self._state, self._jaws = 1, "", ""
 
     def run(self, retries: int) -> tuple[str, str | None]:
         with self._in("approach", ik_iterations=self.plan.iterations):
@@ -159,16 +159,18 @@ class _Machine:
             self._hold(False)
             self._play(steps["grasp"]._reversed())
             self._play(steps["descend"]._reversed())
-        return f"the tool did not take hold of {self.plan.name!r}"
+        return f"the tool did not take hold of {self.plan.name!r}{self._jaws}"
 
     def _hold(self, on: bool) -> bool:
         if self.hold:
             return self.hold(on)
-        expected = self.plan._choice.grasp.shut_percent
+        expected = self.plan.grip_percent
         assert expected is not None
         result = grip(self.driver, 0.0 if on else expected, force=self.force, stop=self.stop, clock=self.clock)
         if self.stop is not None and self.stop.is_set():
             raise _StoppedError(repr(self._state))
+        if on:
+            self._jaws = f" (the jaws stopped at {result.percent:.0f}%, and it should stop them at {expected:.0f}%)"
         return result.holding and abs(result.percent - expected) <= _WIDTH_TOLERANCE
 
     def _play(self, trajectory: Trajectory) -> None:

@@ -64,6 +64,11 @@ class PickPlan(Frozen):
         return MappingProxyType(self._spaces)
 
     @property
+    def grip_percent(self) -> float | None:
+        """The opening at which the jaws should meet the object; None for a tool with no jaws."""
+        return self._choice.grasp.shut_percent
+
+    @property
     def trajectory(self) -> Trajectory:
         """All the steps as one motion, with a mark at the end of each."""
         marked = (leg._with(marks=((step, leg.duration),)) for step, leg in self._steps.items())
