@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,9 +41,10 @@ def main() -> None:
         command = [sys.executable, "-m", f"benchmarks.{module}", *words]
         result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment, check=True).stdout
         print(result, flush=True)
-        before, after = re.split(rf"(?s)(?<=<!-- {name} -->).*?(?=<!-- end -->)", _PAGE.read_text(encoding="utf-8"))
+        before, opening, rest = _PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
+        after = rest[rest.index("<!-- end -->") :]
         with replacing(_PAGE) as scratch:
-            scratch.write_text(f"{before}\n\n{result.strip()}\n\n{after}", encoding="utf-8")
+            scratch.write_text(f"{before}{opening}\n\n{result.strip()}\n\n{after}", encoding="utf-8")
 
 
 main()

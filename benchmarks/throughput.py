@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import cspace
 import planners
@@ -74,15 +74,13 @@ def main() -> None:
     print(f"| `plan_many`, two threads against one | {gain:.2f}x, at {rate:,.0f} trajectories a second |")
 
     stream = ((cspace.Space(robot, p.scene, margin=0), p.start, p.goal) for p in itertools.cycle(problems))
-    peaks = [
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    sizes = [
+        psutil.Process().memory_info().rss / 1e6
         for number, _ in enumerate(planners.plan_many(itertools.islice(stream, _PLANS)), start=1)
         if number in (_PLANS // 100, _PLANS // 10, _PLANS)
     ]
     print(
-        "| Peak memory after 1,000, 10,000 and 100,000 plans in new spaces | {:.0f}, {:.0f} and {:.0f} MB |".format(
-            *peaks
-        )
+        "| Memory after 1,000, 10,000 and 100,000 plans in new spaces | {:.0f}, {:.0f} and {:.0f} MB |".format(*sizes)
     )
     start_up()
 

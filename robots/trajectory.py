@@ -72,8 +72,8 @@ class Trajectory(Frozen):
             lasting[0] |= not lasting.any()
             times, coefficients = times[np.append(True, lasting)], coefficients[lasting]
         made = object.__new__(cls)
-        made._set(joint_names=tuple(joint_names), times=times, coefficients=coefficients, end=end)
-        made._set(proof=proof, limited=limited, marks=marks)
+        made._set(times=times, coefficients=coefficients, end=end)
+        vars(made).update(joint_names=tuple(joint_names), proof=proof, limited=limited, marks=marks)
         return made
 
     def _with(self, **changes: Any) -> Trajectory:

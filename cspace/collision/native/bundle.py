@@ -29,9 +29,9 @@ class _Field:
     name: str = ""
 
     def __get__(self, bundle: "Bundle", owner: type) -> Any:
-        if isinstance(self.kind, types.Number):
-            return bundle._words.view(self.dtype)[self.slot].item()
-        return bundle._referents[self.name]
+        if self.name in bundle._referents:
+            return bundle._referents[self.name]
+        return bundle._words.view(self.dtype).item(self.slot)
 
     def __set__(self, bundle: "Bundle", value: Any) -> None:
         if isinstance(self.kind, types.Number):
