@@ -30,6 +30,12 @@ def test_each_is_small_convex_and_ready_to_plan(name):
     )
 
 
+def test_the_bundled_meshes_read_as_trimesh_reads_them():
+    for path in BUNDLED.glob("*/*.ply"):
+        ours, theirs = robots.Mesh(path), trimesh.load(path, process=False)
+        np.testing.assert_array_equal(ours.vertices[ours.faces], theirs.triangles)
+
+
 def test_the_ur5e_has_its_published_dimensions():
     reach = robots.load("ur5e").fk(np.zeros(6), "tool0").position
     np.testing.assert_allclose(reach, [0.425 + 0.3922, 0.1333 + 0.0996, 0.1625 - 0.0997], atol=1e-6)

@@ -255,6 +255,12 @@ def test_the_sweep_follows_the_closed_form(capsys, tmp_path):
     assert (tmp_path / "plot.png").exists()
 
 
+def test_processes_give_the_same_rows(capsys, monkeypatch):
+    alone = sweep(capsys, "-n", "30", "--noise", "8mm")
+    monkeypatch.setattr("planners.cli.sweep._EPISODES_A_PROCESS", 15)
+    assert sweep(capsys, "-n", "30", "--noise", "8mm") == alone
+
+
 def test_a_second_look_raises_success_and_a_seed_repeats(capsys):
     words = "-n", "20", "--noise", "20mm", "--second-look", "2mm"
     assert sweep(capsys, *words) == sweep(capsys, *words)

@@ -22,8 +22,6 @@ from cspace.collision.tables import BALL, BALLS, BRANCH, CLUSTER, CYLINDER, HULL
 from cspace.collision.vectors import cross, dot, minus, plus, triple
 from robots.values import Array
 
-# A query with a greater share than this wants the distance itself, which no wrap gives.
-_MEASURING = 0.9
 # A snug wrap's gap serves a sweep, unless it is less than this.
 _WORTH_OPENING = 2e-4
 
@@ -63,12 +61,24 @@ def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame
 @inline
 def _is_round(a: Record, b: Record) -> bool:
     """Whether either node fills its box so poorly that GJK is worth its cost against a mere branch."""
-    return a.corner_count > 6 or b.corner_count > 6 or WRAP in (a.kind, b.kind) or CYLINDER in (a.kind, b.kind)
+    if WRAP in (a.kind, b.kind):
+        return BRANCH not in (a.kind, b.kind)
+    return a.corner_count > 6 or b.corner_count > 6 or CYLINDER in (a.kind, b.kind)
 
 
 @inline
 def _is_snug(node: Record) -> bool:
     return node.kind <= HULL or node.flags & SNUG != 0
+
+
+@inline
+def _opens_first(a: Record, b: Record) -> bool:
+    """Whether a is opened, and not b. The larger is, but a snug wrap waits for the other's wraps."""
+    if a.kind <= HULL or b.kind <= HULL:
+        return b.kind <= HULL
+    if a.kind != BRANCH and b.kind != BRANCH and _is_snug(a) != _is_snug(b):
+        return _is_snug(b)
+    return a.radius >= b.radius
 
 
 @inline
@@ -114,6 +124,7 @@ def descend(
     slowness = 1.0 / speed
     reach = margin + greater(safe * speed, floor)
     hits, effort, only_hits = 0, 0, not moving and not share
+    ends_at_wraps = bool(moving or work.rough)
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
         top -= 1
@@ -148,7 +159,7 @@ def descend(
                     near &= (cleared < safe) | (lower < floor)
                     if not near:
                         continue
-                final = leaves or (_is_snug(a) and _is_snug(b) and share < _MEASURING)
+                final = leaves or (ends_at_wraps and _is_snug(a) and _is_snug(b))
                 if not exact:
                     boxed = a.kind != CLUSTER and b.kind != CLUSTER
                     if boxed and (a.kind != WRAP or b.kind > CYLINDER):
@@ -193,9 +204,7 @@ def descend(
                 near &= (cleared < safe) | (lower < floor)
                 if leaves or not near:
                     continue
-                if b.kind <= HULL or (
-                    a.kind > HULL and (a.radius >= b.radius if _is_snug(a) == _is_snug(b) else _is_snug(b))
-                ):
+                if _opens_first(a, b):
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)

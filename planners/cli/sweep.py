@@ -2,8 +2,13 @@
 
 import argparse
 import dataclasses
-import itertools
 import json
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +23,8 @@ from robots.units import quantity
 from robots.values import positive, whole
 
 _MOST_EPISODES = 1_000_000
+# Fewer would not repay a process's start.
+_EPISODES_A_PROCESS = 500
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -38,8 +45,14 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Planning"):
         problem = options.problem and read_problem(options.problem, pick=True)
         job = plan_of(problem, problem.start) if problem else two_link_job()
-    with terminal.progress("Episodes") as report:
-        done = itertools.count(1)
+    total, done = options.episodes * len(noises), 0
+    with terminal.progress("Episodes") as report, _workers(total) as executor:
+
+        def count(episodes: int) -> None:
+            nonlocal done
+            done += episodes
+            report(done / total)
+
         levels = [
             measure_level(
                 job,
@@ -48,7 +61,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
                 second_look=second_look,
                 tolerance=tolerance,
                 random=stream,
-                on_episode=lambda: report(next(done) / (options.episodes * len(noises))),
+                executor=executor,
+                on_episodes=count,
             )
             for noise, stream in zip(noises, streams, strict=True)
         ]
@@ -63,6 +77,22 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         _plot(output, levels, tolerance, second_look)
         terminal.note(f"Wrote {output}")
     return 0
+
+
+@contextmanager
+def _workers(episodes: int) -> Iterator[Executor | None]:
+    """Episodes are mostly Python, so they need processes. Those leave Ctrl-C to this one."""
+    count = min(os.cpu_count() or 1, episodes // _EPISODES_A_PROCESS)
+    if count < 2:
+        yield None
+        return
+    pool = ProcessPoolExecutor(
+        count, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _row(level: Level) -> list[str]:

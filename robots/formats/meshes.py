@@ -19,6 +19,11 @@ MOST_TRIANGLES = 5_000_000
 _FORMATS = ("stl", "obj", "dae", "ply", "gltf", "glb")
 _STL_HEADER_BYTES = 84
 _STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_BUNDLED_PLY = re.compile(
+    rb"ply\nformat binary_little_endian 1.0\nelement vertex (\d{1,9})\nproperty float x\nproperty float y\n"
+    rb"property float z\nelement face (\d{1,9})\nproperty list uchar ushort vertex_indices\nend_header\n"
+)
+_PLY_FACE = np.dtype([("count", "u1"), ("corners", "<u2", 3)])
 
 
 def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
@@ -28,7 +33,10 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
     if kind not in _FORMATS:
         raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(_FORMATS)}")
     content = read_bytes(path, MOST_MESH_BYTES)
-    vertices, faces = _read_stl(content, path) if kind == "stl" else _read_with_trimesh(content, kind, path)
+    if kind == "stl":
+        vertices, faces = _read_stl(content, path)
+    else:
+        vertices, faces = _read_bundled_ply(content) or _read_with_trimesh(content, kind, path)
     if not len(faces):
         raise ModelError(f"{path} holds no triangles")
     if not np.isfinite(vertices).all():
@@ -36,6 +44,16 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
     if faces.min() < 0 or faces.max() >= len(vertices):
         raise ModelError(f"{path} is damaged: a face names a vertex that is not there")
     return vertices, faces
+
+
+def _read_bundled_ply(content: bytes) -> tuple[Array, Array] | None:
+    """The one layout that the bundled robots use. Importing trimesh would take half of a process's first plan."""
+    header = _BUNDLED_PLY.match(content)
+    if not header or len(content) != header.end() + 12 * int(header[1]) + _PLY_FACE.itemsize * int(header[2]):
+        return None
+    vertices = np.frombuffer(content, "<f4", 3 * int(header[1]), header.end()).reshape(-1, 3)
+    faces = np.frombuffer(content, _PLY_FACE, offset=header.end() + vertices.nbytes)
+    return (vertices, faces["corners"]) if (faces["count"] == 3).all() else None
 
 
 def _read_stl(content: bytes, path: Path) -> tuple[Array, Array]:

@@ -1,7 +1,9 @@
 """How often a pick succeeds when the object is not quite where it was said to be."""
 
+import functools
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,7 @@ from robots.values import Array
 
 # One tick outlasts any step, so that each is played as its two ends.
 _SKIPPING_RATE = 1e-3
+_BATCH = 25
 _Z_95 = 1.959964
 
 
@@ -77,19 +80,20 @@ def measure_level(
     second_look: float | None,
     tolerance: Tolerance,
     random: np.random.Generator,
-    on_episode: Callable[[], None],
+    executor: Executor | None,
+    on_episodes: Callable[[int], None],
 ) -> Level:
     """The object truly is where `job` has it. Each episode plans and runs with a noisy report of that, and no retry."""
-    errors, unplanned = [], 0
-    space, start = job.spaces["approach"], job.steps["approach"].start
-    for first, second in random.normal(size=(episodes, 2, 2)):
-        episode = _Episode(space, start, job._request, tolerance)
-        try:
-            if (error := episode.run(noise * first, None if second_look is None else second_look * second)) is not None:
-                errors.append(error)
-        except PlanningError:
-            unplanned += 1
-        on_episode()
+    draws = random.normal(size=(episodes, 2, 2))
+    run = functools.partial(
+        _run_batch, job.spaces["approach"], job.steps["approach"].start, job._request, tolerance, noise, second_look
+    )
+    outcomes: list[float | PlanningError | None] = []
+    for batch in (executor.map if executor else map)(run, np.array_split(draws, math.ceil(episodes / _BATCH))):
+        outcomes += batch
+        on_episodes(len(batch))
+    errors = [outcome for outcome in outcomes if isinstance(outcome, float)]
+    unplanned = sum(isinstance(outcome, PlanningError) for outcome in outcomes)
     mean = float(np.mean(errors)) if errors else None
     spread = _Z_95 * float(np.std(errors, ddof=1)) / math.sqrt(len(errors)) if errors[1:] else None
     return Level(
@@ -102,6 +106,25 @@ def measure_level(
         placement_error_interval=None if mean is None or spread is None else (max(mean - spread, 0.0), mean + spread),
         unplanned=unplanned,
     )
+
+
+def _run_batch(
+    space: Space,
+    start: Array,
+    request: Request,
+    tolerance: Tolerance,
+    noise: float,
+    second_look: float | None,
+    draws: Array,
+) -> list[float | PlanningError | None]:
+    outcomes: list[float | PlanningError | None] = []
+    for first, second in draws:
+        try:
+            episode = _Episode(space, start, request, tolerance)
+            outcomes.append(episode.run(noise * first, None if second_look is None else second_look * second))
+        except PlanningError as error:
+            outcomes.append(error.with_traceback(None))
+    return outcomes
 
 
 def _wilson(rate: float, count: int) -> tuple[float, float]:

@@ -35,7 +35,7 @@ from robots.values import Array, Frozen, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 _UP = np.array([0.0, 0.0, 1.0])
-_MOST_CHOICES = 60
+_MOST_CHOICES, _TRIES = 60, 5
 
 
 class PickPlan(Frozen):
@@ -191,7 +191,10 @@ class _Attempt:
         return plan_line(space, q, tool_goal(pose, self.request.axis, spins=not has_jaws(space.robot)))
 
     def _route(self, space: Space, start: Array, goal: Array) -> Trajectory:
-        return plan(space, start, goal, seed=self.request.seed, timeout=max(self.deadline.left, 1e-3))
+        """A way round something is the quickest of a few tries, which cost little beside the other steps."""
+        seeds = range(self.request.seed, self.request.seed + (1 if space.is_motion_free(start, goal) else _TRIES))
+        routes = (plan(space, start, goal, seed=seed, timeout=max(self.deadline.left, 1e-3)) for seed in seeds)
+        return min(routes, key=lambda route: route.duration)
 
 
 @contextmanager
