@@ -75,7 +75,7 @@ def _fit_mesh(mesh: Mesh) -> list[Tree]:
         origin = triangles[own].mean(axis=(0, 1))
         if slices := as_convex_slices(triangles[own] - origin, shells.volume[shell], origin):
             trees += [
-                wrapped_over(wrap := Wrap(one.outline), wrap.pad <= LOOSEST_SNUG, [one])
+                wrapped_over(wrap := Wrap(one.outline), wrap.pad <= LOOSEST_SNUG, [one], one.outline)
                 if len(one.outline) > 1.5 * MOST_CORNERS
                 else one
                 for one in slices
@@ -93,10 +93,12 @@ def _fit_mesh(mesh: Mesh) -> list[Tree]:
 
 
 def _tree_of_triangles(triangles: Array, anchored: Array, flags: int) -> Tree:
+    from cspace.collision.hulls import hull_vertices
     from cspace.collision.pieces import Piece, divide, halved
     from cspace.collision.wraps import wrapped_over
 
     origin = _middle(triangles)
+    corners = triangles.reshape(-1, 3) - origin
     triangles, anchored = halved(triangles - origin, anchored)
 
     def tree_of(piece: Piece) -> Tree:
@@ -109,9 +111,10 @@ def _tree_of_triangles(triangles: Array, anchored: Array, flags: int) -> Tree:
 
     tree = tree_of(divide(triangles))
     tree.nodes["flags"][0] |= SOLID_ROOT if flags else 0
-    if len(tree.outline) > _MOST_OUTLINE_POINTS:
-        return dataclasses.replace(tree, outline=box_corners(tree.nodes[0], tree.nodes[0]["pad"]))
-    return tree
+    outline = hull_vertices(corners)
+    if len(outline) > _MOST_OUTLINE_POINTS:
+        outline = box_corners(tree.nodes[0], tree.nodes[0]["pad"])
+    return dataclasses.replace(tree, outline=outline)
 
 
 def _closedness(tree: Tree, triangles: Array) -> float:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from cspace.collision.hulls import hull_vertices
+from cspace.collision.native.compiler import inline, internal, kernel
 from cspace.collision.tables import NODE, SNUG, WRAP
-from cspace.collision.trees import Tree, enclosing_ball, principal_axes
+from cspace.collision.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
+from cspace.collision.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
 from robots.values import Array
 
 MOST_CORNERS = 24
 # Corners are added until none would move the hull out by this much.
 _NEGLIGIBLE = 3e-4
+_POINTS_TO_CHOOSE_FROM = 3000
+# Deeper than this, in metres, a point is inside a hull despite the joggling that qhull needs for flat ones.
+_SURELY_INSIDE = 1e-5
 
 _HEIGHTS = 1 - (2 * np.arange(500) + 1) / 500
 _ANGLES = np.arange(500) * np.pi * (3 - 5**0.5)
@@ -25,61 +31,80 @@ class Wrap:
     """A few of some points, whose hull holds them all once it is grown by `pad`."""
 
     def __init__(self, points: Array) -> None:
-        self.points = np.unique(hull_vertices(points), axis=0)
-        heights = np.concatenate(
-            [(self.points @ some).argmax(axis=0) for some in np.array_split(_DIRECTIONS, 10, axis=1)]
-        )
-        extremes = self.points[np.unique(heights)]
+        some = points[:: 1 + len(points) // _POINTS_TO_CHOOSE_FROM]
+        extremes = some[np.unique((_DIRECTIONS.T @ some.T).argmax(axis=1))]
         heights = extremes @ _DIRECTIONS
         chosen, top, reached = [0], heights.max(axis=0), heights[0]
         while len(chosen) < MOST_CORNERS and (top - reached).max() > _NEGLIGIBLE:
             chosen.append(int(heights[:, (top - reached).argmax()].argmax()))
             reached = np.maximum(reached, heights[chosen[-1]])
         self.corners = extremes[chosen]
-        faces = (
-            ConvexHull(self.corners, qhull_options="QJ").simplices if len(chosen) > 3 else [np.arange(3) % len(chosen)]
-        )
-        self.faces = self.corners[np.array(faces)]
-        chunks = np.array_split(self.points, 1 + len(self.points) // 2000)
-        self.pad = max(float(_distances(chunk, self.faces).max()) for chunk in chunks) * 1.001
+        self.centre = enclosing_ball(self.corners, np.zeros(len(chosen)))[0]
+        if len(chosen) > 3:
+            hull = ConvexHull(self.corners, qhull_options="QJ")
+            self.faces, planes = self.corners[hull.simplices], np.ascontiguousarray(hull.equations)
+        else:
+            # This plane has every point outside it.
+            self.faces, planes = self.corners[np.arange(3)[None] % len(chosen)], np.array([[0.0, 0.0, 0.0, 1.0]])
+        pad, self.radius = _spread(np.ascontiguousarray(points), self.faces, planes, self.centre)
+        self.pad = pad * 1.001
 
     def node(self, snug: bool) -> Array:
         """With its corners first among the vertices, and no children yet."""
-        axes, node = principal_axes(self.corners), np.zeros(1, NODE)
-        centre = enclosing_ball(self.corners, np.zeros(len(self.corners)))[0]
+        axes, node, offsets = principal_axes(self.corners), np.zeros(1, NODE), self.corners - self.centre
         node["kind"], node["flags"], node["corner_count"] = WRAP, SNUG * snug, len(self.corners)
-        node["centre"], node["radius"] = centre, np.linalg.norm(self.points - centre, axis=1).max()
-        node["pad"], node["axes"], node["half"] = self.pad, axes, np.abs((self.corners - centre) @ axes.T).max(axis=0)
-        node["anchor"] = self.corners[np.linalg.norm(self.corners - centre, axis=1).argmin()]
+        node["centre"], node["radius"] = self.centre, self.radius
+        node["pad"], node["axes"], node["half"] = self.pad, axes, np.abs(offsets @ axes.T).max(axis=0)
+        node["anchor"] = self.corners[np.linalg.norm(offsets, axis=1).argmin()]
         return node
 
 
-def _distances(points: Array, triangles: Array) -> Array:
-    """From each point to a point of the triangles that is nearest, or nearly so."""
-    a, u, v = triangles[:, 0], triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]
-    offsets = points[:, None] - a
+@inline
+def _square_to_edge(offset: Vector, edge: Vector) -> float:
+    miss = minus(offset, scaled(edge, min(max(dot(offset, edge) / (dot(edge, edge) + 1e-30), 0.0), 1.0)))
+    return dot(miss, miss)
 
-    def along(offset: Array, edge: Array) -> Array:
-        return np.einsum("pfj,fj->pf", offset, edge)
 
-    def to_edge(offset: Array, edge: Array) -> Array:
-        return offset - edge * np.clip(along(offset, edge) / ((edge * edge).sum(axis=1) + 1e-30), 0, 1)[..., None]
-
-    normals = np.cross(u, v)
-    areas = (normals * normals).sum(axis=1) + 1e-40
-    s = np.clip(along(offsets, np.cross(v, normals)) / areas, 0, 1)
-    t = np.clip(along(offsets, np.cross(normals, u)) / areas, 0, 1 - s)
-    misses = (
-        offsets - s[..., None] * u - t[..., None] * v,
-        to_edge(offsets, u),
-        to_edge(offsets, v),
-        to_edge(offsets - u, v - u),
+@internal
+def _square_to_face(point: Vector, face: Array) -> float:
+    """Always to some point of the triangle, so never too little."""
+    offset, u, v = (
+        minus(point, row_of(face, 0)),
+        minus(row_of(face, 1), row_of(face, 0)),
+        minus(row_of(face, 2), row_of(face, 0)),
     )
-    return np.sqrt(np.min([np.einsum("pfj,pfj->pf", miss, miss).min(axis=1) for miss in misses], axis=0))
+    normal = cross(u, v)
+    area = dot(normal, normal) + 1e-40
+    s = min(max(dot(offset, cross(v, normal)) / area, 0.0), 1.0)
+    t = min(max(dot(offset, cross(normal, u)) / area, 0.0), 1.0 - s)
+    miss = minus(offset, plus(scaled(u, s), scaled(v, t)))
+    to_edges = min(
+        _square_to_edge(offset, u), _square_to_edge(offset, v), _square_to_edge(minus(offset, u), minus(v, u))
+    )
+    return min(dot(miss, miss), to_edges)
 
 
-def wrapped_over(wrap: Wrap, snug: bool, children: list[Tree]) -> Tree:
-    """One tree, from trees that share an origin."""
+@kernel
+def _spread(points: Array, faces: Array, planes: Array, centre: Array) -> tuple[float, float]:
+    """How far the points reach from a hull, and from a centre."""
+    pad = radius = 0.0
+    for index in range(len(points)):
+        point, height, nearest = row_of(points, index), -math.inf, 0
+        radius = max(radius, dot(minus(point, triple(centre)), minus(point, triple(centre))))
+        for face in range(len(faces)):
+            above = dot(row_of(planes, face), point) + planes[face, 3]
+            if above > height:
+                height, nearest = above, face
+        if height > -_SURELY_INSIDE and _square_to_face(point, faces[nearest]) > pad:
+            least = math.inf
+            for face in range(len(faces)):
+                least = min(least, _square_to_face(point, faces[face]))
+            pad = max(pad, least)
+    return math.sqrt(pad), math.sqrt(radius)
+
+
+def wrapped_over(wrap: Wrap, snug: bool, children: list[Tree], outline: Array = NO_VERTICES) -> Tree:
+    """One tree, from trees that share an origin. Only the topmost needs an outline."""
     top = wrap.node(snug)
     tables, node_count, vertex_count = [], 1 + len(children), len(wrap.corners)
     for child in children:
@@ -93,5 +118,5 @@ def wrapped_over(wrap: Wrap, snug: bool, children: list[Tree]) -> Tree:
     top["flags"] |= np.bitwise_or.reduce(roots["flags"]) & ~SNUG
     vertices = np.concatenate([wrap.corners, *(child.vertices for child in children)], dtype=np.float32)
     return Tree(
-        np.concatenate([top, roots, *(nodes[1:] for nodes in tables)]), vertices, wrap.points, 0.0, children[0].origin
+        np.concatenate([top, roots, *(nodes[1:] for nodes in tables)]), vertices, outline, 0.0, children[0].origin
     )
