@@ -114,6 +114,7 @@ def test_a_missing_or_wrong_object_is_never_transported(carry, object_percent, r
     assert [record.state for record in report.log] == ["approach", *["descend", "grasp", "back out"] * (retries + 1)]
 
 
+@pytest.mark.filterwarnings("ignore:links .* have a <visual>")
 def test_a_gripper_that_shuts_at_its_upper_limit():
     urdf, start = example_robots() / "z1_description/urdf/z1.urdf", [-0.7, 1.5, -1.2, 0.6, 0, 0, -0.5]
     arm = robots.load(urdf, max_acceleration=4)
