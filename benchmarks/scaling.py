@@ -1,6 +1,7 @@
 """Loading a large robot, planning in point clouds, and how cost grows with obstacles, points and triangles."""
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -106,10 +107,11 @@ def curves(robot: robots.Robot, problem: mbm_data.Problem, picture: Path | None)
     axes = figure.subplots(1, 3)
     print(f"\n| Count | {' | '.join(titles)} |\n|---|---|---|---|")
     for kind, (make, counts) in kinds.items():
-        cspace.Space(robot, make(counts[0] + 20))
+        cspace.Space(robot, make(counts[0] + 20)).is_free(poses)
         rows = [_costs(robot, make, count, poses) for count in counts]
         for count, row in zip(counts, rows, strict=True):
-            print(f"| {count:,} {kind} | {' | '.join(f'{value:.3g}' for value in row)} |")
+            cells = (f"{value:.3g}" if value < 100 else f"{value:,.0f}" for value in row)
+            print(f"| {count:,} {kind} | {' | '.join(cells)} |")
         for ax, column, title in zip(axes, np.transpose(rows), titles, strict=True):
             ax.loglog(counts, column, "o-", label=kind)
             ax.set(title=title, xlabel="count")
@@ -122,6 +124,7 @@ def _costs(
     robot: robots.Robot, make: Callable[[int], dict[str, robots.Shape]], count: int, poses: np.ndarray
 ) -> list[float]:
     scene = make(count)
+    gc.collect()
     began = time.perf_counter()
     space = cspace.Space(robot, scene, margin=0)
     built = time.perf_counter()

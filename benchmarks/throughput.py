@@ -39,7 +39,7 @@ def start_up() -> None:
         print(f"| `cspace demo` with an empty cache, playing included | {took:.0f} s |")
         print(f"| `cspace warmup` after that | {command(_MAIN, 'warmup', **cache):.0f} s |")
         wall = str(Path(__file__).parents[1] / "examples/wall.yaml")
-        for label, words in (("a new process's first plan", ("plan", wall)), ("`cspace --help`", ("--help",))):
+        for label, words in (("`cspace plan`, start to exit", ("plan", wall)), ("`cspace --help`", ("--help",))):
             times = [(command(_MAIN, *words, **cache), command("import numba")) for _ in range(5)]
             ours, bare = np.median(times, axis=0)
             print(f"| With a warm cache, {label} | {ours:.2f} s; `import numba` alone takes {bare:.2f} s |")

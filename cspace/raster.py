@@ -25,6 +25,7 @@ MOST_CELLS = 500_000_000
 # A search over the map needs about this much for each cell, beside the shadows.
 _SEARCH_BYTES_A_CELL = 24
 _VALUES_IN_A_CHUNK = 500_000
+_BAND_ROWS = 4
 
 
 def rasterize(
@@ -68,7 +69,7 @@ def draw_shadows(
         hits = np.empty((len(obstacles), math.prod(map(len, grid))), np.bool_)
         for cells, configurations in _chunks(rest, columns, grid, len(obstacles)):
             # The full grid comes last, and need not find again the hits that the smaller ones found.
-            known = layers.reshape(len(layers), -1)[obstacles, cells] if pattern.all() else None
+            known = layers.reshape(len(layers), -1)[np.ix_(obstacles, cells)] if pattern.all() else None
             hits[:, cells] = checker.hits(configurations, chosen, slots, known)
             done += len(configurations) * len(chosen)
             if progress:
@@ -128,13 +129,18 @@ def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int])
 
 def _chunks(
     rest: Array, columns: list[int], grid: Sequence[Array], values_a_cell: int
-) -> Iterator[tuple[slice, Array]]:
-    """Runs of the flattened grid, with their configurations."""
+) -> Iterator[tuple[Array, Array]]:
+    """Indices in the flattened grid, with their configurations.
+
+    They run down and along bands of a few rows, so that the kernel's lanes hold a square of cells, which are alike.
+    """
     shape = tuple(map(len, grid))
     count, chunk = math.prod(shape), max(_VALUES_IN_A_CHUNK // (values_a_cell + len(rest)), 16)
     for first in range(0, count, chunk):
-        cells = np.arange(first, min(first + chunk, count))
+        band, within = np.divmod(np.arange(first, min(first + chunk, count)), _BAND_ROWS * shape[-1])
+        across, down = np.divmod(within, np.minimum(count // shape[-1] - _BAND_ROWS * band, _BAND_ROWS))
+        cells = (_BAND_ROWS * band + down) * shape[-1] + across
         configurations = np.tile(rest, (len(cells), 1))
         for column, axis, indices in zip(columns, grid, np.unravel_index(cells, shape), strict=True):
             configurations[:, column] = axis[indices]
-        yield slice(first, first + chunk), configurations
+        yield cells, configurations

@@ -3,6 +3,7 @@
 import numpy as np
 
 import planners
+from cspace.collision.fitting import fit_mesh
 from cspace.space import Space
 from robots.planar_arm import planar
 from robots.shapes import Box, Mesh, PointCloud, Sphere
@@ -26,6 +27,8 @@ def warm_the_rest() -> None:
     corners = np.eye(4, 3) / 10
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
+    # A space would take the fit from the cache, which another kind of processor may have filled.
+    fit_mesh(sheet)
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))

@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull
 
 import cspace
 import robots
+from benchmarks.oracle import example_robots
 from cspace.collision.fitting import fit
 from cspace.collision.tables import HULL, NO_OBSTACLE, WRAP
 from cspace.curves import proven_trajectory
@@ -78,9 +79,9 @@ def test_a_curve_that_is_not_finite_is_not_free(planar_space):
     assert planar_space._checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))) == 0
 
 
-@pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
+@pytest.mark.parametrize("name", ["so101", "panda", "ur5e", "ur_description/urdf/ur5_robot.urdf"])
 def test_links_meet_only_in_their_zones(name):
-    robot = robots.load(name)
+    robot = robots.load(example_robots() / name if name.endswith(".urdf") else name)
     space, random = cspace.Space(robot), np.random.default_rng(0)
     poses = random_poses(random, robot, 4000)
     for q in poses[~space.is_free(poses)][:400]:

@@ -148,7 +148,7 @@ class Checker:
         if known is not None:
             gaps[known] = -1.0
         table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
-        arguments = np.array(configurations, order="C"), table, _MEASURING_SHARE if most else 0.0, gaps
+        arguments = np.array(configurations, order="C"), table, _MEASURING_SHARE if most else 0.0, False, gaps
         in_slices(measure_gaps, world, self.compiled.work, len(configurations), *arguments)
         return gaps
 

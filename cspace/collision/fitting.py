@@ -43,7 +43,7 @@ def _fit_many_items(shape: Shape) -> list[Tree]:
     if isinstance(shape, Prism):
         return [_tree_of_items(shape._wedges(), 0.0)]
     assert isinstance(shape, Mesh)
-    return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(_fit_mesh(shape))))
+    return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(fit_mesh(shape))))
 
 
 def _middle(points: Array) -> Array:
@@ -56,7 +56,7 @@ def _tree_of_items(items: Array, pad: float) -> Tree:
     return Tree(nodes, vertices, box_corners(nodes[0]), pad, origin)
 
 
-def _fit_mesh(mesh: Mesh) -> list[Tree]:
+def fit_mesh(mesh: Mesh) -> list[Tree]:
     # These import scipy, which a run with a warm cache never needs.
     from cspace.collision.hulls import as_convex_slices
     from cspace.collision.pieces import LOOSEST_SNUG

@@ -113,11 +113,16 @@ class _Surface:
 
     def standoff(self, points: Array) -> float:
         """An estimate of how far the points are outside. A few may be further, as over a screw's hole."""
-        windings = np.empty(len(points))
-        winding_numbers(self._forest.address, points, np.empty(256, np.int32), windings)
         nearest = self._nearest.query(points, eps=0.3)[1]
-        heights = ((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1)
-        return float(np.quantile(np.abs(heights) * (windings < 0.5), 0.9))
+        heights = np.abs(((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1))
+        # Winding numbers are slow, so they are taken from the highest point down, until the quantile is settled.
+        outside, windings = np.zeros(len(points), np.bool_), np.empty(len(points))
+        for some in np.array_split(np.argsort(-heights), 1 + len(points) // 12):
+            winding_numbers(self._forest.address, points[some], np.empty(256, np.int32), windings)
+            outside[some] = windings[: len(some)] < 0.5
+            if outside.sum() > len(points) / 10 + 2:
+                break
+        return float(np.quantile(heights * outside, 0.9))
 
 
 def surface_samples(triangles: Array, count: int) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
         joints[pair] = np.lexsort((-rates * (upper - lower), counts))[[0, min(1, len(lower) - 1)]]
         if counts.min() <= _MOST_ZONES_WORTH_PROVING:
             known = np.where(counts > _MOST_ZONES_WORTH_PROVING, ALL_ZONES, seen)
-            more = spare // 2 if np.count_nonzero(rates) <= 2 else 0
+            more = spare // 2 if _are_neighbours(rates) else 0
             zones[pair], left = _meeting_zones(
                 world, work, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
             )
@@ -69,10 +69,14 @@ def rates_of(arm: Arm, mover: int) -> Array:
     return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
 
 
-def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array) -> Array:
+def _are_neighbours(rates: Array) -> bool:
+    return bool(np.count_nonzero(rates) <= 2)
+
+
+def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array, rough: bool = False) -> Array:
     columns = [pairs + len(world.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
     checks = np.column_stack(columns).astype(np.int64)
-    in_slices(measure_gaps, world, work, len(configurations), configurations, checks, 0.8, gaps)
+    in_slices(measure_gaps, world, work, len(configurations), configurations, checks, 0.8, rough, gaps)
     return gaps
 
 
@@ -95,11 +99,13 @@ def _meeting_zones(
     """
     arm = world.arm
     rates = rates_of(arm, len(arm.parts) + pair)
+    # Triangles cost far more than wraps, and repay it only between links that are always close.
+    rough = not _are_neighbours(rates)
     centres, half = ((box[0] + box[1]) / 2)[None], (box[1] - box[0]) / 2
     while 0 < len(centres) <= budget:
         budget -= len(centres)
         travel = rates @ half + 1e-4
-        gaps = _gaps(world, work, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel))[0]
+        gaps = _gaps(world, work, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), rough)[0]
         known = known | np.bitwise_or.reduce(_zones_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
         centres = centres[gaps < travel]
         centres = centres[(_zones_of(arm, centres, half, joints) & ~known).any(axis=1)]

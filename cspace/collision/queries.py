@@ -59,16 +59,24 @@ def _check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask) -> 
 
 @kernel
 def measure_gaps(
-    world_at: int, work_at: int, first: int, configurations: Array, checks: Array, share: float, gaps: Array
+    world_at: int,
+    work_at: int,
+    first: int,
+    configurations: Array,
+    checks: Array,
+    share: float,
+    rough: bool,
+    gaps: Array,
 ) -> int:
     """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of mover, obstacle and column.
 
     A hit gives -1. So start from zero to find only hits, and from a large number to measure, to within `share`.
+    If `rough`, snug wraps stand for what they hold. The checks are reordered.
     """
     world, work = open_world(world_at), open_work(work_at)
     work.effort = 0
     aim_at_poses(work, POSE_FLOOR)
-    work.share = share
+    work.share, work.rough = share, rough
     while first < len(configurations) and work.effort < SLICE_EFFORT:
         count = min(len(configurations) - first, WIDTH)
         fill_lanes(work, configurations, first, count)
@@ -83,6 +91,9 @@ def measure_gaps(
             for slot in range(count):
                 if lanes >> slot & 1:
                     gaps[column, first + slot] = -1.0 if hits >> slot & 1 else work.safe[0, slot]
+            # The next configurations are often close by, and one quick hit there spares the other checks.
+            for cell in range(3 if hits else 0):
+                checks[0, cell], checks[index, cell] = checks[index, cell], checks[0, cell]
         first += count
     return first
 
