@@ -35,7 +35,7 @@ from robots.values import Array, Frozen, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 _UP = np.array([0.0, 0.0, 1.0])
-_MOST_CHOICES, _TRIES = 60, 5
+_MOST_CHOICES, _TRIES = 60, 3
 
 
 class PickPlan(Frozen):
