@@ -113,7 +113,8 @@ def draw(path: Path, runs: list[tuple[Model, dict[str, Results]]]) -> None:
         for planner, own in results.items():
             ax.plot(1000 * np.sort(own.total), 100 * np.arange(1, len(own.total) + 1) / own.tried, label=planner)
         ax.set(xscale="log", title=str(model))
-        ax.legend(frameon=False, loc="lower right")
+    labelled = max(axes.flat, key=lambda ax: len(ax.lines))
+    figure.legend(handles=list(labelled.lines), frameon=False, loc="outside upper center", ncols=3)
     figure.supxlabel("Search and shortening (ms). VAMP plans with its spheres throughout")
     figure.supylabel("Problems solved (%)")
     figure.savefig(path)

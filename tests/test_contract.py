@@ -156,6 +156,21 @@ def test_an_obstacle_wholly_inside_a_link_collides(tmp_path):
         assert space.is_free([(-0.83, 0, 0), (0, 0, 0)]).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("faces_lost", [0, 1])
+def test_one_point_of_a_cloud_is_found_anywhere_inside_a_link(tmp_path, faces_lost):
+    major, minor, random = 0.3, 0.05, np.random.default_rng(0)
+    torus = trimesh.creation.torus(major, minor)
+    trimesh.Trimesh(torus.vertices, torus.faces[faces_lost:]).export(tmp_path / "torus.stl")
+    link = slider(tmp_path, collision('<mesh filename="torus.stl"/>'))
+    cloud = np.vstack([(0, 0, 0), random.uniform(-1, 1, (5000, 3)) + (0, 0, 1.3)])
+    space = cspace.Space(link, {"cloud": cspace.PointCloud(cloud, 0.0)}, margin=0)
+    poses = random.uniform(-1, 1, (4000, 3)) * (0.4, 0.4, 0.07)
+    beyond = np.hypot(np.hypot(poses[:, 0], poses[:, 1]) - major, poses[:, 2]) - minor
+    sure = np.abs(beyond) > 0.004
+    assert (beyond[sure] < 0).sum() > 300
+    assert (space.is_free(poses[sure]) == (beyond[sure] > 0)).all()
+
+
 def test_a_bin_of_thin_walls_can_be_entered_unless_it_is_called_solid(ball):
     mesh = open_bin((0.5, 0.5, 0.4))
     space = cspace.Space(ball, {"bin": as_shape(mesh)})

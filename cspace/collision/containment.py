@@ -5,12 +5,12 @@ Once two surfaces are known to be apart, each connected piece is wholly in or wh
 
 import math
 
-from cspace.collision.convex import squared_distance
+from cspace.collision.convex import gap_bounds, squared_distance
 from cspace.collision.descent import push, unpacked
 from cspace.collision.frames import placed, relate
 from cspace.collision.native.compiler import inline, internal, kernel, separate
-from cspace.collision.native.lanes import Mask, first_lane, lane, wide
-from cspace.collision.tables import ANCHORED, HULL, SOLID_ROOT, Forest, Work, open_forest
+from cspace.collision.native.lanes import Mask, first_lane, lane, narrow, wide
+from cspace.collision.tables import ANCHORED, HULL, SOLID_ROOT, WRAP, Forest, Work, open_forest
 from cspace.collision.vectors import Vector, cross, dot, minus, row_of, triple
 from robots.values import Array
 
@@ -87,6 +87,11 @@ def inside(
                 point = placed(frames, frame, triple(a.anchor if a.kind <= HULL else a.centre))
                 limit = b.pad + _ROUNDING + (0.0 if a.kind <= HULL else a.radius)
                 near = lanes & ~hits & (squared_distance(b, point) < limit * limit)
+                # A dense cloud has many points in the corners of a wrap's box, and each would cost a winding number.
+                if near and b.kind == WRAP and b.flags & SOLID_ROOT:
+                    none = narrow(0.0)
+                    gap = gap_bounds(forest_a, a, forest_b, b, frame, none, none, near, False, work)[0]
+                    near &= ~(narrow(_ROUNDING) < gap)
                 if not near:
                     continue
                 if not b.flags & SOLID_ROOT:
