@@ -54,16 +54,16 @@ def main() -> None:
     print("| | Measured |\n|---|---|")
     peer = vamp_peer.Vamp("panda") if vamp_peer.INSTALLED else None
     crowded = [problem for problem in problems if len(problem.scene) >= 20]
-    times = [
-        (
-            seconds(lambda p: cspace.Space(robot, dict(p.scene))._proof, p),
-            seconds(peer.environment, p) if peer else np.nan,
-        )
-        for p in crowded * 3
-    ]
+
+    def new_space(problem: mbm_data.Problem) -> object:
+        return cspace.Space(robot, dict(problem.scene))._proof
+
+    times = [(seconds(new_space, p), seconds(peer.environment, p) if peer else np.nan) for p in crowded * 10]
     ours, theirs = 1e6 * np.median(times, axis=0)
     beside = f"VAMP's, with our conversion, {theirs:.0f} µs" if peer else "VAMP is not installed"
     print(f"| A `Space` for a new scene of 21 obstacles, digest included | {ours:.0f} µs; {beside} |")
+    alone = 1e6 * np.median([seconds(new_space, p) for p in crowded * 10])
+    print(f"| The same, with no peer running in between | {alone:.0f} µs |")
 
     jobs = [(cspace.Space(robot, problem.scene, margin=0), problem.start, problem.goal) for problem in problems]
     rounds = [[seconds(list, planners.plan_many(jobs * 3, workers=count)) for count in (1, 2)] for _ in range(10)]
