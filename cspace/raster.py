@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.collision.native.lanes import WIDTH
 from cspace.collision.pruning import rates_of
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
@@ -25,7 +26,7 @@ MOST_CELLS = 500_000_000
 # A search over the map needs about this much for each cell, beside the shadows.
 _SEARCH_BYTES_A_CELL = 24
 _VALUES_IN_A_CHUNK = 500_000
-_BAND_ROWS = 4
+_BAND_ROWS = math.isqrt(WIDTH)
 
 
 def rasterize(
