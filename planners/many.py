@@ -51,25 +51,33 @@ def _outcomes(
     progress: Callable[[int], None] | None,
     options: dict[str, Any],
 ) -> Iterator[Outcome]:
-    pool = executor or ThreadPoolExecutor(workers, "cspace planning")
-    pending: deque[Future[list[Outcome]]] = deque()
+    pool, process = executor or ThreadPoolExecutor(workers, "cspace planning"), os.getpid()
+    pending: deque[tuple[_Batch, Future[list[Outcome]] | None]] = deque()
     done = 0
+
+    def has_workers() -> bool:
+        """A forked child has none, and they may have left the pool's locks held. It plans what is left by itself."""
+        return os.getpid() == process
+
     try:
         while True:
-            while len(pending) < workers * _BATCHES_A_WORKER and (batch := list(itertools.islice(problems, _BATCH))):
-                pending.append(pool.submit(_Batch(batch, options)))
+            while len(pending) < workers * _BATCHES_A_WORKER and (some := list(itertools.islice(problems, _BATCH))):
+                batch = _Batch(some, options)
+                pending.append((batch, pool.submit(batch) if has_workers() else None))
             if not pending:
                 return
-            for outcome in pending.popleft().result():
+            batch, future = pending.popleft()
+            for outcome in future.result() if future and has_workers() else batch():
                 done += 1
                 if progress:
                     progress(done)
                 yield outcome
     finally:
-        for future in pending:
-            future.cancel()
-        if executor is None:
-            pool.shutdown(wait=False)
+        if has_workers():
+            for future in filter(None, (future for _, future in pending)):
+                future.cancel()
+            if executor is None:
+                pool.shutdown(wait=False)
 
 
 class _Batch:

@@ -1,8 +1,9 @@
 """Turning what users pass into checked, read-only numbers."""
 
+import functools
 import math
 import reprlib
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,18 @@ from numpy.typing import NDArray
 from robots.errors import ModelError, MotionError
 
 Array = NDArray[Any]
+Value = TypeVar("Value")
+
+
+class cached_property(functools.cached_property[Value]):  # noqa: TID251
+    """Threads that race for the first use may each compute a value, but all get the one that was stored first.
+
+    The standard one lets the last value replace the others from Python 3.12 on, so two threads could hold different
+    locks. Before 3.12 it takes a lock of its own, which a forked child may inherit held.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def read_only(array: Array) -> Array:

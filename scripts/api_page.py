@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import inspect
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,7 @@ def _members(kind: type) -> Iterator[tuple[str, str]]:
             if inspect.isfunction(member) or isinstance(member, classmethod):
                 members[name] = name + _signature(getattr(base, name)), _own_text(getattr(base, name))
             else:
-                members[name] = name, _own_text(member) if isinstance(member, property | cached_property) else ""
+                members[name] = name, _own_text(member) if hasattr(member, "__set_name__") else ""
     yield from members.values()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from cspace.collision.reach import Reach, reach_of
 from cspace.collision.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
 from cspace.collision.zones import ALL_ZONES, ZONES
 from cspace.errors import SpaceError
+from robots.configuration import LARGEST_VALUE
 from robots.kinematics import WORLD
 from robots.model import Robot
 from robots.shapes import Shape
-from robots.values import Array
+from robots.values import Array, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
@@ -36,6 +37,18 @@ class Held:
     shape: Shape
     link: str
     touch: frozenset[str]
+
+
+class Scratch(SimpleNamespace):
+    """Memory that one thread uses for job after job. A job that keeps its state here does so inside a `with` block."""
+
+    busy = False
+
+    def __enter__(self) -> None:
+        self.busy = True
+
+    def __exit__(self, *_: object) -> None:
+        self.busy = False
 
 
 class CompiledArm:
@@ -98,14 +111,15 @@ class CompiledArm:
         rates += [
             {j: r for j, r in (rates[a] | rates[b]).items() if (j in rates[a]) != (j in rates[b])} for a, b in numbered
         ]
+        lower, upper = _usable_limits(robot)
         self.arm = Arm(
             bodies=self._bodies(robot),
             parts=parts,
             pairs=_pair_table(numbered, links_of, self.zones),
             forest=forest,
             **_motion_tables(robot, rates, branched),
-            lower=robot.lower,
-            upper=robot.upper,
+            lower=lower,
+            upper=upper,
             wraps=robot.wraps,
             self_margin=self_margin + self.self_rounding,
             flags=np.bitwise_or.reduce(roots["flags"]),
@@ -113,12 +127,16 @@ class CompiledArm:
         self._threads = threading.local()
 
     @property
-    def scratch(self) -> threading.local:
-        """Memory for this arm that belongs to the calling thread."""
-        return self._threads
+    def scratch(self) -> Scratch:
+        """The calling thread's memory for this arm. A job that interrupts another, as from a signal, gets its own."""
+        scratch = getattr(self._threads, "scratch", None)
+        if scratch is None:
+            scratch = self._threads.scratch = Scratch()
+        return Scratch() if scratch.busy else scratch
 
     @property
     def work(self) -> Work:
+        """The calling thread's. Nothing in it lasts from one call of a kernel to the next, so all jobs can share it."""
         try:
             return self._threads.work
         except AttributeError:
@@ -157,8 +175,17 @@ class CompiledArm:
             origin[:, 3] -= self.origin if body.parent == WORLD else 0.0
             if not np.abs(origin).max() < FURTHEST:
                 raise SpaceError(f"joint {robot.joint_names[body.source]!r} is over {FURTHEST:g} m from its parent")
+            if not max(abs(body.multiplier), abs(body.offset)) < LARGEST_VALUE:
+                name = robot.joint_names[body.source]
+                raise SpaceError(f"a joint that mimics {name!r} must have a multiplier and an offset below a million")
             table[index] = body.multiplier, body.offset, origin, body.parent, body.source, body.prismatic
         return table
+
+
+def _usable_limits(robot: Robot) -> Array:
+    """Rows of lower and upper limits. Exporters write 1e16 or 1.8e308 for no limit, and sums of those overflow."""
+    limits = np.array([robot.lower, robot.upper])
+    return np.where(np.isinf(limits), limits, limits.clip(-LARGEST_VALUE, LARGEST_VALUE))
 
 
 def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
@@ -169,7 +196,7 @@ def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[b
             cell, step = (mover // WIDTH * len(bodies) + body - 1, mover % WIDTH), bodies[body - 1]
             reach[cell], turning[cell] = rate, 0.0 if step.prismatic else abs(step.multiplier)
     unbent.reshape(-1)[np.flatnonzero(branched)] = np.inf
-    lower, upper = robot._finite_range
+    lower, upper = np.nan_to_num(_usable_limits(robot), neginf=-np.pi, posinf=np.pi)
     density = np.where(np.isfinite(robot.lower) | robot.wraps, ZONES / np.maximum(upper - lower, 1e-3), 0.0)
     return {"reach": reach, "turning": turning, "unbent": unbent, "zoning": np.array([lower, density])}
 

@@ -1,11 +1,13 @@
-"""The kernel's Python side: one arm in one scene, with arrays in and out. Callers have checked the arrays."""
+"""The kernel's Python side: one arm in one scene, with arrays in and out.
+
+Kernels check no index, so every size and index that reaches one from here is checked first.
+"""
 
 from __future__ import annotations
 
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -19,17 +21,19 @@ from cspace.errors import SpaceError
 from robots.model import Robot
 from robots.proof import Relief
 from robots.shapes import Shape
-from robots.values import Array
+from robots.trajectory import MOST_DEGREE
+from robots.values import Array, cached_property
 
 # Distances are measured to this share of their size, and never overstated.
 _MEASURING_SHARE = 0.9999
 # A longer sweep is cut up, so that it can be interrupted.
 _LONGEST_SWEEP = 20.0
+_SWEEPS_IN_A_BATCH = 4096
 
 
 class Checker:
     def __init__(self, compiled: CompiledArm, scene: Mapping[str, Shape], margin: float, allowed: frozenset[Pair]):
-        self.compiled = compiled
+        self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
         self.obstacle_names, forest = plant_scene(scene, compiled.origin)
         count = len(self.obstacle_names)
         self._checked = compiled.moving[:, None].repeat(count, axis=1)
@@ -70,6 +74,7 @@ class Checker:
     def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Checker:
         """A checker in which each of `checks` also has the relief that stands beside it."""
         first = len(self.world.reliefs)
+        self._check_indices(np.array(checks))
         rows = [
             (check[0], check[1], first + index, relief.margin + self.rounding(check), relief.within)
             for index, (check, relief) in enumerate(zip(checks, reliefs, strict=True))
@@ -78,7 +83,7 @@ class Checker:
         twin.world = self.world.replaced(
             **(self.compiled.by_link if self._by_body else {}),
             reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
-            relief_ends=np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)]),
+            relief_ends=self._rows(np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)])),
         )
         return twin
 
@@ -111,9 +116,23 @@ class Checker:
             rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
         self.world.cones = np.array(rows, CONE)
 
+    def _rows(self, values: Array) -> Array:
+        """A value for each joint in each row, as the one type of array that the kernels are compiled for."""
+        if values.ndim != 2 or values.shape[1] != self._joint_count:
+            raise SpaceError(f"expected rows of {self._joint_count} joint values, not an array shaped {values.shape}")
+        return np.array(values, np.float64, order="C")
+
+    def _check_indices(self, checks: Array) -> None:
+        movers, obstacles = checks.T
+        parts, pairs = len(self.compiled.moving), len(self.compiled.pair_names)
+        of_pair = (obstacles == NO_OBSTACLE) & (parts <= movers) & (movers < parts + pairs)
+        of_part = (obstacles >= 0) & (obstacles < len(self.obstacle_names)) & (movers >= 0) & (movers < parts)
+        if not (of_pair | of_part).all():
+            raise SpaceError(f"check {checks[(of_pair | of_part).argmin()].tolist()} belongs to another space")
+
     def free(self, configurations: Array) -> Array:
         free = np.empty(len(configurations), np.bool_)
-        in_slices(check_poses, self.world, self.compiled.work, len(free), configurations, free)
+        in_slices(check_poses, self.world, self.compiled.work, len(free), self._rows(configurations), free)
         return free
 
     def hits(self, configurations: Array, checks: Array, columns: Array, known: Array | None = None) -> Array:
@@ -144,11 +163,14 @@ class Checker:
         most: float,
         known: Array | None = None,
     ) -> Array:
+        self._check_indices(checks)
+        if columns.min(initial=0) < 0:
+            raise SpaceError(f"columns count from zero, not from {columns.min()}")
         gaps = np.full((columns.max(initial=-1) + 1, len(configurations)), most)
         if known is not None:
             gaps[known] = -1.0
         table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
-        arguments = np.array(configurations, order="C"), table, _MEASURING_SHARE if most else 0.0, False, gaps
+        arguments = self._rows(configurations), table, _MEASURING_SHARE if most else 0.0, False, gaps
         in_slices(measure_gaps, world, self.compiled.work, len(configurations), *arguments)
         return gaps
 
@@ -157,24 +179,32 @@ class Checker:
 
         Gives None if all are free, or else the index of the first that is not, plus a parameter where it is blocked.
         """
+        rates = self._rows(rates)
+        if curves.ndim != 3 or curves.shape[::2] != rates.shape:
+            raise SpaceError(f"curves shaped {curves.shape} do not go with speeds shaped {rates.shape}")
+        if not 0 <= (degree := curves.shape[1] - 1) <= MOST_DEGREE:
+            raise SpaceError(f"a curve of degree {degree} cannot be swept; the degree must be from 0 to {MOST_DEGREE}")
         blocked = np.array([math.nan])
-        arguments = np.array(curves, order="C"), np.array(rates, order="C"), blocked
+        arguments = np.array(curves, np.float64, order="C"), rates, blocked
         in_slices(sweep_curves, self.world, self.compiled.work, len(curves), *arguments)
         return None if math.isnan(blocked[0]) else float(blocked[0])
 
     def first_block_on(self, waypoints: Array) -> float | None:
         """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""
         steps = np.diff(waypoints, axis=0)
-        free = self.free(np.array(waypoints, order="C"))
+        free = self.free(waypoints)
         usable = len(steps) if free.all() else max(int(free.argmin()) - 1, 0)
         pieces = np.maximum(np.ceil(np.abs(steps[:usable]).max(axis=1) / _LONGEST_SWEEP), 1).astype(np.int64)
-        edge = np.repeat(np.arange(usable), pieces)
-        ordinal = np.arange(len(edge)) - np.repeat(pieces.cumsum() - pieces, pieces)
-        strides = steps[edge] / pieces[edge, None]
-        block = self.first_block(
-            np.stack([waypoints[edge] + ordinal[:, None] * strides, strides], axis=1), abs(strides)
-        )
-        if block is not None:
-            piece = min(int(block), len(edge) - 1)
-            return float(edge[piece] + (ordinal[piece] + block - piece) / pieces[edge[piece]])
+        ends, total = pieces.cumsum(), int(pieces.sum())
+        # A few edges that wind far make very many pieces, so they are laid out a batch at a time.
+        for first in range(0, total, _SWEEPS_IN_A_BATCH):
+            numbers = np.arange(first, min(first + _SWEEPS_IN_A_BATCH, total))
+            edge = ends.searchsorted(numbers, side="right")
+            ordinal, strides = numbers - ends[edge] + pieces[edge], steps[edge] / pieces[edge, None]
+            block = self.first_block(
+                np.stack([waypoints[edge] + ordinal[:, None] * strides, strides], axis=1), abs(strides)
+            )
+            if block is not None:
+                piece = min(int(block), len(edge) - 1)
+                return float(edge[piece] + (ordinal[piece] + block - piece) / pieces[edge[piece]])
         return None if free.all() else float(free.argmin())

@@ -1,14 +1,20 @@
-"""Arrays kept on disk under a key made from what they were computed from."""
+"""Results kept on disk, under a name made from the code and the input that they were computed from."""
 
 import functools
 import hashlib
+import importlib.util
+import io
 import logging
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import llvmlite
+import numba
 import numpy as np
 import platformdirs
+import scipy
 
 from robots.errors import ModelError
 from robots.formats.files import replacing
@@ -16,34 +22,68 @@ from robots.values import Array
 
 log = logging.getLogger("cspace.cache")
 
+_CHECKSUM_BYTES = 32
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("CSPACE_CACHE") or platformdirs.user_cache_dir("cspace"))
 
 
 @functools.cache
-def _code_digest() -> bytes:
-    """Results of other code are never reused: a corrected fault must not live on in a cache."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))).digest()
+def code_digest() -> str:
+    """Names all the code that a result can depend on, so that a corrected fault never lives on in a cache."""
+    versions = [library.__version__ for library in (llvmlite, numba, np, scipy)]
+    digest = hashlib.sha256(repr((sys.implementation.cache_tag, versions)).encode())
+    for spec in filter(None, map(importlib.util.find_spec, ("robots", "cspace", "planners"))):
+        for folder in map(Path, spec.submodule_search_locations or ()):
+            # An editor's lock can be a link to nowhere, with a name that ends like its source's.
+            for path in sorted(filter(Path.is_file, folder.rglob("*.py"))):
+                source = path.read_bytes()
+                digest.update(repr((spec.name, path.relative_to(folder).parts, len(source))).encode() + source)
+    return digest.hexdigest()
+
+
+def entry_name(key: bytes) -> str:
+    return hashlib.sha256(code_digest().encode() + key).hexdigest()[:40]
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    """It covers the name too, which catches a sound file that stands in the place of another."""
+    checksum = hashlib.sha256(path.name.encode())
+    checksum.update(content)
+    return checksum.digest()
+
+
+def read_entry(path: Path) -> bytes | None:
+    """Exactly what `write_entry` was given for this name, or None."""
+    try:
+        with path.open("rb") as file:
+            checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError as error:
+        log.debug("%s is not usable: %s", path, error)
+        return None
+    if checksum != _checksum(path, content):
+        log.debug("%s is damaged", path)
+        return None
+    return content
+
+
+def write_entry(path: Path, content: bytes) -> None:
+    """The file appears whole, so processes may race to write it. A cache that cannot be written is bypassed."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            file.writelines((_checksum(path, content), content))
+    except (OSError, ModelError) as error:
+        log.debug("%s is not cached: %s", path, error)
 
 
 def cached(kind: str, key: bytes, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    """The arrays stored under `key`, or else computed and stored. A cache that fails is rebuilt or bypassed."""
-    name = hashlib.sha256(_code_digest() + key).hexdigest()[:40]
-    path = cache_folder() / kind / f"{name}.npz"
-    try:
-        # The archive's checksums catch damage, and the name inside catches a file that was swapped.
-        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-            if str(archive["name"]) == name:
-                return {str(entry): archive[f"array_{entry}"] for entry in archive["entries"]}
-    except Exception as error:  # a damaged archive can raise anything
-        log.debug("%s is not usable: %s", path, error)
-    arrays = compute()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            stored: dict = {f"array_{entry}": array for entry, array in arrays.items()}
-            np.savez(scratch, name=name, entries=list(arrays), **stored)
-    except (OSError, ModelError) as error:
-        log.debug("%s is not cached: %s", path, error)
+    """The arrays stored under `key`, or else computed and stored."""
+    path = cache_folder() / kind / entry_name(key)
+    if content := read_entry(path):
+        return dict(np.load(io.BytesIO(content), allow_pickle=False))
+    arrays: dict = compute()
+    np.savez(archive := io.BytesIO(), **arrays)
+    write_entry(path, archive.getvalue())
     return arrays

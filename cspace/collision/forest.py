@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from cspace.collision.tables import BALL, BALLS, CLUSTER, NODE, SNUG, SOLID_ROOT
 from cspace.collision.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
 from cspace.collision.vectors import dot, row_of, triple
 from robots.shapes import Shape
-from robots.values import Array
+from robots.values import Array, cached_property
 
 # Balls are so quick to test that a longer list beats another level.
 _MOST_BALLS = 20

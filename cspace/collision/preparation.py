@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import threading
+import functools
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -20,6 +20,9 @@ from robots.model import Robot
 from robots.pairs import link_pairs
 from robots.values import Array
 
+# The tables have a cell for each pair of links and each joint that moves. Past these limits they take gigabytes.
+MAX_PAIRS, MAX_PAIRS_TIMES_JOINTS = 250_000, 50_000_000
+
 
 @dataclass(frozen=True)
 class Preparation:
@@ -32,28 +35,40 @@ class Preparation:
 
 
 _prepared: weakref.WeakKeyDictionary[Robot, dict[float, Preparation]] = weakref.WeakKeyDictionary()
-# A worker in another process is sent a new copy of the same robot with each job.
-_recent: dict[tuple[str, float], Preparation] = {}
-_recent_lock, _MOST_RECENT = threading.Lock(), 2
+
+
+@functools.lru_cache(maxsize=2)
+def _recent(digest: str, self_margin: float) -> list[Preparation]:
+    """Where a robot's preparation is left for its copies. A worker in another process gets a copy with each job."""
+    return []
 
 
 def prepare(robot: Robot, self_margin: float) -> Preparation:
+    """Threads that race may each do the work, and then share the first result. A lock could hang a forked child."""
     by_margin = _prepared.setdefault(robot, {})
     if self_margin not in by_margin:
-        key = robot.digest, self_margin
-        with _recent_lock:
-            _recent[key] = by_margin[self_margin] = _recent.pop(key) if key in _recent else _prepare(robot, self_margin)
-            if len(_recent) > _MOST_RECENT:
-                del _recent[next(iter(_recent))]
-        _warn_of(robot, by_margin[self_margin])
+        if not (recent := _recent(robot.digest, self_margin)):
+            recent.append(_prepare(robot, self_margin))
+        _warn_of(robot, by_margin.setdefault(self_margin, recent[0]))
     return by_margin[self_margin]
 
 
 def _prepare(robot: Robot, self_margin: float) -> Preparation:
     if not robot._kinematics.bodies:
         raise SpaceError(f"no link of {robot.name!r} moves")
-    reasons = {(a, b): reason for a, b, reason in link_pairs(robot)}
-    open_pairs = [pair for pair, reason in reasons.items() if reason is None]
+    reasons: dict[Pair, str | None] = {}
+    open_pairs: list[Pair] = []
+    joint_count = len(robot._kinematics.bodies)
+    max_pairs = min(MAX_PAIRS, MAX_PAIRS_TIMES_JOINTS // joint_count)
+    for a, b, reason in link_pairs(robot):
+        reasons[a, b] = reason
+        if reason is None:
+            open_pairs.append((a, b))
+        if len(open_pairs) > max_pairs:
+            raise SpaceError(
+                f"{robot.name!r} has more than {max_pairs:,} pairs of links to check, which is the limit for "
+                f"{joint_count} moving joints; merge links that are rigidly joined, or move fewer joints with joints="
+            )
 
     def judge() -> dict[str, Array]:
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))

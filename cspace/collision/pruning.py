@@ -18,6 +18,7 @@ TOUCHING = "touching in every pose"
 _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES, _ZONE_SAMPLES = 4096, 1024
 _MOST_ZONES_WORTH_PROVING = 22
+_PAIRS_IN_A_BATCH = 2048
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
 _CELLS_IN_ALL, _LEAST_CELLS, _MOST_CELLS = 600_000, 256, 40_000
 
@@ -37,11 +38,10 @@ def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
     # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
     samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
     pairs = world.probed_pairs.astype(np.int64)
-    hits = _gaps(bare, work, samples[:_FIRST_SAMPLES], pairs, np.zeros((len(pairs), _FIRST_SAMPLES))) < 0
-    touching = hits.sum(axis=1) == _FIRST_SAMPLES
+    touching = _hits(bare, work, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
-    touching[suspects] = (_gaps(bare, work, samples, suspects, np.zeros((len(suspects), len(samples)))) < 0).all(axis=1)
-    hits = _gaps(world, work, samples[:_ZONE_SAMPLES], pairs, np.zeros((len(pairs), _ZONE_SAMPLES))) < 0
+    touching[suspects] = _hits(bare, work, samples, suspects).all(axis=1)
+    hits = _hits(world, work, samples[:_ZONE_SAMPLES], pairs)
     budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _LEAST_CELLS, _MOST_CELLS)), _CELLS_FOR_NEIGHBOURS
     joints, zones = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_ZONES)
     for pair in pairs[~touching]:
@@ -71,6 +71,14 @@ def rates_of(arm: Arm, mover: int) -> Array:
 
 def _are_neighbours(rates: Array) -> bool:
     return bool(np.count_nonzero(rates) <= 2)
+
+
+def _hits(world: World, work: Work, configurations: Array, pairs: Array) -> Array:
+    """For each pair and configuration. A gap takes eight times the memory of a hit, so few are held at once."""
+    batches = np.array_split(pairs, 1 + len(pairs) // _PAIRS_IN_A_BATCH)
+    return np.concatenate(
+        [_gaps(world, work, configurations, some, np.zeros((len(some), len(configurations)))) < 0 for some in batches]
+    )
 
 
 def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array, rough: bool = False) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from cspace.collision.checks import check, nested_obstacle, nested_pair
 from cspace.collision.frames import place_bodies
+from cspace.collision.native.bundle import Address
 from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.native.lanes import WIDTH, Mask, absolute, load, narrow, store
 from cspace.collision.probe import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
@@ -30,7 +31,7 @@ def in_slices(query: Callable[..., int], world: World, work: Work, count: int, *
 
 
 @kernel
-def check_poses(world_at: int, work_at: int, first: int, configurations: Array, free: Array) -> int:
+def check_poses(world_at: Address, work_at: Address, first: int, configurations: Array, free: Array) -> int:
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     world, work = open_world(world_at), open_work(work_at)
     work.effort = 0
@@ -59,8 +60,8 @@ def _check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask) -> 
 
 @kernel
 def measure_gaps(
-    world_at: int,
-    work_at: int,
+    world_at: Address,
+    work_at: Address,
     first: int,
     configurations: Array,
     checks: Array,
@@ -99,7 +100,7 @@ def measure_gaps(
 
 
 @kernel
-def sweep_curves(world_at: int, work_at: int, first: int, curves: Array, rates: Array, blocked: Array) -> int:
+def sweep_curves(world_at: Address, work_at: Address, first: int, curves: Array, rates: Array, blocked: Array) -> int:
     """Sweep curves in order. The first that is not free ends the query, with its index plus parameter in `blocked`."""
     world, work = open_world(world_at), open_work(work_at)
     work.effort = 0

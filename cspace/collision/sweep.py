@@ -27,6 +27,9 @@ from robots.values import Array
 
 # Measuring a gap more finely than this costs more than the longer step saves.
 _SHARE = 0.6
+# A sweep cannot be interrupted, so one that needs more probes than this counts as blocked. That is enough to graze an
+# obstacle for 160 m at the least gap.
+_MAX_PROBES = 1_000_000
 
 
 @inline
@@ -90,7 +93,7 @@ def sweep(world: World, work: Work, degree: int, pieces: int, floor: float, roug
     set_bounds(world.arm, work)
     work.floor, work.share, work.moving, work.rough = floor, _SHARE, True, rough
     # The checks that are left open by a probe of all the gaps are the only ones that later gaps need.
-    narrowed, first = False, True
+    narrowed, probes = False, 0
     gaps, batch = work.gaps, work.batch
     gaps[0, 0], gaps[0, 1], top = work.knots[pieces] / 2, work.knots[pieces] / 2, 1
     while top:
@@ -98,7 +101,7 @@ def sweep(world: World, work: Work, degree: int, pieces: int, floor: float, roug
         _follow_curve(work, degree, pieces, load(batch, 0))
         halves = narrow(load(batch, 1))
         store(work.safe, 0, halves)
-        for joint in range(len(work.rates) if first else 0):
+        for joint in range(0 if probes else len(work.rates)):
             travel = work.rates[joint] * SPEED_ROUNDING * work.knots[pieces] * (WIDTH + 1) / (2 * WIDTH)
             enter_zones(world.arm, work, joint, work.q[joint, WIDTH // 2] - travel, work.q[joint, WIDTH // 2] + travel)
         if narrowed:
@@ -106,8 +109,8 @@ def sweep(world: World, work: Work, degree: int, pieces: int, floor: float, roug
         else:
             hits = probe(world, work, ALL_LANES, True, LEAKY)
             narrowed = not top and work.tight_count <= len(work.tight) and not world.flags & LEAKY
-        first = False
-        if hits or top > MOST_GAPS:
+        probes += 1
+        if hits or top > MOST_GAPS or probes > _MAX_PROBES:
             work.blocked_at = batch[0, first_lane(hits | 1 << (WIDTH - 1))]
             return False
         short = load(work.safe, 1) < halves

@@ -18,7 +18,7 @@ from planners.errors import NoRouteError, PlanningError
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import grid
 from planners.search.heap import ENTRY, Heap
-from robots.configuration import Configuration
+from robots.configuration import LARGEST_VALUE, Configuration
 from robots.errors import listed
 from robots.values import Array, numbers, positive
 
@@ -58,8 +58,21 @@ def astar(
     if not isinstance(map, Map):
         raise PlanningError(f"astar needs a cspace.Map, from Space.rasterize, not a {type(map).__name__}")
     deadline = Deadline(timeout)
+    _check_axes(map)
     space, ends = checked_ends(map.space, start, goal) if map.space else (None, _cell_ends(map, start, goal))
     return _Router(map, space, ends, diagonal, keep_away).route(deadline)
+
+
+def _check_axes(cells: Map) -> None:
+    """A map from a file may hold anything. The search takes its cells for places that the joints can reach."""
+    for joint, column, axis, wraps in zip(cells.joints, cells._columns, cells.axes, cells._wraps, strict=True):
+        sound = cells._columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
+        if cells.space:
+            robot = cells.space.robot
+            lower, upper = (limit[column] for limit in robot._finite_range)
+            sound = sound and lower <= axis[0] and axis[-1] <= upper and wraps == robot.wraps[column]
+        if not sound:
+            raise PlanningError(f"the map's cells along {joint!r} do not fit that joint's range; draw the map again")
 
 
 def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:

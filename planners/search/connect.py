@@ -50,26 +50,29 @@ def connect(
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
     world, work, search = space._checker.world, space._checker.compiled.work, search_for(space, len(ends))
-    count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
-    while count == PAUSED:
-        if (slices := slices - 1) <= 0:
-            return None
-        search = after_pause(search, space, ends, deadline)
-        count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
-    if count == NO_ROUTE:
-        if slices < math.inf:
-            return None
-        raise no_route(space, ends)
-    return found_path(search.route[:count].copy(), space)
+    with space._checker.compiled.scratch:
+        count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
+        while count == PAUSED:
+            if (slices := slices - 1) <= 0:
+                return None
+            search = after_pause(search, space, ends, deadline)
+            count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
+        if count == NO_ROUTE:
+            if slices < math.inf:
+                return None
+            raise no_route(space, ends)
+        return found_path(search.route[:count].copy(), space)
 
 
 def search_for(space: Space, end_count: int) -> Search:
-    """The calling thread's memory for a search."""
-    scratch = space._checker.compiled.scratch
+    """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the scratch."""
+    scratch, robot = space._checker.compiled.scratch, space.robot
+    # Robots that differ only in these share their tables.
+    key = robot.tool, robot.gripper and robot.gripper.joints
     search = getattr(scratch, "search", None)
-    if search is None or scratch.search_tool != space.robot.tool:
-        search, scratch.search_tool = _new_search(space), space.robot.tool
-        scratch.search = search
+    if search is None or scratch.search_key != key:
+        search = _new_search(space)
+        vars(scratch).update(search=search, search_key=key)
     if space._cones:
         search = search.replaced(aimer=_aimer(space))
     while end_count > 2 and end_count + MOST_NEW_NODES > len(search.route) // 2:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, opener, table
+from cspace.collision.native.bundle import Address, Bundle, opener, table
 from cspace.collision.native.compiler import inline, kernel
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import edge_is_free
@@ -39,7 +39,7 @@ def _is_free(world: World, work: Work, start: Array, end: Array, scratch: Array)
 
 @kernel
 def sweep_edges(
-    world_at: int, work_at: int, first: int, starts: Array, ends: Array, scratch: Array, free: Array
+    world_at: Address, work_at: Address, first: int, starts: Array, ends: Array, scratch: Array, free: Array
 ) -> int:
     """Each edge goes the short way round any joint that wraps."""
     world, work = open_world(world_at), open_work(work_at)
@@ -51,8 +51,17 @@ def sweep_edges(
 
 
 @kernel
-def join(world_at: int, work_at: int, graph_at: int, q: Array, tries: int, scratch: Array, distances: Array) -> int:
-    """Of the nodes nearest to `q`, the first with a free edge to it, or -1. Those tried are left at infinity."""
+def join(
+    world_at: Address,
+    work_at: Address,
+    graph_at: Address,
+    q: Array,
+    tries: int,
+    usable: Array,
+    scratch: Array,
+    distances: Array,
+) -> int:
+    """Of the nodes nearest to `q`, the first that is `usable` and has a free edge to it, or -1."""
     world, work, graph = open_world(world_at), open_work(work_at), _open_graph(graph_at)
     wraps = False
     for joint in range(len(q)):
@@ -67,7 +76,8 @@ def join(world_at: int, work_at: int, graph_at: int, q: Array, tries: int, scrat
         for node in range(len(distances)):
             if distances[node] < least:
                 nearest, least = node, distances[node]
-        if _is_free(world, work, q, graph.q[nearest], scratch):
+        # A node from a file may lie so far past the limits that a sweep to it would never end.
+        if usable[nearest] and _is_free(world, work, q, graph.q[nearest], scratch):
             return nearest
         distances[nearest] = math.inf
     return -1
@@ -75,9 +85,9 @@ def join(world_at: int, work_at: int, graph_at: int, q: Array, tries: int, scrat
 
 @kernel
 def shortest_route(
-    world_at: int,
-    graph_at: int,
-    heap_at: int,
+    world_at: Address,
+    graph_at: Address,
+    heap_at: Address,
     source: int,
     target: int,
     states: Array,

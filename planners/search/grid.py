@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
+from cspace.collision.native.bundle import Address, Bundle, integer, nested, opener, real, table
 from cspace.collision.native.compiler import inline, internal, kernel
 from planners.search.heap import Heap, pop, push
 from robots.values import Array
@@ -145,7 +145,7 @@ def _is_obstructed(search: GridSearch, cell: int, number: int) -> bool:
 
 
 @kernel
-def run(search_at: int) -> int:
+def run(search_at: Address) -> int:
     """Go on with a search. A negative cell in the heap stands for arriving at a goal from target -1 - cell."""
     search = _open_search(search_at)
     axes, moves, state, costs, came_by = search.axes, search.moves, search.state, search.cost, search.came_by
@@ -200,7 +200,7 @@ def run(search_at: int) -> int:
 
 
 @kernel
-def trace_back(search_at: int, cell: int, cells: Array) -> int:
+def trace_back(search_at: Address, cell: int, cells: Array) -> int:
     """Write the route's cells, from `cell` back to the first, and give their count."""
     search = _open_search(search_at)
     cells[0], count = cell, 1

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
+from cspace.collision.native.bundle import Address, Bundle, integer, nested, opener, real, table
 from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
@@ -71,7 +71,14 @@ _open_search = opener(Search)
 
 @kernel
 def search_a_slice(
-    world_at: int, work_at: int, search_at: int, ends: Array, seed: int, one_tree: bool, bound: float, begin: bool
+    world_at: Address,
+    work_at: Address,
+    search_at: Address,
+    ends: Array,
+    seed: int,
+    one_tree: bool,
+    bound: float,
+    begin: bool,
 ) -> int:
     """Gives the number of waypoints in `route`, or PAUSED when a slice of effort or the trees' room is used up."""
     world, work, search = open_world(world_at), open_work(work_at), _open_search(search_at)

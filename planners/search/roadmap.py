@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ from robots.configuration import Configuration, as_configuration
 from robots.errors import ModelError, listed
 from robots.formats.archives import read_archive, write_archive
 from robots.proof import Proof
-from robots.values import Array, Frozen, whole
+from robots.values import Array, Frozen, cached_property, whole
 
 FORMAT, VERSION = "cspace roadmap", 1
 
@@ -168,8 +167,8 @@ class Roadmap(Frozen):
     def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
         """Waypoints from `q` that lead on to a node, and that node."""
         addresses = space._checker.world.address, space._checker.compiled.work.address, self._tables.address
-        node = kernels.join(*addresses, q, _JOINS_TRIED, np.empty(len(q)), np.empty(len(self.nodes)))
-        if node >= 0 and usable[node]:
+        node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
+        if node >= 0:
             return q[None], node
         return _way_out(space, q, self.nodes, np.flatnonzero(usable), seed, deadline, _ESCAPE_SLICES)
 

@@ -7,6 +7,7 @@ import numpy as np
 from cspace.collision.native.compiler import inline, internal
 from cspace.collision.tables import Arm
 from planners.errors import PlanningError
+from robots.configuration import LARGEST_VALUE
 from robots.values import Array, whole
 
 
@@ -25,6 +26,15 @@ def uniform(state: Array) -> float:
 
 
 @inline
+def drawn_range(lower: float, upper: float, low: float, high: float) -> tuple[float, float]:
+    """A joint's limits, or half a turn past `low` or `high` on a side that has no limit within the usable values.
+
+    So no sample comes near the far-off value that marks a tree's empty slots, and finds one of those the nearest.
+    """
+    return (lower if lower > -LARGEST_VALUE else low - math.pi), (upper if upper < LARGEST_VALUE else high + math.pi)
+
+
+@inline
 def set_box(arm: Arm, ends: Array, unsearched: Array, box: Array) -> float:
     """Fill `box` with a row of lowest and a row of highest values, and give its diagonal.
 
@@ -39,10 +49,8 @@ def set_box(arm: Arm, ends: Array, unsearched: Array, box: Array) -> float:
             pass
         elif arm.wraps[joint]:
             low, high = -math.pi, math.pi
-        elif math.isinf(arm.lower[joint]):
-            low, high = low - math.pi, high + math.pi
         else:
-            low, high = arm.lower[joint], arm.upper[joint]
+            low, high = drawn_range(arm.lower[joint], arm.upper[joint], low, high)
         box[0, joint], box[1, joint] = low, high
         square += (high - low) ** 2
     return math.sqrt(square)

@@ -3,6 +3,7 @@
 import threading
 import weakref
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from planners.errors import PlanningError
@@ -66,22 +67,18 @@ _solvers = _Solvers()
 
 
 def solver_for(robot: Robot, goal: PoseGoal) -> Solver:
-    """The calling thread's solver for the goal's link, set to the goal."""
+    """A solver that is set to the goal, for the calling thread. A later call does not change its goal."""
     link, by_link = goal.link or robot.tool, _solvers.by_robot.setdefault(robot, {})
     if link not in by_link:
         if link not in robot.links:
             raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
         by_link[link] = new_solver(robot, link)
-    solver = by_link[link]
+    solver = by_link[link].replaced(target=np.zeros((3, 4)))
     if goal.pose is not None:
         solver.mode, solver.target[:] = FULL, goal.pose.matrix[:3]
     elif goal.direction is not None:
-        solver.mode, solver.target[:, 0], solver.target[:, 3], solver.axis[:] = (
-            DIRECTION,
-            goal.direction,
-            goal.position,
-            goal.axis,
-        )
+        solver.mode, solver.axis = DIRECTION, goal.axis
+        solver.target[:, 0], solver.target[:, 3] = goal.direction, goal.position
     else:
         solver.mode, solver.target[:, 3] = ANY, goal.position
     solver.position_tolerance, solver.angle_tolerance = goal.position_tolerance, goal.angle_tolerance

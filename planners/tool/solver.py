@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, opener, real, table
+from cspace.collision.native.bundle import Address, Bundle, integer, opener, real, table
 from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.vectors import Vector, cross, dot, minus, plus, scaled, triple
-from planners.search.sampling import copy_row, uniform
+from planners.errors import PlanningError
+from planners.search.sampling import copy_row, drawn_range, uniform
 from robots.model import Robot
 from robots.values import Array
 
@@ -60,6 +61,8 @@ _open_solver = opener(Solver)
 
 def new_solver(robot: Robot, link: str) -> Solver:
     kinematics, count = robot._kinematics, len(robot.joint_names)
+    if not count:
+        raise PlanningError(f"{robot.name!r} has no joint that moves")
     body, mount = kinematics.mounts[link]
     bodies = [kinematics.bodies[index - 1] for index in kinematics.lineage(body)]
     steps = [(step.origin[:3], step.multiplier, step.offset, step.source, step.prismatic) for step in bodies]
@@ -217,7 +220,7 @@ def descend_to_goal(solver: Solver, share: float) -> bool:
 
 
 @kernel
-def find_solutions(solver_at: int, near: Array, seed: int, first: int, end: int, found: Array) -> int:
+def find_solutions(solver_at: Address, near: Array, seed: int, first: int, end: int, found: Array) -> int:
     """Make attempts until `found` is full, and give how many of its rows hold solutions.
 
     Attempt 0 starts at `near`, and the others at random. A row is a configuration and then its two errors. If there
@@ -230,12 +233,11 @@ def find_solutions(solver_at: int, near: Array, seed: int, first: int, end: int,
         solver.random[0] = seed * 1_000_003 + attempt * 7919
         copy_row(near, q)
         for joint in range(len(q) if attempt else 0):
-            low, high = limits[0, joint], limits[1, joint]
-            low, high = (near[joint] - math.pi, near[joint] + math.pi) if math.isinf(low) else (low, high)
+            low, high = drawn_range(limits[0, joint], limits[1, joint], near[joint], near[joint])
             q[joint] = low + (high - low) * uniform(solver.random) if limits[2, joint] else near[joint]
         solved = descend_to_goal(solver, _POLISH)
         miss = solver.distance + solver.angle * solver.angle_weight
-        if solved or (not count and miss < least):
+        if solved or (not count and (attempt == first or miss < least)):
             copy_row(q, found[count])
             found[count, len(q)], found[count, len(q) + 1], least = solver.distance, solver.angle, miss
             count += solved

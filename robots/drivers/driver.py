@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import metadata
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ import numpy as np
 from robots.control.lease import take_lease
 from robots.errors import DriverError, listed, unknown
 from robots.model import Robot
-from robots.values import Array
+from robots.values import Array, cached_property
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ A bundle is one pointer. In compiled code its attributes read like those of the 
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numba
 import numpy as np
@@ -16,6 +16,16 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
 _WORD = ir.IntType(64)
+
+# What a kernel takes in place of a bundle: the array of its words, which keeps alive all that they point to.
+Address: TypeAlias = Any
+
+
+class _Memory(bytearray):
+    """The buffer under a bundle's words. They hold only pointers, so it holds the arrays and bundles pointed to."""
+
+    __slots__ = ("referents",)
+    referents: dict[str, Any]
 
 
 @dataclass
@@ -31,19 +41,18 @@ class _Field:
     def __get__(self, bundle: "Bundle", owner: type) -> Any:
         if self.name in bundle._referents:
             return bundle._referents[self.name]
-        return bundle._words.view(self.dtype).item(self.slot)
+        return bundle.address.view(self.dtype).item(self.slot)
 
     def __set__(self, bundle: "Bundle", value: Any) -> None:
         if isinstance(self.kind, types.Number):
-            bundle._words.view(self.dtype)[self.slot] = value
+            bundle.address.view(self.dtype)[self.slot] = value
             return
         if isinstance(self.kind, BundleType):
-            bundle._words[self.slot] = value.address
+            bundle.address[self.slot] = value.address.ctypes.data
         elif value.dtype == self.dtype and value.ndim == self.words - 1 and value.flags.c_contiguous:
-            bundle._words[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
+            bundle.address[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
         else:
             raise TypeError(f"{self.name} must be a contiguous {self.kind}")
-        # The words hold only addresses, so this is what keeps the memory alive.
         bundle._referents[self.name] = value
 
 
@@ -67,8 +76,8 @@ def nested(bundle: type["Bundle"]) -> Any:
 class Bundle:
     """Subclasses declare fields with `table`, `integer`, `real` and `nested`.
 
-    A kernel takes `bundle.address` and opens it with the function that `opener` makes. The caller must hold on to
-    the bundle until the kernel returns.
+    A kernel takes `bundle.address` and opens it with the function that `opener` makes. The address owns the memory,
+    so it stays good after the bundle itself is dropped.
     """
 
     _fields: ClassVar[dict[str, _Field]]
@@ -82,18 +91,19 @@ class Bundle:
             cls._word_count += field.words
 
     def __init__(self, **values: Any) -> None:
-        self._words = np.zeros(self._word_count, np.int64)
-        self._referents: dict[str, Any] = {}
-        self.address: int = self._words.ctypes.data
+        self._own(_Memory(8 * self._word_count), {})
         for name, field in self._fields.items():
             if name in values or not isinstance(field.kind, types.Number):
                 field.__set__(self, values[name])
 
+    def _own(self, memory: _Memory, referents: dict[str, Any]) -> None:
+        self._referents = memory.referents = referents
+        self.address: Address = np.frombuffer(memory, np.int64)
+
     def replaced(self, **changes: Any) -> Self:
         """A bundle that shares all but the changed fields."""
         twin = object.__new__(type(self))
-        twin._words, twin._referents = self._words.copy(), self._referents.copy()
-        twin.address = twin._words.ctypes.data
+        twin._own(_Memory(self.address), self._referents.copy())
         for name, value in changes.items():
             self._fields[name].__set__(twin, value)
         return twin
@@ -118,9 +128,9 @@ def opener(bundle: type[Bundle]) -> Any:
     """A compiled function from an address to the bundle that is there."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], _WORD.as_pointer())
+        return context.make_array(call.args[0])(context, builder, args[0]).data
 
-    return intrinsic(lambda typing, address: (BundleType(bundle)(types.int64), generate))
+    return intrinsic(lambda typing, address: (BundleType(bundle)(types.int64[::1]), generate))
 
 
 @infer_getattr

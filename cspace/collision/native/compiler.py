@@ -1,18 +1,13 @@
-"""The four ways in which a function is compiled, and the disk cache of machine code.
+"""The four ways in which a function is compiled.
 
 None of them uses fastmath, which would delete tests for NaN, and none may allocate: callers pass in the memory.
 """
 
 import functools
-import hashlib
 import inspect
 import logging
-import os
-import re
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import llvmlite.binding
@@ -21,10 +16,10 @@ from numba.core import caching, cgutils, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.types.misc import unliteral
 
-from cspace.collision.disk_cache import cache_folder
+from cspace.collision.native import forking  # noqa: F401 (it registers its hooks)
 from cspace.collision.native.bundle import BundleType
+from cspace.collision.native.kernel_cache import KernelFiles
 from cspace.collision.native.lanes import NARROW, Lanes
-from robots import configuration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,22 +28,6 @@ log = logging.getLogger("cspace.compile")
 # numba compiles under one lock, which also guards this.
 seconds_compiling = 0.0
 
-_COLLISION = Path(__file__).parents[1]
-_COMPILED = re.compile(rb"^@(kernel|separate|internal|inline)$|^class \w+\(Bundle\)", re.MULTILINE)
-
-
-@functools.cache
-def _sources_digest(package: str) -> str:
-    """numba's own stamp misses an edit to a function that is called from another file, so ours covers them all."""
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    digest = hashlib.sha256(repr((numba.__version__, settings)).encode())
-    for path in [Path(configuration.__file__), *sorted(_COLLISION.rglob("*.py"))]:
-        digest.update(path.read_bytes())
-    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
-        if _COMPILED.search(source := path.read_bytes()):
-            digest.update(source)
-    return digest.hexdigest()[:20]
-
 
 @functools.cache
 def _announce() -> None:
@@ -56,55 +35,25 @@ def _announce() -> None:
     log.warning("cspace is compiling kernels, which can take half a minute; later runs will skip this")
 
 
-class _Locator(caching._CacheLocator):
+class _Cache(caching.NullCache):
+    """What numba asks before it compiles a function, and tells afterwards."""
+
     def __init__(self, function: Any) -> None:
-        self._function = function
-        self._py_file = function.__code__.co_filename
-
-    @classmethod
-    def from_function(cls, function: Any, path: str) -> "_Locator":
-        return cls(function)
-
-    def get_source_stamp(self) -> str:
-        return _sources_digest(self._function.__module__.partition(".")[0])
-
-    def get_cache_path(self) -> str:
-        return str(cache_folder() / "kernels" / self.get_source_stamp())
-
-    def get_disambiguator(self) -> str:
-        return str(self._function.__module__)
-
-
-class _Storage(caching.CompileResultCacheImpl):
-    _locator_classes = (_Locator,)
-
-
-class _Cache(caching.FunctionCache):
-    """A cache that is damaged or read-only costs time, and nothing else."""
-
-    _impl_class = _Storage
+        self._function, self._files = function, KernelFiles(function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        _load_separate_callees(self._py_func, set())
-        try:
-            compiled = super().load_overload(signature, context)
-        except Exception:  # a damaged file can raise anything
-            compiled = None
+        _load_separate_callees(self._function, set())
+        compiled = self._files.load(signature, context)
         if compiled is None:
             self._began = time.monotonic()
             _announce()
-            log.info("compiling %s", self._py_func.__name__.strip("_").replace("_", " "))
+            log.info("compiling %s", self._function.__name__.strip("_").replace("_", " "))
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         global seconds_compiling
         seconds_compiling += time.monotonic() - self._began
-        try:
-            self._impl.locator.ensure_cache_path()
-            self.flush()
-            super().save_overload(signature, compiled)
-        except OSError as error:
-            log.debug("compiled code is not cached: %s", error)
+        self._files.save(signature, compiled)
 
 
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
