@@ -3,7 +3,7 @@
 import functools
 import math
 import reprlib
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,11 @@ class cached_property(functools.cached_property[Value]):  # noqa: TID251
     locks. Before 3.12 it takes a lock of its own, which a forked child may inherit held.
     """
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+    # A type checker keeps the inherited signature, which knows the value's type.
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def read_only(array: Array) -> Array:
