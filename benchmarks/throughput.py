@@ -56,7 +56,7 @@ def main() -> None:
     crowded = [problem for problem in problems if len(problem.scene) >= 20]
 
     def new_space(problem: mbm_data.Problem) -> object:
-        return cspace.Space(robot, dict(problem.scene))._proof
+        return cspace.Space(robot, dict(problem.scene))._digest
 
     times = [(seconds(new_space, p), seconds(peer.environment, p) if peer else np.nan) for p in crowded * 10]
     ours, theirs = 1e6 * np.median(times, axis=0)

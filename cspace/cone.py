@@ -10,7 +10,7 @@ from robots.model import Robot
 from robots.values import Array
 
 # The kernel refuses an axis that is this close to the cone's edge, in radians, or closer.
-_EDGE = 1e-4
+_EDGE = 1.5e-4
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class Cone:
         return np.arctan2(np.linalg.norm(np.cross(pointing, self.direction), axis=-1), pointing @ self.direction)
 
     def fault(self, robot: Robot, q: Array) -> str | None:
-        tilt = float(self.tilts(robot, q))
-        if tilt < self.angle - _EDGE:
-            return None
-        return (
-            f"{self.link!r} tilts by {math.degrees(tilt):.2f} deg, and its cone allows {math.degrees(self.angle):.2f}"
-        )
+        return None if self.tilts(robot, q) < self.angle - _EDGE else self.describe(robot, q)
+
+    def describe(self, robot: Robot, q: Array) -> str:
+        tilt, angle = math.degrees(self.tilts(robot, q)), math.degrees(self.angle)
+        return f"{self.link!r} tilts by {tilt:.2f} deg, and its cone allows {angle:.2f}"

@@ -16,6 +16,10 @@ def describe_contacts(space: Space, q: Array) -> str:
         return fault
     if (violations := limit_violations(space.robot, q)) and not space.contacts(q):
         return "; ".join(violations)
+    return describe_nearest(space, q)
+
+
+def describe_nearest(space: Space, q: Array) -> str:
     contacts = nearest_contacts(space, q)
     more = len(contacts) - _MOST_CONTACTS_LISTED
     return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")

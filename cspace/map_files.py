@@ -8,9 +8,12 @@ import numpy as np
 from cspace.errors import SpaceError
 from cspace.map import MOST_AXES, Map
 from cspace.space import Space
+from robots.digests import spelt
 from robots.formats.archives import read_archive, write_archive
 
 FORMAT, VERSION = "cspace map", 1
+# Ends the names of a space, except in a file of version 0.1.0.
+_EXACT_DIGESTS = "exact"
 
 _ARRAYS = {
     "joints": ("U", 1),
@@ -27,9 +30,16 @@ _ARRAYS = {
 
 
 def _identity(space: Space | None) -> list[str]:
-    return (
-        [] if space is None else [space._proof.robot, space._proof.scene, repr(space.margin), repr(space.self_margin)]
-    )
+    if space is None:
+        return []
+    return [space.robot.digest, space._digest, spelt(space.margin), spelt(space.self_margin), _EXACT_DIGESTS]
+
+
+def _is_drawn_for(space: Space, identity: list[str]) -> bool:
+    if len(identity) != 4:
+        return identity == _identity(space)
+    released = space._is_named_by(identity[0], identity[1], space.margin, space.self_margin, released=True)
+    return released and identity[2:] == _identity(space)[2:4]
 
 
 def write_map(cells: Map, path: Path) -> None:
@@ -64,7 +74,7 @@ def read_map(path: Path, space: Space | None) -> Map:
         and ((columns >= 0) & (columns < len(fixed))).all()
     ):
         raise SpaceError(f"{path} is damaged: the sizes of its arrays do not agree")
-    if space is not None and (identity.tolist() != _identity(space) or len(fixed) != len(space.robot.lower)):
+    if space is not None and (not _is_drawn_for(space, identity.tolist()) or len(fixed) != len(space.robot.lower)):
         raise SpaceError(
             f"{path} was drawn for another robot, scene or margin; draw it again, or load it with no space"
         )

@@ -27,12 +27,25 @@ class JointPath(Frozen):
     joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
     _searched: Callable[[], Array] | None = None
+    # The space that the proof is for.
+    _space: Space | None = None
 
     def __init__(self, waypoints: ArrayLike) -> None:
         rows = numbers(waypoints, "waypoints", SpaceError)
         if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
             raise SpaceError("waypoints must be one or more rows of finite numbers, a row for each configuration")
         self._set(waypoints=rows)
+
+    @classmethod
+    def _make(
+        cls, waypoints: Array, searched: Callable[[], Array] | None, space: Space | None, proof: Proof | None
+    ) -> JointPath:
+        """It takes over the array."""
+        path = object.__new__(cls)
+        waypoints.setflags(write=False)
+        names = space and space.robot.joint_names
+        vars(path).update(waypoints=waypoints, _searched=searched, _space=space, proof=proof, joint_names=names)
+        return path
 
     @property
     def length(self) -> float:
@@ -46,14 +59,3 @@ class JointPath(Frozen):
     def __repr__(self) -> str:
         proven = "proven" if self.proof else "not proven"
         return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
-
-
-def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
-    """For planners, which have swept every edge in `space`. The path takes over the arrays."""
-    path = object.__new__(JointPath)
-    waypoints.setflags(write=False)
-    fields = path.__dict__
-    fields["waypoints"], fields["_searched"] = waypoints, searched
-    if space:
-        fields["proof"], fields["joint_names"] = space._proof, space.robot.joint_names
-    return path

@@ -12,12 +12,14 @@ from cspace.errors import SpaceError
 from cspace.map import Map
 from cspace.path import JointPath
 from robots.plots import plain
+from robots.trajectory import Trajectory
 from robots.values import Array
 
 _OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#7fb685", "#a58ac9", "#e8b93e", "#d98cb3", "#6fb7b7", "#a9745b")
 _PATH_COLOURS = ("#14409c", "#0b7a3b", "#111111", "#8a1c7c")
 _SELF_COLOUR, _BLOCKED_COLOUR, _SEARCHED_COLOUR = "#7d8590", "#555555", "#cfe4fa"
 _MOST_NAMED = 12
+_CURVE_POINTS = 200
 
 
 def obstacle_colours(names: Any) -> dict[str, str]:
@@ -25,7 +27,7 @@ def obstacle_colours(names: Any) -> dict[str, str]:
     return dict(zip(names, itertools.cycle(_OBSTACLE_COLOURS)))
 
 
-def plot_map(grid: Map, paths: Mapping[str, JointPath], ax: Any) -> Any:
+def plot_map(grid: Map, paths: Mapping[str, JointPath | Trajectory], ax: Any) -> Any:
     if len(grid.joints) > 2:
         raise SpaceError(f"only a map of one or two joints can be drawn, and this one has {len(grid.joints)}")
     if ax is None:
@@ -33,14 +35,15 @@ def plot_map(grid: Map, paths: Mapping[str, JointPath], ax: Any) -> Any:
 
         ax = pyplot.subplots(layout="constrained")[1]
     units, scales = _units(grid)
-    searched = [path.searched for path in paths.values() if path.searched is not None]
+    searched = [path.searched for path in paths.values() if isinstance(path, JointPath) and path.searched is not None]
     image, legend = shaded(grid, np.concatenate(searched) if searched else None)
     handles = [Patch(color=colour, label=plain(name)) for name, colour in legend[-_MOST_NAMED:]]
     extent = [edge for axis, scale in zip(grid.axes, scales, strict=True) for edge in _edges(axis) * scale]
     image = image.reshape(len(grid.axes[0]), -1, 3).swapaxes(0, 1)
     ax.imshow(image, origin="lower", extent=[*extent, -1, 1][:4], aspect="auto", interpolation="nearest")
     for (label, path), colour in zip(paths.items(), itertools.cycle(_PATH_COLOURS)):
-        points = in_plot_units(grid, path.waypoints)
+        poses = path.waypoints if isinstance(path, JointPath) else path.at(np.linspace(0, path.duration, _CURVE_POINTS))
+        points = in_plot_units(grid, poses)
         dashes = "-" if path.proof or not grid.space else "--"
         handles += ax.plot(*points.T, dashes, color=colour, linewidth=2, label=plain(label))
         ends = [

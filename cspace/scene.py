@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 from cspace.errors import SpaceError
+from robots.digests import spelt
 from robots.errors import unknown
 from robots.shapes import Shape
-from robots.values import Frozen
+from robots.values import Frozen, cached_property
 
 
 class Scene(Frozen, Mapping[str, Shape]):
@@ -50,7 +50,10 @@ class Scene(Frozen, Mapping[str, Shape]):
     @cached_property
     def digest(self) -> str:
         """Names the obstacles and their poses, in any order."""
-        entries = (repr(name).encode() + self._shapes[name].digest for name in sorted(self._shapes))
+        return self._digest(released=False)
+
+    def _digest(self, released: bool) -> str:
+        entries = (spelt(name).encode() + self._shapes[name]._placed_digest(released) for name in sorted(self._shapes))
         return hashlib.sha256(b"".join(entries)).hexdigest()
 
     def __hash__(self) -> int:

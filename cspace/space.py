@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -22,13 +21,14 @@ from cspace.collision.tables import NO_OBSTACLE
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.scene import Scene
-from robots.configuration import Configuration, as_configuration, as_configurations
+from robots.configuration import LARGEST_VALUE, LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
+from robots.digests import Record, spelt
 from robots.errors import unknown
 from robots.gripper import holding_links
 from robots.model import Robot
-from robots.proof import Proof, Relief
+from robots.proof import Relief
 from robots.shapes import PointCloud, Shape
-from robots.values import Array, Frozen, positive, unit_vector
+from robots.values import Array, Frozen, cached_property, positive, unit_vector
 
 if TYPE_CHECKING:
     from cspace.map import Map
@@ -101,6 +101,9 @@ class Space(Frozen):
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
+        for name in {name for pair in allowed for name in pair}:
+            if name in scene and robot.links.get(name):
+                raise SpaceError(f"allow names {name!r}, which is both a link and an obstacle; rename the obstacle")
         checker = Checker(compile_arm(robot, self_margin, held, allowed), scene._shapes, margin, allowed)
         if cones:
             checker.constrain(robot, cones)
@@ -217,10 +220,14 @@ class Space(Frozen):
         return free if values.ndim == 2 else bool(free[0])
 
     def is_motion_free(self, a: Configuration, b: Configuration) -> bool:
-        """Whether every point of the straight move in joint space is free. It never wraps a continuous joint."""
+        """Whether every point of the straight move in joint space is free. It never wraps a continuous joint.
+
+        The start may be a hair past a limit, as a measured pose can be, but the move may go no further out.
+        """
         start = as_configuration(self.robot, a, "the motion's start", SpaceError)
         end = as_configuration(self.robot, b, "the motion's end", SpaceError, start)
-        return self._checker.first_block_on(np.array([start, end])) is None
+        beyond = np.maximum(np.minimum(self.robot.lower, start) - end, end - np.maximum(self.robot.upper, start))
+        return bool(beyond.max() <= LIMIT_ROUNDING) and self._checker.first_block_on(np.array([start, end])) is None
 
     def contacts(self, q: Configuration) -> list[Contact]:
         """The pairs that are within their margin, nearest first."""
@@ -276,25 +283,69 @@ class Space(Frozen):
         return MappingProxyType(prepare(self.robot, self.self_margin).skipped)
 
     @cached_property
-    def _proof(self) -> Proof:
-        """The proof that a motion earns by being swept in this space."""
-        digest = self.scene.digest
-        if self.allow or self._held or self._cones:
-            loads = [(name, load.link, sorted(load.touch), load.shape.digest) for name, load in self._held.items()]
-            digest = hashlib.sha256(repr((digest, sorted(self.allow), sorted(loads), self._cones)).encode()).hexdigest()
-        return Proof(self.robot.digest, digest, self.margin, self.self_margin, self._reliefs)
+    def _digest(self) -> str:
+        """Names the obstacles, allowed pairs, held objects and cones."""
+        return self._scene_digest(released=False)
+
+    @cached_property
+    def _terms(self) -> tuple[str, str, float, float]:
+        """All that a sweep's result depends on, but for reliefs."""
+        return self.robot.digest, self._digest, self.margin, self.self_margin
+
+    def _scene_digest(self, released: bool) -> str:
+        digest = self.scene._digest(released) if released else self.scene.digest
+        if not (self.allow or self._held or self._cones):
+            return digest
+        loads = [
+            (name, load.link, sorted(load.touch), load.shape._placed_digest(released))
+            for name, load in self._held.items()
+        ]
+        cones = tuple(
+            Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
+            for cone in self._cones
+        )
+        return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
+
+    def _is_named_by(self, robot: str, scene: str, margin: float, self_margin: float, released: bool = False) -> bool:
+        """Whether these digests and margins are this space's. `released` says that version 0.1.0 may have made them."""
+        return (
+            (margin, self_margin) == (self.margin, self.self_margin)
+            and self.robot._is_named_by(robot, released)
+            and (scene == self._digest or (released and scene == self._scene_digest(released)))
+        )
+
+    def _full_margin(self, check: Array) -> float:
+        return self.self_margin if check[1] == NO_OBSTACLE else self.margin
+
+    def _reduced_margin(self, check: Array, distance: float) -> float:
+        return max(0.0, min(_RELIEF_SHARE * distance, distance - self._checker.rounding(check) - _RELIEF_ROOM))
 
     def _relieved_at(self, ends: Iterable[ArrayLike]) -> Space:
         """This space, with smaller margins near each end for just the pairs that are too close there."""
         checks, reliefs = [], []
         for end in dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends):
             for check, contact in self._contacts(np.array(end)):
-                room = contact.distance - self._checker.rounding(check) - _RELIEF_ROOM
-                full = self.self_margin if check[1] == NO_OBSTACLE else self.margin
-                if contact.distance and full:
-                    smaller = max(0.0, min(_RELIEF_SHARE * contact.distance, room))
+                if contact.distance and (full := self._full_margin(check)):
+                    smaller = self._reduced_margin(check, contact.distance)
                     checks.append(check)
                     reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
+        return self._relieved(checks, reliefs)
+
+    def _granting(self, claims: Iterable[Relief]) -> Space:
+        """This space with the claimed reliefs that are due: the pair is too close, and its margin not cut too far."""
+        checker, checks, reliefs = self._checker, [], []
+        for claim in dict.fromkeys(claims):
+            end = np.array([claim.end], np.float64)
+            usable = end.shape[1] == len(self.robot.joint_names) and (np.abs(end) < LARGEST_VALUE).all()
+            if claim in self._reliefs or not (usable and claim.margin >= 0 and 0 <= claim.within < LARGEST_VALUE):
+                continue
+            for check in checker.named((claim.link, claim.other)):
+                distance = float(checker.distances(end, check[None], np.zeros(1, int))[0, 0])
+                if distance < self._full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
+                    due = self._reduced_margin(check, distance)
+                    checks.append(check)
+                    # Distances are measured only so finely, so the same pose can give a slightly greater one.
+                    reliefs.append(claim if claim.margin >= 0.999 * due - 1e-6 else replace(claim, margin=due))
         return self._relieved(checks, reliefs)
 
     def _relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Space:
@@ -302,13 +353,13 @@ class Space(Frozen):
             return self
         return self._twin(_reliefs=(*self._reliefs, *reliefs), _checker=self._checker.relieved(checks, reliefs))
 
-    def _excusing(self, checks: Iterable[Array]) -> Space:
-        """This space without some checks. The caller adds the exemption to its proofs."""
-        return self._twin(_checker=self._checker.excusing(checks))
+    def _excusing(self, checks: Sequence[Array]) -> Space:
+        """This space without some checks, for searching and explaining. It has no terms to certify in."""
+        return self._twin(_checker=self._checker.excusing(checks), _terms=None) if len(checks) else self
 
     def _twin(self, **changes: Any) -> Space:
         twin = object.__new__(Space)
-        twin._set(**({name: value for name, value in vars(self).items() if name != "_proof"} | changes))
+        twin._set(**vars(self) | changes)
         return twin
 
     def __repr__(self) -> str:

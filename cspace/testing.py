@@ -18,11 +18,12 @@ try:
 except ImportError:
     raise ImportError("cspace.testing needs hypothesis: pip install hypothesis") from None
 
-from cspace.explaining import describe_contacts, pose_along
 from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Space
-from cspace.verification import verify
+from cspace.validation.certification import certify_path
+from cspace.validation.verification import verify
+from cspace.validation.violations import NotProvenError
 from robots.configuration import Configuration, as_configuration, as_configurations
 from robots.description import Joint, JointKind, describe
 from robots.errors import ModelWarning
@@ -114,11 +115,11 @@ def assert_valid_path(
         space.robot, path.waypoints if isinstance(path, JointPath) else JointPath(path).waypoints
     )
     _assert_ends(space.robot, waypoints[0], waypoints[-1], start, goal)
-    block = space._relieved_at(waypoints[[0, -1]])._checker.first_block_on(waypoints)
-    if block is not None:
-        raise AssertionError(
-            f"the path is blocked after waypoint {int(block)}: {describe_contacts(space, pose_along(waypoints, block))}"
-        )
+    try:
+        certify_path(space._relieved_at(waypoints[[0, -1]]), waypoints)
+    except NotProvenError as error:
+        first = error.violations()[0]
+        raise AssertionError(f"the path is blocked after waypoint {int(first.time)}: {first.message}") from None
 
 
 def assert_valid_trajectory(

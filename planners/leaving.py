@@ -1,6 +1,6 @@
-"""Short straight moves out of poses that no proof can cover: a resting object's lift, and recovery from a bad start.
+"""Short straight moves out of poses in which things touch: a resting object's lift, and recovery from a bad start.
 
-On such a move every other pair is still swept. The pairs that touch are sampled, to see that they never sink deeper.
+On such a move every other pair is still swept. The pairs that touch are proven not to sink deeper.
 """
 
 from __future__ import annotations
@@ -10,20 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.collision.preparation import widened
-from cspace.collision.shifting import DEEPEST, DEPTH_RESOLUTION, DIRECTIONS, depths
+from cspace.collision.shifting import DEPTH_RESOLUTION, DIRECTIONS, depths
 from cspace.collision.tables import NO_OBSTACLE
 from cspace.explaining import describe_contacts, fault_kind
 from cspace.space import Space
+from cspace.validation.penetration import DEPTH_TOLERANCE, RESTING_DEPTH, first_deepening
 from planners.errors import PlanningError
-from robots.configuration import LIMIT_NOISE, limit_violations
+from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
 from robots.proof import Relief
+from robots.trajectory import Trajectory
 from robots.values import Array
 
-# An object may sit this deep in what it rests on, for the sake of measuring error.
-RESTING_DEPTH = 0.002
 # A lift goes this far beyond the margin.
 LIFT_ROOM = 0.0015
-_DEPTH_SAMPLES = 16
 # How far from its limits a recovery looks, and how far past one a start can credibly be, in radians.
 _RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _FURTHEST_OUT = 0.8
@@ -52,9 +51,12 @@ def lift(space: Space, q: Array) -> Departure | None:
         return None
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
     depth = np.max([depths(checker, q, check, directions) for check in touching], axis=0)
+    shallow = depth <= RESTING_DEPTH + DEPTH_RESOLUTION
+    # A thin object that can be lifted is resting, even if pushing it through its support would free it sooner.
+    shallow &= (directions[:, 2] >= 0) | ~shallow[0]
     # Straight up comes first, and then the shallowest ways out.
     order = [0, *np.argsort(depth, kind="stable")[:8]]
-    for index in (index for index in dict.fromkeys(order) if depth[index] <= RESTING_DEPTH + DEPTH_RESOLUTION):
+    for index in (index for index in dict.fromkeys(order) if shallow[index]):
         clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + LIFT_ROOM))
         if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
@@ -117,21 +119,20 @@ def touching_at(space: Space, q: Array) -> list[Array]:
 
 def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
-    checker, touching = space._checker, touching_at(space, stuck)
-    for check in touching:
-        least = DEEPEST - 3 * DEPTH_RESOLUTION
-        for q in np.linspace(stuck, clear, _DEPTH_SAMPLES):
-            depth = depths(checker, q, check).min()
-            if depth > least + 2 * DEPTH_RESOLUTION:
-                return None
-            least = min(least, depth)
-    others = space._excusing(touching)._relieved_at([stuck, clear])
-    return others._reliefs if others._checker.first_block_on(np.array([stuck, clear])) is None else None
+    touching, ends = touching_at(space, stuck), np.array([stuck, clear])
+    others = space._excusing(touching)._relieved_at(ends)
+    if others._checker.first_block_on(ends) is not None:
+        return None
+    move = Trajectory._make(space.robot.joint_names, np.array([0.0, 1.0]), np.array([[stuck, clear - stuck]]), clear)
+    # The proof will measure the timed move at other instants, so half of its tolerance is kept in hand.
+    if any(first_deepening(space._checker, check, move, DEPTH_TOLERANCE / 2) is not None for check in touching):
+        return None
+    return others._reliefs
 
 
 def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
     """Why a plan cannot start or end at a pose."""
-    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else 1e-9):
+    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING):
         return f"is out of range: {'; '.join(violations)}"
     if space._relieved_at([q]).is_free(q) or lift(space, q):
         return None

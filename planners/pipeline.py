@@ -2,7 +2,7 @@
 
 import math
 
-from cspace.collision.native.bundle import Bundle, integer, nested, opener
+from cspace.collision.native.bundle import Address, Bundle, integer, nested, opener
 from cspace.collision.native.compiler import kernel
 from cspace.collision.tables import open_work, open_world
 from cspace.space import Space
@@ -11,7 +11,7 @@ from planners.search.connect import after_pause, no_route, search_for
 from planners.search.growing import PAUSED, Search, begin_search, grow_trees
 from planners.search.sampling import copy_row
 from planners.shortening import Shortening, begin_shortening, new_shortening, shorten_further
-from planners.timing.blending import ATTEMPTS, Blending, begin_along, blend_further, blended_trajectory, new_blending
+from planners.timing.blending import ATTEMPTS, Blending, begin_along, blend_further, blended_curve, new_blending
 from planners.timing.limits import Limits
 from robots.trajectory import Trajectory
 from robots.values import Array
@@ -32,7 +32,7 @@ _open_pipeline = opener(_Pipeline)
 
 
 def plan_in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -> Trajectory:
-    """Between checked ends, for a robot whose speed and acceleration limits are all known."""
+    """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept."""
     checker, robot = space._checker, space.robot
     scratch, search = checker.compiled.scratch, search_for(space, len(ends))
     job = getattr(scratch, "pipeline", None)
@@ -42,17 +42,16 @@ def plan_in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -
         scratch.pipeline_rates = robot._rates
     if job.search is not search:
         job = job.replaced(search=search)
-    stage = _BEGINNING
-    while (
-        stage := _advance(checker.world.address, checker.compiled.work.address, job.address, ends, seed, stage)
-    ) != _DONE:
-        if stage == _NO_ROUTE:
-            raise no_route(space, ends)
-        if stage == _SEARCHING:
-            job = job.replaced(search=after_pause(job.search, space, ends, deadline))
-        if stage == _NO_ROOM:
-            job = job.replaced(**_room_for(space, job.count))
-    return blended_trajectory(job.blending, robot.joint_names, space._proof)
+    stage, world, work = _BEGINNING, checker.world.address, checker.compiled.work.address
+    with scratch:
+        while (stage := _advance(world, work, job.address, ends, seed, stage)) != _DONE:
+            if stage == _NO_ROUTE:
+                raise no_route(space, ends)
+            if stage == _SEARCHING:
+                job = job.replaced(search=after_pause(job.search, space, ends, deadline))
+            if stage == _NO_ROOM:
+                job = job.replaced(**_room_for(space, job.count))
+        return blended_curve(job.blending, robot.joint_names)
 
 
 def _room_for(space: Space, count: int) -> dict[str, Bundle]:
@@ -66,7 +65,7 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
 
 
 @kernel
-def _advance(world_at: int, work_at: int, job_at: int, ends: Array, seed: int, stage: int) -> int:
+def _advance(world_at: Address, work_at: Address, job_at: Address, ends: Array, seed: int, stage: int) -> int:
     """Go on from a stage for a slice of effort, and give the stage that is reached."""
     world, work, job = open_world(world_at), open_work(work_at), _open_pipeline(job_at)
     search, shortening, work.effort = job.search, job.shortening, 0

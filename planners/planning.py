@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -13,7 +12,7 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.leaving import Departure, lift, recovery
 from planners.pipeline import plan_in_one_call
-from planners.proving import proven_path
+from planners.proving import proven, proven_path
 from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_speed, read_ends
 from planners.search.connect import rrt_connect
 from planners.search.sampling import checked_seed
@@ -22,7 +21,7 @@ from planners.timing.blending import ATTEMPTS, blended
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest, timed
 from planners.timing.polyline import along_edges
-from planners.timing.profiles import PROFILES, Profile, profile_named
+from planners.timing.profiles import PROFILES, profile_named
 from robots.configuration import Configuration, as_configuration
 from robots.proof import Exemption
 from robots.trajectory import Trajectory
@@ -30,6 +29,8 @@ from robots.values import Array, positive
 
 # An arm that is leaving a touch moves at this share of its limits' speed.
 _DEPARTURE_SPEED = 0.5
+# A curve that is slowed without end loses its highest powers to underflow.
+_MAX_DURATION = 1e9
 
 
 class Planner(Protocol):
@@ -66,8 +67,8 @@ def plan(
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
     checked_effort(effort)
     checked_speed(speed)
-    if duration is not None:
-        positive(duration, "duration", PlanningError)
+    if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
+        raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
     space, ends, departure, arrivals = clear_ends(space, start, goal, recover, seed)
     velocity = _start_velocity(space, start_velocity)
     if velocity is not None and (departure or profile != "trapezoid" or speed != 1 or duration is not None):
@@ -77,7 +78,7 @@ def plan(
     robot = space.robot
     usual = planner is rrt_connect and profile == "trapezoid" and effort == 1 and robot._rates
     if usual and velocity is None and not (departure or arrivals):
-        return _paced(plan_in_one_call(space, ends, seed, deadline), speed, duration)
+        return _paced(proven(space, plan_in_one_call(space, ends, seed, deadline), swept=True), speed, duration)
     moving = (robot._searched & (robot.lower < robot.upper)) | (
         ends != (departure.stuck if departure else ends[0])
     ).any(axis=0)
@@ -87,20 +88,27 @@ def plan(
     if lead_in:
         ends = np.vstack([lead_in.end, ends[1:]])
     candidates = (
-        timed(own_space, path, limits, chosen, seed, lead_in)
+        (own_space, timed(own_space, path, limits, chosen, seed, lead_in))
         for own_space, path in _paths(space, ends, planner, seed, int(effort), deadline)
     )
-    trajectory = min(candidates, key=lambda candidate: candidate.duration)
+    own_space, curve = min(candidates, key=lambda candidate: candidate[1].duration)
     if effort > 1 and chosen is PROFILES["trapezoid"]:
-        trajectory = blended(space, trajectory, limits, int(ATTEMPTS * effort), seed + 1)
+        curve = blended(space, curve, limits, int(ATTEMPTS * effort), seed + 1)
+    measured = departure.stuck if departure else curve.start
+    trajectory = proven(own_space, curve, swept=True, starts=[measured])
+
+    def exempt_leg(way: Departure, start: Array, end: Array) -> Trajectory:
+        leg = along_edges(np.array([start, end]), limits, chosen).scaled(_DEPARTURE_SPEED)
+        exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
+        return proven(space._granting(way.reliefs), leg, [exemption], starts=[measured])
 
     if departure:
-        trajectory = _exempt_leg(space, departure, departure.stuck, departure.clear, limits, chosen).then(trajectory)
+        trajectory = exempt_leg(departure, departure.stuck, departure.clear).then(trajectory)
     for arrival in arrivals:
         if _miss(space, trajectory.end, arrival.clear[None]) < 1e-9:
             # A continuous joint may have reached the same pose whole turns away.
             end = arrival.stuck + np.where(robot.wraps, trajectory.end - arrival.clear, 0.0)
-            trajectory = trajectory.then(_exempt_leg(space, arrival, trajectory.end, end, limits, chosen))
+            trajectory = trajectory.then(exempt_leg(arrival, trajectory.end, end))
             break
     return _paced(trajectory, speed, duration)
 
@@ -147,12 +155,6 @@ def _miss(space: Space, q: Array, goals: Array) -> float:
     return float(np.abs(space.robot._steps(q, goals)).max(axis=1).min())
 
 
-def _exempt_leg(space: Space, way: Departure, start: Array, end: Array, limits: Limits, profile: Profile) -> Trajectory:
-    leg = along_edges(np.array([start, end]), limits, profile, None).scaled(_DEPARTURE_SPEED)
-    exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-    return leg._with(proof=dataclasses.replace(space._proof, reliefs=way.reliefs, exemptions=(exemption,)))
-
-
 def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Trajectory:
     trajectory = trajectory.scaled(speed)
     if duration is None:
@@ -162,5 +164,4 @@ def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Traj
             f"the motion needs {trajectory.duration:.3f} s, more than the {duration:g} s asked for; "
             "allow longer, or raise the effort or the limits"
         )
-    slowed = trajectory._scaled(trajectory.duration / duration) if trajectory.duration else trajectory
-    return slowed._with(times=np.append(slowed.times[:-1], duration))
+    return trajectory._lasting(duration)

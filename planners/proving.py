@@ -1,25 +1,71 @@
-"""Proving a path that no search has swept."""
+"""Taking planners' results through the gate that proves them, and turning its refusals into planning errors."""
 
-import numpy as np
+import math
+from collections.abc import Callable, Sequence
 
-from cspace.explaining import describe_contacts, pose_along
-from cspace.path import JointPath, found_path
+from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.certification import certify, certify_path
+from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from robots.configuration import as_configurations
+from robots.proof import Exemption
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+
+def proven(
+    space: Space,
+    curve: Trajectory,
+    exemptions: Sequence[Exemption] = (),
+    *,
+    swept: bool = False,
+    grasping: bool = False,
+    starts: Sequence[Array] = (),
+) -> Trajectory:
+    """As `certify`, for a planner's final answer."""
+    try:
+        return certify(space, curve, exemptions, swept=swept, grasping=grasping, starts=starts)
+    except NotProvenError as error:
+        first = error.violations()[0]
+        raise PlanningError(f"the motion cannot be proven: {first}", error.pose_at(first.time)) from None
+
+
+def proven_or_none(
+    space: Space, curve: Trajectory, exemptions: Sequence[Exemption] = (), *, swept: bool = False
+) -> Trajectory | None:
+    """As `certify`, for one candidate among others."""
+    try:
+        return certify(space, curve, exemptions, swept=swept)
+    except NotProvenError:
+        return None
+
+
+def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
+    """For searches, which have swept every edge in `space`. The path takes over the array."""
+    if space is None:
+        return JointPath._make(waypoints, searched, None, None)
+    return _certified(space, waypoints, searched, swept=True)
 
 
 def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     """The path with its proof, and the space that the proof is for: `space`, with any reliefs that the ends need."""
     if not isinstance(path, JointPath):
         path = JointPath(path)
-    if path.proof is space._proof:
+    if path._space is space:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
-    ends = waypoints[[0, -1]]
-    space = space._relieved_at(ends)
-    if path.proof != space._proof and (block := space._checker.first_block_on(waypoints)) is not None:
-        pose = pose_along(waypoints, block)
-        where = f"at waypoint {block:.0f}" if block == np.floor(block) else f"after waypoint {np.floor(block):.0f}"
-        raise PlanningError(f"the path is not free {where}, counting from 0: {describe_contacts(space, pose)}", pose)
-    return space, found_path(waypoints, space, path._searched)
+    space = space._relieved_at(waypoints[[0, -1]])
+    swept = path._space is not None and space._terms == path._space._terms and space._reliefs == path._space._reliefs
+    return space, _certified(space, waypoints, path._searched, swept)
+
+
+def _certified(space: Space, waypoints: Array, searched: Callable[[], Array] | None, swept: bool) -> JointPath:
+    try:
+        return certify_path(space, waypoints, searched, swept=swept)
+    except NotProvenError as error:
+        first = error.violations()[0]
+        fault = "out of range" if first.kind == "position" else "not free"
+        where = f"{'at' if first.time.is_integer() else 'after'} waypoint {math.floor(first.time)}"
+        message = f"the path is {fault} {where}, counting from 0: {first.message}"
+        raise PlanningError(message, error.pose_at(first.time)) from None

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cspace.collision.native import compiler
+from cspace.collision.native.bundle import Address
 from cspace.collision.native.compiler import kernel
 from cspace.collision.queries import check_poses
 from cspace.collision.tables import open_world
@@ -19,13 +20,11 @@ from cspace.space import Space
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.tool.pose_goal import PoseGoal
 from planners.tool.solutions import free_solutions
-from robots.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration, limit_violations
 from robots.values import Array, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
 
-# Lets a goal that is a limit, after some arithmetic, count as that limit.
-_GOAL_ROUNDING = 1e-9
 _MOST_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
 
@@ -111,7 +110,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
 
 
 @kernel
-def _plainly_usable(world_at: int, work_at: int, ends: Array, free: Array) -> bool:
+def _plainly_usable(world_at: Address, work_at: Address, ends: Array, free: Array) -> bool:
     arm = open_world(world_at).arm
     for joint in range(ends.shape[1]):
         if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
@@ -142,7 +141,7 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
         )
         # A joint that stays where it starts keeps the start's allowance for noise.
         judged = np.where((row == first) & (not recover), np.clip(row, robot.lower, robot.upper), row)
-        if violations := limit_violations(robot, judged, _GOAL_ROUNDING):
+        if violations := limit_violations(robot, judged, LIMIT_ROUNDING):
             raise PlanningError(f"{what} is out of range: {'; '.join(violations)}", row)
         rows.append(row)
     if len(rows) == 1:

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, opener, table
+from cspace.collision.native.bundle import Address, Bundle, integer, opener, table
 from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.collision.sweep import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.tables import Work, World, open_work, open_world
-from cspace.path import JointPath, found_path
+from cspace.path import JointPath
 from cspace.space import Space
-from planners.proving import proven_path
+from planners.proving import found_path, proven_path
 from planners.request import checked_effort
 from planners.search.sampling import copy_row, distance, uniform
 from robots.values import Array
@@ -48,17 +48,19 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     (count, joints), compiled = path.waypoints.shape, space._checker.compiled
     if count <= 2:
         return path
-    job = getattr(compiled.scratch, "shortening", None)
+    scratch = compiled.scratch
+    job = getattr(scratch, "shortening", None)
     if rounds != 1 or count > _USUAL_WAYPOINTS:
         job = new_shortening(count, joints, rounds)
     elif job is None:
-        job = compiled.scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
+        job = scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
     waypoints, arguments = job.waypoints, (space._checker.world.address, compiled.work.address, job.address)
-    waypoints[:count] = path.waypoints
-    count = _shorten(*arguments, count)
-    while not count:
-        count = _shorten(*arguments, 0)
-    return found_path(waypoints[:count].copy(), space, path._searched)
+    with scratch:
+        waypoints[:count] = path.waypoints
+        count = _shorten(*arguments, count)
+        while not count:
+            count = _shorten(*arguments, 0)
+        return found_path(waypoints[:count].copy(), space, path._searched)
 
 
 def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:
@@ -67,7 +69,7 @@ def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:
 
 
 @kernel
-def _shorten(world_at: int, work_at: int, job_at: int, count: int) -> int:
+def _shorten(world_at: Address, work_at: Address, job_at: Address, count: int) -> int:
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
     work, job = open_work(work_at), _open_job(job_at)
     work.effort = 0

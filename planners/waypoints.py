@@ -1,6 +1,5 @@
 """Planning through a list of named poses."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,17 +38,13 @@ def plan_through(
         except PlanningError as error:
             raise type(error)(f"from {names[index - 1]!r} to {names[index]!r}: {error}", error.configuration) from None
         leg = leg._with(marks=((names[index], leg.duration),))
-        earlier = trajectory or (_still(leg, leg.start) if waits[0] else None)
+        earlier = trajectory or (leg._at_rest(0.0) if waits[0] else None)
         trajectory = earlier.then(leg, pause=waits[index - 1]) if earlier else leg
         options.pop("start_velocity", None)
     assert trajectory is not None
-    trajectory = trajectory.then(_still(trajectory, trajectory.end), pause=waits[-1])
+    if waits[-1]:
+        trajectory = trajectory.then(trajectory._at_rest(trajectory.duration), pause=waits[-1])
     return trajectory._with(marks=((names[0], 0.0), *trajectory.marks))
-
-
-def _still(like: Trajectory, q: Array) -> Trajectory:
-    proof = like.proof and dataclasses.replace(like.proof, exemptions=())
-    return like._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=())
 
 
 def _named(waypoints: Any) -> list[tuple[str, Configuration]]:

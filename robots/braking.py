@@ -6,6 +6,7 @@ accelerates no joint more than the trajectory did.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,10 +16,30 @@ from robots.values import Array
 # Seconds of the original trajectory in one cell, and cells whose bounds are worked out together.
 _CELL = 0.004
 _BATCH = 128
+# Of more powers than this, those are dropped that add less than this fraction to the acceleration.
+_MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-14
 
 
-def braking_pieces(times: Array, coefficients: Array, begin: float, limits: Array) -> tuple[Array, Array, Array]:
-    """The stop's times and coefficients, and for each of its times the original time of the same pose."""
+@dataclass(frozen=True)
+class Stop:
+    """`along` gives, for each of its `times`, the original time of the same pose, and `rates` that clock's rate."""
+
+    times: Array
+    coefficients: Array
+    along: Array
+    rates: Array
+
+    def time_of(self, original: float) -> float:
+        """When the stop reaches the pose that the trajectory had at a time from `along[0]` to `along[-1]`."""
+        cell = int(self.along.searchsorted(original, side="right")) - 1
+        if cell == len(self.along) - 1:
+            return float(self.times[-1])
+        # Within a cell, the square of the rate falls evenly with the original time.
+        rate = np.interp(original, self.along[cell : cell + 2], self.rates[cell : cell + 2] ** 2) ** 0.5
+        return float(self.times[cell] + 2 * (original - self.along[cell]) / (self.rates[cell] + rate))
+
+
+def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array) -> Stop:
     cells: list[Array] = []
     clocks, durations, along, square = [], [], [begin], 1.0
     while square > 0 and (not cells or along[-1] < times[-1]):
@@ -36,11 +57,21 @@ def braking_pieces(times: Array, coefficients: Array, begin: float, limits: Arra
             cells.append(local[cell])
             clocks.append((0.0, rate, -slowing / 2))
             durations.append(2 * width / (rate + math.sqrt(square)))
-            along.append(starts[cell] + width)
+            along.append(min(starts[cell] + width, times[-1]))
             if stops:
                 break
     pieces = polynomials.composed(np.array(cells), np.array(clocks))
-    return np.append(0.0, np.cumsum(durations)), pieces, np.array(along)
+    rates = np.array([*(clock[1] for clock in clocks), math.sqrt(square)])
+    return Stop(np.append(0.0, np.cumsum(durations)), _trimmed(pieces, np.array(durations)), np.array(along), rates)
+
+
+def _trimmed(pieces: Array, durations: Array) -> Array:
+    """Braking doubles the degree. On short cells the highest powers add nothing, so a stop can be braked again."""
+    kept = pieces.shape[1]
+    if kept > _MAX_UNTRIMMED:
+        sizes = np.abs(polynomials.stretched(polynomials.derivative(pieces, 2), durations)).max(axis=(0, 2))
+        kept = max(int(np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).max(initial=0)) + 3, 3)
+    return pieces[:, :kept]
 
 
 def _cells(times: Array, begin: float) -> tuple[Array, Array, Array]:

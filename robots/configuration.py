@@ -20,6 +20,8 @@ Configuration = ArrayLike | Mapping[str, float] | str
 
 # An encoder at its stop reads a little to either side of it.
 LIMIT_NOISE = 1e-3
+# Lets a goal that is a limit, after some arithmetic, count as that limit.
+LIMIT_ROUNDING = 1e-9
 # No joint winds or slides this far, and beyond it float64 is too coarse for the proofs.
 LARGEST_VALUE = 1e6
 
@@ -94,6 +96,8 @@ def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str
         side, limit = ("upper", upper) if value > upper else ("lower", lower)
         digits = 6 if abs(value - limit) > 1e-5 else 17
         phrase = f"joint {name!r} is at {value:.{digits}g} {unit}, past its {side} limit of {limit:.{digits}g} {unit}"
+        if (narrowing := robot._description.joints[name].narrowing) and limit not in narrowing.stated:
+            phrase += f" (beyond it, mimic joint {listed(narrowing.followers)} would pass its own)"
         if unit == "rad" and abs(value - limit) > 0.5 and lower <= math.radians(value) <= upper:
             phrase += f" (it would fit as degrees: {value:g} deg is {math.radians(value):.4f} rad)"
         phrases.append(phrase)

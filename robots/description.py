@@ -26,6 +26,14 @@ class Mimic:
 
 
 @dataclass(frozen=True)
+class Narrowing:
+    """A joint's range is less than the `stated` one, to keep the joints that mimic it, `followers`, within theirs."""
+
+    stated: tuple[float, float]
+    followers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Joint:
     name: str
     kind: JointKind
@@ -42,6 +50,7 @@ class Joint:
     mimic: Mimic | None = None
     # The range of its <safety_controller>, which counts only under MoveIt's rules.
     soft_range: tuple[float, float] | None = None
+    narrowing: Narrowing | None = None
 
     @property
     def independent(self) -> bool:

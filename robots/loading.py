@@ -18,6 +18,7 @@ from robots.formats.urdf import read_urdf
 from robots.gripper import Gripper, GripperJoints, find_gripper
 from robots.gripper_ends import with_measured_ends
 from robots.limits import Limit, limits_by_joint
+from robots.mimic_ranges import with_mimic_ranges
 from robots.model import Robot
 from robots.pose import Placement, as_pose
 from robots.values import numbers
@@ -83,7 +84,7 @@ def assemble(
     ignore_pairs: Iterable[Sequence[str]] = (),
 ) -> Robot:
     """Apply the choices of `load` to a description."""
-    semantics, fixed = semantics or Semantics(), fixed or {}
+    description, semantics, fixed = with_mimic_ranges(description), semantics or Semantics(), fixed or {}
     names = _chosen_joints(description, semantics, joints, fixed)
     changed = dict(description.joints)
     for quantity, limit in rates.items():

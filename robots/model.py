@@ -5,19 +5,19 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 
 import numpy as np
 
-from robots.configuration import Configuration, as_configurations
+from robots.configuration import LARGEST_VALUE, Configuration, as_configurations
 from robots.description import Description, Joint
+from robots.digests import Record, little_endian, spelt
 from robots.errors import ModelError, unknown
 from robots.gripper import Gripper
 from robots.kinematics import Kinematics
 from robots.pose import Pose, trusted_pose
 from robots.shapes import Shape
-from robots.values import Array, Frozen, read_only
+from robots.values import Array, Frozen, cached_property, read_only
 
 # Where small errors and moves of both kinds of joint are compared, a metre of sliding counts as this many radians.
 _RADIANS_A_METRE = 5.0
@@ -114,8 +114,12 @@ class Robot(Frozen):
 
     @cached_property
     def _finite_range(self) -> tuple[Array, Array]:
-        """The limits, with half a turn each way for a joint that has none."""
-        return np.nan_to_num(self.lower, neginf=-math.pi), np.nan_to_num(self.upper, posinf=math.pi)
+        """The limits, with half a turn each way for a joint that has none within the usable values."""
+        zero = self._zero()
+        return (
+            np.where(self.lower > -LARGEST_VALUE, self.lower, zero - math.pi),
+            np.where(self.upper < LARGEST_VALUE, self.upper, zero + math.pi),
+        )
 
     @cached_property
     def _middle(self) -> Array:
@@ -130,6 +134,12 @@ class Robot(Frozen):
         """The speed and acceleration limits, if all are known."""
         rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
         return rates if math.inf not in rates else None
+
+    @cached_property
+    def _limits(self) -> Array:
+        """Rows of lower, upper, velocity, acceleration and jerk limits."""
+        rows = self.lower, self.upper, self.max_velocity, self.max_acceleration, self.max_jerk
+        return read_only(np.array(rows, np.float64))
 
     def _zero(self) -> Array:
         """A new configuration with each joint at zero, or at its limit nearest to zero."""
@@ -155,16 +165,34 @@ class Robot(Frozen):
     @cached_property
     def digest(self) -> str:
         """Names all that a collision proof depends on: kinematics, base, position limits, shapes and ignored pairs."""
-        fingers = self.gripper.fingers if self.gripper else ()
-        content = hashlib.sha256(repr((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
-        content.update(repr((sorted(self._fixed.items()), self.lower.tolist(), self.upper.tolist())).encode())
+        return self._digest(released=False)
+
+    def _is_named_by(self, digest: str, released: bool) -> bool:
+        """`released` says that the digest may come from a file of version 0.1.0."""
+        return digest == self.digest or (released and digest == self._digest(released=True))
+
+    def _digest(self, released: bool) -> str:
+        """Version 0.1.0, which `released` stands for, took no account of the ranges of mimic joints."""
+        joints, fingers = self._description.joints, self.gripper.fingers if self.gripper else ()
+        lower, upper = self.lower.tolist(), self.upper.tolist()
+        for index, name in enumerate(self.joint_names if released else ()):
+            if narrowing := joints[name].narrowing:
+                lower[index], upper[index] = narrowing.stated
+        content = hashlib.sha256(spelt((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
+        content.update(spelt((sorted(self._fixed.items()), lower, upper)).encode())
         content.update(_rounded(self.base))
-        for joint in self._description.joints.values():
-            axis = [round(part, 9) + 0.0 for part in joint.axis]
-            content.update(repr((joint.name, joint.kind, joint.parent, joint.child, axis, joint.mimic)).encode())
+        for joint in joints.values():
+            axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic
+            drive = mimic and Record(
+                "Mimic", {"leader": mimic.leader, "multiplier": mimic.multiplier, "offset": mimic.offset}
+            )
+            content.update(spelt((joint.name, joint.kind, joint.parent, joint.child, axis, drive)).encode())
             content.update(_rounded(joint.origin))
         for link, shapes in self.links.items():
-            content.update(repr(link).encode() + b"".join(s.content_digest + _rounded(s.at) for s in shapes))
+            content.update(spelt(link).encode())
+            for shape in shapes:
+                content.update(shape._released_content_digest if released else shape.content_digest)
+                content.update(_rounded(shape.at))
         return content.hexdigest()
 
     def fk(self, q: Configuration, link: str | None = None) -> Pose:
@@ -186,9 +214,9 @@ class Robot(Frozen):
         return f"<Robot {self.name!r}: joints {', '.join(self.joint_names)}; tool {self.tool}>"
 
 
-def _rounded(pose: Pose) -> bytes:
+def _rounded(pose: Pose) -> memoryview:
     # Sines differ in their last bit between machines, and a proof made on one must be recognised on another.
-    return (pose.matrix.round(9) + 0.0).tobytes()
+    return little_endian(pose.matrix.round(9) + 0.0)
 
 
 def _shared_limits(description: Description, joints: Sequence[Joint], quantity: str) -> Array:

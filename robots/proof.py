@@ -1,8 +1,14 @@
-"""What has been proven about a motion. `cspace` makes proofs; they live here because a trajectory carries one."""
+"""What has been proven about a motion, and what of it holds when the motion is retimed, cut or joined to another.
+
+Only `cspace.validation.certification` issues proofs. They live here because a trajectory carries one.
+"""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+# Times that differ by this fraction of a duration are the same instant.
+TIME_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,10 @@ class Relief:
 
 @dataclass(frozen=True)
 class Exemption:
-    """A stretch of the motion, from `start` to `end` seconds, on which the named pairs may touch."""
+    """A stretch of the motion, from `start` to `end` seconds, on which the named pairs may touch.
+
+    Unless it is a grasp, their depth in each other is proven not to grow, or else to end as a resting object's does.
+    """
 
     reason: str
     start: float
@@ -31,7 +40,7 @@ class Exemption:
 
 @dataclass(frozen=True)
 class Proof:
-    """The whole motion is within the robot's position limits and keeps these margins, in metres.
+    """The whole motion is within the robot's limits and keeps these margins, in metres.
 
     `robot` and `scene` are digests of what it was checked against.
     """
@@ -50,6 +59,30 @@ def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Pr
         return proof
     stretches = [(e, sorted((new_time(e.start), new_time(e.end)))) for e in proof.exemptions]
     return replace(proof, exemptions=tuple(replace(e, start=start, end=end) for e, (start, end) in stretches))
+
+
+def cut_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
+    """The proof of the part from `begin` to `end`, on the same clock. That part may be a single instant."""
+    if proof is None or not proof.exemptions:
+        return proof
+    parts = (replace(e, start=max(e.start, begin), end=min(e.end, end)) for e in proof.exemptions)
+    return replace(proof, exemptions=tuple(e for e in parts if e.start < e.end or e.start == e.end == begin == end))
+
+
+def paused_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
+    """For a motion that stands still from `begin` to `end`: what may touch at either of those may touch between."""
+    if proof is None or not proof.exemptions:
+        return proof
+    slack = TIME_ROUNDING * end
+    arriving = [e.start <= begin + slack and abs(e.end - begin) <= slack for e in proof.exemptions]
+    exemptions = []
+    for exemption, arrives in zip(proof.exemptions, arriving, strict=True):
+        if arrives:
+            exemption = replace(exemption, end=end)
+        elif abs(exemption.start - end) <= slack and not any(arriving):
+            exemption = replace(exemption, start=begin)
+        exemptions.append(exemption)
+    return replace(proof, exemptions=tuple(exemptions))
 
 
 def joined_proof(first: Proof | None, second: Proof | None) -> Proof | None:

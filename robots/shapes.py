@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
 from robots.formats.meshes import MOST_TRIANGLES, read_mesh
 from robots.pose import Placement, Pose, as_pose
@@ -24,15 +26,14 @@ class Shape(Frozen):
     # Names the geometry whatever its pose, so that a shape which only moved is not fitted again.
     content_digest: bytes
 
-    def _define(self, at: Placement, **geometry: Any) -> None:
-        content = hashlib.sha256(type(self).__name__.encode())
-        for value in geometry.values():
-            if isinstance(value, np.ndarray):
-                content.update(repr(value.shape).encode())
-                content.update(value.ravel().data)
-            else:
-                content.update(repr(value).encode())
-        self._set(at=as_pose(at), content_digest=content.digest(), **geometry)
+    def _define(self, at: Placement, tag: str, content: Sequence[Array | str], **geometry: Any) -> None:
+        """`tag` and `content` spell the geometry for its digest."""
+        self._set(at=as_pose(at), content_digest=_digest(tag, content), **geometry)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        """What version 0.1.0 gave, to recognise its files."""
+        return self.content_digest
 
     def moved(self, to: Placement) -> Self:
         """The same geometry at another pose. A bare position keeps the orientation."""
@@ -48,7 +49,11 @@ class Shape(Frozen):
     @property
     def digest(self) -> bytes:
         """Names the geometry and its pose."""
-        return self.content_digest + (self.at.matrix + 0.0).tobytes()
+        return self._placed_digest(released=False)
+
+    def _placed_digest(self, released: bool) -> bytes:
+        content = self._released_content_digest if released else self.content_digest
+        return content + (self.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
 
     def _summary(self) -> str:
         raise TypeError("Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud")
@@ -63,6 +68,17 @@ class Shape(Frozen):
         return f"{type(self).__name__}({self._summary()}, at={self.at})"
 
 
+def _digest(tag: str, content: Sequence[Array | str]) -> bytes:
+    digest = hashlib.sha256(tag.encode())
+    for item in content:
+        if isinstance(item, str):
+            digest.update(item.encode())
+        else:
+            digest.update(spelt(item.shape).encode())
+            digest.update(little_endian(item))
+    return digest.digest()
+
+
 class Box(Shape):
     """A box centred on its pose."""
 
@@ -72,7 +88,7 @@ class Box(Shape):
         sides = vector(size, 3, "a box's size")
         if (sides < 0).any():
             raise ModelError(f"a box's size must not be negative, but is {sides.tolist()}")
-        self._define(at, size=sides)
+        self._define(at, "Box", [sides], size=sides)
 
     def _summary(self) -> str:
         return str(tuple(self.size.tolist()))
@@ -82,7 +98,8 @@ class Sphere(Shape):
     radius: float
 
     def __init__(self, radius: float, *, at: Placement = None) -> None:
-        self._define(at, radius=positive(radius, "a sphere's radius", or_zero=True))
+        radius = positive(radius, "a sphere's radius", or_zero=True)
+        self._define(at, "Sphere", [spelt(radius)], radius=radius)
 
     def _summary(self) -> str:
         return str(self.radius)
@@ -91,14 +108,16 @@ class Sphere(Shape):
 class _Rod(Shape):
     radius: float
     length: float
+    _TAG: ClassVar[str]
 
     def __init__(self, radius: float, length: float, *, at: Placement = None) -> None:
-        kind = type(self).__name__.lower()
-        self._define(
-            at,
-            radius=positive(radius, f"a {kind}'s radius", or_zero=True),
-            length=positive(length, f"a {kind}'s length", or_zero=True),
-        )
+        radius = positive(radius, f"a {self._TAG.lower()}'s radius", or_zero=True)
+        length = positive(length, f"a {self._TAG.lower()}'s length", or_zero=True)
+        self._define(at, self._TAG, [spelt_pair(radius, length)], radius=radius, length=length)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        return _digest(self._TAG, [spelt(self.radius), spelt(self.length)])
 
     def _summary(self) -> str:
         return f"{self.radius}, {self.length}"
@@ -107,9 +126,13 @@ class _Rod(Shape):
 class Cylinder(_Rod):
     """A flat-ended cylinder along z, centred on its pose."""
 
+    _TAG = "Cylinder"
+
 
 class Capsule(_Rod):
     """A cylinder of `length` along z, centred on its pose, with a half ball added at each end."""
+
+    _TAG = "Capsule"
 
 
 class Mesh(Shape):
@@ -146,7 +169,9 @@ class Mesh(Shape):
             raise ModelError(f"a mesh's scale must not be zero, but is {factors.tolist()}")
         if solid not in (None, True, False):
             raise ModelError(f"solid must be True, False or None, not {solid!r}")
-        self._define(at, vertices=vertices * factors, faces=_checked_faces(faces, len(vertices)), solid=solid)
+        vertices, faces = vertices * factors, _checked_faces(faces, len(vertices))
+        solid = None if solid is None else bool(solid)
+        self._define(at, "Mesh", [vertices, faces, spelt(solid)], vertices=vertices, faces=faces, solid=solid)
 
     def _summary(self) -> str:
         return f"<{len(self.faces)} triangles>"
@@ -189,8 +214,8 @@ class Prism(Shape):
                 f"a prism's polygon is not valid: {shapely.is_valid_reason(polygon)}; shapely.make_valid repairs one"
             )
         tiles = shapely.get_coordinates(shapely.constrained_delaunay_triangles(polygon)).reshape(-1, 4, 2)
-        self._define(at, tiles=tiles[:, :3].copy(), height=positive(height, "a prism's height"))
-        self._set(polygon=polygon)
+        tiles, height = tiles[:, :3].copy(), positive(height, "a prism's height")
+        self._define(at, "Prism", [tiles, spelt(height)], tiles=tiles, height=height, polygon=polygon)
 
     def _wedges(self) -> Array:
         """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
@@ -217,7 +242,8 @@ class PointCloud(Shape):
         if len(rows) > MOST_POINTS:
             raise ModelError(f"a point cloud has {len(rows):,} points, and the limit is {MOST_POINTS:,}; thin it")
         radius = positive(radius, "a point cloud's radius", or_zero=True)
-        self._define(at, points=rows[np.isfinite(rows).all(axis=1)], radius=radius)
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        self._define(at, "PointCloud", [rows, spelt(radius)], points=rows, radius=radius)
 
     def _summary(self) -> str:
         return f"<{len(self.points)} points>, {self.radius}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import os
 from collections.abc import Sequence
@@ -13,10 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots import polynomials
-from robots.braking import braking_pieces
+from robots.braking import braking_stop
 from robots.errors import ModelError, listed
 from robots.limits import Limit, required_limits
-from robots.proof import Proof, joined_proof, retimed_proof
+from robots.proof import Proof, cut_proof, joined_proof, paused_proof, retimed_proof
+from robots.rates import RATES, limit_fractions, over_limits
+from robots.rounding import Rounding, rounding_of
 from robots.values import Array, Frozen, numbers, positive
 
 if TYPE_CHECKING:
@@ -25,11 +26,13 @@ if TYPE_CHECKING:
 MOST_SAMPLES = 20_000_000
 # The highest degree of polynomial that is read from a file, or swept.
 MOST_DEGREE = 20
-RATES = ("velocity", "acceleration", "jerk")
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
 MEETING_GAP = 1e-7
 _MEETING_SPEED = 1e-6
+
+_CURVE = frozenset(("times", "coefficients", "end"))
+_BLANK = {"proof": None, "marks": (), "_limits": None, "_rounding": Rounding()}
 
 
 class Trajectory(Frozen):
@@ -51,6 +54,9 @@ class Trajectory(Frozen):
     proof: Proof | None
     limited: tuple[str, ...]
     marks: tuple[tuple[str, float], ...]
+    # The limits that the proof was checked against, as `Robot._limits`. A file of version 0.1.0 does not give them.
+    _limits: Array | None
+    _rounding: Rounding
 
     def __init__(self) -> None:
         raise ModelError("make a Trajectory with planners.plan, Trajectory.from_samples or Trajectory.load")
@@ -62,22 +68,37 @@ class Trajectory(Frozen):
         times: Array,
         coefficients: Array,
         end: Array,
-        proof: Proof | None = None,
         limited: tuple[str, ...] = RATES[:2],
-        marks: tuple[tuple[str, float], ...] = (),
     ) -> Trajectory:
-        """Pieces that take no time are dropped, unless there is no other."""
+        """A curve with no proof. Pieces that take no time are dropped, unless there is no other."""
         lasting = times[1:] > times[:-1]
         if not lasting.all():
             lasting[0] |= not lasting.any()
             times, coefficients = times[np.append(True, lasting)], coefficients[lasting]
         made = object.__new__(cls)
-        made._set(times=times, coefficients=coefficients, end=end)
-        vars(made).update(joint_names=tuple(joint_names), proof=proof, limited=limited, marks=marks)
+        made._set(times=times, coefficients=np.ascontiguousarray(coefficients), end=np.ascontiguousarray(end))
+        vars(made).update(_BLANK, joint_names=tuple(joint_names), limited=limited)
         return made
 
     def _with(self, **changes: Any) -> Trajectory:
-        return self._make(**(vars(self) | changes))
+        twin = object.__new__(Trajectory)
+        vars(twin).update(vars(self), **changes)
+        if not _CURVE.isdisjoint(changes):
+            curve = self._make(twin.joint_names, twin.times, twin.coefficients, twin.end)
+            twin._set(times=curve.times, coefficients=curve.coefficients, end=curve.end)
+        return twin
+
+    def _without_proof(self) -> Trajectory:
+        return self._with(proof=None, _limits=None)
+
+    def _is_proven_for(self, robot: Robot) -> bool:
+        return self.proof is not None and robot._is_named_by(self.proof.robot, released=self._limits is None)
+
+    def _proven_if_within_limits(self) -> Trajectory:
+        """For a curve that follows a proven path, but at rates that may differ."""
+        if self.proof is None or self._limits is None:
+            return self
+        return self._without_proof() if over_limits(self, limit_fractions(self, self._limits[2:])).any() else self
 
     @classmethod
     def from_samples(
@@ -97,12 +118,13 @@ class Trajectory(Frozen):
         if not q.shape == v.shape == (len(t), len(names)) or not np.isfinite([q, v]).all():
             raise ModelError(f"samples must be {len(t)} rows of {len(names)} finite numbers, a row for each time")
         if len(t) == 1:
-            return cls._make(names, np.zeros(2), q[None], q[0], limited=())
+            return cls._make(names, np.zeros(2), np.stack([q] if velocities is None else [q, v], axis=1), q[0], ())
         slopes = np.diff(q, axis=0) / spans
         powers = [q[:-1], slopes]
         if velocities is not None:
             powers[1:] = v[:-1], (3 * slopes - 2 * v[:-1] - v[1:]) / spans, (v[:-1] + v[1:] - 2 * slopes) / spans**2
-        return cls._make(names, t - t[0], np.stack(powers, axis=1), q[-1], limited=())
+        rounding = rounding_of(t, q, None if velocities is None else v)
+        return cls._make(names, t - t[0], np.stack(powers, axis=1), q[-1], ())._with(_rounding=rounding)
 
     @property
     def duration(self) -> float:
@@ -165,8 +187,17 @@ class Trajectory(Frozen):
             marks=tuple((name, t / speed) for name, t in self.marks),
         )
 
+    def _lasting(self, duration: float) -> Trajectory:
+        """Slowed to take exactly this long. One that takes no time stands still."""
+        slowed = self._scaled(self.duration / duration) if self.duration else self
+        proof = paused_proof(slowed.proof, slowed.duration, max(duration, slowed.duration))
+        return slowed._with(times=np.append(slowed.times[:-1], duration), proof=proof)
+
     def then(self, other: Trajectory, *, pause: float = 0.0) -> Trajectory:
-        """This motion, a pause, and then another that begins where this one ends. It is proven if both are."""
+        """This motion, a pause, and then another that begins where this one ends. It is proven if both are.
+
+        Where one was drawn through samples, the rates at the join must also be within the limits for that.
+        """
         wait = positive(pause, "pause", or_zero=True)
         if other.joint_names != self.joint_names:
             raise ModelError(
@@ -181,29 +212,35 @@ class Trajectory(Frozen):
             limited = limited[:2]
         pieces = self.coefficients, self.end[None, None], other.coefficients
         count, delay = max(piece.shape[1] for piece in pieces), self.duration + wait
-        return self._make(
-            self.joint_names,
-            np.append(self.times, other.times + delay),
-            np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
-            other.end,
-            joined_proof(self.proof, retimed_proof(other.proof, lambda t: t + delay)),
-            limited,
-            self.marks + tuple((name, t + delay) for name, t in other.marks),
+        proof = joined_proof(self.proof, retimed_proof(other.proof, lambda t: t + delay))
+        joined = self._with(
+            times=np.append(self.times, other.times + delay),
+            coefficients=np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
+            end=other.end,
+            proof=paused_proof(proof, self.duration, delay) if wait else proof,
+            limited=limited,
+            marks=self.marks + tuple((name, t + delay) for name, t in other.marks),
+            _limits=_wider(self._limits, other._limits) if proof else None,
+            _rounding=Rounding(*map(max, self._rounding, other._rounding)),
         )
+        return joined if limited else joined._proven_if_within_limits()
 
-    def _after(self, t: float) -> Trajectory:
-        """What remains from time `t`, for sweeping."""
-        first = min(int(np.searchsorted(self.times, t, side="right")), len(self.coefficients)) - 1
-        pieces, t = self.coefficients[first:].copy(), min(t, self.duration)
-        pieces[:1] = polynomials.shifted(pieces[:1], np.array([t - self.times[first]]))
-        return self._make(self.joint_names, np.append(0.0, self.times[first + 1 :] - t), pieces, self.end)
+    def _between(self, begin: float, end: float) -> Trajectory:
+        """The part between two times, with no proof."""
+        begin, end = min(begin, self.duration), min(end, self.duration)
+        first = min(int(self.times.searchsorted(begin, side="right")), len(self.coefficients)) - 1
+        last = max(int(self.times[:-1].searchsorted(end)), first + 1)
+        pieces = self.coefficients[first:last].copy()
+        if begin > self.times[first]:
+            pieces[:1] = polynomials.shifted(pieces[:1], np.array([begin - self.times[first]]))
+        times = self.times[first : last + 1].clip(begin, end) - begin
+        final = self.end if end == self.duration else self.at(end)
+        return self._make(self.joint_names, times, pieces, final, self.limited)._with(_rounding=self._rounding)
 
-    def _until(self, t: float) -> Trajectory:
-        """The part up to time `t`, for sweeping."""
-        count = max(int(np.searchsorted(self.times[:-1], t)), 1)
-        return self._make(
-            self.joint_names, np.minimum(self.times[: count + 1], t), self.coefficients[:count], self.at(t)
-        )
+    def _at_rest(self, t: float) -> Trajectory:
+        """Standing still for no time, at the pose of time `t`, with its proof."""
+        q, proof = self.at(t), retimed_proof(cut_proof(self.proof, t, t), lambda _: 0.0)
+        return self._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=())
 
     def _reversed(self) -> Trajectory:
         """The same curve and proof, from the end to the start."""
@@ -211,7 +248,7 @@ class Trajectory(Frozen):
         pieces = polynomials.composed(self.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
         pieces[0, 0] = self.end
         proof = retimed_proof(self.proof, lambda t: duration - t)
-        return self._make(self.joint_names, duration - self.times[::-1], pieces, self.start, proof, self.limited)
+        return self._with(times=duration - self.times[::-1], coefficients=pieces, end=self.start, proof=proof, marks=())
 
     def _final(self, order: int) -> Array:
         return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]
@@ -225,16 +262,27 @@ class Trajectory(Frozen):
     def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
         """From the state at time `t`, a quick stop that stays on this path, and so keeps the proof.
 
-        It keeps within `max_acceleration` wherever this trajectory does. Its jerk is not limited.
+        It keeps within `max_acceleration` wherever this trajectory does. Its jerk is not limited. A stop that passes
+        the robot's own limits has no proof.
         """
         begin = min(positive(t, "t", or_zero=True), self.duration)
         moving = np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
         limits = required_limits(max_acceleration, self.joint_names, moving, "max_acceleration", ModelError)
-        times, coefficients, along = braking_pieces(self.times, self.coefficients, begin, limits)
-        proof = retimed_proof(self.proof, lambda moment: float(np.interp(moment, along, times)))
-        if proof:
-            proof = dataclasses.replace(proof, exemptions=tuple(e for e in proof.exemptions if e.end > e.start))
-        return self._make(self.joint_names, times, coefficients, self.at(along[-1]), proof, self.limited[:2])
+        if begin == self.duration:
+            return self._at_rest(begin)._with(limited=self.limited[:2])
+        stop = braking_stop(self.times, self.coefficients, begin, limits)
+        if stop.coefficients.shape[1] > MOST_DEGREE + 1:
+            raise ModelError(f"the stop would be a polynomial of a degree above {MOST_DEGREE}; brake a simpler curve")
+        braked = self._with(
+            times=stop.times,
+            coefficients=stop.coefficients,
+            end=self.at(stop.along[-1]),
+            proof=retimed_proof(cut_proof(self.proof, begin, float(stop.along[-1])), stop.time_of),
+            limited=self.limited[:2],
+            marks=(),
+        )
+        harder = self._limits is not None and (limits > self._limits[3])[moving].any()
+        return braked._proven_if_within_limits() if harder or not self.limited else braked
 
     def save(self, path: str | os.PathLike[str], *, rate: float = 100.0) -> None:
         """Write .json, which loses nothing, or .csv, which holds samples at `rate` and no proof."""
@@ -282,3 +330,10 @@ class Trajectory(Frozen):
         notes = "proven" if self.proof else "not proven"
         notes += ", limited in speed only" if self.limited == RATES[:1] else ""
         return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {notes}>"
+
+
+def _wider(first: Array | None, second: Array | None) -> Array | None:
+    """A table of limits that allows whatever either does."""
+    if first is None or second is None or first is second:
+        return None if second is None else first
+    return np.vstack([np.minimum(first[0], second[0]), np.maximum(first[1:], second[1:])])

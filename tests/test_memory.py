@@ -221,6 +221,8 @@ DETOUR = [(1, 0), (1, 2.5), (0.3, 2.9), (-1, 2.5), (-1, 0)]
 # Each takes a space, and 1 or -1 for a problem or its mirror image.
 JOBS = {
     "search": lambda space, side: planners.rrt_connect(space, (side, 0), (-side, 0)).waypoints,
+    "plan": lambda space, side: planners.plan(space, (side, 0), (-side, 0)).coefficients,
+    "shorten": lambda space, side: planners.shorten(space, side * np.array(DETOUR)).waypoints,
     "ik": lambda space, side: planners.ik(space, planners.PoseGoal((0.2, 0.3 * side, 0))).q,
     "check": lambda space, side: space.clearance(side * np.array(DETOUR[:2]) + 0.2),
 }

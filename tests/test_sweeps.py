@@ -14,7 +14,7 @@ import robots
 from benchmarks.oracle import example_robots
 from cspace.collision.fitting import fit
 from cspace.collision.tables import HULL, NO_OBSTACLE, WRAP
-from cspace.curves import proven_trajectory
+from cspace.validation.sweeps import is_free
 from robots import polynomials
 from tests.helpers import as_shape, warped_ring
 from tests.random_worlds import random_poses, random_world
@@ -67,7 +67,7 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
             for margin, free in ((least * 1.0001 + 2e-5, False), (least - 0.0012, True)) if 0.002 < least < 2 else ():
                 tight = cspace.Space(robot, scene, **{"self_margin" if own else "margin": margin})
                 verdicts.append(free)
-                assert bool(proven_trajectory(tight, curve)) == free
+                assert is_free(tight._checker, curve) == is_free(tight._checker.certifying, curve) == free
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", robots.ModelWarning)

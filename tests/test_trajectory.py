@@ -29,7 +29,7 @@ def test_every_profile_is_free_and_within_its_limits(wall, profile):
         trajectory = planners.plan(wall, START, GOAL, profile=profile, seed=seed)
         assert_sound_curve(trajectory, SO101_LIMITS)
         assert wall.is_free(trajectory.sample(300)[1]).all()
-        assert bool(planners.verify(wall, trajectory)) == (profile != "linear")
+        assert planners.verify(wall, trajectory)
         slowest = np.linalg.norm(trajectory.at(np.linspace(0.2, 0.8, 3000) * trajectory.duration, 1), axis=1).min()
         assert slowest > 0.05 or profile in ("smooth", "minimum_jerk"), "it stopped at a corner"
 

@@ -12,7 +12,7 @@ import numpy as np
 from cspace.collision.forest import Group, Planted, outline_of, place, plant
 from cspace.collision.fusing import fuse, schedule_of
 from cspace.collision.native.lanes import WIDTH, empty_lanes
-from cspace.collision.reach import Reach, reach_of
+from cspace.collision.reach import SLACK, Reach, reach_of
 from cspace.collision.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
 from cspace.collision.zones import ALL_ZONES, ZONES
 from cspace.errors import SpaceError
@@ -96,7 +96,7 @@ class CompiledArm:
         self.moving = np.array([body != WORLD for body in bodies], np.bool_)
         self.reach_balls = np.array([(*reach.centre, reach.radius) for reach in reaches]).reshape(-1, 4)
         roundings = np.array([reach.rounding for reach in reaches])
-        self.rounding = float(roundings[self.moving].max(initial=0.0))
+        self.rounding = float(roundings[self.moving].max(initial=0.0)) + SLACK
         self.self_rounding = self.rounding + float(roundings.max(initial=0.0))
 
         self._planted: Planted = plant(groups, like._planted if like else None)

@@ -8,12 +8,13 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from cspace.collision.arm import FURTHEST, CompiledArm, Pair, without_margins
 from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
-from cspace.collision.reach import SHAPE_ROUNDING, TURN_ROUNDING
+from cspace.collision.reach import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
 from cspace.collision.scenery import plant_scene, survey
 from cspace.collision.tables import CONE, NO_OBSTACLE, RELIEF, World
 from cspace.cone import Cone
@@ -29,6 +30,9 @@ _MEASURING_SHARE = 0.9999
 # A longer sweep is cut up, so that it can be interrupted.
 _LONGEST_SWEEP = 20.0
 _SWEEPS_IN_A_BATCH = 4096
+# The fraction of a relief's extent in which a lane gets it. The rest is room for the stretch that the lane clears:
+# more room makes longer steps, but a second sweep must grant whatever the first one's steps reached.
+_GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.8, 0.9999
 
 
 class Checker:
@@ -76,23 +80,50 @@ class Checker:
         first = len(self.world.reliefs)
         self._check_indices(np.array(checks))
         rows = [
-            (check[0], check[1], first + index, relief.margin + self.rounding(check), relief.within)
-            for index, (check, relief) in enumerate(zip(checks, reliefs, strict=True))
+            (*check[:2], first + index, r.margin + self.rounding(check), _GRANTED_TO_PLANNERS * r.within, r.within)
+            for index, (check, r) in enumerate(zip(checks, reliefs, strict=True))
         ]
-        twin = copy.copy(self)
-        twin.world = self.world.replaced(
+        return self.replaced(
             **(self.compiled.by_link if self._by_body else {}),
             reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
             relief_ends=self._rows(np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)])),
         )
+
+    def replaced(self, **changes: Any) -> Checker:
+        """A checker whose world has other values for some fields."""
+        twin = copy.copy(self)
+        twin.world = self.world.replaced(**changes)
+        vars(twin).pop("certifying", None)
         return twin
+
+    @cached_property
+    def certifying(self) -> Checker:
+        """The checker for proofs. It does not keep the planners' slack, and leaves the joints' limits to its caller."""
+        world, reliefs, cones = self.world, self.world.reliefs.copy(), self.world.cones.copy()
+        reliefs["margin"] -= SLACK
+        reliefs["granted"] = _GRANTED_TO_PROOFS * reliefs["within"]
+        cones["chord"] += SLACK
+        endless = np.full(self._joint_count, np.inf)
+        arm = world.arm.replaced(self_margin=world.arm.self_margin - SLACK, lower=-endless, upper=endless)
+        return self.replaced(arm=arm, margins=world.margins - np.float32(SLACK), reliefs=reliefs, cones=cones)
+
+    def with_cones(self, indices: Sequence[int]) -> Checker:
+        return self.replaced(cones=self.world.cones[list(indices)])
+
+    def named(self, pair: Pair) -> list[Array]:
+        """The checks that have these names. There are two if a link and an obstacle share one."""
+        compiled, (link, other), found = self.compiled, pair, []
+        if link in compiled.part_names and other in self.obstacle_names:
+            check = compiled.part_names.index(link), self.obstacle_names.index(other)
+            found += [check] if self._checked[check] else []
+        if (other, link) in compiled.pair_names:
+            found.append((len(compiled.moving) + compiled.pair_names.index((other, link)), NO_OBSTACLE))
+        return list(np.array(found, np.int64))
 
     def excusing(self, checks: Iterable[Array]) -> Checker:
         """A checker without some of its checks."""
-        twin, world = copy.copy(self), self.world
-        rows = {tuple(check.tolist()) for check in checks}
+        world, nearby, rows = self.world, self.world.nearby.copy(), {tuple(check.tolist()) for check in checks}
         excused = np.array([tuple(check) in rows for check in self.checks.tolist()], np.bool_)
-        twin.checks, nearby = self.checks[~excused], world.nearby.copy()
         probed = self.compiled.by_link["probed_pairs"] if self._by_body else world.probed_pairs
         for mover, obstacle in self.checks[excused].tolist():
             if obstacle == NO_OBSTACLE:
@@ -100,8 +131,8 @@ class Checker:
             else:
                 kept = [other for other in nearby[mover, 1 : 1 + nearby[mover, 0]].tolist() if other != obstacle]
                 nearby[mover, : 1 + len(kept)] = len(kept), *kept
-        parts = self.compiled.by_link["probed_parts"]
-        twin.world = world.replaced(probed_parts=parts, probed_pairs=probed, nearby=nearby)
+        twin = self.replaced(probed_parts=self.compiled.by_link["probed_parts"], probed_pairs=probed, nearby=nearby)
+        twin.checks = self.checks[~excused]
         return twin
 
     @property
@@ -112,7 +143,7 @@ class Checker:
         rows = []
         for cone in cones:
             body, mount = robot._kinematics.mounts[cone.link]
-            rounding = TURN_ROUNDING * (len(robot._kinematics.lineage(body)) + 2)
+            rounding = TURN_ROUNDING * (len(robot._kinematics.lineage(body)) + 2) + SLACK
             rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
         self.world.cones = np.array(rows, CONE)
 

@@ -20,9 +20,6 @@ from cspace.collision.native.lanes import (
 from cspace.collision.tables import NO_OBSTACLE, Work, World
 from robots.kinematics import WORLD
 
-# A relief is granted this share of the way out, and the rest is room for the stretch that a lane clears.
-_RELIEF_SHARE = 0.8
-
 
 @internal
 def _relieved(world: World, work: Work, mover: int, obstacle: int, margin: Lanes) -> Lanes:
@@ -38,7 +35,7 @@ def _relieved(world: World, work: Work, mover: int, obstacle: int, margin: Lanes
             change = load(work.q, joint) - world.relief_ends[relief.end, joint]
             change = wrapped(change) if arm.wraps[joint] else change
             travel = travel + absolute(change) * arm.reach[mover // WIDTH * len(arm.bodies) + body, mover % WIDTH]
-        close = travel < relief.within * _RELIEF_SHARE
+        close = travel < relief.granted
         margin = where(close, lesser(margin, relief.margin), margin)
         safe = load(work.safe, 0)
         room = (relief.within - narrow(travel)) / bound_of(work, mover, SPEED)

@@ -72,7 +72,10 @@ PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root",
 PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 2)])
 
 # Near the configuration in row `end`, `mover` and `obstacle` keep `margin`, rounding included, and not their own.
-RELIEF = np.dtype([("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("within", "f4")])
+# That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
+RELIEF = np.dtype(
+    [("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
+)
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
 

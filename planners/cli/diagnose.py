@@ -109,7 +109,7 @@ def _earlier(path: Path, robot: Robot) -> dict[str, Any]:
             raise ModelError(
                 f"{path} is {results['format']!r} {results['version']!r}, not {FORMAT!r} version {VERSION}"
             )
-        if results["robot"] != robot.digest:
+        if not robot._is_named_by(results["robot"], released=True):
             raise ModelError(f"{path} was measured with another model than this {robot.name!r}")
         results["joints"] = {
             name: rows and [{key: float(row[key]) for key in ("speed", "lag", "backlash")} for row in rows]

@@ -118,9 +118,7 @@ class JointProbe:
         rates = np.minimum(
             [robot.max_velocity, robot.max_acceleration, robot.max_jerk], [[speed], [10 * speed], [np.inf]]
         )
-        move = along_edges(
-            np.array([self._target, goal]), Limits(robot.joint_names, rates), PROFILES["trapezoid"], None
-        )
+        move = along_edges(np.array([self._target, goal]), Limits(robot.joint_names, rates), PROFILES["trapezoid"])
         targets = move.at(np.arange(0, move.duration + _SETTLE_SECONDS, 1 / self.driver.rate))
         readings = []
         for target, _ in zip([*targets, goal], ticks(self.driver.rate, self.clock), strict=False):

@@ -3,7 +3,7 @@
 import argparse
 import math
 
-from cspace.verification import verify
+from cspace.validation.verification import verify
 from planners.cli.plan import report_proof
 from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal

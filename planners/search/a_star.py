@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from cspace.explaining import pose_along
 from cspace.map import Map
-from cspace.path import JointPath, found_path
+from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import NoRouteError, PlanningError
+from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import grid
 from planners.search.heap import ENTRY, Heap

@@ -5,9 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from cspace.path import JointPath, found_path
+from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import NoRouteError
+from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, describe_straight_move
 from planners.search.drawing_back import new_puller
 from planners.search.growing import MOST_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.queries import in_slices
-from cspace.path import JointPath, found_path
+from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends
 from planners.search import graph as kernels
 from planners.search.connect import connect
 from planners.search.heap import ENTRY, Heap
 from planners.search.sampling import checked_seed
-from robots.configuration import Configuration, as_configuration
+from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.errors import ModelError, listed
 from robots.formats.archives import read_archive, write_archive
-from robots.proof import Proof
+from robots.proof import Relief
 from robots.values import Array, Frozen, cached_property, whole
 
 FORMAT, VERSION = "cspace roadmap", 1
@@ -48,7 +48,8 @@ class Roadmap(Frozen):
     nodes: Array
     edges: Array
     _lengths: Array
-    _proof: Proof | None
+    # The space that the edges were swept in, as its terms and its reliefs; None after loading.
+    _swept_in: tuple[tuple[str, str, float, float], tuple[Relief, ...]] | None
 
     def __init__(
         self,
@@ -63,6 +64,9 @@ class Roadmap(Frozen):
         if not 2 <= whole(samples, "samples", PlanningError) <= _MOST_SAMPLES:
             raise PlanningError(f"samples must be from 2 to {_MOST_SAMPLES:,}, not {samples}")
         wanted = [as_configuration(robot, q, f"pose {n} of through", PlanningError) for n, q in enumerate(through, 1)]
+        # A measured pose may be a hair past a limit, where no route may pass.
+        inside = [np.clip(q, robot.lower, robot.upper) for q in wanted]
+        wanted = [near if np.abs(near - q).max() <= LIMIT_NOISE else q for near, q in zip(inside, wanted, strict=True)]
         nodes = _free_samples(space, samples, wanted[0] if wanted else robot._middle, seed, deadline)
         edges = _proven_edges(space, nodes)
         nodes, edges = _largest_component(nodes, edges)
@@ -77,7 +81,8 @@ class Roadmap(Frozen):
             chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
             nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
         lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
-        self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths, _proof=space._proof)
+        self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
+        self._set(_swept_in=(space._terms, space._reliefs))
 
     @property
     def graph(self) -> Any:
@@ -109,7 +114,7 @@ class Roadmap(Frozen):
         if not sized or not ((edges >= 0) & (edges < len(nodes))).all() or (lengths < 0).any():
             raise ModelError(f"{path} is damaged: its nodes and edges do not agree")
         loaded = object.__new__(cls)
-        loaded._set(joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _proof=None)
+        loaded._set(joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _swept_in=None)
         return loaded
 
     def __getstate__(self) -> dict[str, Any]:
@@ -146,10 +151,13 @@ class Roadmap(Frozen):
             return robot._unwound(ends)
         if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
             return None
-        proof, own = space._proof, self._proof
+        terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
-        same = own is not None and dataclasses.replace(proof, reliefs=proof.reliefs[: len(own.reliefs)]) == own
-        usable = np.ones(len(self.nodes), np.bool_) if same else space._checker.free(self.nodes.copy())
+        same = terms == space._terms and reliefs == space._reliefs[: len(reliefs)]
+        usable = np.ones(len(self.nodes), np.bool_)
+        if not same:
+            in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)
+            usable = space._checker.free(self.nodes) & in_range.all(axis=1)
         states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
         if not same:
             states[~usable[self.edges].all(axis=1)] = kernels.BLOCKED

@@ -3,10 +3,10 @@
 from collections import deque
 from contextlib import suppress
 
-from cspace.curves import proven_trajectory
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.planning import plan
+from planners.proving import proven_or_none
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
@@ -43,7 +43,7 @@ class Replanner:
         elif not (self._retry_at_rest and t >= trajectory.duration):
             return None
         q, velocity = trajectory.at(t), trajectory.at(t, 1)
-        if not self._retry_at_rest and self._still_free(trajectory._after(t)):
+        if not self._retry_at_rest and self._still_free(trajectory._between(t, trajectory.duration)):
             self.events.append("still free")
             return None
         try:
@@ -57,7 +57,7 @@ class Replanner:
 
     def _still_free(self, remainder: Trajectory) -> bool:
         space = self._space._relieved_at([remainder.start, remainder.end])
-        return bool(space.is_free(remainder.start) and proven_trajectory(space, remainder))
+        return proven_or_none(space, remainder) is not None
 
     def _stop(self, trajectory: Trajectory, t: float, q: Array, velocity: Array) -> Trajectory:
         robot = self._space.robot

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, opener, real, table
+from cspace.collision.native.bundle import Address, Bundle, integer, opener, real, table
 from cspace.collision.native.compiler import inline, internal, kernel, separate
 from cspace.collision.probe import SWEEP_FLOOR
 from cspace.collision.queries import SLICE_EFFORT
@@ -19,7 +19,6 @@ from planners.search.sampling import copy_row, uniform
 from planners.timing.limits import Limits
 from planners.timing.ramps import gentlest, least_time
 from robots.model import Robot
-from robots.proof import Proof
 from robots.trajectory import Trajectory
 from robots.values import Array
 
@@ -64,7 +63,7 @@ _open_job = opener(Blending)
 def blended(
     space: Space, trajectory: Trajectory, limits: Limits, attempts: int, seed: int, room: float = 0.0
 ) -> Trajectory:
-    """A proven trajectory of parabolas, made quicker. New stretches aim for `room` metres beyond the margin."""
+    """A curve of parabolas, made quicker. Its new stretches are swept, and aim for `room` metres beyond the margin."""
     count, powers, _ = trajectory.coefficients.shape
     if powers != 3:
         return trajectory
@@ -77,7 +76,7 @@ def blended(
     done = _blend(*arguments, True)
     while not done:
         done = _blend(*arguments, False)
-    return trajectory._with(times=job.times[: job.count + 1].copy(), coefficients=job.pieces[: job.count].copy())
+    return blended_curve(job, trajectory.joint_names)
 
 
 def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blending:
@@ -98,11 +97,9 @@ def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blend
     )
 
 
-def blended_trajectory(job: Blending, joint_names: tuple[str, ...], proof: Proof) -> Trajectory:
+def blended_curve(job: Blending, joint_names: tuple[str, ...]) -> Trajectory:
     count = job.count
-    return Trajectory._make(
-        joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy(), proof
-    )
+    return Trajectory._make(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
 
 
 @inline
@@ -150,7 +147,7 @@ def _add_phase(job: Blending, start: Array, end: Array, span: float, share: floa
 
 
 @kernel
-def _blend(world_at: int, work_at: int, job_at: int, attempts: int, seed: int, begin: bool) -> bool:
+def _blend(world_at: Address, work_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
     work, job = open_work(work_at), _open_job(job_at)
     work.effort = 0
     if begin:

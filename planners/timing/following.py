@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.curves import first_collision, proven_trajectory
-from cspace.explaining import describe_contacts
 from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.certification import certify
+from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
 from planners.request import checked_speed
@@ -15,7 +15,7 @@ from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
 from planners.timing.reachability import fastest_squares
 from robots import polynomials
-from robots.configuration import LIMIT_NOISE, as_configurations, limit_violations
+from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations, limit_violations
 from robots.model import Robot
 from robots.trajectory import Trajectory
 from robots.values import Array, positive
@@ -44,14 +44,12 @@ def follow(
     speed = checked_speed(speed)
     cap = None if max_tool_speed is None else positive(max_tool_speed, "max_tool_speed", PlanningError)
     given = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
-    points = as_configurations(robot, given.waypoints, "the path", PlanningError)
-    for row in np.flatnonzero(
-        ((points < robot.lower - LIMIT_NOISE) | (points > robot.upper + LIMIT_NOISE)).any(axis=1)
-    )[:1]:
-        raise PlanningError(f"at waypoint {row}, {'; '.join(limit_violations(robot, points[row]))}", points[row])
+    points, tolerance = _in_range(
+        robot, as_configurations(robot, given.waypoints, "the path", PlanningError), tolerance
+    )
     limits = Limits.of(robot, (points != points[0]).any(axis=0), 2)
     corners = corners_of(points)
-    candidates = [along_edges(corners, limits, PROFILES["trapezoid"], None)]
+    candidates = [along_edges(corners, limits, PROFILES["trapezoid"])]
     if candidates[0].duration:
         curves = [(corners, tolerance)]
         curves += [(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance)]
@@ -60,12 +58,31 @@ def follow(
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
     space = proven_path(space, JointPath(points[:1]))[0]._relieved_at(points[-1:])
-    if proven := next(filter(None, (proven_trajectory(space, candidate) for candidate in candidates)), None):
-        return proven.scaled(speed)
-    time = first_collision(space, candidates[0]) or 0.0
-    pose = candidates[0].at(time)
+    failures = []
+    for candidate in candidates:
+        try:
+            return certify(space, candidate).scaled(speed)
+        except NotProvenError as error:
+            failures.append(error)
+    first = failures[0].violations()[0]
+    pose = candidates[0].at(first.time)
     nearest = np.linalg.norm(points - pose, axis=1).argmin()
-    raise PlanningError(f"the path is not free near waypoint {nearest}: {describe_contacts(space, pose)}", pose)
+    raise PlanningError(f"the path is not free near waypoint {nearest}: {first.message}", pose)
+
+
+def _in_range(robot: Robot, points: Array, tolerance: float) -> tuple[Array, float]:
+    """The points moved within the limits, and what is left of the tolerance.
+
+    A recording strays past a limit by its sensors' noise. Only its start may stay there, and none may go further.
+    """
+    start = np.clip(points[0], robot.lower - LIMIT_NOISE, robot.upper + LIMIT_NOISE)
+    inside = np.clip(points, np.minimum(robot.lower, start), np.maximum(robot.upper, start))
+    moves = np.linalg.norm(inside - points, axis=1)
+    unusable = (np.abs(inside - points).max(axis=1) > LIMIT_NOISE) | (moves > tolerance + LIMIT_ROUNDING)
+    unusable[0] = moves[0] > 0
+    for row in np.flatnonzero(unusable)[:1]:
+        raise PlanningError(f"at waypoint {row}, {'; '.join(limit_violations(robot, points[row]))}", points[row])
+    return inside, max(tolerance - float(moves.max()), 0.0)
 
 
 def _smoothed(points: Array, tolerance: float) -> list[Array]:

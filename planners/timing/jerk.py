@@ -5,7 +5,8 @@ import numpy as np
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
 from robots import polynomials
-from robots.trajectory import RATES, Trajectory
+from robots.rates import RATES
+from robots.trajectory import Trajectory
 from robots.values import Array
 
 
@@ -25,7 +26,7 @@ def direct(start: Array, end: Array, limits: Limits) -> Trajectory:
         phase = np.searchsorted(own_knots[:-1], times[:-1], side="right") - 1
         slowed = polynomials.stretched(phases[phase, :, None], np.array([speed]))
         coefficients[:, :, joint] += step * polynomials.shifted(slowed, times[:-1] - own_knots[phase])[..., 0]
-    return Trajectory._make(limits.joint_names, times, coefficients, end, None, RATES)
+    return Trajectory._make(limits.joint_names, times, coefficients, end, RATES)
 
 
 def averaged(parabolas: Trajectory, limits: Limits) -> Trajectory:
@@ -47,7 +48,7 @@ def averaged(parabolas: Trajectory, limits: Limits) -> Trajectory:
     advances = polynomials.evaluate(coefficients, spans)
     coefficients[1:, 0] = advances[:-1].cumsum(axis=0)
     coefficients[:, 0] += parabolas.start
-    return Trajectory._make(limits.joint_names, times, coefficients, parabolas.end, None, RATES)
+    return Trajectory._make(limits.joint_names, times, coefficients, parabolas.end, RATES)
 
 
 def longest_window(parabolas: Trajectory, limits: Limits) -> float:

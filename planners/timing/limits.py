@@ -10,7 +10,7 @@ import numpy as np
 from planners.errors import PlanningError
 from robots.limits import Limit, required_limits
 from robots.model import Robot
-from robots.trajectory import RATES
+from robots.rates import RATES
 from robots.values import Array
 
 

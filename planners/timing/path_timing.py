@@ -1,18 +1,18 @@
-"""From a proven path to the quickest proven trajectory that a profile allows."""
+"""From a proven path to the quickest swept curve that a profile allows."""
 
 import numpy as np
 
-from cspace.curves import first_collision, proven_trajectory
-from cspace.explaining import describe_contacts
 from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.certification import certify
+from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
+from planners.proving import proven_or_none
 from planners.timing import jerk
 from planners.timing.blending import ATTEMPTS, blended
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES, Profile
-from robots.configuration import limit_violations
 from robots.trajectory import Trajectory
 from robots.values import Array
 
@@ -25,7 +25,7 @@ def timed(
 ) -> Trajectory:
     """`lead_in` brings a moving arm to rest at the path's start. Shortcuts then remove that stop where they can."""
     corners = path.waypoints if len(path.waypoints) == 2 else corners_of(path.waypoints)
-    stopping = along_edges(corners, limits, profile, path.proof)
+    stopping = along_edges(corners, limits, profile)
     if lead_in:
         return blended(space, lead_in.then(stopping), limits, ATTEMPTS, seed)
     if not profile.blends or not stopping.duration:
@@ -33,12 +33,12 @@ def timed(
     if profile is PROFILES["trapezoid"]:
         return blended(space, stopping, limits, ATTEMPTS, seed)
     if (corners[0] != corners[-1]).any() and (
-        direct := proven_trajectory(space, jerk.direct(corners[0], corners[-1], limits))
+        direct := proven_or_none(space, jerk.direct(corners[0], corners[-1], limits))
     ):
         return direct if direct.duration < stopping.duration * (1 - 1e-9) else stopping
-    parabolas = along_edges(corners, limits, PROFILES["trapezoid"], path.proof)
+    parabolas = along_edges(corners, limits, PROFILES["trapezoid"])
     for room in _ROOMS:
-        if smooth := proven_trajectory(
+        if smooth := proven_or_none(
             space, jerk.averaged(blended(space, parabolas, limits, ATTEMPTS, seed, room), limits)
         ):
             return min(smooth, stopping, key=lambda trajectory: trajectory.duration)
@@ -64,13 +64,9 @@ def coming_to_rest(space: Space, start: Array, velocity: Array, limits: Limits) 
             np.where(elapsed < stops, push / 2, 0.0),
         )
         trajectory = Trajectory._make(names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
-        # No joint turns back, so only the last pose can be past a limit.
-        faults = limit_violations(
-            space.robot,
-            np.where(velocity != 0, trajectory.end, np.clip(start, space.robot.lower, space.robot.upper)),
-            1e-9,
-        )
-        if not faults and (stop := proven_trajectory(space, trajectory)):
-            return stop
-    why = "; ".join(faults) or describe_contacts(space, trajectory.at(first_collision(space, trajectory) or 0.0))
+        try:
+            return certify(space, trajectory)
+        except NotProvenError as error:
+            failure = error
+    why = failure.violations()[0].message
     raise PlanningError(f"the arm cannot stop in time from its starting speed: as it brakes, {why}", start)

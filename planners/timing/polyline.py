@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from cspace.path import JointPath
 from planners.errors import PlanningError
+from planners.proving import proven_or_none
 from planners.timing.limits import Limits
 from planners.timing.profiles import Profile, profile_named
 from robots.errors import listed
 from robots.limits import Limit
-from robots.proof import Proof
 from robots.trajectory import Trajectory
 from robots.values import Array
 
@@ -32,8 +32,8 @@ def trapezoid(
 ) -> Trajectory:
     """The quickest motion along straight edges that stops at each corner. All joints start and stop together.
 
-    A `JointPath` passes on its proof. Another of `plan`'s profiles may round the trapezoid; each needs
-    only the limits that it keeps to.
+    A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. Another of
+    `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to.
     """
     path = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     joints = path.waypoints.shape[1]
@@ -42,16 +42,19 @@ def trapezoid(
         raise PlanningError(f"the waypoints have {joints} values each, but the joints are {listed(names)}")
     chosen, moving = profile_named(profile), (path.waypoints != path.waypoints[0]).any(axis=0)
     limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
-    return along_edges(corners_of(path.waypoints), limits, chosen, path.proof)
+    curve, space = along_edges(corners_of(path.waypoints), limits, chosen), path._space
+    if space is None or names != space.robot.joint_names:
+        return curve
+    return proven_or_none(space, curve, swept=True) or curve
 
 
-def along_edges(corners: Array, limits: Limits, profile: Profile, proof: Proof | None) -> Trajectory:
+def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
     steps = corners[1:] - corners[:-1]
     sizes = np.abs(steps)
     limited = profile.limited(bool(np.isfinite(limits.jerk[sizes.any(axis=0)]).all()))
     moves = sizes.max(axis=1, initial=0.0) > _LEAST_MOVE
     if not moves.any():
-        return Trajectory._make(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], proof, limited)
+        return Trajectory._make(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], limited)
     # Each joint's limit is a limit on the share of the edge that is covered, and the strictest counts.
     with np.errstate(divide="ignore"):
         durations, shares = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
@@ -59,7 +62,7 @@ def along_edges(corners: Array, limits: Limits, profile: Profile, proof: Proof |
     coefficients[:, :, 0] += corners[:-1][moves, None]
     times = np.append(0.0, durations.cumsum())
     pieces = coefficients.reshape(-1, *coefficients.shape[2:])
-    return Trajectory._make(limits.joint_names, times, pieces, corners[-1], proof, limited)
+    return Trajectory._make(limits.joint_names, times, pieces, corners[-1], limited)
 
 
 def corners_of(waypoints: Array) -> Array:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cspace.curves import proven_trajectory
 from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
+from cspace.validation.penetration import RESTING_DEPTH
 from planners.errors import PlanningError, UnreachableError
-from planners.leaving import RESTING_DEPTH
+from planners.proving import proven_or_none
 from planners.request import checked_ends, checked_space, checked_speed, read_ends
 from planners.timing.following import follow
 from planners.timing.limits import Limits
@@ -92,7 +92,7 @@ def _proven(space: Space, line: Trajectory) -> Trajectory | None:
     if resting := resting_at(space, line.end):
         lift = proven_lift(space._relieved_at([line.start]), line._reversed(), resting)
         return lift and lift._reversed()
-    return proven_trajectory(space._relieved_at([line.start, line.end]), line)
+    return proven_or_none(space._relieved_at([line.start, line.end]), line)
 
 
 def _turn_to(goal: PoseGoal, rotation: Array) -> Array:

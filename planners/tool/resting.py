@@ -1,15 +1,14 @@
 """Proving a straight lift, on which a held object leaves what it rests on."""
 
-import dataclasses
-
 import numpy as np
 
 from cspace.collision.pruning import rates_of
 from cspace.collision.shifting import shifted_hits
 from cspace.collision.tables import NO_OBSTACLE
-from cspace.curves import proven_trajectory
 from cspace.space import Space
-from planners.leaving import LIFT_ROOM, RESTING_DEPTH, touching_at
+from cspace.validation.penetration import RESTING_DEPTH
+from planners.leaving import LIFT_ROOM, touching_at
+from planners.proving import proven_or_none
 from robots.proof import Exemption, Relief
 from robots.trajectory import Trajectory
 from robots.values import Array
@@ -64,18 +63,10 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
         return None
     moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(checker.names, resting))
     reliefs = [
-        # The kernel grants a relief for only 80% of the way out.
+        # The poses are only samples, so the relief reaches somewhat beyond them.
         Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.world.arm, check[0])).max()))
         for check, pair in zip(resting, pairs, strict=True)
     ]
     space = space._relieved_at([start])._relieved(resting, reliefs)
-    until = float(times[parted])
-    rest = line._after(until)
-    if not (
-        space.is_free(rest.start)
-        and proven_trajectory(space._excusing(resting), line._until(until))
-        and proven_trajectory(space, rest)
-    ):
-        return None
     reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
-    return line._with(proof=dataclasses.replace(space._proof, exemptions=(Exemption(reason, 0.0, until, pairs),)))
+    return proven_or_none(space, line, [Exemption(reason, 0.0, float(times[parted]), pairs)])

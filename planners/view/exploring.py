@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.curves import first_collision
 from cspace.explaining import describe_contacts, nearest_contacts
 from cspace.map import Map
 from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.sweeps import first_collision
 from planners.errors import PlanningError
 from planners.leaving import pose_fault
 from planners.planning import plan
@@ -130,12 +130,14 @@ class Question:
         robot, bare = self.space.robot, self.space._changed(margin=0.0, self_margin=0.0)
         ends = robot._unwound(np.array([self.start, self.goal]))
         move = trapezoid(ends, robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
-        if (time := first_collision(bare, move)) is None:
+        if (block := first_collision(bare._checker, move)) is None:
             within = self.space._relieved_at(ends)._checker.first_block_on(ends) is not None
             return Answer("The straight move touches nothing" + (", but enters the margin." if within else "."), move)
-        pose = move.at(time)
+        time, pose = block[1], move.at(block[1])
         message = f"The straight move stops after {time:.2f} s: {describe_contacts(bare, pose)}."
-        return Answer(message, move._until(time), touching=frozenset(c.link for c in nearest_contacts(bare, pose)))
+        return Answer(
+            message, move._between(0.0, time), touching=frozenset(c.link for c in nearest_contacts(bare, pose))
+        )
 
 
 def touching_in(space: Space, q: Array) -> frozenset[str]:

@@ -14,11 +14,11 @@ from matplotlib.path import Path as Outline
 
 from cspace.collision.forest import place
 from cspace.map import Map
-from cspace.path import JointPath, found_path
-from cspace.plots import in_plot_units, obstacle_colours
+from cspace.path import JointPath
+from cspace.plots import in_plot_units, obstacle_colours, plot_map
 from cspace.raster import map_joints
 from cspace.space import Space
-from cspace.verification import in_joint_order
+from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
@@ -78,16 +78,18 @@ class _SideView:
         self.ax.add_artist(PathPatch(Outline.make_compound_path(*rings), color=ARM_COLOURS[0], alpha=0.25, linewidth=0))
 
 
-def _figure(cells: Map, routes: Mapping[str, JointPath], poses: Array, dpi: int) -> tuple[Figure, _SideView, Any]:
+def _figure(
+    cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: Array, dpi: int
+) -> tuple[Figure, _SideView, Any]:
     figure = Figure(figsize=(12, 4.6), dpi=dpi, layout="constrained")
     left, right = figure.subplots(1, 2)
     view = _SideView(left, cells, poses)
     left.set_title("The arm, and its tool's trace" if len(poses) > 1 else "The arm")
-    cells.plot(routes, ax=right).set_title("Its configuration space")
+    plot_map(cells, routes, right).set_title("Its configuration space")
     return figure, view, right
 
 
-def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], poses: Array) -> None:
+def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: Array) -> None:
     """The arm is drawn at the last of `poses`, and faintly at the first and the middle one."""
     figure, view, _ = _figure(cells, routes, poses, 110)
     for q in poses[[0, len(poses) // 2]]:
@@ -99,7 +101,7 @@ def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath], poses: Arr
 
 def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
     poses = trajectory.sample(FRAMES_A_SECOND)[1]
-    figure, view, map_axes = _figure(cells, {"the motion": found_path(poses, cells.space)}, poses, 75)
+    figure, view, map_axes = _figure(cells, {"the motion": trajectory}, poses, 75)
     dot = {"color": "white", "markeredgecolor": "black", "markersize": 9}
     save_frames(
         path, figure, ([view.draw_arm(q), *map_axes.plot(*in_plot_units(cells, q[None]).T, "o", **dot)] for q in poses)
@@ -127,4 +129,4 @@ def draw(
         poses = trajectory.at(np.linspace(0, trajectory.duration, 200))
         label = "the motion (also moves\nother joints, so it may\ncross shadows here)"
         label = label if question.leaves_the_map(trajectory) else "the motion"
-        save_map(path, question.map(), {label: found_path(poses, space if trajectory.proof else None)}, poses)
+        save_map(path, question.map(), {label: trajectory}, poses)

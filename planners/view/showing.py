@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cspace.space import Space
-from cspace.verification import in_joint_order, verify
+from cspace.validation.certification import is_proven_in
+from cspace.validation.verification import in_joint_order, verify
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.pick.steps import PickPlan
@@ -77,11 +78,11 @@ def described(
 
 
 def _judged(space: Space, motion: Trajectory) -> Answer:
-    if motion.proof and motion.proof.scene == space._proof.scene and motion.proof.robot == space._proof.robot:
+    if is_proven_in(space, motion):
         return Answer(f"A proven motion of {motion.duration:.2f} s.", motion)
     verdict = verify(space, motion)
     if verdict.time is None:
         return Answer(f"A motion of {motion.duration:.2f} s, which passes in this space.", motion)
     touching = touching_in(space, motion.at(np.nextafter(verdict.time, np.inf)))
-    shown = motion._until(verdict.time) if touching else motion
+    shown = motion._between(0.0, verdict.time) if touching else motion
     return Answer(f"It fails at {verdict.time:.2f} s: {verdict.violation}.", shown, touching=touching)

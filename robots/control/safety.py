@@ -36,10 +36,10 @@ def weights_of(robot: Robot) -> Array:
 
 def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, speeds: Array | float = 0.0) -> Array:
     """A row for each tick, if the trajectory may be played by an arm that has these speeds."""
-    robot, proof = driver.robot, trajectory.proof
+    robot = driver.robot
     if trajectory.joint_names != robot.joint_names:
         raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
-    if not (driver.simulated or unproven or (proof and proof.robot == robot.digest)):
+    if not (driver.simulated or unproven or trajectory._is_proven_for(robot)):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
     t, q = trajectory._positions(driver.rate)
     # A start that is past a limit may come back in, but go no further out.

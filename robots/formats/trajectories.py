@@ -1,6 +1,5 @@
 """Trajectory files: JSON here, and CSV in its own module. docs/formats.md describes both."""
 
-import dataclasses
 import hashlib
 import json
 import warnings
@@ -13,11 +12,14 @@ from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
 from robots.proof import Exemption, Proof, Relief
-from robots.trajectory import MOST_DEGREE, RATES, Trajectory
-from robots.values import numbers
+from robots.rates import RATES
+from robots.rounding import MAX_ROUNDING, Rounding
+from robots.trajectory import MOST_DEGREE, Trajectory
+from robots.values import Array, numbers, read_only
 
 FORMAT, VERSION = "cspace trajectory", 1
 MOST_TRAJECTORY_BYTES = 200 * MEGABYTE
+_LIMITS = ("lower", "upper", *RATES)
 
 
 def _is_json(path: Path) -> bool:
@@ -30,6 +32,11 @@ def write_trajectory(trajectory: Trajectory, path: Path, rate: float) -> None:
     if not _is_json(path):
         return write_csv(trajectory, path, rate)
     document = {"format": FORMAT, "version": VERSION, **_content(trajectory), "checksum": _checksum(trajectory)}
+    if trajectory._limits is not None:
+        rows = np.where(np.isinf(trajectory._limits), None, trajectory._limits).tolist()  # type: ignore[call-overload]
+        document["limits"] = dict(zip(_LIMITS, rows, strict=True))
+    if any(trajectory._rounding):
+        document["rounding"] = trajectory._rounding._asdict()
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
     with replacing(path) as scratch:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
@@ -49,10 +56,27 @@ def _content(trajectory: Trajectory) -> dict[str, Any]:
         "joint_names": trajectory.joint_names,
         "limited": trajectory.limited,
         "marks": trajectory.marks,
-        "proof": trajectory.proof and dataclasses.asdict(trajectory.proof),
+        "proof": trajectory.proof and _proof_fields(trajectory.proof),
         "times": trajectory.times.tolist(),
         "end": trajectory.end.tolist(),
         "coefficients": trajectory.coefficients.tolist(),
+    }
+
+
+def _proof_fields(proof: Proof) -> dict[str, Any]:
+    """The keys are the file's, and stay whatever becomes of the classes."""
+    return {
+        "robot": proof.robot,
+        "scene": proof.scene,
+        "margin": proof.margin,
+        "self_margin": proof.self_margin,
+        "reliefs": [
+            {"link": r.link, "other": r.other, "margin": r.margin, "end": r.end, "within": r.within}
+            for r in proof.reliefs
+        ],
+        "exemptions": [
+            {"reason": e.reason, "start": e.start, "end": e.end, "pairs": e.pairs} for e in proof.exemptions
+        ],
     }
 
 
@@ -84,12 +108,12 @@ def _parse_json(text: str) -> Trajectory:
         trajectory = _from_document(document)
     except KeyError as error:
         raise ModelError(f"it has no {error}") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, AttributeError) as error:
         raise ModelError(f"it is damaged: {error}") from None
     if trajectory.proof and document.get("checksum") != _checksum(trajectory):
         message = "the trajectory was changed after it was saved, so its proof is dropped; verify it again"
         warnings.warn(message, ModelWarning, stacklevel=4)
-        return trajectory._with(proof=None)
+        return trajectory._without_proof()
     return trajectory
 
 
@@ -109,12 +133,33 @@ def _from_document(document: dict[str, Any]) -> Trajectory:
     if limited != RATES[: len(limited)]:
         raise ValueError(f"limited must be the first few of {list(RATES)}")
     marks = tuple((str(name), float(moment)) for name, moment in document["marks"])
-    return Trajectory._make(names, times, coefficients, end, _proof(document["proof"]), limited, marks)
+    rounding = Rounding(*(float(document.get("rounding", {}).get(key, 0.0)) for key in Rounding._fields))
+    if not all(0 <= error <= MAX_ROUNDING for error in rounding):
+        raise ValueError(f"rounding must be from 0 to {MAX_ROUNDING}")
+    proof = _proof(document["proof"])
+    limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
+    curve = Trajectory._make(names, times, coefficients, end, limited)
+    return curve._with(proof=proof, marks=marks, _limits=limits, _rounding=rounding)
+
+
+def _limits(rows: dict[str, Any], joint_count: int) -> Array:
+    """JSON has no infinity, so null stands for a limit that is not known."""
+    table = numbers([rows[key] for key in _LIMITS], "limits")
+    if table.shape != (len(_LIMITS), joint_count) or (table[2:] <= 0).any():
+        raise ValueError("limits must have a value for each joint, and its rates must be above zero")
+    return read_only(np.where(np.isnan(table), [[-np.inf], *[[np.inf]] * 4], table))
 
 
 def _proof(fields: dict[str, Any] | None) -> Proof | None:
     if fields is None:
         return None
-    reliefs = tuple(Relief(**relief | {"end": tuple(relief["end"])}) for relief in fields["reliefs"])
-    exemptions = tuple(Exemption(**e | {"pairs": tuple(map(tuple, e["pairs"]))}) for e in fields["exemptions"])
-    return dataclasses.replace(Proof(**fields), reliefs=reliefs, exemptions=exemptions)
+    reliefs = tuple(
+        Relief(str(r["link"]), str(r["other"]), float(r["margin"]), tuple(map(float, r["end"])), float(r["within"]))
+        for r in fields["reliefs"]
+    )
+    exemptions = tuple(
+        Exemption(str(e["reason"]), float(e["start"]), float(e["end"]), tuple((str(a), str(b)) for a, b in e["pairs"]))
+        for e in fields["exemptions"]
+    )
+    margins = float(fields["margin"]), float(fields["self_margin"])
+    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions)

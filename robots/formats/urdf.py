@@ -138,6 +138,10 @@ def _joint(element: Element) -> Joint:
     lower, upper = -math.inf, math.inf
     if kind != "continuous" and mimic is None:
         lower, upper = _range(limit)
+    elif kind != "continuous" and limit is not None:
+        # Many files leave a mimic joint's range blank, or at zero, since its leader sets it.
+        (low,), (high,) = floats(limit, "lower", 1, default=0.0), floats(limit, "upper", 1, default=0.0)
+        lower, upper = (low, high) if low < high else (lower, upper)
     velocity, acceleration, jerk = (_rate(limit, rate) for rate in ("velocity", "acceleration", "jerk"))
     unit_axis = tuple(part / norm for part in axis)
     rates = velocity, acceleration, jerk

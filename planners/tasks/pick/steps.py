@@ -16,6 +16,7 @@ from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.planning import plan
+from planners.proving import proven
 from planners.request import Deadline, checked_space, checked_speed, read_ends
 from planners.search.sampling import checked_seed
 from planners.tasks.pick.choosing import Choice, Request, choices, tool_goal
@@ -216,9 +217,9 @@ def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajecto
     if (block := others._checker.first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         raise PlanningError(describe_contacts(others, pose), pose)
-    leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"], None)
+    leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
-    return leg._with(proof=dataclasses.replace(others._proof, exemptions=(exemption,)))
+    return proven(space._granting(others._reliefs), leg, [exemption], grasping=True)
 
 
 def _turned_to(leg: Trajectory, start: Array) -> Trajectory:

@@ -131,7 +131,7 @@ class Teleoperation(Background):
                 for (role, driver), name in zip(drivers.items(), self._names, strict=True)
             },
             "mapping": self._map.described(),
-            "guard": self._space and {"scene": self._space._proof.scene, "margin": self._space.margin},
+            "guard": self._space and {"scene": self._space._digest, "margin": self._space.margin},
         }
 
 

@@ -1,0 +1,1 @@
+"""Checking motions. `certification` is the one place that issues proofs."""

@@ -1,0 +1,209 @@
+"""The one gate through which a motion gets its proof. docs/proof.md says what it checks, and why that is enough."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from cspace.collision.checker import Checker
+from cspace.collision.preparation import widened
+from cspace.collision.tables import NO_OBSTACLE
+from cspace.errors import SpaceError
+from cspace.explaining import describe_contacts, describe_nearest, pose_along
+from cspace.path import JointPath
+from cspace.space import Space
+from cspace.validation import sweeps
+from cspace.validation.limits import (
+    first_waypoint_outside,
+    limits_from,
+    plainly_within,
+    range_violations,
+    rate_violations,
+)
+from cspace.validation.penetration import first_sinking
+from cspace.validation.violations import Finding, NotProvenError, Violation
+from robots import polynomials
+from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
+from robots.gripper import holding_links
+from robots.proof import TIME_ROUNDING, Exemption, Proof
+from robots.trajectory import MOST_DEGREE, Trajectory
+from robots.values import Array
+
+_GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01
+
+
+def certify(
+    space: Space,
+    curve: Trajectory,
+    exemptions: Sequence[Exemption] = (),
+    *,
+    swept: bool = False,
+    grasping: bool = False,
+    starts: Sequence[Array] = (),
+) -> Trajectory:
+    """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
+
+    - `exemptions`: stretches on which pairs may touch, and a joint may be past a limit, if neither gets worse.
+    - `swept`: the caller's kernels have swept every piece in this space already, from a pose that is free.
+    - `grasping`: an exemption may let the gripper close on one obstacle.
+    - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
+    """
+    robot = space.robot
+    if curve.joint_names != robot.joint_names:
+        raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
+    limits = robot._limits
+    within = plainly_within(curve, limits)
+    if not (within and swept and not exemptions):
+        if not within:
+            require_usable(curve)
+            limits = limits_from(robot, curve.start, *starts)
+            within = plainly_within(curve, limits)
+        exemptions = _on_knots(exemptions, curve)
+        findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, swept)
+        if first := next(findings, None):
+            raise NotProvenError(first, findings, curve.at)
+    return curve._with(proof=_proof(space, tuple(exemptions)), _limits=limits)
+
+
+def certify_path(
+    space: Space, waypoints: Array, searched: Callable[[], Array] | None = None, *, swept: bool = False
+) -> JointPath:
+    """The same for straight edges, where a time is an edge's index plus a fraction. The path takes over the array."""
+    waypoints.setflags(write=False)
+    row = first_waypoint_outside(waypoints, space.robot._limits)
+    if row >= 0 or not swept:
+        findings = _path_findings(space, waypoints, row)
+        if first := next(findings, None):
+            raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
+    return JointPath._make(waypoints, searched, space, _proof(space, ()))
+
+
+def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
+    """Whether the trajectory's proof names this robot, scene and margins."""
+    proof = trajectory.proof
+    return proof is not None and space._is_named_by(
+        proof.robot, proof.scene, proof.margin, proof.self_margin, released=trajectory._limits is None
+    )
+
+
+def require_usable(curve: Trajectory) -> None:
+    if (
+        curve.coefficients.shape[1] > MOST_DEGREE + 1
+        or not (np.abs(polynomials.control_points(curve.coefficients, np.diff(curve.times))) < LARGEST_VALUE).all()
+    ):
+        raise SpaceError(f"a trajectory's degree must be at most {MOST_DEGREE}, and its values below a million")
+
+
+def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
+    return Proof(*space._terms, space._reliefs, exemptions)
+
+
+def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Finding]:
+    if outside >= 0:
+        faults = "; ".join(limit_violations(space.robot, waypoints[outside]))
+        yield lambda: [Violation("position", float(outside), faults)]
+    inside = waypoints if outside < 0 else waypoints[:outside]
+    if len(inside) and (block := space._checker.certifying.first_block_on(inside)) is not None:
+        yield lambda: [Violation("collision", block, describe_contacts(space, pose_along(waypoints, block)))]
+
+
+def _on_knots(exemptions: Sequence[Exemption], curve: Trajectory) -> list[Exemption]:
+    def snapped(time: float) -> float:
+        after = int(np.clip(curve.times.searchsorted(time), 1, len(curve.times) - 1))
+        knot = float(min(curve.times[after - 1 : after + 1], key=lambda knot: abs(knot - time)))
+        return knot if abs(knot - time) <= TIME_ROUNDING * curve.duration else min(max(time, 0.0), curve.duration)
+
+    return [dataclasses.replace(e, start=snapped(e.start), end=snapped(e.end)) for e in exemptions if e.start <= e.end]
+
+
+@dataclasses.dataclass
+class _Examination:
+    space: Space
+    curve: Trajectory
+    limits: Array
+    exemptions: list[Exemption]
+    grasping: bool
+
+    def findings(self, within_limits: bool, swept: bool) -> Iterator[Finding]:
+        """The cheapest checks come first."""
+        robot = self.space.robot
+        if not within_limits and (rates := list(rate_violations(robot, self.curve))):
+            yield rates.copy
+        for begin, stretch, exemptions in self._stretches():
+            lower, upper = self.limits[:2]
+            if exemptions:
+                lower, upper = np.minimum(lower, stretch.start), np.maximum(upper, stretch.start)
+            if not within_limits and (ranges := list(range_violations(robot, stretch, lower, upper))):
+                yield _delayed(ranges, begin).copy
+            if exemptions or not swept:
+                space = self._space_from(stretch.start) if exemptions else self.space
+                others = space._excusing([c for e in exemptions for p in e.pairs for c in space._checker.named(p)])
+                if not sweeps.is_free(others._checker.certifying, stretch):
+                    yield functools.partial(_collisions, others, stretch, begin)
+        for exemption in self.exemptions:
+            yield from self._penetrations(exemption)
+
+    def _stretches(self) -> Iterator[tuple[float, Trajectory, list[Exemption]]]:
+        """The curve, cut wherever an exemption begins or ends: each part's start time, and those that cover it."""
+        if not self.exemptions or not self.curve.duration:
+            yield 0.0, self.curve, self.exemptions
+            return
+        cuts = sorted({0.0, self.curve.duration, *(time for e in self.exemptions for time in (e.start, e.end))})
+        covering: list[list[Exemption]] = [[] for _ in cuts]
+        for exemption in self.exemptions:
+            for index in range(bisect.bisect_left(cuts, exemption.start), bisect.bisect_left(cuts, exemption.end)):
+                covering[index].append(exemption)
+        for (begin, end), exemptions in zip(itertools.pairwise(cuts), covering, strict=False):
+            yield begin, self.curve._between(begin, end), exemptions
+
+    def _space_from(self, q: Array) -> Space:
+        """The kernel's tables hold only within the limits, so a recovery from beyond them needs tables of its own."""
+        space = self.space
+        if not limit_violations(space.robot, q, LIMIT_NOISE):
+            return space
+        return space._changed(robot=widened(space.robot, space.self_margin, q))._granting(space._reliefs)
+
+    def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
+        stretch = self.curve._between(exemption.start, exemption.end)
+        space = self._space_from(stretch.start)
+        checker, checks = space._checker, [check for pair in exemption.pairs for check in space._checker.named(pair)]
+        if self.grasping and _is_grasp(space, checks, stretch):
+            return
+        for check in checks:
+            link, other = checker.names(check)
+            may_set_down = link in space._held and check[1] != NO_OBSTACLE
+            if (time := first_sinking(checker, check, stretch, may_set_down)) is not None:
+                yield [Violation("penetration", exemption.start + time, f"{link!r} sinks further into {other!r}")].copy
+
+
+def _is_grasp(space: Space, checks: list[Array], stretch: Trajectory) -> bool:
+    """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size."""
+    robot, checker = space.robot, space._checker
+    links, obstacles = holding_links(robot, robot.tool), {int(check[1]) for check in checks}
+    if len(obstacles) != 1 or NO_OBSTACLE in obstacles or any(checker.names(c)[0] not in links for c in checks):
+        return False
+    size = 2 * sum(float(checker.world.arm.parts[check[0]]["radius"]) for check in checks)
+    positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES))).position
+    return bool(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() <= size + space.margin + _GRASP_ROOM)
+
+
+def _delayed(violations: list[Violation], delay: float) -> list[Violation]:
+    return [dataclasses.replace(violation, time=violation.time + delay) for violation in violations]
+
+
+def _collisions(space: Space, stretch: Trajectory, begin: float) -> list[Violation]:
+    """Each cone and the geometry are swept by themselves, so that one fault does not hide another."""
+    checker: Checker = space._checker.certifying
+    found = []
+    if block := sweeps.first_collision(checker.with_cones(()), stretch):
+        found.append(Violation("collision", block[1], describe_nearest(space, stretch.at(block[1]))))
+    for index, cone in enumerate(space._cones):
+        if block := sweeps.first_collision(checker.excusing(checker.checks).with_cones([index]), stretch):
+            found.append(Violation("cone", block[1], cone.describe(space.robot, stretch.at(block[1]))))
+    # A curve that only grazes may fail one sweep and pass the next, whose instants differ.
+    return _delayed(found or [Violation("collision", 0.0, "it is on the very edge of its margin or cone")], begin)

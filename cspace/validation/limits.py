@@ -1,0 +1,152 @@
+"""Holding a curve against a robot's limits on position and on its rates.
+
+A kernel passes the usual curve in microseconds. Plain NumPy judges the rest, and says what is wrong.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from cspace.collision.native.compiler import inline, internal, kernel
+from cspace.validation.violations import Kind, Violation
+from robots import polynomials
+from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
+from robots.model import Robot
+from robots.rates import JUMP, RATE_TOLERANCE, RATES, jumps, limit_fractions, over_limits
+from robots.trajectory import MEETING_GAP, Trajectory
+from robots.values import Array
+
+# Twice what a goal is allowed, as the curve that reaches it adds rounding of its own.
+_POSITION_TOLERANCE = 2 * LIMIT_ROUNDING
+# The cubic through two samples may overshoot a joint that comes to rest on its limit.
+_CUBIC_OVERSHOOT = 1e-4
+_MIN_INTERVAL = 2.0**-24
+
+
+def limits_from(robot: Robot, *starts: Array) -> Array:
+    """The robot's table of limits, with each range widened to take in the sensor noise of some measured starts."""
+    poses = np.vstack(starts)
+    noisy = (poses >= robot.lower - LIMIT_NOISE) & (poses <= robot.upper + LIMIT_NOISE)
+    limits = robot._limits.copy()
+    limits[0] = np.minimum(limits[0], np.where(noisy, poses, np.inf).min(axis=0))
+    limits[1] = np.maximum(limits[1], np.where(noisy, poses, -np.inf).max(axis=0))
+    limits.setflags(write=False)
+    return limits
+
+
+def plainly_within(curve: Trajectory, limits: Array) -> bool:
+    """True only if `range_violations` and `rate_violations` would find nothing."""
+    orders = len(curve.limited)
+    return orders > 0 and _curve_within(curve.times, curve.coefficients, curve.end, limits, orders)
+
+
+def range_violations(robot: Robot, curve: Trajectory, lower: Array, upper: Array) -> Iterator[Violation]:
+    spans, slack = np.diff(curve.times), _POSITION_TOLERANCE
+    if not curve.limited:
+        slack += curve._rounding.position + _CUBIC_OVERSHOOT * (curve.coefficients.shape[1] > 2)
+    # Pairs of links are proven apart only as far as the noise reaches.
+    lower = np.maximum(lower - slack, np.minimum(lower, robot.lower - LIMIT_NOISE) - _POSITION_TOLERANCE)
+    upper = np.minimum(upper + slack, np.maximum(upper, robot.upper + LIMIT_NOISE) + _POSITION_TOLERANCE)
+    highest, lowest = (sign * polynomials.highest(sign * curve.coefficients, spans) for sign in (1, -1))
+    for piece in np.flatnonzero(((highest > upper) | (lowest < lower)).any(axis=1))[:1]:
+        t = curve.times[piece] + np.linspace(0, spans[piece], 1000)
+        q, inside = curve.at(t), np.clip(curve.start, robot.lower, robot.upper)
+        furthest = np.where(
+            highest[piece] > upper, highest[piece], np.where(lowest[piece] < lower, lowest[piece], inside)
+        )
+        time = float(t[((q > upper) | (q < lower)).any(axis=1).argmax()])
+        yield Violation("position", time, "; ".join(limit_violations(robot, furthest)))
+
+
+def rate_violations(robot: Robot, curve: Trajectory) -> Iterator[Violation]:
+    names, times, steps = curve.joint_names, curve.times.tolist(), jumps(curve, 0)
+    for piece, joint in np.argwhere(~(steps <= MEETING_GAP))[:1]:
+        yield Violation("jump", times[piece + 1], f"joint {names[joint]!r} jumps by {steps[piece, joint]:.3g}")
+    fractions = limit_fractions(curve, robot._limits[2:])
+    for order, over in enumerate(over_limits(curve, fractions)):
+        for piece, joint in np.argwhere(over)[:1]:
+            rate, fraction = cast(Kind, RATES[order]), fractions[order, piece, joint]
+            if math.isinf(fraction):
+                yield Violation(rate, times[piece + 1], f"the {RATES[order - 1]} of joint {names[joint]!r} jumps")
+            else:
+                yield Violation(
+                    rate, times[piece], f"joint {names[joint]!r} reaches {fraction:.1%} of its {rate} limit"
+                )
+
+
+@kernel
+def first_waypoint_outside(waypoints: Array, limits: Array) -> int:
+    """The first row that is past a limit by more than row 0 is, for sensor noise; or -1."""
+    for row in range(len(waypoints)):
+        for joint in range(waypoints.shape[1]):
+            lower, upper, start = limits[0, joint], limits[1, joint], waypoints[0, joint]
+            if lower - LIMIT_NOISE <= start <= upper + LIMIT_NOISE:
+                lower, upper = min(lower, start), max(upper, start)
+            if not lower - _POSITION_TOLERANCE <= waypoints[row, joint] <= upper + _POSITION_TOLERANCE:
+                return row
+    return -1
+
+
+@inline
+def _derivative(coefficients: Array, piece: int, joint: int, order: int, t: float, bound: bool) -> float:
+    """One joint's derivative at `t`; or, with `bound`, a bound on its magnitude from 0 to `t`."""
+    value = 0.0
+    for power in range(coefficients.shape[1] - 1, order - 1, -1):
+        term = coefficients[piece, power, joint]
+        for factor in range(power - order + 1, power + 1):
+            term *= factor
+        value = value * t + (abs(term) if bound else term)
+    return value
+
+
+@internal
+def _stays_between(
+    coefficients: Array, piece: int, joint: int, order: int, span: float, low: float, high: float
+) -> bool:
+    """For a derivative whose ends are within the bounds. Intervals are halved until each is seen to be."""
+    curvature = _derivative(coefficients, piece, joint, order + 2, span, True)
+    done, step, value = 0.0, 1.0, _derivative(coefficients, piece, joint, order, 0.0, False)
+    while done < 1:
+        step = min(step, 1 - done)
+        width, following = step * span, _derivative(coefficients, piece, joint, order, (done + step) * span, False)
+        if not low <= following <= high or step < _MIN_INTERVAL:
+            return False
+        slope = _derivative(coefficients, piece, joint, order + 1, (done + step / 2) * span, False)
+        # A function leaves its chord by at most this, and not at all beyond its ends if its slope keeps one sign.
+        sag = 0.0 if abs(slope) >= curvature * width / 2 else curvature * width * width / 8
+        if low <= min(value, following) - sag and max(value, following) + sag <= high:
+            done, step, value = done + step, 2 * step, following
+        else:
+            step /= 2
+    return True
+
+
+@kernel
+def _curve_within(times: Array, coefficients: Array, end: Array, limits: Array, orders: int) -> bool:
+    """Whether the position and the first `orders` rates are within their limits, and all but the last continuous."""
+    for order in range(orders + 1):
+        for joint in range(len(end)):
+            if order:
+                limit = limits[1 + order, joint]
+                high, gap = limit * (1 + RATE_TOLERANCE), JUMP * limit
+                low, following = -high, 0.0
+            else:
+                low = max(limits[0, joint] - _POSITION_TOLERANCE, -LARGEST_VALUE)
+                high = min(limits[1, joint] + _POSITION_TOLERANCE, LARGEST_VALUE)
+                gap, following = MEETING_GAP, end[joint]
+            for piece in range(len(coefficients) - 1, -1, -1):
+                span = times[piece + 1] - times[piece]
+                first = _derivative(coefficients, piece, joint, order, 0.0, False)
+                last = _derivative(coefficients, piece, joint, order, span, False)
+                # Written so that NaN fails too.
+                if not (low <= first <= high and low <= last <= high):
+                    return False
+                if order < orders and not abs(last - following) <= gap:
+                    return False
+                curved = coefficients.shape[1] > order + 2
+                if curved and not _stays_between(coefficients, piece, joint, order, span, low, high):
+                    return False
+                following = first
+    return True

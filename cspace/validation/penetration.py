@@ -1,0 +1,72 @@
+"""Proving that two things which touch do not sink further into each other.
+
+Their penetration depth is the shortest shift that parts them. So if they stay apart over a whole sweep when one of
+them is shifted by d, their depth is never more than d, and neither can pass through the other.
+"""
+
+import math
+
+import numpy as np
+
+from cspace.collision.checker import Checker
+from cspace.collision.shifting import DEEPEST, penetration, shifted_pair, ways_out
+from cspace.validation.sweeps import first_collision
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+# A held object may sit this deep in what it rests on, for the sake of measuring error.
+RESTING_DEPTH = 0.002
+# The depth may exceed its least so far by this much, and by a factor: shifts are tried in only so many directions.
+DEPTH_TOLERANCE, _DIRECTION_ERROR = 1e-4, 1.03
+# The least depth so far is measured again after each equal part of the motion, one for each step of depth.
+_DEPTH_STEP, _MAX_PARTS = 5e-4, 16
+_MAX_STAGES, _MAX_DIRECTIONS = 48, 4
+
+
+def first_deepening(
+    checker: Checker, check: Array, curve: Trajectory, tolerance: float = DEPTH_TOLERANCE
+) -> float | None:
+    """The time from which the pair may be deeper than it has been, or None if it never is."""
+    time, least, marks = 0.0, math.inf, np.empty(0)
+    for _ in range(_MAX_STAGES):
+        q = curve.at(time)
+        depth = penetration(checker, q, check)
+        if depth >= DEEPEST or depth > _DIRECTION_ERROR * least + tolerance / 2:
+            break
+        if least == math.inf:
+            marks = np.linspace(0, curve.duration, min(math.ceil(depth / _DEPTH_STEP), _MAX_PARTS) + 1)
+        least = min(least, depth)
+        later = marks[marks > time]
+        until = float(later[0]) if depth > _DEPTH_STEP and len(later) else curve.duration
+        shift = _DIRECTION_ERROR * least + tolerance
+        shifts = ways_out(checker, q, check, depth, shift)[:_MAX_DIRECTIONS] if depth else np.zeros((1, 3))
+        reached = _proven_until(checker, check, curve, time, until, shifts)
+        if reached is None and until == curve.duration:
+            return None
+        if reached == time:
+            break
+        time = until if reached is None else reached
+    return time
+
+
+def _proven_until(
+    checker: Checker, check: Array, curve: Trajectory, begin: float, end: float, shifts: Array
+) -> float | None:
+    """The latest time up to which one of the shifts parts the pair; None if one does so all the way."""
+    stretch, reached = curve._between(begin, end), begin
+    for shift in shifts:
+        if (block := first_collision(shifted_pair(checker, check, shift), stretch)) is None:
+            return None
+        reached = max(reached, begin + block[0])
+    return reached
+
+
+def first_sinking(checker: Checker, check: Array, curve: Trajectory, may_set_down: bool) -> float | None:
+    """Like `first_deepening`. If the pair `may_set_down`, it may instead come to rest as a lift played backwards."""
+    final = penetration(checker, curve.end, check) if may_set_down else 0.0
+    if not final or final <= penetration(checker, curve.start, check) + DEPTH_TOLERANCE / 2:
+        return first_deepening(checker, check, curve)
+    if final > RESTING_DEPTH + 3 * DEPTH_TOLERANCE:
+        return first_deepening(checker, check, curve)
+    time = first_deepening(checker, check, curve._reversed())
+    return None if time is None else curve.duration - time

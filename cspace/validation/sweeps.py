@@ -1,0 +1,43 @@
+"""Sweeping a trajectory's curve."""
+
+import numpy as np
+
+from cspace.collision.checker import Checker
+from robots import polynomials
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+_BISECTIONS = 20
+
+
+def is_free(checker: Checker, curve: Trajectory) -> bool:
+    """A sweep does not see that it is inside a mesh, so the first pose is tested too."""
+    return _starts_free(checker, curve) and _blocked_at(checker, curve.coefficients, np.diff(curve.times)) is None
+
+
+def first_collision(checker: Checker, curve: Trajectory) -> tuple[float, float] | None:
+    """A time up to which the curve is proven free, and a time just after it at which it is not free."""
+    if not _starts_free(checker, curve):
+        return 0.0, 0.0
+    spans = np.diff(curve.times)
+    block = _blocked_at(checker, curve.coefficients, spans)
+    if block is None:
+        return None
+    piece = min(int(block), len(spans) - 1)
+    free, blocked = 0.0, (block - piece) * spans[piece]
+    for _ in range(_BISECTIONS):
+        middle = (free + blocked) / 2
+        rest = polynomials.shifted(curve.coefficients[piece : piece + 1], np.array([free]))
+        hit = _blocked_at(checker, rest, np.array([middle - free]))
+        free, blocked = (middle, blocked) if hit is None else (free, free + hit * (middle - free))
+    return float(curve.times[piece] + free), float(curve.times[piece] + blocked)
+
+
+def _starts_free(checker: Checker, curve: Trajectory) -> bool:
+    return bool(checker.free(np.array([curve.start]))[0])
+
+
+def _blocked_at(checker: Checker, coefficients: Array, spans: Array) -> float | None:
+    curves = polynomials.stretched(coefficients, spans)
+    rates = polynomials.control_points(polynomials.derivative(curves), np.ones(len(spans)))
+    return checker.first_block(curves, np.abs(rates).max(axis=1))

@@ -1,0 +1,98 @@
+"""Checking any trajectory against a space and its robot's limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.errors import SpaceError
+from cspace.space import Space
+from cspace.validation.certification import certify, is_proven_in, require_usable
+from cspace.validation.violations import NotProvenError, Violation
+from robots.errors import listed
+from robots.model import Robot
+from robots.rates import RATES, limit_fractions
+from robots.trajectory import Trajectory
+from robots.values import Array
+
+_CLEARANCE_SAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """It is true if the trajectory passed. `trajectory` then carries its proof, and otherwise none.
+
+    - `violations` holds the first of each kind, earliest first. Each has a `time`, a `message` and a `kind`:
+      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration" or "jerk".
+    - `violation` and `time` tell of the earliest.
+    - `clearance` is the least distance to the scene that dense samples found, in metres.
+    - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest share of each joint's limit that is used.
+    """
+
+    trajectory: Trajectory
+    violation: str | None
+    time: float | None
+    clearance: float
+    shares: dict[str, Array]
+    violations: tuple[Violation, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.violation is None
+
+
+def verify(space: Space, trajectory: Trajectory) -> Verdict:
+    """Sweep the whole curve, and hold it against every limit that the robot has.
+
+    Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
+    those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
+    """
+    if not isinstance(space, Space):
+        raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
+    trajectory = in_joint_order(space.robot, trajectory)
+    violations: tuple[Violation, ...] = ()
+    try:
+        result = certify_again(space, trajectory)
+    except NotProvenError as error:
+        result, violations = trajectory._without_proof(), error.violations()
+    shares = dict(zip(RATES, limit_fractions(trajectory, space.robot._limits[2:]).max(axis=1), strict=True))
+    message, time = (violations[0].message, violations[0].time) if violations else (None, None)
+    return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
+
+
+def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
+    """`certify`, taking any proof for this robot as a list of claims to be checked."""
+    proof, ends = trajectory.proof, [trajectory.start, trajectory.end]
+    if proof is None or not trajectory._is_proven_for(space.robot):
+        # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
+        curve = trajectory._with(limited=RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
+        return certify(space._relieved_at(ends), curve)
+    return certify(
+        space._granting(proof.reliefs)._relieved_at(ends),
+        trajectory,
+        proof.exemptions,
+        # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
+        grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
+        starts=() if trajectory._limits is None else list(trajectory._limits[:2]),
+    )
+
+
+def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
+    if not isinstance(trajectory, Trajectory):
+        raise SpaceError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
+    if sorted(trajectory.joint_names) != sorted(robot.joint_names):
+        raise SpaceError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    require_usable(trajectory)
+    if trajectory.joint_names == robot.joint_names:
+        return trajectory
+    order = [trajectory.joint_names.index(name) for name in robot.joint_names]
+    return trajectory._without_proof()._with(
+        joint_names=robot.joint_names, coefficients=trajectory.coefficients[..., order], end=trajectory.end[order]
+    )
+
+
+def _least_clearance(space: Space, trajectory: Trajectory) -> float:
+    t = np.linspace(0, trajectory.duration, _CLEARANCE_SAMPLES)
+    coarse = space.clearance(trajectory.at(t))
+    around = t[coarse.argmin()] + np.linspace(-t[1], t[1], 33)
+    return float(space.clearance(trajectory.at(around)).min())

@@ -1,0 +1,42 @@
+"""What can be wrong with a motion."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cspace.errors import SpaceError
+from robots.values import Array
+
+Kind = Literal["collision", "cone", "penetration", "position", "jump", "velocity", "acceleration", "jerk"]
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One `kind` of fault, and the `time` at which it begins."""
+
+    kind: Kind
+    time: float
+    message: str
+
+    def __str__(self) -> str:
+        return f"at {self.time:.3f} s, {self.message}"
+
+
+# Finding where and why costs far more than finding that a motion fails, and planners often need only the latter.
+Finding = Callable[[], list[Violation]]
+
+
+class NotProvenError(SpaceError):
+    """A curve or path has failed its checks. Those that remain are made only if `violations` is called."""
+
+    def __init__(self, first: Finding, rest: Iterator[Finding], pose_at: Callable[[float], Array]) -> None:
+        super().__init__("the motion is not proven")
+        self._first, self._rest, self.pose_at = first, rest, pose_at
+
+    def violations(self) -> tuple[Violation, ...]:
+        """The first of each kind, earliest first."""
+        found = [violation for finding in (self._first, *self._rest) for violation in finding()]
+        firsts: dict[Kind, Violation] = {}
+        for violation in sorted(found, key=lambda violation: violation.time):
+            firsts.setdefault(violation.kind, violation)
+        return tuple(firsts.values())
