@@ -55,10 +55,22 @@ class Oracle:
         link = self._parents.get(link, "")
         return link if not link or link in self._links else self._solid_parent(link)
 
-    def set_scene(self, scene: Mapping[str, robots.Shape]) -> None:
+    def set_scene(
+        self,
+        scene: Mapping[str, robots.Shape],
+        held: Mapping[str, tuple[str, robots.Shape, Iterable[str]]] | None = None,
+    ) -> None:
+        """`held` gives, by name, each object's link, its shape in that link's frame, and the links that it may touch."""
         self.geometry = self._own.copy()
-        own = list(self._own.geometryObjects)
-        self.names = list(self._links)
+        self.names, skipped = list(self._links), set(self._skipped)
+        for name, (link, shape, touch) in (held or {}).items():
+            frame = self.model.frames[self.model.getFrameId(link, pinocchio.BODY)]
+            at = frame.placement * pinocchio.SE3(shape.at.matrix.copy())
+            ((piece, _),) = _coal_shapes(shape)
+            self.geometry.addGeometryObject(pinocchio.GeometryObject(name, frame.parentJoint, at, piece))
+            self.names.append(name)
+            skipped |= {frozenset((name, other)) for other in touch}
+        own = [part.parentJoint for part in self.geometry.geometryObjects]
         for name, shape in scene.items():
             at = pinocchio.SE3((self.robot.base.inverse() @ shape.at).matrix.copy())
             for piece, offset in _coal_shapes(shape):
@@ -68,11 +80,10 @@ class Oracle:
         self.pairs = [
             (a, b)
             for a, b in itertools.combinations(range(len(own)), 2)
-            if own[a].parentJoint != own[b].parentJoint
-            and frozenset((self.names[a], self.names[b])) not in self._skipped
+            if own[a] != own[b] and frozenset((self.names[a], self.names[b])) not in skipped
         ]
         self.self_pair_count = len(self.pairs)
-        moving = [index for index, part in enumerate(own) if self._moves(part.parentJoint)]
+        moving = [index for index, joint in enumerate(own) if self._moves(joint)]
         self.pairs += list(itertools.product(moving, range(len(own), len(self.names))))
         for pair in self.pairs:
             self.geometry.addCollisionPair(pinocchio.CollisionPair(*pair))
