@@ -43,11 +43,12 @@ class FlightLog:
     def load(cls, path: str | os.PathLike[str]) -> FlightLog:
         """Read up to the last whole record."""
         path = Path(path)
-        # A power cut can leave zeros where the last records would be.
         content = read_bytes(path, _MOST_BYTES)
-        content = content if b"\0" in content[:4] else content.rstrip(b"\0")
+        # A power cut can leave zeros where the last records would be. Bytes go in fours, so that no character is split.
+        zeros = len(content) - len(content.rstrip(b"\0"))
+        content = content[: len(content) - zeros // 4 * 4]
         # The last row has no line end, so it is empty unless a crash tore it.
-        rows = decode(content, path).split("\n")
+        rows = decode(content, path).rstrip("\0").split("\n")
         first, *lines = [(n, line) for n, line in enumerate(rows, 1) if line.strip()] or [(1, "")]
         header = _header(_parsed(first[1]), path)
         names, leader_names = header["joint_names"], header.get("leader_joint_names")

@@ -1,7 +1,7 @@
 """Reading and writing whole files, with limits and plain errors."""
 
-import codecs
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterator
@@ -11,15 +11,11 @@ from pathlib import Path
 from robots.errors import ModelError
 
 MEGABYTE = 1_000_000
+# The code page for files in which only ASCII matters. It takes every byte, so no comment can stop the reading.
+ANY_BYTES = "latin_1"
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# charset-normalizer scores text with every other byte zero at 4, and the most crowded punctuation at about 1.
+_MAX_MESS = 3.0
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -39,21 +35,31 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
     return content
 
 
-def decode(content: bytes, path: Path, legacy_encoding: str = "cp1252") -> str:
-    """Text in whichever encoding an editor saved it, with "\\n" line ends."""
-    encodings = [name for mark, name in _MARKS if content.startswith(mark)][:1]
-    if not encodings and b"\0" in content[:2]:
-        encodings = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", legacy_encoding]:
-        with suppress(UnicodeError, LookupError):
-            text = content.decode(encoding)
-            if "\0" not in text:
-                return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise ModelError(f"{path} is not text in a known encoding; save it as UTF-8")
+def decode(content: bytes, path: Path, code_page: str = "cp1252") -> str:
+    """Text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or else the `code_page`."""
+    from charset_normalizer import from_bytes
+    from charset_normalizer.utils import iana_name
+
+    encodings = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", code_page]
+    matches = from_bytes(content, steps=1, threshold=_MAX_MESS, cp_isolation=encodings, preemptive_behaviour=False)
+    # The library's own ranking is made for prose. It takes a short UTF-8 table with a "°" in it for Windows-1252.
+    rank = {iana_name(code_page, strict=False): 1, "utf_8": 0}
+    text = str(min(matches, key=lambda match: rank.get(match.encoding, 2), default=""))
+    # Nearly any bytes are valid UTF-16, but every format that is read here holds some ASCII.
+    if not re.search(r"[\t-~]", text):
+        raise _not_text(path)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    return decode(read_bytes(path, most_bytes), path)
+def read_text(path: Path, most_bytes: int, code_page: str = "cp1252") -> str:
+    text = decode(read_bytes(path, most_bytes), path, code_page)
+    if "\0" in text:
+        raise _not_text(path)
+    return text
+
+
+def _not_text(path: Path) -> ModelError:
+    return ModelError(f"{path} is not text in a known encoding; save it as UTF-8")
 
 
 @contextmanager

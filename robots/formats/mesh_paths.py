@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from robots.errors import ModelError
+from robots.formats.files import ANY_BYTES, MEGABYTE, read_text
 
 FilePath = str | os.PathLike[str]
 PackagePaths = FilePath | Sequence[FilePath] | Mapping[str, FilePath]
@@ -80,11 +81,11 @@ class MeshFinder:
 def _is_package(folder: Path, name: str) -> bool:
     if folder.name == name:
         return True
-    manifest = folder / "package.xml"
-    if not os.path.isfile(manifest) or not os.access(manifest, os.R_OK):
+    try:
+        manifest = read_text(folder / "package.xml", MEGABYTE, ANY_BYTES)
+    except ModelError:
         return False
-    with manifest.open(errors="replace") as file:
-        return bool(re.search(rf"<name>\s*{re.escape(name)}\s*</name>", file.read(100_000)))
+    return bool(re.search(rf"<name>\s*{re.escape(name)}\s*</name>", manifest))
 
 
 def _exactly(path: Path) -> Path | None:

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 from robots.description import Description
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.xacro import holds_xacro
-from robots.formats.xml_files import floats, parse_xml, read_xml_text, required
+from robots.formats.xml_files import floats, read_xml, required
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Semantics:
 
 
 def read_srdf(path: Path, description: Description) -> Semantics:
-    root = parse_xml(read_xml_text(path), path)
+    root = read_xml(path)
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError(f"{path} is not an SRDF, which is a <robot> that holds groups and disabled pairs")
     if holds_xacro(root):

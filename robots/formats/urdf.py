@@ -12,7 +12,7 @@ from robots.description import MOST_JOINTS, Description, Joint, JointKind, Mimic
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
 from robots.formats.xacro import expand_xacro, holds_xacro
-from robots.formats.xml_files import floats, parse_xml, read_xml_text, required
+from robots.formats.xml_files import floats, parse_xml, read_xml, required
 from robots.pose import Pose
 from robots.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
 
@@ -25,7 +25,7 @@ def read_urdf(
     path: Path, package_paths: PackagePaths = (), xacro_args: Mapping[str, object] | None = None
 ) -> Description:
     """Read a URDF or xacro file. One error lists every link and joint that is wrong."""
-    root = parse_xml(read_xml_text(path), path)
+    root = read_xml(path)
     finder = MeshFinder(path, package_paths)
     if holds_xacro(root):
         root = parse_xml(expand_xacro(path, package_paths, xacro_args or {}), path)

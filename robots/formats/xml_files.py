@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -12,16 +13,23 @@ from robots.formats.files import MEGABYTE, decode, read_bytes
 MOST_XML_BYTES = 20 * MEGABYTE
 MOST_XML_DEPTH = 100
 
-_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+_MAX_DECLARATION_BYTES = 256
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def read_xml_text(path: Path, most_bytes: int = MOST_XML_BYTES) -> str:
+def read_xml(path: Path, most_bytes: int = MOST_XML_BYTES) -> Element:
+    # The parser gets text, because it cannot decode multi-byte code pages, nor a file that is not what it declares.
     content = read_bytes(path, most_bytes)
-    declared = _DECLARED_ENCODING.match(content)
-    legacy = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "cp1252"
-    # Comments and blank lines often precede the declaration, which XML forbids. Once decoded, it is not needed.
-    return re.sub(r"<\?xml\s[^>]{0,200}\?>", "", decode(content, path, legacy), count=1)
+    return parse_xml(decode(content, path, _declared_code_page(content) or "cp1252"), path)
+
+
+def _declared_code_page(content: bytes) -> str | None:
+    declared: list[str] = []
+    parser = expat.ParserCreate("iso-8859-1")
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: declared.append(encoding or "")
+    with suppress(expat.ExpatError):
+        parser.Parse(content.lstrip()[:_MAX_DECLARATION_BYTES])
+    return next((name for name in declared if not name.lower().startswith("utf")), None)
 
 
 def parse_xml(text: str, path: Path) -> Element:
@@ -44,8 +52,10 @@ def parse_xml(text: str, path: Path) -> Element:
         raise ModelError(f"{path} declares the XML entity {name!r}; entities are not expanded, so write it out")
 
     parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = start, end, refuse_entity
+    parser.CharacterDataHandler, parser.buffer_text = builder.data, True
     try:
-        parser.Parse(text, True)
+        # Comments and blank lines often precede the declaration, which XML forbids. Renamed, it may stand anywhere.
+        parser.Parse(text.replace("<?xml", "<?_xml", 1), True)
     except expat.ExpatError as error:
         raise ModelError(f"{path}, line {error.lineno}: not valid XML ({expat.ErrorString(error.code)})") from None
     return builder.close()

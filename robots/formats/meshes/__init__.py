@@ -1,0 +1,50 @@
+"""Mesh files. Every triangle that a file draws is read, or the file is refused.
+
+The readers are our own, because general ones skip what they do not understand, and a skipped part is a missed
+collision. They look at geometry alone, so no fault in a material or texture can matter.
+
+A stored proof holds a digest of each mesh's arrays. So the order and the rounding of what each reader returns are fixed
+for good. They are those of trimesh 5.2, whose helpers the readers use.
+"""
+
+import os
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from robots.errors import ModelError, listed
+from robots.formats.meshes.collada import read_collada
+from robots.formats.meshes.gltf import read_gltf
+from robots.formats.meshes.obj import read_obj
+from robots.formats.meshes.parts import MOST_TRIANGLES
+from robots.formats.meshes.ply import read_ply
+from robots.formats.meshes.stl import read_stl
+from robots.values import Array
+
+__all__ = ["MOST_TRIANGLES", "read_mesh"]
+
+_READERS = {"stl": read_stl, "obj": read_obj, "dae": read_collada, "ply": read_ply, "gltf": read_gltf, "glb": read_gltf}
+
+
+def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
+    """The vertices and faces of all that a file draws, in the file's axes. COLLADA's declared unit is applied."""
+    path = Path(source)
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in _READERS:
+        raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(_READERS)}")
+    try:
+        with np.errstate(all="ignore"):
+            vertices, faces = _READERS[kind](path)
+    except ModelError:
+        raise
+    except ValueError as error:
+        raise ModelError(f"cannot read {path} as {kind.upper()}: {error}") from None
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, struct.error) as error:
+        # The readers take a file's structure on trust wherever a wrong one raises.
+        raise ModelError(f"cannot read {path} as {kind.upper()}: it is damaged ({error!r})") from error
+    if not len(faces):
+        raise ModelError(f"{path} holds no triangles")
+    if not np.isfinite(vertices).all():
+        raise ModelError(f"{path} holds vertices that are not finite")
+    return vertices, faces
