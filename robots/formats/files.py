@@ -14,8 +14,9 @@ MEGABYTE = 1_000_000
 # The code page for files in which only ASCII matters. It takes every byte, so no comment can stop the reading.
 ANY_BYTES = "latin_1"
 
-# charset-normalizer scores text with every other byte zero at 4, and the most crowded punctuation at about 1.
-_MAX_MESS = 3.0
+# charset-normalizer scores a character and a zero byte, which is how UTF-16 begins, at 4 or more, and any two
+# printable characters at 2 or less. A longer sample would let unusual names and comments rule out the right encoding.
+_SAMPLE_BYTES, _MAX_MESS = 2, 3.0
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -40,11 +41,19 @@ def decode(content: bytes, path: Path, code_page: str = "cp1252") -> str:
     from charset_normalizer import from_bytes
     from charset_normalizer.utils import iana_name
 
-    encodings = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", code_page]
-    matches = from_bytes(content, steps=1, threshold=_MAX_MESS, cp_isolation=encodings, preemptive_behaviour=False)
-    # The library's own ranking is made for prose. It takes a short UTF-8 table with a "°" in it for Windows-1252.
+    matches = from_bytes(
+        content,
+        steps=1,
+        chunk_size=_SAMPLE_BYTES,
+        threshold=_MAX_MESS,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", code_page],
+        preemptive_behaviour=False,
+    )
+    # The library's `best` is made for prose: it takes a short UTF-8 table with a "°" in it for Windows-1252.
+    # Of UTF-16's two byte orders, the right one begins with the lower character.
     rank = {iana_name(code_page, strict=False): 1, "utf_8": 0}
-    text = str(min(matches, key=lambda match: rank.get(match.encoding, 2), default=""))
+    best = min(matches, key=lambda m: (rank.get(m.encoding, 2), content[:2].decode(m.encoding, "ignore")), default="")
+    text = str(best)
     # Nearly any bytes are valid UTF-16, but every format that is read here holds some ASCII.
     if not re.search(r"[\t-~]", text):
         raise _not_text(path)

@@ -38,7 +38,9 @@ class ColladaMesh:
             positions = self._positions(source)
             corners = _triangle_corners(primitive, positions, offset)
             if len(corners):
-                yield self._welded(positions[corners[:, offset]], corners, inputs, primitive.get("material") in materials)
+                yield self._welded(
+                    positions[corners[:, offset]], corners, inputs, primitive.get("material") in materials
+                )
 
     def _inputs(self, primitive: Element) -> _Inputs:
         inputs: _Inputs = {}

@@ -22,7 +22,14 @@ _WIDTHS = {"SCALAR": 1, "VEC3": 3, "MAT4": 16}
 _POINTS_AND_LINES, _TRIANGLES = range(4), 4
 _RUNS = {5: strips, 6: fans}
 # Beginnings of the names of extensions that are read, or that leave the geometry alone.
-_HARMLESS = ("KHR_materials_", "KHR_texture_", "EXT_texture_", "KHR_lights_", "KHR_techniques_", "KHR_mesh_quantization")
+_HARMLESS = (
+    "KHR_materials_",
+    "KHR_texture_",
+    "EXT_texture_",
+    "KHR_lights_",
+    "KHR_techniques_",
+    "KHR_mesh_quantization",
+)
 
 
 def read_gltf(path: Path) -> Part:

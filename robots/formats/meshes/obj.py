@@ -14,7 +14,8 @@ from robots.values import Array
 
 # A backslash continues only numbers. A comment or a name can end in one by chance, as those in Shift-JIS do.
 _STATEMENT = re.compile(
-    r"^(?:[^\S\n]|\ufeff)*+(?:(vn?|fo?|surf|call)(?=[\s\\])((?:[^\n#\\]*+\\[ \t]*+\n)*+[^\n#]*+)|usemtl[ \t](.*))",
+    r"^(?:[^\S\n]|\ufeff|\xef\xbb\xbf)*+"
+    r"(?:(vn?|fo?|surf|call)(?=[\s\\])((?:[^\n#\\]*+\\[ \t]*+\n)*+[^\n#]*+)|usemtl[ \t](.*))",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from robots.formats.meshes.polygons import fans, split_concave, strips
 from robots.values import Array
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
-_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
+_BYTE_ORDERS: dict[str, Literal["<", ">", "="]] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _TEXTURE_NAMES = (("texture_u", "texture_v"), ("u", "v"), ("s", "t"))
 _CUT_SHORT = "it was cut short: it holds less than its header declares"
 
@@ -48,7 +48,7 @@ def read_ply(path: Path) -> Part:
 
 
 def _indices(table: dict[str, _Column]) -> _Column:
-    names = [name for name in ("vertex_index", "vertex_indices") if name in table] or list(table)
+    names: list[str] = [name for name in ("vertex_index", "vertex_indices") if name in table] or list(table)
     if len(names) != 1:
         raise ValueError("its faces must have one list named vertex_indices")
     indices, counts = table[names[0]]
