@@ -52,7 +52,10 @@ def decode(content: bytes, path: Path, code_page: str = "cp1252") -> str:
     # The library's `best` is made for prose: it takes a short UTF-8 table with a "°" in it for Windows-1252.
     # Of UTF-16's two byte orders, the right one begins with the lower character.
     rank = {iana_name(code_page, strict=False): 1, "utf_8": 0}
-    best = min(matches, key=lambda m: (rank.get(m.encoding, 2), content[:2].decode(m.encoding, "ignore")), default="")
+    fits = [one for match in matches for one in (match, *match.submatch)]
+    best = min(
+        fits, key=lambda fit: (rank.get(fit.encoding, 2), content[:2].decode(fit.encoding, "ignore")), default=""
+    )
     text = str(best)
     # Nearly any bytes are valid UTF-16, but every format that is read here holds some ASCII.
     if not re.search(r"[\t-~]", text):

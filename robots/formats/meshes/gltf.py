@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -67,8 +68,6 @@ class _Asset:
 
     def _node_matrices(self) -> dict[int, Array]:
         """Where each node of the scene stands."""
-        from trimesh.util import multi_dot
-
         scenes = self._tree.get("scenes", [])
         if "scene" not in self._tree and len({tuple(scene.get("nodes", [])) for scene in scenes}) != 1:
             raise ValueError(f'it has {len(scenes)} scenes, and no "scene" that says which to draw')
@@ -84,7 +83,7 @@ class _Asset:
             node = self._item("nodes", index)
             own = _local_matrix(node)
             chain = chain if np.abs(own - np.eye(4)).max() <= 1e-8 else [*chain, own]
-            matrices[index] = multi_dot(chain) if len(chain) > 1 else chain[0] if chain else np.eye(4)
+            matrices[index] = reduce(lambda inner, outer: np.dot(outer, inner), reversed(chain or [np.eye(4)]))
             pending += [(child, chain, depth + 1) for child in dict.fromkeys(node.get("children", []))]
         return matrices
 
