@@ -52,6 +52,7 @@ def decode(content: bytes, path: Path, code_page: str = "cp1252") -> str:
     # The library's `best` is made for prose: it takes a short UTF-8 table with a "°" in it for Windows-1252.
     # Of UTF-16's two byte orders, the right one begins with the lower character.
     rank = {iana_name(code_page, strict=False): 1, "utf_8": 0}
+    # It files some different readings as submatches of each other, when their texts hash alike.
     fits = [one for match in matches for one in (match, *match.submatch)]
     best = min(
         fits, key=lambda fit: (rank.get(fit.encoding, 2), content[:2].decode(fit.encoding, "ignore")), default=""
