@@ -65,7 +65,7 @@ def make_arm(kind: str, seed: int, folder: Path) -> Arm:
 
 
 def _urdf(random: np.random.Generator, gantry: bool) -> str:
-    """Three slides and a wrist; or six joints of any kind, of which the fourth mimics the second. A ball is the tool."""
+    """Three slides and a wrist; or six turning joints, of which the fourth mimics the second. A ball is the tool."""
     kinds = (
         ["prismatic"] * 3 + ["continuous"] if gantry else random.choice(["revolute"] * 3 + ["continuous"], 6).tolist()
     )

@@ -60,7 +60,7 @@ class Oracle:
         scene: Mapping[str, robots.Shape],
         held: Mapping[str, tuple[str, robots.Shape, Iterable[str]]] | None = None,
     ) -> None:
-        """`held` gives, by name, each object's link, its shape in that link's frame, and the links that it may touch."""
+        """`held` gives, by name, each object's link, its shape in that link's frame, and the links it may touch."""
         self.geometry = self._own.copy()
         self.names, skipped = list(self._links), set(self._skipped)
         for name, (link, shape, touch) in (held or {}).items():

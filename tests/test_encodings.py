@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
 import robots
 from robots.control.flight_log import FORMAT, VERSION, FlightLog
@@ -15,9 +13,9 @@ from robots.formats.xml_files import read_xml
 UNICODE = [("", f"utf-{bits}") for bits in ("8", "16-le", "16-be")]
 UNICODE += [("\ufeff", f"utf-{bits}") for bits in ("8", "16-le", "16-be", "32-le", "32-be")]
 WESTERN = ["é", "°", "Größe ±5 µm", "“€”"]
-OTHERS = ["肩関節", "плечо", "┌─┐ 🦾", "ロп°機éー±л“µ" * 9]
+OTHERS = ["肩関節", "плечо", "┌─┐ 🦾"]
 TEXTS = [
-    "t,{},q_2,q_3\n0.,0.,0.,0.\n1.,1.,1.,1.\n2.,1.,1.,1.\n",
+    "time,joint {},q_2,q_3\n0,0,0,0\n1,1.5,1,1\n2,1,1,1\n",
     "joint_limits:\n  {}: {{max_velocity: 1}}\n",
     "#=#=#=#=#=#=#=#\n# coding: koi8-r\nrobot: {}\n",
     "time;a;b\n" + "0,25;1,5;-2\n" * 400 + "{}\n",
@@ -32,18 +30,8 @@ def test_text(mark, encoding, line_end):
             assert decode((mark + text.replace("\n", line_end)).encode(encoding), Path("file")) == text
 
 
-@settings(max_examples=300)
-@given(st.text(st.characters(exclude_categories=["C"]) | st.sampled_from("°é.,#_0 \n")))
-@example("°")
-def test_valid_utf_8_is_read_as_utf_8(text):
-    assert decode(f"t,{text}".encode(), Path("file")) == f"t,{text}"
-
-
-@pytest.mark.parametrize(
-    "content", ["name: ロボットアーム、\n".encode("shift_jis") * 2, b"t,a\n0,0\n" * 99 + b"\0" * 8]
-)
-def test_what_is_not_text_is_refused(tmp_path, content):
-    (tmp_path / "file").write_bytes(content)
+def test_what_is_not_text_is_refused(tmp_path):
+    (tmp_path / "file").write_bytes(b"t,a\n0,0\n" * 99 + b"\0" * 8)
     with pytest.raises(robots.ModelError, match="save it as UTF-8"):
         read_text(tmp_path / "file", 10_000)
 

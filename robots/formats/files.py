@@ -1,7 +1,6 @@
 """Reading and writing whole files, with limits and plain errors."""
 
 import os
-import re
 import secrets
 import stat
 from collections.abc import Iterator
@@ -11,12 +10,9 @@ from pathlib import Path
 from robots.errors import ModelError
 
 MEGABYTE = 1_000_000
-# The code page for files in which only ASCII matters. It takes every byte, so no comment can stop the reading.
-ANY_BYTES = "latin_1"
-
-# charset-normalizer scores a character and a zero byte, which is how UTF-16 begins, at 4 or more, and any two
-# printable characters at 2 or less. A longer sample would let unusual names and comments rule out the right encoding.
-_SAMPLE_BYTES, _MAX_MESS = 2, 3.0
+_UNICODE = ("ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be")
+# charset-normalizer's own limit on how garbled a text may look, 0.2, is made for prose, and refuses some tables.
+_MAX_MESS = 0.5
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -36,35 +32,18 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
     return content
 
 
-def decode(content: bytes, path: Path, code_page: str = "cp1252") -> str:
-    """Text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or else the `code_page`."""
+def decode(content: bytes, path: Path, code_page: str | None = "cp1252") -> str:
+    """Text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or else the `code_page`, which None leaves open."""
     from charset_normalizer import from_bytes
-    from charset_normalizer.utils import iana_name
 
-    matches = from_bytes(
-        content,
-        steps=1,
-        chunk_size=_SAMPLE_BYTES,
-        threshold=_MAX_MESS,
-        cp_isolation=["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", code_page],
-        preemptive_behaviour=False,
-    )
-    # The library's `best` is made for prose: it takes a short UTF-8 table with a "°" in it for Windows-1252.
-    # Of UTF-16's two byte orders, the right one begins with the lower character.
-    rank = {iana_name(code_page, strict=False): 1, "utf_8": 0}
-    # It files some different readings as submatches of each other, when their texts hash alike.
-    fits = [one for match in matches for one in (match, *match.submatch)]
-    best = min(
-        fits, key=lambda fit: (rank.get(fit.encoding, 2), content[:2].decode(fit.encoding, "ignore")), default=""
-    )
-    text = str(best)
-    # Nearly any bytes are valid UTF-16, but every format that is read here holds some ASCII.
-    if not re.search(r"[\t-~]", text):
+    encodings = [*_UNICODE, code_page] if code_page else None
+    match = from_bytes(content, threshold=_MAX_MESS, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if match is None:
         raise _not_text(path)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, most_bytes: int, code_page: str = "cp1252") -> str:
+def read_text(path: Path, most_bytes: int, code_page: str | None = "cp1252") -> str:
     text = decode(read_bytes(path, most_bytes), path, code_page)
     if "\0" in text:
         raise _not_text(path)

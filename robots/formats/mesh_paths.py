@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from robots.errors import ModelError
-from robots.formats.files import ANY_BYTES, MEGABYTE, read_text
+from robots.formats.files import MEGABYTE, read_text
 
 FilePath = str | os.PathLike[str]
 PackagePaths = FilePath | Sequence[FilePath] | Mapping[str, FilePath]
@@ -82,7 +82,7 @@ def _is_package(folder: Path, name: str) -> bool:
     if folder.name == name:
         return True
     try:
-        manifest = read_text(folder / "package.xml", MEGABYTE, ANY_BYTES)
+        manifest = read_text(folder / "package.xml", MEGABYTE, code_page=None)
     except ModelError:
         return False
     return bool(re.search(rf"<name>\s*{re.escape(name)}\s*</name>", manifest))

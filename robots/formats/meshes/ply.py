@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robots.formats.files import ANY_BYTES, decode, read_bytes
+from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import MOST_MESH_BYTES, Part, check_indices, joined, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave, strips
 from robots.values import Array
@@ -95,12 +95,12 @@ def _tables(content: bytes, path: Path) -> dict[str, dict[str, _Column]]:
     end = re.search(rb"\n[ \t]*end_header[ \t\r]*\n", content)
     if not end or b"ply" not in content[:16].lower():
         raise ValueError("it has no header, from 'ply' to 'end_header'")
-    layout, elements = _header(decode(content[: end.start()], path, ANY_BYTES))
+    layout, elements = _header(decode(content[: end.start()], path, code_page=None))
     body = content[end.end() :]
     # Text becomes binary in which every value is a double, so that one reader serves both.
     stored = np.dtype(np.float64) if layout == "ascii" else None
     if stored is not None:
-        body = parse_numbers(decode(body, path, ANY_BYTES), stored).tobytes() if body.strip() else b""
+        body = parse_numbers(decode(body, path, code_page=None), stored).tobytes() if body.strip() else b""
     tables, position = {}, 0
     for name, element in elements.items():
         if element.rows and element.properties:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.files import ANY_BYTES, decode, read_bytes
+from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import MOST_MESH_BYTES, Part, parse_numbers
 from robots.values import Array
 
@@ -35,7 +35,7 @@ def _text_corners(content: bytes, path: Path) -> Array | None:
     """The corners of all the solids, if each facet has three and the last solid is closed."""
     text = ""
     with suppress(ModelError):
-        text = decode(content, path, ANY_BYTES).lower()
+        text = decode(content, path, code_page=None).lower()
     _, closed, rest = text.rpartition("endsolid")
     if not closed or re.search(r"\n[ \t]*(solid|facet|vertex)\b", rest):
         return None
