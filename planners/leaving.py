@@ -73,7 +73,8 @@ def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
     for _ in range(8):
         frame, jacobian = robot.fk(pose, load.link), robot.jacobian(pose, load.link)
         points = frame @ marks
-        rows = np.concatenate([jacobian[:3] + np.cross(jacobian[3:].T, p - frame.position).T for p in points])
+        swings = np.cross(jacobian[3:], (points - frame.position)[..., None], axisa=0, axisb=1, axisc=1)
+        rows = (jacobian[:3] + swings).reshape(-1, len(q))
         error = (target - points).ravel()
         rows[:, (pose <= robot.lower) & (rows.T @ error < 0) | (pose >= robot.upper) & (rows.T @ error > 0)] = 0
         pose = np.clip(

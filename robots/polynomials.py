@@ -70,6 +70,8 @@ def control_points(coefficients: Array, durations: Array) -> Array:
 def highest(coefficients: Array, durations: Array) -> Array:
     """The greatest value of each piece, for each joint. Pieces are halved until their control points settle it."""
     count = coefficients.shape[1]
+    if count <= 2:
+        return np.maximum(coefficients[:, 0], evaluate(coefficients, durations))
     points = control_points(coefficients, durations).transpose(0, 2, 1).reshape(-1, count)
     halve = _bernstein_matrices(count)[1].T
     owners, slack = np.arange(len(points)), _PRECISION * np.abs(points).max(axis=1)
@@ -89,4 +91,4 @@ def highest(coefficients: Array, durations: Array) -> Array:
 def peaks(coefficients: Array, durations: Array, order: int) -> Array:
     """The greatest magnitude of a derivative, for each piece and joint."""
     rates = derivative(coefficients, order)
-    return np.maximum(highest(rates, durations), highest(-rates, durations))
+    return np.maximum(*np.split(highest(np.concatenate([rates, -rates], axis=2), durations), 2, axis=1))

@@ -1,4 +1,4 @@
-"""The public names are promises: data/public_api.txt may gain lines and optional keywords, and no more."""
+"""data/public_api.txt lists the public names, so that none is added by accident. test_released.py guards the old."""
 
 import ast
 

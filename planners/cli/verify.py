@@ -19,6 +19,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         report_proof(verdict.trajectory, terminal)
     else:
         terminal.say(f"{options.trajectory} fails at {verdict.time:.3f} s: {verdict.violation}.", "red")
+        for later in verdict.violations[1:]:
+            terminal.say(f"It also fails at {later.time:.3f} s: {later.message}.", "red")
     if math.isfinite(verdict.clearance):
         terminal.say(f"Its least clearance is {verdict.clearance * 1000:.1f} mm.")
     rows = [

@@ -1,0 +1,65 @@
+"""Digests tell different things apart, and depend on nothing but the data."""
+
+import hashlib
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cspace
+import planners
+import robots
+from robots.control.loop import SimulatedClock
+from robots.digests import spelt_pair
+from tests.helpers import collision, joint, link, write_urdf
+from tests.test_released import Hardware
+
+# Written with no separator, both pairs are "0.112.0".
+SHORT, LONG = (0.11, 2.0), (0.1, 12.0)
+
+
+def test_the_bytes_are_as_documented():
+    class Table(cspace.Box):
+        pass
+
+    for shape, content in [
+        (Table((1, 2, 3)), b"Box(3,)" + struct.pack("<3d", 1, 2, 3)),
+        (cspace.Sphere(1), b"Sphere1.0"),
+        (cspace.Capsule(*SHORT), b"Capsule0.112.0"),
+        (cspace.Cylinder(*LONG), b"Cylinder0.1,12.0"),
+    ]:
+        assert shape.content_digest == hashlib.sha256(content).digest()
+
+
+@given(st.floats(0, 1e20), st.floats(0, 1e20) | st.integers(0, 200).map(float))
+def test_no_other_two_numbers_have_the_same_spelling(radius, length):
+    text = spelt_pair(radius, length)
+    for cut in range(1, len(text)):
+        try:
+            other = float(text[:cut]), float(text[cut:])
+        except ValueError:
+            continue
+        assert other == (radius, length) or spelt_pair(*other) != text
+
+
+def test_a_path_and_a_map_for_one_cylinder_do_not_serve_another(tmp_path):
+    arm = robots.planar([0.3, 0.25], lower=-3, upper=3)
+    before, after = (cspace.Space(arm, {"pole": cspace.Cylinder(*size, at=(0.45, 0, 3))}) for size in (SHORT, LONG))
+    assert before.scene["pole"] != after.scene["pole"]
+    with pytest.raises(planners.PlanningError, match="touches 'pole'"):
+        planners.shorten(after, planners.rrt_connect(before, [1, 0], [-1, 0]))
+    before.rasterize(None, 0.5).save(tmp_path / "map.npz")
+    with pytest.raises(cspace.SpaceError, match="another robot, scene or margin"):
+        cspace.Map.load(tmp_path / "map.npz", after)
+
+
+def test_a_proof_for_a_link_of_one_length_does_not_move_another(tmp_path):
+    def arm(radius, length):
+        rod = collision(f'<cylinder radius="{radius}" length="{length}"/>')
+        urdf = write_urdf(tmp_path, link("base"), link("rod", rod), joint("turn", "base", "rod"))
+        return robots.load(urdf, max_acceleration=1)
+
+    planners.plan(cspace.Space(arm(*SHORT)), [0], [1]).save(tmp_path / "motion.json")
+    with Hardware(arm(*LONG)) as driver, pytest.raises(robots.DriverError, match="no proof"):
+        robots.execute(robots.Trajectory.load(tmp_path / "motion.json"), driver, clock=SimulatedClock())
