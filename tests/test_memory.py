@@ -101,6 +101,7 @@ def test_a_huge_limit_stands_for_none(limit):
 
 
 @pytest.mark.parametrize("numbers", ['multiplier="1e39"', 'offset="1e30"'])
+@pytest.mark.filterwarnings("ignore:the ranges of mimic joints")
 def test_a_huge_mimic_is_refused(tmp_path, numbers):
     joints = joint("lead", "a", "b"), joint("follow", "b", "c", extra=f'<mimic joint="lead" {numbers}/>')
     arm = robots.load(write_urdf(tmp_path, link("a"), link("b"), link("c", BALL), *joints))
