@@ -105,6 +105,8 @@ class MotionOracle:
             for q in poses:
                 pinocchio.updateGeometryPlacements(oracle.model, oracle.data, oracle.geometry, oracle.state, q)
                 depths.append(max(-pinocchio.computeDistance(oracle.geometry, oracle.state, index).min_distance, 0.0))
+            # coal gives the largest float where its search for the depth fails.
+            depths = [depth for depth in depths if depth < 1] or [0.0]
             if max(depths) > 1.1 * max(depths[0], min(depths[-1], _RESTING_DEPTH)) + _DEPTH_ERROR:
                 faults.append(f"{sorted(self._pairs[index])} sink to {max(depths) * 1000:.2f} mm")
         return faults

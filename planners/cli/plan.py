@@ -53,4 +53,4 @@ def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     for link, other, margin in dict.fromkeys((r.link, r.other, f"{r.margin * 1000:.2f}") for r in proof.reliefs):
         terminal.say(f"  Near an end, {link} keeps only {margin} mm from {other}.")
     for stretch in proof.exemptions:
-        terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s the margin does not apply, as {stretch.reason}.")
+        terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is exempt, as {stretch.reason}.")
