@@ -19,7 +19,19 @@ _NODES_IN_A_SLICE = 20_000
 
 def build_box_tree(items: Array, pad: float, anchored: Array, flags: int) -> tuple[Array, Array]:
     """The nodes, root first, and vertices for items shaped (count, corners, 3), each grown by `pad`."""
-    items, anchored = np.array(items, np.float32, order="C"), anchored.copy()
+    nodes, vertices, order = build_ordered_tree(items, pad)
+    leaves = nodes["kind"] == HULL
+    nodes["flags"][leaves] = ANCHORED * anchored[order[nodes["first"][leaves]]]
+    _summarise(nodes, len(nodes), flags)
+    return nodes, vertices
+
+
+def build_ordered_tree(items: Array, pad: float) -> tuple[Array, Array, Array]:
+    """Also gives the items' new order, in which a leaf's `first` is its place. Branches get no flags or areas.
+
+    Nodes are halved by count, wherever the items lie, so n items make at most log2(n) + 2 levels.
+    """
+    items, order = np.array(items, np.float32, order="C"), np.arange(len(items), dtype=np.int32)
     count, corners = items.shape[:2]
     nodes = np.zeros(2 * count, NODE)
     nodes[0]["count"], nodes[0]["axes"] = count, np.eye(3)
@@ -27,9 +39,8 @@ def build_box_tree(items: Array, pad: float, anchored: Array, flags: int) -> tup
     vertices = items.reshape(-1, 3)
     done, total = 0, 1
     while done < total:
-        done, total = _grow(nodes, done, total, vertices, corners, pad, anchored, keys)
-    _summarise(nodes, total, flags)
-    return nodes[:total], vertices if corners > 1 else vertices[:0]
+        done, total = _grow(nodes, done, total, vertices, corners, pad, order, keys)
+    return nodes[:total], vertices if corners > 1 else vertices[:0], order
 
 
 @inline
@@ -110,7 +121,7 @@ def _enclose(node: Record, vertices: Array, first: int, end: int, axes: Axes, pa
 
 
 @internal
-def _split(vertices: Array, corners: int, anchored: Array, keys: Array, first: int, end: int, axes: Axes) -> None:
+def _split(vertices: Array, corners: int, order: Array, keys: Array, first: int, end: int, axes: Axes) -> None:
     """Reorder the items so that the first half lies to one side, along the axis on which they are most spread."""
     stride = 1 + (end - first) // (4 * _SAMPLE)
     x, y, z = _extent(vertices, first * corners, end * corners, stride * corners, axes)[1]
@@ -130,7 +141,7 @@ def _split(vertices: Array, corners: int, anchored: Array, keys: Array, first: i
                 right -= 1
             if left <= right:
                 keys[left], keys[right] = keys[right], keys[left]
-                anchored[left], anchored[right] = anchored[right], anchored[left]
+                order[left], order[right] = order[right], order[left]
                 for corner in range(corners):
                     i, j = left * corners + corner, right * corners + corner
                     for k in range(3):
@@ -141,7 +152,7 @@ def _split(vertices: Array, corners: int, anchored: Array, keys: Array, first: i
 
 @kernel
 def _grow(
-    nodes: Array, done: int, total: int, vertices: Array, corners: int, pad: float, anchored: Array, keys: Array
+    nodes: Array, done: int, total: int, vertices: Array, corners: int, pad: float, order: Array, keys: Array
 ) -> tuple[int, int]:
     """Finish nodes in order. Until then a node holds its range of items, and its parent's axes."""
     stop = done + _NODES_IN_A_SLICE
@@ -161,7 +172,6 @@ def _grow(
         _enclose(node, vertices, first * corners, end * corners, axes, pad)
         if node.count == 1:
             node.kind, node.first_corner, node.corner_count = HULL, first * corners, corners
-            node.flags = ANCHORED if anchored[first] else 0
             at = first * corners
             a, b, c = _point(vertices, at), _point(vertices, at + 1), _point(vertices, at + 2)
             _put(node.area, scaled(cross(minus(b, a), minus(c, a)), 0.5))
@@ -169,7 +179,7 @@ def _grow(
             continue
         children = node.count if corners == 1 and node.count <= _POINTS_IN_A_BRANCH else 2
         if children < node.count:
-            _split(vertices, corners, anchored, keys, first, end, axes)
+            _split(vertices, corners, order, keys, first, end, axes)
         for index in range(children):
             child = nodes[total + index]
             child.first = first + (end - first) * index // children

@@ -3,58 +3,16 @@
 Once two surfaces are known to be apart, each connected piece is wholly in or wholly out, so one point decides for it.
 """
 
-import math
-
 from cspace.collision.convex import gap_bounds, squared_distance
 from cspace.collision.descent import push, unpacked
 from cspace.collision.frames import placed, relate
-from cspace.collision.native.compiler import inline, internal, kernel, separate
+from cspace.collision.native.compiler import separate
 from cspace.collision.native.lanes import Mask, first_lane, lane, narrow, wide
-from cspace.collision.tables import ANCHORED, HULL, SOLID_ROOT, WRAP, Forest, Work, open_forest
-from cspace.collision.vectors import Vector, cross, dot, minus, row_of, triple
-from robots.values import Array
+from cspace.collision.tables import ANCHORED, HULL, SOLID, SOLID_ROOT, WRAP, Forest, Work
+from cspace.collision.vectors import triple
+from cspace.collision.winding import find_holders
 
-# From this many radii away, a node's triangles count as one small patch (Barill and others, 2018).
-_FAR = 3.0
 _ROUNDING = 1e-5
-
-
-@inline
-def _solid_angle(a: Vector, b: Vector, c: Vector) -> float:
-    """Of a triangle, seen from the origin (Van Oosterom and Strackee, 1983)."""
-    length_a, length_b, length_c = math.sqrt(dot(a, a)), math.sqrt(dot(b, b)), math.sqrt(dot(c, c))
-    spread = length_a * length_b * length_c + dot(a, b) * length_c + dot(b, c) * length_a + dot(c, a) * length_b
-    return 2 * math.atan2(dot(a, cross(b, c)), spread)
-
-
-@internal
-def _winding_number(forest: Forest, top_node: int, point: Vector, stack: Array) -> float:
-    """About 1 inside the triangles under a node and 0 outside. It fades across a hole."""
-    nodes, vertices = forest.nodes, forest.vertices
-    stack[0], top, angle = top_node, 1, 0.0
-    while top:
-        top -= 1
-        node = nodes[stack[top]]
-        offset = minus(triple(node.centre), point)
-        square = dot(offset, offset)
-        if node.kind == HULL:
-            at = node.first_corner
-            a, b, c = row_of(vertices, at), row_of(vertices, at + 1), row_of(vertices, at + 2)
-            angle += _solid_angle(minus(a, point), minus(b, point), minus(c, point))
-        elif square > (_FAR * node.radius) ** 2:
-            angle += dot(offset, triple(node.area)) / (square * math.sqrt(square))
-        else:
-            for child in range(node.first, node.first + node.count):
-                stack[top] = child
-                top += 1
-    return abs(angle) / (4 * math.pi)
-
-
-@kernel
-def winding_numbers(forest_at: int, points: Array, stack: Array, numbers: Array) -> None:
-    """For a forest that is one tree of triangles."""
-    for index in range(len(points)):
-        numbers[index] = _winding_number(open_forest(forest_at), 0, row_of(points, index), stack)
 
 
 @separate
@@ -99,11 +57,13 @@ def inside(
                 elif a.kind > HULL:
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
+                    # Unless the triangles are themselves one body, the tree of bodies follows the root's children.
+                    bodies = index_b if nodes_b[b.first].flags & SOLID else b.first + b.count
                     while near:
                         at = first_lane(near)
                         near &= near - 1
                         work.effort += 100
                         spot = lane(wide(point[0]), at), lane(wide(point[1]), at), lane(wide(point[2]), at)
-                        if _winding_number(forest_b, index_b, spot, work.stack) > 0.5:
+                        if find_holders(forest_b, bodies, spot, 1, work.stack):
                             hits |= 1 << at
     return hits

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError, cKDTree
 
-from cspace.collision.box_tree import build_box_tree
-from cspace.collision.containment import winding_numbers
+from cspace.collision.body_tree import WindingField
 from cspace.collision.hulls import hull_vertices
-from cspace.collision.tables import Forest
+from cspace.collision.surfaces import surface_samples
 from cspace.collision.trees import principal_axes
 from cspace.collision.wraps import Wrap
 from robots.values import Array
@@ -24,6 +24,8 @@ _LONGEST_EDGE = 0.15
 _MOST_HALVED = 20_000
 _SURFACE_SAMPLES = 20_000
 _TRIANGLES_TO_CHOOSE_BY = 250
+# A wrap with free space this far [m] from any surface inside it, as in a cabinet, is not snug.
+_MIN_ROOM = 0.02
 _ON_A_FACE = np.array([(1, 1, 1), (1.5, 1.5, 0), (0, 1.5, 1.5), (1.5, 0, 1.5)]) / 3
 
 
@@ -65,13 +67,21 @@ class Piece:
         return children
 
 
-def divide(triangles: Array) -> Piece:
-    """The loosest piece is halved, until all are snug or there are too many."""
+def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> Piece:
+    """The loosest piece is halved, until all are snug or there are too many.
+
+    `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
+    """
     surface, centres = _Surface(triangles), triangles.mean(axis=1)
 
     def piece_of(members: Array) -> Piece:
         wrap = Wrap(triangles[members].reshape(-1, 3))
-        return Piece(members, wrap, wrap.pad + surface.standoff((_ON_A_FACE @ wrap.faces).reshape(-1, 3)))
+        slack = wrap.pad + surface.standoff((_ON_A_FACE @ wrap.faces).reshape(-1, 3))
+        if slack <= LOOSEST_SNUG:
+            middle = wrap.corners.mean(axis=0)
+            within = np.concatenate([[middle], (wrap.corners + middle) / 2, rooms[wrap.holds(rooms)]])
+            slack = max(slack, surface.room(within, holds))
+        return Piece(members, wrap, slack)
 
     whole = piece_of(np.arange(len(triangles)))
     pieces = [whole]
@@ -106,8 +116,7 @@ def _best_side(triangles: Array, centres: Array, members: Array) -> Array:
 
 class _Surface:
     def __init__(self, triangles: Array) -> None:
-        nodes, vertices = build_box_tree(triangles, 0.0, np.zeros(len(triangles), np.bool_), 0)
-        self._forest = Forest(nodes=nodes, vertices=vertices)
+        self._field = WindingField(triangles)
         points, self._normals = surface_samples(triangles, _SURFACE_SAMPLES)
         self._nearest = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
@@ -116,19 +125,15 @@ class _Surface:
         nearest = self._nearest.query(points, eps=0.3)[1]
         heights = np.abs(((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1))
         # Winding numbers are slow, so they are taken from the highest point down, until the quantile is settled.
-        outside, windings = np.zeros(len(points), np.bool_), np.empty(len(points))
+        outside = np.zeros(len(points), np.bool_)
         for some in np.array_split(np.argsort(-heights), 1 + len(points) // 12):
-            winding_numbers(self._forest.address, points[some], np.empty(256, np.int32), windings)
-            outside[some] = windings[: len(some)] < 0.5
+            outside[some] = np.abs(self._field.at(points[some])) < 0.5
             if outside.sum() > len(points) / 10 + 2:
                 break
         return float(np.quantile(heights * outside, 0.9))
 
-
-def surface_samples(triangles: Array, count: int) -> tuple[Array, Array]:
-    """Points spread evenly by area, and their unit normals."""
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    areas = np.linalg.norm(normals, axis=1) + 1e-300
-    picks = np.searchsorted(areas.cumsum(), (np.arange(count) + 0.5) / count * areas.sum())
-    weights = np.random.default_rng(0).dirichlet(np.ones(3), count)
-    return np.einsum("nk,nkj->nj", weights, triangles[picks]), normals[picks] / areas[picks, None]
+    def room(self, points: Array, holds: Callable[[Array], Array]) -> float:
+        """How far from the surface any of the points is, in free space; zero unless there is room to move."""
+        distances = self._nearest.query(points, eps=0.3)[0]
+        roomy = distances > _MIN_ROOM
+        return float(distances[roomy][~holds(points[roomy])].max(initial=0.0))

@@ -1,5 +1,6 @@
-"""Sorting a heap of triangles into shells, with their faces turned outwards."""
+"""Sorting a heap of triangles into patches: sets of faces that are joined edge to edge and face the same way."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,50 +9,98 @@ from scipy.sparse.csgraph import connected_components
 
 from robots.values import Array
 
+# Faces that leave an edge within this angle [rad] of each other lie on top of each other.
+COINCIDENT = 1e-3
+
+# Takes edges as (start, end), and gives their segments as (edge, start, end).
+EdgeSplitter = Callable[[Array, Array], tuple[Array, Array, Array]]
+
 
 @dataclass(frozen=True)
-class Shells:
-    """Welded triangles. A shell is a set of faces joined edge to edge, and is closed if no edge is left over."""
+class Rims:
+    """The edges at which patches end. Each row is one edge of one face, and runs as the oriented face does."""
 
-    vertices: Array
-    faces: Array
-    # For each face, its shell; and whether it is the one face that stands for a connected piece.
-    shell: Array
-    anchored: Array
-    # For each shell.
+    face: Array
+    start: Array
+    end: Array
+    # The same number for all rows between the same two vertices.
+    edge: Array
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Patches end where one face, or more than two, meet at an edge. A patch with no rim is closed."""
+
+    # For each distinct face: its row in the input, its patch, and whether to reverse it to agree with that patch.
+    row: Array
+    patch: Array
+    flipped: Array
+    # How often it was written, and how many more times as its patch faces than the other way.
+    copies: Array
+    net: Array
+    # For each row of the input, its distinct face; -1 if it has two corners alike.
+    face_of_row: Array
+    rims: Rims
+    # For each patch.
     closed: Array
-    volume: Array
 
 
-def find_shells(vertices: Array, faces: Array) -> Shells:
-    first, welded = _distinct_rows(vertices + 0.0)
-    vertices, faces = vertices[first], welded[faces]
-    # Some exporters write every face twice, once for each side.
-    faces = faces[np.sort(_distinct_rows(np.sort(faces, axis=1))[0])]
-    count = len(faces)
-    left, right, agree = _neighbours(faces, len(vertices))
-    shell = components(count, left, right)
-    faces = _oriented(vertices, faces, shell, left, right, agree)
-    closed = np.bincount(shell[left], minlength=shell.max() + 1) * 2 == np.bincount(shell) * 3
-    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
-    middle = (a[~closed[shell]] if not closed.all() else a).mean(axis=0)
-    volume = np.bincount(shell, np.einsum("ij,ij->i", a - middle, np.cross(b - a, c - a))) / 6
-    # Open shells may be patches of one surface, so they keep their sides relative to each other.
-    inverted = np.where(closed, volume < 0, volume[~closed].sum() < 0)
-    faces = np.where(inverted[shell, None], faces[:, ::-1], faces)
-    piece = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
-    anchored = np.zeros(count, np.bool_)
-    anchored[np.unique(piece, return_index=True)[1]] = True
-    return Shells(vertices, faces, shell, anchored, closed, np.abs(volume))
+def find_patches(vertices: Array, faces: Array, split: EdgeSplitter | None = None) -> Patches:
+    """Faces are joined by vertex number, not by position. `split` cuts edges at T-junctions."""
+    proper = np.flatnonzero((faces != np.roll(faces, 1, axis=1)).all(axis=1))
+    first, group = distinct_faces(faces[proper])
+    face_of_row = np.full(len(faces), -1)
+    face_of_row[proper] = group
+    ascents = (faces[proper] < np.roll(faces[proper], -1, axis=1)).sum(axis=1)
+    copies, net = np.bincount(group), np.bincount(group, np.where(ascents == ascents[first][group], 1, -1))
+    faces, count = faces[proper[first]], len(first)
+
+    face, start, end = np.arange(3 * count) // 3, faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+    edge, uses = _number_edges(start, end)
+    if split and (uses != 2).any():
+        on_rim = _marked(len(vertices), start[uses != 2], end[uses != 2])
+        loose = on_rim[start] | on_rim[end]
+        whole, *ends = split(start[loose], end[loose])
+        face, start, end = (
+            np.append(old[~loose], new) for old, new in zip((face, start, end), (face[loose][whole], *ends), strict=True)
+        )
+        edge, uses = _number_edges(start, end)
+
+    left, right = np.flatnonzero(uses == 2)[np.argsort(edge[uses == 2], kind="stable")].reshape(-1, 2).T
+    # A face that two bodies share must stay a patch of its own, even where one of them has a hole beside it.
+    at_junction = _marked(len(vertices), start[uses > 2], end[uses > 2])
+    joined = (copies[face[left]] == copies[face[right]]) | ~(at_junction[start[left]] | at_junction[end[left]])
+    if split:
+        # The two sides of a sheet, each with its own triangles, would cancel each other.
+        normals = area_vectors(vertices[faces])
+        one, other = normals[face[left]], normals[face[right]] * np.where(start[left] == end[right], 1, -1)[:, None]
+        joined &= np.linalg.norm(np.cross(one, other), axis=1) >= -COINCIDENT * (one * other).sum(axis=1)
+    left, right = left[joined], right[joined]
+    patch = components(count, face[left], face[right])
+    flipped = _minority(vertices, faces, patch, face[left], face[right], start[left] == end[right])
+
+    start, end = np.where(flipped[face], end, start), np.where(flipped[face], start, end)
+    rim = _uncancelled(patch[face], edge, np.where(start < end, 1, -1))
+    closed = np.bincount(patch[face[rim]], minlength=patch.max(initial=-1) + 1) == 0
+    rims = Rims(face[rim], start[rim], end[rim], edge[rim])
+    return Patches(proper[first], patch, flipped, copies, np.where(flipped, -net, net), face_of_row, rims, closed)
 
 
-def _distinct_rows(rows: Array) -> tuple[Array, Array]:
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
     """An index for each distinct row, and for each row which of those it equals."""
     order = np.lexsort(rows.T)
-    new = np.concatenate([[True], (rows[order[1:]] != rows[order[:-1]]).any(axis=1)])
+    new = np.ones(len(rows), np.bool_)
+    new[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
     group = np.empty(len(rows), np.int64)
     group[order] = np.cumsum(new) - 1
     return order[new], group
+
+
+def distinct_faces(faces: Array) -> tuple[Array, Array]:
+    """As `distinct_rows`, in the order written, for faces with their corners in any order."""
+    first, group = distinct_rows(np.sort(faces, axis=1))
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[group]
 
 
 def components(count: int, left: Array, right: Array) -> Array:
@@ -59,27 +108,53 @@ def components(count: int, left: Array, right: Array) -> Array:
     return connected_components(graph, directed=False)[1]
 
 
-def _neighbours(faces: Array, vertex_count: int) -> tuple[Array, Array, Array]:
-    """The two faces at each edge that has just two, and whether they face the same way."""
-    proper = np.flatnonzero((faces != np.roll(faces, 1, axis=1)).all(axis=1))
-    start, end = faces[proper].ravel(), np.roll(faces[proper], -1, axis=1).ravel()
-    edge = np.minimum(start, end) * vertex_count + np.maximum(start, end)
-    order = np.argsort(edge, kind="stable")
-    _, first, uses = np.unique(edge[order], return_index=True, return_counts=True)
-    left, right = order[first[uses == 2]], order[first[uses == 2] + 1]
-    return proper[left // 3], proper[right // 3], start[left] == end[right]
+def members_of(labels: Array, count: int = 0) -> list[Array]:
+    """For each label from zero up, the indices that have it."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count)))[:-1]
 
 
-def _oriented(vertices: Array, faces: Array, shell: Array, left: Array, right: Array, agree: Array) -> Array:
-    """The faces, with each shell's minority, by area, turned to agree with its majority."""
-    if agree.all():
-        return faces
+def anchors(faces: Array) -> Array:
+    """For each face, whether it is the one that stands for a connected piece."""
+    piece = components(faces.max() + 1, faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
+    return _marked(len(faces), np.unique(piece, return_index=True)[1])
+
+
+def area_vectors(triangles: Array) -> Array:
+    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+
+
+def reversed_where(flipped: Array, triangles: Array) -> Array:
+    return np.where(flipped[:, None, None], triangles[:, ::-1], triangles)
+
+
+def _marked(count: int, *indices: Array) -> Array:
+    marks = np.zeros(count, np.bool_)
+    marks[np.concatenate(indices)] = True
+    return marks
+
+
+def _number_edges(start: Array, end: Array) -> tuple[Array, Array]:
+    """For each edge, a number that ignores its direction, and how many have that number."""
+    key = np.minimum(start, end) << 32 | np.maximum(start, end)
+    _, edge, uses = np.unique(key, return_inverse=True, return_counts=True)
+    return edge, uses[edge]
+
+
+def _uncancelled(patch: Array, edge: Array, direction: Array) -> Array:
+    """One row for each edge that a patch runs along more often one way than the other."""
+    group = np.unique(edge << 32 | patch, return_inverse=True)[1]
+    rows = np.flatnonzero(np.bincount(group, direction)[group] * direction > 0)
+    return rows[np.unique(group[rows], return_index=True)[1]]
+
+
+def _minority(vertices: Array, faces: Array, patch: Array, left: Array, right: Array, agree: Array) -> Array:
+    """For each face, whether it disagrees with most of its patch, by area."""
     count = len(faces)
+    if agree.all():
+        return np.zeros(count, np.bool_)
     # Node i is face i as written, and node count + i is the same face turned over.
     partner = np.where(agree, right, right + count)
     side = components(2 * count, np.append(left, left + count), np.append(partner, (partner + count) % (2 * count)))
     turned = side[:count] > side[count:]
-    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
-    area = np.linalg.norm(np.cross(b - a, c - a), axis=1)
-    mostly_turned = np.bincount(shell, np.where(turned, area, -area)) > 0
-    return np.where((turned != mostly_turned[shell])[:, None], faces[:, ::-1], faces)
+    area = np.linalg.norm(area_vectors(vertices[faces]), axis=1)
+    return turned != (np.bincount(patch, np.where(turned, area, -area)) > 0)[patch]

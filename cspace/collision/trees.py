@@ -73,6 +73,10 @@ def single_leaf(sizes: tuple[float, ...]) -> Tree:
     return Tree(nodes, NO_VERTICES, outline * sizes[1:4], sizes[4], np.zeros(3))
 
 
+def middle_of(points: Array) -> Array:
+    return np.array([(column.min() + column.max()) / 2 for column in points.reshape(-1, 3).T])
+
+
 def principal_axes(points: Array) -> Array:
     """Rows, from the direction in which the points spread least to that in which they spread most."""
     centred = points - points.mean(axis=0)

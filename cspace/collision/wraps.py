@@ -47,7 +47,11 @@ class Wrap:
             # This plane has every point outside it.
             self.faces, planes = self.corners[np.arange(3)[None] % len(chosen)], np.array([[0.0, 0.0, 0.0, 1.0]])
         pad, self.radius = _spread(np.ascontiguousarray(points), self.faces, planes, self.centre)
-        self.pad = pad * 1.001
+        self.pad, self._planes = pad * 1.001, planes
+
+    def holds(self, points: Array) -> Array:
+        """Which points are in the hull, before its pad."""
+        return (points @ self._planes[:, :3].T + self._planes[:, 3] < 0).all(axis=1)
 
     def node(self, snug: bool) -> Array:
         """With its corners first among the vertices, and no children yet."""
@@ -66,7 +70,7 @@ def _square_to_edge(offset: Vector, edge: Vector) -> float:
 
 
 @internal
-def _square_to_face(point: Vector, face: Array) -> float:
+def square_to_face(point: Vector, face: Array) -> float:
     """Always to some point of the triangle, so never too little."""
     offset, u, v = (
         minus(point, row_of(face, 0)),
@@ -95,10 +99,10 @@ def _spread(points: Array, faces: Array, planes: Array, centre: Array) -> tuple[
             above = dot(row_of(planes, face), point) + planes[face, 3]
             if above > height:
                 height, nearest = above, face
-        if height > -_SURELY_INSIDE and _square_to_face(point, faces[nearest]) > pad:
+        if height > -_SURELY_INSIDE and square_to_face(point, faces[nearest]) > pad:
             least = math.inf
             for face in range(len(faces)):
-                least = min(least, _square_to_face(point, faces[face]))
+                least = min(least, square_to_face(point, faces[face]))
             pad = max(pad, least)
     return math.sqrt(pad), math.sqrt(radius)
 

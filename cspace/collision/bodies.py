@@ -1,0 +1,162 @@
+"""Finding the solid bodies in a mesh. Each is judged by itself, and the solid is their union.
+
+Faces are joined by the file's own vertex numbers, then by position, then to within rounding. Each step takes out the
+shells that it closes. What remains is assembled into cells, and the open ones are joined across narrow gaps.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from cspace.collision.body_tree import WindingField
+from cspace.collision.cavities import find_cavities, is_void
+from cspace.collision.cells import Cell, Junctions
+from cspace.collision.open_bodies import OpenSurface, find_open_bodies
+from cspace.collision.seams import rounding_of, split_at_junctions, welded_within
+from cspace.collision.surfaces import Soup, Surface
+from cspace.collision.topology import Patches, find_patches, members_of
+from robots.values import Array
+
+
+def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> list[list[Surface]]:
+    """Each body's outer surface, and then its cavities, all facing out of the matter.
+
+    `welded` is the faces again, with one number for the vertices at one place. If `solid`, surfaces that are wide
+    open are bodies too.
+    """
+    finder = _Finder(vertices, welded)
+    finder.take_closed_shells(faces)
+    finder.take_closed_shells(welded)
+    opened = finder.take_cells() if finder.left.any() else []
+    # A cavity that was written twice would otherwise be filled by its own copy.
+    both_ways = {1, -1} <= {body.facing for body in finder.closed}
+    closed = _without_repeats(finder.closed, finder.rounded if both_ways else welded)
+    found, loose = find_open_bodies(finder.soup, opened, closed, solid)
+    bodies = closed + found
+    cavities = find_cavities(finder.soup, bodies, 2 * finder.tolerance)
+    solids = {number: [body] for number, body in enumerate(bodies) if number not in cavities}
+    for cavity, parent in cavities.items():
+        solids[parent].append(bodies[cavity].reversed())
+    return [*solids.values(), *([body] for body in loose)]
+
+
+def _without_repeats(bodies: list[Surface], faces: Array) -> list[Surface]:
+    """One of each set of bodies with the same faces. If they face different ways, it faces neither."""
+    alike: dict[bytes, list[Surface]] = {}
+    for body in bodies:
+        corners = np.sort(faces[body.rows], axis=1)
+        alike.setdefault(corners[np.lexsort(corners.T)].tobytes(), []).append(body)
+    return [
+        same[0] if len({body.facing for body in same}) == 1 else replace(same[0], facing=0) for same in alike.values()
+    ]
+
+
+class _Finder:
+    def __init__(self, vertices: Array, welded: Array) -> None:
+        self._vertices, self._welded = vertices, welded
+        self.soup, self.tolerance = Soup(vertices[welded]), rounding_of(vertices[welded])
+        self.closed: list[Surface] = []
+        # The faces that are in no closed shell yet.
+        self.left = (welded != np.roll(welded, 1, axis=1)).all(axis=1)
+
+    @cached_property
+    def rounded(self) -> Array:
+        """The faces, with one number for the vertices that are within rounding of each other."""
+        return welded_within(self._vertices, np.unique(self._welded), self.tolerance)[self._welded]
+
+    def take_closed_shells(self, faces: Array, exact: bool = True) -> None:
+        rows = np.flatnonzero(self.left)
+        if not len(rows):
+            return
+        patches = find_patches(self._vertices, faces[rows])
+        members = np.flatnonzero(patches.closed[patches.patch])
+        # The last entry answers for faces that welding has collapsed.
+        left = np.append(np.ones(len(patches.row), np.bool_), False)
+        for own in members_of(np.unique(patches.patch[members], return_inverse=True)[1]):
+            shell = self._surface(rows, patches, members[own], 1, exact)
+            if not self.soup.is_thin(shell, self.tolerance):
+                self.closed.append(shell.outwards())
+                left[members[own]] = False
+        self.left[rows] = left[patches.face_of_row]
+
+    def take_cells(self) -> list[OpenSurface]:
+        """Add the closed cells that hold matter to `closed`, and give the open ones."""
+        faces = self.rounded
+        if (faces != self._welded).any():
+            self.take_closed_shells(faces, exact=False)
+        # A sliver has no direction to be sorted by. Without it there is a T-junction.
+        corners = self._vertices[faces]
+        longest = np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1)
+        self.left &= 2 * self.soup.areas > longest * self.tolerance / 4
+        if not self.left.any():
+            return []
+        rows = self._with_lids(faces)
+        patches = find_patches(self._vertices, faces[rows], partial(split_at_junctions, self._vertices, self.tolerance))
+        members = members_of(patches.patch)
+        seeds = np.unique(patches.patch[patches.face_of_row[self.left[rows] & (patches.face_of_row >= 0)]])
+        cells = [Cell({seed: 1}) for seed in seeds[patches.closed[seeds]].tolist()]
+        if not patches.closed[seeds].all():
+            cells += Junctions(self._vertices, faces[rows], patches).cells(seeds[~patches.closed[seeds]].tolist())
+
+        def surface_of(cell: Cell) -> Surface:
+            own = np.concatenate([members[patch] for patch in cell.signs])
+            signs = np.repeat(list(cell.signs.values()), [len(members[patch]) for patch in cell.signs])
+            order = np.argsort(own)
+            surface = self._surface(rows, patches, own[order], signs[order], False)
+            return replace(surface, watertight=True) if cell.closed and self._is_watertight(surface) else surface
+
+        self._take_filled([(cell, surface_of(cell)) for cell in cells if cell.closed], rows, patches)
+        distinct = {frozenset(cell.signs): cell for cell in cells if not cell.closed}
+        rim_rows = members_of(patches.patch[patches.rims.face], len(members))
+        ends = self._vertices[np.column_stack([patches.rims.start, patches.rims.end])] - self.soup.origin
+        opened = []
+        for cell in distinct.values():
+            rim = np.concatenate([rim_rows[patch] for patch in cell.signs])
+            if len(cell.signs) > 1:
+                _, first, uses = np.unique(patches.rims.edge[rim], return_index=True, return_counts=True)
+                rim = rim[first[uses % 2 == 1]] if (uses % 2).any() else rim
+            opened.append(OpenSurface(surface_of(cell), ends[rim]))
+        return opened
+
+    def _with_lids(self, faces: Array) -> Array:
+        """The faces that are left, and the closed shells whose faces may close them, as when a wall is written once."""
+        used, chosen = np.zeros(len(self._vertices), np.bool_), self.left.copy()
+        used[faces[self.left]] = True
+        for shell in self.closed:
+            corners = faces[shell.rows]
+            if used[corners].any() and len(np.unique(corners[used[corners]])) > 2:
+                chosen[shell.rows] = True
+        return np.flatnonzero(chosen)
+
+    def _surface(self, rows: Array, patches: Patches, own: Array, signs: Array | int, watertight: bool) -> Surface:
+        agreement = signs * patches.net[own] / patches.copies[own]
+        return self.soup.surface(rows[patches.row[own]], patches.flipped[own] ^ (signs < 0), agreement, watertight)
+
+    def _is_watertight(self, surface: Surface) -> bool:
+        faces = np.where(surface.flipped[:, None], self._welded[surface.rows, ::-1], self._welded[surface.rows])
+        start, end = faces.ravel(), faces[:, [1, 2, 0]].ravel()
+        return bool((np.sort(start << 32 | end) == np.sort(end << 32 | start)).all())
+
+    def _take_filled(self, cells: list[tuple[Cell, Surface]], rows: Array, patches: Patches) -> None:
+        """Leave out the cells that only repeat the walls of others: the space around them, and voids between them."""
+        cells = [(cell, surface) for cell, surface in cells if not self.soup.is_thin(surface, self.tolerance)]
+        inner = [(cell, surface) for cell, surface in cells if surface.volume > 0]
+        outer = [surface.reversed() for _, surface in cells if surface.volume <= 0]
+        uses = Counter(patch for cell, _ in inner for patch in cell.signs)
+        written = None
+        for cell, surface in inner:
+            if surface.facing and all(uses[patch] > 1 for patch in cell.signs):
+                if written is None:
+                    walls = np.isin(patches.patch, list(uses))[patches.face_of_row] & (patches.face_of_row >= 0)
+                    written = WindingField(self._vertices[self._welded[rows[walls]]] - self.soup.origin)
+                if is_void(self.soup, surface, written, self.tolerance):
+                    continue
+            self.closed.append(surface)
+        # Where bodies cut through each other, the inner cells may miss a part of what an outer one encloses.
+        known = self.soup.body_tree([surface for _, surface in inner]) if inner and outer else None
+        for surface in outer:
+            points = self.soup.beside(surface.rows, 4 * self.tolerance)
+            if not known or self.soup.body_tree([surface]).holds(points[~known.holds(points)]).any():
+                self.closed.append(surface)
