@@ -1,6 +1,6 @@
 """Meshes put together from prisms, whose insides have a closed form, and the ways in which exporters spoil them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -17,7 +17,7 @@ class Part:
     polygon: shapely.Polygon
     low: float
     high: float
-    cavities: tuple = field(default=())
+    cavities: tuple = ()
 
     def depth(self, points):
         """Positive inside and negative outside, and never further from zero than the surface is."""
@@ -155,9 +155,7 @@ def random_assembly(seed, points=400):
     free = depths < -0.01
     doubtful = {"two-sided", "random winding"} | ({"mirrored"} if layout != "cabinet" else set())
     if doubtful & set(faults):
-        free &= _is_open_to_the_air(parts, places) if layout != "cabinet" else parts[0].__class__(
-            parts[0].polygon, parts[0].low, parts[0].high
-        ).depth(places) < -0.01
+        free &= _is_open_to_the_air(parts, places)
 
     fins = [fin_on(bodies[0], random)] if "fin" in faults else []
     if fins:
@@ -198,5 +196,5 @@ def _is_open_to_the_air(parts, points):
     """Whether a line straight up or down from each point misses every part."""
     x, y, z = points.T
     over = np.array([shapely.contains_xy(part.polygon, x, y) for part in parts])
-    above = np.array([part.low > z for part in parts])
-    return ~(over & above).any(axis=0) | ~(over & ~above).any(axis=0)
+    above, below = np.array([(part.high > z, part.low < z) for part in parts]).swapaxes(0, 1)
+    return ~(over & above).any(axis=0) | ~(over & below).any(axis=0)

@@ -30,11 +30,10 @@ def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> li
     finder.take_closed_shells(faces)
     finder.take_closed_shells(welded)
     opened = finder.take_cells() if finder.left.any() else []
+    found, loose = find_open_bodies(finder.soup, opened, finder.closed, solid)
+    bodies = finder.closed + found
     # A cavity that was written twice would otherwise be filled by its own copy.
-    both_ways = {1, -1} <= {body.facing for body in finder.closed}
-    closed = _without_repeats(finder.closed, finder.rounded if both_ways else welded)
-    found, loose = find_open_bodies(finder.soup, opened, closed, solid)
-    bodies = closed + found
+    bodies = _without_repeats(bodies, finder.rounded if {1, -1} <= {body.facing for body in bodies} else welded)
     cavities = find_cavities(finder.soup, bodies, 2 * finder.tolerance)
     solids = {number: [body] for number, body in enumerate(bodies) if number not in cavities}
     for cavity, parent in cavities.items():
@@ -143,7 +142,7 @@ class _Finder:
         """Leave out the cells that only repeat the walls of others: the space around them, and voids between them."""
         cells = [(cell, surface) for cell, surface in cells if not self.soup.is_thin(surface, self.tolerance)]
         inner = [(cell, surface) for cell, surface in cells if surface.volume > 0]
-        outer = [surface.reversed() for _, surface in cells if surface.volume <= 0]
+        outer = [(cell, surface.reversed()) for cell, surface in cells if surface.volume <= 0]
         uses = Counter(patch for cell, _ in inner for patch in cell.signs)
         written = None
         for cell, surface in inner:
@@ -156,7 +155,9 @@ class _Finder:
             self.closed.append(surface)
         # Where bodies cut through each other, the inner cells may miss a part of what an outer one encloses.
         known = self.soup.body_tree([surface for _, surface in inner]) if inner and outer else None
-        for surface in outer:
-            points = self.soup.beside(surface.rows, 4 * self.tolerance)
-            if not known or self.soup.body_tree([surface]).holds(points[~known.holds(points)]).any():
-                self.closed.append(surface)
+        for cell, surface in outer:
+            if known and all(uses[patch] for patch in cell.signs):
+                points = self.soup.beside(surface.rows, 4 * self.tolerance)
+                if not self.soup.body_tree([surface]).holds(points[~known.holds(points)]).any():
+                    continue
+            self.closed.append(surface)

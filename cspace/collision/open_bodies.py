@@ -45,7 +45,7 @@ def find_open_bodies(
     for group in rest:
         bodies += _bodies_among(soup, [pieces[one] for one in group])
     taken = _covering(soup, [*closed, *bodies])
-    bodies += [one.reversed() for one in outer if not taken[one.rows].all() and soup.is_nearly_closed(one.reversed())]
+    bodies += [one.reversed() for one in outer if not taken[one.rows].any() and soup.is_nearly_closed(one.reversed())]
     taken = _covering(soup, [*closed, *bodies])
     rest = [left for group in rest if len(left := group[[not taken[pieces[one].rows].all() for one in group]])]
     if not rest:
@@ -121,13 +121,18 @@ def _closed_part(soup: Soup, surface: Surface) -> Surface | None:
         return None
     if soup.is_nearly_closed(surface):
         return surface
-    field = WindingField(soup.triangles(surface))
+    triangles = soup.triangles(surface)
+    field = WindingField(triangles)
     areas = np.where(surface.flipped, -1, 1) * (soup.areas[surface.rows] + 1e-300)
     step = 1e-5 * field.radius * soup.area_vectors[surface.rows] / areas[:, None]
     # The number jumps by one across a face, so this is the larger of its sizes on the two sides.
     numbers = np.abs(field.at(soup.centres[surface.rows] - step) - 0.5) + 0.5
-    for least in _ON_A_BODY:
-        if 3 <= (kept := numbers > least).sum() < len(kept):
+    choices = [numbers > least for least in _ON_A_BODY]
+    if len(sure := triangles[choices[-1]]):
+        # A face that lies along the sheet can pass for a part of it, but stays within the body's bounds.
+        choices.append(((triangles >= sure.min(axis=(0, 1))) & (triangles <= sure.max(axis=(0, 1)))).all(axis=(1, 2)))
+    for kept in choices:
+        if 3 <= kept.sum() < len(kept):
             part = soup.surface(surface.rows[kept], surface.flipped[kept], np.zeros(kept.sum())).outwards()
             if soup.is_nearly_closed(part):
                 return part

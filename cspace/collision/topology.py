@@ -62,7 +62,8 @@ def find_patches(vertices: Array, faces: Array, split: EdgeSplitter | None = Non
         loose = on_rim[start] | on_rim[end]
         whole, *ends = split(start[loose], end[loose])
         face, start, end = (
-            np.append(old[~loose], new) for old, new in zip((face, start, end), (face[loose][whole], *ends), strict=True)
+            np.append(old[~loose], new)
+            for old, new in zip((face, start, end), (face[loose][whole], *ends), strict=True)
         )
         edge, uses = _number_edges(start, end)
 
