@@ -1,5 +1,6 @@
 """Meshes put together from prisms, whose insides have a closed form, and the ways in which exporters spoil them."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,13 +32,13 @@ class Part:
         ring = np.array(shapely.orient_polygons(self.polygon).exterior.coords)
         tiles = shapely.orient_polygons(shapely.constrained_delaunay_triangles(self.polygon))
         plain = [np.array(tile.exterior.coords)[:3] for tile in tiles.geoms]
-        fan = [np.array([ring[:-1].mean(axis=0), a, b]) for a, b in zip(ring, ring[1:], strict=False)]
+        fan = [np.array([ring[:-1].mean(axis=0), a, b]) for a, b in itertools.pairwise(ring)]
         convex = self.polygon.convex_hull.area < 1.001 * self.polygon.area
         faces = []
         for height, order in ((self.low, -1), (self.high, 1)):
             cap = fan if random and convex and random.random() < 0.3 else plain
             faces += [np.column_stack([tile, [height] * 3])[::order] for tile in cap]
-        for a, b in zip(ring, ring[1:], strict=False):
+        for a, b in itertools.pairwise(ring):
             quad = np.array([(*a, self.low), (*b, self.low), (*b, self.high), (*a, self.high)])
             quad = np.roll(quad, random.integers(2) if random else 0, axis=0)
             faces += [quad[[0, 1, 2]], quad[[0, 2, 3]]]

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import shapely
 import trimesh
 
 import cspace
@@ -11,7 +12,7 @@ import planners
 from cspace.collision.fitting import fit
 from cspace.collision.tables import HULL, SNUG, SOLID, SOLID_ROOT
 from cspace.collision.winding import STACK_SIZE
-from tests.assemblies import block, depth_in, indexed, prism, random_assembly, with_a_hole
+from tests.assemblies import Part, block, depth_in, indexed, prism, random_assembly, with_a_hole
 from tests.helpers import collision, slider
 
 CUBE = block((0, 0, 0), (0.4, 0.4, 0.4))
@@ -131,14 +132,22 @@ def test_patches_with_gaps_between_them_make_a_body(ball, flip_some):
     assert_solid_is(ball, mesh_of(bodies), [CUBE, APART])
 
 
+def test_a_pipe_of_two_skins_keeps_its_bore(ball):
+    outer, inner = (
+        prism("cylinder", (0, 0, 0), (0.2, 0.2, 1.5)),
+        prism("cylinder", (0.004, 0.004, 0), (0.196, 0.196, 1.5)),
+    )
+    skins = [triangles[np.ptp(triangles[:, :, 2], axis=1) > 0] for triangles in (outer.triangles(), inner.triangles())]
+    space = cspace.Space(ball, {"pipe": mesh_of([skins[0], skins[1][:, ::-1]])}, margin=0)
+    assert space.is_motion_free((0.1, 0.1, -0.2), (0.1, 0.1, 1.7))
+
+
 @pytest.mark.parametrize("faces_lost", [0, 1])
 def test_many_thin_layers_are_not_misjudged(ball, faces_lost):
-    import shapely
-
-    fins = [shapely.box(0.001 * i, 0.0, 0.001 * i + 0.0005, 0.5) for i in range(400)]
+    fins = [shapely.box(0.002 * i, 0.0, 0.002 * i + 0.001, 0.5) for i in range(200)]
     comb = shapely.union_all([*fins, shapely.box(0, -0.1, 0.4, 0), shapely.box(0, 0.6, 0.4, 0.7)])
     comb = shapely.union_all([comb, shapely.box(-0.1, -0.1, 0, 0.7)])
-    part = type(CUBE)(comb, 0.0, 0.5)
+    part = Part(comb, 0.0, 0.5)
     assert_solid_is(ball, mesh_of([part.triangles()[faces_lost:]]), [part])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cspace.collision.body_tree import WindingField
 from cspace.collision.seams import joined_by_seams, rim_samples
-from cspace.collision.surfaces import Soup, Surface
+from cspace.collision.surfaces import Soup, Surface, surface_samples
 from cspace.collision.topology import members_of
 from robots.values import Array
 
@@ -15,6 +15,7 @@ from robots.values import Array
 _MAX_FLATNESS = 0.99
 # The winding number just behind a face is 0.5 on a sheet. On a body it is 1, give or take what the sheet adds.
 _ON_A_BODY = (0.52, 0.6, 0.7)
+_BORE_SAMPLES = 100
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,21 @@ def _bodies_among(soup: Soup, pieces: Sequence[Surface]) -> list[Surface]:
     alone = [_closed_part(soup, piece.outwards()) for piece in pieces]
     bodies = [body for body in alone if body]
     if len(pieces) > 1 and soup.is_nearly_closed(whole := _merged(soup, pieces)):
-        # A piece that is nearly closed the other way round is a bore, like the inner skin of a pipe.
-        is_one_skin = whole.facing and len(whole.rows) == sum(len(piece.rows) for piece in pieces)
-        return [whole, *(body for body in bodies if not (is_one_skin and body.facing))]
+        return [whole] if _has_bore(soup, whole, bodies) else [whole, *bodies]
     left = [piece for piece, body in zip(pieces, alone, strict=True) if not body]
     if len(left) > 1 and soup.is_nearly_closed(whole := _facing_apart(soup, left)):
         bodies.append(whole)
     return bodies
+
+
+def _has_bore(soup: Soup, whole: Surface, parts: Sequence[Surface]) -> bool:
+    """Whether a part that is nearly closed faces inwards and is empty, like the inner skin of a pipe."""
+    inward = [part for part in parts if part.facing * whole.facing < 0]
+    if not inward:
+        return False
+    field = WindingField(soup.triangles(whole))
+    points, normals = surface_samples(soup.triangles(soup.joined(inward)), _BORE_SAMPLES)
+    return bool((np.abs(field.at(points - 1e-4 * field.radius * normals)) < 0.5).all())
 
 
 def _as_written(soup: Soup, surface: Surface) -> Surface:

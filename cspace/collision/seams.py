@@ -12,7 +12,7 @@ from robots.values import Array
 _NEIGHBOURS = 8
 _MAX_PROBES_PER_EDGE = 16
 _RIM_SAMPLES = 64
-_MAX_RIM_SAMPLES = 1_000_000
+_MAX_RIM_SAMPLES = 400_000
 # A piece is a part of a larger surface if this fraction of its rim runs beside the rims of others.
 _MIN_SEAM_FRACTION = 0.7
 
@@ -89,7 +89,9 @@ def rim_samples(piece: Array, starts: Array, ends: Array) -> tuple[Array, Array,
 
 def joined_by_seams(count: int, points: Array, piece: Array, spacing: Array) -> Array:
     """For each piece, a label that it shares with those whose rims run beside its own. It takes `rim_samples`."""
-    distance, index = cKDTree(points).query(points, 2 * _NEIGHBOURS)
+    # Many points at one place would make the search quadratic.
+    points = points + 0.01 * spacing[:, None] * np.random.default_rng(0).uniform(-1, 1, points.shape)
+    distance, index = cKDTree(points).query(points, 2 * _NEIGHBOURS, eps=0.5)
     index = np.minimum(index, len(points) - 1)
     beside = (piece[index] != piece[:, None]) & (distance < np.maximum(spacing[index], spacing[:, None]))
     samples = np.bincount(piece, minlength=count)
