@@ -82,6 +82,7 @@ def test_each_body_is_solid_and_nothing_else(ball, name):
     parts, inverted = ASSEMBLIES[name]
     for sharing, solid, random in (("own", True, None), ("none", None, np.random.default_rng(1))):
         bodies = [part.triangles(random)[:, :: -1 if i in inverted else 1] for i, part in enumerate(parts)]
+        # Two cabinets with different triangles leave doubt as to whose cavity is whose.
         if name != "a cabinet, twice" or not random:
             assert_solid_is(ball, mesh_of(bodies, sharing, solid), parts)
 

@@ -10,14 +10,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from cspace.collision.body_tree import WindingField
+from cspace.collision.body_tree import BodyTree, WindingField
 from cspace.collision.cavities import find_cavities, is_void
 from cspace.collision.cells import Cell, Junctions
-from cspace.collision.open_bodies import OpenSurface, find_open_bodies
+from cspace.collision.open_bodies import OpenSurface, covering, find_open_bodies
 from cspace.collision.seams import rounding_of, split_at_junctions, welded_within
 from cspace.collision.surfaces import Soup, Surface
 from cspace.collision.topology import Patches, find_patches, members_of
 from robots.values import Array
+
+_MAX_PROBED_FACES = 200
 
 
 def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> list[list[Surface]]:
@@ -38,6 +40,10 @@ def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> li
     solids = {number: [body] for number, body in enumerate(bodies) if number not in cavities}
     for cavity, parent in cavities.items():
         solids[parent].append(bodies[cavity].reversed())
+    hollow = covering(finder.soup, [bodies[number] for number in {*cavities, *cavities.values()}])
+    loose = [
+        finder.soup.surface(one.rows[kept], one.flipped[kept]) for one in loose if (kept := ~hollow[one.rows]).any()
+    ]
     return [*solids.values(), *([body] for body in loose)]
 
 
@@ -110,13 +116,15 @@ class _Finder:
         distinct = {frozenset(cell.signs): cell for cell in cells if not cell.closed}
         rim_rows = members_of(patches.patch[patches.rims.face], len(members))
         ends = self._vertices[np.column_stack([patches.rims.start, patches.rims.end])] - self.soup.origin
-        opened = []
+        opened, as_written = [], np.zeros(len(faces), np.bool_)
+        as_written[rows[patches.row]] = patches.flipped
         for cell in distinct.values():
             rim = np.concatenate([rim_rows[patch] for patch in cell.signs])
             if len(cell.signs) > 1:
                 _, first, uses = np.unique(patches.rims.edge[rim], return_index=True, return_counts=True)
                 rim = rim[first[uses % 2 == 1]] if (uses % 2).any() else rim
-            opened.append(OpenSurface(surface_of(cell), ends[rim]))
+            surface = surface_of(cell)
+            opened.append(OpenSurface(surface, ends[rim], as_written[surface.rows]))
         return opened
 
     def _with_lids(self, faces: Array) -> Array:
@@ -138,6 +146,10 @@ class _Finder:
         start, end = faces.ravel(), faces[:, [1, 2, 0]].ravel()
         return bool((np.sort(start << 32 | end) == np.sort(end << 32 | start)).all())
 
+    def _by_rays(self, cells: list[Surface]) -> BodyTree:
+        """Closed cells may have cracks, which a ray seldom finds. For sampling, that beats slow winding numbers."""
+        return self.soup.body_tree([replace(cell, watertight=True) for cell in cells])
+
     def _take_filled(self, cells: list[tuple[Cell, Surface]], rows: Array, patches: Patches) -> None:
         """Leave out the cells that only repeat the walls of others: the space around them, and voids between them."""
         cells = [(cell, surface) for cell, surface in cells if not self.soup.is_thin(surface, self.tolerance)]
@@ -154,10 +166,12 @@ class _Finder:
                     continue
             self.closed.append(surface)
         # Where bodies cut through each other, the inner cells may miss a part of what an outer one encloses.
-        known = self.soup.body_tree([surface for _, surface in inner]) if inner and outer else None
+        known = self._by_rays([surface for _, surface in inner]) if inner and outer else None
         for cell, surface in outer:
             if known and all(uses[patch] for patch in cell.signs):
-                points = self.soup.beside(surface.rows, 4 * self.tolerance)
-                if not self.soup.body_tree([surface]).holds(points[~known.holds(points)]).any():
+                points = self.soup.beside(
+                    surface.rows[:: 1 + len(surface.rows) // _MAX_PROBED_FACES], 4 * self.tolerance
+                )
+                if not self._by_rays([surface]).holds(points[~known.holds(points)]).any():
                     continue
             self.closed.append(surface)

@@ -5,7 +5,7 @@ on which way the faces were written. A patch between two cells belongs to both.
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,8 @@ from robots.values import Array
 # These keep the cost linear, however tangled the mesh is.
 _MAX_TRIES_PER_EDGE = 16
 _MAX_TRIES_PER_PATCH = 64
+# Each patch that lies on another can seed the same large cell again. Past this many faces, the third copy is the last.
+_MAX_REPEATED_FACES, _MAX_REPEATS = 2000, 3
 
 
 @dataclass
@@ -57,7 +59,8 @@ class Junctions:
             dict(zip(edge[rows].tolist(), rows.tolist(), strict=True))
             for rows in members_of(patches.patch[face], count)
         ]
-        self._tries = [0] * count
+        self._tries, self._size = [0] * count, np.bincount(patches.patch).tolist()
+        self._repeated_faces = 0
 
     def cells(self, seeds: list[int]) -> list[Cell]:
         """The closed cells that the seeds bound, and then open ones, so that each seed is in at least one."""
@@ -83,12 +86,17 @@ class Junctions:
     def _grown_from(self, seeds: list[int], usable: list[bool], watertight: bool) -> list[Cell]:
         self._tries = [0] * len(usable)
         cells: list[Cell] = []
-        seen: set[tuple[int, int]] = set()
+        seen = Counter[tuple[int, int]]()
         for seed in seeds:
             for sign in (1, -1):
                 if usable[seed] and (seed, sign) not in seen:
-                    cells.append(self._grow(seed, sign, usable, watertight))
-                    seen.update(cells[-1].signs.items())
+                    cell = self._grow(seed, sign, usable, watertight)
+                    repeats = sum(self._size[side[0]] for side in cell.signs.items() if seen[side] >= _MAX_REPEATS)
+                    self._repeated_faces += repeats
+                    if repeats and self._repeated_faces > _MAX_REPEATED_FACES:
+                        self._add(cell := Cell(), seed, sign)
+                    seen.update(cell.signs.items())
+                    cells.append(cell)
         return cells
 
     def _grow(self, seed: int, sign: int, usable: list[bool], watertight: bool) -> Cell:

@@ -1,7 +1,7 @@
 """Which of a mesh's open surfaces are bodies: those that are nearly closed, alone or together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class OpenSurface:
     surface: Surface
     # The two ends of each edge of its rim.
     rim: Array
+    # Which faces to reverse so that each patch faces as most of it was written, whatever its neighbours do.
+    flipped_as_written: Array
 
 
 def find_open_bodies(
@@ -31,8 +33,9 @@ def find_open_bodies(
     """The bodies that are nearly closed; and those that are solid although they are not, which have no cavities."""
     if not opened:
         return [], []
+    written = [replace(one.surface, flipped=one.flipped_as_written) for one in opened]
     # A patch grows into a cell from each of its sides. Those that face inwards are mostly the space around the others.
-    inner = _covering(soup, [*closed, *(one.surface for one in opened if one.surface.volume > 0)])
+    inner = covering(soup, [*closed, *(one.surface for one in opened if one.surface.volume > 0)])
     outer = [one.surface for one in opened if one.surface.volume <= 0 and inner[one.surface.rows].all()]
     opened = [one for one in opened if one.surface.volume > 0 or not inner[one.surface.rows].all()]
     if not opened:
@@ -45,9 +48,11 @@ def find_open_bodies(
     rest = members_of(joined_by_seams(len(pieces), points, piece, spacing))
     for group in rest:
         bodies += _bodies_among(soup, [pieces[one] for one in group])
-    taken = _covering(soup, [*closed, *bodies])
-    bodies += [one.reversed() for one in outer if not taken[one.rows].any() and soup.is_nearly_closed(one.reversed())]
-    taken = _covering(soup, [*closed, *bodies])
+    taken = covering(soup, [*closed, *bodies])
+    for surface in outer:
+        if (missed := ~taken[surface.rows]).any() and soup.is_nearly_closed(surface.reversed(), missed):
+            bodies.append(surface.reversed())
+    taken = covering(soup, [*closed, *bodies])
     rest = [left for group in rest if len(left := group[[not taken[pieces[one].rows].all() for one in group]])]
     if not rest:
         return bodies, []
@@ -55,6 +60,10 @@ def find_open_bodies(
     together = _merged(soup, [pieces[one] for group in rest for one in group])
     if solid:
         loose = [*groups, together] if len(groups) > 1 else groups
+        # Open surfaces may also enclose a space with each other's help. A flat sheet would only blur their outlines.
+        sheets = covering(soup, [group for group in groups if group.flatness >= _MAX_FLATNESS])
+        if len(curved := [surface for surface in written if not sheets[surface.rows].all()]) > 1:
+            loose = [*loose, _merged(soup, curved)]
         return bodies, [body for body in loose if body.flatness < _MAX_FLATNESS]
     if len(groups) > 1 and soup.is_nearly_closed(together):
         return bodies, [together]
@@ -71,7 +80,7 @@ def find_open_bodies(
     return bodies, stubs
 
 
-def _covering(soup: Soup, surfaces: Sequence[Surface]) -> Array:
+def covering(soup: Soup, surfaces: Sequence[Surface]) -> Array:
     """For each face, whether it is in one of the surfaces."""
     covered = np.zeros(len(soup.areas), np.bool_)
     for surface in surfaces:

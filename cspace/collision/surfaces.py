@@ -17,6 +17,7 @@ _NEARLY_CLOSED = 0.925
 _CLOSEDNESS_SAMPLES = 400
 # A surface was written facing one way if the area that does so outweighs the rest by this fraction of the whole.
 _MIN_AGREEMENT = 0.95
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +85,16 @@ class Soup:
     def body_tree(self, bodies: Sequence[Surface]) -> BodyTree:
         return BodyTree([self.triangles(body) for body in bodies], [body.watertight for body in bodies])
 
-    def inner_windings(self, surface: Surface) -> Array:
-        """The surface's own winding number, at points spread just behind it."""
+    def inner_windings(self, surface: Surface, judged: Array | slice = _ALL) -> Array:
+        """The surface's own winding number, at points spread just behind the faces that are `judged`."""
         triangles = self.triangles(surface)
         field = WindingField(triangles)
-        points, normals = surface_samples(triangles, _CLOSEDNESS_SAMPLES)
+        points, normals = surface_samples(triangles[judged], _CLOSEDNESS_SAMPLES)
         return np.abs(field.at(points - normals * 1e-4 * field.radius))
 
-    def is_nearly_closed(self, surface: Surface) -> bool:
+    def is_nearly_closed(self, surface: Surface, judged: Array | slice = _ALL) -> bool:
         # Most open surfaces are told by their flatness, at far less cost.
-        return surface.flatness < 0.5 and np.minimum(self.inner_windings(surface), 1.0).mean() >= _NEARLY_CLOSED
+        return surface.flatness < 0.5 and np.minimum(self.inner_windings(surface, judged), 1.0).mean() >= _NEARLY_CLOSED
 
 
 def surface_samples(triangles: Array, count: int) -> tuple[Array, Array]:
