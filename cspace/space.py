@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -231,12 +232,11 @@ class Space(Frozen):
 
     def contacts(self, q: Configuration) -> list[Contact]:
         """The pairs that are within their margin, nearest first."""
-        return [contact for _, contact in self._contacts(as_configuration(self.robot, q, error=SpaceError))]
+        pose = as_configuration(self.robot, q, error=SpaceError)
+        return [] if self._checker.free(pose[None])[0] else [contact for _, contact in self._contacts(pose)]
 
     def _contacts(self, q: Array) -> list[tuple[Array, Contact]]:
         checker = self._checker
-        if checker.free(np.array([q]))[0]:
-            return []
         checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
         distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
         order = np.argsort(distances, kind="stable")
@@ -323,7 +323,8 @@ class Space(Frozen):
     def _relieved_at(self, ends: Iterable[ArrayLike]) -> Space:
         """This space, with smaller margins near each end for just the pairs that are too close there."""
         checks, reliefs = [], []
-        for end in dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends):
+        poses = list(dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends))
+        for end in itertools.compress(poses, ~self._checker.free(np.array(poses)) if poses else ()):
             for check, contact in self._contacts(np.array(end)):
                 if contact.distance and (full := self._full_margin(check)):
                     smaller = self._reduced_margin(check, contact.distance)

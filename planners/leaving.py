@@ -115,7 +115,9 @@ def recovery(space: Space, q: Array) -> Departure | None:
 
 def touching_at(space: Space, q: Array) -> list[Array]:
     """The checks that fail even with their margins relieved."""
-    return [check for check, _ in space._relieved_at([q])._contacts(q)]
+    if space._checker.free(q[None])[0] or (relieved := space._relieved_at([q]))._checker.free(q[None])[0]:
+        return []
+    return [check for check, _ in relieved._contacts(q)]
 
 
 def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:

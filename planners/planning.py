@@ -100,7 +100,7 @@ def plan(
     def exempt_leg(way: Departure, start: Array, end: Array) -> Trajectory:
         leg = along_edges(np.array([start, end]), limits, chosen).scaled(_DEPARTURE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-        return proven(space._granting(way.reliefs), leg, [exemption], starts=[measured])
+        return proven(space._granting(way.reliefs), leg, [exemption], swept=True, starts=[measured])
 
     if departure:
         trajectory = exempt_leg(departure, departure.stuck, departure.clear).then(trajectory)

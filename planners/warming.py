@@ -29,6 +29,9 @@ def warm_the_rest() -> None:
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
     # A space would take the fit from the cache, which another kind of processor may have filled.
     fit_mesh(sheet)
+    faces = np.array([(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)])
+    hollow = Mesh(np.vstack([corners, corners / 4 + 0.01]), np.vstack([faces, faces[:, ::-1] + 4]))
+    fit_mesh(hollow)
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))

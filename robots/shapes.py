@@ -140,7 +140,7 @@ class Mesh(Shape):
 
     `scale` is one factor or three. The mesh may be concave or open. By default the inside of a closed or nearly closed
     mesh is solid, and one that is wide open, such as a bin drawn with thin walls, is only its surface. `solid=True`
-    or `solid=False` settles it either way.
+    or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
     """
 
     vertices: Array

@@ -228,6 +228,8 @@ class Trajectory(Frozen):
     def _between(self, begin: float, end: float) -> Trajectory:
         """The part between two times, with no proof."""
         begin, end = min(begin, self.duration), min(end, self.duration)
+        if begin == 0 and end == self.duration:
+            return self._with(proof=None, _limits=None, marks=())
         first = min(int(self.times.searchsorted(begin, side="right")), len(self.coefficients)) - 1
         last = max(int(self.times[:-1].searchsorted(end)), first + 1)
         pieces = self.coefficients[first:last].copy()

@@ -6,7 +6,7 @@ shells that it closes. What remains is assembled into cells, and the open ones a
 
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from cspace.collision.open_bodies import OpenSurface, covering, find_open_bodies
 from cspace.collision.seams import rounding_of, split_at_junctions, welded_within
 from cspace.collision.surfaces import Soup, Surface
 from cspace.collision.topology import Patches, find_patches, members_of
-from robots.values import Array
+from robots.values import Array, cached_property
 
 _MAX_PROBED_FACES = 200
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cspace.collision.box_tree import build_box_tree, build_ordered_tree
+from cspace.collision.native.bundle import Address
 from cspace.collision.native.compiler import internal, kernel
 from cspace.collision.tables import HULL, LEAKY, SOLID, SOLID_ROOT, Forest, open_forest
 from cspace.collision.trees import box_corners
@@ -114,7 +115,7 @@ def _touches(forest: Forest, root: int, start: Vector, way: Vector, tolerance: f
 
 @kernel
 def _list_touched(
-    forest_at: int, own: int, triangles: Array, tolerance: float, stack: Array, last_toucher: Array, touched: Array
+    forest_at: Address, own: int, triangles: Array, tolerance: float, stack: Array, last_toucher: Array, touched: Array
 ) -> int:
     forest, count = open_forest(forest_at), 0
     for edge in range(3 * len(triangles)):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,10 +120,10 @@ class Checker:
             found.append((len(compiled.moving) + compiled.pair_names.index((other, link)), NO_OBSTACLE))
         return list(np.array(found, np.int64))
 
-    def excusing(self, checks: Iterable[Array]) -> Checker:
+    def excusing(self, checks: Sequence[Array] | Array) -> Checker:
         """A checker without some of its checks."""
-        world, nearby, rows = self.world, self.world.nearby.copy(), {tuple(check.tolist()) for check in checks}
-        excused = np.array([tuple(check) in rows for check in self.checks.tolist()], np.bool_)
+        world, nearby, stride = self.world, self.world.nearby.copy(), (len(self.obstacle_names) + 1, 1)
+        excused = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
         probed = self.compiled.by_link["probed_pairs"] if self._by_body else world.probed_pairs
         for mover, obstacle in self.checks[excused].tolist():
             if obstacle == NO_OBSTACLE:

@@ -60,8 +60,8 @@ def _fork(checker: Checker, check: Array) -> tuple[int, int]:
 
 
 def shifted_pair(checker: Checker, check: Array, shift: Array) -> Checker:
-    """A certifying checker of one pair alone, with no margin, in which the first part is shifted as above."""
-    world, (shared, below) = checker.certifying.world, _fork(checker, check)
+    """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
+    world, (shared, below) = checker.world, _fork(checker, check)
     bodies, pairs, nearby = world.arm.bodies.copy(), world.arm.pairs.copy(), np.zeros_like(world.nearby)
     mover, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
     if obstacle == NO_OBSTACLE:

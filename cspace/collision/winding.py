@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cspace.collision.native.bundle import Address
 from cspace.collision.native.compiler import inline, internal, kernel
 from cspace.collision.tables import HULL, LEAKY, SOLID_ROOT, Forest, Record, open_forest
 from cspace.collision.vectors import Vector, cross, dot, minus, row_of, triple
@@ -155,7 +156,7 @@ def find_holders(forest: Forest, root: int, point: Vector, limit: int, stack: Ar
 
 
 @kernel
-def list_holders(forest_at: int, points: Array, stack: Array, roots: Array) -> None:
+def list_holders(forest_at: Address, points: Array, stack: Array, roots: Array) -> None:
     """Each point's row of `roots` begins with its holders. The stack needs room for a row to spare."""
     for index in range(len(points)):
         for slot in range(find_holders(open_forest(forest_at), 0, row_of(points, index), roots.shape[1], stack)):
@@ -163,7 +164,7 @@ def list_holders(forest_at: int, points: Array, stack: Array, roots: Array) -> N
 
 
 @kernel
-def winding_numbers(forest_at: int, points: Array, far: float, stack: Array, numbers: Array) -> None:
+def winding_numbers(forest_at: Address, points: Array, far: float, stack: Array, numbers: Array) -> None:
     """For a forest that is one tree of triangles."""
     for index in range(len(points)):
         numbers[index] = _winding_number(open_forest(forest_at), 0, row_of(points, index), far, stack)

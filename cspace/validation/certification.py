@@ -49,7 +49,7 @@ def certify(
     """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
 
     - `exemptions`: stretches on which pairs may touch, and a joint may be past a limit, if neither gets worse.
-    - `swept`: the caller's kernels have swept every piece in this space already, from a pose that is free.
+    - `swept`: the caller's kernels have swept every piece in this space already, for all pairs that are not exempt.
     - `grasping`: an exemption may let the gripper close on one obstacle.
     - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
     """
@@ -140,10 +140,13 @@ class _Examination:
                 lower, upper = np.minimum(lower, stretch.start), np.maximum(upper, stretch.start)
             if not within_limits and (ranges := list(range_violations(robot, stretch, lower, upper))):
                 yield _delayed(ranges, begin).copy
-            if exemptions or not swept:
+            if not swept:
                 space = self._space_from(stretch.start) if exemptions else self.space
                 others = space._excusing([c for e in exemptions for p in e.pairs for c in space._checker.named(p)])
-                if not sweeps.is_free(others._checker.certifying, stretch):
+                # Most curves pass with the planners' slack too, which spares making the tables without it.
+                if not (
+                    sweeps.is_free(others._checker, stretch) or sweeps.is_free(others._checker.certifying, stretch)
+                ):
                     yield functools.partial(_collisions, others, stretch, begin)
         for exemption in self.exemptions:
             yield from self._penetrations(exemption)

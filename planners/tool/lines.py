@@ -53,10 +53,10 @@ def plan_line(
         raise PlanningError("plan_line needs a planners.PoseGoal for the tool; robots.load(tool=...) picks the link")
     deviation, speed = positive(deviation, "deviation", PlanningError), checked_speed(speed)
     start = read_ends(space, start, start)[0]
-    if not resting_at(space, start):
+    if not (lifting := resting_at(space, start)):
         checked_ends(space, start, start)
     line = _Line(space.robot, start, goal, deviation)
-    if max_tool_speed is None and (curve := line.as_one_curve()) and (proven := _proven(space, curve)):
+    if max_tool_speed is None and (curve := line.as_one_curve()) and (proven := _proven(space, curve, lifting)):
         return proven.scaled(speed)
     shares, waypoints, stuck = line.walk()
     ends = waypoints[:1] if stuck else waypoints[[0, -1]]
@@ -74,21 +74,22 @@ def plan_line(
     for tolerance in (deviation / (2 * lever + 1e-9), deviation / (20 * lever + 1e-9), 0.0):
         timed = follow(space.robot, waypoints, tolerance=tolerance, max_tool_speed=max_tool_speed)
         t = np.linspace(0, timed.duration, _DEVIATION_SAMPLES)
-        if line.deviation_of(timed.at(t)) <= 0.98 * deviation and (proven := _proven(space, timed)):
+        if line.deviation_of(timed.at(t)) <= 0.98 * deviation and (proven := _proven(space, timed, lifting)):
             return proven.scaled(speed)
     if resting:
         load, support = space._checker.names(resting[0])
         raise PlanningError(
             f"{load!r} touches {support!r}; it may do so only at one end of a line that lifts it away with little "
             f"turning, and at most {RESTING_DEPTH * 1000:g} mm deep",
-            start if resting_at(space, start) else waypoints[-1],
+            start if lifting else waypoints[-1],
         )
     raise PlanningError(f"the tool cannot be kept within {deviation * 1000:g} mm of the line; allow a larger deviation")
 
 
-def _proven(space: Space, line: Trajectory) -> Trajectory | None:
-    if resting := resting_at(space, line.start):
-        return proven_lift(space._relieved_at([line.end]), line, resting)
+def _proven(space: Space, line: Trajectory, lifting: list[Array]) -> Trajectory | None:
+    """`lifting` holds the checks that rest at the start."""
+    if lifting:
+        return proven_lift(space._relieved_at([line.end]), line, lifting)
     if resting := resting_at(space, line.end):
         lift = proven_lift(space._relieved_at([line.start]), line._reversed(), resting)
         return lift and lift._reversed()
@@ -119,17 +120,12 @@ class _Line:
 
     def goal_at(self, share: float) -> PoseGoal:
         matrix = self.origin.matrix.copy()
-        matrix[:3, :3] = rotation_about(self.turn_axis, share * self.angle) @ self.origin.rotation
+        if self.angle:
+            matrix[:3, :3] = rotation_about(self.turn_axis, share * self.angle) @ self.origin.rotation
         matrix[:3, 3] += share * self.travel
-        goal, pose = self.goal, trusted_pose(matrix)
-        return PoseGoal(
-            pose if goal.pose else pose.position,
-            direction=None if goal.direction is None else pose.rotation @ goal.axis,
-            axis=goal.axis,
-            # The solver is exact where it can be, so only an arm with too few joints uses this room.
-            position_tolerance=0.85 * self.deviation if share < 1 else min(goal.position_tolerance, self.deviation / 2),
-            angle_tolerance=goal.angle_tolerance,
-        )
+        # The solver is exact where it can be, so only an arm with too few joints uses this room.
+        tolerance = 0.85 * self.deviation if share < 1 else min(self.goal.position_tolerance, self.deviation / 2)
+        return self.goal._at(trusted_pose(matrix), tolerance)
 
     def as_one_curve(self) -> Trajectory | None:
         """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""

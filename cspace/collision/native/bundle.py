@@ -4,6 +4,7 @@ numba copies seven words for each array at every call, and takes microseconds to
 A bundle is one pointer. In compiled code its attributes read like those of the Python object.
 """
 
+import ctypes
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -48,7 +49,7 @@ class _Field:
             bundle.address.view(self.dtype)[self.slot] = value
             return
         if isinstance(self.kind, BundleType):
-            bundle.address[self.slot] = value.address.ctypes.data
+            bundle.address[self.slot] = ctypes.addressof(ctypes.c_char.from_buffer(value.address))
         elif value.dtype == self.dtype and value.ndim == self.words - 1 and value.flags.c_contiguous:
             bundle.address[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
         else:

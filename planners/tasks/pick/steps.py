@@ -219,7 +219,7 @@ def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajecto
         raise PlanningError(describe_contacts(others, pose), pose)
     leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
-    return proven(space._granting(others._reliefs), leg, [exemption], grasping=True)
+    return proven(space._granting(others._reliefs), leg, [exemption], swept=True, grasping=True)
 
 
 def _turned_to(leg: Trajectory, start: Array) -> Trajectory:
