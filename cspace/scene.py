@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from cspace.errors import SpaceError
 from robots.digests import spelt
@@ -53,8 +56,13 @@ class Scene(Frozen, Mapping[str, Shape]):
         return self._digest(released=False)
 
     def _digest(self, released: bool) -> str:
-        entries = (spelt(name).encode() + self._shapes[name]._placed_digest(released) for name in sorted(self._shapes))
-        return hashlib.sha256(b"".join(entries)).hexdigest()
+        """Of each name and its shape's digest. The poses are spelt together, since every new space waits for this."""
+        names = sorted(self._shapes)
+        shapes = [self._shapes[name] for name in names]
+        poses = (np.array([shape.at.matrix for shape in shapes], "<f8") + 0.0).reshape(-1, 16).view("V128").ravel()
+        contents = [shape._released_content_digest if released else shape.content_digest for shape in shapes]
+        entries = zip(map(str.encode, map(spelt, names)), contents, poses.tolist(), strict=True)
+        return hashlib.sha256(b"".join(itertools.chain.from_iterable(entries))).hexdigest()
 
     def __hash__(self) -> int:
         return hash(self.digest)

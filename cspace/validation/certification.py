@@ -114,7 +114,7 @@ def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Fin
 
 def _on_knots(exemptions: Sequence[Exemption], curve: Trajectory) -> list[Exemption]:
     def snapped(time: float) -> float:
-        after = int(np.clip(curve.times.searchsorted(time), 1, len(curve.times) - 1))
+        after = min(max(int(curve.times.searchsorted(time)), 1), len(curve.times) - 1)
         knot = float(min(curve.times[after - 1 : after + 1], key=lambda knot: abs(knot - time)))
         return knot if abs(knot - time) <= TIME_ROUNDING * curve.duration else min(max(time, 0.0), curve.duration)
 
@@ -167,7 +167,7 @@ class _Examination:
     def _space_from(self, q: Array) -> Space:
         """The kernel's tables hold only within the limits, so a recovery from beyond them needs tables of its own."""
         space = self.space
-        if not limit_violations(space.robot, q, LIMIT_NOISE):
+        if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():
             return space
         return space._changed(robot=widened(space.robot, space.self_margin, q))._granting(space._reliefs)
 

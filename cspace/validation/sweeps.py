@@ -1,5 +1,7 @@
 """Sweeping a trajectory's curve."""
 
+import functools
+
 import numpy as np
 
 from cspace.collision.checker import Checker
@@ -37,7 +39,13 @@ def _starts_free(checker: Checker, curve: Trajectory) -> bool:
     return bool(checker.free(np.array([curve.start]))[0])
 
 
+@functools.cache
+def _to_speeds(powers: int) -> Array:
+    """The matrix that takes a polynomial on 0 to 1 to the control points of its derivative."""
+    return polynomials.control_points(polynomials.derivative(np.eye(powers)[None]), np.ones(1))[0]
+
+
 def _blocked_at(checker: Checker, coefficients: Array, spans: Array) -> float | None:
     curves = polynomials.stretched(coefficients, spans)
-    rates = polynomials.control_points(polynomials.derivative(curves), np.ones(len(spans)))
+    rates = _to_speeds(curves.shape[1]) @ curves
     return checker.first_block(curves, np.abs(rates).max(axis=1))

@@ -11,7 +11,7 @@ from planners.request import checked_ends, checked_space, checked_speed, read_en
 from planners.timing.following import follow
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
-from planners.tool.pose_goal import PoseGoal, solver_for
+from planners.tool.pose_goal import PoseGoal, aimed, solver_for
 from planners.tool.resting import proven_lift, resting_at
 from planners.tool.solutions import ik
 from planners.tool.solver import find_solutions
@@ -31,6 +31,10 @@ _DEVIATION_SAMPLES = 2000
 _CUBIC_SHARES = (0.0, 0.25, 0.75, 1.0)
 _THROUGH_POINTS = np.linalg.inv(np.vander(_CUBIC_SHARES, increasing=True))
 _CUBIC_SAMPLES = np.vander(np.linspace(0, 1, 25), 4, increasing=True)
+# These take a cubic to the control points of itself and of its two derivatives.
+_CONTROL_POINTS = [
+    polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(3)
+]
 # One cubic serves if no joint moves further than this, and its bend leaves this share of the acceleration.
 _LONGEST_CURVE, _LEAST_PUSH = 0.6, 0.55
 
@@ -88,12 +92,13 @@ def plan_line(
 
 def _proven(space: Space, line: Trajectory, lifting: list[Array]) -> Trajectory | None:
     """`lifting` holds the checks that rest at the start."""
+    relieved = space._relieved_at([line.start, line.end])
     if lifting:
-        return proven_lift(space._relieved_at([line.end]), line, lifting)
+        return proven_lift(relieved, line, lifting)
     if resting := resting_at(space, line.end):
-        lift = proven_lift(space._relieved_at([line.start]), line._reversed(), resting)
+        lift = proven_lift(relieved, line._reversed(), resting)
         return lift and lift._reversed()
-    return proven_or_none(space._relieved_at([line.start, line.end]), line)
+    return proven_or_none(relieved, line)
 
 
 def _turn_to(goal: PoseGoal, rotation: Array) -> Array:
@@ -112,7 +117,7 @@ def _turn_to(goal: PoseGoal, rotation: Array) -> Array:
 class _Line:
     def __init__(self, robot: Robot, start: Array, goal: PoseGoal, deviation: float) -> None:
         self.robot, self.start, self.goal, self.deviation = robot, start, goal, deviation
-        self.origin = robot.fk(start)
+        self.origin, self.solver = robot.fk(start), solver_for(robot, goal)
         self.travel = goal.position - self.origin.position
         turn = _turn_to(goal, self.origin.rotation)
         self.angle = float(np.linalg.norm(turn))
@@ -131,15 +136,13 @@ class _Line:
         """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""
         robot, points, found = self.robot, [self.start], np.empty((1, len(self.start) + 2))
         for share in _CUBIC_SHARES[1:]:
-            if not find_solutions(solver_for(robot, self.goal_at(share)).address, points[-1], 0, 0, 1, found):
+            if not find_solutions(aimed(self.solver, self.goal_at(share)).address, points[-1], 0, 0, 1, found):
                 return None
             points.append(found[0, :-2].copy())
         moves = np.array(points) - self.start
         cubic = (_THROUGH_POINTS @ moves)[None]
         cubic[0, 0] = self.start
-        hull, slopes, bends = (
-            polynomials.control_points(polynomials.derivative(cubic, order), np.ones(1))[0] for order in range(3)
-        )
+        hull, slopes, bends = (matrix @ cubic[0] for matrix in _CONTROL_POINTS)
         slopes, bends = np.abs(slopes).max(axis=0), np.abs(bends).max(axis=0)
         if (
             not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
@@ -168,7 +171,7 @@ class _Line:
         )
         while shares[-1] < 1 and step >= _LEAST_STEP:
             share = min(shares[-1] + step, 1.0)
-            solved = find_solutions(solver_for(self.robot, self.goal_at(share)).address, waypoints[-1], 0, 0, 1, found)
+            solved = find_solutions(aimed(self.solver, self.goal_at(share)).address, waypoints[-1], 0, 0, 1, found)
             moved = np.abs(found[0, :-2] - waypoints[-1]).max()
             if solved and moved <= longest:
                 shares.append(share)

@@ -81,7 +81,11 @@ def solver_for(robot: Robot, goal: PoseGoal) -> Solver:
         if link not in robot.links:
             raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
         by_link[link] = new_solver(robot, link)
-    solver = by_link[link].replaced(target=np.zeros((3, 4)))
+    return aimed(by_link[link].replaced(target=np.zeros((3, 4))), goal)
+
+
+def aimed(solver: Solver, goal: PoseGoal) -> Solver:
+    """The same solver, set to another goal for its link."""
     if goal.pose is not None:
         solver.mode, solver.target[:] = FULL, goal.pose.matrix[:3]
     elif goal.direction is not None:

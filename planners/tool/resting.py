@@ -40,8 +40,8 @@ def _movement(space: Space, poses: Array, part: int) -> tuple[Array, Array]:
 def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Trajectory | None:
     """A straight line with its proof, or None if it is not free or does not take the object out of a shallow touch.
 
-    The resting pairs are exempt while the object rises by its depth. They are then swept with no margin, until it has
-    had room to gain the whole margin.
+    `space` has the reliefs that both ends need. The resting pairs are exempt while the object rises by its depth.
+    They are then swept with no margin, until it has had room to gain the whole margin.
     """
     checker, start = space._checker, line.start
     times = line.duration * np.linspace(0.0, 1.0, _SAMPLES) ** 2
@@ -67,6 +67,6 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
         Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.world.arm, check[0])).max()))
         for check, pair in zip(resting, pairs, strict=True)
     ]
-    space = space._relieved_at([start])._relieved(resting, reliefs)
+    space = space._relieved(resting, reliefs)
     reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
     return proven_or_none(space, line, [Exemption(reason, 0.0, float(times[parted]), pairs)])

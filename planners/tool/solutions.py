@@ -97,7 +97,10 @@ def nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
 
 def nearest_distinct(rows: Array, start: Array) -> Array:
     rows = rows[np.argsort(np.linalg.norm(rows[:, :-2] - start, axis=1), kind="stable")]
-    return rows[np.sort(np.unique(rows[:, :-2].round(2), axis=0, return_index=True)[1])]
+    firsts: dict[tuple[float, ...], int] = {}
+    for index, rounded in enumerate(rows[:, :-2].round(2).tolist()):
+        firsts.setdefault(tuple(rounded), index)
+    return rows[list(firsts.values())]
 
 
 def unreachable(robot: Robot, goal: PoseGoal, start: Array) -> UnreachableError:
