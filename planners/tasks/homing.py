@@ -9,8 +9,8 @@ import numpy as np
 from cspace.space import Space
 from planners.planning import plan
 from planners.request import Goal
-from robots.control.execution import Flag, execute
-from robots.control.loop import Clock
+from robots.control.execution import execute
+from robots.control.loop import Clock, Flag
 from robots.control.report import Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from robots.control.execution import Flag, execute
+from robots.control.execution import execute
+from robots.control.loop import Flag
 from robots.control.report import Report
 from robots.drivers.driver import Driver
 from robots.trajectory import Trajectory

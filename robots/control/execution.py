@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from robots.control.flight_log import recording, role_of
-from robots.control.loop import Clock, ticks
+from robots.control.loop import Clock, Flag, ticks
 from robots.control.report import Report
 from robots.control.safety import (
     START_TOLERANCE,
@@ -25,12 +25,6 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory import MEETING_GAP, Trajectory
 from robots.values import Array, positive
-
-
-class Flag(Protocol):
-    """`threading.Event` is one."""
-
-    def is_set(self) -> bool: ...
 
 
 class Guard(Protocol):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robots.control.execution import Flag
-from robots.control.loop import Clock, ticks
+from robots.control.loop import Clock, Flag, ticks
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed

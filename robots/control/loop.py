@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from typing import Protocol
 
 
+class Flag(Protocol):
+    """`threading.Event` is one."""
+
+    def is_set(self) -> bool: ...
+
+
 class Clock(Protocol):
     """The `time` module is one. Tests pass their own."""
 

@@ -169,6 +169,8 @@ def sole_motion(driver: Driver) -> Iterator[None]:
     if not driver._in_motion.acquire(blocking=False):
         raise DriverError("the arm is already playing a motion; stop that, or wait for it", "busy")
     try:
+        if driver._reconnection:
+            raise DriverError("the link has not been restored; call reconnect again", "link")
         yield
     finally:
         driver._in_motion.release()

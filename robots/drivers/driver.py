@@ -13,9 +13,11 @@ from typing import Any, Self
 import numpy as np
 
 from robots.control.lease import take_lease
+from robots.control.loop import Flag
+from robots.control.reconnecting import Reconnection
 from robots.errors import DriverError, listed, unknown
 from robots.model import Robot
-from robots.values import Array, cached_property
+from robots.values import Array, cached_property, positive
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,14 @@ class State:
     """Measured joint values.
 
     `stamp` is the device's clock, or a count of its replies: it rises only with a new measurement. `stopped` says
-    why, if the arm has stopped itself.
+    why, if the arm has stopped itself. `speed_scaling` is the fraction of full speed that the device allows just now,
+    as a pendant's slider sets it.
     """
 
     q: Array
     stamp: float
     stopped: str | None = None
+    speed_scaling: float = 1.0
 
 
 class Driver(ABC):
@@ -47,6 +51,8 @@ class Driver(ABC):
     simulated: bool = False
     closed: bool = False
     _warned_of: tuple[float, float] | None = None
+    # Set from the call of `reconnect` until one succeeds. No motion starts meanwhile.
+    _reconnection: Reconnection | None = None
 
     @abstractmethod
     def read(self) -> State: ...
@@ -62,6 +68,35 @@ class Driver(ABC):
     def limit_grip(self, share: float) -> None:
         """Limit the gripper to a share of its greatest force."""
         raise DriverError(f"{type(self).__name__} cannot limit the gripper's force")
+
+    def reopen(self) -> None:
+        """Drop the link and open it anew, once, for `reconnect`. Keep the lease, forget all targets, move nothing."""
+        raise DriverError(f"{type(self).__name__} cannot reconnect; close it, and connect again")
+
+    def reconnect(self, *, timeout: float = 10.0, stop: Flag | None = None) -> State | None:
+        """Restore a broken link, and give the arm's fresh state to plan from; or None, once `stop` is set.
+
+        It tries again and again for `timeout` seconds, and then raises. No earlier motion goes on.
+        """
+        seconds = positive(timeout, "timeout", DriverError)
+        self.check_open()
+        if type(self).reopen is Driver.reopen:
+            self.reopen()
+        if not self._in_motion.acquire(blocking=False):
+            raise DriverError("the arm is playing a motion, or reconnecting already; stop that, or wait for it", "busy")
+        try:
+            self._squeeze.clear()
+            self._reconnection = self._reconnection or Reconnection(self.reopen, self.read, self._close_again)
+            if not self._reconnection.wait(seconds, stop):
+                return None
+            self._reconnection = None
+            return self.read()
+        finally:
+            self._in_motion.release()
+
+    def _close_again(self) -> None:
+        if self.closed:
+            self.close()
 
     def close(self) -> None:
         """Try every clean-up step, last first, and then report those that failed."""

@@ -44,7 +44,7 @@ class SimDriver(Driver):
         self.on_close("switch the simulation off", self._switch_off)
 
     def inject(self, fault: str) -> None:
-        """From now on, have one of FAULTS. "blocked" stops every joint."""
+        """From now on, have one of FAULTS. "blocked" stops every joint. `reconnect` ends those of the link."""
         if fault not in FAULTS:
             raise DriverError(unknown("fault", fault, FAULTS))
         self._faults.add(fault)
@@ -72,6 +72,9 @@ class SimDriver(Driver):
 
     def hold(self) -> None:
         self._check_link()
+
+    def reopen(self) -> None:
+        self._faults -= {"frozen", "nan", "unplugged"}
 
     def limit_grip(self, share: float) -> None:
         self.grip_force = share

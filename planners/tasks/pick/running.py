@@ -12,9 +12,9 @@ import numpy as np
 
 from planners.errors import PlanningError
 from planners.tasks.pick.steps import STEPS, PickPlan, planned
-from robots.control.execution import Flag, execute
+from robots.control.execution import execute
 from robots.control.gripping import grip
-from robots.control.loop import Clock
+from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, MotionError
 from robots.pose import Placement

@@ -14,9 +14,8 @@ from planners.request import checked_space
 from planners.tasks.teleop.joint_map import ByJoint, JointMap
 from planners.tasks.teleop.pursuit import Pursuit
 from robots.control.background import Background
-from robots.control.execution import Flag
 from robots.control.flight_log import recording, role_of
-from robots.control.loop import Clock, ticks
+from robots.control.loop import Clock, Flag, ticks
 from robots.control.priority import take_realtime_priority
 from robots.control.report import Report
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
