@@ -42,10 +42,11 @@ def limit_faults(robot: robots.Robot, trajectory: robots.Trajectory, noise: floa
         if (jump := np.abs(ends - following).max()) > (2e-6 * limits[order - 1].max() if order else 2e-7):
             faults.append(f"derivative {order} jumps by {jump:.3g}")
     if not trajectory.limited:
-        # Samples promise nothing between themselves, so their rates are judged over a tenth of a second.
-        q = curve(np.arange(0, trajectory.duration, 0.1))
+        # Samples promise nothing between themselves, so their rates are judged over a longer time.
+        step = max(0.1, spans.max())
+        q = curve(np.arange(0, trajectory.duration, step))
         for order, limit in enumerate(limits[:2], start=1):
-            if (np.abs(np.diff(q, order, axis=0)) > 1.05 * limit * 0.1**order + 2**order * 2e-3).any():
+            if (np.abs(np.diff(q, order, axis=0)) > 1.05 * limit * step**order + 2**order * 2e-3).any():
                 faults.append(f"the samples pass the limit on derivative {order}")
     return faults
 

@@ -29,6 +29,8 @@ from robots.values import Array, positive
 
 # An arm that is leaving a touch moves at this share of its limits' speed.
 _DEPARTURE_SPEED = 0.5
+# A measured speed may be off by this fraction of its limit.
+_SPEED_NOISE = 0.02
 # A curve that is slowed without end loses its highest powers to underflow.
 _MAX_DURATION = 1e9
 
@@ -60,7 +62,7 @@ def plan(
       "minimum_jerk" stop at them.
     - `effort`: 2 or more buys a quicker motion with about that many times the computing.
     - `speed`: a share of full speed. `duration`: the seconds that the motion must take.
-    - `start_velocity`: the joints' speeds, if the arm is moving.
+    - `start_velocity`: the joints' speeds, if the arm is moving. One that is up to 2% too fast is taken as noise.
     - `recover`: if the start is past a limit or touching, first make a short move out. The proof exempts that move.
     - `timeout`: seconds for all searching. Running out raises, and never gives a worse result.
     """
@@ -70,7 +72,7 @@ def plan(
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
     space, ends, departure, arrivals = clear_ends(space, start, goal, recover, seed)
-    velocity = _start_velocity(space, start_velocity)
+    velocity = _start_velocity(space, ends[0], start_velocity)
     if velocity is not None and (departure or profile != "trapezoid" or speed != 1 or duration is not None):
         raise PlanningError(
             "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
@@ -127,10 +129,16 @@ def clear_ends(
     return *checked_ends(space, clear[0], clear[1:]), departure, [way for way in lifts if way]
 
 
-def _start_velocity(space: Space, given: Configuration | None) -> Array | None:
+def _start_velocity(space: Space, start: Array, given: Configuration | None) -> Array | None:
+    """A measured speed may be a hair over its limit, or over what the joint can brake from before its end stop."""
     if given is None:
         return None
-    velocity = as_configuration(space.robot, given, "start_velocity", PlanningError, np.zeros(len(space.robot.lower)))
+    robot = space.robot
+    velocity = as_configuration(robot, given, "start_velocity", PlanningError, np.zeros(len(start)))
+    room = np.where(velocity > 0, robot.upper - start, start - robot.lower).clip(1e-300)
+    fastest = np.where(room > 1e-300, np.minimum(robot.max_velocity, np.sqrt(2 * robot.max_acceleration * room)), 0.0)
+    noisy = np.abs(velocity) <= fastest + _SPEED_NOISE * np.nan_to_num(robot.max_velocity, posinf=0.0)
+    velocity = np.where(noisy, np.clip(velocity, -fastest, fastest), velocity)
     return velocity if velocity.any() else None
 
 

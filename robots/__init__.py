@@ -1,9 +1,10 @@
 """What is the arm? Models, kinematics, trajectories and drivers."""
 
 from robots.control.background import Execution
-from robots.control.execution import Guard, execute
+from robots.control.execution import execute
 from robots.control.flight_log import FlightLog
 from robots.control.gripping import Grip, grip
+from robots.control.playback import Guard
 from robots.control.report import Report
 from robots.control.server import ArmServer
 from robots.drivers.driver import Driver, State, connect

@@ -30,6 +30,8 @@ MOST_DEGREE = 20
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
 MEETING_GAP = 1e-7
 _MEETING_SPEED = 1e-6
+# How far, in radians or metres, a joint may be from a trajectory on the line or spline that joins its samples.
+MAX_DEVIATION = 1e-3
 
 _CURVE = frozenset(("times", "coefficients", "end"))
 _BLANK = {"proof": None, "marks": (), "_limits": None, "_rounding": Rounding()}
@@ -239,6 +241,15 @@ class Trajectory(Frozen):
         final = self.end if end == self.duration else self.at(end)
         return self._make(self.joint_names, times, pieces, final, self.limited)._with(_rounding=self._rounding)
 
+    def _cut(self, begin: float, end: float) -> Trajectory:
+        """The same with its proof, to be joined to what follows it."""
+        proof = retimed_proof(cut_proof(self.proof, begin, end), lambda t: t - begin)
+        return self._between(begin, end)._with(proof=proof, _limits=self._limits)
+
+    def _braked_by(self, t: float, max_acceleration: Array) -> float:
+        """The time of the pose at which braking from time `t` comes to rest."""
+        return float(braking_stop(self.times, self.coefficients, t, max_acceleration).along[-1])
+
     def _at_rest(self, t: float) -> Trajectory:
         """Standing still for no time, at the pose of time `t`, with its proof."""
         q, proof = self.at(t), retimed_proof(cut_proof(self.proof, t, t), lambda _: 0.0)
@@ -300,21 +311,14 @@ class Trajectory(Frozen):
         return read_trajectory(Path(path))
 
     def to_ros(self, rate: float = 100.0) -> dict[str, Any]:
-        """Samples as a dict with the fields of ROS 2's trajectory_msgs/JointTrajectory."""
-        points = []
-        for t, q, velocity, acceleration in zip(*(rows.tolist() for rows in self.sample(rate)), strict=True):
-            when = dict(zip(("sec", "nanosec"), divmod(round(t * 1e9), 10**9), strict=True))
-            points.append(
-                {
-                    "positions": q,
-                    "velocities": velocity,
-                    "accelerations": acceleration,
-                    "effort": [],
-                    "time_from_start": when,
-                }
-            )
-        header = {"stamp": {"sec": 0, "nanosec": 0}, "frame_id": ""}
-        return {"header": header, "joint_names": list(self.joint_names), "points": points}
+        """A dict with the fields of ROS 2's trajectory_msgs/JointTrajectory.
+
+        It has `rate` points a second, and one wherever the velocity or acceleration switches. A rate that jumps is
+        left out, so that the spline which a controller fits stays on this curve; if it would not, this raises.
+        """
+        from robots.formats.ros_trajectory import ros_message
+
+        return ros_message(self, rate)
 
     def plot(self, robot: Robot | None = None, *, figure: Any = None) -> Any:
         """Draw position, speed and acceleration, against the robot's limits if given, and return the figure."""

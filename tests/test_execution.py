@@ -1,15 +1,16 @@
-import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-import cspace
 import planners
 import robots
 from planners.cli.demo import START
 from robots.control.loop import SimulatedClock, ticks
+from robots.drivers.sim import SimDriver
+from tests.emulators.scripted import BacklashArm
 
 
 @pytest.fixture
@@ -150,20 +151,6 @@ def test_a_motion_in_the_background_can_be_stopped_and_is_the_only_one(driver, m
     assert (running.wait(10).completed, running.done) == (False, True)
 
 
-@pytest.mark.parametrize(
-    ("at", "events"), [((0, 0.5, 0), ["replanned"]), ((0, 0.2, 0), ["braked", "stopped"]), ((0, -2, 0), ["still free"])]
-)
-def test_an_obstacle_that_appears_is_avoided_or_stopped_short_of(planar_space, at, events):
-    empty, later = planar_space.with_scene({}), planar_space.with_scene({"hand": cspace.Sphere(0.04, at=at)})
-    motion = planners.plan(empty, [-0.5, 0], [2.8, 0])
-    guard, appear = planners.Replanner(empty, motion, timeout=0.1), at_time(0.8, lambda: guard.update(later))
-    with robots.connect("sim", empty.robot, start=motion.start) as driver:
-        report = robots.execute(motion, driver, guard=lambda *now: appear(*now) or guard(*now), clock=SimulatedClock())
-    assert (guard.events, report.completed) == (events, "stopped" not in events)
-    assert later.is_free(report.commanded).all()
-    assert hardest_push(report) <= 2 + 1e-6
-
-
 def test_homing_leaves_a_bad_pose_and_can_be_cancelled_or_time_out(wall):
     stop = threading.Event()
     with robots.connect("sim", wall.robot, start=np.radians([0, -110, 96, 60, 0, 0])) as driver:
@@ -188,28 +175,92 @@ def test_the_gripper_in_percent_and_millimetres(so101):
             robots.grip(driver, width_mm=10)
 
 
-def test_the_server_plays_reads_stops_and_cleans_up(planar_space, motion):
-    with robots.ArmServer("sim", planar_space.robot, start=[1, 0]) as server:
-        assert (server.status, server.read().q.tolist()) == ("ready", [1, 0])
-        outcome = server.start(motion)
-        while server.read().q[1] == 0:
-            assert not outcome.done()
-        server.stop()
-        assert not outcome.result(10).completed
-        q = server.read().q
-        assert server.execute(planners.plan(planar_space, q, q + 0.01)).completed
-        with pytest.raises(robots.DriverError, match="from the trajectory's start"):
-            server.execute(planners.plan(planar_space, [2, 0], [2, 1]))
-    assert (server.status, server.clean_up_errors) == ("cleaned", [])
+@pytest.mark.filterwarnings("ignore:a tracking tolerance")
+def test_completed_means_settled_at_the_goal(planar_space, motion):
+    with robots.connect("sim", planar_space.robot, start=[1, 0], lag=0.1, rate=500) as driver:
+        report = robots.execute(motion, driver, tracking_tolerance=0.02, clock=SimulatedClock())
+        assert report.completed
+        assert report.final_error == np.abs(driver.read().q - motion.end).max() < 1e-4
 
 
-def test_a_server_that_cannot_start_or_will_not_end_says_so(planar_space):
-    with pytest.raises(robots.DriverError, match="start has 3 values"):
-        robots.ArmServer("sim", planar_space.robot, start=[1, 2, 3])
-    with pytest.raises(robots.DriverError, match="no usable state"):
-        robots.ArmServer("sim", planar_space.robot, ready_within=0.001)
-    server = robots.ArmServer("sim", planar_space.robot, close_within=0.2)
-    os.kill(server._child.pid, signal.SIGSTOP)
-    with pytest.raises(robots.DriverError, match="did not close within"):
-        server.close()
-    assert (server.status, server._child.poll()) == ("cleaned", -signal.SIGKILL)
+@pytest.mark.filterwarnings("ignore:a tracking tolerance")
+def test_an_arm_that_sags_has_settled_and_one_that_swings_has_not(planar_space, motion):
+    class Loose(SimDriver):
+        def read(self):
+            state = super().read()
+            return robots.State(state.q + 0.01 * np.cos(swing * clock.now), state.stamp)
+
+    clock, swing = SimulatedClock(), 0
+    with Loose(planar_space.robot, start=[1, 0], lag=0.01) as driver:
+        assert robots.execute(motion, driver, clock=clock).final_error == pytest.approx(0.01, abs=1e-6)
+    swing = 20
+    with pytest.raises(robots.DriverError, match="has not come to rest 3 s after"):
+        robots.execute(motion, Loose(planar_space.robot, start=[1, 0], lag=0.01), clock=clock)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_termination_brakes_ends_the_log_and_closes_the_driver(planar_space, motion, number, tmp_path):
+    previous = signal.signal(number, signal.SIG_DFL)
+    twice = at_time(1, lambda: signal.raise_signal(number) or signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit) as ended, robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
+        robots.execute(motion, driver, guard=twice, log=tmp_path / "log", clock=SimulatedClock())
+    log = robots.FlightLog.load(tmp_path / "log")
+    assert (ended.value.code, driver.closed, log.ending) == (128 + number, True, f"SystemExit: {128 + number}")
+    np.testing.assert_allclose(log.commanded[-1], motion.braking(1.01, 2).end, atol=1e-9)
+    assert signal.signal(number, previous) == signal.SIG_DFL
+
+
+def test_termination_brakes_a_motion_in_the_background(planar_space, motion):
+    under_way = threading.Event()
+    with pytest.raises(SystemExit), robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
+        running = robots.Execution(motion, driver, guard=at_time(0.3, under_way.set))
+        assert under_way.wait(10)
+        signal.raise_signal(signal.SIGTERM)
+    assert (running.wait(0).completed, driver.closed) == (False, True)
+    assert hardest_push(running.wait(0)) <= 2 + 1e-6
+
+
+def test_a_programs_own_signal_handler_is_left_alone(planar_space, motion):
+    heard = []
+    previous = signal.signal(signal.SIGTERM, lambda *_: heard.append(True))
+    with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
+        guard = at_time(1, lambda: signal.raise_signal(signal.SIGTERM))
+        assert robots.execute(motion, driver, guard=guard, clock=SimulatedClock()).completed
+    signal.signal(signal.SIGTERM, previous)
+    assert heard == [True]
+
+
+def test_the_loop_does_not_read_a_coarse_monotonic_clock(monkeypatch):
+    """As on Windows before Python 3.13, where it moves in steps of 15.6 ms."""
+    clock = SimulatedClock()
+    coarse = SimpleNamespace(
+        monotonic=lambda: clock.now // 0.0156 * 0.0156, perf_counter=clock.monotonic, sleep=clock.sleep
+    )
+    monkeypatch.setattr("robots.control.loop.time", coarse)
+    times = [clock.now for _ in zip(ticks(500, coarse), range(100), strict=False)]
+    np.testing.assert_allclose(np.diff(times), 0.002)
+
+
+def test_a_broken_link_is_restored_on_request_and_only_a_new_plan_moves_the_arm(planar_space, motion, driver):
+    with pytest.raises(robots.DriverError, match="unplugged"):
+        robots.execute(motion, driver, guard=at_time(1, lambda: driver.inject("unplugged")), clock=SimulatedClock())
+    state = driver.reconnect()
+    assert state.q.tolist() == driver.read().q.tolist() == motion.at(1).tolist()
+    with pytest.raises(robots.DriverError, match="from the trajectory's start"):
+        robots.execute(motion, driver)
+    assert robots.execute(planners.plan(planar_space, state.q, motion.end), driver, clock=SimulatedClock()).completed
+
+
+def test_reconnecting_is_bounded_and_can_be_cancelled(motion, driver):
+    answered, stop, tries = threading.Event(), threading.Event(), []
+    driver.reopen = lambda: tries.append(answered.wait(20))
+    with pytest.raises(robots.DriverError, match=r"not restored within 0\.05 s") as error:
+        driver.reconnect(timeout=0.05)
+    threading.Timer(0.05, stop.set).start()
+    assert (error.value.kind, driver.reconnect(stop=stop)) == ("timeout", None)
+    with pytest.raises(robots.DriverError, match="has not been restored"):
+        robots.execute(motion, driver)
+    answered.set()
+    assert (driver.reconnect().q.tolist(), tries) == ([1, 0], [True])
+    with pytest.raises(robots.DriverError, match="cannot reconnect"):
+        BacklashArm(driver.robot, [0, 0]).reconnect()

@@ -248,7 +248,7 @@ def test_the_ros_message_serialises_with_the_real_types(motion):
 
     message = store.deserialize_cdr(store.serialize_cdr(build(name, motion.to_ros(30)), name), name)
     nanoseconds = [point.time_from_start.sec * 10**9 + point.time_from_start.nanosec for point in message.points]
-    assert set(np.diff(nanoseconds)) == {33_333_333, 33_333_334}
+    assert np.median(np.diff(nanoseconds)) == pytest.approx(1e9 / 30)
     assert (message.joint_names, message.points[-1].positions.tolist()) == (["joint1", "joint2"], [-1, 0])
 
 

@@ -83,6 +83,12 @@ def certify_path(
     return JointPath._make(waypoints, searched, space, _proof(space, ()))
 
 
+def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
+    """The part of `certify` that depends on the scene, for a curve whose limits have been checked."""
+    examination = _Examination(space, curve, space.robot._limits, _on_knots(exemptions, curve), grasping)
+    return next(examination.findings(within_limits=True, swept=False), None) is None
+
+
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and margins."""
     proof = trajectory.proof

@@ -8,7 +8,7 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.space import Space
-from cspace.validation.certification import certify, is_proven_in, require_usable
+from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import listed
 from robots.model import Robot
@@ -75,6 +75,15 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
         grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
         starts=() if trajectory._limits is None else list(trajectory._limits[:2]),
     )
+
+
+def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = True) -> bool:
+    """Whether a motion that is playing is free in another scene. It may start, or end, within the margin."""
+    proof, ends = trajectory.proof, [trajectory.start, trajectory.end][: 1 + may_end_close]
+    if proof is None:
+        return is_collision_free(space._relieved_at(ends), trajectory, (), False)
+    grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
+    return is_collision_free(space._granting(proof.reliefs)._relieved_at(ends), trajectory, proof.exemptions, grasping)
 
 
 def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:

@@ -64,7 +64,8 @@ def home(
     if planned.done():
         report = execute(planned.result(), driver, stop=cancelled, clock=clock)
     else:
-        report = Report(False, *[np.empty(0)] * 5)
+        none = np.empty(0)
+        report = Report(False, none, none, none, none, none)
     if not report.completed and cancelled.timed_out:
         raise DriverError(f"the arm was not home within {timeout:g} s, and has stopped", "timeout")
     return report

@@ -1,73 +1,236 @@
-"""Keeping a motion free while its scene changes."""
+"""Keeping a motion free while its scene changes.
 
+A worker thread checks and plans, so that no tick waits. The arm moves on meanwhile, so a detour branches off a little
+way ahead. The arm goes on towards that point only if it could still brake there, and brakes if the detour is late.
+"""
+
+from __future__ import annotations
+
+import math
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
 
 from cspace.space import Space
+from cspace.validation.verification import is_still_free
 from planners.errors import PlanningError
 from planners.planning import plan
-from planners.proving import proven_or_none
+from planners.request import checked_space
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
+from robots import polynomials
+from robots.control.playback import Playback, consulting
 from robots.trajectory import Trajectory
 from robots.values import Array, positive
+
+# A detour branches off after the timeout, up to the first of these, plus the second for checking and handing over.
+_MAX_LEAD, _HANDOVER = 0.05, 0.015
+_TOO_LATE = "braked, too late to stay clear"
+
+Phase = Literal["heading", "braking", "waiting", "stopped"]
+
+
+@dataclass
+class _Job:
+    """One question about `trajectory` from time `begin`. The answer is a motion to play from then, or None."""
+
+    space: Space
+    trajectory: Trajectory
+    begin: float
+    tick: float
+    max_acceleration: Array
+    phase: Phase
+    # The worker sets these: when the answer leaves the trajectory, when the arm must brake, and what to record.
+    branch: float = math.inf
+    brake_at: float = math.inf
+    event: str | None = None
+    error: PlanningError | None = None
+    answer: Future[Trajectory | None] = field(init=False)
+
+    def state(self) -> tuple[Array, Array]:
+        return self.trajectory.at(self.branch), self.trajectory.at(self.branch, 1)
+
+    def leading_to(self, other: Trajectory) -> Trajectory:
+        joined = self.trajectory._cut(self.begin, self.branch).then(other) if self.branch > self.begin else other
+        if self.trajectory.proof and not joined.proof:
+            raise PlanningError("the samples that are playing cannot be joined to a detour within the limits")
+        return joined
 
 
 class Replanner:
     """A guard for `robots.execute`. Hand it each new space with `update`, from any thread.
 
-    On the next tick it proves what remains of the motion. If that fails, it plans from the moving state to the same
-    goal, for at most `timeout` seconds, during which the loop waits. Failing that, it brakes, and tries once more from
-    rest. `events` records what it did, and `error` why it last had to brake.
+    It checks what remains of the motion in `space`, and in each new one. If that is blocked, it searches for at most
+    `timeout` seconds for a detour to the same goal, at the motion's own pace. Failing that, it brakes, and tries once
+    more from rest. With `resume_within`, it then waits for up to that many seconds, and goes on if the way clears.
+
+    `events` records what it did, and `error` why it last found no way.
     """
 
-    def __init__(self, space: Space, trajectory: Trajectory, *, timeout: float = 0.02) -> None:
-        self._space, self._goal, self._timeout = space, trajectory.end, positive(timeout, "timeout", PlanningError)
+    def __init__(
+        self, space: Space, trajectory: Trajectory, *, timeout: float = 0.02, resume_within: float = 0.0
+    ) -> None:
+        self._space, self._timeout = checked_space(space), positive(timeout, "timeout", PlanningError)
+        if not isinstance(trajectory, Trajectory) or trajectory.joint_names != space.robot.joint_names:
+            raise PlanningError(f"a Replanner needs a Trajectory of the joints of {space.robot.name!r}, in their order")
+        self._patience = resume_within
+        if resume_within != math.inf:
+            self._patience = positive(resume_within, "resume_within", PlanningError, or_zero=True)
+        self._goal, self._pace = trajectory.end, _pace_of(space, trajectory)
         self._updates: deque[Space] = deque(maxlen=1)
-        self._retry_at_rest = False
+        self._phase: Phase = "heading"
+        self._job: _Job | None = None
+        # Whether there is something to ask though no update has come, and how long the arm has waited at rest.
+        self._due, self._waited, self._searches = False, 0.0, 0
         self.events: list[str] = []
         self.error: PlanningError | None = None
         # Nothing may be compiled or loaded in mid-motion.
         warm_planning()
+        self._worker = ThreadPoolExecutor(1, "cspace replanning")
+        self._blocked = not self._worker.submit(is_still_free, space, trajectory).result()
 
     def update(self, space: Space) -> None:
-        if space.robot.digest != self._space.robot.digest:
+        if checked_space(space).robot.digest != self._space.robot.digest:
             raise PlanningError("the new space is for another robot")
         self._updates.append(space)
 
     def __call__(self, trajectory: Trajectory, t: float, /) -> Trajectory | None:
-        changed = bool(self._updates)
-        if changed:
-            self._space = self._updates.pop()
-        elif not (self._retry_at_rest and t >= trajectory.duration):
+        loop = consulting.get()
+        if self._blocked:
+            self._blocked = False
+            return self._brake(trajectory, t, loop)
+        if self._job and self._job.trajectory is not trajectory:
+            # Another guard has changed the motion, so the question is put again.
+            self._job, self._due = None, True
+        if self._job is None:
+            self._job = self._next_job(trajectory, t, loop)
+        job, result = self._job, None
+        if job:
+            # A simulated clock stands still while the worker works, as it does while the loop does.
+            if job.answer.done() or not (loop and loop.real_time):
+                self._job, result = None, self._conclude(job, t, loop)
+            elif t + job.tick > job.brake_at:
+                self._job, result = None, self._brake(trajectory, t, loop)
+        if self._phase == "waiting" and loop:
+            self._waited += 1 / loop.rate
+        if self._phase == "waiting" and not (self._job or self._due or self._waited < self._patience):
+            self._phase = "stopped"
+            self.events.append("stopped")
+        if loop and self._phase in ("braking", "waiting"):
+            loop.held = True
+        return result
+
+    def _next_job(self, trajectory: Trajectory, t: float, loop: Playback | None) -> _Job | None:
+        ended = t >= trajectory.duration
+        if self._phase == "braking" and ended and not self._due:
+            self._phase, self._due, self._waited = "waiting", True, 0.0
+        questions: dict[Phase, Callable[[_Job], Trajectory | None]] = {
+            "heading": self._go_on,
+            "braking": self._keep_stopping,
+            "waiting": self._set_off,
+        }
+        if not (self._updates or self._due) or self._phase == "stopped" or (self._phase == "heading" and ended):
             return None
-        q, velocity = trajectory.at(t), trajectory.at(t, 1)
-        if not self._retry_at_rest and self._still_free(trajectory._between(t, trajectory.duration)):
-            self.events.append("still free")
+        if self._phase == "waiting" and not self._due and self._waited >= self._patience:
+            return None
+        self._space, first, self._due = self._updates.pop() if self._updates else self._space, self._due, False
+        limits = loop.max_acceleration if loop else self._space.robot.max_acceleration
+        job = _Job(self._space, trajectory, t, 1 / loop.rate if loop else 0.0, limits, self._phase)
+        # The first look at a stop is recorded, and later ones only if they change something.
+        job.event = "braked" if first and self._phase == "braking" and trajectory.duration > job.tick else None
+        job.answer = self._worker.submit(questions[self._phase], job)
+        return job
+
+    def _conclude(self, job: _Job, t: float, loop: Playback | None) -> Trajectory | None:
+        answer, self.error = job.answer.result(), job.error or self.error
+        if answer and (t <= job.branch or job.phase == "waiting"):
+            self._phase = "braking" if job.phase == "braking" else "heading"
+            self.events += [job.event] if job.event else []
+            return answer._cut(t - job.begin, answer.duration) if t > job.begin else answer
+        if job.brake_at < math.inf:
+            return self._brake(job.trajectory, t, loop)
+        event = _TOO_LATE if answer else job.event
+        self.events += [event] if event and not (event == _TOO_LATE and self.events[-1:] == [event]) else []
+        return None
+
+    def _brake(self, trajectory: Trajectory, t: float, loop: Playback | None) -> Trajectory:
+        self._phase, self._due = "braking", True
+        if loop is None:
+            return trajectory.braking(t, self._space.robot.max_acceleration)
+        loop.held = True
+        return loop.stop()
+
+    # The worker runs the rest.
+
+    def _go_on(self, job: _Job) -> Trajectory | None:
+        space, trajectory = job.space, job.trajectory
+        if is_still_free(space, trajectory._cut(job.begin, trajectory.duration)):
+            job.event = "still free"
+            return None
+        job.branch = min(job.begin + min(self._timeout, _MAX_LEAD) + _HANDOVER + job.tick, trajectory.duration)
+        job.brake_at = job.branch
+        # Braking stays on the path, so only how far it gets matters.
+        ahead = trajectory._cut(job.begin, trajectory._braked_by(job.branch, job.max_acceleration))
+        if not is_still_free(space, ahead, may_end_close=False):
+            job.brake_at = job.begin
+            job.error = PlanningError("something is in the way too near for a detour, so the arm brakes")
             return None
         try:
-            detour = plan(self._space, q, self._goal, start_velocity=velocity, timeout=self._timeout)
+            detour = job.leading_to(self._planned(job, *job.state()))
         except PlanningError as error:
-            self.error, self._retry_at_rest = error, bool(velocity.any())
-            return self._stop(trajectory, t, q, velocity)
-        self._retry_at_rest = False
-        self.events.append("replanned")
+            job.error = error
+            return None
+        job.event = "replanned"
         return detour
 
-    def _still_free(self, remainder: Trajectory) -> bool:
-        space = self._space._relieved_at([remainder.start, remainder.end])
-        return proven_or_none(space, remainder) is not None
+    def _keep_stopping(self, job: _Job) -> Trajectory | None:
+        """A stop that is playing is kept, unless it is blocked and another way of stopping is not."""
+        space, stop = job.space, job.trajectory
+        if job.begin >= stop.duration or is_still_free(space, stop._cut(job.begin, stop.duration)):
+            return None
+        job.branch = min(job.begin + _HANDOVER + job.tick, stop.duration)
+        q, velocity = job.state()
+        if velocity.any() and is_still_free(space, stop._cut(job.begin, job.branch), may_end_close=False):
+            rates = np.array([space.robot.max_velocity, job.max_acceleration, space.robot.max_jerk])
+            try:
+                return job.leading_to(coming_to_rest(space, q, velocity, Limits(stop.joint_names, rates)))
+            except PlanningError as error:
+                job.error = error
+        job.event = _TOO_LATE
+        return None
 
-    def _stop(self, trajectory: Trajectory, t: float, q: Array, velocity: Array) -> Trajectory:
-        robot = self._space.robot
-        braking = trajectory.braking(t, robot.max_acceleration)
-        if not velocity.any() or self._still_free(braking):
-            self.events.append("braked" if velocity.any() else "stopped")
-            return braking
-        with suppress(PlanningError):
-            swerving = coming_to_rest(self._space, q, velocity, Limits.of(robot, velocity != 0, 2))
-            self.events.append("braked")
-            return swerving
-        self.events.append("braked, too late to stay clear")
-        return braking
+    def _set_off(self, job: _Job) -> Trajectory | None:
+        try:
+            onward = self._planned(job, job.trajectory.end, np.zeros(len(self._goal)))
+        except PlanningError as error:
+            job.error = error
+            return None
+        job.event = "replanned"
+        return onward
+
+    def _planned(self, job: _Job, q: Array, velocity: Array) -> Trajectory:
+        """Planned as if at full pace, and then slowed. Each search has a new seed, so a retry is not a repeat."""
+        limits, self._searches = job.space.robot.max_acceleration, self._searches + 1
+        known = np.isfinite(limits)
+        pace = min(self._pace, math.sqrt((job.max_acceleration[known] / limits[known]).min(initial=1.0)))
+        detour = plan(
+            job.space, q, self._goal, start_velocity=velocity / pace, seed=self._searches - 1, timeout=self._timeout
+        ).scaled(pace)
+        if np.abs(detour.at(0, 1) - velocity).max() > 1e-7:
+            raise PlanningError("the arm moves too fast to leave its path at the motion's own pace", q)
+        return detour
+
+
+def _pace_of(space: Space, trajectory: Trajectory) -> float:
+    """The fraction of full speed that a trajectory was slowed to."""
+    spans, limits = np.diff(trajectory.times), space.robot._limits[2:4]
+    fractions = (
+        float((polynomials.peaks(trajectory.coefficients, spans, order) / limit).max()) ** (1 / order)
+        for order, limit in enumerate(limits, start=1)
+    )
+    return min(max(*fractions, 1e-6), 1.0) if trajectory.coefficients[:, 1:].any() else 1.0

@@ -8,6 +8,7 @@ from typing import Any
 from robots.control.execution import execute
 from robots.control.loop import Flag
 from robots.control.report import Report
+from robots.control.signals import Termination, watch_termination
 from robots.drivers.driver import Driver
 from robots.trajectory import Trajectory
 
@@ -28,7 +29,8 @@ class Background:
         self._outcome: Future[Report] = Future()
         for driver in drivers:
             driver.on_close("stop the motion", self._stop_and_wait)
-        threading.Thread(target=self._play, args=(motion, _AnyOf(self._stop, stop)), name="cspace motion").start()
+        self._release_signals, flags = watch_termination(), _AnyOf(self._stop, stop, Termination())
+        threading.Thread(target=self._play, args=(motion, flags), name="cspace motion").start()
 
     def _play(self, motion: Callable[[Flag], Report], stop: Flag) -> None:
         try:
@@ -37,6 +39,7 @@ class Background:
             self._outcome.set_exception(error)
         for driver in self._drivers:
             driver._forget(self._stop_and_wait)
+        self._release_signals()
 
     def _stop_and_wait(self) -> None:
         self.stop()
@@ -54,7 +57,7 @@ class Background:
         """The report, or the motion's error. Ctrl-C brakes; running out of time raises TimeoutError and does not."""
         try:
             return self._outcome.result(timeout)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             self._stop_and_wait()
             raise
 

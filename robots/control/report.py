@@ -1,5 +1,6 @@
 """What happened while a trajectory played."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ from robots.values import Array
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """`completed` is false if the arm was stopped short. The arrays have a row for each command, or the last 200,000.
+    """`completed` is true if the arm has come to rest at the goal. `final_error` is its worst joint's distance from it.
 
-    They give its time in seconds, its values, the pose measured just before, the seconds that reading and commanding
-    took, and how far the arm's worst joint was from the path.
+    The arrays have a row for each command, or the last 200,000. They give its time in seconds, its values, the pose
+    measured just before, the seconds that reading and commanding took, and how far the worst joint was from the path.
     """
 
     completed: bool
@@ -21,6 +22,7 @@ class Report:
     measured: Array
     latencies: Array
     errors: Array
+    final_error: float = math.nan
 
     @property
     def rate(self) -> float:
@@ -43,5 +45,6 @@ class Report:
     def __repr__(self) -> str:
         return (
             f"<Report: {'completed' if self.completed else 'stopped short'}, {self.rate:.1f} Hz, jitter "
-            f"{self.jitter * 1000:.2f} ms, latency {self.latency * 1000:.2f} ms, error {self.tracking_error:.4f}>"
+            f"{self.jitter * 1000:.2f} ms, latency {self.latency * 1000:.2f} ms, error {self.tracking_error:.4f}, "
+            f"final error {self.final_error:.4f}>"
         )

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from robots.configuration import LIMIT_NOISE
 from robots.control.flight_log import Recorder
-from robots.control.loop import Clock
+from robots.control.loop import Clock, precise
 from robots.control.report import Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
@@ -22,7 +21,6 @@ START_TOLERANCE = 0.02
 _STALE_SECONDS = 0.1
 # After a gap this long the arm has come to rest, and going on at full speed would jerk it.
 _LATE_SECONDS = 0.25
-_ROUNDING = 1e-3
 # Teleoperation has no end, so a report keeps only the latest commands.
 _MOST_ROWS = 200_000
 # The tolerance of a simulator that follows exactly.
@@ -32,29 +30,6 @@ _EXACT = 1e-9
 def weights_of(robot: Robot) -> Array:
     """What each joint's error counts for. A gripper's counts for nothing, since stalling is its job."""
     return robot._weights * robot._searched
-
-
-def checked_targets(trajectory: Trajectory, driver: Driver, unproven: bool, speeds: Array | float = 0.0) -> Array:
-    """A row for each tick, if the trajectory may be played by an arm that has these speeds."""
-    robot = driver.robot
-    if trajectory.joint_names != robot.joint_names:
-        raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
-    if not (driver.simulated or unproven or trajectory._is_proven_for(robot)):
-        raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
-    t, q = trajectory._positions(driver.rate)
-    # A start that is past a limit may come back in, but go no further out.
-    beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))
-    steps = np.diff(q, axis=0) * driver.rate
-    changes = np.diff(steps, axis=0, prepend=np.broadcast_to(speeds, (1, q.shape[1])), append=np.zeros((1, q.shape[1])))
-    excesses = {"position": beyond - LIMIT_NOISE, "velocity": np.abs(steps) - robot.max_velocity * (1 + _ROUNDING)}
-    if trajectory.limited != ("velocity",):
-        excesses["acceleration"] = np.abs(changes) * driver.rate - robot.max_acceleration * (1 + _ROUNDING)
-    for quantity, excess in excesses.items():
-        for tick, joint in np.argwhere(~(excess <= 0))[:1]:
-            raise DriverError(
-                f"at {t[tick]:.2f} s, the trajectory passes the {quantity} limit of {robot.joint_names[joint]!r}"
-            )
-    return q
 
 
 def warn_of_straying(trajectory: Trajectory, driver: Driver, tolerance: float) -> None:
@@ -80,10 +55,10 @@ class Monitor:
     """Every reading and command of one motion passes through this, which raises at the first fault."""
 
     def __init__(self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None) -> None:
-        self._driver, self._clock, self._tolerance, self.recorder = driver, clock, tolerance, recorder
+        self._driver, self._clock, self._tolerance, self.recorder = driver, precise(clock), tolerance, recorder
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
-        self._began = self._fresh_at = clock.monotonic()
+        self._began = self._fresh_at = self._clock.monotonic()
         # The latest commands, in no order. The arm may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
         self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MOST_ROWS)
@@ -98,7 +73,10 @@ class Monitor:
         now = self._clock.monotonic()
         if state.stopped:
             raise DriverError(f"the arm has stopped itself: {state.stopped}", "emergency stop")
-        if np.shape(state.q) != self._weights.shape or not np.isfinite([*state.q, state.stamp]).all():
+        if (
+            np.shape(state.q) != self._weights.shape
+            or not np.isfinite([*state.q, state.stamp, state.speed_scaling]).all()
+        ):
             raise DriverError(
                 f"the arm reports {np.asarray(state.q).tolist()} for {listed(robot.joint_names)}", "not finite"
             )
@@ -117,7 +95,7 @@ class Monitor:
                     f"{robot.units[joint]} off its path; it may be blocked, or the motion too fast for it",
                     "tracking",
                 )
-        self.q = state.q
+        self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
 
     def offset(self, target: Array) -> tuple[int, float]:
@@ -125,8 +103,8 @@ class Monitor:
         errors = np.abs(self.q - target) * self._weights
         return int(errors.argmax()), float(errors.max())
 
-    def command(self, target: Array, **notes: object) -> None:
-        """`notes` go into the flight log."""
+    def command(self, target: Array, slack: float = 0.0, **notes: object) -> None:
+        """`slack` is how much further than a tick's travel it may be from the last. `notes` go into the flight log."""
         driver, now = self._driver, self._clock.monotonic()
         if self._rows:
             time, previous = self._rows[-1][:2]
@@ -135,7 +113,7 @@ class Monitor:
                     f"the control loop was held up for {gap:.2f} s; plan again from where the arm is", "late"
                 )
             for joint in np.flatnonzero(
-                ~(np.abs(target - previous) * driver.rate <= driver.robot.max_velocity * 1.01)
+                ~((np.abs(target - previous) - slack) * driver.rate <= driver.robot.max_velocity * 1.01)
             ).tolist():
                 raise DriverError(f"the next command would make joint {driver.robot.joint_names[joint]!r} jump", "step")
         else:
@@ -148,9 +126,14 @@ class Monitor:
             self.recorder.write({"t": round(now - self._began, 6), "commanded": target, "measured": self.q} | notes)
         self._rows.append((now - self._began, target, self.q, self._clock.monotonic() - self._read_at, self._error))
 
-    def report(self, completed: bool) -> Report:
-        columns = zip(*self._rows, strict=True) if self._rows else [()] * 5
-        return Report(completed, *map(np.array, columns))
+    def report(self, completed: bool, goal: Array | None = None) -> Report:
+        """The goal is by default the last command."""
+        times, commanded, measured, latencies, errors = map(
+            np.array, zip(*self._rows, strict=True) if self._rows else [()] * 5
+        )
+        goal = goal if goal is not None else commanded[-1] if self._rows else self.q
+        final_error = float(np.abs(self._driver.robot._steps(self.q, goal) * self._weights).max())
+        return Report(completed, times, commanded, measured, latencies, errors, final_error)
 
 
 @contextmanager

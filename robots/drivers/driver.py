@@ -15,6 +15,7 @@ import numpy as np
 from robots.control.lease import take_lease
 from robots.control.loop import Flag
 from robots.control.reconnecting import Reconnection
+from robots.control.signals import watch_termination
 from robots.errors import DriverError, listed, unknown
 from robots.model import Robot
 from robots.values import Array, cached_property, positive
@@ -176,10 +177,14 @@ def check_options(name: str, options: dict[str, Any]) -> None:
 
 
 def connect(name: str, robot: Robot, **options: Any) -> Driver:
-    """Open the driver called `name` for a robot. Use the result in a `with` block."""
+    """Open the driver called `name` for a robot. Use the result in a `with` block.
+
+    Until it closes, SIGTERM and SIGHUP brake its motion and raise SystemExit, unless the program handles them itself.
+    """
     check_options(name, options)
     kind: Any = driver_class(name)
     driver = kind.__new__(kind)
+    driver.on_close("restore the signal handlers", watch_termination())
     try:
         driver.__init__(robot, **options)
     except BaseException as error:

@@ -1,0 +1,96 @@
+"""Whether a trajectory may be sent to a driver as one command a tick."""
+
+import math
+
+import numpy as np
+
+from robots import polynomials
+from robots.configuration import LIMIT_NOISE
+from robots.drivers.driver import Driver
+from robots.errors import DriverError, listed
+from robots.rates import jumps
+from robots.trajectory import MAX_DEVIATION, Trajectory
+from robots.values import Array
+
+_ROUNDING = 1e-3
+# How far past a limit a curve with no proof may go, as the cubics through samples do.
+_OVERSHOOT = 1e-4
+_MIN_CORNER = 1e-6
+
+
+def usable_acceleration(driver: Driver) -> Array:
+    """The robot's limits, or less if at this rate the line between two commands would then stray too far."""
+    return np.minimum(driver.robot.max_acceleration, _max_acceleration(driver.rate))
+
+
+def _max_acceleration(rate: float) -> float:
+    # A curve leaves its chord of h seconds by at most a h^2 / 8.
+    return 8 * MAX_DEVIATION * rate**2
+
+
+def corners(trajectory: Trajectory) -> list[float]:
+    """The times at which the velocity of a linear profile jumps. A command falls on each, so that none is cut."""
+    if len(trajectory.limited) != 1:
+        return []
+    return trajectory.times[1:-1][jumps(trajectory, 1)[:-1].max(axis=1, initial=0.0) > _MIN_CORNER].tolist()
+
+
+def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, velocity: Array | float = 0.0) -> None:
+    """For an arm that has this velocity."""
+    robot = driver.robot
+    if not isinstance(trajectory, Trajectory):
+        raise DriverError(f"a motion needs a Trajectory, not a {type(trajectory).__name__}")
+    if trajectory.joint_names != robot.joint_names:
+        raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    proven = trajectory._is_proven_for(robot)
+    if not (driver.simulated or unproven or proven):
+        raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
+    # A guard's trajectory is checked within a tick, so what its proof has settled is not done again.
+    limits = trajectory._limits if proven and len(trajectory.limited) >= 2 else None
+    settled = limits is not None and (limits[2:4] <= robot._limits[2:4]).all()
+    if not (settled and np.abs(trajectory.at(0, 1) - velocity).max() <= _MIN_CORNER):
+        _check_limits(trajectory, driver, velocity, proven)
+    if not (settled and (robot.max_acceleration <= _max_acceleration(driver.rate)).all()):
+        _check_deviation(trajectory, driver.rate)
+
+
+def _check_limits(trajectory: Trajectory, driver: Driver, velocity: Array | float, proven: bool) -> None:
+    robot, rate, (t, q) = driver.robot, driver.rate, trajectory._positions(driver.rate)
+    # A start that is past a limit may come back in, but go no further out.
+    beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))
+    steps, rounding = np.diff(q, axis=0) * rate, trajectory._rounding.position
+    changes = np.diff(
+        steps, axis=0, prepend=np.broadcast_to(velocity, (1, q.shape[1])), append=np.zeros((1, q.shape[1]))
+    )
+    excesses = {
+        "position": beyond - (LIMIT_NOISE if proven else _OVERSHOOT + rounding),
+        "velocity": np.abs(steps) - robot.max_velocity * (1 + _ROUNDING) - 2 * rounding * rate,
+    }
+    if trajectory.limited != ("velocity",):
+        allowed = robot.max_acceleration * (1 + _ROUNDING) + 4 * rounding * rate**2 * proven
+        excesses["acceleration"] = np.abs(changes) * rate - allowed
+    for quantity, excess in excesses.items():
+        for tick, joint in np.argwhere(~(excess <= 0))[:1]:
+            raise DriverError(
+                f"at {t[tick]:.2f} s, the trajectory passes the {quantity} limit of {robot.joint_names[joint]!r}"
+            )
+
+
+def _check_deviation(trajectory: Trajectory, rate: float) -> None:
+    if trajectory.limited:
+        deviations = polynomials.peaks(trajectory.coefficients, np.diff(trajectory.times), 2).max(axis=0) / (
+            8 * rate**2
+        )
+    else:
+        # Samples may turn at any knot, so their curve is held against the commands themselves.
+        t, q = trajectory._positions(rate)
+        between = np.concatenate([trajectory.times, t + 0.5 / rate])
+        chords = np.column_stack([np.interp(between, t, column) for column in q.T])
+        deviations = np.abs(trajectory.at(between) - chords).max(axis=0)
+    if (excess := deviations.max() / MAX_DEVIATION) > 1 + _ROUNDING:
+        speed = math.floor(100 / (math.sqrt(excess) if trajectory.limited else excess)) / 100
+        raise DriverError(
+            f"at {rate:g} Hz, the line between two commands would take joint "
+            f"{trajectory.joint_names[deviations.argmax()]!r} {deviations.max():.2g} off the trajectory, and the most "
+            f"allowed is {MAX_DEVIATION:g}; raise the driver's rate, or play trajectory.scaled({speed:g})"
+        )

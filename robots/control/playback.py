@@ -1,0 +1,125 @@
+"""Stepping along a trajectory, one command a tick."""
+
+from __future__ import annotations
+
+import bisect
+from contextvars import ContextVar
+from typing import Protocol
+
+import numpy as np
+
+from robots.control.commands import check_playable, corners, usable_acceleration
+from robots.drivers.driver import Driver
+from robots.errors import DriverError
+from robots.trajectory import MEETING_GAP, Trajectory
+from robots.values import Array
+
+# At less than this fraction of its speed, an arm that is told to stop has stopped.
+_STANDSTILL = 1e-3
+# A change of pace uses this fraction of the acceleration that is to spare.
+_SLEW = 0.9
+
+
+class Guard(Protocol):
+    """Asked on each tick, with the time in `trajectory` of the last command. `planners.Replanner` is one.
+
+    It gives None to go on, or a trajectory to play instead, which starts from the state at that time.
+    """
+
+    def __call__(self, trajectory: Trajectory, t: float, /) -> Trajectory | None: ...
+
+
+# Set while a guard is asked. A `Replanner` finds the loop through it, even inside a guard of the user's own.
+consulting: ContextVar[Playback | None] = ContextVar("consulting", default=None)
+
+
+class Playback:
+    """The trajectory in hand. Each tick takes one step along it, so a late loop slows the arm and never jumps.
+
+    `real_time` is false if the loop's clock stands still unless it sleeps.
+    """
+
+    def __init__(self, trajectory: Trajectory, driver: Driver, unproven: bool, real_time: bool) -> None:
+        check_playable(trajectory, driver, unproven)
+        self._driver, self._unproven, self.real_time = driver, unproven, real_time
+        self.rate, self.max_acceleration = driver.rate, usable_acceleration(driver)
+        self.started = self.braking = False
+        # A guard sets this to keep the loop going for another tick, though the trajectory has ended.
+        self.held = False
+        # The fraction of the trajectory's own speed that it is played at.
+        self._pace = 1.0
+        self._stop: Trajectory | None = None
+        # A gripper that is pressing on something goes on pressing, unless the trajectory moves it.
+        still = (trajectory.coefficients[:, 0] == trajectory.end).all(axis=0) & ~trajectory.coefficients[:, 1:].any(
+            (0, 1)
+        )
+        self._squeeze = {joint: value for joint, value in driver._squeeze.items() if still[joint]}
+        self._take(trajectory)
+
+    def _take(self, trajectory: Trajectory) -> None:
+        self.trajectory, self._corners = trajectory, corners(trajectory)
+        # The time of the last command, and the same in ticks, which adds up without rounding at full pace.
+        self.time = self._ticks = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.started and (self.time == self.trajectory.duration or (self.braking and self._pace < _STANDSTILL))
+
+    def next_target(self, speed_scaling: float) -> Array:
+        if self.started:
+            self._advance(speed_scaling)
+        else:
+            self.started, self._pace = True, speed_scaling
+            for joint in self._driver._squeeze.keys() - self._squeeze.keys():
+                del self._driver._squeeze[joint]
+        target = self.trajectory.at(self.time)
+        for joint, value in self._squeeze.items():
+            target[joint] = value
+        return target
+
+    def _advance(self, speed_scaling: float) -> None:
+        if self.finished:
+            self._pace = self._pace if self.braking else speed_scaling
+            return
+        if speed_scaling != self._pace:
+            self._pace = self._pace_towards(speed_scaling)
+        ahead = bisect.bisect_right(self._corners, self.time)
+        limit = self._corners[ahead] if ahead < len(self._corners) else self.trajectory.duration
+        self._ticks += self._pace
+        self.time = self._ticks / self.rate
+        if self._ticks >= limit * self.rate - 1e-9:
+            self.time, self._ticks = limit, limit * self.rate
+
+    def _pace_towards(self, wanted: float) -> float:
+        """At a pace r, a joint accelerates at q'' r^2 + q' r'. So r changes as fast as the limits leave room for."""
+        instants, sense = (
+            [self.time - 1 / self.rate, self.time, self.time + 1 / self.rate],
+            np.sign(wanted - self._pace),
+        )
+        velocity, acceleration = (self.trajectory.at(instants, order) for order in (1, 2))
+        spare = self.max_acceleration - np.sign(velocity) * sense * acceleration * self._pace**2
+        step = _SLEW * float((spare.clip(0) / np.maximum(np.abs(velocity), 1e-9)).min()) / self.rate
+        return float(np.clip(wanted, self._pace - step, self._pace + step))
+
+    def stop(self) -> Trajectory:
+        """The quickest stop along the path from the last command. A guard may return it, and it is never refused."""
+        self._stop = self.trajectory.braking(self.time, self.max_acceleration)
+        return self._stop
+
+    def brake(self) -> None:
+        self._take(self.stop())
+        self.braking, self.held = True, False
+
+    def consult(self, guard: Guard) -> None:
+        self.held, token = False, consulting.set(self)
+        try:
+            other = guard(self.trajectory, self.time)
+        finally:
+            consulting.reset(token)
+        if other is None:
+            return
+        if other is not self._stop:
+            check_playable(other, self._driver, self._unproven, self.trajectory.at(self.time, 1))
+        if np.abs(other.start - self.trajectory.at(self.time)).max() > MEETING_GAP:
+            raise DriverError("the guard's trajectory does not start where the arm is", "step")
+        self._take(other)

@@ -1,0 +1,118 @@
+"""Trajectories as ROS 2's JointTrajectory.
+
+A controller joins the points by lines, cubics or quintics, according to the fields that they carry. So each knot is a
+point, and a rate is sent only if it is continuous. The controller's curve is then fitted here, and checked.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robots import polynomials
+from robots.errors import ModelError
+from robots.rates import RATES, jumps
+from robots.trajectory import MAX_DEVIATION, Trajectory
+from robots.values import Array
+
+_NANOSECONDS = 10**9
+# Points are at least this far apart, in seconds; and a regular one gives way to a knot within this part of a period.
+_MIN_SPACING, _NEAR_A_KNOT = 1e-6, 0.1
+_CONTINUOUS = 1e-6
+# The controller's curve may pass a limit by this fraction. Up to the second, the motion is slowed to bring it within.
+_TOLERANCE, _MAX_SLOWING = 1e-3, 0.05
+_DEVIATION_SAMPLES = (0.25, 0.5, 0.75)
+
+
+def ros_message(trajectory: Trajectory, rate: float) -> dict[str, Any]:
+    allowed, fields = _allowed_rates(trajectory), _field_count(trajectory)
+    for attempt in range(2):
+        stamps, states = _points(trajectory, rate, fields)
+        excess = _checked_excess(trajectory, stamps / _NANOSECONDS, states, allowed[:fields], rate)
+        if excess <= 1 + _TOLERANCE:
+            break
+        if attempt or excess > 1 + _MAX_SLOWING:
+            raise ModelError(f"at {rate:g} Hz, a controller's spline would pass the limits; raise the rate")
+        trajectory = trajectory.scaled(1 / excess)
+    points = [
+        dict.fromkeys(("positions", "velocities", "accelerations", "effort"), ())
+        | dict(zip(("positions", "velocities", "accelerations"), state, strict=False))
+        for state in states.tolist()
+    ]
+    return {
+        "header": {"stamp": {"sec": 0, "nanosec": 0}, "frame_id": ""},
+        "joint_names": list(trajectory.joint_names),
+        "points": [
+            {name: list(values) for name, values in point.items()}
+            | {"time_from_start": {"sec": stamp // _NANOSECONDS, "nanosec": stamp % _NANOSECONDS}}
+            for point, stamp in zip(points, stamps.tolist(), strict=True)
+        ],
+    }
+
+
+def _allowed_rates(trajectory: Trajectory) -> Array:
+    """The limits on speed and acceleration that it was proven within, or else its own peaks."""
+    spans = np.diff(trajectory.times)
+    peaks = np.array([polynomials.peaks(trajectory.coefficients, spans, order).max(axis=0) for order in (1, 2)])
+    return np.maximum(peaks, _CONTINUOUS if trajectory._limits is None else trajectory._limits[2:4])
+
+
+def _field_count(trajectory: Trajectory) -> int:
+    """How many of position, velocity and acceleration to send."""
+    if trajectory.limited:
+        return 3 if trajectory.limited == RATES else len(trajectory.limited)
+    smooth = trajectory.coefficients.shape[1] > 2 and jumps(trajectory, 1)[:-1].max(initial=0.0) <= _CONTINUOUS
+    return 2 if smooth else 1
+
+
+def _points(trajectory: Trajectory, rate: float, fields: int) -> tuple[Array, Array]:
+    """Times in nanoseconds, and states shaped (point, field, joint)."""
+    ticks, knots = trajectory._positions(rate)[0], trajectory.times
+    after = knots.searchsorted(ticks).clip(1, len(knots) - 1)
+    ticks = ticks[np.minimum(ticks - knots[after - 1], knots[after] - ticks) > _NEAR_A_KNOT / rate]
+    stamps = np.unique(np.rint(np.concatenate([knots[:-1], ticks]) * _NANOSECONDS).astype(np.int64))
+    last, spacing = math.ceil(trajectory.duration * _NANOSECONDS - 1e-3), _MIN_SPACING * _NANOSECONDS
+    kept = (np.diff(stamps, prepend=-np.inf) >= spacing) & ((stamps <= last - spacing) | (stamps == 0))
+    stamps = np.union1d(stamps[kept], last)
+    times = np.append(stamps[:-1] / _NANOSECONDS, trajectory.duration)
+    states = np.stack([trajectory.at(times, order) for order in range(fields)], axis=1)
+    if fields > 1 and not trajectory.limited:
+        # Samples may end in motion.
+        states[-1, 1] = trajectory._final(1)
+    return stamps, states
+
+
+def _checked_excess(trajectory: Trajectory, times: Array, states: Array, allowed: Array, rate: float) -> float:
+    """How many times too fast the controller's curve is for the limits. It raises if that curve strays."""
+    if len(times) == 1:
+        return 0.0
+    spans = np.diff(times)
+    spline = _hermite(spans, states)
+    between = [times[:-1] + fraction * spans for fraction in _DEVIATION_SAMPLES]
+    deviations = np.max(
+        [np.abs(polynomials.evaluate(spline, t - times[:-1]) - trajectory.at(t)) for t in between], axis=(0, 1)
+    )
+    if deviations.max() > MAX_DEVIATION:
+        raise ModelError(
+            f"at {rate:g} Hz, a controller's spline would take joint {trajectory.joint_names[deviations.argmax()]!r} "
+            f"{deviations.max():.2g} off the trajectory, and the most allowed is {MAX_DEVIATION:g}; raise the rate"
+        )
+    return max(
+        float((polynomials.peaks(spline, spans, order) / limits).max()) ** (1 / order)
+        for order, limits in enumerate(allowed, start=1)
+    )
+
+
+def _hermite(spans: Array, states: Array) -> Array:
+    """For each span, the polynomial of least degree that has the states at both of its ends."""
+    fields = states.shape[1]
+    orders, powers = np.arange(fields), np.arange(2 * fields)
+    at_end = np.array([[math.perm(power, order) for power in powers] for order in orders], np.float64)
+    conditions = np.vstack([at_end * np.eye(fields, 2 * fields), at_end])
+    scales = spans[:, None, None] ** orders[:, None]
+    ends = np.concatenate([states[:-1] * scales, states[1:] * scales], axis=1)
+    # Measured from each span's start, so that short spans lose no precision.
+    ends[:, [0, fields]] -= states[:-1, :1]
+    spline = polynomials.stretched(np.linalg.inv(conditions) @ ends, 1 / spans)
+    spline[:, 0] = states[:-1, 0]
+    return spline
