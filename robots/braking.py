@@ -16,6 +16,8 @@ from robots.values import Array
 # Seconds of the original trajectory in one cell, and cells whose bounds are worked out together.
 _CELL = 0.004
 _BATCH = 128
+# A joint that moves one way no faster than this is not slowed that way.
+_STILL = 1e-12
 # Of more powers than this, those are dropped that add less than this fraction to the acceleration.
 _MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-14
 
@@ -46,10 +48,12 @@ def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array)
         piece, starts, widths = _cells(times, along[-1])
         local = polynomials.shifted(coefficients[piece], starts - times[piece])
         speeds, pushes = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
-        # Slowing pushes a joint against its motion, so only an acceleration that is already that way uses up room.
-        fastest = np.concatenate([speeds.max(axis=1), -speeds.min(axis=1)], axis=1).clip(1e-12)
-        used = np.concatenate([-pushes.min(axis=1), pushes.max(axis=1)], axis=1).clip(0)
-        room, taken = np.tile(limits, 2) / fastest, used / fastest
+        # Slowing pushes a joint against its motion. An acceleration that is already that way uses up room, and one the
+        # other way adds room, though less as the rate falls within the cell.
+        fastest = np.concatenate([speeds.max(axis=1), -speeds.min(axis=1)], axis=1)
+        used = np.concatenate([-pushes.min(axis=1), pushes.max(axis=1)], axis=1)
+        moving, cost = fastest > _STILL, fastest.clip(_STILL) - 2 * widths[:, None] * used.clip(max=0)
+        room, taken = np.where(moving, np.tile(limits, 2) / cost, np.inf), used / cost
         for cell, width in enumerate(widths.tolist()):
             slowing = min(max(float((room[cell] - taken[cell] * square).min()), 0.0), 1e9)
             rate, stops = math.sqrt(square), square <= 2 * slowing * width

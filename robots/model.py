@@ -16,6 +16,7 @@ from robots.errors import ModelError, unknown
 from robots.gripper import Gripper
 from robots.kinematics import Kinematics
 from robots.pose import Pose, trusted_pose
+from robots.rates import RATES
 from robots.shapes import Shape
 from robots.values import Array, Frozen, cached_property, read_only
 
@@ -137,9 +138,10 @@ class Robot(Frozen):
 
     @cached_property
     def _limits(self) -> Array:
-        """Rows of lower, upper, velocity, acceleration and jerk limits."""
-        rows = self.lower, self.upper, self.max_velocity, self.max_acceleration, self.max_jerk
-        return read_only(np.array(rows, np.float64))
+        """Rows of lower, upper, velocity, acceleration and jerk limits. Mimic joints' rates always count here."""
+        joints = [self._description.joints[name] for name in self.joint_names]
+        rates = (_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES)
+        return read_only(np.array([self.lower, self.upper, *rates], np.float64))
 
     def _zero(self) -> Array:
         """A new configuration with each joint at zero, or at its limit nearest to zero."""
@@ -219,11 +221,18 @@ def _rounded(pose: Pose) -> memoryview:
     return little_endian(pose.matrix.round(9) + 0.0)
 
 
-def _shared_limits(description: Description, joints: Sequence[Joint], quantity: str) -> Array:
-    """Each joint's limit, lowered where a joint that mimics it would otherwise pass its own."""
+def _shared_limits(
+    description: Description, joints: Sequence[Joint], quantity: str, only_if_known: bool = True
+) -> Array:
+    """Each joint's limit, lowered where a joint that mimics it would otherwise pass its own.
+
+    A joint whose own limit is not known cannot be planned for, whatever its followers allow.
+    """
     limits = {joint.name: getattr(joint, quantity) for joint in joints}
     for follower in description.joints.values():
         drive = description.leader(follower)
-        if follower.mimic and drive.multiplier and limits.get(drive.leader, math.inf) < math.inf:
+        if follower.mimic and drive.multiplier and drive.leader in limits:
+            if only_if_known and limits[drive.leader] == math.inf:
+                continue
             limits[drive.leader] = min(limits[drive.leader], getattr(follower, quantity) / abs(drive.multiplier))
     return np.array(list(limits.values()), dtype=np.float64)

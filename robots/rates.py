@@ -15,8 +15,8 @@ RATES = ("velocity", "acceleration", "jerk")
 RATE_TOLERANCE, _SAMPLE_TOLERANCE = 2e-9, 1e-3
 # A rate that changes by this fraction of its limit from one piece to the next has jumped.
 JUMP = 1e-6
-# The error of a position that was computed, and never rounded.
-_POSITION_NOISE = 1e-10
+# The error of a position or velocity that was computed, and never rounded.
+_POSITION_NOISE, _VELOCITY_NOISE = 1e-10, 1e-6
 # Where the acceleration switches between two samples, the cubic through them overshoots it by up to two thirds. That
 # is forgiven while the cubic stays this close, in radians or metres, to a motion that does not.
 _CUBIC_DEVIATION = 1e-3
@@ -69,10 +69,27 @@ def _sampled_rates(curve: Curve) -> Array:
     """Rates that any motion must reach if it passes through the samples, to within their rounding."""
     rates, spans = _divided_differences(curve), np.diff(curve.times)
     # A straight piece tells no more than its ends do. A lone sample's velocity is in a piece that takes no time.
-    given = curve.coefficients[:, 2:].any(axis=1) | (spans == 0)[:, None]
+    given = curve.coefficients[:, 2:].any(axis=1) | ((spans == 0)[:, None] & (curve.coefficients.shape[1] > 1))
     if given.any():
         rates[:2] = np.maximum(rates[:2], np.where(given, _rates_with_velocities(curve), 0.0))
+        rates[1] = np.maximum(rates[1], _accelerations_at_knots(curve, given))
     return rates
+
+
+def _accelerations_at_knots(curve: Curve, given: Array) -> Array:
+    """What a jump in velocity demands, beside a piece whose velocities are given, as where two motions were joined.
+
+    A line's slope is only a mean, so it has half of its span to change in. After the last sample the arm is at rest,
+    and it has one more span to get there.
+    """
+    spans, rounding = np.maximum(np.diff(curve.times), 1e-60)[:, None], curve._rounding
+    guessed = ~given & curve.coefficients[:, 1].astype(np.bool_)
+    time = np.where(guessed, spans / 2, 0.0)
+    error = np.where(guessed, 2 * rounding.total / spans, rounding.velocity) + _VELOCITY_NOISE
+    time += np.vstack([time[1:], np.broadcast_to(spans[-1], time[0].shape)])
+    excess = (jumps(curve, 1) - error - np.vstack([error[1:], error[-1]])).clip(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where((given | np.vstack([given[1:], given[-1]])) & (excess > 0), excess / time, 0.0)
 
 
 def _divided_differences(curve: Curve) -> Array:
@@ -80,19 +97,19 @@ def _divided_differences(curve: Curve) -> Array:
     t, positions = curve.times, np.vstack([curve.coefficients[:, 0], curve.end])
     rates, stride = np.zeros((3, len(t) - 1, len(curve.end))), 1
     while stride < len(t):
-        values, errors = positions, np.full(len(t), curve._rounding.position + _POSITION_NOISE)
+        values, errors = positions, np.full(len(t), curve._rounding.total + _POSITION_NOISE)
         for order in range(1, min(3, (len(t) - 1) // stride) + 1):
             scale = order / np.maximum(t[order * stride :] - t[: -order * stride], 1e-60)
             values = (values[stride:] - values[:-stride]) * scale[:, None]
             errors = (errors[stride:] + errors[:-stride]) * scale
             pieces = rates[order - 1, stride - 1 : stride - 1 + len(values)]
             np.maximum(pieces, np.abs(values) - errors[:, None], out=pieces)
-        stride = 2 * stride if curve._rounding.position else len(t)
+        stride = 2 * stride if curve._rounding.total else len(t)
     return rates
 
 
 def _rates_with_velocities(curve: Curve) -> Array:
-    spans, (position_error, velocity_error) = np.diff(curve.times), curve._rounding
+    spans, position_error, velocity_error = np.diff(curve.times), curve._rounding.total, curve._rounding.velocity
     h, position_error = np.maximum(spans, 1e-60)[:, None], position_error + _POSITION_NOISE
     slopes = polynomials.derivative(curve.coefficients)
     first, last = slopes[:, 0], polynomials.evaluate(slopes, spans)

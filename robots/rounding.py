@@ -12,17 +12,23 @@ from robots.values import Array
 
 # Numbers with fewer than three decimals are taken as typed, and so as exact.
 _MAX_STEP = 1.001e-3
-# Rounded times count as an error in position, up to this much in all.
-MAX_ROUNDING = 2e-3
+# Rounded times count as an error in position, up to this much.
+MAX_ROUNDING = 1.5e-3
 # This many different values of one order of magnitude show how that magnitude is rounded.
 _MIN_VALUES = 8
 
 
 class Rounding(NamedTuple):
-    """The most by which a sample's position and velocity may be off."""
+    """The most by which a sample's position and velocity may be off, and how far the arm moves in its time's error."""
 
     position: float = 0.0
     velocity: float = 0.0
+    timing: float = 0.0
+
+    @property
+    def total(self) -> float:
+        """How far a sample may be from where the arm was at the time that it gives."""
+        return self.position + self.timing
 
 
 def rounding_of(times: Array, positions: Array, velocities: Array | None) -> Rounding:
@@ -30,10 +36,8 @@ def rounding_of(times: Array, positions: Array, velocities: Array | None) -> Rou
     # Evenly spaced times look rounded, but are not.
     clock = 0.0 if np.ptp(spans) <= 1e-9 * spans[0] else max(_error(times), float(np.spacing(np.abs(times).max())))
     speed = float(np.abs(np.diff(positions, axis=0) / spans[:, None]).max())
-    return Rounding(
-        min(_joint_error(positions) + clock * speed, MAX_ROUNDING),
-        0.0 if velocities is None else _joint_error(velocities),
-    )
+    velocity = 0.0 if velocities is None else _joint_error(velocities)
+    return Rounding(_joint_error(positions), velocity, min(clock * speed, MAX_ROUNDING))
 
 
 def _joint_error(values: Array) -> float:

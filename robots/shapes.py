@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
-from robots.formats.meshes import MOST_TRIANGLES, read_mesh
+from robots.formats.meshes import MOST_TRIANGLES, read_mesh, turned_over
 from robots.pose import Placement, Pose, as_pose
 from robots.values import Array, Frozen, numbers, positive, vector
 
@@ -146,6 +146,8 @@ class Mesh(Shape):
     vertices: Array
     faces: Array
     solid: bool | None
+    # The faces that its file mirrors, which version 0.1.0 left inside out.
+    _turned: Array = np.empty(0, np.int64)
 
     def __init__(
         self,
@@ -159,7 +161,8 @@ class Mesh(Shape):
         if isinstance(source, str | os.PathLike):
             if faces is not None:
                 raise ModelError("a Mesh takes a file, or vertices and faces, but not a file and faces")
-            source, faces = read_mesh(source)
+            source, faces, turned = read_mesh(source)
+            self._set(_turned=turned)
         vertices = numbers(source, "a mesh's vertices")
         if vertices.ndim != 2 or vertices.shape[1] != 3 or not np.isfinite(vertices).all():
             raise ModelError("a mesh's vertices must be rows of 3 finite numbers")
@@ -172,6 +175,12 @@ class Mesh(Shape):
         vertices, faces = vertices * factors, _checked_faces(faces, len(vertices))
         solid = None if solid is None else bool(solid)
         self._define(at, "Mesh", [vertices, faces, spelt(solid)], vertices=vertices, faces=faces, solid=solid)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        if not len(self._turned):
+            return self.content_digest
+        return _digest("Mesh", [self.vertices, turned_over(self.faces, self._turned), spelt(self.solid)])
 
     def _summary(self) -> str:
         return f"<{len(self.faces)} triangles>"

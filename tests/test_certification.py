@@ -236,3 +236,13 @@ def test_an_obstacle_is_not_taken_for_the_link_of_its_name():
     ):
         with pytest.raises(cspace.SpaceError, match="both a link and an obstacle"):
             call()
+
+
+def test_a_joint_with_no_speed_limit_is_still_held_to_the_others(tmp_path):
+    mimic = joint("follower", "b", "c", "continuous", extra='<mimic joint="leader" multiplier="2"/>')
+    leader = '<joint name="leader" type="continuous"><parent link="a"/><child link="b"/></joint>'
+    links = link("a"), link("b"), link("c", collision('<sphere radius="0.01"/>'))
+    space = cspace.Space(robots.load(write_urdf(tmp_path, *links, leader, mimic), max_acceleration=10))
+    assert kinds(space, planners.trapezoid([[0], [9]], 0.6, 10, joint_names=["leader"])) == ["velocity"]
+    endless = cspace.Space(robots.planar([0.3], max_velocity=np.inf))
+    assert kinds(endless, planners.trapezoid([[0], [1], [0]], 1, profile="linear")) == ["acceleration"]

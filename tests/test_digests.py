@@ -3,7 +3,9 @@
 import hashlib
 import struct
 
+import numpy as np
 import pytest
+import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,3 +65,15 @@ def test_a_proof_for_a_link_of_one_length_does_not_move_another(tmp_path):
     planners.plan(cspace.Space(arm(*SHORT)), [0], [1]).save(tmp_path / "motion.json")
     with Hardware(arm(*LONG)) as driver, pytest.raises(robots.DriverError, match="no proof"):
         robots.execute(robots.Trajectory.load(tmp_path / "motion.json"), driver, clock=SimulatedClock())
+
+
+def test_a_mirrored_part_of_a_file_is_solid_and_its_released_digest_is_known(tmp_path):
+    scene, box = trimesh.Scene(trimesh.creation.box((3, 3, 3))), trimesh.creation.box((2, 2, 2))
+    scene.add_geometry(box, transform=np.diag([-1.0, 1, 1, 1]))
+    scene.export(tmp_path / "housing.glb")
+    mesh = cspace.Mesh(tmp_path / "housing.glb")
+    assert not cspace.Space(robots.planar([0.3]), {"housing": mesh}).is_free([0])
+    assert trimesh.Trimesh(mesh.vertices, mesh.faces).volume == pytest.approx(27 + 8)
+    mirrored = np.abs(mesh.vertices[mesh.faces]).max(axis=(1, 2)) == 1
+    as_released = cspace.Mesh(mesh.vertices, np.where(mirrored[:, None], mesh.faces[:, ::-1], mesh.faces))
+    assert mesh._released_content_digest == as_released.content_digest != mesh.content_digest

@@ -107,7 +107,7 @@ WRITERS = {"obj": random_obj, "ply": random_ply, "dae": random_dae, "gltf": rand
 def test_random_files(tmp_path, suffix):
     for seed in range(60):
         path = saved(tmp_path, suffix, WRITERS[suffix](np.random.default_rng(seed)))
-        assert robots.Mesh(path) == by_trimesh(path), seed
+        assert robots.Mesh(path)._released_content_digest == by_trimesh(path).content_digest, seed
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,23 @@ def test_rounded_samples_stay_proven_when_saved_slowed_and_joined(space, motion,
     assert planners.verify(space, loaded)
 
 
-def test_samples_that_end_in_motion_lose_their_proof_before_a_pause(space, motion):
-    t, q, velocity, _ = (rows[:60] for rows in motion.sample(100))
-    proven = planners.verify(space, robots.Trajectory.from_samples(motion.joint_names, t, q, velocity)).trajectory
+def test_a_given_velocity_may_not_jump_at_the_end_or_at_a_join(space, motion):
+    t, q, velocity, _ = motion.sample(100)
+    first, second = (
+        robots.Trajectory.from_samples(motion.joint_names, t[k], q[k], velocity[k]) for k in np.s_[:61, 60:]
+    )
+    assert [violation.kind for violation in planners.verify(space, first).violations] == ["acceleration"]
+    assert planners.verify(space, first.then(second))
+    proven, arrival = planners.verify(space, second).trajectory, planners.plan(space, START, second.start)
     assert proven.proof
-    assert proven.then(planners.plan(space, proven.end, START), pause=0.01).proof is None
+    assert arrival.then(proven).proof is arrival.then(proven, pause=1).proof is None
+
+
+def test_rounded_times_do_not_excuse_a_joint_past_its_limit():
+    arm, t = robots.planar([0.3], lower=-1, upper=1), np.arange(91) / 30
+    q = 1.00045 - 0.4 * (1 + np.cos(t[:, None] * np.pi / 1.5))
+    verdict = planners.verify(cspace.Space(arm), robots.Trajectory.from_samples(arm.joint_names, t.round(3), q))
+    assert [violation.kind for violation in verdict.violations] == ["position"]
 
 
 @pytest.mark.parametrize(

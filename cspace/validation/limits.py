@@ -130,7 +130,7 @@ def _curve_within(times: Array, coefficients: Array, end: Array, limits: Array, 
         for joint in range(len(end)):
             if order:
                 limit = limits[1 + order, joint]
-                high, gap = limit * (1 + RATE_TOLERANCE), JUMP * limit
+                high, gap = limit * (1 + RATE_TOLERANCE), JUMP * (limit if limit < math.inf else 1.0)
                 low, following = -high, 0.0
             else:
                 low = max(limits[0, joint] - _POSITION_TOLERANCE, -LARGEST_VALUE)

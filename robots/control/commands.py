@@ -58,7 +58,7 @@ def _check_limits(trajectory: Trajectory, driver: Driver, velocity: Array | floa
     robot, rate, (t, q) = driver.robot, driver.rate, trajectory._positions(driver.rate)
     # A start that is past a limit may come back in, but go no further out.
     beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))
-    steps, rounding = np.diff(q, axis=0) * rate, trajectory._rounding.position
+    steps, rounding = np.diff(q, axis=0) * rate, trajectory._rounding.total
     changes = np.diff(
         steps, axis=0, prepend=np.broadcast_to(velocity, (1, q.shape[1])), append=np.zeros((1, q.shape[1]))
     )

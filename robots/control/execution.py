@@ -67,7 +67,7 @@ def execute(
                         break
                 else:
                     settling = None
-                monitor.command(playback.next_target(monitor.speed_scaling), 2 * trajectory._rounding.position)
+                monitor.command(playback.next_target(monitor.speed_scaling), 2 * trajectory._rounding.total)
             short = np.abs(driver.robot._steps(playback.trajectory.at(playback.time), trajectory.end)).max()
             arrived = playback.finished and short <= 1e-6
             if recorder and not arrived:

@@ -9,6 +9,7 @@ for good. They are those of trimesh 5.2, whose helpers the readers use.
 
 import os
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,20 +23,31 @@ from robots.formats.meshes.ply import read_ply
 from robots.formats.meshes.stl import read_stl
 from robots.values import Array
 
-__all__ = ["MOST_TRIANGLES", "read_mesh"]
+__all__ = ["MOST_TRIANGLES", "read_mesh", "turned_over"]
 
-_READERS = {"stl": read_stl, "obj": read_obj, "dae": read_collada, "ply": read_ply, "gltf": read_gltf, "glb": read_gltf}
+_READERS: dict[str, Callable[[Path], tuple[Array, ...]]] = {
+    "stl": read_stl,
+    "obj": read_obj,
+    "dae": read_collada,
+    "ply": read_ply,
+    "gltf": read_gltf,
+    "glb": read_gltf,
+}
 
 
-def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
-    """The vertices and faces of all that a file draws, in the file's axes. COLLADA's declared unit is applied."""
+def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array, Array]:
+    """The vertices and faces of all that a file draws, in the file's axes. COLLADA's declared unit is applied.
+
+    A node that mirrors its part would turn it inside out, and so make it a cavity. Its faces are turned back, and the
+    third result holds their indices.
+    """
     path = Path(source)
     kind = path.suffix.lower().lstrip(".")
     if kind not in _READERS:
         raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(_READERS)}")
     try:
         with np.errstate(all="ignore"):
-            vertices, faces = _READERS[kind](path)
+            vertices, faces, *mirrored = _READERS[kind](path)
     except ModelError:
         raise
     except ValueError as error:
@@ -47,4 +59,12 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array]:
         raise ModelError(f"{path} holds no triangles")
     if not np.isfinite(vertices).all():
         raise ModelError(f"{path} holds vertices that are not finite")
-    return vertices, faces
+    turned = np.flatnonzero(mirrored)
+    return vertices, turned_over(faces, turned), turned
+
+
+def turned_over(faces: Array, indices: Array) -> Array:
+    if len(indices):
+        faces = faces.copy()
+        faces[indices] = faces[indices, ::-1]
+    return faces

@@ -9,15 +9,15 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robots.formats.meshes.collada_geometry import ColladaMesh
-from robots.formats.meshes.parts import MAX_NODES, MOST_MESH_BYTES, Part, joined, parse_numbers, placed
+from robots.formats.meshes.parts import MAX_NODES, MOST_MESH_BYTES, Part, joined_instances, parse_numbers, placed
 from robots.formats.xml_files import read_xml
 from robots.values import Array
 
 _TRANSFORM_SIZES = {"matrix": 16, "translate": 3, "rotate": 4, "scale": 3, "lookat": 9, "skew": 7}
 
 
-def read_collada(path: Path) -> Part:
-    return joined(_Document(read_xml(path, MOST_MESH_BYTES)).parts())
+def read_collada(path: Path) -> tuple[Array, Array, Array]:
+    return joined_instances(_Document(read_xml(path, MOST_MESH_BYTES)).parts())
 
 
 class _Document:
@@ -34,7 +34,7 @@ class _Document:
         self._geometries: dict[tuple[Element, frozenset[str | None]], list[Part]] = {}
         self._nodes: dict[Element, tuple[Array, list[Element]]] = {}
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[tuple[Array, Array, Array]]:
         from trimesh.units import unit_conversion
 
         unit = 1.0 if np.isclose(self._meters, 1.0) else unit_conversion(f"{self._meters} * meters", "meters")
@@ -53,7 +53,7 @@ class _Document:
             elif element.tag == "instance_geometry":
                 for vertices, faces in self._geometry(element):
                     visited += 1
-                    yield placed(vertices, matrix) * unit, faces
+                    yield placed(vertices, matrix) * unit, faces, matrix
             elif element.tag == "instance_controller":
                 raise ValueError("a part is skinned or morphed by a controller; export it with its pose applied")
 

@@ -12,7 +12,15 @@ from urllib.parse import unquote
 import numpy as np
 
 from robots.formats.files import decode, read_bytes
-from robots.formats.meshes.parts import MAX_NODES, MOST_MESH_BYTES, Part, check_indices, check_size, joined, placed
+from robots.formats.meshes.parts import (
+    MAX_NODES,
+    MOST_MESH_BYTES,
+    Part,
+    check_indices,
+    check_size,
+    joined_instances,
+    placed,
+)
 from robots.formats.meshes.polygons import fans, strips
 from robots.values import Array
 
@@ -33,8 +41,8 @@ _HARMLESS = (
 )
 
 
-def read_gltf(path: Path) -> Part:
-    return joined(_Asset(path).parts())
+def read_gltf(path: Path) -> tuple[Array, Array, Array]:
+    return joined_instances(_Asset(path).parts())
 
 
 class _Asset:
@@ -50,7 +58,7 @@ class _Asset:
             if not name.startswith(_HARMLESS):
                 raise ValueError(f"it needs the extension {name}; export it without compression or extensions")
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[tuple[Array, Array, Array]]:
         matrices, count = self._node_matrices(), 0
         for index, matrix in matrices.items():
             node = self._item("nodes", index)
@@ -59,7 +67,7 @@ class _Asset:
                 for vertices, faces in self._mesh(node["mesh"]):
                     if (count := count + 1) > MAX_NODES:
                         raise ValueError(f"its scene has more than {MAX_NODES:,} parts")
-                    yield placed(vertices, matrix), faces
+                    yield placed(vertices, matrix), faces, matrix
 
     def _item(self, kind: str, index: int) -> Any:
         if not 0 <= index < len(self._tree.get(kind, [])):

@@ -1,7 +1,7 @@
 """What the mesh readers share. They raise ValueError with the cause, and `read_mesh` adds the file's name."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -59,3 +59,15 @@ def joined(parts: Iterable[Part]) -> Part:
             vertex_count, triangle_count = vertex_count + len(points), triangle_count + len(triangles)
             check_size(triangle_count, vertex_count)
     return np.concatenate(vertices), np.concatenate(faces)
+
+
+def joined_instances(instances: Iterable[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+    """From each part's placed vertices, faces and matrix. The third result marks the faces that are mirrored."""
+    mirrored = [np.empty(0, np.bool_)]
+
+    def parts() -> Iterator[Part]:
+        for vertices, faces, matrix in instances:
+            mirrored.append(np.full(len(faces), np.linalg.det(matrix) < 0))
+            yield vertices, faces
+
+    return *joined(parts()), np.concatenate(mirrored)
