@@ -26,7 +26,7 @@ def arm():
     return robots.load("ur5e")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def boot():
     with ExitStack() as stack:
 
@@ -38,9 +38,23 @@ def boot():
         yield start
 
 
-@pytest.fixture
-def device(boot):
+@pytest.fixture(scope="module")
+def controller(boot):
     return boot()
+
+
+@pytest.fixture(scope="module")
+def cb3(boot):
+    return boot(version=(3, 15))
+
+
+@pytest.fixture
+def device(controller):
+    """Starting a controller is slow, so the tests share one."""
+    controller.fault = None
+    wait_until(lambda: not controller.servoing and not controller.speed)
+    controller.reset(START)
+    return controller
 
 
 @pytest.fixture
@@ -171,9 +185,9 @@ def test_the_watchdog_stops_a_motion_when_the_drivers_own_process_freezes(driver
     assert_stays_once_cleared(device)
 
 
-def test_harmless_gaps_do_not_end_the_program(arm, driver, device, boot):
+def test_harmless_gaps_do_not_end_the_program(arm, driver, device, cb3):
     hold_the_gil(0.4)
-    with robots.connect("ur", arm, host=boot().host):
+    with robots.connect("ur", arm, host=cb3.host):
         pass
     # At 3 rad/s, braking would take several times the watchdog's period.
     driver.command(START + 0.3 * PAN)
@@ -197,13 +211,13 @@ def test_a_trailing_arm_reaches_its_last_target(driver, device, ending, slider):
     assert np.abs(device.q - START - 0.05 * PAN).max() < 2e-4
 
 
-def test_the_rate_is_the_controllers_own(arm, boot):
-    cb3 = boot(version=(3, 15))
+def test_the_rate_is_the_controllers_own(arm, device, cb3):
+    cb3.reset(START)
     with pytest.raises(robots.DriverError, match="at most 125 commands a second, not 500"):
         robots.connect("ur", arm, host=cb3.host, rate=500)
     assert not cb3.uploads
-    for device, rate in ((cb3, 125), (boot(), 500)):
-        with robots.connect("ur", arm, host=device.host) as driver:
+    for host, rate in ((cb3.host, 125), (device.host, 500)):
+        with robots.connect("ur", arm, host=host) as driver:
             assert driver.rate == rate
             assert pan(driver, 0.005, 0.1).completed
 

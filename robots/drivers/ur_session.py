@@ -1,6 +1,6 @@
 """One connection to a UR controller, through ur_rtde. This file is run as the program of a child process.
 
-ur_rtde cannot share the user's process. Its constructors hold the GIL for as long as the controller is silent, and after
+ur_rtde cannot share the user's process. Its constructors hold the GIL while the controller is silent, and after
 a socket error it reconnects and sends its last command again, which only the end of its process prevents. Here the
 watchdog is also fed whatever the user's threads do, and a paused program is ended even if the user's process has died.
 

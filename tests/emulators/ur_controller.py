@@ -46,9 +46,15 @@ class _Shared:
     slider, program, watchdog_stops, uploads, speed, servoing, dashboard_obeys = map(_shared_number, range(7))
 
     def __init__(self, q):
-        self._q, self._fault = _PROCESSES.RawArray("d", list(q)), _PROCESSES.RawArray("c", 32)
+        self._q, self._fault = _PROCESSES.RawArray("d", 6), _PROCESSES.RawArray("c", 32)
         self._codes, self._count = _PROCESSES.RawArray("i", 100_000), _PROCESSES.RawValue("i")
-        self._numbers = _PROCESSES.RawArray("d", [1, STOPPED, 0, 0, 0, 0, 1])
+        self._numbers = _PROCESSES.RawArray("d", 7)
+        self.reset(q)
+
+    def reset(self, q):
+        """For an arm at rest."""
+        self._q[:], self.fault, self.slider, self.dashboard_obeys = q, None, 1, True
+        self._count.value = self.watchdog_stops = self.uploads = 0
 
     @property
     def q(self):
@@ -246,8 +252,9 @@ class _Controller(_Shared):
             self._velocity = (self._target - self.q) * fraction / seconds
         elif self.speed:
             self._velocity *= max(0, 1 - _DECELERATION * seconds / self.speed) * self._lag
-        self._q[:] = self.q + self._velocity * seconds
-        self.speed = np.abs(self._velocity).max()
+        if speed := np.abs(self._velocity).max():
+            self._q[:] = self.q + self._velocity * seconds
+        self.speed = speed
 
     def _publish(self, tick):
         playing = self.program == PLAYING
