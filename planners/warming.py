@@ -1,40 +1,56 @@
 """Small jobs that between them run every kernel, so that each is compiled and cached."""
 
+import functools
+import importlib
+
 import numpy as np
 
 import planners
-from cspace.collision.fitting import fit_mesh
 from cspace.space import Space
 from robots.planar_arm import planar
 from robots.shapes import Box, Mesh, PointCloud, Sphere
 
 _START, _GOAL = (1.0, 0.0), (-1.0, 0.0)
+# Planning imports these only when it first needs them.
+_SLOW_IMPORTS = ("numpy.ma", "numpy.random", "scipy.ndimage", "scipy.spatial", "scipy.spatial.transform")
 
 
 def _post() -> Space:
     return Space(planar([0.3, 0.25]), {"post": Sphere(0.03, at=(0.45, 0, 0))})
 
 
+@functools.cache
 def warm_planning() -> None:
+    """What a plan to joint values can need, from any start: moving, resting on something, or touching."""
     space = _post()
     planners.plan(space, _START, _GOAL)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
     space.contacts([0, 0])
+    planners.plan(space, (0.1, 0), _START, recover=True)
+    resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
+    planners.plan(space.with_scene(resting).attach("load", (0, 0)), (0, 0), _START)
+    space.without_robot(PointCloud(np.eye(3), 0.01), _START)
 
 
-def warm_the_rest() -> None:
+@functools.cache
+def warm_everything() -> None:
+    """Every kernel, and every slow library that planning may import."""
+    # This imports scipy, which `import planners` must not.
+    from cspace.collision.mesh_trees import mesh_trees
+
+    for module in _SLOW_IMPORTS:
+        importlib.import_module(module)
+    warm_planning()
     space = _post()
     corners = np.eye(4, 3) / 10
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
     # A space would take the fit from the cache, which another kind of processor may have filled.
-    fit_mesh(sheet)
+    mesh_trees(sheet)
     faces = np.array([(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)])
     hollow = Mesh(np.vstack([corners, corners / 4 + 0.01]), np.vstack([faces, faces[:, ::-1] + 4]))
-    fit_mesh(hollow)
+    mesh_trees(hollow)
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
     planners.ik(space, planners.PoseGoal((0.3, 0.3, 0)))
-    resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
-    planners.plan(space.with_scene(resting).attach("load", (0, 0)), (0, 0), _START)

@@ -6,6 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# The subprocess module defines this only on Windows.
+_CREATE_NEW_PROCESS_GROUP = 0x200
+
+
+def shielded_from_ctrl_c(platform: str) -> dict[str, Any]:
+    """The options of `python_child` that keep a terminal's Ctrl-C from the child, for a value of `sys.platform`."""
+    return {"creationflags": _CREATE_NEW_PROCESS_GROUP} if platform == "win32" else {"start_new_session": True}
+
 
 def python_child(module: str, function: str, **options: Any) -> subprocess.Popen[bytes]:
     """Its standard input is a pipe. Unlike multiprocessing, it does not run the user's script again."""

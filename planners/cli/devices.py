@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from planners.cli.terminal import Terminal
+from planners.warming import warm_everything
 from robots.control.loop import Clock, SimulatedClock
 from robots.drivers.driver import Driver, check_options, connect, driver_class
 from robots.errors import DriverError
@@ -45,9 +46,17 @@ def driver_options(driver: str, words: list[str], **for_simulators: Any) -> dict
     return options
 
 
-def connected(options: argparse.Namespace, robot: Robot, settings: dict[str, Any]) -> Driver:
+def warm_up_for(terminal: Terminal, *drivers: str) -> None:
+    """Call it before opening a device. Compiling or importing holds the GIL, which can trip an arm's watchdog."""
+    if not all(driver_class(driver).simulated for driver in drivers):
+        with terminal.working("Preparing"):
+            warm_everything()
+
+
+def connected(options: argparse.Namespace, robot: Robot, settings: dict[str, Any], terminal: Terminal) -> Driver:
     given = options.tracking_tolerance
     tolerance = given and positive(quantity(given, "rad"), "--tracking-tolerance")
+    warm_up_for(terminal, options.driver)
     driver = connect(options.driver, robot, **settings)
     driver.tracking_tolerance = tolerance or driver.tracking_tolerance
     return driver

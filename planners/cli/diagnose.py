@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import math
 import time
 from pathlib import Path
 from typing import Any
 
-from planners.cli.devices import clock_for, confirmed, driver_options
+from planners.cli.devices import clock_for, confirmed, driver_options, warm_up_for
 from planners.cli.joint_probe import LARGEST_STEP, SPEEDS, JointProbe, ProbeRefusedError, check_at_rest, measure_link
 from planners.cli.problem import Problem, read_source
 from planners.cli.terminal import Terminal
@@ -35,9 +36,10 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     results |= {"format": FORMAT, "version": VERSION, "robot": robot.digest}
     if options.steps and not options.resume and options.output.exists():
         raise ModelError(f"{options.output} exists; go on with it by --resume, or give another with -o")
-    with connect(
-        options.driver, robot, **driver_options(options.driver, options.set, **problem.for_simulators)
-    ) as driver:
+    settings = driver_options(options.driver, options.set, **problem.for_simulators)
+    if options.steps or options.resume:
+        warm_up_for(terminal, options.driver)
+    with connect(options.driver, robot, **settings) as driver:
         with terminal.working("Reading"):
             link = results["link"] = measure_link(driver, options.readings, clock_for(options.driver), time)
         terminal.say(
@@ -103,8 +105,13 @@ def _save(path: Path, results: dict[str, Any]) -> None:
 
 
 def _earlier(path: Path, robot: Robot) -> dict[str, Any]:
+    def finite(figure: Any) -> float:
+        if not math.isfinite(value := float(figure)):
+            raise ModelError(f"{path} holds the figure {figure}, which is not finite; measure again, without --resume")
+        return value
+
     try:
-        results = json.loads(read_text(path, MEGABYTE))
+        results = json.loads(read_text(path, MEGABYTE), parse_float=finite, parse_constant=finite)
         if (results["format"], results["version"]) != (FORMAT, VERSION):
             raise ModelError(
                 f"{path} is {results['format']!r} {results['version']!r}, not {FORMAT!r} version {VERSION}"
@@ -112,7 +119,7 @@ def _earlier(path: Path, robot: Robot) -> dict[str, Any]:
         if not robot._is_named_by(results["robot"], released=True):
             raise ModelError(f"{path} was measured with another model than this {robot.name!r}")
         results["joints"] = {
-            name: rows and [{key: float(row[key]) for key in ("speed", "lag", "backlash")} for row in rows]
+            name: rows and [{key: finite(row[key]) for key in ("speed", "lag", "backlash")} for row in rows]
             for name, rows in results["joints"].items()
         }
     except ModelError:

@@ -28,7 +28,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     )
     # A simulated tool with no jaws is taken to hold.
     hold = bool if shut is None and driver_class(options.driver).simulated else None
-    with connected(options, robot, settings) as driver:
+    with connected(options, robot, settings, terminal) as driver:
         if ((start := driver.read().q) != problem.start).any():
             job = plan_of(problem, start, speed)
         if not options.json:

@@ -26,9 +26,10 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     robot, speed = problem.space.robot, speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
     settings = driver_options(options.driver, options.set, **problem.for_simulators)
     problem = dataclasses.replace(problem, options=problem.options | {"speed": speed})
+    recorded = _smoothed(problem, options, terminal) if options.replay else None
 
     def planned(problem: Problem) -> Trajectory:
-        trajectory = _replay(problem, options, terminal) if options.replay else plan_and_report(problem, terminal)
+        trajectory = _replay(problem, *recorded, terminal) if recorded else plan_and_report(problem, terminal)
         show_motion(robot, trajectory, speed, terminal)
         return trajectory
 
@@ -36,7 +37,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         planned(problem)
         terminal.say("This was a dry run from the file's start; no device was opened.")
         return 0
-    with connected(options, robot, settings) as driver:
+    with connected(options, robot, settings, terminal) as driver:
         trajectory = planned(dataclasses.replace(problem, start=driver.read().q))
         if not confirmed(options.driver, options.yes, terminal):
             return 1
@@ -47,18 +48,23 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     return 0
 
 
-def _replay(problem: Problem, options: argparse.Namespace, terminal: Terminal) -> Trajectory:
-    """Go to the recording's start, and then along it."""
+def _smoothed(problem: Problem, options: argparse.Namespace, terminal: Terminal) -> tuple[Trajectory, int]:
+    """The recording as a proven motion, and its number of records. Neither depends on where the arm is."""
     log, space = FlightLog.load(options.replay), problem.space
     if log.joint_names != space.robot.joint_names:
         raise ModelError(f"{options.replay} records {listed(log.joint_names)}, not {listed(space.robot.joint_names)}")
     if not len(log.commanded):
         raise ModelError(f"{options.replay} holds no record")
     with terminal.working("Planning"):
-        recorded = follow(space, log.commanded, tolerance=quantity(options.smooth, "rad"))
+        return follow(space, log.commanded, tolerance=quantity(options.smooth, "rad")), len(log.times)
+
+
+def _replay(problem: Problem, recorded: Trajectory, records: int, terminal: Terminal) -> Trajectory:
+    """Go to the recording's start, and then along it."""
+    with terminal.working("Planning"):
         settings = {key: problem.options[key] for key in ("recover", "seed", "timeout") if key in problem.options}
-        trajectory = plan(space, problem.start, recorded.start, **settings).then(recorded)
+        trajectory = plan(problem.space, problem.start, recorded.start, **settings).then(recorded)
     trajectory = trajectory.scaled(checked_speed(problem.options["speed"]))
-    terminal.say(f"Smoothed {len(log.times):,} records into a motion of {trajectory.duration:.2f} s.")
+    terminal.say(f"Smoothed {records:,} records into a motion of {trajectory.duration:.2f} s.")
     report_proof(trajectory, terminal)
     return trajectory

@@ -3,17 +3,17 @@
 import argparse
 import json
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from cspace.space import Space
 from planners.cli.arms import LIMIT_KEYS, Arm, Arms, read_arms
-from planners.cli.devices import confirmed
+from planners.cli.devices import confirmed, warm_up_for
 from planners.cli.terminal import Terminal
 from planners.tasks.teleop.joint_map import JointMap
 from planners.tasks.teleop.teleoperation import Teleoperation, follower_limits
 from robots.control.priority import realtime_refusal
-from robots.drivers.driver import connect
+from robots.drivers.driver import connect, driver_class
 from robots.errors import DriverError
 from robots.units import quantity
 from robots.values import positive
@@ -108,10 +108,15 @@ def _start(
         raise DriverError(f"the flight log {options.log} exists already; give a new name")
     if arms.realtime and (refusal := realtime_refusal()):
         raise DriverError(f"the arms file requires it, but {refusal}")
-    with (
-        connect(leader.driver, leader.robot, **leader.options) as leading,
-        connect(follower.driver, follower.robot, **follower.options) as following,
-    ):
+    if space is not None:
+        warm_up_for(terminal, leader.driver, follower.driver)
+    with ExitStack() as stack:
+        # A simulator can take seconds to build its model, and a real arm must not wait for that.
+        drivers = {
+            arm.name: stack.enter_context(connect(arm.driver, arm.robot, **arm.options))
+            for arm in sorted((leader, follower), key=lambda arm: not driver_class(arm.driver).simulated)
+        }
+        leading, following = drivers[leader.name], drivers[follower.name]
         if not confirmed(follower.driver, options.yes, terminal):
             return 1
         settings = {"log": options.log, "names": (leader.name, follower.name), "realtime": arms.realtime}

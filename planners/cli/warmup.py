@@ -6,7 +6,7 @@ import os
 from cspace.collision.disk_cache import cache_folder
 from planners.cli.problem import read_source
 from planners.cli.terminal import Terminal
-from planners.warming import warm_planning, warm_the_rest
+from planners.warming import warm_everything
 from robots.errors import ModelError
 
 
@@ -19,8 +19,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if not os.access(folder, os.W_OK):
         raise ModelError(f"cannot write in the cache {folder}; set CSPACE_CACHE to another")
     with terminal.working("Compiling"):
-        warm_planning()
-        warm_the_rest()
+        warm_everything()
     for source in options.sources:
         with terminal.working(f"Preparing {source}"):
             read_source(source)

@@ -1,40 +1,48 @@
 """A driver and its control loop in a process of their own, where the client's threads cannot hold them up.
 
-The two talk over the child's standard input and output, which nothing else can reach, so they may use pickle.
+Callers only queue requests and wait on futures. Threads do all reading and writing of the pipes, and a watchdog fails
+every future once the child falls silent, so no caller waits for ever. `server_process` is the child's half.
 """
 
-import functools
-import os
+import itertools
+import math
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import IO, Any, Self
+from typing import Any, NamedTuple, Self
 
-from robots.children import python_child
-from robots.control.execution import execute
+from robots.children import python_child, shielded_from_ctrl_c
+from robots.control import server_process
 from robots.control.report import Report
-from robots.control.safety import Monitor
-from robots.drivers.driver import Driver, State, check_options, connect
+from robots.control.server_process import HEARTBEAT_SECONDS, UNNUMBERED, Reply, Request
+from robots.drivers.driver import Driver, State, check_options
 from robots.errors import DriverError
 from robots.model import Robot
 from robots.trajectory import Trajectory
+from robots.values import positive
 
+_MAX_SILENCE_SECONDS = 5.0
 _ESCALATION_SECONDS = 1.0
+
+
+class _Call(NamedTuple):
+    future: Future[Any]
+    action: str
+    # How much longer the child may be silent meanwhile. Some client libraries hold the GIL while they connect.
+    grace: float
 
 
 class ArmServer:
     """`robots.connect` in a child process. If this process dies, the child brakes the arm and closes.
 
     `status` is "ready" only once the arm's state is usable; then "failed", with `error`, or "cleaned", with
-    `clean_up_errors`.
+    `clean_up_errors`. A child that is frozen for 5 s is killed, and every call and motion raises a `DriverError`.
     """
 
     def __init__(
@@ -44,55 +52,68 @@ class ArmServer:
         self.robot, self.status = robot, "starting"
         self.error: BaseException | None = None
         self.clean_up_errors: list[str] = []
-        self._close_within, self._sending = close_within, threading.Lock()
-        self._waiting: dict[int, Future[Any]] = {}
-        self._count, self._gone = 0, False
-        # A session of its own keeps a terminal's Ctrl-C from the child, which hears of it from here and brakes.
-        self._child = python_child(__name__, "_serve", stdout=subprocess.PIPE, start_new_session=True)
-        self._listener = threading.Thread(target=self._listen, daemon=True, name="cspace server")
-        self._listener.start()
+        self._close_within, self._closing, self._silence = close_within, False, 0.0
+        # It is never held while waiting. It is reentrant, so that a signal handler may call `stop`.
+        self._lock = threading.RLock()
+        self._calls: dict[int, _Call] = {}
+        self._numbers = itertools.count(UNNUMBERED + 1)
+        self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        # Why no more calls are taken.
+        self._ending: DriverError | None = None
+        # The child hears of a Ctrl-C from here, and brakes.
+        shield = shielded_from_ctrl_c(sys.platform)
+        self._child = python_child(server_process.__name__, "serve", stdout=subprocess.PIPE, **shield)
         try:
-            self._ask("connect", name, robot, options).result(ready_within)
+            for task in (self._send, self._listen, self._watch):
+                threading.Thread(target=task, daemon=True, name="cspace server").start()
+            connected = self._ask("connect", name, robot, options, grace=math.inf)
+            if not _done_within(connected, ready_within):
+                raise DriverError(f"{name!r} gave no usable state within {ready_within:g} s", "timeout")
+            connected.result()
         except BaseException as error:
-            self.error = (
-                DriverError(f"{name!r} gave no usable state within {ready_within:g} s", "timeout")
-                if isinstance(error, TimeoutError)
-                else error
-            )
             self._end_child()
-            self.status = "failed"
-            raise self.error from None
-        self.status = "ready"
+            self.status, self.error = "failed", error
+            raise
+        with self._lock:
+            self.status, self.error = "failed" if self._ending else "ready", self._ending
 
     def read(self) -> State:
         """While a motion plays, its latest state."""
-        return self._ask("read").result()
+        return _result(self._ask("read"))
 
     def start(self, trajectory: Trajectory, **options: Any) -> Future[Report]:
-        """Begin to play, with the options of `robots.execute` other than `stop` and `guard`."""
+        """Begin to play, with the options of `robots.execute` other than `stop` and `guard`.
+
+        Motions play in turn. Cancelling the future brakes this one, or drops it if it has not begun.
+        """
         return self._ask("execute", trajectory, options)
 
     def execute(self, trajectory: Trajectory, **options: Any) -> Report:
-        outcome = self.start(trajectory, **options)
-        try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            self.stop()
-            outcome.exception()
-            raise
+        return self._call_or_stop("execute", trajectory, options)
 
     def stop(self) -> None:
-        """Brake along the path, and drop any motion that has not begun."""
-        self._ask("stop").result()
+        """Brake along the path, drop any motion that has not begun, and cancel `reconnect`."""
+        _result(self._ask("stop"))
+
+    def reconnect(self, *, timeout: float = 10.0) -> State | None:
+        """Restore a broken link, and give the arm's fresh state to plan from; or None, if `stop` is called.
+
+        It tries again and again for `timeout` seconds, and then raises. Earlier motions are braked or dropped.
+        """
+        seconds = positive(timeout, "timeout", DriverError)
+        return self._call_or_stop("reconnect", seconds, grace=seconds)
 
     def close(self) -> None:
         """Brake, and close the driver. A child that takes too long is terminated, and then killed."""
-        if self._child.stdin and self._child.stdin.closed:
-            return
+        with self._lock:
+            if self._closing:
+                return
+            self._closing = True
         try:
-            self._ask("close").result(self._close_within)
-        except TimeoutError:
-            self.clean_up_errors.append(f"the server did not close within {self._close_within:g} s, and was ended")
+            closed = self._ask("close", grace=self._close_within)
+            if not _done_within(closed, self._close_within):
+                raise DriverError(f"the server did not close within {self._close_within:g} s, and was ended")
+            closed.result()
         except DriverError as error:
             self.clean_up_errors += str(error).splitlines()
         finally:
@@ -101,51 +122,89 @@ class ArmServer:
         if self.clean_up_errors:
             raise DriverError("\n".join(self.clean_up_errors), "clean-up")
 
-    def _end_child(self) -> None:
+    def _call_or_stop(self, action: str, *arguments: Any, grace: float = 0.0) -> Any:
+        """An interruption brakes the arm before it is raised. A second one is raised at once."""
+        try:
+            return _result(self._ask(action, *arguments, grace=grace))
+        except (KeyboardInterrupt, SystemExit) as interruption:
+            try:
+                _result(self._ask("stop and wait"))
+            except DriverError as failure:
+                interruption.add_note(f"The arm could not be told to brake: {failure}")
+            raise
+
+    def _ask(self, action: str, *arguments: Any, grace: float = 0.0) -> Future[Any]:
+        try:
+            pickled = pickle.dumps(arguments)
+        except Exception as error:  # a class may raise anything while it is pickled
+            raise DriverError(f"an argument cannot be sent to the server's process: {error}") from None
+        future: Future[Any] = Future()
+        with self._lock:
+            if self._ending:
+                raise DriverError(str(self._ending), self._ending.kind)
+            number = next(self._numbers)
+            self._calls[number] = _Call(future, action, grace)
+            self._requests.put(Request(number, action, pickled))
+        cancel = Request(UNNUMBERED, "cancel", pickle.dumps((number,)))
+        future.add_done_callback(lambda done: done.cancelled() and self._requests.put(cancel))
+        return future
+
+    def _send(self) -> None:
         assert self._child.stdin is not None
-        with suppress(OSError):
-            self._child.stdin.close()
-        for escalate in (self._child.terminate, self._child.kill):
+        with suppress(OSError), self._child.stdin as pipe:
+            while request := self._requests.get():
+                pickle.dump(request, pipe)
+                pipe.flush()
+
+    def _listen(self) -> None:
+        assert self._child.stdout is not None
+        try:
+            with self._child.stdout as pipe:
+                while True:
+                    reply, self._silence = pickle.load(pipe), 0.0
+                    for note in reply.warnings:
+                        warnings.showwarning(note, UserWarning, __name__, 0)
+                    if call := self._calls.pop(reply.number, None):
+                        _deliver(call, _outcome_of(reply))
+        except EOFError:
+            self._end_child()
+        except BaseException as error:  # with no one to hear the child, it must not go on
+            self._end_child(f"the server's replies cannot be read ({error!r}), so its process was ended")
+
+    def _watch(self) -> None:
+        while not self._ending or self._calls or self._child.poll() is None:
+            began = time.monotonic()
+            time.sleep(HEARTBEAT_SECONDS)
+            # Time for which this process was itself held up says nothing of the child.
+            self._silence += min(time.monotonic() - began, 2 * HEARTBEAT_SECONDS)
+            limit = _MAX_SILENCE_SECONDS + max((call.grace for call in self._calls.copy().values()), default=0.0)
+            if self._silence > limit:
+                self._refuse_calls(f"the server's process was frozen for {limit:g} s, and was killed", "timeout")
+                # A gentler signal would wait for a thaw, after which the child could send more commands.
+                self._child.kill()
+                self._end_child()
+                return
+
+    def _refuse_calls(self, reason: str, kind: str) -> DriverError:
+        """Gives the first reason, which is the one that stands."""
+        with self._lock:
+            self._ending = self._ending or DriverError(reason, kind)
+            if self.status == "ready" and not self._closing:
+                self.status, self.error = "failed", self._ending
+            return self._ending
+
+    def _end_child(self, reason: str = "the server's process has ended") -> None:
+        """The end of its input tells the child to brake and close. Calls fail only once it can move nothing."""
+        ending = self._refuse_calls(reason, "link")
+        self._requests.put(None)
+        for escalate in (self._child.terminate, self._child.kill, self._child.kill):
             try:
                 self._child.wait(_ESCALATION_SECONDS)
             except subprocess.TimeoutExpired:
                 escalate()
-        self._child.wait()
-        self._listener.join()
-
-    def _ask(self, *request: Any) -> Future[Any]:
-        outcome: Future[Any] = Future()
-        with self._sending:
-            self._count += 1
-            message = pickle.dumps((self._count, *request))
-            try:
-                assert self._child.stdin is not None
-                if self._gone:
-                    raise BrokenPipeError
-                self._waiting[self._count] = outcome
-                self._child.stdin.write(message)
-                self._child.stdin.flush()
-            except (OSError, ValueError):
-                self._waiting.pop(self._count, None)
-                raise DriverError("the server has ended", "link") from None
-        return outcome
-
-    def _listen(self) -> None:
-        assert self._child.stdout is not None
-        with self._child.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                number, result, error, notes = pickle.load(replies)
-                for note in notes:
-                    warnings.showwarning(note, UserWarning, __name__, 0)
-                outcome = self._waiting.pop(number)
-                outcome.set_exception(error) if error else outcome.set_result(result)
-        with self._sending:
-            self._gone = True
-            death = DriverError("the server's process has ended", "link")
-            if self.status == "ready":
-                self.status, self.error = "failed", death
-            for outcome in self._waiting.values():
-                outcome.set_exception(death)
+        for number in self._calls.copy():
+            if call := self._calls.pop(number, None):
+                _deliver(call, DriverError(str(ending), ending.kind))
 
     def __enter__(self) -> Self:
         return self
@@ -153,86 +212,34 @@ class ArmServer:
     __exit__ = Driver.__exit__
 
 
-class _Server:
-    """The child. One thread listens, so that a stop is heard while the main one plays."""
-
-    def __init__(self, replies: IO[bytes]) -> None:
-        self._replies, self._replying = replies, threading.Lock()
-        self._jobs: queue.Queue[tuple[int, str, list[Any], threading.Event]] = queue.Queue()
-        self._stop = threading.Event()
-        self._driver: Any = None
-        self._latest: State | None = None
-        # The numbers of the motions that are playing or waiting to.
-        self._motions: set[int] = set()
-
-    def listen(self, requests: IO[bytes]) -> None:
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                number, action, *arguments = pickle.load(requests)
-                if action in ("stop", "close"):
-                    self._stop.set()
-                    self._stop = threading.Event()
-                if action == "execute":
-                    self._motions.add(number)
-                if action == "stop" or (action == "read" and self._motions):
-                    self._reply(number, self._latest, None, [])
-                else:
-                    self._jobs.put((number, action, arguments, self._stop))
-        self.abandon()
-
-    def abandon(self, *_: object) -> None:
-        self._stop.set()
-        self._jobs.put((0, "close", [], self._stop))
-
-    def work(self) -> None:
-        action = ""
-        while action != "close":
-            number, action, arguments, stop = self._jobs.get()
-            with warnings.catch_warnings(record=True) as caught:
-                try:
-                    result, error = self._do(action, arguments, stop), None
-                except Exception as failure:  # the client decides what to do with it
-                    result, error = None, failure
-            self._motions.discard(number)
-            if number:
-                self._reply(number, result, error, [str(warning.message) for warning in caught])
-
-    def _do(self, action: str, arguments: list[Any], stop: threading.Event) -> Any:
-        if action == "connect":
-            self._driver = connect(arguments[0], arguments[1], **arguments[2])
-            self._driver.read = functools.partial(self._read_and_keep, self._driver.read)
-            return _await_new_state(self._driver)
-        if action == "close":
-            return self._driver and self._driver.close()
-        if action == "read":
-            return self._driver.read()
-        return execute(arguments[0], self._driver, stop=stop, **arguments[1])
-
-    def _read_and_keep(self, read: Callable[[], State]) -> State:
-        self._latest = read()
-        return self._latest
-
-    def _reply(self, *reply: Any) -> None:
-        with self._replying, suppress(OSError):
-            self._replies.write(pickle.dumps(reply))
-            self._replies.flush()
+def _outcome_of(reply: Reply) -> Any:
+    try:
+        return pickle.loads(reply.outcome)
+    except Exception:  # a class may raise anything while it is loaded
+        return DriverError(f"the server's answer cannot be passed on; it was {reply.summary}", reply.kind)
 
 
-def _await_new_state(driver: Driver) -> None:
-    """Raises unless the state is finite, and moves on."""
-    monitor, first = Monitor(driver, time, driver.tracking_tolerance), driver.read().stamp
-    while driver.read().stamp <= first:
-        time.sleep(1 / driver.rate)
-        monitor.read()
+def _deliver(call: _Call, outcome: Any) -> None:
+    def finish() -> None:
+        if call.future.set_running_or_notify_cancel():
+            call.future.set_exception(outcome) if isinstance(outcome, Exception) else call.future.set_result(outcome)
+
+    if call.action != "execute":
+        finish()
+        return
+    # A motion's done-callbacks may call the server, so they get a thread. The future is done before they run.
+    threading.Thread(target=finish, daemon=True, name="cspace motion's callbacks").start()
+    wait([call.future])
 
 
-def _serve() -> None:
-    # Client libraries print, and that must not land among the replies.
-    server = _Server(os.fdopen(os.dup(1), "wb"))
-    os.dup2(2, 1)
-    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=server.abandon).start())
-    threading.Thread(target=server.listen, args=(os.fdopen(os.dup(0), "rb"),), daemon=True).start()
-    server.work()
-    sys.stderr.flush()
-    # The listener may still be blocked in a read, which would hold up an ordinary exit.
-    os._exit(0)
+def _done_within(future: Future[Any], seconds: float) -> bool:
+    # On Windows, Ctrl-C does not interrupt a wait on a lock, so each wait is short.
+    deadline = time.monotonic() + seconds
+    while not future.done() and (left := deadline - time.monotonic()) > 0:
+        wait([future], min(left, HEARTBEAT_SECONDS))
+    return future.done()
+
+
+def _result(future: Future[Any]) -> Any:
+    _done_within(future, math.inf)
+    return future.result()
