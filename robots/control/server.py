@@ -4,6 +4,7 @@ Callers only queue requests and wait on futures. Threads do all reading and writ
 every future once the child falls silent, so no caller waits for ever. `server_process` is the child's half.
 """
 
+import functools
 import itertools
 import math
 import pickle
@@ -145,9 +146,12 @@ class ArmServer:
             number = next(self._numbers)
             self._calls[number] = _Call(future, action, grace)
             self._requests.put(Request(number, action, pickled))
-        cancel = Request(UNNUMBERED, "cancel", pickle.dumps((number,)))
-        future.add_done_callback(lambda done: done.cancelled() and self._requests.put(cancel))
+        future.add_done_callback(functools.partial(self._pass_on_cancel, number))
         return future
+
+    def _pass_on_cancel(self, number: int, future: Future[Any]) -> None:
+        if future.cancelled():
+            self._requests.put(Request(UNNUMBERED, "cancel", pickle.dumps((number,))))
 
     def _send(self) -> None:
         assert self._child.stdin is not None
