@@ -61,7 +61,7 @@ def device_for(name, folder):
         options = {"port": device.port, "calibration": str(device.calibration)}
     elif name == "ur":
         pytest.importorskip("rtde_control")
-        device = ur_controller.UrController(UR_START)
+        device = ur_controller.UrController(UR_START, lag=True)
         options = {"host": device.host, "rate": 125}
     elif name == "lerobot":
         device = LeRobotFollower(folder, START)

@@ -298,7 +298,6 @@ def test_reconnecting_to_a_silent_controller_can_be_cancelled(arm, driver, devic
     robots.connect("ur", arm, host=device.host).close()
 
 
-@pytest.mark.xfail(strict=False, reason="lead")
 def test_execute_returns_with_the_tool_within_a_millimetre_of_the_goal(arm, driver, device):
     assert pan(driver, 0.3).completed
     on_return = device.q
@@ -307,9 +306,8 @@ def test_execute_returns_with_the_tool_within_a_millimetre_of_the_goal(arm, driv
         assert np.linalg.norm(arm.fk(q).position - arm.fk(START + 0.3 * PAN).position) < 1e-3
 
 
-@pytest.mark.xfail(strict=False, reason="lead")
 def test_a_motion_completes_with_the_slider_at_30_percent(driver, device):
     device.slider = 0.3
     wait_until(lambda: driver.read().speed_scaling == 0.3)
-    assert pan(driver, 0.4, 0.6).completed
-    assert np.abs(device.q - START - 0.4 * PAN).max() < 0.02
+    assert pan(driver, 0.6, 0.9).completed
+    assert np.abs(device.q - START - 0.6 * PAN).max() < 0.002

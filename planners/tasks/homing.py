@@ -4,14 +4,12 @@ import threading
 import time
 from concurrent.futures import Future, wait
 
-import numpy as np
-
 from cspace.space import Space
 from planners.planning import plan
 from planners.request import Goal
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag
-from robots.control.report import Report
+from robots.control.report import NOT_BEGUN, Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory import Trajectory
@@ -64,8 +62,7 @@ def home(
     if planned.done():
         report = execute(planned.result(), driver, stop=cancelled, clock=clock)
     else:
-        none = np.empty(0)
-        report = Report(False, none, none, none, none, none)
+        report = NOT_BEGUN
     if not report.completed and cancelled.timed_out:
         raise DriverError(f"the arm was not home within {timeout:g} s, and has stopped", "timeout")
     return report

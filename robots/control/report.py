@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import Array, read_only
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +48,8 @@ class Report:
             f"{self.jitter * 1000:.2f} ms, latency {self.latency * 1000:.2f} ms, error {self.tracking_error:.4f}, "
             f"final error {self.final_error:.4f}>"
         )
+
+
+_NO_ROWS = read_only(np.empty(0))
+# For a motion that was cancelled before its first command.
+NOT_BEGUN = Report(False, _NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS)

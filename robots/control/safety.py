@@ -21,6 +21,8 @@ START_TOLERANCE = 0.02
 _STALE_SECONDS = 0.1
 # After a gap this long the arm has come to rest, and going on at full speed would jerk it.
 _LATE_SECONDS = 0.25
+# The lag that is allowed stops growing once the speed slider is this low.
+MIN_SCALING = 0.05
 # Teleoperation has no end, so a report keeps only the latest commands.
 _MOST_ROWS = 200_000
 # The tolerance of a simulator that follows exactly.
@@ -59,10 +61,12 @@ class Monitor:
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
         self._began = self._fresh_at = self._clock.monotonic()
-        # The latest commands, in no order. The arm may trail them, but must be near one.
+        # The latest commands, in a ring that is written twice over, so that the last few are always one slice. The arm
+        # may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
         self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MOST_ROWS)
-        self._commands = 0
+        self._commands = self._window = 0
+        self.speed_scaling = 1.0
         self._read_at, self._error = self._began, 0.0
         self.q = self.read()
 
@@ -85,7 +89,7 @@ class Monitor:
         elif now - self._fresh_at > max(_STALE_SECONDS, 2.5 / self._driver.rate):
             raise DriverError(f"the arm has sent no new state for {now - self._fresh_at:.2f} s", "stale")
         if len(self._recent):
-            errors = np.abs(self._recent - state.q) * self._weights
+            errors = np.abs(self._trailed() - state.q) * self._weights
             nearest = errors[errors.max(axis=1).argmin()]
             self._error = float(nearest.max())
             if self._error > self._tolerance:
@@ -97,6 +101,16 @@ class Monitor:
                 )
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
+
+    def _lag_ticks(self, speed_scaling: float) -> int:
+        return int(self._driver.most_lag * self._driver.rate / max(speed_scaling, MIN_SCALING)) + 2
+
+    def _trailed(self) -> Array:
+        """A speed slider lengthens the lag, and the arm needs a while to catch up once it is raised again."""
+        size = len(self._recent) // 2
+        self._window = max(self._lag_ticks(self.speed_scaling), self._window - 1)
+        end = self._commands % size + size
+        return self._recent[end - self._window : end]
 
     def offset(self, target: Array) -> tuple[int, float]:
         """The joint that is furthest from a target, and its weighted error."""
@@ -117,10 +131,11 @@ class Monitor:
             ).tolist():
                 raise DriverError(f"the next command would make joint {driver.robot.joint_names[joint]!r} jump", "step")
         else:
-            self._recent = np.tile(self.q, (int(driver.most_lag * driver.rate) + 2, 1))
+            self._recent = np.tile(self.q, (2 * self._lag_ticks(MIN_SCALING), 1))
         with _as_link_fault():
             driver.command(target.copy())
-        self._recent[self._commands % len(self._recent)] = target
+        size = len(self._recent) // 2
+        self._recent[self._commands % size :: size] = target
         self._commands += 1
         if self.recorder:
             self.recorder.write({"t": round(now - self._began, 6), "commanded": target, "measured": self.q} | notes)

@@ -18,10 +18,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-
 from robots.control.execution import execute
-from robots.control.report import Report
+from robots.control.report import NOT_BEGUN
 from robots.control.safety import Monitor
 from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError
@@ -132,7 +130,7 @@ class _Server:
             case "read":
                 return self._driver.read()
             case "execute" if job.stop.is_set():
-                return Report(False, *[np.empty(0)] * 5)
+                return NOT_BEGUN
             case "execute":
                 trajectory, options = arguments
                 return execute(trajectory, self._driver, stop=job.stop, **options)

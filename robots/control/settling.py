@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from robots.control.safety import weights_of
+from robots.control.safety import MIN_SCALING, weights_of
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.values import Array
@@ -26,14 +26,19 @@ class Settling:
         self._robot, self._target, self._tolerance = driver.robot, target, tolerance
         self._weights, self._seconds = weights_of(driver.robot), max(_MAX_LAGS * driver.most_lag, _MIN_SECONDS)
         self._errors: deque[Array] = deque(maxlen=max(math.ceil(driver.most_lag / 2 * driver.rate), 2) + 1)
-        self._ticks_left = self._seconds * driver.rate
+        self._ticks_left, self._progress = self._seconds * driver.rate, 0.0
 
     def is_settled(self, q: Array, speed_scaling: float) -> bool:
+        # A speed slider slows the settling too, so readings are skipped to match.
+        self._progress += max(speed_scaling, MIN_SCALING)
+        if self._progress < 1:
+            return False
+        self._progress -= 1
         self._errors.append((q - self._target) * self._weights)
         first, last = (float(np.abs(self._errors[index]).max()) for index in (0, -1))
         if max(first, last) <= _EXACT:
             return True
-        self._ticks_left -= speed_scaling
+        self._ticks_left -= 1
         if len(self._errors) < (self._errors.maxlen or 0) or (first - last > _GAIN and self._ticks_left > 0):
             return False
         travel = np.ptp(self._errors, axis=0)
