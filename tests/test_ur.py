@@ -299,7 +299,7 @@ def test_reconnecting_to_a_silent_controller_can_be_cancelled(arm, driver, devic
 
 
 def test_execute_returns_with_the_tool_within_a_millimetre_of_the_goal(arm, driver, device):
-    assert pan(driver, 0.3).completed
+    assert pan(driver, 0.3, 0.7).completed
     on_return = device.q
     driver.close()
     for q in (on_return, device.q):

@@ -59,10 +59,7 @@ def home(
     threading.Thread(target=work, daemon=True, name="cspace homing").start()
     while not planned.done() and not cancelled.is_set():
         wait([planned], _POLL_SECONDS)
-    if planned.done():
-        report = execute(planned.result(), driver, stop=cancelled, clock=clock)
-    else:
-        report = NOT_BEGUN
+    report = execute(planned.result(), driver, stop=cancelled, clock=clock) if planned.done() else NOT_BEGUN
     if not report.completed and cancelled.timed_out:
         raise DriverError(f"the arm was not home within {timeout:g} s, and has stopped", "timeout")
     return report
