@@ -11,7 +11,9 @@ import numpy as np
 from robots.control.execution import execute
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
+from robots.model import Robot
 from robots.trajectory import Trajectory
+from robots.values import Array
 
 __all__ = ["check_driver"]
 
@@ -19,12 +21,18 @@ _TRAVEL, _SECONDS = 0.08, 0.6
 
 
 def check_driver(open_driver: Callable[[], Driver]) -> None:
-    """Raise AssertionError at the first rule that is broken. `open_driver` connects anew each time."""
+    """Raise AssertionError at the first rule that is broken. `open_driver` connects anew each time.
+
+    A driver that is `read_only` must refuse to move, where any other must move.
+    """
     with open_driver() as driver:
         _check_reading(driver)
         if not driver.simulated:
             _expect_refusal(open_driver, "a second driver must be refused the same device", "busy")
-        _check_moving(driver)
+        if driver.read_only:
+            _check_refusing_to_move(driver)
+        else:
+            _check_moving(driver)
         end = driver.read().q
     driver.close()
     for call in (driver.read, driver.hold, lambda: driver.command(end)):
@@ -63,14 +71,25 @@ def _check_reading(driver: Driver) -> None:
     _expect(bool(np.abs(second.q - values).max() < 0.01), "connecting must not move the arm, and states must be copies")
 
 
+def _nearby(robot: Robot, start: Array) -> tuple[Array, Array]:
+    """A target, and each joint's scale. Each joint goes its own distance, so that two which are swapped show."""
+    scale = np.where(np.array(robot.units) == "m", 0.1, 1.0)
+    return start + _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(start > robot._middle, -1, 1), scale
+
+
+def _check_refusing_to_move(driver: Driver) -> None:
+    start = driver.read().q
+    target, scale = _nearby(driver.robot, start)
+    for call in (lambda: driver.command(target), driver.hold):
+        _expect_refusal(call, "a read-only driver must refuse command and hold", "refused")
+    time.sleep(driver.most_lag)
+    _expect(bool((np.abs(driver.read().q - start) < 0.005 * scale).all()), "a refused command must not move the arm")
+
+
 def _check_moving(driver: Driver) -> None:
     robot, start = driver.robot, driver.read().q
-    scale = np.where(np.array(robot.units) == "m", 0.1, 1.0)
-    # Each joint goes its own distance, so that two which are swapped show.
-    travel = _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(start > robot._middle, -1, 1)
-    motion = Trajectory.from_samples(
-        robot.joint_names, [0, _SECONDS], [start, start + travel], np.zeros((2, len(start)))
-    )
+    target, scale = _nearby(robot, start)
+    motion = Trajectory.from_samples(robot.joint_names, [0, _SECONDS], [start, target], np.zeros((2, len(start))))
     report = execute(motion, driver, unproven=True)
     for _ in range(int(driver.most_lag * driver.rate)):
         driver.command(motion.end)

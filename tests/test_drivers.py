@@ -279,7 +279,7 @@ def test_the_jaws_keep_pressing_with_a_limited_force(rig):
     with rig.open() as driver:
         assert robots.grip(driver, 0, force=0.3).holding
         robots.execute(planners.plan(rig.space, driver.read().q, {"shoulder_pan": 0.1}), driver)
-    assert (rig.device.goals[-1][6], rig.device.registers[6][48:50]) == (2000, (300).to_bytes(2, "little"))
+        assert (rig.device.goals[-1][6], rig.device.register(6, 48)) == (2000, 300)
 
 
 @pytest.mark.parametrize("name", ["feetech"])

@@ -248,3 +248,28 @@ def test_diagnose_counts_bad_readings_and_refuses_drift(so101, monkeypatch, tmp_
     assert "10 were lost and 10 repeated" in printed.out
     assert "drifted" in printed.err
     assert not arm.commands
+
+
+def test_a_shared_id_finds_each_arms_own_calibration_under_xdg_cache_home(so101, tmp_path, monkeypatch, request):
+    for variable in ("HF_HOME", "HF_LEROBOT_HOME", "HF_LEROBOT_CALIBRATION"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    buses = [ServoBus(tmp_path / str(homing), START, homing) for homing in range(3)]
+    for bus in buses:
+        request.addfinalizer(bus.unplug)
+    for bus, folder in zip(buses, ("teleoperators/so_leader", "robots/so_follower"), strict=False):
+        (saved := tmp_path / "huggingface/lerobot/calibration" / folder).mkdir(parents=True)
+        shutil.copy(bus.calibration, saved / "mine.json")
+        robots.connect("feetech", so101, port=bus.port, calibration="mine").close()
+    with pytest.raises(robots.DriverError, match=r"fits this arm:\n.*so_follower.*\n.*so_leader"):
+        robots.connect("feetech", so101, port=buses[2].port, calibration="mine")
+
+    lines = [
+        f"  {name}: {{robot: so101, driver: feetech, options: {{port: {bus.port}}}, calibration: mine}}"
+        for name, bus in zip("abc", buses, strict=True)
+    ]
+    arms, roles = tmp_path / "arms.yaml", ["--leader", "a", "--follower", "b"]
+    arms.write_text("\n".join(["arms:", *lines[:2]]))
+    assert main(["teleop", "start", str(arms), *roles, "--yes", "--duration", "0.1s"]) == 0
+    arms.write_text("\n".join(["arms:", *lines]))
+    assert main(["teleop", "plan", str(arms), *roles]) == 1, "three arms cannot share two files"

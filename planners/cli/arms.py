@@ -11,7 +11,7 @@ from planners.cli.problem import SPACE_KEYS, check_version, read_space
 from planners.cli.problem_robot import joint_numbers, read_robot
 from planners.cli.problem_scene import file_named
 from robots.drivers.driver import check_options
-from robots.drivers.servo_calibration import calibration_path, motors_of, read_calibration
+from robots.drivers.servo_calibration import calibration_paths, motors_of, read_calibration
 from robots.errors import DriverError, listed, unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.model import Robot
@@ -27,15 +27,17 @@ class Arm:
     robot: Robot
     driver: str
     options: dict[str, Any]
-    calibration: Path | None
+    # Several if a leader and a follower share the id. The driver then takes the one that the servos hold.
+    calibrations: tuple[Path, ...]
     entry: Entry
 
     def check_stated(self, tool: str | None, calibration: str | None) -> None:
         """Refuse what the user believes of this arm, if the file says otherwise."""
         if tool is not None and tool != self.robot.tool:
             raise DriverError(f"arm {self.name!r} has the tool {self.robot.tool!r}, not {tool!r}")
-        if calibration is not None and calibration_path(calibration).resolve() != self.calibration:
-            raise DriverError(f"arm {self.name!r} has the calibration {self.calibration}, not {calibration}")
+        if calibration is not None and not (self.calibrations and {*self.calibrations} <= {*_files_of(calibration)}):
+            own = " or ".join(map(str, self.calibrations)) or None
+            raise DriverError(f"arm {self.name!r} has the calibration {own}, not {calibration}")
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,19 @@ def read_arms(path: Path) -> Arms:
     arms = {name: _arm(name, entry) for name, entry in fields["arms"].mapping().items()}
     if len(arms) < 2:
         raise fields["arms"].error("teleoperation needs two or more arms")
-    owners: dict[tuple[str, Any], str] = {}
+    owners: dict[tuple[str, Any], list[str]] = {}
     for arm in arms.values():
         port = arm.options.get("port")
-        own = {"port": port and os.path.realpath(port), "host": arm.options.get("host"), "calibration": arm.calibration}
+        own = {
+            "port": port and os.path.realpath(port),
+            "host": arm.options.get("host"),
+            "calibration": arm.calibrations,
+        }
         for what, value in own.items():
-            if value and owners.setdefault((what, str(value)), arm.name) != arm.name:
-                raise arm.entry.error(f"{arm.name!r} has the same {what} as {owners[what, str(value)]!r}")
+            others = owners.setdefault((what, str(value)), [])
+            if value and len(others) >= (len(arm.calibrations) if what == "calibration" else 1):
+                raise arm.entry.error(f"{arm.name!r} has the same {what} as {others[0]!r}")
+            others.append(arm.name)
     limits = {key: joint_numbers(fields[key]) for key in LIMIT_KEYS if key in fields}
     mapping = _mapping(fields["mapping"]) if "mapping" in fields else {}
     return Arms(arms, mapping, limits, "realtime" in fields and fields["realtime"].flag(), top)
@@ -89,7 +97,8 @@ def read_arms(path: Path) -> Arms:
 def _arm(name: str, entry: Entry) -> Arm:
     fields = entry.mapping(("robot", "driver", "options", "calibration", "tool", *SPACE_KEYS), ["robot", "driver"])
     robot, driver = read_robot(fields["robot"], fields.get("tool")), fields["driver"].text()
-    given, calibration = fields["options"].mapping() if "options" in fields else {}, None
+    given = fields["options"].mapping() if "options" in fields else {}
+    calibrations: tuple[Path, ...] = ()
     with entry.blamed():
         options = {
             key: value.text() if wants_text(driver, key) else option_value(value) for key, value in given.items()
@@ -100,11 +109,16 @@ def _arm(name: str, entry: Entry) -> Arm:
             if "calibration" not in parameters_of(driver):
                 raise stated.error(f"the driver {driver!r} takes no calibration")
             is_file = stated.text().lower().endswith(".json")
-            calibration = calibration_path(file_named(stated) if is_file else stated.text()).resolve()
-            motors_of(robot, read_calibration(calibration))
-            options["calibration"] = str(calibration)
+            calibrations = _files_of(file_named(stated) if is_file else stated.text())
+            if len(calibrations) == 1:
+                motors_of(robot, read_calibration(calibrations[0]))
+            options["calibration"] = str(calibrations[0]) if len(calibrations) == 1 else stated.text()
         check_options(driver, options)
-    return Arm(name, robot, driver, options, calibration, entry)
+    return Arm(name, robot, driver, options, calibrations, entry)
+
+
+def _files_of(calibration: str | Path) -> tuple[Path, ...]:
+    return tuple(path.resolve() for path in calibration_paths(calibration))
 
 
 def _mapping(entry: Entry) -> dict[str, Any]:

@@ -49,6 +49,8 @@ class Driver(ABC):
     most_lag: float = 0.3
     # A simulator needs no proof, and no one is asked before it moves.
     simulated: bool = False
+    # A leader that is moved by hand refuses `command` and `hold`.
+    read_only: bool = False
     closed: bool = False
     _warned_of: tuple[float, float] | None = None
     # Set from the call of `reconnect` until one succeeds. No motion starts meanwhile.
@@ -68,6 +70,10 @@ class Driver(ABC):
     def limit_grip(self, share: float) -> None:
         """Limit the gripper to a share of its greatest force."""
         raise DriverError(f"{type(self).__name__} cannot limit the gripper's force")
+
+    def release(self) -> None:
+        """Switch the torque off until the next command, so that a hand can lead the arm. By default it does nothing."""
+        self.check_open()
 
     def reopen(self) -> None:
         """Drop the link and open it anew, once, for `reconnect`. Keep the lease, forget all targets, move nothing."""

@@ -2,38 +2,90 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from robots.drivers.driver import Driver, State, client_library
-from robots.drivers.servo_calibration import Motor, ServoMap, motors_of, read_calibration
+from robots.drivers.port_lease import PortLease
+from robots.drivers.servo_calibration import Motor, ServoMap, calibration_paths, motors_of, read_calibration
+from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError
 from robots.model import Robot
 from robots.values import Array, positive
 
 _MODEL, _LOWEST, _HIGHEST, _PHASE, _HOMING_OFFSET, _MODE = 3, 9, 11, 18, 31, 33
-_TORQUE_ENABLE, _GOAL, _TORQUE_LIMIT, _POSITION = 40, 42, 48, 56
 _STS3215 = 777
 _MULTI_TURN = 0x10
-_OVERLOAD = 0x20
-_ERRORS = {
-    0x01: "a voltage fault",
-    0x02: "a sensor fault",
-    0x04: "overheating",
-    0x08: "overcurrent",
-    _OVERLOAD: "overload",
-}
-# Replies are lost now and then while several joints move.
-_TRIES, _REPLY_SECONDS = 3, 0.02
-# A joint resting on its stop can read this many steps outside its range, which is too few to be a jump.
-_SLACK_STEPS = 12
+_REPLY_SECONDS = 0.02
 
 
-def _signed(word: Sequence[int], sign_bit: int) -> int:
+def _signed(data: Sequence[int], sign_bit: int = 15) -> int:
     """Little-endian, as a sign and a magnitude."""
-    value = word[0] | word[1] << 8
+    value = int.from_bytes(data[:2], "little")
     return -(value & ~(1 << sign_bit)) if value >> sign_bit & 1 else value
+
+
+class _Bus:
+    """The registers of an arm's servos. It is open only while they are known to be the calibrated ones."""
+
+    def __init__(self, port: str, baud: int, names: Sequence[str]) -> None:
+        self._library = client_library("rustypot", "rustypot")
+        self._port, self._baud, self._names = port, baud, names
+        self._client: Any = None
+
+    def open(self, motors: Sequence[Motor]) -> None:
+        self._ids = np.array([motor.id for motor in motors])
+        try:
+            client = self._library.Sts3215PyController(self._port, self._baud, _REPLY_SECONDS)
+        except (OSError, RuntimeError) as error:
+            raise DriverError(f"cannot open {self._port}: {error}", "link") from None
+        try:
+            for name, motor in zip(self._names, motors, strict=True):
+                _check_servo(client, name, motor)
+        except BaseException:
+            _close(client)
+            raise
+        self._client = client
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            _close(client)
+
+    def _call(self, failure: str, method: str, *arguments: Any) -> Any:
+        if (client := self._client) is None:
+            raise DriverError(f"{self._port} is not open; call reconnect again", "link")
+        return over_link(failure, lambda: getattr(client, method)(*arguments))
+
+    def read_with_status(self, register: Register, joints: Array) -> tuple[Array, Array]:
+        ids = self._ids[joints].tolist()
+        replies = self._call("the servos do not answer", "sync_read_raw_data_with_error", ids, *register.value)
+        return np.array([_signed(data) for data, _ in replies]), np.array([status for _, status in replies])
+
+    def read(self, register: Register, joints: Array) -> Array:
+        return self.read_with_status(register, joints)[0]
+
+    def write(self, register: Register, joints: Array, values: Array) -> None:
+        address, size = register.value
+        rows = [list(int(value).to_bytes(size, "little")) for value in values]
+        self._call("the servos cannot be written to", "sync_write_raw_data", self._ids[joints].tolist(), address, rows)
+
+
+def _close(client: Any) -> None:
+    with suppress(DriverError):  # a port that is gone cannot be closed
+        over_link("the port cannot be closed", client.close, tries=1)
+
+
+def _check_servo(client: Any, name: str, motor: Motor) -> None:
+    servo = f"servo {motor.id} ({name})"
+    table = over_link(f"{servo} does not answer", lambda: client.read_raw_data(motor.id, 0, _MODE + 1))
+    if _signed(table[_MODEL:]) != _STS3215 or table[_MODE] or table[_PHASE] & _MULTI_TURN:
+        raise DriverError(f"{servo} is not an STS3215 in single-turn position mode; set it up with LeRobot")
+    stored = _signed(table[_HOMING_OFFSET:], 11), _signed(table[_LOWEST:]), _signed(table[_HIGHEST:])
+    if stored != (motor.homing_offset, motor.range_min, motor.range_max):
+        raise DriverError(f"{servo} holds another calibration than the file; is it another arm's file?")
 
 
 class FeetechDriver(Driver):
@@ -54,93 +106,61 @@ class FeetechDriver(Driver):
         baud: int = 1_000_000,
         release_torque: bool = False,
     ) -> None:
-        self.robot, self.rate = robot, positive(rate, "rate", DriverError)
-        motors = motors_of(robot, read_calibration(calibration))
-        self._ids, self._map = [motor.id for motor in motors], ServoMap(robot, motors, signs, offsets)
-        self._replies, self._engaged = 0, False
-        library = client_library("rustypot", "rustypot")
-        self.lease(os.path.realpath(port))
-        try:
-            self._bus = library.Sts3215PyController(os.fspath(port), baud, _REPLY_SECONDS)
-        except (OSError, RuntimeError) as error:
-            raise DriverError(f"cannot open {port}: {error}", "link") from None
+        self.robot, self.rate, self._replies = robot, positive(rate, "rate", DriverError), 0
+        paths = calibration_paths(calibration)
+        self._bus = _Bus(os.fspath(port), baud, robot.joint_names)
+        self._lease = PortLease(port)
+        self.on_close(f"release {port}", self._lease.end)
         self.on_close(f"close {port}", self._bus.close)
-        for name, motor in zip(robot.joint_names, motors, strict=True):
-            self._check_servo(name, motor)
-        if release_torque:
-            self.on_close("release the torque", lambda: self._write(_TORQUE_ENABLE, self._ids, [[0]] * len(self._ids)))
-
-    def _check_servo(self, name: str, motor: Motor) -> None:
-        table = self._call(
-            f"servo {motor.id} ({name}) does not answer", self._bus.read_raw_data, motor.id, 0, _MODE + 1
-        )
-        if _signed(table[_MODEL:], 15) != _STS3215 or table[_MODE] or table[_PHASE] & _MULTI_TURN:
-            raise DriverError(
-                f"servo {motor.id} ({name}) is not an STS3215 in single-turn position mode; set it up with LeRobot"
-            )
-        stored = _signed(table[_HOMING_OFFSET:], 11), _signed(table[_LOWEST:], 15), _signed(table[_HIGHEST:], 15)
-        if stored != (motor.homing_offset, motor.range_min, motor.range_max):
-            raise DriverError(
-                f"servo {motor.id} ({name}) holds another calibration than the file; is it another arm's file?"
-            )
-
-    def _call(self, failure: str, call: Any, *arguments: Any) -> Any:
-        self.check_open()
-        for _ in range(_TRIES):
+        # A leader and a follower may share an id. The right file is the one whose calibration the servos hold.
+        refusals = []
+        for path in paths:
             try:
-                return call(*arguments)
-            except (OSError, RuntimeError) as error:
-                cause = error
-            except BaseException as error:
-                # A fault inside rustypot arrives as a PanicException, which is no Exception.
-                if type(error).__name__ != "PanicException":
+                self._motors = motors_of(robot, read_calibration(path))
+                self._map = ServoMap(robot, self._motors, signs, offsets)
+                self._bus.open(self._motors)
+                break
+            except DriverError as error:
+                if error.kind != "refused" or len(paths) == 1:
                     raise
-                cause = RuntimeError(error)
-        raise DriverError(f"{failure}: {cause}; check the cables and the power", "link")
+                refusals.append(f"\n{path}: {error}")
+        else:
+            raise DriverError(f"no calibration with the id {calibration!r} fits this arm:{''.join(refusals)}")
+        self._servos = Servos(robot, self._map, self._bus)
+        self.on_close("restore the gripper's torque limit", self._servos.restore_grip)
+        if release_torque:
+            self.on_close("release the torque", self._servos.release)
 
-    def _write(self, address: int, ids: list[int], rows: list[list[int]]) -> None:
-        self._call("the servos cannot be written to", self._bus.sync_write_raw_data, ids, address, rows)
-
-    def _positions(self) -> tuple[Array, list[int]]:
-        replies = self._call(
-            "the servos do not answer", self._bus.sync_read_raw_data_with_error, self._ids, _POSITION, 2
-        )
-        return np.array([_signed(data, 15) for data, _ in replies]), [error for _, error in replies]
+    def reopen(self) -> None:
+        self._bus.close()
+        self._servos.forget_torque()
+        self._lease.renew()
+        self._bus.open(self._motors)
+        if self.closed:
+            self._bus.close()
 
     def read(self) -> State:
-        steps, errors = self._positions()
+        self.check_open()
+        steps, statuses = self._bus.read_with_status(Register.Present_Position, self._servos.all)
         self._replies += 1
-        complaints = [
-            f"servo {name!r} reports {words}"
-            for name, is_arm, error in zip(self.robot.joint_names, self.robot._searched, errors, strict=True)
-            for bit, words in _ERRORS.items()
-            if error & bit and (is_arm or bit != _OVERLOAD)
-        ]
-        return State(self._map.to_joints(steps), self._replies, ", ".join(complaints) or None)
-
-    def _aim(self, steps: Array, chosen: Array) -> None:
-        """A servo clamps a goal to its range and chases that, so one outside the range is never sent."""
-        inside = np.clip(np.rint(steps), self._map.lowest, self._map.highest)
-        for joint in np.flatnonzero(chosen & ~(np.abs(steps - inside) <= _SLACK_STEPS)).tolist():
-            raise DriverError(f"joint {self.robot.joint_names[joint]!r} is, or would go, outside its calibrated range")
-        goals = [list(int(goal).to_bytes(2, "little")) for goal in inside[chosen]]
-        self._write(_GOAL, np.array(self._ids)[chosen].tolist(), goals)
-
-    def _engage(self) -> None:
-        """The goal registers may hold anything, so they are given the present pose before torque comes on."""
-        if not self._engaged:
-            self._aim(self._positions()[0], np.ones(len(self._ids), np.bool_))
-            self._write(_TORQUE_ENABLE, self._ids, [[1]] * len(self._ids))
-            self._engaged = True
+        return State(self._map.to_joints(steps), self._replies, describe_faults(self.robot, statuses))
 
     def command(self, q: Array) -> None:
-        self._engage()
-        self._aim(self._map.to_steps(q), np.ones(len(self._ids), np.bool_))
+        self._send(q, self._servos.all)
 
     def hold(self) -> None:
-        self._engage()
-        self._aim(self._positions()[0], self.robot._searched)
+        self._send(self.read().q, self.robot._searched)
+
+    def _send(self, q: Array, joints: Array) -> None:
+        self.check_open()
+        goals = self._map.goals(self._map.to_steps(q), joints)
+        self._servos.engage()
+        self._bus.write(Register.Goal_Position, joints, goals)
+
+    def release(self) -> None:
+        self.check_open()
+        self._servos.release()
 
     def limit_grip(self, share: float) -> None:
-        jaws = np.array(self._ids)[~self.robot._searched].tolist()
-        self._write(_TORQUE_LIMIT, jaws, [list(round(1000 * share).to_bytes(2, "little"))] * len(jaws))
+        self.check_open()
+        self._servos.limit_grip(share)

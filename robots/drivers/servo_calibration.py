@@ -17,6 +17,10 @@ from robots.values import Array, numbers
 # LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.
 LAST_STEP = 4095
 _RADIANS_A_STEP = math.tau / LAST_STEP
+# A joint resting on its stop can read this many steps outside its range, which is too few to be a jump.
+SLACK_STEPS = 12
+# No register holds a greater magnitude.
+_MAX_VALUE = 0x7FFF
 _FOLDERS = (
     *(f"robots/{arm}_follower" for arm in ("so", "so101", "so100")),
     *(f"teleoperators/{arm}_leader" for arm in ("so", "so101", "so100")),
@@ -32,31 +36,37 @@ class Motor:
     range_max: int
 
 
-def read_calibration(source: str | os.PathLike[str]) -> dict[str, Motor]:
-    """From a file, or from LeRobot's own folder by the arm's id."""
-    path = calibration_path(source)
+def read_calibration(path: Path) -> dict[str, Motor]:
     try:
-        document = json.loads(read_text(path, MEGABYTE))
+        document = json.loads(read_text(path, MEGABYTE), parse_float=_number, parse_int=_number)
         motors = {name: Motor(*(entry[field.name] for field in fields(Motor))) for name, entry in document.items()}
     except (json.JSONDecodeError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DriverError(f"{path} is not a LeRobot calibration file: {error!r}") from None
     for name, motor in motors.items():
-        if not all(type(value) is int for value in vars(motor).values()) or not 0 <= motor.id <= 252:
-            raise DriverError(f"{path}: the values of {name!r} must be integers, with an id from 0 to 252")
+        whole = all(type(value) is int and abs(value) <= _MAX_VALUE for value in vars(motor).values())
+        if not (whole and 0 <= motor.id <= 252):
+            raise DriverError(
+                f"{path}: the values of {name!r} must be integers within ±{_MAX_VALUE}, with an id from 0 to 252"
+            )
     return motors
 
 
-def calibration_path(source: str | os.PathLike[str]) -> Path:
+def _number(text: str) -> int | float:
+    """Some tools write 700 as 700.0."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
+def calibration_paths(source: str | os.PathLike[str]) -> list[Path]:
+    """The file itself, or every file that LeRobot has saved under an id: a leader and a follower may share one."""
     if (arm_id := str(source)).lower().endswith(".json"):
-        return Path(source)
-    variables = os.environ
-    home = Path(
-        variables.get("HF_LEROBOT_HOME") or Path(variables.get("HF_HOME") or "~/.cache/huggingface") / "lerobot"
-    )
-    root = Path(variables.get("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser()
-    for folder in _FOLDERS:
-        if (path := root / folder / f"{arm_id}.json").is_file():
-            return path
+        return [Path(source)]
+    variable = os.environ.get
+    hub = os.path.expandvars(variable("HF_HOME") or Path(variable("XDG_CACHE_HOME") or "~/.cache") / "huggingface")
+    home = Path(variable("HF_LEROBOT_HOME") or Path(hub) / "lerobot")
+    root = Path(variable("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser()
+    if paths := [path for folder in _FOLDERS if (path := root / folder / f"{arm_id}.json").is_file()]:
+        return paths
     raise DriverError(f"there is no calibration {arm_id!r} in {root}; give its id or the path of its .json file")
 
 
@@ -73,6 +83,7 @@ class ServoMap:
         signs: Mapping[str, float] | None,
         offsets: Mapping[str, float] | None,
     ) -> None:
+        self._names = robot.joint_names
         self._signs, self._offsets = _by_joint(robot, signs, 1.0, "signs"), _by_joint(robot, offsets, 0.0, "offsets")
         if not (np.abs(self._signs) == 1).all():
             raise DriverError("each of signs must be 1 or -1")
@@ -95,6 +106,18 @@ class ServoMap:
 
     def to_steps(self, q: Array) -> Array:
         return (q - self._offsets) * self._signs / _RADIANS_A_STEP + self._zeros
+
+    def goals(self, steps: Array, joints: Array) -> Array:
+        """Whole steps for a mask of joints. A servo would clamp a goal outside its range, so that is refused."""
+        if not np.isfinite(steps[joints]).all():
+            raise DriverError("a target is not finite, so none was sent", "not finite")
+        inside = np.clip(np.rint(steps), self.lowest, self.highest)
+        for joint in np.flatnonzero(joints & (np.abs(steps - inside) > SLACK_STEPS)).tolist():
+            raise DriverError(
+                f"joint {self._names[joint]!r} is, or would go, outside its calibrated range: step "
+                f"{steps[joint]:.0f} is not within {self.lowest[joint]} to {self.highest[joint]}"
+            )
+        return inside[joints].astype(np.int64)
 
 
 def motors_of(robot: Robot, calibration: Mapping[str, Motor]) -> list[Motor]:

@@ -1,13 +1,106 @@
-"""A stand-in with the members and units of LeRobot's SO follower. It has no bus."""
+"""Stand-ins with the members and units of LeRobot's SO arms, for where LeRobot is not installed."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
 
 from tests.emulators.servo_bus import NAMES, RANGES
 
+# By LeRobot's names: the address and the size.
+REGISTERS = {
+    "Min_Position_Limit": (9, 2),
+    "Max_Position_Limit": (11, 2),
+    "Max_Torque_Limit": (16, 2),
+    "Homing_Offset": (31, 2),
+    "Operating_Mode": (33, 1),
+    "Torque_Enable": (40, 1),
+    "Goal_Position": (42, 2),
+    "Torque_Limit": (48, 2),
+    "Present_Position": (56, 2),
+    "Status": (65, 1),
+}
+
+
+class MotorsBus:
+    """It deals only in raw values."""
+
+    def __init__(self, port):
+        self.port, self._client = port, None
+        self.motors = {name: SimpleNamespace(id=id, model="sts3215") for id, name in enumerate(NAMES, start=1)}
+
+    def connect(self):
+        import rustypot
+
+        self._client = rustypot.Sts3215PyController(self.port, 1_000_000, 0.05)
+
+    def disconnect(self, disable_torque=True):
+        assert not disable_torque
+        self._connected().close()
+        self._client = None
+
+    def _connected(self):
+        if self._client is None:
+            raise ConnectionError("the bus is not connected")
+        return self._client
+
+    def sync_read(self, register, names, *, normalize):
+        assert not normalize
+        ids = [self.motors[name].id for name in names]
+        replies = self._connected().sync_read_raw_data_with_error(ids, *REGISTERS[register])
+        return {name: int.from_bytes(data, "little") for name, (data, _) in zip(names, replies, strict=True)}
+
+    def sync_write(self, register, values, *, normalize):
+        assert not normalize
+        address, size = REGISTERS[register]
+        rows = [list(value.to_bytes(size, "little")) for value in values.values()]
+        self._connected().sync_write_raw_data([self.motors[name].id for name in values], address, rows)
+
+
+class _SoArm:
+    """Connected to a `ServoBus`."""
+
+    is_connected = True
+
+    def __init__(self, servos):
+        self.config, self.bus = SimpleNamespace(use_degrees=True, port=servos.port), MotorsBus(servos.port)
+        entries = json.loads(servos.calibration.read_text())
+        self.calibration = {name: SimpleNamespace(**entry) for name, entry in entries.items()}
+        self.action_features = {f"{name}.pos": float for name in NAMES}
+        self._units = {name: (np.mean(span), 4095 / 360) for name, span in zip(NAMES, RANGES, strict=True)}
+        self._units["gripper"] = RANGES[5][0], np.ptp(RANGES[5]) / 100
+        self.bus.connect()
+
+    @property
+    def is_calibrated(self):
+        stored = self.bus.sync_read("Homing_Offset", NAMES, normalize=False)
+        offsets = {name: motor.homing_offset for name, motor in self.calibration.items()}
+        return stored == {name: abs(offset) | (offset < 0) << 11 for name, offset in offsets.items()}
+
+    def _positions(self):
+        steps = self.bus.sync_read("Present_Position", NAMES, normalize=False)
+        return {f"{name}.pos": (steps[name] - zero) / scale for name, (zero, scale) in self._units.items()}
+
+
+class SoLeader(_SoArm):
+    get_action = _SoArm._positions
+
+
+class SoFollower(_SoArm):
+    get_observation = _SoArm._positions
+
+    def send_action(self, action):
+        goals = {
+            name: int(zero + scale * action[f"{name}.pos"])
+            for name, (zero, scale) in self._units.items()
+            if f"{name}.pos" in action
+        }
+        self.bus.sync_write("Goal_Position", goals, normalize=False)
+
 
 class LeRobotFollower:
+    """A follower with no bus, which is at its targets at once."""
+
     is_connected = is_calibrated = True
 
     def __init__(self, folder, q, use_degrees=True):

@@ -31,7 +31,8 @@ class Teleoperation(Background):
 
     Each follower's joint is led by the leader's joint of the same name, or the one that `joints` gives for it. Its
     target is `scale` * leader + `offset`; or, if `anchored`, its own start + `scale` * the leader's move so far.
-    `mirror` reverses the named joints, or for True those that a mirror would.
+    `mirror` reverses the named joints, or for True those that a mirror would. The leader's torque is switched off,
+    unless it is playing a motion, so hold it or let it rest.
 
     Given a `space`, each step is proven in it, with room to brake. `max_velocity` and `max_acceleration` can only lower
     the follower's limits. `log` is a new file for the flight log, whose header also takes the arms' `names`.
@@ -58,6 +59,8 @@ class Teleoperation(Background):
     ) -> None:
         if leader is follower:
             raise DriverError("the leader and the follower are the same arm")
+        if follower.read_only:
+            raise DriverError("the follower is read-only, so it can only lead; are the two arms swapped?")
         leader.check_open()
         robot = follower.robot
         if space is not None and checked_space(space).robot.digest != robot.digest:
@@ -91,6 +94,9 @@ class Teleoperation(Background):
                 recording(self._log, "teleoperation", follower, **self._header()) as recorder,
                 holding_on_fault(follower),
             ):
+                # This comes after every check, since a leader that is released may fall.
+                if not leader._in_motion.locked():
+                    leader.release()
                 monitor, fault = Monitor(follower, clock, follower.tracking_tolerance, recorder), None
                 follower._squeeze.clear()
                 for _ in ticks(follower.rate, clock):
