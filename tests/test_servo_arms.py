@@ -152,11 +152,12 @@ def test_swapped_roles_are_refused_before_the_follower_is_dropped(arm):
 def test_the_grippers_cap_is_never_lifted_and_its_limit_is_put_back(arm, found, restored):
     servos, connect = arm()
     servos.registers[6][TORQUE_LIMIT : TORQUE_LIMIT + 2] = found.to_bytes(2, "little")
+    torque = servos.torque
     with connect() as driver:
         for force, limit in ((0.2, 200), (1, 500), (0.6, 500), (0.1, 100)):
             driver.limit_grip(force)
             assert servos.register(6, TORQUE_LIMIT) == limit
-    assert (servos.register(6, TORQUE_LIMIT), servos.register(6, 16), servos.goals) == (restored, 500, [])
+    assert (servos.register(6, TORQUE_LIMIT), servos.register(6, 16), servos.torque) == (restored, 500, torque)
 
 
 @every_client
