@@ -272,10 +272,13 @@ def test_koch_and_lekiwi_are_refused_by_name(client, so101, tmp_path, monkeypatc
     if client == "lerobot":
         koch, kiwi = lerobot("robots.koch_follower"), lerobot("robots.lekiwi")
         settings = {"port": str(tmp_path / "port"), "calibration_dir": tmp_path}
-        devices = (
-            koch.KochFollower(koch.KochFollowerConfig(**settings)),
-            kiwi.LeKiwi(kiwi.LeKiwiConfig(cameras={}, **settings)),
-        )
+        try:
+            devices = (
+                koch.KochFollower(koch.KochFollowerConfig(**settings)),
+                kiwi.LeKiwi(kiwi.LeKiwiConfig(cameras={}, **settings)),
+            )
+        except ImportError as missing_extra:
+            pytest.skip(str(missing_extra))
         for device in devices:
             monkeypatch.setattr(type(device), "is_connected", True)
     else:

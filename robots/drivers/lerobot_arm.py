@@ -27,6 +27,9 @@ class _Bus:
         self._bus, self._names = bus, names
 
     def open(self) -> None:
+        # Before LeRobot 0.7, a call that broke off leaves Feetech's SDK refusing the port as in use.
+        if hasattr(self._bus, "port_handler"):
+            self._bus.port_handler.is_using = False
         over_link("LeRobot cannot open its bus", self._bus.connect, tries=1)
 
     def close(self) -> None:

@@ -50,8 +50,10 @@ def over_link(failure: str, call: Callable[[], Any], tries: int = TRIES) -> Any:
         try:
             return call()
         except BaseException as error:
-            # A fault inside rustypot arrives as a PanicException, which is no Exception.
-            if not isinstance(error, OSError | RuntimeError) and type(error).__name__ != "PanicException":
+            # Two failures are known by their modules, which cannot always be imported: a panic inside rustypot, and
+            # the termios.error that pyserial lets through when a port is gone.
+            foreign = type(error).__module__ in ("pyo3_runtime", "termios")
+            if not (foreign or isinstance(error, OSError | RuntimeError)):
                 raise
             cause = str(error).strip()
     raise DriverError(f"{failure}: {cause}; check the cables and the power", "link")
