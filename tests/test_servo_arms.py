@@ -82,15 +82,12 @@ def pan(driver, angle, seconds=0.3):
 
 
 def replug(servos, instead=None):
-    """The old pty's number is kept in use meanwhile, so the port comes back as another device."""
     old = os.path.realpath(servos.port)
-    keeper = os.open(old, os.O_RDWR | os.O_NOCTTY)
     servos.unplug()
     if instead:
         instead.unplug()
         instead.port = servos.port
     (instead or servos).plug_in()
-    os.close(keeper)
     assert os.path.realpath(servos.port) != old
 
 

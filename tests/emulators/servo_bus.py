@@ -6,6 +6,7 @@ import select
 import threading
 import time
 import tty
+import weakref
 
 import numpy as np
 
@@ -56,9 +57,11 @@ class ServoBus:
             table[40], table[42:44], table[48:50] = 0, word(0), table[16:18]
 
     def plug_in(self):
-        self._master, self._slave = os.openpty()
-        tty.setraw(self._slave)
-        os.symlink(os.ttyname(self._slave), self.port)
+        self._master, slave = os.openpty()
+        # The pty's number stays taken after unplugging. A driver may still lease it, and another test must not get it.
+        weakref.finalize(self, os.close, slave)
+        tty.setraw(slave)
+        os.symlink(os.ttyname(slave), self.port)
         self._moved_at, self._running = time.monotonic(), True
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -86,7 +89,6 @@ class ServoBus:
             self._thread.join()
             os.unlink(self.port)
             os.close(self._master)
-            os.close(self._slave)
 
     def _move(self):
         elapsed, self._moved_at = time.monotonic() - self._moved_at, time.monotonic()
