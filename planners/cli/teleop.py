@@ -117,6 +117,8 @@ def _start(
             for arm in sorted((leader, follower), key=lambda arm: not driver_class(arm.driver).simulated)
         }
         leading, following = drivers[leader.name], drivers[follower.name]
+        if not leading.simulated:
+            terminal.say(f"The torque of {leader.name!r} will go off. Hold it, or it may fall.", "yellow")
         if not confirmed(follower.driver, options.yes, terminal):
             return 1
         settings = {"log": options.log, "names": (leader.name, follower.name), "realtime": arms.realtime}
