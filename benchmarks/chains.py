@@ -22,17 +22,17 @@ STEPS = {
     "attach": 2,
     "release": 0.5,
     "cone": 0.5,
-    "plan": 10,
+    "plan": 8,
     "through": 1,
     "time_path": 1.5,
-    "line": 2.5,
+    "line": 1.5,
     "pick": 0.4,
     "follow": 0.3,
     "resample": 1.5,
-    "scale": 4,
-    "brake": 8,
+    "scale": 5,
+    "brake": 9,
     "join": 4,
-    "save_and_load": 2,
+    "save_and_load": 3,
 }
 _PROFILES = ("trapezoid",) * 6 + ("jerk_limited", "linear", "smooth", "minimum_jerk")
 _MAX_PIECES, _TIMEOUT = 200, 0.05

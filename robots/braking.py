@@ -11,15 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots import polynomials
+from robots.errors import ModelError
 from robots.values import Array
 
-# Seconds of the original trajectory in one cell, and cells whose bounds are worked out together.
-_CELL = 0.004
+# Seconds of the original trajectory in one cell, in the order tried; and cells whose bounds are worked out together.
+_CELLS = (0.004, 5e-4, 5e-5)
 _BATCH = 128
 # A joint that moves one way no faster than this is not slowed that way.
 _STILL = 1e-12
 # Of more powers than this, those are dropped that add less than this fraction to the acceleration.
-_MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-14
+_MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-12
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,19 @@ class Stop:
 
 
 def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array) -> Stop:
+    """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
+    for cell in _CELLS:
+        stop = _stop_in_cells(times, coefficients, begin, limits, cell)
+        if stop.coefficients.shape[1] <= polynomials.MOST_DEGREE + 1:
+            return stop
+    raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MOST_DEGREE}")
+
+
+def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Array, cell_width: float) -> Stop:
     cells: list[Array] = []
     clocks, durations, along, square = [], [], [begin], 1.0
     while square > 0 and (not cells or along[-1] < times[-1]):
-        piece, starts, widths = _cells(times, along[-1])
+        piece, starts, widths = _cells(times, along[-1], cell_width)
         local = polynomials.shifted(coefficients[piece], starts - times[piece])
         speeds, pushes = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
         # Slowing pushes a joint against its motion. An acceleration that is already that way uses up room, and one the
@@ -70,7 +80,6 @@ def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array)
 
 
 def _trimmed(pieces: Array, durations: Array) -> Array:
-    """Braking doubles the degree. On short cells the highest powers add nothing, so a stop can be braked again."""
     kept = pieces.shape[1]
     if kept > _MAX_UNTRIMMED:
         sizes = np.abs(polynomials.stretched(polynomials.derivative(pieces, 2), durations)).max(axis=(0, 2))
@@ -78,9 +87,9 @@ def _trimmed(pieces: Array, durations: Array) -> Array:
     return pieces[:, :kept]
 
 
-def _cells(times: Array, begin: float) -> tuple[Array, Array, Array]:
+def _cells(times: Array, begin: float, width: float) -> tuple[Array, Array, Array]:
     """The next cells, each within one piece: that piece, and the cell's start and width."""
-    end = min(begin + _BATCH * _CELL, times[-1])
+    end = min(begin + _BATCH * width, times[-1])
     first, last = np.searchsorted(times, [begin, end], side="right")
     edges = np.union1d(np.linspace(begin, end, _BATCH + 1), times[first:last])
     edges = edges if len(edges) > 1 else np.repeat(edges, 2)

@@ -7,6 +7,8 @@ import numpy as np
 
 from robots.values import Array
 
+# The highest degree of polynomial that is read from a file, or swept.
+MOST_DEGREE = 20
 # `highest` overstates by at most this share of a polynomial's size.
 _PRECISION = 1e-12
 _MOST_HALVINGS = 40

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from robots.model import Robot
 
 MOST_SAMPLES = 20_000_000
-# The highest degree of polynomial that is read from a file, or swept.
-MOST_DEGREE = 20
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
 MEETING_GAP = 1e-7
@@ -284,8 +282,6 @@ class Trajectory(Frozen):
         if begin == self.duration:
             return self._at_rest(begin)._with(limited=self.limited[:2])
         stop = braking_stop(self.times, self.coefficients, begin, limits)
-        if stop.coefficients.shape[1] > MOST_DEGREE + 1:
-            raise ModelError(f"the stop would be a polynomial of a degree above {MOST_DEGREE}; brake a simpler curve")
         braked = self._with(
             times=stop.times,
             coefficients=stop.coefficients,

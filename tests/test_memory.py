@@ -22,7 +22,7 @@ from cspace.collision.disk_cache import cached, code_digest
 from planners.search import graph
 from planners.search.heap import ENTRY, Heap
 from planners.tool.pose_goal import solver_for
-from robots.trajectory import MOST_DEGREE
+from robots.polynomials import MOST_DEGREE
 from robots.values import cached_property
 from tests.helpers import ROOT, collision, joint, link, write_urdf
 

@@ -20,9 +20,9 @@ from cspace.collision.tables import CONE, NO_OBSTACLE, RELIEF, World
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from robots.model import Robot
+from robots.polynomials import MOST_DEGREE
 from robots.proof import Relief
 from robots.shapes import Shape
-from robots.trajectory import MOST_DEGREE
 from robots.values import Array, cached_property
 
 # Distances are measured to this share of their size, and never overstated.

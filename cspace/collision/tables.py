@@ -9,7 +9,7 @@ import numpy as np
 
 from cspace.collision.native.bundle import Bundle, integer, nested, opener, real, table
 from cspace.collision.native.lanes import WIDTH, empty_lanes
-from robots.trajectory import MOST_DEGREE
+from robots.polynomials import MOST_DEGREE
 from robots.values import Array
 
 # One row of a table below.

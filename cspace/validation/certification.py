@@ -30,8 +30,9 @@ from cspace.validation.violations import Finding, NotProvenError, Violation
 from robots import polynomials
 from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
 from robots.gripper import holding_links
+from robots.polynomials import MOST_DEGREE
 from robots.proof import TIME_ROUNDING, Exemption, Proof
-from robots.trajectory import MOST_DEGREE, Trajectory
+from robots.trajectory import Trajectory
 from robots.values import Array
 
 _GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01
