@@ -119,13 +119,17 @@ def _plainly_usable(world_at: Address, work_at: Address, ends: Array, free: Arra
     return free[0] and free[1]
 
 
+def read_start(space: Space, start: Configuration, recover: bool = False) -> Array:
+    """Within the limits, but for sensor noise, unless it is to be recovered from."""
+    first = as_configuration(space.robot, start, "the start", PlanningError)
+    if not recover and (violations := limit_violations(space.robot, first, LIMIT_NOISE)):
+        raise PlanningError(f"the start is out of range: {'; '.join(violations)}{_RECOVERY_HINT}", first)
+    return first
+
+
 def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False, seed: int = 0) -> Array:
     """Rows of the start and each goal, all within the limits unless the start is to be recovered from."""
-    robot = space.robot
-    first = as_configuration(robot, start, "the start", PlanningError)
-    if not recover and (violations := limit_violations(robot, first, LIMIT_NOISE)):
-        raise PlanningError(f"the start is out of range: {'; '.join(violations)}{_RECOVERY_HINT}", first)
-    goals = each_goal(goal)
+    robot, first, goals = space.robot, read_start(space, start, recover), each_goal(goal)
     rows = [first]
     unmet: list[PlanningError] = []
     for number, given in enumerate(goals, start=1):

@@ -89,7 +89,7 @@ def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str
     """One phrase for each joint that is past a limit by more than `tolerance`."""
     phrases = []
     for name, unit, value, lower, upper in zip(
-        robot.joint_names, robot.units, q, robot.lower, robot.upper, strict=True
+        robot.joint_names, robot.units, q.tolist(), robot.lower.tolist(), robot.upper.tolist(), strict=True
     ):
         if lower - tolerance <= value <= upper + tolerance:
             continue

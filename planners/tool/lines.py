@@ -1,5 +1,7 @@
 """Moving the tool in a straight line."""
 
+import math
+
 import numpy as np
 
 from cspace.explaining import describe_contacts, pose_along
@@ -7,7 +9,7 @@ from cspace.space import Space
 from cspace.validation.penetration import RESTING_DEPTH
 from planners.errors import PlanningError, UnreachableError
 from planners.proving import proven_or_none
-from planners.request import checked_ends, checked_space, checked_speed, read_ends
+from planners.request import checked_ends, checked_space, checked_speed, read_start
 from planners.timing.following import follow
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
@@ -56,7 +58,7 @@ def plan_line(
     if not isinstance(goal, PoseGoal) or goal.link not in (None, checked_space(space).robot.tool):
         raise PlanningError("plan_line needs a planners.PoseGoal for the tool; robots.load(tool=...) picks the link")
     deviation, speed = positive(deviation, "deviation", PlanningError), checked_speed(speed)
-    start = read_ends(space, start, start)[0]
+    start = read_start(space, start)
     if not (lifting := resting_at(space, start)):
         checked_ends(space, start, start)
     line = _Line(space.robot, start, goal, deviation)
@@ -120,7 +122,7 @@ class _Line:
         self.origin, self.solver = robot.fk(start), solver_for(robot, goal)
         self.travel = goal.position - self.origin.position
         turn = _turn_to(goal, self.origin.rotation)
-        self.angle = float(np.linalg.norm(turn))
+        self.angle = math.hypot(*turn)
         self.turn_axis = turn / max(self.angle, 1e-300)
 
     def goal_at(self, share: float) -> PoseGoal:
@@ -203,5 +205,5 @@ class _Line:
 
     def deviation_of(self, poses: Array) -> float:
         offsets = self.robot.fk(poses).position - self.origin.position
-        along = np.clip(offsets @ self.travel / max(self.travel @ self.travel, 1e-300), 0, 1)
-        return float(np.linalg.norm(offsets - along[:, None] * self.travel, axis=1).max())
+        along = np.minimum(np.maximum(offsets @ self.travel / max(self.travel @ self.travel, 1e-300), 0), 1)
+        return math.sqrt(np.square(offsets - along[:, None] * self.travel).sum(axis=1).max())

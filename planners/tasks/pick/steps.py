@@ -17,7 +17,7 @@ from cspace.space import Space
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.planning import plan
 from planners.proving import proven
-from planners.request import Deadline, checked_space, checked_speed, read_ends
+from planners.request import Deadline, checked_space, checked_speed, read_start
 from planners.search.sampling import checked_seed
 from planners.tasks.pick.choosing import Choice, Request, choices, tool_goal
 from planners.tasks.pick.grasps import has_jaws
@@ -108,7 +108,7 @@ def plan_pick(
         raise PlanningError(
             f"say where {name!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"
         )
-    first = read_ends(space, start, start)[0]
+    first = read_start(space, start)
     taught = [
         None if q is None else as_configuration(robot, q, what, PlanningError, first)
         for q, what in ((pick_at, "pick_at"), (place_at, "place_at"))
