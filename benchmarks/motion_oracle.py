@@ -91,7 +91,7 @@ class MotionOracle:
         return faults + [fault for e in proof.exemptions for fault in self._sinking(space, trajectory, e)]
 
     def _sinking(
-        self, space: cspace.Space, trajectory: robots.Trajectory, exemption: robots.proof.Exemption
+        self, space: cspace.Space, trajectory: robots.Trajectory, exemption: robots.trajectory.proof.Exemption
     ) -> list[str]:
         """coal measures depth only between convex shapes, as held objects and their supports are here."""
         oracle, faults = self._oracle, []

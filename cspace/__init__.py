@@ -2,12 +2,12 @@
 
 from cspace import _shadowing  # noqa: F401 (it must run before `robots` is imported)
 from cspace.errors import SpaceError
-from cspace.map import Map
-from cspace.minkowski import c_obstacles
+from cspace.maps.map import Map
+from cspace.maps.minkowski import c_obstacles
 from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Contact, Space
-from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
 
 __all__ = [
     "Box",

@@ -4,9 +4,11 @@ import importlib.util
 import sys
 from pathlib import Path
 
-for _name, _own_file in (("robots", "kinematics.py"), ("planners", "shortening.py")):
+# The three packages are installed together, so the other two lie beside this one.
+_HOME = Path(__file__).resolve().parents[1]
+
+for _name in ("robots", "planners"):
     _spec = getattr(sys.modules[_name], "__spec__", None) if _name in sys.modules else importlib.util.find_spec(_name)
     _folders = list(_spec.submodule_search_locations or ()) if _spec else []
-    _ours = any((Path(folder) / _own_file).exists() and (Path(folder) / "py.typed").exists() for folder in _folders)
-    if _spec and not _ours:
+    if _spec and _HOME / _name not in (Path(folder).resolve() for folder in _folders):
         raise ImportError(f"{_spec.origin or _folders[0]} hides cspace's own `{_name}` package; rename it")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robots.configuration import Configuration
-from robots.model import Robot
+from robots.model.configuration import Configuration
+from robots.model.robot import Robot
 from robots.values import Array
 
 # The kernel refuses an axis that is this close to the cone's edge, in radians, or closer.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
-from robots.proof import Proof
+from robots.trajectory.proof import Proof
 from robots.values import Array, Frozen, numbers
 
 if TYPE_CHECKING:

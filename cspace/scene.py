@@ -11,7 +11,7 @@ import numpy as np
 from cspace.errors import SpaceError
 from robots.digests import spelt
 from robots.errors import unknown
-from robots.shapes import Shape
+from robots.geometry.shapes import Shape
 from robots.values import Frozen, cached_property
 
 

@@ -14,25 +14,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.arm import Held, Pair
 from cspace.collision.checker import Checker
-from cspace.collision.preparation import compile_arm, prepare
-from cspace.collision.shifting import points_on_arm
-from cspace.collision.tables import NO_OBSTACLE
+from cspace.collision.model.compiled_arm import Held, Pair
+from cspace.collision.model.preparation import compile_arm, prepare
+from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.collision.narrowphase.penetration_depth import points_on_arm
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.scene import Scene
-from robots.configuration import LARGEST_VALUE, LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.digests import Record, spelt
 from robots.errors import unknown
-from robots.gripper import holding_links
-from robots.model import Robot
-from robots.proof import Relief
-from robots.shapes import PointCloud, Shape
+from robots.geometry.shapes import PointCloud, Shape
+from robots.model.configuration import LARGEST_VALUE, LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
+from robots.model.gripper import holding_links
+from robots.model.robot import Robot
+from robots.trajectory.proof import Relief
 from robots.values import Array, Frozen, cached_property, positive, unit_vector
 
 if TYPE_CHECKING:
-    from cspace.map import Map
+    from cspace.maps.map import Map
 
 # A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
 _RELIEF_SHARE = 0.75
@@ -119,7 +119,7 @@ class Space(Frozen):
 
         The margin grows to the file's largest link padding.
         """
-        from cspace.moveit import PlanningScene
+        from cspace.moveit.planning_scene import PlanningScene
 
         read = PlanningScene(Path(path), robot)
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
@@ -273,7 +273,7 @@ class Space(Frozen):
         The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
         `progress` is called now and then with the share that is done.
         """
-        from cspace.raster import rasterize
+        from cspace.maps.raster import rasterize
 
         return rasterize(self, joints, resolution, fixed, progress)
 

@@ -24,14 +24,14 @@ from cspace.space import Space
 from cspace.validation.certification import certify_path
 from cspace.validation.verification import verify
 from cspace.validation.violations import NotProvenError
-from robots.configuration import Configuration, as_configuration, as_configurations
-from robots.description import Joint, JointKind, describe
 from robots.errors import ModelWarning
-from robots.loading import assemble
-from robots.model import Robot
-from robots.pose import Pose
-from robots.shapes import Box, Capsule, Cylinder, Shape, Sphere
-from robots.trajectory import Trajectory
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
+from robots.model.configuration import Configuration, as_configuration, as_configurations
+from robots.model.description import Joint, JointKind, describe
+from robots.model.loading import assemble
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 __all__ = [

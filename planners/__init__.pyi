@@ -1,11 +1,14 @@
+from .cartesian.lines import plan_line
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
+from .inverse_kinematics.pose_goal import PoseGoal
+from .inverse_kinematics.solutions import Solution, ik
 from .many import plan_many
 from .planning import Planner, plan
 from .search.a_star import AStar, astar
-from .search.anytime import Anytime
-from .search.connect import rrt, rrt_connect
-from .search.roadmap import Roadmap
-from .shortening import shorten
+from .search.aorrtc import Anytime
+from .search.prm import Roadmap
+from .search.rrt_connect import rrt, rrt_connect
+from .smoothing.path_shortcutting import shorten
 from .tasks.homing import home
 from .tasks.pick.running import PickReport, run_pick
 from .tasks.pick.steps import PickPlan, plan_pick
@@ -13,9 +16,6 @@ from .tasks.replanning import Replanner
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
 from .timing.polyline import trapezoid
-from .tool.lines import plan_line
-from .tool.pose_goal import PoseGoal
-from .tool.solutions import Solution, ik
 from .verifying import Verdict, verify
 from .view.pictures import draw
 from .view.showing import show

@@ -11,9 +11,9 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.planning import plan
 from planners.request import Goal
-from robots.configuration import Configuration
 from robots.errors import MotionError
-from robots.trajectory import Trajectory
+from robots.model.configuration import Configuration
+from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
 Problem = tuple[Space, Configuration, Goal]

@@ -2,18 +2,25 @@
 
 import math
 
-from cspace.collision.native.bundle import Address, Bundle, integer, nested, opener
-from cspace.collision.native.compiler import kernel
-from cspace.collision.tables import open_work, open_world
+from cspace.collision.model.tables import open_work, open_world
 from cspace.space import Space
 from planners.request import Deadline
-from planners.search.connect import after_pause, no_route, search_for
-from planners.search.growing import PAUSED, Search, begin_search, grow_trees
-from planners.search.sampling import copy_row
-from planners.shortening import Shortening, begin_shortening, new_shortening, shorten_further
-from planners.timing.blending import ATTEMPTS, Blending, begin_along, blend_further, blended_curve, new_blending
+from planners.sampling import copy_row
+from planners.search.rrt_connect import after_pause, no_route, search_for
+from planners.search.rrt_connect_kernels import PAUSED, Search, begin_search, grow_trees
+from planners.smoothing.parabolic_shortcutting import (
+    ATTEMPTS,
+    Blending,
+    begin_along,
+    blend_further,
+    blended_curve,
+    new_blending,
+)
+from planners.smoothing.path_shortcutting import Shortening, begin_shortening, new_shortening, shorten_further
 from planners.timing.limits import Limits
-from robots.trajectory import Trajectory
+from robots._jit.bundle import Address, Bundle, integer, nested, opener
+from robots._jit.compiler import kernel
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _BEGINNING, _SEARCHING, _SHORTENING, _BLENDING, _DONE, _NO_ROUTE, _NO_ROOM = range(7)

@@ -9,22 +9,22 @@ import numpy as np
 
 from cspace.path import JointPath
 from cspace.space import Space
+from planners.contact_escape import Departure, lift, recovery
 from planners.errors import PlanningError
-from planners.leaving import Departure, lift, recovery
 from planners.pipeline import plan_in_one_call
 from planners.proving import proven, proven_path
 from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_speed, read_ends
-from planners.search.connect import rrt_connect
-from planners.search.sampling import checked_seed
-from planners.shortening import shorten
-from planners.timing.blending import ATTEMPTS, blended
+from planners.sampling import checked_seed
+from planners.search.rrt_connect import rrt_connect
+from planners.smoothing.parabolic_shortcutting import ATTEMPTS, blended
+from planners.smoothing.path_shortcutting import shorten
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest, timed
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES, profile_named
-from robots.configuration import Configuration, as_configuration
-from robots.proof import Exemption
-from robots.trajectory import Trajectory
+from robots.model.configuration import Configuration, as_configuration
+from robots.trajectory.proof import Exemption
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 # An arm that is leaving a touch moves at this share of its limits' speed.

@@ -8,9 +8,9 @@ from cspace.space import Space
 from cspace.validation.certification import certify, certify_path
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
-from robots.configuration import as_configurations
-from robots.proof import Exemption
-from robots.trajectory import Trajectory
+from robots.model.configuration import as_configurations
+from robots.trajectory.proof import Exemption
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 

@@ -10,17 +10,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.collision.native import compiler
-from cspace.collision.native.bundle import Address
-from cspace.collision.native.compiler import kernel
+from cspace.collision.model.tables import open_world
 from cspace.collision.queries import check_poses
-from cspace.collision.tables import open_world
-from cspace.explaining import describe_contacts, fault_kind, pose_along
 from cspace.space import Space
+from cspace.validation.explanations import describe_contacts, fault_kind, pose_along
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
-from planners.tool.pose_goal import PoseGoal
-from planners.tool.solutions import free_solutions
-from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration, limit_violations
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import free_solutions
+from robots._jit import compiler
+from robots._jit.bundle import Address
+from robots._jit.compiler import kernel
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration, limit_violations
 from robots.values import Array, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]

@@ -7,8 +7,8 @@ import numpy as np
 
 import planners
 from cspace.space import Space
-from robots.planar_arm import planar
-from robots.shapes import Box, Mesh, PointCloud, Sphere
+from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
+from robots.model.planar_arm import planar
 
 _START, _GOAL = (1.0, 0.0), (-1.0, 0.0)
 # Planning imports these only when it first needs them.
@@ -36,7 +36,7 @@ def warm_planning() -> None:
 def warm_everything() -> None:
     """Every kernel, and every slow library that planning may import."""
     # This imports scipy, which `import planners` must not.
-    from cspace.collision.mesh_trees import mesh_trees
+    from cspace.collision.bvh.mesh_trees import mesh_trees
 
     for module in _SLOW_IMPORTS:
         importlib.import_module(module)

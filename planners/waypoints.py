@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cspace.space import Space
+from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
-from planners.leaving import pose_fault
 from planners.planning import plan
-from robots.configuration import Configuration, as_configuration
 from robots.errors import unknown
-from robots.trajectory import Trajectory
+from robots.model.configuration import Configuration, as_configuration
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 

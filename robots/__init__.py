@@ -9,15 +9,15 @@ from robots.control.report import Report
 from robots.control.server import ArmServer
 from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
-from robots.gripper import Gripper
-from robots.loading import load
-from robots.model import Robot
-from robots.planar_arm import planar
-from robots.polygon_bodies import polygon_body
-from robots.pose import Pose
-from robots.proof import Proof
-from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
-from robots.trajectory import Trajectory
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.model.gripper import Gripper
+from robots.model.loading import load
+from robots.model.planar_arm import planar
+from robots.model.polygon_bodies import polygon_body
+from robots.model.robot import Robot
+from robots.trajectory.proof import Proof
+from robots.trajectory.trajectory import Trajectory
 
 __all__ = [
     "ArmServer",

@@ -11,8 +11,8 @@ import numpy as np
 from robots.control.execution import execute
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.model import Robot
-from robots.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 __all__ = ["check_driver"]

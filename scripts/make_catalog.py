@@ -15,8 +15,8 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import robots
-from robots.description import Description, Joint
 from robots.formats.urdf import read_urdf
+from robots.model.description import Description, Joint
 from robots.values import Array
 from scripts.fit_bodies import enclosing_bodies, hull
 

@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from cspace.collision.arm import FURTHEST, CompiledArm, Pair, without_margins
+from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
+from cspace.collision.model.compiled_arm import FURTHEST, CompiledArm, Pair, without_margins
+from cspace.collision.model.scene_bvh import plant_scene, survey
+from cspace.collision.model.tables import CONE, NO_OBSTACLE, RELIEF, World
 from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
-from cspace.collision.reach import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
-from cspace.collision.scenery import plant_scene, survey
-from cspace.collision.tables import CONE, NO_OBSTACLE, RELIEF, World
 from cspace.cone import Cone
 from cspace.errors import SpaceError
-from robots.model import Robot
-from robots.polynomials import MOST_DEGREE
-from robots.proof import Relief
-from robots.shapes import Shape
+from robots.geometry.shapes import Shape
+from robots.model.robot import Robot
+from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.proof import Relief
 from robots.values import Array, cached_property
 
 # Distances are measured to this share of their size, and never overstated.

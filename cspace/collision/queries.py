@@ -7,15 +7,15 @@ go on from.
 import math
 from collections.abc import Callable
 
-from cspace.collision.checks import check, nested_obstacle, nested_pair
-from cspace.collision.frames import place_bodies
-from cspace.collision.native.bundle import Address
-from cspace.collision.native.compiler import inline, kernel
-from cspace.collision.native.lanes import WIDTH, Mask, absolute, load, narrow, store
-from cspace.collision.probe import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
-from cspace.collision.sweep import sweep
-from cspace.collision.tables import NO_OBSTACLE, SOLID, Work, World, open_work, open_world
-from robots.configuration import LARGEST_VALUE, LIMIT_NOISE
+from cspace.collision.continuous.conservative_advancement import sweep
+from cspace.collision.model.tables import NO_OBSTACLE, SOLID, Work, World, open_work, open_world
+from cspace.collision.narrowphase.batch_check import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
+from cspace.collision.narrowphase.forward_kinematics import place_bodies
+from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
+from robots._jit.bundle import Address
+from robots._jit.compiler import inline, kernel
+from robots._jit.lanes import WIDTH, Mask, absolute, load, narrow, store
+from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.values import Array
 
 # About 10 ms.

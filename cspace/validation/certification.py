@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from cspace.collision.checker import Checker
-from cspace.collision.preparation import widened
-from cspace.collision.tables import NO_OBSTACLE
+from cspace.collision.model.preparation import widened
+from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
-from cspace.explaining import describe_contacts, describe_nearest, pose_along
 from cspace.path import JointPath
 from cspace.space import Space
 from cspace.validation import sweeps
+from cspace.validation.explanations import describe_contacts, describe_nearest, pose_along
 from cspace.validation.limits import (
     first_waypoint_outside,
     limits_from,
@@ -27,12 +27,12 @@ from cspace.validation.limits import (
 )
 from cspace.validation.penetration import first_sinking
 from cspace.validation.violations import Finding, NotProvenError, Violation
-from robots import polynomials
-from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
-from robots.gripper import holding_links
-from robots.polynomials import MOST_DEGREE
-from robots.proof import TIME_ROUNDING, Exemption, Proof
-from robots.trajectory import Trajectory
+from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
+from robots.model.gripper import holding_links
+from robots.trajectory import polynomials
+from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.proof import TIME_ROUNDING, Exemption, Proof
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01

@@ -9,13 +9,13 @@ from typing import cast
 
 import numpy as np
 
-from cspace.collision.native.compiler import inline, internal, kernel
 from cspace.validation.violations import Kind, Violation
-from robots import polynomials
-from robots.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
-from robots.model import Robot
-from robots.rates import JUMP, RATE_TOLERANCE, RATES, jumps, limit_fractions, over_limits
-from robots.trajectory import MEETING_GAP, Trajectory
+from robots._jit.compiler import inline, internal, kernel
+from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
+from robots.model.robot import Robot
+from robots.trajectory import polynomials
+from robots.trajectory.rates import JUMP, RATE_TOLERANCE, RATES, jumps, limit_fractions, over_limits
+from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import Array
 
 # Twice what a goal is allowed, as the curve that reaches it adds rounding of its own.

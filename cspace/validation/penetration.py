@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from cspace.collision.checker import Checker
-from cspace.collision.shifting import DEEPEST, penetration, shifted_pair, ways_out
+from cspace.collision.narrowphase.penetration_depth import DEEPEST, penetration, shifted_pair, ways_out
 from cspace.validation.sweeps import first_collision
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 # A held object may sit this deep in what it rests on, for the sake of measuring error.

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from cspace.collision.checker import Checker
-from robots import polynomials
-from robots.trajectory import Trajectory
+from robots.trajectory import polynomials
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _BISECTIONS = 20

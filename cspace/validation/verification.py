@@ -11,9 +11,9 @@ from cspace.space import Space
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import listed
-from robots.model import Robot
-from robots.rates import RATES, limit_fractions
-from robots.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.rates import RATES, limit_fractions
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _CLEARANCE_SAMPLES = 400

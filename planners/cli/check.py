@@ -7,18 +7,18 @@ from collections import defaultdict
 import numpy as np
 
 import robots
-from cspace.collision import pruning
-from cspace.collision.tables import NO_OBSTACLE
+from cspace.collision.model import pruning
+from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.space import Space
 from planners.cli.plan import plan_of
-from planners.cli.problem import Problem, read_source
 from planners.cli.terminal import Terminal
+from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
-from planners.leaving import pose_fault
-from planners.tool.pose_goal import PoseGoal
-from planners.tool.solutions import ik
-from robots.limits import required_limits
-from robots.model import Robot
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import ik
+from planners.problems.problem import Problem, read_source
+from robots.model.limits import required_limits
+from robots.model.robot import Robot
 from robots.values import Array
 
 # With more pairs than this for one reason, only their number is shown, unless they always touch.

@@ -17,8 +17,8 @@ from robots.control.loop import Clock, SimulatedClock
 from robots.drivers.driver import Driver, check_options, connect, driver_class
 from robots.errors import DriverError
 from robots.formats.yaml_files import Entry, parse_yaml
-from robots.model import Robot
-from robots.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.units import quantity
 from robots.values import positive
 

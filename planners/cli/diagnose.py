@@ -9,12 +9,12 @@ from typing import Any
 
 from planners.cli.devices import clock_for, confirmed, driver_options, warm_up_for
 from planners.cli.joint_probe import LARGEST_STEP, SPEEDS, JointProbe, ProbeRefusedError, check_at_rest, measure_link
-from planners.cli.problem import Problem, read_source
 from planners.cli.terminal import Terminal
+from planners.problems.problem import Problem, read_source
 from robots.drivers.driver import Driver, connect
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text, replacing
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.units import quantity
 
 FORMAT, VERSION = "cspace diagnosis", 1

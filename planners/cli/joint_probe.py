@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
+from cspace.validation.explanations import describe_contacts, pose_along
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES

@@ -4,12 +4,12 @@ import argparse
 
 import numpy as np
 
-from cspace.map import Map
+from cspace.maps.map import Map
+from cspace.maps.raster import map_joints
 from cspace.path import JointPath
-from cspace.raster import map_joints
-from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
+from planners.problems.problem import Problem, read_problem
 from planners.search.a_star import astar
 from planners.view.pictures import save_map
 from robots.errors import ModelError, listed

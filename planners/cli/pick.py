@@ -7,8 +7,8 @@ import math
 
 from planners.cli.devices import clock_for, confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import plan_of, report_proof
-from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal
+from planners.problems.problem import read_problem
 from planners.tasks.pick.running import PickReport, run_pick
 from robots.drivers.driver import driver_class
 from robots.drivers.mujoco_sim import MujocoDriver

@@ -2,12 +2,12 @@
 
 import argparse
 
-from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.planning import plan
+from planners.problems.problem import Problem, read_problem
 from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.waypoints import plan_through
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 

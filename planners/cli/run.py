@@ -5,16 +5,16 @@ import dataclasses
 
 from planners.cli.devices import confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import plan_and_report, report_proof
-from planners.cli.problem import Problem, read_problem
 from planners.cli.terminal import Terminal
 from planners.planning import plan
+from planners.problems.problem import Problem, read_problem
 from planners.request import checked_speed
 from planners.timing.following import follow
 from robots.control.execution import execute
 from robots.control.flight_log import FlightLog
 from robots.drivers.mujoco_sim import MujocoDriver
 from robots.errors import ModelError, listed
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.units import quantity
 
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from cspace.space import Space
-from planners.cli.arms import LIMIT_KEYS, Arm, Arms, read_arms
 from planners.cli.devices import confirmed, warm_up_for
 from planners.cli.terminal import Terminal
+from planners.problems.arms import LIMIT_KEYS, Arm, Arms, read_arms
 from planners.tasks.teleop.joint_map import JointMap
 from planners.tasks.teleop.teleoperation import Teleoperation, follower_limits
 from robots.control.priority import realtime_refusal

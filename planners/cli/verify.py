@@ -5,9 +5,9 @@ import math
 
 from cspace.validation.verification import verify
 from planners.cli.plan import report_proof
-from planners.cli.problem import read_problem
 from planners.cli.terminal import Terminal
-from robots.trajectory import Trajectory
+from planners.problems.problem import read_problem
+from robots.trajectory.trajectory import Trajectory
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:

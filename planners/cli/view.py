@@ -7,16 +7,16 @@ import numpy as np
 from cspace.space import Space
 from planners.cli import demo
 from planners.cli.plan import plan_of
-from planners.cli.problem import Problem, read_source
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
-from planners.tool.pose_goal import PoseGoal
-from planners.tool.solutions import ik
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import ik
+from planners.problems.problem import Problem, read_source
 from planners.view.exploring import Answer, Question
 from planners.view.showing import described, opened
 from planners.warming import warm_planning
 from planners.waypoints import plan_through
-from robots.loading import load
+from robots.model.loading import load
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:

@@ -3,10 +3,10 @@
 import argparse
 import os
 
-from cspace.collision.disk_cache import cache_folder
-from planners.cli.problem import read_source
 from planners.cli.terminal import Terminal
+from planners.problems.problem import read_source
 from planners.warming import warm_everything
+from robots._jit.disk_cache import cache_folder
 from robots.errors import ModelError
 
 

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.explaining import pose_along
-from cspace.map import Map
+from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.explanations import pose_along
 from planners.errors import NoRouteError, PlanningError
 from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, each_goal
-from planners.search import grid
+from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
-from robots.configuration import LARGEST_VALUE, Configuration
 from robots.errors import listed
+from robots.model.configuration import LARGEST_VALUE, Configuration
 from robots.values import Array, numbers, positive
 
 # An end is joined to the nearest cells in reach. It looks this many cells away, and tries this many of them.

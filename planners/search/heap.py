@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cspace.collision.native.bundle import Bundle, integer, table
-from cspace.collision.native.compiler import inline
+from robots._jit.bundle import Bundle, integer, table
+from robots._jit.compiler import inline
 from robots.values import Array
 
 ENTRY = np.dtype([("priority", "f8"), ("item", "i8")])

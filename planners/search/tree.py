@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from cspace.collision.frames import wrapped
-from cspace.collision.native.bundle import Bundle, integer, table
-from cspace.collision.native.compiler import inline, internal
-from cspace.collision.native.lanes import (
+from cspace.collision.model.tables import Arm
+from cspace.collision.narrowphase.forward_kinematics import wrapped
+from robots._jit.bundle import Bundle, integer, table
+from robots._jit.compiler import inline, internal
+from robots._jit.lanes import (
     WIDTH,
     empty_lanes,
     first_lane,
@@ -19,7 +20,6 @@ from cspace.collision.native.lanes import (
     store,
     where,
 )
-from cspace.collision.tables import Arm
 from robots.values import Array
 
 NO_PARENT = -1

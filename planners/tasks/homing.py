@@ -12,7 +12,7 @@ from robots.control.loop import Clock, Flag
 from robots.control.report import NOT_BEGUN, Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
 _POLL_SECONDS = 0.01

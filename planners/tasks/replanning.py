@@ -23,9 +23,9 @@ from planners.request import checked_space
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
-from robots import polynomials
 from robots.control.playback import Playback, consulting
-from robots.trajectory import Trajectory
+from robots.trajectory import polynomials
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 # A detour branches off after the timeout, up to the first of these, plus the second for checking and handing over.

@@ -13,11 +13,11 @@ from planners.request import checked_speed
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
-from planners.timing.reachability import fastest_squares
-from robots import polynomials
-from robots.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations, limit_violations
-from robots.model import Robot
-from robots.trajectory import Trajectory
+from planners.timing.topp_ra import fastest_squares
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations, limit_violations
+from robots.model.robot import Robot
+from robots.trajectory import polynomials
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.

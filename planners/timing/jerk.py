@@ -4,9 +4,9 @@ import numpy as np
 
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
-from robots import polynomials
-from robots.rates import RATES
-from robots.trajectory import Trajectory
+from robots.trajectory import polynomials
+from robots.trajectory.rates import RATES
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 

@@ -8,12 +8,12 @@ from cspace.validation.certification import certify
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_or_none
+from planners.smoothing.parabolic_shortcutting import ATTEMPTS, blended
 from planners.timing import jerk
-from planners.timing.blending import ATTEMPTS, blended
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES, Profile
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.

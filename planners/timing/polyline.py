@@ -11,8 +11,8 @@ from planners.proving import proven_or_none
 from planners.timing.limits import Limits
 from planners.timing.profiles import Profile, profile_named
 from robots.errors import listed
-from robots.limits import Limit
-from robots.trajectory import Trajectory
+from robots.model.limits import Limit
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.

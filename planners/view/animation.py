@@ -10,8 +10,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from cspace.collision.forest import place
-from cspace.plots import obstacle_colours
+from cspace.collision.bvh.pool import place
+from cspace.maps.plots import obstacle_colours
 from planners.tasks.pick.steps import PickPlan
 from planners.view.outlines import ARM_COLOURS, OBLIQUE, TOWARDS, outlines_of
 from robots.formats.files import replacing

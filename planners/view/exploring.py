@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.explaining import describe_contacts, nearest_contacts
-from cspace.map import Map
+from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space
+from cspace.validation.explanations import describe_contacts, nearest_contacts
 from cspace.validation.sweeps import first_collision
+from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
-from planners.leaving import pose_fault
+from planners.inverse_kinematics.damped_least_squares import find_solutions, new_solver
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import ik
 from planners.planning import plan
 from planners.search.a_star import astar
-from planners.search.connect import last_trees
+from planners.search.rrt_connect import last_trees
 from planners.timing.polyline import trapezoid
-from planners.tool.pose_goal import PoseGoal
-from planners.tool.solutions import ik
-from planners.tool.solver import find_solutions, new_solver
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _CELLS_ALONG_AN_AXIS = 100

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cspace.collision.forest import Placed
-from cspace.collision.hulls import hull_vertices
+from cspace.collision.bvh.convex_slices import hull_vertices
+from cspace.collision.bvh.pool import Placed
 from robots.values import Array
 
 ARM_COLOURS = ("#4a6fa5", "#8fb0dd")

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Outline
 
-from cspace.collision.forest import place
-from cspace.map import Map
+from cspace.collision.bvh.pool import place
+from cspace.maps.map import Map
+from cspace.maps.plots import in_plot_units, obstacle_colours, plot_map
+from cspace.maps.raster import map_joints
 from cspace.path import JointPath
-from cspace.plots import in_plot_units, obstacle_colours, plot_map
-from cspace.raster import map_joints
 from cspace.space import Space
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
@@ -25,7 +25,7 @@ from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.exploring import Question
 from planners.view.outlines import ARM_COLOURS, OBLIQUE, outlines_of
 from robots.formats.files import replacing
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 

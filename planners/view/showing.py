@@ -16,8 +16,8 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.pick.steps import PickPlan
 from planners.view.exploring import Answer, Question, touching_in
-from robots.configuration import Configuration, as_configuration
-from robots.trajectory import Trajectory
+from robots.model.configuration import Configuration, as_configuration
+from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
 if TYPE_CHECKING:

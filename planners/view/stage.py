@@ -7,11 +7,11 @@ import numpy as np
 import trimesh
 from matplotlib.colors import to_rgb
 
-from cspace.plots import obstacle_colours
+from cspace.maps.plots import obstacle_colours
 from cspace.space import Space
 from planners.view.outlines import ARM_COLOURS
-from robots.pose import Pose
-from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
 from robots.values import Array
 
 GOAL_COLOUR, GREY, RED = "#2f9e44", "#9aa0a6", "#e00000"

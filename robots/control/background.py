@@ -10,7 +10,7 @@ from robots.control.loop import Flag
 from robots.control.report import Report
 from robots.control.signals import Termination, watch_termination
 from robots.drivers.driver import Driver
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 
 
 class _AnyOf:

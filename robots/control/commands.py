@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from robots import polynomials
-from robots.configuration import LIMIT_NOISE
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
-from robots.rates import jumps
-from robots.trajectory import MAX_DEVIATION, Trajectory
+from robots.model.configuration import LIMIT_NOISE
+from robots.trajectory import polynomials
+from robots.trajectory.rates import jumps
+from robots.trajectory.trajectory import MAX_DEVIATION, Trajectory
 from robots.values import Array
 
 _ROUNDING = 1e-3

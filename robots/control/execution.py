@@ -14,7 +14,7 @@ from robots.control.settling import Settling
 from robots.control.signals import deferred_signals
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
 

@@ -9,7 +9,7 @@ from robots.control.loop import Clock, Flag, ticks
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
-from robots.gripper import Gripper
+from robots.model.gripper import Gripper
 from robots.values import positive
 
 # A jaw that stops this many percent short of where it was closing to has met something.

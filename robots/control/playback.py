@@ -11,7 +11,7 @@ import numpy as np
 from robots.control.commands import check_playable, corners, usable_acceleration
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.trajectory import MEETING_GAP, Trajectory
+from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import Array
 
 # At less than this fraction of its speed, an arm that is told to stop has stopped.

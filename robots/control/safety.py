@@ -12,8 +12,8 @@ from robots.control.loop import Clock, precise
 from robots.control.report import Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
-from robots.model import Robot
-from robots.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 # How far the arm may be from a trajectory's start.

@@ -24,8 +24,8 @@ from robots.control.report import Report
 from robots.control.server_process import HEARTBEAT_SECONDS, UNNUMBERED, Reply, Request
 from robots.drivers.driver import Driver, State, check_options
 from robots.errors import DriverError
-from robots.model import Robot
-from robots.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
 _MAX_SILENCE_SECONDS = 5.0

@@ -12,12 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from robots.control.lease import take_lease
 from robots.control.loop import Flag
-from robots.control.reconnecting import Reconnection
 from robots.control.signals import watch_termination
+from robots.drivers.lease import take_lease
+from robots.drivers.reconnecting import Reconnection
 from robots.errors import DriverError, listed, unknown
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array, cached_property, positive
 
 

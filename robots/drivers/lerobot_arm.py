@@ -13,7 +13,7 @@ from robots.drivers.port_lease import PortLease
 from robots.drivers.servo_calibration import LAST_STEP, ServoMap, motors_of
 from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError, listed
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array, positive
 
 # LeRobot truncates to a whole step, so a goal is sent this far above its own, clear of rounding errors.

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from robots.configuration import Configuration, as_configuration
 from robots.drivers.driver import Driver, State, client_library
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
-from robots.model import Robot
-from robots.pairs import link_pairs
-from robots.pose import Pose
-from robots.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.model.configuration import Configuration, as_configuration
+from robots.model.pairs import link_pairs
+from robots.model.robot import Robot
 from robots.values import Array, positive
 
 _STEP = 0.001

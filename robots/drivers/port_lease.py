@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from robots.control.lease import take_lease
+from robots.drivers.lease import take_lease
 from robots.errors import DriverError
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from robots.errors import DriverError, listed, unknown
 from robots.formats.files import MEGABYTE, read_text
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array, numbers
 
 # LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.

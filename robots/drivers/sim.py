@@ -2,10 +2,10 @@
 
 import math
 
-from robots.configuration import Configuration, as_configuration
 from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, unknown
-from robots.model import Robot
+from robots.model.configuration import Configuration, as_configuration
+from robots.model.robot import Robot
 from robots.values import Array, positive
 
 FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")

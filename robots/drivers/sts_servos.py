@@ -8,7 +8,7 @@ import numpy as np
 
 from robots.drivers.servo_calibration import SLACK_STEPS, ServoMap
 from robots.errors import DriverError
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array
 
 # Replies are lost now and then while several joints move.

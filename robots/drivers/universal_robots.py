@@ -17,7 +17,7 @@ import numpy as np
 from robots.drivers import ur_session
 from robots.drivers.driver import Driver, State, client_library
 from robots.errors import DriverError, listed
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array, positive
 
 _JOINTS = tuple(f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"))

@@ -6,9 +6,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from robots.description import Description, Joint
 from robots.errors import ModelWarning, listed, unknown
 from robots.formats.yaml_files import Entry, read_yaml
+from robots.model.description import Description, Joint
 
 _RATES = ("velocity", "acceleration", "jerk")
 # Keys of MoveIt and ros2_control that say nothing about how far or how fast a joint may go.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from robots import polynomials
 from robots.errors import ModelError
-from robots.rates import RATES, jumps
-from robots.trajectory import MAX_DEVIATION, Trajectory
+from robots.trajectory import polynomials
+from robots.trajectory.rates import RATES, jumps
+from robots.trajectory.trajectory import MAX_DEVIATION, Trajectory
 from robots.values import Array
 
 _NANOSECONDS = 10**9

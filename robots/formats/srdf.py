@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from robots.description import Description
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.xacro import holds_xacro
 from robots.formats.xml_files import floats, read_xml, required
+from robots.model.description import Description
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import numpy as np
 from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
-from robots.polynomials import MOST_DEGREE
-from robots.proof import Exemption, Proof, Relief
-from robots.rates import RATES
-from robots.rounding import MAX_ROUNDING, Rounding
-from robots.trajectory import Trajectory
+from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.proof import Exemption, Proof, Relief
+from robots.trajectory.rates import RATES
+from robots.trajectory.rounding import MAX_ROUNDING, Rounding
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, numbers, read_only
 
 FORMAT, VERSION = "cspace trajectory", 1

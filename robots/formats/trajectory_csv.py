@@ -10,7 +10,7 @@ import numpy as np
 
 from robots.errors import ModelError, listed
 from robots.formats.files import replacing
-from robots.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory
 
 # A spreadsheet would run a cell that begins with one of the first six. The apostrophe is the escape for them.
 _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")

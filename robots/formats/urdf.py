@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import cast, get_args
 from xml.etree.ElementTree import Element
 
-from robots.description import MOST_JOINTS, Description, Joint, JointKind, Mimic, describe
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
 from robots.formats.xacro import expand_xacro, holds_xacro
 from robots.formats.xml_files import floats, parse_xml, read_xml, required
-from robots.pose import Pose
-from robots.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
+from robots.model.description import MOST_JOINTS, Description, Joint, JointKind, Mimic, describe
 
 _GEOMETRIES = ("box", "sphere", "cylinder", "capsule", "mesh")
 # No link of an arm is this many metres across, but one drawn in millimetres is.

@@ -9,12 +9,12 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError, UnreachableError
+from planners.inverse_kinematics.damped_least_squares import find_solutions
+from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
+from planners.inverse_kinematics.solutions import nearest_distinct, nearest_turns, unreachable
 from planners.tasks.pick.grasps import Grasp, propose_grasps, taught_grasp
 from planners.tasks.pick.jaws import with_opening
-from planners.tool.pose_goal import PoseGoal, solver_for
-from planners.tool.solutions import nearest_distinct, nearest_turns, unreachable
-from planners.tool.solver import find_solutions
-from robots.pose import Pose, rotation_about, trusted_pose
+from robots.geometry.pose import Pose, rotation_about, trusted_pose
 from robots.values import Array
 
 # A five-joint arm can meet a full pose only as exactly as its URDF's rounded angles allow.

@@ -14,11 +14,11 @@ from planners.tasks.pick.choosing import Request
 from planners.tasks.pick.running import run_pick
 from planners.tasks.pick.steps import PickPlan, plan_pick, planned
 from robots.control.loop import SimulatedClock
-from robots.description import Joint, describe
 from robots.drivers.sim import SimDriver
-from robots.loading import assemble
-from robots.pose import Pose
-from robots.shapes import Box, Capsule, Cylinder, Shape
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
+from robots.model.description import Joint, describe
+from robots.model.loading import assemble
 from robots.values import Array
 
 # One tick outlasts any step, so that each is played as its two ends.

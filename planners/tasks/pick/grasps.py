@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.forest import outline_of, place
+from cspace.collision.bvh.pool import outline_of, place
 from cspace.space import Space
+from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
-from planners.leaving import LIFT_ROOM
 from planners.tasks.pick.jaws import Jaws, jaws_of
-from robots.model import Robot
-from robots.pose import Pose, rotation_about, trusted_pose
+from robots.geometry.pose import Pose, rotation_about, trusted_pose
+from robots.model.robot import Robot
 from robots.values import Array
 
 _TURNS = np.radians(np.arange(0, 360, 15))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.forest import place
-from cspace.collision.shifting import DIRECTIONS
+from cspace.collision.bvh.pool import place
+from cspace.collision.narrowphase.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
-from robots.model import Robot
-from robots.shapes import Mesh, Shape
+from robots.geometry.shapes import Mesh, Shape
+from robots.model.robot import Robot
 from robots.values import Array
 
 _PERCENTS = np.linspace(0, 100, 51)

@@ -17,8 +17,8 @@ from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, MotionError
-from robots.pose import Placement
-from robots.trajectory import Trajectory
+from robots.geometry.pose import Placement
+from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
 log = logging.getLogger("cspace.pick")

@@ -12,26 +12,26 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.explaining import describe_contacts, pose_along
 from cspace.space import Space
+from cspace.validation.explanations import describe_contacts, pose_along
+from planners.cartesian.lines import plan_line
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.planning import plan
 from planners.proving import proven
 from planners.request import Deadline, checked_space, checked_speed, read_start
-from planners.search.sampling import checked_seed
+from planners.sampling import checked_seed
 from planners.tasks.pick.choosing import Choice, Request, choices, tool_goal
 from planners.tasks.pick.grasps import has_jaws
 from planners.tasks.pick.jaws import with_opening
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
-from planners.tool.lines import plan_line
-from robots.configuration import Configuration, as_configuration
 from robots.errors import unknown
-from robots.gripper import holding_links
-from robots.pose import Placement, Pose
-from robots.proof import Exemption
-from robots.trajectory import Trajectory
+from robots.geometry.pose import Placement, Pose
+from robots.model.configuration import Configuration, as_configuration
+from robots.model.gripper import holding_links
+from robots.trajectory.proof import Exemption
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, Frozen, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")

@@ -7,7 +7,7 @@ import numpy as np
 
 from planners.errors import PlanningError
 from robots.errors import listed, unknown
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array, numbers
 
 ByJoint = float | Mapping[str, float]

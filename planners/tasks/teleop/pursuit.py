@@ -7,7 +7,7 @@ step can be proven, the arm brakes along the last tick's line.
 import numpy as np
 
 from cspace.space import Space
-from robots.model import Robot
+from robots.model.robot import Robot
 from robots.values import Array
 
 # The line is swept this much further, in radians, so that the arm does not creep up to the very edge of the margin.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cspace.explaining import describe_contacts
 from cspace.space import Space
+from cspace.validation.explanations import describe_contacts
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.teleop.joint_map import ByJoint, JointMap
@@ -21,8 +21,8 @@ from robots.control.report import Report
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.limits import Limit, limits_by_joint, required_limits
-from robots.model import Robot
+from robots.model.limits import Limit, limits_by_joint, required_limits
+from robots.model.robot import Robot
 from robots.values import Array
 
 

@@ -1,0 +1,66 @@
+"""From a shape to the trees that stand for it in the kernel."""
+
+import logging
+import weakref
+
+import numpy as np
+
+from cspace.collision.bvh.box_tree import build_box_tree
+from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
+from robots._jit.disk_cache import cached
+from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape
+from robots.values import Array
+
+log = logging.getLogger("cspace.fit")
+
+_fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionary()
+
+
+def fit(shape: Shape) -> list[Tree]:
+    """Trees, in the shape's own frame, that together hold all of it and at most `hulls.MOST_ADDED` more."""
+    if (sizes := leaf_sizes(shape)) is not NO_LEAF:
+        return [single_leaf(sizes)]
+    trees = _fitted.get(shape)
+    if trees is None:
+        trees = _fitted[shape] = _fit_many_items(shape)
+    return trees
+
+
+def _fit_many_items(shape: Shape) -> list[Tree]:
+    if isinstance(shape, PointCloud):
+        return [_tree_of_items(shape.points[:, None], shape.radius)] if len(shape.points) else []
+    if isinstance(shape, Prism):
+        return [_tree_of_items(shape._wedges(), 0.0)]
+    assert isinstance(shape, Mesh)
+    return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(fit_mesh(shape))))
+
+
+def _tree_of_items(items: Array, pad: float) -> Tree:
+    origin = middle_of(items)
+    nodes, vertices = build_box_tree(items - origin, pad, np.ones(len(items), np.bool_), 0)
+    return Tree(nodes, vertices, box_corners(nodes[0]), pad, origin)
+
+
+def fit_mesh(mesh: Mesh) -> list[Tree]:
+    # This imports scipy, which a run with a warm cache never needs.
+    from cspace.collision.bvh.mesh_trees import mesh_trees
+
+    log.info("fitting a mesh of %d triangles, once for this machine", len(mesh.faces))
+    return mesh_trees(mesh)
+
+
+_PACKED = ("nodes", "vertices", "outline")
+
+
+def _packed(trees: list[Tree]) -> dict[str, Array]:
+    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in _PACKED}
+    ends = np.cumsum([[len(getattr(tree, name)) for name in _PACKED] for tree in trees], axis=0)
+    return arrays | {"ends": ends, "origins": np.array([tree.origin for tree in trees])}
+
+
+def _unpacked(arrays: dict[str, Array]) -> list[Tree]:
+    pieces = [np.split(arrays[name], ends[:-1]) for name, ends in zip(_PACKED, arrays["ends"].T, strict=True)]
+    return [
+        Tree(nodes, vertices, outline, 0.0, origin)
+        for nodes, vertices, outline, origin in zip(*pieces, arrays["origins"], strict=True)
+    ]

@@ -1,0 +1,139 @@
+"""Dividing a mesh's triangles into pieces that a wrap fits snugly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError, cKDTree
+
+from cspace.collision.bvh.bounding_hulls import Wrap
+from cspace.collision.bvh.convex_slices import hull_vertices
+from cspace.collision.bvh.trees import principal_axes
+from cspace.collision.solids.body_tree import WindingField
+from cspace.collision.solids.surfaces import surface_samples
+from robots.values import Array
+
+# Wraps are divided until they stand off from the solid by about the first of these, and are snug up to the second. That
+# affects speed, and never whether something is free.
+SNUG_WITHIN, LOOSEST_SNUG = 0.003, 0.007
+_MOST_PIECES, _MOST_CHILDREN = 24, 4
+# Triangles are halved until no edge is longer than this share of the mesh, so that pieces can be compact.
+_LONGEST_EDGE = 0.15
+_MOST_HALVED = 20_000
+_SURFACE_SAMPLES = 20_000
+_TRIANGLES_TO_CHOOSE_BY = 250
+# A wrap with free space this far [m] from any surface inside it, as in a cabinet, is not snug.
+_MIN_ROOM = 0.02
+_ON_A_FACE = np.array([(1, 1, 1), (1.5, 1.5, 0), (0, 1.5, 1.5), (1.5, 0, 1.5)]) / 3
+
+
+def halved(triangles: Array, anchored: Array) -> tuple[Array, Array]:
+    """The same surface, with its long triangles cut up."""
+    longest = _LONGEST_EDGE * np.linalg.norm(np.ptp(triangles.reshape(-1, 3), axis=0))
+    while True:
+        edges = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
+        long = edges.max(axis=1) > longest
+        if not long.any() or len(triangles) > _MOST_HALVED:
+            return triangles, anchored
+        order = (edges[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+        a, b, c = np.take_along_axis(triangles[long], order[..., None], axis=1).swapaxes(0, 1)
+        triangles = np.concatenate(
+            [triangles[~long], np.stack([a, (a + b) / 2, c], 1), np.stack([(a + b) / 2, b, c], 1)]
+        )
+        anchored = np.concatenate([anchored[~long], anchored[long], np.zeros(len(a), np.bool_)])
+
+
+@dataclass(eq=False)
+class Piece:
+    """Some triangles, by index, and how far their wrap stands off."""
+
+    members: Array
+    wrap: Wrap
+    slack: float
+    halves: list[Piece] = field(default_factory=list)
+
+    @property
+    def snug(self) -> bool:
+        return self.slack <= (SNUG_WITHIN if self.halves else LOOSEST_SNUG)
+
+    @property
+    def children(self) -> list[Piece]:
+        children = list(self.halves)
+        while len(children) < _MOST_CHILDREN and (split := [child for child in children if child.halves]):
+            largest = max(split, key=lambda child: child.slack)
+            children = [child for child in children if child is not largest] + largest.halves
+        return children
+
+
+def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> Piece:
+    """The loosest piece is halved, until all are snug or there are too many.
+
+    `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
+    """
+    surface, centres = _Surface(triangles), triangles.mean(axis=1)
+
+    def piece_of(members: Array) -> Piece:
+        wrap = Wrap(triangles[members].reshape(-1, 3))
+        slack = wrap.pad + surface.standoff((_ON_A_FACE @ wrap.faces).reshape(-1, 3))
+        if slack <= LOOSEST_SNUG:
+            middle = wrap.corners.mean(axis=0)
+            within = np.concatenate([[middle], (wrap.corners + middle) / 2, rooms[wrap.holds(rooms)]])
+            slack = max(slack, surface.room(within, holds))
+        return Piece(members, wrap, slack)
+
+    whole = piece_of(np.arange(len(triangles)))
+    pieces = [whole]
+    for _ in range(_MOST_PIECES - 1):
+        loosest = max(pieces, key=lambda piece: piece.slack * (len(piece.members) > 8))
+        if loosest.slack <= SNUG_WITHIN or len(loosest.members) <= 8:
+            break
+        side = _best_side(triangles, centres, loosest.members)
+        loosest.halves = [piece_of(loosest.members[side]), piece_of(loosest.members[~side])]
+        pieces = [piece for piece in pieces if piece is not loosest] + loosest.halves
+    return whole
+
+
+def _best_side(triangles: Array, centres: Array, members: Array) -> Array:
+    """Of some cuts, the one that leaves the smallest and roundest hulls."""
+    step = 1 + len(members) // _TRIANGLES_TO_CHOOSE_BY
+    own, some = centres[members], triangles[members[::step]]
+    sides = [np.arange(len(members)) < len(members) // 2]
+    for heights in (own @ np.concatenate([principal_axes(hull_vertices(own[::step])), np.eye(3)]).T).T:
+        sides.append(heights < (heights.min() + heights.max()) / 2)
+    sides = [side for side in sides if side[::step].any() and not side[::step].all()]
+
+    def bulk(points: Array) -> float:
+        try:
+            volume = ConvexHull(points).volume
+        except QhullError:
+            volume = 0.0
+        return volume + 0.02 * np.linalg.norm(np.ptp(points, axis=0)) ** 3
+
+    return min(sides, key=lambda side: sum(bulk(some[half].reshape(-1, 3)) for half in (side[::step], ~side[::step])))
+
+
+class _Surface:
+    def __init__(self, triangles: Array) -> None:
+        self._field = WindingField(triangles)
+        points, self._normals = surface_samples(triangles, _SURFACE_SAMPLES)
+        self._nearest = cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+    def standoff(self, points: Array) -> float:
+        """An estimate of how far the points are outside. A few may be further, as over a screw's hole."""
+        nearest = self._nearest.query(points, eps=0.3)[1]
+        heights = np.abs(((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1))
+        # Winding numbers are slow, so they are taken from the highest point down, until the quantile is settled.
+        outside = np.zeros(len(points), np.bool_)
+        for some in np.array_split(np.argsort(-heights), 1 + len(points) // 12):
+            outside[some] = np.abs(self._field.at(points[some])) < 0.5
+            if outside.sum() > len(points) / 10 + 2:
+                break
+        return float(np.quantile(heights * outside, 0.9))
+
+    def room(self, points: Array, holds: Callable[[Array], Array]) -> float:
+        """How far from the surface any of the points is, in free space; zero unless there is room to move."""
+        distances = self._nearest.query(points, eps=0.3)[0]
+        roomy = distances > _MIN_ROOM
+        return float(distances[roomy][~holds(points[roomy])].max(initial=0.0))

@@ -1,0 +1,165 @@
+"""Placing fitted trees in one table, with those of each link or obstacle gathered under one root."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision.bvh.fitting import fit
+from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
+from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SNUG, SOLID_ROOT, Forest
+from robots._jit.compiler import inline, kernel
+from robots._jit.vectors import dot, row_of, triple
+from robots.geometry.shapes import Shape
+from robots.values import Array, cached_property
+
+# Balls are so quick to test that a longer list beats another level.
+_MOST_BALLS = 20
+_MOST_CHILDREN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    tree: Tree
+    # From the tree's own coordinates.
+    matrix: Array
+
+    @cached_property
+    def outline(self) -> Array:
+        return self.tree.outline @ self.matrix[:3, :3].T + self.matrix[:3, 3]
+
+
+def place(shapes: Iterable[Shape], frame: Array) -> tuple[Placed, ...]:
+    """The trees of shapes whose poses are given in `frame`."""
+    placed = []
+    for shape in shapes:
+        for tree in fit(shape):
+            matrix = frame @ shape.at.matrix
+            matrix[:3, 3] += matrix[:3, :3] @ tree.origin
+            placed.append(Placed(tree, matrix))
+    return tuple(placed)
+
+
+def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
+    """Points, and the pad of each."""
+    pads = np.repeat([placed.tree.pad for placed in trees], [len(placed.outline) for placed in trees])
+    return np.concatenate([placed.outline for placed in trees]), pads
+
+
+Group = tuple[Placed, ...]
+
+
+@dataclass(frozen=True)
+class Planted:
+    """`roots` gives the node at the top of each group of trees, and of each single tree."""
+
+    forest: Forest
+    roots: dict[Group, int]
+
+
+def plant(groups: Sequence[Group], beside: Planted | None = None) -> Planted:
+    """A forest of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
+
+    Then that forest is copied, and only the groups that it lacks are added. A tree in several groups is stored once.
+    """
+    roots = dict(beside.roots) if beside else {}
+    groups = [group for group in groups if group not in roots]
+    old_nodes, old_vertices = (
+        (beside.forest.nodes, beside.forest.vertices) if beside else (np.empty(0, NODE), NO_VERTICES)
+    )
+    trees = [placed.tree for placed in {placed: None for group in groups for placed in group if (placed,) not in roots}]
+    # Gathering n trees takes n roots and fewer than n clusters.
+    added = sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups)
+    planter = _Planter(
+        np.zeros(len(old_nodes) + added, NODE),
+        np.empty((len(old_vertices) + sum(len(tree.vertices) for tree in trees), 3), np.float32),
+        len(old_nodes) + len(groups),
+        len(old_vertices),
+        roots,
+    )
+    planter.nodes[: len(old_nodes)].view(np.uint8)[:] = old_nodes.view(np.uint8)
+    planter.vertices[: len(old_vertices)] = old_vertices
+    for index, group in enumerate(groups, start=len(old_nodes)):
+        planter.plant(group, index)
+        roots[group] = index
+    return Planted(Forest(nodes=planter.nodes[: planter.node_count], vertices=planter.vertices), roots)
+
+
+@dataclass
+class _Planter:
+    nodes: Array
+    vertices: Array
+    node_count: int
+    vertex_count: int
+    roots: dict[Group, int]
+
+    def plant(self, group: Sequence[Placed], at: int) -> None:
+        if len(group) == 1 and (group[0],) in self.roots:
+            self.nodes[at] = self.nodes[self.roots[group[0],]]
+            return
+        if len(group) == 1:
+            tree, self.roots[group[0],] = group[0].tree, at
+            places = at, self.node_count, self.vertex_count
+            _graft(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
+            self.node_count += len(tree.nodes) - 1
+            self.vertex_count += len(tree.vertices)
+            return
+        children, first = _divide(group), self.node_count
+        self.node_count += len(children)
+        for index, child in enumerate(children):
+            self.plant(child, first + index)
+        below = self.nodes[first : first + len(children)]
+        centre, radius = enclosing_ball(*outline_of(group))
+        deepest = below[(np.linalg.norm(below["anchor"] - centre, axis=1) - below["inner"]).argmin()]
+        flags = (
+            np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | SNUG | BALLS) | BALLS * (below["kind"] == BALL).all()
+        )
+        shape = centre, radius, CLUSTER, first, len(children), 0, 0, radius, 0, 0
+        self.nodes[at] = (*shape, deepest["anchor"], deepest["inner"], 0, flags)
+
+
+def _divide(group: Sequence[Placed]) -> list[Sequence[Placed]]:
+    most = _MOST_BALLS if all(placed.tree.nodes[0]["kind"] == BALL for placed in group) else _MOST_CHILDREN
+    if len(group) <= most:
+        return [[placed] for placed in group]
+    halves = _halves(group)
+    return halves if len(group) <= 2 * most else [quarter for half in halves for quarter in _halves(half)]
+
+
+def _halves(group: Sequence[Placed]) -> list[Sequence[Placed]]:
+    centres = np.array([placed.outline.mean(axis=0) for placed in group])
+    order = np.argsort(centres @ principal_axes(centres)[2], kind="stable")
+    return [[group[index] for index in half] for half in np.array_split(order, 2)]
+
+
+@inline
+def _move(matrix: Array, source: Array, target: Array, shift: float) -> None:
+    vector = triple(source)
+    for axis in range(3):
+        target[axis] = dot(row_of(matrix, axis), vector) + shift * matrix[axis, 3]
+
+
+@kernel
+def _graft(
+    nodes: Array,
+    vertices: Array,
+    matrix: Array,
+    all_nodes: Array,
+    all_vertices: Array,
+    root_at: int,
+    others_at: int,
+    vertices_at: int,
+) -> None:
+    for index in range(len(nodes)):
+        at = others_at + index - 1 if index else root_at
+        all_nodes[at] = nodes[index]
+        node = all_nodes[at]
+        node.first += others_at - 1
+        node.first_corner += vertices_at
+        _move(matrix, node.centre, node.centre, 1.0)
+        _move(matrix, node.anchor, node.anchor, 1.0)
+        _move(matrix, node.area, node.area, 0.0)
+        for axis in range(3):
+            _move(matrix, node.axes[axis], node.axes[axis], 0.0)
+    for index in range(len(vertices)):
+        _move(matrix, vertices[index], all_vertices[vertices_at + index], 1.0)

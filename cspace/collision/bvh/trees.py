@@ -1,0 +1,126 @@
+"""A shape's tree of nodes, and the trees of single convex leaves."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
+from robots._jit.compiler import kernel
+from robots._jit.vectors import dot, minus, plus, row_of, scaled
+from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
+from robots.values import Array
+
+NO_LEAF = (-1.0,) * 5
+NO_VERTICES = np.empty((0, 3), np.float32)
+
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_SIDES = 32
+_ANGLES = np.arange(_SIDES) * 2 * np.pi / _SIDES
+_RIMS = np.array(
+    [(np.cos(a) / np.cos(np.pi / _SIDES), np.sin(a) / np.cos(np.pi / _SIDES), z) for a in _ANGLES for z in (-1, 1)]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes, root first, measured from `origin` in the shape's frame.
+
+    `outline` is a few points whose hull, grown by `pad`, encloses the tree.
+    """
+
+    nodes: Array
+    vertices: Array
+    outline: Array
+    pad: float
+    origin: Array
+
+
+def leaf_sizes(shape: Shape) -> tuple[float, ...]:
+    """The kind, three half sizes and pad of a shape that is one leaf; otherwise NO_LEAF. A capsule is a padded box."""
+    if isinstance(shape, Box):
+        x, y, z = shape.size.tolist()
+        return BOX, x / 2, y / 2, z / 2, 0.0
+    if isinstance(shape, Cylinder):
+        return CYLINDER, shape.radius, shape.radius, shape.length / 2, 0.0
+    if isinstance(shape, Sphere):
+        return BALL, 0.0, 0.0, 0.0, shape.radius
+    return (BOX, 0.0, 0.0, shape.length / 2, shape.radius) if isinstance(shape, Capsule) else NO_LEAF
+
+
+@kernel
+def write_leaves(sizes: Array, matrices: Array, nodes: Array) -> None:
+    """Node i becomes the leaf with row i of `sizes`, placed by matrix i."""
+    for index in range(len(sizes)):
+        node, kind, pad = nodes[index], sizes[index, 0], sizes[index, 4]
+        if kind < 0:
+            continue
+        x, y, z = sizes[index, 1], sizes[index, 2], sizes[index, 3]
+        node.kind, node.flags, node.pad, node.inner = kind, ANCHORED, pad, min(x, y, z) + pad
+        node.radius = math.sqrt(x * x * (kind != CYLINDER) + y * y + z * z) + pad
+        for axis in range(3):
+            node.half[axis] = sizes[index, 1 + axis]
+            node.centre[axis] = node.anchor[axis] = matrices[index, axis, 3]
+            for row in range(3):
+                node.axes[axis, row] = matrices[index, row, axis]
+
+
+def single_leaf(sizes: tuple[float, ...]) -> Tree:
+    nodes = np.zeros(1, NODE)
+    write_leaves(np.array([sizes], np.float64), np.eye(4)[None].copy(), nodes)
+    outline = _RIMS if sizes[0] == CYLINDER else _CORNERS[:1] if sizes[0] == BALL else _CORNERS
+    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], sizes[4], np.zeros(3))
+
+
+def middle_of(points: Array) -> Array:
+    return np.array([(column.min() + column.max()) / 2 for column in points.reshape(-1, 3).T])
+
+
+def principal_axes(points: Array) -> Array:
+    """Rows, from the direction in which the points spread least to that in which they spread most."""
+    centred = points - points.mean(axis=0)
+    return np.linalg.eigh(centred.T @ centred)[1].T
+
+
+def convex_hull(points: Array, planes: Array, origin: Array) -> Tree:
+    """One leaf, from a hull's vertices and its planes as scipy gives them."""
+    axes = principal_axes(points)
+    centre, radius = enclosing_ball(points, np.zeros(len(points)))
+    half = np.abs((points - centre) @ axes.T).max(axis=0)
+    candidates = np.array([centre, points.mean(axis=0), (centre + points.mean(axis=0)) / 2])
+    depths = -(candidates @ planes[:, :3].T + planes[:, 3]).max(axis=1)
+    anchor, inner = candidates[depths.argmax()], max(depths.max(), 0.0)
+    nodes = np.zeros(1, NODE)
+    nodes[0] = (centre, radius, HULL, 0, 0, 0, len(points), 0, axes, half, anchor, inner, 0, ANCHORED)
+    return Tree(nodes, points.astype(np.float32), points, 0.0, origin)
+
+
+def box_corners(node: Array, grown: float = 0.0) -> Array:
+    return node["centre"] + (_CORNERS * (node["half"] + grown)) @ node["axes"]
+
+
+def enclosing_ball(points: Array, pads: Array) -> tuple[Array, float]:
+    """A ball around balls, close to the smallest (Badoiu and Clarkson, 2003)."""
+    x, y, z, radius = _enclosing_ball(np.array(points, np.float64, order="C"), np.array(pads, np.float64))
+    return np.array([x, y, z]), radius
+
+
+@kernel
+def _enclosing_ball(points: Array, pads: Array) -> tuple[float, float, float, float]:
+    centre = best = row_of(points, 0)
+    least = math.inf
+    for step in range(150):
+        radius, furthest = -1.0, 0
+        for index in range(len(points)):
+            offset = minus(row_of(points, index), centre)
+            if math.sqrt(dot(offset, offset)) + pads[index] > radius:
+                radius, furthest = math.sqrt(dot(offset, offset)) + pads[index], index
+        if radius < least:
+            best, least = centre, radius
+        if radius <= pads[furthest]:
+            break
+        centre = plus(
+            centre, scaled(minus(row_of(points, furthest), centre), radius / (radius - pads[furthest]) / (step + 2))
+        )
+    return best[0], best[1], best[2], least

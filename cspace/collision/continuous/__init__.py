@@ -1,0 +1,1 @@
+"""Testing motions: conservative advancement and its bounds."""

@@ -1,0 +1,60 @@
+"""Bounds, over all poses, on where a part can be and how fast it moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.model.configuration import LIMIT_NOISE
+from robots.model.robot import Robot
+from robots.values import Array
+
+# float32 error of one joint: in its rotation, as an angle; and in its translation, as a share of the distance out.
+TURN_ROUNDING = 1.5e-6
+_SHIFT_ROUNDING = 2.5e-7
+# The same share for a shape's own numbers and for the tests on them.
+SHAPE_ROUNDING = 5e-7
+# Planners keep this much further off, in metres or radians, than a proof needs. A sweep may come nearer than its floor
+# between two instants, and without this a second sweep, at other instants, could refuse what the first had passed.
+SLACK = 3e-5
+
+
+@dataclass(frozen=True)
+class Reach:
+    # For each body that carries the part: metres that a point moves for one unit of that body's joint variable.
+    rates: dict[int, float]
+    # A ball that the part never leaves.
+    centre: Array
+    radius: float
+    # The most that float32 can misplace a point of the part.
+    rounding: float
+
+
+def reach_of(robot: Robot, body: int, points: Array, pads: Array, origin: Array) -> Reach:
+    """For a part whose outline, in the body's frame, is `points` grown by `pads`.
+
+    Pads play no part in the rates: a ball that turns about its own centre stays where it is.
+    """
+    kinematics = robot._kinematics
+    lineage, pad = kinematics.lineage(body), float(pads.max())
+    rates, spread = {}, 0.0
+    levers = [np.linalg.norm(points, axis=1).max()]
+    for index in reversed(lineage):
+        step = kinematics.bodies[index - 1]
+        if step.prismatic:
+            rates[index] = abs(step.multiplier)
+            ends = robot.lower[step.source] - LIMIT_NOISE, robot.upper[step.source] + LIMIT_NOISE
+            slides = np.clip([step.multiplier * end + step.offset for end in ends], -1e9, 1e9)
+            points = np.concatenate([points + np.array([0.0, 0.0, slide]) for slide in slides])
+        else:
+            rates[index] = abs(step.multiplier) * (np.hypot(points[:, 0], points[:, 1]).max() + spread)
+            # However the joint turns, the points stay in a ball on its axis.
+            centre = np.array([[0.0, 0.0, (points[:, 2].min() + points[:, 2].max()) / 2]])
+            points, spread = centre, spread + np.linalg.norm(points - centre, axis=1).max()
+        levers.append(np.linalg.norm(points, axis=1).max() + spread)
+        points = points @ step.origin[:3, :3].T + step.origin[:3, 3]
+    points = points - origin if lineage else points
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    radius = np.linalg.norm(points - centre, axis=1).max() + spread + pad
+    furthest = max(*levers, np.linalg.norm(centre) + radius)
+    turning = TURN_ROUNDING * sum(levers[1:])
+    return Reach(rates, centre, float(radius), turning + (_SHIFT_ROUNDING * len(lineage) + SHAPE_ROUNDING) * furthest)

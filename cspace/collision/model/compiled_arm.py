@@ -1,0 +1,223 @@
+"""A robot, with what it holds, as the kernel's tables."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from cspace.collision.bvh.pool import Group, Planted, outline_of, place, plant
+from cspace.collision.continuous.lipschitz_bounds import SLACK, Reach, reach_of
+from cspace.collision.model.joint_intervals import ALL_ZONES, ZONES
+from cspace.collision.model.link_merging import fuse, schedule_of
+from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
+from cspace.errors import SpaceError
+from robots._jit.lanes import WIDTH, empty_lanes
+from robots.geometry.shapes import Shape
+from robots.model.configuration import LARGEST_VALUE
+from robots.model.kinematics import WORLD
+from robots.model.robot import Robot
+from robots.values import Array, cached_property
+
+# Further than this from the robot, in metres, float32 says nothing useful.
+FURTHEST = 1e6
+
+Pair = tuple[str, str]
+# For up to two joints, the zones outside which a pair is proven apart.
+Zones = dict[int, int]
+
+
+@dataclass(frozen=True)
+class Held:
+    """A shape that rides on `link`, placed in that link's frame. It may touch the links in `touch`."""
+
+    shape: Shape
+    link: str
+    touch: frozenset[str]
+
+
+class Scratch(SimpleNamespace):
+    """Memory that one thread uses for job after job. A job that keeps its state here does so inside a `with` block."""
+
+    busy = False
+
+    def __enter__(self) -> None:
+        self.busy = True
+
+    def __exit__(self, *_: object) -> None:
+        self.busy = False
+
+
+class CompiledArm:
+    """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them.
+
+    The first parts and pairs are the named ones. The first `count` of those pairs can meet, and the rest cannot.
+    The links' trees are taken over from `like`, another arm of the same robot.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        self_margin: float,
+        held: Mapping[str, Held],
+        pairs: Sequence[Pair],
+        count: int,
+        zones: Mapping[Pair, Zones] | None = None,
+        like: CompiledArm | None = None,
+    ) -> None:
+        kinematics = robot._kinematics
+        self.origin: Array = kinematics.bodies[0].origin[:3, 3]
+        mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
+        mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
+        self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
+        bodies = [kinematics.mounts[link][0] for link, _ in mounted.values()]
+        known = like._groups if like else {}
+        groups = [known.get(name) or self._place(robot, name, *mount) for name, mount in mounted.items()]
+        self._groups: dict[str, Group] = dict(zip(mounted, groups, strict=True))
+        index = {name: number for number, name in enumerate(self.part_names)}
+        numbered = [(index[a], index[b]) for a, b in pairs]
+        self.by_link = schedule_of(range(len(groups)), range(count))
+        assemblies, joint_pairs, self.by_body = fuse(bodies, numbered, count)
+        groups += [tuple(tree for member in members for tree in groups[member]) for members in assemblies]
+        bodies += [bodies[members[0]] for members in assemblies]
+        numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in numbered + joint_pairs]
+        links_of = [[name] for name in mounted] + [
+            [self.part_names[link] for link in members] for members in assemblies
+        ]
+        self.zones = zones or {}
+        reaches = [
+            (like and like._reaches.get(group)) or reach_of(robot, body, *outline_of(group), self.origin)
+            for body, group in zip(bodies, groups, strict=True)
+        ]
+        self._reaches: dict[Group, Reach] = dict(zip(groups, reaches, strict=True))
+        self.moving = np.array([body != WORLD for body in bodies], np.bool_)
+        self.reach_balls = np.array([(*reach.centre, reach.radius) for reach in reaches]).reshape(-1, 4)
+        roundings = np.array([reach.rounding for reach in reaches])
+        self.rounding = float(roundings[self.moving].max(initial=0.0)) + SLACK
+        self.self_rounding = self.rounding + float(roundings.max(initial=0.0))
+
+        self._planted: Planted = plant(groups, like._planted if like else None)
+        forest, tops = self._planted.forest, [self._planted.roots[group] for group in groups]
+        parts = np.zeros(len(groups), PART)
+        roots = forest.nodes[tops]
+        parts["centre"], parts["radius"] = roots["centre"], roots["radius"]
+        parts["body"], parts["root"] = bodies, tops
+        rates = [reach.rates for reach in reaches]
+        branched = [False] * len(rates) + [not rates[b].keys() <= rates[a].keys() for a, b in numbered]
+        # Joints that carry both parts of a pair do not move one against the other.
+        rates += [
+            {j: r for j, r in (rates[a] | rates[b]).items() if (j in rates[a]) != (j in rates[b])} for a, b in numbered
+        ]
+        lower, upper = _usable_limits(robot)
+        self.arm = Arm(
+            bodies=self._bodies(robot),
+            parts=parts,
+            pairs=_pair_table(numbered, links_of, self.zones),
+            forest=forest,
+            **_motion_tables(robot, rates, branched),
+            lower=lower,
+            upper=upper,
+            wraps=robot.wraps,
+            self_margin=self_margin + self.self_rounding,
+            flags=np.bitwise_or.reduce(roots["flags"]),
+        )
+        self._threads = threading.local()
+
+    @property
+    def scratch(self) -> Scratch:
+        """The calling thread's memory for this arm. A job that interrupts another, as from a signal, gets its own."""
+        scratch = getattr(self._threads, "scratch", None)
+        if scratch is None:
+            scratch = self._threads.scratch = Scratch()
+        return Scratch() if scratch.busy else scratch
+
+    @property
+    def work(self) -> Work:
+        """The calling thread's. Nothing in it lasts from one call of a kernel to the next, so all jobs can share it."""
+        try:
+            return self._threads.work
+        except AttributeError:
+            self._threads.work = new_work(self.arm, self.self_rounding)
+            return self._threads.work
+
+    @cached_property
+    def alone(self) -> World:
+        """The arm in an empty scene."""
+        return World(
+            arm=self.arm,
+            scene=plant([]).forest,
+            margins=np.empty(0, np.float32),
+            nearby=np.zeros((len(self.moving), 1), np.int32),
+            **self.by_link,
+            reliefs=np.empty(0, RELIEF),
+            relief_ends=np.empty((0, 0)),
+            cones=np.empty(0, CONE),
+            flags=self.arm.flags,
+        )
+
+    def _place(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
+        body, frame = robot._kinematics.mounts[link]
+        if body == WORLD:
+            frame = frame.copy()
+            frame[:3, 3] -= self.origin
+        trees = place(shapes, frame)
+        if not trees or not all(np.abs(placed.outline).max() + placed.tree.pad < FURTHEST for placed in trees):
+            raise SpaceError(f"{name!r} is empty, or reaches more than {FURTHEST:g} m from its joint")
+        return trees
+
+    def _bodies(self, robot: Robot) -> Array:
+        table = np.zeros(len(robot._kinematics.bodies), BODY)
+        for index, body in enumerate(robot._kinematics.bodies):
+            origin = body.origin[:3].copy()
+            origin[:, 3] -= self.origin if body.parent == WORLD else 0.0
+            if not np.abs(origin).max() < FURTHEST:
+                raise SpaceError(f"joint {robot.joint_names[body.source]!r} is over {FURTHEST:g} m from its parent")
+            if not max(abs(body.multiplier), abs(body.offset)) < LARGEST_VALUE:
+                name = robot.joint_names[body.source]
+                raise SpaceError(f"a joint that mimics {name!r} must have a multiplier and an offset below a million")
+            table[index] = body.multiplier, body.offset, origin, body.parent, body.source, body.prismatic
+        return table
+
+
+def _usable_limits(robot: Robot) -> Array:
+    """Rows of lower and upper limits. Exporters write 1e16 or 1.8e308 for no limit, and sums of those overflow."""
+    limits = np.array([robot.lower, robot.upper])
+    return np.where(np.isinf(limits), limits, limits.clip(-LARGEST_VALUE, LARGEST_VALUE))
+
+
+def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
+    bodies, blocks = robot._kinematics.bodies, len(rates) // WIDTH + 1
+    reach, turning, unbent = empty_lanes(blocks * len(bodies)), empty_lanes(blocks * len(bodies)), empty_lanes(blocks)
+    for mover, by_body in enumerate(rates):
+        for body, rate in by_body.items():
+            cell, step = (mover // WIDTH * len(bodies) + body - 1, mover % WIDTH), bodies[body - 1]
+            reach[cell], turning[cell] = rate, 0.0 if step.prismatic else abs(step.multiplier)
+    unbent.reshape(-1)[np.flatnonzero(branched)] = np.inf
+    lower, upper = np.nan_to_num(_usable_limits(robot), neginf=-np.pi, posinf=np.pi)
+    density = np.where(np.isfinite(robot.lower) | robot.wraps, ZONES / np.maximum(upper - lower, 1e-3), 0.0)
+    return {"reach": reach, "turning": turning, "unbent": unbent, "zoning": np.array([lower, density])}
+
+
+def _pair_table(numbered: list[tuple[int, int]], links_of: list[list[str]], zones: Mapping[Pair, Zones]) -> Array:
+    """A pair of assemblies can meet wherever any two of their links can."""
+    table = np.zeros(len(numbered), PAIR)
+    table["zones"] = ALL_ZONES
+    for row, (a, b) in enumerate(numbered):
+        table["a"][row], table["b"][row] = a, b
+        own = [zones.get((x, y)) or zones.get((y, x)) or {} for x in links_of[a] for y in links_of[b]]
+        shared = set.intersection(*map(set, own))
+        for slot, joint in enumerate(sorted(shared)):
+            table["joints"][row, slot], table["zones"][row, slot] = (
+                joint,
+                np.bitwise_or.reduce([one[joint] for one in own]),
+            )
+    return table
+
+
+def without_margins(world: World) -> World:
+    """The same world, for measuring distances."""
+    margins, reliefs = np.zeros_like(world.margins), world.reliefs[:0]
+    return world.replaced(arm=world.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)

@@ -1,0 +1,221 @@
+"""The tables that describe a robot and a scene to the kernel. No code is generated for either.
+
+Lengths are float32 metres, measured from the robot's base so that rounding does not depend on where it stands.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from robots._jit.bundle import Bundle, integer, nested, opener, real, table
+from robots._jit.lanes import WIDTH, empty_lanes
+from robots.trajectory.polynomials import MOST_DEGREE
+from robots.values import Array
+
+# One row of a table below.
+Record: TypeAlias = Any
+
+# Kinds of node. Leaves are convex and exact; up to CYLINDER, the distance from a point has a closed form.
+BALL, BOX, CYLINDER, HULL = range(4)
+# A WRAP bounds its children with a padded hull of a few of their points, a CLUSTER with a sphere, a BRANCH with a box.
+WRAP, CLUSTER, BRANCH = 4, 5, 6
+
+# Flags of a node. A node also has those of its descendants, but for the last three.
+ANCHORED = 1  # its anchor stands for a connected piece, when testing whether that is inside a mesh
+SOLID = 2  # triangles that enclose something
+LEAKY = 4  # the same, with holes
+SOLID_ROOT = 8  # the top of one such set of triangles
+SNUG = 16  # a wrap that adds so little that a search may take it for its children
+BALLS = 32  # a cluster whose children are all balls
+
+NODE = np.dtype(
+    [
+        # A sphere that encloses the node.
+        ("centre", "f4", 3),
+        ("radius", "f4"),
+        ("kind", "i4"),
+        # The node's children, and the vertices of a hull or wrap.
+        ("first", "i4"),
+        ("count", "i4"),
+        ("first_corner", "i4"),
+        ("corner_count", "i4"),
+        # A box, or cylinder, about the same centre, with an axis in each row. Grown by `pad`, it encloses the node.
+        ("pad", "f4"),
+        ("axes", "f4", (3, 3)),
+        ("half", "f4", 3),
+        # A ball that lies wholly in the true geometry. It may be a single point.
+        ("anchor", "f4", 3),
+        ("inner", "f4"),
+        # The sum of the triangles' areas times their normals.
+        ("area", "f4", 3),
+        ("flags", "i4"),
+    ]
+)
+
+# As `robots.model.kinematics.Body`.
+BODY = np.dtype(
+    [
+        ("multiplier", "f8"),
+        ("offset", "f8"),
+        ("origin", "f4", (3, 4)),
+        ("parent", "i4"),
+        ("source", "i4"),
+        ("prismatic", "i8"),
+    ]
+)
+
+# A link, a held object, or all those of one body: the body, the root of its tree, and the root's sphere again,
+# where the hot loop can see it.
+PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root", "i4")])
+
+# Two parts to keep apart, the one further from the base first. They can meet only in these zones of two joints.
+PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 2)])
+
+# Near the configuration in row `end`, `mover` and `obstacle` keep `margin`, rounding included, and not their own.
+# That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
+RELIEF = np.dtype(
+    [("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
+)
+# The `obstacle` of a check between two parts.
+NO_OBSTACLE = -1
+
+# A unit `axis` of a body stays within `chord` of the unit `direction`.
+CONE = np.dtype([("axis", "f4", 3), ("direction", "f4", 3), ("chord", "f4"), ("body", "i4")])
+
+# Sibling nodes of two trees that remain to be compared, in some lanes.
+PENDING = np.dtype(
+    [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
+)
+
+# Trees are balanced and nodes have at most 32 children, so no descent comes near this.
+_MOST_PENDING = 8192
+# A sweep adds at most 2 * WIDTH gaps each time that it halves their size.
+MOST_GAPS = 4096
+# A frame is three rows of a rotation, each followed by its translation.
+FRAME_ROWS = 12
+
+
+class Forest(Bundle):
+    """Trees of nodes. A node's children lie side by side."""
+
+    nodes: Array = table(NODE)
+    vertices: Array = table(np.float32, 2)
+
+
+class Arm(Bundle):
+    """A robot. Its "movers" are its parts and then its pairs: all that has a speed."""
+
+    bodies: Array = table(BODY)
+    parts: Array = table(PART)
+    pairs: Array = table(PAIR)
+    forest: Forest = nested(Forest)
+    # Row (block of WIDTH movers) * bodies + body: the furthest that any point of a part moves for one unit of the
+    # body's joint, in any pose, and the angle that it turns; for a pair, the same for the two parts against each other.
+    reach: Array = table(np.float32, 2)
+    turning: Array = table(np.float32, 2)
+    # A row for each block: zero, or infinity for a pair on two branches of the robot, whose bend is not bounded.
+    unbent: Array = table(np.float32, 2)
+    # For each joint, where its zones begin, and how many there are to a unit; zero if it has none.
+    zoning: Array = table(np.float64, 2)
+    lower: Array = table(np.float64)
+    upper: Array = table(np.float64)
+    wraps: Array = table(np.bool_)
+    # Rounding included.
+    self_margin: float = real()
+    # Those of all its trees.
+    flags: int = integer()
+
+
+class World(Bundle):
+    """A robot in a scene. Obstacle i is the tree whose root is node i."""
+
+    arm: Arm = nested(Arm)
+    scene: Forest = nested(Forest)
+    # The parts and pairs that a probe goes through. Between them they cover every check that can fail.
+    probed_parts: Array = table(np.int32)
+    probed_pairs: Array = table(np.int32)
+    # For each obstacle, rounding included.
+    margins: Array = table(np.float32)
+    # For each part, a count and then the obstacles that it must be checked against.
+    nearby: Array = table(np.int32, 2)
+    reliefs: Array = table(RELIEF)
+    relief_ends: Array = table(np.float64, 2)
+    cones: Array = table(CONE)
+    # Those of all trees of both.
+    flags: int = integer()
+
+
+class Work(Bundle):
+    """One thread's scratch memory for one arm."""
+
+    # The configurations under test: a row for each joint.
+    q: Array = table(np.float64, 2)
+    # The zones that each joint is in, as bits.
+    zones: Array = table(np.int64)
+    # For the world, each body, and last one part's frame in another's.
+    frames: Array = table(np.float32, 2)
+    centres: Array = table(np.float32, 2)
+    # Whether the lanes are instants of a curve. If so, these are their joint velocities, each frame's twist, and each
+    # mover's bounds, all by the curve's parameter.
+    moving: int = integer()
+    qd: Array = table(np.float32, 2)
+    twists: Array = table(np.float32, 2)
+    bounds: Array = table(np.float32, 2)
+    # A bound on the error of a point's place relative to an axis, which spoils its velocity.
+    lever_rounding: float = real()
+    # For each lane, how far the parameter can go either way, or else the gap. A check only ever lowers the first row,
+    # and a probe gathers the least in the second.
+    safe: Array = table(np.float32, 2)
+    # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is this `share` of an upper bound.
+    floor: float = real()
+    share: float = real()
+    # Whether a snug wrap counts as solid. That is quicker, and errs only towards a hit.
+    rough: int = integer()
+    # The checks, as mover and obstacle, that the last probe could not clear all the way. The count may pass the room.
+    tight: Array = table(np.int32, 2)
+    tight_count: int = integer()
+    # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
+    effort: int = integer()
+    pending: Array = table(PENDING)
+    stack: Array = table(np.int32)
+    # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
+    # less knots[i]. `rates` and `pushes` bound each joint's first and second derivative along all of it.
+    curve: Array = table(np.float64, 2)
+    knots: Array = table(np.float64)
+    rates: Array = table(np.float64)
+    pushes: Array = table(np.float64)
+    # Stretches of the parameter that are not proven yet, each a middle and a half width; and those in the lanes.
+    gaps: Array = table(np.float64, 2)
+    batch: Array = table(np.float64, 2)
+    # Where the last sweep that failed met something.
+    blocked_at: float = real()
+
+
+def new_work(arm: Arm, rounding: float) -> Work:
+    joints = len(arm.lower)
+    frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
+    frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
+    return Work(
+        q=empty_lanes(joints, np.float64),
+        frames=frames,
+        centres=empty_lanes(3 * len(arm.parts)),
+        zones=np.zeros(joints, np.int64),
+        lever_rounding=4 * rounding,
+        qd=empty_lanes(joints),
+        twists=empty_lanes(6 * (len(arm.bodies) + 2)),
+        bounds=empty_lanes(3 * len(arm.unbent)),
+        safe=empty_lanes(2),
+        tight=np.empty((256, 2), np.int32),
+        pushes=np.zeros(joints),
+        pending=np.empty(_MOST_PENDING, PENDING),
+        stack=np.empty(_MOST_PENDING, np.int32),
+        # Room for one piece of any degree, or for parabolas that change twice for each joint.
+        curve=np.zeros((max(MOST_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
+        knots=np.zeros(2 * joints + 2),
+        rates=np.zeros(joints),
+        gaps=np.empty((MOST_GAPS + 2 * WIDTH, 2)),
+        batch=empty_lanes(2, np.float64),
+    )
+
+
+open_forest, open_world, open_work = opener(Forest), opener(World), opener(Work)

@@ -1,0 +1,1 @@
+"""Testing poses: GJK, BVH traversal, containment and penetration depth."""

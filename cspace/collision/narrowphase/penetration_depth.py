@@ -1,0 +1,219 @@
+"""Queries at one pose, in which each lane shifts something: how deep a touch is, and which points lie on the arm."""
+
+import itertools
+
+import numpy as np
+
+from cspace.collision.bvh.pool import place, plant
+from cspace.collision.checker import Checker
+from cspace.collision.continuous.lipschitz_bounds import SLACK
+from cspace.collision.model.compiled_arm import CompiledArm
+from cspace.collision.model.joint_intervals import ALL_ZONES
+from cspace.collision.model.link_merging import schedule_of
+from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Work, open_work, open_world
+from cspace.collision.narrowphase.batch_check import POSE_FLOOR, aim_at_poses, fill_lanes
+from cspace.collision.narrowphase.containment import inside
+from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, turned
+from cspace.collision.narrowphase.traversal import descend
+from cspace.collision.queries import SLICE_EFFORT, in_slices
+from robots._jit.bundle import Address
+from robots._jit.compiler import inline, kernel
+from robots._jit.lanes import WIDTH, narrow, store
+from robots.geometry.shapes import Sphere
+from robots.model.kinematics import WORLD
+from robots.values import Array
+
+_STEPS = np.array([step for step in itertools.product(range(-2, 3), repeat=3) if np.gcd.reduce(step) == 1])
+DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
+
+DEEPEST = 0.05
+DEPTH_RESOLUTION = 2.5e-5
+
+
+def shifted_hits(checker: Checker, q: Array, check: Array, shifts: Array, margin: float = 0.0) -> Array:
+    """For each shift of the check's first part, whether the two touch, or come within `margin`.
+
+    Shifts are in the frame of the last body that carries both parts, which for an obstacle is the world.
+    """
+    found, frame = np.empty(len(shifts), np.bool_), _fork(checker, check)[0]
+    arguments = np.array([q]), int(check[0]), int(check[1]), frame, margin, np.array(shifts, order="C"), found
+    in_slices(_shifted_hits, checker.world, checker.compiled.work, len(found), *arguments)
+    return found
+
+
+def _fork(checker: Checker, check: Array) -> tuple[int, int]:
+    """The last body that carries both parts, and the next one towards the first part; or the same again, if none."""
+    arm = checker.world.arm
+    if check[1] == NO_OBSTACLE:
+        pair = arm.pairs[check[0] - len(arm.parts)]
+        body, other = int(arm.parts[pair["a"]]["body"]), int(arm.parts[pair["b"]]["body"])
+    else:
+        body, other = int(arm.parts[check[0]]["body"]), WORLD
+    below, parents = body, arm.bodies["parent"]
+    # A body's number is always greater than its parent's.
+    while body != other:
+        if body > other:
+            below, body = body, int(parents[body - 1])
+        else:
+            other = int(parents[other - 1])
+    return body, below
+
+
+def shifted_pair(checker: Checker, check: Array, shift: Array) -> Checker:
+    """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
+    world, (shared, below) = checker.world, _fork(checker, check)
+    bodies, pairs, nearby = world.arm.bodies.copy(), world.arm.pairs.copy(), np.zeros_like(world.nearby)
+    mover, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
+    if obstacle == NO_OBSTACLE:
+        probed = [mover - len(world.arm.parts)]
+        parts = [pairs[probed[0]]["a"], pairs[probed[0]]["b"]]
+        pairs["zones"] = ALL_ZONES
+    else:
+        probed, parts, nearby[mover, :2] = [], [mover], (1, obstacle)
+    if below == shared:
+        # Two parts of one body never move against each other.
+        probed = []
+    else:
+        bodies["origin"][below - 1, :, 3] += shift
+    return checker.replaced(
+        arm=world.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
+        **schedule_of(parts, probed),
+        margins=np.full_like(world.margins, margin),
+        nearby=nearby,
+        reliefs=world.reliefs[:0],
+        cones=world.cones[:0],
+    )
+
+
+def penetration(checker: Checker, q: Array, check: Array) -> float:
+    """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
+    margin = checker.rounding(check)
+    if not shifted_hits(checker, q, check, np.zeros((1, 3)), margin)[0]:
+        return 0.0
+    touching, clear = 0.0, DEEPEST
+    while clear - touching > DEPTH_RESOLUTION:
+        trial = min((clear + touching) / 2, 2 * touching + 4 * DEPTH_RESOLUTION)
+        if shifted_hits(checker, q, check, DIRECTIONS * trial, margin).all():
+            touching = trial
+        else:
+            clear = trial
+    return clear
+
+
+def ways_out(checker: Checker, q: Array, check: Array, depth: float, length: float) -> Array:
+    """The shifts of this `length` that part the pair. Those that do at its `depth` come first, highest first."""
+    shifts = np.concatenate([DIRECTIONS * depth, DIRECTIONS * length])
+    early, late = shifted_hits(checker, q, check, shifts, checker.rounding(check)).reshape(2, -1)
+    order = np.lexsort((-DIRECTIONS[:, 2], early))
+    return DIRECTIONS[order[~late[order]]] * length
+
+
+def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTIONS) -> Array:
+    """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most."""
+    clear, touching = np.full(len(directions), DEEPEST), np.zeros(len(directions))
+    if not shifted_hits(checker, q, check, np.zeros((1, 3)))[0]:
+        return touching
+    while (clear - touching).max() > DEPTH_RESOLUTION:
+        # Going out in growing steps finds the first way out, where halving might find one through the far side.
+        trial = np.minimum((clear + touching) / 2, 2 * touching + 1e-3)
+        hit = shifted_hits(checker, q, check, directions * trial[:, None])
+        clear, touching = np.where(hit, clear, trial), np.where(hit, trial, touching)
+    return clear
+
+
+def points_on_arm(compiled: CompiledArm, q: Array, points: Array, reach: float) -> Array:
+    """For each point, whether it is inside a part or within `reach` of one."""
+    world = compiled.alone.replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
+    found = np.empty(len(points), np.bool_)
+    in_slices(_ball_hits, world, compiled.work, len(points), np.array([q]), points - compiled.origin, found)
+    return found
+
+
+@inline
+def _shift(work: Work, frame: int, shifts: Array, first: int, sign: float) -> int:
+    """Shift each lane's frame by its own row, and give the lanes in use."""
+    count = min(len(shifts) - first, WIDTH)
+    for slot in range(count):
+        for axis in range(3):
+            work.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += sign * shifts[first + slot, axis]
+    return (1 << count) - 1
+
+
+@inline
+def _record(hits: int, first: int, found: Array) -> int:
+    count = min(len(found) - first, WIDTH)
+    for slot in range(count):
+        found[first + slot] = hits >> slot & 1
+    return first + count
+
+
+@kernel
+def _shifted_hits(
+    world_at: Address,
+    work_at: Address,
+    first: int,
+    q: Array,
+    mover: int,
+    obstacle: int,
+    shared: int,
+    margin: float,
+    shifts: Array,
+    found: Array,
+) -> int:
+    world, work = open_world(world_at), open_work(work_at)
+    arm = world.arm
+    work.effort = 0
+    fill_lanes(work, q, 0, 1)
+    aim_at_poses(work, POSE_FLOOR)
+    if obstacle == NO_OBSTACLE:
+        pair = arm.pairs[mover - len(arm.parts)]
+        part, forest, root, body = arm.parts[pair.a], arm.forest, arm.parts[pair.b].root, arm.parts[pair.b].body
+    else:
+        part, forest, root, body = arm.parts[mover], world.scene, obstacle, WORLD
+    place_bodies(arm, work)
+    while first < len(found) and work.effort < SLICE_EFFORT:
+        frame = relate(work, part.body, shared)
+        lanes = _shift(work, frame, shifts, first, 1.0)
+        frame = _seen_from(work, frame, shared, body)
+        hits = descend(arm.forest, part.root, forest, root, frame, narrow(margin), 0, lanes, False, work)
+        # The second of these turns the frame round, so it comes last.
+        hits |= inside(arm.forest, part.root, frame, forest, root, WORLD, SOLID, lanes & ~hits, work)
+        hits |= inside(forest, root, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, work)
+        first = _record(hits, first, found)
+    return first
+
+
+@inline
+def _seen_from(work: Work, spare: int, shared: int, body: int) -> int:
+    """Take the spare frame, which is given in the `shared` body's, into that of another body."""
+    frames = work.frames
+    x, y = turned(frames, shared, column_of(frames, spare, 0)), turned(frames, shared, column_of(frames, spare, 1))
+    z, origin = turned(frames, shared, column_of(frames, spare, 2)), placed(frames, shared, column_of(frames, spare, 3))
+    for row in range(3):
+        at = FRAME_ROWS * spare + 4 * row
+        store(frames, at, x[row])
+        store(frames, at + 1, y[row])
+        store(frames, at + 2, z[row])
+        store(frames, at + 3, origin[row])
+    return relate(work, spare, body)
+
+
+@kernel
+def _ball_hits(world_at: Address, work_at: Address, first: int, q: Array, points: Array, found: Array) -> int:
+    """The scene is one ball at the origin, and each lane moves the whole arm so that its point lands there."""
+    world, work = open_world(world_at), open_work(work_at)
+    arm = world.arm
+    work.effort = 0
+    fill_lanes(work, q, 0, 1)
+    place_bodies(arm, work)
+    aim_at_poses(work, POSE_FLOOR)
+    while first < len(points) and work.effort < SLICE_EFFORT:
+        hits = 0
+        for index in world.probed_parts:
+            part = arm.parts[index]
+            frame = relate(work, part.body, WORLD)
+            lanes = _shift(work, frame, points, first, -1.0) & ~hits
+            hits |= descend(arm.forest, part.root, world.scene, 0, frame, narrow(0.0), 0, lanes, False, work)
+            hits |= inside(world.scene, 0, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, work)
+        first = _record(hits, first, found)
+    return first

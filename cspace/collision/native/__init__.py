@@ -1,1 +1,0 @@
-"""Our extensions to numba. No other folder touches numba's or LLVM's internals."""

@@ -1,0 +1,1 @@
+"""Which parts of space a mesh's triangles enclose."""

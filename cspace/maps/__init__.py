@@ -1,0 +1,1 @@
+"""Configuration space on a grid, and exact obstacles in the plane."""

@@ -1,0 +1,34 @@
+"""Exact obstacles in configuration space, for a polygon that slides without turning."""
+
+from typing import Any
+
+import numpy as np
+
+from cspace.errors import SpaceError
+from cspace.space import Space
+from robots.geometry.shapes import Prism
+
+
+def c_obstacles(space: Space) -> dict[str, Any]:
+    """For each obstacle, the shapely polygon of the (x, y) at which the body is within the margin of it.
+
+    The robot is a `robots.polygon_body` that does not turn, and the obstacles are upright prisms.
+    """
+    import shapely
+
+    robot = space.robot
+    body = robot.links.get("body", ())
+    if robot.joint_names != ("x", "y") or len(body) != 1 or not isinstance(body[0], Prism):
+        raise SpaceError("exact C-obstacles need a robots.polygon_body that does not turn")
+    regions = {}
+    for name, shape in space.scene.items():
+        if not isinstance(shape, Prism) or shape.at.rotation[2, 2] < 1 - 1e-12:
+            raise SpaceError(f"exact C-obstacles need upright prisms, and {name!r} is not one")
+        tiles = (shape.at @ np.insert(shape.tiles, 2, 0.0, axis=2))[..., :2]
+        # The Minkowski difference of two triangles is the hull of the differences of their corners.
+        corners = (tiles[:, None, :, None] - body[0].tiles[None, :, None, :]).reshape(-1, 9, 2)
+        region = shapely.union_all(shapely.convex_hull(shapely.multipoints(corners)))
+        bottom = shape.at.position[2]
+        rise = max(bottom - body[0].height, -bottom - shape.height, 0.0)
+        regions[name] = region.buffer((space.margin**2 - rise**2) ** 0.5) if rise <= space.margin else shapely.Polygon()
+    return regions

@@ -1,0 +1,147 @@
+"""Filling a map with the kernel."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.collision.model.pruning import rates_of
+from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.errors import SpaceError
+from cspace.maps.map import MOST_AXES, Map
+from cspace.space import Space
+from robots._jit.lanes import WIDTH
+from robots.errors import listed, unknown
+from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
+from robots.model.robot import Robot
+from robots.values import Array, numbers, positive
+
+Progress = Callable[[float], None] | None
+
+MOST_CELLS = 500_000_000
+# A search over the map needs about this much for each cell, beside the shadows.
+_SEARCH_BYTES_A_CELL = 24
+_VALUES_IN_A_CHUNK = 500_000
+_BAND_ROWS = math.isqrt(WIDTH)
+
+
+def rasterize(
+    space: Space, joints: Sequence[str] | None, resolution: ArrayLike, fixed: Configuration | None, progress: Progress
+) -> Map:
+    robot = space.robot
+    names = map_joints(robot, joints)
+    columns = [robot.joint_names.index(name) for name in names]
+    steps = numbers(resolution, "resolution", SpaceError)
+    if steps.shape not in ((), (len(names),)):
+        raise SpaceError(f"resolution must be one number, or one for each of {listed(names)}")
+    sizes = [positive(step, "resolution", SpaceError) for step in np.broadcast_to(steps, len(names)).tolist()]
+    shape = tuple(_cell_count(robot, column, size) for column, size in zip(columns, sizes, strict=True))
+    _check_size(shape, len(space.scene))
+    axes = [_axis(robot, *entry) for entry in zip(columns, sizes, shape, strict=True)]
+    rest = _resting_pose(robot, fixed, columns)
+
+    shadows, own = draw_shadows(space, space._checker.checks, rest, columns, axes, progress)
+    for cone in space._cones:
+        for cells, configurations in _chunks(rest, columns, axes, 16):
+            own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
+    return Map._make(space, names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
+
+
+def draw_shadows(
+    space: Space, checks: Array, rest: Array, columns: list[int], axes: Sequence[Array], progress: Progress = None
+) -> tuple[dict[str, Array], Array]:
+    """What some checks block: for each obstacle, and for the arm itself."""
+    checker, shape = space._checker, tuple(map(len, axes))
+    layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
+    checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
+    # A check that some of the joints do not affect is made on the smaller grid of those that do.
+    varied = np.array([rates_of(checker.world.arm, mover)[columns] > 0 for mover in checks[:, 0]]).reshape(
+        -1, len(axes)
+    )
+    done, total = 0, np.where(varied, shape, 1).prod(axis=1).sum()
+    for pattern in np.unique(varied, axis=0):
+        chosen = checks[(varied == pattern).all(axis=1)]
+        grid = [axis if varies else axis[:1] for axis, varies in zip(axes, pattern, strict=True)]
+        obstacles, slots = np.unique(chosen[:, 1], return_inverse=True)
+        hits = np.empty((len(obstacles), math.prod(map(len, grid))), np.bool_)
+        for cells, configurations in _chunks(rest, columns, grid, len(obstacles)):
+            # The full grid comes last, and need not find again the hits that the smaller ones found.
+            known = layers.reshape(len(layers), -1)[np.ix_(obstacles, cells)] if pattern.all() else None
+            hits[:, cells] = checker.hits(configurations, chosen, slots, known)
+            done += len(configurations) * len(chosen)
+            if progress:
+                progress(done / total)
+        for obstacle, shadow in zip(obstacles, hits, strict=True):
+            layers[obstacle] |= shadow.reshape([len(axis) for axis in grid])
+    drawn = dict(zip(checker.obstacle_names, layers, strict=False))
+    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}, layers[
+        NO_OBSTACLE
+    ]
+
+
+def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
+    names = robot.joint_names if joints is None else (joints,) if isinstance(joints, str) else tuple(joints)
+    for name in names:
+        if name not in robot.joint_names:
+            raise SpaceError(f"the map names an {unknown('joint', name, robot.joint_names)}")
+    if not 1 <= len(names) <= MOST_AXES or len(set(names)) < len(names):
+        raise SpaceError(f"a map takes 1 to {MOST_AXES} different joints, not {listed(names)}")
+    return names
+
+
+def _cell_count(robot: Robot, column: int, size: float) -> int:
+    lower, upper = (limit[column] for limit in robot._finite_range)
+    cells = min(float(upper - lower) / size, 1e18)
+    return max(round(cells), 3) if robot.wraps[column] else math.floor(cells + 1e-9) + 1
+
+
+def _axis(robot: Robot, column: int, size: float, count: int) -> Array:
+    """Cell centres. Around a whole turn their spacing is adjusted to fit, and otherwise they are centred."""
+    lower, upper = (limit[column] for limit in robot._finite_range)
+    if robot.wraps[column]:
+        return np.linspace(lower, upper, count, endpoint=False)
+    return np.clip((lower + upper) / 2 + (np.arange(count) - (count - 1) / 2) * size, lower, upper)
+
+
+def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
+    cells = math.prod(shape)
+    needed = cells * (obstacles + 2 + _SEARCH_BYTES_A_CELL)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
+    if cells > MOST_CELLS or needed > memory / 2:
+        raise SpaceError(
+            f"a map of {' x '.join(map(str, shape))} cells is too large: it needs {needed / 1e9:.3g} GB of memory, "
+            f"and the limit is half of this machine's {memory / 1e9:.0f} GB or {MOST_CELLS:,} cells; "
+            "use a coarser resolution or fewer joints"
+        )
+
+
+def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> Array:
+    zero = robot._zero()
+    rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
+    rest[columns] = zero[columns]
+    if violations := limit_violations(robot, rest, LIMIT_NOISE):
+        raise SpaceError(f"in fixed, {'; '.join(violations)}")
+    return rest
+
+
+def _chunks(
+    rest: Array, columns: list[int], grid: Sequence[Array], values_a_cell: int
+) -> Iterator[tuple[Array, Array]]:
+    """Indices in the flattened grid, with their configurations.
+
+    They run down and along bands of a few rows, so that the kernel's lanes hold a square of cells, which are alike.
+    """
+    shape = tuple(map(len, grid))
+    count, chunk = math.prod(shape), max(_VALUES_IN_A_CHUNK // (values_a_cell + len(rest)), 16)
+    for first in range(0, count, chunk):
+        band, within = np.divmod(np.arange(first, min(first + chunk, count)), _BAND_ROWS * shape[-1])
+        across, down = np.divmod(within, np.minimum(count // shape[-1] - _BAND_ROWS * band, _BAND_ROWS))
+        cells = (_BAND_ROWS * band + down) * shape[-1] + across
+        configurations = np.tile(rest, (len(cells), 1))
+        for column, axis, indices in zip(columns, grid, np.unravel_index(cells, shape), strict=True):
+            configurations[:, column] = axis[indices]
+        yield cells, configurations

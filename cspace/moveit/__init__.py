@@ -1,0 +1,1 @@
+"""Reading MoveIt's planning scenes."""

@@ -1,0 +1,186 @@
+"""MoveIt's planning scenes, as YAML dumps of the PlanningScene message."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cspace.collision.model.compiled_arm import Held
+from cspace.moveit.frames import Frames
+from cspace.moveit.messages import (
+    by_name,
+    frame_of,
+    items_of,
+    mapping_of,
+    read_mesh,
+    read_plane,
+    read_pose,
+    read_primitive,
+)
+from robots.errors import unknown
+from robots.formats.yaml_files import Entry, read_yaml
+from robots.geometry.pose import IDENTITY
+from robots.geometry.shapes import Shape
+from robots.model.robot import Robot
+
+_SCENE_KEYS = (
+    "name",
+    "robot_state",
+    "robot_model_name",
+    "fixed_frame_transforms",
+    "allowed_collision_matrix",
+    "link_padding",
+    "link_scale",
+    "object_colors",
+    "world",
+    "is_diff",
+)
+_OBJECT_KEYS = (
+    *("header", "id", "type", "pose", "operation", "subframe_names", "subframe_poses"),
+    *("primitives", "primitive_poses", "meshes", "mesh_poses", "planes", "plane_poses"),
+)
+
+
+@dataclass(frozen=True)
+class _Object:
+    """Shapes in the world, or in the frame of the `link` that they are attached to."""
+
+    shapes: list[Shape]
+    link: str | None
+    touch: frozenset[str]
+
+
+class PlanningScene:
+    """What a file holds. An object of several shapes becomes "id", "id[1]", "id[2]" and so on."""
+
+    def __init__(self, path: Path, robot: Robot) -> None:
+        self._robot = robot
+        self._objects: dict[str, _Object] = {}
+        self.obstacles: dict[str, Shape] = {}
+        self.held: dict[str, Held] = {}
+        self.padding = 0.0
+        fields = read_yaml(path).mapping(_SCENE_KEYS)
+        # The is_diff of robot_state is another matter: whole scenes often have it set.
+        if "is_diff" in fields and not fields["is_diff"].is_null and fields["is_diff"].flag():
+            raise fields["is_diff"].error(
+                "is_diff is true, so this is a change to a scene, and may lack obstacles; save the whole scene"
+            )
+        state = mapping_of(fields, "robot_state")
+        self._frames = Frames(robot, state, items_of(fields, "fixed_frame_transforms"))
+        world = mapping_of(fields, "world", ("collision_objects", "octomap"))
+        _refuse_octomap(world)
+        # This is MoveIt's order, in which an object can stand in the frame of an earlier one.
+        for entry in items_of(state, "attached_collision_objects"):
+            self._attach(entry)
+        for entry in items_of(world, "collision_objects"):
+            self._add(entry, None, frozenset())
+        self._read_padding(fields)
+        pairs = self._allowed_pairs(mapping_of(fields, "allowed_collision_matrix"))
+        names = self._shape_names({name for pair in pairs for name in pair})
+        for name, body in self._objects.items():
+            for own, shape in zip(names[name], body.shapes, strict=True):
+                if body.link:
+                    self.held[own] = Held(shape, body.link, body.touch.union(names[name]))
+                else:
+                    self.obstacles[own] = shape
+        # The matrix cannot tell a link from an object of the same name. Such an entry is taken as the link's alone.
+        names |= {link: [link] for link in robot.links}
+        self.allowed = [(one, other) for a, b in pairs for one in names[a] for other in names[b]]
+        self._frames.warn_of_held_joints(path)
+
+    def _add(self, entry: Entry, link: str | None, touch: frozenset[str]) -> None:
+        fields = entry.mapping(_OBJECT_KEYS, needed=["id"])
+        name = fields["id"].text()
+        if "operation" in fields and fields["operation"].text().lower() not in ("0", "\0", "add"):
+            raise fields["operation"].error(f"object {name!r} is a change to a scene; only whole scenes can be read")
+        if name in self._objects:
+            raise entry.error(f"there are two objects named {name!r}")
+        if link and name in self._robot.links:
+            raise entry.error(f"the attached object {name!r} has the name of a link; rename it")
+        frame = self._frames.pose(frame_of(fields), link, entry)
+        own = read_pose(fields["pose"]) if "pose" in fields else None
+        frame = frame if own is None else frame @ own
+        shapes: list[Shape] = []
+        for kind, singular, read in (
+            ("primitives", "primitive", read_primitive),
+            ("meshes", "mesh", read_mesh),
+            ("planes", "plane", read_plane),
+        ):
+            entries, poses = items_of(fields, kind), [read_pose(pose) for pose in items_of(fields, f"{singular}_poses")]
+            if len(poses) > len(entries):
+                raise entry.error(f"object {name!r} has more {singular}_poses than {kind}")
+            for one, pose in zip(entries, poses + [IDENTITY] * len(entries), strict=False):
+                with one.blamed():
+                    shape = read(one)
+                placement = frame @ pose
+                shapes.append(shape.moved(placement @ shape.at))
+        if not shapes:
+            raise entry.error(f"object {name!r} has no shape")
+        self._objects[name] = _Object(shapes, link, touch)
+        # As in MoveIt, an object of one shape that has no pose of its own takes the shape's.
+        origin = placement if len(shapes) == 1 and own in (None, IDENTITY) else frame
+        self._frames.add(name, link, origin)
+        for subframe, offset in by_name(fields, "subframe_names", "subframe_poses").items():
+            self._frames.add(f"{name}/{subframe}", link, origin @ read_pose(offset))
+
+    def _attach(self, entry: Entry) -> None:
+        fields = entry.mapping(
+            ("link_name", "object", "touch_links", "detach_posture", "weight"), ["link_name", "object"]
+        )
+        link = fields["link_name"].text()
+        if link not in self._robot.links:
+            raise fields["link_name"].error(unknown("link", link, self._robot.links))
+        touch = frozenset([link, *(one.text() for one in items_of(fields, "touch_links"))])
+        self._add(fields["object"], link, touch.intersection(self._robot.links))
+
+    def _shape_names(self, paired: set[str]) -> dict[str, list[str]]:
+        """Each object's names in the space. One that would be taken for something else gains an underscore."""
+        taken = {*self._robot.links, *self._objects}
+
+        def unused(name: str) -> str:
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            return name
+
+        return {
+            name: [
+                unused(name) if name in self._robot.links and name in paired else name,
+                *(unused(f"{name}[{index}]") for index in range(1, len(body.shapes))),
+            ]
+            for name, body in self._objects.items()
+        }
+
+    def _read_padding(self, fields: dict[str, Entry]) -> None:
+        for entry in items_of(fields, "link_padding"):
+            self.padding = max(self.padding, entry.mapping(needed=["padding"])["padding"].number())
+        for entry in items_of(fields, "link_scale"):
+            if entry.mapping(needed=["scale"])["scale"].number() > 1:
+                raise entry.error("a link_scale above 1 is not supported; use link_padding, or a margin")
+
+    def _allowed_pairs(self, matrix: dict[str, Entry]) -> list[tuple[str, str]]:
+        """As in MoveIt, a pair is allowed by its own entry or, lacking one, by its members' defaults."""
+        names = [entry.text() for entry in items_of(matrix, "entry_names")]
+        rows = [
+            row.mapping(needed=["enabled"])["enabled"] if row.is_mapping else row
+            for row in items_of(matrix, "entry_values")
+        ]
+        flags = [[cell.flag() for cell in row.items()] for row in rows]
+        if [len(row) for row in flags] != [len(names)] * len(names):
+            where = matrix.get("entry_values") or matrix["entry_names"]
+            raise where.error(f"entry_values must be {len(names)} rows of {len(names)}, one for each of entry_names")
+        stated = {(a, b): flags[i][j] and flags[j][i] for i, a in enumerate(names) for j, b in enumerate(names)}
+        defaults = {
+            name: entry.flag() for name, entry in by_name(matrix, "default_entry_names", "default_entry_values").items()
+        }
+        known = dict.fromkeys([*self._robot.links, *self._objects])
+        implied = {(a, b): defaults.get(b, True) for a in defaults if defaults[a] and a in known for b in known}
+        return [
+            (a, b) for (a, b), allowed in (implied | stated).items() if allowed and a != b and a in known and b in known
+        ]
+
+
+def _refuse_octomap(world: dict[str, Entry]) -> None:
+    data = mapping_of(mapping_of(world, "octomap"), "octomap").get("data")
+    if data is not None and data.node.value:
+        raise data.error("an octomap cannot be read; remove it, and add its points to the scene as a PointCloud")

@@ -1,0 +1,1 @@
+"""Moving the tool along a given path."""

@@ -1,0 +1,1 @@
+"""From goals for the tool to joint values."""

@@ -1,0 +1,100 @@
+"""Goals for the tool."""
+
+import threading
+import weakref
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from planners.errors import PlanningError
+from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL, Solver, new_solver
+from robots.errors import unknown
+from robots.geometry.pose import Pose, as_pose
+from robots.model.robot import Robot
+from robots.values import Array, Frozen, positive, unit_vector
+
+
+class PoseGoal(Frozen):
+    """Where a link, by default the tool, must be in the world.
+
+    `target` is a position, which leaves the orientation free, or a `Pose`. With a position, `direction` says which
+    way the link's `axis` must point, and leaves the spin about it free: all that a five-joint arm can do.
+    """
+
+    position: Array
+    pose: Pose | None
+    direction: Array | None
+    axis: Array
+    link: str | None
+    position_tolerance: float
+    angle_tolerance: float
+
+    def __init__(
+        self,
+        target: Pose | ArrayLike,
+        *,
+        direction: ArrayLike | None = None,
+        axis: ArrayLike = (0.0, 0.0, 1.0),
+        link: str | None = None,
+        position_tolerance: float = 1e-4,
+        angle_tolerance: float = 1e-3,
+    ) -> None:
+        if isinstance(target, Pose) and direction is not None:
+            raise PlanningError(
+                "a PoseGoal takes a Pose, or a position and a direction, but not a Pose and a direction"
+            )
+        self._set(
+            position=as_pose(target).position,
+            pose=target if isinstance(target, Pose) else None,
+            direction=None if direction is None else unit_vector(direction, "direction"),
+            axis=unit_vector(axis, "axis"),
+            link=link,
+            position_tolerance=positive(position_tolerance, "position_tolerance", PlanningError),
+            angle_tolerance=positive(angle_tolerance, "angle_tolerance", PlanningError),
+        )
+
+    def _at(self, pose: Pose, position_tolerance: float) -> "PoseGoal":
+        """The goal that asks as much of this pose as this one does of its own."""
+        twin = object.__new__(PoseGoal)
+        direction = None if self.direction is None else pose.rotation @ self.axis
+        vars(twin).update(vars(self), pose=self.pose and pose, position_tolerance=position_tolerance)
+        twin._set(position=pose.position, direction=direction)
+        return twin
+
+    def __repr__(self) -> str:
+        pointing = "" if self.direction is None else f", direction={tuple(self.direction.round(4).tolist())}"
+        return f"PoseGoal({self.pose or tuple(self.position.round(6).tolist())}{pointing})"
+
+
+class _Solvers(threading.local):
+    def __init__(self) -> None:
+        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, Solver]] = weakref.WeakKeyDictionary()
+
+
+_solvers = _Solvers()
+
+
+def solver_for(robot: Robot, goal: PoseGoal) -> Solver:
+    """A solver that is set to the goal, for the calling thread. A later call does not change its goal."""
+    link, by_link = goal.link or robot.tool, _solvers.by_robot.setdefault(robot, {})
+    if link not in by_link:
+        if link not in robot.links:
+            raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
+        by_link[link] = new_solver(robot, link)
+    return aimed(by_link[link].replaced(target=np.zeros((3, 4))), goal)
+
+
+def aimed(solver: Solver, goal: PoseGoal) -> Solver:
+    """The same solver, set to another goal for its link."""
+    if goal.pose is not None:
+        solver.mode, solver.target[:] = FULL, goal.pose.matrix[:3]
+    elif goal.direction is not None:
+        solver.mode, solver.axis = DIRECTION, goal.axis
+        solver.target[:, 0], solver.target[:, 3] = goal.direction, goal.position
+    else:
+        solver.mode, solver.target[:, 3] = ANY, goal.position
+    solver.position_tolerance, solver.angle_tolerance = goal.position_tolerance, goal.angle_tolerance
+    # Where both cannot be met exactly, the one with more room gives way.
+    solver.angle_weight = min(max(2 * goal.position_tolerance / goal.angle_tolerance, 1e-3), 5.0)
+    solver.position_weight = 1.0
+    return solver

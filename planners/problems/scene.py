@@ -1,0 +1,67 @@
+"""The shapes and poses of a problem file."""
+
+import os
+from pathlib import Path
+
+from robots.errors import listed
+from robots.formats.yaml_files import Entry
+from robots.geometry.pose import Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+
+POSE_KEYS = ("at", "rpy", "xyzw", "rotvec")
+_KINDS = ("box", "sphere", "cylinder", "capsule", "mesh", "prism", "cloud")
+
+
+def file_named(entry: Entry) -> Path:
+    """Paths are relative to the problem file, wherever the command runs."""
+    return entry.path.parent / os.path.expanduser(entry.text())
+
+
+def pose_of(fields: dict[str, Entry]) -> Pose:
+    position = fields["at"].numbers(3, "m") if "at" in fields else (0, 0, 0)
+    turns = [key for key in POSE_KEYS[1:] if key in fields]
+    if not turns:
+        return Pose(position)
+    with fields[turns[-1]].blamed():
+        return Pose(position, **{key: fields[key].numbers(None, None if key == "xyzw" else "rad") for key in turns})
+
+
+def read_shape(entry: Entry) -> Shape:
+    fields = entry.mapping(_KINDS + POSE_KEYS)
+    kinds = [kind for kind in _KINDS if kind in fields]
+    if len(kinds) != 1:
+        raise entry.error(f"obstacle {entry.label!r} needs exactly one of {listed(_KINDS)}")
+    with entry.blamed():
+        return _unplaced(kinds[0], fields[kinds[0]]).moved(pose_of(fields))
+
+
+def _unplaced(kind: str, entry: Entry) -> Shape:
+    if kind == "box":
+        return Box(entry.numbers(3, "m"))
+    if kind == "sphere":
+        return Sphere((entry.mapping(["radius"], ["radius"])["radius"] if entry.is_mapping else entry).number("m"))
+    if kind in ("cylinder", "capsule"):
+        fields = entry.mapping(["radius", "length"], ["radius", "length"])
+        return (Cylinder if kind == "cylinder" else Capsule)(fields["radius"].number("m"), fields["length"].number("m"))
+    if kind == "cloud":
+        fields = entry.mapping(["points", "radius"], ["points", "radius"])
+        return PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
+    return _mesh(entry) if kind == "mesh" else _prism(entry)
+
+
+def _mesh(entry: Entry) -> Mesh:
+    fields = entry.mapping(["file", "scale", "solid"], ["file"]) if entry.is_mapping else {"file": entry}
+    scale = fields.get("scale")
+    factors = 1.0 if scale is None else scale.numbers(3) if scale.is_list else scale.number("m")
+    return Mesh(file_named(fields["file"]), scale=factors, solid=fields["solid"].flag() if "solid" in fields else None)
+
+
+def _prism(entry: Entry) -> Prism:
+    import shapely
+
+    fields = entry.mapping(["corners", "holes", "height"], ["corners", "height"])
+    rings = [fields["corners"], *(fields["holes"].items() if "holes" in fields else [])]
+    outline, *holes = ([corner.numbers(2, "m") for corner in ring.items()] for ring in rings)
+    if min(map(len, [outline, *holes])) < 3:
+        raise entry.error("a prism's outline, and each of its holes, needs three or more corners")
+    return Prism(shapely.Polygon(outline, holes), fields["height"].number("m"))

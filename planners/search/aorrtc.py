@@ -1,0 +1,56 @@
+"""A planner that keeps finding shorter paths, in the manner of AORRTC (Wilson and others, 2025).
+
+Each round runs RRT-Connect again, drawing only from the poses through which a route could be short enough, and
+shortens what it finds. The best path is then polished.
+"""
+
+from dataclasses import dataclass
+
+from cspace.path import JointPath
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.request import Deadline, Goal, checked_ends
+from planners.sampling import checked_seed
+from planners.search.rrt_connect import connect
+from planners.smoothing.path_shortcutting import shorten
+from robots.model.configuration import Configuration
+from robots.values import whole
+
+# A route is drawn from where it could be this much longer than the best, since shortening takes that off again.
+_SLACK = 1.3
+# A round gives up after this many slices of effort.
+_SLICES_IN_A_ROUND = 1
+_FINALISTS = 4
+
+
+@dataclass(frozen=True)
+class Anytime:
+    """A planner for short paths. It makes `rounds` further searches, so more rounds take longer and do better."""
+
+    rounds: int = 100
+
+    def __call__(
+        self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
+    ) -> JointPath:
+        deadline, seed, rounds = Deadline(timeout), checked_seed(seed), whole(self.rounds, "rounds", PlanningError)
+        space, ends = checked_ends(space, start, goal)
+        first = connect(space, ends, seed, deadline)
+        assert first is not None
+        paths = [shorten(space, first, effort=1)]
+        for number in range(1, rounds + 1):
+            if len(paths[0].waypoints) == 2 and len(ends) == 2:
+                return paths[0]
+            deadline.check(None, ends, f"{number - 1} of the {rounds} rounds had ended")
+            found = connect(
+                space,
+                ends,
+                seed + number * 1_000_003,
+                deadline,
+                bound=_SLACK * paths[0].length,
+                slices=_SLICES_IN_A_ROUND,
+            )
+            if found:
+                paths = sorted([*paths, shorten(space, found, effort=2)], key=lambda path: path.length)[:_FINALISTS]
+        return min(
+            (shorten(space, path, effort=1 + min(rounds // 4, 1000)) for path in paths), key=lambda path: path.length
+        )

@@ -1,0 +1,258 @@
+"""A probabilistic roadmap (Kavraki and others, 1996), for many queries in one cell."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cspace.collision.queries import in_slices
+from cspace.path import JointPath
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.proving import found_path
+from planners.request import Deadline, Goal, checked_ends
+from planners.sampling import checked_seed
+from planners.search import prm_kernels as kernels
+from planners.search.heap import ENTRY, Heap
+from planners.search.rrt_connect import connect
+from robots.errors import ModelError, listed
+from robots.formats.archives import read_archive, write_archive
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
+from robots.trajectory.proof import Relief
+from robots.values import Array, Frozen, cached_property, whole
+
+FORMAT, VERSION = "cspace roadmap", 1
+
+_NEIGHBOURS = 12
+_JOINS_TRIED = 8
+# An end that sees no node grows a tree to any of this many, for this many slices of effort.
+_ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
+_MOST_SAMPLES = 1_000_000
+
+
+class Roadmap(Frozen):
+    """Free poses and the proven moves between them. It is a planner: pass it to `plan`, or call it.
+
+    `through` lists poses that queries will often begin or end near, such as those inside a shelf; the way out of each
+    is found once, here. The gripper stays as in the first of them. In another space than the one that it was built
+    in, and after loading, the edges of each answer are proven again. Where the roadmap has no answer, it falls back on
+    RRT-Connect.
+    """
+
+    joint_names: tuple[str, ...]
+    # A configuration in each row, and the two nodes of each edge.
+    nodes: Array
+    edges: Array
+    _lengths: Array
+    # The space that the edges were swept in, as its terms and its reliefs; None after loading.
+    _swept_in: tuple[tuple[str, str, float, float], tuple[Relief, ...]] | None
+
+    def __init__(
+        self,
+        space: Space,
+        samples: int = 2000,
+        *,
+        through: Sequence[Configuration] = (),
+        seed: int = 0,
+        timeout: float = 60.0,
+    ) -> None:
+        deadline, seed, robot = Deadline(timeout), checked_seed(seed), space.robot
+        if not 2 <= whole(samples, "samples", PlanningError) <= _MOST_SAMPLES:
+            raise PlanningError(f"samples must be from 2 to {_MOST_SAMPLES:,}, not {samples}")
+        wanted = [as_configuration(robot, q, f"pose {n} of through", PlanningError) for n, q in enumerate(through, 1)]
+        # A measured pose may be a hair past a limit, where no route may pass.
+        inside = [np.clip(q, robot.lower, robot.upper) for q in wanted]
+        wanted = [near if np.abs(near - q).max() <= LIMIT_NOISE else q for near, q in zip(inside, wanted, strict=True)]
+        nodes = _free_samples(space, samples, wanted[0] if wanted else robot._middle, seed, deadline)
+        edges = _proven_edges(space, nodes)
+        nodes, edges = _largest_component(nodes, edges)
+        for q in wanted:
+            if not space.is_free(q):
+                checked_ends(space, q, q)
+                raise PlanningError(
+                    "a pose of through is within the margin of something; give one a little further off", q
+                )
+            way = _way_out(space, q, nodes, np.arange(len(nodes)), seed, deadline, np.inf)
+            assert way is not None
+            chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
+            nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
+        lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
+        self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
+        self._set(_swept_in=(space._terms, space._reliefs))
+
+    @property
+    def graph(self) -> Any:
+        """A new networkx graph. Each node has its configuration as "q", and each edge its Euclidean "weight"."""
+        import networkx
+
+        graph = networkx.Graph(joint_names=self.joint_names)
+        graph.add_nodes_from((index, {"q": tuple(q)}) for index, q in enumerate(self.nodes.tolist()))
+        graph.add_weighted_edges_from(
+            (a, b, length) for (a, b), length in zip(self.edges.tolist(), self._lengths.tolist(), strict=True)
+        )
+        return graph
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an .npz archive."""
+        arrays = {
+            "joint_names": np.array(self.joint_names),
+            "nodes": self.nodes,
+            "edges": self.edges,
+            "lengths": self._lengths,
+        }
+        write_archive(Path(path), FORMAT, VERSION, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Roadmap:
+        kinds = {"joint_names": ("U", 1), "nodes": ("f", 2), "edges": ("i", 2), "lengths": ("f", 1)}
+        names, nodes, edges, lengths = read_archive(Path(path), FORMAT, VERSION, kinds).values()
+        sized = nodes.shape[1] == len(names) and len(nodes) and edges.shape == (len(lengths), 2)
+        if not sized or not ((edges >= 0) & (edges < len(nodes))).all() or (lengths < 0).any():
+            raise ModelError(f"{path} is damaged: its nodes and edges do not agree")
+        loaded = object.__new__(cls)
+        loaded._set(joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _swept_in=None)
+        return loaded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    @cached_property
+    def _tables(self) -> kernels.Graph:
+        ends = np.concatenate([self.edges, self.edges[:, ::-1]])
+        order = np.argsort(ends[:, 0], kind="stable")
+        first = np.searchsorted(ends[order, 0], np.arange(len(self.nodes) + 1))
+        links = np.column_stack([ends[order, 1], order % max(len(self.edges), 1)])
+        return kernels.Graph(
+            q=self.nodes, first=first.astype(np.int64), links=links.astype(np.int64), lengths=self._lengths
+        )
+
+    def __call__(
+        self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
+    ) -> JointPath:
+        deadline, seed = Deadline(timeout), checked_seed(seed)
+        space, ends = checked_ends(space, start, goal)
+        if space.robot.joint_names != self.joint_names:
+            raise PlanningError(f"the roadmap is for {listed(self.joint_names)}, not {listed(space.robot.joint_names)}")
+        waypoints = self._route(space, ends, seed, deadline)
+        path = connect(space, ends, seed, deadline) if waypoints is None else found_path(waypoints, space)
+        assert path is not None
+        return path
+
+    def _route(self, space: Space, ends: Array, seed: int, deadline: Deadline) -> Array | None:
+        """To the nearest goal: straight if that is free, or else through the roadmap."""
+        robot = space.robot
+        if len(ends) > 2:
+            ends = ends[[0, 1 + int(_wrapped_distances(space, ends[1:], ends[0]).argmin())]]
+        if _free_edges(space, ends[:1], ends[1:])[0]:
+            return robot._unwound(ends)
+        if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
+            return None
+        terms, reliefs = self._swept_in or (None, ())
+        # More reliefs only loosen a space, so the edges hold in it still.
+        same = terms == space._terms and reliefs == space._reliefs[: len(reliefs)]
+        usable = np.ones(len(self.nodes), np.bool_)
+        if not same:
+            in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)
+            usable = space._checker.free(self.nodes) & in_range.all(axis=1)
+        states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
+        if not same:
+            states[~usable[self.edges].all(axis=1)] = kernels.BLOCKED
+        leaving = self._way_in(space, ends[0], usable, seed, deadline)
+        arriving = leaving and self._way_in(space, ends[1], usable, seed, deadline)
+        if not leaving or not arriving:
+            return None
+        route = self._between(space, ends, leaving[1], arriving[1], states, deadline)
+        return (
+            None
+            if route is None
+            else robot._unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
+        )
+
+    def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
+        """Waypoints from `q` that lead on to a node, and that node."""
+        addresses = space._checker.world.address, space._checker.compiled.work.address, self._tables.address
+        node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
+        if node >= 0:
+            return q[None], node
+        return _way_out(space, q, self.nodes, np.flatnonzero(usable), seed, deadline, _ESCAPE_SLICES)
+
+    def _between(
+        self, space: Space, ends: Array, source: int, target: int, states: Array, deadline: Deadline
+    ) -> list[int] | None:
+        """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
+        heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
+        addresses = space._checker.world.address, self._tables.address, heap.address
+        scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
+        while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
+            route, edges = [target], []
+            while route[-1] != source:
+                node, edge = came_by[route[-1]].tolist()
+                route.append(node)
+                edges.append(edge)
+            unknown = np.array([edge for edge in edges if states[edge] == kernels.UNKNOWN], np.int64)
+            if not len(unknown):
+                return route[::-1]
+            free = _free_edges(space, *self.nodes[self.edges[unknown].T])
+            states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)
+            deadline.check(space, ends, "edges of the roadmap kept failing in this scene")
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Roadmap: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
+
+
+def _wrapped_distances(space: Space, nodes: Array, q: Array) -> Array:
+    return np.linalg.norm(space.robot._steps(q, nodes), axis=1)
+
+
+def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: Deadline) -> Array:
+    robot, random, nodes = space.robot, np.random.default_rng(seed), np.empty((0, len(rest)))
+    lower, upper = (np.where(robot._searched, limit, rest) for limit in robot._finite_range)
+    while len(nodes) < count:
+        deadline.check(None, nodes, f"only {len(nodes)} free poses were found for the roadmap")
+        poses = random.uniform(lower, upper, (count, len(rest)))
+        nodes = np.vstack([nodes, poses[space.is_free(poses)]])
+    return nodes[:count]
+
+
+def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
+    checker, free = space._checker, np.empty(len(starts), np.bool_)
+    arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
+    in_slices(kernels.sweep_edges, checker.world, checker.compiled.work, len(free), *arguments)
+    return free
+
+
+def _proven_edges(space: Space, nodes: Array) -> Array:
+    from scipy.spatial import cKDTree
+
+    wraps = space.robot.wraps
+    # A box size of zero means that the axis does not wrap.
+    points = np.where(wraps, nodes % (2 * np.pi), nodes - nodes.min(axis=0))
+    neighbours = cKDTree(points, boxsize=wraps * 2 * np.pi).query(points, min(_NEIGHBOURS + 1, len(nodes)))[1][:, 1:]
+    edges = np.column_stack([np.repeat(np.arange(len(nodes)), neighbours.shape[1]), neighbours.ravel()])
+    edges = np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
+    return edges[_free_edges(space, *nodes[edges.T])]
+
+
+def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
+    """An end that joined an island would be stranded there, so the islands go."""
+    from cspace.collision.solids.topology import components
+
+    labels = components(len(nodes), *edges.T)
+    kept = labels == np.bincount(labels).argmax()
+    return nodes[kept], (kept.cumsum() - 1)[edges[kept[edges[:, 0]]]]
+
+
+def _way_out(
+    space: Space, q: Array, nodes: Array, candidates: Array, seed: int, deadline: Deadline, slices: float
+) -> tuple[Array, int] | None:
+    """Grow a tree from `q` to any of the nearest candidates. Gives the waypoints short of that node, and the node."""
+    nearest = candidates[np.argsort(_wrapped_distances(space, nodes[candidates], q))[:_ESCAPE_GOALS]]
+    path = connect(space, np.vstack([q, nodes[nearest]]), seed, deadline, slices=slices) if len(nearest) else None
+    if path is None:
+        return None
+    return path.waypoints[:-1], int(nearest[_wrapped_distances(space, nodes[nearest], path.waypoints[-1]).argmin()])

@@ -1,0 +1,132 @@
+"""RRT-Connect (Kuffner and LaValle, 2000): the planners, and the memory that their kernels work in."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from cspace.path import JointPath
+from cspace.space import Space
+from planners.errors import NoRouteError
+from planners.inverse_kinematics.damped_least_squares import Solver, new_solver
+from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
+from planners.proving import found_path
+from planners.request import Deadline, Goal, checked_ends, describe_straight_move
+from planners.sampling import (
+    checked_seed,
+)
+from planners.search.retraction import new_puller
+from planners.search.rrt_connect_kernels import MOST_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
+from planners.search.tree import NO_PARENT, enlarged, new_tree
+from robots.model.configuration import Configuration
+from robots.values import Array
+
+_FIRST_CAPACITY = 4096
+
+
+def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
+    """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
+    deadline, seed = Deadline(timeout), checked_seed(seed)
+    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline))
+
+
+def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
+    """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with."""
+    deadline, seed = Deadline(timeout), checked_seed(seed)
+    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline, one_tree=True))
+
+
+def connect(
+    space: Space,
+    ends: Array,
+    seed: int,
+    deadline: Deadline,
+    *,
+    one_tree: bool = False,
+    bound: float = math.inf,
+    slices: float = math.inf,
+) -> JointPath | None:
+    """Search between checked ends, drawing only poses that a route of length `bound` could pass.
+
+    It gives None only if it has a number of `slices` of effort, and uses them up.
+    """
+    world, work, search = space._checker.world, space._checker.compiled.work, search_for(space, len(ends))
+    with space._checker.compiled.scratch:
+        count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
+        while count == PAUSED:
+            if (slices := slices - 1) <= 0:
+                return None
+            search = after_pause(search, space, ends, deadline)
+            count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
+        if count == NO_ROUTE:
+            if slices < math.inf:
+                return None
+            raise no_route(space, ends)
+        return found_path(search.route[:count].copy(), space)
+
+
+def search_for(space: Space, end_count: int) -> Search:
+    """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the scratch."""
+    scratch, robot = space._checker.compiled.scratch, space.robot
+    # Robots that differ only in these share their tables.
+    key = robot.tool, robot.gripper and robot.gripper.joints
+    search = getattr(scratch, "search", None)
+    if search is None or scratch.search_key != key:
+        search = _new_search(space)
+        vars(scratch).update(search=search, search_key=key)
+    if space._cones:
+        search = search.replaced(aimer=_aimer(space))
+    while end_count > 2 and end_count + MOST_NEW_NODES > len(search.route) // 2:
+        search = _enlarged(search)
+    return search
+
+
+def after_pause(search: Search, space: Space, ends: Array, deadline: Deadline) -> Search:
+    """The search to go on with, unless time has run out."""
+    sizes = search.from_start.count, search.from_goals.count
+    deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
+    return _enlarged(search) if max(sizes) + MOST_NEW_NODES >= len(search.from_start.q) else search
+
+
+def last_trees(space: Space) -> Array:
+    """The first edges that this thread's last search in a space like this grew, shaped (edge, 2, joint)."""
+    search, edges = search_for(space, 2), []
+    for tree in (search.from_start, search.from_goals):
+        parents = tree.nodes["parent"][: tree.count]
+        edges.append(np.stack([tree.q[parents], tree.q[: tree.count]], axis=1)[parents != NO_PARENT])
+    return np.concatenate(edges)
+
+
+def no_route(space: Space, ends: Array) -> NoRouteError:
+    return NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
+
+
+def _aimer(space: Space) -> Solver:
+    """A solver that turns a pose well into the space's narrowest cone, wherever that takes the tool."""
+    cone = min(space._cones, key=lambda cone: cone.angle)
+    goal = PoseGoal((0, 0, 0), direction=cone.direction, axis=cone.axis, link=cone.link, angle_tolerance=cone.angle / 2)
+    solver = solver_for(space.robot, goal)
+    solver.position_weight, solver.angle_weight = 0.0, 1.0
+    return solver
+
+
+def _new_search(space: Space) -> Search:
+    robot = space.robot
+    joints, (puller, pull) = len(robot.joint_names), new_puller(robot)
+    return Search(
+        puller=puller,
+        pull=pull,
+        from_start=new_tree(_FIRST_CAPACITY, joints),
+        from_goals=new_tree(_FIRST_CAPACITY, joints),
+        unsearched=~robot._searched,
+        aimer=new_solver(robot, robot.tool),
+        box=np.empty((2, joints)),
+        scratch=np.empty((2, joints)),
+        route=np.empty((2 * _FIRST_CAPACITY, joints)),
+        random=np.empty(1, np.uint64),
+    )
+
+
+def _enlarged(search: Search) -> Search:
+    route = np.empty((2 * len(search.route), search.route.shape[1]))
+    return search.replaced(from_start=enlarged(search.from_start), from_goals=enlarged(search.from_goals), route=route)

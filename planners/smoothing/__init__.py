@@ -1,0 +1,1 @@
+"""Making paths shorter and trajectories quicker."""

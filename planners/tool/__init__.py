@@ -1,1 +1,0 @@
-"""Inverse kinematics, and goals and motions that are stated for the tool."""

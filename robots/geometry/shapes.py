@@ -1,0 +1,258 @@
+"""Shapes, for links and obstacles alike. Sizes are full lengths in metres."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robots.digests import little_endian, spelt, spelt_pair
+from robots.errors import ModelError
+from robots.formats.meshes import MOST_TRIANGLES, read_mesh, turned_over
+from robots.geometry.pose import Placement, Pose, as_pose
+from robots.values import Array, Frozen, numbers, positive, vector
+
+MOST_POINTS = 10_000_000
+
+
+class Shape(Frozen):
+    """Geometry in its own frame, and the pose `at` where that frame stands."""
+
+    at: Pose
+    # Names the geometry whatever its pose, so that a shape which only moved is not fitted again.
+    content_digest: bytes
+
+    def _define(self, at: Placement, tag: str, content: Sequence[Array | str], **geometry: Any) -> None:
+        """`tag` and `content` spell the geometry for its digest."""
+        self._set(at=as_pose(at), content_digest=_digest(tag, content), **geometry)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        """What version 0.1.0 gave, to recognise its files."""
+        return self.content_digest
+
+    def moved(self, to: Placement) -> Self:
+        """The same geometry at another pose. A bare position keeps the orientation."""
+        pose = as_pose(to)
+        if not isinstance(to, Pose):
+            matrix = self.at.matrix.copy()
+            matrix[:3, 3] = pose.position
+            pose = Pose.from_matrix(matrix)
+        twin = object.__new__(type(self))
+        twin._set(**{**self.__dict__, "at": pose})
+        return twin
+
+    @property
+    def digest(self) -> bytes:
+        """Names the geometry and its pose."""
+        return self._placed_digest(released=False)
+
+    def _placed_digest(self, released: bool) -> bytes:
+        content = self._released_content_digest if released else self.content_digest
+        return content + (self.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
+
+    def _summary(self) -> str:
+        raise TypeError("Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Shape) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._summary()}, at={self.at})"
+
+
+def _digest(tag: str, content: Sequence[Array | str]) -> bytes:
+    digest = hashlib.sha256(tag.encode())
+    for item in content:
+        if isinstance(item, str):
+            digest.update(item.encode())
+        else:
+            digest.update(spelt(item.shape).encode())
+            digest.update(little_endian(item))
+    return digest.digest()
+
+
+class Box(Shape):
+    """A box centred on its pose."""
+
+    size: Array
+
+    def __init__(self, size: ArrayLike, *, at: Placement = None) -> None:
+        sides = vector(size, 3, "a box's size")
+        if (sides < 0).any():
+            raise ModelError(f"a box's size must not be negative, but is {sides.tolist()}")
+        self._define(at, "Box", [sides], size=sides)
+
+    def _summary(self) -> str:
+        return str(tuple(self.size.tolist()))
+
+
+class Sphere(Shape):
+    radius: float
+
+    def __init__(self, radius: float, *, at: Placement = None) -> None:
+        radius = positive(radius, "a sphere's radius", or_zero=True)
+        self._define(at, "Sphere", [spelt(radius)], radius=radius)
+
+    def _summary(self) -> str:
+        return str(self.radius)
+
+
+class _Rod(Shape):
+    radius: float
+    length: float
+    _TAG: ClassVar[str]
+
+    def __init__(self, radius: float, length: float, *, at: Placement = None) -> None:
+        radius = positive(radius, f"a {self._TAG.lower()}'s radius", or_zero=True)
+        length = positive(length, f"a {self._TAG.lower()}'s length", or_zero=True)
+        self._define(at, self._TAG, [spelt_pair(radius, length)], radius=radius, length=length)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        return _digest(self._TAG, [spelt(self.radius), spelt(self.length)])
+
+    def _summary(self) -> str:
+        return f"{self.radius}, {self.length}"
+
+
+class Cylinder(_Rod):
+    """A flat-ended cylinder along z, centred on its pose."""
+
+    _TAG = "Cylinder"
+
+
+class Capsule(_Rod):
+    """A cylinder of `length` along z, centred on its pose, with a half ball added at each end."""
+
+    _TAG = "Capsule"
+
+
+class Mesh(Shape):
+    """Triangles, from a file (STL, OBJ, COLLADA, PLY or glTF) or as `Mesh(vertices, faces)`.
+
+    `scale` is one factor or three. The mesh may be concave or open. By default the inside of a closed or nearly closed
+    mesh is solid, and one that is wide open, such as a bin drawn with thin walls, is only its surface. `solid=True`
+    or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
+    """
+
+    vertices: Array
+    faces: Array
+    solid: bool | None
+    # The faces that its file mirrors, which version 0.1.0 left inside out.
+    _turned: Array = np.empty(0, np.int64)
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | ArrayLike,
+        faces: ArrayLike | None = None,
+        *,
+        scale: ArrayLike = 1.0,
+        solid: bool | None = None,
+        at: Placement = None,
+    ) -> None:
+        if isinstance(source, str | os.PathLike):
+            if faces is not None:
+                raise ModelError("a Mesh takes a file, or vertices and faces, but not a file and faces")
+            source, faces, turned = read_mesh(source)
+            self._set(_turned=turned)
+        vertices = numbers(source, "a mesh's vertices")
+        if vertices.ndim != 2 or vertices.shape[1] != 3 or not np.isfinite(vertices).all():
+            raise ModelError("a mesh's vertices must be rows of 3 finite numbers")
+        factors = numbers(scale, "a mesh's scale")
+        factors = vector(np.repeat(factors, 3) if factors.size == 1 else factors, 3, "a mesh's scale")
+        if not factors.all():
+            raise ModelError(f"a mesh's scale must not be zero, but is {factors.tolist()}")
+        if solid not in (None, True, False):
+            raise ModelError(f"solid must be True, False or None, not {solid!r}")
+        vertices, faces = vertices * factors, _checked_faces(faces, len(vertices))
+        solid = None if solid is None else bool(solid)
+        self._define(at, "Mesh", [vertices, faces, spelt(solid)], vertices=vertices, faces=faces, solid=solid)
+
+    @property
+    def _released_content_digest(self) -> bytes:
+        if not len(self._turned):
+            return self.content_digest
+        return _digest("Mesh", [self.vertices, turned_over(self.faces, self._turned), spelt(self.solid)])
+
+    def _summary(self) -> str:
+        return f"<{len(self.faces)} triangles>"
+
+
+def _checked_faces(faces: Any, vertex_count: int) -> Array:
+    indices = numbers(faces, "a mesh's faces")
+    if indices.ndim != 2 or indices.shape[1] != 3 or not len(indices):
+        raise ModelError("a mesh's faces must be one or more rows of 3 vertex indices")
+    if len(indices) > MOST_TRIANGLES:
+        raise ModelError(f"a mesh has {len(indices):,} triangles, and the limit is {MOST_TRIANGLES:,}; simplify it")
+    if not ((indices >= 0) & (indices < vertex_count) & (indices == np.floor(indices))).all():
+        raise ModelError(f"a mesh's faces must be whole numbers from 0 to {vertex_count - 1}")
+    return indices.astype(np.int32)
+
+
+class Prism(Shape):
+    """A shapely polygon or multipolygon in x and y, holes included, raised from z = 0 to `height`.
+
+    A sequence of corners serves as a polygon too.
+    """
+
+    height: float
+    # Triangles in the plane, shaped (n, 3, 2), that tile the polygon.
+    tiles: Array
+    polygon: Any
+
+    def __init__(self, polygon: Any, height: float, *, at: Placement = None) -> None:
+        import shapely
+
+        if not isinstance(polygon, shapely.Geometry):
+            corners = numbers(polygon, "a prism's corners")
+            if corners.ndim != 2 or corners.shape[1] != 2 or len(corners) < 3 or not np.isfinite(corners).all():
+                raise ModelError("a prism takes a shapely polygon, or three or more corners (x, y)")
+            polygon = shapely.Polygon(corners)
+        if polygon.geom_type not in ("Polygon", "MultiPolygon") or polygon.is_empty:
+            raise ModelError(f"a prism needs a polygon with some area, not {polygon.wkt[:60]}; buffer() gives one")
+        if not polygon.is_valid:
+            raise ModelError(
+                f"a prism's polygon is not valid: {shapely.is_valid_reason(polygon)}; shapely.make_valid repairs one"
+            )
+        tiles = shapely.get_coordinates(shapely.constrained_delaunay_triangles(polygon)).reshape(-1, 4, 2)
+        tiles, height = tiles[:, :3].copy(), positive(height, "a prism's height")
+        self._define(at, "Prism", [tiles, spelt(height)], tiles=tiles, height=height, polygon=polygon)
+
+    def _wedges(self) -> Array:
+        """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
+        return np.concatenate([np.insert(self.tiles, 2, z, axis=2) for z in (0.0, self.height)], axis=1)
+
+    def _summary(self) -> str:
+        return f"<polygon of area {self.polygon.area:.4g}>, {self.height}"
+
+
+class PointCloud(Shape):
+    """Points, each a ball of `radius`. Rows that hold NaN or infinity, a depth camera's blanks, are dropped.
+
+    An image of points, shaped (height, width, 3), is flattened.
+    """
+
+    points: Array
+    radius: float
+
+    def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:
+        rows = numbers(points, "a point cloud")
+        if rows.size and (rows.ndim < 2 or rows.shape[-1] != 3):
+            raise ModelError(f"a point cloud must be rows of 3 numbers, but its shape is {rows.shape}")
+        rows = rows.reshape(-1, 3)
+        if len(rows) > MOST_POINTS:
+            raise ModelError(f"a point cloud has {len(rows):,} points, and the limit is {MOST_POINTS:,}; thin it")
+        radius = positive(radius, "a point cloud's radius", or_zero=True)
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        self._define(at, "PointCloud", [rows, spelt(radius)], points=rows, radius=radius)
+
+    def _summary(self) -> str:
+        return f"<{len(self.points)} points>, {self.radius}"

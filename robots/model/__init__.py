@@ -1,0 +1,1 @@
+"""The robot: its links, joints, limits, gripper and kinematics."""

@@ -1,0 +1,141 @@
+"""A robot as its file states it, before any choice of joints, tool or limits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from robots.errors import ModelError, listed, unknown
+from robots.geometry.pose import IDENTITY, Pose
+from robots.geometry.shapes import Shape
+
+MOST_JOINTS = 2_000
+
+JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """The joint's value is `multiplier * leader + offset`."""
+
+    leader: str
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """A joint's range is less than the `stated` one, to keep the joints that mimic it, `followers`, within theirs."""
+
+    stated: tuple[float, float]
+    followers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Joint:
+    name: str
+    kind: JointKind
+    parent: str
+    child: str
+    origin: Pose = IDENTITY
+    axis: tuple[float, ...] = (1.0, 0.0, 0.0)
+    lower: float = -math.inf
+    upper: float = math.inf
+    # Infinity stands for a limit that nobody gave.
+    velocity: float = math.inf
+    acceleration: float = math.inf
+    jerk: float = math.inf
+    mimic: Mimic | None = None
+    # The range of its <safety_controller>, which counts only under MoveIt's rules.
+    soft_range: tuple[float, float] | None = None
+    narrowing: Narrowing | None = None
+
+    @property
+    def independent(self) -> bool:
+        return self.kind != "fixed" and self.mimic is None
+
+
+@dataclass(frozen=True)
+class Description:
+    """A tree of links, each with its collision shapes. Joints are ordered from the root, branch by branch."""
+
+    name: str
+    root: str
+    links: Mapping[str, tuple[Shape, ...]]
+    joints: Mapping[str, Joint]
+    parent_joints: Mapping[str, Joint] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parent_joints", {joint.child: joint for joint in self.joints.values()})
+
+    def joints_above(self, link: str) -> Iterator[Joint]:
+        """The joints from `link` up to the root."""
+        while link != self.root:
+            joint = self.parent_joints[link]
+            yield joint
+            link = joint.parent
+
+    def links_below(self, link: str) -> list[str]:
+        """`link` and all that it carries."""
+        below = {link: None}
+        for joint in self.joints.values():
+            if joint.parent in below:
+                below[joint.child] = None
+        return list(below)
+
+    def leader(self, joint: Joint) -> Mimic:
+        """The independent joint that drives `joint`, through any chain of mimics."""
+        multiplier, offset, seen = 1.0, 0.0, [joint.name]
+        while mimic := joint.mimic:
+            if mimic.leader not in self.joints:
+                raise ModelError(f"joint {joint.name!r} mimics an {unknown('joint', mimic.leader, self.joints)}")
+            if mimic.leader in seen:
+                raise ModelError(f"joints {listed(seen)} mimic each other in a circle")
+            multiplier, offset = multiplier * mimic.multiplier, offset + multiplier * mimic.offset
+            joint = self.joints[mimic.leader]
+            seen.append(joint.name)
+        return Mimic(joint.name, multiplier, offset)
+
+
+def describe(name: str, links: Mapping[str, tuple[Shape, ...]], joints: Sequence[Joint]) -> Description:
+    """Check that the joints make one tree of the links, and order both from its root."""
+    root = _root(links, joints)
+    children: dict[str, list[Joint]] = {link: [] for link in links}
+    for joint in joints:
+        children[joint.parent].append(joint)
+    ordered: dict[str, Joint] = {}
+    pending = children[root][::-1]
+    while pending:
+        joint = pending.pop()
+        ordered[joint.name] = joint
+        pending += children[joint.child][::-1]
+    if len(ordered) < len(joints):
+        loop = [joint.name for joint in joints if joint.name not in ordered]
+        raise ModelError(f"joints {listed(loop)} form a loop that is not joined to the root link {root!r}")
+    ordered_links = {root: links[root]} | {joint.child: links[joint.child] for joint in ordered.values()}
+    description = Description(name, root, ordered_links, ordered)
+    for joint in joints:
+        description.leader(joint)
+    return description
+
+
+def _root(links: Mapping[str, object], joints: Sequence[Joint]) -> str:
+    parents: dict[str, str] = {}
+    for joint in joints:
+        for link in (joint.parent, joint.child):
+            if link not in links:
+                raise ModelError(f"joint {joint.name!r} names an {unknown('link', link, links)}")
+        if joint.child in parents:
+            raise ModelError(
+                f"link {joint.child!r} is the child of both {parents[joint.child]!r} and {joint.name!r}, which closes "
+                "a loop; a robot must be a tree, so remove one joint and use <mimic> for the linkage"
+            )
+        parents[joint.child] = joint.name
+    roots = [link for link in links if link not in parents]
+    if not roots:
+        raise ModelError(f"there is no root link: joints {listed(parents.values())} form a loop")
+    if len(roots) > 1:
+        raise ModelError(f"there are {len(roots)} root links, {listed(roots)}; join them with fixed joints")
+    return roots[0]

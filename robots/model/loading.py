@@ -1,0 +1,190 @@
+"""From files and a user's choices to a `Robot`."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from robots import catalog
+from robots.errors import ModelError, ModelWarning, listed, unknown
+from robots.formats.joint_limits import apply_joint_limits
+from robots.formats.srdf import Semantics, read_srdf
+from robots.formats.urdf import read_urdf
+from robots.geometry.pose import Placement, as_pose
+from robots.model.description import Description
+from robots.model.gripper import Gripper, GripperJoints, find_gripper
+from robots.model.gripper_ends import with_measured_ends
+from robots.model.limits import Limit, limits_by_joint
+from robots.model.mimic_ranges import with_mimic_ranges
+from robots.model.robot import Robot
+from robots.values import numbers
+
+FilePath = str | os.PathLike[str]
+
+
+def load(
+    source: FilePath,
+    *,
+    srdf: FilePath | None = None,
+    joints: str | Sequence[str] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    tool: str | None = None,
+    gripper: GripperJoints | None = None,
+    base: Placement = None,
+    package_paths: FilePath | Sequence[FilePath] | Mapping[str, FilePath] = (),
+    xacro_args: Mapping[str, object] | None = None,
+    ignore_pairs: Iterable[Sequence[str]] = (),
+    limits: FilePath | None = None,
+    max_velocity: Limit | None = None,
+    max_acceleration: Limit | None = None,
+    max_jerk: Limit | None = None,
+) -> Robot:
+    """Load a bundled robot by name, or a URDF or xacro file.
+
+    - `srdf`: a file of ignored pairs, groups and named states.
+    - `joints`: the joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
+    - `fixed`: values for the other joints. By default each stays at zero, or at its limit nearest to zero.
+    - `tool`: the link that `fk` gives by default.
+    - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found by name.
+      A mapping gives each joint's values when shut and when wide open, which are otherwise found from the geometry.
+    - `base`: the pose of the root link in the world.
+    - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
+    - `xacro_args`: values for a xacro file's arguments.
+    - `ignore_pairs`: pairs of links that may touch.
+    - `limits`: a MoveIt `joint_limits.yaml`.
+    - `max_velocity`, `max_acceleration`, `max_jerk`: a number, a sequence or a mapping. They override the files.
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(f"a robot is a URDF's path or one of {listed(catalog.names())}, not {source!r}")
+    bundled = catalog.find(source)
+    if not bundled and not Path(source).suffix and not os.path.exists(source):
+        raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
+    description = read_urdf(bundled.urdf if bundled else Path(source), package_paths, xacro_args)
+    for limits_file in (bundled and bundled.limits, limits):
+        if limits_file:
+            description = apply_joint_limits(description, Path(limits_file))
+    semantics = read_srdf(Path(srdf), description) if srdf is not None else None
+    rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
+    return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
+
+
+def assemble(
+    description: Description,
+    rates: Mapping[str, Limit | None],
+    semantics: Semantics | None = None,
+    joints: str | Sequence[str] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    tool: str | None = None,
+    gripper: GripperJoints | None = None,
+    base: Placement = None,
+    ignore_pairs: Iterable[Sequence[str]] = (),
+) -> Robot:
+    """Apply the choices of `load` to a description."""
+    description, semantics, fixed = with_mimic_ranges(description), semantics or Semantics(), fixed or {}
+    names = _chosen_joints(description, semantics, joints, fixed)
+    changed = dict(description.joints)
+    for quantity, limit in rates.items():
+        for name, value in ({} if limit is None else limits_by_joint(limit, names, f"max_{quantity}")).items():
+            for joint in description.joints.values():
+                # The user's word on a joint outranks what the file says of the joints that mimic it.
+                if description.leader(joint).leader == name:
+                    update: dict = {quantity: math.inf if joint.mimic else value}
+                    changed[joint.name] = dataclasses.replace(changed[joint.name], **update)
+    description = dataclasses.replace(description, joints=changed)
+    _warn_of_blanks(description, names)
+    hand = find_gripper(description, gripper)
+    if hand and not isinstance(gripper, Mapping):
+        hand = with_measured_ends(description, hand)
+    if tool is not None and tool not in description.links:
+        raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
+    return Robot(
+        description,
+        joint_names=names,
+        fixed=_held_values(description, names, fixed),
+        tool=tool or _default_tool(description, names, hand),
+        base=as_pose(base),
+        gripper=hand,
+        ignore_pairs=[*semantics.ignored_pairs, *(_link_pair(description, pair) for pair in ignore_pairs)],
+        states={
+            state: chosen
+            for state, values in semantics.states.items()
+            if (chosen := {name: value for name, value in values.items() if name in names})
+        },
+    )
+
+
+def _chosen_joints(
+    description: Description, semantics: Semantics, joints: str | Sequence[str] | None, fixed: Mapping[str, float]
+) -> list[str]:
+    independent = [name for name, joint in description.joints.items() if joint.independent]
+    if not isinstance(fixed, Mapping):
+        raise ModelError(f"fixed must map joint names to values, not {fixed!r}")
+    if isinstance(joints, str) and joints not in independent:
+        if joints not in semantics.groups:
+            raise ModelError(f"joints names an {unknown('SRDF group', joints, semantics.groups)}")
+        names = [name for name in independent if name in semantics.groups[joints] and name not in fixed]
+    elif joints is None:
+        names = [name for name in independent if name not in fixed]
+    else:
+        names = [joints] if isinstance(joints, str) else list(joints)
+    for what, given in (("joints", names), ("fixed", fixed)):
+        for name in given:
+            if name in independent:
+                continue
+            if joint := description.joints.get(name):
+                why = f"mimics {joint.mimic.leader!r}" if joint.mimic else "is a fixed joint"
+                raise ModelError(f"{what} names {name!r}, which {why}; choose from {listed(independent)}")
+            raise ModelError(f"{what} names an {unknown('joint', name, independent)}")
+    if twice := sorted({name for name in names if names.count(name) > 1 or name in fixed}):
+        raise ModelError(f"{listed(twice)} must be named just once, in either joints or fixed")
+    if not names:
+        raise ModelError(f"robot {description.name!r} has no joint to move; it needs a revolute or prismatic one")
+    return names
+
+
+def _held_values(description: Description, names: list[str], fixed: Mapping[str, float]) -> dict[str, float]:
+    held = {}
+    for name, joint in description.joints.items():
+        if joint.independent and name not in names:
+            value = numbers(fixed.get(name, min(max(0.0, joint.lower), joint.upper)), f"fixed[{name!r}]")
+            if value.ndim or not (math.isfinite(value) and joint.lower <= value <= joint.upper):
+                raise ModelError(f"fixed[{name!r}] is {value}, outside its limits, {joint.lower} to {joint.upper}")
+            held[name] = float(value)
+    return held
+
+
+def _warn_of_blanks(description: Description, names: list[str]) -> None:
+    joints = [description.joints[name] for name in names]
+    if stuck := [joint.name for joint in joints if joint.lower == joint.upper]:
+        message = f"joints {listed(stuck)} cannot move, as lower equals upper; fill in <limit>, or pass limits="
+        warnings.warn(message, ModelWarning, stacklevel=4)
+    if untimed := [joint.name for joint in joints if joint.velocity == math.inf and joint.kind != "continuous"]:
+        message = f"joints {listed(untimed)} have a zero or missing velocity limit; pass max_velocity= to time a motion"
+        warnings.warn(message, ModelWarning, stacklevel=4)
+
+
+def _link_pair(description: Description, pair: Sequence[str]) -> tuple[str, str]:
+    if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
+        raise ModelError(f"ignore_pairs must hold pairs of link names, not {pair!r}")
+    for link in pair:
+        if link not in list(description.links):
+            raise ModelError(f"ignore_pairs names an {unknown('link', link, description.links)}")
+    return pair[0], pair[1]
+
+
+def _default_tool(description: Description, names: list[str], gripper: Gripper | None) -> str:
+    """Of the links fixed to the arm's last joint, a bare frame if there is one, and then the furthest out."""
+    arm = [name for name in names if not gripper or name not in gripper.joints] or names
+
+    def rank(link: str) -> tuple[int, int, bool, bool, int]:
+        above = list(description.joints_above(link))
+        moving = [joint for joint in above if joint.kind != "fixed"]
+        driven = sum(description.leader(joint).leader in arm for joint in moving)
+        tool_like = any(word in link.lower() for word in ("tool", "tcp", "ee_", "gripper", "grasp"))
+        return driven, -len(moving), tool_like, not description.links[link], len(above)
+
+    return max(description.links, key=rank)

@@ -1,0 +1,42 @@
+"""Pairs of links that the robot's structure exempts from collision checks."""
+
+import itertools
+from collections.abc import Iterator
+
+from robots.model.kinematics import WORLD
+from robots.model.robot import Robot
+
+RIGID = "rigidly joined"
+ADJACENT = "adjacent"
+NAMED = "named by the user or the SRDF"
+FINGERS = "parts of one gripper"
+
+
+def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
+    """Every pair of links with geometry, and the reason, if the robot's structure gives one, to skip it."""
+    solid = [link for link, shapes in robot.links.items() if shapes]
+    bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
+    above = {link: _solid_parent(robot, link) for link in solid}
+    palms = {link: _palm_body(robot, link) for link in (robot.gripper.links if robot.gripper else ())}
+    for a, b in itertools.combinations(solid, 2):
+        if bodies[a] == bodies[b]:
+            yield a, b, RIGID
+        elif above[b] == a:
+            yield a, b, ADJACENT
+        elif (min(a, b), max(a, b)) in robot.ignore_pairs:
+            yield a, b, NAMED
+        else:
+            yield a, b, FINGERS if a in palms and palms[a] == palms.get(b) else None
+
+
+def _solid_parent(robot: Robot, link: str) -> str | None:
+    return next((joint.parent for joint in robot._description.joints_above(link) if robot.links[joint.parent]), None)
+
+
+def _palm_body(robot: Robot, link: str) -> int:
+    kinematics = robot._kinematics
+    body = kinematics.mounts[link][0]
+    fingers = robot.gripper.joints if robot.gripper else ()
+    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in fingers:
+        body = kinematics.bodies[body - 1].parent
+    return body

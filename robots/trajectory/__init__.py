@@ -1,0 +1,1 @@
+"""Motions in time: the value, its polynomials, braking, proofs and plots."""

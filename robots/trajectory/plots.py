@@ -1,0 +1,58 @@
+"""Pictures of trajectories."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from robots.errors import ModelError, listed
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
+
+_SAMPLES = 800
+
+
+def as_png(draw: Callable[[Figure], object]) -> bytes:
+    figure, picture = Figure(figsize=(7.5, 5), layout="constrained"), io.BytesIO()
+    draw(figure)
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
+
+
+def plain(text: str) -> str:
+    """Users' text as typed. Between dollar signs matplotlib would read it as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def plot_trajectory(trajectory: Trajectory, robot: Robot | None, figure: Any) -> Any:
+    if robot is not None and robot.joint_names != trajectory.joint_names:
+        raise ModelError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(9, 7), layout="constrained")
+    axes = figure.subplots(3, 1, sharex=True)
+    # Both sides of each knot are drawn, so that steps come out square.
+    knots = trajectory.times[:_SAMPLES]
+    t = np.union1d(np.linspace(0, trajectory.duration, _SAMPLES), [*knots, *np.nextafter(knots[1:], 0)])
+    unit = " or ".join(sorted(set(robot.units))) if robot else "rad or m"
+    for order, (ax, label) in enumerate(
+        zip(axes, (f"position ({unit})", "speed (per s)", "acceleration (per s²)"), strict=True)
+    ):
+        lines = ax.plot(t, trajectory.at(t, order))
+        ax.set_ylabel(label)
+        if robot:
+            rate = robot.max_velocity if order == 1 else robot.max_acceleration
+            for line, *limits in zip(lines, *((-rate, rate) if order else (robot.lower, robot.upper)), strict=True):
+                for limit in filter(np.isfinite, limits):
+                    ax.axhline(limit, color=line.get_color(), linestyle=":", linewidth=1)
+    for name, moment in trajectory.marks:
+        axes[0].axvline(moment, color="grey", linewidth=0.5)
+        axes[0].annotate(plain(name), (moment, 1.02), xycoords=("data", "axes fraction"), ha="center")
+    axes[-1].set_xlabel("time (s)")
+    title = "dotted: limits" if robot else None
+    names = [plain(name) for name in trajectory.joint_names]
+    axes[0].legend(lines, names, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    return figure

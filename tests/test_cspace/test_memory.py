@@ -1,0 +1,390 @@
+"""Kernels check no bounds and work in raw memory. No input, thread, signal, fork or damaged file may misuse that."""
+
+import copy
+import gc
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import cspace
+import planners
+import robots
+from cspace.collision.model import preparation
+from planners.inverse_kinematics.pose_goal import solver_for
+from planners.search import prm_kernels as graph
+from planners.search.heap import ENTRY, Heap
+from robots._jit.disk_cache import cached, code_digest
+from robots.trajectory.polynomials import MOST_DEGREE
+from robots.values import cached_property
+from tests.helpers import ROOT, collision, joint, link, write_urdf
+
+START, GOAL = (1.0, 0.0), (-1.0, 0.0)
+POST = {"post": cspace.Sphere(0.03, at=(0.45, 0, 0))}
+BALL = collision('<sphere radius="0.02"/>', (0.3, 0, 0))
+
+
+def start_python(program, folder, **variables):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | {name: str(value) for name, value in variables.items()}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", program], cwd=folder, env=environment, **pipes)
+
+
+def output_of(child):
+    printed, notes = child.communicate()
+    assert child.returncode == 0, notes
+    return printed.strip()
+
+
+# Sizes and values
+
+
+def test_a_curve_of_too_high_a_degree_is_refused(planar_space):
+    def sweep(degree):
+        curve = np.zeros((1, degree + 1, 2))
+        curve[0, 0], curve[0, degree, 0] = START, -2
+        return planar_space._checker.first_block(curve, np.array([[2.0 * degree, 0]]))
+
+    assert abs(1 - 2 * sweep(MOST_DEGREE) ** MOST_DEGREE) < 0.12
+    for degree in (MOST_DEGREE + 1, 4096):
+        with pytest.raises(cspace.SpaceError, match=f"degree {degree} cannot be swept"):
+            sweep(degree)
+
+
+@pytest.mark.parametrize(
+    ("ask", "words"),
+    [
+        (lambda checker: checker.free(np.zeros((3, 500))), "rows of 2 joint values"),
+        (lambda checker: checker.free(np.zeros(2)), "rows of 2 joint values"),
+        (lambda checker: checker.touches(np.zeros((1, 1)), checker.checks), "rows of 2 joint values"),
+        (lambda checker: checker.touches(np.zeros((1, 2)), np.array([[0, 1]])), "another space"),
+        (lambda checker: checker.touches(np.zeros((1, 2)), np.array([[0, -1]])), "another space"),
+        (lambda checker: checker.hits(np.zeros((1, 2)), checker.checks[:1], np.array([-5])), "count from zero"),
+        (lambda checker: checker.first_block(np.zeros((9, 2, 2)), np.zeros((1, 2))), "do not go with"),
+        (lambda checker: checker.first_block(np.zeros((1, 2, 90)), np.zeros((1, 2))), "do not go with"),
+        (lambda checker: checker.first_block(np.zeros((1, 0, 2)), np.zeros((1, 2))), "degree -1"),
+    ],
+)
+def test_the_checker_refuses_what_does_not_fit_its_tables(planar_space, ask, words):
+    with pytest.raises(cspace.SpaceError, match=words):
+        ask(planar_space._checker)
+
+
+def test_any_layout_of_array_gets_the_same_answer(planar_space):
+    poses = np.array([[0.0, 0], [1, 0], [4, 0]])
+    unaligned = np.frombuffer(b"." + poses.tobytes(), offset=1).reshape(poses.shape)
+    for rows in (unaligned, np.asfortranarray(poses), poses.repeat(2, axis=1)[:, ::2], poses.astype(">i2")):
+        assert planar_space._checker.free(rows).tolist() == planar_space.is_free(rows).tolist() == [False, True, False]
+
+
+def test_a_block_is_found_past_the_first_batch_of_sweeps():
+    space = cspace.Space(robots.planar([0.3, 0.25]), POST)
+    waypoints = np.array([[1.0, 0], [1, 100_000], [1, 0], [-1, 0]])
+    assert space._checker.first_block_on(waypoints) == pytest.approx(2.5, abs=0.06)
+
+
+@pytest.mark.parametrize("limit", [1e6, 1e16, 1e39, sys.float_info.max])
+def test_a_huge_limit_stands_for_none(limit):
+    arm = robots.planar([0.3] * 4, lower=[-limit, -3, -3, -3], upper=[limit, 3, 3, 3])
+    assert not cspace.Space(arm).is_free([0, 2.5, 2.5, 0])
+    space = cspace.Space(robots.planar([0.3, 0.25], lower=-limit, upper=limit), POST)
+    assert np.abs(planners.rrt_connect(space, START, GOAL).waypoints).max() < 5
+    assert planners.verify(space, planners.plan(space, START, GOAL))
+    assert np.abs(planners.ik(space.robot, planners.PoseGoal((-0.5, 0, 0)), near=(0, 0)).q).max() < 10
+
+
+@pytest.mark.parametrize("numbers", ['multiplier="1e39"', 'offset="1e30"'])
+@pytest.mark.filterwarnings("ignore:the ranges of mimic joints")
+def test_a_huge_mimic_is_refused(tmp_path, numbers):
+    joints = joint("lead", "a", "b"), joint("follow", "b", "c", extra=f'<mimic joint="lead" {numbers}/>')
+    arm = robots.load(write_urdf(tmp_path, link("a"), link("b"), link("c", BALL), *joints))
+    with pytest.raises(cspace.SpaceError, match="mimics 'lead'"):
+        cspace.Space(arm)
+
+
+def test_a_sweep_that_would_never_end_counts_as_blocked():
+    space = cspace.Space(robots.planar([0.3]), {"floor": cspace.Box((2, 2, 0.1), at=(0, 0, -0.07))})
+    turning = np.array([[[0.0], [1e12]]])
+    assert space.is_motion_free([0], [20])
+    assert space._checker.first_block(turning, turning[:, 1]) is not None
+
+
+def test_too_many_pairs_are_refused_before_their_tables_are_made():
+    with pytest.raises(cspace.SpaceError, match="more than 100,000 pairs of links"):
+        cspace.Space(robots.planar([0.01] * 500))
+
+
+def saved_with(thing, path, **changes):
+    thing.save(path)
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {name: change(arrays[name]) for name, change in changes.items()})
+    return path
+
+
+@pytest.mark.parametrize(
+    "change", [{"axes": lambda axes: axes * 1e8}, {"axes": np.zeros_like}, {"columns": np.zeros_like}]
+)
+def test_a_map_with_odd_axes_is_refused(planar_space, tmp_path, change):
+    path = saved_with(planar_space.rasterize(None, 0.2), tmp_path / "map.npz", **change)
+    for space in (planar_space, None):
+        with pytest.raises(robots.MotionError, match=r"do not fit|damaged"):
+            planners.astar(cspace.Map.load(path, space), START, GOAL)
+
+
+@pytest.mark.parametrize(
+    "change", [{"nodes": lambda nodes: nodes * 1e8}, {"edges": np.zeros_like}, {"lengths": np.zeros_like}]
+)
+def test_a_roadmap_with_odd_content_still_gives_a_free_path(planar_space, tmp_path, change):
+    path = saved_with(planners.Roadmap(planar_space, 60), tmp_path / "roadmap.npz", **change)
+    trajectory = planners.plan(planar_space, START, GOAL, planner=planners.Roadmap.load(path))
+    assert planners.verify(planar_space, trajectory)
+
+
+def test_more_goals_than_a_search_has_room_for(planar_space):
+    goals = np.column_stack([np.linspace(-2, -1, 5000), np.zeros(5000)])
+    assert planners.rrt_connect(planar_space, START, goals).waypoints[-1].tolist() in goals.tolist()
+
+
+# Who holds the memory
+
+
+def test_an_address_holds_its_memory_and_then_lets_go():
+    entries = np.empty(8, ENTRY)
+    watched, address = weakref.ref(entries), Heap(entries=entries).replaced(size=1).address
+    del entries
+    gc.collect()
+    assert watched() is not None
+    del address
+    assert watched() is None
+
+
+def in_two_threads(job):
+    with ThreadPoolExecutor(2) as pool:
+        return [future.result() for future in [pool.submit(job), pool.submit(job)]]
+
+
+def racing(function):
+    """The function, which returns only once two threads are in it."""
+    both = threading.Barrier(2, timeout=20)
+
+    def wait(*arguments, **options):
+        both.wait()
+        return function(*arguments, **options)
+
+    return wait
+
+
+def test_threads_that_race_for_a_cached_property_get_one_value():
+    class Owner:
+        lock = cached_property(racing(lambda self: threading.Lock()))
+
+    owner = Owner()
+    first, second = in_two_threads(lambda: owner.lock)
+    assert first is second is owner.lock
+
+
+def test_threads_that_first_use_a_roadmap_together_share_its_tables(planar_space, monkeypatch):
+    roadmap = planners.Roadmap(planar_space, 200)
+    alone = copy.copy(roadmap)(planar_space, START, GOAL).waypoints
+    monkeypatch.setattr(graph, "Graph", racing(graph.Graph))
+    first, second = in_two_threads(lambda: (roadmap._tables, roadmap(planar_space, START, GOAL).waypoints))
+    assert first[0] is second[0]
+    assert first[1].tolist() == second[1].tolist() == alone.tolist()
+
+
+def test_threads_that_build_a_first_space_together_share_its_tables(monkeypatch):
+    arm = robots.planar([0.31, 0.22, 0.13])
+    monkeypatch.setattr(preparation, "_prepare", racing(preparation._prepare))
+    first, second = in_two_threads(lambda: cspace.Space(arm))
+    assert first._checker.compiled is second._checker.compiled
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
+def test_copies_outlive_their_originals(duplicate):
+    space = cspace.Space(robots.planar([0.3, 0.25]), POST)
+    roadmap = planners.Roadmap(space, 100)
+    expected = roadmap(space, START, GOAL).waypoints.tolist()
+    with pytest.raises(TypeError, match="holds addresses"):
+        duplicate(roadmap._tables)
+    space, roadmap = duplicate(space), duplicate(roadmap)
+    gc.collect()
+    assert roadmap(space, START, GOAL).waypoints.tolist() == expected
+
+
+DETOUR = [(1, 0), (1, 2.5), (0.3, 2.9), (-1, 2.5), (-1, 0)]
+# Each takes a space, and 1 or -1 for a problem or its mirror image.
+JOBS = {
+    "search": lambda space, side: planners.rrt_connect(space, (side, 0), (-side, 0)).waypoints,
+    "plan": lambda space, side: planners.plan(space, (side, 0), (-side, 0)).coefficients,
+    "shorten": lambda space, side: planners.shorten(space, side * np.array(DETOUR)).waypoints,
+    "ik": lambda space, side: planners.ik(space, planners.PoseGoal((0.2, 0.3 * side, 0))).q,
+    "check": lambda space, side: space.clearance(side * np.array(DETOUR[:2]) + 0.2),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_survives_another_on_its_thread_at_every_line(planar_space, name):
+    """A signal handler, a finaliser or a log handler can run between any two lines."""
+    expected = {side: JOBS[name](planar_space, side).tolist() for side in (1, -1)}
+    folders, inner = (str(ROOT / "planners"), str(ROOT / "cspace")), []
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_filename.startswith(folders):
+            inner.append(JOBS[name](planar_space, -1).tolist())
+            return interrupt
+
+    tracer = sys.gettrace()
+    sys.settrace(interrupt)
+    try:
+        outer = JOBS[name](planar_space, 1).tolist()
+    finally:
+        sys.settrace(tracer)
+    assert outer == expected[1] != expected[-1]
+    assert len(inner) > 20 and all(result == expected[-1] for result in inner)
+
+
+def test_a_solver_keeps_its_goal(so101):
+    first = solver_for(so101, planners.PoseGoal((1, 2, 3), direction=(0, 0, 1), axis=(1, 0, 0)))
+    solver_for(so101, planners.PoseGoal((4, 5, 6), direction=(0, 1, 0)))
+    assert (first.target[:, 3].tolist(), first.axis.tolist()) == ([1, 2, 3], [1, 0, 0])
+
+
+# The caches
+
+TINY_KERNELS = """
+from robots._jit.compiler import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+@kernel
+def triple(x):
+    return 3 * x
+"""
+# Prints their results, and how many of the three signatures had to be compiled.
+USE_KERNELS = """
+from tiny import double, triple
+print(double(5), double(0.5), triple(5), sum(double.stats.cache_misses.values()) + len(triple.stats.cache_misses))
+"""
+
+
+def test_damaged_machine_code_is_rebuilt(tmp_path):
+    def run():
+        return start_python(USE_KERNELS, tmp_path, CSPACE_CACHE=tmp_path / "cache")
+
+    (tmp_path / "tiny.py").write_text(TINY_KERNELS)
+    assert [output_of(child)[:9] for child in [run(), run()]] == ["10 1.0 15"] * 2
+    assert output_of(run()) == "10 1.0 15 0"
+    zeroed, cut, swapped = sorted(path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    content = zeroed.read_bytes()
+    swapped.write_bytes(content)
+    zeroed.write_bytes(content[:1000] + bytes(4096) + content[5096:])
+    cut.write_bytes(cut.read_bytes()[:-1])
+    assert [output_of(run()), output_of(run())] == ["10 1.0 15 3", "10 1.0 15 0"]
+
+
+def test_swapped_or_emptied_arrays_are_computed_again(tmp_path, monkeypatch):
+    def fetch(number):
+        return cached("test", bytes(number), lambda: {"value": np.array(number)})["value"]
+
+    monkeypatch.setenv("CSPACE_CACHE", str(tmp_path))
+    assert (fetch(1), fetch(2)) == (1, 2)
+    first, second = (tmp_path / "test").iterdir()
+    first.replace(second)
+    first.touch()
+    assert (fetch(1), fetch(2)) == (1, 2)
+
+
+def test_a_change_to_any_source_file_changes_the_digest(tmp_path):
+    for package in ("robots", "cspace", "planners"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__", "*.ply"))
+    program = """
+from pathlib import Path
+from robots._jit.disk_cache import code_digest
+digests = [code_digest()]
+for name in ("robots/model/kinematics.py", "cspace/cone.py", "planners/timing/profiles.py"):
+    Path(name).write_bytes(Path(name).read_bytes() + b"CONSTANT = 1\\r\\n")
+    digests.append(code_digest.__wrapped__())
+print(len(set(digests)), digests[0])
+"""
+    assert output_of(start_python(program, tmp_path)) == f"4 {code_digest()}"
+
+
+# Forks
+
+FORK = """
+import importlib.machinery, logging, os, signal, sys, threading, time
+import cspace, planners, robots
+
+reached, forked = threading.Event(), threading.Event()
+
+def pause(*_):
+    '''Keeps the other thread where it is until the fork is over, or has clearly chosen to wait for it.'''
+    if threading.current_thread().name == "other" and not reached.is_set():
+        reached.set()
+        forked.wait(0.3)
+
+def fork_during(job, in_child):
+    (other := threading.Thread(target=job, name="other")).start()
+    assert reached.wait(200)
+    if not (child := os.fork()):
+        signal.alarm(200)
+        print(in_child(), flush=True)
+        os._exit(0)
+    forked.set()
+    # The parent's other threads can go on only if the fork has let go of its locks.
+    other.join()
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+MOMENTS = {
+    "compiling": """
+from tiny import double, triple
+logging.getLogger("cspace.compile").addFilter(pause)
+fork_during(lambda: (double(1), forked.wait(), double(0.5)), lambda: triple(5) == 15)
+""",
+    "in LLVM": """
+import llvmlite.binding as llvm
+from tiny import triple
+llvm.ffi.register_lock_callback(pause, lambda: None)
+fork_during(llvm.get_process_triple, lambda: triple(5) == 15)
+""",
+    "importing": """
+run = importlib.machinery.SourceFileLoader.exec_module
+importlib.machinery.SourceFileLoader.exec_module = lambda *arguments: pause() or run(*arguments)
+fork_during(lambda: planners.plan_many, lambda: callable(planners.plan_many))
+""",
+    "building a space": """
+from cspace.collision.model import preparation
+pairs, arm = preparation.link_pairs, robots.planar([0.3, 0.25])
+preparation.link_pairs = lambda robot: pause() or pairs(robot)
+fork_during(lambda: cspace.Space(arm), lambda: cspace.Space(arm).is_free([0, 0]))
+""",
+    "planning many": """
+def planner(*arguments, **options):
+    if os.getpid() == parent and arguments[1][0] == 2:
+        reached.set()
+        forked.wait()
+    return planners.rrt_connect(*arguments, **options)
+
+parent, space = os.getpid(), cspace.Space(robots.planar([0.3, 0.25]))
+outcomes = planners.plan_many([(space, [1 + (n > 20), 0], [0, 0]) for n in range(99)], workers=2, planner=planner)
+next(outcomes)
+fork_during(lambda: None, lambda: [outcome.start[0] for outcome in outcomes] == [1] * 20 + [2] * 78)
+""",
+}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_forked_child_works_whatever_another_thread_was_doing(tmp_path, moment):
+    (tmp_path / "tiny.py").write_text(TINY_KERNELS)
+    cold = {"CSPACE_CACHE": tmp_path / "cache"} if "tiny" in MOMENTS[moment] else {}
+    assert output_of(start_python(FORK + MOMENTS[moment], tmp_path, **cold)) == "True\n0"

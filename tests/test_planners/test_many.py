@@ -1,0 +1,127 @@
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cspace
+import planners
+import robots
+from planners.cli.demo import GOAL, SCENE, START
+from tests.helpers import ROOT, assert_sound_curve
+
+
+@pytest.fixture(scope="module")
+def problems(wall):
+    spaces = [wall, wall.with_scene(SCENE | {"ball": cspace.Sphere(0.02, at=(0.1, 0.2, 0.2))})]
+    goals = np.random.default_rng(0).uniform(wall.robot.lower, wall.robot.upper, (60, 6))
+    return [(spaces[index % 2], START, goal) for index, goal in enumerate(goals)]
+
+
+def summary(outcome):
+    return str(outcome) if isinstance(outcome, robots.MotionError) else (outcome.coefficients.tobytes(), outcome.proof)
+
+
+@pytest.fixture(scope="module")
+def alone(problems):
+    outcomes = []
+    for problem in problems:
+        try:
+            outcomes.append(summary(planners.plan(*problem, seed=3)))
+        except planners.PlanningError as error:
+            outcomes.append(str(error))
+    assert 5 < sum(isinstance(outcome, str) for outcome in outcomes) < 55
+    return outcomes
+
+
+@pytest.mark.parametrize("workers", [1, 2, 5])
+def test_any_number_of_threads_gives_the_same_answers_in_order(problems, alone, workers):
+    counts = []
+    assert list(map(summary, planners.plan_many(problems, workers=workers, progress=counts.append, seed=3))) == alone
+    assert counts == list(range(1, 61))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dask_cluster_gives_them_too(problems, alone):
+    from distributed import Client, LocalCluster
+
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
+        outcomes = list(planners.plan_many(problems, executor=client.get_executor(), workers=2, seed=3))
+    assert list(map(summary, outcomes)) == alone
+    assert any(getattr(outcome, "configuration", None) is not None for outcome in outcomes)
+
+
+def test_an_endless_stream_is_read_only_a_little_ahead(wall):
+    taken = itertools.count()
+    outcomes = planners.plan_many(((wall, START, GOAL) for _ in taken), workers=2)
+    assert all(outcome.proof for outcome in itertools.islice(outcomes, 100))
+    outcomes.close()
+    assert next(taken) <= 100 + 64
+
+
+def test_bad_input_is_told_at_once_or_in_its_place(wall):
+    with pytest.raises(TypeError, match="sed"):
+        planners.plan_many([], sed=1)
+    bad, good = planners.plan_many([(wall, START), (wall, START, GOAL)])
+    assert "(space, start, goal)" in str(bad)
+    assert good.proof
+
+
+def test_the_one_call_plan_is_the_staged_plan(problems):
+    def staged(*arguments, **options):
+        return planners.rrt_connect(*arguments, **options)
+
+    durations = []
+    for space, start, goal in problems:
+        if space.is_free(goal):
+            quick = planners.plan(space, start, goal)
+            assert_sound_curve(quick, (2, 5))
+            assert planners.verify(space, quick)
+            durations.append((quick.duration, planners.plan(space, start, goal, planner=staged).duration))
+    assert np.median(np.divide(*np.transpose(durations))) == pytest.approx(1)
+
+
+def test_help_imports_no_heavy_library():
+    program = "import sys, planners.cli.main; print({'numpy', 'numba', 'rich'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_two_processes_start_cold_from_a_read_only_install(tmp_path):
+    install = tmp_path / "install"
+    for package in ("robots", "cspace", "planners"):
+        shutil.copytree(ROOT / package, install / package, ignore=shutil.ignore_patterns("__pycache__"))
+    files = sorted(install.rglob("*"))
+    for path in files:
+        path.chmod(0o555)
+    program = "import cspace, robots; print(cspace.Space(robots.planar([1]), {'a': cspace.Sphere(0.1)}).is_free([0]))"
+    command = [sys.executable, "-B", "-c", program]
+    environment = os.environ | {"CSPACE_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(install)}
+    options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    outputs = [child.communicate() for child in [subprocess.Popen(command, **options) for _ in range(2)]]
+    assert [printed for printed, _ in outputs] == ["False\n"] * 2
+    assert any("is compiling" in notes for _, notes in outputs)
+    assert subprocess.Popen(command, **options).communicate() == ("False\n", "")
+    assert sorted(install.rglob("*")) == files
+    assert not any("search" in path.name for path in (tmp_path / "cache").rglob("*"))
+    for path in files:
+        path.chmod(0o755)
+
+
+def test_warmup_runs_every_kernel():
+    program = """
+import gc, importlib, pkgutil, numba, cspace, planners
+from planners.cli.main import main
+assert main(["warmup"]) == 0
+for package in map(importlib.import_module, ("cspace.collision", "cspace.validation", "planners.search", "planners.smoothing", "planners.timing")):
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+compiled = [thing for thing in gc.get_objects() if isinstance(thing, numba.core.dispatcher.Dispatcher)]
+kernels = [function for function in compiled if function.targetoptions.get("nogil")]
+print(len(kernels) > 10, sorted(kernel.py_func.__name__ for kernel in kernels if not kernel.overloads))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout.endswith("True []\n"), result
