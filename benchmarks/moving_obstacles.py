@@ -10,6 +10,7 @@ import cspace
 import planners
 import robots
 from robots.control.loop import SimulatedClock
+from robots.model.robot import joint_space_of
 from robots.values import Array
 
 ARMS = ("so101", "panda", "ur5e")
@@ -21,7 +22,7 @@ class _World:
 
     def __init__(self, empty: cspace.Space, motion: robots.Trajectory, random: np.random.Generator) -> None:
         self._empty, self._random, robot = empty, random, empty.robot
-        self._size = float(np.linalg.norm(robot.fk(robot._zero()).position))
+        self._size = float(np.linalg.norm(robot.fk(joint_space_of(robot).zero()).position))
         self._aim = robot.fk(motion.at(motion.duration * random.uniform(0.3, 1))).position
         self._place, self._velocity = self._aim + random.normal(size=3) * self._size / 3, np.zeros(3)
         self._radius, self._ticks = self._size * random.uniform(0.03, 0.1), 0

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
 from robots.trajectory.proof import Proof
-from robots.values import Array, Frozen, numbers
+from robots.values import Array, Frozen, assign, numbers
 
 if TYPE_CHECKING:
     from cspace.space import Space
@@ -34,7 +34,7 @@ class JointPath(Frozen):
         rows = numbers(waypoints, "waypoints", SpaceError)
         if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
             raise SpaceError("waypoints must be one or more rows of finite numbers, a row for each configuration")
-        self._set(waypoints=rows)
+        assign(self, waypoints=rows)
 
     @classmethod
     def _make(

@@ -11,8 +11,8 @@ import numpy as np
 from cspace.errors import SpaceError
 from robots.digests import spelt
 from robots.errors import unknown
-from robots.geometry.shapes import Shape
-from robots.values import Frozen, cached_property
+from robots.geometry.shapes import Shape, content_digest_of
+from robots.values import Frozen, assign, cached_property
 
 
 class Scene(Frozen, Mapping[str, Shape]):
@@ -25,7 +25,7 @@ class Scene(Frozen, Mapping[str, Shape]):
             raise SpaceError(
                 f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
             )
-        self._set(_shapes=dict(shapes or {}))
+        assign(self, _shapes=dict(shapes or {}))
         for name, shape in self._shapes.items():
             if not isinstance(name, str) or not name:
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
@@ -60,7 +60,7 @@ class Scene(Frozen, Mapping[str, Shape]):
         names = sorted(self._shapes)
         shapes = [self._shapes[name] for name in names]
         poses = (np.array([shape.at.matrix for shape in shapes], "<f8") + 0.0).reshape(-1, 16).view("V128").ravel()
-        contents = [shape._released_content_digest if released else shape.content_digest for shape in shapes]
+        contents = [content_digest_of(shape, released) for shape in shapes]
         entries = zip(map(str.encode, map(spelt, names)), contents, poses.tolist(), strict=True)
         return hashlib.sha256(b"".join(itertools.chain.from_iterable(entries))).hexdigest()
 

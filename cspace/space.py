@@ -24,12 +24,12 @@ from cspace.errors import SpaceError
 from cspace.scene import Scene
 from robots.digests import Record, spelt
 from robots.errors import unknown
-from robots.geometry.shapes import PointCloud, Shape
+from robots.geometry.shapes import PointCloud, Shape, digest_of
 from robots.model.configuration import LARGEST_VALUE, LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
-from robots.model.gripper import holding_links
-from robots.model.robot import Robot
+from robots.model.pairs import holding_links
+from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
-from robots.values import Array, Frozen, cached_property, positive, unit_vector
+from robots.values import Array, Frozen, assign, cached_property, positive, unit_vector
 
 if TYPE_CHECKING:
     from cspace.maps.map import Map
@@ -108,8 +108,8 @@ class Space(Frozen):
         checker = Checker(compile_arm(robot, self_margin, held, allowed), scene._shapes, margin, allowed)
         if cones:
             checker.constrain(robot, cones)
-        self._set(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        self._set(_held=held, _cones=cones, _reliefs=(), _checker=checker)
+        assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
+        assign(self, _held=held, _cones=cones, _reliefs=(), _checker=checker)
 
     @classmethod
     def from_moveit(
@@ -297,8 +297,7 @@ class Space(Frozen):
         if not (self.allow or self._held or self._cones):
             return digest
         loads = [
-            (name, load.link, sorted(load.touch), load.shape._placed_digest(released))
-            for name, load in self._held.items()
+            (name, load.link, sorted(load.touch), digest_of(load.shape, released)) for name, load in self._held.items()
         ]
         cones = tuple(
             Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
@@ -310,7 +309,7 @@ class Space(Frozen):
         """Whether these digests and margins are this space's. `released` says that version 0.1.0 may have made them."""
         return (
             (margin, self_margin) == (self.margin, self.self_margin)
-            and self.robot._is_named_by(robot, released)
+            and is_named_by(self.robot, robot, released)
             and (scene == self._digest or (released and scene == self._scene_digest(released)))
         )
 
@@ -360,7 +359,7 @@ class Space(Frozen):
 
     def _twin(self, **changes: Any) -> Space:
         twin = object.__new__(Space)
-        twin._set(**vars(self) | changes)
+        assign(twin, **vars(self) | changes)
         return twin
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Joint, JointKind, describe
 from robots.model.loading import assemble
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -92,7 +92,7 @@ def spaces(draw: st.DrawFn, robot: Robot | None = None) -> Space:
 
 def configurations(robot: Robot) -> st.SearchStrategy[Array]:
     """Within the limits, or within half a turn of zero for a joint that has none."""
-    ranges = zip(*(limit.tolist() for limit in robot._finite_range), strict=True)
+    ranges = zip(*(limit.tolist() for limit in joint_space_of(robot).finite_range), strict=True)
     return st.tuples(*(st.floats(low, high) for low, high in ranges)).map(np.array)
 
 
@@ -100,7 +100,7 @@ def configurations(robot: Robot) -> st.SearchStrategy[Array]:
 def free_configurations(draw: st.DrawFn, space: Space) -> Array:
     """If a drawn pose is blocked, the nearest of some free ones takes its place, so that few examples are wasted."""
     q = draw(configurations(space.robot))
-    others = np.random.default_rng(0).uniform(*space.robot._finite_range, (256, len(q)))
+    others = np.random.default_rng(0).uniform(*joint_space_of(space.robot).finite_range, (256, len(q)))
     poses = np.vstack([q, others])
     poses = poses[space.is_free(poses)]
     assume(len(poses))
@@ -138,6 +138,7 @@ def _assert_ends(
     for what, found, wanted in (("starts", first, start), ("ends", last, goal)):
         if (
             wanted is not None
-            and np.abs(robot._steps(found, as_configuration(robot, wanted, others=first))).max() > 1e-9
+            and np.abs(joint_space_of(robot).difference(found, as_configuration(robot, wanted, others=first))).max()
+            > 1e-9
         ):
             raise AssertionError(f"it {what} at {found.tolist()}, not at {wanted}")

@@ -16,9 +16,11 @@ from cspace.space import Space
 from cspace.validation.explanations import describe_contacts, fault_kind
 from cspace.validation.penetration import DEPTH_TOLERANCE, RESTING_DEPTH, first_deepening
 from planners.errors import PlanningError
-from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
+from robots.model.ranges import limit_violations
+from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import from_pieces
 from robots.values import Array
 
 # A lift goes this far beyond the margin.
@@ -26,7 +28,7 @@ LIFT_ROOM = 0.0015
 # How far from its limits a recovery looks, and how far past one a start can credibly be, in radians.
 _RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _FURTHEST_OUT = 0.8
-_MOST_RECOVERIES_TRIED = 60
+_MAX_RECOVERIES_TRIED = 60
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def recovery(space: Space, q: Array) -> Departure | None:
     robot = space.robot
     faults = limit_violations(robot, q, LIMIT_NOISE)
     inside = np.clip(q, robot.lower, robot.upper)
-    weights = robot._weights
+    weights = joint_space_of(robot).weights
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
     wider = widened(robot, space.self_margin, q) if faults else robot
@@ -98,12 +100,12 @@ def recovery(space: Space, q: Array) -> Departure | None:
         return None
     faults += [f"{a!r} touches {b!r}" for a, b in pairs]
     steps = np.concatenate([np.eye(len(q)), -np.eye(len(q)), np.random.default_rng(0).normal(size=(200, len(q)))])
-    steps[2 * len(q) :, ~robot._searched] = 0
+    steps[2 * len(q) :, ~joint_space_of(robot).active] = 0
     steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9) * weights
     nearby = inside + np.multiply.outer(_RECOVERY_RADII, steps).reshape(-1, len(q))
     nearby = np.unique(np.clip(nearby, robot.lower, robot.upper), axis=0)
     nearby = nearby[space.is_free(nearby)]
-    for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MOST_RECOVERIES_TRIED]:
+    for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MAX_RECOVERIES_TRIED]:
         if (reliefs := _reliefs_on_way_out(loose, q, clear)) is not None:
             return Departure(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
     raise PlanningError(
@@ -126,7 +128,7 @@ def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relie
     others = space._excusing(touching)._relieved_at(ends)
     if others._checker.first_block_on(ends) is not None:
         return None
-    move = Trajectory._make(space.robot.joint_names, np.array([0.0, 1.0]), np.array([[stuck, clear - stuck]]), clear)
+    move = from_pieces(space.robot.joint_names, np.array([0.0, 1.0]), np.array([[stuck, clear - stuck]]), clear)
     # The proof will measure the timed move at other instants, so half of its tolerance is kept in hand.
     if any(first_deepening(space._checker, check, move, DEPTH_TOLERANCE / 2) is not None for check in touching):
         return None

@@ -2,7 +2,7 @@
 
 import math
 
-from cspace.collision.model.tables import open_work, open_world
+from cspace.collision.model.tables import open_model, open_workspace
 from cspace.space import Space
 from planners.request import Deadline
 from planners.sampling import copy_row
@@ -20,6 +20,7 @@ from planners.smoothing.path_shortcutting import Shortening, begin_shortening, n
 from planners.timing.limits import Limits
 from robots._jit.bundle import Address, Bundle, integer, nested, opener
 from robots._jit.compiler import kernel
+from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -44,14 +45,14 @@ def plan_in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -
     scratch, search = checker.compiled.scratch, search_for(space, len(ends))
     job = getattr(scratch, "pipeline", None)
     # Robots that differ only in their rates share their tables.
-    if job is None or scratch.pipeline_rates != robot._rates:
+    if job is None or scratch.pipeline_rates != joint_space_of(robot).rates:
         job = scratch.pipeline = _Pipeline(search=search, **_room_for(space, _USUAL_WAYPOINTS))
-        scratch.pipeline_rates = robot._rates
+        scratch.pipeline_rates = joint_space_of(robot).rates
     if job.search is not search:
         job = job.replaced(search=search)
-    stage, world, work = _BEGINNING, checker.world.address, checker.compiled.work.address
+    stage, model, workspace = _BEGINNING, checker.model.address, checker.compiled.workspace.address
     with scratch:
-        while (stage := _advance(world, work, job.address, ends, seed, stage)) != _DONE:
+        while (stage := _advance(model, workspace, job.address, ends, seed, stage)) != _DONE:
             if stage == _NO_ROUTE:
                 raise no_route(space, ends)
             if stage == _SEARCHING:
@@ -67,19 +68,19 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
     corners = len(shortening.waypoints)
     return {
         "shortening": shortening,
-        "blending": new_blending(robot, Limits.of(robot, robot._searched, 2), 3 * corners, corners),
+        "blending": new_blending(robot, Limits.of(robot, joint_space_of(robot).active, 2), 3 * corners, corners),
     }
 
 
 @kernel
-def _advance(world_at: Address, work_at: Address, job_at: Address, ends: Array, seed: int, stage: int) -> int:
+def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Array, seed: int, stage: int) -> int:
     """Go on from a stage for a slice of effort, and give the stage that is reached."""
-    world, work, job = open_world(world_at), open_work(work_at), _open_pipeline(job_at)
-    search, shortening, work.effort = job.search, job.shortening, 0
+    model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
+    search, shortening, workspace.effort = job.search, job.shortening, 0
     if stage <= _SEARCHING:
-        job.count = begin_search(world, work, search, ends, seed) if stage == _BEGINNING else PAUSED
+        job.count = begin_search(model, workspace, search, ends, seed) if stage == _BEGINNING else PAUSED
         if job.count == PAUSED:
-            job.count = grow_trees(world, work, search, len(ends) - 1, False, math.inf)
+            job.count = grow_trees(model, workspace, search, len(ends) - 1, False, math.inf)
         if job.count <= 0:
             return _SEARCHING if job.count == PAUSED else _NO_ROUTE
     if stage <= _SEARCHING or stage == _NO_ROOM:
@@ -89,7 +90,7 @@ def _advance(world_at: Address, work_at: Address, job_at: Address, ends: Array, 
             copy_row(search.route[row], shortening.waypoints[row])
         begin_shortening(shortening, job.count)
     if stage != _BLENDING:
-        if not shorten_further(world, work, shortening):
+        if not shorten_further(model, workspace, shortening):
             return _SHORTENING
         begin_along(job.blending, shortening.waypoints, shortening.count, ATTEMPTS, seed)
-    return _DONE if blend_further(world, work, job.blending) else _BLENDING
+    return _DONE if blend_further(model, workspace, job.blending) else _BLENDING

@@ -23,6 +23,8 @@ from planners.timing.path_timing import coming_to_rest, timed
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES, profile_named
 from robots.model.configuration import Configuration, as_configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import lasting
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
@@ -78,10 +80,10 @@ def plan(
             "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
         )
     robot = space.robot
-    usual = planner is rrt_connect and profile == "trapezoid" and effort == 1 and robot._rates
+    usual = planner is rrt_connect and profile == "trapezoid" and effort == 1 and joint_space_of(robot).rates
     if usual and velocity is None and not (departure or arrivals):
         return _paced(proven(space, plan_in_one_call(space, ends, seed, deadline), swept=True), speed, duration)
-    moving = (robot._searched & (robot.lower < robot.upper)) | (
+    moving = (joint_space_of(robot).active & (robot.lower < robot.upper)) | (
         ends != (departure.stuck if departure else ends[0])
     ).any(axis=0)
     limits = Limits.of(robot, moving if velocity is None else moving | (velocity != 0), chosen.needs)
@@ -160,7 +162,7 @@ def _paths(
 
 
 def _miss(space: Space, q: Array, goals: Array) -> float:
-    return float(np.abs(space.robot._steps(q, goals)).max(axis=1).min())
+    return float(np.abs(joint_space_of(space.robot).difference(q, goals)).max(axis=1).min())
 
 
 def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Trajectory:
@@ -172,4 +174,4 @@ def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Traj
             f"the motion needs {trajectory.duration:.3f} s, more than the {duration:g} s asked for; "
             "allow longer, or raise the effort or the limits"
         )
-    return trajectory._lasting(duration)
+    return lasting(trajectory, duration)

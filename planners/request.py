@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.collision.model.tables import open_world
+from cspace.collision.model.tables import open_model
 from cspace.collision.queries import check_poses
 from cspace.space import Space
 from cspace.validation.explanations import describe_contacts, fault_kind, pose_along
@@ -20,12 +20,13 @@ from planners.inverse_kinematics.solutions import free_solutions
 from robots._jit import compiler
 from robots._jit.bundle import Address
 from robots._jit.compiler import kernel
-from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration, limit_violations
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
+from robots.model.ranges import limit_violations
 from robots.values import Array, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
 
-_MOST_EFFORT = 10_000
+_MAX_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
 
 
@@ -59,8 +60,8 @@ def checked_speed(speed: float) -> float:
 
 
 def checked_effort(effort: float) -> float:
-    if not 1 <= positive(effort, "effort", PlanningError) <= _MOST_EFFORT:
-        raise PlanningError(f"effort must be from 1 to {_MOST_EFFORT}, not {effort!r}")
+    if not 1 <= positive(effort, "effort", PlanningError) <= _MAX_EFFORT:
+        raise PlanningError(f"effort must be from 1 to {_MAX_EFFORT}, not {effort!r}")
     return float(effort)
 
 
@@ -84,7 +85,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     else:
         checker = space._checker
         if ends.shape == (2, len(space.robot.joint_names)) and _plainly_usable(
-            checker.world.address, checker.compiled.work.address, ends, np.empty(2, np.bool_)
+            checker.model.address, checker.compiled.workspace.address, ends, np.empty(2, np.bool_)
         ):
             return space, ends
     ends = read_ends(space, start, goal, seed=seed)
@@ -110,12 +111,12 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
 
 
 @kernel
-def _plainly_usable(world_at: Address, work_at: Address, ends: Array, free: Array) -> bool:
-    arm = open_world(world_at).arm
+def _plainly_usable(model_at: Address, workspace_at: Address, ends: Array, free: Array) -> bool:
+    arm = open_model(model_at).arm
     for joint in range(ends.shape[1]):
         if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
             return False
-    check_poses(world_at, work_at, 0, ends, free)
+    check_poses(model_at, workspace_at, 0, ends, free)
     return free[0] and free[1]
 
 

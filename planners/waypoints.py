@@ -11,6 +11,7 @@ from planners.errors import PlanningError
 from planners.planning import plan
 from robots.errors import unknown
 from robots.model.configuration import Configuration, as_configuration
+from robots.trajectory.editing import at_rest, with_marks
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
@@ -37,14 +38,14 @@ def plan_through(
             leg = plan(space, trajectory.end if trajectory else poses[0], poses[index], **options)
         except PlanningError as error:
             raise type(error)(f"from {names[index - 1]!r} to {names[index]!r}: {error}", error.configuration) from None
-        leg = leg._with(marks=((names[index], leg.duration),))
-        earlier = trajectory or (leg._at_rest(0.0) if waits[0] else None)
+        leg = with_marks(leg, ((names[index], leg.duration),))
+        earlier = trajectory or (at_rest(leg, 0.0) if waits[0] else None)
         trajectory = earlier.then(leg, pause=waits[index - 1]) if earlier else leg
         options.pop("start_velocity", None)
     assert trajectory is not None
     if waits[-1]:
-        trajectory = trajectory.then(trajectory._at_rest(trajectory.duration), pause=waits[-1])
-    return trajectory._with(marks=((names[0], 0.0), *trajectory.marks))
+        trajectory = trajectory.then(at_rest(trajectory, trajectory.duration), pause=waits[-1])
+    return with_marks(trajectory, ((names[0], 0.0), *trajectory.marks))
 
 
 def _named(waypoints: Any) -> list[tuple[str, Configuration]]:

@@ -11,7 +11,7 @@ import numpy as np
 from robots.control.execution import execute
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -74,7 +74,9 @@ def _check_reading(driver: Driver) -> None:
 def _nearby(robot: Robot, start: Array) -> tuple[Array, Array]:
     """A target, and each joint's scale. Each joint goes its own distance, so that two which are swapped show."""
     scale = np.where(np.array(robot.units) == "m", 0.1, 1.0)
-    return start + _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(start > robot._middle, -1, 1), scale
+    return start + _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(
+        start > joint_space_of(robot).middle, -1, 1
+    ), scale
 
 
 def _check_refusing_to_move(driver: Driver) -> None:

@@ -32,14 +32,14 @@ class ModelWarning(UserWarning):
     """A robot or scene loads, but probably not as its author meant."""
 
 
-_MOST_LISTED = 40
+_MAX_LISTED = 40
 
 
 def listed(names: Iterable[object]) -> str:
     """Quoted names with commas, cut short when there are very many."""
     quoted = [repr(name) for name in names]
-    if len(quoted) > _MOST_LISTED:
-        return f"{', '.join(quoted[:_MOST_LISTED])} and {len(quoted) - _MOST_LISTED} more"
+    if len(quoted) > _MAX_LISTED:
+        return f"{', '.join(quoted[:_MAX_LISTED])} and {len(quoted) - _MAX_LISTED} more"
     return ", ".join(quoted) or "none"
 
 

@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 
 from robots.errors import ModelError, MotionError
 
+FloatArray = NDArray[np.floating]
+IntArray = NDArray[np.integer]
+BoolArray = NDArray[np.bool_]
+# Rows of a structured dtype.
+RecordArray = NDArray[np.void]
 Array = NDArray[Any]
 Value = TypeVar("Value")
 
@@ -76,17 +81,19 @@ def whole(value: Any, what: str, error: type[MotionError] = ModelError) -> int:
     return int(value)
 
 
-class Frozen:
-    """A value whose attributes are set once, through `_set`. Its arrays are read-only, after pickling too."""
+def assign(value: "Frozen", /, **attributes: Any) -> None:
+    """Set attributes of a frozen value that is being made. Arrays become read-only."""
+    for attribute in attributes.values():
+        if type(attribute) is np.ndarray:
+            attribute.setflags(write=False)
+    value.__dict__.update(attributes)
 
-    def _set(self, **attributes: Any) -> None:
-        for value in attributes.values():
-            if type(value) is np.ndarray:
-                value.setflags(write=False)
-        self.__dict__.update(attributes)
+
+class Frozen:
+    """A value whose attributes are set once, through `assign`. Its arrays are read-only, after pickling too."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set(**state)
+        assign(self, **state)
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} cannot be changed; make a new one to set {name!r}")

@@ -8,6 +8,7 @@ from scipy.interpolate import PPoly
 
 import robots
 from benchmarks.oracle import example_robots
+from robots.model.robot import description_of
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parents[1]
@@ -81,7 +82,7 @@ def point_robot(joints, velocity, acceleration, jerk=None):
         [1.0] * joints, lower=-1e4, upper=1e4, max_velocity=velocity, max_acceleration=acceleration, max_jerk=jerk
     )
     links = dict.fromkeys(arm.links, ()) | {"tool": (robots.Sphere(0.01),)}
-    description = dataclasses.replace(arm._description, links=links)
+    description = dataclasses.replace(description_of(arm), links=links)
     settings = {"fixed": {}, "tool": "tool", "base": arm.base, "gripper": None, "ignore_pairs": (), "states": {}}
     return robots.Robot(description, joint_names=arm.joint_names, **settings)
 

@@ -15,13 +15,13 @@ import numpy as np
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
 from cspace.collision.model.compiled_arm import FURTHEST, CompiledArm, Pair, without_margins
 from cspace.collision.model.scene_bvh import plant_scene, survey
-from cspace.collision.model.tables import CONE, NO_OBSTACLE, RELIEF, World
+from cspace.collision.model.tables import CONE, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from robots.geometry.shapes import Shape
-from robots.model.robot import Robot
-from robots.trajectory.polynomials import MOST_DEGREE
+from robots.model.robot import Robot, kinematics_of
+from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Relief
 from robots.values import Array, cached_property
 
@@ -55,29 +55,29 @@ class Checker:
         self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
         margins = (margin + self.roundings).astype(np.float32)
         flags |= compiled.alone.flags
-        self.world = compiled.alone.replaced(scene=forest, **schedule, margins=margins, nearby=nearby, flags=flags)
+        self.model = compiled.alone.replaced(scene=forest, **schedule, margins=margins, nearby=nearby, flags=flags)
 
     @cached_property
     def checks(self) -> Array:
         """Every pair that must stay apart, as a row of mover and obstacle. Those with the scene come first."""
-        movers = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
-        pairs = np.column_stack([movers, np.full(len(movers), NO_OBSTACLE)])
+        entities = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
+        pairs = np.column_stack([entities, np.full(len(entities), NO_OBSTACLE)])
         return np.concatenate([np.argwhere(self._checked[: len(self.compiled.part_names)]), pairs]).astype(np.int64)
 
     def names(self, check: Array) -> Pair:
         """A moving link or held object, and what it must not touch."""
-        mover, obstacle = check[:2]
+        entity, obstacle = check[:2]
         if obstacle == NO_OBSTACLE:
-            above, below = self.compiled.pair_names[mover - len(self.compiled.moving)]
+            above, below = self.compiled.pair_names[entity - len(self.compiled.moving)]
             return below, above
-        return self.compiled.part_names[mover], self.obstacle_names[obstacle]
+        return self.compiled.part_names[entity], self.obstacle_names[obstacle]
 
     def rounding(self, check: Array) -> float:
         return self.compiled.self_rounding if check[1] == NO_OBSTACLE else float(self.roundings[check[1]])
 
     def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Checker:
         """A checker in which each of `checks` also has the relief that stands beside it."""
-        first = len(self.world.reliefs)
+        first = len(self.model.reliefs)
         self._check_indices(np.array(checks))
         rows = [
             (*check[:2], first + index, r.margin + self.rounding(check), _GRANTED_TO_PLANNERS * r.within, r.within)
@@ -85,30 +85,30 @@ class Checker:
         ]
         return self.replaced(
             **(self.compiled.by_link if self._by_body else {}),
-            reliefs=np.concatenate([self.world.reliefs, np.array(rows, RELIEF)]),
-            relief_ends=self._rows(np.array([*self.world.relief_ends, *(relief.end for relief in reliefs)])),
+            reliefs=np.concatenate([self.model.reliefs, np.array(rows, RELIEF)]),
+            relief_ends=self._rows(np.array([*self.model.relief_ends, *(relief.end for relief in reliefs)])),
         )
 
     def replaced(self, **changes: Any) -> Checker:
         """A checker whose world has other values for some fields."""
         twin = copy.copy(self)
-        twin.world = self.world.replaced(**changes)
+        twin.model = self.model.replaced(**changes)
         vars(twin).pop("certifying", None)
         return twin
 
     @cached_property
     def certifying(self) -> Checker:
         """The checker for proofs. It does not keep the planners' slack, and leaves the joints' limits to its caller."""
-        world, reliefs, cones = self.world, self.world.reliefs.copy(), self.world.cones.copy()
+        model, reliefs, cones = self.model, self.model.reliefs.copy(), self.model.cones.copy()
         reliefs["margin"] -= SLACK
         reliefs["granted"] = _GRANTED_TO_PROOFS * reliefs["within"]
         cones["chord"] += SLACK
         endless = np.full(self._joint_count, np.inf)
-        arm = world.arm.replaced(self_margin=world.arm.self_margin - SLACK, lower=-endless, upper=endless)
-        return self.replaced(arm=arm, margins=world.margins - np.float32(SLACK), reliefs=reliefs, cones=cones)
+        arm = model.arm.replaced(self_margin=model.arm.self_margin - SLACK, lower=-endless, upper=endless)
+        return self.replaced(arm=arm, margins=model.margins - np.float32(SLACK), reliefs=reliefs, cones=cones)
 
     def with_cones(self, indices: Sequence[int]) -> Checker:
-        return self.replaced(cones=self.world.cones[list(indices)])
+        return self.replaced(cones=self.model.cones[list(indices)])
 
     def named(self, pair: Pair) -> list[Array]:
         """The checks that have these names. There are two if a link and an obstacle share one."""
@@ -122,30 +122,30 @@ class Checker:
 
     def excusing(self, checks: Sequence[Array] | Array) -> Checker:
         """A checker without some of its checks."""
-        world, nearby, stride = self.world, self.world.nearby.copy(), (len(self.obstacle_names) + 1, 1)
+        model, nearby, stride = self.model, self.model.nearby.copy(), (len(self.obstacle_names) + 1, 1)
         excused = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
-        probed = self.compiled.by_link["probed_pairs"] if self._by_body else world.probed_pairs
-        for mover, obstacle in self.checks[excused].tolist():
+        probed = self.compiled.by_link["probed_pairs"] if self._by_body else model.probed_pairs
+        for entity, obstacle in self.checks[excused].tolist():
             if obstacle == NO_OBSTACLE:
-                probed = probed[probed != mover - len(self.compiled.moving)]
+                probed = probed[probed != entity - len(self.compiled.moving)]
             else:
-                kept = [other for other in nearby[mover, 1 : 1 + nearby[mover, 0]].tolist() if other != obstacle]
-                nearby[mover, : 1 + len(kept)] = len(kept), *kept
+                kept = [other for other in nearby[entity, 1 : 1 + nearby[entity, 0]].tolist() if other != obstacle]
+                nearby[entity, : 1 + len(kept)] = len(kept), *kept
         twin = self.replaced(probed_parts=self.compiled.by_link["probed_parts"], probed_pairs=probed, nearby=nearby)
         twin.checks = self.checks[~excused]
         return twin
 
     @property
     def _by_body(self) -> bool:
-        return self.world.probed_pairs is self.compiled.by_body["probed_pairs"]
+        return self.model.probed_pairs is self.compiled.by_body["probed_pairs"]
 
     def constrain(self, robot: Robot, cones: Sequence[Cone]) -> None:
         rows = []
         for cone in cones:
-            body, mount = robot._kinematics.mounts[cone.link]
-            rounding = TURN_ROUNDING * (len(robot._kinematics.lineage(body)) + 2) + SLACK
+            body, mount = kinematics_of(robot).mounts[cone.link]
+            rounding = TURN_ROUNDING * (len(kinematics_of(robot).lineage(body)) + 2) + SLACK
             rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
-        self.world.cones = np.array(rows, CONE)
+        self.model.cones = np.array(rows, CONE)
 
     def _rows(self, values: Array) -> Array:
         """A value for each joint in each row, as the one type of array that the kernels are compiled for."""
@@ -154,16 +154,16 @@ class Checker:
         return np.array(values, np.float64, order="C")
 
     def _check_indices(self, checks: Array) -> None:
-        movers, obstacles = checks.T
+        entities, obstacles = checks.T
         parts, pairs = len(self.compiled.moving), len(self.compiled.pair_names)
-        of_pair = (obstacles == NO_OBSTACLE) & (parts <= movers) & (movers < parts + pairs)
-        of_part = (obstacles >= 0) & (obstacles < len(self.obstacle_names)) & (movers >= 0) & (movers < parts)
+        of_pair = (obstacles == NO_OBSTACLE) & (parts <= entities) & (entities < parts + pairs)
+        of_part = (obstacles >= 0) & (obstacles < len(self.obstacle_names)) & (entities >= 0) & (entities < parts)
         if not (of_pair | of_part).all():
             raise SpaceError(f"check {checks[(of_pair | of_part).argmin()].tolist()} belongs to another space")
 
     def free(self, configurations: Array) -> Array:
         free = np.empty(len(configurations), np.bool_)
-        in_slices(check_poses, self.world, self.compiled.work, len(free), self._rows(configurations), free)
+        in_slices(check_poses, self.model, self.compiled.workspace, len(free), self._rows(configurations), free)
         return free
 
     def hits(self, configurations: Array, checks: Array, columns: Array, known: Array | None = None) -> Array:
@@ -171,7 +171,7 @@ class Checker:
 
         Those that are `known` to be are not tested.
         """
-        return self._measure(self.world, configurations, checks, columns, 0.0, known) < 0
+        return self._measure(self.model, configurations, checks, columns, 0.0, known) < 0
 
     def touches(self, configurations: Array, checks: Array) -> Array:
         """For each configuration, whether any of the checks has no distance at all."""
@@ -182,12 +182,12 @@ class Checker:
         return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
 
     @cached_property
-    def _bare(self) -> World:
-        return without_margins(self.world)
+    def _bare(self) -> CollisionModel:
+        return without_margins(self.model)
 
     def _measure(
         self,
-        world: World,
+        model: CollisionModel,
         configurations: Array,
         checks: Array,
         columns: Array,
@@ -202,7 +202,7 @@ class Checker:
             gaps[known] = -1.0
         table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
         arguments = self._rows(configurations), table, _MEASURING_SHARE if most else 0.0, False, gaps
-        in_slices(measure_gaps, world, self.compiled.work, len(configurations), *arguments)
+        in_slices(measure_gaps, model, self.compiled.workspace, len(configurations), *arguments)
         return gaps
 
     def first_block(self, curves: Array, rates: Array) -> float | None:
@@ -213,11 +213,11 @@ class Checker:
         rates = self._rows(rates)
         if curves.ndim != 3 or curves.shape[::2] != rates.shape:
             raise SpaceError(f"curves shaped {curves.shape} do not go with speeds shaped {rates.shape}")
-        if not 0 <= (degree := curves.shape[1] - 1) <= MOST_DEGREE:
-            raise SpaceError(f"a curve of degree {degree} cannot be swept; the degree must be from 0 to {MOST_DEGREE}")
+        if not 0 <= (degree := curves.shape[1] - 1) <= MAX_DEGREE:
+            raise SpaceError(f"a curve of degree {degree} cannot be swept; the degree must be from 0 to {MAX_DEGREE}")
         blocked = np.array([math.nan])
         arguments = np.array(curves, np.float64, order="C"), rates, blocked
-        in_slices(sweep_curves, self.world, self.compiled.work, len(curves), *arguments)
+        in_slices(sweep_curves, self.model, self.compiled.workspace, len(curves), *arguments)
         return None if math.isnan(blocked[0]) else float(blocked[0])
 
     def first_block_on(self, waypoints: Array) -> float | None:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep
-from cspace.collision.model.tables import NO_OBSTACLE, SOLID, Work, World, open_work, open_world
+from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
@@ -24,26 +24,28 @@ SLICE_EFFORT = 200_000
 _TOLERANCE = LIMIT_NOISE + 1e-12
 
 
-def in_slices(query: Callable[..., int], world: World, work: Work, count: int, *arguments: object) -> None:
+def in_slices(
+    query: Callable[..., int], model: CollisionModel, workspace: Workspace, count: int, *arguments: object
+) -> None:
     first = 0
     while first < count:
-        first = query(world.address, work.address, first, *arguments)
+        first = query(model.address, workspace.address, first, *arguments)
 
 
 @kernel
-def check_poses(world_at: Address, work_at: Address, first: int, configurations: Array, free: Array) -> int:
+def check_poses(model_at: Address, workspace_at: Address, first: int, configurations: Array, free: Array) -> int:
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
-    world, work = open_world(world_at), open_work(work_at)
-    work.effort = 0
-    aim_at_poses(work, POSE_FLOOR)
-    while first < len(free) and work.effort < SLICE_EFFORT:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    workspace.effort = 0
+    aim_at_poses(workspace, POSE_FLOOR)
+    while first < len(free) and workspace.effort < SLICE_EFFORT:
         count = min(len(free) - first, WIDTH)
-        lanes = fill_lanes(work, configurations, first, count)
+        lanes = fill_lanes(workspace, configurations, first, count)
         for joint in range(configurations.shape[1]):
-            q = load(work.q, joint)
-            lanes &= (q < world.arm.upper[joint] + _TOLERANCE) & (world.arm.lower[joint] - _TOLERANCE < q)
+            q = load(workspace.q, joint)
+            lanes &= (q < model.arm.upper[joint] + _TOLERANCE) & (model.arm.lower[joint] - _TOLERANCE < q)
             lanes &= absolute(q) < LARGEST_VALUE
-        lanes &= ~probe(world, work, lanes, False, SOLID)
+        lanes &= ~probe(model, workspace, lanes, False, SOLID)
         for slot in range(count):
             free[first + slot] = lanes >> slot & 1
         first += count
@@ -51,17 +53,17 @@ def check_poses(world_at: Address, work_at: Address, first: int, configurations:
 
 
 @inline
-def _check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask) -> Mask:
-    hits = check(world, work, mover, obstacle, lanes, False)
+def _check(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
+    hits = check(model, workspace, entity, obstacle, lanes, False)
     if obstacle == NO_OBSTACLE:
-        return hits | nested_pair(world, work, mover - len(world.arm.parts), SOLID, lanes & ~hits)
-    return hits | nested_obstacle(world, work, mover, obstacle, SOLID, lanes & ~hits)
+        return hits | nested_pair(model, workspace, entity - len(model.arm.parts), SOLID, lanes & ~hits)
+    return hits | nested_obstacle(model, workspace, entity, obstacle, SOLID, lanes & ~hits)
 
 
 @kernel
 def measure_gaps(
-    world_at: Address,
-    work_at: Address,
+    model_at: Address,
+    workspace_at: Address,
     first: int,
     configurations: Array,
     checks: Array,
@@ -74,24 +76,24 @@ def measure_gaps(
     A hit gives -1. So start from zero to find only hits, and from a large number to measure, to within `share`.
     If `rough`, snug wraps stand for what they hold. The checks are reordered.
     """
-    world, work = open_world(world_at), open_work(work_at)
-    work.effort = 0
-    aim_at_poses(work, POSE_FLOOR)
-    work.share, work.rough = share, rough
-    while first < len(configurations) and work.effort < SLICE_EFFORT:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    workspace.effort = 0
+    aim_at_poses(workspace, POSE_FLOOR)
+    workspace.share, workspace.rough = share, rough
+    while first < len(configurations) and workspace.effort < SLICE_EFFORT:
         count = min(len(configurations) - first, WIDTH)
-        fill_lanes(work, configurations, first, count)
-        place_bodies(world.arm, work)
-        store(work.safe, 0, narrow(0.0))
+        fill_lanes(workspace, configurations, first, count)
+        place_bodies(model.arm, workspace)
+        store(workspace.safe, 0, narrow(0.0))
         for index in range(len(checks)):
             column, lanes = checks[index, 2], 0
             for slot in range(count):
-                work.safe[0, slot] = max(gaps[column, first + slot], 0.0)
+                workspace.safe[0, slot] = max(gaps[column, first + slot], 0.0)
                 lanes |= (gaps[column, first + slot] >= 0) << slot
-            hits = _check(world, work, checks[index, 0], checks[index, 1], lanes) if lanes else 0
+            hits = _check(model, workspace, checks[index, 0], checks[index, 1], lanes) if lanes else 0
             for slot in range(count):
                 if lanes >> slot & 1:
-                    gaps[column, first + slot] = -1.0 if hits >> slot & 1 else work.safe[0, slot]
+                    gaps[column, first + slot] = -1.0 if hits >> slot & 1 else workspace.safe[0, slot]
             # The next configurations are often close by, and one quick hit there spares the other checks.
             for cell in range(3 if hits else 0):
                 checks[0, cell], checks[index, cell] = checks[index, cell], checks[0, cell]
@@ -100,21 +102,23 @@ def measure_gaps(
 
 
 @kernel
-def sweep_curves(world_at: Address, work_at: Address, first: int, curves: Array, rates: Array, blocked: Array) -> int:
+def sweep_curves(
+    model_at: Address, workspace_at: Address, first: int, curves: Array, rates: Array, blocked: Array
+) -> int:
     """Sweep curves in order. The first that is not free ends the query, with its index plus parameter in `blocked`."""
-    world, work = open_world(world_at), open_work(work_at)
-    work.effort = 0
-    while first < len(curves) and work.effort < SLICE_EFFORT:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    workspace.effort = 0
+    while first < len(curves) and workspace.effort < SLICE_EFFORT:
         size = 0.0
         for joint in range(curves.shape[2]):
-            work.rates[joint] = rates[first, joint]
+            workspace.rates[joint] = rates[first, joint]
             for power in range(curves.shape[1]):
-                work.curve[power, joint] = curves[first, power, joint]
+                workspace.curve[power, joint] = curves[first, power, joint]
                 size += abs(curves[first, power, joint]) + rates[first, joint]
-        work.knots[1], work.blocked_at = 1.0, 0.0
+        workspace.knots[1], workspace.blocked_at = 1.0, 0.0
         # NaN fails every comparison, and so would pass every check.
-        if not (size < math.inf and sweep(world, work, curves.shape[1] - 1, 1, SWEEP_FLOOR, False)):
-            blocked[0] = first + work.blocked_at
+        if not (size < math.inf and sweep(model, workspace, curves.shape[1] - 1, 1, SWEEP_FLOOR, False)):
+            blocked[0] = first + workspace.blocked_at
             return len(curves)
         first += 1
     return first

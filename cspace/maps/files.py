@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.maps.map import MOST_AXES, Map
+from cspace.maps.map import MAX_AXES, Map
 from cspace.space import Space
 from robots.digests import spelt
 from robots.formats.archives import read_archive, write_archive
+from robots.values import assign
 
 FORMAT, VERSION = "cspace map", 1
 # Ends the names of a space, except in a file of version 0.1.0.
@@ -66,7 +67,7 @@ def read_map(path: Path, space: Space | None) -> Map:
     sizes = tuple(shape.tolist())
     count = math.prod(sizes)
     if not (
-        1 <= len(joints) == len(sizes) == len(columns) == len(wraps) <= MOST_AXES
+        1 <= len(joints) == len(sizes) == len(columns) == len(wraps) <= MAX_AXES
         and min(sizes) > 0
         and len(growth) == 1
         and len(axes) == sum(sizes)
@@ -81,7 +82,8 @@ def read_map(path: Path, space: Space | None) -> Map:
     blocked, own, *shadows = (np.unpackbits(row, count=count).view(np.bool_).reshape(sizes) for row in packed)
     named = dict(zip(obstacles.tolist(), shadows, strict=True))
     cells = Map._make(None, joints.tolist(), np.split(axes, shape.cumsum()[:-1]), fixed, blocked, named, own)
-    cells._set(
+    assign(
+        cells,
         space=space,
         _columns=columns.tolist(),
         _wraps=wraps != 0,

@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 from cspace.errors import SpaceError
 from cspace.path import JointPath
 from robots.geometry.shapes import Shape
-from robots.values import Array, Frozen, numbers, read_only, whole
+from robots.values import Array, Frozen, assign, numbers, read_only, whole
 
 if TYPE_CHECKING:
     from cspace.space import Space
 
-MOST_AXES = 4
+MAX_AXES = 4
 
 
 class Map(Frozen):
@@ -59,21 +59,22 @@ class Map(Frozen):
         self_shadow: Array,
     ) -> Map:
         made = object.__new__(cls)
-        made._set(
+        assign(
+            made,
             space=space,
             joints=tuple(joints),
             axes=tuple(map(read_only, axes)),
             fixed=fixed,
             blocked=np.ascontiguousarray(blocked),
         )
-        made._set(self_shadow=self_shadow, _shadows={name: read_only(shadow) for name, shadow in shadows.items()})
+        assign(made, self_shadow=self_shadow, _shadows={name: read_only(shadow) for name, shadow in shadows.items()})
         columns = [(space.robot.joint_names if space else made.joints).index(joint) for joint in joints]
-        made._set(_columns=columns, _wraps=space.robot.wraps[columns] if space else np.zeros(len(joints), np.bool_))
+        assign(made, _columns=columns, _wraps=space.robot.wraps[columns] if space else np.zeros(len(joints), np.bool_))
         return made
 
     def _with(self, shadows: Mapping[str, Array], **changes: Any) -> Map:
         twin = object.__new__(Map)
-        twin._set(**vars(self) | changes | {"_shadows": {name: read_only(layer) for name, layer in shadows.items()}})
+        assign(twin, **vars(self) | changes | {"_shadows": {name: read_only(layer) for name, layer in shadows.items()}})
         return twin
 
     @property
@@ -84,8 +85,8 @@ class Map(Frozen):
     def from_array(cls, blocked: ArrayLike) -> Map:
         """A map of unit cells, blocked where the array is not zero. It has no space, so its routes carry no proof."""
         cells = numbers(blocked, "blocked", SpaceError)
-        if not 1 <= cells.ndim <= MOST_AXES or not cells.size:
-            raise SpaceError(f"a map needs cells along 1 to {MOST_AXES} axes, but the array's shape is {cells.shape}")
+        if not 1 <= cells.ndim <= MAX_AXES or not cells.size:
+            raise SpaceError(f"a map needs cells along 1 to {MAX_AXES} axes, but the array's shape is {cells.shape}")
         axes = [np.arange(float(count)) for count in cells.shape]
         names = [f"axis {index}" for index in range(cells.ndim)]
         return cls._make(None, names, axes, np.zeros(cells.ndim), cells != 0, {}, np.zeros(cells.shape, np.bool_))

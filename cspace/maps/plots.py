@@ -18,7 +18,7 @@ from robots.values import Array
 _OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#7fb685", "#a58ac9", "#e8b93e", "#d98cb3", "#6fb7b7", "#a9745b")
 _PATH_COLOURS = ("#14409c", "#0b7a3b", "#111111", "#8a1c7c")
 _SELF_COLOUR, _BLOCKED_COLOUR, _SEARCHED_COLOUR = "#7d8590", "#555555", "#cfe4fa"
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 _CURVE_POINTS = 200
 
 
@@ -37,7 +37,7 @@ def plot_map(grid: Map, paths: Mapping[str, JointPath | Trajectory], ax: Any) ->
     units, scales = _units(grid)
     searched = [path.searched for path in paths.values() if isinstance(path, JointPath) and path.searched is not None]
     image, legend = shaded(grid, np.concatenate(searched) if searched else None)
-    handles = [Patch(color=colour, label=plain(name)) for name, colour in legend[-_MOST_NAMED:]]
+    handles = [Patch(color=colour, label=plain(name)) for name, colour in legend[-_MAX_NAMED:]]
     extent = [edge for axis, scale in zip(grid.axes, scales, strict=True) for edge in _edges(axis) * scale]
     image = image.reshape(len(grid.axes[0]), -1, 3).swapaxes(0, 1)
     ax.imshow(image, origin="lower", extent=[*extent, -1, 1][:4], aspect="auto", interpolation="nearest")

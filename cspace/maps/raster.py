@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 from cspace.collision.model.pruning import rates_of
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
-from cspace.maps.map import MOST_AXES, Map
+from cspace.maps.map import MAX_AXES, Map
 from cspace.space import Space
 from robots._jit.lanes import WIDTH
 from robots.errors import listed, unknown
-from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration, limit_violations
-from robots.model.robot import Robot
+from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
+from robots.model.ranges import limit_violations
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, numbers, positive
 
 Progress = Callable[[float], None] | None
 
-MOST_CELLS = 500_000_000
+MAX_CELLS = 500_000_000
 # A search over the map needs about this much for each cell, beside the shadows.
 _SEARCH_BYTES_A_CELL = 24
 _VALUES_IN_A_CHUNK = 500_000
@@ -59,7 +60,7 @@ def draw_shadows(
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
     checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
-    varied = np.array([rates_of(checker.world.arm, mover)[columns] > 0 for mover in checks[:, 0]]).reshape(
+    varied = np.array([rates_of(checker.model.arm, entity)[columns] > 0 for entity in checks[:, 0]]).reshape(
         -1, len(axes)
     )
     done, total = 0, np.where(varied, shape, 1).prod(axis=1).sum()
@@ -88,20 +89,20 @@ def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
     for name in names:
         if name not in robot.joint_names:
             raise SpaceError(f"the map names an {unknown('joint', name, robot.joint_names)}")
-    if not 1 <= len(names) <= MOST_AXES or len(set(names)) < len(names):
-        raise SpaceError(f"a map takes 1 to {MOST_AXES} different joints, not {listed(names)}")
+    if not 1 <= len(names) <= MAX_AXES or len(set(names)) < len(names):
+        raise SpaceError(f"a map takes 1 to {MAX_AXES} different joints, not {listed(names)}")
     return names
 
 
 def _cell_count(robot: Robot, column: int, size: float) -> int:
-    lower, upper = (limit[column] for limit in robot._finite_range)
+    lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
     cells = min(float(upper - lower) / size, 1e18)
     return max(round(cells), 3) if robot.wraps[column] else math.floor(cells + 1e-9) + 1
 
 
 def _axis(robot: Robot, column: int, size: float, count: int) -> Array:
     """Cell centres. Around a whole turn their spacing is adjusted to fit, and otherwise they are centred."""
-    lower, upper = (limit[column] for limit in robot._finite_range)
+    lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
     if robot.wraps[column]:
         return np.linspace(lower, upper, count, endpoint=False)
     return np.clip((lower + upper) / 2 + (np.arange(count) - (count - 1) / 2) * size, lower, upper)
@@ -111,16 +112,16 @@ def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
     cells = math.prod(shape)
     needed = cells * (obstacles + 2 + _SEARCH_BYTES_A_CELL)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
-    if cells > MOST_CELLS or needed > memory / 2:
+    if cells > MAX_CELLS or needed > memory / 2:
         raise SpaceError(
             f"a map of {' x '.join(map(str, shape))} cells is too large: it needs {needed / 1e9:.3g} GB of memory, "
-            f"and the limit is half of this machine's {memory / 1e9:.0f} GB or {MOST_CELLS:,} cells; "
+            f"and the limit is half of this machine's {memory / 1e9:.0f} GB or {MAX_CELLS:,} cells; "
             "use a coarser resolution or fewer joints"
         )
 
 
 def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> Array:
-    zero = robot._zero()
+    zero = joint_space_of(robot).zero()
     rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
     rest[columns] = zero[columns]
     if violations := limit_violations(robot, rest, LIMIT_NOISE):

@@ -13,7 +13,7 @@ from robots.formats.yaml_files import Entry
 from robots.geometry.pose import IDENTITY, Pose, trusted_pose
 from robots.model.description import Mimic
 from robots.model.kinematics import WORLD, Kinematics
-from robots.model.robot import Robot
+from robots.model.robot import Robot, description_of, joint_space_of, kinematics_of
 
 # If a file does not name its planning frame, the first of these that an object uses is taken for it.
 _USUAL_PLANNING_FRAMES = ("world", "map", "odom", "odom_combined")
@@ -37,8 +37,8 @@ class Frames:
         self._planning_name = self._read_planning_name(multi_dof, transforms)
         mount = self._virtual_joint(multi_dof)
         self._planning_frame = robot.base if mount is None else robot.base @ mount.inverse()
-        if self._planning_name in robot.links and self._planning_name != robot._description.root:
-            self._planning_frame = robot.fk(robot._zero(), self._planning_name)
+        if self._planning_name in robot.links and self._planning_name != description_of(robot).root:
+            self._planning_frame = robot.fk(joint_space_of(robot).zero(), self._planning_name)
         stamped = [entry.mapping(needed=["transform"]) for entry in transforms]
         self._fixed = {frame_of(one): self._planning_frame @ read_pose(one["transform"]) for one in stamped}
 
@@ -88,7 +88,7 @@ class Frames:
             raise entry.error(
                 f"link {link!r} moves, and robot_state does not say where its joints are: {listed(missing)}"
             )
-        for joint in self._robot._description.joints_above(link):
+        for joint in description_of(self._robot).joints_above(link):
             if joint.kind == "fixed" and (value := self._recorded.get(joint.name)):
                 raise entry.error(
                     f"link {link!r} hangs from joint {joint.name!r}, which robot_state has at {value:g} but the URDF "
@@ -99,7 +99,7 @@ class Frames:
     def _recorded_kinematics(self) -> Kinematics:
         """The robot's kinematics, with the file's values for the joints that it holds still and for mimic joints."""
         robot, recorded = self._robot, self._recorded
-        description, order = robot._description, {name: index for index, name in enumerate(recorded)}
+        description, order = description_of(robot), {name: index for index, name in enumerate(recorded)}
         joints = dict(description.joints)
         for name in recorded.keys() & joints.keys():
             drive = description.leader(joints[name])
@@ -124,7 +124,7 @@ class Frames:
         confirmed = {name, *likely, *(child for frame, child in pairs if frame in ("", child))}
         for entry, (frame, child) in zip(transforms, pairs, strict=True):
             name = name or child
-            moves = child in robot.links and robot._kinematics.mounts[child][0] != WORLD
+            moves = child in robot.links and kinematics_of(robot).mounts[child][0] != WORLD
             if child and (child != name or moves or (frame in likely and child not in confirmed)):
                 raise entry.error(
                     f"the child_frame_id {child!r} is not the planning frame. In fixed_frame_transforms, MoveIt has "
@@ -139,7 +139,7 @@ class Frames:
         else:
             entries = {f"[{index}]": entry for index, entry in enumerate(items_of(multi_dof, "transforms"))}
         poses = {name: read_pose(entry) for name, entry in entries.items()}
-        virtual = [name for name in poses if name not in self._robot._description.joints]
+        virtual = [name for name in poses if name not in description_of(self._robot).joints]
         for name, pose in poses.items():
             if [name] != virtual and pose != IDENTITY:
                 raise entries[name].error(

@@ -27,10 +27,13 @@ from cspace.validation.limits import (
 )
 from cspace.validation.penetration import first_sinking
 from cspace.validation.violations import Finding, NotProvenError, Violation
-from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, limit_violations
-from robots.model.gripper import holding_links
+from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
+from robots.model.pairs import holding_links
+from robots.model.ranges import limit_violations
+from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.editing import between, proven_limits, with_proof
+from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import TIME_ROUNDING, Exemption, Proof
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
@@ -57,7 +60,7 @@ def certify(
     robot = space.robot
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
-    limits = robot._limits
+    limits = joint_space_of(robot).limits
     within = plainly_within(curve, limits)
     if not (within and swept and not exemptions):
         if not within:
@@ -68,7 +71,7 @@ def certify(
         findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, swept)
         if first := next(findings, None):
             raise NotProvenError(first, findings, curve.at)
-    return curve._with(proof=_proof(space, tuple(exemptions)), _limits=limits)
+    return with_proof(curve, _proof(space, tuple(exemptions)), limits)
 
 
 def certify_path(
@@ -76,7 +79,7 @@ def certify_path(
 ) -> JointPath:
     """The same for straight edges, where a time is an edge's index plus a fraction. The path takes over the array."""
     waypoints.setflags(write=False)
-    row = first_waypoint_outside(waypoints, space.robot._limits)
+    row = first_waypoint_outside(waypoints, joint_space_of(space.robot).limits)
     if row >= 0 or not swept:
         findings = _path_findings(space, waypoints, row)
         if first := next(findings, None):
@@ -86,7 +89,7 @@ def certify_path(
 
 def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
     """The part of `certify` that depends on the scene, for a curve whose limits have been checked."""
-    examination = _Examination(space, curve, space.robot._limits, _on_knots(exemptions, curve), grasping)
+    examination = _Examination(space, curve, joint_space_of(space.robot).limits, _on_knots(exemptions, curve), grasping)
     return next(examination.findings(within_limits=True, swept=False), None) is None
 
 
@@ -94,16 +97,16 @@ def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and margins."""
     proof = trajectory.proof
     return proof is not None and space._is_named_by(
-        proof.robot, proof.scene, proof.margin, proof.self_margin, released=trajectory._limits is None
+        proof.robot, proof.scene, proof.margin, proof.self_margin, released=proven_limits(trajectory) is None
     )
 
 
 def require_usable(curve: Trajectory) -> None:
     if (
-        curve.coefficients.shape[1] > MOST_DEGREE + 1
+        curve.coefficients.shape[1] > MAX_DEGREE + 1
         or not (np.abs(polynomials.control_points(curve.coefficients, np.diff(curve.times))) < LARGEST_VALUE).all()
     ):
-        raise SpaceError(f"a trajectory's degree must be at most {MOST_DEGREE}, and its values below a million")
+        raise SpaceError(f"a trajectory's degree must be at most {MAX_DEGREE}, and its values below a million")
 
 
 def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
@@ -169,7 +172,7 @@ class _Examination:
             for index in range(bisect.bisect_left(cuts, exemption.start), bisect.bisect_left(cuts, exemption.end)):
                 covering[index].append(exemption)
         for (begin, end), exemptions in zip(itertools.pairwise(cuts), covering, strict=False):
-            yield begin, self.curve._between(begin, end), exemptions
+            yield begin, between(self.curve, begin, end), exemptions
 
     def _space_from(self, q: Array) -> Space:
         """The kernel's tables hold only within the limits, so a recovery from beyond them needs tables of its own."""
@@ -179,7 +182,7 @@ class _Examination:
         return space._changed(robot=widened(space.robot, space.self_margin, q))._granting(space._reliefs)
 
     def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
-        stretch = self.curve._between(exemption.start, exemption.end)
+        stretch = between(self.curve, exemption.start, exemption.end)
         space = self._space_from(stretch.start)
         checker, checks = space._checker, [check for pair in exemption.pairs for check in space._checker.named(pair)]
         if self.grasping and _is_grasp(space, checks, stretch):
@@ -197,7 +200,7 @@ def _is_grasp(space: Space, checks: list[Array], stretch: Trajectory) -> bool:
     links, obstacles = holding_links(robot, robot.tool), {int(check[1]) for check in checks}
     if len(obstacles) != 1 or NO_OBSTACLE in obstacles or any(checker.names(c)[0] not in links for c in checks):
         return False
-    size = 2 * sum(float(checker.world.arm.parts[check[0]]["radius"]) for check in checks)
+    size = 2 * sum(float(checker.model.arm.parts[check[0]]["radius"]) for check in checks)
     positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES))).position
     return bool(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() <= size + space.margin + _GRASP_ROOM)
 

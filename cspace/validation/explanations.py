@@ -4,10 +4,10 @@ import numpy as np
 
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.space import Contact, Space
-from robots.model.configuration import limit_violations
+from robots.model.ranges import limit_violations
 from robots.values import Array
 
-_MOST_CONTACTS_LISTED = 4
+_MAX_CONTACTS_LISTED = 4
 
 
 def describe_contacts(space: Space, q: Array) -> str:
@@ -21,8 +21,8 @@ def describe_contacts(space: Space, q: Array) -> str:
 
 def describe_nearest(space: Space, q: Array) -> str:
     contacts = nearest_contacts(space, q)
-    more = len(contacts) - _MOST_CONTACTS_LISTED
-    return ", ".join(map(str, contacts[:_MOST_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+    more = len(contacts) - _MAX_CONTACTS_LISTED
+    return ", ".join(map(str, contacts[:_MAX_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
 def nearest_contacts(space: Space, q: Array) -> list[Contact]:

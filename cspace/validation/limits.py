@@ -11,10 +11,13 @@ import numpy as np
 
 from cspace.validation.violations import Kind, Violation
 from robots._jit.compiler import inline, internal, kernel
-from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING, limit_violations
-from robots.model.robot import Robot
+from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING
+from robots.model.limits import RATES
+from robots.model.ranges import limit_violations
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.rates import JUMP, RATE_TOLERANCE, RATES, jumps, limit_fractions, over_limits
+from robots.trajectory.editing import sample_rounding
+from robots.trajectory.rates import JUMP, RATE_TOLERANCE, jumps, limit_fractions, over_limits
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import Array
 
@@ -29,7 +32,7 @@ def limits_from(robot: Robot, *starts: Array) -> Array:
     """The robot's table of limits, with each range widened to take in the sensor noise of some measured starts."""
     poses = np.vstack(starts)
     noisy = (poses >= robot.lower - LIMIT_NOISE) & (poses <= robot.upper + LIMIT_NOISE)
-    limits = robot._limits.copy()
+    limits = joint_space_of(robot).limits.copy()
     limits[0] = np.minimum(limits[0], np.where(noisy, poses, np.inf).min(axis=0))
     limits[1] = np.maximum(limits[1], np.where(noisy, poses, -np.inf).max(axis=0))
     limits.setflags(write=False)
@@ -45,7 +48,7 @@ def plainly_within(curve: Trajectory, limits: Array) -> bool:
 def range_violations(robot: Robot, curve: Trajectory, lower: Array, upper: Array) -> Iterator[Violation]:
     spans, slack = np.diff(curve.times), _POSITION_TOLERANCE
     if not curve.limited:
-        slack += curve._rounding.position + _CUBIC_OVERSHOOT * (curve.coefficients.shape[1] > 2)
+        slack += sample_rounding(curve).position + _CUBIC_OVERSHOOT * (curve.coefficients.shape[1] > 2)
     # Pairs of links are proven apart only as far as the noise reaches.
     lower = np.maximum(lower - slack, np.minimum(lower, robot.lower - LIMIT_NOISE) - _POSITION_TOLERANCE)
     upper = np.minimum(upper + slack, np.maximum(upper, robot.upper + LIMIT_NOISE) + _POSITION_TOLERANCE)
@@ -64,7 +67,7 @@ def rate_violations(robot: Robot, curve: Trajectory) -> Iterator[Violation]:
     names, times, steps = curve.joint_names, curve.times.tolist(), jumps(curve, 0)
     for piece, joint in np.argwhere(~(steps <= MEETING_GAP))[:1]:
         yield Violation("jump", times[piece + 1], f"joint {names[joint]!r} jumps by {steps[piece, joint]:.3g}")
-    fractions = limit_fractions(curve, robot._limits[2:])
+    fractions = limit_fractions(curve, joint_space_of(robot).limits[2:])
     for order, over in enumerate(over_limits(curve, fractions)):
         for piece, joint in np.argwhere(over)[:1]:
             rate, fraction = cast(Kind, RATES[order]), fractions[order, piece, joint]

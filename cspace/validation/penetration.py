@@ -11,6 +11,7 @@ import numpy as np
 from cspace.collision.checker import Checker
 from cspace.collision.narrowphase.penetration_depth import DEEPEST, penetration, shifted_pair, ways_out
 from cspace.validation.sweeps import first_collision
+from robots.trajectory.editing import backwards, between
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -53,7 +54,7 @@ def _proven_until(
     checker: Checker, check: Array, curve: Trajectory, begin: float, end: float, shifts: Array
 ) -> float | None:
     """The latest time up to which one of the shifts parts the pair; None if one does so all the way."""
-    stretch, reached = curve._between(begin, end), begin
+    stretch, reached = between(curve, begin, end), begin
     for shift in shifts:
         if (block := first_collision(shifted_pair(checker, check, shift), stretch)) is None:
             return None
@@ -68,5 +69,5 @@ def first_sinking(checker: Checker, check: Array, curve: Trajectory, may_set_dow
         return first_deepening(checker, check, curve)
     if final > RESTING_DEPTH + 3 * DEPTH_TOLERANCE:
         return first_deepening(checker, check, curve)
-    time = first_deepening(checker, check, curve._reversed())
+    time = first_deepening(checker, check, backwards(curve))
     return None if time is None else curve.duration - time

@@ -11,8 +11,16 @@ from cspace.space import Space
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import listed
-from robots.model.robot import Robot
-from robots.trajectory.rates import RATES, limit_fractions
+from robots.model.limits import RATES
+from robots.model.robot import Robot, joint_space_of
+from robots.trajectory.editing import (
+    claiming,
+    is_proven_for,
+    proven_limits,
+    reordered,
+    without_proof,
+)
+from robots.trajectory.rates import limit_fractions
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -54,8 +62,10 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
     try:
         result = certify_again(space, trajectory)
     except NotProvenError as error:
-        result, violations = trajectory._without_proof(), error.violations()
-    shares = dict(zip(RATES, limit_fractions(trajectory, space.robot._limits[2:]).max(axis=1), strict=True))
+        result, violations = without_proof(trajectory), error.violations()
+    shares = dict(
+        zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
+    )
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
 
@@ -63,9 +73,9 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
 def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
     """`certify`, taking any proof for this robot as a list of claims to be checked."""
     proof, ends = trajectory.proof, [trajectory.start, trajectory.end]
-    if proof is None or not trajectory._is_proven_for(space.robot):
+    if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
-        curve = trajectory._with(limited=RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
+        curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
         return certify(space._relieved_at(ends), curve)
     return certify(
         space._granting(proof.reliefs)._relieved_at(ends),
@@ -73,7 +83,7 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
         proof.exemptions,
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
         grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
-        starts=() if trajectory._limits is None else list(trajectory._limits[:2]),
+        starts=() if proven_limits(trajectory) is None else list(proven_limits(trajectory)[:2]),
     )
 
 
@@ -92,12 +102,7 @@ def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
     if sorted(trajectory.joint_names) != sorted(robot.joint_names):
         raise SpaceError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
     require_usable(trajectory)
-    if trajectory.joint_names == robot.joint_names:
-        return trajectory
-    order = [trajectory.joint_names.index(name) for name in robot.joint_names]
-    return trajectory._without_proof()._with(
-        joint_names=robot.joint_names, coefficients=trajectory.coefficients[..., order], end=trajectory.end[order]
-    )
+    return trajectory if trajectory.joint_names == robot.joint_names else reordered(trajectory, robot.joint_names)
 
 
 def _least_clearance(space: Space, trajectory: Trajectory) -> float:

@@ -20,14 +20,15 @@ from planners.timing.profiles import PROFILES
 from robots.errors import listed
 from robots.geometry.pose import rotation_about, trusted_pose
 from robots.model.configuration import Configuration
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.editing import backwards
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array, positive
 
 # The most that any joint moves between two points of the line. A step that needs more is halved.
 _JOINT_STEP = 0.02
-_FIRST_STEP, _LEAST_STEP = 1 / 16, 1e-5
+_FIRST_STEP, _MIN_STEP = 1 / 16, 1e-5
 _DEVIATION_SAMPLES = 2000
 
 _CUBIC_SHARES = (0.0, 0.25, 0.75, 1.0)
@@ -38,7 +39,7 @@ _CONTROL_POINTS = [
     polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(3)
 ]
 # One cubic serves if no joint moves further than this, and its bend leaves this share of the acceleration.
-_LONGEST_CURVE, _LEAST_PUSH = 0.6, 0.55
+_LONGEST_CURVE, _MIN_PUSH = 0.6, 0.55
 
 
 def plan_line(
@@ -98,8 +99,8 @@ def _proven(space: Space, line: Trajectory, lifting: list[Array]) -> Trajectory 
     if lifting:
         return proven_lift(relieved, line, lifting)
     if resting := resting_at(space, line.end):
-        lift = proven_lift(relieved, line._reversed(), resting)
-        return lift and lift._reversed()
+        lift = proven_lift(relieved, backwards(line), resting)
+        return lift and backwards(lift)
     return proven_or_none(relieved, line)
 
 
@@ -156,11 +157,11 @@ class _Line:
         # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room for the bend.
         push, unbent = (1 / (need / limits.acceleration).max(keepdims=True) for need in (slopes + bends, slopes))
         poses = _CUBIC_SAMPLES @ cubic[0]
-        if push < _LEAST_PUSH * unbent or self.deviation_of(poses) > 0.9 * self.deviation:
+        if push < _MIN_PUSH * unbent or self.deviation_of(poses) > 0.9 * self.deviation:
             return None
         durations, shares = PROFILES["trapezoid"].phases(1 / (slopes / limits.velocity).max(keepdims=True), push, push)
         pieces = polynomials.composed(cubic.repeat(3, axis=0), shares[0])
-        return Trajectory._make(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1])
+        return from_pieces(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1])
 
     def walk(self) -> tuple[list[float], Array, bool]:
         """Shares of the line and their configurations, as far as it can be followed; and whether that fell short."""
@@ -171,7 +172,7 @@ class _Line:
             _JOINT_STEP,
             (self.deviation / 4 / max(float(np.linalg.norm(self.robot.jacobian(self.start)[:3])), 0.1)) ** 0.5,
         )
-        while shares[-1] < 1 and step >= _LEAST_STEP:
+        while shares[-1] < 1 and step >= _MIN_STEP:
             share = min(shares[-1] + step, 1.0)
             solved = find_solutions(aimed(self.solver, self.goal_at(share)).address, waypoints[-1], 0, 0, 1, found)
             moved = np.abs(found[0, :-2] - waypoints[-1]).max()
@@ -190,7 +191,7 @@ class _Line:
     def obstacle(self, share: float, q: Array) -> str:
         """Why the line cannot go on from `q`."""
         robot = self.robot
-        pinned = robot._searched & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
+        pinned = joint_space_of(robot).active & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
         if pinned.any():
             return f"joint {listed(np.array(robot.joint_names)[pinned].tolist())} is at its limit"
         try:

@@ -9,13 +9,14 @@ from cspace.space import Space
 from cspace.validation.penetration import RESTING_DEPTH
 from planners.contact_escape import LIFT_ROOM, touching_at
 from planners.proving import proven_or_none
+from robots.model.robot import kinematics_of
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 # The pair is exempt until the object has risen this far beyond its depth.
 _PARTED = 3e-4
-_MOST_STRAY = 5e-4
+_MAX_STRAY = 5e-4
 _SHIFTS = np.linspace(0.0, RESTING_DEPTH + 1e-4, 16)
 _SAMPLES = 64
 
@@ -29,7 +30,7 @@ def resting_at(space: Space, q: Array) -> list[Array]:
 
 def _movement(space: Space, poses: Array, part: int) -> tuple[Array, Array]:
     """For each pose, how far a held object's middle has moved since the first, and how much further any point has."""
-    compiled, kinematics = space._checker.compiled, space.robot._kinematics
+    compiled, kinematics = space._checker.compiled, kinematics_of(space.robot)
     link, ball = space._held[compiled.part_names[part]].link, compiled.arm.parts[part]
     frames = kinematics.link_frame(poses, link) @ np.linalg.inv(kinematics.mounts[link][1])
     changes = (frames - frames[0])[:, :3]
@@ -59,12 +60,12 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
     parted, clear = np.searchsorted(travel @ direction, [depth + _PARTED, depth + space.margin + LIFT_ROOM])
     # The depth was measured for a pure shift, so it tells nothing of an object that also swings or drifts.
     strays = np.linalg.norm(np.array(travels) - np.outer(travel @ direction, direction), axis=2) + swings
-    if parted == _SAMPLES or strays[:, : parted + 1].max() > _MOST_STRAY:
+    if parted == _SAMPLES or strays[:, : parted + 1].max() > _MAX_STRAY:
         return None
     moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(checker.names, resting))
     reliefs = [
         # The poses are only samples, so the relief reaches somewhat beyond them.
-        Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.world.arm, check[0])).max()))
+        Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.model.arm, check[0])).max()))
         for check, pair in zip(resting, pairs, strict=True)
     ]
     space = space._relieved(resting, reliefs)

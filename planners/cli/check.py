@@ -18,11 +18,11 @@ from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, read_source
 from robots.model.limits import required_limits
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 # With more pairs than this for one reason, only their number is shown, unless they always touch.
-_MOST_PAIRS_SHOWN = 12
+_MAX_PAIRS_SHOWN = 12
 _SAMPLES = 2000
 # Links that collide in more than this share of poses were probably drawn to overlap.
 _MOSTLY = 0.5
@@ -38,7 +38,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     _describe_pairs(space, terminal)
     robot = space.robot
     poses = np.random.default_rng(0).uniform(
-        *robot._finite_range,
+        *joint_space_of(robot).finite_range,
         (_SAMPLES, len(robot.lower)),
     )
     share = space.is_free(poses).mean()
@@ -87,7 +87,7 @@ def _describe_pairs(space: Space, terminal: Terminal) -> None:
         by_reason[reason].append(f"{a} + {b}")
     terminal.say(f"\nPairs of links: {space._checker.compiled.live_pair_count} are checked, and these are not", "bold")
     for reason, pairs in by_reason.items():
-        shown = len(pairs) <= _MOST_PAIRS_SHOWN or reason == pruning.TOUCHING
+        shown = len(pairs) <= _MAX_PAIRS_SHOWN or reason == pruning.TOUCHING
         terminal.say(f"  {reason} ({len(pairs)})" + (f": {', '.join(pairs)}" if shown else ""))
 
 
@@ -102,7 +102,9 @@ def _limit_faults(robot: Robot) -> list[str]:
     faults = [] if movable.any() else ["no joint can move, as each has lower = upper; fill in the <limit> elements"]
     for name in ("max_velocity", "max_acceleration"):
         try:
-            required_limits(getattr(robot, name), robot.joint_names, movable & robot._searched, name, PlanningError)
+            required_limits(
+                getattr(robot, name), robot.joint_names, movable & joint_space_of(robot).active, name, PlanningError
+            )
         except PlanningError as error:
             faults.append(str(error))
     return faults

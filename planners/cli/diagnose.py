@@ -14,11 +14,11 @@ from planners.problems.problem import Problem, read_source
 from robots.drivers.driver import Driver, connect
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text, replacing
-from robots.model.robot import Robot
+from robots.model.robot import Robot, is_named_by, joint_space_of
 from robots.units import quantity
 
 FORMAT, VERSION = "cspace diagnosis", 1
-_MOST_READINGS = 1_000_000
+_MAX_READINGS = 1_000_000
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -27,8 +27,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     robot, step = problem.space.robot, quantity(options.step, "rad")
     if not 0 < step <= LARGEST_STEP:
         raise ModelError(f"--step must be above 0 and at most {LARGEST_STEP} rad, not {options.step}")
-    if not 2 <= options.readings <= _MOST_READINGS:
-        raise ModelError(f"--readings must be from 2 to {_MOST_READINGS:,}, not {options.readings}")
+    if not 2 <= options.readings <= _MAX_READINGS:
+        raise ModelError(f"--readings must be from 2 to {_MAX_READINGS:,}, not {options.readings}")
     for name in (*(options.joints or ()), *options.skip):
         if name not in robot.joint_names:
             raise ModelError(unknown("joint", name, robot.joint_names))
@@ -66,7 +66,7 @@ def _step_joints(
     for name in options.skip:
         joints.setdefault(name, None)
     chosen = options.joints or [
-        name for name, searched in zip(robot.joint_names, robot._searched, strict=True) if searched
+        name for name, searched in zip(robot.joint_names, joint_space_of(robot).active, strict=True) if searched
     ]
     waiting = [name for name in dict.fromkeys(chosen) if name not in joints]
     if waiting:
@@ -116,7 +116,7 @@ def _earlier(path: Path, robot: Robot) -> dict[str, Any]:
             raise ModelError(
                 f"{path} is {results['format']!r} {results['version']!r}, not {FORMAT!r} version {VERSION}"
             )
-        if not robot._is_named_by(results["robot"], released=True):
+        if not is_named_by(robot, results["robot"], released=True):
             raise ModelError(f"{path} was measured with another model than this {robot.name!r}")
         results["joints"] = {
             name: rows and [{key: finite(row[key]) for key in ("speed", "lag", "backlash")} for row in rows]

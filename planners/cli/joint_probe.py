@@ -14,14 +14,15 @@ from robots.control.loop import Clock, ticks
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
+from robots.model.robot import joint_space_of
 from robots.values import Array
 
 # In radians; a sliding joint takes them by its weight.
 LARGEST_STEP = 0.02
 SPEEDS = (0.025, 0.05, 0.1)
-_MOST_DRIFT = 0.005
+_MAX_DRIFT = 0.005
 # A step that goes on the same way has no slack to take up, so it must cover this share.
-_LEAST_PROGRESS = 0.25
+_MIN_PROGRESS = 0.25
 _SETTLE_SECONDS = 0.4
 
 
@@ -60,9 +61,9 @@ def measure_link(driver: Driver, readings: int, clock: Clock, timer: Clock) -> d
 
 def check_at_rest(driver: Driver, link: dict[str, Any]) -> None:
     for (name, drift), weight, unit in zip(
-        link["drift"].items(), driver.robot._weights, driver.robot.units, strict=True
+        link["drift"].items(), joint_space_of(driver.robot).weights, driver.robot.units, strict=True
     ):
-        if drift * weight > _MOST_DRIFT:
+        if drift * weight > _MAX_DRIFT:
             raise DriverError(f"joint {name!r} drifted by {drift:.4f} {unit} with no command; nothing was moved")
 
 
@@ -76,7 +77,7 @@ class JointProbe:
     clock: Clock
 
     def measure(self, step: float) -> list[dict[str, float]]:
-        driver, weight = self.driver, float(self.driver.robot._weights[self.joint])
+        driver, weight = self.driver, float(joint_space_of(self.driver.robot).weights[self.joint])
         with sole_motion(driver):
             self._monitor = Monitor(driver, self.clock, max(driver.tracking_tolerance, 2 * LARGEST_STEP))
             self._base = self._target = self._monitor.q.copy()
@@ -99,7 +100,7 @@ class JointProbe:
         from_above = self._go(0, speed)[1][-1]
         commanded, measured = self._go(-1, speed)
         travel = from_above - measured[-1]
-        if travel < _LEAST_PROGRESS * step:
+        if travel < _MIN_PROGRESS * step:
             raise ProbeRefusedError(
                 f"it moved {travel:.4f} of the {step:.4f} that it was asked to, so it may be blocked"
             )
@@ -123,8 +124,11 @@ class JointProbe:
         readings = []
         for target, _ in zip([*targets, goal], ticks(self.driver.rate, self.clock), strict=False):
             readings.append(monitor.read()[self.joint])
-            drift = np.abs(monitor.q - self._base) * robot._weights - np.abs(self._step) * robot._weights
-            if drift.max() > 2 * _MOST_DRIFT:
+            drift = (
+                np.abs(monitor.q - self._base) * joint_space_of(robot).weights
+                - np.abs(self._step) * joint_space_of(robot).weights
+            )
+            if drift.max() > 2 * _MAX_DRIFT:
                 name = robot.joint_names[drift.argmax()]
                 raise DriverError(
                     f"joint {name!r} drifted {drift.max():.4f} rad from its place; the arm is held", "tracking"

@@ -13,6 +13,7 @@ from planners.problems.problem import Problem, read_problem
 from planners.search.a_star import astar
 from planners.view.pictures import save_map
 from robots.errors import ModelError, listed
+from robots.model.robot import joint_space_of
 from robots.units import quantity
 
 _DEFAULT_RESOLUTION = {"rad": "2deg", "m": "5mm"}
@@ -22,7 +23,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
         problem = read_problem(options.problem, motion=False)
     robot, picture = problem.space.robot, options.output.suffix.lower() != ".npz"
-    if options.joints is None and robot._searched.sum() > (2 if picture else 4):
+    if options.joints is None and joint_space_of(robot).active.sum() > (2 if picture else 4):
         raise ModelError(f"choose the joints to map with --joints, from {listed(robot.joint_names)}")
     joints = map_joints(robot, options.joints)
     if picture and (len(joints) > 2 or options.output.suffix.lower() not in (".png", ".svg", ".pdf")):

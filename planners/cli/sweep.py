@@ -22,7 +22,7 @@ from robots.formats.files import replacing
 from robots.units import quantity
 from robots.values import positive, whole
 
-_MOST_EPISODES = 1_000_000
+_MAX_EPISODES = 1_000_000
 # Fewer would not repay a process's start.
 _EPISODES_A_PROCESS = 500
 
@@ -37,8 +37,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         positive(quantity(options.tolerance, "m"), "--tolerance"),
         positive(quantity(options.angle_tolerance, "rad"), "--angle-tolerance"),
     )
-    if not 1 <= options.episodes <= _MOST_EPISODES:
-        raise ModelError(f"the number of episodes must be from 1 to {_MOST_EPISODES:,}, not {options.episodes}")
+    if not 1 <= options.episodes <= _MAX_EPISODES:
+        raise ModelError(f"the number of episodes must be from 1 to {_MAX_EPISODES:,}, not {options.episodes}")
     if options.output and options.output.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ModelError(f"the plot is a .png, .svg or .pdf, and cannot be written as {options.output}")
     streams = np.random.default_rng(whole(options.seed, "--seed")).spawn(len(noises))

@@ -9,15 +9,15 @@ from planners.sampling import copy_row, drawn_range, uniform
 from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots._jit.vectors import Vector, cross, dot, minus, plus, scaled, triple
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.values import Array
 
 # What is asked of the link's orientation.
 ANY, DIRECTION, FULL = range(3)
 
-_MOST_ITERATIONS = 60
+_MAX_ITERATIONS = 60
 # An attempt ends after this many steps that each leave more than this share of the squared error.
-_MOST_STALLS, _STALL = 4, 0.94
+_MAX_STALLS, _STALL = 4, 0.94
 # Steps go on until the error is this share of the tolerance, which costs about one more.
 _POLISH = 1e-3
 _LONGEST_STEP = 0.7
@@ -60,13 +60,13 @@ _open_solver = opener(Solver)
 
 
 def new_solver(robot: Robot, link: str) -> Solver:
-    kinematics, count = robot._kinematics, len(robot.joint_names)
+    kinematics, count = kinematics_of(robot), len(robot.joint_names)
     if not count:
         raise PlanningError(f"{robot.name!r} has no joint that moves")
     body, mount = kinematics.mounts[link]
     bodies = [kinematics.bodies[index - 1] for index in kinematics.lineage(body)]
     steps = [(step.origin[:3], step.multiplier, step.offset, step.source, step.prismatic) for step in bodies]
-    movable = np.isin(np.arange(count), [step.source for step in bodies]) & robot._searched
+    movable = np.isin(np.arange(count), [step.source for step in bodies]) & joint_space_of(robot).active
     return Solver(
         steps=np.array([*steps, (mount[:3], 0.0, 0.0, 0, True)], _STEP),
         limits=np.array([robot.lower, robot.upper, movable]),
@@ -206,11 +206,11 @@ def descend_to_goal(solver: Solver, share: float) -> bool:
     least, stalls = math.inf, 0
     # Without this, a joint that has almost no effect would swing far to mend an error that does not matter.
     least_damping = min(10 * solver.position_tolerance**2, 1e-6) + 1e-14
-    for iteration in range(_MOST_ITERATIONS + 1):
+    for iteration in range(_MAX_ITERATIONS + 1):
         square = linearise(solver)
         stalls, least = stalls + (square > _STALL * least), min(square, least)
         close = solver.distance <= share * solver.position_tolerance and solver.angle <= share * solver.angle_tolerance
-        if close or stalls > _MOST_STALLS or iteration == _MOST_ITERATIONS:
+        if close or stalls > _MAX_STALLS or iteration == _MAX_ITERATIONS:
             break
         # Damping that falls with the error is steady far away and quick close by (Sugihara, 2011). An arm stretched
         # towards a goal out of reach needs more, or it swings about.

@@ -11,7 +11,7 @@ from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FUL
 from robots.errors import unknown
 from robots.geometry.pose import Pose, as_pose
 from robots.model.robot import Robot
-from robots.values import Array, Frozen, positive, unit_vector
+from robots.values import Array, Frozen, assign, positive, unit_vector
 
 
 class PoseGoal(Frozen):
@@ -43,7 +43,8 @@ class PoseGoal(Frozen):
             raise PlanningError(
                 "a PoseGoal takes a Pose, or a position and a direction, but not a Pose and a direction"
             )
-        self._set(
+        assign(
+            self,
             position=as_pose(target).position,
             pose=target if isinstance(target, Pose) else None,
             direction=None if direction is None else unit_vector(direction, "direction"),
@@ -58,7 +59,7 @@ class PoseGoal(Frozen):
         twin = object.__new__(PoseGoal)
         direction = None if self.direction is None else pose.rotation @ self.axis
         vars(twin).update(vars(self), pose=self.pose and pose, position_tolerance=position_tolerance)
-        twin._set(position=pose.position, direction=direction)
+        assign(twin, position=pose.position, direction=direction)
         return twin
 
     def __repr__(self) -> str:

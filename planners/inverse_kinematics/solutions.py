@@ -15,12 +15,12 @@ from planners.inverse_kinematics.damped_least_squares import ANY, find_solutions
 from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
 from planners.sampling import checked_seed
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 # Attempts before a goal is called unreachable, or reachable only in collision; and attempts between looks at the scene.
 _ATTEMPTS, _ATTEMPTS_AMONG_OBSTACLES, _BATCH = 1500, 6000, 100
-_MOST_GOALS = 12
+_MAX_GOALS = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"ik needs a planners.PoseGoal, not a {type(goal).__name__}")
     start = (
-        robot._middle.copy() if near is None else as_configuration(robot, near, "near", PlanningError, robot._middle)
+        joint_space_of(robot).middle.copy()
+        if near is None
+        else as_configuration(robot, near, "near", PlanningError, joint_space_of(robot).middle)
     )
     solver, seed, found = solver_for(robot, goal), checked_seed(seed), np.empty((1, len(start) + 2))
     if not find_solutions(solver.address, start, seed, 0, _ATTEMPTS, found):
@@ -74,11 +76,11 @@ def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tup
         if first + _BATCH >= _ATTEMPTS and not any(map(len, batches)):
             raise unreachable(robot, goal, start)
     if len(free):
-        return nearest_distinct(free, start)[:_MOST_GOALS], iterations
+        return nearest_distinct(free, start)[:_MAX_GOALS], iterations
     # None keeps the whole margin, but one may be merely close to something, or setting an object down.
-    rows = nearest_distinct(np.concatenate(batches), start)[: 16 * _MOST_GOALS]
+    rows = nearest_distinct(np.concatenate(batches), start)[: 16 * _MAX_GOALS]
     touches = checker.hits(rows[:, :-2], checker.checks, np.arange(len(checker.checks))).sum(axis=0)
-    rows = rows[np.lexsort((touches, checker.touches(rows[:, :-2], checker.checks)))][:_MOST_GOALS]
+    rows = rows[np.lexsort((touches, checker.touches(rows[:, :-2], checker.checks)))][:_MAX_GOALS]
     usable = [pose_fault(space, row[:-2].copy(), is_start=False) is None for row in rows]
     if any(usable):
         return nearest_distinct(rows[usable], start), iterations
@@ -89,9 +91,9 @@ def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tup
 def nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
     """Each joint that has the room is taken whole turns back towards the start."""
     q = rows[:, :-2]
-    if robot._turns_over.any():
+    if joint_space_of(robot).periodic.any():
         turned = q + 2 * np.pi * np.rint((start - q) / (2 * np.pi))
-        np.copyto(q, turned, where=robot._turns_over & (turned >= robot.lower) & (turned <= robot.upper))
+        np.copyto(q, turned, where=joint_space_of(robot).periodic & (turned >= robot.lower) & (turned <= robot.upper))
     return rows
 
 

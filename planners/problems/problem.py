@@ -18,7 +18,7 @@ from planners.timing.profiles import profile_named
 from robots.errors import unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.model.configuration import as_configuration
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 VERSION = 1
@@ -60,7 +60,7 @@ def read_source(source: str, **keywords: Any) -> Problem:
     if Path(source).suffix.lower() in (".yaml", ".yml"):
         return read_problem(Path(source), motion=False)
     robot = robots.load(source, **keywords)
-    return Problem(Space(robot), robot._zero(), [], [], {})
+    return Problem(Space(robot), joint_space_of(robot).zero(), [], [], {})
 
 
 def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem:
@@ -72,7 +72,7 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     if asked > 1 or (motion and not asked):
         raise top.error("the file needs exactly one of 'goal', 'goals', 'waypoints' and 'pick'")
     robot = read_robot(fields["robot"])
-    start = _configuration(fields["start"], robot, None) if "start" in fields else robot._zero()
+    start = _configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
     space, options = (
@@ -160,7 +160,7 @@ def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
     else:
         given = entry.text()
     with entry.blamed():
-        return as_configuration(robot, given, "it", others=robot._zero() if others is None else others)
+        return as_configuration(robot, given, "it", others=joint_space_of(robot).zero() if others is None else others)
 
 
 def read_space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:

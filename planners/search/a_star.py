@@ -21,11 +21,12 @@ from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
 from robots.errors import listed
 from robots.model.configuration import LARGEST_VALUE, Configuration
+from robots.model.robot import joint_space_of
 from robots.values import Array, numbers, positive
 
 # An end is joined to the nearest cells in reach. It looks this many cells away, and tries this many of them.
 _JOINING_RADIUS = 3
-_MOST_JOINS_TRIED = 128
+_MAX_JOINS_TRIED = 128
 _FIRST_ROOM = 8192
 
 
@@ -70,7 +71,7 @@ def _check_axes(cells: Map) -> None:
         sound = cells._columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
         if cells.space:
             robot = cells.space.robot
-            lower, upper = (limit[column] for limit in robot._finite_range)
+            lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
             sound = sound and lower <= axis[0] and axis[-1] <= upper and wraps == robot.wraps[column]
         if not sound:
             raise PlanningError(f"the map's cells along {joint!r} do not fit that joint's range; draw the map again")
@@ -167,7 +168,7 @@ class _Router:
             deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
 
     def _unwound(self, waypoints: Array) -> Array:
-        return self.space.robot._unwound(waypoints) if self.space else waypoints
+        return joint_space_of(self.space.robot).unwound(waypoints) if self.space else waypoints
 
     def _joins(self, end: Array) -> list[tuple[int, float]]:
         """Free cells with a proven move to `end`, each with its length."""
@@ -179,7 +180,7 @@ class _Router:
         places = places[np.argsort(np.linalg.norm((places - place) * self.spacings, axis=1), kind="stable")]
         places = places[(self.wraps | ((places >= 0) & (places < self.shape))).all(axis=1)]
         cells = np.ravel_multi_index(places.T, self.shape, mode="wrap")
-        cells = cells[~self.map.blocked.ravel()[cells]][:_MOST_JOINS_TRIED]
+        cells = cells[~self.map.blocked.ravel()[cells]][:_MAX_JOINS_TRIED]
         edges = (self._unwound(np.array([end, pose])) for pose in _poses(self.map, cells))
         joins = (
             (int(cell), float(np.linalg.norm(edge[1] - edge[0])))

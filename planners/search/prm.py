@@ -22,8 +22,10 @@ from planners.search.rrt_connect import connect
 from robots.errors import ModelError, listed
 from robots.formats.archives import read_archive, write_archive
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import between
 from robots.trajectory.proof import Relief
-from robots.values import Array, Frozen, cached_property, whole
+from robots.values import Array, Frozen, assign, cached_property, whole
 
 FORMAT, VERSION = "cspace roadmap", 1
 
@@ -31,7 +33,7 @@ _NEIGHBOURS = 12
 _JOINS_TRIED = 8
 # An end that sees no node grows a tree to any of this many, for this many slices of effort.
 _ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
-_MOST_SAMPLES = 1_000_000
+_MAX_SAMPLES = 1_000_000
 
 
 class Roadmap(Frozen):
@@ -61,13 +63,13 @@ class Roadmap(Frozen):
         timeout: float = 60.0,
     ) -> None:
         deadline, seed, robot = Deadline(timeout), checked_seed(seed), space.robot
-        if not 2 <= whole(samples, "samples", PlanningError) <= _MOST_SAMPLES:
-            raise PlanningError(f"samples must be from 2 to {_MOST_SAMPLES:,}, not {samples}")
+        if not 2 <= whole(samples, "samples", PlanningError) <= _MAX_SAMPLES:
+            raise PlanningError(f"samples must be from 2 to {_MAX_SAMPLES:,}, not {samples}")
         wanted = [as_configuration(robot, q, f"pose {n} of through", PlanningError) for n, q in enumerate(through, 1)]
         # A measured pose may be a hair past a limit, where no route may pass.
         inside = [np.clip(q, robot.lower, robot.upper) for q in wanted]
         wanted = [near if np.abs(near - q).max() <= LIMIT_NOISE else q for near, q in zip(inside, wanted, strict=True)]
-        nodes = _free_samples(space, samples, wanted[0] if wanted else robot._middle, seed, deadline)
+        nodes = _free_samples(space, samples, wanted[0] if wanted else joint_space_of(robot).middle, seed, deadline)
         edges = _proven_edges(space, nodes)
         nodes, edges = _largest_component(nodes, edges)
         for q in wanted:
@@ -81,8 +83,8 @@ class Roadmap(Frozen):
             chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
             nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
         lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
-        self._set(joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
-        self._set(_swept_in=(space._terms, space._reliefs))
+        assign(self, joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
+        assign(self, _swept_in=(space._terms, space._reliefs))
 
     @property
     def graph(self) -> Any:
@@ -114,7 +116,7 @@ class Roadmap(Frozen):
         if not sized or not ((edges >= 0) & (edges < len(nodes))).all() or (lengths < 0).any():
             raise ModelError(f"{path} is damaged: its nodes and edges do not agree")
         loaded = object.__new__(cls)
-        loaded._set(joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _swept_in=None)
+        assign(loaded, joint_names=tuple(names.tolist()), nodes=nodes, edges=edges, _lengths=lengths, _swept_in=None)
         return loaded
 
     def __getstate__(self) -> dict[str, Any]:
@@ -148,8 +150,11 @@ class Roadmap(Frozen):
         if len(ends) > 2:
             ends = ends[[0, 1 + int(_wrapped_distances(space, ends[1:], ends[0]).argmin())]]
         if _free_edges(space, ends[:1], ends[1:])[0]:
-            return robot._unwound(ends)
-        if not robot._searched.all() and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~robot._searched], axis=0).any():
+            return joint_space_of(robot).unwound(ends)
+        if (
+            not joint_space_of(robot).active.all()
+            and np.ptp(np.vstack([ends, self.nodes[:1]])[:, ~joint_space_of(robot).active], axis=0).any()
+        ):
             return None
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
@@ -165,16 +170,16 @@ class Roadmap(Frozen):
         arriving = leaving and self._way_in(space, ends[1], usable, seed, deadline)
         if not leaving or not arriving:
             return None
-        route = self._between(space, ends, leaving[1], arriving[1], states, deadline)
+        route = between(self, space, ends, leaving[1], arriving[1], states, deadline)
         return (
             None
             if route is None
-            else robot._unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
+            else joint_space_of(robot).unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
         )
 
     def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
         """Waypoints from `q` that lead on to a node, and that node."""
-        addresses = space._checker.world.address, space._checker.compiled.work.address, self._tables.address
+        addresses = space._checker.model.address, space._checker.compiled.workspace.address, self._tables.address
         node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
         if node >= 0:
             return q[None], node
@@ -185,7 +190,7 @@ class Roadmap(Frozen):
     ) -> list[int] | None:
         """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
         heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
-        addresses = space._checker.world.address, self._tables.address, heap.address
+        addresses = space._checker.model.address, self._tables.address, heap.address
         scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
         while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
             route, edges = [target], []
@@ -206,12 +211,12 @@ class Roadmap(Frozen):
 
 
 def _wrapped_distances(space: Space, nodes: Array, q: Array) -> Array:
-    return np.linalg.norm(space.robot._steps(q, nodes), axis=1)
+    return np.linalg.norm(joint_space_of(space.robot).difference(q, nodes), axis=1)
 
 
 def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: Deadline) -> Array:
     robot, random, nodes = space.robot, np.random.default_rng(seed), np.empty((0, len(rest)))
-    lower, upper = (np.where(robot._searched, limit, rest) for limit in robot._finite_range)
+    lower, upper = (np.where(joint_space_of(robot).active, limit, rest) for limit in joint_space_of(robot).finite_range)
     while len(nodes) < count:
         deadline.check(None, nodes, f"only {len(nodes)} free poses were found for the roadmap")
         poses = random.uniform(lower, upper, (count, len(rest)))
@@ -222,7 +227,7 @@ def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: De
 def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
     checker, free = space._checker, np.empty(len(starts), np.bool_)
     arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
-    in_slices(kernels.sweep_edges, checker.world, checker.compiled.work, len(free), *arguments)
+    in_slices(kernels.sweep_edges, checker.model, checker.compiled.workspace, len(free), *arguments)
     return free
 
 

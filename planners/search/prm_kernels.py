@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cspace.collision.continuous.conservative_advancement import edge_is_free
-from cspace.collision.model.tables import Work, World, open_work, open_world
+from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.queries import SLICE_EFFORT
 from planners.sampling import copy_row, distance, unwind
 from planners.search.heap import Heap, pop, push
@@ -31,29 +31,29 @@ _open_graph, _open_heap = opener(Graph), opener(Heap)
 
 
 @inline
-def _is_free(world: World, work: Work, start: Array, end: Array, scratch: Array) -> bool:
+def _is_free(model: CollisionModel, workspace: Workspace, start: Array, end: Array, scratch: Array) -> bool:
     copy_row(end, scratch)
-    unwind(world.arm, scratch, start)
-    return edge_is_free(world, work, start, scratch, False)
+    unwind(model.arm, scratch, start)
+    return edge_is_free(model, workspace, start, scratch, False)
 
 
 @kernel
 def sweep_edges(
-    world_at: Address, work_at: Address, first: int, starts: Array, ends: Array, scratch: Array, free: Array
+    model_at: Address, workspace_at: Address, first: int, starts: Array, ends: Array, scratch: Array, free: Array
 ) -> int:
     """Each edge goes the short way round any joint that wraps."""
-    world, work = open_world(world_at), open_work(work_at)
-    work.effort = 0
-    while first < len(free) and work.effort < SLICE_EFFORT:
-        free[first] = _is_free(world, work, starts[first], ends[first], scratch)
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    workspace.effort = 0
+    while first < len(free) and workspace.effort < SLICE_EFFORT:
+        free[first] = _is_free(model, workspace, starts[first], ends[first], scratch)
         first += 1
     return first
 
 
 @kernel
 def join(
-    world_at: Address,
-    work_at: Address,
+    model_at: Address,
+    workspace_at: Address,
     graph_at: Address,
     q: Array,
     tries: int,
@@ -62,14 +62,14 @@ def join(
     distances: Array,
 ) -> int:
     """Of the nodes nearest to `q`, the first that is `usable` and has a free edge to it, or -1."""
-    world, work, graph = open_world(world_at), open_work(work_at), _open_graph(graph_at)
+    model, workspace, graph = open_model(model_at), open_workspace(workspace_at), _open_graph(graph_at)
     wraps = False
     for joint in range(len(q)):
-        wraps |= world.arm.wraps[joint]
+        wraps |= model.arm.wraps[joint]
     for node in range(len(distances)):
         if wraps:
             copy_row(graph.q[node], scratch)
-            unwind(world.arm, scratch, q)
+            unwind(model.arm, scratch, q)
         distances[node] = distance(q, scratch if wraps else graph.q[node])
     for _ in range(min(tries, len(distances))):
         nearest, least = 0, math.inf
@@ -77,7 +77,7 @@ def join(
             if distances[node] < least:
                 nearest, least = node, distances[node]
         # A node from a file may lie so far past the limits that a sweep to it would never end.
-        if usable[nearest] and _is_free(world, work, q, graph.q[nearest], scratch):
+        if usable[nearest] and _is_free(model, workspace, q, graph.q[nearest], scratch):
             return nearest
         distances[nearest] = math.inf
     return -1
@@ -85,7 +85,7 @@ def join(
 
 @kernel
 def shortest_route(
-    world_at: Address,
+    model_at: Address,
     graph_at: Address,
     heap_at: Address,
     source: int,
@@ -96,7 +96,7 @@ def shortest_route(
     came_by: Array,
 ) -> bool:
     """A* over the edges that are not BLOCKED. `came_by` gets, for each node reached, the node and edge before it."""
-    arm, graph, heap = open_world(world_at).arm, _open_graph(graph_at), _open_heap(heap_at)
+    arm, graph, heap = open_model(model_at).arm, _open_graph(graph_at), _open_heap(heap_at)
     for node in range(len(costs)):
         costs[node] = math.inf
     costs[source], heap.size = 0.0, 0

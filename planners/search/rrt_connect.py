@@ -16,9 +16,10 @@ from planners.sampling import (
     checked_seed,
 )
 from planners.search.retraction import new_puller
-from planners.search.rrt_connect_kernels import MOST_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
+from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
 from planners.search.tree import NO_PARENT, enlarged, new_tree
 from robots.model.configuration import Configuration
+from robots.model.robot import joint_space_of
 from robots.values import Array
 
 _FIRST_CAPACITY = 4096
@@ -50,14 +51,14 @@ def connect(
 
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
-    world, work, search = space._checker.world, space._checker.compiled.work, search_for(space, len(ends))
+    model, workspace, search = space._checker.model, space._checker.compiled.workspace, search_for(space, len(ends))
     with space._checker.compiled.scratch:
-        count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, True)
+        count = search_a_slice(model.address, workspace.address, search.address, ends, seed, one_tree, bound, True)
         while count == PAUSED:
             if (slices := slices - 1) <= 0:
                 return None
             search = after_pause(search, space, ends, deadline)
-            count = search_a_slice(world.address, work.address, search.address, ends, seed, one_tree, bound, False)
+            count = search_a_slice(model.address, workspace.address, search.address, ends, seed, one_tree, bound, False)
         if count == NO_ROUTE:
             if slices < math.inf:
                 return None
@@ -76,7 +77,7 @@ def search_for(space: Space, end_count: int) -> Search:
         vars(scratch).update(search=search, search_key=key)
     if space._cones:
         search = search.replaced(aimer=_aimer(space))
-    while end_count > 2 and end_count + MOST_NEW_NODES > len(search.route) // 2:
+    while end_count > 2 and end_count + MAX_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
     return search
 
@@ -85,7 +86,7 @@ def after_pause(search: Search, space: Space, ends: Array, deadline: Deadline) -
     """The search to go on with, unless time has run out."""
     sizes = search.from_start.count, search.from_goals.count
     deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
-    return _enlarged(search) if max(sizes) + MOST_NEW_NODES >= len(search.from_start.q) else search
+    return _enlarged(search) if max(sizes) + MAX_NEW_NODES >= len(search.from_start.q) else search
 
 
 def last_trees(space: Space) -> Array:
@@ -118,7 +119,7 @@ def _new_search(space: Space) -> Search:
         pull=pull,
         from_start=new_tree(_FIRST_CAPACITY, joints),
         from_goals=new_tree(_FIRST_CAPACITY, joints),
-        unsearched=~robot._searched,
+        unsearched=~joint_space_of(robot).active,
         aimer=new_solver(robot, robot.tool),
         box=np.empty((2, joints)),
         scratch=np.empty((2, joints)),

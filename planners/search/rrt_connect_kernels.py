@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cspace.collision.continuous.conservative_advancement import edge_is_free, sample_edge, sweep_edge
-from cspace.collision.model.tables import Work, World, open_work, open_world
+from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.queries import SLICE_EFFORT
 from planners.inverse_kinematics.damped_least_squares import Solver, descend_to_goal
 from planners.sampling import (
@@ -34,14 +34,14 @@ _SPACING = _STEP / 16 * 1.001
 _DOMAIN, _OUTSIDE_DOMAIN = 3.0, 0.01
 # After this many failures in a row the step is halved, and so on down to a least share, to get out of a tight spot.
 # From then on, too, samples are checked on the exact shapes.
-_PATIENCE, _LEAST_STRIDE = 200, 0.01
+_PATIENCE, _MIN_STRIDE = 200, 0.01
 # The chance of drawing back after a blocked step. It halves at this many failures of the node, or nodes in the tree.
 _DRAW_BACK, _TIRED_NODE, _GROWN_TREE = 0.8, 20, 100
-_DRAW_BACK_STEPS, _STRAY, _HIGHEST_JOINT, _LEAST_PULL = 3, 0.6, 0.6, 0.02
+_DRAW_BACK_STEPS, _STRAY, _HIGHEST_JOINT, _MIN_PULL = 3, 0.6, 0.6, 0.02
 # After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
-_MOST_REPAIRS = 12
+_MAX_REPAIRS = 12
 # In one round of extending and connecting.
-MOST_NEW_NODES = 36
+MAX_NEW_NODES = 36
 _GOAL_BIAS = 0.1
 
 PAUSED, NO_ROUTE = 0, -1
@@ -71,8 +71,8 @@ _open_search = opener(Search)
 
 @kernel
 def search_a_slice(
-    world_at: Address,
-    work_at: Address,
+    model_at: Address,
+    workspace_at: Address,
     search_at: Address,
     ends: Array,
     seed: int,
@@ -81,38 +81,40 @@ def search_a_slice(
     begin: bool,
 ) -> int:
     """Gives the number of waypoints in `route`, or PAUSED when a slice of effort or the trees' room is used up."""
-    world, work, search = open_world(world_at), open_work(work_at), _open_search(search_at)
-    work.effort = 0
-    count = begin_search(world, work, search, ends, seed) if begin else PAUSED
-    return grow_trees(world, work, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
+    model, workspace, search = open_model(model_at), open_workspace(workspace_at), _open_search(search_at)
+    workspace.effort = 0
+    count = begin_search(model, workspace, search, ends, seed) if begin else PAUSED
+    return grow_trees(model, workspace, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
 
 
 @separate
-def grow_trees(world: World, work: Work, search: Search, goal_count: int, one_tree: bool, bound: float) -> int:
-    room = len(search.from_start.q) - MOST_NEW_NODES
-    while work.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
+def grow_trees(
+    model: CollisionModel, workspace: Workspace, search: Search, goal_count: int, one_tree: bool, bound: float
+) -> int:
+    room = len(search.from_start.q) - MAX_NEW_NODES
+    while workspace.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
         forward = one_tree or search.from_start.count < search.from_goals.count
         tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
         _draw(search, goal_count, one_tree, bound)
-        tip = _extend(world, work, search, tree)
-        if tip == NO_PARENT or (one_tree and nearest_node(world.arm, other, tree.q[tip])[1] > search.step):
+        tip = _extend(model, workspace, search, tree)
+        if tip == NO_PARENT or (one_tree and nearest_node(model.arm, other, tree.q[tip])[1] > search.step):
             continue
-        tip, met = _connect(world, work, search, tree, tip, other)
+        tip, met = _connect(model, workspace, search, tree, tip, other)
         if met == NO_PARENT:
             continue
-        if _prove_branch(world, work, tree, tip) and _prove_branch(world, work, other, met):
-            return _write_route(world, search, tip if forward else met, met if forward else tip)
+        if _prove_branch(model, workspace, tree, tip) and _prove_branch(model, workspace, other, met):
+            return _write_route(model, search, tip if forward else met, met if forward else tip)
         search.repairs += 1
     return PAUSED
 
 
 @inline
-def begin_search(world: World, work: Work, search: Search, ends: Array, seed: int) -> int:
+def begin_search(model: CollisionModel, workspace: Workspace, search: Search, ends: Array, seed: int) -> int:
     """Plant the roots, and try the straight moves."""
-    arm, route = world.arm, search.route
+    arm, route = model.arm, search.route
     search.diagonal = set_box(arm, ends, search.unsearched, search.box)
     search.step = _STEP * search.diagonal
-    if len(world.cones):
+    if len(model.cones):
         # An edge of length s between two poses in a cone bows out of it by about s^2 / 4.
         search.step = min(search.step, 2 * math.sqrt(search.aimer.angle_tolerance))
     search.random[0], search.repairs, search.failures = seed, 0, 0
@@ -125,7 +127,7 @@ def begin_search(world: World, work: Work, search: Search, ends: Array, seed: in
         unwind(arm, goal, ends[0])
         add_node(arm, search.from_goals, goal, NO_PARENT, True)
         length = distance(ends[0], goal)
-        if length < shortest and edge_is_free(world, work, ends[0], goal, False):
+        if length < shortest and edge_is_free(model, workspace, ends[0], goal, False):
             shortest = length
             copy_row(goal, route[1])
     if shortest < math.inf:
@@ -137,17 +139,17 @@ def begin_search(world: World, work: Work, search: Search, ends: Array, seed: in
 
 
 @internal
-def _grow(world: World, work: Work, search: Search, tree: Tree, parent: int, q: Array) -> int:
+def _grow(model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, parent: int, q: Array) -> int:
     """Add `q` if the edge from `parent` passes, and give its index or NO_PARENT."""
-    careful = search.repairs >= _MOST_REPAIRS
+    careful = search.repairs >= _MAX_REPAIRS
     start = tree.q[parent]
     # The route is unwound again when it is written, which must not change the way round that was proven.
-    unwind(world.arm, q, start)
-    if not sample_edge(world, work, start, q, _SPACING * search.diagonal, search.failures < _PATIENCE):
+    unwind(model.arm, q, start)
+    if not sample_edge(model, workspace, start, q, _SPACING * search.diagonal, search.failures < _PATIENCE):
         return NO_PARENT
-    if careful and not sweep_edge(world, work, start, q, False):
+    if careful and not sweep_edge(model, workspace, start, q, False):
         return NO_PARENT
-    return add_node(world.arm, tree, q, parent, careful)
+    return add_node(model.arm, tree, q, parent, careful)
 
 
 @inline
@@ -166,41 +168,43 @@ def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None
 
 
 @inline
-def _aim(world: World, work: Work, search: Search, q: Array) -> None:
-    if len(world.cones):
+def _aim(model: CollisionModel, workspace: Workspace, search: Search, q: Array) -> None:
+    if len(model.cones):
         copy_row(q, search.aimer.q)
         descend_to_goal(search.aimer, 1.0)
         copy_row(search.aimer.q, q)
-        work.effort += 20
+        workspace.effort += 20
 
 
 @inline
-def _extend(world: World, work: Work, search: Search, tree: Tree) -> int:
+def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: Tree) -> int:
     """Grow a step towards the sample."""
     sample, step = search.scratch[0], _STEP * search.diagonal
-    near, length = nearest_node(world.arm, tree, sample)
-    work.effort += 1 + tree.count // 256
+    near, length = nearest_node(model.arm, tree, sample)
+    workspace.effort += 1 + tree.count // 256
     node, start = tree.nodes[near], tree.q[near]
     if node.failures and length > _DOMAIN * step and uniform(search.random) > _OUTSIDE_DOMAIN:
         return NO_PARENT
-    unwind(world.arm, sample, start)
-    stride = max(_PATIENCE / (_PATIENCE + search.failures), _LEAST_STRIDE)
+    unwind(model.arm, sample, start)
+    stride = max(_PATIENCE / (_PATIENCE + search.failures), _MIN_STRIDE)
     share = min(search.step * stride / length, 1.0)
     for joint in range(len(sample)):
         sample[joint] = start[joint] + (sample[joint] - start[joint]) * share
-    _aim(world, work, search, sample)
-    tip = _grow(world, work, search, tree, near, sample)
+    _aim(model, workspace, search, sample)
+    tip = _grow(model, workspace, search, tree, near, sample)
     if tip != NO_PARENT:
         search.failures = 0
         return tip
     search.failures, node.failures = search.failures + 1, node.failures + 1
     if uniform(search.random) * (1 + node.failures / _TIRED_NODE + tree.count / _GROWN_TREE) < _DRAW_BACK:
-        return _draw_back_from(world, work, search, tree, near, stride)
+        return _draw_back_from(model, workspace, search, tree, near, stride)
     return NO_PARENT
 
 
 @inline
-def _draw_back_from(world: World, work: Work, search: Search, tree: Tree, node: int, stride: float) -> int:
+def _draw_back_from(
+    model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, node: int, stride: float
+) -> int:
     """Take a few steps in one direction, and give the last that passed."""
     random, q, tip = search.random, search.puller.q, NO_PARENT
     length, towards = search.pull * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
@@ -208,10 +212,10 @@ def _draw_back_from(world: World, work: Work, search: Search, tree: Tree, node: 
     for _ in range(_DRAW_BACK_STEPS):
         copy_row(tree.q[node], q)
         draw_back(search.puller, length, towards, x, y, z)
-        work.effort += 4
-        if not distance(q, tree.q[node]) > _LEAST_PULL * search.step * stride:
+        workspace.effort += 4
+        if not distance(q, tree.q[node]) > _MIN_PULL * search.step * stride:
             break
-        node = _grow(world, work, search, tree, node, q)
+        node = _grow(model, workspace, search, tree, node, q)
         if node == NO_PARENT:
             break
         tip = node
@@ -219,30 +223,32 @@ def _draw_back_from(world: World, work: Work, search: Search, tree: Tree, node: 
 
 
 @inline
-def _connect(world: World, work: Work, search: Search, tree: Tree, tip: int, other: Tree) -> tuple[int, int]:
+def _connect(
+    model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, tip: int, other: Tree
+) -> tuple[int, int]:
     """Grow from `tip` to the other tree's nearest node. Gives the twin nodes where they meet, or NO_PARENT."""
     target, waypoint = search.scratch[0], search.scratch[1]
-    met, length = nearest_node(world.arm, other, tree.q[tip])
-    work.effort += other.count // 256
+    met, length = nearest_node(model.arm, other, tree.q[tip])
+    workspace.effort += other.count // 256
     copy_row(other.q[met], target)
-    unwind(world.arm, target, tree.q[tip])
-    steps = min(max(math.ceil(length / search.step), 1), MOST_NEW_NODES - _DRAW_BACK_STEPS)
+    unwind(model.arm, target, tree.q[tip])
+    steps = min(max(math.ceil(length / search.step), 1), MAX_NEW_NODES - _DRAW_BACK_STEPS)
     for remaining in range(steps, 0, -1):
         for joint in range(len(target)):
             waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
         if remaining > 1:
-            _aim(world, work, search, waypoint)
-        tip = _grow(world, work, search, tree, tip, waypoint)
+            _aim(model, workspace, search, waypoint)
+        tip = _grow(model, workspace, search, tree, tip, waypoint)
         if tip == NO_PARENT:
             return NO_PARENT, NO_PARENT
     return tip, met
 
 
 @internal
-def _prove_branch(world: World, work: Work, tree: Tree, index: int) -> bool:
+def _prove_branch(model: CollisionModel, workspace: Workspace, tree: Tree, index: int) -> bool:
     while index != NO_PARENT:
         node = tree.nodes[index]
-        if not node.proven and not sweep_edge(world, work, tree.q[node.parent], tree.q[index], False):
+        if not node.proven and not sweep_edge(model, workspace, tree.q[node.parent], tree.q[index], False):
             cut_off(tree, index)
             return False
         node.proven, index = True, node.parent
@@ -250,7 +256,7 @@ def _prove_branch(world: World, work: Work, tree: Tree, index: int) -> bool:
 
 
 @inline
-def _write_route(world: World, search: Search, start_side: int, goal_side: int) -> int:
+def _write_route(model: CollisionModel, search: Search, start_side: int, goal_side: int) -> int:
     route, forward, backward = search.route, search.from_start, search.from_goals
     count, index = 0, start_side
     while index != NO_PARENT:
@@ -262,6 +268,6 @@ def _write_route(world: World, search: Search, start_side: int, goal_side: int) 
     index = backward.nodes[goal_side].parent
     while index != NO_PARENT:
         copy_row(backward.q[index], route[count])
-        unwind(world.arm, route[count], route[count - 1])
+        unwind(model.arm, route[count], route[count - 1])
         count, index = count + 1, backward.nodes[index].parent
     return count

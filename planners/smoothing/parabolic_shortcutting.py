@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from cspace.collision.continuous.conservative_advancement import sample_curve, sweep
-from cspace.collision.model.tables import Work, World, open_work, open_world
+from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import SWEEP_FLOOR
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.space import Space
@@ -18,20 +18,20 @@ from planners.smoothing.parabolic_ramps import gentlest, least_time
 from planners.timing.limits import Limits
 from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
-from robots.model.robot import Robot
-from robots.trajectory.trajectory import Trajectory
+from robots.model.robot import Robot, joint_space_of
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array
 
 # Random shortcuts for one unit of effort.
 ATTEMPTS = 150
 # A shorter move is no move, and its timing would overflow.
-_LEAST_SOFTNESS = 1e-30
+_MIN_SOFTNESS = 1e-30
 _SPARE_PIECES = 1500
 _BLEND_SIZES = 6
 # The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
-_LONGER, _MOST_LENGTHENINGS = 1.04, 4
+_LONGER, _MAX_LENGTHENINGS = 1.04, 4
 # Proving costs far more than trying, so a random shortcut must save this / attempts of the duration.
-_LEAST_GAIN = 1.5
+_MIN_GAIN = 1.5
 
 
 class Blending(Bundle):
@@ -72,7 +72,7 @@ def blended(
     job.count, job.stop_count, job.floor = count, len(stops), SWEEP_FLOOR + room
     job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
     job.end[:] = trajectory.end
-    arguments = space._checker.world.address, space._checker.compiled.work.address, job.address, attempts, seed
+    arguments = space._checker.model.address, space._checker.compiled.workspace.address, job.address, attempts, seed
     done = _blend(*arguments, True)
     while not done:
         done = _blend(*arguments, False)
@@ -83,7 +83,7 @@ def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blend
     joints = len(robot.joint_names)
     capacity = pieces + _SPARE_PIECES + (2 * joints + 2) * stops
     # A gripper stays within the travel that it has already.
-    ranges = np.where(robot._searched, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
+    ranges = np.where(joint_space_of(robot).active, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
     return Blending(
         times=np.empty(capacity + 1),
         pieces=np.empty((capacity, 3, joints)),
@@ -99,12 +99,12 @@ def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blend
 
 def blended_curve(job: Blending, joint_names: tuple[str, ...]) -> Trajectory:
     count = job.count
-    return Trajectory._make(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
+    return from_pieces(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
 
 
 @inline
 def _begin(job: Blending, attempts: int, seed: int) -> None:
-    job.attempts, job.least_gain, job.random[0], job.fresh = attempts, _LEAST_GAIN / max(attempts, 1), seed, True
+    job.attempts, job.least_gain, job.random[0], job.fresh = attempts, _MIN_GAIN / max(attempts, 1), seed, True
     for joint in range(len(job.end)):
         low, high = min(job.ranges[0, joint], job.end[joint]), max(job.ranges[1, joint], job.end[joint])
         for piece in range(job.count):
@@ -122,7 +122,7 @@ def begin_along(job: Blending, waypoints: Array, count: int, attempts: int, seed
         for joint in range(len(start)):
             size = abs(end[joint] - start[joint])
             slowness, softness = max(slowness, size / job.limits[0, joint]), max(softness, size / job.limits[1, joint])
-        if softness < _LEAST_SOFTNESS:
+        if softness < _MIN_SOFTNESS:
             continue
         job.stops[job.stop_count] = job.times[job.count]
         job.stop_count += 1
@@ -147,30 +147,30 @@ def _add_phase(job: Blending, start: Array, end: Array, span: float, share: floa
 
 
 @kernel
-def _blend(world_at: Address, work_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
-    work, job = open_work(work_at), _open_job(job_at)
-    work.effort = 0
+def _blend(model_at: Address, workspace_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
+    workspace, job = open_workspace(workspace_at), _open_job(job_at)
+    workspace.effort = 0
     if begin:
         _begin(job, attempts, seed)
-    return blend_further(open_world(world_at), work, job)
+    return blend_further(open_model(model_at), workspace, job)
 
 
 @separate
-def blend_further(world: World, work: Work, job: Blending) -> bool:
+def blend_further(model: CollisionModel, workspace: Workspace, job: Blending) -> bool:
     """Gives False if the slice of effort ran out first."""
     fresh, job.fresh = job.fresh, False
-    if fresh and _shortcut(world, work, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
+    if fresh and _shortcut(model, workspace, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
         return True
-    while work.effort < SLICE_EFFORT:
-        work.effort += 10
+    while workspace.effort < SLICE_EFFORT:
+        workspace.effort += 10
         duration = job.times[job.count]
         if job.stop_count:
-            _blend_last_stop(world, work, job)
+            _blend_last_stop(model, workspace, job)
         elif job.attempts:
             job.attempts -= 1
             middle, half = uniform(job.random) * duration, (0.05 + 0.45 * uniform(job.random)) * duration
             _shortcut(
-                world, work, job, max(middle - half, 0.0), min(middle + half, duration), job.least_gain * duration
+                model, workspace, job, max(middle - half, 0.0), min(middle + half, duration), job.least_gain * duration
             )
         else:
             return True
@@ -178,14 +178,14 @@ def blend_further(world: World, work: Work, job: Blending) -> bool:
 
 
 @inline
-def _blend_last_stop(world: World, work: Work, job: Blending) -> None:
+def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Blending) -> None:
     """Going from the last to the first leaves the times of those that remain as they were."""
     job.stop_count -= 1
     stop, duration = job.stops[job.stop_count], job.times[job.count]
     back, ahead = stop - (job.stops[job.stop_count - 1] if job.stop_count else 0.0), duration - stop
     back, ahead = 0.8 * back, min(ahead, max(back, 0.25 * duration))
     for _ in range(_BLEND_SIZES if stop > 0 else 0):
-        if _shortcut(world, work, job, stop - back, stop + ahead, 1e-6 * duration):
+        if _shortcut(model, workspace, job, stop - back, stop + ahead, 1e-6 * duration):
             return
         back, ahead = back * 0.6, ahead * 0.6
 
@@ -205,17 +205,21 @@ def _state_at(job: Blending, t: float, row: int) -> int:
 
 
 @internal
-def _shortcut(world: World, work: Work, job: Blending, begin: float, end: float, least_gain: float) -> bool:
+def _shortcut(
+    model: CollisionModel, workspace: Workspace, job: Blending, begin: float, end: float, least_gain: float
+) -> bool:
     first, last = _state_at(job, begin, 0), _state_at(job, end, 2)
     duration = _fit_ramps(job, end - begin - least_gain)
     if not duration:
         return False
-    count = _lay_out(work, job, duration)
+    count = _lay_out(workspace, job, duration)
     if not count or job.count + count + 1 > len(job.pieces):
         return False
-    if not (sample_curve(world, work, 2, count, job.floor) and sweep(world, work, 2, count, job.floor, False)):
+    if not (
+        sample_curve(model, workspace, 2, count, job.floor) and sweep(model, workspace, 2, count, job.floor, False)
+    ):
         return False
-    _splice(work, job, first, last, begin, end, count)
+    _splice(workspace, job, first, last, begin, end, count)
     return True
 
 
@@ -228,7 +232,7 @@ def _fit_ramps(job: Blending, longest: float) -> float:
         duration = max(
             duration, least_time(distance, ramps[1, joint], ramps[3, joint], limits[0, joint], limits[1, joint])
         )
-    for _ in range(_MOST_LENGTHENINGS):
+    for _ in range(_MAX_LENGTHENINGS):
         if not 0 < duration < longest:
             break
         feasible = True
@@ -246,11 +250,11 @@ def _fit_ramps(job: Blending, longest: float) -> float:
 
 
 @inline
-def _lay_out(work: Work, job: Blending, duration: float) -> int:
-    """Write the ramps as `work.curve`, with a piece between each two switches. Gives 0 if it passes a limit."""
-    ramps, curve, joints = job.ramps, work.curve, job.ramps.shape[1]
+def _lay_out(workspace: Workspace, job: Blending, duration: float) -> int:
+    """Write the ramps as `workspace.curve`, with a piece between each two switches. Gives 0 if it passes a limit."""
+    ramps, curve, joints = job.ramps, workspace.curve, job.ramps.shape[1]
     for joint in range(joints):
-        work.rates[joint] = abs(ramps[1, joint])
+        workspace.rates[joint] = abs(ramps[1, joint])
     count, now = 0, 0.0
     while now < duration:
         until = duration
@@ -267,7 +271,7 @@ def _lay_out(work: Work, job: Blending, duration: float) -> int:
                 push / 2,
             )
             ramps[0, joint], ramps[1, joint] = position + span * (velocity + span * push / 2), velocity + span * push
-            work.rates[joint] = max(work.rates[joint], abs(ramps[1, joint]))
+            workspace.rates[joint] = max(workspace.rates[joint], abs(ramps[1, joint]))
             # The shortcut's ends are within the limits, so it can pass one only where it turns back.
             turns = velocity * ramps[1, joint] <= 0 and push != 0
             if (
@@ -278,7 +282,7 @@ def _lay_out(work: Work, job: Blending, duration: float) -> int:
             ):
                 return 0
         count, now = count + 1, until
-        work.knots[count] = until
+        workspace.knots[count] = until
     for joint in range(joints):
         if not math.hypot(ramps[0, joint] - ramps[2, joint], ramps[1, joint] - ramps[3, joint]) < 1e-10:
             return 0
@@ -286,10 +290,10 @@ def _lay_out(work: Work, job: Blending, duration: float) -> int:
 
 
 @inline
-def _splice(work: Work, job: Blending, first: int, last: int, begin: float, end: float, count: int) -> None:
+def _splice(workspace: Workspace, job: Blending, first: int, last: int, begin: float, end: float, count: int) -> None:
     """Piece `first` now ends at `begin`, the shortcut follows, and then comes the rest of piece `last`."""
     times, pieces, joints = job.times, job.pieces, job.pieces.shape[2]
-    saved, resumed = end - begin - work.knots[count], first + 1 + count
+    saved, resumed = end - begin - workspace.knots[count], first + 1 + count
     shift, duration = resumed - last, times[job.count]
     for offset in range(job.count - last):
         index = last + offset if shift < 0 else job.count - 1 - offset
@@ -302,7 +306,7 @@ def _splice(work: Work, job: Blending, first: int, last: int, begin: float, end:
     for joint in range(joints):
         pieces[resumed, 0, joint], pieces[resumed, 1, joint] = job.ramps[2, joint], job.ramps[3, joint]
     for index in range(count):
-        times[first + 1 + index] = min(begin + work.knots[index], times[resumed])
+        times[first + 1 + index] = min(begin + workspace.knots[index], times[resumed])
         for power in range(3):
             for joint in range(joints):
-                pieces[first + 1 + index, power, joint] = work.curve[3 * index + power, joint]
+                pieces[first + 1 + index, power, joint] = workspace.curve[3 * index + power, joint]

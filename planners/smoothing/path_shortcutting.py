@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cspace.collision.continuous.conservative_advancement import edge_is_free, sample_edge, sweep_edge
-from cspace.collision.model.tables import Work, World, open_work, open_world
+from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.queries import SLICE_EFFORT
 from cspace.path import JointPath
 from cspace.space import Space
@@ -19,7 +19,7 @@ from robots.values import Array
 _ATTEMPTS = 38
 _USUAL_WAYPOINTS = 200
 # A change must save this share of the path's length to be worth checking.
-_LEAST_GAIN = 0.012
+_MIN_GAIN = 0.012
 
 
 class Shortening(Bundle):
@@ -54,7 +54,7 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
         job = new_shortening(count, joints, rounds)
     elif job is None:
         job = scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
-    waypoints, arguments = job.waypoints, (space._checker.world.address, compiled.work.address, job.address)
+    waypoints, arguments = job.waypoints, (space._checker.model.address, compiled.workspace.address, job.address)
     with scratch:
         waypoints[:count] = path.waypoints
         count = _shorten(*arguments, count)
@@ -69,13 +69,13 @@ def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:
 
 
 @kernel
-def _shorten(world_at: Address, work_at: Address, job_at: Address, count: int) -> int:
+def _shorten(model_at: Address, workspace_at: Address, job_at: Address, count: int) -> int:
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
-    work, job = open_work(work_at), _open_job(job_at)
-    work.effort = 0
+    workspace, job = open_workspace(workspace_at), _open_job(job_at)
+    workspace.effort = 0
     if count:
         begin_shortening(job, count)
-    return job.count if shorten_further(open_world(world_at), work, job) else 0
+    return job.count if shorten_further(open_model(model_at), workspace, job) else 0
 
 
 @inline
@@ -84,13 +84,13 @@ def begin_shortening(job: Shortening, count: int) -> None:
 
 
 @separate
-def shorten_further(world: World, work: Work, job: Shortening) -> bool:
+def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening) -> bool:
     """Gives False if the slice of effort ran out first."""
-    while work.effort < SLICE_EFFORT:
+    while workspace.effort < SLICE_EFFORT:
         if job.cursor < job.count - 2:
-            _skip_ahead(world, work, job)
+            _skip_ahead(model, workspace, job)
         elif job.attempts < _ATTEMPTS * job.effort and job.count > 2:
-            _try_change(world, work, job, _LEAST_GAIN / job.effort**1.5)
+            _try_change(model, workspace, job, _MIN_GAIN / job.effort**1.5)
             job.attempts += 1
             job.cursor = 0 if job.attempts == _ATTEMPTS * job.effort else job.count
         else:
@@ -109,11 +109,11 @@ def _splice(job: Shortening, first: int, end: int, added: int) -> None:
 
 
 @inline
-def _skip_ahead(world: World, work: Work, job: Shortening) -> None:
+def _skip_ahead(model: CollisionModel, workspace: Workspace, job: Shortening) -> None:
     rows, here = job.waypoints, job.cursor
     there = job.count - 1
     while there > here + 1:
-        if edge_is_free(world, work, rows[here], rows[there], True):
+        if edge_is_free(model, workspace, rows[here], rows[there], True):
             _splice(job, here + 1, there, 0)
             break
         there -= 1 + (there - here) // 8
@@ -121,7 +121,7 @@ def _skip_ahead(world: World, work: Work, job: Shortening) -> None:
 
 
 @internal
-def _try_change(world: World, work: Work, job: Shortening, least_gain: float) -> None:
+def _try_change(model: CollisionModel, workspace: Workspace, job: Shortening, least_gain: float) -> None:
     """Cut a corner, or pull it towards the line between its neighbours."""
     rows, joints = job.waypoints, job.waypoints.shape[1]
     length = 0.0
@@ -136,7 +136,7 @@ def _try_change(world: World, work: Work, job: Shortening, least_gain: float) ->
             first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
             second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
         gain = to_corner * back + from_corner * ahead - distance(first, second)
-        if gain > 2 * least_gain * length and edge_is_free(world, work, first, second, True):
+        if gain > 2 * least_gain * length and edge_is_free(model, workspace, first, second, True):
             _splice(job, index, index + 1, 2)
             copy_row(first, rows[index])
             copy_row(second, rows[index + 1])
@@ -148,9 +148,9 @@ def _try_change(world: World, work: Work, job: Shortening, least_gain: float) ->
     gain = to_corner + from_corner - distance(before, first) - distance(first, after)
     if (
         gain > least_gain * length
-        and sample_edge(world, work, before, first, math.inf, True)
-        and sample_edge(world, work, first, after, math.inf, True)
-        and sweep_edge(world, work, before, first, True)
-        and sweep_edge(world, work, first, after, True)
+        and sample_edge(model, workspace, before, first, math.inf, True)
+        and sample_edge(model, workspace, first, after, math.inf, True)
+        and sweep_edge(model, workspace, before, first, True)
+        and sweep_edge(model, workspace, first, after, True)
     ):
         copy_row(first, corner)

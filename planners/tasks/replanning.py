@@ -24,7 +24,9 @@ from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
 from robots.control.playback import Playback, consulting
+from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
+from robots.trajectory.editing import braking_end, cut
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
@@ -56,7 +58,7 @@ class _Job:
         return self.trajectory.at(self.branch), self.trajectory.at(self.branch, 1)
 
     def leading_to(self, other: Trajectory) -> Trajectory:
-        joined = self.trajectory._cut(self.begin, self.branch).then(other) if self.branch > self.begin else other
+        joined = cut(self.trajectory, self.begin, self.branch).then(other) if self.branch > self.begin else other
         if self.trajectory.proof and not joined.proof:
             raise PlanningError("the samples that are playing cannot be joined to a detour within the limits")
         return joined
@@ -151,7 +153,7 @@ class Replanner:
         if answer and (t <= job.branch or job.phase == "waiting"):
             self._phase = "braking" if job.phase == "braking" else "heading"
             self.events += [job.event] if job.event else []
-            return answer._cut(t - job.begin, answer.duration) if t > job.begin else answer
+            return cut(answer, t - job.begin, answer.duration) if t > job.begin else answer
         if job.brake_at < math.inf:
             return self._brake(job.trajectory, t, loop)
         event = _TOO_LATE if answer else job.event
@@ -169,13 +171,13 @@ class Replanner:
 
     def _go_on(self, job: _Job) -> Trajectory | None:
         space, trajectory = job.space, job.trajectory
-        if is_still_free(space, trajectory._cut(job.begin, trajectory.duration)):
+        if is_still_free(space, cut(trajectory, job.begin, trajectory.duration)):
             job.event = "still free"
             return None
         job.branch = min(job.begin + min(self._timeout, _MAX_LEAD) + _HANDOVER + job.tick, trajectory.duration)
         job.brake_at = job.branch
         # Braking stays on the path, so only how far it gets matters.
-        ahead = trajectory._cut(job.begin, trajectory._braked_by(job.branch, job.max_acceleration))
+        ahead = cut(trajectory, job.begin, braking_end(trajectory, job.branch, job.max_acceleration))
         if not is_still_free(space, ahead, may_end_close=False):
             job.brake_at = job.begin
             job.error = PlanningError("something is in the way too near for a detour, so the arm brakes")
@@ -191,11 +193,11 @@ class Replanner:
     def _keep_stopping(self, job: _Job) -> Trajectory | None:
         """A stop that is playing is kept, unless it is blocked and another way of stopping is not."""
         space, stop = job.space, job.trajectory
-        if job.begin >= stop.duration or is_still_free(space, stop._cut(job.begin, stop.duration)):
+        if job.begin >= stop.duration or is_still_free(space, cut(stop, job.begin, stop.duration)):
             return None
         job.branch = min(job.begin + _HANDOVER + job.tick, stop.duration)
         q, velocity = job.state()
-        if velocity.any() and is_still_free(space, stop._cut(job.begin, job.branch), may_end_close=False):
+        if velocity.any() and is_still_free(space, cut(stop, job.begin, job.branch), may_end_close=False):
             rates = np.array([space.robot.max_velocity, job.max_acceleration, space.robot.max_jerk])
             try:
                 return job.leading_to(coming_to_rest(space, q, velocity, Limits(stop.joint_names, rates)))
@@ -228,7 +230,7 @@ class Replanner:
 
 def _pace_of(space: Space, trajectory: Trajectory) -> float:
     """The fraction of full speed that a trajectory was slowed to."""
-    spans, limits = np.diff(trajectory.times), space.robot._limits[2:4]
+    spans, limits = np.diff(trajectory.times), joint_space_of(space.robot).limits[2:4]
     fractions = (
         float((polynomials.peaks(trajectory.coefficients, spans, order) / limit).max()) ** (1 / order)
         for order, limit in enumerate(limits, start=1)

@@ -14,14 +14,16 @@ from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
 from planners.timing.topp_ra import fastest_squares
-from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations, limit_violations
+from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
+from robots.model.ranges import limit_violations
 from robots.model.robot import Robot
 from robots.trajectory import polynomials
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.editing import rescaled
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
-_CELLS, _CELLS_A_TURN, _MOST_CELLS_IN_A_BEND = 1500, 150, 24
+_CELLS, _CELLS_A_TURN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
 _RESAMPLED = 2000
 _TOOL_SAMPLES = 4
 
@@ -129,7 +131,7 @@ def _rounded(points: Array, tolerance: float) -> tuple[Array, Array, Array]:
     pieces[1::2, 2] = swerves / (4 * trims[:, None])
     widths[::2], widths[1::2] = lengths - both_trims[:-1] - both_trims[1:], 2 * trims
     counts = np.ceil(widths / lengths.sum() * _CELLS)
-    counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_A_TURN), 1, _MOST_CELLS_IN_A_BEND))
+    counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_A_TURN), 1, _MAX_CELLS_IN_A_BEND))
     counts[::2] *= widths[::2] > 1e-9 * lengths
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 2)
     piece = np.repeat(np.arange(len(counts)), counts.astype(int))
@@ -155,7 +157,7 @@ def _fastest(
         return None
     clocks = np.column_stack([np.zeros(len(widths)), speeds[:-1], np.diff(squares) / (4 * widths)])
     times = np.append(0.0, (2 * widths / (speeds[1:] + speeds[:-1])).cumsum())
-    return Trajectory._make(limits.joint_names, times, polynomials.composed(cells, clocks), end)
+    return from_pieces(limits.joint_names, times, polynomials.composed(cells, clocks), end)
 
 
 def _tool_speeds(robot: Robot, q: Array, velocity: Array) -> Array:
@@ -173,4 +175,4 @@ def _within_limits(robot: Robot, trajectory: Trajectory, limits: Limits, cap: fl
         inside = np.linspace(0, 1, max(_TOOL_SAMPLES, _CELLS * _TOOL_SAMPLES // len(spans)))
         t = (trajectory.times[:-1, None] + spans[:, None] * inside).ravel()
         excess = max(excess, _tool_speeds(robot, trajectory.at(t), trajectory.at(t, 1)).max() / cap)
-    return trajectory._scaled(1 / excess) if excess > 1 else trajectory
+    return rescaled(trajectory, 1 / excess) if excess > 1 else trajectory

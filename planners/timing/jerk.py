@@ -4,9 +4,9 @@ import numpy as np
 
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
+from robots.model.limits import RATES
 from robots.trajectory import polynomials
-from robots.trajectory.rates import RATES
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array
 
 
@@ -26,7 +26,7 @@ def direct(start: Array, end: Array, limits: Limits) -> Trajectory:
         phase = np.searchsorted(own_knots[:-1], times[:-1], side="right") - 1
         slowed = polynomials.stretched(phases[phase, :, None], np.array([speed]))
         coefficients[:, :, joint] += step * polynomials.shifted(slowed, times[:-1] - own_knots[phase])[..., 0]
-    return Trajectory._make(limits.joint_names, times, coefficients, end, RATES)
+    return from_pieces(limits.joint_names, times, coefficients, end, RATES)
 
 
 def averaged(parabolas: Trajectory, limits: Limits) -> Trajectory:
@@ -48,7 +48,7 @@ def averaged(parabolas: Trajectory, limits: Limits) -> Trajectory:
     advances = polynomials.evaluate(coefficients, spans)
     coefficients[1:, 0] = advances[:-1].cumsum(axis=0)
     coefficients[:, 0] += parabolas.start
-    return Trajectory._make(limits.joint_names, times, coefficients, parabolas.end, RATES)
+    return from_pieces(limits.joint_names, times, coefficients, parabolas.end, RATES)
 
 
 def longest_window(parabolas: Trajectory, limits: Limits) -> float:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from planners.errors import PlanningError
-from robots.model.limits import Limit, required_limits
+from robots.model.limits import RATES, Limit, required_limits
 from robots.model.robot import Robot
-from robots.trajectory.rates import RATES
 from robots.values import Array
 
 

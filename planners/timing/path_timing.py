@@ -13,7 +13,7 @@ from planners.timing import jerk
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES, Profile
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array
 
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
@@ -63,7 +63,7 @@ def coming_to_rest(space: Space, start: Array, velocity: Array, limits: Limits) 
             np.where(elapsed < stops, velocity + elapsed * push, 0.0),
             np.where(elapsed < stops, push / 2, 0.0),
         )
-        trajectory = Trajectory._make(names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
+        trajectory = from_pieces(names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
         try:
             return certify(space, trajectory)
         except NotProvenError as error:

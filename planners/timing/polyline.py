@@ -12,13 +12,13 @@ from planners.timing.limits import Limits
 from planners.timing.profiles import Profile, profile_named
 from robots.errors import listed
 from robots.model.limits import Limit
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.
 _COLLINEAR = 1e-10
 # A shorter move is no move, and its timing would overflow.
-_LEAST_MOVE = 1e-30
+_MIN_MOVE = 1e-30
 
 
 def trapezoid(
@@ -52,9 +52,9 @@ def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
     steps = corners[1:] - corners[:-1]
     sizes = np.abs(steps)
     limited = profile.limited(bool(np.isfinite(limits.jerk[sizes.any(axis=0)]).all()))
-    moves = sizes.max(axis=1, initial=0.0) > _LEAST_MOVE
+    moves = sizes.max(axis=1, initial=0.0) > _MIN_MOVE
     if not moves.any():
-        return Trajectory._make(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], limited)
+        return from_pieces(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], limited)
     # Each joint's limit is a limit on the share of the edge that is covered, and the strictest counts.
     with np.errstate(divide="ignore"):
         durations, shares = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
@@ -62,7 +62,7 @@ def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
     coefficients[:, :, 0] += corners[:-1][moves, None]
     times = np.append(0.0, durations.cumsum())
     pieces = coefficients.reshape(-1, *coefficients.shape[2:])
-    return Trajectory._make(limits.joint_names, times, pieces, corners[-1], limited)
+    return from_pieces(limits.joint_names, times, pieces, corners[-1], limited)
 
 
 def corners_of(waypoints: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from planners.errors import PlanningError
 from robots.errors import unknown
-from robots.trajectory.rates import RATES
+from robots.model.limits import RATES
 from robots.values import Array
 
 Phases = tuple[Array, Array]

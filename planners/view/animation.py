@@ -18,7 +18,7 @@ from robots.formats.files import replacing
 from robots.values import Array
 
 FRAMES_A_SECOND = 20
-_MOST_FRAMES = 200
+_MAX_FRAMES = 200
 
 
 def save_frames(path: Path, figure: Figure, frames: Iterable[Iterable[Any]], rate: float = FRAMES_A_SECOND) -> None:
@@ -41,7 +41,7 @@ def save_pick(path: Path, plan: PickPlan) -> None:
     """Pieces are painted from far to near by their middles, over whatever lies wholly below the object."""
     space, whole = plan.spaces["approach"], plan.trajectory
     robot, colours = space.robot, obstacle_colours(space.scene)
-    rate = min(FRAMES_A_SECOND, _MOST_FRAMES / whole.duration)
+    rate = min(FRAMES_A_SECOND, _MAX_FRAMES / whole.duration)
     shapes = {name: place([shape], np.eye(4)) for name, shape in space.scene.items()}
     links = {link: place(own, np.eye(4)) for link, own in robot.links.items()}
     height = min(shapes[plan.name][0].outline[:, 2].mean(), plan.target.position[2])

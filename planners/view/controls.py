@@ -8,6 +8,7 @@ import numpy as np
 
 from planners.view.exploring import Question
 from planners.view.map_panel import display_unit, in_display_units
+from robots.model.robot import joint_space_of
 from robots.values import Array
 
 Post = Callable[[str, Any], None]
@@ -37,7 +38,9 @@ class Controls:
             self._sliders = [
                 self._wired(f"joint {joint}", gui.add_slider(f"{name} ({display_unit(unit)})", low, high, 0.1, low))
                 for joint, (name, unit) in enumerate(zip(robot.joint_names, robot.units, strict=True))
-                for low, high in [in_display_units(np.array(robot._finite_range)[:, joint], unit).round(1).tolist()]
+                for low, high in [
+                    in_display_units(np.array(joint_space_of(robot).finite_range)[:, joint], unit).round(1).tolist()
+                ]
             ]
         with gui.add_folder("Map and search"):
             self._axes = [
@@ -83,7 +86,7 @@ class Controls:
             if f"dragged {key}" not in changed:
                 self._handles[key].position = position.copy()
         q = question.goal if self.end.value == "goal" else question.start
-        q = np.where(robot.wraps, robot._steps(0 * q, q), q)
+        q = np.where(robot.wraps, joint_space_of(robot).difference(0 * q, q), q)
         for joint, (slider, unit) in enumerate(zip(self._sliders, robot.units, strict=True)):
             if f"joint {joint}" not in changed:
                 slider.value = round(float(np.clip(in_display_units(q[joint], unit), slider.min, slider.max)), 1)

@@ -21,6 +21,8 @@ from planners.planning import plan
 from planners.search.a_star import astar
 from planners.search.rrt_connect import last_trees
 from planners.timing.polyline import trapezoid
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import between
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -61,7 +63,9 @@ class Question:
         """With a map of the two joints that move furthest."""
         robot = space.robot
         travel = np.ptp(motion.at(np.linspace(0, motion.duration, 50)) if motion else [start, goal], axis=0)
-        furthest = np.lexsort((-travel * robot._weights, ~robot._searched | (robot.lower == robot.upper)))[:2]
+        furthest = np.lexsort(
+            (-travel * joint_space_of(robot).weights, ~joint_space_of(robot).active | (robot.lower == robot.upper))
+        )[:2]
         return cls(space, start, goal, tuple(robot.joint_names[joint] for joint in sorted(furthest)))
 
     @property
@@ -75,10 +79,12 @@ class Question:
     def map(self, earlier: Map | None = None) -> Map:
         """The other joints are as at the goal. `earlier` is used again if it still holds."""
         robot = self.space.robot
-        fixed = np.where(self.mapped, robot._middle, np.clip(self.goal, robot.lower, robot.upper))
+        fixed = np.where(self.mapped, joint_space_of(robot).middle, np.clip(self.goal, robot.lower, robot.upper))
         if earlier and earlier.space is self.space and earlier.joints == self.joints and (earlier.fixed == fixed).all():
             return earlier
-        spans = np.ptp(robot._finite_range, axis=0)[[robot.joint_names.index(joint) for joint in self.joints]]
+        spans = np.ptp(joint_space_of(robot).finite_range, axis=0)[
+            [robot.joint_names.index(joint) for joint in self.joints]
+        ]
         return self.space.rasterize(self.joints, np.maximum(spans, 1e-3) / _CELLS_ALONG_AN_AXIS, fixed=fixed)
 
     def with_tool_at(self, position: Array) -> Question:
@@ -128,7 +134,7 @@ class Question:
 
     def _straight_move(self) -> Answer:
         robot, bare = self.space.robot, self.space._changed(margin=0.0, self_margin=0.0)
-        ends = robot._unwound(np.array([self.start, self.goal]))
+        ends = joint_space_of(robot).unwound(np.array([self.start, self.goal]))
         move = trapezoid(ends, robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
         if (block := first_collision(bare._checker, move)) is None:
             within = self.space._relieved_at(ends)._checker.first_block_on(ends) is not None
@@ -136,7 +142,7 @@ class Question:
         time, pose = block[1], move.at(block[1])
         message = f"The straight move stops after {time:.2f} s: {describe_contacts(bare, pose)}."
         return Answer(
-            message, move._between(0.0, time), touching=frozenset(c.link for c in nearest_contacts(bare, pose))
+            message, between(move, 0.0, time), touching=frozenset(c.link for c in nearest_contacts(bare, pose))
         )
 
 

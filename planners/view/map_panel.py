@@ -14,7 +14,7 @@ from planners.view.stage import GOAL_COLOUR, GREY
 from robots.values import Array
 
 _SIZE, _BORDER = 300, 22
-_MOST_EDGES, _MOST_NAMED = 1500, 24
+_MAX_EDGES, _MAX_NAMED = 1500, 24
 
 
 def in_display_units(value: Array | float, unit: str) -> Array:
@@ -41,7 +41,7 @@ class MapPanel:
             picture, "png"
         )
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-        edges = answer.edges[:_MOST_EDGES] if show_search and answer.edges is not None else poses[:0]
+        edges = answer.edges[:_MAX_EDGES] if show_search and answer.edges is not None else poses[:0]
         self._drawing = (
             f'<image href="{source}" width="{_SIZE}" height="{_SIZE}" preserveAspectRatio="none" '
             'style="image-rendering:pixelated"/>'
@@ -53,7 +53,7 @@ class MapPanel:
         )
         self._legend = " ".join(
             f'<span style="white-space:nowrap"><span style="color:{colour}">■</span> {html.escape(name)}</span>'
-            for name, colour in legend[-_MOST_NAMED:]
+            for name, colour in legend[-_MAX_NAMED:]
         )
 
     def html(self, q: Array) -> str:

@@ -17,6 +17,8 @@ from planners.request import checked_space
 from planners.tasks.pick.steps import PickPlan
 from planners.view.exploring import Answer, Question, touching_in
 from robots.model.configuration import Configuration, as_configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import between
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
@@ -66,7 +68,11 @@ def described(
         motion = in_joint_order(robot, what)
         return Question.about(space, motion.start, motion.end, motion), _judged(space, motion)
     given = what.configuration if isinstance(what, PlanningError) else what
-    q = robot._zero() if given is None else as_configuration(robot, given, "the pose", PlanningError, robot._zero())
+    q = (
+        joint_space_of(robot).zero()
+        if given is None
+        else as_configuration(robot, given, "the pose", PlanningError, joint_space_of(robot).zero())
+    )
     if isinstance(what, PlanningError):
         answer = Answer(str(what), goal_usable=False, touching=frozenset() if given is None else touching_in(space, q))
     else:
@@ -84,5 +90,5 @@ def _judged(space: Space, motion: Trajectory) -> Answer:
     if verdict.time is None:
         return Answer(f"A motion of {motion.duration:.2f} s, which passes in this space.", motion)
     touching = touching_in(space, motion.at(np.nextafter(verdict.time, np.inf)))
-    shown = motion._between(0.0, verdict.time) if touching else motion
+    shown = between(motion, 0.0, verdict.time) if touching else motion
     return Answer(f"It fails at {verdict.time:.2f} s: {verdict.violation}.", shown, touching=touching)

@@ -18,6 +18,7 @@ from planners.view.exploring import Answer, Question
 from planners.view.map_panel import MapPanel, in_display_units
 from planners.view.stage import Stage
 from robots.errors import ModelError, MotionError
+from robots.model.robot import joint_space_of
 from robots.values import Array
 
 log = logging.getLogger("cspace.view")
@@ -84,7 +85,9 @@ class Viewer:
     def _aim_camera(self, space: Space) -> float:
         """Gives the size of the arm's workspace."""
         robot, camera = space.robot, self._server.initial_camera
-        reached = robot.fk(np.random.default_rng(0).uniform(*robot._finite_range, (200, len(robot.lower)))).position
+        reached = robot.fk(
+            np.random.default_rng(0).uniform(*joint_space_of(robot).finite_range, (200, len(robot.lower)))
+        ).position
         size = max(float(np.linalg.norm(reached - robot.base.position, axis=1).max()), 0.1)
         middle = (robot.base.position + self._tool) / 2 + (0, 0, size / 8)
         camera.look_at, camera.position = (

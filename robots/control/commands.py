@@ -7,9 +7,12 @@ import numpy as np
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
 from robots.model.configuration import LIMIT_NOISE
+from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
+from robots.trajectory.curve import MAX_DEVIATION
+from robots.trajectory.editing import is_proven_for
 from robots.trajectory.rates import jumps
-from robots.trajectory.trajectory import MAX_DEVIATION, Trajectory
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
 _ROUNDING = 1e-3
@@ -42,12 +45,12 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
         raise DriverError(f"a motion needs a Trajectory, not a {type(trajectory).__name__}")
     if trajectory.joint_names != robot.joint_names:
         raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
-    proven = trajectory._is_proven_for(robot)
+    proven = is_proven_for(trajectory, robot)
     if not (driver.simulated or unproven or proven):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
     # A guard's trajectory is checked within a tick, so what its proof has settled is not done again.
     limits = trajectory._limits if proven and len(trajectory.limited) >= 2 else None
-    settled = limits is not None and (limits[2:4] <= robot._limits[2:4]).all()
+    settled = limits is not None and (limits[2:4] <= joint_space_of(robot).limits[2:4]).all()
     if not (settled and np.abs(trajectory.at(0, 1) - velocity).max() <= _MIN_CORNER):
         _check_limits(trajectory, driver, velocity, proven)
     if not (settled and (robot.max_acceleration <= _max_acceleration(driver.rate)).all()):

@@ -14,6 +14,7 @@ from robots.control.settling import Settling
 from robots.control.signals import deferred_signals
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
+from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
@@ -68,7 +69,9 @@ def execute(
                 else:
                     settling = None
                 monitor.command(playback.next_target(monitor.speed_scaling), 2 * trajectory._rounding.total)
-            short = np.abs(driver.robot._steps(playback.trajectory.at(playback.time), trajectory.end)).max()
+            short = np.abs(
+                joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
+            ).max()
             arrived = playback.finished and short <= 1e-6
             if recorder and not arrived:
                 recorder.ending = "stopped"
@@ -79,7 +82,11 @@ def _check_start(trajectory: Trajectory, driver: Driver, monitor: Monitor) -> No
     robot = driver.robot
     joint, offset = monitor.offset(trajectory.start)
     # An open jaw sweeps other space than a shut one, so the gripper must be near its start too, if less exactly.
-    jaws = np.abs(monitor.q - trajectory.start) * ~robot._searched / np.maximum(robot.upper - robot.lower, 1e-9)
+    jaws = (
+        np.abs(monitor.q - trajectory.start)
+        * ~joint_space_of(robot).active
+        / np.maximum(robot.upper - robot.lower, 1e-9)
+    )
     if offset <= START_TOLERANCE and jaws.max() > 0.1:
         joint, offset = int(jaws.argmax()), np.inf
     if offset > START_TOLERANCE:

@@ -19,7 +19,7 @@ from robots.formats.files import MEGABYTE, decode, read_bytes
 from robots.values import Array, read_only
 
 FORMAT, VERSION = "cspace flight log", 1
-_MOST_BYTES = 1000 * MEGABYTE
+_MAX_BYTES = 1000 * MEGABYTE
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class FlightLog:
     def load(cls, path: str | os.PathLike[str]) -> FlightLog:
         """Read up to the last whole record."""
         path = Path(path)
-        content = read_bytes(path, _MOST_BYTES)
+        content = read_bytes(path, _MAX_BYTES)
         # A power cut can leave zeros where the last records would be. Bytes go in fours, so that no character is split.
         zeros = len(content) - len(content.rstrip(b"\0"))
         content = content[: len(content) - zeros // 4 * 4]

@@ -12,7 +12,7 @@ from robots.control.loop import Clock, precise
 from robots.control.report import Report
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
 
@@ -24,14 +24,14 @@ _LATE_SECONDS = 0.25
 # The lag that is allowed stops growing once the speed slider is this low.
 MIN_SCALING = 0.05
 # Teleoperation has no end, so a report keeps only the latest commands.
-_MOST_ROWS = 200_000
+_MAX_ROWS = 200_000
 # The tolerance of a simulator that follows exactly.
 _EXACT = 1e-9
 
 
 def weights_of(robot: Robot) -> Array:
     """What each joint's error counts for. A gripper's counts for nothing, since stalling is its job."""
-    return robot._weights * robot._searched
+    return joint_space_of(robot).weights * joint_space_of(robot).active
 
 
 def warn_of_straying(trajectory: Trajectory, driver: Driver, tolerance: float) -> None:
@@ -64,7 +64,7 @@ class Monitor:
         # The latest commands, in a ring that is written twice over, so that the last few are always one slice. The arm
         # may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
-        self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MOST_ROWS)
+        self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MAX_ROWS)
         self._commands = self._window = 0
         self.speed_scaling = 1.0
         self._read_at, self._error = self._began, 0.0
@@ -147,7 +147,7 @@ class Monitor:
             np.array, zip(*self._rows, strict=True) if self._rows else [()] * 5
         )
         goal = goal if goal is not None else commanded[-1] if self._rows else self.q
-        final_error = float(np.abs(self._driver.robot._steps(self.q, goal) * self._weights).max())
+        final_error = float(np.abs(joint_space_of(self._driver.robot).difference(self.q, goal) * self._weights).max())
         return Report(completed, times, commanded, measured, latencies, errors, final_error)
 
 
@@ -159,6 +159,15 @@ def _as_link_fault() -> Iterator[None]:
         raise
     except (OSError, RuntimeError) as error:
         raise DriverError(f"the link to the arm failed: {error}", "link") from error
+
+
+def is_moving(driver: Driver) -> bool:
+    return driver._in_motion.locked()
+
+
+def stop_squeezing(driver: Driver) -> None:
+    """Later commands place the gripper, though it was left pressing on something."""
+    driver._squeeze.clear()
 
 
 @contextmanager

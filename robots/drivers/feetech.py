@@ -12,7 +12,7 @@ from robots.drivers.port_lease import PortLease
 from robots.drivers.servo_calibration import Motor, ServoMap, calibration_paths, motors_of, read_calibration
 from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, positive
 
 _MODEL, _LOWEST, _HIGHEST, _PHASE, _HOMING_OFFSET, _MODE = 3, 9, 11, 18, 31, 33
@@ -149,7 +149,7 @@ class FeetechDriver(Driver):
         self._send(q, self._servos.all)
 
     def hold(self) -> None:
-        self._send(self.read().q, self.robot._searched)
+        self._send(self.read().q, joint_space_of(self.robot).active)
 
     def _send(self, q: Array, joints: Array) -> None:
         self.check_open()

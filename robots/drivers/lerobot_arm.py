@@ -13,7 +13,7 @@ from robots.drivers.port_lease import PortLease
 from robots.drivers.servo_calibration import LAST_STEP, ServoMap, motors_of
 from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError, listed
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, positive
 
 # LeRobot truncates to a whole step, so a goal is sent this far above its own, clear of rounding errors.
@@ -105,8 +105,8 @@ class LeRobotDriver(Driver):
         flipped = np.array([motor.drive_mode != 0 for motor in motors])
         sign = np.where(flipped, -1.0, 1.0)
         arm_scale = LAST_STEP / 360 if device.config.use_degrees else sign * (high - low) / 200
-        self._scales = np.where(robot._searched, arm_scale, sign * (high - low) / 100)
-        self._origins = np.where(robot._searched, (low + high) / 2, np.where(flipped, high, low))
+        self._scales = np.where(joint_space_of(robot).active, arm_scale, sign * (high - low) / 100)
+        self._origins = np.where(joint_space_of(robot).active, (low + high) / 2, np.where(flipped, high, low))
         self._servos = Servos(robot, self._map, self._bus) if self._bus else None
         if self._servos:
             self.on_close("restore the gripper's torque limit", self._servos.restore_grip)
@@ -146,7 +146,7 @@ class LeRobotDriver(Driver):
         self._send(q, self._all)
 
     def hold(self) -> None:
-        self._send(self.read().q, self.robot._searched)
+        self._send(self.read().q, joint_space_of(self.robot).active)
 
     def _send(self, q: Array, joints: Array) -> None:
         self._check_commandable()

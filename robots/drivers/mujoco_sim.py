@@ -9,10 +9,10 @@ from robots.drivers.driver import Driver, State, client_library
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
 from robots.geometry.pose import Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, wedges_of
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import link_pairs
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, positive
 
 _STEP = 0.001
@@ -21,7 +21,7 @@ _BANDWIDTH, _STRENGTH = 150.0, 150.0
 _DENSITY, _ARMATURE = 600.0, 0.02
 # With MuJoCo's own softer contacts, jaws sink millimetres into a light object.
 _STIFF_CONTACT = {"solref": (4 * _STEP, 1.0), "solimp": (0.99, 0.999, 0.001, 0.5, 2.0)}
-_MOST_POINTS = 5000
+_MAX_POINTS = 5000
 
 
 class MujocoDriver(Driver):
@@ -68,7 +68,9 @@ class MujocoDriver(Driver):
     def _greatest_inertias(self) -> Array:
         """Over some poses: a joint that turns almost nothing at zero may swing the whole arm elsewhere."""
         model, data, inertias = self.model, self._mujoco.MjData(self.model), np.zeros(self.model.nu)
-        for q in np.random.default_rng(0).uniform(*self.robot._finite_range, (20, len(self.robot.lower))):
+        for q in np.random.default_rng(0).uniform(
+            *joint_space_of(self.robot).finite_range, (20, len(self.robot.lower))
+        ):
             data.qpos[: model.nu] = q[self._sources] * self._multipliers + self._offsets
             self._mujoco.mj_fwdPosition(model, data)
             for joint, push in enumerate(np.eye(model.nv)[: model.nu]):
@@ -105,10 +107,10 @@ class MujocoDriver(Driver):
                 self.contacts.add((a, b))
 
     def hold(self) -> None:
-        self._aim(np.where(self.robot._searched, self.read().q, self._target))
+        self._aim(np.where(joint_space_of(self.robot).active, self.read().q, self._target))
 
     def limit_grip(self, share: float) -> None:
-        jaws = ~self.robot._searched[self._sources]
+        jaws = ~joint_space_of(self.robot).active[self._sources]
         self.model.actuator_forcerange[jaws] = self._strengths[jaws] * share
 
     def pose_of(self, name: str) -> Pose:
@@ -145,7 +147,7 @@ class _Builder:
         for joint in description.joints.values():
             drive = description.leader(joint)
             moves = joint.kind != "fixed" and drive.leader in robot.joint_names
-            rest = robot._middle
+            rest = joint_space_of(robot).middle
             origin = joint.origin if moves else robot.fk(rest, joint.parent).inverse() @ robot.fk(rest, joint.child)
             body = bodies[joint.child] = bodies[joint.parent].add_body(
                 name=f"link/{joint.child}", gravcomp=1, **_placement(origin)
@@ -190,8 +192,8 @@ class _Builder:
             kind = kinds.mjGEOM_CAPSULE if isinstance(shape, Capsule) else kinds.mjGEOM_CYLINDER
             add(kind, size=np.maximum((shape.radius, shape.length / 2, 0), 1e-5))
         elif isinstance(shape, PointCloud):
-            if len(shape.points) > _MOST_POINTS:
-                raise DriverError(f"MuJoCo is given at most {_MOST_POINTS:,} points of a cloud; thin it")
+            if len(shape.points) > _MAX_POINTS:
+                raise DriverError(f"MuJoCo is given at most {_MAX_POINTS:,} points of a cloud; thin it")
             for point in shape.points:
                 add(kinds.mjGEOM_SPHERE, at @ Pose(point), size=(max(shape.radius, 1e-5), 0, 0))
         else:
@@ -205,7 +207,7 @@ def _convex_pieces(shape: Shape) -> Iterator[Array]:
     import trimesh
 
     if isinstance(shape, Prism):
-        yield from shape._wedges()
+        yield from wedges_of(shape)
         return
     assert isinstance(shape, Mesh)
     mesh = trimesh.Trimesh(shape.vertices, shape.faces)

@@ -11,7 +11,7 @@ import numpy as np
 
 from robots.errors import DriverError, listed, unknown
 from robots.formats.files import MEGABYTE, read_text
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, numbers
 
 # LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.
@@ -96,7 +96,7 @@ class ServoMap:
                     f"motor {name!r} has a range of {motor.range_min} to {motor.range_max}, so it is uncalibrated or "
                     "its travel crosses the encoder's seam; calibrate it again from the middle of its travel"
                 )
-            if not robot._searched[joint]:
+            if not joint_space_of(robot).active[joint]:
                 self._zeros[joint] = motor.range_max if motor.drive_mode else motor.range_min
                 self._signs[joint] *= -1 if motor.drive_mode else 1
                 self._offsets[joint] += robot.lower[joint]

@@ -5,14 +5,14 @@ import math
 from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, unknown
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, positive
 
 FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")
 
 
 def starting_pose(robot: Robot, start: Configuration | None) -> Array:
-    zero = robot._zero()
+    zero = joint_space_of(robot).zero()
     return zero if start is None else as_configuration(robot, start, "start", DriverError, zero)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from robots.drivers.servo_calibration import SLACK_STEPS, ServoMap
 from robots.errors import DriverError
-from robots.model.robot import Robot
-from robots.values import Array
+from robots.model.robot import Robot, joint_space_of
+from robots.values import Array, assign
 
 # Replies are lost now and then while several joints move.
 TRIES = 3
@@ -63,7 +63,7 @@ def describe_faults(robot: Robot, statuses: Array) -> str | None:
     """A gripper's overload is no fault, since stalling is its job."""
     faults = [
         f"servo {name!r} reports {words}"
-        for name, is_arm, status in zip(robot.joint_names, robot._searched, statuses, strict=True)
+        for name, is_arm, status in zip(robot.joint_names, joint_space_of(robot).active, statuses, strict=True)
         for bit, words in _FAULTS.items()
         if status & bit and (is_arm or bit != _OVERLOAD)
     ]
@@ -75,7 +75,7 @@ class Servos:
 
     def __init__(self, robot: Robot, servo_map: ServoMap, registers: Registers) -> None:
         self._map, self._registers = servo_map, registers
-        self._jaws, self.all = ~robot._searched, np.ones(len(robot.joint_names), np.bool_)
+        self._jaws, self.all = ~joint_space_of(robot).active, np.ones(len(robot.joint_names), np.bool_)
         self._engaged = False
         # The jaws' torque limits: as we found them, and as we set them.
         self._found: Array | None = None
@@ -89,7 +89,7 @@ class Servos:
         limp = self._registers.read(Register.Torque_Enable, self.all) == 0
         if self._limits is not None:
             # A loss of power resets the limit.
-            self._set(Register.Torque_Limit, self._jaws, self._limits)
+            assign(self, Register.Torque_Limit, self._jaws, self._limits)
         if limp.any():
             self._registers.write(Register.Goal_Position, limp, present[limp])
             self._registers.write(Register.Torque_Enable, limp, np.ones(limp.sum(), np.int64))
@@ -101,7 +101,7 @@ class Servos:
 
     def release(self) -> None:
         try:
-            self._set(Register.Torque_Enable, self.all, np.zeros(len(self.all), np.int64))
+            assign(self, Register.Torque_Enable, self.all, np.zeros(len(self.all), np.int64))
         finally:
             self.forget_torque()
 
@@ -115,7 +115,7 @@ class Servos:
         if self._found is None:
             self._found = np.minimum(self._registers.read(Register.Torque_Limit, self._jaws), cap)
         self._limits = np.minimum(round(_FULL_TORQUE * fraction), cap)
-        self._set(Register.Torque_Limit, self._jaws, self._limits)
+        assign(self, Register.Torque_Limit, self._jaws, self._limits)
 
     def restore_grip(self) -> None:
         """Put the limit back. Jaws that are pressing would then crush what they hold, so their goal is eased first."""
@@ -127,8 +127,8 @@ class Servos:
         strengthened[self._jaws] &= self._found > self._limits
         if strengthened.any():
             present, goals = read(Register.Present_Position, strengthened), read(Register.Goal_Position, strengthened)
-            self._set(Register.Goal_Position, strengthened, goals.clip(present - SLACK_STEPS, present + SLACK_STEPS))
-        self._set(Register.Torque_Limit, self._jaws, self._found)
+            assign(self, Register.Goal_Position, strengthened, goals.clip(present - SLACK_STEPS, present + SLACK_STEPS))
+        assign(self, Register.Torque_Limit, self._jaws, self._found)
 
     def _set(self, register: Register, joints: Array, values: Array) -> None:
         """A write to several servos is not acknowledged, so this reads it back."""

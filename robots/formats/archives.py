@@ -12,7 +12,7 @@ from robots.errors import ModelError
 from robots.formats.files import MEGABYTE, read_bytes, replacing
 from robots.values import Array
 
-MOST_ARCHIVE_BYTES = 2000 * MEGABYTE
+MAX_ARCHIVE_BYTES = 2000 * MEGABYTE
 
 _TYPES = {"f": np.float64, "i": np.int64, "u": np.uint8, "U": np.str_}
 
@@ -24,10 +24,10 @@ def write_archive(path: Path, kind: str, version: int, arrays: Mapping[str, Any]
 
 def read_archive(path: Path, kind: str, version: int, expected: Mapping[str, tuple[str, int]]) -> dict[str, Array]:
     """The arrays that are `expected`, each of a kind of dtype and a number of dimensions, in that order."""
-    content = io.BytesIO(read_bytes(path, MOST_ARCHIVE_BYTES))
+    content = io.BytesIO(read_bytes(path, MAX_ARCHIVE_BYTES))
     try:
-        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > MOST_ARCHIVE_BYTES:
-            raise ModelError(f"it unpacks to more than {MOST_ARCHIVE_BYTES // MEGABYTE} MB")
+        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > MAX_ARCHIVE_BYTES:
+            raise ModelError(f"it unpacks to more than {MAX_ARCHIVE_BYTES // MEGABYTE} MB")
         content.seek(0)
         archive = np.load(content, allow_pickle=False)
         if str(archive["format"]) != kind:

@@ -15,13 +15,13 @@ _UNICODE = ("ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be")
 _MAX_MESS = 0.5
 
 
-def read_bytes(path: Path, most_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ModelError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}; give a file")
-        if status.st_size > most_bytes:
-            raise ModelError(f"{path} is {status.st_size / MEGABYTE:.1f} MB; the limit is {most_bytes // MEGABYTE} MB")
+        if status.st_size > max_bytes:
+            raise ModelError(f"{path} is {status.st_size / MEGABYTE:.1f} MB; the limit is {max_bytes // MEGABYTE} MB")
         content = path.read_bytes()
     except (OSError, UnicodeError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
@@ -43,8 +43,8 @@ def decode(content: bytes, path: Path, code_page: str | None = "cp1252") -> str:
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, most_bytes: int, code_page: str | None = "cp1252") -> str:
-    text = decode(read_bytes(path, most_bytes), path, code_page)
+def read_text(path: Path, max_bytes: int, code_page: str | None = "cp1252") -> str:
+    text = decode(read_bytes(path, max_bytes), path, code_page)
     if "\0" in text:
         raise _not_text(path)
     return text

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from robots.errors import ModelError
+from robots.model.limits import RATES
 from robots.trajectory import polynomials
-from robots.trajectory.rates import RATES, jumps
-from robots.trajectory.trajectory import MAX_DEVIATION, Trajectory
+from robots.trajectory.curve import MAX_DEVIATION, Curve
+from robots.trajectory.editing import rescaled
+from robots.trajectory.rates import jumps
 from robots.values import Array
 
 _NANOSECONDS = 10**9
@@ -24,7 +26,7 @@ _TOLERANCE, _MAX_SLOWING = 1e-3, 0.05
 _DEVIATION_SAMPLES = (0.25, 0.5, 0.75)
 
 
-def ros_message(trajectory: Trajectory, rate: float) -> dict[str, Any]:
+def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
     allowed, fields = _allowed_rates(trajectory), _field_count(trajectory)
     for attempt in range(2):
         stamps, states = _points(trajectory, rate, fields)
@@ -33,7 +35,7 @@ def ros_message(trajectory: Trajectory, rate: float) -> dict[str, Any]:
             break
         if attempt or excess > 1 + _MAX_SLOWING:
             raise ModelError(f"at {rate:g} Hz, a controller's spline would pass the limits; raise the rate")
-        trajectory = trajectory.scaled(1 / excess)
+        trajectory = rescaled(trajectory, 1 / excess)
     points = [
         dict.fromkeys(("positions", "velocities", "accelerations", "effort"), ())
         | dict(zip(("positions", "velocities", "accelerations"), state, strict=False))
@@ -50,14 +52,14 @@ def ros_message(trajectory: Trajectory, rate: float) -> dict[str, Any]:
     }
 
 
-def _allowed_rates(trajectory: Trajectory) -> Array:
+def _allowed_rates(trajectory: Curve) -> Array:
     """The limits on speed and acceleration that it was proven within, or else its own peaks."""
     spans = np.diff(trajectory.times)
     peaks = np.array([polynomials.peaks(trajectory.coefficients, spans, order).max(axis=0) for order in (1, 2)])
     return np.maximum(peaks, _CONTINUOUS if trajectory._limits is None else trajectory._limits[2:4])
 
 
-def _field_count(trajectory: Trajectory) -> int:
+def _field_count(trajectory: Curve) -> int:
     """How many of position, velocity and acceleration to send."""
     if trajectory.limited:
         return 3 if trajectory.limited == RATES else len(trajectory.limited)
@@ -65,7 +67,7 @@ def _field_count(trajectory: Trajectory) -> int:
     return 2 if smooth else 1
 
 
-def _points(trajectory: Trajectory, rate: float, fields: int) -> tuple[Array, Array]:
+def _points(trajectory: Curve, rate: float, fields: int) -> tuple[Array, Array]:
     """Times in nanoseconds, and states shaped (point, field, joint)."""
     ticks, knots = trajectory._positions(rate)[0], trajectory.times
     after = knots.searchsorted(ticks).clip(1, len(knots) - 1)
@@ -82,7 +84,7 @@ def _points(trajectory: Trajectory, rate: float, fields: int) -> tuple[Array, Ar
     return stamps, states
 
 
-def _checked_excess(trajectory: Trajectory, times: Array, states: Array, allowed: Array, rate: float) -> float:
+def _checked_excess(trajectory: Curve, times: Array, states: Array, allowed: Array, rate: float) -> float:
     """How many times too fast the controller's curve is for the limits. It raises if that curve strays."""
     if len(times) == 1:
         return 0.0

@@ -11,15 +11,16 @@ import numpy as np
 from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
-from robots.trajectory.polynomials import MOST_DEGREE
+from robots.model.limits import RATES
+from robots.trajectory.curve import AnyCurve, Curve
+from robots.trajectory.editing import without_proof
+from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Exemption, Proof, Relief
-from robots.trajectory.rates import RATES
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
-from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, numbers, read_only
 
 FORMAT, VERSION = "cspace trajectory", 1
-MOST_TRAJECTORY_BYTES = 200 * MEGABYTE
+MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
 _LIMITS = ("lower", "upper", *RATES)
 
 
@@ -29,7 +30,7 @@ def _is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def write_trajectory(trajectory: Trajectory, path: Path, rate: float) -> None:
+def write_trajectory(trajectory: Curve, path: Path, rate: float) -> None:
     if not _is_json(path):
         return write_csv(trajectory, path, rate)
     document = {"format": FORMAT, "version": VERSION, **_content(trajectory), "checksum": _checksum(trajectory)}
@@ -43,16 +44,16 @@ def write_trajectory(trajectory: Trajectory, path: Path, rate: float) -> None:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def read_trajectory(path: Path) -> Trajectory:
+def read_trajectory(kind: type[AnyCurve], path: Path) -> AnyCurve:
     parse = _parse_json if _is_json(path) else parse_csv
-    text = read_text(path, MOST_TRAJECTORY_BYTES)
+    text = read_text(path, MAX_TRAJECTORY_BYTES)
     try:
-        return parse(text)
+        return parse(kind, text)
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
 
 
-def _content(trajectory: Trajectory) -> dict[str, Any]:
+def _content(trajectory: Curve) -> dict[str, Any]:
     return {
         "joint_names": trajectory.joint_names,
         "limited": trajectory.limited,
@@ -81,7 +82,7 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
     }
 
 
-def _checksum(trajectory: Trajectory) -> str:
+def _checksum(trajectory: Curve) -> str:
     """Of the values and not of their spelling, so that it survives another program's reformatting."""
 
     def spelt_alike(value: Any) -> Any:
@@ -94,7 +95,7 @@ def _checksum(trajectory: Trajectory) -> str:
     return hashlib.sha256(json.dumps(spelt_alike(_content(trajectory)), sort_keys=True).encode()).hexdigest()
 
 
-def _parse_json(text: str) -> Trajectory:
+def _parse_json(kind: type[AnyCurve], text: str) -> AnyCurve:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -106,7 +107,7 @@ def _parse_json(text: str) -> Trajectory:
             f"its format version is {document.get('version')!r}, and this cspace reads the number {VERSION}"
         )
     try:
-        trajectory = _from_document(document)
+        trajectory = _from_document(kind, document)
     except KeyError as error:
         raise ModelError(f"it has no {error}") from None
     except (TypeError, ValueError, OverflowError, AttributeError) as error:
@@ -114,17 +115,17 @@ def _parse_json(text: str) -> Trajectory:
     if trajectory.proof and document.get("checksum") != _checksum(trajectory):
         message = "the trajectory was changed after it was saved, so its proof is dropped; verify it again"
         warnings.warn(message, ModelWarning, stacklevel=4)
-        return trajectory._without_proof()
+        return without_proof(trajectory)
     return trajectory
 
 
-def _from_document(document: dict[str, Any]) -> Trajectory:
+def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     names, limited = document["joint_names"], tuple(document["limited"])
     times, coefficients, end = (numbers(document[key], key) for key in ("times", "coefficients", "end"))
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise ValueError("joint_names must be a list of different names")
-    if coefficients.ndim != 3 or not coefficients.size or coefficients.shape[1] > MOST_DEGREE + 1:
-        raise ValueError(f"coefficients must be shaped (piece, power, joint), with a degree of at most {MOST_DEGREE}")
+    if coefficients.ndim != 3 or not coefficients.size or coefficients.shape[1] > MAX_DEGREE + 1:
+        raise ValueError(f"coefficients must be shaped (piece, power, joint), with a degree of at most {MAX_DEGREE}")
     if (times.shape, end.shape, coefficients.shape[2]) != ((len(coefficients) + 1,), (len(names),), len(names)):
         raise ValueError("the sizes of times, coefficients, end and joint_names do not agree")
     if not all(np.isfinite(array).all() for array in (times, coefficients, end)):
@@ -139,7 +140,7 @@ def _from_document(document: dict[str, Any]) -> Trajectory:
         raise ValueError(f"rounding must be from 0 to {MAX_ROUNDING}")
     proof = _proof(document["proof"])
     limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
-    curve = Trajectory._make(names, times, coefficients, end, limited)
+    curve = kind._make(names, times, coefficients, end, limited)
     return curve._with(proof=proof, marks=marks, _limits=limits, _rounding=rounding)
 
 

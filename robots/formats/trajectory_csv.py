@@ -10,7 +10,7 @@ import numpy as np
 
 from robots.errors import ModelError, listed
 from robots.formats.files import replacing
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.curve import AnyCurve, Curve
 
 # A spreadsheet would run a cell that begins with one of the first six. The apostrophe is the escape for them.
 _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -18,7 +18,7 @@ _TIME_HEADS = ("time", "t", "time_from_start", "timestamp")
 _VELOCITY, _ACCELERATION = ".velocity", ".acceleration"
 
 
-def write_csv(trajectory: Trajectory, path: Path, rate: float) -> None:
+def write_csv(trajectory: Curve, path: Path, rate: float) -> None:
     names = [f"'{name}" if name.startswith(_ESCAPED_STARTS) else name for name in trajectory.joint_names]
     # Speeds that jump would bend the cubics that a reader draws through the samples.
     suffixes = ("", _VELOCITY, _ACCELERATION) if trajectory.coefficients.shape[1] > 2 else ("",)
@@ -29,7 +29,7 @@ def write_csv(trajectory: Trajectory, path: Path, rate: float) -> None:
         writer.writerows(row.tolist() for row in rows)
 
 
-def parse_csv(text: str) -> Trajectory:
+def parse_csv(kind: type[AnyCurve], text: str) -> AnyCurve:
     heads, rows, delimiter = _table(text)
     time = next(head for wanted in _TIME_HEADS for head in heads if head.lower() == wanted)
     if repeated := sorted({head for head in heads if head and heads.count(head) > 1}):
@@ -60,7 +60,7 @@ def parse_csv(text: str) -> Trajectory:
     if any(speeds) and not all(speeds):
         raise ModelError(f"some joints have a velocity column, but {wanted[speeds.index('')]!r} is missing")
     velocities = np.transpose([column(head) for head in speeds]) if any(speeds) else None
-    return Trajectory.from_samples(names, column(time), np.transpose([column(name) for name in names]), velocities)
+    return kind.from_samples(names, column(time), np.transpose([column(name) for name in names]), velocities)
 
 
 def _table(text: str) -> tuple[list[str], dict[int, list[str]], str]:

@@ -14,7 +14,7 @@ from robots.formats.xacro import expand_xacro, holds_xacro
 from robots.formats.xml_files import floats, parse_xml, read_xml, required
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
-from robots.model.description import MOST_JOINTS, Description, Joint, JointKind, Mimic, describe
+from robots.model.description import MAX_JOINTS, Description, Joint, JointKind, Mimic, describe
 
 _GEOMETRIES = ("box", "sphere", "cylinder", "capsule", "mesh")
 # No link of an arm is this many metres across, but one drawn in millimetres is.
@@ -33,8 +33,8 @@ def read_urdf(
         raise ModelError(f"{path} is not a URDF: its root element is <{root.tag}>, not <robot>")
     if root.find("link") is None:
         raise ModelError(f"{path} has no <link>, so it describes no robot; load the file that holds the links")
-    if max(len(root.findall("joint")), len(root.findall("link")) - 1) > MOST_JOINTS:
-        raise ModelError(f"{path} has more than {MOST_JOINTS} joints or links, which is the limit")
+    if max(len(root.findall("joint")), len(root.findall("link")) - 1) > MAX_JOINTS:
+        raise ModelError(f"{path} has more than {MAX_JOINTS} joints or links, which is the limit")
     faults: list[str] = []
     links: dict[str, tuple[Shape, ...]] = {}
     joints: dict[str, Joint] = {}

@@ -17,8 +17,8 @@ from robots.children import python_child
 from robots.errors import ModelError
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
 
-MOST_SECONDS = 20
-_MOST_MEMORY_BYTES = 4_000_000_000
+MAX_SECONDS = 20
+_MAX_MEMORY_BYTES = 4_000_000_000
 
 
 def holds_xacro(root: Element) -> bool:
@@ -45,9 +45,9 @@ def expand_xacro(path: Path, package_paths: PackagePaths, arguments: Mapping[str
     request = json.dumps([os.path.abspath(path), package_paths, words], default=os.fspath)
     with python_child(__name__, "_serve", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
-            urdf, complaints = child.communicate(request.encode(), MOST_SECONDS)
+            urdf, complaints = child.communicate(request.encode(), MAX_SECONDS)
         except subprocess.TimeoutExpired:
-            raise ModelError(f"{path}: xacro did not finish within {MOST_SECONDS} s") from None
+            raise ModelError(f"{path}: xacro did not finish within {MAX_SECONDS} s") from None
         finally:
             child.kill()
     if child.returncode:
@@ -63,7 +63,7 @@ def _serve() -> None:
     if sys.platform == "linux":
         import resource
 
-        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     path, package_paths, arguments = json.load(sys.stdin)
     finder = MeshFinder(Path(path), package_paths)
 

@@ -10,16 +10,16 @@ from xml.parsers import expat
 from robots.errors import ModelError
 from robots.formats.files import MEGABYTE, decode, read_bytes
 
-MOST_XML_BYTES = 20 * MEGABYTE
-MOST_XML_DEPTH = 100
+MAX_XML_BYTES = 20 * MEGABYTE
+MAX_XML_DEPTH = 100
 
 _MAX_DECLARATION_BYTES = 256
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def read_xml(path: Path, most_bytes: int = MOST_XML_BYTES) -> Element:
+def read_xml(path: Path, max_bytes: int = MAX_XML_BYTES) -> Element:
     # The parser gets text, because it cannot decode multi-byte code pages, nor a file that is not what it declares.
-    content = read_bytes(path, most_bytes)
+    content = read_bytes(path, max_bytes)
     return parse_xml(decode(content, path, _declared_code_page(content) or "cp1252"), path)
 
 
@@ -39,8 +39,8 @@ def parse_xml(text: str, path: Path) -> Element:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         depth += 1
-        if depth > MOST_XML_DEPTH:
-            raise ModelError(f"{path} nests more than {MOST_XML_DEPTH} elements deep")
+        if depth > MAX_XML_DEPTH:
+            raise ModelError(f"{path} nests more than {MAX_XML_DEPTH} elements deep")
         builder.start(tag, attributes)
 
     def end(tag: str) -> None:

@@ -19,10 +19,10 @@ from robots.errors import ModelError, MotionError, unknown
 from robots.formats.files import MEGABYTE, read_text
 from robots.units import quantity
 
-MOST_YAML_BYTES = 20 * MEGABYTE
-MOST_YAML_DEPTH = 50
+MAX_YAML_BYTES = 20 * MEGABYTE
+MAX_YAML_DEPTH = 50
 # Counted with every alias written out.
-MOST_YAML_VALUES = 2_000_000
+MAX_YAML_VALUES = 2_000_000
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _COMMON_SLIPS = {
@@ -136,7 +136,7 @@ class Entry:
 
 
 def read_yaml(path: Path) -> Entry:
-    return parse_yaml(read_text(path, MOST_YAML_BYTES), path)
+    return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
 
 
 def parse_yaml(text: str, path: Path) -> Entry:
@@ -178,7 +178,7 @@ def _check_expansion(text: str, path: Path) -> None:
             deepest[-1] = max(deepest[-1], depth)
         elif isinstance(event, yaml.ScalarEvent):
             count += 1
-        if len(open_collections) + deepest[-1] > MOST_YAML_DEPTH:
-            raise ModelError(f"{path} nests more than {MOST_YAML_DEPTH} levels deep")
-        if count > MOST_YAML_VALUES:
-            raise ModelError(f"{path} holds more than {MOST_YAML_VALUES:,} values, with its aliases written out")
+        if len(open_collections) + deepest[-1] > MAX_YAML_DEPTH:
+            raise ModelError(f"{path} nests more than {MAX_YAML_DEPTH} levels deep")
+        if count > MAX_YAML_VALUES:
+            raise ModelError(f"{path} holds more than {MAX_YAML_VALUES:,} values, with its aliases written out")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError
-from robots.values import Array, Frozen, numbers, vector
+from robots.values import Array, Frozen, assign, numbers, vector
 
 # Files often round rotations to three or four digits; anything further off is a mistake.
 _ROUNDED_ROTATION = 1e-2
@@ -72,7 +72,7 @@ class Pose(Frozen):
             matrix[:3, :3] = _from_rpy(vector(rpy, 3, "rpy"))
         elif rotvec is not None:
             matrix[:3, :3] = _rotations().from_rotvec(vector(rotvec, 3, "rotvec").copy()).as_matrix()
-        self._set(matrix=matrix)
+        assign(self, matrix=matrix)
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Pose:
@@ -144,7 +144,7 @@ class Pose(Frozen):
 def trusted_pose(matrix: Array) -> Pose:
     """Wrap a matrix, or a stack of them, that is already known to be rigid."""
     pose = object.__new__(Pose)
-    pose._set(matrix=matrix)
+    assign(pose, matrix=matrix)
     return pose
 
 

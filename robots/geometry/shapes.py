@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
-from robots.formats.meshes import MOST_TRIANGLES, read_mesh, turned_over
+from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
 from robots.geometry.pose import Placement, Pose, as_pose
-from robots.values import Array, Frozen, numbers, positive, vector
+from robots.values import Array, Frozen, assign, numbers, positive, vector
 
-MOST_POINTS = 10_000_000
+MAX_POINTS = 10_000_000
 
 
 class Shape(Frozen):
@@ -28,7 +28,7 @@ class Shape(Frozen):
 
     def _define(self, at: Placement, tag: str, content: Sequence[Array | str], **geometry: Any) -> None:
         """`tag` and `content` spell the geometry for its digest."""
-        self._set(at=as_pose(at), content_digest=_digest(tag, content), **geometry)
+        assign(self, at=as_pose(at), content_digest=_digest(tag, content), **geometry)
 
     @property
     def _released_content_digest(self) -> bytes:
@@ -43,17 +43,13 @@ class Shape(Frozen):
             matrix[:3, 3] = pose.position
             pose = Pose.from_matrix(matrix)
         twin = object.__new__(type(self))
-        twin._set(**{**self.__dict__, "at": pose})
+        assign(twin, **{**self.__dict__, "at": pose})
         return twin
 
     @property
     def digest(self) -> bytes:
         """Names the geometry and its pose."""
-        return self._placed_digest(released=False)
-
-    def _placed_digest(self, released: bool) -> bytes:
-        content = self._released_content_digest if released else self.content_digest
-        return content + (self.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
+        return digest_of(self, released=False)
 
     def _summary(self) -> str:
         raise TypeError("Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud")
@@ -66,6 +62,15 @@ class Shape(Frozen):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._summary()}, at={self.at})"
+
+
+def content_digest_of(shape: Shape, released: bool) -> bytes:
+    """With `released`, as version 0.1.0 gave it."""
+    return shape._released_content_digest if released else shape.content_digest
+
+
+def digest_of(shape: Shape, released: bool) -> bytes:
+    return content_digest_of(shape, released) + (shape.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
 
 
 def _digest(tag: str, content: Sequence[Array | str]) -> bytes:
@@ -162,7 +167,7 @@ class Mesh(Shape):
             if faces is not None:
                 raise ModelError("a Mesh takes a file, or vertices and faces, but not a file and faces")
             source, faces, turned = read_mesh(source)
-            self._set(_turned=turned)
+            assign(self, _turned=turned)
         vertices = numbers(source, "a mesh's vertices")
         if vertices.ndim != 2 or vertices.shape[1] != 3 or not np.isfinite(vertices).all():
             raise ModelError("a mesh's vertices must be rows of 3 finite numbers")
@@ -190,8 +195,8 @@ def _checked_faces(faces: Any, vertex_count: int) -> Array:
     indices = numbers(faces, "a mesh's faces")
     if indices.ndim != 2 or indices.shape[1] != 3 or not len(indices):
         raise ModelError("a mesh's faces must be one or more rows of 3 vertex indices")
-    if len(indices) > MOST_TRIANGLES:
-        raise ModelError(f"a mesh has {len(indices):,} triangles, and the limit is {MOST_TRIANGLES:,}; simplify it")
+    if len(indices) > MAX_TRIANGLES:
+        raise ModelError(f"a mesh has {len(indices):,} triangles, and the limit is {MAX_TRIANGLES:,}; simplify it")
     if not ((indices >= 0) & (indices < vertex_count) & (indices == np.floor(indices))).all():
         raise ModelError(f"a mesh's faces must be whole numbers from 0 to {vertex_count - 1}")
     return indices.astype(np.int32)
@@ -226,12 +231,13 @@ class Prism(Shape):
         tiles, height = tiles[:, :3].copy(), positive(height, "a prism's height")
         self._define(at, "Prism", [tiles, spelt(height)], tiles=tiles, height=height, polygon=polygon)
 
-    def _wedges(self) -> Array:
-        """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
-        return np.concatenate([np.insert(self.tiles, 2, z, axis=2) for z in (0.0, self.height)], axis=1)
-
     def _summary(self) -> str:
         return f"<polygon of area {self.polygon.area:.4g}>, {self.height}"
+
+
+def wedges_of(prism: Prism) -> Array:
+    """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
+    return np.concatenate([np.insert(prism.tiles, 2, z, axis=2) for z in (0.0, prism.height)], axis=1)
 
 
 class PointCloud(Shape):
@@ -248,8 +254,8 @@ class PointCloud(Shape):
         if rows.size and (rows.ndim < 2 or rows.shape[-1] != 3):
             raise ModelError(f"a point cloud must be rows of 3 numbers, but its shape is {rows.shape}")
         rows = rows.reshape(-1, 3)
-        if len(rows) > MOST_POINTS:
-            raise ModelError(f"a point cloud has {len(rows):,} points, and the limit is {MOST_POINTS:,}; thin it")
+        if len(rows) > MAX_POINTS:
+            raise ModelError(f"a point cloud has {len(rows):,} points, and the limit is {MAX_POINTS:,}; thin it")
         radius = positive(radius, "a point cloud's radius", or_zero=True)
         rows = rows[np.isfinite(rows).all(axis=1)]
         self._define(at, "PointCloud", [rows, spelt(radius)], points=rows, radius=radius)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError, MotionError, listed, unknown
 from robots.values import Array, numbers
-
-if TYPE_CHECKING:
-    from robots.model.robot import Robot
 
 # Values in `joint_names` order, values by name, or the name of an SRDF state.
 Configuration = ArrayLike | Mapping[str, float] | str
@@ -26,8 +22,21 @@ LIMIT_ROUNDING = 1e-9
 LARGEST_VALUE = 1e6
 
 
+class NamedJoints(Protocol):
+    """What reading a configuration needs of a `Robot`."""
+
+    name: str
+    joint_names: tuple[str, ...]
+
+    @property
+    def fixed(self) -> Mapping[str, float]: ...
+
+    @property
+    def states(self) -> Mapping[str, Mapping[str, float]]: ...
+
+
 def as_configurations(
-    robot: Robot,
+    robot: NamedJoints,
     q: Configuration,
     what: str = "the configuration",
     error: type[MotionError] = ModelError,
@@ -57,7 +66,7 @@ def as_configurations(
 
 
 def as_configuration(
-    robot: Robot,
+    robot: NamedJoints,
     q: Configuration,
     what: str = "the configuration",
     error: type[MotionError] = ModelError,
@@ -71,7 +80,7 @@ def as_configuration(
 
 
 def _in_order(
-    robot: Robot, q: Mapping[str, float], what: str, error: type[MotionError], others: Array | None
+    robot: NamedJoints, q: Mapping[str, float], what: str, error: type[MotionError], others: Array | None
 ) -> list[float]:
     for name in q:
         if name in robot.fixed:
@@ -83,22 +92,3 @@ def _in_order(
     if missing := [name for name in robot.joint_names if name not in q]:
         raise error(f"{what} has no value for {listed(missing)}")
     return [q[name] for name in robot.joint_names]
-
-
-def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str]:
-    """One phrase for each joint that is past a limit by more than `tolerance`."""
-    phrases = []
-    for name, unit, value, lower, upper in zip(
-        robot.joint_names, robot.units, q.tolist(), robot.lower.tolist(), robot.upper.tolist(), strict=True
-    ):
-        if lower - tolerance <= value <= upper + tolerance:
-            continue
-        side, limit = ("upper", upper) if value > upper else ("lower", lower)
-        digits = 6 if abs(value - limit) > 1e-5 else 17
-        phrase = f"joint {name!r} is at {value:.{digits}g} {unit}, past its {side} limit of {limit:.{digits}g} {unit}"
-        if (narrowing := robot._description.joints[name].narrowing) and limit not in narrowing.stated:
-            phrase += f" (beyond it, mimic joint {listed(narrowing.followers)} would pass its own)"
-        if unit == "rad" and abs(value - limit) > 0.5 and lower <= math.radians(value) <= upper:
-            phrase += f" (it would fit as degrees: {value:g} deg is {math.radians(value):.4f} rad)"
-        phrases.append(phrase)
-    return phrases

@@ -11,7 +11,7 @@ from robots.errors import ModelError, listed, unknown
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Shape
 
-MOST_JOINTS = 2_000
+MAX_JOINTS = 2_000
 
 JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
 

@@ -6,14 +6,10 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from robots.errors import ModelError, unknown
 from robots.model.description import Description
 from robots.values import positive, vector
-
-if TYPE_CHECKING:
-    from robots.model.robot import Robot
 
 # Names, or by name the values at which each is shut and wide open.
 GripperJoints = str | Sequence[str] | Mapping[str, Sequence[float]]
@@ -97,7 +93,7 @@ def find_gripper(description: Description, joints: GripperJoints | None) -> Grip
     for joint in description.joints.values():
         if joint.kind != "fixed" and description.leader(joint).leader in names and joint.child not in fingers:
             fingers |= dict.fromkeys(description.links_below(joint.child))
-            palms |= dict.fromkeys(_palm(description, joint.parent))
+            palms |= dict.fromkeys(palm_links(description, joint.parent))
     ends = [(description.joints[name].lower, description.joints[name].upper) for name in names]
     for index, (name, given) in enumerate(joints.items() if isinstance(joints, Mapping) else ()):
         (lower, upper), (a, b) = ends[index], vector(given, 2, f"the ends of gripper joint {name!r}").tolist()
@@ -116,7 +112,7 @@ def _named_like_a_gripper(description: Description, independent: list[str]) -> l
     return [name for name in named if name not in carrying] if others else []
 
 
-def _palm(description: Description, link: str) -> list[str]:
+def palm_links(description: Description, link: str) -> list[str]:
     """`link`, or the nearest link above it with geometry, and what is fixed on that."""
     while not description.links[link] and link != description.root and description.parent_joints[link].kind == "fixed":
         link = description.parent_joints[link].parent
@@ -125,11 +121,3 @@ def _palm(description: Description, link: str) -> list[str]:
         if joint.kind == "fixed" and joint.parent in palm:
             palm.append(joint.child)
     return palm
-
-
-def holding_links(robot: Robot, link: str) -> list[str]:
-    """The links that may touch an object held by `link`: its palm, what that carries, and the gripper on it."""
-    description = robot._description
-    palm = _palm(description, link)
-    fingers = robot.gripper.fingers if robot.gripper else ()
-    return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from robots.errors import ModelError, MotionError, listed, unknown
 from robots.values import Array, numbers, positive
 
+RATES = ("velocity", "acceleration", "jerk")
+
 # One number for all joints, one for each, or some by name.
 Limit = ArrayLike | Mapping[str, float]
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from robots.model.gripper import palm_links
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot
 
@@ -40,3 +41,11 @@ def _palm_body(robot: Robot, link: str) -> int:
     while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in fingers:
         body = kinematics.bodies[body - 1].parent
     return body
+
+
+def holding_links(robot: Robot, link: str) -> list[str]:
+    """The links that may touch an object held by `link`: its palm, what that carries, and the gripper on it."""
+    description = robot._description
+    palm = palm_links(description, link)
+    fingers = robot.gripper.fingers if robot.gripper else ()
+    return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]

@@ -12,16 +12,14 @@ import numpy as np
 from robots.digests import Record, little_endian, spelt
 from robots.errors import ModelError, unknown
 from robots.geometry.pose import Pose, trusted_pose
-from robots.geometry.shapes import Shape
-from robots.model.configuration import LARGEST_VALUE, Configuration, as_configurations
+from robots.geometry.shapes import Shape, content_digest_of
+from robots.model.configuration import Configuration, as_configurations
 from robots.model.description import Description, Joint
 from robots.model.gripper import Gripper
+from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
-from robots.trajectory.rates import RATES
-from robots.values import Array, Frozen, cached_property, read_only
-
-# Where small errors and moves of both kinds of joint are compared, a metre of sliding counts as this many radians.
-_RADIANS_A_METRE = 5.0
+from robots.model.limits import RATES
+from robots.values import Array, Frozen, assign, cached_property
 
 
 class Robot(Frozen):
@@ -60,7 +58,8 @@ class Robot(Frozen):
         states: Mapping[str, Mapping[str, float]],
     ) -> None:
         joints = [description.joints[name] for name in joint_names]
-        self._set(
+        assign(
+            self,
             name=description.name,
             joint_names=tuple(joint_names),
             lower=np.array([joint.lower for joint in joints]),
@@ -99,79 +98,37 @@ class Robot(Frozen):
         joints = self._description.joints
         return tuple("m" if joints[name].kind == "prismatic" else "rad" for name in self.joint_names)
 
-    @cached_property
+    @property
     def wraps(self) -> Array:
         """For each joint, whether it has no limits and a whole turn brings the robot back to the same pose."""
-        return read_only(self._turns_over & np.isinf(self.lower))
+        return self._joint_space.wraps
 
     @cached_property
-    def _turns_over(self) -> Array:
-        """The same, whatever the limits."""
-        periodic = np.array(self.units) == "rad"
+    def _joint_space(self) -> JointSpace:
+        joints = [self._description.joints[name] for name in self.joint_names]
+        prismatic = np.array(self.units) == "m"
+        periodic = ~prismatic
         for body in self._kinematics.bodies:
             if body.prismatic or body.multiplier != round(body.multiplier):
                 periodic[body.source] = False
-        return periodic
-
-    @cached_property
-    def _finite_range(self) -> tuple[Array, Array]:
-        """The limits, with half a turn each way for a joint that has none within the usable values."""
-        zero = self._zero()
-        return (
-            np.where(self.lower > -LARGEST_VALUE, self.lower, zero - math.pi),
-            np.where(self.upper < LARGEST_VALUE, self.upper, zero + math.pi),
+        # Proofs keep to a mimic joint's rates even where its leader's are not known.
+        limits = [_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES]
+        rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
+        return JointSpace(
+            limits=np.array([self.lower, self.upper, *limits], np.float64),
+            rates=None if math.inf in rates else rates,
+            prismatic=prismatic,
+            periodic=periodic,
+            active=~np.isin(self.joint_names, self.gripper.joints if self.gripper else []),
         )
 
-    @cached_property
-    def _middle(self) -> Array:
-        return np.mean(self._finite_range, axis=0)
-
-    @cached_property
-    def _weights(self) -> Array:
-        return np.where(np.array(self.units) == "m", _RADIANS_A_METRE, 1.0)
-
-    @cached_property
-    def _rates(self) -> tuple[float, ...] | None:
-        """The speed and acceleration limits, if all are known."""
-        rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
-        return rates if math.inf not in rates else None
-
-    @cached_property
-    def _limits(self) -> Array:
-        """Rows of lower, upper, velocity, acceleration and jerk limits. Mimic joints' rates always count here."""
-        joints = [self._description.joints[name] for name in self.joint_names]
-        rates = (_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES)
-        return read_only(np.array([self.lower, self.upper, *rates], np.float64))
-
-    def _zero(self) -> Array:
-        """A new configuration with each joint at zero, or at its limit nearest to zero."""
-        return np.clip(0.0, self.lower, self.upper)
-
-    def _unwound(self, waypoints: Array) -> Array:
-        """With whole turns added, so that each edge goes the short way round."""
-        if not self.wraps.any():
-            return waypoints
-        # Half a turn could go either way, so this rounds just as the kernels do.
-        turns = np.rint(np.diff(waypoints, axis=0, prepend=waypoints[:1]) / math.tau).cumsum(axis=0)
-        return waypoints - math.tau * turns * self.wraps
-
-    def _steps(self, start: Array, end: Array) -> Array:
-        """`end - start`, the short way round each joint that wraps."""
-        return np.where(self.wraps, (end - start + math.pi) % math.tau - math.pi, end - start)
-
-    @cached_property
-    def _searched(self) -> Array:
-        """For each joint, whether planners may move it to get round things. A gripper's they may not."""
-        return ~np.isin(self.joint_names, self.gripper.joints if self.gripper else [])
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_joint_space"}
 
     @cached_property
     def digest(self) -> str:
         """Names all that a collision proof depends on: kinematics, base, position limits, shapes and ignored pairs."""
         return self._digest(released=False)
-
-    def _is_named_by(self, digest: str, released: bool) -> bool:
-        """`released` says that the digest may come from a file of version 0.1.0."""
-        return digest == self.digest or (released and digest == self._digest(released=True))
 
     def _digest(self, released: bool) -> str:
         """Version 0.1.0, which `released` stands for, took no account of the ranges of mimic joints."""
@@ -193,7 +150,7 @@ class Robot(Frozen):
         for link, shapes in self.links.items():
             content.update(spelt(link).encode())
             for shape in shapes:
-                content.update(shape._released_content_digest if released else shape.content_digest)
+                content.update(content_digest_of(shape, released))
                 content.update(_rounded(shape.at))
         return content.hexdigest()
 
@@ -214,6 +171,31 @@ class Robot(Frozen):
 
     def __repr__(self) -> str:
         return f"<Robot {self.name!r}: joints {', '.join(self.joint_names)}; tool {self.tool}>"
+
+
+def joint_space_of(robot: Robot) -> JointSpace:
+    return robot._joint_space
+
+
+def kinematics_of(robot: Robot) -> Kinematics:
+    return robot._kinematics
+
+
+def description_of(robot: Robot) -> Description:
+    return robot._description
+
+
+def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
+    """`released` says that the digest may come from a file of version 0.1.0."""
+    return digest == robot.digest or (released and digest == robot._digest(released=True))
+
+
+def with_ranges(robot: Robot, lower: Array, upper: Array) -> Robot:
+    """The same robot with other position limits."""
+    changed = object.__new__(Robot)
+    kept = {name: value for name, value in vars(robot).items() if name not in ("digest", "_joint_space")}
+    assign(changed, **kept | {"lower": lower, "upper": upper})
+    return changed
 
 
 def _rounded(pose: Pose) -> memoryview:

@@ -46,9 +46,9 @@ def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array)
     """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
     for cell in _CELLS:
         stop = _stop_in_cells(times, coefficients, begin, limits, cell)
-        if stop.coefficients.shape[1] <= polynomials.MOST_DEGREE + 1:
+        if stop.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1:
             return stop
-    raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MOST_DEGREE}")
+    raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MAX_DEGREE}")
 
 
 def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Array, cell_width: float) -> Stop:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from robots.errors import ModelError, listed
 from robots.model.robot import Robot
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.curve import Curve
 
 _SAMPLES = 800
 
@@ -26,7 +26,7 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def plot_trajectory(trajectory: Trajectory, robot: Robot | None, figure: Any) -> Any:
+def plot_trajectory(trajectory: Curve, robot: Robot | None, figure: Any) -> Any:
     if robot is not None and robot.joint_names != trajectory.joint_names:
         raise ModelError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
     if figure is None:

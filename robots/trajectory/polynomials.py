@@ -8,10 +8,10 @@ import numpy as np
 from robots.values import Array
 
 # The highest degree of polynomial that is read from a file, or swept.
-MOST_DEGREE = 20
+MAX_DEGREE = 20
 # `highest` overstates by at most this share of a polynomial's size.
 _PRECISION = 1e-12
-_MOST_HALVINGS = 40
+_MAX_HALVINGS = 40
 
 
 def derivative(coefficients: Array, order: int = 1) -> Array:
@@ -78,9 +78,9 @@ def highest(coefficients: Array, durations: Array) -> Array:
     halve = _bernstein_matrices(count)[1].T
     owners, slack = np.arange(len(points)), _PRECISION * np.abs(points).max(axis=1)
     reached, bound = np.maximum(points[:, 0], points[:, -1]), np.full(len(points), -np.inf)
-    for halvings in range(_MOST_HALVINGS + 1):
+    for halvings in range(_MAX_HALVINGS + 1):
         tops = points.max(axis=1)
-        unsettled = (tops > reached[owners] + slack[owners]) & (halvings < _MOST_HALVINGS)
+        unsettled = (tops > reached[owners] + slack[owners]) & (halvings < _MAX_HALVINGS)
         np.maximum.at(bound, owners[~unsettled], tops[~unsettled])
         if not unsettled.any():
             break

@@ -1,15 +1,12 @@
 """The speeds, accelerations and jerks that a piecewise polynomial needs, held against limits."""
 
 import math
-from typing import Protocol
 
 import numpy as np
 
 from robots.trajectory import polynomials
-from robots.trajectory.rounding import Rounding
+from robots.trajectory.curve import Curve
 from robots.values import Array
-
-RATES = ("velocity", "acceleration", "jerk")
 
 # A limit may be passed by this fraction, for float64's rounding; and by more where the numbers come from samples.
 RATE_TOLERANCE, _SAMPLE_TOLERANCE = 2e-9, 1e-3
@@ -22,16 +19,6 @@ _POSITION_NOISE, _VELOCITY_NOISE = 1e-10, 1e-6
 _CUBIC_DEVIATION = 1e-3
 # Over a span h, a cubic that deviates by d from such a motion has about these times d / h and d / h^2 of excess.
 _EXCESS_SPEED, _EXCESS_ACCELERATION = 6.0, 54.0
-
-
-class Curve(Protocol):
-    """A `Trajectory` is one."""
-
-    times: Array
-    coefficients: Array
-    end: Array
-    limited: tuple[str, ...]
-    _rounding: Rounding
 
 
 def limit_fractions(curve: Curve, limits: Array) -> Array:

@@ -15,9 +15,11 @@ from cspace.validation.certification import certify
 from cspace.validation.limits import plainly_within, range_violations, rate_violations
 from cspace.validation.violations import NotProvenError
 from planners.cli.demo import SCENE, START
+from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.proof import Exemption, Relief
-from robots.trajectory.rates import RATES
+from robots.trajectory.trajectory import from_pieces
+from robots.values import assign
 from tests.helpers import ROOT, collision, joint, link, slider, write_urdf
 
 TABLE = {"table": cspace.Box((1, 1, 0.02), at=(0, 0, -0.01))}
@@ -66,14 +68,14 @@ def test_the_kernel_and_numpy_agree_on_the_limits(crane, seed, orders, excess):
     random = np.random.default_rng(seed)
     bump = np.polynomial.Polynomial.fromroots([0, 0, 0, 1, 1, 1, *random.uniform(-1, 2, random.integers(4))]).coef
     pieces = polynomials.shifted(np.tile(np.outer(bump, random.normal(size=3)), (2, 1, 1)), np.array([0, 0.3]))
-    curve = robots.Trajectory._make(crane.joint_names, np.array([0, 0.3, 1]), pieces, np.zeros(3), RATES[:orders])
+    curve = from_pieces(crane.joint_names, np.array([0, 0.3, 1]), pieces, np.zeros(3), RATES[:orders])
     order, t = random.integers(orders + 1), np.linspace(0, 1 - 1e-12, 20_001)
     limits = np.array([[-9.0] * 3, *[[9.0] * 3], *[[1e3] * 3] * 3])
     limits[1 + order] = np.abs(curve.at(t, order)).max(axis=0) / excess
     limits[0] = -limits[1]
     limits.setflags(write=False)
     robot = robots.Robot.__new__(robots.Robot)
-    robot._set(**vars(crane) | {"_limits": limits, "lower": limits[0], "upper": limits[1]})
+    assign(robot, **vars(crane) | {"_limits": limits, "lower": limits[0], "upper": limits[1]})
     found = [*range_violations(robot, curve, *limits[:2]), *rate_violations(robot, curve)]
     over = excess > 1 and (order > 0 or (excess - 1) * limits[1].max() > 3e-9)
     assert plainly_within(curve, limits) == (not found)

@@ -22,7 +22,7 @@ from planners.inverse_kinematics.pose_goal import solver_for
 from planners.search import prm_kernels as graph
 from planners.search.heap import ENTRY, Heap
 from robots._jit.disk_cache import cached, code_digest
-from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.polynomials import MAX_DEGREE
 from robots.values import cached_property
 from tests.helpers import ROOT, collision, joint, link, write_urdf
 
@@ -52,8 +52,8 @@ def test_a_curve_of_too_high_a_degree_is_refused(planar_space):
         curve[0, 0], curve[0, degree, 0] = START, -2
         return planar_space._checker.first_block(curve, np.array([[2.0 * degree, 0]]))
 
-    assert abs(1 - 2 * sweep(MOST_DEGREE) ** MOST_DEGREE) < 0.12
-    for degree in (MOST_DEGREE + 1, 4096):
+    assert abs(1 - 2 * sweep(MAX_DEGREE) ** MAX_DEGREE) < 0.12
+    for degree in (MAX_DEGREE + 1, 4096):
         with pytest.raises(cspace.SpaceError, match=f"degree {degree} cannot be swept"):
             sweep(degree)
 

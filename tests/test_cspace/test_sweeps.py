@@ -16,6 +16,7 @@ from cspace.collision.bvh.fitting import fit
 from cspace.collision.model.tables import HULL, NO_OBSTACLE, WRAP
 from cspace.validation.sweeps import is_free
 from robots.trajectory import polynomials
+from robots.trajectory.trajectory import from_pieces
 from tests.helpers import as_shape, warped_ring
 from tests.random_worlds import random_poses, random_world
 
@@ -30,9 +31,7 @@ def random_curve(random, space):
         points = random_poses(random, robot, random.choice([2, 2, 3, 6]))
         points = points[0] + (points - points[0]) * random.choice([1, 0.3, 0.05])
         to_points = polynomials.control_points(np.eye(len(points))[None], np.ones(1))[0]
-        curve = robots.Trajectory._make(
-            robot.joint_names, np.array([0, 1.0]), np.linalg.solve(to_points, points)[None], points[-1]
-        )
+        curve = from_pieces(robot.joint_names, np.array([0, 1.0]), np.linalg.solve(to_points, points)[None], points[-1])
         if space.is_free(curve.at(SHARES)).all():
             return curve
     return None

@@ -13,6 +13,7 @@ from benchmarks.oracle import Oracle
 from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.main import main
 from robots.control.loop import SimulatedClock
+from robots.trajectory.editing import backwards
 from tests.emulators.scripted import BacklashArm, ScriptedLeader
 from tests.emulators.servo_bus import ServoBus
 from tests.helpers import BUNDLED, DATA, ROOT
@@ -135,7 +136,7 @@ def test_an_execution_is_logged_and_replayed_but_never_overwritten(wall, tmp_pat
     with robots.connect("sim", wall.robot, start=START) as driver:
         report = robots.execute(motion, driver, log=path, clock=SimulatedClock())
         with pytest.raises(robots.DriverError, match="exists"):
-            robots.execute(motion._reversed(), driver, log=path)
+            robots.execute(backwards(motion), driver, log=path)
     np.testing.assert_array_equal(robots.FlightLog.load(path).commanded, report.commanded)
     monkeypatch.setattr("time.sleep", lambda _: None)
     assert main(["run", str(ROOT / "examples/wall.yaml"), "--driver", "sim", "--replay", str(path)]) == 0

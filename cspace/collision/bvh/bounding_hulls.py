@@ -13,7 +13,7 @@ from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
 from robots.values import Array
 
-MOST_CORNERS = 24
+MAX_CORNERS = 24
 # Corners are added until none would move the hull out by this much.
 _NEGLIGIBLE = 3e-4
 _POINTS_TO_CHOOSE_FROM = 3000
@@ -35,7 +35,7 @@ class Wrap:
         extremes = some[np.unique((_DIRECTIONS.T @ some.T).argmax(axis=1))]
         heights = extremes @ _DIRECTIONS
         chosen, top, reached = [0], heights.max(axis=0), heights[0]
-        while len(chosen) < MOST_CORNERS and (top - reached).max() > _NEGLIGIBLE:
+        while len(chosen) < MAX_CORNERS and (top - reached).max() > _NEGLIGIBLE:
             chosen.append(int(heights[:, (top - reached).argmax()].argmax()))
             reached = np.maximum(reached, heights[chosen[-1]])
         self.corners = extremes[chosen]

@@ -7,9 +7,9 @@ from cspace.collision.bvh.trees import Tree, convex_hull, principal_axes
 from robots.values import Array
 
 # A shell is replaced by its hull only if that adds no more than this. Two of them may meet, within the 1 mm contract.
-MOST_ADDED = 3e-4
+MAX_ADDED = 3e-4
 
-_MOST_FACES = 20_000
+_MAX_FACES = 20_000
 _VERTICES_IN_A_SLICE = 64
 
 
@@ -23,11 +23,11 @@ def hull_vertices(points: Array) -> Array:
 
 def as_convex_slices(triangles: Array, volume: float, origin: Array) -> list[Tree] | None:
     """Leaves that fill a closed shell's hull, or None if the shell is not convex enough."""
-    if len(triangles) > _MOST_FACES:
+    if len(triangles) > _MAX_FACES:
         return None
     try:
         hull = ConvexHull(triangles.reshape(-1, 3))
-        if volume < 0.9 * hull.volume or _added_by_hull(triangles, hull) > MOST_ADDED:
+        if volume < 0.9 * hull.volume or _added_by_hull(triangles, hull) > MAX_ADDED:
             return None
         return _slices(hull, np.log2(len(hull.vertices) / _VERTICES_IN_A_SLICE) + 1, origin)
     except QhullError:
@@ -52,7 +52,7 @@ def _added_by_hull(triangles: Array, hull: ConvexHull) -> float:
     scaled_normals = (normals / heights[:, None]).T
     for chunk in np.array_split(triangles - middle, 1 + len(triangles) * len(normals) // 500_000):
         kept = min(kept, (chunk @ scaled_normals).min(axis=1).max(axis=1).min())
-        if (1 - kept) * radius > MOST_ADDED:
+        if (1 - kept) * radius > MAX_ADDED:
             break
     return float((1 - kept) * radius)
 

@@ -8,7 +8,7 @@ import numpy as np
 from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
 from robots._jit.disk_cache import cached
-from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape
+from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, wedges_of
 from robots.values import Array
 
 log = logging.getLogger("cspace.fit")
@@ -17,7 +17,7 @@ _fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionar
 
 
 def fit(shape: Shape) -> list[Tree]:
-    """Trees, in the shape's own frame, that together hold all of it and at most `hulls.MOST_ADDED` more."""
+    """Trees, in the shape's own frame, that together hold all of it and at most `hulls.MAX_ADDED` more."""
     if (sizes := leaf_sizes(shape)) is not NO_LEAF:
         return [single_leaf(sizes)]
     trees = _fitted.get(shape)
@@ -30,7 +30,7 @@ def _fit_many_items(shape: Shape) -> list[Tree]:
     if isinstance(shape, PointCloud):
         return [_tree_of_items(shape.points[:, None], shape.radius)] if len(shape.points) else []
     if isinstance(shape, Prism):
-        return [_tree_of_items(shape._wedges(), 0.0)]
+        return [_tree_of_items(wedges_of(shape), 0.0)]
     assert isinstance(shape, Mesh)
     return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(fit_mesh(shape))))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cspace.collision.bvh.bounding_hulls import MOST_CORNERS, Wrap, wrapped_over
+from cspace.collision.bvh.bounding_hulls import MAX_CORNERS, Wrap, wrapped_over
 from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.convex_slices import as_convex_slices, hull_vertices
 from cspace.collision.bvh.pieces import LOOSEST_SNUG, Piece, divide, halved
@@ -19,8 +19,8 @@ from robots.geometry.shapes import Mesh
 from robots.values import Array
 
 # Each body is tried for convexity in Python, so a mesh of very many is left as triangles.
-_MOST_CONVEX_SHELLS = 1000
-_MOST_OUTLINE_POINTS = 5000
+_MAX_CONVEX_SHELLS = 1000
+_MAX_OUTLINE_POINTS = 5000
 
 # The outer surface, and then the cavities.
 Body = Sequence[Surface]
@@ -52,7 +52,7 @@ def mesh_trees(mesh: Mesh) -> list[Tree]:
     leaky = [body for body in bodies if not _is_watertight(body)]
     concave = []
     for body in watertight:
-        if len(body) == 1 and len(watertight) <= _MOST_CONVEX_SHELLS and (hulls := _as_hulls(triangles, body[0])):
+        if len(body) == 1 and len(watertight) <= _MAX_CONVEX_SHELLS and (hulls := _as_hulls(triangles, body[0])):
             trees += hulls
             left[group[body[0].rows]] = False
         else:
@@ -79,7 +79,7 @@ def _as_hulls(written: Array, surface: Surface) -> list[Tree]:
     origin = triangles.mean(axis=(0, 1))
     return [
         wrapped_over(wrap := Wrap(one.outline), wrap.pad <= LOOSEST_SNUG, [one], one.outline)
-        if len(one.outline) > 1.5 * MOST_CORNERS
+        if len(one.outline) > 1.5 * MAX_CORNERS
         else one
         for one in as_convex_slices(triangles - origin, surface.volume, origin) or ()
     ]
@@ -108,7 +108,7 @@ def _tree_of_triangles(triangles: Array, anchored: Array, written: Array, bodies
         tree = _with_bodies(tree, solids)
     tree.nodes["flags"][0] |= flags | SOLID_ROOT if flags else 0
     outline = hull_vertices(corners)
-    if len(outline) > _MOST_OUTLINE_POINTS:
+    if len(outline) > _MAX_OUTLINE_POINTS:
         outline = box_corners(tree.nodes[0], tree.nodes[0]["pad"])
     return dataclasses.replace(tree, outline=outline)
 

@@ -18,10 +18,10 @@ from robots.values import Array
 # Wraps are divided until they stand off from the solid by about the first of these, and are snug up to the second. That
 # affects speed, and never whether something is free.
 SNUG_WITHIN, LOOSEST_SNUG = 0.003, 0.007
-_MOST_PIECES, _MOST_CHILDREN = 24, 4
+_MAX_PIECES, _MAX_CHILDREN = 24, 4
 # Triangles are halved until no edge is longer than this share of the mesh, so that pieces can be compact.
 _LONGEST_EDGE = 0.15
-_MOST_HALVED = 20_000
+_MAX_HALVED = 20_000
 _SURFACE_SAMPLES = 20_000
 _TRIANGLES_TO_CHOOSE_BY = 250
 # A wrap with free space this far [m] from any surface inside it, as in a cabinet, is not snug.
@@ -35,7 +35,7 @@ def halved(triangles: Array, anchored: Array) -> tuple[Array, Array]:
     while True:
         edges = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
         long = edges.max(axis=1) > longest
-        if not long.any() or len(triangles) > _MOST_HALVED:
+        if not long.any() or len(triangles) > _MAX_HALVED:
             return triangles, anchored
         order = (edges[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
         a, b, c = np.take_along_axis(triangles[long], order[..., None], axis=1).swapaxes(0, 1)
@@ -61,7 +61,7 @@ class Piece:
     @property
     def children(self) -> list[Piece]:
         children = list(self.halves)
-        while len(children) < _MOST_CHILDREN and (split := [child for child in children if child.halves]):
+        while len(children) < _MAX_CHILDREN and (split := [child for child in children if child.halves]):
             largest = max(split, key=lambda child: child.slack)
             children = [child for child in children if child is not largest] + largest.halves
         return children
@@ -85,7 +85,7 @@ def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> P
 
     whole = piece_of(np.arange(len(triangles)))
     pieces = [whole]
-    for _ in range(_MOST_PIECES - 1):
+    for _ in range(_MAX_PIECES - 1):
         loosest = max(pieces, key=lambda piece: piece.slack * (len(piece.members) > 8))
         if loosest.slack <= SNUG_WITHIN or len(loosest.members) <= 8:
             break

@@ -14,8 +14,8 @@ from robots.geometry.shapes import Shape
 from robots.values import Array, cached_property
 
 # Balls are so quick to test that a longer list beats another level.
-_MOST_BALLS = 20
-_MOST_CHILDREN = 8
+_MAX_BALLS = 20
+_MAX_CHILDREN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class _Planter:
 
 
 def _divide(group: Sequence[Placed]) -> list[Sequence[Placed]]:
-    most = _MOST_BALLS if all(placed.tree.nodes[0]["kind"] == BALL for placed in group) else _MOST_CHILDREN
+    most = _MAX_BALLS if all(placed.tree.nodes[0]["kind"] == BALL for placed in group) else _MAX_CHILDREN
     if len(group) <= most:
         return [[placed] for placed in group]
     halves = _halves(group)

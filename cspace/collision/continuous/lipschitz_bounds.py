@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.robot import Robot
+from robots.model.robot import Robot, kinematics_of
 from robots.values import Array
 
 # float32 error of one joint: in its rotation, as an angle; and in its translation, as a share of the distance out.
@@ -34,7 +34,7 @@ def reach_of(robot: Robot, body: int, points: Array, pads: Array, origin: Array)
 
     Pads play no part in the rates: a ball that turns about its own centre stays where it is.
     """
-    kinematics = robot._kinematics
+    kinematics = kinematics_of(robot)
     lineage, pad = kinematics.lineage(body), float(pads.max())
     rates, spread = {}, 0.0
     levers = [np.linalg.norm(points, axis=1).max()]

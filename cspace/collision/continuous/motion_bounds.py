@@ -5,7 +5,7 @@ two shapes, only motion across that plane closes the gap: the velocity at the in
 accelerates by more than the part's `bend`. So a link that slides along a table is cleared in a few long steps.
 """
 
-from cspace.collision.model.tables import FRAME_ROWS, Arm, Work
+from cspace.collision.model.tables import FRAME_ROWS, Arm, Workspace
 from cspace.collision.narrowphase.forward_kinematics import column_of, turned_back
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import WIDTH, Lanes, greater, load, narrow, root, store
@@ -14,36 +14,36 @@ from robots.values import Array
 
 # Covers float32 rounding in speeds and in the stretches that are cleared.
 SPEED_ROUNDING = 1.0001
-_LEAST_SPEED = 1e-12
-# The rows of `work.bounds`, for each block of movers.
+_MIN_SPEED = 1e-12
+# The rows of `workspace.bounds`, for each block of movers.
 SPEED, BEND, SPIN = range(3)
 
 
 @inline
-def bound_of(work: Work, mover: int, kind: int) -> float:
-    return work.bounds[3 * (mover >> 4) + kind, mover & (WIDTH - 1)] if work.moving else 1.0
+def bound_of(workspace: Workspace, entity: int, kind: int) -> float:
+    return workspace.bounds[3 * (entity >> 4) + kind, entity & (WIDTH - 1)] if workspace.moving else 1.0
 
 
 @inline
-def set_bounds(arm: Arm, work: Work) -> None:
-    """From `work.rates` and `work.pushes`.
+def set_bounds(arm: Arm, workspace: Workspace) -> None:
+    """From `workspace.rates` and `workspace.pushes`.
 
     The second derivative of a point by two joints is zero if the upper one slides, and otherwise at most the reach of
     the lower one.
     """
     bodies = arm.bodies
     for block in range(len(arm.unbent)):
-        speed, bend, spin = narrow(_LEAST_SPEED), load(arm.unbent, block), narrow(0.0)
+        speed, bend, spin = narrow(_MIN_SPEED), load(arm.unbent, block), narrow(0.0)
         for index in range(len(bodies)):
             source, row = bodies[index].source, block * len(bodies) + index
-            rate, reach = work.rates[source] * SPEED_ROUNDING, load(arm.reach, row)
+            rate, reach = workspace.rates[source] * SPEED_ROUNDING, load(arm.reach, row)
             turn = load(arm.turning, row) * rate
             speed = speed + reach * rate
-            bend = bend + reach * ((turn + spin + spin) * rate + work.pushes[source] * SPEED_ROUNDING)
+            bend = bend + reach * ((turn + spin + spin) * rate + workspace.pushes[source] * SPEED_ROUNDING)
             spin = spin + turn
-        store(work.bounds, 3 * block + SPEED, speed)
-        store(work.bounds, 3 * block + BEND, bend)
-        store(work.bounds, 3 * block + SPIN, spin)
+        store(workspace.bounds, 3 * block + SPEED, speed)
+        store(workspace.bounds, 3 * block + BEND, bend)
+        store(workspace.bounds, 3 * block + SPIN, spin)
 
 
 @inline
@@ -62,32 +62,37 @@ def _store_twist(twists: Array, body: int, angular: Vector, linear: Vector) -> N
 
 
 @internal
-def move_bodies(arm: Arm, work: Work) -> None:
-    """Fill `work.twists` for the placed bodies and the joint velocities in `work.qd`."""
+def move_bodies(arm: Arm, workspace: Workspace) -> None:
+    """Fill `workspace.twists` for the placed bodies and the joint velocities in `workspace.qd`."""
     bodies = arm.bodies
     for index in range(len(bodies)):
         body = bodies[index]
-        along = scaled(column_of(work.frames, index + 1, 2), load(work.qd, body.source) * body.multiplier)
-        angular, linear = twist_of(work.twists, body.parent)
+        along = scaled(column_of(workspace.frames, index + 1, 2), load(workspace.qd, body.source) * body.multiplier)
+        angular, linear = twist_of(workspace.twists, body.parent)
         if body.prismatic:
             linear = plus(linear, along)
         else:
-            angular, linear = plus(angular, along), plus(linear, cross(column_of(work.frames, index + 1, 3), along))
-        _store_twist(work.twists, index + 1, angular, linear)
+            angular, linear = (
+                plus(angular, along),
+                plus(linear, cross(column_of(workspace.frames, index + 1, 3), along)),
+            )
+        _store_twist(workspace.twists, index + 1, angular, linear)
 
 
 @inline
-def relate_twists(work: Work, body: int, seen_from: int) -> None:
+def relate_twists(workspace: Workspace, body: int, seen_from: int) -> None:
     """As `frames.relate`."""
     frames, (angular, linear), (other_angular, other_linear) = (
-        work.frames,
-        twist_of(work.twists, body),
-        twist_of(work.twists, seen_from),
+        workspace.frames,
+        twist_of(workspace.twists, body),
+        twist_of(workspace.twists, seen_from),
     )
     angular = minus(angular, other_angular)
     linear = plus(minus(linear, other_linear), cross(angular, column_of(frames, seen_from, 3)))
     spare = len(frames) // FRAME_ROWS - 1
-    _store_twist(work.twists, spare, turned_back(frames, seen_from, angular), turned_back(frames, seen_from, linear))
+    _store_twist(
+        workspace.twists, spare, turned_back(frames, seen_from, angular), turned_back(frames, seen_from, linear)
+    )
 
 
 @inline

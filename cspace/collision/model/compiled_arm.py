@@ -13,13 +13,13 @@ from cspace.collision.bvh.pool import Group, Planted, outline_of, place, plant
 from cspace.collision.continuous.lipschitz_bounds import SLACK, Reach, reach_of
 from cspace.collision.model.joint_intervals import ALL_ZONES, ZONES
 from cspace.collision.model.link_merging import fuse, schedule_of
-from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, Work, World, new_work
+from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel, Workspace, new_workspace
 from cspace.errors import SpaceError
 from robots._jit.lanes import WIDTH, empty_lanes
 from robots.geometry.shapes import Shape
 from robots.model.configuration import LARGEST_VALUE
 from robots.model.kinematics import WORLD
-from robots.model.robot import Robot
+from robots.model.robot import Robot, kinematics_of
 from robots.values import Array, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
@@ -68,7 +68,7 @@ class CompiledArm:
         zones: Mapping[Pair, Zones] | None = None,
         like: CompiledArm | None = None,
     ) -> None:
-        kinematics = robot._kinematics
+        kinematics = kinematics_of(robot)
         self.origin: Array = kinematics.bodies[0].origin[:3, 3]
         mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
@@ -135,18 +135,18 @@ class CompiledArm:
         return Scratch() if scratch.busy else scratch
 
     @property
-    def work(self) -> Work:
+    def workspace(self) -> Workspace:
         """The calling thread's. Nothing in it lasts from one call of a kernel to the next, so all jobs can share it."""
         try:
-            return self._threads.work
+            return self._threads.workspace
         except AttributeError:
-            self._threads.work = new_work(self.arm, self.self_rounding)
-            return self._threads.work
+            self._threads.workspace = new_workspace(self.arm, self.self_rounding)
+            return self._threads.workspace
 
     @cached_property
-    def alone(self) -> World:
+    def alone(self) -> CollisionModel:
         """The arm in an empty scene."""
-        return World(
+        return CollisionModel(
             arm=self.arm,
             scene=plant([]).forest,
             margins=np.empty(0, np.float32),
@@ -159,7 +159,7 @@ class CompiledArm:
         )
 
     def _place(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
-        body, frame = robot._kinematics.mounts[link]
+        body, frame = kinematics_of(robot).mounts[link]
         if body == WORLD:
             frame = frame.copy()
             frame[:3, 3] -= self.origin
@@ -169,8 +169,8 @@ class CompiledArm:
         return trees
 
     def _bodies(self, robot: Robot) -> Array:
-        table = np.zeros(len(robot._kinematics.bodies), BODY)
-        for index, body in enumerate(robot._kinematics.bodies):
+        table = np.zeros(len(kinematics_of(robot).bodies), BODY)
+        for index, body in enumerate(kinematics_of(robot).bodies):
             origin = body.origin[:3].copy()
             origin[:, 3] -= self.origin if body.parent == WORLD else 0.0
             if not np.abs(origin).max() < FURTHEST:
@@ -189,11 +189,11 @@ def _usable_limits(robot: Robot) -> Array:
 
 
 def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
-    bodies, blocks = robot._kinematics.bodies, len(rates) // WIDTH + 1
+    bodies, blocks = kinematics_of(robot).bodies, len(rates) // WIDTH + 1
     reach, turning, unbent = empty_lanes(blocks * len(bodies)), empty_lanes(blocks * len(bodies)), empty_lanes(blocks)
-    for mover, by_body in enumerate(rates):
+    for entity, by_body in enumerate(rates):
         for body, rate in by_body.items():
-            cell, step = (mover // WIDTH * len(bodies) + body - 1, mover % WIDTH), bodies[body - 1]
+            cell, step = (entity // WIDTH * len(bodies) + body - 1, entity % WIDTH), bodies[body - 1]
             reach[cell], turning[cell] = rate, 0.0 if step.prismatic else abs(step.multiplier)
     unbent.reshape(-1)[np.flatnonzero(branched)] = np.inf
     lower, upper = np.nan_to_num(_usable_limits(robot), neginf=-np.pi, posinf=np.pi)
@@ -217,7 +217,7 @@ def _pair_table(numbered: list[tuple[int, int]], links_of: list[list[str]], zone
     return table
 
 
-def without_margins(world: World) -> World:
+def without_margins(model: CollisionModel) -> CollisionModel:
     """The same world, for measuring distances."""
-    margins, reliefs = np.zeros_like(world.margins), world.reliefs[:0]
-    return world.replaced(arm=world.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)
+    margins, reliefs = np.zeros_like(model.margins), model.reliefs[:0]
+    return model.replaced(arm=model.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)

@@ -10,7 +10,7 @@ Schedule = dict[str, Array]
 
 
 def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:
-    """The fields of a `World` that say what a probe goes through."""
+    """The fields of a `CollisionModel` that say what a probe goes through."""
     return {"probed_parts": np.array(list(parts)[::-1], np.int32), "probed_pairs": np.array(list(pairs), np.int32)}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import warnings
 import weakref
@@ -17,7 +16,7 @@ from cspace.errors import SpaceError
 from robots._jit.disk_cache import cached
 from robots.errors import ModelWarning
 from robots.model.pairs import link_pairs
-from robots.model.robot import Robot
+from robots.model.robot import Robot, kinematics_of, with_ranges
 from robots.values import Array
 
 # The tables have a cell for each pair of links and each joint that moves. Past these limits they take gigabytes.
@@ -54,11 +53,11 @@ def prepare(robot: Robot, self_margin: float) -> Preparation:
 
 
 def _prepare(robot: Robot, self_margin: float) -> Preparation:
-    if not robot._kinematics.bodies:
+    if not kinematics_of(robot).bodies:
         raise SpaceError(f"no link of {robot.name!r} moves")
     reasons: dict[Pair, str | None] = {}
     open_pairs: list[Pair] = []
-    joint_count = len(robot._kinematics.bodies)
+    joint_count = len(kinematics_of(robot).bodies)
     max_pairs = min(MAX_PAIRS, MAX_PAIRS_TIMES_JOINTS // joint_count)
     for a, b, reason in link_pairs(robot):
         reasons[a, b] = reason
@@ -72,8 +71,8 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
 
     def judge() -> dict[str, Array]:
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
-        world = compiled.alone
-        return pruning.judge_pairs(world, without_margins(world), compiled.work)
+        model = compiled.alone
+        return pruning.judge_pairs(model, without_margins(model), compiled.workspace)
 
     zones: dict[Pair, Zones] = {}
     if open_pairs:
@@ -98,9 +97,7 @@ def _warn_of(robot: Robot, preparation: Preparation) -> None:
 
 def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
     """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
-    wider = copy.copy(robot)
-    vars(wider).pop("digest", None)
-    wider._set(lower=np.minimum(robot.lower, q), upper=np.maximum(robot.upper, q))
+    wider = with_ranges(robot, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
     known = prepare(robot, self_margin)
     pairs = known.checked + known.apart
     skipped = {pair: reason for pair, reason in known.skipped.items() if reason != pruning.APART}

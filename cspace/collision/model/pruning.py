@@ -6,7 +6,7 @@ A pair is never skipped because sampling failed to see it collide.
 import numpy as np
 
 from cspace.collision.model.joint_intervals import ALL_ZONES, ZONES
-from cspace.collision.model.tables import NO_OBSTACLE, Arm, Work, World
+from cspace.collision.model.tables import NO_OBSTACLE, Arm, CollisionModel, Workspace
 from cspace.collision.queries import in_slices, measure_gaps
 from robots._jit.lanes import WIDTH
 from robots.model.configuration import LIMIT_NOISE
@@ -17,32 +17,32 @@ TOUCHING = "touching in every pose"
 
 _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES, _ZONE_SAMPLES = 4096, 1024
-_MOST_ZONES_WORTH_PROVING = 22
+_MAX_ZONES_WORTH_PROVING = 22
 _PAIRS_IN_A_BATCH = 2048
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
-_CELLS_IN_ALL, _LEAST_CELLS, _MOST_CELLS = 600_000, 256, 40_000
+_CELLS_IN_ALL, _MIN_CELLS, _MAX_CELLS = 600_000, 256, 40_000
 
 # Links with only two joints between them are always close, so proving them apart repays many more.
 _CELLS_FOR_NEIGHBOURS = 4_000_000
 
 
-def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
+def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspace) -> dict[str, Array]:
     """For each probed pair, whether it is "touching", and its "joints" and "zones". It is apart if those are empty.
 
     `bare` has no margins.
     """
-    arm = world.arm
+    arm = model.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
     upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
     shares = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
     # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
     samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
-    pairs = world.probed_pairs.astype(np.int64)
-    touching = _hits(bare, work, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
+    pairs = model.probed_pairs.astype(np.int64)
+    touching = _hits(bare, workspace, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
-    touching[suspects] = _hits(bare, work, samples, suspects).all(axis=1)
-    hits = _hits(world, work, samples[:_ZONE_SAMPLES], pairs)
-    budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _LEAST_CELLS, _MOST_CELLS)), _CELLS_FOR_NEIGHBOURS
+    touching[suspects] = _hits(bare, workspace, samples, suspects).all(axis=1)
+    hits = _hits(model, workspace, samples[:_ZONE_SAMPLES], pairs)
+    budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _MIN_CELLS, _MAX_CELLS)), _CELLS_FOR_NEIGHBOURS
     joints, zones = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_ZONES)
     for pair in pairs[~touching]:
         rates = rates_of(arm, len(arm.parts) + pair)
@@ -53,19 +53,19 @@ def judge_pairs(world: World, bare: World, work: Work) -> dict[str, Array]:
         )
         counts = np.array([int(own).bit_count() for own in seen])
         joints[pair] = np.lexsort((-rates * (upper - lower), counts))[[0, min(1, len(lower) - 1)]]
-        if counts.min() <= _MOST_ZONES_WORTH_PROVING:
-            known = np.where(counts > _MOST_ZONES_WORTH_PROVING, ALL_ZONES, seen)
+        if counts.min() <= _MAX_ZONES_WORTH_PROVING:
+            known = np.where(counts > _MAX_ZONES_WORTH_PROVING, ALL_ZONES, seen)
             more = spare // 2 if _are_neighbours(rates) else 0
             zones[pair], left = _meeting_zones(
-                world, work, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
+                model, workspace, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
             )
             spare -= max(more - left, 0)
     return {"touching": touching, "joints": joints, "zones": zones}
 
 
-def rates_of(arm: Arm, mover: int) -> Array:
+def rates_of(arm: Arm, entity: int) -> Array:
     """The mover's reach for each joint."""
-    by_body = arm.reach.reshape(-1, len(arm.bodies), WIDTH)[mover // WIDTH, :, mover % WIDTH]
+    by_body = arm.reach.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
     return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
 
 
@@ -73,18 +73,23 @@ def _are_neighbours(rates: Array) -> bool:
     return bool(np.count_nonzero(rates) <= 2)
 
 
-def _hits(world: World, work: Work, configurations: Array, pairs: Array) -> Array:
+def _hits(model: CollisionModel, workspace: Workspace, configurations: Array, pairs: Array) -> Array:
     """For each pair and configuration. A gap takes eight times the memory of a hit, so few are held at once."""
     batches = np.array_split(pairs, 1 + len(pairs) // _PAIRS_IN_A_BATCH)
     return np.concatenate(
-        [_gaps(world, work, configurations, some, np.zeros((len(some), len(configurations)))) < 0 for some in batches]
+        [
+            _gaps(model, workspace, configurations, some, np.zeros((len(some), len(configurations)))) < 0
+            for some in batches
+        ]
     )
 
 
-def _gaps(world: World, work: Work, configurations: Array, pairs: Array, gaps: Array, rough: bool = False) -> Array:
-    columns = [pairs + len(world.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
+def _gaps(
+    model: CollisionModel, workspace: Workspace, configurations: Array, pairs: Array, gaps: Array, rough: bool = False
+) -> Array:
+    columns = [pairs + len(model.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
     checks = np.column_stack(columns).astype(np.int64)
-    in_slices(measure_gaps, world, work, len(configurations), configurations, checks, 0.8, rough, gaps)
+    in_slices(measure_gaps, model, workspace, len(configurations), configurations, checks, 0.8, rough, gaps)
     return gaps
 
 
@@ -98,14 +103,20 @@ def _zones_of(arm: Arm, centres: Array, half: Array, joints: Array) -> Array:
 
 
 def _meeting_zones(
-    world: World, work: Work, pair: int, box: tuple[Array, Array], joints: Array, known: Array, budget: int
+    model: CollisionModel,
+    workspace: Workspace,
+    pair: int,
+    box: tuple[Array, Array],
+    joints: Array,
+    known: Array,
+    budget: int,
 ) -> tuple[Array, int]:
     """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell.
 
     Gives the zones of the two joints that hold the cells which are left, and what is left of the budget. The `known`
     zones need no proof.
     """
-    arm = world.arm
+    arm = model.arm
     rates = rates_of(arm, len(arm.parts) + pair)
     # Triangles cost far more than wraps, and repay it only between links that are always close.
     rough = not _are_neighbours(rates)
@@ -113,7 +124,7 @@ def _meeting_zones(
     while 0 < len(centres) <= budget:
         budget -= len(centres)
         travel = rates @ half + 1e-4
-        gaps = _gaps(world, work, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), rough)[0]
+        gaps = _gaps(model, workspace, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), rough)[0]
         known = known | np.bitwise_or.reduce(_zones_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
         centres = centres[gaps < travel]
         centres = centres[(_zones_of(arm, centres, half, joints) & ~known).any(axis=1)]

@@ -42,7 +42,7 @@ def plant_scene(scene: Mapping[str, Shape], origin: Array) -> tuple[tuple[str, .
 def survey(
     nodes: Array, reaches: Array, checked: Array, margin: float, rounding: float, extents: Array, nearby: Array
 ) -> int:
-    """Fill in each obstacle's extent from the origin, and `World.nearby`. Gives the flags of all obstacles.
+    """Fill in each obstacle's extent from the origin, and `CollisionModel.nearby`. Gives the flags of all obstacles.
 
     `reaches` has a row for each part: the centre and radius of a ball that it never leaves.
     """

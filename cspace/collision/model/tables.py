@@ -9,7 +9,7 @@ import numpy as np
 
 from robots._jit.bundle import Bundle, integer, nested, opener, real, table
 from robots._jit.lanes import WIDTH, empty_lanes
-from robots.trajectory.polynomials import MOST_DEGREE
+from robots.trajectory.polynomials import MAX_DEGREE
 from robots.values import Array
 
 # One row of a table below.
@@ -71,7 +71,7 @@ PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root",
 # Two parts to keep apart, the one further from the base first. They can meet only in these zones of two joints.
 PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 2)])
 
-# Near the configuration in row `end`, `mover` and `obstacle` keep `margin`, rounding included, and not their own.
+# Near the configuration in row `end`, `entity` and `obstacle` keep `margin`, rounding included, and not their own.
 # That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
 RELIEF = np.dtype(
     [("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
@@ -88,9 +88,9 @@ PENDING = np.dtype(
 )
 
 # Trees are balanced and nodes have at most 32 children, so no descent comes near this.
-_MOST_PENDING = 8192
+_MAX_PENDING = 8192
 # A sweep adds at most 2 * WIDTH gaps each time that it halves their size.
-MOST_GAPS = 4096
+MAX_GAPS = 4096
 # A frame is three rows of a rotation, each followed by its translation.
 FRAME_ROWS = 12
 
@@ -126,7 +126,7 @@ class Arm(Bundle):
     flags: int = integer()
 
 
-class World(Bundle):
+class CollisionModel(Bundle):
     """A robot in a scene. Obstacle i is the tree whose root is node i."""
 
     arm: Arm = nested(Arm)
@@ -145,7 +145,7 @@ class World(Bundle):
     flags: int = integer()
 
 
-class Work(Bundle):
+class Workspace(Bundle):
     """One thread's scratch memory for one arm."""
 
     # The configurations under test: a row for each joint.
@@ -191,11 +191,11 @@ class Work(Bundle):
     blocked_at: float = real()
 
 
-def new_work(arm: Arm, rounding: float) -> Work:
+def new_workspace(arm: Arm, rounding: float) -> Workspace:
     joints = len(arm.lower)
     frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
     frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
-    return Work(
+    return Workspace(
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),
@@ -207,15 +207,15 @@ def new_work(arm: Arm, rounding: float) -> Work:
         safe=empty_lanes(2),
         tight=np.empty((256, 2), np.int32),
         pushes=np.zeros(joints),
-        pending=np.empty(_MOST_PENDING, PENDING),
-        stack=np.empty(_MOST_PENDING, np.int32),
+        pending=np.empty(_MAX_PENDING, PENDING),
+        stack=np.empty(_MAX_PENDING, np.int32),
         # Room for one piece of any degree, or for parabolas that change twice for each joint.
-        curve=np.zeros((max(MOST_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
+        curve=np.zeros((max(MAX_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
         knots=np.zeros(2 * joints + 2),
         rates=np.zeros(joints),
-        gaps=np.empty((MOST_GAPS + 2 * WIDTH, 2)),
+        gaps=np.empty((MAX_GAPS + 2 * WIDTH, 2)),
         batch=empty_lanes(2, np.float64),
     )
 
 
-open_forest, open_world, open_work = opener(Forest), opener(World), opener(Work)
+open_forest, open_model, open_workspace = opener(Forest), opener(CollisionModel), opener(Workspace)

@@ -2,7 +2,7 @@
 
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, move_bodies
 from cspace.collision.model.joint_intervals import ALL_ZONES, may_meet
-from cspace.collision.model.tables import NO_OBSTACLE, Work, World
+from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
 from cspace.collision.narrowphase.gjk import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
@@ -33,127 +33,127 @@ def _centre(centres: Array, part: int) -> Vector:
 
 
 @internal
-def _outside_cones(world: World, work: Work) -> Mask:
+def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
     """A cone is checked like a gap: the tip of a unit axis moves no faster than the joints above it turn."""
-    hits, bodies = 0, world.arm.bodies
-    for index in range(len(world.cones)):
-        cone = world.cones[index]
-        offset = minus(turned(work.frames, cone.body, triple(cone.axis)), triple(cone.direction))
+    hits, bodies = 0, model.arm.bodies
+    for index in range(len(model.cones)):
+        cone = model.cones[index]
+        offset = minus(turned(workspace.frames, cone.body, triple(cone.axis)), triple(cone.direction))
         gap = cone.chord - root(dot(offset, offset))
-        hits |= gap < min(work.floor, POSE_FLOOR)
+        hits |= gap < min(workspace.floor, POSE_FLOOR)
         speed, body = 1e-12, cone.body
         while body != WORLD:
             step = bodies[body - 1]
-            speed += 0.0 if step.prismatic else abs(step.multiplier) * work.rates[step.source] * 1.0001
+            speed += 0.0 if step.prismatic else abs(step.multiplier) * workspace.rates[step.source] * 1.0001
             body = step.parent
-        store(work.safe, 1, lesser(greater(gap, 0.0) / speed, load(work.safe, 1)))
+        store(workspace.safe, 1, lesser(greater(gap, 0.0) / speed, load(workspace.safe, 1)))
     return hits
 
 
 @internal
-def _begin(world: World, work: Work, lanes: Mask) -> Mask:
+def _begin(model: CollisionModel, workspace: Workspace, lanes: Mask) -> Mask:
     """Place the bodies, and give the lanes that are within the cones."""
-    place_bodies(world.arm, work)
-    if work.moving:
-        move_bodies(world.arm, work)
-        store(work.safe, 1, load(work.safe, 0))
-    return lanes & ~_outside_cones(world, work) if len(world.cones) else lanes
+    place_bodies(model.arm, workspace)
+    if workspace.moving:
+        move_bodies(model.arm, workspace)
+        store(workspace.safe, 1, load(workspace.safe, 0))
+    return lanes & ~_outside_cones(model, workspace) if len(model.cones) else lanes
 
 
 @internal
-def probe_tight(world: World, work: Work, lanes: Mask, all_gaps: bool) -> Mask:
+def probe_tight(model: CollisionModel, workspace: Workspace, lanes: Mask, all_gaps: bool) -> Mask:
     """Like `probe`, with only the tight checks. It stops at a hit. With `all_gaps`, those that clear are dropped."""
-    count = work.tight_count
-    work.tight_count = 0 if all_gaps else count
-    work.effort += 4
-    hits = lanes & ~_begin(world, work, lanes)
+    count = workspace.tight_count
+    workspace.tight_count = 0 if all_gaps else count
+    workspace.effort += 4
+    hits = lanes & ~_begin(model, workspace, lanes)
     for slot in range(count):
-        hits = hits or check(world, work, work.tight[slot, 0], work.tight[slot, 1], lanes, True)
-    work.tight_count = work.tight_count if all_gaps else count
+        hits = hits or check(model, workspace, workspace.tight[slot, 0], workspace.tight[slot, 1], lanes, True)
+    workspace.tight_count = workspace.tight_count if all_gaps else count
     return hits
 
 
 @separate
-def probe(world: World, work: Work, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
-    """The lanes of `work.q` that hit something. On a curve, the others are free for `work.safe[1]` each way.
+def probe(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
+    """The lanes of `workspace.q` that hit something. On a curve, the others are free for `workspace.safe[1]` each way.
 
     Meshes with the `flag` are also tested for what is inside them.
     """
-    arm = world.arm
-    parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, world.nearby, world.scene.nodes, work.centres
-    work.tight_count = 0
-    work.effort += 4 + (len(world.probed_parts) * len(world.margins) + len(world.probed_pairs)) // 16
-    clear = _begin(world, work, lanes)
+    arm = model.arm
+    parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, model.nearby, model.scene.nodes, workspace.centres
+    workspace.tight_count = 0
+    workspace.effort += 4 + (len(model.probed_parts) * len(model.margins) + len(model.probed_pairs)) // 16
+    clear = _begin(model, workspace, lanes)
     if not clear or (stop_at_hit and clear != lanes):
         return lanes & ~clear
-    for index in world.probed_parts:
+    for index in model.probed_parts:
         part = parts[index]
-        centre = placed(work.frames, part.body, triple(part.centre))
+        centre = placed(workspace.frames, part.body, triple(part.centre))
         for axis in range(3):
             store(centres, 3 * index + axis, centre[axis])
-        reach = load(work.safe, 0) * bound_of(work, index, SPEED) + (part.radius + work.floor)
+        reach = load(workspace.safe, 0) * bound_of(workspace, index, SPEED) + (part.radius + workspace.floor)
         for slot in range(1, nearby[index, 0] + 1):
             obstacle = nearby[index, slot]
             node = nodes[obstacle]
-            limit = reach + (node.pad + world.margins[obstacle])
+            limit = reach + (node.pad + model.margins[obstacle])
             near = clear & (squared_distance(node, centre) < limit * limit)
             if near:
-                clear &= ~check(world, work, index, obstacle, near, stop_at_hit)
+                clear &= ~check(model, workspace, index, obstacle, near, stop_at_hit)
                 if not clear or (stop_at_hit and clear != lanes):
                     return lanes & ~clear
-    slack = arm.self_margin + work.floor
-    for index in world.probed_pairs:
-        if not may_meet(work, pairs[index]):
+    slack = arm.self_margin + workspace.floor
+    for index in model.probed_pairs:
+        if not may_meet(workspace, pairs[index]):
             continue
         a, b = pairs[index].a, pairs[index].b
         offset = minus(_centre(centres, a), _centre(centres, b))
-        limit = load(work.safe, 0) * bound_of(work, len(parts) + index, SPEED) + (
+        limit = load(workspace.safe, 0) * bound_of(workspace, len(parts) + index, SPEED) + (
             parts[a].radius + parts[b].radius + slack
         )
         near = clear & (dot(offset, offset) < limit * limit)
         if near:
-            clear &= ~check(world, work, len(parts) + index, NO_OBSTACLE, near, stop_at_hit)
+            clear &= ~check(model, workspace, len(parts) + index, NO_OBSTACLE, near, stop_at_hit)
             if not clear or (stop_at_hit and clear != lanes):
                 return lanes & ~clear
-    if world.flags & flag:
-        clear &= ~_nested(world, work, flag, clear)
+    if model.flags & flag:
+        clear &= ~_nested(model, workspace, flag, clear)
     return lanes & ~clear
 
 
 @internal
-def _nested(world: World, work: Work, flag: int, lanes: Mask) -> Mask:
-    arm, centres = world.arm, work.centres
+def _nested(model: CollisionModel, workspace: Workspace, flag: int, lanes: Mask) -> Mask:
+    arm, centres = model.arm, workspace.centres
     hits = 0
-    for part in world.probed_parts:
-        for slot in range(1, world.nearby[part, 0] + 1):
-            obstacle = world.nearby[part, slot]
-            node = world.scene.nodes[obstacle]
+    for part in model.probed_parts:
+        for slot in range(1, model.nearby[part, 0] + 1):
+            obstacle = model.nearby[part, slot]
+            node = model.scene.nodes[obstacle]
             limit = arm.parts[part].radius + node.pad
             if lanes & (squared_distance(node, _centre(centres, part)) < limit * limit):
-                hits |= nested_obstacle(world, work, part, obstacle, flag, lanes & ~hits)
-    for pair in world.probed_pairs:
+                hits |= nested_obstacle(model, workspace, part, obstacle, flag, lanes & ~hits)
+    for pair in model.probed_pairs:
         a, b = arm.pairs[pair].a, arm.pairs[pair].b
         offset = minus(_centre(centres, a), _centre(centres, b))
         limit = arm.parts[a].radius + arm.parts[b].radius
         if lanes & (dot(offset, offset) < limit * limit):
-            hits |= nested_pair(world, work, pair, flag, lanes & ~hits)
+            hits |= nested_pair(model, workspace, pair, flag, lanes & ~hits)
     return hits
 
 
 @inline
-def aim_at_poses(work: Work, floor: float) -> None:
-    """Set `work` to ask only whether each lane's gap is above `floor`."""
-    work.floor, work.share, work.moving, work.rough = floor, 0.0, False, False
-    store(work.safe, 0, narrow(0.0))
-    for joint in range(len(work.zones)):
-        work.zones[joint] = ALL_ZONES
+def aim_at_poses(workspace: Workspace, floor: float) -> None:
+    """Set `workspace` to ask only whether each lane's gap is above `floor`."""
+    workspace.floor, workspace.share, workspace.moving, workspace.rough = floor, 0.0, False, False
+    store(workspace.safe, 0, narrow(0.0))
+    for joint in range(len(workspace.zones)):
+        workspace.zones[joint] = ALL_ZONES
 
 
 @inline
-def fill_lanes(work: Work, configurations: Array, first: int, count: int) -> Mask:
-    """Put up to WIDTH configurations in `work.q`, and give their lanes. The last one fills the rest."""
+def fill_lanes(workspace: Workspace, configurations: Array, first: int, count: int) -> Mask:
+    """Put up to WIDTH configurations in `workspace.q`, and give their lanes. The last one fills the rest."""
     count = min(count, WIDTH)
     for slot in range(WIDTH):
         for joint in range(configurations.shape[1]):
-            work.q[joint, slot] = configurations[first + min(slot, count - 1), joint]
+            workspace.q[joint, slot] = configurations[first + min(slot, count - 1), joint]
     return (1 << count) - 1

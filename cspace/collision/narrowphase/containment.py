@@ -3,7 +3,7 @@
 Once two surfaces are known to be apart, each connected piece is wholly in or wholly out, so one point decides for it.
 """
 
-from cspace.collision.model.tables import ANCHORED, HULL, SOLID, SOLID_ROOT, WRAP, Forest, Work
+from cspace.collision.model.tables import ANCHORED, HULL, SOLID, SOLID_ROOT, WRAP, Forest, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, relate
 from cspace.collision.narrowphase.gjk import gap_bounds, squared_distance
 from cspace.collision.narrowphase.traversal import push, unpacked
@@ -25,13 +25,13 @@ def inside(
     body_b: int,
     flag: int,
     lanes: Mask,
-    work: Work,
+    workspace: Workspace,
 ) -> Mask:
     """The lanes in which a piece of a is inside triangles of b that have the `flag`."""
-    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, work.frames, work.pending
+    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, workspace.frames, workspace.pending
     if not nodes_b[root_b].flags & flag:
         return 0
-    frame = relate(work, body_a, body_b)
+    frame = relate(workspace, body_a, body_b)
     hits = 0
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
@@ -48,7 +48,7 @@ def inside(
                 # A dense cloud has many points in the corners of a wrap's box, and each would cost a winding number.
                 if near and b.kind == WRAP and b.flags & SOLID_ROOT:
                     none = narrow(0.0)
-                    gap = gap_bounds(forest_a, a, forest_b, b, frame, none, none, near, False, work)[0]
+                    gap = gap_bounds(forest_a, a, forest_b, b, frame, none, none, near, False, workspace)[0]
                     near &= ~(narrow(_ROUNDING) < gap)
                 if not near:
                     continue
@@ -62,8 +62,8 @@ def inside(
                     while near:
                         at = first_lane(near)
                         near &= near - 1
-                        work.effort += 100
+                        workspace.effort += 100
                         spot = lane(wide(point[0]), at), lane(wide(point[1]), at), lane(wide(point[2]), at)
-                        if find_holders(forest_b, bodies, spot, 1, work.stack):
+                        if find_holders(forest_b, bodies, spot, 1, workspace.stack):
                             hits |= 1 << at
     return hits

@@ -2,7 +2,7 @@
 
 import math
 
-from cspace.collision.model.tables import FRAME_ROWS, Arm, Work
+from cspace.collision.model.tables import FRAME_ROWS, Arm, Workspace
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import Lanes, load, narrow, nearest_integer, store
 from robots._jit.vectors import Vector, dot, minus
@@ -72,9 +72,9 @@ def turned_back(frames: Array, body: int, direction: Vector) -> Vector:
 
 
 @separate
-def place_bodies(arm: Arm, work: Work) -> None:
-    """Fill `work.frames` for the configurations in `work.q`."""
-    frames, bodies, q = work.frames, arm.bodies, work.q
+def place_bodies(arm: Arm, workspace: Workspace) -> None:
+    """Fill `workspace.frames` for the configurations in `workspace.q`."""
+    frames, bodies, q = workspace.frames, arm.bodies, workspace.q
     for index in range(len(bodies)):
         body = bodies[index]
         origin = body.origin
@@ -99,9 +99,9 @@ def place_bodies(arm: Arm, work: Work) -> None:
 
 
 @internal
-def relate(work: Work, body: int, seen_from: int) -> int:
+def relate(workspace: Workspace, body: int, seen_from: int) -> int:
     """Put one body's frame, as seen from another's, in the spare slot, and return that slot."""
-    frames = work.frames
+    frames = workspace.frames
     spare = len(frames) // FRAME_ROWS - 1
     # All is read before any is written, because either body may be the spare slot itself.
     x = turned_back(frames, seen_from, column_of(frames, body, 0))

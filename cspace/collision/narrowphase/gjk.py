@@ -1,6 +1,6 @@
 """Bounds on the distance between two convex nodes, in every lane at once."""
 
-from cspace.collision.model.tables import BALL, CLUSTER, CYLINDER, HULL, WRAP, Forest, Record, Work
+from cspace.collision.model.tables import BALL, CLUSTER, CYLINDER, HULL, WRAP, Forest, Record, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, turned, turned_back
 from cspace.collision.narrowphase.simplex import advance
 from robots._jit.compiler import inline, internal
@@ -133,7 +133,7 @@ def gap_bounds(
     need: Lanes,
     lanes: Mask,
     thorough: bool,
-    work: Work,
+    workspace: Workspace,
 ) -> tuple[Lanes, Lanes, Vector]:
     """Lower and upper bounds on distance minus margin, refined by GJK until they settle whether it is `need`.
 
@@ -141,7 +141,7 @@ def gap_bounds(
     however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
     infinite where none was found.
     """
-    frames, floor, share = work.frames, work.floor, work.share
+    frames, floor, share = workspace.frames, workspace.floor, workspace.share
     leaves = a.kind <= HULL and b.kind <= HULL
     pads = margin + (a.pad + b.pad)
     inside_a = placed(frames, frame, triple(a.anchor if a.kind == HULL else a.centre))
@@ -153,7 +153,7 @@ def gap_bounds(
     square = dot(nearest, nearest)
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
     for _ in range(_ROUNDS_FOR_LEAVES if thorough else _ROUNDS_FOR_BRANCHES):
-        work.effort += 4
+        workspace.effort += 4
         length = root(narrow(square))
         upper = lesser(length - pads, upper)
         lanes &= ~(upper < floor) & ~(upper - lower < _CONVERGED)

@@ -1,7 +1,7 @@
 """Checking one part against one obstacle, or one pair of parts, in all lanes."""
 
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, relate_twists
-from cspace.collision.model.tables import NO_OBSTACLE, Work, World
+from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import relate, wrapped
 from cspace.collision.narrowphase.traversal import descend
@@ -22,65 +22,73 @@ from robots.model.kinematics import WORLD
 
 
 @internal
-def _relieved(world: World, work: Work, mover: int, obstacle: int, margin: Lanes) -> Lanes:
-    """The margin of each lane. Where it is relieved, `work.safe` is kept from reaching past the relief."""
-    arm = world.arm
-    for index in range(len(world.reliefs)):
-        relief = world.reliefs[index]
-        if relief.mover != mover or relief.obstacle != obstacle:
+def _relieved(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, margin: Lanes) -> Lanes:
+    """The margin of each lane. Where it is relieved, `workspace.safe` is kept from reaching past the relief."""
+    arm = model.arm
+    for index in range(len(model.reliefs)):
+        relief = model.reliefs[index]
+        if relief.entity != entity or relief.obstacle != obstacle:
             continue
         travel = wide(0.0)
         for body in range(len(arm.bodies)):
             joint = arm.bodies[body].source
-            change = load(work.q, joint) - world.relief_ends[relief.end, joint]
+            change = load(workspace.q, joint) - model.relief_ends[relief.end, joint]
             change = wrapped(change) if arm.wraps[joint] else change
-            travel = travel + absolute(change) * arm.reach[mover // WIDTH * len(arm.bodies) + body, mover % WIDTH]
+            travel = travel + absolute(change) * arm.reach[entity // WIDTH * len(arm.bodies) + body, entity % WIDTH]
         close = travel < relief.granted
         margin = where(close, lesser(margin, relief.margin), margin)
-        safe = load(work.safe, 0)
-        room = (relief.within - narrow(travel)) / bound_of(work, mover, SPEED)
-        store(work.safe, 0, where(close, lesser(room, safe), safe))
+        safe = load(workspace.safe, 0)
+        room = (relief.within - narrow(travel)) / bound_of(workspace, entity, SPEED)
+        store(workspace.safe, 0, where(close, lesser(room, safe), safe))
     return margin
 
 
 @separate
-def check(world: World, work: Work, mover: int, obstacle: int, lanes: Mask, stop_at_hit: bool) -> Mask:
+def check(
+    model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask, stop_at_hit: bool
+) -> Mask:
     """Descend for one part and an obstacle, or for one pair."""
-    arm, given = world.arm, load(work.safe, 0)
-    margin = narrow(arm.self_margin if obstacle == NO_OBSTACLE else world.margins[obstacle])
-    if len(world.reliefs):
-        margin = _relieved(world, work, mover, obstacle, margin)
+    arm, given = model.arm, load(workspace.safe, 0)
+    margin = narrow(arm.self_margin if obstacle == NO_OBSTACLE else model.margins[obstacle])
+    if len(model.reliefs):
+        margin = _relieved(model, workspace, entity, obstacle, margin)
     if obstacle == NO_OBSTACLE:
-        pair = arm.pairs[mover - len(arm.parts)]
+        pair = arm.pairs[entity - len(arm.parts)]
         part, other = arm.parts[pair.a], arm.parts[pair.b]
-        forest, top, frame = arm.forest, other.root, relate(work, part.body, other.body) if other.body else part.body
-        if work.moving and other.body:
-            relate_twists(work, part.body, other.body)
+        forest, top, frame = (
+            arm.forest,
+            other.root,
+            relate(workspace, part.body, other.body) if other.body else part.body,
+        )
+        if workspace.moving and other.body:
+            relate_twists(workspace, part.body, other.body)
     else:
-        part = arm.parts[mover]
-        forest, top, frame = world.scene, obstacle, part.body
-    hits = descend(arm.forest, part.root, forest, top, frame, margin, mover, lanes, stop_at_hit, work)
+        part = arm.parts[entity]
+        forest, top, frame = model.scene, obstacle, part.body
+    hits = descend(arm.forest, part.root, forest, top, frame, margin, entity, lanes, stop_at_hit, workspace)
     # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
-    if work.moving and load(work.safe, 0) < given:
-        store(work.safe, 1, lesser(load(work.safe, 0), load(work.safe, 1)))
-        store(work.safe, 0, given)
-        if work.tight_count < len(work.tight):
-            work.tight[work.tight_count, 0], work.tight[work.tight_count, 1] = mover, obstacle
-        work.tight_count += 1
+    if workspace.moving and load(workspace.safe, 0) < given:
+        store(workspace.safe, 1, lesser(load(workspace.safe, 0), load(workspace.safe, 1)))
+        store(workspace.safe, 0, given)
+        if workspace.tight_count < len(workspace.tight):
+            workspace.tight[workspace.tight_count, 0], workspace.tight[workspace.tight_count, 1] = entity, obstacle
+        workspace.tight_count += 1
     return hits
 
 
 @inline
-def nested_obstacle(world: World, work: Work, part: int, obstacle: int, flag: int, lanes: Mask) -> Mask:
+def nested_obstacle(
+    model: CollisionModel, workspace: Workspace, part: int, obstacle: int, flag: int, lanes: Mask
+) -> Mask:
     """The lanes in which the part is inside the obstacle, or the reverse."""
-    own, forest = world.arm.parts[part], world.arm.forest
-    hits = inside(forest, own.root, own.body, world.scene, obstacle, WORLD, flag, lanes, work)
-    return hits | inside(world.scene, obstacle, WORLD, forest, own.root, own.body, flag, lanes, work)
+    own, forest = model.arm.parts[part], model.arm.forest
+    hits = inside(forest, own.root, own.body, model.scene, obstacle, WORLD, flag, lanes, workspace)
+    return hits | inside(model.scene, obstacle, WORLD, forest, own.root, own.body, flag, lanes, workspace)
 
 
 @inline
-def nested_pair(world: World, work: Work, pair: int, flag: int, lanes: Mask) -> Mask:
-    arm = world.arm
+def nested_pair(model: CollisionModel, workspace: Workspace, pair: int, flag: int, lanes: Mask) -> Mask:
+    arm = model.arm
     a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
-    hits = inside(arm.forest, a.root, a.body, arm.forest, b.root, b.body, flag, lanes, work)
-    return hits | inside(arm.forest, b.root, b.body, arm.forest, a.root, a.body, flag, lanes, work)
+    hits = inside(arm.forest, a.root, a.body, arm.forest, b.root, b.body, flag, lanes, workspace)
+    return hits | inside(arm.forest, b.root, b.body, arm.forest, a.root, a.body, flag, lanes, workspace)

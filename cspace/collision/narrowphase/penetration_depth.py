@@ -10,7 +10,7 @@ from cspace.collision.continuous.lipschitz_bounds import SLACK
 from cspace.collision.model.compiled_arm import CompiledArm
 from cspace.collision.model.joint_intervals import ALL_ZONES
 from cspace.collision.model.link_merging import schedule_of
-from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Work, open_work, open_world
+from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import POSE_FLOOR, aim_at_poses, fill_lanes
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, turned
@@ -37,13 +37,13 @@ def shifted_hits(checker: Checker, q: Array, check: Array, shifts: Array, margin
     """
     found, frame = np.empty(len(shifts), np.bool_), _fork(checker, check)[0]
     arguments = np.array([q]), int(check[0]), int(check[1]), frame, margin, np.array(shifts, order="C"), found
-    in_slices(_shifted_hits, checker.world, checker.compiled.work, len(found), *arguments)
+    in_slices(_shifted_hits, checker.model, checker.compiled.workspace, len(found), *arguments)
     return found
 
 
 def _fork(checker: Checker, check: Array) -> tuple[int, int]:
     """The last body that carries both parts, and the next one towards the first part; or the same again, if none."""
-    arm = checker.world.arm
+    arm = checker.model.arm
     if check[1] == NO_OBSTACLE:
         pair = arm.pairs[check[0] - len(arm.parts)]
         body, other = int(arm.parts[pair["a"]]["body"]), int(arm.parts[pair["b"]]["body"])
@@ -61,27 +61,27 @@ def _fork(checker: Checker, check: Array) -> tuple[int, int]:
 
 def shifted_pair(checker: Checker, check: Array, shift: Array) -> Checker:
     """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
-    world, (shared, below) = checker.world, _fork(checker, check)
-    bodies, pairs, nearby = world.arm.bodies.copy(), world.arm.pairs.copy(), np.zeros_like(world.nearby)
-    mover, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
+    model, (shared, below) = checker.model, _fork(checker, check)
+    bodies, pairs, nearby = model.arm.bodies.copy(), model.arm.pairs.copy(), np.zeros_like(model.nearby)
+    entity, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
     if obstacle == NO_OBSTACLE:
-        probed = [mover - len(world.arm.parts)]
+        probed = [entity - len(model.arm.parts)]
         parts = [pairs[probed[0]]["a"], pairs[probed[0]]["b"]]
         pairs["zones"] = ALL_ZONES
     else:
-        probed, parts, nearby[mover, :2] = [], [mover], (1, obstacle)
+        probed, parts, nearby[entity, :2] = [], [entity], (1, obstacle)
     if below == shared:
         # Two parts of one body never move against each other.
         probed = []
     else:
         bodies["origin"][below - 1, :, 3] += shift
     return checker.replaced(
-        arm=world.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
+        arm=model.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
         **schedule_of(parts, probed),
-        margins=np.full_like(world.margins, margin),
+        margins=np.full_like(model.margins, margin),
         nearby=nearby,
-        reliefs=world.reliefs[:0],
-        cones=world.cones[:0],
+        reliefs=model.reliefs[:0],
+        cones=model.cones[:0],
     )
 
 
@@ -123,19 +123,19 @@ def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTI
 
 def points_on_arm(compiled: CompiledArm, q: Array, points: Array, reach: float) -> Array:
     """For each point, whether it is inside a part or within `reach` of one."""
-    world = compiled.alone.replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
+    model = compiled.alone.replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
     found = np.empty(len(points), np.bool_)
-    in_slices(_ball_hits, world, compiled.work, len(points), np.array([q]), points - compiled.origin, found)
+    in_slices(_ball_hits, model, compiled.workspace, len(points), np.array([q]), points - compiled.origin, found)
     return found
 
 
 @inline
-def _shift(work: Work, frame: int, shifts: Array, first: int, sign: float) -> int:
+def _shift(workspace: Workspace, frame: int, shifts: Array, first: int, sign: float) -> int:
     """Shift each lane's frame by its own row, and give the lanes in use."""
     count = min(len(shifts) - first, WIDTH)
     for slot in range(count):
         for axis in range(3):
-            work.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += sign * shifts[first + slot, axis]
+            workspace.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += sign * shifts[first + slot, axis]
     return (1 << count) - 1
 
 
@@ -149,44 +149,44 @@ def _record(hits: int, first: int, found: Array) -> int:
 
 @kernel
 def _shifted_hits(
-    world_at: Address,
-    work_at: Address,
+    model_at: Address,
+    workspace_at: Address,
     first: int,
     q: Array,
-    mover: int,
+    entity: int,
     obstacle: int,
     shared: int,
     margin: float,
     shifts: Array,
     found: Array,
 ) -> int:
-    world, work = open_world(world_at), open_work(work_at)
-    arm = world.arm
-    work.effort = 0
-    fill_lanes(work, q, 0, 1)
-    aim_at_poses(work, POSE_FLOOR)
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    arm = model.arm
+    workspace.effort = 0
+    fill_lanes(workspace, q, 0, 1)
+    aim_at_poses(workspace, POSE_FLOOR)
     if obstacle == NO_OBSTACLE:
-        pair = arm.pairs[mover - len(arm.parts)]
+        pair = arm.pairs[entity - len(arm.parts)]
         part, forest, root, body = arm.parts[pair.a], arm.forest, arm.parts[pair.b].root, arm.parts[pair.b].body
     else:
-        part, forest, root, body = arm.parts[mover], world.scene, obstacle, WORLD
-    place_bodies(arm, work)
-    while first < len(found) and work.effort < SLICE_EFFORT:
-        frame = relate(work, part.body, shared)
-        lanes = _shift(work, frame, shifts, first, 1.0)
-        frame = _seen_from(work, frame, shared, body)
-        hits = descend(arm.forest, part.root, forest, root, frame, narrow(margin), 0, lanes, False, work)
+        part, forest, root, body = arm.parts[entity], model.scene, obstacle, WORLD
+    place_bodies(arm, workspace)
+    while first < len(found) and workspace.effort < SLICE_EFFORT:
+        frame = relate(workspace, part.body, shared)
+        lanes = _shift(workspace, frame, shifts, first, 1.0)
+        frame = _seen_from(workspace, frame, shared, body)
+        hits = descend(arm.forest, part.root, forest, root, frame, narrow(margin), 0, lanes, False, workspace)
         # The second of these turns the frame round, so it comes last.
-        hits |= inside(arm.forest, part.root, frame, forest, root, WORLD, SOLID, lanes & ~hits, work)
-        hits |= inside(forest, root, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, work)
+        hits |= inside(arm.forest, part.root, frame, forest, root, WORLD, SOLID, lanes & ~hits, workspace)
+        hits |= inside(forest, root, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, workspace)
         first = _record(hits, first, found)
     return first
 
 
 @inline
-def _seen_from(work: Work, spare: int, shared: int, body: int) -> int:
+def _seen_from(workspace: Workspace, spare: int, shared: int, body: int) -> int:
     """Take the spare frame, which is given in the `shared` body's, into that of another body."""
-    frames = work.frames
+    frames = workspace.frames
     x, y = turned(frames, shared, column_of(frames, spare, 0)), turned(frames, shared, column_of(frames, spare, 1))
     z, origin = turned(frames, shared, column_of(frames, spare, 2)), placed(frames, shared, column_of(frames, spare, 3))
     for row in range(3):
@@ -195,25 +195,25 @@ def _seen_from(work: Work, spare: int, shared: int, body: int) -> int:
         store(frames, at + 1, y[row])
         store(frames, at + 2, z[row])
         store(frames, at + 3, origin[row])
-    return relate(work, spare, body)
+    return relate(workspace, spare, body)
 
 
 @kernel
-def _ball_hits(world_at: Address, work_at: Address, first: int, q: Array, points: Array, found: Array) -> int:
+def _ball_hits(model_at: Address, workspace_at: Address, first: int, q: Array, points: Array, found: Array) -> int:
     """The scene is one ball at the origin, and each lane moves the whole arm so that its point lands there."""
-    world, work = open_world(world_at), open_work(work_at)
-    arm = world.arm
-    work.effort = 0
-    fill_lanes(work, q, 0, 1)
-    place_bodies(arm, work)
-    aim_at_poses(work, POSE_FLOOR)
-    while first < len(points) and work.effort < SLICE_EFFORT:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    arm = model.arm
+    workspace.effort = 0
+    fill_lanes(workspace, q, 0, 1)
+    place_bodies(arm, workspace)
+    aim_at_poses(workspace, POSE_FLOOR)
+    while first < len(points) and workspace.effort < SLICE_EFFORT:
         hits = 0
-        for index in world.probed_parts:
+        for index in model.probed_parts:
             part = arm.parts[index]
-            frame = relate(work, part.body, WORLD)
-            lanes = _shift(work, frame, points, first, -1.0) & ~hits
-            hits |= descend(arm.forest, part.root, world.scene, 0, frame, narrow(0.0), 0, lanes, False, work)
-            hits |= inside(world.scene, 0, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, work)
+            frame = relate(workspace, part.body, WORLD)
+            lanes = _shift(workspace, frame, points, first, -1.0) & ~hits
+            hits |= descend(arm.forest, part.root, model.scene, 0, frame, narrow(0.0), 0, lanes, False, workspace)
+            hits |= inside(model.scene, 0, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, workspace)
         first = _record(hits, first, found)
     return first

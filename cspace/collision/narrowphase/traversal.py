@@ -9,7 +9,19 @@ from cspace.collision.continuous.motion_bounds import (
     time_to_close,
     twist_of,
 )
-from cspace.collision.model.tables import BALL, BALLS, BRANCH, CLUSTER, CYLINDER, HULL, SNUG, WRAP, Forest, Record, Work
+from cspace.collision.model.tables import (
+    BALL,
+    BALLS,
+    BRANCH,
+    CLUSTER,
+    CYLINDER,
+    HULL,
+    SNUG,
+    WRAP,
+    Forest,
+    Record,
+    Workspace,
+)
 from cspace.collision.narrowphase.forward_kinematics import placed
 from cspace.collision.narrowphase.gjk import away_from, between_boxes, gap_bounds, squared_distance
 from robots._jit.compiler import inline, separate
@@ -108,22 +120,22 @@ def descend(
     root_b: int,
     frame: int,
     margin: Lanes,
-    mover: int,
+    entity: int,
     lanes: Mask,
     stop_at_hit: bool,
-    work: Work,
+    workspace: Workspace,
 ) -> Mask:
-    """The lanes in which the trees' gap, their distance minus `margin`, may be below `work.floor`.
+    """The lanes in which the trees' gap, their distance minus `margin`, may be below `workspace.floor`.
 
-    In each other lane, `work.safe` is lowered to a stretch over which the mover cannot close the gap; at rest, to the
+    In each other lane, `workspace.safe` is lowered to a stretch over which the mover cannot close the gap; at rest, to the
     gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and nothing is known of the rest.
     """
-    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, work.frames, work.pending
-    floor, share, moving = work.floor, work.share, work.moving
-    safe, speed = load(work.safe, 0), narrow(bound_of(work, mover, SPEED))
-    bend, spin = bound_of(work, mover, BEND), bound_of(work, mover, SPIN)
-    angular, linear = twist_of(work.twists, frame)
-    slip = speed * (SPEED_ROUNDING - 1) + spin * work.lever_rounding
+    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, workspace.frames, workspace.pending
+    floor, share, moving = workspace.floor, workspace.share, workspace.moving
+    safe, speed = load(workspace.safe, 0), narrow(bound_of(workspace, entity, SPEED))
+    bend, spin = bound_of(workspace, entity, BEND), bound_of(workspace, entity, SPIN)
+    angular, linear = twist_of(workspace.twists, frame)
+    slip = speed * (SPEED_ROUNDING - 1) + spin * workspace.lever_rounding
     if moving:
         top_node = nodes_a[root_a]
         velocity = plus(linear, cross(angular, placed(frames, frame, triple(top_node.centre))))
@@ -132,7 +144,7 @@ def descend(
     slowness = 1.0 / speed
     reach = margin + greater(safe * speed, floor)
     hits, effort, only_hits = 0, 0, not moving and not share
-    ends_at_wraps = bool(moving or work.rough)
+    ends_at_wraps = bool(moving or workspace.rough)
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
         top -= 1
@@ -151,7 +163,7 @@ def descend(
                 if only_hits and a.flags & BALLS and b.kind <= CYLINDER:
                     hits |= near & _balls_within(nodes_a, a, b, frames, frame, reach + b.pad)
                     if hits and stop_at_hit:
-                        work.effort += effort
+                        workspace.effort += effort
                         return hits
                     continue
                 distance = root(square)
@@ -179,13 +191,13 @@ def descend(
                     upper = _between_anchors(a, b, frames, frame) - margin
                     touching = near & (upper < floor)
                     if touching and stop_at_hit:
-                        work.effort += effort
+                        workspace.effort += effort
                         return touching
                     unsettled = near & ~touching & (lower < greater(upper * share, floor))
                     if (near if moving and final else unsettled) and (final or (boxed and _is_round(a, b))):
                         need, open_lanes = lesser(upper * share, safe * speed), near & ~touching
                         low, high, normal = gap_bounds(
-                            forest_a, a, forest_b, b, frame, margin, need, open_lanes, final, work
+                            forest_a, a, forest_b, b, frame, margin, need, open_lanes, final, workspace
                         )
                         lower, upper = greater(low, lower), lesser(high, upper)
                         cleared = greater(lower * slowness, cleared)
@@ -197,13 +209,13 @@ def descend(
                                 + slip
                             )
                             cleared = greater(time_to_close(low, closing, bend), cleared)
-                hits |= near & ((lower if leaves or (final and work.rough) else upper) < floor)
+                hits |= near & ((lower if leaves or (final and workspace.rough) else upper) < floor)
                 if hits and stop_at_hit:
-                    work.effort += effort
+                    workspace.effort += effort
                     return hits
                 near &= ~hits
                 if final:
-                    settled = near if leaves or work.rough else near & ~(lower < max(floor, _WORTH_OPENING))
+                    settled = near if leaves or workspace.rough else near & ~(lower < max(floor, _WORTH_OPENING))
                     safe = where(settled, lesser(greater(cleared, 0.0), safe), safe)
                 elif not moving or a.kind == BRANCH or b.kind == BRANCH:
                     # Nothing below can clear much more than `upper`, so the search settles for a share of that.
@@ -217,6 +229,6 @@ def descend(
                 else:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)
                 _sink(pending, bottom, top - 1, lane(upper, first_lane(near)) - (a.radius + b.radius))
-    work.effort += effort
-    store(work.safe, 0, safe)
+    workspace.effort += effort
+    store(workspace.safe, 0, safe)
     return hits

@@ -21,7 +21,7 @@ from robots.values import Array
 _ANGLE_TOLERANCE = 0.01
 # Rounds of search, each wider: the solver's attempts for a pose, and the turns that the object may be put down with.
 _ROUNDS = ((4, np.zeros(1)), (60, np.radians([0, 90, -90, 180, 30, -30, 60, -60, 120, -120, 150, -150])))
-_MOST_POSTURES = 4
+_MAX_POSTURES = 4
 
 
 @dataclass(frozen=True)
@@ -138,4 +138,4 @@ class _Chooser:
         if not count and self.missed[0] == "descend":
             self.missed = step, goal
         rows = nearest_turns(robot, rows[:count], near)
-        return list((nearest_distinct(rows, near) if count > 1 else rows)[:_MOST_POSTURES, :-2].copy())
+        return list((nearest_distinct(rows, near) if count > 1 else rows)[:_MAX_POSTURES, :-2].copy())

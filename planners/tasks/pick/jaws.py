@@ -12,7 +12,7 @@ from cspace.collision.bvh.pool import place
 from cspace.collision.narrowphase.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
 from robots.geometry.shapes import Mesh, Shape
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 _PERCENTS = np.linspace(0, 100, 51)
@@ -69,7 +69,7 @@ def jaws_of(robot: Robot, axis: Array) -> Jaws:
 def _measure(robot: Robot, axis: Array) -> Jaws:
     gripper = robot.gripper
     assert gripper is not None
-    poses = np.array([with_opening(robot, robot._middle, percent) for percent in _PERCENTS])
+    poses = np.array([with_opening(robot, joint_space_of(robot).middle, percent) for percent in _PERCENTS])
     into_tool = robot.fk(poses).inverse()
     # For each link, its points at each opening.
     clouds = {}

@@ -18,6 +18,7 @@ from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, MotionError
 from robots.geometry.pose import Placement
+from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
@@ -157,8 +158,8 @@ class _Machine:
                 return None
         with self._in("back out"):
             self._hold(False)
-            self._play(steps["grasp"]._reversed())
-            self._play(steps["descend"]._reversed())
+            self._play(backwards(steps["grasp"]))
+            self._play(backwards(steps["descend"]))
         return f"the tool did not take hold of {self.plan.name!r}{self._jaws}"
 
     def _hold(self, on: bool) -> bool:

@@ -29,14 +29,15 @@ from planners.timing.profiles import PROFILES
 from robots.errors import unknown
 from robots.geometry.pose import Placement, Pose
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.gripper import holding_links
+from robots.model.pairs import holding_links
+from robots.trajectory.editing import backwards, turned_to, with_marks
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, Frozen, positive, unit_vector
+from robots.values import Array, Frozen, assign, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 _UP = np.array([0.0, 0.0, 1.0])
-_MOST_CHOICES, _TRIES = 60, 3
+_MAX_CHOICES, _TRIES = 60, 3
 
 
 class PickPlan(Frozen):
@@ -72,7 +73,7 @@ class PickPlan(Frozen):
     @property
     def trajectory(self) -> Trajectory:
         """All the steps as one motion, with a mark at the end of each."""
-        marked = (leg._with(marks=((step, leg.duration),)) for step, leg in self._steps.items())
+        marked = (with_marks(leg, ((step, leg.duration),)) for step, leg in self._steps.items())
         return functools.reduce(Trajectory.then, marked)
 
     def __repr__(self) -> str:
@@ -140,7 +141,7 @@ def planned(space: Space, start: Array, request: Request) -> PickPlan:
             raise
         except PlanningError as error:
             failures.append((len(attempt.steps), error))
-        if len(failures) == _MOST_CHOICES or deadline.left <= 0:
+        if len(failures) == _MAX_CHOICES or deadline.left <= 0:
             break
     raise max(failures, key=lambda failure: failure[0])[1]
 
@@ -155,31 +156,31 @@ class _Attempt:
         """The straight steps come first: they are the likeliest to fail, and they fix the ends of the others."""
         name, steps, robot = self.request.name, self.steps, space.robot
         with _named("descend"):
-            steps["descend"] = self._withdrawal(space, choice.before_pick)._reversed()
+            steps["descend"] = backwards(self._withdrawal(space, choice.before_pick))
         with _named("grasp"):
             steps["grasp"] = _closing(space, name, choice.before_pick, choice.pick)
         holding = space.attach(name, choice.pick)
         with _named("lift"):
             steps["lift"] = self._line(holding, choice.pick, _UP)
         with _named("lower"):
-            steps["lower"] = self._line(holding, choice.place, _UP)._reversed()
+            steps["lower"] = backwards(self._line(holding, choice.place, _UP))
         with _named("transport"):
             steps["transport"] = self._route(holding, steps["lift"].end, steps["lower"].start)
         placed = holding.release(name, choice.place)
         with _named("release"):
-            steps["release"] = _closing(placed, name, choice.after_place, choice.place)._reversed()
+            steps["release"] = backwards(_closing(placed, name, choice.after_place, choice.place))
         with _named("retreat"):
             steps["retreat"] = self._withdrawal(placed, choice.after_place)
         with _named("approach"):
             steps["approach"] = self._route(space, start, steps["descend"].start)
         ordered, end = {}, start
         for step in STEPS:
-            leg = _turned_to(steps[step], end) if robot.wraps.any() else steps[step]
+            leg = turned_to(steps[step], end) if robot.wraps.any() else steps[step]
             ordered[step], end = leg.scaled(self.request.speed), leg.end
         made = object.__new__(PickPlan)
-        made._set(name=name, target=placed.scene[name].at, iterations=choice.iterations, _steps=ordered)
-        made._set(_spaces=dict(zip(STEPS, [space] * 3 + [holding] * 3 + [placed] * 2, strict=True)))
-        made._set(_request=self.request, _choice=choice)
+        assign(made, name=name, target=placed.scene[name].at, iterations=choice.iterations, _steps=ordered)
+        assign(made, _spaces=dict(zip(STEPS, [space] * 3 + [holding] * 3 + [placed] * 2, strict=True)))
+        assign(made, _request=self.request, _choice=choice)
         return made
 
     def _withdrawal(self, space: Space, q: Array) -> Trajectory:
@@ -220,11 +221,3 @@ def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajecto
     leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
     return proven(space._granting(others._reliefs), leg, [exemption], swept=True, grasping=True)
-
-
-def _turned_to(leg: Trajectory, start: Array) -> Trajectory:
-    """The same motion, whole turns of its continuous joints away, so that it begins at `start`."""
-    turns = 2 * np.pi * np.rint((start - leg.start) / (2 * np.pi))
-    coefficients = leg.coefficients.copy()
-    coefficients[:, 0] += turns
-    return leg._with(coefficients=coefficients, end=leg.end + turns)

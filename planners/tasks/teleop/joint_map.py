@@ -7,7 +7,7 @@ import numpy as np
 
 from planners.errors import PlanningError
 from robots.errors import listed, unknown
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, numbers
 
 ByJoint = float | Mapping[str, float]
@@ -92,8 +92,8 @@ def _mirrored(robot: Robot, mirror: bool | Iterable[str]) -> Array:
         for name in chosen:
             _check_joint(name, robot.joint_names, "mirror")
         return np.isin(robot.joint_names, chosen)
-    motions = robot.base.rotation.T @ robot.jacobian(robot._zero()).reshape(2, 3, -1)
+    motions = robot.base.rotation.T @ robot.jacobian(joint_space_of(robot).zero()).reshape(2, 3, -1)
     slides, turns = motions
     normal = next((axis for axis in turns.T if abs(axis[2]) < 0.5 < np.linalg.norm(axis)), np.array([0.0, 1.0, 0.0]))
     flips = np.where(turns.any(axis=0), np.abs(normal @ turns) < 0.5, np.abs(normal @ slides) > 0.5)
-    return flips & robot._searched & mirror
+    return flips & joint_space_of(robot).active & mirror

@@ -7,7 +7,7 @@ step can be proven, the arm brakes along the last tick's line.
 import numpy as np
 
 from cspace.space import Space
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 # The line is swept this much further, in radians, so that the arm does not creep up to the very edge of the margin.
@@ -25,18 +25,18 @@ class Pursuit:
         self._longest, self._change = velocity / rate, acceleration / rate**2
         self._lower, self._upper = np.minimum(robot.lower, q), np.maximum(robot.upper, q)
         # The arm heads straight for its target, and the gripper for its own.
-        self._groups = [group for group in (robot._searched, ~robot._searched) if group.any()]
+        self._groups = [group for group in (joint_space_of(robot).active, ~joint_space_of(robot).active) if group.any()]
 
     def follow(self, target: Array) -> Array:
         """The next command."""
-        error = self._robot._steps(self.q, np.minimum(np.maximum(target, self._lower), self._upper))
+        error = joint_space_of(self._robot).difference(self.q, np.minimum(np.maximum(target, self._lower), self._upper))
         self.guarded = False
         stride = self._towards(error)
         if self._can_stop(stride):
             return self._take(stride)
         self.guarded = self._checker is not None
         # The arm does not slide round what blocks it, since it could then not follow the leader back.
-        stride = self._towards(error * ~self._robot._searched)
+        stride = self._towards(error * ~joint_space_of(self._robot).active)
         return self._take(stride) if self._can_stop(stride) else self.brake()
 
     def brake(self) -> Array:
@@ -62,7 +62,7 @@ class Pursuit:
         return stride
 
     def _can_stop(self, stride: Array) -> bool:
-        size = float((np.abs(stride) * self._robot._weights).max())
+        size = float((np.abs(stride) * joint_space_of(self._robot).weights).max())
         if not size:
             return True
         # Braking shortens the stride evenly, so it covers less than half of the stride times the ticks that it takes.

@@ -18,11 +18,11 @@ from robots.control.flight_log import recording, role_of
 from robots.control.loop import Clock, Flag, ticks
 from robots.control.priority import take_realtime_priority
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, sole_motion
+from robots.control.safety import Monitor, holding_on_fault, is_moving, sole_motion, stop_squeezing
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.limits import Limit, limits_by_joint, required_limits
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 
@@ -95,16 +95,20 @@ class Teleoperation(Background):
                 holding_on_fault(follower),
             ):
                 # This comes after every check, since a leader that is released may fall.
-                if not leader._in_motion.locked():
+                if not is_moving(leader):
                     leader.release()
                 monitor, fault = Monitor(follower, clock, follower.tracking_tolerance, recorder), None
-                follower._squeeze.clear()
+                stop_squeezing(follower)
                 for _ in ticks(follower.rate, clock):
                     stopping = fault is not None or stop.is_set()
                     if stopping and not pursuit.stride.any():
                         break
                     try:
-                        reading = reading if stopping else reading + leader.robot._steps(reading, watch.read())
+                        reading = (
+                            reading
+                            if stopping
+                            else reading + joint_space_of(leader.robot).difference(reading, watch.read())
+                        )
                     except DriverError as error:
                         fault, stopping = DriverError(f"the leader failed: {error}", error.kind), True
                     monitor.read()

@@ -18,12 +18,12 @@ from robots.errors import ModelError, listed
 from robots.formats.meshes.collada import read_collada
 from robots.formats.meshes.gltf import read_gltf
 from robots.formats.meshes.obj import read_obj
-from robots.formats.meshes.parts import MOST_TRIANGLES
+from robots.formats.meshes.parts import MAX_TRIANGLES
 from robots.formats.meshes.ply import read_ply
 from robots.formats.meshes.stl import read_stl
 from robots.values import Array
 
-__all__ = ["MOST_TRIANGLES", "read_mesh", "turned_over"]
+__all__ = ["MAX_TRIANGLES", "read_mesh", "turned_over"]
 
 _READERS: dict[str, Callable[[Path], tuple[Array, ...]]] = {
     "stl": read_stl,

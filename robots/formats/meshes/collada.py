@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from robots.formats.meshes.collada_geometry import ColladaMesh
-from robots.formats.meshes.parts import MAX_NODES, MOST_MESH_BYTES, Part, joined_instances, parse_numbers, placed
+from robots.formats.meshes.parts import MAX_MESH_BYTES, MAX_NODES, Part, joined_instances, parse_numbers, placed
 from robots.formats.xml_files import read_xml
 from robots.values import Array
 
@@ -17,7 +17,7 @@ _TRANSFORM_SIZES = {"matrix": 16, "translate": 3, "rotate": 4, "scale": 3, "look
 
 
 def read_collada(path: Path) -> tuple[Array, Array, Array]:
-    return joined_instances(_Document(read_xml(path, MOST_MESH_BYTES)).parts())
+    return joined_instances(_Document(read_xml(path, MAX_MESH_BYTES)).parts())
 
 
 class _Document:

@@ -13,8 +13,8 @@ import numpy as np
 
 from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import (
+    MAX_MESH_BYTES,
     MAX_NODES,
-    MOST_MESH_BYTES,
     Part,
     check_indices,
     check_size,
@@ -47,7 +47,7 @@ def read_gltf(path: Path) -> tuple[Array, Array, Array]:
 
 class _Asset:
     def __init__(self, path: Path) -> None:
-        content = read_bytes(path, MOST_MESH_BYTES)
+        content = read_bytes(path, MAX_MESH_BYTES)
         content, self._binary = _chunks(content) if content.startswith(b"glTF") else (content, None)
         self._path, self._tree = path, json.loads(decode(content, path))
         self._buffers: dict[int, bytes] = {}
@@ -170,7 +170,7 @@ class _Asset:
             elif uri.startswith("data:"):
                 self._buffers[index] = base64.b64decode(uri.partition("base64,")[2])
             else:
-                room = MOST_MESH_BYTES - sum(map(len, self._buffers.values()))
+                room = MAX_MESH_BYTES - sum(map(len, self._buffers.values()))
                 self._buffers[index] = read_bytes(self._neighbour(uri), room)
         return self._buffers[index]
 

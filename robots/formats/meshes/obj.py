@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from robots.formats.files import read_text
-from robots.formats.meshes.parts import MOST_MESH_BYTES, Part, check_indices, joined, parse_numbers
+from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, check_indices, joined, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave
 from robots.values import Array
 
@@ -29,7 +29,7 @@ class _Faces:
 
 
 def read_obj(path: Path) -> Part:
-    text = read_text(path, MOST_MESH_BYTES, code_page=None)
+    text = read_text(path, MAX_MESH_BYTES, code_page=None)
     rows: list[str] = []
     groups: dict[str | None, _Faces] = defaultdict(_Faces)
     material, has_normals = None, False

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from robots.formats.files import MEGABYTE
 from robots.values import Array
 
-MOST_MESH_BYTES = 500 * MEGABYTE
-MOST_TRIANGLES = 5_000_000
+MAX_MESH_BYTES = 500 * MEGABYTE
+MAX_TRIANGLES = 5_000_000
 # Nodes of a scene, counting each copy. A few lines of instances of instances can describe billions.
 MAX_NODES = 200_000
 
@@ -36,8 +36,8 @@ def check_indices(indices: Array, vertex_count: int) -> None:
 
 
 def check_size(triangles: int, vertices: int = 0) -> None:
-    if max(triangles, vertices // 3) > MOST_TRIANGLES:
-        raise ValueError(f"it passes the limit of {MOST_TRIANGLES:,} triangles; simplify it")
+    if max(triangles, vertices // 3) > MAX_TRIANGLES:
+        raise ValueError(f"it passes the limit of {MAX_TRIANGLES:,} triangles; simplify it")
 
 
 def placed(vertices: Array, matrix: Array) -> Array:

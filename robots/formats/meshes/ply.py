@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from robots.formats.files import decode, read_bytes
-from robots.formats.meshes.parts import MOST_MESH_BYTES, Part, check_indices, joined, parse_numbers
+from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, check_indices, joined, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave, strips
 from robots.values import Array
 
@@ -29,7 +29,7 @@ class _Element:
 
 
 def read_ply(path: Path) -> Part:
-    tables = _tables(read_bytes(path, MOST_MESH_BYTES), path)
+    tables = _tables(read_bytes(path, MAX_MESH_BYTES), path)
     if "range_grid" in tables:
         raise ValueError("it is a range grid; export it as triangles")
     if "vertex" not in tables:

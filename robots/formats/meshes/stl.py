@@ -8,7 +8,7 @@ import numpy as np
 
 from robots.errors import ModelError
 from robots.formats.files import decode, read_bytes
-from robots.formats.meshes.parts import MOST_MESH_BYTES, Part, parse_numbers
+from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, parse_numbers
 from robots.values import Array
 
 _HEADER_BYTES = 84
@@ -18,7 +18,7 @@ _BLANK_LINES = r"(?:\n[ \t]*+(?:#.*+)?(?=\n))*+"
 
 
 def read_stl(path: Path) -> Part:
-    content = read_bytes(path, MOST_MESH_BYTES)
+    content = read_bytes(path, MAX_MESH_BYTES)
     count = int.from_bytes(content[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
     room = (len(content) - _HEADER_BYTES) // _FACET.itemsize
     if count == room:

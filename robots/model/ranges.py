@@ -1,0 +1,26 @@
+"""Saying which joints are out of range."""
+
+import math
+
+from robots.errors import listed
+from robots.model.robot import Robot
+from robots.values import Array
+
+
+def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str]:
+    """One phrase for each joint that is past a limit by more than `tolerance`."""
+    phrases = []
+    for name, unit, value, lower, upper in zip(
+        robot.joint_names, robot.units, q.tolist(), robot.lower.tolist(), robot.upper.tolist(), strict=True
+    ):
+        if lower - tolerance <= value <= upper + tolerance:
+            continue
+        side, limit = ("upper", upper) if value > upper else ("lower", lower)
+        digits = 6 if abs(value - limit) > 1e-5 else 17
+        phrase = f"joint {name!r} is at {value:.{digits}g} {unit}, past its {side} limit of {limit:.{digits}g} {unit}"
+        if (narrowing := robot._description.joints[name].narrowing) and limit not in narrowing.stated:
+            phrase += f" (beyond it, mimic joint {listed(narrowing.followers)} would pass its own)"
+        if unit == "rad" and abs(value - limit) > 0.5 and lower <= math.radians(value) <= upper:
+            phrase += f" (it would fit as degrees: {value:g} deg is {math.radians(value):.4f} rad)"
+        phrases.append(phrase)
+    return phrases

@@ -1,0 +1,125 @@
+"""Cutting, reversing and retiming trajectories. Each carries over what still holds of a proof."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robots.model.robot import Robot, is_named_by
+from robots.trajectory import polynomials
+from robots.trajectory.braking import braking_stop
+from robots.trajectory.curve import AnyCurve, Curve
+from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof
+from robots.trajectory.rates import limit_fractions, over_limits
+from robots.trajectory.rounding import Rounding
+from robots.values import Array
+
+
+def with_proof(curve: AnyCurve, proof: Proof, limits: Array) -> AnyCurve:
+    """Only `certify` calls this."""
+    return curve._with(proof=proof, _limits=limits)
+
+
+def proven_limits(curve: Curve) -> Array | None:
+    """The limits that its proof was checked against; None if it has no proof, or one from version 0.1.0."""
+    return curve._limits
+
+
+def sample_rounding(curve: Curve) -> Rounding:
+    return curve._rounding
+
+
+def with_marks(curve: AnyCurve, marks: tuple[tuple[str, float], ...]) -> AnyCurve:
+    return curve._with(marks=marks)
+
+
+def claiming(curve: AnyCurve, limited: tuple[str, ...]) -> AnyCurve:
+    """The curve with no proof, to be held to the limits on other rates."""
+    return without_proof(curve)._with(limited=limited)
+
+
+def reordered(curve: AnyCurve, joint_names: tuple[str, ...]) -> AnyCurve:
+    """With its joints in another order, and no proof."""
+    order = [curve.joint_names.index(name) for name in joint_names]
+    columns = {"coefficients": curve.coefficients[..., order], "end": curve.end[order]}
+    return without_proof(curve)._with(joint_names=joint_names, **columns)
+
+
+def turned_to(curve: AnyCurve, start: Array) -> AnyCurve:
+    """The same motion, whole turns of its continuous joints away, so that it begins at `start`."""
+    turns = 2 * np.pi * np.rint((start - curve.start) / (2 * np.pi))
+    coefficients = curve.coefficients.copy()
+    coefficients[:, 0] += turns
+    return curve._with(coefficients=coefficients, end=curve.end + turns)
+
+
+def without_proof(curve: AnyCurve) -> AnyCurve:
+    return curve._with(proof=None, _limits=None)
+
+
+def is_proven_for(curve: Curve, robot: Robot) -> bool:
+    return curve.proof is not None and is_named_by(robot, curve.proof.robot, released=curve._limits is None)
+
+
+def proven_if_within_limits(curve: AnyCurve) -> AnyCurve:
+    """For a curve that follows a proven path, but at rates that may differ."""
+    if curve.proof is None or curve._limits is None:
+        return curve
+    return without_proof(curve) if over_limits(curve, limit_fractions(curve, curve._limits[2:])).any() else curve
+
+
+def rescaled(curve: AnyCurve, speed: float) -> AnyCurve:
+    """As `Trajectory.scaled`, with no check of the speed."""
+    return curve._with(
+        times=curve.times / speed,
+        coefficients=polynomials.stretched(curve.coefficients, np.array([speed])),
+        proof=retimed_proof(curve.proof, lambda t: t / speed),
+        marks=tuple((name, t / speed) for name, t in curve.marks),
+    )
+
+
+def lasting(curve: AnyCurve, duration: float) -> AnyCurve:
+    """Slowed to take exactly this long. One that takes no time stands still."""
+    slowed = rescaled(curve, curve.duration / duration) if curve.duration else curve
+    proof = paused_proof(slowed.proof, slowed.duration, max(duration, slowed.duration))
+    return slowed._with(times=np.append(slowed.times[:-1], duration), proof=proof)
+
+
+def between(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
+    """The part between two times, with no proof."""
+    begin, end = min(begin, curve.duration), min(end, curve.duration)
+    if begin == 0 and end == curve.duration:
+        return curve._with(proof=None, _limits=None, marks=())
+    first = min(int(curve.times.searchsorted(begin, side="right")), len(curve.coefficients)) - 1
+    last = max(int(curve.times[:-1].searchsorted(end)), first + 1)
+    pieces = curve.coefficients[first:last].copy()
+    if begin > curve.times[first]:
+        pieces[:1] = polynomials.shifted(pieces[:1], np.array([begin - curve.times[first]]))
+    times = curve.times[first : last + 1].clip(begin, end) - begin
+    final = curve.end if end == curve.duration else curve.at(end)
+    return curve._make(curve.joint_names, times, pieces, final, curve.limited)._with(_rounding=curve._rounding)
+
+
+def cut(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
+    """The same with its proof, to be joined to what follows it."""
+    proof = retimed_proof(cut_proof(curve.proof, begin, end), lambda t: t - begin)
+    return between(curve, begin, end)._with(proof=proof, _limits=curve._limits)
+
+
+def braking_end(curve: Curve, t: float, max_acceleration: Array) -> float:
+    """The time of the pose at which braking from time `t` comes to rest."""
+    return float(braking_stop(curve.times, curve.coefficients, t, max_acceleration).along[-1])
+
+
+def at_rest(curve: AnyCurve, t: float) -> AnyCurve:
+    """Standing still for no time, at the pose of time `t`, with its proof."""
+    q, proof = curve.at(t), retimed_proof(cut_proof(curve.proof, t, t), lambda _: 0.0)
+    return curve._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=())
+
+
+def backwards(curve: AnyCurve) -> AnyCurve:
+    """The same curve and proof, from the end to the start."""
+    spans, duration = np.diff(curve.times)[::-1], curve.duration
+    pieces = polynomials.composed(curve.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
+    pieces[0, 0] = curve.end
+    proof = retimed_proof(curve.proof, lambda t: duration - t)
+    return curve._with(times=duration - curve.times[::-1], coefficients=pieces, end=curve.start, proof=proof, marks=())
