@@ -12,6 +12,7 @@ import cspace
 import planners
 import robots
 from benchmarks.motion_oracle import MotionOracle, limit_faults
+from cspace.space import validator_of
 from robots import catalog
 from robots.values import Array
 
@@ -196,7 +197,7 @@ class Chain:
             self._enter(self.space.release("load", self.q))
 
     def cone(self) -> None:
-        if not self.space._cones:
+        if not validator_of(self.space).cones:
             self._enter(self.space.with_cone(self.robot.fk(self.q).rotation[:, 2], self.random.uniform(0.2, 1.5)))
 
     def plan(self) -> None:

@@ -10,6 +10,7 @@ from scipy.interpolate import PPoly
 import cspace
 import robots
 from benchmarks.oracle import Oracle
+from cspace.space import validator_of
 from robots.values import Array
 
 _POSES, _INSTANTS = 24, 200
@@ -60,7 +61,9 @@ class MotionOracle:
 
     def _enter(self, space: cspace.Space) -> None:
         oracle, self._space = self._oracle, space
-        oracle.set_scene(space.scene, {name: (h.link, h.shape, h.touch) for name, h in space._held.items()})
+        oracle.set_scene(
+            space.scene, {name: (h.link, h.shape, h.touch) for name, h in validator_of(space).held.items()}
+        )
         self._pairs = [frozenset((oracle.names[a], oracle.names[b])) for a, b in oracle.pairs]
         self._margins = [space.margin if oracle.names[b] in space.scene else space.self_margin for _, b in oracle.pairs]
 
@@ -84,7 +87,7 @@ class MotionOracle:
                     p for p, hit in zip(self._pairs, oracle.state.collisionResults, strict=True) if hit.isCollision()
                 }
                 faults += [f"{sorted(pair)} are within their margin at {t:.4f} s" for pair in hits - exempt]
-        for cone in space._cones:
+        for cone in validator_of(space).cones:
             pointing = np.array([oracle.fk(q, cone.link)[:3, :3] @ cone.axis for q in poses])
             if (pointing @ cone.direction < np.cos(cone.angle)).any():
                 faults.append(f"{cone.link!r} leaves its cone")

@@ -6,7 +6,8 @@ from cspace.maps.map import Map
 from cspace.maps.minkowski import c_obstacles
 from cspace.path import JointPath
 from cspace.scene import Scene
-from cspace.space import Contact, Space
+from cspace.space import Space
+from cspace.validation.validator import Contact
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
 
 __all__ = [

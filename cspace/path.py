@@ -36,17 +36,6 @@ class JointPath(Frozen):
             raise SpaceError("waypoints must be one or more rows of finite numbers, a row for each configuration")
         assign(self, waypoints=rows)
 
-    @classmethod
-    def _make(
-        cls, waypoints: Array, searched: Callable[[], Array] | None, space: Space | None, proof: Proof | None
-    ) -> JointPath:
-        """It takes over the array."""
-        path = object.__new__(cls)
-        waypoints.setflags(write=False)
-        names = space and space.robot.joint_names
-        vars(path).update(waypoints=waypoints, _searched=searched, _space=space, proof=proof, joint_names=names)
-        return path
-
     @property
     def length(self) -> float:
         """The sum of the edges' Euclidean lengths in joint space."""
@@ -59,3 +48,24 @@ class JointPath(Frozen):
     def __repr__(self) -> str:
         proven = "proven" if self.proof else "not proven"
         return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
+
+
+def make_path(
+    waypoints: Array, searched: Callable[[], Array] | None, space: Space | None, proof: Proof | None
+) -> JointPath:
+    """A planner's result. It takes over the array."""
+    path = object.__new__(JointPath)
+    waypoints.setflags(write=False)
+    names = space and space.robot.joint_names
+    vars(path).update(waypoints=waypoints, _searched=searched, _space=space, proof=proof, joint_names=names)
+    return path
+
+
+def space_of(path: JointPath) -> Space | None:
+    """The space that the path's proof is for."""
+    return path._space
+
+
+def search_record_of(path: JointPath) -> Callable[[], Array] | None:
+    """What gives `searched`, for a path that is made from this one to carry on."""
+    return path._searched

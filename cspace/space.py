@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -22,10 +20,11 @@ from cspace.collision.narrowphase.penetration_depth import points_on_arm
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.scene import Scene
+from cspace.validation.validator import Contact, MotionValidator
 from robots.digests import Record, spelt
 from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape, digest_of
-from robots.model.configuration import LARGEST_VALUE, LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
+from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
@@ -34,24 +33,8 @@ from robots.values import Array, Frozen, assign, cached_property, positive, unit
 if TYPE_CHECKING:
     from cspace.maps.map import Map
 
-# A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
-_RELIEF_SHARE = 0.75
-_RELIEF_MARGINS = 20
-_RELIEF_ROOM = 1e-4
-
-
-@dataclass(frozen=True)
-class Contact:
-    """A link or held object that is within the margin of `other`. The distance is zero if they touch."""
-
-    link: str
-    other: str
-    distance: float
-
-    def __str__(self) -> str:
-        if self.distance == 0:
-            return f"{self.link!r} touches {self.other!r}"
-        return f"{self.link!r} is {self.distance * 1000:.2f} mm from {self.other!r}"
+# The digests of the robot and the scene, the margin and the self margin.
+Terms = tuple[str, str, float, float]
 
 
 class Space(Frozen):
@@ -67,10 +50,7 @@ class Space(Frozen):
     margin: float
     self_margin: float
     allow: frozenset[Pair]
-    _held: dict[str, Held]
-    _cones: tuple[Cone, ...]
-    _reliefs: tuple[Relief, ...]
-    _checker: Checker
+    _validator: MotionValidator
 
     def __init__(
         self,
@@ -90,7 +70,7 @@ class Space(Frozen):
         margin: float,
         self_margin: float,
         allow: Iterable[Sequence[str]],
-        held: dict[str, Held],
+        held: Mapping[str, Held],
         cones: tuple[Cone, ...],
     ) -> None:
         if not isinstance(robot, Robot):
@@ -109,7 +89,7 @@ class Space(Frozen):
         if cones:
             checker.constrain(robot, cones)
         assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        assign(self, _held=held, _cones=cones, _reliefs=(), _checker=checker)
+        assign(self, _validator=MotionValidator(robot, checker, margin, self_margin, held, cones))
 
     @classmethod
     def from_moveit(
@@ -123,21 +103,21 @@ class Space(Frozen):
 
         read = PlanningScene(Path(path), robot)
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
-        return cls(robot, margin=margin, self_margin=self_margin)._changed(
-            scene=read.obstacles, allow=read.allowed, held=read.held
+        return changed(
+            cls(robot, margin=margin, self_margin=self_margin), scene=read.obstacles, allow=read.allowed, held=read.held
         )
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
         """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs."""
         scene = Scene(scene)
-        names = {*self.robot.links, *scene, *self._held}
+        names = {*self.robot.links, *scene, *self._validator.held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
-        return self._changed(scene=scene, allow=[*kept, *allow])
+        return changed(self, scene=scene, allow=[*kept, *allow])
 
     @property
     def held(self) -> Mapping[str, Shape]:
         """The objects that ride on the robot, each placed in the frame of its link."""
-        return MappingProxyType({name: load.shape for name, load in self._held.items()})
+        return MappingProxyType({name: load.shape for name, load in self._validator.held.items()})
 
     def attach(
         self, name: str, q: Configuration, *, link: str | None = None, touch: Iterable[str] | None = None
@@ -149,7 +129,7 @@ class Space(Frozen):
         robot = self.robot
         if name not in self.scene:
             raise SpaceError(
-                f"{name!r} is held already" if name in self._held else unknown("obstacle", name, self.scene)
+                f"{name!r} is held already" if name in self._validator.held else unknown("obstacle", name, self.scene)
             )
         link = robot.tool if link is None else link
         touching = [
@@ -162,18 +142,18 @@ class Space(Frozen):
         shape = self.scene[name]
         frame = robot.fk(as_configuration(robot, q, error=SpaceError), link)
         load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching))
-        held = self._held | {name: load}
-        return self._changed(scene=self.scene.without(name), held=held)
+        held = {**self._validator.held, name: load}
+        return changed(self, scene=self.scene.without(name), held=held)
 
     def release(self, name: str, q: Configuration) -> Space:
         """A space in which a held object is back in the scene, where it is at `q`."""
-        if name not in self._held:
-            raise SpaceError(unknown("held object", name, self._held))
-        held = dict(self._held)
+        if name not in self._validator.held:
+            raise SpaceError(unknown("held object", name, self._validator.held))
+        held = dict(self._validator.held)
         load = held.pop(name)
         frame = self.robot.fk(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
-        return self._changed(scene=scene, held=held)
+        return changed(self, scene=scene, held=held)
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds."""
@@ -181,7 +161,7 @@ class Space(Frozen):
             raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
         reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
         pose = as_configuration(self.robot, q, error=SpaceError)
-        own = points_on_arm(self._checker.compiled, pose, cloud.at @ cloud.points, reach)
+        own = points_on_arm(self._validator.checker.compiled, pose, cloud.at @ cloud.points, reach)
         return PointCloud(cloud.points[~own], cloud.radius, at=cloud.at)
 
     def with_cone(
@@ -199,25 +179,19 @@ class Space(Frozen):
         axes = (
             tuple(unit_vector(vector, what).tolist()) for vector, what in ((axis, "axis"), (direction, "direction"))
         )
-        return self._changed(cones=(*self._cones, Cone(link, next(axes), next(axes), float(angle))))
-
-    def _cone_fault(self, q: Array) -> str | None:
-        return next(filter(None, (cone.fault(self.robot, q) for cone in self._cones)), None)
+        return changed(self, cones=(*self._validator.cones, Cone(link, next(axes), next(axes), float(angle))))
 
     def _settings(self) -> dict[str, Any]:
         public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "self_margin", "allow")}
-        return public | {"held": self._held, "cones": self._cones}
-
-    def _changed(self, **changes: Any) -> Space:
-        return _rebuilt(self._settings() | changes, ())
+        return public | {"held": self._validator.held, "cones": self._validator.cones}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self._settings(), [relief.end for relief in self._reliefs])
+        return _rebuilt, (self._settings(), [relief.end for relief in self._validator.reliefs])
 
     def is_free(self, q: Configuration) -> Any:
         """Whether a configuration is clear and within the limits; for a stack of them, an array of answers."""
         values = as_configurations(self.robot, q, error=SpaceError)
-        free = self._checker.free(np.atleast_2d(values))
+        free = self._validator.are_free(np.atleast_2d(values))
         return free if values.ndim == 2 else bool(free[0])
 
     def is_motion_free(self, a: Configuration, b: Configuration) -> bool:
@@ -228,19 +202,16 @@ class Space(Frozen):
         start = as_configuration(self.robot, a, "the motion's start", SpaceError)
         end = as_configuration(self.robot, b, "the motion's end", SpaceError, start)
         beyond = np.maximum(np.minimum(self.robot.lower, start) - end, end - np.maximum(self.robot.upper, start))
-        return bool(beyond.max() <= LIMIT_ROUNDING) and self._checker.first_block_on(np.array([start, end])) is None
+        return bool(beyond.max() <= LIMIT_ROUNDING) and self._validator.first_block_on(np.array([start, end])) is None
 
     def contacts(self, q: Configuration) -> list[Contact]:
         """The pairs that are within their margin, nearest first."""
         pose = as_configuration(self.robot, q, error=SpaceError)
-        return [] if self._checker.free(pose[None])[0] else [contact for _, contact in self._contacts(pose)]
-
-    def _contacts(self, q: Array) -> list[tuple[Array, Contact]]:
-        checker = self._checker
-        checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
-        distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
-        order = np.argsort(distances, kind="stable")
-        return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
+        return (
+            []
+            if self._validator.are_free(pose[None])[0]
+            else [contact for _, contact in self._validator.contacts(pose)]
+        )
 
     def clearance(self, q: Configuration, to: str | None = None) -> Any:
         """The distance in metres to the scene, for one configuration or a stack. Margins play no part.
@@ -249,7 +220,7 @@ class Space(Frozen):
         is the distance to that obstacle alone. It errs only towards too little.
         """
         values = as_configurations(self.robot, q, error=SpaceError)
-        rows, checker = np.atleast_2d(values), self._checker
+        rows, checker = np.atleast_2d(values), self._validator.checker
         if to is not None and to not in self.scene:
             raise SpaceError(unknown("obstacle", to, self.scene))
         obstacles = [index for index, name in enumerate(checker.obstacle_names) if to in (None, name)]
@@ -288,82 +259,81 @@ class Space(Frozen):
         return self._scene_digest(released=False)
 
     @cached_property
-    def _terms(self) -> tuple[str, str, float, float]:
-        """All that a sweep's result depends on, but for reliefs."""
+    def _terms(self) -> Terms:
         return self.robot.digest, self._digest, self.margin, self.self_margin
 
     def _scene_digest(self, released: bool) -> str:
         digest = self.scene._digest(released) if released else self.scene.digest
-        if not (self.allow or self._held or self._cones):
+        if not (self.allow or self._validator.held or self._validator.cones):
             return digest
         loads = [
-            (name, load.link, sorted(load.touch), digest_of(load.shape, released)) for name, load in self._held.items()
+            (name, load.link, sorted(load.touch), digest_of(load.shape, released))
+            for name, load in self._validator.held.items()
         ]
         cones = tuple(
             Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
-            for cone in self._cones
+            for cone in self._validator.cones
         )
         return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
-    def _is_named_by(self, robot: str, scene: str, margin: float, self_margin: float, released: bool = False) -> bool:
-        """Whether these digests and margins are this space's. `released` says that version 0.1.0 may have made them."""
-        return (
-            (margin, self_margin) == (self.margin, self.self_margin)
-            and is_named_by(self.robot, robot, released)
-            and (scene == self._digest or (released and scene == self._scene_digest(released)))
-        )
-
-    def _full_margin(self, check: Array) -> float:
-        return self.self_margin if check[1] == NO_OBSTACLE else self.margin
-
-    def _reduced_margin(self, check: Array, distance: float) -> float:
-        return max(0.0, min(_RELIEF_SHARE * distance, distance - self._checker.rounding(check) - _RELIEF_ROOM))
-
-    def _relieved_at(self, ends: Iterable[ArrayLike]) -> Space:
-        """This space, with smaller margins near each end for just the pairs that are too close there."""
-        checks, reliefs = [], []
-        poses = list(dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends))
-        for end in itertools.compress(poses, ~self._checker.free(np.array(poses)) if poses else ()):
-            for check, contact in self._contacts(np.array(end)):
-                if contact.distance and (full := self._full_margin(check)):
-                    smaller = self._reduced_margin(check, contact.distance)
-                    checks.append(check)
-                    reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
-        return self._relieved(checks, reliefs)
-
-    def _granting(self, claims: Iterable[Relief]) -> Space:
-        """This space with the claimed reliefs that are due: the pair is too close, and its margin not cut too far."""
-        checker, checks, reliefs = self._checker, [], []
-        for claim in dict.fromkeys(claims):
-            end = np.array([claim.end], np.float64)
-            usable = end.shape[1] == len(self.robot.joint_names) and (np.abs(end) < LARGEST_VALUE).all()
-            if claim in self._reliefs or not (usable and claim.margin >= 0 and 0 <= claim.within < LARGEST_VALUE):
-                continue
-            for check in checker.named((claim.link, claim.other)):
-                distance = float(checker.distances(end, check[None], np.zeros(1, int))[0, 0])
-                if distance < self._full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
-                    due = self._reduced_margin(check, distance)
-                    checks.append(check)
-                    # Distances are measured only so finely, so the same pose can give a slightly greater one.
-                    reliefs.append(claim if claim.margin >= 0.999 * due - 1e-6 else replace(claim, margin=due))
-        return self._relieved(checks, reliefs)
-
-    def _relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Space:
-        if not reliefs:
-            return self
-        return self._twin(_reliefs=(*self._reliefs, *reliefs), _checker=self._checker.relieved(checks, reliefs))
-
-    def _excusing(self, checks: Sequence[Array]) -> Space:
-        """This space without some checks, for searching and explaining. It has no terms to certify in."""
-        return self._twin(_checker=self._checker.excusing(checks), _terms=None) if len(checks) else self
-
-    def _twin(self, **changes: Any) -> Space:
-        twin = object.__new__(Space)
-        assign(twin, **vars(self) | changes)
-        return twin
-
     def __repr__(self) -> str:
         return f"<Space: {self.robot.name!r} among {len(self.scene)} obstacles, margin {self.margin * 1000:g} mm>"
+
+
+def validator_of(space: Space) -> MotionValidator:
+    return space._validator
+
+
+def terms_of(space: Space) -> Terms:
+    """All that a sweep's result depends on, but for reliefs."""
+    if not space._validator.is_complete:
+        raise SpaceError("a space that leaves out some checks has no terms to prove a motion in")
+    return space._terms
+
+
+def is_same_for_sweeps(space: Space, other: Space) -> bool:
+    """Whether an edge that was swept in one is free in the other."""
+    return terms_of(space) == terms_of(other) and space._validator.reliefs == other._validator.reliefs
+
+
+def has_terms(space: Space, terms: Terms, released: bool = False) -> bool:
+    """Whether these digests and margins are the space's. `released` says that version 0.1.0 may have made them."""
+    robot, scene, margin, self_margin = terms
+    return (
+        (margin, self_margin) == (space.margin, space.self_margin)
+        and is_named_by(space.robot, robot, released)
+        and (scene == space._digest or (released and scene == space._scene_digest(released)))
+    )
+
+
+def scene_digest_of(space: Space) -> str:
+    return space._digest
+
+
+def changed(space: Space, **changes: Any) -> Space:
+    """A new space with other settings: `Space`'s own arguments, `held` or `cones`. It has no reliefs."""
+    return _rebuilt(space._settings() | changes, ())
+
+
+def checked_by(space: Space, validator: MotionValidator) -> Space:
+    """The space with a variant of its own validator."""
+    if validator is space._validator:
+        return space
+    twin = object.__new__(Space)
+    assign(twin, **vars(space) | {"_validator": validator})
+    return twin
+
+
+def relieved_at(space: Space, ends: Iterable[ArrayLike]) -> Space:
+    return checked_by(space, space._validator.relieved_at(ends))
+
+
+def granting(space: Space, claims: Iterable[Relief]) -> Space:
+    return checked_by(space, space._validator.granting(claims))
+
+
+def excusing(space: Space, checks: Sequence[Array]) -> Space:
+    return checked_by(space, space._validator.excusing(checks))
 
 
 def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
@@ -378,4 +348,4 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
 def _rebuilt(settings: dict[str, Any], relieved_ends: Iterable[ArrayLike]) -> Space:
     space = object.__new__(Space)
     space._build(**settings)
-    return space._relieved_at(relieved_ends)
+    return relieved_at(space, relieved_ends)

@@ -12,7 +12,7 @@ import numpy as np
 from cspace.collision.model.preparation import widened
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.collision.narrowphase.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS, depths
-from cspace.space import Space
+from cspace.space import Space, changed, excusing, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, fault_kind
 from cspace.validation.penetration import DEPTH_TOLERANCE, RESTING_DEPTH, first_deepening
 from planners.errors import PlanningError
@@ -45,10 +45,11 @@ class Departure:
 def lift(space: Space, q: Array) -> Departure | None:
     """If all that touches at `q` is a held object resting on the scene, the move that lifts it clear."""
     touching = touching_at(space, q)
-    checker = space._checker
+    checker = validator_of(space).checker
     names = [checker.names(check) for check in touching]
     if not touching or any(
-        name not in space._held or c[1] == NO_OBSTACLE for (name, _), c in zip(names, touching, strict=True)
+        name not in validator_of(space).held or c[1] == NO_OBSTACLE
+        for (name, _), c in zip(names, touching, strict=True)
     ):
         return None
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
@@ -68,7 +69,7 @@ def lift(space: Space, q: Array) -> Departure | None:
 
 def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
     """The pose in which a held object has moved by `shift`, turning as little as the arm allows."""
-    robot, load = space.robot, space._held[name]
+    robot, load = space.robot, validator_of(space).held[name]
     # Points around the object pin down its pose, and weigh a turn like the shift that it causes.
     marks = load.shape.at @ (0.03 * np.concatenate([np.eye(3), -np.eye(3)]))
     target, pose = robot.fk(q, load.link) @ marks + shift, q.copy()
@@ -94,8 +95,8 @@ def recovery(space: Space, q: Array) -> Departure | None:
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
     wider = widened(robot, space.self_margin, q) if faults else robot
-    loose = space._changed(robot=wider)
-    pairs = tuple(map(loose._checker.names, touching_at(loose, q)))
+    loose = changed(space, robot=wider)
+    pairs = tuple(map(validator_of(loose).checker.names, touching_at(loose, q)))
     if not faults and not pairs:
         return None
     faults += [f"{a!r} touches {b!r}" for a, b in pairs]
@@ -117,28 +118,33 @@ def recovery(space: Space, q: Array) -> Departure | None:
 
 def touching_at(space: Space, q: Array) -> list[Array]:
     """The checks that fail even with their margins relieved."""
-    if space._checker.free(q[None])[0] or (relieved := space._relieved_at([q]))._checker.free(q[None])[0]:
+    if (
+        validator_of(space).are_free(q[None])[0]
+        or validator_of(relieved := relieved_at(space, [q])).are_free(q[None])[0]
+    ):
         return []
-    return [check for check, _ in relieved._contacts(q)]
+    return [check for check, _ in validator_of(relieved).contacts(q)]
 
 
 def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
     touching, ends = touching_at(space, stuck), np.array([stuck, clear])
-    others = space._excusing(touching)._relieved_at(ends)
-    if others._checker.first_block_on(ends) is not None:
+    others = relieved_at(excusing(space, touching), ends)
+    if validator_of(others).first_block_on(ends) is not None:
         return None
     move = from_pieces(space.robot.joint_names, np.array([0.0, 1.0]), np.array([[stuck, clear - stuck]]), clear)
     # The proof will measure the timed move at other instants, so half of its tolerance is kept in hand.
-    if any(first_deepening(space._checker, check, move, DEPTH_TOLERANCE / 2) is not None for check in touching):
+    if any(
+        first_deepening(validator_of(space).checker, check, move, DEPTH_TOLERANCE / 2) is not None for check in touching
+    ):
         return None
-    return others._reliefs
+    return validator_of(others).reliefs
 
 
 def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
     """Why a plan cannot start or end at a pose."""
     if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING):
         return f"is out of range: {'; '.join(violations)}"
-    if space._relieved_at([q]).is_free(q) or lift(space, q):
+    if relieved_at(space, [q]).is_free(q) or lift(space, q):
         return None
     return f"{fault_kind(space, q)}: {describe_contacts(space, q)}"

@@ -3,7 +3,7 @@
 import math
 
 from cspace.collision.model.tables import open_model, open_workspace
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.request import Deadline
 from planners.sampling import copy_row
 from planners.search.rrt_connect import after_pause, no_route, search_for
@@ -41,7 +41,7 @@ _open_pipeline = opener(_Pipeline)
 
 def plan_in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -> Trajectory:
     """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept."""
-    checker, robot = space._checker, space.robot
+    checker, robot = validator_of(space).checker, space.robot
     scratch, search = checker.compiled.scratch, search_for(space, len(ends))
     job = getattr(scratch, "pipeline", None)
     # Robots that differ only in their rates share their tables.

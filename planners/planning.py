@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, granting, validator_of
 from planners.contact_escape import Departure, lift, recovery
 from planners.errors import PlanningError
 from planners.pipeline import plan_in_one_call
@@ -104,7 +104,7 @@ def plan(
     def exempt_leg(way: Departure, start: Array, end: Array) -> Trajectory:
         leg = along_edges(np.array([start, end]), limits, chosen).scaled(_DEPARTURE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-        return proven(space._granting(way.reliefs), leg, [exemption], swept=True, starts=[measured])
+        return proven(granting(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
 
     if departure:
         trajectory = exempt_leg(departure, departure.stuck, departure.clear).then(trajectory)
@@ -121,10 +121,10 @@ def clear_ends(
     space: Space, start: Configuration, goal: Goal, recover: bool, seed: int = 0
 ) -> tuple[Space, Array, Departure | None, list[Departure]]:
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
-    if not isinstance(space, Space) or not (recover or space._held):
+    if not isinstance(space, Space) or not (recover or validator_of(space).held):
         return *checked_ends(space, start, goal, seed), None, []
     ends = read_ends(space, start, goal, recover, seed)
-    free = space._checker.free(ends)
+    free = validator_of(space).are_free(ends)
     departure = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
     lifts = [None if is_free else lift(space, end) for end, is_free in zip(ends[1:], free[1:], strict=True)]
     clear = [way.clear if way else end for way, end in zip([departure, *lifts], ends, strict=True)]

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from cspace.path import JointPath
-from cspace.space import Space
+from cspace.path import JointPath, make_path, search_record_of, space_of
+from cspace.space import Space, is_same_for_sweeps, relieved_at
 from cspace.validation.certification import certify, certify_path
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
@@ -44,7 +44,7 @@ def proven_or_none(
 def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
     """For searches, which have swept every edge in `space`. The path takes over the array."""
     if space is None:
-        return JointPath._make(waypoints, searched, None, None)
+        return make_path(waypoints, searched, None, None)
     return _certified(space, waypoints, searched, swept=True)
 
 
@@ -52,12 +52,12 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     """The path with its proof, and the space that the proof is for: `space`, with any reliefs that the ends need."""
     if not isinstance(path, JointPath):
         path = JointPath(path)
-    if path._space is space:
+    if space_of(path) is space:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
-    space = space._relieved_at(waypoints[[0, -1]])
-    swept = path._space is not None and space._terms == path._space._terms and space._reliefs == path._space._reliefs
-    return space, _certified(space, waypoints, path._searched, swept)
+    space = relieved_at(space, waypoints[[0, -1]])
+    swept = (proven_in := space_of(path)) is not None and is_same_for_sweeps(space, proven_in)
+    return space, _certified(space, waypoints, search_record_of(path), swept)
 
 
 def _certified(space: Space, waypoints: Array, searched: Callable[[], Array] | None, swept: bool) -> JointPath:

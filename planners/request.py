@@ -12,7 +12,7 @@ import numpy as np
 
 from cspace.collision.model.tables import open_model
 from cspace.collision.queries import check_poses
-from cspace.space import Space
+from cspace.space import Space, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, fault_kind, pose_along
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -83,19 +83,19 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     except (TypeError, ValueError, OverflowError):
         pass
     else:
-        checker = space._checker
+        checker = validator_of(space).checker
         if ends.shape == (2, len(space.robot.joint_names)) and _plainly_usable(
             checker.model.address, checker.compiled.workspace.address, ends, np.empty(2, np.bool_)
         ):
             return space, ends
     ends = read_ends(space, start, goal, seed=seed)
-    free = space._checker.free(ends)
+    free = validator_of(space).are_free(ends)
     if free.all():
         return space, ends
     # A goal that keeps the whole margin is always preferred.
     ends = np.concatenate([ends[:1], ends[1:][free[1:]]]) if free[1:].any() else ends
-    space = space._relieved_at(ends)
-    free = space._checker.free(ends)
+    space = relieved_at(space, ends)
+    free = validator_of(space).are_free(ends)
     if not free[0]:
         raise PlanningError(
             f"the start {fault_kind(space, ends[0])}: {_describe_end(space, ends[0])}{_RECOVERY_HINT}", ends[0]
@@ -173,7 +173,7 @@ def _describe_end(space: Space, q: Array) -> str:
 
 
 def describe_straight_move(space: Space, ends: Array) -> str:
-    block = space._checker.first_block_on(ends[:2])
+    block = validator_of(space).first_block_on(ends[:2])
     if block is None:
         return ""
     return f"{block:.0%} of the way along the straight move, {describe_contacts(space, pose_along(ends[:2], block))}."

@@ -7,7 +7,7 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.maps.map import MAX_AXES, Map
-from cspace.space import Space
+from cspace.space import Space, has_terms, scene_digest_of
 from robots.digests import spelt
 from robots.formats.archives import read_archive, write_archive
 from robots.values import assign
@@ -33,13 +33,13 @@ _ARRAYS = {
 def _identity(space: Space | None) -> list[str]:
     if space is None:
         return []
-    return [space.robot.digest, space._digest, spelt(space.margin), spelt(space.self_margin), _EXACT_DIGESTS]
+    return [space.robot.digest, scene_digest_of(space), spelt(space.margin), spelt(space.self_margin), _EXACT_DIGESTS]
 
 
 def _is_drawn_for(space: Space, identity: list[str]) -> bool:
     if len(identity) != 4:
         return identity == _identity(space)
-    released = space._is_named_by(identity[0], identity[1], space.margin, space.self_margin, released=True)
+    released = has_terms(space, (identity[0], identity[1], space.margin, space.self_margin), released=True)
     return released and identity[2:] == _identity(space)[2:4]
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,20 @@ from numpy.typing import ArrayLike
 from cspace.errors import SpaceError
 from cspace.path import JointPath
 from robots.geometry.shapes import Shape
-from robots.values import Array, Frozen, assign, numbers, read_only, whole
+from robots.values import Array, BoolArray, FloatArray, Frozen, assign, numbers, read_only, whole
 
 if TYPE_CHECKING:
     from cspace.space import Space
 
 MAX_AXES = 4
+
+
+class Grid(NamedTuple):
+    """For each axis of a map: where its joint stands in a configuration, whether it wraps, and a cell's width."""
+
+    columns: list[int]
+    wraps: BoolArray
+    spacings: FloatArray
 
 
 class Map(Frozen):
@@ -77,10 +85,6 @@ class Map(Frozen):
         assign(twin, **vars(self) | changes | {"_shadows": {name: read_only(layer) for name, layer in shadows.items()}})
         return twin
 
-    @property
-    def _spacings(self) -> Array:
-        return np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in self.axes])
-
     @classmethod
     def from_array(cls, blocked: ArrayLike) -> Map:
         """A map of unit cells, blocked where the array is not zero. It has no space, so its routes carry no proof."""
@@ -132,20 +136,16 @@ class Map(Frozen):
         borders = [size // 2 + 1 if wraps else 0 for size, wraps in zip(self.blocked.shape, self._wraps, strict=True)]
         tiled = np.pad(~self.blocked, [(border, border) for border in borders], "wrap")
         inner = tuple(slice(border, border + size) for border, size in zip(borders, self.blocked.shape, strict=True))
-        return ndimage.distance_transform_edt(tiled, self._spacings)[inner]
+        return ndimage.distance_transform_edt(tiled, grid_of(self).spacings)[inner]
 
     def with_obstacle(self, name: str, shape: Shape) -> Map:
         """The map of the scene with one obstacle added or replaced. Only that obstacle's shadow is drawn again."""
-        from cspace.maps.raster import draw_shadows
+        from cspace.maps.raster import draw_shadow
 
         if self.space is None:
             raise SpaceError("this map has no space, so it cannot be redrawn")
         space = self.space.with_scene(self.space.scene | {name: shape})
-        checker = space._checker
-        own = [index for index, other in enumerate(checker.obstacle_names) if other == name]
-        drawn = draw_shadows(
-            space, checker.checks[np.isin(checker.checks[:, 1], own)], self.fixed, self._columns, self.axes
-        )[0][name]
+        drawn = draw_shadow(space, name, self.fixed, self._columns, self.axes)
         shadows = self._shadows | {name: self._spread(drawn, self._growth) if self._growth else drawn.copy()}
         return self._with(shadows, space=space, blocked=np.logical_or.reduce([self.self_shadow, *shadows.values()]))
 
@@ -177,3 +177,13 @@ class Map(Frozen):
     def __repr__(self) -> str:
         size = " x ".join(map(str, self.blocked.shape))
         return f"<Map of {', '.join(self.joints)}: {size} cells, {self.blocked.mean():.1%} blocked>"
+
+
+def grid_of(cells: Map) -> Grid:
+    spacings = np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in cells.axes])
+    return Grid(cells._columns, cells._wraps, spacings)
+
+
+def with_blocked(cells: Map, blocked: BoolArray) -> Map:
+    """The same grid with other cells blocked, and no shadows."""
+    return cells._with({}, blocked=blocked)

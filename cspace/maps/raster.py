@@ -13,7 +13,7 @@ from cspace.collision.model.pruning import rates_of
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
 from cspace.maps.map import MAX_AXES, Map
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from robots._jit.lanes import WIDTH
 from robots.errors import listed, unknown
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
@@ -45,18 +45,25 @@ def rasterize(
     axes = [_axis(robot, *entry) for entry in zip(columns, sizes, shape, strict=True)]
     rest = _resting_pose(robot, fixed, columns)
 
-    shadows, own = draw_shadows(space, space._checker.checks, rest, columns, axes, progress)
-    for cone in space._cones:
+    shadows, own = draw_shadows(space, validator_of(space).checker.checks, rest, columns, axes, progress)
+    for cone in validator_of(space).cones:
         for cells, configurations in _chunks(rest, columns, axes, 16):
             own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
     return Map._make(space, names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
+
+
+def draw_shadow(space: Space, name: str, rest: Array, columns: list[int], axes: Sequence[Array]) -> Array:
+    """What one obstacle blocks."""
+    checker = validator_of(space).checker
+    own = [index for index, other in enumerate(checker.obstacle_names) if other == name]
+    return draw_shadows(space, checker.checks[np.isin(checker.checks[:, 1], own)], rest, columns, axes)[0][name]
 
 
 def draw_shadows(
     space: Space, checks: Array, rest: Array, columns: list[int], axes: Sequence[Array], progress: Progress = None
 ) -> tuple[dict[str, Array], Array]:
     """What some checks block: for each obstacle, and for the arm itself."""
-    checker, shape = space._checker, tuple(map(len, axes))
+    checker, shape = validator_of(space).checker, tuple(map(len, axes))
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
     checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.

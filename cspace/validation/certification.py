@@ -14,8 +14,8 @@ from cspace.collision.checker import Checker
 from cspace.collision.model.preparation import widened
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
-from cspace.path import JointPath
-from cspace.space import Space
+from cspace.path import JointPath, make_path
+from cspace.space import Space, changed, excusing, granting, has_terms, terms_of, validator_of
 from cspace.validation import sweeps
 from cspace.validation.explanations import describe_contacts, describe_nearest, pose_along
 from cspace.validation.limits import (
@@ -84,7 +84,7 @@ def certify_path(
         findings = _path_findings(space, waypoints, row)
         if first := next(findings, None):
             raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
-    return JointPath._make(waypoints, searched, space, _proof(space, ()))
+    return make_path(waypoints, searched, space, _proof(space, ()))
 
 
 def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
@@ -96,8 +96,8 @@ def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exem
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and margins."""
     proof = trajectory.proof
-    return proof is not None and space._is_named_by(
-        proof.robot, proof.scene, proof.margin, proof.self_margin, released=proven_limits(trajectory) is None
+    return proof is not None and has_terms(
+        space, (proof.robot, proof.scene, proof.margin, proof.self_margin), released=proven_limits(trajectory) is None
     )
 
 
@@ -110,7 +110,7 @@ def require_usable(curve: Trajectory) -> None:
 
 
 def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
-    return Proof(*space._terms, space._reliefs, exemptions)
+    return Proof(*terms_of(space), validator_of(space).reliefs, exemptions)
 
 
 def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Finding]:
@@ -118,7 +118,7 @@ def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Fin
         faults = "; ".join(limit_violations(space.robot, waypoints[outside]))
         yield lambda: [Violation("position", float(outside), faults)]
     inside = waypoints if outside < 0 else waypoints[:outside]
-    if len(inside) and (block := space._checker.certifying.first_block_on(inside)) is not None:
+    if len(inside) and (block := validator_of(space).checker.certifying.first_block_on(inside)) is not None:
         yield lambda: [Violation("collision", block, describe_contacts(space, pose_along(waypoints, block)))]
 
 
@@ -152,10 +152,13 @@ class _Examination:
                 yield _delayed(ranges, begin).copy
             if not swept:
                 space = self._space_from(stretch.start) if exemptions else self.space
-                others = space._excusing([c for e in exemptions for p in e.pairs for c in space._checker.named(p)])
+                others = excusing(
+                    space, [c for e in exemptions for p in e.pairs for c in validator_of(space).checker.named(p)]
+                )
                 # Most curves pass with the planners' slack too, which spares making the tables without it.
                 if not (
-                    sweeps.is_free(others._checker, stretch) or sweeps.is_free(others._checker.certifying, stretch)
+                    sweeps.is_free(validator_of(others).checker, stretch)
+                    or sweeps.is_free(validator_of(others).checker.certifying, stretch)
                 ):
                     yield functools.partial(_collisions, others, stretch, begin)
         for exemption in self.exemptions:
@@ -179,24 +182,27 @@ class _Examination:
         space = self.space
         if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():
             return space
-        return space._changed(robot=widened(space.robot, space.self_margin, q))._granting(space._reliefs)
+        return granting(changed(space, robot=widened(space.robot, space.self_margin, q)), validator_of(space).reliefs)
 
     def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
         stretch = between(self.curve, exemption.start, exemption.end)
         space = self._space_from(stretch.start)
-        checker, checks = space._checker, [check for pair in exemption.pairs for check in space._checker.named(pair)]
+        checker, checks = (
+            validator_of(space).checker,
+            [check for pair in exemption.pairs for check in validator_of(space).checker.named(pair)],
+        )
         if self.grasping and _is_grasp(space, checks, stretch):
             return
         for check in checks:
             link, other = checker.names(check)
-            may_set_down = link in space._held and check[1] != NO_OBSTACLE
+            may_set_down = link in validator_of(space).held and check[1] != NO_OBSTACLE
             if (time := first_sinking(checker, check, stretch, may_set_down)) is not None:
                 yield [Violation("penetration", exemption.start + time, f"{link!r} sinks further into {other!r}")].copy
 
 
 def _is_grasp(space: Space, checks: list[Array], stretch: Trajectory) -> bool:
     """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size."""
-    robot, checker = space.robot, space._checker
+    robot, checker = space.robot, validator_of(space).checker
     links, obstacles = holding_links(robot, robot.tool), {int(check[1]) for check in checks}
     if len(obstacles) != 1 or NO_OBSTACLE in obstacles or any(checker.names(c)[0] not in links for c in checks):
         return False
@@ -211,11 +217,11 @@ def _delayed(violations: list[Violation], delay: float) -> list[Violation]:
 
 def _collisions(space: Space, stretch: Trajectory, begin: float) -> list[Violation]:
     """Each cone and the geometry are swept by themselves, so that one fault does not hide another."""
-    checker: Checker = space._checker.certifying
+    checker: Checker = validator_of(space).checker.certifying
     found = []
     if block := sweeps.first_collision(checker.with_cones(()), stretch):
         found.append(Violation("collision", block[1], describe_nearest(space, stretch.at(block[1]))))
-    for index, cone in enumerate(space._cones):
+    for index, cone in enumerate(validator_of(space).cones):
         if block := sweeps.first_collision(checker.excusing(checker.checks).with_cones([index]), stretch):
             found.append(Violation("cone", block[1], cone.describe(space.robot, stretch.at(block[1]))))
     # A curve that only grazes may fail one sweep and pass the next, whose instants differ.

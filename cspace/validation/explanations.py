@@ -3,7 +3,8 @@
 import numpy as np
 
 from cspace.collision.model.tables import NO_OBSTACLE
-from cspace.space import Contact, Space
+from cspace.space import Space, validator_of
+from cspace.validation.validator import Contact
 from robots.model.ranges import limit_violations
 from robots.values import Array
 
@@ -12,7 +13,7 @@ _MAX_CONTACTS_LISTED = 4
 
 def describe_contacts(space: Space, q: Array) -> str:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
-    if fault := space._cone_fault(q):
+    if fault := validator_of(space).cone_fault(q):
         return fault
     if (violations := limit_violations(space.robot, q)) and not space.contacts(q):
         return "; ".join(violations)
@@ -28,7 +29,7 @@ def describe_nearest(space: Space, q: Array) -> str:
 def nearest_contacts(space: Space, q: Array) -> list[Contact]:
     if contacts := space.contacts(q):
         return contacts
-    checker = space._checker
+    checker = validator_of(space).checker
     distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
     nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
     return [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
@@ -40,4 +41,4 @@ def pose_along(waypoints: Array, position: float) -> Array:
 
 
 def fault_kind(space: Space, q: Array) -> str:
-    return "breaks the constraint" if space._cone_fault(q) else "is in collision"
+    return "breaks the constraint" if validator_of(space).cone_fault(q) else "is in collision"

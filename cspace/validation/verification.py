@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.space import Space
+from cspace.space import Space, granting, relieved_at
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import listed
@@ -76,14 +76,14 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
     if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
         curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
-        return certify(space._relieved_at(ends), curve)
+        return certify(relieved_at(space, ends), curve)
     return certify(
-        space._granting(proof.reliefs)._relieved_at(ends),
+        relieved_at(granting(space, proof.reliefs), ends),
         trajectory,
         proof.exemptions,
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
         grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
-        starts=() if proven_limits(trajectory) is None else list(proven_limits(trajectory)[:2]),
+        starts=() if (limits := proven_limits(trajectory)) is None else list(limits[:2]),
     )
 
 
@@ -91,9 +91,9 @@ def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = Tr
     """Whether a motion that is playing is free in another scene. It may start, or end, within the margin."""
     proof, ends = trajectory.proof, [trajectory.start, trajectory.end][: 1 + may_end_close]
     if proof is None:
-        return is_collision_free(space._relieved_at(ends), trajectory, (), False)
+        return is_collision_free(relieved_at(space, ends), trajectory, (), False)
     grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
-    return is_collision_free(space._granting(proof.reliefs)._relieved_at(ends), trajectory, proof.exemptions, grasping)
+    return is_collision_free(relieved_at(granting(space, proof.reliefs), ends), trajectory, proof.exemptions, grasping)
 
 
 def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, excusing, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, pose_along
 from cspace.validation.penetration import RESTING_DEPTH
 from planners.cartesian.resting import proven_lift, resting_at
@@ -68,8 +68,8 @@ def plan_line(
     shares, waypoints, stuck = line.walk()
     ends = waypoints[:1] if stuck else waypoints[[0, -1]]
     resting = [check for end in ends for check in resting_at(space, end)]
-    others = space._excusing(resting)._relieved_at(ends)
-    if (block := others._checker.first_block_on(waypoints)) is not None:
+    others = relieved_at(excusing(space, resting), ends)
+    if (block := validator_of(others).first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         share = float(np.interp(block, np.arange(len(shares)), shares))
         raise PlanningError(f"{line.progress(share)}: {describe_contacts(others, pose)}", pose)
@@ -84,7 +84,7 @@ def plan_line(
         if line.deviation_of(timed.at(t)) <= 0.98 * deviation and (proven := _proven(space, timed, lifting)):
             return proven.scaled(speed)
     if resting:
-        load, support = space._checker.names(resting[0])
+        load, support = validator_of(space).checker.names(resting[0])
         raise PlanningError(
             f"{load!r} touches {support!r}; it may do so only at one end of a line that lifts it away with little "
             f"turning, and at most {RESTING_DEPTH * 1000:g} mm deep",
@@ -95,7 +95,7 @@ def plan_line(
 
 def _proven(space: Space, line: Trajectory, lifting: list[Array]) -> Trajectory | None:
     """`lifting` holds the checks that rest at the start."""
-    relieved = space._relieved_at([line.start, line.end])
+    relieved = relieved_at(space, [line.start, line.end])
     if lifting:
         return proven_lift(relieved, line, lifting)
     if resting := resting_at(space, line.end):

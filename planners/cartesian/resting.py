@@ -5,7 +5,7 @@ import numpy as np
 from cspace.collision.model.pruning import rates_of
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.collision.narrowphase.penetration_depth import shifted_hits
-from cspace.space import Space
+from cspace.space import Space, checked_by, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
 from planners.contact_escape import LIFT_ROOM, touching_at
 from planners.proving import proven_or_none
@@ -23,15 +23,18 @@ _SAMPLES = 64
 
 def resting_at(space: Space, q: Array) -> list[Array]:
     """The checks of held objects against obstacles that touch at `q`, if nothing else does."""
-    touching = touching_at(space, q) if space._held else []
-    held = all(check[1] != NO_OBSTACLE and space._checker.names(check)[0] in space._held for check in touching)
+    touching = touching_at(space, q) if validator_of(space).held else []
+    held = all(
+        check[1] != NO_OBSTACLE and validator_of(space).checker.names(check)[0] in validator_of(space).held
+        for check in touching
+    )
     return touching if held else []
 
 
 def _movement(space: Space, poses: Array, part: int) -> tuple[Array, Array]:
     """For each pose, how far a held object's middle has moved since the first, and how much further any point has."""
-    compiled, kinematics = space._checker.compiled, kinematics_of(space.robot)
-    link, ball = space._held[compiled.part_names[part]].link, compiled.arm.parts[part]
+    compiled, kinematics = validator_of(space).checker.compiled, kinematics_of(space.robot)
+    link, ball = validator_of(space).held[compiled.part_names[part]].link, compiled.arm.parts[part]
     frames = kinematics.link_frame(poses, link) @ np.linalg.inv(kinematics.mounts[link][1])
     changes = (frames - frames[0])[:, :3]
     swings = ball["radius"] * np.linalg.norm(changes[..., :3], axis=(1, 2)) / 2**0.5
@@ -44,7 +47,7 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
     `space` has the reliefs that both ends need. The resting pairs are exempt while the object rises by its depth.
     They are then swept with no margin, until it has had room to gain the whole margin.
     """
-    checker, start = space._checker, line.start
+    checker, start = validator_of(space).checker, line.start
     times = line.duration * np.linspace(0.0, 1.0, _SAMPLES) ** 2
     poses = line.at(times)
     travels, swings = zip(*(_movement(space, poses, int(check[0])) for check in resting), strict=True)
@@ -68,6 +71,6 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
         Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.model.arm, check[0])).max()))
         for check, pair in zip(resting, pairs, strict=True)
     ]
-    space = space._relieved(resting, reliefs)
+    space = checked_by(space, validator_of(space).relieved(resting, reliefs))
     reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
     return proven_or_none(space, line, [Exemption(reason, 0.0, float(times[parted]), pairs)])

@@ -9,7 +9,7 @@ import numpy as np
 import robots
 from cspace.collision.model import pruning
 from cspace.collision.model.tables import NO_OBSTACLE
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
 from planners.contact_escape import pose_fault
@@ -85,7 +85,10 @@ def _describe_pairs(space: Space, terminal: Terminal) -> None:
     by_reason = defaultdict(list)
     for (a, b), reason in space.ignored_pairs.items():
         by_reason[reason].append(f"{a} + {b}")
-    terminal.say(f"\nPairs of links: {space._checker.compiled.live_pair_count} are checked, and these are not", "bold")
+    terminal.say(
+        f"\nPairs of links: {validator_of(space).checker.compiled.live_pair_count} are checked, and these are not",
+        "bold",
+    )
     for reason, pairs in by_reason.items():
         shown = len(pairs) <= _MAX_PAIRS_SHOWN or reason == pruning.TOUCHING
         terminal.say(f"  {reason} ({len(pairs)})" + (f": {', '.join(pairs)}" if shown else ""))
@@ -93,7 +96,7 @@ def _describe_pairs(space: Space, terminal: Terminal) -> None:
 
 def _describe_scene(space: Space, terminal: Terminal) -> None:
     rows = [[name, _summary(shape), str(shape.at)] for name, shape in space.scene.items()]
-    rows += [[name, _summary(load.shape), f"held by {load.link}"] for name, load in space._held.items()]
+    rows += [[name, _summary(load.shape), f"held by {load.link}"] for name, load in validator_of(space).held.items()]
     terminal.table(["Object", "Shape", f"Place (margin {space.margin * 1000:g} mm)"], rows)
 
 
@@ -111,7 +114,7 @@ def _limit_faults(robot: Robot) -> list[str]:
 
 
 def _pair_faults(space: Space, poses: Array) -> list[str]:
-    checker = space._checker
+    checker = validator_of(space).checker
     pairs = checker.checks[checker.checks[:, 1] == NO_OBSTACLE]
     shares = checker.hits(poses, pairs, np.arange(len(pairs))).mean(axis=1)
     return [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, pose_along
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
@@ -88,8 +88,8 @@ class JointProbe:
 
     def _prove(self) -> None:
         line = np.array([self._base - self._step, self._base, self._base + self._step])
-        space = self.space._relieved_at(line)
-        if (block := space._checker.first_block_on(line)) is not None:
+        space = relieved_at(self.space, line)
+        if (block := validator_of(space).first_block_on(line)) is not None:
             raise ProbeRefusedError(
                 f"there is no room for the steps: {describe_contacts(space, pose_along(line, block))}"
             )

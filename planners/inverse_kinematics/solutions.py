@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from cspace.validation.explanations import describe_contacts
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
@@ -59,7 +59,7 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
 
 def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tuple[Array, int]:
     """Solutions that a plan can end at, nearest first, each followed by its errors; and the steps that they took."""
-    robot, checker = space.robot, space._checker
+    robot, checker = space.robot, validator_of(space).checker
     solver, batches, iterations = solver_for(robot, goal), [], 0
     free = np.empty((0, len(start) + 2))
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.maps.map import Map
+from cspace.maps.map import Map, grid_of, with_blocked
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from cspace.validation.explanations import pose_along
 from planners.errors import NoRouteError, PlanningError
 from planners.proving import found_path
@@ -67,8 +67,12 @@ def astar(
 
 def _check_axes(cells: Map) -> None:
     """A map from a file may hold anything. The search takes its cells for places that the joints can reach."""
-    for joint, column, axis, wraps in zip(cells.joints, cells._columns, cells.axes, cells._wraps, strict=True):
-        sound = cells._columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
+    for joint, column, axis, wraps in zip(
+        cells.joints, grid_of(cells).columns, cells.axes, grid_of(cells).wraps, strict=True
+    ):
+        sound = (
+            grid_of(cells).columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
+        )
         if cells.space:
             robot = cells.space.robot
             lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
@@ -80,7 +84,7 @@ def _check_axes(cells: Map) -> None:
 def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
     """On a map with no space, an end is a value for each of the map's axes."""
     rows, shape = [], cells.blocked.shape
-    lowest, spacings = np.array([axis[0] for axis in cells.axes]), cells._spacings
+    lowest, spacings = np.array([axis[0] for axis in cells.axes]), grid_of(cells).spacings
     for what, given in [("the start", start), *(("the goal", one) for one in each_goal(goal))]:
         row = numbers(given, what, PlanningError)
         place = np.rint((row - lowest) / spacings).tolist() if row.shape == lowest.shape else [-1] * len(shape)
@@ -89,14 +93,14 @@ def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
         if cells.blocked[tuple(map(int, place))]:
             raise PlanningError(f"{what}, {row.tolist()}, is in a blocked cell")
         rows.append(cells.fixed.copy())
-        rows[-1][cells._columns] = row
+        rows[-1][grid_of(cells).columns] = row
     return np.array(rows)
 
 
 def _poses(cells: Map, indices: Array) -> Array:
     poses = cells.fixed[None].repeat(len(indices), axis=0)
     for column, axis, places in zip(
-        cells._columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
+        grid_of(cells).columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
     ):
         poses[:, column] = axis[places]
     return poses
@@ -111,9 +115,9 @@ class _Router:
 
     def __init__(self, cells: Map, space: Space | None, ends: Array, diagonal: bool, keep_away: float) -> None:
         self.map, self.space, self.ends, self.diagonal = cells, space, ends, diagonal
-        self.shape, self.columns, self.wraps = cells.blocked.shape, cells._columns, cells._wraps
+        self.shape, self.columns, self.wraps = cells.blocked.shape, grid_of(cells).columns, grid_of(cells).wraps
         self.lowest = np.array([axis[0] for axis in cells.axes])
-        self.spacings = cells._spacings
+        self.spacings = grid_of(cells).spacings
         self.axes, self.moves = grid.grid_tables(
             self.shape, tuple(self.spacings.tolist()), tuple(self.wraps.tolist()), bool(diagonal)
         )
@@ -185,7 +189,7 @@ class _Router:
         joins = (
             (int(cell), float(np.linalg.norm(edge[1] - edge[0])))
             for cell, edge in zip(cells, edges, strict=True)
-            if self.space._checker.first_block_on(edge) is None
+            if validator_of(self.space).first_block_on(edge) is None
         )
         return list(itertools.islice(joins, 2 ** len(place)))
 
@@ -195,7 +199,7 @@ class _Router:
             return failed
         steps, first = np.diff(waypoints, axis=0), 0
         curves = np.stack([waypoints[:-1], steps], axis=1)
-        while (block := self.space._checker.first_block(curves[first:], abs(steps[first:]))) is not None:
+        while (block := validator_of(self.space).checker.first_block(curves[first:], abs(steps[first:]))) is not None:
             failed.append(first + int(block))
             first = failed[-1] + 1
         return failed
@@ -254,7 +258,7 @@ class _Router:
 
         def parted(names: Iterable[str]) -> bool:
             blocked = np.logical_or.reduce([np.zeros_like(reached), *(layers[name] for name in names)])
-            labels = self.map._with({}, blocked=blocked).regions().ravel()
+            labels = with_blocked(self.map, blocked).regions().ravel()
             return bool(labels[target] != labels[reached.argmax()])
 
         needed = sorted((name for name in layers if layers[name].any()), key=lambda name: layers[name].sum())
@@ -271,5 +275,5 @@ class _Router:
         (start,) = _poses(self.map, np.array([ban // len(self.moves)]))
         edge = np.array([start, start])
         edge[1, self.columns] += self.moves[ban % len(self.moves)]["step"][: len(self.shape)] * self.spacings
-        contacts = self.space.contacts(pose_along(edge, self.space._checker.first_block_on(edge) or 0.0))
+        contacts = self.space.contacts(pose_along(edge, validator_of(self.space).first_block_on(edge) or 0.0))
         return repr(contacts[0].other) if contacts else "the constraint"

@@ -11,7 +11,7 @@ import numpy as np
 
 from cspace.collision.queries import in_slices
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, terms_of, validator_of
 from planners.errors import PlanningError
 from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends
@@ -23,7 +23,6 @@ from robots.errors import ModelError, listed
 from robots.formats.archives import read_archive, write_archive
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import between
 from robots.trajectory.proof import Relief
 from robots.values import Array, Frozen, assign, cached_property, whole
 
@@ -84,7 +83,7 @@ class Roadmap(Frozen):
             nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
         lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
         assign(self, joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
-        assign(self, _swept_in=(space._terms, space._reliefs))
+        assign(self, _swept_in=(terms_of(space), validator_of(space).reliefs))
 
     @property
     def graph(self) -> Any:
@@ -158,11 +157,11 @@ class Roadmap(Frozen):
             return None
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
-        same = terms == space._terms and reliefs == space._reliefs[: len(reliefs)]
+        same = terms == terms_of(space) and reliefs == validator_of(space).reliefs[: len(reliefs)]
         usable = np.ones(len(self.nodes), np.bool_)
         if not same:
             in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)
-            usable = space._checker.free(self.nodes) & in_range.all(axis=1)
+            usable = validator_of(space).are_free(self.nodes) & in_range.all(axis=1)
         states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
         if not same:
             states[~usable[self.edges].all(axis=1)] = kernels.BLOCKED
@@ -170,7 +169,7 @@ class Roadmap(Frozen):
         arriving = leaving and self._way_in(space, ends[1], usable, seed, deadline)
         if not leaving or not arriving:
             return None
-        route = between(self, space, ends, leaving[1], arriving[1], states, deadline)
+        route = self._between(space, ends, leaving[1], arriving[1], states, deadline)
         return (
             None
             if route is None
@@ -179,7 +178,11 @@ class Roadmap(Frozen):
 
     def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
         """Waypoints from `q` that lead on to a node, and that node."""
-        addresses = space._checker.model.address, space._checker.compiled.workspace.address, self._tables.address
+        addresses = (
+            validator_of(space).checker.model.address,
+            validator_of(space).checker.compiled.workspace.address,
+            self._tables.address,
+        )
         node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
         if node >= 0:
             return q[None], node
@@ -190,7 +193,7 @@ class Roadmap(Frozen):
     ) -> list[int] | None:
         """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
         heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
-        addresses = space._checker.model.address, self._tables.address, heap.address
+        addresses = validator_of(space).checker.model.address, self._tables.address, heap.address
         scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
         while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
             route, edges = [target], []
@@ -225,7 +228,7 @@ def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: De
 
 
 def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
-    checker, free = space._checker, np.empty(len(starts), np.bool_)
+    checker, free = validator_of(space).checker, np.empty(len(starts), np.bool_)
     arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
     in_slices(kernels.sweep_edges, checker.model, checker.compiled.workspace, len(free), *arguments)
     return free

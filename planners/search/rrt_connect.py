@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.errors import NoRouteError
 from planners.inverse_kinematics.damped_least_squares import Solver, new_solver
 from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
@@ -51,8 +51,12 @@ def connect(
 
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
-    model, workspace, search = space._checker.model, space._checker.compiled.workspace, search_for(space, len(ends))
-    with space._checker.compiled.scratch:
+    model, workspace, search = (
+        validator_of(space).checker.model,
+        validator_of(space).checker.compiled.workspace,
+        search_for(space, len(ends)),
+    )
+    with validator_of(space).checker.compiled.scratch:
         count = search_a_slice(model.address, workspace.address, search.address, ends, seed, one_tree, bound, True)
         while count == PAUSED:
             if (slices := slices - 1) <= 0:
@@ -68,14 +72,14 @@ def connect(
 
 def search_for(space: Space, end_count: int) -> Search:
     """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the scratch."""
-    scratch, robot = space._checker.compiled.scratch, space.robot
+    scratch, robot = validator_of(space).checker.compiled.scratch, space.robot
     # Robots that differ only in these share their tables.
     key = robot.tool, robot.gripper and robot.gripper.joints
     search = getattr(scratch, "search", None)
     if search is None or scratch.search_key != key:
         search = _new_search(space)
         vars(scratch).update(search=search, search_key=key)
-    if space._cones:
+    if validator_of(space).cones:
         search = search.replaced(aimer=_aimer(space))
     while end_count > 2 and end_count + MAX_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
@@ -104,7 +108,7 @@ def no_route(space: Space, ends: Array) -> NoRouteError:
 
 def _aimer(space: Space) -> Solver:
     """A solver that turns a pose well into the space's narrowest cone, wherever that takes the tool."""
-    cone = min(space._cones, key=lambda cone: cone.angle)
+    cone = min(validator_of(space).cones, key=lambda cone: cone.angle)
     goal = PoseGoal((0, 0, 0), direction=cone.direction, axis=cone.axis, link=cone.link, angle_tolerance=cone.angle / 2)
     solver = solver_for(space.robot, goal)
     solver.position_weight, solver.angle_weight = 0.0, 1.0

@@ -12,7 +12,7 @@ from cspace.collision.continuous.conservative_advancement import sample_curve, s
 from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import SWEEP_FLOOR
 from cspace.collision.queries import SLICE_EFFORT
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.sampling import copy_row, uniform
 from planners.smoothing.parabolic_ramps import gentlest, least_time
 from planners.timing.limits import Limits
@@ -72,7 +72,13 @@ def blended(
     job.count, job.stop_count, job.floor = count, len(stops), SWEEP_FLOOR + room
     job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
     job.end[:] = trajectory.end
-    arguments = space._checker.model.address, space._checker.compiled.workspace.address, job.address, attempts, seed
+    arguments = (
+        validator_of(space).checker.model.address,
+        validator_of(space).checker.compiled.workspace.address,
+        job.address,
+        attempts,
+        seed,
+    )
     done = _blend(*arguments, True)
     while not done:
         done = _blend(*arguments, False)

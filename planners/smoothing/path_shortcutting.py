@@ -7,8 +7,8 @@ import numpy as np
 from cspace.collision.continuous.conservative_advancement import edge_is_free, sample_edge, sweep_edge
 from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.queries import SLICE_EFFORT
-from cspace.path import JointPath
-from cspace.space import Space
+from cspace.path import JointPath, search_record_of
+from cspace.space import Space, validator_of
 from planners.proving import found_path, proven_path
 from planners.request import checked_effort
 from planners.sampling import copy_row, distance, uniform
@@ -45,7 +45,7 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     """
     rounds = 1 if effort == 1 else int(checked_effort(effort))
     space, path = proven_path(space, path)
-    (count, joints), compiled = path.waypoints.shape, space._checker.compiled
+    (count, joints), compiled = path.waypoints.shape, validator_of(space).checker.compiled
     if count <= 2:
         return path
     scratch = compiled.scratch
@@ -54,13 +54,16 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
         job = new_shortening(count, joints, rounds)
     elif job is None:
         job = scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
-    waypoints, arguments = job.waypoints, (space._checker.model.address, compiled.workspace.address, job.address)
+    waypoints, arguments = (
+        job.waypoints,
+        (validator_of(space).checker.model.address, compiled.workspace.address, job.address),
+    )
     with scratch:
         waypoints[:count] = path.waypoints
         count = _shorten(*arguments, count)
         while not count:
             count = _shorten(*arguments, 0)
-        return found_path(waypoints[:count].copy(), space, path._searched)
+        return found_path(waypoints[:count].copy(), space, search_record_of(path))
 
 
 def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:

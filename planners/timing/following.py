@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, relieved_at
 from cspace.validation.certification import certify
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
@@ -59,7 +59,7 @@ def follow(
         candidates = sorted((_within_limits(robot, c, limits, cap) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
-    space = proven_path(space, JointPath(points[:1]))[0]._relieved_at(points[-1:])
+    space = relieved_at(proven_path(space, JointPath(points[:1]))[0], points[-1:])
     failures = []
     for candidate in candidates:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.path import JointPath
+from cspace.path import JointPath, space_of
 from planners.errors import PlanningError
 from planners.proving import proven_or_none
 from planners.timing.limits import Limits
@@ -42,7 +42,7 @@ def trapezoid(
         raise PlanningError(f"the waypoints have {joints} values each, but the joints are {listed(names)}")
     chosen, moving = profile_named(profile), (path.waypoints != path.waypoints[0]).any(axis=0)
     limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
-    curve, space = along_edges(corners_of(path.waypoints), limits, chosen), path._space
+    curve, space = along_edges(corners_of(path.waypoints), limits, chosen), space_of(path)
     if space is None or names != space.robot.joint_names:
         return curve
     return proven_or_none(space, curve, swept=True) or curve

@@ -9,7 +9,7 @@ import numpy as np
 
 from cspace.maps.map import Map
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, changed, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, nearest_contacts
 from cspace.validation.sweeps import first_collision
 from planners.contact_escape import pose_fault
@@ -133,11 +133,11 @@ class Question:
         return Answer(message, trajectory, edges=last_trees(space))
 
     def _straight_move(self) -> Answer:
-        robot, bare = self.space.robot, self.space._changed(margin=0.0, self_margin=0.0)
+        robot, bare = self.space.robot, changed(self.space, margin=0.0, self_margin=0.0)
         ends = joint_space_of(robot).unwound(np.array([self.start, self.goal]))
         move = trapezoid(ends, robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
-        if (block := first_collision(bare._checker, move)) is None:
-            within = self.space._relieved_at(ends)._checker.first_block_on(ends) is not None
+        if (block := first_collision(validator_of(bare).checker, move)) is None:
+            within = validator_of(relieved_at(self.space, ends)).first_block_on(ends) is not None
             return Answer("The straight move touches nothing" + (", but enters the margin." if within else "."), move)
         time, pose = block[1], move.at(block[1])
         message = f"The straight move stops after {time:.2f} s: {describe_contacts(bare, pose)}."

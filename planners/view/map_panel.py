@@ -7,7 +7,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from cspace.maps.map import Map
+from cspace.maps.map import Map, grid_of
 from cspace.maps.plots import on_map, shaded
 from planners.view.exploring import Answer
 from planners.view.stage import GOAL_COLOUR, GREY
@@ -31,7 +31,7 @@ class MapPanel:
     def __init__(self, cells: Map, goal: Array, answer: Answer, poses: Array, show_search: bool) -> None:
         assert cells.space is not None
         self._cells = cells
-        half = cells._spacings / 2
+        half = grid_of(cells).spacings / 2
         self._low, self._high = (
             np.array([axis[end] for axis in cells.axes]) + sign * half for end, sign in ((0, -1), (-1, 1))
         )
@@ -84,7 +84,7 @@ class MapPanel:
         assert cells.space is not None
         places = f"translate(0 {_SIZE + 15})", f"translate(-8 {_SIZE}) rotate(-90)"
         for joint, column, low, high, place in zip(
-            cells.joints, cells._columns, self._low, self._high, places, strict=False
+            cells.joints, grid_of(cells).columns, self._low, self._high, places, strict=False
         ):
             unit = cells.space.robot.units[column]
             texts.append(

@@ -13,7 +13,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Outline
 
 from cspace.collision.bvh.pool import place
-from cspace.maps.map import Map
+from cspace.maps.map import Map, grid_of
 from cspace.maps.plots import in_plot_units, obstacle_colours, plot_map
 from cspace.maps.raster import map_joints
 from cspace.path import JointPath
@@ -36,7 +36,7 @@ class _SideView:
         assert cells.space is not None
         self.ax, self.robot = ax, cells.space.robot
         robot, scene, trace = self.robot, cells.space.scene, self.robot.fk(poses).position
-        turn = np.abs(robot.jacobian(cells.fixed)[3:, cells._columns[0]])
+        turn = np.abs(robot.jacobian(cells.fixed)[3:, grid_of(cells).columns[0]])
         depth = int(turn.argmax()) if turn.any() else 2
         if np.ptp(trace[:, depth]) < 1e-3:
             across, up = (axis for axis in range(3) if axis != depth)

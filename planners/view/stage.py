@@ -8,7 +8,7 @@ import trimesh
 from matplotlib.colors import to_rgb
 
 from cspace.maps.plots import obstacle_colours
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.view.outlines import ARM_COLOURS
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
@@ -82,7 +82,7 @@ class Stage:
         for link, (frame, _) in self._arm.items():
             _put(frame, self._robot.fk(q, link))
         for name, (frame, _) in self._objects.items():
-            held = space._held.get(name)
+            held = validator_of(space).held.get(name)
             _put(frame, self._robot.fk(q, held.link) @ held.shape.at if held else space.scene[name].at)
         for name, (_, meshes) in (self._arm | self._objects).items():
             self._paint(meshes, RED if name in red else self._colours[name])

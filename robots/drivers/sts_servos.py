@@ -9,7 +9,7 @@ import numpy as np
 from robots.drivers.servo_calibration import SLACK_STEPS, ServoMap
 from robots.errors import DriverError
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, assign
+from robots.values import Array
 
 # Replies are lost now and then while several joints move.
 TRIES = 3
@@ -89,7 +89,7 @@ class Servos:
         limp = self._registers.read(Register.Torque_Enable, self.all) == 0
         if self._limits is not None:
             # A loss of power resets the limit.
-            assign(self, Register.Torque_Limit, self._jaws, self._limits)
+            self._set(Register.Torque_Limit, self._jaws, self._limits)
         if limp.any():
             self._registers.write(Register.Goal_Position, limp, present[limp])
             self._registers.write(Register.Torque_Enable, limp, np.ones(limp.sum(), np.int64))
@@ -101,7 +101,7 @@ class Servos:
 
     def release(self) -> None:
         try:
-            assign(self, Register.Torque_Enable, self.all, np.zeros(len(self.all), np.int64))
+            self._set(Register.Torque_Enable, self.all, np.zeros(len(self.all), np.int64))
         finally:
             self.forget_torque()
 
@@ -115,7 +115,7 @@ class Servos:
         if self._found is None:
             self._found = np.minimum(self._registers.read(Register.Torque_Limit, self._jaws), cap)
         self._limits = np.minimum(round(_FULL_TORQUE * fraction), cap)
-        assign(self, Register.Torque_Limit, self._jaws, self._limits)
+        self._set(Register.Torque_Limit, self._jaws, self._limits)
 
     def restore_grip(self) -> None:
         """Put the limit back. Jaws that are pressing would then crush what they hold, so their goal is eased first."""
@@ -127,8 +127,8 @@ class Servos:
         strengthened[self._jaws] &= self._found > self._limits
         if strengthened.any():
             present, goals = read(Register.Present_Position, strengthened), read(Register.Goal_Position, strengthened)
-            assign(self, Register.Goal_Position, strengthened, goals.clip(present - SLACK_STEPS, present + SLACK_STEPS))
-        assign(self, Register.Torque_Limit, self._jaws, self._found)
+            self._set(Register.Goal_Position, strengthened, goals.clip(present - SLACK_STEPS, present + SLACK_STEPS))
+        self._set(Register.Torque_Limit, self._jaws, self._found)
 
     def _set(self, register: Register, joints: Array, values: Array) -> None:
         """A write to several servos is not acknowledged, so this reads it back."""

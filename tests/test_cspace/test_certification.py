@@ -16,6 +16,7 @@ from cspace.validation.limits import plainly_within, range_violations, rate_viol
 from cspace.validation.violations import NotProvenError
 from planners.cli.demo import SCENE, START
 from robots.model.limits import RATES
+from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.trajectory import from_pieces
@@ -75,7 +76,15 @@ def test_the_kernel_and_numpy_agree_on_the_limits(crane, seed, orders, excess):
     limits[0] = -limits[1]
     limits.setflags(write=False)
     robot = robots.Robot.__new__(robots.Robot)
-    assign(robot, **vars(crane) | {"_limits": limits, "lower": limits[0], "upper": limits[1]})
+    assign(
+        robot,
+        **vars(crane)
+        | {
+            "_joint_space": dataclasses.replace(joint_space_of(crane), limits=limits),
+            "lower": limits[0],
+            "upper": limits[1],
+        },
+    )
     found = [*range_violations(robot, curve, *limits[:2]), *rate_violations(robot, curve)]
     over = excess > 1 and (order > 0 or (excess - 1) * limits[1].max() > 3e-9)
     assert plainly_within(curve, limits) == (not found)

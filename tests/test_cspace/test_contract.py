@@ -10,6 +10,7 @@ import cspace
 import planners
 import robots
 from cspace.collision.model.pruning import rates_of
+from cspace.space import validator_of
 from tests.helpers import as_shape, ball_arm_urdf, collision, open_bin, slider, warped_ring
 from tests.random_worlds import random_poses, random_world, spare_distance
 
@@ -53,7 +54,7 @@ def test_motions_that_only_just_pass_or_fail(tmp_path_factory, seed):
             for _ in range(16):
                 middle = (passing + failing) / 2
                 passing, failing = (middle, failing) if space.is_motion_free(start, middle) else (passing, middle)
-            block = space._checker.first_block_on(np.array([start, failing]))
+            block = validator_of(space).first_block_on(np.array([start, failing]))
             assert spare_distance(space, oracle, start + block * (failing - start)) < 0.001
             assert spare_distance(space, oracle, start + block * (passing - start)) > -COAL
         else:
@@ -78,7 +79,7 @@ def test_clearance_is_the_distance_and_never_more(tmp_path_factory, seed):
 @given(seeds)
 def test_no_point_moves_faster_than_its_reach(tmp_path_factory, seed):
     random, space, _ = random_world(seed, tmp_path_factory.mktemp("world"))
-    robot, compiled = space.robot, space._checker.compiled
+    robot, compiled = space.robot, validator_of(space).checker.compiled
     poses = random_poses(random, robot, 50)
     for index, name in enumerate(compiled.part_names):
         for shape in robot.links[name]:

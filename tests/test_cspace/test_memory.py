@@ -18,6 +18,7 @@ import cspace
 import planners
 import robots
 from cspace.collision.model import preparation
+from cspace.space import validator_of
 from planners.inverse_kinematics.pose_goal import solver_for
 from planners.search import prm_kernels as graph
 from planners.search.heap import ENTRY, Heap
@@ -50,7 +51,7 @@ def test_a_curve_of_too_high_a_degree_is_refused(planar_space):
     def sweep(degree):
         curve = np.zeros((1, degree + 1, 2))
         curve[0, 0], curve[0, degree, 0] = START, -2
-        return planar_space._checker.first_block(curve, np.array([[2.0 * degree, 0]]))
+        return validator_of(planar_space).checker.first_block(curve, np.array([[2.0 * degree, 0]]))
 
     assert abs(1 - 2 * sweep(MAX_DEGREE) ** MAX_DEGREE) < 0.12
     for degree in (MAX_DEGREE + 1, 4096):
@@ -74,20 +75,24 @@ def test_a_curve_of_too_high_a_degree_is_refused(planar_space):
 )
 def test_the_checker_refuses_what_does_not_fit_its_tables(planar_space, ask, words):
     with pytest.raises(cspace.SpaceError, match=words):
-        ask(planar_space._checker)
+        ask(validator_of(planar_space).checker)
 
 
 def test_any_layout_of_array_gets_the_same_answer(planar_space):
     poses = np.array([[0.0, 0], [1, 0], [4, 0]])
     unaligned = np.frombuffer(b"." + poses.tobytes(), offset=1).reshape(poses.shape)
     for rows in (unaligned, np.asfortranarray(poses), poses.repeat(2, axis=1)[:, ::2], poses.astype(">i2")):
-        assert planar_space._checker.free(rows).tolist() == planar_space.is_free(rows).tolist() == [False, True, False]
+        assert (
+            validator_of(planar_space).are_free(rows).tolist()
+            == planar_space.is_free(rows).tolist()
+            == [False, True, False]
+        )
 
 
 def test_a_block_is_found_past_the_first_batch_of_sweeps():
     space = cspace.Space(robots.planar([0.3, 0.25]), POST)
     waypoints = np.array([[1.0, 0], [1, 100_000], [1, 0], [-1, 0]])
-    assert space._checker.first_block_on(waypoints) == pytest.approx(2.5, abs=0.06)
+    assert validator_of(space).first_block_on(waypoints) == pytest.approx(2.5, abs=0.06)
 
 
 @pytest.mark.parametrize("limit", [1e6, 1e16, 1e39, sys.float_info.max])
@@ -113,7 +118,7 @@ def test_a_sweep_that_would_never_end_counts_as_blocked():
     space = cspace.Space(robots.planar([0.3]), {"floor": cspace.Box((2, 2, 0.1), at=(0, 0, -0.07))})
     turning = np.array([[[0.0], [1e12]]])
     assert space.is_motion_free([0], [20])
-    assert space._checker.first_block(turning, turning[:, 1]) is not None
+    assert validator_of(space).checker.first_block(turning, turning[:, 1]) is not None
 
 
 def test_too_many_pairs_are_refused_before_their_tables_are_made():
@@ -203,7 +208,7 @@ def test_threads_that_build_a_first_space_together_share_its_tables(monkeypatch)
     arm = robots.planar([0.31, 0.22, 0.13])
     monkeypatch.setattr(preparation, "_prepare", racing(preparation._prepare))
     first, second = in_two_threads(lambda: cspace.Space(arm))
-    assert first._checker.compiled is second._checker.compiled
+    assert validator_of(first).checker.compiled is validator_of(second).checker.compiled
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])

@@ -14,6 +14,7 @@ import robots
 from benchmarks.oracle import example_robots
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.model.tables import HULL, NO_OBSTACLE, WRAP
+from cspace.space import validator_of
 from cspace.validation.sweeps import is_free
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import from_pieces
@@ -38,7 +39,7 @@ def random_curve(random, space):
 
 
 def least_distance(space, curve, own):
-    checker = space._checker
+    checker = validator_of(space).checker
     checks = checker.checks[(checker.checks[:, 1] == NO_OBSTACLE) == own]
     if not len(checks):
         return np.inf
@@ -66,7 +67,11 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
             for margin, free in ((least * 1.0001 + 2e-5, False), (least - 0.0012, True)) if 0.002 < least < 2 else ():
                 tight = cspace.Space(robot, scene, **{"self_margin" if own else "margin": margin})
                 verdicts.append(free)
-                assert is_free(tight._checker, curve) == is_free(tight._checker.certifying, curve) == free
+                assert (
+                    is_free(validator_of(tight).checker, curve)
+                    == is_free(validator_of(tight).checker.certifying, curve)
+                    == free
+                )
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", robots.ModelWarning)
@@ -75,7 +80,7 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
 
 
 def test_a_curve_that_is_not_finite_is_not_free(planar_space):
-    assert planar_space._checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))) == 0
+    assert validator_of(planar_space).checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))) == 0
 
 
 @pytest.mark.parametrize("name", ["so101", "panda", "ur5e", "ur_description/urdf/ur5_robot.urdf"])
@@ -85,7 +90,7 @@ def test_links_meet_only_in_their_zones(name):
     poses = random_poses(random, robot, 4000)
     for q in poses[~space.is_free(poses)][:400]:
         still = np.array([[q, np.zeros(len(q))]])
-        assert space._checker.first_block(still, still[:, 1]) is not None
+        assert validator_of(space).checker.first_block(still, still[:, 1]) is not None
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,8 @@ def test_warmup_runs_every_kernel():
 import gc, importlib, pkgutil, numba, cspace, planners
 from planners.cli.main import main
 assert main(["warmup"]) == 0
-for package in map(importlib.import_module, ("cspace.collision", "cspace.validation", "planners.search", "planners.smoothing", "planners.timing")):
+names = "cspace.collision", "cspace.validation", "planners.search", "planners.smoothing", "planners.timing"
+for package in map(importlib.import_module, names):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
 compiled = [thing for thing in gc.get_objects() if isinstance(thing, numba.core.dispatcher.Dispatcher)]

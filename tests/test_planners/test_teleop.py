@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import planners
 import robots
 from benchmarks.oracle import Oracle
+from cspace.space import validator_of
 from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.main import main
 from robots.control.loop import SimulatedClock
@@ -55,7 +56,7 @@ def test_no_leader_takes_the_follower_into_anything(wall, oracle, moves):
         poses = np.vstack([poses, still(jump, ticks) if jumps else np.linspace(poses[-1], target, ticks)])
     commanded = teleoperate(wall.robot, poses, wall).commanded
     assert_within_limits(wall.robot, commanded)
-    assert wall._checker.first_block_on(commanded) is None
+    assert validator_of(wall).first_block_on(commanded) is None
     assert not oracle.any_collides(commanded[::3])
 
 

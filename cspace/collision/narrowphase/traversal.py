@@ -127,8 +127,8 @@ def descend(
 ) -> Mask:
     """The lanes in which the trees' gap, their distance minus `margin`, may be below `workspace.floor`.
 
-    In each other lane, `workspace.safe` is lowered to a stretch over which the mover cannot close the gap; at rest, to the
-    gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and nothing is known of the rest.
+    In each other lane, `workspace.safe` is lowered to a stretch over which the entity cannot close the gap; at rest, to
+    the gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and the rest is unknown.
     """
     nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, workspace.frames, workspace.pending
     floor, share, moving = workspace.floor, workspace.share, workspace.moving

@@ -12,7 +12,7 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space
+from cspace.space import Space, excusing, granting, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, pose_along
 from planners.cartesian.lines import plan_line
 from planners.errors import PlanningError, PlanningTimeoutError
@@ -187,7 +187,7 @@ class _Attempt:
         return self._line(space, q, -space.robot.fk(q).rotation @ self.request.axis)
 
     def _line(self, space: Space, q: Array, direction: Array) -> Trajectory:
-        if not space._held and not space._relieved_at([q]).is_free(q):
+        if not validator_of(space).held and not relieved_at(space, [q]).is_free(q):
             raise PlanningError(describe_contacts(space, q), q)
         pose = Pose(self.request.approach * direction) @ space.robot.fk(q)
         return plan_line(space, q, tool_goal(pose, self.request.axis, spins=not has_jaws(space.robot)))
@@ -210,14 +210,14 @@ def _named(step: str) -> Iterator[None]:
 def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajectory:
     """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
     robot = space.robot
-    checker, links = space._checker, holding_links(robot, robot.tool)
+    checker, links = validator_of(space).checker, holding_links(robot, robot.tool)
     checks = checker.checks[checker.checks[:, 1] == checker.obstacle_names.index(name)]
     checks = [check for check in checks if checker.names(check)[0] in links]
     waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
-    others = space._excusing(checks)._relieved_at(waypoints)
-    if (block := others._checker.first_block_on(waypoints)) is not None:
+    others = relieved_at(excusing(space, checks), waypoints)
+    if (block := validator_of(others).first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block)
         raise PlanningError(describe_contacts(others, pose), pose)
     leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
-    return proven(space._granting(others._reliefs), leg, [exemption], swept=True, grasping=True)
+    return proven(granting(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True)

@@ -6,7 +6,7 @@ step can be proven, the arm brakes along the last tick's line.
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
@@ -18,7 +18,7 @@ class Pursuit:
     """`space` is None for no guard. Otherwise `q` must be free in it."""
 
     def __init__(self, robot: Robot, space: Space | None, q: Array, velocity: Array, acceleration: Array, rate: float):
-        self._robot, self._checker = robot, space._checker if space else None
+        self._robot, self._checker = robot, validator_of(space).checker if space else None
         self.q, self.stride = q.copy(), np.zeros(len(q))
         self.guarded = False
         # In joint units for each tick, and for each tick squared.

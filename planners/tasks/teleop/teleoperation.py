@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, relieved_at, scene_digest_of
 from cspace.validation.explanations import describe_contacts
 from planners.errors import PlanningError
 from planners.request import checked_space
@@ -121,7 +121,7 @@ class Teleoperation(Background):
     def _guard_from(self, start: Array) -> Space | None:
         if self._space is None:
             return None
-        space = self._space._relieved_at([start])
+        space = relieved_at(self._space, [start])
         if not space.is_free(start):
             raise PlanningError(
                 f"the follower's pose is not free: {describe_contacts(space, start)}; planners.home can move it out",
@@ -140,7 +140,7 @@ class Teleoperation(Background):
                 for (role, driver), name in zip(drivers.items(), self._names, strict=True)
             },
             "mapping": self._map.described(),
-            "guard": self._space and {"scene": self._space._digest, "margin": self._space.margin},
+            "guard": self._space and {"scene": scene_digest_of(self._space), "margin": self._space.margin},
         }
 
 

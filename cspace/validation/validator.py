@@ -1,0 +1,122 @@
+"""What planners ask about poses and edges."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.collision.checker import Checker
+from cspace.collision.model.compiled_arm import Held
+from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.cone import Cone
+from robots.model.configuration import LARGEST_VALUE
+from robots.model.robot import Robot
+from robots.trajectory.proof import Relief
+from robots.values import Array, BoolArray, FloatArray
+
+# A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
+_RELIEF_SHARE = 0.75
+_RELIEF_MARGINS = 20
+_RELIEF_ROOM = 1e-4
+
+
+@dataclass(frozen=True)
+class Contact:
+    """A link or held object that is within the margin of `other`. The distance is zero if they touch."""
+
+    link: str
+    other: str
+    distance: float
+
+    def __str__(self) -> str:
+        if self.distance == 0:
+            return f"{self.link!r} touches {self.other!r}"
+        return f"{self.link!r} is {self.distance * 1000:.2f} mm from {self.other!r}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MotionValidator:
+    """Whether a pose or an edge is free in one space, and if not, where. `cspace.space.validator_of` gives one.
+
+    It assumes checked input: float64 rows in the robot's joint order. It does not judge rates, and it issues no proof;
+    `certification` does both. A *check* is a row of `checker.checks`: a part of the robot, and what it must not touch.
+    """
+
+    robot: Robot
+    checker: Checker
+    margin: float
+    self_margin: float
+    held: Mapping[str, Held]
+    cones: tuple[Cone, ...]
+    # The reduced margins in force, which a proof records.
+    reliefs: tuple[Relief, ...] = ()
+    # False once some checks are left out. Such a validator serves to search and explain, and no proof can name it.
+    is_complete: bool = True
+
+    def are_free(self, poses: FloatArray) -> BoolArray:
+        """For each row, whether it is clear, and within the limits and the cones."""
+        return self.checker.free(poses)
+
+    def first_block_on(self, waypoints: FloatArray) -> float | None:
+        """Where the straight edges between the rows stop being provably free: an edge's index plus a fraction."""
+        return self.checker.first_block_on(waypoints)
+
+    def contacts(self, q: FloatArray) -> list[tuple[Array, Contact]]:
+        """Each check that is within its margin at `q`, with its contact, nearest first."""
+        checker = self.checker
+        checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
+        distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
+        order = np.argsort(distances, kind="stable")
+        return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
+
+    def cone_fault(self, q: FloatArray) -> str | None:
+        return next(filter(None, (cone.fault(self.robot, q) for cone in self.cones)), None)
+
+    def relieved_at(self, ends: Iterable[ArrayLike]) -> MotionValidator:
+        """With smaller margins near each end, for just the pairs that are too close there."""
+        checks, reliefs = [], []
+        poses = list(dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends))
+        for end in itertools.compress(poses, ~self.checker.free(np.array(poses)) if poses else ()):
+            for check, contact in self.contacts(np.array(end)):
+                if contact.distance and (full := self._full_margin(check)):
+                    smaller = self._reduced_margin(check, contact.distance)
+                    checks.append(check)
+                    reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
+        return self.relieved(checks, reliefs)
+
+    def granting(self, claims: Iterable[Relief]) -> MotionValidator:
+        """With the claimed reliefs that are due: the pair is too close, and its margin is not cut too far."""
+        checker, checks, reliefs = self.checker, [], []
+        for claim in dict.fromkeys(claims):
+            end = np.array([claim.end], np.float64)
+            usable = end.shape[1] == len(self.robot.joint_names) and (np.abs(end) < LARGEST_VALUE).all()
+            if claim in self.reliefs or not (usable and claim.margin >= 0 and 0 <= claim.within < LARGEST_VALUE):
+                continue
+            for check in checker.named((claim.link, claim.other)):
+                distance = float(checker.distances(end, check[None], np.zeros(1, int))[0, 0])
+                if distance < self._full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
+                    due = self._reduced_margin(check, distance)
+                    checks.append(check)
+                    # Distances are measured only so finely, so the same pose can give a slightly greater one.
+                    reliefs.append(claim if claim.margin >= 0.999 * due - 1e-6 else replace(claim, margin=due))
+        return self.relieved(checks, reliefs)
+
+    def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> MotionValidator:
+        """With one relief for each check, as given."""
+        if not reliefs:
+            return self
+        return replace(self, reliefs=(*self.reliefs, *reliefs), checker=self.checker.relieved(checks, reliefs))
+
+    def excusing(self, checks: Sequence[Array]) -> MotionValidator:
+        """Without some checks."""
+        return replace(self, checker=self.checker.excusing(checks), is_complete=False) if len(checks) else self
+
+    def _full_margin(self, check: Array) -> float:
+        return self.self_margin if check[1] == NO_OBSTACLE else self.margin
+
+    def _reduced_margin(self, check: Array, distance: float) -> float:
+        return max(0.0, min(_RELIEF_SHARE * distance, distance - self.checker.rounding(check) - _RELIEF_ROOM))
