@@ -16,7 +16,7 @@ import psutil
 import cspace
 import planners
 from benchmarks import mbm_data, vamp_peer
-from cspace.space import scene_digest_of
+from cspace.space import validator_of
 
 _MAIN = "import sys; from planners.cli.main import main; sys.exit(main())"
 _PLANS = 100_000
@@ -57,7 +57,7 @@ def main() -> None:
     crowded = [problem for problem in problems if len(problem.scene) >= 20]
 
     def new_space(problem: mbm_data.Problem) -> object:
-        return scene_digest_of(cspace.Space(robot, dict(problem.scene)))
+        return validator_of(cspace.Space(robot, dict(problem.scene))).scene_digest
 
     times = [(seconds(new_space, p), seconds(peer.environment, p) if peer else np.nan) for p in crowded * 10]
     ours, theirs = 1e6 * np.median(times, axis=0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +10,6 @@ from numpy.typing import ArrayLike
 from cspace.errors import SpaceError
 from robots.trajectory.proof import Proof
 from robots.values import Array, Frozen, assign, numbers
-
-if TYPE_CHECKING:
-    from cspace.space import Space
 
 
 class JointPath(Frozen):
@@ -27,8 +23,8 @@ class JointPath(Frozen):
     joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
     _searched: Callable[[], Array] | None = None
-    # The space that the proof is for.
-    _space: Space | None = None
+    # The space that the proof is for. Only `certification`, which puts it here, looks inside.
+    _proven_in: object = None
 
     def __init__(self, waypoints: ArrayLike) -> None:
         rows = numbers(waypoints, "waypoints", SpaceError)
@@ -51,19 +47,19 @@ class JointPath(Frozen):
 
 
 def make_path(
-    waypoints: Array, searched: Callable[[], Array] | None, space: Space | None, proof: Proof | None
+    waypoints: Array,
+    searched: Callable[[], Array] | None,
+    joint_names: tuple[str, ...] | None = None,
+    proof: Proof | None = None,
+    proven_in: object = None,
 ) -> JointPath:
     """A planner's result. It takes over the array."""
     path = object.__new__(JointPath)
     waypoints.setflags(write=False)
-    names = space and space.robot.joint_names
-    vars(path).update(waypoints=waypoints, _searched=searched, _space=space, proof=proof, joint_names=names)
+    vars(path).update(
+        waypoints=waypoints, _searched=searched, joint_names=joint_names, proof=proof, _proven_in=proven_in
+    )
     return path
-
-
-def space_of(path: JointPath) -> Space | None:
-    """The space that the path's proof is for."""
-    return path._space
 
 
 def search_record_of(path: JointPath) -> Callable[[], Array] | None:

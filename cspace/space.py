@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,22 +18,16 @@ from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.collision.narrowphase.penetration_depth import points_on_arm
 from cspace.cone import Cone
 from cspace.errors import SpaceError
+from cspace.maps.map import Map, draw_map
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
-from robots.digests import Record, spelt
 from robots.errors import unknown
-from robots.geometry.shapes import PointCloud, Shape, digest_of
+from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import holding_links
-from robots.model.robot import Robot, is_named_by
+from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
-from robots.values import Array, Frozen, assign, cached_property, positive, unit_vector
-
-if TYPE_CHECKING:
-    from cspace.maps.map import Map
-
-# The digests of the robot and the scene, the margin and the self margin.
-Terms = tuple[str, str, float, float]
+from robots.values import Array, Frozen, assign, positive, unit_vector
 
 
 class Space(Frozen):
@@ -89,7 +82,7 @@ class Space(Frozen):
         if cones:
             checker.constrain(robot, cones)
         assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        assign(self, _validator=MotionValidator(robot, checker, margin, self_margin, held, cones))
+        assign(self, _validator=MotionValidator(robot, scene, margin, self_margin, allowed, held, cones, checker))
 
     @classmethod
     def from_moveit(
@@ -238,43 +231,18 @@ class Space(Frozen):
         *,
         fixed: Configuration | None = None,
         progress: Callable[[float], None] | None = None,
-    ) -> Map:
+    ) -> Map[Space]:
         """A map over one to four joints, with cells `resolution` apart. None stands for all the joints.
 
         The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
         `progress` is called now and then with the share that is done.
         """
-        from cspace.maps.raster import rasterize
-
-        return rasterize(self, joints, resolution, fixed, progress)
+        return draw_map(self, joints, resolution, fixed, progress)
 
     @property
     def ignored_pairs(self) -> Mapping[Pair, str]:
         """The pairs of links that are not checked against each other, each with the reason."""
         return MappingProxyType(prepare(self.robot, self.self_margin).skipped)
-
-    @cached_property
-    def _digest(self) -> str:
-        """Names the obstacles, allowed pairs, held objects and cones."""
-        return self._scene_digest(released=False)
-
-    @cached_property
-    def _terms(self) -> Terms:
-        return self.robot.digest, self._digest, self.margin, self.self_margin
-
-    def _scene_digest(self, released: bool) -> str:
-        digest = self.scene._digest(released) if released else self.scene.digest
-        if not (self.allow or self._validator.held or self._validator.cones):
-            return digest
-        loads = [
-            (name, load.link, sorted(load.touch), digest_of(load.shape, released))
-            for name, load in self._validator.held.items()
-        ]
-        cones = tuple(
-            Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
-            for cone in self._validator.cones
-        )
-        return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
     def __repr__(self) -> str:
         return f"<Space: {self.robot.name!r} among {len(self.scene)} obstacles, margin {self.margin * 1000:g} mm>"
@@ -282,32 +250,6 @@ class Space(Frozen):
 
 def validator_of(space: Space) -> MotionValidator:
     return space._validator
-
-
-def terms_of(space: Space) -> Terms:
-    """All that a sweep's result depends on, but for reliefs."""
-    if not space._validator.is_complete:
-        raise SpaceError("a space that leaves out some checks has no terms to prove a motion in")
-    return space._terms
-
-
-def is_same_for_sweeps(space: Space, other: Space) -> bool:
-    """Whether an edge that was swept in one is free in the other."""
-    return terms_of(space) == terms_of(other) and space._validator.reliefs == other._validator.reliefs
-
-
-def has_terms(space: Space, terms: Terms, released: bool = False) -> bool:
-    """Whether these digests and margins are the space's. `released` says that version 0.1.0 may have made them."""
-    robot, scene, margin, self_margin = terms
-    return (
-        (margin, self_margin) == (space.margin, space.self_margin)
-        and is_named_by(space.robot, robot, released)
-        and (scene == space._digest or (released and scene == space._scene_digest(released)))
-    )
-
-
-def scene_digest_of(space: Space) -> str:
-    return space._digest
 
 
 def changed(space: Space, **changes: Any) -> Space:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from cspace.path import JointPath, make_path, search_record_of, space_of
-from cspace.space import Space, is_same_for_sweeps, relieved_at
-from cspace.validation.certification import certify, certify_path
+from cspace.path import JointPath, make_path, search_record_of
+from cspace.space import Space, relieved_at, validator_of
+from cspace.validation.certification import certify, certify_path, space_of, terms_in
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from robots.model.configuration import as_configurations
@@ -44,7 +44,7 @@ def proven_or_none(
 def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
     """For searches, which have swept every edge in `space`. The path takes over the array."""
     if space is None:
-        return make_path(waypoints, searched, None, None)
+        return make_path(waypoints, searched)
     return _certified(space, waypoints, searched, swept=True)
 
 
@@ -56,7 +56,8 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
     space = relieved_at(space, waypoints[[0, -1]])
-    swept = (proven_in := space_of(path)) is not None and is_same_for_sweeps(space, proven_in)
+    validator, proof = validator_of(space), path.proof
+    swept = proof is not None and (terms_in(proof), proof.reliefs) == (validator.terms, validator.reliefs)
     return space, _certified(space, waypoints, search_record_of(path), swept)
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.maps.map import MAX_AXES, Map
-from cspace.space import Space, has_terms, scene_digest_of
+from cspace.maps.cells import MAX_AXES, AnyCells, Cells, MappedSpace
 from robots.digests import spelt
 from robots.formats.archives import read_archive, write_archive
 from robots.values import assign
@@ -30,20 +29,22 @@ _ARRAYS = {
 }
 
 
-def _identity(space: Space | None) -> list[str]:
+def _identity(space: MappedSpace | None) -> list[str]:
     if space is None:
         return []
-    return [space.robot.digest, scene_digest_of(space), spelt(space.margin), spelt(space.self_margin), _EXACT_DIGESTS]
+    robot, scene, margin, self_margin = space._validator.terms
+    return [robot, scene, spelt(margin), spelt(self_margin), _EXACT_DIGESTS]
 
 
-def _is_drawn_for(space: Space, identity: list[str]) -> bool:
+def _is_drawn_for(space: MappedSpace, identity: list[str]) -> bool:
     if len(identity) != 4:
         return identity == _identity(space)
-    released = has_terms(space, (identity[0], identity[1], space.margin, space.self_margin), released=True)
+    validator = space._validator
+    released = validator.has_terms((identity[0], identity[1], validator.margin, validator.self_margin), released=True)
     return released and identity[2:] == _identity(space)[2:4]
 
 
-def write_map(cells: Map, path: Path) -> None:
+def write_map(cells: Cells, path: Path) -> None:
     layers = cells.blocked, cells.self_shadow, *cells.shadows.values()
     arrays = {
         "joints": np.array(cells.joints, np.str_),
@@ -60,7 +61,7 @@ def write_map(cells: Map, path: Path) -> None:
     write_archive(path, FORMAT, VERSION, arrays)
 
 
-def read_map(path: Path, space: Space | None) -> Map:
+def read_map(kind: type[AnyCells], path: Path, space: MappedSpace | None) -> AnyCells:
     joints, obstacles, identity, shape, columns, wraps, growth, axes, fixed, packed = read_archive(
         path, FORMAT, VERSION, _ARRAYS
     ).values()
@@ -81,7 +82,7 @@ def read_map(path: Path, space: Space | None) -> Map:
         )
     blocked, own, *shadows = (np.unpackbits(row, count=count).view(np.bool_).reshape(sizes) for row in packed)
     named = dict(zip(obstacles.tolist(), shadows, strict=True))
-    cells = Map._make(None, joints.tolist(), np.split(axes, shape.cumsum()[:-1]), fixed, blocked, named, own)
+    cells = kind._make(None, joints.tolist(), np.split(axes, shape.cumsum()[:-1]), fixed, blocked, named, own)
     assign(
         cells,
         space=space,

@@ -5,32 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
+from cspace.maps.cells import MAX_AXES, AnySpace, Cells, grid_of
+from cspace.maps.files import read_map, write_map
+from cspace.maps.raster import Progress, draw_shadow, rasterize
 from cspace.path import JointPath
 from robots.geometry.shapes import Shape
-from robots.values import Array, BoolArray, FloatArray, Frozen, assign, numbers, read_only, whole
-
-if TYPE_CHECKING:
-    from cspace.space import Space
-
-MAX_AXES = 4
+from robots.model.configuration import Configuration
+from robots.values import Array, numbers, whole
 
 
-class Grid(NamedTuple):
-    """For each axis of a map: where its joint stands in a configuration, whether it wraps, and a cell's width."""
-
-    columns: list[int]
-    wraps: BoolArray
-    spacings: FloatArray
-
-
-class Map(Frozen):
+class Map(Cells[AnySpace]):
     """Cells over some joints, each blocked if the pose at its centre is not free. Make one with `Space.rasterize`.
 
     `blocked[i, j]` is the pose with `joints` at `axes[0][i]` and `axes[1][j]` and the rest as in `fixed`. `shadows`
@@ -38,55 +28,11 @@ class Map(Frozen):
     the edges of a route separately.
     """
 
-    space: Space | None
-    joints: tuple[str, ...]
-    axes: tuple[Array, ...]
-    fixed: Array
-    blocked: Array
-    self_shadow: Array
-    _shadows: dict[str, Array]
-    # Where the map's joints stand in a configuration, and which of them wrap.
-    _columns: list[int]
-    _wraps: Array
-    # The cells by which it has been grown, and for a map loaded with no space, the digests of the one it was drawn for.
-    _growth: int = 0
-    _drawn_for: Sequence[str] = ()
-
     def __init__(self) -> None:
         raise SpaceError("make a Map with Space.rasterize or Map.from_array")
 
     @classmethod
-    def _make(
-        cls,
-        space: Space | None,
-        joints: Sequence[str],
-        axes: Sequence[Array],
-        fixed: Array,
-        blocked: Array,
-        shadows: Mapping[str, Array],
-        self_shadow: Array,
-    ) -> Map:
-        made = object.__new__(cls)
-        assign(
-            made,
-            space=space,
-            joints=tuple(joints),
-            axes=tuple(map(read_only, axes)),
-            fixed=fixed,
-            blocked=np.ascontiguousarray(blocked),
-        )
-        assign(made, self_shadow=self_shadow, _shadows={name: read_only(shadow) for name, shadow in shadows.items()})
-        columns = [(space.robot.joint_names if space else made.joints).index(joint) for joint in joints]
-        assign(made, _columns=columns, _wraps=space.robot.wraps[columns] if space else np.zeros(len(joints), np.bool_))
-        return made
-
-    def _with(self, shadows: Mapping[str, Array], **changes: Any) -> Map:
-        twin = object.__new__(Map)
-        assign(twin, **vars(self) | changes | {"_shadows": {name: read_only(layer) for name, layer in shadows.items()}})
-        return twin
-
-    @classmethod
-    def from_array(cls, blocked: ArrayLike) -> Map:
+    def from_array(cls, blocked: ArrayLike) -> Self:
         """A map of unit cells, blocked where the array is not zero. It has no space, so its routes carry no proof."""
         cells = numbers(blocked, "blocked", SpaceError)
         if not 1 <= cells.ndim <= MAX_AXES or not cells.size:
@@ -95,12 +41,7 @@ class Map(Frozen):
         names = [f"axis {index}" for index in range(cells.ndim)]
         return cls._make(None, names, axes, np.zeros(cells.ndim), cells != 0, {}, np.zeros(cells.shape, np.bool_))
 
-    @property
-    def shadows(self) -> Mapping[str, Array]:
-        """For each obstacle, the cells that it blocks."""
-        return MappingProxyType(self._shadows)
-
-    def grown(self, cells: int) -> Map:
+    def grown(self, cells: int) -> Self:
         """This map with all that is blocked spread by `cells` along every axis and diagonal."""
         cells = whole(cells, "cells", SpaceError)
         shadows = {name: self._spread(shadow, cells) for name, shadow in self._shadows.items()}
@@ -138,29 +79,23 @@ class Map(Frozen):
         inner = tuple(slice(border, border + size) for border, size in zip(borders, self.blocked.shape, strict=True))
         return ndimage.distance_transform_edt(tiled, grid_of(self).spacings)[inner]
 
-    def with_obstacle(self, name: str, shape: Shape) -> Map:
+    def with_obstacle(self, name: str, shape: Shape) -> Self:
         """The map of the scene with one obstacle added or replaced. Only that obstacle's shadow is drawn again."""
-        from cspace.maps.raster import draw_shadow
-
         if self.space is None:
             raise SpaceError("this map has no space, so it cannot be redrawn")
         space = self.space.with_scene(self.space.scene | {name: shape})
-        drawn = draw_shadow(space, name, self.fixed, self._columns, self.axes)
+        drawn = draw_shadow(space._validator, name, self.fixed, self._columns, self.axes)
         shadows = self._shadows | {name: self._spread(drawn, self._growth) if self._growth else drawn.copy()}
         return self._with(shadows, space=space, blocked=np.logical_or.reduce([self.self_shadow, *shadows.values()]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz archive. It holds the cells and the digests of the space, but not the space."""
-        from cspace.maps.files import write_map
-
         write_map(self, Path(path))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], space: Space | None = None) -> Map:
+    def load(cls, path: str | os.PathLike[str], space: AnySpace | None = None) -> Self:
         """Read a map. Give the space that it was drawn for, to plan proven routes on it."""
-        from cspace.maps.files import read_map
-
-        return read_map(Path(path), space)
+        return read_map(cls, Path(path), space)
 
     def plot(self, paths: JointPath | Mapping[str, JointPath] | None = None, *, ax: Any = None) -> Any:
         """Draw a map of one or two joints, with paths by label, and return the matplotlib axes."""
@@ -179,11 +114,11 @@ class Map(Frozen):
         return f"<Map of {', '.join(self.joints)}: {size} cells, {self.blocked.mean():.1%} blocked>"
 
 
-def grid_of(cells: Map) -> Grid:
-    spacings = np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in cells.axes])
-    return Grid(cells._columns, cells._wraps, spacings)
-
-
-def with_blocked(cells: Map, blocked: BoolArray) -> Map:
-    """The same grid with other cells blocked, and no shadows."""
-    return cells._with({}, blocked=blocked)
+def draw_map(
+    space: AnySpace,
+    joints: Sequence[str] | None,
+    resolution: ArrayLike,
+    fixed: Configuration | None,
+    progress: Progress,
+) -> Map[AnySpace]:
+    return Map._make(space, *rasterize(space._validator, joints, resolution, fixed, progress))

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from cspace.errors import SpaceError
-from cspace.maps.map import Map
+from cspace.maps.cells import Cells
 from cspace.path import JointPath
 from robots.trajectory.plots import plain
 from robots.trajectory.trajectory import Trajectory
@@ -27,7 +27,7 @@ def obstacle_colours(names: Any) -> dict[str, str]:
     return dict(zip(names, itertools.cycle(_OBSTACLE_COLOURS)))
 
 
-def plot_map(grid: Map, paths: Mapping[str, JointPath | Trajectory], ax: Any) -> Any:
+def plot_map(grid: Cells, paths: Mapping[str, JointPath | Trajectory], ax: Any) -> Any:
     if len(grid.joints) > 2:
         raise SpaceError(f"only a map of one or two joints can be drawn, and this one has {len(grid.joints)}")
     if ax is None:
@@ -58,12 +58,12 @@ def plot_map(grid: Map, paths: Mapping[str, JointPath | Trajectory], ax: Any) ->
     return ax
 
 
-def _units(grid: Map) -> tuple[list[str], Array]:
+def _units(grid: Cells) -> tuple[list[str], Array]:
     units = [grid.space.robot.units[column] if grid.space else "" for column in grid._columns]
     return units, np.array([np.degrees(1.0) if unit == "rad" else 1.0 for unit in units])
 
 
-def in_plot_units(grid: Map, poses: Array) -> Array:
+def in_plot_units(grid: Cells, poses: Array) -> Array:
     return np.pad(on_map(grid, poses) * _units(grid)[1], ((0, 0), (0, 2 - len(grid.joints))))
 
 
@@ -72,7 +72,7 @@ def _edges(axis: Array) -> Array:
     return np.array([axis[0] - half, axis[-1] + half])
 
 
-def shaded(grid: Map, searched: Array | None) -> tuple[Array, list[tuple[str, str]]]:
+def shaded(grid: Cells, searched: Array | None) -> tuple[Array, list[tuple[str, str]]]:
     """A colour for each cell, and the names of the colours. Where shadows overlap, their colours mix."""
     colours = obstacle_colours(grid.shadows)
     layers = [(name, shadow, colours[name]) for name, shadow in grid.shadows.items()]
@@ -90,7 +90,7 @@ def shaded(grid: Map, searched: Array | None) -> tuple[Array, list[tuple[str, st
     return np.where(depth > 0, mixed / np.maximum(depth, 1) * 0.88 ** np.minimum(depth - 1, 3), image), legend
 
 
-def on_map(grid: Map, waypoints: Array) -> Array:
+def on_map(grid: Cells, waypoints: Array) -> Array:
     """Points of a path on the map's axes, with a break wherever it wraps round."""
     points = waypoints[:, grid._columns]
     if not grid._wraps.any():

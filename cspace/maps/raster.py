@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +13,8 @@ from numpy.typing import ArrayLike
 from cspace.collision.model.pruning import rates_of
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
-from cspace.maps.map import MAX_AXES, Map
-from cspace.space import Space, validator_of
+from cspace.maps.cells import MAX_AXES
+from cspace.validation.validator import MotionValidator
 from robots._jit.lanes import WIDTH
 from robots.errors import listed, unknown
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
@@ -30,10 +31,23 @@ _VALUES_IN_A_CHUNK = 500_000
 _BAND_ROWS = math.isqrt(WIDTH)
 
 
+class Raster(NamedTuple):
+    joints: Sequence[str]
+    axes: Sequence[Array]
+    fixed: Array
+    blocked: Array
+    shadows: dict[str, Array]
+    self_shadow: Array
+
+
 def rasterize(
-    space: Space, joints: Sequence[str] | None, resolution: ArrayLike, fixed: Configuration | None, progress: Progress
-) -> Map:
-    robot = space.robot
+    validator: MotionValidator,
+    joints: Sequence[str] | None,
+    resolution: ArrayLike,
+    fixed: Configuration | None,
+    progress: Progress,
+) -> Raster:
+    robot = validator.robot
     names = map_joints(robot, joints)
     columns = [robot.joint_names.index(name) for name in names]
     steps = numbers(resolution, "resolution", SpaceError)
@@ -41,29 +55,34 @@ def rasterize(
         raise SpaceError(f"resolution must be one number, or one for each of {listed(names)}")
     sizes = [positive(step, "resolution", SpaceError) for step in np.broadcast_to(steps, len(names)).tolist()]
     shape = tuple(_cell_count(robot, column, size) for column, size in zip(columns, sizes, strict=True))
-    _check_size(shape, len(space.scene))
+    _check_size(shape, len(validator.scene))
     axes = [_axis(robot, *entry) for entry in zip(columns, sizes, shape, strict=True)]
     rest = _resting_pose(robot, fixed, columns)
 
-    shadows, own = draw_shadows(space, validator_of(space).checker.checks, rest, columns, axes, progress)
-    for cone in validator_of(space).cones:
+    shadows, own = draw_shadows(validator, validator.checker.checks, rest, columns, axes, progress)
+    for cone in validator.cones:
         for cells, configurations in _chunks(rest, columns, axes, 16):
             own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
-    return Map._make(space, names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
+    return Raster(names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
 
 
-def draw_shadow(space: Space, name: str, rest: Array, columns: list[int], axes: Sequence[Array]) -> Array:
+def draw_shadow(validator: MotionValidator, name: str, rest: Array, columns: list[int], axes: Sequence[Array]) -> Array:
     """What one obstacle blocks."""
-    checker = validator_of(space).checker
+    checker = validator.checker
     own = [index for index, other in enumerate(checker.obstacle_names) if other == name]
-    return draw_shadows(space, checker.checks[np.isin(checker.checks[:, 1], own)], rest, columns, axes)[0][name]
+    return draw_shadows(validator, checker.checks[np.isin(checker.checks[:, 1], own)], rest, columns, axes)[0][name]
 
 
 def draw_shadows(
-    space: Space, checks: Array, rest: Array, columns: list[int], axes: Sequence[Array], progress: Progress = None
+    validator: MotionValidator,
+    checks: Array,
+    rest: Array,
+    columns: list[int],
+    axes: Sequence[Array],
+    progress: Progress = None,
 ) -> tuple[dict[str, Array], Array]:
     """What some checks block: for each obstacle, and for the arm itself."""
-    checker, shape = validator_of(space).checker, tuple(map(len, axes))
+    checker, shape = validator.checker, tuple(map(len, axes))
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
     checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
@@ -86,7 +105,7 @@ def draw_shadows(
         for obstacle, shadow in zip(obstacles, hits, strict=True):
             layers[obstacle] |= shadow.reshape([len(axis) for axis in grid])
     drawn = dict(zip(checker.obstacle_names, layers, strict=False))
-    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in space.scene}, layers[
+    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in validator.scene}, layers[
         NO_OBSTACLE
     ]
 

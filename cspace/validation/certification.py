@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from cspace.collision.model.preparation import widened
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
-from cspace.space import Space, changed, excusing, granting, has_terms, terms_of, validator_of
+from cspace.space import Space, changed, excusing, granting, validator_of
 from cspace.validation import sweeps
 from cspace.validation.explanations import describe_contacts, describe_nearest, pose_along
 from cspace.validation.limits import (
@@ -26,6 +27,7 @@ from cspace.validation.limits import (
     rate_violations,
 )
 from cspace.validation.penetration import first_sinking
+from cspace.validation.validator import Terms
 from cspace.validation.violations import Finding, NotProvenError, Violation
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.model.pairs import holding_links
@@ -84,7 +86,7 @@ def certify_path(
         findings = _path_findings(space, waypoints, row)
         if first := next(findings, None):
             raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
-    return make_path(waypoints, searched, space, _proof(space, ()))
+    return make_path(waypoints, searched, space.robot.joint_names, _proof(space, ()), space)
 
 
 def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
@@ -96,9 +98,18 @@ def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exem
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and margins."""
     proof = trajectory.proof
-    return proof is not None and has_terms(
-        space, (proof.robot, proof.scene, proof.margin, proof.self_margin), released=proven_limits(trajectory) is None
+    return proof is not None and validator_of(space).has_terms(
+        terms_in(proof), released=proven_limits(trajectory) is None
     )
+
+
+def terms_in(proof: Proof) -> Terms:
+    return proof.robot, proof.scene, proof.margin, proof.self_margin
+
+
+def space_of(path: JointPath) -> Space | None:
+    """The space that the path's proof is for."""
+    return cast("Space | None", path._proven_in)
 
 
 def require_usable(curve: Trajectory) -> None:
@@ -110,7 +121,8 @@ def require_usable(curve: Trajectory) -> None:
 
 
 def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
-    return Proof(*terms_of(space), validator_of(space).reliefs, exemptions)
+    validator = validator_of(space)
+    return Proof(*validator.terms, validator.reliefs, exemptions)
 
 
 def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Finding]:

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Checker
-from cspace.collision.model.compiled_arm import Held
+from cspace.collision.model.compiled_arm import Held, Pair
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.cone import Cone
+from cspace.errors import SpaceError
+from cspace.scene import Scene
+from robots.digests import Record, spelt
+from robots.geometry.shapes import digest_of
 from robots.model.configuration import LARGEST_VALUE
-from robots.model.robot import Robot
+from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
-from robots.values import Array, BoolArray, FloatArray
+from robots.values import Array, BoolArray, FloatArray, cached_property
 
 # A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
 _RELIEF_SHARE = 0.75
 _RELIEF_MARGINS = 20
 _RELIEF_ROOM = 1e-4
+
+
+# The digests of the robot and the scene, the margin and the self margin.
+Terms = tuple[str, str, float, float]
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,13 @@ class MotionValidator:
     """
 
     robot: Robot
-    checker: Checker
+    scene: Scene
     margin: float
     self_margin: float
+    allow: frozenset[Pair]
     held: Mapping[str, Held]
     cones: tuple[Cone, ...]
+    checker: Checker
     # The reduced margins in force, which a proof records.
     reliefs: tuple[Relief, ...] = ()
     # False once some checks are left out. Such a validator serves to search and explain, and no proof can name it.
@@ -109,11 +121,51 @@ class MotionValidator:
         """With one relief for each check, as given."""
         if not reliefs:
             return self
-        return replace(self, reliefs=(*self.reliefs, *reliefs), checker=self.checker.relieved(checks, reliefs))
+        return self._variant(reliefs=(*self.reliefs, *reliefs), checker=self.checker.relieved(checks, reliefs))
 
     def excusing(self, checks: Sequence[Array]) -> MotionValidator:
         """Without some checks."""
-        return replace(self, checker=self.checker.excusing(checks), is_complete=False) if len(checks) else self
+        return self._variant(checker=self.checker.excusing(checks), is_complete=False) if len(checks) else self
+
+    def _variant(self, **changes: Any) -> MotionValidator:
+        """Unlike `dataclasses.replace`, this keeps the digest that has been worked out."""
+        variant = object.__new__(MotionValidator)
+        vars(variant).update(vars(self), **changes)
+        return variant
+
+    @property
+    def terms(self) -> Terms:
+        """All that a sweep's result depends on, but for reliefs."""
+        if not self.is_complete:
+            raise SpaceError("a validator that leaves out some checks has no terms to prove a motion in")
+        return self.robot.digest, self.scene_digest, self.margin, self.self_margin
+
+    def has_terms(self, terms: Terms, released: bool = False) -> bool:
+        """Whether these are its terms. `released` says that version 0.1.0 may have made the digests."""
+        robot, scene, margin, self_margin = terms
+        return (
+            (margin, self_margin) == (self.margin, self.self_margin)
+            and is_named_by(self.robot, robot, released)
+            and (scene == self.scene_digest or (released and scene == self._scene_digest(released)))
+        )
+
+    @cached_property
+    def scene_digest(self) -> str:
+        """Names the obstacles, allowed pairs, held objects and cones."""
+        return self._scene_digest(released=False)
+
+    def _scene_digest(self, released: bool) -> str:
+        digest = self.scene._digest(released) if released else self.scene.digest
+        if not (self.allow or self.held or self.cones):
+            return digest
+        loads = [
+            (name, load.link, sorted(load.touch), digest_of(load.shape, released)) for name, load in self.held.items()
+        ]
+        cones = tuple(
+            Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
+            for cone in self.cones
+        )
+        return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
     def _full_margin(self, check: Array) -> float:
         return self.self_margin if check[1] == NO_OBSTACLE else self.margin

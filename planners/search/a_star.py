@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.maps.map import Map, grid_of, with_blocked
+from cspace.maps.cells import grid_of, with_blocked
+from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import pose_along

@@ -11,7 +11,7 @@ import numpy as np
 
 from cspace.collision.queries import in_slices
 from cspace.path import JointPath
-from cspace.space import Space, terms_of, validator_of
+from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends
@@ -83,7 +83,7 @@ class Roadmap(Frozen):
             nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
         lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
         assign(self, joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
-        assign(self, _swept_in=(terms_of(space), validator_of(space).reliefs))
+        assign(self, _swept_in=(validator_of(space).terms, validator_of(space).reliefs))
 
     @property
     def graph(self) -> Any:
@@ -157,7 +157,7 @@ class Roadmap(Frozen):
             return None
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
-        same = terms == terms_of(space) and reliefs == validator_of(space).reliefs[: len(reliefs)]
+        same = terms == validator_of(space).terms and reliefs == validator_of(space).reliefs[: len(reliefs)]
         usable = np.ones(len(self.nodes), np.bool_)
         if not same:
             in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.path import JointPath, space_of
+from cspace.path import JointPath
+from cspace.validation.certification import space_of
 from planners.errors import PlanningError
 from planners.proving import proven_or_none
 from planners.timing.limits import Limits

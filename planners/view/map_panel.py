@@ -7,7 +7,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from cspace.maps.map import Map, grid_of
+from cspace.maps.cells import grid_of
+from cspace.maps.map import Map
 from cspace.maps.plots import on_map, shaded
 from planners.view.exploring import Answer
 from planners.view.stage import GOAL_COLOUR, GREY

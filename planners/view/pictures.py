@@ -13,7 +13,8 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Outline
 
 from cspace.collision.bvh.pool import place
-from cspace.maps.map import Map, grid_of
+from cspace.maps.cells import grid_of
+from cspace.maps.map import Map
 from cspace.maps.plots import in_plot_units, obstacle_colours, plot_map
 from cspace.maps.raster import map_joints
 from cspace.path import JointPath

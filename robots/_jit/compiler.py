@@ -12,11 +12,11 @@ from typing import Any, TypeVar, get_type_hints
 
 import llvmlite.binding
 import numba
-from cspace.collision.native import forking  # noqa: F401 (it registers its hooks)
 from numba.core import caching, cgutils, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.types.misc import unliteral
 
+from robots._jit import forking  # noqa: F401 (it registers its hooks)
 from robots._jit.bundle import BundleType
 from robots._jit.kernel_cache import KernelFiles
 from robots._jit.lanes import NARROW, Lanes

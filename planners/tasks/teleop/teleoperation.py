@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space, relieved_at, scene_digest_of
+from cspace.space import Space, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts
 from planners.errors import PlanningError
 from planners.request import checked_space
@@ -140,7 +140,7 @@ class Teleoperation(Background):
                 for (role, driver), name in zip(drivers.items(), self._names, strict=True)
             },
             "mapping": self._map.described(),
-            "guard": self._space and {"scene": scene_digest_of(self._space), "margin": self._space.margin},
+            "guard": self._space and {"scene": validator_of(self._space).scene_digest, "margin": self._space.margin},
         }
 
 
