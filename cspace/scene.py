@@ -53,9 +53,9 @@ class Scene(Frozen, Mapping[str, Shape]):
     @cached_property
     def digest(self) -> str:
         """Names the obstacles and their poses, in any order."""
-        return self._digest(released=False)
+        return self._hashed(released=False)
 
-    def _digest(self, released: bool) -> str:
+    def _hashed(self, released: bool) -> str:
         """Of each name and its shape's digest. The poses are spelt together, since every new space waits for this."""
         names = sorted(self._shapes)
         shapes = [self._shapes[name] for name in names]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configu
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
-from robots.values import Array, Frozen, assign, positive, unit_vector
+from robots.values import Array, BoolArray, FloatArray, Frozen, assign, positive, unit_vector
 
 
 class Space(Frozen):
@@ -181,6 +181,15 @@ class Space(Frozen):
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._settings(), [relief.end for relief in self._validator.reliefs])
 
+    @overload
+    def is_free(self, q: Sequence[float] | Mapping[str, float] | str) -> bool: ...
+
+    @overload
+    def is_free(self, q: Sequence[Sequence[float]]) -> BoolArray: ...
+
+    @overload
+    def is_free(self, q: ArrayLike) -> Any: ...
+
     def is_free(self, q: Configuration) -> Any:
         """Whether a configuration is clear and within the limits; for a stack of them, an array of answers."""
         values = as_configurations(self.robot, q, error=SpaceError)
@@ -205,6 +214,15 @@ class Space(Frozen):
             if self._validator.are_free(pose[None])[0]
             else [contact for _, contact in self._validator.contacts(pose)]
         )
+
+    @overload
+    def clearance(self, q: Sequence[float] | Mapping[str, float] | str, to: str | None = None) -> float: ...
+
+    @overload
+    def clearance(self, q: Sequence[Sequence[float]], to: str | None = None) -> FloatArray: ...
+
+    @overload
+    def clearance(self, q: ArrayLike, to: str | None = None) -> Any: ...
 
     def clearance(self, q: Configuration, to: str | None = None) -> Any:
         """The distance in metres to the scene, for one configuration or a stack. Margins play no part.

@@ -59,7 +59,7 @@ class Checker:
 
     @cached_property
     def checks(self) -> Array:
-        """Every pair that must stay apart, as a row of mover and obstacle. Those with the scene come first."""
+        """Every pair that must stay apart, as a row of entity and obstacle. Those with the scene come first."""
         entities = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
         pairs = np.column_stack([entities, np.full(len(entities), NO_OBSTACLE)])
         return np.concatenate([np.argwhere(self._checked[: len(self.compiled.part_names)]), pairs]).astype(np.int64)

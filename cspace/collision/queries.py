@@ -71,7 +71,7 @@ def measure_gaps(
     rough: bool,
     gaps: Array,
 ) -> int:
-    """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of mover, obstacle and column.
+    """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of entity, obstacle and column.
 
     A hit gives -1. So start from zero to find only hits, and from a large number to measure, to within `share`.
     If `rough`, snug wraps stand for what they hold. The checks are reordered.

@@ -155,7 +155,7 @@ class MotionValidator:
         return self._scene_digest(released=False)
 
     def _scene_digest(self, released: bool) -> str:
-        digest = self.scene._digest(released) if released else self.scene.digest
+        digest = self.scene._hashed(released) if released else self.scene.digest
         if not (self.allow or self.held or self.cones):
             return digest
         loads = [

@@ -3,16 +3,18 @@
 None of them uses fastmath, which would delete tests for NaN, and none may allocate: callers pass in the memory.
 """
 
+import contextlib
 import functools
 import inspect
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_type_hints
 
 import llvmlite.binding
 import numba
 from numba.core import caching, cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.types.misc import unliteral
 
@@ -24,6 +26,8 @@ from robots._jit.lanes import NARROW, Lanes
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger("cspace.compile")
+
+_JIT_DISABLED = bool(numba.config.DISABLE_JIT)
 
 # numba compiles under one lock, which also guards this.
 seconds_compiling = 0.0
@@ -56,8 +60,22 @@ class _Cache(caching.NullCache):
         self._files.save(signature, compiled)
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Users set NUMBA_DISABLE_JIT to debug their own functions. Ours are made of LLVM vectors, so must be compiled."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
-    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with _jit_enabled() if _JIT_DISABLED else contextlib.nullcontext():
+        dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if _JIT_DISABLED:
+        dispatcher.compile = _jit_enabled()(dispatcher.compile)
     template = dispatcher.get_call_template
     # Left alone, numba compiles another copy of a function for each constant that it is called with.
     dispatcher.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)

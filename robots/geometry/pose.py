@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError
-from robots.values import Array, Frozen, assign, numbers, vector
+from robots.values import Array, FloatArray, Frozen, assign, numbers, vector
 
 # Files often round rotations to three or four digits; anything further off is a mistake.
 _ROUNDED_ROTATION = 1e-2
@@ -113,7 +113,13 @@ class Pose(Frozen):
         matrix[..., :3, 3:] = -matrix[..., :3, :3] @ self.matrix[..., :3, 3:]
         return trusted_pose(matrix)
 
-    def __matmul__(self, other: Any) -> Any:
+    @overload
+    def __matmul__(self, other: Pose) -> Pose: ...
+
+    @overload
+    def __matmul__(self, other: ArrayLike) -> FloatArray: ...
+
+    def __matmul__(self, other: Pose | ArrayLike) -> Pose | FloatArray:
         if isinstance(other, Pose):
             return trusted_pose(self.matrix @ other.matrix)
         points = numbers(other, "points")

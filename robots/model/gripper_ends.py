@@ -23,7 +23,7 @@ def with_measured_ends(description: Description, gripper: Gripper) -> Gripper:
 
     def points(links: list[str]) -> Array:
         """Shaped (end, point, 3)."""
-        clouds = [np.empty((2, 0, 3))]
+        clouds: list[Array] = [np.empty((2, 0, 3))]
         for link in links:
             frames = kinematics.link_frame(ends, link)
             for shape in description.links[link]:

@@ -15,7 +15,7 @@ from robots.values import Array
 # Covers float32 rounding in speeds and in the stretches that are cleared.
 SPEED_ROUNDING = 1.0001
 _MIN_SPEED = 1e-12
-# The rows of `workspace.bounds`, for each block of movers.
+# The rows of `workspace.bounds`, for each block of entities.
 SPEED, BEND, SPIN = range(3)
 
 

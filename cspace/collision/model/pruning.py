@@ -64,7 +64,7 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspac
 
 
 def rates_of(arm: Arm, entity: int) -> Array:
-    """The mover's reach for each joint."""
+    """The entity's reach for each joint."""
     by_body = arm.reach.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
     return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
 

@@ -74,7 +74,7 @@ PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 
 # Near the configuration in row `end`, `entity` and `obstacle` keep `margin`, rounding included, and not their own.
 # That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
 RELIEF = np.dtype(
-    [("mover", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
+    [("entity", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
 )
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
@@ -103,13 +103,13 @@ class Forest(Bundle):
 
 
 class Arm(Bundle):
-    """A robot. Its "movers" are its parts and then its pairs: all that has a speed."""
+    """A robot. Its entities are its parts and then its pairs: all that has a speed."""
 
     bodies: Array = table(BODY)
     parts: Array = table(PART)
     pairs: Array = table(PAIR)
     forest: Forest = nested(Forest)
-    # Row (block of WIDTH movers) * bodies + body: the furthest that any point of a part moves for one unit of the
+    # Row (block of WIDTH entities) * bodies + body: the furthest that any point of a part moves for one unit of the
     # body's joint, in any pose, and the angle that it turns; for a pair, the same for the two parts against each other.
     reach: Array = table(np.float32, 2)
     turning: Array = table(np.float32, 2)
@@ -156,7 +156,7 @@ class Workspace(Bundle):
     frames: Array = table(np.float32, 2)
     centres: Array = table(np.float32, 2)
     # Whether the lanes are instants of a curve. If so, these are their joint velocities, each frame's twist, and each
-    # mover's bounds, all by the curve's parameter.
+    # entity's bounds, all by the curve's parameter.
     moving: int = integer()
     qd: Array = table(np.float32, 2)
     twists: Array = table(np.float32, 2)
@@ -171,7 +171,7 @@ class Workspace(Bundle):
     share: float = real()
     # Whether a snug wrap counts as solid. That is quicker, and errs only towards a hit.
     rough: int = integer()
-    # The checks, as mover and obstacle, that the last probe could not clear all the way. The count may pass the room.
+    # The checks, as entity and obstacle, that the last probe could not clear all the way. The count may pass the room.
     tight: Array = table(np.int32, 2)
     tight_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
