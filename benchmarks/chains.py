@@ -152,7 +152,7 @@ class Chain:
             ring = trimesh.creation.annulus(size[0] / 2, size[0], size[1], sections=6)
             return (
                 cspace.Mesh(ring.vertices.round(2), ring.faces, at=at)
-                if self._chance(0.05)
+                if self._chance(0.05) and size[0] > 0.02
                 else cspace.Box(size, at=at)
             )
         shapes = cspace.Box(size), cspace.Sphere(size[0] / 2), cspace.Cylinder(*size[:2]), cspace.Capsule(*size[:2] / 2)
@@ -210,7 +210,8 @@ class Chain:
             options |= {"planner": self.arm.roadmap} if self._chance(0.1) else {}
             if self._chance(0.5) and (stopped := start >= self.robot.upper).any():
                 start += stopped * (0.05 if options["recover"] else 9e-4)
-                self._noise = 9.1e-4
+                # Resampling may round it further out.
+                self._noise = 9e-4 + 5e-5
         goal = dict(zip(self.robot.joint_names, self._goal(), strict=True))
         # A joint that the goal omits stays where it starts, noise and all.
         goal = {name: value for name, value in goal.items() if self._chance(0.9)}

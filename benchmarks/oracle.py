@@ -216,9 +216,11 @@ def _coal_shapes(shape: robots.Shape) -> list[tuple[Any, Array]]:
         piece = coal.Capsule(shape.radius, shape.length)
     else:
         assert isinstance(shape, robots.Mesh)
+        # coal finds a sphere touching a triangle that has no area, however far apart they are.
+        faces = shape.faces[trimesh.triangles.area(shape.vertices[shape.faces]) > 1e-15]
         piece = coal.BVHModelOBBRSS()
-        piece.beginModel(len(shape.faces), len(shape.vertices))
+        piece.beginModel(len(faces), len(shape.vertices))
         piece.addVertices(shape.vertices.copy())
-        piece.addTriangles(shape.faces.astype(np.int64))
+        piece.addTriangles(faces.astype(np.int64))
         piece.endModel()
     return [(piece, np.zeros(3))]

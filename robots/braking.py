@@ -14,9 +14,10 @@ from robots import polynomials
 from robots.errors import ModelError
 from robots.values import Array
 
-# Seconds of the original trajectory in one cell, in the order tried; and cells whose bounds are worked out together.
-_CELLS = (0.004, 5e-4, 5e-5)
-_BATCH = 128
+# Seconds of the original trajectory in one cell at most, and cells whose bounds are worked out together.
+_CELL, _BATCH = 0.004, 128
+# Into how many parts each cell is split, in the order tried.
+_SPLITS = (1, 8, 64, 512)
 # A joint that moves one way no faster than this is not slowed that way.
 _STILL = 1e-12
 # Of more powers than this, those are dropped that add less than this fraction to the acceleration.
@@ -44,18 +45,18 @@ class Stop:
 
 def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array) -> Stop:
     """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
-    for cell in _CELLS:
-        stop = _stop_in_cells(times, coefficients, begin, limits, cell)
+    for splits in _SPLITS:
+        stop = _stop_in_cells(times, coefficients, begin, limits, splits)
         if stop.coefficients.shape[1] <= polynomials.MOST_DEGREE + 1:
             return stop
     raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MOST_DEGREE}")
 
 
-def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Array, cell_width: float) -> Stop:
+def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Array, splits: int) -> Stop:
     cells: list[Array] = []
     clocks, durations, along, square = [], [], [begin], 1.0
     while square > 0 and (not cells or along[-1] < times[-1]):
-        piece, starts, widths = _cells(times, along[-1], cell_width)
+        piece, starts, widths = _cells(times, along[-1], splits)
         local = polynomials.shifted(coefficients[piece], starts - times[piece])
         speeds, pushes = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
         # Slowing pushes a joint against its motion. An acceleration that is already that way uses up room, and one the
@@ -87,11 +88,13 @@ def _trimmed(pieces: Array, durations: Array) -> Array:
     return pieces[:, :kept]
 
 
-def _cells(times: Array, begin: float, width: float) -> tuple[Array, Array, Array]:
+def _cells(times: Array, begin: float, splits: int) -> tuple[Array, Array, Array]:
     """The next cells, each within one piece: that piece, and the cell's start and width."""
-    end = min(begin + _BATCH * width, times[-1])
+    end = min(begin + _BATCH * _CELL / splits, times[-1])
     first, last = np.searchsorted(times, [begin, end], side="right")
-    edges = np.union1d(np.linspace(begin, end, _BATCH + 1), times[first:last])
+    edges = np.union1d(np.linspace(begin, end, max(_BATCH // splits, 1) + 1), times[first:last])
+    # A piece may be shorter than any cell, as those of an earlier stop are, so pieces are split too.
+    edges = np.unique(np.interp(np.arange((len(edges) - 1) * splits + 1) / splits, np.arange(len(edges)), edges))
     edges = edges if len(edges) > 1 else np.repeat(edges, 2)
     piece = np.minimum(np.searchsorted(times, edges[:-1], side="right") - 1, len(times) - 2)
     return piece, edges[:-1], np.diff(edges)
