@@ -14,13 +14,12 @@ from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.collision.narrowphase.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS, depths
 from cspace.space import Space, changed, excusing, relieved_at, validator_of
 from cspace.validation.explanations import describe_contacts, fault_kind
-from cspace.validation.penetration import DEPTH_TOLERANCE, RESTING_DEPTH, first_deepening
+from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge
 from planners.errors import PlanningError
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
 from robots.model.ranges import limit_violations
 from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
-from robots.trajectory.trajectory import from_pieces
 from robots.values import Array
 
 # A lift goes this far beyond the margin.
@@ -132,11 +131,8 @@ def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relie
     others = relieved_at(excusing(space, touching), ends)
     if validator_of(others).first_block_on(ends) is not None:
         return None
-    move = from_pieces(space.robot.joint_names, np.array([0.0, 1.0]), np.array([[stuck, clear - stuck]]), clear)
-    # The proof will measure the timed move at other instants, so half of its tolerance is kept in hand.
-    if any(
-        first_deepening(validator_of(space).checker, check, move, DEPTH_TOLERANCE / 2) is not None for check in touching
-    ):
+    checker = validator_of(space).checker
+    if any(deepens_on_edge(checker, check, space.robot.joint_names, stuck, clear) for check in touching):
         return None
     return validator_of(others).reliefs
 

@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from typing import Any
 
 # The subprocess module defines this only on Windows.
 _CREATE_NEW_PROCESS_GROUP = 0x200
+
+_children: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
 
 
 def shielded_from_ctrl_c(platform: str) -> dict[str, Any]:
@@ -20,4 +23,18 @@ def python_child(module: str, function: str, **options: Any) -> subprocess.Popen
     # The child must find this very package, and not a module of the same name in the working folder.
     path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, sys.path)])
     command = [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}, **options)
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}, **options)
+    _children.add(child)
+    return child
+
+
+def _drop_inherited_pipes() -> None:
+    """A child learns that its parent has died when its input ends, which a forked copy of the pipe would prevent."""
+    for child in list(_children):
+        if child.stdin and not child.stdin.closed:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), child.stdin.fileno(), inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_pipes)

@@ -5,14 +5,16 @@ them is shifted by d, their depth is never more than d, and neither can pass thr
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from cspace.collision.checker import Checker
 from cspace.collision.narrowphase.penetration_depth import DEEPEST, penetration, shifted_pair, ways_out
 from cspace.validation.sweeps import first_collision
+from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards, between
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import Array
 
 # A held object may sit this deep in what it rests on, for the sake of measuring error.
@@ -22,12 +24,35 @@ DEPTH_TOLERANCE, _DIRECTION_ERROR = 1e-4, 1.03
 # The least depth so far is measured again after each equal part of the motion, one for each step of depth.
 _DEPTH_STEP, _MAX_PARTS = 5e-4, 16
 _MAX_STAGES, _MAX_DIRECTIONS = 48, 4
+_ROUNDING = 1e-10
 
 
-def first_deepening(
-    checker: Checker, check: Array, curve: Trajectory, tolerance: float = DEPTH_TOLERANCE
-) -> float | None:
+def deepens_on_edge(checker: Checker, check: Array, joint_names: Sequence[str], start: Array, end: Array) -> bool:
+    """For a straight move, however it is timed. Half of the tolerance is kept in hand for stops along it."""
+    edge = from_pieces(joint_names, np.array([0.0, 1.0]), np.array([[start, end - start]]), end)
+    return _first_deepening(checker, check, edge, DEPTH_TOLERANCE / 2) is not None
+
+
+def first_deepening(checker: Checker, check: Array, curve: Trajectory) -> float | None:
     """The time from which the pair may be deeper than it has been, or None if it never is."""
+    time = _first_deepening(checker, check, curve, DEPTH_TOLERANCE)
+    # Where depths are measured depends on the timing. A straight move gets the trial that its planner gave it too.
+    if time is None or not _is_edge(curve):
+        return time
+    return time if deepens_on_edge(checker, check, curve.joint_names, curve.start, curve.end) else None
+
+
+def _is_edge(curve: Trajectory) -> bool:
+    """Whether it goes straight from its start to its end, and never back."""
+    step = curve.end - curve.start
+    points = polynomials.control_points(curve.coefficients, np.diff(curve.times)).reshape(-1, len(step)) - curve.start
+    along = points @ step / max(float(step @ step), _ROUNDING**2)
+    return bool(
+        np.abs(points - np.outer(along, step)).max() <= _ROUNDING and np.diff(along).min(initial=0) >= -_ROUNDING
+    )
+
+
+def _first_deepening(checker: Checker, check: Array, curve: Trajectory, tolerance: float) -> float | None:
     time, least, marks = 0.0, math.inf, np.empty(0)
     for _ in range(_MAX_STAGES):
         q = curve.at(time)

@@ -6,11 +6,13 @@ way ahead. The arm goes on towards that point only if it could still brake there
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -20,18 +22,20 @@ from cspace.validation.verification import is_still_free
 from planners.errors import PlanningError
 from planners.planning import plan
 from planners.request import checked_space
+from planners.tasks.itinerary import Pace, Stop, delayed, pace_of, stops_of, tool_speeds
+from planners.tasks.worker import Worker
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
 from robots.control.playback import Playback, consulting
-from robots.model.robot import joint_space_of
-from robots.trajectory import polynomials
-from robots.trajectory.editing import braking_end, cut
+from robots.trajectory.editing import at_rest, braking_end, cut
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 # A detour branches off after the timeout, up to the first of these, plus the second for checking and handing over.
 _MAX_LEAD, _HANDOVER = 0.05, 0.015
+# The arm brakes if it has gone on for this many seconds with an update still unchecked.
+_MAX_CHECK = 0.25
 _TOO_LATE = "braked, too late to stay clear"
 
 Phase = Literal["heading", "braking", "waiting", "stopped"]
@@ -47,12 +51,18 @@ class _Job:
     tick: float
     max_acceleration: Array
     phase: Phase
-    # The worker sets these: when the answer leaves the trajectory, when the arm must brake, and what to record.
+    pace: Pace
+    # The worker changes the rest. The stops get the answer's times.
+    stops: tuple[Stop, ...]
+    # When the answer leaves the trajectory, when the arm must brake, and what to record.
     branch: float = math.inf
     brake_at: float = math.inf
     event: str | None = None
     error: PlanningError | None = None
     answer: Future[Trajectory | None] = field(init=False)
+
+    def is_overdue(self, t: float) -> bool:
+        return t + self.tick > self.brake_at or (self.phase == "heading" and t > self.begin + _MAX_CHECK)
 
     def state(self) -> tuple[Array, Array]:
         return self.trajectory.at(self.branch), self.trajectory.at(self.branch, 1)
@@ -68,8 +78,9 @@ class Replanner:
     """A guard for `robots.execute`. Hand it each new space with `update`, from any thread.
 
     It checks what remains of the motion in `space`, and in each new one. If that is blocked, it searches for at most
-    `timeout` seconds for a detour to the same goal, at the motion's own pace. Failing that, it brakes, and tries once
-    more from rest. With `resume_within`, it then waits for up to that many seconds, and goes on if the way clears.
+    `timeout` seconds for a detour to the same goal, by way of the same named waypoints and pauses, at the motion's own
+    pace. Failing that, it brakes, and tries once more from rest. With `resume_within`, it then waits for up to that
+    many seconds, and goes on if the way clears. Given to `execute` again, it guards the new motion in the latest space.
 
     `events` records what it did, and `error` why it last found no way.
     """
@@ -83,18 +94,25 @@ class Replanner:
         self._patience = resume_within
         if resume_within != math.inf:
             self._patience = positive(resume_within, "resume_within", PlanningError, or_zero=True)
-        self._goal, self._pace = trajectory.end, _pace_of(space, trajectory)
         self._updates: deque[Space] = deque(maxlen=1)
-        self._phase: Phase = "heading"
-        self._job: _Job | None = None
-        # Whether there is something to ask though no update has come, and how long the arm has waited at rest.
-        self._due, self._waited, self._searches = False, 0.0, 0
+        self._searches = 0
         self.events: list[str] = []
         self.error: PlanningError | None = None
         # Nothing may be compiled or loaded in mid-motion.
         warm_planning()
-        self._worker = ThreadPoolExecutor(1, "cspace replanning")
-        self._blocked = not self._worker.submit(is_still_free, space, trajectory).result()
+        self._worker = Worker("cspace replanning")
+        self._loop: Playback | None = None
+        self._adopt(trajectory)
+
+    def _adopt(self, trajectory: Trajectory) -> None:
+        """Begin to guard a motion. The arm is at rest, so this may wait for the first check."""
+        space = self._space = self._updates.pop() if self._updates else self._space
+        self._playing, self._stops, self._pace = trajectory, stops_of(trajectory), pace_of(space.robot, trajectory)
+        self._phase: Phase = "heading"
+        self._job: _Job | None = None
+        # Whether there is something to ask though no update has come, and how long the arm has waited at rest.
+        self._due, self._waited = False, 0.0
+        self._blocked = not self._worker.submit(functools.partial(is_still_free, space, trajectory)).result()
 
     def update(self, space: Space) -> None:
         if checked_space(space).robot.digest != self._space.robot.digest:
@@ -103,12 +121,23 @@ class Replanner:
 
     def __call__(self, trajectory: Trajectory, t: float, /) -> Trajectory | None:
         loop = consulting.get()
+        is_other = trajectory is not self._playing
+        if (is_other and self._phase == "stopped") or (loop is not self._loop and (is_other or self._loop)):
+            self._adopt(trajectory)
+        elif is_other:
+            # Another guard has changed the motion, so the question is put again.
+            self._job, self._due, self._stops = None, True, delayed(self._stops, math.inf)
+        self._loop = loop
+        while len(self._stops) > 1 and self._stops[0].departure <= t:
+            self._stops = self._stops[1:]
+        result = self._answer(trajectory, t, loop)
+        self._playing = result or trajectory
+        return result
+
+    def _answer(self, trajectory: Trajectory, t: float, loop: Playback | None) -> Trajectory | None:
         if self._blocked:
             self._blocked = False
             return self._brake(trajectory, t, loop)
-        if self._job and self._job.trajectory is not trajectory:
-            # Another guard has changed the motion, so the question is put again.
-            self._job, self._due = None, True
         if self._job is None:
             self._job = self._next_job(trajectory, t, loop)
         job, result = self._job, None
@@ -116,7 +145,7 @@ class Replanner:
             # A simulated clock stands still while the worker works, as it does while the loop does.
             if job.answer.done() or not (loop and loop.real_time):
                 self._job, result = None, self._conclude(job, t, loop)
-            elif t + job.tick > job.brake_at:
+            elif job.is_overdue(t):
                 self._job, result = None, self._brake(trajectory, t, loop)
         if self._phase == "waiting" and loop:
             self._waited += 1 / loop.rate
@@ -142,10 +171,12 @@ class Replanner:
             return None
         self._space, first, self._due = self._updates.pop() if self._updates else self._space, self._due, False
         limits = loop.max_acceleration if loop else self._space.robot.max_acceleration
-        job = _Job(self._space, trajectory, t, 1 / loop.rate if loop else 0.0, limits, self._phase)
+        job = _Job(
+            self._space, trajectory, t, 1 / loop.rate if loop else 0.0, limits, self._phase, self._pace, self._stops
+        )
         # The first look at a stop is recorded, and later ones only if they change something.
         job.event = "braked" if first and self._phase == "braking" and trajectory.duration > job.tick else None
-        job.answer = self._worker.submit(questions[self._phase], job)
+        job.answer = self._worker.submit(functools.partial(questions[self._phase], job))
         return job
 
     def _conclude(self, job: _Job, t: float, loop: Playback | None) -> Trajectory | None:
@@ -153,6 +184,7 @@ class Replanner:
         if answer and (t <= job.branch or job.phase == "waiting"):
             self._phase = "braking" if job.phase == "braking" else "heading"
             self.events += [job.event] if job.event else []
+            self._stops = delayed(job.stops, job.begin - t)
             return cut(answer, t - job.begin, answer.duration) if t > job.begin else answer
         if job.brake_at < math.inf:
             return self._brake(job.trajectory, t, loop)
@@ -161,7 +193,7 @@ class Replanner:
         return None
 
     def _brake(self, trajectory: Trajectory, t: float, loop: Playback | None) -> Trajectory:
-        self._phase, self._due = "braking", True
+        self._phase, self._due, self._stops = "braking", True, delayed(self._stops, math.inf)
         if loop is None:
             return trajectory.braking(t, self._space.robot.max_acceleration)
         loop.held = True
@@ -183,11 +215,13 @@ class Replanner:
             job.error = PlanningError("something is in the way too near for a detour, so the arm brakes")
             return None
         try:
+            # The arm passes some stops before it branches off, but only if the detour is taken.
+            job.stops = (*(stop for stop in job.stops[:-1] if stop.departure > job.branch), job.stops[-1])
             detour = job.leading_to(self._planned(job, *job.state()))
         except PlanningError as error:
             job.error = error
             return None
-        job.event = "replanned"
+        job.event, job.stops = "replanned", delayed(job.stops, job.branch - job.begin)
         return detour
 
     def _keep_stopping(self, job: _Job) -> Trajectory | None:
@@ -208,7 +242,7 @@ class Replanner:
 
     def _set_off(self, job: _Job) -> Trajectory | None:
         try:
-            onward = self._planned(job, job.trajectory.end, np.zeros(len(self._goal)))
+            onward = self._planned(job, job.trajectory.end, np.zeros(len(job.trajectory.end)))
         except PlanningError as error:
             job.error = error
             return None
@@ -216,23 +250,40 @@ class Replanner:
         return onward
 
     def _planned(self, job: _Job, q: Array, velocity: Array) -> Trajectory:
+        """From a state, by way of each stop."""
+        legs: list[Trajectory] = []
+        for stop in job.stops:
+            leg = self._leg(job, legs[-1].end if legs else q, 0 * velocity if legs else velocity, stop.q)
+            legs.append(leg.then(at_rest(leg, leg.duration), pause=stop.pause) if stop.pause else leg)
+        ends = itertools.accumulate(leg.duration for leg in legs)
+        job.stops = tuple(replace(stop, departure=end) for stop, end in zip(job.stops, ends, strict=True))
+        return functools.reduce(Trajectory.then, legs)
+
+    def _leg(self, job: _Job, q: Array, velocity: Array, goal: Array) -> Trajectory:
         """Planned as if at full pace, and then slowed. Each search has a new seed, so a retry is not a repeat."""
-        limits, self._searches = job.space.robot.max_acceleration, self._searches + 1
-        known = np.isfinite(limits)
-        pace = min(self._pace, math.sqrt((job.max_acceleration[known] / limits[known]).min(initial=1.0)))
-        detour = plan(
-            job.space, q, self._goal, start_velocity=velocity / pace, seed=self._searches - 1, timeout=self._timeout
+        robot, seed, self._searches = job.space.robot, self._searches, self._searches + 1
+        known = np.isfinite(robot.max_acceleration)
+        allowed = math.sqrt((job.max_acceleration[known] / robot.max_acceleration[known]).min(initial=1.0))
+        pace = min(job.pace.fraction, allowed)
+        leg = plan(
+            job.space,
+            q,
+            goal,
+            start_velocity=velocity / pace,
+            seed=seed,
+            timeout=self._timeout,
+            recover=not velocity.any() and _was_recovering(job, q),
         ).scaled(pace)
-        if np.abs(detour.at(0, 1) - velocity).max() > 1e-7:
+        if job.pace.max_tool_speed < math.inf and (peak := tool_speeds(robot, leg).max()) > job.pace.max_tool_speed:
+            leg = leg.scaled(job.pace.max_tool_speed / peak)
+        if np.abs(leg.at(0, 1) - velocity).max() > 1e-7:
             raise PlanningError("the arm moves too fast to leave its path at the motion's own pace", q)
-        return detour
+        return leg
 
 
-def _pace_of(space: Space, trajectory: Trajectory) -> float:
-    """The fraction of full speed that a trajectory was slowed to."""
-    spans, limits = np.diff(trajectory.times), joint_space_of(space.robot).limits[2:4]
-    fractions = (
-        float((polynomials.peaks(trajectory.coefficients, spans, order) / limit).max()) ** (1 / order)
-        for order, limit in enumerate(limits, start=1)
-    )
-    return min(max(*fractions, 1e-6), 1.0) if trajectory.coefficients[:, 1:].any() else 1.0
+def _was_recovering(job: _Job, q: Array) -> bool:
+    """Whether the arm stopped at `q` on its way out of a bad start, and nothing new touches it there."""
+    stop = job.trajectory
+    exemptions = stop.proof.exemptions if stop.proof and np.array_equal(q, stop.end) else ()
+    pairs = {frozenset(pair) for exemption in exemptions for pair in exemption.pairs}
+    return bool(exemptions) and all(c.distance or frozenset((c.link, c.other)) in pairs for c in job.space.contacts(q))

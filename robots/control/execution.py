@@ -72,7 +72,7 @@ def execute(
             short = np.abs(
                 joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
             ).max()
-            arrived = playback.finished and short <= 1e-6
+            arrived = playback.finished and not playback.cut_short and short <= 1e-6
             if recorder and not arrived:
                 recorder.ending = "stopped"
     return monitor.report(bool(arrived), trajectory.end)

@@ -11,13 +11,17 @@ import numpy as np
 from robots.control.commands import check_playable, corners, usable_acceleration
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
+from robots.trajectory.editing import at_rest
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import Array
 
-# At less than this fraction of its speed, an arm that is told to stop has stopped.
+# At less than this fraction of its speed, an arm is at rest.
 _STANDSTILL = 1e-3
 # A change of pace uses this fraction of the acceleration that is to spare.
 _SLEW = 0.9
+# Fractions of that change, in the order tried.
+_TRIALS = np.array([1, 0.5, 0.25, 0.1, 0])
+_TIME_ROUNDING = 1e-6
 
 
 class Guard(Protocol):
@@ -44,11 +48,15 @@ class Playback:
         self._driver, self._unproven, self.real_time = driver, unproven, real_time
         self.rate, self.max_acceleration = driver.rate, usable_acceleration(driver)
         self.started = self.braking = False
+        # Whether the latest stop leaves a part of the motion out. A round trip may be at its end's pose all the same.
+        self._stops_short = False
         # A guard sets this to keep the loop going for another tick, though the trajectory has ended.
         self.held = False
         # The fraction of the trajectory's own speed that it is played at.
         self._pace = 1.0
         self._stop: Trajectory | None = None
+        # The last two targets. They are the same while the arm is at rest.
+        self._previous = self._latest = trajectory.start
         # A gripper that is pressing on something goes on pressing, unless the trajectory moves it.
         still = (trajectory.coefficients[:, 0] == trajectory.end).all(axis=0) & ~trajectory.coefficients[:, 1:].any(
             (0, 1)
@@ -60,10 +68,16 @@ class Playback:
         self.trajectory, self._corners = trajectory, corners(trajectory)
         # The time of the last command, and the same in ticks, which adds up without rounding at full pace.
         self.time = self._ticks = 0.0
+        if trajectory is self._stop:
+            self._pace = 1.0
 
     @property
     def finished(self) -> bool:
-        return self.started and (self.time == self.trajectory.duration or (self.braking and self._pace < _STANDSTILL))
+        return self.started and self.time == self.trajectory.duration
+
+    @property
+    def cut_short(self) -> bool:
+        return self._stops_short and self.trajectory is self._stop
 
     def next_target(self, speed_scaling: float) -> Array:
         if self.started:
@@ -72,16 +86,18 @@ class Playback:
             self.started, self._pace = True, speed_scaling
             for joint in self._driver._squeeze.keys() - self._squeeze.keys():
                 del self._driver._squeeze[joint]
-        target = self.trajectory.at(self.time)
+        self._previous, self._latest = self._latest, self.trajectory.at(self.time)
+        target = self._latest.copy()
         for joint, value in self._squeeze.items():
             target[joint] = value
         return target
 
     def _advance(self, speed_scaling: float) -> None:
         if self.finished:
-            self._pace = self._pace if self.braking else speed_scaling
+            self._pace = speed_scaling
             return
-        if speed_scaling != self._pace:
+        # A stop begins at the speed that the arm has, and is as quick as can be already.
+        if speed_scaling != self._pace and self.trajectory is not self._stop:
             self._pace = self._pace_towards(speed_scaling)
         ahead = bisect.bisect_right(self._corners, self.time)
         limit = self._corners[ahead] if ahead < len(self._corners) else self.trajectory.duration
@@ -99,11 +115,26 @@ class Playback:
         velocity, acceleration = (self.trajectory.at(instants, order) for order in (1, 2))
         spare = self.max_acceleration - np.sign(velocity) * sense * acceleration * self._pace**2
         step = _SLEW * float((spare.clip(0) / np.maximum(np.abs(velocity), 1e-9)).min()) / self.rate
-        return float(np.clip(wanted, self._pace - step, self._pace + step))
+        # Lines between samples have no acceleration of their own, so the next target is tried too.
+        changes = np.clip(wanted - self._pace, -step, step) * _TRIALS
+        targets = self.trajectory.at(self.time + (self._pace + changes) / self.rate)
+        accelerations = np.abs(targets - 2 * self._latest + self._previous) * self.rate**2
+        allowed = (accelerations <= np.maximum(self.max_acceleration, accelerations[-1])).all(axis=1)
+        change = float(changes[allowed.argmax()])
+        return wanted if change == wanted - self._pace else self._pace + change
 
     def stop(self) -> Trajectory:
-        """The quickest stop along the path from the last command. A guard may return it, and it is never refused."""
-        self._stop = self.trajectory.braking(self.time, self.max_acceleration)
+        """The quickest stop along the path from the last command. A guard may return it, and it is never refused.
+
+        It is in real time: it begins at the speed that the slider has left the arm, and is not slowed any further.
+        """
+        was_stopping = self.trajectory is self._stop
+        if self._pace < _STANDSTILL or (self.time == 0 and np.array_equal(self._previous, self._latest)):
+            self._stop = at_rest(self.trajectory, self.time)
+        else:
+            self._stop = self.trajectory.scaled(self._pace).braking(self.time / self._pace, self.max_acceleration)
+        left = (self.trajectory.duration - self.time) / max(self._pace, _STANDSTILL)
+        self._stops_short = self._stop.duration < left - _TIME_ROUNDING or (self._stops_short and was_stopping)
         return self._stop
 
     def brake(self) -> None:

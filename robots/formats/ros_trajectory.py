@@ -34,7 +34,11 @@ def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
         if excess <= 1 + _TOLERANCE:
             break
         if attempt or excess > 1 + _MAX_SLOWING:
-            raise ModelError(f"at {rate:g} Hz, a controller's spline would pass the limits; raise the rate")
+            # The cubics through samples may pass a limit that the samples keep, and no rate changes that.
+            advice = (
+                "raise the rate" if trajectory.limited else f"slow it with scaled({math.floor(100 / excess) / 100})"
+            )
+            raise ModelError(f"at {rate:g} Hz, a controller's spline would pass the limits; {advice}")
         trajectory = rescaled(trajectory, 1 / excess)
     points = [
         dict.fromkeys(("positions", "velocities", "accelerations", "effort"), ())
@@ -54,9 +58,11 @@ def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
 
 def _allowed_rates(trajectory: Curve) -> Array:
     """The limits on speed and acceleration that it was proven within, or else its own peaks."""
+    if trajectory._limits is not None:
+        return trajectory._limits[2:4]
     spans = np.diff(trajectory.times)
     peaks = np.array([polynomials.peaks(trajectory.coefficients, spans, order).max(axis=0) for order in (1, 2)])
-    return np.maximum(peaks, _CONTINUOUS if trajectory._limits is None else trajectory._limits[2:4])
+    return np.maximum(peaks, _CONTINUOUS)
 
 
 def _field_count(trajectory: Curve) -> int:

@@ -18,6 +18,7 @@ from planners.cli.demo import SCENE, START
 from robots.model.limits import RATES
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
+from robots.trajectory.braking import braking_stop
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.trajectory import from_pieces
 from robots.values import assign
@@ -257,3 +258,25 @@ def test_a_joint_with_no_speed_limit_is_still_held_to_the_others(tmp_path):
     assert kinds(space, planners.trapezoid([[0], [9]], 0.6, 10, joint_names=["leader"])) == ["velocity"]
     endless = cspace.Space(robots.planar([0.3], max_velocity=np.inf))
     assert kinds(endless, planners.trapezoid([[0], [1], [0]], 1, profile="linear")) == ["acceleration"]
+
+
+def test_a_stop_of_very_short_pieces_can_be_braked():
+    """Each piece is shorter than any cell, and of a degree that doubling would take past the limit."""
+    power = np.polynomial.Polynomial([1, 1]) ** 16
+    times = np.arange(41) * 2e-5
+    pieces = np.zeros((40, 17, 1))
+    pieces[:, :2, 0] = np.column_stack([1e-3 * times[:-1], np.full(40, 1e-3)])
+    pieces[:, 2:, 0] = 1e-18 * power.coef[2:] / 2e-5 ** np.arange(2, 17)
+    stop = braking_stop(times, pieces, 0.0, np.array([10.0]))
+    assert stop.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1
+    assert stop.rates[-1] == 0
+
+
+def test_a_way_out_that_the_planner_accepts_passes_the_gate(so101):
+    """The depth peaks a hair below what is allowed, between the instants at which the planner measures it."""
+    bead = cspace.Sphere(0.001, at=(0.06492843433348448, 0.04823571236825359, 0.35145304948145784))
+    space = cspace.Space(so101, {"bead": bead}, margin=0.002)
+    start = [-0.364560002, -1.581204714, 0.667632380, -0.211098931, 1.429754691, 0.457553885]
+    motion = planners.plan(space, start, [0.5, 0, 0, 0, 0, 0], recover=True)
+    assert motion.proof.exemptions
+    assert kinds(space, motion) == []

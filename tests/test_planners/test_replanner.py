@@ -1,5 +1,7 @@
 """The guard that keeps a motion free while its scene changes."""
 
+import subprocess
+import sys
 import threading
 import time
 
@@ -152,3 +154,85 @@ def test_a_measured_state_a_hair_past_a_limit_is_a_usable_start(empty, start, ve
     assert planners.verify(empty, motion)
     with pytest.raises(planners.PlanningError, match="over its limit"):
         planners.plan(empty, [1, 0], [2, 1], start_velocity=[1.1, 0])
+
+
+def test_a_guard_that_is_used_again_guards_the_new_motion(empty):
+    out, back = planners.plan(empty, [1, 0], [-1, 0]), planners.plan(empty, [-1, 0], [1, 0])
+    guard = planners.Replanner(with_hand(empty, empty.robot.fk(out.end).position), out, timeout=2)
+    assert [play(out, empty.robot, guard).completed for _ in range(2)] == [False, False]
+    guard.update(later := with_hand(empty, (0.5, 0, 0)))
+    report = play(back, empty.robot, guard)
+    assert (report.completed, guard.events) == (True, ["stopped", "stopped", "replanned"])
+    assert later.is_free(report.commanded).all()
+
+
+@pytest.mark.parametrize("when", [0, 0.7, 5.5])
+def test_a_detour_keeps_waypoints_and_pauses(empty, when):
+    tour = planners.plan_through(empty, {"home": [1.5, 0], "drop": [-1.5, 0], "back": [1.5, 0]}, pause={"drop": 1})
+    guard, later = planners.Replanner(empty, tour, timeout=2), with_hand(empty, (0.5, 0, 0))
+    report = play(tour, empty.robot, at_time(when, lambda: guard.update(later)), guard)
+    assert (report.completed, guard.events[-1]) == (True, "replanned")
+    assert (np.abs(report.commanded - [-1.5, 0]).max(axis=1) < 1e-9).sum() == pytest.approx(100, abs=2)
+    assert later.clearance(report.commanded[round(100 * when) :]).min() >= later.margin
+
+
+def test_a_round_trip_that_is_blocked_is_not_completed(empty):
+    tour = planners.plan_through(empty, {"home": [1.5, 0], "drop": [0, 0], "back": [1.5, 0]})
+    guard = planners.Replanner(with_hand(empty, (0.5, 0, 0)), tour)
+    assert (play(tour, empty.robot, guard).completed, guard.events) == (False, ["stopped"])
+
+
+def test_a_detour_keeps_a_cap_on_the_tools_speed(empty):
+    motion = planners.follow(empty, np.linspace([1, 0], [-1, 0], 50), max_tool_speed=0.1)
+    guard, later = planners.Replanner(empty, motion, timeout=2), with_hand(empty, (0.5, 0, 0))
+    report = play(motion, empty.robot, at_time(1, lambda: guard.update(later)), guard)
+    speeds = np.linalg.norm(np.diff(empty.robot.fk(report.commanded).position, axis=0), axis=1) * 100
+    assert (report.completed, speeds.max()) == (True, pytest.approx(0.1, rel=0.02))
+
+
+def test_a_linear_motion_that_is_blocked_does_not_set_off(empty):
+    motion = planners.plan(empty, [0.25, 0], [0, 0], profile="linear")
+    report = play(motion, empty.robot, planners.Replanner(with_hand(empty, (0.5, 0, 0)), motion))
+    assert (report.commanded == motion.start).all()
+
+
+def test_a_recovery_that_was_braked_goes_on(empty):
+    motion, clock = planners.plan(empty, [3.05, 0], [1, 0], recover=True), SimulatedClock()
+    blocked = with_hand(empty, empty.robot.fk(motion.end).position)
+    guard = planners.Replanner(blocked, motion, resume_within=3, timeout=2)
+    report = play(motion, empty.robot, lambda *_: guard.update(empty) if clock.now > 1 else None, guard, clock=clock)
+    assert report.completed
+
+
+def test_the_arm_brakes_if_an_update_goes_unchecked(empty, monkeypatch):
+    motion, stuck, stop = planners.plan(empty, [-0.5, 0], [2.8, 0]), threading.Event(), threading.Event()
+    guard = planners.Replanner(empty, motion)
+    monkeypatch.setattr(replanning, "is_still_free", lambda *_, **__: stuck.wait(20))
+    monkeypatch.setattr("robots.control.execution.runs_by_itself", lambda _: True)
+    guards = at_time(1, lambda: guard.update(empty)), lambda playing, _: None if playing is motion else stop.set()
+    report = play(motion, empty.robot, *guards, guard, stop=stop)
+    stuck.set()
+    np.testing.assert_allclose(report.commanded[-1], motion.braking(1.25, 2).end, atol=0.03)
+
+
+def test_a_guard_works_after_a_fork_and_after_the_main_thread_has_returned():
+    program = """
+import os, threading, cspace, planners, robots
+from robots.control.loop import SimulatedClock
+space = cspace.Space(robots.planar([0.3, 0.25], lower=-3, upper=3))
+motion = planners.plan(space, [1, 0], [-1, 0])
+guard = planners.Replanner(space, motion, timeout=5)
+
+def run():
+    guard.update(space.with_scene({"hand": cspace.Sphere(0.04, at=(0.5, 0, 0))}))
+    robots.execute(motion, robots.connect("sim", space.robot, start=[1, 0]), guard=guard, clock=SimulatedClock())
+    print(guard.events, flush=True)
+
+if not os.fork():
+    run()
+    os._exit(0)
+os.wait()
+threading.Thread(target=lambda: (threading.main_thread().join(), run())).start()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=300)
+    assert result.stdout == "['replanned']\n" * 2, result.stderr

@@ -1,6 +1,7 @@
 """What is commanded is what was proven: by `execute`'s ticks, and by a ROS controller's spline."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,14 +68,42 @@ def test_verified_samples_play_despite_their_rounding(space, motions):
         assert robots.execute(theirs, driver, clock=SimulatedClock()).completed
 
 
-def test_the_clock_follows_the_speed_slider_within_the_limits(space):
+def with_slider(space, motion, slider, stop_at=np.inf):
     class Slider(SimDriver):
         def read(self):
-            return dataclasses.replace(super().read(), speed_scaling=0.25 if 0.5 < clock.now < 2.5 else 1.0)
+            return dataclasses.replace(super().read(), speed_scaling=slider(clock.now))
 
-    motion, clock = planners.plan(space, [1, -3], [1, 3]), SimulatedClock()
+    clock = SimulatedClock()
     with Slider(space.robot, start=motion.start) as driver:
-        report = robots.execute(motion, driver, clock=clock)
+        return robots.execute(motion, driver, clock=clock, stop=SimpleNamespace(is_set=lambda: clock.now >= stop_at))
+
+
+@pytest.mark.parametrize("setting", [1, 0.5, 0.1, 0])
+def test_a_stop_begins_at_the_speed_that_the_slider_has_left(space, setting):
+    motion = planners.plan(space, [1, -3], [1, 3])
+    report = with_slider(space, motion, lambda t: 1 if t < 0.4 else setting, stop_at=0.995)
+    travel = report.commanded[-1, 1] - report.commanded[99, 1]
+    assert travel == pytest.approx((3 * setting) ** 2 / (2 * 10), abs=1e-4)
+    assert hardest_push(report) <= 10 + 1e-6
+
+
+def test_the_slider_keeps_samples_within_the_limits(space):
+    samples = robots.Trajectory.from_samples(
+        space.robot.joint_names, *planners.plan(space, [1, -3], [1, 3]).sample(100)[:2]
+    )
+    assert hardest_push(with_slider(space, samples, lambda t: 0.9 if 0.1 < t < 0.25 else 1)) <= 10.1
+
+
+def test_cubics_through_samples_that_pass_a_limit_are_not_exported(space):
+    t, q, velocity, _ = planners.plan(space, [1, -3], [1, 2.9]).sample(35)
+    theirs = planners.verify(space, robots.Trajectory.from_samples(space.robot.joint_names, t, q, velocity)).trajectory
+    with pytest.raises(robots.ModelError, match="would pass the limits; slow it with scaled") as refusal:
+        theirs.to_ros()
+    assert theirs.scaled(float(str(refusal.value).rpartition("(")[2][:-1])).to_ros()["points"]
+
+
+def test_the_clock_follows_the_speed_slider_within_the_limits(space):
+    report = with_slider(space, planners.plan(space, [1, -3], [1, 3]), lambda t: 0.25 if 0.5 < t < 2.5 else 1.0)
     speeds = np.diff(report.commanded[:, 1]) * 100
     assert report.completed
     assert speeds[100:240] == pytest.approx(0.75)

@@ -110,7 +110,8 @@ def test_ctrl_c_brakes_along_the_path(driver, motion):
             motion, driver, guard=at_time(1, lambda: signal.raise_signal(signal.SIGINT)), clock=SimulatedClock()
         )
     np.testing.assert_allclose(driver.read().q, motion.braking(1.01, 2).end, atol=1e-9)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +219,17 @@ def test_termination_brakes_a_motion_in_the_background(planar_space, motion):
         signal.raise_signal(signal.SIGTERM)
     assert (running.wait(0).completed, driver.closed) == (False, True)
     assert hardest_push(running.wait(0)) <= 2 + 1e-6
+
+
+def test_ctrl_c_brakes_a_motion_that_nothing_waits_for(planar_space, motion):
+    under_way, previous = threading.Event(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    with robots.connect("sim", planar_space.robot, start=[1, 0]) as driver:
+        running = robots.Execution(motion, driver, guard=at_time(0.3, under_way.set))
+        assert under_way.wait(10)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        assert not running.wait(10).completed
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 def test_a_programs_own_signal_handler_is_left_alone(planar_space, motion):

@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 import os
 import queue
 import signal
@@ -235,6 +236,19 @@ def test_a_signal_makes_the_child_brake_and_close(server, endless, name, tmp_pat
     report = playing.result(PATIENCE)
     assert (report.completed, server._child.wait(PATIENCE)) == (False, 0)
     assert float((tmp_path / "closed").read_text()) == report.commanded[-1, 0]
+
+
+def test_a_forked_worker_does_not_hide_its_parents_death(server, endless, tmp_path):
+    worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3 * PATIENCE,))
+    worker.start()
+    try:
+        playing = under_way(server, endless)
+        # This is all that the child sees of the death.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), server._child.stdin.fileno())
+        assert not playing.result(PATIENCE).completed
+    finally:
+        worker.kill()
 
 
 def test_each_platform_keeps_ctrl_c_from_the_child(planar_space, monkeypatch):
