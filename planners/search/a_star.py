@@ -1,4 +1,4 @@
-"""A* on a map, from the exact start to the exact goal, with every edge proven."""
+"""A* (Hart, Nilsson and Raphael, 1968) on a map, from the exact start to the exact goal, with every edge proven."""
 
 from __future__ import annotations
 

@@ -57,10 +57,11 @@ def test_nothing_else_makes_a_proof():
     for path in (path for package in ("robots", "cspace", "planners") for path in (ROOT / package).rglob("*.py")):
         for call in (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call)):
             makers |= {path.name} if ast.unparse(call.func) == "Proof" else set()
-            attachers |= {path.name} if any(keyword.arg == "proof" for keyword in call.keywords) else set()
+            attaches = ast.unparse(call.func) == "with_proof" or any(word.arg == "proof" for word in call.keywords)
+            attachers |= {path.name} if attaches else set()
     # The others carry a proof over from a motion that has one, or from its file.
     assert makers == {"certification.py", "proof.py", "trajectories.py"}
-    assert attachers == {"certification.py", "path.py", "trajectory.py", "trajectories.py"}
+    assert attachers == {"certification.py", "editing.py", "path.py", "trajectory.py", "trajectories.py"}
 
 
 @settings(max_examples=300)

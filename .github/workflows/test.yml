@@ -1,0 +1,35 @@
+# This workflow has not run yet.
+name: Tests
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ${{ matrix.os }}
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+        versions:
+          - {python: "3.11", dependencies: oldest}
+          - {python: "3.x", dependencies: newest}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.versions.python }}
+      - name: Pin each dependency to the oldest minor version that setup.cfg allows
+        if: matrix.versions.dependencies == 'oldest'
+        run: |
+          sed -n '/^install_requires/,/^$/s/^ *\([A-Za-z_-]*\)>=\([0-9.]*\).*/\1==\2.*/p' setup.cfg > oldest.txt
+          echo PIP_CONSTRAINT=oldest.txt >> "$GITHUB_ENV"
+      - name: The README's test command
+        env:
+          BIN: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
+        run: python -m venv .venv-test && .venv-test/$BIN/pip install -q -e ".[test]" && .venv-test/$BIN/pytest -q
