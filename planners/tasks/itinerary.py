@@ -29,7 +29,7 @@ class Stop:
 
 def stops_of(trajectory: Trajectory) -> tuple[Stop, ...]:
     """Its named waypoints, its pauses and its end."""
-    times, still = trajectory.times, ~trajectory.coefficients[:, 1:].any(axis=(1, 2))
+    times, still = trajectory.times, np.abs(trajectory.coefficients[:, 1:]).sum(axis=(1, 2)) == 0
     marks = {int(np.abs(times - time).argmin()) for _, time in trajectory.marks}
     stops, done = [], -1
     for knot in sorted({*marks, *np.flatnonzero(still).tolist(), len(still)}):

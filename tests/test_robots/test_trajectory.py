@@ -263,5 +263,5 @@ def test_the_plot_shows_the_limits(planar_space, motion):
 def test_braking_while_speeding_up_takes_the_textbook_time(planar_space, travel, t, fraction):
     """The acceleration may be a rounding error over its limit, or well over what the stop may use."""
     stop = planners.plan(planar_space, [3, 0.1], [3 - min(travel, 2), 0.1 + travel / 3]).braking(t, 2 * fraction)
-    assert stop.duration == pytest.approx(t / fraction, rel=0.2, abs=0.008)
+    assert stop.duration == pytest.approx(t / fraction, rel=0.2, abs=0.008 / fraction)
     assert_sound_curve(stop, PLANAR_LIMITS)

@@ -11,18 +11,14 @@ import numpy as np
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.tasks.pick.choosing import Request
-from planners.tasks.pick.running import run_pick
+from planners.tasks.pick.running import rehearse_pick
 from planners.tasks.pick.steps import PickPlan, plan_pick, planned
-from robots.control.loop import SimulatedClock
-from robots.drivers.sim import SimDriver
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
 from robots.model.description import Joint, describe
 from robots.model.loading import assemble
 from robots.values import Array
 
-# One tick outlasts any step, so that each is played as its two ends.
-_SKIPPING_RATE = 1e-3
 _BATCH = 25
 _Z_95 = 1.959964
 
@@ -138,7 +134,6 @@ class _Episode:
 
     def __init__(self, space: Space, start: Array, request: Request, tolerance: Tolerance) -> None:
         self._space, self._start, self._request, self._tolerance = space, start, request, tolerance
-        self._driver = SimDriver(space.robot, start=start, rate=_SKIPPING_RATE)
         self._object = space.scene[request.name].at
         self._in_tool: Pose | None = None
 
@@ -150,12 +145,11 @@ class _Episode:
         second = None if second_error is None else self._object.position + np.append(second_error, 0.0)
         self._expected = (reported if second is None else reported.moved(second)).at
         look = None if second is None else lambda: second
-        if not run_pick(plan, self._driver, retries=0, look=look, hold=self._hold, clock=SimulatedClock()):
+        if not rehearse_pick(plan, look, self._hold):
             return None
         return float(np.linalg.norm(self._object.position - (self._request.target or plan.target).position))
 
-    def _hold(self, on: bool) -> bool:
-        tool = self._driver.robot.fk(self._driver.read().q)
+    def _hold(self, on: bool, tool: Pose) -> bool:
         if on:
             miss = self._expected.inverse() @ self._object
             turn = math.acos(min((np.trace(miss.rotation) - 1) / 2, 1.0))

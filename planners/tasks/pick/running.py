@@ -16,8 +16,9 @@ from robots.control.execution import execute
 from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
+from robots.drivers.sim import SimDriver
 from robots.errors import DriverError, MotionError
-from robots.geometry.pose import Placement
+from robots.geometry.pose import Placement, Pose
 from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
@@ -200,3 +201,15 @@ class _Machine:
             PickRecord(state, self._attempt, self.clock.monotonic() - began, ik_iterations, placement_error)
         )
         log.debug("%s", self.records[-1])
+
+
+class _Rehearsal(_Machine):
+    def _play(self, trajectory: Trajectory) -> None:
+        self.driver.command(trajectory.end)
+
+
+def rehearse_pick(plan: PickPlan, look: Callable[[], Placement] | None, hold: Callable[[bool, Pose], bool]) -> bool:
+    """Whether one attempt succeeds, on a simulated arm that skips to the end of each motion. `hold` gets its tool."""
+    driver = SimDriver(plan.spaces["approach"].robot, start=plan.steps["approach"].start)
+    machine = _Rehearsal(plan, driver, look, lambda on: hold(on, driver.robot.fk(driver.read().q)), None, None, time)
+    return machine.run(retries=0)[0] == "done"
