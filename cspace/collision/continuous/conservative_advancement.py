@@ -1,7 +1,7 @@
-"""Proving a motion free over its whole length.
+"""Proving a motion free over its whole length, by conservative advancement.
 
-A gap at one instant clears a stretch on each side of it; `motion` says how far. Each lane takes an instant, and what
-they leave is queued.
+A gap at one instant clears a stretch on each side of it; `motion_bounds` says how far. Each lane takes an instant,
+and what they leave is queued.
 """
 
 import math
