@@ -79,7 +79,8 @@ def test_conformance(rig):
 
 @pytest.mark.parametrize("name", DRIVERS)
 def test_the_wall_scene_plays(rig, name):
-    with rig.open() as driver:
+    # At full speed, the default lookahead cuts this path's bends by just about the tracking tolerance.
+    with rig.open(**{"lookahead": 0.05} if name == "ur" else {}) as driver:
         report = robots.execute(rig.motion, driver)
         assert report.completed
         assert np.abs(driver.read().q - rig.motion.end).max() < 0.02
