@@ -13,6 +13,7 @@ import planners
 import robots
 from benchmarks.motion_oracle import MotionOracle, limit_faults
 from cspace.space import validator_of
+from planners.errors import RejectedMotionError
 from robots import catalog
 from robots.values import Array
 
@@ -107,9 +108,9 @@ class Chain:
         """A planner may refuse. It may not hand out what its own gate then rejects."""
         try:
             getattr(self, name)()
-        except planners.PlanningError as error:
-            if "cannot be proven" in str(error):
-                raise FalseProofError(f"{name}: {error}") from error
+        except RejectedMotionError as error:
+            raise FalseProofError(f"{name}: {error}") from error
+        except planners.PlanningError:
             self.counts["refused"] += 1
 
     def _check(self, how: str, trajectory: robots.Trajectory, space: cspace.Space | None = None) -> None:

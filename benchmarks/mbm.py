@@ -19,7 +19,7 @@ from robots.values import Array
 AUDIT_STEP = 0.005
 # Each problem is timed this often, and the least time counts: the work is the same each time, but the machine is not.
 _REPEATS = 3
-# OMPL is slow, so it is given a share of the problems.
+# OMPL is slow, so it is given a fraction of the problems.
 _OMPL_EVERY = 10
 
 Outcome = tuple[float, float, Array] | None

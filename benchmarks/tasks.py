@@ -11,7 +11,7 @@ import numpy as np
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, SCENE, START
+from planners.problems.wall import GOAL, SCENE, START
 from planners.tasks.teleop.pursuit import Pursuit
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import cspace
 import robots
-from planners.cli.demo import GOAL, SCENE, START
+from planners.problems.wall import GOAL, SCENE, START
 from planners.view.exploring import Question
 from planners.view.showing import opened
 

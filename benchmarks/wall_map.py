@@ -8,7 +8,7 @@ import numpy as np
 import cspace
 import robots
 from benchmarks.oracle import Oracle, example_robots
-from planners.cli.demo import JOINTS, RESOLUTION, SCENE, START
+from planners.problems.wall import JOINTS, RESOLUTION, SCENE, START
 
 _ROUNDS = 10
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robots.errors import Cause
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot
 from robots.values import Array
@@ -26,9 +27,10 @@ class Cone:
         pointing = robot.fk(q, self.link).rotation @ self.axis
         return np.arctan2(np.linalg.norm(np.cross(pointing, self.direction), axis=-1), pointing @ self.direction)
 
-    def fault(self, robot: Robot, q: Array) -> str | None:
+    def fault(self, robot: Robot, q: Array) -> Cause | None:
         return None if self.tilts(robot, q) < self.angle - _EDGE else self.describe(robot, q)
 
-    def describe(self, robot: Robot, q: Array) -> str:
-        tilt, angle = math.degrees(self.tilts(robot, q)), math.degrees(self.angle)
-        return f"{self.link!r} tilts by {tilt:.2f} deg, and its cone allows {angle:.2f}"
+    def describe(self, robot: Robot, q: Array) -> Cause:
+        tilt, allowed = float(self.tilts(robot, q)), math.degrees(self.angle)
+        message = f"{self.link!r} tilts by {math.degrees(tilt):.2f} deg, and its cone allows {allowed:.2f}"
+        return Cause("cone", message, link=self.link, value=tilt, limit=self.angle)

@@ -11,23 +11,22 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.checker import Checker
-from cspace.collision.model.compiled_arm import Held, Pair
-from cspace.collision.model.preparation import compile_arm, prepare
-from cspace.collision.model.tables import NO_OBSTACLE
-from cspace.collision.narrowphase.penetration_depth import points_on_arm
+from cspace.collision.checker import Check, Checker
+from cspace.collision.penetration_depth import points_on_arm
+from cspace.collision.preparation import prepare
 from cspace.cone import Cone
 from cspace.errors import SpaceError
+from cspace.held import Held
 from cspace.maps.map import Map, draw_map
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
 from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
-from robots.model.pairs import holding_links
+from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
-from robots.values import Array, BoolArray, FloatArray, Frozen, assign, positive, unit_vector
+from robots.values import BoolArray, FloatArray, Frozen, assign, positive, unit_vector
 
 
 class Space(Frozen):
@@ -78,9 +77,7 @@ class Space(Frozen):
         for name in {name for pair in allowed for name in pair}:
             if name in scene and robot.links.get(name):
                 raise SpaceError(f"allow names {name!r}, which is both a link and an obstacle; rename the obstacle")
-        checker = Checker(compile_arm(robot, self_margin, held, allowed), scene._shapes, margin, allowed)
-        if cones:
-            checker.constrain(robot, cones)
+        checker = Checker(robot, scene._shapes, margin, self_margin, allowed, held, cones)
         assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
         assign(self, _validator=MotionValidator(robot, scene, margin, self_margin, allowed, held, cones, checker))
 
@@ -154,7 +151,7 @@ class Space(Frozen):
             raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
         reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
         pose = as_configuration(self.robot, q, error=SpaceError)
-        own = points_on_arm(self._validator.checker.compiled, pose, cloud.at @ cloud.points, reach)
+        own = points_on_arm(self._validator.checker, pose, cloud.at @ cloud.points, reach)
         return PointCloud(cloud.points[~own], cloud.radius, at=cloud.at)
 
     def with_cone(
@@ -234,12 +231,10 @@ class Space(Frozen):
         rows, checker = np.atleast_2d(values), self._validator.checker
         if to is not None and to not in self.scene:
             raise SpaceError(unknown("obstacle", to, self.scene))
-        obstacles = [index for index, name in enumerate(checker.obstacle_names) if to in (None, name)]
-        checks = checker.checks[np.isin(checker.checks[:, 1], obstacles)]
+        checks = checker.against(to)
         distances = checker.distances(rows, checks, np.zeros(len(checks), int)).min(axis=0, initial=np.inf)
         if to is None:
-            pairs = checker.checks[checker.checks[:, 1] == NO_OBSTACLE]
-            distances[checker.touches(rows, pairs)] = 0.0
+            distances[checker.touches(rows, checker.self_checks)] = 0.0
         return distances if values.ndim == 2 else float(distances[0])
 
     def rasterize(
@@ -253,7 +248,7 @@ class Space(Frozen):
         """A map over one to four joints, with cells `resolution` apart. None stands for all the joints.
 
         The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
-        `progress` is called now and then with the share that is done.
+        `progress` is called now and then with the fraction that is done.
         """
         return draw_map(self, joints, resolution, fixed, progress)
 
@@ -284,16 +279,16 @@ def checked_by(space: Space, validator: MotionValidator) -> Space:
     return twin
 
 
-def relieved_at(space: Space, ends: Iterable[ArrayLike]) -> Space:
-    return checked_by(space, space._validator.relieved_at(ends))
+def with_reduced_margins(space: Space, ends: Iterable[ArrayLike]) -> Space:
+    return checked_by(space, space._validator.with_reduced_margins(ends))
 
 
-def granting(space: Space, claims: Iterable[Relief]) -> Space:
-    return checked_by(space, space._validator.granting(claims))
+def with_claimed_reliefs(space: Space, claims: Iterable[Relief]) -> Space:
+    return checked_by(space, space._validator.with_claimed_reliefs(claims))
 
 
-def excusing(space: Space, checks: Sequence[Array]) -> Space:
-    return checked_by(space, space._validator.excusing(checks))
+def without_pairs(space: Space, checks: Sequence[Check]) -> Space:
+    return checked_by(space, space._validator.without_pairs(checks))
 
 
 def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
@@ -305,7 +300,7 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
     return min(pair), max(pair)
 
 
-def _rebuilt(settings: dict[str, Any], relieved_ends: Iterable[ArrayLike]) -> Space:
+def _rebuilt(settings: dict[str, Any], relief_ends: Iterable[ArrayLike]) -> Space:
     space = object.__new__(Space)
     space._build(**settings)
-    return relieved_at(space, relieved_ends)
+    return with_reduced_margins(space, relief_ends)

@@ -3,9 +3,10 @@ from .errors import NoRouteError, PlanningError, PlanningTimeoutError, Unreachab
 from .inverse_kinematics.pose_goal import PoseGoal
 from .inverse_kinematics.solutions import Solution, ik
 from .many import plan_many
-from .planning import Planner, plan
+from .planning import plan
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
+from .search.planner import Planner
 from .search.prm import Roadmap
 from .search.rrt_connect import rrt, rrt_connect
 from .smoothing.path_shortcutting import shorten

@@ -5,19 +5,23 @@ On such a move every other pair is still swept. The pairs that touch are proven 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cspace.collision.model.preparation import widened
-from cspace.collision.model.tables import NO_OBSTACLE
-from cspace.collision.narrowphase.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS, depths
-from cspace.space import Space, changed, excusing, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts, fault_kind
-from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge
+from cspace.collision.checker import Check
+from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
+from cspace.collision.preparation import widened
+from cspace.space import Space, changed, validator_of, with_reduced_margins, without_pairs
+from cspace.validation.explanations import explain_pose, headline
+from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge, depths_along
 from planners.errors import PlanningError
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solver import IkSolver
+from robots.errors import Cause
+from robots.geometry.pose import Pose
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
 from robots.values import Array
@@ -28,10 +32,12 @@ LIFT_ROOM = 0.0015
 _RECOVERY_RADII = (0.0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _FURTHEST_OUT = 0.8
 _MAX_RECOVERIES_TRIED = 60
+# In a lift, turning the object by a radian counts as much as missing its place by this many metres.
+_TURN_WEIGHT = 0.025
 
 
 @dataclass(frozen=True)
-class Departure:
+class ContactEscape:
     """The move from `stuck` to `clear`, on which `pairs` may touch. Played backwards, it is an arrival."""
 
     stuck: Array
@@ -41,18 +47,14 @@ class Departure:
     reliefs: tuple[Relief, ...]
 
 
-def lift(space: Space, q: Array) -> Departure | None:
+def lift(space: Space, q: Array) -> ContactEscape | None:
     """If all that touches at `q` is a held object resting on the scene, the move that lifts it clear."""
-    touching = touching_at(space, q)
-    checker = validator_of(space).checker
-    names = [checker.names(check) for check in touching]
-    if not touching or any(
-        name not in validator_of(space).held or c[1] == NO_OBSTACLE
-        for (name, _), c in zip(names, touching, strict=True)
-    ):
+    validator, touching = validator_of(space), touching_at(space, q)
+    if not touching or not all(map(validator.is_load_on_obstacle, touching)):
         return None
+    names = [validator.names(check) for check in touching]
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
-    depth = np.max([depths(checker, q, check, directions) for check in touching], axis=0)
+    depth = depths_along(validator, q, touching, directions)
     shallow = depth <= RESTING_DEPTH + DEPTH_RESOLUTION
     # A thin object that can be lifted is resting, even if pushing it through its support would free it sooner.
     shallow &= (directions[:, 2] >= 0) | ~shallow[0]
@@ -62,43 +64,33 @@ def lift(space: Space, q: Array) -> Departure | None:
         clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + LIFT_ROOM))
         if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
-            return Departure(q, clear, resting, tuple(names), reliefs)
+            return ContactEscape(q, clear, resting, tuple(names), reliefs)
     return None
 
 
 def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
     """The pose in which a held object has moved by `shift`, turning as little as the arm allows."""
     robot, load = space.robot, validator_of(space).held[name]
-    # Points around the object pin down its pose, and weigh a turn like the shift that it causes.
-    marks = load.shape.at @ (0.03 * np.concatenate([np.eye(3), -np.eye(3)]))
-    target, pose = robot.fk(q, load.link) @ marks + shift, q.copy()
-    for _ in range(8):
-        frame, jacobian = robot.fk(pose, load.link), robot.jacobian(pose, load.link)
-        points = frame @ marks
-        swings = np.cross(jacobian[3:], (points - frame.position)[..., None], axisa=0, axisb=1, axisc=1)
-        rows = (jacobian[:3] + swings).reshape(-1, len(q))
-        error = (target - points).ravel()
-        rows[:, (pose <= robot.lower) & (rows.T @ error < 0) | (pose >= robot.upper) & (rows.T @ error > 0)] = 0
-        pose = np.clip(
-            pose + np.linalg.solve(rows.T @ rows + 1e-5 * np.eye(len(q)), rows.T @ error), robot.lower, robot.upper
-        )
-    return pose
+    # The goal is for the object's own origin, so a turn that cannot be avoided does not swing it off its way.
+    start = robot.fk(q, load.link)
+    solver = IkSolver(robot, PoseGoal(Pose(shift) @ start, link=load.link)).weigh(angle=_TURN_WEIGHT)
+    return solver.for_point(load.shape.at.position).solve(q).q[0]
 
 
-def recovery(space: Space, q: Array) -> Departure | None:
+def recovery(space: Space, q: Array) -> ContactEscape | None:
     """The shortest move found from a pose that is past a limit or touching to a free one; None if it is neither."""
     robot = space.robot
-    faults = limit_violations(robot, q, LIMIT_NOISE)
+    outside = range_fault(robot, q, LIMIT_NOISE)
     inside = np.clip(q, robot.lower, robot.upper)
     weights = joint_space_of(robot).weights
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
-        raise PlanningError(f"the start is too far out of range to recover from: {'; '.join(faults)}", q)
-    wider = widened(robot, space.self_margin, q) if faults else robot
+        raise PlanningError(f"the start is too far out of range to recover from: {outside}", q, cause=outside)
+    wider = widened(robot, space.self_margin, q) if outside else robot
     loose = changed(space, robot=wider)
-    pairs = tuple(map(validator_of(loose).checker.names, touching_at(loose, q)))
-    if not faults and not pairs:
+    pairs = tuple(map(validator_of(loose).names, touching_at(loose, q)))
+    if not outside and not pairs:
         return None
-    faults += [f"{a!r} touches {b!r}" for a, b in pairs]
+    faults = ([outside.message] if outside else []) + [f"{a!r} touches {b!r}" for a, b in pairs]
     steps = np.concatenate([np.eye(len(q)), -np.eye(len(q)), np.random.default_rng(0).normal(size=(200, len(q)))])
     steps[2 * len(q) :, ~joint_space_of(robot).active] = 0
     steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9) * weights
@@ -107,40 +99,41 @@ def recovery(space: Space, q: Array) -> Departure | None:
     nearby = nearby[space.is_free(nearby)]
     for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MAX_RECOVERIES_TRIED]:
         if (reliefs := _reliefs_on_way_out(loose, q, clear)) is not None:
-            return Departure(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
+            return ContactEscape(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
+    fault = explain_pose(loose, q)
     raise PlanningError(
-        f"no short move from the start frees the arm without making things worse: {describe_contacts(loose, q)}; "
+        f"no short move from the start frees the arm without making things worse: {fault}; "
         "move it clear by hand, or check the scene",
         q,
+        cause=fault,
     )
 
 
-def touching_at(space: Space, q: Array) -> list[Array]:
-    """The checks that fail even with their margins relieved."""
+def touching_at(space: Space, q: Array) -> list[Check]:
+    """The checks that fail even with their margins reduced."""
     if (
         validator_of(space).are_free(q[None])[0]
-        or validator_of(relieved := relieved_at(space, [q])).are_free(q[None])[0]
+        or validator_of(reduced := with_reduced_margins(space, [q])).are_free(q[None])[0]
     ):
         return []
-    return [check for check, _ in validator_of(relieved).contacts(q)]
+    return [check for check, _ in validator_of(reduced).contacts(q)]
 
 
 def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
     touching, ends = touching_at(space, stuck), np.array([stuck, clear])
-    others = relieved_at(excusing(space, touching), ends)
+    others = with_reduced_margins(without_pairs(space, touching), ends)
     if validator_of(others).first_block_on(ends) is not None:
         return None
-    checker = validator_of(space).checker
-    if any(deepens_on_edge(checker, check, space.robot.joint_names, stuck, clear) for check in touching):
+    if any(deepens_on_edge(validator_of(space), check, stuck, clear) for check in touching):
         return None
     return validator_of(others).reliefs
 
 
-def pose_fault(space: Space, q: Array, is_start: bool) -> str | None:
-    """Why a plan cannot start or end at a pose."""
-    if violations := limit_violations(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING):
-        return f"is out of range: {'; '.join(violations)}"
-    if relieved_at(space, [q]).is_free(q) or lift(space, q):
+def pose_fault(space: Space, q: Array, is_start: bool) -> Cause | None:
+    """Why a plan cannot start or end at a pose. The message goes on from a name for that pose."""
+    fault = range_fault(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING)
+    if fault is None and (with_reduced_margins(space, [q]).is_free(q) or lift(space, q)):
         return None
-    return f"{fault_kind(space, q)}: {describe_contacts(space, q)}"
+    fault = fault or explain_pose(space, q)
+    return replace(fault, message=f"{headline(fault)}: {fault}")

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from cspace.path import JointPath, make_path, search_record_of
-from cspace.space import Space, relieved_at, validator_of
+from cspace.space import Space, validator_of, with_reduced_margins
 from cspace.validation.certification import certify, certify_path, space_of, terms_in
 from cspace.validation.violations import NotProvenError
-from planners.errors import PlanningError
+from planners.errors import PlanningError, RejectedMotionError
 from robots.model.configuration import as_configurations
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
@@ -28,7 +28,9 @@ def proven(
         return certify(space, curve, exemptions, swept=swept, grasping=grasping, starts=starts)
     except NotProvenError as error:
         first = error.violations()[0]
-        raise PlanningError(f"the motion cannot be proven: {first}", error.pose_at(first.time)) from None
+        raise RejectedMotionError(
+            f"the motion cannot be proven: {first}", error.pose_at(first.time), cause=first
+        ) from None
 
 
 def proven_or_none(
@@ -55,7 +57,7 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     if space_of(path) is space:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
-    space = relieved_at(space, waypoints[[0, -1]])
+    space = with_reduced_margins(space, waypoints[[0, -1]])
     validator, proof = validator_of(space), path.proof
     swept = proof is not None and (terms_in(proof), proof.reliefs) == (validator.terms, validator.reliefs)
     return space, _certified(space, waypoints, search_record_of(path), swept)
@@ -69,4 +71,4 @@ def _certified(space: Space, waypoints: Array, searched: Callable[[], Array] | N
         fault = "out of range" if first.kind == "position" else "not free"
         where = f"{'at' if first.time.is_integer() else 'after'} waypoint {math.floor(first.time)}"
         message = f"the path is {fault} {where}, counting from 0: {first.message}"
-        raise PlanningError(message, error.pose_at(first.time)) from None
+        raise PlanningError(message, error.pose_at(first.time), cause=first) from None

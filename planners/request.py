@@ -5,23 +5,21 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.collision.model.tables import open_model
-from cspace.collision.queries import check_poses
-from cspace.space import Space, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts, fault_kind, pose_along
+from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.validation.explanations import explain_pose, headline, pose_along
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import free_solutions
 from robots._jit import compiler
-from robots._jit.bundle import Address
-from robots._jit.compiler import kernel
+from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.values import Array, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
@@ -46,16 +44,18 @@ class Deadline:
 
     def check(self, space: Space | None, ends: Array, progress: str) -> None:
         if self.left <= 0:
-            obstruction = f" {describe_straight_move(space, ends)}" if space else ""
+            fault = explain_straight_move(space, ends) if space else Cause("timeout")
+            obstruction = f" {fault}" if fault.message else ""
             raise PlanningTimeoutError(
                 f"no route was found in {self.seconds:g} s ({progress}); one may still exist.{obstruction} "
-                "Allow a longer timeout, lower the margin, or move what is in the way"
+                "Allow a longer timeout, lower the margin, or move what is in the way",
+                cause=replace(fault, kind="timeout", value=None, limit=self.seconds),
             )
 
 
 def checked_speed(speed: float) -> float:
     if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
-        raise PlanningError(f"speed must be a share of full speed, from 1e-6 to 1, not {speed!r}")
+        raise PlanningError(f"speed must be a fraction of full speed, from 1e-6 to 1, not {speed!r}")
     return float(speed)
 
 
@@ -83,10 +83,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     except (TypeError, ValueError, OverflowError):
         pass
     else:
-        checker = validator_of(space).checker
-        if ends.shape == (2, len(space.robot.joint_names)) and _plainly_usable(
-            checker.model.address, checker.compiled.workspace.address, ends, np.empty(2, np.bool_)
-        ):
+        if validator_of(space).are_plainly_usable(ends):
             return space, ends
     ends = read_ends(space, start, goal, seed=seed)
     free = validator_of(space).are_free(ends)
@@ -94,37 +91,23 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
         return space, ends
     # A goal that keeps the whole margin is always preferred.
     ends = np.concatenate([ends[:1], ends[1:][free[1:]]]) if free[1:].any() else ends
-    space = relieved_at(space, ends)
+    space = with_reduced_margins(space, ends)
     free = validator_of(space).are_free(ends)
     if not free[0]:
-        raise PlanningError(
-            f"the start {fault_kind(space, ends[0])}: {_describe_end(space, ends[0])}{_RECOVERY_HINT}", ends[0]
-        )
+        fault = _explain_end(space, ends[0])
+        raise PlanningError(f"the start {headline(fault)}: {fault}{_RECOVERY_HINT}", ends[0], cause=fault)
     if not free[1:].any():
-        which = (
-            f"the goal {fault_kind(space, ends[1])}"
-            if len(ends) == 2
-            else f"all {len(ends) - 1} goals are blocked; in the first"
-        )
-        raise PlanningError(f"{which}: {_describe_end(space, ends[1])}", ends[1])
+        fault, count = _explain_end(space, ends[1]), len(ends) - 1
+        which = f"the goal {headline(fault)}" if count == 1 else f"all {count} goals are blocked; in the first"
+        raise PlanningError(f"{which}: {fault}", ends[1], cause=fault)
     return space, ends[free]
-
-
-@kernel
-def _plainly_usable(model_at: Address, workspace_at: Address, ends: Array, free: Array) -> bool:
-    arm = open_model(model_at).arm
-    for joint in range(ends.shape[1]):
-        if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
-            return False
-    check_poses(model_at, workspace_at, 0, ends, free)
-    return free[0] and free[1]
 
 
 def read_start(space: Space, start: Configuration, recover: bool = False) -> Array:
     """Within the limits, but for sensor noise, unless it is to be recovered from."""
     first = as_configuration(space.robot, start, "the start", PlanningError)
-    if not recover and (violations := limit_violations(space.robot, first, LIMIT_NOISE)):
-        raise PlanningError(f"the start is out of range: {'; '.join(violations)}{_RECOVERY_HINT}", first)
+    if not recover and (fault := range_fault(space.robot, first, LIMIT_NOISE)):
+        raise PlanningError(f"the start is out of range: {fault}{_RECOVERY_HINT}", first, cause=fault)
     return first
 
 
@@ -136,7 +119,7 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
     for number, given in enumerate(goals, start=1):
         if isinstance(given, PoseGoal):
             try:
-                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), seed)[0][:, :-2])
+                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), seed).q)
             except UnreachableError as error:
                 unmet.append(error)
             continue
@@ -146,8 +129,8 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
         )
         # A joint that stays where it starts keeps the start's allowance for noise.
         judged = np.where((row == first) & (not recover), np.clip(row, robot.lower, robot.upper), row)
-        if violations := limit_violations(robot, judged, LIMIT_ROUNDING):
-            raise PlanningError(f"{what} is out of range: {'; '.join(violations)}", row)
+        if fault := range_fault(robot, judged, LIMIT_ROUNDING):
+            raise PlanningError(f"{what} is out of range: {fault}", row, cause=fault)
         rows.append(row)
     if len(rows) == 1:
         raise unmet[0]
@@ -166,14 +149,17 @@ def each_goal(goal: Any) -> list[Any]:
     return list(goal) if several else [goal]
 
 
-def _describe_end(space: Space, q: Array) -> str:
-    links = space.robot.links
-    own = any(contact.link in links and contact.other in links for contact in space.contacts(q))
-    return describe_contacts(space, q) + (" (links that may touch belong in an SRDF, or in ignore_pairs=)" * own)
+def _explain_end(space: Space, q: Array) -> Cause:
+    links, fault = space.robot.links, explain_pose(space, q)
+    if any(contact.link in links and contact.other in links for contact in space.contacts(q)):
+        return replace(fault, message=f"{fault} (links that may touch belong in an SRDF, or in ignore_pairs=)")
+    return fault
 
 
-def describe_straight_move(space: Space, ends: Array) -> str:
+def explain_straight_move(space: Space, ends: Array) -> Cause:
+    """It has no message if the move is free."""
     block = validator_of(space).first_block_on(ends[:2])
     if block is None:
-        return ""
-    return f"{block:.0%} of the way along the straight move, {describe_contacts(space, pose_along(ends[:2], block))}."
+        return Cause("no route")
+    fault = explain_pose(space, pose_along(ends[:2], block.position))
+    return replace(fault, message=f"{block.position:.0%} of the way along the straight move, {fault}.")

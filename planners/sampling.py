@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
-from cspace.collision.model.tables import Arm
+from cspace.collision.kernel_api import Arm
 from planners.errors import PlanningError
 from robots._jit.compiler import inline, internal
 from robots.model.configuration import LARGEST_VALUE
 from robots.values import Array, whole
+
+# A box has one of these for each joint.
+RANGE = np.dtype([("low", "f8"), ("high", "f8")])
 
 
 def checked_seed(seed: int) -> int:
@@ -35,23 +38,23 @@ def drawn_range(lower: float, upper: float, low: float, high: float) -> tuple[fl
 
 
 @inline
-def set_box(arm: Arm, ends: Array, unsearched: Array, box: Array) -> float:
-    """Fill `box` with a row of lowest and a row of highest values, and give its diagonal.
+def set_box(arm: Arm, ends: Array, inactive: Array, box: Array) -> float:
+    """Fill `box` with each joint's range, and give its diagonal.
 
-    An unsearched joint, such as a gripper's, stays between its values at the ends.
+    An inactive joint, such as a gripper's, stays between its values at the ends.
     """
     square = 0.0
     for joint in range(ends.shape[1]):
         low = high = ends[0, joint]
         for row in range(1, len(ends)):
             low, high = min(low, ends[row, joint]), max(high, ends[row, joint])
-        if unsearched[joint]:
+        if inactive[joint]:
             pass
         elif arm.wraps[joint]:
             low, high = -math.pi, math.pi
         else:
             low, high = drawn_range(arm.lower[joint], arm.upper[joint], low, high)
-        box[0, joint], box[1, joint] = low, high
+        box[joint].low, box[joint].high = low, high
         square += (high - low) ** 2
     return math.sqrt(square)
 
@@ -81,7 +84,7 @@ def unwind(arm: Arm, q: Array, near: Array) -> None:
 @inline
 def draw_in_box(state: Array, box: Array, sample: Array) -> None:
     for joint in range(len(sample)):
-        sample[joint] = box[0, joint] + (box[1, joint] - box[0, joint]) * uniform(state)
+        sample[joint] = box[joint].low + (box[joint].high - box[joint].low) * uniform(state)
 
 
 @internal
@@ -90,7 +93,7 @@ def draw_in_ellipsoid(state: Array, box: Array, start: Array, goal: Array, bound
     square = along = 0.0
     apart, dimensions = distance(start, goal) + 1e-300, 0
     for joint in range(len(sample)):
-        varies = box[0, joint] < box[1, joint]
+        varies = box[joint].low < box[joint].high
         sample[joint] = varies * math.sqrt(-2 * math.log(1 - uniform(state))) * math.cos(2 * math.pi * uniform(state))
         square, dimensions = square + sample[joint] ** 2, dimensions + varies
         along += sample[joint] * (goal[joint] - start[joint]) / apart
@@ -98,5 +101,5 @@ def draw_in_ellipsoid(state: Array, box: Array, start: Array, goal: Array, bound
     major, minor = bound / 2, math.sqrt(max(bound**2 - apart**2, 0.0)) / 2
     for joint in range(len(sample)):
         offset = minor * sample[joint] + (major - minor) * along * (goal[joint] - start[joint]) / apart
-        low, high = min(box[0, joint], start[joint], goal[joint]), max(box[1, joint], start[joint], goal[joint])
+        low, high = min(box[joint].low, start[joint], goal[joint]), max(box[joint].high, start[joint], goal[joint])
         sample[joint] = min(max((start[joint] + goal[joint]) / 2 + scale * offset, low), high)

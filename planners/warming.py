@@ -6,6 +6,7 @@ import importlib
 import numpy as np
 
 import planners
+from cspace.collision.preparation import compile_mesh_kernels
 from cspace.space import Space
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
 from robots.model.planar_arm import planar
@@ -35,9 +36,6 @@ def warm_planning() -> None:
 @functools.cache
 def warm_everything() -> None:
     """Every kernel, and every slow library that planning may import."""
-    # This imports scipy, which `import planners` must not.
-    from cspace.collision.bvh.mesh_trees import mesh_trees
-
     for module in _SLOW_IMPORTS:
         importlib.import_module(module)
     warm_planning()
@@ -45,11 +43,7 @@ def warm_everything() -> None:
     corners = np.eye(4, 3) / 10
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
-    # A space would take the fit from the cache, which another kind of processor may have filled.
-    mesh_trees(sheet)
-    faces = np.array([(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)])
-    hollow = Mesh(np.vstack([corners, corners / 4 + 0.01]), np.vstack([faces, faces[:, ::-1] + 4]))
-    mesh_trees(hollow)
+    compile_mesh_kernels()
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cspace.space import Space
 from planners.contact_escape import pose_fault
-from planners.errors import PlanningError
+from planners.errors import PlanningError, prefixed
 from planners.planning import plan
 from robots.errors import unknown
 from robots.model.configuration import Configuration, as_configuration
@@ -37,7 +37,7 @@ def plan_through(
         try:
             leg = plan(space, trajectory.end if trajectory else poses[0], poses[index], **options)
         except PlanningError as error:
-            raise type(error)(f"from {names[index - 1]!r} to {names[index]!r}: {error}", error.configuration) from None
+            raise prefixed(f"from {names[index - 1]!r} to {names[index]!r}", error) from None
         leg = with_marks(leg, ((names[index], leg.duration),))
         earlier = trajectory or (at_rest(leg, 0.0) if waits[0] else None)
         trajectory = earlier.then(leg, pause=waits[index - 1]) if earlier else leg
@@ -70,7 +70,7 @@ def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool
     """The poses. One error tells of every waypoint that cannot be used."""
     robot = space.robot
     poses: list[Array] = []
-    faults = []
+    faults: list[PlanningError] = []
     for index, (name, given) in enumerate(named):
         what = f"waypoint {name!r}"
         # After a waypoint that cannot be read, those that lean on it are judged against any pose in range.
@@ -78,10 +78,10 @@ def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool
         try:
             poses.append(as_configuration(robot, given, what, PlanningError, earlier))
         except PlanningError as error:
-            faults.append(str(error))
+            faults.append(error)
             continue
         if (index or not recover) and (fault := pose_fault(space, poses[-1], is_start=not index)):
-            faults.append(f"{what} {fault}")
+            faults.append(PlanningError(f"{what} {fault}", cause=fault))
     if faults:
-        raise PlanningError("\n".join(faults))
+        raise PlanningError("\n".join(map(str, faults)), cause=faults[0])
     return poses

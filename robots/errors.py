@@ -1,11 +1,47 @@
 """The roots of the error families, and wording that their messages share."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What is wrong, in words and as data. An error that is given one takes over the data."""
+
+    kind: str
+    message: str = ""
+    joint: str | None = None
+    link: str | None = None
+    obstacle: str | None = None
+    value: float | None = None
+    limit: float | None = None
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class MotionError(Exception):
-    """The root of every error that this library raises on purpose."""
+    """The root of every error that this library raises on purpose.
+
+    Its message is for people, and may be reworded. Programs read `kind`, and these, each None where it does not apply:
+    the `joint`, `link` and `obstacle` at fault, and the `value` that passed its `limit`. docs/errors.md has the kinds.
+    """
+
+    kind: str = "input"
+    joint: str | None = None
+    link: str | None = None
+    obstacle: str | None = None
+    value: float | None = None
+    limit: float | None = None
+
+    def __init__(self, *args: object, cause: Cause | MotionError | None = None) -> None:
+        super().__init__(*args)
+        if cause is not None:
+            self.kind, self.joint, self.link, self.obstacle = cause.kind, cause.joint, cause.link, cause.obstacle
+            self.value, self.limit = cause.value, cause.limit
 
 
 class ModelError(MotionError, ValueError):
@@ -23,9 +59,9 @@ class DriverError(MotionError):
     - "timeout", "log", "clean-up": time ran out, the flight log cannot be written, or closing did not wholly succeed.
     """
 
-    def __init__(self, message: str, kind: str = "refused") -> None:
-        super().__init__(message)
-        self.kind = kind
+    def __init__(self, message: str, kind: str = "refused", *, cause: Cause | None = None) -> None:
+        super().__init__(message, cause=cause)
+        self.kind = cause.kind if cause else kind
 
 
 class ModelWarning(UserWarning):

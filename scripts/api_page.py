@@ -1,5 +1,6 @@
 """Write docs/api.md from the public names' signatures and docstrings: python -m scripts.api_page"""
 
+import argparse
 import dataclasses
 import importlib
 import inspect
@@ -7,7 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from planners.cli.arguments import parser
+
 PAGE = Path(__file__).parents[1] / "docs/api.md"
+PINNED = PAGE.parents[1] / "tests" / "data" / "public_api.txt"
 _MODULES = ("robots", "cspace", "planners", "cspace.testing", "robots.conformance")
 # The library makes these, so their constructors are not part of the API.
 _RECEIVED = frozenset(
@@ -111,5 +115,21 @@ def page() -> str:
     return "\n".join(parts)
 
 
+def _commands(top: argparse.ArgumentParser, prefix: str) -> Iterator[str]:
+    words = [action.option_strings[-1] if action.option_strings else action.dest.upper() for action in top._actions]
+    yield " ".join([prefix, *words[1:]])
+    for action in top._actions:
+        for name, below in action.choices.items() if isinstance(action.choices, dict) else ():
+            yield from _commands(below, f"{prefix} {name}")
+
+
+def public_lines() -> Iterator[str]:
+    for module, signature, _, members in public_names():
+        yield f"{module}.{signature}"
+        yield from (f"{module}.{signature.partition('(')[0]}.{member}" for member, _ in members)
+    yield from _commands(parser(), "cspace")
+
+
 if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in public_lines()), encoding="utf-8")
     PAGE.write_text(page(), encoding="utf-8")

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import cspace
 import robots
-from planners.cli import demo
+from planners.problems.wall import SCENE
 from tests.helpers import ball_arm_urdf
 
 settings.register_profile(
@@ -24,7 +24,7 @@ def so101():
 
 @pytest.fixture(scope="session")
 def wall(so101):
-    return cspace.Space(so101, demo.SCENE)
+    return cspace.Space(so101, SCENE)
 
 
 @pytest.fixture(scope="session")

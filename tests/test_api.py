@@ -2,28 +2,12 @@
 
 import ast
 
-from planners.cli.arguments import parser
 from scripts import api_page
-from tests.helpers import DATA, ROOT
-
-
-def commands(top, prefix):
-    words = [action.option_strings[-1] if action.option_strings else action.dest.upper() for action in top._actions]
-    yield " ".join([prefix, *words[1:]])
-    for action in top._actions:
-        for name, below in action.choices.items() if isinstance(action.choices, dict) else ():
-            yield from commands(below, f"{prefix} {name}")
-
-
-def public_lines():
-    for module, signature, _, members in api_page.public_names():
-        yield f"{module}.{signature}"
-        yield from (f"{module}.{signature.partition('(')[0]}.{member}" for member, _ in members)
-    yield from commands(parser(), "cspace")
+from tests.helpers import ROOT
 
 
 def test_the_public_signatures_are_pinned():
-    assert list(public_lines()) == (DATA / "public_api.txt").read_text().splitlines()
+    assert list(api_page.public_lines()) == api_page.PINNED.read_text().splitlines()
 
 
 def test_the_api_page_is_current():

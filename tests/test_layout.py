@@ -86,6 +86,16 @@ def test_a_private_read_is_found():
     ]
 
 
+def test_planners_reach_the_kernel_only_through_a_validator_or_from_their_own_kernels():
+    imports = import_graph(SOURCES["planners"])
+    for module, tree in SOURCES["planners"].items():
+        assert not [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node.attr == "checker"], (
+            module
+        )
+        if "cspace.collision.kernel_api" in imports[module]:
+            assert "robots._jit.compiler" in imports[module], module
+
+
 def test_no_modules_import_each_other_in_a_circle():
     graph = import_graph({name: tree for modules in SOURCES.values() for name, tree in modules.items()})
     order = list(graphlib.TopologicalSorter(graph).static_order())

@@ -1,1 +1,1 @@
-"""The collision kernel. docs/proof.md states what it guarantees, and why."""
+"""Collision checking. Code outside this package imports nothing from its subfolders, nor `queries`."""

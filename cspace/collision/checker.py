@@ -7,26 +7,33 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
-from cspace.collision.model.compiled_arm import FURTHEST, CompiledArm, Pair, without_margins
-from cspace.collision.model.scene_bvh import plant_scene, survey
-from cspace.collision.model.tables import CONE, NO_OBSTACLE, RELIEF, CollisionModel
-from cspace.collision.queries import check_poses, in_slices, measure_gaps, sweep_curves
+from cspace.collision.model.compiled_arm import FURTHEST, without_margins
+from cspace.collision.model.pruning import lipschitz_constants
+from cspace.collision.model.scene_bvh import build_scene_pool, find_nearby
+from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
+from cspace.collision.preparation import compile_arm
+from cspace.collision.queries import check_ends, check_poses, in_slices, measure_gaps, sweep_curves
+from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
+from cspace.held import Held
+from robots._jit.bundle import Address
 from robots.geometry.shapes import Shape
+from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Relief
-from robots.values import Array, cached_property
+from robots.values import Array, BoolArray, FloatArray, IntArray, cached_property
 
-# Distances are measured to this share of their size, and never overstated.
-_MEASURING_SHARE = 0.9999
+# Distances are measured to this fraction of their size, and never overstated.
+_MEASURING_ACCURACY = 0.9999
 # A longer sweep is cut up, so that it can be interrupted.
 _LONGEST_SWEEP = 20.0
 _SWEEPS_IN_A_BATCH = 4096
@@ -35,10 +42,40 @@ _SWEEPS_IN_A_BATCH = 4096
 _GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.8, 0.9999
 
 
+# A row of `Checker.checks`: an entity and an obstacle. Only its checker knows what the numbers mean.
+Check: TypeAlias = IntArray
+
+
+@dataclass(frozen=True)
+class Block:
+    """Where a motion stops being provably free: the `index` of an edge or curve, and a `fraction` of its length."""
+
+    index: int
+    fraction: float
+
+    @property
+    def position(self) -> float:
+        return self.index + self.fraction
+
+
+def is_self_check(check: Check) -> bool:
+    return bool(check[1] == NO_OBSTACLE)
+
+
 class Checker:
-    def __init__(self, compiled: CompiledArm, scene: Mapping[str, Shape], margin: float, allowed: frozenset[Pair]):
+    def __init__(
+        self,
+        robot: Robot,
+        scene: Mapping[str, Shape],
+        margin: float,
+        self_margin: float,
+        allowed: frozenset[Pair],
+        held: Mapping[str, Held],
+        cones: Sequence[Cone],
+    ) -> None:
+        compiled = compile_arm(robot, self_margin, held, allowed)
         self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
-        self.obstacle_names, forest = plant_scene(scene, compiled.origin)
+        self.obstacle_names, pool = build_scene_pool(scene, compiled.origin)
         count = len(self.obstacle_names)
         self._checked = compiled.moving[:, None].repeat(count, axis=1)
         schedule = compiled.by_body
@@ -48,14 +85,16 @@ class Checker:
                     schedule = compiled.by_link
                     self._checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
         extents, nearby = np.empty(count), np.zeros((len(compiled.moving), count + 1), np.int32)
-        flags = survey(forest.nodes, compiled.reach_balls, self._checked, margin, compiled.rounding, extents, nearby)
+        flags = find_nearby(pool.nodes, compiled.swept_balls, self._checked, margin, compiled.rounding, extents, nearby)
         if not extents.max(initial=0.0) < FURTHEST:
             name = self.obstacle_names[np.argmin(extents < FURTHEST)]
             raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
         self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
         margins = (margin + self.roundings).astype(np.float32)
         flags |= compiled.alone.flags
-        self.model = compiled.alone.replaced(scene=forest, **schedule, margins=margins, nearby=nearby, flags=flags)
+        self.model = compiled.alone.replaced(scene=pool, **schedule, margins=margins, nearby=nearby, flags=flags)
+        if cones:
+            self.model.cones = _cone_table(robot, cones)
 
     @cached_property
     def checks(self) -> Array:
@@ -64,7 +103,7 @@ class Checker:
         pairs = np.column_stack([entities, np.full(len(entities), NO_OBSTACLE)])
         return np.concatenate([np.argwhere(self._checked[: len(self.compiled.part_names)]), pairs]).astype(np.int64)
 
-    def names(self, check: Array) -> Pair:
+    def names(self, check: Check) -> Pair:
         """A moving link or held object, and what it must not touch."""
         entity, obstacle = check[:2]
         if obstacle == NO_OBSTACLE:
@@ -72,10 +111,33 @@ class Checker:
             return below, above
         return self.compiled.part_names[entity], self.obstacle_names[obstacle]
 
-    def rounding(self, check: Array) -> float:
+    def against(self, obstacle: str | None = None) -> IntArray:
+        """The checks against one obstacle, or against any."""
+        chosen = [index for index, name in enumerate(self.obstacle_names) if obstacle in (None, name)]
+        return self.checks[np.isin(self.checks[:, 1], chosen)]
+
+    @property
+    def self_checks(self) -> IntArray:
+        """The checks between two parts of the robot."""
+        return self.checks[self.checks[:, 1] == NO_OBSTACLE]
+
+    def can_fail(self, checks: IntArray) -> BoolArray:
+        """False for each pair of links that has been proven apart at every pose within the limits."""
+        return checks[:, 0] < len(self.compiled.moving) + self.compiled.live_pair_count
+
+    def lipschitz_constants(self, check: Check) -> FloatArray:
+        """For each joint, the most that one unit of it can change the check's distance."""
+        return lipschitz_constants(self.model.arm, check[0])
+
+    def bounding_sphere(self, check: Check) -> tuple[FloatArray, float]:
+        """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
+        part = self.model.arm.parts[check[0]]
+        return part["centre"], float(part["radius"])
+
+    def rounding(self, check: Check) -> float:
         return self.compiled.self_rounding if check[1] == NO_OBSTACLE else float(self.roundings[check[1]])
 
-    def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> Checker:
+    def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> Checker:
         """A checker in which each of `checks` also has the relief that stands beside it."""
         first = len(self.model.reliefs)
         self._check_indices(np.array(checks))
@@ -90,7 +152,7 @@ class Checker:
         )
 
     def replaced(self, **changes: Any) -> Checker:
-        """A checker whose world has other values for some fields."""
+        """A checker whose model has other values for some fields."""
         twin = copy.copy(self)
         twin.model = self.model.replaced(**changes)
         vars(twin).pop("certifying", None)
@@ -110,7 +172,7 @@ class Checker:
     def with_cones(self, indices: Sequence[int]) -> Checker:
         return self.replaced(cones=self.model.cones[list(indices)])
 
-    def named(self, pair: Pair) -> list[Array]:
+    def named(self, pair: Pair) -> list[Check]:
         """The checks that have these names. There are two if a link and an obstacle share one."""
         compiled, (link, other), found = self.compiled, pair, []
         if link in compiled.part_names and other in self.obstacle_names:
@@ -120,32 +182,24 @@ class Checker:
             found.append((len(compiled.moving) + compiled.pair_names.index((other, link)), NO_OBSTACLE))
         return list(np.array(found, np.int64))
 
-    def excusing(self, checks: Sequence[Array] | Array) -> Checker:
+    def without_pairs(self, checks: Sequence[Check] | Array) -> Checker:
         """A checker without some of its checks."""
         model, nearby, stride = self.model, self.model.nearby.copy(), (len(self.obstacle_names) + 1, 1)
-        excused = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
-        probed = self.compiled.by_link["probed_pairs"] if self._by_body else model.probed_pairs
-        for entity, obstacle in self.checks[excused].tolist():
+        dropped = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
+        checked = self.compiled.by_link["checked_pairs"] if self._by_body else model.checked_pairs
+        for entity, obstacle in self.checks[dropped].tolist():
             if obstacle == NO_OBSTACLE:
-                probed = probed[probed != entity - len(self.compiled.moving)]
+                checked = checked[checked != entity - len(self.compiled.moving)]
             else:
                 kept = [other for other in nearby[entity, 1 : 1 + nearby[entity, 0]].tolist() if other != obstacle]
                 nearby[entity, : 1 + len(kept)] = len(kept), *kept
-        twin = self.replaced(probed_parts=self.compiled.by_link["probed_parts"], probed_pairs=probed, nearby=nearby)
-        twin.checks = self.checks[~excused]
+        twin = self.replaced(checked_parts=self.compiled.by_link["checked_parts"], checked_pairs=checked, nearby=nearby)
+        twin.checks = self.checks[~dropped]
         return twin
 
     @property
     def _by_body(self) -> bool:
-        return self.model.probed_pairs is self.compiled.by_body["probed_pairs"]
-
-    def constrain(self, robot: Robot, cones: Sequence[Cone]) -> None:
-        rows = []
-        for cone in cones:
-            body, mount = kinematics_of(robot).mounts[cone.link]
-            rounding = TURN_ROUNDING * (len(kinematics_of(robot).lineage(body)) + 2) + SLACK
-            rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
-        self.model.cones = np.array(rows, CONE)
+        return self.model.checked_pairs is self.compiled.by_body["checked_pairs"]
 
     def _rows(self, values: Array) -> Array:
         """A value for each joint in each row, as the one type of array that the kernels are compiled for."""
@@ -163,8 +217,25 @@ class Checker:
 
     def free(self, configurations: Array) -> Array:
         free = np.empty(len(configurations), np.bool_)
-        in_slices(check_poses, self.model, self.compiled.workspace, len(free), self._rows(configurations), free)
+        self.in_slices(check_poses, len(free), self._rows(configurations), free)
         return free
+
+    def plainly_usable(self, ends: FloatArray) -> bool:
+        """Whether two rows are both free, and the second strictly within the limits. It is faster than `free`."""
+        return ends.shape == (2, self._joint_count) and check_ends(*self.addresses, ends, np.empty(2, np.bool_))
+
+    @property
+    def addresses(self) -> tuple[Address, Address]:
+        """Of the model and of the calling thread's workspace: the first two arguments of a kernel."""
+        return self.model.address, self.compiled.memory.workspace.address
+
+    @property
+    def jobs(self) -> JobMemory:
+        return self.compiled.memory.jobs
+
+    def in_slices(self, query: Callable[..., int], count: int, *arguments: object) -> None:
+        """Call a kernel that takes the addresses and an item to start at, until it has done `count` items."""
+        in_slices(query, self.model, self.compiled.memory.workspace, count, *arguments)
 
     def hits(self, configurations: Array, checks: Array, columns: Array, known: Array | None = None) -> Array:
         """For each column and configuration, whether a check that is assigned to that column is within its margin.
@@ -200,27 +271,28 @@ class Checker:
         gaps = np.full((columns.max(initial=-1) + 1, len(configurations)), most)
         if known is not None:
             gaps[known] = -1.0
+        query = (DISTANCE_QUERY, _MEASURING_ACCURACY) if most else (COLLISION_QUERY, 0.0)
         table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
-        arguments = self._rows(configurations), table, _MEASURING_SHARE if most else 0.0, False, gaps
-        in_slices(measure_gaps, model, self.compiled.workspace, len(configurations), *arguments)
+        arguments = self._rows(configurations), table, *query, False, gaps
+        in_slices(measure_gaps, model, self.compiled.memory.workspace, len(configurations), *arguments)
         return gaps
 
-    def first_block(self, curves: Array, rates: Array) -> float | None:
-        """Sweep polynomials shaped (curve, power, joint), each from 0 to 1, whose speeds are at most `rates`.
+    def first_block(self, curves: Array, velocity_bounds: Array) -> Block | None:
+        """Sweep polynomials shaped (curve, power, joint), each from 0 to 1, whose speeds are at most `velocity_bounds`.
 
-        Gives None if all are free, or else the index of the first that is not, plus a parameter where it is blocked.
+        Gives None if all are free.
         """
-        rates = self._rows(rates)
-        if curves.ndim != 3 or curves.shape[::2] != rates.shape:
-            raise SpaceError(f"curves shaped {curves.shape} do not go with speeds shaped {rates.shape}")
+        velocity_bounds = self._rows(velocity_bounds)
+        if curves.ndim != 3 or curves.shape[::2] != velocity_bounds.shape:
+            raise SpaceError(f"curves shaped {curves.shape} do not go with speeds shaped {velocity_bounds.shape}")
         if not 0 <= (degree := curves.shape[1] - 1) <= MAX_DEGREE:
             raise SpaceError(f"a curve of degree {degree} cannot be swept; the degree must be from 0 to {MAX_DEGREE}")
-        blocked = np.array([math.nan])
-        arguments = np.array(curves, np.float64, order="C"), rates, blocked
-        in_slices(sweep_curves, self.model, self.compiled.workspace, len(curves), *arguments)
-        return None if math.isnan(blocked[0]) else float(blocked[0])
+        blocked = np.full(2, math.nan)
+        arguments = np.array(curves, np.float64, order="C"), velocity_bounds, blocked
+        self.in_slices(sweep_curves, len(curves), *arguments)
+        return None if math.isnan(blocked[0]) else Block(int(blocked[0]), float(blocked[1]))
 
-    def first_block_on(self, waypoints: Array) -> float | None:
+    def first_block_on(self, waypoints: Array) -> Block | None:
         """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""
         steps = np.diff(waypoints, axis=0)
         free = self.free(waypoints)
@@ -236,6 +308,15 @@ class Checker:
                 np.stack([waypoints[edge] + ordinal[:, None] * strides, strides], axis=1), abs(strides)
             )
             if block is not None:
-                piece = min(int(block), len(edge) - 1)
-                return float(edge[piece] + (ordinal[piece] + block - piece) / pieces[edge[piece]])
-        return None if free.all() else float(free.argmin())
+                index = int(edge[block.index])
+                return Block(index, float((ordinal[block.index] + block.fraction) / pieces[index]))
+        return None if free.all() else Block(int(free.argmin()), 0.0)
+
+
+def _cone_table(robot: Robot, cones: Sequence[Cone]) -> Array:
+    rows = []
+    for cone in cones:
+        body, mount = kinematics_of(robot).mounts[cone.link]
+        rounding = TURN_ROUNDING * (len(kinematics_of(robot).lineage(body)) + 2) + SLACK
+        rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
+    return np.array(rows, CONE)

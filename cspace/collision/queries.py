@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep
 from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import POSE_FLOOR, SWEEP_FLOOR, aim_at_poses, fill_lanes, probe
+from cspace.collision.narrowphase.batch_check import POSE_FLOOR, SWEEP_FLOOR, check_batch, fill_lanes, query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
 from robots._jit.bundle import Address
@@ -37,7 +37,7 @@ def check_poses(model_at: Address, workspace_at: Address, first: int, configurat
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
-    aim_at_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, POSE_FLOOR)
     while first < len(free) and workspace.effort < SLICE_EFFORT:
         count = min(len(free) - first, WIDTH)
         lanes = fill_lanes(workspace, configurations, first, count)
@@ -45,11 +45,22 @@ def check_poses(model_at: Address, workspace_at: Address, first: int, configurat
             q = load(workspace.q, joint)
             lanes &= (q < model.arm.upper[joint] + _TOLERANCE) & (model.arm.lower[joint] - _TOLERANCE < q)
             lanes &= absolute(q) < LARGEST_VALUE
-        lanes &= ~probe(model, workspace, lanes, False, SOLID)
+        lanes &= ~check_batch(model, workspace, lanes, False, SOLID)
         for slot in range(count):
             free[first + slot] = lanes >> slot & 1
         first += count
     return first
+
+
+@kernel
+def check_ends(model_at: Address, workspace_at: Address, ends: Array, free: Array) -> bool:
+    """Whether a start and a goal are both free, and the goal not even a hair past a limit."""
+    arm = open_model(model_at).arm
+    for joint in range(ends.shape[1]):
+        if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
+            return False
+    check_poses(model_at, workspace_at, 0, ends, free)
+    return free[0] and free[1]
 
 
 @inline
@@ -67,19 +78,20 @@ def measure_gaps(
     first: int,
     configurations: Array,
     checks: Array,
-    share: float,
-    rough: bool,
+    mode: int,
+    accuracy: float,
+    hulls_are_solid: bool,
     gaps: Array,
 ) -> int:
     """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of entity, obstacle and column.
 
-    A hit gives -1. So start from zero to find only hits, and from a large number to measure, to within `share`.
-    If `rough`, snug wraps stand for what they hold. The checks are reordered.
+    A hit gives -1. Start a COLLISION_QUERY from zero, and a DISTANCE_QUERY from the greatest gap of interest. The
+    last two arguments before `gaps` are as in `Workspace`. The checks are reordered.
     """
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
-    aim_at_poses(workspace, POSE_FLOOR)
-    workspace.share, workspace.rough = share, rough
+    query_poses(workspace, POSE_FLOOR)
+    workspace.mode, workspace.accuracy, workspace.hulls_are_solid = mode, accuracy, hulls_are_solid
     while first < len(configurations) and workspace.effort < SLICE_EFFORT:
         count = min(len(configurations) - first, WIDTH)
         fill_lanes(workspace, configurations, first, count)
@@ -94,7 +106,7 @@ def measure_gaps(
             for slot in range(count):
                 if lanes >> slot & 1:
                     gaps[column, first + slot] = -1.0 if hits >> slot & 1 else workspace.safe[0, slot]
-            # The next configurations are often close by, and one quick hit there spares the other checks.
+            # The next configurations are often close by, and one early hit there spares the other checks.
             for cell in range(3 if hits else 0):
                 checks[0, cell], checks[index, cell] = checks[index, cell], checks[0, cell]
         first += count
@@ -103,22 +115,22 @@ def measure_gaps(
 
 @kernel
 def sweep_curves(
-    model_at: Address, workspace_at: Address, first: int, curves: Array, rates: Array, blocked: Array
+    model_at: Address, workspace_at: Address, first: int, curves: Array, velocity_bounds: Array, blocked: Array
 ) -> int:
-    """Sweep curves in order. The first that is not free ends the query, with its index plus parameter in `blocked`."""
+    """Sweep curves in order. The first that is not free ends the query, with its index and parameter in `blocked`."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
     while first < len(curves) and workspace.effort < SLICE_EFFORT:
         size = 0.0
         for joint in range(curves.shape[2]):
-            workspace.rates[joint] = rates[first, joint]
+            workspace.velocity_bounds[joint] = velocity_bounds[first, joint]
             for power in range(curves.shape[1]):
                 workspace.curve[power, joint] = curves[first, power, joint]
-                size += abs(curves[first, power, joint]) + rates[first, joint]
+                size += abs(curves[first, power, joint]) + velocity_bounds[first, joint]
         workspace.knots[1], workspace.blocked_at = 1.0, 0.0
         # NaN fails every comparison, and so would pass every check.
         if not (size < math.inf and sweep(model, workspace, curves.shape[1] - 1, 1, SWEEP_FLOOR, False)):
-            blocked[0] = first + workspace.blocked_at
+            blocked[0], blocked[1] = first, workspace.blocked_at
             return len(curves)
         first += 1
     return first

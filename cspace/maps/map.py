@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
+from cspace.graphs import components
 from cspace.maps.cells import MAX_AXES, AnySpace, Cells, grid_of
 from cspace.maps.files import read_map, write_map
 from cspace.maps.raster import Progress, draw_shadow, rasterize
@@ -57,8 +58,6 @@ class Map(Cells[AnySpace]):
     def regions(self) -> Array:
         """A number for each connected set of free cells, from 1 up, and 0 for a blocked cell."""
         from scipy import ndimage
-
-        from cspace.collision.solids.topology import components
 
         labels, count = ndimage.label(~self.blocked)
         if not self._wraps.any():

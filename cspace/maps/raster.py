@@ -10,15 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.model.pruning import rates_of
-from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
 from cspace.maps.cells import MAX_AXES
 from cspace.validation.validator import MotionValidator
 from robots._jit.lanes import WIDTH
 from robots.errors import listed, unknown
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.model.robot import Robot, joint_space_of
 from robots.values import Array, numbers, positive
 
@@ -68,9 +66,7 @@ def rasterize(
 
 def draw_shadow(validator: MotionValidator, name: str, rest: Array, columns: list[int], axes: Sequence[Array]) -> Array:
     """What one obstacle blocks."""
-    checker = validator.checker
-    own = [index for index, other in enumerate(checker.obstacle_names) if other == name]
-    return draw_shadows(validator, checker.checks[np.isin(checker.checks[:, 1], own)], rest, columns, axes)[0][name]
+    return draw_shadows(validator, validator.checker.against(name), rest, columns, axes)[0][name]
 
 
 def draw_shadows(
@@ -84,11 +80,9 @@ def draw_shadows(
     """What some checks block: for each obstacle, and for the arm itself."""
     checker, shape = validator.checker, tuple(map(len, axes))
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
-    checks = checks[checks[:, 0] < len(checker.compiled.moving) + checker.compiled.live_pair_count]
+    checks = checks[checker.can_fail(checks)]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
-    varied = np.array([rates_of(checker.model.arm, entity)[columns] > 0 for entity in checks[:, 0]]).reshape(
-        -1, len(axes)
-    )
+    varied = np.array([checker.lipschitz_constants(check)[columns] > 0 for check in checks]).reshape(-1, len(axes))
     done, total = 0, np.where(varied, shape, 1).prod(axis=1).sum()
     for pattern in np.unique(varied, axis=0):
         chosen = checks[(varied == pattern).all(axis=1)]
@@ -104,10 +98,9 @@ def draw_shadows(
                 progress(done / total)
         for obstacle, shadow in zip(obstacles, hits, strict=True):
             layers[obstacle] |= shadow.reshape([len(axis) for axis in grid])
-    drawn = dict(zip(checker.obstacle_names, layers, strict=False))
-    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in validator.scene}, layers[
-        NO_OBSTACLE
-    ]
+    *by_obstacle, own = layers
+    drawn = dict(zip(checker.obstacle_names, by_obstacle, strict=True))
+    return {name: drawn[name] if name in drawn else np.zeros(shape, np.bool_) for name in validator.scene}, own
 
 
 def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
@@ -150,8 +143,8 @@ def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int])
     zero = joint_space_of(robot).zero()
     rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
     rest[columns] = zero[columns]
-    if violations := limit_violations(robot, rest, LIMIT_NOISE):
-        raise SpaceError(f"in fixed, {'; '.join(violations)}")
+    if fault := range_fault(robot, rest, LIMIT_NOISE):
+        raise SpaceError(f"in fixed, {fault}", cause=fault)
     return rest
 
 

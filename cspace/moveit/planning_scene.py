@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from cspace.collision.model.compiled_arm import Held
+from cspace.held import Held
 from cspace.moveit.frames import Frames
 from cspace.moveit.messages import (
     by_name,

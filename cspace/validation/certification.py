@@ -11,14 +11,13 @@ from typing import cast
 
 import numpy as np
 
-from cspace.collision.checker import Checker
-from cspace.collision.model.preparation import widened
-from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.collision.checker import Check, Checker, is_self_check
+from cspace.collision.preparation import widened
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
-from cspace.space import Space, changed, excusing, granting, validator_of
+from cspace.space import Space, changed, validator_of, with_claimed_reliefs, without_pairs
 from cspace.validation import sweeps
-from cspace.validation.explanations import describe_contacts, describe_nearest, pose_along
+from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
     first_waypoint_outside,
     limits_from,
@@ -29,9 +28,10 @@ from cspace.validation.limits import (
 from cspace.validation.penetration import first_sinking
 from cspace.validation.validator import Terms
 from cspace.validation.violations import Finding, NotProvenError, Violation
+from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.model.pairs import holding_links
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, proven_limits, with_proof
@@ -127,11 +127,11 @@ def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
 
 def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Finding]:
     if outside >= 0:
-        faults = "; ".join(limit_violations(space.robot, waypoints[outside]))
-        yield lambda: [Violation("position", float(outside), faults)]
+        fault = range_fault(space.robot, waypoints[outside]) or Cause("position", "a joint passes its limit")
+        yield [Violation.at(float(outside), fault)].copy
     inside = waypoints if outside < 0 else waypoints[:outside]
     if len(inside) and (block := validator_of(space).checker.certifying.first_block_on(inside)) is not None:
-        yield lambda: [Violation("collision", block, describe_contacts(space, pose_along(waypoints, block)))]
+        yield lambda: [Violation.at(block.position, explain_pose(space, pose_along(waypoints, block.position)))]
 
 
 def _on_knots(exemptions: Sequence[Exemption], curve: Trajectory) -> list[Exemption]:
@@ -164,7 +164,7 @@ class _Examination:
                 yield _delayed(ranges, begin).copy
             if not swept:
                 space = self._space_from(stretch.start) if exemptions else self.space
-                others = excusing(
+                others = without_pairs(
                     space, [c for e in exemptions for p in e.pairs for c in validator_of(space).checker.named(p)]
                 )
                 # Most curves pass with the planners' slack too, which spares making the tables without it.
@@ -194,7 +194,9 @@ class _Examination:
         space = self.space
         if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():
             return space
-        return granting(changed(space, robot=widened(space.robot, space.self_margin, q)), validator_of(space).reliefs)
+        return with_claimed_reliefs(
+            changed(space, robot=widened(space.robot, space.self_margin, q)), validator_of(space).reliefs
+        )
 
     def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
         stretch = between(self.curve, exemption.start, exemption.end)
@@ -207,18 +209,19 @@ class _Examination:
             return
         for check in checks:
             link, other = checker.names(check)
-            may_set_down = link in validator_of(space).held and check[1] != NO_OBSTACLE
+            may_set_down = validator_of(space).is_load_on_obstacle(check)
             if (time := first_sinking(checker, check, stretch, may_set_down)) is not None:
-                yield [Violation("penetration", exemption.start + time, f"{link!r} sinks further into {other!r}")].copy
+                fault = Cause("penetration", f"{link!r} sinks further into {other!r}", link=link, obstacle=other)
+                yield [Violation.at(exemption.start + time, fault)].copy
 
 
-def _is_grasp(space: Space, checks: list[Array], stretch: Trajectory) -> bool:
+def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
     """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size."""
     robot, checker = space.robot, validator_of(space).checker
-    links, obstacles = holding_links(robot, robot.tool), {int(check[1]) for check in checks}
-    if len(obstacles) != 1 or NO_OBSTACLE in obstacles or any(checker.names(c)[0] not in links for c in checks):
+    links, obstacles = holding_links(robot, robot.tool), {checker.names(check)[1] for check in checks}
+    if len(obstacles) != 1 or any(is_self_check(c) or checker.names(c)[0] not in links for c in checks):
         return False
-    size = 2 * sum(float(checker.model.arm.parts[check[0]]["radius"]) for check in checks)
+    size = 2 * sum(checker.bounding_sphere(check)[1] for check in checks)
     positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES))).position
     return bool(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() <= size + space.margin + _GRASP_ROOM)
 
@@ -232,9 +235,9 @@ def _collisions(space: Space, stretch: Trajectory, begin: float) -> list[Violati
     checker: Checker = validator_of(space).checker.certifying
     found = []
     if block := sweeps.first_collision(checker.with_cones(()), stretch):
-        found.append(Violation("collision", block[1], describe_nearest(space, stretch.at(block[1]))))
+        found.append(Violation.at(block[1], explain_contacts(space, stretch.at(block[1]))))
     for index, cone in enumerate(validator_of(space).cones):
-        if block := sweeps.first_collision(checker.excusing(checker.checks).with_cones([index]), stretch):
-            found.append(Violation("cone", block[1], cone.describe(space.robot, stretch.at(block[1]))))
+        if block := sweeps.first_collision(checker.without_pairs(checker.checks).with_cones([index]), stretch):
+            found.append(Violation.at(block[1], cone.describe(space.robot, stretch.at(block[1]))))
     # A curve that only grazes may fail one sweep and pass the next, whose instants differ.
-    return _delayed(found or [Violation("collision", 0.0, "it is on the very edge of its margin or cone")], begin)
+    return _delayed(found or [Violation("collision", "it is on the very edge of its margin or cone", time=0.0)], begin)

@@ -2,43 +2,50 @@
 
 import numpy as np
 
-from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.collision.checker import Check
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Contact
-from robots.model.ranges import limit_violations
+from robots.errors import Cause
+from robots.model.ranges import range_fault
 from robots.values import Array
 
 _MAX_CONTACTS_LISTED = 4
 
 
-def describe_contacts(space: Space, q: Array) -> str:
+def explain_pose(space: Space, q: Array) -> Cause:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
     if fault := validator_of(space).cone_fault(q):
         return fault
-    if (violations := limit_violations(space.robot, q)) and not space.contacts(q):
-        return "; ".join(violations)
-    return describe_nearest(space, q)
+    if (fault := range_fault(space.robot, q)) and not space.contacts(q):
+        return fault
+    return explain_contacts(space, q)
 
 
-def describe_nearest(space: Space, q: Array) -> str:
-    contacts = nearest_contacts(space, q)
-    more = len(contacts) - _MAX_CONTACTS_LISTED
-    return ", ".join(map(str, contacts[:_MAX_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+def explain_contacts(space: Space, q: Array) -> Cause:
+    """Its data is of the nearest."""
+    checks, contacts = zip(*nearest_contacts(space, q), strict=True)
+    more, (nearest, *_) = len(contacts) - _MAX_CONTACTS_LISTED, contacts
+    message = ", ".join(map(str, contacts[:_MAX_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
+    margin = validator_of(space).full_margin(checks[0])
+    return Cause("collision", message, link=nearest.link, obstacle=nearest.other, value=nearest.distance, limit=margin)
 
 
-def nearest_contacts(space: Space, q: Array) -> list[Contact]:
-    if contacts := space.contacts(q):
+def nearest_contacts(space: Space, q: Array) -> list[tuple[Check, Contact]]:
+    """Those within their margins, or else the one with the least to spare."""
+    validator = validator_of(space)
+    if not validator.are_free(q[None])[0] and (contacts := validator.contacts(q)):
         return contacts
-    checker = validator_of(space).checker
-    distances = checker.distances(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]
-    nearest = (distances - np.where(checker.checks[:, 1] == NO_OBSTACLE, space.self_margin, space.margin)).argmin()
-    return [Contact(*checker.names(checker.checks[nearest]), float(distances[nearest]))]
+    checks = validator.checker.checks
+    distances = validator.checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
+    nearest = (distances - [validator.full_margin(check) for check in checks]).argmin()
+    return [(checks[nearest], Contact(*validator.names(checks[nearest]), float(distances[nearest])))]
 
 
 def pose_along(waypoints: Array, position: float) -> Array:
-    """The configuration at an edge's index plus a share of that edge."""
+    """The configuration at an edge's index plus a fraction of that edge."""
     return np.array([np.interp(position, np.arange(len(waypoints)), column) for column in waypoints.T])
 
 
-def fault_kind(space: Space, q: Array) -> str:
-    return "breaks the constraint" if validator_of(space).cone_fault(q) else "is in collision"
+def headline(fault: Cause) -> str:
+    """What to say of a pose before the fault's own words."""
+    return {"cone": "breaks the constraint", "position": "is out of range"}.get(fault.kind, "is in collision")

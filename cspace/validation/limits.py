@@ -5,15 +5,15 @@ A kernel passes the usual curve in microseconds. Plain NumPy judges the rest, an
 
 import math
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 
-from cspace.validation.violations import Kind, Violation
+from cspace.validation.violations import Violation
 from robots._jit.compiler import inline, internal, kernel
+from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING
 from robots.model.limits import RATES
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import sample_rounding
@@ -60,23 +60,24 @@ def range_violations(robot: Robot, curve: Trajectory, lower: Array, upper: Array
             highest[piece] > upper, highest[piece], np.where(lowest[piece] < lower, lowest[piece], inside)
         )
         time = float(t[((q > upper) | (q < lower)).any(axis=1).argmax()])
-        yield Violation("position", time, "; ".join(limit_violations(robot, furthest)))
+        yield Violation.at(time, range_fault(robot, furthest) or Cause("position", "a joint passes its limit"))
 
 
 def rate_violations(robot: Robot, curve: Trajectory) -> Iterator[Violation]:
     names, times, steps = curve.joint_names, curve.times.tolist(), jumps(curve, 0)
     for piece, joint in np.argwhere(~(steps <= MEETING_GAP))[:1]:
-        yield Violation("jump", times[piece + 1], f"joint {names[joint]!r} jumps by {steps[piece, joint]:.3g}")
+        name, step = names[joint], float(steps[piece, joint])
+        yield Violation("jump", f"joint {name!r} jumps by {step:.3g}", name, value=step, time=times[piece + 1])
     fractions = limit_fractions(curve, joint_space_of(robot).limits[2:])
     for order, over in enumerate(over_limits(curve, fractions)):
         for piece, joint in np.argwhere(over)[:1]:
-            rate, fraction = cast(Kind, RATES[order]), fractions[order, piece, joint]
+            name, fraction = names[joint], float(fractions[order, piece, joint])
             if math.isinf(fraction):
-                yield Violation(rate, times[piece + 1], f"the {RATES[order - 1]} of joint {names[joint]!r} jumps")
+                time, message = times[piece + 1], f"the {RATES[order - 1]} of joint {name!r} jumps"
             else:
-                yield Violation(
-                    rate, times[piece], f"joint {names[joint]!r} reaches {fraction:.1%} of its {rate} limit"
-                )
+                time, message = times[piece], f"joint {name!r} reaches {fraction:.1%} of its {RATES[order]} limit"
+            limit = float(joint_space_of(robot).limits[2 + order, joint])
+            yield Violation(RATES[order], message, name, value=fraction * limit, limit=limit, time=time)
 
 
 @kernel

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cspace.collision.checker import Checker
-from cspace.collision.narrowphase.penetration_depth import DEEPEST, penetration, shifted_pair, ways_out
+from cspace.collision.checker import Check, Checker
+from cspace.collision.penetration_depth import DEEPEST, depths, penetration, shifted_hits, shifted_pair, ways_out
 from cspace.validation.sweeps import first_collision
+from cspace.validation.validator import MotionValidator
 from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards, between
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -27,19 +28,33 @@ _MAX_STAGES, _MAX_DIRECTIONS = 48, 4
 _ROUNDING = 1e-10
 
 
-def deepens_on_edge(checker: Checker, check: Array, joint_names: Sequence[str], start: Array, end: Array) -> bool:
+def depths_along(validator: MotionValidator, q: Array, checks: Sequence[Check], directions: Array) -> Array:
+    """For each direction, how far the checks' first parts must shift that way for none to touch."""
+    return np.max([depths(validator.checker, q, check, directions) for check in checks], axis=0)
+
+
+def touch_when_shifted(validator: MotionValidator, q: Array, checks: Sequence[Check], shifts: Array) -> Array:
+    """For each shift of the checks' first parts, whether any of them touches."""
+    return np.any([shifted_hits(validator.checker, q, check, shifts) for check in checks], axis=0)
+
+
+def deepens_on_edge(validator: MotionValidator, check: Check, start: Array, end: Array) -> bool:
+    return _deepens_on_edge(validator.checker, check, validator.robot.joint_names, start, end)
+
+
+def _deepens_on_edge(checker: Checker, check: Check, joint_names: Sequence[str], start: Array, end: Array) -> bool:
     """For a straight move, however it is timed. Half of the tolerance is kept in hand for stops along it."""
     edge = from_pieces(joint_names, np.array([0.0, 1.0]), np.array([[start, end - start]]), end)
     return _first_deepening(checker, check, edge, DEPTH_TOLERANCE / 2) is not None
 
 
-def first_deepening(checker: Checker, check: Array, curve: Trajectory) -> float | None:
+def first_deepening(checker: Checker, check: Check, curve: Trajectory) -> float | None:
     """The time from which the pair may be deeper than it has been, or None if it never is."""
     time = _first_deepening(checker, check, curve, DEPTH_TOLERANCE)
     # Where depths are measured depends on the timing. A straight move gets the trial that its planner gave it too.
     if time is None or not _is_edge(curve):
         return time
-    return time if deepens_on_edge(checker, check, curve.joint_names, curve.start, curve.end) else None
+    return time if _deepens_on_edge(checker, check, curve.joint_names, curve.start, curve.end) else None
 
 
 def _is_edge(curve: Trajectory) -> bool:
@@ -52,7 +67,7 @@ def _is_edge(curve: Trajectory) -> bool:
     )
 
 
-def _first_deepening(checker: Checker, check: Array, curve: Trajectory, tolerance: float) -> float | None:
+def _first_deepening(checker: Checker, check: Check, curve: Trajectory, tolerance: float) -> float | None:
     time, least, marks = 0.0, math.inf, np.empty(0)
     for _ in range(_MAX_STAGES):
         q = curve.at(time)
@@ -76,7 +91,7 @@ def _first_deepening(checker: Checker, check: Array, curve: Trajectory, toleranc
 
 
 def _proven_until(
-    checker: Checker, check: Array, curve: Trajectory, begin: float, end: float, shifts: Array
+    checker: Checker, check: Check, curve: Trajectory, begin: float, end: float, shifts: Array
 ) -> float | None:
     """The latest time up to which one of the shifts parts the pair; None if one does so all the way."""
     stretch, reached = between(curve, begin, end), begin
@@ -87,7 +102,7 @@ def _proven_until(
     return reached
 
 
-def first_sinking(checker: Checker, check: Array, curve: Trajectory, may_set_down: bool) -> float | None:
+def first_sinking(checker: Checker, check: Check, curve: Trajectory, may_set_down: bool) -> float | None:
     """Like `first_deepening`. If the pair `may_set_down`, it may instead come to rest as a lift played backwards."""
     final = penetration(checker, curve.end, check) if may_set_down else 0.0
     if not final or final <= penetration(checker, curve.start, check) + DEPTH_TOLERANCE / 2:

@@ -4,7 +4,8 @@ import functools
 
 import numpy as np
 
-from cspace.collision.checker import Checker
+from cspace.collision.checker import Block, Checker
+from cspace.validation.validator import MotionValidator
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
@@ -25,14 +26,20 @@ def first_collision(checker: Checker, curve: Trajectory) -> tuple[float, float] 
     block = _blocked_at(checker, curve.coefficients, spans)
     if block is None:
         return None
-    piece = min(int(block), len(spans) - 1)
-    free, blocked = 0.0, (block - piece) * spans[piece]
+    piece = block.index
+    free, blocked = 0.0, block.fraction * spans[piece]
     for _ in range(_BISECTIONS):
         middle = (free + blocked) / 2
         rest = polynomials.shifted(curve.coefficients[piece : piece + 1], np.array([free]))
         hit = _blocked_at(checker, rest, np.array([middle - free]))
-        free, blocked = (middle, blocked) if hit is None else (free, free + hit * (middle - free))
+        free, blocked = (middle, blocked) if hit is None else (free, free + hit.fraction * (middle - free))
     return float(curve.times[piece] + free), float(curve.times[piece] + blocked)
+
+
+def first_block_of(validator: MotionValidator, curve: Trajectory) -> float | None:
+    """A time at which the curve is not free, just after the last at which it is proven to be."""
+    block = first_collision(validator.checker, curve)
+    return None if block is None else block[1]
 
 
 def _starts_free(checker: Checker, curve: Trajectory) -> bool:
@@ -45,7 +52,7 @@ def _to_speeds(powers: int) -> Array:
     return polynomials.control_points(polynomials.derivative(np.eye(powers)[None]), np.ones(1))[0]
 
 
-def _blocked_at(checker: Checker, coefficients: Array, spans: Array) -> float | None:
+def _blocked_at(checker: Checker, coefficients: Array, spans: Array) -> Block | None:
     curves = polynomials.stretched(coefficients, spans)
     rates = _to_speeds(curves.shape[1]) @ curves
     return checker.first_block(curves, np.abs(rates).max(axis=1))

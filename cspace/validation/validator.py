@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.checker import Checker
-from cspace.collision.model.compiled_arm import Held, Pair
-from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.collision.checker import Block, Check, Checker, is_self_check
+from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
+from cspace.held import Held
 from cspace.scene import Scene
+from robots._jit.bundle import Address
 from robots.digests import Record, spelt
+from robots.errors import Cause
 from robots.geometry.shapes import digest_of
 from robots.model.configuration import LARGEST_VALUE
+from robots.model.pairs import Pair
 from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
-from robots.values import Array, BoolArray, FloatArray, cached_property
+from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
-# A pair that is too close at an end keeps this share of its distance there, until it has moved this many margins.
-_RELIEF_SHARE = 0.75
+# A pair that is too close at an end keeps this fraction of its distance there, until it has moved this many margins.
+_RELIEF_FRACTION = 0.75
 _RELIEF_MARGINS = 20
 _RELIEF_ROOM = 1e-4
 
@@ -53,7 +56,8 @@ class MotionValidator:
     """Whether a pose or an edge is free in one space, and if not, where. `cspace.space.validator_of` gives one.
 
     It assumes checked input: float64 rows in the robot's joint order. It does not judge rates, and it issues no proof;
-    `certification` does both. A *check* is a row of `checker.checks`: a part of the robot, and what it must not touch.
+    `certification` does both. A `Check` is a part of the robot and what it must not touch. Only this package reads
+    `checker`.
     """
 
     robot: Robot
@@ -73,11 +77,19 @@ class MotionValidator:
         """For each row, whether it is clear, and within the limits and the cones."""
         return self.checker.free(poses)
 
-    def first_block_on(self, waypoints: FloatArray) -> float | None:
-        """Where the straight edges between the rows stop being provably free: an edge's index plus a fraction."""
+    def are_plainly_usable(self, ends: FloatArray) -> bool:
+        """Whether a start and one goal are free, and the goal strictly within the limits. Any other shape is not."""
+        return self.checker.plainly_usable(ends)
+
+    def first_block_on(self, waypoints: FloatArray) -> Block | None:
+        """Where the straight edges between the rows stop being provably free. The rows are tested too."""
         return self.checker.first_block_on(waypoints)
 
-    def contacts(self, q: FloatArray) -> list[tuple[Array, Contact]]:
+    def first_block_among(self, starts: FloatArray, steps: FloatArray) -> Block | None:
+        """The same for separate short edges. It assumes that each start is free, and each edge within the limits."""
+        return self.checker.first_block(np.stack([starts, steps], axis=1), np.abs(steps))
+
+    def contacts(self, q: FloatArray) -> list[tuple[Check, Contact]]:
         """Each check that is within its margin at `q`, with its contact, nearest first."""
         checker = self.checker
         checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
@@ -85,22 +97,70 @@ class MotionValidator:
         order = np.argsort(distances, kind="stable")
         return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
 
-    def cone_fault(self, q: FloatArray) -> str | None:
+    def checks_against(self, obstacle: str) -> list[Check]:
+        return list(self.checker.against(obstacle))
+
+    def names(self, check: Check) -> Pair:
+        """A moving link or held object, and what it must not touch."""
+        return self.checker.names(check)
+
+    def is_load_on_obstacle(self, check: Check) -> bool:
+        return not is_self_check(check) and self.names(check)[0] in self.held
+
+    def lipschitz_constants(self, check: Check) -> FloatArray:
+        """For each joint, the most that one unit of it can change the check's distance."""
+        return self.checker.lipschitz_constants(check)
+
+    def bounding_sphere(self, check: Check) -> tuple[FloatArray, float]:
+        """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
+        return self.checker.bounding_sphere(check)
+
+    def count_contacts(self, poses: FloatArray) -> IntArray:
+        """For each row, how many checks are within their margins."""
+        checks = self.checker.checks
+        return self.checker.hits(poses, checks, np.arange(len(checks))).sum(axis=0)
+
+    def are_touching(self, poses: FloatArray) -> BoolArray:
+        """For each row, whether any check has no distance at all."""
+        return self.checker.touches(poses, self.checker.checks)
+
+    def self_contact_rates(self, poses: FloatArray) -> dict[Pair, float]:
+        """For each pair of parts that can meet, the fraction of the rows in which it is within its margin."""
+        checks = self.checker.self_checks
+        checks = checks[self.checker.can_fail(checks)]
+        fractions = self.checker.hits(poses, checks, np.arange(len(checks))).mean(axis=1)
+        return dict(zip(map(self.names, checks), fractions.tolist(), strict=True))
+
+    @property
+    def addresses(self) -> tuple[Address, Address]:
+        """The first two arguments of a kernel, for the calling thread. See `cspace.collision.kernel_api`."""
+        return self.checker.addresses
+
+    def in_slices(self, query: Callable[..., int], count: int, *arguments: object) -> None:
+        """Call a kernel that takes the addresses and an item to start at, until it has done `count` items."""
+        self.checker.in_slices(query, count, *arguments)
+
+    @property
+    def jobs(self) -> JobMemory:
+        """Where the calling thread's planners keep their memory for this robot."""
+        return self.checker.jobs
+
+    def cone_fault(self, q: FloatArray) -> Cause | None:
         return next(filter(None, (cone.fault(self.robot, q) for cone in self.cones)), None)
 
-    def relieved_at(self, ends: Iterable[ArrayLike]) -> MotionValidator:
+    def with_reduced_margins(self, ends: Iterable[ArrayLike]) -> MotionValidator:
         """With smaller margins near each end, for just the pairs that are too close there."""
         checks, reliefs = [], []
         poses = list(dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends))
         for end in itertools.compress(poses, ~self.checker.free(np.array(poses)) if poses else ()):
             for check, contact in self.contacts(np.array(end)):
-                if contact.distance and (full := self._full_margin(check)):
+                if contact.distance and (full := self.full_margin(check)):
                     smaller = self._reduced_margin(check, contact.distance)
                     checks.append(check)
                     reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
-        return self.relieved(checks, reliefs)
+        return self.with_reliefs(checks, reliefs)
 
-    def granting(self, claims: Iterable[Relief]) -> MotionValidator:
+    def with_claimed_reliefs(self, claims: Iterable[Relief]) -> MotionValidator:
         """With the claimed reliefs that are due: the pair is too close, and its margin is not cut too far."""
         checker, checks, reliefs = self.checker, [], []
         for claim in dict.fromkeys(claims):
@@ -110,22 +170,22 @@ class MotionValidator:
                 continue
             for check in checker.named((claim.link, claim.other)):
                 distance = float(checker.distances(end, check[None], np.zeros(1, int))[0, 0])
-                if distance < self._full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
+                if distance < self.full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
                     due = self._reduced_margin(check, distance)
                     checks.append(check)
                     # Distances are measured only so finely, so the same pose can give a slightly greater one.
                     reliefs.append(claim if claim.margin >= 0.999 * due - 1e-6 else replace(claim, margin=due))
-        return self.relieved(checks, reliefs)
+        return self.with_reliefs(checks, reliefs)
 
-    def relieved(self, checks: Sequence[Array], reliefs: Sequence[Relief]) -> MotionValidator:
+    def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> MotionValidator:
         """With one relief for each check, as given."""
         if not reliefs:
             return self
-        return self._variant(reliefs=(*self.reliefs, *reliefs), checker=self.checker.relieved(checks, reliefs))
+        return self._variant(reliefs=(*self.reliefs, *reliefs), checker=self.checker.with_reliefs(checks, reliefs))
 
-    def excusing(self, checks: Sequence[Array]) -> MotionValidator:
+    def without_pairs(self, checks: Sequence[Check]) -> MotionValidator:
         """Without some checks."""
-        return self._variant(checker=self.checker.excusing(checks), is_complete=False) if len(checks) else self
+        return self._variant(checker=self.checker.without_pairs(checks), is_complete=False) if len(checks) else self
 
     def _variant(self, **changes: Any) -> MotionValidator:
         """Unlike `dataclasses.replace`, this keeps the digest that has been worked out."""
@@ -167,8 +227,8 @@ class MotionValidator:
         )
         return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
-    def _full_margin(self, check: Array) -> float:
-        return self.self_margin if check[1] == NO_OBSTACLE else self.margin
+    def full_margin(self, check: Check) -> float:
+        return self.self_margin if is_self_check(check) else self.margin
 
-    def _reduced_margin(self, check: Array, distance: float) -> float:
-        return max(0.0, min(_RELIEF_SHARE * distance, distance - self.checker.rounding(check) - _RELIEF_ROOM))
+    def _reduced_margin(self, check: Check, distance: float) -> float:
+        return max(0.0, min(_RELIEF_FRACTION * distance, distance - self.checker.rounding(check) - _RELIEF_ROOM))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.space import Space, granting, relieved_at
+from cspace.space import Space, with_claimed_reliefs, with_reduced_margins
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import listed
@@ -32,10 +32,11 @@ class Verdict:
     """It is true if the trajectory passed. `trajectory` then carries its proof, and otherwise none.
 
     - `violations` holds the first of each kind, earliest first. Each has a `time`, a `message` and a `kind`:
-      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration" or "jerk".
+      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration" or "jerk". Like an error, it
+      has a `joint`, `link`, `obstacle`, `value` and `limit`.
     - `violation` and `time` tell of the earliest.
     - `clearance` is the least distance to the scene that dense samples found, in metres.
-    - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest share of each joint's limit that is used.
+    - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest fraction of each joint's limit in use.
     """
 
     trajectory: Trajectory
@@ -76,9 +77,9 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
     if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
         curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
-        return certify(relieved_at(space, ends), curve)
+        return certify(with_reduced_margins(space, ends), curve)
     return certify(
-        relieved_at(granting(space, proof.reliefs), ends),
+        with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends),
         trajectory,
         proof.exemptions,
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
@@ -91,9 +92,11 @@ def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = Tr
     """Whether a motion that is playing is free in another scene. It may start, or end, within the margin."""
     proof, ends = trajectory.proof, [trajectory.start, trajectory.end][: 1 + may_end_close]
     if proof is None:
-        return is_collision_free(relieved_at(space, ends), trajectory, (), False)
+        return is_collision_free(with_reduced_margins(space, ends), trajectory, (), False)
     grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
-    return is_collision_free(relieved_at(granting(space, proof.reliefs), ends), trajectory, proof.exemptions, grasping)
+    return is_collision_free(
+        with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends), trajectory, proof.exemptions, grasping
+    )
 
 
 def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:

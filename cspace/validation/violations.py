@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Self
 
 from cspace.errors import SpaceError
+from robots.errors import Cause
 from robots.values import Array
 
-Kind = Literal["collision", "cone", "penetration", "position", "jump", "velocity", "acceleration", "jerk"]
 
-
-@dataclass(frozen=True)
-class Violation:
+@dataclass(frozen=True, kw_only=True)
+class Violation(Cause):
     """One `kind` of fault, and the `time` at which it begins."""
 
-    kind: Kind
     time: float
-    message: str
+
+    @classmethod
+    def at(cls, time: float, cause: Cause) -> Self:
+        return cls(**vars(cause), time=time)
 
     def __str__(self) -> str:
         return f"at {self.time:.3f} s, {self.message}"
@@ -36,7 +37,7 @@ class NotProvenError(SpaceError):
     def violations(self) -> tuple[Violation, ...]:
         """The first of each kind, earliest first."""
         found = [violation for finding in (self._first, *self._rest) for violation in finding()]
-        firsts: dict[Kind, Violation] = {}
+        firsts: dict[str, Violation] = {}
         for violation in sorted(found, key=lambda violation: violation.time):
             firsts.setdefault(violation.kind, violation)
         return tuple(firsts.values())

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from cspace.collision.model.pruning import rates_of
-from cspace.collision.model.tables import NO_OBSTACLE
-from cspace.collision.narrowphase.penetration_depth import shifted_hits
+from cspace.collision.checker import Check
 from cspace.space import Space, checked_by, validator_of
-from cspace.validation.penetration import RESTING_DEPTH
+from cspace.validation.penetration import RESTING_DEPTH, touch_when_shifted
 from planners.contact_escape import LIFT_ROOM, touching_at
 from planners.proving import proven_or_none
 from robots.model.robot import kinematics_of
@@ -21,42 +19,39 @@ _SHIFTS = np.linspace(0.0, RESTING_DEPTH + 1e-4, 16)
 _SAMPLES = 64
 
 
-def resting_at(space: Space, q: Array) -> list[Array]:
+def resting_at(space: Space, q: Array) -> list[Check]:
     """The checks of held objects against obstacles that touch at `q`, if nothing else does."""
-    touching = touching_at(space, q) if validator_of(space).held else []
-    held = all(
-        check[1] != NO_OBSTACLE and validator_of(space).checker.names(check)[0] in validator_of(space).held
-        for check in touching
-    )
-    return touching if held else []
+    validator = validator_of(space)
+    touching = touching_at(space, q) if validator.held else []
+    return touching if all(map(validator.is_load_on_obstacle, touching)) else []
 
 
-def _movement(space: Space, poses: Array, part: int) -> tuple[Array, Array]:
+def _movement(space: Space, poses: Array, check: Check) -> tuple[Array, Array]:
     """For each pose, how far a held object's middle has moved since the first, and how much further any point has."""
-    compiled, kinematics = validator_of(space).checker.compiled, kinematics_of(space.robot)
-    link, ball = validator_of(space).held[compiled.part_names[part]].link, compiled.arm.parts[part]
+    validator, kinematics = validator_of(space), kinematics_of(space.robot)
+    link, (centre, radius) = validator.held[validator.names(check)[0]].link, validator.bounding_sphere(check)
     frames = kinematics.link_frame(poses, link) @ np.linalg.inv(kinematics.mounts[link][1])
     changes = (frames - frames[0])[:, :3]
-    swings = ball["radius"] * np.linalg.norm(changes[..., :3], axis=(1, 2)) / 2**0.5
-    return changes[..., :3] @ ball["centre"] + changes[..., 3], swings
+    swings = radius * np.linalg.norm(changes[..., :3], axis=(1, 2)) / 2**0.5
+    return changes[..., :3] @ centre + changes[..., 3], swings
 
 
-def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Trajectory | None:
+def proven_lift(space: Space, line: Trajectory, resting: list[Check]) -> Trajectory | None:
     """A straight line with its proof, or None if it is not free or does not take the object out of a shallow touch.
 
     `space` has the reliefs that both ends need. The resting pairs are exempt while the object rises by its depth.
     They are then swept with no margin, until it has had room to gain the whole margin.
     """
-    checker, start = validator_of(space).checker, line.start
+    validator, start = validator_of(space), line.start
     times = line.duration * np.linspace(0.0, 1.0, _SAMPLES) ** 2
     poses = line.at(times)
-    travels, swings = zip(*(_movement(space, poses, int(check[0])) for check in resting), strict=True)
+    travels, swings = zip(*(_movement(space, poses, check) for check in resting), strict=True)
     travel = travels[0]
     length = float(np.linalg.norm(travel[-1]))
     if length <= _PARTED:
         return None
     direction = travel[-1] / length
-    hits = np.any([shifted_hits(checker, start, check, np.outer(_SHIFTS, direction)) for check in resting], axis=0)
+    hits = touch_when_shifted(validator, start, resting, np.outer(_SHIFTS, direction))
     if hits[-1]:
         return None
     depth = _SHIFTS[np.flatnonzero(hits).max(initial=-1) + 1]
@@ -65,12 +60,17 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Array]) -> Traject
     strays = np.linalg.norm(np.array(travels) - np.outer(travel @ direction, direction), axis=2) + swings
     if parted == _SAMPLES or strays[:, : parted + 1].max() > _MAX_STRAY:
         return None
-    moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(checker.names, resting))
+    moved, pairs = np.abs(poses[: clear + 1] - start), tuple(map(validator.names, resting))
     reliefs = [
         # The poses are only samples, so the relief reaches somewhat beyond them.
-        Relief(*pair, 0.0, tuple(start.tolist()), 1.3 * float((moved @ rates_of(checker.model.arm, check[0])).max()))
+        Relief(
+            *pair,
+            0.0,
+            tuple(start.tolist()),
+            1.3 * float((moved @ validator.lipschitz_constants(check)).max()),
+        )
         for check, pair in zip(resting, pairs, strict=True)
     ]
-    space = checked_by(space, validator_of(space).relieved(resting, reliefs))
+    space = checked_by(space, validator.with_reliefs(resting, reliefs))
     reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
     return proven_or_none(space, line, [Exemption(reason, 0.0, float(times[parted]), pairs)])

@@ -78,7 +78,7 @@ def _add_moving(commands: Any) -> None:
         command.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
         _add_driver(command, driver)
         command.add_argument(
-            "--speed", type=float, metavar="SHARE", help="of full speed (default on real hardware: 0.25)"
+            "--speed", type=float, metavar="FRACTION", help="of full speed (default on real hardware: 0.25)"
         )
         command.add_argument("--tracking-tolerance", metavar="ANGLE", help="how far a joint may be off its path")
     run.add_argument("--dry-run", action="store_true", help="plan from the file's start, and open no device")

@@ -7,8 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 import robots
-from cspace.collision.model import pruning
-from cspace.collision.model.tables import NO_OBSTACLE
+from cspace.collision.preparation import TOUCHING
 from cspace.space import Space, validator_of
 from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
@@ -24,7 +23,7 @@ from robots.values import Array
 # With more pairs than this for one reason, only their number is shown, unless they always touch.
 _MAX_PAIRS_SHOWN = 12
 _SAMPLES = 2000
-# Links that collide in more than this share of poses were probably drawn to overlap.
+# Links that collide in more than this fraction of poses were probably drawn to overlap.
 _MOSTLY = 0.5
 
 
@@ -35,15 +34,16 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         )
     space = problem.space
     _describe_robot(space.robot, terminal)
-    _describe_pairs(space, terminal)
     robot = space.robot
     poses = np.random.default_rng(0).uniform(
         *joint_space_of(robot).finite_range,
         (_SAMPLES, len(robot.lower)),
     )
-    share = space.is_free(poses).mean()
-    terminal.say(f"\nOf {_SAMPLES:,} random poses, {share:.0%} are free.")
-    faults = _limit_faults(robot) + _pair_faults(space, poses)
+    contact_rates = validator_of(space).self_contact_rates(poses)
+    _describe_pairs(space, len(contact_rates), terminal)
+    fraction = space.is_free(poses).mean()
+    terminal.say(f"\nOf {_SAMPLES:,} random poses, {fraction:.0%} are free.")
+    faults = _limit_faults(robot) + _pair_faults(contact_rates)
     if space.scene or space.held or problem.goals or problem.waypoints:
         _describe_scene(space, terminal)
         faults += _end_faults(problem)
@@ -81,16 +81,13 @@ def _summary(shape: robots.Shape) -> str:
     return f"mesh of {len(shape.faces):,} triangles" if isinstance(shape, robots.Mesh) else type(shape).__name__.lower()
 
 
-def _describe_pairs(space: Space, terminal: Terminal) -> None:
+def _describe_pairs(space: Space, checked: int, terminal: Terminal) -> None:
     by_reason = defaultdict(list)
     for (a, b), reason in space.ignored_pairs.items():
         by_reason[reason].append(f"{a} + {b}")
-    terminal.say(
-        f"\nPairs of links: {validator_of(space).checker.compiled.live_pair_count} are checked, and these are not",
-        "bold",
-    )
+    terminal.say(f"\nPairs of links: {checked} are checked, and these are not", "bold")
     for reason, pairs in by_reason.items():
-        shown = len(pairs) <= _MAX_PAIRS_SHOWN or reason == pruning.TOUCHING
+        shown = len(pairs) <= _MAX_PAIRS_SHOWN or reason == TOUCHING
         terminal.say(f"  {reason} ({len(pairs)})" + (f": {', '.join(pairs)}" if shown else ""))
 
 
@@ -113,15 +110,12 @@ def _limit_faults(robot: Robot) -> list[str]:
     return faults
 
 
-def _pair_faults(space: Space, poses: Array) -> list[str]:
-    checker = validator_of(space).checker
-    pairs = checker.checks[checker.checks[:, 1] == NO_OBSTACLE]
-    shares = checker.hits(poses, pairs, np.arange(len(pairs))).mean(axis=1)
+def _pair_faults(contact_rates: dict[tuple[str, str], float]) -> list[str]:
     return [
-        f"{' and '.join(checker.names(pair))} collide in {share:.0%} of poses; "
+        f"{' and '.join(pair)} collide in {fraction:.0%} of poses; "
         "if they may touch, say so in an SRDF or in ignore_pairs"
-        for pair, share in zip(pairs, shares, strict=True)
-        if share > _MOSTLY
+        for pair, fraction in contact_rates.items()
+        if fraction > _MOSTLY
     ]
 
 

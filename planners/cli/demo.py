@@ -13,22 +13,12 @@ import planners
 import robots
 from planners.cli.plan import report_proof
 from planners.cli.terminal import Terminal
-from planners.request import describe_straight_move
+from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
+from planners.request import explain_straight_move
 from planners.view.pictures import save_animation, save_map
 from robots.errors import ModelError
 
 Result = TypeVar("Result")
-
-SCENE = cspace.Scene(
-    {
-        "table": cspace.Box((1.2, 1.2, 0.04), at=(0.2, 0, -0.02)),
-        "wall": cspace.Box((0.02, 0.20, 0.16), at=(0.26, 0, 0.08)),
-    }
-)
-JOINTS = ("shoulder_lift", "elbow_flex")
-START = np.radians([0, -98, 61, 50, 0, 0])
-GOAL = np.radians([0, 30, -26, 50, 0, 0])
-RESOLUTION = np.radians(2)
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -45,12 +35,12 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         arm = robots.load(options.robot, max_velocity=2.0, max_acceleration=5.0)
         space = cspace.Space(arm, SCENE)
         touching = cspace.Space(arm, SCENE, margin=0)
-        terminal.say(f"1. The straight move fails. {describe_straight_move(touching, np.array([START, GOAL]))}")
+        terminal.say(f"1. The straight move fails. {explain_straight_move(touching, np.array([START, GOAL]))}")
 
     cells, took = timed("Mapping", lambda: space.rasterize(JOINTS, RESOLUTION, fixed=START))
-    shares = ", ".join(f"{name} {shadow.mean():.0%}" for name, shadow in cells.shadows.items())
+    shadows = ", ".join(f"{name} {shadow.mean():.0%}" for name, shadow in cells.shadows.items())
     terminal.say(
-        f"2. Mapped {cells.blocked.size:,} poses in {took}. Shadows: {shares}, the arm {cells.self_shadow.mean():.0%}."
+        f"2. Mapped {cells.blocked.size:,} poses in {took}. Shadows: {shadows}, the arm {cells.self_shadow.mean():.0%}."
     )
 
     by_grid, took = timed("Searching the map", lambda: planners.astar(cells, START, GOAL))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts, pose_along
+from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.validation.explanations import explain_pose, pose_along
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
@@ -21,7 +21,7 @@ from robots.values import Array
 LARGEST_STEP = 0.02
 SPEEDS = (0.025, 0.05, 0.1)
 _MAX_DRIFT = 0.005
-# A step that goes on the same way has no slack to take up, so it must cover this share.
+# A step that goes on the same way has no slack to take up, so it must cover this fraction.
 _MIN_PROGRESS = 0.25
 _SETTLE_SECONDS = 0.4
 
@@ -88,10 +88,10 @@ class JointProbe:
 
     def _prove(self) -> None:
         line = np.array([self._base - self._step, self._base, self._base + self._step])
-        space = relieved_at(self.space, line)
+        space = with_reduced_margins(self.space, line)
         if (block := validator_of(space).first_block_on(line)) is not None:
             raise ProbeRefusedError(
-                f"there is no room for the steps: {describe_contacts(space, pose_along(line, block))}"
+                f"there is no room for the steps: {explain_pose(space, pose_along(line, block.position))}"
             )
 
     def _cycle(self, speed: float) -> dict[str, float]:

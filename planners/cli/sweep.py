@@ -69,8 +69,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if options.json:
         terminal.say(json.dumps([dataclasses.asdict(level) for level in levels], indent=1))
     else:
-        heads = ["Noise", "Episodes", "Success", "95% interval", "Predicted", "Mean error", "95% interval"]
-        terminal.table(heads, [_row(level) for level in levels])
+        headers = ["Noise", "Episodes", "Success", "95% interval", "Predicted", "Mean error", "95% interval"]
+        terminal.table(headers, [_row(level) for level in levels])
     if unplanned := sum(level.unplanned for level in levels):
         terminal.note(f"In {unplanned} of the failed episodes, there was no plan for the reported position.")
     if output := options.output or (None if options.json else Path("sweep.png")):

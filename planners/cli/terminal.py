@@ -51,8 +51,8 @@ class Terminal(logging.Handler):
     def note(self, text: str) -> None:
         self._notes.print(text)
 
-    def table(self, heads: list[str], rows: list[list[str]]) -> None:
-        table = Table(*(Column(head, overflow="fold") for head in heads), box=None)
+    def table(self, headers: list[str], rows: list[list[str]]) -> None:
+        table = Table(*(Column(header, overflow="fold") for header in headers), box=None)
         for row in rows:
             table.add_row(*map(Text, row))
         self._results.print()
@@ -62,7 +62,7 @@ class Terminal(logging.Handler):
     def progress(self, label: str) -> Iterator[Callable[[float], None]]:
         with Progress(console=self._notes, transient=True, disable=not self._notes.is_terminal) as bar:
             task = bar.add_task(label, total=1.0)
-            yield lambda share: bar.update(task, completed=share)
+            yield lambda fraction: bar.update(task, completed=fraction)
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:

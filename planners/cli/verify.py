@@ -24,10 +24,10 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if math.isfinite(verdict.clearance):
         terminal.say(f"Its least clearance is {verdict.clearance * 1000:.1f} mm.")
     rows = [
-        [name, *(f"{share:.1%}" if math.isfinite(share) else "jumps" for share in shares)]
-        for name, *shares in zip(verdict.trajectory.joint_names, *verdict.shares.values(), strict=True)
+        [name, *(f"{fraction:.1%}" if math.isfinite(fraction) else "jumps" for fraction in fractions)]
+        for name, *fractions in zip(verdict.trajectory.joint_names, *verdict.shares.values(), strict=True)
     ]
-    terminal.table(["Share of limit", *verdict.shares], rows)
+    terminal.table(["Fraction of limit", *verdict.shares], rows)
     if verdict and options.output:
         verdict.trajectory.save(options.output)
         terminal.say(f"Wrote {options.output}")

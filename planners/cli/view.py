@@ -5,12 +5,12 @@ import argparse
 import numpy as np
 
 from cspace.space import Space
-from planners.cli import demo
 from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
+from planners.problems import wall
 from planners.problems.problem import Problem, read_source
 from planners.view.exploring import Answer, Question
 from planners.view.showing import described, opened
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         if options.source:
             question, answer = _posed(read_source(options.source))
         else:
-            question, answer = Question.about(Space(load("so101"), demo.SCENE), demo.START, demo.GOAL), None
+            question, answer = Question.about(Space(load("so101"), wall.SCENE), wall.START, wall.GOAL), None
         warm_planning()
         viewer = opened(question, answer, options.port)
     terminal.say(f"Open {viewer.url} in a browser. Ctrl-C ends it.")

@@ -1,16 +1,9 @@
 """Goals for the tool."""
 
-import threading
-import weakref
-
-import numpy as np
 from numpy.typing import ArrayLike
 
 from planners.errors import PlanningError
-from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL, Solver, new_solver
-from robots.errors import unknown
 from robots.geometry.pose import Pose, as_pose
-from robots.model.robot import Robot
 from robots.values import Array, Frozen, assign, positive, unit_vector
 
 
@@ -65,37 +58,3 @@ class PoseGoal(Frozen):
     def __repr__(self) -> str:
         pointing = "" if self.direction is None else f", direction={tuple(self.direction.round(4).tolist())}"
         return f"PoseGoal({self.pose or tuple(self.position.round(6).tolist())}{pointing})"
-
-
-class _Solvers(threading.local):
-    def __init__(self) -> None:
-        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, Solver]] = weakref.WeakKeyDictionary()
-
-
-_solvers = _Solvers()
-
-
-def solver_for(robot: Robot, goal: PoseGoal) -> Solver:
-    """A solver that is set to the goal, for the calling thread. A later call does not change its goal."""
-    link, by_link = goal.link or robot.tool, _solvers.by_robot.setdefault(robot, {})
-    if link not in by_link:
-        if link not in robot.links:
-            raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
-        by_link[link] = new_solver(robot, link)
-    return aimed(by_link[link].replaced(target=np.zeros((3, 4))), goal)
-
-
-def aimed(solver: Solver, goal: PoseGoal) -> Solver:
-    """The same solver, set to another goal for its link."""
-    if goal.pose is not None:
-        solver.mode, solver.target[:] = FULL, goal.pose.matrix[:3]
-    elif goal.direction is not None:
-        solver.mode, solver.axis = DIRECTION, goal.axis
-        solver.target[:, 0], solver.target[:, 3] = goal.direction, goal.position
-    else:
-        solver.mode, solver.target[:, 3] = ANY, goal.position
-    solver.position_tolerance, solver.angle_tolerance = goal.position_tolerance, goal.angle_tolerance
-    # Where both cannot be met exactly, the one with more room gives way.
-    solver.angle_weight = min(max(2 * goal.position_tolerance / goal.angle_tolerance, 1e-3), 5.0)
-    solver.position_weight = 1.0
-    return solver

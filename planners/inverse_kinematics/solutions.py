@@ -8,18 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.space import Space, validator_of
-from cspace.validation.explanations import describe_contacts
+from cspace.validation.explanations import explain_pose
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
-from planners.inverse_kinematics.damped_least_squares import ANY, find_solutions
-from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
 from planners.sampling import checked_seed
+from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
 
 # Attempts before a goal is called unreachable, or reachable only in collision; and attempts between looks at the scene.
 _ATTEMPTS, _ATTEMPTS_AMONG_OBSTACLES, _BATCH = 1500, 6000, 100
+_ATTEMPTS_TO_EXPLAIN = 300
 _MAX_GOALS = 12
 
 
@@ -47,75 +49,60 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
         if near is None
         else as_configuration(robot, near, "near", PlanningError, joint_space_of(robot).middle)
     )
-    solver, seed, found = solver_for(robot, goal), checked_seed(seed), np.empty((1, len(start) + 2))
-    if not find_solutions(solver.address, start, seed, 0, _ATTEMPTS, found):
+    seed = checked_seed(seed)
+    found = IkSolver(robot, goal).solve(start, seed=seed, attempts=range(_ATTEMPTS)).turned_towards(robot, start)
+    if not found.solved:
         raise unreachable(robot, goal, start)
-    row, iterations = nearest_turns(robot, found, start)[0], solver.iterations
-    if isinstance(space, Space) and not space.is_free(row[:-2]):
-        rows, more = free_solutions(space, goal, start, seed)
-        row, iterations = rows[0], iterations + more
-    return Solution(row[:-2], iterations, float(row[-2]), float(row[-1]))
+    iterations = found.iterations
+    if isinstance(space, Space) and not space.is_free(found.q[0]):
+        found = free_solutions(space, goal, start, seed)
+        iterations += found.iterations
+    return Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
 
 
-def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> tuple[Array, int]:
-    """Solutions that a plan can end at, nearest first, each followed by its errors; and the steps that they took."""
-    robot, checker = space.robot, validator_of(space).checker
-    solver, batches, iterations = solver_for(robot, goal), [], 0
-    free = np.empty((0, len(start) + 2))
+def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> IkResult:
+    """Solutions that a plan can end at, nearest first."""
+    robot, validator = space.robot, validator_of(space)
+    solver, batches, free = IkSolver(robot, goal), [], []
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):
-        found = np.empty((_BATCH, len(start) + 2))
-        found = nearest_turns(
-            robot, found[: find_solutions(solver.address, start, seed, first, first + _BATCH, found)], start
-        )
-        batches.append(found)
-        iterations += solver.iterations
-        free = np.concatenate([free, found[checker.free(found[:, :-2].copy())]])
+        found = solver.solve(start, seed=seed, attempts=range(first, first + _BATCH), most=_BATCH)
+        batches.append(found.turned_towards(robot, start) if found.solved else found.only(slice(0)))
+        free.append(batches[-1].only(validator.are_free(batches[-1].q)))
         # The longer that solutions take to find, the fewer are waited for.
-        if len(free) >= max(4 - first // (3 * _BATCH), 1):
-            break
-        if first + _BATCH >= _ATTEMPTS and not any(map(len, batches)):
+        if sum(len(some.q) for some in free) >= max(4 - first // (3 * _BATCH), 1):
+            return joined(free).distinct(start).only(slice(_MAX_GOALS))
+        if first + _BATCH >= _ATTEMPTS and not any(some.solved for some in batches):
             raise unreachable(robot, goal, start)
-    if len(free):
-        return nearest_distinct(free, start)[:_MAX_GOALS], iterations
     # None keeps the whole margin, but one may be merely close to something, or setting an object down.
-    rows = nearest_distinct(np.concatenate(batches), start)[: 16 * _MAX_GOALS]
-    touches = checker.hits(rows[:, :-2], checker.checks, np.arange(len(checker.checks))).sum(axis=0)
-    rows = rows[np.lexsort((touches, checker.touches(rows[:, :-2], checker.checks)))][:_MAX_GOALS]
-    usable = [pose_fault(space, row[:-2].copy(), is_start=False) is None for row in rows]
-    if any(usable):
-        return nearest_distinct(rows[usable], start), iterations
-    pose = rows[0, :-2].copy()
-    raise UnreachableError(f"{goal} is reachable only in collision; at best, {describe_contacts(space, pose)}", pose)
+    found = joined(batches).distinct(start).only(slice(16 * _MAX_GOALS))
+    found = found.only(np.lexsort((validator.count_contacts(found.q), validator.are_touching(found.q)))[:_MAX_GOALS])
+    usable = np.array([pose_fault(space, q, is_start=False) is None for q in found.q])
+    if usable.any():
+        return found.only(usable).distinct(start)
+    fault = explain_pose(space, found.q[0])
+    raise UnreachableError(f"{goal} is reachable only in collision; at best, {fault}", found.q[0], cause=fault)
 
 
-def nearest_turns(robot: Robot, rows: Array, start: Array) -> Array:
-    """Each joint that has the room is taken whole turns back towards the start."""
-    q = rows[:, :-2]
-    if joint_space_of(robot).periodic.any():
-        turned = q + 2 * np.pi * np.rint((start - q) / (2 * np.pi))
-        np.copyto(q, turned, where=joint_space_of(robot).periodic & (turned >= robot.lower) & (turned <= robot.upper))
-    return rows
-
-
-def nearest_distinct(rows: Array, start: Array) -> Array:
-    rows = rows[np.argsort(np.linalg.norm(rows[:, :-2] - start, axis=1), kind="stable")]
-    firsts: dict[tuple[float, ...], int] = {}
-    for index, rounded in enumerate(rows[:, :-2].round(2).tolist()):
-        firsts.setdefault(tuple(rounded), index)
-    return rows[list(firsts.values())]
+def nearest_miss(robot: Robot, goal: PoseGoal, start: Array) -> tuple[Cause, Array]:
+    """Whether it is the position or the orientation that cannot be had, and by how much; and the pose that shows it."""
+    link = goal.link or robot.tool
+    anyhow = PoseGoal(goal.position, link=link, position_tolerance=goal.position_tolerance)
+    best = IkSolver(robot, anyhow).solve(start, attempts=range(_ATTEMPTS_TO_EXPLAIN))
+    if not best.solved:
+        miss = float(best.position_errors[0])
+        message = f"{goal} is out of reach by {miss * 1000:.1f} mm"
+        return Cause("out of reach", message, link=link, value=miss, limit=goal.position_tolerance), best.q[0]
+    best = IkSolver(robot, goal).weigh(angle=0.003).solve(start, attempts=range(_ATTEMPTS_TO_EXPLAIN))
+    miss = float(best.angle_errors[0])
+    message = (
+        f"the position of {goal} can be reached, but its orientation is unreachable there: the nearest found is "
+        f"{math.degrees(miss):.1f} deg off"
+    )
+    return Cause("orientation", message, link=link, value=miss, limit=goal.angle_tolerance), best.q[0]
 
 
 def unreachable(robot: Robot, goal: PoseGoal, start: Array) -> UnreachableError:
-    """Whether it is the position or the orientation that cannot be had, and by how much."""
-    solver, best = solver_for(robot, goal), np.empty((1, len(start) + 2))
-    mode, solver.mode = solver.mode, ANY
-    if not find_solutions(solver.address, start, 0, 0, 300, best):
-        return UnreachableError(f"{goal} is out of reach by {best[0, -2] * 1000:.1f} mm", best[0, :-2])
-    solver.mode, solver.angle_weight = mode, 0.003
-    find_solutions(solver.address, start, 0, 0, 300, best)
+    fault, q = nearest_miss(robot, goal, start)
     cure = "a direction in place of the full pose" if goal.pose else "the position alone"
-    return UnreachableError(
-        f"the position of {goal} can be reached, but its orientation is unreachable there: the nearest found is "
-        f"{math.degrees(best[0, -1]):.1f} deg off; give {cure}, or a wider angle_tolerance",
-        best[0, :-2],
-    )
+    hint = f"; give {cure}, or a wider angle_tolerance" if fault.kind == "orientation" else ""
+    return UnreachableError(f"{fault}{hint}", q, cause=fault)

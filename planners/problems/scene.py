@@ -1,6 +1,7 @@
 """The shapes and poses of a problem file."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from robots.errors import listed
@@ -9,7 +10,6 @@ from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
 
 POSE_KEYS = ("at", "rpy", "xyzw", "rotvec")
-_KINDS = ("box", "sphere", "cylinder", "capsule", "mesh", "prism", "cloud")
 
 
 def file_named(entry: Entry) -> Path:
@@ -27,26 +27,26 @@ def pose_of(fields: dict[str, Entry]) -> Pose:
 
 
 def read_shape(entry: Entry) -> Shape:
-    fields = entry.mapping(_KINDS + POSE_KEYS)
-    kinds = [kind for kind in _KINDS if kind in fields]
+    fields = entry.mapping((*_READERS, *POSE_KEYS))
+    kinds = [kind for kind in _READERS if kind in fields]
     if len(kinds) != 1:
-        raise entry.error(f"obstacle {entry.label!r} needs exactly one of {listed(_KINDS)}")
+        raise entry.error(f"obstacle {entry.label!r} needs exactly one of {listed(_READERS)}")
     with entry.blamed():
-        return _unplaced(kinds[0], fields[kinds[0]]).moved(pose_of(fields))
+        return _READERS[kinds[0]](fields[kinds[0]]).moved(pose_of(fields))
 
 
-def _unplaced(kind: str, entry: Entry) -> Shape:
-    if kind == "box":
-        return Box(entry.numbers(3, "m"))
-    if kind == "sphere":
-        return Sphere((entry.mapping(["radius"], ["radius"])["radius"] if entry.is_mapping else entry).number("m"))
-    if kind in ("cylinder", "capsule"):
-        fields = entry.mapping(["radius", "length"], ["radius", "length"])
-        return (Cylinder if kind == "cylinder" else Capsule)(fields["radius"].number("m"), fields["length"].number("m"))
-    if kind == "cloud":
-        fields = entry.mapping(["points", "radius"], ["points", "radius"])
-        return PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
-    return _mesh(entry) if kind == "mesh" else _prism(entry)
+def _sphere(entry: Entry) -> Sphere:
+    return Sphere((entry.mapping(["radius"], ["radius"])["radius"] if entry.is_mapping else entry).number("m"))
+
+
+def _radius_and_length(entry: Entry) -> tuple[float, float]:
+    fields = entry.mapping(["radius", "length"], ["radius", "length"])
+    return fields["radius"].number("m"), fields["length"].number("m")
+
+
+def _cloud(entry: Entry) -> PointCloud:
+    fields = entry.mapping(["points", "radius"], ["points", "radius"])
+    return PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
 
 
 def _mesh(entry: Entry) -> Mesh:
@@ -65,3 +65,15 @@ def _prism(entry: Entry) -> Prism:
     if min(map(len, [outline, *holes])) < 3:
         raise entry.error("a prism's outline, and each of its holes, needs three or more corners")
     return Prism(shapely.Polygon(outline, holes), fields["height"].number("m"))
+
+
+# By the key that names the kind of shape in a file.
+_READERS: dict[str, Callable[[Entry], Shape]] = {
+    "box": lambda entry: Box(entry.numbers(3, "m")),
+    "sphere": _sphere,
+    "cylinder": lambda entry: Cylinder(*_radius_and_length(entry)),
+    "capsule": lambda entry: Capsule(*_radius_and_length(entry)),
+    "mesh": _mesh,
+    "prism": _prism,
+    "cloud": _cloud,
+}

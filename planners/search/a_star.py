@@ -20,7 +20,7 @@ from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
-from robots.errors import listed
+from robots.errors import Cause, listed
 from robots.model.configuration import LARGEST_VALUE, Configuration
 from robots.model.robot import joint_space_of
 from robots.values import Array, numbers, positive
@@ -92,7 +92,7 @@ def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
         if not all(0 <= index < size for index, size in zip(place, shape, strict=True)):
             raise PlanningError(f"{what}, {row.tolist()}, is not on a map shaped {shape}")
         if cells.blocked[tuple(map(int, place))]:
-            raise PlanningError(f"{what}, {row.tolist()}, is in a blocked cell")
+            raise PlanningError(f"{what}, {row.tolist()}, is in a blocked cell", cause=Cause("collision"))
         rows.append(cells.fixed.copy())
         rows[-1][grid_of(cells).columns] = row
     return np.array(rows)
@@ -199,9 +199,8 @@ class _Router:
         if not self.space:
             return failed
         steps, first = np.diff(waypoints, axis=0), 0
-        curves = np.stack([waypoints[:-1], steps], axis=1)
-        while (block := validator_of(self.space).checker.first_block(curves[first:], abs(steps[first:]))) is not None:
-            failed.append(first + int(block))
+        while block := validator_of(self.space).first_block_among(waypoints[first:-1], steps[first:]):
+            failed.append(first + block.index)
             first = failed[-1] + 1
         return failed
 
@@ -276,5 +275,6 @@ class _Router:
         (start,) = _poses(self.map, np.array([ban // len(self.moves)]))
         edge = np.array([start, start])
         edge[1, self.columns] += self.moves[ban % len(self.moves)]["step"][: len(self.shape)] * self.spacings
-        contacts = self.space.contacts(pose_along(edge, validator_of(self.space).first_block_on(edge) or 0.0))
+        block = validator_of(self.space).first_block_on(edge)
+        contacts = self.space.contacts(pose_along(edge, block.position) if block else start)
         return repr(contacts[0].other) if contacts else "the constraint"

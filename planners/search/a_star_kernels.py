@@ -19,7 +19,7 @@ EXHAUSTED, PAUSED = -1, -2
 FROM_NOWHERE = 255
 
 _CELLS_IN_A_SLICE = 100_000
-# Estimates that differ by less than this share are equal but for rounding.
+# Estimates that differ by less than this fraction are equal but for rounding.
 _TIE = 1 + 1e-13
 
 MOVE = np.dtype(
@@ -93,7 +93,7 @@ def grid_tables(
 @inline
 def _locate(axes: Array, cell: int, place: Array) -> None:
     for index in range(len(axes)):
-        # Multiplying is quicker than dividing, and exact for any map that fits in memory.
+        # Multiplying is faster than dividing, and exact for any map that fits in memory.
         place[index] = int((cell + 0.5) * axes[index].per_stride)
         cell -= place[index] * axes[index].stride
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cspace.collision.queries import in_slices
+from cspace.graphs import components
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
+from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
 from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends
@@ -74,8 +75,9 @@ class Roadmap(Frozen):
         for q in wanted:
             if not space.is_free(q):
                 checked_ends(space, q, q)
+                fault = explain_pose(space, q)
                 raise PlanningError(
-                    "a pose of through is within the margin of something; give one a little further off", q
+                    f"a pose of through is within the margin: {fault}; give one a little further off", q, cause=fault
                 )
             way = _way_out(space, q, nodes, np.arange(len(nodes)), seed, deadline, np.inf)
             assert way is not None
@@ -178,11 +180,7 @@ class Roadmap(Frozen):
 
     def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
         """Waypoints from `q` that lead on to a node, and that node."""
-        addresses = (
-            validator_of(space).checker.model.address,
-            validator_of(space).checker.compiled.workspace.address,
-            self._tables.address,
-        )
+        addresses = *validator_of(space).addresses, self._tables.address
         node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
         if node >= 0:
             return q[None], node
@@ -193,7 +191,7 @@ class Roadmap(Frozen):
     ) -> list[int] | None:
         """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
         heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
-        addresses = validator_of(space).checker.model.address, self._tables.address, heap.address
+        addresses = validator_of(space).addresses[0], self._tables.address, heap.address
         scratch = np.empty(ends.shape[1]), np.empty(len(self.nodes))
         while kernels.shortest_route(*addresses, source, target, states, *scratch, came_by):
             route, edges = [target], []
@@ -228,9 +226,9 @@ def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: De
 
 
 def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
-    checker, free = validator_of(space).checker, np.empty(len(starts), np.bool_)
+    free = np.empty(len(starts), np.bool_)
     arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
-    in_slices(kernels.sweep_edges, checker.model, checker.compiled.workspace, len(free), *arguments)
+    validator_of(space).in_slices(kernels.sweep_edges, len(free), *arguments)
     return free
 
 
@@ -248,8 +246,6 @@ def _proven_edges(space: Space, nodes: Array) -> Array:
 
 def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
     """An end that joined an island would be stranded there, so the islands go."""
-    from cspace.collision.solids.topology import components
-
     labels = components(len(nodes), *edges.T)
     kept = labels == np.bincount(labels).argmax()
     return nodes[kept], (kept.cumsum() - 1)[edges[kept[edges[:, 0]]]]

@@ -4,9 +4,14 @@ import math
 
 import numpy as np
 
-from cspace.collision.continuous.conservative_advancement import edge_is_free
-from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.kernel_api import (
+    SLICE_EFFORT,
+    CollisionModel,
+    Workspace,
+    edge_is_free,
+    open_model,
+    open_workspace,
+)
 from planners.sampling import copy_row, distance, unwind
 from planners.search.heap import Heap, pop, push
 from robots._jit.bundle import Address, Bundle, opener, table

@@ -1,4 +1,4 @@
-"""Steps that move the tool without turning it, back along the arm.
+"""Retraction, after Zhang and Manocha (2008): steps that move the tool without turning it, back along the arm.
 
 A hand deep in a shelf hits something on almost any random move of the joints. The arm behind it stands in free space,
 so moving the hand that way, as a person would, often works.
@@ -8,34 +8,33 @@ import math
 
 import numpy as np
 
-from planners.inverse_kinematics.damped_least_squares import FULL, Solver, linearise, new_solver, put, take_step
+from planners.inverse_kinematics.damped_least_squares import FULL, SolverState, linearise, new_state, put, take_step
 from robots._jit.compiler import separate
-from robots._jit.vectors import dot, minus, plus, scaled
+from robots._jit.vectors import dot, minus, plus, row_of, scaled
 from robots.model.robot import Robot
 
-# As shares of the arm's length: the longest step, and the shift that counts as much as turning by a radian.
+# As fractions of the arm's length: the longest step, and the shift that counts as much as turning by a radian.
 _LONGEST, _TURN_WEIGHT = 0.17, 0.17
 _DAMPING = 0.02
 
 
-def new_puller(robot: Robot) -> tuple[Solver, float]:
-    """A solver for `draw_back`, and the length of a full step."""
-    solver = new_solver(robot, robot.tool)
+def new_retractor(robot: Robot) -> tuple[SolverState, float]:
+    """A solver for `retract`, and the length of a full step."""
+    solver = new_state(robot, robot.tool)
     length = max(float(np.linalg.norm(solver.steps["origin"][1:, :, 3], axis=1).sum()), 1e-3)
     solver.mode, solver.position_weight, solver.angle_weight = FULL, 1.0, _TURN_WEIGHT * length
     return solver, _LONGEST * length
 
 
 @separate
-def draw_back(solver: Solver, length: float, towards: float, x: float, y: float, z: float) -> None:
+def retract(solver: SolverState, length: float, towards: float, x: float, y: float, z: float) -> None:
     """Change `q` so that the tool moves by about `length`.
 
-    It heads for the joint that is the share `towards` of the way up from the base, plus the stray (x, y, z).
+    It heads for the joint that is the fraction `towards` of the way up from the base, plus the stray (x, y, z).
     """
     linearise(solver)
     last = len(solver.steps) - 1
-    tool, joint = solver.joints[last], solver.joints[int(towards * last)]
-    way = minus((joint[3], joint[4], joint[5]), (tool[3], tool[4], tool[5]))
+    way = minus(row_of(solver.joint_origins, int(towards * last)), row_of(solver.joint_origins, last))
     way = plus(scaled(way, 1 / math.sqrt(dot(way, way) + 1e-12)), (x, y, z))
-    put(solver.system[6], scaled(way, length / math.sqrt(dot(way, way) + 1e-12)), (0.0, 0.0, 0.0))
+    put(solver.error, scaled(way, length / math.sqrt(dot(way, way) + 1e-12)), (0.0, 0.0, 0.0))
     take_step(solver, _DAMPING * length * length)

@@ -1,6 +1,7 @@
 """RRT-Connect (Kuffner and LaValle, 2000): the planners, and the memory that their kernels work in."""
 
 import math
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -8,14 +9,13 @@ import numpy as np
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from planners.errors import NoRouteError
-from planners.inverse_kinematics.damped_least_squares import Solver, new_solver
-from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
+from planners.inverse_kinematics.damped_least_squares import SolverState, new_state
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solver import IkSolver
 from planners.proving import found_path
-from planners.request import Deadline, Goal, checked_ends, describe_straight_move
-from planners.sampling import (
-    checked_seed,
-)
-from planners.search.retraction import new_puller
+from planners.request import Deadline, Goal, checked_ends, explain_straight_move
+from planners.sampling import RANGE, checked_seed
+from planners.search.retraction import new_retractor
 from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
 from planners.search.tree import NO_PARENT, enlarged, new_tree
 from robots.model.configuration import Configuration
@@ -51,18 +51,15 @@ def connect(
 
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
-    model, workspace, search = (
-        validator_of(space).checker.model,
-        validator_of(space).checker.compiled.workspace,
-        search_for(space, len(ends)),
-    )
-    with validator_of(space).checker.compiled.scratch:
-        count = search_a_slice(model.address, workspace.address, search.address, ends, seed, one_tree, bound, True)
+    validator, search = validator_of(space), search_for(space, len(ends))
+    addresses = validator.addresses
+    with validator.jobs:
+        count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, True)
         while count == PAUSED:
             if (slices := slices - 1) <= 0:
                 return None
             search = after_pause(search, space, ends, deadline)
-            count = search_a_slice(model.address, workspace.address, search.address, ends, seed, one_tree, bound, False)
+            count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, False)
         if count == NO_ROUTE:
             if slices < math.inf:
                 return None
@@ -71,16 +68,13 @@ def connect(
 
 
 def search_for(space: Space, end_count: int) -> Search:
-    """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the scratch."""
-    scratch, robot = validator_of(space).checker.compiled.scratch, space.robot
+    """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the jobs."""
+    validator, robot = validator_of(space), space.robot
     # Robots that differ only in these share their tables.
     key = robot.tool, robot.gripper and robot.gripper.joints
-    search = getattr(scratch, "search", None)
-    if search is None or scratch.search_key != key:
-        search = _new_search(space)
-        vars(scratch).update(search=search, search_key=key)
-    if validator_of(space).cones:
-        search = search.replaced(aimer=_aimer(space))
+    search = validator.jobs.reuse(Search, key, lambda: _new_search(space))
+    if validator.cones:
+        search = search.replaced(projector=_projector(space))
     while end_count > 2 and end_count + MAX_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
     return search
@@ -103,30 +97,30 @@ def last_trees(space: Space) -> Array:
 
 
 def no_route(space: Space, ends: Array) -> NoRouteError:
-    return NoRouteError(f"there is no route, as only one joint can move. {describe_straight_move(space, ends)}")
+    fault = replace(explain_straight_move(space, ends), kind="no route")
+    return NoRouteError(f"there is no route, as only one joint can move. {fault}", cause=fault)
 
 
-def _aimer(space: Space) -> Solver:
+def _projector(space: Space) -> SolverState:
     """A solver that turns a pose well into the space's narrowest cone, wherever that takes the tool."""
     cone = min(validator_of(space).cones, key=lambda cone: cone.angle)
     goal = PoseGoal((0, 0, 0), direction=cone.direction, axis=cone.axis, link=cone.link, angle_tolerance=cone.angle / 2)
-    solver = solver_for(space.robot, goal)
-    solver.position_weight, solver.angle_weight = 0.0, 1.0
-    return solver
+    return IkSolver(space.robot, goal).weigh(angle=1.0, position=0.0).state
 
 
 def _new_search(space: Space) -> Search:
     robot = space.robot
-    joints, (puller, pull) = len(robot.joint_names), new_puller(robot)
+    joints, (retractor, retraction_length) = len(robot.joint_names), new_retractor(robot)
     return Search(
-        puller=puller,
-        pull=pull,
+        retractor=retractor,
+        retraction_length=retraction_length,
         from_start=new_tree(_FIRST_CAPACITY, joints),
         from_goals=new_tree(_FIRST_CAPACITY, joints),
-        unsearched=~joint_space_of(robot).active,
-        aimer=new_solver(robot, robot.tool),
-        box=np.empty((2, joints)),
-        scratch=np.empty((2, joints)),
+        inactive=~joint_space_of(robot).active,
+        projector=new_state(robot, robot.tool),
+        box=np.empty(joints, RANGE),
+        sample=np.empty(joints),
+        waypoint=np.empty(joints),
         route=np.empty((2 * _FIRST_CAPACITY, joints)),
         random=np.empty(1, np.uint64),
     )

@@ -7,11 +7,19 @@ import math
 
 import numpy as np
 
-from cspace.collision.continuous.conservative_advancement import edge_is_free, sample_edge, sweep_edge
-from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.queries import SLICE_EFFORT
-from planners.inverse_kinematics.damped_least_squares import Solver, descend_to_goal
+from cspace.collision.kernel_api import (
+    SLICE_EFFORT,
+    CollisionModel,
+    Workspace,
+    edge_is_free,
+    open_model,
+    open_workspace,
+    sample_edge,
+    sweep_edge,
+)
+from planners.inverse_kinematics.damped_least_squares import SolverState, converge
 from planners.sampling import (
+    RANGE,
     copy_row,
     distance,
     draw_in_box,
@@ -20,24 +28,24 @@ from planners.sampling import (
     uniform,
     unwind,
 )
-from planners.search.retraction import draw_back
+from planners.search.retraction import retract
 from planners.search.tree import NO_PARENT, Tree, add_node, cut_off, nearest_node
 from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots.values import Array
 
-# As shares of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
+# As fractions of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
 _STEP = 0.09
 _SPACING = _STEP / 16 * 1.001
-# A node that has been blocked ignores samples from further than this many steps, but for a small share of them
+# A node that has been blocked ignores samples from further than this many steps, but for a small fraction of them
 # (dynamic domain: Yershova and others, 2005).
 _DOMAIN, _OUTSIDE_DOMAIN = 3.0, 0.01
-# After this many failures in a row the step is halved, and so on down to a least share, to get out of a tight spot.
+# After this many failures in a row the step is halved, and so on down to a least fraction, to get out of a tight spot.
 # From then on, too, samples are checked on the exact shapes.
 _PATIENCE, _MIN_STRIDE = 200, 0.01
-# The chance of drawing back after a blocked step. It halves at this many failures of the node, or nodes in the tree.
-_DRAW_BACK, _TIRED_NODE, _GROWN_TREE = 0.8, 20, 100
-_DRAW_BACK_STEPS, _STRAY, _HIGHEST_JOINT, _MIN_PULL = 3, 0.6, 0.6, 0.02
+# The chance of a retraction after a blocked step. It halves at this many failures of the node, or nodes in the tree.
+_RETRACTION_CHANCE, _TIRED_NODE, _GROWN_TREE = 0.8, 20, 100
+_RETRACTION_STEPS, _STRAY, _HIGHEST_JOINT, _MIN_RETRACTION = 3, 0.6, 0.6, 0.02
 # After this many routes have failed their proof, samples are missing something thin, so every edge is proven.
 _MAX_REPAIRS = 12
 # In one round of extending and connecting.
@@ -50,18 +58,19 @@ PAUSED, NO_ROUTE = 0, -1
 class Search(Bundle):
     from_start: Tree = nested(Tree)
     from_goals: Tree = nested(Tree)
-    unsearched: Array = table(np.bool_)
-    box: Array = table(np.float64, 2)
-    # Rows for a sample and for the end of a step.
-    scratch: Array = table(np.float64, 2)
+    inactive: Array = table(np.bool_)
+    box: Array = table(RANGE)
+    # A pose to grow towards, and the end of one step.
+    sample: Array = table(np.float64)
+    waypoint: Array = table(np.float64)
     route: Array = table(np.float64, 2)
     random: Array = table(np.uint64)
     diagonal: float = real()
     step: float = real()
-    # Used only in a space with a cone, which few random poses are in.
-    aimer: Solver = nested(Solver)
-    puller: Solver = nested(Solver)
-    pull: float = real()
+    # Projects a pose onto the constraint. It is used only in a space with a cone, which few random poses are in.
+    projector: SolverState = nested(SolverState)
+    retractor: SolverState = nested(SolverState)
+    retraction_length: float = real()
     repairs: int = integer()
     failures: int = integer()
 
@@ -110,18 +119,18 @@ def grow_trees(
 
 @inline
 def begin_search(model: CollisionModel, workspace: Workspace, search: Search, ends: Array, seed: int) -> int:
-    """Plant the roots, and try the straight moves."""
+    """Add the roots, and try the straight moves."""
     arm, route = model.arm, search.route
-    search.diagonal = set_box(arm, ends, search.unsearched, search.box)
+    search.diagonal = set_box(arm, ends, search.inactive, search.box)
     search.step = _STEP * search.diagonal
     if len(model.cones):
         # An edge of length s between two poses in a cone bows out of it by about s^2 / 4.
-        search.step = min(search.step, 2 * math.sqrt(search.aimer.angle_tolerance))
+        search.step = min(search.step, 2 * math.sqrt(search.projector.angle_tolerance))
     search.random[0], search.repairs, search.failures = seed, 0, 0
     search.from_start.count = search.from_goals.count = 0
     add_node(arm, search.from_start, ends[0], NO_PARENT, True)
     copy_row(ends[0], route[0])
-    goal, shortest = search.scratch[0], math.inf
+    goal, shortest = search.sample, math.inf
     for row in range(1, len(ends)):
         copy_row(ends[row], goal)
         unwind(arm, goal, ends[0])
@@ -134,7 +143,7 @@ def begin_search(model: CollisionModel, workspace: Workspace, search: Search, en
         return 2
     freedom = 0
     for joint in range(ends.shape[1]):
-        freedom += (search.box[0, joint] < search.box[1, joint]) * (2 if arm.wraps[joint] else 1)
+        freedom += (search.box[joint].low < search.box[joint].high) * (2 if arm.wraps[joint] else 1)
     return NO_ROUTE if freedom <= 1 else PAUSED
 
 
@@ -154,7 +163,7 @@ def _grow(model: CollisionModel, workspace: Workspace, search: Search, tree: Tre
 
 @inline
 def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None:
-    sample = search.scratch[0]
+    sample = search.sample
     if not one_tree and bound == math.inf:
         draw_in_box(search.random, search.box, sample)
         return
@@ -168,18 +177,18 @@ def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None
 
 
 @inline
-def _aim(model: CollisionModel, workspace: Workspace, search: Search, q: Array) -> None:
+def _project(model: CollisionModel, workspace: Workspace, search: Search, q: Array) -> None:
     if len(model.cones):
-        copy_row(q, search.aimer.q)
-        descend_to_goal(search.aimer, 1.0)
-        copy_row(search.aimer.q, q)
+        copy_row(q, search.projector.q)
+        converge(search.projector, 1.0)
+        copy_row(search.projector.q, q)
         workspace.effort += 20
 
 
 @inline
 def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: Tree) -> int:
     """Grow a step towards the sample."""
-    sample, step = search.scratch[0], _STEP * search.diagonal
+    sample, step = search.sample, _STEP * search.diagonal
     near, length = nearest_node(model.arm, tree, sample)
     workspace.effort += 1 + tree.count // 256
     node, start = tree.nodes[near], tree.q[near]
@@ -187,33 +196,33 @@ def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: T
         return NO_PARENT
     unwind(model.arm, sample, start)
     stride = max(_PATIENCE / (_PATIENCE + search.failures), _MIN_STRIDE)
-    share = min(search.step * stride / length, 1.0)
+    fraction = min(search.step * stride / length, 1.0)
     for joint in range(len(sample)):
-        sample[joint] = start[joint] + (sample[joint] - start[joint]) * share
-    _aim(model, workspace, search, sample)
+        sample[joint] = start[joint] + (sample[joint] - start[joint]) * fraction
+    _project(model, workspace, search, sample)
     tip = _grow(model, workspace, search, tree, near, sample)
     if tip != NO_PARENT:
         search.failures = 0
         return tip
     search.failures, node.failures = search.failures + 1, node.failures + 1
-    if uniform(search.random) * (1 + node.failures / _TIRED_NODE + tree.count / _GROWN_TREE) < _DRAW_BACK:
-        return _draw_back_from(model, workspace, search, tree, near, stride)
+    if uniform(search.random) * (1 + node.failures / _TIRED_NODE + tree.count / _GROWN_TREE) < _RETRACTION_CHANCE:
+        return _retract_from(model, workspace, search, tree, near, stride)
     return NO_PARENT
 
 
 @inline
-def _draw_back_from(
+def _retract_from(
     model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, node: int, stride: float
 ) -> int:
     """Take a few steps in one direction, and give the last that passed."""
-    random, q, tip = search.random, search.puller.q, NO_PARENT
-    length, towards = search.pull * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
+    random, q, tip = search.random, search.retractor.q, NO_PARENT
+    length, towards = search.retraction_length * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
     x, y, z = _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1)
-    for _ in range(_DRAW_BACK_STEPS):
+    for _ in range(_RETRACTION_STEPS):
         copy_row(tree.q[node], q)
-        draw_back(search.puller, length, towards, x, y, z)
+        retract(search.retractor, length, towards, x, y, z)
         workspace.effort += 4
-        if not distance(q, tree.q[node]) > _MIN_PULL * search.step * stride:
+        if not distance(q, tree.q[node]) > _MIN_RETRACTION * search.step * stride:
             break
         node = _grow(model, workspace, search, tree, node, q)
         if node == NO_PARENT:
@@ -227,17 +236,17 @@ def _connect(
     model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, tip: int, other: Tree
 ) -> tuple[int, int]:
     """Grow from `tip` to the other tree's nearest node. Gives the twin nodes where they meet, or NO_PARENT."""
-    target, waypoint = search.scratch[0], search.scratch[1]
+    target, waypoint = search.sample, search.waypoint
     met, length = nearest_node(model.arm, other, tree.q[tip])
     workspace.effort += other.count // 256
     copy_row(other.q[met], target)
     unwind(model.arm, target, tree.q[tip])
-    steps = min(max(math.ceil(length / search.step), 1), MAX_NEW_NODES - _DRAW_BACK_STEPS)
+    steps = min(max(math.ceil(length / search.step), 1), MAX_NEW_NODES - _RETRACTION_STEPS)
     for remaining in range(steps, 0, -1):
         for joint in range(len(target)):
             waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
         if remaining > 1:
-            _aim(model, workspace, search, waypoint)
+            _project(model, workspace, search, waypoint)
         tip = _grow(model, workspace, search, tree, tip, waypoint)
         if tip == NO_PARENT:
             return NO_PARENT, NO_PARENT

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from cspace.collision.model.tables import Arm
-from cspace.collision.narrowphase.forward_kinematics import wrapped
+from cspace.collision.kernel_api import Arm, wrapped
 from robots._jit.bundle import Bundle, integer, table
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import (

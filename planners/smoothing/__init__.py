@@ -1,1 +1,1 @@
-"""Making paths shorter and trajectories quicker."""
+"""Making paths shorter and trajectories faster."""

@@ -9,18 +9,18 @@ _ROOM = 1 + 1e-9
 
 
 @internal
-def least_time(distance: float, v0: float, v1: float, speed: float, push: float) -> float:
+def least_time(distance: float, v0: float, v1: float, speed: float, acceleration: float) -> float:
     if distance == 0 and v0 == 0 and v1 == 0:
         return 0.0
     least = math.inf
     for sign in (1.0, -1.0):
-        square = sign * push * distance + (v0 * v0 + v1 * v1) / 2
+        square = sign * acceleration * distance + (v0 * v0 + v1 * v1) / 2
         fastest_end = max(sign * v0, sign * v1)
         if square < 0 or math.sqrt(square) < fastest_end:
             continue
         peak = -math.sqrt(square) if -math.sqrt(square) >= fastest_end else min(math.sqrt(square), speed)
-        cruise = (square - speed * speed) / (push * speed) if peak == speed else 0.0
-        least = min(least, (2 * peak - sign * (v0 + v1)) / push + cruise)
+        cruise = (square - speed * speed) / (acceleration * speed) if peak == speed else 0.0
+        least = min(least, (2 * peak - sign * (v0 + v1)) / acceleration + cruise)
     return least * _ROOM
 
 
@@ -28,15 +28,15 @@ def least_time(distance: float, v0: float, v1: float, speed: float, push: float)
 def gentlest(distance: float, v0: float, v1: float, speed: float, duration: float) -> tuple[float, float, float]:
     """The least acceleration that takes exactly `duration`, with its first sign; and the cruise's start and end."""
     excess, change = distance - duration * (v0 + v1) / 2, v1 - v0
-    push = (2 * abs(excess) + math.sqrt(4 * excess * excess + (duration * change) ** 2)) / duration**2
-    if push == 0:
+    acceleration = (2 * abs(excess) + math.sqrt(4 * excess * excess + (duration * change) ** 2)) / duration**2
+    if acceleration == 0:
         return 0.0, 0.0, 0.0
     sign = 1.0 if excess >= 0 else -1.0
-    switch = min(max((duration + sign * change / push) / 2, 0.0), duration)
-    if sign * v0 + push * switch <= speed:
-        return sign * push, switch, switch
+    switch = min(max((duration + sign * change / acceleration) / 2, 0.0), duration)
+    if sign * v0 + acceleration * switch <= speed:
+        return sign * acceleration, switch, switch
     rise, fall, spare = max(speed - sign * v0, 0.0), max(speed - sign * v1, 0.0), speed * duration - sign * distance
-    push = (rise * rise + fall * fall) / (2 * spare)
-    if spare <= 0 or not rise + fall <= push * duration or push == 0:
+    acceleration = (rise * rise + fall * fall) / (2 * spare)
+    if spare <= 0 or not rise + fall <= acceleration * duration or acceleration == 0:
         return math.inf, 0.0, 0.0
-    return sign * push, rise / push, duration - fall / push
+    return sign * acceleration, rise / acceleration, duration - fall / acceleration

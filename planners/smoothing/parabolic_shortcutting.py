@@ -1,6 +1,6 @@
-"""Shortcuts in time (Hauser and Ng-Thow-Hing, 2010).
+"""Parabolic shortcutting (Hauser and Ng-Thow-Hing, 2010).
 
-A stretch of a trajectory of parabolas is replaced by the quickest motion between its two states, if that is proven
+A stretch of a trajectory of parabolas is replaced by the fastest motion between its two states, if that is proven
 free. Corners are tried first, with blends that shrink until one passes, and then random stretches.
 """
 
@@ -8,10 +8,16 @@ import math
 
 import numpy as np
 
-from cspace.collision.continuous.conservative_advancement import sample_curve, sweep
-from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import SWEEP_FLOOR
-from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.kernel_api import (
+    SLICE_EFFORT,
+    SWEEP_FLOOR,
+    CollisionModel,
+    Workspace,
+    open_model,
+    open_workspace,
+    sample_curve,
+    sweep,
+)
 from cspace.space import Space, validator_of
 from planners.sampling import copy_row, uniform
 from planners.smoothing.parabolic_ramps import gentlest, least_time
@@ -33,8 +39,14 @@ _LONGER, _MAX_LENGTHENINGS = 1.04, 4
 # Proving costs far more than trying, so a random shortcut must save this / attempts of the duration.
 _MIN_GAIN = 1.5
 
+# For one joint. The `least` and `greatest` positions are its `lower` and `upper` limits, widened to take in the motion.
+_LIMITS = np.dtype([(name, "f8") for name in ("velocity", "acceleration", "lower", "upper", "least", "greatest")])
+_STATE = np.dtype([("position", "f8"), ("velocity", "f8")])
+# One joint's shortcut: it keeps its `acceleration` until the cruise, and the opposite afterwards.
+_RAMP = np.dtype([("acceleration", "f8"), ("cruise_start", "f8"), ("cruise_end", "f8")])
 
-class Blending(Bundle):
+
+class Smoothing(Bundle):
     # Piece i starts at times[i], and has rows for its position, its velocity and half its acceleration.
     times: Array = table(np.float64)
     pieces: Array = table(np.float64, 3)
@@ -42,10 +54,7 @@ class Blending(Bundle):
     end: Array = table(np.float64)
     # Whether the whole motion is still to be tried as one shortcut.
     fresh: int = integer()
-    # Rows for the least and greatest positions, before they are widened to take in the motion.
-    ranges: Array = table(np.float64, 2)
-    # Rows for speed and acceleration limits, and for the least and greatest positions.
-    limits: Array = table(np.float64, 2)
+    limits: Array = table(_LIMITS)
     floor: float = real()
     # The times of the stops that are still to be blended are the first `stop_count`.
     stops: Array = table(np.float64)
@@ -53,73 +62,71 @@ class Blending(Bundle):
     attempts: int = integer()
     least_gain: float = real()
     random: Array = table(np.uint64)
-    # Rows for the position and velocity at each end of a shortcut, and then for the results of `gentlest`.
-    ramps: Array = table(np.float64, 2)
+    # The shortcut that is being tried: each joint's state at its two ends, and its way between them.
+    entry: Array = table(_STATE)
+    exit: Array = table(_STATE)
+    ramps: Array = table(_RAMP)
 
 
-_open_job = opener(Blending)
+_open_job = opener(Smoothing)
 
 
-def blended(
+def smoothed(
     space: Space, trajectory: Trajectory, limits: Limits, attempts: int, seed: int, room: float = 0.0
 ) -> Trajectory:
-    """A curve of parabolas, made quicker. Its new stretches are swept, and aim for `room` metres beyond the margin."""
+    """A curve of parabolas, made faster. Its new stretches are swept, and aim for `room` metres beyond the margin."""
     count, powers, _ = trajectory.coefficients.shape
     if powers != 3:
         return trajectory
     stops = trajectory.times[:-1][~trajectory.coefficients[:, 1].any(axis=1)]
-    job = new_blending(space.robot, limits, count, len(stops))
+    job = new_smoothing(space.robot, limits, count, len(stops))
     job.count, job.stop_count, job.floor = count, len(stops), SWEEP_FLOOR + room
     job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
     job.end[:] = trajectory.end
-    arguments = (
-        validator_of(space).checker.model.address,
-        validator_of(space).checker.compiled.workspace.address,
-        job.address,
-        attempts,
-        seed,
-    )
-    done = _blend(*arguments, True)
+    arguments = *validator_of(space).addresses, job.address, attempts, seed
+    done = _smooth(*arguments, True)
     while not done:
-        done = _blend(*arguments, False)
-    return blended_curve(job, trajectory.joint_names)
+        done = _smooth(*arguments, False)
+    return smoothed_curve(job, trajectory.joint_names)
 
 
-def new_blending(robot: Robot, limits: Limits, pieces: int, stops: int) -> Blending:
+def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int) -> Smoothing:
     joints = len(robot.joint_names)
     capacity = pieces + _SPARE_PIECES + (2 * joints + 2) * stops
     # A gripper stays within the travel that it has already.
-    ranges = np.where(joint_space_of(robot).active, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
-    return Blending(
+    lower, upper = np.where(joint_space_of(robot).active, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
+    columns = np.array([limits.velocity, limits.acceleration, lower, upper, lower, upper])
+    return Smoothing(
         times=np.empty(capacity + 1),
         pieces=np.empty((capacity, 3, joints)),
         end=np.empty(joints),
-        limits=np.array([limits.velocity, limits.acceleration, *ranges]),
-        ranges=ranges,
+        limits=columns.T.copy().view(_LIMITS).ravel(),
         floor=SWEEP_FLOOR,
         stops=np.empty(stops),
         random=np.empty(1, np.uint64),
-        ramps=np.empty((7, joints)),
+        entry=np.empty(joints, _STATE),
+        exit=np.empty(joints, _STATE),
+        ramps=np.empty(joints, _RAMP),
     )
 
 
-def blended_curve(job: Blending, joint_names: tuple[str, ...]) -> Trajectory:
+def smoothed_curve(job: Smoothing, joint_names: tuple[str, ...]) -> Trajectory:
     count = job.count
     return from_pieces(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
 
 
 @inline
-def _begin(job: Blending, attempts: int, seed: int) -> None:
+def _begin(job: Smoothing, attempts: int, seed: int) -> None:
     job.attempts, job.least_gain, job.random[0], job.fresh = attempts, _MIN_GAIN / max(attempts, 1), seed, True
     for joint in range(len(job.end)):
-        low, high = min(job.ranges[0, joint], job.end[joint]), max(job.ranges[1, joint], job.end[joint])
+        low, high = min(job.limits[joint].lower, job.end[joint]), max(job.limits[joint].upper, job.end[joint])
         for piece in range(job.count):
             low, high = min(low, job.pieces[piece, 0, joint]), max(high, job.pieces[piece, 0, joint])
-        job.limits[2, joint], job.limits[3, joint] = low, high
+        job.limits[joint].least, job.limits[joint].greatest = low, high
 
 
 @internal
-def begin_along(job: Blending, waypoints: Array, count: int, attempts: int, seed: int) -> None:
+def begin_along(job: Smoothing, waypoints: Array, count: int, attempts: int, seed: int) -> None:
     """Begin with a trapezoid along each edge of a path."""
     job.count, job.stop_count, job.times[0] = 0, 0, 0.0
     copy_row(waypoints[count - 1], job.end)
@@ -127,7 +134,10 @@ def begin_along(job: Blending, waypoints: Array, count: int, attempts: int, seed
         start, end, slowness, softness = waypoints[edge], waypoints[edge + 1], 0.0, 0.0
         for joint in range(len(start)):
             size = abs(end[joint] - start[joint])
-            slowness, softness = max(slowness, size / job.limits[0, joint]), max(softness, size / job.limits[1, joint])
+            slowness, softness = (
+                max(slowness, size / job.limits[joint].velocity),
+                max(softness, size / job.limits[joint].acceleration),
+            )
         if softness < _MIN_SOFTNESS:
             continue
         job.stops[job.stop_count] = job.times[job.count]
@@ -144,25 +154,27 @@ def begin_along(job: Blending, waypoints: Array, count: int, attempts: int, seed
 
 
 @internal
-def _add_phase(job: Blending, start: Array, end: Array, span: float, share: float, speed: float, bend: float) -> None:
+def _add_phase(
+    job: Smoothing, start: Array, end: Array, span: float, fraction: float, speed: float, square: float
+) -> None:
     for joint in range(len(start)):
         step, piece = end[joint] - start[joint], job.pieces[job.count]
-        piece[0, joint], piece[1, joint], piece[2, joint] = start[joint] + share * step, speed * step, bend * step
+        piece[0, joint], piece[1, joint], piece[2, joint] = start[joint] + fraction * step, speed * step, square * step
     job.times[job.count + 1] = job.times[job.count] + span
     job.count += 1
 
 
 @kernel
-def _blend(model_at: Address, workspace_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
+def _smooth(model_at: Address, workspace_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
     workspace, job = open_workspace(workspace_at), _open_job(job_at)
     workspace.effort = 0
     if begin:
         _begin(job, attempts, seed)
-    return blend_further(open_model(model_at), workspace, job)
+    return smooth_further(open_model(model_at), workspace, job)
 
 
 @separate
-def blend_further(model: CollisionModel, workspace: Workspace, job: Blending) -> bool:
+def smooth_further(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bool:
     """Gives False if the slice of effort ran out first."""
     fresh, job.fresh = job.fresh, False
     if fresh and _shortcut(model, workspace, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
@@ -184,7 +196,7 @@ def blend_further(model: CollisionModel, workspace: Workspace, job: Blending) ->
 
 
 @inline
-def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Blending) -> None:
+def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Smoothing) -> None:
     """Going from the last to the first leaves the times of those that remain as they were."""
     job.stop_count -= 1
     stop, duration = job.stops[job.stop_count], job.times[job.count]
@@ -197,24 +209,24 @@ def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Blending)
 
 
 @inline
-def _state_at(job: Blending, t: float, row: int) -> int:
-    """Put the position and velocity in two rows of `ramps`, and give the piece that they are on."""
+def _state_at(job: Smoothing, t: float, states: Array) -> int:
+    """Fill in each joint's state, and give the piece that `t` is on."""
     low, high = 0, job.count - 1
     while low < high:
         middle = (low + high + 1) >> 1
         low, high = (middle, high) if job.times[middle] <= t else (low, middle - 1)
     piece, elapsed = job.pieces[low], t - job.times[low]
     for joint in range(piece.shape[1]):
-        job.ramps[row, joint] = piece[0, joint] + elapsed * (piece[1, joint] + elapsed * piece[2, joint])
-        job.ramps[row + 1, joint] = piece[1, joint] + 2 * elapsed * piece[2, joint]
+        states[joint].position = piece[0, joint] + elapsed * (piece[1, joint] + elapsed * piece[2, joint])
+        states[joint].velocity = piece[1, joint] + 2 * elapsed * piece[2, joint]
     return low
 
 
 @internal
 def _shortcut(
-    model: CollisionModel, workspace: Workspace, job: Blending, begin: float, end: float, least_gain: float
+    model: CollisionModel, workspace: Workspace, job: Smoothing, begin: float, end: float, least_gain: float
 ) -> bool:
-    first, last = _state_at(job, begin, 0), _state_at(job, end, 2)
+    first, last = _state_at(job, begin, job.entry), _state_at(job, end, job.exit)
     duration = _fit_ramps(job, end - begin - least_gain)
     if not duration:
         return False
@@ -230,25 +242,25 @@ def _shortcut(
 
 
 @inline
-def _fit_ramps(job: Blending, longest: float) -> float:
+def _fit_ramps(job: Smoothing, longest: float) -> float:
     """Find every joint's ramps for one duration, and give that; or zero if it would be `longest` or more."""
-    ramps, limits, duration = job.ramps, job.limits, 0.0
-    for joint in range(ramps.shape[1]):
-        distance = ramps[2, joint] - ramps[0, joint]
+    duration = 0.0
+    for joint in range(len(job.ramps)):
+        entry, exit, limits = job.entry[joint], job.exit[joint], job.limits[joint]
+        distance = exit.position - entry.position
         duration = max(
-            duration, least_time(distance, ramps[1, joint], ramps[3, joint], limits[0, joint], limits[1, joint])
+            duration, least_time(distance, entry.velocity, exit.velocity, limits.velocity, limits.acceleration)
         )
     for _ in range(_MAX_LENGTHENINGS):
         if not 0 < duration < longest:
             break
         feasible = True
-        for joint in range(ramps.shape[1]):
-            distance = ramps[2, joint] - ramps[0, joint]
-            push, cruise_start, cruise_end = gentlest(
-                distance, ramps[1, joint], ramps[3, joint], limits[0, joint], duration
+        for joint in range(len(job.ramps)):
+            entry, exit, limits, ramp = job.entry[joint], job.exit[joint], job.limits[joint], job.ramps[joint]
+            ramp.acceleration, ramp.cruise_start, ramp.cruise_end = gentlest(
+                exit.position - entry.position, entry.velocity, exit.velocity, limits.velocity, duration
             )
-            ramps[4, joint], ramps[5, joint], ramps[6, joint] = push, cruise_start, cruise_end
-            feasible &= abs(push) <= limits[1, joint]
+            feasible &= abs(ramp.acceleration) <= limits.acceleration
         if feasible:
             return duration
         duration *= _LONGER
@@ -256,47 +268,52 @@ def _fit_ramps(job: Blending, longest: float) -> float:
 
 
 @inline
-def _lay_out(workspace: Workspace, job: Blending, duration: float) -> int:
-    """Write the ramps as `workspace.curve`, with a piece between each two switches. Gives 0 if it passes a limit."""
-    ramps, curve, joints = job.ramps, workspace.curve, job.ramps.shape[1]
+def _next_switch(job: Smoothing, now: float, until: float) -> float:
+    for joint in range(len(job.ramps)):
+        for switch in (job.ramps[joint].cruise_start, job.ramps[joint].cruise_end):
+            until = switch if now < switch < until else until
+    return until
+
+
+@inline
+def _lay_out(workspace: Workspace, job: Smoothing, duration: float) -> int:
+    """Write the ramps as `workspace.curve`, with a piece between each two switches. Gives 0 if it passes a limit.
+
+    It moves `job.entry` along them, and so to the exit.
+    """
+    curve, joints = workspace.curve, len(job.ramps)
     for joint in range(joints):
-        workspace.rates[joint] = abs(ramps[1, joint])
+        workspace.velocity_bounds[joint] = abs(job.entry[joint].velocity)
     count, now = 0, 0.0
     while now < duration:
-        until = duration
+        until = _next_switch(job, now, duration)
+        span, row = until - now, 3 * count
         for joint in range(joints):
-            for row in (5, 6):
-                until = ramps[row, joint] if now < ramps[row, joint] < until else until
-        span = until - now
-        for joint in range(joints):
-            push = ramps[4, joint] if now < ramps[5, joint] else 0.0 if now < ramps[6, joint] else -ramps[4, joint]
-            position, velocity = ramps[0, joint], ramps[1, joint]
-            curve[3 * count, joint], curve[3 * count + 1, joint], curve[3 * count + 2, joint] = (
-                position,
-                velocity,
-                push / 2,
+            state, ramp, limits = job.entry[joint], job.ramps[joint], job.limits[joint]
+            position, velocity = state.position, state.velocity
+            acceleration = (
+                ramp.acceleration if now < ramp.cruise_start else 0.0 if now < ramp.cruise_end else -ramp.acceleration
             )
-            ramps[0, joint], ramps[1, joint] = position + span * (velocity + span * push / 2), velocity + span * push
-            workspace.rates[joint] = max(workspace.rates[joint], abs(ramps[1, joint]))
+            curve[row, joint], curve[row + 1, joint], curve[row + 2, joint] = position, velocity, acceleration / 2
+            state.position = position + span * (velocity + span * acceleration / 2)
+            state.velocity = velocity + span * acceleration
+            workspace.velocity_bounds[joint] = max(workspace.velocity_bounds[joint], abs(state.velocity))
             # The shortcut's ends are within the limits, so it can pass one only where it turns back.
-            turns = velocity * ramps[1, joint] <= 0 and push != 0
-            if (
-                turns
-                and not job.limits[2, joint] - 1e-12
-                <= position - velocity**2 / (2 * push)
-                <= job.limits[3, joint] + 1e-12
-            ):
-                return 0
+            if velocity * state.velocity <= 0 and acceleration != 0:
+                furthest = position - velocity**2 / (2 * acceleration)
+                if not limits.least - 1e-12 <= furthest <= limits.greatest + 1e-12:
+                    return 0
         count, now = count + 1, until
         workspace.knots[count] = until
     for joint in range(joints):
-        if not math.hypot(ramps[0, joint] - ramps[2, joint], ramps[1, joint] - ramps[3, joint]) < 1e-10:
+        reached, exit = job.entry[joint], job.exit[joint]
+        if not math.hypot(reached.position - exit.position, reached.velocity - exit.velocity) < 1e-10:
             return 0
     return count
 
 
 @inline
-def _splice(workspace: Workspace, job: Blending, first: int, last: int, begin: float, end: float, count: int) -> None:
+def _splice(workspace: Workspace, job: Smoothing, first: int, last: int, begin: float, end: float, count: int) -> None:
     """Piece `first` now ends at `begin`, the shortcut follows, and then comes the rest of piece `last`."""
     times, pieces, joints = job.times, job.pieces, job.pieces.shape[2]
     saved, resumed = end - begin - workspace.knots[count], first + 1 + count
@@ -310,7 +327,7 @@ def _splice(workspace: Workspace, job: Blending, first: int, last: int, begin: f
     job.count += shift
     times[job.count] = duration - saved
     for joint in range(joints):
-        pieces[resumed, 0, joint], pieces[resumed, 1, joint] = job.ramps[2, joint], job.ramps[3, joint]
+        pieces[resumed, 0, joint], pieces[resumed, 1, joint] = job.exit[joint].position, job.exit[joint].velocity
     for index in range(count):
         times[first + 1 + index] = min(begin + workspace.knots[index], times[resumed])
         for power in range(3):

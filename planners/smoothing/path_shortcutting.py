@@ -1,12 +1,19 @@
-"""Making a proven path shorter, and keeping it proven."""
+"""Path pruning and shortcutting (Geraerts and Overmars, 2007): a proven path gets shorter, and stays proven."""
 
 import math
 
 import numpy as np
 
-from cspace.collision.continuous.conservative_advancement import edge_is_free, sample_edge, sweep_edge
-from cspace.collision.model.tables import CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.kernel_api import (
+    SLICE_EFFORT,
+    CollisionModel,
+    Workspace,
+    edge_is_free,
+    open_model,
+    open_workspace,
+    sample_edge,
+    sweep_edge,
+)
 from cspace.path import JointPath, search_record_of
 from cspace.space import Space, validator_of
 from planners.proving import found_path, proven_path
@@ -18,7 +25,7 @@ from robots.values import Array
 
 _ATTEMPTS = 38
 _USUAL_WAYPOINTS = 200
-# A change must save this share of the path's length to be worth checking.
+# A change must save this fraction of the path's length to be worth checking.
 _MIN_GAIN = 0.012
 
 
@@ -45,20 +52,15 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     """
     rounds = 1 if effort == 1 else int(checked_effort(effort))
     space, path = proven_path(space, path)
-    (count, joints), compiled = path.waypoints.shape, validator_of(space).checker.compiled
+    (count, joints), validator = path.waypoints.shape, validator_of(space)
     if count <= 2:
         return path
-    scratch = compiled.scratch
-    job = getattr(scratch, "shortening", None)
     if rounds != 1 or count > _USUAL_WAYPOINTS:
         job = new_shortening(count, joints, rounds)
-    elif job is None:
-        job = scratch.shortening = new_shortening(_USUAL_WAYPOINTS, joints)
-    waypoints, arguments = (
-        job.waypoints,
-        (validator_of(space).checker.model.address, compiled.workspace.address, job.address),
-    )
-    with scratch:
+    else:
+        job = validator.jobs.reuse(Shortening, None, lambda: new_shortening(_USUAL_WAYPOINTS, joints))
+    waypoints, arguments = job.waypoints, (*validator.addresses, job.address)
+    with validator.jobs:
         waypoints[:count] = path.waypoints
         count = _shorten(*arguments, count)
         while not count:

@@ -40,7 +40,7 @@ def home(
     stop: Flag | None = None,
     clock: Clock = time,
 ) -> Report:
-    """Plan from the measured pose, leaving a bad one first if need be, and move at a share of full speed.
+    """Plan from the measured pose, leaving a bad one first if need be, and move at a fraction of full speed.
 
     The goal is by default the SRDF state "home". `stop` cancels it at any point.
     So does the timeout, which then raises.

@@ -28,6 +28,7 @@ from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
 from robots.control.playback import Playback, consulting
+from robots.errors import Cause
 from robots.trajectory.editing import at_rest, braking_end, cut
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
@@ -70,7 +71,9 @@ class _Job:
     def leading_to(self, other: Trajectory) -> Trajectory:
         joined = cut(self.trajectory, self.begin, self.branch).then(other) if self.branch > self.begin else other
         if self.trajectory.proof and not joined.proof:
-            raise PlanningError("the samples that are playing cannot be joined to a detour within the limits")
+            raise PlanningError(
+                "the samples that are playing cannot be joined to a detour within the limits", cause=Cause("no detour")
+            )
         return joined
 
 
@@ -212,7 +215,9 @@ class Replanner:
         ahead = cut(trajectory, job.begin, braking_end(trajectory, job.branch, job.max_acceleration))
         if not is_still_free(space, ahead, may_end_close=False):
             job.brake_at = job.begin
-            job.error = PlanningError("something is in the way too near for a detour, so the arm brakes")
+            job.error = PlanningError(
+                "something is in the way too near for a detour, so the arm brakes", cause=Cause("no detour")
+            )
             return None
         try:
             # The arm passes some stops before it branches off, but only if the detour is taken.
@@ -277,7 +282,9 @@ class Replanner:
         if job.pace.max_tool_speed < math.inf and (peak := tool_speeds(robot, leg).max()) > job.pace.max_tool_speed:
             leg = leg.scaled(job.pace.max_tool_speed / peak)
         if np.abs(leg.at(0, 1) - velocity).max() > 1e-7:
-            raise PlanningError("the arm moves too fast to leave its path at the motion's own pace", q)
+            raise PlanningError(
+                "the arm moves too fast to leave its path at the motion's own pace", q, cause=Cause("no detour")
+            )
         return leg
 
 

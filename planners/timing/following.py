@@ -1,31 +1,30 @@
-"""The quickest motion that stays on a given dense or curved path."""
+"""The fastest motion that stays on a given dense or curved path."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.path import JointPath
-from cspace.space import Space, relieved_at
+from cspace.space import Space, with_reduced_margins
 from cspace.validation.certification import certify
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
 from planners.request import checked_speed
+from planners.timing.constraints import JointAcceleration, JointVelocity, PathCells, TimingConstraint, ToolSpeed
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
-from planners.timing.topp_ra import fastest_squares
+from planners.timing.topp_ra import time_optimal, within
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
-from robots.model.ranges import limit_violations
+from robots.model.ranges import range_fault
 from robots.model.robot import Robot
 from robots.trajectory import polynomials
-from robots.trajectory.editing import rescaled
-from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.trajectory.trajectory import Trajectory
 from robots.values import Array, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
 _CELLS, _CELLS_A_TURN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
 _RESAMPLED = 2000
-_TOOL_SAMPLES = 4
 
 
 def follow(
@@ -50,16 +49,21 @@ def follow(
         robot, as_configurations(robot, given.waypoints, "the path", PlanningError), tolerance
     )
     limits = Limits.of(robot, (points != points[0]).any(axis=0), 2)
+    constraints: list[TimingConstraint] = [JointVelocity(limits.velocity), JointAcceleration(limits.acceleration)]
+    if cap:
+        constraints.append(ToolSpeed(robot, cap))
     corners = corners_of(points)
     candidates = [along_edges(corners, limits, PROFILES["trapezoid"])]
     if candidates[0].duration:
         curves = [(corners, tolerance)]
         curves += [(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance)]
-        candidates += filter(None, (_fastest(robot, *_rounded(*curve), limits, cap) for curve in curves if tolerance))
-        candidates = sorted((_within_limits(robot, c, limits, cap) for c in candidates), key=lambda c: c.duration)
+        candidates += filter(
+            None, (time_optimal(robot.joint_names, _rounded(*curve), constraints) for curve in curves if tolerance)
+        )
+        candidates = sorted((within(constraints, c) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
-    space = relieved_at(proven_path(space, JointPath(points[:1]))[0], points[-1:])
+    space = with_reduced_margins(proven_path(space, JointPath(points[:1]))[0], points[-1:])
     failures = []
     for candidate in candidates:
         try:
@@ -69,7 +73,7 @@ def follow(
     first = failures[0].violations()[0]
     pose = candidates[0].at(first.time)
     nearest = np.linalg.norm(points - pose, axis=1).argmin()
-    raise PlanningError(f"the path is not free near waypoint {nearest}: {first.message}", pose)
+    raise PlanningError(f"the path is not free near waypoint {nearest}: {first.message}", pose, cause=first)
 
 
 def _in_range(robot: Robot, points: Array, tolerance: float) -> tuple[Array, float]:
@@ -83,7 +87,8 @@ def _in_range(robot: Robot, points: Array, tolerance: float) -> tuple[Array, flo
     unusable = (np.abs(inside - points).max(axis=1) > LIMIT_NOISE) | (moves > tolerance + LIMIT_ROUNDING)
     unusable[0] = moves[0] > 0
     for row in np.flatnonzero(unusable)[:1]:
-        raise PlanningError(f"at waypoint {row}, {'; '.join(limit_violations(robot, points[row]))}", points[row])
+        fault = range_fault(robot, points[row])
+        raise PlanningError(f"at waypoint {row}, {fault}", points[row], cause=fault)
     return inside, max(tolerance - float(moves.max()), 0.0)
 
 
@@ -115,8 +120,8 @@ def _smoothed(points: Array, tolerance: float) -> list[Array]:
     return best
 
 
-def _rounded(points: Array, tolerance: float) -> tuple[Array, Array, Array]:
-    """The polyline with a parabola at each corner, cut into cells: their coefficients, their widths, and the end."""
+def _rounded(points: Array, tolerance: float) -> PathCells:
+    """The polyline with a parabola at each corner, cut into cells."""
     steps = np.diff(points, axis=0)
     lengths = np.linalg.norm(steps, axis=1)
     headings = steps / lengths[:, None]
@@ -137,42 +142,4 @@ def _rounded(points: Array, tolerance: float) -> tuple[Array, Array, Array]:
     piece = np.repeat(np.arange(len(counts)), counts.astype(int))
     cell_widths = widths[piece] / counts[piece]
     starts = (np.arange(len(piece)) - (counts.cumsum() - counts)[piece]) * cell_widths
-    return polynomials.shifted(pieces[piece], starts), cell_widths, points[-1]
-
-
-def _fastest(
-    robot: Robot, cells: Array, widths: Array, end: Array, limits: Limits, cap: float | None
-) -> Trajectory | None:
-    slopes = np.stack([cells[:, 1], cells[:, 1] + 2 * cells[:, 2] * widths[:, None]])
-    slowness = (np.abs(slopes) / limits.velocity).max(axis=(0, 2))
-    if cap:
-        poses = cells[:, 0], polynomials.evaluate(cells, widths)
-        slowness = np.maximum.reduce(
-            [slowness, *(_tool_speeds(robot, *state) / cap for state in zip(poses, slopes, strict=True))]
-        )
-    squares = np.pad(np.maximum(np.maximum(slowness[1:], slowness[:-1]), 1e-9) ** -2.0, 1)
-    fastest_squares(np.ascontiguousarray(cells), widths, np.minimum(limits.acceleration, 1e30), squares)
-    speeds = np.sqrt(squares)
-    if not (speeds[1:] + speeds[:-1]).all():
-        return None
-    clocks = np.column_stack([np.zeros(len(widths)), speeds[:-1], np.diff(squares) / (4 * widths)])
-    times = np.append(0.0, (2 * widths / (speeds[1:] + speeds[:-1])).cumsum())
-    return from_pieces(limits.joint_names, times, polynomials.composed(cells, clocks), end)
-
-
-def _tool_speeds(robot: Robot, q: Array, velocity: Array) -> Array:
-    return np.linalg.norm(np.einsum("nij,nj->ni", robot.jacobian(q)[:, :3], velocity), axis=1)
-
-
-def _within_limits(robot: Robot, trajectory: Trajectory, limits: Limits, cap: float | None) -> Trajectory:
-    """Slowed by whatever rounding, or the tool's speed between the cells' edges, has left over a limit."""
-    spans = np.diff(trajectory.times)
-    excess = max(
-        (polynomials.peaks(trajectory.coefficients, spans, order) / limits.rates[order - 1]).max() ** (1 / order)
-        for order in (1, 2)
-    )
-    if cap:
-        inside = np.linspace(0, 1, max(_TOOL_SAMPLES, _CELLS * _TOOL_SAMPLES // len(spans)))
-        t = (trajectory.times[:-1, None] + spans[:, None] * inside).ravel()
-        excess = max(excess, _tool_speeds(robot, trajectory.at(t), trajectory.at(t, 1)).max() / cap)
-    return rescaled(trajectory, 1 / excess) if excess > 1 else trajectory
+    return PathCells(polynomials.shifted(pieces[piece], starts), cell_widths, points[-1])

@@ -11,10 +11,10 @@ from robots.values import Array
 
 
 def direct(start: Array, end: Array, limits: Limits) -> Trajectory:
-    """Each joint on its own S-curve, slowed to end with the slowest. No motion between the two is quicker."""
+    """Each joint on its own S-curve, slowed to end with the slowest. No motion between the two is faster."""
     moving = np.flatnonzero(np.abs(end - start) > 1e-30)
     steps = (end - start)[moving]
-    durations, shares = PROFILES["jerk_limited"].phases(*(limits.rates[:, moving] / np.abs(steps)))
+    durations, fractions = PROFILES["jerk_limited"].phases(*(limits.rates[:, moving] / np.abs(steps)))
     knots = np.column_stack([np.zeros(len(moving)), durations.cumsum(axis=1)])
     duration = knots[:, -1].max()
     speeds = knots[:, -1] / duration
@@ -22,7 +22,7 @@ def direct(start: Array, end: Array, limits: Limits) -> Trajectory:
     times = np.union1d(knots[:, :-1], duration)
     coefficients = np.zeros((len(times) - 1, 4, len(start)))
     coefficients[:, 0] = start
-    for joint, step, own_knots, phases, speed in zip(moving, steps, knots, shares, speeds, strict=True):
+    for joint, step, own_knots, phases, speed in zip(moving, steps, knots, fractions, speeds, strict=True):
         phase = np.searchsorted(own_knots[:-1], times[:-1], side="right") - 1
         slowed = polynomials.stretched(phases[phase, :, None], np.array([speed]))
         coefficients[:, :, joint] += step * polynomials.shifted(slowed, times[:-1] - own_knots[phase])[..., 0]
@@ -53,6 +53,6 @@ def averaged(parabolas: Trajectory, limits: Limits) -> Trajectory:
 
 def longest_window(parabolas: Trajectory, limits: Limits) -> float:
     """A window that always does: one in which a joint can swing from its greatest acceleration to the opposite."""
-    pushes = 2 * np.abs(parabolas.coefficients[:, 2]).max(axis=0)
+    accelerations = 2 * np.abs(parabolas.coefficients[:, 2]).max(axis=0)
     # A very short window would lose precision in the differences.
-    return max(float((2 * pushes / limits.jerk).max()) * (1 + 1e-9), 2e-4)
+    return max(float((2 * accelerations / limits.jerk).max()) * (1 + 1e-9), 2e-4)

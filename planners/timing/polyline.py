@@ -10,7 +10,7 @@ from cspace.validation.certification import space_of
 from planners.errors import PlanningError
 from planners.proving import proven_or_none
 from planners.timing.limits import Limits
-from planners.timing.profiles import Profile, profile_named
+from planners.timing.profiles import Profile, ProfileName, profile_named
 from robots.errors import listed
 from robots.model.limits import Limit
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -28,10 +28,10 @@ def trapezoid(
     max_acceleration: Limit | None = None,
     max_jerk: Limit | None = None,
     *,
-    profile: str = "trapezoid",
+    profile: ProfileName = "trapezoid",
     joint_names: Sequence[str] | None = None,
 ) -> Trajectory:
-    """The quickest motion along straight edges that stops at each corner. All joints start and stop together.
+    """The fastest motion along straight edges that stops at each corner. All joints start and stop together.
 
     A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. Another of
     `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to.
@@ -56,10 +56,10 @@ def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
     moves = sizes.max(axis=1, initial=0.0) > _MIN_MOVE
     if not moves.any():
         return from_pieces(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], limited)
-    # Each joint's limit is a limit on the share of the edge that is covered, and the strictest counts.
+    # Each joint's limit is a limit on the fraction of the edge that is covered, and the strictest counts.
     with np.errstate(divide="ignore"):
-        durations, shares = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
-    coefficients = shares[..., None] * steps[moves, None, None]
+        durations, fractions = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
+    coefficients = fractions[..., None] * steps[moves, None, None]
     coefficients[:, :, 0] += corners[:-1][moves, None]
     times = np.append(0.0, durations.cumsum())
     pieces = coefficients.reshape(-1, *coefficients.shape[2:])

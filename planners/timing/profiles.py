@@ -1,4 +1,4 @@
-"""The quickest way for each profile to cover a distance of 1, from rest to rest.
+"""The fastest way for each profile to cover a distance of 1, from rest to rest.
 
 Each takes arrays of limits on speed, acceleration and jerk, one entry for each move. It gives durations shaped
 (move, phase) and polynomials shaped (move, phase, power).
@@ -6,6 +6,7 @@ Each takes arrays of limits on speed, acceleration and jerk, one entry for each 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,20 +15,21 @@ from robots.errors import unknown
 from robots.model.limits import RATES
 from robots.values import Array
 
+ProfileName = Literal["trapezoid", "jerk_limited", "linear", "smooth", "minimum_jerk"]
 Phases = tuple[Array, Array]
 
 
-def _trapezoid(speed: Array, push: Array, jerk: Array) -> Phases:
-    top = np.minimum(speed, np.sqrt(push))
-    ramp = top / push
+def _trapezoid(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+    top = np.minimum(speed, np.sqrt(acceleration))
+    ramp = top / acceleration
     covered, zero = top * ramp / 2, np.zeros_like(top)
-    durations = np.array([ramp, np.where(speed < np.sqrt(push), 1 / top - ramp, 0.0), ramp]).T
-    phases = np.array([[zero, zero, push / 2], [covered, top, zero], [1 - covered, top, -push / 2]])
+    durations = np.array([ramp, np.where(speed < np.sqrt(acceleration), 1 / top - ramp, 0.0), ramp]).T
+    phases = np.array([[zero, zero, acceleration / 2], [covered, top, zero], [1 - covered, top, -acceleration / 2]])
     return durations, phases.transpose(2, 0, 1)
 
 
-def _s_curve(speed: Array, push: Array, jerk: Array) -> Phases:
-    rise = np.minimum.reduce([push / jerk, np.sqrt(speed / jerk), np.cbrt(0.5 / jerk)])
+def _s_curve(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+    rise = np.minimum.reduce([acceleration / jerk, np.sqrt(speed / jerk), np.cbrt(0.5 / jerk)])
     peak = jerk * rise
     hold = np.minimum(speed / peak - rise, (np.sqrt(rise**2 + 4 / peak) - 3 * rise) / 2).clip(0)
     cruise = (1 / (peak * (rise + hold)) - 2 * rise - hold).clip(0)
@@ -43,8 +45,10 @@ def _s_curve(speed: Array, push: Array, jerk: Array) -> Phases:
 def _one_polynomial(shape: tuple[float, ...], peaks: tuple[float, float, float]) -> Callable[..., Phases]:
     """`peaks` are the greatest speed, acceleration and jerk of `shape` when it takes one second."""
 
-    def phases(speed: Array, push: Array, jerk: Array) -> Phases:
-        durations = np.maximum.reduce([peaks[0] / speed, np.sqrt(peaks[1] / push), np.cbrt(peaks[2] / jerk)])[:, None]
+    def phases(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+        durations = np.maximum.reduce([peaks[0] / speed, np.sqrt(peaks[1] / acceleration), np.cbrt(peaks[2] / jerk)])[
+            :, None
+        ]
         return durations, (np.array(shape) / durations ** np.arange(len(shape)))[:, None]
 
     return phases
@@ -62,7 +66,7 @@ class Profile:
         return RATES[: self.keeps if jerk_is_known else min(self.keeps, 2)]
 
 
-PROFILES = {
+PROFILES: dict[ProfileName, Profile] = {
     "trapezoid": Profile(_trapezoid, 2, 2, blends=True),
     "jerk_limited": Profile(_s_curve, 3, 3, blends=True),
     "linear": Profile(_one_polynomial((0, 1), (1, 0, 0)), 1, 1),
@@ -71,7 +75,7 @@ PROFILES = {
 }
 
 
-def profile_named(name: str) -> Profile:
+def profile_named(name: ProfileName) -> Profile:
     if not isinstance(name, str) or name not in PROFILES:
         raise PlanningError(unknown("profile", name, PROFILES))
     return PROFILES[name]

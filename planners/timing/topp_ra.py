@@ -1,48 +1,93 @@
-"""Time-optimal speeds along a path of parabolic cells, by reachability analysis (Pham and Pham, 2018).
+"""TOPP-RA: time-optimal path parameterisation by reachability analysis (Pham and Pham, 2018).
 
-x is the square of the speed along the path, and is linear over a cell. On a parabola every joint's acceleration is then
-linear too, so a limit that holds at a cell's two ends holds all through it.
+The path is a row of parabolic cells. x is the square of the speed along it, and u the acceleration along it, which is
+constant in a cell. So u = (x at the exit - x at the entry) / (2 * width), and each row of a constraint is linear in the
+two values of x.
 """
 
-import math
+from collections.abc import Sequence
 
+import numpy as np
+
+from planners.timing.constraints import PathCells, TimingConstraint
 from robots._jit.compiler import inline, kernel
-from robots.values import Array
+from robots.trajectory import polynomials
+from robots.trajectory.editing import rescaled
+from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.values import FloatArray
+
+# Stands for no bound on x.
+_MAX_SQUARE = 1e18
+# Keeps x on the allowed side of rounding. Where a row hardly depends on the exit, the other side would force a stop.
+_INSIDE = 1 - 1e-15
+
+
+def time_optimal(
+    joint_names: Sequence[str], cells: PathCells, constraints: Sequence[TimingConstraint]
+) -> Trajectory | None:
+    """The fastest motion along the cells, from rest to rest; or None if it would stand still for a whole cell."""
+    rows = [constraint.rows(cells) for constraint in constraints]
+    a, b, c = (np.concatenate(columns, axis=2) for columns in zip(*rows, strict=True))
+    squares = np.zeros(len(cells.widths) + 1)
+    _parameterise(a, b, c, cells.widths, squares)
+    speeds = np.sqrt(squares)
+    if not (speeds[1:] + speeds[:-1]).all():
+        return None
+    clocks = np.column_stack([np.zeros(len(cells.widths)), speeds[:-1], np.diff(squares) / (4 * cells.widths)])
+    times = np.append(0.0, (2 * cells.widths / (speeds[1:] + speeds[:-1])).cumsum())
+    return from_pieces(joint_names, times, polynomials.composed(cells.coefficients, clocks), cells.end)
+
+
+def within(constraints: Sequence[TimingConstraint], trajectory: Trajectory) -> Trajectory:
+    """Slowed by whatever is still over a limit: through rounding, or between the ends of cells."""
+    excess = max(constraint.excess(trajectory) for constraint in constraints)
+    return rescaled(trajectory, 1 / excess) if excess > 1 else trajectory
 
 
 @inline
-def _weights(cells: Array, widths: Array, cell: int, index: int) -> tuple[float, float]:
-    """The acceleration of joint index // 2, at one end of a cell, is first * (x at entry) + second * (x at exit)."""
-    slope, bend, width = cells[cell, 1, index // 2], 2 * cells[cell, 2, index // 2], widths[cell]
-    if index % 2:
-        return -(slope + bend * width) / (2 * width), bend + (slope + bend * width) / (2 * width)
-    return bend - slope / (2 * width), slope / (2 * width)
+def _exit_range(
+    a: FloatArray, b: FloatArray, c: FloatArray, width: float, entry: float, highest: float
+) -> tuple[float, float, float, float]:
+    """For one cell's rows and x at its entry: the least and greatest x at its exit, each with its slope by `entry`."""
+    lowest, lowest_slope, highest_slope, per_width = 0.0, 0.0, 0.0, 0.5 / width
+    for end in range(2):
+        for row in range(a.shape[1]):
+            weight = a[end, row] * per_width
+            of_entry, of_exit = (0.0 if end else b[end, row]) - weight, (b[end, row] if end else 0.0) + weight
+            room = -c[end, row] - of_entry * entry
+            if of_exit > 0 and room < highest * of_exit:
+                highest, highest_slope = room / of_exit, -of_entry / of_exit
+            elif of_exit < 0 and room < lowest * of_exit:
+                lowest, lowest_slope = room / of_exit, -of_entry / of_exit
+    return lowest, lowest_slope, highest, highest_slope
+
+
+@inline
+def _greatest_entry(a: FloatArray, b: FloatArray, c: FloatArray, width: float, exit_limit: float) -> float:
+    """The greatest x at a cell's entry from which some x up to `exit_limit` can be reached.
+
+    The width of the exit's range is concave and piecewise linear in the entry, so Newton's method finds its root.
+    """
+    entry = _MAX_SQUARE
+    for end in range(2):
+        for row in range(a.shape[1]):
+            weight = a[end, row] * (0.5 / width)
+            of_entry, of_exit = (0.0 if end else b[end, row]) - weight, (b[end, row] if end else 0.0) + weight
+            if of_entry > 0:
+                entry = min(entry, _INSIDE * (-c[end, row] - min(of_exit, 0.0) * exit_limit) / of_entry)
+    for _ in range(2 * a.shape[1]):
+        lowest, lowest_slope, highest, highest_slope = _exit_range(a, b, c, width, entry, exit_limit)
+        if not (lowest > highest and lowest_slope > highest_slope):
+            break
+        entry = _INSIDE * max(entry - (lowest - highest) / (lowest_slope - highest_slope), 0.0)
+    return entry
 
 
 @kernel
-def fastest_squares(cells: Array, widths: Array, pushes: Array, squares: Array) -> None:
-    """Lower `squares`, the caps on x at the cells' edges, to the greatest that the acceleration limits allow."""
-    count = 2 * len(pushes)
-    for cell in range(len(cells) - 1, -1, -1):
-        most = squares[cell]
-        for index in range(count):
-            first, second = _weights(cells, widths, cell, index)
-            push = pushes[index // 2]
-            if first != 0:
-                # The exit's x may help, if it is as large as it can be.
-                most = min(most, (push + (abs(second) * squares[cell + 1] if first * second < 0 else 0.0)) / abs(first))
-            for other in range(index):
-                other_first, other_second = _weights(cells, widths, cell, other)
-                spread = abs(first * other_second - other_first * second)
-                if spread > 0:
-                    most = min(most, (push * abs(other_second) + pushes[other // 2] * abs(second)) / spread)
-        squares[cell] = most
-    for cell in range(len(cells)):
-        most = squares[cell + 1]
-        for index in range(count):
-            first, second = _weights(cells, widths, cell, index)
-            if second != 0:
-                most = min(
-                    most, (pushes[index // 2] - math.copysign(1.0, second) * first * squares[cell]) / abs(second)
-                )
-        squares[cell + 1] = max(most, 0.0)
+def _parameterise(a: FloatArray, b: FloatArray, c: FloatArray, widths: FloatArray, squares: FloatArray) -> None:
+    """Going backwards, find the greatest x from which the arm can still stop. Then go forwards as fast as allowed."""
+    for cell in range(len(widths) - 1, 0, -1):
+        squares[cell] = _greatest_entry(a[cell], b[cell], c[cell], widths[cell], squares[cell + 1])
+    for cell in range(len(widths)):
+        highest = _exit_range(a[cell], b[cell], c[cell], widths[cell], squares[cell], squares[cell + 1])[2]
+        squares[cell + 1] = max(highest, 0.0)

@@ -10,10 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from cspace.collision.bvh.pool import place
+from cspace.collision.outlines import outlines_of
 from cspace.maps.plots import obstacle_colours
 from planners.tasks.pick.steps import PickPlan
-from planners.view.outlines import ARM_COLOURS, OBLIQUE, TOWARDS, outlines_of
+from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
 from robots.values import Array
 
@@ -42,13 +42,11 @@ def save_pick(path: Path, plan: PickPlan) -> None:
     space, whole = plan.spaces["approach"], plan.trajectory
     robot, colours = space.robot, obstacle_colours(space.scene)
     rate = min(FRAMES_A_SECOND, _MAX_FRAMES / whole.duration)
-    shapes = {name: place([shape], np.eye(4)) for name, shape in space.scene.items()}
-    links = {link: place(own, np.eye(4)) for link, own in robot.links.items()}
-    height = min(shapes[plan.name][0].outline[:, 2].mean(), plan.target.position[2])
+    shapes = {name: outlines_of([shape]) for name, shape in space.scene.items()}
+    links = {link: outlines_of(own) for link, own in robot.links.items()}
+    height = min(shapes[plan.name][0].points[:, 2].mean(), plan.target.position[2])
     floors = {
-        name
-        for name, trees in shapes.items()
-        if name != plan.name and all(t.outline[:, 2].max() < height for t in trees)
+        name for name, own in shapes.items() if name != plan.name and all(t.points[:, 2].max() < height for t in own)
     }
     figure = Figure(figsize=(7, 5), dpi=90)
     ax = figure.add_axes((0, 0, 1, 1), aspect="equal", frame_on=False, xticks=[], yticks=[])
@@ -57,7 +55,9 @@ def save_pick(path: Path, plan: PickPlan) -> None:
     middle, size = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.68 * (np.ptp(seen, axis=0) / (1.4, 1)).max()
     ax.set(xlim=(middle[0] - 1.4 * size, middle[0] + 1.4 * size), ylim=(middle[1] - size, middle[1] + size))
     for name in sorted(floors):
-        ax.add_collection(PolyCollection(outlines_of(shapes[name], OBLIQUE), color=colours[name], alpha=0.45))
+        ax.add_collection(
+            PolyCollection([piece.projected(OBLIQUE) for piece in shapes[name]], color=colours[name], alpha=0.45)
+        )
     ax.plot(*(robot.fk(poses).position @ OBLIQUE.T).T, color="black", linewidth=0.7)
 
     def drawn(step: str, q: Array) -> list[Any]:
@@ -65,13 +65,15 @@ def save_pick(path: Path, plan: PickPlan) -> None:
         at = robot.fk(q) @ now.held[plan.name].at if plan.name in now.held else now.scene[plan.name].at
         frames = dict.fromkeys(shapes, np.eye(4)) | {plan.name: (at @ space.scene[plan.name].at.inverse()).matrix}
         groups = [(shapes[name], frames[name], colours[name]) for name in shapes if name not in floors]
-        groups += [
-            (trees, robot.fk(q, link).matrix, ARM_COLOURS[n % 2]) for n, (link, trees) in enumerate(links.items())
-        ]
+        groups += [(own, robot.fk(q, link).matrix, ARM_COLOURS[n % 2]) for n, (link, own) in enumerate(links.items())]
         pieces = [
-            ((frame[:3, :3] @ tree.outline.mean(axis=0) + frame[:3, 3]) @ TOWARDS, outline, colour)
-            for trees, frame, colour in groups
-            for tree, outline in zip(trees, outlines_of(trees, OBLIQUE, frame), strict=True)
+            (
+                (frame[:3, :3] @ piece.points.mean(axis=0) + frame[:3, 3]) @ TOWARDS,
+                piece.projected(OBLIQUE, frame),
+                colour,
+            )
+            for own, frame, colour in groups
+            for piece in own
         ]
         _, outlines, fills = zip(*sorted(pieces, key=lambda piece: piece[0]), strict=True)
         label = ax.text(0.03, 0.93, step, transform=ax.transAxes, fontsize=16)

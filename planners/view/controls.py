@@ -91,8 +91,8 @@ class Controls:
             if f"joint {joint}" not in changed:
                 slider.value = round(float(np.clip(in_display_units(q[joint], unit), slider.min, slider.max)), 1)
 
-    def show_time(self, share: float) -> None:
-        self._time.value = round(100 * share, 1)
+    def show_time(self, fraction: float) -> None:
+        self._time.value = round(100 * fraction, 1)
 
     def say(self, message: str, good: bool) -> None:
         colour = "#1b5e20" if good else "#b00020"

@@ -9,14 +9,14 @@ import numpy as np
 
 from cspace.maps.map import Map
 from cspace.path import JointPath
-from cspace.space import Space, changed, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts, nearest_contacts
-from cspace.validation.sweeps import first_collision
+from cspace.space import Space, changed, validator_of, with_reduced_margins
+from cspace.validation.explanations import explain_pose, nearest_contacts
+from cspace.validation.sweeps import first_block_of
 from planners.contact_escape import pose_fault
-from planners.errors import PlanningError
-from planners.inverse_kinematics.damped_least_squares import find_solutions, new_solver
+from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
+from planners.inverse_kinematics.solver import IkSolver
 from planners.planning import plan
 from planners.search.a_star import astar
 from planners.search.rrt_connect import last_trees
@@ -89,17 +89,16 @@ class Question:
 
     def with_tool_at(self, position: Array) -> Question:
         """The goal changes as little as it can, so it goes into an obstacle if it is dragged into one."""
-        robot, found = self.space.robot, np.empty((1, len(self.goal) + 2))
-        solver = new_solver(robot, robot.tool)
-        solver.limits[2] *= self.mapped
-        solver.target[:, 3], solver.position_weight = position, 1.0
-        solver.position_tolerance, solver.angle_tolerance = _ON_THE_MAP, 1.0
-        if find_solutions(solver.address, self.goal.copy(), 0, 0, 3, found):
-            return dataclasses.replace(self, goal=found[0, :-2], unreachable=None)
+        robot = self.space.robot
+        on_the_map = IkSolver(robot, PoseGoal(position, position_tolerance=_ON_THE_MAP), self.mapped)
+        if (found := on_the_map.solve(self.goal, attempts=range(3))).solved:
+            return dataclasses.replace(self, goal=found.q[0], unreachable=None)
         try:
             return dataclasses.replace(self, goal=ik(robot, PoseGoal(position), self.goal).q, unreachable=None)
-        except PlanningError as error:
-            return dataclasses.replace(self, unreachable=f"The goal is {str(error).partition(' is ')[2]}.")
+        except UnreachableError as error:
+            return dataclasses.replace(
+                self, unreachable=f"The goal is out of reach by {(error.value or 0) * 1000:.1f} mm."
+            )
 
     def answer(self, cells: Map) -> Answer:
         if self.unreachable:
@@ -136,13 +135,13 @@ class Question:
         robot, bare = self.space.robot, changed(self.space, margin=0.0, self_margin=0.0)
         ends = joint_space_of(robot).unwound(np.array([self.start, self.goal]))
         move = trapezoid(ends, robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
-        if (block := first_collision(validator_of(bare).checker, move)) is None:
-            within = validator_of(relieved_at(self.space, ends)).first_block_on(ends) is not None
+        if (time := first_block_of(validator_of(bare), move)) is None:
+            within = validator_of(with_reduced_margins(self.space, ends)).first_block_on(ends) is not None
             return Answer("The straight move touches nothing" + (", but enters the margin." if within else "."), move)
-        time, pose = block[1], move.at(block[1])
-        message = f"The straight move stops after {time:.2f} s: {describe_contacts(bare, pose)}."
+        pose = move.at(time)
+        message = f"The straight move stops after {time:.2f} s: {explain_pose(bare, pose)}."
         return Answer(
-            message, between(move, 0.0, time), touching=frozenset(c.link for c in nearest_contacts(bare, pose))
+            message, between(move, 0.0, time), touching=frozenset(c.link for _, c in nearest_contacts(bare, pose))
         )
 
 

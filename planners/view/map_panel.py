@@ -66,8 +66,8 @@ class MapPanel:
         )
 
     def _pixels(self, poses: Array) -> Array:
-        shares = (on_map(self._cells, poses) - self._low) / (self._high - self._low)
-        x, y = np.pad(shares, ((0, 0), (0, 2 - shares.shape[1])), constant_values=0.5).T
+        fractions = (on_map(self._cells, poses) - self._low) / (self._high - self._low)
+        x, y = np.pad(fractions, ((0, 0), (0, 2 - fractions.shape[1])), constant_values=0.5).T
         return _SIZE * np.column_stack([x, 1 - y])
 
     def _centre(self, q: Array) -> str:

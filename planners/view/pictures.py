@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Outline
 
-from cspace.collision.bvh.pool import place
+from cspace.collision.outlines import outlines_of
 from cspace.maps.cells import grid_of
 from cspace.maps.map import Map
 from cspace.maps.plots import in_plot_units, obstacle_colours, plot_map
@@ -24,7 +24,7 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.exploring import Question
-from planners.view.outlines import ARM_COLOURS, OBLIQUE, outlines_of
+from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.formats.files import replacing
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
@@ -46,9 +46,9 @@ class _SideView:
         else:
             self.screen = OBLIQUE
             ax.set(xticks=[], yticks=[])
-        self.links = {link: place(shapes, np.eye(4)) for link, shapes in robot.links.items() if shapes}
+        self.links = {link: outlines_of(shapes) for link, shapes in robot.links.items() if shapes}
         for name, colour in obstacle_colours(scene).items():
-            outlines = outlines_of(place([scene[name]], np.eye(4)), self.screen)
+            outlines = [piece.projected(self.screen) for piece in outlines_of([scene[name]])]
             ax.add_collection(PolyCollection(outlines, color=colour, alpha=0.7, linewidth=0))
         ax.plot(*(trace @ self.screen.T).T, color="black", linewidth=1)
         some = poses[np.linspace(0, len(poses) - 1, 9).astype(int)]
@@ -66,7 +66,8 @@ class _SideView:
         ax.set(aspect="equal", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
 
     def _outlines(self, q: Array) -> list[list[Array]]:
-        return [outlines_of(trees, self.screen, self.robot.fk(q, link).matrix) for link, trees in self.links.items()]
+        frames = {link: self.robot.fk(q, link).matrix for link in self.links}
+        return [[piece.projected(self.screen, frames[link]) for piece in own] for link, own in self.links.items()]
 
     def draw_arm(self, q: Array) -> Any:
         pieces = [(one, ARM_COLOURS[number % 2]) for number, link in enumerate(self._outlines(q)) for one in link]

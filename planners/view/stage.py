@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import trimesh
 from matplotlib.colors import to_rgb
 
 from cspace.maps.plots import obstacle_colours
 from cspace.space import Space, validator_of
-from planners.view.outlines import ARM_COLOURS
+from planners.view.projection import ARM_COLOURS
+from planners.view.surfaces import Dots, Surfaces
 from robots.geometry.pose import Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.shapes import dispatch
 from robots.values import Array
 
 GOAL_COLOUR, GREY, RED = "#2f9e44", "#9aa0a6", "#e00000"
@@ -19,23 +19,6 @@ GOAL_COLOUR, GREY, RED = "#2f9e44", "#9aa0a6", "#e00000"
 
 def _rgb(colour: str) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in to_rgb(colour))
-
-
-def _surface(shape: Shape) -> Any:
-    if isinstance(shape, Mesh):
-        return shape
-    if isinstance(shape, Box):
-        return trimesh.creation.box(shape.size)
-    if isinstance(shape, Sphere):
-        return trimesh.creation.icosphere(2, shape.radius)
-    if isinstance(shape, Cylinder):
-        return trimesh.creation.cylinder(shape.radius, shape.length)
-    if isinstance(shape, Capsule):
-        return trimesh.creation.capsule(shape.length, shape.radius, (12, 24))
-    assert isinstance(shape, Prism)
-    tiles = shape.tiles.reshape(-1, 2)
-    corners, faces = np.unique(tiles, axis=0, return_inverse=True)
-    return trimesh.creation.extrude_triangulation(corners, faces.reshape(-1, 3), shape.height)
 
 
 def _put(handle: Any, pose: Pose) -> None:
@@ -52,7 +35,8 @@ class Stage:
         self._ghost = {link: self._add(robot.links[link], GOAL_COLOUR, opacity=0.3) for link in solid}
         self._objects = {name: self._add([shape.moved(Pose())], self._colours[name]) for name, shape in objects.items()}
         for name, (_, meshes) in self._objects.items():
-            if not isinstance(objects[name], PointCloud):
+            # viser cannot tell of a click on dots.
+            if hasattr(meshes[0], "on_click"):
                 meshes[0].on_click(lambda _, name=name: on_click(name))
         self._trace: Any = None
 
@@ -61,11 +45,11 @@ class Stage:
         frame, meshes = self._scene.add_frame(f"/{self._count}", show_axes=False), []
         for number, shape in enumerate(shapes):
             name = f"/{self._count}/{number}"
-            if isinstance(shape, PointCloud):
-                look = {"point_size": max(2 * shape.radius, 0.002), "point_shape": "circle", "precision": "float32"}
-                meshes.append(self._scene.add_point_cloud(name, shape.at @ shape.points, _rgb(colour), **look))
+            surface = dispatch(shape, Surfaces())
+            if isinstance(surface, Dots):
+                look = {"point_size": max(2 * surface.radius, 0.002), "point_shape": "circle", "precision": "float32"}
+                meshes.append(self._scene.add_point_cloud(name, shape.at @ surface.points, _rgb(colour), **look))
                 continue
-            surface = _surface(shape)
             look = {
                 "color": _rgb(colour),
                 "opacity": opacity,
@@ -73,9 +57,7 @@ class Stage:
                 "side": "double",
                 "cast_shadow": not opacity,
             }
-            meshes.append(
-                self._scene.add_mesh_simple(name, shape.at @ surface.vertices, np.array(surface.faces), **look)
-            )
+            meshes.append(self._scene.add_mesh_simple(name, shape.at @ surface.vertices, surface.faces, **look))
         return frame, meshes
 
     def show_arm(self, space: Space, q: Array, red: frozenset[str]) -> None:

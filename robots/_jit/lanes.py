@@ -18,7 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 Lanes: TypeAlias = Any
 Mask: TypeAlias = int
 
-WIDTH = 16
+_WIDTH_BITS = 4
+WIDTH = 1 << _WIDTH_BITS
 ALL_LANES = (1 << WIDTH) - 1
 
 _ALIGNMENT = 64
@@ -159,7 +160,7 @@ def least_of(typing: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         least = args[0]
-        for step in (8, 4, 2, 1):
+        for step in (1 << bit for bit in reversed(range(_WIDTH_BITS))):
             order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [index ^ step for index in range(WIDTH)])
             other = builder.shuffle_vector(least, least, order)
             least = builder.select(builder.fcmp_ordered("<", other, least), other, least)
@@ -177,6 +178,19 @@ def lane_numbers(typing: Any) -> Any:
 @intrinsic
 def first_lane(typing: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, call, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def block_and_lane(typing: Any, index: Any) -> Any:
+    """`divmod(index, WIDTH)` for an index that is not negative, without the cost of allowing for one that is."""
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        width = args[0].type(WIDTH)
+        return context.make_tuple(
+            builder, call.return_type, [builder.udiv(args[0], width), builder.urem(args[0], width)]
+        )
+
+    return types.UniTuple(types.int64, 2)(types.int64), generate
 
 
 def _stored_in(array: Any) -> _LanesType:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from robots.drivers.driver import Driver
-from robots.errors import DriverError, listed
+from robots.errors import Cause, DriverError, listed
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
@@ -74,8 +74,10 @@ def _check_limits(trajectory: Trajectory, driver: Driver, velocity: Array | floa
         excesses["acceleration"] = np.abs(changes) * rate - allowed
     for quantity, excess in excesses.items():
         for tick, joint in np.argwhere(~(excess <= 0))[:1]:
+            name = robot.joint_names[joint]
             raise DriverError(
-                f"at {t[tick]:.2f} s, the trajectory passes the {quantity} limit of {robot.joint_names[joint]!r}"
+                f"at {t[tick]:.2f} s, the trajectory passes the {quantity} limit of {name!r}",
+                cause=Cause("refused", joint=name),
             )
 
 
@@ -92,8 +94,9 @@ def _check_deviation(trajectory: Trajectory, rate: float) -> None:
         deviations = np.abs(trajectory.at(between) - chords).max(axis=0)
     if (excess := deviations.max() / MAX_DEVIATION) > 1 + _ROUNDING:
         speed = math.floor(100 / (math.sqrt(excess) if trajectory.limited else excess)) / 100
+        name, worst = trajectory.joint_names[deviations.argmax()], float(deviations.max())
         raise DriverError(
-            f"at {rate:g} Hz, the line between two commands would take joint "
-            f"{trajectory.joint_names[deviations.argmax()]!r} {deviations.max():.2g} off the trajectory, and the most "
-            f"allowed is {MAX_DEVIATION:g}; raise the driver's rate, or play trajectory.scaled({speed:g})"
+            f"at {rate:g} Hz, the line between two commands would take joint {name!r} {worst:.2g} off the trajectory, "
+            f"and the most allowed is {MAX_DEVIATION:g}; raise the driver's rate, or play trajectory.scaled({speed:g})",
+            cause=Cause("refused", joint=name, value=worst, limit=MAX_DEVIATION),
         )

@@ -13,7 +13,7 @@ from robots.control.safety import START_TOLERANCE, Monitor, holding_on_fault, so
 from robots.control.settling import Settling
 from robots.control.signals import deferred_signals
 from robots.drivers.driver import Driver
-from robots.errors import DriverError
+from robots.errors import Cause, DriverError
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
@@ -90,7 +90,9 @@ def _check_start(trajectory: Trajectory, driver: Driver, monitor: Monitor) -> No
     if offset <= START_TOLERANCE and jaws.max() > 0.1:
         joint, offset = int(jaws.argmax()), np.inf
     if offset > START_TOLERANCE:
+        name, offset = robot.joint_names[joint], float(abs(monitor.q[joint] - trajectory.start[joint]))
         raise DriverError(
-            f"joint {robot.joint_names[joint]!r} is {abs(monitor.q[joint] - trajectory.start[joint]):.3f} "
-            f"{robot.units[joint]} from the trajectory's start; plan from driver.read().q"
+            f"joint {name!r} is {offset:.3f} {robot.units[joint]} from the trajectory's start; "
+            "plan from driver.read().q",
+            cause=Cause("refused", joint=name, value=offset),
         )

@@ -37,8 +37,8 @@ def grip(
 ) -> Grip:
     """Move the jaws to an opening, from 0 (shut) to 100 percent, with the arm still. It is not a proven motion.
 
-    `force` is a share of the greatest. `gripper` is by default the robot's; pass a calibrated one to use widths. Jaws
-    that close on something keep pressing through later trajectories that do not move them.
+    `force` is a fraction of the greatest. `gripper` is by default the robot's; pass a calibrated one to use widths.
+    Jaws that close on something keep pressing through later trajectories that do not move them.
     """
     robot = driver.robot
     gripper = gripper or robot.gripper
@@ -49,7 +49,7 @@ def grip(
     if not np.isfinite(robot.max_velocity[joints]).all():
         raise DriverError("the gripper has no velocity limit; give max_velocity= to robots.load")
     if force is not None and positive(force, "force", DriverError) > 1:
-        raise DriverError(f"force must be a share of the gripper's greatest, up to 1, not {force!r}")
+        raise DriverError(f"force must be a fraction of the gripper's greatest, up to 1, not {force!r}")
     with sole_motion(driver):
         monitor = Monitor(driver, clock, driver.tracking_tolerance)
         if force is not None:

@@ -96,7 +96,7 @@ class Playback:
         if self.finished:
             self._pace = speed_scaling
             return
-        # A stop begins at the speed that the arm has, and is as quick as can be already.
+        # A stop begins at the speed that the arm has, and is as fast as can be already.
         if speed_scaling != self._pace and self.trajectory is not self._stop:
             self._pace = self._pace_towards(speed_scaling)
         ahead = bisect.bisect_right(self._corners, self.time)
@@ -124,7 +124,7 @@ class Playback:
         return wanted if change == wanted - self._pace else self._pace + change
 
     def stop(self) -> Trajectory:
-        """The quickest stop along the path from the last command. A guard may return it, and it is never refused.
+        """The fastest stop along the path from the last command. A guard may return it, and it is never refused.
 
         It is in real time: it begins at the speed that the slider has left the arm, and is not slowed any further.
         """

@@ -11,7 +11,7 @@ from robots.control.flight_log import Recorder
 from robots.control.loop import Clock, precise
 from robots.control.report import Report
 from robots.drivers.driver import Driver
-from robots.errors import DriverError, listed
+from robots.errors import Cause, DriverError, listed
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import Array
@@ -97,7 +97,7 @@ class Monitor:
                 raise DriverError(
                     f"joint {robot.joint_names[joint]!r} is {self._error / self._weights[joint]:.3f} "
                     f"{robot.units[joint]} off its path; it may be blocked, or the motion too fast for it",
-                    "tracking",
+                    cause=Cause("tracking", joint=robot.joint_names[joint], value=self._error, limit=self._tolerance),
                 )
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
@@ -129,7 +129,8 @@ class Monitor:
             for joint in np.flatnonzero(
                 ~((np.abs(target - previous) - slack) * driver.rate <= driver.robot.max_velocity * 1.01)
             ).tolist():
-                raise DriverError(f"the next command would make joint {driver.robot.joint_names[joint]!r} jump", "step")
+                name = driver.robot.joint_names[joint]
+                raise DriverError(f"the next command would make joint {name!r} jump", cause=Cause("step", joint=name))
         else:
             self._recent = np.tile(self.q, (2 * self._lag_ticks(MIN_SCALING), 1))
         with _as_link_fault():

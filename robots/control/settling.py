@@ -7,7 +7,7 @@ import numpy as np
 
 from robots.control.safety import MIN_SCALING, weights_of
 from robots.drivers.driver import Driver
-from robots.errors import DriverError
+from robots.errors import Cause, DriverError
 from robots.values import Array
 
 # An arm is still if, for half of its greatest lag, it moves less than this fraction of the tracking tolerance...
@@ -49,6 +49,6 @@ class Settling:
             raise DriverError(
                 f"joint {self._robot.joint_names[joint]!r} has not come to rest {self._seconds:g} s after the last "
                 f"command; it still moves by {travel[joint] / self._weights[joint]:.2g} {self._robot.units[joint]}",
-                "tracking",
+                cause=Cause("tracking", joint=self._robot.joint_names[joint]),
             )
         return False

@@ -1,15 +1,16 @@
 """The arm and its scene in MuJoCo."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from robots.drivers.driver import Driver, State, client_library
+from robots.drivers.mujoco_geoms import Geoms
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
 from robots.geometry.pose import Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, wedges_of
+from robots.geometry.shapes import Shape, dispatch
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import link_pairs
 from robots.model.robot import Robot, joint_space_of
@@ -21,7 +22,7 @@ _BANDWIDTH, _STRENGTH = 150.0, 150.0
 _DENSITY, _ARMATURE = 600.0, 0.02
 # With MuJoCo's own softer contacts, jaws sink millimetres into a light object.
 _STIFF_CONTACT = {"solref": (4 * _STEP, 1.0), "solimp": (0.99, 0.999, 0.001, 0.5, 2.0)}
-_MAX_POINTS = 5000
+_MIN_SIZE = 1e-5
 
 
 class MujocoDriver(Driver):
@@ -73,9 +74,9 @@ class MujocoDriver(Driver):
         ):
             data.qpos[: model.nu] = q[self._sources] * self._multipliers + self._offsets
             self._mujoco.mj_fwdPosition(model, data)
-            for joint, push in enumerate(np.eye(model.nv)[: model.nu]):
+            for joint, acceleration in enumerate(np.eye(model.nv)[: model.nu]):
                 forces = np.empty(model.nv)
-                self._mujoco.mj_mulM(model, data, forces, push)
+                self._mujoco.mj_mulM(model, data, forces, acceleration)
                 inertias[joint] = max(inertias[joint], forces[joint])
         return inertias
 
@@ -109,9 +110,9 @@ class MujocoDriver(Driver):
     def hold(self) -> None:
         self._aim(np.where(joint_space_of(self.robot).active, self.read().q, self._target))
 
-    def limit_grip(self, share: float) -> None:
+    def limit_grip(self, fraction: float) -> None:
         jaws = ~joint_space_of(self.robot).active[self._sources]
-        self.model.actuator_forcerange[jaws] = self._strengths[jaws] * share
+        self.model.actuator_forcerange[jaws] = self._strengths[jaws] * fraction
 
     def pose_of(self, name: str) -> Pose:
         """Where an obstacle is now."""
@@ -179,40 +180,11 @@ class _Builder:
             self._add_shape(body, shape, Pose())
 
     def _add_shape(self, body: Any, shape: Shape, at: Pose) -> None:
-        kinds = self._mujoco.mjtGeom
-
-        def add(kind: Any, pose: Pose = at, **details: Any) -> None:
-            body.add_geom(type=kind, density=_DENSITY, **_STIFF_CONTACT, **_placement(pose), **details)
-
-        if isinstance(shape, Box):
-            add(kinds.mjGEOM_BOX, size=np.maximum(shape.size / 2, 1e-5))
-        elif isinstance(shape, Sphere):
-            add(kinds.mjGEOM_SPHERE, size=(max(shape.radius, 1e-5), 0, 0))
-        elif isinstance(shape, Cylinder | Capsule):
-            kind = kinds.mjGEOM_CAPSULE if isinstance(shape, Capsule) else kinds.mjGEOM_CYLINDER
-            add(kind, size=np.maximum((shape.radius, shape.length / 2, 0), 1e-5))
-        elif isinstance(shape, PointCloud):
-            if len(shape.points) > _MAX_POINTS:
-                raise DriverError(f"MuJoCo is given at most {_MAX_POINTS:,} points of a cloud; thin it")
-            for point in shape.points:
-                add(kinds.mjGEOM_SPHERE, at @ Pose(point), size=(max(shape.radius, 1e-5), 0, 0))
-        else:
-            for points in _convex_pieces(shape):
-                name = f"piece{len(self.spec.meshes)}"
-                self.spec.add_mesh(name=name, uservert=points.ravel())
-                add(kinds.mjGEOM_MESH, meshname=name)
-
-
-def _convex_pieces(shape: Shape) -> Iterator[Array]:
-    import trimesh
-
-    if isinstance(shape, Prism):
-        yield from wedges_of(shape)
-        return
-    assert isinstance(shape, Mesh)
-    mesh = trimesh.Trimesh(shape.vertices, shape.faces)
-    for piece in trimesh.graph.connected_components(mesh.edges):
-        points = mesh.vertices[piece]
-        # MuJoCo refuses a hull with no volume, so a flat piece is given some.
-        flat = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[-1] < 1e-5 or len(points) < 4
-        yield (points[:, None] + 1e-4 * np.eye(4, 3)).reshape(-1, 3) if flat else points
+        for geom in dispatch(shape, Geoms()):
+            details: dict[str, Any] = {"type": getattr(self._mujoco.mjtGeom, f"mjGEOM_{geom.kind}")}
+            if geom.hull is None:
+                details["size"] = np.maximum(geom.size, _MIN_SIZE)
+            else:
+                details["meshname"] = name = f"piece{len(self.spec.meshes)}"
+                self.spec.add_mesh(name=name, uservert=geom.hull.ravel())
+            body.add_geom(density=_DENSITY, **_STIFF_CONTACT, **_placement(at @ Pose(geom.position)), **details)

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,15 +25,32 @@ MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
 _LIMITS = ("lower", "upper", *RATES)
 
 
-def _is_json(path: Path) -> bool:
-    if path.suffix.lower() not in (".json", ".csv"):
-        raise ModelError(f"cannot tell the format of {path}; end its name with .json or .csv")
-    return path.suffix.lower() == ".json"
+class _Format(NamedTuple):
+    # Takes a trajectory, a path, and the rate at which to sample, if the format holds samples.
+    write: Callable[[Curve, Path, float], None]
+    # Takes the class to make, and the file's text.
+    parse: Callable[[Any, str], Any]
 
 
 def write_trajectory(trajectory: Curve, path: Path, rate: float) -> None:
-    if not _is_json(path):
-        return write_csv(trajectory, path, rate)
+    _format_of(path).write(trajectory, path, rate)
+
+
+def read_trajectory(kind: type[AnyCurve], path: Path) -> AnyCurve:
+    parse, text = _format_of(path).parse, read_text(path, MAX_TRAJECTORY_BYTES)
+    try:
+        return parse(kind, text)
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None
+
+
+def _format_of(path: Path) -> _Format:
+    if path.suffix.lower() not in _FORMATS:
+        raise ModelError(f"cannot tell the format of {path}; end its name with {' or '.join(_FORMATS)}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def _write_json(trajectory: Curve, path: Path, _rate: float) -> None:
     document = {"format": FORMAT, "version": VERSION, **_content(trajectory), "checksum": _checksum(trajectory)}
     if trajectory._limits is not None:
         rows = np.where(np.isinf(trajectory._limits), None, trajectory._limits).tolist()  # type: ignore[call-overload]
@@ -42,15 +60,6 @@ def write_trajectory(trajectory: Curve, path: Path, rate: float) -> None:
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
     with replacing(path) as scratch:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-
-
-def read_trajectory(kind: type[AnyCurve], path: Path) -> AnyCurve:
-    parse = _parse_json if _is_json(path) else parse_csv
-    text = read_text(path, MAX_TRAJECTORY_BYTES)
-    try:
-        return parse(kind, text)
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
 
 
 def _content(trajectory: Curve) -> dict[str, Any]:
@@ -165,3 +174,6 @@ def _proof(fields: dict[str, Any] | None) -> Proof | None:
     )
     margins = float(fields["margin"]), float(fields["self_margin"])
     return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions)
+
+
+_FORMATS = {".json": _Format(_write_json, _parse_json), ".csv": _Format(write_csv, parse_csv)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +17,31 @@ from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import Array, Frozen, assign, numbers, positive, vector
 
 MAX_POINTS = 10_000_000
+_ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud"
+
+Result = TypeVar("Result", covariant=True)
+
+
+class ShapeBackend(Protocol[Result]):
+    """What turns shapes into something else: trees for the kernel, meshes for the viewer, geoms for MuJoCo.
+
+    Each method describes geometry in the shape's own frame, and ignores `at`. A new kind of shape needs no new method.
+    It gives the back end one of these that encloses it.
+    """
+
+    def box(self, box: Box) -> Result: ...
+    def sphere(self, sphere: Sphere) -> Result: ...
+    def cylinder(self, cylinder: Cylinder) -> Result: ...
+    def capsule(self, capsule: Capsule) -> Result: ...
+    def mesh(self, mesh: Mesh) -> Result: ...
+    def prism(self, prism: Prism) -> Result: ...
+    def point_cloud(self, cloud: PointCloud) -> Result: ...
 
 
 class Shape(Frozen):
     """Geometry in its own frame, and the pose `at` where that frame stands."""
+
+    # A kind of shape calls `_define` when it is made, and has its own `_summary` and `_dispatch`.
 
     at: Pose
     # Names the geometry whatever its pose, so that a shape which only moved is not fitted again.
@@ -52,7 +73,11 @@ class Shape(Frozen):
         return digest_of(self, released=False)
 
     def _summary(self) -> str:
-        raise TypeError("Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud")
+        """Its sizes, for `repr`."""
+        raise TypeError(_ABSTRACT)
+
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        raise TypeError(_ABSTRACT)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shape) and self.digest == other.digest
@@ -62,6 +87,11 @@ class Shape(Frozen):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._summary()}, at={self.at})"
+
+
+def dispatch(shape: Shape, backend: ShapeBackend[Result]) -> Result:
+    """The one place where code branches on the kind of a shape."""
+    return shape._dispatch(backend)
 
 
 def content_digest_of(shape: Shape, released: bool) -> bytes:
@@ -98,6 +128,9 @@ class Box(Shape):
     def _summary(self) -> str:
         return str(tuple(self.size.tolist()))
 
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.box(self)
+
 
 class Sphere(Shape):
     radius: float
@@ -108,6 +141,9 @@ class Sphere(Shape):
 
     def _summary(self) -> str:
         return str(self.radius)
+
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.sphere(self)
 
 
 class _Rod(Shape):
@@ -133,11 +169,17 @@ class Cylinder(_Rod):
 
     _TAG = "Cylinder"
 
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.cylinder(self)
+
 
 class Capsule(_Rod):
     """A cylinder of `length` along z, centred on its pose, with a half ball added at each end."""
 
     _TAG = "Capsule"
+
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.capsule(self)
 
 
 class Mesh(Shape):
@@ -190,6 +232,9 @@ class Mesh(Shape):
     def _summary(self) -> str:
         return f"<{len(self.faces)} triangles>"
 
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.mesh(self)
+
 
 def _checked_faces(faces: Any, vertex_count: int) -> Array:
     indices = numbers(faces, "a mesh's faces")
@@ -234,6 +279,9 @@ class Prism(Shape):
     def _summary(self) -> str:
         return f"<polygon of area {self.polygon.area:.4g}>, {self.height}"
 
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.prism(self)
+
 
 def wedges_of(prism: Prism) -> Array:
     """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
@@ -262,3 +310,6 @@ class PointCloud(Shape):
 
     def _summary(self) -> str:
         return f"<{len(self.points)} points>, {self.radius}"
+
+    def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
+        return backend.point_cloud(self)

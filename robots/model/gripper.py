@@ -53,9 +53,9 @@ class Gripper:
             percent = p0 + (positive(width_mm, "width_mm", or_zero=True) - w0) * (p1 - p0) / (w1 - w0)
         if not -1e-9 <= percent <= 100 + 1e-9 or not all(map(math.isfinite, self.shut + self.wide)):
             raise ModelError(f"the opening must be from 0 to 100 percent of a finite travel, but is {percent:.4g}")
-        share = min(max(percent / 100, 0.0), 1.0)
+        fraction = min(max(percent / 100, 0.0), 1.0)
         return {
-            name: shut * (1 - share) + wide * share
+            name: shut * (1 - fraction) + wide * fraction
             for name, shut, wide in zip(self.joints, self.shut, self.wide, strict=True)
         }
 

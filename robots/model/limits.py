@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robots.errors import ModelError, MotionError, listed, unknown
+from robots.errors import Cause, ModelError, MotionError, listed, unknown
 from robots.values import Array, numbers, positive
 
 RATES = ("velocity", "acceleration", "jerk")
@@ -44,6 +44,7 @@ def required_limits(
     if missing := [joint_names[joint] for joint in np.flatnonzero(moving & (values == math.inf)).tolist()]:
         raise error(
             f"there is no {what.removeprefix('max_')} limit for {listed(missing)}; give {what}= "
-            "(robots.load takes it, or limits= with a joint_limits.yaml)"
+            "(robots.load takes it, or limits= with a joint_limits.yaml)",
+            cause=Cause("no limit", joint=missing[0]),
         )
     return values

@@ -12,6 +12,9 @@ ADJACENT = "adjacent"
 NAMED = "named by the user or the SRDF"
 FINGERS = "parts of one gripper"
 
+# The names of two things that are checked against each other.
+Pair = tuple[str, str]
+
 
 def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
     """Every pair of links with geometry, and the reason, if the robot's structure gives one, to skip it."""

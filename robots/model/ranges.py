@@ -1,15 +1,16 @@
 """Saying which joints are out of range."""
 
 import math
+from dataclasses import replace
 
-from robots.errors import listed
+from robots.errors import Cause, listed
 from robots.model.robot import Robot
 from robots.values import Array
 
 
-def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str]:
-    """One phrase for each joint that is past a limit by more than `tolerance`."""
-    phrases = []
+def range_fault(robot: Robot, q: Array, tolerance: float = 0.0) -> Cause | None:
+    """Its message tells of each joint that is past a limit by more than `tolerance`, and its data of the first."""
+    faults = []
     for name, unit, value, lower, upper in zip(
         robot.joint_names, robot.units, q.tolist(), robot.lower.tolist(), robot.upper.tolist(), strict=True
     ):
@@ -22,5 +23,5 @@ def limit_violations(robot: Robot, q: Array, tolerance: float = 0.0) -> list[str
             phrase += f" (beyond it, mimic joint {listed(narrowing.followers)} would pass its own)"
         if unit == "rad" and abs(value - limit) > 0.5 and lower <= math.radians(value) <= upper:
             phrase += f" (it would fit as degrees: {value:g} deg is {math.radians(value):.4f} rad)"
-        phrases.append(phrase)
-    return phrases
+        faults.append(Cause("position", phrase, joint=name, value=value, limit=limit))
+    return replace(faults[0], message="; ".join(map(str, faults))) if faults else None

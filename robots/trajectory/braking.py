@@ -58,11 +58,11 @@ def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Arra
     while square > 0 and (not cells or along[-1] < times[-1]):
         piece, starts, widths = _cells(times, along[-1], splits)
         local = polynomials.shifted(coefficients[piece], starts - times[piece])
-        speeds, pushes = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
+        speeds, accelerations = (polynomials.control_points(polynomials.derivative(local, n), widths) for n in (1, 2))
         # Slowing pushes a joint against its motion. An acceleration that is already that way uses up room, and one the
         # other way adds room, though less as the rate falls within the cell.
         fastest = np.concatenate([speeds.max(axis=1), -speeds.min(axis=1)], axis=1)
-        used = np.concatenate([-pushes.min(axis=1), pushes.max(axis=1)], axis=1)
+        used = np.concatenate([-accelerations.min(axis=1), accelerations.max(axis=1)], axis=1)
         moving, cost = fastest > _STILL, fastest.clip(_STILL) - 2 * widths[:, None] * used.clip(max=0)
         room, taken = np.where(moving, np.tile(limits, 2) / cost, np.inf), used / cost
         for cell, width in enumerate(widths.tolist()):

@@ -9,7 +9,7 @@ from robots.values import Array
 
 # The highest degree of polynomial that is read from a file, or swept.
 MAX_DEGREE = 20
-# `highest` overstates by at most this share of a polynomial's size.
+# `highest` overstates by at most this fraction of a polynomial's size.
 _PRECISION = 1e-12
 _MAX_HALVINGS = 40
 

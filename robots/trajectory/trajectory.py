@@ -41,11 +41,11 @@ class Trajectory(Curve):
         raise ModelError("make a Trajectory with planners.plan, Trajectory.from_samples or Trajectory.load")
 
     def scaled(self, speed: float) -> Trajectory:
-        """The same path and proof at a share of the speed, up to 1."""
-        share = positive(speed, "speed")
-        if not 1e-6 <= share <= 1:
-            raise ModelError(f"speed must be a share from 1e-6 to 1, not {speed!r}; to go faster, raise the limits")
-        return self if share == 1 else rescaled(self, share)
+        """The same path and proof at a fraction of the speed, up to 1."""
+        fraction = positive(speed, "speed")
+        if not 1e-6 <= fraction <= 1:
+            raise ModelError(f"speed must be a fraction from 1e-6 to 1, not {speed!r}; to go faster, raise the limits")
+        return self if fraction == 1 else rescaled(self, fraction)
 
     def then(self, other: Trajectory, *, pause: float = 0.0) -> Trajectory:
         """This motion, a pause, and then another that begins where this one ends. It is proven if both are.
@@ -86,7 +86,7 @@ class Trajectory(Curve):
             raise ModelError(f"the motions do not meet: the {what} of joint {name!r} differ by {abs(gaps[worst]):.3g}")
 
     def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
-        """From the state at time `t`, a quick stop that stays on this path, and so keeps the proof.
+        """From the state at time `t`, a fast stop that stays on this path, and so keeps the proof.
 
         It keeps within `max_acceleration` wherever this trajectory does. Its jerk is not limited. A stop that passes
         the robot's own limits has no proof.

@@ -14,7 +14,7 @@ import robots
 from cspace.validation.certification import certify
 from cspace.validation.limits import plainly_within, range_violations, rate_violations
 from cspace.validation.violations import NotProvenError
-from planners.cli.demo import SCENE, START
+from planners.problems.wall import SCENE, START
 from robots.model.limits import RATES
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import cspace
 import planners
 import robots
-from cspace.collision.model.pruning import rates_of
+from cspace.collision.model.pruning import lipschitz_constants
 from cspace.space import validator_of
 from tests.helpers import as_shape, ball_arm_urdf, collision, open_bin, slider, warped_ring
 from tests.random_worlds import random_poses, random_world, spare_distance
@@ -54,7 +54,7 @@ def test_motions_that_only_just_pass_or_fail(tmp_path_factory, seed):
             for _ in range(16):
                 middle = (passing + failing) / 2
                 passing, failing = (middle, failing) if space.is_motion_free(start, middle) else (passing, middle)
-            block = validator_of(space).first_block_on(np.array([start, failing]))
+            block = validator_of(space).first_block_on(np.array([start, failing])).fraction
             assert spare_distance(space, oracle, start + block * (failing - start)) < 0.001
             assert spare_distance(space, oracle, start + block * (passing - start)) > -COAL
         else:
@@ -77,14 +77,14 @@ def test_clearance_is_the_distance_and_never_more(tmp_path_factory, seed):
 
 
 @given(seeds)
-def test_no_point_moves_faster_than_its_reach(tmp_path_factory, seed):
+def test_no_point_moves_faster_than_its_lipschitz_constant(tmp_path_factory, seed):
     random, space, _ = random_world(seed, tmp_path_factory.mktemp("world"))
     robot, compiled = space.robot, validator_of(space).checker.compiled
     poses = random_poses(random, robot, 50)
     for index, name in enumerate(compiled.part_names):
         for shape in robot.links[name]:
             point = shape.at @ (shape.vertices[0] if isinstance(shape, robots.Mesh) else np.zeros(3))
-            for joint, rate in enumerate(rates_of(compiled.arm, index)):
+            for joint, rate in enumerate(lipschitz_constants(compiled.arm, index)):
                 nudged = poses + 1e-6 * np.eye(poses.shape[1])[joint]
                 moved = np.linalg.norm(robot.fk(nudged, name) @ point - robot.fk(poses, name) @ point, axis=1)
                 assert moved.max() <= (rate * 1.0001 + 1e-6) * 1e-6

@@ -7,7 +7,7 @@ import shapely
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, JOINTS, START
+from planners.problems.wall import GOAL, JOINTS, START
 from tests.helpers import DATA
 
 POSTS = {

@@ -17,9 +17,9 @@ import pytest
 import cspace
 import planners
 import robots
-from cspace.collision.model import preparation
+from cspace.collision import preparation
 from cspace.space import validator_of
-from planners.inverse_kinematics.pose_goal import solver_for
+from planners.inverse_kinematics.solver import IkSolver
 from planners.search import prm_kernels as graph
 from planners.search.heap import ENTRY, Heap
 from robots._jit.disk_cache import cached, code_digest
@@ -92,7 +92,7 @@ def test_any_layout_of_array_gets_the_same_answer(planar_space):
 def test_a_block_is_found_past_the_first_batch_of_sweeps():
     space = cspace.Space(robots.planar([0.3, 0.25]), POST)
     waypoints = np.array([[1.0, 0], [1, 100_000], [1, 0], [-1, 0]])
-    assert validator_of(space).first_block_on(waypoints) == pytest.approx(2.5, abs=0.06)
+    assert validator_of(space).first_block_on(waypoints).position == pytest.approx(2.5, abs=0.06)
 
 
 @pytest.mark.parametrize("limit", [1e6, 1e16, 1e39, sys.float_info.max])
@@ -256,8 +256,8 @@ def test_a_job_survives_another_on_its_thread_at_every_line(planar_space, name):
 
 
 def test_a_solver_keeps_its_goal(so101):
-    first = solver_for(so101, planners.PoseGoal((1, 2, 3), direction=(0, 0, 1), axis=(1, 0, 0)))
-    solver_for(so101, planners.PoseGoal((4, 5, 6), direction=(0, 1, 0)))
+    first = IkSolver(so101, planners.PoseGoal((1, 2, 3), direction=(0, 0, 1), axis=(1, 0, 0))).state
+    IkSolver(so101, planners.PoseGoal((4, 5, 6), direction=(0, 1, 0)))
     assert (first.target[:, 3].tolist(), first.axis.tolist()) == ([1, 2, 3], [1, 0, 0])
 
 
@@ -367,7 +367,7 @@ importlib.machinery.SourceFileLoader.exec_module = lambda *arguments: pause() or
 fork_during(lambda: planners.plan_many, lambda: callable(planners.plan_many))
 """,
     "building a space": """
-from cspace.collision.model import preparation
+from cspace.collision import preparation
 pairs, arm = preparation.link_pairs, robots.planar([0.3, 0.25])
 preparation.link_pairs = lambda robot: pause() or pairs(robot)
 fork_during(lambda: cspace.Space(arm), lambda: cspace.Space(arm).is_free([0, 0]))

@@ -10,7 +10,7 @@ import trimesh
 import cspace
 import planners
 from cspace.collision.bvh.fitting import fit
-from cspace.collision.model.tables import HULL, SNUG, SOLID, SOLID_ROOT
+from cspace.collision.model.tables import HULL, SOLID, SOLID_ROOT, TIGHT
 from cspace.collision.narrowphase.winding import STACK_SIZE
 from tests.assemblies import Part, block, depth_in, indexed, prism, random_assembly, with_a_hole
 from tests.helpers import collision, slider
@@ -171,7 +171,7 @@ def test_a_robot_works_inside_a_cabinet(ball):
     trajectory = planners.plan(space, start, goal)
     assert trajectory.end == pytest.approx(goal)
     # The search takes these hulls for solid.
-    assert not any(tree.nodes[0]["flags"] & SNUG for tree in fit(mesh))
+    assert not any(tree.nodes[0]["flags"] & TIGHT for tree in fit(mesh))
 
 
 def test_a_link_and_a_held_object_have_their_bodies_and_cavities(ball, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import cspace
 import robots
-from planners.cli.demo import GOAL, JOINTS, RESOLUTION, SCENE, START
+from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
 from robots._jit.disk_cache import cached
 from tests.helpers import MAKERS_SO101
 from tests.random_worlds import oracle_of, random_poses

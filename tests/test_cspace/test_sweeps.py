@@ -13,7 +13,7 @@ import cspace
 import robots
 from benchmarks.oracle import example_robots
 from cspace.collision.bvh.fitting import fit
-from cspace.collision.model.tables import HULL, NO_OBSTACLE, WRAP
+from cspace.collision.model.tables import BOUNDING_HULL, HULL, NO_OBSTACLE
 from cspace.space import validator_of
 from cspace.validation.sweeps import is_free
 from robots.trajectory import polynomials
@@ -80,7 +80,9 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
 
 
 def test_a_curve_that_is_not_finite_is_not_free(planar_space):
-    assert validator_of(planar_space).checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))) == 0
+    assert (
+        validator_of(planar_space).checker.first_block(np.array([[[1, 0], [np.nan, 0]]]), np.ones((1, 2))).position == 0
+    )
 
 
 @pytest.mark.parametrize("name", ["so101", "panda", "ur5e", "ur_description/urdf/ur5_robot.urdf"])
@@ -106,7 +108,7 @@ def test_each_wrap_holds_all_that_is_under_it(mesh):
     directions = np.random.default_rng(0).normal(size=(3, 3000))
     directions /= np.linalg.norm(directions, axis=0)
     trees = fit(as_shape(mesh))
-    assert any((tree.nodes["kind"] == WRAP).any() for tree in trees)
+    assert any((tree.nodes["kind"] == BOUNDING_HULL).any() for tree in trees)
 
     def under(tree, index):
         node = tree.nodes[index]
@@ -114,7 +116,7 @@ def test_each_wrap_holds_all_that_is_under_it(mesh):
         if node["kind"] == HULL:
             return corners
         points = np.concatenate([under(tree, node["first"] + child) for child in range(node["count"])])
-        if node["kind"] == WRAP:
+        if node["kind"] == BOUNDING_HULL:
             normals = np.hstack([directions, ConvexHull(corners, qhull_options="QJ").equations[:, :3].T])
             assert ((points @ normals).max(axis=0) <= (corners @ normals).max(axis=0) + node["pad"] + 1e-7).all()
             assert np.linalg.norm(points - node["centre"], axis=1).max() <= node["radius"] + 1e-7

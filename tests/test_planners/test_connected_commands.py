@@ -90,7 +90,7 @@ def test_diagnosing_loads_nothing(tmp_path):
 def test_warming_for_a_replanner_loads_the_kernels_of_validation_and_shifting():
     program = """
 import numba, planners.warming
-from cspace.collision.narrowphase import penetration_depth as shifting
+from cspace.collision import penetration_depth as shifting
 from cspace.validation import limits
 planners.warming.warm_planning()
 things = [thing for module in (shifting, limits) for thing in vars(module).values()]

@@ -6,7 +6,7 @@ import pytest
 import cspace
 import planners
 import robots
-from planners.cli.demo import SCENE, START
+from planners.problems.wall import SCENE, START
 from tests.helpers import MAKERS_SO101, as_shape, collision, open_bin, slider
 
 READY = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])

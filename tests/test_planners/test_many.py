@@ -10,7 +10,7 @@ import pytest
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, SCENE, START
+from planners.problems.wall import GOAL, SCENE, START
 from tests.helpers import ROOT, assert_sound_curve
 
 
@@ -78,10 +78,10 @@ def test_the_one_call_plan_is_the_staged_plan(problems):
     durations = []
     for space, start, goal in problems:
         if space.is_free(goal):
-            quick = planners.plan(space, start, goal)
-            assert_sound_curve(quick, (2, 5))
-            assert planners.verify(space, quick)
-            durations.append((quick.duration, planners.plan(space, start, goal, planner=staged).duration))
+            fast = planners.plan(space, start, goal)
+            assert_sound_curve(fast, (2, 5))
+            assert planners.verify(space, fast)
+            durations.append((fast.duration, planners.plan(space, start, goal, planner=staged).duration))
     assert np.median(np.divide(*np.transpose(durations))) == pytest.approx(1)
 
 

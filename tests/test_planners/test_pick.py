@@ -11,8 +11,8 @@ import cspace
 import planners
 import robots
 from benchmarks.oracle import Oracle, example_robots
-from planners.cli.demo import SCENE
 from planners.cli.main import main
+from planners.problems.wall import SCENE
 from robots.control.loop import SimulatedClock
 from tests.emulators.servo_bus import ServoBus
 from tests.helpers import BUNDLED, MAKERS_SO101, ROOT, as_shape, assert_sound_curve

@@ -10,7 +10,7 @@ import cspace
 import planners
 import robots
 from cspace import testing
-from planners.cli.demo import GOAL, START
+from planners.problems.wall import GOAL, START
 from tests.helpers import DATA, collision, slider
 
 

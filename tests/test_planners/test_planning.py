@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, JOINTS, RESOLUTION, SCENE, START
+from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
 from tests.helpers import MAKERS_SO101, collision, joint, link, slider, write_urdf
 from tests.random_worlds import oracle_of
 

@@ -11,8 +11,8 @@ import planners
 import robots
 from benchmarks.oracle import Oracle
 from cspace.space import validator_of
-from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.main import main
+from planners.problems.wall import GOAL, SCENE, START
 from robots.control.loop import SimulatedClock
 from robots.trajectory.editing import backwards
 from tests.emulators.scripted import BacklashArm, ScriptedLeader

@@ -10,7 +10,7 @@ import planners
 import robots
 from cspace import testing
 from planners import PoseGoal
-from planners.cli.demo import START
+from planners.problems.wall import START
 from tests.helpers import DATA
 
 PLANAR = cspace.Space(robots.planar([0.3, 0.25]))

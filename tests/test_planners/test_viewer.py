@@ -18,9 +18,9 @@ from playwright.sync_api import expect, sync_playwright
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.view import _posed
 from planners.problems.problem import read_source
+from planners.problems.wall import GOAL, SCENE, START
 from planners.view.exploring import Question
 from planners.view.showing import opened
 from planners.view.stage import GOAL_COLOUR, GREY

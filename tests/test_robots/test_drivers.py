@@ -14,8 +14,8 @@ import pytest
 import cspace
 import planners
 import robots
-from planners.cli.demo import GOAL, SCENE, START
 from planners.cli.main import main
+from planners.problems.wall import GOAL, SCENE, START
 from robots.conformance import check_driver
 from robots.control.loop import SimulatedClock
 from robots.drivers.servo_calibration import Motor, ServoMap

@@ -7,7 +7,7 @@ import pytest
 
 import planners
 import robots
-from planners.cli.demo import START
+from planners.problems.wall import START
 from robots.control.loop import SimulatedClock, ticks
 from robots.drivers.sim import SimDriver
 from tests.emulators.scripted import BacklashArm

@@ -12,7 +12,7 @@ import pytest
 
 import planners
 import robots
-from planners.cli.demo import START
+from planners.problems.wall import START
 from robots.conformance import check_driver
 from robots.drivers.lease import take_lease
 from tests.emulators.lerobot_robot import SoFollower, SoLeader

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import planners
 import robots
-from planners.cli.demo import GOAL, START
+from planners.problems.wall import GOAL, START
 from robots.trajectory import polynomials
 from tests.helpers import DATA, assert_sound_curve
 

@@ -1,4 +1,4 @@
-"""Wrapping a mesh's triangles in a few small convex hulls, which settle most tests without going down to them."""
+"""Bounding a mesh's triangles in a few small convex hulls, which settle most tests without going down to them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
-from cspace.collision.model.tables import NODE, SNUG, WRAP
+from cspace.collision.model.tables import BOUNDING_HULL, NODE, TIGHT
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
 from robots.values import Array
@@ -27,7 +27,7 @@ _DIRECTIONS = np.array(
 )
 
 
-class Wrap:
+class BoundingHull:
     """A few of some points, whose hull holds them all once it is grown by `pad`."""
 
     def __init__(self, points: Array) -> None:
@@ -53,10 +53,10 @@ class Wrap:
         """Which points are in the hull, before its pad."""
         return (points @ self._planes[:, :3].T + self._planes[:, 3] < 0).all(axis=1)
 
-    def node(self, snug: bool) -> Array:
+    def node(self, tight: bool) -> Array:
         """With its corners first among the vertices, and no children yet."""
         axes, node, offsets = principal_axes(self.corners), np.zeros(1, NODE), self.corners - self.centre
-        node["kind"], node["flags"], node["corner_count"] = WRAP, SNUG * snug, len(self.corners)
+        node["kind"], node["flags"], node["corner_count"] = BOUNDING_HULL, TIGHT * tight, len(self.corners)
         node["centre"], node["radius"] = self.centre, self.radius
         node["pad"], node["axes"], node["half"] = self.pad, axes, np.abs(offsets @ axes.T).max(axis=0)
         node["anchor"] = self.corners[np.linalg.norm(offsets, axis=1).argmin()]
@@ -107,10 +107,10 @@ def _spread(points: Array, faces: Array, planes: Array, centre: Array) -> tuple[
     return math.sqrt(pad), math.sqrt(radius)
 
 
-def wrapped_over(wrap: Wrap, snug: bool, children: list[Tree], outline: Array = NO_VERTICES) -> Tree:
+def under_hull(hull: BoundingHull, tight: bool, children: list[Tree], outline: Array = NO_VERTICES) -> Tree:
     """One tree, from trees that share an origin. Only the topmost needs an outline."""
-    top = wrap.node(snug)
-    tables, node_count, vertex_count = [], 1 + len(children), len(wrap.corners)
+    top = hull.node(tight)
+    tables, node_count, vertex_count = [], 1 + len(children), len(hull.corners)
     for child in children:
         nodes = child.nodes.copy()
         nodes["first"] += node_count - 1
@@ -119,8 +119,8 @@ def wrapped_over(wrap: Wrap, snug: bool, children: list[Tree], outline: Array = 
         node_count, vertex_count = node_count + len(nodes) - 1, vertex_count + len(child.vertices)
     roots = np.concatenate([nodes[:1] for nodes in tables])
     top["first"], top["count"], top["area"] = 1, len(children), roots["area"].sum(axis=0)
-    top["flags"] |= np.bitwise_or.reduce(roots["flags"]) & ~SNUG
-    vertices = np.concatenate([wrap.corners, *(child.vertices for child in children)], dtype=np.float32)
+    top["flags"] |= np.bitwise_or.reduce(roots["flags"]) & ~TIGHT
+    vertices = np.concatenate([hull.corners, *(child.vertices for child in children)], dtype=np.float32)
     return Tree(
         np.concatenate([top, roots, *(nodes[1:] for nodes in tables)]), vertices, outline, 0.0, children[0].origin
     )

@@ -1,4 +1,4 @@
-"""Recognising convex shells, and cutting large ones into slices that are quick to test."""
+"""Recognising convex shells, and cutting large ones into slices that are fast to test."""
 
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
@@ -67,7 +67,7 @@ def _slices(hull: ConvexHull, cuts: float, origin: Array) -> list[Tree]:
     start, end = hull.simplices.ravel(), np.roll(hull.simplices, 1, axis=1).ravel()
     crossing = height[start] * height[end] < 0
     start, end = start[crossing], end[crossing]
-    share = height[start] / (height[start] - height[end])
-    cut = hull.points[start] + share[:, None] * (hull.points[end] - hull.points[start])
+    fraction = height[start] / (height[start] - height[end])
+    cut = hull.points[start] + fraction[:, None] * (hull.points[end] - hull.points[start])
     sides = (np.concatenate([points[sign * height[hull.vertices] >= 0], cut]) for sign in (-1, 1))
     return [leaf for side in sides for leaf in _slices(ConvexHull(side), cuts - 1, origin)]

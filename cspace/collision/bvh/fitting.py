@@ -8,7 +8,7 @@ import numpy as np
 from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
 from robots._jit.disk_cache import cached
-from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, wedges_of
+from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, wedges_of
 from robots.values import Array
 
 log = logging.getLogger("cspace.fit")
@@ -17,22 +17,30 @@ _fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionar
 
 
 def fit(shape: Shape) -> list[Tree]:
-    """Trees, in the shape's own frame, that together hold all of it and at most `hulls.MAX_ADDED` more."""
-    if (sizes := leaf_sizes(shape)) is not NO_LEAF:
-        return [single_leaf(sizes)]
+    """Trees, in the shape's own frame, that together hold all of it and at most `convex_slices.MAX_ADDED` more."""
     trees = _fitted.get(shape)
     if trees is None:
-        trees = _fitted[shape] = _fit_many_items(shape)
+        trees = dispatch(shape, _Fitter())
+        # A single leaf takes less time to make again than to remember.
+        if leaf_sizes(shape) is NO_LEAF:
+            _fitted[shape] = trees
     return trees
 
 
-def _fit_many_items(shape: Shape) -> list[Tree]:
-    if isinstance(shape, PointCloud):
-        return [_tree_of_items(shape.points[:, None], shape.radius)] if len(shape.points) else []
-    if isinstance(shape, Prism):
-        return [_tree_of_items(wedges_of(shape), 0.0)]
-    assert isinstance(shape, Mesh)
-    return _unpacked(cached("meshes", shape.content_digest, lambda: _packed(fit_mesh(shape))))
+class _Fitter:
+    def box(self, shape: Shape) -> list[Tree]:
+        return [single_leaf(leaf_sizes(shape))]
+
+    sphere = cylinder = capsule = box
+
+    def mesh(self, mesh: Mesh) -> list[Tree]:
+        return _unpacked(cached("meshes", mesh.content_digest, lambda: _packed(fit_mesh(mesh))))
+
+    def prism(self, prism: Prism) -> list[Tree]:
+        return [_tree_of_items(wedges_of(prism), 0.0)]
+
+    def point_cloud(self, cloud: PointCloud) -> list[Tree]:
+        return [_tree_of_items(cloud.points[:, None], cloud.radius)] if len(cloud.points) else []
 
 
 def _tree_of_items(items: Array, pad: float) -> Tree:

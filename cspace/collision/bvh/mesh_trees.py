@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cspace.collision.bvh.bounding_hulls import MAX_CORNERS, Wrap, wrapped_over
+from cspace.collision.bvh.bounding_hulls import MAX_CORNERS, BoundingHull, under_hull
 from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.convex_slices import as_convex_slices, hull_vertices
-from cspace.collision.bvh.pieces import LOOSEST_SNUG, Piece, divide, halved
+from cspace.collision.bvh.pieces import MAX_TIGHT_PAD, Piece, divide, halved
 from cspace.collision.bvh.trees import Tree, box_corners, middle_of
 from cspace.collision.model.tables import LEAKY, SOLID, SOLID_ROOT
 from cspace.collision.solids.bodies import find_bodies
@@ -78,7 +78,7 @@ def _as_hulls(written: Array, surface: Surface) -> list[Tree]:
     triangles = _oriented(written, [surface])
     origin = triangles.mean(axis=(0, 1))
     return [
-        wrapped_over(wrap := Wrap(one.outline), wrap.pad <= LOOSEST_SNUG, [one], one.outline)
+        under_hull(hull := BoundingHull(one.outline), hull.pad <= MAX_TIGHT_PAD, [one], one.outline)
         if len(one.outline) > 1.5 * MAX_CORNERS
         else one
         for one in as_convex_slices(triangles - origin, surface.volume, origin) or ()
@@ -98,9 +98,9 @@ def _tree_of_triangles(triangles: Array, anchored: Array, written: Array, bodies
 
     def tree_of(piece: Piece) -> Tree:
         if piece.children:
-            return wrapped_over(piece.wrap, piece.snug, [tree_of(child) for child in piece.children])
+            return under_hull(piece.hull, piece.tight, [tree_of(child) for child in piece.children])
         tables = build_box_tree(triangles[piece.members], 0.0, anchored[piece.members], flags * one_body)
-        return wrapped_over(piece.wrap, piece.snug, [Tree(*tables, np.empty(0), 0.0, origin)])
+        return under_hull(piece.hull, piece.tight, [Tree(*tables, np.empty(0), 0.0, origin)])
 
     holds = solids.holds if solids else lambda points: np.zeros(len(points), np.bool_)
     tree = tree_of(divide(triangles, holds, np.reshape(rooms, (-1, 3))))

@@ -1,4 +1,4 @@
-"""Dividing a mesh's triangles into pieces that a wrap fits snugly."""
+"""Dividing a mesh's triangles into pieces that a hull fits tightly."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError, cKDTree
 
-from cspace.collision.bvh.bounding_hulls import Wrap
+from cspace.collision.bvh.bounding_hulls import BoundingHull
 from cspace.collision.bvh.convex_slices import hull_vertices
 from cspace.collision.bvh.trees import principal_axes
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import surface_samples
 from robots.values import Array
 
-# Wraps are divided until they stand off from the solid by about the first of these, and are snug up to the second. That
-# affects speed, and never whether something is free.
-SNUG_WITHIN, LOOSEST_SNUG = 0.003, 0.007
+# Bounding hulls are divided until they stand off from the solid by about the first of these, and count as tight up to
+# the second. That affects speed, and never whether something is free.
+TIGHT_WITHIN, MAX_TIGHT_PAD = 0.003, 0.007
 _MAX_PIECES, _MAX_CHILDREN = 24, 4
-# Triangles are halved until no edge is longer than this share of the mesh, so that pieces can be compact.
+# Triangles are halved until no edge is longer than this fraction of the mesh, so that pieces can be compact.
 _LONGEST_EDGE = 0.15
 _MAX_HALVED = 20_000
 _SURFACE_SAMPLES = 20_000
 _TRIANGLES_TO_CHOOSE_BY = 250
-# A wrap with free space this far [m] from any surface inside it, as in a cabinet, is not snug.
+# A hull with free space this far [m] from any surface inside it, as in a cabinet, is not tight.
 _MIN_ROOM = 0.02
 _ON_A_FACE = np.array([(1, 1, 1), (1.5, 1.5, 0), (0, 1.5, 1.5), (1.5, 0, 1.5)]) / 3
 
@@ -47,16 +47,16 @@ def halved(triangles: Array, anchored: Array) -> tuple[Array, Array]:
 
 @dataclass(eq=False)
 class Piece:
-    """Some triangles, by index, and how far their wrap stands off."""
+    """Some triangles, by index, and how far their hull stands off."""
 
     members: Array
-    wrap: Wrap
+    hull: BoundingHull
     slack: float
     halves: list[Piece] = field(default_factory=list)
 
     @property
-    def snug(self) -> bool:
-        return self.slack <= (SNUG_WITHIN if self.halves else LOOSEST_SNUG)
+    def tight(self) -> bool:
+        return self.slack <= (TIGHT_WITHIN if self.halves else MAX_TIGHT_PAD)
 
     @property
     def children(self) -> list[Piece]:
@@ -68,26 +68,26 @@ class Piece:
 
 
 def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> Piece:
-    """The loosest piece is halved, until all are snug or there are too many.
+    """The loosest piece is halved, until all are tight or there are too many.
 
     `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
     """
     surface, centres = _Surface(triangles), triangles.mean(axis=1)
 
     def piece_of(members: Array) -> Piece:
-        wrap = Wrap(triangles[members].reshape(-1, 3))
-        slack = wrap.pad + surface.standoff((_ON_A_FACE @ wrap.faces).reshape(-1, 3))
-        if slack <= LOOSEST_SNUG:
-            middle = wrap.corners.mean(axis=0)
-            within = np.concatenate([[middle], (wrap.corners + middle) / 2, rooms[wrap.holds(rooms)]])
+        hull = BoundingHull(triangles[members].reshape(-1, 3))
+        slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3))
+        if slack <= MAX_TIGHT_PAD:
+            middle = hull.corners.mean(axis=0)
+            within = np.concatenate([[middle], (hull.corners + middle) / 2, rooms[hull.holds(rooms)]])
             slack = max(slack, surface.room(within, holds))
-        return Piece(members, wrap, slack)
+        return Piece(members, hull, slack)
 
     whole = piece_of(np.arange(len(triangles)))
     pieces = [whole]
     for _ in range(_MAX_PIECES - 1):
         loosest = max(pieces, key=lambda piece: piece.slack * (len(piece.members) > 8))
-        if loosest.slack <= SNUG_WITHIN or len(loosest.members) <= 8:
+        if loosest.slack <= TIGHT_WITHIN or len(loosest.members) <= 8:
             break
         side = _best_side(triangles, centres, loosest.members)
         loosest.halves = [piece_of(loosest.members[side]), piece_of(loosest.members[~side])]

@@ -7,13 +7,13 @@ import numpy as np
 
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
-from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SNUG, SOLID_ROOT, Forest
+from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SOLID_ROOT, TIGHT, BvhPool
 from robots._jit.compiler import inline, kernel
 from robots._jit.vectors import dot, row_of, triple
 from robots.geometry.shapes import Shape
 from robots.values import Array, cached_property
 
-# Balls are so quick to test that a longer list beats another level.
+# Balls are so fast to test that a longer list beats another level.
 _MAX_BALLS = 20
 _MAX_CHILDREN = 8
 
@@ -50,69 +50,67 @@ Group = tuple[Placed, ...]
 
 
 @dataclass(frozen=True)
-class Planted:
+class BuiltPool:
     """`roots` gives the node at the top of each group of trees, and of each single tree."""
 
-    forest: Forest
+    pool: BvhPool
     roots: dict[Group, int]
 
 
-def plant(groups: Sequence[Group], beside: Planted | None = None) -> Planted:
-    """A forest of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
+def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None) -> BuiltPool:
+    """A pool of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
 
-    Then that forest is copied, and only the groups that it lacks are added. A tree in several groups is stored once.
+    Then that pool is copied, and only the groups that it lacks are added. A tree in several groups is stored once.
     """
     roots = dict(beside.roots) if beside else {}
     groups = [group for group in groups if group not in roots]
-    old_nodes, old_vertices = (
-        (beside.forest.nodes, beside.forest.vertices) if beside else (np.empty(0, NODE), NO_VERTICES)
-    )
+    old_nodes, old_vertices = (beside.pool.nodes, beside.pool.vertices) if beside else (np.empty(0, NODE), NO_VERTICES)
     trees = [placed.tree for placed in {placed: None for group in groups for placed in group if (placed,) not in roots}]
     # Gathering n trees takes n roots and fewer than n clusters.
     added = sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups)
-    planter = _Planter(
+    builder = _PoolBuilder(
         np.zeros(len(old_nodes) + added, NODE),
         np.empty((len(old_vertices) + sum(len(tree.vertices) for tree in trees), 3), np.float32),
         len(old_nodes) + len(groups),
         len(old_vertices),
         roots,
     )
-    planter.nodes[: len(old_nodes)].view(np.uint8)[:] = old_nodes.view(np.uint8)
-    planter.vertices[: len(old_vertices)] = old_vertices
+    builder.nodes[: len(old_nodes)].view(np.uint8)[:] = old_nodes.view(np.uint8)
+    builder.vertices[: len(old_vertices)] = old_vertices
     for index, group in enumerate(groups, start=len(old_nodes)):
-        planter.plant(group, index)
+        builder.add(group, index)
         roots[group] = index
-    return Planted(Forest(nodes=planter.nodes[: planter.node_count], vertices=planter.vertices), roots)
+    return BuiltPool(BvhPool(nodes=builder.nodes[: builder.node_count], vertices=builder.vertices), roots)
 
 
 @dataclass
-class _Planter:
+class _PoolBuilder:
     nodes: Array
     vertices: Array
     node_count: int
     vertex_count: int
     roots: dict[Group, int]
 
-    def plant(self, group: Sequence[Placed], at: int) -> None:
+    def add(self, group: Sequence[Placed], at: int) -> None:
         if len(group) == 1 and (group[0],) in self.roots:
             self.nodes[at] = self.nodes[self.roots[group[0],]]
             return
         if len(group) == 1:
             tree, self.roots[group[0],] = group[0].tree, at
             places = at, self.node_count, self.vertex_count
-            _graft(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
+            _append_tree(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
             self.node_count += len(tree.nodes) - 1
             self.vertex_count += len(tree.vertices)
             return
         children, first = _divide(group), self.node_count
         self.node_count += len(children)
         for index, child in enumerate(children):
-            self.plant(child, first + index)
+            self.add(child, first + index)
         below = self.nodes[first : first + len(children)]
         centre, radius = enclosing_ball(*outline_of(group))
         deepest = below[(np.linalg.norm(below["anchor"] - centre, axis=1) - below["inner"]).argmin()]
         flags = (
-            np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | SNUG | BALLS) | BALLS * (below["kind"] == BALL).all()
+            np.bitwise_or.reduce(below["flags"]) & ~(SOLID_ROOT | TIGHT | BALLS) | BALLS * (below["kind"] == BALL).all()
         )
         shape = centre, radius, CLUSTER, first, len(children), 0, 0, radius, 0, 0
         self.nodes[at] = (*shape, deepest["anchor"], deepest["inner"], 0, flags)
@@ -140,7 +138,7 @@ def _move(matrix: Array, source: Array, target: Array, shift: float) -> None:
 
 
 @kernel
-def _graft(
+def _append_tree(
     nodes: Array,
     vertices: Array,
     matrix: Array,

@@ -9,7 +9,7 @@ import numpy as np
 from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, minus, plus, row_of, scaled
-from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere, dispatch
 from robots.values import Array
 
 NO_LEAF = (-1.0,) * 5
@@ -37,16 +37,32 @@ class Tree:
     origin: Array
 
 
+class _LeafSizes:
+    def box(self, box: Box) -> tuple[float, ...]:
+        x, y, z = box.size.tolist()
+        return BOX, x / 2, y / 2, z / 2, 0.0
+
+    def sphere(self, sphere: Sphere) -> tuple[float, ...]:
+        return BALL, 0.0, 0.0, 0.0, sphere.radius
+
+    def cylinder(self, cylinder: Cylinder) -> tuple[float, ...]:
+        return CYLINDER, cylinder.radius, cylinder.radius, cylinder.length / 2, 0.0
+
+    def capsule(self, capsule: Capsule) -> tuple[float, ...]:
+        return BOX, 0.0, 0.0, capsule.length / 2, capsule.radius
+
+    def mesh(self, _: Shape) -> tuple[float, ...]:
+        return NO_LEAF
+
+    prism = point_cloud = mesh
+
+
+_LEAF_SIZES = _LeafSizes()
+
+
 def leaf_sizes(shape: Shape) -> tuple[float, ...]:
     """The kind, three half sizes and pad of a shape that is one leaf; otherwise NO_LEAF. A capsule is a padded box."""
-    if isinstance(shape, Box):
-        x, y, z = shape.size.tolist()
-        return BOX, x / 2, y / 2, z / 2, 0.0
-    if isinstance(shape, Cylinder):
-        return CYLINDER, shape.radius, shape.radius, shape.length / 2, 0.0
-    if isinstance(shape, Sphere):
-        return BALL, 0.0, 0.0, 0.0, shape.radius
-    return (BOX, 0.0, 0.0, shape.length / 2, shape.radius) if isinstance(shape, Capsule) else NO_LEAF
+    return dispatch(shape, _LEAF_SIZES)
 
 
 @kernel

@@ -8,10 +8,10 @@ from robots.model.configuration import LIMIT_NOISE
 from robots.model.robot import Robot, kinematics_of
 from robots.values import Array
 
-# float32 error of one joint: in its rotation, as an angle; and in its translation, as a share of the distance out.
+# float32 error of one joint: in its rotation, as an angle; and in its translation, as a fraction of the distance out.
 TURN_ROUNDING = 1.5e-6
 _SHIFT_ROUNDING = 2.5e-7
-# The same share for a shape's own numbers and for the tests on them.
+# The same fraction for a shape's own numbers and for the tests on them.
 SHAPE_ROUNDING = 5e-7
 # Planners keep this much further off, in metres or radians, than a proof needs. A sweep may come nearer than its floor
 # between two instants, and without this a second sweep, at other instants, could refuse what the first had passed.
@@ -19,9 +19,9 @@ SLACK = 3e-5
 
 
 @dataclass(frozen=True)
-class Reach:
+class LipschitzBounds:
     # For each body that carries the part: metres that a point moves for one unit of that body's joint variable.
-    rates: dict[int, float]
+    constants: dict[int, float]
     # A ball that the part never leaves.
     centre: Array
     radius: float
@@ -29,24 +29,24 @@ class Reach:
     rounding: float
 
 
-def reach_of(robot: Robot, body: int, points: Array, pads: Array, origin: Array) -> Reach:
+def lipschitz_bounds(robot: Robot, body: int, points: Array, pads: Array, origin: Array) -> LipschitzBounds:
     """For a part whose outline, in the body's frame, is `points` grown by `pads`.
 
-    Pads play no part in the rates: a ball that turns about its own centre stays where it is.
+    Pads play no part in the constants: a ball that turns about its own centre stays where it is.
     """
     kinematics = kinematics_of(robot)
     lineage, pad = kinematics.lineage(body), float(pads.max())
-    rates, spread = {}, 0.0
+    constants, spread = {}, 0.0
     levers = [np.linalg.norm(points, axis=1).max()]
     for index in reversed(lineage):
         step = kinematics.bodies[index - 1]
         if step.prismatic:
-            rates[index] = abs(step.multiplier)
+            constants[index] = abs(step.multiplier)
             ends = robot.lower[step.source] - LIMIT_NOISE, robot.upper[step.source] + LIMIT_NOISE
             slides = np.clip([step.multiplier * end + step.offset for end in ends], -1e9, 1e9)
             points = np.concatenate([points + np.array([0.0, 0.0, slide]) for slide in slides])
         else:
-            rates[index] = abs(step.multiplier) * (np.hypot(points[:, 0], points[:, 1]).max() + spread)
+            constants[index] = abs(step.multiplier) * (np.hypot(points[:, 0], points[:, 1]).max() + spread)
             # However the joint turns, the points stay in a ball on its axis.
             centre = np.array([[0.0, 0.0, (points[:, 2].min() + points[:, 2].max()) / 2]])
             points, spread = centre, spread + np.linalg.norm(points - centre, axis=1).max()
@@ -57,4 +57,6 @@ def reach_of(robot: Robot, body: int, points: Array, pads: Array, origin: Array)
     radius = np.linalg.norm(points - centre, axis=1).max() + spread + pad
     furthest = max(*levers, np.linalg.norm(centre) + radius)
     turning = TURN_ROUNDING * sum(levers[1:])
-    return Reach(rates, centre, float(radius), turning + (_SHIFT_ROUNDING * len(lineage) + SHAPE_ROUNDING) * furthest)
+    return LipschitzBounds(
+        constants, centre, float(radius), turning + (_SHIFT_ROUNDING * len(lineage) + SHAPE_ROUNDING) * furthest
+    )

@@ -2,13 +2,13 @@
 
 Two bounds are known, and the better counts. No point of a part moves faster than its `speed`. And where a plane parts
 two shapes, only motion across that plane closes the gap: the velocity at the instant is known exactly, and no point
-accelerates by more than the part's `bend`. So a link that slides along a table is cleared in a few long steps.
+accelerates by more than the part's `acceleration`. So a link that slides along a table is cleared in a few long steps.
 """
 
-from cspace.collision.model.tables import FRAME_ROWS, Arm, Workspace
+from cspace.collision.model.tables import FRAME_ROWS, SWEEP_QUERY, Arm, Workspace
 from cspace.collision.narrowphase.forward_kinematics import column_of, turned_back
 from robots._jit.compiler import inline, internal
-from robots._jit.lanes import WIDTH, Lanes, greater, load, narrow, root, store
+from robots._jit.lanes import Lanes, block_and_lane, greater, load, narrow, root, store
 from robots._jit.vectors import Vector, cross, minus, plus, scaled
 from robots.values import Array
 
@@ -16,33 +16,36 @@ from robots.values import Array
 SPEED_ROUNDING = 1.0001
 _MIN_SPEED = 1e-12
 # The rows of `workspace.bounds`, for each block of entities.
-SPEED, BEND, SPIN = range(3)
+SPEED, ACCELERATION, SPIN = range(3)
 
 
 @inline
 def bound_of(workspace: Workspace, entity: int, kind: int) -> float:
-    return workspace.bounds[3 * (entity >> 4) + kind, entity & (WIDTH - 1)] if workspace.moving else 1.0
+    block, slot = block_and_lane(entity)
+    return workspace.bounds[3 * block + kind, slot] if workspace.mode == SWEEP_QUERY else 1.0
 
 
 @inline
 def set_bounds(arm: Arm, workspace: Workspace) -> None:
-    """From `workspace.rates` and `workspace.pushes`.
+    """From `workspace.velocity_bounds` and `workspace.acceleration_bounds`.
 
-    The second derivative of a point by two joints is zero if the upper one slides, and otherwise at most the reach of
-    the lower one.
+    The second derivative of a point by two joints is zero if the upper one slides, and otherwise at most the Lipschitz
+    constant of the lower one.
     """
     bodies = arm.bodies
-    for block in range(len(arm.unbent)):
-        speed, bend, spin = narrow(_MIN_SPEED), load(arm.unbent, block), narrow(0.0)
+    for block in range(len(arm.base_acceleration)):
+        speed, acceleration, spin = narrow(_MIN_SPEED), load(arm.base_acceleration, block), narrow(0.0)
         for index in range(len(bodies)):
             source, row = bodies[index].source, block * len(bodies) + index
-            rate, reach = workspace.rates[source] * SPEED_ROUNDING, load(arm.reach, row)
+            rate, lipschitz = workspace.velocity_bounds[source] * SPEED_ROUNDING, load(arm.lipschitz, row)
             turn = load(arm.turning, row) * rate
-            speed = speed + reach * rate
-            bend = bend + reach * ((turn + spin + spin) * rate + workspace.pushes[source] * SPEED_ROUNDING)
+            speed = speed + lipschitz * rate
+            acceleration = acceleration + lipschitz * (
+                (turn + spin + spin) * rate + workspace.acceleration_bounds[source] * SPEED_ROUNDING
+            )
             spin = spin + turn
         store(workspace.bounds, 3 * block + SPEED, speed)
-        store(workspace.bounds, 3 * block + BEND, bend)
+        store(workspace.bounds, 3 * block + ACCELERATION, acceleration)
         store(workspace.bounds, 3 * block + SPIN, spin)
 
 
@@ -81,7 +84,7 @@ def move_bodies(arm: Arm, workspace: Workspace) -> None:
 
 @inline
 def relate_twists(workspace: Workspace, body: int, seen_from: int) -> None:
-    """As `frames.relate`."""
+    """As `forward_kinematics.relate`."""
     frames, (angular, linear), (other_angular, other_linear) = (
         workspace.frames,
         twist_of(workspace.twists, body),
@@ -96,7 +99,7 @@ def relate_twists(workspace: Workspace, body: int, seen_from: int) -> None:
 
 
 @inline
-def time_to_close(gap: Lanes, closing: Lanes, bend: float) -> Lanes:
-    """The t at which closing * t + bend * t^2 / 2 is the gap. It may be NaN where there is no gap."""
+def time_to_close(gap: Lanes, closing: Lanes, acceleration: float) -> Lanes:
+    """The t at which closing * t + acceleration * t^2 / 2 is the gap. It may be NaN where there is no gap."""
     gap = greater(gap, 0.0)
-    return (gap + gap) / (closing + root(closing * closing + gap * (2 * bend)))
+    return (gap + gap) / (closing + root(closing * closing + gap * (2 * acceleration)))

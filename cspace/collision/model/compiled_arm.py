@@ -2,53 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 
-from cspace.collision.bvh.pool import Group, Planted, outline_of, place, plant
-from cspace.collision.continuous.lipschitz_bounds import SLACK, Reach, reach_of
-from cspace.collision.model.joint_intervals import ALL_ZONES, ZONES
-from cspace.collision.model.link_merging import fuse, schedule_of
-from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel, Workspace, new_workspace
+from cspace.collision.bvh.pool import BuiltPool, Group, build_pool, outline_of, place
+from cspace.collision.continuous.lipschitz_bounds import SLACK, LipschitzBounds, lipschitz_bounds
+from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
+from cspace.collision.model.link_merging import merge_links, schedule_of
+from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel
+from cspace.collision.thread_memory import ThreadMemory
 from cspace.errors import SpaceError
+from cspace.held import Held
 from robots._jit.lanes import WIDTH, empty_lanes
 from robots.geometry.shapes import Shape
 from robots.model.configuration import LARGEST_VALUE
 from robots.model.kinematics import WORLD
+from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
 from robots.values import Array, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
 
-Pair = tuple[str, str]
-# For up to two joints, the zones outside which a pair is proven apart.
-Zones = dict[int, int]
-
-
-@dataclass(frozen=True)
-class Held:
-    """A shape that rides on `link`, placed in that link's frame. It may touch the links in `touch`."""
-
-    shape: Shape
-    link: str
-    touch: frozenset[str]
-
-
-class Scratch(SimpleNamespace):
-    """Memory that one thread uses for job after job. A job that keeps its state here does so inside a `with` block."""
-
-    busy = False
-
-    def __enter__(self) -> None:
-        self.busy = True
-
-    def __exit__(self, *_: object) -> None:
-        self.busy = False
+# For up to two joints, the intervals outside which a pair is proven apart.
+JointIntervals = dict[int, int]
 
 
 class CompiledArm:
@@ -65,7 +43,7 @@ class CompiledArm:
         held: Mapping[str, Held],
         pairs: Sequence[Pair],
         count: int,
-        zones: Mapping[Pair, Zones] | None = None,
+        intervals: Mapping[Pair, JointIntervals] | None = None,
         like: CompiledArm | None = None,
     ) -> None:
         kinematics = kinematics_of(robot)
@@ -80,75 +58,59 @@ class CompiledArm:
         index = {name: number for number, name in enumerate(self.part_names)}
         numbered = [(index[a], index[b]) for a, b in pairs]
         self.by_link = schedule_of(range(len(groups)), range(count))
-        assemblies, joint_pairs, self.by_body = fuse(bodies, numbered, count)
+        assemblies, joint_pairs, self.by_body = merge_links(bodies, numbered, count)
         groups += [tuple(tree for member in members for tree in groups[member]) for members in assemblies]
         bodies += [bodies[members[0]] for members in assemblies]
         numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in numbered + joint_pairs]
         links_of = [[name] for name in mounted] + [
             [self.part_names[link] for link in members] for members in assemblies
         ]
-        self.zones = zones or {}
-        reaches = [
-            (like and like._reaches.get(group)) or reach_of(robot, body, *outline_of(group), self.origin)
+        self.intervals = intervals or {}
+        bounds = [
+            (like and like._bounds.get(group)) or lipschitz_bounds(robot, body, *outline_of(group), self.origin)
             for body, group in zip(bodies, groups, strict=True)
         ]
-        self._reaches: dict[Group, Reach] = dict(zip(groups, reaches, strict=True))
+        self._bounds: dict[Group, LipschitzBounds] = dict(zip(groups, bounds, strict=True))
         self.moving = np.array([body != WORLD for body in bodies], np.bool_)
-        self.reach_balls = np.array([(*reach.centre, reach.radius) for reach in reaches]).reshape(-1, 4)
-        roundings = np.array([reach.rounding for reach in reaches])
+        self.swept_balls = np.array([(*bound.centre, bound.radius) for bound in bounds]).reshape(-1, 4)
+        roundings = np.array([bound.rounding for bound in bounds])
         self.rounding = float(roundings[self.moving].max(initial=0.0)) + SLACK
         self.self_rounding = self.rounding + float(roundings.max(initial=0.0))
 
-        self._planted: Planted = plant(groups, like._planted if like else None)
-        forest, tops = self._planted.forest, [self._planted.roots[group] for group in groups]
+        self._built: BuiltPool = build_pool(groups, like._built if like else None)
+        pool, tops = self._built.pool, [self._built.roots[group] for group in groups]
         parts = np.zeros(len(groups), PART)
-        roots = forest.nodes[tops]
+        roots = pool.nodes[tops]
         parts["centre"], parts["radius"] = roots["centre"], roots["radius"]
         parts["body"], parts["root"] = bodies, tops
-        rates = [reach.rates for reach in reaches]
-        branched = [False] * len(rates) + [not rates[b].keys() <= rates[a].keys() for a, b in numbered]
+        constants = [bound.constants for bound in bounds]
+        branched = [False] * len(constants) + [not constants[b].keys() <= constants[a].keys() for a, b in numbered]
         # Joints that carry both parts of a pair do not move one against the other.
-        rates += [
-            {j: r for j, r in (rates[a] | rates[b]).items() if (j in rates[a]) != (j in rates[b])} for a, b in numbered
+        constants += [
+            {j: r for j, r in (constants[a] | constants[b]).items() if (j in constants[a]) != (j in constants[b])}
+            for a, b in numbered
         ]
         lower, upper = _usable_limits(robot)
         self.arm = Arm(
             bodies=self._bodies(robot),
             parts=parts,
-            pairs=_pair_table(numbered, links_of, self.zones),
-            forest=forest,
-            **_motion_tables(robot, rates, branched),
+            pairs=_pair_table(numbered, links_of, self.intervals),
+            pool=pool,
+            **_motion_tables(robot, constants, branched),
             lower=lower,
             upper=upper,
             wraps=robot.wraps,
             self_margin=self_margin + self.self_rounding,
             flags=np.bitwise_or.reduce(roots["flags"]),
         )
-        self._threads = threading.local()
-
-    @property
-    def scratch(self) -> Scratch:
-        """The calling thread's memory for this arm. A job that interrupts another, as from a signal, gets its own."""
-        scratch = getattr(self._threads, "scratch", None)
-        if scratch is None:
-            scratch = self._threads.scratch = Scratch()
-        return Scratch() if scratch.busy else scratch
-
-    @property
-    def workspace(self) -> Workspace:
-        """The calling thread's. Nothing in it lasts from one call of a kernel to the next, so all jobs can share it."""
-        try:
-            return self._threads.workspace
-        except AttributeError:
-            self._threads.workspace = new_workspace(self.arm, self.self_rounding)
-            return self._threads.workspace
+        self.memory = ThreadMemory(self.arm, self.self_rounding)
 
     @cached_property
     def alone(self) -> CollisionModel:
         """The arm in an empty scene."""
         return CollisionModel(
             arm=self.arm,
-            scene=plant([]).forest,
+            scene=build_pool([]).pool,
             margins=np.empty(0, np.float32),
             nearby=np.zeros((len(self.moving), 1), np.int32),
             **self.by_link,
@@ -188,29 +150,40 @@ def _usable_limits(robot: Robot) -> Array:
     return np.where(np.isinf(limits), limits, limits.clip(-LARGEST_VALUE, LARGEST_VALUE))
 
 
-def _motion_tables(robot: Robot, rates: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
-    bodies, blocks = kinematics_of(robot).bodies, len(rates) // WIDTH + 1
-    reach, turning, unbent = empty_lanes(blocks * len(bodies)), empty_lanes(blocks * len(bodies)), empty_lanes(blocks)
-    for entity, by_body in enumerate(rates):
-        for body, rate in by_body.items():
+def _motion_tables(robot: Robot, constants: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
+    bodies, blocks = kinematics_of(robot).bodies, len(constants) // WIDTH + 1
+    lipschitz, turning, base_acceleration = (
+        empty_lanes(blocks * len(bodies)),
+        empty_lanes(blocks * len(bodies)),
+        empty_lanes(blocks),
+    )
+    for entity, by_body in enumerate(constants):
+        for body, constant in by_body.items():
             cell, step = (entity // WIDTH * len(bodies) + body - 1, entity % WIDTH), bodies[body - 1]
-            reach[cell], turning[cell] = rate, 0.0 if step.prismatic else abs(step.multiplier)
-    unbent.reshape(-1)[np.flatnonzero(branched)] = np.inf
+            lipschitz[cell], turning[cell] = constant, 0.0 if step.prismatic else abs(step.multiplier)
+    base_acceleration.reshape(-1)[np.flatnonzero(branched)] = np.inf
     lower, upper = np.nan_to_num(_usable_limits(robot), neginf=-np.pi, posinf=np.pi)
-    density = np.where(np.isfinite(robot.lower) | robot.wraps, ZONES / np.maximum(upper - lower, 1e-3), 0.0)
-    return {"reach": reach, "turning": turning, "unbent": unbent, "zoning": np.array([lower, density])}
+    density = np.where(np.isfinite(robot.lower) | robot.wraps, INTERVALS / np.maximum(upper - lower, 1e-3), 0.0)
+    return {
+        "lipschitz": lipschitz,
+        "turning": turning,
+        "base_acceleration": base_acceleration,
+        "interval_grid": np.array([lower, density]),
+    }
 
 
-def _pair_table(numbered: list[tuple[int, int]], links_of: list[list[str]], zones: Mapping[Pair, Zones]) -> Array:
+def _pair_table(
+    numbered: list[tuple[int, int]], links_of: list[list[str]], intervals: Mapping[Pair, JointIntervals]
+) -> Array:
     """A pair of assemblies can meet wherever any two of their links can."""
     table = np.zeros(len(numbered), PAIR)
-    table["zones"] = ALL_ZONES
+    table["intervals"] = ALL_INTERVALS
     for row, (a, b) in enumerate(numbered):
         table["a"][row], table["b"][row] = a, b
-        own = [zones.get((x, y)) or zones.get((y, x)) or {} for x in links_of[a] for y in links_of[b]]
+        own = [intervals.get((x, y)) or intervals.get((y, x)) or {} for x in links_of[a] for y in links_of[b]]
         shared = set.intersection(*map(set, own))
         for slot, joint in enumerate(sorted(shared)):
-            table["joints"][row, slot], table["zones"][row, slot] = (
+            table["joints"][row, slot], table["intervals"][row, slot] = (
                 joint,
                 np.bitwise_or.reduce([one[joint] for one in own]),
             )
@@ -218,6 +191,6 @@ def _pair_table(numbered: list[tuple[int, int]], links_of: list[list[str]], zone
 
 
 def without_margins(model: CollisionModel) -> CollisionModel:
-    """The same world, for measuring distances."""
+    """The same model, for measuring distances."""
     margins, reliefs = np.zeros_like(model.margins), model.reliefs[:0]
     return model.replaced(arm=model.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)

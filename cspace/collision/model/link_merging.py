@@ -1,4 +1,4 @@
-"""Checking the links of one rigid body as a single part. A gripper of ten links then costs a probe one test."""
+"""Checking the links of one rigid body as a single part. A gripper of ten links then costs one test."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,16 +10,16 @@ Schedule = dict[str, Array]
 
 
 def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:
-    """The fields of a `CollisionModel` that say what a probe goes through."""
-    return {"probed_parts": np.array(list(parts)[::-1], np.int32), "probed_pairs": np.array(list(pairs), np.int32)}
+    """The fields of a `CollisionModel` that say what a batch check goes through."""
+    return {"checked_parts": np.array(list(parts)[::-1], np.int32), "checked_pairs": np.array(list(pairs), np.int32)}
 
 
-def fuse(
+def merge_links(
     bodies: Sequence[int], pairs: Sequence[tuple[int, int]], live_count: int
 ) -> tuple[list[list[int]], list[tuple[int, int]], Schedule]:
     """Parts to add, each a list of links; pairs to add; and a schedule that uses them.
 
-    Links are fused only if they are checked against the very same links, so no check is gained or lost.
+    Links are merged only if they are checked against the very same links, so no check is gained or lost.
     """
     partners: list[set[int]] = [set() for _ in bodies]
     for a, b in pairs[:live_count]:
@@ -40,6 +40,6 @@ def fuse(
             plain_pairs.append(number)
         elif (part_of[b], part_of[a]) not in joint_pairs:
             joint_pairs[part_of[a], part_of[b]] = None
-    probed_pairs = [*plain_pairs, *range(len(pairs), len(pairs) + len(joint_pairs))]
+    checked_pairs = [*plain_pairs, *range(len(pairs), len(pairs) + len(joint_pairs))]
     # A schedule runs backwards from the far end of the arm, which is the likeliest to hit something.
-    return assemblies, list(joint_pairs), schedule_of(dict.fromkeys(part_of), probed_pairs)
+    return assemblies, list(joint_pairs), schedule_of(dict.fromkeys(part_of), checked_pairs)

@@ -5,19 +5,16 @@ A pair is never skipped because sampling failed to see it collide.
 
 import numpy as np
 
-from cspace.collision.model.joint_intervals import ALL_ZONES, ZONES
-from cspace.collision.model.tables import NO_OBSTACLE, Arm, CollisionModel, Workspace
+from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
+from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, CollisionModel, Workspace
 from cspace.collision.queries import in_slices, measure_gaps
 from robots._jit.lanes import WIDTH
 from robots.model.configuration import LIMIT_NOISE
 from robots.values import Array
 
-APART = "proven unable to meet"
-TOUCHING = "touching in every pose"
-
 _FIRST_SAMPLES = 128
-_TOUCHING_SAMPLES, _ZONE_SAMPLES = 4096, 1024
-_MAX_ZONES_WORTH_PROVING = 22
+_TOUCHING_SAMPLES, _INTERVAL_SAMPLES = 4096, 1024
+_MAX_INTERVALS_WORTH_PROVING = 22
 _PAIRS_IN_A_BATCH = 2048
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
 _CELLS_IN_ALL, _MIN_CELLS, _MAX_CELLS = 600_000, 256, 40_000
@@ -27,50 +24,51 @@ _CELLS_FOR_NEIGHBOURS = 4_000_000
 
 
 def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspace) -> dict[str, Array]:
-    """For each probed pair, whether it is "touching", and its "joints" and "zones". It is apart if those are empty.
+    """For each checked pair, whether it is "touching", and its "joints" and "intervals".
 
-    `bare` has no margins.
+    It is apart if those are empty. `bare` has no margins.
     """
     arm = model.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
     upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
-    shares = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
+    fractions = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
     # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
-    samples = lower + (upper - lower) * np.clip(1.2 * shares - 0.1, 0, 1)
-    pairs = model.probed_pairs.astype(np.int64)
+    samples = lower + (upper - lower) * np.clip(1.2 * fractions - 0.1, 0, 1)
+    pairs = model.checked_pairs.astype(np.int64)
     touching = _hits(bare, workspace, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
     touching[suspects] = _hits(bare, workspace, samples, suspects).all(axis=1)
-    hits = _hits(model, workspace, samples[:_ZONE_SAMPLES], pairs)
+    hits = _hits(model, workspace, samples[:_INTERVAL_SAMPLES], pairs)
     budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _MIN_CELLS, _MAX_CELLS)), _CELLS_FOR_NEIGHBOURS
-    joints, zones = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_ZONES)
+    joints, intervals = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_INTERVALS)
     for pair in pairs[~touching]:
-        rates = rates_of(arm, len(arm.parts) + pair)
-        if (np.isinf(arm.lower) & ~arm.wraps & (rates > 0)).any():
+        constants = lipschitz_constants(arm, len(arm.parts) + pair)
+        if (np.isinf(arm.lower) & ~arm.wraps & (constants > 0)).any():
             continue
         seen = np.bitwise_or.reduce(
-            _zones_of(arm, samples[:_ZONE_SAMPLES][hits[pair]], np.zeros(len(lower)), np.arange(len(lower))), axis=0
+            _intervals_of(arm, samples[:_INTERVAL_SAMPLES][hits[pair]], np.zeros(len(lower)), np.arange(len(lower))),
+            axis=0,
         )
         counts = np.array([int(own).bit_count() for own in seen])
-        joints[pair] = np.lexsort((-rates * (upper - lower), counts))[[0, min(1, len(lower) - 1)]]
-        if counts.min() <= _MAX_ZONES_WORTH_PROVING:
-            known = np.where(counts > _MAX_ZONES_WORTH_PROVING, ALL_ZONES, seen)
-            more = spare // 2 if _are_neighbours(rates) else 0
-            zones[pair], left = _meeting_zones(
+        joints[pair] = np.lexsort((-constants * (upper - lower), counts))[[0, min(1, len(lower) - 1)]]
+        if counts.min() <= _MAX_INTERVALS_WORTH_PROVING:
+            known = np.where(counts > _MAX_INTERVALS_WORTH_PROVING, ALL_INTERVALS, seen)
+            more = spare // 2 if _are_neighbours(constants) else 0
+            intervals[pair], left = _meeting_intervals(
                 model, workspace, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
             )
             spare -= max(more - left, 0)
-    return {"touching": touching, "joints": joints, "zones": zones}
+    return {"touching": touching, "joints": joints, "intervals": intervals}
 
 
-def rates_of(arm: Arm, entity: int) -> Array:
-    """The entity's reach for each joint."""
-    by_body = arm.reach.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
+def lipschitz_constants(arm: Arm, entity: int) -> Array:
+    """For each joint, the furthest that any point of the entity moves for one unit of it."""
+    by_body = arm.lipschitz.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
     return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
 
 
-def _are_neighbours(rates: Array) -> bool:
-    return bool(np.count_nonzero(rates) <= 2)
+def _are_neighbours(constants: Array) -> bool:
+    return bool(np.count_nonzero(constants) <= 2)
 
 
 def _hits(model: CollisionModel, workspace: Workspace, configurations: Array, pairs: Array) -> Array:
@@ -85,24 +83,40 @@ def _hits(model: CollisionModel, workspace: Workspace, configurations: Array, pa
 
 
 def _gaps(
-    model: CollisionModel, workspace: Workspace, configurations: Array, pairs: Array, gaps: Array, rough: bool = False
+    model: CollisionModel,
+    workspace: Workspace,
+    configurations: Array,
+    pairs: Array,
+    gaps: Array,
+    hulls_are_solid: bool = False,
 ) -> Array:
     columns = [pairs + len(model.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
     checks = np.column_stack(columns).astype(np.int64)
-    in_slices(measure_gaps, model, workspace, len(configurations), configurations, checks, 0.8, rough, gaps)
+    in_slices(
+        measure_gaps,
+        model,
+        workspace,
+        len(configurations),
+        configurations,
+        checks,
+        DISTANCE_QUERY,
+        0.8,
+        hulls_are_solid,
+        gaps,
+    )
     return gaps
 
 
-def _zones_of(arm: Arm, centres: Array, half: Array, joints: Array) -> Array:
+def _intervals_of(arm: Arm, centres: Array, half: Array, joints: Array) -> Array:
     """For each cell and each of the joints, as bits."""
-    (base, density), centres = arm.zoning[:, joints], centres[:, joints]
+    (base, density), centres = arm.interval_grid[:, joints], centres[:, joints]
     first, last = (
-        np.clip((centres + side * half[joints] - base) * density, 0, ZONES - 1).astype(np.int64) for side in (-1, 1)
+        np.clip((centres + side * half[joints] - base) * density, 0, INTERVALS - 1).astype(np.int64) for side in (-1, 1)
     )
-    return np.where(density > 0, (2 << last) - (1 << first), ALL_ZONES)
+    return np.where(density > 0, (2 << last) - (1 << first), ALL_INTERVALS)
 
 
-def _meeting_zones(
+def _meeting_intervals(
     model: CollisionModel,
     workspace: Workspace,
     pair: int,
@@ -113,23 +127,25 @@ def _meeting_zones(
 ) -> tuple[Array, int]:
     """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell.
 
-    Gives the zones of the two joints that hold the cells which are left, and what is left of the budget. The `known`
-    zones need no proof.
+    Gives the intervals of the two joints that hold the cells which are left, and what is left of the budget. The
+    `known` intervals need no proof.
     """
     arm = model.arm
-    rates = rates_of(arm, len(arm.parts) + pair)
-    # Triangles cost far more than wraps, and repay it only between links that are always close.
-    rough = not _are_neighbours(rates)
+    constants = lipschitz_constants(arm, len(arm.parts) + pair)
+    # Triangles cost far more than bounding hulls, and repay it only between links that are always close.
+    hulls_are_solid = not _are_neighbours(constants)
     centres, half = ((box[0] + box[1]) / 2)[None], (box[1] - box[0]) / 2
     while 0 < len(centres) <= budget:
         budget -= len(centres)
-        travel = rates @ half + 1e-4
-        gaps = _gaps(model, workspace, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), rough)[0]
-        known = known | np.bitwise_or.reduce(_zones_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
+        travel = constants @ half + 1e-4
+        gaps = _gaps(
+            model, workspace, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), hulls_are_solid
+        )[0]
+        known = known | np.bitwise_or.reduce(_intervals_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
         centres = centres[gaps < travel]
-        centres = centres[(_zones_of(arm, centres, half, joints) & ~known).any(axis=1)]
+        centres = centres[(_intervals_of(arm, centres, half, joints) & ~known).any(axis=1)]
         step = np.zeros(len(half))
-        widest = (rates * half).argmax()
+        widest = (constants * half).argmax()
         half[widest] = step[widest] = half[widest] / 2
         centres = np.stack([centres - step, centres + step], axis=1).reshape(-1, len(half))
-    return known | np.bitwise_or.reduce(_zones_of(arm, centres, half, joints), axis=0), budget
+    return known | np.bitwise_or.reduce(_intervals_of(arm, centres, half, joints), axis=0), budget

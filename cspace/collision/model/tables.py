@@ -17,15 +17,15 @@ Record: TypeAlias = Any
 
 # Kinds of node. Leaves are convex and exact; up to CYLINDER, the distance from a point has a closed form.
 BALL, BOX, CYLINDER, HULL = range(4)
-# A WRAP bounds its children with a padded hull of a few of their points, a CLUSTER with a sphere, a BRANCH with a box.
-WRAP, CLUSTER, BRANCH = 4, 5, 6
+# A BOUNDING_HULL is a padded hull of a few of its children's points. A CLUSTER is a sphere, and a BRANCH a box.
+BOUNDING_HULL, CLUSTER, BRANCH = 4, 5, 6
 
 # Flags of a node. A node also has those of its descendants, but for the last three.
 ANCHORED = 1  # its anchor stands for a connected piece, when testing whether that is inside a mesh
 SOLID = 2  # triangles that enclose something
 LEAKY = 4  # the same, with holes
 SOLID_ROOT = 8  # the top of one such set of triangles
-SNUG = 16  # a wrap that adds so little that a search may take it for its children
+TIGHT = 16  # a bounding hull that adds so little that a search may take it for its children
 BALLS = 32  # a cluster whose children are all balls
 
 NODE = np.dtype(
@@ -34,7 +34,7 @@ NODE = np.dtype(
         ("centre", "f4", 3),
         ("radius", "f4"),
         ("kind", "i4"),
-        # The node's children, and the vertices of a hull or wrap.
+        # The node's children, and the vertices of either kind of hull.
         ("first", "i4"),
         ("count", "i4"),
         ("first_corner", "i4"),
@@ -68,8 +68,8 @@ BODY = np.dtype(
 # where the hot loop can see it.
 PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root", "i4")])
 
-# Two parts to keep apart, the one further from the base first. They can meet only in these zones of two joints.
-PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("zones", "i8", 2)])
+# Two parts to keep apart, the one further from the base first. They can meet only in these intervals of two joints.
+PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("intervals", "i8", 2)])
 
 # Near the configuration in row `end`, `entity` and `obstacle` keep `margin`, rounding included, and not their own.
 # That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
@@ -87,16 +87,21 @@ PENDING = np.dtype(
     [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
 )
 
-# Trees are balanced and nodes have at most 32 children, so no descent comes near this.
+# Trees are balanced and nodes have at most 32 children, so no traversal comes near this.
 _MAX_PENDING = 8192
-# A sweep adds at most 2 * WIDTH gaps each time that it halves their size.
-MAX_GAPS = 4096
+# A stretch of a curve's parameter.
+STRETCH = np.dtype([("middle", "f8"), ("half_width", "f8")])
+# A sweep adds at most 2 * WIDTH stretches each time that it halves their size.
+MAX_UNPROVEN = 4096
 # A frame is three rows of a rotation, each followed by its translation.
 FRAME_ROWS = 12
 
+# What a query asks of each lane: only whether it hits; its gap too; or how far along a curve it stays free.
+COLLISION_QUERY, DISTANCE_QUERY, SWEEP_QUERY = range(3)
 
-class Forest(Bundle):
-    """Trees of nodes. A node's children lie side by side."""
+
+class BvhPool(Bundle):
+    """Bounding-volume hierarchies (BVHs) in one table. A node's children lie side by side."""
 
     nodes: Array = table(NODE)
     vertices: Array = table(np.float32, 2)
@@ -108,15 +113,15 @@ class Arm(Bundle):
     bodies: Array = table(BODY)
     parts: Array = table(PART)
     pairs: Array = table(PAIR)
-    forest: Forest = nested(Forest)
+    pool: BvhPool = nested(BvhPool)
     # Row (block of WIDTH entities) * bodies + body: the furthest that any point of a part moves for one unit of the
-    # body's joint, in any pose, and the angle that it turns; for a pair, the same for the two parts against each other.
-    reach: Array = table(np.float32, 2)
+    # body's joint, in any pose, and the angle that it turns. For a pair, the same for the two parts against each other.
+    lipschitz: Array = table(np.float32, 2)
     turning: Array = table(np.float32, 2)
-    # A row for each block: zero, or infinity for a pair on two branches of the robot, whose bend is not bounded.
-    unbent: Array = table(np.float32, 2)
-    # For each joint, where its zones begin, and how many there are to a unit; zero if it has none.
-    zoning: Array = table(np.float64, 2)
+    # A row for each block: zero, or infinity for a pair on two branches of the robot, whose acceleration has no bound.
+    base_acceleration: Array = table(np.float32, 2)
+    # For each joint, where its intervals begin, and how many there are to a unit; zero if it has none.
+    interval_grid: Array = table(np.float64, 2)
     lower: Array = table(np.float64)
     upper: Array = table(np.float64)
     wraps: Array = table(np.bool_)
@@ -130,10 +135,10 @@ class CollisionModel(Bundle):
     """A robot in a scene. Obstacle i is the tree whose root is node i."""
 
     arm: Arm = nested(Arm)
-    scene: Forest = nested(Forest)
-    # The parts and pairs that a probe goes through. Between them they cover every check that can fail.
-    probed_parts: Array = table(np.int32)
-    probed_pairs: Array = table(np.int32)
+    scene: BvhPool = nested(BvhPool)
+    # The parts and pairs that a batch check goes through. Between them they cover every check that can fail.
+    checked_parts: Array = table(np.int32)
+    checked_pairs: Array = table(np.int32)
     # For each obstacle, rounding included.
     margins: Array = table(np.float32)
     # For each part, a count and then the obstacles that it must be checked against.
@@ -150,43 +155,46 @@ class Workspace(Bundle):
 
     # The configurations under test: a row for each joint.
     q: Array = table(np.float64, 2)
-    # The zones that each joint is in, as bits.
-    zones: Array = table(np.int64)
+    # The intervals that each joint is in, as bits.
+    intervals: Array = table(np.int64)
     # For the world, each body, and last one part's frame in another's.
     frames: Array = table(np.float32, 2)
     centres: Array = table(np.float32, 2)
-    # Whether the lanes are instants of a curve. If so, these are their joint velocities, each frame's twist, and each
+    # Which of the three queries is being made.
+    mode: int = integer()
+    # In a sweep the lanes are instants of a curve. These are their joint velocities, each frame's twist, and each
     # entity's bounds, all by the curve's parameter.
-    moving: int = integer()
     qd: Array = table(np.float32, 2)
     twists: Array = table(np.float32, 2)
     bounds: Array = table(np.float32, 2)
     # A bound on the error of a point's place relative to an axis, which spoils its velocity.
     lever_rounding: float = real()
-    # For each lane, how far the parameter can go either way, or else the gap. A check only ever lowers the first row,
-    # and a probe gathers the least in the second.
+    # One row each. `safe` is the gap, or in a sweep how far the parameter can go either way; a check only ever lowers
+    # it. A sweep's batch check gathers the least of all its checks in `safe_for_all`.
     safe: Array = table(np.float32, 2)
-    # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is this `share` of an upper bound.
+    safe_for_all: Array = table(np.float32, 2)
+    # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is `accuracy` times an upper bound.
     floor: float = real()
-    share: float = real()
-    # Whether a snug wrap counts as solid. That is quicker, and errs only towards a hit.
-    rough: int = integer()
-    # The checks, as entity and obstacle, that the last probe could not clear all the way. The count may pass the room.
-    tight: Array = table(np.int32, 2)
-    tight_count: int = integer()
+    accuracy: float = real()
+    # Whether tight bounding hulls count as solid. That is faster. It may reject a free pose, but never accepts a hit.
+    hulls_are_solid: int = integer()
+    # The checks, as entity and obstacle, that the last batch could not clear all the way. The count may pass the room.
+    unresolved: Array = table(np.int32, 2)
+    unresolved_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
     effort: int = integer()
     pending: Array = table(PENDING)
     stack: Array = table(np.int32)
     # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
-    # less knots[i]. `rates` and `pushes` bound each joint's first and second derivative along all of it.
+    # less knots[i]. The bounds on each joint's two derivatives hold along all of it.
     curve: Array = table(np.float64, 2)
     knots: Array = table(np.float64)
-    rates: Array = table(np.float64)
-    pushes: Array = table(np.float64)
-    # Stretches of the parameter that are not proven yet, each a middle and a half width; and those in the lanes.
-    gaps: Array = table(np.float64, 2)
-    batch: Array = table(np.float64, 2)
+    velocity_bounds: Array = table(np.float64)
+    acceleration_bounds: Array = table(np.float64)
+    # Stretches of the parameter that are not proven yet, as a stack; and, in one row each, those in the lanes.
+    unproven: Array = table(STRETCH)
+    instants: Array = table(np.float64, 2)
+    half_widths: Array = table(np.float64, 2)
     # Where the last sweep that failed met something.
     blocked_at: float = real()
 
@@ -199,23 +207,25 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),
-        zones=np.zeros(joints, np.int64),
+        intervals=np.zeros(joints, np.int64),
         lever_rounding=4 * rounding,
         qd=empty_lanes(joints),
         twists=empty_lanes(6 * (len(arm.bodies) + 2)),
-        bounds=empty_lanes(3 * len(arm.unbent)),
-        safe=empty_lanes(2),
-        tight=np.empty((256, 2), np.int32),
-        pushes=np.zeros(joints),
+        bounds=empty_lanes(3 * len(arm.base_acceleration)),
+        safe=empty_lanes(1),
+        safe_for_all=empty_lanes(1),
+        unresolved=np.empty((256, 2), np.int32),
+        acceleration_bounds=np.zeros(joints),
         pending=np.empty(_MAX_PENDING, PENDING),
         stack=np.empty(_MAX_PENDING, np.int32),
         # Room for one piece of any degree, or for parabolas that change twice for each joint.
         curve=np.zeros((max(MAX_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
         knots=np.zeros(2 * joints + 2),
-        rates=np.zeros(joints),
-        gaps=np.empty((MAX_GAPS + 2 * WIDTH, 2)),
-        batch=empty_lanes(2, np.float64),
+        velocity_bounds=np.zeros(joints),
+        unproven=np.empty(MAX_UNPROVEN + 2 * WIDTH, STRETCH),
+        instants=empty_lanes(1, np.float64),
+        half_widths=empty_lanes(1, np.float64),
     )
 
 
-open_forest, open_model, open_workspace = opener(Forest), opener(CollisionModel), opener(Workspace)
+open_pool, open_model, open_workspace = opener(BvhPool), opener(CollisionModel), opener(Workspace)

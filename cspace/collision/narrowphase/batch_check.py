@@ -1,8 +1,8 @@
 """Checking WIDTH configurations against the whole scene and the arm itself."""
 
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, move_bodies
-from cspace.collision.model.joint_intervals import ALL_ZONES, may_meet
-from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
+from cspace.collision.model.joint_intervals import ALL_INTERVALS, may_meet
+from cspace.collision.model.tables import COLLISION_QUERY, NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
 from cspace.collision.narrowphase.gjk import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
@@ -44,9 +44,9 @@ def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
         speed, body = 1e-12, cone.body
         while body != WORLD:
             step = bodies[body - 1]
-            speed += 0.0 if step.prismatic else abs(step.multiplier) * workspace.rates[step.source] * 1.0001
+            speed += 0.0 if step.prismatic else abs(step.multiplier) * workspace.velocity_bounds[step.source] * 1.0001
             body = step.parent
-        store(workspace.safe, 1, lesser(greater(gap, 0.0) / speed, load(workspace.safe, 1)))
+        store(workspace.safe_for_all, 0, lesser(greater(gap, 0.0) / speed, load(workspace.safe_for_all, 0)))
     return hits
 
 
@@ -54,55 +54,57 @@ def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
 def _begin(model: CollisionModel, workspace: Workspace, lanes: Mask) -> Mask:
     """Place the bodies, and give the lanes that are within the cones."""
     place_bodies(model.arm, workspace)
-    if workspace.moving:
+    if workspace.mode == SWEEP_QUERY:
         move_bodies(model.arm, workspace)
-        store(workspace.safe, 1, load(workspace.safe, 0))
+        store(workspace.safe_for_all, 0, load(workspace.safe, 0))
     return lanes & ~_outside_cones(model, workspace) if len(model.cones) else lanes
 
 
 @internal
-def probe_tight(model: CollisionModel, workspace: Workspace, lanes: Mask, all_gaps: bool) -> Mask:
-    """Like `probe`, with only the tight checks. It stops at a hit. With `all_gaps`, those that clear are dropped."""
-    count = workspace.tight_count
-    workspace.tight_count = 0 if all_gaps else count
+def recheck_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, prune: bool) -> Mask:
+    """Like `check_batch`, with only the unresolved checks. It stops at a hit. With `prune`, those that clear go."""
+    count = workspace.unresolved_count
+    workspace.unresolved_count = 0 if prune else count
     workspace.effort += 4
     hits = lanes & ~_begin(model, workspace, lanes)
     for slot in range(count):
-        hits = hits or check(model, workspace, workspace.tight[slot, 0], workspace.tight[slot, 1], lanes, True)
-    workspace.tight_count = workspace.tight_count if all_gaps else count
+        hits = hits or check(
+            model, workspace, workspace.unresolved[slot, 0], workspace.unresolved[slot, 1], lanes, True
+        )
+    workspace.unresolved_count = workspace.unresolved_count if prune else count
     return hits
 
 
 @separate
-def probe(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
-    """The lanes of `workspace.q` that hit something. On a curve, the others are free for `workspace.safe[1]` each way.
+def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
+    """The lanes of `workspace.q` that hit something. In a sweep, the others are free for `safe_for_all` each way.
 
     Meshes with the `flag` are also tested for what is inside them.
     """
     arm = model.arm
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, model.nearby, model.scene.nodes, workspace.centres
-    workspace.tight_count = 0
-    workspace.effort += 4 + (len(model.probed_parts) * len(model.margins) + len(model.probed_pairs)) // 16
+    workspace.unresolved_count = 0
+    workspace.effort += 4 + (len(model.checked_parts) * len(model.margins) + len(model.checked_pairs)) // 16
     clear = _begin(model, workspace, lanes)
     if not clear or (stop_at_hit and clear != lanes):
         return lanes & ~clear
-    for index in model.probed_parts:
+    for index in model.checked_parts:
         part = parts[index]
         centre = placed(workspace.frames, part.body, triple(part.centre))
         for axis in range(3):
             store(centres, 3 * index + axis, centre[axis])
-        reach = load(workspace.safe, 0) * bound_of(workspace, index, SPEED) + (part.radius + workspace.floor)
+        radius = load(workspace.safe, 0) * bound_of(workspace, index, SPEED) + (part.radius + workspace.floor)
         for slot in range(1, nearby[index, 0] + 1):
             obstacle = nearby[index, slot]
             node = nodes[obstacle]
-            limit = reach + (node.pad + model.margins[obstacle])
+            limit = radius + (node.pad + model.margins[obstacle])
             near = clear & (squared_distance(node, centre) < limit * limit)
             if near:
                 clear &= ~check(model, workspace, index, obstacle, near, stop_at_hit)
                 if not clear or (stop_at_hit and clear != lanes):
                     return lanes & ~clear
     slack = arm.self_margin + workspace.floor
-    for index in model.probed_pairs:
+    for index in model.checked_pairs:
         if not may_meet(workspace, pairs[index]):
             continue
         a, b = pairs[index].a, pairs[index].b
@@ -124,14 +126,14 @@ def probe(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit:
 def _nested(model: CollisionModel, workspace: Workspace, flag: int, lanes: Mask) -> Mask:
     arm, centres = model.arm, workspace.centres
     hits = 0
-    for part in model.probed_parts:
+    for part in model.checked_parts:
         for slot in range(1, model.nearby[part, 0] + 1):
             obstacle = model.nearby[part, slot]
             node = model.scene.nodes[obstacle]
             limit = arm.parts[part].radius + node.pad
             if lanes & (squared_distance(node, _centre(centres, part)) < limit * limit):
                 hits |= nested_obstacle(model, workspace, part, obstacle, flag, lanes & ~hits)
-    for pair in model.probed_pairs:
+    for pair in model.checked_pairs:
         a, b = arm.pairs[pair].a, arm.pairs[pair].b
         offset = minus(_centre(centres, a), _centre(centres, b))
         limit = arm.parts[a].radius + arm.parts[b].radius
@@ -141,12 +143,12 @@ def _nested(model: CollisionModel, workspace: Workspace, flag: int, lanes: Mask)
 
 
 @inline
-def aim_at_poses(workspace: Workspace, floor: float) -> None:
+def query_poses(workspace: Workspace, floor: float) -> None:
     """Set `workspace` to ask only whether each lane's gap is above `floor`."""
-    workspace.floor, workspace.share, workspace.moving, workspace.rough = floor, 0.0, False, False
+    workspace.mode, workspace.floor, workspace.accuracy, workspace.hulls_are_solid = COLLISION_QUERY, floor, 0.0, False
     store(workspace.safe, 0, narrow(0.0))
-    for joint in range(len(workspace.zones)):
-        workspace.zones[joint] = ALL_ZONES
+    for joint in range(len(workspace.intervals)):
+        workspace.intervals[joint] = ALL_INTERVALS
 
 
 @inline

@@ -3,7 +3,7 @@
 Once two surfaces are known to be apart, each connected piece is wholly in or wholly out, so one point decides for it.
 """
 
-from cspace.collision.model.tables import ANCHORED, HULL, SOLID, SOLID_ROOT, WRAP, Forest, Workspace
+from cspace.collision.model.tables import ANCHORED, BOUNDING_HULL, HULL, SOLID, SOLID_ROOT, BvhPool, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, relate
 from cspace.collision.narrowphase.gjk import gap_bounds, squared_distance
 from cspace.collision.narrowphase.traversal import push, unpacked
@@ -17,10 +17,10 @@ _ROUNDING = 1e-5
 
 @separate
 def inside(
-    forest_a: Forest,
+    pool_a: BvhPool,
     root_a: int,
     body_a: int,
-    forest_b: Forest,
+    pool_b: BvhPool,
     root_b: int,
     body_b: int,
     flag: int,
@@ -28,7 +28,7 @@ def inside(
     workspace: Workspace,
 ) -> Mask:
     """The lanes in which a piece of a is inside triangles of b that have the `flag`."""
-    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, workspace.frames, workspace.pending
+    nodes_a, nodes_b, frames, pending = pool_a.nodes, pool_b.nodes, workspace.frames, workspace.pending
     if not nodes_b[root_b].flags & flag:
         return 0
     frame = relate(workspace, body_a, body_b)
@@ -45,10 +45,10 @@ def inside(
                 point = placed(frames, frame, triple(a.anchor if a.kind <= HULL else a.centre))
                 limit = b.pad + _ROUNDING + (0.0 if a.kind <= HULL else a.radius)
                 near = lanes & ~hits & (squared_distance(b, point) < limit * limit)
-                # A dense cloud has many points in the corners of a wrap's box, and each would cost a winding number.
-                if near and b.kind == WRAP and b.flags & SOLID_ROOT:
+                # A dense cloud has many points in the corners of a hull's box, and each would cost a winding number.
+                if near and b.kind == BOUNDING_HULL and b.flags & SOLID_ROOT:
                     none = narrow(0.0)
-                    gap = gap_bounds(forest_a, a, forest_b, b, frame, none, none, near, False, workspace)[0]
+                    gap = gap_bounds(pool_a, a, pool_b, b, frame, none, none, near, False, workspace)[0]
                     near &= ~(narrow(_ROUNDING) < gap)
                 if not near:
                     continue
@@ -64,6 +64,6 @@ def inside(
                         near &= near - 1
                         workspace.effort += 100
                         spot = lane(wide(point[0]), at), lane(wide(point[1]), at), lane(wide(point[2]), at)
-                        if find_holders(forest_b, bodies, spot, 1, workspace.stack):
+                        if find_holders(pool_b, bodies, spot, 1, workspace.stack):
                             hits |= 1 << at
     return hits

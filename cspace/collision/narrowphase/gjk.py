@@ -1,6 +1,6 @@
-"""Bounds on the distance between two convex nodes, in every lane at once."""
+"""Bounds on the distance between two convex nodes, in every lane at once (Gilbert, Johnson and Keerthi, 1988)."""
 
-from cspace.collision.model.tables import BALL, CLUSTER, CYLINDER, HULL, WRAP, Forest, Record, Workspace
+from cspace.collision.model.tables import BALL, BOUNDING_HULL, CLUSTER, CYLINDER, HULL, BvhPool, Record, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, turned, turned_back
 from cspace.collision.narrowphase.simplex import advance
 from robots._jit.compiler import inline, internal
@@ -12,7 +12,7 @@ _TINY = 1e-30
 # Bounds this close have met, in float32.
 _CONVERGED = 2e-6
 _ROUNDS_FOR_LEAVES = 40
-# A box that is not cleared quickly is better opened.
+# A box that is not cleared soon is better opened.
 _ROUNDS_FOR_BRANCHES = 3
 
 
@@ -39,7 +39,7 @@ def _clamped(node: Record, local: Vector) -> Vector:
 
 @inline
 def has_corners(node: Record) -> bool:
-    return node.kind == HULL or node.kind == WRAP
+    return node.kind == HULL or node.kind == BOUNDING_HULL
 
 
 @inline
@@ -101,10 +101,10 @@ def between_boxes(a: Record, b: Record, centre_a: Vector, frames: Array, frame: 
 
 
 @inline
-def _furthest(forest: Forest, node: Record, direction: Vector) -> Vector:
+def _support(pool: BvhPool, node: Record, direction: Vector) -> Vector:
     """The node's point that is furthest along a unit direction, before its pad."""
     if has_corners(node):
-        vertices = forest.vertices
+        vertices = pool.vertices
         best = narrowed(row_of(vertices, node.first_corner))
         height = dot(direction, best)
         for index in range(node.first_corner + 1, node.first_corner + node.corner_count):
@@ -124,9 +124,9 @@ def _furthest(forest: Forest, node: Record, direction: Vector) -> Vector:
 
 @internal
 def gap_bounds(
-    forest_a: Forest,
+    pool_a: BvhPool,
     a: Record,
-    forest_b: Forest,
+    pool_b: BvhPool,
     b: Record,
     frame: int,
     margin: Lanes,
@@ -141,7 +141,7 @@ def gap_bounds(
     however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
     infinite where none was found.
     """
-    frames, floor, share = workspace.frames, workspace.floor, workspace.share
+    frames, floor, accuracy = workspace.frames, workspace.floor, workspace.accuracy
     leaves = a.kind <= HULL and b.kind <= HULL
     pads = margin + (a.pad + b.pad)
     inside_a = placed(frames, frame, triple(a.anchor if a.kind == HULL else a.centre))
@@ -157,22 +157,22 @@ def gap_bounds(
         length = root(narrow(square))
         upper = lesser(length - pads, upper)
         lanes &= ~(upper < floor) & ~(upper - lower < _CONVERGED)
-        lanes &= lower < greater(lesser(upper * share, need), floor)
+        lanes &= lower < greater(lesser(upper * accuracy, need), floor)
         if not lanes:
             break
         away = scaled(narrowed(nearest), 1.0 / (length + _TINY))
-        point_a = placed(frames, frame, _furthest(forest_a, a, turned_back(frames, frame, scaled(away, -1.0))))
-        difference = minus(widened(point_a), widened(_furthest(forest_b, b, away)))
+        point_a = placed(frames, frame, _support(pool_a, a, turned_back(frames, frame, scaled(away, -1.0))))
+        difference = minus(widened(point_a), widened(_support(pool_b, b, away)))
         width = dot(away, narrowed(difference)) - pads
         wider = lanes & (lower < width)
         lower, normal = where(wider, width, lower), either(wider, away, normal)
-        if a.kind <= WRAP and b.kind <= CYLINDER:
+        if a.kind <= BOUNDING_HULL and b.kind <= CYLINDER:
             distance = root(squared_distance(b, point_a)) - pads
             upper, true_upper = (
                 lesser(distance, upper),
-                lesser(distance + (a.pad if a.kind == WRAP else 0.0), true_upper),
+                lesser(distance + (a.pad if a.kind == BOUNDING_HULL else 0.0), true_upper),
             )
-        lanes &= ~(upper < floor) & (lower < greater(lesser(upper * share, need), floor))
+        lanes &= ~(upper < floor) & (lower < greater(lesser(upper * accuracy, need), floor))
         if not lanes:
             break
         nearest, square, second, third = advance(difference, first, second, third)

@@ -1,10 +1,10 @@
 """Checking one part against one obstacle, or one pair of parts, in all lanes."""
 
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, relate_twists
-from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
+from cspace.collision.model.tables import NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import relate, wrapped
-from cspace.collision.narrowphase.traversal import descend
+from cspace.collision.narrowphase.traversal import traverse
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
     WIDTH,
@@ -22,8 +22,8 @@ from robots.model.kinematics import WORLD
 
 
 @internal
-def _relieved(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, margin: Lanes) -> Lanes:
-    """The margin of each lane. Where it is relieved, `workspace.safe` is kept from reaching past the relief."""
+def _lane_margins(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, margin: Lanes) -> Lanes:
+    """The margin of each lane. Where a relief reduces it, `workspace.safe` is kept from passing the relief."""
     arm = model.arm
     for index in range(len(model.reliefs)):
         relief = model.reliefs[index]
@@ -34,7 +34,7 @@ def _relieved(model: CollisionModel, workspace: Workspace, entity: int, obstacle
             joint = arm.bodies[body].source
             change = load(workspace.q, joint) - model.relief_ends[relief.end, joint]
             change = wrapped(change) if arm.wraps[joint] else change
-            travel = travel + absolute(change) * arm.reach[entity // WIDTH * len(arm.bodies) + body, entity % WIDTH]
+            travel = travel + absolute(change) * arm.lipschitz[entity // WIDTH * len(arm.bodies) + body, entity % WIDTH]
         close = travel < relief.granted
         margin = where(close, lesser(margin, relief.margin), margin)
         safe = load(workspace.safe, 0)
@@ -47,32 +47,35 @@ def _relieved(model: CollisionModel, workspace: Workspace, entity: int, obstacle
 def check(
     model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask, stop_at_hit: bool
 ) -> Mask:
-    """Descend for one part and an obstacle, or for one pair."""
+    """Traverse the trees of one part and an obstacle, or of one pair."""
     arm, given = model.arm, load(workspace.safe, 0)
     margin = narrow(arm.self_margin if obstacle == NO_OBSTACLE else model.margins[obstacle])
     if len(model.reliefs):
-        margin = _relieved(model, workspace, entity, obstacle, margin)
+        margin = _lane_margins(model, workspace, entity, obstacle, margin)
     if obstacle == NO_OBSTACLE:
         pair = arm.pairs[entity - len(arm.parts)]
         part, other = arm.parts[pair.a], arm.parts[pair.b]
-        forest, top, frame = (
-            arm.forest,
+        pool, top, frame = (
+            arm.pool,
             other.root,
             relate(workspace, part.body, other.body) if other.body else part.body,
         )
-        if workspace.moving and other.body:
+        if workspace.mode == SWEEP_QUERY and other.body:
             relate_twists(workspace, part.body, other.body)
     else:
         part = arm.parts[entity]
-        forest, top, frame = model.scene, obstacle, part.body
-    hits = descend(arm.forest, part.root, forest, top, frame, margin, entity, lanes, stop_at_hit, workspace)
+        pool, top, frame = model.scene, obstacle, part.body
+    hits = traverse(arm.pool, part.root, pool, top, frame, margin, entity, lanes, stop_at_hit, workspace)
     # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
-    if workspace.moving and load(workspace.safe, 0) < given:
-        store(workspace.safe, 1, lesser(load(workspace.safe, 0), load(workspace.safe, 1)))
+    if workspace.mode == SWEEP_QUERY and load(workspace.safe, 0) < given:
+        store(workspace.safe_for_all, 0, lesser(load(workspace.safe, 0), load(workspace.safe_for_all, 0)))
         store(workspace.safe, 0, given)
-        if workspace.tight_count < len(workspace.tight):
-            workspace.tight[workspace.tight_count, 0], workspace.tight[workspace.tight_count, 1] = entity, obstacle
-        workspace.tight_count += 1
+        if workspace.unresolved_count < len(workspace.unresolved):
+            workspace.unresolved[workspace.unresolved_count, 0], workspace.unresolved[workspace.unresolved_count, 1] = (
+                entity,
+                obstacle,
+            )
+        workspace.unresolved_count += 1
     return hits
 
 
@@ -81,14 +84,14 @@ def nested_obstacle(
     model: CollisionModel, workspace: Workspace, part: int, obstacle: int, flag: int, lanes: Mask
 ) -> Mask:
     """The lanes in which the part is inside the obstacle, or the reverse."""
-    own, forest = model.arm.parts[part], model.arm.forest
-    hits = inside(forest, own.root, own.body, model.scene, obstacle, WORLD, flag, lanes, workspace)
-    return hits | inside(model.scene, obstacle, WORLD, forest, own.root, own.body, flag, lanes, workspace)
+    own, pool = model.arm.parts[part], model.arm.pool
+    hits = inside(pool, own.root, own.body, model.scene, obstacle, WORLD, flag, lanes, workspace)
+    return hits | inside(model.scene, obstacle, WORLD, pool, own.root, own.body, flag, lanes, workspace)
 
 
 @inline
 def nested_pair(model: CollisionModel, workspace: Workspace, pair: int, flag: int, lanes: Mask) -> Mask:
     arm = model.arm
     a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
-    hits = inside(arm.forest, a.root, a.body, arm.forest, b.root, b.body, flag, lanes, workspace)
-    return hits | inside(arm.forest, b.root, b.body, arm.forest, a.root, a.body, flag, lanes, workspace)
+    hits = inside(arm.pool, a.root, a.body, arm.pool, b.root, b.body, flag, lanes, workspace)
+    return hits | inside(arm.pool, b.root, b.body, arm.pool, a.root, a.body, flag, lanes, workspace)

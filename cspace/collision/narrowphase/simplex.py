@@ -9,7 +9,7 @@ from robots._jit.lanes import Lanes, Mask, greater, lesser, where
 from robots._jit.vectors import Vector, cross, dot, either, minus, plus, scaled
 
 _TINY = 1e-60
-# Below this share of its natural size, an area or volume is taken as rounding.
+# Below this fraction of its natural size, an area or volume is taken as rounding.
 _FLAT = 1e-12
 
 

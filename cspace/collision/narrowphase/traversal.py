@@ -1,7 +1,12 @@
-"""Comparing two trees: spheres filter, and exact leaves decide."""
+"""Traversing two bounding-volume hierarchies together (Larsen, Gottschalk, Lin and Manocha, 2000).
+
+Each pair of nodes goes through ever costlier bounds on its gap: a sphere, two boxes, and GJK. Only leaves are exact.
+"""
+
+from typing import NamedTuple
 
 from cspace.collision.continuous.motion_bounds import (
-    BEND,
+    ACCELERATION,
     SPEED,
     SPEED_ROUNDING,
     SPIN,
@@ -12,13 +17,15 @@ from cspace.collision.continuous.motion_bounds import (
 from cspace.collision.model.tables import (
     BALL,
     BALLS,
+    BOUNDING_HULL,
     BRANCH,
     CLUSTER,
+    COLLISION_QUERY,
     CYLINDER,
     HULL,
-    SNUG,
-    WRAP,
-    Forest,
+    SWEEP_QUERY,
+    TIGHT,
+    BvhPool,
     Record,
     Workspace,
 )
@@ -39,11 +46,40 @@ from robots._jit.lanes import (
     store,
     where,
 )
-from robots._jit.vectors import cross, dot, minus, plus, triple
+from robots._jit.vectors import Vector, cross, dot, minus, plus, triple
 from robots.values import Array
 
-# A snug wrap's gap serves a sweep, unless it is less than this.
+# A tight bounding hull's gap serves a sweep, unless it is less than this.
 _WORTH_OPENING = 2e-4
+
+
+class _Query(NamedTuple):
+    """What stays the same through one traversal. Outside a sweep, `speed` is 1, so that a stretch is a gap."""
+
+    # Places tree a in tree b's frame.
+    frame: int
+    margin: Lanes
+    floor: float
+    accuracy: float
+    sweeping: bool
+    hulls_are_solid: bool
+    # Bounds on the motion of tree a's points, and one over the first of them.
+    speed: Lanes
+    acceleration: float
+    spin: float
+    slowness: Lanes
+    # Tree a's twist at the instant, and a bound on the rounding error of a velocity that is worked out from it.
+    angular: Vector
+    linear: Vector
+    slip: Lanes
+
+
+class _Bounds(NamedTuple):
+    """On the gap between two nodes; and the stretch that they prove free."""
+
+    lower: Lanes
+    upper: Lanes
+    cleared: Lanes
 
 
 @inline
@@ -69,11 +105,11 @@ def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
 
 
 @inline
-def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame: int, reach: Lanes) -> Mask:
+def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame: int, radius: Lanes) -> Mask:
     """The commonest test of all, on a robot made of spheres."""
     hits = 0
     for index in range(cluster.first, cluster.first + cluster.count):
-        limit = reach + nodes[index].radius
+        limit = radius + nodes[index].radius
         hits |= squared_distance(b, placed(frames, frame, triple(nodes[index].centre))) < limit * limit
     return hits
 
@@ -81,23 +117,23 @@ def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame
 @inline
 def _is_round(a: Record, b: Record) -> bool:
     """Whether either node fills its box so poorly that GJK is worth its cost against a mere branch."""
-    if WRAP in (a.kind, b.kind):
+    if BOUNDING_HULL in (a.kind, b.kind):
         return BRANCH not in (a.kind, b.kind)
     return a.corner_count > 6 or b.corner_count > 6 or CYLINDER in (a.kind, b.kind)
 
 
 @inline
-def _is_snug(node: Record) -> bool:
-    return node.kind <= HULL or node.flags & SNUG != 0
+def _is_tight(node: Record) -> bool:
+    return node.kind <= HULL or node.flags & TIGHT != 0
 
 
 @inline
 def _opens_first(a: Record, b: Record) -> bool:
-    """Whether a is opened, and not b. The larger is, but a snug wrap waits for the other's wraps."""
+    """Whether a is opened, and not b. The larger is, but a tight hull waits for the other's loose ones."""
     if a.kind <= HULL or b.kind <= HULL:
         return b.kind <= HULL
-    if a.kind != BRANCH and b.kind != BRANCH and _is_snug(a) != _is_snug(b):
-        return _is_snug(b)
+    if a.kind != BRANCH and b.kind != BRANCH and _is_tight(a) != _is_tight(b):
+        return _is_tight(b)
     return a.radius >= b.radius
 
 
@@ -112,11 +148,151 @@ def _sink(pending: Array, bottom: int, at: int, distance: float) -> None:
     pending[at].distance = distance
 
 
+@inline
+def _query(workspace: Workspace, top_node: Record, frame: int, margin: Lanes, entity: int) -> _Query:
+    speed = narrow(bound_of(workspace, entity, SPEED))
+    acceleration, spin = bound_of(workspace, entity, ACCELERATION), bound_of(workspace, entity, SPIN)
+    angular, linear = twist_of(workspace.twists, frame)
+    slip = speed * (SPEED_ROUNDING - 1) + spin * workspace.lever_rounding
+    sweeping = workspace.mode == SWEEP_QUERY
+    if sweeping:
+        # Over a short stretch, the present speed and the most that it can grow give a better bound.
+        velocity = plus(linear, cross(angular, placed(workspace.frames, frame, triple(top_node.centre))))
+        present = root(dot(velocity, velocity)) + root(dot(angular, angular)) * top_node.radius
+        speed = lesser(present + slip + load(workspace.safe, 0) * (acceleration / 2), speed)
+    return _Query(
+        frame=frame,
+        margin=margin,
+        floor=workspace.floor,
+        accuracy=workspace.accuracy,
+        sweeping=sweeping,
+        hulls_are_solid=bool(workspace.hulls_are_solid),
+        speed=speed,
+        acceleration=acceleration,
+        spin=spin,
+        slowness=1.0 / speed,
+        angular=angular,
+        linear=linear,
+        slip=slip,
+    )
+
+
+@inline
+def _search_radius(query: _Query, safe: Lanes) -> Lanes:
+    """Nothing further off than this can hit, or shorten the safe stretch."""
+    return query.margin + greater(safe * query.speed, query.floor)
+
+
+@inline
+def _undecided(query: _Query, bounds: _Bounds, safe: Lanes) -> Mask:
+    return (bounds.cleared < safe) | (bounds.lower < query.floor)
+
+
+@inline
+def _sphere_bounds(query: _Query, a: Record, b: Record, centre: Vector, velocity: Vector, distance: Lanes) -> _Bounds:
+    """From a's sphere, whose centre is at `distance` from b. The upper bound holds only if a is that sphere."""
+    gap = distance - query.margin - (a.radius + b.pad)
+    cleared = gap * query.slowness
+    if query.sweeping:
+        closing = absolute(dot(away_from(b, centre), velocity)) / distance + query.slip
+        # Going straight on at their present velocities, a ball's points spread a little.
+        cleared = greater(time_to_close(gap, closing, query.acceleration + a.radius * query.spin * query.spin), cleared)
+    return _Bounds(gap, gap, cleared)
+
+
+@inline
+def _box_bounds(query: _Query, a: Record, b: Record, centre: Vector, frames: Array, known: _Bounds) -> _Bounds:
+    lower = greater(between_boxes(a, b, centre, frames, query.frame) - query.margin - (a.pad + b.pad), known.lower)
+    return _Bounds(lower, known.upper, greater(lower * query.slowness, known.cleared))
+
+
+@inline
+def _with_slab(
+    query: _Query, a: Record, velocity: Vector, slab: tuple[Lanes, Lanes, Vector], known: _Bounds
+) -> _Bounds:
+    """Take in what GJK found. Only motion across the slab that it gives can close the gap."""
+    width, upper, normal = slab
+    lower = greater(width, known.lower)
+    cleared = greater(lower * query.slowness, known.cleared)
+    if query.sweeping:
+        tilting = cross(normal, query.angular)
+        closing = absolute(dot(normal, velocity)) + root(dot(tilting, tilting)) * (a.radius + a.pad) + query.slip
+        cleared = greater(time_to_close(width, closing, query.acceleration), cleared)
+    return _Bounds(lower, lesser(upper, known.upper), cleared)
+
+
+@inline
+def _are_leaves(a: Record, b: Record) -> bool:
+    return a.kind <= HULL and b.kind <= HULL
+
+
+@inline
+def _are_final(query: _Query, a: Record, b: Record) -> bool:
+    """Whether the two nodes' own gap may stand for that of everything under them."""
+    return _are_leaves(a, b) or ((query.sweeping or query.hulls_are_solid) and _is_tight(a) and _is_tight(b))
+
+
+@inline
+def _lowered(query: _Query, a: Record, b: Record, bounds: _Bounds, near: Mask, safe: Lanes) -> Lanes:
+    """The safe stretch, once these two nodes are allowed for in the `near` lanes."""
+    if _are_final(query, a, b):
+        if not (_are_leaves(a, b) or query.hulls_are_solid):
+            near &= ~(bounds.lower < max(query.floor, _WORTH_OPENING))
+        return where(near, lesser(greater(bounds.cleared, 0.0), safe), safe)
+    if not query.sweeping or a.kind == BRANCH or b.kind == BRANCH:
+        # Nothing below can clear much more than the upper bound, so the search settles for a fraction of that.
+        enough = greater(bounds.cleared, bounds.upper * query.accuracy * query.slowness)
+        return where(near, lesser(greater(enough, 0.0), safe), safe)
+    return safe
+
+
+@inline
+def _compare(
+    query: _Query,
+    pool_a: BvhPool,
+    a: Record,
+    pool_b: BvhPool,
+    b: Record,
+    centre: Vector,
+    distance: Lanes,
+    near: Mask,
+    safe: Lanes,
+    stop_at_hit: bool,
+    workspace: Workspace,
+) -> tuple[Mask, Mask, _Bounds]:
+    """Of the `near` lanes, those in which two nodes hit, and those that the nodes may still bear on; and the bounds."""
+    floor, final, boxed = query.floor, _are_final(query, a, b), a.kind != CLUSTER and b.kind != CLUSTER
+    velocity = plus(query.linear, cross(query.angular, centre)) if query.sweeping else query.linear
+    bounds = _sphere_bounds(query, a, b, centre, velocity, distance)
+    if query.sweeping:
+        near &= _undecided(query, bounds, safe)
+    if not near:
+        return 0, 0, bounds
+    if not (a.kind == BALL and b.kind <= CYLINDER):
+        if boxed and (a.kind != BOUNDING_HULL or b.kind > CYLINDER):
+            bounds = _box_bounds(query, a, b, centre, workspace.frames, bounds)
+            near &= _undecided(query, bounds, safe)
+            if not near:
+                return 0, 0, bounds
+        upper = _between_anchors(a, b, workspace.frames, query.frame) - query.margin
+        bounds, touching = _Bounds(bounds.lower, upper, bounds.cleared), near & (upper < floor)
+        if touching and stop_at_hit:
+            return touching, 0, bounds
+        unsettled = near & ~touching & (bounds.lower < greater(upper * query.accuracy, floor))
+        if (near if query.sweeping and final else unsettled) and (final or (boxed and _is_round(a, b))):
+            need = lesser(upper * query.accuracy, safe * query.speed)
+            slab = gap_bounds(pool_a, a, pool_b, b, query.frame, query.margin, need, near & ~touching, final, workspace)
+            bounds = _with_slab(query, a, velocity, slab, bounds)
+    solid = _are_leaves(a, b) or (final and query.hulls_are_solid)
+    hits = near & ((bounds.lower if solid else bounds.upper) < floor)
+    return hits, near & ~hits, bounds
+
+
 @separate
-def descend(
-    forest_a: Forest,
+def traverse(
+    pool_a: BvhPool,
     root_a: int,
-    forest_b: Forest,
+    pool_b: BvhPool,
     root_b: int,
     frame: int,
     margin: Lanes,
@@ -130,105 +306,45 @@ def descend(
     In each other lane, `workspace.safe` is lowered to a stretch over which the entity cannot close the gap; at rest, to
     the gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and the rest is unknown.
     """
-    nodes_a, nodes_b, frames, pending = forest_a.nodes, forest_b.nodes, workspace.frames, workspace.pending
-    floor, share, moving = workspace.floor, workspace.share, workspace.moving
-    safe, speed = load(workspace.safe, 0), narrow(bound_of(workspace, entity, SPEED))
-    bend, spin = bound_of(workspace, entity, BEND), bound_of(workspace, entity, SPIN)
-    angular, linear = twist_of(workspace.twists, frame)
-    slip = speed * (SPEED_ROUNDING - 1) + spin * workspace.lever_rounding
-    if moving:
-        top_node = nodes_a[root_a]
-        velocity = plus(linear, cross(angular, placed(frames, frame, triple(top_node.centre))))
-        present = root(dot(velocity, velocity)) + root(dot(angular, angular)) * top_node.radius
-        speed = lesser(present + slip + safe * (bend / 2), speed)
-    slowness = 1.0 / speed
-    reach = margin + greater(safe * speed, floor)
-    hits, effort, only_hits = 0, 0, not moving and not share
-    ends_at_wraps = bool(moving or workspace.rough)
+    nodes_a, nodes_b, frames, pending = pool_a.nodes, pool_b.nodes, workspace.frames, workspace.pending
+    query, only_hits = _query(workspace, nodes_a[root_a], frame, margin, entity), workspace.mode == COLLISION_QUERY
+    hits, safe = 0, load(workspace.safe, 0)
+    radius = _search_radius(query, safe)
     top = push(pending, 0, root_a, 1, root_b, 1, lanes)
     while top:
-        top -= 1
+        top = bottom = top - 1
         first_a, count_a, first_b, count_b, lanes = unpacked(pending[top])
-        effort, bottom = effort + 1, top
+        workspace.effort += 1
         for index_a in range(first_a, first_a + count_a):
             a = nodes_a[index_a]
             centre = placed(frames, frame, triple(a.centre))
             for index_b in range(first_b, first_b + count_b):
                 b = nodes_b[index_b]
-                square = squared_distance(b, centre)
-                limit = reach + (a.radius + b.pad)
+                square, limit = squared_distance(b, centre), radius + (a.radius + b.pad)
                 near = lanes & ~hits & (square < limit * limit)
                 if not near:
                     continue
                 if only_hits and a.flags & BALLS and b.kind <= CYLINDER:
-                    hits |= near & _balls_within(nodes_a, a, b, frames, frame, reach + b.pad)
+                    hits |= near & _balls_within(nodes_a, a, b, frames, frame, radius + b.pad)
                     if hits and stop_at_hit:
-                        workspace.effort += effort
                         return hits
                     continue
-                distance = root(square)
-                lower = upper = distance - margin - (a.radius + b.pad)
-                leaves, exact = a.kind <= HULL and b.kind <= HULL, a.kind == BALL and b.kind <= CYLINDER
-                # `cleared` is the stretch that the bounds on these two nodes prove.
-                cleared, velocity = lower * slowness, linear
-                if moving:
-                    velocity = plus(linear, cross(angular, centre))
-                    closing = absolute(dot(away_from(b, centre), velocity)) / distance + slip
-                    # Going straight on at their present velocities, a ball's points spread a little.
-                    cleared = greater(time_to_close(lower, closing, bend + a.radius * spin * spin), cleared)
-                    near &= (cleared < safe) | (lower < floor)
-                    if not near:
-                        continue
-                final = leaves or (ends_at_wraps and _is_snug(a) and _is_snug(b))
-                if not exact:
-                    boxed = a.kind != CLUSTER and b.kind != CLUSTER
-                    if boxed and (a.kind != WRAP or b.kind > CYLINDER):
-                        lower = greater(between_boxes(a, b, centre, frames, frame) - margin - (a.pad + b.pad), lower)
-                        cleared = greater(lower * slowness, cleared)
-                        near &= (cleared < safe) | (lower < floor)
-                        if not near:
-                            continue
-                    upper = _between_anchors(a, b, frames, frame) - margin
-                    touching = near & (upper < floor)
-                    if touching and stop_at_hit:
-                        workspace.effort += effort
-                        return touching
-                    unsettled = near & ~touching & (lower < greater(upper * share, floor))
-                    if (near if moving and final else unsettled) and (final or (boxed and _is_round(a, b))):
-                        need, open_lanes = lesser(upper * share, safe * speed), near & ~touching
-                        low, high, normal = gap_bounds(
-                            forest_a, a, forest_b, b, frame, margin, need, open_lanes, final, workspace
-                        )
-                        lower, upper = greater(low, lower), lesser(high, upper)
-                        cleared = greater(lower * slowness, cleared)
-                        if moving:
-                            tilting = cross(normal, angular)
-                            closing = (
-                                absolute(dot(normal, velocity))
-                                + root(dot(tilting, tilting)) * (a.radius + a.pad)
-                                + slip
-                            )
-                            cleared = greater(time_to_close(low, closing, bend), cleared)
-                hits |= near & ((lower if leaves or (final and workspace.rough) else upper) < floor)
+                found, near, bounds = _compare(
+                    query, pool_a, a, pool_b, b, centre, root(square), near, safe, stop_at_hit, workspace
+                )
+                hits |= found
                 if hits and stop_at_hit:
-                    workspace.effort += effort
                     return hits
-                near &= ~hits
-                if final:
-                    settled = near if leaves or workspace.rough else near & ~(lower < max(floor, _WORTH_OPENING))
-                    safe = where(settled, lesser(greater(cleared, 0.0), safe), safe)
-                elif not moving or a.kind == BRANCH or b.kind == BRANCH:
-                    # Nothing below can clear much more than `upper`, so the search settles for a share of that.
-                    safe = where(near, lesser(greater(greater(cleared, upper * share * slowness), 0.0), safe), safe)
-                reach = margin + greater(safe * speed, floor)
-                near &= (cleared < safe) | (lower < floor)
-                if leaves or not near:
+                if not near:
                     continue
-                if _opens_first(a, b):
-                    top = push(pending, top, a.first, a.count, index_b, 1, near)
-                else:
-                    top = push(pending, top, index_a, 1, b.first, b.count, near)
-                _sink(pending, bottom, top - 1, lane(upper, first_lane(near)) - (a.radius + b.radius))
-    workspace.effort += effort
+                safe = _lowered(query, a, b, bounds, near, safe)
+                radius = _search_radius(query, safe)
+                near &= _undecided(query, bounds, safe)
+                if near and not _are_leaves(a, b):
+                    if _opens_first(a, b):
+                        top = push(pending, top, a.first, a.count, index_b, 1, near)
+                    else:
+                        top = push(pending, top, index_a, 1, b.first, b.count, near)
+                    _sink(pending, bottom, top - 1, lane(bounds.upper, first_lane(near)) - (a.radius + b.radius))
     store(workspace.safe, 0, safe)
     return hits

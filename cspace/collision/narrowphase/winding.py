@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from cspace.collision.model.tables import HULL, LEAKY, SOLID_ROOT, Forest, Record, open_forest
+from cspace.collision.model.tables import HULL, LEAKY, SOLID_ROOT, BvhPool, Record, open_pool
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, row_of, triple
 from robots.values import Array
 
-# A walk down a tree keeps the siblings of each node on its way. Up to 23 levels of wraps have three each. Box trees are
+# A walk down a tree keeps the siblings of each node on its way. Up to 23 levels of hulls have three each. Box trees are
 # halved by count, so with 32-bit indices a body's triangles, and the bodies above them, add at most 32 each.
 STACK_SIZE = 256
 # From this many radii away, a node's triangles count as one small patch (Barill and others, 2018).
@@ -47,8 +47,8 @@ def meets_box(node: Record, start: Vector, way: Vector, end: float, tolerance: f
 
 
 @inline
-def corners_from(forest: Forest, node: Record, point: Vector) -> tuple[Vector, Vector, Vector]:
-    vertices, at = forest.vertices, node.first_corner
+def corners_from(pool: BvhPool, node: Record, point: Vector) -> tuple[Vector, Vector, Vector]:
+    vertices, at = pool.vertices, node.first_corner
     return (
         minus(row_of(vertices, at), point),
         minus(row_of(vertices, at + 1), point),
@@ -65,16 +65,16 @@ def _solid_angle(a: Vector, b: Vector, c: Vector) -> float:
 
 
 @internal
-def _winding_number(forest: Forest, root: int, point: Vector, far: float, stack: Array) -> float:
+def _winding_number(pool: BvhPool, root: int, point: Vector, far: float, stack: Array) -> float:
     """About 1 behind the triangles under a node, if they enclose the point, and 0 outside. It fades across a hole."""
     stack[0], top, angle = root, 1, 0.0
     while top:
         top -= 1
-        node = forest.nodes[stack[top]]
+        node = pool.nodes[stack[top]]
         offset = minus(triple(node.centre), point)
         square = dot(offset, offset)
         if node.kind == HULL:
-            a, b, c = corners_from(forest, node, point)
+            a, b, c = corners_from(pool, node, point)
             angle += _solid_angle(a, b, c)
         elif square > (far * node.radius) ** 2:
             angle += dot(offset, triple(node.area)) / (square * math.sqrt(square))
@@ -91,20 +91,20 @@ def _side(way: Vector, a: Vector, b: Vector, tolerance: float) -> int:
 
 
 @internal
-def _crossings(forest: Forest, root: int, point: Vector, ray: int, tolerance: float, stack: Array) -> float:
+def _crossings(pool: BvhPool, root: int, point: Vector, ray: int, tolerance: float, stack: Array) -> float:
     """How many more times a ray leaves the triangles under a node than enters them; NaN if it grazes an edge."""
     height, angle = 0.83 - 1.73 * ray / _RAYS, 0.57 + 2.399963 * ray
     way = math.sqrt(1 - height**2) * math.cos(angle), math.sqrt(1 - height**2) * math.sin(angle), height
     stack[0], top, count = root, 1, 0.0
     while top:
         top -= 1
-        node = forest.nodes[stack[top]]
+        node = pool.nodes[stack[top]]
         if not meets_box(node, point, way, math.inf, tolerance):
             continue
         if node.kind != HULL:
             top = push_children(node, stack, top)
             continue
-        a, b, c = corners_from(forest, node, point)
+        a, b, c = corners_from(pool, node, point)
         u, v, w = _side(way, a, b, tolerance), _side(way, b, c, tolerance), _side(way, c, a, tolerance)
         if min(u, v, w) < 0 < max(u, v, w):
             continue
@@ -116,30 +116,30 @@ def _crossings(forest: Forest, root: int, point: Vector, ray: int, tolerance: fl
 
 
 @internal
-def _is_inside(forest: Forest, root: int, point: Vector, tolerance: float, stack: Array) -> bool:
+def _is_inside(pool: BvhPool, root: int, point: Vector, tolerance: float, stack: Array) -> bool:
     crossings = math.nan
     for ray in range(_RAYS):
-        crossings = _crossings(forest, root, point, ray, tolerance, stack)
+        crossings = _crossings(pool, root, point, ray, tolerance, stack)
         if not math.isnan(crossings):
             break
-    if not (forest.nodes[root].flags & LEAKY or math.isnan(crossings)):
+    if not (pool.nodes[root].flags & LEAKY or math.isnan(crossings)):
         return crossings != 0
     # The far field's error adds up over many thin layers, and a ray may leave by a hole. Where the two disagree, the
     # far field is pushed back until the number settles.
     far = FAR
-    number = abs(_winding_number(forest, root, point, far, stack))
+    number = abs(_winding_number(pool, root, point, far, stack))
     settled = abs(number - abs(crossings)) < 0.4
     while not settled:
-        far, rough = 4 * far, number
-        number = abs(_winding_number(forest, root, point, far, stack))
-        settled = not abs(number - rough) > max(abs(number - 0.5) / 2, 0.01)
+        far, hulls_are_solid = 4 * far, number
+        number = abs(_winding_number(pool, root, point, far, stack))
+        settled = not abs(number - hulls_are_solid) > max(abs(number - 0.5) / 2, 0.01)
     return number > 0.5
 
 
 @internal
-def find_holders(forest: Forest, root: int, point: Vector, limit: int, stack: Array) -> int:
+def find_holders(pool: BvhPool, root: int, point: Vector, limit: int, stack: Array) -> int:
     """Count the bodies under a node that hold the point, up to `limit`. Their roots are left first on the stack."""
-    nodes = forest.nodes
+    nodes = pool.nodes
     tolerance = _RELATIVE_ROUNDING * (math.sqrt(dot(point, point)) + 2 * nodes[root].radius)
     stack[limit], top, count = root, limit + 1, 0
     while top > limit and count < limit:
@@ -149,22 +149,22 @@ def find_holders(forest: Forest, root: int, point: Vector, limit: int, stack: Ar
             continue
         if not nodes[index].flags & SOLID_ROOT:
             top = push_children(nodes[index], stack, top)
-        elif _is_inside(forest, index, point, tolerance, stack[top:]):
+        elif _is_inside(pool, index, point, tolerance, stack[top:]):
             stack[count] = index
             count += 1
     return count
 
 
 @kernel
-def list_holders(forest_at: Address, points: Array, stack: Array, roots: Array) -> None:
+def list_holders(pool_at: Address, points: Array, stack: Array, roots: Array) -> None:
     """Each point's row of `roots` begins with its holders. The stack needs room for a row to spare."""
     for index in range(len(points)):
-        for slot in range(find_holders(open_forest(forest_at), 0, row_of(points, index), roots.shape[1], stack)):
+        for slot in range(find_holders(open_pool(pool_at), 0, row_of(points, index), roots.shape[1], stack)):
             roots[index, slot] = stack[slot]
 
 
 @kernel
-def winding_numbers(forest_at: Address, points: Array, far: float, stack: Array, numbers: Array) -> None:
-    """For a forest that is one tree of triangles."""
+def winding_numbers(pool_at: Address, points: Array, far: float, stack: Array, numbers: Array) -> None:
+    """For a pool that is one tree of triangles."""
     for index in range(len(points)):
-        numbers[index] = _winding_number(open_forest(forest_at), 0, row_of(points, index), far, stack)
+        numbers[index] = _winding_number(open_pool(pool_at), 0, row_of(points, index), far, stack)

@@ -7,7 +7,7 @@ import numpy as np
 from cspace.collision.bvh.bounding_hulls import square_to_face
 from cspace.collision.bvh.box_tree import build_box_tree, build_ordered_tree
 from cspace.collision.bvh.trees import box_corners
-from cspace.collision.model.tables import HULL, LEAKY, SOLID, SOLID_ROOT, Forest, open_forest
+from cspace.collision.model.tables import HULL, LEAKY, SOLID, SOLID_ROOT, BvhPool, open_pool
 from cspace.collision.narrowphase.winding import (
     FAR,
     corners_from,
@@ -35,7 +35,7 @@ class WindingField:
 
     def __init__(self, triangles: Array) -> None:
         nodes, vertices = build_box_tree(triangles, 0.0, np.zeros(len(triangles), np.bool_), 0)
-        self._forest, self.radius = Forest(nodes=nodes, vertices=vertices), float(nodes[0]["radius"])
+        self._forest, self.radius = BvhPool(nodes=nodes, vertices=vertices), float(nodes[0]["radius"])
 
     def at(self, points: Array, far: float = FAR) -> Array:
         points, numbers = np.ascontiguousarray(points), np.empty(len(points))
@@ -66,7 +66,7 @@ class BodyTree:
         tables = [top, *(nodes[1:] for nodes, _ in trees)]
         self.nodes = np.concatenate([nodes.view(np.uint8) for nodes in tables]).view(top.dtype)
         self.vertices = np.concatenate([vertices for _, vertices in trees])
-        self._forest = Forest(nodes=self.nodes, vertices=self.vertices)
+        self._forest = BvhPool(nodes=self.nodes, vertices=self.vertices)
         # The last entry answers for the index -1.
         self._body = np.full(len(top) + 1, -1)
         self._body[self._roots] = np.arange(len(trees))
@@ -93,31 +93,31 @@ class BodyTree:
 
 
 @internal
-def _touches(forest: Forest, root: int, start: Vector, way: Vector, tolerance: float, stack: Array) -> bool:
+def _touches(pool: BvhPool, root: int, start: Vector, way: Vector, tolerance: float, stack: Array) -> bool:
     """Whether a segment crosses a triangle under the node, or ends on one."""
     stack[0], top = root, 1
     while top:
         top -= 1
-        node = forest.nodes[stack[top]]
+        node = pool.nodes[stack[top]]
         if not meets_box(node, start, way, 1.0, tolerance):
             continue
         if node.kind != HULL:
             top = push_children(node, stack, top)
             continue
-        a, b, c = corners_from(forest, node, start)
+        a, b, c = corners_from(pool, node, start)
         normal = cross(minus(b, a), minus(c, a))
         rate = dot(normal, way)
         nearest = plus(start, scaled(way, min(max(dot(normal, a) / rate, 0.0), 1.0) if rate else 0.0))
-        if square_to_face(nearest, forest.vertices[node.first_corner :]) < tolerance * tolerance:
+        if square_to_face(nearest, pool.vertices[node.first_corner :]) < tolerance * tolerance:
             return True
     return False
 
 
 @kernel
 def _list_touched(
-    forest_at: Address, own: int, triangles: Array, tolerance: float, stack: Array, last_toucher: Array, touched: Array
+    pool_at: Address, own: int, triangles: Array, tolerance: float, stack: Array, last_toucher: Array, touched: Array
 ) -> int:
-    forest, count = open_forest(forest_at), 0
+    pool, count = open_pool(pool_at), 0
     for edge in range(3 * len(triangles)):
         start = row_of(triangles[edge // 3], edge % 3)
         way = minus(row_of(triangles[edge // 3], (edge + 1) % 3), start)
@@ -125,11 +125,11 @@ def _list_touched(
         while top:
             top -= 1
             index = stack[top]
-            if last_toucher[index] == own or not meets_box(forest.nodes[index], start, way, 1.0, tolerance):
+            if last_toucher[index] == own or not meets_box(pool.nodes[index], start, way, 1.0, tolerance):
                 continue
-            if not forest.nodes[index].flags & SOLID_ROOT:
-                top = push_children(forest.nodes[index], stack, top)
-            elif _touches(forest, index, start, way, tolerance, stack[top:]):
+            if not pool.nodes[index].flags & SOLID_ROOT:
+                top = push_children(pool.nodes[index], stack, top)
+            elif _touches(pool, index, start, way, tolerance, stack[top:]):
                 last_toucher[index], touched[count] = own, index
                 count += 1
     return count

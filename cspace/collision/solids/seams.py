@@ -6,11 +6,12 @@ This only decides which faces belong together. No vertex is moved.
 import numpy as np
 from scipy.spatial import cKDTree
 
-from cspace.collision.solids.topology import components, distinct_rows
+from cspace.collision.solids.topology import distinct_rows
+from cspace.graphs import components
 from robots.values import Array
 
 _NEIGHBOURS = 8
-_MAX_PROBES_PER_EDGE = 16
+_MAX_QUERIES_PER_EDGE = 16
 _RIM_SAMPLES = 64
 _MAX_RIM_SAMPLES = 400_000
 # A piece is a part of a larger surface if this fraction of its rim runs beside the rims of others.
@@ -43,20 +44,20 @@ def split_at_junctions(vertices: Array, tolerance: float, start: Array, end: Arr
     length = np.linalg.norm(span, axis=1)
     found = [np.empty((0, 2), np.int64)]
     # Each edge is covered by balls, which are halved while they hold more vertices than one query returns.
-    probed, middle, half = np.arange(len(low)), np.full(len(low), 0.5), 0.5
-    budget = _MAX_PROBES_PER_EDGE * len(low) + 100_000
-    while 0 < len(probed) <= budget:
-        budget -= len(probed)
-        distance, index = nearest.query(origin[probed] + middle[:, None] * span[probed], _NEIGHBOURS)
-        within = distance < (half * length[probed] + tolerance)[:, None]
-        on, vertex = probed[np.nonzero(within)[0]], corners[index[within]]
+    searched, middle, half = np.arange(len(low)), np.full(len(low), 0.5), 0.5
+    budget = _MAX_QUERIES_PER_EDGE * len(low) + 100_000
+    while 0 < len(searched) <= budget:
+        budget -= len(searched)
+        distance, index = nearest.query(origin[searched] + middle[:, None] * span[searched], _NEIGHBOURS)
+        within = distance < (half * length[searched] + tolerance)[:, None]
+        on, vertex = searched[np.nonzero(within)[0]], corners[index[within]]
         offset = vertices[vertex] - origin[on]
         along = (offset * span[on]).sum(axis=1) / length[on]
         aside = np.linalg.norm(np.cross(offset, span[on]), axis=1) / length[on]
         between = (aside < tolerance) & (along > tolerance / 2) & (along < length[on] - tolerance / 2)
         found.append(np.column_stack([on, vertex])[between])
-        full, half = within[:, -1] & (half * length[probed] > tolerance), half / 2
-        probed, middle = np.tile(probed[full], 2), np.append(middle[full] - half, middle[full] + half)
+        full, half = within[:, -1] & (half * length[searched] > tolerance), half / 2
+        searched, middle = np.tile(searched[full], 2), np.append(middle[full] - half, middle[full] + half)
 
     on, vertex = np.unique(np.concatenate(found), axis=0).T
     # Each edge takes the cuts of its line, between its own two ends.

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from cspace.graphs import components
 from robots.values import Array
 
 # Faces that leave an edge within this angle [rad] of each other lie on top of each other.
@@ -102,11 +101,6 @@ def distinct_faces(faces: Array) -> tuple[Array, Array]:
     first, group = distinct_rows(np.sort(faces, axis=1))
     order = np.argsort(first)
     return first[order], np.argsort(order)[group]
-
-
-def components(count: int, left: Array, right: Array) -> Array:
-    graph = coo_array((np.ones(len(left), np.bool_), (left, right)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def members_of(labels: Array, count: int = 0) -> list[Array]:

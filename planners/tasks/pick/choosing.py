@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.space import Space
-from planners.errors import PlanningError, UnreachableError
-from planners.inverse_kinematics.damped_least_squares import find_solutions
-from planners.inverse_kinematics.pose_goal import PoseGoal, solver_for
-from planners.inverse_kinematics.solutions import nearest_distinct, nearest_turns, unreachable
+from planners.errors import PlanningError, UnreachableError, prefixed
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import nearest_miss
+from planners.inverse_kinematics.solver import IkSolver
 from planners.tasks.pick.grasps import Grasp, propose_grasps, taught_grasp
 from planners.tasks.pick.jaws import with_opening
 from robots.geometry.pose import Pose, rotation_about, trusted_pose
@@ -68,7 +68,7 @@ def choices(space: Space, start: Array, request: Request) -> Iterator[Choice]:
         else:
             grasps = [taught_grasp(space, request.name, request.pick_at, request.axis)]
     except PlanningError as error:
-        raise PlanningError(f"the step 'grasp' cannot be planned: {error}", error.configuration) from None
+        raise prefixed("the step 'grasp' cannot be planned", error) from None
     chooser, found = _Chooser(space, request), False
     for attempts, turns in _ROUNDS:
         for choice in chooser.round(start, grasps, attempts, turns if request.may_turn else turns[:1]):
@@ -76,9 +76,8 @@ def choices(space: Space, start: Array, request: Request) -> Iterator[Choice]:
             yield choice
     if not found:
         step, goal = chooser.missed
-        miss = unreachable(space.robot, goal, start)
-        cause = str(miss).partition("; give")[0]
-        raise UnreachableError(f"the step {step!r} cannot be planned: {cause}", miss.configuration)
+        fault, q = nearest_miss(space.robot, goal, start)
+        raise UnreachableError(f"the step {step!r} cannot be planned: {fault}", q, cause=fault)
 
 
 class _Chooser:
@@ -132,10 +131,10 @@ class _Chooser:
         self, step: str, pose: Pose, grasp: Grasp, near: Array, attempts: int, may_spin: bool = True
     ) -> list[Array]:
         robot, goal = self._space.robot, tool_goal(pose, self._request.axis, may_spin and grasp.shut_percent is None)
-        solver, rows = solver_for(robot, goal), np.empty((attempts, len(near) + 2))
-        count = find_solutions(solver.address, near.copy(), self._request.seed, 0, attempts, rows)
-        self._iterations += solver.iterations
-        if not count and self.missed[0] == "descend":
+        found = IkSolver(robot, goal).solve(near, seed=self._request.seed, attempts=range(attempts), most=attempts)
+        self._iterations += found.iterations
+        if found.solved:
+            return list(found.turned_towards(robot, near).distinct(near).q[:_MAX_POSTURES])
+        if self.missed[0] == "descend":
             self.missed = step, goal
-        rows = nearest_turns(robot, rows[:count], near)
-        return list((nearest_distinct(rows, near) if count > 1 else rows)[:_MAX_POSTURES, :-2].copy())
+        return []

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.bvh.pool import outline_of, place
+from cspace.collision.outlines import outlines_of
 from cspace.space import Space
 from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
 from planners.tasks.pick.jaws import Jaws, jaws_of
+from robots.errors import Cause
 from robots.geometry.pose import Pose, rotation_about, trusted_pose
 from robots.model.robot import Robot
 from robots.values import Array
 
 _TURNS = np.radians(np.arange(0, 360, 15))
-# The share of the fingers' length that a grasp uses at most.
+# The fraction of the fingers' length that a grasp uses at most.
 _DEEPEST = 0.6
 
 
@@ -38,7 +39,7 @@ def has_jaws(robot: Robot) -> bool:
 
 def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> list[Grasp]:
     """Grasps in which the tool's `axis` points along `direction`, the narrowest first."""
-    outline, room = _Outline(space, name), space.margin + LIFT_ROOM
+    outline, room = _Extent(space, name), space.margin + LIFT_ROOM
     own_axes = space.scene[name].at.rotation.T
     sideways = own_axes[np.abs(own_axes @ direction).argmin()]
     facing = _frame_about(direction, sideways)
@@ -70,7 +71,8 @@ def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> li
     if not grasps:
         raise PlanningError(
             f"{name!r} is {widths.min() * 1000:.0f} mm across at least, and does not fit the jaws as they come along "
-            f"the tool's axis {tuple(axis.tolist())}; if the fingers point another way in the tool's frame, give axis="
+            f"the tool's axis {tuple(axis.tolist())}; if the fingers point another way in the tool's frame, give axis=",
+            cause=Cause("grasp", obstacle=name, value=float(widths.min())),
         )
     return grasps
 
@@ -83,10 +85,12 @@ def taught_grasp(space: Space, name: str, q: Array, axis: Array) -> Grasp:
         return Grasp(tool, -room * axis, None, None)
     jaws = jaws_of(robot, axis)
     frame = tool @ trusted_pose(jaws.frame)
-    low, high = (bound - frame.position @ frame.rotation for bound in _Outline(space, name).bounds(frame.rotation))
+    low, high = (bound - frame.position @ frame.rotation for bound in _Extent(space, name).bounds(frame.rotation))
     between = low[2] < 0 and high[2] > -jaws.length and low[1] < 0 < high[1]
     if not (between and (grasp := _around(jaws, tool, low[0], high[0], -low[2], room))):
-        raise PlanningError(f"at the taught pose, {name!r} does not lie between the open jaws", q)
+        raise PlanningError(
+            f"at the taught pose, {name!r} does not lie between the open jaws", q, cause=Cause("grasp", obstacle=name)
+        )
     return grasp
 
 
@@ -106,12 +110,13 @@ def _frame_about(z: Array, sideways: Array) -> Array:
     return np.column_stack([x, np.cross(z, x), z])
 
 
-class _Outline:
+class _Extent:
     def __init__(self, space: Space, name: str) -> None:
-        trees = place([space.scene[name]], np.eye(4))
-        if not trees:
+        pieces = outlines_of([space.scene[name]])
+        if not pieces:
             raise PlanningError(f"{name!r} is empty")
-        self._points, self._pads = outline_of(trees)
+        self._points = np.concatenate([piece.points for piece in pieces])
+        self._pads = np.concatenate([np.full(len(piece.points), piece.pad) for piece in pieces])
 
     def bounds(self, frames: Array) -> tuple[Array, Array]:
         """The least and greatest coordinates along the columns of a rotation, or of each of many."""

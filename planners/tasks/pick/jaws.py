@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.bvh.pool import place
-from cspace.collision.narrowphase.penetration_depth import DIRECTIONS
+from cspace.collision.outlines import outlines_of
+from cspace.collision.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
+from robots.errors import Cause
 from robots.geometry.shapes import Mesh, Shape
 from robots.model.robot import Robot, joint_space_of
 from robots.values import Array
@@ -84,7 +85,8 @@ def _measure(robot: Robot, axis: Array) -> Jaws:
     if leading is None or np.linalg.norm(moves[leading]) < 1e-4:
         raise PlanningError(
             f"no finger of {robot.name!r} with collision geometry opens across the tool's axis {tuple(axis.tolist())}; "
-            "give the axis along which the gripper approaches"
+            "give the axis along which the gripper approaches",
+            cause=Cause("grasp"),
         )
     across = moves[leading] / np.linalg.norm(moves[leading])
     frame = np.eye(4)
@@ -122,9 +124,7 @@ def _surface(shape: Shape) -> Array:
     else:
         from scipy.spatial import ConvexHull
 
-        points = np.concatenate(
-            [placed.outline[:, None] + placed.tree.pad * DIRECTIONS for placed in place([shape], np.eye(4))]
-        )
+        points = np.concatenate([piece.points[:, None] + piece.pad * DIRECTIONS for piece in outlines_of([shape])])
         hull = ConvexHull(points.reshape(-1, 3), qhull_options="QJ")
         triangles = hull.points[hull.simplices]
     areas = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)

@@ -73,7 +73,7 @@ def run_pick(
     - `look` is called before each descent, and gives the object's position or pose, or None if it is not there. If it
       has moved, the rest is planned again.
     - `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws do
-      that, with a share `force` of their strength; a tool with no jaws needs it.
+      that, with a fraction `force` of their strength; a tool with no jaws needs it.
 
     A fault of the arm raises, as in `robots.execute`.
     """

@@ -12,10 +12,10 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space, excusing, granting, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts, pose_along
+from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins, without_pairs
+from cspace.validation.explanations import explain_pose, pose_along
 from planners.cartesian.lines import plan_line
-from planners.errors import PlanningError, PlanningTimeoutError
+from planners.errors import PlanningError, PlanningTimeoutError, prefixed
 from planners.planning import plan
 from planners.proving import proven
 from planners.request import Deadline, checked_space, checked_speed, read_start
@@ -187,13 +187,14 @@ class _Attempt:
         return self._line(space, q, -space.robot.fk(q).rotation @ self.request.axis)
 
     def _line(self, space: Space, q: Array, direction: Array) -> Trajectory:
-        if not validator_of(space).held and not relieved_at(space, [q]).is_free(q):
-            raise PlanningError(describe_contacts(space, q), q)
+        if not validator_of(space).held and not with_reduced_margins(space, [q]).is_free(q):
+            fault = explain_pose(space, q)
+            raise PlanningError(fault.message, q, cause=fault)
         pose = Pose(self.request.approach * direction) @ space.robot.fk(q)
         return plan_line(space, q, tool_goal(pose, self.request.axis, spins=not has_jaws(space.robot)))
 
     def _route(self, space: Space, start: Array, goal: Array) -> Trajectory:
-        """A way round something is the quickest of a few tries, which cost little beside the other steps."""
+        """A way round something is the fastest of a few tries, which cost little beside the other steps."""
         seeds = range(self.request.seed, self.request.seed + (1 if space.is_motion_free(start, goal) else _TRIES))
         routes = (plan(space, start, goal, seed=seed, timeout=max(self.deadline.left, 1e-3)) for seed in seeds)
         return min(routes, key=lambda route: route.duration)
@@ -204,20 +205,22 @@ def _named(step: str) -> Iterator[None]:
     try:
         yield
     except PlanningError as error:
-        raise type(error)(f"the step {step!r} cannot be planned: {error}", error.configuration) from None
+        raise prefixed(f"the step {step!r} cannot be planned", error) from None
 
 
 def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajectory:
     """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
     robot = space.robot
-    checker, links = validator_of(space).checker, holding_links(robot, robot.tool)
-    checks = checker.checks[checker.checks[:, 1] == checker.obstacle_names.index(name)]
-    checks = [check for check in checks if checker.names(check)[0] in links]
+    validator, links = validator_of(space), holding_links(robot, robot.tool)
+    checks = [check for check in validator.checks_against(name) if validator.names(check)[0] in links]
     waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
-    others = relieved_at(excusing(space, checks), waypoints)
+    others = with_reduced_margins(without_pairs(space, checks), waypoints)
     if (block := validator_of(others).first_block_on(waypoints)) is not None:
-        pose = pose_along(waypoints, block)
-        raise PlanningError(describe_contacts(others, pose), pose)
+        pose = pose_along(waypoints, block.position)
+        fault = explain_pose(others, pose)
+        raise PlanningError(fault.message, pose, cause=fault)
     leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
-    exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(checker.names, checks)))
-    return proven(granting(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True)
+    exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
+    return proven(
+        with_claimed_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True
+    )

@@ -18,7 +18,7 @@ class Pursuit:
     """`space` is None for no guard. Otherwise `q` must be free in it."""
 
     def __init__(self, robot: Robot, space: Space | None, q: Array, velocity: Array, acceleration: Array, rate: float):
-        self._robot, self._checker = robot, validator_of(space).checker if space else None
+        self._robot, self._validator = robot, validator_of(space) if space else None
         self.q, self.stride = q.copy(), np.zeros(len(q))
         self.guarded = False
         # In joint units for each tick, and for each tick squared.
@@ -34,7 +34,7 @@ class Pursuit:
         stride = self._towards(error)
         if self._can_stop(stride):
             return self._take(stride)
-        self.guarded = self._checker is not None
+        self.guarded = self._validator is not None
         # The arm does not slide round what blocks it, since it could then not follow the leader back.
         stride = self._towards(error * ~joint_space_of(self._robot).active)
         return self._take(stride) if self._can_stop(stride) else self.brake()
@@ -55,9 +55,9 @@ class Pursuit:
         for group in self._groups:
             own = error * group
             slowness, softness = (float((np.abs(own) / limit).max()) for limit in (self._longest, self._change))
-            # The greatest share s of the error after which the arm can still stop: s (1 + s * softness / 2) = 1.
-            share = min(2 / (1 + (1 + 2 * softness) ** 0.5), 1 / max(slowness, 1.0))
-            change = (own * share - stride) * group
+            # The greatest fraction s of the error after which the arm can still stop: s (1 + s * softness / 2) = 1.
+            fraction = min(2 / (1 + (1 + 2 * softness) ** 0.5), 1 / max(slowness, 1.0))
+            change = (own * fraction - stride) * group
             stride += change / max(self._ticks_to_stop(change), 1.0)
         return stride
 
@@ -73,7 +73,7 @@ class Pursuit:
             )
         if not strides <= room * (1 + 1e-9):
             return False
-        if self._checker is None:
+        if self._validator is None:
             return True
         line = stride * min(strides + _STANDOFF / size, max(room, strides))
-        return self._checker.first_block(np.array([[self.q, line]]), np.abs(line)[None]) is None
+        return self._validator.first_block_among(self.q[None], line[None]) is None

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space, relieved_at, validator_of
-from cspace.validation.explanations import describe_contacts
+from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.teleop.joint_map import ByJoint, JointMap
@@ -121,11 +121,11 @@ class Teleoperation(Background):
     def _guard_from(self, start: Array) -> Space | None:
         if self._space is None:
             return None
-        space = relieved_at(self._space, [start])
+        space = with_reduced_margins(self._space, [start])
         if not space.is_free(start):
+            fault = explain_pose(space, start)
             raise PlanningError(
-                f"the follower's pose is not free: {describe_contacts(space, start)}; planners.home can move it out",
-                start,
+                f"the follower's pose is not free: {fault}; planners.home can move it out", start, cause=fault
             )
         # The first sweep of a process loads its code, which must not happen in mid-motion.
         space.is_motion_free(start, start)

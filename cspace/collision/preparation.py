@@ -10,14 +10,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cspace.collision.bvh.fitting import fit_mesh
 from cspace.collision.model import pruning
-from cspace.collision.model.compiled_arm import CompiledArm, Held, Pair, Zones, without_margins
+from cspace.collision.model.compiled_arm import CompiledArm, JointIntervals, without_margins
 from cspace.errors import SpaceError
+from cspace.held import Held
 from robots._jit.disk_cache import cached
 from robots.errors import ModelWarning
-from robots.model.pairs import link_pairs
+from robots.geometry.shapes import Mesh
+from robots.model.pairs import Pair, link_pairs
 from robots.model.robot import Robot, kinematics_of, with_ranges
 from robots.values import Array
+
+# Why a pair is not checked.
+APART = "proven unable to meet"
+TOUCHING = "touching in every pose"
 
 # The tables have a cell for each pair of links and each joint that moves. Past these limits they take gigabytes.
 MAX_PAIRS, MAX_PAIRS_TIMES_JOINTS = 250_000, 50_000_000
@@ -72,22 +79,22 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
     def judge() -> dict[str, Array]:
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
         model = compiled.alone
-        return pruning.judge_pairs(model, without_margins(model), compiled.workspace)
+        return pruning.judge_pairs(model, without_margins(model), compiled.memory.workspace)
 
-    zones: dict[Pair, Zones] = {}
+    intervals: dict[Pair, JointIntervals] = {}
     if open_pairs:
         verdicts = cached("pairs", f"{robot.digest} {self_margin!r}".encode(), judge)
-        columns = (verdicts[key].tolist() for key in ("touching", "joints", "zones"))
+        columns = (verdicts[key].tolist() for key in ("touching", "joints", "intervals"))
         for pair, touching, joints, own in zip(open_pairs, *columns, strict=True):
-            reasons[pair] = pruning.TOUCHING if touching else None if all(own) else pruning.APART
-            zones[pair] = dict(zip(joints, own, strict=True))
-    checked, apart = (tuple(pair for pair in open_pairs if reasons[pair] == why) for why in (None, pruning.APART))
-    compiled = CompiledArm(robot, self_margin, {}, checked + apart, len(checked), zones)
+            reasons[pair] = TOUCHING if touching else None if all(own) else APART
+            intervals[pair] = dict(zip(joints, own, strict=True))
+    checked, apart = (tuple(pair for pair in open_pairs if reasons[pair] == why) for why in (None, APART))
+    compiled = CompiledArm(robot, self_margin, {}, checked + apart, len(checked), intervals)
     return Preparation(checked, apart, {pair: reason for pair, reason in reasons.items() if reason}, compiled)
 
 
 def _warn_of(robot: Robot, preparation: Preparation) -> None:
-    if names := ", ".join(f"{a} and {b}" for (a, b), why in preparation.skipped.items() if why == pruning.TOUCHING):
+    if names := ", ".join(f"{a} and {b}" for (a, b), why in preparation.skipped.items() if why == TOUCHING):
         message = f"these links touch in every pose tried, so they are not checked against each other: {names}"
         warnings.warn(message, ModelWarning, stacklevel=4)
     if not preparation.empty_handed.moving.any():
@@ -100,7 +107,7 @@ def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
     wider = with_ranges(robot, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
     known = prepare(robot, self_margin)
     pairs = known.checked + known.apart
-    skipped = {pair: reason for pair, reason in known.skipped.items() if reason != pruning.APART}
+    skipped = {pair: reason for pair, reason in known.skipped.items() if reason != APART}
     compiled = CompiledArm(wider, self_margin, {}, pairs, len(pairs))
     _prepared[wider] = {self_margin: Preparation(pairs, (), skipped, compiled)}
     return wider
@@ -118,4 +125,11 @@ def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allo
         others.append(name)
     pairs = [pair for pair in pairs if (min(pair), max(pair)) not in allowed]
     apart = [pair for pair in preparation.apart if (min(pair), max(pair)) not in allowed]
-    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain.zones, plain)
+    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain.intervals, plain)
+
+
+def compile_mesh_kernels() -> None:
+    """Fit an open mesh and a hollow one. A space would take their fits from the cache, and so compile nothing."""
+    corners, faces = np.eye(4, 3) / 10, np.array([(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)])
+    fit_mesh(Mesh(corners, [(0, 1, 2), (0, 3, 1)]))
+    fit_mesh(Mesh(np.vstack([corners, corners / 4 + 0.01]), np.vstack([faces, faces[:, ::-1] + 4])))

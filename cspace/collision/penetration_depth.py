@@ -4,17 +4,16 @@ import itertools
 
 import numpy as np
 
-from cspace.collision.bvh.pool import place, plant
-from cspace.collision.checker import Checker
+from cspace.collision.bvh.pool import build_pool, place
+from cspace.collision.checker import Check, Checker
 from cspace.collision.continuous.lipschitz_bounds import SLACK
-from cspace.collision.model.compiled_arm import CompiledArm
-from cspace.collision.model.joint_intervals import ALL_ZONES
+from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import POSE_FLOOR, aim_at_poses, fill_lanes
+from cspace.collision.narrowphase.batch_check import POSE_FLOOR, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, turned
-from cspace.collision.narrowphase.traversal import descend
+from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_EFFORT, in_slices
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
@@ -30,18 +29,18 @@ DEEPEST = 0.05
 DEPTH_RESOLUTION = 2.5e-5
 
 
-def shifted_hits(checker: Checker, q: Array, check: Array, shifts: Array, margin: float = 0.0) -> Array:
+def shifted_hits(checker: Checker, q: Array, check: Check, shifts: Array, margin: float = 0.0) -> Array:
     """For each shift of the check's first part, whether the two touch, or come within `margin`.
 
     Shifts are in the frame of the last body that carries both parts, which for an obstacle is the world.
     """
     found, frame = np.empty(len(shifts), np.bool_), _fork(checker, check)[0]
     arguments = np.array([q]), int(check[0]), int(check[1]), frame, margin, np.array(shifts, order="C"), found
-    in_slices(_shifted_hits, checker.model, checker.compiled.workspace, len(found), *arguments)
+    checker.in_slices(_shifted_hits, len(found), *arguments)
     return found
 
 
-def _fork(checker: Checker, check: Array) -> tuple[int, int]:
+def _fork(checker: Checker, check: Check) -> tuple[int, int]:
     """The last body that carries both parts, and the next one towards the first part; or the same again, if none."""
     arm = checker.model.arm
     if check[1] == NO_OBSTACLE:
@@ -59,25 +58,25 @@ def _fork(checker: Checker, check: Array) -> tuple[int, int]:
     return body, below
 
 
-def shifted_pair(checker: Checker, check: Array, shift: Array) -> Checker:
+def shifted_pair(checker: Checker, check: Check, shift: Array) -> Checker:
     """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
     model, (shared, below) = checker.model, _fork(checker, check)
     bodies, pairs, nearby = model.arm.bodies.copy(), model.arm.pairs.copy(), np.zeros_like(model.nearby)
     entity, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
     if obstacle == NO_OBSTACLE:
-        probed = [entity - len(model.arm.parts)]
-        parts = [pairs[probed[0]]["a"], pairs[probed[0]]["b"]]
-        pairs["zones"] = ALL_ZONES
+        checked = [entity - len(model.arm.parts)]
+        parts = [pairs[checked[0]]["a"], pairs[checked[0]]["b"]]
+        pairs["intervals"] = ALL_INTERVALS
     else:
-        probed, parts, nearby[entity, :2] = [], [entity], (1, obstacle)
+        checked, parts, nearby[entity, :2] = [], [entity], (1, obstacle)
     if below == shared:
         # Two parts of one body never move against each other.
-        probed = []
+        checked = []
     else:
         bodies["origin"][below - 1, :, 3] += shift
     return checker.replaced(
         arm=model.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
-        **schedule_of(parts, probed),
+        **schedule_of(parts, checked),
         margins=np.full_like(model.margins, margin),
         nearby=nearby,
         reliefs=model.reliefs[:0],
@@ -85,7 +84,7 @@ def shifted_pair(checker: Checker, check: Array, shift: Array) -> Checker:
     )
 
 
-def penetration(checker: Checker, q: Array, check: Array) -> float:
+def penetration(checker: Checker, q: Array, check: Check) -> float:
     """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
     margin = checker.rounding(check)
     if not shifted_hits(checker, q, check, np.zeros((1, 3)), margin)[0]:
@@ -100,7 +99,7 @@ def penetration(checker: Checker, q: Array, check: Array) -> float:
     return clear
 
 
-def ways_out(checker: Checker, q: Array, check: Array, depth: float, length: float) -> Array:
+def ways_out(checker: Checker, q: Array, check: Check, depth: float, length: float) -> Array:
     """The shifts of this `length` that part the pair. Those that do at its `depth` come first, highest first."""
     shifts = np.concatenate([DIRECTIONS * depth, DIRECTIONS * length])
     early, late = shifted_hits(checker, q, check, shifts, checker.rounding(check)).reshape(2, -1)
@@ -108,7 +107,7 @@ def ways_out(checker: Checker, q: Array, check: Array, depth: float, length: flo
     return DIRECTIONS[order[~late[order]]] * length
 
 
-def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTIONS) -> Array:
+def depths(checker: Checker, q: Array, check: Check, directions: Array = DIRECTIONS) -> Array:
     """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most."""
     clear, touching = np.full(len(directions), DEEPEST), np.zeros(len(directions))
     if not shifted_hits(checker, q, check, np.zeros((1, 3)))[0]:
@@ -121,11 +120,12 @@ def depths(checker: Checker, q: Array, check: Array, directions: Array = DIRECTI
     return clear
 
 
-def points_on_arm(compiled: CompiledArm, q: Array, points: Array, reach: float) -> Array:
+def points_on_arm(checker: Checker, q: Array, points: Array, reach: float) -> Array:
     """For each point, whether it is inside a part or within `reach` of one."""
-    model = compiled.alone.replaced(scene=plant([place([Sphere(reach)], np.eye(4))]).forest)
+    compiled = checker.compiled
+    model = compiled.alone.replaced(scene=build_pool([place([Sphere(reach)], np.eye(4))]).pool)
     found = np.empty(len(points), np.bool_)
-    in_slices(_ball_hits, model, compiled.workspace, len(points), np.array([q]), points - compiled.origin, found)
+    in_slices(_ball_hits, model, compiled.memory.workspace, len(points), np.array([q]), points - compiled.origin, found)
     return found
 
 
@@ -164,21 +164,21 @@ def _shifted_hits(
     arm = model.arm
     workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
-    aim_at_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, POSE_FLOOR)
     if obstacle == NO_OBSTACLE:
         pair = arm.pairs[entity - len(arm.parts)]
-        part, forest, root, body = arm.parts[pair.a], arm.forest, arm.parts[pair.b].root, arm.parts[pair.b].body
+        part, pool, root, body = arm.parts[pair.a], arm.pool, arm.parts[pair.b].root, arm.parts[pair.b].body
     else:
-        part, forest, root, body = arm.parts[entity], model.scene, obstacle, WORLD
+        part, pool, root, body = arm.parts[entity], model.scene, obstacle, WORLD
     place_bodies(arm, workspace)
     while first < len(found) and workspace.effort < SLICE_EFFORT:
         frame = relate(workspace, part.body, shared)
         lanes = _shift(workspace, frame, shifts, first, 1.0)
         frame = _seen_from(workspace, frame, shared, body)
-        hits = descend(arm.forest, part.root, forest, root, frame, narrow(margin), 0, lanes, False, workspace)
+        hits = traverse(arm.pool, part.root, pool, root, frame, narrow(margin), 0, lanes, False, workspace)
         # The second of these turns the frame round, so it comes last.
-        hits |= inside(arm.forest, part.root, frame, forest, root, WORLD, SOLID, lanes & ~hits, workspace)
-        hits |= inside(forest, root, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, workspace)
+        hits |= inside(arm.pool, part.root, frame, pool, root, WORLD, SOLID, lanes & ~hits, workspace)
+        hits |= inside(pool, root, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
         first = _record(hits, first, found)
     return first
 
@@ -206,14 +206,14 @@ def _ball_hits(model_at: Address, workspace_at: Address, first: int, q: Array, p
     workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
     place_bodies(arm, workspace)
-    aim_at_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, POSE_FLOOR)
     while first < len(points) and workspace.effort < SLICE_EFFORT:
         hits = 0
-        for index in model.probed_parts:
+        for index in model.checked_parts:
             part = arm.parts[index]
             frame = relate(workspace, part.body, WORLD)
             lanes = _shift(workspace, frame, points, first, -1.0) & ~hits
-            hits |= descend(arm.forest, part.root, model.scene, 0, frame, narrow(0.0), 0, lanes, False, workspace)
-            hits |= inside(model.scene, 0, WORLD, arm.forest, part.root, frame, SOLID, lanes & ~hits, workspace)
+            hits |= traverse(arm.pool, part.root, model.scene, 0, frame, narrow(0.0), 0, lanes, False, workspace)
+            hits |= inside(model.scene, 0, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
         first = _record(hits, first, found)
     return first

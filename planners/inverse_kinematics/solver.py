@@ -1,0 +1,131 @@
+"""The one solver of inverse kinematics, which goals, lines, cones, lifts, picks and the viewer all use."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from planners.errors import PlanningError
+from planners.inverse_kinematics.damped_least_squares import (
+    ANY,
+    DIRECTION,
+    FULL,
+    SolverState,
+    find_solutions,
+    new_state,
+)
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from robots.errors import unknown
+from robots.model.robot import Robot, joint_space_of
+from robots.values import BoolArray, FloatArray, IntArray
+
+
+@dataclass(slots=True)
+class IkResult:
+    """Configurations, a row each, and what is left of their errors in metres and radians.
+
+    If `solved`, each meets the goal. Otherwise there is one row, the nearest miss.
+    """
+
+    solved: bool
+    q: FloatArray
+    position_errors: FloatArray
+    angle_errors: FloatArray
+    # The solver's steps, over all its attempts.
+    iterations: int
+
+    def only(self, rows: IntArray | BoolArray | slice) -> IkResult:
+        return IkResult(self.solved, self.q[rows], self.position_errors[rows], self.angle_errors[rows], self.iterations)
+
+    def turned_towards(self, robot: Robot, near: FloatArray) -> IkResult:
+        """Each joint that has the room is taken whole turns back towards `near`."""
+        periodic = joint_space_of(robot).periodic
+        turned = self.q + 2 * np.pi * np.rint((near - self.q) / (2 * np.pi))
+        q = np.where(periodic & (turned >= robot.lower) & (turned <= robot.upper), turned, self.q)
+        return IkResult(self.solved, q, self.position_errors, self.angle_errors, self.iterations)
+
+    def distinct(self, near: FloatArray) -> IkResult:
+        """One row for each posture, nearest first."""
+        if len(self.q) < 2:
+            return self
+        order = np.argsort(np.linalg.norm(self.q - near, axis=1), kind="stable")
+        firsts: dict[tuple[float, ...], int] = {}
+        for row, rounded in zip(order.tolist(), self.q[order].round(2).tolist(), strict=True):
+            firsts.setdefault(tuple(rounded), row)
+        return self.only(np.array(list(firsts.values())))
+
+
+def joined(results: Sequence[IkResult]) -> IkResult:
+    """The rows of several results that are all solved."""
+    columns = zip(*((result.q, result.position_errors, result.angle_errors) for result in results), strict=True)
+    q, position_errors, angle_errors = map(np.concatenate, columns)
+    return IkResult(True, q, position_errors, angle_errors, sum(result.iterations for result in results))
+
+
+class _States(threading.local):
+    def __init__(self) -> None:
+        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, SolverState]] = weakref.WeakKeyDictionary()
+
+
+_states = _States()
+
+
+class IkSolver:
+    """Finds joint values within the limits that meet a goal. It knows nothing of collisions.
+
+    It belongs to the thread that made it. Only the joints that carry the goal's link move, and never a gripper's;
+    `active` narrows them further. The rest stay as in the configuration that a solve starts from.
+    """
+
+    def __init__(self, robot: Robot, goal: PoseGoal, active: BoolArray | None = None) -> None:
+        link, by_link = goal.link or robot.tool, _states.by_robot.setdefault(robot, {})
+        if link not in by_link:
+            if link not in robot.links:
+                raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
+            by_link[link] = new_state(robot, link)
+        self.state = by_link[link].replaced(target=np.zeros((3, 4)))
+        if active is not None:
+            self.state.active = self.state.active & active
+        self.aim_at(goal)
+
+    def aim_at(self, goal: PoseGoal) -> IkSolver:
+        """Change to another goal for the same link."""
+        state = self.state
+        if goal.pose is not None:
+            state.mode, state.target[:] = FULL, goal.pose.matrix[:3]
+        elif goal.direction is not None:
+            state.mode, state.axis = DIRECTION, goal.axis
+            state.target[:, 0], state.target[:, 3] = goal.direction, goal.position
+        else:
+            state.mode, state.target[:, 3] = ANY, goal.position
+        state.position_tolerance, state.angle_tolerance = goal.position_tolerance, goal.angle_tolerance
+        # Where both cannot be met exactly, the one with more room gives way.
+        return self.weigh(angle=min(max(2 * goal.position_tolerance / goal.angle_tolerance, 1e-3), 5.0))
+
+    def weigh(self, *, angle: float, position: float = 1.0) -> IkSolver:
+        """Set how many metres of error count as much as a radian. A `position` of zero leaves the position free."""
+        self.state.angle_weight, self.state.position_weight = angle, position
+        return self
+
+    def for_point(self, point: FloatArray) -> IkSolver:
+        """For a goal with a full pose: measure the position's error at this point of the link, not at its origin."""
+        state, steps = self.state, self.state.steps.copy()
+        mount = steps["origin"][-1]
+        mount[:, 3] += mount[:, :3] @ point
+        state.steps = steps
+        state.target[:, 3] += state.target[:, :3] @ point
+        return self
+
+    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1), most: int = 1) -> IkResult:
+        """Attempt 0 starts at `near`, and each other at a random pose of its own. It stops at `most` solutions."""
+        if near.shape != self.state.q.shape or not attempts or most < 1:
+            raise PlanningError(f"a solve needs {len(self.state.q)} joint values, an attempt, and room for a solution")
+        q, errors = np.empty((most, len(near))), np.empty((most, 2))
+        start = np.array(near, np.float64)
+        count = find_solutions(self.state.address, start, seed, attempts.start, attempts.stop, q, errors)
+        rows = count or 1
+        return IkResult(count > 0, q[:rows], errors[:rows, 0], errors[:rows, 1], self.state.iterations)

@@ -1,0 +1,15 @@
+"""What `plan` asks of a planner."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from cspace.path import JointPath
+from cspace.space import Space
+from robots.values import Array
+
+
+class Planner(Protocol):
+    """Finds a path from `start` to any row of `goals`. It need not prove or shorten it."""
+
+    def __call__(self, space: Space, start: Array, goals: Array, /, *, seed: int, timeout: float) -> JointPath: ...

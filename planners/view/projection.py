@@ -1,0 +1,9 @@
+"""The arm's colours, and the direction from which flat pictures see a scene."""
+
+import numpy as np
+
+ARM_COLOURS = ("#4a6fa5", "#8fb0dd")
+# From the front, a little to one side and above: the direction to the viewer, and the rows right and up.
+TOWARDS = np.array([0.80, 0.42, 0.43]) / np.linalg.norm([0.80, 0.42, 0.43])
+_RIGHT = np.cross((0, 0, 1), TOWARDS) / np.hypot(*TOWARDS[:2])
+OBLIQUE = np.array([_RIGHT, np.cross(TOWARDS, _RIGHT)])

@@ -1,0 +1,51 @@
+"""The default plan, made in one call, is the one that its steps make one at a time."""
+
+import numpy as np
+import pytest
+
+import cspace
+import planners
+import robots
+from planners import pipeline
+from tests.random_worlds import random_poses, random_scene
+
+
+def one_at_a_time(*request, **options):
+    """The default planner, in a form that `plan` does not recognise."""
+    return planners.rrt_connect(*request, **options)
+
+
+def spaces(name, random):
+    arm = robots.planar([0.3, 0.25, 0.2], lower=-np.inf, upper=np.inf) if name == "endless" else robots.load(name)
+    space = cspace.Space(arm, random_scene(random, np.array([0.2, 0, 0.3])))
+    yield space
+    if name != "endless":
+        q = next(q for q in random_poses(random, arm, 1000) if cspace.Space(arm).is_free(q))
+        load = cspace.Sphere(0.01, at=arm.fk(q) @ (0, 0, 0.06))
+        yield space.with_scene(space.scene | {"load": load}).attach("load", q)
+        yield space.with_cone((0, 0, -1), 1.2)
+
+
+@pytest.mark.parametrize("name", ["so101", "ur5e", "panda", "endless"])
+def test_both_ways_give_the_same_curve(name, monkeypatch):
+    random, calls, detours = np.random.default_rng(3), [], 0
+    in_one_call = pipeline.in_one_call
+    monkeypatch.setattr(pipeline, "in_one_call", lambda *request: calls.append(1) or in_one_call(*request))
+    for space in spaces(name, random):
+        poses = random_poses(random, space.robot, 2000)
+        free = poses[space.is_free(poses)]
+        for seed in range(min(12, len(free) // 3)):
+            start, *goals = free[3 * seed : 3 * seed + 2 + seed % 2]
+            try:
+                fused = planners.plan(space, start, goals, seed=seed, timeout=0.5)
+            except planners.PlanningTimeoutError:
+                continue
+            count = len(calls)
+            stepped = planners.plan(space, start, goals, seed=seed, planner=one_at_a_time, timeout=60)
+            assert len(calls) == count > 0
+            assert fused.duration == pytest.approx(stepped.duration, abs=1e-9)
+            t = np.linspace(0, fused.duration, 50)
+            np.testing.assert_allclose(fused.at(t), stepped.at(t), rtol=0, atol=1e-8)
+            assert fused.proof == stepped.proof
+            detours += not space.is_motion_free(fused.start, fused.end)
+    assert detours
