@@ -1,4 +1,4 @@
-"""Write docs/api.md from the public names' signatures and docstrings: python -m scripts.api_page"""
+"""Write docs/api.md, and the list of public names that the tests pin: python -m scripts.api_page"""
 
 import argparse
 import dataclasses
@@ -70,7 +70,9 @@ def _own_text(thing: Any) -> str:
 
 def _members(kind: type) -> Iterator[tuple[str, str]]:
     members: dict[str, tuple[str, str]] = {}
-    for base in (base for base in reversed(kind.__mro__) if base.__module__.partition(".")[0] in _MODULES):
+    # What all errors have is listed once, with their root.
+    bases = [kind] if issubclass(kind, Exception) else reversed(kind.__mro__)
+    for base in (base for base in bases if base.__module__.partition(".")[0] in _MODULES):
         for name in (*inspect.get_annotations(base), *vars(base)):
             member = vars(base).get(name)
             if name.startswith("_") and name != "__call__":

@@ -68,7 +68,7 @@ class Driver(ABC):
     def hold(self) -> None:
         """Stay where the arm is, with torque on. A gripper keeps its target, so that it drops nothing."""
 
-    def limit_grip(self, fraction: float) -> None:
+    def limit_grip(self, share: float) -> None:
         """Limit the gripper to a fraction of its greatest force."""
         raise DriverError(f"{type(self).__name__} cannot limit the gripper's force")
 

@@ -161,6 +161,6 @@ class FeetechDriver(Driver):
         self.check_open()
         self._servos.release()
 
-    def limit_grip(self, fraction: float) -> None:
+    def limit_grip(self, share: float) -> None:
         self.check_open()
-        self._servos.limit_grip(fraction)
+        self._servos.limit_grip(share)

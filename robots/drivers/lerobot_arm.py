@@ -163,11 +163,11 @@ class LeRobotDriver(Driver):
         if self._servos:
             self._servos.release()
 
-    def limit_grip(self, fraction: float) -> None:
+    def limit_grip(self, share: float) -> None:
         self._check_commandable()
         if not self._servos:
             raise DriverError("the device has no bus, so its gripper's force cannot be limited")
-        self._servos.limit_grip(fraction)
+        self._servos.limit_grip(share)
 
     def _check_commandable(self) -> None:
         self.check_open()

@@ -110,9 +110,9 @@ class MujocoDriver(Driver):
     def hold(self) -> None:
         self._aim(np.where(joint_space_of(self.robot).active, self.read().q, self._target))
 
-    def limit_grip(self, fraction: float) -> None:
+    def limit_grip(self, share: float) -> None:
         jaws = ~joint_space_of(self.robot).active[self._sources]
-        self.model.actuator_forcerange[jaws] = self._strengths[jaws] * fraction
+        self.model.actuator_forcerange[jaws] = self._strengths[jaws] * share
 
     def pose_of(self, name: str) -> Pose:
         """Where an obstacle is now."""

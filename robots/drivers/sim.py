@@ -76,8 +76,8 @@ class SimDriver(Driver):
     def reopen(self) -> None:
         self._faults -= {"frozen", "nan", "unplugged"}
 
-    def limit_grip(self, fraction: float) -> None:
-        self.grip_force = fraction
+    def limit_grip(self, share: float) -> None:
+        self.grip_force = share
 
     def _check_link(self) -> None:
         self.check_open()

@@ -105,16 +105,16 @@ class Servos:
         finally:
             self.forget_torque()
 
-    def limit_grip(self, fraction: float) -> None:
+    def limit_grip(self, share: float) -> None:
         """The limit never exceeds the servo's stored maximum, which LeRobot halves so that it cannot burn out."""
-        if not 0 <= fraction <= 1:
-            raise DriverError(f"the gripper's force must be a fraction from 0 to 1, not {fraction!r}")
+        if not 0 <= share <= 1:
+            raise DriverError(f"the gripper's force must be a fraction from 0 to 1, not {share!r}")
         if not self._jaws.any():
             raise DriverError("the robot has no gripper; name it with robots.load(gripper=...)")
         cap = self._registers.read(Register.Max_Torque_Limit, self._jaws)
         if self._found is None:
             self._found = np.minimum(self._registers.read(Register.Torque_Limit, self._jaws), cap)
-        self._limits = np.minimum(round(_FULL_TORQUE * fraction), cap)
+        self._limits = np.minimum(round(_FULL_TORQUE * share), cap)
         self._set(Register.Torque_Limit, self._jaws, self._limits)
 
     def restore_grip(self) -> None:

@@ -44,7 +44,7 @@ def test_an_end_in_collision(planar_space, job):
     [
         lambda space: planners.follow(space, [FREE, (-1, 0)]),
         lambda space: planners.shorten(space, cspace.JointPath([FREE, (-1, 0)])),
-        lambda space: planners.plan_line(space, (1, -0.8), planners.PoseGoal((0.4, -0.2, 0))),
+        lambda space: planners.plan_line(space, (0.9, -1), planners.PoseGoal((0.45, -0.2, 0))),
         lambda space: planners.plan(space, (0.15, 0), FREE, start_velocity=(-1, 0)),
     ],
 )
