@@ -15,7 +15,7 @@ from benchmarks.motion_oracle import MotionOracle, limit_faults
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
 from robots import catalog
-from robots.values import Array
+from robots.values import FloatArray
 
 ARMS = ("gantry", "linkage", "so101", "panda", "ur5e")
 # Each step, and how often it is taken.
@@ -134,7 +134,7 @@ class Chain:
     def _enter(self, space: cspace.Space) -> None:
         self.space, self.motions = space, []
 
-    def _free_pose(self, space: cspace.Space) -> Array:
+    def _free_pose(self, space: cspace.Space) -> FloatArray:
         for spread in (self.random.choice([0.1, 0.5, 10]), 0.02):
             low, high = np.maximum(self._range[0], self.q - spread), np.minimum(self._range[1], self.q + spread)
             poses = self.random.uniform(np.minimum(low, high), high, (32, len(self.q)))
@@ -144,10 +144,10 @@ class Chain:
                 return poses[free.argmax()]
         return poses[0]
 
-    def _goal(self) -> Array:
+    def _goal(self) -> FloatArray:
         return self.landmark if self._chance(0.3) else self._free_pose(self.space)
 
-    def _obstacle(self, near: Array) -> robots.Shape:
+    def _obstacle(self, near: FloatArray) -> robots.Shape:
         at = robots.Pose(near + self.random.uniform(-0.3, 0.3, 3), rpy=self.random.uniform(-3, 3, 3))
         size, kind = self.random.uniform(0.002, 0.15, 3), self.random.integers(5)
         if kind == 0:
@@ -177,7 +177,7 @@ class Chain:
         self._noise = 0.0
         self._enter(empty.with_scene(scene))
 
-    def _resting(self, centre: Array) -> dict[str, robots.Shape]:
+    def _resting(self, centre: FloatArray) -> dict[str, robots.Shape]:
         """An object, as thin as a wafer or not, a hair above or a little way into a support of either kind."""
         height, thickness = self.random.choice([0.0007, 0.02, 0.025]), self.random.choice([0.001, 0.02])
         top = centre[2] - height / 2 + self.random.choice([-5e-5, 0, 0, 3e-4, 0.0015]) * (height > 0.002)

@@ -8,7 +8,7 @@ import numpy as np
 import cspace
 import planners
 import robots
-from robots.values import Array
+from robots.values import FloatArray
 
 _SECONDS, _ROUNDS = 4.0, 3
 
@@ -21,7 +21,7 @@ def bare_times(rate: float) -> list[float]:
     return times
 
 
-def guarded_times(rate: float) -> tuple[Array, Counter[str]]:
+def guarded_times(rate: float) -> tuple[FloatArray, Counter[str]]:
     """A camera thread reports a ball 30 times a second. Once a second it moves onto the way ahead, or off it."""
     arm, start = robots.load("panda"), np.array([-2.5, -0.3, 0, -2, 0, 1.8, 0.7, 0.02])
     empty = cspace.Space(arm)
@@ -39,7 +39,7 @@ def guarded_times(rate: float) -> tuple[Array, Counter[str]]:
 def main() -> None:
     arm = robots.load("so101")
     motion = planners.trapezoid([np.zeros(6), np.ones(6)], 1 / _SECONDS, 5, joint_names=arm.joint_names)
-    gaps: dict[tuple[int, str], list[Array]] = {}
+    gaps: dict[tuple[int, str], list[FloatArray]] = {}
     events: Counter[str] = Counter()
     for rate in (50, *[500] * _ROUNDS):
         with robots.connect("sim", arm, rate=rate) as driver:

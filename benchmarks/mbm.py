@@ -14,7 +14,7 @@ import planners
 from benchmarks import mbm_data, ompl_peer, vamp_peer
 from benchmarks.mbm_data import Problem
 from benchmarks.oracle import Oracle
-from robots.values import Array
+from robots.values import FloatArray
 
 AUDIT_STEP = 0.005
 # Each problem is timed this often, and the least time counts: the work is the same each time, but the machine is not.
@@ -22,14 +22,14 @@ _REPEATS = 3
 # OMPL is slow, so it is given a fraction of the problems.
 _OMPL_EVERY = 10
 
-Outcome = tuple[float, float, Array] | None
+Outcome = tuple[float, float, FloatArray] | None
 
 
 @dataclass
 class Results:
     tried: int = 0
     total: list[float] = field(default_factory=list)
-    paths: dict[str, Array] = field(default_factory=dict)
+    paths: dict[str, FloatArray] = field(default_factory=dict)
 
     def add(self, problem: Problem, outcomes: list[Outcome]) -> None:
         self.tried += 1
@@ -38,7 +38,7 @@ class Results:
             self.paths[problem.name] = solved[0][2]
 
     @property
-    def averages(self) -> Array:
+    def averages(self) -> FloatArray:
         return np.array([np.median(self.total), np.mean(self.total), self.mean_length])
 
     @property
@@ -74,7 +74,7 @@ class Model:
         robot = mbm_data.load_robot(self.data, self.name, self.spheres)
         return Oracle(mbm_data.urdf_of(self.data, self.name, self.spheres), robot, ignored=self.ignored)
 
-    def colliding(self, paths: dict[str, Array]) -> int:
+    def colliding(self, paths: dict[str, FloatArray]) -> int:
         oracle, count = self.oracle(), 0
         for problem in self.problems:
             if problem.name in paths:

@@ -11,7 +11,7 @@ import yaml
 
 import cspace
 import robots
-from robots.values import Array
+from robots.values import FloatArray
 
 ROBOTS = ("panda", "ur5", "fetch")
 
@@ -22,8 +22,8 @@ _ACCELERATIONS = {"panda": [15, 7.5, 10, 12.5, 15, 20, 20]}
 class Problem:
     name: str
     scene: cspace.Scene
-    start: Array
-    goal: Array
+    start: FloatArray
+    goal: FloatArray
 
 
 def urdf_of(data: Path, name: str, spheres: bool) -> Path:

@@ -11,7 +11,7 @@ import cspace
 import robots
 from benchmarks.oracle import Oracle
 from cspace.space import validator_of
-from robots.values import Array
+from robots.values import FloatArray
 
 _POSES, _INSTANTS = 24, 200
 # What coal's own rounding, and the depth that a resting object is allowed, come to in metres.
@@ -99,7 +99,7 @@ class MotionOracle:
         """coal measures depth only between convex shapes, as held objects and their supports are here."""
         oracle, faults = self._oracle, []
         resting = {frozenset(pair) for pair in exemption.pairs if pair[0] in space.held and pair[1] in space.scene}
-        poses: Array = oracle.configuration(trajectory.at(np.linspace(exemption.start, exemption.end, 9)))
+        poses: FloatArray = oracle.configuration(trajectory.at(np.linspace(exemption.start, exemption.end, 9)))
         for index in (index for index, pair in enumerate(self._pairs) if pair in resting):
             if any(
                 isinstance(oracle.geometry.geometryObjects[i].geometry, coal.BVHModelBase) for i in oracle.pairs[index]

@@ -12,7 +12,7 @@ from benchmarks import mbm_data, vamp_peer
 from benchmarks.mbm import AUDIT_STEP
 from benchmarks.oracle import Oracle
 from benchmarks.timing_peers import toppra_trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 
 def main() -> None:
@@ -56,7 +56,7 @@ def main() -> None:
         print(f"| {label} | {len(results)} | {np.median(seconds) * 1000:.2f} | {durations.mean():.3f} | {hits} |")
 
 
-def evenly_spaced(q: Array) -> Array:
+def evenly_spaced(q: FloatArray) -> FloatArray:
     """From dense poses of a curve, some that are AUDIT_STEP apart."""
     along = np.append(0.0, np.linalg.norm(np.diff(q, axis=0), axis=1).cumsum())
     return np.column_stack([np.interp([*np.arange(0, along[-1], AUDIT_STEP), along[-1]], along, own) for own in q.T])

@@ -11,7 +11,7 @@ import planners
 import robots
 from robots.control.loop import SimulatedClock
 from robots.model.robot import joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 ARMS = ("so101", "panda", "ur5e")
 _RATE, _UPDATE_RATE, _MARGIN = 100, 30, 0.01
@@ -44,7 +44,7 @@ class _World:
         return self.replanner(trajectory, t)
 
 
-def _free_pose(space: cspace.Space, random: np.random.Generator) -> Array:
+def _free_pose(space: cspace.Space, random: np.random.Generator) -> FloatArray:
     poses = random.uniform(space.robot.lower.clip(-2), space.robot.upper.clip(max=2), (64, len(space.robot.lower)))
     return poses[space.is_free(poses).argmax()]
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from benchmarks.mbm_data import Problem
 from benchmarks.oracle import Oracle
-from robots.values import Array
+from robots.values import FloatArray
 
 INSTALLED = importlib.util.find_spec("ompl") is not None
 _SECONDS = 2.0
 
 
-def solve(oracle: Oracle, problem: Problem) -> tuple[float, float, Array] | None:
+def solve(oracle: Oracle, problem: Problem) -> tuple[float, float, FloatArray] | None:
     """Seconds to search, seconds to simplify, and the path."""
     from ompl import base, geometric, util
 

@@ -15,7 +15,7 @@ import pinocchio
 import trimesh
 
 import robots
-from robots.values import Array
+from robots.values import FloatArray
 
 
 def example_robots() -> Path:
@@ -92,13 +92,13 @@ class Oracle:
         for shape in self._shapes:
             shape.computeLocalAABB()
         self._broad = pinocchio.BroadPhaseManager_DynamicAABBTreeCollisionManager(self.model, self.geometry, self.state)
-        self._surfaces: dict[int, tuple[Array, Array]] = {}
+        self._surfaces: dict[int, tuple[FloatArray, FloatArray]] = {}
 
     def _moves(self, joint: int) -> bool:
         names = [self.model.names[index] for index in self.model.supports[joint]]
         return any(self._mimics.get(name, {}).get("joint", name) in self.robot.joint_names for name in names)
 
-    def configuration(self, q: Array) -> Array:
+    def configuration(self, q: FloatArray) -> FloatArray:
         values = {**self.robot.fixed, **dict(zip(self.robot.joint_names, np.transpose(q), strict=True))}
 
         def value(name: str) -> Any:
@@ -111,11 +111,11 @@ class Oracle:
             parts += [value(name)] if joint.nq == 1 else [np.cos(value(name)), np.sin(value(name))]
         return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
-    def fk(self, q: Array, link: str) -> Array:
+    def fk(self, q: FloatArray, link: str) -> FloatArray:
         pinocchio.framesForwardKinematics(self.model, self.data, self.configuration(q))
         return self.robot.base.matrix @ self.data.oMf[self.model.getFrameId(link, pinocchio.BODY)].homogeneous
 
-    def touching(self, q: Array) -> set[tuple[str, str]]:
+    def touching(self, q: FloatArray) -> set[tuple[str, str]]:
         """The pairs whose surfaces meet."""
         if not pinocchio.computeCollisions(self.model, self.data, self.geometry, self.state, self.configuration(q)):
             return set()
@@ -132,15 +132,15 @@ class Oracle:
             if own == name != other and coal.collide(*a, *b, coal.CollisionRequest(), coal.CollisionResult())
         }
 
-    def surfaces_meet(self, q: Array) -> bool:
+    def surfaces_meet(self, q: FloatArray) -> bool:
         return bool(pinocchio.computeCollisions(self.model, self.data, self._broad, self.configuration(q), True))
 
-    def path_collides(self, waypoints: Array, step: float) -> bool:
+    def path_collides(self, waypoints: FloatArray, step: float) -> bool:
         """On samples at most `step` apart."""
         edges = (np.linspace(a, b, math.ceil(math.dist(a, b) / step) + 1) for a, b in itertools.pairwise(waypoints))
         return self.any_collides(np.concatenate(list(edges)))
 
-    def any_collides(self, poses: Array) -> bool:
+    def any_collides(self, poses: FloatArray) -> bool:
         """For poses along a motion. Containment begins with surfaces meeting, so only the first is tried for it."""
         for q in self.configuration(poses):
             if pinocchio.computeCollisions(self.model, self.data, self._broad, q, True):
@@ -148,7 +148,7 @@ class Oracle:
         self._place(poses[0])
         return any(self._nested(a, b) for a, b in self.pairs)
 
-    def distances(self, q: Array, horizon: float = math.inf) -> tuple[float, float]:
+    def distances(self, q: FloatArray, horizon: float = math.inf) -> tuple[float, float]:
         """The least distance to the scene and between links, each capped at `horizon`. Containment gives zero."""
         self._place(q)
         found = np.full(len(self.pairs), horizon)
@@ -160,7 +160,7 @@ class Oracle:
         own, scene = np.split(found, [self.self_pair_count])
         return float(scene.min(initial=horizon)), float(own.min(initial=horizon))
 
-    def _place(self, q: Array) -> None:
+    def _place(self, q: FloatArray) -> None:
         pinocchio.updateGeometryPlacements(self.model, self.data, self.geometry, self.state, self.configuration(q))
 
     def _nested(self, a: int, b: int) -> bool:
@@ -175,7 +175,7 @@ class Oracle:
         points = points[((points > box.min_) & (points < box.max_)).all(axis=1)]
         return any(winding_number(self._surface(outer)[0], point) > 0.5 for point in points)
 
-    def _surface(self, index: int) -> tuple[Array, Array]:
+    def _surface(self, index: int) -> tuple[FloatArray, FloatArray]:
         """A shape's triangles, and a point of each of its connected pieces."""
         shape = self._shapes[index]
         if not isinstance(shape, coal.BVHModelBase):
@@ -188,7 +188,7 @@ class Oracle:
         return self._surfaces[index]
 
 
-def _load_obj(path: Path, scale: Array) -> Any:
+def _load_obj(path: Path, scale: FloatArray) -> Any:
     """coal 3.0 joins the wrong vertices when an OBJ file has several materials, so it is given a copy that has none."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / path.name
@@ -196,14 +196,14 @@ def _load_obj(path: Path, scale: Array) -> Any:
         return coal.MeshLoader().load(str(copy), scale)
 
 
-def winding_number(triangles: Array, point: Array) -> float:
+def winding_number(triangles: FloatArray, point: FloatArray) -> float:
     a, b, c = (triangles - point).transpose(1, 0, 2)
     la, lb, lc = np.linalg.norm([a, b, c], axis=2)
     spread = la * lb * lc + (a * b).sum(1) * lc + (b * c).sum(1) * la + (c * a).sum(1) * lb
     return abs(np.arctan2((a * np.cross(b, c)).sum(1), spread).sum() / (2 * np.pi))
 
 
-def _coal_shapes(shape: robots.Shape) -> list[tuple[Any, Array]]:
+def _coal_shapes(shape: robots.Shape) -> list[tuple[Any, FloatArray]]:
     if isinstance(shape, robots.PointCloud):
         return [(coal.Sphere(shape.radius), point.copy()) for point in shape.points]
     if isinstance(shape, robots.Box):

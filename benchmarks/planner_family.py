@@ -10,7 +10,7 @@ import cspace
 import planners
 import robots
 from benchmarks import mbm_data, vamp_peer
-from robots.values import Array
+from robots.values import FloatArray
 
 _SECONDS = 0.1
 _STATIONS, _QUERIES = 8, 60
@@ -31,7 +31,7 @@ def anytime(data: Path, every: int, rounds: int) -> None:
     print(f"- VAMP's AORRTC: {peer_length:.3f} in {peer_seconds * 1000:.0f} ms" if peer else "- VAMP is not installed")
 
 
-def stations(space: cspace.Space, problem: mbm_data.Problem, random: np.random.Generator) -> list[Array]:
+def stations(space: cspace.Space, problem: mbm_data.Problem, random: np.random.Generator) -> list[FloatArray]:
     """The problem's own ends, and free poses with the hand turned as at its goal and within 25 cm of it."""
     poses, hand = [problem.start, problem.goal], space.robot.fk(problem.goal)
     for _ in range(100):
@@ -72,7 +72,7 @@ def roadmaps(data: Path) -> None:
     print(f"| all | | {averages(everything)} |")
 
 
-def averages(times: list[Array]) -> str:
+def averages(times: list[FloatArray]) -> str:
     return " | ".join(f"{average(column):,.0f}" for column in np.transpose(times) for average in (np.median, np.mean))
 
 

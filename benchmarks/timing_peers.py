@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import FloatArray
 
 
-def ruckig_duration(start: Array, goal: Array, limits: Array) -> float:
+def ruckig_duration(start: FloatArray, goal: FloatArray, limits: FloatArray) -> float:
     import ruckig
 
     request, result = ruckig.InputParameter(len(start)), ruckig.Trajectory(len(start))
@@ -17,7 +17,9 @@ def ruckig_duration(start: Array, goal: Array, limits: Array) -> float:
     return float(result.duration)
 
 
-def toppra_trajectory(waypoints: Array, velocity: Array, acceleration: Array, gridpoints: int | None = None) -> Any:
+def toppra_trajectory(
+    waypoints: FloatArray, velocity: FloatArray, acceleration: FloatArray, gridpoints: int | None = None
+) -> Any:
     """On a cubic spline through the waypoints, by their distance along the path. None if toppra fails."""
     import toppra
 
@@ -34,5 +36,7 @@ def toppra_trajectory(waypoints: Array, velocity: Array, acceleration: Array, gr
     ).compute_trajectory()
 
 
-def toppra_duration(waypoints: Array, velocity: Array, acceleration: Array, gridpoints: int | None = None) -> float:
+def toppra_duration(
+    waypoints: FloatArray, velocity: FloatArray, acceleration: FloatArray, gridpoints: int | None = None
+) -> float:
     return float(toppra_trajectory(waypoints, velocity, acceleration, gridpoints).duration)

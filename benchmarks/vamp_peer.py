@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import robots
 from benchmarks.mbm_data import Problem
-from robots.values import Array
+from robots.values import FloatArray
 
 INSTALLED = importlib.util.find_spec("vamp") is not None
 
@@ -36,7 +36,7 @@ class Vamp:
                 environment.add_capsule(vamp.Cylinder(*at, shape.radius, shape.length))
         return environment
 
-    def solve(self, problem: Problem, environment: Any) -> tuple[float, float, Array] | None:
+    def solve(self, problem: Problem, environment: Any) -> tuple[float, float, FloatArray] | None:
         """Seconds to search, seconds to simplify, and the path."""
         start, goal = problem.start.astype(np.float32), problem.goal.astype(np.float32)
         if not (self._robot.validate(start, environment) and self._robot.validate(goal, environment)):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
 from robots.trajectory.proof import Proof
-from robots.values import Array, Frozen, assign, numbers
+from robots.values import FloatArray, Frozen, assign, numbers
 
 
 class JointPath(Frozen):
@@ -19,10 +19,10 @@ class JointPath(Frozen):
     visited, if it kept them.
     """
 
-    waypoints: Array
+    waypoints: FloatArray
     joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
-    _searched: Callable[[], Array] | None = None
+    _searched: Callable[[], FloatArray] | None = None
     # The space that the proof is for. Only `certification`, which puts it here, looks inside.
     _proven_in: object = None
 
@@ -38,7 +38,7 @@ class JointPath(Frozen):
         return float(np.linalg.norm(np.diff(self.waypoints, axis=0), axis=1).sum())
 
     @property
-    def searched(self) -> Array | None:
+    def searched(self) -> FloatArray | None:
         return self._searched() if self._searched else None
 
     def __repr__(self) -> str:
@@ -47,8 +47,8 @@ class JointPath(Frozen):
 
 
 def make_path(
-    waypoints: Array,
-    searched: Callable[[], Array] | None,
+    waypoints: FloatArray,
+    searched: Callable[[], FloatArray] | None,
     joint_names: tuple[str, ...] | None = None,
     proof: Proof | None = None,
     proven_in: object = None,
@@ -62,6 +62,6 @@ def make_path(
     return path
 
 
-def search_record_of(path: JointPath) -> Callable[[], Array] | None:
+def search_record_of(path: JointPath) -> Callable[[], FloatArray] | None:
     """What gives `searched`, for a path that is made from this one to carry on."""
     return path._searched

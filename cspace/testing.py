@@ -32,7 +32,7 @@ from robots.model.description import Joint, JointKind, describe
 from robots.model.loading import assemble
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 __all__ = [
     "arms",
@@ -90,14 +90,14 @@ def spaces(draw: st.DrawFn, robot: Robot | None = None) -> Space:
         return Space(robot or draw(arms()), draw(scenes()), margin=draw(st.floats(0, 0.01)))
 
 
-def configurations(robot: Robot) -> st.SearchStrategy[Array]:
+def configurations(robot: Robot) -> st.SearchStrategy[FloatArray]:
     """Within the limits, or within half a turn of zero for a joint that has none."""
     ranges = zip(*(limit.tolist() for limit in joint_space_of(robot).finite_range), strict=True)
     return st.tuples(*(st.floats(low, high) for low, high in ranges)).map(np.array)
 
 
 @st.composite
-def free_configurations(draw: st.DrawFn, space: Space) -> Array:
+def free_configurations(draw: st.DrawFn, space: Space) -> FloatArray:
     """If a drawn pose is blocked, the nearest of some free ones takes its place, so that few examples are wasted."""
     q = draw(configurations(space.robot))
     others = np.random.default_rng(0).uniform(*joint_space_of(space.robot).finite_range, (256, len(q)))
@@ -133,7 +133,7 @@ def assert_valid_trajectory(
 
 
 def _assert_ends(
-    robot: Robot, first: Array, last: Array, start: Configuration | None, goal: Configuration | None
+    robot: Robot, first: FloatArray, last: FloatArray, start: Configuration | None, goal: Configuration | None
 ) -> None:
     for what, found, wanted in (("starts", first, start), ("ends", last, goal)):
         if (

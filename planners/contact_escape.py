@@ -24,7 +24,7 @@ from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
 from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
-from robots.values import Array
+from robots.values import FloatArray
 
 # A lift goes this far beyond the margin.
 LIFT_ROOM = 0.0015
@@ -40,14 +40,14 @@ _TURN_WEIGHT = 0.025
 class ContactEscape:
     """The move from `stuck` to `clear`, on which `pairs` may touch. Played backwards, it is an arrival."""
 
-    stuck: Array
-    clear: Array
+    stuck: FloatArray
+    clear: FloatArray
     reason: str
     pairs: tuple[tuple[str, str], ...]
     reliefs: tuple[Relief, ...]
 
 
-def lift(space: Space, q: Array) -> ContactEscape | None:
+def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     """If all that touches at `q` is a held object resting on the scene, the move that lifts it clear."""
     validator, touching = validator_of(space), touching_at(space, q)
     if not touching or not all(map(validator.is_load_on_obstacle, touching)):
@@ -68,7 +68,7 @@ def lift(space: Space, q: Array) -> ContactEscape | None:
     return None
 
 
-def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
+def _carried(space: Space, q: FloatArray, name: str, shift: FloatArray) -> FloatArray:
     """The pose in which a held object has moved by `shift`, turning as little as the arm allows."""
     robot, load = space.robot, validator_of(space).held[name]
     # The goal is for the object's own origin, so a turn that cannot be avoided does not swing it off its way.
@@ -77,7 +77,7 @@ def _carried(space: Space, q: Array, name: str, shift: Array) -> Array:
     return solver.for_point(load.shape.at.position).solve(q).q[0]
 
 
-def recovery(space: Space, q: Array) -> ContactEscape | None:
+def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     """The shortest move found from a pose that is past a limit or touching to a free one; None if it is neither."""
     robot = space.robot
     outside = range_fault(robot, q, LIMIT_NOISE)
@@ -109,7 +109,7 @@ def recovery(space: Space, q: Array) -> ContactEscape | None:
     )
 
 
-def touching_at(space: Space, q: Array) -> list[Check]:
+def touching_at(space: Space, q: FloatArray) -> list[Check]:
     """The checks that fail even with their margins reduced."""
     if (
         validator_of(space).are_free(q[None])[0]
@@ -119,7 +119,7 @@ def touching_at(space: Space, q: Array) -> list[Check]:
     return [check for check, _ in validator_of(reduced).contacts(q)]
 
 
-def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relief, ...] | None:
+def _reliefs_on_way_out(space: Space, stuck: FloatArray, clear: FloatArray) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
     touching, ends = touching_at(space, stuck), np.array([stuck, clear])
     others = with_reduced_margins(without_pairs(space, touching), ends)
@@ -130,7 +130,7 @@ def _reliefs_on_way_out(space: Space, stuck: Array, clear: Array) -> tuple[Relie
     return validator_of(others).reliefs
 
 
-def pose_fault(space: Space, q: Array, is_start: bool) -> Cause | None:
+def pose_fault(space: Space, q: FloatArray, is_start: bool) -> Cause | None:
     """Why a plan cannot start or end at a pose. The message goes on from a name for that pose."""
     fault = range_fault(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING)
     if fault is None and (with_reduced_margins(space, [q]).is_free(q) or lift(space, q)):

@@ -1,14 +1,14 @@
 """Why a plan could not be made."""
 
 from robots.errors import Cause, MotionError
-from robots.values import Array
+from robots.values import FloatArray
 
 
 class PlanningError(MotionError):
     """A motion cannot be planned as asked. `configuration` is the pose at fault, where there is one."""
 
     def __init__(
-        self, message: str, configuration: Array | None = None, *, cause: Cause | MotionError | None = None
+        self, message: str, configuration: FloatArray | None = None, *, cause: Cause | MotionError | None = None
     ) -> None:
         super().__init__(message, cause=cause)
         self.configuration = configuration

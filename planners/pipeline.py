@@ -36,7 +36,7 @@ from robots._jit.bundle import Address, Bundle, integer, nested, opener
 from robots._jit.compiler import kernel
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _BEGINNING, _SEARCHING, _SHORTENING, _SMOOTHING, _DONE, _NO_ROUTE, _NO_ROOM = range(7)
 _USUAL_WAYPOINTS = 100
@@ -61,7 +61,7 @@ def is_default(space: Space, planner: Planner, profile: Profile, effort: float) 
 
 def step_by_step(
     space: Space,
-    ends: Array,
+    ends: FloatArray,
     seed: int,
     deadline: Deadline,
     planner: Planner,
@@ -82,7 +82,7 @@ def step_by_step(
 
 
 def _paths(
-    space: Space, ends: Array, planner: Planner, seed: int, count: int, deadline: Deadline
+    space: Space, ends: FloatArray, planner: Planner, seed: int, count: int, deadline: Deadline
 ) -> Iterator[tuple[Space, JointPath]]:
     """Short, proven paths from `count` searches, each with the space that it is proven in."""
     for attempt in range(count):
@@ -98,11 +98,11 @@ def _paths(
         yield own_space, shorten(own_space, path)
 
 
-def miss(space: Space, q: Array, goals: Array) -> float:
+def miss(space: Space, q: FloatArray, goals: FloatArray) -> float:
     return float(np.abs(joint_space_of(space.robot).difference(q, goals)).max(axis=1).min())
 
 
-def in_one_call(space: Space, ends: Array, seed: int, deadline: Deadline) -> Trajectory:
+def in_one_call(space: Space, ends: FloatArray, seed: int, deadline: Deadline) -> Trajectory:
     """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept."""
     validator, robot = validator_of(space), space.robot
     jobs, search = validator.jobs, search_for(space, len(ends))
@@ -134,7 +134,7 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
 
 
 @kernel
-def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Array, seed: int, stage: int) -> int:
+def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: FloatArray, seed: int, stage: int) -> int:
     """Go on from a stage for a slice of effort, and give the stage that is reached."""
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
     search, shortening, workspace.effort = job.search, job.shortening, 0

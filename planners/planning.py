@@ -23,7 +23,7 @@ from robots.model.robot import joint_space_of
 from robots.trajectory.editing import lasting
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 # An arm that is leaving a touch moves at this fraction of its limits' speed.
 _ESCAPE_SPEED = 0.5
@@ -84,7 +84,7 @@ def plan(
     measured = escape.stuck if escape else curve.start
     trajectory = proven(own_space, curve, swept=True, starts=[measured])
 
-    def exempt_leg(way: ContactEscape, start: Array, end: Array) -> Trajectory:
+    def exempt_leg(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
         leg = along_edges(np.array([start, end]), limits, chosen).scaled(_ESCAPE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
         return proven(with_claimed_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
@@ -102,7 +102,7 @@ def plan(
 
 def clear_ends(
     space: Space, start: Configuration, goal: Goal, recover: bool, seed: int = 0
-) -> tuple[Space, Array, ContactEscape | None, list[ContactEscape]]:
+) -> tuple[Space, FloatArray, ContactEscape | None, list[ContactEscape]]:
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
     if not isinstance(space, Space) or not (recover or validator_of(space).held):
         return *checked_ends(space, start, goal, seed), None, []
@@ -114,7 +114,7 @@ def clear_ends(
     return *checked_ends(space, clear[0], clear[1:]), escape, [way for way in lifts if way]
 
 
-def _start_velocity(space: Space, start: Array, given: Configuration | None) -> Array | None:
+def _start_velocity(space: Space, start: FloatArray, given: Configuration | None) -> FloatArray | None:
     """A measured speed may be a hair over its limit, or over what the joint can brake from before its end stop."""
     if given is None:
         return None

@@ -11,7 +11,7 @@ from planners.errors import PlanningError, RejectedMotionError
 from robots.model.configuration import as_configurations
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 
 def proven(
@@ -21,7 +21,7 @@ def proven(
     *,
     swept: bool = False,
     grasping: bool = False,
-    starts: Sequence[Array] = (),
+    starts: Sequence[FloatArray] = (),
 ) -> Trajectory:
     """As `certify`, for a planner's final answer."""
     try:
@@ -43,7 +43,9 @@ def proven_or_none(
         return None
 
 
-def found_path(waypoints: Array, space: Space | None, searched: Callable[[], Array] | None = None) -> JointPath:
+def found_path(
+    waypoints: FloatArray, space: Space | None, searched: Callable[[], FloatArray] | None = None
+) -> JointPath:
     """For searches, which have swept every edge in `space`. The path takes over the array."""
     if space is None:
         return make_path(waypoints, searched)
@@ -63,7 +65,9 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     return space, _certified(space, waypoints, search_record_of(path), swept)
 
 
-def _certified(space: Space, waypoints: Array, searched: Callable[[], Array] | None, swept: bool) -> JointPath:
+def _certified(
+    space: Space, waypoints: FloatArray, searched: Callable[[], FloatArray] | None, swept: bool
+) -> JointPath:
     try:
         return certify_path(space, waypoints, searched, swept=swept)
     except NotProvenError as error:

@@ -20,7 +20,7 @@ from robots._jit import compiler
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
 
@@ -42,7 +42,7 @@ class Deadline:
     def left(self) -> float:
         return self._end - _clock()
 
-    def check(self, space: Space | None, ends: Array, progress: str) -> None:
+    def check(self, space: Space | None, ends: FloatArray, progress: str) -> None:
         if self.left <= 0:
             fault = explain_straight_move(space, ends) if space else Cause("timeout")
             obstruction = f" {fault}" if fault.message else ""
@@ -71,7 +71,7 @@ def checked_space(space: Space) -> Space:
     return space
 
 
-def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) -> tuple[Space, Array]:
+def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) -> tuple[Space, FloatArray]:
     """The space to plan in, and rows that hold the start and then each goal that is free.
 
     That space is the given one, with a relief for each pair that is within its margin at an end.
@@ -79,7 +79,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     checked_space(space)
     # Most requests are two plain, free poses, and a whole search can take less time than the checks below.
     try:
-        ends = np.array((start, goal), np.float64)
+        ends: FloatArray = np.array((start, goal), np.float64)
     except (TypeError, ValueError, OverflowError):
         pass
     else:
@@ -103,7 +103,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     return space, ends[free]
 
 
-def read_start(space: Space, start: Configuration, recover: bool = False) -> Array:
+def read_start(space: Space, start: Configuration, recover: bool = False) -> FloatArray:
     """Within the limits, but for sensor noise, unless it is to be recovered from."""
     first = as_configuration(space.robot, start, "the start", PlanningError)
     if not recover and (fault := range_fault(space.robot, first, LIMIT_NOISE)):
@@ -111,7 +111,7 @@ def read_start(space: Space, start: Configuration, recover: bool = False) -> Arr
     return first
 
 
-def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False, seed: int = 0) -> Array:
+def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False, seed: int = 0) -> FloatArray:
     """Rows of the start and each goal, all within the limits unless the start is to be recovered from."""
     robot, first, goals = space.robot, read_start(space, start, recover), each_goal(goal)
     rows = [first]
@@ -149,14 +149,14 @@ def each_goal(goal: Any) -> list[Any]:
     return list(goal) if several else [goal]
 
 
-def _explain_end(space: Space, q: Array) -> Cause:
+def _explain_end(space: Space, q: FloatArray) -> Cause:
     links, fault = space.robot.links, explain_pose(space, q)
     if any(contact.link in links and contact.other in links for contact in space.contacts(q)):
         return replace(fault, message=f"{fault} (links that may touch belong in an SRDF, or in ignore_pairs=)")
     return fault
 
 
-def explain_straight_move(space: Space, ends: Array) -> Cause:
+def explain_straight_move(space: Space, ends: FloatArray) -> Cause:
     """It has no message if the move is free."""
     block = validator_of(space).first_block_on(ends[:2])
     if block is None:

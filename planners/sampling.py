@@ -8,7 +8,7 @@ from cspace.collision.kernel_api import Arm
 from planners.errors import PlanningError
 from robots._jit.compiler import inline, internal
 from robots.model.configuration import LARGEST_VALUE
-from robots.values import Array, whole
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray, whole
 
 # A box has one of these for each joint.
 RANGE = np.dtype([("low", "f8"), ("high", "f8")])
@@ -19,7 +19,7 @@ def checked_seed(seed: int) -> int:
 
 
 @inline
-def uniform(state: Array) -> float:
+def uniform(state: IntArray) -> float:
     """The next number in [0, 1) of the SplitMix64 stream whose state is `state[0]`."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = state[0]
@@ -38,7 +38,7 @@ def drawn_range(lower: float, upper: float, low: float, high: float) -> tuple[fl
 
 
 @inline
-def set_box(arm: Arm, ends: Array, inactive: Array, box: Array) -> float:
+def set_box(arm: Arm, ends: FloatArray, inactive: BoolArray, box: RecordArray) -> float:
     """Fill `box` with each joint's range, and give its diagonal.
 
     An inactive joint, such as a gripper's, stays between its values at the ends.
@@ -60,7 +60,7 @@ def set_box(arm: Arm, ends: Array, inactive: Array, box: Array) -> float:
 
 
 @inline
-def distance(a: Array, b: Array) -> float:
+def distance(a: FloatArray, b: FloatArray) -> float:
     square = 0.0
     for joint in range(len(a)):
         square += (a[joint] - b[joint]) ** 2
@@ -68,13 +68,13 @@ def distance(a: Array, b: Array) -> float:
 
 
 @inline
-def copy_row(source: Array, target: Array) -> None:
+def copy_row(source: FloatArray, target: FloatArray) -> None:
     for joint in range(len(source)):
         target[joint] = source[joint]
 
 
 @inline
-def unwind(arm: Arm, q: Array, near: Array) -> None:
+def unwind(arm: Arm, q: FloatArray, near: FloatArray) -> None:
     """Add whole turns to the joints of `q` that wrap, to bring them nearest to `near`."""
     for joint in range(len(q)):
         if arm.wraps[joint]:
@@ -82,13 +82,15 @@ def unwind(arm: Arm, q: Array, near: Array) -> None:
 
 
 @inline
-def draw_in_box(state: Array, box: Array, sample: Array) -> None:
+def draw_in_box(state: IntArray, box: RecordArray, sample: FloatArray) -> None:
     for joint in range(len(sample)):
         sample[joint] = box[joint].low + (box[joint].high - box[joint].low) * uniform(state)
 
 
 @internal
-def draw_in_ellipsoid(state: Array, box: Array, start: Array, goal: Array, bound: float, sample: Array) -> None:
+def draw_in_ellipsoid(
+    state: IntArray, box: RecordArray, start: FloatArray, goal: FloatArray, bound: float, sample: FloatArray
+) -> None:
     """A pose whose distances from `start` and `goal` add up to less than `bound`, pushed into the box."""
     square = along = 0.0
     apart, dimensions = distance(start, goal) + 1e-300, 0

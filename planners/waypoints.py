@@ -13,7 +13,7 @@ from robots.errors import unknown
 from robots.model.configuration import Configuration, as_configuration
 from robots.trajectory.editing import at_rest, with_marks
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 
 def plan_through(
@@ -66,10 +66,10 @@ def _waits(pause: float | Mapping[str, float], names: list[str]) -> list[float]:
     return [positive(pause.get(name, 0.0), f"the pause at {name!r}", PlanningError, or_zero=True) for name in names]
 
 
-def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool) -> list[Array]:
+def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool) -> list[FloatArray]:
     """The poses. One error tells of every waypoint that cannot be used."""
     robot = space.robot
-    poses: list[Array] = []
+    poses: list[FloatArray] = []
     faults: list[PlanningError] = []
     for index, (name, given) in enumerate(named):
         what = f"waypoint {name!r}"

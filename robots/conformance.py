@@ -13,7 +13,7 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 __all__ = ["check_driver"]
 
@@ -71,7 +71,7 @@ def _check_reading(driver: Driver) -> None:
     _expect(bool(np.abs(second.q - values).max() < 0.01), "connecting must not move the arm, and states must be copies")
 
 
-def _nearby(robot: Robot, start: Array) -> tuple[Array, Array]:
+def _nearby(robot: Robot, start: FloatArray) -> tuple[FloatArray, FloatArray]:
     """A target, and each joint's scale. Each joint goes its own distance, so that two which are swapped show."""
     scale = np.where(np.array(robot.units) == "m", 0.1, 1.0)
     return start + _TRAVEL * scale * np.linspace(0.5, 1, len(start)) * np.where(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def spelt(value: object) -> str:
     raise TypeError(f"a {type(value).__name__} has no fixed spelling")
 
 
-def little_endian(array: Array) -> memoryview:
+def little_endian(array: FloatArray | IntArray) -> memoryview:
     """The elements in row order."""
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().data
 

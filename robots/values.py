@@ -15,7 +15,9 @@ IntArray = NDArray[np.integer]
 BoolArray = NDArray[np.bool_]
 # Rows of a structured dtype.
 RecordArray = NDArray[np.void]
-Array = NDArray[Any]
+# Arrays of several kinds, as a cache or an archive holds them.
+NamedArrays = dict[str, NDArray[Any]]
+SomeArray = TypeVar("SomeArray", bound=np.ndarray)
 Value = TypeVar("Value")
 
 
@@ -33,12 +35,12 @@ class cached_property(functools.cached_property[Value]):  # noqa: TID251
             return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
-def read_only(array: Array) -> Array:
+def read_only(array: SomeArray) -> SomeArray:
     array.setflags(write=False)
     return array
 
 
-def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> Array:
+def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> FloatArray:
     """A float64 copy of `value`, of any shape. It may hold NaN."""
     try:
         return np.array(value, dtype=np.float64, order="C")
@@ -46,7 +48,7 @@ def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> Arr
         raise error(f"{what} must be numbers, not {reprlib.repr(value)}") from None
 
 
-def vector(value: Any, size: int, what: str) -> Array:
+def vector(value: Any, size: int, what: str) -> FloatArray:
     """A read-only copy of `size` finite numbers."""
     array = numbers(value, what)
     if array.shape != (size,) or not np.isfinite(array).all():
@@ -54,7 +56,7 @@ def vector(value: Any, size: int, what: str) -> Array:
     return read_only(array)
 
 
-def unit_vector(value: Any, what: str) -> Array:
+def unit_vector(value: Any, what: str) -> FloatArray:
     direction = vector(value, 3, what)
     length = math.hypot(*direction)
     if not length:

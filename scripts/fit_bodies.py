@@ -12,7 +12,7 @@ import trimesh
 from scipy import ndimage
 from scipy.spatial import ConvexHull, HalfspaceIntersection, QhullError, cKDTree
 
-from robots.values import Array
+from robots.values import FloatArray
 
 # Vertices are written to this many metres.
 GRID = 1e-5
@@ -21,7 +21,7 @@ GRID = 1e-5
 class Solid:
     """Distances from a union of meshes. A pocket whose openings are narrower than the tolerance counts as inside."""
 
-    def __init__(self, triangles: Array, tolerance: float) -> None:
+    def __init__(self, triangles: FloatArray, tolerance: float) -> None:
         self.triangles, self.pitch = triangles, tolerance / 3
         self._surface = cKDTree(sample(triangles, self.pitch / 2))
         self._corner = triangles.min(axis=(0, 1)) - 3 * self.pitch
@@ -33,7 +33,7 @@ class Solid:
         self._inside = filled & ~shell
         self.interior = (np.argwhere(self._inside) + 0.5) * self.pitch + self._corner
 
-    def distances(self, points: Array) -> Array:
+    def distances(self, points: FloatArray) -> FloatArray:
         """Never less than the true distance, since it is measured to points of the surface."""
         cells = np.clip(np.floor((points - self._corner) / self.pitch).astype(int), 0, np.array(self._inside.shape) - 1)
         outside = ~self._inside[tuple(cells.T)]
@@ -41,12 +41,12 @@ class Solid:
         distances[outside] = self._surface.query(points[outside], distance_upper_bound=60 * self.pitch, eps=0.02)[0]
         return np.minimum(distances, 60 * self.pitch)
 
-    def overshoot(self, points: Array, spacing: float) -> Array:
+    def overshoot(self, points: FloatArray, spacing: float) -> FloatArray:
         """The distances of samples on the hull of `points`."""
         return self.distances(sample(points[hull(points).simplices], spacing))
 
 
-def sample(triangles: Array, spacing: float) -> Array:
+def sample(triangles: FloatArray, spacing: float) -> FloatArray:
     """The corners, and points about `spacing` apart over the faces and along the edges."""
     random = np.random.default_rng(0)
     edges = np.roll(triangles, 1, axis=1) - triangles
@@ -57,7 +57,7 @@ def sample(triangles: Array, spacing: float) -> Array:
     return np.concatenate([triangles.reshape(-1, 3), inner])
 
 
-def hull(points: Array) -> ConvexHull:
+def hull(points: FloatArray) -> ConvexHull:
     try:
         return ConvexHull(points)
     except QhullError:
@@ -66,21 +66,21 @@ def hull(points: Array) -> ConvexHull:
 
 @dataclass
 class Piece:
-    triangles: Array
+    triangles: FloatArray
     # Points of the solid's inside, without which a piece cut from a thick part would be hollow.
-    interior: Array
+    interior: FloatArray
 
-    def corners(self) -> Array:
+    def corners(self) -> FloatArray:
         points = np.concatenate([self.triangles.reshape(-1, 3), self.interior])
         return points[hull(points).vertices] if len(points) > 4 else points
 
-    def side(self, normal: Array, offset: float) -> "Piece":
+    def side(self, normal: FloatArray, offset: float) -> "Piece":
         vertices, faces = self.triangles.reshape(-1, 3), np.arange(3 * len(self.triangles)).reshape(-1, 3)
         vertices, faces, _ = trimesh.intersections.slice_faces_plane(vertices, faces, normal, normal * offset)
         return Piece(vertices[faces].reshape(-1, 3, 3), self.interior[self.interior @ normal >= offset])
 
 
-def enclosing_bodies(triangles: Array, tolerance: float) -> list[Array]:
+def enclosing_bodies(triangles: FloatArray, tolerance: float) -> list[FloatArray]:
     """Each body as the vertices of its hull."""
     solid = Solid(triangles, tolerance)
     # The rest of the tolerance pays for simplifying the bodies, and for what the samples miss.
@@ -96,7 +96,7 @@ def enclosing_bodies(triangles: Array, tolerance: float) -> list[Array]:
     return [_simplified(solid, body, 0.94 * tolerance) for body in _merged(solid, bodies, allowed)]
 
 
-def _best_cut(solid: Solid, piece: Piece, corners: Array) -> list[Piece]:
+def _best_cut(solid: Solid, piece: Piece, corners: FloatArray) -> list[Piece]:
     """Of some planes across the axes, the one that leaves the least volume of hull."""
     cloud = sample(piece.triangles, 2 * solid.pitch)
     cloud = np.concatenate([corners, cloud[:: 1 + len(cloud) // 6000]])
@@ -121,7 +121,7 @@ def _best_cut(solid: Solid, piece: Piece, corners: Array) -> list[Piece]:
     return [side for side in sides if len(side.triangles)]
 
 
-def _merged(solid: Solid, bodies: list[Array], allowed: float) -> list[Array]:
+def _merged(solid: Solid, bodies: list[FloatArray], allowed: float) -> list[FloatArray]:
     alive = dict(enumerate(bodies))
     queue = list(itertools.combinations(alive, 2))
     for a, b in queue:
@@ -138,7 +138,7 @@ def _merged(solid: Solid, bodies: list[Array], allowed: float) -> list[Array]:
     return list(alive.values())
 
 
-def _simplified(solid: Solid, body: Array, tolerance: float) -> Array:
+def _simplified(solid: Solid, body: FloatArray, tolerance: float) -> FloatArray:
     """A polytope of few planes around the body: its box, cut down by one supporting plane after another."""
     axes = np.concatenate([np.eye(3), -np.eye(3)])
     body = (body[:, None] + 3 * GRID * axes).reshape(-1, 3)

@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 import robots
 from robots.formats.urdf import read_urdf
 from robots.model.description import Description, Joint
-from robots.values import Array
+from robots.values import FloatArray
 from scripts.fit_bodies import enclosing_bodies, hull
 
 CATALOG = Path(robots.__file__).parent / "catalog"
@@ -26,7 +26,7 @@ JAW_TOLERANCE = 0.0015
 JAWS = ("gripper_link", "moving_jaw_so101_v1_link", "panda_leftfinger", "panda_rightfinger")
 
 
-def triangles_of(shapes: tuple[robots.Shape, ...]) -> Array:
+def triangles_of(shapes: tuple[robots.Shape, ...]) -> FloatArray:
     parts = []
     for shape in shapes:
         if isinstance(shape, robots.Box):
@@ -37,9 +37,9 @@ def triangles_of(shapes: tuple[robots.Shape, ...]) -> Array:
     return np.concatenate(parts)
 
 
-def write_bodies(bodies: list[Array], path: Path) -> None:
+def write_bodies(bodies: list[FloatArray], path: Path) -> None:
     """One binary PLY file, in which each body is a closed shell of its own."""
-    vertices: list[Array] = []
+    vertices: list[FloatArray] = []
     faces, taken = [], set()
     for body in bodies:
         rows = body.astype(np.float32)
@@ -63,7 +63,7 @@ def write_bodies(bodies: list[Array], path: Path) -> None:
     path.write_bytes("\n".join(header).encode() + np.array(vertices, "<f4").tobytes() + table.tobytes())
 
 
-def words(values: Array | tuple[float, ...]) -> str:
+def words(values: FloatArray | tuple[float, ...]) -> str:
     return " ".join(f"{round(value, 12) + 0.0:.12g}" for value in values)
 
 

@@ -30,7 +30,7 @@ from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Relief
-from robots.values import Array, BoolArray, FloatArray, IntArray, cached_property
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray, cached_property
 
 # Distances are measured to this fraction of their size, and never overstated.
 _MEASURING_ACCURACY = 0.9999
@@ -97,7 +97,7 @@ class Checker:
             self.model.cones = _cone_table(robot, cones)
 
     @cached_property
-    def checks(self) -> Array:
+    def checks(self) -> IntArray:
         """Every pair that must stay apart, as a row of entity and obstacle. Those with the scene come first."""
         entities = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
         pairs = np.column_stack([entities, np.full(len(entities), NO_OBSTACLE)])
@@ -182,7 +182,7 @@ class Checker:
             found.append((len(compiled.moving) + compiled.pair_names.index((other, link)), NO_OBSTACLE))
         return list(np.array(found, np.int64))
 
-    def without_pairs(self, checks: Sequence[Check] | Array) -> Checker:
+    def without_pairs(self, checks: Sequence[Check] | IntArray) -> Checker:
         """A checker without some of its checks."""
         model, nearby, stride = self.model, self.model.nearby.copy(), (len(self.obstacle_names) + 1, 1)
         dropped = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
@@ -201,13 +201,13 @@ class Checker:
     def _by_body(self) -> bool:
         return self.model.checked_pairs is self.compiled.by_body["checked_pairs"]
 
-    def _rows(self, values: Array) -> Array:
+    def _rows(self, values: FloatArray) -> FloatArray:
         """A value for each joint in each row, as the one type of array that the kernels are compiled for."""
         if values.ndim != 2 or values.shape[1] != self._joint_count:
             raise SpaceError(f"expected rows of {self._joint_count} joint values, not an array shaped {values.shape}")
         return np.array(values, np.float64, order="C")
 
-    def _check_indices(self, checks: Array) -> None:
+    def _check_indices(self, checks: IntArray) -> None:
         entities, obstacles = checks.T
         parts, pairs = len(self.compiled.moving), len(self.compiled.pair_names)
         of_pair = (obstacles == NO_OBSTACLE) & (parts <= entities) & (entities < parts + pairs)
@@ -215,7 +215,7 @@ class Checker:
         if not (of_pair | of_part).all():
             raise SpaceError(f"check {checks[(of_pair | of_part).argmin()].tolist()} belongs to another space")
 
-    def free(self, configurations: Array) -> Array:
+    def free(self, configurations: FloatArray) -> BoolArray:
         free = np.empty(len(configurations), np.bool_)
         self.in_slices(check_poses, len(free), self._rows(configurations), free)
         return free
@@ -237,18 +237,20 @@ class Checker:
         """Call a kernel that takes the addresses and an item to start at, until it has done `count` items."""
         in_slices(query, self.model, self.compiled.memory.workspace, count, *arguments)
 
-    def hits(self, configurations: Array, checks: Array, columns: Array, known: Array | None = None) -> Array:
+    def hits(
+        self, configurations: FloatArray, checks: IntArray, columns: IntArray, known: BoolArray | None = None
+    ) -> BoolArray:
         """For each column and configuration, whether a check that is assigned to that column is within its margin.
 
         Those that are `known` to be are not tested.
         """
         return self._measure(self.model, configurations, checks, columns, 0.0, known) < 0
 
-    def touches(self, configurations: Array, checks: Array) -> Array:
+    def touches(self, configurations: FloatArray, checks: IntArray) -> BoolArray:
         """For each configuration, whether any of the checks has no distance at all."""
         return self._measure(self._bare, configurations, checks, np.zeros(len(checks), int), 0.0).sum(axis=0) < 0
 
-    def distances(self, configurations: Array, checks: Array, columns: Array) -> Array:
+    def distances(self, configurations: FloatArray, checks: IntArray, columns: IntArray) -> FloatArray:
         """Like `hits`, the least distance. It is zero for a touch."""
         return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
 
@@ -259,12 +261,12 @@ class Checker:
     def _measure(
         self,
         model: CollisionModel,
-        configurations: Array,
-        checks: Array,
-        columns: Array,
+        configurations: FloatArray,
+        checks: IntArray,
+        columns: IntArray,
         most: float,
-        known: Array | None = None,
-    ) -> Array:
+        known: BoolArray | None = None,
+    ) -> FloatArray:
         self._check_indices(checks)
         if columns.min(initial=0) < 0:
             raise SpaceError(f"columns count from zero, not from {columns.min()}")
@@ -277,7 +279,7 @@ class Checker:
         in_slices(measure_gaps, model, self.compiled.memory.workspace, len(configurations), *arguments)
         return gaps
 
-    def first_block(self, curves: Array, velocity_bounds: Array) -> Block | None:
+    def first_block(self, curves: FloatArray, velocity_bounds: FloatArray) -> Block | None:
         """Sweep polynomials shaped (curve, power, joint), each from 0 to 1, whose speeds are at most `velocity_bounds`.
 
         Gives None if all are free.
@@ -292,7 +294,7 @@ class Checker:
         self.in_slices(sweep_curves, len(curves), *arguments)
         return None if math.isnan(blocked[0]) else Block(int(blocked[0]), float(blocked[1]))
 
-    def first_block_on(self, waypoints: Array) -> Block | None:
+    def first_block_on(self, waypoints: FloatArray) -> Block | None:
         """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""
         steps = np.diff(waypoints, axis=0)
         free = self.free(waypoints)
@@ -313,7 +315,7 @@ class Checker:
         return None if free.all() else Block(int(free.argmin()), 0.0)
 
 
-def _cone_table(robot: Robot, cones: Sequence[Cone]) -> Array:
+def _cone_table(robot: Robot, cones: Sequence[Cone]) -> RecordArray:
     rows = []
     for cone in cones:
         body, mount = kinematics_of(robot).mounts[cone.link]

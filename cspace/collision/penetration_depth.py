@@ -20,7 +20,7 @@ from robots._jit.compiler import inline, kernel
 from robots._jit.lanes import WIDTH, narrow, store
 from robots.geometry.shapes import Sphere
 from robots.model.kinematics import WORLD
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 _STEPS = np.array([step for step in itertools.product(range(-2, 3), repeat=3) if np.gcd.reduce(step) == 1])
 DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
@@ -29,7 +29,7 @@ DEEPEST = 0.05
 DEPTH_RESOLUTION = 2.5e-5
 
 
-def shifted_hits(checker: Checker, q: Array, check: Check, shifts: Array, margin: float = 0.0) -> Array:
+def shifted_hits(checker: Checker, q: FloatArray, check: Check, shifts: FloatArray, margin: float = 0.0) -> BoolArray:
     """For each shift of the check's first part, whether the two touch, or come within `margin`.
 
     Shifts are in the frame of the last body that carries both parts, which for an obstacle is the world.
@@ -58,7 +58,7 @@ def _fork(checker: Checker, check: Check) -> tuple[int, int]:
     return body, below
 
 
-def shifted_pair(checker: Checker, check: Check, shift: Array) -> Checker:
+def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
     """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
     model, (shared, below) = checker.model, _fork(checker, check)
     bodies, pairs, nearby = model.arm.bodies.copy(), model.arm.pairs.copy(), np.zeros_like(model.nearby)
@@ -84,7 +84,7 @@ def shifted_pair(checker: Checker, check: Check, shift: Array) -> Checker:
     )
 
 
-def penetration(checker: Checker, q: Array, check: Check) -> float:
+def penetration(checker: Checker, q: FloatArray, check: Check) -> float:
     """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
     margin = checker.rounding(check)
     if not shifted_hits(checker, q, check, np.zeros((1, 3)), margin)[0]:
@@ -99,7 +99,7 @@ def penetration(checker: Checker, q: Array, check: Check) -> float:
     return clear
 
 
-def ways_out(checker: Checker, q: Array, check: Check, depth: float, length: float) -> Array:
+def ways_out(checker: Checker, q: FloatArray, check: Check, depth: float, length: float) -> FloatArray:
     """The shifts of this `length` that part the pair. Those that do at its `depth` come first, highest first."""
     shifts = np.concatenate([DIRECTIONS * depth, DIRECTIONS * length])
     early, late = shifted_hits(checker, q, check, shifts, checker.rounding(check)).reshape(2, -1)
@@ -107,7 +107,7 @@ def ways_out(checker: Checker, q: Array, check: Check, depth: float, length: flo
     return DIRECTIONS[order[~late[order]]] * length
 
 
-def depths(checker: Checker, q: Array, check: Check, directions: Array = DIRECTIONS) -> Array:
+def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray = DIRECTIONS) -> FloatArray:
     """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most."""
     clear, touching = np.full(len(directions), DEEPEST), np.zeros(len(directions))
     if not shifted_hits(checker, q, check, np.zeros((1, 3)))[0]:
@@ -120,7 +120,7 @@ def depths(checker: Checker, q: Array, check: Check, directions: Array = DIRECTI
     return clear
 
 
-def points_on_arm(checker: Checker, q: Array, points: Array, reach: float) -> Array:
+def points_on_arm(checker: Checker, q: FloatArray, points: FloatArray, reach: float) -> BoolArray:
     """For each point, whether it is inside a part or within `reach` of one."""
     compiled = checker.compiled
     model = compiled.alone.replaced(scene=build_pool([place([Sphere(reach)], np.eye(4))]).pool)
@@ -130,7 +130,7 @@ def points_on_arm(checker: Checker, q: Array, points: Array, reach: float) -> Ar
 
 
 @inline
-def _shift(workspace: Workspace, frame: int, shifts: Array, first: int, sign: float) -> int:
+def _shift(workspace: Workspace, frame: int, shifts: FloatArray, first: int, sign: float) -> int:
     """Shift each lane's frame by its own row, and give the lanes in use."""
     count = min(len(shifts) - first, WIDTH)
     for slot in range(count):
@@ -140,7 +140,7 @@ def _shift(workspace: Workspace, frame: int, shifts: Array, first: int, sign: fl
 
 
 @inline
-def _record(hits: int, first: int, found: Array) -> int:
+def _record(hits: int, first: int, found: BoolArray) -> int:
     count = min(len(found) - first, WIDTH)
     for slot in range(count):
         found[first + slot] = hits >> slot & 1
@@ -152,13 +152,13 @@ def _shifted_hits(
     model_at: Address,
     workspace_at: Address,
     first: int,
-    q: Array,
+    q: FloatArray,
     entity: int,
     obstacle: int,
     shared: int,
     margin: float,
-    shifts: Array,
-    found: Array,
+    shifts: FloatArray,
+    found: BoolArray,
 ) -> int:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     arm = model.arm
@@ -199,7 +199,9 @@ def _seen_from(workspace: Workspace, spare: int, shared: int, body: int) -> int:
 
 
 @kernel
-def _ball_hits(model_at: Address, workspace_at: Address, first: int, q: Array, points: Array, found: Array) -> int:
+def _ball_hits(
+    model_at: Address, workspace_at: Address, first: int, q: FloatArray, points: FloatArray, found: BoolArray
+) -> int:
     """The scene is one ball at the origin, and each lane moves the whole arm so that its point lands there."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     arm = model.arm

@@ -20,7 +20,7 @@ from robots.errors import ModelWarning
 from robots.geometry.shapes import Mesh
 from robots.model.pairs import Pair, link_pairs
 from robots.model.robot import Robot, kinematics_of, with_ranges
-from robots.values import Array
+from robots.values import FloatArray, NamedArrays
 
 # Why a pair is not checked.
 APART = "proven unable to meet"
@@ -76,7 +76,7 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
                 f"{joint_count} moving joints; merge links that are rigidly joined, or move fewer joints with joints="
             )
 
-    def judge() -> dict[str, Array]:
+    def judge() -> NamedArrays:
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
         model = compiled.alone
         return pruning.judge_pairs(model, without_margins(model), compiled.memory.workspace)
@@ -102,7 +102,7 @@ def _warn_of(robot: Robot, preparation: Preparation) -> None:
         warnings.warn(message, ModelWarning, stacklevel=4)
 
 
-def widened(robot: Robot, self_margin: float, q: Array) -> Robot:
+def widened(robot: Robot, self_margin: float, q: FloatArray) -> Robot:
     """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
     wider = with_ranges(robot, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
     known = prepare(robot, self_margin)

@@ -16,7 +16,7 @@ from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
 from robots._jit.lanes import WIDTH, Mask, absolute, load, narrow, store
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 # About 10 ms.
 SLICE_EFFORT = 200_000
@@ -33,7 +33,9 @@ def in_slices(
 
 
 @kernel
-def check_poses(model_at: Address, workspace_at: Address, first: int, configurations: Array, free: Array) -> int:
+def check_poses(
+    model_at: Address, workspace_at: Address, first: int, configurations: FloatArray, free: BoolArray
+) -> int:
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
@@ -53,7 +55,7 @@ def check_poses(model_at: Address, workspace_at: Address, first: int, configurat
 
 
 @kernel
-def check_ends(model_at: Address, workspace_at: Address, ends: Array, free: Array) -> bool:
+def check_ends(model_at: Address, workspace_at: Address, ends: FloatArray, free: BoolArray) -> bool:
     """Whether a start and a goal are both free, and the goal not even a hair past a limit."""
     arm = open_model(model_at).arm
     for joint in range(ends.shape[1]):
@@ -76,12 +78,12 @@ def measure_gaps(
     model_at: Address,
     workspace_at: Address,
     first: int,
-    configurations: Array,
-    checks: Array,
+    configurations: FloatArray,
+    checks: IntArray,
     mode: int,
     accuracy: float,
     hulls_are_solid: bool,
-    gaps: Array,
+    gaps: FloatArray,
 ) -> int:
     """Lower `gaps[column, configuration]` to a bound on the gap of each check: a row of entity, obstacle and column.
 
@@ -115,7 +117,12 @@ def measure_gaps(
 
 @kernel
 def sweep_curves(
-    model_at: Address, workspace_at: Address, first: int, curves: Array, velocity_bounds: Array, blocked: Array
+    model_at: Address,
+    workspace_at: Address,
+    first: int,
+    curves: FloatArray,
+    velocity_bounds: FloatArray,
+    blocked: FloatArray,
 ) -> int:
     """Sweep curves in order. The first that is not free ends the query, with its index and parameter in `blocked`."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)

@@ -12,7 +12,7 @@ from cspace.scene import Scene
 from cspace.validation.validator import MotionValidator
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
-from robots.values import Array, BoolArray, FloatArray, Frozen, assign, read_only
+from robots.values import BoolArray, FloatArray, Frozen, assign, read_only
 
 MAX_AXES = 4
 
@@ -35,13 +35,13 @@ class Cells(Frozen, Generic[AnySpace]):
 
     space: AnySpace | None
     joints: tuple[str, ...]
-    axes: tuple[Array, ...]
-    fixed: Array
-    blocked: Array
-    self_shadow: Array
-    _shadows: dict[str, Array]
+    axes: tuple[FloatArray, ...]
+    fixed: FloatArray
+    blocked: BoolArray
+    self_shadow: BoolArray
+    _shadows: dict[str, BoolArray]
     _columns: list[int]
-    _wraps: Array
+    _wraps: BoolArray
     # The cells by which it has been grown, and for a map loaded with no space, the digests of the one it was drawn for.
     _growth: int = 0
     _drawn_for: Sequence[str] = ()
@@ -51,11 +51,11 @@ class Cells(Frozen, Generic[AnySpace]):
         cls,
         space: AnySpace | None,
         joints: Sequence[str],
-        axes: Sequence[Array],
-        fixed: Array,
-        blocked: Array,
-        shadows: Mapping[str, Array],
-        self_shadow: Array,
+        axes: Sequence[FloatArray],
+        fixed: FloatArray,
+        blocked: BoolArray,
+        shadows: Mapping[str, BoolArray],
+        self_shadow: BoolArray,
     ) -> Self:
         made = object.__new__(cls)
         assign(
@@ -71,13 +71,13 @@ class Cells(Frozen, Generic[AnySpace]):
         assign(made, _columns=columns, _wraps=space.robot.wraps[columns] if space else np.zeros(len(joints), np.bool_))
         return made
 
-    def _with(self, shadows: Mapping[str, Array], **changes: Any) -> Self:
+    def _with(self, shadows: Mapping[str, BoolArray], **changes: Any) -> Self:
         twin = object.__new__(type(self))
         assign(twin, **vars(self) | changes | {"_shadows": {name: read_only(layer) for name, layer in shadows.items()}})
         return twin
 
     @property
-    def shadows(self) -> Mapping[str, Array]:
+    def shadows(self) -> Mapping[str, BoolArray]:
         """For each obstacle, the cells that it blocks."""
         return MappingProxyType(self._shadows)
 

@@ -18,7 +18,7 @@ from cspace.maps.raster import Progress, draw_shadow, rasterize
 from cspace.path import JointPath
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration
-from robots.values import Array, numbers, whole
+from robots.values import BoolArray, FloatArray, IntArray, numbers, whole
 
 
 class Map(Cells[AnySpace]):
@@ -49,13 +49,13 @@ class Map(Cells[AnySpace]):
         blocked, own = self._spread(self.blocked, cells), self._spread(self.self_shadow, cells)
         return self._with(shadows, blocked=blocked, self_shadow=own, _growth=self._growth + cells)
 
-    def _spread(self, layer: Array, cells: int) -> Array:
+    def _spread(self, layer: BoolArray, cells: int) -> BoolArray:
         from scipy import ndimage
 
         modes = ["wrap" if wraps else "constant" for wraps in self._wraps]
         return ndimage.maximum_filter(layer, 2 * min(cells, max(layer.shape)) + 1, mode=modes)
 
-    def regions(self) -> Array:
+    def regions(self) -> IntArray:
         """A number for each connected set of free cells, from 1 up, and 0 for a blocked cell."""
         from scipy import ndimage
 
@@ -67,7 +67,7 @@ class Map(Cells[AnySpace]):
         )
         return components(count + 1, *seams[seams.min(axis=1) > 0].T)[labels]
 
-    def distances(self) -> Array:
+    def distances(self) -> FloatArray:
         """For each cell, the Euclidean distance in joint space to the nearest blocked one, or infinity."""
         from scipy import ndimage
 

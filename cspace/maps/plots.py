@@ -13,7 +13,7 @@ from cspace.maps.cells import Cells
 from cspace.path import JointPath
 from robots.trajectory.plots import plain
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#7fb685", "#a58ac9", "#e8b93e", "#d98cb3", "#6fb7b7", "#a9745b")
 _PATH_COLOURS = ("#14409c", "#0b7a3b", "#111111", "#8a1c7c")
@@ -58,21 +58,21 @@ def plot_map(grid: Cells, paths: Mapping[str, JointPath | Trajectory], ax: Any) 
     return ax
 
 
-def _units(grid: Cells) -> tuple[list[str], Array]:
+def _units(grid: Cells) -> tuple[list[str], FloatArray]:
     units = [grid.space.robot.units[column] if grid.space else "" for column in grid._columns]
     return units, np.array([np.degrees(1.0) if unit == "rad" else 1.0 for unit in units])
 
 
-def in_plot_units(grid: Cells, poses: Array) -> Array:
+def in_plot_units(grid: Cells, poses: FloatArray) -> FloatArray:
     return np.pad(on_map(grid, poses) * _units(grid)[1], ((0, 0), (0, 2 - len(grid.joints))))
 
 
-def _edges(axis: Array) -> Array:
+def _edges(axis: FloatArray) -> FloatArray:
     half = (axis[1] - axis[0]) / 2 if len(axis) > 1 else 0.5
     return np.array([axis[0] - half, axis[-1] + half])
 
 
-def shaded(grid: Cells, searched: Array | None) -> tuple[Array, list[tuple[str, str]]]:
+def shaded(grid: Cells, searched: FloatArray | None) -> tuple[FloatArray, list[tuple[str, str]]]:
     """A colour for each cell, and the names of the colours. Where shadows overlap, their colours mix."""
     colours = obstacle_colours(grid.shadows)
     layers = [(name, shadow, colours[name]) for name, shadow in grid.shadows.items()]
@@ -90,7 +90,7 @@ def shaded(grid: Cells, searched: Array | None) -> tuple[Array, list[tuple[str, 
     return np.where(depth > 0, mixed / np.maximum(depth, 1) * 0.88 ** np.minimum(depth - 1, 3), image), legend
 
 
-def on_map(grid: Cells, waypoints: Array) -> Array:
+def on_map(grid: Cells, waypoints: FloatArray) -> FloatArray:
     """Points of a path on the map's axes, with a break wherever it wraps round."""
     points = waypoints[:, grid._columns]
     if not grid._wraps.any():

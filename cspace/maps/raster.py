@@ -18,7 +18,7 @@ from robots.errors import listed, unknown
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, numbers, positive
+from robots.values import BoolArray, FloatArray, IntArray, numbers, positive
 
 Progress = Callable[[float], None] | None
 
@@ -31,11 +31,11 @@ _BAND_ROWS = math.isqrt(WIDTH)
 
 class Raster(NamedTuple):
     joints: Sequence[str]
-    axes: Sequence[Array]
-    fixed: Array
-    blocked: Array
-    shadows: dict[str, Array]
-    self_shadow: Array
+    axes: Sequence[FloatArray]
+    fixed: FloatArray
+    blocked: BoolArray
+    shadows: dict[str, BoolArray]
+    self_shadow: BoolArray
 
 
 def rasterize(
@@ -64,19 +64,21 @@ def rasterize(
     return Raster(names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
 
 
-def draw_shadow(validator: MotionValidator, name: str, rest: Array, columns: list[int], axes: Sequence[Array]) -> Array:
+def draw_shadow(
+    validator: MotionValidator, name: str, rest: FloatArray, columns: list[int], axes: Sequence[FloatArray]
+) -> BoolArray:
     """What one obstacle blocks."""
     return draw_shadows(validator, validator.checker.against(name), rest, columns, axes)[0][name]
 
 
 def draw_shadows(
     validator: MotionValidator,
-    checks: Array,
-    rest: Array,
+    checks: IntArray,
+    rest: FloatArray,
     columns: list[int],
-    axes: Sequence[Array],
+    axes: Sequence[FloatArray],
     progress: Progress = None,
-) -> tuple[dict[str, Array], Array]:
+) -> tuple[dict[str, BoolArray], BoolArray]:
     """What some checks block: for each obstacle, and for the arm itself."""
     checker, shape = validator.checker, tuple(map(len, axes))
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
@@ -119,7 +121,7 @@ def _cell_count(robot: Robot, column: int, size: float) -> int:
     return max(round(cells), 3) if robot.wraps[column] else math.floor(cells + 1e-9) + 1
 
 
-def _axis(robot: Robot, column: int, size: float, count: int) -> Array:
+def _axis(robot: Robot, column: int, size: float, count: int) -> FloatArray:
     """Cell centres. Around a whole turn their spacing is adjusted to fit, and otherwise they are centred."""
     lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
     if robot.wraps[column]:
@@ -139,7 +141,7 @@ def _check_size(shape: tuple[int, ...], obstacles: int) -> None:
         )
 
 
-def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> Array:
+def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int]) -> FloatArray:
     zero = joint_space_of(robot).zero()
     rest = zero if fixed is None else as_configuration(robot, fixed, "fixed", SpaceError, zero)
     rest[columns] = zero[columns]
@@ -149,8 +151,8 @@ def _resting_pose(robot: Robot, fixed: Configuration | None, columns: list[int])
 
 
 def _chunks(
-    rest: Array, columns: list[int], grid: Sequence[Array], values_a_cell: int
-) -> Iterator[tuple[Array, Array]]:
+    rest: FloatArray, columns: list[int], grid: Sequence[FloatArray], values_a_cell: int
+) -> Iterator[tuple[IntArray, FloatArray]]:
     """Indices in the flattened grid, with their configurations.
 
     They run down and along bands of a few rows, so that the kernel's lanes hold a square of cells, which are alike.

@@ -38,7 +38,7 @@ from robots.trajectory.editing import between, proven_limits, with_proof
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import TIME_ROUNDING, Exemption, Proof
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01
 
@@ -50,7 +50,7 @@ def certify(
     *,
     swept: bool = False,
     grasping: bool = False,
-    starts: Sequence[Array] = (),
+    starts: Sequence[FloatArray] = (),
 ) -> Trajectory:
     """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
 
@@ -77,7 +77,7 @@ def certify(
 
 
 def certify_path(
-    space: Space, waypoints: Array, searched: Callable[[], Array] | None = None, *, swept: bool = False
+    space: Space, waypoints: FloatArray, searched: Callable[[], FloatArray] | None = None, *, swept: bool = False
 ) -> JointPath:
     """The same for straight edges, where a time is an edge's index plus a fraction. The path takes over the array."""
     waypoints.setflags(write=False)
@@ -125,7 +125,7 @@ def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
     return Proof(*validator.terms, validator.reliefs, exemptions)
 
 
-def _path_findings(space: Space, waypoints: Array, outside: int) -> Iterator[Finding]:
+def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:
     if outside >= 0:
         fault = range_fault(space.robot, waypoints[outside]) or Cause("position", "a joint passes its limit")
         yield [Violation.at(float(outside), fault)].copy
@@ -147,7 +147,7 @@ def _on_knots(exemptions: Sequence[Exemption], curve: Trajectory) -> list[Exempt
 class _Examination:
     space: Space
     curve: Trajectory
-    limits: Array
+    limits: FloatArray
     exemptions: list[Exemption]
     grasping: bool
 
@@ -189,7 +189,7 @@ class _Examination:
         for (begin, end), exemptions in zip(itertools.pairwise(cuts), covering, strict=False):
             yield begin, between(self.curve, begin, end), exemptions
 
-    def _space_from(self, q: Array) -> Space:
+    def _space_from(self, q: FloatArray) -> Space:
         """The kernel's tables hold only within the limits, so a recovery from beyond them needs tables of its own."""
         space = self.space
         if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():

@@ -7,12 +7,12 @@ from cspace.space import Space, validator_of
 from cspace.validation.validator import Contact
 from robots.errors import Cause
 from robots.model.ranges import range_fault
-from robots.values import Array
+from robots.values import FloatArray
 
 _MAX_CONTACTS_LISTED = 4
 
 
-def explain_pose(space: Space, q: Array) -> Cause:
+def explain_pose(space: Space, q: FloatArray) -> Cause:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
     if fault := validator_of(space).cone_fault(q):
         return fault
@@ -21,7 +21,7 @@ def explain_pose(space: Space, q: Array) -> Cause:
     return explain_contacts(space, q)
 
 
-def explain_contacts(space: Space, q: Array) -> Cause:
+def explain_contacts(space: Space, q: FloatArray) -> Cause:
     """Its data is of the nearest."""
     checks, contacts = zip(*nearest_contacts(space, q), strict=True)
     more, (nearest, *_) = len(contacts) - _MAX_CONTACTS_LISTED, contacts
@@ -30,7 +30,7 @@ def explain_contacts(space: Space, q: Array) -> Cause:
     return Cause("collision", message, link=nearest.link, obstacle=nearest.other, value=nearest.distance, limit=margin)
 
 
-def nearest_contacts(space: Space, q: Array) -> list[tuple[Check, Contact]]:
+def nearest_contacts(space: Space, q: FloatArray) -> list[tuple[Check, Contact]]:
     """Those within their margins, or else the one with the least to spare."""
     validator = validator_of(space)
     if not validator.are_free(q[None])[0] and (contacts := validator.contacts(q)):
@@ -41,7 +41,7 @@ def nearest_contacts(space: Space, q: Array) -> list[tuple[Check, Contact]]:
     return [(checks[nearest], Contact(*validator.names(checks[nearest]), float(distances[nearest])))]
 
 
-def pose_along(waypoints: Array, position: float) -> Array:
+def pose_along(waypoints: FloatArray, position: float) -> FloatArray:
     """The configuration at an edge's index plus a fraction of that edge."""
     return np.array([np.interp(position, np.arange(len(waypoints)), column) for column in waypoints.T])
 

@@ -19,7 +19,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.editing import sample_rounding
 from robots.trajectory.rates import JUMP, RATE_TOLERANCE, jumps, limit_fractions, over_limits
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 # Twice what a goal is allowed, as the curve that reaches it adds rounding of its own.
 _POSITION_TOLERANCE = 2 * LIMIT_ROUNDING
@@ -28,7 +28,7 @@ _CUBIC_OVERSHOOT = 1e-4
 _MIN_INTERVAL = 2.0**-24
 
 
-def limits_from(robot: Robot, *starts: Array) -> Array:
+def limits_from(robot: Robot, *starts: FloatArray) -> FloatArray:
     """The robot's table of limits, with each range widened to take in the sensor noise of some measured starts."""
     poses = np.vstack(starts)
     noisy = (poses >= robot.lower - LIMIT_NOISE) & (poses <= robot.upper + LIMIT_NOISE)
@@ -39,13 +39,13 @@ def limits_from(robot: Robot, *starts: Array) -> Array:
     return limits
 
 
-def plainly_within(curve: Trajectory, limits: Array) -> bool:
+def plainly_within(curve: Trajectory, limits: FloatArray) -> bool:
     """True only if `range_violations` and `rate_violations` would find nothing."""
     orders = len(curve.limited)
     return orders > 0 and _curve_within(curve.times, curve.coefficients, curve.end, limits, orders)
 
 
-def range_violations(robot: Robot, curve: Trajectory, lower: Array, upper: Array) -> Iterator[Violation]:
+def range_violations(robot: Robot, curve: Trajectory, lower: FloatArray, upper: FloatArray) -> Iterator[Violation]:
     spans, slack = np.diff(curve.times), _POSITION_TOLERANCE
     if not curve.limited:
         slack += sample_rounding(curve).position + _CUBIC_OVERSHOOT * (curve.coefficients.shape[1] > 2)
@@ -81,7 +81,7 @@ def rate_violations(robot: Robot, curve: Trajectory) -> Iterator[Violation]:
 
 
 @kernel
-def first_waypoint_outside(waypoints: Array, limits: Array) -> int:
+def first_waypoint_outside(waypoints: FloatArray, limits: FloatArray) -> int:
     """The first row that is past a limit by more than row 0 is, for sensor noise; or -1."""
     for row in range(len(waypoints)):
         for joint in range(waypoints.shape[1]):
@@ -94,7 +94,7 @@ def first_waypoint_outside(waypoints: Array, limits: Array) -> int:
 
 
 @inline
-def _derivative(coefficients: Array, piece: int, joint: int, order: int, t: float, bound: bool) -> float:
+def _derivative(coefficients: FloatArray, piece: int, joint: int, order: int, t: float, bound: bool) -> float:
     """One joint's derivative at `t`; or, with `bound`, a bound on its magnitude from 0 to `t`."""
     value = 0.0
     for power in range(coefficients.shape[1] - 1, order - 1, -1):
@@ -107,7 +107,7 @@ def _derivative(coefficients: Array, piece: int, joint: int, order: int, t: floa
 
 @internal
 def _stays_between(
-    coefficients: Array, piece: int, joint: int, order: int, span: float, low: float, high: float
+    coefficients: FloatArray, piece: int, joint: int, order: int, span: float, low: float, high: float
 ) -> bool:
     """For a derivative whose ends are within the bounds. Intervals are halved until each is seen to be."""
     curvature = _derivative(coefficients, piece, joint, order + 2, span, True)
@@ -128,7 +128,9 @@ def _stays_between(
 
 
 @kernel
-def _curve_within(times: Array, coefficients: Array, end: Array, limits: Array, orders: int) -> bool:
+def _curve_within(
+    times: FloatArray, coefficients: FloatArray, end: FloatArray, limits: FloatArray, orders: int
+) -> bool:
     """Whether the position and the first `orders` rates are within their limits, and all but the last continuous."""
     for order in range(orders + 1):
         for joint in range(len(end)):

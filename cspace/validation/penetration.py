@@ -16,7 +16,7 @@ from cspace.validation.validator import MotionValidator
 from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards, between
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 # A held object may sit this deep in what it rests on, for the sake of measuring error.
 RESTING_DEPTH = 0.002
@@ -28,21 +28,27 @@ _MAX_STAGES, _MAX_DIRECTIONS = 48, 4
 _ROUNDING = 1e-10
 
 
-def depths_along(validator: MotionValidator, q: Array, checks: Sequence[Check], directions: Array) -> Array:
+def depths_along(
+    validator: MotionValidator, q: FloatArray, checks: Sequence[Check], directions: FloatArray
+) -> FloatArray:
     """For each direction, how far the checks' first parts must shift that way for none to touch."""
     return np.max([depths(validator.checker, q, check, directions) for check in checks], axis=0)
 
 
-def touch_when_shifted(validator: MotionValidator, q: Array, checks: Sequence[Check], shifts: Array) -> Array:
+def touch_when_shifted(
+    validator: MotionValidator, q: FloatArray, checks: Sequence[Check], shifts: FloatArray
+) -> BoolArray:
     """For each shift of the checks' first parts, whether any of them touches."""
     return np.any([shifted_hits(validator.checker, q, check, shifts) for check in checks], axis=0)
 
 
-def deepens_on_edge(validator: MotionValidator, check: Check, start: Array, end: Array) -> bool:
+def deepens_on_edge(validator: MotionValidator, check: Check, start: FloatArray, end: FloatArray) -> bool:
     return _deepens_on_edge(validator.checker, check, validator.robot.joint_names, start, end)
 
 
-def _deepens_on_edge(checker: Checker, check: Check, joint_names: Sequence[str], start: Array, end: Array) -> bool:
+def _deepens_on_edge(
+    checker: Checker, check: Check, joint_names: Sequence[str], start: FloatArray, end: FloatArray
+) -> bool:
     """For a straight move, however it is timed. Half of the tolerance is kept in hand for stops along it."""
     edge = from_pieces(joint_names, np.array([0.0, 1.0]), np.array([[start, end - start]]), end)
     return _first_deepening(checker, check, edge, DEPTH_TOLERANCE / 2) is not None
@@ -91,7 +97,7 @@ def _first_deepening(checker: Checker, check: Check, curve: Trajectory, toleranc
 
 
 def _proven_until(
-    checker: Checker, check: Check, curve: Trajectory, begin: float, end: float, shifts: Array
+    checker: Checker, check: Check, curve: Trajectory, begin: float, end: float, shifts: FloatArray
 ) -> float | None:
     """The latest time up to which one of the shifts parts the pair; None if one does so all the way."""
     stretch, reached = between(curve, begin, end), begin

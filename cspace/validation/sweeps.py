@@ -8,7 +8,7 @@ from cspace.collision.checker import Block, Checker
 from cspace.validation.validator import MotionValidator
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _BISECTIONS = 20
 
@@ -47,12 +47,12 @@ def _starts_free(checker: Checker, curve: Trajectory) -> bool:
 
 
 @functools.cache
-def _to_speeds(powers: int) -> Array:
+def _to_speeds(powers: int) -> FloatArray:
     """The matrix that takes a polynomial on 0 to 1 to the control points of its derivative."""
     return polynomials.control_points(polynomials.derivative(np.eye(powers)[None]), np.ones(1))[0]
 
 
-def _blocked_at(checker: Checker, coefficients: Array, spans: Array) -> Block | None:
+def _blocked_at(checker: Checker, coefficients: FloatArray, spans: FloatArray) -> Block | None:
     curves = polynomials.stretched(coefficients, spans)
     rates = _to_speeds(curves.shape[1]) @ curves
     return checker.first_block(curves, np.abs(rates).max(axis=1))

@@ -22,7 +22,7 @@ from robots.trajectory.editing import (
 )
 from robots.trajectory.rates import limit_fractions
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _CLEARANCE_SAMPLES = 400
 
@@ -43,7 +43,7 @@ class Verdict:
     violation: str | None
     time: float | None
     clearance: float
-    shares: dict[str, Array]
+    shares: dict[str, FloatArray]
     violations: tuple[Violation, ...] = ()
 
     def __bool__(self) -> bool:

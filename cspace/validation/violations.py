@@ -6,7 +6,7 @@ from typing import Self
 
 from cspace.errors import SpaceError
 from robots.errors import Cause
-from robots.values import Array
+from robots.values import FloatArray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ Finding = Callable[[], list[Violation]]
 class NotProvenError(SpaceError):
     """A curve or path has failed its checks. Those that remain are made only if `violations` is called."""
 
-    def __init__(self, first: Finding, rest: Iterator[Finding], pose_at: Callable[[float], Array]) -> None:
+    def __init__(self, first: Finding, rest: Iterator[Finding], pose_at: Callable[[float], FloatArray]) -> None:
         super().__init__("the motion is not proven")
         self._first, self._rest, self.pose_at = first, rest, pose_at
 

@@ -25,7 +25,7 @@ from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 # The most that any joint moves between two points of the line. A step that needs more is halved.
 _JOINT_STEP = 0.02
@@ -111,7 +111,7 @@ def _proven(space: Space, line: Trajectory, lifting: list[Check]) -> Trajectory 
     return proven_or_none(reduced, line)
 
 
-def _turn_to(goal: PoseGoal, rotation: Array) -> Array:
+def _turn_to(goal: PoseGoal, rotation: FloatArray) -> FloatArray:
     """The rotation vector that takes an orientation to the goal's."""
     if goal.pose is not None and np.abs(goal.pose.rotation - rotation).max() > 1e-12:
         from scipy.spatial.transform import Rotation
@@ -125,7 +125,7 @@ def _turn_to(goal: PoseGoal, rotation: Array) -> Array:
 
 
 class _Line:
-    def __init__(self, robot: Robot, start: Array, goal: PoseGoal, deviation: float) -> None:
+    def __init__(self, robot: Robot, start: FloatArray, goal: PoseGoal, deviation: float) -> None:
         self.robot, self.start, self.goal, self.deviation = robot, start, goal, deviation
         self.origin, self.solver = robot.fk(start), IkSolver(robot, goal)
         self.travel = goal.position - self.origin.position
@@ -174,7 +174,7 @@ class _Line:
         pieces = polynomials.composed(cubic.repeat(3, axis=0), fractions[0])
         return from_pieces(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1])
 
-    def walk(self) -> tuple[list[float], Array, bool]:
+    def walk(self) -> tuple[list[float], FloatArray, bool]:
         """Fractions of the line and their configurations, as far as it can be followed; and whether that fell short."""
         fractions, waypoints, step = [0.0], [self.start], _FIRST_STEP
         # A chord of `s` radians sags from its arc by about s^2 / 8 of the arm's length.
@@ -198,7 +198,7 @@ class _Line:
         x, y, z = (self.origin.position + fraction * self.travel).round(3) + 0.0
         return f"the line stops {fraction:.0%} of the way, at ({x:g}, {y:g}, {z:g})"
 
-    def dead_end(self, fraction: float, q: Array) -> Cause:
+    def dead_end(self, fraction: float, q: FloatArray) -> Cause:
         """Why the line cannot go on from `q`."""
         robot = self.robot
         pinned = joint_space_of(robot).active & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
@@ -216,7 +216,7 @@ class _Line:
         message = "the arm is at a singularity there, and its joints would have to jump; start from another posture"
         return Cause("singularity", message, link=robot.tool)
 
-    def deviation_of(self, poses: Array) -> float:
+    def deviation_of(self, poses: FloatArray) -> float:
         offsets = self.robot.fk(poses).position - self.origin.position
-        along = np.minimum(np.maximum(offsets @ self.travel / max(self.travel @ self.travel, 1e-300), 0), 1)
+        along = np.minimum(np.maximum(offsets @ self.travel / max(float(self.travel @ self.travel), 1e-300), 0), 1)
         return math.sqrt(np.square(offsets - along[:, None] * self.travel).sum(axis=1).max())

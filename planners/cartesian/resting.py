@@ -10,7 +10,7 @@ from planners.proving import proven_or_none
 from robots.model.robot import kinematics_of
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 # The pair is exempt until the object has risen this far beyond its depth.
 _PARTED = 3e-4
@@ -19,14 +19,14 @@ _SHIFTS = np.linspace(0.0, RESTING_DEPTH + 1e-4, 16)
 _SAMPLES = 64
 
 
-def resting_at(space: Space, q: Array) -> list[Check]:
+def resting_at(space: Space, q: FloatArray) -> list[Check]:
     """The checks of held objects against obstacles that touch at `q`, if nothing else does."""
     validator = validator_of(space)
     touching = touching_at(space, q) if validator.held else []
     return touching if all(map(validator.is_load_on_obstacle, touching)) else []
 
 
-def _movement(space: Space, poses: Array, check: Check) -> tuple[Array, Array]:
+def _movement(space: Space, poses: FloatArray, check: Check) -> tuple[FloatArray, FloatArray]:
     """For each pose, how far a held object's middle has moved since the first, and how much further any point has."""
     validator, kinematics = validator_of(space), kinematics_of(space.robot)
     link, (centre, radius) = validator.held[validator.names(check)[0]].link, validator.bounding_sphere(check)

@@ -18,7 +18,7 @@ from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, read_source
 from robots.model.limits import required_limits
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 # With more pairs than this for one reason, only their number is shown, unless they always touch.
 _MAX_PAIRS_SHOWN = 12
@@ -120,7 +120,9 @@ def _pair_faults(contact_rates: dict[tuple[str, str], float]) -> list[str]:
 
 
 def _end_faults(problem: Problem) -> list[str]:
-    ends: list[tuple[str, Array | PoseGoal]] = [] if problem.options.get("recover") else [("the start", problem.start)]
+    ends: list[tuple[str, FloatArray | PoseGoal]] = (
+        [] if problem.options.get("recover") else [("the start", problem.start)]
+    )
     ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
     ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints]
     faults = []

@@ -15,7 +15,7 @@ from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.robot import joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 # In radians; a sliding joint takes them by its weight.
 LARGEST_STEP = 0.02
@@ -113,7 +113,7 @@ class JointProbe:
             "backlash": float(from_above - from_below),
         }
 
-    def _go(self, side: int, speed: float) -> tuple[Array, Array]:
+    def _go(self, side: int, speed: float) -> tuple[FloatArray, FloatArray]:
         """The joint's commands, and the reading that followed each."""
         robot, monitor, goal = self.driver.robot, self._monitor, self._base + side * self._step
         rates = np.minimum(

@@ -8,7 +8,7 @@ from planners.problems.problem import Problem, read_problem
 from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.waypoints import plan_through
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -41,7 +41,7 @@ def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory:
     return trajectory
 
 
-def plan_of(problem: Problem, start: Array, speed: float = 1.0) -> PickPlan:
+def plan_of(problem: Problem, start: FloatArray, speed: float = 1.0) -> PickPlan:
     settings = {key: problem.options[key] for key in ("seed", "timeout") if key in problem.options}
     return plan_pick(problem.space, start, **problem.pick, **settings, speed=speed)
 

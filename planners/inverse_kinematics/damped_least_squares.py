@@ -13,7 +13,7 @@ from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
 from robots.model.robot import Robot, joint_space_of, kinematics_of
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # What is asked of the link's orientation.
 ANY, DIRECTION, FULL = range(3)
@@ -34,35 +34,35 @@ class SolverState(Bundle):
     """One thread's tables for one link of a robot, and the goal that it is set to."""
 
     # The bodies from the world to the link, and last the link's own frame, which has no joint.
-    steps: Array = table(_STEP)
-    lower: Array = table(np.float64)
-    upper: Array = table(np.float64)
+    steps: RecordArray = table(_STEP)
+    lower: FloatArray = table(np.float64)
+    upper: FloatArray = table(np.float64)
     # Whether each joint may move.
-    active: Array = table(np.bool_)
+    active: BoolArray = table(np.bool_)
     # Three rows of a frame, or for DIRECTION its last column and, as the first, the direction.
-    target: Array = table(np.float64, 2)
+    target: FloatArray = table(np.float64, 2)
     # The link's axis that DIRECTION turns.
-    axis: Array = table(np.float64)
+    axis: FloatArray = table(np.float64)
     mode: int = integer()
     position_tolerance: float = real()
     angle_tolerance: float = real()
     # Metres of error that count as much as a radian; and 1, or 0 if the position is free.
     angle_weight: float = real()
     position_weight: float = real()
-    q: Array = table(np.float64)
+    q: FloatArray = table(np.float64)
     # The errors at `q`, and the steps taken since the count was reset.
     distance: float = real()
     angle: float = real()
     iterations: int = integer()
     # At `q`, in the world: each step's axis and origin; the weighted error; and its Jacobian, a row for each joint.
-    joint_axes: Array = table(np.float64, 2)
-    joint_origins: Array = table(np.float64, 2)
-    error: Array = table(np.float64)
-    jacobian: Array = table(np.float64, 2)
+    joint_axes: FloatArray = table(np.float64, 2)
+    joint_origins: FloatArray = table(np.float64, 2)
+    error: FloatArray = table(np.float64)
+    jacobian: FloatArray = table(np.float64, 2)
     # The Cholesky factor of J J' + damping, with one over its diagonal; and that matrix's inverse times the error.
-    factor: Array = table(np.float64, 2)
-    multipliers: Array = table(np.float64)
-    random: Array = table(np.uint64)
+    factor: FloatArray = table(np.float64, 2)
+    multipliers: FloatArray = table(np.float64)
+    random: IntArray = table(np.uint64)
 
 
 _open_state = opener(SolverState)
@@ -95,7 +95,7 @@ def new_state(robot: Robot, link: str) -> SolverState:
 
 
 @inline
-def _column(matrix: Array, column: int) -> Vector:
+def _column(matrix: FloatArray, column: int) -> Vector:
     return matrix[0, column], matrix[1, column], matrix[2, column]
 
 
@@ -105,7 +105,7 @@ def _combined(x: Vector, y: Vector, z: Vector, weights: Vector) -> Vector:
 
 
 @inline
-def put(row: Array, first: Vector, second: Vector) -> None:
+def put(row: FloatArray, first: Vector, second: Vector) -> None:
     row[0], row[1], row[2] = first
     row[3], row[4], row[5] = second
 
@@ -238,7 +238,9 @@ def converge(state: SolverState, fraction: float) -> bool:
 
 
 @kernel
-def find_solutions(state_at: Address, near: Array, seed: int, first: int, end: int, found: Array, errors: Array) -> int:
+def find_solutions(
+    state_at: Address, near: FloatArray, seed: int, first: int, end: int, found: FloatArray, errors: FloatArray
+) -> int:
     """Make attempts until `found` is full, and give how many of its rows hold solutions.
 
     Attempt 0 starts at `near`, and the others at random. Each row of `errors` gets a distance and an angle. If

@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike
 
 from planners.errors import PlanningError
 from robots.geometry.pose import Pose, as_pose
-from robots.values import Array, Frozen, assign, positive, unit_vector
+from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
 
 class PoseGoal(Frozen):
@@ -14,10 +14,10 @@ class PoseGoal(Frozen):
     way the link's `axis` must point, and leaves the spin about it free: all that a five-joint arm can do.
     """
 
-    position: Array
+    position: FloatArray
     pose: Pose | None
-    direction: Array | None
-    axis: Array
+    direction: FloatArray | None
+    axis: FloatArray
     link: str | None
     position_tolerance: float
     angle_tolerance: float

@@ -17,7 +17,7 @@ from planners.sampling import checked_seed
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 # Attempts before a goal is called unreachable, or reachable only in collision; and attempts between looks at the scene.
 _ATTEMPTS, _ATTEMPTS_AMONG_OBSTACLES, _BATCH = 1500, 6000, 100
@@ -29,7 +29,7 @@ _MAX_GOALS = 12
 class Solution:
     """Joint values, the solver's steps over all its attempts, and what is left of the errors in metres and radians."""
 
-    q: Array
+    q: FloatArray
     iterations: int
     position_error: float
     angle_error: float
@@ -60,7 +60,7 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
     return Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
 
 
-def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> IkResult:
+def free_solutions(space: Space, goal: PoseGoal, start: FloatArray, seed: int) -> IkResult:
     """Solutions that a plan can end at, nearest first."""
     robot, validator = space.robot, validator_of(space)
     solver, batches, free = IkSolver(robot, goal), [], []
@@ -83,7 +83,7 @@ def free_solutions(space: Space, goal: PoseGoal, start: Array, seed: int) -> IkR
     raise UnreachableError(f"{goal} is reachable only in collision; at best, {fault}", found.q[0], cause=fault)
 
 
-def nearest_miss(robot: Robot, goal: PoseGoal, start: Array) -> tuple[Cause, Array]:
+def nearest_miss(robot: Robot, goal: PoseGoal, start: FloatArray) -> tuple[Cause, FloatArray]:
     """Whether it is the position or the orientation that cannot be had, and by how much; and the pose that shows it."""
     link = goal.link or robot.tool
     anyhow = PoseGoal(goal.position, link=link, position_tolerance=goal.position_tolerance)
@@ -101,7 +101,7 @@ def nearest_miss(robot: Robot, goal: PoseGoal, start: Array) -> tuple[Cause, Arr
     return Cause("orientation", message, link=link, value=miss, limit=goal.angle_tolerance), best.q[0]
 
 
-def unreachable(robot: Robot, goal: PoseGoal, start: Array) -> UnreachableError:
+def unreachable(robot: Robot, goal: PoseGoal, start: FloatArray) -> UnreachableError:
     fault, q = nearest_miss(robot, goal, start)
     cure = "a direction in place of the full pose" if goal.pose else "the position alone"
     hint = f"; give {cure}, or a wider angle_tolerance" if fault.kind == "orientation" else ""

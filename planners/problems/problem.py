@@ -19,7 +19,7 @@ from robots.errors import unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.model.configuration import as_configuration
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 VERSION = 1
 
@@ -35,9 +35,9 @@ _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 @dataclass(frozen=True)
 class Problem:
     space: Space
-    start: Array
-    goals: list[Array | PoseGoal]
-    waypoints: list[tuple[str, Array]]
+    start: FloatArray
+    goals: list[FloatArray | PoseGoal]
+    waypoints: list[tuple[str, FloatArray]]
     # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
     # Keywords of `planners.plan_pick`.
@@ -79,7 +79,7 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
         _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
         _options(fields),
     )
-    waypoints: list[tuple[str, Array]] = []
+    waypoints: list[tuple[str, FloatArray]] = []
     for number, entry in enumerate(fields["waypoints"].items() if "waypoints" in fields else (), start=1):
         waypoint = entry.mapping(["name", "joints", "pause"], ["joints"])
         name = waypoint["name"].text() if "name" in waypoint else f"waypoint {number}"
@@ -92,7 +92,7 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options, job, retries)
 
 
-def _pick(entry: Entry, robot: Robot, start: Array) -> dict[str, Any]:
+def _pick(entry: Entry, robot: Robot, start: FloatArray) -> dict[str, Any]:
     known = ("object", "to", "pick_at", "place_at", "direction", "axis", "approach", "retries")
     job: dict[str, Any] = {}
     for key, value in entry.mapping(known, ["object"]).items():
@@ -109,7 +109,7 @@ def _pick(entry: Entry, robot: Robot, start: Array) -> dict[str, Any]:
     return job
 
 
-def _goal(entry: Entry, robot: Robot, start: Array) -> Array | PoseGoal:
+def _goal(entry: Entry, robot: Robot, start: FloatArray) -> FloatArray | PoseGoal:
     if not entry.is_mapping or "at" not in entry.mapping() or "at" in robot.joint_names:
         return _configuration(entry, robot, start)
     fields = entry.mapping((*POSE_KEYS, "direction", "axis", "link", "position_tolerance", "angle_tolerance"))
@@ -136,7 +136,7 @@ def _constrained(space: Space, entry: Entry | None) -> Space:
         return space.with_cone(fields["direction"].numbers(3), fields["angle"].number("rad"), axis=axis, link=link)
 
 
-def _holding(space: Space, entry: Entry | None, start: Array) -> Space:
+def _holding(space: Space, entry: Entry | None, start: FloatArray) -> Space:
     for name, held in (entry.mapping() if entry else {}).items():
         fields = held.mapping(["link", "touch"])
         link = fields["link"].text() if "link" in fields else None
@@ -146,7 +146,7 @@ def _holding(space: Space, entry: Entry | None, start: Array) -> Space:
     return space
 
 
-def _configuration(entry: Entry, robot: Robot, others: Array | None) -> Array:
+def _configuration(entry: Entry, robot: Robot, others: FloatArray | None) -> FloatArray:
     """Joints that a start does not name are at zero, and those that a goal does not name are as at the start."""
     units = dict(zip(robot.joint_names, robot.units, strict=True))
     given: Any

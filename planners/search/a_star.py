@@ -23,7 +23,7 @@ from planners.search.heap import ENTRY, Heap
 from robots.errors import Cause, listed
 from robots.model.configuration import LARGEST_VALUE, Configuration
 from robots.model.robot import joint_space_of
-from robots.values import Array, numbers, positive
+from robots.values import BoolArray, FloatArray, IntArray, numbers, positive
 
 # An end is joined to the nearest cells in reach. It looks this many cells away, and tries this many of them.
 _JOINING_RADIUS = 3
@@ -82,7 +82,7 @@ def _check_axes(cells: Map) -> None:
             raise PlanningError(f"the map's cells along {joint!r} do not fit that joint's range; draw the map again")
 
 
-def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
+def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> FloatArray:
     """On a map with no space, an end is a value for each of the map's axes."""
     rows, shape = [], cells.blocked.shape
     lowest, spacings = np.array([axis[0] for axis in cells.axes]), grid_of(cells).spacings
@@ -98,7 +98,7 @@ def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> Array:
     return np.array(rows)
 
 
-def _poses(cells: Map, indices: Array) -> Array:
+def _poses(cells: Map, indices: IntArray) -> FloatArray:
     poses = cells.fixed[None].repeat(len(indices), axis=0)
     for column, axis, places in zip(
         grid_of(cells).columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
@@ -107,14 +107,14 @@ def _poses(cells: Map, indices: Array) -> Array:
     return poses
 
 
-def _searched_poses(cells: Map, state: Array) -> Array:
+def _searched_poses(cells: Map, state: IntArray) -> FloatArray:
     return _poses(cells, np.flatnonzero(state & grid.CLOSED))
 
 
 class _Router:
     """Searches, proves the route that it found, and searches again without any move that failed."""
 
-    def __init__(self, cells: Map, space: Space | None, ends: Array, diagonal: bool, keep_away: float) -> None:
+    def __init__(self, cells: Map, space: Space | None, ends: FloatArray, diagonal: bool, keep_away: float) -> None:
         self.map, self.space, self.ends, self.diagonal = cells, space, ends, diagonal
         self.shape, self.columns, self.wraps = cells.blocked.shape, grid_of(cells).columns, grid_of(cells).wraps
         self.lowest = np.array([axis[0] for axis in cells.axes])
@@ -172,10 +172,10 @@ class _Router:
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
             deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
 
-    def _unwound(self, waypoints: Array) -> Array:
+    def _unwound(self, waypoints: FloatArray) -> FloatArray:
         return joint_space_of(self.space.robot).unwound(waypoints) if self.space else waypoints
 
-    def _joins(self, end: Array) -> list[tuple[int, float]]:
+    def _joins(self, end: FloatArray) -> list[tuple[int, float]]:
         """Free cells with a proven move to `end`, each with its length."""
         place = (end[self.columns] - self.lowest) / self.spacings
         if not self.space:
@@ -194,7 +194,7 @@ class _Router:
         )
         return list(itertools.islice(joins, 2 ** len(place)))
 
-    def _failed_edges(self, waypoints: Array) -> list[int]:
+    def _failed_edges(self, waypoints: FloatArray) -> list[int]:
         failed: list[int] = []
         if not self.space:
             return failed
@@ -205,7 +205,7 @@ class _Router:
         return failed
 
     def _prepared(
-        self, sources: list[tuple[int, float]], targets: list[tuple[int, float, Array]], bans: list[int]
+        self, sources: list[tuple[int, float]], targets: list[tuple[int, float, FloatArray]], bans: list[int]
     ) -> grid.GridSearch:
         state = self.map.blocked.view(np.uint8).copy()
         for axis in range(state.ndim):
@@ -250,7 +250,7 @@ class _Router:
             f"try finer cells, joints beyond {listed(self.map.joints)}, or planners.rrt_connect"
         )
 
-    def _separating(self, reached: Array, target: int) -> list[str]:
+    def _separating(self, reached: BoolArray, target: int) -> list[str]:
         """Shadows that part start and goal, and of which none can be spared."""
         layers = {repr(name): shadow for name, shadow in self.map.shadows.items()} | {
             "the arm itself": self.map.self_shadow

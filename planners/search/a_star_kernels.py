@@ -9,7 +9,7 @@ import numpy as np
 from planners.search.heap import Heap, pop, push
 from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline, internal, kernel
-from robots.values import Array
+from robots.values import FloatArray, IntArray, RecordArray
 
 # Bits of a cell's state.
 BLOCKED, OPEN, CLOSED, HAS_BAN, TARGET, ON_RIM = 1, 2, 4, 8, 16, 32
@@ -37,29 +37,29 @@ AXIS = np.dtype([("size", "i8"), ("stride", "i8"), ("per_stride", "f8"), ("spaci
 
 
 class GridSearch(Bundle):
-    axes: Array = table(AXIS)
-    moves: Array = table(MOVE)
+    axes: RecordArray = table(AXIS)
+    moves: RecordArray = table(MOVE)
     diagonal: int = integer()
     # Whether the cells are squares in two axes, where the length of the best route through open space is known.
     octile: int = integer()
     # For each cell. `cost` and `came_by` mean something only where the cell is OPEN.
-    state: Array = table(np.uint8)
-    cost: Array = table(np.float64)
-    came_by: Array = table(np.uint8)
+    state: IntArray = table(np.uint8)
+    cost: FloatArray = table(np.float64)
+    came_by: IntArray = table(np.uint8)
     # For each cell, what entering it multiplies a move's length by; or empty.
-    factors: Array = table(np.float32)
+    factors: FloatArray = table(np.float32)
     # Moves whose sweep failed, sorted, each as cell * len(moves) + move.
-    bans: Array = table(np.int64)
+    bans: IntArray = table(np.int64)
     # Cells from which a goal is in reach, and the cost that remains from each.
-    targets: Array = table(np.int64)
-    tolls: Array = table(np.float64)
+    targets: IntArray = table(np.int64)
+    tolls: FloatArray = table(np.float64)
     # Open cells. Those whose estimate is `level`, the least there is, skip the heap and go on the stack.
     heap: Heap = nested(Heap)
-    stack: Array = table(np.int64)
+    stack: IntArray = table(np.int64)
     stack_size: int = integer()
     level: float = real()
     # Rows of coordinates: of each target, and last of the cell in hand.
-    places: Array = table(np.int64, 2)
+    places: IntArray = table(np.int64, 2)
 
 
 _open_search = opener(GridSearch)
@@ -68,7 +68,7 @@ _open_search = opener(GridSearch)
 @functools.lru_cache(maxsize=32)
 def grid_tables(
     shape: tuple[int, ...], spacings: tuple[float, ...], wraps: tuple[bool, ...], diagonal: bool
-) -> tuple[Array, Array]:
+) -> tuple[RecordArray, RecordArray]:
     """The axes and the moves."""
     count, strides = len(shape), np.cumprod([1, *shape[:0:-1]])[::-1]
     steps = sorted(itertools.product((-1, 0, 1), repeat=count), key=np.count_nonzero)[
@@ -91,7 +91,7 @@ def grid_tables(
 
 
 @inline
-def _locate(axes: Array, cell: int, place: Array) -> None:
+def _locate(axes: RecordArray, cell: int, place: IntArray) -> None:
     for index in range(len(axes)):
         # Multiplying is faster than dividing, and exact for any map that fits in memory.
         place[index] = int((cell + 0.5) * axes[index].per_stride)
@@ -112,7 +112,7 @@ def _across_rim(search: GridSearch, cell: int, number: int, sign: int) -> int:
 
 
 @inline
-def _remaining(search: GridSearch, axes: Array, places: Array, tolls: Array, step: Array) -> float:
+def _remaining(search: GridSearch, axes: RecordArray, places: IntArray, tolls: FloatArray, step: IntArray) -> float:
     """A lower bound on the cost to a goal, from the neighbour that is a `step` from the cell in hand."""
     least = math.inf
     for target in range(len(tolls)):
@@ -200,7 +200,7 @@ def run(search_at: Address) -> int:
 
 
 @kernel
-def trace_back(search_at: Address, cell: int, cells: Array) -> int:
+def trace_back(search_at: Address, cell: int, cells: IntArray) -> int:
     """Write the route's cells, from `cell` back to the first, and give their count."""
     search = _open_search(search_at)
     cells[0], count = cell, 1

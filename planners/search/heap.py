@@ -4,13 +4,13 @@ import numpy as np
 
 from robots._jit.bundle import Bundle, integer, table
 from robots._jit.compiler import inline
-from robots.values import Array
+from robots.values import RecordArray
 
 ENTRY = np.dtype([("priority", "f8"), ("item", "i8")])
 
 
 class Heap(Bundle):
-    entries: Array = table(ENTRY)
+    entries: RecordArray = table(ENTRY)
     size: int = integer()
 
 

@@ -25,7 +25,7 @@ from robots.formats.archives import read_archive, write_archive
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
-from robots.values import Array, Frozen, assign, cached_property, whole
+from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, whole
 
 FORMAT, VERSION = "cspace roadmap", 1
 
@@ -47,9 +47,9 @@ class Roadmap(Frozen):
 
     joint_names: tuple[str, ...]
     # A configuration in each row, and the two nodes of each edge.
-    nodes: Array
-    edges: Array
-    _lengths: Array
+    nodes: FloatArray
+    edges: IntArray
+    _lengths: FloatArray
     # The space that the edges were swept in, as its terms and its reliefs; None after loading.
     _swept_in: tuple[tuple[str, str, float, float], tuple[Relief, ...]] | None
 
@@ -83,7 +83,7 @@ class Roadmap(Frozen):
             assert way is not None
             chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
             nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
-        lengths = _wrapped_distances(space, nodes[edges[:, 0]], nodes[edges[:, 1]])
+        lengths = joint_space_of(space.robot).distance(nodes[edges[:, 1]], nodes[edges[:, 0]])
         assign(self, joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
         assign(self, _swept_in=(validator_of(space).terms, validator_of(space).reliefs))
 
@@ -145,11 +145,11 @@ class Roadmap(Frozen):
         assert path is not None
         return path
 
-    def _route(self, space: Space, ends: Array, seed: int, deadline: Deadline) -> Array | None:
+    def _route(self, space: Space, ends: FloatArray, seed: int, deadline: Deadline) -> FloatArray | None:
         """To the nearest goal: straight if that is free, or else through the roadmap."""
         robot = space.robot
         if len(ends) > 2:
-            ends = ends[[0, 1 + int(_wrapped_distances(space, ends[1:], ends[0]).argmin())]]
+            ends = ends[[0, 1 + int(joint_space_of(space.robot).distance(ends[0], ends[1:]).argmin())]]
         if _free_edges(space, ends[:1], ends[1:])[0]:
             return joint_space_of(robot).unwound(ends)
         if (
@@ -178,7 +178,9 @@ class Roadmap(Frozen):
             else joint_space_of(robot).unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
         )
 
-    def _way_in(self, space: Space, q: Array, usable: Array, seed: int, deadline: Deadline) -> tuple[Array, int] | None:
+    def _way_in(
+        self, space: Space, q: FloatArray, usable: BoolArray, seed: int, deadline: Deadline
+    ) -> tuple[FloatArray, int] | None:
         """Waypoints from `q` that lead on to a node, and that node."""
         addresses = *validator_of(space).addresses, self._tables.address
         node = kernels.join(*addresses, q, _JOINS_TRIED, usable, np.empty(len(q)), np.empty(len(self.nodes)))
@@ -187,7 +189,7 @@ class Roadmap(Frozen):
         return _way_out(space, q, self.nodes, np.flatnonzero(usable), seed, deadline, _ESCAPE_SLICES)
 
     def _between(
-        self, space: Space, ends: Array, source: int, target: int, states: Array, deadline: Deadline
+        self, space: Space, ends: FloatArray, source: int, target: int, states: IntArray, deadline: Deadline
     ) -> list[int] | None:
         """Nodes joined by free edges. Edges that are not known are swept when a route first uses them."""
         heap, came_by = Heap(entries=np.empty(2 * len(self.edges) + 2, ENTRY)), np.empty((len(self.nodes), 2), np.int64)
@@ -211,11 +213,7 @@ class Roadmap(Frozen):
         return f"<Roadmap: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
 
 
-def _wrapped_distances(space: Space, nodes: Array, q: Array) -> Array:
-    return np.linalg.norm(joint_space_of(space.robot).difference(q, nodes), axis=1)
-
-
-def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: Deadline) -> Array:
+def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadline: Deadline) -> FloatArray:
     robot, random, nodes = space.robot, np.random.default_rng(seed), np.empty((0, len(rest)))
     lower, upper = (np.where(joint_space_of(robot).active, limit, rest) for limit in joint_space_of(robot).finite_range)
     while len(nodes) < count:
@@ -225,14 +223,14 @@ def _free_samples(space: Space, count: int, rest: Array, seed: int, deadline: De
     return nodes[:count]
 
 
-def _free_edges(space: Space, starts: Array, ends: Array) -> Array:
+def _free_edges(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
     free = np.empty(len(starts), np.bool_)
     arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
     validator_of(space).in_slices(kernels.sweep_edges, len(free), *arguments)
     return free
 
 
-def _proven_edges(space: Space, nodes: Array) -> Array:
+def _proven_edges(space: Space, nodes: FloatArray) -> IntArray:
     from scipy.spatial import cKDTree
 
     wraps = space.robot.wraps
@@ -244,7 +242,7 @@ def _proven_edges(space: Space, nodes: Array) -> Array:
     return edges[_free_edges(space, *nodes[edges.T])]
 
 
-def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
+def _largest_component(nodes: FloatArray, edges: IntArray) -> tuple[FloatArray, IntArray]:
     """An end that joined an island would be stranded there, so the islands go."""
     labels = components(len(nodes), *edges.T)
     kept = labels == np.bincount(labels).argmax()
@@ -252,11 +250,13 @@ def _largest_component(nodes: Array, edges: Array) -> tuple[Array, Array]:
 
 
 def _way_out(
-    space: Space, q: Array, nodes: Array, candidates: Array, seed: int, deadline: Deadline, slices: float
-) -> tuple[Array, int] | None:
+    space: Space, q: FloatArray, nodes: FloatArray, candidates: IntArray, seed: int, deadline: Deadline, slices: float
+) -> tuple[FloatArray, int] | None:
     """Grow a tree from `q` to any of the nearest candidates. Gives the waypoints short of that node, and the node."""
-    nearest = candidates[np.argsort(_wrapped_distances(space, nodes[candidates], q))[:_ESCAPE_GOALS]]
+    nearest = candidates[np.argsort(joint_space_of(space.robot).distance(q, nodes[candidates]))[:_ESCAPE_GOALS]]
     path = connect(space, np.vstack([q, nodes[nearest]]), seed, deadline, slices=slices) if len(nearest) else None
     if path is None:
         return None
-    return path.waypoints[:-1], int(nearest[_wrapped_distances(space, nodes[nearest], path.waypoints[-1]).argmin()])
+    return path.waypoints[:-1], int(
+        nearest[joint_space_of(space.robot).distance(path.waypoints[-1], nodes[nearest]).argmin()]
+    )

@@ -16,7 +16,7 @@ from planners.sampling import copy_row, distance, unwind
 from planners.search.heap import Heap, pop, push
 from robots._jit.bundle import Address, Bundle, opener, table
 from robots._jit.compiler import inline, kernel
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 # What is known of an edge in one space.
 UNKNOWN, FREE, BLOCKED = range(3)
@@ -25,18 +25,20 @@ _GREED = 2.0
 
 
 class Graph(Bundle):
-    q: Array = table(np.float64, 2)
+    q: FloatArray = table(np.float64, 2)
     # Node i's links are those from first[i] to first[i + 1]. A link is a neighbour and the edge to it.
-    first: Array = table(np.int64)
-    links: Array = table(np.int64, 2)
-    lengths: Array = table(np.float64)
+    first: IntArray = table(np.int64)
+    links: IntArray = table(np.int64, 2)
+    lengths: FloatArray = table(np.float64)
 
 
 _open_graph, _open_heap = opener(Graph), opener(Heap)
 
 
 @inline
-def _is_free(model: CollisionModel, workspace: Workspace, start: Array, end: Array, scratch: Array) -> bool:
+def _is_free(
+    model: CollisionModel, workspace: Workspace, start: FloatArray, end: FloatArray, scratch: FloatArray
+) -> bool:
     copy_row(end, scratch)
     unwind(model.arm, scratch, start)
     return edge_is_free(model, workspace, start, scratch, False)
@@ -44,7 +46,13 @@ def _is_free(model: CollisionModel, workspace: Workspace, start: Array, end: Arr
 
 @kernel
 def sweep_edges(
-    model_at: Address, workspace_at: Address, first: int, starts: Array, ends: Array, scratch: Array, free: Array
+    model_at: Address,
+    workspace_at: Address,
+    first: int,
+    starts: FloatArray,
+    ends: FloatArray,
+    scratch: FloatArray,
+    free: BoolArray,
 ) -> int:
     """Each edge goes the short way round any joint that wraps."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
@@ -60,11 +68,11 @@ def join(
     model_at: Address,
     workspace_at: Address,
     graph_at: Address,
-    q: Array,
+    q: FloatArray,
     tries: int,
-    usable: Array,
-    scratch: Array,
-    distances: Array,
+    usable: BoolArray,
+    scratch: FloatArray,
+    distances: FloatArray,
 ) -> int:
     """Of the nodes nearest to `q`, the first that is `usable` and has a free edge to it, or -1."""
     model, workspace, graph = open_model(model_at), open_workspace(workspace_at), _open_graph(graph_at)
@@ -95,10 +103,10 @@ def shortest_route(
     heap_at: Address,
     source: int,
     target: int,
-    states: Array,
-    scratch: Array,
-    costs: Array,
-    came_by: Array,
+    states: IntArray,
+    scratch: FloatArray,
+    costs: FloatArray,
+    came_by: IntArray,
 ) -> bool:
     """A* over the edges that are not BLOCKED. `came_by` gets, for each node reached, the node and edge before it."""
     arm, graph, heap = open_model(model_at).arm, _open_graph(graph_at), _open_heap(heap_at)

@@ -20,7 +20,7 @@ from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, PAUSED,
 from planners.search.tree import NO_PARENT, enlarged, new_tree
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 _FIRST_CAPACITY = 4096
 
@@ -39,7 +39,7 @@ def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeou
 
 def connect(
     space: Space,
-    ends: Array,
+    ends: FloatArray,
     seed: int,
     deadline: Deadline,
     *,
@@ -80,14 +80,14 @@ def search_for(space: Space, end_count: int) -> Search:
     return search
 
 
-def after_pause(search: Search, space: Space, ends: Array, deadline: Deadline) -> Search:
+def after_pause(search: Search, space: Space, ends: FloatArray, deadline: Deadline) -> Search:
     """The search to go on with, unless time has run out."""
     sizes = search.from_start.count, search.from_goals.count
     deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
     return _enlarged(search) if max(sizes) + MAX_NEW_NODES >= len(search.from_start.q) else search
 
 
-def last_trees(space: Space) -> Array:
+def last_trees(space: Space) -> FloatArray:
     """The first edges that this thread's last search in a space like this grew, shaped (edge, 2, joint)."""
     search, edges = search_for(space, 2), []
     for tree in (search.from_start, search.from_goals):
@@ -96,7 +96,7 @@ def last_trees(space: Space) -> Array:
     return np.concatenate(edges)
 
 
-def no_route(space: Space, ends: Array) -> NoRouteError:
+def no_route(space: Space, ends: FloatArray) -> NoRouteError:
     fault = replace(explain_straight_move(space, ends), kind="no route")
     return NoRouteError(f"there is no route, as only one joint can move. {fault}", cause=fault)
 

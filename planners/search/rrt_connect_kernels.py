@@ -32,7 +32,7 @@ from planners.search.retraction import retract
 from planners.search.tree import NO_PARENT, Tree, add_node, cut_off, nearest_node
 from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # As fractions of the diagonal of the box that is searched: the longest edge, and the spacing of samples on it.
 _STEP = 0.09
@@ -58,13 +58,13 @@ PAUSED, NO_ROUTE = 0, -1
 class Search(Bundle):
     from_start: Tree = nested(Tree)
     from_goals: Tree = nested(Tree)
-    inactive: Array = table(np.bool_)
-    box: Array = table(RANGE)
+    inactive: BoolArray = table(np.bool_)
+    box: RecordArray = table(RANGE)
     # A pose to grow towards, and the end of one step.
-    sample: Array = table(np.float64)
-    waypoint: Array = table(np.float64)
-    route: Array = table(np.float64, 2)
-    random: Array = table(np.uint64)
+    sample: FloatArray = table(np.float64)
+    waypoint: FloatArray = table(np.float64)
+    route: FloatArray = table(np.float64, 2)
+    random: IntArray = table(np.uint64)
     diagonal: float = real()
     step: float = real()
     # Projects a pose onto the constraint. It is used only in a space with a cone, which few random poses are in.
@@ -83,7 +83,7 @@ def search_a_slice(
     model_at: Address,
     workspace_at: Address,
     search_at: Address,
-    ends: Array,
+    ends: FloatArray,
     seed: int,
     one_tree: bool,
     bound: float,
@@ -118,7 +118,7 @@ def grow_trees(
 
 
 @inline
-def begin_search(model: CollisionModel, workspace: Workspace, search: Search, ends: Array, seed: int) -> int:
+def begin_search(model: CollisionModel, workspace: Workspace, search: Search, ends: FloatArray, seed: int) -> int:
     """Add the roots, and try the straight moves."""
     arm, route = model.arm, search.route
     search.diagonal = set_box(arm, ends, search.inactive, search.box)
@@ -148,7 +148,7 @@ def begin_search(model: CollisionModel, workspace: Workspace, search: Search, en
 
 
 @internal
-def _grow(model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, parent: int, q: Array) -> int:
+def _grow(model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, parent: int, q: FloatArray) -> int:
     """Add `q` if the edge from `parent` passes, and give its index or NO_PARENT."""
     careful = search.repairs >= _MAX_REPAIRS
     start = tree.q[parent]
@@ -177,7 +177,7 @@ def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None
 
 
 @inline
-def _project(model: CollisionModel, workspace: Workspace, search: Search, q: Array) -> None:
+def _project(model: CollisionModel, workspace: Workspace, search: Search, q: FloatArray) -> None:
     if len(model.cones):
         copy_row(q, search.projector.q)
         converge(search.projector, 1.0)

@@ -9,6 +9,7 @@ from robots._jit.bundle import Bundle, integer, table
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import (
     WIDTH,
+    Lanes,
     empty_lanes,
     first_lane,
     lane,
@@ -19,7 +20,7 @@ from robots._jit.lanes import (
     store,
     where,
 )
-from robots.values import Array
+from robots.values import FloatArray, RecordArray
 
 NO_PARENT = -1
 # Stands in for the coordinates of a node that is cut off, or not there yet.
@@ -40,10 +41,10 @@ TREE_NODE = np.dtype(
 class Tree(Bundle):
     """A joint that wraps is stored unwound from the node's parent."""
 
-    nodes: Array = table(TREE_NODE)
-    q: Array = table(np.float64, 2)
+    nodes: RecordArray = table(TREE_NODE)
+    q: FloatArray = table(np.float64, 2)
     # The same values for the scan, wrapped: row (block of WIDTH nodes) * joints + joint.
-    packed: Array = table(np.float32, 2)
+    packed: FloatArray = table(np.float32, 2)
     count: int = integer()
 
 
@@ -61,7 +62,7 @@ def enlarged(tree: Tree) -> Tree:
 
 
 @internal
-def add_node(arm: Arm, tree: Tree, q: Array, parent: int, proven: bool) -> int:
+def add_node(arm: Arm, tree: Tree, q: FloatArray, parent: int, proven: bool) -> int:
     index, joints = tree.count, len(q)
     tree.count += 1
     node = tree.nodes[index]
@@ -76,7 +77,7 @@ def add_node(arm: Arm, tree: Tree, q: Array, parent: int, proven: bool) -> int:
 
 
 @inline
-def _squared_distances(arm: Arm, tree: Tree, block: int, q: Array, any_wraps: bool) -> Array:
+def _squared_distances(arm: Arm, tree: Tree, block: int, q: FloatArray, any_wraps: bool) -> Lanes:
     squares = narrow(0.0)
     for joint in range(len(q)):
         change = load(tree.packed, block * len(q) + joint) - q[joint]
@@ -87,7 +88,7 @@ def _squared_distances(arm: Arm, tree: Tree, block: int, q: Array, any_wraps: bo
 
 
 @internal
-def nearest_node(arm: Arm, tree: Tree, q: Array) -> tuple[int, float]:
+def nearest_node(arm: Arm, tree: Tree, q: FloatArray) -> tuple[int, float]:
     any_wraps = False
     for joint in range(len(q)):
         any_wraps |= arm.wraps[joint]

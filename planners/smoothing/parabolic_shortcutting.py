@@ -26,7 +26,7 @@ from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array
+from robots.values import FloatArray, IntArray, RecordArray
 
 # Random shortcuts for one unit of effort.
 ATTEMPTS = 150
@@ -48,24 +48,24 @@ _RAMP = np.dtype([("acceleration", "f8"), ("cruise_start", "f8"), ("cruise_end",
 
 class Smoothing(Bundle):
     # Piece i starts at times[i], and has rows for its position, its velocity and half its acceleration.
-    times: Array = table(np.float64)
-    pieces: Array = table(np.float64, 3)
+    times: FloatArray = table(np.float64)
+    pieces: FloatArray = table(np.float64, 3)
     count: int = integer()
-    end: Array = table(np.float64)
+    end: FloatArray = table(np.float64)
     # Whether the whole motion is still to be tried as one shortcut.
     fresh: int = integer()
-    limits: Array = table(_LIMITS)
+    limits: RecordArray = table(_LIMITS)
     floor: float = real()
     # The times of the stops that are still to be blended are the first `stop_count`.
-    stops: Array = table(np.float64)
+    stops: FloatArray = table(np.float64)
     stop_count: int = integer()
     attempts: int = integer()
     least_gain: float = real()
-    random: Array = table(np.uint64)
+    random: IntArray = table(np.uint64)
     # The shortcut that is being tried: each joint's state at its two ends, and its way between them.
-    entry: Array = table(_STATE)
-    exit: Array = table(_STATE)
-    ramps: Array = table(_RAMP)
+    entry: RecordArray = table(_STATE)
+    exit: RecordArray = table(_STATE)
+    ramps: RecordArray = table(_RAMP)
 
 
 _open_job = opener(Smoothing)
@@ -126,7 +126,7 @@ def _begin(job: Smoothing, attempts: int, seed: int) -> None:
 
 
 @internal
-def begin_along(job: Smoothing, waypoints: Array, count: int, attempts: int, seed: int) -> None:
+def begin_along(job: Smoothing, waypoints: FloatArray, count: int, attempts: int, seed: int) -> None:
     """Begin with a trapezoid along each edge of a path."""
     job.count, job.stop_count, job.times[0] = 0, 0, 0.0
     copy_row(waypoints[count - 1], job.end)
@@ -155,7 +155,7 @@ def begin_along(job: Smoothing, waypoints: Array, count: int, attempts: int, see
 
 @internal
 def _add_phase(
-    job: Smoothing, start: Array, end: Array, span: float, fraction: float, speed: float, square: float
+    job: Smoothing, start: FloatArray, end: FloatArray, span: float, fraction: float, speed: float, square: float
 ) -> None:
     for joint in range(len(start)):
         step, piece = end[joint] - start[joint], job.pieces[job.count]
@@ -209,7 +209,7 @@ def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Smoothing
 
 
 @inline
-def _state_at(job: Smoothing, t: float, states: Array) -> int:
+def _state_at(job: Smoothing, t: float, states: RecordArray) -> int:
     """Fill in each joint's state, and give the piece that `t` is on."""
     low, high = 0, job.count - 1
     while low < high:

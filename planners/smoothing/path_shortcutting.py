@@ -21,7 +21,7 @@ from planners.request import checked_effort
 from planners.sampling import copy_row, distance, uniform
 from robots._jit.bundle import Address, Bundle, integer, opener, table
 from robots._jit.compiler import inline, internal, kernel, separate
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 _ATTEMPTS = 38
 _USUAL_WAYPOINTS = 200
@@ -31,8 +31,8 @@ _MIN_GAIN = 0.012
 
 class Shortening(Bundle):
     # The path is the first `count` rows. The last two rows hold a change that is being tried.
-    waypoints: Array = table(np.float64, 2)
-    random: Array = table(np.uint64)
+    waypoints: FloatArray = table(np.float64, 2)
+    random: IntArray = table(np.uint64)
     count: int = integer()
     # The most waypoints that a path may begin with.
     room: int = integer()

@@ -31,7 +31,7 @@ from robots.control.playback import Playback, consulting
 from robots.errors import Cause
 from robots.trajectory.editing import at_rest, braking_end, cut
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 # A detour branches off after the timeout, up to the first of these, plus the second for checking and handing over.
 _MAX_LEAD, _HANDOVER = 0.05, 0.015
@@ -50,7 +50,7 @@ class _Job:
     trajectory: Trajectory
     begin: float
     tick: float
-    max_acceleration: Array
+    max_acceleration: FloatArray
     phase: Phase
     pace: Pace
     # The worker changes the rest. The stops get the answer's times.
@@ -65,7 +65,7 @@ class _Job:
     def is_overdue(self, t: float) -> bool:
         return t + self.tick > self.brake_at or (self.phase == "heading" and t > self.begin + _MAX_CHECK)
 
-    def state(self) -> tuple[Array, Array]:
+    def state(self) -> tuple[FloatArray, FloatArray]:
         return self.trajectory.at(self.branch), self.trajectory.at(self.branch, 1)
 
     def leading_to(self, other: Trajectory) -> Trajectory:
@@ -254,7 +254,7 @@ class Replanner:
         job.event = "replanned"
         return onward
 
-    def _planned(self, job: _Job, q: Array, velocity: Array) -> Trajectory:
+    def _planned(self, job: _Job, q: FloatArray, velocity: FloatArray) -> Trajectory:
         """From a state, by way of each stop."""
         legs: list[Trajectory] = []
         for stop in job.stops:
@@ -264,7 +264,7 @@ class Replanner:
         job.stops = tuple(replace(stop, departure=end) for stop, end in zip(job.stops, ends, strict=True))
         return functools.reduce(Trajectory.then, legs)
 
-    def _leg(self, job: _Job, q: Array, velocity: Array, goal: Array) -> Trajectory:
+    def _leg(self, job: _Job, q: FloatArray, velocity: FloatArray, goal: FloatArray) -> Trajectory:
         """Planned as if at full pace, and then slowed. Each search has a new seed, so a retry is not a repeat."""
         robot, seed, self._searches = job.space.robot, self._searches, self._searches + 1
         known = np.isfinite(robot.max_acceleration)
@@ -288,7 +288,7 @@ class Replanner:
         return leg
 
 
-def _was_recovering(job: _Job, q: Array) -> bool:
+def _was_recovering(job: _Job, q: FloatArray) -> bool:
     """Whether the arm stopped at `q` on its way out of a bad start, and nothing new touches it there."""
     stop = job.trajectory
     exemptions = stop.proof.exemptions if stop.proof and np.array_equal(q, stop.end) else ()

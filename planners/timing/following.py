@@ -20,7 +20,7 @@ from robots.model.ranges import range_fault
 from robots.model.robot import Robot
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
 _CELLS, _CELLS_A_TURN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
@@ -76,7 +76,7 @@ def follow(
     raise PlanningError(f"the path is not free near waypoint {nearest}: {first.message}", pose, cause=first)
 
 
-def _in_range(robot: Robot, points: Array, tolerance: float) -> tuple[Array, float]:
+def _in_range(robot: Robot, points: FloatArray, tolerance: float) -> tuple[FloatArray, float]:
     """The points moved within the limits, and what is left of the tolerance.
 
     A recording strays past a limit by its sensors' noise. Only its start may stay there, and none may go further.
@@ -92,7 +92,7 @@ def _in_range(robot: Robot, points: Array, tolerance: float) -> tuple[Array, flo
     return inside, max(tolerance - float(moves.max()), 0.0)
 
 
-def _smoothed(points: Array, tolerance: float) -> list[Array]:
+def _smoothed(points: FloatArray, tolerance: float) -> list[FloatArray]:
     """Evenly spaced points of the widest running mean that stays within the tolerance, if there is one."""
     from scipy.ndimage import gaussian_filter1d
 
@@ -100,7 +100,7 @@ def _smoothed(points: Array, tolerance: float) -> list[Array]:
     even = np.linspace(0, along[-1], max(_RESAMPLED, 2 * len(points)))
     both = np.union1d(along, even)
 
-    def at(places: Array, knots: Array, values: Array) -> Array:
+    def at(places: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
         return np.column_stack([np.interp(places, knots, column) for column in values.T])
 
     # Two polylines are furthest apart at a corner of one of them.
@@ -120,7 +120,7 @@ def _smoothed(points: Array, tolerance: float) -> list[Array]:
     return best
 
 
-def _rounded(points: Array, tolerance: float) -> PathCells:
+def _rounded(points: FloatArray, tolerance: float) -> PathCells:
     """The polyline with a parabola at each corner, cut into cells."""
     steps = np.diff(points, axis=0)
     lengths = np.linalg.norm(steps, axis=1)

@@ -7,10 +7,10 @@ from planners.timing.profiles import PROFILES
 from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array
+from robots.values import FloatArray
 
 
-def direct(start: Array, end: Array, limits: Limits) -> Trajectory:
+def direct(start: FloatArray, end: FloatArray, limits: Limits) -> Trajectory:
     """Each joint on its own S-curve, slowed to end with the slowest. No motion between the two is faster."""
     moving = np.flatnonzero(np.abs(end - start) > 1e-30)
     steps = (end - start)[moving]

@@ -15,7 +15,7 @@ from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES, Profile
 from robots.errors import Cause
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array
+from robots.values import FloatArray
 
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
 _ROOMS = (0.0, 0.001, 0.004)
@@ -46,7 +46,7 @@ def timed(
     return stopping
 
 
-def coming_to_rest(space: Space, start: Array, velocity: Array, limits: Limits) -> Trajectory:
+def coming_to_rest(space: Space, start: FloatArray, velocity: FloatArray, limits: Limits) -> Trajectory:
     """The fastest stop that is free: in a straight line, or else with each joint braking as hard as it can."""
     names = limits.joint_names
     if (too_fast := np.abs(velocity) > limits.velocity * (1 + 1e-9)).any():

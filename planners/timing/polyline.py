@@ -14,7 +14,7 @@ from planners.timing.profiles import Profile, ProfileName, profile_named
 from robots.errors import listed
 from robots.model.limits import Limit
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import Array
+from robots.values import FloatArray
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.
 _COLLINEAR = 1e-10
@@ -49,7 +49,7 @@ def trapezoid(
     return proven_or_none(space, curve, swept=True) or curve
 
 
-def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
+def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:
     steps = corners[1:] - corners[:-1]
     sizes = np.abs(steps)
     limited = profile.limited(bool(np.isfinite(limits.jerk[sizes.any(axis=0)]).all()))
@@ -66,7 +66,7 @@ def along_edges(corners: Array, limits: Limits, profile: Profile) -> Trajectory:
     return from_pieces(limits.joint_names, times, pieces, corners[-1], limited)
 
 
-def corners_of(waypoints: Array) -> Array:
+def corners_of(waypoints: FloatArray) -> FloatArray:
     """The waypoints without repeats, and without those that lie on the way between two others."""
     points = waypoints[np.append(True, np.diff(waypoints, axis=0).any(axis=1))]
     keep = np.zeros(len(points), np.bool_)

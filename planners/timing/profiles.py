@@ -13,13 +13,13 @@ import numpy as np
 from planners.errors import PlanningError
 from robots.errors import unknown
 from robots.model.limits import RATES
-from robots.values import Array
+from robots.values import FloatArray
 
 ProfileName = Literal["trapezoid", "jerk_limited", "linear", "smooth", "minimum_jerk"]
-Phases = tuple[Array, Array]
+Phases = tuple[FloatArray, FloatArray]
 
 
-def _trapezoid(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+def _trapezoid(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
     top = np.minimum(speed, np.sqrt(acceleration))
     ramp = top / acceleration
     covered, zero = top * ramp / 2, np.zeros_like(top)
@@ -28,7 +28,7 @@ def _trapezoid(speed: Array, acceleration: Array, jerk: Array) -> Phases:
     return durations, phases.transpose(2, 0, 1)
 
 
-def _s_curve(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+def _s_curve(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
     rise = np.minimum.reduce([acceleration / jerk, np.sqrt(speed / jerk), np.cbrt(0.5 / jerk)])
     peak = jerk * rise
     hold = np.minimum(speed / peak - rise, (np.sqrt(rise**2 + 4 / peak) - 3 * rise) / 2).clip(0)
@@ -45,7 +45,7 @@ def _s_curve(speed: Array, acceleration: Array, jerk: Array) -> Phases:
 def _one_polynomial(shape: tuple[float, ...], peaks: tuple[float, float, float]) -> Callable[..., Phases]:
     """`peaks` are the greatest speed, acceleration and jerk of `shape` when it takes one second."""
 
-    def phases(speed: Array, acceleration: Array, jerk: Array) -> Phases:
+    def phases(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
         durations = np.maximum.reduce([peaks[0] / speed, np.sqrt(peaks[1] / acceleration), np.cbrt(peaks[2] / jerk)])[
             :, None
         ]
@@ -56,7 +56,7 @@ def _one_polynomial(shape: tuple[float, ...], peaks: tuple[float, float, float])
 
 @dataclass(frozen=True)
 class Profile:
-    phases: Callable[[Array, Array, Array], Phases]
+    phases: Callable[[FloatArray, FloatArray, FloatArray], Phases]
     # How many of speed, acceleration and jerk must have limits, and how many it keeps to if they have.
     needs: int
     keeps: int

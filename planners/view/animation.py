@@ -15,7 +15,7 @@ from cspace.maps.plots import obstacle_colours
 from planners.tasks.pick.steps import PickPlan
 from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
-from robots.values import Array
+from robots.values import FloatArray
 
 FRAMES_A_SECOND = 20
 _MAX_FRAMES = 200
@@ -60,7 +60,7 @@ def save_pick(path: Path, plan: PickPlan) -> None:
         )
     ax.plot(*(robot.fk(poses).position @ OBLIQUE.T).T, color="black", linewidth=0.7)
 
-    def drawn(step: str, q: Array) -> list[Any]:
+    def drawn(step: str, q: FloatArray) -> list[Any]:
         now = plan.spaces[step]
         at = robot.fk(q) @ now.held[plan.name].at if plan.name in now.held else now.scene[plan.name].at
         frames = dict.fromkeys(shapes, np.eye(4)) | {plan.name: (at @ space.scene[plan.name].at.inverse()).matrix}

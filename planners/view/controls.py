@@ -9,7 +9,7 @@ import numpy as np
 from planners.view.exploring import Question
 from planners.view.map_panel import display_unit, in_display_units
 from robots.model.robot import joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 Post = Callable[[str, Any], None]
 ON_GRID, BY_TREES = "A* on the map", "RRT-Connect"
@@ -73,7 +73,7 @@ class Controls:
     def joints(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(dropdown.value for dropdown in self._axes))
 
-    def show(self, question: Question, tool: Array, changed: set[str]) -> None:
+    def show(self, question: Question, tool: FloatArray, changed: set[str]) -> None:
         """What the user is changing is left as they have it."""
         robot, name = question.space.robot, self.obstacle
         self._place.visible = self._handles["obstacle"].visible = name is not None

@@ -24,7 +24,7 @@ from planners.timing.polyline import trapezoid
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import between
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 _CELLS_ALONG_AN_AXIS = 100
 _TIMEOUT = 1.0
@@ -41,8 +41,8 @@ class Answer:
     goal_usable: bool = True
     touching: frozenset[str] = frozenset()
     # Configurations that A* visited, and edges of trees.
-    cells: Array | None = None
-    edges: Array | None = None
+    cells: FloatArray | None = None
+    edges: FloatArray | None = None
     # For a motion that picks something up: the times at which other spaces begin.
     stages: tuple[tuple[float, Space], ...] = ()
 
@@ -50,8 +50,8 @@ class Answer:
 @dataclass(frozen=True)
 class Question:
     space: Space
-    start: Array
-    goal: Array
+    start: FloatArray
+    goal: FloatArray
     joints: tuple[str, ...]
     straight: bool = False
     on_grid: bool = True
@@ -59,7 +59,7 @@ class Question:
     unreachable: str | None = None
 
     @classmethod
-    def about(cls, space: Space, start: Array, goal: Array, motion: Trajectory | None = None) -> Question:
+    def about(cls, space: Space, start: FloatArray, goal: FloatArray, motion: Trajectory | None = None) -> Question:
         """With a map of the two joints that move furthest."""
         robot = space.robot
         travel = np.ptp(motion.at(np.linspace(0, motion.duration, 50)) if motion else [start, goal], axis=0)
@@ -69,7 +69,7 @@ class Question:
         return cls(space, start, goal, tuple(robot.joint_names[joint] for joint in sorted(furthest)))
 
     @property
-    def mapped(self) -> Array:
+    def mapped(self) -> BoolArray:
         return np.isin(self.space.robot.joint_names, self.joints)
 
     def leaves_the_map(self, motion: Trajectory) -> bool:
@@ -87,7 +87,7 @@ class Question:
         ]
         return self.space.rasterize(self.joints, np.maximum(spans, 1e-3) / _CELLS_ALONG_AN_AXIS, fixed=fixed)
 
-    def with_tool_at(self, position: Array) -> Question:
+    def with_tool_at(self, position: FloatArray) -> Question:
         """The goal changes as little as it can, so it goes into an obstacle if it is dragged into one."""
         robot = self.space.robot
         on_the_map = IkSolver(robot, PoseGoal(position, position_tolerance=_ON_THE_MAP), self.mapped)
@@ -117,7 +117,9 @@ class Question:
         space, visited = self.space, []
         if self.on_grid and (self.start == self.goal)[~self.mapped].all():
 
-            def on_the_map(_: Space, start: Array, goals: Array, /, *, seed: int, timeout: float) -> JointPath:
+            def on_the_map(
+                _: Space, start: FloatArray, goals: FloatArray, /, *, seed: int, timeout: float
+            ) -> JointPath:
                 visited.append(astar(cells, start, goals, timeout=timeout))
                 return visited[0]
 
@@ -145,7 +147,7 @@ class Question:
         )
 
 
-def touching_in(space: Space, q: Array) -> frozenset[str]:
+def touching_in(space: Space, q: FloatArray) -> frozenset[str]:
     return frozenset(
         name for contact in space.contacts(q) for name in (contact.link, contact.other) if name not in space.scene
     )

@@ -12,13 +12,13 @@ from cspace.maps.map import Map
 from cspace.maps.plots import on_map, shaded
 from planners.view.exploring import Answer
 from planners.view.stage import GOAL_COLOUR, GREY
-from robots.values import Array
+from robots.values import FloatArray
 
 _SIZE, _BORDER = 300, 22
 _MAX_EDGES, _MAX_NAMED = 1500, 24
 
 
-def in_display_units(value: Array | float, unit: str) -> Array:
+def in_display_units(value: FloatArray | float, unit: str) -> FloatArray:
     return np.multiply(value, np.degrees(1.0) if unit == "rad" else 1000.0)
 
 
@@ -29,7 +29,7 @@ def display_unit(unit: str) -> str:
 class MapPanel:
     """All but the arm's dot is drawn once."""
 
-    def __init__(self, cells: Map, goal: Array, answer: Answer, poses: Array, show_search: bool) -> None:
+    def __init__(self, cells: Map, goal: FloatArray, answer: Answer, poses: FloatArray, show_search: bool) -> None:
         assert cells.space is not None
         self._cells = cells
         half = grid_of(cells).spacings / 2
@@ -57,7 +57,7 @@ class MapPanel:
             for name, colour in legend[-_MAX_NAMED:]
         )
 
-    def html(self, q: Array) -> str:
+    def html(self, q: FloatArray) -> str:
         box = f"{-_BORDER} -10 {_SIZE + _BORDER + 10} {_SIZE + _BORDER + 10}"
         dot = f'<circle id="cspace-arm" {self._centre(q)} r="4.5" fill="black" stroke="white"/>'
         return (
@@ -65,15 +65,15 @@ class MapPanel:
             f"{self._drawing}{dot}</svg>{self._legend}</div>"
         )
 
-    def _pixels(self, poses: Array) -> Array:
+    def _pixels(self, poses: FloatArray) -> FloatArray:
         fractions = (on_map(self._cells, poses) - self._low) / (self._high - self._low)
         x, y = np.pad(fractions, ((0, 0), (0, 2 - fractions.shape[1])), constant_values=0.5).T
         return _SIZE * np.column_stack([x, 1 - y])
 
-    def _centre(self, q: Array) -> str:
+    def _centre(self, q: FloatArray) -> str:
         return 'cx="{:.1f}" cy="{:.1f}"'.format(*self._pixels(q[None])[0])
 
-    def _line(self, poses: Array) -> str:
+    def _line(self, poses: FloatArray) -> str:
         moves, pen = [], "M"
         for x, y in self._pixels(poses).tolist() if len(poses) else ():
             moves.append("" if np.isnan(x) else f"{pen}{x:.1f} {y:.1f}")

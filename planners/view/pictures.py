@@ -27,13 +27,13 @@ from planners.view.exploring import Question
 from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.formats.files import replacing
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 
 class _SideView:
     """Each convex piece's outline: seen square on if the tool moves in a plane of two axes, and otherwise aslant."""
 
-    def __init__(self, ax: Any, cells: Map, poses: Array) -> None:
+    def __init__(self, ax: Any, cells: Map, poses: FloatArray) -> None:
         assert cells.space is not None
         self.ax, self.robot = ax, cells.space.robot
         robot, scene, trace = self.robot, cells.space.scene, self.robot.fk(poses).position
@@ -65,23 +65,23 @@ class _SideView:
         low, high = points.min(axis=0) - border, points.max(axis=0) + border
         ax.set(aspect="equal", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
 
-    def _outlines(self, q: Array) -> list[list[Array]]:
+    def _outlines(self, q: FloatArray) -> list[list[FloatArray]]:
         frames = {link: self.robot.fk(q, link).matrix for link in self.links}
         return [[piece.projected(self.screen, frames[link]) for piece in own] for link, own in self.links.items()]
 
-    def draw_arm(self, q: Array) -> Any:
+    def draw_arm(self, q: FloatArray) -> Any:
         pieces = [(one, ARM_COLOURS[number % 2]) for number, link in enumerate(self._outlines(q)) for one in link]
         arm = PolyCollection([one for one, _ in pieces], color=[colour for _, colour in pieces], linewidth=0.3)
         return self.ax.add_collection(arm, autolim=False)
 
-    def draw_ghost(self, q: Array) -> None:
+    def draw_ghost(self, q: FloatArray) -> None:
         """As one shape, so that what lies behind shows through evenly."""
         rings = [Outline(np.vstack([one, one[:1]]), closed=True) for link in self._outlines(q) for one in link]
         self.ax.add_artist(PathPatch(Outline.make_compound_path(*rings), color=ARM_COLOURS[0], alpha=0.25, linewidth=0))
 
 
 def _figure(
-    cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: Array, dpi: int
+    cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: FloatArray, dpi: int
 ) -> tuple[Figure, _SideView, Any]:
     figure = Figure(figsize=(12, 4.6), dpi=dpi, layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -91,7 +91,7 @@ def _figure(
     return figure, view, right
 
 
-def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: Array) -> None:
+def save_map(path: Path, cells: Map, routes: Mapping[str, JointPath | Trajectory], poses: FloatArray) -> None:
     """The arm is drawn at the last of `poses`, and faintly at the first and the middle one."""
     figure, view, _ = _figure(cells, routes, poses, 110)
     for q in poses[[0, len(poses) // 2]]:

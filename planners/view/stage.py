@@ -12,7 +12,7 @@ from planners.view.projection import ARM_COLOURS
 from planners.view.surfaces import Dots, Surfaces
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import dispatch
-from robots.values import Array
+from robots.values import FloatArray
 
 GOAL_COLOUR, GREY, RED = "#2f9e44", "#9aa0a6", "#e00000"
 
@@ -60,7 +60,7 @@ class Stage:
             meshes.append(self._scene.add_mesh_simple(name, shape.at @ surface.vertices, surface.faces, **look))
         return frame, meshes
 
-    def show_arm(self, space: Space, q: Array, red: frozenset[str]) -> None:
+    def show_arm(self, space: Space, q: FloatArray, red: frozenset[str]) -> None:
         for link, (frame, _) in self._arm.items():
             _put(frame, self._robot.fk(q, link))
         for name, (frame, _) in self._objects.items():
@@ -69,13 +69,13 @@ class Stage:
         for name, (_, meshes) in (self._arm | self._objects).items():
             self._paint(meshes, RED if name in red else self._colours[name])
 
-    def show_goal(self, q: Array, usable: bool, visible: bool) -> None:
+    def show_goal(self, q: FloatArray, usable: bool, visible: bool) -> None:
         for link, (frame, meshes) in self._ghost.items():
             _put(frame, self._robot.fk(q, link))
             frame.visible = visible
             self._paint(meshes, GOAL_COLOUR if usable else GREY)
 
-    def show_trace(self, poses: Array) -> None:
+    def show_trace(self, poses: FloatArray) -> None:
         if self._trace is not None:
             self._trace.remove()
             self._trace = None

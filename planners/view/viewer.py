@@ -19,7 +19,7 @@ from planners.view.map_panel import MapPanel, in_display_units
 from planners.view.stage import Stage
 from robots.errors import ModelError, MotionError
 from robots.model.robot import joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 log = logging.getLogger("cspace.view")
 
@@ -40,7 +40,7 @@ class Viewer:
         self._question, self._first = question, answer
         self._cells = question.map()
         self._answer = answer or question.answer(self._cells)
-        self._tool: Array = question.space.robot.fk(question.goal).position
+        self._tool: FloatArray = question.space.robot.fk(question.goal).position
         # viser prints a banner, and this library prints nothing.
         with contextlib.redirect_stdout(io.StringIO()):
             self._server = viser.ViserServer("127.0.0.1", port, "cspace", verbose=False)

@@ -18,7 +18,7 @@ import scipy
 
 from robots.errors import ModelError
 from robots.formats.files import replacing
-from robots.values import Array
+from robots.values import NamedArrays
 
 log = logging.getLogger("cspace.cache")
 
@@ -78,7 +78,7 @@ def write_entry(path: Path, content: bytes) -> None:
         log.debug("%s is not cached: %s", path, error)
 
 
-def cached(kind: str, key: bytes, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+def cached(kind: str, key: bytes, compute: Callable[[], NamedArrays]) -> NamedArrays:
     """The arrays stored under `key`, or else computed and stored."""
     path = cache_folder() / kind / entry_name(key)
     if content := read_entry(path):

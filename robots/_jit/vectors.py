@@ -4,18 +4,18 @@ from typing import Any, TypeAlias
 
 from robots._jit.compiler import inline
 from robots._jit.lanes import Lanes, Mask, narrow, where, wide
-from robots.values import Array
+from robots.values import FloatArray
 
 Vector: TypeAlias = tuple[Any, Any, Any]
 
 
 @inline
-def triple(row: Array) -> Vector:
+def triple(row: FloatArray) -> Vector:
     return row[0], row[1], row[2]
 
 
 @inline
-def row_of(matrix: Array, row: int) -> Vector:
+def row_of(matrix: FloatArray, row: int) -> Vector:
     return matrix[row, 0], matrix[row, 1], matrix[row, 2]
 
 

@@ -13,7 +13,7 @@ from robots.trajectory.curve import MAX_DEVIATION
 from robots.trajectory.editing import is_proven_for
 from robots.trajectory.rates import jumps
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 _ROUNDING = 1e-3
 # How far past a limit a curve with no proof may go, as the cubics through samples do.
@@ -21,7 +21,7 @@ _OVERSHOOT = 1e-4
 _MIN_CORNER = 1e-6
 
 
-def usable_acceleration(driver: Driver) -> Array:
+def usable_acceleration(driver: Driver) -> FloatArray:
     """The robot's limits, or less if at this rate the line between two commands would then stray too far."""
     return np.minimum(driver.robot.max_acceleration, _max_acceleration(driver.rate))
 
@@ -38,7 +38,7 @@ def corners(trajectory: Trajectory) -> list[float]:
     return trajectory.times[1:-1][jumps(trajectory, 1)[:-1].max(axis=1, initial=0.0) > _MIN_CORNER].tolist()
 
 
-def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, velocity: Array | float = 0.0) -> None:
+def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, velocity: FloatArray | float = 0.0) -> None:
     """For an arm that has this velocity."""
     robot = driver.robot
     if not isinstance(trajectory, Trajectory):
@@ -57,7 +57,7 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
         _check_deviation(trajectory, driver.rate)
 
 
-def _check_limits(trajectory: Trajectory, driver: Driver, velocity: Array | float, proven: bool) -> None:
+def _check_limits(trajectory: Trajectory, driver: Driver, velocity: FloatArray | float, proven: bool) -> None:
     robot, rate, (t, q) = driver.robot, driver.rate, trajectory._positions(driver.rate)
     # A start that is past a limit may come back in, but go no further out.
     beyond = np.maximum(np.minimum(robot.lower, q[0]) - q, q - np.maximum(robot.upper, q[0]))

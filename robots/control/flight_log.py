@@ -16,7 +16,7 @@ import numpy as np
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, ModelError
 from robots.formats.files import MEGABYTE, decode, read_bytes
-from robots.values import Array, read_only
+from robots.values import BoolArray, FloatArray, read_only
 
 FORMAT, VERSION = "cspace flight log", 1
 _MAX_BYTES = 1000 * MEGABYTE
@@ -32,11 +32,11 @@ class FlightLog:
 
     header: Mapping[str, Any]
     joint_names: tuple[str, ...]
-    times: Array
-    commanded: Array
-    measured: Array
-    leader: Array | None
-    guarded: Array
+    times: FloatArray
+    commanded: FloatArray
+    measured: FloatArray
+    leader: FloatArray | None
+    guarded: BoolArray
     ending: str | None
 
     @classmethod

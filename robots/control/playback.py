@@ -13,7 +13,7 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory.editing import at_rest
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 # At less than this fraction of its speed, an arm is at rest.
 _STANDSTILL = 1e-3
@@ -79,7 +79,7 @@ class Playback:
     def cut_short(self) -> bool:
         return self._stops_short and self.trajectory is self._stop
 
-    def next_target(self, speed_scaling: float) -> Array:
+    def next_target(self, speed_scaling: float) -> FloatArray:
         if self.started:
             self._advance(speed_scaling)
         else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robots.values import Array, read_only
+from robots.values import FloatArray, read_only
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +17,11 @@ class Report:
     """
 
     completed: bool
-    times: Array
-    commanded: Array
-    measured: Array
-    latencies: Array
-    errors: Array
+    times: FloatArray
+    commanded: FloatArray
+    measured: FloatArray
+    latencies: FloatArray
+    errors: FloatArray
     final_error: float = math.nan
 
     @property

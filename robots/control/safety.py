@@ -14,7 +14,7 @@ from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError, listed
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array
+from robots.values import FloatArray
 
 # How far the arm may be from a trajectory's start.
 START_TOLERANCE = 0.02
@@ -29,7 +29,7 @@ _MAX_ROWS = 200_000
 _EXACT = 1e-9
 
 
-def weights_of(robot: Robot) -> Array:
+def weights_of(robot: Robot) -> FloatArray:
     """What each joint's error counts for. A gripper's counts for nothing, since stalling is its job."""
     return joint_space_of(robot).weights * joint_space_of(robot).active
 
@@ -64,13 +64,13 @@ class Monitor:
         # The latest commands, in a ring that is written twice over, so that the last few are always one slice. The arm
         # may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
-        self._rows: deque[tuple[float, Array, Array, float, float]] = deque(maxlen=_MAX_ROWS)
+        self._rows: deque[tuple[float, FloatArray, FloatArray, float, float]] = deque(maxlen=_MAX_ROWS)
         self._commands = self._window = 0
         self.speed_scaling = 1.0
         self._read_at, self._error = self._began, 0.0
         self.q = self.read()
 
-    def read(self) -> Array:
+    def read(self) -> FloatArray:
         robot, self._read_at = self._driver.robot, self._clock.monotonic()
         with _as_link_fault():
             state = self._driver.read()
@@ -105,19 +105,19 @@ class Monitor:
     def _lag_ticks(self, speed_scaling: float) -> int:
         return int(self._driver.most_lag * self._driver.rate / max(speed_scaling, MIN_SCALING)) + 2
 
-    def _trailed(self) -> Array:
+    def _trailed(self) -> FloatArray:
         """A speed slider lengthens the lag, and the arm needs a while to catch up once it is raised again."""
         size = len(self._recent) // 2
         self._window = max(self._lag_ticks(self.speed_scaling), self._window - 1)
         end = self._commands % size + size
         return self._recent[end - self._window : end]
 
-    def offset(self, target: Array) -> tuple[int, float]:
+    def offset(self, target: FloatArray) -> tuple[int, float]:
         """The joint that is furthest from a target, and its weighted error."""
         errors = np.abs(self.q - target) * self._weights
         return int(errors.argmax()), float(errors.max())
 
-    def command(self, target: Array, slack: float = 0.0, **notes: object) -> None:
+    def command(self, target: FloatArray, slack: float = 0.0, **notes: object) -> None:
         """`slack` is how much further than a tick's travel it may be from the last. `notes` go into the flight log."""
         driver, now = self._driver, self._clock.monotonic()
         if self._rows:
@@ -142,7 +142,7 @@ class Monitor:
             self.recorder.write({"t": round(now - self._began, 6), "commanded": target, "measured": self.q} | notes)
         self._rows.append((now - self._began, target, self.q, self._clock.monotonic() - self._read_at, self._error))
 
-    def report(self, completed: bool, goal: Array | None = None) -> Report:
+    def report(self, completed: bool, goal: FloatArray | None = None) -> Report:
         """The goal is by default the last command."""
         times, commanded, measured, latencies, errors = map(
             np.array, zip(*self._rows, strict=True) if self._rows else [()] * 5

@@ -8,7 +8,7 @@ import numpy as np
 from robots.control.safety import MIN_SCALING, weights_of
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError
-from robots.values import Array
+from robots.values import FloatArray
 
 # An arm is still if, for half of its greatest lag, it moves less than this fraction of the tracking tolerance...
 _STILL = 0.05
@@ -22,13 +22,13 @@ _MAX_LAGS, _MIN_SECONDS = 10, 2.0
 class Settling:
     """It is given each reading from the time that the last target was first sent."""
 
-    def __init__(self, driver: Driver, target: Array, tolerance: float) -> None:
+    def __init__(self, driver: Driver, target: FloatArray, tolerance: float) -> None:
         self._robot, self._target, self._tolerance = driver.robot, target, tolerance
         self._weights, self._seconds = weights_of(driver.robot), max(_MAX_LAGS * driver.most_lag, _MIN_SECONDS)
-        self._errors: deque[Array] = deque(maxlen=max(math.ceil(driver.most_lag / 2 * driver.rate), 2) + 1)
+        self._errors: deque[FloatArray] = deque(maxlen=max(math.ceil(driver.most_lag / 2 * driver.rate), 2) + 1)
         self._ticks_left, self._progress = self._seconds * driver.rate, 0.0
 
-    def is_settled(self, q: Array, speed_scaling: float) -> bool:
+    def is_settled(self, q: FloatArray, speed_scaling: float) -> bool:
         # A speed slider slows the settling too, so readings are skipped to match.
         self._progress += max(speed_scaling, MIN_SCALING)
         if self._progress < 1:

@@ -18,7 +18,7 @@ from robots.drivers.lease import take_lease
 from robots.drivers.reconnecting import Reconnection
 from robots.errors import DriverError, listed, unknown
 from robots.model.robot import Robot
-from robots.values import Array, cached_property, positive
+from robots.values import FloatArray, cached_property, positive
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class State:
     as a pendant's slider sets it.
     """
 
-    q: Array
+    q: FloatArray
     stamp: float
     stopped: str | None = None
     speed_scaling: float = 1.0
@@ -61,7 +61,7 @@ class Driver(ABC):
     def read(self) -> State: ...
 
     @abstractmethod
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         """Go to these joint values by the next tick."""
 
     @abstractmethod
@@ -130,7 +130,7 @@ class Driver(ABC):
         """Claim a device against all other drivers on this machine, until this one closes or its process dies."""
         self.on_close(f"release {device}", take_lease(device))
 
-    def tool_pose(self) -> Array:
+    def tool_pose(self) -> FloatArray:
         """The measured pose of the tool in the world, as [x, y, z, rx, ry, rz] with a rotation vector."""
         pose = self.robot.fk(self.read().q)
         return np.concatenate([pose.position, pose.rotvec])

@@ -13,7 +13,7 @@ from robots.drivers.servo_calibration import Motor, ServoMap, calibration_paths,
 from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, positive
+from robots.values import BoolArray, FloatArray, IntArray, positive
 
 _MODEL, _LOWEST, _HIGHEST, _PHASE, _HOMING_OFFSET, _MODE = 3, 9, 11, 18, 31, 33
 _STS3215 = 777
@@ -59,15 +59,15 @@ class _Bus:
             raise DriverError(f"{self._port} is not open; call reconnect again", "link")
         return over_link(failure, lambda: getattr(client, method)(*arguments))
 
-    def read_with_status(self, register: Register, joints: Array) -> tuple[Array, Array]:
+    def read_with_status(self, register: Register, joints: BoolArray) -> tuple[IntArray, IntArray]:
         ids = self._ids[joints].tolist()
         replies = self._call("the servos do not answer", "sync_read_raw_data_with_error", ids, *register.value)
         return np.array([_signed(data) for data, _ in replies]), np.array([status for _, status in replies])
 
-    def read(self, register: Register, joints: Array) -> Array:
+    def read(self, register: Register, joints: BoolArray) -> IntArray:
         return self.read_with_status(register, joints)[0]
 
-    def write(self, register: Register, joints: Array, values: Array) -> None:
+    def write(self, register: Register, joints: BoolArray, values: IntArray) -> None:
         address, size = register.value
         rows = [list(int(value).to_bytes(size, "little")) for value in values]
         self._call("the servos cannot be written to", "sync_write_raw_data", self._ids[joints].tolist(), address, rows)
@@ -145,13 +145,13 @@ class FeetechDriver(Driver):
         self._replies += 1
         return State(self._map.to_joints(steps), self._replies, describe_faults(self.robot, statuses))
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self._send(q, self._servos.all)
 
     def hold(self) -> None:
         self._send(self.read().q, joint_space_of(self.robot).active)
 
-    def _send(self, q: Array, joints: Array) -> None:
+    def _send(self, q: FloatArray, joints: BoolArray) -> None:
         self.check_open()
         goals = self._map.goals(self._map.to_steps(q), joints)
         self._servos.engage()

@@ -14,7 +14,7 @@ from robots.drivers.servo_calibration import LAST_STEP, ServoMap, motors_of
 from robots.drivers.sts_servos import Register, Servos, describe_faults, over_link
 from robots.errors import DriverError, listed
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, positive
+from robots.values import BoolArray, FloatArray, IntArray, positive
 
 # LeRobot truncates to a whole step, so a goal is sent this far above its own, clear of rounding errors.
 _TRUNCATION_STEPS = 0.25
@@ -36,14 +36,14 @@ class _Bus:
         with suppress(DriverError):  # it is closed already, or its port is gone
             over_link("LeRobot cannot close its bus", lambda: self._bus.disconnect(disable_torque=False), tries=1)
 
-    def read(self, register: Register, joints: Array) -> Array:
+    def read(self, register: Register, joints: BoolArray) -> IntArray:
         names = list(compress(self._names, joints))
         values = over_link(
             "the servos do not answer", lambda: self._bus.sync_read(register.name, names, normalize=False)
         )
         return np.array([values[name] for name in names])
 
-    def write(self, register: Register, joints: Array, values: Array) -> None:
+    def write(self, register: Register, joints: BoolArray, values: IntArray) -> None:
         named = dict(zip(compress(self._names, joints), values.tolist(), strict=True))
         over_link(
             "the servos cannot be written to", lambda: self._bus.sync_write(register.name, named, normalize=False)
@@ -142,13 +142,13 @@ class LeRobotDriver(Driver):
         values = np.array([observation.get(key, math.nan) for key in self._keys], np.float64)
         return State(self._map.to_joints(self._origins + self._scales * values), self._replies, faults)
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self._send(q, self._all)
 
     def hold(self) -> None:
         self._send(self.read().q, joint_space_of(self.robot).active)
 
-    def _send(self, q: Array, joints: Array) -> None:
+    def _send(self, q: FloatArray, joints: BoolArray) -> None:
         self._check_commandable()
         goals = self._map.goals(self._map.to_steps(q), joints)
         steps = np.minimum(goals + _TRUNCATION_STEPS, self._map.highest[joints])

@@ -14,7 +14,7 @@ from robots.geometry.shapes import Shape, dispatch
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import link_pairs
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 _STEP = 0.001
 # Each joint is a critically damped servo of this many radians a second, with force for this many rad/s^2.
@@ -66,7 +66,7 @@ class MujocoDriver(Driver):
         self._tune(heaviest)
         mujoco.mj_forward(self.model, self.data)
 
-    def _greatest_inertias(self) -> Array:
+    def _greatest_inertias(self) -> FloatArray:
         """Over some poses: a joint that turns almost nothing at zero may swing the whole arm elsewhere."""
         model, data, inertias = self.model, self._mujoco.MjData(self.model), np.zeros(self.model.nu)
         for q in np.random.default_rng(0).uniform(
@@ -80,14 +80,14 @@ class MujocoDriver(Driver):
                 inertias[joint] = max(inertias[joint], forces[joint])
         return inertias
 
-    def _tune(self, inertias: Array) -> None:
+    def _tune(self, inertias: FloatArray) -> None:
         model = self.model
         model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = inertias * _BANDWIDTH**2, -inertias * _BANDWIDTH**2
         model.actuator_biasprm[:, 2] = -2 * inertias * _BANDWIDTH
         self._strengths = np.outer(inertias * _STRENGTH, (-1, 1))
         model.actuator_forcerange[:] = self._strengths
 
-    def _aim(self, q: Array) -> None:
+    def _aim(self, q: FloatArray) -> None:
         self._target = q
         self.data.ctrl[:] = q[self._sources] * self._multipliers + self._offsets
 
@@ -96,7 +96,7 @@ class MujocoDriver(Driver):
         self._reads += 1
         return State(self.data.qpos[self._own], self._reads)
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self.check_open()
         start, end = self._target, as_configuration(self.robot, q, "the command", DriverError)
         count = max(round(1 / (self.rate * _STEP)), 1)
@@ -120,7 +120,7 @@ class MujocoDriver(Driver):
         return Pose(body.xpos, xyzw=np.roll(body.xquat, -1))
 
 
-def _placement(pose: Pose) -> dict[str, Array]:
+def _placement(pose: Pose) -> dict[str, FloatArray]:
     return {"pos": pose.position.copy(), "quat": np.roll(pose.xyzw, 1)}
 
 

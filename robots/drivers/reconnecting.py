@@ -11,14 +11,14 @@ import numpy as np
 
 from robots.control.loop import Flag
 from robots.errors import DriverError
-from robots.values import Array
+from robots.values import FloatArray
 
 _POLL_SECONDS, _RETRY_SECONDS = 0.01, 0.25
 
 
 class Reading(Protocol):
     @property
-    def q(self) -> Array: ...
+    def q(self) -> FloatArray: ...
 
     @property
     def stamp(self) -> float: ...

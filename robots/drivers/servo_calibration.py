@@ -12,7 +12,7 @@ import numpy as np
 from robots.errors import DriverError, listed, unknown
 from robots.formats.files import MEGABYTE, read_text
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, numbers
+from robots.values import BoolArray, FloatArray, IntArray, numbers
 
 # LeRobot takes a turn as 4095 steps, though it has 4096. Its files and data sets mean that angle, so we do too.
 LAST_STEP = 4095
@@ -101,13 +101,13 @@ class ServoMap:
                 self._signs[joint] *= -1 if motor.drive_mode else 1
                 self._offsets[joint] += robot.lower[joint]
 
-    def to_joints(self, steps: Array) -> Array:
+    def to_joints(self, steps: FloatArray | IntArray) -> FloatArray:
         return self._signs * (steps - self._zeros) * _RADIANS_A_STEP + self._offsets
 
-    def to_steps(self, q: Array) -> Array:
+    def to_steps(self, q: FloatArray) -> FloatArray:
         return (q - self._offsets) * self._signs / _RADIANS_A_STEP + self._zeros
 
-    def goals(self, steps: Array, joints: Array) -> Array:
+    def goals(self, steps: FloatArray | IntArray, joints: BoolArray) -> IntArray:
         """Whole steps for a mask of joints. A servo would clamp a goal outside its range, so that is refused."""
         if not np.isfinite(steps[joints]).all():
             raise DriverError("a target is not finite, so none was sent", "not finite")
@@ -126,7 +126,7 @@ def motors_of(robot: Robot, calibration: Mapping[str, Motor]) -> list[Motor]:
     return [calibration[name] for name in robot.joint_names]
 
 
-def _by_joint(robot: Robot, given: Mapping[str, float] | None, default: float, what: str) -> Array:
+def _by_joint(robot: Robot, given: Mapping[str, float] | None, default: float, what: str) -> FloatArray:
     if given is not None and not isinstance(given, Mapping):
         raise DriverError(f"{what} must map joint names to numbers")
     for name in given or ():

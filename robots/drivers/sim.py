@@ -6,12 +6,12 @@ from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, unknown
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")
 
 
-def starting_pose(robot: Robot, start: Configuration | None) -> Array:
+def starting_pose(robot: Robot, start: Configuration | None) -> FloatArray:
     zero = joint_space_of(robot).zero()
     return zero if start is None else as_configuration(robot, start, "start", DriverError, zero)
 
@@ -59,7 +59,7 @@ class SimDriver(Driver):
             )
         return self._last
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self._check_link()
         target, gripper = as_configuration(self.robot, q, "the command", DriverError), self.robot.gripper
         if gripper and self.object_percent is not None:

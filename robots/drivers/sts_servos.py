@@ -9,7 +9,7 @@ import numpy as np
 from robots.drivers.servo_calibration import SLACK_STEPS, ServoMap
 from robots.errors import DriverError
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import BoolArray, IntArray
 
 # Replies are lost now and then while several joints move.
 TRIES = 3
@@ -39,9 +39,9 @@ class Register(Enum):
 class Registers(Protocol):
     """Raw values, one for each joint of the mask `joints`. A failure raises a DriverError of kind "link"."""
 
-    def read(self, register: Register, joints: Array) -> Array: ...
+    def read(self, register: Register, joints: BoolArray) -> IntArray: ...
 
-    def write(self, register: Register, joints: Array, values: Array) -> None: ...
+    def write(self, register: Register, joints: BoolArray, values: IntArray) -> None: ...
 
 
 def over_link(failure: str, call: Callable[[], Any], tries: int = TRIES) -> Any:
@@ -59,7 +59,7 @@ def over_link(failure: str, call: Callable[[], Any], tries: int = TRIES) -> Any:
     raise DriverError(f"{failure}: {cause}; check the cables and the power", "link")
 
 
-def describe_faults(robot: Robot, statuses: Array) -> str | None:
+def describe_faults(robot: Robot, statuses: IntArray) -> str | None:
     """A gripper's overload is no fault, since stalling is its job."""
     faults = [
         f"servo {name!r} reports {words}"
@@ -78,8 +78,8 @@ class Servos:
         self._jaws, self.all = ~joint_space_of(robot).active, np.ones(len(robot.joint_names), np.bool_)
         self._engaged = False
         # The jaws' torque limits: as we found them, and as we set them.
-        self._found: Array | None = None
-        self._limits: Array | None = None
+        self._found: IntArray | None = None
+        self._limits: IntArray | None = None
 
     def engage(self) -> None:
         """Switch the torque on. A limp servo's goal may be anything, so it is first given its present position."""
@@ -130,7 +130,7 @@ class Servos:
             self._set(Register.Goal_Position, strengthened, goals.clip(present - SLACK_STEPS, present + SLACK_STEPS))
         self._set(Register.Torque_Limit, self._jaws, self._found)
 
-    def _set(self, register: Register, joints: Array, values: Array) -> None:
+    def _set(self, register: Register, joints: BoolArray, values: IntArray) -> None:
         """A write to several servos is not acknowledged, so this reads it back."""
         for _ in range(TRIES):
             self._registers.write(register, joints, values)

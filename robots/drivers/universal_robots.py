@@ -18,7 +18,7 @@ from robots.drivers import ur_session
 from robots.drivers.driver import Driver, State, client_library
 from robots.errors import DriverError, listed
 from robots.model.robot import Robot
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 _JOINTS = tuple(f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"))
 _REPLY_SECONDS, _POLL_SECONDS = 1.5, 0.02
@@ -61,7 +61,7 @@ class _Link:
                 self._requests.flush()
             return self._await(number, _REPLY_SECONDS)
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self._commanded_at = time.monotonic()
         self.ask("command", q.tolist())
 
@@ -164,7 +164,7 @@ class UrDriver(Driver):
         q, stamp, stopped, scaling = self._link.ask("read")
         return State(np.array(q), stamp, stopped, scaling)
 
-    def command(self, q: Array) -> None:
+    def command(self, q: FloatArray) -> None:
         self.check_open()
         if np.shape(q) != (6,):
             raise DriverError(f"a target has a value for each of 6 joints, not the shape {np.shape(q)}")

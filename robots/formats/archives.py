@@ -10,7 +10,7 @@ import numpy as np
 
 from robots.errors import ModelError
 from robots.formats.files import MEGABYTE, read_bytes, replacing
-from robots.values import Array
+from robots.values import NamedArrays
 
 MAX_ARCHIVE_BYTES = 2000 * MEGABYTE
 
@@ -22,7 +22,7 @@ def write_archive(path: Path, kind: str, version: int, arrays: Mapping[str, Any]
         np.savez_compressed(file, format=kind, version=version, **arrays)
 
 
-def read_archive(path: Path, kind: str, version: int, expected: Mapping[str, tuple[str, int]]) -> dict[str, Array]:
+def read_archive(path: Path, kind: str, version: int, expected: Mapping[str, tuple[str, int]]) -> NamedArrays:
     """The arrays that are `expected`, each of a kind of dtype and a number of dimensions, in that order."""
     content = io.BytesIO(read_bytes(path, MAX_ARCHIVE_BYTES))
     try:

@@ -15,7 +15,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION, Curve
 from robots.trajectory.editing import rescaled
 from robots.trajectory.rates import jumps
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 _NANOSECONDS = 10**9
 # Points are at least this far apart, in seconds; and a regular one gives way to a knot within this part of a period.
@@ -56,7 +56,7 @@ def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
     }
 
 
-def _allowed_rates(trajectory: Curve) -> Array:
+def _allowed_rates(trajectory: Curve) -> FloatArray:
     """The limits on speed and acceleration that it was proven within, or else its own peaks."""
     if trajectory._limits is not None:
         return trajectory._limits[2:4]
@@ -73,7 +73,7 @@ def _field_count(trajectory: Curve) -> int:
     return 2 if smooth else 1
 
 
-def _points(trajectory: Curve, rate: float, fields: int) -> tuple[Array, Array]:
+def _points(trajectory: Curve, rate: float, fields: int) -> tuple[IntArray, FloatArray]:
     """Times in nanoseconds, and states shaped (point, field, joint)."""
     ticks, knots = trajectory._positions(rate)[0], trajectory.times
     after = knots.searchsorted(ticks).clip(1, len(knots) - 1)
@@ -90,7 +90,9 @@ def _points(trajectory: Curve, rate: float, fields: int) -> tuple[Array, Array]:
     return stamps, states
 
 
-def _checked_excess(trajectory: Curve, times: Array, states: Array, allowed: Array, rate: float) -> float:
+def _checked_excess(
+    trajectory: Curve, times: FloatArray, states: FloatArray, allowed: FloatArray, rate: float
+) -> float:
     """How many times too fast the controller's curve is for the limits. It raises if that curve strays."""
     if len(times) == 1:
         return 0.0
@@ -111,7 +113,7 @@ def _checked_excess(trajectory: Curve, times: Array, states: Array, allowed: Arr
     )
 
 
-def _hermite(spans: Array, states: Array) -> Array:
+def _hermite(spans: FloatArray, states: FloatArray) -> FloatArray:
     """For each span, the polynomial of least degree that has the states at both of its ends."""
     fields = states.shape[1]
     orders, powers = np.arange(fields), np.arange(2 * fields)

@@ -18,7 +18,7 @@ from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Exemption, Proof, Relief
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
-from robots.values import Array, numbers, read_only
+from robots.values import FloatArray, numbers, read_only
 
 FORMAT, VERSION = "cspace trajectory", 1
 MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
@@ -153,7 +153,7 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     return curve._with(proof=proof, marks=marks, _limits=limits, _rounding=rounding)
 
 
-def _limits(rows: dict[str, Any], joint_count: int) -> Array:
+def _limits(rows: dict[str, Any], joint_count: int) -> FloatArray:
     """JSON has no infinity, so null stands for a limit that is not known."""
     table = numbers([rows[key] for key in _LIMITS], "limits")
     if table.shape != (len(_LIMITS), joint_count) or (table[2:] <= 0).any():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError
-from robots.values import Array, FloatArray, Frozen, assign, numbers, vector
+from robots.values import FloatArray, Frozen, assign, numbers, vector
 
 # Files often round rotations to three or four digits; anything further off is a mistake.
 _ROUNDED_ROTATION = 1e-2
@@ -21,7 +21,7 @@ def _rotations() -> Any:
     return Rotation
 
 
-def rotation_about(axis: Array, angle: ArrayLike) -> Array:
+def rotation_about(axis: FloatArray, angle: ArrayLike) -> FloatArray:
     """The matrix, or one for each angle, that turns about a unit axis."""
     x, y, z = axis
     cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
@@ -29,12 +29,12 @@ def rotation_about(axis: Array, angle: ArrayLike) -> Array:
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
 
 
-def _from_rpy(rpy: Array) -> Array:
+def _from_rpy(rpy: FloatArray) -> FloatArray:
     x, y, z = np.eye(3)
     return rotation_about(z, rpy[2]) @ rotation_about(y, rpy[1]) @ rotation_about(x, rpy[0])
 
 
-def _from_xyzw(xyzw: Array) -> Array:
+def _from_xyzw(xyzw: FloatArray) -> FloatArray:
     norm = float(np.linalg.norm(xyzw))
     if not 1e-9 < norm < np.inf:
         raise ModelError(f"xyzw={xyzw.tolist()} is not a rotation; no rotation is (0, 0, 0, 1)")
@@ -52,7 +52,7 @@ class Pose(Frozen):
     that holds a stack: each attribute then has a leading axis, and `pose[i]` picks one.
     """
 
-    matrix: Array
+    matrix: FloatArray
 
     def __init__(
         self,
@@ -91,20 +91,20 @@ class Pose(Frozen):
         return trusted_pose(array)
 
     @property
-    def position(self) -> Array:
+    def position(self) -> FloatArray:
         return self.matrix[..., :3, 3]
 
     @property
-    def rotation(self) -> Array:
+    def rotation(self) -> FloatArray:
         """The 3x3 matrix whose columns are the pose's axes."""
         return self.matrix[..., :3, :3]
 
     @property
-    def xyzw(self) -> Array:
+    def xyzw(self) -> FloatArray:
         return _rotations().from_matrix(self.rotation.copy()).as_quat(canonical=True)
 
     @property
-    def rotvec(self) -> Array:
+    def rotvec(self) -> FloatArray:
         return _rotations().from_matrix(self.rotation.copy()).as_rotvec()
 
     def inverse(self) -> Pose:
@@ -147,7 +147,7 @@ class Pose(Frozen):
         return f"Pose({position}, xyzw={tuple((self.xyzw.round(6) + 0.0).tolist())})"
 
 
-def trusted_pose(matrix: Array) -> Pose:
+def trusted_pose(matrix: FloatArray) -> Pose:
     """Wrap a matrix, or a stack of them, that is already known to be rigid."""
     pose = object.__new__(Pose)
     assign(pose, matrix=matrix)

@@ -14,7 +14,7 @@ from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
 from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
 from robots.geometry.pose import Placement, Pose, as_pose
-from robots.values import Array, Frozen, assign, numbers, positive, vector
+from robots.values import FloatArray, Frozen, IntArray, assign, numbers, positive, vector
 
 MAX_POINTS = 10_000_000
 _ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud"
@@ -47,7 +47,7 @@ class Shape(Frozen):
     # Names the geometry whatever its pose, so that a shape which only moved is not fitted again.
     content_digest: bytes
 
-    def _define(self, at: Placement, tag: str, content: Sequence[Array | str], **geometry: Any) -> None:
+    def _define(self, at: Placement, tag: str, content: Sequence[FloatArray | IntArray | str], **geometry: Any) -> None:
         """`tag` and `content` spell the geometry for its digest."""
         assign(self, at=as_pose(at), content_digest=_digest(tag, content), **geometry)
 
@@ -103,7 +103,7 @@ def digest_of(shape: Shape, released: bool) -> bytes:
     return content_digest_of(shape, released) + (shape.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
 
 
-def _digest(tag: str, content: Sequence[Array | str]) -> bytes:
+def _digest(tag: str, content: Sequence[FloatArray | IntArray | str]) -> bytes:
     digest = hashlib.sha256(tag.encode())
     for item in content:
         if isinstance(item, str):
@@ -117,7 +117,7 @@ def _digest(tag: str, content: Sequence[Array | str]) -> bytes:
 class Box(Shape):
     """A box centred on its pose."""
 
-    size: Array
+    size: FloatArray
 
     def __init__(self, size: ArrayLike, *, at: Placement = None) -> None:
         sides = vector(size, 3, "a box's size")
@@ -190,11 +190,11 @@ class Mesh(Shape):
     or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
     """
 
-    vertices: Array
-    faces: Array
+    vertices: FloatArray
+    faces: IntArray
     solid: bool | None
     # The faces that its file mirrors, which version 0.1.0 left inside out.
-    _turned: Array = np.empty(0, np.int64)
+    _turned: IntArray = np.empty(0, np.int64)
 
     def __init__(
         self,
@@ -236,7 +236,7 @@ class Mesh(Shape):
         return backend.mesh(self)
 
 
-def _checked_faces(faces: Any, vertex_count: int) -> Array:
+def _checked_faces(faces: Any, vertex_count: int) -> IntArray:
     indices = numbers(faces, "a mesh's faces")
     if indices.ndim != 2 or indices.shape[1] != 3 or not len(indices):
         raise ModelError("a mesh's faces must be one or more rows of 3 vertex indices")
@@ -255,7 +255,7 @@ class Prism(Shape):
 
     height: float
     # Triangles in the plane, shaped (n, 3, 2), that tile the polygon.
-    tiles: Array
+    tiles: FloatArray
     polygon: Any
 
     def __init__(self, polygon: Any, height: float, *, at: Placement = None) -> None:
@@ -283,7 +283,7 @@ class Prism(Shape):
         return backend.prism(self)
 
 
-def wedges_of(prism: Prism) -> Array:
+def wedges_of(prism: Prism) -> FloatArray:
     """The convex pieces that fill it, shaped (n, 6, 3): each tile's corners at the bottom and at the top."""
     return np.concatenate([np.insert(prism.tiles, 2, z, axis=2) for z in (0.0, prism.height)], axis=1)
 
@@ -294,7 +294,7 @@ class PointCloud(Shape):
     An image of points, shaped (height, width, 3), is flattened.
     """
 
-    points: Array
+    points: FloatArray
     radius: float
 
     def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:

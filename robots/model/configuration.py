@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import ModelError, MotionError, listed, unknown
-from robots.values import Array, numbers
+from robots.values import FloatArray, numbers
 
 # Values in `joint_names` order, values by name, or the name of an SRDF state.
 Configuration = ArrayLike | Mapping[str, float] | str
@@ -40,8 +40,8 @@ def as_configurations(
     q: Configuration,
     what: str = "the configuration",
     error: type[MotionError] = ModelError,
-    others: Array | None = None,
-) -> Array:
+    others: FloatArray | None = None,
+) -> FloatArray:
     """A new array of finite values, shaped (n,) or (count, n). Joints that a mapping omits come from `others`."""
     names = robot.joint_names
     if isinstance(q, str):
@@ -70,8 +70,8 @@ def as_configuration(
     q: Configuration,
     what: str = "the configuration",
     error: type[MotionError] = ModelError,
-    others: Array | None = None,
-) -> Array:
+    others: FloatArray | None = None,
+) -> FloatArray:
     """Like `as_configurations`, where just one will do."""
     values = as_configurations(robot, q, what, error, others)
     if values.ndim != 1:
@@ -80,7 +80,7 @@ def as_configuration(
 
 
 def _in_order(
-    robot: NamedJoints, q: Mapping[str, float], what: str, error: type[MotionError], others: Array | None
+    robot: NamedJoints, q: Mapping[str, float], what: str, error: type[MotionError], others: FloatArray | None
 ) -> list[float]:
     for name in q:
         if name in robot.fixed:

@@ -9,7 +9,7 @@ from robots.geometry.shapes import Mesh
 from robots.model.description import Description
 from robots.model.gripper import Gripper
 from robots.model.kinematics import Kinematics
-from robots.values import Array
+from robots.values import FloatArray
 
 # The upper limit is taken as shut only if it brings the tips this much closer than the lower one does.
 _CLEARLY_CLOSER = 0.8
@@ -21,9 +21,9 @@ def with_measured_ends(description: Description, gripper: Gripper) -> Gripper:
         return gripper
     kinematics, ends = Kinematics(description, gripper.joints, {}, IDENTITY), np.array([gripper.shut, gripper.wide])
 
-    def points(links: list[str]) -> Array:
+    def points(links: list[str]) -> FloatArray:
         """Shaped (end, point, 3)."""
-        clouds: list[Array] = [np.empty((2, 0, 3))]
+        clouds: list[FloatArray] = [np.empty((2, 0, 3))]
         for link in links:
             frames = kinematics.link_frame(ends, link)
             for shape in description.links[link]:

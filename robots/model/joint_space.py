@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.model.configuration import LARGEST_VALUE
-from robots.values import Array, cached_property, read_only
+from robots.values import BoolArray, FloatArray, cached_property, read_only
 
 # Where small errors and moves of both kinds of joint are compared, a metre of sliding counts as this many radians.
 _RADIANS_A_METRE = 5.0
@@ -21,27 +21,27 @@ class JointSpace:
     """
 
     # Rows of lower, upper, velocity, acceleration and jerk limits. One that is not known is infinite.
-    limits: Array
+    limits: FloatArray
     # The speed and acceleration limits as one value, to compare or hash; None unless all are known.
     rates: tuple[float, ...] | None
     # Whether each joint slides.
-    prismatic: Array
+    prismatic: BoolArray
     # Whether a whole turn of it brings the robot back to the same pose.
-    periodic: Array
+    periodic: BoolArray
     # Whether planners may move it to get round things. A gripper's they may not.
-    active: Array
+    active: BoolArray
 
     def __post_init__(self) -> None:
         for array in (self.limits, self.prismatic, self.periodic, self.active):
             read_only(array)
 
     @cached_property
-    def wraps(self) -> Array:
+    def wraps(self) -> BoolArray:
         """Whether each joint is periodic and has no limits."""
         return read_only(self.periodic & np.isinf(self.limits[0]))
 
     @cached_property
-    def finite_range(self) -> tuple[Array, Array]:
+    def finite_range(self) -> tuple[FloatArray, FloatArray]:
         """The limits, with half a turn each way for a joint that has none within the usable values."""
         zero, (lower, upper) = self.zero(), self.limits[:2]
         return (
@@ -50,27 +50,27 @@ class JointSpace:
         )
 
     @cached_property
-    def middle(self) -> Array:
+    def middle(self) -> FloatArray:
         return np.mean(self.finite_range, axis=0)
 
     @cached_property
-    def weights(self) -> Array:
+    def weights(self) -> FloatArray:
         """What a unit of each joint counts for, in radians."""
         return read_only(np.where(self.prismatic, _RADIANS_A_METRE, 1.0))
 
-    def zero(self) -> Array:
+    def zero(self) -> FloatArray:
         """A new configuration with each joint at zero, or at its limit nearest to zero."""
         return np.clip(0.0, self.limits[0], self.limits[1])
 
-    def difference(self, start: Array, end: Array) -> Array:
+    def difference(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """`end - start`, the short way round each joint that wraps."""
         return np.where(self.wraps, (end - start + math.pi) % math.tau - math.pi, end - start)
 
-    def distance(self, start: Array, end: Array) -> Array:
+    def distance(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """The Euclidean length of the difference."""
         return np.linalg.norm(self.difference(start, end), axis=-1)
 
-    def unwound(self, waypoints: Array) -> Array:
+    def unwound(self, waypoints: FloatArray) -> FloatArray:
         """With whole turns added, so that each edge goes the short way round."""
         if not self.wraps.any():
             return waypoints

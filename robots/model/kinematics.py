@@ -9,7 +9,7 @@ import numpy as np
 
 from robots.geometry.pose import Pose
 from robots.model.description import Description
-from robots.values import Array
+from robots.values import FloatArray
 
 WORLD = 0
 
@@ -24,7 +24,7 @@ class Body:
 
     parent: int
     # The frame in the parent's, when the joint's value is zero.
-    origin: Array
+    origin: FloatArray
     prismatic: bool
     # The joint's value is multiplier * q[source] + offset, which also serves mimic joints.
     source: int
@@ -42,7 +42,7 @@ class Kinematics:
         self.bodies: list[Body] = []
         self._chains: dict[int, _Chain] = {}
         # Each link's body, and the link's frame in the body's.
-        self.mounts: dict[str, tuple[int, Array]] = {description.root: (WORLD, base.matrix)}
+        self.mounts: dict[str, tuple[int, FloatArray]] = {description.root: (WORLD, base.matrix)}
         sources = {name: index for index, name in enumerate(joint_names)}
         for joint in description.joints.values():
             parent, mount = self.mounts[joint.parent]
@@ -76,13 +76,13 @@ class Kinematics:
             self._chains[body] = _Chain([self.bodies[index - 1] for index in self.lineage(body)], self.joint_count)
         return self._chains[body]
 
-    def link_frame(self, q: Array, link: str) -> Array:
+    def link_frame(self, q: FloatArray, link: str) -> FloatArray:
         body, mount = self.mounts[link]
         if body == WORLD:
             return np.broadcast_to(mount, (*q.shape[:-1], 4, 4)).copy()
         return self._chain(body).frames(q)[-1] @ mount
 
-    def jacobian(self, q: Array, link: str) -> Array:
+    def jacobian(self, q: FloatArray, link: str) -> FloatArray:
         body, mount = self.mounts[link]
         if body == WORLD:
             return np.zeros((*q.shape[:-1], 6, self.joint_count))
@@ -106,7 +106,7 @@ class _Chain:
             -1, 3, 16
         )
 
-    def frames(self, q: Array) -> Array:
+    def frames(self, q: FloatArray) -> FloatArray:
         """Each body's frame in the world, along a new first axis."""
         values = (np.atleast_2d(q) @ self.drives + self.offsets).T
         factors = np.ones((*values.shape, 3))
@@ -117,7 +117,7 @@ class _Chain:
         return frames
 
 
-def _z_onto(axis: Array) -> Array:
+def _z_onto(axis: FloatArray) -> FloatArray:
     """A 4x4 rotation that takes z to the unit vector `axis`."""
     x = np.eye(3)[np.argmin(np.abs(axis))]
     x = x - axis * (x @ axis)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import Cause, ModelError, MotionError, listed, unknown
-from robots.values import Array, numbers, positive
+from robots.values import BoolArray, FloatArray, numbers, positive
 
 RATES = ("velocity", "acceleration", "jerk")
 
@@ -36,8 +36,8 @@ def limits_by_joint(
 
 
 def required_limits(
-    limit: Limit | None, joint_names: Sequence[str], moving: Array, what: str, error: type[MotionError]
-) -> Array:
+    limit: Limit | None, joint_names: Sequence[str], moving: BoolArray, what: str, error: type[MotionError]
+) -> FloatArray:
     """A limit for each joint, which must be finite for those that are `moving`."""
     given = {} if limit is None else limits_by_joint(limit, joint_names, what, error)
     values = np.array([given.get(name, math.inf) for name in joint_names])

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from robots.errors import Cause, listed
 from robots.model.robot import Robot
-from robots.values import Array
+from robots.values import FloatArray
 
 
-def range_fault(robot: Robot, q: Array, tolerance: float = 0.0) -> Cause | None:
+def range_fault(robot: Robot, q: FloatArray, tolerance: float = 0.0) -> Cause | None:
     """Its message tells of each joint that is past a limit by more than `tolerance`, and its data of the first."""
     faults = []
     for name, unit, value, lower, upper in zip(

@@ -19,7 +19,7 @@ from robots.model.gripper import Gripper
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
-from robots.values import Array, Frozen, assign, cached_property
+from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property
 
 
 class Robot(Frozen):
@@ -30,11 +30,11 @@ class Robot(Frozen):
 
     name: str
     joint_names: tuple[str, ...]
-    lower: Array
-    upper: Array
-    max_velocity: Array
-    max_acceleration: Array
-    max_jerk: Array
+    lower: FloatArray
+    upper: FloatArray
+    max_velocity: FloatArray
+    max_acceleration: FloatArray
+    max_jerk: FloatArray
     tool: str
     base: Pose
     gripper: Gripper | None
@@ -99,7 +99,7 @@ class Robot(Frozen):
         return tuple("m" if joints[name].kind == "prismatic" else "rad" for name in self.joint_names)
 
     @property
-    def wraps(self) -> Array:
+    def wraps(self) -> BoolArray:
         """For each joint, whether it has no limits and a whole turn brings the robot back to the same pose."""
         return self._joint_space.wraps
 
@@ -158,7 +158,7 @@ class Robot(Frozen):
         """The pose of `link` (by default the tool) in the world, for one configuration or a stack of them."""
         return trusted_pose(self._kinematics.link_frame(as_configurations(self, q), self._link(link)))
 
-    def jacobian(self, q: Configuration, link: str | None = None) -> Array:
+    def jacobian(self, q: Configuration, link: str | None = None) -> FloatArray:
         """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
         return self._kinematics.jacobian(as_configurations(self, q), self._link(link))
 
@@ -190,7 +190,7 @@ def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
     return digest == robot.digest or (released and digest == robot._digest(released=True))
 
 
-def with_ranges(robot: Robot, lower: Array, upper: Array) -> Robot:
+def with_ranges(robot: Robot, lower: FloatArray, upper: FloatArray) -> Robot:
     """The same robot with other position limits."""
     changed = object.__new__(Robot)
     kept = {name: value for name, value in vars(robot).items() if name not in ("digest", "_joint_space")}
@@ -205,7 +205,7 @@ def _rounded(pose: Pose) -> memoryview:
 
 def _shared_limits(
     description: Description, joints: Sequence[Joint], quantity: str, only_if_known: bool = True
-) -> Array:
+) -> FloatArray:
     """Each joint's limit, lowered where a joint that mimics it would otherwise pass its own.
 
     A joint whose own limit is not known cannot be planned for, whatever its followers allow.

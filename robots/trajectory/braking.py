@@ -12,7 +12,7 @@ import numpy as np
 
 from robots.errors import ModelError
 from robots.trajectory import polynomials
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 # Seconds of the original trajectory in one cell at most, and cells whose bounds are worked out together.
 _CELL, _BATCH = 0.004, 128
@@ -28,10 +28,10 @@ _MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-12
 class Stop:
     """`along` gives, for each of its `times`, the original time of the same pose, and `rates` that clock's rate."""
 
-    times: Array
-    coefficients: Array
-    along: Array
-    rates: Array
+    times: FloatArray
+    coefficients: FloatArray
+    along: FloatArray
+    rates: FloatArray
 
     def time_of(self, original: float) -> float:
         """When the stop reaches the pose that the trajectory had at a time from `along[0]` to `along[-1]`."""
@@ -43,7 +43,7 @@ class Stop:
         return float(self.times[cell] + 2 * (original - self.along[cell]) / (self.rates[cell] + rate))
 
 
-def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array) -> Stop:
+def braking_stop(times: FloatArray, coefficients: FloatArray, begin: float, limits: FloatArray) -> Stop:
     """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
     for splits in _SPLITS:
         stop = _stop_in_cells(times, coefficients, begin, limits, splits)
@@ -52,8 +52,8 @@ def braking_stop(times: Array, coefficients: Array, begin: float, limits: Array)
     raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MAX_DEGREE}")
 
 
-def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Array, splits: int) -> Stop:
-    cells: list[Array] = []
+def _stop_in_cells(times: FloatArray, coefficients: FloatArray, begin: float, limits: FloatArray, splits: int) -> Stop:
+    cells: list[FloatArray] = []
     clocks, durations, along, square = [], [], [begin], 1.0
     while square > 0 and (not cells or along[-1] < times[-1]):
         piece, starts, widths = _cells(times, along[-1], splits)
@@ -80,7 +80,7 @@ def _stop_in_cells(times: Array, coefficients: Array, begin: float, limits: Arra
     return Stop(np.append(0.0, np.cumsum(durations)), _trimmed(pieces, np.array(durations)), np.array(along), rates)
 
 
-def _trimmed(pieces: Array, durations: Array) -> Array:
+def _trimmed(pieces: FloatArray, durations: FloatArray) -> FloatArray:
     kept = pieces.shape[1]
     if kept > _MAX_UNTRIMMED:
         sizes = np.abs(polynomials.stretched(polynomials.derivative(pieces, 2), durations)).max(axis=(0, 2))
@@ -88,7 +88,7 @@ def _trimmed(pieces: Array, durations: Array) -> Array:
     return pieces[:, :kept]
 
 
-def _cells(times: Array, begin: float, splits: int) -> tuple[Array, Array, Array]:
+def _cells(times: FloatArray, begin: float, splits: int) -> tuple[IntArray, FloatArray, FloatArray]:
     """The next cells, each within one piece: that piece, and the cell's start and width."""
     end = min(begin + _BATCH * _CELL / splits, times[-1])
     first, last = np.searchsorted(times, [begin, end], side="right")

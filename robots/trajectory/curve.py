@@ -14,7 +14,7 @@ from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.proof import Proof
 from robots.trajectory.rounding import Rounding, rounding_of
-from robots.values import Array, Frozen, assign, numbers, positive
+from robots.values import FloatArray, Frozen, assign, numbers, positive
 
 MAX_SAMPLES = 20_000_000
 # How far, in radians or metres, a joint may be from a trajectory on the line or spline that joins its samples.
@@ -28,23 +28,23 @@ class Curve(Frozen):
     """The base of `Trajectory`, which documents the fields."""
 
     joint_names: tuple[str, ...]
-    times: Array
-    coefficients: Array
-    end: Array
+    times: FloatArray
+    coefficients: FloatArray
+    end: FloatArray
     proof: Proof | None
     limited: tuple[str, ...]
     marks: tuple[tuple[str, float], ...]
     # The limits that the proof was checked against, as `JointSpace.limits`. A file of version 0.1.0 does not give them.
-    _limits: Array | None
+    _limits: FloatArray | None
     _rounding: Rounding
 
     @classmethod
     def _make(
         cls,
         joint_names: Sequence[str],
-        times: Array,
-        coefficients: Array,
-        end: Array,
+        times: FloatArray,
+        coefficients: FloatArray,
+        end: FloatArray,
         limited: tuple[str, ...] = RATES[:2],
     ) -> Self:
         """A curve with no proof. Pieces that take no time are dropped, unless there is no other."""
@@ -96,10 +96,10 @@ class Curve(Frozen):
         return float(self.times[-1])
 
     @property
-    def start(self) -> Array:
+    def start(self) -> FloatArray:
         return self.coefficients[0, 0]
 
-    def at(self, t: ArrayLike, derivative: int = 0) -> Array:
+    def at(self, t: ArrayLike, derivative: int = 0) -> FloatArray:
         """Positions at one time or at many; or speeds, accelerations or jerks, for `derivative` 1, 2 or 3."""
         times = numbers(t, "t")
         if np.isnan(times).any():
@@ -115,7 +115,7 @@ class Curve(Frozen):
             values[flat < 0] = 0.0
         return values.reshape(*times.shape, len(self.joint_names))
 
-    def sample(self, rate: float) -> tuple[Array, Array, Array, Array]:
+    def sample(self, rate: float) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
         """Times, positions, speeds and accelerations, `rate` times a second.
 
         The times are exact multiples of 1 / rate. The last is the first that is not before the end, so it holds the
@@ -125,7 +125,7 @@ class Curve(Frozen):
         when = np.append(t[:-1], max(t[-1], self.duration))
         return t, q, self.at(when, 1), self.at(when, 2)
 
-    def _positions(self, rate: float) -> tuple[Array, Array]:
+    def _positions(self, rate: float) -> tuple[FloatArray, FloatArray]:
         periods = self.duration * positive(rate, "rate")
         if periods > MAX_SAMPLES:
             raise ModelError(f"{self.duration:g} s at {rate:g} Hz is more than {MAX_SAMPLES:,} samples; lower the rate")
@@ -135,7 +135,7 @@ class Curve(Frozen):
         q[-1] = self.end
         return t, q
 
-    def _final(self, order: int) -> Array:
+    def _final(self, order: int) -> FloatArray:
         return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]
 
 

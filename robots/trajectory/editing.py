@@ -11,15 +11,15 @@ from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof
 from robots.trajectory.rates import limit_fractions, over_limits
 from robots.trajectory.rounding import Rounding
-from robots.values import Array
+from robots.values import FloatArray
 
 
-def with_proof(curve: AnyCurve, proof: Proof, limits: Array) -> AnyCurve:
+def with_proof(curve: AnyCurve, proof: Proof, limits: FloatArray) -> AnyCurve:
     """Only `certify` calls this."""
     return curve._with(proof=proof, _limits=limits)
 
 
-def proven_limits(curve: Curve) -> Array | None:
+def proven_limits(curve: Curve) -> FloatArray | None:
     """The limits that its proof was checked against; None if it has no proof, or one from version 0.1.0."""
     return curve._limits
 
@@ -44,7 +44,7 @@ def reordered(curve: AnyCurve, joint_names: tuple[str, ...]) -> AnyCurve:
     return without_proof(curve)._with(joint_names=joint_names, **columns)
 
 
-def turned_to(curve: AnyCurve, start: Array) -> AnyCurve:
+def turned_to(curve: AnyCurve, start: FloatArray) -> AnyCurve:
     """The same motion, whole turns of its continuous joints away, so that it begins at `start`."""
     turns = 2 * np.pi * np.rint((start - curve.start) / (2 * np.pi))
     coefficients = curve.coefficients.copy()
@@ -105,7 +105,7 @@ def cut(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
     return between(curve, begin, end)._with(proof=proof, _limits=curve._limits)
 
 
-def braking_end(curve: Curve, t: float, max_acceleration: Array) -> float:
+def braking_end(curve: Curve, t: float, max_acceleration: FloatArray) -> float:
     """The time of the pose at which braking from time `t` comes to rest."""
     return float(braking_stop(curve.times, curve.coefficients, t, max_acceleration).along[-1])
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import FloatArray
 
 # The highest degree of polynomial that is read from a file, or swept.
 MAX_DEGREE = 20
@@ -14,7 +14,7 @@ _PRECISION = 1e-12
 _MAX_HALVINGS = 40
 
 
-def derivative(coefficients: Array, order: int = 1) -> Array:
+def derivative(coefficients: FloatArray, order: int = 1) -> FloatArray:
     count = coefficients.shape[1]
     if not order:
         return coefficients
@@ -23,7 +23,7 @@ def derivative(coefficients: Array, order: int = 1) -> Array:
     return coefficients[:, order:] * np.array([math.perm(power, order) for power in range(order, count)])[:, None]
 
 
-def evaluate(coefficients: Array, at: Array) -> Array:
+def evaluate(coefficients: FloatArray, at: FloatArray) -> FloatArray:
     """Each piece at its own argument."""
     values = coefficients[:, -1]
     for power in range(coefficients.shape[1] - 2, -1, -1):
@@ -31,12 +31,12 @@ def evaluate(coefficients: Array, at: Array) -> Array:
     return values
 
 
-def stretched(coefficients: Array, factors: Array) -> Array:
+def stretched(coefficients: FloatArray, factors: FloatArray) -> FloatArray:
     """p(factor * t). With the pieces' durations as factors, each then runs from 0 to 1."""
     return coefficients * (factors[:, None] ** np.arange(coefficients.shape[1]))[..., None]
 
 
-def composed(outer: Array, inner: Array) -> Array:
+def composed(outer: FloatArray, inner: FloatArray) -> FloatArray:
     """outer(inner(t)), where `inner` is shaped (piece, power)."""
     result = outer[:, -1:]
     for power in range(outer.shape[1] - 2, -1, -1):
@@ -48,28 +48,28 @@ def composed(outer: Array, inner: Array) -> Array:
     return result
 
 
-def shifted(coefficients: Array, starts: Array) -> Array:
+def shifted(coefficients: FloatArray, starts: FloatArray) -> FloatArray:
     """p(start + t)."""
     return composed(coefficients, np.column_stack([starts, np.ones(len(starts))]))
 
 
-def padded(coefficients: Array, count: int) -> Array:
+def padded(coefficients: FloatArray, count: int) -> FloatArray:
     return np.pad(coefficients, ((0, 0), (0, count - coefficients.shape[1]), (0, 0)))
 
 
 @functools.cache
-def _bernstein_matrices(count: int) -> tuple[Array, Array]:
+def _bernstein_matrices(count: int) -> tuple[FloatArray, FloatArray]:
     """One takes powers to control points, and the other takes control points to those of the first half."""
     choose = np.array([[math.comb(row, column) for column in range(count)] for row in range(count)], np.float64)
     return choose / choose[-1], choose / 2.0 ** np.arange(count)[:, None]
 
 
-def control_points(coefficients: Array, durations: Array) -> Array:
+def control_points(coefficients: FloatArray, durations: FloatArray) -> FloatArray:
     """Bernstein coefficients, in the same shape. Each piece stays between the least and greatest of its own."""
     return _bernstein_matrices(coefficients.shape[1])[0] @ stretched(coefficients, durations)
 
 
-def highest(coefficients: Array, durations: Array) -> Array:
+def highest(coefficients: FloatArray, durations: FloatArray) -> FloatArray:
     """The greatest value of each piece, for each joint. Pieces are halved until their control points settle it."""
     count = coefficients.shape[1]
     if count <= 2:
@@ -90,7 +90,7 @@ def highest(coefficients: Array, durations: Array) -> Array:
     return bound.reshape(len(coefficients), -1)
 
 
-def peaks(coefficients: Array, durations: Array, order: int) -> Array:
+def peaks(coefficients: FloatArray, durations: FloatArray, order: int) -> FloatArray:
     """The greatest magnitude of a derivative, for each piece and joint."""
     rates = derivative(coefficients, order)
     return np.maximum(*np.split(highest(np.concatenate([rates, -rates], axis=2), durations), 2, axis=1))

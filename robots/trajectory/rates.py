@@ -6,7 +6,7 @@ import numpy as np
 
 from robots.trajectory import polynomials
 from robots.trajectory.curve import Curve
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 # A limit may be passed by this fraction, for float64's rounding; and by more where the numbers come from samples.
 RATE_TOLERANCE, _SAMPLE_TOLERANCE = 2e-9, 1e-3
@@ -21,7 +21,7 @@ _CUBIC_DEVIATION = 1e-3
 _EXCESS_SPEED, _EXCESS_ACCELERATION = 6.0, 54.0
 
 
-def limit_fractions(curve: Curve, limits: Array) -> Array:
+def limit_fractions(curve: Curve, limits: FloatArray) -> FloatArray:
     """The fraction of each row of `limits` that is used, shaped (rate, piece, joint).
 
     It is infinite where the rate below jumps at the end of the piece.
@@ -31,20 +31,20 @@ def limit_fractions(curve: Curve, limits: Array) -> Array:
         return np.where(np.isinf(limits[:, None]), 0.0, used / limits[:, None])
 
 
-def over_limits(curve: Curve, fractions: Array) -> Array:
+def over_limits(curve: Curve, fractions: FloatArray) -> BoolArray:
     """Where the fractions are too high, for the rates that the curve must keep to."""
     tolerance = RATE_TOLERANCE if curve.limited else _SAMPLE_TOLERANCE
     return ~(fractions[: len(curve.limited) or 2] <= 1 + tolerance)
 
 
-def jumps(curve: Curve, order: int) -> Array:
+def jumps(curve: Curve, order: int) -> FloatArray:
     """How much a derivative changes at once at the end of each piece. After the last, the arm is at rest."""
     rates = polynomials.derivative(curve.coefficients, order)
     after = np.vstack([rates[1:, 0], curve.end * (order == 0)])
     return np.abs(after - polynomials.evaluate(rates, np.diff(curve.times)))
 
 
-def _exact_rates(curve: Curve, limits: Array) -> Array:
+def _exact_rates(curve: Curve, limits: FloatArray) -> FloatArray:
     rates = np.array([polynomials.peaks(curve.coefficients, np.diff(curve.times), order) for order in (1, 2, 3)])
     for order in (1, 2):
         limit = limits[order - 1]
@@ -52,7 +52,7 @@ def _exact_rates(curve: Curve, limits: Array) -> Array:
     return rates
 
 
-def _sampled_rates(curve: Curve) -> Array:
+def _sampled_rates(curve: Curve) -> FloatArray:
     """Rates that any motion must reach if it passes through the samples, to within their rounding."""
     rates, spans = _divided_differences(curve), np.diff(curve.times)
     # A straight piece tells no more than its ends do. A lone sample's velocity is in a piece that takes no time.
@@ -63,7 +63,7 @@ def _sampled_rates(curve: Curve) -> Array:
     return rates
 
 
-def _accelerations_at_knots(curve: Curve, given: Array) -> Array:
+def _accelerations_at_knots(curve: Curve, given: BoolArray) -> FloatArray:
     """What a jump in velocity demands, beside a piece whose velocities are given, as where two motions were joined.
 
     A line's slope is only a mean, so it has half of its span to change in. After the last sample the arm is at rest,
@@ -79,7 +79,7 @@ def _accelerations_at_knots(curve: Curve, given: Array) -> Array:
         return np.where((given | np.vstack([given[1:], given[-1]])) & (excess > 0), excess / time, 0.0)
 
 
-def _divided_differences(curve: Curve) -> Array:
+def _divided_differences(curve: Curve) -> FloatArray:
     """Rounding hides what happens between neighbours, so every second, fourth... sample is compared as well."""
     t, positions = curve.times, np.vstack([curve.coefficients[:, 0], curve.end])
     rates, stride = np.zeros((3, len(t) - 1, len(curve.end))), 1
@@ -95,7 +95,7 @@ def _divided_differences(curve: Curve) -> Array:
     return rates
 
 
-def _rates_with_velocities(curve: Curve) -> Array:
+def _rates_with_velocities(curve: Curve) -> FloatArray:
     spans, position_error, velocity_error = np.diff(curve.times), curve._rounding.total, curve._rounding.velocity
     h, position_error = np.maximum(spans, 1e-60)[:, None], position_error + _POSITION_NOISE
     slopes = polynomials.derivative(curve.coefficients)

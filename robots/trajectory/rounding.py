@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import FloatArray
 
 # Numbers with fewer than three decimals are taken as typed, and so as exact.
 _MAX_STEP = 1.001e-3
@@ -31,7 +31,7 @@ class Rounding(NamedTuple):
         return self.position + self.timing
 
 
-def rounding_of(times: Array, positions: Array, velocities: Array | None) -> Rounding:
+def rounding_of(times: FloatArray, positions: FloatArray, velocities: FloatArray | None) -> Rounding:
     spans = np.diff(times)
     # Evenly spaced times look rounded, but are not.
     clock = 0.0 if np.ptp(spans) <= 1e-9 * spans[0] else max(_error(times), float(np.spacing(np.abs(times).max())))
@@ -40,7 +40,7 @@ def rounding_of(times: Array, positions: Array, velocities: Array | None) -> Rou
     return Rounding(_joint_error(positions), velocity, min(clock * speed, MAX_ROUNDING))
 
 
-def _joint_error(values: Array) -> float:
+def _joint_error(values: FloatArray) -> float:
     """The values may have been written in degrees, or have passed through float32."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
@@ -48,7 +48,7 @@ def _joint_error(values: Array) -> float:
     return min(max(_error(values), _error(np.degrees(values), np.pi / 180), spacing), _MAX_STEP / 2)
 
 
-def _error(values: Array, unit: float = 1.0) -> float:
+def _error(values: FloatArray, unit: float = 1.0) -> float:
     """Half of the last printed digit. Where significant digits were counted, that digit grows with the value."""
     distinct = np.unique(np.abs(values[values != 0]))
     magnitudes = np.split(distinct, np.flatnonzero(np.diff(np.floor(np.log10(distinct)))) + 1)
@@ -57,7 +57,7 @@ def _error(values: Array, unit: float = 1.0) -> float:
     return max((step for step in steps if step <= _MAX_STEP), default=0.0) / 2
 
 
-def _decimal_step(values: Array) -> float:
+def _decimal_step(values: FloatArray) -> float:
     """The largest power of ten, up to 1, of which all are multiples; or zero."""
     for decimals in range(11):
         multiples = values * 10.0**decimals

@@ -18,7 +18,7 @@ from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled
 from robots.trajectory.proof import cut_proof, joined_proof, paused_proof, retimed_proof
 from robots.trajectory.rounding import Rounding
-from robots.values import Array, positive
+from robots.values import FloatArray, positive
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
 MEETING_GAP = 1e-7
@@ -79,7 +79,7 @@ class Trajectory(Curve):
         )
         return joined if limited else proven_if_within_limits(joined)
 
-    def _check_meeting(self, gaps: Array, most: float, what: str) -> None:
+    def _check_meeting(self, gaps: FloatArray, most: float, what: str) -> None:
         worst = np.abs(gaps).argmax()
         if abs(gaps[worst]) > most:
             name = self.joint_names[worst]
@@ -150,13 +150,17 @@ class Trajectory(Curve):
 
 
 def from_pieces(
-    joint_names: Sequence[str], times: Array, coefficients: Array, end: Array, limited: tuple[str, ...] = RATES[:2]
+    joint_names: Sequence[str],
+    times: FloatArray,
+    coefficients: FloatArray,
+    end: FloatArray,
+    limited: tuple[str, ...] = RATES[:2],
 ) -> Trajectory:
     """For planners: a trajectory with no proof, which takes over the arrays."""
     return Trajectory._make(joint_names, times, coefficients, end, limited)
 
 
-def _wider(first: Array | None, second: Array | None) -> Array | None:
+def _wider(first: FloatArray | None, second: FloatArray | None) -> FloatArray | None:
     """A table of limits that allows whatever either does."""
     if first is None or second is None or first is second:
         return None if second is None else first

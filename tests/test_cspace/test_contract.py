@@ -54,7 +54,7 @@ def test_motions_that_only_just_pass_or_fail(tmp_path_factory, seed):
             for _ in range(16):
                 middle = (passing + failing) / 2
                 passing, failing = (middle, failing) if space.is_motion_free(start, middle) else (passing, middle)
-            block = validator_of(space).first_block_on(np.array([start, failing])).fraction
+            block = validator_of(space).first_block_on(np.array([start, failing])).position
             assert spare_distance(space, oracle, start + block * (failing - start)) < 0.001
             assert spare_distance(space, oracle, start + block * (passing - start)) > -COAL
         else:

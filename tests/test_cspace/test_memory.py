@@ -53,7 +53,7 @@ def test_a_curve_of_too_high_a_degree_is_refused(planar_space):
         curve[0, 0], curve[0, degree, 0] = START, -2
         return validator_of(planar_space).checker.first_block(curve, np.array([[2.0 * degree, 0]]))
 
-    assert abs(1 - 2 * sweep(MAX_DEGREE) ** MAX_DEGREE) < 0.12
+    assert abs(1 - 2 * sweep(MAX_DEGREE).fraction ** MAX_DEGREE) < 0.12
     for degree in (MAX_DEGREE + 1, 4096):
         with pytest.raises(cspace.SpaceError, match=f"degree {degree} cannot be swept"):
             sweep(degree)

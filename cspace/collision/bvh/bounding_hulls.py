@@ -11,7 +11,7 @@ from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, princi
 from cspace.collision.model.tables import BOUNDING_HULL, NODE, TIGHT
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, RecordArray
 
 MAX_CORNERS = 24
 # Corners are added until none would move the hull out by this much.
@@ -30,7 +30,7 @@ _DIRECTIONS = np.array(
 class BoundingHull:
     """A few of some points, whose hull holds them all once it is grown by `pad`."""
 
-    def __init__(self, points: Array) -> None:
+    def __init__(self, points: FloatArray) -> None:
         some = points[:: 1 + len(points) // _POINTS_TO_CHOOSE_FROM]
         extremes = some[np.unique((_DIRECTIONS.T @ some.T).argmax(axis=1))]
         heights = extremes @ _DIRECTIONS
@@ -49,11 +49,11 @@ class BoundingHull:
         pad, self.radius = _spread(np.ascontiguousarray(points), self.faces, planes, self.centre)
         self.pad, self._planes = pad * 1.001, planes
 
-    def holds(self, points: Array) -> Array:
+    def holds(self, points: FloatArray) -> BoolArray:
         """Which points are in the hull, before its pad."""
         return (points @ self._planes[:, :3].T + self._planes[:, 3] < 0).all(axis=1)
 
-    def node(self, tight: bool) -> Array:
+    def node(self, tight: bool) -> RecordArray:
         """With its corners first among the vertices, and no children yet."""
         axes, node, offsets = principal_axes(self.corners), np.zeros(1, NODE), self.corners - self.centre
         node["kind"], node["flags"], node["corner_count"] = BOUNDING_HULL, TIGHT * tight, len(self.corners)
@@ -70,7 +70,7 @@ def _square_to_edge(offset: Vector, edge: Vector) -> float:
 
 
 @internal
-def square_to_face(point: Vector, face: Array) -> float:
+def square_to_face(point: Vector, face: FloatArray) -> float:
     """Always to some point of the triangle, so never too little."""
     offset, u, v = (
         minus(point, row_of(face, 0)),
@@ -89,7 +89,7 @@ def square_to_face(point: Vector, face: Array) -> float:
 
 
 @kernel
-def _spread(points: Array, faces: Array, planes: Array, centre: Array) -> tuple[float, float]:
+def _spread(points: FloatArray, faces: FloatArray, planes: FloatArray, centre: FloatArray) -> tuple[float, float]:
     """How far the points reach from a hull, and from a centre."""
     pad = radius = 0.0
     for index in range(len(points)):
@@ -107,7 +107,7 @@ def _spread(points: Array, faces: Array, planes: Array, centre: Array) -> tuple[
     return math.sqrt(pad), math.sqrt(radius)
 
 
-def under_hull(hull: BoundingHull, tight: bool, children: list[Tree], outline: Array = NO_VERTICES) -> Tree:
+def under_hull(hull: BoundingHull, tight: bool, children: list[Tree], outline: FloatArray = NO_VERTICES) -> Tree:
     """One tree, from trees that share an origin. Only the topmost needs an outline."""
     top = hull.node(tight)
     tables, node_count, vertex_count = [], 1 + len(children), len(hull.corners)

@@ -7,7 +7,7 @@ import numpy as np
 from cspace.collision.model.tables import ANCHORED, BALL, BRANCH, HULL, NODE, Record
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 Axes = tuple[Vector, Vector, Vector]
 
@@ -17,7 +17,7 @@ _SAMPLE = 24
 _NODES_IN_A_SLICE = 20_000
 
 
-def build_box_tree(items: Array, pad: float, anchored: Array, flags: int) -> tuple[Array, Array]:
+def build_box_tree(items: FloatArray, pad: float, anchored: BoolArray, flags: int) -> tuple[RecordArray, FloatArray]:
     """The nodes, root first, and vertices for items shaped (count, corners, 3), each grown by `pad`."""
     nodes, vertices, order = build_ordered_tree(items, pad)
     leaves = nodes["kind"] == HULL
@@ -26,7 +26,7 @@ def build_box_tree(items: Array, pad: float, anchored: Array, flags: int) -> tup
     return nodes, vertices
 
 
-def build_ordered_tree(items: Array, pad: float) -> tuple[Array, Array, Array]:
+def build_ordered_tree(items: FloatArray, pad: float) -> tuple[RecordArray, FloatArray, IntArray]:
     """Also gives the items' new order, in which a leaf's `first` is its place. Branches get no flags or areas.
 
     Nodes are halved by count, wherever the items lie, so n items make at most log2(n) + 2 levels.
@@ -44,12 +44,12 @@ def build_ordered_tree(items: Array, pad: float) -> tuple[Array, Array, Array]:
 
 
 @inline
-def _point(vertices: Array, index: int) -> Vector:
+def _point(vertices: FloatArray, index: int) -> Vector:
     return np.float64(vertices[index, 0]), np.float64(vertices[index, 1]), np.float64(vertices[index, 2])
 
 
 @inline
-def _put(row: Array, vector: Vector) -> None:
+def _put(row: FloatArray, vector: Vector) -> None:
     row[0], row[1], row[2] = vector
 
 
@@ -65,7 +65,7 @@ def _axes_of(a: Vector, b: Vector, c: Vector, fallback: Axes) -> Axes:
 
 
 @internal
-def _extent(vertices: Array, first: int, end: int, step: int, axes: Axes) -> tuple[Vector, Vector]:
+def _extent(vertices: FloatArray, first: int, end: int, step: int, axes: Axes) -> tuple[Vector, Vector]:
     """The middle and half sizes, along the axes, of every `step`th vertex."""
     low_x = low_y = low_z = math.inf
     high_x = high_y = high_z = -math.inf
@@ -79,7 +79,7 @@ def _extent(vertices: Array, first: int, end: int, step: int, axes: Axes) -> tup
 
 
 @internal
-def _choose_axes(vertices: Array, first: int, end: int, corners: int, inherited: Axes) -> Axes:
+def _choose_axes(vertices: FloatArray, first: int, end: int, corners: int, inherited: Axes) -> Axes:
     """The parent's axes, or those of an edge of a large triangle, whichever give the box of least area."""
     stride = 1 + (end - first) // (corners * _SAMPLE)
     if corners == 1:
@@ -102,7 +102,7 @@ def _choose_axes(vertices: Array, first: int, end: int, corners: int, inherited:
 
 
 @internal
-def _enclose(node: Record, vertices: Array, first: int, end: int, axes: Axes, pad: float) -> None:
+def _enclose(node: Record, vertices: FloatArray, first: int, end: int, axes: Axes, pad: float) -> None:
     middle, half = _extent(vertices, first, end, 1, axes)
     centre = plus(plus(scaled(axes[0], middle[0]), scaled(axes[1], middle[1])), scaled(axes[2], middle[2]))
     furthest, nearest, anchor = 0.0, math.inf, first
@@ -121,7 +121,9 @@ def _enclose(node: Record, vertices: Array, first: int, end: int, axes: Axes, pa
 
 
 @internal
-def _split(vertices: Array, corners: int, order: Array, keys: Array, first: int, end: int, axes: Axes) -> None:
+def _split(
+    vertices: FloatArray, corners: int, order: IntArray, keys: FloatArray, first: int, end: int, axes: Axes
+) -> None:
     """Reorder the items so that the first half lies to one side, along the axis on which they are most spread."""
     stride = 1 + (end - first) // (4 * _SAMPLE)
     x, y, z = _extent(vertices, first * corners, end * corners, stride * corners, axes)[1]
@@ -152,7 +154,14 @@ def _split(vertices: Array, corners: int, order: Array, keys: Array, first: int,
 
 @kernel
 def _grow(
-    nodes: Array, done: int, total: int, vertices: Array, corners: int, pad: float, order: Array, keys: Array
+    nodes: RecordArray,
+    done: int,
+    total: int,
+    vertices: FloatArray,
+    corners: int,
+    pad: float,
+    order: IntArray,
+    keys: FloatArray,
 ) -> tuple[int, int]:
     """Finish nodes in order. Until then a node holds its range of items, and its parent's axes."""
     stop = done + _NODES_IN_A_SLICE
@@ -192,7 +201,7 @@ def _grow(
 
 
 @kernel
-def _summarise(nodes: Array, total: int, flags: int) -> None:
+def _summarise(nodes: RecordArray, total: int, flags: int) -> None:
     for index in range(total - 1, -1, -1):
         node = nodes[index]
         node.flags |= flags

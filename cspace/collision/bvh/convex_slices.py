@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
 from cspace.collision.bvh.trees import Tree, convex_hull, principal_axes
-from robots.values import Array
+from robots.values import FloatArray
 
 # A shell is replaced by its hull only if that adds no more than this. Two of them may meet, within the 1 mm contract.
 MAX_ADDED = 3e-4
@@ -13,7 +13,7 @@ _MAX_FACES = 20_000
 _VERTICES_IN_A_SLICE = 64
 
 
-def hull_vertices(points: Array) -> Array:
+def hull_vertices(points: FloatArray) -> FloatArray:
     """The points that span the others. Flat and tiny sets come back whole."""
     try:
         return points[ConvexHull(points).vertices]
@@ -21,7 +21,7 @@ def hull_vertices(points: Array) -> Array:
         return points
 
 
-def as_convex_slices(triangles: Array, volume: float, origin: Array) -> list[Tree] | None:
+def as_convex_slices(triangles: FloatArray, volume: float, origin: FloatArray) -> list[Tree] | None:
     """Leaves that fill a closed shell's hull, or None if the shell is not convex enough."""
     if len(triangles) > _MAX_FACES:
         return None
@@ -34,7 +34,7 @@ def as_convex_slices(triangles: Array, volume: float, origin: Array) -> list[Tre
         return None
 
 
-def _added_by_hull(triangles: Array, hull: ConvexHull) -> float:
+def _added_by_hull(triangles: FloatArray, hull: ConvexHull) -> float:
     """A bound on how far a point of the hull is from the solid.
 
     Shrink the hull towards its middle until every triangle is outside one of its planes. What is left is in the
@@ -57,7 +57,7 @@ def _added_by_hull(triangles: Array, hull: ConvexHull) -> float:
     return float((1 - kept) * radius)
 
 
-def _slices(hull: ConvexHull, cuts: float, origin: Array) -> list[Tree]:
+def _slices(hull: ConvexHull, cuts: float, origin: FloatArray) -> list[Tree]:
     points = hull.points[hull.vertices]
     if cuts <= 0 or len(points) <= _VERTICES_IN_A_SLICE:
         return [convex_hull(points, hull.equations, origin)]

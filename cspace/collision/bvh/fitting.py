@@ -9,7 +9,7 @@ from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
 from robots._jit.disk_cache import cached
 from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, wedges_of
-from robots.values import Array
+from robots.values import FloatArray, NamedArrays
 
 log = logging.getLogger("cspace.fit")
 
@@ -43,7 +43,7 @@ class _Fitter:
         return [_tree_of_items(cloud.points[:, None], cloud.radius)] if len(cloud.points) else []
 
 
-def _tree_of_items(items: Array, pad: float) -> Tree:
+def _tree_of_items(items: FloatArray, pad: float) -> Tree:
     origin = middle_of(items)
     nodes, vertices = build_box_tree(items - origin, pad, np.ones(len(items), np.bool_), 0)
     return Tree(nodes, vertices, box_corners(nodes[0]), pad, origin)
@@ -60,13 +60,13 @@ def fit_mesh(mesh: Mesh) -> list[Tree]:
 _PACKED = ("nodes", "vertices", "outline")
 
 
-def _packed(trees: list[Tree]) -> dict[str, Array]:
+def _packed(trees: list[Tree]) -> NamedArrays:
     arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in _PACKED}
     ends = np.cumsum([[len(getattr(tree, name)) for name in _PACKED] for tree in trees], axis=0)
     return arrays | {"ends": ends, "origins": np.array([tree.origin for tree in trees])}
 
 
-def _unpacked(arrays: dict[str, Array]) -> list[Tree]:
+def _unpacked(arrays: NamedArrays) -> list[Tree]:
     pieces = [np.split(arrays[name], ends[:-1]) for name, ends in zip(_PACKED, arrays["ends"].T, strict=True)]
     return [
         Tree(nodes, vertices, outline, 0.0, origin)

@@ -16,7 +16,7 @@ from cspace.collision.solids.body_tree import BodyTree
 from cspace.collision.solids.surfaces import Surface
 from cspace.collision.solids.topology import anchors, distinct_faces, distinct_rows, reversed_where
 from robots.geometry.shapes import Mesh
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 # Each body is tried for convexity in Python, so a mesh of very many is left as triangles.
 _MAX_CONVEX_SHELLS = 1000
@@ -35,13 +35,13 @@ def mesh_trees(mesh: Mesh) -> list[Tree]:
     triangles, anchored = vertices[welded], anchors(welded[distinct])
     left = np.ones(len(distinct), np.bool_)
 
-    def faces_of(some: Sequence[Body]) -> Array:
+    def faces_of(some: Sequence[Body]) -> BoolArray:
         chosen = np.zeros(len(distinct), np.bool_)
         for surface in (surface for body in some for surface in body):
             chosen[group[surface.rows]] = True
         return chosen
 
-    def tree_of(chosen: Array, some: Sequence[Body]) -> Tree:
+    def tree_of(chosen: BoolArray, some: Sequence[Body]) -> Tree:
         turned = triangles[distinct]
         for surface in (surface for body in some for surface in body):
             turned[group[surface.rows]] = _oriented(triangles, [surface])
@@ -69,11 +69,11 @@ def _is_watertight(body: Body) -> bool:
     return all(surface.watertight for surface in body)
 
 
-def _oriented(written: Array, body: Body) -> Array:
+def _oriented(written: FloatArray, body: Body) -> FloatArray:
     return np.concatenate([reversed_where(surface.flipped, written[surface.rows]) for surface in body])
 
 
-def _as_hulls(written: Array, surface: Surface) -> list[Tree]:
+def _as_hulls(written: FloatArray, surface: Surface) -> list[Tree]:
     """Nothing, unless the surface is convex."""
     triangles = _oriented(written, [surface])
     origin = triangles.mean(axis=(0, 1))
@@ -85,7 +85,7 @@ def _as_hulls(written: Array, surface: Surface) -> list[Tree]:
     ]
 
 
-def _tree_of_triangles(triangles: Array, anchored: Array, written: Array, bodies: Sequence[Body]) -> Tree:
+def _tree_of_triangles(triangles: FloatArray, anchored: BoolArray, written: FloatArray, bodies: Sequence[Body]) -> Tree:
     """The bodies are made of these triangles. Their rows count in those `written`."""
     origin = middle_of(triangles)
     corners = triangles.reshape(-1, 3) - origin

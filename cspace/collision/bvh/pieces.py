@@ -13,7 +13,7 @@ from cspace.collision.bvh.convex_slices import hull_vertices
 from cspace.collision.bvh.trees import principal_axes
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import surface_samples
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 # Bounding hulls are divided until they stand off from the solid by about the first of these, and count as tight up to
 # the second. That affects speed, and never whether something is free.
@@ -29,7 +29,7 @@ _MIN_ROOM = 0.02
 _ON_A_FACE = np.array([(1, 1, 1), (1.5, 1.5, 0), (0, 1.5, 1.5), (1.5, 0, 1.5)]) / 3
 
 
-def halved(triangles: Array, anchored: Array) -> tuple[Array, Array]:
+def halved(triangles: FloatArray, anchored: BoolArray) -> tuple[FloatArray, BoolArray]:
     """The same surface, with its long triangles cut up."""
     longest = _LONGEST_EDGE * np.linalg.norm(np.ptp(triangles.reshape(-1, 3), axis=0))
     while True:
@@ -49,7 +49,7 @@ def halved(triangles: Array, anchored: Array) -> tuple[Array, Array]:
 class Piece:
     """Some triangles, by index, and how far their hull stands off."""
 
-    members: Array
+    members: IntArray
     hull: BoundingHull
     slack: float
     halves: list[Piece] = field(default_factory=list)
@@ -67,14 +67,14 @@ class Piece:
         return children
 
 
-def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> Piece:
+def divide(triangles: FloatArray, holds: Callable[[FloatArray], BoolArray], rooms: FloatArray) -> Piece:
     """The loosest piece is halved, until all are tight or there are too many.
 
     `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
     """
     surface, centres = _Surface(triangles), triangles.mean(axis=1)
 
-    def piece_of(members: Array) -> Piece:
+    def piece_of(members: IntArray) -> Piece:
         hull = BoundingHull(triangles[members].reshape(-1, 3))
         slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3))
         if slack <= MAX_TIGHT_PAD:
@@ -95,7 +95,7 @@ def divide(triangles: Array, holds: Callable[[Array], Array], rooms: Array) -> P
     return whole
 
 
-def _best_side(triangles: Array, centres: Array, members: Array) -> Array:
+def _best_side(triangles: FloatArray, centres: FloatArray, members: IntArray) -> BoolArray:
     """Of some cuts, the one that leaves the smallest and roundest hulls."""
     step = 1 + len(members) // _TRIANGLES_TO_CHOOSE_BY
     own, some = centres[members], triangles[members[::step]]
@@ -104,7 +104,7 @@ def _best_side(triangles: Array, centres: Array, members: Array) -> Array:
         sides.append(heights < (heights.min() + heights.max()) / 2)
     sides = [side for side in sides if side[::step].any() and not side[::step].all()]
 
-    def bulk(points: Array) -> float:
+    def bulk(points: FloatArray) -> float:
         try:
             volume = ConvexHull(points).volume
         except QhullError:
@@ -115,12 +115,12 @@ def _best_side(triangles: Array, centres: Array, members: Array) -> Array:
 
 
 class _Surface:
-    def __init__(self, triangles: Array) -> None:
+    def __init__(self, triangles: FloatArray) -> None:
         self._field = WindingField(triangles)
         points, self._normals = surface_samples(triangles, _SURFACE_SAMPLES)
         self._nearest = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
-    def standoff(self, points: Array) -> float:
+    def standoff(self, points: FloatArray) -> float:
         """An estimate of how far the points are outside. A few may be further, as over a screw's hole."""
         nearest = self._nearest.query(points, eps=0.3)[1]
         heights = np.abs(((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1))
@@ -132,7 +132,7 @@ class _Surface:
                 break
         return float(np.quantile(heights * outside, 0.9))
 
-    def room(self, points: Array, holds: Callable[[Array], Array]) -> float:
+    def room(self, points: FloatArray, holds: Callable[[FloatArray], BoolArray]) -> float:
         """How far from the surface any of the points is, in free space; zero unless there is room to move."""
         distances = self._nearest.query(points, eps=0.3)[0]
         roomy = distances > _MIN_ROOM

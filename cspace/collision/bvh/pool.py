@@ -11,7 +11,7 @@ from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SOLID_ROOT
 from robots._jit.compiler import inline, kernel
 from robots._jit.vectors import dot, row_of, triple
 from robots.geometry.shapes import Shape
-from robots.values import Array, cached_property
+from robots.values import FloatArray, RecordArray, cached_property
 
 # Balls are so fast to test that a longer list beats another level.
 _MAX_BALLS = 20
@@ -22,14 +22,14 @@ _MAX_CHILDREN = 8
 class Placed:
     tree: Tree
     # From the tree's own coordinates.
-    matrix: Array
+    matrix: FloatArray
 
     @cached_property
-    def outline(self) -> Array:
+    def outline(self) -> FloatArray:
         return self.tree.outline @ self.matrix[:3, :3].T + self.matrix[:3, 3]
 
 
-def place(shapes: Iterable[Shape], frame: Array) -> tuple[Placed, ...]:
+def place(shapes: Iterable[Shape], frame: FloatArray) -> tuple[Placed, ...]:
     """The trees of shapes whose poses are given in `frame`."""
     placed = []
     for shape in shapes:
@@ -40,7 +40,7 @@ def place(shapes: Iterable[Shape], frame: Array) -> tuple[Placed, ...]:
     return tuple(placed)
 
 
-def outline_of(trees: Sequence[Placed]) -> tuple[Array, Array]:
+def outline_of(trees: Sequence[Placed]) -> tuple[FloatArray, FloatArray]:
     """Points, and the pad of each."""
     pads = np.repeat([placed.tree.pad for placed in trees], [len(placed.outline) for placed in trees])
     return np.concatenate([placed.outline for placed in trees]), pads
@@ -85,8 +85,8 @@ def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None) -> Buil
 
 @dataclass
 class _PoolBuilder:
-    nodes: Array
-    vertices: Array
+    nodes: RecordArray
+    vertices: FloatArray
     node_count: int
     vertex_count: int
     roots: dict[Group, int]
@@ -131,7 +131,7 @@ def _halves(group: Sequence[Placed]) -> list[Sequence[Placed]]:
 
 
 @inline
-def _move(matrix: Array, source: Array, target: Array, shift: float) -> None:
+def _move(matrix: FloatArray, source: FloatArray, target: FloatArray, shift: float) -> None:
     vector = triple(source)
     for axis in range(3):
         target[axis] = dot(row_of(matrix, axis), vector) + shift * matrix[axis, 3]
@@ -139,11 +139,11 @@ def _move(matrix: Array, source: Array, target: Array, shift: float) -> None:
 
 @kernel
 def _append_tree(
-    nodes: Array,
-    vertices: Array,
-    matrix: Array,
-    all_nodes: Array,
-    all_vertices: Array,
+    nodes: RecordArray,
+    vertices: FloatArray,
+    matrix: FloatArray,
+    all_nodes: RecordArray,
+    all_vertices: FloatArray,
     root_at: int,
     others_at: int,
     vertices_at: int,

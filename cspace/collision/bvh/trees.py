@@ -10,7 +10,7 @@ from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, N
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, minus, plus, row_of, scaled
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere, dispatch
-from robots.values import Array
+from robots.values import FloatArray, RecordArray
 
 NO_LEAF = (-1.0,) * 5
 NO_VERTICES = np.empty((0, 3), np.float32)
@@ -30,11 +30,11 @@ class Tree:
     `outline` is a few points whose hull, grown by `pad`, encloses the tree.
     """
 
-    nodes: Array
-    vertices: Array
-    outline: Array
+    nodes: RecordArray
+    vertices: FloatArray
+    outline: FloatArray
     pad: float
-    origin: Array
+    origin: FloatArray
 
 
 class _LeafSizes:
@@ -66,7 +66,7 @@ def leaf_sizes(shape: Shape) -> tuple[float, ...]:
 
 
 @kernel
-def write_leaves(sizes: Array, matrices: Array, nodes: Array) -> None:
+def write_leaves(sizes: FloatArray, matrices: FloatArray, nodes: RecordArray) -> None:
     """Node i becomes the leaf with row i of `sizes`, placed by matrix i."""
     for index in range(len(sizes)):
         node, kind, pad = nodes[index], sizes[index, 0], sizes[index, 4]
@@ -89,17 +89,17 @@ def single_leaf(sizes: tuple[float, ...]) -> Tree:
     return Tree(nodes, NO_VERTICES, outline * sizes[1:4], sizes[4], np.zeros(3))
 
 
-def middle_of(points: Array) -> Array:
+def middle_of(points: FloatArray) -> FloatArray:
     return np.array([(column.min() + column.max()) / 2 for column in points.reshape(-1, 3).T])
 
 
-def principal_axes(points: Array) -> Array:
+def principal_axes(points: FloatArray) -> FloatArray:
     """Rows, from the direction in which the points spread least to that in which they spread most."""
     centred = points - points.mean(axis=0)
     return np.linalg.eigh(centred.T @ centred)[1].T
 
 
-def convex_hull(points: Array, planes: Array, origin: Array) -> Tree:
+def convex_hull(points: FloatArray, planes: FloatArray, origin: FloatArray) -> Tree:
     """One leaf, from a hull's vertices and its planes as scipy gives them."""
     axes = principal_axes(points)
     centre, radius = enclosing_ball(points, np.zeros(len(points)))
@@ -112,18 +112,18 @@ def convex_hull(points: Array, planes: Array, origin: Array) -> Tree:
     return Tree(nodes, points.astype(np.float32), points, 0.0, origin)
 
 
-def box_corners(node: Array, grown: float = 0.0) -> Array:
+def box_corners(node: RecordArray, grown: float = 0.0) -> FloatArray:
     return node["centre"] + (_CORNERS * (node["half"] + grown)) @ node["axes"]
 
 
-def enclosing_ball(points: Array, pads: Array) -> tuple[Array, float]:
+def enclosing_ball(points: FloatArray, pads: FloatArray) -> tuple[FloatArray, float]:
     """A ball around balls, close to the smallest (Badoiu and Clarkson, 2003)."""
     x, y, z, radius = _enclosing_ball(np.array(points, np.float64, order="C"), np.array(pads, np.float64))
     return np.array([x, y, z]), radius
 
 
 @kernel
-def _enclosing_ball(points: Array, pads: Array) -> tuple[float, float, float, float]:
+def _enclosing_ball(points: FloatArray, pads: FloatArray) -> tuple[float, float, float, float]:
     centre = best = row_of(points, 0)
     least = math.inf
     for step in range(150):

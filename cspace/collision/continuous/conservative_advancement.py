@@ -24,7 +24,7 @@ from robots._jit.lanes import (
     where,
     wide,
 )
-from robots.values import Array
+from robots.values import FloatArray
 
 # Measuring a gap more finely than this costs more than the longer step saves.
 _ACCURACY = 0.6
@@ -147,7 +147,9 @@ def sweep(
 
 
 @inline
-def sweep_edge(model: CollisionModel, workspace: Workspace, start: Array, end: Array, hulls_are_solid: bool) -> bool:
+def sweep_edge(
+    model: CollisionModel, workspace: Workspace, start: FloatArray, end: FloatArray, hulls_are_solid: bool
+) -> bool:
     for joint in range(len(start)):
         workspace.curve[0, joint], workspace.curve[1, joint] = start[joint], end[joint] - start[joint]
         workspace.velocity_bounds[joint] = abs(end[joint] - start[joint])
@@ -156,7 +158,9 @@ def sweep_edge(model: CollisionModel, workspace: Workspace, start: Array, end: A
 
 
 @internal
-def edge_is_free(model: CollisionModel, workspace: Workspace, start: Array, end: Array, hulls_are_solid: bool) -> bool:
+def edge_is_free(
+    model: CollisionModel, workspace: Workspace, start: FloatArray, end: FloatArray, hulls_are_solid: bool
+) -> bool:
     """As `sweep_edge`, and faster for an edge that is likely to be blocked."""
     return sample_edge(model, workspace, start, end, math.inf, hulls_are_solid) and sweep_edge(
         model, workspace, start, end, hulls_are_solid
@@ -165,7 +169,12 @@ def edge_is_free(model: CollisionModel, workspace: Workspace, start: Array, end:
 
 @internal
 def sample_edge(
-    model: CollisionModel, workspace: Workspace, start: Array, end: Array, spacing: float, hulls_are_solid: bool
+    model: CollisionModel,
+    workspace: Workspace,
+    start: FloatArray,
+    end: FloatArray,
+    spacing: float,
+    hulls_are_solid: bool,
 ) -> bool:
     """Whether points `spacing` apart in joint space are free. It proves nothing."""
     square = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.robot import Robot, kinematics_of
-from robots.values import Array
+from robots.values import FloatArray
 
 # float32 error of one joint: in its rotation, as an angle; and in its translation, as a fraction of the distance out.
 TURN_ROUNDING = 1.5e-6
@@ -23,13 +23,15 @@ class LipschitzBounds:
     # For each body that carries the part: metres that a point moves for one unit of that body's joint variable.
     constants: dict[int, float]
     # A ball that the part never leaves.
-    centre: Array
+    centre: FloatArray
     radius: float
     # The most that float32 can misplace a point of the part.
     rounding: float
 
 
-def lipschitz_bounds(robot: Robot, body: int, points: Array, pads: Array, origin: Array) -> LipschitzBounds:
+def lipschitz_bounds(
+    robot: Robot, body: int, points: FloatArray, pads: FloatArray, origin: FloatArray
+) -> LipschitzBounds:
     """For a part whose outline, in the body's frame, is `points` grown by `pads`.
 
     Pads play no part in the constants: a ball that turns about its own centre stays where it is.

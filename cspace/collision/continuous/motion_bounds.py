@@ -10,7 +10,7 @@ from cspace.collision.narrowphase.forward_kinematics import column_of, turned_ba
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import Lanes, block_and_lane, greater, load, narrow, root, store
 from robots._jit.vectors import Vector, cross, minus, plus, scaled
-from robots.values import Array
+from robots.values import FloatArray
 
 # Covers float32 rounding in speeds and in the stretches that are cleared.
 SPEED_ROUNDING = 1.0001
@@ -50,7 +50,7 @@ def set_bounds(arm: Arm, workspace: Workspace) -> None:
 
 
 @inline
-def twist_of(twists: Array, body: int) -> tuple[Vector, Vector]:
+def twist_of(twists: FloatArray, body: int) -> tuple[Vector, Vector]:
     """The angular velocity, and the velocity that the body has at its frame's parent's origin."""
     at = 6 * body
     angular = load(twists, at), load(twists, at + 1), load(twists, at + 2)
@@ -58,7 +58,7 @@ def twist_of(twists: Array, body: int) -> tuple[Vector, Vector]:
 
 
 @inline
-def _store_twist(twists: Array, body: int, angular: Vector, linear: Vector) -> None:
+def _store_twist(twists: FloatArray, body: int, angular: Vector, linear: Vector) -> None:
     for axis in range(3):
         store(twists, 6 * body + axis, angular[axis])
         store(twists, 6 * body + 3 + axis, linear[axis])

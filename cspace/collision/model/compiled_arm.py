@@ -20,7 +20,7 @@ from robots.model.configuration import LARGEST_VALUE
 from robots.model.kinematics import WORLD
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
-from robots.values import Array, cached_property
+from robots.values import FloatArray, RecordArray, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
@@ -47,7 +47,7 @@ class CompiledArm:
         like: CompiledArm | None = None,
     ) -> None:
         kinematics = kinematics_of(robot)
-        self.origin: Array = kinematics.bodies[0].origin[:3, 3]
+        self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3]
         mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
         self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
@@ -130,7 +130,7 @@ class CompiledArm:
             raise SpaceError(f"{name!r} is empty, or reaches more than {FURTHEST:g} m from its joint")
         return trees
 
-    def _bodies(self, robot: Robot) -> Array:
+    def _bodies(self, robot: Robot) -> RecordArray:
         table = np.zeros(len(kinematics_of(robot).bodies), BODY)
         for index, body in enumerate(kinematics_of(robot).bodies):
             origin = body.origin[:3].copy()
@@ -144,13 +144,13 @@ class CompiledArm:
         return table
 
 
-def _usable_limits(robot: Robot) -> Array:
+def _usable_limits(robot: Robot) -> FloatArray:
     """Rows of lower and upper limits. Exporters write 1e16 or 1.8e308 for no limit, and sums of those overflow."""
     limits = np.array([robot.lower, robot.upper])
     return np.where(np.isinf(limits), limits, limits.clip(-LARGEST_VALUE, LARGEST_VALUE))
 
 
-def _motion_tables(robot: Robot, constants: list[dict[int, float]], branched: list[bool]) -> dict[str, Array]:
+def _motion_tables(robot: Robot, constants: list[dict[int, float]], branched: list[bool]) -> dict[str, FloatArray]:
     bodies, blocks = kinematics_of(robot).bodies, len(constants) // WIDTH + 1
     lipschitz, turning, base_acceleration = (
         empty_lanes(blocks * len(bodies)),
@@ -174,7 +174,7 @@ def _motion_tables(robot: Robot, constants: list[dict[int, float]], branched: li
 
 def _pair_table(
     numbered: list[tuple[int, int]], links_of: list[list[str]], intervals: Mapping[Pair, JointIntervals]
-) -> Array:
+) -> RecordArray:
     """A pair of assemblies can meet wherever any two of their links can."""
     table = np.zeros(len(numbered), PAIR)
     table["intervals"] = ALL_INTERVALS

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from robots.values import Array
+from robots.values import IntArray
 
-Schedule = dict[str, Array]
+Schedule = dict[str, IntArray]
 
 
 def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:

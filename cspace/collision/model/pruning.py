@@ -10,7 +10,7 @@ from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, Coll
 from cspace.collision.queries import in_slices, measure_gaps
 from robots._jit.lanes import WIDTH
 from robots.model.configuration import LIMIT_NOISE
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, NamedArrays
 
 _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES, _INTERVAL_SAMPLES = 4096, 1024
@@ -23,7 +23,7 @@ _CELLS_IN_ALL, _MIN_CELLS, _MAX_CELLS = 600_000, 256, 40_000
 _CELLS_FOR_NEIGHBOURS = 4_000_000
 
 
-def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspace) -> dict[str, Array]:
+def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspace) -> NamedArrays:
     """For each checked pair, whether it is "touching", and its "joints" and "intervals".
 
     It is apart if those are empty. `bare` has no margins.
@@ -61,17 +61,17 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspac
     return {"touching": touching, "joints": joints, "intervals": intervals}
 
 
-def lipschitz_constants(arm: Arm, entity: int) -> Array:
+def lipschitz_constants(arm: Arm, entity: int) -> FloatArray:
     """For each joint, the furthest that any point of the entity moves for one unit of it."""
     by_body = arm.lipschitz.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
-    return np.bincount(arm.bodies["source"], by_body, len(arm.lower))
+    return np.bincount(arm.bodies["source"], by_body, len(arm.lower)).astype(np.float64, copy=False)
 
 
-def _are_neighbours(constants: Array) -> bool:
+def _are_neighbours(constants: FloatArray) -> bool:
     return bool(np.count_nonzero(constants) <= 2)
 
 
-def _hits(model: CollisionModel, workspace: Workspace, configurations: Array, pairs: Array) -> Array:
+def _hits(model: CollisionModel, workspace: Workspace, configurations: FloatArray, pairs: IntArray) -> BoolArray:
     """For each pair and configuration. A gap takes eight times the memory of a hit, so few are held at once."""
     batches = np.array_split(pairs, 1 + len(pairs) // _PAIRS_IN_A_BATCH)
     return np.concatenate(
@@ -85,11 +85,11 @@ def _hits(model: CollisionModel, workspace: Workspace, configurations: Array, pa
 def _gaps(
     model: CollisionModel,
     workspace: Workspace,
-    configurations: Array,
-    pairs: Array,
-    gaps: Array,
+    configurations: FloatArray,
+    pairs: IntArray,
+    gaps: FloatArray,
     hulls_are_solid: bool = False,
-) -> Array:
+) -> FloatArray:
     columns = [pairs + len(model.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
     checks = np.column_stack(columns).astype(np.int64)
     in_slices(
@@ -107,7 +107,7 @@ def _gaps(
     return gaps
 
 
-def _intervals_of(arm: Arm, centres: Array, half: Array, joints: Array) -> Array:
+def _intervals_of(arm: Arm, centres: FloatArray, half: FloatArray, joints: IntArray) -> IntArray:
     """For each cell and each of the joints, as bits."""
     (base, density), centres = arm.interval_grid[:, joints], centres[:, joints]
     first, last = (
@@ -120,11 +120,11 @@ def _meeting_intervals(
     model: CollisionModel,
     workspace: Workspace,
     pair: int,
-    box: tuple[Array, Array],
-    joints: Array,
-    known: Array,
+    box: tuple[FloatArray, FloatArray],
+    joints: IntArray,
+    known: IntArray,
     budget: int,
-) -> tuple[Array, int]:
+) -> tuple[IntArray, int]:
     """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell.
 
     Gives the intervals of the two joints that hold the cells which are left, and what is left of the budget. The

@@ -14,10 +14,10 @@ from cspace.collision.narrowphase.gjk import squared_distance
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
 from robots.geometry.shapes import Shape, Sphere
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 
-def build_scene_pool(scene: Mapping[str, Shape], origin: Array) -> tuple[tuple[str, ...], BvhPool]:
+def build_scene_pool(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[str, ...], BvhPool]:
     """The obstacles that are not empty, and a pool about `origin` in which obstacle i has the root i."""
     rows = [(name, shape, leaf_sizes(shape)) for name, shape in scene.items()]
     rows = [row for row in rows if row[2] is not NO_LEAF or fit(row[1])]
@@ -40,7 +40,13 @@ def build_scene_pool(scene: Mapping[str, Shape], origin: Array) -> tuple[tuple[s
 
 @kernel
 def find_nearby(
-    nodes: Array, swept_balls: Array, checked: Array, margin: float, rounding: float, extents: Array, nearby: Array
+    nodes: RecordArray,
+    swept_balls: FloatArray,
+    checked: BoolArray,
+    margin: float,
+    rounding: float,
+    extents: FloatArray,
+    nearby: IntArray,
 ) -> int:
     """Fill in each obstacle's extent from the origin, and `CollisionModel.nearby`. Gives the flags of all obstacles.
 

@@ -10,7 +10,7 @@ import numpy as np
 from robots._jit.bundle import Bundle, integer, nested, opener, real, table
 from robots._jit.lanes import WIDTH, empty_lanes
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # One row of a table below.
 Record: TypeAlias = Any
@@ -103,28 +103,28 @@ COLLISION_QUERY, DISTANCE_QUERY, SWEEP_QUERY = range(3)
 class BvhPool(Bundle):
     """Bounding-volume hierarchies (BVHs) in one table. A node's children lie side by side."""
 
-    nodes: Array = table(NODE)
-    vertices: Array = table(np.float32, 2)
+    nodes: RecordArray = table(NODE)
+    vertices: FloatArray = table(np.float32, 2)
 
 
 class Arm(Bundle):
     """A robot. Its entities are its parts and then its pairs: all that has a speed."""
 
-    bodies: Array = table(BODY)
-    parts: Array = table(PART)
-    pairs: Array = table(PAIR)
+    bodies: RecordArray = table(BODY)
+    parts: RecordArray = table(PART)
+    pairs: RecordArray = table(PAIR)
     pool: BvhPool = nested(BvhPool)
     # Row (block of WIDTH entities) * bodies + body: the furthest that any point of a part moves for one unit of the
     # body's joint, in any pose, and the angle that it turns. For a pair, the same for the two parts against each other.
-    lipschitz: Array = table(np.float32, 2)
-    turning: Array = table(np.float32, 2)
+    lipschitz: FloatArray = table(np.float32, 2)
+    turning: FloatArray = table(np.float32, 2)
     # A row for each block: zero, or infinity for a pair on two branches of the robot, whose acceleration has no bound.
-    base_acceleration: Array = table(np.float32, 2)
+    base_acceleration: FloatArray = table(np.float32, 2)
     # For each joint, where its intervals begin, and how many there are to a unit; zero if it has none.
-    interval_grid: Array = table(np.float64, 2)
-    lower: Array = table(np.float64)
-    upper: Array = table(np.float64)
-    wraps: Array = table(np.bool_)
+    interval_grid: FloatArray = table(np.float64, 2)
+    lower: FloatArray = table(np.float64)
+    upper: FloatArray = table(np.float64)
+    wraps: BoolArray = table(np.bool_)
     # Rounding included.
     self_margin: float = real()
     # Those of all its trees.
@@ -137,15 +137,15 @@ class CollisionModel(Bundle):
     arm: Arm = nested(Arm)
     scene: BvhPool = nested(BvhPool)
     # The parts and pairs that a batch check goes through. Between them they cover every check that can fail.
-    checked_parts: Array = table(np.int32)
-    checked_pairs: Array = table(np.int32)
+    checked_parts: IntArray = table(np.int32)
+    checked_pairs: IntArray = table(np.int32)
     # For each obstacle, rounding included.
-    margins: Array = table(np.float32)
+    margins: FloatArray = table(np.float32)
     # For each part, a count and then the obstacles that it must be checked against.
-    nearby: Array = table(np.int32, 2)
-    reliefs: Array = table(RELIEF)
-    relief_ends: Array = table(np.float64, 2)
-    cones: Array = table(CONE)
+    nearby: IntArray = table(np.int32, 2)
+    reliefs: RecordArray = table(RELIEF)
+    relief_ends: FloatArray = table(np.float64, 2)
+    cones: RecordArray = table(CONE)
     # Those of all trees of both.
     flags: int = integer()
 
@@ -154,47 +154,47 @@ class Workspace(Bundle):
     """One thread's scratch memory for one arm."""
 
     # The configurations under test: a row for each joint.
-    q: Array = table(np.float64, 2)
+    q: FloatArray = table(np.float64, 2)
     # The intervals that each joint is in, as bits.
-    intervals: Array = table(np.int64)
+    intervals: IntArray = table(np.int64)
     # For the world, each body, and last one part's frame in another's.
-    frames: Array = table(np.float32, 2)
-    centres: Array = table(np.float32, 2)
+    frames: FloatArray = table(np.float32, 2)
+    centres: FloatArray = table(np.float32, 2)
     # Which of the three queries is being made.
     mode: int = integer()
     # In a sweep the lanes are instants of a curve. These are their joint velocities, each frame's twist, and each
     # entity's bounds, all by the curve's parameter.
-    qd: Array = table(np.float32, 2)
-    twists: Array = table(np.float32, 2)
-    bounds: Array = table(np.float32, 2)
+    qd: FloatArray = table(np.float32, 2)
+    twists: FloatArray = table(np.float32, 2)
+    bounds: FloatArray = table(np.float32, 2)
     # A bound on the error of a point's place relative to an axis, which spoils its velocity.
     lever_rounding: float = real()
     # One row each. `safe` is the gap, or in a sweep how far the parameter can go either way; a check only ever lowers
     # it. A sweep's batch check gathers the least of all its checks in `safe_for_all`.
-    safe: Array = table(np.float32, 2)
-    safe_for_all: Array = table(np.float32, 2)
+    safe: FloatArray = table(np.float32, 2)
+    safe_for_all: FloatArray = table(np.float32, 2)
     # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is `accuracy` times an upper bound.
     floor: float = real()
     accuracy: float = real()
     # Whether tight bounding hulls count as solid. That is faster. It may reject a free pose, but never accepts a hit.
     hulls_are_solid: int = integer()
     # The checks, as entity and obstacle, that the last batch could not clear all the way. The count may pass the room.
-    unresolved: Array = table(np.int32, 2)
+    unresolved: IntArray = table(np.int32, 2)
     unresolved_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
     effort: int = integer()
-    pending: Array = table(PENDING)
-    stack: Array = table(np.int32)
+    pending: RecordArray = table(PENDING)
+    stack: IntArray = table(np.int32)
     # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
     # less knots[i]. The bounds on each joint's two derivatives hold along all of it.
-    curve: Array = table(np.float64, 2)
-    knots: Array = table(np.float64)
-    velocity_bounds: Array = table(np.float64)
-    acceleration_bounds: Array = table(np.float64)
+    curve: FloatArray = table(np.float64, 2)
+    knots: FloatArray = table(np.float64)
+    velocity_bounds: FloatArray = table(np.float64)
+    acceleration_bounds: FloatArray = table(np.float64)
     # Stretches of the parameter that are not proven yet, as a stack; and, in one row each, those in the lanes.
-    unproven: Array = table(STRETCH)
-    instants: Array = table(np.float64, 2)
-    half_widths: Array = table(np.float64, 2)
+    unproven: RecordArray = table(STRETCH)
+    instants: FloatArray = table(np.float64, 2)
+    half_widths: FloatArray = table(np.float64, 2)
     # Where the last sweep that failed met something.
     blocked_at: float = real()
 

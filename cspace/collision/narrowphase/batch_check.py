@@ -19,7 +19,7 @@ from robots._jit.lanes import (
 )
 from robots._jit.vectors import Vector, dot, minus, triple
 from robots.model.kinematics import WORLD
-from robots.values import Array
+from robots.values import FloatArray
 
 # The least gap, beyond the margin and rounding, in a free pose and along a free motion. A motion may come closer
 # than a pose, so that every free pose can be left.
@@ -28,7 +28,7 @@ SWEEP_FLOOR = 1e-5
 
 
 @inline
-def _centre(centres: Array, part: int) -> Vector:
+def _centre(centres: FloatArray, part: int) -> Vector:
     return load(centres, 3 * part), load(centres, 3 * part + 1), load(centres, 3 * part + 2)
 
 
@@ -152,7 +152,7 @@ def query_poses(workspace: Workspace, floor: float) -> None:
 
 
 @inline
-def fill_lanes(workspace: Workspace, configurations: Array, first: int, count: int) -> Mask:
+def fill_lanes(workspace: Workspace, configurations: FloatArray, first: int, count: int) -> Mask:
     """Put up to WIDTH configurations in `workspace.q`, and give their lanes. The last one fills the rest."""
     count = min(count, WIDTH)
     for slot in range(WIDTH):

@@ -6,7 +6,7 @@ from cspace.collision.model.tables import FRAME_ROWS, Arm, Workspace
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import Lanes, load, narrow, nearest_integer, store
 from robots._jit.vectors import Vector, dot, minus
-from robots.values import Array
+from robots.values import FloatArray
 
 TURN = 2 * math.pi
 
@@ -28,19 +28,19 @@ def _sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _row(frames: Array, body: int, row: int) -> Vector:
+def _row(frames: FloatArray, body: int, row: int) -> Vector:
     at = FRAME_ROWS * body + 4 * row
     return load(frames, at), load(frames, at + 1), load(frames, at + 2)
 
 
 @inline
-def column_of(frames: Array, body: int, column: int) -> Vector:
+def column_of(frames: FloatArray, body: int, column: int) -> Vector:
     at = FRAME_ROWS * body + column
     return load(frames, at), load(frames, at + 4), load(frames, at + 8)
 
 
 @inline
-def placed(frames: Array, body: int, point: Vector) -> Vector:
+def placed(frames: FloatArray, body: int, point: Vector) -> Vector:
     """A point of the body, in the frame's parent."""
     x, y, z = point
     at = FRAME_ROWS * body
@@ -52,7 +52,7 @@ def placed(frames: Array, body: int, point: Vector) -> Vector:
 
 
 @inline
-def turned(frames: Array, body: int, direction: Vector) -> Vector:
+def turned(frames: FloatArray, body: int, direction: Vector) -> Vector:
     """A direction of the body, in the frame's parent."""
     return (
         dot(_row(frames, body, 0), direction),
@@ -62,7 +62,7 @@ def turned(frames: Array, body: int, direction: Vector) -> Vector:
 
 
 @inline
-def turned_back(frames: Array, body: int, direction: Vector) -> Vector:
+def turned_back(frames: FloatArray, body: int, direction: Vector) -> Vector:
     """A direction, in the body's axes."""
     return (
         dot(column_of(frames, body, 0), direction),

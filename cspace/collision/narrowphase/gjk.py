@@ -6,7 +6,7 @@ from cspace.collision.narrowphase.simplex import advance
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import Lanes, Mask, absolute, greater, lesser, narrow, root, where, wide
 from robots._jit.vectors import Vector, dot, either, minus, narrowed, plus, row_of, scaled, triple, widened
-from robots.values import Array
+from robots.values import FloatArray
 
 _TINY = 1e-30
 # Bounds this close have met, in float32.
@@ -72,7 +72,7 @@ def away_from(node: Record, point: Vector) -> Vector:
 
 
 @inline
-def _beyond(offset: Lanes, half: float, shadow: Vector, other_half: Array) -> Lanes:
+def _beyond(offset: Lanes, half: float, shadow: Vector, other_half: FloatArray) -> Lanes:
     """The square of the gap between two boxes along an axis of one, onto which the other's axes cast `shadow`."""
     gap = greater(absolute(offset) - half - dot(shadow, triple(other_half)), 0.0)
     return gap * gap
@@ -84,7 +84,7 @@ def _magnitudes(vector: Vector) -> Vector:
 
 
 @inline
-def between_boxes(a: Record, b: Record, centre_a: Vector, frames: Array, frame: int) -> Lanes:
+def between_boxes(a: Record, b: Record, centre_a: Vector, frames: FloatArray, frame: int) -> Lanes:
     """A lower bound on the distance between two nodes' boxes, from their gaps along the axes of each in turn."""
     offset = _into_axes(b, minus(centre_a, triple(b.centre)))
     x = _into_axes(b, turned(frames, frame, row_of(a.axes, 0)))

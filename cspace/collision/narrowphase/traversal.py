@@ -47,7 +47,7 @@ from robots._jit.lanes import (
     where,
 )
 from robots._jit.vectors import Vector, cross, dot, minus, plus, triple
-from robots.values import Array
+from robots.values import FloatArray, RecordArray
 
 # A tight bounding hull's gap serves a sweep, unless it is less than this.
 _WORTH_OPENING = 2e-4
@@ -83,7 +83,7 @@ class _Bounds(NamedTuple):
 
 
 @inline
-def push(pending: Array, top: int, first_a: int, count_a: int, first_b: int, count_b: int, lanes: Mask) -> int:
+def push(pending: RecordArray, top: int, first_a: int, count_a: int, first_b: int, count_b: int, lanes: Mask) -> int:
     entry = pending[top]
     entry.first_a, entry.count_a, entry.first_b, entry.count_b, entry.lanes = first_a, count_a, first_b, count_b, lanes
     return top + 1
@@ -95,7 +95,7 @@ def unpacked(entry: Record) -> tuple[int, int, int, int, Mask]:
 
 
 @inline
-def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
+def _between_anchors(a: Record, b: Record, frames: FloatArray, frame: int) -> Lanes:
     """An upper bound on the distance between the true geometry under two nodes."""
     anchor = placed(frames, frame, triple(a.anchor))
     if b.kind <= CYLINDER:
@@ -105,7 +105,9 @@ def _between_anchors(a: Record, b: Record, frames: Array, frame: int) -> Lanes:
 
 
 @inline
-def _balls_within(nodes: Array, cluster: Record, b: Record, frames: Array, frame: int, radius: Lanes) -> Mask:
+def _balls_within(
+    nodes: RecordArray, cluster: Record, b: Record, frames: FloatArray, frame: int, radius: Lanes
+) -> Mask:
     """The commonest test of all, on a robot made of spheres."""
     hits = 0
     for index in range(cluster.first, cluster.first + cluster.count):
@@ -138,7 +140,7 @@ def _opens_first(a: Record, b: Record) -> bool:
 
 
 @inline
-def _sink(pending: Array, bottom: int, at: int, distance: float) -> None:
+def _sink(pending: RecordArray, bottom: int, at: int, distance: float) -> None:
     """Keep the entries from `bottom` up sorted, nearest on top: a hit or a short gap found early spares the rest."""
     first_a, count_a, first_b, count_b, lanes = unpacked(pending[at])
     while at > bottom and pending[at - 1].distance < distance:
@@ -201,7 +203,7 @@ def _sphere_bounds(query: _Query, a: Record, b: Record, centre: Vector, velocity
 
 
 @inline
-def _box_bounds(query: _Query, a: Record, b: Record, centre: Vector, frames: Array, known: _Bounds) -> _Bounds:
+def _box_bounds(query: _Query, a: Record, b: Record, centre: Vector, frames: FloatArray, known: _Bounds) -> _Bounds:
     lower = greater(between_boxes(a, b, centre, frames, query.frame) - query.margin - (a.pad + b.pad), known.lower)
     return _Bounds(lower, known.upper, greater(lower * query.slowness, known.cleared))
 

@@ -8,7 +8,7 @@ from cspace.collision.model.tables import HULL, LEAKY, SOLID_ROOT, BvhPool, Reco
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, row_of, triple
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 # A walk down a tree keeps the siblings of each node on its way. Up to 23 levels of hulls have three each. Box trees are
 # halved by count, so with 32-bit indices a body's triangles, and the bodies above them, add at most 32 each.
@@ -20,12 +20,12 @@ _RAYS = 8
 _RELATIVE_ROUNDING = 1e-6
 
 
-def new_stack(spare: int = 0) -> Array:
+def new_stack(spare: int = 0) -> IntArray:
     return np.empty(STACK_SIZE + spare, np.int32)
 
 
 @inline
-def push_children(node: Record, stack: Array, top: int) -> int:
+def push_children(node: Record, stack: IntArray, top: int) -> int:
     for child in range(node.count):
         stack[top + child] = node.first + child
     return top + node.count
@@ -65,7 +65,7 @@ def _solid_angle(a: Vector, b: Vector, c: Vector) -> float:
 
 
 @internal
-def _winding_number(pool: BvhPool, root: int, point: Vector, far: float, stack: Array) -> float:
+def _winding_number(pool: BvhPool, root: int, point: Vector, far: float, stack: IntArray) -> float:
     """About 1 behind the triangles under a node, if they enclose the point, and 0 outside. It fades across a hole."""
     stack[0], top, angle = root, 1, 0.0
     while top:
@@ -91,7 +91,7 @@ def _side(way: Vector, a: Vector, b: Vector, tolerance: float) -> int:
 
 
 @internal
-def _crossings(pool: BvhPool, root: int, point: Vector, ray: int, tolerance: float, stack: Array) -> float:
+def _crossings(pool: BvhPool, root: int, point: Vector, ray: int, tolerance: float, stack: IntArray) -> float:
     """How many more times a ray leaves the triangles under a node than enters them; NaN if it grazes an edge."""
     height, angle = 0.83 - 1.73 * ray / _RAYS, 0.57 + 2.399963 * ray
     way = math.sqrt(1 - height**2) * math.cos(angle), math.sqrt(1 - height**2) * math.sin(angle), height
@@ -116,7 +116,7 @@ def _crossings(pool: BvhPool, root: int, point: Vector, ray: int, tolerance: flo
 
 
 @internal
-def _is_inside(pool: BvhPool, root: int, point: Vector, tolerance: float, stack: Array) -> bool:
+def _is_inside(pool: BvhPool, root: int, point: Vector, tolerance: float, stack: IntArray) -> bool:
     crossings = math.nan
     for ray in range(_RAYS):
         crossings = _crossings(pool, root, point, ray, tolerance, stack)
@@ -137,7 +137,7 @@ def _is_inside(pool: BvhPool, root: int, point: Vector, tolerance: float, stack:
 
 
 @internal
-def find_holders(pool: BvhPool, root: int, point: Vector, limit: int, stack: Array) -> int:
+def find_holders(pool: BvhPool, root: int, point: Vector, limit: int, stack: IntArray) -> int:
     """Count the bodies under a node that hold the point, up to `limit`. Their roots are left first on the stack."""
     nodes = pool.nodes
     tolerance = _RELATIVE_ROUNDING * (math.sqrt(dot(point, point)) + 2 * nodes[root].radius)
@@ -156,7 +156,7 @@ def find_holders(pool: BvhPool, root: int, point: Vector, limit: int, stack: Arr
 
 
 @kernel
-def list_holders(pool_at: Address, points: Array, stack: Array, roots: Array) -> None:
+def list_holders(pool_at: Address, points: FloatArray, stack: IntArray, roots: IntArray) -> None:
     """Each point's row of `roots` begins with its holders. The stack needs room for a row to spare."""
     for index in range(len(points)):
         for slot in range(find_holders(open_pool(pool_at), 0, row_of(points, index), roots.shape[1], stack)):
@@ -164,7 +164,7 @@ def list_holders(pool_at: Address, points: Array, stack: Array, roots: Array) ->
 
 
 @kernel
-def winding_numbers(pool_at: Address, points: Array, far: float, stack: Array, numbers: Array) -> None:
+def winding_numbers(pool_at: Address, points: FloatArray, far: float, stack: IntArray, numbers: FloatArray) -> None:
     """For a pool that is one tree of triangles."""
     for index in range(len(points)):
         numbers[index] = _winding_number(open_pool(pool_at), 0, row_of(points, index), far, stack)

@@ -17,12 +17,12 @@ from cspace.collision.solids.open_bodies import OpenSurface, covering, find_open
 from cspace.collision.solids.seams import rounding_of, split_at_junctions, welded_within
 from cspace.collision.solids.surfaces import Soup, Surface
 from cspace.collision.solids.topology import Patches, find_patches, members_of
-from robots.values import Array, cached_property
+from robots.values import FloatArray, IntArray, cached_property
 
 _MAX_PROBED_FACES = 200
 
 
-def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> list[list[Surface]]:
+def find_bodies(vertices: FloatArray, faces: IntArray, welded: IntArray, solid: bool) -> list[list[Surface]]:
     """Each body's outer surface, and then its cavities, all facing out of the matter.
 
     `welded` is the faces again, with one number for the vertices at one place. If `solid`, surfaces that are wide
@@ -47,7 +47,7 @@ def find_bodies(vertices: Array, faces: Array, welded: Array, solid: bool) -> li
     return [*solids.values(), *([body] for body in loose)]
 
 
-def _without_repeats(bodies: list[Surface], faces: Array) -> list[Surface]:
+def _without_repeats(bodies: list[Surface], faces: IntArray) -> list[Surface]:
     """One of each set of bodies with the same faces. If they face different ways, it faces neither."""
     alike: dict[bytes, list[Surface]] = {}
     for body in bodies:
@@ -59,7 +59,7 @@ def _without_repeats(bodies: list[Surface], faces: Array) -> list[Surface]:
 
 
 class _Finder:
-    def __init__(self, vertices: Array, welded: Array) -> None:
+    def __init__(self, vertices: FloatArray, welded: IntArray) -> None:
         self._vertices, self._welded = vertices, welded
         self.soup, self.tolerance = Soup(vertices[welded]), rounding_of(vertices[welded])
         self.closed: list[Surface] = []
@@ -67,11 +67,11 @@ class _Finder:
         self.left = (welded != np.roll(welded, 1, axis=1)).all(axis=1)
 
     @cached_property
-    def rounded(self) -> Array:
+    def rounded(self) -> IntArray:
         """The faces, with one number for the vertices that are within rounding of each other."""
         return welded_within(self._vertices, np.unique(self._welded), self.tolerance)[self._welded]
 
-    def take_closed_shells(self, faces: Array, exact: bool = True) -> None:
+    def take_closed_shells(self, faces: IntArray, exact: bool = True) -> None:
         rows = np.flatnonzero(self.left)
         if not len(rows):
             return
@@ -127,7 +127,7 @@ class _Finder:
             opened.append(OpenSurface(surface, ends[rim], as_written[surface.rows]))
         return opened
 
-    def _with_lids(self, faces: Array) -> Array:
+    def _with_lids(self, faces: IntArray) -> IntArray:
         """The faces that are left, and the closed shells whose faces may close them, as when a wall is written once."""
         used, chosen = np.zeros(len(self._vertices), np.bool_), self.left.copy()
         used[faces[self.left]] = True
@@ -137,7 +137,9 @@ class _Finder:
                 chosen[shell.rows] = True
         return np.flatnonzero(chosen)
 
-    def _surface(self, rows: Array, patches: Patches, own: Array, signs: Array | int, watertight: bool) -> Surface:
+    def _surface(
+        self, rows: IntArray, patches: Patches, own: IntArray, signs: IntArray | int, watertight: bool
+    ) -> Surface:
         agreement = signs * patches.net[own] / patches.copies[own]
         return self.soup.surface(rows[patches.row[own]], patches.flipped[own] ^ (signs < 0), agreement, watertight)
 
@@ -150,7 +152,7 @@ class _Finder:
         """Closed cells may have cracks, which a ray seldom finds. For sampling, that beats slow winding numbers."""
         return self.soup.body_tree([replace(cell, watertight=True) for cell in cells])
 
-    def _take_filled(self, cells: list[tuple[Cell, Surface]], rows: Array, patches: Patches) -> None:
+    def _take_filled(self, cells: list[tuple[Cell, Surface]], rows: IntArray, patches: Patches) -> None:
         """Leave out the cells that only repeat the walls of others: the space around them, and voids between them."""
         cells = [(cell, surface) for cell, surface in cells if not self.soup.is_thin(surface, self.tolerance)]
         inner = [(cell, surface) for cell, surface in cells if surface.volume > 0]

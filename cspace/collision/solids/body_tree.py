@@ -20,7 +20,7 @@ from cspace.collision.narrowphase.winding import (
 from robots._jit.bundle import Address
 from robots._jit.compiler import internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 _ITEMS_IN_A_SLICE = 500
 
@@ -33,11 +33,11 @@ def _slices(count: int) -> Iterator[slice]:
 class WindingField:
     """The winding number of some triangles, with its sign."""
 
-    def __init__(self, triangles: Array) -> None:
+    def __init__(self, triangles: FloatArray) -> None:
         nodes, vertices = build_box_tree(triangles, 0.0, np.zeros(len(triangles), np.bool_), 0)
         self._forest, self.radius = BvhPool(nodes=nodes, vertices=vertices), float(nodes[0]["radius"])
 
-    def at(self, points: Array, far: float = FAR) -> Array:
+    def at(self, points: FloatArray, far: float = FAR) -> FloatArray:
         points, numbers = np.ascontiguousarray(points), np.empty(len(points))
         for some in _slices(len(points)):
             winding_numbers(self._forest.address, points[some], far, new_stack(), numbers[some])
@@ -47,7 +47,7 @@ class WindingField:
 class BodyTree:
     """A tree of boxes over bodies, each with a tree of its own triangles, so that none affects another's inside."""
 
-    def __init__(self, bodies: Sequence[Array], watertight: Sequence[bool]) -> None:
+    def __init__(self, bodies: Sequence[FloatArray], watertight: Sequence[bool]) -> None:
         trees = [
             build_box_tree(triangles, 0.0, np.zeros(len(triangles), np.bool_), SOLID if tight else SOLID | LEAKY)
             for triangles, tight in zip(bodies, watertight, strict=True)
@@ -72,17 +72,17 @@ class BodyTree:
         self._body[self._roots] = np.arange(len(trees))
         self._last_toucher, self._touched = np.full(len(top), -1), np.empty(len(top), np.int64)
 
-    def holders(self, points: Array, limit: int) -> Array:
+    def holders(self, points: FloatArray, limit: int) -> IntArray:
         """For each point, up to `limit` bodies that hold it, and then -1."""
         points, roots = np.ascontiguousarray(points), np.full((len(points), limit), -1, np.int32)
         for some in _slices(len(points)):
             list_holders(self._forest.address, points[some], new_stack(limit), roots[some])
         return self._body[roots]
 
-    def holds(self, points: Array) -> Array:
+    def holds(self, points: FloatArray) -> BoolArray:
         return self.holders(points, 1)[:, 0] >= 0
 
-    def touched_by(self, body: int, triangles: Array, tolerance: float) -> list[int]:
+    def touched_by(self, body: int, triangles: FloatArray, tolerance: float) -> list[int]:
         """The other bodies that the edges of a body's triangles meet. Ask once for each body."""
         own, count, corners = int(self._roots[body]), 0, np.ascontiguousarray(triangles).reshape(-1, 3, 3)
         self._last_toucher[own] = own
@@ -93,7 +93,7 @@ class BodyTree:
 
 
 @internal
-def _touches(pool: BvhPool, root: int, start: Vector, way: Vector, tolerance: float, stack: Array) -> bool:
+def _touches(pool: BvhPool, root: int, start: Vector, way: Vector, tolerance: float, stack: IntArray) -> bool:
     """Whether a segment crosses a triangle under the node, or ends on one."""
     stack[0], top = root, 1
     while top:
@@ -115,7 +115,13 @@ def _touches(pool: BvhPool, root: int, start: Vector, way: Vector, tolerance: fl
 
 @kernel
 def _list_touched(
-    pool_at: Address, own: int, triangles: Array, tolerance: float, stack: Array, last_toucher: Array, touched: Array
+    pool_at: Address,
+    own: int,
+    triangles: FloatArray,
+    tolerance: float,
+    stack: IntArray,
+    last_toucher: IntArray,
+    touched: IntArray,
 ) -> int:
     pool, count = open_pool(pool_at), 0
     for edge in range(3 * len(triangles)):

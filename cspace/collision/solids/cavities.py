@@ -6,7 +6,7 @@ import numpy as np
 
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import Soup, Surface, surface_samples
-from robots.values import Array
+from robots.values import FloatArray
 
 # A surface inside more bodies than this is solid, which keeps the cost linear.
 MAX_NESTING = 32
@@ -55,7 +55,7 @@ def is_void(soup: Soup, cell: Surface, written: WindingField, tolerance: float) 
     points, normals = surface_samples(soup.triangles(cell), _VOID_SAMPLES)
     step = 4 * tolerance * normals
 
-    def numbers(places: Array) -> Array:
+    def numbers(places: FloatArray) -> FloatArray:
         return written.at(places, far=8.0)
 
     return bool((np.abs(numbers(points - step)) < 0.25).all() and (numbers(points + step) * cell.facing < -0.75).all())

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cspace.collision.solids.topology import COINCIDENT, Patches, members_of
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 # These keep the cost linear, however tangled the mesh is.
 _MAX_TRIES_PER_EDGE = 16
@@ -36,7 +36,7 @@ class Cell:
 class Junctions:
     """The patches around each edge, in order of angle."""
 
-    def __init__(self, vertices: Array, faces: Array, patches: Patches) -> None:
+    def __init__(self, vertices: FloatArray, faces: IntArray, patches: Patches) -> None:
         rims, count = patches.rims, len(patches.closed)
         edge = np.unique(rims.edge, return_inverse=True)[1]
         low, high = vertices[np.minimum(rims.start, rims.end)], vertices[np.maximum(rims.start, rims.end)]

@@ -9,7 +9,7 @@ from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.seams import joined_by_seams, rim_samples
 from cspace.collision.solids.surfaces import Soup, Surface, surface_samples
 from cspace.collision.solids.topology import members_of
-from robots.values import Array
+from robots.values import BoolArray, FloatArray
 
 # A surface that is flatter than this has next to no inside.
 _MAX_FLATNESS = 0.99
@@ -22,9 +22,9 @@ _BORE_SAMPLES = 100
 class OpenSurface:
     surface: Surface
     # The two ends of each edge of its rim.
-    rim: Array
+    rim: FloatArray
     # Which faces to reverse so that each patch faces as most of it was written, whatever its neighbours do.
-    flipped_as_written: Array
+    flipped_as_written: BoolArray
 
 
 def find_open_bodies(
@@ -42,7 +42,7 @@ def find_open_bodies(
         return [], []
     pieces = [_as_written(soup, one.surface) for one in opened]
     rims = np.concatenate([one.rim for one in opened])
-    piece = np.repeat(np.arange(len(opened)), [len(one.rim) for one in opened])
+    piece: IntArray = np.repeat(np.arange(len(opened)), [len(one.rim) for one in opened])
     points, piece, spacing = rim_samples(piece, rims[:, 0], rims[:, 1])
     bodies: list[Surface] = []
     rest = members_of(joined_by_seams(len(pieces), points, piece, spacing))
@@ -80,7 +80,7 @@ def find_open_bodies(
     return bodies, stubs
 
 
-def covering(soup: Soup, surfaces: Sequence[Surface]) -> Array:
+def covering(soup: Soup, surfaces: Sequence[Surface]) -> BoolArray:
     """For each face, whether it is in one of the surfaces."""
     covered = np.zeros(len(soup.areas), np.bool_)
     for surface in surfaces:

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from cspace.collision.solids.topology import distinct_rows
 from cspace.graphs import components
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 _NEIGHBOURS = 8
 _MAX_QUERIES_PER_EDGE = 16
@@ -18,12 +18,12 @@ _MAX_RIM_SAMPLES = 400_000
 _MIN_SEAM_FRACTION = 0.7
 
 
-def rounding_of(points: Array) -> float:
+def rounding_of(points: FloatArray) -> float:
     """How far apart [m] a file may put two copies of a point: a few steps of float32, or of six decimals."""
     return 5e-6 + 5e-7 * float(np.abs(points).max())
 
 
-def welded_within(vertices: Array, candidates: Array, tolerance: float) -> Array:
+def welded_within(vertices: FloatArray, candidates: IntArray, tolerance: float) -> IntArray:
     """For each vertex, the one that stands for it. Only the candidates are merged."""
     # Thinning on a grid bounds the number of pairs, however dense the points are.
     first, cell = distinct_rows(np.floor(vertices[candidates] / (tolerance / 2)))
@@ -34,7 +34,9 @@ def welded_within(vertices: Array, candidates: Array, tolerance: float) -> Array
     return welded
 
 
-def split_at_junctions(vertices: Array, tolerance: float, start: Array, end: Array) -> tuple[Array, Array, Array]:
+def split_at_junctions(
+    vertices: FloatArray, tolerance: float, start: IntArray, end: IntArray
+) -> tuple[IntArray, IntArray, IntArray]:
     """The edges, cut wherever an end of one lies on another. Each segment is its edge, its start and its end."""
     corners = np.unique([start, end])
     nearest = cKDTree(vertices[corners])
@@ -73,7 +75,7 @@ def split_at_junctions(vertices: Array, tolerance: float, start: Array, end: Arr
     return edge[1:][same], stop[:-1][same], stop[1:][same]
 
 
-def rim_samples(piece: Array, starts: Array, ends: Array) -> tuple[Array, Array, Array]:
+def rim_samples(piece: IntArray, starts: FloatArray, ends: FloatArray) -> tuple[FloatArray, IntArray, FloatArray]:
     """Points spread evenly along the rim of each piece, from its edges; the piece of each; and their spacing."""
     order = np.argsort(piece, kind="stable")
     piece, starts, spans = piece[order], starts[order], (ends - starts)[order]
@@ -88,7 +90,7 @@ def rim_samples(piece: Array, starts: Array, ends: Array) -> tuple[Array, Array,
     return starts[edge] + fraction[:, None] * spans[edge], piece[edge], perimeter[piece[edge]] / count
 
 
-def joined_by_seams(count: int, points: Array, piece: Array, spacing: Array) -> Array:
+def joined_by_seams(count: int, points: FloatArray, piece: IntArray, spacing: FloatArray) -> IntArray:
     """For each piece, a label that it shares with those whose rims run beside its own. It takes `rim_samples`."""
     # Many points at one place would make the search quadratic.
     points = points + 0.01 * spacing[:, None] * np.random.default_rng(0).uniform(-1, 1, points.shape)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cspace.collision.solids.body_tree import BodyTree, WindingField
 from cspace.collision.solids.topology import area_vectors, reversed_where
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 # The mean winding number just inside a surface is 1 if it is closed, 0.95 for a cube that lacks a triangle, 0.89
 # for a cube that lacks a side, and 0.5 for a flat sheet.
@@ -24,8 +24,8 @@ _ALL = slice(None)
 class Surface:
     """Some faces of a mesh, each perhaps reversed. Those of a body face out of it."""
 
-    rows: Array
-    flipped: Array
+    rows: IntArray
+    flipped: BoolArray
     # Signed: negative if the faces look inwards.
     volume: float
     # 1 if the file has the faces as they are here, -1 if it has them all reversed, and 0 if it has some each way.
@@ -45,16 +45,18 @@ class Surface:
 class Soup:
     """A mesh's triangles as they were written, measured from their middle."""
 
-    def __init__(self, triangles: Array) -> None:
+    def __init__(self, triangles: FloatArray) -> None:
         self._triangles = triangles - np.median(triangles[:, 0], axis=0)
         self.area_vectors = area_vectors(self._triangles)
         self.areas, self.centres = np.linalg.norm(self.area_vectors, axis=1), self._triangles.mean(axis=1)
         self.origin = triangles[0, 0] - self._triangles[0, 0]
 
-    def triangles(self, surface: Surface) -> Array:
+    def triangles(self, surface: Surface) -> FloatArray:
         return reversed_where(surface.flipped, self._triangles[surface.rows])
 
-    def surface(self, rows: Array, flipped: Array, agreement: Array | None = None, watertight: bool = False) -> Surface:
+    def surface(
+        self, rows: IntArray, flipped: BoolArray, agreement: FloatArray | None = None, watertight: bool = False
+    ) -> Surface:
         """`agreement` is 1 for a face that was written only as it is taken here, and 0 if as often each way."""
         signs, areas, centres = np.where(flipped, -1.0, 1.0), self.areas[rows], self.centres[rows]
         vectors, area = self.area_vectors[rows] * signs[:, None], areas.sum() + 1e-300
@@ -63,7 +65,7 @@ class Soup:
         facing = int(np.sign(vote)) if abs(vote) > _MIN_AGREEMENT else 0
         return Surface(rows, flipped, volume, facing, watertight, float(np.linalg.norm(vectors.sum(axis=0)) / area))
 
-    def beside(self, rows: Array, distance: float) -> Array:
+    def beside(self, rows: IntArray, distance: float) -> FloatArray:
         """A point on each side of each face."""
         steps = distance * self.area_vectors[rows] / (self.areas[rows, None] + 1e-300)
         return np.concatenate([self.centres[rows] + steps, self.centres[rows] - steps])
@@ -85,19 +87,19 @@ class Soup:
     def body_tree(self, bodies: Sequence[Surface]) -> BodyTree:
         return BodyTree([self.triangles(body) for body in bodies], [body.watertight for body in bodies])
 
-    def inner_windings(self, surface: Surface, judged: Array | slice = _ALL) -> Array:
+    def inner_windings(self, surface: Surface, judged: BoolArray | slice = _ALL) -> FloatArray:
         """The surface's own winding number, at points spread just behind the faces that are `judged`."""
         triangles = self.triangles(surface)
         field = WindingField(triangles)
         points, normals = surface_samples(triangles[judged], _CLOSEDNESS_SAMPLES)
         return np.abs(field.at(points - normals * 1e-4 * field.radius))
 
-    def is_nearly_closed(self, surface: Surface, judged: Array | slice = _ALL) -> bool:
+    def is_nearly_closed(self, surface: Surface, judged: BoolArray | slice = _ALL) -> bool:
         # Most open surfaces are told by their flatness, at far less cost.
         return surface.flatness < 0.5 and np.minimum(self.inner_windings(surface, judged), 1.0).mean() >= _NEARLY_CLOSED
 
 
-def surface_samples(triangles: Array, count: int) -> tuple[Array, Array]:
+def surface_samples(triangles: FloatArray, count: int) -> tuple[FloatArray, FloatArray]:
     """Points spread evenly by area, and their unit normals."""
     normals = 2 * area_vectors(triangles)
     areas = np.linalg.norm(normals, axis=1) + 1e-300

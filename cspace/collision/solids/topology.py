@@ -6,24 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.graphs import components
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 # Faces that leave an edge within this angle [rad] of each other lie on top of each other.
 COINCIDENT = 1e-3
 
 # Takes edges as (start, end), and gives their segments as (edge, start, end).
-EdgeSplitter = Callable[[Array, Array], tuple[Array, Array, Array]]
+EdgeSplitter = Callable[[IntArray, IntArray], tuple[IntArray, IntArray, IntArray]]
 
 
 @dataclass(frozen=True)
 class Rims:
     """The edges at which patches end. Each row is one edge of one face, and runs as the oriented face does."""
 
-    face: Array
-    start: Array
-    end: Array
+    face: IntArray
+    start: IntArray
+    end: IntArray
     # The same number for all rows between the same two vertices.
-    edge: Array
+    edge: IntArray
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,20 @@ class Patches:
     """Patches end where one face, or more than two, meet at an edge. A patch with no rim is closed."""
 
     # For each distinct face: its row in the input, its patch, and whether to reverse it to agree with that patch.
-    row: Array
-    patch: Array
-    flipped: Array
+    row: IntArray
+    patch: IntArray
+    flipped: BoolArray
     # How often it was written, and how many more times as its patch faces than the other way.
-    copies: Array
-    net: Array
+    copies: IntArray
+    net: IntArray
     # For each row of the input, its distinct face; -1 if it has two corners alike.
-    face_of_row: Array
+    face_of_row: IntArray
     rims: Rims
     # For each patch.
-    closed: Array
+    closed: BoolArray
 
 
-def find_patches(vertices: Array, faces: Array, split: EdgeSplitter | None = None) -> Patches:
+def find_patches(vertices: FloatArray, faces: IntArray, split: EdgeSplitter | None = None) -> Patches:
     """Faces are joined by vertex number, not by position. `split` cuts edges at T-junctions."""
     proper = np.flatnonzero((faces != np.roll(faces, 1, axis=1)).all(axis=1))
     first, group = distinct_faces(faces[proper])
@@ -86,7 +86,7 @@ def find_patches(vertices: Array, faces: Array, split: EdgeSplitter | None = Non
     return Patches(proper[first], patch, flipped, copies, np.where(flipped, -net, net), face_of_row, rims, closed)
 
 
-def distinct_rows(rows: Array) -> tuple[Array, Array]:
+def distinct_rows(rows: FloatArray | IntArray) -> tuple[IntArray, IntArray]:
     """An index for each distinct row, and for each row which of those it equals."""
     order = np.lexsort(rows.T)
     new = np.ones(len(rows), np.bool_)
@@ -96,53 +96,55 @@ def distinct_rows(rows: Array) -> tuple[Array, Array]:
     return order[new], group
 
 
-def distinct_faces(faces: Array) -> tuple[Array, Array]:
+def distinct_faces(faces: IntArray) -> tuple[IntArray, IntArray]:
     """As `distinct_rows`, in the order written, for faces with their corners in any order."""
     first, group = distinct_rows(np.sort(faces, axis=1))
     order = np.argsort(first)
     return first[order], np.argsort(order)[group]
 
 
-def members_of(labels: Array, count: int = 0) -> list[Array]:
+def members_of(labels: IntArray, count: int = 0) -> list[IntArray]:
     """For each label from zero up, the indices that have it."""
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count)))[:-1]
+    return [*np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count)))[:-1]]
 
 
-def anchors(faces: Array) -> Array:
+def anchors(faces: IntArray) -> BoolArray:
     """For each face, whether it is the one that stands for a connected piece."""
     piece = components(faces.max() + 1, faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
     return _marked(len(faces), np.unique(piece, return_index=True)[1])
 
 
-def area_vectors(triangles: Array) -> Array:
+def area_vectors(triangles: FloatArray) -> FloatArray:
     return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
 
 
-def reversed_where(flipped: Array, triangles: Array) -> Array:
+def reversed_where(flipped: BoolArray, triangles: FloatArray) -> FloatArray:
     return np.where(flipped[:, None, None], triangles[:, ::-1], triangles)
 
 
-def _marked(count: int, *indices: Array) -> Array:
+def _marked(count: int, *indices: IntArray) -> BoolArray:
     marks = np.zeros(count, np.bool_)
     marks[np.concatenate(indices)] = True
     return marks
 
 
-def _number_edges(start: Array, end: Array) -> tuple[Array, Array]:
+def _number_edges(start: IntArray, end: IntArray) -> tuple[IntArray, IntArray]:
     """For each edge, a number that ignores its direction, and how many have that number."""
     key = np.minimum(start, end) << 32 | np.maximum(start, end)
     _, edge, uses = np.unique(key, return_inverse=True, return_counts=True)
     return edge, uses[edge]
 
 
-def _uncancelled(patch: Array, edge: Array, direction: Array) -> Array:
+def _uncancelled(patch: IntArray, edge: IntArray, direction: IntArray) -> IntArray:
     """One row for each edge that a patch runs along more often one way than the other."""
     group = np.unique(edge << 32 | patch, return_inverse=True)[1]
     rows = np.flatnonzero(np.bincount(group, direction)[group] * direction > 0)
     return rows[np.unique(group[rows], return_index=True)[1]]
 
 
-def _minority(vertices: Array, faces: Array, patch: Array, left: Array, right: Array, agree: Array) -> Array:
+def _minority(
+    vertices: FloatArray, faces: IntArray, patch: IntArray, left: IntArray, right: IntArray, agree: BoolArray
+) -> BoolArray:
     """For each face, whether it disagrees with most of its patch, by area."""
     count = len(faces)
     if agree.all():

@@ -15,7 +15,7 @@ from planners.inverse_kinematics.solver import IkSolver
 from planners.tasks.pick.grasps import Grasp, propose_grasps, taught_grasp
 from planners.tasks.pick.jaws import with_opening
 from robots.geometry.pose import Pose, rotation_about, trusted_pose
-from robots.values import Array
+from robots.values import FloatArray
 
 # A five-joint arm can meet a full pose only as exactly as its URDF's rounded angles allow.
 _ANGLE_TOLERANCE = 0.01
@@ -31,10 +31,10 @@ class Request:
     name: str
     target: Pose | None
     may_turn: bool
-    pick_at: Array | None
-    place_at: Array | None
-    direction: Array
-    axis: Array
+    pick_at: FloatArray | None
+    place_at: FloatArray | None
+    direction: FloatArray
+    axis: FloatArray
     approach: float
     speed: float
     seed: int
@@ -45,22 +45,22 @@ class Request:
 class Choice:
     """The arm at each end: open beside the object, and holding it."""
 
-    before_pick: Array
-    pick: Array
-    place: Array
-    after_place: Array
+    before_pick: FloatArray
+    pick: FloatArray
+    place: FloatArray
+    after_place: FloatArray
     grasp: Grasp
     # The solver's steps up to this choice.
     iterations: int
 
 
-def tool_goal(pose: Pose, axis: Array, spins: bool) -> PoseGoal:
+def tool_goal(pose: Pose, axis: FloatArray, spins: bool) -> PoseGoal:
     if spins:
         return PoseGoal(pose.position, direction=pose.rotation @ axis, axis=axis, angle_tolerance=_ANGLE_TOLERANCE)
     return PoseGoal(pose, angle_tolerance=_ANGLE_TOLERANCE)
 
 
-def choices(space: Space, start: Array, request: Request) -> Iterator[Choice]:
+def choices(space: Space, start: FloatArray, request: Request) -> Iterator[Choice]:
     """At least one choice, those with the least joint travel first in each round; or an error."""
     try:
         if request.pick_at is None:
@@ -86,7 +86,7 @@ class _Chooser:
         # The furthest step that had a pose with no solution, and that pose.
         self.missed: tuple[str, PoseGoal] = "descend", PoseGoal((0, 0, 0))
 
-    def round(self, start: Array, grasps: list[Grasp], attempts: int, turns: Array) -> Iterator[Choice]:
+    def round(self, start: FloatArray, grasps: list[Grasp], attempts: int, turns: FloatArray) -> Iterator[Choice]:
         request = self._request
         picks = [
             (q, grasp)
@@ -109,7 +109,7 @@ class _Chooser:
             if request.place_at is not None or grasps[0].shut_percent is None:
                 return
 
-    def _places(self, pick: Array, grasp: Grasp, turn: float, attempts: int) -> list[Array]:
+    def _places(self, pick: FloatArray, grasp: Grasp, turn: float, attempts: int) -> list[FloatArray]:
         request, source = self._request, self._space.scene[self._request.name].at
         if request.place_at is not None:
             return [request.place_at]
@@ -122,14 +122,14 @@ class _Chooser:
         centred = np.linalg.norm(offset - request.axis * (offset @ request.axis)) < 2e-4
         return self._solve("lower", pose, grasp, pick, attempts, may_spin=request.may_turn and bool(centred))
 
-    def _beside(self, step: str, q: Array, grasp: Grasp) -> Array | None:
+    def _beside(self, step: str, q: FloatArray, grasp: Grasp) -> FloatArray | None:
         robot = self._space.robot
         found = self._solve(step, robot.fk(q) @ Pose(grasp.aside), grasp, q, 1)
         return with_opening(robot, found[0], grasp.open_percent) if found else None
 
     def _solve(
-        self, step: str, pose: Pose, grasp: Grasp, near: Array, attempts: int, may_spin: bool = True
-    ) -> list[Array]:
+        self, step: str, pose: Pose, grasp: Grasp, near: FloatArray, attempts: int, may_spin: bool = True
+    ) -> list[FloatArray]:
         robot, goal = self._space.robot, tool_goal(pose, self._request.axis, may_spin and grasp.shut_percent is None)
         found = IkSolver(robot, goal).solve(near, seed=self._request.seed, attempts=range(attempts), most=attempts)
         self._iterations += found.iterations

@@ -17,7 +17,7 @@ from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
 from robots.model.description import Joint, describe
 from robots.model.loading import assemble
-from robots.values import Array
+from robots.values import FloatArray
 
 _BATCH = 25
 _Z_95 = 1.959964
@@ -106,12 +106,12 @@ def measure_level(
 
 def _run_batch(
     space: Space,
-    start: Array,
+    start: FloatArray,
     request: Request,
     tolerance: Tolerance,
     noise: float,
     second_look: float | None,
-    draws: Array,
+    draws: FloatArray,
 ) -> list[float | PlanningError | None]:
     outcomes: list[float | PlanningError | None] = []
     for first, second in draws:
@@ -132,12 +132,12 @@ def _wilson(rate: float, count: int) -> tuple[float, float]:
 class _Episode:
     """The simulated world: it knows where the object truly is, and moves it with the tool once it is held."""
 
-    def __init__(self, space: Space, start: Array, request: Request, tolerance: Tolerance) -> None:
+    def __init__(self, space: Space, start: FloatArray, request: Request, tolerance: Tolerance) -> None:
         self._space, self._start, self._request, self._tolerance = space, start, request, tolerance
         self._object = space.scene[request.name].at
         self._in_tool: Pose | None = None
 
-    def run(self, first_error: Array, second_error: Array | None) -> float | None:
+    def run(self, first_error: FloatArray, second_error: FloatArray | None) -> float | None:
         """The placement error, or None if the job failed."""
         space, name = self._space, self._request.name
         reported = space.scene[name].moved(self._object.position + np.append(first_error, 0.0))

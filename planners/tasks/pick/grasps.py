@@ -12,7 +12,7 @@ from planners.tasks.pick.jaws import Jaws, jaws_of
 from robots.errors import Cause
 from robots.geometry.pose import Pose, rotation_about, trusted_pose
 from robots.model.robot import Robot
-from robots.values import Array
+from robots.values import FloatArray
 
 _TURNS = np.radians(np.arange(0, 360, 15))
 # The fraction of the fingers' length that a grasp uses at most.
@@ -28,7 +28,7 @@ class Grasp:
     """
 
     pose: Pose
-    aside: Array
+    aside: FloatArray
     open_percent: float | None
     shut_percent: float | None
 
@@ -37,7 +37,7 @@ def has_jaws(robot: Robot) -> bool:
     return robot.gripper is not None and set(robot.gripper.joints) <= set(robot.joint_names)
 
 
-def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> list[Grasp]:
+def propose_grasps(space: Space, name: str, direction: FloatArray, axis: FloatArray) -> list[Grasp]:
     """Grasps in which the tool's `axis` points along `direction`, the narrowest first."""
     outline, room = _Extent(space, name), space.margin + LIFT_ROOM
     own_axes = space.scene[name].at.rotation.T
@@ -77,7 +77,7 @@ def propose_grasps(space: Space, name: str, direction: Array, axis: Array) -> li
     return grasps
 
 
-def taught_grasp(space: Space, name: str, q: Array, axis: Array) -> Grasp:
+def taught_grasp(space: Space, name: str, q: FloatArray, axis: FloatArray) -> Grasp:
     """The grasp that the arm has at `q`. The jaws' openings follow from the object's size."""
     robot, room = space.robot, space.margin + LIFT_ROOM
     tool = robot.fk(q)
@@ -104,7 +104,7 @@ def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room:
     return None
 
 
-def _frame_about(z: Array, sideways: Array) -> Array:
+def _frame_about(z: FloatArray, sideways: FloatArray) -> FloatArray:
     x = sideways - z * (sideways @ z)
     x /= np.linalg.norm(x)
     return np.column_stack([x, np.cross(z, x), z])
@@ -118,7 +118,7 @@ class _Extent:
         self._points = np.concatenate([piece.points for piece in pieces])
         self._pads = np.concatenate([np.full(len(piece.points), piece.pad) for piece in pieces])
 
-    def bounds(self, frames: Array) -> tuple[Array, Array]:
+    def bounds(self, frames: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The least and greatest coordinates along the columns of a rotation, or of each of many."""
         along, pads = self._points @ frames, self._pads[:, None]
         return (along - pads).min(axis=-2), (along + pads).max(axis=-2)

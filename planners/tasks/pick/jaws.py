@@ -14,7 +14,7 @@ from planners.errors import PlanningError
 from robots.errors import Cause
 from robots.geometry.shapes import Mesh, Shape
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 _PERCENTS = np.linspace(0, 100, 51)
 _LAYER = 0.001
@@ -30,9 +30,9 @@ class Jaws:
     `near` and `far` are the x of the jaws' inner faces, for each of _PERCENTS and each depth in layers behind the tips.
     """
 
-    frame: Array
-    near: Array
-    far: Array
+    frame: FloatArray
+    near: FloatArray
+    far: FloatArray
 
     @property
     def length(self) -> float:
@@ -40,7 +40,7 @@ class Jaws:
         gaps = (self.far - self.near)[len(_PERCENTS) // 4]
         return _LAYER * float(np.count_nonzero(gaps > gaps[gaps < _NO_FACE / 2].max(initial=0.0) / 2))
 
-    def faces(self, depth: float) -> tuple[Array, Array]:
+    def faces(self, depth: float) -> tuple[FloatArray, FloatArray]:
         layer = int(np.clip(depth / _LAYER, 0, self.near.shape[1] - 1))
         return self.near[:, layer], self.far[:, layer]
 
@@ -59,7 +59,7 @@ class Jaws:
 _measured: weakref.WeakKeyDictionary[Robot, dict[bytes, Jaws]] = weakref.WeakKeyDictionary()
 
 
-def jaws_of(robot: Robot, axis: Array) -> Jaws:
+def jaws_of(robot: Robot, axis: FloatArray) -> Jaws:
     """For a robot with a gripper, which approaches along the tool's unit `axis`."""
     by_axis = _measured.setdefault(robot, {})
     if axis.tobytes() not in by_axis:
@@ -67,7 +67,7 @@ def jaws_of(robot: Robot, axis: Array) -> Jaws:
     return by_axis[axis.tobytes()]
 
 
-def _measure(robot: Robot, axis: Array) -> Jaws:
+def _measure(robot: Robot, axis: FloatArray) -> Jaws:
     gripper = robot.gripper
     assert gripper is not None
     poses = np.array([with_opening(robot, joint_space_of(robot).middle, percent) for percent in _PERCENTS])
@@ -109,7 +109,7 @@ def _measure(robot: Robot, axis: Array) -> Jaws:
     return Jaws(frame, near, -far)
 
 
-def with_opening(robot: Robot, q: Array, percent: float | None) -> Array:
+def with_opening(robot: Robot, q: FloatArray, percent: float | None) -> FloatArray:
     opened = q.copy()
     if robot.gripper and percent is not None:
         for name, value in robot.gripper.values(percent=percent).items():
@@ -117,7 +117,7 @@ def with_opening(robot: Robot, q: Array, percent: float | None) -> Array:
     return opened
 
 
-def _surface(shape: Shape) -> Array:
+def _surface(shape: Shape) -> FloatArray:
     """Points spread over the shape, in its link's frame."""
     if isinstance(shape, Mesh):
         triangles = (shape.at @ shape.vertices)[shape.faces]

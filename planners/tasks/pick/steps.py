@@ -33,7 +33,7 @@ from robots.model.pairs import holding_links
 from robots.trajectory.editing import backwards, turned_to, with_marks
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
-from robots.values import Array, Frozen, assign, positive, unit_vector
+from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 _UP = np.array([0.0, 0.0, 1.0])
@@ -130,7 +130,7 @@ def plan_pick(
     return planned(space, first, request)
 
 
-def planned(space: Space, start: Array, request: Request) -> PickPlan:
+def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     """The plan of the first choice that works. If none does, the error is that of the one that got furthest."""
     deadline, failures = Deadline(request.timeout), []
     for choice in choices(space, start, request):
@@ -152,7 +152,7 @@ class _Attempt:
     deadline: Deadline
     steps: dict[str, Trajectory] = dataclasses.field(default_factory=dict)
 
-    def plan(self, space: Space, start: Array, choice: Choice) -> PickPlan:
+    def plan(self, space: Space, start: FloatArray, choice: Choice) -> PickPlan:
         """The straight steps come first: they are the likeliest to fail, and they fix the ends of the others."""
         name, steps, robot = self.request.name, self.steps, space.robot
         with _named("descend"):
@@ -183,17 +183,17 @@ class _Attempt:
         assign(made, _request=self.request, _choice=choice)
         return made
 
-    def _withdrawal(self, space: Space, q: Array) -> Trajectory:
+    def _withdrawal(self, space: Space, q: FloatArray) -> Trajectory:
         return self._line(space, q, -space.robot.fk(q).rotation @ self.request.axis)
 
-    def _line(self, space: Space, q: Array, direction: Array) -> Trajectory:
+    def _line(self, space: Space, q: FloatArray, direction: FloatArray) -> Trajectory:
         if not validator_of(space).held and not with_reduced_margins(space, [q]).is_free(q):
             fault = explain_pose(space, q)
             raise PlanningError(fault.message, q, cause=fault)
         pose = Pose(self.request.approach * direction) @ space.robot.fk(q)
         return plan_line(space, q, tool_goal(pose, self.request.axis, spins=not has_jaws(space.robot)))
 
-    def _route(self, space: Space, start: Array, goal: Array) -> Trajectory:
+    def _route(self, space: Space, start: FloatArray, goal: FloatArray) -> Trajectory:
         """A way round something is the fastest of a few tries, which cost little beside the other steps."""
         seeds = range(self.request.seed, self.request.seed + (1 if space.is_motion_free(start, goal) else _TRIES))
         routes = (plan(space, start, goal, seed=seed, timeout=max(self.deadline.left, 1e-3)) for seed in seeds)
@@ -208,7 +208,7 @@ def _named(step: str) -> Iterator[None]:
         raise prefixed(f"the step {step!r} cannot be planned", error) from None
 
 
-def _closing(space: Space, name: str, before: Array, holding: Array) -> Trajectory:
+def _closing(space: Space, name: str, before: FloatArray, holding: FloatArray) -> Trajectory:
     """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
     robot = space.robot
     validator, links = validator_of(space), holding_links(robot, robot.tool)

@@ -8,7 +8,7 @@ import numpy as np
 from planners.errors import PlanningError
 from robots.errors import listed, unknown
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array, numbers
+from robots.values import BoolArray, FloatArray, numbers
 
 ByJoint = float | Mapping[str, float]
 
@@ -47,7 +47,7 @@ class JointMap:
         if self.anchored and self._offset.any():
             raise PlanningError("an anchored mapping takes its offsets from the two starting poses, so give none")
 
-    def target(self, reading: Array, leader_start: Array, follower_start: Array) -> Array:
+    def target(self, reading: FloatArray, leader_start: FloatArray, follower_start: FloatArray) -> FloatArray:
         if self.anchored:
             target = follower_start + self._scale * (reading - leader_start)[self._sources]
         else:
@@ -75,7 +75,7 @@ def _check_joint(name: str, names: tuple[str, ...], what: str) -> None:
         raise PlanningError(f"{what} names an {unknown('joint', name, names)}")
 
 
-def _by_joint(given: ByJoint, names: tuple[str, ...], default: float, what: str) -> Array:
+def _by_joint(given: ByJoint, names: tuple[str, ...], default: float, what: str) -> FloatArray:
     for name in given if isinstance(given, Mapping) else ():
         _check_joint(name, names, what)
     listing = [given.get(name, default) for name in names] if isinstance(given, Mapping) else given
@@ -85,7 +85,7 @@ def _by_joint(given: ByJoint, names: tuple[str, ...], default: float, what: str)
     return np.broadcast_to(values, len(names))
 
 
-def _mirrored(robot: Robot, mirror: bool | Iterable[str]) -> Array:
+def _mirrored(robot: Robot, mirror: bool | Iterable[str]) -> BoolArray:
     """For True, the joints whose sense is reversed in a mirror that stands in the arm's upright plane at zero."""
     if not isinstance(mirror, bool):
         chosen = [mirror] if isinstance(mirror, str) else list(mirror)

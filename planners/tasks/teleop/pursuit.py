@@ -8,7 +8,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 # The line is swept this much further, in radians, so that the arm does not creep up to the very edge of the margin.
 _STANDOFF = 0.01
@@ -17,9 +17,17 @@ _STANDOFF = 0.01
 class Pursuit:
     """`space` is None for no guard. Otherwise `q` must be free in it."""
 
-    def __init__(self, robot: Robot, space: Space | None, q: Array, velocity: Array, acceleration: Array, rate: float):
+    def __init__(
+        self,
+        robot: Robot,
+        space: Space | None,
+        q: FloatArray,
+        velocity: FloatArray,
+        acceleration: FloatArray,
+        rate: float,
+    ):
         self._robot, self._validator = robot, validator_of(space) if space else None
-        self.q, self.stride = q.copy(), np.zeros(len(q))
+        self.q, self.stride = q.copy(), np.zeros_like(q)
         self.guarded = False
         # In joint units for each tick, and for each tick squared.
         self._longest, self._change = velocity / rate, acceleration / rate**2
@@ -27,7 +35,7 @@ class Pursuit:
         # The arm heads straight for its target, and the gripper for its own.
         self._groups = [group for group in (joint_space_of(robot).active, ~joint_space_of(robot).active) if group.any()]
 
-    def follow(self, target: Array) -> Array:
+    def follow(self, target: FloatArray) -> FloatArray:
         """The next command."""
         error = joint_space_of(self._robot).difference(self.q, np.minimum(np.maximum(target, self._lower), self._upper))
         self.guarded = False
@@ -39,18 +47,18 @@ class Pursuit:
         stride = self._towards(error * ~joint_space_of(self._robot).active)
         return self._take(stride) if self._can_stop(stride) else self.brake()
 
-    def brake(self) -> Array:
+    def brake(self) -> FloatArray:
         ticks = self._ticks_to_stop(self.stride)
         return self._take(self.stride * (1 - 1 / ticks if ticks > 1 else 0.0))
 
-    def _take(self, stride: Array) -> Array:
+    def _take(self, stride: FloatArray) -> FloatArray:
         self.q, self.stride = self.q + stride, stride
         return self.q
 
-    def _ticks_to_stop(self, stride: Array) -> float:
+    def _ticks_to_stop(self, stride: FloatArray) -> float:
         return float((np.abs(stride) / self._change).max())
 
-    def _towards(self, error: Array) -> Array:
+    def _towards(self, error: FloatArray) -> FloatArray:
         stride = self.stride.copy()
         for group in self._groups:
             own = error * group
@@ -61,7 +69,7 @@ class Pursuit:
             stride += change / max(self._ticks_to_stop(change), 1.0)
         return stride
 
-    def _can_stop(self, stride: Array) -> bool:
+    def _can_stop(self, stride: FloatArray) -> bool:
         size = float((np.abs(stride) * joint_space_of(self._robot).weights).max())
         if not size:
             return True

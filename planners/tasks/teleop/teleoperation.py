@@ -23,7 +23,7 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.limits import Limit, limits_by_joint, required_limits
 from robots.model.robot import Robot, joint_space_of
-from robots.values import Array
+from robots.values import FloatArray
 
 
 class Teleoperation(Background):
@@ -118,7 +118,7 @@ class Teleoperation(Background):
                     raise fault
         return monitor.report(True)
 
-    def _guard_from(self, start: Array) -> Space | None:
+    def _guard_from(self, start: FloatArray) -> Space | None:
         if self._space is None:
             return None
         space = with_reduced_margins(self._space, [start])
@@ -144,8 +144,10 @@ class Teleoperation(Background):
         }
 
 
-def follower_limits(robot: Robot, max_velocity: Limit | None, max_acceleration: Limit | None) -> tuple[Array, Array]:
-    def lowered(given: Limit | None, what: str) -> Array:
+def follower_limits(
+    robot: Robot, max_velocity: Limit | None, max_acceleration: Limit | None
+) -> tuple[FloatArray, FloatArray]:
+    def lowered(given: Limit | None, what: str) -> FloatArray:
         names = robot.joint_names
         asked = {} if given is None else limits_by_joint(given, names, what, PlanningError)
         least = np.minimum(getattr(robot, what), [asked.get(name, np.inf) for name in names])

@@ -21,11 +21,11 @@ from robots.formats.meshes.obj import read_obj
 from robots.formats.meshes.parts import MAX_TRIANGLES
 from robots.formats.meshes.ply import read_ply
 from robots.formats.meshes.stl import read_stl
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 __all__ = ["MAX_TRIANGLES", "read_mesh", "turned_over"]
 
-_READERS: dict[str, Callable[[Path], tuple[Array, ...]]] = {
+_READERS: dict[str, Callable[[Path], tuple[FloatArray, IntArray] | tuple[FloatArray, IntArray, BoolArray]]] = {
     "stl": read_stl,
     "obj": read_obj,
     "dae": read_collada,
@@ -35,7 +35,7 @@ _READERS: dict[str, Callable[[Path], tuple[Array, ...]]] = {
 }
 
 
-def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array, Array]:
+def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, IntArray]:
     """The vertices and faces of all that a file draws, in the file's axes. COLLADA's declared unit is applied.
 
     A node that mirrors its part would turn it inside out, and so make it a cavity. Its faces are turned back, and the
@@ -63,7 +63,7 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[Array, Array, Array]:
     return vertices, turned_over(faces, turned), turned
 
 
-def turned_over(faces: Array, indices: Array) -> Array:
+def turned_over(faces: IntArray, indices: IntArray) -> IntArray:
     if len(indices):
         faces = faces.copy()
         faces[indices] = faces[indices, ::-1]

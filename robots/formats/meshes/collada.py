@@ -11,12 +11,12 @@ import numpy as np
 from robots.formats.meshes.collada_geometry import ColladaMesh
 from robots.formats.meshes.parts import MAX_MESH_BYTES, MAX_NODES, Part, joined_instances, parse_numbers, placed
 from robots.formats.xml_files import read_xml
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 _TRANSFORM_SIZES = {"matrix": 16, "translate": 3, "rotate": 4, "scale": 3, "lookat": 9, "skew": 7}
 
 
-def read_collada(path: Path) -> tuple[Array, Array, Array]:
+def read_collada(path: Path) -> tuple[FloatArray, IntArray, BoolArray]:
     return joined_instances(_Document(read_xml(path, MAX_MESH_BYTES)).parts())
 
 
@@ -32,9 +32,9 @@ class _Document:
             raise ValueError(f"its root element is <{root.tag}>, not <COLLADA>")
         self._meters = _meters(root, 1.0)
         self._geometries: dict[tuple[Element, frozenset[str | None]], list[Part]] = {}
-        self._nodes: dict[Element, tuple[Array, list[Element]]] = {}
+        self._nodes: dict[Element, tuple[FloatArray, list[Element]]] = {}
 
-    def parts(self) -> Iterator[tuple[Array, Array, Array]]:
+    def parts(self) -> Iterator[tuple[FloatArray, IntArray, FloatArray]]:
         from trimesh.units import unit_conversion
 
         unit = 1.0 if np.isclose(self._meters, 1.0) else unit_conversion(f"{self._meters} * meters", "meters")
@@ -87,7 +87,7 @@ class _Document:
                 late.append(node)
         return early + late
 
-    def _node(self, node: Element) -> tuple[Array, list[Element]]:
+    def _node(self, node: Element) -> tuple[FloatArray, list[Element]]:
         """A node's matrix, in single precision like the vertices, and those of its children that may draw something."""
         if node not in self._nodes:
             self._check_unit(node)
@@ -119,7 +119,7 @@ def _meters(element: Element, default: float) -> float:
     return float(size[0])
 
 
-def _transform(element: Element) -> Array:
+def _transform(element: Element) -> FloatArray:
     values, matrix = parse_numbers(element.text, np.float32), np.eye(4, dtype=np.float32)
     if len(values) != _TRANSFORM_SIZES[element.tag]:
         raise ValueError(f"a <{element.tag}> must hold {_TRANSFORM_SIZES[element.tag]} numbers, not {len(values)}")
@@ -141,7 +141,7 @@ def _transform(element: Element) -> Array:
     return matrix
 
 
-def _rotation(axis: Array, angle: float) -> Array:
+def _rotation(axis: FloatArray, angle: float) -> FloatArray:
     length = np.linalg.norm(axis)
     if not length:
         return np.eye(3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robots.formats.meshes.parts import Part, check_indices, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave, strips, tiled
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 _SURFACES = ("triangles", "polylist", "polygons", "tristrips", "trifans")
 _OTHERS = ("source", "vertices", "lines", "linestrips", "extra")
@@ -21,7 +21,7 @@ class ColladaMesh:
     def __init__(self, mesh: Element, by_id: Mapping[tuple[str, str], Sequence[Element]]) -> None:
         self._mesh, self._by_id = mesh, by_id
         self._local = {(child.tag, f"#{child.get('id')}"): child for child in mesh}
-        self._values: dict[str, Array] = {}
+        self._values: dict[str, FloatArray] = {}
 
     def parts(self, materials: Collection[str | None]) -> Iterator[Part]:
         """A part for each primitive. `materials` are the symbols that the instance binds."""
@@ -52,7 +52,7 @@ class ColladaMesh:
             raise ValueError(f"the positions of a <{primitive.tag}> are not in its mesh")
         return inputs
 
-    def _source(self, name: str) -> tuple[Array, Element]:
+    def _source(self, name: str) -> tuple[FloatArray, Element]:
         """A source's numbers, and the accessor that says how they form rows."""
         source = self._local["source", name]
         accessor = source.findall("technique_common/accessor")[0]
@@ -61,7 +61,7 @@ class ColladaMesh:
             self._values[name] = parse_numbers(arrays[0].text, np.float32)
         return self._values[name], accessor
 
-    def _positions(self, name: str) -> Array:
+    def _positions(self, name: str) -> FloatArray:
         values, accessor = self._source(name)
         params = accessor.findall("param")
         # A parameter with no name is skipped.
@@ -72,7 +72,7 @@ class ColladaMesh:
         rows = np.lib.stride_tricks.sliding_window_view(values[offset:], columns[2] + 1)[::stride]
         return rows if columns[2] == 2 else rows[:, columns[:3]]
 
-    def _welded(self, points: Array, corners: Array, inputs: _Inputs, textured: bool) -> Part:
+    def _welded(self, points: FloatArray, corners: IntArray, inputs: _Inputs, textured: bool) -> Part:
         """Corners share a vertex if they agree in position, in normal and, under a material, in texture coordinates."""
         from trimesh.grouping import unique_rows
 
@@ -93,11 +93,11 @@ def _check_count(primitive: Element, found: int) -> None:
         raise ValueError(f"a <{primitive.tag}> declares {primitive.get('count')} faces, and holds {found}")
 
 
-def _triangle_corners(primitive: Element, positions: Array, offset: int) -> Array:
+def _triangle_corners(primitive: Element, positions: FloatArray, offset: int) -> IntArray:
     """Three rows of indices for each triangle. Those in column `offset` are of `positions`."""
     stride = 1 + max(int(one.get("offset", 0)) for one in primitive.findall("input"))
 
-    def rows_of(element: Element) -> Array:
+    def rows_of(element: Element) -> IntArray:
         indices = parse_numbers(element.text, np.int64)
         if len(indices) % stride:
             raise ValueError(f"a <{primitive.tag}> has indices that do not match its inputs")
@@ -133,7 +133,7 @@ def _triangle_corners(primitive: Element, positions: Array, offset: int) -> Arra
     return np.concatenate(pieces)
 
 
-def _strips_by_parity(counts: Array) -> Array:
+def _strips_by_parity(counts: IntArray) -> IntArray:
     """Each strip's even triangles, and then its odd ones."""
     triangles = strips(counts)
     odd = triangles[:, 0] > triangles[:, 2]

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import (
@@ -22,7 +23,7 @@ from robots.formats.meshes.parts import (
     placed,
 )
 from robots.formats.meshes.polygons import fans, strips
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 MAX_DEPTH = 100
 
@@ -41,7 +42,7 @@ _HARMLESS = (
 )
 
 
-def read_gltf(path: Path) -> tuple[Array, Array, Array]:
+def read_gltf(path: Path) -> tuple[FloatArray, IntArray, BoolArray]:
     return joined_instances(_Asset(path).parts())
 
 
@@ -58,7 +59,7 @@ class _Asset:
             if not name.startswith(_HARMLESS):
                 raise ValueError(f"it needs the extension {name}; export it without compression or extensions")
 
-    def parts(self) -> Iterator[tuple[Array, Array, Array]]:
+    def parts(self) -> Iterator[tuple[FloatArray, IntArray, FloatArray]]:
         matrices, count = self._node_matrices(), 0
         for index, matrix in matrices.items():
             node = self._item("nodes", index)
@@ -74,14 +75,14 @@ class _Asset:
             raise ValueError(f"it refers to {kind}[{index}], which is not there")
         return self._tree[kind][index]
 
-    def _node_matrices(self) -> dict[int, Array]:
+    def _node_matrices(self) -> dict[int, FloatArray]:
         """Where each node of the scene stands."""
         scenes = self._tree.get("scenes", [])
         if "scene" not in self._tree and len({tuple(scene.get("nodes", [])) for scene in scenes}) != 1:
             raise ValueError(f'it has {len(scenes)} scenes, and no "scene" that says which to draw')
         roots = self._item("scenes", self._tree.get("scene", 0)).get("nodes", [])
-        pending: list[tuple[int, list[Array], int]] = [(root, [], 1) for root in dict.fromkeys(roots)]
-        matrices: dict[int, Array] = {}
+        pending: list[tuple[int, list[FloatArray], int]] = [(root, [], 1) for root in dict.fromkeys(roots)]
+        matrices: dict[int, FloatArray] = {}
         while pending:
             index, chain, depth = pending.pop()
             if index in matrices:
@@ -95,7 +96,7 @@ class _Asset:
             pending += [(child, chain, depth + 1) for child in dict.fromkeys(node.get("children", []))]
         return matrices
 
-    def _check_undeformed(self, node: dict[str, Any], matrix: Array, matrices: dict[int, Array]) -> None:
+    def _check_undeformed(self, node: dict[str, Any], matrix: FloatArray, matrices: dict[int, FloatArray]) -> None:
         if "EXT_mesh_gpu_instancing" in node.get("extensions", {}):
             raise ValueError("a part is copied by EXT_mesh_gpu_instancing; export it without that extension")
         deformed = any(node.get("weights", self._item("meshes", node["mesh"]).get("weights", [])))
@@ -132,7 +133,7 @@ class _Asset:
             raise ValueError(f"a list of triangles has {len(indices)} corners")
         return vertices, indices.reshape(-1, 3)
 
-    def _accessor(self, index: int, kind: str) -> Array:
+    def _accessor(self, index: int, kind: str) -> NDArray[Any]:
         accessor = self._item("accessors", index)
         count, width = accessor["count"], _WIDTHS[kind]
         check_size(0, count)
@@ -151,7 +152,7 @@ class _Asset:
             return np.maximum(values / np.iinfo(values.dtype).max, -1)
         return values
 
-    def _rows(self, place: dict[str, Any], component: int, count: int, width: int) -> Array:
+    def _rows(self, place: dict[str, Any], component: int, count: int, width: int) -> NDArray[Any]:
         view, dtype = self._item("bufferViews", place["bufferView"]), np.dtype(_COMPONENTS[component])
         start, offset, size = view.get("byteOffset", 0), place.get("byteOffset", 0), width * dtype.itemsize
         data = memoryview(self._buffer(view["buffer"]))[start : start + view["byteLength"]]
@@ -197,7 +198,7 @@ def _chunks(content: bytes) -> tuple[bytes, bytes | None]:
     return chunks[b"JSON"], chunks.get(b"BIN\0")
 
 
-def _local_matrix(node: dict[str, Any]) -> Array:
+def _local_matrix(node: dict[str, Any]) -> FloatArray:
     from trimesh.transformations import quaternion_matrix, translation_matrix
 
     matrix = np.array(node["matrix"], np.float64).reshape(4, 4).T if "matrix" in node else np.eye(4)

@@ -10,7 +10,7 @@ import numpy as np
 from robots.formats.files import read_text
 from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, check_indices, joined, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 # A backslash continues only numbers. A comment or a name can end in one by chance, as those in Shift-JIS do.
 _STATEMENT = re.compile(
@@ -56,7 +56,7 @@ def read_obj(path: Path) -> Part:
     return joined(_part(vertices, faces, has_normals) for faces in reversed(groups.values()))
 
 
-def _part(vertices: Array, faces: _Faces, has_normals: bool) -> Part:
+def _part(vertices: FloatArray, faces: _Faces, has_normals: bool) -> Part:
     from trimesh.geometry import triangulate_quads
     from trimesh.visual.texture import unmerge_faces
 
@@ -91,7 +91,7 @@ def _part(vertices: Array, faces: _Faces, has_normals: bool) -> Part:
     return vertices[used], triangulate_quads(polygons)
 
 
-def _corners(text: str, count: int) -> Array:
+def _corners(text: str, count: int) -> IntArray:
     """For each corner, the indices of its vertex, texture coordinate and normal, with 0 for one that is left out."""
     text = f"{text} ".replace("//", "/0/").replace("/ ", "/0 ")
     letters = np.frombuffer(text.encode(), np.uint8)

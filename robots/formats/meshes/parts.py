@@ -2,22 +2,24 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
 from robots.formats.files import MEGABYTE
-from robots.values import Array
+from robots.values import BoolArray, FloatArray, IntArray
 
 MAX_MESH_BYTES = 500 * MEGABYTE
 MAX_TRIANGLES = 5_000_000
 # Nodes of a scene, counting each copy. A few lines of instances of instances can describe billions.
 MAX_NODES = 200_000
 
-Part = tuple[Array, Array]
+Part = tuple[FloatArray, IntArray]
+_Number = TypeVar("_Number", bound=np.number)
 
 
-def parse_numbers(text: str | None, dtype: DTypeLike) -> Array:
+def parse_numbers(text: str | None, dtype: type[_Number]) -> NDArray[_Number]:
     """The numbers in `text`, which must hold nothing else."""
     if not text or text.isspace():
         return np.empty(0, dtype)
@@ -30,7 +32,7 @@ def parse_numbers(text: str | None, dtype: DTypeLike) -> Array:
         raise ValueError(f"a list of numbers holds something else{hint}") from None
 
 
-def check_indices(indices: Array, vertex_count: int) -> None:
+def check_indices(indices: IntArray, vertex_count: int) -> None:
     if indices.size and (indices.min() < 0 or indices.max() >= vertex_count):
         raise ValueError("it is damaged: a face names a vertex that is not there")
 
@@ -40,7 +42,7 @@ def check_size(triangles: int, vertices: int = 0) -> None:
         raise ValueError(f"it passes the limit of {MAX_TRIANGLES:,} triangles; simplify it")
 
 
-def placed(vertices: Array, matrix: Array) -> Array:
+def placed(vertices: FloatArray, matrix: FloatArray) -> FloatArray:
     """The vertices under a 4x4 transform. One that is a rotation but for rounding is made an exact one."""
     from trimesh.transformations import fix_rigid, transform_points
 
@@ -50,7 +52,8 @@ def placed(vertices: Array, matrix: Array) -> Array:
 
 
 def joined(parts: Iterable[Part]) -> Part:
-    vertices, faces = [np.empty((0, 3))], [np.empty((0, 3), np.int64)]
+    vertices: list[FloatArray] = [np.empty((0, 3))]
+    faces: list[IntArray] = [np.empty((0, 3), np.int64)]
     vertex_count = triangle_count = 0
     for points, triangles in parts:
         if len(triangles):
@@ -61,7 +64,9 @@ def joined(parts: Iterable[Part]) -> Part:
     return np.concatenate(vertices), np.concatenate(faces)
 
 
-def joined_instances(instances: Iterable[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+def joined_instances(
+    instances: Iterable[tuple[FloatArray, IntArray, FloatArray]],
+) -> tuple[FloatArray, IntArray, BoolArray]:
     """From each part's placed vertices, faces and matrix. The third result marks the faces that are mirrored."""
     mirrored = [np.empty(0, np.bool_)]
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, check_indices, joined, parse_numbers
 from robots.formats.meshes.polygons import fans, split_concave, strips
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _BYTE_ORDERS: dict[str, Literal["<", ">", "="]] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
@@ -18,7 +19,7 @@ _TEXTURE_NAMES = (("texture_u", "texture_v"), ("u", "v"), ("s", "t"))
 _CUT_SHORT = "it was cut short: it holds less than its header declares"
 
 # A property's values in all the rows, and how many belong to each row.
-_Column = tuple[Array, Array]
+_Column = tuple[NDArray[Any], IntArray]
 
 
 @dataclass
@@ -55,10 +56,10 @@ def _indices(table: dict[str, _Column]) -> _Column:
     return indices.astype(np.int64), counts
 
 
-def _faces(vertices: Array, tables: dict[str, dict[str, _Column]]) -> Part:
+def _faces(vertices: FloatArray, tables: dict[str, dict[str, _Column]]) -> Part:
     indices, counts = _indices(tables["face"])
     check_indices(indices, len(vertices))
-    corners = np.arange(len(indices))
+    corners: IntArray = np.arange(len(indices))
     if counts.max() > 3:
         corners, counts = split_concave(vertices[indices], counts)
     polygons = corners.reshape(len(counts), -1) if counts.min() == counts.max() >= 3 else _triangles(corners, counts)
@@ -73,14 +74,14 @@ def _faces(vertices: Array, tables: dict[str, dict[str, _Column]]) -> Part:
     return vertices, _triangles(faces.ravel(), np.full(len(faces), faces.shape[1]))
 
 
-def _triangles(corners: Array, counts: Array) -> Array:
+def _triangles(corners: IntArray, counts: IntArray) -> IntArray:
     """The triangles, then the first halves of the quads, their second halves, and the fans of the larger polygons."""
     triangles, sizes = corners[fans(counts)], np.repeat(counts, np.maximum(counts - 2, 0))
     halves = triangles[sizes == 4]
     return np.concatenate([triangles[sizes == 3], halves[::2], np.roll(halves[1::2], -1, axis=1), triangles[sizes > 4]])
 
 
-def _texture_coordinates(tables: dict[str, dict[str, _Column]], indices: Array) -> Array | None:
+def _texture_coordinates(tables: dict[str, dict[str, _Column]], indices: IntArray) -> FloatArray | None:
     if "texcoord" in tables["face"]:
         values = tables["face"]["texcoord"][0]
         return values.reshape(-1, 2) if len(values) == 2 * len(indices) else None
@@ -100,7 +101,7 @@ def _tables(content: bytes, path: Path) -> dict[str, dict[str, _Column]]:
     # Text becomes binary in which every value is a double, so that one reader serves both.
     stored = np.dtype(np.float64) if layout == "ascii" else None
     if stored is not None:
-        body = parse_numbers(decode(body, path, code_page=None), stored).tobytes() if body.strip() else b""
+        body = parse_numbers(decode(body, path, code_page=None), stored.type).tobytes() if body.strip() else b""
     tables, position = {}, 0
     for name, element in elements.items():
         if element.rows and element.properties:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robots.formats.meshes.parts import check_size
-from robots.values import Array
+from robots.values import FloatArray, IntArray
 
 # A fan always covers its polygon. It is kept unless it adds more than this fraction of area, as rounding alone may.
 _MAX_EXCESS_AREA = 1e-3
@@ -16,7 +16,7 @@ _MAX_EXCESS_AREA = 1e-3
 _MAX_WARP = 1e-2
 
 
-def fans(counts: Array) -> Array:
+def fans(counts: IntArray) -> IntArray:
     """Triangles round each polygon's first corner. One of fewer than three corners has none."""
     sizes = np.maximum(counts - 2, 0)
     check_size(int(sizes.sum()))
@@ -25,14 +25,14 @@ def fans(counts: Array) -> Array:
     return np.column_stack([first, second, second + 1])
 
 
-def strips(counts: Array) -> Array:
+def strips(counts: IntArray) -> IntArray:
     """Triangles along each strip, all wound the same way."""
     first, second, third = fans(counts).T
     triangles = np.column_stack([second - 1, second, third])
     return np.where((second - first)[:, None] % 2, triangles, triangles[:, ::-1])
 
 
-def split_concave(points: Array, counts: Array) -> tuple[Array, Array]:
+def split_concave(points: FloatArray, counts: IntArray) -> tuple[IntArray, IntArray]:
     """The corners and counts after each polygon whose fan would spill over its edge is cut into triangles."""
     starts = np.cumsum(counts) - counts
     keep = np.ones(len(counts), np.bool_)
@@ -46,7 +46,7 @@ def split_concave(points: Array, counts: Array) -> tuple[Array, Array]:
     return corners, np.concatenate([counts[keep], np.full(sum(map(len, pieces)) // 3, 3)])
 
 
-def _spilling(points: Array, counts: Array) -> Array:
+def _spilling(points: FloatArray, counts: IntArray) -> IntArray:
     """The polygons whose fans fold back on themselves."""
     owners = np.repeat(np.arange(len(counts)), np.maximum(counts - 2, 0))
     larger = counts[owners] > 3
@@ -57,7 +57,7 @@ def _spilling(points: Array, counts: Array) -> Array:
     return np.flatnonzero(folded > _MAX_EXCESS_AREA * (normals**2).sum(axis=1))
 
 
-def tiled(rings: Sequence[Array]) -> Array | None:
+def tiled(rings: Sequence[FloatArray]) -> IntArray | None:
     """Triangles that tile the first ring less the others. None if the polygon is warped or crosses itself."""
     import shapely
 

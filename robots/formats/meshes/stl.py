@@ -9,7 +9,7 @@ import numpy as np
 from robots.errors import ModelError
 from robots.formats.files import decode, read_bytes
 from robots.formats.meshes.parts import MAX_MESH_BYTES, Part, parse_numbers
-from robots.values import Array
+from robots.values import FloatArray
 
 _HEADER_BYTES = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
@@ -31,7 +31,7 @@ def read_stl(path: Path) -> Part:
     return corners, np.arange(len(corners)).reshape(-1, 3)
 
 
-def _text_corners(content: bytes, path: Path) -> Array | None:
+def _text_corners(content: bytes, path: Path) -> FloatArray | None:
     """The corners of all the solids, if each facet has three and the last solid is closed."""
     text = ""
     with suppress(ModelError):
