@@ -9,7 +9,7 @@ from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.seams import joined_by_seams, rim_samples
 from cspace.collision.solids.surfaces import Soup, Surface, surface_samples
 from cspace.collision.solids.topology import members_of
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray
 
 # A surface that is flatter than this has next to no inside.
 _MAX_FLATNESS = 0.99
