@@ -27,9 +27,9 @@ from cspace.validation.violations import NotProvenError
 from robots.errors import ModelWarning
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
+from robots.model.building.loading import assemble
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Joint, JointKind, describe
-from robots.model.loading import assemble
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray

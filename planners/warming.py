@@ -9,7 +9,7 @@ import planners
 from cspace.collision.preparation import compile_mesh_kernels
 from cspace.space import Space
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
-from robots.model.planar_arm import planar
+from robots.model.building.planar_arm import planar
 
 _START, _GOAL = (1.0, 0.0), (-1.0, 0.0)
 # Planning imports these only when it first needs them.

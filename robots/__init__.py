@@ -11,10 +11,10 @@ from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.model.building.loading import load
+from robots.model.building.planar_arm import planar
+from robots.model.building.polygon_bodies import polygon_body
 from robots.model.gripper import Gripper
-from robots.model.loading import load
-from robots.model.planar_arm import planar
-from robots.model.polygon_bodies import polygon_body
 from robots.model.robot import Robot
 from robots.trajectory.proof import Proof
 from robots.trajectory.trajectory import Trajectory

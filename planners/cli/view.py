@@ -16,7 +16,7 @@ from planners.view.exploring import Answer, Question
 from planners.view.showing import described, opened
 from planners.warming import warm_planning
 from planners.waypoints import plan_through
-from robots.model.loading import load
+from robots.model.building.loading import load
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:

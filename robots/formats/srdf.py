@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.xacro import holds_xacro
 from robots.formats.xml_files import floats, read_xml, required
-from robots.model.description import Description
-
-
-@dataclass(frozen=True)
-class Semantics:
-    ignored_pairs: frozenset[tuple[str, str]] = frozenset()
-    groups: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    states: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+from robots.model.description import Description, Semantics
 
 
 def read_srdf(path: Path, description: Description) -> Semantics:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from robots.errors import ModelError, listed, unknown
@@ -51,10 +52,32 @@ class Joint:
     # The range of its <safety_controller>, which counts only under MoveIt's rules.
     soft_range: tuple[float, float] | None = None
     narrowing: Narrowing | None = None
+    # In newton metres, or newtons if it slides.
+    effort: float = math.inf
 
     @property
     def independent(self) -> bool:
         return self.kind != "fixed" and self.mimic is None
+
+
+@dataclass(frozen=True)
+class Inertia:
+    """A link's mass in kilograms, the pose of its centre of mass in the link's frame, and its tensor in those axes."""
+
+    mass: float
+    at: Pose
+    # xx, yy, zz, xy, xz and yz.
+    tensor: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Visual:
+    """Something to draw, at a pose in its link's frame. A mesh file is not read, and need not exist, until then."""
+
+    geometry: Shape | Path
+    at: Pose = IDENTITY
+    scale: tuple[float, ...] = (1.0, 1.0, 1.0)
+    rgba: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +88,9 @@ class Description:
     root: str
     links: Mapping[str, tuple[Shape, ...]]
     joints: Mapping[str, Joint]
+    # For the links that have them.
+    inertias: Mapping[str, Inertia] = field(default_factory=dict)
+    visuals: Mapping[str, tuple[Visual, ...]] = field(default_factory=dict)
     parent_joints: Mapping[str, Joint] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -99,7 +125,27 @@ class Description:
         return Mimic(joint.name, multiplier, offset)
 
 
-def describe(name: str, links: Mapping[str, tuple[Shape, ...]], joints: Sequence[Joint]) -> Description:
+@dataclass(frozen=True)
+class Semantics:
+    """What an SRDF, or an MJCF file, adds to a description."""
+
+    ignored_pairs: frozenset[tuple[str, str]] = frozenset()
+    groups: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    states: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    def joined(self, other: Semantics) -> Semantics:
+        """Where both have a group or a state of one name, the other's counts."""
+        groups, states = {**self.groups, **other.groups}, {**self.states, **other.states}
+        return Semantics(self.ignored_pairs | other.ignored_pairs, groups, states)
+
+
+def describe(
+    name: str,
+    links: Mapping[str, tuple[Shape, ...]],
+    joints: Sequence[Joint],
+    inertias: Mapping[str, Inertia] | None = None,
+    visuals: Mapping[str, tuple[Visual, ...]] | None = None,
+) -> Description:
     """Check that the joints make one tree of the links, and order both from its root."""
     root = _root(links, joints)
     children: dict[str, list[Joint]] = {link: [] for link in links}
@@ -115,7 +161,7 @@ def describe(name: str, links: Mapping[str, tuple[Shape, ...]], joints: Sequence
         loop = [joint.name for joint in joints if joint.name not in ordered]
         raise ModelError(f"joints {listed(loop)} form a loop that is not joined to the root link {root!r}")
     ordered_links = {root: links[root]} | {joint.child: links[joint.child] for joint in ordered.values()}
-    description = Description(name, root, ordered_links, ordered)
+    description = Description(name, root, ordered_links, ordered, dict(inertias or {}), dict(visuals or {}))
     for joint in joints:
         description.leader(joint)
     return description

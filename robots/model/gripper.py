@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from robots.errors import ModelError, unknown
+from robots.errors import ModelError
 from robots.model.description import Description
 from robots.values import positive, vector
-
-# Names, or by name the values at which each is shut and wide open.
-GripperJoints = str | Sequence[str] | Mapping[str, Sequence[float]]
-
-_GRIPPER_WORDS = re.compile("gripper|finger|jaw|knuckle", re.IGNORECASE)
-# A joint such as "gripper_roll" places the gripper and does not open it.
-_WRIST_WORDS = re.compile("roll|pitch|yaw|wrist|rotat", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -71,45 +62,6 @@ class Gripper:
         if not self.calibration:
             raise ModelError("widths need two measurements: gripper.calibrated((percent, mm), (percent, mm))")
         return self.calibration
-
-
-def find_gripper(description: Description, joints: GripperJoints | None) -> Gripper | None:
-    """The gripper that `joints` drive. With None, the joints are found by their names."""
-    independent = [name for name, joint in description.joints.items() if joint.independent]
-    if joints is None:
-        joints = _named_like_a_gripper(description, independent)
-    if not isinstance(joints, Iterable):
-        raise ModelError(
-            f"gripper takes the names of joints, or maps each to (shut, wide), not a {type(joints).__name__}"
-        )
-    names = (joints,) if isinstance(joints, str) else tuple(joints)
-    for name in names:
-        if name not in independent:
-            raise ModelError(f"gripper names an {unknown('joint', name, independent)}")
-    if not names:
-        return None
-    fingers: dict[str, None] = {}
-    palms: dict[str, None] = {}
-    for joint in description.joints.values():
-        if joint.kind != "fixed" and description.leader(joint).leader in names and joint.child not in fingers:
-            fingers |= dict.fromkeys(description.links_below(joint.child))
-            palms |= dict.fromkeys(palm_links(description, joint.parent))
-    ends = [(description.joints[name].lower, description.joints[name].upper) for name in names]
-    for index, (name, given) in enumerate(joints.items() if isinstance(joints, Mapping) else ()):
-        (lower, upper), (a, b) = ends[index], vector(given, 2, f"the ends of gripper joint {name!r}").tolist()
-        if not lower <= min(a, b) < max(a, b) <= upper:
-            raise ModelError(f"the ends of gripper joint {name!r} must differ, and lie from {lower:g} to {upper:g}")
-        ends[index] = a, b
-    shut, wide = zip(*ends, strict=True)
-    return Gripper(names, tuple(fingers), tuple(palms | fingers), shut, wide)
-
-
-def _named_like_a_gripper(description: Description, independent: list[str]) -> list[str]:
-    named = [name for name in independent if _GRIPPER_WORDS.search(name) and not _WRIST_WORDS.search(name)]
-    others = [name for name in independent if name not in named]
-    carrying = {above.name for name in others for above in description.joints_above(description.joints[name].child)}
-    # A robot that is nothing but fingers is planned with them.
-    return [name for name in named if name not in carrying] if others else []
 
 
 def palm_links(description: Description, link: str) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from robots.model.gripper import palm_links
+from robots.model.gripper import Gripper, palm_links
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot
 
@@ -21,7 +21,7 @@ def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
     solid = [link for link, shapes in robot.links.items() if shapes]
     bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
     above = {link: _solid_parent(robot, link) for link in solid}
-    palms = {link: _palm_body(robot, link) for link in (robot.gripper.links if robot.gripper else ())}
+    palms = {link: _palm_body(robot, hand, link) for hand in robot._hands for link in hand.links}
     for a, b in itertools.combinations(solid, 2):
         if bodies[a] == bodies[b]:
             yield a, b, RIGID
@@ -37,11 +37,10 @@ def _solid_parent(robot: Robot, link: str) -> str | None:
     return next((joint.parent for joint in robot._description.joints_above(link) if robot.links[joint.parent]), None)
 
 
-def _palm_body(robot: Robot, link: str) -> int:
+def _palm_body(robot: Robot, hand: Gripper, link: str) -> int:
     kinematics = robot._kinematics
     body = kinematics.mounts[link][0]
-    fingers = robot.gripper.joints if robot.gripper else ()
-    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in fingers:
+    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in hand.joints:
         body = kinematics.bodies[body - 1].parent
     return body
 
@@ -50,5 +49,5 @@ def holding_links(robot: Robot, link: str) -> list[str]:
     """The links that may touch an object held by `link`: its palm, what that carries, and the gripper on it."""
     description = robot._description
     palm = palm_links(description, link)
-    fingers = robot.gripper.fingers if robot.gripper else ()
+    fingers = {link for hand in robot._hands for link in hand.fingers}
     return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]

@@ -16,6 +16,7 @@ from robots.geometry.shapes import Shape, content_digest_of
 from robots.model.configuration import Configuration, as_configurations
 from robots.model.description import Description, Joint
 from robots.model.gripper import Gripper
+from robots.model.group import Group
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
@@ -42,6 +43,9 @@ class Robot(Frozen):
     ignore_pairs: frozenset[tuple[str, str]]
     _description: Description
     _kinematics: Kinematics
+    _groups: dict[str, Group]
+    # Every gripper, whether or not a group has it.
+    _hands: tuple[Gripper, ...]
     _fixed: dict[str, float]
     _states: dict[str, dict[str, float]]
 
@@ -51,13 +55,14 @@ class Robot(Frozen):
         *,
         joint_names: Sequence[str],
         fixed: Mapping[str, float],
-        tool: str,
+        groups: Mapping[str, Group],
         base: Pose,
-        gripper: Gripper | None,
+        hands: Sequence[Gripper],
         ignore_pairs: Iterable[tuple[str, str]],
         states: Mapping[str, Mapping[str, float]],
     ) -> None:
         joints = [description.joints[name] for name in joint_names]
+        first = next(iter(groups.values()))
         assign(
             self,
             name=description.name,
@@ -67,12 +72,14 @@ class Robot(Frozen):
             max_velocity=_shared_limits(description, joints, "velocity"),
             max_acceleration=_shared_limits(description, joints, "acceleration"),
             max_jerk=_shared_limits(description, joints, "jerk"),
-            tool=tool,
+            tool=first.tool,
             base=base,
-            gripper=gripper,
+            gripper=first.gripper or next(iter(hands), None),
             ignore_pairs=frozenset((min(pair), max(pair)) for pair in ignore_pairs),
             _description=description,
             _kinematics=Kinematics(description, joint_names, fixed, base),
+            _groups=dict(groups),
+            _hands=tuple(hands),
             _fixed=dict(fixed),
             _states={name: dict(values) for name, values in states.items()},
         )
@@ -91,6 +98,21 @@ class Robot(Frozen):
     def states(self) -> Mapping[str, Mapping[str, float]]:
         """The SRDF's named states. Each holds the joints of `joint_names` that it mentions."""
         return MappingProxyType({name: MappingProxyType(values) for name, values in self._states.items()})
+
+    @property
+    def groups(self) -> Mapping[str, tuple[str, ...]]:
+        """The joints of each group: an SRDF's, a part of `combine`, or an arm that was found from the structure."""
+        return MappingProxyType({name: group.joints for name, group in self._groups.items()})
+
+    @property
+    def tools(self) -> Mapping[str, str]:
+        """The tool link of each group. `tool` is the first."""
+        return MappingProxyType({name: group.tool for name, group in self._groups.items()})
+
+    @property
+    def grippers(self) -> Mapping[str, Gripper]:
+        """The gripper of each group that has one. `gripper` is the first."""
+        return MappingProxyType({name: group.gripper for name, group in self._groups.items() if group.gripper})
 
     @cached_property
     def units(self) -> tuple[str, ...]:
@@ -119,7 +141,7 @@ class Robot(Frozen):
             rates=None if math.inf in rates else rates,
             prismatic=prismatic,
             periodic=periodic,
-            active=~np.isin(self.joint_names, self.gripper.joints if self.gripper else []),
+            active=~np.isin(self.joint_names, [name for hand in self._hands for name in hand.joints]),
         )
 
     def __getstate__(self) -> dict[str, object]:
@@ -132,7 +154,7 @@ class Robot(Frozen):
 
     def _digest(self, released: bool) -> str:
         """Version 0.1.0, which `released` stands for, took no account of the ranges of mimic joints."""
-        joints, fingers = self._description.joints, self.gripper.fingers if self.gripper else ()
+        joints, fingers = self._description.joints, tuple(link for hand in self._hands for link in hand.fingers)
         lower, upper = self.lower.tolist(), self.upper.tolist()
         for index, name in enumerate(self.joint_names if released else ()):
             if narrowing := joints[name].narrowing:
@@ -183,6 +205,14 @@ def kinematics_of(robot: Robot) -> Kinematics:
 
 def description_of(robot: Robot) -> Description:
     return robot._description
+
+
+def groups_of(robot: Robot) -> Mapping[str, Group]:
+    return robot._groups
+
+
+def hands_of(robot: Robot) -> tuple[Gripper, ...]:
+    return robot._hands
 
 
 def is_named_by(robot: Robot, digest: str, released: bool) -> bool:

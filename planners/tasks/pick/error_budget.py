@@ -15,8 +15,8 @@ from planners.tasks.pick.running import rehearse_pick
 from planners.tasks.pick.steps import PickPlan, plan_pick, planned
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
+from robots.model.building.loading import assemble
 from robots.model.description import Joint, describe
-from robots.model.loading import assemble
 from robots.values import FloatArray
 
 _BATCH = 25

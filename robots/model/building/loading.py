@@ -12,14 +12,14 @@ from pathlib import Path
 from robots import catalog
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.joint_limits import apply_joint_limits
-from robots.formats.srdf import Semantics, read_srdf
-from robots.formats.urdf import read_urdf
+from robots.formats.robot_files import read_robot_file
+from robots.formats.srdf import read_srdf
 from robots.geometry.pose import Placement, as_pose
-from robots.model.description import Description
-from robots.model.gripper import Gripper, GripperJoints, find_gripper
-from robots.model.gripper_ends import with_measured_ends
+from robots.model.building.end_effectors import GripperJoints, find_grippers
+from robots.model.building.groups import find_groups
+from robots.model.building.mimic_ranges import with_mimic_ranges
+from robots.model.description import Description, Semantics
 from robots.model.limits import Limit, limits_by_joint
-from robots.model.mimic_ranges import with_mimic_ranges
 from robots.model.robot import Robot
 from robots.values import numbers
 
@@ -63,11 +63,12 @@ def load(
     bundled = catalog.find(source)
     if not bundled and not Path(source).suffix and not os.path.exists(source):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
-    description = read_urdf(bundled.urdf if bundled else Path(source), package_paths, xacro_args)
+    description, semantics = read_robot_file(bundled.urdf if bundled else Path(source), package_paths, xacro_args)
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
-    semantics = read_srdf(Path(srdf), description) if srdf is not None else None
+    if srdf is not None:
+        semantics = semantics.joined(read_srdf(Path(srdf), description))
     rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
     return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
 
@@ -96,18 +97,16 @@ def assemble(
                     changed[joint.name] = dataclasses.replace(changed[joint.name], **update)
     description = dataclasses.replace(description, joints=changed)
     _warn_of_blanks(description, names)
-    hand = find_gripper(description, gripper)
-    if hand and not isinstance(gripper, Mapping):
-        hand = with_measured_ends(description, hand)
+    hands = find_grippers(description, gripper)
     if tool is not None and tool not in description.links:
         raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
     return Robot(
         description,
         joint_names=names,
         fixed=_held_values(description, names, fixed),
-        tool=tool or _default_tool(description, names, hand),
+        groups=find_groups(description, names, hands, semantics.groups, tool),
         base=as_pose(base),
-        gripper=hand,
+        hands=hands,
         ignore_pairs=[*semantics.ignored_pairs, *(_link_pair(description, pair) for pair in ignore_pairs)],
         states={
             state: chosen
@@ -174,17 +173,3 @@ def _link_pair(description: Description, pair: Sequence[str]) -> tuple[str, str]
         if link not in list(description.links):
             raise ModelError(f"ignore_pairs names an {unknown('link', link, description.links)}")
     return pair[0], pair[1]
-
-
-def _default_tool(description: Description, names: list[str], gripper: Gripper | None) -> str:
-    """Of the links fixed to the arm's last joint, a bare frame if there is one, and then the furthest out."""
-    arm = [name for name in names if not gripper or name not in gripper.joints] or names
-
-    def rank(link: str) -> tuple[int, int, bool, bool, int]:
-        above = list(description.joints_above(link))
-        moving = [joint for joint in above if joint.kind != "fixed"]
-        driven = sum(description.leader(joint).leader in arm for joint in moving)
-        tool_like = any(word in link.lower() for word in ("tool", "tcp", "ee_", "gripper", "grasp"))
-        return driven, -len(moving), tool_like, not description.links[link], len(above)
-
-    return max(description.links, key=rank)

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from robots.errors import ModelError
 from robots.geometry.pose import Placement, Pose
 from robots.geometry.shapes import Capsule, Shape
+from robots.model.building.loading import assemble
 from robots.model.description import Joint, describe
 from robots.model.limits import Limit
-from robots.model.loading import assemble
 from robots.model.robot import Robot
 from robots.values import numbers, positive
 

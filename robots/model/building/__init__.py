@@ -1,0 +1,1 @@
+"""Making a `Robot`: from a file, from other robots, or from a few numbers."""
