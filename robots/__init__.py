@@ -11,6 +11,7 @@ from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.model.building.cells import combine, rail
 from robots.model.building.loading import load
 from robots.model.building.planar_arm import planar
 from robots.model.building.polygon_bodies import polygon_body
@@ -45,10 +46,12 @@ __all__ = [
     "Sphere",
     "State",
     "Trajectory",
+    "combine",
     "connect",
     "execute",
     "grip",
     "load",
     "planar",
     "polygon_body",
+    "rail",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -185,3 +185,14 @@ def _root(links: Mapping[str, object], joints: Sequence[Joint]) -> str:
     if len(roots) > 1:
         raise ModelError(f"there are {len(roots)} root links, {listed(roots)}; join them with fixed joints")
     return roots[0]
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """The name, with a number after it if it is taken."""
+    return next(one for one in (name, *(f"{name}{number}" for number in range(2, len(taken) + 3))) if one not in taken)
+
+
+def joints_moving(description: Description, link: str, joints: Collection[str]) -> list[str]:
+    """Those of the joints that move a link, from the link towards the root."""
+    leaders = (description.leader(joint).leader for joint in description.joints_above(link))
+    return list(dict.fromkeys(name for name in leaders if name in joints))

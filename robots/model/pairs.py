@@ -21,7 +21,7 @@ def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
     solid = [link for link, shapes in robot.links.items() if shapes]
     bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
     above = {link: _solid_parent(robot, link) for link in solid}
-    palms = {link: _palm_body(robot, hand, link) for hand in robot._hands for link in hand.links}
+    palms = {link: _palm_body(robot, hand, link) for hand in robot._blueprint.hands for link in hand.links}
     for a, b in itertools.combinations(solid, 2):
         if bodies[a] == bodies[b]:
             yield a, b, RIGID
@@ -49,5 +49,5 @@ def holding_links(robot: Robot, link: str) -> list[str]:
     """The links that may touch an object held by `link`: its palm, what that carries, and the gripper on it."""
     description = robot._description
     palm = palm_links(description, link)
-    fingers = {link for hand in robot._hands for link in hand.fingers}
+    fingers = {link for hand in robot._blueprint.hands for link in hand.fingers}
     return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]

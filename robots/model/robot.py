@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import math
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import cast
 
 import numpy as np
 
 from robots.digests import Record, little_endian, spelt
 from robots.errors import ModelError, unknown
-from robots.geometry.pose import Pose, trusted_pose
+from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape, content_digest_of
-from robots.model.configuration import Configuration, as_configurations
-from robots.model.description import Description, Joint
+from robots.model.blueprint import Blueprint
+from robots.model.building import composition
+from robots.model.configuration import Configuration, as_configuration, as_configurations
+from robots.model.description import Description, Joint, unused
 from robots.model.gripper import Gripper
 from robots.model.group import Group
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
-from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property
+from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, positive
 
 
 class Robot(Frozen):
@@ -43,45 +47,31 @@ class Robot(Frozen):
     ignore_pairs: frozenset[tuple[str, str]]
     _description: Description
     _kinematics: Kinematics
-    _groups: dict[str, Group]
-    # Every gripper, whether or not a group has it.
-    _hands: tuple[Gripper, ...]
-    _fixed: dict[str, float]
-    _states: dict[str, dict[str, float]]
+    _blueprint: Blueprint
+    # If only some joints may move, their names.
+    _moving: frozenset[str] | None = None
 
-    def __init__(
-        self,
-        description: Description,
-        *,
-        joint_names: Sequence[str],
-        fixed: Mapping[str, float],
-        groups: Mapping[str, Group],
-        base: Pose,
-        hands: Sequence[Gripper],
-        ignore_pairs: Iterable[tuple[str, str]],
-        states: Mapping[str, Mapping[str, float]],
-    ) -> None:
-        joints = [description.joints[name] for name in joint_names]
-        first = next(iter(groups.values()))
+    def __init__(self, blueprint: Blueprint) -> None:
+        if not isinstance(blueprint, Blueprint):
+            raise ModelError("make a Robot with robots.load, robots.planar or robots.combine")
+        description, names = blueprint.description, blueprint.joint_names
+        joints, first = [description.joints[name] for name in names], next(iter(blueprint.groups.values()))
         assign(
             self,
             name=description.name,
-            joint_names=tuple(joint_names),
+            joint_names=names,
             lower=np.array([joint.lower for joint in joints]),
             upper=np.array([joint.upper for joint in joints]),
             max_velocity=_shared_limits(description, joints, "velocity"),
             max_acceleration=_shared_limits(description, joints, "acceleration"),
             max_jerk=_shared_limits(description, joints, "jerk"),
             tool=first.tool,
-            base=base,
-            gripper=first.gripper or next(iter(hands), None),
-            ignore_pairs=frozenset((min(pair), max(pair)) for pair in ignore_pairs),
+            base=blueprint.base,
+            gripper=first.gripper or next(iter(blueprint.hands), None),
+            ignore_pairs=frozenset((min(pair), max(pair)) for pair in blueprint.ignore_pairs),
+            _blueprint=blueprint,
             _description=description,
-            _kinematics=Kinematics(description, joint_names, fixed, base),
-            _groups=dict(groups),
-            _hands=tuple(hands),
-            _fixed=dict(fixed),
-            _states={name: dict(values) for name, values in states.items()},
+            _kinematics=Kinematics(description, names, blueprint.fixed, blueprint.base),
         )
 
     @property
@@ -92,27 +82,31 @@ class Robot(Frozen):
     @property
     def fixed(self) -> Mapping[str, float]:
         """The values at which the joints outside `joint_names` are held."""
-        return MappingProxyType(self._fixed)
+        return MappingProxyType(dict(self._blueprint.fixed))
 
     @property
     def states(self) -> Mapping[str, Mapping[str, float]]:
         """The SRDF's named states. Each holds the joints of `joint_names` that it mentions."""
-        return MappingProxyType({name: MappingProxyType(values) for name, values in self._states.items()})
+        return MappingProxyType(
+            {name: MappingProxyType(dict(values)) for name, values in self._blueprint.states.items()}
+        )
 
     @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
         """The joints of each group: an SRDF's, a part of `combine`, or an arm that was found from the structure."""
-        return MappingProxyType({name: group.joints for name, group in self._groups.items()})
+        return MappingProxyType({name: group.joints for name, group in self._blueprint.groups.items()})
 
     @property
     def tools(self) -> Mapping[str, str]:
         """The tool link of each group. `tool` is the first."""
-        return MappingProxyType({name: group.tool for name, group in self._groups.items()})
+        return MappingProxyType({name: group.tool for name, group in self._blueprint.groups.items()})
 
     @property
     def grippers(self) -> Mapping[str, Gripper]:
         """The gripper of each group that has one. `gripper` is the first."""
-        return MappingProxyType({name: group.gripper for name, group in self._groups.items() if group.gripper})
+        return MappingProxyType(
+            {name: group.gripper for name, group in self._blueprint.groups.items() if group.gripper}
+        )
 
     @cached_property
     def units(self) -> tuple[str, ...]:
@@ -135,17 +129,24 @@ class Robot(Frozen):
                 periodic[body.source] = False
         # Proofs keep to a mimic joint's rates even where its leader's are not known.
         limits = [_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES]
+        fingers = {name for hand in self._blueprint.hands for name in hand.joints}
         rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
         return JointSpace(
             limits=np.array([self.lower, self.upper, *limits], np.float64),
             rates=None if math.inf in rates else rates,
             prismatic=prismatic,
             periodic=periodic,
-            active=~np.isin(self.joint_names, [name for hand in self._hands for name in hand.joints]),
+            active=np.array(
+                [name not in fingers and name in (self._moving or self.joint_names) for name in self.joint_names]
+            ),
         )
 
+    @cached_property
+    def _variants(self) -> dict[tuple[frozenset[str], str], Robot]:
+        return {}
+
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_joint_space"}
+        return {name: value for name, value in vars(self).items() if name not in ("_joint_space", "_variants")}
 
     @cached_property
     def digest(self) -> str:
@@ -154,13 +155,16 @@ class Robot(Frozen):
 
     def _digest(self, released: bool) -> str:
         """Version 0.1.0, which `released` stands for, took no account of the ranges of mimic joints."""
-        joints, fingers = self._description.joints, tuple(link for hand in self._hands for link in hand.fingers)
+        joints, fingers = (
+            self._description.joints,
+            tuple(link for hand in self._blueprint.hands for link in hand.fingers),
+        )
         lower, upper = self.lower.tolist(), self.upper.tolist()
         for index, name in enumerate(self.joint_names if released else ()):
             if narrowing := joints[name].narrowing:
                 lower[index], upper[index] = narrowing.stated
         content = hashlib.sha256(spelt((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
-        content.update(spelt((sorted(self._fixed.items()), lower, upper)).encode())
+        content.update(spelt((sorted(self._blueprint.fixed.items()), lower, upper)).encode())
         content.update(_rounded(self.base))
         for joint in joints.values():
             axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic
@@ -183,6 +187,54 @@ class Robot(Frozen):
     def jacobian(self, q: Configuration, link: str | None = None) -> FloatArray:
         """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
         return self._kinematics.jacobian(as_configurations(self, q), self._link(link))
+
+    def with_tool(
+        self,
+        tool: Shape | Iterable[Shape] | Robot | None = None,
+        *,
+        tcp: Placement = None,
+        at: Placement = None,
+        link: str | None = None,
+        mass: float | None = None,
+    ) -> Robot:
+        """A new robot that carries a shape, several shapes or a gripper, on `link`: by default the present tool.
+
+        `at` places it in that link's frame. `tcp`, a position or pose in the same frame, becomes the new tool. Without
+        it, a gripper's own tool does, and shapes leave the tool as it is. `mass` is in kilograms.
+        """
+        if tool is None and tcp is None and mass is None:
+            raise ModelError("with_tool needs a tool, a tcp or a mass")
+        shapes = [] if tool is None else list(tool) if isinstance(tool, Iterable) else [tool]
+        if not isinstance(tool, Robot) and not all(isinstance(shape, Shape) for shape in shapes):
+            raise ModelError(
+                f"a tool is a shape such as a Cylinder, a list of shapes or a Robot, not {reprlib.repr(tool)}"
+            )
+        part = tool._blueprint if isinstance(tool, Robot) else cast(list[Shape], shapes)
+        kilograms = None if mass is None else positive(mass, "mass", or_zero=True)
+        frame = None if tcp is None else as_pose(tcp)
+        return Robot(composition.with_tool(self._blueprint, part, frame, as_pose(at), link, kilograms))
+
+    def mounted_on(self, carrier: Robot, *, link: str | None = None, at: Placement = None) -> Robot:
+        """A new robot, in which this one rides on a rail, a mobile base or any other. The carrier's joints come first.
+
+        `link` is by default the carrier's tool. `at`, in that link's frame, takes the place of this robot's world.
+        """
+        if not isinstance(carrier, Robot):
+            raise ModelError(f"a carrier must be a Robot, as from robots.rail, not a {type(carrier).__name__}")
+        return Robot(composition.mounted_on(self._blueprint, carrier._blueprint, link, as_pose(at)))
+
+    def shapes_at(self, q: Configuration) -> dict[str, Shape]:
+        """Its collision shapes in the world, to put in another robot's scene. They are named `ROBOT/LINK`.
+
+        A link's further shapes have `/2`, `/3` and so on after that.
+        """
+        pose, shapes = as_configuration(self, q), dict[str, Shape]()
+        for link, own in self.links.items():
+            frame = self.fk(pose, link)
+            for number, shape in enumerate(own, start=1):
+                name = unused(f"{self.name}/{link}" + f"/{number}" * (number > 1), shapes)
+                shapes[name] = shape.moved(frame @ shape.at)
+        return shapes
 
     def _link(self, link: str | None) -> str:
         if link is None:
@@ -207,12 +259,16 @@ def description_of(robot: Robot) -> Description:
     return robot._description
 
 
+def blueprint_of(robot: Robot) -> Blueprint:
+    return robot._blueprint
+
+
 def groups_of(robot: Robot) -> Mapping[str, Group]:
-    return robot._groups
+    return robot._blueprint.groups
 
 
 def hands_of(robot: Robot) -> tuple[Gripper, ...]:
-    return robot._hands
+    return robot._blueprint.hands
 
 
 def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
@@ -220,10 +276,20 @@ def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
     return digest == robot.digest or (released and digest == robot._digest(released=True))
 
 
+def moving_only(robot: Robot, joints: frozenset[str], tool: str) -> Robot:
+    """The same robot, in which planners may move only these joints. It has the same digest."""
+    variants = robot._variants
+    if (joints, tool) not in variants:
+        variant = object.__new__(Robot)
+        assign(variant, **robot.__getstate__() | {"_moving": joints, "tool": tool, "digest": robot.digest})
+        variants[joints, tool] = variant
+    return variants[joints, tool]
+
+
 def with_ranges(robot: Robot, lower: FloatArray, upper: FloatArray) -> Robot:
     """The same robot with other position limits."""
     changed = object.__new__(Robot)
-    kept = {name: value for name, value in vars(robot).items() if name not in ("digest", "_joint_space")}
+    kept = {name: value for name, value in robot.__getstate__().items() if name != "digest"}
     assign(changed, **kept | {"lower": lower, "upper": upper})
     return changed
 

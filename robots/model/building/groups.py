@@ -1,10 +1,11 @@
 """Finding a loaded robot's groups: those that its files name, and one for each branch."""
 
-import os
+import itertools
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from robots.model.building.end_effectors import find_tool
-from robots.model.description import Description
+from robots.model.description import Description, joints_moving, unused
 from robots.model.gripper import Gripper
 from robots.model.group import Group
 
@@ -28,14 +29,14 @@ def find_groups(
             hand = _hand_of(description, branch, hands)
             own = {*branch, *(hand.joints if hand else ())}
             name = "arm" if len(branches) == 1 else _common_name(branch)
-            chosen[_unused(name, chosen)] = [joint for joint in joint_names if joint in own]
-    nearest = next(iter(_moving(description, tool, arm)), None)
+            chosen[unused(name, chosen)] = [joint for joint in joint_names if joint in own]
+    nearest = next(iter(joints_moving(description, tool, arm)), None)
 
     def group_of(joints: list[str]) -> Group:
         own = [name for name in joints if name in arm]
         if not own:
             hand = next(hand for hand in hands if joints[0] in hand.joints)
-            own = _moving(description, hand.fingers[0], arm)
+            own = joints_moving(description, hand.fingers[0], arm)
         link = tool if nearest in own else find_tool(description, own, hands)
         return Group(tuple(joints), link, _hand_of(description, own, hands))
 
@@ -44,12 +45,6 @@ def find_groups(
     # A tool that no joint of the arm moves, or a hand that none carries, is still the robot's own.
     hand = groups[first].gripper or (hands[0] if hands and len(branches) == 1 else None)
     return {first: Group(groups[first].joints, tool, hand)} | {name: g for name, g in groups.items() if name != first}
-
-
-def _moving(description: Description, link: str, joints: Collection[str]) -> list[str]:
-    """Those of the joints that move a link, from the link towards the root."""
-    leaders = (description.leader(joint).leader for joint in description.joints_above(link))
-    return list(dict.fromkeys(name for name in leaders if name in joints))
 
 
 def _end_branches(description: Description, joints: Sequence[str]) -> list[list[str]]:
@@ -63,8 +58,8 @@ def _end_branches(description: Description, joints: Sequence[str]) -> list[list[
         for name in joints
     }
     child_counts = dict.fromkeys(joints, 0)
-    for parent in filter(None, above.values()):
-        child_counts[parent] += 1
+    for name in filter(None, above.values()):
+        child_counts[name] += 1
     branches = [[name] for name in joints if not child_counts[name]]
     for branch in branches:
         while (parent := above[branch[-1]]) and child_counts[parent] == 1:
@@ -74,17 +69,12 @@ def _end_branches(description: Description, joints: Sequence[str]) -> list[list[
 
 def _hand_of(description: Description, joints: Collection[str], hands: Sequence[Gripper]) -> Gripper | None:
     """The first that most of these joints carry."""
-    hand = max(hands, key=lambda hand: len(_moving(description, hand.fingers[0], joints)), default=None)
-    return hand if hand and _moving(description, hand.fingers[0], joints) else None
+    hand = max(hands, key=lambda hand: len(joints_moving(description, hand.fingers[0], joints)), default=None)
+    return hand if hand and joints_moving(description, hand.fingers[0], joints) else None
 
 
 def _common_name(joints: list[str]) -> str:
     """Such as "left", for left_joint1 and left_joint2."""
-    prefix = os.path.commonprefix(joints)
-    if len(joints) > 1:
-        prefix = prefix[: max(prefix.rfind(mark) for mark in "_/-.") + 1].rstrip("_/-.").removesuffix("_joint")
-    return prefix or joints[0]
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    return next(one for one in (name, *(f"{name}{number}" for number in range(2, len(taken) + 3))) if one not in taken)
+    words = zip(*(re.split(r"(?<=[_/.-])", name) for name in joints), strict=False)
+    common = "".join(column[0] for column in itertools.takewhile(lambda column: len(set(column)) == 1, words))
+    return common.rstrip("_/.-").removesuffix("_joint") or joints[0]

@@ -15,6 +15,7 @@ from robots.formats.joint_limits import apply_joint_limits
 from robots.formats.robot_files import read_robot_file
 from robots.formats.srdf import read_srdf
 from robots.geometry.pose import Placement, as_pose
+from robots.model.blueprint import Blueprint
 from robots.model.building.end_effectors import GripperJoints, find_grippers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
@@ -100,20 +101,21 @@ def assemble(
     hands = find_grippers(description, gripper)
     if tool is not None and tool not in description.links:
         raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
-    return Robot(
+    blueprint = Blueprint(
         description,
-        joint_names=names,
+        joint_names=tuple(names),
         fixed=_held_values(description, names, fixed),
         groups=find_groups(description, names, hands, semantics.groups, tool),
         base=as_pose(base),
         hands=hands,
-        ignore_pairs=[*semantics.ignored_pairs, *(_link_pair(description, pair) for pair in ignore_pairs)],
+        ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={
             state: chosen
             for state, values in semantics.states.items()
             if (chosen := {name: value for name, value in values.items() if name in names})
         },
     )
+    return Robot(blueprint)
 
 
 def _chosen_joints(
