@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Check, Checker
 from cspace.collision.penetration_depth import points_on_arm
-from cspace.collision.preparation import prepare
+from cspace.collision.preparation import prepare, widened
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.maps.map import Map, draw_map
+from cspace.margins import MarginsByName, check_names, read_margins
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
+from cspace.validation.wrong_units import warn_of_millimetres
 from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
@@ -35,12 +37,16 @@ class Space(Frozen):
     Nothing is called free while the true geometry is within the margin, and everything is once it is more than 1 mm
     beyond. `margin` is to the scene and `self_margin` is between links, both in metres. `allow` lists pairs of names
     that may touch.
+
+    `margins` sets others in their place. A key that names an obstacle, link or held object replaces `margin` for it; if
+    both of a pair have one, the greater counts. A key that is a pair of names, two links too, outranks all else.
     """
 
     robot: Robot
     scene: Scene
     margin: float
     self_margin: float
+    _margins: dict[Any, float]
     allow: frozenset[Pair]
     _validator: MotionValidator
 
@@ -52,8 +58,12 @@ class Space(Frozen):
         margin: float = 0.005,
         self_margin: float = 0.0,
         allow: Iterable[Sequence[str]] = (),
+        margins: MarginsByName | None = None,
     ) -> None:
-        self._build(robot, scene, margin, self_margin, allow, {}, ())
+        self._build(robot, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
+        if self._margins:
+            check_names(self._validator.margins, robot.links, self.scene)
+        warn_of_millimetres(self._validator)
 
     def _build(
         self,
@@ -62,6 +72,7 @@ class Space(Frozen):
         margin: float,
         self_margin: float,
         allow: Iterable[Sequence[str]],
+        margins: MarginsByName,
         held: Mapping[str, Held],
         cones: tuple[Cone, ...],
     ) -> None:
@@ -74,12 +85,17 @@ class Space(Frozen):
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
-        for name in {name for pair in allowed for name in pair}:
+        every = read_margins(margin, self_margin, margins)
+        for name in {*every.by_name, *(name for pair in (*allowed, *every.by_pair) for name in pair)}:
             if name in scene and robot.links.get(name):
-                raise SpaceError(f"allow names {name!r}, which is both a link and an obstacle; rename the obstacle")
-        checker = Checker(robot, scene._shapes, margin, self_margin, allowed, held, cones)
+                raise SpaceError(
+                    f"allow or margins names {name!r}, which is both a link and an obstacle; rename the obstacle"
+                )
+        checker = Checker(robot, scene._shapes, every, allowed, held, cones)
         assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        assign(self, _validator=MotionValidator(robot, scene, margin, self_margin, allowed, held, cones, checker))
+        assign(
+            self, _margins=dict(margins), _validator=MotionValidator(robot, scene, every, allowed, held, cones, checker)
+        )
 
     @classmethod
     def from_moveit(
@@ -98,11 +114,21 @@ class Space(Frozen):
         )
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
-        """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs."""
+        """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs.
+
+        A margin by name is kept even while nothing has that name.
+        """
         scene = Scene(scene)
         names = {*self.robot.links, *scene, *self._validator.held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
-        return changed(self, scene=scene, allow=[*kept, *allow])
+        space = changed(self, scene=scene, allow=[*kept, *allow])
+        warn_of_millimetres(space._validator)
+        return space
+
+    @property
+    def margins(self) -> MarginsByName:
+        """The margins that were given by name or by pair."""
+        return MappingProxyType(self._margins)
 
     @property
     def held(self) -> Mapping[str, Shape]:
@@ -173,7 +199,7 @@ class Space(Frozen):
 
     def _settings(self) -> dict[str, Any]:
         public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "self_margin", "allow")}
-        return public | {"held": self._validator.held, "cones": self._validator.cones}
+        return public | {"margins": self._margins, "held": self._validator.held, "cones": self._validator.cones}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._settings(), [relief.end for relief in self._validator.reliefs])
@@ -255,7 +281,7 @@ class Space(Frozen):
     @property
     def ignored_pairs(self) -> Mapping[Pair, str]:
         """The pairs of links that are not checked against each other, each with the reason."""
-        return MappingProxyType(prepare(self.robot, self.self_margin).skipped)
+        return MappingProxyType(prepare(self.robot, _greatest_self_margin(self)).skipped)
 
     def __repr__(self) -> str:
         return f"<Space: {self.robot.name!r} among {len(self.scene)} obstacles, margin {self.margin * 1000:g} mm>"
@@ -268,6 +294,28 @@ def validator_of(space: Space) -> MotionValidator:
 def changed(space: Space, **changes: Any) -> Space:
     """A new space with other settings: `Space`'s own arguments, `held` or `cones`. It has no reliefs."""
     return _rebuilt(space._settings() | changes, ())
+
+
+def with_margins(space: Space, margins: MarginsByName) -> Space:
+    space = changed(space, margins=margins)
+    check_names(space._validator.margins, space._validator.parts, space.scene)
+    return space
+
+
+def widened_to(space: Space, q: FloatArray) -> Space:
+    """With joint limits that take in `q`. It has no reliefs."""
+    return changed(space, robot=widened(space.robot, _greatest_self_margin(space), q))
+
+
+def _greatest_self_margin(space: Space) -> float:
+    return max(space._validator.margins.among(space._validator.parts))
+
+
+def with_robot_variant(space: Space, robot: Robot) -> Space:
+    """The same space, for a robot from `moving_only`."""
+    twin = checked_by(space, space._validator.for_robot(robot))
+    assign(twin, robot=robot)
+    return twin
 
 
 def checked_by(space: Space, validator: MotionValidator) -> Space:

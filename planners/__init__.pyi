@@ -1,9 +1,11 @@
 from .cartesian.lines import plan_line
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
+from .inverse_kinematics.all_of import AllOf
 from .inverse_kinematics.pose_goal import PoseGoal
 from .inverse_kinematics.solutions import Solution, ik
 from .many import plan_many
 from .planning import plan
+from .problems.problem import load_problem
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
 from .search.planner import Planner
@@ -24,6 +26,7 @@ from .waypoints import plan_through
 
 __all__ = [
     "AStar",
+    "AllOf",
     "Anytime",
     "NoRouteError",
     "PickPlan",
@@ -43,6 +46,7 @@ __all__ = [
     "follow",
     "home",
     "ik",
+    "load_problem",
     "plan",
     "plan_line",
     "plan_many",

@@ -11,8 +11,7 @@ import numpy as np
 
 from cspace.collision.checker import Check
 from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
-from cspace.collision.preparation import widened
-from cspace.space import Space, changed, validator_of, with_reduced_margins, without_pairs
+from cspace.space import Space, changed, validator_of, widened_to, with_reduced_margins, without_pairs
 from cspace.validation.explanations import explain_pose, headline
 from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge, depths_along
 from planners.errors import PlanningError
@@ -52,7 +51,7 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     validator, touching = validator_of(space), touching_at(space, q)
     if not touching or not all(map(validator.is_load_on_obstacle, touching)):
         return None
-    names = [validator.names(check) for check in touching]
+    names, margin = [validator.names(check) for check in touching], max(map(validator.full_margin, touching))
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
     depth = depths_along(validator, q, touching, directions)
     shallow = depth <= RESTING_DEPTH + DEPTH_RESOLUTION
@@ -61,7 +60,7 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     # Straight up comes first, and then the shallowest ways out.
     order = [0, *np.argsort(depth, kind="stable")[:8]]
     for index in (index for index in dict.fromkeys(order) if shallow[index]):
-        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + space.margin + LIFT_ROOM))
+        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + margin + LIFT_ROOM))
         if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
             return ContactEscape(q, clear, resting, tuple(names), reliefs)
@@ -85,14 +84,14 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     weights = joint_space_of(robot).weights
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {outside}", q, cause=outside)
-    wider = widened(robot, space.self_margin, q) if outside else robot
-    loose = changed(space, robot=wider)
+    loose = widened_to(space, q) if outside else changed(space)
     pairs = tuple(map(validator_of(loose).names, touching_at(loose, q)))
     if not outside and not pairs:
         return None
     faults = ([outside.message] if outside else []) + [f"{a!r} touches {b!r}" for a, b in pairs]
     steps = np.concatenate([np.eye(len(q)), -np.eye(len(q)), np.random.default_rng(0).normal(size=(200, len(q)))])
     steps[2 * len(q) :, ~joint_space_of(robot).active] = 0
+    steps[:, joint_space_of(robot).locked] = 0
     steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-9) * weights
     nearby = inside + np.multiply.outer(_RECOVERY_RADII, steps).reshape(-1, len(q))
     nearby = np.unique(np.clip(nearby, robot.lower, robot.upper), axis=0)

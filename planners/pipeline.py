@@ -106,8 +106,8 @@ def in_one_call(space: Space, ends: FloatArray, seed: int, deadline: Deadline) -
     """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept."""
     validator, robot = validator_of(space), space.robot
     jobs, search = validator.jobs, search_for(space, len(ends))
-    # Robots that differ only in their rates share their tables.
-    key = joint_space_of(robot).rates
+    # Robots that differ only in these share their tables.
+    key = joint_space_of(robot).rates, joint_space_of(robot).active.tobytes()
     job = jobs.reuse(_Pipeline, key, lambda: _Pipeline(search=search, **_room_for(space, _USUAL_WAYPOINTS)))
     if job.search is not search:
         job = job.replaced(search=search)

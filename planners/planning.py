@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cspace.space import Space, validator_of, with_claimed_reliefs
-from planners import pipeline
+from planners import active_joints, pipeline
 from planners.contact_escape import ContactEscape, lift, recovery
 from planners.errors import PlanningError
 from planners.proving import proven
-from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_speed, read_ends
+from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_space, checked_speed, read_ends
 from planners.sampling import checked_seed
 from planners.search.planner import Planner
 from planners.search.rrt_connect import rrt_connect
@@ -47,6 +49,7 @@ def plan(
     recover: bool = False,
     seed: int = 0,
     timeout: float = 10.0,
+    joints: str | Sequence[str] | None = None,
 ) -> Trajectory:
     """A proven trajectory from `start` to the goal, or to any of a list of goals.
 
@@ -57,12 +60,18 @@ def plan(
     - `start_velocity`: the joints' speeds, if the arm is moving. One that is up to 2% too fast is taken as noise.
     - `recover`: if the start is past a limit or touching, first make a short move out. The proof exempts that move.
     - `timeout`: seconds for all searching. Running out raises, and never gives a worse result.
+    - `joints`: the only group, or groups and joints, that may move. Without it, a branch of the robot that starts at
+      its goal stays still, unless a short search finds no way round it.
     """
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
     checked_effort(effort)
     checked_speed(speed)
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
+    if joints is not None:
+        names = active_joints.chosen_joints(checked_space(space).robot, joints)
+        space = active_joints.moving(space, names)
+        goal = active_joints.goals_within(space.robot, names, start, goal)
     space, ends, escape, arrivals = clear_ends(space, start, goal, recover, seed)
     velocity = _start_velocity(space, ends[0], start_velocity)
     if velocity is not None and (escape or profile != "trapezoid" or speed != 1 or duration is not None):
@@ -70,7 +79,10 @@ def plan(
             "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
         )
     robot = space.robot
-    if velocity is None and not (escape or arrivals) and pipeline.is_default(space, planner, chosen, effort):
+    plain = velocity is None and not (escape or arrivals or active_joints.idle_branches(robot, ends))
+    if joints is not None:
+        active_joints.require_locked_ends(robot, ends)
+    if plain and pipeline.is_default(space, planner, chosen, effort):
         return _paced(proven(space, pipeline.in_one_call(space, ends, seed, deadline), swept=True), speed, duration)
     moving = (joint_space_of(robot).active & (robot.lower < robot.upper)) | (
         ends != (escape.stuck if escape else ends[0])
@@ -80,6 +92,7 @@ def plan(
     lead_in = None if velocity is None else coming_to_rest(space, ends[0], velocity, limits)
     if lead_in:
         ends = np.vstack([lead_in.end, ends[1:]])
+    space, planner = active_joints.keeping_idle_branches_still(space, ends, planner, seed, deadline)
     own_space, curve = pipeline.step_by_step(space, ends, seed, deadline, planner, chosen, effort, limits, lead_in)
     measured = escape.stuck if escape else curve.start
     trajectory = proven(own_space, curve, swept=True, starts=[measured])
@@ -97,7 +110,7 @@ def plan(
             end = arrival.stuck + np.where(robot.wraps, trajectory.end - arrival.clear, 0.0)
             trajectory = trajectory.then(exempt_leg(arrival, trajectory.end, end))
             break
-    return _paced(trajectory, speed, duration)
+    return _paced(active_joints.require_locked_still(robot, trajectory), speed, duration)
 
 
 def clear_ends(

@@ -14,15 +14,17 @@ import numpy as np
 from cspace.space import Space, validator_of, with_reduced_margins
 from cspace.validation.explanations import explain_pose, headline, pose_along
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
+from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
-from planners.inverse_kinematics.solutions import free_solutions
+from planners.inverse_kinematics.solutions import free_solutions, solver_for
 from robots._jit import compiler
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
+from robots.model.robot import joint_space_of
 from robots.values import FloatArray, positive
 
-Goal: TypeAlias = Configuration | PoseGoal | Sequence[Configuration | PoseGoal]
+Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
 
 _MAX_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
@@ -117,9 +119,9 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
     rows = [first]
     unmet: list[PlanningError] = []
     for number, given in enumerate(goals, start=1):
-        if isinstance(given, PoseGoal):
+        if isinstance(given, PoseGoal | AllOf):
             try:
-                rows += list(free_solutions(space, given, np.clip(first, robot.lower, robot.upper), seed).q)
+                rows += list(_solutions(space, given, first, recover, seed))
             except UnreachableError as error:
                 unmet.append(error)
             continue
@@ -135,6 +137,16 @@ def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = Fa
     if len(rows) == 1:
         raise unmet[0]
     return np.array(rows)
+
+
+def _solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, recover: bool, seed: int) -> FloatArray:
+    robot, joints = space.robot, joint_space_of(space.robot)
+    inside = np.clip(start, robot.lower, robot.upper)
+    rows = free_solutions(space, goal, inside, seed).q
+    if recover or (inside == start).all():
+        return rows
+    # An arm that the goal does not involve stays exactly where it is, though that be a hair past a limit.
+    return np.where((joints.active | joints.locked) & ~solver_for(robot, goal).active, start, rows)
 
 
 def each_goal(goal: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from scipy.interpolate import PPoly
 
 import robots
 from benchmarks.oracle import example_robots
-from robots.model.robot import description_of
+from robots.model.robot import blueprint_of, description_of
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parents[1]
@@ -83,8 +83,7 @@ def point_robot(joints, velocity, acceleration, jerk=None):
     )
     links = dict.fromkeys(arm.links, ()) | {"tool": (robots.Sphere(0.01),)}
     description = dataclasses.replace(description_of(arm), links=links)
-    settings = {"fixed": {}, "tool": "tool", "base": arm.base, "gripper": None, "ignore_pairs": (), "states": {}}
-    return robots.Robot(description, joint_names=arm.joint_names, **settings)
+    return robots.Robot(dataclasses.replace(blueprint_of(arm), description=description))
 
 
 def assert_sound_curve(trajectory, limits):

@@ -24,6 +24,7 @@ from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
+from cspace.margins import Margins
 from robots._jit.bundle import Address
 from robots.geometry.shapes import Shape
 from robots.model.pairs import Pair
@@ -67,12 +68,15 @@ class Checker:
         self,
         robot: Robot,
         scene: Mapping[str, Shape],
-        margin: float,
-        self_margin: float,
+        margins: Margins,
         allowed: frozenset[Pair],
         held: Mapping[str, Held],
         cones: Sequence[Cone],
     ) -> None:
+        margin, self_margin = margins.scene, margins.own
+        if margins.vary:
+            parts = {*robot.links, *held}
+            margin, self_margin = max(margins.to_scene(parts, scene)), max(margins.among(parts))
         compiled = compile_arm(robot, self_margin, held, allowed)
         self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
         self.obstacle_names, pool = build_scene_pool(scene, compiled.origin)
@@ -90,11 +94,27 @@ class Checker:
             name = self.obstacle_names[np.argmin(extents < FURTHEST)]
             raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
         self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
-        margins = (margin + self.roundings).astype(np.float32)
+        self.extents = extents
+        padded = (margin + self.roundings).astype(np.float32)
         flags |= compiled.alone.flags
-        self.model = compiled.alone.replaced(scene=pool, **schedule, margins=margins, nearby=nearby, flags=flags)
+        self.model = compiled.alone.replaced(scene=pool, **schedule, margins=padded, nearby=nearby, flags=flags)
+        if margins.vary:
+            self.model = self.model.replaced(**compiled.by_link, **self._varied_margins(margins))
         if cones:
             self.model.cones = _cone_table(robot, cones)
+
+    def _varied_margins(self, margins: Margins) -> dict[str, FloatArray]:
+        """Merged links have no margins of their own, so these go with a schedule that has none of them."""
+        compiled, model = self.compiled, self.model
+        by_part = np.tile(model.margins, (len(compiled.moving), 1))
+        for row, part in enumerate(compiled.part_names):
+            by_part[row] = [margins.to_obstacle(part, obstacle) for obstacle in self.obstacle_names] + self.roundings
+        by_pair = np.full(len(compiled.arm.pairs), compiled.arm.self_margin, np.float32)
+        by_pair[: len(compiled.pair_names)] = [
+            margins.between(*pair) + compiled.self_rounding for pair in compiled.pair_names
+        ]
+        greatest = by_part[: len(compiled.part_names)].max(axis=0, initial=0)
+        return {"margins": greatest, "part_margins": by_part, "pair_margins": by_pair}
 
     @cached_property
     def checks(self) -> IntArray:
@@ -120,6 +140,12 @@ class Checker:
     def self_checks(self) -> IntArray:
         """The checks between two parts of the robot."""
         return self.checks[self.checks[:, 1] == NO_OBSTACLE]
+
+    @property
+    def reach(self) -> float:
+        """A bound on how far from its first joint any moving part can get."""
+        balls = self.compiled.swept_balls[self.compiled.moving]
+        return float((np.linalg.norm(balls[:, :3], axis=1) + balls[:, 3]).max(initial=0.0))
 
     def can_fail(self, checks: IntArray) -> BoolArray:
         """False for each pair of links that has been proven apart at every pose within the limits."""
@@ -167,7 +193,10 @@ class Checker:
         cones["chord"] += SLACK
         endless = np.full(self._joint_count, np.inf)
         arm = model.arm.replaced(self_margin=model.arm.self_margin - SLACK, lower=-endless, upper=endless)
-        return self.replaced(arm=arm, margins=model.margins - np.float32(SLACK), reliefs=reliefs, cones=cones)
+        tables = {
+            name: getattr(model, name) - np.float32(SLACK) for name in ("margins", "part_margins", "pair_margins")
+        }
+        return self.replaced(arm=arm, **tables, reliefs=reliefs, cones=cones)
 
     def with_cones(self, indices: Sequence[int]) -> Checker:
         return self.replaced(cones=self.model.cones[list(indices)])

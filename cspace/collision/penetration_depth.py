@@ -7,6 +7,7 @@ import numpy as np
 from cspace.collision.bvh.pool import build_pool, place
 from cspace.collision.checker import Check, Checker
 from cspace.collision.continuous.lipschitz_bounds import SLACK
+from cspace.collision.model.compiled_arm import UNIFORM_MARGINS
 from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
@@ -78,6 +79,7 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
         arm=model.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
         **schedule_of(parts, checked),
         margins=np.full_like(model.margins, margin),
+        **UNIFORM_MARGINS,
         nearby=nearby,
         reliefs=model.reliefs[:0],
         cones=model.cones[:0],

@@ -40,7 +40,7 @@ def _is_drawn_for(space: MappedSpace, identity: list[str]) -> bool:
     if len(identity) != 4:
         return identity == _identity(space)
     validator = space._validator
-    released = validator.has_terms((identity[0], identity[1], validator.margin, validator.self_margin), released=True)
+    released = validator.has_terms((identity[0], identity[1], *validator.least_margins), released=True)
     return released and identity[2:] == _identity(space)[2:4]
 
 

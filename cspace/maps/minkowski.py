@@ -30,5 +30,6 @@ def c_obstacles(space: Space) -> dict[str, Any]:
         region = shapely.union_all(shapely.convex_hull(shapely.multipoints(corners)))
         bottom = shape.at.position[2]
         rise = max(bottom - body[0].height, -bottom - shape.height, 0.0)
-        regions[name] = region.buffer((space.margin**2 - rise**2) ** 0.5) if rise <= space.margin else shapely.Polygon()
+        margin = space._validator.margins.to_obstacle("body", name)
+        regions[name] = region.buffer((margin**2 - rise**2) ** 0.5) if rise <= margin else shapely.Polygon()
     return regions

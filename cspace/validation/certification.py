@@ -12,10 +12,9 @@ from typing import cast
 import numpy as np
 
 from cspace.collision.checker import Check, Checker, is_self_check
-from cspace.collision.preparation import widened
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
-from cspace.space import Space, changed, validator_of, with_claimed_reliefs, without_pairs
+from cspace.space import Space, validator_of, widened_to, with_claimed_reliefs, without_pairs
 from cspace.validation import sweeps
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
@@ -194,9 +193,7 @@ class _Examination:
         space = self.space
         if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():
             return space
-        return with_claimed_reliefs(
-            changed(space, robot=widened(space.robot, space.self_margin, q)), validator_of(space).reliefs
-        )
+        return with_claimed_reliefs(widened_to(space, q), validator_of(space).reliefs)
 
     def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
         stretch = between(self.curve, exemption.start, exemption.end)
@@ -223,7 +220,10 @@ def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
         return False
     size = 2 * sum(checker.bounding_sphere(check)[1] for check in checks)
     positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES))).position
-    return bool(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() <= size + space.margin + _GRASP_ROOM)
+    return bool(
+        np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
+        <= size + max(map(validator_of(space).full_margin, checks)) + _GRASP_ROOM
+    )
 
 
 def _delayed(violations: list[Violation], delay: float) -> list[Violation]:

@@ -16,6 +16,7 @@ from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
+from cspace.margins import Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
 from robots.digests import Record, spelt
@@ -62,8 +63,7 @@ class MotionValidator:
 
     robot: Robot
     scene: Scene
-    margin: float
-    self_margin: float
+    margins: Margins
     allow: frozenset[Pair]
     held: Mapping[str, Held]
     cones: tuple[Cone, ...]
@@ -187,6 +187,10 @@ class MotionValidator:
         """Without some checks."""
         return self._variant(checker=self.checker.without_pairs(checks), is_complete=False) if len(checks) else self
 
+    def for_robot(self, robot: Robot) -> MotionValidator:
+        """For a variant of its own robot, from `moving_only`."""
+        return self._variant(robot=robot)
+
     def _variant(self, **changes: Any) -> MotionValidator:
         """Unlike `dataclasses.replace`, this keeps the digest that has been worked out."""
         variant = object.__new__(MotionValidator)
@@ -198,24 +202,40 @@ class MotionValidator:
         """All that a sweep's result depends on, but for reliefs."""
         if not self.is_complete:
             raise SpaceError("a validator that leaves out some checks has no terms to prove a motion in")
-        return self.robot.digest, self.scene_digest, self.margin, self.self_margin
+        return self.robot.digest, self.scene_digest, *self.least_margins
+
+    @property
+    def parts(self) -> set[str]:
+        """The names of the links and the held objects."""
+        return {*self.robot.links, *self.held}
+
+    @property
+    def least_margins(self) -> tuple[float, float]:
+        """To the scene, and between parts. The scene's digest names any others."""
+        margins = self.margins
+        if not margins.vary:
+            return margins.scene, margins.own
+        return min(margins.to_scene(self.parts, self.scene)), min(margins.among(self.parts))
 
     def has_terms(self, terms: Terms, released: bool = False) -> bool:
         """Whether these are its terms. `released` says that version 0.1.0 may have made the digests."""
         robot, scene, margin, self_margin = terms
         return (
-            (margin, self_margin) == (self.margin, self.self_margin)
+            (margin, self_margin) == self.least_margins
             and is_named_by(self.robot, robot, released)
             and (scene == self.scene_digest or (released and scene == self._scene_digest(released)))
         )
 
     @cached_property
     def scene_digest(self) -> str:
-        """Names the obstacles, allowed pairs, held objects and cones."""
+        """Names the obstacles, allowed pairs, held objects, cones, and margins by name."""
         return self._scene_digest(released=False)
 
     def _scene_digest(self, released: bool) -> str:
         digest = self.scene._hashed(released) if released else self.scene.digest
+        if (margins := self.margins).vary:
+            named = margins.scene, margins.own, sorted(margins.by_name.items()), sorted(margins.by_pair.items())
+            digest = hashlib.sha256(spelt((digest, *named)).encode()).hexdigest()
         if not (self.allow or self.held or self.cones):
             return digest
         loads = [
@@ -228,7 +248,7 @@ class MotionValidator:
         return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
     def full_margin(self, check: Check) -> float:
-        return self.self_margin if is_self_check(check) else self.margin
+        return (self.margins.between if is_self_check(check) else self.margins.to_obstacle)(*self.names(check))
 
     def _reduced_margin(self, check: Check, distance: float) -> float:
         return max(0.0, min(_RELIEF_FRACTION * distance, distance - self.checker.rounding(check) - _RELIEF_ROOM))

@@ -8,6 +8,7 @@ from cspace.collision.checker import Check
 from cspace.space import Space, validator_of, with_reduced_margins, without_pairs
 from cspace.validation.explanations import explain_pose, pose_along
 from cspace.validation.penetration import RESTING_DEPTH
+from planners.active_joints import moving
 from planners.cartesian.resting import proven_lift, resting_at
 from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -18,7 +19,7 @@ from planners.request import checked_ends, checked_space, checked_speed, read_st
 from planners.timing.following import follow
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
-from robots.errors import Cause, listed
+from robots.errors import Cause, listed, unknown
 from robots.geometry.pose import rotation_about, trusted_pose
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of
@@ -52,13 +53,17 @@ def plan_line(
     speed: float = 1.0,
     max_tool_speed: float | None = None,
 ) -> Trajectory:
-    """A proven motion that takes the tool straight to a goal, never more than `deviation` metres off the line.
+    """A proven motion that takes the goal's link straight there, never more than `deviation` metres off the line.
 
     What the goal asks of the orientation turns evenly on the way. No joint jumps: where the arm would have to change
     its posture, it is an error that says how far the line got. A held object may rest on something at one end.
     """
-    if not isinstance(goal, PoseGoal) or goal.link not in (None, checked_space(space).robot.tool):
-        raise PlanningError("plan_line needs a planners.PoseGoal for the tool; robots.load(tool=...) picks the link")
+    if not isinstance(goal, PoseGoal):
+        raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")
+    if goal.link not in (None, checked_space(space).robot.tool):
+        if goal.link not in space.robot.links:
+            raise PlanningError(f"the goal names an {unknown('link', goal.link, space.robot.links)}")
+        space = moving(space, space.robot.joint_names, goal.link)
     deviation, speed = positive(deviation, "deviation", PlanningError), checked_speed(speed)
     start = read_start(space, start)
     if not (lifting := resting_at(space, start)):

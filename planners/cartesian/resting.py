@@ -55,7 +55,8 @@ def proven_lift(space: Space, line: Trajectory, resting: list[Check]) -> Traject
     if hits[-1]:
         return None
     depth = _SHIFTS[np.flatnonzero(hits).max(initial=-1) + 1]
-    parted, clear = np.searchsorted(travel @ direction, [depth + _PARTED, depth + space.margin + LIFT_ROOM])
+    margin = max(map(validator.full_margin, resting))
+    parted, clear = np.searchsorted(travel @ direction, [depth + _PARTED, depth + margin + LIFT_ROOM])
     # The depth was measured for a pure shift, so it tells nothing of an object that also swings or drifts.
     strays = np.linalg.norm(np.array(travels) - np.outer(travel @ direction, direction), axis=2) + swings
     if parted == _SAMPLES or strays[:, : parted + 1].max() > _MAX_STRAY:

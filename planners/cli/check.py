@@ -9,13 +9,13 @@ import numpy as np
 import robots
 from cspace.collision.preparation import TOUCHING
 from cspace.space import Space, validator_of
-from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
+from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
-from planners.problems.problem import Problem, read_source
+from planners.problems.problem import Problem, plan_of, read_source
 from robots.model.limits import required_limits
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
@@ -120,7 +120,7 @@ def _pair_faults(contact_rates: dict[tuple[str, str], float]) -> list[str]:
 
 
 def _end_faults(problem: Problem) -> list[str]:
-    ends: list[tuple[str, FloatArray | PoseGoal]] = (
+    ends: list[tuple[str, FloatArray | PoseGoal | AllOf]] = (
         [] if problem.options.get("recover") else [("the start", problem.start)]
     )
     ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
@@ -133,7 +133,7 @@ def _end_faults(problem: Problem) -> list[str]:
             faults.append(str(error))
     for what, end in ends:
         try:
-            q = ik(problem.space, end, problem.start).q if isinstance(end, PoseGoal) else end
+            q = ik(problem.space, end, problem.start).q if isinstance(end, PoseGoal | AllOf) else end
         except PlanningError as error:
             faults.append(f"{what}: {error}")
             continue

@@ -10,7 +10,7 @@ from typing import Any
 from planners.cli.devices import clock_for, confirmed, driver_options, warm_up_for
 from planners.cli.joint_probe import LARGEST_STEP, SPEEDS, JointProbe, ProbeRefusedError, check_at_rest, measure_link
 from planners.cli.terminal import Terminal
-from planners.problems.problem import Problem, read_source
+from planners.problems.problem import Problem, for_simulators, read_source
 from robots.drivers.driver import Driver, connect
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text, replacing
@@ -36,7 +36,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     results |= {"format": FORMAT, "version": VERSION, "robot": robot.digest}
     if options.steps and not options.resume and options.output.exists():
         raise ModelError(f"{options.output} exists; go on with it by --resume, or give another with -o")
-    settings = driver_options(options.driver, options.set, **problem.for_simulators)
+    settings = driver_options(options.driver, options.set, **for_simulators(problem))
     if options.steps or options.resume:
         warm_up_for(terminal, options.driver)
     with connect(options.driver, robot, **settings) as driver:

@@ -6,9 +6,9 @@ import json
 import math
 
 from planners.cli.devices import clock_for, confirmed, connected, driver_options, show_motion, speed_for
-from planners.cli.plan import plan_of, report_proof
+from planners.cli.plan import report_proof
 from planners.cli.terminal import Terminal
-from planners.problems.problem import read_problem
+from planners.problems.problem import for_simulators, plan_of, read_problem
 from planners.tasks.pick.running import PickReport, run_pick
 from robots.drivers.driver import driver_class
 from robots.drivers.mujoco_sim import MujocoDriver
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         job = plan_of(problem, problem.start, speed)
     robot, shut = problem.space.robot, job.grip_percent
     settings = driver_options(
-        options.driver, options.set, **problem.for_simulators, loose=[job.name], object_percent=shut
+        options.driver, options.set, **for_simulators(problem), loose=[job.name], object_percent=shut
     )
     # A simulated tool with no jaws is taken to hold.
     hold = bool if shut is None and driver_class(options.driver).simulated else None

@@ -3,12 +3,8 @@
 import argparse
 
 from planners.cli.terminal import Terminal
-from planners.planning import plan
 from planners.problems.problem import Problem, read_problem
-from planners.tasks.pick.steps import PickPlan, plan_pick
-from planners.waypoints import plan_through
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
@@ -28,22 +24,12 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 
 def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory:
     with terminal.working("Planning"):
-        if problem.pick:
-            trajectory = plan_of(problem, problem.start, problem.options.get("speed", 1.0)).trajectory
-        elif problem.waypoints:
-            trajectory = plan_through(problem.space, [("start", problem.start), *problem.waypoints], **problem.options)
-        else:
-            trajectory = plan(problem.space, problem.start, problem.goals, **problem.options)
+        trajectory = problem.plan()
     terminal.say(f"Planned a motion of {trajectory.duration:.2f} s.")
     for name, moment in trajectory.marks[bool(problem.waypoints) :]:
         terminal.say(f"  {name} at {moment:.2f} s")
     report_proof(trajectory, terminal)
     return trajectory
-
-
-def plan_of(problem: Problem, start: FloatArray, speed: float = 1.0) -> PickPlan:
-    settings = {key: problem.options[key] for key in ("seed", "timeout") if key in problem.options}
-    return plan_pick(problem.space, start, **problem.pick, **settings, speed=speed)
 
 
 def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:

@@ -7,7 +7,7 @@ from planners.cli.devices import confirmed, connected, driver_options, show_moti
 from planners.cli.plan import plan_and_report, report_proof
 from planners.cli.terminal import Terminal
 from planners.planning import plan
-from planners.problems.problem import Problem, read_problem
+from planners.problems.problem import Problem, for_simulators, read_problem
 from planners.request import checked_speed
 from planners.timing.following import follow
 from robots.control.execution import execute
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if problem.pick and not options.replay:
         raise ModelError(f"{options.problem} asks for a pick and place, which `cspace pick` runs")
     robot, speed = problem.space.robot, speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
-    settings = driver_options(options.driver, options.set, **problem.for_simulators)
+    settings = driver_options(options.driver, options.set, **for_simulators(problem))
     problem = dataclasses.replace(problem, options=problem.options | {"speed": speed})
     recorded = _smoothed(problem, options, terminal) if options.replay else None
 

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
-from planners.problems.problem import read_problem
+from planners.problems.problem import plan_of, read_problem
 from planners.tasks.pick.error_budget import Level, Tolerance, measure_level, two_link_job
 from robots.errors import ModelError
 from robots.formats.files import replacing

@@ -5,13 +5,13 @@ import argparse
 import numpy as np
 
 from cspace.space import Space
-from planners.cli.plan import plan_of
 from planners.cli.terminal import Terminal
 from planners.errors import PlanningError
+from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.problems import wall
-from planners.problems.problem import Problem, read_source
+from planners.problems.problem import Problem, plan_of, read_source
 from planners.view.exploring import Answer, Question
 from planners.view.showing import described, opened
 from planners.warming import warm_planning
@@ -43,7 +43,7 @@ def _posed(problem: Problem) -> tuple[Question, Answer | None]:
             return described(space, start)
         goal = problem.goals[0]
         return Question.about(
-            space, start, ik(space, goal, start).q if isinstance(goal, PoseGoal) else np.array(goal)
+            space, start, ik(space, goal, start).q if isinstance(goal, PoseGoal | AllOf) else np.array(goal)
         ), None
     except PlanningError as error:
         return described(space, error)

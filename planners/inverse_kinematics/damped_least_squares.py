@@ -238,6 +238,11 @@ def converge(state: SolverState, fraction: float) -> bool:
 
 
 @kernel
+def measure_errors(state_at: Address) -> None:
+    linearise(_open_state(state_at))
+
+
+@kernel
 def find_solutions(
     state_at: Address, near: FloatArray, seed: int, first: int, end: int, found: FloatArray, errors: FloatArray
 ) -> int:

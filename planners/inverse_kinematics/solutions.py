@@ -11,6 +11,7 @@ from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
+from planners.inverse_kinematics.all_of import AllOf, AllOfSolver
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
 from planners.sampling import checked_seed
@@ -35,22 +36,22 @@ class Solution:
     angle_error: float
 
 
-def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, *, seed: int = 0) -> Solution:
+def ik(space: Space | Robot, goal: PoseGoal | AllOf, near: Configuration | None = None, *, seed: int = 0) -> Solution:
     """Joint values within the limits that meet a goal; and, given a `Space`, that a plan can end at.
 
     The search starts at `near`, by default the middle of the ranges, so the elbow stays on its side if it can. It
     restarts at random if that fails. The gripper stays as in `near`.
     """
     robot = space if isinstance(space, Robot) else space.robot
-    if not isinstance(goal, PoseGoal):
-        raise PlanningError(f"ik needs a planners.PoseGoal, not a {type(goal).__name__}")
+    if not isinstance(goal, PoseGoal | AllOf):
+        raise PlanningError(f"ik needs a planners.PoseGoal or AllOf, not a {type(goal).__name__}")
     start = (
         joint_space_of(robot).middle.copy()
         if near is None
         else as_configuration(robot, near, "near", PlanningError, joint_space_of(robot).middle)
     )
     seed = checked_seed(seed)
-    found = IkSolver(robot, goal).solve(start, seed=seed, attempts=range(_ATTEMPTS)).turned_towards(robot, start)
+    found = solver_for(robot, goal).solve(start, seed=seed, attempts=range(_ATTEMPTS)).turned_towards(robot, start)
     if not found.solved:
         raise unreachable(robot, goal, start)
     iterations = found.iterations
@@ -60,10 +61,14 @@ def ik(space: Space | Robot, goal: PoseGoal, near: Configuration | None = None, 
     return Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
 
 
-def free_solutions(space: Space, goal: PoseGoal, start: FloatArray, seed: int) -> IkResult:
+def solver_for(robot: Robot, goal: PoseGoal | AllOf) -> IkSolver | AllOfSolver:
+    return AllOfSolver(robot, goal) if isinstance(goal, AllOf) else IkSolver(robot, goal)
+
+
+def free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> IkResult:
     """Solutions that a plan can end at, nearest first."""
     robot, validator = space.robot, validator_of(space)
-    solver, batches, free = IkSolver(robot, goal), [], []
+    solver, batches, free = solver_for(robot, goal), [], []
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):
         found = solver.solve(start, seed=seed, attempts=range(first, first + _BATCH), most=_BATCH)
         batches.append(found.turned_towards(robot, start) if found.solved else found.only(slice(0)))
@@ -101,7 +106,12 @@ def nearest_miss(robot: Robot, goal: PoseGoal, start: FloatArray) -> tuple[Cause
     return Cause("orientation", message, link=link, value=miss, limit=goal.angle_tolerance), best.q[0]
 
 
-def unreachable(robot: Robot, goal: PoseGoal, start: FloatArray) -> UnreachableError:
+def unreachable(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray) -> UnreachableError:
+    if isinstance(goal, AllOf):
+        for pose in AllOfSolver(robot, goal).poses:
+            if not IkSolver(robot, pose).solve(start, attempts=range(_ATTEMPTS)).solved:
+                return unreachable(robot, pose, start)
+        return UnreachableError(f"each goal of {goal} can be reached, but no way was found to reach all at once", start)
     fault, q = nearest_miss(robot, goal, start)
     cure = "a direction in place of the full pose" if goal.pose else "the position alone"
     hint = f"; give {cure}, or a wider angle_tolerance" if fault.kind == "orientation" else ""

@@ -16,6 +16,7 @@ from planners.inverse_kinematics.damped_least_squares import (
     FULL,
     SolverState,
     find_solutions,
+    measure_errors,
     new_state,
 )
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -91,6 +92,17 @@ class IkSolver:
         if active is not None:
             self.state.active = self.state.active & active
         self.aim_at(goal)
+
+    @property
+    def active(self) -> BoolArray:
+        """The joints that it may move."""
+        return self.state.active
+
+    def errors_at(self, q: FloatArray) -> tuple[float, float]:
+        """How far a configuration is from the goal, in metres and radians."""
+        self.state.q[:] = q
+        measure_errors(self.state.address)
+        return self.state.distance, self.state.angle
 
     def aim_at(self, goal: PoseGoal) -> IkSolver:
         """Change to another goal for the same link."""

@@ -1,5 +1,6 @@
 """Problem files: a robot, a scene, a start and a goal, in YAML. docs/formats.md describes them."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,36 +8,45 @@ from typing import Any
 import numpy as np
 
 import robots
-from cspace.space import Space
+from cspace.space import Space, with_margins
+from planners.errors import PlanningError
+from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.planning import plan
 from planners.problems.robot import joint_numbers, name_pairs, read_robot
 from planners.problems.scene import POSE_KEYS, file_named, pose_of, read_shape
 from planners.search.a_star import AStar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import rrt, rrt_connect
+from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.timing.profiles import profile_named
-from robots.errors import unknown
+from planners.waypoints import plan_through
+from robots.errors import ModelError, unknown
 from robots.formats.yaml_files import Entry, read_yaml
+from robots.geometry.shapes import Shape
 from robots.model.configuration import as_configuration
 from robots.model.robot import Robot, joint_space_of
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 VERSION = 1
 
-SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "allow")
+SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "margins", "allow")
 _KEYS = (
     *("version", "robot", *SPACE_KEYS, "hold", "cone"),
     *("start", "goal", "goals", "waypoints", "pick"),
-    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout"),
+    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints"),
 )
 _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 
 
 @dataclass(frozen=True)
 class Problem:
+    """What a problem file says. `goals`, `waypoints` and `pick` are empty unless it asks for that kind of motion."""
+
     space: Space
     start: FloatArray
-    goals: list[FloatArray | PoseGoal]
+    goals: list[FloatArray | PoseGoal | AllOf]
     waypoints: list[tuple[str, FloatArray]]
     # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
@@ -44,9 +54,31 @@ class Problem:
     pick: dict[str, Any] = field(default_factory=dict)
     retries: int = 1
 
-    @property
-    def for_simulators(self) -> dict[str, Any]:
-        return {"start": self.start, "scene": self.space.scene, "ignore_pairs": list(self.space.ignored_pairs)}
+    def plan(self) -> Trajectory:
+        """The motion that the file asks for, with its settings."""
+        if self.pick:
+            return plan_of(self, self.start, self.options.get("speed", 1.0)).trajectory
+        if self.waypoints:
+            return plan_through(self.space, [("start", self.start), *self.waypoints], **self.options)
+        if not self.goals:
+            raise PlanningError("the problem has no 'goal', 'goals', 'waypoints' or 'pick'")
+        return plan(self.space, self.start, self.goals, **self.options)
+
+
+def load_problem(path: str | os.PathLike[str]) -> Problem:
+    """Read a problem file, as the commands do. The result has `space`, `start`, `goals`, `options` and `plan()`."""
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"load_problem needs the path of a YAML file, not a {type(path).__name__}")
+    return read_problem(Path(path), motion=False)
+
+
+def for_simulators(problem: Problem) -> dict[str, Any]:
+    return {"start": problem.start, "scene": problem.space.scene, "ignore_pairs": list(problem.space.ignored_pairs)}
+
+
+def plan_of(problem: Problem, start: FloatArray, speed: float = 1.0) -> PickPlan:
+    settings = {key: problem.options[key] for key in ("seed", "timeout") if key in problem.options}
+    return plan_pick(problem.space, start, **problem.pick, **settings, speed=speed)
 
 
 def check_version(top: Entry, kind: str, known: int) -> None:
@@ -88,6 +120,8 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
         if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
             raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
     job = _pick(fields["pick"], robot, inside) if "pick" in fields else {}
+    if job and "joints" in fields:
+        raise fields["joints"].error("a pick moves the robot's first arm, and takes no 'joints'")
     retries = job.pop("retries", 1)
     return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options, job, retries)
 
@@ -109,7 +143,10 @@ def _pick(entry: Entry, robot: Robot, start: FloatArray) -> dict[str, Any]:
     return job
 
 
-def _goal(entry: Entry, robot: Robot, start: FloatArray) -> FloatArray | PoseGoal:
+def _goal(entry: Entry, robot: Robot, start: FloatArray) -> FloatArray | PoseGoal | AllOf:
+    if entry.is_mapping and "all_of" in entry.mapping() and "all_of" not in robot.joint_names:
+        with entry.blamed():
+            return AllOf(*(_part_of_goal(one, robot, start) for one in entry.mapping(["all_of"])["all_of"].items()))
     if not entry.is_mapping or "at" not in entry.mapping() or "at" in robot.joint_names:
         return _configuration(entry, robot, start)
     fields = entry.mapping((*POSE_KEYS, "direction", "axis", "link", "position_tolerance", "angle_tolerance"))
@@ -124,6 +161,16 @@ def _goal(entry: Entry, robot: Robot, start: FloatArray) -> FloatArray | PoseGoa
         return PoseGoal(
             pose if oriented else pose.position, link=fields["link"].text() if "link" in fields else None, **keywords
         )
+
+
+def _part_of_goal(entry: Entry, robot: Robot, start: FloatArray) -> PoseGoal | AllOf | dict[str, float] | str:
+    goal = _goal(entry, robot, start)
+    if isinstance(goal, PoseGoal | AllOf):
+        return goal
+    if not (entry.is_mapping or entry.is_list):
+        return entry.text()
+    values = zip(robot.joint_names, goal.tolist(), strict=True)
+    return {name: value for name, value in values if entry.is_list or name in entry.mapping()}
 
 
 def _constrained(space: Space, entry: Entry | None) -> Space:
@@ -165,14 +212,40 @@ def _configuration(entry: Entry, robot: Robot, others: FloatArray | None) -> Flo
 
 def read_space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
     margins: dict[str, Any] = {key: fields[key].number("m") for key in ("margin", "self_margin") if key in fields}
-    shapes = {name: read_shape(entry) for name, entry in fields["scene"].mapping().items()} if "scene" in fields else {}
+    shapes = _obstacles(fields["scene"]) if "scene" in fields else {}
     with (fields.get("moveit_scene") or fields.get("margin") or top).blamed():
         if "moveit_scene" in fields:
             space = Space.from_moveit(robot, file_named(fields["moveit_scene"]), **margins)
         else:
             space = Space(robot, **margins)
     with (fields.get("allow") or fields.get("scene") or top).blamed():
-        return space.with_scene(space.scene | shapes, allow=name_pairs(fields["allow"]) if "allow" in fields else ())
+        space = space.with_scene(space.scene | shapes, allow=name_pairs(fields["allow"]) if "allow" in fields else ())
+    if "margins" not in fields:
+        return space
+    by_name: dict[Any, float] = {}
+    for name, entry in fields["margins"].mapping().items():
+        if entry.is_mapping:
+            by_name |= {(name, other): value.number("m") for other, value in entry.mapping().items()}
+        else:
+            by_name[name] = entry.number("m")
+    with fields["margins"].blamed():
+        return with_margins(space, by_name)
+
+
+def _obstacles(scene: Entry) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {}
+    for name, entry in scene.mapping().items():
+        if "robot" not in entry.mapping():
+            own = {name: read_shape(entry)}
+        else:
+            fields = entry.mapping(["robot", "joints"])
+            other = read_robot(fields["robot"])
+            q = _configuration(fields["joints"], other, None) if "joints" in fields else joint_space_of(other).zero()
+            own = {name + link.removeprefix(other.name): shape for link, shape in other.shapes_at(q).items()}
+        for taken in own.keys() & shapes.keys():
+            raise entry.error(f"two obstacles are named {taken!r}")
+        shapes |= own
+    return shapes
 
 
 def _options(fields: dict[str, Entry]) -> dict[str, Any]:
@@ -182,6 +255,8 @@ def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None)):
         if key in fields:
             options[key] = fields[key].number(unit)
+    if joints := fields.get("joints"):
+        options["joints"] = [name.text() for name in joints.items()] if joints.is_list else joints.text()
     if "recover" in fields:
         options["recover"] = fields["recover"].flag()
     if "profile" in fields:
@@ -191,8 +266,8 @@ def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     planner = fields.get("planner")
     if planner and planner.is_mapping:
         grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])
-        joints = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
-        options["planner"] = AStar(joints, joint_numbers(grid["resolution"]))
+        mapped = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
+        options["planner"] = AStar(mapped, joint_numbers(grid["resolution"]))
     elif planner and planner.text() in _PLANNERS:
         options["planner"] = _PLANNERS[planner.text()]
     elif planner:

@@ -26,11 +26,16 @@ def pose_of(fields: dict[str, Entry]) -> Pose:
         return Pose(position, **{key: fields[key].numbers(None, None if key == "xyzw" else "rad") for key in turns})
 
 
+def placement_of(entry: Entry) -> Pose:
+    """A position, or a mapping with a pose."""
+    return pose_of(entry.mapping(POSE_KEYS)) if entry.is_mapping else Pose(entry.numbers(3, "m"))
+
+
 def read_shape(entry: Entry) -> Shape:
     fields = entry.mapping((*_READERS, *POSE_KEYS))
     kinds = [kind for kind in _READERS if kind in fields]
     if len(kinds) != 1:
-        raise entry.error(f"obstacle {entry.label!r} needs exactly one of {listed(_READERS)}")
+        raise entry.error(f"{entry.label!r} needs exactly one of {listed(_READERS)}")
     with entry.blamed():
         return _READERS[kinds[0]](fields[kinds[0]]).moved(pose_of(fields))
 

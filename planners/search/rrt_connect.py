@@ -71,7 +71,7 @@ def search_for(space: Space, end_count: int) -> Search:
     """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the jobs."""
     validator, robot = validator_of(space), space.robot
     # Robots that differ only in these share their tables.
-    key = robot.tool, robot.gripper and robot.gripper.joints
+    key = robot.tool, joint_space_of(robot).active.tobytes()
     search = validator.jobs.reuse(Search, key, lambda: _new_search(space))
     if validator.cones:
         search = search.replaced(projector=_projector(space))

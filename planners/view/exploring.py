@@ -134,7 +134,7 @@ class Question:
         return Answer(message, trajectory, edges=last_trees(space))
 
     def _straight_move(self) -> Answer:
-        robot, bare = self.space.robot, changed(self.space, margin=0.0, self_margin=0.0)
+        robot, bare = self.space.robot, changed(self.space, margin=0.0, self_margin=0.0, margins={})
         ends = joint_space_of(robot).unwound(np.array([self.start, self.goal]))
         move = trapezoid(ends, robot.max_velocity, robot.max_acceleration, joint_names=robot.joint_names)
         if (time := first_block_of(validator_of(bare), move)) is None:

@@ -9,6 +9,7 @@ from robots.control.execution import execute
 from robots.control.loop import Flag
 from robots.control.report import Report
 from robots.control.signals import Termination, watch_termination
+from robots.drivers.combined import Drivers, drivers_in
 from robots.drivers.driver import Driver
 from robots.trajectory.trajectory import Trajectory
 
@@ -65,5 +66,7 @@ class Background:
 class Execution(Background):
     """`execute` in a thread of its own. It takes the same options, and starts at once."""
 
-    def __init__(self, trajectory: Trajectory, driver: Driver, *, stop: Flag | None = None, **options: Any) -> None:
-        super().__init__(lambda flag: execute(trajectory, driver, stop=flag, **options), stop, driver)
+    def __init__(
+        self, trajectory: Trajectory, driver: Driver | Drivers, *, stop: Flag | None = None, **options: Any
+    ) -> None:
+        super().__init__(lambda flag: execute(trajectory, driver, stop=flag, **options), stop, *drivers_in(driver))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -12,16 +13,17 @@ from robots.control.report import Report
 from robots.control.safety import START_TOLERANCE, Monitor, holding_on_fault, sole_motion, warn_of_straying
 from robots.control.settling import Settling
 from robots.control.signals import deferred_signals
+from robots.drivers.combined import CombinedDriver, Drivers, drivers_in
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError
-from robots.model.robot import joint_space_of
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
 
 def execute(
     trajectory: Trajectory,
-    driver: Driver,
+    driver: Driver | Drivers,
     *,
     stop: Flag | None = None,
     guard: Guard | None = None,
@@ -29,19 +31,32 @@ def execute(
     unproven: bool = False,
     log: str | os.PathLike[str] | None = None,
     clock: Clock = time,
+    robot: Robot | None = None,
 ) -> Report:
     """Play a trajectory and wait for the arm to come to rest.
 
     Once `stop` is set, or on Ctrl-C, SIGTERM or SIGHUP, the arm brakes along the path. On a fault it holds where it
     is, and a `DriverError` is raised. `tracking_tolerance`, in radians, is by default the driver's. `log` is a new
     file for the flight log.
+
+    Several drivers, such as `{"left": a, "right": b}`, share the motion on one clock, and a fault in one stops all.
+    If their robots are not the parts of a `robots.combine`, `robot` is the whole that was planned for.
     """
+    if not isinstance(trajectory, Trajectory):
+        raise DriverError(f"a motion needs a Trajectory, as from planners.plan, not a {type(trajectory).__name__}")
+    if robot is not None and not isinstance(robot, Robot):
+        raise DriverError(f"robot must be a Robot, not a {type(robot).__name__}")
+    parts = drivers_in(driver)
+    if robot is not None or not isinstance(driver, Driver):
+        driver = CombinedDriver(parts if isinstance(driver, Driver) else driver, trajectory.joint_names, robot)
     tolerance = positive(
         driver.tracking_tolerance if tracking_tolerance is None else tracking_tolerance,
         "tracking_tolerance",
         DriverError,
     )
-    with sole_motion(driver):
+    with ExitStack() as claims:
+        for part in parts:
+            claims.enter_context(sole_motion(part))
         playback = Playback(trajectory, driver, unproven, real_time=guard is None or runs_by_itself(clock))
         warn_of_straying(trajectory, driver, tolerance)
         monitor = Monitor(driver, clock, tolerance)

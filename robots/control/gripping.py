@@ -37,8 +37,9 @@ def grip(
 ) -> Grip:
     """Move the jaws to an opening, from 0 (shut) to 100 percent, with the arm still. It is not a proven motion.
 
-    `force` is a fraction of the greatest. `gripper` is by default the robot's; pass a calibrated one to use widths.
-    Jaws that close on something keep pressing through later trajectories that do not move them.
+    `force` is a fraction of the greatest. `gripper` is by default the robot's first; it may be another of
+    `robot.grippers`, or a calibrated one, to use widths. Jaws that close on something keep pressing through later
+    trajectories that do not move them.
     """
     robot = driver.robot
     gripper = gripper or robot.gripper
@@ -55,6 +56,9 @@ def grip(
         if force is not None:
             driver.limit_grip(force)
         target, stride = monitor.q.copy(), robot.max_velocity[joints] / driver.rate
+        # Another hand goes on pressing on what it holds.
+        for joint in driver._squeeze.keys() - joints:
+            target[joint] = driver._squeeze[joint]
         waits = int(driver.most_lag * driver.rate) + 2
         with holding_on_fault(driver):
             for _ in ticks(driver.rate, clock):
@@ -67,6 +71,7 @@ def grip(
                 monitor.command(target)
     measured = gripper.percent(float(monitor.q[joints[0]]))
     holding = waits < 0 and measured - gripper.percent(float(goal[0])) > _STALLED
-    driver._squeeze.clear()
+    for joint in joints:
+        driver._squeeze.pop(joint, None)
     driver._squeeze.update(zip(joints, goal.tolist(), strict=True) if holding else ())
     return Grip(measured, gripper.width_mm(measured) if gripper.calibration else None, bool(holding))

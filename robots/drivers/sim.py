@@ -5,7 +5,7 @@ import math
 from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, unknown
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.robot import Robot, joint_space_of
+from robots.model.robot import Robot, hands_of, joint_space_of
 from robots.values import FloatArray, positive
 
 FAULTS = ("frozen", "nan", "unplugged", "emergency stop", "blocked", "clean-up")
@@ -61,8 +61,8 @@ class SimDriver(Driver):
 
     def command(self, q: FloatArray) -> None:
         self._check_link()
-        target, gripper = as_configuration(self.robot, q, "the command", DriverError), self.robot.gripper
-        if gripper and self.object_percent is not None:
+        target = as_configuration(self.robot, q, "the command", DriverError)
+        for gripper in hands_of(self.robot) if self.object_percent is not None else ():
             stops = gripper.values(percent=self.object_percent).items()
             for (name, stop), shut, wide in zip(stops, gripper.shut, gripper.wide, strict=True):
                 joint, sense = self.robot.joint_names.index(name), math.copysign(1, wide - shut)

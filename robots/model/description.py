@@ -196,3 +196,14 @@ def joints_moving(description: Description, link: str, joints: Collection[str]) 
     """Those of the joints that move a link, from the link towards the root."""
     leaders = (description.leader(joint).leader for joint in description.joints_above(link))
     return list(dict.fromkeys(name for name in leaders if name in joints))
+
+
+def parents_among(description: Description, joints: Collection[str]) -> dict[str, str | None]:
+    """For each of the joints, the nearest of the others that carries it."""
+    above: dict[str, str | None] = {description.root: None}
+    parents = {}
+    for joint in description.joints.values():
+        above[joint.child] = joint.name if joint.name in joints else above[joint.parent]
+        if joint.name in joints:
+            parents[joint.name] = above[joint.parent]
+    return parents

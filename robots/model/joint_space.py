@@ -30,9 +30,13 @@ class JointSpace:
     periodic: BoolArray
     # Whether planners may move it to get round things. A gripper's they may not.
     active: BoolArray
+    # Whether it may not move at all, not even to a goal.
+    locked: BoolArray
+    # Where the tree of active joints forks, as into two arms: a row for each side, with all the joints that it carries.
+    branches: BoolArray
 
     def __post_init__(self) -> None:
-        for array in (self.limits, self.prismatic, self.periodic, self.active):
+        for array in (self.limits, self.prismatic, self.periodic, self.active, self.locked, self.branches):
             read_only(array)
 
     @cached_property

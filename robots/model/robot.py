@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import reprlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import cast
@@ -18,7 +19,7 @@ from robots.geometry.shapes import Shape, content_digest_of
 from robots.model.blueprint import Blueprint
 from robots.model.building import composition
 from robots.model.configuration import Configuration, as_configuration, as_configurations
-from robots.model.description import Description, Joint, unused
+from robots.model.description import Description, Joint, parents_among, unused
 from robots.model.gripper import Gripper
 from robots.model.group import Group
 from robots.model.joint_space import JointSpace
@@ -130,15 +131,17 @@ class Robot(Frozen):
         # Proofs keep to a mimic joint's rates even where its leader's are not known.
         limits = [_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES]
         fingers = {name for hand in self._blueprint.hands for name in hand.joints}
+        locked = np.array([self._moving is not None and name not in self._moving for name in self.joint_names])
+        active = ~locked & [name not in fingers for name in self.joint_names]
         rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
         return JointSpace(
             limits=np.array([self.lower, self.upper, *limits], np.float64),
             rates=None if math.inf in rates else rates,
             prismatic=prismatic,
             periodic=periodic,
-            active=np.array(
-                [name not in fingers and name in (self._moving or self.joint_names) for name in self.joint_names]
-            ),
+            active=active,
+            locked=locked,
+            branches=_branches(self, active),
         )
 
     @cached_property
@@ -292,6 +295,20 @@ def with_ranges(robot: Robot, lower: FloatArray, upper: FloatArray) -> Robot:
     kept = {name: value for name, value in robot.__getstate__().items() if name != "digest"}
     assign(changed, **kept | {"lower": lower, "upper": upper})
     return changed
+
+
+def _branches(robot: Robot, active: BoolArray) -> BoolArray:
+    columns = {name: index for index, name in enumerate(robot.joint_names) if active[index]}
+    parents = parents_among(robot._description, columns)
+    child_counts = Counter(parents.values())
+    roots = {name: row for row, name in enumerate(name for name in parents if child_counts[parents[name]] > 1)}
+    branches = np.zeros((len(roots), len(active)), np.bool_)
+    for name, parent in parents.items():
+        if parent is not None:
+            branches[:, columns[name]] = branches[:, columns[parent]]
+        if name in roots:
+            branches[roots[name], columns[name]] = True
+    return branches
 
 
 def _rounded(pose: Pose) -> memoryview:

@@ -24,6 +24,7 @@ from robots.values import FloatArray, RecordArray, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
+UNIFORM_MARGINS = {"part_margins": np.empty((0, 0), np.float32), "pair_margins": np.empty(0, np.float32)}
 
 # For up to two joints, the intervals outside which a pair is proven apart.
 JointIntervals = dict[int, int]
@@ -112,6 +113,7 @@ class CompiledArm:
             arm=self.arm,
             scene=build_pool([]).pool,
             margins=np.empty(0, np.float32),
+            **UNIFORM_MARGINS,
             nearby=np.zeros((len(self.moving), 1), np.int32),
             **self.by_link,
             reliefs=np.empty(0, RELIEF),
@@ -193,4 +195,4 @@ def _pair_table(
 def without_margins(model: CollisionModel) -> CollisionModel:
     """The same model, for measuring distances."""
     margins, reliefs = np.zeros_like(model.margins), model.reliefs[:0]
-    return model.replaced(arm=model.arm.replaced(self_margin=0.0), margins=margins, reliefs=reliefs)
+    return model.replaced(arm=model.arm.replaced(self_margin=0.0), margins=margins, **UNIFORM_MARGINS, reliefs=reliefs)

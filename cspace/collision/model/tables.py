@@ -141,6 +141,10 @@ class CollisionModel(Bundle):
     checked_pairs: IntArray = table(np.int32)
     # For each obstacle, rounding included.
     margins: FloatArray = table(np.float32)
+    # Empty, unless margins vary. Then they are for each part and obstacle, and for each pair, and
+    # `margins` and `arm.self_margin` are the greatest of them.
+    part_margins: FloatArray = table(np.float32, 2)
+    pair_margins: FloatArray = table(np.float32)
     # For each part, a count and then the obstacles that it must be checked against.
     nearby: IntArray = table(np.int32, 2)
     reliefs: RecordArray = table(RELIEF)

@@ -21,6 +21,13 @@ from robots._jit.lanes import (
 from robots.model.kinematics import WORLD
 
 
+@inline
+def _full_margin(model: CollisionModel, entity: int, obstacle: int) -> float:
+    if obstacle == NO_OBSTACLE:
+        return model.pair_margins[entity - len(model.arm.parts)] if len(model.pair_margins) else model.arm.self_margin
+    return model.part_margins[entity, obstacle] if len(model.part_margins) else model.margins[obstacle]
+
+
 @internal
 def _lane_margins(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, margin: Lanes) -> Lanes:
     """The margin of each lane. Where a relief reduces it, `workspace.safe` is kept from passing the relief."""
@@ -49,7 +56,7 @@ def check(
 ) -> Mask:
     """Traverse the trees of one part and an obstacle, or of one pair."""
     arm, given = model.arm, load(workspace.safe, 0)
-    margin = narrow(arm.self_margin if obstacle == NO_OBSTACLE else model.margins[obstacle])
+    margin = narrow(_full_margin(model, entity, obstacle))
     if len(model.reliefs):
         margin = _lane_margins(model, workspace, entity, obstacle, margin)
     if obstacle == NO_OBSTACLE:

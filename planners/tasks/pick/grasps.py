@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.collision.outlines import outlines_of
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
 from planners.tasks.pick.jaws import Jaws, jaws_of
 from robots.errors import Cause
 from robots.geometry.pose import Pose, rotation_about, trusted_pose
+from robots.model.pairs import holding_links
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -39,7 +40,7 @@ def has_jaws(robot: Robot) -> bool:
 
 def propose_grasps(space: Space, name: str, direction: FloatArray, axis: FloatArray) -> list[Grasp]:
     """Grasps in which the tool's `axis` points along `direction`, the narrowest first."""
-    outline, room = _Extent(space, name), space.margin + LIFT_ROOM
+    outline, room = _Extent(space, name), _room_around(space, name)
     own_axes = space.scene[name].at.rotation.T
     sideways = own_axes[np.abs(own_axes @ direction).argmin()]
     facing = _frame_about(direction, sideways)
@@ -79,7 +80,7 @@ def propose_grasps(space: Space, name: str, direction: FloatArray, axis: FloatAr
 
 def taught_grasp(space: Space, name: str, q: FloatArray, axis: FloatArray) -> Grasp:
     """The grasp that the arm has at `q`. The jaws' openings follow from the object's size."""
-    robot, room = space.robot, space.margin + LIFT_ROOM
+    robot, room = space.robot, _room_around(space, name)
     tool = robot.fk(q)
     if not has_jaws(robot):
         return Grasp(tool, -room * axis, None, None)
@@ -92,6 +93,10 @@ def taught_grasp(space: Space, name: str, q: FloatArray, axis: FloatArray) -> Gr
             f"at the taught pose, {name!r} does not lie between the open jaws", q, cause=Cause("grasp", obstacle=name)
         )
     return grasp
+
+
+def _room_around(space: Space, name: str) -> float:
+    return validator_of(space).margins.around(name, holding_links(space.robot, space.robot.tool)) + LIFT_ROOM
 
 
 def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room: float) -> Grasp | None:

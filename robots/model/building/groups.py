@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from robots.model.building.end_effectors import find_tool
-from robots.model.description import Description, joints_moving, unused
+from robots.model.description import Description, joints_moving, parents_among, unused
 from robots.model.gripper import Gripper
 from robots.model.group import Group
 
@@ -49,14 +49,7 @@ def find_groups(
 
 def _end_branches(description: Description, joints: Sequence[str]) -> list[list[str]]:
     """Each run of joints from a fork, or from the root, to a joint that carries no other."""
-    chosen = set(joints)
-    above = {
-        name: next(
-            (joint.name for joint in description.joints_above(description.joints[name].parent) if joint.name in chosen),
-            None,
-        )
-        for name in joints
-    }
+    above = parents_among(description, set(joints))
     child_counts = dict.fromkeys(joints, 0)
     for name in filter(None, above.values()):
         child_counts[name] += 1

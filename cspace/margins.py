@@ -1,0 +1,68 @@
+"""How far apart each two things must stay."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from cspace.errors import SpaceError
+from robots.errors import unknown
+from robots.model.pairs import Pair
+from robots.values import positive
+
+# By the name of an obstacle, link or held object, or by a pair of names.
+MarginsByName = Mapping[str | Pair, float] | Mapping[str, float] | Mapping[Pair, float]
+
+
+@dataclass(frozen=True)
+class Margins:
+    scene: float
+    own: float
+    by_name: Mapping[str, float] = field(default_factory=dict)
+    # Each pair is sorted.
+    by_pair: Mapping[Pair, float] = field(default_factory=dict)
+
+    @property
+    def vary(self) -> bool:
+        return bool(self.by_name or self.by_pair)
+
+    def to_obstacle(self, part: str, obstacle: str) -> float:
+        """A pair's own margin counts first, and then the greater of those of its two names."""
+        named = [self.by_name[name] for name in (part, obstacle) if name in self.by_name]
+        return self.by_pair.get((min(part, obstacle), max(part, obstacle)), max(named, default=self.scene))
+
+    def between(self, part: str, other: str) -> float:
+        return self.by_pair.get((min(part, other), max(part, other)), self.own)
+
+    def around(self, obstacle: str, parts: Collection[str]) -> float:
+        """The greatest that any of the parts keeps from the obstacle."""
+        return max((self.to_obstacle(part, obstacle) for part in parts), default=self.scene)
+
+    def among(self, parts: Collection[str]) -> list[float]:
+        """All that may apply between two of the robot's parts."""
+        return [self.own, *(margin for (a, b), margin in self.by_pair.items() if a in parts and b in parts)]
+
+    def to_scene(self, parts: Collection[str], obstacles: Collection[str]) -> list[float]:
+        """All that may apply between a part and an obstacle."""
+        named = (margin for name, margin in self.by_name.items() if name in parts or name in obstacles)
+        paired = (margin for (a, b), margin in self.by_pair.items() if a in obstacles or b in obstacles)
+        return [self.scene, *named, *paired]
+
+
+def read_margins(scene: float, own: float, given: MarginsByName) -> Margins:
+    if not isinstance(given, Mapping):
+        raise SpaceError(f'margins maps names, or pairs of names, to metres, as in {{"table": 0.001}}, not {given!r}')
+    by_name, by_pair = {}, dict[Pair, float]()
+    for key, value in given.items():
+        margin = positive(value, f"the margin of {key!r}", SpaceError, or_zero=True)
+        if isinstance(key, str):
+            by_name[key] = margin
+        elif not (isinstance(key, tuple) and len(key) == 2 and all(isinstance(name, str) for name in key)):
+            raise SpaceError(f"a key of margins must be a name or a pair of names, not {key!r}")
+        elif by_pair.setdefault((min(key), max(key)), margin) != margin:
+            raise SpaceError(f"margins gives {key!r} twice, with different values")
+    return Margins(scene, own, by_name, by_pair)
+
+
+def check_names(margins: Margins, parts: Collection[str], obstacles: Collection[str]) -> None:
+    for name in (*margins.by_name, *(name for pair in margins.by_pair for name in pair)):
+        if name not in parts and name not in obstacles:
+            raise SpaceError(f"margins holds an {unknown('name', name, [*obstacles, *parts])}")

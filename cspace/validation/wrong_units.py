@@ -1,0 +1,36 @@
+"""Noticing a scene that is in millimetres. Its obstacles land far from the robot, so every motion would be free."""
+
+import warnings
+
+import numpy as np
+
+from cspace.validation.validator import MotionValidator
+from robots.errors import ModelWarning, listed
+from robots.geometry.bounds import bounds_of
+from robots.geometry.pose import Pose
+
+# In metres. Ground is wide but thin, and an obstacle of a robot's cell is not both this wide and this thick.
+_WIDE, _THICK = 10.0, 1.5
+# As multiples of the robot's reach. Something within it, taken as millimetres, lands between these.
+_FAR, _TOO_FAR = 50, 2000
+
+
+def warn_of_millimetres(validator: MotionValidator) -> None:
+    checker, suspects = validator.checker, []
+    if checker.extents.max(initial=0.0) < _WIDE / 2:
+        return
+    reach = checker.reach
+    for index in np.flatnonzero(checker.extents >= _WIDE / 2).tolist():
+        name = checker.obstacle_names[index]
+        shape = validator.scene[name]
+        size = np.ptp(bounds_of([shape.moved(Pose())]), axis=0)
+        distance = np.linalg.norm(np.clip(checker.compiled.origin, *bounds_of([shape])) - checker.compiled.origin)
+        huge = size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK
+        if huge or max(_WIDE, _FAR * reach) < distance < _TOO_FAR * reach:
+            suspects.append(name)
+    if suspects:
+        message = (
+            f"obstacles {listed(suspects)} are very large or very far away, for a robot that reaches {reach:.2g} m. "
+            "Sizes and positions are in metres: if these are millimetres, divide them by 1000, or scale the mesh"
+        )
+        warnings.warn(message, ModelWarning, stacklevel=4)

@@ -1,0 +1,115 @@
+"""Several goals at once, as for two hands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from planners.errors import PlanningError
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solver import IkResult, IkSolver
+from robots.errors import Cause
+from robots.model.configuration import LIMIT_ROUNDING, as_configuration
+from robots.model.ranges import range_fault
+from robots.model.robot import Robot, joint_space_of
+from robots.values import BoolArray, FloatArray, Frozen, assign
+
+# Each goal but the first gets this many attempts with the joints that the earlier ones left it.
+_ATTEMPTS_FOR_LATER_GOALS = 8
+# If that fails and the goals share joints, they take turns with them for at most this many rounds.
+_MAX_ROUNDS = 40
+
+
+class AllOf(Frozen):
+    """A goal that is met when all of its `goals` are. Each is a `PoseGoal`, joint values by name, or a named state.
+
+    Joints that none of them involves stay as they start.
+    """
+
+    goals: tuple[PoseGoal | Mapping[str, float] | str, ...]
+
+    def __init__(self, *goals: PoseGoal | Mapping[str, float] | str | AllOf) -> None:
+        flat = [one for goal in goals for one in (goal.goals if isinstance(goal, AllOf) else [goal])]
+        if not flat:
+            raise PlanningError("AllOf needs one or more goals")
+        for goal in flat:
+            if not isinstance(goal, PoseGoal | Mapping | str):
+                raise PlanningError(
+                    f"AllOf takes PoseGoals, mappings of joint values and names of states, not a {type(goal).__name__}"
+                )
+        assign(self, goals=tuple(dict(goal) if isinstance(goal, Mapping) else goal for goal in flat))
+
+    def __repr__(self) -> str:
+        return f"AllOf({', '.join(map(repr, self.goals))})"
+
+
+class AllOfSolver:
+    """Has an `IkSolver` for each pose, and `solve`s as one does. A row's errors are the greatest of its goals'."""
+
+    def __init__(self, robot: Robot, goal: AllOf) -> None:
+        self._values = _joint_values(robot, [one for one in goal.goals if not isinstance(one, PoseGoal)])
+        self._given = ~np.isnan(self._values)
+        self._robot, self.poses = robot, [one for one in goal.goals if isinstance(one, PoseGoal)]
+        self._solvers = [IkSolver(robot, pose, ~self._given) for pose in self.poses]
+        self.active: BoolArray = np.any([self._given, *(solver.active for solver in self._solvers)], axis=0)
+        self._share_joints = bool((np.sum([solver.active for solver in self._solvers], axis=0) > 1).any())
+
+    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1), most: int = 1) -> IkResult:
+        start, rows, self._iterations = np.where(self._given, self._values, near), [], 0
+        for attempt in attempts if self._solvers else attempts[:1]:
+            if row := self._attempt(start, seed, attempt):
+                rows.append(row)
+                if len(rows) == most:
+                    break
+        q, position_errors, angle_errors = map(np.array, zip(*rows or [(start, np.inf, np.inf)], strict=True))
+        return IkResult(bool(rows), q, position_errors, angle_errors, self._iterations)
+
+    def _attempt(self, q: FloatArray, seed: int, attempt: int) -> tuple[FloatArray, float, float] | None:
+        """The goals take turns at going first. On every other round the later ones start from where they are."""
+        count, taken = len(self._solvers), self._given
+        for place in range(count):
+            index = (attempt + place) % count
+            solver, first = self._solvers[index], attempt // count
+            tries = range(first, first + 1)
+            if place:
+                begin = attempt * _ATTEMPTS_FOR_LATER_GOALS if first % 2 else 0
+                solver = IkSolver(self._robot, self.poses[index], ~taken)
+                tries = range(begin, begin + _ATTEMPTS_FOR_LATER_GOALS)
+            found = solver.solve(q, seed=seed + index, attempts=tries)
+            self._iterations += found.iterations
+            if not found.solved and not (place and self._share_joints):
+                return None
+            q, taken = found.q[0], taken | solver.active
+        for _ in range(_MAX_ROUNDS):
+            results = []
+            for solver in self._solvers:
+                results.append(solver.solve(q))
+                q = results[-1].q[0]
+            self._iterations += sum(result.iterations for result in results)
+            if not all(result.solved for result in results):
+                return None
+            if self._all_met(q):
+                errors = [solver.errors_at(q) for solver in self._solvers]
+                return q, max((error[0] for error in errors), default=0.0), max((e[1] for e in errors), default=0.0)
+        return None
+
+    def _all_met(self, q: FloatArray) -> bool:
+        errors = zip((solver.errors_at(q) for solver in self._solvers), self.poses, strict=True)
+        return all(miss <= pose.position_tolerance and turn <= pose.angle_tolerance for (miss, turn), pose in errors)
+
+
+def _joint_values(robot: Robot, goals: list[Mapping[str, float] | str]) -> FloatArray:
+    """NaN for each joint that no goal gives."""
+    values, low, high = np.full(len(robot.lower), np.nan), *joint_space_of(robot).finite_range
+    for goal in goals:
+        # Read over two different backgrounds, a goal gives the same value only for the joints that it names.
+        row, other = (as_configuration(robot, goal, "a goal of AllOf", PlanningError, rest) for rest in (low - 1, high))
+        named = row == other
+        if (clash := named & ~np.isnan(values) & (values != row)).any():
+            name = robot.joint_names[clash.argmax()]
+            raise PlanningError(f"the goals of AllOf give joint {name!r} two values", cause=Cause("input", joint=name))
+        values[named] = row[named]
+    if fault := range_fault(robot, np.where(np.isnan(values), low, values), LIMIT_ROUNDING):
+        raise PlanningError(f"a goal of AllOf is out of range: {fault}", cause=fault)
+    return values

@@ -1,0 +1,122 @@
+"""Several drivers as one, so that they play a trajectory on one clock."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from robots.drivers.driver import Driver, State
+from robots.errors import Cause, DriverError, ModelError, listed
+from robots.model.building.cells import combine
+from robots.model.robot import Robot, joint_space_of
+from robots.values import FloatArray
+
+Drivers = Mapping[str, Driver] | Sequence[Driver]
+
+
+class CombinedDriver(Driver):
+    """Each joint of `robot` belongs to one of the `parts`. It opens and closes none of them."""
+
+    def __init__(self, drivers: Drivers, joint_names: Sequence[str], robot: Robot | None) -> None:
+        named = _named(drivers, joint_names)
+        self.parts = list(named.values())
+        self.robot = robot or _whole(named, joint_names)
+        self._columns = _columns(self.robot, named)
+        self._names = list(named)
+        if len(rates := {driver.rate for driver in self.parts}) > 1:
+            raise DriverError(
+                f"drivers that share a motion need one rate, but have {listed(sorted(rates))} Hz; set rate="
+            )
+        self.rate, self.most_lag = rates.pop(), max(driver.most_lag for driver in self.parts)
+        self.tracking_tolerance = max(driver.tracking_tolerance for driver in self.parts)
+        self.simulated = all(driver.simulated for driver in self.parts)
+        self._stamps, self._fresh_rounds = np.full(len(self.parts), -np.inf), 0
+        for driver, columns in zip(self.parts, self._columns, strict=True):
+            self._squeeze.update({columns[joint]: value for joint, value in driver._squeeze.items()})
+
+    def read(self) -> State:
+        q, states = np.empty(len(self.robot.joint_names)), [driver.read() for driver in self.parts]
+        for name, state, columns in zip(self._names, states, self._columns, strict=True):
+            if np.shape(state.q) != (len(columns),) or not np.isfinite([state.stamp, state.speed_scaling]).all():
+                raise DriverError(f"{name!r} reports a meaningless state: {state}", "not finite")
+            q[columns] = state.q
+        # The whole is fresh only once every part has been, so that one frozen link is seen.
+        stamps = np.array([state.stamp for state in states], np.float64)
+        if (stamps > self._stamps).all():
+            self._stamps, self._fresh_rounds = stamps, self._fresh_rounds + 1
+        stopped = (
+            f"{name!r}: {state.stopped}" for name, state in zip(self._names, states, strict=True) if state.stopped
+        )
+        return State(q, self._fresh_rounds, next(stopped, None), min(state.speed_scaling for state in states))
+
+    def command(self, q: FloatArray) -> None:
+        for driver, columns in zip(self.parts, self._columns, strict=True):
+            for joint in [joint for joint in driver._squeeze if columns[joint] not in self._squeeze]:
+                del driver._squeeze[joint]
+            driver.command(q[columns])
+
+    def hold(self) -> None:
+        failures = []
+        for name, driver in zip(self._names, self.parts, strict=True):
+            try:
+                driver.hold()
+            except Exception as error:  # the others must still be stopped
+                failures.append(f"{name!r}: {error}")
+        if failures:
+            raise DriverError("; ".join(failures), "link")
+
+
+def drivers_in(drivers: Driver | Drivers) -> list[Driver]:
+    given = (
+        drivers.values() if isinstance(drivers, Mapping) else drivers if isinstance(drivers, Sequence) else [drivers]
+    )
+    if not given or not all(isinstance(driver, Driver) for driver in given):
+        raise DriverError(
+            f"a motion needs a Driver from robots.connect, or several in a list or by name, not {drivers!r}"
+        )
+    return list(given)
+
+
+def _named(drivers: Drivers, joint_names: Sequence[str]) -> dict[str, Driver]:
+    """Drivers in a list take the names of the trajectory's parts, in order."""
+    parts = drivers_in(drivers)
+    if len(set(map(id, parts))) < len(parts):
+        raise DriverError("one driver is given twice")
+    if isinstance(drivers, Mapping):
+        return dict(drivers)
+    prefixes = list(dict.fromkeys(name.partition("/")[0] for name in joint_names if "/" in name))
+    return dict(zip(prefixes if len(prefixes) == len(parts) else map(str, range(len(parts))), parts, strict=True))
+
+
+def _whole(drivers: dict[str, Driver], joint_names: Sequence[str]) -> Robot:
+    """Their robots, combined in the trajectory's order."""
+    firsts = {name: f"{name}/{driver.robot.joint_names[0]}" for name, driver in drivers.items()}
+    if not set(firsts.values()) <= set(joint_names):
+        raise DriverError(
+            f"the trajectory moves {listed(joint_names)}. Name each driver as its part was named in robots.combine; "
+            "or, if the whole was made in another way, pass it as robot="
+        )
+    try:
+        return combine(
+            {name: drivers[name].robot for name in sorted(drivers, key=lambda n: joint_names.index(firsts[n]))}
+        )
+    except ModelError as error:
+        raise DriverError(str(error)) from None
+
+
+def _columns(robot: Robot, drivers: dict[str, Driver]) -> list[list[int]]:
+    """For each driver, where its joints are among the robot's."""
+    places = {name: index for index, name in enumerate(robot.joint_names)}
+    limits, columns = joint_space_of(robot).limits, []
+    for part, driver in drivers.items():
+        names = [f"{part}/{name}" if f"{part}/{name}" in places else name for name in driver.robot.joint_names]
+        for name in (name for name in names if name not in places):
+            raise DriverError(f"driver {part!r} has joint {name!r}, which the robot lacks or another driver has too")
+        columns.append([places.pop(name) for name in names])
+        ours, theirs = limits[:, columns[-1]], joint_space_of(driver.robot).limits
+        if (looser := (ours[0] < theirs[0]) | (ours[1:] > theirs[1:]).any(axis=0)).any():
+            name = names[looser.argmax()]
+            message = f"joint {name!r} has tighter limits in driver {part!r} than in the whole robot; make them agree"
+            raise DriverError(message, cause=Cause("refused", joint=name))
+    if places:
+        raise DriverError(f"no driver has joints {listed(places)}")
+    return columns
