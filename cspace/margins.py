@@ -1,5 +1,6 @@
 """How far apart each two things must stay."""
 
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from robots.errors import unknown
 from robots.model.pairs import Pair
 from robots.values import positive
 
-# By the name of an obstacle, link or held object, or by a pair of names.
+# By the name of an obstacle, link, held object or group, or by a pair of names.
 MarginsByName = Mapping[str | Pair, float] | Mapping[str, float] | Mapping[Pair, float]
 
 
@@ -60,6 +61,18 @@ def read_margins(scene: float, own: float, given: MarginsByName) -> Margins:
         elif by_pair.setdefault((min(key), max(key)), margin) != margin:
             raise SpaceError(f"margins gives {key!r} twice, with different values")
     return Margins(scene, own, by_name, by_pair)
+
+
+def with_groups_spelt_out(margins: Margins, members: Mapping[str, Collection[str]]) -> Margins:
+    """`members` gives the parts of each group. A margin for a part itself outranks its group's."""
+    by_name: dict[str, float] = {}
+    by_pair: dict[Pair, float] = {}
+    for name, margin in sorted(margins.by_name.items(), key=lambda item: (item[0] not in members, item[1])):
+        by_name |= dict.fromkeys(members.get(name, [name]), margin)
+    for (a, b), margin in sorted(margins.by_pair.items(), key=lambda item: (-len(members.keys() & item[0]), item[1])):
+        pairs = itertools.product(members.get(a, [a]), members.get(b, [b]))
+        by_pair |= {(min(pair), max(pair)): margin for pair in pairs}
+    return Margins(margins.scene, margins.own, by_name, by_pair)
 
 
 def check_names(margins: Margins, parts: Collection[str], obstacles: Collection[str]) -> None:

@@ -18,14 +18,14 @@ from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.maps.map import Map, draw_map
-from cspace.margins import MarginsByName, check_names, read_margins
+from cspace.margins import MarginsByName, check_names, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
 from cspace.validation.wrong_units import warn_of_millimetres
 from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
-from robots.model.pairs import Pair, holding_links
+from robots.model.pairs import Pair, holding_links, links_of_group
 from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, assign, positive, unit_vector
@@ -38,8 +38,9 @@ class Space(Frozen):
     beyond. `margin` is to the scene and `self_margin` is between links, both in metres. `allow` lists pairs of names
     that may touch.
 
-    `margins` sets others in their place. A key that names an obstacle, link or held object replaces `margin` for it; if
-    both of a pair have one, the greater counts. A key that is a pair of names, two links too, outranks all else.
+    `margins` sets others in their place. A key that names an obstacle, link, held object or group replaces `margin`
+    for it; if both of a pair have one, the greater counts. A key that is a pair of names outranks all else, and may be
+    two links, or two groups.
     """
 
     robot: Robot
@@ -86,6 +87,8 @@ class Space(Frozen):
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
         every = read_margins(margin, self_margin, margins)
+        if every.vary:
+            every = with_groups_spelt_out(every, _members(robot, scene, held))
         for name in {*every.by_name, *(name for pair in (*allowed, *every.by_pair) for name in pair)}:
             if name in scene and robot.links.get(name):
                 raise SpaceError(
@@ -337,6 +340,12 @@ def with_claimed_reliefs(space: Space, claims: Iterable[Relief]) -> Space:
 
 def without_pairs(space: Space, checks: Sequence[Check]) -> Space:
     return checked_by(space, space._validator.without_pairs(checks))
+
+
+def _members(robot: Robot, scene: Scene, held: Mapping[str, Held]) -> dict[str, list[str]]:
+    """The links and held objects of each group, unless something else has its name."""
+    links = {name: links_of_group(robot, name) for name in robot.groups if name not in (*robot.links, *scene, *held)}
+    return {name: own + [load for load in held if held[load].link in own] for name, own in links.items()}
 
 
 def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from robots.model.description import joints_moving
 from robots.model.gripper import Gripper, palm_links
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot
@@ -51,3 +52,10 @@ def holding_links(robot: Robot, link: str) -> list[str]:
     palm = palm_links(description, link)
     fingers = {link for hand in robot._blueprint.hands for link in hand.fingers}
     return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]
+
+
+def links_of_group(robot: Robot, group: str) -> list[str]:
+    """Those whose nearest moving joint is the group's; and for a part of `combine`, its base too."""
+    description, joints = robot._description, robot.groups[group]
+    nearest = {link: joints_moving(description, link, robot.joint_names)[:1] for link in robot.links}
+    return [link for link, own in nearest.items() if link.startswith(f"{group}/") or (own and own[0] in joints)]
