@@ -270,6 +270,9 @@ class Chain:
         motion = self._any_motion()
         recording = motion.at(np.linspace(0, motion.duration, 12))
         recording[1:] += self.random.normal(size=recording[1:].shape) * self.random.choice([0, 2e-4])
+        # A motion that was resampled may start a rounding error past a limit, and so may one that follows it.
+        outside = np.maximum(self.robot.lower - recording[0], recording[0] - self.robot.upper).max()
+        self._noise = max(self._noise, min(float(outside), 1e-3))
         self._check("follow", planners.follow(self.space, recording, tolerance=self.random.choice([0, 0.001, 0.01])))
 
     def resample(self) -> None:
