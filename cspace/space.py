@@ -151,6 +151,8 @@ class Space(Frozen):
                 f"{name!r} is held already" if name in self._validator.held else unknown("obstacle", name, self.scene)
             )
         link = robot.tool if link is None else link
+        if link not in robot.links:
+            raise SpaceError(unknown("link", link, robot.links))
         touching = [
             link,
             *(holding_links(robot, link) if touch is None else [touch] if isinstance(touch, str) else touch),

@@ -1,0 +1,259 @@
+"""Each argument of each public call is replaced, in turn, by things of the wrong kind."""
+
+import inspect
+import threading
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import shapely
+
+import cspace
+import planners
+import robots
+from cspace import testing
+from robots.control.loop import SimulatedClock
+from scripts.api_page import public_lines
+from tests.helpers import DATA, ROOT
+
+A, B = [1.0, 0.5], [1.2, 0.4]
+SQUARE = [(0, 0), (0.1, 0), (0.1, 0.1), (0, 0.1)]
+# These start a process or a server, are for subclasses to call or to implement, or give strategies that fail later.
+NOT_TRIED = (
+    *("robots.ArmServer", "planners.show", "robots.State", "robots.Guard", "planners.Planner", "robots.conformance"),
+    *(f"robots.Driver.{name}" for name in ("command", "limit_grip", "on_close", "lease")),
+    *(f"cspace.testing.{name}" for name in ("arms", "configurations", "free_configurations", "scenes", "spaces")),
+)
+
+
+@pytest.fixture(scope="module")
+def it(planar_space, so101, wall):
+    cube = wall.with_scene(wall.scene | {"cube": cspace.Box((0.025,) * 3, at=(0.22, 0.17, 0.0125))})
+    start = [0, -1, 0.6, 1, 0, 0.6]
+    return SimpleNamespace(
+        space=planar_space,
+        arm=planar_space.robot,
+        so101=so101,
+        motion=planners.plan(planar_space, A, B),
+        path=planners.rrt_connect(planar_space, A, B),
+        cells=planar_space.rasterize(None, 0.5),
+        roadmap=planners.Roadmap(planar_space, 20),
+        goal=planners.PoseGoal(planar_space.robot.fk(B).position),
+        box=cspace.Box((0.1, 0.1, 0.1), at=(0, -2, 0)),
+        cube=cube,
+        start=start,
+        pick=planners.plan_pick(cube, start, "cube", (0.22, 0.14, 0.0125)),
+    )
+
+
+def sim(robot, start=A):
+    return robots.connect("sim", robot, start=start, rate=50 if len(start) == 2 else 100)
+
+
+def stopped():
+    flag = threading.Event()
+    flag.set()
+    return flag
+
+
+def saved(thing, name):
+    thing.save(name)
+    return name
+
+
+def calls(it):
+    """For each public name, a function that gives a good call of it: what to call, its arguments, and keywords."""
+    space, arm, motion, hand = it.space, it.arm, it.motion, it.so101.gripper.calibrated((0, 0), (100, 80))
+    fast, ends = {"clock": SimulatedClock()}, (space, A, B)
+    halted = fast | {"stop": stopped()}
+    shapes = {
+        "Box": [(1, 1, 1)],
+        "Capsule": [1, 1],
+        "Cylinder": [1, 1],
+        "Sphere": [1],
+        "Mesh": [np.eye(3), [(0, 1, 2)]],
+        "PointCloud": [np.eye(3), 0.1],
+        "Prism": [shapely.Polygon(SQUARE), 1],
+    }
+    plain = {
+        **{f"robots.{name}": (getattr(robots, name), *given) for name, given in shapes.items()},
+        **{f"robots.{name}.moved": (it.box.moved, (0, 0, 1)) for name in (*shapes, "Shape")},
+        "robots.combine": (robots.combine, {"a": arm}),
+        "robots.connect": (robots.connect, "sim", arm),
+        "robots.load": (robots.load, ROOT / "examples/scara.urdf"),
+        "robots.planar": (robots.planar, [1, 1]),
+        "robots.polygon_body": (robots.polygon_body, SQUARE, (0, 0, 1, 1)),
+        "robots.rail": (robots.rail, 1),
+        "robots.FlightLog.load": (robots.FlightLog.load, next((DATA / "formats").glob("*.jsonl"))),
+        "robots.Gripper.calibrated": (hand.calibrated, (0, 0), (100, 80)),
+        "robots.Gripper.percent": (hand.percent, 1),
+        "robots.Gripper.width_mm": (hand.width_mm, 1),
+        "robots.Pose": (robots.Pose, (0, 0, 1)),
+        "robots.Pose.from_matrix": (robots.Pose.from_matrix, np.eye(4)),
+        "robots.Robot.fk": (arm.fk, A),
+        "robots.Robot.jacobian": (arm.jacobian, A),
+        "robots.Robot.with_tool": (arm.with_tool, it.box),
+        "robots.Robot.mounted_on": (arm.mounted_on, arm),
+        "robots.Robot.shapes_at": (arm.shapes_at, A),
+        "robots.Trajectory.from_samples": (robots.Trajectory.from_samples, ["a", "b"], [0, 1], [A, B]),
+        "robots.Trajectory.at": (motion.at, 0.1),
+        "robots.Trajectory.sample": (motion.sample, 10),
+        "robots.Trajectory.scaled": (motion.scaled, 0.5),
+        "robots.Trajectory.then": (motion.then, planners.plan(space, B, A)),
+        "robots.Trajectory.braking": (motion.braking, 0.1, 2),
+        "robots.Trajectory.save": (motion.save, "motion.csv"),
+        "robots.Trajectory.load": (robots.Trajectory.load, saved(motion, "motion.json")),
+        "robots.Trajectory.to_ros": (motion.to_ros, 100),
+        "robots.Trajectory.plot": (motion.plot, arm),
+        "cspace.c_obstacles": (cspace.c_obstacles, cspace.Space(robots.polygon_body(SQUARE, (0, 0, 1, 1)))),
+        "cspace.JointPath": (cspace.JointPath, [A, B]),
+        "cspace.Map.from_array": (cspace.Map.from_array, np.eye(2)),
+        "cspace.Map.grown": (it.cells.grown, 1),
+        "cspace.Map.with_obstacle": (it.cells.with_obstacle, "box", it.box),
+        "cspace.Map.save": (it.cells.save, "map.npz"),
+        "cspace.Map.load": (cspace.Map.load, saved(it.cells, "map.npz")),
+        "cspace.Map.plot": (it.cells.plot, {"path": it.path}),
+        "cspace.Scene": (cspace.Scene, {"box": it.box}),
+        "cspace.Scene.without": (space.scene.without, "post"),
+        "cspace.Space": (cspace.Space, arm),
+        "cspace.Space.from_moveit": (cspace.Space.from_moveit, arm, Path("scene.yaml")),
+        "cspace.Space.with_scene": (space.with_scene, {"box": it.box}),
+        "cspace.Space.attach": (space.attach, "post", A),
+        "cspace.Space.release": (space.attach("post", A).release, "post", A),
+        "cspace.Space.without_robot": (space.without_robot, cspace.PointCloud(np.eye(3), 0.01), A),
+        "cspace.Space.with_cone": (space.with_cone, (0, 0, 1), 1),
+        "cspace.Space.is_free": (space.is_free, A),
+        "cspace.Space.is_motion_free": (space.is_motion_free, A, B),
+        "cspace.Space.contacts": (space.contacts, A),
+        "cspace.Space.clearance": (space.clearance, A),
+        "cspace.Space.rasterize": (space.rasterize, ["joint1"], 1),
+        "cspace.testing.assert_valid_path": (testing.assert_valid_path, space, it.path),
+        "cspace.testing.assert_valid_trajectory": (testing.assert_valid_trajectory, space, motion),
+        "planners.astar": (planners.astar, it.cells, A, B),
+        "planners.draw": (planners.draw, space, motion, "motion.svg"),
+        "planners.follow": (planners.follow, space, [A, B]),
+        "planners.ik": (planners.ik, space, it.goal),
+        "planners.load_problem": (planners.load_problem, ROOT / "examples/scara.yaml"),
+        "planners.plan": (planners.plan, *ends),
+        "planners.plan_line": (planners.plan_line, space, A, it.goal),
+        "planners.plan_pick": (planners.plan_pick, it.cube, it.start, "cube", (0.22, 0.14, 0.0125)),
+        "planners.plan_through": (planners.plan_through, space, {"a": A, "b": B}),
+        "planners.rrt": (planners.rrt, *ends),
+        "planners.rrt_connect": (planners.rrt_connect, *ends),
+        "planners.shorten": (planners.shorten, space, it.path),
+        "planners.trapezoid": (planners.trapezoid, [A, B], 1, 1),
+        "planners.verify": (planners.verify, space, motion),
+        "planners.AStar": (used(planners.AStar, *ends), ["joint1", "joint2"], 0.5),
+        "planners.AStar.__call__": (planners.AStar(None, 0.5), *ends),
+        "planners.AllOf": (planners.AllOf, it.goal),
+        "planners.Anytime": (used(planners.Anytime, *ends), 1),
+        "planners.Anytime.__call__": (planners.Anytime(1), *ends),
+        "planners.PoseGoal": (used_as_goal(arm), it.goal.position),
+        "planners.Replanner": (planners.Replanner, space, motion),
+        "planners.Replanner.update": (planners.Replanner(space, motion).update, space),
+        "planners.Replanner.__call__": (planners.Replanner(space, motion), motion, 0.1),
+        "planners.Roadmap": (planners.Roadmap, space, 10),
+        "planners.Roadmap.save": (it.roadmap.save, "roadmap.npz"),
+        "planners.Roadmap.load": (planners.Roadmap.load, saved(it.roadmap, "roadmap.npz")),
+        "planners.Roadmap.__call__": (it.roadmap, *ends),
+    }
+    Path("scene.yaml").write_text("world: {collision_objects: []}")
+    return {name: lambda call=call: (call[0], call[1:], {}) for name, call in plain.items()} | {
+        "robots.Gripper.values": lambda: (hand.values, (), {"percent": 50}),
+        "robots.execute": lambda: (robots.execute, (motion, sim(arm)), fast),
+        "robots.grip": lambda: (robots.grip, (sim(it.so101, it.start), 40), fast),
+        "robots.Driver.reconnect": lambda: (sim(arm).reconnect, (), {}),
+        "robots.Execution": lambda: (waited(robots.Execution), (motion, sim(arm)), fast),
+        "robots.Execution.wait": lambda: (robots.Execution(motion, sim(arm), **fast).wait, (), {}),
+        "planners.home": lambda: (planners.home, (space, sim(arm), B), fast),
+        "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
+        "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
+        "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), fast),
+        "planners.Teleoperation.wait": lambda: (ended(planners.Teleoperation(sim(arm), sim(arm), **fast)).wait, (), {}),
+    }
+
+
+def like(public, call):
+    call.__signature__ = inspect.signature(public)
+    return call
+
+
+def used(kind, *request):
+    return like(kind, lambda *arguments, **keywords: kind(*arguments, **keywords)(*request))
+
+
+def used_as_goal(arm):
+    return like(planners.PoseGoal, lambda *given, **keywords: planners.ik(arm, planners.PoseGoal(*given, **keywords)))
+
+
+def drained(stream):
+    return like(stream, lambda *arguments, **keywords: list(stream(*arguments, **keywords)))
+
+
+def waited(begin):
+    return like(begin, lambda *arguments, **keywords: begin(*arguments, **keywords).wait())
+
+
+def ended(motion):
+    motion.stop()
+    return motion
+
+
+teleoperate = like(planners.Teleoperation, lambda *given, **keywords: ended(planners.Teleoperation(*given, **keywords)).wait())
+
+
+def with_arguments():
+    lines = (line for line in public_lines() if "(" in line and not line.endswith("()") and " " not in line.partition("(")[0])
+    return [line.partition("(")[0] for line in lines if not line.startswith(NOT_TRIED)]
+
+
+@pytest.fixture(scope="module")
+def good_calls(it, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("calls"))
+        yield calls(it)
+
+
+@pytest.mark.parametrize("name", with_arguments())
+def test_an_argument_of_the_wrong_kind_gives_one_of_our_errors(name, it, good_calls):
+    wrong = [None, "text", 2.5, [], ["text"], {"text": 1}, np.ones((2, 2)), object(), planners.Anytime]
+    wrong += [it.arm, it.space, it.motion, it.path, it.box, robots.Pose()]
+    function, arguments, keywords = good_calls[name]()
+    signature, raw = inspect.signature(function), []
+    with warnings.catch_warnings(action="ignore"):
+        function(*arguments, **keywords)
+        for parameter in signature.parameters.values():
+            for value in wrong if parameter.kind is not parameter.VAR_KEYWORD else ():
+                function, arguments, keywords = good_calls[name]()
+                call = signature.bind(*arguments, **keywords)
+                call.arguments[parameter.name] = (value,) if parameter.kind is parameter.VAR_POSITIONAL else value
+                try:
+                    function(*call.args, **call.kwargs)
+                except robots.MotionError:
+                    pass
+                except Exception as error:
+                    raw.append(f"{parameter.name}={type(value).__name__}: {type(error).__name__}: {str(error)[:80]}")
+    assert not raw, "\n".join(raw)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda it: planners.plan(it.space, A, B, planner="rrt"), "planner of plan must be a Planner: a function"),
+        (lambda it: planners.plan(it.space, A, B, planner=planners.Anytime), "not the class Anytime itself"),
+        (lambda it: planners.Roadmap(it.arm), "space of Roadmap must be a Space, not a Robot"),
+        (lambda it: it.motion.then(it.path), "other of Trajectory.then must be a Trajectory, not a JointPath"),
+        (lambda it: it.motion.save(3), "must be some text or a path, not 3"),
+        (lambda it: it.space.attach("post", A, link="tol"), "did you mean 'tool'"),
+    ],
+)
+def test_the_error_names_the_right_kind(it, call, message):
+    with pytest.raises(robots.MotionError, match=message):
+        call(it)
+
+
+def test_an_error_in_a_users_own_code_is_left_alone(it):
+    with pytest.raises(KeyError):
+        planners.plan(it.space, A, B, planner=lambda *_, **__: {}["oops"])
