@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
+from robots.arguments import explains_arguments
 from robots.trajectory.proof import Proof
 from robots.values import FloatArray, Frozen, assign, numbers
 
 
+@explains_arguments
 class JointPath(Frozen):
     """Configurations joined by straight moves, a row for each.
 

@@ -9,12 +9,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cspace.errors import SpaceError
+from robots.arguments import explains_arguments
 from robots.digests import spelt
 from robots.errors import unknown
 from robots.geometry.shapes import Shape, content_digest_of
 from robots.values import Frozen, assign, cached_property
 
 
+@explains_arguments
 class Scene(Frozen, Mapping[str, Shape]):
     """A frozen mapping of names to shapes, placed in the world frame. `scene | {...}` adds or replaces some."""
 

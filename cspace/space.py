@@ -22,6 +22,7 @@ from cspace.margins import MarginsByName, check_names, read_margins, with_groups
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
 from cspace.validation.wrong_units import warn_of_millimetres
+from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
@@ -31,6 +32,7 @@ from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, assign, positive, unit_vector
 
 
+@explains_arguments
 class Space(Frozen):
     """A robot in a scene.
 

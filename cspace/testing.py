@@ -12,6 +12,8 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
+
 try:
     from hypothesis import assume
     from hypothesis import strategies as st
@@ -107,6 +109,7 @@ def free_configurations(draw: st.DrawFn, space: Space) -> FloatArray:
     return poses[np.linalg.norm(poses - q, axis=1).argmin()]
 
 
+@explains_arguments
 def assert_valid_path(
     space: Space, path: JointPath | ArrayLike, start: Configuration | None = None, goal: Configuration | None = None
 ) -> None:
@@ -122,6 +125,7 @@ def assert_valid_path(
         raise AssertionError(f"the path is blocked after waypoint {int(first.time)}: {first.message}") from None
 
 
+@explains_arguments
 def assert_valid_trajectory(
     space: Space, trajectory: Trajectory, start: Configuration | None = None, goal: Configuration | None = None
 ) -> None:

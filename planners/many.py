@@ -1,5 +1,6 @@
 """Planning many problems at once."""
 
+import inspect
 import itertools
 import os
 from collections import deque
@@ -11,6 +12,7 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.planning import plan
 from planners.request import Goal
+from robots.arguments import explains_arguments
 from robots.errors import MotionError
 from robots.model.configuration import Configuration
 from robots.trajectory.trajectory import Trajectory
@@ -23,6 +25,7 @@ Outcome = Trajectory | MotionError
 _BATCH, _BATCHES_A_WORKER = 8, 4
 
 
+@explains_arguments
 def plan_many(
     problems: Iterable[Problem],
     *,
@@ -39,7 +42,7 @@ def plan_many(
     count = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
     if not count:
         raise PlanningError("workers must be one or more")
-    if unknown := options.keys() - (plan.__kwdefaults__ or {}).keys():
+    if unknown := options.keys() - (inspect.unwrap(plan).__kwdefaults__ or {}).keys():
         raise TypeError(f"plan_many() got an unexpected keyword argument {min(unknown)!r}")
     return _outcomes(iter(problems), count, executor, progress, options)
 

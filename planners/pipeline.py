@@ -34,6 +34,8 @@ from planners.timing.path_timing import timed
 from planners.timing.profiles import PROFILES, Profile
 from robots._jit.bundle import Address, Bundle, integer, nested, opener
 from robots._jit.compiler import kernel
+from robots.errors import Cause
+from robots.model.configuration import LIMIT_NOISE
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -95,7 +97,19 @@ def _paths(
         )
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
+        _require_grip_kept(space, path, ends)
         yield own_space, shorten(own_space, path)
+
+
+def _require_grip_kept(space: Space, path: JointPath, ends: FloatArray) -> None:
+    """No check sees an object slip from jaws that open on the way."""
+    if not validator_of(space).held:
+        return
+    strays = (path.waypoints < ends.min(axis=0) - LIMIT_NOISE) | (path.waypoints > ends.max(axis=0) + LIMIT_NOISE)
+    for joint in np.flatnonzero(strays.any(axis=0) & ~joint_space_of(space.robot).active)[:1]:
+        name = space.robot.joint_names[joint]
+        message = f"the planner's path moves joint {name!r}, which must stay as it is while something is held"
+        raise PlanningError(message, cause=Cause("grasp", joint=name))
 
 
 def miss(space: Space, q: FloatArray, goals: FloatArray) -> float:

@@ -19,6 +19,7 @@ from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import ProfileName, profile_named
+from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import joint_space_of
@@ -35,6 +36,7 @@ _SPEED_NOISE = 0.02
 _MAX_DURATION = 1e9
 
 
+@explains_arguments
 def plan(
     space: Space,
     start: Configuration,

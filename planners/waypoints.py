@@ -9,6 +9,7 @@ from cspace.space import Space
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, prefixed
 from planners.planning import plan
+from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.model.configuration import Configuration, as_configuration
 from robots.trajectory.editing import at_rest, with_marks
@@ -16,6 +17,7 @@ from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
 
 
+@explains_arguments
 def plan_through(
     space: Space,
     waypoints: Mapping[str, Configuration] | Sequence[tuple[str, Configuration]],
@@ -81,7 +83,7 @@ def _checked(space: Space, named: list[tuple[str, Configuration]], recover: bool
             faults.append(error)
             continue
         if (index or not recover) and (fault := pose_fault(space, poses[-1], is_start=not index)):
-            faults.append(PlanningError(f"{what} {fault}", cause=fault))
+            faults.append(PlanningError(f"{what} {fault}", poses[-1], cause=fault))
     if faults:
-        raise PlanningError("\n".join(map(str, faults)), cause=faults[0])
+        raise PlanningError("\n".join(map(str, faults)), faults[0].configuration, cause=faults[0])
     return poses

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
@@ -20,6 +21,7 @@ __all__ = ["check_driver"]
 _TRAVEL, _SECONDS = 0.08, 0.6
 
 
+@explains_arguments
 def check_driver(open_driver: Callable[[], Driver]) -> None:
     """Raise AssertionError at the first rule that is broken. `open_driver` connects anew each time.
 

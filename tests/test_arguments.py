@@ -201,11 +201,15 @@ def ended(motion):
     return motion
 
 
-teleoperate = like(planners.Teleoperation, lambda *given, **keywords: ended(planners.Teleoperation(*given, **keywords)).wait())
+teleoperate = like(
+    planners.Teleoperation, lambda *given, **keywords: ended(planners.Teleoperation(*given, **keywords)).wait()
+)
 
 
 def with_arguments():
-    lines = (line for line in public_lines() if "(" in line and not line.endswith("()") and " " not in line.partition("(")[0])
+    lines = (
+        line for line in public_lines() if "(" in line and not line.endswith("()") and " " not in line.partition("(")[0]
+    )
     return [line.partition("(")[0] for line in lines if not line.startswith(NOT_TRIED)]
 
 

@@ -12,13 +12,13 @@ from cspace.collision.continuous.conservative_advancement import (
     sweep_edge,
 )
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import SWEEP_FLOOR
+from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP
 from cspace.collision.narrowphase.forward_kinematics import wrapped
 from cspace.collision.queries import SLICE_EFFORT
 
 __all__ = [
+    "MIN_SWEEP_GAP",
     "SLICE_EFFORT",
-    "SWEEP_FLOOR",
     "Arm",
     "CollisionModel",
     "Record",

@@ -11,7 +11,7 @@ from cspace.collision.model.compiled_arm import UNIFORM_MARGINS
 from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import POSE_FLOOR, fill_lanes, query_poses
+from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, turned
 from cspace.collision.narrowphase.traversal import traverse
@@ -166,7 +166,7 @@ def _shifted_hits(
     arm = model.arm
     workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
-    query_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, MIN_POSE_GAP)
     if obstacle == NO_OBSTACLE:
         pair = arm.pairs[entity - len(arm.parts)]
         part, pool, root, body = arm.parts[pair.a], arm.pool, arm.parts[pair.b].root, arm.parts[pair.b].body
@@ -210,7 +210,7 @@ def _ball_hits(
     workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
     place_bodies(arm, workspace)
-    query_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, MIN_POSE_GAP)
     while first < len(points) and workspace.effort < SLICE_EFFORT:
         hits = 0
         for index in model.checked_parts:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep
 from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import POSE_FLOOR, SWEEP_FLOOR, check_batch, fill_lanes, query_poses
+from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, MIN_SWEEP_GAP, check_batch, fill_lanes, query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
 from robots._jit.bundle import Address
@@ -39,7 +39,7 @@ def check_poses(
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
-    query_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, MIN_POSE_GAP)
     while first < len(free) and workspace.effort < SLICE_EFFORT:
         count = min(len(free) - first, WIDTH)
         lanes = fill_lanes(workspace, configurations, first, count)
@@ -92,7 +92,7 @@ def measure_gaps(
     """
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     workspace.effort = 0
-    query_poses(workspace, POSE_FLOOR)
+    query_poses(workspace, MIN_POSE_GAP)
     workspace.mode, workspace.accuracy, workspace.hulls_are_solid = mode, accuracy, hulls_are_solid
     while first < len(configurations) and workspace.effort < SLICE_EFFORT:
         count = min(len(configurations) - first, WIDTH)
@@ -136,7 +136,7 @@ def sweep_curves(
                 size += abs(curves[first, power, joint]) + velocity_bounds[first, joint]
         workspace.knots[1], workspace.blocked_at = 1.0, 0.0
         # NaN fails every comparison, and so would pass every check.
-        if not (size < math.inf and sweep(model, workspace, curves.shape[1] - 1, 1, SWEEP_FLOOR, False)):
+        if not (size < math.inf and sweep(model, workspace, curves.shape[1] - 1, 1, MIN_SWEEP_GAP, False)):
             blocked[0], blocked[1] = first, workspace.blocked_at
             return len(curves)
         first += 1

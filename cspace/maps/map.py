@@ -16,11 +16,13 @@ from cspace.maps.cells import MAX_AXES, AnySpace, Cells, grid_of
 from cspace.maps.files import read_map, write_map
 from cspace.maps.raster import Progress, draw_shadow, rasterize
 from cspace.path import JointPath
+from robots.arguments import explains_arguments
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration
 from robots.values import BoolArray, FloatArray, IntArray, numbers, whole
 
 
+@explains_arguments
 class Map(Cells[AnySpace]):
     """Cells over some joints, each blocked if the pose at its centre is not free. Make one with `Space.rasterize`.
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.space import Space
+from robots.arguments import explains_arguments
 from robots.geometry.shapes import Prism
 
 
+@explains_arguments
 def c_obstacles(space: Space) -> dict[str, Any]:
     """For each obstacle, the shapely polygon of the (x, y) at which the body is within the margin of it.
 

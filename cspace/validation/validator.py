@@ -19,6 +19,7 @@ from cspace.held import Held
 from cspace.margins import Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
+from robots.arguments import explains_arguments
 from robots.digests import Record, spelt
 from robots.errors import Cause
 from robots.geometry.shapes import digest_of
@@ -38,6 +39,7 @@ _RELIEF_ROOM = 1e-4
 Terms = tuple[str, str, float, float]
 
 
+@explains_arguments
 @dataclass(frozen=True)
 class Contact:
     """A link or held object that is within the margin of `other`. The distance is zero if they touch."""

@@ -10,6 +10,7 @@ from cspace.errors import SpaceError
 from cspace.space import Space, with_claimed_reliefs, with_reduced_margins
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
+from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
@@ -50,6 +51,7 @@ class Verdict:
         return self.violation is None
 
 
+@explains_arguments
 def verify(space: Space, trajectory: Trajectory) -> Verdict:
     """Sweep the whole curve, and hold it against every limit that the robot has.
 

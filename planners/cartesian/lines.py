@@ -19,6 +19,7 @@ from planners.request import checked_ends, checked_space, checked_speed, read_st
 from planners.timing.following import follow
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
+from robots.arguments import explains_arguments
 from robots.errors import Cause, listed, unknown
 from robots.geometry.pose import rotation_about, trusted_pose
 from robots.model.configuration import Configuration
@@ -44,6 +45,7 @@ _CONTROL_POINTS = [
 _LONGEST_CURVE, _MIN_ACCELERATION = 0.6, 0.55
 
 
+@explains_arguments
 def plan_line(
     space: Space,
     start: Configuration,

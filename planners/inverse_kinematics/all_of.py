@@ -9,6 +9,7 @@ import numpy as np
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkResult, IkSolver
+from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.ranges import range_fault
@@ -21,6 +22,7 @@ _ATTEMPTS_FOR_LATER_GOALS = 8
 _MAX_ROUNDS = 40
 
 
+@explains_arguments
 class AllOf(Frozen):
     """A goal that is met when all of its `goals` are. Each is a `PoseGoal`, joint values by name, or a named state.
 

@@ -3,10 +3,12 @@
 from numpy.typing import ArrayLike
 
 from planners.errors import PlanningError
+from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, as_pose
 from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
 
+@explains_arguments
 class PoseGoal(Frozen):
     """Where a link, by default the tool, must be in the world.
 

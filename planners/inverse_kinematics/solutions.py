@@ -15,6 +15,7 @@ from planners.inverse_kinematics.all_of import AllOf, AllOfSolver
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
 from planners.sampling import checked_seed
+from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
@@ -36,6 +37,7 @@ class Solution:
     angle_error: float
 
 
+@explains_arguments
 def ik(space: Space | Robot, goal: PoseGoal | AllOf, near: Configuration | None = None, *, seed: int = 0) -> Solution:
     """Joint values within the limits that meet a goal; and, given a `Space`, that a plan can end at.
 

@@ -21,6 +21,7 @@ from planners.search.rrt_connect import rrt, rrt_connect
 from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.timing.profiles import profile_named
 from planners.waypoints import plan_through
+from robots.arguments import explains_arguments
 from robots.errors import ModelError, unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.shapes import Shape
@@ -65,6 +66,7 @@ class Problem:
         return plan(self.space, self.start, self.goals, **self.options)
 
 
+@explains_arguments
 def load_problem(path: str | os.PathLike[str]) -> Problem:
     """Read a problem file, as the commands do. The result has `space`, `start`, `goals`, `options` and `plan()`."""
     if not isinstance(path, str | os.PathLike):

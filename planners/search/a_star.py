@@ -20,6 +20,7 @@ from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
+from robots.arguments import explains_arguments
 from robots.errors import Cause, listed
 from robots.model.configuration import LARGEST_VALUE, Configuration
 from robots.model.robot import joint_space_of
@@ -31,6 +32,7 @@ _MAX_JOINS_TRIED = 128
 _FIRST_ROOM = 8192
 
 
+@explains_arguments
 @dataclass(frozen=True)
 class AStar:
     """A planner that draws a map of `joints`, with the others as at the start, and searches it."""
@@ -49,6 +51,7 @@ class AStar:
         return _Router(cells, space, ends, self.diagonal, self.keep_away).route(deadline)
 
 
+@explains_arguments
 def astar(
     map: Map, start: Configuration, goal: Goal, *, diagonal: bool = True, keep_away: float = 0.0, timeout: float = 60.0
 ) -> JointPath:

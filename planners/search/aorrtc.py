@@ -13,6 +13,7 @@ from planners.request import Deadline, Goal, checked_ends
 from planners.sampling import checked_seed
 from planners.search.rrt_connect import connect
 from planners.smoothing.path_shortcutting import shorten
+from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration
 from robots.values import whole
 
@@ -23,6 +24,7 @@ _SLICES_IN_A_ROUND = 1
 _FINALISTS = 4
 
 
+@explains_arguments
 @dataclass(frozen=True)
 class Anytime:
     """A planner for short paths. It makes `rounds` further searches, so more rounds take longer and do better."""

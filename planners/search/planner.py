@@ -10,7 +10,13 @@ from robots.values import FloatArray
 
 
 class Planner(Protocol):
-    """Finds a path from `start` to any row of `goals`. It need not prove or shorten it."""
+    """Finds a path from `start` to any row of `goals`. It need not prove or shorten it.
+
+    It leaves a gripper as it is, and raises `NoRouteError` or `PlanningTimeoutError` if it finds none.
+    """
+
+    # In the library: move only `joint_space_of(space.robot).active`, and ask `cspace.space.validator_of(space)`, whose
+    # `first_block_on(waypoints)` is None if they are free.
 
     def __call__(
         self, space: Space, start: FloatArray, goals: FloatArray, /, *, seed: int, timeout: float

@@ -20,6 +20,7 @@ from planners.sampling import checked_seed
 from planners.search import prm_kernels as kernels
 from planners.search.heap import ENTRY, Heap
 from planners.search.rrt_connect import connect
+from robots.arguments import explains_arguments
 from robots.errors import ModelError, listed
 from robots.formats.archives import read_archive, write_archive
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
@@ -36,6 +37,7 @@ _ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
 _MAX_SAMPLES = 1_000_000
 
 
+@explains_arguments
 class Roadmap(Frozen):
     """Free poses and the proven moves between them. It is a planner: pass it to `plan`, or call it.
 

@@ -18,6 +18,7 @@ from planners.sampling import RANGE, checked_seed
 from planners.search.retraction import new_retractor
 from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
 from planners.search.tree import NO_PARENT, enlarged, new_tree
+from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
@@ -25,12 +26,14 @@ from robots.values import FloatArray
 _FIRST_CAPACITY = 4096
 
 
+@explains_arguments
 def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
     """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
     deadline, seed = Deadline(timeout), checked_seed(seed)
     return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline))
 
 
+@explains_arguments
 def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
     """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with."""
     deadline, seed = Deadline(timeout), checked_seed(seed)

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
+    MIN_SWEEP_GAP,
     SLICE_EFFORT,
-    SWEEP_FLOOR,
     CollisionModel,
     Workspace,
     open_model,
@@ -55,7 +55,7 @@ class Smoothing(Bundle):
     # Whether the whole motion is still to be tried as one shortcut.
     fresh: int = integer()
     limits: RecordArray = table(_LIMITS)
-    floor: float = real()
+    min_gap: float = real()
     # The times of the stops that are still to be blended are the first `stop_count`.
     stops: FloatArray = table(np.float64)
     stop_count: int = integer()
@@ -80,7 +80,7 @@ def smoothed(
         return trajectory
     stops = trajectory.times[:-1][~trajectory.coefficients[:, 1].any(axis=1)]
     job = new_smoothing(space.robot, limits, count, len(stops))
-    job.count, job.stop_count, job.floor = count, len(stops), SWEEP_FLOOR + room
+    job.count, job.stop_count, job.min_gap = count, len(stops), MIN_SWEEP_GAP + room
     job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
     job.end[:] = trajectory.end
     arguments = *validator_of(space).addresses, job.address, attempts, seed
@@ -101,7 +101,7 @@ def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int) -> Smoo
         pieces=np.empty((capacity, 3, joints)),
         end=np.empty(joints),
         limits=columns.T.copy().view(_LIMITS).ravel(),
-        floor=SWEEP_FLOOR,
+        min_gap=MIN_SWEEP_GAP,
         stops=np.empty(stops),
         random=np.empty(1, np.uint64),
         entry=np.empty(joints, _STATE),
@@ -234,7 +234,7 @@ def _shortcut(
     if not count or job.count + count + 1 > len(job.pieces):
         return False
     if not (
-        sample_curve(model, workspace, 2, count, job.floor) and sweep(model, workspace, 2, count, job.floor, False)
+        sample_curve(model, workspace, 2, count, job.min_gap) and sweep(model, workspace, 2, count, job.min_gap, False)
     ):
         return False
     _splice(workspace, job, first, last, begin, end, count)

@@ -21,6 +21,7 @@ from planners.request import checked_effort
 from planners.sampling import copy_row, distance, uniform
 from robots._jit.bundle import Address, Bundle, integer, opener, table
 from robots._jit.compiler import inline, internal, kernel, separate
+from robots.arguments import explains_arguments
 from robots.values import FloatArray, IntArray
 
 _ATTEMPTS = 38
@@ -45,6 +46,7 @@ class Shortening(Bundle):
 _open_job = opener(Shortening)
 
 
+@explains_arguments
 def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     """A path with the same ends that is no longer, and proven. A path that collides is an error.
 

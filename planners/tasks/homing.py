@@ -7,6 +7,7 @@ from concurrent.futures import Future, wait
 from cspace.space import Space
 from planners.planning import plan
 from planners.request import Goal
+from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag
 from robots.control.report import NOT_BEGUN, Report
@@ -30,6 +31,7 @@ class _Cancelled:
         return self.timed_out or (self._stop is not None and self._stop.is_set())
 
 
+@explains_arguments
 def home(
     space: Space,
     driver: Driver,

@@ -27,6 +27,7 @@ from planners.tasks.worker import Worker
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.warming import warm_planning
+from robots.arguments import explains_arguments
 from robots.control.playback import Playback, consulting
 from robots.errors import Cause
 from robots.trajectory.editing import at_rest, braking_end, cut
@@ -77,6 +78,7 @@ class _Job:
         return joined
 
 
+@explains_arguments
 class Replanner:
     """A guard for `robots.execute`. Hand it each new space with `update`, from any thread.
 

@@ -5,13 +5,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, cached_property
 
-# The tool's speed is sampled this often in each piece of a trajectory, and this often in all, at least.
-_SAMPLES_IN_A_PIECE, _SAMPLES = 4, 6000
+# The tool's speed is sampled at least this often in each piece of a trajectory, in all, and in a radian of any joint.
+_SAMPLES_IN_A_PIECE, _SAMPLES, _SAMPLES_PER_RADIAN = 4, 6000, 50
+_SAMPLES_IN_A_BATCH = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +108,16 @@ class ToolSpeed:
 
     def excess(self, trajectory: Trajectory) -> float:
         spans = np.diff(trajectory.times)
-        inside = np.linspace(0, 1, max(_SAMPLES_IN_A_PIECE, _SAMPLES // len(spans)))
-        t = (trajectory.times[:-1, None] + spans[:, None] * inside).ravel()
-        return float(self._speeds(trajectory.at(t), trajectory.at(t, 1)).max() / self.limit)
+        travels = (polynomials.peaks(trajectory.coefficients, spans, 1) * joint_space_of(self.robot).weights).max(
+            axis=1
+        ) * spans
+        counts = np.maximum(travels * _SAMPLES_PER_RADIAN, max(_SAMPLES_IN_A_PIECE, _SAMPLES // len(spans))).astype(int)
+        # The samples of each piece run from its start to its end.
+        ends, peak = np.append(0, (counts - 1).cumsum()), 0.0
+        for first in range(0, ends[-1] + 1, _SAMPLES_IN_A_BATCH):
+            t = np.interp(np.arange(first, min(first + _SAMPLES_IN_A_BATCH, ends[-1] + 1)), ends, trajectory.times)
+            peak = max(peak, float(self._speeds(trajectory.at(t), trajectory.at(t, 1)).max()))
+        return peak / self.limit
 
     def _speeds(self, q: FloatArray, velocity: FloatArray) -> FloatArray:
         return np.linalg.norm(np.einsum("nij,nj->ni", self.robot.jacobian(q)[:, :3], velocity), axis=1)

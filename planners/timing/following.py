@@ -14,7 +14,8 @@ from planners.timing.constraints import JointAcceleration, JointVelocity, PathCe
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
-from planners.timing.topp_ra import time_optimal, within
+from planners.timing.topp_ra import slowed_to_meet, time_optimal
+from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot
@@ -23,10 +24,11 @@ from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
-_CELLS, _CELLS_A_TURN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
+_CELLS, _CELLS_PER_RADIAN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
 _RESAMPLED = 2000
 
 
+@explains_arguments
 def follow(
     space: Space | Robot,
     waypoints: JointPath | ArrayLike,
@@ -38,7 +40,8 @@ def follow(
     """Time a path, such as a recording, as fast as the limits allow, never leaving it by more than `tolerance`.
 
     The tolerance is a Euclidean distance in joint space; it lets corners be rounded and noise be smoothed.
-    `max_tool_speed` is in metres a second. Given a `Space` the result is proven, and given a `Robot` it is only timed.
+    `max_tool_speed` is in metres a second, and is held at dense samples, not proven. Given a `Space` the result is
+    proven free and within the joints' limits, and given a `Robot` it is only timed.
     """
     robot = space if isinstance(space, Robot) else space.robot
     tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)
@@ -60,7 +63,7 @@ def follow(
         candidates += filter(
             None, (time_optimal(robot.joint_names, _rounded(*curve), constraints) for curve in curves if tolerance)
         )
-        candidates = sorted((within(constraints, c) for c in candidates), key=lambda c: c.duration)
+        candidates = sorted((slowed_to_meet(constraints, c) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
     space = with_reduced_margins(proven_path(space, JointPath(points[:1]))[0], points[-1:])
@@ -125,18 +128,18 @@ def _rounded(points: FloatArray, tolerance: float) -> PathCells:
     steps = np.diff(points, axis=0)
     lengths = np.linalg.norm(steps, axis=1)
     headings = steps / lengths[:, None]
-    swerves = np.diff(headings, axis=0)
-    turns = np.linalg.norm(swerves, axis=1)
+    heading_changes = np.diff(headings, axis=0)
+    turns = np.linalg.norm(heading_changes, axis=1)
     # A parabola that starts `trim` before its corner passes trim * turn / 4 from it.
     trims = np.minimum(np.minimum(lengths[1:], lengths[:-1]) / 2, 4 * tolerance / np.maximum(turns, 1e-300))
     both_trims = np.pad(trims, 1)
     pieces, widths = np.zeros((2 * len(steps) - 1, 3, points.shape[1])), np.empty(2 * len(steps) - 1)
     pieces[::2, 0], pieces[::2, 1] = points[:-1] + both_trims[:-1, None] * headings, headings
     pieces[1::2, 0], pieces[1::2, 1] = points[1:-1] - trims[:, None] * headings[:-1], headings[:-1]
-    pieces[1::2, 2] = swerves / (4 * trims[:, None])
+    pieces[1::2, 2] = heading_changes / (4 * trims[:, None])
     widths[::2], widths[1::2] = lengths - both_trims[:-1] - both_trims[1:], 2 * trims
     counts = np.ceil(widths / lengths.sum() * _CELLS)
-    counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_A_TURN), 1, _MAX_CELLS_IN_A_BEND))
+    counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_PER_RADIAN), 1, _MAX_CELLS_IN_A_BEND))
     counts[::2] *= widths[::2] > 1e-9 * lengths
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 2)
     piece = np.repeat(np.arange(len(counts)), counts.astype(int))

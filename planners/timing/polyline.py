@@ -11,6 +11,7 @@ from planners.errors import PlanningError
 from planners.proving import proven_or_none
 from planners.timing.limits import Limits
 from planners.timing.profiles import Profile, ProfileName, profile_named
+from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import Limit
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -22,6 +23,7 @@ _COLLINEAR = 1e-10
 _MIN_MOVE = 1e-30
 
 
+@explains_arguments
 def trapezoid(
     waypoints: JointPath | ArrayLike,
     max_velocity: Limit,

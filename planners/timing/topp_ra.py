@@ -17,9 +17,9 @@ from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
 # Stands for no bound on x.
-_MAX_SQUARE = 1e18
+_MAX_X = 1e18
 # Keeps x on the allowed side of rounding. Where a row hardly depends on the exit, the other side would force a stop.
-_INSIDE = 1 - 1e-15
+_JUST_UNDER = 1 - 1e-15
 
 
 def time_optimal(
@@ -28,17 +28,17 @@ def time_optimal(
     """The fastest motion along the cells, from rest to rest; or None if it would stand still for a whole cell."""
     rows = [constraint.rows(cells) for constraint in constraints]
     a, b, c = (np.concatenate(columns, axis=2) for columns in zip(*rows, strict=True))
-    squares = np.zeros(len(cells.widths) + 1)
-    _parameterise(a, b, c, cells.widths, squares)
-    speeds = np.sqrt(squares)
+    x = np.zeros(len(cells.widths) + 1)
+    _parameterise(a, b, c, cells.widths, x)
+    speeds = np.sqrt(x)
     if not (speeds[1:] + speeds[:-1]).all():
         return None
-    clocks = np.column_stack([np.zeros(len(cells.widths)), speeds[:-1], np.diff(squares) / (4 * cells.widths)])
+    s_of_t = np.column_stack([np.zeros(len(cells.widths)), speeds[:-1], np.diff(x) / (4 * cells.widths)])
     times = np.append(0.0, (2 * cells.widths / (speeds[1:] + speeds[:-1])).cumsum())
-    return from_pieces(joint_names, times, polynomials.composed(cells.coefficients, clocks), cells.end)
+    return from_pieces(joint_names, times, polynomials.composed(cells.coefficients, s_of_t), cells.end)
 
 
-def within(constraints: Sequence[TimingConstraint], trajectory: Trajectory) -> Trajectory:
+def slowed_to_meet(constraints: Sequence[TimingConstraint], trajectory: Trajectory) -> Trajectory:
     """Slowed by whatever is still over a limit: through rounding, or between the ends of cells."""
     excess = max(constraint.excess(trajectory) for constraint in constraints)
     return rescaled(trajectory, 1 / excess) if excess > 1 else trajectory
@@ -68,26 +68,26 @@ def _greatest_entry(a: FloatArray, b: FloatArray, c: FloatArray, width: float, e
 
     The width of the exit's range is concave and piecewise linear in the entry, so Newton's method finds its root.
     """
-    entry = _MAX_SQUARE
+    entry = _MAX_X
     for end in range(2):
         for row in range(a.shape[1]):
             weight = a[end, row] * (0.5 / width)
             of_entry, of_exit = (0.0 if end else b[end, row]) - weight, (b[end, row] if end else 0.0) + weight
             if of_entry > 0:
-                entry = min(entry, _INSIDE * (-c[end, row] - min(of_exit, 0.0) * exit_limit) / of_entry)
+                entry = min(entry, _JUST_UNDER * (-c[end, row] - min(of_exit, 0.0) * exit_limit) / of_entry)
     for _ in range(2 * a.shape[1]):
         lowest, lowest_slope, highest, highest_slope = _exit_range(a, b, c, width, entry, exit_limit)
         if not (lowest > highest and lowest_slope > highest_slope):
             break
-        entry = _INSIDE * max(entry - (lowest - highest) / (lowest_slope - highest_slope), 0.0)
+        entry = _JUST_UNDER * max(entry - (lowest - highest) / (lowest_slope - highest_slope), 0.0)
     return entry
 
 
 @kernel
-def _parameterise(a: FloatArray, b: FloatArray, c: FloatArray, widths: FloatArray, squares: FloatArray) -> None:
+def _parameterise(a: FloatArray, b: FloatArray, c: FloatArray, widths: FloatArray, x: FloatArray) -> None:
     """Going backwards, find the greatest x from which the arm can still stop. Then go forwards as fast as allowed."""
     for cell in range(len(widths) - 1, 0, -1):
-        squares[cell] = _greatest_entry(a[cell], b[cell], c[cell], widths[cell], squares[cell + 1])
+        x[cell] = _greatest_entry(a[cell], b[cell], c[cell], widths[cell], x[cell + 1])
     for cell in range(len(widths)):
-        highest = _exit_range(a[cell], b[cell], c[cell], widths[cell], squares[cell], squares[cell + 1])[2]
-        squares[cell + 1] = max(highest, 0.0)
+        highest = _exit_range(a[cell], b[cell], c[cell], widths[cell], x[cell], x[cell + 1])[2]
+        x[cell + 1] = max(highest, 0.0)

@@ -25,6 +25,7 @@ from planners.request import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.exploring import Question
 from planners.view.projection import ARM_COLOURS, OBLIQUE
+from robots.arguments import explains_arguments
 from robots.formats.files import replacing
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -110,6 +111,7 @@ def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
     )
 
 
+@explains_arguments
 def draw(
     space: Space, trajectory: Trajectory, path: str | os.PathLike[str], *, joints: Sequence[str] | None = None
 ) -> None:

@@ -16,6 +16,7 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.pick.steps import PickPlan
 from planners.view.exploring import Answer, Question, touching_in
+from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import between
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("cspace.view")
 
 
+@explains_arguments
 def show(
     space: Space,
     what: Trajectory | PickPlan | PlanningError | Configuration | None = None,

@@ -114,7 +114,7 @@ def _llvm_function(name: str) -> Any:
     return intrinsic(lambda typing, x: (x(x), generate))
 
 
-absolute, root, nearest_integer = map(_llvm_function, ("fabs", "sqrt", "rint"))
+absolute, sqrt, nearest_integer = map(_llvm_function, ("fabs", "sqrt", "rint"))
 
 
 def _selection(comparison: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Flag
 from robots.control.report import Report
@@ -22,6 +23,7 @@ class _AnyOf:
         return any(flag.is_set() for flag in self._flags)
 
 
+@explains_arguments
 class Background:
     """A motion that has begun. Closing one of its drivers stops it first."""
 
@@ -63,6 +65,7 @@ class Background:
             raise
 
 
+@explains_arguments
 class Execution(Background):
     """`execute` in a thread of its own. It takes the same options, and starts at once."""
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.control.flight_log import recording, role_of
 from robots.control.loop import Clock, Flag, runs_by_itself, ticks
 from robots.control.playback import Guard, Playback
@@ -21,6 +22,7 @@ from robots.trajectory.trajectory import Trajectory
 from robots.values import positive
 
 
+@explains_arguments
 def execute(
     trajectory: Trajectory,
     driver: Driver | Drivers,

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, ModelError
 from robots.formats.files import MEGABYTE, decode, read_bytes
@@ -22,6 +23,7 @@ FORMAT, VERSION = "cspace flight log", 1
 _MAX_BYTES = 1000 * MEGABYTE
 
 
+@explains_arguments
 @dataclass(frozen=True, eq=False)
 class FlightLog:
     """What `log=` recorded of an execution or a teleoperation. The arrays have a row for each command.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.control.loop import Clock, Flag, ticks
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
@@ -25,6 +26,7 @@ class Grip:
     holding: bool
 
 
+@explains_arguments
 def grip(
     driver: Driver,
     percent: float | None = None,

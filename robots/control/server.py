@@ -18,6 +18,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
+from robots.arguments import explains_arguments
 from robots.children import python_child, shielded_from_ctrl_c
 from robots.control import server_process
 from robots.control.report import Report
@@ -39,6 +40,7 @@ class _Call(NamedTuple):
     grace: float
 
 
+@explains_arguments
 class ArmServer:
     """`robots.connect` in a child process. If this process dies, the child brakes the arm and closes.
 

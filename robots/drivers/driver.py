@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.control.loop import Flag
 from robots.control.signals import watch_termination
 from robots.drivers.lease import take_lease
@@ -36,6 +37,7 @@ class State:
     speed_scaling: float = 1.0
 
 
+@explains_arguments
 class Driver(ABC):
     """A connection to one arm. It only moves numbers: all safety is in `robots.execute`.
 
@@ -182,6 +184,7 @@ def check_options(name: str, options: dict[str, Any]) -> None:
         ) from None
 
 
+@explains_arguments
 def connect(name: str, robot: Robot, **options: Any) -> Driver:
     """Open the driver called `name` for a robot. Use the result in a `with` block.
 

@@ -28,7 +28,7 @@ _LIMITS = ("lower", "upper", *RATES)
 class _Format(NamedTuple):
     # Takes a trajectory, a path, and the rate at which to sample, if the format holds samples.
     write: Callable[[Curve, Path, float], None]
-    # Takes the class to make, and the file's text.
+    # Takes the class to make, and the file's text. It raises ModelError, to which the file's name is added.
     parse: Callable[[Any, str], Any]
 
 

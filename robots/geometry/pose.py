@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError
 from robots.values import FloatArray, Frozen, assign, numbers, vector
 
@@ -41,6 +42,7 @@ def _from_xyzw(xyzw: FloatArray) -> FloatArray:
     return _rotations().from_quat(xyzw / norm).as_matrix()
 
 
+@explains_arguments
 class Pose(Frozen):
     """A position in metres and an orientation, given by at most one of:
 

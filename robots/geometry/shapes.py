@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
 from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
@@ -38,6 +39,7 @@ class ShapeBackend(Protocol[Result]):
     def point_cloud(self, cloud: PointCloud) -> Result: ...
 
 
+@explains_arguments
 class Shape(Frozen):
     """Geometry in its own frame, and the pose `at` where that frame stands."""
 
@@ -48,7 +50,7 @@ class Shape(Frozen):
     content_digest: bytes
 
     def _define(self, at: Placement, tag: str, content: Sequence[FloatArray | IntArray | str], **geometry: Any) -> None:
-        """`tag` and `content` spell the geometry for its digest."""
+        """`geometry` becomes attributes. `tag` and `content` make its digest, which proofs rest on: omit no size."""
         assign(self, at=as_pose(at), content_digest=_digest(tag, content), **geometry)
 
     @property
@@ -114,6 +116,7 @@ def _digest(tag: str, content: Sequence[FloatArray | IntArray | str]) -> bytes:
     return digest.digest()
 
 
+@explains_arguments
 class Box(Shape):
     """A box centred on its pose."""
 
@@ -132,6 +135,7 @@ class Box(Shape):
         return backend.box(self)
 
 
+@explains_arguments
 class Sphere(Shape):
     radius: float
 
@@ -146,6 +150,7 @@ class Sphere(Shape):
         return backend.sphere(self)
 
 
+@explains_arguments
 class _Rod(Shape):
     radius: float
     length: float
@@ -182,6 +187,7 @@ class Capsule(_Rod):
         return backend.capsule(self)
 
 
+@explains_arguments
 class Mesh(Shape):
     """Triangles, from a file (STL, OBJ, COLLADA, PLY or glTF) or as `Mesh(vertices, faces)`.
 
@@ -247,6 +253,7 @@ def _checked_faces(faces: Any, vertex_count: int) -> IntArray:
     return indices.astype(np.int32)
 
 
+@explains_arguments
 class Prism(Shape):
     """A shapely polygon or multipolygon in x and y, holes included, raised from z = 0 to `height`.
 
@@ -288,6 +295,7 @@ def wedges_of(prism: Prism) -> FloatArray:
     return np.concatenate([np.insert(prism.tiles, 2, z, axis=2) for z in (0.0, prism.height)], axis=1)
 
 
+@explains_arguments
 class PointCloud(Shape):
     """Points, each a ball of `radius`. Rows that hold NaN or infinity, a depth camera's blanks, are dropped.
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError
 from robots.model.description import Description
 from robots.values import positive, vector
 
 
+@explains_arguments
 @dataclass(frozen=True)
 class Gripper:
     """`joints` open and close it, and `fingers` are the links that they move.

@@ -12,6 +12,7 @@ from typing import cast
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.digests import Record, little_endian, spelt
 from robots.errors import ModelError, unknown
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
@@ -28,6 +29,7 @@ from robots.model.limits import RATES
 from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, positive
 
 
+@explains_arguments
 class Robot(Frozen):
     """An arm's joints, limits, kinematics and collision shapes. Make one with `robots.load` or `robots.planar`.
 

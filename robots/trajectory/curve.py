@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError, listed
 from robots.model.limits import RATES
 from robots.trajectory import polynomials
@@ -24,6 +25,7 @@ _CURVE = frozenset(("times", "coefficients", "end"))
 _BLANK = {"proof": None, "marks": (), "_limits": None, "_rounding": Rounding()}
 
 
+@explains_arguments
 class Curve(Frozen):
     """The base of `Trajectory`, which documents the fields."""
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError, listed
 from robots.model.limits import RATES, Limit, required_limits
 from robots.model.robot import Robot
@@ -25,6 +26,7 @@ MEETING_GAP = 1e-7
 _MEETING_SPEED = 1e-6
 
 
+@explains_arguments
 class Trajectory(Curve):
     """A piecewise polynomial. `planners.plan` makes one.
 

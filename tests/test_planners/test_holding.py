@@ -137,3 +137,16 @@ def test_the_robots_own_points_are_filtered_from_a_cloud(crane):
     distances = np.linalg.norm(points - (0, 0, 0.05), axis=1)
     assert np.array_equal(kept.points, points[distances > 0.055 + 2e-5])
     assert kept.at == cloud.at
+
+
+def test_a_planner_may_not_open_the_jaws_on_what_they_hold(so101):
+    start = np.array([0, 0.2, 0.3, 1.07, 0, 0.13])
+    cube = cspace.Box((0.025,) * 3, at=so101.fk(start) @ (-0.0155, 0, 0))
+
+    def opening(_, start, goals, **__):
+        return cspace.JointPath([start, start + 0.3 * np.eye(6)[5], goals[0]])
+
+    with pytest.raises(planners.PlanningError, match="'gripper', which must stay"):
+        planners.plan(
+            cspace.Space(so101, {"cube": cube}).attach("cube", start), start, {"shoulder_pan": 1}, planner=opening
+        )

@@ -145,3 +145,11 @@ def test_a_zero_velocity_in_a_urdf_is_asked_for_when_timing():
         space = cspace.Space(robots.load(DATA / "urdf/zero_velocity.urdf", max_acceleration=1))
     with pytest.raises(planners.PlanningError, match="no velocity limit for 'shoulder'"):
         planners.plan(space, [0, 0, 0], [1, 0, 0])
+
+
+def test_the_tools_speed_is_held_on_a_path_of_many_long_edges():
+    arm = robots.planar([0.3, 0.25, 0.2])
+    motion = planners.follow(arm, np.random.default_rng(0).uniform(-3, 3, (600, 3)), tolerance=0, max_tool_speed=0.25)
+    t = np.linspace(0, motion.duration, 100_000)
+    speeds = np.linalg.norm(np.einsum("nij,nj->ni", arm.jacobian(motion.at(t))[:, :3], motion.at(t, 1)), axis=1)
+    assert 0.99 * 0.25 < speeds.max() < 1.001 * 0.25

@@ -9,7 +9,7 @@ import math
 from cspace.collision.continuous.motion_bounds import SPEED_ROUNDING, set_bounds
 from cspace.collision.model.joint_intervals import mark_intervals
 from cspace.collision.model.tables import LEAKY, MAX_UNPROVEN, SWEEP_QUERY, Arm, CollisionModel, Workspace
-from cspace.collision.narrowphase.batch_check import SWEEP_FLOOR, check_batch, query_poses, recheck_batch
+from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP, check_batch, query_poses, recheck_batch
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
     ALL_LANES,
@@ -102,9 +102,9 @@ def _follow_curve(workspace: Workspace, degree: int, pieces: int, instants: Lane
 
 
 @separate
-def sample_curve(model: CollisionModel, workspace: Workspace, degree: int, pieces: int, floor: float) -> bool:
-    """Whether WIDTH evenly spread points of `workspace.curve` keep a gap of `floor`. It proves nothing."""
-    query_poses(workspace, floor)
+def sample_curve(model: CollisionModel, workspace: Workspace, degree: int, pieces: int, min_gap: float) -> bool:
+    """Whether WIDTH evenly spread points of `workspace.curve` keep a gap of `min_gap`. It proves nothing."""
+    query_poses(workspace, min_gap)
     workspace.hulls_are_solid = True
     _follow_curve(workspace, degree, pieces, (lane_numbers() + 0.5) * (workspace.knots[pieces] / WIDTH))
     return not check_batch(model, workspace, ALL_LANES, True, 0)
@@ -112,16 +112,16 @@ def sample_curve(model: CollisionModel, workspace: Workspace, degree: int, piece
 
 @separate
 def sweep(
-    model: CollisionModel, workspace: Workspace, degree: int, pieces: int, floor: float, hulls_are_solid: bool
+    model: CollisionModel, workspace: Workspace, degree: int, pieces: int, min_gap: float, hulls_are_solid: bool
 ) -> bool:
-    """Whether all of `workspace.curve` is free. Each lane must keep a gap of `floor`, which is at least SWEEP_FLOOR.
+    """Whether all of `workspace.curve` is free. Each lane must keep `min_gap`, which is at least MIN_SWEEP_GAP.
 
     The curve must be within the joint limits, and its velocity must not jump. Being inside a closed mesh is not
     seen, but cannot begin or end on a free sweep, so the caller tests one pose for that.
     """
     _bound_accelerations(workspace, degree, pieces)
     set_bounds(model.arm, workspace)
-    workspace.mode, workspace.floor, workspace.accuracy = SWEEP_QUERY, floor, _ACCURACY
+    workspace.mode, workspace.min_gap, workspace.accuracy = SWEEP_QUERY, min_gap, _ACCURACY
     workspace.hulls_are_solid = hulls_are_solid
     # The checks that a batch of all the stretches leaves unresolved are the only ones that later batches need.
     narrowed, batches = False, 0
@@ -154,7 +154,7 @@ def sweep_edge(
         workspace.curve[0, joint], workspace.curve[1, joint] = start[joint], end[joint] - start[joint]
         workspace.velocity_bounds[joint] = abs(end[joint] - start[joint])
     workspace.knots[1] = 1.0
-    return sweep(model, workspace, 1, 1, SWEEP_FLOOR, hulls_are_solid)
+    return sweep(model, workspace, 1, 1, MIN_SWEEP_GAP, hulls_are_solid)
 
 
 @internal
@@ -181,7 +181,7 @@ def sample_edge(
     for joint in range(len(start)):
         square += (end[joint] - start[joint]) ** 2
     rounds = max(1, math.ceil(math.sqrt(square) / (spacing * WIDTH)))
-    query_poses(workspace, SWEEP_FLOOR)
+    query_poses(workspace, MIN_SWEEP_GAP)
     workspace.hulls_are_solid = hulls_are_solid
     for joint in range(len(start)):
         mark_intervals(model.arm, workspace, joint, min(start[joint], end[joint]), max(start[joint], end[joint]))

@@ -8,7 +8,7 @@ accelerates by more than the part's `acceleration`. So a link that slides along 
 from cspace.collision.model.tables import FRAME_ROWS, SWEEP_QUERY, Arm, Workspace
 from cspace.collision.narrowphase.forward_kinematics import column_of, turned_back
 from robots._jit.compiler import inline, internal
-from robots._jit.lanes import Lanes, block_and_lane, greater, load, narrow, root, store
+from robots._jit.lanes import Lanes, block_and_lane, greater, load, narrow, sqrt, store
 from robots._jit.vectors import Vector, cross, minus, plus, scaled
 from robots.values import FloatArray
 
@@ -102,4 +102,4 @@ def relate_twists(workspace: Workspace, body: int, seen_from: int) -> None:
 def time_to_close(gap: Lanes, closing: Lanes, acceleration: float) -> Lanes:
     """The t at which closing * t + acceleration * t^2 / 2 is the gap. It may be NaN where there is no gap."""
     gap = greater(gap, 0.0)
-    return (gap + gap) / (closing + root(closing * closing + gap * (2 * acceleration)))
+    return (gap + gap) / (closing + sqrt(closing * closing + gap * (2 * acceleration)))

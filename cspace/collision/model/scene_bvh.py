@@ -9,7 +9,7 @@ from cspace.collision.bvh.pool import build_pool, place
 from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes, write_leaves
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.tables import NODE, BvhPool
-from cspace.collision.narrowphase.batch_check import POSE_FLOOR
+from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP
 from cspace.collision.narrowphase.gjk import squared_distance
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
@@ -57,7 +57,7 @@ def find_nearby(
         node = nodes[obstacle]
         flags |= node.flags
         extents[obstacle] = np.float64(dot(triple(node.centre), triple(node.centre))) ** 0.5 + node.radius
-        slack = node.pad + margin + 2 * (rounding + SHAPE_ROUNDING * extents[obstacle] + POSE_FLOOR)
+        slack = node.pad + margin + 2 * (rounding + SHAPE_ROUNDING * extents[obstacle] + MIN_POSE_GAP)
         for part in range(len(swept_balls)):
             square = squared_distance(node, narrowed(row_of(swept_balls, part)))
             if checked[part, obstacle] and square < (swept_balls[part, 3] + slack) ** 2:

@@ -177,8 +177,8 @@ class Workspace(Bundle):
     # it. A sweep's batch check gathers the least of all its checks in `safe_for_all`.
     safe: FloatArray = table(np.float32, 2)
     safe_for_all: FloatArray = table(np.float32, 2)
-    # A gap below `floor` is a hit. A lower bound on a gap is good enough once it is `accuracy` times an upper bound.
-    floor: float = real()
+    # A gap below `min_gap` is a hit. A lower bound on a gap is good enough once it is `accuracy` times an upper bound.
+    min_gap: float = real()
     accuracy: float = real()
     # Whether tight bounding hulls count as solid. That is faster. It may reject a free pose, but never accepts a hit.
     hulls_are_solid: int = integer()

@@ -14,7 +14,7 @@ from robots._jit.lanes import (
     lesser,
     load,
     narrow,
-    root,
+    sqrt,
     store,
 )
 from robots._jit.vectors import Vector, dot, minus, triple
@@ -23,8 +23,8 @@ from robots.values import FloatArray
 
 # The least gap, beyond the margin and rounding, in a free pose and along a free motion. A motion may come closer
 # than a pose, so that every free pose can be left.
-POSE_FLOOR = 2e-5
-SWEEP_FLOOR = 1e-5
+MIN_POSE_GAP = 2e-5
+MIN_SWEEP_GAP = 1e-5
 
 
 @inline
@@ -39,8 +39,8 @@ def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
     for index in range(len(model.cones)):
         cone = model.cones[index]
         offset = minus(turned(workspace.frames, cone.body, triple(cone.axis)), triple(cone.direction))
-        gap = cone.chord - root(dot(offset, offset))
-        hits |= gap < min(workspace.floor, POSE_FLOOR)
+        gap = cone.chord - sqrt(dot(offset, offset))
+        hits |= gap < min(workspace.min_gap, MIN_POSE_GAP)
         speed, body = 1e-12, cone.body
         while body != WORLD:
             step = bodies[body - 1]
@@ -93,7 +93,7 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
         centre = placed(workspace.frames, part.body, triple(part.centre))
         for axis in range(3):
             store(centres, 3 * index + axis, centre[axis])
-        radius = load(workspace.safe, 0) * bound_of(workspace, index, SPEED) + (part.radius + workspace.floor)
+        radius = load(workspace.safe, 0) * bound_of(workspace, index, SPEED) + (part.radius + workspace.min_gap)
         for slot in range(1, nearby[index, 0] + 1):
             obstacle = nearby[index, slot]
             node = nodes[obstacle]
@@ -103,7 +103,7 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
                 clear &= ~check(model, workspace, index, obstacle, near, stop_at_hit)
                 if not clear or (stop_at_hit and clear != lanes):
                     return lanes & ~clear
-    slack = arm.self_margin + workspace.floor
+    slack = arm.self_margin + workspace.min_gap
     for index in model.checked_pairs:
         if not may_meet(workspace, pairs[index]):
             continue
@@ -143,9 +143,14 @@ def _nested(model: CollisionModel, workspace: Workspace, flag: int, lanes: Mask)
 
 
 @inline
-def query_poses(workspace: Workspace, floor: float) -> None:
-    """Set `workspace` to ask only whether each lane's gap is above `floor`."""
-    workspace.mode, workspace.floor, workspace.accuracy, workspace.hulls_are_solid = COLLISION_QUERY, floor, 0.0, False
+def query_poses(workspace: Workspace, min_gap: float) -> None:
+    """Set `workspace` to ask only whether each lane's gap is above `min_gap`."""
+    workspace.mode, workspace.min_gap, workspace.accuracy, workspace.hulls_are_solid = (
+        COLLISION_QUERY,
+        min_gap,
+        0.0,
+        False,
+    )
     store(workspace.safe, 0, narrow(0.0))
     for joint in range(len(workspace.intervals)):
         workspace.intervals[joint] = ALL_INTERVALS

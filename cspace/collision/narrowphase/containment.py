@@ -3,9 +3,9 @@
 Once two surfaces are known to be apart, each connected piece is wholly in or wholly out, so one point decides for it.
 """
 
-from cspace.collision.model.tables import ANCHORED, BOUNDING_HULL, HULL, SOLID, SOLID_ROOT, BvhPool, Workspace
+from cspace.collision.model.tables import ANCHORED, BOUNDING_HULL, SOLID, SOLID_ROOT, BvhPool, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, relate
-from cspace.collision.narrowphase.gjk import gap_bounds, squared_distance
+from cspace.collision.narrowphase.gjk import gap_bounds, is_leaf, squared_distance
 from cspace.collision.narrowphase.traversal import push, unpacked
 from cspace.collision.narrowphase.winding import find_holders
 from robots._jit.compiler import separate
@@ -42,8 +42,8 @@ def inside(
                 a, b = nodes_a[index_a], nodes_b[index_b]
                 if not (a.flags & ANCHORED and b.flags & flag):
                     continue
-                point = placed(frames, frame, triple(a.anchor if a.kind <= HULL else a.centre))
-                limit = b.pad + _ROUNDING + (0.0 if a.kind <= HULL else a.radius)
+                point = placed(frames, frame, triple(a.anchor if is_leaf(a) else a.centre))
+                limit = b.pad + _ROUNDING + (0.0 if is_leaf(a) else a.radius)
                 near = lanes & ~hits & (squared_distance(b, point) < limit * limit)
                 # A dense cloud has many points in the corners of a hull's box, and each would cost a winding number.
                 if near and b.kind == BOUNDING_HULL and b.flags & SOLID_ROOT:
@@ -54,7 +54,7 @@ def inside(
                     continue
                 if not b.flags & SOLID_ROOT:
                     top = push(pending, top, index_a, 1, b.first, b.count, near)
-                elif a.kind > HULL:
+                elif not is_leaf(a):
                     top = push(pending, top, a.first, a.count, index_b, 1, near)
                 else:
                     # Unless the triangles are themselves one body, the tree of bodies follows the root's children.

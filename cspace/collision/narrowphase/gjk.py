@@ -4,7 +4,7 @@ from cspace.collision.model.tables import BALL, BOUNDING_HULL, CLUSTER, CYLINDER
 from cspace.collision.narrowphase.forward_kinematics import placed, turned, turned_back
 from cspace.collision.narrowphase.simplex import advance
 from robots._jit.compiler import inline, internal
-from robots._jit.lanes import Lanes, Mask, absolute, greater, lesser, narrow, root, where, wide
+from robots._jit.lanes import Lanes, Mask, absolute, greater, lesser, narrow, sqrt, where, wide
 from robots._jit.vectors import Vector, dot, either, minus, narrowed, plus, row_of, scaled, triple, widened
 from robots.values import FloatArray
 
@@ -38,6 +38,17 @@ def _clamped(node: Record, local: Vector) -> Vector:
 
 
 @inline
+def is_leaf(node: Record) -> bool:
+    return node.kind <= HULL
+
+
+@inline
+def is_primitive(node: Record) -> bool:
+    """A ball, box or cylinder, whose distance from a point has a closed form."""
+    return node.kind <= CYLINDER
+
+
+@inline
 def has_corners(node: Record) -> bool:
     return node.kind == HULL or node.kind == BOUNDING_HULL
 
@@ -51,7 +62,7 @@ def squared_distance(node: Record, point: Vector) -> Lanes:
     x, y, z = _into_axes(node, offset)
     z = greater(absolute(z) - node.half[2], 0.0)
     if node.kind == CYLINDER:
-        x = greater(root(x * x + y * y) - node.half[0], 0.0)
+        x = greater(sqrt(x * x + y * y) - node.half[0], 0.0)
         return x * x + z * z
     x, y = greater(absolute(x) - node.half[0], 0.0), greater(absolute(y) - node.half[1], 0.0)
     return x * x + y * y + z * z
@@ -66,7 +77,7 @@ def away_from(node: Record, point: Vector) -> Vector:
     x, y, z = _into_axes(node, offset)
     near_x, near_y, near_z = _clamped(node, (x, y, z))
     if node.kind == CYLINDER:
-        outside = greater(1.0 - node.half[0] / root(x * x + y * y + _TINY), 0.0)
+        outside = greater(1.0 - node.half[0] / sqrt(x * x + y * y + _TINY), 0.0)
         return _along_axes(node, (x * outside, y * outside, z - near_z))
     return _along_axes(node, (x - near_x, y - near_y, z - near_z))
 
@@ -97,7 +108,7 @@ def between_boxes(a: Record, b: Record, centre_a: Vector, frames: FloatArray, fr
     in_b = _beyond(offset[0], b.half[0], (x[0], y[0], z[0]), a.half)
     in_b = in_b + _beyond(offset[1], b.half[1], (x[1], y[1], z[1]), a.half)
     in_b = in_b + _beyond(offset[2], b.half[2], (x[2], y[2], z[2]), a.half)
-    return root(greater(in_a, in_b))
+    return sqrt(greater(in_a, in_b))
 
 
 @inline
@@ -115,7 +126,7 @@ def _support(pool: BvhPool, node: Record, direction: Vector) -> Vector:
         return best
     x, y, z = _into_axes(node, direction)
     if node.kind == CYLINDER:
-        stretch = node.half[0] / root(x * x + y * y + _TINY)
+        stretch = node.half[0] / sqrt(x * x + y * y + _TINY)
         x, y = x * stretch, y * stretch
     else:
         x, y = where(x < 0.0, -node.half[0], node.half[0]), where(y < 0.0, -node.half[1], node.half[1])
@@ -141,8 +152,8 @@ def gap_bounds(
     however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
     infinite where none was found.
     """
-    frames, floor, accuracy = workspace.frames, workspace.floor, workspace.accuracy
-    leaves = a.kind <= HULL and b.kind <= HULL
+    frames, min_gap, accuracy = workspace.frames, workspace.min_gap, workspace.accuracy
+    leaves = is_leaf(a) and is_leaf(b)
     pads = margin + (a.pad + b.pad)
     inside_a = placed(frames, frame, triple(a.anchor if a.kind == HULL else a.centre))
     normal = (
@@ -154,10 +165,10 @@ def gap_bounds(
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
     for _ in range(_ROUNDS_FOR_LEAVES if thorough else _ROUNDS_FOR_BRANCHES):
         workspace.effort += 4
-        length = root(narrow(square))
+        length = sqrt(narrow(square))
         upper = lesser(length - pads, upper)
-        lanes &= ~(upper < floor) & ~(upper - lower < _CONVERGED)
-        lanes &= lower < greater(lesser(upper * accuracy, need), floor)
+        lanes &= ~(upper < min_gap) & ~(upper - lower < _CONVERGED)
+        lanes &= lower < greater(lesser(upper * accuracy, need), min_gap)
         if not lanes:
             break
         away = scaled(narrowed(nearest), 1.0 / (length + _TINY))
@@ -166,13 +177,13 @@ def gap_bounds(
         width = dot(away, narrowed(difference)) - pads
         wider = lanes & (lower < width)
         lower, normal = where(wider, width, lower), either(wider, away, normal)
-        if a.kind <= BOUNDING_HULL and b.kind <= CYLINDER:
-            distance = root(squared_distance(b, point_a)) - pads
+        if a.kind <= BOUNDING_HULL and is_primitive(b):
+            distance = sqrt(squared_distance(b, point_a)) - pads
             upper, true_upper = (
                 lesser(distance, upper),
                 lesser(distance + (a.pad if a.kind == BOUNDING_HULL else 0.0), true_upper),
             )
-        lanes &= ~(upper < floor) & (lower < greater(lesser(upper * accuracy, need), floor))
+        lanes &= ~(upper < min_gap) & (lower < greater(lesser(upper * accuracy, need), min_gap))
         if not lanes:
             break
         nearest, square, second, third = advance(difference, first, second, third)

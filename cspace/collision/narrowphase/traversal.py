@@ -1,6 +1,9 @@
 """Traversing two bounding-volume hierarchies together (Larsen, Gottschalk, Lin and Manocha, 2000).
 
 Each pair of nodes goes through ever costlier bounds on its gap: a sphere, two boxes, and GJK. Only leaves are exact.
+
+A *gap* is a distance less its margin, in metres. In a sweep, a *stretch* is a step of the curve's parameter to each
+side of a lane's instant, and `safe` is the stretch that is still thought to be free. Nodes are as in `tables.NODE`.
 """
 
 from typing import NamedTuple
@@ -22,7 +25,6 @@ from cspace.collision.model.tables import (
     CLUSTER,
     COLLISION_QUERY,
     CYLINDER,
-    HULL,
     SWEEP_QUERY,
     TIGHT,
     BvhPool,
@@ -30,7 +32,14 @@ from cspace.collision.model.tables import (
     Workspace,
 )
 from cspace.collision.narrowphase.forward_kinematics import placed
-from cspace.collision.narrowphase.gjk import away_from, between_boxes, gap_bounds, squared_distance
+from cspace.collision.narrowphase.gjk import (
+    away_from,
+    between_boxes,
+    gap_bounds,
+    is_leaf,
+    is_primitive,
+    squared_distance,
+)
 from robots._jit.compiler import inline, separate
 from robots._jit.lanes import (
     Lanes,
@@ -42,7 +51,7 @@ from robots._jit.lanes import (
     lesser,
     load,
     narrow,
-    root,
+    sqrt,
     store,
     where,
 )
@@ -50,7 +59,9 @@ from robots._jit.vectors import Vector, cross, dot, minus, plus, triple
 from robots.values import FloatArray, RecordArray
 
 # A tight bounding hull's gap serves a sweep, unless it is less than this.
-_WORTH_OPENING = 2e-4
+_WORTH_DESCENDING = 2e-4
+# Triangles and a prism's wedges have no more than this, and fill their boxes well enough.
+_CORNERS_OF_A_WEDGE = 6
 
 
 class _Query(NamedTuple):
@@ -59,19 +70,19 @@ class _Query(NamedTuple):
     # Places tree a in tree b's frame.
     frame: int
     margin: Lanes
-    floor: float
+    min_gap: float
     accuracy: float
     sweeping: bool
     hulls_are_solid: bool
-    # Bounds on the motion of tree a's points, and one over the first of them.
+    # Bounds on the speed and acceleration of tree a's points, and on its angular speed.
     speed: Lanes
     acceleration: float
     spin: float
-    slowness: Lanes
+    inverse_speed: Lanes
     # Tree a's twist at the instant, and a bound on the rounding error of a velocity that is worked out from it.
     angular: Vector
     linear: Vector
-    slip: Lanes
+    velocity_error: Lanes
 
 
 class _Bounds(NamedTuple):
@@ -98,10 +109,10 @@ def unpacked(entry: Record) -> tuple[int, int, int, int, Mask]:
 def _between_anchors(a: Record, b: Record, frames: FloatArray, frame: int) -> Lanes:
     """An upper bound on the distance between the true geometry under two nodes."""
     anchor = placed(frames, frame, triple(a.anchor))
-    if b.kind <= CYLINDER:
-        return root(squared_distance(b, anchor)) - (a.inner + b.pad)
+    if is_primitive(b):
+        return sqrt(squared_distance(b, anchor)) - (a.inner + b.pad)
     offset = minus(anchor, triple(b.anchor))
-    return root(dot(offset, offset)) - (a.inner + b.inner)
+    return sqrt(dot(offset, offset)) - (a.inner + b.inner)
 
 
 @inline
@@ -117,30 +128,30 @@ def _balls_within(
 
 
 @inline
-def _is_round(a: Record, b: Record) -> bool:
+def _is_worth_gjk(a: Record, b: Record) -> bool:
     """Whether either node fills its box so poorly that GJK is worth its cost against a mere branch."""
     if BOUNDING_HULL in (a.kind, b.kind):
         return BRANCH not in (a.kind, b.kind)
-    return a.corner_count > 6 or b.corner_count > 6 or CYLINDER in (a.kind, b.kind)
+    return max(a.corner_count, b.corner_count) > _CORNERS_OF_A_WEDGE or CYLINDER in (a.kind, b.kind)
 
 
 @inline
 def _is_tight(node: Record) -> bool:
-    return node.kind <= HULL or node.flags & TIGHT != 0
+    return is_leaf(node) or node.flags & TIGHT != 0
 
 
 @inline
-def _opens_first(a: Record, b: Record) -> bool:
-    """Whether a is opened, and not b. The larger is, but a tight hull waits for the other's loose ones."""
-    if a.kind <= HULL or b.kind <= HULL:
-        return b.kind <= HULL
+def _descends_first(a: Record, b: Record) -> bool:
+    """Whether to descend into a, and not b. The larger goes first, but a tight hull waits for the other's loose ones."""
+    if is_leaf(a) or is_leaf(b):
+        return is_leaf(b)
     if a.kind != BRANCH and b.kind != BRANCH and _is_tight(a) != _is_tight(b):
         return _is_tight(b)
     return a.radius >= b.radius
 
 
 @inline
-def _sink(pending: RecordArray, bottom: int, at: int, distance: float) -> None:
+def _insert_sorted(pending: RecordArray, bottom: int, at: int, distance: float) -> None:
     """Keep the entries from `bottom` up sorted, nearest on top: a hit or a short gap found early spares the rest."""
     first_a, count_a, first_b, count_b, lanes = unpacked(pending[at])
     while at > bottom and pending[at - 1].distance < distance:
@@ -155,48 +166,48 @@ def _query(workspace: Workspace, top_node: Record, frame: int, margin: Lanes, en
     speed = narrow(bound_of(workspace, entity, SPEED))
     acceleration, spin = bound_of(workspace, entity, ACCELERATION), bound_of(workspace, entity, SPIN)
     angular, linear = twist_of(workspace.twists, frame)
-    slip = speed * (SPEED_ROUNDING - 1) + spin * workspace.lever_rounding
+    velocity_error = speed * (SPEED_ROUNDING - 1) + spin * workspace.lever_rounding
     sweeping = workspace.mode == SWEEP_QUERY
     if sweeping:
         # Over a short stretch, the present speed and the most that it can grow give a better bound.
         velocity = plus(linear, cross(angular, placed(workspace.frames, frame, triple(top_node.centre))))
-        present = root(dot(velocity, velocity)) + root(dot(angular, angular)) * top_node.radius
-        speed = lesser(present + slip + load(workspace.safe, 0) * (acceleration / 2), speed)
+        present = sqrt(dot(velocity, velocity)) + sqrt(dot(angular, angular)) * top_node.radius
+        speed = lesser(present + velocity_error + load(workspace.safe, 0) * (acceleration / 2), speed)
     return _Query(
         frame=frame,
         margin=margin,
-        floor=workspace.floor,
+        min_gap=workspace.min_gap,
         accuracy=workspace.accuracy,
         sweeping=sweeping,
         hulls_are_solid=bool(workspace.hulls_are_solid),
         speed=speed,
         acceleration=acceleration,
         spin=spin,
-        slowness=1.0 / speed,
+        inverse_speed=1.0 / speed,
         angular=angular,
         linear=linear,
-        slip=slip,
+        velocity_error=velocity_error,
     )
 
 
 @inline
 def _search_radius(query: _Query, safe: Lanes) -> Lanes:
     """Nothing further off than this can hit, or shorten the safe stretch."""
-    return query.margin + greater(safe * query.speed, query.floor)
+    return query.margin + greater(safe * query.speed, query.min_gap)
 
 
 @inline
 def _undecided(query: _Query, bounds: _Bounds, safe: Lanes) -> Mask:
-    return (bounds.cleared < safe) | (bounds.lower < query.floor)
+    return (bounds.cleared < safe) | (bounds.lower < query.min_gap)
 
 
 @inline
 def _sphere_bounds(query: _Query, a: Record, b: Record, centre: Vector, velocity: Vector, distance: Lanes) -> _Bounds:
     """From a's sphere, whose centre is at `distance` from b. The upper bound holds only if a is that sphere."""
     gap = distance - query.margin - (a.radius + b.pad)
-    cleared = gap * query.slowness
+    cleared = gap * query.inverse_speed
     if query.sweeping:
-        closing = absolute(dot(away_from(b, centre), velocity)) / distance + query.slip
+        closing = absolute(dot(away_from(b, centre), velocity)) / distance + query.velocity_error
         # Going straight on at their present velocities, a ball's points spread a little.
         cleared = greater(time_to_close(gap, closing, query.acceleration + a.radius * query.spin * query.spin), cleared)
     return _Bounds(gap, gap, cleared)
@@ -205,7 +216,7 @@ def _sphere_bounds(query: _Query, a: Record, b: Record, centre: Vector, velocity
 @inline
 def _box_bounds(query: _Query, a: Record, b: Record, centre: Vector, frames: FloatArray, known: _Bounds) -> _Bounds:
     lower = greater(between_boxes(a, b, centre, frames, query.frame) - query.margin - (a.pad + b.pad), known.lower)
-    return _Bounds(lower, known.upper, greater(lower * query.slowness, known.cleared))
+    return _Bounds(lower, known.upper, greater(lower * query.inverse_speed, known.cleared))
 
 
 @inline
@@ -215,35 +226,37 @@ def _with_slab(
     """Take in what GJK found. Only motion across the slab that it gives can close the gap."""
     width, upper, normal = slab
     lower = greater(width, known.lower)
-    cleared = greater(lower * query.slowness, known.cleared)
+    cleared = greater(lower * query.inverse_speed, known.cleared)
     if query.sweeping:
         tilting = cross(normal, query.angular)
-        closing = absolute(dot(normal, velocity)) + root(dot(tilting, tilting)) * (a.radius + a.pad) + query.slip
+        closing = (
+            absolute(dot(normal, velocity)) + sqrt(dot(tilting, tilting)) * (a.radius + a.pad) + query.velocity_error
+        )
         cleared = greater(time_to_close(width, closing, query.acceleration), cleared)
     return _Bounds(lower, lesser(upper, known.upper), cleared)
 
 
 @inline
 def _are_leaves(a: Record, b: Record) -> bool:
-    return a.kind <= HULL and b.kind <= HULL
+    return is_leaf(a) and is_leaf(b)
 
 
 @inline
-def _are_final(query: _Query, a: Record, b: Record) -> bool:
+def _need_no_descent(query: _Query, a: Record, b: Record) -> bool:
     """Whether the two nodes' own gap may stand for that of everything under them."""
     return _are_leaves(a, b) or ((query.sweeping or query.hulls_are_solid) and _is_tight(a) and _is_tight(b))
 
 
 @inline
-def _lowered(query: _Query, a: Record, b: Record, bounds: _Bounds, near: Mask, safe: Lanes) -> Lanes:
+def _shrunk_step(query: _Query, a: Record, b: Record, bounds: _Bounds, near: Mask, safe: Lanes) -> Lanes:
     """The safe stretch, once these two nodes are allowed for in the `near` lanes."""
-    if _are_final(query, a, b):
+    if _need_no_descent(query, a, b):
         if not (_are_leaves(a, b) or query.hulls_are_solid):
-            near &= ~(bounds.lower < max(query.floor, _WORTH_OPENING))
+            near &= ~(bounds.lower < max(query.min_gap, _WORTH_DESCENDING))
         return where(near, lesser(greater(bounds.cleared, 0.0), safe), safe)
     if not query.sweeping or a.kind == BRANCH or b.kind == BRANCH:
         # Nothing below can clear much more than the upper bound, so the search settles for a fraction of that.
-        enough = greater(bounds.cleared, bounds.upper * query.accuracy * query.slowness)
+        enough = greater(bounds.cleared, bounds.upper * query.accuracy * query.inverse_speed)
         return where(near, lesser(greater(enough, 0.0), safe), safe)
     return safe
 
@@ -263,30 +276,30 @@ def _compare(
     workspace: Workspace,
 ) -> tuple[Mask, Mask, _Bounds]:
     """Of the `near` lanes, those in which two nodes hit, and those that the nodes may still bear on; and the bounds."""
-    floor, final, boxed = query.floor, _are_final(query, a, b), a.kind != CLUSTER and b.kind != CLUSTER
+    min_gap, final, boxed = query.min_gap, _need_no_descent(query, a, b), a.kind != CLUSTER and b.kind != CLUSTER
     velocity = plus(query.linear, cross(query.angular, centre)) if query.sweeping else query.linear
     bounds = _sphere_bounds(query, a, b, centre, velocity, distance)
     if query.sweeping:
         near &= _undecided(query, bounds, safe)
     if not near:
         return 0, 0, bounds
-    if not (a.kind == BALL and b.kind <= CYLINDER):
-        if boxed and (a.kind != BOUNDING_HULL or b.kind > CYLINDER):
+    if not (a.kind == BALL and is_primitive(b)):
+        if boxed and (a.kind != BOUNDING_HULL or not is_primitive(b)):
             bounds = _box_bounds(query, a, b, centre, workspace.frames, bounds)
             near &= _undecided(query, bounds, safe)
             if not near:
                 return 0, 0, bounds
         upper = _between_anchors(a, b, workspace.frames, query.frame) - query.margin
-        bounds, touching = _Bounds(bounds.lower, upper, bounds.cleared), near & (upper < floor)
+        bounds, touching = _Bounds(bounds.lower, upper, bounds.cleared), near & (upper < min_gap)
         if touching and stop_at_hit:
             return touching, 0, bounds
-        unsettled = near & ~touching & (bounds.lower < greater(upper * query.accuracy, floor))
-        if (near if query.sweeping and final else unsettled) and (final or (boxed and _is_round(a, b))):
+        unsettled = near & ~touching & (bounds.lower < greater(upper * query.accuracy, min_gap))
+        if (near if query.sweeping and final else unsettled) and (final or (boxed and _is_worth_gjk(a, b))):
             need = lesser(upper * query.accuracy, safe * query.speed)
             slab = gap_bounds(pool_a, a, pool_b, b, query.frame, query.margin, need, near & ~touching, final, workspace)
             bounds = _with_slab(query, a, velocity, slab, bounds)
     solid = _are_leaves(a, b) or (final and query.hulls_are_solid)
-    hits = near & ((bounds.lower if solid else bounds.upper) < floor)
+    hits = near & ((bounds.lower if solid else bounds.upper) < min_gap)
     return hits, near & ~hits, bounds
 
 
@@ -303,7 +316,7 @@ def traverse(
     stop_at_hit: bool,
     workspace: Workspace,
 ) -> Mask:
-    """The lanes in which the trees' gap, their distance minus `margin`, may be below `workspace.floor`.
+    """The lanes in which the trees' gap, their distance minus `margin`, may be below `workspace.min_gap`.
 
     In each other lane, `workspace.safe` is lowered to a stretch over which the entity cannot close the gap; at rest, to
     the gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and the rest is unknown.
@@ -326,27 +339,29 @@ def traverse(
                 near = lanes & ~hits & (square < limit * limit)
                 if not near:
                     continue
-                if only_hits and a.flags & BALLS and b.kind <= CYLINDER:
+                if only_hits and a.flags & BALLS and is_primitive(b):
                     hits |= near & _balls_within(nodes_a, a, b, frames, frame, radius + b.pad)
                     if hits and stop_at_hit:
                         return hits
                     continue
                 found, near, bounds = _compare(
-                    query, pool_a, a, pool_b, b, centre, root(square), near, safe, stop_at_hit, workspace
+                    query, pool_a, a, pool_b, b, centre, sqrt(square), near, safe, stop_at_hit, workspace
                 )
                 hits |= found
                 if hits and stop_at_hit:
                     return hits
                 if not near:
                     continue
-                safe = _lowered(query, a, b, bounds, near, safe)
+                safe = _shrunk_step(query, a, b, bounds, near, safe)
                 radius = _search_radius(query, safe)
                 near &= _undecided(query, bounds, safe)
                 if near and not _are_leaves(a, b):
-                    if _opens_first(a, b):
+                    if _descends_first(a, b):
                         top = push(pending, top, a.first, a.count, index_b, 1, near)
                     else:
                         top = push(pending, top, index_a, 1, b.first, b.count, near)
-                    _sink(pending, bottom, top - 1, lane(bounds.upper, first_lane(near)) - (a.radius + b.radius))
+                    _insert_sorted(
+                        pending, bottom, top - 1, lane(bounds.upper, first_lane(near)) - (a.radius + b.radius)
+                    )
     store(workspace.safe, 0, safe)
     return hits

@@ -12,6 +12,7 @@ import numpy as np
 
 from planners.errors import PlanningError
 from planners.tasks.pick.steps import STEPS, PickPlan, planned
+from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
@@ -57,6 +58,7 @@ class PickReport:
         return self.state == "done"
 
 
+@explains_arguments
 def run_pick(
     plan: PickPlan,
     driver: Driver,

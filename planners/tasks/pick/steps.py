@@ -26,6 +26,7 @@ from planners.tasks.pick.jaws import with_opening
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
+from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.geometry.pose import Placement, Pose
 from robots.model.configuration import Configuration, as_configuration
@@ -80,6 +81,7 @@ class PickPlan(Frozen):
         return f"<PickPlan: {self.name!r} to {self.target}, {sum(leg.duration for leg in self._steps.values()):.2f} s>"
 
 
+@explains_arguments
 def plan_pick(
     space: Space,
     start: Configuration,

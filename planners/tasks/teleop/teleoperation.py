@@ -13,6 +13,7 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.teleop.joint_map import ByJoint, JointMap
 from planners.tasks.teleop.pursuit import Pursuit
+from robots.arguments import explains_arguments
 from robots.control.background import Background
 from robots.control.flight_log import recording, role_of
 from robots.control.loop import Clock, Flag, ticks
@@ -26,6 +27,7 @@ from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
 
 
+@explains_arguments
 class Teleoperation(Background):
     """The follower follows the leader, in a thread that starts at once, until `stop()` or the `stop` flag.
 

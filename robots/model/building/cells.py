@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError
 from robots.geometry.pose import Placement
 from robots.model.building.composition import combined
@@ -14,6 +15,7 @@ from robots.model.robot import Robot, blueprint_of
 from robots.values import positive, unit_vector
 
 
+@explains_arguments
 def combine(parts: Mapping[str, Robot]) -> Robot:
     """One robot, from several by name, as in `combine({"left": a, "right": b})`.
 
@@ -30,6 +32,7 @@ def combine(parts: Mapping[str, Robot]) -> Robot:
     return Robot(combined({name: blueprint_of(part) for name, part in parts.items()}))
 
 
+@explains_arguments
 def rail(
     length: float,
     *,

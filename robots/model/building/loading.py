@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from robots import catalog
+from robots.arguments import explains_arguments
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.joint_limits import apply_joint_limits
 from robots.formats.robot_files import read_robot_file
@@ -27,6 +28,7 @@ from robots.values import numbers
 FilePath = str | os.PathLike[str]
 
 
+@explains_arguments
 def load(
     source: FilePath,
     *,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError
 from robots.geometry.pose import Placement, Pose
 from robots.geometry.shapes import Capsule, Shape
@@ -15,6 +16,7 @@ from robots.model.robot import Robot
 from robots.values import numbers, positive
 
 
+@explains_arguments
 def planar(
     lengths: ArrayLike,
     *,

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from robots.arguments import explains_arguments
 from robots.errors import ModelError
 from robots.geometry.shapes import Prism, Shape
 from robots.model.building.loading import assemble
@@ -13,6 +14,7 @@ from robots.model.robot import Robot
 from robots.values import vector
 
 
+@explains_arguments
 def polygon_body(
     polygon: Any,
     bounds: ArrayLike,
