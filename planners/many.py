@@ -12,7 +12,7 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.planning import plan
 from planners.request import Goal
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError
 from robots.model.configuration import Configuration
 from robots.trajectory.trajectory import Trajectory
@@ -40,6 +40,9 @@ def plan_many(
     reads at most 32 problems ahead for each. `progress` is called with the number that have been given out.
     """
     count = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
+    check_kinds(plan_many, progress=progress)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
     if not count:
         raise PlanningError("workers must be one or more")
     if unknown := options.keys() - (inspect.unwrap(plan).__kwdefaults__ or {}).keys():

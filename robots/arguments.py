@@ -26,7 +26,7 @@ _ARRAY_LIKE = frozenset(typing.get_args(getattr(ArrayLike, "__value__", ArrayLik
 _PLAIN: dict[Any, tuple[Any, str]] = {
     float: (numbers.Real, "a number"),
     int: (numbers.Integral, "a whole number"),
-    bool: (bool | np.bool_, "True or False"),
+    bool: (numbers.Integral | np.bool_, "True or False"),
     str: (str, "some text"),
     type(None): (type(None), "None"),
     os.PathLike: (os.PathLike, "a path"),
@@ -53,6 +53,24 @@ def explains_arguments(public: Public) -> Public:
     return public
 
 
+def check_kinds(function: Callable[..., Any], **arguments: object) -> None:
+    """Hold some of a function's arguments against its annotations now: those that it stores for later."""
+    hints = _hints(function)
+    for name, value in arguments.items():
+        if not _fits(value, hints[name]):
+            raise ArgumentError(_complaint(function, name, value))
+
+
+@functools.cache
+def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+    return typing.get_type_hints(function)
+
+
+def _complaint(function: Callable[..., Any], name: str, value: object) -> str:
+    where = function.__qualname__.removesuffix(".__init__").removesuffix(".__call__")
+    return f"{name} of {where} must be {_described(_hints(function)[name])}, not {_shown(value)}"
+
+
 def _explaining(function: Any) -> Any:
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -73,13 +91,12 @@ def _fault(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) 
     except TypeError:
         # Python's own words for a missing or unknown argument are clear.
         return None
-    hints = typing.get_type_hints(function)
+    hints = _hints(function)
     for name, value in given.items():
         kind = signature.parameters[name].kind
         values = value if kind is kind.VAR_POSITIONAL else value.values() if kind is kind.VAR_KEYWORD else [value]
         for wrong in (one for one in values if not _fits(one, hints.get(name, Any))):
-            where = function.__qualname__.removesuffix(".__init__").removesuffix(".__call__")
-            return f"{name} of {where} must be {_described(hints[name])}, not {_shown(wrong)}"
+            return _complaint(function, name, wrong)
     return None
 
 
@@ -107,13 +124,22 @@ def _fits_one(value: Any, hint: Any) -> bool:
             _fits(key, parameters[0]) and _fits(value[key], parameters[1]) for key in list(value)[:_MAX_ITEMS_JUDGED]
         )
     if origin in _COLLECTIONS:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
         if not isinstance(value, list | tuple):
-            return isinstance(value, collections.abc.Iterable) and not isinstance(value, str | collections.abc.Mapping)
+            listable = isinstance(value, collections.abc.Iterator) or _has_length(value)
+            return listable and not isinstance(value, str | collections.abc.Mapping)
         each = parameters if origin is tuple and ... not in parameters else parameters[:1] * len(value)
         return len(each) == len(value) and all(map(_fits, value[:_MAX_ITEMS_JUDGED], each))
     if getattr(origin, "_is_protocol", False):
         return not isinstance(value, type) and all(callable(getattr(value, name, None)) for name in _methods(origin))
     return origin is Any or not isinstance(origin, type) or isinstance(value, origin)
+
+
+def _has_length(value: Any) -> bool:
+    try:
+        return len(value) >= 0
+    except TypeError:
+        return False
 
 
 def _methods(protocol: type) -> list[str]:

@@ -18,7 +18,7 @@ from robots.control.loop import SimulatedClock
 from scripts.api_page import public_lines
 from tests.helpers import DATA, ROOT
 
-A, B = [1.0, 0.5], [1.2, 0.4]
+A, B = [1.0, 0.5], [1.02, 0.49]
 SQUARE = [(0, 0), (0.1, 0), (0.1, 0.1), (0, 0.1)]
 # These start a process or a server, are for subclasses to call or to implement, or give strategies that fail later.
 NOT_TRIED = (
@@ -163,15 +163,15 @@ def calls(it):
     return {name: lambda call=call: (call[0], call[1:], {}) for name, call in plain.items()} | {
         "robots.Gripper.values": lambda: (hand.values, (), {"percent": 50}),
         "robots.execute": lambda: (robots.execute, (motion, sim(arm)), fast),
-        "robots.grip": lambda: (robots.grip, (sim(it.so101, it.start), 40), fast),
+        "robots.grip": lambda: (robots.grip, (sim(it.so101, it.start), 40), halted),
         "robots.Driver.reconnect": lambda: (sim(arm).reconnect, (), {}),
         "robots.Execution": lambda: (waited(robots.Execution), (motion, sim(arm)), fast),
         "robots.Execution.wait": lambda: (robots.Execution(motion, sim(arm), **fast).wait, (), {}),
         "planners.home": lambda: (planners.home, (space, sim(arm), B), fast),
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
-        "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), fast),
-        "planners.Teleoperation.wait": lambda: (ended(planners.Teleoperation(sim(arm), sim(arm), **fast)).wait, (), {}),
+        "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), halted),
+        "planners.Teleoperation.wait": lambda: (planners.Teleoperation(sim(arm), sim(arm), **halted).wait, (), {}),
     }
 
 

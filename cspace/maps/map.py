@@ -96,6 +96,8 @@ class Map(Cells[AnySpace]):
     @classmethod
     def load(cls, path: str | os.PathLike[str], space: AnySpace | None = None) -> Self:
         """Read a map. Give the space that it was drawn for, to plan proven routes on it."""
+        if space is not None and not hasattr(space, "rasterize"):
+            raise SpaceError(f"space must be a cspace.Space, not a {type(space).__name__}")
         return read_map(cls, Path(path), space)
 
     def plot(self, paths: JointPath | Mapping[str, JointPath] | None = None, *, ax: Any = None) -> Any:

@@ -30,6 +30,8 @@ def obstacle_colours(names: Any) -> dict[str, str]:
 def plot_map(grid: Cells, paths: Mapping[str, JointPath | Trajectory], ax: Any) -> Any:
     if len(grid.joints) > 2:
         raise SpaceError(f"only a map of one or two joints can be drawn, and this one has {len(grid.joints)}")
+    if ax is not None and not hasattr(ax, "imshow"):
+        raise SpaceError(f"ax must be a matplotlib Axes, not a {type(ax).__name__}")
     if ax is None:
         from matplotlib import pyplot
 

@@ -108,7 +108,7 @@ def draw_shadows(
 def map_joints(robot: Robot, joints: Sequence[str] | None) -> tuple[str, ...]:
     names = robot.joint_names if joints is None else (joints,) if isinstance(joints, str) else tuple(joints)
     for name in names:
-        if name not in robot.joint_names:
+        if not isinstance(name, str) or name not in robot.joint_names:
             raise SpaceError(f"the map names an {unknown('joint', name, robot.joint_names)}")
     if not 1 <= len(names) <= MAX_AXES or len(set(names)) < len(names):
         raise SpaceError(f"a map takes 1 to {MAX_AXES} different joints, not {listed(names)}")

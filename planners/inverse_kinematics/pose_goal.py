@@ -38,6 +38,8 @@ class PoseGoal(Frozen):
             raise PlanningError(
                 "a PoseGoal takes a Pose, or a position and a direction, but not a Pose and a direction"
             )
+        if not isinstance(link, str | None):
+            raise PlanningError(f"link must be a link's name, not a {type(link).__name__}")
         assign(
             self,
             position=as_pose(target).position,

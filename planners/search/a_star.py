@@ -20,7 +20,7 @@ from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends, each_goal
 from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
 from robots.model.configuration import LARGEST_VALUE, Configuration
 from robots.model.robot import joint_space_of
@@ -41,6 +41,9 @@ class AStar:
     resolution: ArrayLike
     diagonal: bool = True
     keep_away: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_kinds(AStar, diagonal=self.diagonal)
 
     def __call__(
         self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0

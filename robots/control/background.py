@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Flag
 from robots.control.report import Report
@@ -72,4 +72,5 @@ class Execution(Background):
     def __init__(
         self, trajectory: Trajectory, driver: Driver | Drivers, *, stop: Flag | None = None, **options: Any
     ) -> None:
+        check_kinds(Execution.__init__, stop=stop)
         super().__init__(lambda flag: execute(trajectory, driver, stop=flag, **options), stop, *drivers_in(driver))

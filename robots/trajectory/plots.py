@@ -29,6 +29,8 @@ def plain(text: str) -> str:
 def plot_trajectory(trajectory: Curve, robot: Robot | None, figure: Any) -> Any:
     if robot is not None and robot.joint_names != trajectory.joint_names:
         raise ModelError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    if figure is not None and not hasattr(figure, "subplots"):
+        raise ModelError(f"figure must be a matplotlib Figure, not a {type(figure).__name__}")
     if figure is None:
         from matplotlib import pyplot
 

@@ -14,7 +14,8 @@ _SHIFT_ROUNDING = 2.5e-7
 # The same fraction for a shape's own numbers and for the tests on them.
 SHAPE_ROUNDING = 5e-7
 # Planners keep this much further off, in metres or radians, than a proof needs. A sweep may come nearer than its
-# `min_gap` between two instants, and without this a second sweep, at other instants, could refuse what the first had passed.
+# `min_gap` between two instants, and without this a second sweep, at other instants, could refuse what the first
+# had passed.
 SLACK = 3e-5
 
 

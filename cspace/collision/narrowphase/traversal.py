@@ -142,7 +142,7 @@ def _is_tight(node: Record) -> bool:
 
 @inline
 def _descends_first(a: Record, b: Record) -> bool:
-    """Whether to descend into a, and not b. The larger goes first, but a tight hull waits for the other's loose ones."""
+    """Whether to descend into a, and not b. The larger goes first, but a tight hull waits for a loose one."""
     if is_leaf(a) or is_leaf(b):
         return is_leaf(b)
     if a.kind != BRANCH and b.kind != BRANCH and _is_tight(a) != _is_tight(b):

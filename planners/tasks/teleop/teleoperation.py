@@ -13,7 +13,7 @@ from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.tasks.teleop.joint_map import ByJoint, JointMap
 from planners.tasks.teleop.pursuit import Pursuit
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
 from robots.control.flight_log import recording, role_of
 from robots.control.loop import Clock, Flag, ticks
@@ -59,6 +59,7 @@ class Teleoperation(Background):
         stop: Flag | None = None,
         clock: Clock = time,
     ) -> None:
+        check_kinds(Teleoperation.__init__, log=log, names=names, realtime=realtime, stop=stop, clock=clock)
         if leader is follower:
             raise DriverError("the leader and the follower are the same arm")
         if follower.read_only:
