@@ -64,7 +64,7 @@ class Frames:
             message = (
                 f"the robot holds {held}, unlike {path}; to plan for the robot that it shows, pass fixed={recorded}"
             )
-            warnings.warn(f"{message} to robots.load", ModelWarning, stacklevel=4)
+            warnings.warn(f"{message} to robots.load", ModelWarning, stacklevel=5)
 
     def _find(self, name: str, entry: Entry) -> tuple[str | None, Pose]:
         if name in self._robot.links:

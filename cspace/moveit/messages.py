@@ -5,10 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from robots.errors import unknown
+from robots.errors import ModelError, unknown
 from robots.formats.yaml_files import Entry
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
+from robots.values import positive
 
 _PRIMITIVES = {"1": "box", "2": "sphere", "3": "cylinder", "4": "cone"}
 _CONE_SIDES = 256
@@ -71,9 +72,12 @@ def read_primitive(entry: Entry) -> Shape:
     if kind not in _PRIMITIVES.values():
         raise fields["type"].error(unknown("primitive", written, _PRIMITIVES.values()))
     height, radius = dimensions.numbers(2)
-    cylinder = Cylinder(radius, height)
-    if kind == "cylinder":
-        return cylinder
+    return Cylinder(radius, height) if kind == "cylinder" else cone(radius, height)
+
+
+def cone(radius: float, height: float) -> Shape:
+    """A pyramid that encloses it. Its tip points along z, and half of its height lies each side of the origin."""
+    radius, height = (positive(size, "a cone's size", or_zero=True) for size in (radius, height))
     sides = np.arange(_CONE_SIDES)
     angles, outer = sides * 2 * np.pi / _CONE_SIDES, radius / np.cos(np.pi / _CONE_SIDES)
     rim = np.column_stack([outer * np.cos(angles), outer * np.sin(angles), np.full(_CONE_SIDES, -height / 2)])
@@ -94,9 +98,14 @@ def read_mesh(entry: Entry) -> Shape:
 
 def read_plane(entry: Entry) -> Shape:
     *normal, offset = entry.mapping(needed=["coef"])["coef"].numbers(4)
+    return plane(normal, offset)
+
+
+def plane(normal: list[float], offset: float) -> Shape:
+    """The points p at which `normal @ p + offset` is zero."""
     size = math.hypot(*normal)
     if not size:
-        raise entry.error("a plane's first three coefficients must not all be zero")
+        raise ModelError("a plane's first three coefficients must not all be zero")
     x, y, z = (part / size for part in normal)
     at = Pose(np.array([x, y, z]) * -offset / size, rpy=(0, math.acos(z), math.atan2(y, x)))
     return Box((_PLANE_SIZE, _PLANE_SIZE, 0), at=at)

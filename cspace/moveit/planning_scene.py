@@ -1,4 +1,4 @@
-"""MoveIt's planning scenes, as YAML dumps of the PlanningScene message."""
+"""MoveIt's planning scenes, as YAML dumps of the PlanningScene message or as .scene text."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from cspace.moveit.messages import (
     read_pose,
     read_primitive,
 )
+from cspace.moveit.scene_text import read_scene_text
 from robots.errors import unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.pose import IDENTITY
@@ -59,6 +60,22 @@ class PlanningScene:
         self.obstacles: dict[str, Shape] = {}
         self.held: dict[str, Held] = {}
         self.padding = 0.0
+        self.allowed: list[tuple[str, str]] = []
+        if path.suffix.lower() == ".scene":
+            self._read_text(path)
+        else:
+            self._read_message(path)
+
+    def _read_text(self, path: Path) -> None:
+        base = self._robot.base
+        for name, shapes in read_scene_text(path).items():
+            if shapes:
+                self._objects[name] = _Object([shape.moved(base @ shape.at) for shape in shapes], None, frozenset())
+        for name, own in self._shape_names(set()).items():
+            self.obstacles |= zip(own, self._objects[name].shapes, strict=True)
+
+    def _read_message(self, path: Path) -> None:
+        robot = self._robot
         fields = read_yaml(path).mapping(_SCENE_KEYS)
         # The is_diff of robot_state is another matter: whole scenes often have it set.
         if "is_diff" in fields and not fields["is_diff"].is_null and fields["is_diff"].flag():

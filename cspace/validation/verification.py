@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.space import Space, with_claimed_reliefs, with_reduced_margins
+from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.violations import NotProvenError, Violation
-from robots.errors import listed
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.editing import (
     claiming,
     is_proven_for,
     proven_limits,
-    reordered,
     without_proof,
 )
+from robots.trajectory.joint_sets import for_joints_of
 from robots.trajectory.rates import limit_fractions
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -55,10 +55,15 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
 
     Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
     those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
+
+    It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
+    geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
     """
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
-    trajectory = in_joint_order(space.robot, trajectory)
+    validator = validator_of(space)
+    watched = {part.link for part in validator.held.values()} | {cone.link for cone in validator.cones}
+    trajectory = in_joint_order(space.robot, trajectory, watched)
     violations: tuple[Violation, ...] = ()
     try:
         result = certify_again(space, trajectory)
@@ -99,13 +104,14 @@ def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = Tr
     )
 
 
-def in_joint_order(robot: Robot, trajectory: Trajectory) -> Trajectory:
+def in_joint_order(robot: Robot, trajectory: Trajectory, watched: Collection[str] = ()) -> Trajectory:
+    """`watched` names links whose pose matters even if they have no shapes."""
     if not isinstance(trajectory, Trajectory):
         raise SpaceError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
-    if sorted(trajectory.joint_names) != sorted(robot.joint_names):
-        raise SpaceError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
     require_usable(trajectory)
-    return trajectory if trajectory.joint_names == robot.joint_names else reordered(trajectory, robot.joint_names)
+    if trajectory.joint_names == robot.joint_names:
+        return trajectory
+    return for_joints_of(robot, trajectory, SpaceError, watched)
 
 
 def _least_clearance(space: Space, trajectory: Trajectory) -> float:

@@ -25,6 +25,7 @@ def _add_planning(commands: Any) -> None:
     demo.add_argument(
         "--robot", default="so101", metavar="URDF", help="another model of the SO-101, such as its makers'"
     )
+    _add_robot_options(demo)
 
     plan = commands.add_parser("plan", help="plan the motion that a problem file asks for")
     plan.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
@@ -35,9 +36,7 @@ def _add_planning(commands: Any) -> None:
 
     check = commands.add_parser("check", help="show what was understood of a robot or a problem, and what is wrong")
     check.add_argument("source", metavar="ROBOT_OR_PROBLEM", help="a bundled robot, a URDF, or a problem file")
-    check.add_argument("--srdf", type=Path, help="for a URDF")
-    check.add_argument("--limits", type=Path, metavar="YAML", help="for a URDF: a MoveIt joint_limits.yaml")
-    check.add_argument("--package-path", type=Path, action="append", default=[], metavar="DIR", help="for a URDF")
+    _add_robot_options(check)
 
     verify = commands.add_parser("verify", help="check a trajectory against a problem's robot and scene")
     verify.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
@@ -47,9 +46,11 @@ def _add_planning(commands: Any) -> None:
     view = commands.add_parser("view", help="explore a problem in a browser; drag its goal and obstacles")
     view.add_argument("source", nargs="?", metavar="ROBOT_OR_PROBLEM", help="default: the demo's scene")
     view.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: 8080, or the next that is free)")
+    _add_robot_options(view)
 
     warmup = commands.add_parser("warmup", help="compile all kernels now, as for a container's image")
     warmup.add_argument("sources", nargs="*", metavar="ROBOT_OR_PROBLEM", help="also fit these robots and scenes")
+    _add_robot_options(warmup)
 
     draw = commands.add_parser("map", help="draw a problem's arm beside its configuration space")
     draw.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
@@ -60,6 +61,25 @@ def _add_planning(commands: Any) -> None:
     draw.add_argument(
         "-o", "--output", type=Path, default=Path("map.png"), help="a picture, or .npz (default: map.png)"
     )
+
+
+def _add_robot_options(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("for a robot's own file (a problem file has keys for these)")
+    group.add_argument("--srdf", type=Path, help="an SRDF, or its xacro")
+    group.add_argument("--limits", type=Path, metavar="YAML", help="a MoveIt joint_limits.yaml")
+    group.add_argument(
+        "--package-path", type=Path, action="append", default=[], metavar="DIR", help="a folder that holds packages"
+    )
+    group.add_argument(
+        "--xacro-arg", type=_xacro_argument, action="append", default=[], metavar="NAME:=VALUE", help="may be repeated"
+    )
+
+
+def _xacro_argument(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if not equals or not name.removesuffix(":"):
+        raise argparse.ArgumentTypeError(f"{word!r} is not NAME:=VALUE")
+    return name.removesuffix(":"), value
 
 
 def _add_driver(command: argparse.ArgumentParser, default: str | None = None) -> None:
@@ -105,6 +125,7 @@ def _add_moving(commands: Any) -> None:
     diagnose.add_argument(
         "source", metavar="ROBOT_OR_PROBLEM", help="with a problem file, steps keep clear of its scene"
     )
+    _add_robot_options(diagnose)
     _add_driver(diagnose)
     diagnose.add_argument("--readings", type=int, default=200, metavar="N", help="default: 200")
     diagnose.add_argument("--steps", action="store_true", help="also move each joint a little")

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -9,29 +10,53 @@ import numpy as np
 import robots
 from cspace.collision.preparation import TOUCHING
 from cspace.space import Space, validator_of
+from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
-from planners.problems.problem import Problem, plan_of, read_source
+from planners.problems.problem import Problem, plan_of
+from robots.errors import ModelWarning, MotionError
+from robots.model.configuration import LIMIT_ROUNDING, as_configuration
+from robots.model.gripper import Gripper
+from robots.model.joint_states import links_moved
 from robots.model.limits import required_limits
-from robots.model.robot import Robot, joint_space_of
+from robots.model.ranges import range_fault
+from robots.model.robot import Robot, description_of, joint_space_of
 from robots.values import FloatArray
 
 # With more pairs than this for one reason, only their number is shown, unless they always touch.
 _MAX_PAIRS_SHOWN = 12
-_SAMPLES = 2000
+_SAMPLES, _MARGIN_SAMPLES = 2000, 200
 # Links that collide in more than this fraction of poses were probably drawn to overlap.
 _MOSTLY = 0.5
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ModelWarning)
+        try:
+            faults = _examine(options, terminal)
+        except MotionError as error:
+            # What was doubted before the error may be its cause.
+            for warning in caught:
+                error.add_note(f"warning: {warning.message}")
+            raise
+    doubts = [str(warning.message) for warning in caught if issubclass(warning.category, ModelWarning)]
+    faults = list(dict.fromkeys(doubts + faults))
+    terminal.say()
+    for fault in faults:
+        terminal.say(f"problem: {fault}", "red")
+    if not faults:
+        terminal.say("No problems found.", "green")
+    return 1 if faults else 0
+
+
+def _examine(options: argparse.Namespace, terminal: Terminal) -> list[str]:
     with terminal.working("Loading"):
-        problem = read_source(
-            options.source, srdf=options.srdf, limits=options.limits, package_paths=options.package_path
-        )
+        problem = problem_from(options.source, options)
     space = problem.space
     _describe_robot(space.robot, terminal)
     robot = space.robot
@@ -43,16 +68,11 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     _describe_pairs(space, len(contact_rates), terminal)
     fraction = space.is_free(poses).mean()
     terminal.say(f"\nOf {_SAMPLES:,} random poses, {fraction:.0%} are free.")
-    faults = _limit_faults(robot) + _pair_faults(contact_rates)
+    faults = _limit_faults(robot) + _pair_faults(contact_rates) + _zero_faults(space) + _state_faults(problem)
     if space.scene or space.held or problem.goals or problem.waypoints:
         _describe_scene(space, terminal)
-        faults += _end_faults(problem)
-    terminal.say()
-    for fault in faults:
-        terminal.say(f"problem: {fault}", "red")
-    if not faults:
-        terminal.say("No problems found.", "green")
-    return 1 if faults else 0
+        faults += _margin_faults(space, poses[:_MARGIN_SAMPLES]) + _end_faults(problem)
+    return faults
 
 
 def _describe_robot(robot: Robot, terminal: Terminal) -> None:
@@ -62,12 +82,14 @@ def _describe_robot(robot: Robot, terminal: Terminal) -> None:
     terminal.say(f"Robot {robot.name}", "bold")
     terminal.say(f"  base     {next(iter(robot.links))} at {robot.base}")
     terminal.say(f"  tool     {robot.tool}")
-    jaws = zip(robot.gripper.joints, robot.gripper.shut, strict=True) if robot.gripper else ()
-    terminal.say(f"  gripper  {', '.join(f'{name}, shut at {shut:g}' for name, shut in jaws) or 'none'}")
+    terminal.say(f"  gripper  {_jaws(robot.gripper)}")
     if robot.fixed:
         terminal.say(f"  held     {', '.join(f'{name} = {value:g}' for name, value in robot.fixed.items())}")
     if robot.states:
         terminal.say(f"  states   {', '.join(robot.states)}")
+    for name, joints in robot.groups.items():
+        terminal.say(f"  group    {name}: {', '.join(joints)}")
+        terminal.say(f"           tool {robot.tools[name]}; gripper {_jaws(robot.grippers.get(name))}")
     limits = zip(robot.lower, robot.upper, robot.max_velocity, robot.max_acceleration, robot.max_jerk, strict=True)
     rows = [
         [name, unit, *map(number, row)] for name, unit, row in zip(robot.joint_names, robot.units, limits, strict=True)
@@ -75,6 +97,11 @@ def _describe_robot(robot: Robot, terminal: Terminal) -> None:
     terminal.table(["Joint", "Unit", "Lower", "Upper", "Velocity", "Acceleration", "Jerk"], rows)
     shapes = [[link, ", ".join(map(_summary, own)) or "none"] for link, own in robot.links.items()]
     terminal.table(["Link", "Collision geometry"], shapes)
+
+
+def _jaws(gripper: Gripper | None) -> str:
+    jaws = zip(gripper.joints, gripper.shut, strict=True) if gripper else ()
+    return ", ".join(f"{name}, shut at {shut:g}" for name, shut in jaws) or "none"
 
 
 def _summary(shape: robots.Shape) -> str:
@@ -116,6 +143,52 @@ def _pair_faults(contact_rates: dict[tuple[str, str], float]) -> list[str]:
         "if they may touch, say so in an SRDF or in ignore_pairs"
         for pair, fraction in contact_rates.items()
         if fraction > _MOSTLY
+    ]
+
+
+def _zero_faults(space: Space) -> list[str]:
+    """Only of the robot itself, since a scene need leave no room for that pose. Nor need a robot's limits allow it."""
+    joints, links = joint_space_of(space.robot), space.robot.links
+    zero = joints.zero()
+    own = [str(one) for one in space.contacts(zero) if one.link in links and one.other in links.keys() - space.scene]
+    if not own or zero[joints.active].any():
+        return []
+    return [f"the zero pose is in collision: {', '.join(own)}; if they may touch, say so in an SRDF or in ignore_pairs"]
+
+
+def _state_faults(problem: Problem) -> list[str]:
+    """Joints that a state omits are as at the start. What is wrong there already is not the state's fault."""
+    space, robot, faults = problem.space, problem.space.robot, []
+    start = np.clip(problem.start, robot.lower, robot.upper)
+    for name, values in robot.states.items():
+        q = as_configuration(robot, name, others=start)
+        moved = links_moved(description_of(robot), values) | space.held.keys()
+        if fault := range_fault(robot, q, LIMIT_ROUNDING):
+            faults.append(f"state {name!r} is out of range: {fault}")
+            continue
+        of_arm = np.isin(robot.joint_names, list(values))[joint_space_of(robot).active].any()
+        excused = set() if of_arm else {(one.link, one.other) for one in space.contacts(start)}
+        touching = [
+            str(one)
+            for one in space.contacts(q)
+            if not one.distance and {one.link, one.other} & moved and (one.link, one.other) not in excused
+        ]
+        if touching:
+            faults.append(f"state {name!r} is in collision: {', '.join(touching)}")
+    return faults
+
+
+def _margin_faults(space: Space, poses: FloatArray) -> list[str]:
+    """A pair that no pose takes out of its margin blocks every motion."""
+    always = {(one.link, one.other): one for one in space.contacts(poses[0]) if one.other in space.scene}
+    for q in poses[1:]:
+        if not always:
+            break
+        always = {pair: one for one in space.contacts(q) if (pair := (one.link, one.other)) in always}
+    return [
+        f"{link!r} is within the margin of {other!r} in all of {len(poses)} random poses (in one, {contact}); "
+        f"move the obstacle, give the pair less in margins, or add [{link}, {other}] to allow"
+        for (link, other), contact in always.items()
     ]
 
 

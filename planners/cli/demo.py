@@ -12,6 +12,7 @@ import cspace
 import planners
 import robots
 from planners.cli.plan import report_proof
+from planners.cli.sources import load_keywords
 from planners.cli.terminal import Terminal
 from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
 from planners.request import explain_straight_move
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     folder = _made(options.output)
     terminal.say("An SO-101 must reach over a wall.", "bold")
     with terminal.working("Loading the arm"):
-        arm = robots.load(options.robot, max_velocity=2.0, max_acceleration=5.0)
+        arm = robots.load(options.robot, max_velocity=2.0, max_acceleration=5.0, **load_keywords(options))
         space = cspace.Space(arm, SCENE)
         touching = cspace.Space(arm, SCENE, margin=0)
         terminal.say(f"1. The straight move fails. {explain_straight_move(touching, np.array([START, GOAL]))}")

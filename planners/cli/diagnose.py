@@ -9,8 +9,9 @@ from typing import Any
 
 from planners.cli.devices import clock_for, confirmed, driver_options, warm_up_for
 from planners.cli.joint_probe import LARGEST_STEP, SPEEDS, JointProbe, ProbeRefusedError, check_at_rest, measure_link
+from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
-from planners.problems.problem import Problem, for_simulators, read_source
+from planners.problems.problem import Problem, for_simulators
 from robots.drivers.driver import Driver, connect
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text, replacing
@@ -23,7 +24,7 @@ _MAX_READINGS = 1_000_000
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
-        problem = read_source(options.source)
+        problem = problem_from(options.source, options)
     robot, step = problem.space.robot, quantity(options.step, "rad")
     if not 0 < step <= LARGEST_STEP:
         raise ModelError(f"--step must be above 0 and at most {LARGEST_STEP} rad, not {options.step}")

@@ -9,11 +9,17 @@ from planners.cli.terminal import Terminal
 from planners.problems.problem import read_problem
 from robots.trajectory.trajectory import Trajectory
 
+_MANY_SAMPLES = 20
+
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Checking"):
         trajectory = Trajectory.load(options.trajectory)
         verdict = verify(read_problem(options.problem, motion=False).space, trajectory)
+    terminal.say(f"Read a motion of {trajectory.duration:.3f} s.")
+    pieces = len(trajectory.coefficients)
+    if not trajectory.limited and _MANY_SAMPLES <= pieces <= trajectory.duration:
+        terminal.say("Its samples are a second or more apart. If its times are milliseconds, name the column time_ms.")
     if verdict:
         terminal.say(f"{options.trajectory} passes.", "green")
         report_proof(verdict.trajectory, terminal)

@@ -3,8 +3,8 @@
 import argparse
 import os
 
+from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
-from planners.problems.problem import read_source
 from planners.warming import warm_everything
 from robots._jit.disk_cache import cache_folder
 from robots.errors import ModelError
@@ -22,6 +22,6 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         warm_everything()
     for source in options.sources:
         with terminal.working(f"Preparing {source}"):
-            read_source(source)
+            problem_from(source, options)
     terminal.say(f"The cache in {folder} is ready, for this kind of processor.")
     return 0

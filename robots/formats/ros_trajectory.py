@@ -5,11 +5,13 @@ point, and a rate is sent only if it is continuous. The controller's curve is th
 """
 
 import math
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from robots.errors import ModelError
+from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION, Curve
@@ -26,7 +28,9 @@ _TOLERANCE, _MAX_SLOWING = 1e-3, 0.05
 _DEVIATION_SAMPLES = (0.25, 0.5, 0.75)
 
 
-def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
+def ros_message(trajectory: Curve, rate: float, joints: Sequence[str] | None) -> dict[str, Any]:
+    # All joints are fitted, so that the messages for several controllers are slowed alike.
+    columns = _columns(trajectory, trajectory.joint_names if joints is None else joints)
     allowed, fields = _allowed_rates(trajectory), _field_count(trajectory)
     for attempt in range(2):
         stamps, states = _points(trajectory, rate, fields)
@@ -43,17 +47,36 @@ def ros_message(trajectory: Curve, rate: float) -> dict[str, Any]:
     points = [
         dict.fromkeys(("positions", "velocities", "accelerations", "effort"), ())
         | dict(zip(("positions", "velocities", "accelerations"), state, strict=False))
-        for state in states.tolist()
+        for state in states[..., columns].tolist()
     ]
     return {
         "header": {"stamp": {"sec": 0, "nanosec": 0}, "frame_id": ""},
-        "joint_names": list(trajectory.joint_names),
+        "joint_names": [trajectory.joint_names[column] for column in columns],
         "points": [
             {name: list(values) for name, values in point.items()}
             | {"time_from_start": {"sec": stamp // _NANOSECONDS, "nanosec": stamp % _NANOSECONDS}}
             for point, stamp in zip(points, stamps.tolist(), strict=True)
         ],
     }
+
+
+def _columns(trajectory: Curve, joints: Sequence[str]) -> list[int]:
+    names = trajectory.joint_names
+    chosen = list(joints) if isinstance(joints, Iterable) and not isinstance(joints, str) else [joints]
+    for name in chosen:
+        if not isinstance(name, str) or name not in names:
+            raise ModelError(f"joints names an {unknown('joint', name, names)}. For a group, pass robot.groups[NAME]")
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ModelError(f"joints must name one or more of {listed(names)}, each once")
+    points = polynomials.control_points(trajectory.coefficients, np.diff(trajectory.times))
+    travel = np.ptp(points.reshape(-1, len(names)), axis=0)
+    if moving := [name for name, far in zip(names, travel > MAX_DEVIATION, strict=True) if far and name not in chosen]:
+        message = (
+            f"joints {listed(moving)} move too, but are left out of the message; "
+            "the arm keeps to the trajectory, and to any proof, only if they are played on the same clock"
+        )
+        warnings.warn(message, ModelWarning, stacklevel=4)
+    return [names.index(str(name)) for name in chosen]
 
 
 def _allowed_rates(trajectory: Curve) -> FloatArray:

@@ -1,4 +1,4 @@
-"""SRDF: pairs of links not to check, groups of joints, and named states."""
+"""SRDF: pairs of links not to check, groups of joints, named states and passive joints."""
 
 from __future__ import annotations
 
@@ -8,26 +8,44 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from robots.errors import ModelError, ModelWarning, listed, unknown
-from robots.formats.xacro import holds_xacro
-from robots.formats.xml_files import floats, read_xml, required
+from robots.formats.mesh_paths import PackagePaths
+from robots.formats.urdf.joints import joints_named
+from robots.formats.xacro import read_expanded
+from robots.formats.xml_files import Vocabulary, floats, misspellings, required
 from robots.model.description import Description, Semantics
 
+_SRDF = Vocabulary(
+    children={
+        "robot": (
+            *("group", "group_state", "passive_joint", "virtual_joint"),
+            *("disable_collisions", "enable_collisions", "disable_default_collisions"),
+        ),
+        "group": ("joint", "link", "chain", "group", "passive_joint"),
+        "group_state": ("joint",),
+    },
+    attributes={},
+)
 
-def read_srdf(path: Path, description: Description) -> Semantics:
-    root = read_xml(path)
+
+def read_srdf(
+    source: Path | str, description: Description, package_paths: PackagePaths, xacro_args: Mapping[str, object] | None
+) -> tuple[Semantics, list[str]]:
+    """From a file's path, or from its text. The list holds the passive joints, which no motor drives."""
+    root, path = read_expanded(source, "SRDF", package_paths, xacro_args)
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError(f"{path} is not an SRDF, which is a <robot> that holds groups and disabled pairs")
-    if holds_xacro(root):
-        raise ModelError(f"{path} still holds xacro; expand it first with `xacro {path.name}`")
     reader = _Reader(root, description)
     try:
         semantics = Semantics(reader.ignored_pairs(), reader.groups(), reader.states())
+        passive = [joint for element in root.iter("passive_joint") for joint in reader.joints(element)]
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
     if reader.strangers:
         message = f"{path} names links or joints that the robot lacks, which are skipped: {listed(reader.strangers)}"
         warnings.warn(message, ModelWarning, stacklevel=3)
-    return semantics
+    if misspelt := misspellings(root, _SRDF):
+        warnings.warn(f"{path}: {'; '.join(misspelt)}", ModelWarning, stacklevel=3)
+    return semantics, passive
 
 
 class _Reader:
@@ -40,6 +58,11 @@ class _Reader:
         strangers = [name for name in candidates if name not in names]
         self.strangers |= dict.fromkeys(name for name in strangers if name not in self._virtual_joints)
         return not strangers
+
+    def joints(self, element: Element) -> list[str]:
+        name = required(element, "name")
+        found = joints_named(name, self._robot.joints)
+        return found if self._known(self._robot.joints, *found or [name]) else []
 
     def _pairs(self, tag: str) -> set[tuple[str, str]]:
         pairs = [(required(element, "link1"), required(element, "link2")) for element in self._root.findall(tag)]
@@ -68,12 +91,11 @@ class _Reader:
 
     def _own_joints(self, group: Element) -> set[str]:
         robot = self._robot
-        joints = {
-            name for child in group.findall("joint") if self._known(robot.joints, name := required(child, "name"))
-        }
+        joints = {name for child in group.findall("joint") for name in self.joints(child)}
         for child in group.findall("link"):
             if self._known(robot.links, link := required(child, "name")) and link != robot.root:
-                joints.add(robot.parent_joints[link].name)
+                name = robot.parent_joints[link].name
+                joints |= {name, *joints_named(name.removesuffix("/angle"), robot.joints)}
         for chain in group.findall("chain"):
             ends = required(chain, "base_link"), required(chain, "tip_link")
             if self._known(robot.links, *ends):
@@ -86,13 +108,12 @@ class _Reader:
         states: dict[str, dict[str, float]] = {}
         for element in self._root.findall("group_state"):
             name = required(element, "name")
-            values = {
-                joint: floats(child, "value", 1)[0]
-                for child in element.findall("joint")
-                # Several numbers place a floating base, which is not a joint here.
-                if len(child.get("value", "").split()) < 2
-                and self._known(self._robot.joints, joint := required(child, "name"))
-            }
+            values: dict[str, float] = {}
+            for child in element.findall("joint"):
+                joints = self.joints(child)
+                # A fixed joint may stand in for a floating base, which several numbers place.
+                if len(joints) > 1 or (joints and self._robot.joints[joints[0]].kind != "fixed"):
+                    values |= zip(joints, floats(child, "value", len(joints)), strict=True)
             if any(states.get(name, {}).get(joint, value) != value for joint, value in values.items()):
                 name = f"{element.get('group')}/{name}"
             states.setdefault(name, {}).update(values)

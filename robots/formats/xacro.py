@@ -16,12 +16,25 @@ from xml.etree.ElementTree import Element
 from robots.children import python_child
 from robots.errors import ModelError
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
+from robots.formats.xml_files import parse_xml, read_document
 
 MAX_SECONDS = 20
 _MAX_MEMORY_BYTES = 4_000_000_000
 
 
-def holds_xacro(root: Element) -> bool:
+def read_expanded(
+    source: Path | str, kind: str, package_paths: PackagePaths, arguments: Mapping[str, object] | None
+) -> tuple[Element, Path]:
+    """As `read_document`, with any xacro expanded."""
+    root, path = read_document(source, kind)
+    if not _holds_xacro(root):
+        return root, path
+    if isinstance(source, str):
+        raise ModelError(f"{path} still holds xacro; give the path of its *.xacro file, or expand it yourself")
+    return parse_xml(_expanded(path, package_paths, arguments or {}), path), path
+
+
+def _holds_xacro(root: Element) -> bool:
     return any(
         element.tag.startswith("xacro:") or any("${" in text or "$(" in text for text in element.attrib.values())
         for child in root
@@ -31,7 +44,7 @@ def holds_xacro(root: Element) -> bool:
     )
 
 
-def expand_xacro(path: Path, package_paths: PackagePaths, arguments: Mapping[str, object]) -> str:
+def _expanded(path: Path, package_paths: PackagePaths, arguments: Mapping[str, object]) -> str:
     if ".xacro" not in map(str.lower, path.suffixes):
         raise ModelError(
             f"{path} still holds xacro. Expanding it runs the expressions in it, so that is done only for files named "
@@ -45,19 +58,22 @@ def expand_xacro(path: Path, package_paths: PackagePaths, arguments: Mapping[str
     request = json.dumps([os.path.abspath(path), package_paths, words], default=os.fspath)
     with python_child(__name__, "_serve", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
-            urdf, complaints = child.communicate(request.encode(), MAX_SECONDS)
+            text, complaints = child.communicate(request.encode(), MAX_SECONDS)
         except subprocess.TimeoutExpired:
             raise ModelError(f"{path}: xacro did not finish within {MAX_SECONDS} s") from None
         finally:
             child.kill()
     if child.returncode:
         reason = complaints.decode(errors="replace").strip()[-500:]
-        raise ModelError(f"{path}: xacro failed: {reason} (if it takes arguments, pass xacro_args=)")
-    return urdf.decode()
+        raise ModelError(
+            f"{path}: xacro failed: {reason} (if it takes arguments, give them as xacro_args, in robots.load or a "
+            "problem file, or as --xacro-arg NAME:=VALUE)"
+        )
+    return text.decode()
 
 
 def _serve() -> None:
-    """The child: a request on standard input, the URDF on standard output."""
+    """The child: a request on standard input, the XML on standard output."""
     import xacrodoc
 
     if sys.platform == "linux":
@@ -70,7 +86,7 @@ def _serve() -> None:
     def find_package(name: str) -> str:
         if folder := finder.package(name):
             return os.path.abspath(folder)
-        raise ModelError(f"cannot find package {name!r}; pass package_paths={{{name!r}: FOLDER}}")
+        raise ModelError(f"cannot find package {name!r}; {finder.cure(name)}")
 
     xacrodoc.packages.get_path = find_package
     output, sys.stdout = sys.stdout.buffer, sys.stderr

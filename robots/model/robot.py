@@ -185,11 +185,13 @@ class Robot(Frozen):
 
     def fk(self, q: Configuration, link: str | None = None) -> Pose:
         """The pose of `link` (by default the tool) in the world, for one configuration or a stack of them."""
-        return trusted_pose(self._kinematics.link_frame(as_configurations(self, q), self._link(link)))
+        link = self._link(link)
+        return trusted_pose(self._kinematics.link_frame(as_configurations(self, q, link=link), link))
 
     def jacobian(self, q: Configuration, link: str | None = None) -> FloatArray:
         """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
-        return self._kinematics.jacobian(as_configurations(self, q), self._link(link))
+        link = self._link(link)
+        return self._kinematics.jacobian(as_configurations(self, q, link=link), link)
 
     def with_tool(
         self,

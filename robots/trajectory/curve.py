@@ -75,13 +75,16 @@ class Curve(Frozen):
             raise ModelError(f"a trajectory needs joint names that all differ, not {listed(names)}")
         if t.ndim != 1 or not t.size or not np.isfinite(t).all():
             raise ModelError("times must be one or more finite numbers")
-        spans = np.diff(t - t[0])[:, None]
-        if (spans <= 0).any():
-            row = int(np.argmax(spans <= 0)) + 1
-            raise ModelError(f"times must rise, but sample {row + 1} is at {t[row]:g} s after one at {t[row - 1]:g} s")
         q, v = (numbers(rows, "samples") for rows in (positions, positions if velocities is None else velocities))
         if not q.shape == v.shape == (len(t), len(names)) or not np.isfinite([q, v]).all():
             raise ModelError(f"samples must be {len(t)} rows of {len(names)} finite numbers, a row for each time")
+        # Where two motions were joined end to start, one row appears twice.
+        new = np.append(True, np.diff(np.column_stack([t, q, v]), axis=0).any(axis=1))
+        if (early := new[1:] & (np.diff(t - t[0]) <= 0)).any():
+            row = int(early.argmax()) + 1
+            raise ModelError(f"times must rise, but sample {row + 1} is at {t[row]:g} s after one at {t[row - 1]:g} s")
+        t, q, v = t[new], q[new], v[new]
+        spans = np.diff(t - t[0])[:, None]
         if len(t) == 1:
             return cls._make(names, np.zeros(2), np.stack([q] if velocities is None else [q, v], axis=1), q[0], ())
         slopes = np.diff(q, axis=0) / spans

@@ -121,15 +121,17 @@ class Trajectory(Curve):
 
         return read_trajectory(cls, Path(path))
 
-    def to_ros(self, rate: float = 100.0) -> dict[str, Any]:
+    def to_ros(self, rate: float = 100.0, *, joints: Sequence[str] | None = None) -> dict[str, Any]:
         """A dict with the fields of ROS 2's trajectory_msgs/JointTrajectory.
 
         It has `rate` points a second, and one wherever the velocity or acceleration switches. A rate that jumps is
         left out, so that the spline which a controller fits stays on this curve; if it would not, this raises.
+
+        `joints` names those of one controller, in its order. The messages for all such sets have the same times.
         """
         from robots.formats.ros_trajectory import ros_message
 
-        return ros_message(self, rate)
+        return ros_message(self, rate, joints)
 
     def plot(self, robot: Robot | None = None, *, figure: Any = None) -> Any:
         """Draw position, speed and acceleration, against the robot's limits if given, and return the figure."""

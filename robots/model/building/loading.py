@@ -14,12 +14,16 @@ from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.joint_limits import apply_joint_limits
 from robots.formats.robot_files import read_robot_file
 from robots.formats.srdf import read_srdf
+from robots.formats.xml_files import path_or_text
 from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
+from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units
 from robots.model.building.end_effectors import GripperJoints, find_grippers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
-from robots.model.description import Description, Semantics
+from robots.model.configuration import LIMIT_NOISE
+from robots.model.description import Description, Joint, Semantics
+from robots.model.joint_states import links_moved
 from robots.model.limits import Limit, limits_by_joint
 from robots.model.robot import Robot
 from robots.values import numbers
@@ -44,9 +48,9 @@ def load(
     max_acceleration: Limit | None = None,
     max_jerk: Limit | None = None,
 ) -> Robot:
-    """Load a bundled robot by name, or a URDF or xacro file.
+    """Load a bundled robot by name, a URDF, xacro or MJCF file, or the text of a URDF or MJCF.
 
-    - `srdf`: a file of ignored pairs, groups and named states.
+    - `srdf`: an SRDF's file, xacro or text, with ignored pairs, groups, named states and passive joints.
     - `joints`: the joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
     - `fixed`: values for the other joints. By default each stays at zero, or at its limit nearest to zero.
     - `tool`: the link that `fk` gives by default.
@@ -54,22 +58,28 @@ def load(
       A mapping gives each joint's values when shut and when wide open, which are otherwise found from the geometry.
     - `base`: the pose of the root link in the world.
     - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
-    - `xacro_args`: values for a xacro file's arguments.
+    - `xacro_args`: values for the arguments of a xacro file, the SRDF's too.
     - `ignore_pairs`: pairs of links that may touch.
     - `limits`: a MoveIt `joint_limits.yaml`.
     - `max_velocity`, `max_acceleration`, `max_jerk`: a number, a sequence or a mapping. They override the files.
     """
     if not isinstance(source, str | os.PathLike):
-        raise ModelError(f"a robot is a URDF's path or one of {listed(catalog.names())}, not {source!r}")
+        raise ModelError(f"a robot is a URDF's path or text, or one of {listed(catalog.names())}, not {source!r}")
     bundled = catalog.find(source)
-    if not bundled and not Path(source).suffix and not os.path.exists(source):
+    given = bundled.urdf if bundled else path_or_text(source)
+    if isinstance(given, Path) and not given.suffix and not os.path.exists(given):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
-    description, semantics = read_robot_file(bundled.urdf if bundled else Path(source), package_paths, xacro_args)
+    description, semantics = read_robot_file(given, package_paths, xacro_args)
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
+    for message in limits_in_wrong_units([joint for joint in description.joints.values() if joint.independent]):
+        warnings.warn(message, ModelWarning, stacklevel=2)
     if srdf is not None:
-        semantics = semantics.joined(read_srdf(Path(srdf), description))
+        stated, passive = read_srdf(path_or_text(srdf), description, package_paths, xacro_args)
+        semantics = semantics.joined(stated)
+        if joints is None or (isinstance(joints, str) and joints not in description.joints):
+            fixed = _with_passive_held(description, passive, fixed or {})
     rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
     return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
 
@@ -97,7 +107,8 @@ def assemble(
                     update: dict = {quantity: math.inf if joint.mimic else value}
                     changed[joint.name] = dataclasses.replace(changed[joint.name], **update)
     description = dataclasses.replace(description, joints=changed)
-    _warn_of_blanks(description, names)
+    for message in blank_limits([description.joints[name] for name in names]):
+        warnings.warn(message, ModelWarning, stacklevel=3)
     hands = find_grippers(description, gripper)
     if tool is not None and tool not in description.links:
         raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
@@ -112,7 +123,9 @@ def assemble(
         states={
             state: chosen
             for state, values in semantics.states.items()
-            if (chosen := {name: value for name, value in values.items() if name in names})
+            if (
+                chosen := {name: _unrounded(description.joints[name], values[name]) for name in values if name in names}
+            )
         },
     )
     return Robot(blueprint)
@@ -151,21 +164,34 @@ def _held_values(description: Description, names: list[str], fixed: Mapping[str,
     held = {}
     for name, joint in description.joints.items():
         if joint.independent and name not in names:
-            value = numbers(fixed.get(name, min(max(0.0, joint.lower), joint.upper)), f"fixed[{name!r}]")
+            value = numbers(fixed.get(name, _nearest_in_range(joint, 0.0)), f"fixed[{name!r}]")
             if value.ndim or not (math.isfinite(value) and joint.lower <= value <= joint.upper):
                 raise ModelError(f"fixed[{name!r}] is {value}, outside its limits, {joint.lower} to {joint.upper}")
             held[name] = float(value)
     return held
 
 
-def _warn_of_blanks(description: Description, names: list[str]) -> None:
-    joints = [description.joints[name] for name in names]
-    if stuck := [joint.name for joint in joints if joint.lower == joint.upper]:
-        message = f"joints {listed(stuck)} cannot move, as lower equals upper; fill in <limit>, or pass limits="
-        warnings.warn(message, ModelWarning, stacklevel=4)
-    if untimed := [joint.name for joint in joints if joint.velocity == math.inf and joint.kind != "continuous"]:
-        message = f"joints {listed(untimed)} have a zero or missing velocity limit; pass max_velocity= to time a motion"
-        warnings.warn(message, ModelWarning, stacklevel=4)
+def _nearest_in_range(joint: Joint, value: float) -> float:
+    return min(max(value, joint.lower), joint.upper)
+
+
+def _unrounded(joint: Joint, value: float) -> float:
+    """A state's value, or the limit that it passes only because one of the two was rounded."""
+    limit = _nearest_in_range(joint, value)
+    rounded = abs(value - limit) <= LIMIT_NOISE or (joint.kind != "prismatic" and round(limit, 2) == round(value, 2))
+    return limit if rounded else value
+
+
+def _with_passive_held(description: Description, passive: list[str], fixed: Mapping[str, float]) -> Mapping[str, float]:
+    """No motor drives a passive joint, so no plan may move it."""
+    if not isinstance(fixed, Mapping):
+        return fixed
+    joints = (description.joints[name] for name in passive if name not in fixed)
+    held = {joint.name: _nearest_in_range(joint, 0.0) for joint in joints if joint.independent}
+    if any(description.links[link] for link in links_moved(description, held)):
+        message = f"the SRDF's passive joints are taken to stay at {held}; say where they are with fixed="
+        warnings.warn(message, ModelWarning, stacklevel=3)
+    return {**held, **fixed}
 
 
 def _link_pair(description: Description, pair: Sequence[str]) -> tuple[str, str]:

@@ -1,0 +1,28 @@
+"""The robot, or the problem file, that a command is given."""
+
+import argparse
+import warnings
+from pathlib import Path
+from typing import Any
+
+from planners.problems.problem import Problem, read_source
+from robots.errors import ModelWarning, listed
+
+
+def load_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `robots.load` that the options give."""
+    keywords = {
+        "srdf": options.srdf,
+        "limits": options.limits,
+        "package_paths": options.package_path,
+        "xacro_args": dict(options.xacro_arg),
+    }
+    return {name: value for name, value in keywords.items() if value}
+
+
+def problem_from(source: str, options: argparse.Namespace) -> Problem:
+    keywords = load_keywords(options)
+    if keywords and Path(source).suffix.lower() in (".yaml", ".yml"):
+        message = f"the options for a robot are not used with {source}; put {listed(keywords)} under its 'robot'"
+        warnings.warn(message, ModelWarning, stacklevel=2)
+    return read_source(source, **keywords)
