@@ -25,7 +25,7 @@ _JOINT_UNITS = {
     "cm": 1e2,
     "mm": 1e3,
 }
-_BRACKETED = re.compile(r"(.+?) ?[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"(.+?) ?[(\[\uff08]([^()\[\]]*)[)\]\uff09]")
 _SUFFIXED = re.compile(r"(.+?)(?: in | ?/ ?|[_ ])([^_ /]+(?:/s(?:ec)?(?:\^?2|²)?)?)")
 _MAX_HEADER = 300
 
@@ -46,6 +46,15 @@ def is_time(header: str) -> bool:
 def is_unit(cell: str) -> bool:
     unit = cell.strip("()[]").lower()
     return unit in _TIME_UNITS or unit.partition("/")[0] in _JOINT_UNITS
+
+
+def with_unit(header: str, cell: str) -> str:
+    """The header with the unit that a row of units gives it."""
+    unit = cell.strip("()[]").lower()
+    own = (_as_time(0, header) or _as_joint(0, header, _BRACKETED, _SUFFIXED)).unit
+    if own and unit and own != unit:
+        raise ModelError(f"column {header!r} has another unit, {cell!r}, in the row below it")
+    return f"{header} ({unit})" if header and unit and not own else header
 
 
 def columns_of(headers: Sequence[str], numeric: Sequence[bool]) -> tuple[Column, list[Column], list[Column]]:
@@ -71,10 +80,10 @@ def columns_of(headers: Sequence[str], numeric: Sequence[bool]) -> tuple[Column,
     for position, speed in zip(positions, speeds, strict=True):
         if "/" in position.unit:
             raise ModelError(f"column {headers[position.place]!r} holds a rate; name it JOINT{VELOCITY}, or remove it")
-        if speed and not speed.unit and (position.per_unit, time.per_unit) != (1, 1):
+        if speed and not speed.unit and position.per_unit != 1:
             raise ModelError(
-                f"column {speed.name!r} needs a unit, as other columns are not in SI units; "
-                f"write it as in '{speed.name} ({position.unit or 'rad'}/s)'"
+                f"column {speed.name!r} needs a unit, as its joint's positions are in {position.unit}; "
+                f"write it as in '{speed.name} ({position.unit}/s)'"
             )
     return time, positions, list(filter(None, speeds))
 

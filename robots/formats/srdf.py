@@ -110,9 +110,9 @@ class _Reader:
             name = required(element, "name")
             values: dict[str, float] = {}
             for child in element.findall("joint"):
-                joints = self.joints(child)
-                # A fixed joint may stand in for a floating base, which several numbers place.
-                if len(joints) > 1 or (joints and self._robot.joints[joints[0]].kind != "fixed"):
+                planar = len(joints_named(child.get("name", ""), self._robot.joints)) > 1
+                # Otherwise, several numbers place a floating base, which is not a joint here.
+                if (planar or len(child.get("value", "").split()) < 2) and (joints := self.joints(child)):
                     values |= zip(joints, floats(child, "value", len(joints)), strict=True)
             if any(states.get(name, {}).get(joint, value) != value for joint, value in values.items()):
                 name = f"{element.get('group')}/{name}"

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.csv_headers import ACCELERATION, VELOCITY, Column, columns_of, is_time, is_unit
+from robots.formats.csv_headers import ACCELERATION, VELOCITY, Column, columns_of, is_time, is_unit, with_unit
 from robots.formats.files import replacing
 from robots.trajectory.curve import AnyCurve, Curve
 from robots.values import FloatArray
 
 # A spreadsheet would run a cell that begins with one of the first six. The apostrophe is the escape for them.
 _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_COMMENTS = ("#", "```")
 
 
 def write_csv(trajectory: Curve, path: Path, rate: float) -> None:
@@ -32,10 +33,7 @@ def write_csv(trajectory: Curve, path: Path, rate: float) -> None:
 def parse_csv(kind: type[AnyCurve], text: str) -> AnyCurve:
     headers, rows, delimiter = _table(text)
     if rows and all(is_unit(cell) for cell in rows[min(rows)] if cell):
-        units = rows.pop(min(rows))
-        headers = [
-            f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in zip(headers, units, strict=False)
-        ]
+        headers = [with_unit(*pair) for pair in zip(headers, rows.pop(min(rows)), strict=False)]
     if not rows:
         raise ModelError("it has no samples")
 
@@ -60,9 +58,14 @@ def parse_csv(kind: type[AnyCurve], text: str) -> AnyCurve:
 
 def _table(text: str) -> tuple[list[str], dict[int, list[str]], str]:
     """The column headers, the rows by line, and the delimiter. Lines before the header row are ignored."""
-    last_line = next((line for line in reversed(text.split("\n")) if line.strip() and not line.startswith("#")), "")
+    last_line = next(
+        (line for line in reversed(text.split("\n")) if line.strip() and not line.startswith(_COMMENTS)), ""
+    )
     last_line = re.sub(r'"[^"]*"', "", last_line)
     delimiter = next((mark for mark in ";\t" if mark in last_line), ",")
+    # NumPy parts its columns by spaces.
+    if delimiter not in last_line and " " in last_line.strip():
+        delimiter, text = " ", "\n".join(line.strip().replace("# ", "#", 1) for line in text.split("\n"))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     headers: list[str] = []
     rows: dict[int, list[str]] = {}
@@ -90,7 +93,7 @@ def _headers(cells: list[str]) -> list[str]:
 
 def _is_comment(cells: list[str], delimiter: str) -> bool:
     """A spreadsheet's #N/A at the start of a row of numbers is not one."""
-    return cells[0].startswith("#") and not any(math.isfinite(_number(cell, delimiter)) for cell in cells[1:])
+    return cells[0].startswith(_COMMENTS) and not any(math.isfinite(_number(cell, delimiter)) for cell in cells[1:])
 
 
 def _number(cell: str, delimiter: str) -> float:

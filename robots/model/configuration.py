@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,7 +55,7 @@ def as_configurations(
             raise error(f"{what} is an {unknown('named state', q, states)}")
         q = _whole_state(robot, q) if others is None and link is None else states[q]
     if type(q) is not np.ndarray and isinstance(q, Mapping):
-        q = _in_order(robot, _by_name(robot, q, what, error), what, error, others, link)
+        q = _in_order(robot, q, what, error, others, link)
     values = numbers(q, what, error)
     if values.ndim not in (1, 2) or values.shape[-1] != len(names):
         found = f"{values.size} value{'s' * (values.size != 1)}" if values.ndim < 2 else f"shape {values.shape}"
@@ -103,17 +103,6 @@ def _whole_state(robot: NamedJoints, name: str) -> Mapping[str, float]:
         )
         warnings.warn(message, ModelWarning, stacklevel=4)
     return {**state, **rest}
-
-
-def _by_name(robot: NamedJoints, q: Mapping[str, Any], what: str, error: type[MotionError]) -> Mapping[str, Any]:
-    """A mapping may also hold the fields of ROS's JointState message."""
-    names = q.get("name")
-    if "position" not in q or "name" in robot.joint_names or not isinstance(names, list | tuple):
-        return q
-    positions = numbers(q["position"], f"the positions of {what}", error)
-    if positions.shape != (len(names),) or len({name for name in names if isinstance(name, str)}) < len(names):
-        raise error(f"{what} is a joint state, so it needs names that all differ, and one position for each")
-    return dict(zip(names, positions.tolist(), strict=True))
 
 
 def _in_order(

@@ -33,6 +33,7 @@ def for_joints_of(robot: Robot, curve: AnyCurve, error: type[MotionError], watch
             columns[model.leader] = unit[name] / model.multiplier, -model.offset / model.multiplier
         weights, offset = columns[model.leader] if model.leader else (0 * unit[name], 0.0)
         ends = _extremes(curve, unit[name] - model.multiplier * weights) - model.multiplier * offset - model.offset
+        # Ends that are whole turns apart would each agree.
         if not all(map(model.agrees, ends)) or np.ptp(ends) > np.pi:
             raise error(
                 f"the trajectory has joint {name!r}, which {model.reason}, up to {np.abs(ends).max():.3g} from where "
