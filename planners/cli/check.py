@@ -44,6 +44,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
             for warning in caught:
                 error.add_note(f"warning: {warning.message}")
             raise
+    for other in (warning for warning in caught if not issubclass(warning.category, ModelWarning)):
+        terminal.note(f"warning: {other.message}")
     doubts = [str(warning.message) for warning in caught if issubclass(warning.category, ModelWarning)]
     faults = list(dict.fromkeys(doubts + faults))
     terminal.say()

@@ -79,11 +79,12 @@ class MeshFinder:
             yield from self._from_another_machine(path)
 
     def _in_package(self, name: str, inside: str) -> Iterator[Path]:
-        yield from (folder / inside for folder in self._package_folders(name))
-        if name not in self._named:
-            # A download often renames the package's folder, or drops it.
-            for line in self._ancestors:
-                yield from (folder / inside for folder in line[:2])
+        # A download often renames the package's folder, or drops it.
+        beside = [] if name in self._named else [folder for line in self._ancestors for folder in line[:2]]
+        # Unless a manifest says that those are another package's, they outrank a copy elsewhere in the workspace.
+        unclaimed = [] if any(map(self._manifest_name, beside)) else beside
+        folders = itertools.chain(self._plain_folders(name), unclaimed, self._workspace_folders(name), beside)
+        return (folder / inside for folder in folders)
 
     def _from_another_machine(self, path: str) -> Iterator[Path]:
         """Xacro turns `$(find NAME)` into the package's place on the machine where it ran."""
@@ -97,6 +98,9 @@ class MeshFinder:
                     yield folder.joinpath(*parts[index + 1 :])
 
     def _package_folders(self, name: str) -> Iterator[Path]:
+        return itertools.chain(self._plain_folders(name), self._workspace_folders(name))
+
+    def _plain_folders(self, name: str) -> Iterator[Path]:
         if name in self._named:
             yield self._named[name]
             return
@@ -111,7 +115,11 @@ class MeshFinder:
         for variable in ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH"):
             for entry in _folders_in(variable):
                 yield from (entry / name, entry / "share" / name)
-        yield from self._by_manifest(name, [*map(self._workspace, self._ancestors), *_folders_in("ROS_PACKAGE_PATH")])
+
+    def _workspace_folders(self, name: str) -> Iterator[Path]:
+        if name not in self._named:
+            roots = [*_folders_in("ROS_PACKAGE_PATH"), *map(self._workspace, self._ancestors)]
+            yield from self._by_manifest(name, roots)
 
     def _workspace(self, line: list[Path]) -> Path:
         """The nearest `src` above the URDF, or else the folder that holds its package, or else its own."""

@@ -124,11 +124,11 @@ def _in_order(
         typo = first_misspelt(strangers, names, in_goal=others is not None)
         if missing or typo is not None:
             raise error(f"{what} names an {unknown('joint', strangers[0] if typo is None else typo, names)}")
-    if missing and others is None:
-        raise error(f"{what} has no value for {listed(missing)}")
     values = _zero(robot) if others is None else dict(zip(names, others.tolist(), strict=True))
     for name in (name for name in q if name in description.joints and name not in values):
         _check_dependent(robot, name, q, what, error)
+    if missing and others is None:
+        raise error(f"{what} has no value for {listed(missing)}")
     return [q.get(name, other) for name, other in values.items()]
 
 

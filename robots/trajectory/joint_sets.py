@@ -10,7 +10,7 @@ from robots.model.joint_states import dependent, first_misspelt, links_moved
 from robots.model.robot import Robot, description_of, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.curve import AnyCurve, Curve
-from robots.trajectory.editing import reordered, without_proof
+from robots.trajectory.editing import reordered
 from robots.values import FloatArray
 
 
@@ -23,11 +23,15 @@ def for_joints_of(robot: Robot, curve: AnyCurve, error: type[MotionError], watch
     description, given = description_of(robot), curve.joint_names
     if sorted(given) == sorted(robot.joint_names):
         return reordered(curve, robot.joint_names)
-    # Each column is the first of these numbers times the given columns, plus the second.
+    points = polynomials.control_points(curve.coefficients, np.diff(curve.times)).reshape(-1, len(given))
+    travel = dict(zip(given, np.ptp(points, axis=0).tolist(), strict=True))
+    strangers = [name for name in given if name not in description.joints]
+    given = tuple(name for name in given if name in description.joints)
+    curve = reordered(curve, given)
+    # Each of the robot's joints is a weighted sum of the given columns, plus an offset.
     unit = dict(zip(given, np.eye(len(given)), strict=True))
     columns = {name: (unit[name], 0.0) for name in robot.joint_names if name in unit}
-    others = [name for name in given if name not in columns]
-    for name in (name for name in others if name in description.joints):
+    for name in (name for name in given if name not in robot.joint_names):
         model = dependent(description, robot.fixed, name)
         if model.leader and model.leader not in columns:
             columns[model.leader] = unit[name] / model.multiplier, -model.offset / model.multiplier
@@ -40,10 +44,9 @@ def for_joints_of(robot: Robot, curve: AnyCurve, error: type[MotionError], watch
                 f"the model has it; {model.cure}"
             )
     missing = [name for name in robot.joint_names if name not in columns]
-    strangers = [name for name in others if name not in description.joints]
     if strangers and (stranger := strangers[0] if missing else first_misspelt(strangers, robot.joint_names, False)):
         raise error(f"the trajectory moves an {unknown('joint', stranger, robot.joint_names)}")
-    if moving := [name for name in strangers if np.ptp(_extremes(curve, unit[name])) > 2 * LIMIT_NOISE]:
+    if moving := [name for name in strangers if travel[name] > 2 * LIMIT_NOISE]:
         raise error(
             f"the trajectory also moves {listed(moving)}, which {robot.name!r} lacks, so that cannot be checked; "
             "load the whole robot, or remove those columns"
@@ -59,7 +62,7 @@ def for_joints_of(robot: Robot, curve: AnyCurve, error: type[MotionError], watch
     coefficients = curve.coefficients @ np.transpose(rows)
     coefficients[:, 0] += offsets
     end = np.array(rows) @ curve.end + offsets
-    return without_proof(curve)._with(joint_names=robot.joint_names, coefficients=coefficients, end=end)
+    return curve._with(joint_names=robot.joint_names, coefficients=coefficients, end=end)
 
 
 def _extremes(curve: Curve, weights: FloatArray) -> FloatArray:

@@ -136,6 +136,11 @@ def test_verify_never_guesses_where_a_joint_is(space, columns, expected):
         planners.verify(space, recording(**columns))
 
 
+def test_verify_refuses_another_robots_trajectory(space):
+    with pytest.raises(cspace.SpaceError, match="unknown joint 'wheel'"):
+        planners.verify(space, robots.Trajectory.from_samples(["wheel"], [0, 1], [[0], [1]]))
+
+
 def test_a_joint_may_be_missing_only_while_it_carries_nothing(held):
     bare = cspace.Space(load(fingers=""), {"part": cspace.Sphere(0.01, at=(0, 1, 0))})
     assert planners.verify(bare, recording())

@@ -103,6 +103,16 @@ def test_a_package_is_found_by_its_manifest(tmp_path, monkeypatch):
     assert has_the_mesh(robots.load(elsewhere))
 
 
+def test_a_download_without_a_manifest_keeps_its_own_meshes(tmp_path):
+    text = arm_of_mesh("package://parts/meshes/a.obj")
+    package(tmp_path / "src/other/copy", "parts")
+    write(tmp_path / "src/download/meshes/a.obj", TETRAHEDRON.replace(".1", ".2"))
+    urdf = write(tmp_path / "src/download/urdf/arm.urdf", text)
+    assert robots.load(urdf).links["b"][0].vertices.max() == 0.2
+    write(tmp_path / "src/download/package.xml", "<package><name>mine</name></package>")
+    assert robots.load(urdf).links["b"][0].vertices.max() == 0.1
+
+
 def test_neither_of_two_packages_with_one_name_is_guessed(tmp_path):
     urdf = write(tmp_path / "home/arm.urdf", arm_of_mesh("package://parts/meshes/a.obj"))
     for version in ("old", "new"):
