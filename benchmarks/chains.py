@@ -18,6 +18,8 @@ from robots import catalog
 from robots.values import FloatArray
 
 ARMS = ("gantry", "linkage", "so101", "panda", "ur5e")
+# The most that rounding, and the cubics through rounded samples, may take a pose past a limit.
+_ROUNDED = 7e-4
 # Each step, and how often it is taken.
 STEPS = {
     "rearrange": 1,
@@ -118,6 +120,9 @@ class Chain:
             self.counts["without a proof"] += 1
             return
         own = space or self.space
+        # A start that comes from rounded samples may be a hair past a limit. No motion may go further out than that.
+        outside = np.maximum(self.robot.lower - trajectory.start, trajectory.start - self.robot.upper).max()
+        self._noise = max(self._noise, float(outside) if outside <= _ROUNDED else 0.0)
         faults = [str(violation) for violation in planners.verify(own, trajectory).violations]
         faults += limit_faults(self.robot, trajectory, self._noise) + self._oracle.faults(own, trajectory, self.random)
         if faults:
@@ -270,9 +275,6 @@ class Chain:
         motion = self._any_motion()
         recording = motion.at(np.linspace(0, motion.duration, 12))
         recording[1:] += self.random.normal(size=recording[1:].shape) * self.random.choice([0, 2e-4])
-        # A motion that was resampled may start a rounding error past a limit, and so may one that follows it.
-        outside = np.maximum(self.robot.lower - recording[0], recording[0] - self.robot.upper).max()
-        self._noise = max(self._noise, min(float(outside), 1e-3))
         self._check("follow", planners.follow(self.space, recording, tolerance=self.random.choice([0, 0.001, 0.01])))
 
     def resample(self) -> None:

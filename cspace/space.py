@@ -106,7 +106,7 @@ class Space(Frozen):
     def from_moveit(
         cls, robot: Robot, path: str | os.PathLike[str], *, margin: float = 0.005, self_margin: float = 0.0
     ) -> Space:
-        """The space of a MoveIt planning-scene YAML file, with its attached objects and allowed pairs.
+        """The space of a MoveIt planning scene, in YAML or as .scene, with its attached objects and allowed pairs.
 
         The margin grows to the file's largest link padding.
         """
@@ -114,9 +114,11 @@ class Space(Frozen):
 
         read = PlanningScene(Path(path), robot)
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
-        return changed(
+        space = changed(
             cls(robot, margin=margin, self_margin=self_margin), scene=read.obstacles, allow=read.allowed, held=read.held
         )
+        warn_of_millimetres(space._validator)
+        return space
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
         """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs.

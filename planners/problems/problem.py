@@ -200,7 +200,10 @@ def _configuration(entry: Entry, robot: Robot, others: FloatArray | None) -> Flo
     units = dict(zip(robot.joint_names, robot.units, strict=True))
     given: Any
     if entry.is_mapping:
-        given = {name: value.number(units[name]) if name in units else 0.0 for name, value in entry.mapping().items()}
+        given = {
+            name: value.number(units[name]) if name in units else joint_numbers(value)
+            for name, value in entry.mapping().items()
+        }
     elif entry.is_list:
         values = entry.items()
         given = [value.number(unit) for value, unit in zip(values, robot.units, strict=False)] + [0.0] * (

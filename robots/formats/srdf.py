@@ -29,15 +29,15 @@ _SRDF = Vocabulary(
 
 def read_srdf(
     source: Path | str, description: Description, package_paths: PackagePaths, xacro_args: Mapping[str, object] | None
-) -> tuple[Semantics, list[str]]:
-    """From a file's path, or from its text. The list holds the passive joints, which no motor drives."""
+) -> Semantics:
+    """From a file's path, or from its text."""
     root, path = read_expanded(source, "SRDF", package_paths, xacro_args)
     if root.tag != "robot" or root.find("link") is not None:
         raise ModelError(f"{path} is not an SRDF, which is a <robot> that holds groups and disabled pairs")
     reader = _Reader(root, description)
     try:
-        semantics = Semantics(reader.ignored_pairs(), reader.groups(), reader.states())
         passive = [joint for element in root.iter("passive_joint") for joint in reader.joints(element)]
+        semantics = Semantics(reader.ignored_pairs(), reader.groups(), reader.states(), frozenset(passive))
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
     if reader.strangers:
@@ -45,7 +45,7 @@ def read_srdf(
         warnings.warn(message, ModelWarning, stacklevel=3)
     if misspelt := misspellings(root, _SRDF):
         warnings.warn(f"{path}: {'; '.join(misspelt)}", ModelWarning, stacklevel=3)
-    return semantics, passive
+    return semantics
 
 
 class _Reader:

@@ -25,6 +25,8 @@ class Blueprint:
     hands: tuple[Gripper, ...]
     ignore_pairs: frozenset[tuple[str, str]]
     states: Mapping[str, Mapping[str, float]]
+    # Joints that no motor drives. Planners never move them to get round things.
+    passive: frozenset[str] = frozenset()
 
     @property
     def tool(self) -> str:
@@ -66,6 +68,7 @@ class Blueprint:
             tuple(map(hand, self.hands)),
             frozenset((new(a), new(b)) for a, b in self.ignore_pairs),
             {state: {new(name): value for name, value in values.items()} for state, values in self.states.items()},
+            frozenset(map(new, self.passive)),
         )
 
     def apart_from(self, other: Blueprint) -> Blueprint:
@@ -100,6 +103,7 @@ class Blueprint:
             hands=self.hands + other.hands,
             ignore_pairs=self.ignore_pairs | other.ignore_pairs,
             states=states,
+            passive=self.passive | other.passive,
         )
 
 

@@ -132,11 +132,13 @@ class Semantics:
     ignored_pairs: frozenset[tuple[str, str]] = frozenset()
     groups: Mapping[str, frozenset[str]] = field(default_factory=dict)
     states: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # Joints that no motor drives.
+    passive: frozenset[str] = frozenset()
 
     def joined(self, other: Semantics) -> Semantics:
         """Where both have a group or a state of one name, the other's counts."""
         groups, states = {**self.groups, **other.groups}, {**self.states, **other.states}
-        return Semantics(self.ignored_pairs | other.ignored_pairs, groups, states)
+        return Semantics(self.ignored_pairs | other.ignored_pairs, groups, states, self.passive | other.passive)
 
 
 def describe(

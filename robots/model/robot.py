@@ -132,9 +132,9 @@ class Robot(Frozen):
                 periodic[body.source] = False
         # Proofs keep to a mimic joint's rates even where its leader's are not known.
         limits = [_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES]
-        fingers = {name for hand in self._blueprint.hands for name in hand.joints}
+        inactive = self._blueprint.passive.union(*(hand.joints for hand in self._blueprint.hands))
         locked = np.array([self._moving is not None and name not in self._moving for name in self.joint_names])
-        active = ~locked & [name not in fingers for name in self.joint_names]
+        active = ~locked & [name not in inactive for name in self.joint_names]
         rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())
         return JointSpace(
             limits=np.array([self.lower, self.upper, *limits], np.float64),

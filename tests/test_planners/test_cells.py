@@ -284,3 +284,12 @@ def test_two_pandas_hand_a_bar_over(monkeypatch):
             for (a, first, f), (b, second, g) in pairs:
                 request = coal.Transform3s(f[:3, :3], f[:3, 3]), second, coal.Transform3s(g[:3, :3], g[:3, 3])
                 assert not coal.collide(first, *request, coal.CollisionRequest(), coal.CollisionResult()), (a, b)
+
+
+def test_a_problem_file_cannot_move_a_joint_that_the_robot_holds(tmp_path):
+    text = "robot: {source: so101, fixed: {gripper: 0}}\nstart: {shoulder_pan: 0, gripper: %s}\n"
+    (tmp_path / "held.yaml").write_text(text % "30deg")
+    with pytest.raises(robots.ModelError, match=r"0\.52.* for joint 'gripper'"):
+        planners.load_problem(tmp_path / "held.yaml")
+    (tmp_path / "held.yaml").write_text(text % "0")
+    assert not planners.load_problem(tmp_path / "held.yaml").start.any()

@@ -7,7 +7,7 @@ import pytest
 
 import robots
 from robots.model.description import Semantics
-from robots.model.robot import description_of
+from robots.model.robot import description_of, joint_space_of
 from tests.helpers import collision, joint, link
 
 XACRO = 'xmlns:xacro="http://www.ros.org/wiki/xacro"'
@@ -83,12 +83,13 @@ def test_a_misspelt_srdf_tag_warns():
         robots.load(arm(), srdf='<robot><disable_collision link1="base" link2="b"/></robot>')
 
 
-def test_a_passive_joint_is_held_unless_it_is_asked_for():
+def test_planners_leave_a_passive_joint_where_it_is_unless_it_is_asked_for():
     srdf = '<robot><passive_joint name="j2"/></robot>'
-    with pytest.warns(robots.ModelWarning, match="passive joints.*'j2'"):
-        assert robots.load(arm(), srdf=srdf).joint_names == ("j1",)
-    assert robots.load(arm(), srdf=srdf, fixed={"j2": 1}).fixed == {"j2": 1}
-    assert robots.load(arm(), srdf=srdf, joints=["j1", "j2"]).joint_names == ("j1", "j2")
+    robot = robots.load(arm(), srdf=srdf)
+    assert robot.joint_names == ("j1", "j2") and robot.digest == robots.load(arm()).digest
+    assert joint_space_of(robot).active.tolist() == [True, False]
+    assert joint_space_of(robots.combine({"a": robot})).active.tolist() == [True, False]
+    assert joint_space_of(robots.load(arm(), srdf=srdf, joints=["j1", "j2"])).active.all()
 
 
 def test_a_package_is_found_by_its_manifest(tmp_path, monkeypatch):

@@ -24,7 +24,6 @@ from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.description import Description, Joint, Semantics
-from robots.model.joint_states import links_moved
 from robots.model.limits import Limit, limits_by_joint
 from robots.model.robot import Robot
 from robots.values import numbers
@@ -78,10 +77,7 @@ def load(
     for message in limits_in_wrong_units([joint for joint in description.joints.values() if joint.independent]):
         warnings.warn(message, ModelWarning, stacklevel=2)
     if srdf is not None:
-        stated, passive = read_srdf(path_or_text(srdf), description, package_paths, xacro_args)
-        semantics = semantics.joined(stated)
-        if joints is None or (isinstance(joints, str) and joints not in description.joints):
-            fixed = _with_passive_held(description, passive, fixed or {})
+        semantics = semantics.joined(read_srdf(path_or_text(srdf), description, package_paths, xacro_args))
     rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
     return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
 
@@ -121,6 +117,7 @@ def assemble(
         groups=find_groups(description, names, hands, semantics.groups, tool),
         base=as_pose(base),
         hands=hands,
+        passive=semantics.passive if joints is None or isinstance(joints, str) else frozenset(),
         ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={
             state: chosen
@@ -182,18 +179,6 @@ def _unrounded(joint: Joint, value: float) -> float:
     limit = _nearest_in_range(joint, value)
     rounded = abs(value - limit) <= LIMIT_NOISE or (joint.kind != "prismatic" and round(limit, 2) == round(value, 2))
     return limit if rounded else value
-
-
-def _with_passive_held(description: Description, passive: list[str], fixed: Mapping[str, float]) -> Mapping[str, float]:
-    """No motor drives a passive joint, so no plan may move it."""
-    if not isinstance(fixed, Mapping):
-        return fixed
-    joints = (description.joints[name] for name in passive if name not in fixed)
-    held = {joint.name: _nearest_in_range(joint, 0.0) for joint in joints if joint.independent}
-    if any(description.links[link] for link in links_moved(description, held)):
-        message = f"the SRDF's passive joints are taken to stay at {held}; say where they are with fixed="
-        warnings.warn(message, ModelWarning, stacklevel=3)
-    return {**held, **fixed}
 
 
 def _link_pair(description: Description, pair: Sequence[str]) -> tuple[str, str]:
