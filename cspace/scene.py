@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from cspace.errors import SpaceError
 from robots.digests import spelt
 from robots.errors import unknown
+from robots.formats.mjcf import read_obstacles
 from robots.geometry.shapes import Shape, content_digest_of
 from robots.values import Frozen, assign, cached_property
 
@@ -31,6 +34,16 @@ class Scene(Frozen, Mapping[str, Shape]):
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
             if not isinstance(shape, Shape):
                 raise SpaceError(f"obstacle {name!r} must be a shape, such as a Box, not a {type(shape).__name__}")
+
+    @classmethod
+    def from_mjcf(cls, path: str | os.PathLike[str]) -> Scene:
+        """The geoms of an MJCF file that collide and are not its robot's, by name. It needs the `mujoco` extra.
+
+        They are those of static bodies, and of loose ones where the file puts them.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise SpaceError(f"from_mjcf takes the path of an MJCF file, not a {type(path).__name__}")
+        return cls(read_obstacles(Path(path)))
 
     def __getitem__(self, name: str) -> Shape:
         return self._shapes[name]

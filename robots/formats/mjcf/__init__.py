@@ -1,11 +1,114 @@
 """MJCF, read through MuJoCo's own compiler."""
 
+import warnings
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from robots.errors import ModelError
-from robots.model.description import Description, Semantics
+import numpy as np
+
+from robots.errors import ModelError, ModelWarning, listed
+from robots.formats.mjcf.bodies import WORLD, body_name, new_name, pose_of, robot_bodies
+from robots.formats.mjcf.compiling import Model, compile_model
+from robots.formats.mjcf.contacts import colliding_geoms, explicit_pairs, ignored_pairs
+from robots.formats.mjcf.geoms import PLANE, GeomReader
+from robots.formats.mjcf.tree import Tree
+from robots.geometry.pose import IDENTITY
+from robots.geometry.shapes import Shape
+from robots.model.description import Description, Inertia, Semantics, Visual, describe
 
 
 def read_mjcf(source: Path | str) -> tuple[Description, Semantics]:
-    """From a file's path, or from its text."""
-    raise ModelError(f"{source} is an MJCF file; convert it to URDF")
+    """The robot alone, from a file's path or from its text."""
+    model = compile_model(source)
+    try:
+        return _robot(model)
+    except ModelError as error:
+        raise ModelError(f"{source if isinstance(source, Path) else 'the MJCF text'}: {error}") from None
+
+
+def read_obstacles(source: Path | str) -> dict[str, Shape]:
+    """Each geom that collides and is not the robot's, in the world. One with no name is named after its body."""
+    model = compile_model(source)
+    _refuse_flexes(model)
+    poses = [IDENTITY]
+    for body in range(1, model.nbody):
+        poses.append(poses[model.body_parentid[body]] @ pose_of(model.body_pos[body], model.body_quat[body]))
+    geoms = np.flatnonzero(colliding_geoms(model) & ~robot_bodies(model)[model.geom_bodyid]).tolist()
+    reader, counts, shapes = GeomReader(model), Counter[int](), dict[str, Shape]()
+    for geom in sorted(geoms, key=lambda geom: not model.geom(geom).name):
+        body, name = int(model.geom_bodyid[geom]), model.geom(geom).name
+        if not name:
+            counts[body] += 1
+            name = body_name(model, body) + f"/{counts[body]}" * (counts[body] > 1)
+        shapes[new_name(name, "body", shapes)] = reader.collision(geom, poses[body])
+    return shapes
+
+
+def _robot(model: Model) -> tuple[Description, Semantics]:
+    _refuse_flexes(model)
+    in_robot = robot_bodies(model)
+    if not in_robot.any():
+        raise ModelError(
+            "it has no hinge or slide joint, so it describes no robot. cspace.Scene.from_mjcf reads static bodies and "
+            "those with a free joint, as obstacles or as shapes for Robot.with_tool"
+        )
+    tree, reader, colliding = Tree(model, in_robot), GeomReader(model), colliding_geoms(model)
+    shapes: dict[str, list[Shape]] = {link: [] for link in tree.links}
+    visuals: dict[str, list[Visual]] = defaultdict(list)
+    for geom in np.flatnonzero(in_robot[model.geom_bodyid]).tolist():
+        link = tree.link_of[model.geom_bodyid[geom]]
+        if colliding[geom]:
+            shapes[link].append(reader.collision(geom))
+        elif reader.colour(geom)[3] > 0:
+            visuals[link].append(reader.visual(geom))
+    description = describe(
+        model.names.partition(b"\0")[0].decode(),
+        {link: tuple(own) for link, own in shapes.items()},
+        tree.joints,
+        {link: _inertia(model, body) for body, link in tree.link_of.items() if body != WORLD and model.body_mass[body]},
+        {link: tuple(own) for link, own in visuals.items()},
+    )
+    solid = [body for body, link in tree.link_of.items() if shapes[link]]
+    ignored = frozenset((tree.link_of[a], tree.link_of[b]) for a, b in ignored_pairs(model, solid))
+    for message in _doubts(model, tree, description):
+        warnings.warn(message, ModelWarning, stacklevel=5)
+    return description, Semantics(ignored, states=_states(model, tree, description))
+
+
+def _refuse_flexes(model: Model) -> None:
+    if model.nflex:
+        raise ModelError("a <flex> or <flexcomp> is deformable, which is not supported; put rigid geoms in its place")
+
+
+def _inertia(model: Model, body: int) -> Inertia:
+    at = pose_of(model.body_ipos[body], model.body_iquat[body])
+    return Inertia(float(model.body_mass[body]), at, (*model.body_inertia[body].tolist(), 0.0, 0.0, 0.0))
+
+
+def _states(model: Model, tree: Tree, description: Description) -> dict[str, dict[str, float]]:
+    columns = {name: model.jnt_qposadr[j] for j, name in tree.name_of.items() if description.joints[name].independent}
+    return {
+        model.key(key).name or f"key{key}": {name: float(qpos[column]) for name, column in columns.items()}
+        for key, qpos in enumerate(model.key_qpos)
+    }
+
+
+def _doubts(model: Model, tree: Tree, description: Description) -> list[str]:
+    """Where less is checked than the file's author would expect."""
+    doubts = []
+    if bare := [link for link in description.visuals if not description.links[link]]:
+        doubts.append(f"links {listed(bare)} are drawn, but no geom of theirs collides, so nothing keeps them clear")
+
+    def solid_parent(link: str) -> str | None:
+        return next((joint.parent for joint in description.joints_above(link) if description.links[joint.parent]), None)
+
+    pairs = {(tree.link_of.get(a), tree.link_of.get(b)) for a, b in explicit_pairs(model)}
+    if adjacent := sorted((a, b) for a, b in pairs if a and b and (solid_parent(a) == b or solid_parent(b) == a)):
+        doubts.append(f"a <pair> names the adjacent links {listed(adjacent)}, which are never checked against each other")
+    hung = [body for body in tree.link_of if model.body_parentid[body] == WORLD and model.body_jntnum[body]]
+    if hung and (colliding_geoms(model) & (model.geom_bodyid == WORLD) & (model.geom_type != PLANE)).any():
+        doubts.append(
+            f"body {tree.link_of[hung[0]]!r} is jointed to the world, whose own geoms are not taken as the robot's. If "
+            "one is its base, put both in a <body>. cspace.Scene.from_mjcf reads the others"
+        )
+    return doubts

@@ -1,0 +1,140 @@
+"""MuJoCo's geoms as shapes, each of which encloses what MuJoCo collides."""
+
+import itertools
+
+import numpy as np
+
+from robots.errors import ModelError
+from robots.formats.mjcf.bodies import SLIDE, pose_of
+from robots.formats.mjcf.compiling import Model
+from robots.geometry.pose import IDENTITY, Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
+from robots.model.description import Visual
+from robots.values import FloatArray
+
+# As in `mujoco.mjtGeom`.
+PLANE, _HEIGHT_FIELD, _SPHERE, _CAPSULE, _ELLIPSOID, _CYLINDER, _BOX, _MESH, _SDF = range(9)
+
+_MAX_HEIGHT_SAMPLES = 1_000_000
+# [m] How far a plane's box reaches beyond the model.
+_PLANE_REACH = 5.0
+# [m] How far an ellipsoid's mesh may stand off it. The finest mesh keeps to this up to a radius of 10 m.
+_ELLIPSOID_EXCESS = 2e-4
+_MAX_SUBDIVISIONS = 7
+# MuJoCo samples a distance field to make its mesh, which may so fall short. This fraction of its size is added.
+_SDF_PADDING = 0.01
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
+
+class GeomReader:
+    """Geoms that share a mesh or a size share one shape, at different poses."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._shapes: dict[tuple[object, ...], Shape] = {}
+
+    def collision(self, geom: int, body: Pose = IDENTITY) -> Shape:
+        """In its body's frame, or in the world given the pose of its `body`."""
+        shape = self._shape(geom, drawn=False)
+        return shape.moved(body @ self._pose(geom) @ shape.at)
+
+    def visual(self, geom: int) -> Visual:
+        shape = self._shape(geom, drawn=True)
+        return Visual(shape.moved(IDENTITY), self._pose(geom) @ shape.at, rgba=self.colour(geom))
+
+    def colour(self, geom: int) -> tuple[float, ...]:
+        own, material = self._model.geom_rgba[geom].tolist(), self._model.geom_matid[geom]
+        # As in MuJoCo, a geom's own colour outranks its material's unless it is the default.
+        return tuple(self._model.mat_rgba[material].tolist() if material >= 0 and own == [0.5, 0.5, 0.5, 1] else own)
+
+    def _pose(self, geom: int) -> Pose:
+        return pose_of(self._model.geom_pos[geom], self._model.geom_quat[geom])
+
+    def _shape(self, geom: int, drawn: bool) -> Shape:
+        model = self._model
+        kind, size, asset = int(model.geom_type[geom]), model.geom_size[geom], int(model.geom_dataid[geom])
+        key = kind, asset, drawn, *size.tolist()
+        if key not in self._shapes:
+            self._shapes[key] = _shape(model, kind, size, asset, drawn)
+        return self._shapes[key]
+
+
+def _shape(model: Model, kind: int, size: FloatArray, asset: int, drawn: bool) -> Shape:
+    if kind == _SPHERE:
+        return Sphere(size[0])
+    if kind in (_CAPSULE, _CYLINDER):
+        return (Capsule if kind == _CAPSULE else Cylinder)(size[0], 2 * size[1])
+    if kind == _BOX:
+        return Box(2 * size)
+    if kind == _ELLIPSOID:
+        return _ellipsoid(size)
+    if kind == PLANE:
+        return _half_space(model, size)
+    if kind == _HEIGHT_FIELD:
+        return _height_field(model, asset)
+    if kind not in (_MESH, _SDF):
+        raise ModelError(f"geoms of MuJoCo's type {kind} are not supported; use a mesh")
+    vertices = model.mesh_vert[model.mesh_vertadr[asset] :][: model.mesh_vertnum[asset]].astype(np.float64)
+    if drawn:
+        return Mesh(vertices, model.mesh_face[model.mesh_faceadr[asset] :][: model.mesh_facenum[asset]])
+    hull = _hull(vertices)
+    if kind == _MESH:
+        return hull
+    return _hull((hull.vertices[:, None] + _CORNERS * _SDF_PADDING * np.ptp(vertices, axis=0).max()).reshape(-1, 3))
+
+
+def _hull(points: FloatArray) -> Mesh:
+    from scipy.spatial import ConvexHull, QhullError
+
+    try:
+        hull = ConvexHull(points)
+    except QhullError:
+        raise ModelError("a mesh that collides is flat; give it some thickness, or use a box") from None
+    a, b, c = points[hull.simplices].swapaxes(0, 1)
+    inward = np.einsum("ij,ij->i", np.cross(b - a, c - a), hull.equations[:, :3]) < 0
+    used, faces = np.unique(np.where(inward[:, None], hull.simplices[:, ::-1], hull.simplices), return_inverse=True)
+    return Mesh(points[used], faces.reshape(-1, 3), solid=True)
+
+
+def _ellipsoid(radii: FloatArray) -> Mesh:
+    """A polyhedron round the unit ball, stretched."""
+    from trimesh.creation import icosphere
+
+    for subdivisions in range(1, _MAX_SUBDIVISIONS + 1):
+        ball = icosphere(subdivisions)
+        growth = 1 / np.einsum("ij,ij->i", ball.face_normals, ball.triangles[:, 0]).min()
+        if (growth - 1) * radii.max() <= _ELLIPSOID_EXCESS:
+            break
+    return Mesh(ball.vertices * growth * radii, ball.faces, solid=True)
+
+
+def _half_space(model: Model, size: FloatArray) -> Box:
+    """MuJoCo collides all that is below a plane, whatever size is drawn."""
+    # `stat.extent` would be shorter, but files set it to suit their cameras.
+    offsets = np.zeros(model.nbody)
+    for body in range(1, model.nbody):
+        offsets[body] = offsets[model.body_parentid[body]] + np.linalg.norm(model.body_pos[body])
+    planes = model.geom_type == PLANE
+    away = (offsets[model.geom_bodyid] + np.linalg.norm(model.geom_pos, axis=1))[planes].max()
+    travel = np.abs(model.jnt_range[model.jnt_type == SLIDE]).max(axis=1, initial=0.0).sum()
+    reach = max(_PLANE_REACH + away + offsets.max() + travel, *size[:2])
+    return Box((2 * reach, 2 * reach, reach), at=(0, 0, -reach / 2))
+
+
+def _height_field(model: Model, asset: int) -> Mesh:
+    """The top is cut into triangles as MuJoCo cuts it, and closed by walls and a bottom."""
+    rows, columns = int(model.hfield_nrow[asset]), int(model.hfield_ncol[asset])
+    if rows * columns > _MAX_HEIGHT_SAMPLES:
+        raise ModelError(f"a height field has more than {_MAX_HEIGHT_SAMPLES:,} samples, which is the limit; thin it")
+    half_x, half_y, height, base = model.hfield_size[asset]
+    x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
+    heights = model.hfield_data[model.hfield_adr[asset] :][: rows * columns].astype(np.float64)
+    top = np.column_stack([x.ravel(), y.ravel(), height * heights])
+    grid = np.arange(len(top)).reshape(rows, columns)
+    a, b, c, d = (corner.ravel() for corner in (grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]))
+    rim = np.concatenate([grid[0, :-1], grid[:-1, -1], grid[-1, :0:-1], grid[:0:-1, 0]])
+    foot = len(top) + np.arange(len(rim))
+    next_rim, next_foot, centre = np.roll(rim, -1), np.roll(foot, -1), np.full(len(rim), foot[-1] + 1)
+    bottom = np.vstack([top[rim], np.zeros(3)]) * (1, 1, 0) - (0, 0, base)
+    faces = (a, b, c), (a, c, d), (rim, foot, next_foot), (rim, next_foot, next_rim), (centre, next_foot, foot)
+    return Mesh(np.vstack([top, bottom]), np.vstack([np.column_stack(face) for face in faces]), solid=True)
