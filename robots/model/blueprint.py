@@ -25,6 +25,8 @@ class Blueprint:
     hands: tuple[Gripper, ...]
     ignore_pairs: frozenset[tuple[str, str]]
     states: Mapping[str, Mapping[str, float]]
+    # The links that version 0.1.0 took as fingers, on which its digests depend.
+    released_fingers: tuple[str, ...] = ()
 
     @property
     def tool(self) -> str:

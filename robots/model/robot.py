@@ -157,11 +157,9 @@ class Robot(Frozen):
         return self._digest(released=False)
 
     def _digest(self, released: bool) -> str:
-        """Version 0.1.0, which `released` stands for, took no account of the ranges of mimic joints."""
-        joints, fingers = (
-            self._description.joints,
-            tuple(link for hand in self._blueprint.hands for link in hand.fingers),
-        )
+        """Version 0.1.0, which `released` stands for, ignored the ranges of mimic joints, and found fingers by name."""
+        joints, hands = self._description.joints, self._blueprint.hands
+        fingers = self._blueprint.released_fingers if released else tuple(link for h in hands for link in h.fingers)
         lower, upper = self.lower.tolist(), self.upper.tolist()
         for index, name in enumerate(self.joint_names if released else ()):
             if narrowing := joints[name].narrowing:

@@ -16,19 +16,22 @@ from robots.geometry.pose import IDENTITY
 from robots.geometry.shapes import Shape
 from robots.model.description import Description, Inertia, Semantics, Visual, describe
 
+# A little over two turns, the most that limits in radians commonly are.
+_MAX_RADIANS = 13.0
+
 
 def read_mjcf(source: Path | str) -> tuple[Description, Semantics]:
     """The robot alone, from a file's path or from its text."""
-    model = compile_model(source)
+    model, in_degrees = compile_model(source)
     try:
-        return _robot(model)
+        return _robot(model, in_degrees)
     except ModelError as error:
         raise ModelError(f"{source if isinstance(source, Path) else 'the MJCF text'}: {error}") from None
 
 
 def read_obstacles(source: Path | str) -> dict[str, Shape]:
     """Each geom that collides and is not the robot's, in the world. One with no name is named after its body."""
-    model = compile_model(source)
+    model, _ = compile_model(source)
     _refuse_flexes(model)
     poses = [IDENTITY]
     for body in range(1, model.nbody):
@@ -44,7 +47,7 @@ def read_obstacles(source: Path | str) -> dict[str, Shape]:
     return shapes
 
 
-def _robot(model: Model) -> tuple[Description, Semantics]:
+def _robot(model: Model, in_degrees: bool) -> tuple[Description, Semantics]:
     _refuse_flexes(model)
     in_robot = robot_bodies(model)
     if not in_robot.any():
@@ -70,7 +73,7 @@ def _robot(model: Model) -> tuple[Description, Semantics]:
     )
     solid = [body for body, link in tree.link_of.items() if shapes[link]]
     ignored = frozenset((tree.link_of[a], tree.link_of[b]) for a, b in ignored_pairs(model, solid))
-    for message in _doubts(model, tree, description):
+    for message in _doubts(model, tree, description, in_degrees):
         warnings.warn(message, ModelWarning, stacklevel=5)
     return description, Semantics(ignored, states=_states(model, tree, description))
 
@@ -93,9 +96,15 @@ def _states(model: Model, tree: Tree, description: Description) -> dict[str, dic
     }
 
 
-def _doubts(model: Model, tree: Tree, description: Description) -> list[str]:
-    """Where less is checked than the file's author would expect."""
+def _doubts(model: Model, tree: Tree, description: Description, in_degrees: bool) -> list[str]:
+    """Where the robot is probably not as the file's author meant."""
     doubts = []
+    ends = [max(-joint.lower, joint.upper) for joint in description.joints.values() if joint.kind == "revolute"]
+    if in_degrees and ends and np.degrees(max(ends)) < _MAX_RADIANS:
+        doubts.append(
+            f"no hinge turns past {np.degrees(max(ends)):.3g} degrees, which is MJCF's default unit. If its angles are "
+            'in radians, add <compiler angle="radian"/>, or load a file that has that line and includes this one'
+        )
     if bare := [link for link in description.visuals if not description.links[link]]:
         doubts.append(f"links {listed(bare)} are drawn, but no geom of theirs collides, so nothing keeps them clear")
 

@@ -20,8 +20,8 @@ MAX_DEPTH = 200
 Model = Any
 
 
-def compile_model(source: Path | str) -> Model:
-    """From a file's path, or from its text, whose relative paths start at the current folder."""
+def compile_model(source: Path | str) -> tuple[Model, bool]:
+    """The model, and whether its angles were read as degrees. Paths in a text start at the current folder."""
     label = source if isinstance(source, Path) else Path("the MJCF text")
     root = read_xml(source) if isinstance(source, Path) else parse_xml(source, label)
     if root.tag != "mujoco":
@@ -35,7 +35,8 @@ def compile_model(source: Path | str) -> Model:
     except ImportError:
         raise ModelError(f"reading {label} needs an extra: pip install mujoco") from None
     try:
-        return mujoco.MjSpec.from_file(str(main), include=files.contents).compile()
+        spec = mujoco.MjSpec.from_file(str(main), include=files.contents)
+        return spec.compile(), bool(spec.compiler.degree)
     except (ValueError, mujoco.FatalError) as error:
         raise ModelError(f"MuJoCo cannot compile {label}: {' '.join(str(error).split())}") from None
 

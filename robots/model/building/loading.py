@@ -16,7 +16,7 @@ from robots.formats.robot_files import read_robot_file
 from robots.formats.srdf import read_srdf
 from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
-from robots.model.building.end_effectors import GripperJoints, find_grippers
+from robots.model.building.end_effectors import GripperJoints, find_grippers, released_fingers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
 from robots.model.description import Description, Semantics
@@ -108,6 +108,7 @@ def assemble(
         groups=find_groups(description, names, hands, semantics.groups, tool),
         base=as_pose(base),
         hands=hands,
+        released_fingers=released_fingers(description, gripper),
         ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={
             state: chosen
