@@ -113,7 +113,9 @@ def _doubts(model: Model, tree: Tree, description: Description, in_degrees: bool
 
     pairs = {(tree.link_of.get(a), tree.link_of.get(b)) for a, b in explicit_pairs(model)}
     if adjacent := sorted((a, b) for a, b in pairs if a and b and (solid_parent(a) == b or solid_parent(b) == a)):
-        doubts.append(f"a <pair> names the adjacent links {listed(adjacent)}, which are never checked against each other")
+        doubts.append(
+            f"a <pair> names the adjacent links {listed(adjacent)}, which are never checked against each other"
+        )
     hung = [body for body in tree.link_of if model.body_parentid[body] == WORLD and model.body_jntnum[body]]
     if hung and (colliding_geoms(model) & (model.geom_bodyid == WORLD) & (model.geom_type != PLANE)).any():
         doubts.append(

@@ -19,7 +19,7 @@ _WAY_OUT = 'set active="false" on it, and give each passive joint an equality <j
 
 
 class Coupling(NamedTuple):
-    """A joint's distance from its `ref` is `multiplier` times its leader's, plus `offset`. With no leader it is held."""
+    """A joint's distance from its `ref` is `multiplier` times its leader's, plus `offset`. With none, it is held."""
 
     leader: int | None
     multiplier: float

@@ -16,8 +16,8 @@ from robots.values import FloatArray
 PLANE, _HEIGHT_FIELD, _SPHERE, _CAPSULE, _ELLIPSOID, _CYLINDER, _BOX, _MESH, _SDF = range(9)
 
 _MAX_HEIGHT_SAMPLES = 1_000_000
-# [m] How far a plane's box reaches beyond the model.
-_PLANE_REACH = 5.0
+# [m] How far a plane's box reaches beyond the model, and below the plane.
+_PLANE_REACH, _PLANE_DEPTH = 5.0, 1.0
 # [m] How far an ellipsoid's mesh may stand off it. The finest mesh keeps to this up to a radius of 10 m.
 _ELLIPSOID_EXCESS = 2e-4
 _MAX_SUBDIVISIONS = 7
@@ -110,7 +110,7 @@ def _ellipsoid(radii: FloatArray) -> Mesh:
 
 def _half_space(model: Model, size: FloatArray) -> Box:
     """MuJoCo collides all that is below a plane, whatever size is drawn."""
-    # `stat.extent` would be shorter, but files set it to suit their cameras.
+    # `stat.extent` is no measure of the model, since files set it to suit their cameras.
     offsets = np.zeros(model.nbody)
     for body in range(1, model.nbody):
         offsets[body] = offsets[model.body_parentid[body]] + np.linalg.norm(model.body_pos[body])
@@ -118,7 +118,7 @@ def _half_space(model: Model, size: FloatArray) -> Box:
     away = (offsets[model.geom_bodyid] + np.linalg.norm(model.geom_pos, axis=1))[planes].max()
     travel = np.abs(model.jnt_range[model.jnt_type == SLIDE]).max(axis=1, initial=0.0).sum()
     reach = max(_PLANE_REACH + away + offsets.max() + travel, *size[:2])
-    return Box((2 * reach, 2 * reach, reach), at=(0, 0, -reach / 2))
+    return Box((2 * reach, 2 * reach, _PLANE_DEPTH), at=(0, 0, -_PLANE_DEPTH / 2))
 
 
 def _height_field(model: Model, asset: int) -> Mesh:

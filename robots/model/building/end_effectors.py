@@ -137,7 +137,15 @@ def find_tool(description: Description, arm: Collection[str], grippers: Sequence
         distances = [distance_from_grasp(fingers, anatomy.mounts[link][:3, 3]) for fingers in own if bare]
         distance, named = min(distances, default=math.inf), bool(_TOOL_WORDS.search(link))
         nearness = -round(distance / _SAME_PLACE) if distance < math.inf else -math.inf
-        return "tcp" in link.lower(), not _OTHER_WORDS.search(link), distance < math.inf, named, nearness, bare, depths[link]
+        return (
+            "tcp" in link.lower(),
+            not _OTHER_WORDS.search(link),
+            distance < math.inf,
+            named,
+            nearness,
+            bare,
+            depths[link],
+        )
 
     ranks = {link: rank(link) for link in description.links if anatomy.body_of[link] in bodies}
     tool = max(ranks, key=ranks.__getitem__)

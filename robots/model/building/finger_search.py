@@ -68,7 +68,7 @@ class _Search:
         self._counts: dict[str, int] = {}
         self._driven: dict[str, set[str]] = {}
         self._opposed: dict[str, list[tuple[Finger, Finger]]] = {}
-        for joint in reversed(self._description.joints.values()):
+        for joint in reversed(list(self._description.joints.values())):
             if joint.kind != "fixed":
                 self._counts[joint.child] = sum(1 + self._counts[own.child] for own in anatomy.joints_on[joint.child])
                 self._driven.setdefault(self._description.leader(joint).leader, set()).add(joint.name)
@@ -87,8 +87,8 @@ class _Search:
         taken = []
         for finger in (finger for finger in branches if finger.leader in self._named):
             if finger.depth > 2 and not _is_small(finger):
-                self._named -= set(finger.leaders[:1])
-                self.passed_over[finger.leader] = None
+                self._named -= set(finger.leaders)
+                self._pass_over([finger])
             elif self._named.issuperset(finger.leaders) and finger.joint.independent:
                 taken.append(finger)
         taken = self._with_followers(taken, branches)

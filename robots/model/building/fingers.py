@@ -61,7 +61,7 @@ class Anatomy:
     def points(self, link: str) -> FloatArray:
         """Some of its meshes' vertices, and the corners of its other shapes, in its body's frame."""
         if link not in self._points:
-            clouds = [np.empty((0, 3))]
+            clouds: list[FloatArray] = [np.empty((0, 3))]
             for shape in self.description.links[link]:
                 if isinstance(shape, Mesh):
                     clouds.append(shape.at @ shape.vertices[:: 1 + len(shape.vertices) // _MAX_POINTS])
@@ -94,7 +94,8 @@ class Finger:
 
     def _frames(self, openings: Mapping[str, float]) -> dict[str, FloatArray]:
         """Of each body. An opening is a fraction of a leader's travel, by default a half."""
-        anatomy, frames = self._anatomy, {self.palm: np.eye(4)}
+        anatomy = self._anatomy
+        frames: dict[str, FloatArray] = {self.palm: np.eye(4)}
         for joint, drive in zip(self.joints, self._drives, strict=True):
             leader, motion = anatomy.description.joints[drive.leader], np.eye(4)
             travel = leader.upper - leader.lower
@@ -169,7 +170,7 @@ class Finger:
     def closing(self, other: "Finger") -> float:
         """The cosine between the first joint's stroke and the line to another finger."""
         stroke, line = self.stroke(self.leader), other.middle - self.middle
-        return float(stroke @ line / max(np.linalg.norm(stroke) * np.linalg.norm(line), 1e-12))
+        return float(stroke @ line / max(float(np.linalg.norm(stroke) * np.linalg.norm(line)), 1e-12))
 
     def opposes(self, other: "Finger") -> bool:
         """Whether the two tips move towards each other, and come much closer."""
