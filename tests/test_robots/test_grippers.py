@@ -230,4 +230,4 @@ def test_a_proof_and_a_map_of_the_first_release_still_serve_such_a_robot(load):
     space = cspace.Space(load(*RELEASED["unnamed"][0]), {"ball": cspace.Sphere(0.05, at=(0, 0.3, 0))})
     assert is_proven_in(space, robots.Trajectory.load(DATA / "released_gripper/trajectory.json"))
     cells = cspace.Map.load(DATA / "released_gripper/map.npz", space)
-    assert np.array_equal(cells.blocked, space.rasterize(["j1", "j2"], 0.2, fixed=[0, 0, 0]).blocked)
+    assert np.array_equal(cells.blocked, space.rasterize(["j1", "j2"], 0.2, fixed=[0, 0, 0.03]).blocked)

@@ -20,6 +20,8 @@ _FINGER_WORDS = re.compile("finger|jaw|knuckle|claw|thumb|index|middle|(?<![a-z]
 
 # [m] A longer finger is taken only with a warning.
 _SURE_LENGTH = 0.2
+# [rad] A little over half a turn.
+_MAX_SWING = 3.2
 # With these, the cost of the search grows no faster than the robot.
 _MAX_JOINTS_IN_A_FINGER = 24
 _MAX_FINGERS = 16
@@ -183,8 +185,10 @@ class _Search:
         return bool(gaps.min() < finger.length / 3 and np.linalg.norm(end - finger.hinge) > finger.length * 2 / 3)
 
     def _has_limits(self, finger: Finger) -> bool:
-        leader = self._description.joints[finger.leader]
-        return 0 < leader.upper - leader.lower < math.inf
+        """Whether it travels no further than a finger does, which tells it from most joints of arms, and wheels."""
+        leader, drive = self._description.joints[finger.leader], self._description.leader(finger.joint)
+        travel = (leader.upper - leader.lower) * abs(drive.multiplier)
+        return 0 < travel <= (MAX_FINGER_LENGTH if finger.joint.kind == "prismatic" else _MAX_SWING)
 
     def _with_followers(self, fingers: list[Finger], among: list[Finger]) -> list[Finger]:
         leaders = {leader for finger in fingers for leader in finger.leaders}
