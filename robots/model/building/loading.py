@@ -20,6 +20,7 @@ from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
 from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units
 from robots.model.building.end_effectors import GripperJoints, find_grippers
+from robots.model.building.end_effectors import GripperJoints, find_grippers, released_fingers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
 from robots.model.configuration import LIMIT_NOISE
@@ -118,6 +119,7 @@ def assemble(
         base=as_pose(base),
         hands=hands,
         passive=semantics.passive if joints is None or isinstance(joints, str) else frozenset(),
+        released_fingers=released_fingers(description, gripper),
         ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={
             state: chosen
