@@ -116,6 +116,7 @@ def calls(it):
         "cspace.Map.load": (cspace.Map.load, saved(it.cells, "map.npz")),
         "cspace.Map.plot": (it.cells.plot, {"path": it.path}),
         "cspace.Scene": (cspace.Scene, {"box": it.box}),
+        "cspace.Scene.from_mjcf": (cspace.Scene.from_mjcf, Path("scene.xml")),
         "cspace.Scene.without": (space.scene.without, "post"),
         "cspace.Space": (cspace.Space, arm),
         "cspace.Space.from_moveit": (cspace.Space.from_moveit, arm, Path("scene.yaml")),
@@ -159,6 +160,7 @@ def calls(it):
         "planners.Roadmap.load": (planners.Roadmap.load, saved(it.roadmap, "roadmap.npz")),
         "planners.Roadmap.__call__": (it.roadmap, *ends),
     }
+    Path("scene.xml").write_text('<mujoco><worldbody><geom size="0.1"/></worldbody></mujoco>')
     Path("scene.yaml").write_text("world: {collision_objects: []}")
     return {name: lambda call=call: (call[0], call[1:], {}) for name, call in plain.items()} | {
         "robots.Gripper.values": lambda: (hand.values, (), {"percent": 50}),

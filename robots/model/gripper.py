@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from robots.arguments import explains_arguments
@@ -64,6 +65,12 @@ class Gripper:
         if not self.calibration:
             raise ModelError("widths need two measurements: gripper.calibrated((percent, mm), (percent, mm))")
         return self.calibration
+
+
+def joints_in(description: Description, hands: Iterable[Gripper]) -> set[str]:
+    """The joints that open them, and any other that moves only parts of them, such as a motor's horn."""
+    joints = (description.parent_joints[link] for hand in hands for link in hand.fingers)
+    return {joint.name for joint in joints if joint.independent}
 
 
 def palm_links(description: Description, link: str) -> list[str]:

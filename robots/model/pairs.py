@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from robots.model.description import joints_moving
-from robots.model.gripper import Gripper, palm_links
+from robots.model.gripper import Gripper, joints_in, palm_links
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot
 
@@ -39,9 +39,9 @@ def _solid_parent(robot: Robot, link: str) -> str | None:
 
 
 def _palm_body(robot: Robot, hand: Gripper, link: str) -> int:
-    kinematics = robot._kinematics
+    kinematics, joints = robot._kinematics, joints_in(robot._description, [hand])
     body = kinematics.mounts[link][0]
-    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in hand.joints:
+    while body != WORLD and robot.joint_names[kinematics.bodies[body - 1].source] in joints:
         body = kinematics.bodies[body - 1].parent
     return body
 

@@ -21,7 +21,7 @@ from robots.model.blueprint import Blueprint
 from robots.model.building import composition
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Description, Joint, parents_among, unused
-from robots.model.gripper import Gripper
+from robots.model.gripper import Gripper, joints_in
 from robots.model.group import Group
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
@@ -132,7 +132,7 @@ class Robot(Frozen):
                 periodic[body.source] = False
         # Proofs keep to a mimic joint's rates even where its leader's are not known.
         limits = [_shared_limits(self._description, joints, rate, only_if_known=False) for rate in RATES]
-        inactive = self._blueprint.passive.union(*(hand.joints for hand in self._blueprint.hands))
+        inactive = self._blueprint.passive | joints_in(self._description, self._blueprint.hands)
         locked = np.array([self._moving is not None and name not in self._moving for name in self.joint_names])
         active = ~locked & [name not in inactive for name in self.joint_names]
         rates = (*self.max_velocity.tolist(), *self.max_acceleration.tolist())

@@ -12,6 +12,7 @@ from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint, of_parts
 from robots.model.building.end_effectors import find_grippers, find_tool
 from robots.model.description import Inertia, describe, joints_moving, unused
+from robots.model.gripper import joints_in
 from robots.model.group import Group
 
 
@@ -101,7 +102,7 @@ def _weighing(part: Blueprint, mass: float) -> Blueprint:
 
 def _regrouped(arm: Blueprint, link: str, part: Blueprint, tip: str, changes_tool: bool) -> dict[str, Group]:
     """The new tool goes to each group whose own is nearest to `link`, counting the joints between them."""
-    fingers = {name for hand in arm.hands for name in hand.joints}
+    fingers = joints_in(arm.description, arm.hands)
     joints = [name for name in arm.joint_names if name not in fingers]
     carrying = set(joints_moving(arm.description, link, joints))
     scores = {

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from robots.model.building.end_effectors import find_tool
 from robots.model.description import Description, joints_moving, parents_among, unused
-from robots.model.gripper import Gripper
+from robots.model.gripper import Gripper, joints_in
 from robots.model.group import Group
 
 
@@ -18,7 +18,7 @@ def find_groups(
     tool: str | None,
 ) -> dict[str, Group]:
     """The first has the robot's own tool, which is `tool` if that is given."""
-    fingers = {name for hand in hands for name in hand.joints}
+    fingers = joints_in(description, hands)
     arm = [name for name in joint_names if name not in fingers] or list(joint_names)
     tool = tool or find_tool(description, arm, hands)
     chosen = {name: [joint for joint in joint_names if joint in joints] for name, joints in named.items()}
@@ -27,7 +27,7 @@ def find_groups(
     for branch in branches:
         if not any(set(joints) - fingers == set(branch) for joints in chosen.values()):
             hand = _hand_of(description, branch, hands)
-            own = {*branch, *(hand.joints if hand else ())}
+            own = {*branch, *joints_in(description, [hand] if hand else [])}
             name = "arm" if len(branches) == 1 else _common_name(branch)
             chosen[unused(name, chosen)] = [joint for joint in joint_names if joint in own]
     nearest = next(iter(joints_moving(description, tool, arm)), None)
@@ -35,7 +35,7 @@ def find_groups(
     def group_of(joints: list[str]) -> Group:
         own = [name for name in joints if name in arm]
         if not own:
-            hand = next(hand for hand in hands if joints[0] in hand.joints)
+            hand = next(hand for hand in hands if joints[0] in joints_in(description, [hand]))
             own = joints_moving(description, hand.fingers[0], arm)
         link = tool if nearest in own else find_tool(description, own, hands)
         return Group(tuple(joints), link, _hand_of(description, own, hands))

@@ -19,7 +19,6 @@ from robots.formats.xml_files import path_or_text
 from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
 from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units
-from robots.model.building.end_effectors import GripperJoints, find_grippers
 from robots.model.building.end_effectors import GripperJoints, find_grippers, released_fingers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
@@ -56,7 +55,7 @@ def load(
     - `joints`: the joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
     - `fixed`: values for the other joints. By default each stays at zero, or at its limit nearest to zero.
     - `tool`: the link that `fk` gives by default.
-    - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found by name.
+    - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found, or guessed.
       A mapping gives each joint's values when shut and when wide open, which are otherwise found from the geometry.
     - `base`: the pose of the root link in the world.
     - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
