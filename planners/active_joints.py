@@ -56,7 +56,9 @@ def goals_within(robot: Robot, joints: tuple[str, ...], start: Configuration, go
         if isinstance(given, PoseGoal | AllOf):
             goals.append(given)
             continue
-        if isinstance(given, list | tuple | np.ndarray) and len(given) == len(joints) < len(first):
+        if isinstance(given, list | tuple | np.ndarray) and len(given) == len(joints) and joints != robot.joint_names:
+            if len(joints) == len(first):
+                raise PlanningError("joints= lists all the joints in another order, so give the goal's values by name")
             given = dict(zip(joints, given, strict=True))
         row = as_configuration(robot, given, "the goal", PlanningError, first)
         # A named state may tell of the whole robot. Otherwise, only noise may part a locked joint from its start.

@@ -117,4 +117,5 @@ def unreachable(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray) -> Unre
     fault, q = nearest_miss(robot, goal, start)
     cure = "a direction in place of the full pose" if goal.pose else "the position alone"
     hint = f"; give {cure}, or a wider angle_tolerance" if fault.kind == "orientation" else ""
+    hint += "; only the joints in joints= were moved" if joint_space_of(robot).locked.any() else ""
     return UnreachableError(f"{fault}{hint}", q, cause=fault)

@@ -10,7 +10,7 @@ import functools
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -19,6 +19,7 @@ import numpy as np
 
 from cspace.space import Space
 from cspace.validation.verification import is_still_free
+from planners.active_joints import chosen_joints
 from planners.errors import PlanningError
 from planners.planning import plan
 from planners.request import checked_space
@@ -30,6 +31,7 @@ from planners.warming import warm_planning
 from robots.arguments import explains_arguments
 from robots.control.playback import Playback, consulting
 from robots.errors import Cause
+from robots.model.robot import Robot
 from robots.trajectory.editing import at_rest, braking_end, cut
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
@@ -78,6 +80,10 @@ class _Job:
         return joined
 
 
+def _in_order(robot: Robot, joints: str | Sequence[str]) -> list[str]:
+    return sorted(chosen_joints(robot, joints), key=robot.joint_names.index)
+
+
 @explains_arguments
 class Replanner:
     """A guard for `robots.execute`. Hand it each new space with `update`, from any thread.
@@ -87,12 +93,21 @@ class Replanner:
     pace. Failing that, it brakes, and tries once more from rest. With `resume_within`, it then waits for up to that
     many seconds, and goes on if the way clears. Given to `execute` again, it guards the new motion in the latest space.
 
+    A detour may move any joint, unless `joints` names those that may, as for `plan`.
+
     `events` records what it did, and `error` why it last found no way.
     """
 
     def __init__(
-        self, space: Space, trajectory: Trajectory, *, timeout: float = 0.02, resume_within: float = 0.0
+        self,
+        space: Space,
+        trajectory: Trajectory,
+        *,
+        timeout: float = 0.02,
+        resume_within: float = 0.0,
+        joints: str | Sequence[str] | None = None,
     ) -> None:
+        self._joints = None if joints is None else _in_order(checked_space(space).robot, joints)
         self._space, self._timeout = checked_space(space), positive(timeout, "timeout", PlanningError)
         if not isinstance(trajectory, Trajectory) or trajectory.joint_names != space.robot.joint_names:
             raise PlanningError(f"a Replanner needs a Trajectory of the joints of {space.robot.name!r}, in their order")
@@ -279,6 +294,7 @@ class Replanner:
             start_velocity=velocity / pace,
             seed=seed,
             timeout=self._timeout,
+            joints=self._joints,
             recover=not velocity.any() and _was_recovering(job, q),
         ).scaled(pace)
         if job.pace.max_tool_speed < math.inf and (peak := tool_speeds(robot, leg).max()) > job.pace.max_tool_speed:

@@ -1,13 +1,15 @@
 """Several drivers as one, so that they play a trajectory on one clock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError, ModelError, listed
+from robots.geometry.pose import Pose, trusted_pose
 from robots.model.building.cells import combine
-from robots.model.robot import Robot, joint_space_of
+from robots.model.kinematics import WORLD
+from robots.model.robot import Robot, description_of, joint_space_of, kinematics_of
 from robots.values import FloatArray
 
 Drivers = Mapping[str, Driver] | Sequence[Driver]
@@ -108,9 +110,10 @@ def _columns(robot: Robot, drivers: dict[str, Driver]) -> list[list[int]]:
     places = {name: index for index, name in enumerate(robot.joint_names)}
     limits, columns = joint_space_of(robot).limits, []
     for part, driver in drivers.items():
-        names = [f"{part}/{name}" if f"{part}/{name}" in places else name for name in driver.robot.joint_names]
-        for name in (name for name in names if name not in places):
-            raise DriverError(f"driver {part!r} has joint {name!r}, which the robot lacks or another driver has too")
+        prefix = _prefix(part, driver.robot.joint_names, places)
+        names = [prefix + name for name in driver.robot.joint_names]
+        if difference := _difference(driver.robot, robot, prefix):
+            raise DriverError(f"the robot of driver {part!r} is not a part of the whole: {difference}")
         columns.append([places.pop(name) for name in names])
         ours, theirs = limits[:, columns[-1]], joint_space_of(driver.robot).limits
         if (looser := (ours[0] < theirs[0]) | (ours[1:] > theirs[1:]).any(axis=0)).any():
@@ -120,3 +123,46 @@ def _columns(robot: Robot, drivers: dict[str, Driver]) -> list[list[int]]:
     if places:
         raise DriverError(f"no driver has joints {listed(places)}")
     return columns
+
+
+def _prefix(part: str, names: Sequence[str], unclaimed: Collection[str]) -> str:
+    """What stands before a driver's names in the whole: its own name if that fits, or else the only one that does."""
+    prefixes = dict.fromkeys(
+        whole.removesuffix(names[0]) for whole in unclaimed if f"/{whole}".endswith(f"/{names[0]}")
+    )
+    fitting = [prefix for prefix in prefixes if all(prefix + name in unclaimed for name in names)]
+    fitting = [prefix for prefix in fitting if prefix == f"{part}/"] or fitting
+    fitting = [prefix for prefix in fitting if prefix + names[0] == part] or fitting
+    if len(fitting) != 1:
+        why = (
+            f"they could be those of {listed(fitting)}; name it as its part"
+            if fitting
+            else "they are missing, or another driver has them"
+        )
+        raise DriverError(f"driver {part!r} has joints {listed(names)}, and in the whole robot {why}")
+    return fitting[0]
+
+
+def _difference(part: Robot, whole: Robot, prefix: str) -> str | None:
+    """A proof for the whole says nothing of an arm that is built otherwise, or stands elsewhere."""
+    ours, theirs = description_of(whole), description_of(part)
+    for name, joint in theirs.joints.items():
+        other = ours.joints.get(prefix + name)
+        if (
+            other is None
+            or (other.kind, other.axis) != (joint.kind, joint.axis)
+            or not _same(other.origin, joint.origin)
+        ):
+            return f"joint {name!r} differs"
+    for name, shapes in theirs.links.items():
+        if ours.links.get(prefix + name) != shapes:
+            return f"link {name!r} differs"
+    # A robot that was loaded with no base says nothing of where it stands, and nor can one that rides on another.
+    body, frame = kinematics_of(whole).mounts[prefix + theirs.root]
+    if body == WORLD and not (_same(part.base, Pose()) or _same(part.base, trusted_pose(frame))):
+        return "its base is elsewhere"
+    return None
+
+
+def _same(pose: Pose, other: Pose) -> bool:
+    return bool(np.abs(pose.matrix - other.matrix).max() < 1e-9)

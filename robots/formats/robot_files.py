@@ -1,6 +1,7 @@
 """Choosing the reader for a robot's description."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from robots.formats.mesh_paths import PackagePaths
@@ -15,5 +16,8 @@ def read_robot_file(
 ) -> tuple[Description, Semantics]:
     """From a file's path, or from its text."""
     if read_document(source, "robot")[0].tag == "mujoco":
-        return read_mjcf(source)
+        description, semantics = read_mjcf(source)
+        # MJCF says by itself which bodies do not collide.
+        joints = {name: replace(joint, strict=True) for name, joint in description.joints.items()}
+        return replace(description, joints=joints), semantics
     return read_urdf(source, package_paths, xacro_args), Semantics()

@@ -64,7 +64,7 @@ class Blueprint:
             {new(name): value for name, value in self.fixed.items()},
             self.base,
             {
-                name: Group(names(g.joints), new(g.tool), g.gripper and hand(g.gripper))
+                name: Group(names(g.joints), new(g.tool), g.gripper and hand(g.gripper), g.root and new(g.root))
                 for name, g in self.groups.items()
             },
             tuple(map(hand, self.hands)),
@@ -86,7 +86,7 @@ class Blueprint:
         if len(ours.joints) + len(theirs.joints) >= MAX_JOINTS:
             raise ModelError(f"the robot would have more than {MAX_JOINTS} joints, which is the limit")
         name = unused(f"{theirs.root}_mount", {*ours.joints, *theirs.joints})
-        mount = Joint(name, "fixed", link, theirs.root, at @ other.base)
+        mount = Joint(name, "fixed", link, theirs.root, at @ other.base, strict=True)
         description = describe(
             ours.name,
             {**ours.links, **theirs.links},

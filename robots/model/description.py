@@ -54,6 +54,9 @@ class Joint:
     narrowing: Narrowing | None = None
     # In newton metres, or newtons if it slides.
     effort: float = math.inf
+    # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
+    # not strict, as its wrists and ball joints are made of several joints with bare links between.
+    strict: bool = False
 
     @property
     def independent(self) -> bool:

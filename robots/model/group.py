@@ -10,3 +10,5 @@ class Group:
     joints: tuple[str, ...]
     tool: str
     gripper: Gripper | None
+    # If the group is all of what was a robot by itself, that robot's root link.
+    root: str | None = None

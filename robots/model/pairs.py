@@ -22,7 +22,10 @@ def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
     solid = [link for link, shapes in robot.links.items() if shapes]
     bodies = {link: robot._kinematics.mounts[link][0] for link in solid}
     above = {link: _solid_parent(robot, link) for link in solid}
-    palms = {link: _palm_body(robot, hand, link) for hand in robot._blueprint.hands for link in hand.links}
+    hands: dict[str, set[tuple[int, int]]] = {link: set() for link in robot.links}
+    for index, hand in enumerate(robot._blueprint.hands):
+        for link in hand.links:
+            hands[link].add((index, _palm_body(robot, hand, link)))
     for a, b in itertools.combinations(solid, 2):
         if bodies[a] == bodies[b]:
             yield a, b, RIGID
@@ -31,11 +34,17 @@ def link_pairs(robot: Robot) -> Iterator[tuple[str, str, str | None]]:
         elif (min(a, b), max(a, b)) in robot.ignore_pairs:
             yield a, b, NAMED
         else:
-            yield a, b, FINGERS if a in palms and palms[a] == palms.get(b) else None
+            yield a, b, FINGERS if hands[a] & hands[b] else None
 
 
 def _solid_parent(robot: Robot, link: str) -> str | None:
-    return next((joint.parent for joint in robot._description.joints_above(link) if robot.links[joint.parent]), None)
+    """The nearest link above it with geometry, if the two are adjacent."""
+    moving, strict = 0, False
+    for joint in robot._description.joints_above(link):
+        moving, strict = moving + (joint.kind != "fixed"), strict or joint.strict
+        if robot.links[joint.parent]:
+            return None if strict and moving > 1 else joint.parent
+    return None
 
 
 def _palm_body(robot: Robot, hand: Gripper, link: str) -> int:
@@ -54,8 +63,10 @@ def holding_links(robot: Robot, link: str) -> list[str]:
     return [*palm, *(below for below in description.links_below(palm[0]) if below in fingers)]
 
 
-def links_of_group(robot: Robot, group: str) -> list[str]:
-    """Those whose nearest moving joint is the group's; and for a part of `combine`, its base too."""
-    description, joints = robot._description, robot.groups[group]
+def links_of_group(robot: Robot, name: str) -> list[str]:
+    """All of an arm that was a robot by itself, with its base and tools; otherwise those that its joints move last."""
+    description, group = robot._description, robot._blueprint.groups[name]
+    if group.root is not None:
+        return description.links_below(group.root)
     nearest = {link: joints_moving(description, link, robot.joint_names)[:1] for link in robot.links}
-    return [link for link, own in nearest.items() if link.startswith(f"{group}/") or (own and own[0] in joints)]
+    return [link for link, own in nearest.items() if own and own[0] in group.joints]

@@ -168,6 +168,9 @@ class Robot(Frozen):
                 lower[index], upper[index] = narrowing.stated
         content = hashlib.sha256(spelt((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
         content.update(spelt((sorted(self._blueprint.fixed.items()), lower, upper)).encode())
+        strict = [name for name, joint in joints.items() if joint.strict]
+        if strict or (len(hands) > 1 and not released):
+            content.update(spelt((strict, [hand.links for hand in hands])).encode())
         content.update(_rounded(self.base))
         for joint in joints.values():
             axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic

@@ -93,6 +93,8 @@ def test_a_margin_outlives_its_obstacle(arm):
         ({("post",): 0.1}, "a name or a pair of names"),
         ({("post", "link1"): 0.1, ("link1", "post"): 0.2}, "twice"),
         (0.1, "margins maps names"),
+        ({"tool": 0.1}, "no collision geometry; the links there are 'link2'"),
+        ({("link1", "link2"): 0.1}, "never checked against each other: adjacent"),
     ],
 )
 def test_mistakes(arm, margins, message):
@@ -119,3 +121,19 @@ def test_a_scene_in_millimetres_warns(arm, shape):
 def test_a_large_hall_does_not_warn(arm):
     hall = {"ground": cspace.Box((200, 200, 1), at=(0, 0, -0.6)), "rack": cspace.Box((8, 1, 4), at=(0, 12, 2))}
     assert cspace.Space(arm, hall).is_free([0, 0])
+
+
+def test_an_obstacle_cannot_take_a_groups_name_and_margin(arm):
+    with pytest.raises(cspace.SpaceError, match="both a group and an obstacle"):
+        cspace.Space(arm, margins={"arm": 0.1}).with_scene({"arm": SCENE["post"]})
+
+
+def test_a_groups_margin_covers_its_base_and_all_that_is_added_to_it(arm):
+    plinth, peg = cspace.Box((0.4, 0.4, 0.05), at=(0, 0, -0.2)), {"peg": cspace.Sphere(0.01, at=(-0.23, 0, -0.2))}
+    riding = arm.with_tool(plinth, link="base").mounted_on(robots.rail(1))
+    assert cspace.Space(riding, peg).is_free([0] * 3) and not cspace.Space(riding, peg, margins={"arm": 0.03}).is_free(
+        [0] * 3
+    )
+    cell = robots.combine({"a": arm, "b": robots.planar([0.3], base=(0, 1, 0))})
+    cell = cell.with_tool(cspace.Sphere(0.01, at=(0.1, -0.96, 0)), link="b/base")
+    assert cspace.Space(cell).is_free([0] * 3) and not cspace.Space(cell, margins={("a", "b"): 0.03}).is_free([0] * 3)

@@ -99,6 +99,7 @@ def test_goals_for_a_group(space):
         ({"right/joint1": 2}, {"joints": "right", "start_velocity": [0.5, 0, 0, 0]}, "not among joints="),
         (START, {"joints": "rigth"}, "did you mean 'right'"),
         (START, {"joints": []}, "joints is empty"),
+        (START, {"joints": ["right", "left"]}, "values by name"),
         (AllOf({"left/joint1": 2}, {"left/joint1": 1}), {}, "two values"),
         (AllOf({"left/joint1": 3}), {}, "out of range"),
         (AllOf(PoseGoal((0.3, 0.3, 0)), PoseGoal((2, 0, 0), link="right/tool")), {}, "out of reach by"),
@@ -293,3 +294,29 @@ def test_a_problem_file_cannot_move_a_joint_that_the_robot_holds(tmp_path):
         planners.load_problem(tmp_path / "held.yaml")
     (tmp_path / "held.yaml").write_text(text % "0")
     assert not planners.load_problem(tmp_path / "held.yaml").start.any()
+
+
+def test_the_whole_robot_is_no_way_round_the_check_of_each_drivers_own(parts, space):
+    motion, whole = planners.plan(space, START, START), space.robot
+    longer, tooled = robots.planar([3, 1], lower=-2.8, upper=2.8), parts["left"].with_tool(cspace.Sphere(0.5))
+    for left, message in ((parts["right"], "base is elsewhere"), (longer, "'joint2' differs"), (tooled, "differs")):
+        with pytest.raises(robots.DriverError, match=message):
+            robots.execute(motion, sims(parts | {"left": left}), robot=whole)
+
+
+def test_three_drivers_for_two_arms_and_a_rail(parts):
+    rail = robots.rail(1)
+    whole = robots.combine(parts | {"left": parts["left"].mounted_on(rail)})
+    motion = planners.plan(cspace.Space(whole), [0, *START], [0.1, *START])
+    drivers = sims(parts) | {"rail": robots.connect("sim", rail)}
+    assert robots.execute(motion, drivers, robot=whole, clock=SimulatedClock()).completed
+
+
+def test_a_detour_keeps_to_the_joints_that_it_is_given():
+    whole = arm_at(0, 0).mounted_on(robots.rail(1))
+    space, start = cspace.Space(whole), [0.5, -1.2, 0]
+    motion = planners.plan(space, start, [1.2, 0], joints="arm")
+    guard = planners.Replanner(space, motion, timeout=5, joints="arm")
+    guard.update(space.with_scene({"post": cspace.Sphere(0.03, at=(0.98, 0.1, 0))}))
+    report = robots.execute(motion, robots.connect("sim", whole, start=start), guard=guard, clock=SimulatedClock())
+    assert report.completed and "replanned" in guard.events and (report.commanded[:, 0] == 0.5).all()

@@ -155,3 +155,28 @@ def test_two_arms_in_one_file_are_two_groups(tmp_path):
 def test_mistakes(arm, call, message):
     with pytest.raises(robots.ModelError, match=message):
         call(arm)
+
+
+def test_two_grippers_on_one_flange_are_checked_against_each_other(arm, jaws):
+    twin = arm.with_tool(jaws, link="tool", at=(0, 0.055, 0)).with_tool(jaws, link="tool", at=(0, -0.055, 0))
+    assert len(set(twin.grippers.values())) == 2
+    assert cspace.Space(twin).is_free([[0, 0, 0, 0], [0, 0, 0.04, 0.04]]).tolist() == [True, True]
+    assert not cspace.Space(twin, self_margin=0.01).is_free([0, 0, 0.04, 0.04])
+
+
+def test_links_with_two_moving_joints_between_them_are_checked(arm):
+    rail = robots.rail(2, base=(0, 0, -0.2)).with_tool(robots.Sphere(0.05, at=(1.2, 0.15, 0.2)), link="track")
+    assert not cspace.Space(arm.mounted_on(rail)).is_motion_free([0, 0, 0], [2, 0, 0])
+    gantry = """<mujoco><worldbody><body name="frame"><geom size=".02" pos=".5 0 0"/>
+    <body><joint name="x" type="slide" axis="1 0 0" range="0 1"/><inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>
+    <body name="head"><joint name="y" type="slide" axis="0 1 0" range="-1 1"/><geom size=".05"/></body></body></body>
+    </worldbody></mujoco>"""
+    assert not cspace.Space(robots.load(gantry, max_velocity=1)).is_motion_free([0, 0], [1, 0])
+
+
+def test_a_gripper_goes_to_the_arm_that_it_is_on(jaws):
+    long = robots.planar([0.1] * 6).mounted_on(robots.rail(1))
+    cell = robots.combine({"left": long, "table": robots.planar([0.2], base=(3, 0, 0))}).with_tool(
+        jaws, link="left/link1"
+    )
+    assert list(cell.grippers) == ["left", "left/arm"]

@@ -31,7 +31,10 @@ def couplings_of(model: Model, in_robot: BoolArray) -> dict[int, Coupling]:
     couplings: dict[int, Coupling] = {}
     driven = {joint for joint, _ in joint_actuators(model)}
     kept = set()
-    for index in np.flatnonzero(model.eq_active0).tolist():
+    disabled = model.opt.disableflags & (
+        int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT) | int(mujoco.mjtDisableBit.mjDSBL_EQUALITY)
+    )
+    for index in [] if disabled else np.flatnonzero(model.eq_active0).tolist():
         kind, label = model.eq_type[index], f"equality {model.equality(index).name or index!r}"
         if kind in (_CONNECT, _WELD):
             _refuse_loop(model, index, label, in_robot)

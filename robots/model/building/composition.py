@@ -43,7 +43,9 @@ def mounted_on(arm: Blueprint, carrier: Blueprint, link: str | None, at: Pose) -
     link = dict(zip(carrier.description.links, renamed.description.links, strict=True))[link]
     whole, groups = renamed.carrying(arm, link, at), dict(arm.groups)
     for name, group in renamed.groups.items():
-        groups[unused(carrier.description.name if len(renamed.groups) == 1 else name, groups)] = group
+        groups[unused(carrier.description.name if len(renamed.groups) == 1 else name, groups)] = replace(
+            group, root=None
+        )
     description = replace(whole.description, name=f"{arm.description.name} on {carrier.description.name}")
     return replace(whole, description=description, groups=groups, hands=arm.hands + renamed.hands)
 
@@ -59,7 +61,9 @@ def combined(parts: Mapping[str, Blueprint]) -> Blueprint:
         if part.clashes_with(whole):
             raise ModelError(f"the names in part {name!r} would be the same as those of another; name it otherwise")
         whole, first = whole.carrying(part, "world", Pose()), next(iter(part.groups.values()))
-        groups[name] = Group(part.joint_names, first.tool, first.gripper or next(iter(part.hands), None))
+        groups[name] = Group(
+            part.joint_names, first.tool, first.gripper or next(iter(part.hands), None), part.description.root
+        )
         inner |= {f"{name}/{own}": group for own, group in part.groups.items() if len(part.groups) > 1}
         states |= {f"{name}/{state}": values for state, values in part.states.items()}
     return replace(whole, groups=groups | inner, states={**whole.states, **states})
@@ -101,17 +105,22 @@ def _weighing(part: Blueprint, mass: float) -> Blueprint:
 
 
 def _regrouped(arm: Blueprint, link: str, part: Blueprint, tip: str, changes_tool: bool) -> dict[str, Group]:
-    """The new tool goes to each group whose own is nearest to `link`, counting the joints between them."""
-    fingers = joints_in(arm.description, arm.hands)
+    """The new tool goes to the groups that `link` is on. A gripper whose place it takes becomes a group by itself."""
+    description, fingers = arm.description, joints_in(arm.description, arm.hands)
     joints = [name for name in arm.joint_names if name not in fingers]
-    carrying = set(joints_moving(arm.description, link, joints))
-    scores = {
-        name: (-len(carrying ^ set(joints_moving(arm.description, group.tool, joints))))
-        for name, group in arm.groups.items()
-    }
-    groups = dict(arm.groups)
+    carrying = joints_moving(description, link, joints)
+
+    def nearness(group: Group) -> tuple[bool, int]:
+        is_on = link in description.links_below(group.root) if group.root else bool({*carrying[:1]} & {*group.joints})
+        return is_on, -len(set(carrying) ^ set(joints_moving(description, group.tool, joints)))
+
+    groups, best = dict(arm.groups), max(map(nearness, arm.groups.values()))
     for name, group in arm.groups.items():
-        if scores[name] == max(scores.values()):
-            hand = part.hands[0] if part.hands else group.gripper
-            groups[name] = Group(group.joints + part.joint_names, tip if changes_tool else group.tool, hand)
+        if nearness(group) == best:
+            hand, tool = part.hands[0] if part.hands else group.gripper, tip if changes_tool else group.tool
+            groups[name] = Group(group.joints + part.joint_names, tool, hand, group.root)
+    for name, group in arm.groups.items():
+        if group.gripper and group.gripper not in [other.gripper for other in groups.values()]:
+            own = tuple(joint for joint in group.joints if joint in group.gripper.joints)
+            groups[unused(f"{name}/gripper", groups)] = Group(own, group.tool, group.gripper)
     return groups

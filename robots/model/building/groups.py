@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from robots.model.building.end_effectors import find_tool
 from robots.model.description import Description, joints_moving, parents_among, unused
@@ -38,13 +39,16 @@ def find_groups(
             hand = next(hand for hand in hands if joints[0] in joints_in(description, [hand]))
             own = joints_moving(description, hand.fingers[0], arm)
         link = tool if nearest in own else find_tool(description, own, hands)
-        return Group(tuple(joints), link, _hand_of(description, own, hands))
+        root = description.root if set(arm) <= set(joints) else None
+        return Group(tuple(joints), link, _hand_of(description, own, hands), root)
 
     groups = {name: group_of(joints) for name, joints in chosen.items()}
     first = max(groups, key=lambda name: (groups[name].tool == tool, len(set(groups[name].joints) - fingers) > 0))
     # A tool that no joint of the arm moves, or a hand that none carries, is still the robot's own.
     hand = groups[first].gripper or (hands[0] if hands and len(branches) == 1 else None)
-    return {first: Group(groups[first].joints, tool, hand)} | {name: g for name, g in groups.items() if name != first}
+    return {first: replace(groups[first], tool=tool, gripper=hand)} | {
+        name: g for name, g in groups.items() if name != first
+    }
 
 
 def _end_branches(description: Description, joints: Sequence[str]) -> list[list[str]]:
