@@ -329,3 +329,11 @@ def test_files_past_the_limits_are_refused(load, write):
     ):
         with pytest.raises(robots.ModelError, match=message):
             load(text)
+
+
+@pytest.mark.parametrize(("flag", "joints"), [("", 1), ('equality="disable"', 2), ('constraint="disable"', 2)])
+def test_equalities_that_a_flag_switches_off_tie_nothing(flag, joints):
+    text = f"""<mujoco><option><flag {flag}/></option><worldbody><body><joint name="a"/><geom size=".1"/>
+    <body pos="1 0 0"><joint name="b"/><geom size=".1"/></body></body></worldbody>
+    <equality><joint joint1="b" joint2="a"/></equality></mujoco>"""
+    assert len(robots.load(text, max_velocity=1, gripper=()).joint_names) == joints

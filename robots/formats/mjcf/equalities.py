@@ -12,6 +12,8 @@ from robots.formats.mjcf.bodies import body_name
 from robots.formats.mjcf.compiling import Model
 from robots.values import BoolArray
 
+# As in `mujoco.mjtDisableBit`.
+_NO_CONSTRAINTS, _NO_EQUALITIES = 1, 2
 # As in `mujoco.mjtEq`.
 _CONNECT, _WELD, _JOINT, _TENDON = range(4)
 _ROUNDING = 1e-9
@@ -31,9 +33,7 @@ def couplings_of(model: Model, in_robot: BoolArray) -> dict[int, Coupling]:
     couplings: dict[int, Coupling] = {}
     driven = {joint for joint, _ in joint_actuators(model)}
     kept = set()
-    disabled = model.opt.disableflags & (
-        int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT) | int(mujoco.mjtDisableBit.mjDSBL_EQUALITY)
-    )
+    disabled = model.opt.disableflags & (_NO_CONSTRAINTS | _NO_EQUALITIES)
     for index in [] if disabled else np.flatnonzero(model.eq_active0).tolist():
         kind, label = model.eq_type[index], f"equality {model.equality(index).name or index!r}"
         if kind in (_CONNECT, _WELD):
