@@ -4,9 +4,12 @@ import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from cspace.collision.preparation import APART
 from cspace.errors import SpaceError
-from robots.errors import unknown
-from robots.model.pairs import Pair
+from cspace.held import Held
+from robots.errors import listed, unknown
+from robots.model.pairs import Pair, holding_links, links_of_group
+from robots.model.robot import Robot
 from robots.values import positive
 
 # By the name of an obstacle, link, held object or group, or by a pair of names.
@@ -24,6 +27,10 @@ class Margins:
     @property
     def vary(self) -> bool:
         return bool(self.by_name or self.by_pair)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.by_name, *itertools.chain(*self.by_pair)}
 
     def to_obstacle(self, part: str, obstacle: str) -> float:
         """A pair's own margin counts first, and then the greater of those of its two names."""
@@ -63,8 +70,13 @@ def read_margins(scene: float, own: float, given: MarginsByName) -> Margins:
     return Margins(scene, own, by_name, by_pair)
 
 
-def with_groups_spelt_out(margins: Margins, members: Mapping[str, Collection[str]]) -> Margins:
-    """`members` gives the parts of each group. A margin for a part itself outranks its group's."""
+def with_groups_spelt_out(margins: Margins, robot: Robot, scene: Collection[str], held: Mapping[str, Held]) -> Margins:
+    """A group stands for its links and what they hold. A margin for a part itself outranks its group's."""
+    groups = robot.groups.keys() & margins.names
+    for name in groups & {*scene, *held}:
+        raise SpaceError(f"margins names {name!r}, which is both a group and an obstacle; rename the obstacle")
+    links = {name: links_of_group(robot, name) + [name] * (name in robot.links) for name in groups}
+    members = {name: own + [load for load in held if held[load].link in own] for name, own in links.items()}
     by_name: dict[str, float] = {}
     by_pair: dict[Pair, float] = {}
     for name, margin in sorted(margins.by_name.items(), key=lambda item: (item[0] not in members, item[1])):
@@ -75,7 +87,19 @@ def with_groups_spelt_out(margins: Margins, members: Mapping[str, Collection[str
     return Margins(margins.scene, margins.own, by_name, by_pair)
 
 
-def check_names(margins: Margins, parts: Collection[str], obstacles: Collection[str]) -> None:
-    for name in (*margins.by_name, *(name for pair in margins.by_pair for name in pair)):
-        if name not in parts and name not in obstacles:
-            raise SpaceError(f"margins holds an {unknown('name', name, [*obstacles, *parts])}")
+def check_margins(
+    given: MarginsByName, robot: Robot, scene: Collection[str], held: Collection[str], ignored: Mapping[Pair, str]
+) -> None:
+    """A margin that could have no effect is a mistake, which would leave a false sense of safety."""
+    margins = read_margins(0.0, 0.0, given)
+    for name in sorted(margins.names - {*scene, *held, *robot.groups}):
+        if name not in robot.links:
+            raise SpaceError(f"margins holds an {unknown('name', name, [*scene, *held, *robot.groups, *robot.links])}")
+        if not robot.links[name]:
+            near = listed(link for link in holding_links(robot, name) if robot.links[link])
+            raise SpaceError(
+                f"margins names link {name!r}, which has no collision geometry; the links there are {near}"
+            )
+    for (a, b), reason in ignored.items():
+        if (min(a, b), max(a, b)) in margins.by_pair and reason != APART:
+            raise SpaceError(f"margins names {a!r} and {b!r}, which are never checked against each other: {reason}")

@@ -13,20 +13,20 @@ from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Check, Checker
 from cspace.collision.penetration_depth import points_on_arm
-from cspace.collision.preparation import APART, prepare, widened
+from cspace.collision.preparation import prepare, widened
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.maps.map import Map, draw_map
-from cspace.margins import Margins, MarginsByName, check_names, read_margins, with_groups_spelt_out
+from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
 from cspace.validation.wrong_units import warn_of_millimetres
 from robots.arguments import explains_arguments
-from robots.errors import listed, unknown
+from robots.errors import unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
-from robots.model.pairs import Pair, holding_links, links_of_group
+from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, assign, positive, unit_vector
@@ -65,7 +65,7 @@ class Space(Frozen):
     ) -> None:
         self._build(robot, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
         if self._margins:
-            _check_margins(self)
+            check_margins(self._margins, robot, self.scene, self.held, self.ignored_pairs)
         warn_of_millimetres(self._validator)
 
     def _build(
@@ -90,8 +90,8 @@ class Space(Frozen):
         allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
         every = read_margins(margin, self_margin, margins)
         if every.vary:
-            every = with_groups_spelt_out(every, _members(every, robot, scene, held))
-        for name in {*every.by_name, *(name for pair in (*allowed, *every.by_pair) for name in pair)}:
+            every = with_groups_spelt_out(every, robot, scene, held)
+        for name in every.names.union(*allowed):
             if name in scene and robot.links.get(name):
                 raise SpaceError(
                     f"allow or margins names {name!r}, which is both a link and an obstacle; rename the obstacle"
@@ -307,7 +307,7 @@ def changed(space: Space, **changes: Any) -> Space:
 
 def with_margins(space: Space, margins: MarginsByName) -> Space:
     space = changed(space, margins=margins)
-    _check_margins(space)
+    check_margins(margins, space.robot, space.scene, space.held, space.ignored_pairs)
     return space
 
 
@@ -346,30 +346,6 @@ def with_claimed_reliefs(space: Space, claims: Iterable[Relief]) -> Space:
 
 def without_pairs(space: Space, checks: Sequence[Check]) -> Space:
     return checked_by(space, space._validator.without_pairs(checks))
-
-
-def _members(margins: Margins, robot: Robot, scene: Scene, held: Mapping[str, Held]) -> dict[str, list[str]]:
-    """The links and held objects of each group that the margins name. A link of the same name counts among them."""
-    named = robot.groups.keys() & {*margins.by_name, *(name for pair in margins.by_pair for name in pair)}
-    for name in named & {*scene, *held}:
-        raise SpaceError(f"margins names {name!r}, which is both a group and an obstacle; rename the obstacle")
-    links = {name: links_of_group(robot, name) + [name] * (name in robot.links) for name in named}
-    return {name: own + [load for load in held if held[load].link in own] for name, own in links.items()}
-
-
-def _check_margins(space: Space) -> None:
-    """A margin that could have no effect is a mistake, which would leave a false sense of safety."""
-    robot, given = space.robot, read_margins(0.0, 0.0, space.margins)
-    check_names(given, {*space._validator.parts, *robot.groups}, space.scene)
-    for name in {*given.by_name, *(name for pair in given.by_pair for name in pair)} - {*space.scene, *robot.groups}:
-        if name in robot.links and not robot.links[name]:
-            near = listed(link for link in holding_links(robot, name) if robot.links[link])
-            raise SpaceError(
-                f"margins names link {name!r}, which has no collision geometry; the links there are {near}"
-            )
-    for (a, b), reason in space.ignored_pairs.items() if given.by_pair else ():
-        if (min(a, b), max(a, b)) in given.by_pair and reason != APART:
-            raise SpaceError(f"margins names {a!r} and {b!r}, which are never checked against each other: {reason}")
 
 
 def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
