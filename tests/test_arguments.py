@@ -15,6 +15,7 @@ import planners
 import robots
 from cspace import testing
 from robots.control.loop import SimulatedClock
+from robots.drivers.sim import SimDriver
 from scripts.api_page import public_lines
 from tests.helpers import DATA, ROOT
 
@@ -49,7 +50,7 @@ def it(planar_space, so101, wall):
 
 
 def sim(robot, start=A):
-    return robots.connect("sim", robot, start=start, rate=50 if len(start) == 2 else 100)
+    return SimDriver(robot, start=start, rate=50 if len(start) == 2 else 100)
 
 
 def stopped():
@@ -81,7 +82,7 @@ def calls(it):
         **{f"robots.{name}": (getattr(robots, name), *given) for name, given in shapes.items()},
         **{f"robots.{name}.moved": (it.box.moved, (0, 0, 1)) for name in (*shapes, "Shape")},
         "robots.combine": (robots.combine, {"a": arm}),
-        "robots.connect": (robots.connect, "sim", arm),
+        "robots.connect": (closed(robots.connect), "sim", arm),
         "robots.load": (robots.load, ROOT / "examples/scara.urdf"),
         "robots.planar": (robots.planar, [1, 1]),
         "robots.polygon_body": (robots.polygon_body, SQUARE, (0, 0, 1, 1)),
@@ -168,12 +169,16 @@ def calls(it):
         "robots.grip": lambda: (robots.grip, (sim(it.so101, it.start), 40), halted),
         "robots.Driver.reconnect": lambda: (sim(arm).reconnect, (), {}),
         "robots.Execution": lambda: (waited(robots.Execution), (motion, sim(arm)), fast),
-        "robots.Execution.wait": lambda: (robots.Execution(motion, sim(arm), **fast).wait, (), {}),
+        "robots.Execution.wait": lambda: (finished(robots.Execution(motion, sim(arm), **fast)).wait, (), {}),
         "planners.home": lambda: (planners.home, (space, sim(arm), B), fast),
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
         "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), halted),
-        "planners.Teleoperation.wait": lambda: (planners.Teleoperation(sim(arm), sim(arm), **halted).wait, (), {}),
+        "planners.Teleoperation.wait": lambda: (
+            finished(planners.Teleoperation(sim(arm), sim(arm), **halted)).wait,
+            (),
+            {},
+        ),
     }
 
 
@@ -190,12 +195,21 @@ def used_as_goal(arm):
     return like(planners.PoseGoal, lambda *given, **keywords: planners.ik(arm, planners.PoseGoal(*given, **keywords)))
 
 
+def closed(connect):
+    return like(connect, lambda *arguments, **keywords: connect(*arguments, **keywords).close())
+
+
 def drained(stream):
     return like(stream, lambda *arguments, **keywords: list(stream(*arguments, **keywords)))
 
 
 def waited(begin):
     return like(begin, lambda *arguments, **keywords: begin(*arguments, **keywords).wait())
+
+
+def finished(motion):
+    motion.wait()
+    return motion
 
 
 def ended(motion):

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robots.arguments import explains_arguments
+from robots.arguments import ArgumentError, explains_arguments
 from robots.errors import ModelError
 from robots.values import FloatArray, Frozen, assign, numbers, vector
 
@@ -131,7 +131,7 @@ class Pose(Frozen):
 
     def __getitem__(self, index: int | slice) -> Pose:
         if self.matrix.ndim == 2:
-            raise TypeError("this Pose is not a stack; use .position or .matrix for its numbers")
+            raise ArgumentError("this Pose is not a stack; use .position or .matrix for its numbers")
         return trusted_pose(self.matrix[index])
 
     def __eq__(self, other: object) -> bool:

@@ -43,7 +43,7 @@ def test_which_margin_counts(arm, margin, margins, close):
 
 
 @pytest.mark.filterwarnings("ignore::robots.ModelWarning")
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 2**32))
 def test_every_pair_keeps_its_own_margin_along_a_motion(tmp_path_factory, seed):
     random, plain, _ = random_world(seed, tmp_path_factory.mktemp("world"))

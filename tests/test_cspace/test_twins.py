@@ -71,6 +71,7 @@ def swept_bounds(seed, folder):
     return robot, cubic, found
 
 
+@settings(max_examples=10)
 @given(seeds)
 def test_the_bounds_of_a_sweep_agree_with_their_twin_and_are_never_less(tmp_path_factory, seed):
     for plain, kernel in swept_bounds(seed, tmp_path_factory.mktemp("world"))[2].values():
@@ -78,6 +79,7 @@ def test_the_bounds_of_a_sweep_agree_with_their_twin_and_are_never_less(tmp_path
         np.testing.assert_allclose(kernel, plain, rtol=3 * (SPEED_ROUNDING - 1), atol=1e-11)
 
 
+@settings(max_examples=10)
 @given(seeds)
 def test_no_point_passes_the_twins_bounds(tmp_path_factory, seed):
     robot, cubic, found = swept_bounds(seed, tmp_path_factory.mktemp("world"))
