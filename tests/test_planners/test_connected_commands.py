@@ -22,7 +22,8 @@ from robots.control.loop import SimulatedClock
 from tests.emulators.faulty_arm import FaultyArm
 
 clock = planners.cli.devices.time = SimulatedClock()
-getattr(robots.execute, "__wrapped__", robots.execute).__kwdefaults__["clock"] = getattr(planners.Teleoperation.__init__, "__wrapped__", planners.Teleoperation.__init__).__kwdefaults__["clock"] = clock
+for function in (robots.execute, planners.Teleoperation.__init__):
+    function.__wrapped__.__kwdefaults__["clock"] = clock
 
 def loaded():
     kernels = [thing for thing in gc.get_objects() if type(thing) is numba.core.registry.CPUDispatcher]
