@@ -9,6 +9,7 @@ import numpy as np
 
 import robots
 from cspace.space import Space, with_margins
+from planners.active_joints import chosen_joints
 from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -122,8 +123,11 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
         if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
             raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
     job = _pick(fields["pick"], robot, inside) if "pick" in fields else {}
-    if job and "joints" in fields:
-        raise fields["joints"].error("a pick moves the robot's first arm, and takes no 'joints'")
+    if "joints" in fields:
+        if job:
+            raise fields["joints"].error("a pick moves the robot's first arm, and takes no 'joints'")
+        with fields["joints"].blamed():
+            chosen_joints(robot, options["joints"])
     retries = job.pop("retries", 1)
     return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options, job, retries)
 

@@ -320,3 +320,9 @@ def test_a_detour_keeps_to_the_joints_that_it_is_given():
     guard.update(space.with_scene({"post": cspace.Sphere(0.03, at=(0.98, 0.1, 0))}))
     report = robots.execute(motion, robots.connect("sim", whole, start=start), guard=guard, clock=SimulatedClock())
     assert report.completed and "replanned" in guard.events and (report.commanded[:, 0] == 0.5).all()
+
+
+def test_a_misspelt_group_in_a_problem_file_gets_its_line(tmp_path):
+    (tmp_path / "typo.yaml").write_text("robot: so101\njoints: Arm\n")
+    with pytest.raises(robots.ModelError, match=r"line 2.*did you mean 'arm'"):
+        planners.load_problem(tmp_path / "typo.yaml")
