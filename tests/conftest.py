@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import cspace
 import robots
 from planners.problems.wall import SCENE
+from robots.control import signals
 from tests.helpers import ball_arm_urdf
 
 settings.register_profile(
@@ -15,6 +16,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def signals_as_in_a_new_program():
+    """A simulator that an earlier file left open would otherwise keep our handlers in place."""
+    signals._watchers.clear()
+    signals.watch_termination()()
 
 
 @pytest.fixture(scope="session")
