@@ -13,12 +13,12 @@ from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
-from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, turned
+from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
 from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_EFFORT, in_slices
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
-from robots._jit.lanes import WIDTH, narrow, store
+from robots._jit.lanes import WIDTH, narrow
 from robots.geometry.shapes import Sphere
 from robots.model.kinematics import WORLD
 from robots.values import BoolArray, FloatArray
@@ -191,12 +191,7 @@ def _seen_from(workspace: Workspace, spare: int, shared: int, body: int) -> int:
     frames = workspace.frames
     x, y = turned(frames, shared, column_of(frames, spare, 0)), turned(frames, shared, column_of(frames, spare, 1))
     z, origin = turned(frames, shared, column_of(frames, spare, 2)), placed(frames, shared, column_of(frames, spare, 3))
-    for row in range(3):
-        at = FRAME_ROWS * spare + 4 * row
-        store(frames, at, x[row])
-        store(frames, at + 1, y[row])
-        store(frames, at + 2, z[row])
-        store(frames, at + 3, origin[row])
+    store_frame(frames, spare, x, y, z, origin)
     return relate(workspace, spare, body)
 
 

@@ -53,6 +53,7 @@ class AllOfSolver:
         self._values = _joint_values(robot, [one for one in goal.goals if not isinstance(one, PoseGoal)])
         self._given = ~np.isnan(self._values)
         self._robot, self.poses = robot, [one for one in goal.goals if isinstance(one, PoseGoal)]
+        self._tolerances = np.reshape([(pose.position_tolerance, pose.angle_tolerance) for pose in self.poses], (-1, 2))
         self._solvers = [IkSolver(robot, pose, ~self._given) for pose in self.poses]
         self.active: BoolArray = np.any([self._given, *(solver.active for solver in self._solvers)], axis=0)
         self._share_joints = bool((np.sum([solver.active for solver in self._solvers], axis=0) > 1).any())
@@ -91,14 +92,11 @@ class AllOfSolver:
             self._iterations += sum(result.iterations for result in results)
             if not all(result.solved for result in results):
                 return None
-            if self._all_met(q):
-                errors = [solver.errors_at(q) for solver in self._solvers]
-                return q, max((error[0] for error in errors), default=0.0), max((e[1] for e in errors), default=0.0)
+            errors = np.reshape([solver.errors_at(q) for solver in self._solvers], (-1, 2))
+            if (errors <= self._tolerances).all():
+                position_error, angle_error = errors.max(axis=0, initial=0.0).tolist()
+                return q, position_error, angle_error
         return None
-
-    def _all_met(self, q: FloatArray) -> bool:
-        errors = zip((solver.errors_at(q) for solver in self._solvers), self.poses, strict=True)
-        return all(miss <= pose.position_tolerance and turn <= pose.angle_tolerance for (miss, turn), pose in errors)
 
 
 def _joint_values(robot: Robot, goals: list[Mapping[str, float] | str]) -> FloatArray:

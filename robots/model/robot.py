@@ -22,7 +22,6 @@ from robots.model.building import composition
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Description, Joint, parents_among, unused
 from robots.model.gripper import Gripper, joints_in
-from robots.model.group import Group
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
@@ -269,10 +268,6 @@ def description_of(robot: Robot) -> Description:
 
 def blueprint_of(robot: Robot) -> Blueprint:
     return robot._blueprint
-
-
-def groups_of(robot: Robot) -> Mapping[str, Group]:
-    return robot._blueprint.groups
 
 
 def hands_of(robot: Robot) -> tuple[Gripper, ...]:

@@ -98,6 +98,16 @@ def place_bodies(arm: Arm, workspace: Workspace) -> None:
             store(frames, at + 3, shift)
 
 
+@inline
+def store_frame(frames: FloatArray, body: int, x: Vector, y: Vector, z: Vector, origin: Vector) -> None:
+    for row in range(3):
+        at = FRAME_ROWS * body + 4 * row
+        store(frames, at, x[row])
+        store(frames, at + 1, y[row])
+        store(frames, at + 2, z[row])
+        store(frames, at + 3, origin[row])
+
+
 @internal
 def relate(workspace: Workspace, body: int, seen_from: int) -> int:
     """Put one body's frame, as seen from another's, in the spare slot, and return that slot."""
@@ -108,10 +118,5 @@ def relate(workspace: Workspace, body: int, seen_from: int) -> int:
     y = turned_back(frames, seen_from, column_of(frames, body, 1))
     z = turned_back(frames, seen_from, column_of(frames, body, 2))
     shift = turned_back(frames, seen_from, minus(column_of(frames, body, 3), column_of(frames, seen_from, 3)))
-    for row in range(3):
-        at = FRAME_ROWS * spare + 4 * row
-        store(frames, at, x[row])
-        store(frames, at + 1, y[row])
-        store(frames, at + 2, z[row])
-        store(frames, at + 3, shift[row])
+    store_frame(frames, spare, x, y, z, shift)
     return spare
