@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from robots.model.robot import Robot, is_named_by
@@ -12,6 +14,9 @@ from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proo
 from robots.trajectory.rates import limit_fractions, over_limits
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray
+
+# A piece that lasts this fraction longer changes no rate by as much as the tolerance on the limits.
+_GROWTH = 1e-12
 
 
 def with_proof(curve: AnyCurve, proof: Proof, limits: FloatArray) -> AnyCurve:
@@ -67,10 +72,26 @@ def proven_if_within_limits(curve: AnyCurve) -> AnyCurve:
     return without_proof(curve) if over_limits(curve, limit_fractions(curve, curve._limits[2:])).any() else curve
 
 
+def without_growth(times: FloatArray, spans: FloatArray) -> FloatArray:
+    """Knots that have been rounded, moved back so that no piece outlasts the span for which it was checked.
+
+    A piece of nanoseconds can have so large a jerk that one more unit of rounding takes it past a limit.
+    """
+    longest = spans * (1 + _GROWTH)
+    if (np.diff(times) <= longest).all():
+        return times
+    knots = times.tolist()
+    for piece, span in enumerate(longest.tolist()):
+        knots[piece + 1] = min(knots[piece + 1], knots[piece] + span)
+        if knots[piece + 1] - knots[piece] > span:
+            knots[piece + 1] = math.nextafter(knots[piece + 1], 0)
+    return np.array(knots)
+
+
 def rescaled(curve: AnyCurve, speed: float) -> AnyCurve:
     """As `Trajectory.scaled`, with no check of the speed."""
     return curve._with(
-        times=curve.times / speed,
+        times=without_growth(curve.times / speed, np.diff(curve.times) / speed),
         coefficients=polynomials.stretched(curve.coefficients, np.array([speed])),
         proof=retimed_proof(curve.proof, lambda t: t / speed),
         marks=tuple((name, t / speed) for name, t in curve.marks),
@@ -122,4 +143,5 @@ def backwards(curve: AnyCurve) -> AnyCurve:
     pieces = polynomials.composed(curve.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
     pieces[0, 0] = curve.end
     proof = retimed_proof(curve.proof, lambda t: duration - t)
-    return curve._with(times=duration - curve.times[::-1], coefficients=pieces, end=curve.start, proof=proof, marks=())
+    times = without_growth(duration - curve.times[::-1], spans)
+    return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=())

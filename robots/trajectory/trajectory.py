@@ -16,7 +16,7 @@ from robots.model.robot import Robot
 from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import Curve
-from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled
+from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
 from robots.trajectory.proof import cut_proof, joined_proof, paused_proof, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray, positive
@@ -70,7 +70,7 @@ class Trajectory(Curve):
         count, delay = max(piece.shape[1] for piece in pieces), self.duration + wait
         proof = joined_proof(self.proof, retimed_proof(other.proof, lambda t: t + delay))
         joined = self._with(
-            times=np.append(self.times, other.times + delay),
+            times=np.append(self.times, without_growth(other.times + delay, np.diff(other.times))),
             coefficients=np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
             end=other.end,
             proof=paused_proof(proof, self.duration, delay) if wait else proof,

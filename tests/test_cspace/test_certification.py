@@ -281,3 +281,14 @@ def test_a_way_out_that_the_planner_accepts_passes_the_gate(so101):
     motion = planners.plan(space, start, [0.5, 0, 0, 0, 0, 0], recover=True)
     assert motion.proof.exemptions
     assert kinds(space, motion) == []
+
+
+@pytest.mark.parametrize("profile", ["smooth", "minimum_jerk"])
+def test_a_motion_of_nanoseconds_keeps_its_limits_when_it_is_delayed(profile):
+    space = cspace.Space(robots.planar([0.3, 0.25]))
+    for step in range(1, 30):
+        slow = planners.plan(space, [0, 0], [1, 0], duration=9 + step / 7)
+        twitch = planners.plan(space, [1, 0], [1, step * 1e-15], profile=profile)
+        joined = slow.then(twitch)
+        assert planners.verify(space, joined)
+        assert planners.verify(space, joined.scaled(1 - 1e-9))
