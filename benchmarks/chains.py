@@ -1,5 +1,6 @@
 """Chains of the public calls, made at random. Whatever comes out with a proof is verified, and shown to the oracle."""
 
+import uuid
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -126,7 +127,9 @@ class Chain:
         faults = [str(violation) for violation in planners.verify(own, trajectory).violations]
         faults += limit_faults(self.robot, trajectory, self._noise) + self._oracle.faults(own, trajectory, self.random)
         if faults:
-            raise FalseProofError(f"{how} on {self.arm.urdf.name}: {'; '.join(faults[:3])}; {trajectory.proof}")
+            # Chains depend on timeouts, so a seed alone may not make this motion again.
+            trajectory.save(kept := self.folder / f"fault-{uuid.uuid4().hex}.json")
+            raise FalseProofError(f"{how} on {self.arm.urdf.name}: {'; '.join(faults[:3])}; saved as {kept}")
         self.counts[how] += 1
         self.counts["with an exemption"] += bool(trajectory.proof.exemptions)
         self.counts["with a relief"] += bool(trajectory.proof.reliefs)

@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import itertools
 import platform
+import shutil
 import sys
 import tempfile
 import time
@@ -42,11 +43,12 @@ def main() -> int:
     faulthandler.enable()
     totals: Counter[str] = Counter()
     began, chains = time.monotonic(), max(options.threads, _CHAINS_FOR_AN_ARM)
-    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(options.threads) as pool:
+    folder = Path(tempfile.mkdtemp(prefix="cspace-soak-"))
+    with ThreadPoolExecutor(options.threads) as pool:
         for round_ in itertools.count(options.seed * 10**6):
-            arm = make_arm(ARMS[round_ % len(ARMS)], round_, Path(name))
+            arm = make_arm(ARMS[round_ % len(ARMS)], round_, folder)
             seeds = range(round_ * chains, (round_ + 1) * chains)
-            totals = sum(pool.map(run_chain, [arm] * chains, seeds, [Path(name)] * chains), totals)
+            totals = sum(pool.map(run_chain, [arm] * chains, seeds, [folder] * chains), totals)
             made = {how: count for how, count in totals.most_common() if how not in _TALLIES}
             print(f"{sum(made.values()):,} checked, {totals['faults']} faults", file=sys.stderr, flush=True)
             if sum(made.values()) >= options.count:
@@ -59,6 +61,8 @@ def main() -> int:
         + ", ".join(f"{count:,} by `{how}`" for how, count in made.items())
     )
     print(", ".join(f"{totals[tally]:,} {tally}" for tally in _TALLIES))
+    if not totals["faults"]:
+        shutil.rmtree(folder)
     return int(totals["faults"] > 0)
 
 
