@@ -170,6 +170,8 @@ class _Session:
         """A paused program keeps its servo's target, and would go on to it when the pause ends."""
         state = self._receive.getRuntimeState()
         if state == _STOPPED:
+            # The last command outlives the program, and the next program would obey it. This call clears it.
+            self._within(_SILENT_SECONDS, self._control.kickWatchdog)
             self._target = None
         elif time.monotonic() - self._stop_asked_at > _WATCHDOG_SECONDS:
             self._stop_asked_at = time.monotonic()

@@ -149,10 +149,17 @@ class _Controller(_Shared):
         while data := self._received(connection, 65536):
             text += data
             if b"Script Terminated" in text:
+                self._await_commands()
                 with self._lock:
                     self._end_program()
                     text, self._loaded = b"", True
                     self.uploads += 1
+
+    def _await_commands(self):
+        """A controller takes many cycles to compile a script, so it has read the commands that were sent before it."""
+        deadline = time.monotonic() + 1
+        while self._register[0] != CLEAR and time.monotonic() < deadline:
+            time.sleep(0.005)
 
     def _rtde(self, connection):
         try:

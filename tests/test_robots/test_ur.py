@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import robots
-from tests.emulators.ur_controller import PAUSED, PLAYING, SERVO, STOPPED, UrController
+from tests.emulators.ur_controller import CLEAR, PAUSED, PLAYING, SERVO, STOPPED, UrController
 
 pytest.importorskip("rtde_control")
 
@@ -130,6 +130,7 @@ def test_a_pause_ends_a_motion_for_good(driver, device, fault):
     assert_stays_once_cleared(device)
     with pytest.raises(robots.DriverError, match=f"{fault}.*reconnect"):
         driver.command(START)
+    wait_until(lambda: device.codes[-1] == CLEAR)
     assert driver.reconnect().stopped is None
     assert not device.servoing
     assert pan(driver, 0.02, 0.2).completed
