@@ -1,6 +1,8 @@
 from .cartesian.lines import plan_line
+from .cartesian.pose_paths import follow_poses
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
 from .inverse_kinematics.all_of import AllOf
+from .inverse_kinematics.batches import ik_many
 from .inverse_kinematics.pose_goal import PoseGoal
 from .inverse_kinematics.solutions import Solution, ik
 from .many import plan_many
@@ -44,8 +46,10 @@ __all__ = [
     "astar",
     "draw",
     "follow",
+    "follow_poses",
     "home",
     "ik",
+    "ik_many",
     "load_problem",
     "plan",
     "plan_line",

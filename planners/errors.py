@@ -5,7 +5,12 @@ from robots.values import FloatArray
 
 
 class PlanningError(MotionError):
-    """A motion cannot be planned as asked. `configuration` is the pose at fault, where there is one."""
+    """A motion cannot be planned as asked. `configuration` is the pose at fault, where there is one.
+
+    From `follow_poses`, `pose_index` is the pose of the path that it stops at.
+    """
+
+    pose_index: int | None = None
 
     def __init__(
         self, message: str, configuration: FloatArray | None = None, *, cause: Cause | MotionError | None = None

@@ -198,6 +198,12 @@ class Checker:
         }
         return self.replaced(arm=arm, **tables, reliefs=reliefs, cones=cones)
 
+    def with_room(self, room: float) -> Checker:
+        """A checker that asks for more than the margins to the scene, of the obstacles that can come within them."""
+        return self.replaced(
+            **{name: getattr(self.model, name) + np.float32(room) for name in ("margins", "part_margins")}
+        )
+
     def with_cones(self, indices: Sequence[int]) -> Checker:
         return self.replaced(cones=self.model.cones[list(indices)])
 

@@ -33,6 +33,9 @@ from robots.values import BoolArray, FloatArray, IntArray, cached_property
 _RELIEF_FRACTION = 0.75
 _RELIEF_MARGINS = 20
 _RELIEF_ROOM = 1e-4
+# A sliding pair has regained its margin once it is this far beyond it. That is judged on samples, so its relief reaches
+# this many times as far.
+_REGAINED, _BEYOND_SAMPLES = 1e-3, 1.3
 
 
 # The digests of the robot and the scene, the margin and the self margin.
@@ -162,6 +165,27 @@ class MotionValidator:
                     reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
         return self.with_reliefs(checks, reliefs)
 
+    def reliefs_sliding_from(self, poses: FloatArray, resting: Sequence[Check]) -> tuple[list[Check], list[Relief]]:
+        """For the first of some poses along a motion. Each relief lasts until its pair has regained its margin.
+
+        The pairs that are `resting` on each other there keep no margin until then.
+        """
+        close = [(check, contact.distance) for check, contact in self.contacts(poses[0])]
+        margins = [(c, self._reduced_margin(c, distance)) for c, distance in close if distance and self.full_margin(c)]
+        # A resting pair may have a distance, which is too small to prove.
+        margins += [(check, 0.0) for check in resting]
+        if not margins:
+            return [], []
+        checks, end = np.array([check for check, _ in margins]), tuple(poses[0].tolist())
+        still_close = self.checker.with_room(_REGAINED).hits(poses, checks, np.arange(len(checks)))
+        reliefs = []
+        for (check, margin), hits in zip(margins, still_close, strict=True):
+            last = int(np.append(hits, False).argmin())
+            travel = float((np.abs(poses[: last + 1] - poses[0]) @ self.lipschitz_constants(check)).max())
+            usual = _RELIEF_MARGINS * self.full_margin(check) if margin else 0.0
+            reliefs.append(Relief(*self.names(check), margin, end, max(_BEYOND_SAMPLES * travel, usual)))
+        return list(checks), reliefs
+
     def with_claimed_reliefs(self, claims: Iterable[Relief]) -> MotionValidator:
         """With the claimed reliefs that are due: the pair is too close, and its margin is not cut too far."""
         checker, checks, reliefs = self.checker, [], []
@@ -188,6 +212,10 @@ class MotionValidator:
     def without_pairs(self, checks: Sequence[Check]) -> MotionValidator:
         """Without some checks."""
         return self._variant(checker=self.checker.without_pairs(checks), is_complete=False) if len(checks) else self
+
+    def with_room(self, room: float) -> MotionValidator:
+        """One that prefers poses `room` metres further from the scene. It may overlook what never nears the margin."""
+        return self._variant(checker=self.checker.with_room(room), is_complete=False)
 
     def for_robot(self, robot: Robot) -> MotionValidator:
         """For a variant of its own robot, from `moving_only`."""

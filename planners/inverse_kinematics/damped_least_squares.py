@@ -18,12 +18,14 @@ from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 # What is asked of the link's orientation.
 ANY, DIRECTION, FULL = range(3)
 
-_MAX_ITERATIONS = 60
+MAX_ITERATIONS = 60
 # An attempt ends after this many steps that each leave more than this fraction of the squared error.
-_MAX_STALLS, _STALL = 4, 0.94
+MAX_STALLS, STALL = 4, 0.94
 # Steps go on until the error is this fraction of the tolerance, which costs about one more.
-_POLISH = 1e-3
-_LONGEST_STEP = 0.7
+POLISH = 1e-3
+LONGEST_STEP = 0.7
+# At half a turn a rotation's axis is lost, and this stands in for it.
+ANY_AXIS = (0.48, 0.6, 0.64)
 
 _STEP = np.dtype(
     [("origin", "f8", (3, 4)), ("multiplier", "f8"), ("offset", "f8"), ("source", "i4"), ("prismatic", "i4")]
@@ -65,7 +67,7 @@ class SolverState(Bundle):
     random: IntArray = table(np.uint64)
 
 
-_open_state = opener(SolverState)
+open_state = opener(SolverState)
 
 
 def new_state(robot: Robot, link: str) -> SolverState:
@@ -95,12 +97,12 @@ def new_state(robot: Robot, link: str) -> SolverState:
 
 
 @inline
-def _column(matrix: FloatArray, column: int) -> Vector:
+def column_of(matrix: FloatArray, column: int) -> Vector:
     return matrix[0, column], matrix[1, column], matrix[2, column]
 
 
 @inline
-def _combined(x: Vector, y: Vector, z: Vector, weights: Vector) -> Vector:
+def combined(x: Vector, y: Vector, z: Vector, weights: Vector) -> Vector:
     return plus(plus(scaled(x, weights[0]), scaled(y, weights[1])), scaled(z, weights[2]))
 
 
@@ -112,7 +114,7 @@ def put(row: FloatArray, first: Vector, second: Vector) -> None:
 
 @inline
 def _turn(sine_axis: Vector, cosine: float, spare: Vector) -> tuple[Vector, float]:
-    """A rotation vector and its angle. At half a turn the axis is lost, and `spare` stands in for it."""
+    """A rotation vector and its angle. `spare` is the axis for half a turn."""
     sine = math.sqrt(dot(sine_axis, sine_axis))
     angle = math.atan2(sine, cosine)
     return scaled(sine_axis, angle / sine) if sine > 1e-9 else scaled(spare, angle), angle
@@ -124,11 +126,11 @@ def linearise(state: SolverState) -> float:
     x, y, z, origin = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
     for index in range(len(state.steps)):
         step = state.steps[index]
-        origin = plus(origin, _combined(x, y, z, _column(step.origin, 3)))
+        origin = plus(origin, combined(x, y, z, column_of(step.origin, 3)))
         x, y, z = (
-            _combined(x, y, z, _column(step.origin, 0)),
-            _combined(x, y, z, _column(step.origin, 1)),
-            _combined(x, y, z, _column(step.origin, 2)),
+            combined(x, y, z, column_of(step.origin, 0)),
+            combined(x, y, z, column_of(step.origin, 1)),
+            combined(x, y, z, column_of(step.origin, 2)),
         )
         value = state.q[step.source] * step.multiplier + step.offset
         if step.prismatic:
@@ -138,15 +140,15 @@ def linearise(state: SolverState) -> float:
             x, y = plus(scaled(x, cosine), scaled(y, sine)), minus(scaled(y, cosine), scaled(x, sine))
         for column in range(3):
             state.joint_axes[index, column], state.joint_origins[index, column] = z[column], origin[column]
-    a, b, c = _column(state.target, 0), _column(state.target, 1), _column(state.target, 2)
-    miss = scaled(minus(_column(state.target, 3), origin), state.position_weight)
+    a, b, c = column_of(state.target, 0), column_of(state.target, 1), column_of(state.target, 2)
+    miss = scaled(minus(column_of(state.target, 3), origin), state.position_weight)
     turn, angle, pointing = (0.0, 0.0, 0.0), 0.0, (0.0, 0.0, 0.0)
     if state.mode == FULL:
         sine_axis = scaled(plus(plus(cross(x, a), cross(y, b)), cross(z, c)), 0.5)
-        turn, angle = _turn(sine_axis, (dot(x, a) + dot(y, b) + dot(z, c) - 1) / 2, (0.48, 0.6, 0.64))
+        turn, angle = _turn(sine_axis, (dot(x, a) + dot(y, b) + dot(z, c) - 1) / 2, ANY_AXIS)
     elif state.mode == DIRECTION:
-        pointing = _combined(x, y, z, triple(state.axis))
-        turn, angle = _turn(cross(pointing, a), dot(pointing, a), cross(pointing, (0.48, 0.6, 0.64)))
+        pointing = combined(x, y, z, triple(state.axis))
+        turn, angle = _turn(cross(pointing, a), dot(pointing, a), cross(pointing, ANY_AXIS))
     weight = state.angle_weight if state.mode != ANY else 0.0
     state.distance, state.angle = math.sqrt(dot(miss, miss)), angle
     put(state.error, miss, scaled(turn, weight))
@@ -212,7 +214,7 @@ def take_step(state: SolverState, damping: float) -> None:
             break
     for joint in range(len(q)):
         if state.active[joint]:
-            moved = q[joint] + _change(state, joint) * _LONGEST_STEP / max(longest, _LONGEST_STEP)
+            moved = q[joint] + _change(state, joint) * LONGEST_STEP / max(longest, LONGEST_STEP)
             q[joint] = min(max(moved, lower[joint]), upper[joint])
 
 
@@ -222,13 +224,13 @@ def converge(state: SolverState, fraction: float) -> bool:
     least, stalls = math.inf, 0
     # Without this, a joint that has almost no effect would swing far to mend an error that does not matter.
     least_damping = min(10 * state.position_tolerance**2, 1e-6) + 1e-14
-    for iteration in range(_MAX_ITERATIONS + 1):
+    for iteration in range(MAX_ITERATIONS + 1):
         square = linearise(state)
-        stalls, least = stalls + (square > _STALL * least), min(square, least)
+        stalls, least = stalls + (square > STALL * least), min(square, least)
         close = (
             state.distance <= fraction * state.position_tolerance and state.angle <= fraction * state.angle_tolerance
         )
-        if close or stalls > _MAX_STALLS or iteration == _MAX_ITERATIONS:
+        if close or stalls > MAX_STALLS or iteration == MAX_ITERATIONS:
             break
         # Damping that falls with the error is steady far away and fast close by (Sugihara, 2011). An arm stretched
         # towards a goal out of reach needs more, or it swings about.
@@ -239,7 +241,7 @@ def converge(state: SolverState, fraction: float) -> bool:
 
 @kernel
 def measure_errors(state_at: Address) -> None:
-    linearise(_open_state(state_at))
+    linearise(open_state(state_at))
 
 
 @kernel
@@ -251,7 +253,7 @@ def find_solutions(
     Attempt 0 starts at `near`, and the others at random. Each row of `errors` gets a distance and an angle. If
     there is no solution, the first rows hold the nearest miss.
     """
-    state = _open_state(state_at)
+    state = open_state(state_at)
     q, lower, upper, count, least = state.q, state.lower, state.upper, 0, math.inf
     state.iterations = 0
     for attempt in range(first, end):
@@ -260,7 +262,7 @@ def find_solutions(
         for joint in range(len(q) if attempt else 0):
             low, high = drawn_range(lower[joint], upper[joint], near[joint], near[joint])
             q[joint] = low + (high - low) * uniform(state.random) if state.active[joint] else near[joint]
-        solved = converge(state, _POLISH)
+        solved = converge(state, POLISH)
         miss = state.distance + state.angle * state.angle_weight
         if solved or (not count and (attempt == first or miss < least)):
             copy_row(q, found[count])

@@ -51,14 +51,6 @@ class PoseGoal(Frozen):
             angle_tolerance=positive(angle_tolerance, "angle_tolerance", PlanningError),
         )
 
-    def _at(self, pose: Pose, position_tolerance: float) -> "PoseGoal":
-        """The goal that asks as much of this pose as this one does of its own."""
-        twin = object.__new__(PoseGoal)
-        direction = None if self.direction is None else pose.rotation @ self.axis
-        vars(twin).update(vars(self), pose=self.pose and pose, position_tolerance=position_tolerance)
-        assign(twin, position=pose.position, direction=direction)
-        return twin
-
     def __repr__(self) -> str:
         pointing = "" if self.direction is None else f", direction={tuple(self.direction.round(4).tolist())}"
         return f"PoseGoal({self.pose or tuple(self.position.round(6).tolist())}{pointing})"

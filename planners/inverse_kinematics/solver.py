@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import weakref
 from collections.abc import Sequence
@@ -14,12 +15,16 @@ from planners.inverse_kinematics.damped_least_squares import (
     ANY,
     DIRECTION,
     FULL,
+    MAX_ITERATIONS,
+    POLISH,
     SolverState,
     find_solutions,
     measure_errors,
     new_state,
 )
+from planners.inverse_kinematics.lanes import Batch, new_batch, solve_rows
 from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.targets import Targets
 from robots.errors import unknown
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray
@@ -43,10 +48,7 @@ class IkResult:
         return IkResult(self.solved, self.q[rows], self.position_errors[rows], self.angle_errors[rows], self.iterations)
 
     def turned_towards(self, robot: Robot, near: FloatArray) -> IkResult:
-        """Each joint that has the room is taken whole turns back towards `near`."""
-        periodic = joint_space_of(robot).periodic
-        turned = self.q + 2 * np.pi * np.rint((near - self.q) / (2 * np.pi))
-        q = np.where(periodic & (turned >= robot.lower) & (turned <= robot.upper), turned, self.q)
+        q = turned_towards(robot, self.q, near)
         return IkResult(self.solved, q, self.position_errors, self.angle_errors, self.iterations)
 
     def distinct(self, near: FloatArray) -> IkResult:
@@ -60,6 +62,12 @@ class IkResult:
         return self.only(np.array(list(firsts.values())))
 
 
+def turned_towards(robot: Robot, q: FloatArray, near: FloatArray) -> FloatArray:
+    """Each joint that has the room is taken whole turns back towards `near`."""
+    turned = q + 2 * np.pi * np.rint((near - q) / (2 * np.pi))
+    return np.where(joint_space_of(robot).periodic & (turned >= robot.lower) & (turned <= robot.upper), turned, q)
+
+
 def joined(results: Sequence[IkResult]) -> IkResult:
     """The rows of several results that are all solved."""
     columns = zip(*((result.q, result.position_errors, result.angle_errors) for result in results), strict=True)
@@ -69,7 +77,9 @@ def joined(results: Sequence[IkResult]) -> IkResult:
 
 class _States(threading.local):
     def __init__(self) -> None:
-        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, SolverState]] = weakref.WeakKeyDictionary()
+        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, tuple[SolverState, Batch]]] = (
+            weakref.WeakKeyDictionary()
+        )
 
 
 _states = _States()
@@ -87,8 +97,10 @@ class IkSolver:
         if link not in by_link:
             if link not in robot.links:
                 raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
-            by_link[link] = new_state(robot, link)
-        self.state = by_link[link].replaced(target=np.zeros((3, 4)))
+            state = new_state(robot, link)
+            by_link[link] = state, new_batch(state)
+        shared, self._batch = by_link[link]
+        self._robot, self.state = robot, shared.replaced(target=np.zeros((3, 4)))
         if active is not None:
             self.state.active = self.state.active & active
         self.aim_at(goal)
@@ -107,16 +119,26 @@ class IkSolver:
     def aim_at(self, goal: PoseGoal) -> IkSolver:
         """Change to another goal for the same link."""
         state = self.state
+        state.axis = goal.axis
         if goal.pose is not None:
             state.mode, state.target[:] = FULL, goal.pose.matrix[:3]
         elif goal.direction is not None:
-            state.mode, state.axis = DIRECTION, goal.axis
-            state.target[:, 0], state.target[:, 3] = goal.direction, goal.position
+            state.mode, state.target[:, 0], state.target[:, 3] = DIRECTION, goal.direction, goal.position
         else:
             state.mode, state.target[:, 3] = ANY, goal.position
         state.position_tolerance, state.angle_tolerance = goal.position_tolerance, goal.angle_tolerance
         # Where both cannot be met exactly, the one with more room gives way.
         return self.weigh(angle=min(max(2 * goal.position_tolerance / goal.angle_tolerance, 1e-3), 5.0))
+
+    def like(self, goal: PoseGoal) -> IkSolver:
+        """Another solver with the same joints and limits, for another goal of the same link."""
+        twin = copy.copy(self)
+        twin.state = self.state.replaced(target=np.zeros((3, 4)))
+        return twin.aim_at(goal)
+
+    def ignore_limits(self, joints: BoolArray) -> None:
+        state = self.state
+        state.lower, state.upper = np.where(joints, -np.inf, state.lower), np.where(joints, np.inf, state.upper)
 
     def weigh(self, *, angle: float, position: float = 1.0) -> IkSolver:
         """Set how many metres of error count as much as a radian. A `position` of zero leaves the position free."""
@@ -141,3 +163,25 @@ class IkSolver:
         count = find_solutions(self.state.address, start, seed, attempts.start, attempts.stop, q, errors)
         rows = count or 1
         return IkResult(count > 0, q[:rows], errors[:rows, 0], errors[:rows, 1], self.state.iterations)
+
+    def scattered(self, near: FloatArray, random: np.random.Generator) -> FloatArray:
+        """Rows to start attempts from: those of `near`, with each active joint drawn at random."""
+        return np.where(self.active, random.uniform(*joint_space_of(self._robot).finite_range, near.shape), near)
+
+    def solve_each(
+        self, near: FloatArray, targets: Targets, *, iterations: int = MAX_ITERATIONS, polish: float = POLISH
+    ) -> tuple[FloatArray, FloatArray]:
+        """One attempt from each row of `near`, in lanes, at that row's target; with the goal's axis and tolerances.
+
+        It gives the rows that it ends at, and their errors in metres and radians. An attempt ends early once its errors
+        are `polish` times the tolerances.
+        """
+        q, errors = np.array(near, np.float64, order="C"), np.empty((len(near), 2))
+        frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
+        if (q.shape, frames.shape, modes.shape) != ((len(q), len(self.state.q)), (len(q), 3, 4), (len(q),)):
+            raise PlanningError(f"a solve needs {len(self.state.q)} joint values for each target")
+        first, addresses = 0, (self.state.address, self._batch.address)
+        while first < len(q):
+            first = solve_rows(*addresses, first, frames, modes, iterations, polish, q, errors)
+        errors[:, 1] = 2 * np.arcsin(np.minimum(errors[:, 1] / 2, 1.0))
+        return q, errors

@@ -8,7 +8,7 @@ import numpy as np
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray, cached_property
+from robots.values import FloatArray, IntArray, cached_property
 
 # The tool's speed is sampled at least this often in each piece of a trajectory, in all, and in a radian of any joint.
 _SAMPLES_IN_A_PIECE, _SAMPLES, _SAMPLES_PER_RADIAN = 4, 6000, 50
@@ -38,6 +38,26 @@ class PathCells:
     @cached_property
     def ddq(self) -> FloatArray:
         return np.repeat(2 * self.coefficients[:, 2:], 2, axis=1)
+
+    def split(self, counts: IntArray) -> tuple["PathCells", IntArray]:
+        """Each cell in so many equal parts; and for each part, the cell that it comes from."""
+        owners = np.arange(len(counts)).repeat(counts)
+        widths = self.widths[owners] / counts[owners]
+        starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * widths
+        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end), owners
+
+    @classmethod
+    def through(cls, points: FloatArray, tangents: FloatArray, first: FloatArray, second: FloatArray) -> "PathCells":
+        """Through points, with a continuous tangent: two cells of these widths between each two."""
+        first, second = first[:, None], second[:, None]
+        leaving, arriving = points[:-1] + tangents[:-1] * (first / 2), points[1:] - tangents[1:] * (second / 2)
+        middle = (arriving - leaving) / ((first + second) / 2)
+        powers = (
+            *(points[:-1], tangents[:-1], (middle - tangents[:-1]) / (2 * first)),
+            *(leaving + middle * (first / 2), middle, (tangents[1:] - middle) / (2 * second)),
+        )
+        coefficients = np.stack(powers, axis=1).reshape(-1, 3, points.shape[1])
+        return cls(coefficients, np.hstack([first, second]).ravel(), points[-1])
 
 
 class Rows(NamedTuple):

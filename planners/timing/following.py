@@ -19,7 +19,6 @@ from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot
-from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
 
@@ -142,7 +141,4 @@ def _rounded(points: FloatArray, tolerance: float) -> PathCells:
     counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_PER_RADIAN), 1, _MAX_CELLS_IN_A_BEND))
     counts[::2] *= widths[::2] > 1e-9 * lengths
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 2)
-    piece = np.repeat(np.arange(len(counts)), counts.astype(int))
-    cell_widths = widths[piece] / counts[piece]
-    starts = (np.arange(len(piece)) - (counts.cumsum() - counts)[piece]) * cell_widths
-    return PathCells(polynomials.shifted(pieces[piece], starts), cell_widths, points[-1])
+    return PathCells(pieces, widths, points[-1]).split(counts.astype(int))[0]

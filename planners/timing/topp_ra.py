@@ -6,6 +6,7 @@ two values of x.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from robots._jit.compiler import inline, kernel
 from robots.trajectory import polynomials
 from robots.trajectory.editing import rescaled
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import FloatArray
+from robots.values import FloatArray, cached_property
 
 # Stands for no bound on x.
 _MAX_X = 1e18
@@ -26,16 +27,37 @@ def time_optimal(
     joint_names: Sequence[str], cells: PathCells, constraints: Sequence[TimingConstraint]
 ) -> Trajectory | None:
     """The fastest motion along the cells, from rest to rest; or None if it would stand still for a whole cell."""
+    timing = fastest_timing(cells, constraints)
+    return timing and timing.trajectory(joint_names)
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    cells: PathCells
+    # ds/dt at each end of a cell.
+    speeds: FloatArray
+
+    @cached_property
+    def times(self) -> FloatArray:
+        return np.append(0.0, (2 * self.cells.widths / (self.speeds[1:] + self.speeds[:-1])).cumsum())
+
+    def trajectory(self, joint_names: Sequence[str]) -> Trajectory:
+        cells, speeds = self.cells, self.speeds
+        s_of_t = np.column_stack([np.zeros(len(cells.widths)), speeds[:-1], np.diff(speeds**2) / (4 * cells.widths)])
+        return from_pieces(joint_names, self.times, polynomials.composed(cells.coefficients, s_of_t), cells.end)
+
+
+def fastest_timing(
+    cells: PathCells, constraints: Sequence[TimingConstraint], max_at_ends: float = 0.0
+) -> Timing | None:
+    """As `time_optimal`, with x up to `max_at_ends` at both ends. Where dq is zero the arm is at rest for any x."""
     rows = [constraint.rows(cells) for constraint in constraints]
     a, b, c = (np.concatenate(columns, axis=2) for columns in zip(*rows, strict=True))
     x = np.zeros(len(cells.widths) + 1)
+    x[[0, -1]] = max_at_ends
     _parameterise(a, b, c, cells.widths, x)
     speeds = np.sqrt(x)
-    if not (speeds[1:] + speeds[:-1]).all():
-        return None
-    s_of_t = np.column_stack([np.zeros(len(cells.widths)), speeds[:-1], np.diff(x) / (4 * cells.widths)])
-    times = np.append(0.0, (2 * cells.widths / (speeds[1:] + speeds[:-1])).cumsum())
-    return from_pieces(joint_names, times, polynomials.composed(cells.coefficients, s_of_t), cells.end)
+    return Timing(cells, speeds) if (speeds[1:] + speeds[:-1]).all() else None
 
 
 def slowed_to_meet(constraints: Sequence[TimingConstraint], trajectory: Trajectory) -> Trajectory:
@@ -86,8 +108,10 @@ def _greatest_entry(a: FloatArray, b: FloatArray, c: FloatArray, width: float, e
 @kernel
 def _parameterise(a: FloatArray, b: FloatArray, c: FloatArray, widths: FloatArray, x: FloatArray) -> None:
     """Going backwards, find the greatest x from which the arm can still stop. Then go forwards as fast as allowed."""
-    for cell in range(len(widths) - 1, 0, -1):
+    first = x[0]
+    for cell in range(len(widths) - 1, -1, -1):
         x[cell] = _greatest_entry(a[cell], b[cell], c[cell], widths[cell], x[cell + 1])
+    x[0] = min(first, x[0])
     for cell in range(len(widths)):
         highest = _exit_range(a[cell], b[cell], c[cell], widths[cell], x[cell], x[cell + 1])[2]
         x[cell + 1] = max(highest, 0.0)

@@ -36,7 +36,7 @@ seconds_compiling = 0.0
 @functools.cache
 def _announce() -> None:
     """As a warning, so that a program which has not set up logging still explains its pause."""
-    log.warning("cspace is compiling kernels, which can take half a minute; later runs will skip this")
+    log.warning("cspace is compiling kernels, which can take a minute or two; later runs will skip this")
 
 
 class _Cache(caching.NullCache):

@@ -30,6 +30,14 @@ def rotation_about(axis: FloatArray, angle: ArrayLike) -> FloatArray:
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
 
 
+def frame_about(z: FloatArray, sideways: FloatArray | None = None) -> FloatArray:
+    """A rotation, or one for each row, whose last column is the unit vector `z`, and whose first leans `sideways`."""
+    x = np.eye(3)[np.abs(z).argmin(axis=-1)] if sideways is None else sideways
+    x = x - z * (x * z).sum(axis=-1, keepdims=True)
+    x /= np.linalg.norm(x, axis=-1, keepdims=True)
+    return np.stack([x, np.cross(z, x), z], axis=-1)
+
+
 def _from_rpy(rpy: FloatArray) -> FloatArray:
     x, y, z = np.eye(3)
     return rotation_about(z, rpy[2]) @ rotation_about(y, rpy[1]) @ rotation_about(x, rpy[0])

@@ -22,7 +22,7 @@ MAX_SAMPLES = 20_000_000
 MAX_DEVIATION = 1e-3
 
 _CURVE = frozenset(("times", "coefficients", "end"))
-_BLANK = {"proof": None, "marks": (), "_limits": None, "_rounding": Rounding()}
+_BLANK = {"proof": None, "marks": (), "goal_index": None, "_limits": None, "_rounding": Rounding()}
 
 
 @explains_arguments
@@ -36,6 +36,7 @@ class Curve(Frozen):
     proof: Proof | None
     limited: tuple[str, ...]
     marks: tuple[tuple[str, float], ...]
+    goal_index: int | None
     # The limits that the proof was checked against, as `JointSpace.limits`. A file of version 0.1.0 does not give them.
     _limits: FloatArray | None
     _rounding: Rounding

@@ -37,6 +37,10 @@ def with_marks(curve: AnyCurve, marks: tuple[tuple[str, float], ...]) -> AnyCurv
     return curve._with(marks=marks)
 
 
+def reaching(curve: AnyCurve, goal_index: int) -> AnyCurve:
+    return curve._with(goal_index=goal_index)
+
+
 def claiming(curve: AnyCurve, limited: tuple[str, ...]) -> AnyCurve:
     """The curve with no proof, to be held to the limits on other rates."""
     return without_proof(curve)._with(limited=limited)
@@ -109,7 +113,7 @@ def between(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
     """The part between two times, with no proof."""
     begin, end = min(begin, curve.duration), min(end, curve.duration)
     if begin == 0 and end == curve.duration:
-        return curve._with(proof=None, _limits=None, marks=())
+        return curve._with(proof=None, _limits=None, marks=(), goal_index=None)
     first = min(int(curve.times.searchsorted(begin, side="right")), len(curve.coefficients)) - 1
     last = max(int(curve.times[:-1].searchsorted(end)), first + 1)
     pieces = curve.coefficients[first:last].copy()
@@ -134,7 +138,7 @@ def braking_end(curve: Curve, t: float, max_acceleration: FloatArray) -> float:
 def at_rest(curve: AnyCurve, t: float) -> AnyCurve:
     """Standing still for no time, at the pose of time `t`, with its proof."""
     q, proof = curve.at(t), retimed_proof(cut_proof(curve.proof, t, t), lambda _: 0.0)
-    return curve._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=())
+    return curve._with(times=np.zeros(2), coefficients=q[None, None], end=q, proof=proof, marks=(), goal_index=None)
 
 
 def backwards(curve: AnyCurve) -> AnyCurve:
@@ -144,4 +148,4 @@ def backwards(curve: AnyCurve) -> AnyCurve:
     pieces[0, 0] = curve.end
     proof = retimed_proof(curve.proof, lambda t: duration - t)
     times = without_growth(duration - curve.times[::-1], spans)
-    return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=())
+    return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=(), goal_index=None)

@@ -4,7 +4,7 @@ Only `cspace.validation.certification` issues proofs. They live here because a t
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 # Times that differ by this fraction of a duration are the same instant.
@@ -85,17 +85,25 @@ def paused_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
     return replace(proof, exemptions=tuple(exemptions))
 
 
-def joined_proof(first: Proof | None, second: Proof | None) -> Proof | None:
-    """What holds for one motion followed by another. If their scenes differ, its digest names the two in turn."""
-    if first is None or second is None or first.robot != second.robot:
+def across_pause(first: Proof | None, second: Proof | None, begin: float, end: float) -> list[Proof | None]:
+    """The proofs of the motions before and after a pause, on one clock. The first covers it if it arrives in contact."""
+    paused = paused_proof(first, begin, end)
+    return [paused, second if paused != first else paused_proof(second, begin, end)]
+
+
+def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
+    """What holds for motions in turn. If their scenes differ, its digest names them in turn."""
+    known = [proof for proof in proofs if proof]
+    if len(known) < len(proofs) or len({proof.robot for proof in known}) > 1:
         return None
+    scene = known[0].scene
+    for proof in known[1:]:
+        scene = scene if proof.scene == scene else hashlib.sha256(f"{scene}{proof.scene}".encode()).hexdigest()
     return Proof(
-        first.robot,
-        first.scene
-        if first.scene == second.scene
-        else hashlib.sha256(f"{first.scene}{second.scene}".encode()).hexdigest(),
-        min(first.margin, second.margin),
-        min(first.self_margin, second.self_margin),
-        tuple(dict.fromkeys(first.reliefs + second.reliefs)),
-        first.exemptions + second.exemptions,
+        known[0].robot,
+        scene,
+        min(proof.margin for proof in known),
+        min(proof.self_margin for proof in known),
+        tuple(dict.fromkeys(relief for proof in known for relief in proof.reliefs)),
+        tuple(exemption for proof in known for exemption in proof.exemptions),
     )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +20,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import cut_proof, joined_proof, paused_proof, retimed_proof
+from robots.trajectory.proof import across_pause, cut_proof, joined_proof, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray, positive
 
@@ -37,6 +40,7 @@ class Trajectory(Curve):
     - `limited` names the rates that its timing kept within limits: of "velocity", "acceleration" and "jerk". It is
       empty for a curve that was drawn through samples.
     - `marks` gives the name and arrival time of each named waypoint.
+    - `goal_index`, on a result of `plan`, is the place in the list of the goal that it reaches. Files do not keep it.
     """
 
     def __init__(self) -> None:
@@ -54,38 +58,7 @@ class Trajectory(Curve):
 
         Where one was drawn through samples, the rates at the join must also be within the limits for that.
         """
-        wait = positive(pause, "pause", or_zero=True)
-        if other.joint_names != self.joint_names:
-            raise ModelError(
-                f"cannot join a motion of {listed(self.joint_names)} to one of {listed(other.joint_names)}"
-            )
-        self._check_meeting(other.start - self.end, MEETING_GAP, "positions")
-        limited = tuple(rate for rate in self.limited if rate in other.limited)
-        if "acceleration" in limited:
-            leaving, arriving = self._final(1), other.at(0, 1)
-            self._check_meeting(abs(leaving) + abs(arriving) if wait else arriving - leaving, _MEETING_SPEED, "speeds")
-        if np.abs(self._final(2) - other.at(0, 2)).max() > _MEETING_SPEED:
-            limited = limited[:2]
-        pieces = self.coefficients, self.end[None, None], other.coefficients
-        count, delay = max(piece.shape[1] for piece in pieces), self.duration + wait
-        proof = joined_proof(self.proof, retimed_proof(other.proof, lambda t: t + delay))
-        joined = self._with(
-            times=np.append(self.times, without_growth(other.times + delay, np.diff(other.times))),
-            coefficients=np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
-            end=other.end,
-            proof=paused_proof(proof, self.duration, delay) if wait else proof,
-            limited=limited,
-            marks=self.marks + tuple((name, t + delay) for name, t in other.marks),
-            _limits=_wider(self._limits, other._limits) if proof else None,
-            _rounding=Rounding(*map(max, self._rounding, other._rounding)),
-        )
-        return joined if limited else proven_if_within_limits(joined)
-
-    def _check_meeting(self, gaps: FloatArray, most: float, what: str) -> None:
-        worst = np.abs(gaps).argmax()
-        if abs(gaps[worst]) > most:
-            name = self.joint_names[worst]
-            raise ModelError(f"the motions do not meet: the {what} of joint {name!r} differ by {abs(gaps[worst]):.3g}")
+        return joined([self, other], [positive(pause, "pause", or_zero=True)])
 
     def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
         """From the state at time `t`, a fast stop that stays on this path, and so keeps the proof.
@@ -106,6 +79,7 @@ class Trajectory(Curve):
             proof=retimed_proof(cut_proof(self.proof, begin, float(stop.along[-1])), stop.time_of),
             limited=self.limited[:2],
             marks=(),
+            goal_index=None,
         )
         harder = self._limits is not None and (limits > self._limits[3])[moving].any()
         return proven_if_within_limits(braked) if harder or not self.limited else braked
@@ -162,6 +136,55 @@ def from_pieces(
 ) -> Trajectory:
     """For planners: a trajectory with no proof, which takes over the arrays."""
     return Trajectory._make(joint_names, times, coefficients, end, limited)
+
+
+def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None) -> Trajectory:
+    """As `Trajectory.then`, for any number of motions with a pause between each two, at a cost that is linear in them."""
+    first, waits = motions[0], [0.0] * (len(motions) - 1) if pauses is None else pauses
+    if len(motions) == 1:
+        return first
+    limited = tuple(rate for rate in first.limited if all(rate in motion.limited for motion in motions))
+    times, pieces, marks, proofs = [first.times], [first.coefficients], [*first.marks], [first.proof]
+    for (before, after), wait in zip(itertools.pairwise(motions), waits, strict=True):
+        _check_meeting(before, after, "acceleration" in limited, bool(wait))
+        if np.abs(before._final(2) - after.at(0, 2)).max() > _MEETING_SPEED:
+            limited = limited[:2]
+        arrival = float(times[-1][-1])
+        delay = arrival + wait
+        times.append(without_growth(after.times + delay, np.diff(after.times)))
+        pieces += [before.end[None, None], after.coefficients]
+        marks += [(name, t + delay) for name, t in after.marks]
+        proofs.append(retimed_proof(after.proof, functools.partial(operator.add, delay)))
+        if wait:
+            proofs[-2:] = across_pause(proofs[-2], proofs[-1], arrival, delay)
+    proof, count = joined_proof(proofs), max(piece.shape[1] for piece in pieces)
+    whole = first._with(
+        times=np.concatenate(times),
+        coefficients=np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
+        end=motions[-1].end,
+        proof=proof,
+        limited=limited,
+        marks=tuple(marks),
+        goal_index=motions[-1].goal_index,
+        _limits=functools.reduce(_wider, (motion._limits for motion in motions)) if proof else None,
+        _rounding=Rounding(*map(max, *(motion._rounding for motion in motions))),
+    )
+    return whole if limited else proven_if_within_limits(whole)
+
+
+def _check_meeting(before: Trajectory, after: Trajectory, in_speed: bool, pauses: bool) -> None:
+    names = before.joint_names
+    if after.joint_names != names:
+        raise ModelError(f"cannot join a motion of {listed(names)} to one of {listed(after.joint_names)}")
+    gaps = [("positions", np.abs(after.start - before.end), MEETING_GAP)]
+    if in_speed:
+        leaving, arriving = before._final(1), after.at(0, 1)
+        gaps.append(("speeds", abs(leaving) + abs(arriving) if pauses else abs(arriving - leaving), _MEETING_SPEED))
+    for what, gap, most in gaps:
+        if gap.max() > most:
+            raise ModelError(
+                f"the motions do not meet: the {what} of joint {names[gap.argmax()]!r} differ by {gap.max():.3g}"
+            )
 
 
 def _wider(first: FloatArray | None, second: FloatArray | None) -> FloatArray | None:

@@ -10,7 +10,7 @@ from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
 from planners.tasks.pick.jaws import Jaws, jaws_of
 from robots.errors import Cause
-from robots.geometry.pose import Pose, rotation_about, trusted_pose
+from robots.geometry.pose import Pose, frame_about, rotation_about, trusted_pose
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot
 from robots.values import FloatArray
@@ -43,11 +43,11 @@ def propose_grasps(space: Space, name: str, direction: FloatArray, axis: FloatAr
     outline, room = _Extent(space, name), _room_around(space, name)
     own_axes = space.scene[name].at.rotation.T
     sideways = own_axes[np.abs(own_axes @ direction).argmin()]
-    facing = _frame_about(direction, sideways)
+    facing = frame_about(direction, sideways)
     if not has_jaws(space.robot):
         low, high = outline.bounds(facing)
         pose = np.eye(4)
-        pose[:3, :3] = facing @ _frame_about(axis, np.eye(3)[np.abs(axis).argmin()]).T
+        pose[:3, :3] = facing @ frame_about(axis).T
         pose[:3, 3] = facing @ (*(low + high)[:2] / 2, low[2])
         return [Grasp(trusted_pose(pose), -room * axis, None, None)]
     jaws = jaws_of(space.robot, axis)
@@ -107,12 +107,6 @@ def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room:
             shift = low - spare - wide[1]
             return Grasp(tool, shift * jaws.frame[:3, 0], wide[0], shut[0]) if abs(shift) < high - low + room else None
     return None
-
-
-def _frame_about(z: FloatArray, sideways: FloatArray) -> FloatArray:
-    x = sideways - z * (sideways @ z)
-    x /= np.linalg.norm(x)
-    return np.column_stack([x, np.cross(z, x), z])
 
 
 class _Extent:

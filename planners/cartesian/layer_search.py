@@ -1,0 +1,203 @@
+"""Choosing posture, redundancy, spin and whole turns over a whole tool path.
+
+It is dynamic programming over layers of IK solutions, as on Descartes' ladder graph (De Maeyer and others, 2017). An arm
+with joints to spare has endless solutions for each pose, so each layer is grown from the one before, and keeps only the
+cheapest solution in each cell of a grid over joint space.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from cspace.space import Space, validator_of
+from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tracker import MAX_STEP, DeadEndError, Nodes, Tracker
+from planners.errors import UnreachableError
+from planners.inverse_kinematics.solutions import free_solutions
+from planners.inverse_kinematics.solver import turned_towards
+from planners.inverse_kinematics.targets import Targets
+from robots.errors import Cause
+from robots.model.robot import joint_space_of
+from robots.values import BoolArray, FloatArray, IntArray
+
+_MAX_LAYERS = 20_000
+# For each solution that a layer keeps: random attempts at the first pose, and random steps to the next.
+_ROOTS, _BRANCHES = 6, 2
+# The sizes of those steps, in radians, from which each draws one.
+_STRIDES = np.array([0.03, 0.06, 0.12, 0.25])
+# Near a singularity a joint may go this far from one layer to the next.
+_LONGEST_STEP = 1.6
+_FINEST_CELL = 0.03
+# Solutions within this many metres of their margin, or radians of a limit, pay what moving at this many radians a
+# metre costs. So the curve between two layers is likely to be free too.
+_ROOM, _LIMIT_ROOM, _CRAMPED = 0.01, 0.05, 3.0
+_SMOOTHINGS = 16
+_ATTEMPTS_TO_GIVE_UP = 1024
+
+
+def layer_places(path: ToolPath, spacing: float) -> FloatArray:
+    """About `spacing` apart. They lie on given poses where there are enough, as only those are known to be right."""
+    spacing, required = max(spacing, path.length / (_MAX_LAYERS + len(path.knots))), path.required
+    counts = np.maximum(np.ceil(np.diff(required) / spacing), 2)
+    ends = np.append(0, counts.cumsum())
+    places = np.interp(np.arange(ends[-1] + 1), ends, required)
+    poses, widths = path.knots[path.pose_nearest(places)], np.gradient(places)
+    return np.union1d(np.where(np.abs(poses - places) < 0.45 * np.minimum(widths, spacing), poses, places), required)
+
+
+@dataclass
+class _Layer:
+    q: FloatArray
+    parents: IntArray
+    costs: FloatArray
+    # By s, on the way here; and each joint's least and greatest value so far.
+    velocity: FloatArray
+    lowest: FloatArray
+    highest: FloatArray
+
+    def only(self, rows: IntArray | BoolArray) -> _Layer:
+        return _Layer(*(column[rows] for column in vars(self).values()))
+
+
+class LayerSearch:
+    """With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move."""
+
+    def __init__(self, space: Space, path: ToolPath, start: FloatArray, is_free_start: bool, seed: int) -> None:
+        robot = self._robot = space.robot
+        self._space, self._start, self._is_free_start = space, start, is_free_start
+        self._validator, self._roomy = validator_of(space), validator_of(space).with_room(_ROOM)
+        self._tracker, self._random = Tracker(robot, path), np.random.default_rng(seed)
+        joints, self._active = joint_space_of(robot), self._tracker.solver.active
+        # Such a joint is searched as if it had no limits, and its turn is chosen afterwards to fit the whole path.
+        self._any_turn = is_free_start & self._active & joints.periodic & (robot.upper - robot.lower > math.tau)
+        self._tracker.solver.ignore_limits(self._any_turn)
+        speeds = np.nan_to_num(robot.max_velocity, posinf=1.0)
+        self._slowness = np.median(speeds * joints.weights) / speeds
+        self._hash = self._random.integers(2**62, size=len(start))
+
+    def is_hopeless(self, s: float) -> bool:
+        """Whether no posture at all is found that is free at `s`."""
+        return not len(self._solutions(s, _ATTEMPTS_TO_GIVE_UP))
+
+    def search(self, places: FloatArray, width: int, check_time: Callable[[], None]) -> Nodes:
+        """The cheapest way that is found through the layers, which keep about `width` solutions each."""
+        self._cell, targets = _FINEST_CELL, self._tracker.path.at(places)
+        layers = [self._first_layer(width)]
+        for index in range(1, len(places)):
+            check_time()
+            target, length = targets.only(slice(index, index + 1)), places[index] - places[index - 1]
+            layer = self._grown(layers[-1], float(places[index]), target, length, width)
+            if not len(layer.q):
+                raise self._dead_end(layers[-1], places[index - 1 : index + 1])
+            layers.append(layer)
+        best, rows = int(layers[-1].costs.argmin()), []
+        for layer in reversed(layers):
+            rows.append(layer.q[best])
+            best = layer.parents[best]
+        q = np.array(rows[::-1])
+        return self._smoothed(Nodes(places, q + self._turns(q.min(axis=0), q.max(axis=0), q[0])))
+
+    def _solutions(self, s: float, attempts: int) -> FloatArray:
+        seeds = self._tracker.solver.scattered(np.tile(self._start, (attempts, 1)), self._random)
+        seeds[0] = self._start
+        q, solved = self._tracker.solve(seeds, s, self._tracker.path.at(np.array([s])), cold=True)
+        q = turned_towards(self._robot, q[solved] + self._turns(q, q, q)[solved], self._start)
+        return q[self._validator.are_free(q)]
+
+    def _first_layer(self, width: int) -> _Layer:
+        q = self._solutions(0.0, _ROOTS * width) if self._is_free_start else self._start[None]
+        if not len(q):
+            q = self._first_solutions()
+        costs = np.linalg.norm((q - self._start) * self._slowness, axis=1)
+        return self._thinned(_Layer(q, np.zeros(len(q), int), costs, np.zeros_like(q), q, q), width)
+
+    def _first_solutions(self) -> FloatArray:
+        """A longer search for the first pose, which explains a failure."""
+        goal = self._tracker.path.goal_at(0.0, self._tracker.path.table.tolerances[0])
+        try:
+            return free_solutions(self._space, goal, self._start, 0).q
+        except UnreachableError as error:
+            cause = Cause(error.kind, str(error), error.joint, error.link, error.obstacle, error.value, error.limit)
+            raise DeadEndError(0.0, cause, cast(FloatArray, error.configuration)) from None
+
+    def _turns(self, lowest: FloatArray, highest: FloatArray, first: FloatArray) -> FloatArray:
+        """What to add so that a range fits the limits, with `first` nearest to the start; NaN if none does."""
+        if not self._any_turn.any():
+            return np.zeros_like(first)
+        least, most = (
+            np.ceil((self._robot.lower - lowest) / math.tau),
+            np.floor((self._robot.upper - highest) / math.tau),
+        )
+        turns = np.where(least <= most, np.clip(np.rint((self._start - first) / math.tau), least, most), np.nan)
+        return np.where(self._any_turn, math.tau * turns, 0.0)
+
+    def _grown(self, last: _Layer, s: float, target: Targets, length: float, width: int) -> _Layer:
+        """Each solution goes on as it was going, or by the least change, or by a random step that the solver mends."""
+        count, random, tracker = len(last.q), self._random, self._tracker
+        branches = min(_BRANCHES * width, 8 * count + width // 2)
+        parents = np.concatenate([np.arange(count), np.arange(count), random.integers(count, size=branches)])
+        moves = np.clip(last.velocity[parents] * length, -MAX_STEP, MAX_STEP)
+        moves[:count] = 0.0
+        strides = _STRIDES[random.integers(len(_STRIDES), size=(branches, 1))]
+        moves[2 * count :] += (
+            strides * random.normal(size=(branches, len(self._start))) * self._active / tracker.weights
+        )
+        before = last.q[parents]
+        q, solved = tracker.solve(before + moves, s, target)
+        changes = q - before
+        costs = last.costs[parents] + np.square(changes * self._slowness).sum(axis=1) / length
+        lowest, highest = np.minimum(last.lowest[parents], q), np.maximum(last.highest[parents], q)
+        layer = _Layer(q, parents, costs, changes / length, lowest, highest)
+        layer = layer.only(solved & (tracker.steps(before, q) <= _LONGEST_STEP))
+        poses = layer.q + self._turns(layer.lowest, layer.highest, layer.q)
+        grades = self._grades(poses)
+        layer.costs += _CRAMPED**2 * length * (grades == 1)
+        return self._thinned(layer.only(grades > 0), width)
+
+    def _grades(self, q: FloatArray) -> IntArray:
+        """0 for a pose that is not free, 1 for one that is cramped, and 2 for one with room."""
+        near_limit = np.minimum(q - self._robot.lower, self._robot.upper - q) * self._tracker.weights < _LIMIT_ROOM
+        roomy = self._roomy.are_free(q)
+        grades = roomy.astype(int)
+        grades[~roomy] = self._validator.are_free(q[~roomy])
+        return grades + (roomy & ~(near_limit & self._active & ~self._any_turn).any(axis=1))
+
+    def _thinned(self, layer: _Layer, width: int) -> _Layer:
+        """The cheapest in each cell, of a grid that is just coarse enough."""
+        order = layer.costs.argsort(kind="stable")
+        points = layer.q[order] * self._tracker.weights
+        self._cell = max(self._cell / 1.15, _FINEST_CELL)
+        while True:
+            firsts = np.unique(np.rint(points / self._cell).astype(np.int64) @ self._hash, return_index=True)[1]
+            if len(firsts) <= width or self._cell > math.tau:
+                return layer.only(order[np.sort(firsts)[:width]])
+            self._cell *= 1.3
+
+    def _dead_end(self, last: _Layer, places: FloatArray) -> DeadEndError:
+        best = last.costs.argmin()
+        q = last.q[best] + self._turns(last.lowest[best], last.highest[best], last.q[best])
+        tracker = Tracker(self._robot, self._tracker.path)
+        return tracker.dead_end(self._space, tracker.track(q, np.linspace(*places, 5)))
+
+    def _smoothed(self, nodes: Nodes) -> Nodes:
+        """Takes out the jitter of the random steps: each node moves towards its neighbours, and back onto the path."""
+        s, q = nodes
+        tracker, grades = Tracker(self._robot, self._tracker.path), self._grades(q)
+        rows = np.arange(1, len(s) - 1)
+        before, after = (s[rows] - s[rows - 1])[:, None], (s[rows + 1] - s[rows])[:, None]
+        movable = ~np.isin(s[rows], tracker.path.stops)
+        for _ in range(_SMOOTHINGS):
+            middles = (q[:-2] * after + q[2:] * before) / (before + after)
+            moved, solved = tracker.project(q[rows] + 0.6 * (middles - q[rows]), s[rows])
+            gains = np.linalg.norm(q[rows] - middles, axis=1) - np.linalg.norm(moved - middles, axis=1)
+            if gains.max(initial=0.0) < 1e-4:
+                break
+            new_grades = self._grades(moved)
+            better = movable & solved & (gains > 0) & (new_grades >= grades[rows])
+            q[rows[better]], grades[rows[better]] = moved[better], new_grades[better]
+        return Nodes(s, q)

@@ -1,0 +1,151 @@
+"""From a tool path to proven motions: search, fit, time and prove, with a wider search after each failure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cspace.space import Space, checked_by, validator_of
+from cspace.validation.violations import NotProvenError
+from planners.cartesian.close_ends import proven_between_close_ends, resting_at
+from planners.cartesian.fitting import fitted
+from planners.cartesian.layer_search import LayerSearch, layer_places
+from planners.cartesian.pacing import Paced, paced
+from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
+from planners.errors import PlanningTimeoutError
+from planners.request import Deadline
+from robots.errors import Cause
+from robots.model.configuration import LARGEST_VALUE
+from robots.trajectory.trajectory import from_pieces
+from robots.values import FloatArray
+
+# Each search in turn: how many solutions a layer keeps, and how many metres apart the layers are.
+_SEARCHES = ((16, 0.03), (48, 0.02), (160, 0.012), (512, 0.008))
+_GREEDY_SPACING = 0.03
+# A speed that this many ways along the path cannot keep is given up.
+_MAX_TOO_SLOW = 3
+# A curve that is not free is fitted once more, within this fraction of the deviation.
+_CLOSER = 0.1
+_ATTEMPTS_AT_A_STOP = 64
+
+
+@dataclass
+class PathFollower:
+    """With `is_free_start` the path may begin in any posture; `start` is then the one to prefer."""
+
+    space: Space
+    path: ToolPath
+    start: FloatArray
+    deadline: Deadline
+    is_free_start: bool = False
+    speed: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._tracker, self._failures = Tracker(self.space.robot, self.path), list[DeadEndError]()
+
+    def greedily(self) -> list[Paced]:
+        """With no search: each pose is solved from the last."""
+        nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING))
+        if nodes.s[-1] < self.path.length:
+            raise self._tracker.dead_end(self._with_close_pairs([self.start]), nodes)
+        return self._proven(nodes)
+
+    def motions(self) -> Iterator[list[Paced]]:
+        """Ways along the path, each a proven motion for each stretch between two stops; and then a `DeadEndError`."""
+        if not self.is_free_start:
+            yield from self._attempt(self.greedily)
+        search = LayerSearch(self._searched_space(), self.path, self.start, self.is_free_start, self.seed)
+        for width, spacing in _SEARCHES:
+            too_slow = sum(failure.cause.kind == "tool speed" for failure in self._failures)
+            if too_slow == _MAX_TOO_SLOW or (self._failures and not too_slow and self._is_hopeless(search)):
+                break
+            # Whatever stopped an earlier curve between two layers is now seen by a layer of its own.
+            places = np.union1d(layer_places(self.path, spacing), self._trouble_spots(spacing))
+            yield from self._attempt(lambda: self._proven(search.search(places, width, self._check_time)))  # noqa: B023
+        if self._failures:
+            raise self._best_failure()
+
+    def _attempt(self, way: Callable[[], list[Paced]]) -> Iterator[list[Paced]]:
+        try:
+            motions = way()
+        except DeadEndError as failure:
+            self._failures.append(failure)
+        else:
+            yield motions
+
+    def _best_failure(self) -> DeadEndError:
+        """One that is only too slow has got to the end. Of those that got about as far, the earliest is the plainest."""
+        if too_slow := [failure for failure in self._failures if failure.cause.kind == "tool speed"]:
+            return max(too_slow, key=lambda failure: failure.cause.limit or 0.0)
+        furthest = max(failure.s for failure in self._failures)
+        return next(failure for failure in self._failures if failure.s >= furthest - self.path.deviations[0, 0])
+
+    def _is_hopeless(self, search: LayerSearch) -> bool:
+        """Whether the path runs into something that stops every posture, just past the furthest failure."""
+        s = self._best_failure().s
+        places = [min(s + ahead, self.path.length) for ahead in (0.002, 0.01)]
+        return any(map(search.is_hopeless, places + [0.0] * (self.is_free_start and not s)))
+
+    def _trouble_spots(self, spacing: float) -> FloatArray:
+        places = np.array([failure.s + spacing / 8 for failure in self._failures])
+        gaps = np.abs(places[:, None] - layer_places(self.path, spacing)).min(axis=1, initial=np.inf)
+        return places[(places < self.path.length) & (gaps > spacing / 10)]
+
+    def _check_time(self) -> None:
+        if self.deadline.left <= 0:
+            best = self._best_failure() if self._failures else None
+            so_far = f" The furthest try stopped at {self.path.place(best.s)}: {best.cause.message}." if best else ""
+            raise PlanningTimeoutError(
+                f"no way along the path was found in {self.deadline.seconds:g} s; one may still exist.{so_far} "
+                "Allow a longer timeout",
+                cause=Cause("timeout", limit=self.deadline.seconds),
+            )
+
+    def _searched_space(self) -> Space:
+        """A pair that is too close wherever the tool stops may be as close anywhere. The proof is stricter."""
+        validator, tracker = validator_of(self.space), self._tracker
+        poses, random = [] if self.is_free_start else [self.start], np.random.default_rng(self.seed)
+        for s in self.path.stops[len(poses) :]:
+            seeds = tracker.solver.scattered(np.tile(self.start, (_ATTEMPTS_AT_A_STOP, 1)), random)
+            q, solved = tracker.solve(np.vstack([self.start, seeds]), s, self.path.at(np.array([s])), cold=True)
+            if len(q := q[solved]) and not validator.are_free(q).any():
+                poses.append(q[np.lexsort((validator.count_contacts(q), validator.are_touching(q)))[0]])
+        return self._with_close_pairs(poses)
+
+    def _with_close_pairs(self, poses: list[FloatArray]) -> Space:
+        own = validator_of(self.space)
+        reduced = own.without_pairs([check for q in poses for check in resting_at(self.space, q)])
+        for q in poses:
+            checks, reliefs = own.reliefs_sliding_from(q[None], [])
+            reduced = reduced.with_reliefs(checks, [replace(relief, within=LARGEST_VALUE) for relief in reliefs])
+        return checked_by(self.space, reduced)
+
+    def _proven(self, nodes: Nodes) -> list[Paced]:
+        stops = nodes.s.searchsorted(self.path.stops) if self.path.length else [0, 0]
+        return [
+            self._stretch(Nodes(nodes.s[first : last + 1], nodes.q[first : last + 1]))
+            for first, last in itertools.pairwise(stops)
+        ]
+
+    def _stretch(self, nodes: Nodes) -> Paced:
+        robot, failures = self.space.robot, []
+        for fraction in (1.0, _CLOSER):
+            if self._tracker.steps(nodes.q[0], nodes.q).any():
+                motion = paced(robot, self.path, fitted(self._tracker, nodes, fraction), self.speed)
+            else:
+                still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
+                motion = Paced(still, np.zeros(2), nodes.s[[0, -1]])
+            try:
+                return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
+            except NotProvenError as error:
+                failures.append((error, motion))
+            if not validator_of(self._with_close_pairs([nodes.q[0], nodes.q[-1]])).are_free(nodes.q).all():
+                break
+        refusal, motion = failures[-1]
+        first = refusal.violations()[0]
+        raise DeadEndError(np.interp(first.time, motion.times, motion.s), first, refusal.pose_at(first.time))

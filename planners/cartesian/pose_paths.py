@@ -1,0 +1,119 @@
+"""Following a list of poses with the tool."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cspace.space import Space
+from planners.cartesian.lines import for_link, read_line_start
+from planners.cartesian.pacing import Paced
+from planners.cartesian.path_following import PathFollower
+from planners.cartesian.tool_path import ToolPath, uniform_path
+from planners.cartesian.tracker import NODE_ROOM, DeadEndError
+from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
+from planners.inverse_kinematics.solver import IkSolver
+from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.planning import plan
+from planners.request import Deadline, checked_space, checked_speed
+from planners.sampling import checked_seed
+from robots.arguments import explains_arguments
+from robots.model.configuration import Configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import turned_to, with_marks
+from robots.trajectory.trajectory import Trajectory, joined
+from robots.values import positive
+
+MAX_POSES = 100_000
+# A tool that starts within so many metres and radians of the first pose goes straight there.
+_CLOSE = 0.05, 0.2
+
+
+@explains_arguments
+def follow_poses(
+    space: Space,
+    start: Configuration | None,
+    poses: Poses,
+    *,
+    tool_speed: float | None = None,
+    deviation: float = 0.001,
+    angle_deviation: float | None = None,
+    speed: float = 1.0,
+    seed: int = 0,
+    timeout: float = 10.0,
+) -> Trajectory:
+    """A proven motion that takes the tool through the poses in turn, with no joint jumping.
+
+    `poses` is a list of `Pose`s or `PoseGoal`s, or a stack from `Robot.fk`. A goal with only a direction leaves the
+    spin free. Posture, spare joints, spin and whole turns are chosen for the whole path.
+
+    - `start`: with None, the motion begins at the first pose, in whichever posture suits. If the tool starts over 5 cm
+      or 0.2 rad from the first pose, a planned move takes it there, and the mark "first pose" gives the time.
+    - `tool_speed`: metres a second, to be kept within 1% but for the ramps at stops. By default it goes as fast as the
+      limits allow, or a fraction `speed` of that.
+    - `deviation`, `angle_deviation`: how far the tool may be from the straight segments between the poses, in metres
+      and radians. The angle is by default 0.01 rad for each millimetre.
+    """
+    deadline, seed, speed = Deadline(timeout), checked_seed(seed), checked_speed(speed)
+    table = read_poses(poses, checked_space(space).robot.tool)
+    count = len(table.tolerances)
+    if not 1 <= count <= MAX_POSES:
+        raise PlanningError(f"a path needs from 1 to {MAX_POSES:,} poses, and this has {count:,}")
+    space = for_link(space, table.link)
+    path = uniform_path(
+        table if count > 1 else table.followed_by(table),
+        positive(deviation, "deviation", PlanningError),
+        None if angle_deviation is None else positive(angle_deviation, "angle_deviation", PlanningError),
+        math.inf if tool_speed is None else positive(tool_speed, "tool_speed", PlanningError),
+        keeps_speed=True,
+    )
+    q = joint_space_of(space.robot).middle.copy() if start is None else read_line_start(space, start)
+    misses = np.array(IkSolver(space.robot, path.goal_at(0.0)).errors_at(q))
+    is_close = start is not None and bool((misses <= np.maximum(_CLOSE, path.deviations[0])).all())
+    room = NODE_ROOM * path.deviations[0] if path.length else table.tolerances[0]
+    leads_in = is_close and bool((misses > room).any())
+    if leads_in:
+        path = _with_lead_in(path, table.at_frame(space.robot.fk(q, table.link).matrix))
+    follower = PathFollower(space, path, q, deadline, not is_close, speed, seed)
+    try:
+        if start is None or is_close:
+            return joined([motion.curve for motion in next(follower.motions())])
+        approach, motions = approach_and_follow(follower, {"speed": speed, "seed": seed})
+        return joined([with_marks(approach, (("first pose", approach.duration),)), *(m.curve for m in motions)])
+    except DeadEndError as failure:
+        number = max(int(path.pose_nearest(np.array([failure.s]))[0]) - leads_in, 0)
+        error = failure.explained(f"the path stops at pose {number}, counting from 0, at {path.place(failure.s)}")
+        error.pose_index = number
+        raise error from None
+
+
+def _with_lead_in(path: ToolPath, start: GoalTable) -> ToolPath:
+    return replace(
+        path,
+        table=start.followed_by(path.table),
+        deviations=np.vstack([path.deviations[:1], path.deviations]),
+        speeds=np.append(math.inf, path.speeds),
+        halts=np.concatenate([[True, True], path.halts[1:]]),
+    )
+
+
+def approach_and_follow(follower: PathFollower, options: dict[str, Any]) -> tuple[Trajectory, list[Paced]]:
+    """A planned move from the follower's start to a posture that suits its whole path, and the motions along that."""
+    refusal = None
+    try:
+        for motions in follower.motions():
+            # A posture that cannot be reached may only time out, so each leaves some time for the next.
+            timeout = max(follower.deadline.left / 2, 1e-9)
+            try:
+                approach = plan(follower.space, follower.start, motions[0].curve.start, **options, timeout=timeout)
+            except (NoRouteError, PlanningTimeoutError) as error:
+                refusal = refusal or error
+                continue
+            turns = approach.end - motions[0].curve.start
+            return approach, [m._replace(curve=turned_to(m.curve, m.curve.start + turns)) for m in motions]
+    except (DeadEndError, PlanningTimeoutError):
+        if refusal is None:
+            raise
+    assert refusal is not None
+    raise prefixed("on the way to the path's first pose", refusal)

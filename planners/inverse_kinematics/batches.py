@@ -1,0 +1,89 @@
+"""Inverse kinematics for very many poses, in lanes and threads."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.space import Space, validator_of
+from planners.errors import PlanningError
+from planners.inverse_kinematics.solver import IkSolver, turned_towards
+from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.sampling import checked_seed
+from robots.arguments import explains_arguments
+from robots.model.configuration import Configuration, as_configurations
+from robots.model.robot import Robot, joint_space_of
+from robots.values import BoolArray, FloatArray, whole
+
+# Poses that one thread takes at a time. Each such chunk has random numbers of its own, whichever thread takes it.
+_CHUNK = 1024
+# In each round, a pose that is still unsolved gets this many attempts. The first starts at `near`.
+_ROUNDS = (1, 1, 2, 4, 8, 16, 32, 64, 128)
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """A row of `q` for each pose. Where `solved` is false, the row is NaN."""
+
+    q: FloatArray
+    solved: BoolArray
+
+
+@explains_arguments
+def ik_many(
+    space: Space | Robot,
+    poses: Poses,
+    near: Configuration | ArrayLike | None = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Solutions:
+    """For each pose, joint values within the limits that meet it; and, given a `Space`, that are free.
+
+    `poses` is a stack from `Robot.fk`, or a list of `Pose`s and `PoseGoal`s. `near` is where the solver starts: one
+    configuration, or one for each pose. The result has arrays `q` and `solved`. A pose that 256 attempts do not solve
+    raises nothing. It is the same for any number of `workers`, which is by default a thread for each core.
+    """
+    robot = space if isinstance(space, Robot) else space.robot
+    table, seed = read_poses(poses, robot.tool), checked_seed(seed)
+    count = len(table.tolerances)
+    starts = joint_space_of(robot).middle if near is None else as_configurations(robot, near, "near", PlanningError)
+    if starts.ndim == 2 and len(starts) != count:
+        raise PlanningError(f"near must be one configuration, or one for each of the {count} poses")
+    threads = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
+    if not threads:
+        raise PlanningError("workers must be one or more")
+    starts = np.broadcast_to(np.clip(starts, robot.lower, robot.upper), (count, len(robot.lower)))
+    q = np.full(starts.shape, np.nan)
+
+    def solve(first: int) -> None:
+        _solve_chunk(space, table, starts, np.random.default_rng([seed, first]), first, q)
+
+    pool = ThreadPoolExecutor(threads, "cspace IK")
+    try:
+        list((pool.map if threads > 1 and count > _CHUNK else map)(solve, range(0, count, _CHUNK)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Solutions(q, ~np.isnan(q[:, 0]))
+
+
+def _solve_chunk(
+    space: Space | Robot, table: GoalTable, starts: FloatArray, random: np.random.Generator, first: int, q: FloatArray
+) -> None:
+    robot = space if isinstance(space, Robot) else space.robot
+    solver, pending = IkSolver(robot, table.strictest()), np.arange(first, min(first + _CHUNK, len(q)))
+    for number, attempts in enumerate(_ROUNDS):
+        rows = pending.repeat(attempts)
+        seeds = solver.scattered(starts[rows], random) if number else starts[rows]
+        found, errors = solver.solve_each(seeds, table.targets.only(rows))
+        met = (errors <= table.tolerances[rows]).all(axis=1)
+        rows, found = rows[met], turned_towards(robot, found[met], starts[rows[met]])
+        if isinstance(space, Space):
+            free = validator_of(space).are_free(found)
+            rows, found = rows[free], found[free]
+        solved, firsts = np.unique(rows, return_index=True)
+        q[solved] = found[firsts]
+        if not len(pending := pending[np.isnan(q[pending, 0])]):
+            return

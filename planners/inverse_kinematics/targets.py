@@ -1,0 +1,108 @@
+"""Many goals for one link, as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from planners.errors import PlanningError
+from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from robots.geometry.pose import Pose, frame_about, trusted_pose
+from robots.values import FloatArray, IntArray
+
+Poses: TypeAlias = Pose | Sequence[Pose | PoseGoal]
+
+_PLAIN = PoseGoal((0, 0, 0))
+
+
+class Targets(NamedTuple):
+    """Frames shaped (row, 3, 4), and what each asks of the orientation: ANY, DIRECTION or FULL.
+
+    For DIRECTION, only where the frame takes the link's axis counts.
+    """
+
+    frames: FloatArray
+    modes: IntArray
+
+    def only(self, rows: IntArray | slice) -> Targets:
+        return Targets(self.frames[rows], self.modes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class GoalTable:
+    targets: Targets
+    # For each row, in metres and radians.
+    tolerances: FloatArray
+    link: str
+    axis: FloatArray
+
+    def goal_for(self, target: Targets, tolerances: FloatArray) -> PoseGoal:
+        """The first row of `target`, for this table's link and axis."""
+        (frame, *_), (mode, *_) = target
+        return PoseGoal(
+            trusted_pose(np.vstack([frame, (0, 0, 0, 1)])) if mode == FULL else frame[:, 3],
+            direction=frame[:, :3] @ self.axis if mode == DIRECTION else None,
+            axis=self.axis,
+            link=self.link,
+            position_tolerance=float(tolerances[0]),
+            angle_tolerance=float(tolerances[1]),
+        )
+
+    def followed_by(self, *others: GoalTable) -> GoalTable:
+        columns = zip(*((*table.targets, table.tolerances) for table in (self, *others)), strict=True)
+        frames, modes, tolerances = map(np.concatenate, columns)
+        return GoalTable(Targets(frames, modes), tolerances, self.link, self.axis)
+
+    def at_frame(self, matrix: FloatArray) -> GoalTable:
+        """One full pose, with this table's link, axis and first tolerances."""
+        return GoalTable(Targets(matrix[None, :3], np.array([FULL])), self.tolerances[:1], self.link, self.axis)
+
+    def strictest(self) -> PoseGoal:
+        """A goal from which to make a solver for all the rows."""
+        return self.goal_for(self.targets, self.tolerances.min(axis=0))
+
+
+def read_poses(poses: Poses, tool: str) -> GoalTable:
+    """From a stack of poses, or a list of poses and goals. The goals must agree on their link and axis."""
+    if isinstance(poses, Pose):
+        frames = np.array(poses.matrix.reshape(-1, 4, 4)[:, :3])
+        tolerances = np.tile([_PLAIN.position_tolerance, _PLAIN.angle_tolerance], (len(frames), 1))
+        return _finite(GoalTable(Targets(frames, np.full(len(frames), FULL)), tolerances, tool, _PLAIN.axis))
+    if not isinstance(poses, Iterable):
+        raise PlanningError(f"poses must be a list of Poses or PoseGoals, not a {type(poses).__name__}")
+    given = list(poses)
+    for number, pose in enumerate(given):
+        if not (isinstance(pose, PoseGoal) or (isinstance(pose, Pose) and pose.matrix.ndim == 2)):
+            raise PlanningError(
+                f"pose {number} must be one Pose or a PoseGoal, not a {type(pose).__name__}; for a position alone, "
+                "give PoseGoal(position)"
+            )
+    goals = [pose if isinstance(pose, PoseGoal) else _PLAIN for pose in given]
+    links = {goal.link or tool for goal in goals} or {tool}
+    axes = {tuple(goal.axis.tolist()): goal.axis for goal in goals if goal.direction is not None}
+    if len(links) > 1 or len(axes) > 1:
+        what = f"link, not {' and '.join(map(repr, sorted(links)))}" if len(links) > 1 else "axis of the link"
+        raise PlanningError(f"the poses must all be for one {what}")
+    axis = next(iter(axes.values()), _PLAIN.axis)
+    whole = [pose if isinstance(pose, Pose) else pose.pose for pose in given]
+    modes = [FULL if p else ANY if goal.direction is None else DIRECTION for p, goal in zip(whole, goals, strict=True)]
+    matrices = [pose.matrix if pose else np.eye(4) for pose in whole]
+    targets = Targets(np.reshape(matrices, (-1, 4, 4))[:, :3].copy(), np.array(modes, np.int64))
+    if len(rows := np.flatnonzero(targets.modes != FULL)):
+        targets.frames[rows, :, 3] = [goals[row].position for row in rows]
+    if len(rows := np.flatnonzero(targets.modes == DIRECTION)):
+        targets.frames[rows, :, :3] = (
+            frame_about(np.array([goals[row].direction for row in rows])) @ frame_about(axis).T
+        )
+    tolerances = np.reshape([(goal.position_tolerance, goal.angle_tolerance) for goal in goals], (-1, 2))
+    return _finite(GoalTable(targets, tolerances, links.pop(), axis))
+
+
+def _finite(table: GoalTable) -> GoalTable:
+    for row in np.flatnonzero(~np.isfinite(table.targets.frames).all(axis=(1, 2)))[:1]:
+        raise PlanningError(f"pose {row} is not finite")
+    return table
