@@ -1,4 +1,5 @@
 from .cartesian.lines import plan_line
+from .cartesian.moves import Arc, Line
 from .cartesian.pose_paths import follow_poses
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
 from .inverse_kinematics.all_of import AllOf
@@ -30,6 +31,8 @@ __all__ = [
     "AStar",
     "AllOf",
     "Anytime",
+    "Arc",
+    "Line",
     "NoRouteError",
     "PickPlan",
     "PickReport",

@@ -1,6 +1,5 @@
 """Planning many problems at once."""
 
-import inspect
 import itertools
 import os
 from collections import deque
@@ -10,7 +9,7 @@ from typing import Any
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.planning import plan
+from planners.planning import check_options, plan
 from planners.request import Goal
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError
@@ -45,8 +44,7 @@ def plan_many(
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
     if not count:
         raise PlanningError("workers must be one or more")
-    if unknown := options.keys() - (inspect.unwrap(plan).__kwdefaults__ or {}).keys():
-        raise TypeError(f"plan_many() got an unexpected keyword argument {min(unknown)!r}")
+    check_options("plan_many", options)
     return _outcomes(iter(problems), count, executor, progress, options)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,11 +12,12 @@ from cspace.space import Space, validator_of, with_claimed_reliefs
 from planners import active_joints, pipeline
 from planners.contact_escape import ContactEscape, lift, recovery
 from planners.errors import PlanningError
+from planners.goal_sets import SLICES_BEFORE_WIDENING, goal_set, is_one_configuration
 from planners.proving import proven
 from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_space, checked_speed, read_ends
 from planners.sampling import checked_seed
 from planners.search.planner import Planner
-from planners.search.rrt_connect import rrt_connect
+from planners.search.rrt_connect import connect, rrt_connect
 from planners.timing.limits import Limits
 from planners.timing.path_timing import coming_to_rest
 from planners.timing.polyline import along_edges
@@ -23,7 +26,7 @@ from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import lasting
+from robots.trajectory.editing import lasting, reaching
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
@@ -55,6 +58,9 @@ def plan(
 ) -> Trajectory:
     """A proven trajectory from `start` to the goal, or to any of a list of goals.
 
+    Goals for the tool are solved in their order, and only until one can be reached. The result's `goal_index` says
+    which goal it ends at.
+
     - `profile`: "trapezoid" and "jerk_limited" blend through corners. "linear" (limited in speed only), "smooth" and
       "minimum_jerk" stop at them.
     - `effort`: 2 or more buys a faster motion with about that many times the computing.
@@ -74,7 +80,19 @@ def plan(
         names = active_joints.chosen_joints(checked_space(space).robot, joints)
         space = active_joints.moving(space, names)
         goal = active_joints.goals_within(space.robot, names, start, goal)
-    space, ends, escape, arrivals = clear_ends(space, start, goal, recover, seed)
+    goals = None
+    if not is_one_configuration(goal):
+        # That RRT-Connect reaches a goal says nothing of another planner, which may move only some of the joints.
+        has_route = (
+            functools.partial(_has_route, space, start, recover, seed, deadline) if planner is rrt_connect else None
+        )
+        goals = goal_set(checked_space(space), start, goal, seed, deadline, has_route, recover)
+    space, ends, escape, arrivals = clear_ends(space, start, goal if goals is None else goals.rows, recover)
+
+    def finished(trajectory: Trajectory) -> Trajectory:
+        index = 0 if goals is None else goals.owner_of(space.robot, trajectory.end)
+        return reaching(_paced(trajectory, speed, duration), index)
+
     velocity = _start_velocity(space, ends[0], start_velocity)
     if velocity is not None and (escape or profile != "trapezoid" or speed != 1 or duration is not None):
         raise PlanningError(
@@ -85,7 +103,7 @@ def plan(
     if joints is not None:
         active_joints.require_locked_ends(robot, ends)
     if plain and pipeline.is_default(space, planner, chosen, effort):
-        return _paced(proven(space, pipeline.in_one_call(space, ends, seed, deadline), swept=True), speed, duration)
+        return finished(proven(space, pipeline.in_one_call(space, ends, seed, deadline), swept=True))
     moving = (joint_space_of(robot).active & (robot.lower < robot.upper)) | (
         ends != (escape.stuck if escape else ends[0])
     ).any(axis=0)
@@ -112,16 +130,29 @@ def plan(
             end = arrival.stuck + np.where(robot.wraps, trajectory.end - arrival.clear, 0.0)
             trajectory = trajectory.then(exempt_leg(arrival, trajectory.end, end))
             break
-    return _paced(active_joints.require_locked_still(robot, trajectory), speed, duration)
+    return finished(active_joints.require_locked_still(robot, trajectory))
+
+
+def check_options(caller: str, options: Mapping[str, object]) -> None:
+    """For a function that passes its further keywords on to `plan`."""
+    if unknown := options.keys() - (inspect.unwrap(plan).__kwdefaults__ or {}).keys():
+        raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
+
+
+def _has_route(
+    space: Space, start: Configuration, recover: bool, seed: int, deadline: Deadline, goals: FloatArray
+) -> bool:
+    space, ends, *_ = clear_ends(space, start, goals, recover)
+    return connect(space, ends, seed, deadline, slices=SLICES_BEFORE_WIDENING) is not None
 
 
 def clear_ends(
-    space: Space, start: Configuration, goal: Goal, recover: bool, seed: int = 0
+    space: Space, start: Configuration, goal: Goal, recover: bool
 ) -> tuple[Space, FloatArray, ContactEscape | None, list[ContactEscape]]:
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
     if not isinstance(space, Space) or not (recover or validator_of(space).held):
-        return *checked_ends(space, start, goal, seed), None, []
-    ends = read_ends(space, start, goal, recover, seed)
+        return *checked_ends(space, start, goal), None, []
+    ends = read_ends(space, start, goal, recover)
     free = validator_of(space).are_free(ends)
     escape = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
     lifts = [None if is_free else lift(space, end) for end, is_free in zip(ends[1:], free[1:], strict=True)]
@@ -146,10 +177,14 @@ def _paced(trajectory: Trajectory, speed: float, duration: float | None) -> Traj
     trajectory = trajectory.scaled(speed)
     if duration is None:
         return trajectory
-    if duration < trajectory.duration * (1 - 1e-12):
-        raise PlanningError(
-            f"the motion needs {trajectory.duration:.3f} s, more than the {duration:g} s asked for; "
-            "allow longer, or raise the effort or the limits",
-            cause=Cause("duration", value=trajectory.duration, limit=duration),
-        )
+    require_time(trajectory.duration, duration)
     return lasting(trajectory, duration)
+
+
+def require_time(needed: float, duration: float) -> None:
+    if duration < needed * (1 - 1e-12):
+        raise PlanningError(
+            f"the motion needs {needed:.3f} s, more than the {duration:g} s asked for; "
+            "allow longer, or raise the effort or the limits",
+            cause=Cause("duration", value=needed, limit=duration),
+        )

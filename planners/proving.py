@@ -34,11 +34,16 @@ def proven(
 
 
 def proven_or_none(
-    space: Space, curve: Trajectory, exemptions: Sequence[Exemption] = (), *, swept: bool = False
+    space: Space,
+    curve: Trajectory,
+    exemptions: Sequence[Exemption] = (),
+    *,
+    swept: bool = False,
+    starts: Sequence[FloatArray] = (),
 ) -> Trajectory | None:
     """As `certify`, for one candidate among others."""
     try:
-        return certify(space, curve, exemptions, swept=swept)
+        return certify(space, curve, exemptions, swept=swept, starts=starts)
     except NotProvenError:
         return None
 

@@ -13,15 +13,13 @@ import numpy as np
 
 from cspace.space import Space, validator_of, with_reduced_margins
 from cspace.validation.explanations import explain_pose, headline, pose_along
-from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
+from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
-from planners.inverse_kinematics.solutions import free_solutions, solver_for
 from robots._jit import compiler
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
-from robots.model.robot import joint_space_of
 from robots.values import FloatArray, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
@@ -73,7 +71,7 @@ def checked_space(space: Space) -> Space:
     return space
 
 
-def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) -> tuple[Space, FloatArray]:
+def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:
     """The space to plan in, and rows that hold the start and then each goal that is free.
 
     That space is the given one, with a relief for each pair that is within its margin at an end.
@@ -87,7 +85,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal, seed: int = 0) 
     else:
         if validator_of(space).are_plainly_usable(ends):
             return space, ends
-    ends = read_ends(space, start, goal, seed=seed)
+    ends = read_ends(space, start, goal)
     free = validator_of(space).are_free(ends)
     if free.all():
         return space, ends
@@ -113,40 +111,26 @@ def read_start(space: Space, start: Configuration, recover: bool = False) -> Flo
     return first
 
 
-def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False, seed: int = 0) -> FloatArray:
-    """Rows of the start and each goal, all within the limits unless the start is to be recovered from."""
-    robot, first, goals = space.robot, read_start(space, start, recover), each_goal(goal)
-    rows = [first]
-    unmet: list[PlanningError] = []
-    for number, given in enumerate(goals, start=1):
-        if isinstance(given, PoseGoal | AllOf):
-            try:
-                rows += list(_solutions(space, given, first, recover, seed))
-            except UnreachableError as error:
-                unmet.append(error)
-            continue
-        what = f"goal {number}" if len(goals) > 1 else "the goal"
-        row = as_configuration(
-            robot, given, what, PlanningError, np.clip(first, robot.lower, robot.upper) if recover else first
-        )
-        # A joint that stays where it starts keeps the start's allowance for noise.
-        judged = np.where((row == first) & (not recover), np.clip(row, robot.lower, robot.upper), row)
-        if fault := range_fault(robot, judged, LIMIT_ROUNDING):
-            raise PlanningError(f"{what} is out of range: {fault}", row, cause=fault)
-        rows.append(row)
-    if len(rows) == 1:
-        raise unmet[0]
-    return np.array(rows)
+def read_ends(space: Space, start: Configuration, goal: Goal, recover: bool = False) -> FloatArray:
+    """Rows of the start and each goal, all within the limits unless the start is to be recovered from.
+
+    The goals are joint values. `goal_sets` makes those from goals for the tool.
+    """
+    first, goals = read_start(space, start, recover), each_goal(goal)
+    names = [f"goal {number}" for number in range(1, len(goals) + 1)] if len(goals) > 1 else ["the goal"]
+    return np.array([first, *(read_goal(space, first, *named, recover) for named in zip(goals, names, strict=True))])
 
 
-def _solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, recover: bool, seed: int) -> FloatArray:
-    robot, joints = space.robot, joint_space_of(space.robot)
-    inside = np.clip(start, robot.lower, robot.upper)
-    rows = free_solutions(space, goal, inside, seed).q
-    if recover or (inside == start).all():
-        return rows
-    # An arm that the goal does not involve stays exactly where it is, though that be a hair past a limit.
-    return np.where((joints.active | joints.locked) & ~solver_for(robot, goal).active, start, rows)
+def read_goal(space: Space, start: FloatArray, given: Configuration, what: str, recover: bool) -> FloatArray:
+    robot = space.robot
+    row = as_configuration(
+        robot, given, what, PlanningError, np.clip(start, robot.lower, robot.upper) if recover else start
+    )
+    # A joint that stays where it starts keeps the start's allowance for noise.
+    judged = np.where((row == start) & (not recover), np.clip(row, robot.lower, robot.upper), row)
+    if fault := range_fault(robot, judged, LIMIT_ROUNDING):
+        raise PlanningError(f"{what} is out of range: {fault}", row, cause=fault)
+    return row
 
 
 def each_goal(goal: Any) -> list[Any]:

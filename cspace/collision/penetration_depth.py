@@ -122,10 +122,14 @@ def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray
     return clear
 
 
-def points_on_arm(checker: Checker, q: FloatArray, points: FloatArray, reach: float) -> BoolArray:
-    """For each point, whether it is inside a part or within `reach` of one."""
+def points_on_arm(
+    checker: Checker, q: FloatArray, points: FloatArray, reach: float, only: str | None = None
+) -> BoolArray:
+    """For each point, whether it is inside a part or within `reach` of one; or of `only` that part."""
     compiled = checker.compiled
     model = compiled.alone.replaced(scene=build_pool([place([Sphere(reach)], np.eye(4))]).pool)
+    if only is not None:
+        model = model.replaced(**schedule_of([compiled.part_names.index(only)], []))
     found = np.empty(len(points), np.bool_)
     in_slices(_ball_hits, model, compiled.memory.workspace, len(points), np.array([q]), points - compiled.origin, found)
     return found

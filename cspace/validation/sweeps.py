@@ -36,6 +36,10 @@ def first_collision(checker: Checker, curve: Trajectory) -> tuple[float, float] 
     return float(curve.times[piece] + free), float(curve.times[piece] + blocked)
 
 
+def is_free_in(validator: MotionValidator, curve: Trajectory) -> bool:
+    return is_free(validator.checker, curve)
+
+
 def first_block_of(validator: MotionValidator, curve: Trajectory) -> float | None:
     """A time at which the curve is not free, just after the last at which it is proven to be."""
     block = first_collision(validator.checker, curve)

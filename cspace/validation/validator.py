@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
+from cspace.collision.penetration_depth import points_on_arm
 from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
@@ -119,6 +120,10 @@ class MotionValidator:
     def bounding_sphere(self, check: Check) -> tuple[FloatArray, float]:
         """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
         return self.checker.bounding_sphere(check)
+
+    def points_on(self, part: str, q: FloatArray, points: FloatArray, reach: float) -> BoolArray:
+        """For each point, whether it is inside a link or held object at `q`, or within `reach` of it."""
+        return points_on_arm(self.checker, q, points, reach, part)
 
     def count_contacts(self, poses: FloatArray) -> IntArray:
         """For each row, how many checks are within their margins."""

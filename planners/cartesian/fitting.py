@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from planners.cartesian.tracker import MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
+from planners.cartesian.corners import Corners
+from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
 from planners.timing.constraints import PathCells
 from robots.errors import Cause
 from robots.trajectory import polynomials
@@ -17,21 +18,27 @@ _PATH_WEIGHT = 0.5
 
 
 def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
-    """The cells have one column more than the robot has joints, which is `s`. They use a `fraction` of the deviation."""
+    """The cells have a column for each joint, and then one for `s`. They use a `fraction` of the deviation."""
     (s, q), knots = nodes, tracker.path.knots
     poses = knots[knots.searchsorted(s[0]) : knots.searchsorted(s[-1], side="right")]
     checked = np.concatenate([poses[1:-1], (poses[1:] + poses[:-1]) / 2])
     # Where a node itself is off the path, no curve through it can do better.
     limit = min(max(fraction * _SAMPLED_ROOM, 1.1 * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
+    corners = Corners(tracker.path, float(s[0]), float(s[-1]), fraction)
+    if len(places := corners.nodes):
+        added, solved = _solved(tracker, corners, _at(_spline(tracker, s, q), places)[:, :-1], places)
+        kept = ~corners.cover(s)
+        s, order = np.unique(np.append(s[kept], places[solved]), return_index=True)
+        q = np.vstack([q[kept], added[solved]])[order]
     unsure = np.ones(len(s) - 1, np.bool_)
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
-        long = tracker.steps(q[:-1], q[1:]) > MAX_STEP
+        long = tracker.sizes(np.diff(q, axis=0)) > MAX_STEP
         if not len(bad := np.flatnonzero(long | (_deviations(tracker, cells, unsure, checked) > limit))):
             return cells
         places = _halfway(tracker, s[bad], s[bad + 1])
         seeds = np.where(long[bad, None], (q[bad] + q[bad + 1]) / 2, _at(cells, places)[:, :-1])
-        added, solved = tracker.project(seeds, places)
+        added, solved = _solved(tracker, corners, seeds, places)
         if not (solved := solved & (s[bad] < places) & (places < s[bad + 1])).all():
             bad = bad[~solved]
             break
@@ -42,11 +49,16 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
     else:
         bad = s.searchsorted(places) - 1
     first, link = int(bad[0]), tracker.path.table.link
-    if tracker.steps(q[first], q[first + 1]) > MAX_STEP / 2:
+    if tracker.sizes(q[first + 1] - q[first]) > MAX_STEP / 2:
         raise DeadEndError(s[first], Cause(SINGULARITY.kind, SINGULARITY.message, link=link), q[first])
     allowed = float(tracker.path.deviations_at(s[[first]])[0, 0])
     message = f"the tool cannot be kept within {allowed * 1000:g} mm of it there; allow a larger deviation"
     raise DeadEndError(s[first], Cause("deviation", message, link=link, limit=allowed), q[first])
+
+
+def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
+    q = tracker.solver.solve_each(seeds, corners.at(s), iterations=ITERATIONS)[0]
+    return q, tracker.used(q, s) < _SAMPLED_ROOM
 
 
 def _spline(tracker: Tracker, s: FloatArray, q: FloatArray) -> PathCells:

@@ -1,7 +1,7 @@
 """Choosing posture, redundancy, spin and whole turns over a whole tool path.
 
-It is dynamic programming over layers of IK solutions, as on Descartes' ladder graph (De Maeyer and others, 2017). An arm
-with joints to spare has endless solutions for each pose, so each layer is grown from the one before, and keeps only the
+It is dynamic programming over layers of IK solutions, as on the ladder graph of ROS-Industrial's Descartes. An arm with
+joints to spare has endless solutions for each pose, so each layer is grown from the one before, and keeps only the
 cheapest solution in each cell of a grid over joint space.
 """
 
@@ -16,28 +16,33 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.cartesian.tool_path import ToolPath
-from planners.cartesian.tracker import MAX_STEP, DeadEndError, Nodes, Tracker
+from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import UnreachableError
 from planners.inverse_kinematics.solutions import free_solutions
 from planners.inverse_kinematics.solver import turned_towards
 from planners.inverse_kinematics.targets import Targets
 from robots.errors import Cause
 from robots.model.robot import joint_space_of
-from robots.values import BoolArray, FloatArray, IntArray
+from robots.values import FloatArray, IntArray
 
 _MAX_LAYERS = 20_000
 # For each solution that a layer keeps: random attempts at the first pose, and random steps to the next.
 _ROOTS, _BRANCHES = 6, 2
 # The sizes of those steps, in radians, from which each draws one.
-_STRIDES = np.array([0.03, 0.06, 0.12, 0.25])
+_STRIDES = np.array([0.03, 0.08, 0.2, 0.45])
 # Near a singularity a joint may go this far from one layer to the next.
 _LONGEST_STEP = 1.6
+_LONGEST_GUESS = 0.6
+# A search that keeps more solutions than this also tests the middle of each step that is not short.
+_NARROW, _SHORT_STEP = 16, 0.15
 _FINEST_CELL = 0.03
 # Solutions within this many metres of their margin, or radians of a limit, pay what moving at this many radians a
 # metre costs. So the curve between two layers is likely to be free too.
 _ROOM, _LIMIT_ROOM, _CRAMPED = 0.01, 0.05, 3.0
-_SMOOTHINGS = 16
-_ATTEMPTS_TO_GIVE_UP = 1024
+_SMOOTHINGS = 10
+_ATTEMPTS_TO_GIVE_UP, _ATTEMPTS_TO_CLEAR = 1024, 256
+# How far, in radians, a node is moved beyond where it first comes free.
+_FURTHER = 0.03
 
 
 def layer_places(path: ToolPath, spacing: float) -> FloatArray:
@@ -60,7 +65,7 @@ class _Layer:
     lowest: FloatArray
     highest: FloatArray
 
-    def only(self, rows: IntArray | BoolArray) -> _Layer:
+    def only(self, rows: IntArray) -> _Layer:
         return _Layer(*(column[rows] for column in vars(self).values()))
 
 
@@ -76,8 +81,7 @@ class LayerSearch:
         # Such a joint is searched as if it had no limits, and its turn is chosen afterwards to fit the whole path.
         self._any_turn = is_free_start & self._active & joints.periodic & (robot.upper - robot.lower > math.tau)
         self._tracker.solver.ignore_limits(self._any_turn)
-        speeds = np.nan_to_num(robot.max_velocity, posinf=1.0)
-        self._slowness = np.median(speeds * joints.weights) / speeds
+        self._reach = self._active * np.minimum(self._tracker.mobility, 1 / joints.weights)
         self._hash = self._random.integers(2**62, size=len(start))
 
     def is_hopeless(self, s: float) -> bool:
@@ -90,8 +94,8 @@ class LayerSearch:
         layers = [self._first_layer(width)]
         for index in range(1, len(places)):
             check_time()
-            target, length = targets.only(slice(index, index + 1)), places[index] - places[index - 1]
-            layer = self._grown(layers[-1], float(places[index]), target, length, width)
+            begin, s = places[index - 1 : index + 1].tolist()
+            layer = self._grown(layers[-1], begin, s, targets.only(slice(index, index + 1)), width)
             if not len(layer.q):
                 raise self._dead_end(layers[-1], places[index - 1 : index + 1])
             layers.append(layer)
@@ -101,6 +105,19 @@ class LayerSearch:
             best = layer.parents[best]
         q = np.array(rows[::-1])
         return self._smoothed(Nodes(places, q + self._turns(q.min(axis=0), q.max(axis=0), q[0])))
+
+    def cleared(self, q: FloatArray, s: float) -> FloatArray | None:
+        """A solution at `s` that is near `q` and free, with room if it can be had; or None."""
+        tracker = Tracker(self._robot, self._tracker.path)
+        strides = np.geomspace(0.005, 0.2, _ATTEMPTS_TO_CLEAR)[:, None] * self._reach
+        found, solved = tracker.project(q + strides * self._random.normal(size=strides.shape), np.full(len(strides), s))
+        found = found[solved & self._validator.are_free(found)]
+        if not len(found):
+            return None
+        # The nearest is on the very edge of being free, so this goes somewhat further the same way.
+        nearest = found[tracker.sizes(found - q).argmin()]
+        aim = nearest + (nearest - q) * (_FURTHER / max(float(tracker.sizes(nearest - q)), 1e-9))
+        return found[tracker.sizes(found - aim).argmin()]
 
     def _solutions(self, s: float, attempts: int) -> FloatArray:
         seeds = self._tracker.solver.scattered(np.tile(self._start, (attempts, 1)), self._random)
@@ -113,8 +130,8 @@ class LayerSearch:
         q = self._solutions(0.0, _ROOTS * width) if self._is_free_start else self._start[None]
         if not len(q):
             q = self._first_solutions()
-        costs = np.linalg.norm((q - self._start) * self._slowness, axis=1)
-        return self._thinned(_Layer(q, np.zeros(len(q), int), costs, np.zeros_like(q), q, q), width)
+        costs = np.linalg.norm((q - self._start) / self._tracker.mobility, axis=1)
+        return self._thinned(_Layer(q, np.zeros(len(q), int), costs, np.zeros_like(q), q, q), np.arange(len(q)), width)
 
     def _first_solutions(self) -> FloatArray:
         """A longer search for the first pose, which explains a failure."""
@@ -136,40 +153,41 @@ class LayerSearch:
         turns = np.where(least <= most, np.clip(np.rint((self._start - first) / math.tau), least, most), np.nan)
         return np.where(self._any_turn, math.tau * turns, 0.0)
 
-    def _grown(self, last: _Layer, s: float, target: Targets, length: float, width: int) -> _Layer:
+    def _grown(self, last: _Layer, begin: float, s: float, target: Targets, width: int) -> _Layer:
         """Each solution goes on as it was going, or by the least change, or by a random step that the solver mends."""
-        count, random, tracker = len(last.q), self._random, self._tracker
+        count, random, tracker, length = len(last.q), self._random, self._tracker, s - begin
         branches = min(_BRANCHES * width, 8 * count + width // 2)
         parents = np.concatenate([np.arange(count), np.arange(count), random.integers(count, size=branches)])
-        moves = np.clip(last.velocity[parents] * length, -MAX_STEP, MAX_STEP)
+        before, moves = last.q[parents], last.velocity[parents] * length
+        moves *= _LONGEST_GUESS / np.maximum(tracker.sizes(moves), _LONGEST_GUESS)[:, None]
         moves[:count] = 0.0
-        strides = _STRIDES[random.integers(len(_STRIDES), size=(branches, 1))]
-        moves[2 * count :] += (
-            strides * random.normal(size=(branches, len(self._start))) * self._active / tracker.weights
-        )
-        before = last.q[parents]
+        strides = np.resize(_STRIDES, (branches, 1)) * self._reach
+        moves[2 * count :] += strides * random.normal(size=strides.shape)
         q, solved = tracker.solve(before + moves, s, target)
         changes = q - before
-        costs = last.costs[parents] + np.square(changes * self._slowness).sum(axis=1) / length
         lowest, highest = np.minimum(last.lowest[parents], q), np.maximum(last.highest[parents], q)
-        layer = _Layer(q, parents, costs, changes / length, lowest, highest)
-        layer = layer.only(solved & (tracker.steps(before, q) <= _LONGEST_STEP))
-        poses = layer.q + self._turns(layer.lowest, layer.highest, layer.q)
-        grades = self._grades(poses)
-        layer.costs += _CRAMPED**2 * length * (grades == 1)
-        return self._thinned(layer.only(grades > 0), width)
+        turns, sizes = self._turns(lowest, highest, q), tracker.sizes(changes)
+        grades = self._grades(q + turns) * (solved & (sizes <= _LONGEST_STEP))
+        # A long step may have jumped to another posture, or over an obstacle.
+        if width > _NARROW and len(long := np.flatnonzero(grades * (sizes > _SHORT_STEP))):
+            middles, solved = tracker.project(before[long] + changes[long] / 2, np.full(len(long), (begin + s) / 2))
+            grades[long] = np.minimum(grades[long], self._grades(middles + turns[long]) * solved)
+        costs = np.square(changes / tracker.mobility).sum(axis=1) / length + _CRAMPED**2 * length * (grades == 1)
+        layer = _Layer(q, parents, last.costs[parents] + costs, changes / length, lowest, highest)
+        return self._thinned(layer, np.flatnonzero(grades), width)
 
     def _grades(self, q: FloatArray) -> IntArray:
         """0 for a pose that is not free, 1 for one that is cramped, and 2 for one with room."""
         near_limit = np.minimum(q - self._robot.lower, self._robot.upper - q) * self._tracker.weights < _LIMIT_ROOM
         roomy = self._roomy.are_free(q)
         grades = roomy.astype(int)
-        grades[~roomy] = self._validator.are_free(q[~roomy])
+        if not roomy.all():
+            grades[~roomy] = self._validator.are_free(q[~roomy])
         return grades + (roomy & ~(near_limit & self._active & ~self._any_turn).any(axis=1))
 
-    def _thinned(self, layer: _Layer, width: int) -> _Layer:
-        """The cheapest in each cell, of a grid that is just coarse enough."""
-        order = layer.costs.argsort(kind="stable")
+    def _thinned(self, layer: _Layer, rows: IntArray, width: int) -> _Layer:
+        """Of those rows, the cheapest in each cell of a grid that is just coarse enough."""
+        order = rows[layer.costs[rows].argsort(kind="stable")]
         points = layer.q[order] * self._tracker.weights
         self._cell = max(self._cell / 1.15, _FINEST_CELL)
         while True:
@@ -182,7 +200,7 @@ class LayerSearch:
         best = last.costs.argmin()
         q = last.q[best] + self._turns(last.lowest[best], last.highest[best], last.q[best])
         tracker = Tracker(self._robot, self._tracker.path)
-        return tracker.dead_end(self._space, tracker.track(q, np.linspace(*places, 5)))
+        return tracker.dead_end(self._space, tracker.track(q, np.linspace(places[0], places[1], 5)))
 
     def _smoothed(self, nodes: Nodes) -> Nodes:
         """Takes out the jitter of the random steps: each node moves towards its neighbours, and back onto the path."""

@@ -18,7 +18,7 @@ from robots.errors import Cause
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray
 
 _MIN_CELLS, _LONGEST_CELL = 48, 0.04
 # Cells are split until the tool's speed within each varies by about this fraction, and into this many parts at most.
@@ -42,9 +42,11 @@ class Paced(NamedTuple):
 
 def paced(robot: Robot, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     """`fit` has `s` as its last column. The joints keep to a fraction `speed` of their pace."""
-    moving = fit.coefficients[:, 1:, :-1].any(axis=(0, 1))
-    limits = Limits.of(robot, moving, 2)
-    joints = [JointVelocity(speed * limits.velocity), JointAcceleration(speed**2 * limits.acceleration)]
+    limits = Limits.of(robot, fit.moving[:-1], 2)
+    joints: list[TimingConstraint] = [
+        JointVelocity(speed * limits.velocity),
+        JointAcceleration(speed**2 * limits.acceleration),
+    ]
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None
     if np.isfinite(path.speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():
@@ -90,7 +92,7 @@ def _overshoots(gains: FloatArray) -> FloatArray:
     return gains[:, 1] ** 2 * (gains[:, 0] ** -2 + gains[:, 2] ** -2) / 2
 
 
-def _parts_for_steady_speed(gains: FloatArray) -> FloatArray:
+def _parts_for_steady_speed(gains: FloatArray) -> IntArray:
     return np.clip(np.ceil(np.sqrt(np.abs(_overshoots(gains) - 1) / _RIPPLE)), 1, _MAX_PARTS).astype(int)
 
 

@@ -24,12 +24,12 @@ from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray
 
 # Each search in turn: how many solutions a layer keeps, and how many metres apart the layers are.
-_SEARCHES = ((16, 0.03), (48, 0.02), (160, 0.012), (512, 0.008))
+_SEARCHES = ((16, 0.05), (48, 0.025), (160, 0.014), (512, 0.008))
 _GREEDY_SPACING = 0.03
 # A speed that this many ways along the path cannot keep is given up.
 _MAX_TOO_SLOW = 3
-# A curve that is not free is fitted once more, within this fraction of the deviation.
-_CLOSER = 0.1
+# A curve that is not free is fitted again within this fraction of the deviation, and mended at most so many times.
+_CLOSER, _MAX_REPAIRS = 0.1, 6
 _ATTEMPTS_AT_A_STOP = 64
 
 
@@ -66,7 +66,7 @@ class PathFollower:
                 break
             # Whatever stopped an earlier curve between two layers is now seen by a layer of its own.
             places = np.union1d(layer_places(self.path, spacing), self._trouble_spots(spacing))
-            yield from self._attempt(lambda: self._proven(search.search(places, width, self._check_time)))  # noqa: B023
+            yield from self._attempt(lambda: self._proven(search.search(places, width, self._check_time), search))  # noqa: B023
         if self._failures:
             raise self._best_failure()
 
@@ -79,7 +79,7 @@ class PathFollower:
             yield motions
 
     def _best_failure(self) -> DeadEndError:
-        """One that is only too slow has got to the end. Of those that got about as far, the earliest is the plainest."""
+        """One that is only too slow has got to the end. Of those that got about as far, the first is plainest."""
         if too_slow := [failure for failure in self._failures if failure.cause.kind == "tool speed"]:
             return max(too_slow, key=lambda failure: failure.cause.limit or 0.0)
         furthest = max(failure.s for failure in self._failures)
@@ -117,7 +117,7 @@ class PathFollower:
                 poses.append(q[np.lexsort((validator.count_contacts(q), validator.are_touching(q)))[0]])
         return self._with_close_pairs(poses)
 
-    def _with_close_pairs(self, poses: list[FloatArray]) -> Space:
+    def _with_close_pairs(self, poses: list[FloatArray] | FloatArray) -> Space:
         own = validator_of(self.space)
         reduced = own.without_pairs([check for q in poses for check in resting_at(self.space, q)])
         for q in poses:
@@ -125,27 +125,43 @@ class PathFollower:
             reduced = reduced.with_reliefs(checks, [replace(relief, within=LARGEST_VALUE) for relief in reliefs])
         return checked_by(self.space, reduced)
 
-    def _proven(self, nodes: Nodes) -> list[Paced]:
+    def _proven(self, nodes: Nodes, search: LayerSearch | None = None) -> list[Paced]:
         stops = nodes.s.searchsorted(self.path.stops) if self.path.length else [0, 0]
         return [
-            self._stretch(Nodes(nodes.s[first : last + 1], nodes.q[first : last + 1]))
+            self._stretch(Nodes(nodes.s[first : last + 1], nodes.q[first : last + 1]), search)
             for first, last in itertools.pairwise(stops)
         ]
 
-    def _stretch(self, nodes: Nodes) -> Paced:
-        robot, failures = self.space.robot, []
-        for fraction in (1.0, _CLOSER):
-            if self._tracker.steps(nodes.q[0], nodes.q).any():
-                motion = paced(robot, self.path, fitted(self._tracker, nodes, fraction), self.speed)
-            else:
-                still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
-                motion = Paced(still, np.zeros(2), nodes.s[[0, -1]])
+    def _stretch(self, nodes: Nodes, search: LayerSearch | None) -> Paced:
+        """Where the curve between free nodes is not free, it is fitted more closely, and moved by a further node."""
+        fraction = 1.0
+        for _ in range(_MAX_REPAIRS + 1):
+            motion = self._timed(nodes, fraction)
             try:
                 return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
-            except NotProvenError as error:
-                failures.append((error, motion))
-            if not validator_of(self._with_close_pairs([nodes.q[0], nodes.q[-1]])).are_free(nodes.q).all():
+            except NotProvenError as refusal:
+                first = refusal.violations()[0]
+                s, q = float(np.interp(first.time, motion.times, motion.s)), refusal.pose_at(first.time)
+            if fraction == 1 and not validator_of(self._with_close_pairs(nodes.q[[0, -1]])).are_free(nodes.q).all():
                 break
-        refusal, motion = failures[-1]
-        first = refusal.violations()[0]
-        raise DeadEndError(np.interp(first.time, motion.times, motion.s), first, refusal.pose_at(first.time))
+            repaired = search and self._repaired(nodes, motion, first.time, search)
+            if not repaired and fraction < 1:
+                break
+            nodes, fraction = repaired or nodes, _CLOSER
+        raise DeadEndError(s, first, q)
+
+    def _timed(self, nodes: Nodes, fraction: float) -> Paced:
+        robot = self.space.robot
+        if (nodes.q != nodes.q[0]).any():
+            return paced(robot, self.path, fitted(self._tracker, nodes, fraction), self.speed)
+        still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
+        return Paced(still, np.zeros(2), nodes.s[[0, -1]])
+
+    def _repaired(self, nodes: Nodes, motion: Paced, time: float, search: LayerSearch) -> Nodes | None:
+        """With a free node half way between the two that the curve is blocked between."""
+        after = int(np.clip(nodes.s.searchsorted(np.interp(time, motion.times, motion.s)), 1, len(nodes.s) - 1))
+        s = float(nodes.s[after - 1 : after + 1].mean())
+        q = search.cleared(motion.curve.at(np.interp(s, motion.s, motion.times)), s)
+        if q is None or not nodes.s[after - 1] < s < nodes.s[after]:
+            return None
+        return Nodes(np.insert(nodes.s, after, s), np.insert(nodes.q, after, q, axis=0))

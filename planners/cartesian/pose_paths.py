@@ -83,7 +83,7 @@ def follow_poses(
         return joined([with_marks(approach, (("first pose", approach.duration),)), *(m.curve for m in motions)])
     except DeadEndError as failure:
         number = max(int(path.pose_nearest(np.array([failure.s]))[0]) - leads_in, 0)
-        error = failure.explained(f"the path stops at pose {number}, counting from 0, at {path.place(failure.s)}")
+        error = failure.explained(f"the path fails at pose {number}, counting from 0, at {path.place(failure.s)}")
         error.pose_index = number
         raise error from None
 

@@ -58,7 +58,7 @@ def between(first: FloatArray, ends: FloatArray, turns: FloatArray, fractions: F
 
 @dataclass(frozen=True, eq=False)
 class ToolPath:
-    """A place on it is given by `s`, its length so far. Between two poses, only what both ask of the orientation holds."""
+    """A place on it is given by `s`, its length so far. Between two poses, only what both ask for holds."""
 
     table: GoalTable
     # For each segment: how far the tool may be from it, in metres and radians; and its speed, or infinity.
@@ -74,7 +74,8 @@ class ToolPath:
         return self.table.targets.only(slice(-1)), self.table.targets.only(slice(1, None))
 
     @cached_property
-    def _turns(self) -> FloatArray:
+    def turns(self) -> FloatArray:
+        """The rotation vector of each segment."""
         return turns_between(*self._ends, self.table.axis)
 
     @cached_property
@@ -89,7 +90,7 @@ class ToolPath:
     @cached_property
     def knots(self) -> FloatArray:
         """The `s` of each pose. A repeated pose has the same as the one before."""
-        lengths = np.sqrt(np.square(self.shifts).sum(axis=1) + METRES_A_RADIAN**2 * np.square(self._turns).sum(axis=1))
+        lengths = np.sqrt(np.square(self.shifts).sum(axis=1) + METRES_A_RADIAN**2 * np.square(self.turns).sum(axis=1))
         changes = self._ends[0].modes != self._ends[1].modes
         return np.append(0.0, np.where(lengths > _SAME, lengths, _NOMINAL_LENGTH * changes).cumsum())
 
@@ -99,13 +100,13 @@ class ToolPath:
 
     @cached_property
     def stops(self) -> FloatArray:
-        """Where the tool is at rest: at its halts and ends, where it turns back, and at both ends of a turn in place."""
+        """Where the tool is at rest: at its halts and ends, where it turns back, and around a turn in place."""
         segments = np.flatnonzero(np.diff(self.knots))
         stops = self.knots[self.halts]
         if len(segments) > 1:
             distances = np.linalg.norm(self.shifts[segments], axis=1)
             travels = distances > _SAME
-            steps = np.where(travels[:, None], self.shifts[segments], self._turns[segments])
+            steps = np.where(travels[:, None], self.shifts[segments], self.turns[segments])
             headings = steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
             reverses = (headings[1:] * headings[:-1]).sum(axis=1) < math.cos(_REVERSAL)
             stops = np.append(stops, self.knots[segments[1:][reverses | (travels[1:] != travels[:-1])]])
@@ -131,7 +132,7 @@ class ToolPath:
         segments, (frames, modes) = self.segment_at(s), self.table.targets
         begin, end = self.knots[segments], self.knots[segments + 1]
         fractions = (s - begin) / np.maximum(end - begin, 1e-300)
-        found = between(frames[segments], frames[segments + 1, :, 3], self._turns[segments], fractions)
+        found = between(frames[segments], frames[segments + 1, :, 3], self.turns[segments], fractions)
         last = s >= end
         found[last] = frames[-1]
         return Targets(

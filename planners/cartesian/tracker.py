@@ -23,7 +23,8 @@ from robots.values import BoolArray, FloatArray
 NODE_ROOM = 0.8
 # The most that a joint moves between two nodes, in radians. A step that needs more is halved, down to this many metres.
 MAX_STEP, MIN_LENGTH = 0.3, 1e-6
-_ITERATIONS = 16
+ITERATIONS = 16
+_MOBILITIES = 0.05, 1.5
 # Whether the path leaves the arm's reach is judged this many metres on from a dead end.
 _LOOK_AHEAD = 0.005
 
@@ -55,6 +56,9 @@ class Tracker:
     def __init__(self, robot: Robot, path: ToolPath) -> None:
         self.robot, self.path, self.weights = robot, path, joint_space_of(robot).weights
         self.solver = IkSolver(robot, path.goal_at(0.0))
+        # Where there is a choice, a slow joint moves less.
+        speeds = np.nan_to_num(robot.max_velocity, posinf=1.0)
+        self.mobility = self.solver.mobility = np.clip(speeds / np.median(speeds * self.weights), *_MOBILITIES)
         self._stops = frozenset(path.stops.tolist())
 
     def solve(
@@ -68,20 +72,21 @@ class Tracker:
             limits = np.minimum(limits, path.table.tolerances[path.pose_nearest(place)[0]])
             solver = self.solver.like(path.goal_at(s, limits))
         rows = Targets(target.frames.repeat(len(seeds), axis=0), target.modes.repeat(len(seeds)))
-        q, errors = solver.solve_each(seeds, rows) if cold else solver.solve_each(seeds, rows, iterations=_ITERATIONS)
-        return q, (errors <= limits).all(axis=1)
+        q, errors = solver.solve_each(seeds, rows) if cold else solver.solve_each(seeds, rows, iterations=ITERATIONS)
+        return q, (errors / limits).max(axis=1) <= 1
 
     def project(self, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the path at its own `s`, and whether it got there."""
-        q, errors = self.solver.solve_each(seeds, self.path.at(s), iterations=_ITERATIONS)
-        return q, (errors <= NODE_ROOM * self.path.deviations_at(s)).all(axis=1)
+        q, errors = self.solver.solve_each(seeds, self.path.at(s), iterations=ITERATIONS)
+        return q, (errors / self.path.deviations_at(s)).max(axis=1) <= NODE_ROOM
 
     def used(self, q: FloatArray, s: FloatArray) -> FloatArray:
         """For each row, the fraction of the allowed deviation by which it misses the path at its own `s`."""
         return (self.solver.solve_each(q, self.path.at(s), iterations=0)[1] / self.path.deviations_at(s)).max(axis=1)
 
-    def steps(self, first: FloatArray, second: FloatArray) -> FloatArray:
-        return (np.abs(second - first) * self.weights).max(axis=-1)
+    def sizes(self, changes: FloatArray) -> FloatArray:
+        """How far the joint that moves most does so, in radians."""
+        return (np.abs(changes) * self.weights).max(axis=-1)
 
     def track(self, start: FloatArray, places: FloatArray) -> Nodes:
         """From `start`, which is at the first of the places, as far as it gets with no jump."""
@@ -89,7 +94,7 @@ class Tracker:
         ahead = [(float(places[row]), targets.only(slice(row, row + 1))) for row in range(len(places) - 1, 0, -1)]
         while ahead:
             found, solved = self.solve(q[-1][None], *ahead[-1])
-            if solved[0] and self.steps(q[-1], found[0]) <= MAX_STEP:
+            if solved[0] and self.sizes(found[0] - q[-1]) <= MAX_STEP:
                 s.append(ahead.pop()[0])
                 q.append(found[0])
             elif ahead[-1][0] - s[-1] > MIN_LENGTH:

@@ -51,6 +51,8 @@ class Batch(Bundle):
     """One thread's lanes. Fields are as in `SolverState`, with each vector and matrix laid out along the rows."""
 
     rows: IntArray = table(np.int64)
+    # For each joint, how readily it moves beside the others; zero if it may not.
+    mobility: FloatArray = table(np.float64)
     q: FloatArray = table(np.float64, 2)
     target: FloatArray = table(np.float64, 2)
     progress: FloatArray = table(np.float64, 2)
@@ -77,7 +79,7 @@ def new_batch(state: SolverState) -> Batch:
     }
     sizes |= {"target": 12, "progress": 6, "error": 6, "factor": 36, "multipliers": 6}
     lanes = {name: empty_lanes(size, np.float64) for name, size in sizes.items()}
-    return Batch(rows=np.empty(WIDTH, np.int64), **lanes)
+    return Batch(rows=np.empty(WIDTH, np.int64), mobility=np.empty(joints), **lanes)
 
 
 @inline
@@ -149,7 +151,7 @@ def _linearise(state: SolverState, batch: Batch) -> Lanes:
         store(batch.jacobian, row, wide(0.0))
     for index in range(len(state.steps) - 1):
         step = state.steps[index]
-        axis = scaled(_vector(batch.joint_axes, index), step.multiplier * state.active[step.source])
+        axis = scaled(_vector(batch.joint_axes, index), step.multiplier * batch.mobility[step.source])
         linear = axis if step.prismatic else cross(axis, minus(origin, _vector(batch.joint_origins, index)))
         angular = zero if step.prismatic else scaled(minus(axis, scaled(pointing, dot(axis, pointing))), weight)
         row = 2 * step.source
@@ -195,7 +197,7 @@ def _take_step(state: SolverState, batch: Batch, damping: Lanes, lanes: Mask) ->
             pinned = ALL_LANES & ((falls & ~(state.lower[joint] < q)) | (~falls & ~(q < state.upper[joint])))
             for row in range(6 if pinned else 0):
                 store(batch.jacobian, 6 * joint + row, where(pinned, 0.0, load(batch.jacobian, 6 * joint + row)))
-            change = where(pinned, 0.0, change)
+            change = where(pinned, 0.0, change * batch.mobility[joint])
             store(batch.changes, joint, change)
             any_pinned, longest = any_pinned | pinned, greater(absolute(change), longest)
         if not any_pinned & lanes:
@@ -271,6 +273,7 @@ def solve_rows(
         for slot in range(WIDTH):
             if (busy & ~going) >> slot & 1:
                 _give_row(batch, slot, q, errors)
+                state.iterations += int(progress[_ITERATIONS, slot]) - 1
         if going:
             _take_step(state, batch, (0.1 + stalls * stalls) * square + least_damping, going)
         steps += 1

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,18 +15,21 @@ from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.all_of import AllOf, AllOfSolver
 from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.postures import keeps_posture
 from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
 from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
-from robots.values import FloatArray
+from robots.values import FloatArray, cached_property
 
 # Attempts before a goal is called unreachable, or reachable only in collision; and attempts between looks at the scene.
 _ATTEMPTS, _ATTEMPTS_AMONG_OBSTACLES, _BATCH = 1500, 6000, 100
 _ATTEMPTS_TO_EXPLAIN = 300
 _MAX_GOALS = 12
+# The sizes, in radians, of the random moves from `near` that are tried in order to keep its posture.
+_NUDGES = np.append(0.0, np.geomspace(0.02, 0.4, 24))
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,28 @@ class Solution:
     position_error: float
     angle_error: float
 
+    @cached_property
+    def left_posture(self) -> bool:
+        """Whether the arm must change its posture to get here from `near`: flip its elbow, say, or unwind a joint."""
+        # Finding out costs more than solving, so it waits until it is asked.
+        judge = vars(self).get("_keeps_posture")
+        return judge is not None and not judge()
+
 
 @explains_arguments
-def ik(space: Space | Robot, goal: PoseGoal | AllOf, near: Configuration | None = None, *, seed: int = 0) -> Solution:
+def ik(
+    space: Space | Robot,
+    goal: PoseGoal | AllOf,
+    near: Configuration | None = None,
+    *,
+    seed: int = 0,
+    keep_posture: bool = False,
+) -> Solution:
     """Joint values within the limits that meet a goal; and, given a `Space`, that a plan can end at.
 
     The search starts at `near`, by default the middle of the ranges, so the elbow stays on its side if it can. It
-    restarts at random if that fails. The gripper stays as in `near`.
+    restarts at random if that fails, and the result's `left_posture` says whether that led to another posture. With
+    `keep_posture`, that is an error instead. The gripper stays as in `near`.
     """
     robot = space if isinstance(space, Robot) else space.robot
     if not isinstance(goal, PoseGoal | AllOf):
@@ -53,25 +73,64 @@ def ik(space: Space | Robot, goal: PoseGoal | AllOf, near: Configuration | None 
         else as_configuration(robot, near, "near", PlanningError, joint_space_of(robot).middle)
     )
     seed = checked_seed(seed)
-    found = solver_for(robot, goal).solve(start, seed=seed, attempts=range(_ATTEMPTS)).turned_towards(robot, start)
+    solver = solver_for(robot, goal)
+    found, restarted = solver.solve(start, seed=seed), False
+    iterations = found.iterations
+    if not found.solved:
+        found, restarted = solver.solve(start, seed=seed, attempts=range(1, _ATTEMPTS)), True
+        iterations += found.iterations
     if not found.solved:
         raise unreachable(robot, goal, start)
-    iterations = found.iterations
+    found = found.turned_towards(robot, start)
     if isinstance(space, Space) and not space.is_free(found.q[0]):
-        found = free_solutions(space, goal, start, seed)
-        iterations += found.iterations
-    return Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
+        first, found = found.q[0], free_solutions(space, goal, start, seed)
+        iterations, restarted = iterations + found.iterations, restarted or not np.array_equal(first, found.q[0])
+    solution = Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
+    vars(solution)["_keeps_posture"] = partial(_keeps_posture, robot, goal, start, solution.q.copy(), restarted)
+    return _in_posture(space, goal, start, seed, solution) if keep_posture and solution.left_posture else solution
+
+
+def _keeps_posture(robot: Robot, goal: PoseGoal | AllOf, near: FloatArray, q: FloatArray, restarted: bool) -> bool:
+    poses = AllOfSolver(robot, goal).poses if isinstance(goal, AllOf) else [goal]
+    return all(keeps_posture(robot, pose, near, q, restarted) for pose in poses)
+
+
+def _in_posture(space: Space | Robot, goal: PoseGoal | AllOf, near: FloatArray, seed: int, other: Solution) -> Solution:
+    """A solution in the posture of `near`, given one that is not: from starts close by, and then from any."""
+    robot = space if isinstance(space, Robot) else space.robot
+    solver, iterations = solver_for(robot, goal), other.iterations
+    nudges = np.random.default_rng(seed).normal(size=(len(_NUDGES), len(near))) * _NUDGES[:, None] * solver.active
+    tries = [(solver.solve(np.clip(near + nudge, robot.lower, robot.upper)), False) for nudge in nudges]
+    tries.append((solver.solve(near, seed=seed, attempts=range(1, _BATCH), most=_BATCH), True))
+    for found, restarted in tries:
+        iterations, found = iterations + found.iterations, found.turned_towards(robot, near).distinct(near)
+        for row, q in enumerate(found.q if found.solved else ()):
+            usable = isinstance(space, Robot) or space.is_free(q) or not pose_fault(space, q, is_start=False)
+            if usable and _keeps_posture(robot, goal, near, q, restarted):
+                return Solution(q, iterations, float(found.position_errors[row]), float(found.angle_errors[row]))
+    joint = robot.joint_names[np.abs(other.q - near).argmax()]
+    change = float(np.abs(other.q - near).max())
+    raise UnreachableError(
+        f"{goal} was reached only in another posture than that of `near`, with joint {joint!r} moving by {change:.2f}; "
+        "follow_poses chooses one posture for a whole path",
+        other.q,
+        cause=Cause("posture", joint=joint, value=change),
+    )
 
 
 def solver_for(robot: Robot, goal: PoseGoal | AllOf) -> IkSolver | AllOfSolver:
     return AllOfSolver(robot, goal) if isinstance(goal, AllOf) else IkSolver(robot, goal)
 
 
-def free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> IkResult:
+def free_solutions(
+    space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int, check_time: Callable[[], None] = lambda: None
+) -> IkResult:
     """Solutions that a plan can end at, nearest first."""
     robot, validator = space.robot, validator_of(space)
     solver, batches, free = solver_for(robot, goal), [], []
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):
+        if first:
+            check_time()
         found = solver.solve(start, seed=seed, attempts=range(first, first + _BATCH), most=_BATCH)
         batches.append(found.turned_towards(robot, start) if found.solved else found.only(slice(0)))
         free.append(batches[-1].only(validator.are_free(batches[-1].q)))
@@ -88,6 +147,13 @@ def free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed
         return found.only(usable).distinct(start)
     fault = explain_pose(space, found.q[0])
     raise UnreachableError(f"{goal} is reachable only in collision; at best, {fault}", found.q[0], cause=fault)
+
+
+def plainly_free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> FloatArray:
+    """Those that one batch of attempts finds to keep the whole margin, nearest first. There may be none."""
+    found = solver_for(space.robot, goal).solve(start, seed=seed, attempts=range(_BATCH // 2), most=_BATCH // 2)
+    found = found.turned_towards(space.robot, start)
+    return found.only(found.solved & validator_of(space).are_free(found.q)).distinct(start).q[:_MAX_GOALS]
 
 
 def nearest_miss(robot: Robot, goal: PoseGoal, start: FloatArray) -> tuple[Cause, FloatArray]:

@@ -101,6 +101,8 @@ class IkSolver:
             by_link[link] = state, new_batch(state)
         shared, self._batch = by_link[link]
         self._robot, self.state = robot, shared.replaced(target=np.zeros((3, 4)))
+        # For `solve_each`: how readily each joint moves, where there is a choice.
+        self.mobility: FloatArray | float = 1.0
         if active is not None:
             self.state.active = self.state.active & active
         self.aim_at(goal)
@@ -174,12 +176,13 @@ class IkSolver:
         """One attempt from each row of `near`, in lanes, at that row's target; with the goal's axis and tolerances.
 
         It gives the rows that it ends at, and their errors in metres and radians. An attempt ends early once its errors
-        are `polish` times the tolerances.
+        are `polish` times the tolerances. The steps are added to `state.iterations`.
         """
         q, errors = np.array(near, np.float64, order="C"), np.empty((len(near), 2))
         frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
         if (q.shape, frames.shape, modes.shape) != ((len(q), len(self.state.q)), (len(q), 3, 4), (len(q),)):
             raise PlanningError(f"a solve needs {len(self.state.q)} joint values for each target")
+        self._batch.mobility[:] = self.active * self.mobility
         first, addresses = 0, (self.state.address, self._batch.address)
         while first < len(q):
             first = solve_rows(*addresses, first, frames, modes, iterations, polish, q, errors)

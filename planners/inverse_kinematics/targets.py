@@ -52,6 +52,9 @@ class GoalTable:
             angle_tolerance=float(tolerances[1]),
         )
 
+    def only(self, rows: slice) -> GoalTable:
+        return GoalTable(self.targets.only(rows), self.tolerances[rows], self.link, self.axis)
+
     def followed_by(self, *others: GoalTable) -> GoalTable:
         columns = zip(*((*table.targets, table.tolerances) for table in (self, *others)), strict=True)
         frames, modes, tolerances = map(np.concatenate, columns)

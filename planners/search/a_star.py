@@ -16,8 +16,9 @@ from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import pose_along
 from planners.errors import NoRouteError, PlanningError
+from planners.goal_sets import solved_ends
 from planners.proving import found_path
-from planners.request import Deadline, Goal, checked_ends, each_goal
+from planners.request import Deadline, Goal, each_goal
 from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
 from robots.arguments import check_kinds, explains_arguments
@@ -49,7 +50,7 @@ class AStar:
         self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline = Deadline(timeout)
-        space, ends = checked_ends(space, start, goal)
+        space, ends = solved_ends(space, start, goal, 0, deadline)
         cells = space.rasterize(self.joints, self.resolution, fixed=ends[0])
         return _Router(cells, space, ends, self.diagonal, self.keep_away).route(deadline)
 
@@ -68,7 +69,9 @@ def astar(
         raise PlanningError(f"astar needs a cspace.Map, from Space.rasterize, not a {type(map).__name__}")
     deadline = Deadline(timeout)
     _check_axes(map)
-    space, ends = checked_ends(map.space, start, goal) if map.space else (None, _cell_ends(map, start, goal))
+    space, ends = (
+        solved_ends(map.space, start, goal, 0, deadline) if map.space else (None, _cell_ends(map, start, goal))
+    )
     return _Router(map, space, ends, diagonal, keep_away).route(deadline)
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.request import Deadline, Goal, checked_ends
+from planners.goal_sets import solved_ends
+from planners.request import Deadline, Goal
 from planners.sampling import checked_seed
 from planners.search.rrt_connect import connect
 from planners.smoothing.path_shortcutting import shorten
@@ -35,7 +36,7 @@ class Anytime:
         self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline, seed, rounds = Deadline(timeout), checked_seed(seed), whole(self.rounds, "rounds", PlanningError)
-        space, ends = checked_ends(space, start, goal)
+        space, ends = solved_ends(space, start, goal, seed, deadline)
         first = connect(space, ends, seed, deadline)
         assert first is not None
         paths = [shorten(space, first, effort=1)]

@@ -14,6 +14,7 @@ from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
+from planners.goal_sets import solved_ends
 from planners.proving import found_path
 from planners.request import Deadline, Goal, checked_ends
 from planners.sampling import checked_seed
@@ -139,7 +140,7 @@ class Roadmap(Frozen):
         self, space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0
     ) -> JointPath:
         deadline, seed = Deadline(timeout), checked_seed(seed)
-        space, ends = checked_ends(space, start, goal)
+        space, ends = solved_ends(space, start, goal, seed, deadline)
         if space.robot.joint_names != self.joint_names:
             raise PlanningError(f"the roadmap is for {listed(self.joint_names)}, not {listed(space.robot.joint_names)}")
         waypoints = self._route(space, ends, seed, deadline)

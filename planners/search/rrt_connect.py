@@ -9,6 +9,7 @@ import numpy as np
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from planners.errors import NoRouteError
+from planners.goal_sets import SLICES_BEFORE_WIDENING, solved_ends
 from planners.inverse_kinematics.damped_least_squares import SolverState, new_state
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
@@ -30,14 +31,23 @@ _FIRST_CAPACITY = 4096
 def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
     """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
     deadline, seed = Deadline(timeout), checked_seed(seed)
-    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline))
+    return cast(JointPath, connect(*_nearest_ends(space, start, goal, seed, deadline), seed, deadline))
 
 
 @explains_arguments
 def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
     """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with."""
     deadline, seed = Deadline(timeout), checked_seed(seed)
-    return cast(JointPath, connect(*checked_ends(space, start, goal), seed, deadline, one_tree=True))
+    return cast(JointPath, connect(*_nearest_ends(space, start, goal, seed, deadline), seed, deadline, one_tree=True))
+
+
+def _nearest_ends(
+    space: Space, start: Configuration, goal: Goal, seed: int, deadline: Deadline
+) -> tuple[Space, FloatArray]:
+    def has_route(rows: FloatArray) -> bool:
+        return connect(*checked_ends(space, start, rows), seed, deadline, slices=SLICES_BEFORE_WIDENING) is not None
+
+    return solved_ends(space, start, goal, seed, deadline, has_route)
 
 
 def connect(

@@ -8,7 +8,7 @@ import numpy as np
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray, IntArray, cached_property
+from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
 # The tool's speed is sampled at least this often in each piece of a trajectory, in all, and in a radian of any joint.
 _SAMPLES_IN_A_PIECE, _SAMPLES, _SAMPLES_PER_RADIAN = 4, 6000, 50
@@ -38,6 +38,11 @@ class PathCells:
     @cached_property
     def ddq(self) -> FloatArray:
         return np.repeat(2 * self.coefficients[:, 2:], 2, axis=1)
+
+    @property
+    def moving(self) -> BoolArray:
+        """Whether each joint moves at all."""
+        return np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
 
     def split(self, counts: IntArray) -> tuple["PathCells", IntArray]:
         """Each cell in so many equal parts; and for each part, the cell that it comes from."""
@@ -113,6 +118,19 @@ class JointAcceleration:
 
     def excess(self, trajectory: Trajectory) -> float:
         return _peak_fraction(trajectory, 2, self.limits) ** 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class PaceCap:
+    """In each cell, ds/dt is at most 1 / `slowness`."""
+
+    slowness: FloatArray
+
+    def rows(self, cells: PathCells) -> Rows:
+        return speed_cap(self.slowness)
+
+    def excess(self, trajectory: Trajectory) -> float:
+        return 1.0
 
 
 @dataclass(frozen=True, eq=False)

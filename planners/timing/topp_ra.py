@@ -5,6 +5,7 @@ constant in a cell. So u = (x at the exit - x at the entry) / (2 * width), and e
 two values of x.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ def time_optimal(
 ) -> Trajectory | None:
     """The fastest motion along the cells, from rest to rest; or None if it would stand still for a whole cell."""
     timing = fastest_timing(cells, constraints)
-    return timing and timing.trajectory(joint_names)
+    return timing.trajectory(joint_names) if timing else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,17 @@ class Timing:
     @cached_property
     def times(self) -> FloatArray:
         return np.append(0.0, (2 * self.cells.widths / (self.speeds[1:] + self.speeds[:-1])).cumsum())
+
+    @cached_property
+    def _places(self) -> FloatArray:
+        return np.append(0.0, self.cells.widths.cumsum())
+
+    def time_at(self, s: float) -> float:
+        cell = int(self._places[1:-1].searchsorted(s, side="right"))
+        entry, exit = self.speeds[cell : cell + 2]
+        ahead = min(max(s - self._places[cell], 0.0), self.cells.widths[cell])
+        speed = math.sqrt(max(entry**2 + (exit**2 - entry**2) * ahead / self.cells.widths[cell], 0.0))
+        return float(self.times[cell] + 2 * ahead / max(entry + speed, 1e-300))
 
     def trajectory(self, joint_names: Sequence[str]) -> Trajectory:
         cells, speeds = self.cells, self.speeds

@@ -280,11 +280,15 @@ def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
 
 
 def moving_only(robot: Robot, joints: frozenset[str], tool: str) -> Robot:
-    """The same robot, in which planners may move only these joints. It has the same digest."""
+    """The same robot, in which planners may move only these joints. It has the same digest, and the tool's gripper."""
     variants = robot._variants
     if (joints, tool) not in variants:
         variant = object.__new__(Robot)
         assign(variant, **robot.__getstate__() | {"_moving": joints, "tool": tool, "digest": robot.digest})
+        if tool != robot.tool and (
+            group := next((g for g in robot._blueprint.groups.values() if g.tool == tool), None)
+        ):
+            assign(variant, gripper=group.gripper)
         variants[joints, tool] = variant
     return variants[joints, tool]
 

@@ -37,7 +37,7 @@ def with_marks(curve: AnyCurve, marks: tuple[tuple[str, float], ...]) -> AnyCurv
     return curve._with(marks=marks)
 
 
-def reaching(curve: AnyCurve, goal_index: int) -> AnyCurve:
+def reaching(curve: AnyCurve, goal_index: int | None) -> AnyCurve:
     return curve._with(goal_index=goal_index)
 
 

@@ -86,7 +86,7 @@ def paused_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
 
 
 def across_pause(first: Proof | None, second: Proof | None, begin: float, end: float) -> list[Proof | None]:
-    """The proofs of the motions before and after a pause, on one clock. The first covers it if it arrives in contact."""
+    """The proofs before and after a pause, on one clock. The first covers the pause if it arrives in contact."""
     paused = paused_proof(first, begin, end)
     return [paused, second if paused != first else paused_proof(second, begin, end)]
 

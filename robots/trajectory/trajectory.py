@@ -139,7 +139,7 @@ def from_pieces(
 
 
 def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None) -> Trajectory:
-    """As `Trajectory.then`, for any number of motions with a pause between each two, at a cost that is linear in them."""
+    """As `Trajectory.then`, for any number of motions with a pause between each two. Its cost is linear."""
     first, waits = motions[0], [0.0] * (len(motions) - 1) if pauses is None else pauses
     if len(motions) == 1:
         return first

@@ -1,44 +1,40 @@
-"""Choosing a grasp, and the arm's posture at each end."""
+"""Choosing a grasp, and the arm's posture and whole turns at each end, with the placing in view."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.errors import PlanningError, UnreachableError, prefixed
+from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import nearest_miss
-from planners.inverse_kinematics.solver import IkSolver
-from planners.tasks.pick.grasps import Grasp, propose_grasps, taught_grasp
+from planners.inverse_kinematics.solver import IkSolver, turned_towards
+from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.tasks.pick.grasps import Grasp, Grasps, has_jaws
 from planners.tasks.pick.jaws import with_opening
-from robots.geometry.pose import Pose, rotation_about, trusted_pose
-from robots.values import FloatArray
+from planners.tasks.pick.request import ANGLE_TOLERANCE, UP, Request
+from robots.geometry.pose import frame_about, rotation_about
+from robots.model.robot import joint_space_of, kinematics_of
+from robots.values import BoolArray, FloatArray, IntArray
 
-# A five-joint arm can meet a full pose only as exactly as its URDF's rounded angles allow.
-_ANGLE_TOLERANCE = 0.01
-# Rounds of search, each wider: the solver's attempts for a pose, and the turns that the object may be put down with.
-_ROUNDS = ((4, np.zeros(1)), (60, np.radians([0, 90, -90, 180, 30, -30, 60, -60, 120, -120, 150, -150])))
-_MAX_POSTURES = 4
-
-
-@dataclass(frozen=True)
-class Request:
-    """The checked arguments of `plan_pick`."""
-
-    name: str
-    target: Pose | None
-    may_turn: bool
-    pick_at: FloatArray | None
-    place_at: FloatArray | None
-    direction: FloatArray
-    axis: FloatArray
-    approach: float
-    speed: float
-    seed: int
-    timeout: float
+# The turns that an object may be put down with if it must, and those of a tool that may spin.
+_TURNS = np.radians([90, -90, 180, 30, -30, 60, -60, 120, -120, 150, -150])
+_SPINS = np.radians(np.arange(0, 360, 20))
+# Rounds of search, each wider: the solver's attempts for each pose.
+_ATTEMPTS = (12, 64)
+# The most postures that are paired with placings, and choices that are tried, for one set of grasps.
+_MAX_PICKS, _MAX_CHOICES = 24, 8
+_SAME_POSTURE = 0.05
+# Beside the slowest joint's time, a choice pays this share of the others' times, and these seconds for a joint that
+# ends at its limit. A joint with more than one turn pays from its middle on, so that it does not creep round.
+_OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
 
 
 @dataclass(frozen=True)
@@ -54,26 +50,18 @@ class Choice:
     iterations: int
 
 
-def tool_goal(pose: Pose, axis: FloatArray, spins: bool) -> PoseGoal:
-    if spins:
-        return PoseGoal(pose.position, direction=pose.rotation @ axis, axis=axis, angle_tolerance=_ANGLE_TOLERANCE)
-    return PoseGoal(pose, angle_tolerance=_ANGLE_TOLERANCE)
-
-
 def choices(space: Space, start: FloatArray, request: Request) -> Iterator[Choice]:
-    """At least one choice, those with the least joint travel first in each round; or an error."""
-    try:
-        if request.pick_at is None:
-            grasps = propose_grasps(space, request.name, request.direction, request.axis)
-        else:
-            grasps = [taught_grasp(space, request.name, request.pick_at, request.axis)]
-    except PlanningError as error:
-        raise prefixed("the step 'grasp' cannot be planned", error) from None
-    chooser, found = _Chooser(space, request), False
-    for attempts, turns in _ROUNDS:
-        for choice in chooser.round(start, grasps, attempts, turns if request.may_turn else turns[:1]):
+    """At least one choice, or an error. The user's grasps come in their order, and otherwise the quickest first."""
+    chooser, blocked, found = _Chooser(space, start, request), list[Choice](), False
+    for grasps, attempts, turning in chooser.rounds():
+        for choice, is_clear in chooser.pairs(grasps, attempts, turning):
             found = True
-            yield choice
+            if is_clear:
+                yield choice
+            else:
+                blocked.append(choice)
+    # These touch something, but only trying them gives the error that says where.
+    yield from blocked[:_MAX_CHOICES]
     if not found:
         step, goal = chooser.missed
         fault, q = nearest_miss(space.robot, goal, start)
@@ -81,60 +69,212 @@ def choices(space: Space, start: FloatArray, request: Request) -> Iterator[Choic
 
 
 class _Chooser:
-    def __init__(self, space: Space, request: Request) -> None:
-        self._space, self._request, self._iterations = space, request, 0
-        # The furthest step that had a pose with no solution, and that pose.
-        self.missed: tuple[str, PoseGoal] = "descend", PoseGoal((0, 0, 0))
+    def __init__(self, space: Space, start: FloatArray, request: Request) -> None:
+        robot = self._robot = space.robot
+        self._space, self._start, self._request = space, np.clip(start, robot.lower, robot.upper), request
+        goal = PoseGoal((0, 0, 0), axis=request.axis, angle_tolerance=ANGLE_TOLERANCE)
+        self._tolerances = np.array([goal.position_tolerance, goal.angle_tolerance])
+        self._solver, self._random = IkSolver(robot, goal), np.random.default_rng(request.seed)
+        self._solver.state.iterations = 0
+        validator = validator_of(space)
+        self._elsewhere = validator.without_pairs(validator.checks_against(request.name))
+        self._source = space.scene[request.name].at
+        # The furthest step that had poses with no solution, and the first of them.
+        self.missed: tuple[str, PoseGoal] = "", goal
 
-    def round(self, start: FloatArray, grasps: list[Grasp], attempts: int, turns: FloatArray) -> Iterator[Choice]:
-        request = self._request
-        picks = [
-            (q, grasp)
-            for grasp in grasps
-            for q in (
-                self._solve("descend", grasp.pose, grasp, start, attempts)
-                if request.pick_at is None
-                else [request.pick_at]
+    def rounds(self) -> Iterator[tuple[list[Grasp], int, bool]]:
+        """Grasps to try together, the solver's attempts, and whether the object may turn."""
+        request, (few, many) = self._request, _ATTEMPTS
+        try:
+            ways = Grasps(self._space, request.name, request.axis)
+            sets = []
+            for grasps in self._grasps(ways):
+                sets.append(grasps)
+                # Ranked grasps get their best chance at once, so that a later one does not win by luck.
+                yield grasps, many if request.grasps else few, False
+        except PlanningError as error:
+            raise prefixed("the step 'grasp' cannot be planned", error) from None
+        may_turn = request.may_turn and request.place_at is None
+        yield from ((grasps, many, False) for grasps in sets if not request.grasps and not grasps[0].spins)
+        yield from ((grasps, many, may_turn) for grasps in sets if may_turn or grasps[0].spins)
+        for direction in (
+            self._leaning() if has_jaws(self._robot) and not request.grasps and request.pick_at is None else ()
+        ):
+            with suppress(PlanningError):
+                grasps = ways.along(direction)
+                yield from ((grasps, few, turning) for turning in dict.fromkeys((False, may_turn)))
+
+    def _grasps(self, ways: Grasps) -> Iterator[list[Grasp]]:
+        request, found = self._request, False
+        if request.pick_at is not None:
+            tool = self._robot.fk(request.pick_at)
+            if not (grasp := ways.at(tool) if has_jaws(self._robot) else ways.anywhere(tool)):
+                raise ways.missed("the taught pose", request.pick_at)
+            yield [grasp]
+        elif request.grasps is None:
+            yield ways.along(request.direction)
+        else:
+            for index in range(len(request.grasps.matrix)):
+                if grasp := ways.at(self._source @ request.grasps[index]):
+                    found = True
+                    yield [replace(grasp, index=index)]
+            if not found:
+                raise ways.missed(f"each of the {len(request.grasps.matrix)} grasps")
+
+    def _outwards(self, position: FloatArray) -> FloatArray:
+        """From the arm's first joint, across the vertical. An arm with five joints can lean only in that plane."""
+        kinematics = kinematics_of(self._robot)
+        first = kinematics.bodies[kinematics.lineage(kinematics.mounts[self._robot.tool][0])[0] - 1]
+        return (position - first.origin[:3, 3]) * (1 - UP)
+
+    def _leaning(self) -> Iterator[FloatArray]:
+        request, own_axes = self._request, self._source.rotation.T
+        x, y, _ = frame_about(request.direction, own_axes[np.abs(own_axes @ request.direction).argmin()]).T
+        outwards = self._outwards(self._source.position)
+        outwards -= request.direction * (outwards @ request.direction)
+        sides = [x, y, *([outwards / length] if (length := np.linalg.norm(outwards)) > 1e-6 else [])]
+        for angle in request.tilt * np.array([1 / 3, 2 / 3, 1]) if request.tilt else ():
+            for side in (sign * side for side in sides for sign in (1, -1)):
+                yield math.cos(angle) * request.direction + math.sin(angle) * side
+
+    def pairs(self, grasps: list[Grasp], attempts: int, turning: bool) -> Iterator[tuple[Choice, bool]]:
+        """Choices, and whether the open tool touches nothing at either end of each."""
+        robot = self._robot
+        picks, owners = self._picks(grasps, attempts)
+        before, clear, solved = self._beside("descend", picks, [grasps[owner] for owner in owners])
+        order = np.lexsort((self._times(self._start, picks), ~clear))
+        order = order[solved[order]][:_MAX_PICKS]
+        if not len(order):
+            return
+        places, rows, ranks = self._places(picks[order], grasps[0], attempts, turning)
+        rows = order[rows]
+        after, clear_after, solved = self._beside("lower", places, [grasps[owner] for owner in owners[rows]])
+        pick_turns, place_turns = self._whole_turns(picks[rows], places)
+        low, high = joint_space_of(robot).finite_range
+        offsets = np.where(
+            robot.wraps, 0.0, 2 * (places + place_turns - (low + high) / 2) / np.maximum(high - low, 1e-9)
+        )
+        costs = self._times(self._start, picks[rows] + pick_turns) + self._times(
+            picks[rows] + pick_turns, places + place_turns
+        )
+        squares = offsets[:, self._solver.active] ** 2
+        costs += _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0) + _WOUND * squares @ (high - low > math.tau)[self._solver.active]
+        clear = clear[rows] & clear_after
+        order = np.lexsort((costs, ranks, ~clear))
+        # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
+        order = order[solved[order]]
+        kinds = (owners[rows] * (len(_TURNS) + 2) + ranks)[order]
+        firsts = np.isin(np.arange(len(order)), np.unique(kinds, return_index=True)[1])
+        for index in np.concatenate([order[firsts], order[~firsts][:_MAX_CHOICES]]):
+            grasp, row, turns = grasps[owners[rows[index]]], rows[index], (pick_turns[index], place_turns[index])
+            pick, place = (
+                with_opening(robot, q, grasp.shut_percent) for q in (picks[row] + turns[0], places[index] + turns[1])
             )
-        ]
-        picks.sort(key=lambda pick: np.linalg.norm(pick[0] - start))
-        for turn in turns:
-            for q, grasp in picks:
-                if (before := self._beside("descend", q, grasp)) is None:
-                    continue
-                for place in self._places(q, grasp, turn, attempts):
-                    if (after := self._beside("lower", place, grasp)) is not None:
-                        held = (with_opening(self._space.robot, end, grasp.shut_percent) for end in (q, place))
-                        yield Choice(before, next(held), next(held), after, grasp, self._iterations)
-            if request.place_at is not None or grasps[0].shut_percent is None:
-                return
+            iterations = self._solver.state.iterations
+            yield (
+                Choice(before[row] + turns[0], pick, place, after[index] + turns[1], grasp, iterations),
+                bool(clear[index]),
+            )
 
-    def _places(self, pick: FloatArray, grasp: Grasp, turn: float, attempts: int) -> list[FloatArray]:
-        request, source = self._request, self._space.scene[self._request.name].at
-        if request.place_at is not None:
-            return [request.place_at]
-        assert request.target is not None
-        target = request.target.matrix.copy()
-        target[:3, :3] = rotation_about(np.array([0.0, 0.0, 1.0]), turn) @ target[:3, :3]
-        pose = trusted_pose(target) @ source.inverse() @ self._space.robot.fk(pick)
+    def _picks(self, grasps: list[Grasp], attempts: int) -> tuple[FloatArray, IntArray]:
+        """Postures, and the grasp of each."""
+        if self._request.pick_at is not None:
+            return self._request.pick_at[None], np.zeros(1, int)
+        frames = np.array([grasp.pose.matrix[:3] for grasp in grasps])
+        targets = Targets(frames, np.full(len(frames), DIRECTION if grasps[0].spins else FULL))
+        q, owners = self._solve("descend", np.tile(self._start, (len(frames), 1)), targets, attempts)
+        if not (grasps[0].spins and len(q)):
+            return q, owners
+        # The spin that is quickest to reach may be slow to place from, so the best postures try all the others.
+        best = q[self._times(self._start, q).argsort()[:2]].repeat(len(_SPINS), axis=0)
+        spun = self._robot.fk(best).matrix[:, :3].copy()
+        spun[..., :3] = spun[..., :3] @ rotation_about(self._request.axis, np.resize(_SPINS, len(best)))
+        q = np.vstack([q, self._solve("descend", best, Targets(spun, np.full(len(best), FULL)), 1, self._start)[0]])
+        return q, np.zeros(len(q), int)
+
+    def _places(
+        self, picks: FloatArray, grasp: Grasp, attempts: int, turning: bool
+    ) -> tuple[FloatArray, IntArray, IntArray]:
+        """Postures; the row of `picks` that each is for; and the place of its turn among those that are tried."""
+        request, rows = self._request, np.arange(len(picks))
+        if request.target is None:
+            return np.tile(cast(FloatArray, request.place_at), (len(picks), 1)), rows, np.zeros_like(rows)
+        held = self._source.inverse().matrix @ self._robot.fk(picks).matrix
+        (x0, y0, _), (x1, y1, _) = map(self._outwards, (self._source.position, request.target.position))
+        turns = np.append(_TURNS, math.atan2(y1, x1) - math.atan2(y0, x0)) if turning else np.zeros(1)
+        targets = np.tile(request.target.matrix, (len(turns), 1, 1))
+        targets[:, :3, :3] = rotation_about(UP, turns) @ request.target.rotation
+        frames, modes = (targets[:, None] @ held).reshape(-1, 4, 4)[:, :3], np.full(len(turns) * len(picks), FULL)
         # Spinning the tool would swing an object whose own origin is off its axis away from the target.
-        offset = (request.target.position - pose.position) @ pose.rotation
-        centred = np.linalg.norm(offset - request.axis * (offset @ request.axis)) < 2e-4
-        return self._solve("lower", pose, grasp, pick, attempts, may_spin=request.may_turn and bool(centred))
+        offset = (request.target.position - frames[0, :, 3]) @ frames[0, :, :3]
+        upright = abs(UP @ frames[0, :, :3] @ request.axis) > 1 - 1e-6
+        if turning and grasp.shut_percent is None and upright and np.linalg.norm(np.cross(offset, request.axis)) < 2e-4:
+            frames, modes = frames[: len(picks)], np.full(len(picks), DIRECTION)
+        q, owners = self._solve(
+            "lower", np.resize(picks, (len(frames), picks.shape[1])), Targets(frames, modes), max(attempts // 4, 4)
+        )
+        return q, owners % len(picks), owners // len(picks)
 
-    def _beside(self, step: str, q: FloatArray, grasp: Grasp) -> FloatArray | None:
-        robot = self._space.robot
-        found = self._solve(step, robot.fk(q) @ Pose(grasp.aside), grasp, q, 1)
-        return with_opening(robot, found[0], grasp.open_percent) if found else None
+    def _beside(self, step: str, q: FloatArray, grasps: list[Grasp]) -> tuple[FloatArray, BoolArray, BoolArray]:
+        """The open tool beside each pose; whether it touches nothing there; and whether it can be there at all."""
+        frames = self._robot.fk(q).matrix[:, :3].copy()
+        frames[..., 3] += (frames[..., :3] @ np.reshape([grasp.aside for grasp in grasps], (-1, 3, 1)))[..., 0]
+        for mode in (FULL, DIRECTION):
+            found, errors = self._solver.solve_each(q, targets := Targets(frames, np.full(len(q), mode)))
+            solved = (errors / self._tolerances).max(axis=1) <= 1
+            if solved.any() or has_jaws(self._robot):
+                break
+        if len(q) and not solved.any():
+            self._miss(step, targets)
+        for percent in {grasp.open_percent for grasp in grasps}:
+            rows = np.array([grasp.open_percent == percent for grasp in grasps])
+            found[rows] = with_opening(self._robot, found[rows], percent)
+        clear = self._elsewhere.are_free(found)
+        clear[~clear] = ~self._elsewhere.are_touching(found[~clear])
+        return found, clear, solved
 
     def _solve(
-        self, step: str, pose: Pose, grasp: Grasp, near: FloatArray, attempts: int, may_spin: bool = True
-    ) -> list[FloatArray]:
-        robot, goal = self._space.robot, tool_goal(pose, self._request.axis, may_spin and grasp.shut_percent is None)
-        found = IkSolver(robot, goal).solve(near, seed=self._request.seed, attempts=range(attempts), most=attempts)
-        self._iterations += found.iterations
-        if found.solved:
-            return list(found.turned_towards(robot, near).distinct(near).q[:_MAX_POSTURES])
-        if self.missed[0] == "descend":
-            self.missed = step, goal
-        return []
+        self, step: str, near: FloatArray, targets: Targets, attempts: int, towards: FloatArray | None = None
+    ) -> tuple[FloatArray, IntArray]:
+        """Each distinct solution, and the row that it is for. The first attempt for a row starts at its `near`."""
+        owners = np.tile(np.arange(len(near)), attempts)
+        seeds = np.vstack([near, self._solver.scattered(near[owners[len(near) :]], self._random)])
+        q, errors = self._solver.solve_each(seeds, targets.only(owners))
+        solved = (errors <= self._tolerances).all(axis=1)
+        if not solved.any():
+            self._miss(step, targets)
+        q, owners = (
+            turned_towards(self._robot, q[solved], near[owners[solved]] if towards is None else towards),
+            owners[solved],
+        )
+        firsts = np.unique(np.column_stack([owners, np.rint(q / _SAME_POSTURE)]), axis=0, return_index=True)[1]
+        return q[firsts], owners[firsts]
+
+    def _miss(self, step: str, targets: Targets) -> None:
+        if self.missed[0] not in (step, "lower"):
+            table = GoalTable(targets, self._tolerances[None], self._robot.tool, self._request.axis)
+            self.missed = step, table.strictest()
+
+    def _whole_turns(self, picks: FloatArray, places: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """What to add to each pick and its place so that the two moves are shortest together."""
+        robot, request, turns = self._robot, self._request, math.tau * np.array([0, 1, -1])
+        free = joint_space_of(robot).periodic & self._solver.active & ~robot.wraps
+        first, second = turns.repeat(3)[:, None, None] * free, np.tile(turns, 3)[:, None, None] * free
+        first, second = first * (request.pick_at is None), second * (request.place_at is None)
+        ends = np.array([picks + first, places + second])
+        outside = ((ends < robot.lower) | (ends > robot.upper)).any(axis=0)
+        # A carry is the slower move, and has to go round more.
+        travel = np.abs(ends[0] - self._start) + 1.5 * np.abs(ends[1] - ends[0])
+        best, joints = np.where(outside, np.inf, travel).argmin(axis=0), np.arange(len(free))
+        return first[best, 0, joints], second[best, 0, joints]
+
+    def _times(self, start: FloatArray, end: FloatArray) -> FloatArray:
+        """About how long the straight moves take."""
+        robot = self._robot
+        speeds, accelerations = (
+            np.nan_to_num(limit, posinf=1.0) for limit in (robot.max_velocity, robot.max_acceleration)
+        )
+        distances = np.abs(joint_space_of(robot).difference(start, end)) * self._solver.active
+        peaks = np.minimum(np.sqrt(distances * accelerations), speeds)
+        times = distances / np.maximum(peaks, 1e-12) + peaks / accelerations
+        return times.max(axis=-1) + _OTHER_JOINTS * times.sum(axis=-1)

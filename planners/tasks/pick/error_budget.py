@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.tasks.pick.choosing import Request
+from planners.tasks.pick.request import Request
 from planners.tasks.pick.running import rehearse_pick
 from planners.tasks.pick.steps import PickPlan, plan_pick, planned
 from robots.geometry.pose import Pose

@@ -12,14 +12,14 @@ from cspace.collision.outlines import outlines_of
 from cspace.collision.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
 from robots.errors import Cause
-from robots.geometry.shapes import Mesh, Shape
+from robots.geometry.shapes import Mesh, PointCloud, Shape
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
 
 _PERCENTS = np.linspace(0, 100, 51)
 _LAYER = 0.001
 # Stands for the x of a jaw that has nothing at some depth.
-_NO_FACE = 1e3
+NO_FACE = 1e3
 _POINTS_A_SHAPE = 4000
 
 
@@ -33,12 +33,14 @@ class Jaws:
     frame: FloatArray
     near: FloatArray
     far: FloatArray
+    # The width of a fingertip, along y.
+    breadth: float
 
     @property
     def length(self) -> float:
         """How deep an object can go before the palm takes up half of the room of jaws that are a quarter open."""
         gaps = (self.far - self.near)[len(_PERCENTS) // 4]
-        return _LAYER * float(np.count_nonzero(gaps > gaps[gaps < _NO_FACE / 2].max(initial=0.0) / 2))
+        return _LAYER * float(np.count_nonzero(gaps > gaps[gaps < NO_FACE / 2].max(initial=0.0) / 2))
 
     def faces(self, depth: float) -> tuple[FloatArray, FloatArray]:
         layer = int(np.clip(depth / _LAYER, 0, self.near.shape[1] - 1))
@@ -48,9 +50,9 @@ class Jaws:
         """The least percent that takes an object of this width, and the x of the two faces; None if none does."""
         near, far = self.faces(depth)
         # A jaw that swings must not open so far that it no longer reaches half way down.
-        count = np.count_nonzero(self.faces(depth / 2)[1] < _NO_FACE)
+        count = np.count_nonzero(self.faces(depth / 2)[1] < NO_FACE)
         gaps = np.maximum.accumulate(far - near)[:count]
-        if not count or not gaps[0] <= width <= gaps[-1] or near[0] == -_NO_FACE:
+        if not count or not gaps[0] <= width <= gaps[-1] or near[0] == -NO_FACE:
             return None
         percent = float(np.interp(width, gaps, _PERCENTS[:count]))
         return percent, float(np.interp(percent, _PERCENTS, near)), float(np.interp(percent, _PERCENTS, far))
@@ -76,7 +78,7 @@ def _measure(robot: Robot, axis: FloatArray) -> Jaws:
     clouds = {}
     for link in filter(robot.links.get, gripper.links):
         frames = (into_tool @ robot.fk(poses, link)).matrix
-        points = np.concatenate([_surface(shape) for shape in robot.links[link]])
+        points = np.concatenate([surface_points(shape) for shape in robot.links[link]])
         clouds[link] = points @ frames[:, :3, :3].swapaxes(1, 2) + frames[:, None, :3, 3]
     tips = {link: cloud[:, (cloud[0] @ axis).argmax()] for link, cloud in clouds.items()}
     moves = {link: tip[len(tip) // 5] - tip[0] for link, tip in tips.items()}
@@ -99,26 +101,28 @@ def _measure(robot: Robot, axis: FloatArray) -> Jaws:
     frame[:3, 3] = frame[:3, :3] @ origin
     layers = int((front - shut[:, 2].min()) / _LAYER) + 1
     # The palm counts as part of the near jaw, which on many small arms it is.
-    faces = np.full((2, len(_PERCENTS), layers + 1), -_NO_FACE)
+    faces = np.full((2, len(_PERCENTS), layers + 1), -NO_FACE)
     for link, cloud in clouds.items():
         is_far = int(moves[link] @ across > 1e-6)
         layer = np.minimum((front - cloud[..., 2]) / _LAYER, layers).astype(int)
         rows = np.arange(len(_PERCENTS))[:, None]
         np.maximum.at(faces[is_far], (rows, layer), (cloud[..., 0] - origin[0]) * (-1 if is_far else 1))
     near, far = np.maximum.accumulate(faces[..., :-1], axis=2)
-    return Jaws(frame, near, -far)
+    return Jaws(frame, near, -far, float(np.ptp(pad[:, 1])))
 
 
 def with_opening(robot: Robot, q: FloatArray, percent: float | None) -> FloatArray:
     opened = q.copy()
     if robot.gripper and percent is not None:
         for name, value in robot.gripper.values(percent=percent).items():
-            opened[robot.joint_names.index(name)] = value
+            opened[..., robot.joint_names.index(name)] = value
     return opened
 
 
-def _surface(shape: Shape) -> FloatArray:
+def surface_points(shape: Shape) -> FloatArray:
     """Points spread over the shape, in its link's frame."""
+    if isinstance(shape, PointCloud):
+        return shape.at @ shape.points
     if isinstance(shape, Mesh):
         triangles = (shape.at @ shape.vertices)[shape.faces]
     else:

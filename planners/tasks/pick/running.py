@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -113,7 +113,7 @@ class _Machine:
 
     def run(self, retries: int) -> tuple[str, str | None]:
         with self._in("approach", ik_iterations=self.plan.iterations):
-            self._play(self.plan.steps["approach"])
+            self._play(self._leg("approach"))
         while reason := self._look_again() or self._try_to_grasp():
             if self._attempt > retries:
                 return "failed", f"{reason}, on attempt {self._attempt} of {retries + 1}"
@@ -125,6 +125,10 @@ class _Machine:
                     self._hold(False)
                 self._play(self.plan.steps[step])
         return "done", None
+
+    def _leg(self, step: str) -> Trajectory:
+        """A blend does not stop above the object, which a look or another try needs."""
+        return (self.plan._stopping if self.look or self._attempt > 1 else self.plan.steps)[step]
 
     def _look_again(self) -> str | None:
         """Gives the reason not to descend, if there is one."""
@@ -139,22 +143,21 @@ class _Machine:
         if shape == space.scene[plan.name]:
             return None
         began = self.clock.monotonic()
+        request = replace(plan._request, options=plan._request.options | {"start_velocity": None})
         try:
-            self.plan = planned(
-                space.with_scene(space.scene | {plan.name: shape}), plan.steps["approach"].end, plan._request
-            )
+            self.plan = planned(space.with_scene(space.scene | {plan.name: shape}), self._leg("approach").end, request)
         except PlanningError as error:
             return f"where {plan.name!r} was seen, {error}"
         self._record("replan", began, ik_iterations=self.plan.iterations)
         with self._in("approach"):
-            self._play(self.plan.steps["approach"])
+            self._play(self._leg("approach"))
         return None
 
     def _try_to_grasp(self) -> str | None:
         """Gives the reason that it failed, with the arm open and back above the object."""
         steps = self.plan.steps
         with self._in("descend"):
-            self._play(steps["descend"])
+            self._play(self._leg("descend"))
         with self._in("grasp"):
             self._play(steps["grasp"])
             if self._hold(True):
@@ -162,15 +165,20 @@ class _Machine:
         with self._in("back out"):
             self._hold(False)
             self._play(backwards(steps["grasp"]))
-            self._play(backwards(steps["descend"]))
+            self._play(backwards(self.plan._stopping["descend"]))
         return f"the tool did not take hold of {self.plan.name!r}{self._jaws}"
 
     def _hold(self, on: bool) -> bool:
         if self.hold:
             return self.hold(on)
-        expected = self.plan.grip_percent
+        expected, gripper = self.plan.grip_percent, self.plan._arm.gripper
+        if gripper == self.plan.spaces["approach"].robot.gripper:
+            # The driver's own may be calibrated.
+            gripper = None
         assert expected is not None
-        result = grip(self.driver, 0.0 if on else expected, force=self.force, stop=self.stop, clock=self.clock)
+        result = grip(
+            self.driver, 0.0 if on else expected, force=self.force, gripper=gripper, stop=self.stop, clock=self.clock
+        )
         if self.stop is not None and self.stop.is_set():
             raise _StoppedError(repr(self._state))
         if on:
@@ -183,7 +191,7 @@ class _Machine:
 
     def _placement_error(self) -> float:
         plan = self.plan
-        carried = self.driver.robot.fk(self.driver.read().q) @ plan.spaces["lower"].held[plan.name].at
+        carried = self.driver.robot.fk(self.driver.read().q, plan._arm.tool) @ plan.spaces["lower"].held[plan.name].at
         return float(np.linalg.norm(carried.position - (plan._request.target or plan.target).position))
 
     @contextmanager
@@ -213,5 +221,5 @@ class _Rehearsal(_Machine):
 def rehearse_pick(plan: PickPlan, look: Callable[[], Placement] | None, hold: Callable[[bool, Pose], bool]) -> bool:
     """Whether one attempt succeeds, on a simulated arm that skips to the end of each motion. `hold` gets its tool."""
     driver = SimDriver(plan.spaces["approach"].robot, start=plan.steps["approach"].start)
-    machine = _Rehearsal(plan, driver, look, lambda on: hold(on, driver.robot.fk(driver.read().q)), None, None, time)
+    machine = _Rehearsal(plan, driver, look, lambda on: hold(on, plan._arm.fk(driver.read().q)), None, None, time)
     return machine.run(retries=0)[0] == "done"

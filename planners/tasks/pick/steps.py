@@ -2,56 +2,62 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins, without_pairs
-from cspace.validation.explanations import explain_pose, pose_along
-from planners.cartesian.lines import plan_line
-from planners.errors import PlanningError, PlanningTimeoutError, prefixed
-from planners.planning import plan
-from planners.proving import proven
+from cspace.space import (
+    Space,
+    with_robot_variant,
+)
+from planners.active_joints import chosen_joints, moving
+from planners.errors import PlanningError, PlanningTimeoutError
+from planners.inverse_kinematics.damped_least_squares import FULL
+from planners.inverse_kinematics.targets import Poses, read_poses
+from planners.planning import check_options, require_time
 from planners.request import Deadline, checked_space, checked_speed, read_start
 from planners.sampling import checked_seed
-from planners.tasks.pick.choosing import Choice, Request, choices, tool_goal
-from planners.tasks.pick.grasps import has_jaws
-from planners.tasks.pick.jaws import with_opening
-from planners.timing.limits import Limits
-from planners.timing.polyline import along_edges
-from planners.timing.profiles import PROFILES
+from planners.smoothing.corner_blending import Leg, blended
+from planners.tasks.pick.attempt import Attempt
+from planners.tasks.pick.choosing import Choice, choices
+from planners.tasks.pick.clouds import without_own_points
+from planners.tasks.pick.request import Request
 from robots.arguments import explains_arguments
 from robots.errors import unknown
-from robots.geometry.pose import Placement, Pose
+from robots.geometry.pose import Placement, Pose, trusted_pose
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.pairs import holding_links
-from robots.trajectory.editing import backwards, turned_to, with_marks
-from robots.trajectory.proof import Exemption
-from robots.trajectory.trajectory import Trajectory
+from robots.model.robot import Robot
+from robots.trajectory.editing import at_rest, turned_to, with_marks
+from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
-_UP = np.array([0.0, 0.0, 1.0])
-_MAX_CHOICES, _TRIES = 60, 3
+# It gives up after so many choices have failed, and a few more for each of the user's grasps.
+_MAX_CHOICES, _CHOICES_FOR_A_GRASP = 60, 10
 
 
 class PickPlan(Frozen):
     """`steps` gives a proven trajectory for each step, in order, and `spaces` the space in which each is made.
 
     `target` is where the object ends up. `iterations` counts the IK solver's steps in choosing the grasp.
+    `grasp_index` is the place in `grasps` of the one that is used.
+
+    With a blend, "approach" takes in "descend", and "transport" takes in "lift" and "lower". Those then last no time.
     """
 
     name: str
     target: Pose
     iterations: int
+    grasp_index: int | None
     _steps: dict[str, Trajectory]
     _spaces: dict[str, Space]
+    # The approach and the descent with a stop between them, for a look or another try.
+    _stopping: dict[str, Trajectory]
+    # The robot, with the tool and gripper that pick.
+    _arm: Robot
     _request: Request
     _choice: Choice
 
@@ -74,8 +80,10 @@ class PickPlan(Frozen):
     @property
     def trajectory(self) -> Trajectory:
         """All the steps as one motion, with a mark at the end of each."""
-        marked = (with_marks(leg, ((step, leg.duration),)) for step, leg in self._steps.items())
-        return functools.reduce(Trajectory.then, marked)
+        blends = {name for leg in self._steps.values() for name, _ in leg.marks}
+        return joined(
+            [leg if step in blends else with_marks(leg, ((step, leg.duration),)) for step, leg in self._steps.items()]
+        )
 
     def __repr__(self) -> str:
         return f"<PickPlan: {self.name!r} to {self.target}, {sum(leg.duration for leg in self._steps.values()):.2f} s>"
@@ -88,22 +96,32 @@ def plan_pick(
     name: str,
     to: Placement = None,
     *,
+    grasps: Poses | None = None,
     pick_at: Configuration | None = None,
     place_at: Configuration | None = None,
     direction: ArrayLike = (0.0, 0.0, -1.0),
     axis: ArrayLike = (0.0, 0.0, 1.0),
     approach: float = 0.04,
+    tilt: float = 0.0,
+    blend: float = 0.0,
     speed: float = 1.0,
     seed: int = 0,
     timeout: float = 10.0,
+    **options: Any,
 ) -> PickPlan:
     """Plan and prove every step of moving the scene's object `name`. Nothing moves; `run_pick` plays the result.
 
     - `to` is where the object's own frame goes. With a bare position, the object turns only if it must.
+    - `grasps` are poses of the tool in the world as it holds the object, from any direction, the best first.
     - `pick_at` and `place_at` are taught joint poses for holding it, in place of a chosen grasp and of `to`.
-    - The tool's `axis` points along `direction` as it comes in. It does so in a straight line of `approach` metres,
-      and the object is lifted straight up as far.
+    - The tool's `axis` points along `direction` as it comes in, or leans by up to `tilt` radians if it must. It comes
+      in a straight line of `approach` metres, and the object is lifted straight up as far.
+    - With `blend`, the tool does not stop at the far ends of those lines, and may cut their corners by so many metres.
+    - `options` go to `plan`. A `duration` is for the whole job, and `joints` may name the arm that picks.
+
+    Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
     """
+    check_options("plan_pick", options)
     robot = checked_space(space).robot
     if name not in space.scene:
         raise PlanningError(unknown("obstacle", name, space.scene))
@@ -111,7 +129,15 @@ def plan_pick(
         raise PlanningError(
             f"say where {name!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"
         )
-    first = read_start(space, start)
+    if grasps is not None and pick_at is not None:
+        raise PlanningError("give either grasps or pick_at, not both")
+    if not 0 <= positive(tilt, "tilt", PlanningError, or_zero=True) <= np.pi / 2:
+        raise PlanningError(f"tilt must be from 0 to pi / 2 radians, not {tilt!r}")
+    if positive(blend, "blend", PlanningError, or_zero=True) and options.get("profile", "trapezoid") != "trapezoid":
+        raise PlanningError("a blend takes only the trapezoid profile")
+    if options.get("start_velocity") is not None and (speed != 1 or options.get("duration") is not None):
+        raise PlanningError("a moving start takes no speed or duration")
+    first = read_start(space, start, bool(options.get("recover")))
     taught = [
         None if q is None else as_configuration(robot, q, what, PlanningError, first)
         for q, what in ((pick_at, "pick_at"), (place_at, "place_at"))
@@ -122,107 +148,78 @@ def plan_pick(
         may_turn=not isinstance(to, Pose),
         pick_at=taught[0],
         place_at=taught[1],
+        grasps=None if grasps is None else _own_frame(grasps, space.scene[name].at),
         direction=unit_vector(direction, "direction"),
         axis=unit_vector(axis, "axis"),
         approach=positive(approach, "approach", PlanningError),
+        tilt=float(tilt),
+        blend=float(blend),
         speed=checked_speed(speed),
         seed=checked_seed(seed),
         timeout=timeout,
+        options=options,
     )
     return planned(space, first, request)
 
 
+def _own_frame(grasps: Poses, source: Pose) -> Pose:
+    frames, modes = read_poses(grasps, "").targets
+    if not len(frames) or (modes != FULL).any():
+        raise PlanningError("grasps must be one or more whole poses of the tool")
+    return source.inverse() @ trusted_pose(
+        np.concatenate([frames, np.tile([0.0, 0, 0, 1], (len(frames), 1, 1))], axis=1)
+    )
+
+
 def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     """The plan of the first choice that works. If none does, the error is that of the one that got furthest."""
-    deadline, failures = Deadline(request.timeout), []
+    deadline, failures, robot = Deadline(request.timeout), [], space.robot
+    if (joints := request.options.get("joints")) is not None:
+        space = moving(space, chosen_joints(robot, joints))
+    space = without_own_points(space, request.name, start)
     for choice in choices(space, start, request):
-        attempt = _Attempt(request, deadline)
+        attempt = Attempt(request, deadline)
         try:
-            return attempt.plan(space, start, choice)
+            spaces = [space, *attempt.plan(space, start, choice)]
         except PlanningTimeoutError:
             raise
         except PlanningError as error:
             failures.append((len(attempt.steps), error))
-        if len(failures) == _MAX_CHOICES or deadline.left <= 0:
+        else:
+            return _assembled(robot, spaces, start, attempt, choice)
+        if len(failures) >= _MAX_CHOICES + (choice.grasp.index or 0) * _CHOICES_FOR_A_GRASP or deadline.left <= 0:
             break
     raise max(failures, key=lambda failure: failure[0])[1]
 
 
-@dataclass
-class _Attempt:
-    request: Request
-    deadline: Deadline
-    steps: dict[str, Trajectory] = dataclasses.field(default_factory=dict)
-
-    def plan(self, space: Space, start: FloatArray, choice: Choice) -> PickPlan:
-        """The straight steps come first: they are the likeliest to fail, and they fix the ends of the others."""
-        name, steps, robot = self.request.name, self.steps, space.robot
-        with _named("descend"):
-            steps["descend"] = backwards(self._withdrawal(space, choice.before_pick))
-        with _named("grasp"):
-            steps["grasp"] = _closing(space, name, choice.before_pick, choice.pick)
-        holding = space.attach(name, choice.pick)
-        with _named("lift"):
-            steps["lift"] = self._line(holding, choice.pick, _UP)
-        with _named("lower"):
-            steps["lower"] = backwards(self._line(holding, choice.place, _UP))
-        with _named("transport"):
-            steps["transport"] = self._route(holding, steps["lift"].end, steps["lower"].start)
-        placed = holding.release(name, choice.place)
-        with _named("release"):
-            steps["release"] = backwards(_closing(placed, name, choice.after_place, choice.place))
-        with _named("retreat"):
-            steps["retreat"] = self._withdrawal(placed, choice.after_place)
-        with _named("approach"):
-            steps["approach"] = self._route(space, start, steps["descend"].start)
-        ordered, end = {}, start
-        for step in STEPS:
-            leg = turned_to(steps[step], end) if robot.wraps.any() else steps[step]
-            ordered[step], end = leg.scaled(self.request.speed), leg.end
-        made = object.__new__(PickPlan)
-        assign(made, name=name, target=placed.scene[name].at, iterations=choice.iterations, _steps=ordered)
-        assign(made, _spaces=dict(zip(STEPS, [space] * 3 + [holding] * 3 + [placed] * 2, strict=True)))
-        assign(made, _request=self.request, _choice=choice)
-        return made
-
-    def _withdrawal(self, space: Space, q: FloatArray) -> Trajectory:
-        return self._line(space, q, -space.robot.fk(q).rotation @ self.request.axis)
-
-    def _line(self, space: Space, q: FloatArray, direction: FloatArray) -> Trajectory:
-        if not validator_of(space).held and not with_reduced_margins(space, [q]).is_free(q):
-            fault = explain_pose(space, q)
-            raise PlanningError(fault.message, q, cause=fault)
-        pose = Pose(self.request.approach * direction) @ space.robot.fk(q)
-        return plan_line(space, q, tool_goal(pose, self.request.axis, spins=not has_jaws(space.robot)))
-
-    def _route(self, space: Space, start: FloatArray, goal: FloatArray) -> Trajectory:
-        """A way round something is the fastest of a few tries, which cost little beside the other steps."""
-        seeds = range(self.request.seed, self.request.seed + (1 if space.is_motion_free(start, goal) else _TRIES))
-        routes = (plan(space, start, goal, seed=seed, timeout=max(self.deadline.left, 1e-3)) for seed in seeds)
-        return min(routes, key=lambda route: route.duration)
+def _assembled(robot: Robot, spaces: list[Space], start: FloatArray, attempt: Attempt, choice: Choice) -> PickPlan:
+    """`spaces` are those before, during and after the carry, for the part of `robot` that picks."""
+    request, stopping, end = attempt.request, {}, start
+    for step in STEPS:
+        stopping[step] = turned_to(attempt.steps[step], end) if robot.wraps.any() else attempt.steps[step]
+        end = stopping[step].end
+    steps = stopping | (_blends(spaces, stopping, request.blend) if request.blend else {})
+    speed, needed = request.speed, sum(leg.duration for leg in steps.values())
+    if (duration := request.options.get("duration")) is not None:
+        require_time(needed / speed, positive(duration, "duration", PlanningError))
+        speed = min(needed / duration, 1.0)
+    before, holding, placed = (space if space.robot is robot else with_robot_variant(space, robot) for space in spaces)
+    made = object.__new__(PickPlan)
+    assign(made, name=request.name, target=placed.scene[request.name].at, iterations=choice.iterations)
+    assign(made, _steps={step: leg.scaled(speed) for step, leg in steps.items()}, _arm=spaces[0].robot)
+    assign(made, _stopping={step: stopping[step].scaled(speed) for step in ("approach", "descend")})
+    assign(made, _spaces=dict(zip(STEPS, [before] * 3 + [holding] * 3 + [placed] * 2, strict=True)))
+    assign(made, grasp_index=choice.grasp.index, _request=request, _choice=choice)
+    return made
 
 
-@contextmanager
-def _named(step: str) -> Iterator[None]:
-    try:
-        yield
-    except PlanningError as error:
-        raise prefixed(f"the step {step!r} cannot be planned", error) from None
-
-
-def _closing(space: Space, name: str, before: FloatArray, holding: FloatArray) -> Trajectory:
-    """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
-    robot = space.robot
-    validator, links = validator_of(space), holding_links(robot, robot.tool)
-    checks = [check for check in validator.checks_against(name) if validator.names(check)[0] in links]
-    waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
-    others = with_reduced_margins(without_pairs(space, checks), waypoints)
-    if (block := validator_of(others).first_block_on(waypoints)) is not None:
-        pose = pose_along(waypoints, block.position)
-        fault = explain_pose(others, pose)
-        raise PlanningError(fault.message, pose, cause=fault)
-    leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
-    exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
-    return proven(
-        with_claimed_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True
-    )
+def _blends(spaces: list[Space], steps: dict[str, Trajectory], radius: float) -> dict[str, Trajectory]:
+    """A planned move takes in the straight steps beside it, which are left standing still."""
+    changes = {}
+    for space, main, names in ((spaces[0], "approach", STEPS[:2]), (spaces[1], "transport", STEPS[3:6])):
+        legs = [Leg(with_marks(steps[name], ((name, steps[name].duration),)), radius) for name in names]
+        whole = changes[main] = blended(space, legs)
+        if names[0] != main:
+            changes[names[0]] = at_rest(whole, 0.0)
+        changes[names[-1]] = at_rest(whole, whole.duration)
+    return changes

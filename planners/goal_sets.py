@@ -1,0 +1,159 @@
+"""From a list of goals to joint values, solving no more of the goals for the tool than a route needs."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cspace.space import Space, validator_of
+from planners.errors import UnreachableError
+from planners.inverse_kinematics.all_of import AllOf
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.solutions import free_solutions, plainly_free_solutions, solver_for
+from planners.request import Deadline, Goal, checked_ends, checked_space, each_goal, read_goal, read_start
+from robots.model.configuration import Configuration
+from robots.model.robot import Robot, joint_space_of
+from robots.values import FloatArray, IntArray
+
+# A search for the goals found so far gets this many slices of effort, each about 10 ms, before more are added.
+SLICES_BEFORE_WIDENING = 3
+_MAX_TURNED = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class GoalSet:
+    """Joint values, and for each row the place in the user's list of the goal that it meets."""
+
+    rows: FloatArray
+    owners: IntArray
+
+    def plus(self, rows: FloatArray, owners: IntArray | int) -> "GoalSet":
+        return GoalSet(np.vstack([self.rows, rows]), np.append(self.owners, np.broadcast_to(owners, len(rows))))
+
+    def owner_of(self, robot: Robot, q: FloatArray) -> int:
+        return int(self.owners[joint_space_of(robot).distance(q, self.rows).argmin()])
+
+
+def is_one_configuration(goal: Goal) -> bool:
+    """A quick test for the usual request. It may say no of one that is."""
+    if isinstance(goal, np.ndarray):
+        return goal.ndim == 1
+    return isinstance(goal, dict | str) or (
+        isinstance(goal, list | tuple) and bool(goal) and isinstance(goal[0], float | int)
+    )
+
+
+def goal_set(
+    space: Space,
+    start: Configuration,
+    goal: Goal,
+    seed: int,
+    deadline: Deadline,
+    has_route: Callable[[FloatArray], bool] | None,
+    recover: bool = False,
+) -> GoalSet:
+    """The first goals to which a short search `has_route`, or else all that there are."""
+    first, goals = read_start(space, start, recover), each_goal(goal)
+    found, for_tool = GoalSet(np.empty((0, len(first))), np.empty(0, int)), {}
+    for index, given in enumerate(goals):
+        if isinstance(given, PoseGoal | AllOf):
+            for_tool[index] = given
+        else:
+            what = f"goal {index + 1}" if len(goals) > 1 else "the goal"
+            found = found.plus(read_goal(space, first, given, what, recover)[None], index)
+    if not for_tool:
+        return found
+    solving = _Solving(space, first, for_tool, seed, deadline, recover)
+    # Each search has twice the goals of the last, so that a long list costs few of them.
+    searched = 0
+    for stage in solving.stages(found):
+        found, count = stage, len(np.unique(stage.owners))
+        if has_route and solving.has_more and count >= max(2 * searched, 1):
+            searched = count
+            if has_route(found.rows):
+                break
+    if not len(found.rows):
+        raise solving.unmet[0]
+    return found
+
+
+def solved_ends(
+    space: Space,
+    start: Configuration,
+    goal: Goal,
+    seed: int,
+    deadline: Deadline,
+    has_route: Callable[[FloatArray], bool] | None = None,
+) -> tuple[Space, FloatArray]:
+    """As `checked_ends`, for goals of any kind."""
+    if not is_one_configuration(goal):
+        goal = goal_set(checked_space(space), start, goal, seed, deadline, has_route).rows
+    return checked_ends(space, start, goal)
+
+
+class _Solving:
+    def __init__(
+        self,
+        space: Space,
+        start: FloatArray,
+        goals: dict[int, PoseGoal | AllOf],
+        seed: int,
+        deadline: Deadline,
+        recover: bool,
+    ) -> None:
+        robot = space.robot
+        self._space, self._goals, self._seed, self._deadline = space, goals, seed, deadline
+        self._inside = np.clip(start, robot.lower, robot.upper)
+        self._start = self._inside if recover else start
+        joints = joint_space_of(robot)
+        self._turning = joints.active & joints.periodic & ~joints.wraps & (robot.upper - robot.lower > math.tau)
+        self.has_more, self.unmet = True, list[UnreachableError]()
+
+    def stages(self, found: GoalSet) -> Iterator[GoalSet]:
+        """Ever more goals: the joint values given; each goal that solves easily; the others; and other whole turns."""
+        space, hard = self._space, dict(self._goals)
+        if len(found.rows) and validator_of(space).are_free(found.rows).any():
+            yield found
+        for index, goal in self._goals.items() if len(self._goals) > 1 else ():
+            self._check_time(found)
+            if len(rows := plainly_free_solutions(space, goal, self._inside, self._seed)):
+                del hard[index]
+                yield (found := found.plus(self._as_started(goal, rows), index))
+        for count, (index, goal) in enumerate(hard.items(), start=1):
+            self.has_more = count < len(hard) or bool(self._turning.any())
+            try:
+                rows = free_solutions(space, goal, self._inside, self._seed, partial(self._check_time, found)).q
+            except UnreachableError as error:
+                self.unmet.append(error)
+            else:
+                yield (found := found.plus(self._as_started(goal, rows), index))
+        self.has_more = False
+        for index in np.intersect1d(found.owners, list(self._goals)).tolist():
+            turning = self._turning & solver_for(space.robot, self._goals[index]).active
+            for joint in np.flatnonzero(turning).tolist():
+                found = found.plus(_other_turns(space.robot, found.rows[found.owners == index], joint), index)
+        yield found
+
+    def _check_time(self, found: GoalSet) -> None:
+        count = len(np.intersect1d(found.owners, list(self._goals)))
+        self._deadline.check(None, found.rows, f"{count} of the {len(self._goals)} goals for the tool had been solved")
+
+    def _as_started(self, goal: PoseGoal | AllOf, rows: FloatArray) -> FloatArray:
+        """An arm that the goal does not involve stays exactly where it is, though that be a hair past a limit."""
+        if (self._inside == self._start).all():
+            return rows
+        joints = joint_space_of(self._space.robot)
+        return np.where(
+            (joints.active | joints.locked) & ~solver_for(self._space.robot, goal).active, self._start, rows
+        )
+
+
+def _other_turns(robot: Robot, rows: FloatArray, joint: int) -> FloatArray:
+    """The rows again, with each other whole turn of a joint that is within its limits; the nearest first."""
+    most = int(min((robot.upper[joint] - robot.lower[joint]) / math.tau, _MAX_TURNED))
+    turns = np.outer(np.arange(1, most + 1), (1, -1)).ravel()
+    turned = np.tile(rows, (len(turns), 1))
+    turned[:, joint] += math.tau * turns.repeat(len(rows))
+    return turned[(robot.lower[joint] <= turned[:, joint]) & (turned[:, joint] <= robot.upper[joint])][:_MAX_TURNED]

@@ -1,0 +1,212 @@
+"""Joining proven motions without the stops between them.
+
+Each corner is replaced, within a radius of it, by two parabolas in joint space. The whole path is then timed again by
+TOPP-RA, with the old time as its parameter, and proven again.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cspace.space import Space, validator_of, with_claimed_reliefs
+from cspace.validation.limits import plainly_within
+from cspace.validation.sweeps import is_free_in
+from planners.proving import proven_or_none
+from planners.timing.constraints import JointAcceleration, JointVelocity, PaceCap, PathCells, TimingConstraint
+from planners.timing.limits import Limits
+from planners.timing.topp_ra import fastest_timing, slowed_to_meet
+from robots.model.robot import Robot, joint_space_of, kinematics_of
+from robots.trajectory import polynomials
+from robots.trajectory.editing import between, proven_limits, reaching, with_marks
+from robots.trajectory.proof import Exemption, Proof
+from robots.trajectory.trajectory import Trajectory, from_pieces, joined
+from robots.values import FloatArray
+
+# A blend that is not free is tried again, this much shorter in time, so many times.
+_SHRINK, _TRIES = 0.7, 8
+# The part of a motion's time that one blend may take, if its other end is blended too, and if it is not.
+_SHARED, _ALONE = 0.49, 0.7
+_WINDOW = np.linspace(0, 1, 48) ** 2
+# Cells last about this many seconds of the old timing, unless a piece would need more than so many.
+_CELL, _MAX_PARTS, _CELLS_IN_A_BLEND = 0.02, 48, 8
+# Shorter pieces, in seconds, are left out: of parabolas, and of a curve that is fitted by them.
+_NEGLIGIBLE, _SHORTEST_FIT = 1e-9, 2e-4
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A proven motion that ends at rest. The tool may leave it within `radius` metres of that end."""
+
+    motion: Trajectory
+    radius: float = 0.0
+    # Whether no part of it may be played faster than it is, as if the tool has a speed to keep.
+    is_paced: bool = False
+
+
+@dataclass(frozen=True)
+class _Blend:
+    """It leaves one motion at the time `leaves`, and joins the next at that one's time `joins`."""
+
+    leaves: float
+    joins: float
+    cells: PathCells
+
+
+def blended(space: Space, legs: Sequence[Leg], speed: float = 1.0) -> Trajectory:
+    """The legs as one proven motion, within a fraction `speed` of full pace. Where no blend is free, it stops."""
+    legs = _without_empty(legs)
+    blends = [
+        _blend(
+            space,
+            first,
+            second.motion,
+            index > 0 and legs[index - 1].radius > 0,
+            index + 2 < len(legs) and second.radius > 0,
+        )
+        for index, (first, second) in enumerate(itertools.pairwise(legs))
+    ]
+    cuts = [0, *(index + 1 for index, blend in enumerate(blends) if blend is None), len(legs)]
+    return joined(
+        [
+            _retimed_or_stopping(space, legs[first:end], list(filter(None, blends[first : end - 1])), speed)
+            for first, end in itertools.pairwise(cuts)
+        ]
+    )
+
+
+def _without_empty(legs: Sequence[Leg]) -> list[Leg]:
+    """A leg that takes no time becomes part of the one before it."""
+    kept = [legs[0]]
+    for leg in legs[1:]:
+        if leg.motion.duration:
+            kept.append(leg)
+        else:
+            kept[-1] = Leg(kept[-1].motion.then(leg.motion), min(kept[-1].radius, leg.radius), kept[-1].is_paced)
+    return kept
+
+
+def _proof_of(motion: Trajectory) -> Proof:
+    assert motion.proof is not None
+    return motion.proof
+
+
+def _tool_distances(robot: Robot, poses: FloatArray, corner: FloatArray) -> FloatArray:
+    """For each pose, how far any tool is from its place at the corner."""
+    rows, distances = np.vstack([poses, corner]), []
+    for tool in {robot.tool, *robot.tools.values()}:
+        positions = kinematics_of(robot).link_frame(rows, tool)[:, :3, 3]
+        distances.append(np.linalg.norm(positions[:-1] - positions[-1], axis=1))
+    return np.max(distances, axis=0)
+
+
+def _window(robot: Robot, motion: Trajectory, at_end: bool, radius: float, is_shared: bool) -> float:
+    """For how many seconds from one end of a motion its tools stay within the radius, and nothing is exempt."""
+    exempt = [motion.duration - e.end if at_end else e.start for e in _proof_of(motion).exemptions]
+    seconds = _WINDOW * min([(_SHARED if is_shared else _ALONE) * motion.duration, *exempt])
+    poses = motion.at(motion.duration - seconds if at_end else seconds)
+    return float(seconds[np.append(_tool_distances(robot, poses, poses[0]) > radius, True).argmax() - 1])
+
+
+def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, second_is_shared: bool) -> _Blend | None:
+    robot, first = space.robot, leg.motion
+    if not leg.radius:
+        return None
+    before = _window(robot, first, True, leg.radius, first_is_shared)
+    after = _window(robot, second, False, leg.radius, second_is_shared)
+    validator = validator_of(with_claimed_reliefs(space, _proof_of(first).reliefs + _proof_of(second).reliefs))
+    for _ in range(_TRIES if min(before, after) > _SHORTEST_FIT else 0):
+        leaves = first.duration - before
+        points, tangents = (np.array([first.at(leaves, order), second.at(after, order)]) for order in (0, 1))
+        # Each parabola's control point is half way to the corner, so two straight ways get one parabola between them.
+        to_corner = np.linalg.norm(points - first.end, axis=1) / np.maximum(np.linalg.norm(tangents, axis=1), 1e-300)
+        widths = np.clip(to_corner, np.array([before, after]) / 4, [before, after])
+        cells = PathCells.through(points, tangents, widths[:1], widths[1:])
+        curve = from_pieces(
+            robot.joint_names, np.append(0.0, widths.cumsum()), cells.coefficients.copy(), points[1].copy()
+        )
+        hull = polynomials.control_points(cells.coefficients, widths)
+        if (
+            (np.minimum(robot.lower, points.min(axis=0)) - 1e-12 <= hull).all()
+            and (hull <= np.maximum(robot.upper, points.max(axis=0)) + 1e-12).all()
+            and _tool_distances(robot, curve.at(np.linspace(0, curve.duration, 17)), first.end).max() <= leg.radius
+            and is_free_in(validator, curve)
+        ):
+            return _Blend(leaves, after, cells.split(np.full(2, _CELLS_IN_A_BLEND))[0])
+        before, after = _SHRINK * before, _SHRINK * after
+    return None
+
+
+def _cells_of(motion: Trajectory, begin: float, end: float) -> PathCells:
+    """Parabolas by the motion's own time, which are exact if it is made of parabolas."""
+    part = between(motion, begin, end)
+    spans = np.diff(part.times)
+    if part.coefficients.shape[1] <= 3:
+        lasting = spans >= min(_NEGLIGIBLE, spans.max())
+        cells = PathCells(polynomials.padded(part.coefficients, 3)[lasting], spans[lasting], part.end)
+        return cells.split(np.minimum(np.ceil(cells.widths / _CELL), _MAX_PARTS).astype(int))[0]
+    inner = part.times[1:-1][(spans[:-1] > _SHORTEST_FIT) & (part.times[1:-1] < part.duration - _SHORTEST_FIT)]
+    knots = np.concatenate([[0.0], inner, [part.duration]])
+    ends = np.append(0, np.minimum(np.ceil(np.diff(knots) / _CELL), _MAX_PARTS).cumsum())
+    t = np.interp(np.arange(ends[-1] + 1), ends, knots)
+    halves = np.diff(t) / 2
+    return PathCells.through(part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)]), halves, halves)
+
+
+def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: float) -> Trajectory:
+    if not blends:
+        return legs[0].motion
+    if retimed := _retimed(space, legs, blends, speed):
+        return retimed
+    # Most likely a moving start cannot slow down in time for the first blend.
+    rest = _retimed(space, legs[1:], blends[1:], speed) if len(blends) > 1 else None
+    return joined([legs[0].motion, rest] if rest else [leg.motion for leg in legs])
+
+
+def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: float) -> Trajectory | None:
+    robot, first, last = space.robot, legs[0].motion, legs[-1].motion
+    parts, caps, offset = [], [], 0.0
+    marks: list[tuple[str, float]] = []
+    exemptions: list[Exemption] = []
+    for leg, before, after in zip(legs, [None, *blends], [*blends, None], strict=True):
+        begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
+        cells, shift = _cells_of(leg.motion, begin, end), offset - begin
+        ends, own = begin + cells.widths.cumsum(), _proof_of(leg.motion).exemptions
+        capped = np.any(
+            [np.full(len(ends), leg.is_paced), *((ends > e.start) & (ends - cells.widths < e.end) for e in own)], axis=0
+        )
+        exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in own]
+        # A waypoint that is cut off is passed in the middle of its blend.
+        latest = end + (float(after.cells.widths[:_CELLS_IN_A_BLEND].sum()) if after else 0.0)
+        marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
+        for part, cap in ((cells, capped), *([(after.cells, np.zeros(len(after.cells.widths)))] if after else ())):
+            parts.append(part)
+            caps.append(cap)
+            offset += float(part.widths.sum())
+    whole = PathCells(np.vstack([p.coefficients for p in parts]), np.concatenate([p.widths for p in parts]), last.end)
+    limits = Limits.of(robot, whole.moving, 2)
+    joints: list[TimingConstraint] = [
+        JointVelocity(speed * limits.velocity),
+        JointAcceleration(speed**2 * limits.acceleration),
+    ]
+    timing = fastest_timing(whole, [*joints, PaceCap(np.concatenate(caps).astype(np.float64))], max_at_ends=1.0)
+    if timing is None or (first.at(0, 1).any() and timing.speeds[0] < 1 - 1e-9):
+        return None
+    curve = timing.trajectory(robot.joint_names)
+    if not plainly_within(curve, joint_space_of(robot).limits):
+        curve = slowed_to_meet(joints, curve)
+    stretch = curve.duration / timing.times[-1]
+
+    def time_of(place: float) -> float:
+        return min(float(stretch * timing.time_at(place)), curve.duration)
+
+    reliefs = [relief for leg in legs for relief in _proof_of(leg.motion).reliefs]
+    exemptions = [replace(e, start=time_of(e.start), end=time_of(e.end)) for e in exemptions]
+    # The first leg's limits take in whatever noise its start had.
+    measured = proven_limits(first)
+    starts = () if measured is None else list(measured[:2])
+    result = proven_or_none(with_claimed_reliefs(space, reliefs), curve, exemptions, starts=starts)
+    return result and reaching(with_marks(result, tuple((name, time_of(t)) for name, t in marks)), last.goal_index)
