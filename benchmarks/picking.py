@@ -77,7 +77,9 @@ def pallet() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             motion = runpy.run_path(str(Path(__file__).parents[1] / "examples/8_palletize.py"))["seconds"]
         times.append(time.perf_counter() - began)
-    print(f"| Pallet: motion; the whole example, loading the robot included | {motion:.1f} s; {np.median(times[1:]):.2f} s |")
+    print(
+        f"| Pallet: motion; the whole example, loading the robot included | {motion:.1f} s; {np.median(times[1:]):.2f} s |"
+    )
 
 
 def main() -> None:

@@ -116,8 +116,13 @@ def miss(space: Space, q: FloatArray, goals: FloatArray) -> float:
     return float(np.abs(joint_space_of(space.robot).difference(q, goals)).max(axis=1).min())
 
 
-def in_one_call(space: Space, ends: FloatArray, seed: int, deadline: Deadline) -> Trajectory:
-    """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept."""
+def in_one_call(
+    space: Space, ends: FloatArray, seed: int, deadline: Deadline, slices: float = math.inf
+) -> Trajectory | None:
+    """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept.
+
+    It gives None only if its search has a number of `slices` of effort, and finds no route in them.
+    """
     validator, robot = validator_of(space), space.robot
     jobs, search = validator.jobs, search_for(space, len(ends))
     # Robots that differ only in these share their tables.
@@ -128,6 +133,9 @@ def in_one_call(space: Space, ends: FloatArray, seed: int, deadline: Deadline) -
     stage, (model, workspace) = _BEGINNING, validator.addresses
     with jobs:
         while (stage := _advance(model, workspace, job.address, ends, seed, stage)) != _DONE:
+            slices -= stage == _SEARCHING
+            if slices <= 0 or (stage == _NO_ROUTE and slices < math.inf):
+                return None
             if stage == _NO_ROUTE:
                 raise no_route(space, ends)
             if stage == _SEARCHING:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -80,13 +80,19 @@ def plan(
         names = active_joints.chosen_joints(checked_space(space).robot, joints)
         space = active_joints.moving(space, names)
         goal = active_joints.goals_within(space.robot, names, start, goal)
-    goals = None
+    goals, curves = None, list[Trajectory | None]()
+
+    def has_route(rows: FloatArray) -> bool:
+        own_space, ends, *_ = clear_ends(space, start, rows, recover)
+        if not pipeline.is_default(own_space, planner, chosen, effort):
+            return connect(own_space, ends, seed, deadline, slices=SLICES_BEFORE_WIDENING) is not None
+        curves[:] = [pipeline.in_one_call(own_space, ends, seed, deadline, SLICES_BEFORE_WIDENING)]
+        return curves[0] is not None
+
     if not is_one_configuration(goal):
         # That RRT-Connect reaches a goal says nothing of another planner, which may move only some of the joints.
-        has_route = (
-            functools.partial(_has_route, space, start, recover, seed, deadline) if planner is rrt_connect else None
-        )
-        goals = goal_set(checked_space(space), start, goal, seed, deadline, has_route, recover)
+        is_lazy = planner is rrt_connect
+        goals = goal_set(checked_space(space), start, goal, seed, deadline, has_route if is_lazy else None, recover)
     space, ends, escape, arrivals = clear_ends(space, start, goal if goals is None else goals.rows, recover)
 
     def finished(trajectory: Trajectory) -> Trajectory:
@@ -103,7 +109,8 @@ def plan(
     if joints is not None:
         active_joints.require_locked_ends(robot, ends)
     if plain and pipeline.is_default(space, planner, chosen, effort):
-        return finished(proven(space, pipeline.in_one_call(space, ends, seed, deadline), swept=True))
+        swept = (curves[0] if curves else None) or pipeline.in_one_call(space, ends, seed, deadline)
+        return finished(proven(space, cast(Trajectory, swept), swept=True))
     moving = (joint_space_of(robot).active & (robot.lower < robot.upper)) | (
         ends != (escape.stuck if escape else ends[0])
     ).any(axis=0)
@@ -137,13 +144,6 @@ def check_options(caller: str, options: Mapping[str, object]) -> None:
     """For a function that passes its further keywords on to `plan`."""
     if unknown := options.keys() - (inspect.unwrap(plan).__kwdefaults__ or {}).keys():
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
-
-
-def _has_route(
-    space: Space, start: Configuration, recover: bool, seed: int, deadline: Deadline, goals: FloatArray
-) -> bool:
-    space, ends, *_ = clear_ends(space, start, goals, recover)
-    return connect(space, ends, seed, deadline, slices=SLICES_BEFORE_WIDENING) is not None
 
 
 def clear_ends(

@@ -16,7 +16,7 @@ import numpy as np
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
 from cspace.collision.model.compiled_arm import FURTHEST, without_margins
 from cspace.collision.model.pruning import lipschitz_constants
-from cspace.collision.model.scene_bvh import build_scene_pool, find_nearby
+from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.preparation import compile_arm
 from cspace.collision.queries import check_ends, check_poses, in_slices, measure_gaps, sweep_curves
@@ -79,7 +79,7 @@ class Checker:
             margin, self_margin = max(margins.to_scene(parts, scene)), max(margins.among(parts))
         compiled = compile_arm(robot, self_margin, held, allowed)
         self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
-        self.obstacle_names, pool = build_scene_pool(scene, compiled.origin)
+        self.obstacle_names, pool, trees = build_scene(scene, compiled.origin)
         count = len(self.obstacle_names)
         self._checked = compiled.moving[:, None].repeat(count, axis=1)
         schedule = compiled.by_body
@@ -97,7 +97,9 @@ class Checker:
         self.extents = extents
         padded = (margin + self.roundings).astype(np.float32)
         flags |= compiled.alone.flags
-        self.model = compiled.alone.replaced(scene=pool, **schedule, margins=padded, nearby=nearby, flags=flags)
+        self.model = compiled.alone.replaced(
+            scene=pool, **trees, **schedule, margins=padded, nearby=nearby, flags=flags
+        )
         if margins.vary:
             self.model = self.model.replaced(**compiled.by_link, **self._varied_margins(margins))
         if cones:

@@ -14,6 +14,7 @@ from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Worksp
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
+from cspace.collision.narrowphase.pair_checks import obstacle_tree
 from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_EFFORT, in_slices
 from robots._jit.bundle import Address
@@ -175,7 +176,8 @@ def _shifted_hits(
         pair = arm.pairs[entity - len(arm.parts)]
         part, pool, root, body = arm.parts[pair.a], arm.pool, arm.parts[pair.b].root, arm.parts[pair.b].body
     else:
-        part, pool, root, body = arm.parts[entity], model.scene, obstacle, WORLD
+        part, body = arm.parts[entity], WORLD
+        pool, root = obstacle_tree(model, obstacle)
     place_bodies(arm, workspace)
     while first < len(found) and workspace.effort < SLICE_EFFORT:
         frame = relate(workspace, part.body, shared)

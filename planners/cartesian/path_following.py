@@ -51,8 +51,10 @@ class PathFollower:
     def greedily(self) -> list[Paced]:
         """With no search: each pose is solved from the last."""
         nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING))
-        if nodes.s[-1] < self.path.length:
-            raise self._tracker.dead_end(self._with_close_pairs([self.start]), nodes)
+        is_stuck = nodes.s[-1] < self.path.length
+        space = self._with_close_pairs(nodes.q[:1] if is_stuck else nodes.q[nodes.s.searchsorted(self.path.stops)])
+        if is_stuck or not validator_of(space).are_free(nodes.q).all():
+            raise self._tracker.dead_end(space, nodes)
         return self._proven(nodes)
 
     def motions(self) -> Iterator[list[Paced]]:
@@ -119,6 +121,7 @@ class PathFollower:
 
     def _with_close_pairs(self, poses: list[FloatArray] | FloatArray) -> Space:
         own = validator_of(self.space)
+        poses = [q for q in poses if not own.are_free(q[None])[0]]
         reduced = own.without_pairs([check for q in poses for check in resting_at(self.space, q)])
         for q in poses:
             checks, reliefs = own.reliefs_sliding_from(q[None], [])
@@ -142,8 +145,6 @@ class PathFollower:
             except NotProvenError as refusal:
                 first = refusal.violations()[0]
                 s, q = float(np.interp(first.time, motion.times, motion.s)), refusal.pose_at(first.time)
-            if fraction == 1 and not validator_of(self._with_close_pairs(nodes.q[[0, -1]])).are_free(nodes.q).all():
-                break
             repaired = search and self._repaired(nodes, motion, first.time, search)
             if not repaired and fraction < 1:
                 break

@@ -5,6 +5,7 @@ A bundle is one pointer. In compiled code its attributes read like those of the 
 """
 
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -111,6 +112,16 @@ class Bundle:
 
     def __reduce__(self) -> Any:
         raise TypeError("a bundle holds addresses, which mean nothing in another process")
+
+
+def address_table(bundles: Sequence[Bundle]) -> Address:
+    """A row for each of some bundles of one class, which an `opener` takes. Like an address, it owns their memory.
+
+    The rows are copies, so the bundles must have no numbers that change.
+    """
+    memory = _Memory(b"".join(bundle.address.tobytes() for bundle in bundles))
+    memory.referents = {str(row): bundle.address for row, bundle in enumerate(bundles)}
+    return np.frombuffer(memory, np.int64).reshape(len(bundles), -1)
 
 
 class BundleType(types.Type):

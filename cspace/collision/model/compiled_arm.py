@@ -112,6 +112,8 @@ class CompiledArm:
         return CollisionModel(
             arm=self.arm,
             scene=build_pool([]).pool,
+            tree_pools=np.empty((0, 0), np.int64),
+            tree_roots=np.empty(0, np.int32),
             margins=np.empty(0, np.float32),
             **UNIFORM_MARGINS,
             nearby=np.zeros((len(self.moving), 1), np.int32),

@@ -1,5 +1,6 @@
 """A scene as the kernel's tables. Scenes change often, so their simple shapes are laid out in one call."""
 
+import weakref
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,31 +12,43 @@ from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.tables import NODE, BvhPool
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP
 from cspace.collision.narrowphase.gjk import squared_distance
+from robots._jit.bundle import address_table
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
-from robots.geometry.shapes import Shape, Sphere
+from robots.geometry.shapes import Shape
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
+# For each mesh or cloud, its pool about the origin that it was last used with.
+_pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool]] = weakref.WeakKeyDictionary()
 
-def build_scene_pool(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[str, ...], BvhPool]:
-    """The obstacles that are not empty, and a pool about `origin` in which obstacle i has the root i."""
+
+def build_scene(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
+    """The obstacles that are not empty; a pool about `origin` of their roots; and the model's tables of trees, if any."""
     rows = [(name, shape, leaf_sizes(shape)) for name, shape in scene.items()]
     rows = [row for row in rows if row[2] is not NO_LEAF or fit(row[1])]
-    if any(sizes is NO_LEAF for _, _, sizes in rows):
-        frame = np.eye(4)
-        frame[:3, 3] = -origin
-        # A simple shape's node is kept by a point, which is overwritten below.
-        with np.errstate(all="ignore"):
-            pool = build_pool(
-                [place([shape if sizes is NO_LEAF else Sphere(0)], frame) for _, shape, sizes in rows]
-            ).pool
-    else:
-        pool = BvhPool(nodes=np.zeros(len(rows), NODE), vertices=NO_VERTICES)
+    roots = BvhPool(nodes=np.zeros(len(rows), NODE), vertices=NO_VERTICES)
     if rows:
         matrices = np.array([shape.at.matrix for _, shape, _ in rows])
         matrices[:, :3, 3] -= origin
-        write_leaves(np.array([sizes for _, _, sizes in rows], np.float64), matrices, pool.nodes)
-    return tuple(name for name, _, _ in rows), pool
+        write_leaves(np.array([sizes for _, _, sizes in rows], np.float64), matrices, roots.nodes)
+    own = {index: _own_pool(shape, origin) for index, (_, shape, sizes) in enumerate(rows) if sizes is NO_LEAF}
+    trees = {}
+    if own:
+        for index, pool in own.items():
+            roots.nodes[index] = pool.nodes[0]
+        trees["tree_pools"] = address_table([own.get(index, roots) for index in range(len(rows))])
+        trees["tree_roots"] = np.array([0 if index in own else index for index in range(len(rows))], np.int32)
+    return tuple(name for name, _, _ in rows), roots, trees
+
+
+def _own_pool(shape: Shape, origin: FloatArray) -> BvhPool:
+    known = _pools.get(shape)
+    if known is None or known[0] != origin.tobytes():
+        frame = np.eye(4)
+        frame[:3, 3] = -origin
+        with np.errstate(all="ignore"):
+            known = _pools[shape] = origin.tobytes(), build_pool([place([shape], frame)]).pool
+    return known[1]
 
 
 @kernel

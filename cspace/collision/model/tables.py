@@ -107,6 +107,9 @@ class BvhPool(Bundle):
     vertices: FloatArray = table(np.float32, 2)
 
 
+open_pool = opener(BvhPool)
+
+
 class Arm(Bundle):
     """A robot. Its entities are its parts and then its pairs: all that has a speed."""
 
@@ -132,10 +135,15 @@ class Arm(Bundle):
 
 
 class CollisionModel(Bundle):
-    """A robot in a scene. Obstacle i is the tree whose root is node i."""
+    """A robot in a scene."""
 
     arm: Arm = nested(Arm)
+    # Node i is the root of obstacle i.
     scene: BvhPool = nested(BvhPool)
+    # Empty, unless some obstacle is more than one leaf. Then they give the pool that holds each one's whole tree, and
+    # its root there. A mesh or cloud has a pool of its own, which all the scenes that it stands in share.
+    tree_pools: IntArray = table(np.int64, 2)
+    tree_roots: IntArray = table(np.int32)
     # The parts and pairs that a batch check goes through. Between them they cover every check that can fail.
     checked_parts: IntArray = table(np.int32)
     checked_pairs: IntArray = table(np.int32)

@@ -1,7 +1,9 @@
 """Checking one part against one obstacle, or one pair of parts, in all lanes."""
 
+import numpy as np
+
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, relate_twists
-from cspace.collision.model.tables import NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
+from cspace.collision.model.tables import NO_OBSTACLE, SWEEP_QUERY, BvhPool, CollisionModel, Workspace, open_pool
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import relate, wrapped
 from cspace.collision.narrowphase.traversal import traverse
@@ -19,6 +21,14 @@ from robots._jit.lanes import (
     wide,
 )
 from robots.model.kinematics import WORLD
+
+
+@inline
+def obstacle_tree(model: CollisionModel, obstacle: int) -> tuple[BvhPool, int]:
+    """The pool that holds all of an obstacle, and its root there."""
+    if len(model.tree_roots):
+        return open_pool(model.tree_pools[obstacle]), np.int64(model.tree_roots[obstacle])  # type: ignore[return-value]
+    return model.scene, obstacle
 
 
 @inline
@@ -71,7 +81,8 @@ def check(
             relate_twists(workspace, part.body, other.body)
     else:
         part = arm.parts[entity]
-        pool, top, frame = model.scene, obstacle, part.body
+        pool, top = obstacle_tree(model, obstacle)
+        frame = part.body
     hits = traverse(arm.pool, part.root, pool, top, frame, margin, entity, lanes, stop_at_hit, workspace)
     # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
     if workspace.mode == SWEEP_QUERY and load(workspace.safe, 0) < given:
@@ -92,8 +103,9 @@ def nested_obstacle(
 ) -> Mask:
     """The lanes in which the part is inside the obstacle, or the reverse."""
     own, pool = model.arm.parts[part], model.arm.pool
-    hits = inside(pool, own.root, own.body, model.scene, obstacle, WORLD, flag, lanes, workspace)
-    return hits | inside(model.scene, obstacle, WORLD, pool, own.root, own.body, flag, lanes, workspace)
+    other, root = obstacle_tree(model, obstacle)
+    hits = inside(pool, own.root, own.body, other, root, WORLD, flag, lanes, workspace)
+    return hits | inside(other, root, WORLD, pool, own.root, own.body, flag, lanes, workspace)
 
 
 @inline

@@ -158,7 +158,10 @@ class _Chooser:
             picks[rows] + pick_turns, places + place_turns
         )
         squares = offsets[:, self._solver.active] ** 2
-        costs += _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0) + _WOUND * squares @ (high - low > math.tau)[self._solver.active]
+        costs += (
+            _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0)
+            + _WOUND * squares @ (high - low > math.tau)[self._solver.active]
+        )
         clear = clear[rows] & clear_after
         order = np.lexsort((costs, ranks, ~clear))
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.

@@ -24,11 +24,13 @@ from planners.smoothing.corner_blending import Leg, blended
 from planners.tasks.pick.attempt import Attempt
 from planners.tasks.pick.choosing import Choice, choices
 from planners.tasks.pick.clouds import without_own_points
+from planners.tasks.pick.grasps import Grasp
 from planners.tasks.pick.request import Request
 from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.geometry.pose import Placement, Pose, trusted_pose
 from robots.model.configuration import Configuration, as_configuration
+from robots.model.pairs import holding_links
 from robots.model.robot import Robot
 from robots.trajectory.editing import at_rest, turned_to, with_marks
 from robots.trajectory.trajectory import Trajectory, joined
@@ -177,7 +179,10 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     if (joints := request.options.get("joints")) is not None:
         space = moving(space, chosen_joints(robot, joints))
     space = without_own_points(space, request.name, start)
+    hand, hopeless = {*holding_links(space.robot, space.robot.tool), request.name}, list[Grasp]()
     for choice in choices(space, start, request):
+        if any(choice.grasp is grasp for grasp in hopeless):
+            continue
         attempt = Attempt(request, deadline)
         try:
             spaces = [space, *attempt.plan(space, start, choice)]
@@ -185,6 +190,9 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
             raise
         except PlanningError as error:
             failures.append((len(attempt.steps), error))
+            # What the hand or the object runs into while picking, it does in every posture.
+            is_blocked = error.link in hand and error.obstacle in space.scene and "lift" not in attempt.steps
+            hopeless += [choice.grasp] * (is_blocked and not choice.grasp.spins)
         else:
             return _assembled(robot, spaces, start, attempt, choice)
         if len(failures) >= _MAX_CHOICES + (choice.grasp.index or 0) * _CHOICES_FOR_A_GRASP or deadline.left <= 0:
