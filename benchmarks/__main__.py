@@ -20,6 +20,8 @@ _SECTIONS = {
     "tasks": "tasks",
     "viewer": "viewer",
     "tool": "tool_goals {mbm}",
+    "tool-paths": "tool_paths {mbm} {paths}",
+    "picking": "picking",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids}",
     "maps": "wall_map",
@@ -32,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with panda/, ur5/ and fetch/")
     parser.add_argument("grids", type=Path, help="a folder of the Moving AI Lab's .map and .map.scen files")
+    parser.add_argument("paths", type=Path, help="a folder of CppFlow's problems, as JSON")
     parser.add_argument("--only", nargs="+", choices=_SECTIONS, default=_SECTIONS)
     options = parser.parse_args()
     for name in options.only:

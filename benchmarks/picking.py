@@ -53,19 +53,19 @@ def bin_picking(frames: int = 20) -> None:
     robot, rows = robots.load("panda"), []
     for seed in range(frames + 1):
         random = np.random.default_rng(seed)
-        cloud, grasps = cspace.Space(robot).without_robot(depth_cloud(robot, random), READY), leaning_grasps(random)
-        space, times = cspace.Space(robot, {"bin": cloud, "part": PART}), []
-        # The second plan is in a cloud from which the part's points have been taken already.
-        for _ in range(2):
+        cloud, grasps, times = depth_cloud(robot, random), leaning_grasps(random), []
+        for known in (cspace.Space(robot), cspace.Space(robot, {"part": PART}).attach("part", READY)):
+            space = cspace.Space(robot, {"bin": known.without_robot(cloud, READY, within=0.004), "part": PART})
             began = time.perf_counter()
             job = planners.plan_pick(space, READY, "part", TO, grasps=grasps, approach=0.1, blend=0.05)
             times.append(time.perf_counter() - began)
-            space = job.spaces["approach"]
         true = cspace.Space(robot, {name: box for name, box in BIN.items() if name != "floor"} | {"part": PART})
         carry = job.steps["transport"]
         rows.append((*times, true.attach("part", carry.start).clearance(carry.sample(1000)[1]).min()))
     (raw, trimmed, _), least = np.median(rows[1:], axis=0), np.min(rows, axis=0)[2]
-    print(f"| Bin, {frames} frames: planning, with the part's points in the cloud | median {raw * 1000:.0f} ms |")
+    print(
+        f"| Bin, {frames} frames: planning, if the part's points are still in the cloud | median {raw * 1000:.0f} ms |"
+    )
     print(f"| The same, with them taken out before | median {trimmed * 1000:.0f} ms |")
     print(f"| Least distance of the arm or part from the true walls | {least * 1000:.1f} mm |")
 
@@ -77,9 +77,7 @@ def pallet() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             motion = runpy.run_path(str(Path(__file__).parents[1] / "examples/8_palletize.py"))["seconds"]
         times.append(time.perf_counter() - began)
-    print(
-        f"| Pallet: motion; the whole example, loading the robot included | {motion:.1f} s; {np.median(times[1:]):.2f} s |"
-    )
+    print(f"| Pallet: motion; running the whole example | {motion:.1f} s; {np.median(times[1:]):.2f} s |")
 
 
 def main() -> None:

@@ -47,4 +47,5 @@ def warm_everything() -> None:
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
+    planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
     planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))

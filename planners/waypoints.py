@@ -23,7 +23,7 @@ from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.geometry.pose import Pose
 from robots.model.configuration import as_configuration
-from robots.trajectory.editing import at_rest, with_marks
+from robots.trajectory.editing import at_rest, reaching, with_marks
 from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import FloatArray, positive
 
@@ -76,7 +76,7 @@ def plan_through(
     if waits[-1]:
         motions.append(at_rest(motions[-1], motions[-1].duration))
     whole = joined(motions, pauses[: len(motions) - 1])
-    return with_marks(whole, ((names[0], 0.0), *whole.marks))
+    return reaching(with_marks(whole, ((names[0], 0.0), *whole.marks)), None)
 
 
 def _legs_from(

@@ -13,6 +13,9 @@ from robots.values import BoolArray, FloatArray
 # use more than this much of it, which leaves room for what lies between them.
 _FRACTIONS, _SAMPLED_ROOM = np.array([0.0, 0.25, 0.5, 0.75]), 0.9
 _MAX_ROUNDS = 24
+# The deviation is there for corners and noise. So a step of more radians than this is split until it uses only a small
+# fraction, and a smooth path is followed far more closely than it must be.
+_SHORT_STEP, _USUAL = 0.06, 0.03
 # In the curve's parameter a metre of the path counts as this many radians, so that it advances where no joint does.
 _PATH_WEIGHT = 0.5
 
@@ -33,15 +36,23 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
     unsure = np.ones(len(s) - 1, np.bool_)
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
-        long = tracker.sizes(np.diff(q, axis=0)) > MAX_STEP
-        if not len(bad := np.flatnonzero(long | (_deviations(tracker, cells, unsure, checked) > limit))):
+        sizes, deviations = tracker.sizes(np.diff(q, axis=0)), _deviations(tracker, cells, unsure, checked)
+        long = sizes > MAX_STEP
+        faulty = long | (deviations > limit)
+        bad = np.flatnonzero(faulty | ((sizes > _SHORT_STEP) & (deviations > _USUAL)))
+        if len(bad):
+            places = _halfway(tracker, s[bad], s[bad + 1])
+            seeds = np.where(long[bad, None], (q[bad] + q[bad + 1]) / 2, _at(cells, places)[:, :-1])
+            added, solved = _solved(tracker, corners, seeds, places)
+            solved &= (s[bad] < places) & (places < s[bad + 1])
+            if (faulty[bad] & ~solved).any():
+                bad = bad[faulty[bad] & ~solved]
+                break
+            # A node that is not needed is not worth a detour.
+            solved &= faulty[bad] | (tracker.sizes(added - seeds) < sizes[bad] / 4)
+            bad, places, added = bad[solved], places[solved], added[solved]
+        if not len(bad):
             return cells
-        places = _halfway(tracker, s[bad], s[bad + 1])
-        seeds = np.where(long[bad, None], (q[bad] + q[bad + 1]) / 2, _at(cells, places)[:, :-1])
-        added, solved = _solved(tracker, corners, seeds, places)
-        if not (solved := solved & (s[bad] < places) & (places < s[bad + 1])).all():
-            bad = bad[~solved]
-            break
         s, q = np.insert(s, bad + 1, places), np.insert(q, bad + 1, added, axis=0)
         # A new node changes its neighbours' tangents, and so the two intervals on each of its sides.
         unsure = np.zeros(len(s) - 1, np.bool_)

@@ -17,7 +17,7 @@ from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
-from planners.problems.problem import Problem, plan_of
+from planners.problems.problem import Problem
 from robots.errors import ModelWarning, MotionError
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.gripper import Gripper
@@ -71,7 +71,7 @@ def _examine(options: argparse.Namespace, terminal: Terminal) -> list[str]:
     fraction = space.is_free(poses).mean()
     terminal.say(f"\nOf {_SAMPLES:,} random poses, {fraction:.0%} are free.")
     faults = _limit_faults(robot) + _pair_faults(contact_rates) + _zero_faults(space) + _state_faults(problem)
-    if space.scene or space.held or problem.goals or problem.waypoints:
+    if space.scene or space.held or problem.goals or problem.waypoints or problem.path:
         _describe_scene(space, terminal)
         faults += _margin_faults(space, poses[:_MARGIN_SAMPLES]) + _end_faults(problem)
     return faults
@@ -196,14 +196,17 @@ def _margin_faults(space: Space, poses: FloatArray) -> list[str]:
 
 def _end_faults(problem: Problem) -> list[str]:
     ends: list[tuple[str, FloatArray | PoseGoal | AllOf]] = (
-        [] if problem.options.get("recover") else [("the start", problem.start)]
+        []
+        if problem.options.get("recover") or (problem.path and not problem.has_start)
+        else [("the start", problem.start)]
     )
     ends += [(f"goal {number}" if problem.goals[1:] else "the goal", q) for number, q in enumerate(problem.goals, 1)]
-    ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints]
+    ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints if isinstance(q, np.ndarray)]
     faults = []
-    if problem.pick:
+    # These have no poses to judge until they are planned.
+    if problem.pick or problem.path or not all(isinstance(q, np.ndarray) for _, q in problem.waypoints):
         try:
-            plan_of(problem, problem.start)
+            problem.plan()
         except PlanningError as error:
             faults.append(str(error))
     for what, end in ends:

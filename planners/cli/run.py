@@ -38,7 +38,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         terminal.say("This was a dry run from the file's start; no device was opened.")
         return 0
     with connected(options, robot, settings, terminal) as driver:
-        trajectory = planned(dataclasses.replace(problem, start=driver.read().q))
+        trajectory = planned(dataclasses.replace(problem, start=driver.read().q, has_start=True))
         if not confirmed(options.driver, options.yes, terminal):
             return 1
         report = execute(trajectory, driver, log=options.log)

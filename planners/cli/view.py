@@ -16,7 +16,6 @@ from planners.problems.problem import Problem, plan_of
 from planners.view.exploring import Answer, Question
 from planners.view.showing import described, opened
 from planners.warming import warm_planning
-from planners.waypoints import plan_through
 from robots.model.building.loading import load
 
 
@@ -39,8 +38,8 @@ def _posed(problem: Problem) -> tuple[Question, Answer | None]:
     try:
         if problem.pick:
             return described(space, plan_of(problem, start))
-        if problem.waypoints:
-            return described(space, plan_through(space, [("start", start), *problem.waypoints], **problem.options))
+        if problem.waypoints or problem.path:
+            return described(space, problem.plan())
         if not problem.goals:
             return described(space, start)
         goal = problem.goals[0]

@@ -10,12 +10,14 @@ import numpy as np
 import robots
 from cspace.space import Space, with_margins
 from planners.active_joints import chosen_joints
+from planners.cartesian.pose_paths import follow_poses
 from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.planning import plan
+from planners.problems.motions import Waypoint, read_configuration, read_goal, read_path, read_pick, read_waypoints
 from planners.problems.robot import joint_numbers, name_pairs, read_robot
-from planners.problems.scene import POSE_KEYS, file_named, pose_of, read_shape
+from planners.problems.scene import file_named, read_shape
 from planners.search.a_star import AStar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import rrt, rrt_connect
@@ -26,7 +28,6 @@ from robots.arguments import explains_arguments
 from robots.errors import ModelError, unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.shapes import Shape
-from robots.model.configuration import as_configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -36,34 +37,40 @@ VERSION = 1
 SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "margins", "allow")
 _KEYS = (
     *("version", "robot", *SPACE_KEYS, "hold", "cone"),
-    *("start", "goal", "goals", "waypoints", "pick"),
+    *("start", "goal", "goals", "waypoints", "blend", "path", "pick"),
     *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints"),
 )
+_PATH_OPTIONS = {"speed", "seed", "timeout"}
 _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a problem file says. `goals`, `waypoints` and `pick` are empty unless it asks for that kind of motion."""
+    """What a problem file says. `goals`, `waypoints`, `path` and `pick` are empty unless it asks for that motion."""
 
     space: Space
     start: FloatArray
     goals: list[FloatArray | PoseGoal | AllOf]
-    waypoints: list[tuple[str, FloatArray]]
+    waypoints: list[tuple[str, Waypoint]]
     # Keywords of `planners.plan`, or of `plan_through` if there are waypoints.
     options: dict[str, Any]
     # Keywords of `planners.plan_pick`.
     pick: dict[str, Any] = field(default_factory=dict)
     retries: int = 1
+    # Keywords of `planners.follow_poses`. Without a start, a path may begin in any posture.
+    path: dict[str, Any] = field(default_factory=dict)
+    has_start: bool = True
 
     def plan(self) -> Trajectory:
         """The motion that the file asks for, with its settings."""
         if self.pick:
             return plan_of(self, self.start, self.options.get("speed", 1.0)).trajectory
+        if self.path:
+            return follow_poses(self.space, self.start if self.has_start else None, **self.path, **self.options)
         if self.waypoints:
             return plan_through(self.space, [("start", self.start), *self.waypoints], **self.options)
         if not self.goals:
-            raise PlanningError("the problem has no 'goal', 'goals', 'waypoints' or 'pick'")
+            raise PlanningError("the problem has no 'goal', 'goals', 'waypoints', 'path' or 'pick'")
         return plan(self.space, self.start, self.goals, **self.options)
 
 
@@ -80,8 +87,8 @@ def for_simulators(problem: Problem) -> dict[str, Any]:
 
 
 def plan_of(problem: Problem, start: FloatArray, speed: float = 1.0) -> PickPlan:
-    settings = {key: problem.options[key] for key in ("seed", "timeout") if key in problem.options}
-    return plan_pick(problem.space, start, **problem.pick, **settings, speed=speed)
+    options: dict[str, Any] = problem.options | {"speed": speed}
+    return plan_pick(problem.space, start, **problem.pick, **options)
 
 
 def check_version(top: Entry, kind: str, known: int) -> None:
@@ -102,81 +109,43 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     """Without `motion`, the file may leave out its start and goal. With `pick`, it must ask for one."""
     top = read_yaml(path)
     check_version(top, "a problem file", VERSION)
-    fields = top.mapping(_KEYS, needed=["robot", *["start"] * motion, *["pick"] * pick])
-    asked = sum(key in fields for key in ("goal", "goals", "waypoints", "pick"))
+    fields = top.mapping(
+        _KEYS, needed=["robot", *["start"] * (motion and "path" not in top.mapping()), *["pick"] * pick]
+    )
+    asked = sum(key in fields for key in ("goal", "goals", "waypoints", "path", "pick"))
     if asked > 1 or (motion and not asked):
-        raise top.error("the file needs exactly one of 'goal', 'goals', 'waypoints' and 'pick'")
+        raise top.error("the file needs exactly one of 'goal', 'goals', 'waypoints', 'path' and 'pick'")
     robot = read_robot(fields["robot"])
-    start = _configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
+    start = read_configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
     space, options = (
         _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
         _options(fields),
     )
-    waypoints: list[tuple[str, FloatArray]] = []
-    for number, entry in enumerate(fields["waypoints"].items() if "waypoints" in fields else (), start=1):
-        waypoint = entry.mapping(["name", "joints", "pause"], ["joints"])
-        name = waypoint["name"].text() if "name" in waypoint else f"waypoint {number}"
-        waypoints.append((name, _configuration(waypoint["joints"], robot, waypoints[-1][1] if waypoints else inside)))
-        pause = waypoint["pause"].number("s") if "pause" in waypoint else 0.0
-        if options.setdefault("pause", {"start": 0.0}).setdefault(name, pause) != pause:
-            raise entry.error(f"waypoints named {name!r} have different pauses; give them different names")
-    job = _pick(fields["pick"], robot, inside) if "pick" in fields else {}
+    blend = fields["blend"].number("m") if "blend" in fields else 0.0
+    waypoints, settings = (
+        read_waypoints(fields["waypoints"], robot, inside, blend) if "waypoints" in fields else ([], {})
+    )
+    job = read_pick(fields["pick"], robot, inside) if "pick" in fields else {}
+    if "blend" in fields and not waypoints:
+        raise fields["blend"].error("'blend' here is for waypoints; a pick takes its own")
     if "joints" in fields:
-        if job:
-            raise fields["joints"].error("a pick moves the robot's first arm, and takes no 'joints'")
         with fields["joints"].blamed():
             chosen_joints(robot, options["joints"])
-    retries = job.pop("retries", 1)
-    return Problem(space, start, [_goal(goal, robot, inside) for goal in goals], waypoints, options, job, retries)
-
-
-def _pick(entry: Entry, robot: Robot, start: FloatArray) -> dict[str, Any]:
-    known = ("object", "to", "pick_at", "place_at", "direction", "axis", "approach", "retries")
-    job: dict[str, Any] = {}
-    for key, value in entry.mapping(known, ["object"]).items():
-        if key == "object":
-            job["name"] = value.text()
-        elif key == "to":
-            job[key] = pose_of(value.mapping(POSE_KEYS, ["at"])) if value.is_mapping else value.numbers(3, "m")
-        elif key in ("pick_at", "place_at"):
-            job[key] = _configuration(value, robot, start)
-        else:
-            job[key] = (
-                value.integer() if key == "retries" else value.number("m") if key == "approach" else value.numbers(3)
-            )
-    return job
-
-
-def _goal(entry: Entry, robot: Robot, start: FloatArray) -> FloatArray | PoseGoal | AllOf:
-    if entry.is_mapping and "all_of" in entry.mapping() and "all_of" not in robot.joint_names:
-        with entry.blamed():
-            return AllOf(*(_part_of_goal(one, robot, start) for one in entry.mapping(["all_of"])["all_of"].items()))
-    if not entry.is_mapping or "at" not in entry.mapping() or "at" in robot.joint_names:
-        return _configuration(entry, robot, start)
-    fields = entry.mapping((*POSE_KEYS, "direction", "axis", "link", "position_tolerance", "angle_tolerance"))
-    keywords: dict[str, Any] = {key: fields[key].numbers(3) for key in ("direction", "axis") if key in fields}
-    keywords |= {
-        key: fields[key].number(unit)
-        for key, unit in (("position_tolerance", "m"), ("angle_tolerance", "rad"))
-        if key in fields
-    }
-    pose, oriented = pose_of(fields), any(key in fields for key in POSE_KEYS[1:])
-    with entry.blamed():
-        return PoseGoal(
-            pose if oriented else pose.position, link=fields["link"].text() if "link" in fields else None, **keywords
-        )
-
-
-def _part_of_goal(entry: Entry, robot: Robot, start: FloatArray) -> PoseGoal | AllOf | dict[str, float] | str:
-    goal = _goal(entry, robot, start)
-    if isinstance(goal, PoseGoal | AllOf):
-        return goal
-    if not (entry.is_mapping or entry.is_list):
-        return entry.text()
-    values = zip(robot.joint_names, goal.tolist(), strict=True)
-    return {name: value for name, value in values if entry.is_list or name in entry.mapping()}
+    for key in options.keys() - _PATH_OPTIONS if "path" in fields else ():
+        raise fields[key].error(f"a path takes no {key!r}")
+    return Problem(
+        space,
+        start,
+        [read_goal(goal, robot, inside) for goal in goals],
+        waypoints,
+        options | settings,
+        retries=job.pop("retries", 1),
+        pick=job,
+        path=read_path(fields["path"]) if "path" in fields else {},
+        has_start="start" in fields,
+    )
 
 
 def _constrained(space: Space, entry: Entry | None) -> Space:
@@ -197,26 +166,6 @@ def _holding(space: Space, entry: Entry | None, start: FloatArray) -> Space:
         with held.blamed():
             space = space.attach(name, start, link=link, touch=touch)
     return space
-
-
-def _configuration(entry: Entry, robot: Robot, others: FloatArray | None) -> FloatArray:
-    """Joints that a start does not name are at zero, and those that a goal does not name are as at the start."""
-    units = dict(zip(robot.joint_names, robot.units, strict=True))
-    given: Any
-    if entry.is_mapping:
-        given = {
-            name: value.number(units[name]) if name in units else joint_numbers(value)
-            for name, value in entry.mapping().items()
-        }
-    elif entry.is_list:
-        values = entry.items()
-        given = [value.number(unit) for value, unit in zip(values, robot.units, strict=False)] + [0.0] * (
-            len(values) - len(units)
-        )
-    else:
-        given = entry.text()
-    with entry.blamed():
-        return as_configuration(robot, given, "it", others=joint_space_of(robot).zero() if others is None else others)
 
 
 def read_space(fields: dict[str, Entry], top: Entry, robot: Robot) -> Space:
@@ -249,7 +198,11 @@ def _obstacles(scene: Entry) -> dict[str, Shape]:
         else:
             fields = entry.mapping(["robot", "joints"])
             other = read_robot(fields["robot"])
-            q = _configuration(fields["joints"], other, None) if "joints" in fields else joint_space_of(other).zero()
+            q = (
+                read_configuration(fields["joints"], other, None)
+                if "joints" in fields
+                else joint_space_of(other).zero()
+            )
             own = {name + link.removeprefix(other.name): shape for link, shape in other.shapes_at(q).items()}
         for taken in own.keys() & shapes.keys():
             raise entry.error(f"two obstacles are named {taken!r}")

@@ -21,7 +21,7 @@ from planners.timing.limits import Limits
 from planners.timing.topp_ra import fastest_timing, slowed_to_meet
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, proven_limits, reaching, with_marks
+from robots.trajectory.editing import between, proven_limits, with_marks
 from robots.trajectory.proof import Exemption, Proof
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
 from robots.values import FloatArray
@@ -209,4 +209,4 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
     measured = proven_limits(first)
     starts = () if measured is None else list(measured[:2])
     result = proven_or_none(with_claimed_reliefs(space, reliefs), curve, exemptions, starts=starts)
-    return result and reaching(with_marks(result, tuple((name, time_of(t)) for name, t in marks)), last.goal_index)
+    return result and with_marks(result, tuple((name, time_of(t)) for name, t in marks))

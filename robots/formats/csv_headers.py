@@ -88,6 +88,11 @@ def columns_of(headers: Sequence[str], numeric: Sequence[bool]) -> tuple[Column,
     return time, positions, list(filter(None, speeds))
 
 
+def named_column(place: int, header: str) -> Column:
+    """A length or an angle, with any unit that its header gives."""
+    return _as_joint(place, header, _BRACKETED, _SUFFIXED)
+
+
 def _require_different(names: list[str]) -> None:
     if repeated := sorted(name for name, count in Counter(names).items() if count > 1):
         raise ModelError(f"columns {listed(repeated)} appear twice")

@@ -18,7 +18,7 @@ from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Exemption, Proof, Relief
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
-from robots.values import FloatArray, numbers, read_only
+from robots.values import FloatArray, numbers, read_only, whole
 
 FORMAT, VERSION = "cspace trajectory", 1
 MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
@@ -55,6 +55,8 @@ def _write_json(trajectory: Curve, path: Path, _rate: float) -> None:
     if trajectory._limits is not None:
         rows = np.where(np.isinf(trajectory._limits), None, trajectory._limits).tolist()  # type: ignore[call-overload]
         document["limits"] = dict(zip(_LIMITS, rows, strict=True))
+    if trajectory.goal_index is not None:
+        document["goal_index"] = trajectory.goal_index
     if any(trajectory._rounding):
         document["rounding"] = trajectory._rounding._asdict()
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
@@ -150,7 +152,8 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     proof = _proof(document["proof"])
     limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
     curve = kind._make(names, times, coefficients, end, limited)
-    return curve._with(proof=proof, marks=marks, _limits=limits, _rounding=rounding)
+    goal_index = None if document.get("goal_index") is None else whole(document["goal_index"], "goal_index")
+    return curve._with(proof=proof, marks=marks, goal_index=goal_index, _limits=limits, _rounding=rounding)
 
 
 def _limits(rows: dict[str, Any], joint_count: int) -> FloatArray:

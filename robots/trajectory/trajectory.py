@@ -40,7 +40,7 @@ class Trajectory(Curve):
     - `limited` names the rates that its timing kept within limits: of "velocity", "acceleration" and "jerk". It is
       empty for a curve that was drawn through samples.
     - `marks` gives the name and arrival time of each named waypoint.
-    - `goal_index`, on a result of `plan`, is the place in the list of the goal that it reaches. Files do not keep it.
+    - `goal_index`, on a result of `plan`, is the place in the list of the goal that it reaches.
     """
 
     def __init__(self) -> None:
@@ -165,7 +165,7 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
         proof=proof,
         limited=limited,
         marks=tuple(marks),
-        goal_index=motions[-1].goal_index,
+        goal_index=None,
         _limits=functools.reduce(_wider, (motion._limits for motion in motions)) if proof else None,
         _rounding=Rounding(*map(max, *(motion._rounding for motion in motions))),
     )

@@ -23,7 +23,7 @@ _pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool]] = weakref.WeakKe
 
 
 def build_scene(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
-    """The obstacles that are not empty; a pool about `origin` of their roots; and the model's tables of trees, if any."""
+    """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees."""
     rows = [(name, shape, leaf_sizes(shape)) for name, shape in scene.items()]
     rows = [row for row in rows if row[2] is not NO_LEAF or fit(row[1])]
     roots = BvhPool(nodes=np.zeros(len(rows), NODE), vertices=NO_VERTICES)
