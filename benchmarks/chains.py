@@ -31,6 +31,8 @@ STEPS = {
     "through": 1,
     "time_path": 1.5,
     "line": 1.5,
+    "poses": 0.7,
+    "sequence": 1,
     "pick": 0.4,
     "follow": 0.3,
     "resample": 1.5,
@@ -255,12 +257,37 @@ class Chain:
             self._check("plan_line", back)
             self.q = back.end
 
+    def _tool_goal(self, pose: robots.Pose) -> planners.PoseGoal:
+        direction = pose.rotation[:, 2] if self._chance(0.5) else None
+        return planners.PoseGoal(pose) if self._chance(0.5) else planners.PoseGoal(pose.position, direction=direction)
+
+    def poses(self) -> None:
+        """Those of a motion that is known to be free."""
+        motion = self._any_motion()
+        poses = self.robot.fk(motion.at(np.linspace(0, min(motion.duration, 1.0), self.random.choice([2, 5, 40]))))
+        start = [None, self.q, motion.start, motion.start][self.random.integers(4)]
+        speed = self.random.choice([None, None, 0.02])
+        self._check("follow_poses", planners.follow_poses(self.space, start, poses, tool_speed=speed, timeout=_TIMEOUT))
+
+    def sequence(self) -> None:
+        start = self.landmark if self._chance(0.5) else self.q
+        here = self.robot.fk(start)
+        up, via, aside = (
+            robots.Pose((0, 0, 0.03) + self.random.normal(size=3) * size) @ here for size in (0, 0.02, 0.02)
+        )
+        moves = [planners.Line(self._tool_goal(up)), planners.Arc(via, self._tool_goal(aside), tool_speed=0.01)]
+        rest = [self._goal(), self._tool_goal(up), planners.Line(self._tool_goal(here))]
+        waypoints = [start, *moves[: self.random.integers(3)], *rest[: self.random.integers(1, 4)], self._goal()]
+        blend, speed = self.random.choice([0, 0.005, 0.1]), self.random.choice([1, 1, 0.5])
+        self._check("blend", planners.plan_through(self.space, waypoints, blend=blend, speed=speed, timeout=_TIMEOUT))
+
     def pick(self) -> None:
         centre = np.array([0.22, 0.1, 0.0125]) * (1 if self.robot.name.startswith("so") else 2)
         centre[:2] += self.random.uniform(-0.03, 0.03, 2)
         table = cspace.Box((0.15, 0.5, 0.02), at=(centre[0], 0, centre[2] - 0.0225 + self.random.choice([0, 0.001])))
         space = cspace.Space(self.robot, {"table": table, "cube": cspace.Box((0.025,) * 3, at=centre)})
-        job = planners.plan_pick(space, self._free_pose(space), "cube", centre * (1, -1, 1), timeout=_TIMEOUT)
+        options = {"timeout": _TIMEOUT, "blend": self.random.choice([0, 0.03]), "tilt": self.random.choice([0, 0.5])}
+        job = planners.plan_pick(space, self._free_pose(space), "cube", centre * (1, -1, 1), **options)
         for name, trajectory in job.steps.items():
             self._check("plan_pick", trajectory, job.spaces[name])
         name = str(self.random.choice(list(job.steps)))

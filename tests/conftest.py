@@ -31,6 +31,21 @@ def so101():
 
 
 @pytest.fixture(scope="session")
+def panda():
+    return robots.load("panda")
+
+
+@pytest.fixture(scope="session")
+def ur5e():
+    return robots.load("ur5e")
+
+
+@pytest.fixture(scope="session")
+def ur_space(ur5e):
+    return cspace.Space(ur5e, {"table": cspace.Box((2, 2, 0.04), at=(0, 0, -0.1))})
+
+
+@pytest.fixture(scope="session")
 def wall(so101):
     return cspace.Space(so101, SCENE)
 

@@ -14,6 +14,24 @@ DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parents[1]
 BUNDLED = Path(robots.__file__).parent / "catalog"
 MAKERS_SO101 = example_robots() / "so_arm_description/urdf/so101.urdf"
+PANDA_READY = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])
+UR_HOME = (0, -1.57, 1.57, -1.57, -1.57, 0)
+
+
+def down(x, y, z, yaw=0.0):
+    return robots.Pose((x, y, z), rpy=(np.pi, 0, yaw))
+
+
+def tool_speeds(robot, motion, count=10_000):
+    """Times, and the tool's speed by differences of its position."""
+    t = np.linspace(0, motion.duration, count)
+    return t[1:], np.linalg.norm(np.diff(robot.fk(motion.at(t)).position, axis=0), axis=1) / t[1]
+
+
+def distances_to_polyline(points, corners):
+    steps, offsets = np.diff(corners, axis=0), points[:, None] - corners[:-1]
+    along = np.clip((offsets * steps).sum(axis=2) / np.maximum((steps**2).sum(axis=1), 1e-300), 0, 1)
+    return np.linalg.norm(offsets - along[..., None] * steps, axis=2).min(axis=1)
 
 
 def words(values):

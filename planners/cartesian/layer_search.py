@@ -48,6 +48,8 @@ _FURTHER = 0.03
 def layer_places(path: ToolPath, spacing: float) -> FloatArray:
     """About `spacing` apart. They lie on given poses where there are enough, as only those are known to be right."""
     spacing, required = max(spacing, path.length / (_MAX_LAYERS + len(path.knots))), path.required
+    if not path.length:
+        return required
     counts = np.maximum(np.ceil(np.diff(required) / spacing), 2)
     ends = np.append(0, counts.cumsum())
     places = np.interp(np.arange(ends[-1] + 1), ends, required)

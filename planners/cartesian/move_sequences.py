@@ -52,21 +52,25 @@ class MoveSequence:
         if approach:
             yield 0, Leg(with_marks(approach, ((self.names[1], approach.duration),)), self.radii[0])
         ends, passed = route.ends, 0
-        for motion in motions:
-            reached = int(ends.searchsorted(motion.s[-1], side="right"))
-            times = np.interp(ends[passed:reached], motion.s, motion.times).tolist()
-            curve = with_marks(motion.curve, tuple(zip(self.names[first + passed + 1 :], times, strict=False)))
-            at_waypoint = [index for index in range(passed, reached) if ends[index] == motion.s[-1]]
-            is_paced = bool(np.isfinite(route.path.speeds[route.path.segment_at(motion.s[:-1])]).any())
-            radius = self.radii[-1] if motion is motions[-1] else 0.0
-            yield (
-                first + at_waypoint[0] if at_waypoint else None,
-                Leg(curve, radius if len(at_waypoint) == 1 else 0.0, is_paced),
+
+        def standing(curve: Trajectory, t: float, s: float) -> Iterator[tuple[int, Leg]]:
+            """A move that goes nowhere has a leg too, as it may have a pause."""
+            for index in range(passed, int(ends.searchsorted(s, side="right"))):
+                yield first + index, Leg(with_marks(at_rest(curve, t), ((self.names[first + index + 1], 0.0),)))
+
+        yield from standing(motions[0].curve, 0.0, 0.0)
+        for motion in motions if route.path.length else ():
+            passed, last = int(ends.searchsorted(motion.s[0], side="right")), int(ends.searchsorted(motion.s[-1]))
+            arrives = bool(ends[last] == motion.s[-1])
+            times = np.interp(ends[passed : last + arrives], motion.s, motion.times).tolist()
+            curve = with_marks(
+                motion.curve, tuple(zip(self.names[first + passed + 1 : first + last + 2], times, strict=False))
             )
-            # A move that goes nowhere has a leg too, as it may have a pause.
-            for index in at_waypoint[1:]:
-                yield first + index, Leg(at_rest(curve, curve.duration), radius if index == at_waypoint[-1] else 0.0)
-            passed = reached
+            is_paced = bool(np.isfinite(route.path.speeds[route.path.segment_at(motion.s[:-1])]).any())
+            radius = self.radii[-1] if last == len(ends) - 1 and arrives else 0.0
+            yield first + last if arrives else None, Leg(curve, radius, is_paced)
+            passed = last + arrives
+            yield from standing(curve, curve.duration, motion.s[-1])
 
     def _planned(self) -> tuple[Route, Trajectory | None, list[Paced]]:
         space, first = for_link(self.space, self.link), int(self.lead_in is not None)

@@ -1,3 +1,4 @@
+import gc
 import pickle
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import cspace
 import robots
+from cspace.space import validator_of
 from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
 from robots._jit.disk_cache import cached
 from tests.helpers import MAKERS_SO101
@@ -125,3 +127,16 @@ def test_a_module_that_hides_ours_is_named(tmp_path):
     (tmp_path / "robots.py").write_text("")
     run = subprocess.run([sys.executable, "-c", "import cspace"], cwd=tmp_path, capture_output=True, text=True)
     assert "robots.py hides cspace's own `robots` package" in run.stderr
+
+
+def test_scenes_share_a_clouds_tree_and_keep_it_alive():
+    arm, points = robots.planar([0.3, 0.25]), np.random.default_rng(0).normal((0.45, 0, 0), 0.01, (500, 3))
+    first = cspace.Space(arm, {"ball": cspace.Sphere(0.02, at=(0, 0.5, 0)), "cloud": cspace.PointCloud(points, 0.001)})
+    second = first.with_scene(first.scene.without("ball") | {"box": cspace.Box((0.1, 0.1, 0.1), at=(0, -0.5, 0))})
+    models = [validator_of(space).checker.model for space in (first, second)]
+    np.testing.assert_array_equal(models[0].tree_pools[1], models[1].tree_pools[0])
+    shifted = cspace.Space(robots.planar([0.3, 0.25], base=(0, 0.2, 0)), first.scene)
+    del first, models
+    gc.collect()
+    assert second.is_free([[0, 0], [np.pi / 2, 0], [-np.pi / 2, 0]]).tolist() == [False, True, False]
+    assert shifted.is_free([[0, 0], [-0.42, 0]]).tolist() == [True, False]

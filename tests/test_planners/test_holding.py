@@ -14,11 +14,6 @@ TABLE = {"table": cspace.Box((3, 3, 0.02), at=(0, 0, -0.01))}
 
 
 @pytest.fixture(scope="module")
-def panda():
-    return robots.load("panda")
-
-
-@pytest.fixture(scope="module")
 def crane(tmp_path_factory):
     return slider(tmp_path_factory.mktemp("crane"), collision('<sphere radius="0.02"/>'))
 

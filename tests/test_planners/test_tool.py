@@ -11,16 +11,10 @@ import robots
 from cspace import testing
 from planners import PoseGoal
 from planners.problems.wall import START
-from tests.helpers import DATA
+from tests.helpers import DATA, PANDA_READY
 
 PLANAR = cspace.Space(robots.planar([0.3, 0.25]))
 ELBOW_UP = [-0.151581, 0.771785]
-READY = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])
-
-
-@pytest.fixture(scope="module")
-def panda():
-    return robots.load("panda")
 
 
 @given(st.data(), testing.arms(), st.sampled_from(["position", "direction", "pose"]))
@@ -100,9 +94,9 @@ def test_a_line_takes_a_continuous_joint_across_pi():
 
 
 def test_a_pandas_line_turns_its_hand_evenly(panda):
-    start = panda.fk(READY)
+    start = panda.fk(PANDA_READY)
     goal = robots.Pose((0.1, 0.3, -0.2)) @ start @ robots.Pose(rotvec=(0, 0, 1.0))
-    poses = panda.fk(planners.plan_line(cspace.Space(panda), READY, PoseGoal(goal)).sample(50)[1])
+    poses = panda.fk(planners.plan_line(cspace.Space(panda), PANDA_READY, PoseGoal(goal)).sample(50)[1])
     shares = (poses.position - start.position)[:, 1] / 0.3
     np.testing.assert_allclose((start.inverse() @ poses).rotvec, np.outer(shares, (0, 0, 1)), atol=0.01)
 
@@ -123,7 +117,7 @@ def test_a_line_says_how_far_it_got_and_why(space, target, expected):
 
 @pytest.mark.parametrize("profile", ["trapezoid", "jerk_limited"])
 def test_a_full_cup_stays_upright_on_the_timed_curve(panda, profile):
-    start, goal = (READY + np.eye(8)[0] * turn for turn in (-1, 1))
+    start, goal = (PANDA_READY + np.eye(8)[0] * turn for turn in (-1, 1))
     plain = cspace.Space(panda, {"screen": cspace.Box((0.5, 0.05, 0.6), at=(0.5, 0, 0.3))})
     upright = plain.with_cone((0, 0, -1), np.radians(5))
 

@@ -32,6 +32,8 @@ _ATTEMPTS = (12, 64)
 # The most postures that are paired with placings, and choices that are tried, for one set of grasps.
 _MAX_PICKS, _MAX_CHOICES = 24, 8
 _SAME_POSTURE = 0.05
+# A leaning finger comes closer to what the object stands on, so it tries going less far too.
+_LEANING_REACHES = (0.8, 0.55)
 # Beside the slowest joint's time, a choice pays this share of the others' times, and these seconds for a joint that
 # ends at its limit. A joint with more than one turn pays from its middle on, so that it does not creep round.
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
@@ -100,9 +102,10 @@ class _Chooser:
         for direction in (
             self._leaning() if has_jaws(self._robot) and not request.grasps and request.pick_at is None else ()
         ):
-            with suppress(PlanningError):
-                grasps = ways.along(direction)
-                yield from ((grasps, few, turning) for turning in dict.fromkeys((False, may_turn)))
+            for reach in _LEANING_REACHES:
+                with suppress(PlanningError):
+                    grasps = ways.along(direction, reach)
+                    yield from ((grasps, few, turning) for turning in dict.fromkeys((False, may_turn)))
 
     def _grasps(self, ways: Grasps) -> Iterator[list[Grasp]]:
         request, found = self._request, False

@@ -49,8 +49,11 @@ class Grasps:
         self._extent, self._room = Extent(space, name), _room_around(space, name)
         self._jaws = jaws_of(space.robot, axis) if has_jaws(space.robot) else None
 
-    def along(self, direction: FloatArray) -> list[Grasp]:
-        """Those in which the tool's axis points along `direction`, the narrowest first."""
+    def along(self, direction: FloatArray, reach: float = 1.0) -> list[Grasp]:
+        """Those in which the tool's axis points along `direction`, the narrowest first.
+
+        The fingers go a fraction `reach` of their usual way onto the object.
+        """
         own_axes, jaws, axis, room = self._shape.at.rotation.T, self._jaws, self._axis, self._room
         facing = frame_about(direction, own_axes[np.abs(own_axes @ direction).argmin()])
         if jaws is None:
@@ -68,7 +71,7 @@ class Grasps:
         for index in steady[np.argsort(widths[steady].round(3), kind="stable")]:
             low, high, width = lows[index], highs[index], widths[index]
             height = high[2] - low[2]
-            depth = min(height - min(room, height / 3), _DEEPEST * jaws.length)
+            depth = reach * min(height - min(room, height / 3), _DEEPEST * jaws.length)
             if (shut := jaws.opening(width, depth)) is None:
                 continue
             pose = np.eye(4)

@@ -12,7 +12,7 @@ from cspace.collision.outlines import outlines_of
 from cspace.collision.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
 from robots.errors import Cause
-from robots.geometry.shapes import Mesh, PointCloud, Shape
+from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, wedges_of
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
 
@@ -21,6 +21,7 @@ _LAYER = 0.001
 # Stands for the x of a jaw that has nothing at some depth.
 NO_FACE = 1e3
 _POINTS_A_SHAPE = 4000
+_WEDGE_FACES = [(0, 1, 2), (3, 4, 5), (0, 1, 4), (0, 4, 3), (1, 2, 5), (1, 5, 4), (2, 0, 3), (2, 3, 5)]
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,8 @@ def surface_points(shape: Shape) -> FloatArray:
         return shape.at @ shape.points
     if isinstance(shape, Mesh):
         triangles = (shape.at @ shape.vertices)[shape.faces]
+    elif isinstance(shape, Prism):
+        triangles = (shape.at @ wedges_of(shape))[:, _WEDGE_FACES].reshape(-1, 3, 3)
     else:
         from scipy.spatial import ConvexHull
 
