@@ -56,6 +56,11 @@ def plan_through(
     radii = [0.0 if wait else radius for wait, radius in zip(waits, radii, strict=True)]
     if any(radii[1:-1]) or any(isinstance(goal, Move) for goal in goals):
         _require_plain_timing(options, isinstance(goals[1], Move))
+    if waits[0] and options.get("start_velocity") is not None:
+        raise PlanningError(f"the arm cannot pause at {names[0]!r}, as it has a start_velocity")
+    if isinstance(goals[1], Move) and options.get("recover") and (fault := pose_fault(space, goals[0], is_start=True)):
+        message = f"the start {fault}; only a planned move can recover, so put a waypoint before the Line or Arc"
+        raise PlanningError(message, goals[0], cause=fault)
     q, index, speed = goals[0], 1, checked_speed(options.get("speed", 1.0))
     legs: list[Leg] = []
     motions: list[Trajectory] = []

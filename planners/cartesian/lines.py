@@ -10,7 +10,7 @@ from cspace.validation.violations import NotProvenError
 from planners.active_joints import moving
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import ToolPath, uniform_path
+from planners.cartesian.tool_path import ToolPath, checked_size, uniform_path
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -25,7 +25,7 @@ from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import FloatArray, positive
+from robots.values import FloatArray
 
 # The fractions of the line at which one cubic is checked, and the rows of those that it is fitted through.
 _FRACTIONS, _FITTED = np.linspace(0, 1, 25), (6, 18, 24)
@@ -60,9 +60,9 @@ def plan_line(
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")
     space = for_link(checked_space(space), goal.link)
-    deviation, speed = positive(deviation, "deviation", PlanningError), checked_speed(speed)
+    deviation, speed = checked_size(deviation, "deviation"), checked_speed(speed)
     # The cap holds before `speed` slows the whole motion.
-    cap = math.inf if max_tool_speed is None else positive(max_tool_speed, "max_tool_speed", PlanningError)
+    cap = math.inf if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed")
     return straight_line(space, read_line_start(space, start), goal, deviation, cap, may_search=True).scaled(speed)
 
 

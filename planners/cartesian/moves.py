@@ -9,13 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from planners.cartesian.tool_path import ToolPath, angle_deviations, between, turns_between
+from planners.cartesian.tool_path import (
+    ToolPath,
+    angle_deviations,
+    between,
+    checked_size,
+    require_in_range,
+    turns_between,
+)
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, as_pose
-from robots.values import FloatArray, Frozen, assign, positive
+from robots.values import FloatArray, Frozen, assign
 
 # A curve is drawn as chords that leave it by this fraction of the deviation, and as so many of them at most.
 _SAG, _MAX_CHORDS = 0.02, 5000
@@ -37,9 +44,9 @@ class Move(Frozen):
         assign(
             self,
             goal=goal if isinstance(goal, PoseGoal) else PoseGoal(goal),
-            tool_speed=None if tool_speed is None else positive(tool_speed, "tool_speed", PlanningError),
-            deviation=positive(deviation, "deviation", PlanningError),
-            angle_deviation=None if angle is None else positive(angle, "angle_deviation", PlanningError),
+            tool_speed=None if tool_speed is None else checked_size(tool_speed, "tool_speed"),
+            deviation=checked_size(deviation, "deviation"),
+            angle_deviation=None if angle is None else checked_size(angle, "angle_deviation"),
         )
 
     def _points(self, start: FloatArray) -> FloatArray:
@@ -84,6 +91,7 @@ class Arc(Move):
         assign(self, via=(via if isinstance(via, PoseGoal) else as_pose(via)).position)
 
     def _points(self, start: FloatArray) -> FloatArray:
+        require_in_range(np.array([start, self.via, self.goal.position]))
         to_via, to_goal = self.via - start, self.goal.position - start
         normal = np.cross(to_via, to_goal)
         area = float(np.linalg.norm(normal))
@@ -149,6 +157,10 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     path, ends = route.path, route.ends
     lengths = np.diff(ends, prepend=0.0)
     trims = np.minimum(radii, np.minimum(lengths[1:], lengths[:-1]) / 2)
+    # A tool that turns in place cannot keep a speed, so it stops before and after that.
+    before = np.array(route.rows[:-1], int) - 1
+    is_paced = np.isfinite(np.minimum(path.speeds[before], path.speeds[before + 1]))
+    trims[is_paced & ~(path.travels[before] & path.travels[before + 1])] = 0.0
     if not trims.any():
         return route
     parts, sources, rows, halts, first, count = [], [], [], [], 0, 0

@@ -21,15 +21,15 @@ from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray, IntArray
 
 _MIN_CELLS, _LONGEST_CELL = 48, 0.04
-# Cells are split until the tool's speed within each varies by about this fraction, and into this many parts at most.
-_RIPPLE, _MAX_PARTS = 1e-3, 24
+# Cells are split until the tool's speed varies by about this fraction in each: into so many parts, so often at most.
+_RIPPLE, _MAX_PARTS, _MAX_SPLITTINGS = 1e-3, 8, 4
 # A slow tool is up to speed within a small part of the first cell. So that is halved again and again, as the last is.
 _HALVINGS = 10
 # The tool has its speed while it is above this fraction of it. A joint is at its own limit above the second.
 _KEPT, _SATURATED = 0.993, 0.97
 # A stretch between two stops need not reach its speed if it is shorter than this many deviations.
 _TOO_SHORT = 10
-_MAX_TRIALS = 12
+_MAX_TRIALS = 30
 
 
 class Paced(NamedTuple):
@@ -50,7 +50,11 @@ def paced(robot: Robot, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None
     if np.isfinite(path.speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():
-        fit = _with_fine_ends(fit.split(_parts_for_steady_speed(_gains(robot, path, fit)))[0])
+        for _ in range(_MAX_SPLITTINGS):
+            if (parts := _parts_for_steady_speed(_gains(robot, path, fit))).max() == 1:
+                break
+            fit = fit.split(parts)[0]
+        fit = _with_fine_ends(fit)
         wanted = path.speeds[path.segment_at(fit.q[..., -1].mean(axis=1))]
         tool = _SteadySpeed(_gains(robot, path, fit), wanted)
     cells, s = _joints_of(fit), np.append(fit.coefficients[:, 0, -1], fit.end[-1])
@@ -126,7 +130,7 @@ class _SteadySpeed:
 
 def _must_reach_speed(path: ToolPath, s: FloatArray) -> bool:
     first, last = path.knots.searchsorted(s[[0, -1]])
-    travel = np.linalg.norm(path.shifts[first:last], axis=1).sum()
+    travel = np.linalg.norm(path.shifts[first:last], axis=1) @ path.travels[first:last]
     return bool(travel > (_TOO_SHORT * path.deviations[first, 0] if len(path.stops) > 2 else 1e-9))
 
 
@@ -140,15 +144,18 @@ def _require_speed(
         return
     cell, possible = shortfall
     wanted = float(tool.wanted[cell])
-    for _ in range(_MAX_TRIALS):
-        possible = float(f"{0.98 * possible:.3g}")
+    for trial in range(1, _MAX_TRIALS + 1):
+        possible = float(f"{0.98**trial * possible:.3g}")
         slower = _SteadySpeed(tool.gains, np.where(np.isfinite(tool.wanted), np.minimum(tool.wanted, possible), np.inf))
         if (shortfall := _shortfall(_timing(cells, [*joints, slower]), slower, velocity.limits)) is None:
             break
         possible = shortfall[1]
-    message = (
-        f"the tool cannot keep {wanted:g} m/s there within the joints' limits; it can keep {possible:g} m/s. "
-        "At a corner, a larger deviation allows more"
+    else:
+        possible = 0.0
+    message = f"the tool cannot keep {wanted:g} m/s there within the joints' limits; " + (
+        f"it can keep {possible:g} m/s. At a corner, a larger deviation allows more"
+        if possible
+        else "it comes to a stop there at any speed"
     )
     raise DeadEndError(
         s[cell], Cause("tool speed", message, link=path.table.link, value=wanted, limit=possible), cells.q[cell, 0]

@@ -50,7 +50,7 @@ class PathFollower:
 
     def greedily(self) -> list[Paced]:
         """With no search: each pose is solved from the last."""
-        nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING))
+        nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING), self._check_time)
         is_stuck = nodes.s[-1] < self.path.length
         space = self._with_close_pairs(nodes.q[:1] if is_stuck else nodes.q[nodes.s.searchsorted(self.path.stops)])
         if is_stuck or not validator_of(space).are_free(nodes.q).all():
@@ -140,6 +140,7 @@ class PathFollower:
         fraction = 1.0
         for _ in range(_MAX_REPAIRS + 1):
             motion = self._timed(nodes, fraction)
+            self._check_time()
             try:
                 return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
             except NotProvenError as refusal:
@@ -154,7 +155,9 @@ class PathFollower:
     def _timed(self, nodes: Nodes, fraction: float) -> Paced:
         robot = self.space.robot
         if (nodes.q != nodes.q[0]).any():
-            return paced(robot, self.path, fitted(self._tracker, nodes, fraction), self.speed)
+            fit = fitted(self._tracker, nodes, fraction)
+            self._check_time()
+            return paced(robot, self.path, fit, self.speed)
         still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
         return Paced(still, np.zeros(2), nodes.s[[0, -1]])
 

@@ -1,20 +1,21 @@
 """Following a list of poses with the tool."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cspace.space import Space
-from planners.cartesian.lines import for_link, read_line_start
+from planners.cartesian.denoising import denoised
+from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.cartesian.pacing import Paced
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import ToolPath, uniform_path
+from planners.cartesian.tool_path import checked_size, uniform_path
 from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
+from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
-from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.inverse_kinematics.targets import Poses, read_poses
 from planners.planning import plan
 from planners.request import Deadline, checked_space, checked_speed
 from planners.sampling import checked_seed
@@ -23,7 +24,7 @@ from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import turned_to, with_marks
 from robots.trajectory.trajectory import Trajectory, joined
-from robots.values import positive
+from robots.values import FloatArray
 
 MAX_POSES = 100_000
 # A tool that starts within so many metres and radians of the first pose goes straight there.
@@ -48,8 +49,8 @@ def follow_poses(
     `poses` is a list of `Pose`s or `PoseGoal`s, or a stack from `Robot.fk`. A goal with only a direction leaves the
     spin free. Posture, spare joints, spin and whole turns are chosen for the whole path.
 
-    - `start`: with None, the motion begins at the first pose, in whichever posture suits. If the tool starts over 5 cm
-      or 0.2 rad from the first pose, a planned move takes it there, and the mark "first pose" gives the time.
+    - `start`: with None, the motion begins at the first pose, in whichever posture suits. A tool that starts elsewhere
+      goes there first: straight from within 5 cm and 0.2 rad, or else by a planned move. A mark gives the time.
     - `tool_speed`: metres a second, to be kept within 1% but for the ramps at stops. By default it goes as fast as the
       limits allow, or a fraction `speed` of that.
     - `deviation`, `angle_deviation`: how far the tool may be from the straight segments between the poses, in metres
@@ -63,39 +64,44 @@ def follow_poses(
     space = for_link(space, table.link)
     path = uniform_path(
         table if count > 1 else table.followed_by(table),
-        positive(deviation, "deviation", PlanningError),
-        None if angle_deviation is None else positive(angle_deviation, "angle_deviation", PlanningError),
-        math.inf if tool_speed is None else positive(tool_speed, "tool_speed", PlanningError),
+        checked_size(deviation, "deviation"),
+        None if angle_deviation is None else checked_size(angle_deviation, "angle_deviation"),
+        math.inf if tool_speed is None else checked_size(tool_speed, "tool_speed"),
         keeps_speed=True,
     )
+    path = denoised(path)
     q = joint_space_of(space.robot).middle.copy() if start is None else read_line_start(space, start)
-    misses = np.array(IkSolver(space.robot, path.goal_at(0.0)).errors_at(q))
-    is_close = start is not None and bool((misses <= np.maximum(_CLOSE, path.deviations[0])).all())
-    room = NODE_ROOM * path.deviations[0] if path.length else table.tolerances[0]
-    leads_in = is_close and bool((misses > room).any())
-    if leads_in:
-        path = _with_lead_in(path, table.at_frame(space.robot.fk(q, table.link).matrix))
-    follower = PathFollower(space, path, q, deadline, not is_close, speed, seed)
+    room = NODE_ROOM * path.deviations[0]
+    first = path.goal_at(0.0, np.minimum(room, table.tolerances[0]))
+    misses = np.array(IkSolver(space.robot, first).errors_at(q))
+    is_close = start is not None and bool((misses <= np.maximum(_CLOSE, room)).all())
+    approach = None
+    if is_close and (misses > (room if path.length else table.tolerances[0])).any():
+        approach = _lead_in(space, q, first, float(path.deviations[0, 0]), float(path.speeds[0]), speed)
+    follower = PathFollower(space, path, approach.end if approach else q, deadline, not is_close, speed, seed)
     try:
         if start is None or is_close:
-            return joined([motion.curve for motion in next(follower.motions())])
-        approach, motions = approach_and_follow(follower, {"speed": speed, "seed": seed})
-        return joined([with_marks(approach, (("first pose", approach.duration),)), *(m.curve for m in motions)])
+            motions = next(follower.motions())
+        else:
+            approach, motions = approach_and_follow(follower, {"speed": speed, "seed": seed})
     except DeadEndError as failure:
-        number = max(int(path.pose_nearest(np.array([failure.s]))[0]) - leads_in, 0)
+        number = int(path.pose_nearest(np.array([failure.s]))[0])
         error = failure.explained(f"the path fails at pose {number}, counting from 0, at {path.place(failure.s)}")
         error.pose_index = number
         raise error from None
+    before = [with_marks(approach, (("first pose", approach.duration),))] if approach else []
+    return joined([*before, *(motion.curve for motion in motions)])
 
 
-def _with_lead_in(path: ToolPath, start: GoalTable) -> ToolPath:
-    return replace(
-        path,
-        table=start.followed_by(path.table),
-        deviations=np.vstack([path.deviations[:1], path.deviations]),
-        speeds=np.append(math.inf, path.speeds),
-        halts=np.concatenate([[True, True], path.halts[1:]]),
-    )
+def _lead_in(
+    space: Space, q: FloatArray, goal: PoseGoal, deviation: float, tool_speed: float, speed: float
+) -> Trajectory:
+    try:
+        return straight_line(space, q, goal, deviation, tool_speed / speed, may_search=True).scaled(speed)
+    except PlanningError as refusal:
+        error = prefixed("on the way to the path's first pose", refusal)
+        error.pose_index = 0
+        raise error from None
 
 
 def approach_and_follow(follower: PathFollower, options: dict[str, Any]) -> tuple[Trajectory, list[Paced]]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from robots.geometry.pose import frame_about
-from robots.values import BoolArray, FloatArray, IntArray, cached_property
+from robots.model.configuration import LARGEST_VALUE
+from robots.values import BoolArray, FloatArray, IntArray, cached_property, positive
 
 # A path's length counts a radian of turning as this many metres.
 METRES_A_RADIAN = 0.2
@@ -20,10 +22,24 @@ ANGLE_PER_DEVIATION = 10.0
 
 # Poses that are closer than this, in metres, are one.
 _SAME = 1e-9
+# A segment is a turn in place if the position changes by less than this fraction of its length.
+_DRIFT = 0.005
 # The length of a segment that only changes what is asked of the orientation.
 _NOMINAL_LENGTH = 0.01
 # At a corner that is sharper than this the path turns back, and the tool stops.
 _REVERSAL = math.radians(150)
+
+
+def checked_size(value: float, what: str) -> float:
+    """A length, angle or speed. One that is too large to matter is made small enough to square."""
+    if positive(value, what, PlanningError) < _SAME:
+        raise PlanningError(f"{what} must be at least {_SAME:g}, not {value!r}")
+    return min(float(value), LARGEST_VALUE)
+
+
+def require_in_range(positions: FloatArray) -> None:
+    if not (np.abs(positions) < LARGEST_VALUE).all():
+        raise UnreachableError(f"a position is over {LARGEST_VALUE:g} m away, and so out of reach")
 
 
 def turns_between(first: Targets, second: Targets, axis: FloatArray) -> FloatArray:
@@ -69,6 +85,9 @@ class ToolPath:
     # Whether the speeds are to be kept, and are not merely the greatest allowed.
     keeps_speed: bool = True
 
+    def __post_init__(self) -> None:
+        require_in_range(self.table.targets.frames[..., 3])
+
     @cached_property
     def _ends(self) -> tuple[Targets, Targets]:
         return self.table.targets.only(slice(-1)), self.table.targets.only(slice(1, None))
@@ -99,13 +118,17 @@ class ToolPath:
         return float(self.knots[-1])
 
     @cached_property
+    def travels(self) -> BoolArray:
+        """For each segment, whether the tool goes anywhere, and does not just turn in place."""
+        return np.linalg.norm(self.shifts, axis=1) > np.maximum(_DRIFT * np.diff(self.knots), _SAME)
+
+    @cached_property
     def stops(self) -> FloatArray:
         """Where the tool is at rest: at its halts and ends, where it turns back, and around a turn in place."""
         segments = np.flatnonzero(np.diff(self.knots))
         stops = self.knots[self.halts]
         if len(segments) > 1:
-            distances = np.linalg.norm(self.shifts[segments], axis=1)
-            travels = distances > _SAME
+            travels = self.travels[segments]
             steps = np.where(travels[:, None], self.shifts[segments], self.turns[segments])
             headings = steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
             reverses = (headings[1:] * headings[:-1]).sum(axis=1) < math.cos(_REVERSAL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -88,11 +89,12 @@ class Tracker:
         """How far the joint that moves most does so, in radians."""
         return (np.abs(changes) * self.weights).max(axis=-1)
 
-    def track(self, start: FloatArray, places: FloatArray) -> Nodes:
+    def track(self, start: FloatArray, places: FloatArray, check_time: Callable[[], None] = lambda: None) -> Nodes:
         """From `start`, which is at the first of the places, as far as it gets with no jump."""
         s, q, targets = [float(places[0])], [start], self.path.at(places)
         ahead = [(float(places[row]), targets.only(slice(row, row + 1))) for row in range(len(places) - 1, 0, -1)]
         while ahead:
+            check_time()
             found, solved = self.solve(q[-1][None], *ahead[-1])
             if solved[0] and self.sizes(found[0] - q[-1]) <= MAX_STEP:
                 s.append(ahead.pop()[0])

@@ -15,6 +15,7 @@ import numpy as np
 from cspace.space import Space, validator_of, with_claimed_reliefs
 from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
+from planners.cartesian.tool_path import METRES_A_RADIAN
 from planners.proving import proven_or_none
 from planners.timing.constraints import JointAcceleration, JointVelocity, PaceCap, PathCells, TimingConstraint
 from planners.timing.limits import Limits
@@ -94,9 +95,13 @@ def _proof_of(motion: Trajectory) -> Proof:
     return motion.proof
 
 
-def _tool_distances(robot: Robot, poses: FloatArray, corner: FloatArray) -> FloatArray:
-    """For each pose, how far any tool is from its place at the corner."""
-    rows, distances = np.vstack([poses, corner]), []
+def _distances(robot: Robot, poses: FloatArray, corner: FloatArray) -> FloatArray:
+    """For each pose, how far any tool is from its place at the corner.
+
+    The joints count too, or a blend could leave out a turn in place, or the closing of a gripper.
+    """
+    rows = np.vstack([poses, corner])
+    distances = [METRES_A_RADIAN * (np.abs(poses - corner) * joint_space_of(robot).weights).max(axis=1)]
     for tool in {robot.tool, *robot.tools.values()}:
         positions = kinematics_of(robot).link_frame(rows, tool)[:, :3, 3]
         distances.append(np.linalg.norm(positions[:-1] - positions[-1], axis=1))
@@ -104,11 +109,13 @@ def _tool_distances(robot: Robot, poses: FloatArray, corner: FloatArray) -> Floa
 
 
 def _window(robot: Robot, motion: Trajectory, at_end: bool, radius: float, is_shared: bool) -> float:
-    """For how many seconds from one end of a motion its tools stay within the radius, and nothing is exempt."""
-    exempt = [motion.duration - e.end if at_end else e.start for e in _proof_of(motion).exemptions]
-    seconds = _WINDOW * min([(_SHARED if is_shared else _ALONE) * motion.duration, *exempt])
-    poses = motion.at(motion.duration - seconds if at_end else seconds)
-    return float(seconds[np.append(_tool_distances(robot, poses, poses[0]) > radius, True).argmax() - 1])
+    """For how many seconds from one end a motion stays within the radius, clear of exemptions and other waypoints."""
+    duration = motion.duration
+    exempt = [duration - e.end if at_end else e.start for e in _proof_of(motion).exemptions]
+    inner = [_SHARED * (duration - t if at_end else t) for _, t in motion.marks if 0 < t < duration * (1 - 1e-9)]
+    seconds = _WINDOW * min([(_SHARED if is_shared else _ALONE) * duration, *exempt, *inner])
+    poses = motion.at(duration - seconds if at_end else seconds)
+    return float(seconds[np.append(_distances(robot, poses, poses[0]) > radius, True).argmax() - 1])
 
 
 def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, second_is_shared: bool) -> _Blend | None:
@@ -132,7 +139,7 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
         if (
             (np.minimum(robot.lower, points.min(axis=0)) - 1e-12 <= hull).all()
             and (hull <= np.maximum(robot.upper, points.max(axis=0)) + 1e-12).all()
-            and _tool_distances(robot, curve.at(np.linspace(0, curve.duration, 17)), first.end).max() <= leg.radius
+            and _distances(robot, curve.at(np.linspace(0, curve.duration, 17)), first.end).max() <= leg.radius
             and is_free_in(validator, curve)
         ):
             return _Blend(leaves, after, cells.split(np.full(2, _CELLS_IN_A_BLEND))[0])

@@ -8,7 +8,16 @@ import planners
 import robots
 from planners import Arc, Line, PoseGoal, plan_through
 from robots.trajectory import trajectory
-from tests.helpers import UR_HOME, assert_sound_curve, distances_to_polyline, down, tool_speeds
+from tests.helpers import (
+    PANDA_READY,
+    UR_HOME,
+    assert_sound_curve,
+    collision,
+    distances_to_polyline,
+    down,
+    slider,
+    tool_speeds,
+)
 
 TOUR = [UR_HOME, down(0.4, -0.3, 0.2), down(0.1, -0.5, 0.3), down(-0.3, -0.4, 0.2)]
 
@@ -64,20 +73,36 @@ def test_a_blend_does_not_stop_and_leaves_the_path_only_near_its_corner(ur_space
 
 
 @pytest.mark.parametrize("move", [Line, lambda goal: goal], ids=["lines", "planned"])
-def test_a_blend_shrinks_to_miss_what_stands_inside_the_corner(move):
-    arm = robots.planar([0.3, 0.25])
-    start = planners.ik(arm, PoseGoal((0.45, -0.1, 0)), [0, 1]).q
-    waypoints = [start, move(PoseGoal((0.3, 0, 0))), move(PoseGoal((0.45, 0.1, 0)))]
-    stopping, wide = (plan_through(cspace.Space(arm), waypoints, blend=blend) for blend in (0, 0.08))
-    cut = arm.fk(wide.at(wide.marks[1][1])).position
-    for gap in np.linspace(0.0, 0.1, 101):
-        space = cspace.Space(arm, {"pin": cspace.Sphere(0.002, at=cut + gap * np.array([1, 0, 0]))}, margin=0)
-        if (verdict := planners.verify(space, stopping)) and verdict.clearance > 0.001:
-            break
-    assert not planners.verify(space, wide)
+def test_a_blend_shrinks_to_miss_what_stands_inside_the_corner(tmp_path, move):
+    ball = slider(tmp_path, collision('<sphere radius="0.005"/>'))
+    waypoints = [[0, 0, 0], move(PoseGoal((0.2, 0, 0))), move(PoseGoal((0.2, 0.2, 0)))]
+    wide = plan_through(cspace.Space(ball), waypoints, blend=0.08)
+    space = cspace.Space(ball, {"pin": cspace.Sphere(0.002, at=wide.at(wide.marks[1][1]))}, margin=0)
     motion = plan_through(space, waypoints, blend=0.08)
+    assert not planners.verify(space, wide)
     assert planners.verify(space, motion)
-    assert np.abs(motion.at(motion.marks[1][1], 1)).max() > 1e-3
+    assert np.abs(motion.at(motion.marks[1][1], 1)).max() > 0.05
+
+
+def test_a_wide_blend_leaves_the_waypoint_before_it_alone(ur_space):
+    b, c = down(0.5, 0, 0.2), down(0.5, 0.03, 0.2)
+    waypoints = {"home": UR_HOME, "a": down(0.4, 0, 0.2), "b": Line(b), "c": Line(c, tool_speed=0.02), "end": UR_HOME}
+    motion = plan_through(ur_space, waypoints, blend={"b": 0.002, "c": 0.05})
+    assert np.linalg.norm(ur_space.robot.fk(motion.at(dict(motion.marks)["b"])).position - b.position) < 0.002
+
+
+def test_a_small_blend_leaves_a_turn_in_place_and_a_grip_whole(panda):
+    for joint, far in ((6, 2.0), (7, 0.0)):
+        motion = plan_through(
+            cspace.Space(panda), [PANDA_READY, {panda.joint_names[joint]: far}, PANDA_READY], blend=0.001
+        )
+        assert np.abs(motion.sample(2000)[1][:, joint] - far).min() < (0.005, 0.001)[joint - 6]
+
+
+def test_a_tool_with_a_speed_stops_to_turn_in_place(ur_space):
+    lines = [Line(down(*place), tool_speed=0.05) for place in ((0.5, 0, 0.2), (0.5, 1e-6, 0.2, 1), (0.5, 0.1, 0.2, 1))]
+    motion = plan_through(ur_space, [UR_HOME, down(0.4, 0, 0.2), *lines], blend=0.02)
+    np.testing.assert_allclose(motion.at([time for _, time in motion.marks[2:]], 1), 0, atol=1e-6)
 
 
 def test_a_pause_wins_over_a_blend(ur_space):
@@ -123,6 +148,9 @@ def test_the_legs_are_copied_once(planar_space, monkeypatch):
         (TOUR, {"blend": 0.1, "profile": "smooth"}, "only the trapezoid"),
         (TOUR, {"blend": -1}, "blend must be"),
         (TOUR, {"blend": {"tip": 0.1}}, "unknown waypoint 'tip'"),
+        (TOUR, {"start_velocity": np.ones(6), "pause": {"waypoint 0": 1}}, "cannot pause"),
+        ([np.add(UR_HOME, 9), Line(TOUR[1])], {"recover": True}, "put a waypoint before the Line"),
+        ([UR_HOME, Arc((1e200, 0, 0), TOUR[1])], {}, "out of reach"),
         ([UR_HOME, Line(TOUR[1])], {"start_velocity": np.ones(6)}, "starts at rest"),
         (
             {"a": UR_HOME, "b": TOUR[1], "c": Line(down(0.4, -0.3, -0.4))},

@@ -1,5 +1,7 @@
 """`follow_poses`, and lines that slide past a neighbour or leave a singularity."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ import planners
 import robots
 from benchmarks.oracle import Oracle
 from cspace import testing
-from planners import PoseGoal, follow_poses
+from planners import PoseGoal, follow_poses, request
 from robots import Pose
 from tests.helpers import BUNDLED, PANDA_READY, UR_HOME, distances_to_polyline, down, tool_speeds
 
@@ -98,6 +100,37 @@ def test_the_speed_is_kept_round_corners_and_through_noise(ur_space):
         assert speeds[(t > 0.03) & (t < motion.duration - 0.03)] == pytest.approx(0.02, rel=0.01)
 
 
+def test_a_dense_recording_is_smoothed_and_not_stopped_on(ur_space):
+    turn, random = np.linspace(0, 2 * np.pi, 1500), np.random.default_rng(0)
+    points = np.column_stack([0.45 + 0.1 * np.cos(turn), 0.1 * np.sin(turn), 0.2 + 0 * turn])
+    poses = [
+        down(*point, yaw)
+        for point, yaw in zip(points + random.normal(0, 3e-4, points.shape), random.normal(0, 2e-3, 1500), strict=True)
+    ]
+    motion = follow_poses(ur_space, None, poses, tool_speed=0.05, deviation=0.002)
+    t, speeds = tool_speeds(ur_space.robot, motion)
+    assert speeds[(t > 0.1) & (t < motion.duration - 0.1)] == pytest.approx(0.05, rel=0.01)
+    assert motion.duration == pytest.approx(0.2 * np.pi / 0.05, rel=0.02)
+    assert distances_to_polyline(positions(poses), trace(ur_space.robot, motion, 1000).position).max() <= 0.002
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 2**32))
+def test_the_speed_that_an_error_offers_can_be_kept(ur_space, seed):
+    poses = [
+        down(*row) for row in np.random.default_rng(seed).uniform((0.3, -0.1, 0.1, -0.5), (0.6, 0.1, 0.3, 0.5), (4, 4))
+    ]
+    with pytest.raises(planners.PlanningError, match="it can keep") as error:
+        follow_poses(ur_space, None, poses, tool_speed=3)
+    assert follow_poses(ur_space, None, poses, tool_speed=error.value.limit).proof
+
+
+def test_the_timeout_holds_from_a_start_on_the_path(ur_space, monkeypatch):
+    monkeypatch.setattr(request, "_clock", itertools.count().__next__)
+    with pytest.raises(planners.PlanningTimeoutError):
+        follow_poses(ur_space, UR_HOME, [ur_space.robot.fk(UR_HOME), *SQUARE], timeout=5)
+
+
 def test_a_speed_that_cannot_be_kept_says_where_and_what_can(ur_space):
     for poses, places in ((SQUARE, (1, 2)), (SQUARE[:2], (0, 1))):
         with pytest.raises(planners.PlanningError, match="cannot keep 2 m/s there") as error:
@@ -125,6 +158,7 @@ def test_repeats_and_the_sign_of_a_quaternion_change_nothing(ur_space):
 def test_one_pose_is_reached_and_none_is_refused(ur_space):
     here = ur_space.robot.fk(UR_HOME)
     assert follow_poses(ur_space, UR_HOME, [here]).duration == 0
+    assert planners.plan_line(ur_space, UR_HOME, PoseGoal(here)).duration == 0
     for start, pose in ((None, SQUARE[0]), (UR_HOME, SQUARE[0]), (UR_HOME, Pose((0, 0, 5e-4)) @ here)):
         motion = follow_poses(ur_space, start, [pose])
         np.testing.assert_allclose(ur_space.robot.fk(motion.end).matrix, pose.matrix, atol=1e-4)
@@ -142,6 +176,10 @@ def test_a_start_near_the_path_keeps_its_posture(ur_space):
     poses = [Pose((0, y, 0)) @ ur_space.robot.fk(UR_HOME) for y in (0.02, 0.04, 0.06)]
     motion = follow_poses(ur_space, UR_HOME, poses, tool_speed=0.05)
     assert np.ptp(trace(ur_space.robot, motion).position, axis=0) == pytest.approx([0, 0.06, 0], abs=1e-4)
+    assert tool_speeds(ur_space.robot, motion)[1].max() <= 0.05
+    assert ur_space.robot.fk(motion.at(dict(motion.marks)["first pose"])).position == pytest.approx(
+        poses[0].position, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(

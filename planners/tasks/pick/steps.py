@@ -14,6 +14,7 @@ from cspace.space import (
     with_robot_variant,
 )
 from planners.active_joints import chosen_joints, moving
+from planners.cartesian.tool_path import checked_size
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
@@ -153,7 +154,7 @@ def plan_pick(
         grasps=None if grasps is None else _own_frame(grasps, space.scene[name].at),
         direction=unit_vector(direction, "direction"),
         axis=unit_vector(axis, "axis"),
-        approach=positive(approach, "approach", PlanningError),
+        approach=checked_size(approach, "approach"),
         tilt=float(tilt),
         blend=float(blend),
         speed=checked_speed(speed),
