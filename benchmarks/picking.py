@@ -2,9 +2,9 @@
 
 import contextlib
 import io
-import runpy
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,13 +71,18 @@ def bin_picking(frames: int = 20) -> None:
 
 
 def pallet() -> None:
+    """The example's own loop, with its robot loaded already."""
+    source = (Path(__file__).parents[1] / "examples/8_palletize.py").read_text(encoding="utf-8")
+    setting_up, first_line, loop = source.partition("space = cspace.Space(")
+    names: dict[str, Any] = {}
+    exec(setting_up, names)
     times = []
     for _ in range(6):
         began = time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
-            motion = runpy.run_path(str(Path(__file__).parents[1] / "examples/8_palletize.py"))["seconds"]
+            exec(first_line + loop, names)
         times.append(time.perf_counter() - began)
-    print(f"| Pallet: motion; running the whole example | {motion:.1f} s; {np.median(times[1:]):.2f} s |")
+    print(f"| Pallet: motion; planning | {names['seconds']:.1f} s; {np.median(times[1:]):.2f} s |")
 
 
 def main() -> None:

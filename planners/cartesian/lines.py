@@ -10,12 +10,20 @@ from cspace.validation.violations import NotProvenError
 from planners.active_joints import moving
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import ToolPath, checked_size, uniform_path
+from planners.cartesian.tool_path import (
+    ANGLE_PER_DEVIATION,
+    between,
+    checked_size,
+    require_in_range,
+    turns_between,
+    uniform_path,
+)
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError
+from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
-from planners.inverse_kinematics.targets import read_poses
+from planners.inverse_kinematics.targets import Targets, read_poses, target_of
 from planners.request import Deadline, checked_ends, checked_space, checked_speed, read_start
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
@@ -28,11 +36,12 @@ from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
 # The fractions of the line at which one cubic is checked, and the rows of those that it is fitted through.
-_FRACTIONS, _FITTED = np.linspace(0, 1, 25), (6, 18, 24)
+_FRACTIONS, _FITTED = np.linspace(0, 1, 25), np.array([6, 18, 24])
 _POWERS = np.vander(_FRACTIONS, 4, increasing=True)
-_THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])
-# The tool may be this many times faster between two samples than at them.
-_BETWEEN_SAMPLES = 1.0001
+_THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])[:, 1:]
+# The cubic's error is nearly a quartic, whose slope is at most this many times its size (Markov's inequality). With a
+# cap on the tool's speed, that may cost this fraction of it.
+_STEEPEST_ERROR, _MAX_UNEVENNESS = 32.0, 0.02
 # These take a cubic to the control points of itself and of its two derivatives.
 _CONTROL_POINTS = [
     polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(3)
@@ -89,12 +98,13 @@ def straight_line(
 ) -> Trajectory:
     """For checked arguments. Unless it `may_search`, the arm's spare joints move only as much as the line needs."""
     robot = space.robot
-    table = read_poses([goal], robot.tool)
-    table = table.at_frame(kinematics_of(robot).link_frame(start, robot.tool)).followed_by(table)
-    path = uniform_path(table, deviation, None, max_tool_speed, keeps_speed=False)
-    if curve := _as_one_cubic(robot, path, start, goal):
+    origin = kinematics_of(robot).link_frame(start, robot.tool)
+    require_in_range(goal.position)
+    if curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed):
         with suppress(NotProvenError):
             return proven_between_close_ends(space, curve)
+    table = read_poses([goal], robot.tool)
+    path = uniform_path(table.at_frame(origin).followed_by(table), deviation, None, max_tool_speed, keeps_speed=False)
     follower = PathFollower(space, path, start, Deadline(math.inf))
     try:
         return (next(follower.motions()) if may_search else follower.greedily())[0].curve
@@ -103,21 +113,29 @@ def straight_line(
         raise failure.explained(f"the line stops {fraction:.0%} of the way, at {path.place(failure.s)}") from None
 
 
-def _as_one_cubic(robot: Robot, path: ToolPath, start: FloatArray, goal: PoseGoal) -> Trajectory | None:
+def _along(origin: FloatArray, goal: PoseGoal) -> Targets:
+    """The line at each of _FRACTIONS."""
+    first, last = Targets(origin[None, :3], np.array([FULL])), target_of(goal)
+    turns = turns_between(first, last, goal.axis)
+    frames = between(first.frames.repeat(len(_FRACTIONS), axis=0), goal.position, turns, _FRACTIONS)
+    return Targets(frames, last.modes.repeat(len(_FRACTIONS)))
+
+
+def _as_one_cubic(
+    robot: Robot, start: FloatArray, origin: FloatArray, goal: PoseGoal, deviation: float, max_tool_speed: float
+) -> Trajectory | None:
     """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""
-    solver, (deviations,), (max_tool_speed,) = IkSolver(robot, goal), path.deviations, path.speeds
-    targets, points = path.at(path.length * _FRACTIONS), [start]
-    for row in _FITTED:
-        q, errors = solver.solve_each(points[-1][None], targets.only(slice(row, row + 1)))
-        points.append(q[0])
-    moves = np.array(points) - start
+    solver, targets = IkSolver(robot, goal), _along(origin, goal)
+    points, errors = solver.solve_each(start[None].repeat(3, axis=0), targets.only(_FITTED))
+    if errors[-1, 0] > goal.position_tolerance or errors[-1, 1] > goal.angle_tolerance:
+        return None
+    moves = points - start
     cubic = (_THROUGH_POINTS @ moves)[None]
     cubic[0, 0] = start
     hull, slopes, curvatures = (matrix @ cubic[0] for matrix in _CONTROL_POINTS)
     slopes, curvatures = np.abs(slopes).max(axis=0), np.abs(curvatures).max(axis=0)
     if (
-        (errors > path.table.tolerances[-1]).any()
-        or not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
+        not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
         or (hull < np.minimum(robot.lower, start)).any()
         or (hull > np.maximum(robot.upper, start)).any()
     ):
@@ -127,15 +145,16 @@ def _as_one_cubic(robot: Robot, path: ToolPath, start: FloatArray, goal: PoseGoa
     acceleration, if_straight = (
         1 / (need / limits.acceleration).max(keepdims=True) for need in (slopes + curvatures, slopes)
     )
-    poses = _POWERS @ cubic[0]
-    errors = solver.solve_each(poses, targets, iterations=0)[1]
-    if acceleration < _MIN_ACCELERATION * if_straight or (errors > 0.9 * deviations).any():
+    distance, angle = solver.solve_each(_POWERS @ cubic[0], targets, iterations=0)[1].max(axis=0).tolist()
+    length, unevenness = math.dist(goal.position, origin[:3, 3]), _STEEPEST_ERROR * distance
+    if (
+        acceleration < _MIN_ACCELERATION * if_straight
+        or distance > 0.9 * deviation
+        or angle > 0.9 * max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance)
+        or (max_tool_speed < math.inf and unevenness > _MAX_UNEVENNESS * length)
+    ):
         return None
-    slowness = (slopes / limits.velocity).max(keepdims=True)
-    if max_tool_speed < math.inf:
-        jacobians = kinematics_of(robot).jacobian(poses, robot.tool)[:, :3]
-        gains = np.linalg.norm(jacobians @ (_POWERS[:, :3] @ polynomials.derivative(cubic)[0])[..., None], axis=1)
-        slowness = np.maximum(slowness, _BETWEEN_SAMPLES * gains.max() / max_tool_speed)
+    slowness = np.maximum((slopes / limits.velocity).max(keepdims=True), (length + unevenness) / max_tool_speed)
     durations, fractions = PROFILES["trapezoid"].phases(1 / slowness, acceleration, acceleration)
     pieces = polynomials.composed(cubic.repeat(3, axis=0), fractions[0])
-    return from_pieces(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1])
+    return from_pieces(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1].copy())

@@ -47,6 +47,8 @@ def turns_between(first: Targets, second: Targets, axis: FloatArray) -> FloatArr
     modes, turns = np.minimum(first.modes, second.modes), np.zeros((len(first.modes), 3))
     before, after = first.frames[..., :3], second.frames[..., :3]
     turning = np.abs(after - before).max(axis=(1, 2)) > 1e-12
+    if not turning.any():
+        return turns
     if (rows := turning & (modes == FULL)).any():
         from scipy.spatial.transform import Rotation
 

@@ -57,9 +57,12 @@ def ik_many(
         raise PlanningError("workers must be one or more")
     starts = np.broadcast_to(np.clip(starts, robot.lower, robot.upper), (count, len(robot.lower)))
     q = np.full(starts.shape, np.nan)
+    if not count:
+        return Solutions(q, np.empty(0, np.bool_))
+    strictest = table.strictest()
 
     def solve(first: int) -> None:
-        _solve_chunk(space, table, starts, np.random.default_rng([seed, first]), first, q)
+        _solve_chunk(space, table, IkSolver(robot, strictest), starts, np.random.default_rng([seed, first]), first, q)
 
     pool = ThreadPoolExecutor(threads, "cspace IK")
     try:
@@ -70,10 +73,16 @@ def ik_many(
 
 
 def _solve_chunk(
-    space: Space | Robot, table: GoalTable, starts: FloatArray, random: np.random.Generator, first: int, q: FloatArray
+    space: Space | Robot,
+    table: GoalTable,
+    solver: IkSolver,
+    starts: FloatArray,
+    random: np.random.Generator,
+    first: int,
+    q: FloatArray,
 ) -> None:
     robot = space if isinstance(space, Robot) else space.robot
-    solver, pending = IkSolver(robot, table.strictest()), np.arange(first, min(first + _CHUNK, len(q)))
+    pending = np.arange(first, min(first + _CHUNK, len(q)))
     for number, attempts in enumerate(_ROUNDS):
         rows = pending.repeat(attempts)
         seeds = solver.scattered(starts[rows], random) if number else starts[rows]

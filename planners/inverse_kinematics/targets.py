@@ -66,7 +66,14 @@ class GoalTable:
 
     def strictest(self) -> PoseGoal:
         """A goal from which to make a solver for all the rows."""
-        return self.goal_for(self.targets, self.tolerances.min(axis=0))
+        return self.goal_for(self.targets, np.array([column.min() for column in self.tolerances.T]))
+
+
+def target_of(goal: PoseGoal) -> Targets:
+    """As one row."""
+    if goal.pose is not None:
+        return Targets(goal.pose.matrix[None, :3], np.array([FULL]))
+    return read_poses([goal], "").targets
 
 
 def read_poses(poses: Poses, tool: str) -> GoalTable:
