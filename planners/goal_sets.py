@@ -39,7 +39,7 @@ class GoalSet:
 def is_one_configuration(goal: Goal) -> bool:
     """A quick test for the usual request. It may say no of one that is."""
     if isinstance(goal, np.ndarray):
-        return goal.ndim == 1
+        return goal.ndim == 1 and goal.dtype.kind != "O"
     return isinstance(goal, dict | str) or (
         isinstance(goal, list | tuple) and bool(goal) and isinstance(goal[0], float | int)
     )
@@ -88,7 +88,10 @@ def solved_ends(
     has_route: Callable[[FloatArray], bool] | None = None,
 ) -> tuple[Space, FloatArray]:
     """As `checked_ends`, for goals of any kind."""
-    if not is_one_configuration(goal):
+    if isinstance(goal, np.ndarray) and goal.dtype.kind == "f":
+        # These are the rows that `plan` gives its planner. A single one is checked faster by itself.
+        goal = goal[0] if goal.ndim == 2 and len(goal) == 1 else goal
+    elif not is_one_configuration(goal):
         goal = goal_set(checked_space(space), start, goal, seed, deadline, has_route).rows
     return checked_ends(space, start, goal)
 

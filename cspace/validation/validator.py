@@ -237,6 +237,10 @@ class MotionValidator:
         """All that a sweep's result depends on, but for reliefs."""
         if not self.is_complete:
             raise SpaceError("a validator that leaves out some checks has no terms to prove a motion in")
+        return self._terms
+
+    @cached_property
+    def _terms(self) -> Terms:
         return self.robot.digest, self.scene_digest, *self.least_margins
 
     @property
