@@ -1,5 +1,6 @@
 """Picks from ranked grasps, from clouds and from beside a neighbour; with blends, leaning and a second arm."""
 
+import itertools
 import runpy
 
 import numpy as np
@@ -10,6 +11,7 @@ import cspace
 import planners
 import robots
 from benchmarks import picking
+from planners import request
 from robots import Pose
 from robots.control.loop import SimulatedClock
 from tests.helpers import PANDA_READY, ROOT, UR_HOME, down, tool_speeds
@@ -58,6 +60,12 @@ def test_the_first_grasp_that_works_is_used_from_any_direction(panda):
     np.testing.assert_allclose(job.target.matrix, Pose(TO).matrix, atol=1e-3)
     with pytest.raises(planners.PlanningError, match="at each of the 1 grasps, 'part' does not lie between"):
         pick(panda, grasps=grasps[:1])
+
+
+def test_a_long_list_of_grasps_keeps_to_the_timeout(panda, monkeypatch):
+    monkeypatch.setattr(request, "_clock", itertools.count().__next__)
+    with pytest.raises(planners.PlanningTimeoutError, match="sets of grasps"):
+        pick(panda, grasps=[Pose((0.48, 0, 0.055), rpy=(np.pi, -1.5, 0))] * 1000, timeout=5)
 
 
 def test_a_wide_object_is_taken_by_its_rim(panda):

@@ -17,6 +17,7 @@ from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.request import Deadline
 from planners.tasks.pick.grasps import Grasp, Grasps, has_jaws
 from planners.tasks.pick.jaws import with_opening
 from planners.tasks.pick.request import ANGLE_TOLERANCE, UP, Request
@@ -52,10 +53,12 @@ class Choice:
     iterations: int
 
 
-def choices(space: Space, start: FloatArray, request: Request) -> Iterator[Choice]:
+def choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> Iterator[Choice]:
     """At least one choice, or an error. The user's grasps come in their order, and otherwise the quickest first."""
     chooser, blocked, found = _Chooser(space, start, request), list[Choice](), False
-    for grasps, attempts, turning in chooser.rounds():
+    for number, (grasps, attempts, turning) in enumerate(chooser.rounds()):
+        if number:
+            deadline.check(None, start, f"{number} sets of grasps had been tried")
         for choice, is_clear in chooser.pairs(grasps, attempts, turning):
             found = True
             if is_clear:

@@ -181,7 +181,7 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
         space = moving(space, chosen_joints(robot, joints))
     space = without_own_points(space, request.name, start)
     hand, hopeless = {*holding_links(space.robot, space.robot.tool), request.name}, list[Grasp]()
-    for choice in choices(space, start, request):
+    for choice in choices(space, start, request, deadline):
         if any(choice.grasp is grasp for grasp in hopeless):
             continue
         attempt = Attempt(request, deadline)
