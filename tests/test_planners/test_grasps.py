@@ -65,7 +65,9 @@ def test_the_first_grasp_that_works_is_used_from_any_direction(panda):
 def test_a_long_list_of_grasps_keeps_to_the_timeout(panda, monkeypatch):
     monkeypatch.setattr(request, "_clock", itertools.count().__next__)
     with pytest.raises(planners.PlanningTimeoutError, match="sets of grasps"):
-        pick(panda, grasps=[Pose((0.48, 0, 0.055), rpy=(np.pi, -1.5, 0))] * 1000, timeout=5)
+        planners.plan_pick(
+            cspace.Space(panda, SCENE), PANDA_READY, "part", (9, 0, 0), grasps=[down(0.48, 0, 0.05)] * 1000, timeout=5
+        )
 
 
 def test_a_wide_object_is_taken_by_its_rim(panda):
