@@ -29,8 +29,8 @@ class GoalSet:
     rows: FloatArray
     owners: IntArray
 
-    def plus(self, rows: FloatArray, owners: IntArray | int) -> "GoalSet":
-        return GoalSet(np.vstack([self.rows, rows]), np.append(self.owners, np.broadcast_to(owners, len(rows))))
+    def plus(self, rows: FloatArray, owner: int) -> "GoalSet":
+        return GoalSet(np.vstack([self.rows, rows]), np.append(self.owners, np.full(len(rows), owner)))
 
     def owner_of(self, robot: Robot, q: FloatArray) -> int:
         return int(self.owners[joint_space_of(robot).distance(q, self.rows).argmin()])
@@ -56,13 +56,13 @@ def goal_set(
 ) -> GoalSet:
     """The first goals to which a short search `has_route`, or else all that there are."""
     first, goals = read_start(space, start, recover), each_goal(goal)
-    found, for_tool = GoalSet(np.empty((0, len(first))), np.empty(0, int)), {}
-    for index, given in enumerate(goals):
-        if isinstance(given, PoseGoal | AllOf):
-            for_tool[index] = given
-        else:
-            what = f"goal {index + 1}" if len(goals) > 1 else "the goal"
-            found = found.plus(read_goal(space, first, given, what, recover)[None], index)
+    for_tool = {index: given for index, given in enumerate(goals) if isinstance(given, PoseGoal | AllOf)}
+    owners = [index for index in range(len(goals)) if index not in for_tool]
+    rows = [
+        read_goal(space, first, goals[index], f"goal {index + 1}" if len(goals) > 1 else "the goal", recover)
+        for index in owners
+    ]
+    found = GoalSet(np.reshape(rows, (len(rows), len(first))), np.array(owners, int))
     if not for_tool:
         return found
     solving = _Solving(space, first, for_tool, seed, deadline, recover)
@@ -140,6 +140,8 @@ class _Solving:
         yield found
 
     def _check_time(self, found: GoalSet) -> None:
+        if self._deadline.left > 0:
+            return
         count = len(np.intersect1d(found.owners, list(self._goals)))
         self._deadline.check(None, found.rows, f"{count} of the {len(self._goals)} goals for the tool had been solved")
 

@@ -99,7 +99,7 @@ def _legs_from(
     """
     goal = goals[index]
     leads_in = isinstance(goal, PoseGoal)
-    if "joints" in options and options["joints"] is not None and isinstance(goal, Move | PoseGoal):
+    if options.get("joints") is not None and isinstance(goal, Move | PoseGoal):
         tool_space = moving(space, chosen_joints(space.robot, options["joints"]))
     else:
         tool_space = space

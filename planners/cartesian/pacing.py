@@ -11,7 +11,13 @@ import numpy as np
 from cspace.validation.limits import plainly_within
 from planners.cartesian.tool_path import ToolPath
 from planners.cartesian.tracker import DeadEndError
-from planners.timing.constraints import JointAcceleration, JointVelocity, PathCells, Rows, TimingConstraint
+from planners.timing.constraints import (
+    JointVelocity,
+    PathCells,
+    Rows,
+    TimingConstraint,
+    joint_constraints,
+)
 from planners.timing.limits import Limits
 from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
 from robots.errors import Cause
@@ -43,10 +49,7 @@ class Paced(NamedTuple):
 def paced(robot: Robot, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     """`fit` has `s` as its last column. The joints keep to a fraction `speed` of their pace."""
     limits = Limits.of(robot, fit.moving[:-1], 2)
-    joints: list[TimingConstraint] = [
-        JointVelocity(speed * limits.velocity),
-        JointAcceleration(speed**2 * limits.acceleration),
-    ]
+    joints = joint_constraints(limits, speed)
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None
     if np.isfinite(path.speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():

@@ -66,8 +66,7 @@ class PathFollower:
             too_slow = sum(failure.cause.kind == "tool speed" for failure in self._failures)
             if too_slow == _MAX_TOO_SLOW or (self._failures and not too_slow and self._is_hopeless(search)):
                 break
-            # Whatever stopped an earlier curve between two layers is now seen by a layer of its own.
-            places = np.union1d(layer_places(self.path, spacing), self._trouble_spots(spacing))
+            places = self._places(spacing)
             yield from self._attempt(lambda: self._proven(search.search(places, width, self._check_time), search))  # noqa: B023
         if self._failures:
             raise self._best_failure()
@@ -93,10 +92,12 @@ class PathFollower:
         places = [min(s + ahead, self.path.length) for ahead in (0.002, 0.01)]
         return any(map(search.is_hopeless, places + [0.0] * (self.is_free_start and not s)))
 
-    def _trouble_spots(self, spacing: float) -> FloatArray:
+    def _places(self, spacing: float) -> FloatArray:
+        """Whatever stopped an earlier curve between two layers is now seen by a layer of its own."""
+        layers = layer_places(self.path, spacing)
         places = np.array([failure.s + spacing / 8 for failure in self._failures])
-        gaps = np.abs(places[:, None] - layer_places(self.path, spacing)).min(axis=1, initial=np.inf)
-        return places[(places < self.path.length) & (gaps > spacing / 10)]
+        gaps = np.abs(places[:, None] - layers).min(axis=1, initial=np.inf)
+        return np.union1d(layers, places[(places < self.path.length) & (gaps > spacing / 10)])
 
     def _check_time(self) -> None:
         if self.deadline.left <= 0:

@@ -171,12 +171,12 @@ class IkSolver:
         return np.where(self.active, random.uniform(*joint_space_of(self._robot).finite_range, near.shape), near)
 
     def solve_each(
-        self, near: FloatArray, targets: Targets, *, iterations: int = MAX_ITERATIONS, polish: float = POLISH
+        self, near: FloatArray, targets: Targets, *, iterations: int = MAX_ITERATIONS
     ) -> tuple[FloatArray, FloatArray]:
         """One attempt from each row of `near`, in lanes, at that row's target; with the goal's axis and tolerances.
 
-        It gives the rows that it ends at, and their errors in metres and radians. An attempt ends early once its errors
-        are `polish` times the tolerances. The steps are added to `state.iterations`.
+        It gives the rows that it ends at, and their errors in metres and radians. The steps are added to
+        `state.iterations`.
         """
         q, errors = np.array(near, np.float64, order="C"), np.empty((len(near), 2))
         frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
@@ -185,6 +185,6 @@ class IkSolver:
         self._batch.mobility[:] = self.active * self.mobility
         first, addresses = 0, (self.state.address, self._batch.address)
         while first < len(q):
-            first = solve_rows(*addresses, first, frames, modes, iterations, polish, q, errors)
+            first = solve_rows(*addresses, first, frames, modes, iterations, POLISH, q, errors)
         errors[:, 1] = 2 * np.arcsin(np.minimum(errors[:, 1] / 2, 1.0))
         return q, errors

@@ -17,7 +17,11 @@ from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
 from planners.cartesian.tool_path import METRES_A_RADIAN
 from planners.proving import proven_or_none
-from planners.timing.constraints import JointAcceleration, JointVelocity, PaceCap, PathCells, TimingConstraint
+from planners.timing.constraints import (
+    PaceCap,
+    PathCells,
+    joint_constraints,
+)
 from planners.timing.limits import Limits
 from planners.timing.topp_ra import fastest_timing, slowed_to_meet
 from robots.model.robot import Robot, joint_space_of, kinematics_of
@@ -195,10 +199,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
             offset += float(part.widths.sum())
     whole = PathCells(np.vstack([p.coefficients for p in parts]), np.concatenate([p.widths for p in parts]), last.end)
     limits = Limits.of(robot, whole.moving, 2)
-    joints: list[TimingConstraint] = [
-        JointVelocity(speed * limits.velocity),
-        JointAcceleration(speed**2 * limits.acceleration),
-    ]
+    joints = joint_constraints(limits, speed)
     timing = fastest_timing(whole, [*joints, PaceCap(np.concatenate(caps).astype(np.float64))], max_at_ends=1.0)
     if timing is None or (first.at(0, 1).any() and timing.speeds[0] < 1 - 1e-9):
         return None

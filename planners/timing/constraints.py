@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from planners.timing.limits import Limits
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
@@ -118,6 +119,11 @@ class JointAcceleration:
 
     def excess(self, trajectory: Trajectory) -> float:
         return _peak_fraction(trajectory, 2, self.limits) ** 0.5
+
+
+def joint_constraints(limits: Limits, speed: float = 1.0) -> list[TimingConstraint]:
+    """For a motion at a fraction `speed` of full pace."""
+    return [JointVelocity(speed * limits.velocity), JointAcceleration(speed**2 * limits.acceleration)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,11 @@ from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
 from planners.request import checked_speed
-from planners.timing.constraints import JointAcceleration, JointVelocity, PathCells, TimingConstraint, ToolSpeed
+from planners.timing.constraints import (
+    PathCells,
+    ToolSpeed,
+    joint_constraints,
+)
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
@@ -51,7 +55,7 @@ def follow(
         robot, as_configurations(robot, given.waypoints, "the path", PlanningError), tolerance
     )
     limits = Limits.of(robot, (points != points[0]).any(axis=0), 2)
-    constraints: list[TimingConstraint] = [JointVelocity(limits.velocity), JointAcceleration(limits.acceleration)]
+    constraints = joint_constraints(limits)
     if cap:
         constraints.append(ToolSpeed(robot, cap))
     corners = corners_of(points)
