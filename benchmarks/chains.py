@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -12,6 +13,7 @@ import trimesh
 import cspace
 import planners
 import robots
+from benchmarks.effort_oracle import EffortOracle
 from benchmarks.motion_oracle import MotionOracle, limit_faults
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
@@ -42,7 +44,7 @@ STEPS = {
     "save_and_load": 3,
 }
 _PROFILES = ("trapezoid",) * 6 + ("jerk_limited", "linear", "smooth", "minimum_jerk")
-_MAX_PIECES, _TIMEOUT = 200, 0.05
+_MAX_PIECES, _TIMEOUT, _EFFORT_SAMPLES = 200, 0.05, 100
 
 
 class FalseProofError(AssertionError):
@@ -82,12 +84,19 @@ def _urdf(random: np.random.Generator, gantry: bool) -> str:
         length, travel = (0.0, 0.5) if gantry else (0.14, random.uniform(1.5, 3))
         shape = random.choice(['<box size="0.03 0.04 0.08"/>', '<cylinder radius="0.015" length="0.08"/>'])
         body = f'<collision><origin xyz="0 0 0.06"/><geometry>{shape}</geometry></collision>'
+        body = body if number == 4 or not gantry else ""
+        body += (
+            f'<inertial><origin xyz="0.01 0 0.05"/><mass value="{random.uniform(0.2, 0.6)}"/>'
+            '<inertia ixx="4e-4" iyy="3e-4" izz="2e-4" ixy="1e-5" ixz="0" iyz="0"/></inertial>'
+        )
+        # Enough to hold most poses, and seldom enough to move at full acceleration.
+        effort = random.uniform(0.3, 0.6) * ((30, 30, 40, 0.05)[number - 1] if gantry else (7.5 - number) ** 2 / 2)
         mimic = '<mimic joint="joint2" multiplier="-1.5"/>' if number == 4 and not gantry else ""
         text += (
-            f'<link name="link{number}">{body if number == 4 or not gantry else ""}</link>'
+            f'<link name="link{number}">{body}</link>'
             f'<joint name="joint{number}" type="{kind}"><parent link="link{number - 1}"/><child link="link{number}"/>'
             f'<origin xyz="0 0 {length}"/><axis xyz="{axis[0]} {axis[1]} {axis[2]}"/>{mimic}'
-            f'<limit lower="{-travel}" upper="{travel}" velocity="{random.uniform(0.5, 3)}" effort="1"/></joint>'
+            f'<limit lower="{-travel}" upper="{travel}" velocity="{random.uniform(0.5, 3)}" effort="{effort}"/></joint>'
         )
     place = 'xyz="0 0 -0.01" rpy="3.141592653589793 0 0"' if gantry else 'xyz="0 0 0.13"'
     ball = '<collision><origin xyz="0 0 -0.01"/><geometry><sphere radius="0.01"/></geometry></collision>'
@@ -128,6 +137,11 @@ class Chain:
         self._noise = max(self._noise, float(outside) if outside <= _ROUNDED else 0.0)
         faults = [str(violation) for violation in planners.verify(own, trajectory).violations]
         faults += limit_faults(self.robot, trajectory, self._noise) + self._oracle.faults(own, trajectory, self.random)
+        if (torque := trajectory.proof.torque) and trajectory.duration:
+            efforts = EffortOracle(self.arm.urdf, self.robot, validator_of(own).held.values())
+            if (fraction := efforts.peak_fraction(trajectory, _EFFORT_SAMPLES / trajectory.duration)) > torque + 1e-9:
+                faults.append(f"an effort reaches {fraction:.6f} of its limit, not {torque}")
+            self.counts["within efforts"] += 1
         if faults:
             # Chains depend on timeouts, so a seed alone may not make this motion again.
             trajectory.save(kept := self.folder / f"fault-{uuid.uuid4().hex}.json")
@@ -140,6 +154,9 @@ class Chain:
 
     def _chance(self, probability: float) -> bool:
         return bool(self.random.random() < probability)
+
+    def _torque(self) -> dict[str, Any]:
+        return {"torque": float(self.random.choice([1, 1, 0.8, 0.55]))} if self._chance(0.3) else {}
 
     def _enter(self, space: cspace.Space) -> None:
         self.space, self.motions = space, []
@@ -200,7 +217,8 @@ class Chain:
     def attach(self) -> None:
         if not self.space.held:
             centre = self.robot.fk(self.q) @ (0, 0, 0.07)
-            self._enter(self.space.with_scene(self.space.scene | self._resting(centre)).attach("load", self.q))
+            resting = self.space.with_scene(self.space.scene | self._resting(centre))
+            self._enter(resting.attach("load", self.q, mass=self.random.choice([0.01, 0.1, 0.3])))
             self.landmark = self.q
 
     def release(self) -> None:
@@ -216,6 +234,7 @@ class Chain:
         if self.motions and self._chance(0.15):
             t = self.motions[-1].duration * self.random.random()
             start, options["start_velocity"] = self.motions[-1].at(t), self.motions[-1].at(t, 1)
+            options["profile"] = str(self.random.choice(["trapezoid", "jerk_limited"]))
         else:
             options |= {"profile": str(self.random.choice(_PROFILES)), "recover": self._chance(0.3)}
             options |= [{}, {}, {}, {"speed": 0.3}, {"duration": 30.0}, {"effort": 2}][self.random.integers(6)]
@@ -227,7 +246,7 @@ class Chain:
         goal = dict(zip(self.robot.joint_names, self._goal(), strict=True))
         # A joint that the goal omits stays where it starts, noise and all.
         goal = {name: value for name, value in goal.items() if self._chance(0.9)}
-        trajectory = planners.plan(self.space, start, goal, **options)
+        trajectory = planners.plan(self.space, start, goal, **options, **self._torque())
         self._check("plan", trajectory)
         self.q = trajectory.end
 
@@ -235,7 +254,10 @@ class Chain:
         waypoints = [("first", self.q), ("second", self._goal()), ("third", self._goal())]
         pauses = {name: float(self.random.choice([0, 0.5])) for name, _ in waypoints}
         self._check(
-            "plan_through", planners.plan_through(self.space, waypoints, pause=pauses, recover=True, timeout=_TIMEOUT)
+            "plan_through",
+            planners.plan_through(
+                self.space, waypoints, pause=pauses, recover=True, timeout=_TIMEOUT, **self._torque()
+            ),
         )
 
     def time_path(self) -> None:
@@ -249,7 +271,9 @@ class Chain:
         start = self.landmark if self._chance(0.5) else self.q
         shift = [(0, 0, 0.03), (0, 0, -0.03), self.random.normal(size=3) * 0.02][self.random.integers(3)]
         pose = robots.Pose(shift) @ self.robot.fk(start)
-        out = planners.plan_line(self.space, start, planners.PoseGoal(pose if self._chance(0.7) else pose.position))
+        out = planners.plan_line(
+            self.space, start, planners.PoseGoal(pose if self._chance(0.7) else pose.position), **self._torque()
+        )
         self._check("plan_line", out)
         self.q = out.end
         if self._chance(0.5):
@@ -267,7 +291,10 @@ class Chain:
         poses = self.robot.fk(motion.at(np.linspace(0, min(motion.duration, 1.0), self.random.choice([2, 5, 40]))))
         start = [None, self.q, motion.start, motion.start][self.random.integers(4)]
         speed = self.random.choice([None, None, 0.02])
-        self._check("follow_poses", planners.follow_poses(self.space, start, poses, tool_speed=speed, timeout=_TIMEOUT))
+        self._check(
+            "follow_poses",
+            planners.follow_poses(self.space, start, poses, tool_speed=speed, timeout=_TIMEOUT, **self._torque()),
+        )
 
     def sequence(self) -> None:
         start = self.landmark if self._chance(0.5) else self.q
@@ -279,7 +306,10 @@ class Chain:
         rest = [self._goal(), self._tool_goal(up), planners.Line(self._tool_goal(here))]
         waypoints = [start, *moves[: self.random.integers(3)], *rest[: self.random.integers(1, 4)], self._goal()]
         blend, speed = self.random.choice([0, 0.005, 0.1]), self.random.choice([1, 1, 0.5])
-        self._check("blend", planners.plan_through(self.space, waypoints, blend=blend, speed=speed, timeout=_TIMEOUT))
+        self._check(
+            "blend",
+            planners.plan_through(self.space, waypoints, blend=blend, speed=speed, timeout=_TIMEOUT, **self._torque()),
+        )
 
     def pick(self) -> None:
         centre = np.array([0.22, 0.1, 0.0125]) * (1 if self.robot.name.startswith("so") else 2)
@@ -287,7 +317,9 @@ class Chain:
         table = cspace.Box((0.15, 0.5, 0.02), at=(centre[0], 0, centre[2] - 0.0225 + self.random.choice([0, 0.001])))
         space = cspace.Space(self.robot, {"table": table, "cube": cspace.Box((0.025,) * 3, at=centre)})
         options = {"timeout": _TIMEOUT, "blend": self.random.choice([0, 0.03]), "tilt": self.random.choice([0, 0.5])}
-        job = planners.plan_pick(space, self._free_pose(space), "cube", centre * (1, -1, 1), **options)
+        job = planners.plan_pick(
+            space, self._free_pose(space), "cube", centre * (1, -1, 1), mass=0.1, **options, **self._torque()
+        )
         for name, trajectory in job.steps.items():
             self._check("plan_pick", trajectory, job.spaces[name])
         name = str(self.random.choice(list(job.steps)))
@@ -305,7 +337,10 @@ class Chain:
         motion = self._any_motion()
         recording = motion.at(np.linspace(0, motion.duration, 12))
         recording[1:] += self.random.normal(size=recording[1:].shape) * self.random.choice([0, 2e-4])
-        self._check("follow", planners.follow(self.space, recording, tolerance=self.random.choice([0, 0.001, 0.01])))
+        self._check(
+            "follow",
+            planners.follow(self.space, recording, tolerance=self.random.choice([0, 0.001, 0.01]), **self._torque()),
+        )
 
     def resample(self) -> None:
         """As another program would pass a motion on: sampled, rounded, and now and then too fast."""

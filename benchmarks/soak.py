@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.chains import ARMS, STEPS, Arm, Chain, make_arm
 
 _STEPS_IN_A_CHAIN, _CHAINS_FOR_AN_ARM = 300, 2
-_TALLIES = ("refused", "without a proof", "with an exemption", "with a relief", "faults")
+_TALLIES = ("refused", "without a proof", "with an exemption", "with a relief", "within efforts", "faults")
 
 
 def run_chain(arm: Arm, seed: int, folder: Path) -> Counter[str]:

@@ -1,10 +1,14 @@
 """Durations by Ruckig and toppra."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from robots.values import FloatArray
+
+# Inverse dynamics, and the limits on effort.
+Efforts = tuple[Callable[[FloatArray, FloatArray, FloatArray], FloatArray], FloatArray]
 
 
 def ruckig_duration(start: FloatArray, goal: FloatArray, limits: FloatArray) -> float:
@@ -18,7 +22,11 @@ def ruckig_duration(start: FloatArray, goal: FloatArray, limits: FloatArray) -> 
 
 
 def toppra_trajectory(
-    waypoints: FloatArray, velocity: FloatArray, acceleration: FloatArray, gridpoints: int | None = None
+    waypoints: FloatArray,
+    velocity: FloatArray,
+    acceleration: FloatArray,
+    gridpoints: int | None = None,
+    efforts: Efforts | None = None,
 ) -> Any:
     """On a cubic spline through the waypoints, by their distance along the path. None if toppra fails."""
     import toppra
@@ -30,6 +38,9 @@ def toppra_trajectory(
         toppra.constraint.JointVelocityConstraint(np.array(velocity)),
         toppra.constraint.JointAccelerationConstraint(np.array(acceleration)),
     ]
+    if efforts:
+        ranges = np.outer(efforts[1], (-1, 1))
+        constraints.append(toppra.constraint.JointTorqueConstraint(efforts[0], ranges, np.zeros(len(ranges))))
     grid = None if gridpoints is None else np.linspace(0, 1, gridpoints)
     return toppra.algorithm.TOPPRA(
         constraints, path, gridpoints=grid, parametrizer="ParametrizeConstAccel"
@@ -37,6 +48,10 @@ def toppra_trajectory(
 
 
 def toppra_duration(
-    waypoints: FloatArray, velocity: FloatArray, acceleration: FloatArray, gridpoints: int | None = None
+    waypoints: FloatArray,
+    velocity: FloatArray,
+    acceleration: FloatArray,
+    gridpoints: int | None = None,
+    efforts: Efforts | None = None,
 ) -> float:
-    return float(toppra_trajectory(waypoints, velocity, acceleration, gridpoints).duration)
+    return float(toppra_trajectory(waypoints, velocity, acceleration, gridpoints, efforts).duration)

@@ -7,8 +7,12 @@ from robots.geometry.shapes import Shape
 
 @dataclass(frozen=True)
 class Held:
-    """A shape that rides on `link`, placed in that link's frame. It may touch the links in `touch`."""
+    """A shape that rides on `link`, placed in that link's frame. It may touch the links in `touch`.
+
+    Its `mass`, in kilograms, is None if it is not known.
+    """
 
     shape: Shape
     link: str
     touch: frozenset[str]
+    mass: float | None = None

@@ -17,19 +17,20 @@ from cspace.collision.preparation import prepare, widened
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
+from cspace.loads import checked_dynamics
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, MotionValidator
 from cspace.validation.wrong_units import warn_of_millimetres
 from robots.arguments import explains_arguments
-from robots.errors import unknown
+from robots.errors import MotionError, unknown
 from robots.geometry.shapes import PointCloud, Shape
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
-from robots.values import BoolArray, FloatArray, Frozen, assign, positive, unit_vector
+from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, positive, unit_vector
 
 
 @explains_arguments
@@ -143,11 +144,18 @@ class Space(Frozen):
         return MappingProxyType({name: load.shape for name, load in self._validator.held.items()})
 
     def attach(
-        self, name: str, q: Configuration, *, link: str | None = None, touch: Iterable[str] | None = None
+        self,
+        name: str,
+        q: Configuration,
+        *,
+        link: str | None = None,
+        touch: Iterable[str] | None = None,
+        mass: float | None = None,
     ) -> Space:
         """A space in which a scene object rides on `link`, by default the tool, as it sits there at `q`.
 
         It may touch that link and those in `touch`, by default the gripper's. It is checked against all else.
+        Its `mass`, in kilograms, is needed to plan with `torque=`.
         """
         robot = self.robot
         if name not in self.scene:
@@ -166,7 +174,8 @@ class Space(Frozen):
                 raise SpaceError(unknown("link", other, robot.links))
         shape = self.scene[name]
         frame = robot.fk(as_configuration(robot, q, error=SpaceError), link)
-        load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching))
+        kilograms = None if mass is None else positive(mass, "mass", SpaceError, or_zero=True)
+        load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching), kilograms)
         held = {**self._validator.held, name: load}
         return changed(self, scene=self.scene.without(name), held=held)
 
@@ -208,7 +217,9 @@ class Space(Frozen):
 
     def _settings(self) -> dict[str, Any]:
         public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "self_margin", "allow")}
-        return public | {"margins": self._margins, "held": self._validator.held, "cones": self._validator.cones}
+        validator = self._validator
+        torque = validator.dynamics and validator.dynamics.torque
+        return public | {"margins": self._margins, "held": validator.held, "cones": validator.cones, "torque": torque}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._settings(), [relief.end for relief in self._validator.reliefs])
@@ -301,7 +312,7 @@ def validator_of(space: Space) -> MotionValidator:
 
 
 def changed(space: Space, **changes: Any) -> Space:
-    """A new space with other settings: `Space`'s own arguments, `held` or `cones`. It has no reliefs."""
+    """A new space with other settings: `Space`'s own arguments, `held`, `cones` or `torque`. It has no reliefs."""
     return _rebuilt(space._settings() | changes, ())
 
 
@@ -309,6 +320,14 @@ def with_margins(space: Space, margins: MarginsByName) -> Space:
     space = changed(space, margins=margins)
     check_margins(margins, space.robot, space.scene, space.held, space.ignored_pairs)
     return space
+
+
+def with_torque(space: Space, torque: float | None, error: type[MotionError] = SpaceError) -> Space:
+    """The space in which motions use at most this fraction of each effort limit. None leaves it as it is."""
+    validator = space._validator
+    if torque is None:
+        return space
+    return checked_by(space, validator.with_dynamics(checked_dynamics(space.robot, validator.held, torque, error)))
 
 
 def widened_to(space: Space, q: FloatArray) -> Space:
@@ -344,7 +363,7 @@ def with_claimed_reliefs(space: Space, claims: Iterable[Relief]) -> Space:
     return checked_by(space, space._validator.with_claimed_reliefs(claims))
 
 
-def without_pairs(space: Space, checks: Sequence[Check]) -> Space:
+def without_pairs(space: Space, checks: Sequence[Check] | IntArray) -> Space:
     return checked_by(space, space._validator.without_pairs(checks))
 
 
@@ -359,5 +378,5 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
 
 def _rebuilt(settings: dict[str, Any], relief_ends: Iterable[ArrayLike]) -> Space:
     space = object.__new__(Space)
-    space._build(**settings)
-    return with_reduced_margins(space, relief_ends)
+    space._build(**{name: value for name, value in settings.items() if name != "torque"})
+    return with_reduced_margins(with_torque(space, settings["torque"]), relief_ends)

@@ -26,5 +26,5 @@ with robots.connect("mujoco", cell, scene=scene, start=ready, loose=["bar"]) as 
     robots.grip(arms, 0, gripper=cell.grippers["right"])
     robots.grip(arms, 100, gripper=cell.grippers["left"])
     space = space.release("bar", q := arms.read().q).attach("bar", q, link=cell.tools["right"])
-    robots.execute(planners.plan(space, q, {"right/panda_joint1": 1.0}), arms)
+    robots.execute(planners.plan(space, q, {"right/panda_joint1": 1.0}, speed=0.5), arms)
     print(arms.pose_of("bar"), arms.contacts)

@@ -143,7 +143,7 @@ class _Solving:
         if self._deadline.left > 0:
             return
         count = len(np.intersect1d(found.owners, list(self._goals)))
-        self._deadline.check(None, found.rows, f"{count} of the {len(self._goals)} goals for the tool had been solved")
+        self._deadline.check(f"only {count} of the {len(self._goals)} goals for the tool had been solved")
 
     def _as_started(self, goal: PoseGoal | AllOf, rows: FloatArray) -> FloatArray:
         """An arm that the goal does not involve stays exactly where it is, though that be a hair past a limit."""

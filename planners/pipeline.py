@@ -1,37 +1,42 @@
 """From checked ends to a swept curve: search, shorten, time and smooth.
 
-`step_by_step` takes any planner and profile. `in_one_call` chains the same kernels for the defaults, without returning
-to Python between them, and gives the same curve.
+`step_by_step` takes any planner, profile and limits. `in_one_call` chains the same kernels for the defaults, without
+returning to Python between them, and gives the same curve.
 """
 
+import contextlib
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from cspace.collision.kernel_api import open_model, open_workspace
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
-from planners.errors import PlanningError
+from planners.errors import PlanningError, PlanningTimeoutError
 from planners.proving import proven_path
-from planners.request import Deadline
+from planners.request import IMPROVING, Deadline
 from planners.sampling import copy_row
 from planners.search.planner import Planner
-from planners.search.rrt_connect import after_pause, no_route, rrt_connect, search_for
+from planners.search.rrt_connect import Pauses, rrt_connect, search_for
 from planners.search.rrt_connect_kernels import PAUSED, Search, begin_search, grow_trees
-from planners.smoothing.parabolic_shortcutting import (
-    ATTEMPTS,
-    Smoothing,
-    begin_along,
-    new_smoothing,
-    smooth_further,
-    smoothed,
-    smoothed_curve,
+from planners.smoothing.parabolas import Smoothing, begin_along, new_smoothing, smoothed_curve
+from planners.smoothing.parabolic_shortcutting import smooth_further
+from planners.smoothing.path_shortcutting import (
+    Shortening,
+    begin_shortening,
+    new_shortening,
+    shorten_further,
+    shortened,
 )
-from planners.smoothing.path_shortcutting import Shortening, begin_shortening, new_shortening, shorten, shorten_further
 from planners.timing.limits import Limits
-from planners.timing.path_timing import timed
+from planners.timing.path_timing import PathTiming
+from planners.timing.polyline import corners_of
 from planners.timing.profiles import PROFILES, Profile
+from planners.timing.stopping import Stop
 from robots._jit.bundle import Address, Bundle, integer, nested, opener
 from robots._jit.compiler import kernel
 from robots.errors import Cause
@@ -55,50 +60,96 @@ class _Pipeline(Bundle):
 _open_pipeline = opener(_Pipeline)
 
 
-def is_default(space: Space, planner: Planner, profile: Profile, effort: float) -> bool:
-    """Whether `in_one_call` can stand for `step_by_step`."""
-    usual = planner is rrt_connect and profile is PROFILES["trapezoid"] and effort == 1
+class Route(NamedTuple):
+    """A short path, and the swept curve of parabolas that was made from it."""
+
+    corners: FloatArray
+    parabolas: Trajectory
+
+
+def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
+    """Whether `in_one_call` can stand for the first steps of `step_by_step`."""
+    usual = planner is rrt_connect and profile.blends and not validator_of(space).dynamics
     return usual and joint_space_of(space.robot).rates is not None
 
 
+def by_default(
+    space: Space, ends: FloatArray, profile: Profile, effort: float, seed: int, deadline: Deadline, found: Route | None
+) -> Trajectory:
+    """As `step_by_step`, where `is_default` holds. `found` is the result of `in_one_call`, if that has been made."""
+    if effort == 1 and profile is PROFILES["trapezoid"]:
+        return cast(Route, found or in_one_call(space, ends, seed, deadline)).parabolas
+    moving = joint_space_of(space.robot).movable | (ends != ends[0]).any(axis=0)
+    timing = PathTiming(space, Limits.of(space.robot, moving, profile.needs), profile, seed, deadline)
+
+    def routes() -> Iterator[tuple[PathTiming, Route]]:
+        yield timing, cast(Route, found or in_one_call(space, ends, seed, deadline))
+        for other in itertools.islice(_seeds(timing, effort), 1, None):
+            with _having_a_route(deadline):
+                route = cast(Route, in_one_call(space, ends, other, deadline))
+            yield replace(timing, seed=other), route
+
+    return _best(routes(), len(ends) - 1, effort)[1]
+
+
 def step_by_step(
-    space: Space,
-    ends: FloatArray,
-    seed: int,
-    deadline: Deadline,
-    planner: Planner,
-    profile: Profile,
-    effort: float,
-    limits: Limits,
-    lead_in: Trajectory | None,
+    timing: PathTiming, ends: FloatArray, planner: Planner, effort: float, stop: Stop | None
 ) -> tuple[Space, Trajectory]:
-    """The curve, and the space that it is swept in. `lead_in` brings a moving arm to rest at the first end."""
-    candidates = (
-        (own_space, timed(own_space, path, limits, profile, seed, lead_in))
-        for own_space, path in _paths(space, ends, planner, seed, int(effort), deadline)
-    )
-    own_space, curve = min(candidates, key=lambda candidate: candidate[1].duration)
-    if effort > 1 and profile is PROFILES["trapezoid"]:
-        curve = smoothed(space, curve, limits, int(ATTEMPTS * effort), seed + 1)
-    return own_space, curve
+    """The curve, and the space that it is swept in. `stop` brings a moving arm to rest at the first end."""
+    paths = _paths(timing, ends, planner, effort)
+    if stop or not timing.profile.blends:
+        curves = (
+            (own.space, own.from_moving(corners, stop, effort**0.5) if stop else own.from_rest(corners))
+            for own, corners in paths
+        )
+        return min(curves, key=lambda candidate: candidate[1].duration)
+    return _best(((own, Route(corners, own.parabolas(corners))) for own, corners in paths), len(ends) - 1, effort)
+
+
+def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float) -> tuple[Space, Trajectory]:
+    """The fastest route is smoothed further, with all the effort again."""
+    timing, best = next(routes)
+    if effort > 1:
+        # Another search would only find the same straight line.
+        for own, route in routes if len(best.corners) > 2 or goals > 1 else ():
+            if route.parabolas.duration < best.parabolas.duration:
+                timing, best = own, route
+        best = best._replace(parabolas=timing.polished(*best, effort))
+    return timing.space, timing.from_rest(*best)
+
+
+def _seeds(timing: PathTiming, effort: float) -> Iterator[int]:
+    """One for each search."""
+    for number in range(int(effort)):
+        if number:
+            timing.deadline.check(IMPROVING)
+        yield timing.seed + number * 1_000_003
+
+
+@contextlib.contextmanager
+def _having_a_route(deadline: Deadline) -> Iterator[None]:
+    """A further search that runs out of time must not say that no route was found."""
+    try:
+        yield
+    except PlanningTimeoutError:
+        raise deadline.passed(IMPROVING) from None
 
 
 def _paths(
-    space: Space, ends: FloatArray, planner: Planner, seed: int, count: int, deadline: Deadline
-) -> Iterator[tuple[Space, JointPath]]:
-    """Short, proven paths from `count` searches, each with the space that it is proven in."""
-    for attempt in range(count):
-        if attempt:
-            deadline.check(None, ends, f"{attempt} of the {count} searches that this effort asks for had ended")
-        timeout = max(deadline.left, 1e-9) if attempt else deadline.seconds
-        goals = ends[1:].copy()
-        own_space, path = proven_path(
-            space, planner(space, ends[0].copy(), goals, seed=seed + attempt * 1_000_003, timeout=timeout)
-        )
+    timing: PathTiming, ends: FloatArray, planner: Planner, effort: float
+) -> Iterator[tuple[PathTiming, FloatArray]]:
+    """The corners of short paths, each with a timing for the space that it is proven in."""
+    space, deadline = timing.space, timing.deadline
+    for number, seed in enumerate(_seeds(timing, effort)):
+        timeout = max(deadline.left, 1e-9) if number else deadline.seconds
+        with _having_a_route(deadline) if number else contextlib.nullcontext():
+            found = planner(space, ends[0].copy(), ends[1:].copy(), seed=seed, timeout=timeout)
+        own_space, path = proven_path(space, found)
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
         _require_grip_kept(space, path, ends)
-        yield own_space, shorten(own_space, path)
+        waypoints = shortened(own_space, path, by_time=True).waypoints
+        yield replace(timing, space=own_space, seed=seed), waypoints if len(waypoints) == 2 else corners_of(waypoints)
 
 
 def _require_grip_kept(space: Space, path: JointPath, ends: FloatArray) -> None:
@@ -118,7 +169,7 @@ def miss(space: Space, q: FloatArray, goals: FloatArray) -> float:
 
 def in_one_call(
     space: Space, ends: FloatArray, seed: int, deadline: Deadline, slices: float = math.inf
-) -> Trajectory | None:
+) -> Route | None:
     """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept.
 
     It gives None only if its search has a number of `slices` of effort, and finds no route in them.
@@ -131,23 +182,24 @@ def in_one_call(
     if job.search is not search:
         job = job.replaced(search=search)
     stage, (model, workspace) = _BEGINNING, validator.addresses
+    pauses = Pauses(space, ends, deadline, slices)
     with jobs:
         while (stage := _advance(model, workspace, job.address, ends, seed, stage)) != _DONE:
-            slices -= stage == _SEARCHING
-            if slices <= 0 or (stage == _NO_ROUTE and slices < math.inf):
-                return None
-            if stage == _NO_ROUTE:
-                raise no_route(space, ends)
-            if stage == _SEARCHING:
-                job = job.replaced(search=after_pause(job.search, space, ends, deadline))
-            if stage == _NO_ROOM:
+            if stage in (_SEARCHING, _NO_ROUTE):
+                if not (search_on := pauses.after(job.search, job.count)):
+                    return None
+                job = job.replaced(search=search_on)
+            elif stage == _NO_ROOM:
                 job = job.replaced(**_room_for(space, job.count))
-        return smoothed_curve(job.smoothing, robot.joint_names)
+            else:
+                deadline.check(IMPROVING)
+        corners = job.shortening.waypoints[: job.shortening.count].copy()
+        return Route(corners, smoothed_curve(job.smoothing, robot.joint_names))
 
 
 def _room_for(space: Space, count: int) -> dict[str, Bundle]:
     robot = space.robot
-    shortening = new_shortening(count, len(robot.joint_names))
+    shortening = new_shortening(robot, count, by_time=True)
     corners = len(shortening.waypoints)
     return {
         "shortening": shortening,
@@ -175,5 +227,5 @@ def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Fl
     if stage != _SMOOTHING:
         if not shorten_further(model, workspace, shortening):
             return _SHORTENING
-        begin_along(job.smoothing, shortening.waypoints, shortening.count, ATTEMPTS, seed)
+        begin_along(job.smoothing, shortening.waypoints, shortening.count, seed)
     return _DONE if smooth_further(model, workspace, job.smoothing) else _SMOOTHING

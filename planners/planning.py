@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -19,9 +18,11 @@ from planners.sampling import checked_seed
 from planners.search.planner import Planner
 from planners.search.rrt_connect import connect, rrt_connect
 from planners.timing.limits import Limits
-from planners.timing.path_timing import coming_to_rest
+from planners.timing.path_timing import PathTiming
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import ProfileName, profile_named
+from planners.timing.stopping import coming_to_rest
+from planners.timing.torque import within_efforts
 from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
@@ -55,6 +56,7 @@ def plan(
     seed: int = 0,
     timeout: float = 10.0,
     joints: str | Sequence[str] | None = None,
+    torque: float | None = None,
 ) -> Trajectory:
     """A proven trajectory from `start` to the goal, or to any of a list of goals.
 
@@ -66,28 +68,33 @@ def plan(
     - `effort`: 2 or more buys a faster motion with about that many times the computing.
     - `speed`: a fraction of full speed. `duration`: the seconds that the motion must take.
     - `start_velocity`: the joints' speeds, if the arm is moving. One that is up to 2% too fast is taken as noise.
+      A jerk-limited motion begins with no acceleration.
     - `recover`: if the start is past a limit or touching, first make a short move out. The proof exempts that move.
-    - `timeout`: seconds for all searching. Running out raises, and never gives a worse result.
+    - `timeout`: seconds for all searching and improving. Running out raises, and never gives a worse result.
     - `joints`: the only group, or groups and joints, that may move. Without it, a branch of the robot that starts at
       its goal stays still, unless a short search finds no way round it.
+    - `torque`: the fraction of each joint's `max_effort` to keep within, with the masses of the links, tools and held
+      objects. Such a joint then needs no acceleration limit. None ignores dynamics.
     """
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
     checked_effort(effort)
     checked_speed(speed)
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
+    if torque is not None:
+        space = checked_space(space, torque)
     if joints is not None:
         names = active_joints.chosen_joints(checked_space(space).robot, joints)
         space = active_joints.moving(space, names)
         goal = active_joints.goals_within(space.robot, names, start, goal)
-    goals, curves = None, list[Trajectory | None]()
+    goals, routes = None, list[pipeline.Route | None]()
 
     def has_route(rows: FloatArray) -> bool:
         own_space, ends, *_ = clear_ends(space, start, rows, recover)
-        if not pipeline.is_default(own_space, planner, chosen, effort):
+        if not pipeline.is_default(own_space, planner, chosen):
             return connect(own_space, ends, seed, deadline, slices=SLICES_BEFORE_WIDENING) is not None
-        curves[:] = [pipeline.in_one_call(own_space, ends, seed, deadline, SLICES_BEFORE_WIDENING)]
-        return curves[0] is not None
+        routes[:] = [pipeline.in_one_call(own_space, ends, seed, deadline, SLICES_BEFORE_WIDENING)]
+        return routes[0] is not None
 
     if not is_one_configuration(goal):
         # That RRT-Connect reaches a goal says nothing of another planner, which may move only some of the joints.
@@ -100,32 +107,32 @@ def plan(
         return reaching(_paced(trajectory, speed, duration), index)
 
     velocity = _start_velocity(space, ends[0], start_velocity)
-    if velocity is not None and (escape or profile != "trapezoid" or speed != 1 or duration is not None):
+    if velocity is not None and (escape or not chosen.blends or speed != 1 or duration is not None):
         raise PlanningError(
-            "a moving start must be free, and takes only the trapezoid profile, with no speed or duration"
+            "a moving start must be free, and takes only the trapezoid profile or the jerk_limited one, "
+            "with no speed or duration"
         )
     robot = space.robot
     plain = velocity is None and not (escape or arrivals or active_joints.idle_branches(robot, ends))
     if joints is not None:
         active_joints.require_locked_ends(robot, ends)
-    if plain and pipeline.is_default(space, planner, chosen, effort):
-        swept = (curves[0] if curves else None) or pipeline.in_one_call(space, ends, seed, deadline)
-        return finished(proven(space, cast(Trajectory, swept), swept=True))
-    moving = (joint_space_of(robot).active & (robot.lower < robot.upper)) | (
-        ends != (escape.stuck if escape else ends[0])
-    ).any(axis=0)
-    limits = Limits.of(robot, moving if velocity is None else moving | (velocity != 0), chosen.needs)
+    if plain and pipeline.is_default(space, planner, chosen):
+        curve = pipeline.by_default(space, ends, chosen, effort, seed, deadline, routes[0] if routes else None)
+        return finished(proven(space, curve, swept=True))
+    moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
+    limits = Limits.in_space(space, moving if velocity is None else moving | (velocity != 0), chosen.needs)
 
-    lead_in = None if velocity is None else coming_to_rest(space, ends[0], velocity, limits)
-    if lead_in:
-        ends = np.vstack([lead_in.end, ends[1:]])
+    stop = None if velocity is None else coming_to_rest(space, ends[0], velocity, limits, profile == "jerk_limited")
+    if stop:
+        ends = np.vstack([stop.motion.end, ends[1:]])
     space, planner = active_joints.keeping_idle_branches_still(space, ends, planner, seed, deadline)
-    own_space, curve = pipeline.step_by_step(space, ends, seed, deadline, planner, chosen, effort, limits, lead_in)
+    timing = PathTiming(space, limits, chosen, seed, deadline)
+    own_space, curve = pipeline.step_by_step(timing, ends, planner, effort, stop)
     measured = escape.stuck if escape else curve.start
     trajectory = proven(own_space, curve, swept=True, starts=[measured])
 
     def exempt_leg(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
-        leg = along_edges(np.array([start, end]), limits, chosen).scaled(_ESCAPE_SPEED)
+        leg = within_efforts(along_edges(np.array([start, end]), limits, chosen), limits).scaled(_ESCAPE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
         return proven(with_claimed_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.space import Space, validator_of, with_reduced_margins, with_torque
 from cspace.validation.explanations import explain_pose, headline, pose_along
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.all_of import AllOf
@@ -24,8 +26,13 @@ from robots.values import FloatArray, positive
 
 Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
 
+IMPROVING = "a route was found but was still being improved; allow longer, or lower the effort"
+
 _MAX_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
+
+# Once this event is set, every deadline in the context has passed.
+abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def _clock() -> float:
@@ -40,17 +47,24 @@ class Deadline:
 
     @property
     def left(self) -> float:
-        return self._end - _clock()
+        return -math.inf if (stop := abandoned.get()) and stop.is_set() else self._end - _clock()
 
-    def check(self, space: Space | None, ends: FloatArray, progress: str) -> None:
+    def check(self, what: str, cause: Cause | None = None) -> None:
         if self.left <= 0:
-            fault = explain_straight_move(space, ends) if space else Cause("timeout")
-            obstruction = f" {fault}" if fault.message else ""
-            raise PlanningTimeoutError(
-                f"no route was found in {self.seconds:g} s ({progress}); one may still exist.{obstruction} "
-                "Allow a longer timeout, lower the margin, or move what is in the way",
-                cause=replace(fault, kind="timeout", value=None, limit=self.seconds),
-            )
+            raise self.passed(what, cause)
+
+    def passed(self, what: str, cause: Cause | None = None) -> PlanningTimeoutError:
+        """`what` says what is left undone. The message of `cause` follows it, in sentences."""
+        cause = cause or Cause("timeout")
+        return PlanningTimeoutError(
+            f"the timeout of {self.seconds:g} s has passed, and {what}. {cause}".strip(),
+            cause=replace(cause, kind="timeout", value=None, limit=self.seconds),
+        )
+
+    def check_search(self, space: Space, ends: FloatArray, progress: str, found: Cause | None = None) -> None:
+        """For a search that has no route yet. `found` tells what was learnt of the reason."""
+        if self.left <= 0:
+            self.check(f"no route was found ({progress}); one may still exist", explain_blocking(space, ends, found))
 
 
 def checked_speed(speed: float) -> float:
@@ -65,10 +79,11 @@ def checked_effort(effort: float) -> float:
     return float(effort)
 
 
-def checked_space(space: Space) -> Space:
+def checked_space(space: Space, torque: float | None = None) -> Space:
+    """With `torque`, all that is planned in the result keeps within that fraction of the effort limits."""
     if not isinstance(space, Space):
         raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
-    return space
+    return space if torque is None else with_torque(space, torque, PlanningError)
 
 
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:
@@ -95,7 +110,8 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     free = validator_of(space).are_free(ends)
     if not free[0]:
         fault = _explain_end(space, ends[0])
-        raise PlanningError(f"the start {headline(fault)}: {fault}{_RECOVERY_HINT}", ends[0], cause=fault)
+        hint = _RECOVERY_HINT * (fault.kind != "effort")
+        raise PlanningError(f"the start {headline(fault)}: {fault}{hint}", ends[0], cause=fault)
     if not free[1:].any():
         fault, count = _explain_end(space, ends[1]), len(ends) - 1
         which = f"the goal {headline(fault)}" if count == 1 else f"all {count} goals are blocked; in the first"
@@ -152,10 +168,13 @@ def _explain_end(space: Space, q: FloatArray) -> Cause:
     return fault
 
 
-def explain_straight_move(space: Space, ends: FloatArray) -> Cause:
-    """It has no message if the move is free."""
-    block = validator_of(space).first_block_on(ends[:2])
-    if block is None:
-        return Cause("no route")
-    fault = explain_pose(space, pose_along(ends[:2], block.position))
-    return replace(fault, message=f"{block.position:.0%} of the way along the straight move, {fault}.")
+def explain_blocking(space: Space, ends: FloatArray, found: Cause | None = None) -> Cause:
+    """What blocks the straight move, and what else was `found`. Its data is of the latter, if that names anything."""
+    fault = Cause("no route")
+    if block := validator_of(space).first_block_on(ends[:2]):
+        fault = explain_pose(space, pose_along(ends[:2], block.position))
+        fault = replace(fault, message=f"{block.position:.0%} of the way along the straight move, {fault}.")
+    if found is None:
+        return fault
+    is_other = found.obstacle not in (None, fault.obstacle) or found.link is not None
+    return replace(found if is_other else fault, message=f"{fault} {found}".strip())

@@ -10,6 +10,7 @@ from cspace.collision.preparation import compile_mesh_kernels
 from cspace.space import Space
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
 from robots.model.building.planar_arm import planar
+from robots.model.robot import dynamics_of
 
 _START, _GOAL = (1.0, 0.0), (-1.0, 0.0)
 # Planning imports these only when it first needs them.
@@ -17,15 +18,19 @@ _SLOW_IMPORTS = ("numpy.ma", "numpy.random", "scipy.ndimage", "scipy.spatial", "
 
 
 def _post() -> Space:
-    return Space(planar([0.3, 0.25]), {"post": Sphere(0.03, at=(0.45, 0, 0))})
+    return Space(planar([0.3, 0.25], max_jerk=50), {"post": Sphere(0.03, at=(0.45, 0, 0))})
 
 
 @functools.cache
 def warm_planning() -> None:
-    """What a plan to joint values can need, from any start: moving, resting on something, or touching."""
+    """What a plan to joint values can need, with `torque` too, from any start: moving, resting or touching."""
     space = _post()
-    planners.plan(space, _START, _GOAL)
+    motion = planners.plan(space, _START, _GOAL)
+    planners.follow(space, [_START, (1.5, 0.5), (2, 0)])
+    dynamics_of(space.robot).efforts(motion.start)
+    dynamics_of(space.robot).peaks(motion.times, motion.coefficients)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
+    planners.plan(space, _START, _GOAL, planner=planners.rrt)
     space.contacts([0, 0])
     planners.plan(space, (0.1, 0), _START, recover=True)
     resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
@@ -40,6 +45,8 @@ def warm_everything() -> None:
         importlib.import_module(module)
     warm_planning()
     space = _post()
+    planners.plan(space, _START, _GOAL, profile="jerk_limited")
+    planners.plan(space, _START, _GOAL, profile="jerk_limited", start_velocity=[0.1, 0])
     corners = np.eye(4, 3) / 10
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))

@@ -51,7 +51,8 @@ def plan_through(
     """
     check_options("plan_through", options)
     names, goals = _named(waypoints)
-    goals = _checked(checked_space(space), names, goals, bool(options.get("recover")))
+    space = checked_space(space, options.pop("torque", None))
+    goals = _checked(space, names, goals, bool(options.get("recover")))
     waits, radii = _by_waypoint(pause, "pause", names), _by_waypoint(blend, "blend", names)
     radii = [0.0 if wait else radius for wait, radius in zip(waits, radii, strict=True)]
     if any(radii[1:-1]) or any(isinstance(goal, Move) for goal in goals):

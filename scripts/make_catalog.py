@@ -16,7 +16,8 @@ from scipy.spatial.transform import Rotation
 
 import robots
 from robots.formats.urdf import read_urdf
-from robots.model.description import Description, Joint
+from robots.formats.urdf.links import TENSOR
+from robots.model.description import Description, Inertia, Joint
 from robots.values import FloatArray
 from scripts.fit_bodies import enclosing_bodies, hull
 
@@ -78,11 +79,20 @@ def add_joint(root: ElementTree.Element, joint: Joint) -> None:
     if joint.kind == "fixed":
         return
     ElementTree.SubElement(element, "axis", xyz=words(joint.axis))
-    bounds = {"lower": joint.lower, "upper": joint.upper, "velocity": joint.velocity, "effort": 0}
+    bounds = {"lower": joint.lower, "upper": joint.upper, "velocity": joint.velocity, "effort": joint.effort}
     ElementTree.SubElement(element, "limit", {key: words((v,)) for key, v in bounds.items() if math.isfinite(v)})
     if mimic := joint.mimic:
         factors = {"multiplier": words((mimic.multiplier,)), "offset": words((mimic.offset,))}
         ElementTree.SubElement(element, "mimic", joint=mimic.leader, attrib=factors)
+
+
+def add_inertia(link: ElementTree.Element, inertia: Inertia) -> None:
+    """Its tensor is turned into the link's axes."""
+    element, axes = ElementTree.SubElement(link, "inertial"), inertia.at.rotation
+    tensor = (axes @ inertia.matrix @ axes.T)[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
+    ElementTree.SubElement(element, "origin", xyz=words(inertia.at.position))
+    ElementTree.SubElement(element, "mass", value=words((inertia.mass,)))
+    ElementTree.SubElement(element, "inertia", dict(zip(TENSOR, words(tensor).split(), strict=True)))
 
 
 def write_robot(name: str, description: Description) -> None:
@@ -98,6 +108,8 @@ def write_robot(name: str, description: Description) -> None:
         )
     for link in description.links:
         element = ElementTree.SubElement(root, "link", name=link)
+        if link in description.inertias:
+            add_inertia(element, description.inertias[link])
         if bodies := fitted.get(link):
             write_bodies(bodies, folder / f"{link}.ply")
             print(f"{link}: {len(bodies)} bodies, {sum(map(len, bodies))} vertices", flush=True)

@@ -95,6 +95,7 @@ def calls(it):
         "robots.Pose.from_matrix": (robots.Pose.from_matrix, np.eye(4)),
         "robots.Robot.fk": (arm.fk, A),
         "robots.Robot.jacobian": (arm.jacobian, A),
+        "robots.Robot.inverse_dynamics": (it.so101.inverse_dynamics, it.start),
         "robots.Robot.with_tool": (arm.with_tool, it.box),
         "robots.Robot.mounted_on": (arm.mounted_on, arm),
         "robots.Robot.shapes_at": (arm.shapes_at, A),

@@ -18,6 +18,7 @@ from cspace.collision.model.compiled_arm import FURTHEST, without_margins
 from cspace.collision.model.pruning import lipschitz_constants
 from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
+from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
 from cspace.collision.preparation import compile_arm
 from cspace.collision.queries import check_ends, check_poses, in_slices, measure_gaps, sweep_curves
 from cspace.collision.thread_memory import JobMemory
@@ -27,6 +28,7 @@ from cspace.held import Held
 from cspace.margins import Margins
 from robots._jit.bundle import Address
 from robots.geometry.shapes import Shape
+from robots.model.configuration import LIMIT_NOISE
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
@@ -188,7 +190,10 @@ class Checker:
 
     @cached_property
     def certifying(self) -> Checker:
-        """The checker for proofs. It does not keep the planners' slack, and leaves the joints' limits to its caller."""
+        """The checker for proofs. It does not keep the planners' slack, and leaves the joints' limits to its caller.
+
+        Those include the limits on effort.
+        """
         model, reliefs, cones = self.model, self.model.reliefs.copy(), self.model.cones.copy()
         reliefs["margin"] -= SLACK
         reliefs["granted"] = _GRANTED_TO_PROOFS * reliefs["within"]
@@ -198,7 +203,7 @@ class Checker:
         tables = {
             name: getattr(model, name) - np.float32(SLACK) for name in ("margins", "part_margins", "pair_margins")
         }
-        return self.replaced(arm=arm, **tables, reliefs=reliefs, cones=cones)
+        return self.replaced(arm=arm, **tables, reliefs=reliefs, cones=cones, **NO_WEIGHTS)
 
     def with_room(self, room: float) -> Checker:
         """A checker that asks for more than the margins to the scene, of the obstacles that can come within them."""
@@ -208,6 +213,13 @@ class Checker:
 
     def with_cones(self, indices: Sequence[int]) -> Checker:
         return self.replaced(cones=self.model.cones[list(indices)])
+
+    def with_weights(self, bodies: RecordArray, limits: FloatArray) -> Checker:
+        """A checker in which a pose is free only if holding these bodies needs less than the limits."""
+        arm = self.model.arm
+        if (len(bodies), len(limits)) != (len(arm.bodies), self._joint_count):
+            raise SpaceError("the masses belong to another robot")
+        return self.replaced(**weight_tables(bodies, limits, np.maximum(-arm.lower, arm.upper) + LIMIT_NOISE))
 
     def named(self, pair: Pair) -> list[Check]:
         """The checks that have these names. There are two if a link and an obstacle share one."""

@@ -6,8 +6,8 @@ A kernel takes `*validator.addresses` first, and opens them with `open_model` an
 
 from cspace.collision.continuous.conservative_advancement import (
     edge_is_free,
-    sample_curve,
     sample_edge,
+    sample_lanes,
     sweep,
     sweep_edge,
 )
@@ -26,8 +26,8 @@ __all__ = [
     "edge_is_free",
     "open_model",
     "open_workspace",
-    "sample_curve",
     "sample_edge",
+    "sample_lanes",
     "sweep",
     "sweep_edge",
     "wrapped",

@@ -11,6 +11,7 @@ from cspace.collision.model.compiled_arm import UNIFORM_MARGINS
 from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
+from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
@@ -84,6 +85,7 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
         nearby=nearby,
         reliefs=model.reliefs[:0],
         cones=model.cones[:0],
+        **NO_WEIGHTS,
     )
 
 

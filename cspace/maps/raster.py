@@ -61,6 +61,9 @@ def rasterize(
     for cone in validator.cones:
         for cells, configurations in _chunks(rest, columns, axes, 16):
             own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
+    if dynamics := validator.dynamics:
+        for cells, configurations in _chunks(rest, columns, axes, 16):
+            own.ravel()[cells] |= (np.abs(dynamics.efforts(configurations)) > dynamics.limits).any(axis=1)
     return Raster(names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
 
 

@@ -16,6 +16,7 @@ from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
 from cspace.space import Space, validator_of, widened_to, with_claimed_reliefs, without_pairs
 from cspace.validation import sweeps
+from cspace.validation.efforts import effort_violations
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
     first_waypoint_outside,
@@ -34,8 +35,9 @@ from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, proven_limits, with_proof
+from robots.trajectory.efforts import can_bound_efforts
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import TIME_ROUNDING, Exemption, Proof
+from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -53,6 +55,8 @@ def certify(
 ) -> Trajectory:
     """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
 
+    Efforts are among those limits if the space comes from `with_torque`.
+
     - `exemptions`: stretches on which pairs may touch, and a joint may be past a limit, if neither gets worse.
     - `swept`: the caller's kernels have swept every piece in this space already, for all pairs that are not exempt.
     - `grasping`: an exemption may let the gripper close on one obstacle.
@@ -63,7 +67,8 @@ def certify(
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits
     within = plainly_within(curve, limits)
-    if not (within and swept and not exemptions):
+    dynamics = validator_of(space).dynamics
+    if not (within and swept and not exemptions and not dynamics):
         if not within:
             require_usable(curve)
             limits = limits_from(robot, curve.start, *starts)
@@ -72,7 +77,8 @@ def certify(
         findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, swept)
         if first := next(findings, None):
             raise NotProvenError(first, findings, curve.at)
-    return with_proof(curve, _proof(space, tuple(exemptions)), limits)
+    loadings = (Loading(0.0, dynamics),) if dynamics and can_bound_efforts(curve) else ()
+    return with_proof(curve, _proof(space, tuple(exemptions), loadings), limits)
 
 
 def certify_path(
@@ -85,7 +91,7 @@ def certify_path(
         findings = _path_findings(space, waypoints, row)
         if first := next(findings, None):
             raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
-    return make_path(waypoints, searched, space.robot.joint_names, _proof(space, ()), space)
+    return make_path(waypoints, searched, space.robot.joint_names, _proof(space), space)
 
 
 def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
@@ -119,9 +125,9 @@ def require_usable(curve: Trajectory) -> None:
         raise SpaceError(f"a trajectory's degree must be at most {MAX_DEGREE}, and its values below a million")
 
 
-def _proof(space: Space, exemptions: tuple[Exemption, ...]) -> Proof:
+def _proof(space: Space, exemptions: tuple[Exemption, ...] = (), loadings: tuple[Loading, ...] = ()) -> Proof:
     validator = validator_of(space)
-    return Proof(*validator.terms, validator.reliefs, exemptions)
+    return Proof(*validator.terms, validator.reliefs, exemptions, loadings)
 
 
 def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:
@@ -155,6 +161,9 @@ class _Examination:
         robot = self.space.robot
         if not within_limits and (rates := list(rate_violations(robot, self.curve))):
             yield rates.copy
+        validator = validator_of(self.space)
+        if validator.dynamics and (efforts := list(effort_violations(validator, validator.dynamics, self.curve))):
+            yield efforts.copy
         for begin, stretch, exemptions in self._stretches():
             lower, upper = self.limits[:2]
             if exemptions:

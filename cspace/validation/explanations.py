@@ -16,7 +16,7 @@ def explain_pose(space: Space, q: FloatArray) -> Cause:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
     if fault := validator_of(space).cone_fault(q):
         return fault
-    if (fault := range_fault(space.robot, q)) and not space.contacts(q):
+    if (fault := range_fault(space.robot, q) or validator_of(space).holding_fault(q)) and not space.contacts(q):
         return fault
     return explain_contacts(space, q)
 
@@ -48,4 +48,5 @@ def pose_along(waypoints: FloatArray, position: float) -> FloatArray:
 
 def headline(fault: Cause) -> str:
     """What to say of a pose before the fault's own words."""
-    return {"cone": "breaks the constraint", "position": "is out of range"}.get(fault.kind, "is in collision")
+    words = {"cone": "breaks the constraint", "position": "is out of range", "effort": "cannot be held"}
+    return words.get(fault.kind, "is in collision")

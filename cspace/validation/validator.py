@@ -17,11 +17,13 @@ from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
+from cspace.loads import HOLDING_RESERVE, holding_fault
 from cspace.margins import Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
 from robots.arguments import explains_arguments
 from robots.digests import Record, spelt
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
 from robots.geometry.shapes import digest_of
 from robots.model.configuration import LARGEST_VALUE
@@ -34,6 +36,8 @@ from robots.values import BoolArray, FloatArray, IntArray, cached_property
 _RELIEF_FRACTION = 0.75
 _RELIEF_MARGINS = 20
 _RELIEF_ROOM = 1e-4
+# A pair whose gap stays as it is while each joint moves it this many margins either way keeps its relief for good.
+_PROBING_MARGINS, ANYWHERE = 10, LARGEST_VALUE / 2
 # A sliding pair has regained its margin once it is this far beyond it. That is judged on samples, so its relief reaches
 # this many times as far.
 _REGAINED, _BEYOND_SAMPLES = 1e-3, 1.3
@@ -78,6 +82,8 @@ class MotionValidator:
     reliefs: tuple[Relief, ...] = ()
     # False once some checks are left out. Such a validator serves to search and explain, and no proof can name it.
     is_complete: bool = True
+    # If efforts are limited: a pose is then free only if the joints can hold it, and a proof bounds the efforts.
+    dynamics: Dynamics | None = None
 
     def are_free(self, poses: FloatArray) -> BoolArray:
         """For each row, whether it is clear, and within the limits and the cones."""
@@ -102,6 +108,11 @@ class MotionValidator:
         distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
         order = np.argsort(distances, kind="stable")
         return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
+
+    @property
+    def checks(self) -> IntArray:
+        """A `Check` in each row."""
+        return self.checker.checks
 
     def checks_against(self, obstacle: str) -> list[Check]:
         return list(self.checker.against(obstacle))
@@ -158,6 +169,13 @@ class MotionValidator:
     def cone_fault(self, q: FloatArray) -> Cause | None:
         return next(filter(None, (cone.fault(self.robot, q) for cone in self.cones)), None)
 
+    def holding_fault(self, q: FloatArray) -> Cause | None:
+        return holding_fault(self.robot, self.held, self.dynamics, q) if self.dynamics else None
+
+    def with_dynamics(self, dynamics: Dynamics) -> MotionValidator:
+        checker = self.checker.with_weights(dynamics.bodies, dynamics.limits * (1 - HOLDING_RESERVE))
+        return self._variant(dynamics=dynamics, checker=checker)
+
     def with_reduced_margins(self, ends: Iterable[ArrayLike]) -> MotionValidator:
         """With smaller margins near each end, for just the pairs that are too close there."""
         checks, reliefs = [], []
@@ -167,8 +185,19 @@ class MotionValidator:
                 if contact.distance and (full := self.full_margin(check)):
                     smaller = self._reduced_margin(check, contact.distance)
                     checks.append(check)
-                    reliefs.append(Relief(contact.link, contact.other, smaller, end, _RELIEF_MARGINS * full))
+                    within = ANYWHERE if self._keeps_its_gap(check, np.array(end), smaller) else _RELIEF_MARGINS * full
+                    reliefs.append(Relief(contact.link, contact.other, smaller, end, within))
         return self.with_reliefs(checks, reliefs)
+
+    def _keeps_its_gap(self, check: Check, q: FloatArray, reduced_margin: float) -> bool:
+        """Whether no joint takes a pair out of its margin or any closer, as with a turret just above its table."""
+        constants, full = self.lipschitz_constants(check), self.full_margin(check)
+        steps = np.diag(_PROBING_MARGINS * full / constants.clip(1e-9))[constants > 0]
+        poses = np.clip(q + np.vstack([steps, -steps]), self.robot.lower, self.robot.upper)
+        distances = self.checker.distances(poses, check[None], np.zeros(1, int))
+        return bool(
+            ((reduced_margin < distances) & (distances < full + self.checker.rounding(check) + _RELIEF_ROOM)).all()
+        )
 
     def reliefs_sliding_from(self, poses: FloatArray, resting: Sequence[Check]) -> tuple[list[Check], list[Relief]]:
         """For the first of some poses along a motion. Each relief lasts until its pair has regained its margin.
@@ -214,7 +243,7 @@ class MotionValidator:
             return self
         return self._variant(reliefs=(*self.reliefs, *reliefs), checker=self.checker.with_reliefs(checks, reliefs))
 
-    def without_pairs(self, checks: Sequence[Check]) -> MotionValidator:
+    def without_pairs(self, checks: Sequence[Check] | IntArray) -> MotionValidator:
         """Without some checks."""
         return self._variant(checker=self.checker.without_pairs(checks), is_complete=False) if len(checks) else self
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins
+from cspace.loads import dynamics_fault, dynamics_with
+from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins, with_torque
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
+from cspace.validation.efforts import effort_fractions
 from cspace.validation.violations import NotProvenError, Violation
 from robots.arguments import explains_arguments
 from robots.model.limits import RATES
@@ -33,11 +35,12 @@ class Verdict:
     """It is true if the trajectory passed. `trajectory` then carries its proof, and otherwise none.
 
     - `violations` holds the first of each kind, earliest first. Each has a `time`, a `message` and a `kind`:
-      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration" or "jerk". Like an error, it
-      has a `joint`, `link`, `obstacle`, `value` and `limit`.
+      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration", "jerk" or "effort". Like an
+      error, it has a `joint`, `link`, `obstacle`, `value` and `limit`.
     - `violation` and `time` tell of the earliest.
     - `clearance` is the least distance to the scene that dense samples found, in metres.
     - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest fraction of each joint's limit in use.
+      It has "effort" too, if the masses and the limits on effort are known.
     """
 
     trajectory: Trajectory
@@ -52,11 +55,14 @@ class Verdict:
 
 
 @explains_arguments
-def verify(space: Space, trajectory: Trajectory) -> Verdict:
+def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None) -> Verdict:
     """Sweep the whole curve, and hold it against every limit that the robot has.
 
     Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
     those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
+
+    Efforts count only if `torque`, a fraction of their limits, is given or is in its proof. For samples they are
+    estimated, and the new proof then has no `torque`.
 
     It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
     geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
@@ -67,13 +73,18 @@ def verify(space: Space, trajectory: Trajectory) -> Verdict:
     watched = {part.link for part in validator.held.values()} | {cone.link for cone in validator.cones}
     trajectory = in_joint_order(space.robot, trajectory, watched)
     violations: tuple[Violation, ...] = ()
+    has_dynamics = dynamics_fault(space.robot, validator.held) is None
+    if torque is None and has_dynamics and trajectory.proof:
+        torque = trajectory.proof.torque
     try:
-        result = certify_again(space, trajectory)
+        result = certify_again(with_torque(space, torque), trajectory)
     except NotProvenError as error:
         result, violations = without_proof(trajectory), error.violations()
     shares = dict(
         zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
     )
+    if has_dynamics:
+        shares["effort"] = effort_fractions(dynamics_with(space.robot, validator.held, 1.0), trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from planners.cartesian.corners import Corners
 from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
-from planners.timing.constraints import PathCells
+from planners.timing.cells import PathCells
 from robots.errors import Cause
 from robots.trajectory import polynomials
 from robots.values import BoolArray, FloatArray

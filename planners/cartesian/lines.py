@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from cspace.validation.violations import NotProvenError
 from planners.active_joints import moving
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
@@ -59,16 +59,17 @@ def plan_line(
     deviation: float = 1e-3,
     speed: float = 1.0,
     max_tool_speed: float | None = None,
+    torque: float | None = None,
 ) -> Trajectory:
     """A proven motion that takes the goal's link straight there, never more than `deviation` metres off the line.
 
     What the goal asks of the orientation turns evenly on the way. No joint jumps: where the arm would have to change
     its posture, it is an error that says how far the line got. A held object may rest on something at an end,
-    and a pair that is within its margin at an end may slide on at that gap.
+    and a pair that is within its margin at an end may slide on at that gap. `torque` is as for `plan`.
     """
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")
-    space = for_link(checked_space(space), goal.link)
+    space = for_link(checked_space(space, torque), goal.link)
     deviation, speed = checked_size(deviation, "deviation"), checked_speed(speed)
     # The cap holds before `speed` slows the whole motion.
     cap = math.inf if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed")
@@ -100,7 +101,9 @@ def straight_line(
     robot = space.robot
     origin = kinematics_of(robot).link_frame(start, robot.tool)
     require_in_range(goal.position)
-    if curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed):
+    if not validator_of(space).dynamics and (
+        curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed)
+    ):
         with suppress(NotProvenError):
             return proven_between_close_ends(space, curve)
     table = read_poses([goal], robot.tool)

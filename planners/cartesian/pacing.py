@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cspace.space import Space
 from cspace.validation.limits import plainly_within
 from planners.cartesian.tool_path import ToolPath
 from planners.cartesian.tracker import DeadEndError
+from planners.timing.cells import PathCells
 from planners.timing.constraints import (
     JointVelocity,
-    PathCells,
     Rows,
     TimingConstraint,
     joint_constraints,
@@ -46,9 +47,9 @@ class Paced(NamedTuple):
     s: FloatArray
 
 
-def paced(robot: Robot, path: ToolPath, fit: PathCells, speed: float) -> Paced:
+def paced(space: Space, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     """`fit` has `s` as its last column. The joints keep to a fraction `speed` of their pace."""
-    limits = Limits.of(robot, fit.moving[:-1], 2)
+    robot, limits = space.robot, Limits.in_space(space, fit.moving[:-1], 2)
     joints = joint_constraints(limits, speed)
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None
@@ -65,7 +66,7 @@ def paced(robot: Robot, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     if tool and path.keeps_speed and _must_reach_speed(path, s):
         _require_speed(path, timing, tool, joints, s)
     curve = timing.trajectory(robot.joint_names)
-    if not plainly_within(curve, joint_space_of(robot).limits):
+    if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
         curve = slowed_to_meet(joints, curve)
     return Paced(curve, timing.times * (curve.duration / timing.times[-1]), s)
 

@@ -158,7 +158,7 @@ class PathFollower:
         if (nodes.q != nodes.q[0]).any():
             fit = fitted(self._tracker, nodes, fraction)
             self._check_time()
-            return paced(robot, self.path, fit, self.speed)
+            return paced(self.space, self.path, fit, self.speed)
         still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
         return Paced(still, np.zeros(2), nodes.s[[0, -1]])
 

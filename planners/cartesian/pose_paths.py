@@ -43,6 +43,7 @@ def follow_poses(
     speed: float = 1.0,
     seed: int = 0,
     timeout: float = 10.0,
+    torque: float | None = None,
 ) -> Trajectory:
     """A proven motion that takes the tool through the poses in turn, with no joint jumping.
 
@@ -55,13 +56,14 @@ def follow_poses(
       limits allow, or a fraction `speed` of that.
     - `deviation`, `angle_deviation`: how far the tool may be from the straight segments between the poses, in metres
       and radians. The angle is by default 0.01 rad for each millimetre.
+    - `torque`: as for `plan`.
     """
     deadline, seed, speed = Deadline(timeout), checked_seed(seed), checked_speed(speed)
     table = read_poses(poses, checked_space(space).robot.tool)
     count = len(table.tolerances)
     if not 1 <= count <= MAX_POSES:
         raise PlanningError(f"a path needs from 1 to {MAX_POSES:,} poses, and this has {count:,}")
-    space = for_link(space, table.link)
+    space = for_link(checked_space(space, torque), table.link)
     path = uniform_path(
         table if count > 1 else table.followed_by(table),
         checked_size(deviation, "deviation"),

@@ -15,7 +15,7 @@ from planners.cli.plan import report_proof
 from planners.cli.sources import load_keywords
 from planners.cli.terminal import Terminal
 from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
-from planners.request import explain_straight_move
+from planners.request import explain_blocking
 from planners.view.pictures import save_animation, save_map
 from robots.errors import ModelError
 
@@ -36,7 +36,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         arm = robots.load(options.robot, max_velocity=2.0, max_acceleration=5.0, **load_keywords(options))
         space = cspace.Space(arm, SCENE)
         touching = cspace.Space(arm, SCENE, margin=0)
-        terminal.say(f"1. The straight move fails. {explain_straight_move(touching, np.array([START, GOAL]))}")
+        terminal.say(f"1. The straight move fails. {explain_blocking(touching, np.array([START, GOAL]))}")
 
     cells, took = timed("Mapping", lambda: space.rasterize(JOINTS, RESOLUTION, fixed=START))
     shadows = ", ".join(f"{name} {shadow.mean():.0%}" for name, shadow in cells.shadows.items())

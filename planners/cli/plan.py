@@ -2,6 +2,7 @@
 
 import argparse
 
+from cspace.validation.validator import ANYWHERE
 from planners.cli.terminal import Terminal
 from planners.problems.problem import Problem, read_problem
 from robots.trajectory.trajectory import Trajectory
@@ -36,7 +37,10 @@ def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     proof = trajectory.proof
     assert proof is not None
     terminal.say(f"It is proven to stay {proof.margin * 1000:g} mm from the scene, and clear of itself.")
-    for link, other, margin in dict.fromkeys((r.link, r.other, f"{r.margin * 1000:.2f}") for r in proof.reliefs):
-        terminal.say(f"  Near an end, {link} keeps only {margin} mm from {other}.")
+    if proof.torque:
+        terminal.say(f"It is proven to need at most {proof.torque:.0%} of each joint's effort limit.")
+    reliefs = ((r.link, r.other, f"{r.margin * 1000:.2f}", r.within >= ANYWHERE) for r in proof.reliefs)
+    for link, other, margin, anywhere in dict.fromkeys(reliefs):
+        terminal.say(f"  {'All the way' if anywhere else 'Near an end'}, {link} keeps only {margin} mm from {other}.")
     for stretch in proof.exemptions:
         terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is exempt, as {stretch.reason}.")

@@ -15,7 +15,8 @@ _MANY_SAMPLES = 20
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Checking"):
         trajectory = Trajectory.load(options.trajectory)
-        verdict = verify(read_problem(options.problem, motion=False).space, trajectory)
+        problem = read_problem(options.problem, motion=False)
+        verdict = verify(problem.space, trajectory, torque=problem.options.get("torque"))
     terminal.say(f"Read a motion of {trajectory.duration:.3f} s.")
     pieces = len(trajectory.coefficients)
     if not trajectory.limited and _MANY_SAMPLES <= pieces <= trajectory.duration:

@@ -146,7 +146,8 @@ def free_solutions(
     if usable.any():
         return found.only(usable).distinct(start)
     fault = explain_pose(space, found.q[0])
-    raise UnreachableError(f"{goal} is reachable only in collision; at best, {fault}", found.q[0], cause=fault)
+    where = "in poses that cannot be held" if fault.kind == "effort" else "in collision"
+    raise UnreachableError(f"{goal} is reachable only {where}; at best, {fault}", found.q[0], cause=fault)
 
 
 def plainly_free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> FloatArray:

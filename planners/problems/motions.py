@@ -55,6 +55,7 @@ def read_pick(entry: Entry, robot: Robot, start: FloatArray) -> dict[str, Any]:
         "grasps",
         "tilt",
         "blend",
+        "mass",
     )
     job: dict[str, Any] = {}
     for key, value in entry.mapping(known, ["object"]).items():
@@ -69,7 +70,9 @@ def read_pick(entry: Entry, robot: Robot, start: FloatArray) -> dict[str, Any]:
         elif key in ("direction", "axis"):
             job[key] = value.numbers(3)
         else:
-            job[key] = value.integer() if key == "retries" else value.number("rad" if key == "tilt" else "m")
+            job[key] = (
+                value.integer() if key == "retries" else value.number({"tilt": "rad", "mass": None}.get(key, "m"))
+            )
     return job
 
 

@@ -38,9 +38,9 @@ SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "margins", "allo
 _KEYS = (
     *("version", "robot", *SPACE_KEYS, "hold", "cone"),
     *("start", "goal", "goals", "waypoints", "blend", "path", "pick"),
-    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints"),
+    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints", "torque"),
 )
-_PATH_OPTIONS = {"speed", "seed", "timeout"}
+_PATH_OPTIONS = {"speed", "seed", "timeout", "torque"}
 _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 
 
@@ -160,11 +160,12 @@ def _constrained(space: Space, entry: Entry | None) -> Space:
 
 def _holding(space: Space, entry: Entry | None, start: FloatArray) -> Space:
     for name, held in (entry.mapping() if entry else {}).items():
-        fields = held.mapping(["link", "touch"])
+        fields = held.mapping(["link", "touch", "mass"])
         link = fields["link"].text() if "link" in fields else None
         touch = [one.text() for one in fields["touch"].items()] if "touch" in fields else None
+        mass = fields["mass"].number() if "mass" in fields else None
         with held.blamed():
-            space = space.attach(name, start, link=link, touch=touch)
+            space = space.attach(name, start, link=link, touch=touch, mass=mass)
     return space
 
 
@@ -214,7 +215,7 @@ def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if "seed" in fields:
         options["seed"] = fields["seed"].integer()
-    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None)):
+    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None), ("torque", None)):
         if key in fields:
             options[key] = fields[key].number(unit)
     if joints := fields.get("joints"):

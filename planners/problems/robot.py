@@ -16,7 +16,7 @@ _RATES = ("max_velocity", "max_acceleration", "max_jerk")
 _MAX_PARTS = 64
 _LOAD_KEYS = (
     *("source", "srdf", "limits", "package_paths", "xacro_args", "joints", "fixed", "tool", "gripper", "base"),
-    *("ignore_pairs", *_RATES),
+    *("ignore_pairs", *_RATES, "max_effort"),
 )
 
 

@@ -51,7 +51,11 @@ class AStar:
     ) -> JointPath:
         deadline = Deadline(timeout)
         space, ends = solved_ends(space, start, goal, 0, deadline)
-        cells = space.rasterize(self.joints, self.resolution, fixed=ends[0])
+
+        def check_time(done: float) -> None:
+            deadline.check(f"only {done:.0%} of the map was drawn; use coarser cells, or allow longer")
+
+        cells = space.rasterize(self.joints, self.resolution, fixed=ends[0], progress=check_time)
         return _Router(cells, space, ends, self.diagonal, self.keep_away).route(deadline)
 
 
@@ -163,7 +167,7 @@ class _Router:
         while True:
             search = self._prepared(sources, targets, sorted(bans))
             while (reached := grid.run(search.address)) == grid.PAUSED:
-                deadline.check(self.space, self.ends, "the search of the map did not end")
+                self._check_time(deadline, "the search of the map did not end")
                 if 2 * (max(search.heap.size, search.stack_size) + len(self.moves) + len(targets)) > len(search.stack):
                     search.heap.entries, search.stack = np.tile(search.heap.entries, 2), np.tile(search.stack, 2)
             if reached == grid.EXHAUSTED:
@@ -179,7 +183,12 @@ class _Router:
                 waypoints = np.concatenate([waypoints[:1], inner, waypoints[-1:]])
                 return found_path(waypoints, self.space, functools.partial(_searched_poses, self.map, search.state))
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
-            deadline.check(self.space, self.ends, f"{len(bans)} moves between free cells were blocked")
+            self._check_time(deadline, f"{len(bans)} moves between free cells were blocked")
+
+    def _check_time(self, deadline: Deadline, progress: str) -> None:
+        if self.space:
+            deadline.check_search(self.space, self.ends, progress)
+        deadline.check(progress)
 
     def _unwound(self, waypoints: FloatArray) -> FloatArray:
         return joint_space_of(self.space.robot).unwound(waypoints) if self.space else waypoints
@@ -255,8 +264,8 @@ class _Router:
             return message
         names = dict.fromkeys(self._separating(reached, target) + [self._blocker(ban) for ban in sorted(bans)[:8]])
         return (
-            f"{message}. They are parted from it by {' and '.join(names)}; "
-            f"try finer cells, joints beyond {listed(self.map.joints)}, or planners.rrt_connect"
+            f"{message}. They are parted from it by {' and '.join(names)}. "
+            f"Only moves of {listed(self.map.joints)} between these cells were searched"
         )
 
     def _separating(self, reached: BoolArray, target: int) -> list[str]:

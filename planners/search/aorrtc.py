@@ -43,7 +43,8 @@ class Anytime:
         for number in range(1, rounds + 1):
             if len(paths[0].waypoints) == 2 and len(ends) == 2:
                 return paths[0]
-            deadline.check(None, ends, f"{number - 1} of the {rounds} rounds had ended")
+            progress = f"only {number - 1} of the {rounds} rounds had ended"
+            deadline.check(f"a route was found, but {progress}; allow longer, or ask for fewer rounds")
             found = connect(
                 space,
                 ends,

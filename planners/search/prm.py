@@ -36,6 +36,8 @@ _JOINS_TRIED = 8
 # An end that sees no node grows a tree to any of this many, for this many slices of effort.
 _ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
 _MAX_SAMPLES = 1_000_000
+# The deadline is looked at after so many poses, and so many nodes' neighbours or edges.
+_POSES_IN_A_BATCH, _BATCH = 50_000, 1000
 
 
 @explains_arguments
@@ -73,7 +75,7 @@ class Roadmap(Frozen):
         inside = [np.clip(q, robot.lower, robot.upper) for q in wanted]
         wanted = [near if np.abs(near - q).max() <= LIMIT_NOISE else q for near, q in zip(inside, wanted, strict=True)]
         nodes = _free_samples(space, samples, wanted[0] if wanted else joint_space_of(robot).middle, seed, deadline)
-        edges = _proven_edges(space, nodes)
+        edges = _proven_edges(space, nodes, deadline)
         nodes, edges = _largest_component(nodes, edges)
         for q in wanted:
             if not space.is_free(q):
@@ -163,6 +165,7 @@ class Roadmap(Frozen):
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
         same = terms == validator_of(space).terms and reliefs == validator_of(space).reliefs[: len(reliefs)]
+        same &= not validator_of(space).dynamics
         usable = np.ones(len(self.nodes), np.bool_)
         if not same:
             in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)
@@ -209,7 +212,7 @@ class Roadmap(Frozen):
                 return route[::-1]
             free = _free_edges(space, *self.nodes[self.edges[unknown].T])
             states[unknown] = np.where(free, kernels.FREE, kernels.BLOCKED)
-            deadline.check(space, ends, "edges of the roadmap kept failing in this scene")
+            deadline.check_search(space, ends, "edges of the roadmap kept failing in this scene")
         return None
 
     def __repr__(self) -> str:
@@ -220,9 +223,10 @@ def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadlin
     robot, random, nodes = space.robot, np.random.default_rng(seed), np.empty((0, len(rest)))
     lower, upper = (np.where(joint_space_of(robot).active, limit, rest) for limit in joint_space_of(robot).finite_range)
     while len(nodes) < count:
-        deadline.check(None, nodes, f"only {len(nodes)} free poses were found for the roadmap")
         poses = random.uniform(lower, upper, (count, len(rest)))
-        nodes = np.vstack([nodes, poses[space.is_free(poses)]])
+        for some in np.array_split(poses, 1 + count // _POSES_IN_A_BATCH):
+            deadline.check(f"only {len(nodes):,} free poses were found for the roadmap")
+            nodes = np.vstack([nodes, some[space.is_free(some)]])
     return nodes[:count]
 
 
@@ -233,16 +237,24 @@ def _free_edges(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray
     return free
 
 
-def _proven_edges(space: Space, nodes: FloatArray) -> IntArray:
+def _proven_edges(space: Space, nodes: FloatArray, deadline: Deadline) -> IntArray:
     from scipy.spatial import cKDTree
 
     wraps = space.robot.wraps
     # A box size of zero means that the axis does not wrap.
     points = np.where(wraps, nodes % (2 * np.pi), nodes - nodes.min(axis=0))
-    neighbours = cKDTree(points, boxsize=wraps * 2 * np.pi).query(points, min(_NEIGHBOURS + 1, len(nodes)))[1][:, 1:]
-    edges = np.column_stack([np.repeat(np.arange(len(nodes)), neighbours.shape[1]), neighbours.ravel()])
-    edges = np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
-    return edges[_free_edges(space, *nodes[edges.T])]
+    tree, count, keys, free = cKDTree(points, boxsize=wraps * 2 * np.pi), len(nodes), [], []
+    for first in range(0, count, _BATCH):
+        deadline.check(f"only {first:,} of the roadmap's {count:,} nodes had their neighbours; take fewer samples")
+        neighbours = tree.query(points[first : first + _BATCH], min(_NEIGHBOURS + 1, count))[1][:, 1:]
+        own = first + np.arange(len(neighbours), dtype=np.int64)[:, None]
+        keys.append(np.minimum(own, neighbours) * count + np.maximum(own, neighbours))
+    ordered = np.sort(np.concatenate(keys), axis=None)
+    edges = np.column_stack(np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], count))
+    for first in range(0, len(edges), _BATCH):
+        deadline.check(f"only {first:,} of the roadmap's {len(edges):,} edges were proven; take fewer samples")
+        free.append(_free_edges(space, *nodes[edges[first : first + _BATCH].T]))
+    return edges[np.concatenate(free)]
 
 
 def _largest_component(nodes: FloatArray, edges: IntArray) -> tuple[FloatArray, IntArray]:

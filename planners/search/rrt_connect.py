@@ -1,7 +1,7 @@
 """RRT-Connect (Kuffner and LaValle, 2000): the planners, and the memory that their kernels work in."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -14,17 +14,22 @@ from planners.inverse_kinematics.damped_least_squares import SolverState, new_st
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from planners.proving import found_path
-from planners.request import Deadline, Goal, checked_ends, explain_straight_move
+from planners.request import Deadline, Goal, checked_ends, explain_blocking
 from planners.sampling import RANGE, checked_seed
+from planners.search.obstruction import obstruction
 from planners.search.retraction import new_retractor
-from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, PAUSED, Search, search_a_slice
+from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, Search, search_a_slice
 from planners.search.tree import NO_PARENT, enlarged, new_tree
 from robots.arguments import explains_arguments
+from robots.errors import Cause
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
 _FIRST_CAPACITY = 4096
+# Half way through its timeout, a search spends up to half of what is left on the cause, and then goes on. A shorter
+# timeout than this is a control loop's, and goes wholly to the search.
+_MIN_TIMEOUT_TO_EXPLAIN, _MAX_SECONDS_TO_EXPLAIN = 0.1, 5.0
 
 
 @explains_arguments
@@ -64,20 +69,59 @@ def connect(
 
     It gives None only if it has a number of `slices` of effort, and uses them up.
     """
+    route = _route(space, ends, seed, deadline, one_tree, bound, slices)
+    return None if route is None else found_path(route, space)
+
+
+def _route(
+    space: Space, ends: FloatArray, seed: int, deadline: Deadline, one_tree: bool, bound: float, slices: float
+) -> FloatArray | None:
     validator, search = validator_of(space), search_for(space, len(ends))
     addresses = validator.addresses
     with validator.jobs:
         count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, True)
-        while count == PAUSED:
-            if (slices := slices - 1) <= 0:
-                return None
-            search = after_pause(search, space, ends, deadline)
-            count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, False)
-        if count == NO_ROUTE:
-            if slices < math.inf:
-                return None
-            raise no_route(space, ends)
-        return found_path(search.route[:count].copy(), space)
+        if count <= 0:
+            pauses = Pauses(space, ends, deadline, slices)
+            while search_on := pauses.after(search, count):
+                search = search_on
+                if (count := search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, False)) > 0:
+                    break
+        return search.route[:count].copy() if count > 0 else None
+
+
+@dataclass
+class Pauses:
+    """What happens between the slices of one search. One that is not limited to some `slices` explains its failure."""
+
+    space: Space
+    ends: FloatArray
+    deadline: Deadline
+    slices: float
+    found: Cause | None = None
+
+    def after(self, search: Search, outcome: int) -> Search | None:
+        """The search to go on with, or None if its slices are used up."""
+        space, ends, deadline, is_short = self.space, self.ends, self.deadline, self.slices < math.inf
+        self.slices -= 1
+        if is_short and (self.slices <= 0 or outcome == NO_ROUTE):
+            return None
+        if not is_short and self.found is None and (outcome == NO_ROUTE or self._is_time_to_explain()):
+            seconds = max(min(deadline.left / 2, _MAX_SECONDS_TO_EXPLAIN), 1e-9)
+            self.found = obstruction(space, ends, _short_search, Deadline(seconds))
+        if outcome == NO_ROUTE:
+            fault = replace(explain_blocking(space, ends, self.found), kind="no route")
+            raise NoRouteError(f"there is no route, as only one joint can move. {fault}", cause=fault)
+        sizes = search.from_start.count, search.from_goals.count
+        progress = f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal"
+        deadline.check_search(space, ends, progress, self.found)
+        return _enlarged(search) if max(sizes) + MAX_NEW_NODES >= len(search.from_start.q) else search
+
+    def _is_time_to_explain(self) -> bool:
+        return self.deadline.seconds >= _MIN_TIMEOUT_TO_EXPLAIN and self.deadline.left < self.deadline.seconds / 2
+
+
+def _short_search(space: Space, ends: FloatArray, deadline: Deadline, slices: int) -> FloatArray | None:
+    return _route(space, ends, 0, deadline, False, math.inf, slices)
 
 
 def search_for(space: Space, end_count: int) -> Search:
@@ -93,13 +137,6 @@ def search_for(space: Space, end_count: int) -> Search:
     return search
 
 
-def after_pause(search: Search, space: Space, ends: FloatArray, deadline: Deadline) -> Search:
-    """The search to go on with, unless time has run out."""
-    sizes = search.from_start.count, search.from_goals.count
-    deadline.check(space, ends, f"{sizes[0]:,} poses reached from the start and {sizes[1]:,} from the goal")
-    return _enlarged(search) if max(sizes) + MAX_NEW_NODES >= len(search.from_start.q) else search
-
-
 def last_trees(space: Space) -> FloatArray:
     """The first edges that this thread's last search in a space like this grew, shaped (edge, 2, joint)."""
     search, edges = search_for(space, 2), []
@@ -107,11 +144,6 @@ def last_trees(space: Space) -> FloatArray:
         parents = tree.nodes["parent"][: tree.count]
         edges.append(np.stack([tree.q[parents], tree.q[: tree.count]], axis=1)[parents != NO_PARENT])
     return np.concatenate(edges)
-
-
-def no_route(space: Space, ends: FloatArray) -> NoRouteError:
-    fault = replace(explain_straight_move(space, ends), kind="no route")
-    return NoRouteError(f"there is no route, as only one joint can move. {fault}", cause=fault)
 
 
 def _projector(space: Space) -> SolverState:

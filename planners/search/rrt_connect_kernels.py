@@ -41,8 +41,10 @@ _SPACING = _STEP / 16 * 1.001
 # (dynamic domain: Yershova and others, 2005).
 _DOMAIN, _OUTSIDE_DOMAIN = 3.0, 0.01
 # After this many failures in a row the step is halved, and so on down to a least fraction, to get out of a tight spot.
-# From then on, too, samples are checked on the exact shapes.
 _PATIENCE, _MIN_STRIDE = 200, 0.01
+# Samples take tight bounding hulls for solid, which is faster but can wall off a route. So they are checked on the
+# exact shapes while the search is in a tight spot, and for good after this many failures in all.
+_FAILURES_WITH_HULLS = 4000
 # The chance of a retraction after a blocked step. It halves at this many failures of the node, or nodes in the tree.
 _RETRACTION_CHANCE, _TIRED_NODE, _GROWN_TREE = 0.8, 20, 100
 _RETRACTION_STEPS, _STRAY, _HIGHEST_JOINT, _MIN_RETRACTION = 3, 0.6, 0.6, 0.02
@@ -72,7 +74,9 @@ class Search(Bundle):
     retractor: SolverState = nested(SolverState)
     retraction_length: float = real()
     repairs: int = integer()
+    # In a row, and in all.
     failures: int = integer()
+    all_failures: int = integer()
 
 
 _open_search = opener(Search)
@@ -126,7 +130,7 @@ def begin_search(model: CollisionModel, workspace: Workspace, search: Search, en
     if len(model.cones):
         # An edge of length s between two poses in a cone bows out of it by about s^2 / 4.
         search.step = min(search.step, 2 * math.sqrt(search.projector.angle_tolerance))
-    search.random[0], search.repairs, search.failures = seed, 0, 0
+    search.random[0], search.repairs, search.failures, search.all_failures = seed, 0, 0, 0
     search.from_start.count = search.from_goals.count = 0
     add_node(arm, search.from_start, ends[0], NO_PARENT, True)
     copy_row(ends[0], route[0])
@@ -154,7 +158,9 @@ def _grow(model: CollisionModel, workspace: Workspace, search: Search, tree: Tre
     start = tree.q[parent]
     # The route is unwound again when it is written, which must not change the way round that was proven.
     unwind(model.arm, q, start)
-    if not sample_edge(model, workspace, start, q, _SPACING * search.diagonal, search.failures < _PATIENCE):
+    hulls_are_solid = search.failures < _PATIENCE and search.all_failures < _FAILURES_WITH_HULLS
+    if not sample_edge(model, workspace, start, q, _SPACING * search.diagonal, hulls_are_solid):
+        search.all_failures += 1
         return NO_PARENT
     if careful and not sweep_edge(model, workspace, start, q, False):
         return NO_PARENT

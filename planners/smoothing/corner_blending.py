@@ -17,16 +17,16 @@ from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
 from planners.cartesian.tool_path import METRES_A_RADIAN
 from planners.proving import proven_or_none
+from planners.timing.cells import SHORTEST_FIT, PathCells, cells_of
 from planners.timing.constraints import (
     PaceCap,
-    PathCells,
     joint_constraints,
 )
 from planners.timing.limits import Limits
 from planners.timing.topp_ra import fastest_timing, slowed_to_meet
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, proven_limits, with_marks
+from robots.trajectory.editing import proven_limits, with_marks
 from robots.trajectory.proof import Exemption, Proof
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
 from robots.values import FloatArray
@@ -36,10 +36,8 @@ _SHRINK, _TRIES = 0.7, 8
 # The part of a motion's time that one blend may take, if its other end is blended too, and if it is not.
 _SHARED, _ALONE = 0.49, 0.7
 _WINDOW = np.linspace(0, 1, 48) ** 2
-# Cells last about this many seconds of the old timing, unless a piece would need more than so many.
-_CELL, _MAX_PARTS, _CELLS_IN_A_BLEND = 0.02, 48, 8
-# Shorter pieces, in seconds, are left out: of parabolas, and of a curve that is fitted by them.
-_NEGLIGIBLE, _SHORTEST_FIT = 1e-9, 2e-4
+# Cells last about this many seconds of the old timing.
+_CELL, _CELLS_IN_A_BLEND = 0.02, 8
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,7 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
     before = _window(robot, first, True, leg.radius, first_is_shared)
     after = _window(robot, second, False, leg.radius, second_is_shared)
     validator = validator_of(with_claimed_reliefs(space, _proof_of(first).reliefs + _proof_of(second).reliefs))
-    for _ in range(_TRIES if min(before, after) > _SHORTEST_FIT else 0):
+    for _ in range(_TRIES if min(before, after) > SHORTEST_FIT else 0):
         leaves = first.duration - before
         points, tangents = (np.array([first.at(leaves, order), second.at(after, order)]) for order in (0, 1))
         # Each parabola's control point is half way to the corner, so two straight ways get one parabola between them.
@@ -151,22 +149,6 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
     return None
 
 
-def _cells_of(motion: Trajectory, begin: float, end: float) -> PathCells:
-    """Parabolas by the motion's own time, which are exact if it is made of parabolas."""
-    part = between(motion, begin, end)
-    spans = np.diff(part.times)
-    if part.coefficients.shape[1] <= 3:
-        lasting = spans >= min(_NEGLIGIBLE, spans.max())
-        cells = PathCells(polynomials.padded(part.coefficients, 3)[lasting], spans[lasting], part.end)
-        return cells.split(np.minimum(np.ceil(cells.widths / _CELL), _MAX_PARTS).astype(int))[0]
-    inner = part.times[1:-1][(spans[:-1] > _SHORTEST_FIT) & (part.times[1:-1] < part.duration - _SHORTEST_FIT)]
-    knots = np.concatenate([[0.0], inner, [part.duration]])
-    ends = np.append(0, np.minimum(np.ceil(np.diff(knots) / _CELL), _MAX_PARTS).cumsum())
-    t = np.interp(np.arange(ends[-1] + 1), ends, knots)
-    halves = np.diff(t) / 2
-    return PathCells.through(part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)]), halves, halves)
-
-
 def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: float) -> Trajectory:
     if not blends:
         return legs[0].motion
@@ -184,7 +166,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
     exemptions: list[Exemption] = []
     for leg, before, after in zip(legs, [None, *blends], [*blends, None], strict=True):
         begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
-        cells, shift = _cells_of(leg.motion, begin, end), offset - begin
+        cells, shift = cells_of(leg.motion, begin, end, _CELL), offset - begin
         ends, own = begin + cells.widths.cumsum(), _proof_of(leg.motion).exemptions
         capped = np.any(
             [np.full(len(ends), leg.is_paced), *((ends > e.start) & (ends - cells.widths < e.end) for e in own)], axis=0
@@ -198,14 +180,16 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
             caps.append(cap)
             offset += float(part.widths.sum())
     whole = PathCells(np.vstack([p.coefficients for p in parts]), np.concatenate([p.widths for p in parts]), last.end)
-    limits = Limits.of(robot, whole.moving, 2)
+    limits = Limits.in_space(space, whole.moving, 2)
     joints = joint_constraints(limits, speed)
     timing = fastest_timing(whole, [*joints, PaceCap(np.concatenate(caps).astype(np.float64))], max_at_ends=1.0)
     if timing is None or (first.at(0, 1).any() and timing.speeds[0] < 1 - 1e-9):
         return None
     curve = timing.trajectory(robot.joint_names)
-    if not plainly_within(curve, joint_space_of(robot).limits):
+    if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
         curve = slowed_to_meet(joints, curve)
+    if first.at(0, 1).any() and curve.duration > timing.times[-1] * (1 + 1e-9):
+        return None
     stretch = curve.duration / timing.times[-1]
 
     def time_of(place: float) -> float:

@@ -2,7 +2,11 @@
 
 import math
 
-from robots._jit.compiler import internal
+import numpy as np
+
+from robots._jit.compiler import inline, internal
+from robots._jit.lanes import Lanes, greater
+from robots.values import RecordArray
 
 # Keeps a duration on the feasible side of rounding.
 _ROOM = 1 + 1e-9
@@ -40,3 +44,40 @@ def gentlest(distance: float, v0: float, v1: float, speed: float, duration: floa
     if spare <= 0 or not rise + fall <= acceleration * duration or acceleration == 0:
         return math.inf, 0.0, 0.0
     return sign * acceleration, rise / acceleration, duration - fall / acceleration
+
+
+# A phase of a joint's way: it has this acceleration until this time.
+PHASE = np.dtype([("acceleration", "f8"), ("until", "f8")])
+# A ramp has three phases, and a way has one ramp or two.
+PHASES = 6
+
+
+@inline
+def set_ramp(way: RecordArray, first: int, ramp: tuple[float, float, float], begin: float, end: float) -> None:
+    """Write a result of `gentlest` as three phases."""
+    way[first].acceleration, way[first].until = ramp[0], min(begin + ramp[1], end)
+    way[first + 1].acceleration, way[first + 1].until = 0.0, min(begin + ramp[2], end)
+    way[first + 2].acceleration, way[first + 2].until = -ramp[0], end
+
+
+@inline
+def state_along(way: RecordArray, velocity: float, t: float) -> tuple[float, float]:
+    """How far a joint that starts at this velocity has gone at time `t`, and its velocity then."""
+    distance, begin = velocity * t, 0.0
+    for phase in range(PHASES):
+        acceleration, until = way[phase].acceleration, way[phase].until
+        within = min(max(t - begin, 0.0), until - begin)
+        distance += acceleration * within * (t - begin - within / 2)
+        velocity, begin = velocity + acceleration * within, until
+    return distance, velocity
+
+
+@inline
+def distances_along(way: RecordArray, velocity: float, t: Lanes) -> Lanes:
+    """The same for lanes of times."""
+    distance, begin, before = t * velocity, 0.0, 0.0
+    for phase in range(PHASES):
+        since = greater(t - begin, 0.0)
+        distance = distance + since * since * ((way[phase].acceleration - before) / 2)
+        begin, before = way[phase].until, way[phase].acceleration
+    return distance

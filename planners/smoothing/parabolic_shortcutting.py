@@ -1,7 +1,11 @@
 """Parabolic shortcutting (Hauser and Ng-Thow-Hing, 2010).
 
-A stretch of a trajectory of parabolas is replaced by the fastest motion between its two states, if that is proven
-free. Corners are tried first, with blends that shrink until one passes, and then random stretches.
+A stretch of a trajectory of parabolas is replaced by a faster motion between its two states, if that is proven free.
+Corners are tried first, with blends that shrink until one passes. Then come random stretches, for as long as they pay:
+each costs one unit of a credit, and each gain adds to it.
+
+The fastest motion between two states moves every joint off its path, so with many joints it is seldom free. Most
+shortcuts therefore keep near the old path, and only hurry along it.
 """
 
 import math
@@ -9,189 +13,126 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
-    MIN_SWEEP_GAP,
     SLICE_EFFORT,
     CollisionModel,
     Workspace,
     open_model,
     open_workspace,
-    sample_curve,
-    sweep,
 )
 from cspace.space import Space, validator_of
-from planners.sampling import copy_row, uniform
-from planners.smoothing.parabolic_ramps import gentlest, least_time
+from planners.request import IMPROVING, Deadline
+from planners.sampling import uniform
+from planners.smoothing.parabolas import (
+    Smoothing,
+    adopt_ways,
+    begin_along,
+    begin_smoothing,
+    new_smoothing,
+    smoothed_curve,
+    state_at,
+)
+from planners.smoothing.parabolic_ramps import gentlest, least_time, set_ramp, state_along
 from planners.timing.limits import Limits
-from robots._jit.bundle import Address, Bundle, integer, opener, real, table
+from robots._jit.bundle import Address, opener
 from robots._jit.compiler import inline, internal, kernel, separate
-from robots.model.robot import Robot, joint_space_of
-from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import FloatArray, IntArray, RecordArray
+from robots.trajectory.trajectory import Trajectory
+from robots.values import FloatArray
 
-# Random shortcuts for one unit of effort.
-ATTEMPTS = 150
-# A shorter move is no move, and its timing would overflow.
-_MIN_SOFTNESS = 1e-30
-_SPARE_PIECES = 1500
 _BLEND_SIZES = 6
 # The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
 _LONGER, _MAX_LENGTHENINGS = 1.04, 4
-# Proving costs far more than trying, so a random shortcut must save this / attempts of the duration.
-_MIN_GAIN = 1.5
-
-# For one joint. The `least` and `greatest` positions are its `lower` and `upper` limits, widened to take in the motion.
-_LIMITS = np.dtype([(name, "f8") for name in ("velocity", "acceleration", "lower", "upper", "least", "greatest")])
-_STATE = np.dtype([("position", "f8"), ("velocity", "f8")])
-# One joint's shortcut: it keeps its `acceleration` until the cruise, and the opposite afterwards.
-_RAMP = np.dtype([("acceleration", "f8"), ("cruise_start", "f8"), ("cruise_end", "f8")])
-
-
-class Smoothing(Bundle):
-    # Piece i starts at times[i], and has rows for its position, its velocity and half its acceleration.
-    times: FloatArray = table(np.float64)
-    pieces: FloatArray = table(np.float64, 3)
-    count: int = integer()
-    end: FloatArray = table(np.float64)
-    # Whether the whole motion is still to be tried as one shortcut.
-    fresh: int = integer()
-    limits: RecordArray = table(_LIMITS)
-    min_gap: float = real()
-    # The times of the stops that are still to be blended are the first `stop_count`.
-    stops: FloatArray = table(np.float64)
-    stop_count: int = integer()
-    attempts: int = integer()
-    least_gain: float = real()
-    random: IntArray = table(np.uint64)
-    # The shortcut that is being tried: each joint's state at its two ends, and its way between them.
-    entry: RecordArray = table(_STATE)
-    exit: RecordArray = table(_STATE)
-    ramps: RecordArray = table(_RAMP)
-
+# The first credit; more for a motion that takes twice its bound; and the reward for a gain, by its fraction of the
+# duration. They are for the usual number of joints, and grow with its cube up to twice that number.
+_CREDIT, _CREDIT_PER_EXCESS, _REWARD = 22.0, 45.0, 110.0
+# As fractions of the duration: what a shortcut must save to be worth proving, and how near its bound is near enough.
+_MIN_GAIN, _NEAR_ENOUGH = 0.008, 0.002
+# How far a stretch reaches each way from its middle, as a fraction of the duration.
+_MIN_REACH, _MAX_REACH = 0.1, 0.45
+# The chance that a shortcut is the fastest motion between its states.
+_STRAIGHTENING_CHANCE = 0.2
+# For one that hurries, the most of each: the fraction of the possible gain that it aims for, the fraction of the joints
+# that it straightens, and the fraction of a joint's reach by which its middle is moved at random.
+_MAX_AIM, _MAX_STRAIGHTENED, _MAX_NOISE = 0.5, 0.5, 0.3
+_BISECTIONS = 4
 
 _open_job = opener(Smoothing)
 
 
-def smoothed(
-    space: Space, trajectory: Trajectory, limits: Limits, attempts: int, seed: int, room: float = 0.0
+def smoothed_path(
+    space: Space, corners: FloatArray, limits: Limits, seed: int, deadline: Deadline, room: float = 0.0
 ) -> Trajectory:
-    """A curve of parabolas, made faster. Its new stretches are swept, and aim for `room` metres beyond the margin."""
-    count, powers, _ = trajectory.coefficients.shape
+    """Parabolas for a proven path. Their new stretches are swept, and aim for `room` metres beyond the margin."""
+    job = new_smoothing(space.robot, limits, 3 * len(corners), len(corners), room)
+    _begin_along(job.address, np.array(corners), seed)
+    return _finished(space, job, deadline)
+
+
+def smoothed(
+    space: Space, parabolas: Trajectory, limits: Limits, seed: int, deadline: Deadline, effort: float, room: float = 0.0
+) -> Trajectory:
+    """The same for a curve, whose start may be in motion."""
+    count, powers, _ = parabolas.coefficients.shape
     if powers != 3:
-        return trajectory
-    stops = trajectory.times[:-1][~trajectory.coefficients[:, 1].any(axis=1)]
-    job = new_smoothing(space.robot, limits, count, len(stops))
-    job.count, job.stop_count, job.min_gap = count, len(stops), MIN_SWEEP_GAP + room
-    job.times[: count + 1], job.pieces[:count], job.stops[:] = trajectory.times, trajectory.coefficients, stops
-    job.end[:] = trajectory.end
-    arguments = *validator_of(space).addresses, job.address, attempts, seed
-    done = _smooth(*arguments, True)
-    while not done:
-        done = _smooth(*arguments, False)
-    return smoothed_curve(job, trajectory.joint_names)
+        return parabolas
+    stops = parabolas.times[:-1][~parabolas.coefficients[:, 1].any(axis=1)]
+    job = new_smoothing(space.robot, limits, count, len(stops), room)
+    job.count, job.stop_count, job.end[:] = count, len(stops), parabolas.end
+    job.times[: count + 1], job.pieces[:count], job.stops[:] = parabolas.times, parabolas.coefficients, stops
+    _begin(job.address, float(effort), seed)
+    return _finished(space, job, deadline)
 
 
-def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int) -> Smoothing:
-    joints = len(robot.joint_names)
-    capacity = pieces + _SPARE_PIECES + (2 * joints + 2) * stops
-    # A gripper stays within the travel that it has already.
-    lower, upper = np.where(joint_space_of(robot).active, [robot.lower, robot.upper], [[np.inf], [-np.inf]])
-    columns = np.array([limits.velocity, limits.acceleration, lower, upper, lower, upper])
-    return Smoothing(
-        times=np.empty(capacity + 1),
-        pieces=np.empty((capacity, 3, joints)),
-        end=np.empty(joints),
-        limits=columns.T.copy().view(_LIMITS).ravel(),
-        min_gap=MIN_SWEEP_GAP,
-        stops=np.empty(stops),
-        random=np.empty(1, np.uint64),
-        entry=np.empty(joints, _STATE),
-        exit=np.empty(joints, _STATE),
-        ramps=np.empty(joints, _RAMP),
-    )
-
-
-def smoothed_curve(job: Smoothing, joint_names: tuple[str, ...]) -> Trajectory:
-    count = job.count
-    return from_pieces(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
-
-
-@inline
-def _begin(job: Smoothing, attempts: int, seed: int) -> None:
-    job.attempts, job.least_gain, job.random[0], job.fresh = attempts, _MIN_GAIN / max(attempts, 1), seed, True
-    for joint in range(len(job.end)):
-        low, high = min(job.limits[joint].lower, job.end[joint]), max(job.limits[joint].upper, job.end[joint])
-        for piece in range(job.count):
-            low, high = min(low, job.pieces[piece, 0, joint]), max(high, job.pieces[piece, 0, joint])
-        job.limits[joint].least, job.limits[joint].greatest = low, high
-
-
-@internal
-def begin_along(job: Smoothing, waypoints: FloatArray, count: int, attempts: int, seed: int) -> None:
-    """Begin with a trapezoid along each edge of a path."""
-    job.count, job.stop_count, job.times[0] = 0, 0, 0.0
-    copy_row(waypoints[count - 1], job.end)
-    for edge in range(count - 1):
-        start, end, slowness, softness = waypoints[edge], waypoints[edge + 1], 0.0, 0.0
-        for joint in range(len(start)):
-            size = abs(end[joint] - start[joint])
-            slowness, softness = (
-                max(slowness, size / job.limits[joint].velocity),
-                max(softness, size / job.limits[joint].acceleration),
-            )
-        if softness < _MIN_SOFTNESS:
-            continue
-        job.stops[job.stop_count] = job.times[job.count]
-        job.stop_count += 1
-        top = 1 / max(slowness, math.sqrt(softness))
-        ramp = top * softness
-        _add_phase(job, start, end, ramp, 0.0, 0.0, 0.5 / softness)
-        if slowness > math.sqrt(softness):
-            _add_phase(job, start, end, max(1 / top - ramp, 0.0), top * ramp / 2, top, 0.0)
-        _add_phase(job, start, end, ramp, 1 - top * ramp / 2, top, -0.5 / softness)
-    if not job.count:
-        _add_phase(job, waypoints[0], job.end, 0.0, 0.0, 0.0, 0.0)
-    _begin(job, attempts, seed)
-
-
-@internal
-def _add_phase(
-    job: Smoothing, start: FloatArray, end: FloatArray, span: float, fraction: float, speed: float, square: float
-) -> None:
-    for joint in range(len(start)):
-        step, piece = end[joint] - start[joint], job.pieces[job.count]
-        piece[0, joint], piece[1, joint], piece[2, joint] = start[joint] + fraction * step, speed * step, square * step
-    job.times[job.count + 1] = job.times[job.count] + span
-    job.count += 1
+def _finished(space: Space, job: Smoothing, deadline: Deadline) -> Trajectory:
+    while not _smooth(*validator_of(space).addresses, job.address):
+        deadline.check(IMPROVING)
+    return smoothed_curve(job, space.robot.joint_names)
 
 
 @kernel
-def _smooth(model_at: Address, workspace_at: Address, job_at: Address, attempts: int, seed: int, begin: bool) -> bool:
-    workspace, job = open_workspace(workspace_at), _open_job(job_at)
+def _begin_along(job_at: Address, corners: FloatArray, seed: int) -> None:
+    begin_along(_open_job(job_at), corners, len(corners), seed)
+
+
+@kernel
+def _begin(job_at: Address, effort: float, seed: int) -> None:
+    begin_smoothing(_open_job(job_at), effort, seed)
+
+
+@kernel
+def _smooth(model_at: Address, workspace_at: Address, job_at: Address) -> bool:
+    workspace = open_workspace(workspace_at)
     workspace.effort = 0
-    if begin:
-        _begin(job, attempts, seed)
-    return smooth_further(open_model(model_at), workspace, job)
+    return smooth_further(open_model(model_at), workspace, _open_job(job_at))
 
 
 @separate
 def smooth_further(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bool:
     """Gives False if the slice of effort ran out first."""
-    fresh, job.fresh = job.fresh, False
-    if fresh and _shortcut(model, workspace, job, 0.0, job.times[job.count], 1e-9 * job.times[job.count]):
-        return True
+    if math.isnan(job.bound):
+        duration = job.times[job.count]
+        job.bound = _least_duration(job, 0.0, duration)
+        if _straighten(model, workspace, job, 0.0, duration, 1e-9 * duration):
+            return True
+    scale = job.effort * job.size * min(job.size, 2.0) ** 2
     while workspace.effort < SLICE_EFFORT:
         workspace.effort += 10
         duration = job.times[job.count]
         if job.stop_count:
             _blend_last_stop(model, workspace, job)
-        elif job.attempts:
-            job.attempts -= 1
-            middle, half = uniform(job.random) * duration, (0.05 + 0.45 * uniform(job.random)) * duration
-            _shortcut(
-                model, workspace, job, max(middle - half, 0.0), min(middle + half, duration), job.least_gain * duration
-            )
-        else:
+            continue
+        if duration <= job.bound * (1 + _NEAR_ENOUGH / job.effort) or job.credit <= 0:
             return True
+        if math.isnan(job.credit):
+            job.credit = scale * (_CREDIT + _CREDIT_PER_EXCESS * min(duration / job.bound - 1, 1.0))
+        middle = uniform(job.random) * duration
+        reach = (_MIN_REACH + (_MAX_REACH - _MIN_REACH) * uniform(job.random)) * duration
+        begin, end = max(middle - reach, 0.0), min(middle + reach, duration)
+        least_gain = _MIN_GAIN / job.effort * duration
+        if uniform(job.random) < _STRAIGHTENING_CHANCE:
+            _straighten(model, workspace, job, begin, end, least_gain)
+        else:
+            _hurry(model, workspace, job, begin, end, least_gain)
+        job.credit += scale * _REWARD * (1 - job.times[job.count] / duration) - 1
     return False
 
 
@@ -203,133 +144,94 @@ def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Smoothing
     back, ahead = stop - (job.stops[job.stop_count - 1] if job.stop_count else 0.0), duration - stop
     back, ahead = 0.8 * back, min(ahead, max(back, 0.25 * duration))
     for _ in range(_BLEND_SIZES if stop > 0 else 0):
-        if _shortcut(model, workspace, job, stop - back, stop + ahead, 1e-6 * duration):
+        if _straighten(model, workspace, job, stop - back, stop + ahead, 1e-6 * duration):
             return
         back, ahead = back * 0.6, ahead * 0.6
 
 
+@internal
+def _straighten(
+    model: CollisionModel, workspace: Workspace, job: Smoothing, begin: float, end: float, least_gain: float
+) -> bool:
+    """Try the fastest motion between the states at two times."""
+    duration = _fit_ramps(job, _least_duration(job, begin, end), end - begin - least_gain)
+    return duration > 0 and adopt_ways(model, workspace, job, begin, end, duration)
+
+
 @inline
-def _state_at(job: Smoothing, t: float, states: RecordArray) -> int:
-    """Fill in each joint's state, and give the piece that `t` is on."""
-    low, high = 0, job.count - 1
-    while low < high:
-        middle = (low + high + 1) >> 1
-        low, high = (middle, high) if job.times[middle] <= t else (low, middle - 1)
-    piece, elapsed = job.pieces[low], t - job.times[low]
-    for joint in range(piece.shape[1]):
-        states[joint].position = piece[0, joint] + elapsed * (piece[1, joint] + elapsed * piece[2, joint])
-        states[joint].velocity = piece[1, joint] + 2 * elapsed * piece[2, joint]
-    return low
+def _hurry(
+    model: CollisionModel, workspace: Workspace, job: Smoothing, begin: float, end: float, least_gain: float
+) -> None:
+    """Try a somewhat faster motion, in which most joints pass about where they did in the middle."""
+    least, longest = _least_duration(job, begin, end), end - begin - least_gain
+    if not least < longest:
+        # Finding that out costs little.
+        job.credit += 0.5
+        return
+    duration = _fit_ramps(job, longest - (longest - least) * _MAX_AIM * uniform(job.random), longest * (1 + 1e-9))
+    if not duration:
+        return
+    state_at(job, (begin + end) / 2, job.via)
+    noise, straightened = _MAX_NOISE * uniform(job.random) ** 2, _MAX_STRAIGHTENED * uniform(job.random)
+    for joint in range(len(job.ways)):
+        via, limits = job.via[joint], job.limits[joint]
+        via.velocity *= (end - begin) / duration
+        if limits.lower < limits.upper:
+            reach = min(limits.velocity * duration, limits.acceleration * duration**2 / 4)
+            via.position += noise * reach * (2 * uniform(job.random) - 1)
+        _bend(job, joint, duration, uniform(job.random) if uniform(job.random) < straightened else 1.0)
+    adopt_ways(model, workspace, job, begin, end, duration)
+
+
+@inline
+def _bend(job: Smoothing, joint: int, duration: float, fraction: float) -> None:
+    """Move the middle of a joint's ramp this fraction of the way to `job.via`, or as far as its limits allow."""
+    entry, exit, via, limits = job.entry[joint], job.exit[joint], job.via[joint], job.limits[joint]
+    way, middle, step = job.ways[joint], duration / 2, fraction / 2
+    distance, velocity = state_along(way, entry.velocity, middle)
+    for trial in range(_BISECTIONS):
+        gone = distance + fraction * (via.position - entry.position - distance)
+        speed = min(max(velocity + fraction * (via.velocity - velocity), -limits.velocity), limits.velocity)
+        before = gentlest(gone, entry.velocity, speed, limits.velocity, middle)
+        after = gentlest(exit.position - entry.position - gone, speed, exit.velocity, limits.velocity, middle)
+        fits = abs(before[0]) <= limits.acceleration and abs(after[0]) <= limits.acceleration
+        if fits:
+            set_ramp(way, 0, before, 0.0, middle)
+            set_ramp(way, 3, after, middle, duration)
+            if not trial:
+                return
+        fraction, step = fraction + (step if fits else -step), step / 2
 
 
 @internal
-def _shortcut(
-    model: CollisionModel, workspace: Workspace, job: Smoothing, begin: float, end: float, least_gain: float
-) -> bool:
-    first, last = _state_at(job, begin, job.entry), _state_at(job, end, job.exit)
-    duration = _fit_ramps(job, end - begin - least_gain)
-    if not duration:
-        return False
-    count = _lay_out(workspace, job, duration)
-    if not count or job.count + count + 1 > len(job.pieces):
-        return False
-    if not (
-        sample_curve(model, workspace, 2, count, job.min_gap) and sweep(model, workspace, 2, count, job.min_gap, False)
-    ):
-        return False
-    _splice(workspace, job, first, last, begin, end, count)
-    return True
-
-
-@inline
-def _fit_ramps(job: Smoothing, longest: float) -> float:
-    """Find every joint's ramps for one duration, and give that; or zero if it would be `longest` or more."""
+def _least_duration(job: Smoothing, begin: float, end: float) -> float:
+    """Between the states at two times, which become `job.entry` and `job.exit`."""
+    state_at(job, begin, job.entry)
+    state_at(job, end, job.exit)
     duration = 0.0
-    for joint in range(len(job.ramps)):
+    for joint in range(len(job.ways)):
         entry, exit, limits = job.entry[joint], job.exit[joint], job.limits[joint]
         distance = exit.position - entry.position
         duration = max(
             duration, least_time(distance, entry.velocity, exit.velocity, limits.velocity, limits.acceleration)
         )
+    return duration
+
+
+@internal
+def _fit_ramps(job: Smoothing, duration: float, longest: float) -> float:
+    """Give every joint one ramp of this duration or a little more, and give that; or zero if it would be `longest`."""
     for _ in range(_MAX_LENGTHENINGS):
         if not 0 < duration < longest:
             break
         feasible = True
-        for joint in range(len(job.ramps)):
-            entry, exit, limits, ramp = job.entry[joint], job.exit[joint], job.limits[joint], job.ramps[joint]
-            ramp.acceleration, ramp.cruise_start, ramp.cruise_end = gentlest(
-                exit.position - entry.position, entry.velocity, exit.velocity, limits.velocity, duration
-            )
-            feasible &= abs(ramp.acceleration) <= limits.acceleration
+        for joint in range(len(job.ways)):
+            entry, exit, limits = job.entry[joint], job.exit[joint], job.limits[joint]
+            ramp = gentlest(exit.position - entry.position, entry.velocity, exit.velocity, limits.velocity, duration)
+            set_ramp(job.ways[joint], 0, ramp, 0.0, duration)
+            set_ramp(job.ways[joint], 3, (0.0, 0.0, 0.0), duration, duration)
+            feasible &= abs(ramp[0]) <= limits.acceleration
         if feasible:
             return duration
         duration *= _LONGER
     return 0.0
-
-
-@inline
-def _next_switch(job: Smoothing, now: float, until: float) -> float:
-    for joint in range(len(job.ramps)):
-        for switch in (job.ramps[joint].cruise_start, job.ramps[joint].cruise_end):
-            until = switch if now < switch < until else until
-    return until
-
-
-@inline
-def _lay_out(workspace: Workspace, job: Smoothing, duration: float) -> int:
-    """Write the ramps as `workspace.curve`, with a piece between each two switches. Gives 0 if it passes a limit.
-
-    It moves `job.entry` along them, and so to the exit.
-    """
-    curve, joints = workspace.curve, len(job.ramps)
-    for joint in range(joints):
-        workspace.velocity_bounds[joint] = abs(job.entry[joint].velocity)
-    count, now = 0, 0.0
-    while now < duration:
-        until = _next_switch(job, now, duration)
-        span, row = until - now, 3 * count
-        for joint in range(joints):
-            state, ramp, limits = job.entry[joint], job.ramps[joint], job.limits[joint]
-            position, velocity = state.position, state.velocity
-            acceleration = (
-                ramp.acceleration if now < ramp.cruise_start else 0.0 if now < ramp.cruise_end else -ramp.acceleration
-            )
-            curve[row, joint], curve[row + 1, joint], curve[row + 2, joint] = position, velocity, acceleration / 2
-            state.position = position + span * (velocity + span * acceleration / 2)
-            state.velocity = velocity + span * acceleration
-            workspace.velocity_bounds[joint] = max(workspace.velocity_bounds[joint], abs(state.velocity))
-            # The shortcut's ends are within the limits, so it can pass one only where it turns back.
-            if velocity * state.velocity <= 0 and acceleration != 0:
-                furthest = position - velocity**2 / (2 * acceleration)
-                if not limits.least - 1e-12 <= furthest <= limits.greatest + 1e-12:
-                    return 0
-        count, now = count + 1, until
-        workspace.knots[count] = until
-    for joint in range(joints):
-        reached, exit = job.entry[joint], job.exit[joint]
-        if not math.hypot(reached.position - exit.position, reached.velocity - exit.velocity) < 1e-10:
-            return 0
-    return count
-
-
-@inline
-def _splice(workspace: Workspace, job: Smoothing, first: int, last: int, begin: float, end: float, count: int) -> None:
-    """Piece `first` now ends at `begin`, the shortcut follows, and then comes the rest of piece `last`."""
-    times, pieces, joints = job.times, job.pieces, job.pieces.shape[2]
-    saved, resumed = end - begin - workspace.knots[count], first + 1 + count
-    shift, duration = resumed - last, times[job.count]
-    for offset in range(job.count - last):
-        index = last + offset if shift < 0 else job.count - 1 - offset
-        times[index + shift] = max(times[index], end) - saved
-        for power in range(3):
-            for joint in range(joints):
-                pieces[index + shift, power, joint] = pieces[index, power, joint]
-    job.count += shift
-    times[job.count] = duration - saved
-    for joint in range(joints):
-        pieces[resumed, 0, joint], pieces[resumed, 1, joint] = job.exit[joint].position, job.exit[joint].velocity
-    for index in range(count):
-        times[first + 1 + index] = min(begin + workspace.knots[index], times[resumed])
-        for power in range(3):
-            for joint in range(joints):
-                pieces[first + 1 + index, power, joint] = workspace.curve[3 * index + power, joint]

@@ -1,4 +1,7 @@
-"""Path pruning and shortcutting (Geraerts and Overmars, 2007): a proven path gets shorter, and stays proven."""
+"""Path pruning and partial shortcutting (Geraerts and Overmars, 2007): a proven path gets shorter, and stays proven.
+
+Random changes are tried for as long as they pay. Each costs one unit of a credit, and each gain adds to it.
+"""
 
 import math
 
@@ -18,27 +21,50 @@ from cspace.path import JointPath, search_record_of
 from cspace.space import Space, validator_of
 from planners.proving import found_path, proven_path
 from planners.request import checked_effort
-from planners.sampling import copy_row, distance, uniform
-from robots._jit.bundle import Address, Bundle, integer, opener, table
+from planners.sampling import copy_row, uniform
+from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots.arguments import explains_arguments
-from robots.values import FloatArray, IntArray
+from robots.model.robot import Robot, joint_space_of
+from robots.values import BoolArray, FloatArray, IntArray
 
-_ATTEMPTS = 38
 _USUAL_WAYPOINTS = 200
-# A change must save this fraction of the path's length to be worth checking.
-_MIN_GAIN = 0.012
+# Cut corners may add this many waypoints for each unit of effort.
+_SPARE_WAYPOINTS = 38
+# These are for a robot with the usual number of joints. Credit grows with the joints, and the least gain shrinks.
+_USUAL_JOINTS = 7
+# The first credit; more for each time that the path is longer than the straight line; and the reward for a gain, by
+# its fraction of the length.
+_CREDIT, _CREDIT_PER_EXCESS, _MAX_EXCESS, _REWARD = 20.0, 25.0, 2.0, 60.0
+# A change must save this fraction of the length to be worth checking. A cut adds a waypoint, so it must save more.
+_MIN_GAIN, _CUT_PREMIUM = 0.01, 1.5
+# The chances that a change cuts a corner, that its stretch takes in one more waypoint, and that it moves a given joint.
+_CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.3, 0.5, 0.4
+# The least fraction of the way to the straight line that a joint is pulled.
+_MIN_PULL = 0.3
+# A waypoint this close to a line is on it. The allowance for rounding covers a million of them in a row.
+_COLLINEAR = 1e-12
+# Keeps a length from being zero.
+_TINY = 1e-150
 
 
 class Shortening(Bundle):
-    # The path is the first `count` rows. The last two rows hold a change that is being tried.
+    # The path is the first `count` rows. `trial` holds the same rows after a change that is being tried.
     waypoints: FloatArray = table(np.float64, 2)
-    random: IntArray = table(np.uint64)
+    trial: FloatArray = table(np.float64, 2)
     count: int = integer()
-    # The most waypoints that a path may begin with.
+    # The most waypoints that a path may begin with, and the most that this one may grow to.
     room: int = integer()
+    max_count: int = integer()
+    # For each joint: the length of a unit of its travel, and the fraction by which a change straightens it.
+    weights: FloatArray = table(np.float64)
+    pulls: FloatArray = table(np.float64)
+    branches: BoolArray = table(np.bool_, 2)
+    random: IntArray = table(np.uint64)
     effort: int = integer()
-    attempts: int = integer()
+    size: float = real()
+    # NaN until the path has first been pruned.
+    credit: float = real()
     # The waypoint from which to skip ahead next.
     cursor: int = integer()
 
@@ -53,14 +79,20 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     More `effort` tries that many times the changes, and settles for smaller gains.
     """
     rounds = 1 if effort == 1 else int(checked_effort(effort))
-    space, path = proven_path(space, path)
-    (count, joints), validator = path.waypoints.shape, validator_of(space)
+    return shortened(*proven_path(space, path), rounds)
+
+
+def shortened(space: Space, path: JointPath, effort: int = 1, *, by_time: bool = False) -> JointPath:
+    """For a path that is proven in the space. `by_time` weighs each joint's travel by the time that it takes."""
+    count, validator, robot = len(path.waypoints), validator_of(space), space.robot
     if count <= 2:
         return path
-    if rounds != 1 or count > _USUAL_WAYPOINTS:
-        job = new_shortening(count, joints, rounds)
+    if effort != 1 or count > _USUAL_WAYPOINTS or by_time:
+        job = new_shortening(robot, count, effort, by_time=by_time)
     else:
-        job = validator.jobs.reuse(Shortening, None, lambda: new_shortening(_USUAL_WAYPOINTS, joints))
+        job = validator.jobs.reuse(
+            Shortening, joint_space_of(robot).active.tobytes(), lambda: new_shortening(robot, _USUAL_WAYPOINTS)
+        )
     waypoints, arguments = job.waypoints, (*validator.addresses, job.address)
     with validator.jobs:
         waypoints[:count] = path.waypoints
@@ -70,9 +102,41 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
         return found_path(waypoints[:count].copy(), space, search_record_of(path))
 
 
-def new_shortening(room: int, joints: int, effort: int = 1) -> Shortening:
-    waypoints = np.empty((room + _ATTEMPTS * effort + 2, joints))
-    return Shortening(waypoints=waypoints, random=np.empty(1, np.uint64), room=room, effort=effort)
+def relative_size(robot: Robot) -> float:
+    """How many joints planners may move, against the usual number."""
+    return max(int(joint_space_of(robot).active.sum()), 1) / _USUAL_JOINTS
+
+
+def new_shortening(robot: Robot, room: int, effort: int = 1, *, by_time: bool = False) -> Shortening:
+    joints, speeds = len(robot.joint_names), robot.max_velocity
+    waypoints = np.empty((room + _SPARE_WAYPOINTS * effort, joints))
+    return Shortening(
+        waypoints=waypoints,
+        trial=np.empty_like(waypoints),
+        room=room,
+        weights=np.where(np.isfinite(speeds) & by_time, 1 / speeds, 1.0),
+        pulls=np.empty(joints),
+        branches=joint_space_of(robot).branches,
+        random=np.empty(1, np.uint64),
+        effort=effort,
+        size=relative_size(robot),
+    )
+
+
+@inline
+def _distance(job: Shortening, a: FloatArray, b: FloatArray) -> float:
+    square = 0.0
+    for joint in range(len(a)):
+        square += ((a[joint] - b[joint]) * job.weights[joint]) ** 2
+    return math.sqrt(square)
+
+
+@internal
+def _length(job: Shortening, rows: FloatArray, first: int, last: int) -> float:
+    length = 0.0
+    for row in range(first, last):
+        length += _distance(job, rows[row], rows[row + 1])
+    return length
 
 
 @kernel
@@ -87,21 +151,33 @@ def _shorten(model_at: Address, workspace_at: Address, job_at: Address, count: i
 
 @inline
 def begin_shortening(job: Shortening, count: int) -> None:
-    job.count, job.attempts, job.cursor, job.random[0] = count, 0, 0, 0
+    job.count, job.cursor, job.random[0], job.credit = count, 0, 0, math.nan
+    job.max_count = count + _SPARE_WAYPOINTS * job.effort
 
 
 @separate
 def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening) -> bool:
     """Gives False if the slice of effort ran out first."""
+    rows, size = job.waypoints, job.size
     while workspace.effort < SLICE_EFFORT:
+        workspace.effort += 1
         if job.cursor < job.count - 2:
             _skip_ahead(model, workspace, job)
-        elif job.attempts < _ATTEMPTS * job.effort and job.count > 2:
-            _try_change(model, workspace, job, _MIN_GAIN / job.effort**1.5)
-            job.attempts += 1
-            job.cursor = 0 if job.attempts == _ATTEMPTS * job.effort else job.count
-        else:
+            continue
+        if job.count <= 2 or job.credit <= 0:
             return True
+        length = _length(job, rows, 0, job.count - 1) + _TINY
+        if math.isnan(job.credit):
+            excess = length / (_distance(job, rows[0], rows[job.count - 1]) + _TINY) - 1
+            job.credit = job.effort * size * (_CREDIT + _CREDIT_PER_EXCESS * min(excess, _MAX_EXCESS))
+        corner, least_gain = 1 + int(uniform(job.random) * (job.count - 2)), _MIN_GAIN * length / size / job.effort**1.5
+        if uniform(job.random) < _CUT_CHANCE and job.count < job.max_count:
+            _cut_corner(model, workspace, job, corner, _CUT_PREMIUM * least_gain)
+        else:
+            _pull_straight(model, workspace, job, corner, least_gain)
+        job.credit += _REWARD * (1 - (_length(job, rows, 0, job.count - 1) + _TINY) / length) - 1
+        # The changes may have made some waypoints needless.
+        job.cursor = 0 if job.credit <= 0 else job.count
     return False
 
 
@@ -109,7 +185,7 @@ def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening
 def _splice(job: Shortening, first: int, end: int, added: int) -> None:
     """Make `added` rows stand where the rows from `first` to `end` did."""
     rows, shift = job.waypoints, added - (end - first)
-    for offset in range(job.count - end):
+    for offset in range(job.count - end if shift else 0):
         row = end + offset if shift < 0 else job.count - 1 - offset
         copy_row(rows[row], rows[row + shift])
     job.count += shift
@@ -124,40 +200,75 @@ def _skip_ahead(model: CollisionModel, workspace: Workspace, job: Shortening) ->
             _splice(job, here + 1, there, 0)
             break
         there -= 1 + (there - here) // 8
+    # Inside a tight hull even a straight line fails those checks, and a waypoint on it would be a needless stop.
+    there = here + 1
+    while there + 1 < job.count and _is_on_the_way(rows[here], rows[there], rows[there + 1]):
+        there += 1
+    _splice(job, here + 1, there, 0)
     job.cursor += 1
 
 
+@inline
+def _is_on_the_way(start: FloatArray, point: FloatArray, end: FloatArray) -> bool:
+    along, square = 0.0, _TINY
+    for joint in range(len(start)):
+        along += (point[joint] - start[joint]) * (end[joint] - start[joint])
+        square += (end[joint] - start[joint]) ** 2
+    fraction, offset = min(max(along / square, 0.0), 1.0), 0.0
+    for joint in range(len(start)):
+        offset = max(offset, abs(start[joint] + fraction * (end[joint] - start[joint]) - point[joint]))
+    return offset <= _COLLINEAR
+
+
+@inline
+def _cut_corner(model: CollisionModel, workspace: Workspace, job: Shortening, index: int, least_gain: float) -> None:
+    rows, first, second = job.waypoints, job.trial[0], job.trial[1]
+    before, corner, after = rows[index - 1], rows[index], rows[index + 1]
+    back, ahead = uniform(job.random), uniform(job.random)
+    for joint in range(len(corner)):
+        first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
+        second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
+    gain = back * _distance(job, before, corner) + ahead * _distance(job, corner, after) - _distance(job, first, second)
+    if gain > least_gain and edge_is_free(model, workspace, first, second, True):
+        _splice(job, index, index + 1, 2)
+        copy_row(first, rows[index])
+        copy_row(second, rows[index + 1])
+
+
+@inline
+def _choose_pulls(job: Shortening) -> None:
+    """All the joints of one branch of the robot, or else some of any."""
+    branch, pull = int(uniform(job.random) * (len(job.branches) + 1)), min(1.0, _MIN_PULL + uniform(job.random))
+    for joint in range(len(job.pulls)):
+        chosen = job.branches[branch, joint] if branch < len(job.branches) else uniform(job.random) < _JOINT_CHANCE
+        job.pulls[joint] = pull * chosen
+
+
 @internal
-def _try_change(model: CollisionModel, workspace: Workspace, job: Shortening, least_gain: float) -> None:
-    """Cut a corner, or pull it towards the line between its neighbours."""
-    rows, joints = job.waypoints, job.waypoints.shape[1]
-    length = 0.0
-    for row in range(job.count - 1):
-        length += distance(rows[row], rows[row + 1])
-    index = 1 + int(uniform(job.random) * (job.count - 2))
-    before, corner, after, first, second = rows[index - 1], rows[index], rows[index + 1], rows[-2], rows[-1]
-    to_corner, from_corner = distance(before, corner), distance(corner, after)
-    if uniform(job.random) < 0.3:
-        back, ahead = uniform(job.random), uniform(job.random)
-        for joint in range(joints):
-            first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
-            second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
-        gain = to_corner * back + from_corner * ahead - distance(first, second)
-        if gain > 2 * least_gain * length and edge_is_free(model, workspace, first, second, True):
-            _splice(job, index, index + 1, 2)
-            copy_row(first, rows[index])
-            copy_row(second, rows[index + 1])
+def _pull_straight(model: CollisionModel, workspace: Workspace, job: Shortening, index: int, least_gain: float) -> None:
+    """On a stretch round a corner, pull some joints towards the line between the stretch's ends."""
+    rows, trial, low, high = job.waypoints, job.trial, index - 1, index + 1
+    while uniform(job.random) < _WIDENING_CHANCE and (low > 0 or high < job.count - 1):
+        if high == job.count - 1 or (low > 0 and uniform(job.random) < 0.5):
+            low -= 1
+        else:
+            high += 1
+    _choose_pulls(job)
+    length, along = _length(job, rows, low, high), 0.0
+    copy_row(rows[low], trial[low])
+    copy_row(rows[high], trial[high])
+    for row in range(low + 1, high):
+        along = min(along + _distance(job, rows[row - 1], rows[row]) / (length + _TINY), 1.0)
+        for joint in range(len(job.pulls)):
+            on_line = rows[low, joint] + (rows[high, joint] - rows[low, joint]) * along
+            trial[row, joint] = rows[row, joint] + (on_line - rows[row, joint]) * job.pulls[joint]
+    if not length - _length(job, trial, low, high) > least_gain:
         return
-    along, pull = to_corner / (to_corner + from_corner + 1e-300), min(1.0, 0.5 + uniform(job.random))
-    for joint in range(joints):
-        on_line = before[joint] + (after[joint] - before[joint]) * along
-        first[joint] = corner[joint] + (on_line - corner[joint]) * (pull if uniform(job.random) < 0.5 else 0.0)
-    gain = to_corner + from_corner - distance(before, first) - distance(first, after)
-    if (
-        gain > least_gain * length
-        and sample_edge(model, workspace, before, first, math.inf, True)
-        and sample_edge(model, workspace, first, after, math.inf, True)
-        and sweep_edge(model, workspace, before, first, True)
-        and sweep_edge(model, workspace, first, after, True)
-    ):
-        copy_row(first, corner)
+    for row in range(low, high):
+        if not sample_edge(model, workspace, trial[row], trial[row + 1], math.inf, True):
+            return
+    for row in range(low, high):
+        if not sweep_edge(model, workspace, trial[row], trial[row + 1], True):
+            return
+    for row in range(low + 1, high):
+        copy_row(trial[row], rows[row])

@@ -9,6 +9,7 @@ import numpy as np
 
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
+from robots.trajectory.efforts import by_loading, peaks_by_loading
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -45,24 +46,32 @@ def delayed(stops: tuple[Stop, ...], delay: float) -> tuple[Stop, ...]:
 
 @dataclass(frozen=True)
 class Pace:
-    """The fraction of full speed that a motion was slowed to, and the tool speed that it was held to, if any."""
+    """The fraction of full speed that a motion was slowed to, and the tool speed and torque that it was held to."""
 
     fraction: float = 1.0
     max_tool_speed: float = math.inf
+    torque: float | None = None
 
 
 def pace_of(robot: Robot, trajectory: Trajectory) -> Pace:
+    loadings, torque = (trajectory.proof.loadings, trajectory.proof.torque) if trajectory.proof else ((), None)
     if not trajectory.coefficients[:, 1:].any():
-        return Pace()
+        return Pace(torque=torque)
     spans, limits = np.diff(trajectory.times), list(enumerate(joint_space_of(robot).limits[2:4], start=1))
     peaks = [(polynomials.peaks(trajectory.coefficients, spans, n) / limit).max() ** (1 / n) for n, limit in limits]
+    peaks += [p.slowing.max() ** 0.5 for _, p in peaks_by_loading(loadings, trajectory.times, trajectory.coefficients)]
     fraction = min(max(*peaks, 1e-6), 1.0)
     t = np.linspace(0, trajectory.duration, _SAMPLES)
     used = np.max([(np.abs(trajectory.at(t, n)) / limit).max(axis=1) ** (1 / n) for n, limit in limits], axis=0)
+    for dynamics, own in by_loading(loadings, t):
+        q, qd, qdd = (trajectory.at(t[own], order) for order in range(3))
+        used[own] = np.maximum(
+            used[own], fraction * (np.abs(dynamics.efforts(q, qd, qdd)) / dynamics.limits).max(axis=1)
+        )
     speeds = tool_speeds(robot, trajectory)
     held = (speeds > _NEAR_PEAK * speeds.max()) & (used < _SPARE * fraction)
     capped = held.sum() > _PLATEAU * np.count_nonzero(used) and speeds.max() > 1e-6
-    return Pace(float(fraction), float(speeds.max()) if capped else math.inf)
+    return Pace(float(fraction), float(speeds.max()) if capped else math.inf, torque)
 
 
 def tool_speeds(robot: Robot, trajectory: Trajectory) -> FloatArray:

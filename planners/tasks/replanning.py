@@ -17,7 +17,7 @@ from typing import Literal
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from cspace.validation.verification import is_still_free
 from planners.active_joints import chosen_joints
 from planners.errors import PlanningError
@@ -26,7 +26,7 @@ from planners.request import checked_space
 from planners.tasks.itinerary import Pace, Stop, delayed, pace_of, stops_of, tool_speeds
 from planners.tasks.worker import Worker
 from planners.timing.limits import Limits
-from planners.timing.path_timing import coming_to_rest
+from planners.timing.stopping import coming_to_rest
 from planners.warming import warm_planning
 from robots.arguments import explains_arguments
 from robots.control.playback import Playback, consulting
@@ -90,8 +90,9 @@ class Replanner:
 
     It checks what remains of the motion in `space`, and in each new one. If that is blocked, it searches for at most
     `timeout` seconds for a detour to the same goal, by way of the same named waypoints and pauses, at the motion's own
-    pace. Failing that, it brakes, and tries once more from rest. With `resume_within`, it then waits for up to that
-    many seconds, and goes on if the way clears. Given to `execute` again, it guards the new motion in the latest space.
+    pace and `torque`. Failing that, it brakes, and tries once more from rest. With `resume_within`, it then waits for
+    up to that many seconds, and goes on if the way clears. Given to `execute` again, it guards the new motion in the
+    latest space.
 
     A detour may move any joint, unless `joints` names those that may, as for `plan`.
 
@@ -256,7 +257,9 @@ class Replanner:
         if velocity.any() and is_still_free(space, cut(stop, job.begin, job.branch), may_end_close=False):
             rates = np.array([space.robot.max_velocity, job.max_acceleration, space.robot.max_jerk])
             try:
-                return job.leading_to(coming_to_rest(space, q, velocity, Limits(stop.joint_names, rates)))
+                space = checked_space(space, job.pace.torque)
+                limits = Limits(stop.joint_names, rates, validator_of(space).dynamics)
+                return job.leading_to(coming_to_rest(space, q, velocity, limits).motion)
             except PlanningError as error:
                 job.error = error
         job.event = _TOO_LATE
@@ -295,6 +298,7 @@ class Replanner:
             seed=seed,
             timeout=self._timeout,
             joints=self._joints,
+            torque=job.pace.torque,
             recover=not velocity.any() and _was_recovering(job, q),
         ).scaled(pace)
         if job.pace.max_tool_speed < math.inf and (peak := tool_speeds(robot, leg).max()) > job.pace.max_tool_speed:

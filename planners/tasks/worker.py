@@ -1,4 +1,4 @@
-"""A thread that answers one question at a time."""
+"""Threads that each answer one question at a time."""
 
 import os
 import queue
@@ -15,14 +15,15 @@ _Questions = queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 class Worker:
     """Unlike a ThreadPoolExecutor, it goes on after the main thread has returned, and starts anew in a forked child."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, threads: int = 1) -> None:
+        self._name, self._threads = name, threads
         self._start()
 
     def _start(self) -> None:
         self._process, self._questions = os.getpid(), _Questions()
-        threading.Thread(target=_serve, args=(self._questions,), name=self._name, daemon=True).start()
-        weakref.finalize(self, self._questions.put, None).atexit = False
+        for _ in range(self._threads):
+            threading.Thread(target=_serve, args=(self._questions,), name=self._name, daemon=True).start()
+            weakref.finalize(self, self._questions.put, None).atexit = False
 
     def submit(self, question: Callable[[], Answer]) -> Future[Answer]:
         if self._process != os.getpid():
@@ -36,7 +37,7 @@ def _serve(questions: _Questions) -> None:
     while asked := questions.get():
         try:
             asked[0].set_result(asked[1]())
-        except Exception as error:  # whoever asked raises it
+        except BaseException as error:  # whoever asked raises it
             asked[0].set_exception(error)
         # The question refers to this worker's owner, which must be free to go.
         del asked

@@ -5,65 +5,20 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from planners.timing.cells import PathCells
 from planners.timing.limits import Limits
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
+from robots.trajectory.editing import rescaled
 from robots.trajectory.trajectory import Trajectory
-from robots.values import BoolArray, FloatArray, IntArray, cached_property
+from robots.values import FloatArray
 
 # The tool's speed is sampled at least this often in each piece of a trajectory, in all, and in a radian of any joint.
 _SAMPLES_IN_A_PIECE, _SAMPLES, _SAMPLES_PER_RADIAN = 4, 6000, 50
 _SAMPLES_IN_A_BATCH = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class PathCells:
-    """A path q(s) as short parabolas, each from s = 0 to its width."""
-
-    # Shaped (cell, power, joint).
-    coefficients: FloatArray
-    widths: FloatArray
-    end: FloatArray
-
-    @cached_property
-    def q(self) -> FloatArray:
-        """At both ends of each cell: shaped (cell, 2, joint), as `dq` and `ddq` are."""
-        return np.stack([self.coefficients[:, 0], polynomials.evaluate(self.coefficients, self.widths)], axis=1)
-
-    @cached_property
-    def dq(self) -> FloatArray:
-        """The derivative by s."""
-        entry = self.coefficients[:, 1]
-        return np.stack([entry, entry + 2 * self.coefficients[:, 2] * self.widths[:, None]], axis=1)
-
-    @cached_property
-    def ddq(self) -> FloatArray:
-        return np.repeat(2 * self.coefficients[:, 2:], 2, axis=1)
-
-    @property
-    def moving(self) -> BoolArray:
-        """Whether each joint moves at all."""
-        return np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
-
-    def split(self, counts: IntArray) -> tuple["PathCells", IntArray]:
-        """Each cell in so many equal parts; and for each part, the cell that it comes from."""
-        owners = np.arange(len(counts)).repeat(counts)
-        widths = self.widths[owners] / counts[owners]
-        starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * widths
-        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end), owners
-
-    @classmethod
-    def through(cls, points: FloatArray, tangents: FloatArray, first: FloatArray, second: FloatArray) -> "PathCells":
-        """Through points, with a continuous tangent: two cells of these widths between each two."""
-        first, second = first[:, None], second[:, None]
-        leaving, arriving = points[:-1] + tangents[:-1] * (first / 2), points[1:] - tangents[1:] * (second / 2)
-        middle = (arriving - leaving) / ((first + second) / 2)
-        powers = (
-            *(points[:-1], tangents[:-1], (middle - tangents[:-1]) / (2 * first)),
-            *(leaving + middle * (first / 2), middle, (tangents[1:] - middle) / (2 * second)),
-        )
-        coefficients = np.stack(powers, axis=1).reshape(-1, 3, points.shape[1])
-        return cls(coefficients, np.hstack([first, second]).ravel(), points[-1])
+# A motion is slowed by what its efforts were seen to need, and by these fractions more in turn until they are proven.
+_SPARES = (0.001, 0.003, 0.01, 0.05, 0.2)
 
 
 class Rows(NamedTuple):
@@ -121,9 +76,38 @@ class JointAcceleration:
         return _peak_fraction(trajectory, 2, self.limits) ** 0.5
 
 
+@dataclass(frozen=True, eq=False)
+class JointEffort:
+    """At a fraction `speed` of full pace, a joint has the square of that of what gravity leaves it."""
+
+    dynamics: Dynamics
+    speed: float = 1.0
+    # The fraction of each limit that the cells' ends leave for what happens between them.
+    reserve: float = 0.003
+
+    def rows(self, cells: PathCells) -> Rows:
+        terms, limits = self.dynamics.path_terms(cells.q, cells.dq, cells.ddq), self.dynamics.limits.clip(max=1e30)
+        a, b, c = (np.concatenate([term, -term], axis=2) for term in terms)
+        limits = np.tile(limits, 2)
+        # A pose that cannot be held is for the proof to report.
+        return Rows(a, b, self.speed**2 * np.minimum(c - limits * (1 - self.reserve), -1e-4 * limits))
+
+    def excess(self, trajectory: Trajectory) -> float:
+        """It is 1 where no slowing would help."""
+        factor, slowed = 1.0, trajectory
+        for spare in _SPARES:
+            peaks = self.dynamics.peaks(slowed.times, slowed.coefficients)
+            if (peaks.bound <= self.dynamics.limits).all() or peaks.slowing.max() == np.inf:
+                break
+            factor *= max(float(peaks.slowing.max()), 1.0) ** 0.5 * (1 + spare)
+            slowed = rescaled(trajectory, 1 / factor)
+        return factor
+
+
 def joint_constraints(limits: Limits, speed: float = 1.0) -> list[TimingConstraint]:
     """For a motion at a fraction `speed` of full pace."""
-    return [JointVelocity(speed * limits.velocity), JointAcceleration(speed**2 * limits.acceleration)]
+    efforts = [JointEffort(limits.dynamics, speed)] if limits.dynamics else []
+    return [JointVelocity(speed * limits.velocity), JointAcceleration(speed**2 * limits.acceleration), *efforts]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,16 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.loads import checked_dynamics, holding_fault
 from cspace.path import JointPath
 from cspace.space import Space, with_reduced_margins
 from cspace.validation.certification import certify
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
-from planners.request import checked_speed
+from planners.request import checked_space, checked_speed
+from planners.timing.cells import PathCells
 from planners.timing.constraints import (
-    PathCells,
     ToolSpeed,
     joint_constraints,
 )
@@ -19,6 +20,7 @@ from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, corners_of
 from planners.timing.profiles import PROFILES
 from planners.timing.topp_ra import slowed_to_meet, time_optimal
+from planners.timing.torque import within_efforts
 from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
@@ -39,12 +41,13 @@ def follow(
     tolerance: float = 1e-3,
     speed: float = 1.0,
     max_tool_speed: float | None = None,
+    torque: float | None = None,
 ) -> Trajectory:
     """Time a path, such as a recording, as fast as the limits allow, never leaving it by more than `tolerance`.
 
     The tolerance is a Euclidean distance in joint space; it lets corners be rounded and noise be smoothed.
     `max_tool_speed` is in metres a second, and is held at dense samples, not proven. Given a `Space` the result is
-    proven free and within the joints' limits, and given a `Robot` it is only timed.
+    proven free and within the joints' limits, and given a `Robot` it is only timed. `torque` is as for `plan`.
     """
     robot = space if isinstance(space, Robot) else space.robot
     tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)
@@ -54,12 +57,21 @@ def follow(
     points, tolerance = _in_range(
         robot, as_configurations(robot, given.waypoints, "the path", PlanningError), tolerance
     )
-    limits = Limits.of(robot, (points != points[0]).any(axis=0), 2)
+    moving = (points != points[0]).any(axis=0)
+    if isinstance(space, Robot):
+        dynamics = None if torque is None else checked_dynamics(robot, {}, torque, PlanningError)
+        limits = Limits.of(robot, moving, 2, dynamics)
+        if dynamics and (heavy := (np.abs(dynamics.efforts(points)) > dynamics.limits).any(axis=1)).any():
+            fault = holding_fault(robot, {}, dynamics, pose := points[heavy.argmax()])
+            raise PlanningError(f"a pose on the path cannot be held: {fault}", pose, cause=fault)
+    else:
+        space = checked_space(space, torque)
+        limits = Limits.in_space(space, moving, 2)
     constraints = joint_constraints(limits)
     if cap:
         constraints.append(ToolSpeed(robot, cap))
     corners = corners_of(points)
-    candidates = [along_edges(corners, limits, PROFILES["trapezoid"])]
+    candidates = [within_efforts(along_edges(corners, limits, PROFILES["trapezoid"]), limits)]
     if candidates[0].duration:
         curves = [(corners, tolerance)]
         curves += [(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance)]

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cspace.space import Space, validator_of
 from planners.errors import PlanningError
-from robots.model.limits import RATES, Limit, required_limits
+from robots.dynamics.rigid_bodies import Dynamics
+from robots.model.limits import RATES, Limit, accelerations_under_torque, required_limits
 from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray
 
@@ -18,6 +20,8 @@ class Limits:
     joint_names: tuple[str, ...]
     # Rows of speed, acceleration and jerk. A limit that is not needed may be infinite.
     rates: FloatArray
+    # None if efforts are not limited.
+    dynamics: Dynamics | None = None
 
     @classmethod
     def given(cls, names: Sequence[str], limits: Sequence[Limit | None], moving: BoolArray, needs: int) -> Limits:
@@ -29,11 +33,23 @@ class Limits:
         return cls(tuple(names), np.array(rows))
 
     @classmethod
-    def of(cls, robot: Robot, moving: BoolArray, needs: int) -> Limits:
+    def of(cls, robot: Robot, moving: BoolArray, needs: int, dynamics: Dynamics | None = None) -> Limits:
+        """With `dynamics`, a joint that has a limit on its effort needs none on its acceleration."""
         rates = np.array([robot.max_velocity, robot.max_acceleration, robot.max_jerk])
-        if np.isfinite(rates[:needs]).all():
-            return cls(robot.joint_names, rates)
-        return cls.given(robot.joint_names, list(rates), moving, needs)
+        if dynamics:
+            if needs < 2:
+                raise PlanningError("the linear profile changes speed at once, which no torque can; choose another")
+            rates[1] = accelerations_under_torque(rates[0], rates[1], robot.max_effort)
+        if not np.isfinite(rates[:needs]).all():
+            cls.given(robot.joint_names, list(rates), moving, needs)
+        return cls(robot.joint_names, rates, dynamics)
+
+    @classmethod
+    def in_space(cls, space: Space, moving: BoolArray, needs: int) -> Limits:
+        return cls.of(space.robot, moving, needs, validator_of(space).dynamics)
+
+    def with_acceleration(self, acceleration: FloatArray) -> Limits:
+        return Limits(self.joint_names, np.array([self.velocity, acceleration, self.jerk]), self.dynamics)
 
     @property
     def velocity(self) -> FloatArray:

@@ -1,77 +1,93 @@
 """From a proven path to the fastest swept curve that a profile allows."""
 
-import numpy as np
+from dataclasses import dataclass
 
-from cspace.path import JointPath
 from cspace.space import Space
-from cspace.validation.certification import certify
-from cspace.validation.violations import NotProvenError
-from planners.errors import PlanningError
-from planners.proving import proven_or_none
-from planners.smoothing.parabolic_shortcutting import ATTEMPTS, smoothed
+from planners.request import Deadline
+from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_path
 from planners.timing import jerk
 from planners.timing.limits import Limits
-from planners.timing.polyline import along_edges, corners_of
+from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES, Profile
-from robots.errors import Cause
-from robots.trajectory.trajectory import Trajectory, from_pieces
+from planners.timing.stopping import Stop, within_window
+from planners.timing.torque import moving_within_efforts, shaping_limits, within_efforts
+from robots.trajectory.editing import rescaled
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 # Metres of extra room to ask of the blends, in turn, until their running mean is free as well.
-_ROOMS = (0.0, 0.001, 0.004)
+_ROOMS = (0.001, 0.004)
+# If none is, the window is shortened by these factors in turn, and the motion slowed to make up for that.
+_NARROWINGS = (0.7, 0.5, 0.3, 0.15)
+# A mean that adds no more than this fraction to a motion's duration is not compared with stopping at the corners.
+_SLIGHT = 0.02
+# A moving start cannot be slowed afterwards, so it is shaped with these fractions of the accelerations in turn.
+_MOVING_SHARES = (1.0, 0.5)
+
+_TRAPEZOID = PROFILES["trapezoid"]
 
 
-def timed(
-    space: Space, path: JointPath, limits: Limits, profile: Profile, seed: int, lead_in: Trajectory | None
-) -> Trajectory:
-    """`lead_in` brings a moving arm to rest at the path's start. Shortcuts then remove that stop where they can."""
-    corners = path.waypoints if len(path.waypoints) == 2 else corners_of(path.waypoints)
-    stopping = along_edges(corners, limits, profile)
-    if lead_in:
-        return smoothed(space, lead_in.then(stopping), limits, ATTEMPTS, seed)
-    if not profile.blends or not stopping.duration:
-        return stopping
-    if profile is PROFILES["trapezoid"]:
-        return smoothed(space, stopping, limits, ATTEMPTS, seed)
-    if (corners[0] != corners[-1]).any() and (
-        direct := proven_or_none(space, jerk.direct(corners[0], corners[-1], limits))
-    ):
-        return direct if direct.duration < stopping.duration * (1 - 1e-9) else stopping
-    parabolas = along_edges(corners, limits, PROFILES["trapezoid"])
-    for room in _ROOMS:
-        if smooth := proven_or_none(
-            space, jerk.averaged(smoothed(space, parabolas, limits, ATTEMPTS, seed, room), limits)
-        ):
-            return min(smooth, stopping, key=lambda trajectory: trajectory.duration)
-    return stopping
+@dataclass(frozen=True, eq=False)
+class PathTiming:
+    """The steps that time a path in a space, given as its corners."""
 
+    space: Space
+    limits: Limits
+    profile: Profile
+    seed: int
+    deadline: Deadline
 
-def coming_to_rest(space: Space, start: FloatArray, velocity: FloatArray, limits: Limits) -> Trajectory:
-    """The fastest stop that is free: in a straight line, or else with each joint braking as hard as it can."""
-    names = limits.joint_names
-    if (too_fast := np.abs(velocity) > limits.velocity * (1 + 1e-9)).any():
-        joint = too_fast.argmax()
-        name, speed, limit = names[joint], float(velocity[joint]), float(limits.velocity[joint])
-        raise PlanningError(
-            f"joint {name!r} starts at speed {speed:g}, over its limit of {limit:g}",
-            cause=Cause("velocity", joint=name, value=abs(speed), limit=limit),
-        )
-    soonest = np.abs(velocity) / limits.acceleration
-    for stops in (np.where(velocity != 0, soonest.max(), 0.0), soonest):
-        times = np.union1d(0.0, stops)
-        elapsed = np.minimum(times[:, None], stops)
-        acceleration = -velocity / np.maximum(stops, 1e-300)
-        rows = (
-            start + elapsed * (velocity + elapsed * acceleration / 2),
-            np.where(elapsed < stops, velocity + elapsed * acceleration, 0.0),
-            np.where(elapsed < stops, acceleration / 2, 0.0),
-        )
-        trajectory = from_pieces(names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
-        try:
-            return certify(space, trajectory)
-        except NotProvenError as error:
-            failure = error
-    first = failure.violations()[0]
-    raise PlanningError(
-        f"the arm cannot stop in time from its starting speed: as it brakes, {first.message}", start, cause=first
-    )
+    def from_rest(self, corners: FloatArray, parabolas: Trajectory | None = None) -> Trajectory:
+        """`parabolas` is the result of `self.parabolas`, or a better one, if that is known already."""
+        if not self.profile.blends:
+            return within_efforts(along_edges(corners, self.limits, self.profile), self.limits)
+        parabolas = parabolas or self.parabolas(corners)
+        curve = parabolas if self.profile is _TRAPEZOID else self._jerk_limited(corners, parabolas)
+        return within_efforts(curve, self.limits)
+
+    def from_moving(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory:
+        """`stop` ends at the path's start. Shortcuts remove that stop where they can."""
+        limits = within_window(shaping_limits(self.limits, corners), stop.window)
+        for share in _MOVING_SHARES if limits.dynamics else _MOVING_SHARES[:1]:
+            shaping = limits.with_acceleration(share * limits.acceleration)
+            stopping = stop.parabolas.then(along_edges(corners, shaping, _TRAPEZOID))
+            for room in (0.0, *_ROOMS):
+                curve = smoothed(self.space, stopping, shaping, self.seed, self.deadline, effort, room)
+                if stop.window:
+                    curve = jerk.averaged(curve, limits, stop.window, stop.motion.start)[0]
+                if not stop.window or jerk.is_free(self.space, curve):
+                    if within := moving_within_efforts(curve, self.limits):
+                        return within
+                    break
+        return stop.motion.then(self.from_rest(corners))
+
+    def parabolas(self, corners: FloatArray, room: float = 0.0) -> Trajectory:
+        return smoothed_path(self.space, corners, shaping_limits(self.limits, corners), self.seed, self.deadline, room)
+
+    def polished(self, corners: FloatArray, parabolas: Trajectory, effort: float) -> Trajectory:
+        limits = shaping_limits(self.limits, corners)
+        return smoothed(self.space, parabolas, limits, self.seed + 1, self.deadline, effort)
+
+    def _jerk_limited(self, corners: FloatArray, parabolas: Trajectory) -> Trajectory:
+        space, limits = self.space, shaping_limits(self.limits, corners)
+        if not parabolas.duration:
+            return along_edges(corners, limits, self.profile)
+        if (direct := jerk.direct(corners[0], corners[-1], limits)) and jerk.is_free(space, direct):
+            return direct
+        mean = self._free_mean(corners, parabolas, limits)
+        if mean and len(corners) > 2 and mean.duration <= (1 + _SLIGHT) * parabolas.duration:
+            return mean
+        stopping = along_edges(corners, limits, self.profile)
+        return mean if mean and mean.duration < stopping.duration else stopping
+
+    def _free_mean(self, corners: FloatArray, parabolas: Trajectory, limits: Limits) -> Trajectory | None:
+        for room in (0.0, *_ROOMS):
+            parabolas = self.parabolas(corners, room) if room else parabolas
+            if jerk.is_free(self.space, mean := jerk.averaged_from_rest(parabolas, limits)):
+                return mean
+        window = min(mean.duration - parabolas.duration, parabolas.duration)
+        for narrowing in _NARROWINGS:
+            mean, fraction = jerk.averaged(parabolas, limits, max(narrowing * window, jerk.MIN_WINDOW), parabolas.start)
+            if jerk.is_free(self.space, mean):
+                return rescaled(mean, max(fraction, 1.0) ** (-1 / 3))
+        return None

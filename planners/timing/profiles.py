@@ -6,7 +6,7 @@ Each takes arrays of limits on speed, acceleration and jerk, one entry for each 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,15 +28,24 @@ def _trapezoid(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) ->
     return durations, phases.transpose(2, 0, 1)
 
 
-def _s_curve(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
-    rise = np.minimum.reduce([acceleration / jerk, np.sqrt(speed / jerk), np.cbrt(0.5 / jerk)])
+# The signs of the acceleration at the start of each phase of an S-curve, and of the jerk in it.
+ACCELERATION_SIGNS, JERK_SIGNS = (0, 1, 1, 0, 0, -1, -1), (1, 0, -1, 0, -1, 0, 1)
+
+
+def s_curve_times(speed: Any, acceleration: Any, jerk: Any) -> tuple[Any, Any, Any]:
+    """How long the acceleration rises, how long it holds, and how long the move cruises. Kernels use it on numbers."""
+    rise = np.minimum(np.minimum(acceleration / jerk, np.sqrt(speed / jerk)), np.cbrt(0.5 / jerk))
     peak = jerk * rise
-    hold = np.minimum(speed / peak - rise, (np.sqrt(rise**2 + 4 / peak) - 3 * rise) / 2).clip(0)
-    cruise = (1 / (peak * (rise + hold)) - 2 * rise - hold).clip(0)
+    hold = np.maximum(np.minimum(speed / peak - rise, (np.sqrt(rise**2 + 4 / peak) - 3 * rise) / 2), 0.0)
+    return rise, hold, np.maximum(1 / (peak * (rise + hold)) - 2 * rise - hold, 0.0)
+
+
+def _s_curve(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
+    rise, hold, cruise = s_curve_times(speed, acceleration, jerk)
     durations = np.array([rise, hold, rise, cruise, rise, hold, rise])
     phases, position, velocity = [], np.zeros_like(rise), np.zeros_like(rise)
-    for t, a_sign, j_sign in zip(durations, (0, 1, 1, 0, 0, -1, -1), (1, 0, -1, 0, -1, 0, 1), strict=True):
-        a, j = a_sign * peak, j_sign * jerk
+    for t, a_sign, j_sign in zip(durations, ACCELERATION_SIGNS, JERK_SIGNS, strict=True):
+        a, j = a_sign * jerk * rise, j_sign * jerk
         phases.append([position, velocity, a / 2, j / 6])
         position, velocity = position + t * (velocity + t * (a / 2 + t * j / 6)), velocity + t * (a + t * j / 2)
     return durations.T, np.array(phases).transpose(2, 0, 1)

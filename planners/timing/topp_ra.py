@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planners.timing.constraints import PathCells, TimingConstraint
+from planners.timing.cells import PathCells
+from planners.timing.constraints import TimingConstraint
 from robots._jit.compiler import inline, kernel
 from robots.trajectory import polynomials
 from robots.trajectory.editing import rescaled

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robots.dynamics.rigid_bodies import BODY, Dynamics
 from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
@@ -16,13 +17,14 @@ from robots.model.limits import RATES
 from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import Exemption, Proof, Relief
+from robots.trajectory.proof import Exemption, Loading, Proof, Relief
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
 from robots.values import FloatArray, numbers, read_only, whole
 
 FORMAT, VERSION = "cspace trajectory", 1
 MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
 _LIMITS = ("lower", "upper", *RATES)
+_BODY_KEYS = BODY.names or ()
 
 
 class _Format(NamedTuple):
@@ -90,6 +92,16 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
         "exemptions": [
             {"reason": e.reason, "start": e.start, "end": e.end, "pairs": e.pairs} for e in proof.exemptions
         ],
+    } | ({"loadings": [_loading_fields(loading) for loading in proof.loadings]} if proof.loadings else {})
+
+
+def _loading_fields(loading: Loading) -> dict[str, Any]:
+    dynamics = loading.dynamics
+    return {
+        "start": loading.start,
+        "torque": dynamics.torque,
+        "max_effort": [limit if limit < np.inf else None for limit in dynamics.max_effort.tolist()],
+        "bodies": {key: dynamics.bodies[key].tolist() for key in _BODY_KEYS},
     }
 
 
@@ -149,7 +161,7 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     rounding = Rounding(*(float(document.get("rounding", {}).get(key, 0.0)) for key in Rounding._fields))
     if not all(0 <= error <= MAX_ROUNDING for error in rounding):
         raise ValueError(f"rounding must be from 0 to {MAX_ROUNDING}")
-    proof = _proof(document["proof"])
+    proof = _proof(document["proof"], len(names))
     limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
     curve = kind._make(names, times, coefficients, end, limited)
     goal_index = None if document.get("goal_index") is None else whole(document["goal_index"], "goal_index")
@@ -164,7 +176,7 @@ def _limits(rows: dict[str, Any], joint_count: int) -> FloatArray:
     return read_only(np.where(np.isnan(table), [[-np.inf], *[[np.inf]] * 4], table))
 
 
-def _proof(fields: dict[str, Any] | None) -> Proof | None:
+def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
     if fields is None:
         return None
     reliefs = tuple(
@@ -176,7 +188,29 @@ def _proof(fields: dict[str, Any] | None) -> Proof | None:
         for e in fields["exemptions"]
     )
     margins = float(fields["margin"]), float(fields["self_margin"])
-    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions)
+    loadings = tuple(_loading(loading, joint_count) for loading in fields.get("loadings", ()))
+    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings)
+
+
+def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
+    """Kernels follow the bodies' indices, so those are checked."""
+    columns = {key: numbers(fields["bodies"][key], key) for key in _BODY_KEYS}
+    bodies, limits = np.empty(len(columns["parent"]), BODY), numbers(fields["max_effort"], "max_effort")
+    for key, column in columns.items():
+        if column.shape != bodies[key].shape or not (np.abs(column) < 1e15).all():
+            raise ValueError(f"a loading's bodies must each have a finite {key}")
+        bodies[key] = column
+    parents, sources, start, torque = (
+        bodies["parent"],
+        bodies["source"],
+        float(fields["start"]),
+        float(fields["torque"]),
+    )
+    if not ((parents >= 0) & (parents <= np.arange(len(bodies))) & (sources >= 0) & (sources < joint_count)).all():
+        raise ValueError("a loading's bodies must each come after their parent, and be moved by one of the joints")
+    if limits.shape != (joint_count,) or (limits <= 0).any() or not (0 < torque <= 1 and abs(start) < np.inf):
+        raise ValueError("a loading must have a start, a torque up to 1, and a max_effort above zero for each joint")
+    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque))
 
 
 _FORMATS = {".json": _Format(_write_json, _parse_json), ".csv": _Format(write_csv, parse_csv)}

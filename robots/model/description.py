@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from robots.errors import ModelError, listed, unknown
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Shape
+from robots.values import FloatArray
 
 MAX_JOINTS = 2_000
 
@@ -54,6 +57,8 @@ class Joint:
     narrowing: Narrowing | None = None
     # In newton metres, or newtons if it slides.
     effort: float = math.inf
+    # The rotor's inertia, as felt at the joint.
+    armature: float = 0.0
     # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
     # not strict, as its wrists and ball joints are made of several joints with bare links between.
     strict: bool = False
@@ -71,6 +76,10 @@ class Inertia:
     at: Pose
     # xx, yy, zz, xy, xz and yz.
     tensor: tuple[float, ...]
+
+    @property
+    def matrix(self) -> FloatArray:
+        return np.array(self.tensor)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,11 @@ class JointSpace:
         return read_only(self.periodic & np.isinf(self.limits[0]))
 
     @cached_property
+    def movable(self) -> BoolArray:
+        """Whether each joint is active and has room to move."""
+        return read_only(self.active & (self.limits[0] < self.limits[1]))
+
+    @cached_property
     def finite_range(self) -> tuple[FloatArray, FloatArray]:
         """The limits, with half a turn each way for a joint that has none within the usable values."""
         zero, (lower, upper) = self.zero(), self.limits[:2]

@@ -30,6 +30,7 @@ class Body:
     source: int
     multiplier: float
     offset: float
+    armature: float
 
 
 class Kinematics:
@@ -54,7 +55,8 @@ class Kinematics:
             drive = description.leader(joint)
             if drive.leader in sources and drive.multiplier:
                 source = sources[drive.leader]
-                self.bodies.append(Body(parent, origin @ turn, prismatic, source, drive.multiplier, drive.offset))
+                body = Body(parent, origin @ turn, prismatic, source, drive.multiplier, drive.offset, joint.armature)
+                self.bodies.append(body)
                 self.mounts[joint.child] = (len(self.bodies), turn.T)
             else:
                 value = drive.multiplier * fixed.get(drive.leader, 0.0) + drive.offset

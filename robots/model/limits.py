@@ -10,6 +10,9 @@ from robots.errors import Cause, ModelError, MotionError, listed, unknown
 from robots.values import BoolArray, FloatArray, numbers, positive
 
 RATES = ("velocity", "acceleration", "jerk")
+# A joint that only its effort limits still takes this many seconds to reach full speed. A light wrist could do so in
+# less than one tick of any controller.
+_FASTEST_RISE = 0.01
 
 # One number for all joints, one for each, or some by name.
 Limit = ArrayLike | Mapping[str, float]
@@ -48,3 +51,8 @@ def required_limits(
             cause=Cause("no limit", joint=missing[0]),
         )
     return values
+
+
+def accelerations_under_torque(velocity: FloatArray, acceleration: FloatArray, effort: FloatArray) -> FloatArray:
+    """The limits on acceleration, with one for each joint that has a limit on its effort instead."""
+    return np.where(np.isinf(acceleration) & np.isfinite(effort), velocity / _FASTEST_RISE, acceleration)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import hashlib
 import math
 import reprlib
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robots.arguments import explains_arguments
 from robots.digests import Record, little_endian, spelt
-from robots.errors import ModelError, unknown
+from robots.dynamics.inertias import inertia_faults
+from robots.dynamics.rigid_bodies import Dynamics, loaded, massless_bodies
+from robots.errors import Cause, ModelError, ModelWarning, unknown
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape, content_digest_of
 from robots.model.blueprint import Blueprint
@@ -25,7 +29,7 @@ from robots.model.gripper import Gripper, joints_in
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
-from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, positive
+from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, numbers, positive
 
 
 @explains_arguments
@@ -42,6 +46,8 @@ class Robot(Frozen):
     max_velocity: FloatArray
     max_acceleration: FloatArray
     max_jerk: FloatArray
+    # In newton metres, or newtons for a joint that slides.
+    max_effort: FloatArray
     tool: str
     base: Pose
     gripper: Gripper | None
@@ -67,6 +73,7 @@ class Robot(Frozen):
             max_velocity=_shared_limits(description, joints, "velocity"),
             max_acceleration=_shared_limits(description, joints, "acceleration"),
             max_jerk=_shared_limits(description, joints, "jerk"),
+            max_effort=np.array([joint.effort for joint in joints]),
             tool=first.tool,
             base=blueprint.base,
             gripper=first.gripper or next(iter(blueprint.hands), None),
@@ -146,6 +153,15 @@ class Robot(Frozen):
         )
 
     @cached_property
+    def _dynamics(self) -> Dynamics:
+        bodies = loaded(massless_bodies(self._kinematics), self._kinematics, self._description.inertias.items())
+        return Dynamics(bodies, self.max_effort)
+
+    @cached_property
+    def _inertia_faults(self) -> tuple[Cause, ...]:
+        return tuple(inertia_faults(self._description, self._kinematics))
+
+    @cached_property
     def _variants(self) -> dict[tuple[frozenset[str], str], Robot]:
         return {}
 
@@ -194,6 +210,22 @@ class Robot(Frozen):
         """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
         link = self._link(link)
         return self._kinematics.jacobian(as_configurations(self, q, link=link), link)
+
+    def inverse_dynamics(self, q: Configuration, qd: ArrayLike = 0.0, qdd: ArrayLike = 0.0) -> FloatArray:
+        """Each joint's effort for these positions, speeds and accelerations; for one state or a stack of them.
+
+        It counts gravity along the world's -z and the masses of tools, and no friction.
+        """
+        if fault := inertia_fault_of(self):
+            if not self._dynamics.bodies["mass"].any():
+                raise ModelError(fault.message, cause=fault)
+            warnings.warn(fault.message, ModelWarning, stacklevel=3)
+        positions = as_configurations(self, q)
+        rates = [numbers(rate, what) for rate, what in ((qd, "qd"), (qdd, "qdd"))]
+        for rate, what in zip(rates, ("qd", "qdd"), strict=True):
+            if rate.shape not in ((), positions.shape, positions.shape[-1:]) or not np.isfinite(rate).all():
+                raise ModelError(f"{what} must be finite numbers shaped like q, {positions.shape}, not {rate.shape}")
+        return self._dynamics.efforts(positions, rates[0], rates[1])
 
     def with_tool(
         self,
@@ -260,6 +292,14 @@ def joint_space_of(robot: Robot) -> JointSpace:
 
 def kinematics_of(robot: Robot) -> Kinematics:
     return robot._kinematics
+
+
+def dynamics_of(robot: Robot) -> Dynamics:
+    return robot._dynamics
+
+
+def inertia_fault_of(robot: Robot) -> Cause | None:
+    return next(iter(robot._inertia_faults), None)
 
 
 def description_of(robot: Robot) -> Description:

@@ -2,16 +2,21 @@
 
 If that clock runs at a rate r, and r changes at u a second, a joint accelerates at q'' r^2 + q' u. The path is cut into
 short cells, and each takes the most negative u that bounds on q' and q'' allow. u = 0 is always allowed, since it
-accelerates no joint more than the trajectory did.
+accelerates no joint more than the trajectory did. Efforts are linear in r^2 and u too, and limit u in the same way.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robots.errors import ModelError
+from robots.model.limits import accelerations_under_torque
 from robots.trajectory import polynomials
+from robots.trajectory.curve import Curve
+from robots.trajectory.efforts import by_loading, peaks_by_loading
+from robots.trajectory.proof import Loading, Proof, cut_proof, retimed_proof
 from robots.values import FloatArray, IntArray
 
 # Seconds of the original trajectory in one cell at most, and cells whose bounds are worked out together.
@@ -22,6 +27,8 @@ _SPLITS = (1, 8, 64, 512)
 _STILL = 1e-12
 # Of more powers than this, those are dropped that add less than this fraction to the acceleration.
 _MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-12
+# Efforts are limited at the ends of cells, with these fractions to spare in turn, until the whole stop is proven.
+_RESERVES = (0.003, 0.02, 0.1, 0.5, 2.0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Stop:
     coefficients: FloatArray
     along: FloatArray
     rates: FloatArray
+    proof: Proof | None = None
 
     def time_of(self, original: float) -> float:
         """When the stop reaches the pose that the trajectory had at a time from `along[0]` to `along[-1]`."""
@@ -43,16 +51,32 @@ class Stop:
         return float(self.times[cell] + 2 * (original - self.along[cell]) / (self.rates[cell] + rate))
 
 
-def braking_stop(times: FloatArray, coefficients: FloatArray, begin: float, limits: FloatArray) -> Stop:
+def braking_stop(curve: Curve, begin: float, limits: FloatArray) -> Stop:
+    """With what holds of the curve's proof."""
+    loadings = curve.proof.loadings if curve.proof else ()
+    if loadings and curve._limits is not None:
+        limits = np.where(np.isinf(limits), curve._limits[3], limits)
+        limits = accelerations_under_torque(curve._limits[2], limits, loadings[0].dynamics.max_effort)
+    for reserve in _RESERVES:
+        stop = _stop_of_low_degree(curve, begin, limits, reserve)
+        proof = retimed_proof(cut_proof(curve.proof, begin, float(stop.along[-1])), stop.time_of)
+        efforts = peaks_by_loading(proof.loadings, stop.times, stop.coefficients) if proof and loadings else ()
+        if all((peaks.bound <= dynamics.limits).all() for dynamics, peaks in efforts):
+            return replace(stop, proof=proof)
+    return replace(stop, proof=proof and replace(proof, loadings=()))
+
+
+def _stop_of_low_degree(curve: Curve, begin: float, limits: FloatArray, reserve: float) -> Stop:
     """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
     for splits in _SPLITS:
-        stop = _stop_in_cells(times, coefficients, begin, limits, splits)
+        stop = _stop_in_cells(curve, begin, limits, reserve, splits)
         if stop.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1:
             return stop
     raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MAX_DEGREE}")
 
 
-def _stop_in_cells(times: FloatArray, coefficients: FloatArray, begin: float, limits: FloatArray, splits: int) -> Stop:
+def _stop_in_cells(curve: Curve, begin: float, limits: FloatArray, reserve: float, splits: int) -> Stop:
+    times, coefficients = curve.times, curve.coefficients
     cells: list[FloatArray] = []
     clocks, durations, along, square = [], [], [begin], 1.0
     while square > 0 and (not cells or along[-1] < times[-1]):
@@ -65,6 +89,9 @@ def _stop_in_cells(times: FloatArray, coefficients: FloatArray, begin: float, li
         used = np.concatenate([-accelerations.min(axis=1), accelerations.max(axis=1)], axis=1)
         moving, cost = fastest > _STILL, fastest.clip(_STILL) - 2 * widths[:, None] * used.clip(max=0)
         room, taken = np.where(moving, np.tile(limits, 2) / cost, np.inf), used / cost
+        if curve.proof and curve.proof.loadings:
+            more = _effort_columns(curve.proof.loadings, local, starts, widths, reserve)
+            room, taken = np.hstack([room, more[0]]), np.hstack([taken, more[1]])
         for cell, width in enumerate(widths.tolist()):
             slowing = min(max(float((room[cell] - taken[cell] * square).min()), 0.0), 1e9)
             rate, stops = math.sqrt(square), square <= 2 * slowing * width
@@ -78,6 +105,22 @@ def _stop_in_cells(times: FloatArray, coefficients: FloatArray, begin: float, li
     pieces = polynomials.composed(np.array(cells), np.array(clocks))
     rates = np.array([*(clock[1] for clock in clocks), math.sqrt(square)])
     return Stop(np.append(0.0, np.cumsum(durations)), _trimmed(pieces, np.array(durations)), np.array(along), rates)
+
+
+def _effort_columns(
+    loadings: Sequence[Loading], cells: FloatArray, starts: FloatArray, widths: FloatArray, reserve: float
+) -> tuple[FloatArray, FloatArray]:
+    """For each cell, and each end, joint and direction: -u is at most the first, less the second times r^2."""
+    orders = (polynomials.derivative(cells, order) for order in range(3))
+    states = np.array([[rates[:, 0], polynomials.evaluate(rates, widths)] for rates in orders]).swapaxes(1, 2)
+    terms, limits = np.empty_like(states), np.empty_like(states[0])
+    for dynamics, own in by_loading(loadings, starts + widths / 2):
+        terms[:, own], limits[own] = dynamics.path_terms(*states[:, own]), dynamics.limits * (1 - reserve)
+    a, b, c = np.concatenate([terms, -terms], axis=-1)
+    cost = -a - 2 * widths[:, None, None] * b * [[0], [1]]
+    binds, cost = (cost > _STILL) & np.tile(np.isfinite(limits), 2), cost.clip(_STILL)
+    room = np.where(binds, (np.tile(limits, 2) - c) / cost, np.inf)
+    return room.reshape(len(cells), -1), (b / cost).reshape(len(cells), -1)
 
 
 def _trimmed(pieces: FloatArray, durations: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ from robots.model.robot import Robot, is_named_by
 from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import AnyCurve, Curve
-from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof
+from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof, reversed_proof
 from robots.trajectory.rates import limit_fractions, over_limits
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray
@@ -132,7 +132,7 @@ def cut(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
 
 def braking_end(curve: Curve, t: float, max_acceleration: FloatArray) -> float:
     """The time of the pose at which braking from time `t` comes to rest."""
-    return float(braking_stop(curve.times, curve.coefficients, t, max_acceleration).along[-1])
+    return float(braking_stop(curve, t, max_acceleration).along[-1])
 
 
 def at_rest(curve: AnyCurve, t: float) -> AnyCurve:
@@ -146,6 +146,6 @@ def backwards(curve: AnyCurve) -> AnyCurve:
     spans, duration = np.diff(curve.times)[::-1], curve.duration
     pieces = polynomials.composed(curve.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
     pieces[0, 0] = curve.end
-    proof = retimed_proof(curve.proof, lambda t: duration - t)
+    proof = reversed_proof(curve.proof, duration)
     times = without_growth(duration - curve.times[::-1], spans)
     return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=(), goal_index=None)

@@ -4,8 +4,11 @@ Only `cspace.validation.certification` issues proofs. They live here because a t
 """
 
 import hashlib
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+
+from robots.dynamics.rigid_bodies import Dynamics
 
 # Times that differ by this fraction of a duration are the same instant.
 TIME_ROUNDING = 1e-12
@@ -39,10 +42,19 @@ class Exemption:
 
 
 @dataclass(frozen=True)
+class Loading:
+    """From `start` seconds until the next one, the efforts are within the limits for these masses."""
+
+    start: float
+    dynamics: Dynamics
+
+
+@dataclass(frozen=True)
 class Proof:
     """The whole motion is within the robot's limits and keeps these margins, in metres.
 
-    `robot` and `scene` are digests of what it was checked against.
+    `robot` and `scene` are digests of what it was checked against. `loadings` holds the masses that `torque` was
+    proven for, so that braking can keep to it.
     """
 
     robot: str
@@ -51,22 +63,49 @@ class Proof:
     self_margin: float
     reliefs: tuple[Relief, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
+    loadings: tuple[Loading, ...] = ()
+
+    @property
+    def torque(self) -> float | None:
+        """The fraction of each effort limit that the motion keeps within; None if that was not proven."""
+        return max((loading.dynamics.torque for loading in self.loadings), default=None)
 
 
 def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Proof | None:
     """The proof of the same path, played to another clock."""
-    if proof is None or not proof.exemptions:
+    if proof is None or not (proof.exemptions or proof.loadings):
         return proof
     stretches = [(e, sorted((new_time(e.start), new_time(e.end)))) for e in proof.exemptions]
-    return replace(proof, exemptions=tuple(replace(e, start=start, end=end) for e, (start, end) in stretches))
+    return replace(
+        proof,
+        exemptions=tuple(replace(e, start=start, end=end) for e, (start, end) in stretches),
+        loadings=tuple(replace(loading, start=new_time(loading.start)) for loading in proof.loadings),
+    )
+
+
+def reversed_proof(proof: Proof | None, duration: float) -> Proof | None:
+    """Without friction, a motion needs the same efforts when it is played backwards."""
+    if proof and proof.loadings:
+        ends = [*(loading.start for loading in proof.loadings[1:]), duration]
+        loadings = [replace(loading, start=end) for loading, end in zip(proof.loadings, ends, strict=True)]
+        proof = replace(proof, loadings=tuple(loadings[::-1]))
+    return retimed_proof(proof, lambda t: duration - t)
 
 
 def cut_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
     """The proof of the part from `begin` to `end`, on the same clock. That part may be a single instant."""
-    if proof is None or not proof.exemptions:
+    if proof is None or not (proof.exemptions or proof.loadings):
         return proof
     parts = (replace(e, start=max(e.start, begin), end=min(e.end, end)) for e in proof.exemptions)
-    return replace(proof, exemptions=tuple(e for e in parts if e.start < e.end or e.start == e.end == begin == end))
+    first = sum(loading.start <= begin for loading in proof.loadings[1:])
+    return replace(
+        proof,
+        exemptions=tuple(e for e in parts if e.start < e.end or e.start == e.end == begin == end),
+        loadings=(
+            *(replace(loading, start=begin) for loading in proof.loadings[first : first + 1]),
+            *(loading for loading in proof.loadings[first + 1 :] if loading.start < end),
+        ),
+    )
 
 
 def paused_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
@@ -99,6 +138,7 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
     scene = known[0].scene
     for proof in known[1:]:
         scene = scene if proof.scene == scene else hashlib.sha256(f"{scene}{proof.scene}".encode()).hexdigest()
+    loadings = [loading for proof in known for loading in proof.loadings] * all(proof.loadings for proof in known)
     return Proof(
         known[0].robot,
         scene,
@@ -106,4 +146,5 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
         min(proof.self_margin for proof in known),
         tuple(dict.fromkeys(relief for proof in known for relief in proof.reliefs)),
         tuple(exemption for proof in known for exemption in proof.exemptions),
+        tuple(next(same) for _, same in itertools.groupby(loadings, lambda loading: loading.dynamics)),
     )

@@ -20,7 +20,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import across_pause, cut_proof, joined_proof, retimed_proof
+from robots.trajectory.proof import across_pause, joined_proof, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray, positive
 
@@ -63,20 +63,22 @@ class Trajectory(Curve):
     def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
         """From the state at time `t`, a fast stop that stays on this path, and so keeps the proof.
 
-        It keeps within `max_acceleration` wherever this trajectory does. Its jerk is not limited. A stop that passes
-        the robot's own limits has no proof.
+        It keeps within `max_acceleration` wherever this trajectory does, and within the proof's `torque`. Its jerk is
+        not limited. A stop that passes the robot's own limits has no proof.
         """
         begin = min(positive(t, "t", or_zero=True), self.duration)
         moving = np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
-        limits = required_limits(max_acceleration, self.joint_names, moving, "max_acceleration", ModelError)
+        loadings = self.proof.loadings if self.proof else ()
+        needed = moving & np.isinf(loadings[0].dynamics.max_effort) if loadings else moving
+        limits = required_limits(max_acceleration, self.joint_names, needed, "max_acceleration", ModelError)
         if begin == self.duration:
             return at_rest(self, begin)._with(limited=self.limited[:2])
-        stop = braking_stop(self.times, self.coefficients, begin, limits)
+        stop = braking_stop(self, begin, limits)
         braked = self._with(
             times=stop.times,
             coefficients=stop.coefficients,
             end=self.at(stop.along[-1]),
-            proof=retimed_proof(cut_proof(self.proof, begin, float(stop.along[-1])), stop.time_of),
+            proof=stop.proof,
             limited=self.limited[:2],
             marks=(),
             goal_index=None,
@@ -110,7 +112,10 @@ class Trajectory(Curve):
         return ros_message(self, rate, joints)
 
     def plot(self, robot: Robot | None = None, *, figure: Any = None) -> Any:
-        """Draw position, speed and acceleration, against the robot's limits if given, and return the figure."""
+        """Draw position, speed and acceleration, against the robot's limits if given, and return the figure.
+
+        A motion that was planned or verified with `torque=` shows its efforts too.
+        """
         from robots.trajectory.plots import plot_trajectory
 
         return plot_trajectory(self, robot, figure)

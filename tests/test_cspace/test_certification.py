@@ -61,7 +61,7 @@ def test_nothing_else_makes_a_proof():
             attachers |= {path.name} if attaches else set()
     # The others carry a proof over from a motion that has one, or from its file.
     assert makers == {"certification.py", "proof.py", "trajectories.py"}
-    assert attachers == {"certification.py", "editing.py", "path.py", "trajectory.py", "trajectories.py"}
+    assert attachers == {"braking.py", "certification.py", "editing.py", "path.py", "trajectory.py", "trajectories.py"}
 
 
 @settings(max_examples=300)
@@ -268,7 +268,7 @@ def test_a_stop_of_very_short_pieces_can_be_braked():
     pieces = np.zeros((40, 17, 1))
     pieces[:, :2, 0] = np.column_stack([1e-3 * times[:-1], np.full(40, 1e-3)])
     pieces[:, 2:, 0] = 1e-18 * power.coef[2:] / 2e-5 ** np.arange(2, 17)
-    stop = braking_stop(times, pieces, 0.0, np.array([10.0]))
+    stop = braking_stop(from_pieces(["a"], times, pieces, np.array([8e-7])), 0.0, np.array([10.0]))
     assert stop.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1
     assert stop.rates[-1] == 0
 

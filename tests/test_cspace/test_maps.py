@@ -34,7 +34,7 @@ def test_regions_and_distances_wrap(torus):
 
 
 def test_no_route_names_just_the_obstacles_that_part_the_ends(torus):
-    with pytest.raises(planners.NoRouteError, match=r"by ('east' and 'north'|'north' and 'east');"):
+    with pytest.raises(planners.NoRouteError, match=r"by ('east' and 'north'|'north' and 'east')\."):
         planners.astar(torus, [0.8, 0], [3, 0])
 
 

@@ -116,7 +116,7 @@ def test_warmup_runs_every_kernel():
 import gc, importlib, pkgutil, numba, cspace, planners
 from planners.cli.main import main
 assert main(["warmup"]) == 0
-names = "cspace.collision", "cspace.validation", "planners.search", "planners.smoothing", "planners.timing"
+names = "robots.dynamics cspace.collision cspace.validation planners.search planners.smoothing planners.timing".split()
 for package in map(importlib.import_module, names):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
@@ -126,3 +126,30 @@ print(len(kernels) > 10, sorted(kernel.py_func.__name__ for kernel in kernels if
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout.endswith("True []\n"), result
+
+
+def test_outcomes_before_a_failure_of_the_input_are_delivered(planar_space):
+    def problems():
+        yield from [(planar_space, [1, 0], [2, 0])] * 20
+        raise OSError("camera unplugged")
+
+    outcomes = planners.plan_many(problems(), workers=1)
+    assert all(outcome.proof for outcome in itertools.islice(outcomes, 20))
+    with pytest.raises(OSError, match="camera unplugged"):
+        next(outcomes)
+
+
+def test_ctrl_c_ends_a_program_whose_searches_would_never_end():
+    program = """
+import os, signal, cspace, planners, robots
+space = cspace.Space(robots.planar([0.3, 0.25], lower=-3, upper=3), {"bar": cspace.Sphere(0.03, at=(0.15, 0, 0))})
+planners.plan(space, [1, 0], [2, 0])
+
+def searching(*request, **options):
+    os.kill(os.getpid(), signal.SIGINT)
+    return planners.rrt_connect(*request, **options)
+
+list(planners.plan_many([(space, [1, 0], [-1, 0])] * 64, workers=1, timeout=1e9, planner=searching))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=600)
+    assert "KeyboardInterrupt" in result.stderr

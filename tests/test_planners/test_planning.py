@@ -123,7 +123,7 @@ def test_routes_that_fail_their_proof_are_repaired(foil):
 
 def test_running_out_of_time_says_so_and_ctrl_c_is_seen(foil):
     sealed = foil.with_scene({"foil": cspace.Box((0.0, 6, 6))})
-    with pytest.raises(planners.PlanningTimeoutError, match=r"no route was found in 0\.2 s.*'foil'"):
+    with pytest.raises(planners.PlanningTimeoutError, match=r"0\.2 s has passed, and no route was found.*'foil'"):
         planners.plan(sealed, [-1, 0, 0], [1, 0, 0], timeout=0.2)
     threading.Timer(0.1, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

@@ -62,7 +62,7 @@ def test_a_shape_as_a_tool(arm):
     assert_same(cup.at, arm.fk(q[0]) @ AT @ CUP.at)
     (inertia,) = description_of(tooled).inertias.values()
     assert (inertia.mass, *inertia.at.position) == pytest.approx((2, 0, 0, 0.06))
-    assert inertia.tensor[2] == pytest.approx(2 * 2 * 0.08**2 / 12)
+    assert inertia.tensor[2] == pytest.approx(2 * 0.04**2 / 2)
     assert tooled.joint_names == arm.joint_names and tooled.digest != arm.digest and arm.tool == "tool"
 
 

@@ -93,6 +93,8 @@ def _follow_curve(workspace: Workspace, degree: int, pieces: int, instants: Lane
     for piece in range(pieces):
         local, first = instants - workspace.knots[piece], piece * (degree + 1)
         earlier = local < 0.0 if piece else 0
+        if piece and not ~earlier & (instants < (workspace.knots[piece + 1] if piece + 1 < pieces else math.inf)):
+            continue
         for joint in range(len(workspace.velocity_bounds)):
             value, rate = wide(curve[first + degree, joint]), wide(0.0)
             for power in range(degree - 1, -1, -1):
@@ -101,12 +103,11 @@ def _follow_curve(workspace: Workspace, degree: int, pieces: int, instants: Lane
             store(workspace.q, joint, where(earlier, load(workspace.q, joint), value))
 
 
-@separate
-def sample_curve(model: CollisionModel, workspace: Workspace, degree: int, pieces: int, min_gap: float) -> bool:
-    """Whether WIDTH evenly spread points of `workspace.curve` keep a gap of `min_gap`. It proves nothing."""
+@inline
+def sample_lanes(model: CollisionModel, workspace: Workspace, min_gap: float) -> bool:
+    """Whether the poses in `workspace.q` all keep a gap of `min_gap`, with tight hulls as solid. It proves nothing."""
     query_poses(workspace, min_gap)
     workspace.hulls_are_solid = True
-    _follow_curve(workspace, degree, pieces, (lane_numbers() + 0.5) * (workspace.knots[pieces] / WIDTH))
     return not check_batch(model, workspace, ALL_LANES, True, 0)
 
 

@@ -11,6 +11,7 @@ from cspace.collision.continuous.lipschitz_bounds import SLACK, LipschitzBounds,
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.link_merging import merge_links, schedule_of
 from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel
+from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.thread_memory import ThreadMemory
 from cspace.errors import SpaceError
 from cspace.held import Held
@@ -121,6 +122,7 @@ class CompiledArm:
             reliefs=np.empty(0, RELIEF),
             relief_ends=np.empty((0, 0)),
             cones=np.empty(0, CONE),
+            **NO_WEIGHTS,
             flags=self.arm.flags,
         )
 

@@ -82,6 +82,9 @@ NO_OBSTACLE = -1
 # A unit `axis` of a body stays within `chord` of the unit `direction`.
 CONE = np.dtype([("axis", "f4", 3), ("direction", "f4", 3), ("chord", "f4"), ("body", "i4")])
 
+# A body's own weight and its first moment, and the weight of it and all that it carries.
+WEIGHT = np.dtype([("moment", "f4", 3), ("own", "f4"), ("carried", "f4")])
+
 # Sibling nodes of two trees that remain to be compared, in some lanes.
 PENDING = np.dtype(
     [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
@@ -158,6 +161,11 @@ class CollisionModel(Bundle):
     reliefs: RecordArray = table(RELIEF)
     relief_ends: FloatArray = table(np.float64, 2)
     cones: RecordArray = table(CONE)
+    # Empty, unless efforts are limited. Then there is a weight for each body; and for each joint, the effort that it
+    # may hold a pose with, and the most that one unit of each joint can change that effort.
+    weights: RecordArray = table(WEIGHT)
+    holding_limits: FloatArray = table(np.float64)
+    holding_slopes: FloatArray = table(np.float64, 2)
     # Those of all trees of both.
     flags: int = integer()
 
@@ -172,6 +180,9 @@ class Workspace(Bundle):
     # For the world, each body, and last one part's frame in another's.
     frames: FloatArray = table(np.float32, 2)
     centres: FloatArray = table(np.float32, 2)
+    # The level parts of the moment of all that each frame carries, and each joint's effort against gravity.
+    moments: FloatArray = table(np.float32, 2)
+    efforts: FloatArray = table(np.float32, 2)
     # Which of the three queries is being made.
     mode: int = integer()
     # In a sweep the lanes are instants of a curve. These are their joint velocities, each frame's twist, and each
@@ -219,6 +230,8 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),
+        moments=empty_lanes(2 * (len(arm.bodies) + 1)),
+        efforts=empty_lanes(joints),
         intervals=np.zeros(joints, np.int64),
         lever_rounding=4 * rounding,
         qd=empty_lanes(joints),
@@ -230,9 +243,9 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
         acceleration_bounds=np.zeros(joints),
         pending=np.empty(_MAX_PENDING, PENDING),
         stack=np.empty(_MAX_PENDING, np.int32),
-        # Room for one piece of any degree, or for parabolas that change twice for each joint.
-        curve=np.zeros((max(MAX_DEGREE + 1, 3 * (2 * joints + 1)), joints)),
-        knots=np.zeros(2 * joints + 2),
+        # Room for one piece of any degree, or for parabolas that change five times for each joint.
+        curve=np.zeros((max(MAX_DEGREE + 1, 3 * (5 * joints + 1)), joints)),
+        knots=np.zeros(5 * joints + 2),
         velocity_bounds=np.zeros(joints),
         unproven=np.empty(MAX_UNPROVEN + 2 * WIDTH, STRETCH),
         instants=empty_lanes(1, np.float64),

@@ -5,6 +5,7 @@ from cspace.collision.model.joint_intervals import ALL_INTERVALS, may_meet
 from cspace.collision.model.tables import COLLISION_QUERY, NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
 from cspace.collision.narrowphase.gjk import squared_distance
+from cspace.collision.narrowphase.gravity import overloaded
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
@@ -52,11 +53,13 @@ def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
 
 @internal
 def _begin(model: CollisionModel, workspace: Workspace, lanes: Mask) -> Mask:
-    """Place the bodies, and give the lanes that are within the cones."""
+    """Place the bodies, and give the lanes that are within the cones, and that the joints can hold."""
     place_bodies(model.arm, workspace)
     if workspace.mode == SWEEP_QUERY:
         move_bodies(model.arm, workspace)
         store(workspace.safe_for_all, 0, load(workspace.safe, 0))
+    if len(model.weights):
+        lanes &= ~overloaded(model, workspace, workspace.mode != SWEEP_QUERY)
     return lanes & ~_outside_cones(model, workspace) if len(model.cones) else lanes
 
 

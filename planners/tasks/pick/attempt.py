@@ -26,6 +26,7 @@ from planners.tasks.pick.request import ANGLE_TOLERANCE, UP, Request
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
+from planners.timing.torque import within_efforts
 from robots.geometry.pose import Pose
 from robots.model.pairs import holding_links
 from robots.trajectory.editing import backwards
@@ -57,7 +58,7 @@ class Attempt:
             steps["descend"] = backwards(self._withdrawal(space, choice.before_pick))
         with _named("grasp"):
             steps["grasp"] = _closing(space, name, choice.before_pick, choice.pick)
-        holding = space.attach(name, choice.pick)
+        holding = space.attach(name, choice.pick, mass=self.request.mass)
         with _named("lift"):
             steps["lift"] = self._line(holding, choice.pick, UP)
         with _named("lower"):
@@ -113,7 +114,7 @@ class Attempt:
         """A way round something is the fastest of a few tries, which cost little beside the other steps."""
         request = self.request
         options = {key: value for key, value in request.options.items() if is_first or key not in _FOR_THE_START}
-        options |= {"joints": None, "duration": None}
+        options |= {"joints": None, "duration": None, "torque": None}
         is_open = options.get("recover") or "planner" in options or space.is_motion_free(start, goal)
         seeds = range(request.seed, request.seed + (1 if is_open else _TRIES))
         routes = (
@@ -141,7 +142,8 @@ def _closing(space: Space, name: str, before: FloatArray, holding: FloatArray) -
         pose = pose_along(waypoints, block.position)
         fault = explain_pose(others, pose)
         raise PlanningError(fault.message, pose, cause=fault)
-    leg = along_edges(waypoints[:2], Limits.of(robot, before != holding, 2), PROFILES["trapezoid"])
+    limits = Limits.in_space(space, before != holding, 2)
+    leg = within_efforts(along_edges(waypoints[:2], limits, PROFILES["trapezoid"]), limits)
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
     return proven(
         with_claimed_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True

@@ -58,7 +58,7 @@ def choices(space: Space, start: FloatArray, request: Request, deadline: Deadlin
     chooser, blocked, found = _Chooser(space, start, request), list[Choice](), False
     for number, (grasps, attempts, turning) in enumerate(chooser.rounds()):
         if number:
-            deadline.check(None, start, f"{number} sets of grasps had been tried")
+            deadline.check(f"none of the {number} sets of grasps that were tried will do")
         for choice, is_clear in chooser.pairs(grasps, attempts, turning):
             found = True
             if is_clear:

@@ -30,5 +30,6 @@ class Request:
     speed: float
     seed: int
     timeout: float
+    mass: float | None
     # The further keywords of `plan`.
     options: dict[str, Any]

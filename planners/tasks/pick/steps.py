@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cspace.space import (
     Space,
+    changed,
     with_robot_variant,
 )
 from planners.active_joints import chosen_joints, moving
@@ -28,7 +29,7 @@ from planners.tasks.pick.clouds import without_own_points
 from planners.tasks.pick.grasps import Grasp
 from planners.tasks.pick.request import Request
 from robots.arguments import explains_arguments
-from robots.errors import unknown
+from robots.errors import Cause, unknown
 from robots.geometry.pose import Placement, Pose, trusted_pose
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import holding_links
@@ -110,6 +111,7 @@ def plan_pick(
     speed: float = 1.0,
     seed: int = 0,
     timeout: float = 10.0,
+    mass: float | None = None,
     **options: Any,
 ) -> PickPlan:
     """Plan and prove every step of moving the scene's object `name`. Nothing moves; `run_pick` plays the result.
@@ -121,6 +123,7 @@ def plan_pick(
       in a straight line of `approach` metres, and the object is lifted straight up as far.
     - With `blend`, the tool does not stop at the far ends of those lines, and may cut their corners by so many metres.
     - `options` go to `plan`. A `duration` is for the whole job, and `joints` may name the arm that picks.
+      With `torque`, every step keeps within it, and `mass` gives the object's kilograms.
 
     Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
     """
@@ -140,6 +143,8 @@ def plan_pick(
         raise PlanningError("a blend takes only the trapezoid profile")
     if options.get("start_velocity") is not None and (speed != 1 or options.get("duration") is not None):
         raise PlanningError("a moving start takes no speed or duration")
+    if options.get("torque") is not None and mass is None:
+        raise PlanningError(f"torque= needs the mass of {name!r}; give mass=", cause=Cause("inertia", obstacle=name))
     first = read_start(space, start, bool(options.get("recover")))
     taught = [
         None if q is None else as_configuration(robot, q, what, PlanningError, first)
@@ -160,6 +165,7 @@ def plan_pick(
         speed=checked_speed(speed),
         seed=checked_seed(seed),
         timeout=timeout,
+        mass=None if mass is None else positive(mass, "mass", PlanningError, or_zero=True),
         options=options,
     )
     return planned(space, first, request)
@@ -179,7 +185,7 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     deadline, failures, robot = Deadline(request.timeout), [], space.robot
     if (joints := request.options.get("joints")) is not None:
         space = moving(space, chosen_joints(robot, joints))
-    space = without_own_points(space, request.name, start)
+    space = checked_space(without_own_points(space, request.name, start), request.options.get("torque"))
     hand, hopeless = {*holding_links(space.robot, space.robot.tool), request.name}, list[Grasp]()
     for choice in choices(space, start, request, deadline):
         if any(choice.grasp is grasp for grasp in hopeless):
@@ -212,6 +218,8 @@ def _assembled(robot: Robot, spaces: list[Space], start: FloatArray, attempt: At
     if (duration := request.options.get("duration")) is not None:
         require_time(needed / speed, positive(duration, "duration", PlanningError))
         speed = min(needed / duration, 1.0)
+    if request.options.get("torque") is not None:
+        spaces = [changed(space, torque=None) for space in spaces]
     before, holding, placed = (space if space.robot is robot else with_robot_variant(space, robot) for space in spaces)
     made = object.__new__(PickPlan)
     assign(made, name=request.name, target=placed.scene[request.name].at, iterations=choice.iterations)

@@ -3,6 +3,11 @@
   <link name="world" />
   <link name="base_link" />
   <link name="base_link_inertia">
+    <inertial>
+      <origin xyz="0 0 0" />
+      <mass value="4" />
+      <inertia ixx="0.00443333156" iyy="0.00443333156" izz="0.0072" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="base_link_inertia.ply" />
@@ -10,6 +15,11 @@
     </collision>
   </link>
   <link name="shoulder_link">
+    <inertial>
+      <origin xyz="0 -0.00193 -0.02561" />
+      <mass value="3.761" />
+      <inertia ixx="0.0102675" iyy="0.0102675" izz="0.00666" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="shoulder_link.ply" />
@@ -17,6 +27,11 @@
     </collision>
   </link>
   <link name="upper_arm_link">
+    <inertial>
+      <origin xyz="-0.2125 0 0.11336" />
+      <mass value="8.058" />
+      <inertia ixx="0.0151074" iyy="0.133885835417" izz="0.133885835417" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="upper_arm_link.ply" />
@@ -24,6 +39,11 @@
     </collision>
   </link>
   <link name="forearm_link">
+    <inertial>
+      <origin xyz="-0.2422 0 0.0265" />
+      <mass value="2.846" />
+      <inertia ixx="0.004095" iyy="0.031209367583" izz="0.031209367583" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="forearm_link.ply" />
@@ -31,6 +51,11 @@
     </collision>
   </link>
   <link name="wrist_1_link">
+    <inertial>
+      <origin xyz="0 -0.01634 -0.0018" />
+      <mass value="1.37" />
+      <inertia ixx="0.0025599" iyy="0.0025599" izz="0.0021942" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="wrist_1_link.ply" />
@@ -38,6 +63,11 @@
     </collision>
   </link>
   <link name="wrist_2_link">
+    <inertial>
+      <origin xyz="0 0.01634 -0.0018" />
+      <mass value="1.3" />
+      <inertia ixx="0.0025599" iyy="0.0025599" izz="0.0021942" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="wrist_2_link.ply" />
@@ -45,6 +75,11 @@
     </collision>
   </link>
   <link name="wrist_3_link">
+    <inertial>
+      <origin xyz="0 0 -0.001159" />
+      <mass value="0.365" />
+      <inertia ixx="9.890414e-05" iyy="9.890414e-05" izz="0.000132117187" ixy="0" ixz="0" iyz="0" />
+    </inertial>
     <collision>
       <geometry>
         <mesh filename="wrist_3_link.ply" />
@@ -70,42 +105,42 @@
     <child link="shoulder_link" />
     <origin xyz="0 0 0.1625" rpy="0 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="150" />
   </joint>
   <joint name="shoulder_lift_joint" type="revolute">
     <parent link="shoulder_link" />
     <child link="upper_arm_link" />
     <origin xyz="0 0 0" rpy="1.570796327 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="150" />
   </joint>
   <joint name="elbow_joint" type="revolute">
     <parent link="upper_arm_link" />
     <child link="forearm_link" />
     <origin xyz="-0.425 0 0" rpy="0 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-3.14159265359" upper="3.14159265359" velocity="3.14159265359" effort="0" />
+    <limit lower="-3.14159265359" upper="3.14159265359" velocity="3.14159265359" effort="150" />
   </joint>
   <joint name="wrist_1_joint" type="revolute">
     <parent link="forearm_link" />
     <child link="wrist_1_link" />
     <origin xyz="-0.3922 0 0.1333" rpy="0 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="28" />
   </joint>
   <joint name="wrist_2_joint" type="revolute">
     <parent link="wrist_1_link" />
     <child link="wrist_2_link" />
     <origin xyz="0 -0.0997 -2e-11" rpy="1.570796327 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="28" />
   </joint>
   <joint name="wrist_3_joint" type="revolute">
     <parent link="wrist_2_link" />
     <child link="wrist_3_link" />
     <origin xyz="0 0.0996 -2e-11" rpy="-1.570796327 0 0" />
     <axis xyz="0 0 1" />
-    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="0" />
+    <limit lower="-6.28318530718" upper="6.28318530718" velocity="3.14159265359" effort="28" />
   </joint>
   <joint name="wrist_3_link-ft_frame" type="fixed">
     <parent link="wrist_3_link" />

@@ -101,7 +101,8 @@ class Tree:
         if coupling and coupling.leader is not None:
             offset = self._ref(index) + coupling.offset - coupling.multiplier * self._ref(coupling.leader)
             joint = replace(joint, mimic=Mimic(self.name_of[coupling.leader], coupling.multiplier, offset))
-        return replace(joint, effort=self._efforts.get(index, math.inf))
+        armature = float(model.dof_armature[model.jnt_dofadr[index]])
+        return replace(joint, effort=self._efforts.get(index, math.inf), armature=armature)
 
     def _ref(self, joint: int) -> float:
         return float(self._model.qpos0[self._model.jnt_qposadr[joint]])

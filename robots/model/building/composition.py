@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from robots.dynamics.inertias import inertia_of
 from robots.errors import ModelError, unknown
-from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint, of_parts
@@ -89,7 +87,7 @@ def _as_gripper(tool: Blueprint) -> Blueprint:
 
 
 def _weighing(part: Blueprint, mass: float) -> Blueprint:
-    """Known inertias are scaled. Otherwise the mass fills the box around the first link's shapes evenly."""
+    """Known inertias are scaled. Otherwise the mass fills the first link's shapes."""
     description = part.description
     if total := sum(inertia.mass for inertia in description.inertias.values()):
         inertias = {
@@ -97,10 +95,7 @@ def _weighing(part: Blueprint, mass: float) -> Blueprint:
             for link, old in description.inertias.items()
         }
     else:
-        low, high = bounds_of(description.links[description.root])
-        squares = np.square(high - low)
-        tensor = (*(mass * (squares.sum() - squares) / 12).tolist(), 0.0, 0.0, 0.0)
-        inertias = {description.root: Inertia(mass, Pose((low + high) / 2), tensor)}
+        inertias = {description.root: inertia_of(description.links[description.root], mass)}
     return replace(part, description=replace(description, inertias=inertias))
 
 

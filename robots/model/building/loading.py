@@ -48,6 +48,7 @@ def load(
     max_velocity: Limit | None = None,
     max_acceleration: Limit | None = None,
     max_jerk: Limit | None = None,
+    max_effort: Limit | None = None,
 ) -> Robot:
     """Load a bundled robot by name, a URDF, xacro or MJCF file, or the text of a URDF or MJCF.
 
@@ -62,7 +63,8 @@ def load(
     - `xacro_args`: values for the arguments of a xacro file, the SRDF's too.
     - `ignore_pairs`: pairs of links that may touch.
     - `limits`: a MoveIt `joint_limits.yaml`.
-    - `max_velocity`, `max_acceleration`, `max_jerk`: a number, a sequence or a mapping. They override the files.
+    - `max_velocity`, `max_acceleration`, `max_jerk`, `max_effort`: a number, a sequence or a mapping. They override the
+      files.
     """
     if not isinstance(source, str | os.PathLike):
         raise ModelError(f"a robot is a URDF's path or text, or one of {listed(catalog.names())}, not {source!r}")
@@ -78,7 +80,7 @@ def load(
         warnings.warn(message, ModelWarning, stacklevel=2)
     if srdf is not None:
         semantics = semantics.joined(read_srdf(path_or_text(srdf), description, package_paths, xacro_args))
-    rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk}
+    rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk, "effort": max_effort}
     return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
 
 

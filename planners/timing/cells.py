@@ -1,0 +1,81 @@
+"""A path as a row of short parabolas, which is what TOPP-RA times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.trajectory import polynomials
+from robots.trajectory.editing import between
+from robots.trajectory.trajectory import Trajectory
+from robots.values import BoolArray, FloatArray, IntArray, cached_property
+
+# No piece of a motion is cut into more cells than this.
+_MAX_PARTS = 48
+# Shorter pieces, in seconds, are left out: of parabolas, and of a curve that is fitted by them.
+_NEGLIGIBLE, SHORTEST_FIT = 1e-9, 2e-4
+
+
+@dataclass(frozen=True, eq=False)
+class PathCells:
+    """A path q(s) as short parabolas, each from s = 0 to its width."""
+
+    # Shaped (cell, power, joint).
+    coefficients: FloatArray
+    widths: FloatArray
+    end: FloatArray
+
+    @cached_property
+    def q(self) -> FloatArray:
+        """At both ends of each cell: shaped (cell, 2, joint), as `dq` and `ddq` are."""
+        return np.stack([self.coefficients[:, 0], polynomials.evaluate(self.coefficients, self.widths)], axis=1)
+
+    @cached_property
+    def dq(self) -> FloatArray:
+        """The derivative by s."""
+        entry = self.coefficients[:, 1]
+        return np.stack([entry, entry + 2 * self.coefficients[:, 2] * self.widths[:, None]], axis=1)
+
+    @cached_property
+    def ddq(self) -> FloatArray:
+        return np.repeat(2 * self.coefficients[:, 2:], 2, axis=1)
+
+    @property
+    def moving(self) -> BoolArray:
+        """Whether each joint moves at all."""
+        return np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
+
+    def split(self, counts: IntArray) -> tuple["PathCells", IntArray]:
+        """Each cell in so many equal parts; and for each part, the cell that it comes from."""
+        owners = np.arange(len(counts)).repeat(counts)
+        widths = self.widths[owners] / counts[owners]
+        starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * widths
+        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end), owners
+
+    @classmethod
+    def through(cls, points: FloatArray, tangents: FloatArray, first: FloatArray, second: FloatArray) -> "PathCells":
+        """Through points, with a continuous tangent: two cells of these widths between each two."""
+        first, second = first[:, None], second[:, None]
+        leaving, arriving = points[:-1] + tangents[:-1] * (first / 2), points[1:] - tangents[1:] * (second / 2)
+        middle = (arriving - leaving) / ((first + second) / 2)
+        powers = (
+            *(points[:-1], tangents[:-1], (middle - tangents[:-1]) / (2 * first)),
+            *(leaving + middle * (first / 2), middle, (tangents[1:] - middle) / (2 * second)),
+        )
+        coefficients = np.stack(powers, axis=1).reshape(-1, 3, points.shape[1])
+        return cls(coefficients, np.hstack([first, second]).ravel(), points[-1])
+
+
+def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> PathCells:
+    """Cells of about `width` seconds of the motion's own time. They are exact if it is made of parabolas."""
+    part = between(motion, begin, end)
+    spans = np.diff(part.times)
+    if part.coefficients.shape[1] <= 3:
+        lasting = spans >= min(_NEGLIGIBLE, spans.max())
+        cells = PathCells(polynomials.padded(part.coefficients, 3)[lasting], spans[lasting], part.end)
+        return cells.split(np.minimum(np.ceil(cells.widths / width), _MAX_PARTS).astype(int))[0]
+    inner = part.times[1:-1][(spans[:-1] > SHORTEST_FIT) & (part.times[1:-1] < part.duration - SHORTEST_FIT)]
+    knots = np.concatenate([[0.0], inner, [part.duration]])
+    ends = np.append(0, np.minimum(np.ceil(np.diff(knots) / width), _MAX_PARTS).cumsum())
+    t = np.interp(np.arange(ends[-1] + 1), ends, knots)
+    halves = np.diff(t) / 2
+    return PathCells.through(part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)]), halves, halves)

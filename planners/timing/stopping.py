@@ -1,0 +1,82 @@
+"""Bringing a moving arm to rest, which is how a plan from a moving start begins."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cspace.space import Space
+from cspace.validation.certification import certify
+from cspace.validation.violations import NotProvenError
+from planners.errors import PlanningError
+from planners.timing import jerk
+from planners.timing.limits import Limits
+from robots.errors import Cause
+from robots.model.robot import joint_space_of
+from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.values import BoolArray, FloatArray
+
+# A stop that needs too much effort is tried again with this fraction of its deceleration, up to so many times.
+_GENTLER, _MAX_SOFTENINGS = 0.7, 24
+
+
+@dataclass(frozen=True, eq=False)
+class Stop:
+    """A proven `motion`. If its jerk is limited, it is the running mean of `parabolas` over a `window` of seconds."""
+
+    motion: Trajectory
+    parabolas: Trajectory
+    window: float = 0.0
+
+
+def coming_to_rest(
+    space: Space, start: FloatArray, velocity: FloatArray, limits: Limits, limit_jerk: bool = False
+) -> Stop:
+    """The fastest stop that is free: in a straight line, or else with each joint braking as hard as it can."""
+    if (too_fast := np.abs(velocity) > limits.velocity * (1 + 1e-9)).any():
+        joint = too_fast.argmax()
+        name, speed, limit = limits.joint_names[joint], float(velocity[joint]), float(limits.velocity[joint])
+        raise PlanningError(
+            f"joint {name!r} starts at speed {speed:g}, over its limit of {limit:g}",
+            cause=Cause("velocity", joint=name, value=abs(speed), limit=limit),
+        )
+    for window in _windows(joint_space_of(space.robot).movable, velocity, limits) if limit_jerk else [0.0]:
+        soonest = np.abs(velocity) / within_window(limits, window).acceleration
+        for durations in (np.where(velocity != 0, soonest.max(), 0.0), soonest):
+            for softening in range(_MAX_SOFTENINGS):
+                parabolas = _braking(limits, start + velocity * window / 2, velocity, durations / _GENTLER**softening)
+                curve = jerk.averaged(parabolas, limits, window, start)[0] if window else parabolas
+                try:
+                    return Stop(certify(space, curve), parabolas, window)
+                except NotProvenError as error:
+                    failure = error
+                if not limits.dynamics or limits.dynamics.allows(curve.times, curve.coefficients):
+                    break
+    first = failure.violations()[0]
+    raise PlanningError(
+        f"the arm cannot stop in time from its starting speed: as it brakes, {first.message}", start, cause=first
+    )
+
+
+def within_window(limits: Limits, window: float) -> Limits:
+    """With accelerations so low that any curve's running mean over this window keeps to the limits on jerk."""
+    return limits.with_acceleration(np.minimum(limits.acceleration, limits.jerk * window / 2)) if window else limits
+
+
+def _windows(movable: BoolArray, velocity: FloatArray, limits: Limits) -> Iterator[float]:
+    """The window that stops a joint soonest from its top speed, and so suits all of a motion; then from this speed."""
+    for speeds in (np.where(movable, limits.velocity, np.abs(velocity)), np.abs(velocity)):
+        useful = np.sqrt(speeds * np.where(speeds > 0, limits.jerk, 0.0) / 2)
+        yield jerk.window_for(np.minimum(limits.acceleration, useful), limits)
+
+
+def _braking(limits: Limits, start: FloatArray, velocity: FloatArray, durations: FloatArray) -> Trajectory:
+    times = np.union1d(0.0, durations)
+    elapsed = np.minimum(times[:, None], durations)
+    acceleration = -velocity / np.maximum(durations, 1e-300)
+    rows = (
+        start + elapsed * (velocity + elapsed * acceleration / 2),
+        np.where(elapsed < durations, velocity + elapsed * acceleration, 0.0),
+        np.where(elapsed < durations, acceleration / 2, 0.0),
+    )
+    return from_pieces(limits.joint_names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])

@@ -1,0 +1,65 @@
+"""The inertia of a shape, and whether a robot's own inertias can be believed."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from robots.errors import Cause, listed
+from robots.geometry.bounds import bounds_of
+from robots.geometry.pose import IDENTITY, Pose
+from robots.geometry.shapes import Cylinder, Shape, Sphere
+from robots.model.description import Description, Inertia
+from robots.model.kinematics import WORLD, Kinematics
+
+# A moment counts only above this fraction of the robot's mass times the square of its size. Makers give dummy links
+# any small numbers.
+_NEGLIGIBLE = 1e-3
+# No link's mass is further from its frame than this many times the robot's size.
+_MAX_SPREAD = 2.0
+# No real body's greatest moment passes the sum of the other two. Measured ones do a little, so they get this factor.
+_LOPSIDED = 2.0
+
+
+def inertia_of(shapes: Sequence[Shape], mass: float) -> Inertia:
+    """The mass fills a single ball or cylinder evenly, and otherwise the box around the shapes."""
+    frame, shape = (shapes[0].at, shapes[0].moved(IDENTITY)) if len(shapes) == 1 else (IDENTITY, None)
+    low, high = bounds_of([shape] if shape else shapes)
+    divisors = 20 if isinstance(shape, Sphere) else (16, 16, 12) if isinstance(shape, Cylinder) else 12
+    spreads = mass * np.square(high - low) / divisors
+    return Inertia(mass, frame @ Pose((low + high) / 2), (*(spreads.sum() - spreads).tolist(), 0.0, 0.0, 0.0))
+
+
+def weightless_links(description: Description, kinematics: Kinematics) -> list[str]:
+    """Those that move and have shapes, but no inertia."""
+    moving = (link for link, shapes in description.links.items() if shapes and kinematics.mounts[link][0] != WORLD)
+    return [link for link in moving if link not in description.inertias]
+
+
+def inertia_faults(description: Description, kinematics: Kinematics) -> Iterator[Cause]:
+    """Reasons not to plan with these inertias."""
+    body_of = {link: mount[0] for link, mount in kinematics.mounts.items() if mount[0] != WORLD}
+    inertias = {link: inertia for link, inertia in description.inertias.items() if link in body_of}
+    weighed = {body_of[link] for link, inertia in inertias.items() if inertia.mass}
+    missing = [link for link in body_of if body_of[link] not in weighed and (description.links[link] or not weighed)]
+    if missing:
+        message = (
+            f"there is no mass for {listed(missing)}; give each an <inertial>, or use with_tool(link=, mass=) on it"
+        )
+        yield Cause("inertia", message, link=missing[0])
+    size = sum(np.linalg.norm(joint.origin.position) for joint in description.joints.values())
+    size += max(np.linalg.norm(bounds_of(shapes), axis=1).max() for shapes in description.links.values())
+    least = _NEGLIGIBLE * sum(inertia.mass for inertia in inertias.values()) * size**2
+    for link, inertia in inertias.items():
+        low, middle, high = moments = np.linalg.eigvalsh(inertia.matrix)
+        stated = f"link {link!r} has the principal moments {', '.join(f'{m:.3g}' for m in moments)} kg m^2"
+        offset = float(np.linalg.norm(inertia.at.position))
+        if min(low, _LOPSIDED * (low + middle) - high) < -least:
+            yield Cause("inertia", f"{stated}, which no real body has; correct its <inertia>", link=link)
+        elif any(description.links.values()) and (
+            high + inertia.mass * offset**2 > inertia.mass * (_MAX_SPREAD * size) ** 2 + 10 * least
+        ):
+            message = (
+                f"{stated} and its {inertia.mass:g} kg at {offset:.3g} m from its frame, which is beyond belief in a "
+                f"robot of {size:.3g} m; the units are metres and kilograms"
+            )
+            yield Cause("inertia", message, link=link)

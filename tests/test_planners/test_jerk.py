@@ -1,0 +1,78 @@
+"""Jerk-limited motions round corners, and from a moving start."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.integrate import trapezoid
+
+import cspace
+import planners
+import robots
+from planners.timing import jerk
+from planners.timing.limits import Limits
+from tests.helpers import assert_sound_curve
+
+START, GOAL = (1, 0, 0), (-1, 0, 0.5)
+
+
+def post_space(max_jerk):
+    arm = robots.planar([0.3, 0.15, 0.1], lower=-3, upper=3, max_velocity=[1, 2, 3], max_jerk=max_jerk)
+    return cspace.Space(arm, {"post": cspace.Sphere(0.03, at=(0.45, 0, 0))})
+
+
+def assert_sound(space, motion):
+    robot = space.robot
+    assert motion.limited == ("velocity", "acceleration", "jerk")
+    assert_sound_curve(motion, [robot.max_velocity, robot.max_acceleration, robot.max_jerk])
+    assert planners.verify(space, motion).violations == ()
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.1, 2, 20, 5000, 1e9]), st.sampled_from([1, 3]))
+def test_any_limit_on_jerk_is_kept(seed, max_jerk, effort):
+    space = post_space(max_jerk)
+    motion = planners.plan(space, START, GOAL, profile="jerk_limited", seed=seed, effort=effort)
+    assert_sound(space, motion)
+    if max_jerk >= 5000:
+        assert motion.duration < 1.02 * planners.plan(space, START, GOAL, seed=seed, effort=effort).duration
+
+
+@given(st.integers(0, 1000), st.sampled_from([5, 50, 5000]))
+def test_a_moving_start_begins_with_its_velocity_and_no_acceleration(seed, max_jerk):
+    space, velocity = post_space(max_jerk), np.random.default_rng(seed).uniform(-0.7, 0.7, 3)
+    motion = planners.plan(space, START, GOAL, profile="jerk_limited", start_velocity=velocity, seed=seed)
+    assert_sound(space, motion)
+    np.testing.assert_allclose([motion.at(0, order) for order in range(3)], [START, velocity, [0] * 3], atol=1e-9)
+    np.testing.assert_allclose(motion.end, GOAL)
+
+
+def test_a_start_towards_the_goal_does_not_stop_on_the_way():
+    motion = planners.plan(post_space(50), START, (2.9, 0, 0), profile="jerk_limited", start_velocity=[1, 0, 0])
+    # It cruises, and then brakes for half a second and the window.
+    assert motion.duration == pytest.approx(1.9 + 0.25 + 0.04, abs=1e-3)
+
+
+def test_a_stop_that_the_limit_on_jerk_makes_too_long_is_refused():
+    space, request = post_space(5), ((2.7, 0, 0), START)
+    assert planners.plan(space, *request, start_velocity=[1, 0, 0]).proof
+    with pytest.raises(planners.PlanningError, match="cannot stop in time") as raised:
+        planners.plan(space, *request, start_velocity=[1, 0, 0], profile="jerk_limited")
+    assert raised.value.kind == "position"
+
+
+def test_the_running_mean_is_that_of_dense_samples():
+    space = post_space(20)
+    parabolas, limits = planners.plan(space, START, GOAL), Limits.of(space.robot, np.ones(3, bool), 3)
+    mean, _ = jerk.averaged(parabolas, limits, 0.3, parabolas.start)
+    for t in np.linspace(0, mean.duration, 20):
+        window = np.linspace(t - 0.3, t, 2001)
+        np.testing.assert_allclose(mean.at(t), trapezoid(parabolas.at(window), window, axis=0) / 0.3, atol=1e-7)
+
+
+def test_sweeping_many_cubics_at_once_sees_a_bead_anywhere():
+    space, random = post_space(20), np.random.default_rng(0)
+    motion = planners.plan(space, START, GOAL, profile="jerk_limited")
+    assert jerk.is_free(space, motion)
+    for t in random.uniform(0.05, 1, 60) * motion.duration:
+        bead = cspace.Sphere(1e-4, at=space.robot.fk(motion.at(t)) @ (0.0098, 0, 0))
+        assert not jerk.is_free(cspace.Space(space.robot, {"bead": bead}, margin=0), motion)
