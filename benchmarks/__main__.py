@@ -32,7 +32,7 @@ _SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with panda/, ur5/ and fetch/")
+    parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with a folder for each robot")
     parser.add_argument("grids", type=Path, help="a folder of the Moving AI Lab's .map and .map.scen files")
     parser.add_argument("paths", type=Path, help="a folder of CppFlow's problems, as JSON")
     parser.add_argument("--only", nargs="+", choices=_SECTIONS, default=_SECTIONS)

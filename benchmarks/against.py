@@ -25,7 +25,7 @@ def jobs(data: Path, every: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     import robots
     from benchmarks import mbm_data
 
-    for name in mbm_data.ROBOTS:
+    for name in ("panda", "ur5", "fetch"):
         robot = mbm_data.load_robot(data, name, spheres=False)
         for problem in mbm_data.load_problems(data, name, robot, every):
             ends = problem.start, problem.goal

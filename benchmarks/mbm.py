@@ -17,8 +17,6 @@ from benchmarks.oracle import Oracle
 from robots.values import FloatArray
 
 AUDIT_STEP = 0.005
-# Each problem is timed this often, and the least time counts: the work is the same each time, but the machine is not.
-_REPEATS = 3
 # OMPL is slow, so it is given a fraction of the problems.
 _OMPL_EVERY = 10
 
@@ -31,11 +29,11 @@ class Results:
     total: list[float] = field(default_factory=list)
     paths: dict[str, FloatArray] = field(default_factory=dict)
 
-    def add(self, problem: Problem, outcomes: list[Outcome]) -> None:
+    def add(self, problem: Problem, outcome: Outcome) -> None:
         self.tried += 1
-        if solved := [outcome for outcome in outcomes if outcome]:
-            self.total.append(min(search + shortening for search, shortening, _ in solved))
-            self.paths[problem.name] = solved[0][2]
+        if outcome:
+            self.total.append(outcome[0] + outcome[1])
+            self.paths[problem.name] = outcome[2]
 
     @property
     def averages(self) -> FloatArray:
@@ -93,14 +91,12 @@ class Model:
         for number, problem in enumerate(self.problems):
             space = cspace.Space(robot, problem.scene, margin=0)
             environment = vamp.environment(problem) if vamp else None
-            outcomes: list[tuple[Outcome, Outcome]] = []
-            while len(outcomes) < _REPEATS and all(any(pair) for pair in outcomes):
-                outcomes.append((solve(space, problem, seed), vamp.solve(problem, environment) if vamp else None))
-            results["VAMP"].add(problem, [theirs for _, theirs in outcomes])
+            ours, theirs = solve(space, problem, seed), vamp.solve(problem, environment) if vamp else None
+            results["VAMP"].add(problem, theirs)
             if space.is_free([problem.start, problem.goal]).all():
-                results["cspace"].add(problem, [ours for ours, _ in outcomes])
+                results["cspace"].add(problem, ours)
                 if oracle and number % _OMPL_EVERY == 0:
-                    results["OMPL"].add(problem, [ompl_peer.solve(oracle, problem)])
+                    results["OMPL"].add(problem, ompl_peer.solve(oracle, problem))
         return {planner: own for planner, own in results.items() if own.paths}
 
 
@@ -108,7 +104,7 @@ def draw(path: Path, runs: list[tuple[Model, dict[str, Results]]]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 5.5), dpi=90, layout="constrained")
-    axes = figure.subplots(2 if len(runs) > 3 else 1, min(len(runs), 3), sharex=True, sharey=True, squeeze=False)
+    axes = figure.subplots(2 if len(runs) > 4 else 1, min(len(runs), 4), sharex=True, sharey=True, squeeze=False)
     for ax, (model, results) in zip(axes.flat, runs, strict=False):
         for planner, own in results.items():
             ax.plot(1000 * np.sort(own.total), 100 * np.arange(1, len(own.total) + 1) / own.tried, label=planner)
@@ -122,7 +118,7 @@ def draw(path: Path, runs: list[tuple[Model, dict[str, Results]]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds panda/, ur5/ and fetch/")
+    parser.add_argument("data", type=Path, help="the folder that holds a folder for each robot")
     parser.add_argument("--robots", nargs="+", choices=mbm_data.ROBOTS, default=mbm_data.ROBOTS)
     parser.add_argument("--models", nargs="+", choices=("spheres", "meshes"), default=("spheres", "meshes"))
     parser.add_argument("--every", type=int, default=1, help="use only every Nth problem")

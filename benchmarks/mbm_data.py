@@ -11,11 +11,16 @@ import yaml
 
 import cspace
 import robots
+from robots.model.limits import Limit
 from robots.values import FloatArray
 
-ROBOTS = ("panda", "ur5", "fetch")
+ROBOTS = ("panda", "ur5", "fetch", "baxter")
 
 _ACCELERATIONS = {"panda": [15, 7.5, 10, 12.5, 15, 20, 20]}
+# In VAMP's order, where that is not the URDF's.
+_JOINTS = {
+    "baxter": [f"{side}_{joint}" for side in ("left", "right") for joint in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
+}
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,15 @@ def urdf_of(data: Path, name: str, spheres: bool) -> Path:
     return data / name / f"{name}{'_spherized' if spheres else ''}.urdf"
 
 
-def load_robot(data: Path, name: str, spheres: bool) -> robots.Robot:
+def load_robot(data: Path, name: str, spheres: bool, max_jerk: Limit | None = None) -> robots.Robot:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", robots.ModelWarning)
         robot = robots.load(
             urdf_of(data, name, spheres),
             srdf=data / name / f"{name}.srdf",
+            joints=_JOINTS.get(name),
             max_acceleration=_ACCELERATIONS.get(name, 10),
+            max_jerk=max_jerk,
         )
         cspace.Space(robot)
     return robot

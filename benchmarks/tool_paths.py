@@ -81,7 +81,7 @@ def feasible_paths(mbm: Path, name: str, every: int) -> Iterator[tuple[cspace.Sp
 
 def by_construction(mbm: Path, every: int) -> None:
     print("| Poses of a free motion | Solved from its start | Solved from any start | Median time |\n|---|---|---|---|")
-    for name in mbm_data.ROBOTS:
+    for name in ("panda", "ur5", "fetch"):
         results = [
             [timed(lambda: planners.follow_poses(space, start, poses)) for start in (motion.start, None)]  # noqa: B023
             for space, motion, poses in feasible_paths(mbm, name, every)

@@ -21,7 +21,8 @@ class Vamp:
         self._vamp, self._robot = vamp, getattr(vamp, name)
         self._settings, self._simplifying = vamp.RRTCSettings(), vamp.SimplifySettings()
         self._settings.range = vamp.ROBOT_RRT_RANGES[name]
-        self._settings.max_iterations, self._settings.max_samples = vamp.DEFAULT_ITERATIONS, 10_000
+        self._settings.max_iterations = vamp.DEFAULT_ITERATIONS
+        self._settings.max_samples = 100_000 if name == "baxter" else 10_000
         self._sampler = self._robot.halton()
 
     def environment(self, problem: Problem) -> Any:
