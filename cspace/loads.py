@@ -40,12 +40,19 @@ def checked_dynamics(robot: Robot, held: Mapping[str, Held], torque: float, erro
     if links := weightless_links(description_of(robot), kinematics_of(robot)):
         message = f"these links have shapes but no mass, so they weigh nothing: {listed(links)}; with_tool takes mass="
         warnings.warn(message, ModelWarning, stacklevel=2)
+    for joint in description_of(robot).joints.values():
+        if joint.unmodelled:
+            message = f"the file gives joint {joint.name!r} {joint.unmodelled}, which the efforts do not count"
+            warnings.warn(message, ModelWarning, stacklevel=2)
+            break
     return dynamics_with(robot, held, float(torque))
 
 
 def dynamics_with(robot: Robot, held: Mapping[str, Held], torque: float) -> Dynamics:
     own = dynamics_of(robot)
-    return Dynamics(loaded(own.bodies, kinematics_of(robot), _loads(held)), own.max_effort, torque)
+    bodies = loaded(own.bodies, kinematics_of(robot), _loads(held))
+    bodies["held_mass"] = bodies["mass"] - own.bodies["mass"]
+    return Dynamics(bodies, own.max_effort, torque)
 
 
 def _loads(held: Mapping[str, Held]) -> list[tuple[str, Inertia]]:

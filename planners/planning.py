@@ -192,6 +192,6 @@ def require_time(needed: float, duration: float) -> None:
     if duration < needed * (1 - 1e-12):
         raise PlanningError(
             f"the motion needs {needed:.3f} s, more than the {duration:g} s asked for; "
-            "allow longer, or raise the effort or the limits",
+            "allow longer, or raise effort= or the limits",
             cause=Cause("duration", value=needed, limit=duration),
         )

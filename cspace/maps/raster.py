@@ -58,12 +58,14 @@ def rasterize(
     rest = _resting_pose(robot, fixed, columns)
 
     shadows, own = draw_shadows(validator, validator.checker.checks, rest, columns, axes, progress)
-    for cone in validator.cones:
-        for cells, configurations in _chunks(rest, columns, axes, 16):
+    dynamics = validator.dynamics
+    for cells, configurations in _chunks(rest, columns, axes, 16) if validator.cones or dynamics else ():
+        for cone in validator.cones:
             own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
-    if dynamics := validator.dynamics:
-        for cells, configurations in _chunks(rest, columns, axes, 16):
+        if dynamics:
             own.ravel()[cells] |= (np.abs(dynamics.efforts(configurations)) > dynamics.limits).any(axis=1)
+        if progress:
+            progress(1.0)
     return Raster(names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
 
 

@@ -10,6 +10,7 @@ from cspace.validation.violations import Violation
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
 from robots.trajectory.efforts import can_bound_efforts, sampled_efforts
+from robots.trajectory.rates import velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -18,6 +19,13 @@ _PRECISION, _SAMPLE_TOLERANCE = 1e-3, 0.02
 
 
 def effort_violations(validator: MotionValidator, dynamics: Dynamics, curve: Trajectory) -> Iterator[Violation]:
+    # The bounds are for each piece by itself, and the gate lets a joint with no limit on acceleration jump in speed.
+    if can_bound_efforts(curve):
+        for piece, joint in np.argwhere(velocity_jumps(curve, validator.robot.max_velocity))[:1]:
+            name = validator.robot.joint_names[joint]
+            message = f"the velocity of joint {name!r} jumps, which no effort can do"
+            yield Violation("effort", message, name, time=float(curve.times[piece + 1]))
+            return
     efforts, times = _greatest(dynamics, curve, 0.0)
     allowed = dynamics.limits * (1 if can_bound_efforts(curve) else 1 + _SAMPLE_TOLERANCE)
     if not (efforts <= allowed).all():

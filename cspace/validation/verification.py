@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from cspace.validation.certification import certify, is_collision_free, is_prove
 from cspace.validation.efforts import effort_fractions
 from cspace.validation.violations import NotProvenError, Violation
 from robots.arguments import explains_arguments
+from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.editing import (
@@ -23,7 +25,7 @@ from robots.trajectory.editing import (
     without_proof,
 )
 from robots.trajectory.joint_sets import for_joints_of
-from robots.trajectory.rates import limit_fractions
+from robots.trajectory.rates import limit_fractions, velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -73,9 +75,11 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     watched = {part.link for part in validator.held.values()} | {cone.link for cone in validator.cones}
     trajectory = in_joint_order(space.robot, trajectory, watched)
     violations: tuple[Violation, ...] = ()
-    has_dynamics = dynamics_fault(space.robot, validator.held) is None
-    if torque is None and has_dynamics and trajectory.proof:
-        torque = trajectory.proof.torque
+    fault = dynamics_fault(space.robot, validator.held)
+    if torque is None and trajectory.proof and trajectory.proof.torque:
+        if fault:
+            warnings.warn(f"the trajectory's torque is not checked again, as {fault}", ModelWarning, stacklevel=3)
+        torque = None if fault else trajectory.proof.torque
     try:
         result = certify_again(with_torque(space, torque), trajectory)
     except NotProvenError as error:
@@ -83,7 +87,7 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     shares = dict(
         zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
     )
-    if has_dynamics:
+    if not fault:
         shares["effort"] = effort_fractions(dynamics_with(space.robot, validator.held, 1.0), trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
@@ -95,7 +99,10 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
     if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
         curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
-        return certify(with_reduced_margins(space, ends), curve)
+        proven = certify(with_reduced_margins(space, ends), curve)
+        # It passes with its corners if the robot has no such limits, and must not then pass for smooth.
+        has_corners = curve is not trajectory and velocity_jumps(curve, space.robot.max_velocity).any()
+        return claiming(proven, RATES[:1]) if has_corners else proven
     return certify(
         with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends),
         trajectory,
@@ -107,13 +114,25 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
 
 
 def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = True) -> bool:
-    """Whether a motion that is playing is free in another scene. It may start, or end, within the margin."""
+    """Whether a motion that is playing is free in another space, and within its torque. Its ends may be close."""
     proof, ends = trajectory.proof, [trajectory.start, trajectory.end][: 1 + may_end_close]
     if proof is None:
         return is_collision_free(with_reduced_margins(space, ends), trajectory, (), False)
+    if proof.torque and not _keeps_its_torque(space, trajectory, proof.torque):
+        return False
     grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
     return is_collision_free(
         with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends), trajectory, proof.exemptions, grasping
+    )
+
+
+def _keeps_its_torque(space: Space, trajectory: Trajectory, torque: float) -> bool:
+    held, loadings = validator_of(space).held, trajectory.proof.loadings if trajectory.proof else ()
+    if dynamics_fault(space.robot, held):
+        return False
+    dynamics = dynamics_with(space.robot, held, torque)
+    return all(one.dynamics == dynamics for one in loadings) or dynamics.allows(
+        trajectory.times, trajectory.coefficients
     )
 
 

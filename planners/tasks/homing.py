@@ -41,11 +41,12 @@ def home(
     timeout: float = 30.0,
     stop: Flag | None = None,
     clock: Clock = time,
+    torque: float | None = None,
 ) -> Report:
     """Plan from the measured pose, leaving a bad one first if need be, and move at a fraction of full speed.
 
     The goal is by default the SRDF state "home". `stop` cancels it at any point.
-    So does the timeout, which then raises.
+    So does the timeout, which then raises. `torque` is as for `plan`.
     """
     cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
     start = driver.read().q
@@ -53,7 +54,7 @@ def home(
 
     def work() -> None:
         try:
-            planned.set_result(plan(space, start, goal, recover=True, speed=speed, timeout=timeout))
+            planned.set_result(plan(space, start, goal, recover=True, speed=speed, timeout=timeout, torque=torque))
         except Exception as error:  # raised again below, in the caller's thread
             planned.set_exception(error)
 

@@ -19,12 +19,18 @@ _PHASES = len(JERK_SIGNS)
 _JERK, _UNTIL = 0, 1
 # A shorter move is no move, and its timing would overflow.
 _MIN_MOVE = 1e-30
-# In seconds. A shorter window would lose precision in the differences.
-MIN_WINDOW = 2e-4
+# In seconds. A shorter window would lose precision in its differences, and a shorter rise in its times.
+MIN_WINDOW, _MIN_RISE = 2e-4, 1e-4
 # These fractions of a window that always does are tried in turn.
 _WINDOW_FRACTIONS = (0.5, 0.75, 1.0)
 
 _s_curve_times = internal(s_curve_times)
+
+
+def resolvable(limits: Limits) -> Limits:
+    """With no jerk so high that the acceleration would rise within the rounding of a curve's times."""
+    jerk = np.minimum(limits.jerk, limits.acceleration / _MIN_RISE)
+    return Limits(limits.joint_names, np.array([limits.velocity, limits.acceleration, jerk]), limits.dynamics)
 
 
 def direct(start: FloatArray, end: FloatArray, limits: Limits) -> Trajectory | None:

@@ -47,6 +47,13 @@ class PathTiming:
 
     def from_moving(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory:
         """`stop` ends at the path's start. Shortcuts remove that stop where they can."""
+        blended = None if stop.is_brief else self._blended(corners, stop, effort)
+        if blended and stop.window <= _SLIGHT * blended.duration:
+            return blended
+        stopping = stop.motion.then(self.from_rest(corners))
+        return blended if blended and blended.duration < stopping.duration else stopping
+
+    def _blended(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory | None:
         limits = within_window(shaping_limits(self.limits, corners), stop.window)
         for share in _MOVING_SHARES if limits.dynamics else _MOVING_SHARES[:1]:
             shaping = limits.with_acceleration(share * limits.acceleration)
@@ -59,7 +66,7 @@ class PathTiming:
                     if within := moving_within_efforts(curve, self.limits):
                         return within
                     break
-        return stop.motion.then(self.from_rest(corners))
+        return None
 
     def parabolas(self, corners: FloatArray, room: float = 0.0) -> Trajectory:
         return smoothed_path(self.space, corners, shaping_limits(self.limits, corners), self.seed, self.deadline, room)
@@ -69,7 +76,7 @@ class PathTiming:
         return smoothed(self.space, parabolas, limits, self.seed + 1, self.deadline, effort)
 
     def _jerk_limited(self, corners: FloatArray, parabolas: Trajectory) -> Trajectory:
-        space, limits = self.space, shaping_limits(self.limits, corners)
+        space, limits = self.space, jerk.resolvable(shaping_limits(self.limits, corners))
         if not parabolas.duration:
             return along_edges(corners, limits, self.profile)
         if (direct := jerk.direct(corners[0], corners[-1], limits)) and jerk.is_free(space, direct):

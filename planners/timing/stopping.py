@@ -1,6 +1,5 @@
 """Bringing a moving arm to rest, which is how a plan from a moving start begins."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +26,8 @@ class Stop:
     motion: Trajectory
     parabolas: Trajectory
     window: float = 0.0
+    # Whether the window is too short for the motion that follows, which then begins from rest.
+    is_brief: bool = False
 
 
 def coming_to_rest(
@@ -40,14 +41,16 @@ def coming_to_rest(
             f"joint {name!r} starts at speed {speed:g}, over its limit of {limit:g}",
             cause=Cause("velocity", joint=name, value=abs(speed), limit=limit),
         )
-    for window in _windows(joint_space_of(space.robot).movable, velocity, limits) if limit_jerk else [0.0]:
+    for window, is_brief in (
+        _windows(joint_space_of(space.robot).movable, velocity, limits) if limit_jerk else [(0.0, False)]
+    ):
         soonest = np.abs(velocity) / within_window(limits, window).acceleration
         for durations in (np.where(velocity != 0, soonest.max(), 0.0), soonest):
             for softening in range(_MAX_SOFTENINGS):
                 parabolas = _braking(limits, start + velocity * window / 2, velocity, durations / _GENTLER**softening)
                 curve = jerk.averaged(parabolas, limits, window, start)[0] if window else parabolas
                 try:
-                    return Stop(certify(space, curve), parabolas, window)
+                    return Stop(certify(space, curve), parabolas, window, is_brief)
                 except NotProvenError as error:
                     failure = error
                 if not limits.dynamics or limits.dynamics.allows(curve.times, curve.coefficients):
@@ -63,11 +66,16 @@ def within_window(limits: Limits, window: float) -> Limits:
     return limits.with_acceleration(np.minimum(limits.acceleration, limits.jerk * window / 2)) if window else limits
 
 
-def _windows(movable: BoolArray, velocity: FloatArray, limits: Limits) -> Iterator[float]:
-    """The window that stops a joint soonest from its top speed, and so suits all of a motion; then from this speed."""
-    for speeds in (np.where(movable, limits.velocity, np.abs(velocity)), np.abs(velocity)):
-        useful = np.sqrt(speeds * np.where(speeds > 0, limits.jerk, 0.0) / 2)
-        yield jerk.window_for(np.minimum(limits.acceleration, useful), limits)
+def _windows(movable: BoolArray, velocity: FloatArray, limits: Limits) -> list[tuple[float, bool]]:
+    """The window that stops a joint soonest from its top speed, and so suits all of a motion; and from this speed."""
+    whole, brief = (
+        jerk.window_for(
+            np.minimum(limits.acceleration, np.sqrt(speeds * np.where(speeds > 0, limits.jerk, 0.0) / 2)), limits
+        )
+        for speeds in (np.where(movable, limits.velocity, np.abs(velocity)), np.abs(velocity))
+    )
+    # A brief stop takes about two windows. From a creep, that is less than the whole window adds.
+    return [(whole, False), (brief, True)][:: -1 if 2 * brief < whole else 1]
 
 
 def _braking(limits: Limits, start: FloatArray, velocity: FloatArray, durations: FloatArray) -> Trajectory:

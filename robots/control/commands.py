@@ -7,7 +7,7 @@ import numpy as np
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError, listed
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.robot import joint_space_of
+from robots.model.robot import dynamics_of, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION
 from robots.trajectory.editing import is_proven_for
@@ -48,6 +48,12 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
     proven = is_proven_for(trajectory, robot)
     if not (driver.simulated or unproven or proven):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
+    loadings = trajectory.proof.loadings if trajectory.proof and not unproven else ()
+    if not all(loading.dynamics.covers(dynamics_of(robot)) for loading in loadings):
+        raise DriverError(
+            "the trajectory's torque was proven for other masses, or higher effort limits, than the driver's robot "
+            "has; connect the robot that it was planned for, or plan or verify it for this one"
+        )
     # A guard's trajectory is checked within a tick, so what its proof has settled is not done again.
     limits = trajectory._limits if proven and len(trajectory.limited) >= 2 else None
     settled = limits is not None and (limits[2:4] <= joint_space_of(robot).limits[2:4]).all()

@@ -31,6 +31,8 @@ BODY = np.dtype(
         ("origin", "f8", (3, 4)),
         ("armature", "f8"),
         ("mass", "f8"),
+        # The part of that which is held objects'.
+        ("held_mass", "f8"),
         ("first_moment", "f8", 3),
         ("tensor", "f8", (3, 3)),
     ]
@@ -98,6 +100,12 @@ class Dynamics:
         """Whether a curve whose velocity does not jump is proven within the limits, at this pace and any slower."""
         return bool((self.peaks(times, pieces).bound <= self.limits).all())
 
+    def covers(self, other: Dynamics) -> bool:
+        """Whether this is for the other's robot: with its masses, held objects aside, and no more than its efforts."""
+        ours, theirs = (one.bodies["mass"] - one.bodies["held_mass"] for one in (self, other))
+        is_like = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+        return bool(is_like and (self.max_effort <= other.max_effort).all())
+
     def _scratch(self) -> FloatArray:
         from robots.dynamics.newton_euler import SCRATCH_ROWS
 
@@ -129,7 +137,7 @@ def _in_short_pieces(times: FloatArray, pieces: FloatArray) -> tuple[FloatArray,
 
 def massless_bodies(kinematics: Kinematics) -> RecordArray:
     rows = [
-        (b.parent, b.source, b.prismatic, b.multiplier, b.offset, b.origin[:3], b.armature, 0, 0, 0)
+        (b.parent, b.source, b.prismatic, b.multiplier, b.offset, b.origin[:3], b.armature, 0, 0, 0, 0)
         for b in kinematics.bodies
     ]
     return np.array(rows, BODY)

@@ -59,6 +59,8 @@ class Joint:
     effort: float = math.inf
     # The rotor's inertia, as felt at the joint.
     armature: float = 0.0
+    # What else its file says of the forces on it, in words, as a warning to those who plan with torque.
+    unmodelled: str = ""
     # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
     # not strict, as its wrists and ball joints are made of several joints with bare links between.
     strict: bool = False

@@ -10,9 +10,9 @@ from robots.errors import Cause, ModelError, MotionError, listed, unknown
 from robots.values import BoolArray, FloatArray, numbers, positive
 
 RATES = ("velocity", "acceleration", "jerk")
-# A joint that only its effort limits still takes this many seconds to reach full speed. A light wrist could do so in
-# less than one tick of any controller.
-_FASTEST_RISE = 0.01
+# A joint that only its effort limits still takes this many seconds to reach full speed, as a light wrist could do so in
+# less than one tick. Nor does it pass this acceleration, the most that `execute` plays at 100 Hz.
+_FASTEST_RISE, _MAX_ACCELERATION = 0.01, 80.0
 
 # One number for all joints, one for each, or some by name.
 Limit = ArrayLike | Mapping[str, float]
@@ -55,4 +55,5 @@ def required_limits(
 
 def accelerations_under_torque(velocity: FloatArray, acceleration: FloatArray, effort: FloatArray) -> FloatArray:
     """The limits on acceleration, with one for each joint that has a limit on its effort instead."""
-    return np.where(np.isinf(acceleration) & np.isfinite(effort), velocity / _FASTEST_RISE, acceleration)
+    most = np.minimum(velocity / _FASTEST_RISE, _MAX_ACCELERATION)
+    return np.where(np.isinf(acceleration) & np.isfinite(effort), most, acceleration)

@@ -139,6 +139,9 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
     for proof in known[1:]:
         scene = scene if proof.scene == scene else hashlib.sha256(f"{scene}{proof.scene}".encode()).hexdigest()
     loadings = [loading for proof in known for loading in proof.loadings] * all(proof.loadings for proof in known)
+    # The robot's digest names neither its masses nor its limits on effort.
+    pairs = itertools.pairwise(loading.dynamics for loading in loadings)
+    loadings *= all(a is b or (a.covers(b) and b.covers(a)) for a, b in pairs)
     return Proof(
         known[0].robot,
         scene,

@@ -44,6 +44,11 @@ def jumps(curve: Curve, order: int) -> FloatArray:
     return np.abs(after - polynomials.evaluate(rates, np.diff(curve.times)))
 
 
+def velocity_jumps(curve: Curve, limits: FloatArray) -> BoolArray:
+    """For the end of each piece, and each joint."""
+    return ~(jumps(curve, 1) <= JUMP * np.where(np.isinf(limits), 1.0, limits))
+
+
 def _exact_rates(curve: Curve, limits: FloatArray) -> FloatArray:
     rates = np.array([polynomials.peaks(curve.coefficients, np.diff(curve.times), order) for order in (1, 2, 3)])
     for order in (1, 2):

@@ -76,3 +76,19 @@ def test_sweeping_many_cubics_at_once_sees_a_bead_anywhere():
     for t in random.uniform(0.05, 1, 60) * motion.duration:
         bead = cspace.Sphere(1e-4, at=space.robot.fk(motion.at(t)) @ (0.0098, 0, 0))
         assert not jerk.is_free(cspace.Space(space.robot, {"bead": bead}, margin=0), motion)
+
+
+@pytest.mark.parametrize("max_jerk", [1e8, 1e12])
+def test_a_huge_limit_on_jerk_is_as_good_as_none(max_jerk):
+    space = post_space(max_jerk)
+    for goal in np.random.default_rng(0).uniform(1.2, 2, (20, 3)):
+        motion = planners.plan(space, START, goal, profile="jerk_limited")
+        assert motion.duration < planners.plan(space, START, goal).duration + 1e-3
+
+
+def test_a_creeping_start_costs_little_more_than_one_from_rest():
+    request = post_space(5), START, np.add(START, 1e-4)
+    at_rest = planners.plan(*request, profile="jerk_limited")
+    assert (
+        planners.plan(*request, profile="jerk_limited", start_velocity=[1e-6, 0, 0]).duration < 1.1 * at_rest.duration
+    )

@@ -12,6 +12,7 @@ from benchmarks.effort_oracle import EffortOracle
 from benchmarks.timing_peers import toppra_duration
 from cspace.space import validator_of
 from planners.cli.main import main
+from robots.control.loop import SimulatedClock
 from tests.helpers import BUNDLED, DATA, PANDA_READY, UR_HOME, assert_sound_curve, down
 
 ASIDE = PANDA_READY + np.array([1.6, 0.9, 0, 0.9, 0, 0, 0.5, 0])
@@ -67,6 +68,8 @@ def test_no_limit_on_acceleration_is_needed():
     motion = planners.plan(space, UR_HOME, goal, torque=0.5)
     assert_within(space, motion, 0.5)
     assert peak(space, motion) > 0.49
+    with robots.connect("sim", arm, start=UR_HOME) as driver:
+        assert robots.execute(motion, driver, clock=SimulatedClock()).completed
     assert_within(space, motion.braking(motion.duration / 3, arm.max_acceleration), 0.5)
 
 
@@ -222,3 +225,45 @@ def test_a_given_path_is_timed_as_well_as_by_toppra(ur5e, seed):
     efforts = EffortOracle(BUNDLED / "ur5e/ur5e.urdf", arm).efforts, 0.6 * arm.max_effort
     theirs = toppra_duration(path, arm.max_velocity, arm.max_acceleration, 1000, efforts)
     assert planners.follow(arm, path, torque=0.6).duration == pytest.approx(theirs, rel=0.03)
+
+
+def test_a_corner_is_not_proven_though_the_robot_has_no_limit_on_acceleration():
+    arm = robots.load(BUNDLED / "ur5e/ur5e.urdf")
+    waypoints = [UR_HOME, np.add(UR_HOME, [1, 0, 0, 0, 0, 0]), UR_HOME]
+    linear = planners.trapezoid(waypoints, 1.0, profile="linear", joint_names=arm.joint_names)
+    (violation,) = planners.verify(cspace.Space(arm), linear, torque=0.8).violations
+    assert (violation.kind, violation.joint) == ("effort", "shoulder_pan_joint")
+    assert planners.verify(cspace.Space(arm), linear).trajectory.limited == ("velocity",)
+
+
+def test_a_torque_holds_only_for_the_masses_and_limits_that_it_was_proven_for(panda, motion):
+    heavy = panda.with_tool(link="panda_hand", mass=2)
+    for other in (heavy, robots.load("panda", max_effort=11)):
+        with (
+            robots.connect("sim", other, start=PANDA_READY) as driver,
+            pytest.raises(robots.DriverError, match="masses"),
+        ):
+            robots.execute(motion, driver, clock=SimulatedClock())
+    with robots.connect("sim", panda, start=PANDA_READY) as driver:
+        assert robots.execute(motion, driver, clock=SimulatedClock()).completed
+    back = planners.plan(cspace.Space(robots.load("panda", max_effort=80)), ASIDE, PANDA_READY, torque=0.7)
+    assert motion.then(back).proof.torque is None
+    with pytest.warns(robots.ModelWarning, match="torque is not checked again"):
+        assert planners.verify(carrying(panda, None), motion).trajectory.proof.torque is None
+
+
+def test_a_replanner_does_not_go_on_with_a_load_that_has_become_too_heavy(panda, space, motion):
+    for own, completes in ((space, True), (carrying(panda, 6), False)):
+        with robots.connect("sim", panda, start=PANDA_READY) as driver:
+            report = robots.execute(motion, driver, guard=planners.Replanner(own, motion), clock=SimulatedClock())
+        assert report.completed == completes
+
+
+def test_an_mjcf_with_another_gravity_gets_a_warning(tmp_path):
+    (path := tmp_path / "arm.xml").write_text(
+        """<mujoco><option gravity="0 0 9.81"/><worldbody><body><joint name="a" axis="0 1 0" range="-90 90"
+        actuatorfrcrange="-40 40"/><geom type="capsule" size=".03" fromto="0 0 0 .3 0 0"/>
+        </body></worldbody></mujoco>"""
+    )
+    with pytest.warns(robots.ModelWarning, match="a gravity of"):
+        planners.plan(cspace.Space(robots.load(path, max_velocity=1)), [0], [1], torque=1)

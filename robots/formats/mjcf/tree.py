@@ -102,7 +102,10 @@ class Tree:
             offset = self._ref(index) + coupling.offset - coupling.multiplier * self._ref(coupling.leader)
             joint = replace(joint, mimic=Mimic(self.name_of[coupling.leader], coupling.multiplier, offset))
         armature = float(model.dof_armature[model.jnt_dofadr[index]])
-        return replace(joint, effort=self._efforts.get(index, math.inf), armature=armature)
+        unmodelled = "a spring" if np.any(model.jnt_stiffness[index]) else ""
+        if not np.allclose(model.opt.gravity, (0, 0, -9.81), rtol=0, atol=0.02):
+            unmodelled = f"a gravity of {tuple(model.opt.gravity.tolist())}"
+        return replace(joint, effort=self._efforts.get(index, math.inf), armature=armature, unmodelled=unmodelled)
 
     def _ref(self, joint: int) -> float:
         return float(self._model.qpos0[self._model.jnt_qposadr[joint]])
