@@ -4,6 +4,7 @@ from cspace import _shadowing  # noqa: F401 (it must run before `robots` is impo
 from cspace.errors import SpaceError
 from cspace.maps.map import Map
 from cspace.maps.minkowski import c_obstacles
+from cspace.occupancy import OccupancyGrid
 from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Space
@@ -18,6 +19,7 @@ __all__ = [
     "JointPath",
     "Map",
     "Mesh",
+    "OccupancyGrid",
     "PointCloud",
     "Prism",
     "Scene",

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Check, Checker
-from cspace.collision.penetration_depth import points_on_arm
 from cspace.collision.preparation import prepare, widened
+from cspace.collision.self_filter import points_on_arm
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
@@ -21,11 +21,11 @@ from cspace.loads import checked_dynamics
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
-from cspace.validation.validator import Contact, MotionValidator
+from cspace.validation.validator import Contact, Distance, MotionValidator
 from cspace.validation.wrong_units import warn_of_millimetres
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
-from robots.geometry.shapes import PointCloud, Shape
+from robots.geometry.shapes import PointCloud, Shape, thinned
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot
@@ -195,8 +195,8 @@ class Space(Frozen):
             raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
         reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
         pose = as_configuration(self.robot, q, error=SpaceError)
-        own = points_on_arm(self._validator.checker, pose, cloud.at @ cloud.points, reach)
-        return PointCloud(cloud.points[~own], cloud.radius, at=cloud.at)
+        own = points_on_arm(self._validator.checker, pose, cloud.points, reach, at=cloud.at)
+        return thinned(cloud, ~own)
 
     def with_cone(
         self, direction: ArrayLike, angle: float, *, axis: ArrayLike = (0.0, 0.0, 1.0), link: str | None = None
@@ -239,15 +239,42 @@ class Space(Frozen):
         free = self._validator.are_free(np.atleast_2d(values))
         return free if values.ndim == 2 else bool(free[0])
 
-    def is_motion_free(self, a: Configuration, b: Configuration) -> bool:
+    @overload
+    def is_motion_free(
+        self, a: Sequence[float] | Mapping[str, float] | str, b: Sequence[float] | Mapping[str, float] | str
+    ) -> bool: ...
+
+    @overload
+    def is_motion_free(self, a: Configuration, b: Configuration) -> Any: ...
+
+    def is_motion_free(self, a: Configuration, b: Configuration) -> Any:
         """Whether every point of the straight move in joint space is free. It never wraps a continuous joint.
 
-        The start may be a hair past a limit, as a measured pose can be, but the move may go no further out.
+        Either end may be a stack, which gives an array of answers. A start may be a hair past a limit, as a measured
+        pose can be, but the move may go no further out.
         """
-        start = as_configuration(self.robot, a, "the motion's start", SpaceError)
-        end = as_configuration(self.robot, b, "the motion's end", SpaceError, start)
-        beyond = np.maximum(np.minimum(self.robot.lower, start) - end, end - np.maximum(self.robot.upper, start))
-        return bool(beyond.max() <= LIMIT_ROUNDING) and self._validator.first_block_on(np.array([start, end])) is None
+        robot = self.robot
+        start = as_configurations(robot, a, "the motion's start", SpaceError)
+        if isinstance(b, Mapping | str) and start.ndim == 1:
+            b = as_configuration(robot, b, "the motion's end", SpaceError, start)
+        end = as_configurations(robot, b, "the motion's end", SpaceError)
+        if start.ndim == end.ndim == 2 and len(start) != len(end):
+            raise SpaceError(
+                f"there are {len(start)} starts and {len(end)} ends; give as many of each, or one of either"
+            )
+        starts, ends = np.broadcast_arrays(*np.atleast_2d(start, end))
+        beyond = np.maximum(np.minimum(robot.lower, starts) - ends, ends - np.maximum(robot.upper, starts))
+        free = (beyond <= LIMIT_ROUNDING).all(axis=1) & self._validator.are_edges_free(starts, ends)
+        return free if 2 in (start.ndim, end.ndim) else bool(free[0])
+
+    def distances(self, q: Configuration, within: float = 0.1) -> list[Distance]:
+        """Each checked pair that is nearer than `within` metres, nearest first. Margins play no part.
+
+        Each has a `link`, an `other`, their `distance`, their nearest `point` and `other_point` in the world, and the
+        distance's `gradient` by joint. A pair that touches has no distance and no gradient, and NaN for its points.
+        """
+        reach = within if within == np.inf else positive(within, "within", SpaceError)
+        return self._validator.distances(as_configuration(self.robot, q, error=SpaceError), float(reach))
 
     def contacts(self, q: Configuration) -> list[Contact]:
         """The pairs that are within their margin, nearest first."""

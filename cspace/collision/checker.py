@@ -19,8 +19,17 @@ from cspace.collision.model.pruning import lipschitz_constants
 from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
+from cspace.collision.narrowphase.nearest_points import new_nearest
 from cspace.collision.preparation import compile_arm
-from cspace.collision.queries import check_ends, check_poses, in_slices, measure_gaps, sweep_curves
+from cspace.collision.queries import (
+    check_ends,
+    check_poses,
+    find_distances,
+    in_slices,
+    measure_gaps,
+    sweep_curves,
+    sweep_edges,
+)
 from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
@@ -81,7 +90,7 @@ class Checker:
             margin, self_margin = max(margins.to_scene(parts, scene)), max(margins.among(parts))
         compiled = compile_arm(robot, self_margin, held, allowed)
         self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
-        self.obstacle_names, pool, trees = build_scene(scene, compiled.origin)
+        self.obstacle_names, pool, trees = build_scene(scene, compiled.origin, compiled.reach + margin)
         count = len(self.obstacle_names)
         self._checked = compiled.moving[:, None].repeat(count, axis=1)
         schedule = compiled.by_body
@@ -145,12 +154,6 @@ class Checker:
         """The checks between two parts of the robot."""
         return self.checks[self.checks[:, 1] == NO_OBSTACLE]
 
-    @property
-    def reach(self) -> float:
-        """A bound on how far from its first joint any moving part can get."""
-        balls = self.compiled.swept_balls[self.compiled.moving]
-        return float((np.linalg.norm(balls[:, :3], axis=1) + balls[:, 3]).max(initial=0.0))
-
     def can_fail(self, checks: IntArray) -> BoolArray:
         """False for each pair of links that has been proven apart at every pose within the limits."""
         return checks[:, 0] < len(self.compiled.moving) + self.compiled.live_pair_count
@@ -175,8 +178,7 @@ class Checker:
             (*check[:2], first + index, r.margin + self.rounding(check), _GRANTED_TO_PLANNERS * r.within, r.within)
             for index, (check, r) in enumerate(zip(checks, reliefs, strict=True))
         ]
-        return self.replaced(
-            **(self.compiled.by_link if self._by_body else {}),
+        return self.by_link().replaced(
             reliefs=np.concatenate([self.model.reliefs, np.array(rows, RELIEF)]),
             relief_ends=self._rows(np.array([*self.model.relief_ends, *(relief.end for relief in reliefs)])),
         )
@@ -246,6 +248,10 @@ class Checker:
         twin.checks = self.checks[~dropped]
         return twin
 
+    def by_link(self) -> Checker:
+        """A checker that merges no links, so that each check which a kernel meets has a name."""
+        return self.replaced(**self.compiled.by_link) if self._by_body else self
+
     @property
     def _by_body(self) -> bool:
         return self.model.checked_pairs is self.compiled.by_body["checked_pairs"]
@@ -303,6 +309,24 @@ class Checker:
         """Like `hits`, the least distance. It is zero for a touch."""
         return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
 
+    def nearest(self, q: FloatArray, within: float) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
+        """The checks that are nearer than `within`, nearest first; and their distances, pairs of points and gradients.
+
+        Those that touch have NaN for points, and no gradient.
+        """
+        results = np.zeros((len(self.checks), 7 + self._joint_count))
+        results[:, 0], results[:, 1:7] = np.inf, np.nan
+        arguments = self._rows(q[None]), self.checks, within, new_nearest(self._joint_count).address, results
+        self.in_slices(find_distances, len(results), *arguments)
+        order = np.argsort(results[:, 0], kind="stable")[: (results[:, 0] < np.inf).sum()]
+        points = results[order, 1:7].reshape(-1, 2, 3) + self.compiled.origin
+        # The kernel takes the part that is further from the base first, whichever way round a pair is named.
+        for row, check in enumerate(self.checks[order].tolist()):
+            if is_self_check(check):
+                first = self.model.arm.pairs[check[0] - len(self.compiled.moving)]["a"]
+                points[row] = points[row, :: 1 if self.compiled.part_names[first] == self.names(check)[0] else -1]
+        return self.checks[order], results[order, 0], points, results[order, 7:]
+
     @cached_property
     def _bare(self) -> CollisionModel:
         return without_margins(self.model)
@@ -342,6 +366,15 @@ class Checker:
         arguments = np.array(curves, np.float64, order="C"), velocity_bounds, blocked
         self.in_slices(sweep_curves, len(curves), *arguments)
         return None if math.isnan(blocked[0]) else Block(int(blocked[0]), float(blocked[1]))
+
+    def free_edges(self, starts: FloatArray, ends: FloatArray) -> BoolArray:
+        """For each row, whether the straight edge is free. Its ends are tested too, against the limits as well."""
+        free = self.free(starts) & self.free(ends)
+        long = np.flatnonzero(free & (np.abs(ends - starts) > _LONGEST_SWEEP).any(axis=1))
+        free[long] = False
+        self.in_slices(sweep_edges, len(free), self._rows(starts), self._rows(ends), free)
+        free[long] = [self.first_block_on(np.array([starts[row], ends[row]])) is None for row in long]
+        return free
 
     def first_block_on(self, waypoints: FloatArray) -> Block | None:
         """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""

@@ -13,17 +13,33 @@ from cspace.collision.continuous.conservative_advancement import (
 )
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP
+from cspace.collision.narrowphase.contact_rows import (
+    CONE_ENTITY,
+    MAX_ROWS,
+    ContactRows,
+    add_contact_rows,
+    find_suspects,
+    forget_contacts,
+    new_contact_rows,
+)
 from cspace.collision.narrowphase.forward_kinematics import wrapped
 from cspace.collision.queries import SLICE_EFFORT
 
 __all__ = [
+    "CONE_ENTITY",
+    "MAX_ROWS",
     "MIN_SWEEP_GAP",
     "SLICE_EFFORT",
     "Arm",
     "CollisionModel",
+    "ContactRows",
     "Record",
     "Workspace",
+    "add_contact_rows",
     "edge_is_free",
+    "find_suspects",
+    "forget_contacts",
+    "new_contact_rows",
     "open_model",
     "open_workspace",
     "sample_edge",

@@ -1,10 +1,9 @@
-"""Queries at one pose, in which each lane shifts something: how deep a touch is, and which points lie on the arm."""
+"""How deep a touch is, by queries at one pose in which each lane shifts one of the pair."""
 
 import itertools
 
 import numpy as np
 
-from cspace.collision.bvh.pool import build_pool, place
 from cspace.collision.checker import Check, Checker
 from cspace.collision.continuous.lipschitz_bounds import SLACK
 from cspace.collision.model.compiled_arm import UNIFORM_MARGINS
@@ -17,11 +16,10 @@ from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
 from cspace.collision.narrowphase.pair_checks import obstacle_tree
 from cspace.collision.narrowphase.traversal import traverse
-from cspace.collision.queries import SLICE_EFFORT, in_slices
+from cspace.collision.queries import SLICE_EFFORT
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
 from robots._jit.lanes import WIDTH, narrow
-from robots.geometry.shapes import Sphere
 from robots.model.kinematics import WORLD
 from robots.values import BoolArray, FloatArray
 
@@ -125,19 +123,6 @@ def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray
     return clear
 
 
-def points_on_arm(
-    checker: Checker, q: FloatArray, points: FloatArray, reach: float, only: str | None = None
-) -> BoolArray:
-    """For each point, whether it is inside a part or within `reach` of one; or of `only` that part."""
-    compiled = checker.compiled
-    model = compiled.alone.replaced(scene=build_pool([place([Sphere(reach)], np.eye(4))]).pool)
-    if only is not None:
-        model = model.replaced(**schedule_of([compiled.part_names.index(only)], []))
-    found = np.empty(len(points), np.bool_)
-    in_slices(_ball_hits, model, compiled.memory.workspace, len(points), np.array([q]), points - compiled.origin, found)
-    return found
-
-
 @inline
 def _shift(workspace: Workspace, frame: int, shifts: FloatArray, first: int, sign: float) -> int:
     """Shift each lane's frame by its own row, and give the lanes in use."""
@@ -201,26 +186,3 @@ def _seen_from(workspace: Workspace, spare: int, shared: int, body: int) -> int:
     z, origin = turned(frames, shared, column_of(frames, spare, 2)), placed(frames, shared, column_of(frames, spare, 3))
     store_frame(frames, spare, x, y, z, origin)
     return relate(workspace, spare, body)
-
-
-@kernel
-def _ball_hits(
-    model_at: Address, workspace_at: Address, first: int, q: FloatArray, points: FloatArray, found: BoolArray
-) -> int:
-    """The scene is one ball at the origin, and each lane moves the whole arm so that its point lands there."""
-    model, workspace = open_model(model_at), open_workspace(workspace_at)
-    arm = model.arm
-    workspace.effort = 0
-    fill_lanes(workspace, q, 0, 1)
-    place_bodies(arm, workspace)
-    query_poses(workspace, MIN_POSE_GAP)
-    while first < len(points) and workspace.effort < SLICE_EFFORT:
-        hits = 0
-        for index in model.checked_parts:
-            part = arm.parts[index]
-            frame = relate(workspace, part.body, WORLD)
-            lanes = _shift(workspace, frame, points, first, -1.0) & ~hits
-            hits |= traverse(arm.pool, part.root, model.scene, 0, frame, narrow(0.0), 0, lanes, False, workspace)
-            hits |= inside(model.scene, 0, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
-        first = _record(hits, first, found)
-    return first

@@ -7,12 +7,13 @@ go on from.
 import math
 from collections.abc import Callable
 
-from cspace.collision.continuous.conservative_advancement import sweep
+from cspace.collision.continuous.conservative_advancement import sweep, sweep_edge
 from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, MIN_SWEEP_GAP, check_batch, fill_lanes, query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
+from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
-from robots._jit.bundle import Address
+from robots._jit.bundle import Address, opener
 from robots._jit.compiler import inline, kernel
 from robots._jit.lanes import WIDTH, Mask, absolute, load, narrow, store
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
@@ -22,6 +23,8 @@ from robots.values import BoolArray, FloatArray, IntArray
 SLICE_EFFORT = 200_000
 
 _TOLERANCE = LIMIT_NOISE + 1e-12
+
+_open_nearest = opener(Nearest)
 
 
 def in_slices(
@@ -66,11 +69,16 @@ def check_ends(model_at: Address, workspace_at: Address, ends: FloatArray, free:
 
 
 @inline
+def _nested(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
+    if obstacle == NO_OBSTACLE:
+        return nested_pair(model, workspace, entity - len(model.arm.parts), SOLID, lanes)
+    return nested_obstacle(model, workspace, entity, obstacle, SOLID, lanes)
+
+
+@inline
 def _check(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
     hits = check(model, workspace, entity, obstacle, lanes, False)
-    if obstacle == NO_OBSTACLE:
-        return hits | nested_pair(model, workspace, entity - len(model.arm.parts), SOLID, lanes & ~hits)
-    return hits | nested_obstacle(model, workspace, entity, obstacle, SOLID, lanes & ~hits)
+    return hits | _nested(model, workspace, entity, obstacle, lanes & ~hits)
 
 
 @kernel
@@ -112,6 +120,52 @@ def measure_gaps(
             for cell in range(3 if hits else 0):
                 checks[0, cell], checks[index, cell] = checks[index, cell], checks[0, cell]
         first += count
+    return first
+
+
+@kernel
+def find_distances(
+    model_at: Address,
+    workspace_at: Address,
+    first: int,
+    q: FloatArray,
+    checks: IntArray,
+    within: float,
+    nearest_at: Address,
+    results: FloatArray,
+) -> int:
+    """Each check's row gets its distance, and then its two points and its gradient. One beyond `within` is left."""
+    model, workspace, found = open_model(model_at), open_workspace(workspace_at), _open_nearest(nearest_at)
+    workspace.effort = 0
+    fill_lanes(workspace, q, 0, 1)
+    query_poses(workspace, MIN_POSE_GAP)
+    place_bodies(model.arm, workspace)
+    while first < len(checks) and workspace.effort < SLICE_EFFORT:
+        found.entity, found.obstacle, row = checks[first, 0], checks[first, 1], results[first]
+        is_near = find_nearest(model, workspace, found, within, 0.0, 1.0)
+        if _nested(model, workspace, found.entity, found.obstacle, 1) or (is_near and found.distance <= 0):
+            row[0] = 0.0
+        elif is_near:
+            measure(model, workspace, found)
+            row[0] = found.distance
+            for axis in range(3):
+                row[1 + axis], row[4 + axis] = found.placed[0, axis], found.placed[1, axis]
+            for joint in range(len(found.gradient)):
+                row[7 + joint] = found.gradient[joint]
+        first += 1
+    return first
+
+
+@kernel
+def sweep_edges(
+    model_at: Address, workspace_at: Address, first: int, starts: FloatArray, ends: FloatArray, free: BoolArray
+) -> int:
+    """Sweep each edge that is marked `free`, whose start must be, and unmark those that are not."""
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    workspace.effort = 0
+    while first < len(free) and workspace.effort < SLICE_EFFORT:
+        free[first] = free[first] and sweep_edge(model, workspace, starts[first], ends[first], False)
+        first += 1
     return first
 
 

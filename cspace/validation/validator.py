@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
-from cspace.collision.penetration_depth import points_on_arm
+from cspace.collision.self_filter import points_on_arm
 from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
@@ -62,6 +62,22 @@ class Contact:
         return f"{self.link!r} is {self.distance * 1000:.2f} mm from {self.other!r}"
 
 
+@dataclass(frozen=True, eq=False)
+class Distance:
+    """How far a link or held object is from `other`, in metres.
+
+    `point` and `other_point` are their nearest points in the world, and `gradient` is the distance's derivative by each
+    joint. If the two touch, the distance and the gradient are zero, and the points are NaN.
+    """
+
+    link: str
+    other: str
+    distance: float
+    point: FloatArray
+    other_point: FloatArray
+    gradient: FloatArray
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MotionValidator:
     """Whether a pose or an edge is free in one space, and if not, where. `cspace.space.validator_of` gives one.
@@ -101,6 +117,18 @@ class MotionValidator:
         """The same for separate short edges. It assumes that each start is free, and each edge within the limits."""
         return self.checker.first_block(np.stack([starts, steps], axis=1), np.abs(steps))
 
+    def are_edges_free(self, starts: FloatArray, ends: FloatArray) -> BoolArray:
+        """For separate edges, whose ends are tested too."""
+        return self.checker.free_edges(starts, ends)
+
+    def distances(self, q: FloatArray, within: float) -> list[Distance]:
+        """Nearest first."""
+        rows = zip(*self.checker.nearest(q, within), strict=True)
+        return [
+            Distance(*self.names(check), float(distance), points[0], points[1], gradient)
+            for check, distance, points, gradient in rows
+        ]
+
     def contacts(self, q: FloatArray) -> list[tuple[Check, Contact]]:
         """Each check that is within its margin at `q`, with its contact, nearest first."""
         checker = self.checker
@@ -127,6 +155,15 @@ class MotionValidator:
     def lipschitz_constants(self, check: Check) -> FloatArray:
         """For each joint, the most that one unit of it can change the check's distance."""
         return self.checker.lipschitz_constants(check)
+
+    @property
+    def levers(self) -> FloatArray:
+        """For each joint, the furthest that one unit of it moves any part."""
+        return self.checker.compiled.levers
+
+    def rounding(self, check: Check) -> float:
+        """What is added to the check's margin for rounding."""
+        return self.checker.rounding(check)
 
     def bounding_sphere(self, check: Check) -> tuple[FloatArray, float]:
         """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
@@ -250,6 +287,10 @@ class MotionValidator:
     def with_room(self, room: float) -> MotionValidator:
         """One that prefers poses `room` metres further from the scene. It may overlook what never nears the margin."""
         return self._variant(checker=self.checker.with_room(room), is_complete=False)
+
+    def by_link(self) -> MotionValidator:
+        """For a kernel that reports checks, each of which then has a name."""
+        return self._variant(checker=self.checker.by_link())
 
     def for_robot(self, robot: Robot) -> MotionValidator:
         """For a variant of its own robot, from `moving_only`."""

@@ -8,21 +8,26 @@ from cspace.validation.validator import MotionValidator
 from robots.errors import ModelWarning, listed
 from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Pose
+from robots.geometry.shapes import PointCloud, thinned
 
 # In metres. Ground is wide but thin, and an obstacle of a robot's cell is not both this wide and this thick.
 _WIDE, _THICK = 10.0, 1.5
 # As multiples of the robot's reach. Something within it, taken as millimetres, lands between these.
 _FAR, _TOO_FAR = 50, 2000
+# Every new scene is judged, so of a cloud only so many points are.
+_POINTS_JUDGED = 300
 
 
 def warn_of_millimetres(validator: MotionValidator) -> None:
     checker, suspects = validator.checker, []
     if checker.extents.max(initial=0.0) < _WIDE / 2:
         return
-    reach = checker.reach
+    reach = checker.compiled.reach
     for index in np.flatnonzero(checker.extents >= _WIDE / 2).tolist():
         name = checker.obstacle_names[index]
         shape = validator.scene[name]
+        if isinstance(shape, PointCloud):
+            shape = thinned(shape, slice(None, None, 1 + len(shape.points) // _POINTS_JUDGED))
         size = np.ptp(bounds_of([shape.moved(Pose())]), axis=0)
         distance = np.linalg.norm(np.clip(checker.compiled.origin, *bounds_of([shape])) - checker.compiled.origin)
         huge = size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK

@@ -231,10 +231,8 @@ def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadlin
 
 
 def _free_edges(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
-    free = np.empty(len(starts), np.bool_)
-    arguments = np.ascontiguousarray(starts), np.ascontiguousarray(ends), np.empty(starts.shape[1]), free
-    validator_of(space).in_slices(kernels.sweep_edges, len(free), *arguments)
-    return free
+    """Each goes the short way round any joint that wraps."""
+    return validator_of(space).are_edges_free(starts, starts + joint_space_of(space.robot).difference(starts, ends))
 
 
 def _proven_edges(space: Space, nodes: FloatArray, deadline: Deadline) -> IntArray:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
-    SLICE_EFFORT,
     CollisionModel,
     Workspace,
     edge_is_free,
@@ -42,25 +41,6 @@ def _is_free(
     copy_row(end, scratch)
     unwind(model.arm, scratch, start)
     return edge_is_free(model, workspace, start, scratch, False)
-
-
-@kernel
-def sweep_edges(
-    model_at: Address,
-    workspace_at: Address,
-    first: int,
-    starts: FloatArray,
-    ends: FloatArray,
-    scratch: FloatArray,
-    free: BoolArray,
-) -> int:
-    """Each edge goes the short way round any joint that wraps."""
-    model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
-    while first < len(free) and workspace.effort < SLICE_EFFORT:
-        free[first] = _is_free(model, workspace, starts[first], ends[first], scratch)
-        first += 1
-    return first
 
 
 @kernel

@@ -222,3 +222,23 @@ def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64, _stored_in(array)), generate
+
+
+@intrinsic
+def load_triples(typing: Any, array: Any, first: Any) -> Any:
+    """The columns of WIDTH rows, from `first` on, of a contiguous array shaped (rows, 3). All of them must exist."""
+    kind = _stored_in(array)
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        rows = context.make_array(call.args[0])(context, builder, args[0])
+        if context.enable_boundscheck:
+            for row in (args[1], builder.add(args[1], args[1].type(WIDTH - 1))):
+                cgutils.do_boundscheck(context, builder, row, builder.extract_value(rows.shape, 0), 0)
+        element = builder.gep(rows.data, [builder.mul(args[1], args[1].type(3))])
+        block = builder.load(
+            builder.bitcast(element, ir.VectorType(kind.vector.element, 3 * WIDTH).as_pointer()), align=4
+        )
+        orders = (ir.Constant(ir.VectorType(_INDEX, WIDTH), list(range(axis, 3 * WIDTH, 3))) for axis in range(3))
+        return context.make_tuple(builder, call.return_type, [builder.shuffle_vector(block, block, o) for o in orders])
+
+    return types.UniTuple(kind, 3)(array, types.int64), generate

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robots.drivers.driver import Driver, State, client_library
 from robots.drivers.mujoco_geoms import Geoms
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
-from robots.geometry.pose import Pose
+from robots.geometry.depth import read_depth
+from robots.geometry.pose import Placement, Pose, as_pose
 from robots.geometry.shapes import Shape, dispatch
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import link_pairs
@@ -22,7 +24,7 @@ _BANDWIDTH, _STRENGTH = 150.0, 150.0
 _DENSITY, _ARMATURE = 600.0, 0.02
 # With MuJoCo's own softer contacts, jaws sink millimetres into a light object.
 _STIFF_CONTACT = {"solref": (4 * _STEP, 1.0), "solimp": (0.99, 0.999, 0.001, 0.5, 2.0)}
-_MIN_SIZE = 1e-5
+_MIN_SIZE, _FAR = 1e-5, 1000.0
 
 
 class MujocoDriver(Driver):
@@ -48,7 +50,7 @@ class MujocoDriver(Driver):
         self.robot, self.rate = robot, positive(rate, "rate", DriverError)
         self._mujoco = mujoco = client_library("mujoco", "mujoco")
         self.contacts: set[tuple[str, str]] = set()
-        self._reads = 0
+        self._reads, self._obstacles = 0, tuple(scene or ())
         builder = _Builder(mujoco, robot)
         builder.add_scene(scene or {}, list(loose))
         for a, b in {*ignore_pairs, *((a, b) for a, b, reason in link_pairs(robot) if reason)}:
@@ -116,8 +118,42 @@ class MujocoDriver(Driver):
 
     def pose_of(self, name: str) -> Pose:
         """Where an obstacle is now."""
-        body = self.data.body(f"obstacle/{name}")
+        body = self.data.body(self._obstacle(name).id)
         return Pose(body.xpos, xyzw=np.roll(body.xquat, -1))
+
+    def move(self, name: str, to: Placement) -> None:
+        """Put an obstacle that is not loose at another pose."""
+        body, pose = self._obstacle(name), as_pose(to)
+        if body.jntnum[0]:
+            raise DriverError(f"obstacle {name!r} is loose, so only forces move it")
+        body.pos, body.quat = pose.position, np.roll(pose.xyzw, 1)
+        self._mujoco.mj_kinematics(self.model, self.data)
+
+    def _obstacle(self, name: str) -> Any:
+        if name not in self._obstacles:
+            raise DriverError(unknown("obstacle", name, self._obstacles))
+        return self.model.body(f"obstacle/{name}")
+
+    def depth(self, at: Placement, intrinsics: ArrayLike, size: tuple[int, int]) -> FloatArray:
+        """What a camera of `size`, as width and height, sees now; see `PointCloud.from_depth`. It needs no screen."""
+        camera, (width, height) = as_pose(at), size
+        rays = read_depth(np.ones((height, width)), intrinsics, None).points() @ camera.rotation.T
+        hit, depths = np.empty(len(rays), np.int32), np.empty(len(rays))
+        self._mujoco.mj_multiRay(
+            self.model,
+            self.data,
+            camera.position.copy(),
+            rays.ravel(),
+            None,
+            True,
+            -1,
+            hit,
+            depths,
+            None,
+            len(rays),
+            _FAR,
+        )
+        return np.where(hit < 0, np.inf, depths).reshape(height, width)
 
 
 def _placement(pose: Pose) -> dict[str, FloatArray]:

@@ -35,7 +35,7 @@ class _Extremes:
     def point_cloud(self, cloud: PointCloud) -> FloatArray:
         if not len(cloud.points):
             return cloud.points
-        return np.where(_CORNERS < 0, cloud.points.min(axis=0) - cloud.radius, cloud.points.max(axis=0) + cloud.radius)
+        return np.where(_CORNERS < 0, cloud.points.min(axis=0), cloud.points.max(axis=0)) + _CORNERS * cloud.radius
 
 
 def bounds_of(shapes: Iterable[Shape]) -> tuple[FloatArray, FloatArray]:

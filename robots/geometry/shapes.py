@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from robots.digests import little_endian, spelt, spelt_pair
 from robots.errors import ModelError
 from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
 from robots.geometry.pose import Placement, Pose, as_pose
-from robots.values import FloatArray, Frozen, IntArray, assign, numbers, positive, vector
+from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
 MAX_POINTS = 10_000_000
 _ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud"
@@ -312,12 +313,99 @@ class PointCloud(Shape):
         rows = rows.reshape(-1, 3)
         if len(rows) > MAX_POINTS:
             raise ModelError(f"a point cloud has {len(rows):,} points, and the limit is {MAX_POINTS:,}; thin it")
-        radius = positive(radius, "a point cloud's radius", or_zero=True)
-        rows = rows[np.isfinite(rows).all(axis=1)]
-        self._define(at, "PointCloud", [rows, spelt(radius)], points=rows, radius=radius)
+        rows = rows if np.isfinite(rows).all() else rows.compress(np.isfinite(rows).all(axis=1), axis=0)
+        assign(self, **vars(cloud_of(rows, radius, at)))
+
+    @classmethod
+    def from_depth(
+        cls, depth: ArrayLike, intrinsics: ArrayLike, radius: float, *, scale: float | None = None, at: Placement = None
+    ) -> PointCloud:
+        """A point for each pixel that has a depth. Those that are NaN, infinite or zero have none.
+
+        `intrinsics` is (fx, fy, cx, cy) in pixels, or the camera's 3 x 3 matrix. `scale` is the metres in a unit of
+        depth, and is needed for whole numbers. `at` is the camera's pose, with x to the right, y down and z forward.
+        """
+        from robots.geometry.depth import read_depth
+
+        return cloud_of(read_depth(depth, intrinsics, scale).points(), radius, at)
+
+    def without(self, shape: Shape | Iterable[Shape] | Mapping[str, Shape], within: float = 0.01) -> PointCloud:
+        """The cloud less the points whose balls come `within` metres of a shape, or of any of several or of a scene.
+
+        For a mesh that means its surface.
+        """
+        reach, near = positive(within, "within", or_zero=True) + self.radius, np.zeros(len(self.points), np.bool_)
+        for one in [shape] if isinstance(shape, Shape) else shape.values() if isinstance(shape, Mapping) else shape:
+            near |= dispatch(one, _Near(self.points, one.at.inverse() @ self.at, reach))
+        return thinned(self, ~near)
+
+    @cached_property
+    def content_digest(self) -> bytes:
+        """A camera's clouds are many, and only one that a proof names needs this."""
+        return _digest("PointCloud", [self.points, spelt(self.radius)])
 
     def _summary(self) -> str:
         return f"<{len(self.points)} points>, {self.radius}"
 
     def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
         return backend.point_cloud(self)
+
+
+def cloud_of(points: FloatArray, radius: float, at: Placement = None) -> PointCloud:
+    """For finite rows, which it takes over."""
+    cloud = object.__new__(PointCloud)
+    assign(cloud, at=as_pose(at), points=points, radius=positive(radius, "a point cloud's radius", or_zero=True))
+    return cloud
+
+
+def thinned(cloud: PointCloud, kept: BoolArray | slice) -> PointCloud:
+    # NumPy copies whole runs of a flat array's items, and not of rows.
+    rows = cloud.points.view("V24").ravel()[kept]
+    return cloud_of(np.ascontiguousarray(rows).view(np.float64).reshape(-1, 3), cloud.radius, cloud.at)
+
+
+@dataclass
+class _Near:
+    """A `ShapeBackend` that gives which points are within `reach`, once they are placed `at` in the shape's frame."""
+
+    points: FloatArray
+    at: Pose
+    reach: float
+
+    def _solid(self, half: tuple[float, ...], pad: float = 0.0, is_round: bool = False) -> BoolArray:
+        from robots.geometry.proximity import near_solid
+
+        return near_solid(self.points, self.at.matrix, half, is_round, self.reach + pad)
+
+    def box(self, box: Box) -> BoolArray:
+        return self._solid(tuple(box.size / 2))
+
+    def sphere(self, sphere: Sphere) -> BoolArray:
+        return self._solid((0, 0, 0), sphere.radius)
+
+    def cylinder(self, cylinder: Cylinder) -> BoolArray:
+        return self._solid((cylinder.radius, 0, cylinder.length / 2), is_round=True)
+
+    def capsule(self, capsule: Capsule) -> BoolArray:
+        return self._solid((0, 0, capsule.length / 2), capsule.radius)
+
+    def mesh(self, mesh: Mesh) -> BoolArray:
+        from robots.geometry.proximity import near_triangles
+
+        return near_triangles(self.at @ self.points, mesh.vertices[mesh.faces], self.reach)
+
+    def prism(self, prism: Prism) -> BoolArray:
+        import shapely
+
+        placed = self.at @ self.points
+        beyond = np.maximum(-placed[:, 2], placed[:, 2] - prism.height).clip(0)
+        near = beyond <= self.reach
+        across = shapely.distance(prism.polygon, shapely.points(placed[near, :2]))
+        near[near] = np.hypot(across, beyond[near]) <= self.reach
+        return near
+
+    def point_cloud(self, cloud: PointCloud) -> BoolArray:
+        from scipy.spatial import cKDTree
+
+        reach = self.reach + cloud.radius
+        return cKDTree(cloud.points).query(self.at @ self.points, distance_upper_bound=reach)[0] <= reach

@@ -6,7 +6,7 @@ import numpy as np
 
 from cspace.collision.model.tables import ANCHORED, BALL, BRANCH, HULL, NODE, Record
 from robots._jit.compiler import inline, internal, kernel
-from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
+from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple, wide_row
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 Axes = tuple[Vector, Vector, Vector]
@@ -44,11 +44,6 @@ def build_ordered_tree(items: FloatArray, pad: float) -> tuple[RecordArray, Floa
 
 
 @inline
-def _point(vertices: FloatArray, index: int) -> Vector:
-    return np.float64(vertices[index, 0]), np.float64(vertices[index, 1]), np.float64(vertices[index, 2])
-
-
-@inline
 def _put(row: FloatArray, vector: Vector) -> None:
     row[0], row[1], row[2] = vector
 
@@ -70,7 +65,7 @@ def _extent(vertices: FloatArray, first: int, end: int, step: int, axes: Axes) -
     low_x = low_y = low_z = math.inf
     high_x = high_y = high_z = -math.inf
     for index in range(first, end, step):
-        point = _point(vertices, index)
+        point = wide_row(vertices, index)
         x, y, z = dot(axes[0], point), dot(axes[1], point), dot(axes[2], point)
         low_x, low_y, low_z = min(low_x, x), min(low_y, y), min(low_z, z)
         high_x, high_y, high_z = max(high_x, x), max(high_y, y), max(high_z, z)
@@ -83,15 +78,15 @@ def _choose_axes(vertices: FloatArray, first: int, end: int, corners: int, inher
     """The parent's axes, or those of an edge of a large triangle, whichever give the box of least area."""
     stride = 1 + (end - first) // (corners * _SAMPLE)
     if corners == 1:
-        a, b, c = _point(vertices, first), _point(vertices, (first + end) // 2), _point(vertices, end - 1)
+        a, b, c = wide_row(vertices, first), wide_row(vertices, (first + end) // 2), wide_row(vertices, end - 1)
     else:
         largest, chosen = -1.0, first
         for index in range(first, end, corners * stride):
-            a = _point(vertices, index)
-            normal = cross(minus(_point(vertices, index + 1), a), minus(_point(vertices, index + 2), a))
+            a = wide_row(vertices, index)
+            normal = cross(minus(wide_row(vertices, index + 1), a), minus(wide_row(vertices, index + 2), a))
             if dot(normal, normal) > largest:
                 largest, chosen = dot(normal, normal), index
-        a, b, c = _point(vertices, chosen), _point(vertices, chosen + 1), _point(vertices, chosen + 2)
+        a, b, c = wide_row(vertices, chosen), wide_row(vertices, chosen + 1), wide_row(vertices, chosen + 2)
     best, least, axes = inherited, math.inf, inherited
     for _ in range(2 if corners == 1 else 4):
         x, y, z = _extent(vertices, first, end, stride, axes)[1]
@@ -107,14 +102,14 @@ def _enclose(node: Record, vertices: FloatArray, first: int, end: int, axes: Axe
     centre = plus(plus(scaled(axes[0], middle[0]), scaled(axes[1], middle[1])), scaled(axes[2], middle[2]))
     furthest, nearest, anchor = 0.0, math.inf, first
     for index in range(first, end):
-        offset = minus(_point(vertices, index), centre)
+        offset = minus(wide_row(vertices, index), centre)
         square = dot(offset, offset)
         furthest = max(furthest, square)
         if square < nearest:
             nearest, anchor = square, index
     _put(node.centre, centre)
     _put(node.half, half)
-    _put(node.anchor, _point(vertices, anchor))
+    _put(node.anchor, wide_row(vertices, anchor))
     for axis in range(3):
         node.axes[axis, 0], node.axes[axis, 1], node.axes[axis, 2] = axes[axis]
     node.radius, node.pad, node.inner = math.sqrt(furthest) + pad, pad, pad
@@ -131,7 +126,7 @@ def _split(
     for item in range(first, end):
         keys[item] = 0.0
         for corner in range(corners):
-            keys[item] += dot(axis, _point(vertices, item * corners + corner))
+            keys[item] += dot(axis, wide_row(vertices, item * corners + corner))
     # Hoare's selection of the median.
     middle, low, high = (first + end) // 2, first, end - 1
     while low < high:
@@ -170,8 +165,8 @@ def _grow(
         done += 1
         first, end = node.first, node.first + node.count
         if corners == 1 and node.count == 1:
-            _put(node.centre, _point(vertices, first))
-            _put(node.anchor, _point(vertices, first))
+            _put(node.centre, wide_row(vertices, first))
+            _put(node.anchor, wide_row(vertices, first))
             node.kind, node.radius, node.pad, node.inner, node.flags = BALL, pad, pad, pad, ANCHORED
             continue
         # Made exact again, or rounding would build up from parent to child.
@@ -182,7 +177,7 @@ def _grow(
         if node.count == 1:
             node.kind, node.first_corner, node.corner_count = HULL, first * corners, corners
             at = first * corners
-            a, b, c = _point(vertices, at), _point(vertices, at + 1), _point(vertices, at + 2)
+            a, b, c = wide_row(vertices, at), wide_row(vertices, at + 1), wide_row(vertices, at + 2)
             _put(node.area, scaled(cross(minus(b, a), minus(c, a)), 0.5))
             _put(node.anchor, scaled(plus(plus(a, b), c), 1 / 3))
             continue

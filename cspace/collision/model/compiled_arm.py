@@ -108,6 +108,19 @@ class CompiledArm:
         self.memory = ThreadMemory(self.arm, self.self_rounding)
 
     @cached_property
+    def reach(self) -> float:
+        """A bound on how far from its first joint any moving part can get."""
+        balls = self.swept_balls[self.moving]
+        return float((np.linalg.norm(balls[:, :3], axis=1) + balls[:, 3]).max(initial=0.0))
+
+    @cached_property
+    def levers(self) -> FloatArray:
+        """For each joint, the furthest that one unit of it moves any part."""
+        arm = self.arm
+        by_body = arm.lipschitz.reshape(-1, len(arm.bodies), WIDTH).max(axis=(0, 2))
+        return np.bincount(arm.bodies["source"], by_body, len(arm.lower)).astype(np.float64)
+
+    @cached_property
     def alone(self) -> CollisionModel:
         """The arm in an empty scene."""
         return CollisionModel(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cspace.collision.bvh.cloud_tree import cloud_pool
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.bvh.pool import build_pool, place
 from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes, write_leaves
@@ -15,23 +16,39 @@ from cspace.collision.narrowphase.gjk import squared_distance
 from robots._jit.bundle import address_table
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
-from robots.geometry.shapes import Shape
+from robots.geometry.shapes import PointCloud, Shape, dispatch
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
-# For each mesh or cloud, its pool about the origin that it was last used with.
+# For each mesh or cloud, its pool about the origin that it was last used with. A cloud is known by its id, as hashing
+# one takes as long as building its tree.
 _pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool]] = weakref.WeakKeyDictionary()
+_cloud_pools: dict[int, tuple[bytes, BvhPool]] = {}
 
 
-def build_scene(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
+class _Cloud:
+    """A `ShapeBackend` that gives the cloud that a shape is, if it is one."""
+
+    def point_cloud(self, cloud: PointCloud) -> PointCloud | None:
+        return cloud
+
+    def box(self, _: Shape) -> PointCloud | None:
+        return None
+
+    sphere = cylinder = capsule = mesh = prism = box
+
+
+def build_scene(
+    scene: Mapping[str, Shape], origin: FloatArray, reach: float
+) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
     """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees."""
     rows = [(name, shape, leaf_sizes(shape)) for name, shape in scene.items()]
-    rows = [row for row in rows if row[2] is not NO_LEAF or fit(row[1])]
+    rows = [row for row in rows if row[2] is not NO_LEAF or not _is_empty(row[1])]
     roots = BvhPool(nodes=np.zeros(len(rows), NODE), vertices=NO_VERTICES)
     if rows:
         matrices = np.array([shape.at.matrix for _, shape, _ in rows])
         matrices[:, :3, 3] -= origin
         write_leaves(np.array([sizes for _, _, sizes in rows], np.float64), matrices, roots.nodes)
-    own = {index: _own_pool(shape, origin) for index, (_, shape, sizes) in enumerate(rows) if sizes is NO_LEAF}
+    own = {index: _own_pool(shape, origin, reach) for index, (_, shape, sizes) in enumerate(rows) if sizes is NO_LEAF}
     trees = {}
     if own:
         for index, pool in own.items():
@@ -41,14 +58,28 @@ def build_scene(scene: Mapping[str, Shape], origin: FloatArray) -> tuple[tuple[s
     return tuple(name for name, _, _ in rows), roots, trees
 
 
-def _own_pool(shape: Shape, origin: FloatArray) -> BvhPool:
-    known = _pools.get(shape)
-    if known is None or known[0] != origin.tobytes():
-        frame = np.eye(4)
-        frame[:3, 3] = -origin
+def _is_empty(shape: Shape) -> bool:
+    cloud = dispatch(shape, _Cloud())
+    return not len(cloud.points if cloud else fit(shape))
+
+
+def _own_pool(shape: Shape, origin: FloatArray, reach: float) -> BvhPool:
+    cloud = dispatch(shape, _Cloud())
+    known = _cloud_pools.get(id(shape)) if cloud else _pools.get(shape)
+    if known and known[0] == origin.tobytes():
+        return known[1]
+    frame = np.eye(4)
+    frame[:3, 3] = -origin
+    if cloud:
+        if not known:
+            weakref.finalize(shape, _cloud_pools.pop, id(shape), None).atexit = False
+        pool = cloud_pool(cloud.points, frame @ shape.at.matrix, cloud.radius, reach)
+        _cloud_pools[id(shape)] = origin.tobytes(), pool
+    else:
         with np.errstate(all="ignore"):
-            known = _pools[shape] = origin.tobytes(), build_pool([place([shape], frame)]).pool
-    return known[1]
+            pool = build_pool([place([shape], frame)]).pool
+        _pools[shape] = origin.tobytes(), pool
+    return pool
 
 
 @kernel

@@ -25,7 +25,7 @@ ANCHORED = 1  # its anchor stands for a connected piece, when testing whether th
 SOLID = 2  # triangles that enclose something
 LEAKY = 4  # the same, with holes
 SOLID_ROOT = 8  # the top of one such set of triangles
-TIGHT = 16  # a bounding hull that adds so little that a search may take it for its children
+TIGHT = 16  # a bounding hull, or a box in a cloud, that adds so little that a search may take it for its children
 BALLS = 32  # a cluster whose children are all balls
 
 NODE = np.dtype(
@@ -90,7 +90,7 @@ PENDING = np.dtype(
     [("first_a", "i4"), ("count_a", "i4"), ("first_b", "i4"), ("count_b", "i4"), ("lanes", "i4"), ("distance", "f4")]
 )
 
-# Trees are balanced and nodes have at most 32 children, so no traversal comes near this.
+# Trees are balanced and nodes have at most 32 children, or 256 points, so no traversal comes near this.
 _MAX_PENDING = 8192
 # A stretch of a curve's parameter.
 STRETCH = np.dtype([("middle", "f8"), ("half_width", "f8")])
@@ -104,10 +104,14 @@ COLLISION_QUERY, DISTANCE_QUERY, SWEEP_QUERY = range(3)
 
 
 class BvhPool(Bundle):
-    """Bounding-volume hierarchies (BVHs) in one table. A node's children lie side by side."""
+    """Bounding-volume hierarchies (BVHs) in one table. A node's children lie side by side.
+
+    An index past the last node stands for a ball of `ball_radius` at that vertex. So a cloud's point costs 12 bytes.
+    """
 
     nodes: RecordArray = table(NODE)
     vertices: FloatArray = table(np.float32, 2)
+    ball_radius: float = real()
 
 
 open_pool = opener(BvhPool)
@@ -207,6 +211,8 @@ class Workspace(Bundle):
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
     effort: int = integer()
     pending: RecordArray = table(PENDING)
+    # One node, which stands for the point of a cloud that is being looked at.
+    ball: RecordArray = table(NODE)
     stack: IntArray = table(np.int32)
     # The curve to sweep. Piece i runs from knots[i] to knots[i + 1], and has a row for each power of the parameter
     # less knots[i]. The bounds on each joint's two derivatives hold along all of it.
@@ -226,7 +232,10 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
     joints = len(arm.lower)
     frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
     frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
+    ball = np.zeros(1, NODE)
+    ball["kind"], ball["axes"], ball["flags"] = BALL, np.eye(3), ANCHORED
     return Workspace(
+        ball=ball,
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),

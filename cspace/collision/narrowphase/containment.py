@@ -6,7 +6,7 @@ Once two surfaces are known to be apart, each connected piece is wholly in or wh
 from cspace.collision.model.tables import ANCHORED, BOUNDING_HULL, SOLID, SOLID_ROOT, BvhPool, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, relate
 from cspace.collision.narrowphase.gjk import gap_bounds, is_leaf, squared_distance
-from cspace.collision.narrowphase.traversal import push, unpacked
+from cspace.collision.narrowphase.traversal import node_at, push, unpacked
 from cspace.collision.narrowphase.winding import find_holders
 from robots._jit.compiler import separate
 from robots._jit.lanes import Mask, first_lane, lane, narrow, wide
@@ -28,7 +28,7 @@ def inside(
     workspace: Workspace,
 ) -> Mask:
     """The lanes in which a piece of a is inside triangles of b that have the `flag`."""
-    nodes_a, nodes_b, frames, pending = pool_a.nodes, pool_b.nodes, workspace.frames, workspace.pending
+    nodes_b, frames, pending = pool_b.nodes, workspace.frames, workspace.pending
     if not nodes_b[root_b].flags & flag:
         return 0
     frame = relate(workspace, body_a, body_b)
@@ -39,7 +39,7 @@ def inside(
         first_a, count_a, first_b, count_b, lanes = unpacked(pending[top])
         for index_a in range(first_a, first_a + count_a):
             for index_b in range(first_b, first_b + count_b):
-                a, b = nodes_a[index_a], nodes_b[index_b]
+                a, b = node_at(pool_a, index_a, workspace), nodes_b[index_b]
                 if not (a.flags & ANCHORED and b.flags & flag):
                     continue
                 point = placed(frames, frame, triple(a.anchor if is_leaf(a) else a.centre))

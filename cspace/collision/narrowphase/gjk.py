@@ -112,7 +112,7 @@ def between_boxes(a: Record, b: Record, centre_a: Vector, frames: FloatArray, fr
 
 
 @inline
-def _support(pool: BvhPool, node: Record, direction: Vector) -> Vector:
+def support(pool: BvhPool, node: Record, direction: Vector) -> Vector:
     """The node's point that is furthest along a unit direction, before its pad."""
     if has_corners(node):
         vertices = pool.vertices
@@ -172,8 +172,8 @@ def gap_bounds(
         if not lanes:
             break
         away = scaled(narrowed(nearest), 1.0 / (length + _TINY))
-        point_a = placed(frames, frame, _support(pool_a, a, turned_back(frames, frame, scaled(away, -1.0))))
-        difference = minus(widened(point_a), widened(_support(pool_b, b, away)))
+        point_a = placed(frames, frame, support(pool_a, a, turned_back(frames, frame, scaled(away, -1.0))))
+        difference = minus(widened(point_a), widened(support(pool_b, b, away)))
         width = dot(away, narrowed(difference)) - pads
         wider = lanes & (lower < width)
         lower, normal = where(wider, width, lower), either(wider, away, normal)

@@ -32,7 +32,7 @@ def obstacle_tree(model: CollisionModel, obstacle: int) -> tuple[BvhPool, int]:
 
 
 @inline
-def _full_margin(model: CollisionModel, entity: int, obstacle: int) -> float:
+def full_margin(model: CollisionModel, entity: int, obstacle: int) -> float:
     if obstacle == NO_OBSTACLE:
         return model.pair_margins[entity - len(model.arm.parts)] if len(model.pair_margins) else model.arm.self_margin
     return model.part_margins[entity, obstacle] if len(model.part_margins) else model.margins[obstacle]
@@ -66,7 +66,7 @@ def check(
 ) -> Mask:
     """Traverse the trees of one part and an obstacle, or of one pair."""
     arm, given = model.arm, load(workspace.safe, 0)
-    margin = narrow(_full_margin(model, entity, obstacle))
+    margin = narrow(full_margin(model, entity, obstacle))
     if len(model.reliefs):
         margin = _lane_margins(model, workspace, entity, obstacle, margin)
     if obstacle == NO_OBSTACLE:

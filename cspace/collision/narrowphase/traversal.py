@@ -106,6 +106,18 @@ def unpacked(entry: Record) -> tuple[int, int, int, int, Mask]:
 
 
 @inline
+def node_at(pool: BvhPool, index: int, workspace: Workspace) -> Record:
+    """A cloud's point is good only until the next one is asked for."""
+    if index < len(pool.nodes):
+        return pool.nodes[index]
+    ball = workspace.ball[0]
+    for axis in range(3):
+        ball.centre[axis] = ball.anchor[axis] = pool.vertices[index - len(pool.nodes), axis]
+    ball.radius = ball.pad = ball.inner = pool.ball_radius
+    return ball
+
+
+@inline
 def _between_anchors(a: Record, b: Record, frames: FloatArray, frame: int) -> Lanes:
     """An upper bound on the distance between the true geometry under two nodes."""
     anchor = placed(frames, frame, triple(a.anchor))
@@ -141,7 +153,7 @@ def _is_tight(node: Record) -> bool:
 
 
 @inline
-def _descends_first(a: Record, b: Record) -> bool:
+def descends_first(a: Record, b: Record) -> bool:
     """Whether to descend into a, and not b. The larger goes first, but a tight hull waits for a loose one."""
     if is_leaf(a) or is_leaf(b):
         return is_leaf(b)
@@ -151,7 +163,7 @@ def _descends_first(a: Record, b: Record) -> bool:
 
 
 @inline
-def _insert_sorted(pending: RecordArray, bottom: int, at: int, distance: float) -> None:
+def insert_sorted(pending: RecordArray, bottom: int, at: int, distance: float) -> None:
     """Keep the entries from `bottom` up sorted, nearest on top: a hit or a short gap found early spares the rest."""
     first_a, count_a, first_b, count_b, lanes = unpacked(pending[at])
     while at > bottom and pending[at - 1].distance < distance:
@@ -321,7 +333,7 @@ def traverse(
     In each other lane, `workspace.safe` is lowered to a stretch over which the entity cannot close the gap; at rest, to
     the gap. `frame` places a in b's frame. With `stop_at_hit`, one hit ends the search, and the rest is unknown.
     """
-    nodes_a, nodes_b, frames, pending = pool_a.nodes, pool_b.nodes, workspace.frames, workspace.pending
+    nodes_a, frames, pending = pool_a.nodes, workspace.frames, workspace.pending
     query, only_hits = _query(workspace, nodes_a[root_a], frame, margin, entity), workspace.mode == COLLISION_QUERY
     hits, safe = 0, load(workspace.safe, 0)
     radius = _search_radius(query, safe)
@@ -334,7 +346,7 @@ def traverse(
             a = nodes_a[index_a]
             centre = placed(frames, frame, triple(a.centre))
             for index_b in range(first_b, first_b + count_b):
-                b = nodes_b[index_b]
+                b = node_at(pool_b, index_b, workspace)
                 square, limit = squared_distance(b, centre), radius + (a.radius + b.pad)
                 near = lanes & ~hits & (square < limit * limit)
                 if not near:
@@ -356,11 +368,11 @@ def traverse(
                 radius = _search_radius(query, safe)
                 near &= _undecided(query, bounds, safe)
                 if near and not _are_leaves(a, b):
-                    if _descends_first(a, b):
+                    if descends_first(a, b):
                         top = push(pending, top, a.first, a.count, index_b, 1, near)
                     else:
                         top = push(pending, top, index_a, 1, b.first, b.count, near)
-                    _insert_sorted(
+                    insert_sorted(
                         pending, bottom, top - 1, lane(bounds.upper, first_lane(near)) - (a.radius + b.radius)
                     )
     store(workspace.safe, 0, safe)

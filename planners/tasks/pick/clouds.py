@@ -5,7 +5,7 @@ import numpy as np
 from cspace.space import Space, changed, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
 from planners.tasks.pick.grasps import Extent
-from robots.geometry.shapes import PointCloud
+from robots.geometry.shapes import PointCloud, cloud_of
 from robots.values import FloatArray
 
 
@@ -23,5 +23,5 @@ def without_own_points(space: Space, name: str, q: FloatArray) -> Space:
             alone = changed(space, scene={name: space.scene[name]}, allow=(), held={}).attach(name, q)
             own = rows[validator_of(alone).points_on(name, q, cloud.at @ cloud.points[rows], reach)]
             if len(own):
-                trimmed[other] = PointCloud(np.delete(cloud.points, own, axis=0), cloud.radius, at=cloud.at)
+                trimmed[other] = cloud_of(np.delete(cloud.points, own, axis=0), cloud.radius, cloud.at)
     return changed(space, scene=space.scene | trimmed) if trimmed else space
