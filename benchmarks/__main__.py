@@ -21,6 +21,8 @@ _SECTIONS = {
     "viewer": "viewer",
     "tool": "tool_goals {mbm}",
     "tool-paths": "tool_paths {mbm} {paths}",
+    "servo": "servo {mbm}",
+    "clouds": "clouds {mbm}",
     "picking": "picking",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids}",

@@ -1,4 +1,4 @@
-"""Loading a large robot, planning in point clouds, and how cost grows with obstacles, points and triangles."""
+"""Loading a large robot, and how cost grows with obstacles, points and triangles."""
 
 import argparse
 import gc
@@ -16,12 +16,12 @@ import trimesh
 from matplotlib.figure import Figure
 
 import cspace
-import planners
 import robots
 from benchmarks import mbm_data
+from benchmarks.clouds import points_on
 from benchmarks.oracle import example_robots
 
-_CLOUD_POINTS, _CLOUD_RADIUS = 100_000, 0.0025
+_CLOUD_RADIUS = 0.0025
 _LOADING = """
 import resource, sys, time, cspace, robots
 cspace.Space(robots.load(sys.argv[2]))  # loads or compiles the kernels
@@ -41,53 +41,11 @@ def loading() -> None:
             print(f"- The makers' SO-101, {label}: {result.strip()} at the process's peak")
 
 
-def as_cloud(scene: cspace.Scene, count: int) -> cspace.PointCloud:
-    meshes = [
-        trimesh.creation.box(shape.size, shape.at.matrix)
-        if isinstance(shape, cspace.Box)
-        else trimesh.creation.cylinder(shape.radius, shape.length, transform=shape.at.matrix)
-        for shape in scene.values()
-    ]
-    return cspace.PointCloud(
-        trimesh.sample.sample_surface(trimesh.util.concatenate(meshes), count, seed=0)[0], _CLOUD_RADIUS
-    )
-
-
-def seconds_to_plan(space: cspace.Space, problem: mbm_data.Problem) -> float:
-    began = time.perf_counter()
-    try:
-        planners.plan(space, problem.start, problem.goal, timeout=1)
-    except planners.PlanningError:
-        return np.inf
-    return time.perf_counter() - began
-
-
-def clouds(robot: robots.Robot, problems: list[mbm_data.Problem]) -> None:
-    rows = []
-    for problem in problems:
-        points = as_cloud(problem.scene, _CLOUD_POINTS).points
-        began = time.perf_counter()
-        space = cspace.Space(robot, {"cloud": cspace.PointCloud(points, _CLOUD_RADIUS)}, margin=0)
-        built = time.perf_counter() - began
-        rows.append(
-            (
-                built,
-                seconds_to_plan(space, problem),
-                seconds_to_plan(cspace.Space(robot, problem.scene, margin=0), problem),
-            )
-        )
-    built, in_cloud, in_primitives = np.median(rows, axis=0) * 1000
-    print(
-        f"- {_CLOUD_POINTS:,} points build in {built:.0f} ms; {np.isfinite(rows)[:, 1].sum()} of {len(rows)} are solved"
-    )
-    print(f"- Median plan: {in_cloud:.2f} ms in clouds, {in_primitives:.2f} in boxes, {in_cloud / in_primitives:.1f}x")
-
-
 def curves(robot: robots.Robot, problem: mbm_data.Problem, picture: Path | None) -> None:
     random = np.random.default_rng()
 
     def obstacles(count: int) -> dict[str, robots.Shape]:
-        points = as_cloud(problem.scene, count).points
+        points = points_on(problem.scene, count)
         return {str(index): cspace.Box((0.004, 0.004, 0.004), at=point) for index, point in enumerate(points)}
 
     def triangles(count: int) -> dict[str, robots.Shape]:
@@ -98,7 +56,10 @@ def curves(robot: robots.Robot, problem: mbm_data.Problem, picture: Path | None)
 
     kinds: dict[str, tuple[Callable[[int], dict[str, robots.Shape]], tuple[int, ...]]] = {
         "obstacles": (obstacles, (10, 100, 1000, 10_000)),
-        "points": (lambda count: {"cloud": as_cloud(problem.scene, count)}, (1000, 10_000, 100_000, 1_000_000)),
+        "points": (
+            lambda count: {"cloud": cspace.PointCloud(points_on(problem.scene, count), _CLOUD_RADIUS)},
+            (1000, 10_000, 100_000, 1_000_000),
+        ),
         "triangles": (triangles, (1000, 10_000, 100_000, 1_000_000)),
     }
     poses = np.linspace(problem.start, problem.goal, 1600)
@@ -146,9 +107,7 @@ def main() -> None:
     options = parser.parse_args()
     loading()
     robot = mbm_data.load_robot(options.data, "panda", spheres=False)
-    problems = mbm_data.load_problems(options.data, "panda", robot, every=10)
-    clouds(robot, problems)
-    curves(robot, problems[0], options.picture)
+    curves(robot, mbm_data.load_problems(options.data, "panda", robot, every=1000)[0], options.picture)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Planning the Carry scene, the error budget's sweep, and the cost of the teleoperation guard."""
+"""Planning the Carry scene, and the error budget's sweep."""
 
-import itertools
 import json
 import subprocess
 import sys
@@ -11,8 +10,7 @@ import numpy as np
 import cspace
 import planners
 import robots
-from planners.problems.wall import GOAL, SCENE, START
-from planners.tasks.teleop.pursuit import Pursuit
+from planners.problems.wall import SCENE
 
 
 def carry(arm: robots.Robot) -> None:
@@ -31,23 +29,6 @@ def carry(arm: robots.Robot) -> None:
     print(f"| Its motion, jaws aside | median {motion:.2f} s, at most {longest:.2f} s |")
 
 
-def guard(arm: robots.Robot) -> None:
-    """The leader goes through the wall, and then to random poses, whether free or not."""
-    pursuit = Pursuit(arm, cspace.Space(arm, SCENE), START, arm.max_velocity, arm.max_acceleration, 100)
-    stops = [START, GOAL, *np.random.default_rng(0).uniform(arm.lower, arm.upper, (100, 6))]
-    pursuit.follow(GOAL)
-    times, guarded = [], 0
-    for target in np.concatenate([np.linspace(a, b, 200) for a, b in itertools.pairwise(stops)]):
-        began = time.perf_counter()
-        pursuit.follow(target)
-        times.append(1e6 * (time.perf_counter() - began))
-        guarded += pursuit.guarded
-    median, p99 = np.percentile(times, [50, 99])
-    print(
-        f"| Guard, {len(times):,} ticks, {guarded / len(times):.0%} held | median {median:.0f} us, p99 {p99:.0f} us |"
-    )
-
-
 def sweep(*words: str) -> None:
     began, program = time.perf_counter(), "import sys; from planners.cli.main import main; sys.exit(main())"
     command = [sys.executable, "-c", program, "sweep", "--json", *words]
@@ -62,7 +43,6 @@ def main() -> None:
     arm = robots.load("so101", max_velocity=2, max_acceleration=5)
     print("| Task | Measured |\n|---|---|")
     carry(arm)
-    guard(arm)
     sweep("-n", "2000")
     sweep("-n", "1000", "--noise", "20mm", "--second-look", "5mm")
 

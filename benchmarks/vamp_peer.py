@@ -18,7 +18,7 @@ class Vamp:
     def __init__(self, name: str) -> None:
         import vamp
 
-        self._vamp, self._robot = vamp, getattr(vamp, name)
+        self._vamp, self._name, self._robot = vamp, name, getattr(vamp, name)
         self._settings, self._simplifying = vamp.RRTCSettings(), vamp.SimplifySettings()
         self._settings.range = vamp.ROBOT_RRT_RANGES[name]
         self._settings.max_iterations = vamp.DEFAULT_ITERATIONS
@@ -51,6 +51,20 @@ class Vamp:
         simple = self._robot.simplify(found.path, environment, self._simplifying, self._sampler)
         ended = time.perf_counter()
         return searched - began, ended - searched, np.array(simple.path.numpy(), np.float64)
+
+    def solve_in_cloud(self, problem: Problem, points: FloatArray, radius: float) -> float | None:
+        """Seconds to filter at 2 cm, build and solve. The first two are by its own clock, which leaves out copying."""
+        vamp, environment, reach = (
+            self._vamp,
+            self._vamp.Environment(),
+            self._vamp.constants.ROBOT_MAX_RADII[self._name],
+        )
+        centre = np.array(vamp.constants.ROBOT_FIRST_JOINT_LOCATIONS[self._name])
+        bounds = (centre - reach).tolist(), (centre + reach).tolist()
+        kept, filtering = vamp.filter_pointcloud(points.tolist(), 0.02, reach, centre.tolist(), *bounds, True)
+        building = environment.add_pointcloud(kept, *self._robot.min_max_radii(), radius)
+        found = self.solve(problem, environment)
+        return found and (filtering + building) / 1e9 + found[0] + found[1]
 
     def optimise(self, problem: Problem, seconds: float) -> tuple[float, float]:
         """AORRTC counts iterations, so they are raised until it takes `seconds`. Gives the time and the length."""

@@ -14,6 +14,10 @@ from .search.aorrtc import Anytime
 from .search.planner import Planner
 from .search.prm import Roadmap
 from .search.rrt_connect import rrt, rrt_connect
+from .servo.lerobot_guard import guard_lerobot
+from .servo.loop import ServoLoop
+from .servo.servo import Servo
+from .servo.targets import Twist
 from .smoothing.path_shortcutting import shorten
 from .tasks.homing import home
 from .tasks.pick.running import PickReport, run_pick
@@ -42,14 +46,18 @@ __all__ = [
     "PoseGoal",
     "Replanner",
     "Roadmap",
+    "Servo",
+    "ServoLoop",
     "Solution",
     "Teleoperation",
+    "Twist",
     "UnreachableError",
     "Verdict",
     "astar",
     "draw",
     "follow",
     "follow_poses",
+    "guard_lerobot",
     "home",
     "ik",
     "ik_many",

@@ -7,7 +7,9 @@ import numpy as np
 
 import planners
 from cspace.collision.preparation import compile_mesh_kernels
+from cspace.occupancy import OccupancyGrid
 from cspace.space import Space
+from planners.servo.servo import unguarded_servo
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
 from robots.model.building.planar_arm import planar
 from robots.model.robot import dynamics_of
@@ -54,5 +56,11 @@ def warm_everything() -> None:
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
+    planners.Servo(space, _START, rate=100).step(_GOAL)
+    unguarded_servo(space.robot, np.array(_START), 100, None, None)
+    space.distances(_START)
+    OccupancyGrid((1, 1, 1), 0.5).fused(
+        np.ones((2, 2)), (1, 1, 1, 1), space=space.with_scene(space.scene | {"sheet": sheet})
+    )
     planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
     planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))

@@ -24,6 +24,8 @@ SQUARE = [(0, 0), (0.1, 0), (0.1, 0.1), (0, 0.1)]
 # These start a process or a server, are for subclasses to call or to implement, or give strategies that fail later.
 NOT_TRIED = (
     *("robots.ArmServer", "planners.show", "robots.State", "robots.Guard", "planners.Planner", "robots.conformance"),
+    # These need a loop that is running, and pass their argument on to a servo's own checks.
+    *(f"planners.ServoLoop.{name}" for name in ("send", "update", "wait")),
     *(f"robots.Driver.{name}" for name in ("command", "limit_grip", "on_close", "lease")),
     *(f"cspace.testing.{name}" for name in ("arms", "configurations", "free_configurations", "scenes", "spaces")),
 )
@@ -96,6 +98,16 @@ def calls(it):
         "robots.Robot.fk": (arm.fk, A),
         "robots.Robot.jacobian": (arm.jacobian, A),
         "robots.Robot.inverse_dynamics": (it.so101.inverse_dynamics, it.start),
+        "robots.PointCloud.from_depth": (robots.PointCloud.from_depth, np.ones((2, 2)), (1, 1, 1, 1), 0.1),
+        "robots.PointCloud.without": (robots.PointCloud(np.eye(3), 0.1).without, it.box),
+        "cspace.OccupancyGrid": (cspace.OccupancyGrid, (1, 1, 1), 0.5),
+        "cspace.OccupancyGrid.moved": (it.box.moved, (0, 0, 1)),
+        "cspace.OccupancyGrid.fused": (cspace.OccupancyGrid((1, 1, 1), 0.5).fused, np.ones((2, 2)), (1, 1, 1, 1)),
+        "cspace.Space.distances": (space.distances, A),
+        "planners.Twist": (planners.Twist, (0, 0, 1)),
+        "planners.Servo.step": (planners.Servo(space, A, rate=50).step, B),
+        "planners.Servo.filter": (planners.Servo(space, A, rate=50).filter, [B]),
+        "planners.Servo.update": (planners.Servo(space, A, rate=50).update, space),
         "robots.Robot.with_tool": (arm.with_tool, it.box),
         "robots.Robot.mounted_on": (arm.mounted_on, arm),
         "robots.Robot.shapes_at": (arm.shapes_at, A),
@@ -178,6 +190,9 @@ def calls(it):
         "planners.home": lambda: (planners.home, (space, sim(arm), B), fast),
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
+        "planners.Servo": lambda: (planners.Servo, (space, A), {"rate": 50}),
+        "planners.ServoLoop": lambda: (waited(planners.ServoLoop), (space, sim(arm)), {"stop": stopped()}),
+        "planners.guard_lerobot": lambda: (planners.guard_lerobot, (SimpleNamespace(send_action=print), space), {}),
         "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), halted),
         "planners.Teleoperation.wait": lambda: (
             finished(planners.Teleoperation(sim(arm), sim(arm), **halted)).wait,

@@ -10,8 +10,9 @@ from cspace.space import Space
 from planners.cli.devices import confirmed, warm_up_for
 from planners.cli.terminal import Terminal
 from planners.problems.arms import LIMIT_KEYS, Arm, Arms, read_arms
-from planners.tasks.teleop.joint_map import JointMap
-from planners.tasks.teleop.teleoperation import Teleoperation, follower_limits
+from planners.servo.servo import lowered_limits
+from planners.tasks.teleop.teleoperation import Teleoperation
+from planners.tasks.teleop.tool_map import map_between
 from robots.control.priority import realtime_refusal
 from robots.drivers.driver import connect, driver_class
 from robots.errors import DriverError
@@ -38,10 +39,10 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 
 def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dict[str, Any]:
     with arms.top.mapping().get("mapping", arms.top).blamed():
-        mapping = JointMap(leader.robot, follower.robot, **arms.mapping).described()
+        mapping = map_between(leader.robot, follower.robot, **arms.mapping).described()
     with arms.top.blamed():
-        limits = follower_limits(follower.robot, *map(arms.limits.get, LIMIT_KEYS))
-    for row, *own in zip(mapping["joints"].values(), *(limit.tolist() for limit in limits), strict=True):
+        limits = lowered_limits(follower.robot, *map(arms.limits.get, LIMIT_KEYS))
+    for row, *own in zip(mapping["joints"].values(), *(limit.tolist() for limit in limits), strict=False):
         row.update(zip(LIMIT_KEYS, own, strict=True))
     roles = {
         role: {
@@ -74,7 +75,10 @@ def _describe(summary: dict[str, Any], terminal: Terminal) -> None:
         [name, row["leader"] or "(stays)", *(f"{row[key]:.4g}" for key in ("scale", "offset", *LIMIT_KEYS))]
         for name, row in summary["mapping"]["joints"].items()
     ]
-    terminal.table(["Joint", "Led by", "Scale", "Offset", "Velocity", "Acceleration"], rows)
+    if rows:
+        terminal.table(["Joint", "Led by", "Scale", "Offset", "Velocity", "Acceleration"], rows)
+    else:
+        terminal.say(f"\nThe follower's tool moves {summary['mapping']['scale']:g} times as far as the leader's.")
     anchored, guard = summary["mapping"]["anchored"], summary["guard"]
     terminal.say(
         "\nThe follower " + ("copies moves from where it is." if anchored else "first goes to the leader's pose.")

@@ -56,7 +56,9 @@ class SolverState(Bundle):
     distance: float = real()
     angle: float = real()
     iterations: int = integer()
-    # At `q`, in the world: each step's axis and origin; the weighted error; and its Jacobian, a row for each joint.
+    # At `q`, in the world: the link's frame; each step's axis and origin; the weighted error; and its Jacobian, a row
+    # for each joint.
+    frame: FloatArray = table(np.float64, 2)
     joint_axes: FloatArray = table(np.float64, 2)
     joint_origins: FloatArray = table(np.float64, 2)
     error: FloatArray = table(np.float64)
@@ -87,6 +89,7 @@ def new_state(robot: Robot, link: str) -> SolverState:
         axis=np.zeros(3),
         q=np.zeros(count),
         jacobian=np.zeros((count, 6)),
+        frame=np.zeros((3, 4)),
         joint_axes=np.zeros((len(steps) + 1, 3)),
         joint_origins=np.zeros((len(steps) + 1, 3)),
         error=np.zeros(6),
@@ -140,6 +143,13 @@ def linearise(state: SolverState) -> float:
             x, y = plus(scaled(x, cosine), scaled(y, sine)), minus(scaled(y, cosine), scaled(x, sine))
         for column in range(3):
             state.joint_axes[index, column], state.joint_origins[index, column] = z[column], origin[column]
+    for row in range(3):
+        state.frame[row, 0], state.frame[row, 1], state.frame[row, 2], state.frame[row, 3] = (
+            x[row],
+            y[row],
+            z[row],
+            origin[row],
+        )
     a, b, c = column_of(state.target, 0), column_of(state.target, 1), column_of(state.target, 2)
     miss = scaled(minus(column_of(state.target, 3), origin), state.position_weight)
     turn, angle, pointing = (0.0, 0.0, 0.0), 0.0, (0.0, 0.0, 0.0)

@@ -17,7 +17,7 @@ from robots.formats.yaml_files import Entry, read_yaml
 from robots.model.robot import Robot
 
 VERSION = 1
-_MAPPING_KEYS = ("joints", "scale", "offset", "mirror", "anchored")
+_MAPPING_KEYS = ("joints", "scale", "offset", "mirror", "anchored", "by_tool")
 LIMIT_KEYS = ("max_velocity", "max_acceleration")
 
 

@@ -117,12 +117,15 @@ class Monitor:
         errors = np.abs(self.q - target) * self._weights
         return int(errors.argmax()), float(errors.max())
 
-    def command(self, target: FloatArray, slack: float = 0.0, **notes: object) -> None:
-        """`slack` is how much further than a tick's travel it may be from the last. `notes` go into the flight log."""
+    def command(self, target: FloatArray, slack: float = 0.0, from_rest: bool = False, **notes: object) -> None:
+        """`slack` is how much further than a tick's travel it may be from the last. `notes` go into the flight log.
+
+        A command `from_rest` cannot be late.
+        """
         driver, now = self._driver, self._clock.monotonic()
         if self._rows:
             time, previous = self._rows[-1][:2]
-            if (gap := now - self._began - time) > max(_LATE_SECONDS, 4 / driver.rate):
+            if (gap := now - self._began - time) > max(_LATE_SECONDS, 4 / driver.rate) and not from_rest:
                 raise DriverError(
                     f"the control loop was held up for {gap:.2f} s; plan again from where the arm is", "late"
                 )

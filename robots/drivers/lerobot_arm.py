@@ -50,7 +50,8 @@ class _Bus:
         )
 
 
-def _check_supported(device: Any, keys: Sequence[str]) -> None:
+def _supported_keys(robot: Robot, device: Any) -> list[str]:
+    keys = [f"{name}.pos" for name in robot.joint_names]
     if not getattr(device, "is_connected", False):
         raise DriverError("device must be a LeRobot robot or teleoperator that is connected and calibrated")
     if others := [key for key in device.action_features if key.endswith(".vel")]:
@@ -65,6 +66,41 @@ def _check_supported(device: Any, keys: Sequence[str]) -> None:
         raise DriverError(f"the device takes {listed(device.action_features)}, but not {listed(missing)}")
     if not hasattr(device.config, "use_degrees"):
         raise DriverError("the device's config has no use_degrees, so the units of its positions are not known")
+    return keys
+
+
+class LeRobotUnits:
+    """Between a robot's joint values and those of a connected device's observations and actions."""
+
+    def __init__(
+        self, robot: Robot, device: Any, signs: Mapping[str, float] | None, offsets: Mapping[str, float] | None
+    ) -> None:
+        self.keys = _supported_keys(robot, device)
+        motors = motors_of(robot, device.calibration)
+        self.map = ServoMap(robot, motors, signs, offsets)
+        # Each of LeRobot's three units is steps = origin + scale * value.
+        low, high = self.map.lowest, self.map.highest
+        flipped = np.array([motor.drive_mode != 0 for motor in motors])
+        sign = np.where(flipped, -1.0, 1.0)
+        arm_scale = LAST_STEP / 360 if device.config.use_degrees else sign * (high - low) / 200
+        self._scales = np.where(joint_space_of(robot).active, arm_scale, sign * (high - low) / 100)
+        self._origins = np.where(joint_space_of(robot).active, (low + high) / 2, np.where(flipped, high, low))
+
+    def target(self, values: FloatArray) -> FloatArray:
+        """For an action's values, kept within the calibrated ranges."""
+        return self.map.to_joints(np.clip(self._origins + self._scales * values, self.map.lowest, self.map.highest))
+
+    def joints_in(self, observation: Mapping[str, Any]) -> FloatArray:
+        values = np.array([observation.get(key, math.nan) for key in self.keys], np.float64)
+        return self.map.to_joints(self._origins + self._scales * values)
+
+    def action(self, q: FloatArray, joints: BoolArray | None = None) -> dict[str, float]:
+        """For some of the joints, or all."""
+        joints = np.ones(len(q), np.bool_) if joints is None else joints
+        goals = self.map.goals(self.map.to_steps(q), joints)
+        steps = np.minimum(goals + _TRUNCATION_STEPS, self.map.highest[joints])
+        values = (steps - self._origins[joints]) / self._scales[joints]
+        return dict(zip(compress(self.keys, joints), values.tolist(), strict=True))
 
 
 class LeRobotDriver(Driver):
@@ -84,9 +120,7 @@ class LeRobotDriver(Driver):
         rate: float = 30.0,
     ) -> None:
         self.robot, self.rate, self._device = robot, positive(rate, "rate", DriverError), device
-        self._keys = [f"{name}.pos" for name in robot.joint_names]
-        self._all = np.ones(len(self._keys), np.bool_)
-        _check_supported(device, self._keys)
+        self._all = np.ones(len(_supported_keys(robot, device)), np.bool_)
         self.read_only = not hasattr(device, "send_action")
         self._observe = device.get_action if self.read_only else device.get_observation
         # The lease comes before the first read, which would disturb another driver's.
@@ -98,16 +132,8 @@ class LeRobotDriver(Driver):
             self.lease(f"LeRobot device {getattr(device, 'id', id(device))}")
         self._bus = _Bus(device.bus, robot.joint_names) if hasattr(device, "bus") else None
         self._check_servos()
-        motors = motors_of(robot, device.calibration)
-        self._map, self._replies = ServoMap(robot, motors, signs, offsets), 0
-        # Each of LeRobot's three units is steps = origin + scale * value.
-        low, high = self._map.lowest, self._map.highest
-        flipped = np.array([motor.drive_mode != 0 for motor in motors])
-        sign = np.where(flipped, -1.0, 1.0)
-        arm_scale = LAST_STEP / 360 if device.config.use_degrees else sign * (high - low) / 200
-        self._scales = np.where(joint_space_of(robot).active, arm_scale, sign * (high - low) / 100)
-        self._origins = np.where(joint_space_of(robot).active, (low + high) / 2, np.where(flipped, high, low))
-        self._servos = Servos(robot, self._map, self._bus) if self._bus else None
+        self._units, self._replies = LeRobotUnits(robot, device, signs, offsets), 0
+        self._servos = Servos(robot, self._units.map, self._bus) if self._bus else None
         if self._servos:
             self.on_close("restore the gripper's torque limit", self._servos.restore_grip)
 
@@ -139,8 +165,7 @@ class LeRobotDriver(Driver):
         # LeRobot drops the fault bits that come with each reply, so the register that holds them is read too.
         faults = describe_faults(self.robot, self._bus.read(Register.Status, self._all)) if self._bus else None
         self._replies += 1
-        values = np.array([observation.get(key, math.nan) for key in self._keys], np.float64)
-        return State(self._map.to_joints(self._origins + self._scales * values), self._replies, faults)
+        return State(self._units.joints_in(observation), self._replies, faults)
 
     def command(self, q: FloatArray) -> None:
         self._send(q, self._all)
@@ -150,10 +175,7 @@ class LeRobotDriver(Driver):
 
     def _send(self, q: FloatArray, joints: BoolArray) -> None:
         self._check_commandable()
-        goals = self._map.goals(self._map.to_steps(q), joints)
-        steps = np.minimum(goals + _TRUNCATION_STEPS, self._map.highest[joints])
-        values = (steps - self._origins[joints]) / self._scales[joints]
-        action = dict(zip(compress(self._keys, joints), values.tolist(), strict=True))
+        action = self._units.action(q, joints)
         if self._servos:
             self._servos.engage()
         over_link("LeRobot cannot command the arm", lambda: self._device.send_action(action), tries=1)

@@ -60,14 +60,14 @@ def test_no_leader_takes_the_follower_into_anything(wall, oracle, moves):
     assert not oracle.any_collides(commanded[::3])
 
 
-def test_it_stops_short_of_the_wall_and_follows_again(wall, oracle, tmp_path):
+def test_it_slides_over_the_wall_and_follows_again(wall, oracle, tmp_path):
     there = np.linspace(START, GOAL, 200)
     poses = np.vstack([there, still(GOAL, 100), there[::-1], still(START)])
     assert oracle.any_collides(teleoperate(wall.robot, poses).commanded)
     teleoperate(wall.robot, poses, wall, log=tmp_path / "log")
     log = robots.FlightLog.load(tmp_path / "log")
     assert 0.005 <= wall.clearance(log.commanded).min() < 0.015
-    assert log.guarded[299]
+    assert log.guarded[:299].any()
     np.testing.assert_allclose(log.commanded[-1], START, atol=1e-6)
     assert (log.ending, list(log.header["roles"])) == ("completed", ["leader", "follower"])
     replay = planners.follow(wall, log.commanded, tolerance=0.01)

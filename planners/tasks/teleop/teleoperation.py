@@ -5,25 +5,25 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.space import Space, with_reduced_margins
 from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
-from planners.request import checked_space
-from planners.tasks.teleop.joint_map import ByJoint, JointMap
-from planners.tasks.teleop.pursuit import Pursuit
+from planners.servo.loop import guard_of, is_guarded, run_servo
+from planners.servo.servo import Servo, check_same_robot, lowered_limits, unguarded_servo
+from planners.servo.targets import Target
+from planners.tasks.teleop.joint_map import ByJoint
+from planners.tasks.teleop.tool_map import map_between
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
 from robots.control.flight_log import recording, role_of
-from robots.control.loop import Clock, Flag, ticks
+from robots.control.loop import Clock, Flag
 from robots.control.priority import take_realtime_priority
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, is_moving, sole_motion, stop_squeezing
+from robots.control.safety import Monitor, holding_on_fault, is_moving, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.model.limits import Limit, limits_by_joint, required_limits
-from robots.model.robot import Robot, joint_space_of
+from robots.model.limits import Limit
+from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
 
@@ -36,8 +36,11 @@ class Teleoperation(Background):
     `mirror` reverses the named joints, or for True those that a mirror would. The leader's torque is switched off,
     unless it is playing a motion, so hold it or let it rest.
 
-    Given a `space`, each step is proven in it, with room to brake. `max_velocity` and `max_acceleration` can only lower
-    the follower's limits. `log` is a new file for the flight log, whose header also takes the arms' `names`.
+    With `by_tool`, the follower's tool instead moves as the leader's does, times `scale`, and so the arms may differ.
+
+    Given a `space`, the follower is a `Servo` in it: each step is proven, and it slides along what is in its way.
+    `max_velocity` and `max_acceleration` can only lower its limits. `log` is a new file for the flight log, whose
+    header also takes the arms' `names`.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Teleoperation(Background):
         realtime: bool = False,
         stop: Flag | None = None,
         clock: Clock = time,
+        by_tool: bool = False,
     ) -> None:
         check_kinds(Teleoperation.__init__, log=log, names=names, realtime=realtime, stop=stop, clock=clock)
         if leader is follower:
@@ -66,21 +70,28 @@ class Teleoperation(Background):
             raise DriverError("the follower is read-only, so it can only lead; are the two arms swapped?")
         leader.check_open()
         robot = follower.robot
-        if space is not None and checked_space(space).robot.digest != robot.digest:
-            raise PlanningError("the space is for another robot than the follower")
+        if space is not None:
+            check_same_robot(space, robot, "the follower")
         self._leader, self._follower, self._clock, self._space = leader, follower, clock, space
         self._log, self._names, self._realtime = log, names, realtime
-        self._map = JointMap(
-            leader.robot, robot, joints=joints, scale=scale, offset=offset, mirror=mirror, anchored=anchored
+        self._map = map_between(
+            leader.robot,
+            robot,
+            by_tool=by_tool,
+            joints=joints,
+            scale=scale,
+            offset=offset,
+            mirror=mirror,
+            anchored=anchored,
         )
-        self._limits = follower_limits(robot, max_velocity, max_acceleration)
-        self._pursuit: Pursuit | None = None
+        self._limits = lowered_limits(robot, max_velocity, max_acceleration)
+        self._guarded = False
         super().__init__(self._run, stop, leader, follower)
 
     @property
     def guarded(self) -> bool:
         """Whether the guard is holding the follower back now."""
-        return self._pursuit is not None and self._pursuit.guarded
+        return self._guarded
 
     def _run(self, stop: Flag) -> Report:
         leader, follower, clock = self._leader, self._follower, self._clock
@@ -88,11 +99,19 @@ class Teleoperation(Background):
             take_realtime_priority()
         with sole_motion(follower):
             start = Monitor(follower, clock, follower.tracking_tolerance).q
-            self._pursuit = pursuit = Pursuit(
-                follower.robot, self._guard_from(start), start, *self._limits, follower.rate
-            )
+            servo = self._servo_from(start)
             watch = Monitor(leader, clock, leader.tracking_tolerance)
-            reading = leader_start = watch.q
+            leader_start, notes = watch.q, {"leader": watch.q}
+
+            def next_target() -> Target:
+                self._guarded = is_guarded(servo)
+                try:
+                    reading = notes["leader"] + joint_space_of(leader.robot).difference(notes["leader"], watch.read())
+                except DriverError as error:
+                    raise DriverError(f"the leader failed: {error}", error.kind) from error
+                notes["leader"] = reading
+                return self._map.target(reading, leader_start, start)
+
             with (
                 recording(self._log, "teleoperation", follower, **self._header()) as recorder,
                 holding_on_fault(follower),
@@ -100,39 +119,20 @@ class Teleoperation(Background):
                 # This comes after every check, since a leader that is released may fall.
                 if not is_moving(leader):
                     leader.release()
-                monitor, fault = Monitor(follower, clock, follower.tracking_tolerance, recorder), None
-                stop_squeezing(follower)
-                for _ in ticks(follower.rate, clock):
-                    stopping = fault is not None or stop.is_set()
-                    if stopping and not pursuit.stride.any():
-                        break
-                    try:
-                        reading = (
-                            reading
-                            if stopping
-                            else reading + joint_space_of(leader.robot).difference(reading, watch.read())
-                        )
-                    except DriverError as error:
-                        fault, stopping = DriverError(f"the leader failed: {error}", error.kind), True
-                    monitor.read()
-                    q = pursuit.brake() if stopping else pursuit.follow(self._map.target(reading, leader_start, start))
-                    monitor.command(q, leader=reading, guarded=pursuit.guarded)
-                if fault:
-                    raise fault
+                monitor = Monitor(follower, clock, follower.tracking_tolerance, recorder)
+                run_servo(servo, follower, monitor, next_target, stop, clock, notes)
         return monitor.report(True)
 
-    def _guard_from(self, start: FloatArray) -> Space | None:
+    def _servo_from(self, start: FloatArray) -> Servo:
+        rate, (velocity, acceleration) = self._follower.rate, self._limits
         if self._space is None:
-            return None
-        space = with_reduced_margins(self._space, [start])
-        if not space.is_free(start):
-            fault = explain_pose(space, start)
+            return unguarded_servo(self._follower.robot, start, rate, velocity, acceleration)
+        if not (relieved := with_reduced_margins(self._space, [start])).is_free(start):
+            fault = explain_pose(relieved, start)
             raise PlanningError(
                 f"the follower's pose is not free: {fault}; planners.home can move it out", start, cause=fault
             )
-        # The first sweep of a process loads its code, which must not happen in mid-motion.
-        space.is_motion_free(start, start)
-        return space
+        return Servo(self._space, start, rate=rate, max_velocity=velocity, max_acceleration=acceleration)
 
     def _header(self) -> dict[str, Any]:
         drivers = {"leader": self._leader, "follower": self._follower}
@@ -143,17 +143,5 @@ class Teleoperation(Background):
                 for (role, driver), name in zip(drivers.items(), self._names, strict=True)
             },
             "mapping": self._map.described(),
-            "guard": self._space and {"scene": validator_of(self._space).scene_digest, "margin": self._space.margin},
+            "guard": self._space and guard_of(self._space),
         }
-
-
-def follower_limits(
-    robot: Robot, max_velocity: Limit | None, max_acceleration: Limit | None
-) -> tuple[FloatArray, FloatArray]:
-    def lowered(given: Limit | None, what: str) -> FloatArray:
-        names = robot.joint_names
-        asked = {} if given is None else limits_by_joint(given, names, what, PlanningError)
-        least = np.minimum(getattr(robot, what), [asked.get(name, np.inf) for name in names])
-        return required_limits(least, names, np.ones(len(names), np.bool_), what, PlanningError)
-
-    return lowered(max_velocity, "max_velocity"), lowered(max_acceleration, "max_acceleration")

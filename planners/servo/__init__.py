@@ -1,0 +1,1 @@
+"""Following a moving target one proven step at a time."""

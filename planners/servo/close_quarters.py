@@ -1,0 +1,88 @@
+"""A servo whose pose is not free, as when a new scene comes too near. It may then only move away."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
+from cspace.space import Space, checked_by, validator_of, widened_to, without_pairs
+from cspace.validation.penetration import deepens_on_edge, depths_along
+from cspace.validation.validator import ANYWHERE
+from planners.contact_escape import recovery, touching_at
+from planners.errors import PlanningError
+from planners.servo.stepping import RELIEF_STANDOFF
+from robots.model.configuration import LIMIT_NOISE
+from robots.model.pairs import Pair
+from robots.model.ranges import range_fault
+from robots.trajectory.proof import Relief
+from robots.values import FloatArray
+
+# A way out is tried with these lengths in turn, in metres at the furthest point that moves.
+_LENGTHS = (0.08, 0.02, 0.005)
+# A heading that has failed stands for those within this cosine of it.
+_SAME_HEADING = 0.98
+# A pair must be this far beyond its last margin, rounding included, to keep that.
+_USABLE_GAP = 3e-5
+
+
+def holding_distances(space: Space, q: FloatArray, margins: dict[Pair, float]) -> Space:
+    """The space in which each pair that is within its margin at `q` may come no nearer.
+
+    `margins` holds what they were last allowed, and is updated. It keeps new scenes from letting them creep.
+    """
+    validator, checks, reliefs, last = validator_of(space), [], [], margins.copy()
+    margins.clear()
+    for check, contact in validator.contacts(q):
+        pair, usable = (contact.link, contact.other), contact.distance - validator.rounding(check)
+        margin = max(usable - RELIEF_STANDOFF, 0.0)
+        margins[pair] = last[pair] if margin < last.get(pair, 0.0) < usable - _USABLE_GAP else margin
+        checks.append(check)
+        reliefs.append(Relief(*pair, margins[pair], tuple(q.tolist()), ANYWHERE))
+    return checked_by(space, validator.with_reliefs(checks, reliefs))
+
+
+class WayOut:
+    """Straight moves from a pose at rest that touches something, or is past a limit."""
+
+    def __init__(self, space: Space, q: FloatArray, levers: FloatArray) -> None:
+        self._space, self._q, self._levers = space, q.copy(), levers
+        self._failed: list[FloatArray] = []
+        self._recoveries: list[FloatArray] | None = None
+
+    def towards(self, heading: FloatArray) -> FloatArray | None:
+        """The end of a proven move that goes along `heading`, or at least with it; if there is one."""
+        weighted = heading * self._levers
+        if not (length := float(np.linalg.norm(weighted))) > 1e-6:
+            return None
+        if any(other @ weighted > _SAME_HEADING * length for other in self._failed):
+            return None
+        robot, q = self._space.robot, self._q
+        loose = widened_to(self._space, q) if range_fault(robot, q, LIMIT_NOISE) else self._space
+        for fraction in dict.fromkeys(min(most / float(np.abs(weighted).sum()), 1.0) for most in _LENGTHS):
+            end = np.clip(q + fraction * heading, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
+            if (end != q).any() and _leads_away(loose, q, end):
+                return end
+        if self._recoveries is None:
+            self._recoveries = []
+            with suppress(PlanningError):  # there is no short way out, which the servo reports
+                self._recoveries += [way.clear for way in [recovery(self._space, q)] if way]
+        for end in self._recoveries:
+            if ((end - q) * self._levers) @ weighted > 0:
+                return end
+        self._failed.append(weighted / length)
+        return None
+
+
+def _leads_away(space: Space, q: FloatArray, end: FloatArray) -> bool:
+    """Whether the pairs that touch end less deep and never sink, and all others keep their distances."""
+    validator, touching = validator_of(space), touching_at(space, q)
+    others = holding_distances(without_pairs(space, touching), q, {})
+    if validator_of(others).first_block_on(np.array([q, end])) is not None:
+        return False
+    for check in touching:
+        before, after = (depths_along(validator, pose, [check], DIRECTIONS).min() for pose in (q, end))
+        if after > max(before - 2 * DEPTH_RESOLUTION, 0.0) or deepens_on_edge(validator, check, q, end):
+            return False
+    return True

@@ -1,0 +1,266 @@
+"""The servo: a target in, and the next proven command out."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.collision.kernel_api import CONE_ENTITY, forget_contacts
+from cspace.space import Space, checked_by, validator_of
+from cspace.validation.explanations import explain_pose
+from planners.errors import PlanningError
+from planners.request import checked_space
+from planners.servo import stepping
+from planners.servo.close_quarters import WayOut, holding_distances
+from planners.servo.state import ACCELERATION, CONTACT, OUT_OF_REACH, POSITION, VELOCITY, new_servo_state
+from planners.servo.targets import Target, TargetReader
+from robots.arguments import explains_arguments
+from robots.errors import Cause
+from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
+from robots.model.limits import Limit, limits_by_joint, required_limits
+from robots.model.pairs import Pair
+from robots.model.ranges import range_fault
+from robots.model.robot import Robot
+from robots.values import BoolArray, FloatArray, numbers, positive
+
+_MIN_RATE, _MAX_RATE = 1.0, 1e5
+# An action that comes out within this many radians or metres of itself is not changed.
+_UNCHANGED = 1e-6
+# A twist asks for a way out as far as it goes in this many seconds.
+_TWIST_SECONDS = 0.5
+_LIMITS = {ACCELERATION: "acceleration", VELOCITY: "velocity", POSITION: "position"}
+
+
+class SafeActions(NamedTuple):
+    """A command for each action, and whether that differs from the action."""
+
+    q: FloatArray
+    changed: BoolArray
+
+
+@explains_arguments
+class Servo:
+    """Follows a target from rest at `q`, one command for each of `rate` ticks a second.
+
+    Each step, and a way to stop after it, is proven free and within the limits on position, speed and acceleration
+    before it is given out. The arm slides along what is in its way, and does not search for a way round.
+    `max_velocity` and `max_acceleration` can only lower the robot's limits. Only `update` may come from another thread.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        q: Configuration,
+        *,
+        rate: float,
+        max_velocity: Limit | None = None,
+        max_acceleration: Limit | None = None,
+    ) -> None:
+        self._begin(checked_space(space).robot, space, q, rate, max_velocity, max_acceleration)
+
+    def _begin(self, robot: Robot, space: Space | None, q: Configuration, rate: float, *limits: Limit | None) -> None:
+        if not _MIN_RATE <= (rate := positive(rate, "rate", PlanningError)) <= _MAX_RATE:
+            raise PlanningError(f"rate must be from {_MIN_RATE:g} to {_MAX_RATE:g} ticks a second, not {rate:g}")
+        start, (velocity, acceleration) = as_configuration(robot, q, "q", PlanningError), lowered_limits(robot, *limits)
+        self._robot, self._reader = robot, TargetReader(robot, rate)
+        self._state = new_servo_state(
+            self._reader.for_joints,
+            q=start,
+            lower=np.minimum(robot.lower, start),
+            upper=np.maximum(robot.upper, start),
+            longest=velocity / rate,
+            change=acceleration / rate**2,
+            wraps=robot.wraps,
+            levers=np.ones(len(start)),
+            rate=rate,
+        )
+        self._updates: deque[Space] = deque(maxlen=1)
+        # The latest space, and the same with the margins that the pairs which are too near may keep.
+        self._space: Space | None = None
+        self._guard: Space | None = None
+        self._margins: dict[Pair, float] = {}
+        # Why the pose is not free even so; the search for a way out of it; and the end of one that is being taken.
+        self._fault: Cause | None = None
+        self._way_out: WayOut | None = None
+        self._end: FloatArray | None = None
+        self._refusal: Cause | None = None
+        if space:
+            self.update(space)
+            self._enter(self._updates.pop())
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        """On a copy of the state, so that no step has to wait for them."""
+        state = self._state
+        spare = state.replaced(q=state.q.copy(), stride=state.stride.copy(), target=state.q.copy())
+        stepping.brake(spare.address)
+        if self._guard:
+            stepping.wish(spare.address)
+            stepping.step(*validator_of(self._guard).addresses, spare.address)
+        else:
+            stepping.step_unguarded(spare.address)
+
+    @property
+    def q(self) -> FloatArray:
+        """The last command."""
+        return self._state.q.copy()
+
+    @property
+    def velocity(self) -> FloatArray:
+        """The last command less the one before, times the rate."""
+        return self._state.stride * self._state.rate
+
+    def update(self, space: Space) -> None:
+        """Use this space from the next step on. What is too near in it may then only be moved away from."""
+        check_same_robot(space, self._robot, "the servo")
+        self._updates.append(checked_by(space, validator_of(space).by_link()))
+
+    def step(self, target: Target) -> FloatArray:
+        """The next command. With None, or a target that holds NaN, the arm brakes.
+
+        A target is a configuration, a `Pose` for the tool, a `PoseGoal` or a `Twist`. An `AllOf` or a list gives
+        several at once, which may include joints by name. Joints that it does not involve keep their last targets.
+        """
+        state = self._state
+        is_usable = target is not None and self._reader.read(target, state)
+        self._refusal = None if is_usable or target is None else Cause("input", "the target is not finite")
+        if self._updates:
+            self._enter(self._updates.pop())
+        elif self._margins and not self._fault and state.stride.any():
+            self._enter(self._space)
+        if not is_usable:
+            state.streak = state.held_by = 0
+        if self._fault:
+            self._move_out(is_usable)
+        elif not is_usable:
+            stepping.brake(state.address)
+        elif self._guard:
+            stepping.step(*validator_of(self._guard).addresses, state.address)
+        else:
+            stepping.step_unguarded(state.address)
+        return state.q.copy()
+
+    def filter(self, actions: ArrayLike) -> SafeActions:
+        """Take a step towards each row of joint values. It gives the commands as `q`, and which rows it `changed`.
+
+        The servo goes on from the last of them, so pass only the rows that will be sent.
+        """
+        rows = numbers(actions, "the actions", PlanningError)
+        if rows.ndim != 2 or rows.shape[1] != len(self._state.q):
+            raise PlanningError(
+                f"the actions must be rows of {len(self._state.q)} joint values, not shaped {rows.shape}"
+            )
+        commands = np.array([self.step(row) for row in rows]).reshape(rows.shape)
+        return SafeActions(commands, ~(np.abs(commands - rows).max(axis=1) <= _UNCHANGED))
+
+    @property
+    def held_back(self) -> Cause | None:
+        """What kept the last step from its target, if anything. Like an error it has a `kind`, and may name a `joint`,
+        `link` and `obstacle`.
+        """
+        state = self._state
+        if cause := self._fault or self._refusal:
+            return cause
+        if state.proven < 1 and state.stride.any():
+            return replace(self._nearest(), kind="no detour", message="the new scene is too near to stop for; braking")
+        if state.held_by == CONTACT:
+            return self._nearest()
+        if state.held_by == OUT_OF_REACH:
+            return Cause("out of reach", "the target is out of reach from this posture")
+        if kind := _LIMITS.get(state.held_by):
+            name = self._robot.joint_names[state.held_joint]
+            return Cause(kind, f"joint {name!r} is at its limit on {kind}", joint=name)
+        return None
+
+    def _nearest(self) -> Cause:
+        state, rows = self._state, self._state.contacts.rows[: self._state.contacts.count]
+        if not (len(rows) and self._guard):
+            return Cause("collision", "something is in the way")
+        row, validator = (
+            rows[state.held_row if state.held_row >= 0 else rows["gap"].argmin()],
+            validator_of(self._guard),
+        )
+        if row["entity"] == CONE_ENTITY:
+            link = validator.cones[row["obstacle"]].link
+            return Cause("cone", f"{link!r} is at the edge of its cone", link=link)
+        link, other = validator.names(np.array([row["entity"], row["obstacle"]]))
+        return Cause("collision", f"{other!r} is in the way of {link!r}", link=link, obstacle=other)
+
+    def _enter(self, space: Space | None) -> None:
+        """Take up a new space, or look again at what is too near in this one."""
+        state, robot = self._state, self._robot
+        assert space is not None
+        if space is not self._space:
+            forget_contacts(state.contacts)
+            state.levers[:], self._space, self._way_out = validator_of(space).levers, space, None
+        self._guard, was_stuck, self._fault = space, self._fault, None
+        if validator_of(space).are_free(state.q[None])[0]:
+            self._margins.clear()
+        else:
+            self._guard = holding_distances(space, state.q, self._margins)
+            if not validator_of(self._guard).are_free(state.q[None])[0]:
+                self._fault = range_fault(robot, state.q, LIMIT_NOISE) or explain_pose(self._guard, state.q)
+        if was_stuck or self._fault:
+            # A way out was proven for the last scene, so the arm stops, and finds another.
+            self._end = None
+            state.lower[:], state.upper[:] = np.minimum(robot.lower, state.q), np.maximum(robot.upper, state.q)
+        if not self._fault:
+            stepping.prove_again(*validator_of(self._guard).addresses, state.address)
+
+    def _move_out(self, has_target: bool) -> None:
+        """Along straight ways out, each from rest to rest, for as long as the target pulls that way."""
+        state = self._state
+        heading: FloatArray = np.zeros(len(state.q))
+        if has_target:
+            stepping.wish(state.address)
+            heading = state.lag + state.pace * state.rate * _TWIST_SECONDS
+        if self._end is None and not state.stride.any() and self._space:
+            self._way_out = self._way_out or WayOut(self._space, state.q, state.levers)
+            self._end = self._way_out.towards(heading)
+        was_moving, left = state.stride.any(), 0 * heading if self._end is None else self._end - state.q
+        if (left * state.levers**2) @ heading > 0 and np.abs(left).max() > 1e-9:
+            state.stride[:] = _stride_along(left, state.stride, state.longest, state.change)
+            state.q[:] += state.stride
+        else:
+            stepping.brake(state.address)
+            self._end = None
+        if was_moving and not state.stride.any():
+            self._way_out = None
+            self._enter(self._space)
+
+
+def _stride_along(left: FloatArray, stride: FloatArray, longest: FloatArray, change: FloatArray) -> FloatArray:
+    """The longest next stride on a line, after which the arm can still stop within what is `left` of it."""
+    ticks, done = (np.abs(left) / change).max(), (np.abs(stride) / change).max()
+    # The stride, in changes, whose braking covers just what is left.
+    later = np.floor((np.sqrt(1 + 8 * ticks) - 1) / 2)
+    most = ticks / (later + 1) + later / 2
+    return left * min(most / ticks, (done + 1) / ticks, 1 / (np.abs(left) / longest).max())
+
+
+def check_same_robot(space: Space, robot: Robot, whose: str) -> None:
+    if checked_space(space).robot.digest != robot.digest:
+        raise PlanningError(f"the space is for another robot than {whose}")
+
+
+def unguarded_servo(robot: Robot, q: FloatArray, rate: float, *limits: Limit | None) -> Servo:
+    """One that keeps to the limits, and knows nothing of collisions."""
+    servo = object.__new__(Servo)
+    servo._begin(robot, None, q, rate, *limits)
+    return servo
+
+
+def lowered_limits(
+    robot: Robot, max_velocity: Limit | None, max_acceleration: Limit | None
+) -> tuple[FloatArray, FloatArray]:
+    def lowered(given: Limit | None, what: str) -> FloatArray:
+        names = robot.joint_names
+        asked = {} if given is None else limits_by_joint(given, names, what, PlanningError)
+        least = np.minimum(getattr(robot, what), [asked.get(name, np.inf) for name in names])
+        return required_limits(least, names, np.ones(len(names), np.bool_), what, PlanningError)
+
+    return lowered(max_velocity, "max_velocity"), lowered(max_acceleration, "max_acceleration")
