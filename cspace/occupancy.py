@@ -37,6 +37,7 @@ class OccupancyGrid(Shape):
     cells: IntArray
     resolution: float
     unseen_is_solid: bool
+    _has_met_arm: bool = False
 
     def __init__(
         self, size: ArrayLike, resolution: float, *, unseen_is_solid: bool = False, at: Placement = None
@@ -65,7 +66,7 @@ class OccupancyGrid(Shape):
 
         A cell that holds a point is occupied, one that the frame sees wholly through is free, and any other stays as it
         was. Given a `space`, points `within` metres of its shapes are left out, but for those of clouds and grids. With
-        `q`, so are points on the robot and on what it holds, and unseen cells there are free.
+        `q`, so are points on the robot and on what it holds. The first `q` also frees the unseen cells there.
         """
         image, camera, cells = read_depth(depth, intrinsics, scale), as_pose(at), self.cells.copy()
         seen = cloud_of(image.points(), 0.0, camera)
@@ -76,6 +77,8 @@ class OccupancyGrid(Shape):
             seen = seen.without(known, within)
         if space is not None and q is not None:
             seen = space.without_robot(seen, q, within=within)
+        # An arm that freed the cells round it at every frame could tunnel through what no camera has seen.
+        if space is not None and q is not None and not self._has_met_arm:
             unseen, pose = np.flatnonzero(cells == UNSEEN), as_configuration(space.robot, q, error=SpaceError)
             checker, reach = validator_of(space).checker, within + self._radius
             cells.flat[unseen[points_on_arm(checker, pose, self._centres(unseen), reach, at=self.at)]] = FREE
@@ -86,6 +89,7 @@ class OccupancyGrid(Shape):
         _mark(cells, np.linalg.inv(to_camera), seen.points)
         grid = object.__new__(OccupancyGrid)
         assign(grid, at=self.at, cells=cells, resolution=self.resolution, unseen_is_solid=self.unseen_is_solid)
+        assign(grid, _has_met_arm=self._has_met_arm or q is not None)
         return grid
 
     @property
@@ -116,13 +120,12 @@ class OccupancyGrid(Shape):
 
 def _pyramid(depths: FloatArray) -> tuple[FloatArray, IntArray]:
     """The least depth in blocks of 2, 4, 8 and more pixels a side, end to end; and each level's start and width."""
-    level, levels = np.where(depths > 0, depths, np.nan), list[FloatArray]()
+    # A blank may hide anything, however near.
+    level, levels = np.where(depths > 0, depths, 0.0), list[FloatArray]()
     while level.size > 1 or not levels:
         level = np.pad(level, [(0, side % 2) for side in level.shape], "edge") if any(np.mod(level.shape, 2)) else level
-        rows = np.fmin(level[::2], level[1::2])
-        level = np.fmin(rows[:, ::2], rows[:, 1::2])
-        # Single blanks are noise. A whole block of them may hide anything.
-        level = level if levels else np.nan_to_num(level, nan=0.0, posinf=np.inf)
+        rows = np.minimum(level[::2], level[1::2])
+        level = np.minimum(rows[:, ::2], rows[:, 1::2])
         levels.append(level)
     starts = np.cumsum([0, *(level.size for level in levels[:-1])])
     return np.concatenate(levels, axis=None), np.column_stack([starts, [level.shape[1] for level in levels]])

@@ -190,13 +190,16 @@ class Space(Frozen):
         return changed(self, scene=scene, held=held)
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
-        """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds."""
+        """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds.
+
+        An arm that moves between frames needs a margin of at least `within`, or obstacles vanish as it nears them.
+        """
         if not isinstance(cloud, PointCloud):
             raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
         reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
         pose = as_configuration(self.robot, q, error=SpaceError)
         own = points_on_arm(self._validator.checker, pose, cloud.points, reach, at=cloud.at)
-        return thinned(cloud, ~own)
+        return thinned(cloud, ~own, float(within))
 
     def with_cone(
         self, direction: ArrayLike, angle: float, *, axis: ArrayLike = (0.0, 0.0, 1.0), link: str | None = None

@@ -10,7 +10,7 @@ from typing import Any
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.request import checked_space
-from planners.servo.servo import Servo, check_same_robot, lowered_limits
+from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
@@ -124,12 +124,6 @@ def run_servo(
         monitor.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
     if fault:
         raise fault
-
-
-def is_guarded(servo: Servo) -> bool:
-    """Whether the space held the last step back, and not only the joints' limits."""
-    cause = servo.held_back
-    return cause is not None and cause.kind in ("collision", "cone", "no detour")
 
 
 def guard_of(space: Space) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,7 +20,8 @@ from planners.servo.close_quarters import WayOut, holding_distances
 from planners.servo.state import ACCELERATION, CONTACT, OUT_OF_REACH, POSITION, VELOCITY, new_servo_state
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import explains_arguments
-from robots.errors import Cause
+from robots.errors import Cause, ModelWarning
+from robots.geometry.shapes import blind_distance_of
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
 from robots.model.limits import Limit, limits_by_joint, required_limits
 from robots.model.pairs import Pair
@@ -36,10 +38,11 @@ _LIMITS = {ACCELERATION: "acceleration", VELOCITY: "velocity", POSITION: "positi
 
 
 class SafeActions(NamedTuple):
-    """A command for each action, and whether that differs from the action."""
+    """A command for each action; whether that differs from the action; and whether the space is why."""
 
     q: FloatArray
     changed: BoolArray
+    guarded: BoolArray
 
 
 @explains_arguments
@@ -79,6 +82,7 @@ class Servo:
             rate=rate,
         )
         self._updates: deque[Space] = deque(maxlen=1)
+        self._given: Space | None = None
         # The latest space, and the same with the margins that the pairs which are too near may keep.
         self._space: Space | None = None
         self._guard: Space | None = None
@@ -117,7 +121,10 @@ class Servo:
     def update(self, space: Space) -> None:
         """Use this space from the next step on. What is too near in it may then only be moved away from."""
         check_same_robot(space, self._robot, "the servo")
-        self._updates.append(checked_by(space, validator_of(space).by_link()))
+        if space is not self._given:
+            _warn_of_blindness(space)
+            self._given = space
+            self._updates.append(checked_by(space, validator_of(space).by_link()))
 
     def step(self, target: Target) -> FloatArray:
         """The next command. With None, or a target that holds NaN, the arm brakes.
@@ -130,7 +137,7 @@ class Servo:
         self._refusal = None if is_usable or target is None else Cause("input", "the target is not finite")
         if self._updates:
             self._enter(self._updates.pop())
-        elif self._margins and not self._fault and state.stride.any():
+        elif not self._fault and (state.proven < 1 or (self._margins and state.stride.any())):
             self._enter(self._space)
         if not is_usable:
             state.streak = state.held_by = 0
@@ -142,20 +149,26 @@ class Servo:
             stepping.step(*validator_of(self._guard).addresses, state.address)
         else:
             stepping.step_unguarded(state.address)
+        if state.proven < 1:
+            message = "the new scene is too near to stop for; braking"
+            self._refusal = replace(self._nearest(), kind="no detour", message=message)
         return state.q.copy()
 
     def filter(self, actions: ArrayLike) -> SafeActions:
         """Take a step towards each row of joint values. It gives the commands as `q`, and which rows it `changed`.
 
-        The servo goes on from the last of them, so pass only the rows that will be sent.
+        `guarded` tells where the space was the cause, and not only a joint's limits. The servo goes on from the last
+        row, so pass only those that will be sent.
         """
         rows = numbers(actions, "the actions", PlanningError)
         if rows.ndim != 2 or rows.shape[1] != len(self._state.q):
             raise PlanningError(
                 f"the actions must be rows of {len(self._state.q)} joint values, not shaped {rows.shape}"
             )
-        commands = np.array([self.step(row) for row in rows]).reshape(rows.shape)
-        return SafeActions(commands, ~(np.abs(commands - rows).max(axis=1) <= _UNCHANGED))
+        commands, guarded = np.empty_like(rows), np.empty(len(rows), np.bool_)
+        for index, row in enumerate(rows):
+            commands[index], guarded[index] = self.step(row), is_guarded(self)
+        return SafeActions(commands, ~(np.abs(commands - rows).max(axis=1) <= _UNCHANGED), guarded)
 
     @property
     def held_back(self) -> Cause | None:
@@ -165,8 +178,6 @@ class Servo:
         state = self._state
         if cause := self._fault or self._refusal:
             return cause
-        if state.proven < 1 and state.stride.any():
-            return replace(self._nearest(), kind="no detour", message="the new scene is too near to stop for; braking")
         if state.held_by == CONTACT:
             return self._nearest()
         if state.held_by == OUT_OF_REACH:
@@ -218,12 +229,16 @@ class Servo:
         if has_target:
             stepping.wish(state.address)
             heading = state.lag + state.pace * state.rate * _TWIST_SECONDS
+            # A joint that is past its limit comes back, though the target leaves it be.
+            inward = np.clip(state.q, self._robot.lower, self._robot.upper) - state.q
+            heading = np.where(heading.any() & (inward != 0) & (heading * inward <= inward**2), inward, heading)
         if self._end is None and not state.stride.any() and self._space:
             self._way_out = self._way_out or WayOut(self._space, state.q, state.levers)
             self._end = self._way_out.towards(heading)
         was_moving, left = state.stride.any(), 0 * heading if self._end is None else self._end - state.q
         if (left * state.levers**2) @ heading > 0 and np.abs(left).max() > 1e-9:
-            state.stride[:] = _stride_along(left, state.stride, state.longest, state.change)
+            asked = float(np.linalg.norm(state.wish * state.levers) / np.linalg.norm(left * state.levers + 1e-300))
+            state.stride[:] = _stride_along(left, state.stride, state.longest, state.change, asked)
             state.q[:] += state.stride
         else:
             stepping.brake(state.address)
@@ -233,13 +248,37 @@ class Servo:
             self._enter(self._space)
 
 
-def _stride_along(left: FloatArray, stride: FloatArray, longest: FloatArray, change: FloatArray) -> FloatArray:
-    """The longest next stride on a line, after which the arm can still stop within what is `left` of it."""
+def _stride_along(
+    left: FloatArray, stride: FloatArray, longest: FloatArray, change: FloatArray, asked: float
+) -> FloatArray:
+    """The next stride on a line: the `asked` fraction of what is `left`, or what the limits and stopping allow."""
     ticks, done = (np.abs(left) / change).max(), (np.abs(stride) / change).max()
     # The stride, in changes, whose braking covers just what is left.
     later = np.floor((np.sqrt(1 + 8 * ticks) - 1) / 2)
     most = ticks / (later + 1) + later / 2
-    return left * min(most / ticks, (done + 1) / ticks, 1 / (np.abs(left) / longest).max())
+    return left * min(
+        most / ticks, (done + 1) / ticks, 1 / (np.abs(left) / longest).max(), max(asked, (done - 1) / ticks)
+    )
+
+
+def is_guarded(servo: Servo) -> bool:
+    """Whether the space held the last step back, and not only the joints' limits."""
+    cause = servo.held_back
+    return cause is not None and cause.kind in ("collision", "cone", "no detour")
+
+
+def _warn_of_blindness(space: Space) -> None:
+    validator = validator_of(space)
+    for name, shape in space.scene.items():
+        if (blind := blind_distance_of(shape)) and blind > (
+            margin := min(validator.margins.to_scene(validator.parts, [name]))
+        ):
+            message = (
+                f"{name!r} lacks the points within {blind * 1000:g} mm of the robot, and its margin is only "
+                f"{margin * 1000:g} mm, so the servo can drive into what the next frame hides; raise the margin, or "
+                "lower within= of without_robot"
+            )
+            warnings.warn(message, ModelWarning, stacklevel=4)
 
 
 def check_same_robot(space: Space, robot: Robot, whose: str) -> None:

@@ -63,6 +63,8 @@ class ServoState(Bundle):
     floor: float = real()
     # Rises to 1 while something is in the way, and falls to 0 otherwise.
     pressing: float = real()
+    # The fraction of its usual pull that the lag has. It falls while the arm rocks against what is in its way.
+    gain: float = real()
     # The fraction of the line on which the arm can stop that is proven in this scene. It is 1 but for a new one.
     proven: float = real()
     held_by: int = integer()
@@ -85,6 +87,7 @@ def new_servo_state(tasks: Tasks, **given: object) -> ServoState:
         **given,
         tasks=tasks,
         proven=1.0,
+        gain=1.0,
         contacts=new_contact_rows(joints),
         projection=new_projection(joints, 2 * joints + MAX_ROWS),
     )

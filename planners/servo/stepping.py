@@ -46,11 +46,16 @@ RELIEF_STANDOFF, _CONE_STANDOFF = 1.5e-4, 4.0
 _PUSH = 0.1
 # A check is measured if the candidate comes within twice the standoff and this many metres more.
 _SUSPECT = 0.002
+# A line that comes nearer than this to a margin is steered again.
+_SAG = 2.5e-4
 _SOFT, _HARD = 1e-5, 1e-11
 # If the steered stride fails, these fractions of the way to it from braking are tried.
 _RETREATS = (0.5, 0.2, 0.05)
 # `pressing` rises and falls over this many seconds.
 _PRESSING_SECONDS = 0.3
+# Each time that sliding would reverse the arm, `gain` falls by this factor, down to a least value. It grows back by so
+# many factors of e a second: while sliding, and while free.
+_CALMING, _MIN_GAIN, _RECOVERY, _RELEASE = 0.8, 0.01, 0.5, 30.0
 _ROUNDING = 1e-12
 
 
@@ -85,8 +90,10 @@ def _room(state: ServoState, stride: FloatArray) -> float:
 
 
 @internal
-def _is_free(model: CollisionModel, workspace: Workspace, state: ServoState, strides: float, room: float) -> bool:
-    """Whether so many of the candidate's strides are; with `room`, whether they plainly are, by that much.
+def _is_free(
+    model: CollisionModel, workspace: Workspace, state: ServoState, strides: float, room: float, is_rough: bool
+) -> bool:
+    """Whether so many of the candidate's strides are, by about `room`. If it `is_rough`, hulls count as solid.
 
     NaN passes every check, so it must not get that far.
     """
@@ -96,13 +103,13 @@ def _is_free(model: CollisionModel, workspace: Workspace, state: ServoState, str
         workspace.curve[0, joint], workspace.curve[1, joint] = state.q[joint], step
         workspace.velocity_bounds[joint], size = abs(step), size + abs(step)
     workspace.knots[1], workspace.blocked_at = 1.0, 1.0
-    return size == 0 or (size < math.inf and sweep(model, workspace, 1, 1, MIN_SWEEP_GAP + room, room > 0))
+    return size == 0 or (size < math.inf and sweep(model, workspace, 1, 1, MIN_SWEEP_GAP + room, is_rough))
 
 
 @inline
-def _can_stop(model: CollisionModel, workspace: Workspace, state: ServoState) -> bool:
+def _can_stop(model: CollisionModel, workspace: Workspace, state: ServoState, room: float) -> bool:
     strides, workspace.blocked_at = _stopping(state, state.candidate), 1.0
-    return strides <= _room(state, state.candidate) and _is_free(model, workspace, state, strides, 0.0)
+    return strides <= _room(state, state.candidate) and _is_free(model, workspace, state, strides, room, False)
 
 
 @inline
@@ -169,6 +176,8 @@ def _steer(state: ServoState, horizon: float) -> None:
             hold_back(
                 state, POSITION if room < horizon * abs(projection.bounds[row]) * 1.001 + 1e-9 else NOTHING, joint
             )
+    if state.held_by == CONTACT and inner(x, state.stride) < 0:
+        state.gain = max(state.gain * _CALMING, _MIN_GAIN)
     for joint in range(joints):
         state.scratch[joint] = x[joint] - state.stride[joint]
     for group in range(state.tasks.group_count):
@@ -225,17 +234,17 @@ def _find_stride(model: CollisionModel, workspace: Workspace, state: ServoState,
     if (
         not was_sliding
         and strides <= room
-        and _is_free(model, workspace, state, max(min(horizon, room), strides), 1.5 * standoff)
+        and _is_free(model, workspace, state, max(min(horizon, room), strides), 1.5 * standoff, True)
     ):
         return True
     _add_rows(model, workspace, state, state.proven, horizon, standoff)
     _steer(state, horizon)
-    if _can_stop(model, workspace, state):
+    if _can_stop(model, workspace, state, _SAG):
         return True
-    # The line's end is clear, so it cuts a corner on the way.
+    # The line's end is clear, so it sags or cuts a corner on the way.
     _add_rows(model, workspace, state, max(workspace.blocked_at, 0.05) * state.proven, horizon, standoff)
     _steer(state, horizon)
-    if _can_stop(model, workspace, state):
+    if _can_stop(model, workspace, state, 0.0):
         return True
     if state.held_by != CONTACT and _stopping(state, state.candidate) > _room(state, state.candidate):
         hold_back(state, POSITION, 0)
@@ -245,7 +254,7 @@ def _find_stride(model: CollisionModel, workspace: Workspace, state: ServoState,
     for retreat in _RETREATS:
         for joint in range(len(state.q)):
             state.candidate[joint] = retreat * state.projection.x[joint] + (1 - retreat) * left * state.stride[joint]
-        if _can_stop(model, workspace, state):
+        if _can_stop(model, workspace, state, 0.0):
             return True
     return False
 
@@ -268,6 +277,7 @@ def step(model_at: Address, workspace_at: Address, state_at: Address) -> None:
         _brake(state)
     change = (1.0 if state.held_by == CONTACT else -1.0) / (_PRESSING_SECONDS * state.rate)
     state.pressing = min(max(state.pressing + change, 0.0), 1.0)
+    state.gain = min(state.gain * math.exp((_RECOVERY if state.held_by == CONTACT else _RELEASE) / state.rate), 1.0)
 
 
 @kernel
@@ -299,5 +309,5 @@ def prove_again(model_at: Address, workspace_at: Address, state_at: Address) -> 
     copy_row(state.stride, state.candidate)
     state.proven, ahead = 1.0, _stopping(state, state.stride) - 1
     # A sweep that fails has not seen all that lies before its block.
-    while not _is_free(open_model(model_at), workspace, state, ahead * state.proven, 0.0):
+    while not _is_free(open_model(model_at), workspace, state, ahead * state.proven, 0.0, False):
         state.proven = 0.8 * workspace.blocked_at * state.proven if state.proven > 0.01 else 0.0

@@ -111,7 +111,8 @@ class TargetReader:
             return [], self._joints(cast(Configuration, target), others)
         goals = [one for one in several if isinstance(one, LinkTarget)]
         for one in several:
-            others = others if isinstance(one, LinkTarget) else self._joints(one, others)
+            if not isinstance(one, LinkTarget) and (np.abs(others) < LARGEST_VALUE).all():
+                others = self._joints(one, others)
         return goals, others
 
     def _joints(self, target: Configuration, others: FloatArray) -> FloatArray:

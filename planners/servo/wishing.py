@@ -190,7 +190,10 @@ def make_wish(state: ServoState) -> None:
         if fraction < 1:
             hold_back(state, ACCELERATION, slowest)
         for joint in range(len(wish)):
-            wish[joint] = state.pace[joint] + fraction * state.lag[joint] if groups[joint] == group else wish[joint]
+            if groups[joint] == group:
+                wish[joint] = (
+                    state.pace[joint] + (state.gain if state.tasks.yields[joint] else 1.0) * fraction * state.lag[joint]
+                )
         excess, fastest = greatest_ratio(state, wish, state.longest, group)
         if excess > 1:
             hold_back(state, VELOCITY, fastest)

@@ -305,6 +305,8 @@ class PointCloud(Shape):
 
     points: FloatArray
     radius: float
+    # Points this near the robot have been taken out.
+    _blind_distance: float = 0.0
 
     def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:
         rows = numbers(points, "a point cloud")
@@ -358,10 +360,16 @@ def cloud_of(points: FloatArray, radius: float, at: Placement = None) -> PointCl
     return cloud
 
 
-def thinned(cloud: PointCloud, kept: BoolArray | slice) -> PointCloud:
+def blind_distance_of(shape: Shape) -> float:
+    return shape._blind_distance if isinstance(shape, PointCloud) else 0.0
+
+
+def thinned(cloud: PointCloud, kept: BoolArray | slice, blind_distance: float = 0.0) -> PointCloud:
     # NumPy copies whole runs of a flat array's items, and not of rows.
     rows = cloud.points.view("V24").ravel()[kept]
-    return cloud_of(np.ascontiguousarray(rows).view(np.float64).reshape(-1, 3), cloud.radius, cloud.at)
+    rest = cloud_of(np.ascontiguousarray(rows).view(np.float64).reshape(-1, 3), cloud.radius, cloud.at)
+    assign(rest, _blind_distance=max(cloud._blind_distance, blind_distance))
+    return rest
 
 
 @dataclass

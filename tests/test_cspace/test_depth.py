@@ -161,3 +161,28 @@ def test_the_panda_passes_a_moving_ball_that_only_the_camera_sees():
     blind = planners.Servo(names["known"], names["start"], rate=100, max_velocity=0.8)
     balls = ({"ball": cspace.Sphere(0.07, at=(0.55, 0.2 - tick / 2000, 0.26))} for tick in range(300))
     assert not all(cspace.Space(arm, ball, margin=0).is_free(blind.step(names["goal"])) for ball in balls)
+
+
+def test_an_arm_cannot_free_a_tunnel_for_itself(panda):
+    grid, blank = (
+        cspace.OccupancyGrid((1.2, 1.2, 1.0), 0.05, unseen_is_solid=True, at=(0.3, 0, 0.5)),
+        np.zeros(SIZE[::-1]),
+    )
+    first = grid.fused(blank, LENS, at=CAMERA, space=cspace.Space(panda), q=PANDA_READY)
+    assert first != grid
+    assert first.fused(blank, LENS, at=CAMERA, space=cspace.Space(panda), q=PANDA_READY + 0.1) == first
+
+
+def test_one_blank_pixel_keeps_a_cell_occupied():
+    grid, wall = cspace.OccupancyGrid((0.02,) * 3, 0.02, at=(0, 0, 1)), np.full(SIZE[::-1], 2.0)
+    grid = grid.fused(wall / 2, LENS)
+    assert (grid.cells.item(), grid.fused(wall, LENS).cells.item()) == (2, 1)
+    wall[60, 79] = 0
+    assert grid.fused(wall, LENS).cells.item() == 2
+
+
+def test_a_servo_warns_if_obstacles_would_vanish_before_its_margin_stops_it(panda):
+    cloud = cspace.Space(panda).without_robot(cspace.PointCloud(np.eye(3), 0.01), PANDA_READY).without(TABLE)
+    servo = planners.Servo(cspace.Space(panda, {"seen": cloud}, margin=0.02), PANDA_READY, rate=100)
+    with pytest.warns(robots.ModelWarning, match="within 20 mm of the robot, and its margin is only 5 mm"):
+        servo.update(cspace.Space(panda, {"seen": cloud}))

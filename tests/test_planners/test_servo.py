@@ -149,6 +149,24 @@ def test_an_obstacle_that_appears_within_the_stopping_distance_is_reported(ball_
     assert before - servo.velocity[0] == pytest.approx(0.01)
 
 
+def test_an_arm_that_had_to_brake_into_a_margin_can_leave_it(ball_space):
+    wide = cspace.Space(ball_space.robot, {"wall": cspace.Box((4, 0.2, 1), at=(0, 0.95, 0))}, margin=0.2)
+    servo = planners.Servo(ball_space.with_scene({}), [0], rate=100)
+    while servo.step([1])[0] < 0.4:
+        assert servo.held_back.kind != "no detour"
+    servo.update(wide)
+    assert not wide.is_free(run(servo, None, 100)[0][-1])
+    assert run(servo, [0], 300)[0][-1] == pytest.approx(0)
+
+
+def test_a_slow_twist_stays_slow_on_its_way_back_within_the_limits(so101):
+    start = np.array([0, 0, 0, 1, 0, so101.lower[5] - 0.005])
+    commands, _ = run(planners.Servo(cspace.Space(so101), start, rate=100), planners.Twist((0, 0, 0.03)), 200)
+    heights = so101.fk(commands).position[:, 2]
+    assert np.diff(heights).max() * 100 < 0.035
+    assert np.ptp(heights) == pytest.approx(0.06, abs=0.005)
+
+
 def test_a_folded_arm_unfolds_towards_its_target(so101):
     space, folded = cspace.Space(so101), np.array([0, -1.8, 1.68, 1.2, 0, 0])
     assert not space.is_free(folded)
@@ -159,7 +177,11 @@ def test_a_folded_arm_unfolds_towards_its_target(so101):
 
 def test_bad_targets_brake_or_raise_and_change_nothing(panda):
     servo = planners.Servo(cspace.Space(panda), PANDA_READY, rate=100)
-    for target in (PANDA_READY * np.nan, {"panda_joint1": np.inf}, planners.Twist((np.nan, 0, 0))):
+    for target in (
+        PANDA_READY * np.nan,
+        [{"panda_joint1": np.inf}, {"panda_joint2": 0}],
+        planners.Twist((np.nan, 0, 0)),
+    ):
         assert (servo.step(target) == PANDA_READY).all()
         assert servo.held_back.kind == "input"
     for target, words in (
@@ -179,7 +201,7 @@ def test_a_chunk_of_actions_is_changed_only_where_it_must_be(panda):
     actions = PANDA_READY + np.outer((1 - np.cos(np.linspace(0, np.pi, 90))) / 2, [0.5, 1.2, 0, 0, 0, 0, 0, 0])
     servo = planners.Servo(space, PANDA_READY, rate=30)
     first, second = servo.filter(actions[:30]), servo.filter(actions[30:])
-    assert not first.changed.any()
+    assert not first.changed.any() and second.guarded[-1]
     assert second.changed[~space.is_free(actions[30:])].all() and second.changed[-1]
     np.testing.assert_allclose(first.q, actions[:30], atol=1e-6)
     assert space.is_motion_free(second.q[:-1], second.q[1:]).all()

@@ -8,8 +8,8 @@ from typing import Any
 from cspace.space import Space, with_reduced_margins
 from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
-from planners.servo.loop import guard_of, is_guarded, run_servo
-from planners.servo.servo import Servo, check_same_robot, lowered_limits, unguarded_servo
+from planners.servo.loop import guard_of, run_servo
+from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, unguarded_servo
 from planners.servo.targets import Target
 from planners.tasks.teleop.joint_map import ByJoint
 from planners.tasks.teleop.tool_map import map_between
