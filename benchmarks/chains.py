@@ -100,8 +100,11 @@ def _urdf(random: np.random.Generator, gantry: bool) -> str:
         )
     place = 'xyz="0 0 -0.01" rpy="3.141592653589793 0 0"' if gantry else 'xyz="0 0 0.13"'
     ball = '<collision><origin xyz="0 0 -0.01"/><geometry><sphere radius="0.01"/></geometry></collision>'
+    weight = (
+        '<inertial><mass value="0.01"/><inertia ixx="4e-7" iyy="4e-7" izz="4e-7" ixy="0" ixz="0" iyz="0"/></inertial>'
+    )
     return (
-        f'<robot name="random">{text}<link name="tip">{ball}</link><joint name="tool" type="fixed">'
+        f'<robot name="random">{text}<link name="tip">{ball}{weight}</link><joint name="tool" type="fixed">'
         f'<parent link="link{len(kinds)}"/><child link="tip"/><origin {place}/></joint></robot>'
     )
 

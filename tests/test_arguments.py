@@ -191,9 +191,9 @@ def calls(it):
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
         "planners.Servo": lambda: (planners.Servo, (space, A), {"rate": 50}),
-        "planners.ServoLoop": lambda: (waited(planners.ServoLoop), (space, sim(arm)), {"stop": stopped()}),
+        "planners.ServoLoop": lambda: (stopped_at_once(planners.ServoLoop), (space, sim(arm)), {}),
         "planners.guard_lerobot": lambda: (planners.guard_lerobot, (SimpleNamespace(send_action=print), space), {}),
-        "planners.Teleoperation": lambda: (teleoperate, (sim(arm), sim(arm)), halted),
+        "planners.Teleoperation": lambda: (stopped_at_once(planners.Teleoperation), (sim(arm), sim(arm)), halted),
         "planners.Teleoperation.wait": lambda: (
             finished(planners.Teleoperation(sim(arm), sim(arm), **halted)).wait,
             (),
@@ -237,9 +237,8 @@ def ended(motion):
     return motion
 
 
-teleoperate = like(
-    planners.Teleoperation, lambda *given, **keywords: ended(planners.Teleoperation(*given, **keywords)).wait()
-)
+def stopped_at_once(begin):
+    return like(begin, lambda *arguments, **keywords: ended(begin(*arguments, **keywords)).wait())
 
 
 def with_arguments():

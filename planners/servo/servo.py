@@ -10,14 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.kernel_api import CONE_ENTITY, forget_contacts
 from cspace.space import Space, checked_by, validator_of
 from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.servo import stepping
 from planners.servo.close_quarters import WayOut, holding_distances
-from planners.servo.state import ACCELERATION, CONTACT, OUT_OF_REACH, POSITION, VELOCITY, new_servo_state
+from planners.servo.state import (
+    ACCELERATION,
+    CONTACT,
+    OUT_OF_REACH,
+    POSITION,
+    VELOCITY,
+    begin_scene,
+    holding_contact,
+    new_servo_state,
+)
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import explains_arguments
 from robots.errors import Cause, ModelWarning
@@ -188,17 +196,13 @@ class Servo:
         return None
 
     def _nearest(self) -> Cause:
-        state, rows = self._state, self._state.contacts.rows[: self._state.contacts.count]
-        if not (len(rows) and self._guard):
+        if not (self._guard and (contact := holding_contact(self._state))):
             return Cause("collision", "something is in the way")
-        row, validator = (
-            rows[state.held_row if state.held_row >= 0 else rows["gap"].argmin()],
-            validator_of(self._guard),
-        )
-        if row["entity"] == CONE_ENTITY:
-            link = validator.cones[row["obstacle"]].link
+        validator, (entity, obstacle) = validator_of(self._guard), contact
+        if entity is None:
+            link = validator.cones[obstacle].link
             return Cause("cone", f"{link!r} is at the edge of its cone", link=link)
-        link, other = validator.names(np.array([row["entity"], row["obstacle"]]))
+        link, other = validator.names(np.array([entity, obstacle]))
         return Cause("collision", f"{other!r} is in the way of {link!r}", link=link, obstacle=other)
 
     def _enter(self, space: Space | None) -> None:
@@ -206,8 +210,8 @@ class Servo:
         state, robot = self._state, self._robot
         assert space is not None
         if space is not self._space:
-            forget_contacts(state.contacts)
-            state.levers[:], self._space, self._way_out = validator_of(space).levers, space, None
+            begin_scene(state, validator_of(space).levers)
+            self._space, self._way_out = space, None
         self._guard, was_stuck, self._fault = space, self._fault, None
         if validator_of(space).are_free(state.q[None])[0]:
             self._margins.clear()

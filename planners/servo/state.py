@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cspace.collision.kernel_api import MAX_ROWS, ContactRows, new_contact_rows
+from cspace.collision.kernel_api import CONE_ENTITY, MAX_ROWS, ContactRows, forget_contacts, new_contact_rows
 from planners.servo.projection import Projection, new_projection
 from robots._jit.bundle import Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline
@@ -91,6 +91,20 @@ def new_servo_state(tasks: Tasks, **given: object) -> ServoState:
         contacts=new_contact_rows(joints),
         projection=new_projection(joints, 2 * joints + MAX_ROWS),
     )
+
+
+def begin_scene(state: ServoState, levers: FloatArray) -> None:
+    forget_contacts(state.contacts)
+    state.levers[:] = levers
+
+
+def holding_contact(state: ServoState) -> tuple[int | None, int] | None:
+    """The entity and obstacle that held the last step back, or else the nearest. A cone is None and its number."""
+    rows = state.contacts.rows[: state.contacts.count]
+    if not len(rows):
+        return None
+    row = rows[state.held_row if state.held_row >= 0 else rows["gap"].argmin()]
+    return None if row["entity"] == CONE_ENTITY else row["entity"], row["obstacle"]
 
 
 @inline

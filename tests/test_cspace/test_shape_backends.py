@@ -34,6 +34,7 @@ SHAPES = [
     as_shape(trimesh.creation.box((0.1, 0.1, 0.2))),
     cspace.Prism([(-0.1, -0.1), (0.1, -0.1), (0, 0.1)], 0.2, at=(0, 0, -0.1)),
     cspace.PointCloud([(0, 0, -0.09), (0, 0, 0.09)], 0.01),
+    cspace.OccupancyGrid((0.1, 0.1, 0.1), 0.2 / np.sqrt(3), unseen_is_solid=True),
     Cube(0.2),
 ]
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: type(shape).__name__)
@@ -47,7 +48,8 @@ def test_no_kind_of_shape_is_left_out():
     exported = (getattr(package, name) for package in (robots, cspace) for name in package.__all__)
     kinds = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, robots.Shape)} - {robots.Shape}
     assert kinds == set(map(type, SHAPES)) - {Cube}
-    assert len(scene_files._READERS) == len(kinds)
+    # A grid is made from depth frames, so nobody types one into a file.
+    assert len(scene_files._READERS) == len(kinds - {cspace.OccupancyGrid})
 
 
 @each_shape
