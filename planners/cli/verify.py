@@ -31,7 +31,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if math.isfinite(verdict.clearance):
         terminal.say(f"Its least clearance is {verdict.clearance * 1000:.1f} mm.")
     rows = [
-        [name, *(f"{fraction:.1%}" if math.isfinite(fraction) else "jumps" for fraction in fractions)]
+        [name, *(f"{fraction:z.1%}" if math.isfinite(fraction) else "jumps" for fraction in fractions)]
         for name, *fractions in zip(verdict.trajectory.joint_names, *verdict.shares.values(), strict=True)
     ]
     terminal.table(["Fraction of limit", *verdict.shares], rows)
