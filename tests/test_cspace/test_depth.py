@@ -154,7 +154,7 @@ def test_no_cell_that_holds_part_of_an_obstacle_is_free(panda, frames):
 
 
 def test_the_panda_passes_a_moving_ball_that_only_the_camera_sees():
-    names = runpy.run_path(str(ROOT / "examples/9_depth_camera.py"))
+    names = runpy.run_path(str(ROOT / "examples/11_depth_camera.py"))
     arm, sim = names["arm"], names["sim"]
     assert sim.contacts == set()
     np.testing.assert_allclose(arm.fk(names["servo"].q).matrix, names["goal"].matrix, atol=1e-4)
