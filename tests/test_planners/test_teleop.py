@@ -75,6 +75,14 @@ def test_it_slides_over_the_wall_and_follows_again(wall, oracle, tmp_path):
     assert not oracle.any_collides(replay.at(np.linspace(0, replay.duration, 300)))
 
 
+@pytest.mark.parametrize("guarded", [False, True])
+def test_the_kernels_load_before_the_loop_starts(wall, guarded, monkeypatch):
+    loaders = []
+    monkeypatch.setattr(planners.Servo, "_load_kernels", lambda _: loaders.append(threading.current_thread()))
+    assert teleoperate(wall.robot, still(START, 3), wall if guarded else None).completed
+    assert loaders[0] is threading.current_thread()
+
+
 def test_mappings(so101):
     first, last = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6]), np.array([0.3, 0.1, 0.5, 0.2, 0.1, 0.9])
     poses, signs = np.vstack([first, still(last)]), np.array([-1, 1, 1, 1, -1, 1])

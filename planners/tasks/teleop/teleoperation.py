@@ -86,6 +86,8 @@ class Teleoperation(Background):
         )
         self._limits = lowered_limits(robot, max_velocity, max_acceleration)
         self._guarded = False
+        # The kernels compile here, so that the follower starts to follow as soon as this returns.
+        self._servo_at(joint_space_of(robot).zero())
         super().__init__(self._run, stop, leader, follower)
 
     @property
@@ -99,7 +101,8 @@ class Teleoperation(Background):
             take_realtime_priority()
         with sole_motion(follower):
             start = Monitor(follower, clock, follower.tracking_tolerance).q
-            servo = self._servo_from(start)
+            self._check_free(start)
+            servo = self._servo_at(start)
             watch = Monitor(leader, clock, leader.tracking_tolerance)
             leader_start, notes = watch.q, {"leader": watch.q}
 
@@ -123,16 +126,18 @@ class Teleoperation(Background):
                 run_servo(servo, follower, monitor, next_target, stop, clock, notes)
         return monitor.report(True)
 
-    def _servo_from(self, start: FloatArray) -> Servo:
-        rate, (velocity, acceleration) = self._follower.rate, self._limits
-        if self._space is None:
-            return unguarded_servo(self._follower.robot, start, rate, velocity, acceleration)
-        if not (relieved := with_reduced_margins(self._space, [start])).is_free(start):
+    def _check_free(self, start: FloatArray) -> None:
+        if self._space is not None and not (relieved := with_reduced_margins(self._space, [start])).is_free(start):
             fault = explain_pose(relieved, start)
             raise PlanningError(
                 f"the follower's pose is not free: {fault}; planners.home can move it out", start, cause=fault
             )
-        return Servo(self._space, start, rate=rate, max_velocity=velocity, max_acceleration=acceleration)
+
+    def _servo_at(self, q: FloatArray) -> Servo:
+        rate, (velocity, acceleration) = self._follower.rate, self._limits
+        if self._space is None:
+            return unguarded_servo(self._follower.robot, q, rate, velocity, acceleration)
+        return Servo(self._space, q, rate=rate, max_velocity=velocity, max_acceleration=acceleration)
 
     def _header(self) -> dict[str, Any]:
         drivers = {"leader": self._leader, "follower": self._follower}
