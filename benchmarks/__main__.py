@@ -13,8 +13,8 @@ _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bm
 # Each section of the page, and the module and arguments that fill it.
 _SECTIONS = {
     "paths": "mbm {mbm} --picture {docs}/paths.png",
-    "other-seed": "mbm {mbm} --seed 1 --brief --audit-every 5",
-    "avx2": "mbm {mbm} --seed 2 --brief --audit-every 5",
+    "other-seed": "mbm {mbm} --seed 1 --brief --every 5",
+    "avx2": "mbm {mbm} --seed 2 --brief --every 5",
     "motions": "motion_time {mbm}",
     "throughput": "throughput {mbm}",
     "tasks": "tasks",
