@@ -124,7 +124,6 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="use only every Nth problem")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--brief", action="store_true", help="leave out OMPL, and VAMP's own rows")
-    parser.add_argument("--audit-every", type=int, default=1, help="audit only every Nth path")
     parser.add_argument("--picture", type=Path, help="where to draw the times")
     options = parser.parse_args()
     for peer, module in (("VAMP", vamp_peer), ("OMPL", ompl_peer)):
@@ -150,13 +149,12 @@ def main() -> None:
     print("|---" * 8 + "|")
     # The audits wait until all is timed, and then use every core.
     with ProcessPoolExecutor() as pool:
-        chosen = [dict(list(results[planner].paths.items())[:: options.audit_every]) for _, results, planner in rows]
-        audits = [pool.submit(model.colliding, paths) for (model, _, _), paths in zip(rows, chosen, strict=True)]
-        for (model, results, planner), paths, audit in zip(rows, chosen, audits, strict=True):
+        audits = [pool.submit(model.colliding, results[planner].paths) for model, results, planner in rows]
+        for (model, results, planner), audit in zip(rows, audits, strict=True):
             own, ratios = results[planner], ""
             if planner == "cspace" and "VAMP" in results:
                 ratios = "{:.2f}x / {:.2f}x / {:.3f}x".format(*own.averages / results["VAMP"].averages)
-            hits = f"{audit.result()} of {len(paths)} ({audit.result() / len(paths):.0%})"
+            hits = f"{audit.result()} of {len(own.paths)} ({audit.result() / len(own.paths):.0%})"
             figures = "{:,.0f} | {:,.0f} | {:.2f}".format(*own.averages * (1e6, 1e6, 1))
             print(
                 f"| {model} | {planner} | {len(own.paths)} of {own.tried} | {figures} | {ratios} | {hits} |", flush=True
