@@ -5,6 +5,7 @@ A bundle is one pointer. In compiled code its attributes read like those of the 
 """
 
 import ctypes
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
@@ -40,22 +41,34 @@ class _Field:
     slot: int = 0
     name: str = ""
 
+    def __post_init__(self) -> None:
+        self.is_number = isinstance(self.kind, types.Number)
+        self.layout = struct.Struct("d" if self.dtype is np.float64 else f"{self.words}q")
+
     def __get__(self, bundle: "Bundle", owner: type) -> Any:
         if self.name in bundle._referents:
             return bundle._referents[self.name]
-        return bundle.address.view(self.dtype).item(self.slot)
+        return self.layout.unpack_from(bundle._memory, 8 * self.slot)[0]
 
     def __set__(self, bundle: "Bundle", value: Any) -> None:
-        if isinstance(self.kind, types.Number):
-            bundle.address.view(self.dtype)[self.slot] = value
+        if self.is_number:
+            self.layout.pack_into(bundle._memory, 8 * self.slot, value if self.dtype is np.float64 else int(value))
             return
-        if isinstance(self.kind, BundleType):
-            bundle.address[self.slot] = ctypes.addressof(ctypes.c_char.from_buffer(value.address))
-        elif value.dtype == self.dtype and value.ndim == self.words - 1 and value.flags.c_contiguous:
-            bundle.address[self.slot : self.slot + self.words] = value.ctypes.data, *value.shape
+        if self.dtype is None:
+            self.layout.pack_into(bundle._memory, 8 * self.slot, _address_of(value._memory))
+        elif value.dtype == self.dtype and value.ndim == self.words - 1 and (flags := value.flags).c_contiguous:
+            # The second way takes three times as long, but for records, whose format the first would spell out.
+            address = (
+                _address_of(value) if flags.writeable and value.size and not self.dtype.names else value.ctypes.data
+            )
+            self.layout.pack_into(bundle._memory, 8 * self.slot, address, *value.shape)
         else:
             raise TypeError(f"{self.name} must be a contiguous {self.kind}")
         bundle._referents[self.name] = value
+
+
+def _address_of(buffer: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
 def table(dtype: Any, dimensions: int = 1) -> Any:
@@ -95,17 +108,18 @@ class Bundle:
     def __init__(self, **values: Any) -> None:
         self._own(_Memory(8 * self._word_count), {})
         for name, field in self._fields.items():
-            if name in values or not isinstance(field.kind, types.Number):
+            if name in values or not field.is_number:
                 field.__set__(self, values[name])
 
     def _own(self, memory: _Memory, referents: dict[str, Any]) -> None:
+        self._memory = memory
         self._referents = memory.referents = referents
         self.address: Address = np.frombuffer(memory, np.int64)
 
     def replaced(self, **changes: Any) -> Self:
         """A bundle that shares all but the changed fields."""
         twin = object.__new__(type(self))
-        twin._own(_Memory(self.address), self._referents.copy())
+        twin._own(_Memory(self._memory), self._referents.copy())
         for name, value in changes.items():
             self._fields[name].__set__(twin, value)
         return twin

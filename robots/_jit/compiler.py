@@ -5,6 +5,7 @@ None of them uses fastmath, which would delete tests for NaN, and none may alloc
 
 import contextlib
 import functools
+import gc
 import inspect
 import logging
 import time
@@ -18,10 +19,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.types.misc import unliteral
 
-from robots._jit import forking  # noqa: F401 (it registers its hooks)
+from robots._jit import forking, helpers  # noqa: F401 (forking registers its hooks)
 from robots._jit.bundle import BundleType
 from robots._jit.kernel_cache import KernelFiles
 from robots._jit.lanes import NARROW, Lanes
+from robots._jit.pipeline import CalleeCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,33 +33,65 @@ _JIT_DISABLED = bool(numba.config.DISABLE_JIT)
 
 # numba compiles under one lock, which also guards this.
 seconds_compiling = 0.0
+_is_helper = False
+# Seconds to wait for another process that is compiling the same function.
+_PATIENCE = 60.0
 
 
 @functools.cache
 def _announce() -> None:
     """As a warning, so that a program which has not set up logging still explains its pause."""
-    log.warning("cspace is compiling kernels, which can take a minute or two; later runs will skip this")
+    log.warning("cspace is compiling kernels, which can take a minute; later runs will skip this")
 
 
 class _Cache(caching.NullCache):
     """What numba asks before it compiles a function, and tells afterwards."""
 
-    def __init__(self, function: Any) -> None:
-        self._function, self._files = function, KernelFiles(function)
+    def __init__(self, dispatcher: Any) -> None:
+        self._function, self.files, self._compile = (
+            dispatcher.py_func,
+            KernelFiles(dispatcher.py_func),
+            dispatcher.compile,
+        )
+        # What lasts from a miss to the end of compiling.
+        self._meanwhile = contextlib.ExitStack()
+        dispatcher._cache, dispatcher.compile = self, self.compile
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, self._meanwhile:
+            return self._compile(signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        _load_separate_callees(self._function, set())
-        compiled = self._files.load(signature, context)
-        if compiled is None:
-            self._began = time.monotonic()
-            _announce()
-            log.info("compiling %s", self._function.__name__.strip("_").replace("_", " "))
-        return compiled
+        if _is_helper:
+            return None
+        for callee in _separate_callees(self._function):
+            _separates[callee].load()
+        if compiled := self.files.load(signature, context):
+            return compiled
+        self._meanwhile.enter_context(_compiling(self._function))
+        self._meanwhile.enter_context(self.files.claim(signature, context.codegen(), _PATIENCE))
+        if self._function.__module__.startswith(("cspace.", "planners.")):
+            helpers.start_helpers(__name__, _help.__name__)
+        return self.files.load(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        global seconds_compiling
-        seconds_compiling += time.monotonic() - self._began
-        self._files.save(signature, compiled)
+        self.files.save(signature, compiled)
+
+
+@contextlib.contextmanager
+def _compiling(function: Any) -> Iterator[None]:
+    global seconds_compiling
+    _announce()
+    log.info("compiling %s", function.__name__.strip("_").replace("_", " "))
+    # numba makes millions of objects, and looking for garbage among them takes a sixth of its time.
+    collects, before, began = gc.isenabled(), seconds_compiling, time.monotonic()
+    gc.disable()
+    try:
+        yield
+    finally:
+        seconds_compiling = before + time.monotonic() - began
+        if collects:
+            gc.enable()
 
 
 @contextlib.contextmanager
@@ -71,7 +105,7 @@ def _jit_enabled() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
     with _jit_enabled() if _JIT_DISABLED else contextlib.nullcontext():
         dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     if _JIT_DISABLED:
@@ -84,8 +118,8 @@ def _compiled(function: Callable[..., Any], **options: bool) -> Any:
 
 def kernel(function: Function) -> Function:
     """Called from Python, always with the same types. It releases the GIL and trusts its arguments."""
-    dispatcher = _compiled(function, nogil=True)
-    dispatcher._cache = _Cache(function)
+    dispatcher = _compiled(function, nogil=True, pipeline_class=KernelCompiler)
+    _Cache(dispatcher)
     return dispatcher
 
 
@@ -98,14 +132,8 @@ def separate(function: Function) -> Function:
     plain = {int: types.int64, float: types.float64, bool: types.boolean, Lanes: NARROW, type(None): types.none}
     *parameters, result = (plain.get(hint) or BundleType(hint) for hint in get_type_hints(function).values())
     signature, symbol = result(*parameters), f"{function.__module__}.{function.__name__}"
-    dispatcher = _compiled(function, no_cpython_wrapper=True)
-    dispatcher._cache = _Cache(function)
-
-    @functools.cache
-    def load() -> None:
-        dispatcher.compile(signature)
-        compiled = dispatcher.overloads[signature.args]
-        llvmlite.binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    dispatcher = _compiled(function, no_cpython_wrapper=True, pipeline_class=KernelCompiler)
+    _separates[function] = _Separate(dispatcher, signature, symbol)
 
     def call(context: Any, builder: Any, _: Any, values: Any) -> Any:
         convention = context.call_conv
@@ -119,7 +147,6 @@ def separate(function: Function) -> Function:
 
     numba.extending.type_callable(function)(lambda typing: _typer(function, signature))
     numba.extending.lower_builtin(function, *parameters)(call)
-    _separate_loaders[function] = load
     return function
 
 
@@ -131,25 +158,65 @@ def _typer(function: Callable[..., Any], signature: Any) -> Callable[..., Any]:
     return typer
 
 
-_separate_loaders: dict[Any, Callable[[], None]] = {}
+class _Separate:
+    def __init__(self, dispatcher: Any, signature: Any, symbol: str) -> None:
+        self._dispatcher, self._signature, self.symbol = dispatcher, signature, symbol
+        self._files, self._is_loaded = _Cache(dispatcher).files, False
+
+    def load(self) -> None:
+        if not self._is_loaded:
+            self._dispatcher.compile(self._signature)
+            compiled = self._dispatcher.overloads[self._signature.args]
+            address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+            llvmlite.binding.add_symbol(self.symbol, address)
+            self._is_loaded = True
+
+    def compile_for_others(self) -> None:
+        codegen = self._dispatcher.targetctx.codegen()
+        with self._files.claim(self._signature, codegen, 0) as is_ours:
+            if is_ours and not self._files.has(self._signature, codegen):
+                self._dispatcher.compile(self._signature)
 
 
-def _load_separate_callees(function: Any, seen: set[Any]) -> None:
-    """Their addresses must be known before the code that calls them is loaded."""
+_separates: dict[Any, _Separate] = {}
+
+
+def _separate_callees(function: Any, found: dict[Any, None] | None = None) -> list[Any]:
+    """Each comes after all that it calls, whose addresses must be known before it is loaded."""
+    found = {} if found is None else found
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
-        if isinstance(callee, Dispatcher) and callee not in seen:
-            seen.add(callee)
-            _load_separate_callees(callee.py_func, seen)
-        elif inspect.isfunction(callee) and callee in _separate_loaders:
-            _separate_loaders[callee]()
+        if isinstance(callee, Dispatcher):
+            callee = callee.py_func
+        elif not (inspect.isfunction(callee) and callee in _separates):
+            continue
+        if callee not in found:
+            _separate_callees(callee, found)
+            found[callee] = None
+    return [callee for callee in found if callee in _separates]
+
+
+def _help() -> None:
+    """A helper's program. It goes backwards, since its parent goes forwards, and never runs what it compiles."""
+    global _is_helper
+    _is_helper = True
+    gc.disable()
+
+    def compile_for(kernel: Any) -> None:
+        callees = [_separates[callee] for callee in _separate_callees(kernel.py_func)]
+        for callee in callees:
+            llvmlite.binding.add_symbol(callee.symbol, 1)
+        for callee in reversed(callees):
+            callee.compile_for_others()
+
+    helpers.serve(compile_for)
 
 
 def internal(function: Function) -> Function:
     """Called only from compiled code."""
-    return _compiled(function, no_cpython_wrapper=True)
+    return _compiled(function, no_cpython_wrapper=True, pipeline_class=CalleeCompiler)
 
 
 def inline(function: Function) -> Function:
     """Like `internal`, and always copied into its caller."""
-    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True, pipeline_class=CalleeCompiler)

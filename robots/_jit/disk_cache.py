@@ -5,7 +5,6 @@ import hashlib
 import importlib.util
 import io
 import logging
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +12,9 @@ from pathlib import Path
 import llvmlite
 import numba
 import numpy as np
-import platformdirs
 import scipy
 
+from robots._jit.cache_files import cache_folder, keep_within_limit, mark_used
 from robots.errors import ModelError
 from robots.formats.files import replacing
 from robots.values import NamedArrays
@@ -23,10 +22,6 @@ from robots.values import NamedArrays
 log = logging.getLogger("cspace.cache")
 
 _CHECKSUM_BYTES = 32
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("CSPACE_CACHE") or platformdirs.user_cache_dir("cspace"))
 
 
 @functools.cache
@@ -65,6 +60,7 @@ def read_entry(path: Path) -> bytes | None:
     if checksum != _checksum(path, content):
         log.debug("%s is damaged", path)
         return None
+    mark_used(path)
     return content
 
 
@@ -76,6 +72,8 @@ def write_entry(path: Path, content: bytes) -> None:
             file.writelines((_checksum(path, content), content))
     except (OSError, ModelError) as error:
         log.debug("%s is not cached: %s", path, error)
+    else:
+        keep_within_limit(len(content))
 
 
 def cached(kind: str, key: bytes, compute: Callable[[], NamedArrays]) -> NamedArrays:

@@ -2,12 +2,16 @@
 
 import os
 import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from numba.core import compiler, serialize
+from numba.core.sigutils import normalize_signature
 
-from robots._jit.disk_cache import cache_folder, code_digest, entry_name, read_entry, write_entry
+from robots._jit.cache_files import cache_folder
+from robots._jit.disk_cache import code_digest, entry_name, read_entry, write_entry
 
 
 class KernelFiles:
@@ -22,8 +26,31 @@ class KernelFiles:
         self._settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        key = repr((signature, codegen.magic_tuple(), self._settings))
+        key = repr((normalize_signature(signature)[0], codegen.magic_tuple(), self._settings))
         return self._folder / f"{self._name}-{entry_name(key.encode())}"
+
+    def has(self, signature: Any, codegen: Any) -> bool:
+        return self._path(signature, codegen).exists()
+
+    @contextmanager
+    def claim(self, signature: Any, codegen: Any, patience: float) -> Iterator[bool]:
+        """Keeps other processes from compiling the same meanwhile. It gives False if another has done so for too long.
+
+        Nothing but time is lost without it.
+        """
+        import filelock
+
+        path, is_ours = self._path(signature, codegen), True
+        with ExitStack() as held:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                held.enter_context(filelock.FileLock(f"{path}.lock", timeout=patience))
+            except OSError as error:
+                is_ours = not isinstance(error, filelock.Timeout)
+            yield is_ours
+            if is_ours:
+                with suppress(OSError):
+                    os.unlink(f"{path}.lock")
 
     def load(self, signature: Any, context: Any) -> Any:
         context.refresh()

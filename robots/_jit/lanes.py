@@ -11,14 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 Lanes: TypeAlias = Any
 Mask: TypeAlias = int
 
-_WIDTH_BITS = 4
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# One register of AVX-512 or of AVX2, or two of NEON's. With more lanes than that, registers run out.
+_WIDTH_BITS = 4 if "+avx512f" in _FEATURES else 3
 WIDTH = 1 << _WIDTH_BITS
 ALL_LANES = (1 << WIDTH) - 1
 

@@ -4,12 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
+import trimesh
 
+from cspace.collision.bvh.fitting import fit, fit_ahead, fit_mesh
+from planners.cli.main import main
+from robots._jit.cache_files import entries, size_limit
 from robots._jit.disk_cache import cached, code_digest
-from tests.helpers import ROOT
+from tests.helpers import ROOT, as_shape
 
 
 def start_python(program, folder, **variables):
@@ -84,6 +89,41 @@ for name in ("robots/model/kinematics.py", "cspace/cone.py", "planners/timing/pr
 print(len(set(digests)), digests[0])
 """
     assert output_of(start_python(program, tmp_path)) == f"4 {code_digest()}"
+
+
+def test_the_cache_drops_what_has_gone_unused_for_longest_and_nothing_of_the_users(tmp_path, monkeypatch, capsys):
+    computed = []
+
+    def fetch(number):
+        cached("meshes", bytes(number), lambda: computed.append(number) or {"value": np.zeros(30_000)})
+        # A file system's clock may tick more slowly than this writes.
+        for entry in entries():
+            os.utime(entry.path, (entry.used_at - 10,) * 2)
+
+    monkeypatch.setenv("CSPACE_CACHE", str(tmp_path))
+    monkeypatch.setenv("CSPACE_CACHE_MB", "1")
+    (tmp_path / "meshes").mkdir()
+    (own := tmp_path / "meshes/bracket.stl").write_bytes(bytes(2_000_000))
+    for number in (1, 2, 3, 1, 4, 1, 5, 1, 2):
+        fetch(number)
+        assert sum(entry.size for entry in entries()) <= size_limit()
+    assert computed == [1, 2, 3, 4, 5, 2]
+    assert main(["cache"]) == 0 and "holds 0.7 MB, and may hold 1." in capsys.readouterr().out
+    assert main(["cache", "--clear"]) == 0
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [own]
+    monkeypatch.setenv("CSPACE_CACHE_MB", "plenty")
+    assert main(["cache"]) != 0 and "CSPACE_CACHE_MB" in capsys.readouterr().err
+
+
+def test_meshes_that_are_fitted_in_threads_get_the_same_trees(tmp_path, monkeypatch):
+    # A kernel that no earlier test has loaded would be one more entry in the new cache.
+    fit_mesh(as_shape(trimesh.creation.annulus(0.02, 0.03, 0.04, 12)))
+    monkeypatch.setenv("CSPACE_CACHE", str(tmp_path))
+    meshes = [as_shape(trimesh.creation.annulus(0.02, 0.03, height, 12)) for height in (0.01, 0.02, 0.03)]
+    fit_ahead(meshes)
+    assert len(entries()) == 3 and "cspace preparing" not in [thread.name for thread in threading.enumerate()]
+    for mesh in meshes:
+        assert [tree.vertices.tolist() for tree in fit(mesh)] == [tree.vertices.tolist() for tree in fit_mesh(mesh)]
 
 
 # Forks
