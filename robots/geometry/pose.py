@@ -43,6 +43,15 @@ def _from_rpy(rpy: FloatArray) -> FloatArray:
     return rotation_about(z, rpy[2]) @ rotation_about(y, rpy[1]) @ rotation_about(x, rpy[0])
 
 
+def rpy_of(rotation: FloatArray) -> FloatArray:
+    """Roll, pitch and yaw, as `Pose` takes them. At a pitch of a quarter turn, the yaw is zero."""
+    level = np.hypot(rotation[0, 0], rotation[1, 0])
+    pitch = np.arctan2(-rotation[2, 0], level)
+    if level < 1e-9:
+        return np.array([np.arctan2(-rotation[1, 2], rotation[1, 1]), pitch, 0.0])
+    return np.array([np.arctan2(rotation[2, 1], rotation[2, 2]), pitch, np.arctan2(rotation[1, 0], rotation[0, 0])])
+
+
 def _from_xyzw(xyzw: FloatArray) -> FloatArray:
     norm = float(np.linalg.norm(xyzw))
     if not 1e-9 < norm < np.inf:
@@ -60,6 +69,13 @@ class Pose(Frozen):
 
     `a @ b` composes two poses, and `a @ points` moves points. `Robot.fk` of many configurations gives one `Pose`
     that holds a stack: each attribute then has a leading axis, and `pose[i]` picks one.
+
+    Angles are in radians.
+
+    Examples:
+        >>> turned = robots.Pose((1, 0, 0), rpy=(0, 0, np.pi / 2))
+        >>> (turned @ (0.5, 0, 0)).round(3).tolist()
+        [1.0, 0.5, 0.0]
     """
 
     matrix: FloatArray
@@ -160,7 +176,9 @@ class Pose(Frozen):
 def trusted_pose(matrix: FloatArray) -> Pose:
     """Wrap a matrix, or a stack of them, that is already known to be rigid."""
     pose = object.__new__(Pose)
-    assign(pose, matrix=matrix)
+    # As `assign` does, in half the time.
+    matrix.setflags(False)  # type: ignore[call-arg]
+    pose.__dict__["matrix"] = matrix
     return pose
 
 

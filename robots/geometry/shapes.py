@@ -42,7 +42,12 @@ class ShapeBackend(Protocol[Result]):
 
 @explains_arguments
 class Shape(Frozen):
-    """Geometry in its own frame, and the pose `at` where that frame stands."""
+    """Geometry in its own frame, and the pose `at` where that frame stands.
+
+    Examples:
+        >>> table.moved((0, 0, -0.1))
+        Box((2.0, 2.0, 0.04), at=Pose((0.0, 0.0, -0.1)))
+    """
 
     # A kind of shape calls `_define` when it is made, and has its own `_summary` and `_dispatch`.
 
@@ -97,6 +102,10 @@ def dispatch(shape: Shape, backend: ShapeBackend[Result]) -> Result:
     return shape._dispatch(backend)
 
 
+def dispatch_each(shapes: Iterable[Shape], backend: ShapeBackend[Result]) -> list[Result]:
+    return [shape._dispatch(backend) for shape in shapes]
+
+
 def content_digest_of(shape: Shape, released: bool) -> bytes:
     """With `released`, as version 0.1.0 gave it."""
     return shape._released_content_digest if released else shape.content_digest
@@ -119,7 +128,12 @@ def _digest(tag: str, content: Sequence[FloatArray | IntArray | str]) -> bytes:
 
 @explains_arguments
 class Box(Shape):
-    """A box centred on its pose."""
+    """A box centred on its pose. `size` is its full length along x, y and z, in metres.
+
+    Examples:
+        >>> robots.Box((0.2, 0.1, 0.1), at=(0.5, 0, 0.05))
+        Box((0.2, 0.1, 0.1), at=Pose((0.5, 0.0, 0.05)))
+    """
 
     size: FloatArray
 
@@ -138,6 +152,13 @@ class Box(Shape):
 
 @explains_arguments
 class Sphere(Shape):
+    """A sphere centred on its pose. `radius` is in metres.
+
+    Examples:
+        >>> robots.Sphere(0.05, at=(0.4, 0, 0.2)).radius
+        0.05
+    """
+
     radius: float
 
     def __init__(self, radius: float, *, at: Placement = None) -> None:
@@ -171,7 +192,11 @@ class _Rod(Shape):
 
 
 class Cylinder(_Rod):
-    """A flat-ended cylinder along z, centred on its pose."""
+    """A flat-ended cylinder along z, centred on its pose. Sizes are in metres.
+
+    Examples:
+        >>> lying_along_x = robots.Cylinder(0.02, 0.3, at=robots.Pose((0.5, 0, 0.02), rpy=(0, np.pi / 2, 0)))
+    """
 
     _TAG = "Cylinder"
 
@@ -180,7 +205,12 @@ class Cylinder(_Rod):
 
 
 class Capsule(_Rod):
-    """A cylinder of `length` along z, centred on its pose, with a half ball added at each end."""
+    """A cylinder of `length` along z, centred on its pose, with a hemisphere added at each end. Sizes are in metres.
+
+    Examples:
+        >>> robots.Capsule(0.02, 0.3).length
+        0.3
+    """
 
     _TAG = "Capsule"
 
@@ -195,6 +225,12 @@ class Mesh(Shape):
     `scale` is one factor or three. The mesh may be concave or open. By default the inside of a closed or nearly closed
     mesh is solid, and one that is wide open, such as a bin drawn with thin walls, is only its surface. `solid=True`
     or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
+
+    Vertices are in metres once they are scaled, so give `scale=0.001` for a file in millimetres.
+
+    Examples:
+        >>> robots.Mesh([(0, 0, 0), (100, 0, 0), (0, 100, 0)], [(0, 1, 2)], scale=0.001).vertices.max().item()
+        0.1
     """
 
     vertices: FloatArray
@@ -259,6 +295,12 @@ class Prism(Shape):
     """A shapely polygon or multipolygon in x and y, holes included, raised from z = 0 to `height`.
 
     A sequence of corners serves as a polygon too.
+
+    Lengths are in metres.
+
+    Examples:
+        >>> robots.Prism([(0, 0), (1, 0), (0, 1)], height=0.1).polygon.area
+        0.5
     """
 
     height: float
@@ -301,6 +343,12 @@ class PointCloud(Shape):
     """Points, each a ball of `radius`. Rows that hold NaN or infinity, a depth camera's blanks, are dropped.
 
     An image of points, shaped (height, width, 3), is flattened.
+
+    The points and the radius are in metres.
+
+    Examples:
+        >>> len(robots.PointCloud([(0.5, 0, 0.1), (np.nan, 0, 0)], radius=0.003).points)
+        1
     """
 
     points: FloatArray

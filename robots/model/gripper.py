@@ -18,6 +18,10 @@ class Gripper:
     """`joints` open and close it, and `fingers` are the links that they move.
 
     `links` are the fingers and the palms that carry them: the links that may touch a held object.
+
+    Examples:
+        >>> arm.gripper.values(percent=50)
+        {'panda_finger_joint1': 0.02}
     """
 
     joints: tuple[str, ...]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from robots.geometry.pose import Pose
+from robots.errors import ModelError
+from robots.geometry.pose import Pose, trusted_pose
 from robots.model.description import Description
 from robots.values import FloatArray
 
 WORLD = 0
+_FLOAT = np.dtype(np.float64)
 
+# A frame in its joint's is a sum of three matrices: times 1, the cosine, and the sine or the slide.
 _TURN, _SLIDE = np.zeros((2, 3, 4, 4))
 _TURN[0], _TURN[1], _TURN[2, 1, 0], _TURN[2, 0, 1] = np.diag([0, 0, 1, 1]), np.diag([1, 1, 0, 0]), 1, -1
 _SLIDE[0], _SLIDE[2, 2, 3] = np.eye(4), 1
@@ -41,7 +45,7 @@ class Kinematics:
     ) -> None:
         self.joint_count = len(joint_names)
         self.bodies: list[Body] = []
-        self._chains: dict[int, _Chain] = {}
+        self._chains: dict[str, FloatArray] = {}
         # Each link's body, and the link's frame in the body's.
         self.mounts: dict[str, tuple[int, FloatArray]] = {description.root: (WORLD, base.matrix)}
         sources = {name: index for index, name in enumerate(joint_names)}
@@ -73,50 +77,60 @@ class Kinematics:
             body = self.bodies[body - 1].parent
         return line[::-1]
 
-    def _chain(self, body: int) -> _Chain:
-        if body not in self._chains:
-            self._chains[body] = _Chain([self.bodies[index - 1] for index in self.lineage(body)], self.joint_count)
-        return self._chains[body]
+    def _chain(self, link: str) -> FloatArray:
+        """As `walk_chain` takes it."""
+        if link in self._chains:
+            return self._chains[link]
+        body, mount = self.mounts[link]
+        steps = (self.bodies[index - 1] for index in self.lineage(body))
+        rows = [(*s.origin[:3].ravel(), s.source, s.multiplier, s.offset, s.prismatic) for s in steps]
+        return self._chains.setdefault(link, np.array([*rows, mount.ravel()], np.float64))
 
     def link_frame(self, q: FloatArray, link: str) -> FloatArray:
+        return self._for_each(q, link, (4, 4), False)
+
+    def pose_for_digests(self, q: FloatArray, link: str) -> Pose:
+        """For placing shapes. Stored proofs name their poses to the last bit, so this arithmetic must never change."""
         body, mount = self.mounts[link]
         if body == WORLD:
-            return np.broadcast_to(mount, (*q.shape[:-1], 4, 4)).copy()
-        return self._chain(body).frames(q)[-1] @ mount
+            return trusted_pose(mount.copy())
+        steps = [self.bodies[index - 1] for index in self.lineage(body)]
+        drives = np.column_stack([step.multiplier * np.eye(self.joint_count)[step.source] for step in steps])
+        values = (q[None] @ drives + np.array([step.offset for step in steps])).T
+        slides = np.array([[step.prismatic] for step in steps])
+        factors = np.stack([np.ones(values.shape), np.cos(values), np.where(slides, values, np.sin(values))], axis=-1)
+        terms = np.array([step.origin @ (_SLIDE if step.prismatic else _TURN) for step in steps]).reshape(-1, 3, 16)
+        return trusted_pose(functools.reduce(np.matmul, (factors @ terms).reshape(-1, 4, 4)) @ mount)
 
     def jacobian(self, q: FloatArray, link: str) -> FloatArray:
-        body, mount = self.mounts[link]
-        if body == WORLD:
-            return np.zeros((*q.shape[:-1], 6, self.joint_count))
-        chain = self._chain(body)
-        frames = np.moveaxis(chain.frames(q), 0, -1)
-        axes, point = frames[..., :3, 2, :], (frames[..., -1] @ mount)[..., :3, 3:]
-        linear = np.where(chain.prismatic, axes, np.cross(axes, point - frames[..., :3, 3, :], axis=-2))
-        return np.concatenate([linear, axes * ~chain.prismatic], axis=-2) @ chain.drives.T
+        return self._for_each(q, link, (6, self.joint_count), True)
+
+    def _for_each(self, q: FloatArray, link: str, shape: tuple[int, int], wants_jacobian: bool) -> FloatArray:
+        if q.shape[-1] != self.joint_count:
+            raise ModelError(f"expected {self.joint_count} joint values, not an array shaped {q.shape}")
+        out, values = np.zeros((*q.shape[:-1], *shape)), np.array(q, np.float64, order="C").ravel()
+        _kernel()(self._chain(link), self.joint_count, values, out.reshape(-1, shape[1]), wants_jacobian)
+        return out
+
+    def for_one_pose(self, q: object, link: str, wants_jacobian: bool) -> FloatArray | None:
+        """The frame or the Jacobian, in the fewest steps. None unless `q` is plain values and the link is known."""
+        chain, count = self._chains.get(link), self.joint_count
+        try:
+            values = np.array(q, _FLOAT)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        if chain is None or values.shape != (count,):
+            return None
+        out = np.zeros((6, count) if wants_jacobian else (4, 4))
+        return out if _kernel()(chain, count, values, out, wants_jacobian) else None
 
 
-class _Chain:
-    """The bodies from the world to one, as arrays."""
+@functools.cache
+def _kernel() -> Callable[..., bool]:
+    # Importing numba takes longer than loading most robots, so it waits until it is needed.
+    from robots.model.chains import walk_chain
 
-    def __init__(self, steps: Sequence[Body], joint_count: int) -> None:
-        self.prismatic = np.array([step.prismatic for step in steps])
-        # The bodies' joint values are q @ drives + offsets.
-        self.drives = np.column_stack([step.multiplier * np.eye(joint_count)[step.source] for step in steps])
-        self.offsets = np.array([step.offset for step in steps])
-        # A frame in its parent's is a sum of three matrices: times 1, the cosine, and the sine or the slide.
-        self.terms = np.array([step.origin @ (_SLIDE if step.prismatic else _TURN) for step in steps]).reshape(
-            -1, 3, 16
-        )
-
-    def frames(self, q: FloatArray) -> FloatArray:
-        """Each body's frame in the world, along a new first axis."""
-        values = (np.atleast_2d(q) @ self.drives + self.offsets).T
-        factors = np.ones((*values.shape, 3))
-        factors[..., 1], factors[..., 2] = np.cos(values), np.where(self.prismatic[:, None], values, np.sin(values))
-        frames = (factors @ self.terms).reshape(len(values), *q.shape[:-1], 4, 4)
-        for index in range(1, len(frames)):
-            frames[index] = frames[index - 1] @ frames[index]
-        return frames
+    return walk_chain
 
 
 def _z_onto(axis: FloatArray) -> FloatArray:

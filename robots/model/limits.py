@@ -47,7 +47,8 @@ def required_limits(
     if missing := [joint_names[joint] for joint in np.flatnonzero(moving & (values == math.inf)).tolist()]:
         raise error(
             f"there is no {what.removeprefix('max_')} limit for {listed(missing)}; give {what}= "
-            "(robots.load takes it, or limits= with a joint_limits.yaml)",
+            "(robots.load takes it, or limits= with a joint_limits.yaml; "
+            f"in a problem file, write robot: {{source: FILE, {what}: NUMBER}})",
             cause=Cause("no limit", joint=missing[0]),
         )
     return values

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from robots.model.description import joints_moving
 from robots.model.gripper import Gripper, joints_in, palm_links
 from robots.model.kinematics import WORLD
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 
 RIGID = "rigidly joined"
 ADJACENT = "adjacent"
@@ -70,3 +70,11 @@ def links_of_group(robot: Robot, name: str) -> list[str]:
         return description.links_below(group.root)
     nearest = {link: joints_moving(description, link, robot.joint_names)[:1] for link in robot.links}
     return [link for link, own in nearest.items() if own and own[0] in group.joints]
+
+
+def sensed_links(robot: Robot) -> list[str]:
+    """The links whose contacts a force sensor in the wrist feels: all that the arm's last joint carries."""
+    description, active = robot._description, joint_space_of(robot).active
+    arm = {name for name, is_arm in zip(robot.joint_names, active, strict=True) if is_arm}
+    joints = (joint for joint in description.joints_above(robot.tool) if description.leader(joint).leader in arm)
+    return description.links_below(next((joint.child for joint in joints), description.root))

@@ -37,6 +37,15 @@ class Robot(Frozen):
     """An arm's joints, limits, kinematics and collision shapes. Make one with `robots.load` or `robots.planar`.
 
     Arrays follow `joint_names`. A limit that is not known, and a continuous joint's range, are infinite.
+
+    Joint values are in radians, or in metres for a joint that slides; `units` says which. Their limits are in the same
+    units for each second, and `max_effort` is in N·m or N.
+
+    Examples:
+        >>> arm.fk(start).position.round(2)[[0, 2]].tolist()
+        [0.31, 0.49]
+        >>> arm.jacobian(start).shape
+        (6, 8)
     """
 
     name: str
@@ -203,11 +212,16 @@ class Robot(Frozen):
 
     def fk(self, q: Configuration, link: str | None = None) -> Pose:
         """The pose of `link` (by default the tool) in the world, for one configuration or a stack of them."""
-        link = self._link(link)
-        return trusted_pose(self._kinematics.link_frame(as_configurations(self, q, link=link), link))
+        frame = self._kinematics.for_one_pose(q, self.tool if link is None else link, False)
+        if frame is None:
+            link = self._link(link)
+            frame = self._kinematics.link_frame(as_configurations(self, q, link=link), link)
+        return trusted_pose(frame)
 
     def jacobian(self, q: Configuration, link: str | None = None) -> FloatArray:
         """The 6 x n Jacobian of `link`'s origin in world axes, linear rows first; one for each configuration."""
+        if (jacobian := self._kinematics.for_one_pose(q, self.tool if link is None else link, True)) is not None:
+            return jacobian
         link = self._link(link)
         return self._kinematics.jacobian(as_configurations(self, q, link=link), link)
 
@@ -269,7 +283,7 @@ class Robot(Frozen):
         """
         pose, shapes = as_configuration(self, q), dict[str, Shape]()
         for link, own in self.links.items():
-            frame = self.fk(pose, link)
+            frame = self._kinematics.pose_for_digests(pose, link)
             for number, shape in enumerate(own, start=1):
                 name = unused(f"{self.name}/{link}" + f"/{number}" * (number > 1), shapes)
                 shapes[name] = shape.moved(frame @ shape.at)

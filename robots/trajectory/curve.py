@@ -21,6 +21,7 @@ MAX_SAMPLES = 20_000_000
 # How far, in radians or metres, a joint may be from a trajectory on the line or spline that joins its samples.
 MAX_DEVIATION = 1e-3
 
+_TIMES_AT_ONCE = 8192
 _CURVE = frozenset(("times", "coefficients", "end"))
 _BLANK = {"proof": None, "marks": (), "goal_index": None, "_limits": None, "_rounding": Rounding()}
 
@@ -55,9 +56,25 @@ class Curve(Frozen):
         if not lasting.all():
             lasting[0] |= not lasting.any()
             times, coefficients = times[np.append(True, lasting)], coefficients[lasting]
+        return cls._trusted(
+            tuple(joint_names), times, np.ascontiguousarray(coefficients), np.ascontiguousarray(end), limited
+        )
+
+    @classmethod
+    def _trusted(
+        cls,
+        joint_names: tuple[str, ...],
+        times: FloatArray,
+        coefficients: FloatArray,
+        end: FloatArray,
+        limited: tuple[str, ...],
+    ) -> Self:
         made = object.__new__(cls)
-        assign(made, times=times, coefficients=np.ascontiguousarray(coefficients), end=np.ascontiguousarray(end))
-        vars(made).update(_BLANK, joint_names=tuple(joint_names), limited=limited)
+        for array in (times, coefficients, end):
+            array.setflags(write=False)
+        made.__dict__.update(
+            _BLANK, joint_names=joint_names, times=times, coefficients=coefficients, end=end, limited=limited
+        )
         return made
 
     def _with(self, **changes: Any) -> Self:
@@ -113,6 +130,12 @@ class Curve(Frozen):
         if derivative not in (0, 1, 2, 3):
             raise ModelError(f"derivative must be 0, 1, 2 or 3, not {derivative!r}")
         flat = times.ravel()
+        if times.size > _TIMES_AT_ONCE:
+            # Each time needs a copy of its piece, which is several times the size of its result.
+            values: FloatArray = np.empty((times.size, len(self.joint_names)))
+            for first in range(0, len(flat), _TIMES_AT_ONCE):
+                values[first : first + _TIMES_AT_ONCE] = self.at(flat[first : first + _TIMES_AT_ONCE], derivative)
+            return values.reshape(*times.shape, -1)
         piece = self.times[1:-1].searchsorted(flat, side="right")
         elapsed = np.minimum(np.maximum(flat, 0), self.duration) - self.times[piece]
         values = polynomials.evaluate(polynomials.derivative(self.coefficients[piece], derivative), elapsed)

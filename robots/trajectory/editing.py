@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -149,3 +150,23 @@ def backwards(curve: AnyCurve) -> AnyCurve:
     proof = reversed_proof(curve.proof, duration)
     times = without_growth(duration - curve.times[::-1], spans)
     return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=(), goal_index=None)
+
+
+def with_joints_at(curve: AnyCurve, values: Mapping[int, float]) -> AnyCurve:
+    """With some joints that stand still at other values, and then no proof."""
+    if not values:
+        return curve
+    coefficients, end, joints = curve.coefficients.copy(), curve.end.copy(), list(values)
+    coefficients[:, 0, joints] = end[joints] = list(values.values())
+    return curve._with(coefficients=coefficients, end=end, proof=None)
+
+
+def part_of(curve: AnyCurve, columns: Sequence[int], joint_names: Sequence[str]) -> AnyCurve:
+    """The motion of some joints, under new names. It keeps their limits, and has no proof."""
+    return curve._with(
+        joint_names=tuple(joint_names),
+        coefficients=curve.coefficients[..., columns],
+        end=curve.end[list(columns)],
+        proof=None,
+        _limits=None if curve._limits is None else curve._limits[:, columns],
+    )

@@ -55,6 +55,10 @@ class Proof:
 
     `robot` and `scene` are digests of what it was checked against. `loadings` holds the masses that `torque` was
     proven for, so that braking can keep to it.
+
+    Examples:
+        >>> motion.proof.margin, motion.proof.robot == arm.digest
+        (0.005, True)
     """
 
     robot: str

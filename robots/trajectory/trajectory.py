@@ -41,6 +41,13 @@ class Trajectory(Curve):
       empty for a curve that was drawn through samples.
     - `marks` gives the name and arrival time of each named waypoint.
     - `goal_index`, on a result of `plan`, is the place in the list of the goal that it reaches.
+
+    Times are in seconds, and rates of sampling in Hz.
+
+    Examples:
+        >>> times, positions, velocities, accelerations = motion.sample(100)
+        >>> round(motion.scaled(0.5).duration / motion.duration, 6)
+        2.0
     """
 
     def __init__(self) -> None:
@@ -141,6 +148,13 @@ def from_pieces(
 ) -> Trajectory:
     """For planners: a trajectory with no proof, which takes over the arrays."""
     return Trajectory._make(joint_names, times, coefficients, end, limited)
+
+
+def from_lasting_pieces(
+    joint_names: tuple[str, ...], times: FloatArray, pieces: FloatArray, end: FloatArray
+) -> Trajectory:
+    """As `from_pieces`, for contiguous arrays in which every piece takes some time, or there is only one."""
+    return Trajectory._trusted(joint_names, times, pieces, end, RATES[:2])
 
 
 def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None) -> Trajectory:

@@ -6,20 +6,11 @@ import pytest
 import cspace
 import planners
 import robots
-from benchmarks.oracle import example_robots
+from benchmarks.oracle import example_arms
 from planners.cli.main import main
 from tests.random_worlds import oracle_of, random_poses, spare_distance
 
-FAMILIES = ("panda", "ur_", "xarm", "z1", "kinova", "so_arm", "finger_edu", "asr_twodof", "baxter", "double_pendulum")
-URDFS = {
-    path.name: path
-    for folder in sorted(example_robots().iterdir())
-    if folder.name.startswith(FAMILIES)
-    for path in sorted(folder.rglob("*.urdf"))
-}
-URDFS |= {
-    path.name: path for name in ("talos_left_arm", "allegro_*") for path in example_robots().rglob(f"{name}.urdf")
-}
+URDFS = example_arms()
 NEED_HELP = (
     "baxter.urdf",
     "ur3.urdf",

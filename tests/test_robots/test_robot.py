@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import robots
 from benchmarks.oracle import Oracle
+from robots.model.robot import kinematics_of
 from tests.helpers import DATA, MAKERS_SO101
 from tests.random_worlds import random_poses, random_urdf
 
@@ -99,3 +100,13 @@ def test_values_are_frozen_and_pickle(so101):
         twin.tool = "base_link"
     with pytest.raises(ValueError, match="read-only"):
         twin.lower[0] = 0
+
+
+@pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
+def test_the_poses_that_digests_name_are_those_of_fk(name):
+    robot = robots.load(name)
+    q = np.random.default_rng(0).uniform(robot.lower, robot.upper)
+    for link in robot.links:
+        expected = kinematics_of(robot).pose_for_digests(q, link).matrix
+        for found in (robot.fk(q, link).matrix, robot.fk([q], link).matrix[0]):
+            np.testing.assert_allclose(found, expected, atol=1e-14)

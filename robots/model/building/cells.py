@@ -21,6 +21,11 @@ def combine(parts: Mapping[str, Robot]) -> Robot:
 
     Each link, joint and named state becomes `left/NAME`, and the joints follow the mapping's order. Each part keeps
     its base, and becomes a group.
+
+    Examples:
+        >>> cell = robots.combine({"left": arm, "right": robots.load("ur5e", base=(1.2, 0, 0))})
+        >>> cell.joint_names[0], list(cell.groups)
+        ('left/panda_joint1', ['left', 'right'])
     """
     if not isinstance(parts, Mapping) or not parts:
         raise ModelError('combine needs a mapping of names to robots, as in {"left": a, "right": b}')
@@ -45,6 +50,12 @@ def rail(
     """A linear axis for `Robot.mounted_on`. Its joint "rail" takes the link "carriage" from 0 to `length` metres.
 
     It has no geometry. `with_tool` adds some to the carriage, or to the link "track".
+
+    The limits are in m/s, m/s² and m/s³.
+
+    Examples:
+        >>> arm.mounted_on(robots.rail(2.0)).joint_names[:2]
+        ('rail', 'panda_joint1')
     """
     direction, end = tuple(unit_vector(axis, "axis").tolist()), positive(length, "a rail's length")
     joint = Joint("rail", "prismatic", "track", "carriage", axis=direction, lower=0.0, upper=end)

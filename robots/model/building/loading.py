@@ -50,21 +50,28 @@ def load(
     max_jerk: Limit | None = None,
     max_effort: Limit | None = None,
 ) -> Robot:
-    """Load a bundled robot by name, a URDF, xacro or MJCF file, or the text of a URDF or MJCF.
+    """Load a bundled robot by name; a URDF, xacro or MJCF file; or the text of a URDF or MJCF.
 
-    - `srdf`: an SRDF's file, xacro or text, with ignored pairs, groups, named states and passive joints.
-    - `joints`: the joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
-    - `fixed`: values for the other joints. By default each stays at zero, or at its limit nearest to zero.
-    - `tool`: the link that `fk` gives by default.
-    - `gripper`: the joint or joints that open the gripper; `()` for none. By default they are found, or guessed.
-      A mapping gives each joint's values when shut and when wide open, which are otherwise found from the geometry.
-    - `base`: the pose of the root link in the world.
-    - `package_paths`: folders in which to look for `package://` names, or a mapping from names to folders.
-    - `xacro_args`: values for the arguments of a xacro file, the SRDF's too.
-    - `ignore_pairs`: pairs of links that may touch.
-    - `limits`: a MoveIt `joint_limits.yaml`.
-    - `max_velocity`, `max_acceleration`, `max_jerk`, `max_effort`: a number, a sequence or a mapping. They override the
-      files.
+    Args:
+        srdf: An SRDF's file, xacro or text, with ignored pairs, groups, named states and passive joints.
+        joints: The joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
+        fixed: Values for the other joints. By default each stays at zero, or at its limit nearest to zero.
+        tool: The link that `fk` and pose goals refer to by default.
+        gripper: The joint or joints that open the gripper, or `()` for none. By default they are detected. A mapping
+            gives each joint's values when closed and when wide open, which are otherwise found from the geometry.
+        base: The pose of the root link in the world.
+        package_paths: Folders in which to look for `package://` names, or a mapping from names to folders.
+        xacro_args: Values for the arguments of a xacro file, the SRDF's too.
+        ignore_pairs: Pairs of links that may touch.
+        limits: A MoveIt `joint_limits.yaml`. The next four override it, and the URDF.
+        max_velocity: In rad/s, or m/s for a joint that slides.
+        max_acceleration: In rad/s² or m/s².
+        max_jerk: In rad/s³ or m/s³.
+        max_effort: In N·m or N.
+
+    Examples:
+        >>> robots.load("examples/scara.urdf", max_acceleration=4).joint_names
+        ('shoulder', 'elbow', 'plunge')
     """
     if not isinstance(source, str | os.PathLike):
         raise ModelError(f"a robot is a URDF's path or text, or one of {listed(catalog.names())}, not {source!r}")
@@ -141,7 +148,9 @@ def _chosen_joints(
         raise ModelError(f"fixed must map joint names to values, not {fixed!r}")
     if isinstance(joints, str) and joints not in independent:
         if joints not in semantics.groups:
-            raise ModelError(f"joints names an {unknown('SRDF group', joints, semantics.groups)}")
+            raise ModelError(
+                f"joints names an {unknown('SRDF group', joints, semantics.groups)}. Without one, give a list of joints"
+            )
         names = [name for name in independent if name in semantics.groups[joints] and name not in fixed]
     elif joints is None:
         names = [name for name in independent if name not in fixed]

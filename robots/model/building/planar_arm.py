@@ -31,6 +31,16 @@ def planar(
     """An arm of capsules in the x-y plane, stretched along x at zero, with the link "tool" at its tip.
 
     The joints are "joint1", "joint2" and so on. They are continuous unless `lower` and `upper` bound them.
+
+    Args:
+        lengths: Of each link, in metres.
+        radius: Of the links, in metres.
+        lower: In radians, as is `upper`.
+        max_velocity: In rad/s. `max_acceleration` is in rad/s², and `max_jerk` in rad/s³.
+
+    Examples:
+        >>> robots.planar([0.3, 0.25]).fk([0, 0])
+        Pose((0.55, 0.0, 0.0))
     """
     sizes = numbers(lengths, "lengths")
     if sizes.ndim != 1 or not sizes.size:

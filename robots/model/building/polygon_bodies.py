@@ -28,6 +28,12 @@ def polygon_body(
     """A shapely polygon, or a list of corners, raised to `height`. Its joints are "x", "y" and, if it turns, "angle".
 
     `bounds` is (least x, least y, greatest x, greatest y) for the polygon's origin, which is also the tool.
+
+    Lengths are in metres. The limits are in metres for "x" and "y", and in radians for "angle".
+
+    Examples:
+        >>> robots.polygon_body([(0, 0), (0.3, 0), (0, 0.2)], bounds=(-1, -1, 1, 1), turns=True).joint_names
+        ('x', 'y', 'angle')
     """
     left, bottom, right, top = vector(bounds, 4, "bounds").tolist()
     if left > right or bottom > top:
