@@ -32,6 +32,14 @@ class OccupancyGrid(Shape):
 
     Each occupied cell is an obstacle, and counts as the ball round it. With `unseen_is_solid`, so is each cell that no
     frame has seen through. Nothing outside the box is. `cells` holds 0 for unseen, 1 for free and 2 for occupied.
+
+    Lengths are in metres.
+
+    Examples:
+        >>> grid = cspace.OccupancyGrid((1, 1, 1), 0.1, at=(0, 0, 1))
+        >>> grid = grid.fused(np.full((48, 64), 1.02), intrinsics=(60, 60, 31.5, 23.5))
+        >>> np.unique(grid.cells).tolist()
+        [0, 1, 2]
     """
 
     cells: IntArray

@@ -19,6 +19,10 @@ class JointPath(Frozen):
 
     Only a planner gives a path its `proof` and `joint_names`. `searched` holds the configurations that the search
     visited, if it kept them.
+
+    Examples:
+        >>> cspace.JointPath([[0, 0], [0.3, 0.4]]).length
+        0.5
     """
 
     waypoints: FloatArray

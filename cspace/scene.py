@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,16 +11,20 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from robots.arguments import explains_arguments
-from robots.digests import spelt
 from robots.errors import unknown
 from robots.formats.mjcf import read_obstacles
 from robots.geometry.shapes import Shape, content_digest_of
-from robots.values import Frozen, assign, cached_property
+from robots.values import FloatArray, Frozen, cached_property
 
 
 @explains_arguments
 class Scene(Frozen, Mapping[str, Shape]):
-    """A frozen mapping of names to shapes, placed in the world frame. `scene | {...}` adds or replaces some."""
+    """A frozen mapping of names to shapes, placed in the world frame. `scene | {...}` adds or replaces some.
+
+    Examples:
+        >>> list(space.scene | {"ball": cspace.Sphere(0.05, at=(0.5, 0, 0.2))})
+        ['table', 'ball']
+    """
 
     _shapes: dict[str, Shape]
 
@@ -30,7 +33,7 @@ class Scene(Frozen, Mapping[str, Shape]):
             raise SpaceError(
                 f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
             )
-        assign(self, _shapes=dict(shapes or {}))
+        self.__dict__["_shapes"] = dict(shapes or {})
         for name, shape in self._shapes.items():
             if not isinstance(name, str) or not name:
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
@@ -71,13 +74,20 @@ class Scene(Frozen, Mapping[str, Shape]):
         return self._hashed(released=False)
 
     def _hashed(self, released: bool) -> str:
-        """Of each name and its shape's digest. The poses are spelt together, since every new space waits for this."""
-        names = sorted(self._shapes)
-        shapes = [self._shapes[name] for name in names]
-        poses = (np.array([shape.at.matrix for shape in shapes], "<f8") + 0.0).reshape(-1, 16).view("V128").ravel()
-        contents = [content_digest_of(shape, released) for shape in shapes]
-        entries = zip(map(str.encode, map(spelt, names)), contents, poses.tolist(), strict=True)
-        return hashlib.sha256(b"".join(itertools.chain.from_iterable(entries))).hexdigest()
+        """Of each name and its shape's digest. Every new space waits for this, so all is done in bulk."""
+        shapes = self._shapes.values()
+        contents = [content_digest_of(s, True) for s in shapes] if released else [s.content_digest for s in shapes]
+        poses = self._matrices.astype("<f8", copy=False).reshape(-1, 16).view("V128").ravel().tolist()
+        # A name is as `spelt` has it.
+        names = map(str.encode, map(str.__repr__, self._shapes))
+        entries = dict(zip(self._shapes, map(b"".join, zip(names, contents, poses, strict=True)), strict=True))
+        return hashlib.sha256(b"".join(map(entries.__getitem__, sorted(entries)))).hexdigest()
+
+    @cached_property
+    def _matrices(self) -> FloatArray:
+        """The obstacles' poses, in their order, with no negative zeros."""
+        joined = b"".join([shape.at.matrix.tobytes() for shape in self._shapes.values()])
+        return np.frombuffer(joined).reshape(-1, 4, 4) + 0.0
 
     def __hash__(self) -> int:
         return hash(self.digest)

@@ -28,22 +28,32 @@ from robots.errors import MotionError, unknown
 from robots.geometry.shapes import PointCloud, Shape, thinned
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
-from robots.model.robot import Robot
+from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, positive, unit_vector
 
 
 @explains_arguments
 class Space(Frozen):
-    """A robot in a scene.
+    """A robot in a scene. It answers collision queries, and is what planners plan in.
 
     Nothing is called free while the true geometry is within the margin, and everything is once it is more than 1 mm
-    beyond. `margin` is to the scene and `self_margin` is between links, both in metres. `allow` lists pairs of names
-    that may touch.
+    beyond.
 
-    `margins` sets others in their place. A key that names an obstacle, link, held object or group replaces `margin`
-    for it; if both of a pair have one, the greater counts. A key that is a pair of names outranks all else, and may be
-    two links, or two groups.
+    Args:
+        scene: Shapes by name, placed in the world.
+        margin: The clearance to keep from the scene, in metres.
+        self_margin: The clearance to keep between links, in metres.
+        allow: Pairs of names that may touch.
+        margins: Other margins, in metres. A key that names an obstacle, link, held object or group replaces `margin`
+            for it; if both of a pair have one, the greater counts. A key that is a pair of names overrides all else,
+            and may be two links, or two groups.
+
+    Examples:
+        >>> plane.is_free([1, 0]), plane.is_motion_free([1, 0], [-1, 0])
+        (True, False)
+        >>> round(plane.clearance([0.5, 0]), 3)
+        0.176
     """
 
     robot: Robot
@@ -88,20 +98,22 @@ class Space(Frozen):
         for name in held:
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
-        allowed = frozenset(_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow)
+        allowed = frozenset([_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow])
         every = read_margins(margin, self_margin, margins)
         if every.vary:
             every = with_groups_spelt_out(every, robot, scene, held)
-        for name in every.names.union(*allowed):
+        for name in every.names.union(*allowed) if allowed or every.vary else ():
             if name in scene and robot.links.get(name):
                 raise SpaceError(
                     f"allow or margins names {name!r}, which is both a link and an obstacle; rename the obstacle"
                 )
-        checker = Checker(robot, scene._shapes, every, allowed, held, cones)
-        assign(self, robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
-        assign(
-            self, _margins=dict(margins), _validator=MotionValidator(robot, scene, every, allowed, held, cones, checker)
-        )
+        checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held, cones)
+        validator = MotionValidator(robot, scene, every, allowed, held, cones, checker)
+        self.__dict__.update(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
+        self.__dict__.update(_margins=dict(margins), _validator=validator)
+        if not checker.has_trees:
+            # With the shapes in the processor's cache, their digest takes a fifth of the time. A cloud's is put off.
+            validator.terms  # noqa: B018
 
     @classmethod
     def from_moveit(
@@ -173,7 +185,7 @@ class Space(Frozen):
             if other not in robot.links:
                 raise SpaceError(unknown("link", other, robot.links))
         shape = self.scene[name]
-        frame = robot.fk(as_configuration(robot, q, error=SpaceError), link)
+        frame = kinematics_of(robot).pose_for_digests(as_configuration(robot, q, error=SpaceError), link)
         kilograms = None if mass is None else positive(mass, "mass", SpaceError, or_zero=True)
         load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching), kilograms)
         held = {**self._validator.held, name: load}
@@ -185,7 +197,7 @@ class Space(Frozen):
             raise SpaceError(unknown("held object", name, self._validator.held))
         held = dict(self._validator.held)
         load = held.pop(name)
-        frame = self.robot.fk(as_configuration(self.robot, q, error=SpaceError), load.link)
+        frame = kinematics_of(self.robot).pose_for_digests(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
         return changed(self, scene=scene, held=held)
 

@@ -56,7 +56,13 @@ def _triples(low: float, high: float) -> st.SearchStrategy[tuple[float, float, f
 
 @st.composite
 def arms(draw: st.DrawFn, min_joints: int = 2, max_joints: int = 6) -> Robot:
-    """Serial arms of capsules, with every kind of joint and every limit."""
+    """Serial arms of capsules, with every kind of joint and every limit.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> len(find(cspace.testing.arms(3, 3), lambda robot: True).joint_names)
+        3
+    """
     links: dict[str, tuple[Shape, ...]] = {"link0": ()}
     joints, tip = [], Pose()
     for number in range(1, draw(st.integers(min_joints, max_joints)) + 1):
@@ -74,7 +80,15 @@ def arms(draw: st.DrawFn, min_joints: int = 2, max_joints: int = 6) -> Robot:
 
 @st.composite
 def scenes(draw: st.DrawFn, reach: float = 0.6, max_obstacles: int = 5) -> Scene:
-    """Boxes, spheres, cylinders and capsules, within `reach` of the origin along each axis."""
+    """Boxes, spheres, cylinders and capsules, within `reach` of the origin along each axis.
+
+    `reach` is in metres.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> len(find(cspace.testing.scenes(max_obstacles=3), lambda scene: True)) <= 3
+        True
+    """
     shapes: dict[str, Shape] = {}
     for number in range(draw(st.integers(0, max_obstacles))):
         x, y, z = draw(_triples(reach / 200, reach / 4))
@@ -86,21 +100,39 @@ def scenes(draw: st.DrawFn, reach: float = 0.6, max_obstacles: int = 5) -> Scene
 
 @st.composite
 def spaces(draw: st.DrawFn, robot: Robot | None = None) -> Space:
-    """A robot, by default one of `arms`, in one of `scenes`, with a margin of up to 1 cm."""
+    """A robot, by default one of `arms`, in one of `scenes`, with a margin of up to 1 cm.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> find(cspace.testing.spaces(two_links), lambda space: True).robot is two_links
+        True
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)
         return Space(robot or draw(arms()), draw(scenes()), margin=draw(st.floats(0, 0.01)))
 
 
 def configurations(robot: Robot) -> st.SearchStrategy[FloatArray]:
-    """Within the limits, or within half a turn of zero for a joint that has none."""
+    """Within the limits, or within half a turn of zero for a joint that has none.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> len(find(cspace.testing.configurations(arm), lambda q: True))
+        8
+    """
     ranges = zip(*(limit.tolist() for limit in joint_space_of(robot).finite_range), strict=True)
     return st.tuples(*(st.floats(low, high) for low, high in ranges)).map(np.array)
 
 
 @st.composite
 def free_configurations(draw: st.DrawFn, space: Space) -> FloatArray:
-    """If a drawn pose is blocked, the nearest of some free ones takes its place, so that few examples are wasted."""
+    """If a drawn pose is blocked, the nearest of some free ones takes its place, so that few examples are wasted.
+
+    Examples:
+        >>> from hypothesis import find
+        >>> plane.is_free(find(cspace.testing.free_configurations(plane), lambda q: True))
+        True
+    """
     q = draw(configurations(space.robot))
     others = np.random.default_rng(0).uniform(*joint_space_of(space.robot).finite_range, (256, len(q)))
     poses = np.vstack([q, others])
@@ -113,7 +145,11 @@ def free_configurations(draw: st.DrawFn, space: Space) -> FloatArray:
 def assert_valid_path(
     space: Space, path: JointPath | ArrayLike, start: Configuration | None = None, goal: Configuration | None = None
 ) -> None:
-    """The path is within the limits, is free along every edge, and has these ends. Its own proof is not trusted."""
+    """The path is within the limits, is free along every edge, and has these ends. Its own proof is not trusted.
+
+    Examples:
+        >>> cspace.testing.assert_valid_path(plane, planners.rrt_connect(plane, [1, 0], [-1, 0]), [1, 0], [-1, 0])
+    """
     waypoints = as_configurations(
         space.robot, path.waypoints if isinstance(path, JointPath) else JointPath(path).waypoints
     )
@@ -129,7 +165,11 @@ def assert_valid_path(
 def assert_valid_trajectory(
     space: Space, trajectory: Trajectory, start: Configuration | None = None, goal: Configuration | None = None
 ) -> None:
-    """The same for a trajectory, which must also be continuous and within the limits on its rates."""
+    """The same for a trajectory, which must also be continuous and within the limits on its rates.
+
+    Examples:
+        >>> cspace.testing.assert_valid_trajectory(space, motion, start)
+    """
     verdict = verify(space, trajectory)
     _assert_ends(space.robot, verdict.trajectory.start, verdict.trajectory.end, start, goal)
     if not verdict:

@@ -45,6 +45,11 @@ def plan_many(
 
     If `problems` raises, the outcomes of those before it come first. Its threads stop at once on Ctrl-C, or when the
     iterator is dropped.
+
+    Examples:
+        >>> problems = [(plane, [1, 0], [-1, 0]), (plane, [1, 0], [0, 0])]
+        >>> [type(outcome).__name__ for outcome in planners.plan_many(problems)]
+        ['Trajectory', 'PlanningError']
     """
     count = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
     check_kinds(plan_many, progress=progress)

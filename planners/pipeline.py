@@ -211,7 +211,7 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
 def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: FloatArray, seed: int, stage: int) -> int:
     """Go on from a stage for a slice of effort, and give the stage that is reached."""
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
-    search, shortening, workspace.effort = job.search, job.shortening, 0
+    search, shortening = job.search, job.shortening
     if stage <= _SEARCHING:
         job.count = begin_search(model, workspace, search, ends, seed) if stage == _BEGINNING else PAUSED
         if job.count == PAUSED:

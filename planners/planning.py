@@ -61,20 +61,28 @@ def plan(
     """A proven trajectory from `start` to the goal, or to any of a list of goals.
 
     Goals for the tool are solved in their order, and only until one can be reached. The result's `goal_index` says
-    which goal it ends at.
+    which goal it ends at. If there is no plan, a `PlanningError` names the cause.
 
-    - `profile`: "trapezoid" and "jerk_limited" blend through corners. "linear" (limited in speed only), "smooth" and
-      "minimum_jerk" stop at them.
-    - `effort`: 2 or more buys a faster motion with about that many times the computing.
-    - `speed`: a fraction of full speed. `duration`: the seconds that the motion must take.
-    - `start_velocity`: the joints' speeds, if the arm is moving. One that is up to 2% too fast is taken as noise.
-      A jerk-limited motion begins with no acceleration.
-    - `recover`: if the start is past a limit or touching, first make a short move out. The proof exempts that move.
-    - `timeout`: seconds for all searching and improving. Running out raises, and never gives a worse result.
-    - `joints`: the only group, or groups and joints, that may move. Without it, a branch of the robot that starts at
-      its goal stays still, unless a short search finds no way round it.
-    - `torque`: the fraction of each joint's `max_effort` to keep within, with the masses of the links, tools and held
-      objects. Such a joint then needs no acceleration limit. None ignores dynamics.
+    Args:
+        profile: "trapezoid" and "jerk_limited" blend through corners. "smooth" and "minimum_jerk" stop at them, and
+            "linear" is limited in velocity only.
+        effort: 2 or more buys a faster motion, for about that many times the computing.
+        speed: A fraction of full speed.
+        duration: The seconds that the motion must take.
+        start_velocity: The joints' velocities in rad/s or m/s, if the arm is moving. Up to 2% over a limit is taken as
+            noise. A jerk-limited motion begins with no acceleration.
+        recover: If the start is past a limit or touching, first make a short move out. The proof exempts that move.
+        seed: The same inputs and seed give the same result on the same machine.
+        timeout: Seconds for all searching and improving. Running out raises, and never gives a worse result.
+        joints: The only group, or groups and joints, that may move. Without it, a branch of the robot that starts at
+            its goal stays still, unless a short search finds no way around it.
+        torque: The fraction of each joint's `max_effort` to keep within, with the masses of the links, tools and held
+            objects. Such a joint then needs no acceleration limit. None ignores dynamics.
+
+    Examples:
+        >>> reach = planners.plan(space, start, planners.PoseGoal((0.5, 0.1, 0.2), direction=(0, 0, -1)), speed=0.5)
+        >>> arm.fk(reach.end).position.round(3).tolist()
+        [0.5, 0.1, 0.2]
     """
     deadline, seed, chosen = Deadline(timeout), checked_seed(seed), profile_named(profile)
     checked_effort(effort)

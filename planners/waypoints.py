@@ -41,13 +41,18 @@ def plan_through(
 ) -> Trajectory:
     """One proven trajectory that starts at the first waypoint, a configuration, and goes to each of the others in turn.
 
-    `waypoints` is a mapping by name, or a list whose items may be (name, waypoint). A waypoint is any goal of `plan`, a
-    `Pose`, a `Line` or an `Arc`. Joints that it omits stay as they were. The result's `marks` give each arrival.
+    Args:
+        waypoints: A mapping by name, or a list whose items may be (name, waypoint). A waypoint is any goal of `plan`, a
+            `Pose`, a `Line` or an `Arc`. Joints that it omits stay as they were. The result's `marks` give arrivals.
+        pause: The seconds to wait at each waypoint between the ends, or at some by name.
+        blend: How near to each of those, or to some by name, the tool may leave its path in order not to stop, in
+            metres. It still stops where it pauses, where it touches something, and where no blend is free.
+        **options: For `plan`, on each leg.
 
-    - `pause`: the seconds to wait at each waypoint between the ends, or at some by name.
-    - `blend`: how near to each of those, or to some by name, the tool may leave its path in order not to stop, in
-      metres. It still stops where it pauses, where it touches something, and where no blend is free.
-    - `options` go to `plan`, for each leg.
+    Examples:
+        >>> tour = planners.plan_through(space, {"home": start, "look": goal, "back": start}, pause={"look": 0.5})
+        >>> [name for name, time in tour.marks]
+        ['home', 'look', 'back']
     """
     check_options("plan_through", options)
     names, goals = _named(waypoints)

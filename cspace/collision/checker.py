@@ -79,6 +79,7 @@ class Checker:
         self,
         robot: Robot,
         scene: Mapping[str, Shape],
+        matrices: FloatArray,
         margins: Margins,
         allowed: frozenset[Pair],
         held: Mapping[str, Held],
@@ -89,32 +90,37 @@ class Checker:
             parts = {*robot.links, *held}
             margin, self_margin = max(margins.to_scene(parts, scene)), max(margins.among(parts))
         compiled = compile_arm(robot, self_margin, held, allowed)
-        self.compiled, self._joint_count = compiled, len(compiled.arm.lower)
-        self.obstacle_names, pool, trees = build_scene(scene, compiled.origin, compiled.reach + margin)
-        count = len(self.obstacle_names)
-        self._checked = compiled.moving[:, None].repeat(count, axis=1)
-        schedule = compiled.by_body
+        self.compiled, self._joint_count = compiled, len(robot.joint_names)
+        self.obstacle_names, pool, tables = build_scene(scene, matrices, compiled.origin, compiled.reach + margin)
+        count, checked = len(self.obstacle_names), compiled.moving_column
         for pair in allowed:
             for part, obstacle in (pair, pair[::-1]):
                 if part in compiled.part_names and obstacle in self.obstacle_names:
-                    schedule = compiled.by_link
-                    self._checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
-        extents, nearby = np.empty(count), np.zeros((len(compiled.moving), count + 1), np.int32)
-        flags = find_nearby(pool.nodes, compiled.swept_balls, self._checked, margin, compiled.rounding, extents, nearby)
-        if not extents.max(initial=0.0) < FURTHEST:
+                    checked, tables = self._checked, tables | compiled.by_link
+                    checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
+        padded, nearby = np.empty(count, np.float32), np.zeros((len(checked), count + 1), np.int32)
+        self.extents = extents = np.empty(count)
+        flags, self.furthest = find_nearby(
+            pool.nodes, compiled.swept_balls, checked, margin, compiled.rounding, padded, extents, nearby
+        )
+        if not self.furthest < FURTHEST:
             name = self.obstacle_names[np.argmin(extents < FURTHEST)]
             raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
-        self.roundings = compiled.rounding + SHAPE_ROUNDING * extents
-        self.extents = extents
-        padded = (margin + self.roundings).astype(np.float32)
-        flags |= compiled.alone.flags
-        self.model = compiled.alone.replaced(
-            scene=pool, **trees, **schedule, margins=padded, nearby=nearby, flags=flags
-        )
+        self.has_trees, flags = "tree_pools" in tables, flags | compiled.flags
+        self.model = compiled.in_a_scene.replaced(scene=pool, margins=padded, nearby=nearby, flags=flags, **tables)
         if margins.vary:
             self.model = self.model.replaced(**compiled.by_link, **self._varied_margins(margins))
         if cones:
             self.model.cones = _cone_table(robot, cones)
+
+    @cached_property
+    def _checked(self) -> BoolArray:
+        """For each part and obstacle."""
+        return self.compiled.moving_column.repeat(len(self.obstacle_names), axis=1)
+
+    @cached_property
+    def roundings(self) -> FloatArray:
+        return self.compiled.rounding + SHAPE_ROUNDING * self.extents
 
     def _varied_margins(self, margins: Margins) -> dict[str, FloatArray]:
         """Merged links have no margins of their own, so these go with a schedule that has none of them."""

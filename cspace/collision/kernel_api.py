@@ -1,7 +1,7 @@
 """What a planner's own kernels may use. Python code asks a `MotionValidator` instead.
 
-A kernel takes `*validator.addresses` first, and opens them with `open_model` and `open_workspace`. It sets
-`workspace.effort` to zero, and returns to Python once that passes SLICE_EFFORT, so that Ctrl-C is seen.
+A kernel takes `*validator.addresses` first, and opens them with `open_model` and `open_workspace`. It
+returns to Python once `workspace.effort` passes SLICE_EFFORT, so that Ctrl-C is seen.
 """
 
 from cspace.collision.continuous.conservative_advancement import (

@@ -156,7 +156,6 @@ def _shifted_hits(
 ) -> int:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     arm = model.arm
-    workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
     query_poses(workspace, MIN_POSE_GAP)
     if obstacle == NO_OBSTACLE:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.collision.bvh.fitting import fit_mesh
+from cspace.collision.bvh.fitting import fit_ahead, fit_mesh
 from cspace.collision.model import pruning
 from cspace.collision.model.compiled_arm import CompiledArm, JointIntervals, without_margins
 from cspace.errors import SpaceError
@@ -77,9 +77,10 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
             )
 
     def judge() -> NamedArrays:
+        fit_ahead(shape for shapes in robot.links.values() for shape in shapes)
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
         model = compiled.alone
-        return pruning.judge_pairs(model, without_margins(model), compiled.memory.workspace)
+        return pruning.judge_pairs(model, without_margins(model), compiled.memory)
 
     intervals: dict[Pair, JointIntervals] = {}
     if open_pairs:

@@ -9,7 +9,13 @@ from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep, sweep_edge
 from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, MIN_SWEEP_GAP, check_batch, fill_lanes, query_poses
+from cspace.collision.narrowphase.batch_check import (
+    MIN_POSE_GAP,
+    MIN_SWEEP_GAP,
+    check_batch,
+    fill_lanes,
+    query_poses,
+)
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
@@ -41,7 +47,6 @@ def check_poses(
 ) -> int:
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
     query_poses(workspace, MIN_POSE_GAP)
     while first < len(free) and workspace.effort < SLICE_EFFORT:
         count = min(len(free) - first, WIDTH)
@@ -99,7 +104,6 @@ def measure_gaps(
     last two arguments before `gaps` are as in `Workspace`. The checks are reordered.
     """
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
     query_poses(workspace, MIN_POSE_GAP)
     workspace.mode, workspace.accuracy, workspace.hulls_are_solid = mode, accuracy, hulls_are_solid
     while first < len(configurations) and workspace.effort < SLICE_EFFORT:
@@ -136,7 +140,6 @@ def find_distances(
 ) -> int:
     """Each check's row gets its distance, and then its two points and its gradient. One beyond `within` is left."""
     model, workspace, found = open_model(model_at), open_workspace(workspace_at), _open_nearest(nearest_at)
-    workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
     query_poses(workspace, MIN_POSE_GAP)
     place_bodies(model.arm, workspace)
@@ -162,7 +165,6 @@ def sweep_edges(
 ) -> int:
     """Sweep each edge that is marked `free`, whose start must be, and unmark those that are not."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
     while first < len(free) and workspace.effort < SLICE_EFFORT:
         free[first] = free[first] and sweep_edge(model, workspace, starts[first], ends[first], False)
         first += 1
@@ -180,7 +182,6 @@ def sweep_curves(
 ) -> int:
     """Sweep curves in order. The first that is not free ends the query, with its index and parameter in `blocked`."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
     while first < len(curves) and workspace.effort < SLICE_EFFORT:
         size = 0.0
         for joint in range(curves.shape[2]):

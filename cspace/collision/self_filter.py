@@ -11,7 +11,7 @@ from cspace.collision.model.tables import SOLID, CollisionModel, Workspace, open
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, store_frame, turned_back
-from cspace.collision.narrowphase.gjk import squared_distance
+from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_EFFORT, in_slices
 from robots._jit.bundle import Address
@@ -77,7 +77,6 @@ def _find_points(
 ) -> int:
     """Only points in the box round the arm are tested."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    workspace.effort = 0
     fill_lanes(workspace, q, 0, 1)
     place_bodies(model.arm, workspace)
     query_poses(workspace, MIN_POSE_GAP)

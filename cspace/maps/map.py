@@ -29,6 +29,11 @@ class Map(Cells[AnySpace]):
     `blocked[i, j]` is the pose with `joints` at `axes[0][i]` and `axes[1][j]` and the rest as in `fixed`. `shadows`
     and `self_shadow` show what blocks it. A free cell says nothing of the poses between centres, so planners prove
     the edges of a route separately.
+
+    Examples:
+        >>> cells = plane.rasterize(["joint1", "joint2"], resolution=0.1)
+        >>> cells.blocked.shape, list(cells.shadows)
+        ((61, 61), ['post'])
     """
 
     def __init__(self) -> None:

@@ -15,6 +15,12 @@ def c_obstacles(space: Space) -> dict[str, Any]:
     """For each obstacle, the shapely polygon of the (x, y) at which the body is within the margin of it.
 
     The robot is a `robots.polygon_body` that does not turn, and the obstacles are upright prisms.
+
+    Examples:
+        >>> body = robots.polygon_body([(0, 0), (1, 0), (1, 1), (0, 1)], bounds=(-5, -5, 5, 5))
+        >>> crate = cspace.Prism([(2, 2), (3, 2), (3, 3), (2, 3)], height=0.1)
+        >>> round(cspace.c_obstacles(cspace.Space(body, {"crate": crate}, margin=0))["crate"].area, 2)
+        4.0
     """
     import shapely
 

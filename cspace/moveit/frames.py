@@ -10,7 +10,7 @@ import numpy as np
 from cspace.moveit.messages import by_name, frame_name, frame_of, items_of, mapping_of, read_pose
 from robots.errors import ModelWarning, listed, unknown
 from robots.formats.yaml_files import Entry
-from robots.geometry.pose import IDENTITY, Pose, trusted_pose
+from robots.geometry.pose import IDENTITY, Pose
 from robots.model.description import Mimic
 from robots.model.kinematics import WORLD, Kinematics
 from robots.model.robot import Robot, description_of, joint_space_of, kinematics_of
@@ -38,7 +38,9 @@ class Frames:
         mount = self._virtual_joint(multi_dof)
         self._planning_frame = robot.base if mount is None else robot.base @ mount.inverse()
         if self._planning_name in robot.links and self._planning_name != description_of(robot).root:
-            self._planning_frame = robot.fk(joint_space_of(robot).zero(), self._planning_name)
+            self._planning_frame = kinematics_of(robot).pose_for_digests(
+                joint_space_of(robot).zero(), self._planning_name
+            )
         stamped = [entry.mapping(needed=["transform"]) for entry in transforms]
         self._fixed = {frame_of(one): self._planning_frame @ read_pose(one["transform"]) for one in stamped}
 
@@ -94,7 +96,7 @@ class Frames:
                     f"link {link!r} hangs from joint {joint.name!r}, which robot_state has at {value:g} but the URDF "
                     "fixes; load the URDF that the scene was made with"
                 )
-        return trusted_pose(kinematics.link_frame(np.nan_to_num(self._q), link))
+        return kinematics.pose_for_digests(np.nan_to_num(self._q), link)
 
     def _recorded_kinematics(self) -> Kinematics:
         """The robot's kinematics, with the file's values for the joints that it holds still and for mimic joints."""

@@ -50,7 +50,12 @@ Terms = tuple[str, str, float, float]
 @explains_arguments
 @dataclass(frozen=True)
 class Contact:
-    """A link or held object that is within the margin of `other`. The distance is zero if they touch."""
+    """A link or held object that is within the margin of `other`. The distance is in metres, and zero if they touch.
+
+    Examples:
+        >>> plane.contacts([0, 0])
+        [Contact(link='link2', other='post', distance=0.0)]
+    """
 
     link: str
     other: str

@@ -43,6 +43,11 @@ class Verdict:
     - `clearance` is the least distance to the scene that dense samples found, in metres.
     - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest fraction of each joint's limit in use.
       It has "effort" too, if the masses and the limits on effort are known.
+
+    Examples:
+        >>> verdict = planners.verify(space, motion)
+        >>> bool(verdict), verdict.violations
+        (True, ())
     """
 
     trajectory: Trajectory
@@ -68,6 +73,11 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
 
     It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
     geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
+
+    Examples:
+        >>> theirs = robots.Trajectory.from_samples(two_links.joint_names, [0, 9], [[1, 0], [-1, 0]])
+        >>> planners.verify(plane, theirs).violations[0].obstacle
+        'post'
     """
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
@@ -139,7 +149,9 @@ def _keeps_its_torque(space: Space, trajectory: Trajectory, torque: float) -> bo
 def in_joint_order(robot: Robot, trajectory: Trajectory, watched: Collection[str] = ()) -> Trajectory:
     """`watched` names links whose pose matters even if they have no shapes."""
     if not isinstance(trajectory, Trajectory):
-        raise SpaceError("verify needs a Trajectory; Trajectory.from_samples makes one from another tool's points")
+        raise SpaceError(
+            "the motion must be a Trajectory; Trajectory.from_samples makes one from another tool's points"
+        )
     require_usable(trajectory)
     if trajectory.joint_names == robot.joint_names:
         return trajectory

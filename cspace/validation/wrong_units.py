@@ -20,7 +20,7 @@ _POINTS_JUDGED = 300
 
 def warn_of_millimetres(validator: MotionValidator) -> None:
     checker, suspects = validator.checker, []
-    if checker.extents.max(initial=0.0) < _WIDE / 2:
+    if checker.furthest < _WIDE / 2:
         return
     reach = checker.compiled.reach
     for index in np.flatnonzero(checker.extents >= _WIDE / 2).tolist():

@@ -27,6 +27,11 @@ class AllOf(Frozen):
     """A goal that is met when all of its `goals` are. Each is a `PoseGoal`, joint values by name, or a named state.
 
     Joints that none of them involves stay as they start.
+
+    Examples:
+        >>> both = planners.AllOf(planners.PoseGoal((0.5, 0, 0.3)), {"panda_finger_joint1": 0.01})
+        >>> planners.plan(space, start, both).end[-1].item()
+        0.01
     """
 
     goals: tuple[PoseGoal | Mapping[str, float] | str, ...]

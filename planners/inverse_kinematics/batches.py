@@ -45,6 +45,10 @@ def ik_many(
     `poses` is a stack from `Robot.fk`, or a list of `Pose`s and `PoseGoal`s. `near` is where the solver starts: one
     configuration, or one for each pose. The result has arrays `q` and `solved`. A pose that 256 attempts do not solve
     raises nothing. It is the same for any number of `workers`, which is by default a thread for each core.
+
+    Examples:
+        >>> planners.ik_many(space, [planners.PoseGoal((x, 0, 0.3)) for x in (0.5, 2.0)]).solved.tolist()
+        [True, False]
     """
     robot = space if isinstance(space, Robot) else space.robot
     table, seed = read_poses(poses, robot.tool), checked_seed(seed)

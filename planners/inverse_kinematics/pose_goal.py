@@ -14,6 +14,17 @@ class PoseGoal(Frozen):
 
     `target` is a position, which leaves the orientation free, or a `Pose`. With a position, `direction` says which
     way the link's `axis` must point, and leaves the spin about it free: all that a five-joint arm can do.
+
+    Args:
+        target: In the world, in metres.
+        direction: In the world.
+        axis: In the link's own frame.
+        position_tolerance: In metres.
+        angle_tolerance: In radians.
+
+    Examples:
+        >>> pointing_down = planners.PoseGoal((0.5, 0, 0.2), direction=(0, 0, -1))
+        >>> full_pose = planners.PoseGoal(robots.Pose((0.5, 0, 0.2), rpy=(np.pi, 0, 0)))
     """
 
     position: FloatArray

@@ -34,7 +34,13 @@ _NUDGES = np.append(0.0, np.geomspace(0.02, 0.4, 24))
 
 @dataclass(frozen=True)
 class Solution:
-    """Joint values, the solver's steps over all its attempts, and what is left of the errors in metres and radians."""
+    """Joint values, the solver's steps over all its attempts, and what is left of the errors in metres and radians.
+
+    Examples:
+        >>> solution = planners.ik(arm, planners.PoseGoal((0.35, 0, 0.45)), near=start)
+        >>> solution.position_error < 1e-4, solution.changed_posture
+        (True, False)
+    """
 
     q: FloatArray
     iterations: int
@@ -42,7 +48,7 @@ class Solution:
     angle_error: float
 
     @cached_property
-    def left_posture(self) -> bool:
+    def changed_posture(self) -> bool:
         """Whether the arm must change its posture to get here from `near`: flip its elbow, say, or unwind a joint."""
         # Finding out costs more than solving, so it waits until it is asked.
         judge = vars(self).get("_keeps_posture")
@@ -61,8 +67,13 @@ def ik(
     """Joint values within the limits that meet a goal; and, given a `Space`, that a plan can end at.
 
     The search starts at `near`, by default the middle of the ranges, so the elbow stays on its side if it can. It
-    restarts at random if that fails, and the result's `left_posture` says whether that led to another posture. With
+    restarts at random if that fails, and the result's `changed_posture` says whether that led to another posture. With
     `keep_posture`, that is an error instead. The gripper stays as in `near`.
+
+    Examples:
+        >>> q = planners.ik(space, planners.PoseGoal((0.5, 0.1, 0.2), direction=(0, 0, -1)), near=start).q
+        >>> arm.fk(q).position.round(3).tolist()
+        [0.5, 0.1, 0.2]
     """
     robot = space if isinstance(space, Robot) else space.robot
     if not isinstance(goal, PoseGoal | AllOf):
@@ -87,7 +98,7 @@ def ik(
         iterations, restarted = iterations + found.iterations, restarted or not np.array_equal(first, found.q[0])
     solution = Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
     vars(solution)["_keeps_posture"] = partial(_keeps_posture, robot, goal, start, solution.q.copy(), restarted)
-    return _in_posture(space, goal, start, seed, solution) if keep_posture and solution.left_posture else solution
+    return _in_posture(space, goal, start, seed, solution) if keep_posture and solution.changed_posture else solution
 
 
 def _keeps_posture(robot: Robot, goal: PoseGoal | AllOf, near: FloatArray, q: FloatArray, restarted: bool) -> bool:
@@ -146,7 +157,7 @@ def free_solutions(
     if usable.any():
         return found.only(usable).distinct(start)
     fault = explain_pose(space, found.q[0])
-    where = "in poses that cannot be held" if fault.kind == "effort" else "in collision"
+    where = {"effort": "in poses that cannot be held", "cone": "outside a cone"}.get(fault.kind, "in collision")
     raise UnreachableError(f"{goal} is reachable only {where}; at best, {fault}", found.q[0], cause=fault)
 
 

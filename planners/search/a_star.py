@@ -36,7 +36,14 @@ _FIRST_ROOM = 8192
 @explains_arguments
 @dataclass(frozen=True)
 class AStar:
-    """A planner that draws a map of `joints`, with the others as at the start, and searches it."""
+    """A planner that draws a map of `joints`, with the others as at the start, and searches it.
+
+    `resolution` and `keep_away` are in radians, or in metres for a joint that slides.
+
+    Examples:
+        >>> planners.plan(plane, [1, 0], [-1, 0], planner=planners.AStar(["joint1", "joint2"], 0.1)).end.tolist()
+        [-1.0, 0.0]
+    """
 
     joints: Sequence[str] | None
     resolution: ArrayLike
@@ -68,6 +75,12 @@ def astar(
     The ends are configurations of the map's robot, or cell indices on a map from an array. A diagonal move never
     cuts the corner of a blocked cell. Cells within `keep_away` of a blocked one, in joint space, cost up to five times
     as much. The path's `searched` holds the cells that were visited.
+
+    `timeout` is in seconds.
+
+    Examples:
+        >>> planners.astar(plane.rasterize(None, 0.1), [1, 0], [-1, 0]).proof.margin
+        0.005
     """
     if not isinstance(map, Map):
         raise PlanningError(f"astar needs a cspace.Map, from Space.rasterize, not a {type(map).__name__}")

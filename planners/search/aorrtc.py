@@ -28,7 +28,12 @@ _FINALISTS = 4
 @explains_arguments
 @dataclass(frozen=True)
 class Anytime:
-    """A planner for short paths. It makes `rounds` further searches, so more rounds take longer and do better."""
+    """A planner for short paths. It makes `rounds` further searches, so more rounds take longer and do better.
+
+    Examples:
+        >>> planners.Anytime(rounds=20)(plane, [1, 0], [-1, 0]).length < 4
+        True
+    """
 
     rounds: int = 100
 

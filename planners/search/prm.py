@@ -48,6 +48,13 @@ class Roadmap(Frozen):
     is found once, here. The gripper stays as in the first of them. In another space than the one that it was built
     in, and after loading, the edges of each answer are proven again. Where the roadmap has no answer, it falls back on
     RRT-Connect.
+
+    `timeout` is in seconds.
+
+    Examples:
+        >>> roadmap = planners.Roadmap(plane, samples=200)
+        >>> planners.plan(plane, [1, 0], [-1, 0], planner=roadmap).end.tolist()
+        [-1.0, 0.0]
     """
 
     joint_names: tuple[str, ...]

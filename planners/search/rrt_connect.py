@@ -34,14 +34,26 @@ _MIN_TIMEOUT_TO_EXPLAIN, _MAX_SECONDS_TO_EXPLAIN = 0.1, 5.0
 
 @explains_arguments
 def rrt_connect(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
-    """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened."""
+    """A proven path from `start` to the goal, or to any of a list of goals. It is not shortened.
+
+    `timeout` is in seconds.
+
+    Examples:
+        >>> planners.rrt_connect(plane, [1, 0], [-1, 0]).waypoints[-1].tolist()
+        [-1.0, 0.0]
+    """
     deadline, seed = Deadline(timeout), checked_seed(seed)
     return cast(JointPath, connect(*_nearest_ends(space, start, goal, seed, deadline), seed, deadline))
 
 
 @explains_arguments
 def rrt(space: Space, start: Configuration, goal: Goal, *, seed: int = 0, timeout: float = 10.0) -> JointPath:
-    """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with."""
+    """Like `rrt_connect`, with one tree that grows from the start. It is slower, and is here to compare with.
+
+    Examples:
+        >>> planners.rrt(plane, [1, 0], [-1, 0], timeout=5).waypoints[-1].tolist()
+        [-1.0, 0.0]
+    """
     deadline, seed = Deadline(timeout), checked_seed(seed)
     return cast(JointPath, connect(*_nearest_ends(space, start, goal, seed, deadline), seed, deadline, one_tree=True))
 

@@ -95,7 +95,6 @@ def search_a_slice(
 ) -> int:
     """Gives the number of waypoints in `route`, or PAUSED when a slice of effort or the trees' room is used up."""
     model, workspace, search = open_model(model_at), open_workspace(workspace_at), _open_search(search_at)
-    workspace.effort = 0
     count = begin_search(model, workspace, search, ends, seed) if begin else PAUSED
     return grow_trees(model, workspace, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
 

@@ -13,12 +13,14 @@ from robots._jit.bundle import Bundle, integer, real, table
 from robots._jit.compiler import inline, internal
 from robots._jit.lanes import WIDTH, lane_numbers, store
 from robots.model.robot import Robot, joint_space_of
-from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.trajectory.trajectory import Trajectory, from_lasting_pieces
 from robots.values import FloatArray, IntArray, RecordArray
 
 # A shorter move is no move, and its timing would overflow.
 _MIN_SOFTNESS = 1e-30
 _SPARE_PIECES = 1500
+# Of a shortcut, before it is swept.
+_SAMPLES = 16
 
 # For one joint. The `least` and `greatest` positions are its `lower` and `upper` limits, widened to take in the motion.
 _LIMITS = np.dtype([(name, "f8") for name in ("velocity", "acceleration", "lower", "upper", "least", "greatest")])
@@ -73,8 +75,21 @@ def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int, room: f
 
 
 def smoothed_curve(job: Smoothing, joint_names: tuple[str, ...]) -> Trajectory:
+    """Once `drop_empty_pieces` has been called."""
     count = job.count
-    return from_pieces(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
+    return from_lasting_pieces(joint_names, job.times[: count + 1].copy(), job.pieces[:count].copy(), job.end.copy())
+
+
+@inline
+def drop_empty_pieces(job: Smoothing) -> None:
+    kept = 0
+    for piece in range(job.count):
+        if job.times[piece + 1] > job.times[kept]:
+            job.times[kept + 1] = job.times[piece + 1]
+            for power in range(3):
+                copy_row(job.pieces[piece, power], job.pieces[kept, power])
+            kept += 1
+    job.count = max(kept, 1)
 
 
 @inline
@@ -149,12 +164,13 @@ def adopt_ways(
     model: CollisionModel, workspace: Workspace, job: Smoothing, begin: float, end: float, duration: float
 ) -> bool:
     """Put the joints' ways in place of the stretch, if they are within the limits and proven free."""
-    instants = (lane_numbers() + 0.5) * (duration / WIDTH)
-    for joint in range(len(job.ways)):
-        entry = job.entry[joint]
-        store(workspace.q, joint, distances_along(job.ways[joint], entry.velocity, instants) + entry.position)
-    if not sample_lanes(model, workspace, job.min_gap):
-        return False
+    for batch in range(_SAMPLES // WIDTH):
+        instants = (lane_numbers() * (_SAMPLES // WIDTH) + (batch + 0.5)) * (duration / _SAMPLES)
+        for joint in range(len(job.ways)):
+            entry = job.entry[joint]
+            store(workspace.q, joint, distances_along(job.ways[joint], entry.velocity, instants) + entry.position)
+        if not sample_lanes(model, workspace, job.min_gap):
+            return False
     count = _lay_out(workspace, job, duration)
     if not count or job.count + count + 1 > len(job.pieces) or not sweep(model, workspace, 2, count, job.min_gap, True):
         return False

@@ -27,6 +27,7 @@ from planners.smoothing.parabolas import (
     adopt_ways,
     begin_along,
     begin_smoothing,
+    drop_empty_pieces,
     new_smoothing,
     smoothed_curve,
     state_at,
@@ -101,13 +102,20 @@ def _begin(job_at: Address, effort: float, seed: int) -> None:
 @kernel
 def _smooth(model_at: Address, workspace_at: Address, job_at: Address) -> bool:
     workspace = open_workspace(workspace_at)
-    workspace.effort = 0
     return smooth_further(open_model(model_at), workspace, _open_job(job_at))
 
 
 @separate
 def smooth_further(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bool:
     """Gives False if the slice of effort ran out first."""
+    is_done = _shortcut(model, workspace, job)
+    if is_done:
+        drop_empty_pieces(job)
+    return is_done
+
+
+@inline
+def _shortcut(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bool:
     if math.isnan(job.bound):
         duration = job.times[job.count]
         job.bound = _least_duration(job, 0.0, duration)

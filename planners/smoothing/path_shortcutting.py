@@ -77,6 +77,11 @@ def shorten(space: Space, path: JointPath, *, effort: float = 1.0) -> JointPath:
     """A path with the same ends that is no longer, and proven. A path that collides is an error.
 
     More `effort` tries that many times the changes, and settles for smaller gains.
+
+    Examples:
+        >>> path = planners.rrt_connect(plane, [1, 0], [-1, 0])
+        >>> planners.shorten(plane, path).length < path.length
+        True
     """
     rounds = 1 if effort == 1 else int(checked_effort(effort))
     return shortened(*proven_path(space, path), rounds)
@@ -143,7 +148,6 @@ def _length(job: Shortening, rows: FloatArray, first: int, last: int) -> float:
 def _shorten(model_at: Address, workspace_at: Address, job_at: Address, count: int) -> int:
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
     workspace, job = open_workspace(workspace_at), _open_job(job_at)
-    workspace.effort = 0
     if count:
         begin_shortening(job, count)
     return job.count if shorten_further(open_model(model_at), workspace, job) else 0

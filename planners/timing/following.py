@@ -48,6 +48,11 @@ def follow(
     The tolerance is a Euclidean distance in joint space; it lets corners be rounded and noise be smoothed.
     `max_tool_speed` is in metres a second, and is held at dense samples, not proven. Given a `Space` the result is
     proven free and within the joints' limits, and given a `Robot` it is only timed. `torque` is as for `plan`.
+
+    Examples:
+        >>> recording = np.linspace([1, 0], [2, 1], 100)
+        >>> planners.follow(plane, recording, max_tool_speed=0.2).end.round(3).tolist()
+        [2.0, 1.0]
     """
     robot = space if isinstance(space, Robot) else space.robot
     tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)

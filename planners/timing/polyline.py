@@ -37,6 +37,12 @@ def trapezoid(
 
     A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. Another of
     `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to.
+
+    The limits are in rad/s, rad/s² and rad/s³, or the same in metres.
+
+    Examples:
+        >>> round(planners.trapezoid([[0], [2]], max_velocity=1, max_acceleration=1).duration, 6)
+        3.0
     """
     path = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     joints = path.waypoints.shape[1]

@@ -5,6 +5,7 @@ import gc
 import pickle
 import sys
 import threading
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -243,3 +244,21 @@ def test_a_solver_keeps_its_goal(so101):
     first = IkSolver(so101, planners.PoseGoal((1, 2, 3), direction=(0, 0, 1), axis=(1, 0, 0))).state
     IkSolver(so101, planners.PoseGoal((4, 5, 6), direction=(0, 1, 0)))
     assert (first.target[:, 3].tolist(), first.axis.tolist()) == ([1, 2, 3], [1, 0, 0])
+
+
+def test_a_blocker_is_not_carried_over_into_a_space_that_lacks_it():
+    arm = robots.planar([0.3, 0.25])
+    far = {f"far {index}": cspace.Sphere(0.01, at=(-0.5, 0, index / 1000 + 1)) for index in range(300)}
+    crowded = cspace.Space(arm, far | {"post": cspace.Sphere(0.03, at=(0.45, 0, 0))})
+    assert len(planners.rrt_connect(crowded, [1, 0], [-1, 0]).waypoints) > 2
+    assert len(planners.rrt_connect(cspace.Space(arm), [1, 0], [-1, 0]).waypoints) == 2
+
+
+def test_sampling_takes_little_more_memory_than_its_result():
+    motion = robots.Trajectory.from_samples(list("abcdefg"), [0, 100], [np.zeros(7), np.ones(7)], np.zeros((2, 7)))
+    tracemalloc.start()
+    try:
+        size = sum(array.nbytes for array in motion.sample(2000))
+        assert tracemalloc.get_traced_memory()[1] < 1.4 * size
+    finally:
+        tracemalloc.stop()

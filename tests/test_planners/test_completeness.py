@@ -73,7 +73,7 @@ def failure(space, start=(1, 0), goal=(-1, 0)):
 
 def test_the_obstacle_that_walls_off_the_goal_is_named(planar_space, hasty_clock):
     """The straight move meets the post first, but only the bar leaves no way round."""
-    scene = {"post": cspace.Sphere(0.03, at=(0.4, 0.25, 0)), "bar": cspace.Sphere(0.03, at=(0.15, -0.05, 0))}
+    scene = {"post": cspace.Sphere(0.06, at=(0.42, 0.27, 0)), "bar": cspace.Sphere(0.03, at=(0.15, -0.05, 0))}
     error = failure(planar_space.with_scene(scene), (1.2, 0), (-1.2, 0))
     assert re.search(r"'post'.*A route was found without 'bar', or with allow=\[\('link1', 'bar'\)\]", str(error))
     assert "margin=" not in str(error)

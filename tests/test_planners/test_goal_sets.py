@@ -55,7 +55,7 @@ def test_a_solution_says_when_it_has_left_the_posture():
     same = planners.ik(PLANAR, goal, near, keep_posture=True)
     space = PLANAR.with_scene({"post": cspace.Sphere(0.01, at=PLANAR.robot.fk(same.q, "link2").position)})
     other = planners.ik(space, goal, near)
-    assert (same.left_posture, other.left_posture) == (False, True)
+    assert (same.changed_posture, other.changed_posture) == (False, True)
     assert other.q[1] == pytest.approx(-same.q[1], abs=1e-4)
     with pytest.raises(planners.UnreachableError, match="another posture") as error:
         planners.ik(space, goal, near, keep_posture=True)
@@ -64,8 +64,8 @@ def test_a_solution_says_when_it_has_left_the_posture():
 
 def test_unwinding_a_wrist_leaves_the_posture(ur5e):
     near = np.array([*UR_HOME[:5], 6.2])
-    assert planners.ik(ur5e, PoseGoal(ur5e.fk(near + np.eye(6)[5] * 0.3)), near).left_posture
-    assert not planners.ik(ur5e, PoseGoal(ur5e.fk(near - 0.3)), near).left_posture
+    assert planners.ik(ur5e, PoseGoal(ur5e.fk(near + np.eye(6)[5] * 0.3)), near).changed_posture
+    assert not planners.ik(ur5e, PoseGoal(ur5e.fk(near - 0.3)), near).changed_posture
 
 
 def test_a_urs_postures_are_the_signs_of_its_elbow_and_wrist(ur5e):
@@ -75,8 +75,8 @@ def test_a_urs_postures_are_the_signs_of_its_elbow_and_wrist(ur5e):
             flipped = np.where(np.arange(6) == joint, -0.8 * q, q)
             solution = planners.ik(ur5e, PoseGoal(ur5e.fk(flipped)), q)
             if (np.sign(solution.q) != np.sign(q))[[2, 4]].any():
-                assert solution.left_posture
-        assert not planners.ik(ur5e, PoseGoal(ur5e.fk(q)), UR_HOME).left_posture
+                assert solution.changed_posture
+        assert not planners.ik(ur5e, PoseGoal(ur5e.fk(q)), UR_HOME).changed_posture
 
 
 def test_a_spare_joint_may_swing_within_the_posture(panda):
@@ -86,7 +86,7 @@ def test_a_spare_joint_may_swing_within_the_posture(panda):
     assert not space.is_free(PANDA_READY)
     solution = planners.ik(space, goal, PANDA_READY, keep_posture=True)
     assert np.abs(solution.q - PANDA_READY).max() < 0.8
-    assert not solution.left_posture
+    assert not solution.changed_posture
 
 
 @given(st.data(), testing.arms())

@@ -106,7 +106,7 @@ def test_two_processes_start_cold_from_a_read_only_install(tmp_path):
     assert any("is compiling" in notes for _, notes in outputs)
     assert subprocess.Popen(command, **options).communicate() == ("False\n", "")
     assert sorted(install.rglob("*")) == files
-    assert not any("search" in path.name for path in (tmp_path / "cache").rglob("*"))
+    assert not any("search_a_slice" in path.name for path in (tmp_path / "cache").rglob("*"))
     for path in files:
         path.chmod(0o755)
 

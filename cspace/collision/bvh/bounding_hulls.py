@@ -25,6 +25,7 @@ _ANGLES = np.arange(500) * np.pi * (3 - 5**0.5)
 _DIRECTIONS = np.array(
     [np.sqrt(1 - _HEIGHTS**2) * np.cos(_ANGLES), np.sqrt(1 - _HEIGHTS**2) * np.sin(_ANGLES), _HEIGHTS]
 )
+_ROUGH_DIRECTIONS = np.ascontiguousarray(_DIRECTIONS.T, np.float32)
 
 
 class BoundingHull:
@@ -32,7 +33,7 @@ class BoundingHull:
 
     def __init__(self, points: FloatArray) -> None:
         some = points[:: 1 + len(points) // _POINTS_TO_CHOOSE_FROM]
-        extremes = some[np.unique((_DIRECTIONS.T @ some.T).argmax(axis=1))]
+        extremes = some[np.unique((_ROUGH_DIRECTIONS @ (some - some[0]).T.astype(np.float32)).argmax(axis=1))]
         heights = extremes @ _DIRECTIONS
         chosen, top, reached = [0], heights.max(axis=0), heights[0]
         while len(chosen) < MAX_CORNERS and (top - reached).max() > _NEGLIGIBLE:

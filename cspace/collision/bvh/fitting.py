@@ -2,11 +2,13 @@
 
 import logging
 import weakref
+from collections.abc import Iterable
 
 import numpy as np
 
 from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
+from cspace.collision.sharing import share_out
 from robots._jit.disk_cache import cached
 from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, wedges_of
 from robots.values import FloatArray, NamedArrays
@@ -25,6 +27,12 @@ def fit(shape: Shape) -> list[Tree]:
         if leaf_sizes(shape) is NO_LEAF:
             _fitted[shape] = trees
     return trees
+
+
+def fit_ahead(shapes: Iterable[Shape]) -> None:
+    """Fit the meshes on several cores, largest first."""
+    meshes = {shape.content_digest: shape for shape in shapes if isinstance(shape, Mesh) and shape not in _fitted}
+    share_out(fit, sorted(meshes.values(), key=lambda mesh: -len(mesh.faces)))
 
 
 class _Fitter:

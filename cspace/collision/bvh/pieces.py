@@ -13,6 +13,7 @@ from cspace.collision.bvh.convex_slices import hull_vertices
 from cspace.collision.bvh.trees import principal_axes
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import surface_samples
+from cspace.collision.solids.topology import distinct_rows
 from robots.values import BoolArray, FloatArray, IntArray
 
 # Bounding hulls are divided until they stand off from the solid by about the first of these, and count as tight up to
@@ -73,9 +74,11 @@ def divide(triangles: FloatArray, holds: Callable[[FloatArray], BoolArray], room
     `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
     """
     surface, centres = _Surface(triangles), triangles.mean(axis=1)
+    first, place = distinct_rows(triangles.reshape(-1, 3))
+    vertices, faces = triangles.reshape(-1, 3)[first], place.reshape(-1, 3)
 
     def piece_of(members: IntArray) -> Piece:
-        hull = BoundingHull(triangles[members].reshape(-1, 3))
+        hull = BoundingHull(vertices[np.unique(faces[members])])
         slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3))
         if slack <= MAX_TIGHT_PAD:
             middle = hull.corners.mean(axis=0)
@@ -89,29 +92,30 @@ def divide(triangles: FloatArray, holds: Callable[[FloatArray], BoolArray], room
         loosest = max(pieces, key=lambda piece: piece.slack * (len(piece.members) > 8))
         if loosest.slack <= TIGHT_WITHIN or len(loosest.members) <= 8:
             break
-        side = _best_side(triangles, centres, loosest.members)
+        side = _best_side(vertices, faces, centres, loosest.members)
         loosest.halves = [piece_of(loosest.members[side]), piece_of(loosest.members[~side])]
         pieces = [piece for piece in pieces if piece is not loosest] + loosest.halves
     return whole
 
 
-def _best_side(triangles: FloatArray, centres: FloatArray, members: IntArray) -> BoolArray:
+def _best_side(vertices: FloatArray, faces: IntArray, centres: FloatArray, members: IntArray) -> BoolArray:
     """Of some cuts, the one that leaves the smallest and roundest hulls."""
     step = 1 + len(members) // _TRIANGLES_TO_CHOOSE_BY
-    own, some = centres[members], triangles[members[::step]]
+    own, some = centres[members], faces[members[::step]]
     sides = [np.arange(len(members)) < len(members) // 2]
     for heights in (own @ np.concatenate([principal_axes(hull_vertices(own[::step])), np.eye(3)]).T).T:
         sides.append(heights < (heights.min() + heights.max()) / 2)
     sides = [side for side in sides if side[::step].any() and not side[::step].all()]
 
-    def bulk(points: FloatArray) -> float:
+    def bulk(half: BoolArray) -> float:
+        points = vertices[np.unique(some[half])]
         try:
             volume = ConvexHull(points).volume
         except QhullError:
             volume = 0.0
         return volume + 0.02 * np.linalg.norm(np.ptp(points, axis=0)) ** 3
 
-    return min(sides, key=lambda side: sum(bulk(some[half].reshape(-1, 3)) for half in (side[::step], ~side[::step])))
+    return min(sides, key=lambda side: bulk(side[::step]) + bulk(~side[::step]))
 
 
 class _Surface:

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +11,11 @@ import numpy as np
 from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, minus, plus, row_of, scaled
-from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere, dispatch
+from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere, dispatch, dispatch_each
 from robots.values import FloatArray, RecordArray
 
-NO_LEAF = (-1.0,) * 5
+_SIZES = struct.Struct("5d")
+NO_LEAF = _SIZES.pack(*[-1.0] * 5)
 NO_VERTICES = np.empty((0, 3), np.float32)
 
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -38,20 +41,20 @@ class Tree:
 
 
 class _LeafSizes:
-    def box(self, box: Box) -> tuple[float, ...]:
+    def box(self, box: Box) -> bytes:
         x, y, z = box.size.tolist()
-        return BOX, x / 2, y / 2, z / 2, 0.0
+        return _SIZES.pack(BOX, x / 2, y / 2, z / 2, 0.0)
 
-    def sphere(self, sphere: Sphere) -> tuple[float, ...]:
-        return BALL, 0.0, 0.0, 0.0, sphere.radius
+    def sphere(self, sphere: Sphere) -> bytes:
+        return _SIZES.pack(BALL, 0.0, 0.0, 0.0, sphere.radius)
 
-    def cylinder(self, cylinder: Cylinder) -> tuple[float, ...]:
-        return CYLINDER, cylinder.radius, cylinder.radius, cylinder.length / 2, 0.0
+    def cylinder(self, cylinder: Cylinder) -> bytes:
+        return _SIZES.pack(CYLINDER, cylinder.radius, cylinder.radius, cylinder.length / 2, 0.0)
 
-    def capsule(self, capsule: Capsule) -> tuple[float, ...]:
-        return BOX, 0.0, 0.0, capsule.length / 2, capsule.radius
+    def capsule(self, capsule: Capsule) -> bytes:
+        return _SIZES.pack(BOX, 0.0, 0.0, capsule.length / 2, capsule.radius)
 
-    def mesh(self, _: Shape) -> tuple[float, ...]:
+    def mesh(self, _: Shape) -> bytes:
         return NO_LEAF
 
     prism = point_cloud = mesh
@@ -60,33 +63,40 @@ class _LeafSizes:
 _LEAF_SIZES = _LeafSizes()
 
 
-def leaf_sizes(shape: Shape) -> tuple[float, ...]:
-    """The kind, three half sizes and pad of a shape that is one leaf; otherwise NO_LEAF. A capsule is a padded box."""
+def leaf_sizes(shape: Shape) -> bytes:
+    """The kind, three half sizes and pad of a shape that is one leaf; otherwise NO_LEAF. A capsule is a padded box.
+
+    They are float64, as bytes, which are quicker to join than NumPy reads tuples.
+    """
     return dispatch(shape, _LEAF_SIZES)
 
 
+def leaf_sizes_of(shapes: Iterable[Shape]) -> list[bytes]:
+    return dispatch_each(shapes, _LEAF_SIZES)
+
+
 @kernel
-def write_leaves(sizes: FloatArray, matrices: FloatArray, nodes: RecordArray) -> None:
-    """Node i becomes the leaf with row i of `sizes`, placed by matrix i."""
-    for index in range(len(sizes)):
-        node, kind, pad = nodes[index], sizes[index, 0], sizes[index, 4]
+def write_leaves(sizes: FloatArray, matrices: FloatArray, origin: FloatArray, nodes: RecordArray) -> None:
+    """Node i becomes the leaf with the ith five of `sizes`, placed by matrix i and measured from `origin`."""
+    for index in range(len(nodes)):
+        node, kind, pad = nodes[index], sizes[5 * index], sizes[5 * index + 4]
         if kind < 0:
             continue
-        x, y, z = sizes[index, 1], sizes[index, 2], sizes[index, 3]
+        x, y, z = sizes[5 * index + 1], sizes[5 * index + 2], sizes[5 * index + 3]
         node.kind, node.flags, node.pad, node.inner = kind, ANCHORED, pad, min(x, y, z) + pad
         node.radius = math.sqrt(x * x * (kind != CYLINDER) + y * y + z * z) + pad
         for axis in range(3):
-            node.half[axis] = sizes[index, 1 + axis]
-            node.centre[axis] = node.anchor[axis] = matrices[index, axis, 3]
+            node.half[axis] = sizes[5 * index + 1 + axis]
+            node.centre[axis] = node.anchor[axis] = matrices[index, axis, 3] - origin[axis]
             for row in range(3):
                 node.axes[axis, row] = matrices[index, row, axis]
 
 
-def single_leaf(sizes: tuple[float, ...]) -> Tree:
-    nodes = np.zeros(1, NODE)
-    write_leaves(np.array([sizes], np.float64), np.eye(4)[None].copy(), nodes)
+def single_leaf(packed: bytes) -> Tree:
+    nodes, sizes = np.zeros(1, NODE), np.frombuffer(bytearray(packed))
+    write_leaves(sizes, np.eye(4)[None].copy(), np.zeros(3), nodes)
     outline = _RIMS if sizes[0] == CYLINDER else _CORNERS[:1] if sizes[0] == BALL else _CORNERS
-    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], sizes[4], np.zeros(3))
+    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], float(sizes[4]), np.zeros(3))
 
 
 def middle_of(points: FloatArray) -> FloatArray:

@@ -21,7 +21,7 @@ from robots.model.configuration import LARGEST_VALUE
 from robots.model.kinematics import WORLD
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
-from robots.values import FloatArray, RecordArray, cached_property
+from robots.values import BoolArray, FloatArray, RecordArray, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
@@ -49,7 +49,7 @@ class CompiledArm:
         like: CompiledArm | None = None,
     ) -> None:
         kinematics = kinematics_of(robot)
-        self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3]
+        self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3].copy()
         mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
         self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
@@ -92,7 +92,7 @@ class CompiledArm:
             {j: r for j, r in (constants[a] | constants[b]).items() if (j in constants[a]) != (j in constants[b])}
             for a, b in numbered
         ]
-        lower, upper = _usable_limits(robot)
+        (lower, upper), self.flags = _usable_limits(robot), int(np.bitwise_or.reduce(roots["flags"]))
         self.arm = Arm(
             bodies=self._bodies(robot),
             parts=parts,
@@ -103,7 +103,7 @@ class CompiledArm:
             upper=upper,
             wraps=robot.wraps,
             self_margin=self_margin + self.self_rounding,
-            flags=np.bitwise_or.reduce(roots["flags"]),
+            flags=self.flags,
         )
         self.memory = ThreadMemory(self.arm, self.self_rounding)
 
@@ -112,6 +112,15 @@ class CompiledArm:
         """A bound on how far from its first joint any moving part can get."""
         balls = self.swept_balls[self.moving]
         return float((np.linalg.norm(balls[:, :3], axis=1) + balls[:, 3]).max(initial=0.0))
+
+    @cached_property
+    def moving_column(self) -> BoolArray:
+        return self.moving[:, None].copy()
+
+    @cached_property
+    def in_a_scene(self) -> CollisionModel:
+        """As `alone`, with links merged."""
+        return self.alone.replaced(**self.by_body)
 
     @cached_property
     def levers(self) -> FloatArray:

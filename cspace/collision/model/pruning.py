@@ -6,8 +6,10 @@ A pair is never skipped because sampling failed to see it collide.
 import numpy as np
 
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
-from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, CollisionModel, Workspace
+from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, CollisionModel
 from cspace.collision.queries import in_slices, measure_gaps
+from cspace.collision.sharing import share_out
+from cspace.collision.thread_memory import ThreadMemory
 from robots._jit.lanes import WIDTH
 from robots.model.configuration import LIMIT_NOISE
 from robots.values import BoolArray, FloatArray, IntArray, NamedArrays
@@ -15,15 +17,16 @@ from robots.values import BoolArray, FloatArray, IntArray, NamedArrays
 _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES, _INTERVAL_SAMPLES = 4096, 1024
 _MAX_INTERVALS_WORTH_PROVING = 22
-_PAIRS_IN_A_BATCH = 2048
+_PAIRS_IN_A_BATCH, _CELLS_IN_A_CHUNK = 2048, 1024
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
 _CELLS_IN_ALL, _MIN_CELLS, _MAX_CELLS = 600_000, 256, 40_000
 
-# Links with only two joints between them are always close, so proving them apart repays many more.
+# Links with only two joints between them are always close, so proving them apart repays many more. The UR5's base and
+# upper arm take a million, and without that proof it plans three times slower.
 _CELLS_FOR_NEIGHBOURS = 4_000_000
 
 
-def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspace) -> NamedArrays:
+def judge_pairs(model: CollisionModel, bare: CollisionModel, memory: ThreadMemory) -> NamedArrays:
     """For each checked pair, whether it is "touching", and its "joints" and "intervals".
 
     It is apart if those are empty. `bare` has no margins.
@@ -35,10 +38,10 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspac
     # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
     samples = lower + (upper - lower) * np.clip(1.2 * fractions - 0.1, 0, 1)
     pairs = model.checked_pairs.astype(np.int64)
-    touching = _hits(bare, workspace, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
+    touching = _hits(bare, memory, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
-    touching[suspects] = _hits(bare, workspace, samples, suspects).all(axis=1)
-    hits = _hits(model, workspace, samples[:_INTERVAL_SAMPLES], pairs)
+    touching[suspects] = _hits(bare, memory, samples, suspects).all(axis=1)
+    hits = _hits(model, memory, samples[:_INTERVAL_SAMPLES], pairs)
     budget, spare = int(np.clip(_CELLS_IN_ALL / len(pairs), _MIN_CELLS, _MAX_CELLS)), _CELLS_FOR_NEIGHBOURS
     joints, intervals = np.zeros((len(pairs), 2), np.int64), np.full((len(pairs), 2), ALL_INTERVALS)
     for pair in pairs[~touching]:
@@ -55,7 +58,7 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, workspace: Workspac
             known = np.where(counts > _MAX_INTERVALS_WORTH_PROVING, ALL_INTERVALS, seen)
             more = spare // 2 if _are_neighbours(constants) else 0
             intervals[pair], left = _meeting_intervals(
-                model, workspace, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
+                model, memory, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
             )
             spare -= max(more - left, 0)
     return {"touching": touching, "joints": joints, "intervals": intervals}
@@ -71,20 +74,17 @@ def _are_neighbours(constants: FloatArray) -> bool:
     return bool(np.count_nonzero(constants) <= 2)
 
 
-def _hits(model: CollisionModel, workspace: Workspace, configurations: FloatArray, pairs: IntArray) -> BoolArray:
+def _hits(model: CollisionModel, memory: ThreadMemory, configurations: FloatArray, pairs: IntArray) -> BoolArray:
     """For each pair and configuration. A gap takes eight times the memory of a hit, so few are held at once."""
     batches = np.array_split(pairs, 1 + len(pairs) // _PAIRS_IN_A_BATCH)
     return np.concatenate(
-        [
-            _gaps(model, workspace, configurations, some, np.zeros((len(some), len(configurations)))) < 0
-            for some in batches
-        ]
+        [_gaps(model, memory, configurations, some, np.zeros((len(some), len(configurations)))) < 0 for some in batches]
     )
 
 
 def _gaps(
     model: CollisionModel,
-    workspace: Workspace,
+    memory: ThreadMemory,
     configurations: FloatArray,
     pairs: IntArray,
     gaps: FloatArray,
@@ -95,7 +95,7 @@ def _gaps(
     in_slices(
         measure_gaps,
         model,
-        workspace,
+        memory.workspace,
         len(configurations),
         configurations,
         checks,
@@ -118,7 +118,7 @@ def _intervals_of(arm: Arm, centres: FloatArray, half: FloatArray, joints: IntAr
 
 def _meeting_intervals(
     model: CollisionModel,
-    workspace: Workspace,
+    memory: ThreadMemory,
     pair: int,
     box: tuple[FloatArray, FloatArray],
     joints: IntArray,
@@ -138,9 +138,10 @@ def _meeting_intervals(
     while 0 < len(centres) <= budget:
         budget -= len(centres)
         travel = constants @ half + 1e-4
-        gaps = _gaps(
-            model, workspace, centres, np.array([pair]), np.full((1, len(centres)), 1.01 * travel), hulls_are_solid
-        )[0]
+        gaps = np.full(len(centres), 1.01 * travel)
+        cuts = range(_CELLS_IN_A_CHUNK, len(gaps), _CELLS_IN_A_CHUNK)
+        chunks = list(zip(np.split(centres, cuts), np.split(gaps[None], cuts, axis=1), strict=True))
+        share_out(lambda chunk: _gaps(model, memory, chunk[0], np.array([pair]), chunk[1], hulls_are_solid), chunks)
         known = known | np.bitwise_or.reduce(_intervals_of(arm, centres[gaps < 0], 0 * half, joints), axis=0)
         centres = centres[gaps < travel]
         centres = centres[(_intervals_of(arm, centres, half, joints) & ~known).any(axis=1)]

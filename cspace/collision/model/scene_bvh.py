@@ -1,18 +1,20 @@
 """A scene as the kernel's tables. Scenes change often, so their simple shapes are laid out in one call."""
 
+import math
 import weakref
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
 from cspace.collision.bvh.cloud_tree import cloud_pool
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.bvh.pool import build_pool, place
-from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes, write_leaves
+from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes_of, write_leaves
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.tables import NODE, BvhPool
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP
-from cspace.collision.narrowphase.gjk import squared_distance
+from cspace.collision.narrowphase.nodes import squared_distance
 from robots._jit.bundle import address_table
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
@@ -23,6 +25,7 @@ from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 # one takes as long as building its tree.
 _pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool]] = weakref.WeakKeyDictionary()
 _cloud_pools: dict[int, tuple[bytes, BvhPool]] = {}
+_EMPTY = BvhPool(nodes=np.empty(0, NODE), vertices=NO_VERTICES)
 
 
 class _Cloud:
@@ -38,24 +41,29 @@ class _Cloud:
 
 
 def build_scene(
-    scene: Mapping[str, Shape], origin: FloatArray, reach: float
+    scene: Mapping[str, Shape], matrices: FloatArray, origin: FloatArray, reach: float
 ) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
-    """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees."""
-    rows = [(name, shape, leaf_sizes(shape)) for name, shape in scene.items()]
-    rows = [row for row in rows if row[2] is not NO_LEAF or not _is_empty(row[1])]
-    roots = BvhPool(nodes=np.zeros(len(rows), NODE), vertices=NO_VERTICES)
-    if rows:
-        matrices = np.array([shape.at.matrix for _, shape, _ in rows])
-        matrices[:, :3, 3] -= origin
-        write_leaves(np.array([sizes for _, _, sizes in rows], np.float64), matrices, roots.nodes)
-    own = {index: _own_pool(shape, origin, reach) for index, (_, shape, sizes) in enumerate(rows) if sizes is NO_LEAF}
-    trees = {}
-    if own:
-        for index, pool in own.items():
-            roots.nodes[index] = pool.nodes[0]
-        trees["tree_pools"] = address_table([own.get(index, roots) for index in range(len(rows))])
-        trees["tree_roots"] = np.array([0 if index in own else index for index in range(len(rows))], np.int32)
-    return tuple(name for name, _, _ in rows), roots, trees
+    """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees.
+
+    `matrices` are the shapes' poses.
+    """
+    sizes = leaf_sizes_of(scene.values())
+    if NO_LEAF in sizes:
+        kept = [own is not NO_LEAF or not _is_empty(shape) for own, shape in zip(sizes, scene.values(), strict=True)]
+        scene, sizes, matrices = dict(compress(scene.items(), kept)), list(compress(sizes, kept)), matrices[kept]
+    nodes = np.zeros(len(sizes), NODE)
+    write_leaves(np.frombuffer(bytearray().join(sizes)), matrices, origin, nodes)
+    roots, trees = _EMPTY.replaced(nodes=nodes), {}
+    if NO_LEAF in sizes:
+        pools = [
+            _own_pool(shape, origin, reach) if own is NO_LEAF else roots
+            for own, shape in zip(sizes, scene.values(), strict=True)
+        ]
+        for index, pool in enumerate(pools):
+            nodes[index] = pool.nodes[index if pool is roots else 0]
+        trees["tree_pools"] = address_table(pools)
+        trees["tree_roots"] = np.array([index * (pool is roots) for index, pool in enumerate(pools)], np.int32)
+    return tuple(scene), roots, trees
 
 
 def _is_empty(shape: Shape) -> bool:
@@ -89,22 +97,26 @@ def find_nearby(
     checked: BoolArray,
     margin: float,
     rounding: float,
+    margins: FloatArray,
     extents: FloatArray,
     nearby: IntArray,
-) -> int:
-    """Fill in each obstacle's extent from the origin, and `CollisionModel.nearby`. Gives the flags of all obstacles.
+) -> tuple[int, float]:
+    """Fill in each obstacle's extent from the origin, and `CollisionModel.margins` and `.nearby`.
 
-    `swept_balls` has a row for each part: the centre and radius of a ball that it never leaves.
+    `swept_balls` has a row for each part: the centre and radius of a ball that it never leaves. `checked` has one too,
+    with a column for each obstacle, or one for all. It gives the flags of all obstacles, and the greatest extent.
     """
-    flags = 0
+    flags, furthest = 0, 0.0
     for obstacle in range(len(extents)):
         node = nodes[obstacle]
         flags |= node.flags
-        extents[obstacle] = np.float64(dot(triple(node.centre), triple(node.centre))) ** 0.5 + node.radius
-        slack = node.pad + margin + 2 * (rounding + SHAPE_ROUNDING * extents[obstacle] + MIN_POSE_GAP)
+        extent = extents[obstacle] = np.float64(dot(triple(node.centre), triple(node.centre))) ** 0.5 + node.radius
+        furthest = furthest if extent <= furthest else extent if extent < math.inf else math.inf
+        margins[obstacle] = margin + (rounding + SHAPE_ROUNDING * extent)
+        slack = node.pad + margin + 2 * (rounding + SHAPE_ROUNDING * extent + MIN_POSE_GAP)
         for part in range(len(swept_balls)):
             square = squared_distance(node, narrowed(row_of(swept_balls, part)))
-            if checked[part, obstacle] and square < (swept_balls[part, 3] + slack) ** 2:
+            if checked[part, obstacle % checked.shape[1]] and square < (swept_balls[part, 3] + slack) ** 2:
                 nearby[part, 0] += 1
                 nearby[part, nearby[part, 0]] = obstacle
-    return flags
+    return flags, furthest

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from robots._jit.bundle import Bundle, integer, nested, opener, real, table
+from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
+from robots._jit.compiler import inline
 from robots._jit.lanes import WIDTH, empty_lanes
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray
@@ -96,6 +97,7 @@ _MAX_PENDING = 8192
 STRETCH = np.dtype([("middle", "f8"), ("half_width", "f8")])
 # A sweep adds at most 2 * WIDTH stretches each time that it halves their size.
 MAX_UNPROVEN = 4096
+_BLOCKERS = 2
 # A frame is three rows of a rotation, each followed by its translation.
 FRAME_ROWS = 12
 
@@ -112,9 +114,6 @@ class BvhPool(Bundle):
     nodes: RecordArray = table(NODE)
     vertices: FloatArray = table(np.float32, 2)
     ball_radius: float = real()
-
-
-open_pool = opener(BvhPool)
 
 
 class Arm(Bundle):
@@ -208,6 +207,9 @@ class Workspace(Bundle):
     # The checks, as entity and obstacle, that the last batch could not clear all the way. The count may pass the room.
     unresolved: IntArray = table(np.int32, 2)
     unresolved_count: int = integer()
+    # The checks that have most lately blocked a sample, latest first. They are tried before all others.
+    blockers: IntArray = table(np.int64, 2)
+    blocker_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
     effort: int = integer()
     pending: RecordArray = table(PENDING)
@@ -236,6 +238,7 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
     ball["kind"], ball["axes"], ball["flags"] = BALL, np.eye(3), ANCHORED
     return Workspace(
         ball=ball,
+        blockers=np.zeros((_BLOCKERS, 2), np.int64),
         q=empty_lanes(joints, np.float64),
         frames=frames,
         centres=empty_lanes(3 * len(arm.parts)),
@@ -262,4 +265,12 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
     )
 
 
-open_pool, open_model, open_workspace = opener(BvhPool), opener(CollisionModel), opener(Workspace)
+open_pool, open_model, _open_workspace = opener(BvhPool), opener(CollisionModel), opener(Workspace)
+
+
+@inline
+def open_workspace(address: Address) -> Workspace:
+    """With no effort spent and no blockers, since the last kernel may have had another model."""
+    workspace = _open_workspace(address)
+    workspace.effort = workspace.blocker_count = 0
+    return workspace

@@ -4,8 +4,8 @@ from cspace.collision.continuous.motion_bounds import SPEED, bound_of, move_bodi
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, may_meet
 from cspace.collision.model.tables import COLLISION_QUERY, NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
-from cspace.collision.narrowphase.gjk import squared_distance
 from cspace.collision.narrowphase.gravity import overloaded
+from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
@@ -78,6 +78,25 @@ def recheck_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, prun
     return hits
 
 
+@internal
+def _remember(workspace: Workspace, slot: int, entity: int, obstacle: int) -> None:
+    """Move a check to the front of the blockers, from its slot there or from just past the last."""
+    blockers = workspace.blockers
+    slot = min(slot, len(blockers) - 1)
+    workspace.blocker_count = max(workspace.blocker_count, slot + 1)
+    for later in range(slot, 0, -1):
+        blockers[later, 0], blockers[later, 1] = blockers[later - 1, 0], blockers[later - 1, 1]
+    blockers[0, 0], blockers[0, 1] = entity, obstacle
+
+
+@inline
+def _is_remembered(workspace: Workspace, entity: int, obstacle: int) -> bool:
+    found = False
+    for slot in range(workspace.blocker_count):
+        found |= (workspace.blockers[slot, 0] == entity) & (workspace.blockers[slot, 1] == obstacle)
+    return found
+
+
 @separate
 def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
     """The lanes of `workspace.q` that hit something. In a sweep, the others are free for `safe_for_all` each way.
@@ -91,6 +110,13 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
     clear = _begin(model, workspace, lanes)
     if not clear or (stop_at_hit and clear != lanes):
         return lanes & ~clear
+    remembers = stop_at_hit and workspace.mode == COLLISION_QUERY
+    for slot in range(workspace.blocker_count if remembers else 0):
+        entity, obstacle = workspace.blockers[slot, 0], workspace.blockers[slot, 1]
+        hits = check(model, workspace, entity, obstacle, clear, True)
+        if hits:
+            _remember(workspace, slot, entity, obstacle)
+            return hits
     for index in model.checked_parts:
         part = parts[index]
         centre = placed(workspace.frames, part.body, triple(part.centre))
@@ -102,9 +128,10 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
             node = nodes[obstacle]
             limit = radius + (node.pad + model.margins[obstacle])
             near = clear & (squared_distance(node, centre) < limit * limit)
-            if near:
+            if near and not (remembers and _is_remembered(workspace, index, obstacle)):
                 clear &= ~check(model, workspace, index, obstacle, near, stop_at_hit)
                 if not clear or (stop_at_hit and clear != lanes):
+                    _remember(workspace, workspace.blocker_count, index, obstacle)
                     return lanes & ~clear
     slack = arm.self_margin + workspace.min_gap
     for index in model.checked_pairs:
@@ -116,9 +143,10 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
             parts[a].radius + parts[b].radius + slack
         )
         near = clear & (dot(offset, offset) < limit * limit)
-        if near:
+        if near and not (remembers and _is_remembered(workspace, len(parts) + index, NO_OBSTACLE)):
             clear &= ~check(model, workspace, len(parts) + index, NO_OBSTACLE, near, stop_at_hit)
             if not clear or (stop_at_hit and clear != lanes):
+                _remember(workspace, workspace.blocker_count, len(parts) + index, NO_OBSTACLE)
                 return lanes & ~clear
     if model.flags & flag:
         clear &= ~_nested(model, workspace, flag, clear)

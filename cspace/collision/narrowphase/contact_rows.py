@@ -12,8 +12,8 @@ from cspace.collision.model.joint_intervals import mark_intervals, may_meet
 from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
 from cspace.collision.narrowphase.batch_check import query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed
-from cspace.collision.narrowphase.gjk import squared_distance
 from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure, measure_cone, new_nearest
+from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, full_margin
 from robots._jit.bundle import Bundle, integer, nested, table
 from robots._jit.compiler import inline, internal, separate

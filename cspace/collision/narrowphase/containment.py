@@ -5,7 +5,8 @@ Once two surfaces are known to be apart, each connected piece is wholly in or wh
 
 from cspace.collision.model.tables import ANCHORED, BOUNDING_HULL, SOLID, SOLID_ROOT, BvhPool, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, relate
-from cspace.collision.narrowphase.gjk import gap_bounds, is_leaf, squared_distance
+from cspace.collision.narrowphase.gjk import gap_bounds
+from cspace.collision.narrowphase.nodes import is_leaf, squared_distance
 from cspace.collision.narrowphase.traversal import node_at, push, unpacked
 from cspace.collision.narrowphase.winding import find_holders
 from robots._jit.compiler import separate
@@ -48,7 +49,7 @@ def inside(
                 # A dense cloud has many points in the corners of a hull's box, and each would cost a winding number.
                 if near and b.kind == BOUNDING_HULL and b.flags & SOLID_ROOT:
                     none = narrow(0.0)
-                    gap = gap_bounds(pool_a, a, pool_b, b, frame, none, none, near, False, workspace)[0]
+                    gap = gap_bounds(pool_a, a, pool_b, b, frame, none, none, near, False, False, workspace)[0]
                     near &= ~(narrow(_ROUNDING) < gap)
                 if not near:
                     continue

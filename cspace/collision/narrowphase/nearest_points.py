@@ -16,7 +16,8 @@ from cspace.collision.model.tables import (
     Workspace,
 )
 from cspace.collision.narrowphase.forward_kinematics import column_of, placed, relate, turned, turned_back
-from cspace.collision.narrowphase.gjk import away_from, between_boxes, is_leaf, is_primitive, squared_distance, support
+from cspace.collision.narrowphase.gjk import support
+from cspace.collision.narrowphase.nodes import away_from, between_boxes, is_leaf, is_primitive, squared_distance
 from cspace.collision.narrowphase.pair_checks import obstacle_tree
 from cspace.collision.narrowphase.simplex import advance
 from cspace.collision.narrowphase.traversal import descends_first, insert_sorted, node_at, push, unpacked
@@ -105,7 +106,7 @@ def _convex_points(
             from_first = from_second = from_third = point
         if lower >= enough or (round_ and length - lower < _CONVERGED):
             break
-        closer, square, kept, other = advance(widened(corner), widened(first), widened(second), widened(third))
+        closer, square, kept, other = advance(widened(corner), widened(first), widened(second), widened(third), 3)
         if round_ and not lane(square, 0) < length * length:
             break
         from_second, from_third = (

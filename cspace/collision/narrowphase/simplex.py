@@ -45,11 +45,20 @@ def _surrounds_origin(a: Vector, b: Vector, c: Vector, d: Vector) -> Mask:
 
 
 @inline
-def advance(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, Lanes, Vector, Vector]:
-    """Add `a` to the simplex b, c, d. Gives its point nearest the origin, that squared, and two to keep with `a`."""
+def advance(a: Vector, b: Vector, c: Vector, d: Vector, count: int) -> tuple[Vector, Lanes, Vector, Vector]:
+    """Add `a` to the simplex b, c, d, of which only the first `count` differ.
+
+    Gives its point nearest the origin, that squared, and two corners to keep with `a`.
+    """
     ab, ac, ad = minus(b, a), minus(c, a), minus(d, a)
-    on_ab, on_ac, on_ad = _nearest_on_edge(a, ab), _nearest_on_edge(a, ac), _nearest_on_edge(a, ad)
+    on_ab = _nearest_on_edge(a, ab)
+    if count == 1:
+        return on_ab, dot(on_ab, on_ab), b, b
+    on_ac = _nearest_on_edge(a, ac)
     nearest, square = _nearest_on_face(a, ab, ac, on_ab, on_ac)
+    if count == 2:
+        return nearest, square, b, c
+    on_ad = _nearest_on_edge(a, ad)
     other, other_square = _nearest_on_face(a, ab, ad, on_ab, on_ad)
     drop_c = other_square < square
     nearest, square = either(drop_c, other, nearest), lesser(other_square, square)

@@ -32,14 +32,8 @@ from cspace.collision.model.tables import (
     Workspace,
 )
 from cspace.collision.narrowphase.forward_kinematics import placed
-from cspace.collision.narrowphase.gjk import (
-    away_from,
-    between_boxes,
-    gap_bounds,
-    is_leaf,
-    is_primitive,
-    squared_distance,
-)
+from cspace.collision.narrowphase.gjk import gap_bounds
+from cspace.collision.narrowphase.nodes import away_from, between_boxes, is_leaf, is_primitive, squared_distance
 from robots._jit.compiler import inline, separate
 from robots._jit.lanes import (
     Lanes,
@@ -308,7 +302,9 @@ def _compare(
         unsettled = near & ~touching & (bounds.lower < greater(upper * query.accuracy, min_gap))
         if (near if query.sweeping and final else unsettled) and (final or (boxed and _is_worth_gjk(a, b))):
             need = lesser(upper * query.accuracy, safe * query.speed)
-            slab = gap_bounds(pool_a, a, pool_b, b, query.frame, query.margin, need, near & ~touching, final, workspace)
+            # Outside a sweep, the bounds that are known already settle the other lanes.
+            lanes, stops = near & ~touching if query.sweeping else unsettled, stop_at_hit and not query.sweeping
+            slab = gap_bounds(pool_a, a, pool_b, b, query.frame, query.margin, need, lanes, final, stops, workspace)
             bounds = _with_slab(query, a, velocity, slab, bounds)
     solid = _are_leaves(a, b) or (final and query.hulls_are_solid)
     hits = near & ((bounds.lower if solid else bounds.upper) < min_gap)
