@@ -6,7 +6,7 @@ from robots.control.flight_log import FlightLog
 from robots.control.gripping import Grip, grip
 from robots.control.playback import Guard
 from robots.control.report import Report
-from robots.control.server import ArmServer
+from robots.control.server.arm_server import ArmServer
 from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
 from robots.geometry.pose import Pose

@@ -26,6 +26,9 @@ def check_driver(open_driver: Callable[[], Driver]) -> None:
     """Raise AssertionError at the first rule that is broken. `open_driver` connects anew each time.
 
     A driver that is `read_only` must refuse to move, where any other must move.
+
+    Examples:
+        >>> robots.conformance.check_driver(lambda: robots.connect("sim", two_links))
     """
     with open_driver() as driver:
         _check_reading(driver)
@@ -66,6 +69,12 @@ def _check_reading(driver: Driver) -> None:
         "read must give a finite value for each joint",
     )
     _expect(first.stopped is None, "the arm must not be stopped")
+    _expect(first.effort is None or first.effort.shape == values.shape, "effort must have a value for each joint")
+    if first.wrench is not None:
+        _expect(first.wrench.shape == (6,), "a wrench must have six numbers")
+        driver.wrench_offset = (offset := driver.wrench_offset) + 100.0
+        lowered, driver.wrench_offset = driver.read().wrench, offset
+        _expect(lowered is not None and bool((lowered < first.wrench - 50).all()), "read must subtract wrench_offset")
     first.q[:] = np.nan
     time.sleep(max(0.05, 2 / driver.rate))
     second = driver.read()

@@ -28,6 +28,13 @@ class MotionError(Exception):
 
     Its message is for people, and may be reworded. Programs read `kind`, and these, each None where it does not apply:
     the `joint`, `link` and `obstacle` at fault, and the `value` that passed its `limit`. docs/errors.md has the kinds.
+
+    Examples:
+        >>> try:
+        ...     planners.plan(plane, [1, 0], [0, 0])
+        ... except robots.MotionError as error:
+        ...     error.kind, error.link, error.obstacle
+        ('collision', 'link2', 'post')
     """
 
     kind: str = "input"
@@ -45,7 +52,13 @@ class MotionError(Exception):
 
 
 class ModelError(MotionError, ValueError):
-    """A robot, shape, pose, trajectory or file cannot be used as given."""
+    """A robot, shape, pose, trajectory or file cannot be used as given.
+
+    Examples:
+        >>> robots.Sphere(-1)
+        Traceback (most recent call last):
+        robots.errors.ModelError: a sphere's radius must be a finite number, zero or more, not -1
+    """
 
 
 class DriverError(MotionError):
@@ -55,8 +68,15 @@ class DriverError(MotionError):
     - "busy": another process or motion has the device.
     - "link", "stale", "not finite": the arm does not answer, or its answers are old or meaningless.
     - "emergency stop": the arm has stopped itself.
+    - "aborted": its controller has given up the motion.
     - "tracking", "step", "late": the arm has left its path, a command would jump, or the loop was held up.
     - "timeout", "log", "clean-up": time ran out, the flight log cannot be written, or closing did not wholly succeed.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=motion.end) as driver:
+        ...     robots.execute(motion, driver)
+        Traceback (most recent call last):
+        robots.errors.DriverError: ...'panda_joint1'...
     """
 
     def __init__(self, message: str, kind: str = "refused", *, cause: Cause | None = None) -> None:
@@ -65,7 +85,15 @@ class DriverError(MotionError):
 
 
 class ModelWarning(UserWarning):
-    """A robot or scene loads, but probably not as its author meant."""
+    """A robot or scene loads, but probably not as its author meant.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=robots.ModelWarning):
+        ...     cspace.Space(arm, {"crate": cspace.Box((300, 200, 100), at=(500, 0, 50))})
+        Traceback (most recent call last):
+        robots.errors.ModelWarning: ...if these are millimetres...
+    """
 
 
 _MAX_LISTED = 40

@@ -7,20 +7,12 @@ from typing import Any
 
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.execution import execute
-from robots.control.loop import Flag
+from robots.control.loop import AnyOf, Flag
 from robots.control.report import Report
 from robots.control.signals import Termination, watch_termination
 from robots.drivers.combined import Drivers, drivers_in
 from robots.drivers.driver import Driver
 from robots.trajectory.trajectory import Trajectory
-
-
-class _AnyOf:
-    def __init__(self, *flags: Flag | None) -> None:
-        self._flags = [flag for flag in flags if flag is not None]
-
-    def is_set(self) -> bool:
-        return any(flag.is_set() for flag in self._flags)
 
 
 @explains_arguments
@@ -32,7 +24,7 @@ class Background:
         self._outcome: Future[Report] = Future()
         for driver in drivers:
             driver.on_close("stop the motion", self._stop_and_wait)
-        self._release_signals, flags = watch_termination(), _AnyOf(self._stop, stop, Termination())
+        self._release_signals, flags = watch_termination(), AnyOf(self._stop, stop, Termination())
         threading.Thread(target=self._play, args=(motion, flags), name="cspace motion").start()
 
     def _play(self, motion: Callable[[Flag], Report], stop: Flag) -> None:
@@ -67,7 +59,15 @@ class Background:
 
 @explains_arguments
 class Execution(Background):
-    """`execute` in a thread of its own. It takes the same options, and starts at once."""
+    """`execute` in a thread of its own. It takes the same options, and starts at once.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     running = robots.Execution(motion.scaled(0.1), driver)
+        ...     running.stop()
+        ...     running.wait().completed
+        False
+    """
 
     def __init__(
         self, trajectory: Trajectory, driver: Driver | Drivers, *, stop: Flag | None = None, **options: Any

@@ -2,13 +2,15 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import numpy as np
 
 from robots.arguments import explains_arguments
 from robots.control.flight_log import recording, role_of
-from robots.control.loop import Clock, Flag, runs_by_itself, ticks
+from robots.control.handover import Handover
+from robots.control.loop import Clock, Flag, runs_by_itself
 from robots.control.playback import Guard, Playback
 from robots.control.report import Report
 from robots.control.safety import START_TOLERANCE, Monitor, holding_on_fault, sole_motion, warn_of_straying
@@ -35,14 +37,23 @@ def execute(
     clock: Clock = time,
     robot: Robot | None = None,
 ) -> Report:
-    """Play a trajectory and wait for the arm to come to rest.
+    """Play a trajectory, and wait for the arm to come to rest.
 
-    Once `stop` is set, or on Ctrl-C, SIGTERM or SIGHUP, the arm brakes along the path. On a fault it holds where it
-    is, and a `DriverError` is raised. `tracking_tolerance`, in radians, is by default the driver's. `log` is a new
-    file for the flight log.
+    On Ctrl-C, SIGTERM or SIGHUP, the arm brakes along the path. On a fault it holds, and a `DriverError` is raised.
 
-    Several drivers, such as `{"left": a, "right": b}`, share the motion on one clock, and a fault in one stops all.
-    If their robots are not the parts of a `robots.combine`, `robot` is the whole that was planned for.
+    Args:
+        driver: One driver; or several, such as `{"left": a, "right": b}`. They share one clock, and stop together.
+        stop: Once it is set, the arm brakes along the path.
+        guard: Asked on each tick whether to play something else, as a `planners.Replanner` is.
+        tracking_tolerance: How far a joint may be off its path, in radians. By default it is the driver's.
+        unproven: Allows a trajectory that has no proof for this robot.
+        log: A new file for the flight log.
+        robot: For several drivers that are not the parts of a `robots.combine`: the whole that was planned for.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     robots.execute(motion, driver).completed
+        True
     """
     if not isinstance(trajectory, Trajectory):
         raise DriverError(f"a motion needs a Trajectory, as from planners.plan, not a {type(trajectory).__name__}")
@@ -59,39 +70,59 @@ def execute(
     with ExitStack() as claims:
         for part in parts:
             claims.enter_context(sole_motion(part))
-        playback = Playback(trajectory, driver, unproven, real_time=guard is None or runs_by_itself(clock))
-        warn_of_straying(trajectory, driver, tolerance)
-        monitor = Monitor(driver, clock, tolerance)
-        _check_start(trajectory, driver, monitor)
-        header = {"roles": {"arm": role_of(driver)}, "proven": trajectory.proof is not None}
-        with (
-            recording(log, "execution", driver, **header) as recorder,
-            holding_on_fault(driver),
-            deferred_signals() as signalled,
-        ):
-            monitor.recorder, settling = recorder, None
-            for _ in ticks(driver.rate, clock):
-                if not playback.braking and (signalled.is_set() or (stop is not None and stop.is_set())):
-                    if not playback.started:
-                        break
-                    playback.brake()
-                elif guard and not playback.braking and playback.started:
-                    playback.consult(guard)
-                monitor.read()
-                # The last target is repeated until the arm has settled, or the monitor finds it off its path.
-                if playback.finished and not playback.held:
-                    settling = settling or Settling(driver, playback.trajectory.at(playback.time), tolerance)
-                    if settling.is_settled(monitor.q, monitor.speed_scaling):
-                        break
-                else:
-                    settling = None
-                monitor.command(playback.next_target(monitor.speed_scaling), 2 * trajectory._rounding.total)
-            short = np.abs(
-                joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
-            ).max()
-            arrived = playback.finished and not playback.cut_short and short <= 1e-6
-            if recorder and not arrived:
-                recorder.ending = "stopped"
+        return play(trajectory, driver, tolerance, clock, stop=stop, guard=guard, unproven=unproven, log=log)
+
+
+def play(
+    trajectory: Trajectory,
+    driver: Driver,
+    tolerance: float,
+    clock: Clock,
+    *,
+    stop: Flag | None,
+    log: str | os.PathLike[str] | None,
+    guard: Guard | None = None,
+    unproven: bool = False,
+    feel: Callable[[Monitor], bool] | None = None,
+) -> Report:
+    """`execute`, for a caller that holds `sole_motion`. `feel` sees each reading, and gives True to brake."""
+    # What must react to a reading cannot wait for a controller's lead.
+    kind = Playback if driver.hand_over_lead is None or feel else Handover
+    playback = kind(trajectory, driver, unproven, real_time=guard is None or runs_by_itself(clock))
+    warn_of_straying(trajectory, driver, tolerance)
+    monitor = Monitor(driver, clock, tolerance)
+    _check_start(trajectory, driver, monitor)
+    header = {"roles": {"arm": role_of(driver)}, "proven": trajectory.proof is not None}
+    with (
+        recording(log, "execution", driver, **header) as recorder,
+        holding_on_fault(driver),
+        deferred_signals() as signalled,
+    ):
+        monitor.recorder, settling = recorder, None
+        for _ in monitor.ticks():
+            playback.catch_up(monitor)
+            monitor.read()
+            has_felt = feel is not None and feel(monitor)
+            if not playback.braking and (has_felt or signalled.is_set() or (stop is not None and stop.is_set())):
+                if not playback.started:
+                    break
+                playback.brake()
+            elif guard and not playback.braking and playback.started:
+                playback.consult(guard)
+            # The last target is repeated until the arm has settled, or the monitor finds it off its path.
+            if playback.finished and not playback.held:
+                settling = settling or Settling(driver, playback.trajectory.at(playback.time), tolerance)
+                if settling.is_settled(monitor.q, monitor.speed_scaling) and playback.is_done():
+                    break
+            else:
+                settling = None
+            playback.step(monitor)
+        short = np.abs(
+            joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
+        ).max()
+        arrived = playback.finished and not playback.cut_short and short <= 1e-6
+        if recorder and not arrived:
+            recorder.ending = "stopped"
     return monitor.report(bool(arrived), trajectory.end)
 
 

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import json
+import math
 import os
+import re
+from array import array
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,13 +18,14 @@ from typing import Any
 import numpy as np
 
 from robots.arguments import explains_arguments
-from robots.drivers.driver import Driver
+from robots.drivers.driver import Driver, State
 from robots.errors import DriverError, ModelError
 from robots.formats.files import MEGABYTE, decode, read_bytes
 from robots.values import BoolArray, FloatArray, read_only
 
 FORMAT, VERSION = "cspace flight log", 1
 _MAX_BYTES = 1000 * MEGABYTE
+_MAX_HEADER_BYTES, _TAIL_BYTES = MEGABYTE, 32_000
 
 
 @explains_arguments
@@ -30,6 +35,17 @@ class FlightLog:
 
     `leader` holds the leader's readings, if there was one. `guarded` tells where a guard held the arm back. `ending`
     is None if the process died, and otherwise "completed", "stopped" or the fault.
+
+    `effort` and `wrench` are those of `State`, with NaN for a reading that was missing. `reflected` holds the efforts
+    that a leader was given. Each is None if the log has none.
+
+    `times` are in seconds.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     report = robots.execute(motion, driver, log="run.jsonl")
+        >>> robots.FlightLog.load("run.jsonl").ending
+        'completed'
     """
 
     header: Mapping[str, Any]
@@ -40,39 +56,97 @@ class FlightLog:
     leader: FloatArray | None
     guarded: BoolArray
     ending: str | None
+    effort: FloatArray | None = None
+    wrench: FloatArray | None = None
+    reflected: FloatArray | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> FlightLog:
         """Read up to the last whole record."""
-        path = Path(path)
-        content = read_bytes(path, _MAX_BYTES)
-        # A power cut can leave zeros where the last records would be. Bytes go in fours, so that no character is split.
-        zeros = len(content) - len(content.rstrip(b"\0"))
-        content = content[: len(content) - zeros // 4 * 4]
-        # The last row has no line end, so it is empty unless a crash tore it.
-        rows = decode(content, path).rstrip("\0").split("\n")
-        first, *lines = [(n, line) for n, line in enumerate(rows, 1) if line.strip()] or [(1, "")]
-        header = _header(_parsed(first[1]), path)
+        return cls._from_lines(_lines_of(Path(path)), Path(path))
+
+    @classmethod
+    def _from_lines(cls, lines: Iterator[tuple[int, str, bool]], path: Path) -> FlightLog:
+        header = _header(_parsed(next(lines, (1, "", True))[1]), path)
         names, leader_names = header["joint_names"], header.get("leader_joint_names")
-        widths = {"t": (), "commanded": (len(names),), "measured": (len(names),)}
-        widths |= {"leader": (len(leader_names),)} if leader_names else {}
-        columns: dict[str, list[Any]] = {key: [] for key in (*widths, "guarded")}
-        ending = None
-        for number, line in lines:
+        widths = {"commanded": len(names), "measured": len(names)} | (
+            {"leader": len(leader_names)} if leader_names else {}
+        )
+        optional = {"effort": len(names), "wrench": 6, "reflected": len(leader_names or ())}
+        # Python's own lists would take four times the memory.
+        columns, guarded = {key: array("d") for key in ("t", *widths, *optional)}, bytearray()
+        ending, ended_at = None, 0
+        for number, line, is_whole in lines:
             record = _parsed(line)
-            if record is None and number == len(rows):
+            if record is None and not is_whole and not ended_at:
                 break
-            if record is not None and "end" in record and number == lines[-1][0]:
-                ending = str(record["end"])
-            elif record is None or not all(_fits(record.get(key), shape) for key, shape in widths.items()):
-                raise ModelError(f"{path}, line {number}: this is not a record of {len(names)} joints")
-            else:
-                for key, column in columns.items():
-                    column.append(record.get(key, False))
-        arrays = {key: read_only(np.array(columns[key], float).reshape(-1, *shape)) for key, shape in widths.items()}
-        guarded = read_only(np.array([flag is True for flag in columns["guarded"]], np.bool_))
-        tables = arrays["t"], arrays["commanded"], arrays["measured"], arrays.get("leader")
-        return cls(header, tuple(names), *tables, guarded, ending)
+            if record is not None and "end" in record and not ended_at:
+                ending, ended_at = str(record["end"]), number
+                continue
+            if (
+                ended_at
+                or record is None
+                or not _is_number(record.get("t"))
+                or not all(_fits(record.get(key), width) for key, width in widths.items())
+                or not all(_fits(record[key], width, True) for key, width in optional.items() if key in record)
+            ):
+                raise ModelError(f"{path}, line {ended_at or number}: this is not a record of {len(names)} joints")
+            columns["t"].append(record["t"])
+            for key in widths:
+                columns[key].extend(record[key])
+            for key in optional.keys() & record.keys():
+                _pad(columns[key], len(guarded) * optional[key])
+                columns[key].extend(math.nan if value is None else value for value in record[key])
+            guarded.append(record.get("guarded") is True)
+        tables = {key: _table(columns[key], len(guarded), width) for key, width in widths.items()}
+        forces = (
+            _table(columns[key], len(guarded), width) if columns[key] else None for key, width in optional.items()
+        )
+        times, flags = _table(columns["t"], len(guarded), 1).ravel(), read_only(np.array(guarded, np.bool_))
+        poses = tables["commanded"], tables["measured"], tables.get("leader")
+        return cls(header, tuple(names), times, *poses, flags, ending, *forces)
+
+
+def last_ticks(path: Path, count: int) -> FlightLog | None:
+    """The end of a log that a `Recorder` may still be writing, at a cost that does not grow with its length.
+
+    None until the file has a header.
+    """
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            header = file.readline(_MAX_HEADER_BYTES)
+            cut = file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, len(header))) > len(header)
+            lines = [header, *file.read(_TAIL_BYTES).splitlines(keepends=True)[cut:][-count:]]
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    if not header.endswith(b"\n") and len(header) < _MAX_HEADER_BYTES:
+        return None
+    numbered = enumerate((line.decode(errors="replace") for line in lines), 1)
+    return FlightLog._from_lines(((number, line, line.endswith("\n")) for number, line in numbered), path)
+
+
+def _lines_of(path: Path) -> Iterator[tuple[int, str, bool]]:
+    """Each line that is not blank, its number, and whether it has a line end, which one that a crash tore has not."""
+    content = read_bytes(path, _MAX_BYTES)
+    # A power cut can leave zeros where the last records would be. Bytes go in fours, so that no character is split.
+    zeros = len(content) - len(content.rstrip(b"\0"))
+    content = content[: len(content) - zeros // 4 * 4]
+    text = decode(content, path).rstrip("\0")
+    del content
+    for number, line in enumerate(re.finditer(r".*\n?", text), 1):
+        if line[0].strip():
+            yield number, line[0], line[0].endswith("\n")
+
+
+def _pad(column: array[float], size: int) -> None:
+    column.extend(itertools.repeat(math.nan, size - len(column)))
+
+
+def _table(column: array[float], rows: int, width: int) -> FloatArray:
+    _pad(column, rows * width)
+    return read_only(np.asarray(column).reshape(rows, width))
 
 
 def _parsed(line: str) -> dict[str, Any] | None:
@@ -82,10 +156,13 @@ def _parsed(line: str) -> dict[str, Any] | None:
     return None
 
 
-def _fits(value: Any, shape: tuple[int, ...]) -> bool:
-    if not shape:
-        return type(value) in (int, float) and abs(value) < 1e300
-    return isinstance(value, list) and len(value) == shape[0] and all(_fits(item, ()) for item in value)
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _fits(value: Any, width: int, may_have_gaps: bool = False) -> bool:
+    is_row = isinstance(value, list) and len(value) == width
+    return is_row and all(_is_number(item) or (may_have_gaps and item is None) for item in value)
 
 
 def _header(header: dict[str, Any] | None, path: Path) -> dict[str, Any]:
@@ -114,6 +191,15 @@ class Recorder:
                 line = line[os.write(self._descriptor, line) :]
         except OSError as error:
             raise DriverError(f"the flight log cannot be written: {error.strerror}", "log") from None
+
+
+def forces_in(state: State) -> dict[str, list[float | None]]:
+    """For a tick's record. JSON has no NaN, so a reading that is missing is null."""
+    return {
+        key: [round(value, 6) if math.isfinite(value) else None for value in np.asarray(values, float).tolist()]
+        for key, values, width in (("effort", state.effort, len(state.q)), ("wrench", state.wrench, 6))
+        if values is not None and np.shape(values) == (width,)
+    }
 
 
 def role_of(driver: Driver) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.arguments import explains_arguments
-from robots.control.loop import Clock, Flag, ticks
+from robots.control.loop import Clock, Flag
 from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
@@ -19,7 +19,13 @@ _STALLED = 3.0
 
 @dataclass(frozen=True)
 class Grip:
-    """The measured opening, with its width if the gripper is calibrated, and whether it has closed on something."""
+    """The measured opening, with its width if the gripper is calibrated, and whether it has closed on something.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start, object_percent=80) as driver:
+        ...     round(robots.grip(driver, 60).percent)
+        80
+    """
 
     percent: float
     width_mm: float | None
@@ -37,11 +43,20 @@ def grip(
     stop: Flag | None = None,
     clock: Clock = time,
 ) -> Grip:
-    """Move the jaws to an opening, from 0 (shut) to 100 percent, with the arm still. It is not a proven motion.
+    """Move the jaws to an opening, with the arm still. This is not a proven motion.
 
-    `force` is a fraction of the greatest. `gripper` is by default the robot's first; it may be another of
-    `robot.grippers`, or a calibrated one, to use widths. Jaws that close on something keep pressing through later
-    trajectories that do not move them.
+    Jaws that close on something keep pressing, through later trajectories that do not move them.
+
+    Args:
+        percent: The opening, from 0 (closed) to 100.
+        width_mm: The opening in millimetres, for a gripper from `Gripper.calibrated`.
+        force: A fraction of the greatest force.
+        gripper: By default the robot's first. It may be another of `robot.grippers`, or a calibrated one.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start, object_percent=80) as driver:
+        ...     robots.grip(driver, 60).holding
+        True
     """
     robot = driver.robot
     gripper = gripper or robot.gripper
@@ -63,9 +78,9 @@ def grip(
             target[joint] = driver._squeeze[joint]
         waits = int(driver.most_lag * driver.rate) + 2
         with holding_on_fault(driver):
-            for _ in ticks(driver.rate, clock):
+            for _ in monitor.ticks():
                 monitor.read()
-                waits -= (target[joints] == goal).all()
+                waits -= (target[joints] == goal).all() and not driver.jaws_busy()
                 if waits < 0 or (stop is not None and stop.is_set()):
                     break
                 target = target.copy()

@@ -1,5 +1,6 @@
 """A fixed-rate loop."""
 
+import gc
 import sys
 import time
 from collections.abc import Iterator
@@ -8,14 +9,24 @@ from typing import Protocol
 
 # A thread that wakes must wait this long for one that is running Python. The default, 5 ms, is several ticks.
 _SWITCH_SECONDS = 1e-4
-# For each loop that is running, the interval from before the first of them.
-_usual_intervals: list[float] = []
+# A full collection of garbage stops every thread for tenths of a second, so it is put off. Young ones go on.
+_NEVER = 2**30
+# For each loop that is running, the interval and the collector's thresholds from before the first of them.
+_usual_settings: list[tuple[float, tuple[int, int, int]]] = []
 
 
 class Flag(Protocol):
     """`threading.Event` is one."""
 
     def is_set(self) -> bool: ...
+
+
+class AnyOf:
+    def __init__(self, *flags: Flag | None) -> None:
+        self._flags = [flag for flag in flags if flag is not None]
+
+    def is_set(self) -> bool:
+        return any(flag.is_set() for flag in self._flags)
 
 
 class Clock(Protocol):
@@ -63,15 +74,17 @@ def runs_by_itself(clock: Clock) -> bool:
 
 
 @contextmanager
-def _switching_promptly() -> Iterator[None]:
-    _usual_intervals.append([*_usual_intervals, sys.getswitchinterval()][0])
+def _without_long_pauses() -> Iterator[None]:
+    _usual_settings.append([*_usual_settings, (sys.getswitchinterval(), gc.get_threshold())][0])
+    gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
     sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
     try:
         yield
     finally:
-        usual = _usual_intervals.pop()
-        if not _usual_intervals:
-            sys.setswitchinterval(usual)
+        interval, thresholds = _usual_settings.pop()
+        if not _usual_settings:
+            sys.setswitchinterval(interval)
+            gc.set_threshold(*thresholds)
 
 
 def ticks(rate: float, clock: Clock = time) -> Iterator[int]:
@@ -80,7 +93,7 @@ def ticks(rate: float, clock: Clock = time) -> Iterator[int]:
     Each tick is scheduled from the start time, so that the time spent on work does not add up. After a late tick
     the schedule starts again from there: the loop never bursts to catch up.
     """
-    with nullcontext() if isinstance(clock, SimulatedClock) else _switching_promptly():
+    with nullcontext() if isinstance(clock, SimulatedClock) else _without_long_pauses():
         clock = precise(clock)
         start, first, tick = clock.monotonic(), 0, 0
         while True:

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from robots.control.commands import check_playable, corners, usable_acceleration
+from robots.control.safety import Monitor
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory.editing import at_rest
@@ -16,7 +17,7 @@ from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import FloatArray
 
 # At less than this fraction of its speed, an arm is at rest.
-_STANDSTILL = 1e-3
+STANDSTILL = 1e-3
 # A change of pace uses this fraction of the acceleration that is to spare.
 _SLEW = 0.9
 # Fractions of that change, in the order tried.
@@ -28,6 +29,13 @@ class Guard(Protocol):
     """Asked on each tick, with the time in `trajectory` of the last command. `planners.Replanner` is one.
 
     It gives None to go on, or a trajectory to play instead, which starts from the state at that time.
+
+    Examples:
+        >>> seen = []
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     report = robots.execute(motion, driver, guard=lambda trajectory, t: seen.append(t))
+        >>> seen == sorted(seen)
+        True
     """
 
     def __call__(self, trajectory: Trajectory, t: float, /) -> Trajectory | None: ...
@@ -65,6 +73,7 @@ class Playback:
             (0, 1)
         )
         self._squeeze = {joint: value for joint, value in driver._squeeze.items() if still[joint]}
+        self._slack = 2 * trajectory._rounding.total
         self._take(trajectory)
 
     def _take(self, trajectory: Trajectory) -> None:
@@ -82,11 +91,22 @@ class Playback:
     def cut_short(self) -> bool:
         return self._stops_short and self.trajectory is self._stop
 
+    def catch_up(self, monitor: Monitor) -> None:
+        """Before a tick's reading, for an arm that moves on by itself."""
+
+    def step(self, monitor: Monitor) -> None:
+        monitor.command(self.next_target(monitor.speed_scaling), self._slack)
+
+    def is_done(self) -> bool:
+        """Asked on each tick once the arm has settled."""
+        return True
+
     def next_target(self, speed_scaling: float) -> FloatArray:
         if self.started:
             self._advance(speed_scaling)
         else:
-            self.started, self._pace = True, speed_scaling
+            self.started = True
+            self._begin(speed_scaling)
             for joint in self._driver._squeeze.keys() - self._squeeze.keys():
                 del self._driver._squeeze[joint]
         self._previous, self._latest = self._latest, self.trajectory.at(self.time)
@@ -95,6 +115,9 @@ class Playback:
             target[joint] = value
         return target
 
+    def _begin(self, speed_scaling: float) -> None:
+        self._pace = speed_scaling
+
     def _advance(self, speed_scaling: float) -> None:
         if self.finished:
             self._pace = speed_scaling
@@ -102,9 +125,12 @@ class Playback:
         # A stop begins at the speed that the arm has, and is as fast as can be already.
         if speed_scaling != self._pace and self.trajectory is not self._stop:
             self._pace = self._pace_towards(speed_scaling)
+        self._move_on(self._pace)
+
+    def _move_on(self, ticks: float) -> None:
         ahead = bisect.bisect_right(self._corners, self.time)
         limit = self._corners[ahead] if ahead < len(self._corners) else self.trajectory.duration
-        self._ticks += self._pace
+        self._ticks += ticks
         self.time = self._ticks / self.rate
         if self._ticks >= limit * self.rate - 1e-9:
             self.time, self._ticks = limit, limit * self.rate
@@ -132,11 +158,11 @@ class Playback:
         It is in real time: it begins at the speed that the slider has left the arm, and is not slowed any further.
         """
         was_stopping = self.trajectory is self._stop
-        if self._pace < _STANDSTILL or (self.time == 0 and np.array_equal(self._previous, self._latest)):
+        if self._pace < STANDSTILL or (self.time == 0 and np.array_equal(self._previous, self._latest)):
             self._stop = at_rest(self.trajectory, self.time)
         else:
             self._stop = self.trajectory.scaled(self._pace).braking(self.time / self._pace, self.max_acceleration)
-        left = (self.trajectory.duration - self.time) / max(self._pace, _STANDSTILL)
+        left = (self.trajectory.duration - self.time) / max(self._pace, STANDSTILL)
         self._stops_short = self._stop.duration < left - _TIME_ROUNDING or (self._stops_short and was_stopping)
         return self._stop
 

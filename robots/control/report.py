@@ -14,6 +14,15 @@ class Report:
 
     The arrays have a row for each command, or the last 200,000. They give its time in seconds, its values, the pose
     measured just before, the seconds that reading and commanding took, and how far the worst joint was from the path.
+    `wrench` has the rows of `State.wrench`, if the arm measures it.
+
+    Errors are in radians, or in metres for a joint that slides.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     report = robots.execute(motion, driver)
+        >>> report.completed, report.final_error < 0.001
+        (True, True)
     """
 
     completed: bool
@@ -23,6 +32,7 @@ class Report:
     latencies: FloatArray
     errors: FloatArray
     final_error: float = math.nan
+    wrench: FloatArray | None = None
 
     @property
     def rate(self) -> float:

@@ -1,16 +1,18 @@
 """The checks that stand between a trajectory and the motors. Drivers have none of their own."""
 
+import math
+import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from robots.control.flight_log import Recorder
-from robots.control.loop import Clock, precise
+from robots.control.flight_log import Recorder, forces_in
+from robots.control.loop import Clock, precise, ticks
 from robots.control.report import Report
-from robots.drivers.driver import Driver
+from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError, listed
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
@@ -48,27 +50,55 @@ def warn_of_straying(trajectory: Trajectory, driver: Driver, tolerance: float) -
         driver._warned_of = told
         warnings.warn(
             f"a tracking tolerance of {tolerance:g} rad lets the tool stray {stray * 1000:.0f} mm, past the proven "
-            f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance",
+            f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance "
+            f"to {_rounded_down(tolerance * trajectory.proof.margin / stray):g} and move slowly enough to keep it",
             stacklevel=3,
         )
+
+
+def _rounded_down(value: float) -> float:
+    return math.floor(value * 1e4) / 1e4
 
 
 class Monitor:
     """Every reading and command of one motion passes through this, which raises at the first fault."""
 
     def __init__(self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None) -> None:
-        self._driver, self._clock, self._tolerance, self.recorder = driver, precise(clock), tolerance, recorder
+        self._driver, self._tolerance, self.recorder = driver, tolerance, recorder
+        self._clock = precise(driver.device_clock or clock if clock is time else clock)
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
         self._began = self._fresh_at = self._clock.monotonic()
         # The latest commands, in a ring that is written twice over, so that the last few are always one slice. The arm
         # may trail them, but must be near one.
         self._recent = np.empty((0, len(self._weights)))
-        self._rows: deque[tuple[float, FloatArray, FloatArray, float, float]] = deque(maxlen=_MAX_ROWS)
+        self._rows: deque[tuple[float, FloatArray, State, float, float]] = deque(maxlen=_MAX_ROWS)
         self._commands = self._window = 0
         self.speed_scaling = 1.0
-        self._read_at, self._error = self._began, 0.0
+        self._read_at, self._error, self._errors = self._began, 0.0, np.empty(0)
         self.q = self.read()
+
+    def ticks(self) -> Iterator[int]:
+        return ticks(self._driver.rate, self._clock)
+
+    def now(self) -> float:
+        return self._clock.monotonic()
+
+    @property
+    def state_age(self) -> float:
+        """For how long the last reading had been repeated."""
+        return max(self._read_at - self._fresh_at, 0.0)
+
+    def wrench(self) -> FloatArray:
+        """That of the last reading, for a motion that cannot go on without it."""
+        wrench = self.state.wrench
+        if wrench is None:
+            if self._rows:
+                raise DriverError("the arm no longer reports the force on its tool", "stale")
+            raise DriverError(f"{type(self._driver).__name__} does not report the force on the tool, as State.wrench")
+        if np.shape(wrench) != (6,) or not np.isfinite(wrench).all():
+            raise DriverError(f"the arm reports the wrench {np.asarray(wrench).tolist()}", "not finite")
+        return wrench
 
     def read(self) -> FloatArray:
         robot, self._read_at = self._driver.robot, self._clock.monotonic()
@@ -90,17 +120,26 @@ class Monitor:
             raise DriverError(f"the arm has sent no new state for {now - self._fresh_at:.2f} s", "stale")
         if len(self._recent):
             errors = np.abs(self._trailed() - state.q) * self._weights
-            nearest = errors[errors.max(axis=1).argmin()]
+            self._errors = errors.max(axis=1)
+            nearest = errors[self._errors.argmin()]
             self._error = float(nearest.max())
             if self._error > self._tolerance:
                 joint = int(nearest.argmax())
                 raise DriverError(
-                    f"joint {robot.joint_names[joint]!r} is {self._error / self._weights[joint]:.3f} "
-                    f"{robot.units[joint]} off its path; it may be blocked, or the motion too fast for it",
+                    f"joint {robot.joint_names[joint]!r} is {self._error / self._weights[joint]:.3g} "
+                    f"{robot.units[joint]} off its path, which is past the tracking tolerance; "
+                    "it may be blocked, or the motion too fast for it",
                     cause=Cause("tracking", joint=robot.joint_names[joint], value=self._error, limit=self._tolerance),
                 )
+        self.state = state
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
+
+    def trail(self, plainly: bool) -> float:
+        """The age in seconds of the command that the arm is at; or, `plainly`, of the latest that it is near."""
+        if not len(self._errors):
+            return 0.0
+        return int((self._errors[::-1] <= max(self._error, plainly * self._tolerance / 2)).argmax()) / self._driver.rate
 
     def _lag_ticks(self, speed_scaling: float) -> int:
         return int(self._driver.most_lag * self._driver.rate / max(speed_scaling, MIN_SCALING)) + 2
@@ -117,15 +156,22 @@ class Monitor:
         errors = np.abs(self.q - target) * self._weights
         return int(errors.argmax()), float(errors.max())
 
-    def command(self, target: FloatArray, slack: float = 0.0, from_rest: bool = False, **notes: object) -> None:
+    def command(
+        self,
+        target: FloatArray,
+        slack: float = 0.0,
+        from_rest: bool = False,
+        send: Callable[[FloatArray], object] | None = None,
+        **notes: object,
+    ) -> None:
         """`slack` is how much further than a tick's travel it may be from the last. `notes` go into the flight log.
 
-        A command `from_rest` cannot be late.
+        A command `from_rest` cannot be late. `send` takes the place of the driver's `command`.
         """
         driver, now = self._driver, self._clock.monotonic()
         if self._rows:
-            time, previous = self._rows[-1][:2]
-            if (gap := now - self._began - time) > max(_LATE_SECONDS, 4 / driver.rate) and not from_rest:
+            sent_at, previous = self._rows[-1][:2]
+            if (gap := now - self._began - sent_at) > max(_LATE_SECONDS, 4 / driver.rate) and not from_rest:
                 raise DriverError(
                     f"the control loop was held up for {gap:.2f} s; plan again from where the arm is", "late"
                 )
@@ -137,22 +183,27 @@ class Monitor:
         else:
             self._recent = np.tile(self.q, (2 * self._lag_ticks(MIN_SCALING), 1))
         with _as_link_fault():
-            driver.command(target.copy())
+            (send or driver.command)(target.copy())
         size = len(self._recent) // 2
         self._recent[self._commands % size :: size] = target
         self._commands += 1
         if self.recorder:
-            self.recorder.write({"t": round(now - self._began, 6), "commanded": target, "measured": self.q} | notes)
-        self._rows.append((now - self._began, target, self.q, self._clock.monotonic() - self._read_at, self._error))
+            record = {"t": round(now - self._began, 6), "commanded": target, "measured": self.q}
+            self.recorder.write(record | forces_in(self.state) | notes)
+        latency = self._clock.monotonic() - self._read_at
+        self._rows.append((now - self._began, target, self.state, latency, self._error))
 
     def report(self, completed: bool, goal: FloatArray | None = None) -> Report:
         """The goal is by default the last command."""
-        times, commanded, measured, latencies, errors = map(
-            np.array, zip(*self._rows, strict=True) if self._rows else [()] * 5
-        )
+        times, commanded, states, latencies, errors = zip(*self._rows, strict=True) if self._rows else [()] * 5
+        wrench = None
+        if any(state.wrench is not None for state in states):
+            wrench = np.array([state.wrench if np.shape(state.wrench) == (6,) else [np.nan] * 6 for state in states])
         goal = goal if goal is not None else commanded[-1] if self._rows else self.q
         final_error = float(np.abs(joint_space_of(self._driver.robot).difference(self.q, goal) * self._weights).max())
-        return Report(completed, times, commanded, measured, latencies, errors, final_error)
+        measured = [state.q for state in states]
+        t, sent, read, took, missed = map(np.array, (times, commanded, measured, latencies, errors))
+        return Report(completed, t, sent, read, took, missed, final_error, wrench)
 
 
 @contextmanager
@@ -167,6 +218,12 @@ def _as_link_fault() -> Iterator[None]:
 
 def is_moving(driver: Driver) -> bool:
     return driver._in_motion.locked()
+
+
+def with_squeeze(driver: Driver, q: FloatArray) -> FloatArray:
+    """A command under which the jaws go on pressing on what they hold."""
+    q[list(driver._squeeze)] = list(driver._squeeze.values())
+    return q
 
 
 def stop_squeezing(driver: Driver) -> None:

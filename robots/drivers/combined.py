@@ -1,18 +1,23 @@
 """Several drivers as one, so that they play a trajectory on one clock."""
 
-from collections.abc import Collection, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from robots.control.loop import precise
 from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError, ModelError, listed
 from robots.geometry.pose import Pose, trusted_pose
 from robots.model.building.cells import combine
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot, description_of, joint_space_of, kinematics_of
+from robots.trajectory.editing import part_of
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 Drivers = Mapping[str, Driver] | Sequence[Driver]
+_SAME_SCALING = 0.01
 
 
 class CombinedDriver(Driver):
@@ -30,6 +35,9 @@ class CombinedDriver(Driver):
             )
         self.rate, self.most_lag = rates.pop(), max(driver.most_lag for driver in self.parts)
         self.tracking_tolerance = max(driver.tracking_tolerance for driver in self.parts)
+        leads = [driver.hand_over_lead or 0.0 for driver in self.parts]
+        self.hand_over_lead = max(leads) if all(leads) else None
+        self.device_clock = next((driver.device_clock for driver in self.parts if driver.device_clock), None)
         self.simulated = all(driver.simulated for driver in self.parts)
         self._stamps, self._fresh_rounds = np.full(len(self.parts), -np.inf), 0
         for driver, columns in zip(self.parts, self._columns, strict=True):
@@ -48,13 +56,37 @@ class CombinedDriver(Driver):
         stopped = (
             f"{name!r}: {state.stopped}" for name, state in zip(self._names, states, strict=True) if state.stopped
         )
-        return State(q, self._fresh_rounds, next(stopped, None), min(state.speed_scaling for state in states))
+        scalings = [state.speed_scaling for state in states]
+        if self.hand_over_lead and np.ptp(scalings) > _SAME_SCALING:
+            raise DriverError("the arms' speed sliders differ, so their controllers cannot keep in step", "tracking")
+        return State(q, self._fresh_rounds, next(stopped, None), min(scalings), self._effort_in(states))
 
-    def command(self, q: FloatArray) -> None:
+    def _effort_in(self, states: list[State]) -> FloatArray | None:
+        effort = np.full(len(self.robot.joint_names), np.nan)
+        for state, columns in zip(states, self._columns, strict=True):
+            if state.effort is not None and np.shape(state.effort) == (len(columns),):
+                effort[columns] = state.effort
+        return None if np.isnan(effort).all() else effort
+
+    def _commanded(self) -> Iterator[tuple[Driver, list[int]]]:
         for driver, columns in zip(self.parts, self._columns, strict=True):
             for joint in [joint for joint in driver._squeeze if columns[joint] not in self._squeeze]:
                 del driver._squeeze[joint]
+            yield driver, columns
+
+    def command(self, q: FloatArray) -> None:
+        for driver, columns in self._commanded():
             driver.command(q[columns])
+
+    def hand_over(self, trajectory: Trajectory, delay: float) -> None:
+        clock = precise(self.device_clock or time)
+        due = clock.monotonic() + delay
+        for driver, columns in zip(self.parts, self._columns, strict=True):
+            driver.hand_over(part_of(trajectory, columns, driver.robot.joint_names), due - clock.monotonic())
+
+    def supervise(self, q: FloatArray) -> bool:
+        at_work = [driver.supervise(q[columns]) for driver, columns in self._commanded()]
+        return any(at_work)
 
     def hold(self) -> None:
         failures = []

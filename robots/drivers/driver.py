@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,13 +14,16 @@ from typing import Any, Self
 import numpy as np
 
 from robots.arguments import explains_arguments
-from robots.control.loop import Flag
+from robots.control.loop import Clock, Flag
 from robots.control.signals import watch_termination
 from robots.drivers.lease import take_lease
 from robots.drivers.reconnecting import Reconnection
 from robots.errors import DriverError, listed, unknown
 from robots.model.robot import Robot
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, cached_property, positive
+
+_TARE_READINGS = 10
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,24 @@ class State:
     `stamp` is the device's clock, or a count of its replies: it rises only with a new measurement. `stopped` says
     why, if the arm has stopped itself. `speed_scaling` is the fraction of full speed that the device allows just now,
     as a pendant's slider sets it.
+
+    `effort` is what each joint's motor exerts, with NaN where that is not measured. `wrench` is what the surroundings
+    exert on the tool: a force, and a torque about the tool's origin, in the world's axes. Each is None if the device
+    does not measure it.
+
+    Efforts and the wrench are in N·m and N.
+
+    Examples:
+        >>> robots.State(np.zeros(6), stamp=1).speed_scaling
+        1.0
     """
 
     q: FloatArray
     stamp: float
     stopped: str | None = None
     speed_scaling: float = 1.0
+    effort: FloatArray | None = None
+    wrench: FloatArray | None = None
 
 
 @explains_arguments
@@ -42,6 +58,13 @@ class Driver(ABC):
     """A connection to one arm. It only moves numbers: all safety is in `robots.execute`.
 
     A subclass sets `robot`, implements `read`, `command` and `hold`, and registers what it opens with `on_close`.
+
+    `rate` is in Hz, `tracking_tolerance` in radians, and the lags and `hand_over_lead` in seconds.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     driver.command(driver.read().q)
+        ...     driver.hold()
     """
 
     robot: Robot
@@ -50,10 +73,22 @@ class Driver(ABC):
     # How far a joint may be from its path, in radians, and for how many seconds it may trail its commands.
     tracking_tolerance: float = 0.05
     most_lag: float = 0.3
+    # The seconds by which it usually trails them. Force control is tuned to this.
+    usual_lag: float = 0.1
+    # For a driver that implements `hand_over`: the seconds that a trajectory needs to reach its controller.
+    hand_over_lead: float | None = None
+    # Whether it implements `command_effort`.
+    takes_efforts: bool = False
+    # What `read` subtracts from the measured wrench. `tare` sets it.
+    wrench_offset: FloatArray | float = 0.0
+    # The clock that the arm moves by, if that is not the wall's. Loops use it unless they are given another.
+    device_clock: Clock | None = None
     # A simulator needs no proof, and no one is asked before it moves.
     simulated: bool = False
     # A leader that is moved by hand refuses `command` and `hold`.
     read_only: bool = False
+    # The network ports of the device at its `host=`, for `cspace diagnose --trace`.
+    ports: tuple[int, ...] = ()
     closed: bool = False
     _warned_of: tuple[float, float] | None = None
     # Set from the call of `reconnect` until one succeeds. No motion starts meanwhile.
@@ -69,6 +104,39 @@ class Driver(ABC):
     @abstractmethod
     def hold(self) -> None:
         """Stay where the arm is, with torque on. A gripper keeps its target, so that it drops nothing."""
+
+    def hand_over(self, trajectory: Trajectory, delay: float) -> None:
+        """Have the arm's controller play this, in place of any other, beginning `delay` seconds after this call.
+
+        `execute` calls it in place of `command`, if `hand_over_lead` is set. To brake, it hands over a stop. If it
+        can no longer begin in time, this sends nothing and raises an error of kind "late".
+        """
+        raise DriverError(f"{type(self).__name__} takes one command at a time, and not whole trajectories")
+
+    def supervise(self, q: FloatArray) -> bool:
+        """Called on each tick after `hand_over`, with the pose that is due. True if the controller is still at work.
+
+        It raises if the controller has given up, and commands any joints that the controller does not have.
+        """
+        return False
+
+    def command_effort(self, effort: FloatArray) -> None:
+        """Stop holding a position, and exert these efforts beyond what carries the arm's own weight."""
+        raise DriverError(f"{type(self).__name__} cannot take efforts")
+
+    def jaws_busy(self) -> bool:
+        """Whether a gripper that sets its own pace is still on its way. `grip` waits for that."""
+        return False
+
+    def tare(self) -> None:
+        """Count the present wrench as zero. Call it with the tool at rest and free, and turned as it will work."""
+        wrenches = []
+        for _ in range(_TARE_READINGS):
+            if (wrench := self.read().wrench) is None or not np.isfinite(wrench).all():
+                raise DriverError(f"{type(self).__name__} reports no wrench, so there is nothing to tare")
+            wrenches.append(wrench)
+            time.sleep(0 if self.simulated else 1 / self.rate)
+        self.wrench_offset = self.wrench_offset + np.mean(wrenches, axis=0)
 
     def limit_grip(self, share: float) -> None:
         """Limit the gripper to a fraction of its greatest force."""
@@ -189,6 +257,15 @@ def connect(name: str, robot: Robot, **options: Any) -> Driver:
     """Open the driver called `name` for a robot. Use the result in a `with` block.
 
     Until it closes, SIGTERM and SIGHUP brake its motion and raise SystemExit, unless the program handles them itself.
+
+    Args:
+        name: "sim", "mujoco", "feetech", "lerobot", "ur", "ros2", or a driver of another package.
+        **options: The driver's own, such as `host`. Each takes `rate`, in Hz.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     driver.read().q.tolist() == start
+        True
     """
     check_options(name, options)
     kind: Any = driver_class(name)

@@ -19,6 +19,7 @@ _MODEL, _LOWEST, _HIGHEST, _PHASE, _HOMING_OFFSET, _MODE = 3, 9, 11, 18, 31, 33
 _STS3215 = 777
 _MULTI_TURN = 0x10
 _REPLY_SECONDS = 0.02
+_FULL_LOAD = 1000
 
 
 def _signed(data: Sequence[int], sign_bit: int = 15) -> int:
@@ -59,13 +60,17 @@ class _Bus:
             raise DriverError(f"{self._port} is not open; call reconnect again", "link")
         return over_link(failure, lambda: getattr(client, method)(*arguments))
 
-    def read_with_status(self, register: Register, joints: BoolArray) -> tuple[IntArray, IntArray]:
-        ids = self._ids[joints].tolist()
-        replies = self._call("the servos do not answer", "sync_read_raw_data_with_error", ids, *register.value)
-        return np.array([_signed(data) for data, _ in replies]), np.array([status for _, status in replies])
+    def _replies(self, ids: IntArray, address: int, size: int) -> Any:
+        return self._call("the servos do not answer", "sync_read_raw_data_with_error", ids.tolist(), address, size)
+
+    def read_state(self) -> IntArray:
+        """Rows of positions, loads and fault bits, from one request."""
+        first, (load, size) = Register.Present_Position.value[0], Register.Present_Load.value
+        replies = self._replies(self._ids, first, load + size - first)
+        return np.array([(_signed(data), _signed(data[load - first :], 10), bits) for data, bits in replies]).T
 
     def read(self, register: Register, joints: BoolArray) -> IntArray:
-        return self.read_with_status(register, joints)[0]
+        return np.array([_signed(data) for data, _ in self._replies(self._ids[joints], *register.value)])
 
     def write(self, register: Register, joints: BoolArray, values: IntArray) -> None:
         address, size = register.value
@@ -92,6 +97,7 @@ class FeetechDriver(Driver):
     """`calibration` is a LeRobot calibration file, or the id under which LeRobot saved one.
 
     Connecting only reads. Torque comes on with the first command, and stays on at close unless `release_torque`.
+    A servo reports its load as a fraction of `stall_torque`, which is in newton metres.
     """
 
     def __init__(
@@ -105,7 +111,9 @@ class FeetechDriver(Driver):
         rate: float = 50.0,
         baud: int = 1_000_000,
         release_torque: bool = False,
+        stall_torque: float = 1.6,
     ) -> None:
+        self._stall_torque = positive(stall_torque, "stall_torque", DriverError)
         self.robot, self.rate, self._replies = robot, positive(rate, "rate", DriverError), 0
         paths = calibration_paths(calibration)
         self._bus = _Bus(os.fspath(port), baud, robot.joint_names)
@@ -141,9 +149,11 @@ class FeetechDriver(Driver):
 
     def read(self) -> State:
         self.check_open()
-        steps, statuses = self._bus.read_with_status(Register.Present_Position, self._servos.all)
+        steps, loads, statuses = self._bus.read_state()
         self._replies += 1
-        return State(self._map.to_joints(steps), self._replies, describe_faults(self.robot, statuses))
+        # A load's sign bit is set while the servo drives towards higher steps.
+        effort = self._map.to_efforts(-loads / _FULL_LOAD * self._stall_torque)
+        return State(self._map.to_joints(steps), self._replies, describe_faults(self.robot, statuses), effort=effort)
 
     def command(self, q: FloatArray) -> None:
         self._send(q, self._servos.all)

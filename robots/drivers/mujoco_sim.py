@@ -1,6 +1,6 @@
 """The arm and its scene in MuJoCo."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,47 @@ from robots.drivers.mujoco_geoms import Geoms
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
 from robots.geometry.depth import read_depth
-from robots.geometry.pose import Placement, Pose, as_pose
+from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape, dispatch
+from robots.geometry.wrenches import in_world
 from robots.model.configuration import Configuration, as_configuration
-from robots.model.pairs import link_pairs
-from robots.model.robot import Robot, joint_space_of
+from robots.model.description import Inertia
+from robots.model.pairs import link_pairs, sensed_links
+from robots.model.robot import Robot, description_of, inertia_fault_of, joint_space_of
 from robots.values import FloatArray, positive
 
 _STEP = 0.001
 # Each joint is a critically damped servo of this many radians a second, with force for this many rad/s^2.
 _BANDWIDTH, _STRENGTH = 150.0, 150.0
-_DENSITY, _ARMATURE = 600.0, 0.02
+_DENSITY = 600.0
+# The inertia that a gearbox adds: in kg m^2 to a joint that turns, and in kg to one that slides.
+_ARMATURES = 0.02, 0.4
+# A limp joint that is let go loses its speed at about this rate a second.
+_LIMP_DAMPING = 2.0
 # With MuJoCo's own softer contacts, jaws sink millimetres into a light object.
 _STIFF_CONTACT = {"solref": (4 * _STEP, 1.0), "solimp": (0.99, 0.999, 0.001, 0.5, 2.0)}
+# Against fixed things the arm gives as a real one does, in N/m and N s/m. A rigid contact hops when it slides.
+_ARM_STIFFNESS, _ARM_DAMPING = 30_000.0, 100.0
+# That of dry metal or plastic. What the jaws grip has that of rubber, which is 1.
+_ARM_FRICTION = 0.4
+# MuJoCo's impedance for that: it hardens over 4 mm, so that nothing is pushed through a wall.
+_ARM_IMPEDANCE = 0.8, 0.999, 0.004, 0.5, 2.0
 _MIN_SIZE, _FAR = 1e-5, 1000.0
 
 
 class MujocoDriver(Driver):
-    """Built from the robot's collision shapes, with nominal masses and stiff servos that carry its weight.
+    """Built from the robot's collision shapes, with stiff servos that carry its weight.
 
     MuJoCo takes each connected piece of a mesh as its convex hull. The obstacles in `loose` are free bodies.
     `contacts` gathers every pair of names that has touched. Time passes by a tick with each command.
+
+    Efforts and the wrench are means over a tick. The wrench is that of all contacts beyond the arm's last joint.
     """
 
     simulated = True
     tracking_tolerance = 0.02
+    usual_lag = 2 / _BANDWIDTH
+    takes_efforts = True
 
     def __init__(
         self,
@@ -59,14 +75,20 @@ class MujocoDriver(Driver):
             self.model = builder.spec.compile()
         except ValueError as error:
             raise DriverError(f"MuJoCo cannot build this model: {error}") from None
+        _soften_arm(self.model, self.model.body(f"link/{description_of(robot).root}").id)
         self.data = mujoco.MjData(self.model)
         self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
         self._own = [builder.joint_names.index(name) for name in robot.joint_names]
-        heaviest = self._greatest_inertias()
+        self._sensed = [self.model.body(f"link/{link}").id for link in sensed_links(robot)]
+        self._tool = self.model.body(f"link/{robot.tool}").id
+        self._inertias = self._greatest_inertias()
+        self._strengths = np.outer(self._inertias * _STRENGTH, (-1, 1))
+        self.model.actuator_forcerange[:] = self._strengths
         self._aim(starting_pose(robot, start))
         self.data.qpos[: self.model.nu] = self.data.ctrl
-        self._tune(heaviest)
+        self._tune(limp=False)
         mujoco.mj_forward(self.model, self.data)
+        self._effort, self._wrench = self._forces()
 
     def _greatest_inertias(self) -> FloatArray:
         """Over some poses: a joint that turns almost nothing at zero may swing the whole arm elsewhere."""
@@ -82,12 +104,23 @@ class MujocoDriver(Driver):
                 inertias[joint] = max(inertias[joint], forces[joint])
         return inertias
 
-    def _tune(self, inertias: FloatArray) -> None:
-        model = self.model
-        model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = inertias * _BANDWIDTH**2, -inertias * _BANDWIDTH**2
-        model.actuator_biasprm[:, 2] = -2 * inertias * _BANDWIDTH
-        self._strengths = np.outer(inertias * _STRENGTH, (-1, 1))
-        model.actuator_forcerange[:] = self._strengths
+    def _tune(self, limp: bool) -> None:
+        """A limp joint's control is its effort, and it has a little viscous friction."""
+        model, inertias, self._is_limp = self.model, self._inertias, limp
+        stiffness = inertias * _BANDWIDTH**2
+        model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1] = (1, 0) if limp else (stiffness, -stiffness)
+        model.actuator_biasprm[:, 2] = -inertias * (_LIMP_DAMPING if limp else 2 * _BANDWIDTH)
+
+    def _forces(self) -> tuple[FloatArray, FloatArray]:
+        """The effort of each of MuJoCo's joints, and the wrench, as of the last step."""
+        model, data = self.model, self.data
+        wrench: FloatArray = np.zeros(6)
+        if data.ncon or data.xfrc_applied.any():
+            self._mujoco.mj_rnePostConstraint(model, data)
+            # MuJoCo gives the torque first, and about the centre of mass of the whole arm.
+            lever = data.subtree_com[model.body_rootid[self._tool]] - data.xpos[self._tool]
+            wrench = in_world(np.roll(data.cfrc_ext[self._sensed].sum(axis=0), 3), np.eye(3), lever)
+        return (data.qfrc_actuator + data.qfrc_gravcomp)[: model.nu], wrench
 
     def _aim(self, q: FloatArray) -> None:
         self._target = q
@@ -96,25 +129,52 @@ class MujocoDriver(Driver):
     def read(self) -> State:
         self.check_open()
         self._reads += 1
-        return State(self.data.qpos[self._own], self._reads)
+        effort = np.bincount(self._sources, self._effort * self._multipliers, len(self._own)).astype(np.float64)
+        return State(self.data.qpos[self._own], self._reads, effort=effort, wrench=self._wrench - self.wrench_offset)
 
     def command(self, q: FloatArray) -> None:
         self.check_open()
-        start, end = self._target, as_configuration(self.robot, q, "the command", DriverError)
-        count = max(round(1 / (self.rate * _STEP)), 1)
+        end = as_configuration(self.robot, q, "the command", DriverError)
+        if self._is_limp:
+            self.hold()
+        start = self._target
+        self._tick(lambda fraction: self._aim(start + (end - start) * fraction))
+
+    def command_effort(self, effort: FloatArray) -> None:
+        self.check_open()
+        efforts = as_configuration(self.robot, effort, "the efforts", DriverError)
+        self._tune(limp=True)
+        self.data.ctrl[:] = 0.0
+        self.data.ctrl[self._own] = efforts
+        self._tick(lambda _: None)
+
+    def _tick(self, before_step: Callable[[float], None]) -> None:
+        count, forces, touching = max(round(1 / (self.rate * _STEP)), 1), [], set[tuple[int, ...]]()
         for step in range(1, count + 1):
-            self._aim(start + (end - start) * step / count)
+            before_step(step / count)
             self._mujoco.mj_step(self.model, self.data)
-            for pair in np.unique(self.model.geom_bodyid[self.data.contact.geom], axis=0) if self.data.ncon else ():
-                a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
-                self.contacts.add((a, b))
+            forces.append(self._forces())
+            touching.update(map(tuple, self.model.geom_bodyid[self.data.contact.geom].tolist()))
+        self._effort, self._wrench = (np.mean(rows, axis=0) for rows in zip(*forces, strict=True))
+        for pair in touching:
+            a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
+            self.contacts.add((a, b))
 
     def hold(self) -> None:
-        self._aim(np.where(joint_space_of(self.robot).active, self.read().q, self._target))
+        self._aim(np.where(joint_space_of(self.robot).active | self._is_limp, self.read().q, self._target))
+        self._tune(limp=False)
 
     def limit_grip(self, share: float) -> None:
         jaws = ~joint_space_of(self.robot).active[self._sources]
         self.model.actuator_forcerange[jaws] = self._strengths[jaws] * share
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, DriverError) and error.kind == "tracking" and self.contacts:
+            error.add_note(
+                f"In MuJoCo, these touched: {', '.join(map(' and '.join, sorted(self.contacts)))}. It takes each "
+                "connected piece of a mesh as its convex hull, so build a concave shape from convex ones."
+            )
+        super().__exit__(kind, error, traceback)
 
     def pose_of(self, name: str) -> Pose:
         """Where an obstacle is now."""
@@ -156,8 +216,30 @@ class MujocoDriver(Driver):
         return np.where(hit < 0, np.inf, depths).reshape(height, width)
 
 
+def _soften_arm(model: Any, root: int) -> None:
+    """Of two geoms, the one of higher priority sets the contact. So a loose object is stiff against everything."""
+    bodies, (first, last) = model.geom_bodyid, _ARM_IMPEDANCE[:2]
+    moves = model.body_weldid[bodies] > 0
+    own = moves & (model.body_rootid[bodies] == root)
+    model.geom_priority[:] = 2 * moves - own
+    # MuJoCo's contacts ask for accelerations, so they are scaled by each link's inverse mass.
+    scale = model.body_invweight0[bodies[own], :1] * (1 - first) / first
+    model.geom_solref[own] = -scale * (_ARM_STIFFNESS * last**2 / first, _ARM_DAMPING * last)
+    model.geom_solimp[own], model.geom_friction[own, 0] = _ARM_IMPEDANCE, _ARM_FRICTION
+
+
 def _placement(pose: Pose) -> dict[str, FloatArray]:
     return {"pos": pose.position.copy(), "quat": np.roll(pose.xyzw, 1)}
+
+
+def _weigh(body: Any, inertia: Inertia | None) -> None:
+    body.explicitinertial, body.ipos = True, np.zeros(3)
+    if inertia and inertia.mass:
+        moments, axes = np.linalg.eigh(inertia.matrix)
+        axes *= np.linalg.det(axes)
+        frame = inertia.at @ trusted_pose(np.block([[axes, np.zeros((3, 1))], [np.eye(1, 4, 3)]]))
+        body.mass, body.inertia = inertia.mass, moments.clip(0)
+        body.ipos, body.iquat = frame.position, np.roll(frame.xyzw, 1)
 
 
 class _Builder:
@@ -166,6 +248,7 @@ class _Builder:
         self.spec.compiler.fusestatic, self.spec.compiler.degree = False, False
         # A link with no geometry still needs some mass to move.
         self.spec.compiler.boundmass, self.spec.compiler.boundinertia = 1e-3, 1e-7
+        self.spec.compiler.balanceinertia = True
         option = self.spec.option
         option.timestep, option.integrator = _STEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
@@ -178,6 +261,8 @@ class _Builder:
 
     def _add_links(self, robot: Robot) -> None:
         mujoco, description = self._mujoco, robot._description
+        # Unless the robot's own can be believed, masses come from the shapes.
+        inertias = {} if inertia_fault_of(robot) else description.inertias
         bodies = {
             description.root: self.spec.worldbody.add_body(name=f"link/{description.root}", **_placement(robot.base))
         }
@@ -189,9 +274,12 @@ class _Builder:
             body = bodies[joint.child] = bodies[joint.parent].add_body(
                 name=f"link/{joint.child}", gravcomp=1, **_placement(origin)
             )
+            if inertias:
+                _weigh(body, inertias.get(joint.child))
             if moves:
-                kind = mujoco.mjtJoint.mjJNT_SLIDE if joint.kind == "prismatic" else mujoco.mjtJoint.mjJNT_HINGE
-                body.add_joint(name=joint.name, type=kind, axis=joint.axis, armature=_ARMATURE)
+                slides = joint.kind == "prismatic"
+                kind = mujoco.mjtJoint.mjJNT_SLIDE if slides else mujoco.mjtJoint.mjJNT_HINGE
+                body.add_joint(name=joint.name, type=kind, axis=joint.axis, armature=_ARMATURES[slides])
                 servo = self.spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
                 servo.set_to_position(kp=1)
                 servo.forcelimited, servo.forcerange = True, (-1, 1)

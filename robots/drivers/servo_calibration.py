@@ -104,6 +104,10 @@ class ServoMap:
     def to_joints(self, steps: FloatArray | IntArray) -> FloatArray:
         return self._signs * (steps - self._zeros) * _RADIANS_A_STEP + self._offsets
 
+    def to_efforts(self, torques: FloatArray) -> FloatArray:
+        """For torques that are positive towards higher steps."""
+        return self._signs * torques
+
     def to_steps(self, q: FloatArray) -> FloatArray:
         return (q - self._offsets) * self._signs / _RADIANS_A_STEP + self._zeros
 

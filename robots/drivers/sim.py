@@ -35,6 +35,7 @@ class SimDriver(Driver):
     ) -> None:
         self.robot, self.rate = robot, positive(rate, "rate", DriverError)
         self._kept = math.exp(-1 / (self.rate * lag)) if positive(lag, "lag", DriverError, or_zero=True) else 0.0
+        self.usual_lag = float(lag)
         if not lag:
             self.tracking_tolerance = 1e-9
         self.object_percent, self.grip_force = object_percent, 1.0

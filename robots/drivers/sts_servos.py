@@ -33,6 +33,7 @@ class Register(Enum):
     Goal_Position = 42, 2
     Torque_Limit = 48, 2
     Present_Position = 56, 2
+    Present_Load = 60, 2
     Status = 65, 1
 
 

@@ -17,6 +17,8 @@ import numpy as np
 from robots.drivers import ur_session
 from robots.drivers.driver import Driver, State, client_library
 from robots.errors import DriverError, listed
+from robots.geometry.wrenches import in_world
+from robots.model.configuration import LARGEST_VALUE
 from robots.model.robot import Robot
 from robots.values import FloatArray, positive
 
@@ -125,6 +127,7 @@ class UrDriver(Driver):
     """
 
     tracking_tolerance = 0.02
+    ports = ur_session.PORTS
 
     def __init__(
         self, robot: Robot, *, host: str, rate: float | None = None, lookahead: float = 0.1, gain: float = 300.0
@@ -137,6 +140,11 @@ class UrDriver(Driver):
             )
         if not (0.03 <= lookahead <= 0.2 and 100 <= gain <= 2000):
             raise DriverError("lookahead must be from 0.03 to 0.2 s, and gain from 100 to 2000")
+        # The controller's frames, as UR's descriptions name them. Without them its forces cannot be placed.
+        base, flange = (robot.joint_names[0].removesuffix(_JOINTS[0]) + name for name in ("base", "tool0"))
+        self._base = robot.fk(np.zeros(6), base) if base in robot.links else None
+        self._flange = flange if flange in robot.links else None
+        self.usual_lag = float(lookahead)
         self._servo = {"lookahead": float(lookahead), "gain": float(gain)}
         client_library("rtde_control", "ur_rtde")
         try:
@@ -161,8 +169,14 @@ class UrDriver(Driver):
 
     def read(self) -> State:
         self.check_open()
-        q, stamp, stopped, scaling = self._link.ask("read")
-        return State(np.array(q), stamp, stopped, scaling)
+        positions, stamp, stopped, scaling, moments, measured, tcp = self._link.ask("read")
+        robot, q = self.robot, np.array(positions)
+        if not (self._base and self._flange and (np.abs(q) < LARGEST_VALUE).all()):
+            return State(q, stamp, stopped, scaling)
+        point = robot.fk(q, self._flange).position if tcp is None else self._base.position + self._base.rotation @ tcp
+        wrench = in_world(np.array(measured), self._base.rotation, point - robot.fk(q).position) - self.wrench_offset
+        # ur_rtde gives no measured torques: these are the controller's model, and what the load on the tool adds.
+        return State(q, stamp, stopped, scaling, moments - wrench @ robot.jacobian(q), wrench)
 
     def command(self, q: FloatArray) -> None:
         self.check_open()

@@ -30,8 +30,12 @@ _SAFETY_BITS = {
     8: "a safety violation",
     9: "a safety fault",
 }
-_VARIABLES = "timestamp actual_q safety_status_bits robot_mode runtime_state speed_scaling target_speed_fraction"
-_RTDE_PORT, _DASHBOARD_PORT, _GET_VERSION = 30004, 29999, 118
+_VARIABLES = (
+    "timestamp actual_q safety_status_bits robot_mode runtime_state speed_scaling target_speed_fraction "
+    "actual_TCP_force actual_TCP_pose target_moment"
+)
+_RTDE_PORT, _DASHBOARD_PORT, _SCRIPT_PORT, _GET_VERSION = 30004, 29999, 30003, 118
+PORTS = _DASHBOARD_PORT, _SCRIPT_PORT, _RTDE_PORT
 _RUNNING = 7  # a robot mode
 _STOPPING, _STOPPED, _PLAYING = 0, 1, 2  # states of the program
 _WATCHDOG_SECONDS, _FEED_SECONDS, _POLL_SECONDS = 0.1, 0.02, 0.004
@@ -88,6 +92,7 @@ class _Session:
                 "lower the rate, or leave it out",
                 "refused",
             )
+        self._is_cb3 = max_rate < 500
         self._host, self._servo = host, (1 / self.rate, lookahead, gain)
         self._receive = importlib.import_module("rtde_receive").RTDEReceiveInterface(host, -1.0, _VARIABLES.split())
         self._control = _control_interface(host)
@@ -106,10 +111,13 @@ class _Session:
         self._fresh_at = time.monotonic()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def read(self) -> tuple[list[float], float, str | None, float]:
+    def read(self) -> tuple[Any, ...]:
+        """A CB3 gives its wrench about the pendant's TCP, whose position comes last. Later ones use the flange."""
         receive = self._receive
         scaling = receive.getSpeedScaling() * receive.getTargetSpeedFraction()
-        return receive.getActualQ(), receive.getTimestamp(), self._stopped(), scaling
+        tcp = receive.getActualTCPPose()[:3] if self._is_cb3 else None
+        forces = receive.getTargetMoment(), receive.getActualTCPForce(), tcp
+        return receive.getActualQ(), receive.getTimestamp(), self._stopped(), scaling, *forces
 
     def command(self, q: list[float]) -> None:
         if not self._stopped():

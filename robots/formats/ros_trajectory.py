@@ -7,11 +7,12 @@ point, and a rate is sent only if it is continuous. The controller's curve is th
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from robots.errors import ModelError, ModelWarning, listed, unknown
+from robots.errors import DriverError, ModelError, ModelWarning, listed, unknown
 from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION, Curve
@@ -26,6 +27,9 @@ _CONTINUOUS = 1e-6
 # The controller's curve may pass a limit by this fraction. Up to the second, the motion is slowed to bring it within.
 _TOLERANCE, _MAX_SLOWING = 1e-3, 0.05
 _DEVIATION_SAMPLES = (0.25, 0.5, 0.75)
+_DENSER = (1, 3, 9)
+# A shorter motion is below the resolution of the times, and goes nowhere.
+_MIN_DURATION = 1e-4
 
 
 def ros_message(trajectory: Curve, rate: float, joints: Sequence[str] | None) -> dict[str, Any]:
@@ -58,6 +62,25 @@ def ros_message(trajectory: Curve, rate: float, joints: Sequence[str] | None) ->
             for point, stamp in zip(points, stamps.tolist(), strict=True)
         ],
     }
+
+
+def controller_points(trajectory: Curve, rate: float) -> tuple[IntArray, FloatArray]:
+    """For a driver, which must keep the trajectory's own clock: more points are taken where `ros_message` would slow.
+
+    Times are in nanoseconds, and states are shaped (point, field, joint).
+    """
+    allowed, fields = _allowed_rates(trajectory), _field_count(trajectory)
+    if trajectory.duration < _MIN_DURATION:
+        return np.zeros(1, np.int64), trajectory.end[None, None]
+    for denser in _DENSER:
+        stamps, states = _points(trajectory, rate * denser, fields)
+        with suppress(ModelError):
+            if _checked_excess(trajectory, stamps / _NANOSECONDS, states, allowed[:fields], rate) <= 1 + _TOLERANCE:
+                return stamps, states
+    raise DriverError(
+        "the controller's spline through this trajectory would leave it, or pass its limits; "
+        "slow it with scaled(0.9), or raise the driver's rate"
+    )
 
 
 def _columns(trajectory: Curve, joints: Sequence[str]) -> list[int]:

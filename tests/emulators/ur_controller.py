@@ -25,11 +25,12 @@ _PROCESSES = multiprocessing.get_context("spawn")
 _SERIALS = itertools.count(1)
 _FORMATS = {"DOUBLE": "d", "VECTOR6D": "6d", "INT32": "i", "UINT32": "I"}
 _SAFETY_BITS = {"emergency stop": 1 << 7 | 1 << 6, "protective stop": 1 << 2, "safeguard stop": 1 << 4}
+_FORCES = "actual_TCP_force", "actual_TCP_pose", "target_moment"
 _DECELERATION = 5.0  # [rad/s^2]
 
 
 def _type_of(name):
-    if name == "actual_q":
+    if name in ("actual_q", *_FORCES):
         return "VECTOR6D"
     if name.endswith(("_bits", "runtime_state")):
         return "UINT32"
@@ -49,6 +50,7 @@ class _Shared:
         self._q, self._fault = _PROCESSES.RawArray("d", 6), _PROCESSES.RawArray("c", 32)
         self._codes, self._count = _PROCESSES.RawArray("i", 100_000), _PROCESSES.RawValue("i")
         self._numbers = _PROCESSES.RawArray("d", 7)
+        self.forces = {name: _PROCESSES.RawArray("d", 6) for name in _FORCES}
         self.reset(q)
 
     def reset(self, q):
@@ -275,6 +277,7 @@ class _Controller(_Shared):
             "speed_scaling": [float(playing)],
             "target_speed_fraction": [self.slider],
             "output_int_register_0": [self._signal],
+            **self.forces,
         }
         for connection, (names, layout, period) in self._streams.items():
             if tick % period == 0:

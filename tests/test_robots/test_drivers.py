@@ -306,3 +306,42 @@ def test_no_driver_has_a_default_address_and_only_one_is_imported(so101):
     code = "import sys, robots; robots.connect('sim', robots.planar([1])); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"rustypot", "rtde_control", "mujoco", "robots.drivers.feetech"} & set(modules)
+
+
+@pytest.mark.parametrize("version", [(5, 11), (3, 15)])
+def test_a_urs_wrench_is_turned_to_the_world_and_moved_to_the_tool(version):
+    pytest.importorskip("rtde_control")
+    arm = robots.load("ur5e", base=robots.Pose((1, 0, 0), rpy=(0, 0, np.pi / 2))).with_tool(tcp=(0, 0, 0.2))
+    q = np.radians([0, -90, 90, -90, -90, 0])
+    device = ur_controller.UrController(q, version=version)
+    # The flange points down. UR's Base is half a turn from the model's, so its x is the world's -y here.
+    device.forces["actual_TCP_force"][:], device.forces["target_moment"][:] = [3, 0, 7, 0, 0, 1], range(6)
+    device.forces["actual_TCP_pose"][:3] = (arm.fk(q, "base").inverse() @ arm.fk(q)).position
+    try:
+        with robots.connect("ur", arm, host=device.host) as driver:
+            state = driver.read()
+            driver.tare()
+            assert np.abs(driver.read().wrench).max() < 1e-9
+    finally:
+        device.unplug()
+    np.testing.assert_allclose(state.wrench, [0, -3, 7, 0.6 * (version[0] > 3), 0, 1], atol=1e-6)
+    np.testing.assert_allclose(state.effort, np.arange(6) - state.wrench @ arm.jacobian(q))
+
+
+def test_a_servos_load_is_its_effort(so101, tmp_path):
+    with device_for("feetech", tmp_path) as (bus, options):
+        for id, load in ((1, 250), (2, 1024 + 500), (3, 1024 + 500)):
+            bus.registers[id][60:62] = load.to_bytes(2, "little")
+        with robots.connect("feetech", so101, signs={"elbow_flex": -1}, stall_torque=2, **options) as driver:
+            assert driver.read().effort.tolist() == [-0.5, 1, -1, 0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:a tracking tolerance")
+def test_a_crash_in_mujoco_says_what_touched(planar_space):
+    arm = planar_space.robot
+    motion = planners.plan(cspace.Space(arm), [0.3, 0], [-0.5, 0])
+    with (
+        pytest.raises(robots.DriverError, match="these touched: link2 and post"),
+        robots.connect("mujoco", arm, scene=planar_space.scene, start=motion.start) as driver,
+    ):
+        robots.execute(motion, driver, clock=SimulatedClock())

@@ -18,7 +18,7 @@ import pytest
 import planners
 import robots
 from robots.children import shielded_from_ctrl_c
-from robots.control import server as client
+from robots.control.server import arm_server as client
 from tests.emulators import faulty_arm
 
 # Only a test that fails waits this long.

@@ -1,7 +1,7 @@
 """A driver and its control loop in a process of their own, where the client's threads cannot hold them up.
 
 Callers only queue requests and wait on futures. Threads do all reading and writing of the pipes, and a watchdog fails
-every future once the child falls silent, so no caller waits for ever. `server_process` is the child's half.
+every future once the child falls silent, so no caller waits for ever. `process` is the child's half.
 """
 
 import functools
@@ -20,9 +20,9 @@ from typing import Any, NamedTuple, Self
 
 from robots.arguments import explains_arguments
 from robots.children import python_child, shielded_from_ctrl_c
-from robots.control import server_process
 from robots.control.report import Report
-from robots.control.server_process import HEARTBEAT_SECONDS, UNNUMBERED, Reply, Request
+from robots.control.server import process
+from robots.control.server.process import HEARTBEAT_SECONDS, UNNUMBERED, Reply, Request
 from robots.drivers.driver import Driver, State, check_options
 from robots.errors import DriverError
 from robots.model.robot import Robot
@@ -46,6 +46,15 @@ class ArmServer:
 
     `status` is "ready" only once the arm's state is usable; then "failed", with `error`, or "cleaned", with
     `clean_up_errors`. A child that is frozen for 5 s is killed, and every call and motion raises a `DriverError`.
+
+    Args:
+        ready_within: The seconds that the child gets to connect.
+        close_within: The seconds that it gets to close, before it is terminated.
+
+    Examples:
+        >>> with robots.ArmServer("sim", arm, start=start) as server:
+        ...     server.start(motion).result().completed
+        True
     """
 
     def __init__(
@@ -65,7 +74,7 @@ class ArmServer:
         self._ending: DriverError | None = None
         # The child hears of a Ctrl-C from here, and brakes.
         shield = shielded_from_ctrl_c(sys.platform)
-        self._child = python_child(server_process.__name__, "serve", stdout=subprocess.PIPE, **shield)
+        self._child = python_child(process.__name__, "serve", stdout=subprocess.PIPE, **shield)
         try:
             for task in (self._send, self._listen, self._watch):
                 threading.Thread(target=task, daemon=True, name="cspace server").start()

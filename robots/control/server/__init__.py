@@ -1,0 +1,1 @@
+"""A driver and its control loop in a process of their own."""

@@ -1,0 +1,1 @@
+"""Arms behind ros2_control, through the user's own rclpy."""
