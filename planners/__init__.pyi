@@ -26,6 +26,9 @@ from .tasks.replanning import Replanner
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
 from .timing.polyline import trapezoid
+from .touch.guarded_move import move_until_contact
+from .touch.outcome import Touch
+from .touch.pressing import press
 from .verifying import Verdict, verify
 from .view.pictures import draw
 from .view.showing import show
@@ -50,6 +53,7 @@ __all__ = [
     "ServoLoop",
     "Solution",
     "Teleoperation",
+    "Touch",
     "Twist",
     "UnreachableError",
     "Verdict",
@@ -62,11 +66,13 @@ __all__ = [
     "ik",
     "ik_many",
     "load_problem",
+    "move_until_contact",
     "plan",
     "plan_line",
     "plan_many",
     "plan_pick",
     "plan_through",
+    "press",
     "rrt",
     "rrt_connect",
     "run_pick",

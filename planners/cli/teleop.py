@@ -55,7 +55,7 @@ def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dic
         for role, arm in (("leader", leader), ("follower", follower))
     }
     guard = space and {"obstacles": list(space.scene), "margin": space.margin}
-    return roles | {"mapping": mapping, "guard": guard, "realtime": arms.realtime}
+    return roles | {"mapping": mapping, "guard": guard, "realtime": arms.realtime} | arms.reflection
 
 
 def _rounded(value: Any) -> Any:
@@ -83,6 +83,8 @@ def _describe(summary: dict[str, Any], terminal: Terminal) -> None:
     terminal.say(
         "\nThe follower " + ("copies moves from where it is." if anchored else "first goes to the leader's pose.")
     )
+    if summary.get("reflect"):
+        terminal.say(f"The leader is driven: it feels {summary['reflect']} of the effort that resists the follower.")
     if guard:
         terminal.say(f"The guard keeps it {guard['margin'] * 1000:g} mm from the scene, and clear of itself.")
     else:
@@ -126,7 +128,7 @@ def _start(
         if not confirmed(follower.driver, options.yes, terminal):
             return 1
         settings = {"log": options.log, "names": (leader.name, follower.name), "realtime": arms.realtime}
-        running = Teleoperation(leading, following, space, **arms.mapping, **arms.limits, **settings)
+        running = Teleoperation(leading, following, space, **arms.mapping, **arms.limits, **arms.reflection, **settings)
         terminal.note("Following. Ctrl-C stops.")
         with suppress(TimeoutError, KeyboardInterrupt):
             running.wait(duration)

@@ -40,6 +40,10 @@ def guard_lerobot(
     It need not be connected yet. `send_action` still returns the action that was sent, and waits if it is called more
     than `rate` times a second. `device.send_action.update(space)` changes the space, and `.held_back` is the servo's.
     `signs` and `offsets` are as for the `lerobot` driver.
+
+    Examples:
+        >>> robot = planners.guard_lerobot(SO101Follower(config), space, rate=30)  # doctest: +SKIP
+        >>> sent = robot.send_action(action)  # doctest: +SKIP
     """
     check_kinds(guard_lerobot, signs=signs, offsets=offsets, clock=clock)
     if not callable(send := getattr(device, "send_action", None)):

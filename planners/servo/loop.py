@@ -15,9 +15,9 @@ from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
 from robots.control.flight_log import recording, role_of
-from robots.control.loop import Clock, Flag, precise, ticks
+from robots.control.loop import Clock, Flag, precise
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, sole_motion, stop_squeezing
+from robots.control.safety import Monitor, holding_on_fault, sole_motion, stop_squeezing, with_squeeze
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError
 from robots.model.limits import Limit
@@ -30,6 +30,13 @@ class ServoLoop(Background):
 
     It follows the last target that was given to `send`. The arm brakes once that is `timeout` seconds old, and goes on
     with the next. `log` is a new file for the flight log. Any thread may call its methods.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     loop = planners.ServoLoop(space, driver)
+        ...     loop.send(planners.Twist((0, 0.05, 0)))
+        ...     loop.stop()
+        ...     report = loop.wait()
     """
 
     def __init__(
@@ -94,7 +101,7 @@ class ServoLoop(Background):
             header = {"roles": {"arm": role_of(driver)}, "guard": guard_of(self._space)}
             with recording(self._log, "servo", driver, **header) as recorder, holding_on_fault(driver):
                 monitor = Monitor(driver, clock, driver.tracking_tolerance, recorder)
-                run_servo(servo, driver, monitor, next_target, stop, clock)
+                run_servo(servo, driver, monitor, next_target, stop)
         return monitor.report(True)
 
 
@@ -104,26 +111,49 @@ def run_servo(
     monitor: Monitor,
     next_target: Callable[[], Target],
     stop: Flag,
-    clock: Clock,
     notes: dict[str, Any] | None = None,
+    *,
+    keeps_grip: bool = False,
+    on_stopping: Callable[[], None] = lambda: None,
 ) -> None:
-    """Until `stop` is set, or `next_target` raises, and the arm has then braked. `notes` go into each tick's record."""
+    """Until `stop` is set, or `next_target` raises, and the arm has then braked. `notes` go into each tick's record.
+
+    Unless it `keeps_grip`, the servo places jaws that were left pressing on something. `on_stopping` is called
+    once: before the arm brakes, or at a fault of its own.
+    """
     fault: Exception | None = None
-    stop_squeezing(driver)
-    for _ in ticks(driver.rate, clock):
-        stopping, was_at_rest, target = fault is not None or stop.is_set(), not servo.velocity.any(), None
-        if stopping and was_at_rest:
-            break
-        try:
-            target = None if stopping else next_target()
-        except Exception as error:  # raised once the arm has stopped
-            fault = error
-        # An arm at rest may take its time, as to find a way out of a touch.
-        command = servo.step(target)
-        monitor.read()
-        monitor.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
+    if not keeps_grip:
+        stop_squeezing(driver)
+    was_stopping = False
+    try:
+        for _ in monitor.ticks():
+            stopping, was_at_rest, target = fault is not None or stop.is_set(), not servo.velocity.any(), None
+            if stopping and not was_stopping:
+                was_stopping, fault = True, _failure_of(on_stopping, fault)
+            if stopping and was_at_rest:
+                break
+            monitor.read()
+            try:
+                target = None if stopping else next_target()
+            except Exception as error:  # raised once the arm has stopped
+                fault = error
+            # An arm at rest may take its time, as to find a way out of a touch.
+            command = with_squeeze(driver, servo.step(target))
+            monitor.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
+    finally:
+        if not was_stopping:
+            _failure_of(on_stopping, fault)
     if fault:
         raise fault
+
+
+def _failure_of(step: Callable[[], None], earlier: Exception | None) -> Exception | None:
+    """The first fault is the one to raise, and none may keep the arm from braking."""
+    try:
+        step()
+    except Exception as error:
+        return earlier or error
+    return earlier
 
 
 def guard_of(space: Space) -> dict[str, Any]:

@@ -60,6 +60,13 @@ class Servo:
     Each step, and a way to stop after it, is proven free and within the limits on position, speed and acceleration
     before it is given out. The arm slides along what is in its way, and does not search for a way round.
     `max_velocity` and `max_acceleration` can only lower the robot's limits. Only `update` may come from another thread.
+
+    Examples:
+        >>> servo = planners.Servo(plane, [1, 0], rate=100)
+        >>> for _ in range(120):
+        ...     q = servo.step([0, 0])
+        >>> plane.is_free(q)
+        True
     """
 
     def __init__(
@@ -112,6 +119,7 @@ class Servo:
         stepping.brake(spare.address)
         if self._guard:
             stepping.wish(spare.address)
+            stepping.prove_again(*validator_of(self._guard).addresses, spare.address)
             stepping.step(*validator_of(self._guard).addresses, spare.address)
         else:
             stepping.step_unguarded(spare.address)

@@ -309,5 +309,5 @@ def prove_again(model_at: Address, workspace_at: Address, state_at: Address) -> 
     copy_row(state.stride, state.candidate)
     state.proven, ahead = 1.0, _stopping(state, state.stride) - 1
     # A sweep that fails has not seen all that lies before its block.
-    while not _is_free(open_model(model_at), workspace, state, ahead * state.proven, 0.0, False):
+    while state.proven and not _is_free(open_model(model_at), workspace, state, ahead * state.proven, 0.0, False):
         state.proven = 0.8 * workspace.blocked_at * state.proven if state.proven > 0.01 else 0.0

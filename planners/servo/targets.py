@@ -33,6 +33,11 @@ class Twist(Frozen):
     """A velocity for a link, by default the tool, in the world's axes: metres and radians a second.
 
     `linear` is that of the link's origin. An `angular` of None leaves the orientation free.
+
+    Examples:
+        >>> q = planners.Servo(space, start, rate=100).step(planners.Twist((0, 0, 0.1)))
+        >>> bool(arm.fk(q).position[2] > arm.fk(start).position[2])
+        True
     """
 
     linear: FloatArray

@@ -47,6 +47,13 @@ def home(
 
     The goal is by default the SRDF state "home". `stop` cancels it at any point.
     So does the timeout, which then raises. `torque` is as for `plan`.
+
+    The timeout is in seconds.
+
+    Examples:
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     planners.home(space, driver, goal, speed=1).completed
+        True
     """
     cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
     start = driver.read().q

@@ -97,6 +97,14 @@ class Replanner:
     A detour may move any joint, unless `joints` names those that may, as for `plan`.
 
     `events` records what it did, and `error` why it last found no way.
+
+    Examples:
+        >>> guard = planners.Replanner(space, motion)
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     running = robots.Execution(motion, driver, guard=guard)
+        ...     guard.update(space.with_scene(space.scene | {"cup": cspace.Sphere(0.05, at=(0, 0.6, 0.1))}))
+        ...     running.wait().completed
+        True
     """
 
     def __init__(

@@ -232,7 +232,7 @@ def test_a_lift_that_swings_the_object_into_its_support_is_refused():
         lift(1.0)
 
 
-def test_the_pick_command(tmp_path, capsys):
+def test_the_pick_command(no_waiting, tmp_path, capsys):
     problem = str(ROOT / "examples/carry.yaml")
     assert main(["pick", problem, "--json", "-o", str(tmp_path / "carry.gif")]) == 0
     assert json.loads(capsys.readouterr().out)["state"] == "done"

@@ -43,7 +43,15 @@ class PickRecord:
 
 @dataclass(frozen=True)
 class PickReport:
-    """It is true if `state` is "done". Otherwise that is "failed" or "stopped", and `reason` says why."""
+    """It is true if `state` is "done". Otherwise that is "failed" or "stopped", and `reason` says why.
+
+    Examples:
+        >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
+        >>> job = planners.plan_pick(cspace.Space(arm, {"cube": cube}), start, "cube", to=(0.35, 0.05, 0.4))
+        >>> with robots.connect("sim", arm, start=start) as driver:  # its jaws will find nothing
+        ...     planners.run_pick(job, driver, retries=0).state
+        'failed'
+    """
 
     state: str
     reason: str | None
@@ -70,14 +78,23 @@ def run_pick(
     stop: Flag | None = None,
     clock: Clock = time,
 ) -> PickReport:
-    """Play a plan. The grasp is checked before the lift; if it fails the arm opens, backs out and tries again.
-
-    - `look` is called before each descent, and gives the object's position or pose, or None if it is not there. If it
-      has moved, the rest is planned again.
-    - `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws do
-      that, with a fraction `force` of their strength; a tool with no jaws needs it.
+    """Play a plan. The grasp is checked before the lift; if it fails, the arm opens, backs out and tries again.
 
     A fault of the arm raises, as in `robots.execute`.
+
+    Args:
+        look: Called before each descent. It gives the object's position or pose, or None if it is not there. If the
+            object has moved, the rest is planned again.
+        hold: `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws
+            do that; a tool with no jaws needs it.
+        force: The fraction of their strength with which the jaws grip.
+
+    Examples:
+        >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
+        >>> job = planners.plan_pick(cspace.Space(arm, {"cube": cube}), start, "cube", to=(0.35, 0.05, 0.4))
+        >>> with robots.connect("sim", arm, start=start, object_percent=job.grip_percent) as driver:
+        ...     planners.run_pick(job, driver).state
+        'done'
     """
     if not isinstance(plan, PickPlan):
         raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")

@@ -50,6 +50,12 @@ class PickPlan(Frozen):
     `grasp_index` is the place in `grasps` of the one that is used.
 
     With a blend, "approach" takes in "descend", and "transport" takes in "lift" and "lower". Those then last no time.
+
+    Examples:
+        >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
+        >>> job = planners.plan_pick(cspace.Space(arm, {"cube": cube}), start, "cube", to=(0.35, 0.05, 0.4))
+        >>> list(job.spaces["transport"].held), round(job.grip_percent)
+        (['cube'], 5...)
     """
 
     name: str
@@ -114,18 +120,29 @@ def plan_pick(
     mass: float | None = None,
     **options: Any,
 ) -> PickPlan:
-    """Plan and prove every step of moving the scene's object `name`. Nothing moves; `run_pick` plays the result.
-
-    - `to` is where the object's own frame goes. With a bare position, the object turns only if it must.
-    - `grasps` are poses of the tool in the world as it holds the object, from any direction, the best first.
-    - `pick_at` and `place_at` are taught joint poses for holding it, in place of a chosen grasp and of `to`.
-    - The tool's `axis` points along `direction` as it comes in, or leans by up to `tilt` radians if it must. It comes
-      in a straight line of `approach` metres, and the object is lifted straight up as far.
-    - With `blend`, the tool does not stop at the far ends of those lines, and may cut their corners by so many metres.
-    - `options` go to `plan`. A `duration` is for the whole job, and `joints` may name the arm that picks.
-      With `torque`, every step keeps within it, and `mass` gives the object's kilograms.
+    """Plan and prove every step of moving an object. Nothing moves; `run_pick` plays the result.
 
     Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
+
+    Args:
+        name: The object, which is in the scene.
+        to: Where the object's own frame goes. With a bare position, the object turns only if it must.
+        grasps: Poses of the tool in the world as it holds the object, from any direction, the best first.
+        pick_at: Taught joint values for taking hold, in place of a chosen grasp.
+        place_at: Taught joint values for letting go, in place of `to`.
+        direction: Where the tool's `axis` points as it comes in, in the world.
+        approach: The length of the straight approach, in metres. The object is lifted straight up as far.
+        tilt: How far the tool may lean from `direction` if it must, in radians.
+        blend: The tool may cut the corners at the far ends of those lines by so many metres, in order not to stop.
+        timeout: In seconds.
+        mass: The object's, in kilograms. It is needed with `torque`, which every step then keeps within.
+        **options: For `plan`. A `duration` is for the whole job, and `joints` may name the arm that picks.
+
+    Examples:
+        >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.5, 0, 0.01))
+        >>> job = planners.plan_pick(space.with_scene(space.scene | {"cube": cube}), start, "cube", to=(0.4, 0.3, 0.01))
+        >>> list(job.steps)
+        ['approach', 'descend', 'grasp', 'lift', 'transport', 'lower', 'release', 'retreat']
     """
     check_options("plan_pick", options)
     robot = checked_space(space).robot
@@ -240,3 +257,15 @@ def _blends(spaces: list[Space], steps: dict[str, Trajectory], radius: float) ->
             changes[names[0]] = at_rest(whole, 0.0)
         changes[names[-1]] = at_rest(whole, whole.duration)
     return changes
+
+
+def arguments_of(plan: PickPlan) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of `plan_pick` that ask for the same job: its own, and those that it shares with `plan`."""
+    request, source = plan._request, plan.spaces["approach"].scene[plan.name].at
+    own = {key: getattr(request, key) for key in ("name", "pick_at", "place_at", "direction", "axis", "approach")}
+    own |= {"tilt": request.tilt, "blend": request.blend, "mass": request.mass}
+    own["to"] = request.target and (request.target.position if request.may_turn else request.target)
+    if request.grasps is not None:
+        own["grasps"] = [source @ request.grasps[index] for index in range(len(request.grasps.matrix))]
+    shared = request.options | {"speed": request.speed, "seed": request.seed, "timeout": request.timeout}
+    return {key: value for key, value in own.items() if value is not None}, shared

@@ -54,6 +54,10 @@ class JointMap:
             target = self._offset + self._scale * reading[self._sources]
         return np.where(self._led, target, follower_start)
 
+    def derivative(self, reading: FloatArray, follower: FloatArray) -> FloatArray:
+        """Of the follower's joints by the leader's."""
+        return np.eye(len(reading))[self._sources] * (self._scale * self._led)[:, None]
+
     def described(self) -> dict[str, Any]:
         rows = zip(
             self._follower.joint_names,

@@ -3,7 +3,10 @@
 import os
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, cast
+
+import numpy as np
 
 from cspace.space import Space, with_reduced_margins
 from cspace.validation.explanations import explain_pose
@@ -12,6 +15,7 @@ from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, unguarded_servo
 from planners.servo.targets import Target
 from planners.tasks.teleop.joint_map import ByJoint
+from planners.tasks.teleop.reflection import STALE_SECONDS, Reflection
 from planners.tasks.teleop.tool_map import map_between
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
@@ -24,7 +28,7 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.limits import Limit
 from robots.model.robot import joint_space_of
-from robots.values import FloatArray
+from robots.values import FloatArray, positive
 
 
 @explains_arguments
@@ -41,6 +45,17 @@ class Teleoperation(Background):
     Given a `space`, the follower is a `Servo` in it: each step is proven, and it slides along what is in its way.
     `max_velocity` and `max_acceleration` can only lower its limits. `log` is a new file for the flight log, whose
     header also takes the arms' `names`.
+
+    With `reflect`, the leader feels that fraction of the effort that resists the follower, and feels the guard too.
+    The follower then gives way like a spring. `max_reflected` bounds the leader's efforts, by default to a fifth of its
+    limits. They are zero while either arm's state is stale, and at the end.
+
+    Examples:
+        >>> leader, follower = (robots.connect("sim", arm, start=q) for q in (motion.end, start))
+        >>> with leader, follower:
+        ...     running = planners.Teleoperation(leader, follower, space)
+        ...     running.stop()
+        ...     report = running.wait()
     """
 
     def __init__(
@@ -62,6 +77,8 @@ class Teleoperation(Background):
         stop: Flag | None = None,
         clock: Clock = time,
         by_tool: bool = False,
+        reflect: float = 0.0,
+        max_reflected: Limit | None = None,
     ) -> None:
         check_kinds(Teleoperation.__init__, log=log, names=names, realtime=realtime, stop=stop, clock=clock)
         if leader is follower:
@@ -85,9 +102,13 @@ class Teleoperation(Background):
             anchored=anchored,
         )
         self._limits = lowered_limits(robot, max_velocity, max_acceleration)
-        self._guarded = False
+        self._guarded, self._by_tool = False, by_tool
+        feels = positive(reflect, "reflect", PlanningError, or_zero=True) > 0
+        self._reflection = Reflection(leader, follower, reflect, max_reflected) if feels else None
         # The kernels compile here, so that the follower starts to follow as soon as this returns.
         self._servo_at(joint_space_of(robot).zero())
+        if feels and by_tool:
+            unguarded_servo(robot, joint_space_of(robot).zero(), follower.rate, *self._limits)
         super().__init__(self._run, stop, leader, follower)
 
     @property
@@ -99,12 +120,32 @@ class Teleoperation(Background):
         leader, follower, clock = self._leader, self._follower, self._clock
         if self._realtime:
             take_realtime_priority()
-        with sole_motion(follower):
+        with sole_motion(follower), sole_motion(leader) if self._reflection else nullcontext():
             start = Monitor(follower, clock, follower.tracking_tolerance).q
             self._check_free(start)
             servo = self._servo_at(start)
             watch = Monitor(leader, clock, leader.tracking_tolerance)
             leader_start, notes = watch.q, {"leader": watch.q}
+            # It turns a target for the tool into the joints that the follower would have if nothing resisted.
+            free = (
+                unguarded_servo(follower.robot, start, follower.rate, *self._limits)
+                if self._reflection and self._by_tool
+                else None
+            )
+
+            def relax() -> None:
+                if self._reflection:
+                    notes["reflected"] = np.zeros(len(leader_start))
+                    leader.command_effort(notes["reflected"])
+
+            def reflected(target: Target, reflection: Reflection) -> Target:
+                wanted = free.step(target) if free else cast(FloatArray, target)
+                mapping = self._map.derivative(notes["leader"], servo.q)
+                softened, efforts = reflection.step(wanted, mapping, monitor.state, servo.q, self._guarded)
+                is_stale = max(monitor.state_age, watch.state_age) > STALE_SECONDS
+                notes["reflected"] = 0 * efforts if is_stale else efforts
+                leader.command_effort(notes["reflected"])
+                return softened
 
             def next_target() -> Target:
                 self._guarded = is_guarded(servo)
@@ -113,17 +154,18 @@ class Teleoperation(Background):
                 except DriverError as error:
                     raise DriverError(f"the leader failed: {error}", error.kind) from error
                 notes["leader"] = reading
-                return self._map.target(reading, leader_start, start)
+                target = self._map.target(reading, leader_start, start)
+                return reflected(target, self._reflection) if self._reflection else target
 
             with (
                 recording(self._log, "teleoperation", follower, **self._header()) as recorder,
                 holding_on_fault(follower),
             ):
                 # This comes after every check, since a leader that is released may fall.
-                if not is_moving(leader):
+                if self._reflection or not is_moving(leader):
                     leader.release()
                 monitor = Monitor(follower, clock, follower.tracking_tolerance, recorder)
-                run_servo(servo, follower, monitor, next_target, stop, clock, notes)
+                run_servo(servo, follower, monitor, next_target, stop, notes, on_stopping=relax)
         return monitor.report(True)
 
     def _check_free(self, start: FloatArray) -> None:
@@ -148,5 +190,6 @@ class Teleoperation(Background):
                 for (role, driver), name in zip(drivers.items(), self._names, strict=True)
             },
             "mapping": self._map.described(),
+            "reflect": self._reflection and self._reflection.described(),
             "guard": self._space and guard_of(self._space),
         }

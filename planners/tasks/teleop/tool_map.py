@@ -11,6 +11,9 @@ from robots.geometry.pose import trusted_pose
 from robots.model.robot import Robot
 from robots.values import FloatArray, positive
 
+# A radian counts as a tenth of a metre. The damping is in square metres.
+_WEIGHTS, _DAMPING = np.repeat([[1.0], [0.1]], 3, axis=0), 1e-4
+
 
 class ToolMap:
     """The follower's tool moves and turns from its start as the leader's has, each seen from its own base.
@@ -35,6 +38,18 @@ class ToolMap:
             return trusted_pose(matrix)
         percent = leader.gripper.percent(reading[leader.joint_names.index(leader.gripper.joints[0])])
         return trusted_pose(matrix), follower.gripper.values(percent=min(max(percent, 0.0), 100.0))
+
+    def derivative(self, reading: FloatArray, follower: FloatArray) -> FloatArray:
+        """Of the follower's joints by the leader's, damped near the follower's singular poses."""
+        twists = self._turn @ self._leader.jacobian(reading).reshape(2, 3, -1)
+        twists[0] *= self._scale
+        own = self._follower.jacobian(follower) * _WEIGHTS
+        rows = own.T @ np.linalg.solve(own @ own.T + _DAMPING * np.eye(6), twists.reshape(6, -1) * _WEIGHTS)
+        if (ours := self._follower.gripper) and (theirs := self._leader.gripper):
+            joints = [self._follower.joint_names.index(name) for name in ours.joints]
+            travel = np.subtract(ours.wide, ours.shut) / (theirs.wide[0] - theirs.shut[0])
+            rows[joints, self._leader.joint_names.index(theirs.joints[0])] = travel
+        return rows
 
     def described(self) -> dict[str, Any]:
         return {"anchored": True, "joints": {}, "by_tool": True, "scale": self._scale}

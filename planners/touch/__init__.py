@@ -1,0 +1,1 @@
+"""Motions that end in contact, or keep it."""

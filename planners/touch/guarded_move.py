@@ -1,0 +1,96 @@
+"""A guarded move: along a line until the tool meets something."""
+
+import os
+import time
+
+import numpy as np
+
+from cspace.space import Space
+from planners.cartesian.lines import plan_line
+from planners.errors import PlanningError
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.touch.outcome import Touch
+from planners.touch.pairs import Touching, touching_space
+from robots.arguments import explains_arguments
+from robots.control.execution import play
+from robots.control.loop import Clock, Flag
+from robots.control.report import Report
+from robots.control.safety import Monitor, sole_motion
+from robots.drivers.driver import Driver, State
+from robots.errors import Cause, DriverError
+from robots.geometry.pose import Pose
+from robots.model.robot import Robot
+from robots.values import FloatArray, positive
+
+# Contacts harden as they are pressed, so the stiffness is measured from this fraction of the threshold.
+_ONSET = 0.5
+
+
+@explains_arguments
+def move_until_contact(
+    space: Space,
+    driver: Driver,
+    goal: Pose | PoseGoal,
+    *,
+    touch: Touching,
+    force: float,
+    tool_speed: float = 0.002,
+    log: str | os.PathLike[str] | None = None,
+    stop: Flag | None = None,
+    clock: Clock = time,
+) -> Touch:
+    """Move the tool straight towards `goal`, and brake once the force on it reaches `force` newtons, in any direction.
+
+    The whole line is proven first, for all pairs but those in `touch`: an obstacle that the hand and what it holds may
+    touch, or a pair of names, or a list of pairs. The arm stays where it stops, pressing. If it reaches the goal or is
+    stopped first, the result is false.
+
+    The force overshoots by about the contact's stiffness, times `tool_speed`, times the arm's lag and a tick.
+
+    `tool_speed` is in m/s.
+
+    Examples:
+        >>> ball = {"ball": cspace.Sphere(0.02, at=arm.fk(start) @ (0, 0.045, 0.032))}
+        >>> lower = planners.PoseGoal(robots.Pose((0, 0, -0.02)) @ arm.fk(start))
+        >>> with robots.connect("mujoco", arm, scene=ball, start=start) as driver:
+        ...     touch = planners.move_until_contact(
+        ...         cspace.Space(arm, ball), driver, lower, touch="ball", force=5, tool_speed=0.01
+        ...     )
+        >>> bool(touch)
+        True
+    """
+    threshold, speed = positive(force, "force", PlanningError), positive(tool_speed, "tool_speed", PlanningError)
+    allowing, goal = touching_space(space, driver, touch), PoseGoal(goal) if isinstance(goal, Pose) else goal
+    with sole_motion(driver):
+        start = Monitor(driver, clock, driver.tracking_tolerance)
+        if (present := float(np.linalg.norm(start.wrench()[:3]))) >= threshold:
+            raise DriverError(
+                f"the force on the tool is {present:.3g} N already, and the threshold is {threshold:g}; raise that to "
+                "move off a contact, or call driver.tare() if the tool is free",
+                cause=Cause("refused", value=present, limit=threshold),
+            )
+        line, met = plan_line(allowing, start.q, goal, max_tool_speed=speed), list[State]()
+        felt: list[float] = []
+
+        def has_met(monitor: Monitor) -> bool:
+            felt.append(float(np.linalg.norm(monitor.wrench()[:3])))
+            if felt[-1] >= threshold and not met:
+                met.append(monitor.state)
+            return bool(met)
+
+        report = play(line, driver, driver.tracking_tolerance, clock, stop=stop, log=log, feel=has_met)
+    peak = max(felt)
+    if not met:
+        return Touch(None, None, None, None, peak, report)
+    stiffness = _stiffness(space.robot, report, np.array(felt), threshold, speed / driver.rate)
+    return Touch(space.robot.fk(met[0].q), met[0].q, met[0].wrench, stiffness, peak, report)
+
+
+def _stiffness(robot: Robot, report: Report, forces: FloatArray, threshold: float, stride: float) -> float:
+    """From the last reading at which the force was low, to the first at the threshold."""
+    end = int((forces >= threshold).argmax())
+    if not end:
+        return threshold / stride
+    begin = np.flatnonzero(forces[:end] <= forces[:end].min() + _ONSET * threshold)[-1]
+    first, last = robot.fk(report.commanded[[max(begin - 1, 0), end - 1]]).position
+    return float((forces[end] - forces[begin]) / max(np.linalg.norm(last - first), stride / 10))
