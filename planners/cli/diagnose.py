@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from planners.cli import trace
 from planners.cli.devices import clock_for, confirmed, driver_options, warm_up_for
 from planners.cli.joint_probe import LARGEST_STEP, SPEEDS, JointProbe, ProbeRefusedError, check_at_rest, measure_link
 from planners.cli.sources import problem_from
@@ -23,6 +24,9 @@ _MAX_READINGS = 1_000_000
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    if options.trace is not None:
+        return trace.run(options, terminal)
+    options.output = options.output or Path("diagnosis.json")
     with terminal.working("Loading"):
         problem = problem_from(options.source, options)
     robot, step = problem.space.robot, quantity(options.step, "rad")

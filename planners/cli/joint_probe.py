@@ -122,7 +122,7 @@ class JointProbe:
         move = along_edges(np.array([self._target, goal]), Limits(robot.joint_names, rates), PROFILES["trapezoid"])
         targets = move.at(np.arange(0, move.duration + _SETTLE_SECONDS, 1 / self.driver.rate))
         readings = []
-        for target, _ in zip([*targets, goal], ticks(self.driver.rate, self.clock), strict=False):
+        for target, _ in zip([*targets, goal], monitor.ticks(), strict=False):
             readings.append(monitor.read()[self.joint])
             drift = (
                 np.abs(monitor.q - self._base) * joint_space_of(robot).weights
