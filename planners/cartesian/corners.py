@@ -4,7 +4,7 @@ import numpy as np
 
 from planners.cartesian.tool_path import METRES_A_RADIAN, ToolPath, between
 from planners.inverse_kinematics.targets import Targets
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray
 
 # A corner is sharp if the path's unit tangent changes by this much. A spline through the poses does well on the rest.
 _SHARP = 0.3
@@ -14,26 +14,30 @@ _ROOM = 0.75
 _NODES = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])
 
 
+def roundings(path: ToolPath, before: IntArray, after: IntArray) -> tuple[FloatArray, FloatArray]:
+    """For the corners between these segments: how the linear and the angular velocity change, for a unit speed of `s`;
+    and the widest trim that the deviation allows, or 0 if the corner is not sharp.
+    """
+    segments, modes = np.stack([before, after]), path.modes
+    lengths = np.maximum(path.knots[segments + 1] - path.knots[segments], 1e-300)
+    velocities = np.stack([path.shifts[segments], path.turns[segments]], axis=2) / lengths[..., None, None]
+    changes = velocities[1] - velocities[0]
+    sizes = np.linalg.norm(changes, axis=2)
+    sharp = (np.hypot(sizes[:, 0], METRES_A_RADIAN * sizes[:, 1]) > _SHARP) & (modes[before] == modes[after])
+    widest = (4 * _ROOM * path.deviations[segments].min(axis=0) / np.maximum(sizes, 1e-300)).min(axis=1)
+    return changes, np.where(sharp, widest, 0.0)
+
+
 class Corners:
     """Those between `begin` and `end`. Each becomes a parabola, which starts its `trim` before it."""
 
     def __init__(self, path: ToolPath, begin: float, end: float, fraction: float) -> None:
         first, last = path.knots.searchsorted([begin, end])
         segments = first + np.flatnonzero(np.diff(path.knots[first : last + 1]))
-        lengths = path.knots[segments + 1] - path.knots[segments]
-        # How the linear and the angular velocity change, for a unit speed of s.
-        changes = np.diff(
-            np.stack([path.shifts[segments], path.turns[segments]], axis=1) / lengths[:, None, None], axis=0
-        )
-        sizes, places = np.linalg.norm(changes, axis=2), path.knots[segments[1:]]
-        modes = path.table.targets.modes
-        sharp = (np.hypot(sizes[:, 0], METRES_A_RADIAN * sizes[:, 1]) > _SHARP) & (
-            modes[segments[:-1]] == modes[segments[1:] + 1]
-        )
-        allowed = fraction * _ROOM * np.minimum(path.deviations[segments[1:]], path.deviations[segments[:-1]])
-        self._path, self._places, self._changes = path, places[sharp], changes[sharp]
-        gaps = np.diff(self._places, prepend=begin, append=end)
-        widest = (4 * allowed / np.maximum(sizes, 1e-300))[sharp].min(axis=1)
+        changes, widest = roundings(path, segments[:-1], segments[1:])
+        sharp = widest > 0
+        self._path, self._places, self._changes = path, path.knots[segments[1:][sharp]], changes[sharp]
+        gaps, widest = np.diff(self._places, prepend=begin, append=end), fraction * widest[sharp]
         # Corners that crowd each other are more likely noise, which is better left between the nodes.
         apart = np.minimum(gaps[1:], gaps[:-1]) / (2 * _NODES[-1] + 0.5) >= widest / 2
         trims = np.minimum(widest, np.minimum(gaps[1:], gaps[:-1]) / (2 * _NODES[-1] + 0.5))

@@ -66,6 +66,13 @@ def plan_line(
     What the goal asks of the orientation turns evenly on the way. No joint jumps: where the arm would have to change
     its posture, it is an error that says how far the line got. A held object may rest on something at an end,
     and a pair that is within its margin at an end may slide on at that gap. `torque` is as for `plan`.
+
+    `speed` is a fraction of full speed, and `max_tool_speed` is in m/s.
+
+    Examples:
+        >>> lower = planners.PoseGoal(robots.Pose((0, 0, -0.1)) @ arm.fk(start))
+        >>> round(planners.plan_line(space, start, lower, max_tool_speed=0.05).duration)
+        2
     """
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from planners.cartesian.corners import roundings
 from planners.cartesian.tool_path import (
     ToolPath,
     angle_deviations,
@@ -26,6 +27,9 @@ from robots.values import FloatArray, Frozen, assign
 
 # A curve is drawn as chords that leave it by this fraction of the deviation, and as so many of them at most.
 _SAG, _MAX_CHORDS = 0.02, 5000
+# A sharp corner's blend is drawn only if it is this many times as wide as the rounding that the deviation allows. A
+# tighter one would hide the corner from the fit, which would then all but stop the tool there.
+_WORTH_DRAWING = 2.5
 # Three points are in line if the sine of the angle between them is below this.
 _IN_LINE = 1e-6
 
@@ -56,7 +60,13 @@ class Move(Frozen):
 
 @explains_arguments
 class Line(Move):
-    """A waypoint of `plan_through` that the tool goes straight to. The keywords are those of `follow_poses`."""
+    """A waypoint of `plan_through` that the tool goes straight to. The keywords are those of `follow_poses`.
+
+    Examples:
+        >>> line = planners.Line(robots.Pose((0.1, 0, 0)) @ arm.fk(start), tool_speed=0.05)
+        >>> round(planners.plan_through(space, [start, line]).duration)
+        2
+    """
 
     def __init__(
         self,
@@ -74,7 +84,14 @@ class Line(Move):
 
 @explains_arguments
 class Arc(Move):
-    """Like a `Line`, on the circle through the position of `via`. The orientation turns evenly, the short way round."""
+    """Like a `Line`, on the circle through the position of `via`. The orientation turns evenly, the short way round.
+
+    Examples:
+        >>> x, y, z = (here := arm.fk(start)).position
+        >>> arc = planners.Arc((x + 0.05, y + 0.05, z), robots.Pose((0.1, 0, 0)) @ here, tool_speed=0.05)
+        >>> round(planners.plan_through(space, [start, arc]).duration)
+        3
+    """
 
     via: FloatArray
 
@@ -160,11 +177,14 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     # A tool that turns in place cannot keep a speed, so it stops before and after that.
     before = np.array(route.rows[:-1], int) - 1
     is_paced = np.isfinite(np.minimum(path.speeds[before], path.speeds[before + 1]))
-    trims[is_paced & ~(path.travels[before] & path.travels[before + 1])] = 0.0
+    travels = path.travels[before] & path.travels[before + 1]
+    trims[is_paced & ~travels] = 0.0
     if not trims.any():
         return route
+    stops = np.append(trims == 0, True)
+    trims[travels & (trims < _WORTH_DRAWING * roundings(path, before, before + 1)[1])] = 0.0
     parts, sources, rows, halts, first, count = [], [], [], [], 0, 0
-    for row, end, trim in zip(route.rows, ends, np.append(trims, 0.0), strict=True):
+    for row, end, trim, stop in zip(route.rows, ends, np.append(trims, 0.0), stops, strict=True):
         last = int(path.knots.searchsorted(end - trim * (1 + 1e-6))) if trim else row + 1
         parts.append(path.table.only(slice(first, max(last, first))))
         sources.append(path.knots[first:last])
@@ -177,11 +197,11 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
             sources.append(s)
             count, first = count + len(s), int(path.knots.searchsorted(end + trim * (1 + 1e-6), side="right"))
         rows.append(count - 1 - (len(sources[-1]) // 2 if trim else 0))
-        halts += [] if trim else rows[-1:]
+        halts += rows[-1:] if stop else []
     s = np.concatenate(sources)
     segments = path.segment_at((s[1:] + s[:-1]) / 2)
-    table, stops = parts[0].followed_by(*parts[1:]), np.isin(np.arange(count), halts)
-    return Route(ToolPath(table, path.deviations[segments], path.speeds[segments], stops), rows)
+    table, at_rest = parts[0].followed_by(*parts[1:]), np.isin(np.arange(count), halts)
+    return Route(ToolPath(table, path.deviations[segments], path.speeds[segments], at_rest), rows)
 
 
 def _blend(path: ToolPath, corner: float, trim: float) -> tuple[FloatArray, Targets]:

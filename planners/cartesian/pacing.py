@@ -157,7 +157,7 @@ def _require_speed(
     else:
         possible = 0.0
     message = f"the tool cannot keep {wanted:g} m/s there within the joints' limits; " + (
-        f"it can keep {possible:g} m/s. At a corner, a larger deviation allows more"
+        f"it can keep {possible:g} m/s. At a corner, or where it starts to turn, a larger deviation allows more"
         if possible
         else "it comes to a stop there at any speed"
     )

@@ -47,16 +47,23 @@ def follow_poses(
 ) -> Trajectory:
     """A proven motion that takes the tool through the poses in turn, with no joint jumping.
 
-    `poses` is a list of `Pose`s or `PoseGoal`s, or a stack from `Robot.fk`. A goal with only a direction leaves the
-    spin free. Posture, spare joints, spin and whole turns are chosen for the whole path.
+    The posture, redundant joints, rotation about the tool's axis and whole turns are chosen for the whole path.
 
-    - `start`: with None, the motion begins at the first pose, in whichever posture suits. A tool that starts elsewhere
-      goes there first: straight from within 5 cm and 0.2 rad, or else by a planned move. A mark gives the time.
-    - `tool_speed`: metres a second, to be kept within 1% but for the ramps at stops. By default it goes as fast as the
-      limits allow, or a fraction `speed` of that.
-    - `deviation`, `angle_deviation`: how far the tool may be from the straight segments between the poses, in metres
-      and radians. The angle is by default 0.01 rad for each millimetre.
-    - `torque`: as for `plan`.
+    Args:
+        start: With None, the motion begins at the first pose, in whichever posture suits. A tool that starts elsewhere
+            goes there first: straight from within 5 cm and 0.2 rad, or else by a planned move. A mark gives the time.
+        poses: `Pose`s or `PoseGoal`s, or a stack from `Robot.fk`. A goal with only a direction leaves the spin free.
+        tool_speed: In m/s, to be kept within 1% except around stops. By default it goes as fast as the limits allow.
+        deviation: How far the tool may be from the straight segments between the poses, in metres.
+        angle_deviation: The same for its orientation, in radians. By default it is 0.01 for each millimetre.
+        speed: A fraction of the joints' full speed, for the move to the first pose too.
+        timeout: In seconds.
+        torque: As for `plan`.
+
+    Examples:
+        >>> seam = [planners.PoseGoal((0.5, y, 0.1), direction=(0, 0, -1)) for y in (-0.1, 0, 0.1)]
+        >>> round(planners.follow_poses(space, None, seam, tool_speed=0.02).duration)
+        10
     """
     deadline, seed, speed = Deadline(timeout), checked_seed(seed), checked_speed(speed)
     table = read_poses(poses, checked_space(space).robot.tool)

@@ -100,7 +100,8 @@ class ToolPath:
         return turns_between(*self._ends, self.table.axis)
 
     @cached_property
-    def _modes(self) -> IntArray:
+    def modes(self) -> IntArray:
+        """What each segment asks of the orientation."""
         return np.minimum(self._ends[0].modes, self._ends[1].modes)
 
     @cached_property
@@ -141,7 +142,7 @@ class ToolPath:
     def required(self) -> FloatArray:
         """The places that a search must visit: the stops, and the poses that ask more than a segment beside them."""
         modes = self.table.targets.modes
-        stricter = np.append(False, modes[1:] > self._modes) | np.append(modes[:-1] > self._modes, False)
+        stricter = np.append(False, modes[1:] > self.modes) | np.append(modes[:-1] > self.modes, False)
         return np.union1d(self.stops, self.knots[stricter])
 
     def segment_at(self, s: FloatArray) -> IntArray:
@@ -160,9 +161,7 @@ class ToolPath:
         found = between(frames[segments], frames[segments + 1, :, 3], self.turns[segments], fractions)
         last = s >= end
         found[last] = frames[-1]
-        return Targets(
-            found, np.where(last, modes[-1], np.where(fractions > 0, self._modes[segments], modes[segments]))
-        )
+        return Targets(found, np.where(last, modes[-1], np.where(fractions > 0, self.modes[segments], modes[segments])))
 
     def deviations_at(self, s: FloatArray) -> FloatArray:
         return self.deviations[self.segment_at(s)]

@@ -43,14 +43,20 @@ def _add_planning(commands: Any) -> None:
     verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
     verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
 
-    view = commands.add_parser("view", help="explore a problem in a browser; drag its goal and obstacles")
+    view = commands.add_parser("view", help="explore, edit and save a problem in a browser")
     view.add_argument("source", nargs="?", metavar="ROBOT_OR_PROBLEM", help="default: the demo's scene")
     view.add_argument("--port", type=int, default=8080, help="on 127.0.0.1 (default: 8080, or the next that is free)")
+    logs = view.add_mutually_exclusive_group()
+    logs.add_argument("--replay", type=Path, metavar="LOG", help="show what a flight log recorded")
+    logs.add_argument("--watch", type=Path, metavar="LOG", help="follow a flight log while an arm writes it")
     _add_robot_options(view)
 
     warmup = commands.add_parser("warmup", help="compile all kernels now, as for a container's image")
     warmup.add_argument("sources", nargs="*", metavar="ROBOT_OR_PROBLEM", help="also fit these robots and scenes")
     _add_robot_options(warmup)
+
+    cache = commands.add_parser("cache", help="show where the cache is and what it holds, or clear it")
+    cache.add_argument("--clear", action="store_true", help="delete what it holds")
 
     draw = commands.add_parser("map", help="draw a problem's arm beside its configuration space")
     draw.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
@@ -83,7 +89,7 @@ def _xacro_argument(word: str) -> tuple[str, str]:
 
 
 def _add_driver(command: argparse.ArgumentParser, default: str | None = None) -> None:
-    names = "sim, mujoco, feetech, ur, or one of another package"
+    names = "sim, mujoco, feetech, ur, ros2, or one of another package"
     command.add_argument("--driver", required=not default, default=default, metavar="NAME", help=names)
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a driver option, such as port=..."
@@ -133,7 +139,9 @@ def _add_moving(commands: Any) -> None:
     diagnose.add_argument("--joints", nargs="+", metavar="JOINT", help="default: all but the gripper")
     diagnose.add_argument("--skip", nargs="+", default=[], metavar="JOINT")
     diagnose.add_argument("--resume", action="store_true", help="go on with the joints that the output lacks")
-    diagnose.add_argument("-o", "--output", type=Path, default=Path("diagnosis.json"), help="default: %(default)s")
+    diagnose.add_argument("-o", "--output", type=Path, help="default: diagnosis.json, or for --trace the folder trace")
+    diagnose.add_argument("--trace", metavar="SECONDS", help="only capture the controller's traffic, through tcpdump")
+    diagnose.add_argument("--interface", default="any", metavar="NAME", help="for --trace (default: any)")
 
 
 def _add_teleop(commands: Any) -> None:

@@ -2,10 +2,9 @@
 
 import argparse
 import warnings
-from pathlib import Path
 from typing import Any
 
-from planners.problems.problem import Problem, read_source
+from planners.problems.problem import Problem, is_problem_file, read_source
 from robots.errors import ModelWarning, listed
 
 
@@ -22,7 +21,7 @@ def load_keywords(options: argparse.Namespace) -> dict[str, Any]:
 
 def problem_from(source: str, options: argparse.Namespace) -> Problem:
     keywords = load_keywords(options)
-    if keywords and Path(source).suffix.lower() in (".yaml", ".yml"):
+    if keywords and is_problem_file(source):
         message = f"the options for a robot are not used with {source}; put {listed(keywords)} under its 'robot'"
         warnings.warn(message, ModelWarning, stacklevel=2)
     return read_source(source, **keywords)

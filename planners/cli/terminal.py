@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import Progress
+from rich.status import Status
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -22,6 +23,8 @@ class Terminal(logging.Handler):
         self._results, self._notes = Console(**plain), Console(stderr=True, **plain)
         self._clean_up = ExitStack()
         self._announced: set[str] = set()
+        self._working: tuple[str, Status] | None = None
+        self._compiled = 0
 
     def __enter__(self) -> Self:
         library = logging.getLogger("cspace")
@@ -38,6 +41,9 @@ class Terminal(logging.Handler):
         self._clean_up.close()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "cspace.compile" and record.levelno == logging.INFO and self._working:
+            self._compiled += 1
+            self._working[1].update(Text(f"{self._working[0]}: kernel {self._compiled}, {record.getMessage()}"))
         if record.name not in self._announced:
             self._announced.add(record.name)
             work = {"cspace.compile": "Compiling the kernels that this needs", "cspace.fit": "Fitting meshes"}.get(
@@ -66,5 +72,10 @@ class Terminal(logging.Handler):
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
-        with self._notes.status(Text(label)):
-            yield
+        outer = self._working
+        try:
+            with self._notes.status(Text(label)) as status:
+                self._working = label, status
+                yield
+        finally:
+            self._working = outer

@@ -18,6 +18,7 @@ from robots.model.robot import Robot
 
 VERSION = 1
 _MAPPING_KEYS = ("joints", "scale", "offset", "mirror", "anchored", "by_tool")
+_REFLECTION_KEYS = ("reflect", "max_reflected")
 LIMIT_KEYS = ("max_velocity", "max_acceleration")
 
 
@@ -46,6 +47,7 @@ class Arms:
     # Keywords of `planners.Teleoperation`.
     mapping: dict[str, Any]
     limits: dict[str, Any]
+    reflection: dict[str, Any]
     realtime: bool
     top: Entry
 
@@ -72,7 +74,9 @@ class Arms:
 def read_arms(path: Path) -> Arms:
     top = read_yaml(path)
     check_version(top, "an arms file", VERSION)
-    fields = top.mapping(("version", "arms", "mapping", "realtime", *LIMIT_KEYS, *SPACE_KEYS), ["arms"])
+    fields = top.mapping(
+        ("version", "arms", "mapping", "realtime", *LIMIT_KEYS, *_REFLECTION_KEYS, *SPACE_KEYS), ["arms"]
+    )
     arms = {name: _arm(name, entry) for name, entry in fields["arms"].mapping().items()}
     if len(arms) < 2:
         raise fields["arms"].error("teleoperation needs two or more arms")
@@ -91,7 +95,8 @@ def read_arms(path: Path) -> Arms:
             others.append(arm.name)
     limits = {key: joint_numbers(fields[key]) for key in LIMIT_KEYS if key in fields}
     mapping = _mapping(fields["mapping"]) if "mapping" in fields else {}
-    return Arms(arms, mapping, limits, "realtime" in fields and fields["realtime"].flag(), top)
+    reflection = {key: joint_numbers(fields[key]) for key in _REFLECTION_KEYS if key in fields}
+    return Arms(arms, mapping, limits, reflection, "realtime" in fields and fields["realtime"].flag(), top)
 
 
 def _arm(name: str, entry: Entry) -> Arm:

@@ -25,7 +25,7 @@ from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.timing.profiles import profile_named
 from planners.waypoints import plan_through
 from robots.arguments import explains_arguments
-from robots.errors import ModelError, unknown
+from robots.errors import ModelError, listed, unknown
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, joint_space_of
@@ -40,6 +40,7 @@ _KEYS = (
     *("start", "goal", "goals", "waypoints", "blend", "path", "pick"),
     *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints", "torque"),
 )
+_MOTIONS = ("goal", "goals", "waypoints", "path", "pick")
 _PATH_OPTIONS = {"speed", "seed", "timeout", "torque"}
 _PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
 
@@ -76,7 +77,13 @@ class Problem:
 
 @explains_arguments
 def load_problem(path: str | os.PathLike[str]) -> Problem:
-    """Read a problem file, as the commands do. The result has `space`, `start`, `goals`, `options` and `plan()`."""
+    """Read a problem file, as the commands do. The result has `space`, `start`, `goals`, `options` and `plan()`.
+
+    Examples:
+        >>> problem = planners.load_problem("examples/wall.yaml")
+        >>> list(problem.space.scene), problem.plan().proof.margin
+        (['table', 'wall'], 0.005)
+    """
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f"load_problem needs the path of a YAML file, not a {type(path).__name__}")
     return read_problem(Path(path), motion=False)
@@ -97,9 +104,13 @@ def check_version(top: Entry, kind: str, known: int) -> None:
         raise version.error(f"this is {kind} of version {version.text()}, and this cspace reads version {known}")
 
 
+def is_problem_file(source: str) -> bool:
+    return Path(source).suffix.lower() in (".yaml", ".yml")
+
+
 def read_source(source: str, **keywords: Any) -> Problem:
     """A problem file, which need ask for no motion; or a robot, which `keywords` load, in an empty scene."""
-    if Path(source).suffix.lower() in (".yaml", ".yml"):
+    if is_problem_file(source):
         return read_problem(Path(source), motion=False)
     robot = robots.load(source, **keywords)
     return Problem(Space(robot), joint_space_of(robot).zero(), [], [], {})
@@ -112,9 +123,10 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     fields = top.mapping(
         _KEYS, needed=["robot", *["start"] * (motion and "path" not in top.mapping()), *["pick"] * pick]
     )
-    asked = sum(key in fields for key in ("goal", "goals", "waypoints", "path", "pick"))
-    if asked > 1 or (motion and not asked):
-        raise top.error("the file needs exactly one of 'goal', 'goals', 'waypoints', 'path' and 'pick'")
+    asked = [key for key in fields if key in _MOTIONS]
+    if len(asked) > 1 or (motion and not asked):
+        found = f", but has {listed(asked)}" * bool(asked)
+        raise (fields[asked[-1]] if asked else top).error(f"the file needs exactly one of {listed(_MOTIONS)}{found}")
     robot = read_robot(fields["robot"])
     start = read_configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
     inside = np.clip(start, robot.lower, robot.upper)

@@ -1,6 +1,5 @@
 """An arm in its scene, drawn flat beside its map."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +22,7 @@ from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
-from planners.view.exploring import Question
+from planners.view.map_choice import furthest_joints, leaves_the_map, map_through, poses_along
 from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.arguments import explains_arguments
 from robots.formats.files import replacing
@@ -118,19 +117,21 @@ def draw(
     """Save a flat picture of a motion beside its map, as .png, .svg or .pdf, or moving, as .gif.
 
     The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end.
+
+    Examples:
+        >>> planners.draw(plane, planners.plan(plane, [1, 0], [-1, 0]), "motion.png")
     """
     path, trajectory = Path(path), in_joint_order(checked_space(space).robot, trajectory)
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".gif"):
         raise PlanningError(f"a picture is saved as .png, .svg, .pdf or .gif, not as {path}")
-    question = Question.about(space, trajectory.start, trajectory.end, trajectory)
-    if joints is not None:
-        question = dataclasses.replace(question, joints=tuple(map_joints(space.robot, joints)))
-    if len(question.joints) > 2:
-        raise PlanningError(f"only a map of one or two joints can be drawn, not of {len(question.joints)}")
+    robot, poses = space.robot, poses_along(trajectory, 200)
+    axes = furthest_joints(robot, poses) if joints is None else tuple(map_joints(robot, joints))
+    if len(axes) > 2:
+        raise PlanningError(f"only a map of one or two joints can be drawn, not of {len(axes)}")
+    cells = map_through(space, axes, trajectory.end)
     if path.suffix.lower() == ".gif":
-        save_animation(path, question.map(), trajectory)
+        save_animation(path, cells, trajectory)
     else:
-        poses = trajectory.at(np.linspace(0, trajectory.duration, 200))
         label = "the motion (also moves\nother joints, so it may\ncross shadows here)"
-        label = label if question.leaves_the_map(trajectory) else "the motion"
-        save_map(path, question.map(), {label: trajectory}, poses)
+        label = label if leaves_the_map(robot, axes, poses) else "the motion"
+        save_map(path, cells, {label: trajectory}, poses)

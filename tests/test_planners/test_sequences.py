@@ -46,6 +46,22 @@ def test_a_weld_of_lines_and_an_arc_keeps_its_speed_and_its_seam(ur_space):
     assert planners.verify(ur_space, motion)
 
 
+@pytest.mark.parametrize("blend", [0.0005, 0.001, 0.006, 0.03])
+def test_any_blend_keeps_the_speed_of_follow_poses_where_the_tool_starts_to_turn(ur_space, blend):
+    def fillet(angle, along=0.0):
+        outward = np.array([np.cos(angle), np.sin(angle), 0])
+        return PoseGoal(np.array([0.55 + along, 0, 0.1]) + 0.05 * outward, direction=-outward - (0, 0, 1))
+
+    seam = [fillet(np.pi / 2, 0.08), *map(fillet, np.linspace(np.pi / 2, np.pi, 7))]
+    start = planners.follow_poses(ur_space, None, seam).start
+    with pytest.raises(planners.PlanningError) as refusal:
+        planners.follow_poses(ur_space, start, seam, tool_speed=2)
+    speed = 0.85 * refusal.value.limit
+    motion = plan_through(ur_space, [start, *(Line(pose, tool_speed=speed) for pose in seam[1:])], blend=blend)
+    t, speeds = tool_speeds(ur_space.robot, motion)
+    assert speeds[(t > 0.5) & (t < motion.duration - 0.5)] == pytest.approx(speed, rel=0.01)
+
+
 def test_an_arc_goes_the_long_way_if_its_via_does(ur_space):
     motion = plan_through(ur_space, [UR_HOME, down(0.5, 0, 0.2), Arc((0.4, 0, 0.2), down(0.45, -0.05, 0.2))])
     points = points_of(ur_space.robot, motion, motion.marks[1][1])

@@ -10,8 +10,8 @@ from PIL import Image
 from cspace.maps.cells import grid_of
 from cspace.maps.map import Map
 from cspace.maps.plots import on_map, shaded
-from planners.view.exploring import Answer
-from planners.view.stage import GOAL_COLOUR, GREY
+from planners.view.answer import Answer
+from planners.view.projection import GOAL_COLOUR, GREY, ROUTE_COLOUR, TREE_COLOUR
 from robots.values import FloatArray
 
 _SIZE, _BORDER = 300, 22
@@ -29,7 +29,7 @@ def display_unit(unit: str) -> str:
 class MapPanel:
     """All but the arm's dot is drawn once."""
 
-    def __init__(self, cells: Map, goal: FloatArray, answer: Answer, poses: FloatArray, show_search: bool) -> None:
+    def __init__(self, cells: Map, answer: Answer, poses: FloatArray, show_search: bool) -> None:
         assert cells.space is not None
         self._cells = cells
         half = grid_of(cells).spacings / 2
@@ -47,9 +47,9 @@ class MapPanel:
             f'<image href="{source}" width="{_SIZE}" height="{_SIZE}" preserveAspectRatio="none" '
             'style="image-rendering:pixelated"/>'
             f'<rect width="{_SIZE}" height="{_SIZE}" fill="none" stroke="#888"/>'
-            f'<path d="{"".join(map(self._line, edges))}" fill="none" stroke="#4c9be8" stroke-width="0.8"/>'
-            f'<path d="{self._line(poses)}" fill="none" stroke="#14409c" stroke-width="2"/>'
-            f'<circle id="cspace-goal" {self._centre(goal)} r="8" fill="none" stroke-width="3" '
+            f'<path d="{"".join(map(self._line, edges))}" fill="none" stroke="{TREE_COLOUR}" stroke-width="0.8"/>'
+            f'<path d="{self._line(poses)}" fill="none" stroke="{ROUTE_COLOUR}" stroke-width="2"/>'
+            f'<circle id="cspace-goal" {self._centre(answer.goal)} r="8" fill="none" stroke-width="3" '
             f'stroke="{GOAL_COLOUR if answer.goal_usable else GREY}"/>{self._axes()}'
         )
         self._legend = " ".join(
@@ -61,7 +61,8 @@ class MapPanel:
         box = f"{-_BORDER} -10 {_SIZE + _BORDER + 10} {_SIZE + _BORDER + 10}"
         dot = f'<circle id="cspace-arm" {self._centre(q)} r="4.5" fill="black" stroke="white"/>'
         return (
-            f'<div id="cspace-map" style="padding:0 12px 6px;font-size:12px"><svg viewBox="{box}" font-size="11">'
+            f'<div id="cspace-map" style="padding:0 12px 6px;font-size:12px">'
+            f'<svg viewBox="{box}" font-size="11" style="display:block;margin:auto;max-height:36vh">'
             f"{self._drawing}{dot}</svg>{self._legend}</div>"
         )
 

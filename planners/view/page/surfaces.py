@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import trimesh
 
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
+from robots.errors import ModelError
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.model.robot import Robot, description_of
 from robots.values import FloatArray, IntArray
 
 
@@ -50,3 +52,20 @@ class Surfaces:
 
     def point_cloud(self, cloud: PointCloud) -> Surface:
         return Dots(cloud.points, cloud.radius)
+
+
+# A shape in its link's frame, and its colour if the file gives one.
+Painted = tuple[Shape, tuple[float, ...] | None]
+
+
+def visuals_of(robot: Robot) -> tuple[dict[str, list[Painted]], list[str]]:
+    """The makers' visual shapes for each link whose files can all be read, and why the others cannot."""
+    shapes, faults = {}, []
+    for link, visuals in description_of(robot).visuals.items():
+        try:
+            own = [v.geometry if isinstance(v.geometry, Shape) else Mesh(v.geometry, scale=v.scale) for v in visuals]
+        except ModelError as error:
+            faults.append(str(error))
+        else:
+            shapes[link] = [(shape.moved(v.at @ shape.at), v.rgba) for shape, v in zip(own, visuals, strict=True)]
+    return shapes, faults

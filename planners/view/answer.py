@@ -1,0 +1,48 @@
+"""What the viewer has to show."""
+
+from dataclasses import dataclass
+
+from cspace.maps.map import Map
+from cspace.space import Space
+from robots.trajectory.trajectory import Trajectory
+from robots.values import FloatArray
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A motion if there is one, and some lines about it. `touching` names what to draw in red at its end."""
+
+    message: str
+    start: FloatArray
+    goal: FloatArray
+    trajectory: Trajectory | None = None
+    is_fault: bool = False
+    goal_usable: bool = True
+    touching: frozenset[str] = frozenset()
+    # For a motion that picks something up: the times at which other spaces begin.
+    stages: tuple[tuple[float, Space], ...] = ()
+    # The map that A* searched, and the configurations that it visited; or the edges of RRT-Connect's trees.
+    map: Map | None = None
+    cells: FloatArray | None = None
+    edges: FloatArray | None = None
+    # For a recording: what the arm was told to do, and the efforts that it measured at each knot.
+    commanded: Trajectory | None = None
+    efforts: FloatArray | None = None
+    # If so, the motion is the last moments of an arm that is still running.
+    is_live: bool = False
+
+    @property
+    def duration(self) -> float:
+        return self.trajectory.duration if self.trajectory else 0.0
+
+    def pose_at(self, time: float) -> FloatArray:
+        return self.trajectory.at(time) if self.trajectory else self.start
+
+    def space_at(self, time: float, first: Space) -> Space:
+        return [first, *(space for began, space in self.stages if began <= time)][-1]
+
+
+def touching_in(space: Space, q: FloatArray) -> frozenset[str]:
+    return frozenset(
+        name for contact in space.contacts(q) for name in (contact.link, contact.other) if name not in space.scene
+    )

@@ -1,0 +1,1 @@
+"""The viewer's page: all that talks to viser."""

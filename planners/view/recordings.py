@@ -1,0 +1,88 @@
+"""What an arm did, from its flight log; and what it is doing now. Nothing here talks to a device."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cspace.space import Space
+from planners.errors import PlanningError
+from planners.view.answer import Answer
+from robots.control.flight_log import FlightLog, last_ticks
+from robots.errors import listed
+from robots.model.configuration import Configuration, as_configuration
+from robots.trajectory.trajectory import Trajectory
+from robots.values import FloatArray
+
+# A live arm's speed is judged over this many ticks, and a log that has gained none for this many seconds is idle.
+_TICKS, _IDLE = 5, 1.0
+
+
+def of_log(space: Space, log: FlightLog) -> Answer:
+    if not len(log.times):
+        raise PlanningError("the flight log holds no ticks, so there is nothing to replay")
+    shown = _recorded(space, log)
+    ending = "It has no end: its process died, or is still running" if log.ending is None else f"It ended: {log.ending}"
+    lag = np.abs(log.measured - log.commanded).max()
+    message = (
+        f"A flight log of {shown.duration:.2f} s, as measured, not proven. {ending}. "
+        f"The green arm is as commanded; a joint was up to {lag:.3f} rad or m from it."
+    )
+    return replace(shown, message=message, is_fault=log.ending not in (None, "completed", "stopped"))
+
+
+def _recorded(space: Space, log: FlightLog) -> Answer:
+    names = space.robot.joint_names
+    if set(names) - set(log.joint_names):
+        raise PlanningError(f"the flight log is of joints {listed(log.joint_names)}, and the robot has {listed(names)}")
+    # A simulated clock can give two ticks the same time.
+    rows = np.append(True, np.diff(np.maximum.accumulate(log.times)) > 0)
+    cells = np.ix_(rows, np.array([log.joint_names.index(name) for name in names]))
+    measured, commanded = (_through(names, log.times[rows], poses[cells]) for poses in (log.measured, log.commanded))
+    efforts = None if log.effort is None else log.effort[cells]
+    return Answer("", measured.start, commanded.end, measured, commanded=commanded, efforts=efforts)
+
+
+def _through(names: tuple[str, ...], times: FloatArray, poses: FloatArray) -> Trajectory:
+    if len(times) == 1:
+        times, poses = np.array([0.0, 1.0]), poses[[0, 0]]
+    return Trajectory.from_samples(names, times - times[0], poses)
+
+
+class LogWatcher:
+    """Reads the end of a flight log while another program writes it. The file need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # A run that has ended is read whole, once, and stays to be replayed until another takes its place.
+        self._ended: tuple[object, Answer] | None = None
+
+    def __call__(self, space: Space, q: FloatArray) -> Answer:
+        """`q` is the pose to show until there is a tick."""
+        log = last_ticks(self._path, _TICKS)
+        if log is None or not len(log.times):
+            return Answer(f"Waiting for the first tick in {self._path.name}.", q, q, is_live=True)
+        if log.ending is not None:
+            run = log.header, log.times[-1], log.measured.tobytes()
+            if not self._ended or self._ended[0] != run:
+                self._ended = run, of_log(space, FlightLog.load(self._path))
+            return self._ended[1]
+        idle = time.time() - self._path.stat().st_mtime
+        state = f"Nothing has been added for {idle:.0f} s." if idle > _IDLE else "The green arm is as commanded."
+        message = f"Watching {self._path.name}, at {log.times[-1]:.1f} s. {state}"
+        return replace(_recorded(space, log), message=message, is_fault=idle > _IDLE, is_live=True)
+
+
+class PoseWatcher:
+    """Asks a function of the user's for the joint values."""
+
+    def __init__(self, read: Callable[[], Configuration]) -> None:
+        self._read, self._seen = read, dict[float, FloatArray]()
+
+    def __call__(self, space: Space, q: FloatArray) -> Answer:
+        q = as_configuration(space.robot, self._read(), "the watched pose", PlanningError)
+        self._seen = dict(list(self._seen.items())[1 - _TICKS :]) | {time.monotonic(): q}
+        motion = _through(space.robot.joint_names, np.array(list(self._seen)), np.array(list(self._seen.values())))
+        return Answer("Watching the arm.", q, q, motion, commanded=motion, is_live=True)
