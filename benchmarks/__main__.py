@@ -12,11 +12,13 @@ _PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.2,+f16c"}
 # Each section of the page, and the module and arguments that fill it.
 _SECTIONS = {
-    "paths": "mbm {mbm} --picture {docs}/paths.png",
+    "paths": "mbm {mbm} --picture {docs}/pictures/paths.png",
     "other-seed": "mbm {mbm} --seed 1 --brief --every 5",
     "avx2": "mbm {mbm} --seed 2 --brief --every 5",
     "motions": "motion_time {mbm}",
     "throughput": "throughput {mbm}",
+    "first-plan": "first_plan --other {other}",
+    "one-pose": "one_pose",
     "tasks": "tasks",
     "viewer": "viewer",
     "tool": "tool_goals {mbm}",
@@ -27,7 +29,7 @@ _SECTIONS = {
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids}",
     "maps": "wall_map",
-    "size": "scaling {mbm} --picture {docs}/scaling.png",
+    "size": "scaling {mbm} --picture {docs}/pictures/scaling.png",
     "loop": "loop_jitter",
 }
 
@@ -37,6 +39,7 @@ def main() -> None:
     parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with a folder for each robot")
     parser.add_argument("grids", type=Path, help="a folder of the Moving AI Lab's .map and .map.scen files")
     parser.add_argument("paths", type=Path, help="a folder of CppFlow's problems, as JSON")
+    parser.add_argument("other", type=Path, help="a checkout of version 0.1.0")
     parser.add_argument("--only", nargs="+", choices=_SECTIONS, default=_SECTIONS)
     options = parser.parse_args()
     for name in options.only:

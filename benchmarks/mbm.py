@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class Results:
     tried: int = 0
     total: list[float] = field(default_factory=list)
     paths: dict[str, FloatArray] = field(default_factory=dict)
+    plans: list[float] = field(default_factory=list)
 
     def add(self, problem: Problem, outcome: Outcome) -> None:
         self.tried += 1
@@ -55,6 +57,13 @@ def solve(space: cspace.Space, problem: Problem, seed: int) -> Outcome:
         if isinstance(error, planners.PlanningTimeoutError):
             print(f"{problem.name} timed out", file=sys.stderr)
         return None
+
+
+def time_to_plan(space: cspace.Space, problem: Problem, seed: int) -> float:
+    began = time.perf_counter()
+    with suppress(planners.PlanningTimeoutError):
+        planners.plan(space, problem.start, problem.goal, seed=seed)
+    return time.perf_counter() - began
 
 
 @dataclass
@@ -89,10 +98,12 @@ class Model:
         results = {"cspace": Results(), "VAMP": Results(), "OMPL": Results()}
         solve(space, self.problems[0], seed)
         for number, problem in enumerate(self.problems):
-            space = cspace.Space(robot, problem.scene, margin=0)
+            space, second_space = (cspace.Space(robot, problem.scene, margin=0) for _ in range(2))
             environment = vamp.environment(problem) if vamp else None
             ours, theirs = solve(space, problem, seed), vamp.solve(problem, environment) if vamp else None
             results["VAMP"].add(problem, theirs)
+            if ours:
+                results["cspace"].plans.append(time_to_plan(second_space, problem, seed))
             if space.is_free([problem.start, problem.goal]).all():
                 results["cspace"].add(problem, ours)
                 if oracle and number % _OMPL_EVERY == 0:
@@ -145,20 +156,22 @@ def main() -> None:
         for planner in results
         if planner == "cspace" or not options.brief
     ]
-    print("| Model | Planner | Solved | Median, µs | Mean, µs | Length | To VAMP: median / mean / length | Colliding |")
-    print("|---" * 8 + "|")
+    heads = "Median, µs | Mean, µs | Length | To VAMP: median / mean / length | `plan`: median, µs / to VAMP"
+    print(f"| Model | Planner | Solved | {heads} | Colliding |")
+    print("|---" * 9 + "|")
     # The audits wait until all is timed, and then use every core.
     with ProcessPoolExecutor() as pool:
         audits = [pool.submit(model.colliding, results[planner].paths) for model, results, planner in rows]
         for (model, results, planner), audit in zip(rows, audits, strict=True):
             own, ratios = results[planner], ""
+            plan = f"{np.median(own.plans) * 1e6:,.0f}" if own.plans else ""
             if planner == "cspace" and "VAMP" in results:
                 ratios = "{:.2f}x / {:.2f}x / {:.3f}x".format(*own.averages / results["VAMP"].averages)
+                plan += f" / {np.median(own.plans) / results['VAMP'].averages[0]:.2f}x"
             hits = f"{audit.result()} of {len(own.paths)} ({audit.result() / len(own.paths):.0%})"
             figures = "{:,.0f} | {:,.0f} | {:.2f}".format(*own.averages * (1e6, 1e6, 1))
-            print(
-                f"| {model} | {planner} | {len(own.paths)} of {own.tried} | {figures} | {ratios} | {hits} |", flush=True
-            )
+            solved = f"{len(own.paths)} of {own.tried}"
+            print(f"| {model} | {planner} | {solved} | {figures} | {ratios} | {plan} | {hits} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,24 @@ def example_robots() -> Path:
     )
 
 
+def example_arms() -> dict[str, Path]:
+    """Its URDFs of arms with a fixed base, by the names of their files."""
+    families = [
+        "panda",
+        "ur_",
+        "xarm",
+        "z1",
+        "kinova",
+        "so_arm",
+        "finger_edu",
+        "asr_twodof",
+        "baxter",
+        "double_pendulum",
+    ]
+    patterns = [*(f"{family}*/**/*.urdf" for family in families), "**/talos_left_arm.urdf", "**/allegro_*.urdf"]
+    return {path.name: path for pattern in patterns for path in sorted(example_robots().glob(pattern))}
+
+
 class Oracle:
     """Checks every pair of links that are not rigidly joined or adjacent, and each moving link against the scene."""
 
