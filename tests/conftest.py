@@ -1,4 +1,6 @@
 import signal
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import HealthCheck, settings
 import cspace
 import robots
 from planners.problems.wall import SCENE
-from robots.control import signals
+from robots.control import loop, signals
 from tests.helpers import ball_arm_urdf
 
 settings.register_profile(
@@ -23,6 +25,21 @@ def signals_as_in_a_new_program():
     """A simulator that an earlier file left open would otherwise keep our handlers in place."""
     signals._watchers.clear()
     signals.watch_termination()()
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """For code that cannot be given a clock. A loop in the main thread skips its sleeps; other threads keep time."""
+    skipped = threading.local()
+
+    def sleep(_, seconds):
+        if threading.current_thread() is threading.main_thread():
+            skipped.seconds = getattr(skipped, "seconds", 0) + seconds
+        else:
+            time.sleep(seconds)
+
+    monkeypatch.setattr(loop._PreciseClock, "sleep", sleep)
+    monkeypatch.setattr(loop._PreciseClock, "monotonic", lambda _: time.perf_counter() + getattr(skipped, "seconds", 0))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,8 @@ from scipy.interpolate import PPoly
 
 import robots
 from benchmarks.oracle import example_robots
+from planners.cli.arguments import parser
+from planners.cli.view import opening_for
 from robots.model.robot import blueprint_of, description_of
 
 DATA = Path(__file__).parent / "data"
@@ -124,3 +126,8 @@ def assert_sound_curve(trajectory, limits):
                 turns = curve.derivative().roots(discontinuity=False, extrapolate=False)
                 values = np.concatenate([rates[0], ends, curve(turns[np.isfinite(turns)])])
                 assert np.abs(values).max() <= limit * (1 + 1e-9)
+
+
+def viewer_opening(*words):
+    """What `cspace view` would begin with."""
+    return opening_for(parser().parse_args(["view", *map(str, words)]))

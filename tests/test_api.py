@@ -2,16 +2,19 @@
 
 import ast
 
-from scripts import api_page
+from tests import public_api
 from tests.helpers import ROOT
 
 
 def test_the_public_signatures_are_pinned():
-    assert list(api_page.public_lines()) == api_page.PINNED.read_text().splitlines()
+    assert list(public_api.public_lines()) == public_api.PINNED.read_text().splitlines()
 
 
-def test_the_api_page_is_current():
-    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "run python -m scripts.api_page"
+def test_the_reference_has_each_public_name_once():
+    listed = [
+        line[4:] for page in ROOT.glob("docs/api/*.md") for line in page.read_text().splitlines() if line[:4] == "::: "
+    ]
+    assert sorted(listed) == sorted(name for name, _, is_alias in public_api.public_names() if not is_alias)
 
 
 def test_nothing_is_imported_that_only_unix_has():

@@ -1,5 +1,6 @@
 """Each argument of each public call is replaced, in turn, by things of the wrong kind."""
 
+import dataclasses
 import inspect
 import threading
 import warnings
@@ -14,19 +15,22 @@ import cspace
 import planners
 import robots
 from cspace import testing
+from robots import ros
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
-from scripts.api_page import public_lines
 from tests.helpers import DATA, ROOT
+from tests.public_api import public_lines
+from tests.test_robots.test_ros_messages import camera_info, cloud_message, sent
 
 A, B = [1.0, 0.5], [1.02, 0.49]
 SQUARE = [(0, 0), (0.1, 0), (0.1, 0.1), (0, 0.1)]
 # These start a process or a server, are for subclasses to call or to implement, or give strategies that fail later.
 NOT_TRIED = (
     *("robots.ArmServer", "planners.show", "robots.State", "robots.Guard", "planners.Planner", "robots.conformance"),
+    "robots.ros.robot_description",
     # These need a loop that is running, and pass their argument on to a servo's own checks.
     *(f"planners.ServoLoop.{name}" for name in ("send", "update", "wait")),
-    *(f"robots.Driver.{name}" for name in ("command", "limit_grip", "on_close", "lease")),
+    *(f"robots.Driver.{name}" for name in ("command", "hand_over", "limit_grip", "on_close", "lease", "supervise")),
     *(f"cspace.testing.{name}" for name in ("arms", "configurations", "free_configurations", "scenes", "spaces")),
 )
 
@@ -55,6 +59,11 @@ def sim(robot, start=A):
     return SimDriver(robot, start=start, rate=50 if len(start) == 2 else 100)
 
 
+class Feeling(SimDriver):
+    def read(self):
+        return dataclasses.replace(super().read(), wrench=np.zeros(6))
+
+
 def stopped():
     flag = threading.Event()
     flag.set()
@@ -71,6 +80,8 @@ def calls(it):
     space, arm, motion, hand = it.space, it.arm, it.motion, it.so101.gripper.calibrated((0, 0), (100, 80))
     fast, ends = {"clock": SimulatedClock()}, (space, A, B)
     halted = fast | {"stop": stopped()}
+    depth = sent("Image", height=1, width=1, encoding="16UC1", is_bigendian=0, step=2, data=np.ones(2, np.uint8))
+    pressing = halted | {"touch": "post"}
     shapes = {
         "Box": [(1, 1, 1)],
         "Capsule": [1, 1],
@@ -88,6 +99,9 @@ def calls(it):
         "robots.load": (robots.load, ROOT / "examples/scara.urdf"),
         "robots.planar": (robots.planar, [1, 1]),
         "robots.polygon_body": (robots.polygon_body, SQUARE, (0, 0, 1, 1)),
+        "robots.ros.joint_state": (ros.joint_state, SimpleNamespace(name=["a"], position=[1])),
+        "robots.ros.point_cloud": (ros.point_cloud, cloud_message(np.ones((2, 2, 3))), 0.01),
+        "robots.ros.depth_image": (ros.depth_image, depth, camera_info(1, 1)),
         "robots.rail": (robots.rail, 1),
         "robots.FlightLog.load": (robots.FlightLog.load, next((DATA / "formats").glob("*.jsonl"))),
         "robots.Gripper.calibrated": (hand.calibrated, (0, 0), (100, 80)),
@@ -188,6 +202,12 @@ def calls(it):
         "robots.Execution": lambda: (waited(robots.Execution), (motion, sim(arm)), fast),
         "robots.Execution.wait": lambda: (finished(robots.Execution(motion, sim(arm), **fast)).wait, (), {}),
         "planners.home": lambda: (planners.home, (space, sim(arm), B), fast),
+        "planners.move_until_contact": lambda: (
+            planners.move_until_contact,
+            (space, Feeling(arm, start=A, rate=50), it.goal),
+            pressing | {"force": 5, "tool_speed": 0.1},
+        ),
+        "planners.press": lambda: (planners.press, (space, Feeling(arm, start=A, rate=50), {"x": 5}), pressing),
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
         "planners.Servo": lambda: (planners.Servo, (space, A), {"rate": 50}),

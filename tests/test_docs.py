@@ -1,3 +1,4 @@
+import doctest
 import re
 import runpy
 import shlex
@@ -5,39 +6,51 @@ import shlex
 import pytest
 
 from planners.cli.main import main
+from scripts.make_pictures import run_page
 from tests.helpers import DATA, ROOT
+from tests.public_api import public_names
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
+PAGES = ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
 
 
 @pytest.fixture
-def beside_the_examples(tmp_path, monkeypatch):
+def beside_the_examples(tmp_path, monkeypatch, no_waiting):
     """In an empty folder, and with viewers that close at once."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("planners.view.viewer.Viewer.wait", lambda viewer: viewer.close())
+    monkeypatch.setattr("planners.view.page.viewer.Viewer.wait", lambda viewer: viewer.close())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda page: page.name)
 def test_the_code_on_each_page_runs(page, beside_the_examples):
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
-    assert "robots" in names
+    assert "robots" in run_page(page)
+
+
+@pytest.fixture(scope="module")
+def reference_names():
+    return run_page(ROOT / "docs/api/index.md")
+
+
+@pytest.mark.parametrize("thing", [pytest.param(thing, id=name) for name, thing, again in public_names() if not again])
+def test_each_public_name_has_an_example_that_is_right(thing, reference_names, beside_the_examples):
+    example = doctest.DocTestParser().get_doctest(thing.__doc__, dict(reference_names), thing.__name__, None, 0)
+    assert example.examples
+    assert not doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(example).failed
 
 
 COMMANDS = [
     line
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in PAGES
     for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
     for line in block.splitlines()
     if line.startswith("cspace ")
 ]
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", dict.fromkeys(COMMANDS))
 def test_each_command_in_the_docs_runs(line, beside_the_examples):
     assert main(shlex.split(line, comments=True)[1:]) == 0
 
@@ -50,7 +63,7 @@ def test_each_example_runs(example, beside_the_examples, capsys):
 
 
 def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*PAGES, ROOT / "CONTRIBUTING.md"):
         for target in re.findall(r"\]\(([^)#:]+)[)#]", re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text())):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 

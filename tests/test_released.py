@@ -12,7 +12,7 @@ import robots
 from cspace.validation.certification import is_proven_in
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
-from scripts.api_page import public_lines
+from tests.public_api import public_lines
 from tests.released_spaces import FOLDER, spaces
 
 TRAJECTORIES = sorted(path.stem for path in FOLDER.glob("*.json"))

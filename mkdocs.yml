@@ -1,0 +1,62 @@
+site_name: cspace
+site_description: Motion planning for robot arms, with every motion proven collision-free
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: ["!^_", "^__call__$"]
+            heading_level: 2
+            inherited_members: true
+            line_length: 88
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+markdown_extensions:
+  - admonition
+  - pymdownx.superfences
+  - pymdownx.snippets: {base_path: [!relative $config_dir], check_paths: true}
+  - toc: {permalink: true, toc_depth: 2}
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+nav:
+  - Start: index.md
+  - Tutorial:
+      - tutorial/two-link-arm.md
+      - tutorial/your-own-robot.md
+      - tutorial/pick.md
+      - tutorial/run.md
+  - Guides:
+      - viewer.md
+      - guides/palletizing.md
+      - guides/bin-picking.md
+      - guides/welding.md
+      - guides/two-arms.md
+      - guides/policy.md
+      - guides/ros2.md
+      - moveit.md
+      - examples.md
+  - Reference:
+      - Robots: [robots.md, mjcf.md, grippers.md, ros.md, cells.md]
+      - Scenes: [scenes.md, depth.md, maps.md]
+      - Planning: [planning.md, tool.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
+      - Running: [running.md, drivers.md, ros2.md, touch.md, extending.md]
+      - Lookup: [commands.md, errors.md, formats.md, changelog.md]
+  - API: [api/index.md, api/robots.md, api/cspace.md, api/planners.md, api/helpers.md]
+  - How it works: [proof.md, benchmarks.md, architecture.md]
