@@ -17,7 +17,9 @@ from robots._jit.lanes import (
     Lanes,
     Mask,
     first_lane,
+    lane,
     lane_numbers,
+    least_of,
     load,
     narrow,
     store,
@@ -108,6 +110,9 @@ def sample_lanes(model: CollisionModel, workspace: Workspace, min_gap: float) ->
     """Whether the poses in `workspace.q` all keep a gap of `min_gap`, with tight hulls as solid. It proves nothing."""
     query_poses(workspace, min_gap)
     workspace.hulls_are_solid = True
+    for joint in range(len(workspace.intervals)):
+        q = load(workspace.q, joint)
+        mark_intervals(model.arm, workspace, joint, lane(least_of(q), 0), -lane(least_of(0.0 - q), 0))
     return not check_batch(model, workspace, ALL_LANES, True, 0)
 
 

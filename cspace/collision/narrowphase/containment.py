@@ -49,7 +49,7 @@ def inside(
                 # A dense cloud has many points in the corners of a hull's box, and each would cost a winding number.
                 if near and b.kind == BOUNDING_HULL and b.flags & SOLID_ROOT:
                     none = narrow(0.0)
-                    gap = gap_bounds(pool_a, a, pool_b, b, frame, none, none, near, False, False, workspace)[0]
+                    gap = gap_bounds(pool_a, a, pool_b, b, frame, none, none, near, True, False, workspace)[0]
                     near &= ~(narrow(_ROUNDING) < gap)
                 if not near:
                     continue

@@ -19,9 +19,7 @@ from robots._jit.vectors import Vector, dot, either, minus, narrowed, plus, row_
 _TINY = 1e-30
 # Bounds this close have met, in float32.
 _CONVERGED = 2e-6
-_ROUNDS_FOR_LEAVES = 40
-# A box that is not cleared soon is better opened.
-_ROUNDS_FOR_BRANCHES = 3
+_MAX_ROUNDS = 40
 
 
 @inline
@@ -64,7 +62,8 @@ def gap_bounds(
 
     `frame` places a in b's tree. The lower bound is always the width of a slab that separates the two, so it holds
     however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
-    infinite where none was found. With `stop_at_hit`, one lane's hit leaves the others' bounds as they stand.
+    infinite where none was found. Unless `thorough`, only one slab is tried. With `stop_at_hit`, one lane's hit leaves
+    the others' bounds as they stand.
     """
     frames, min_gap, accuracy = workspace.frames, workspace.min_gap, workspace.accuracy
     leaves = is_leaf(a) and is_leaf(b)
@@ -78,7 +77,7 @@ def gap_bounds(
     first = second = third = nearest
     square = dot(nearest, nearest)
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
-    for corners in range(1, 1 + (_ROUNDS_FOR_LEAVES if thorough else _ROUNDS_FOR_BRANCHES)):
+    for corners in range(1, 1 + _MAX_ROUNDS):
         workspace.effort += 4
         length = sqrt(narrow(square))
         upper = lesser(length - pads, upper)
@@ -99,7 +98,8 @@ def gap_bounds(
                 lesser(distance + (a.pad if a.kind == BOUNDING_HULL else 0.0), true_upper),
             )
         lanes &= ~(upper < min_gap) & (lower < greater(lesser(upper * accuracy, need), min_gap))
-        if not lanes or watched & ((upper if is_solid else true_upper) < min_gap):
+        # A branch that the first slab does not clear is cheaper opened than refined.
+        if not (thorough and lanes) or watched & ((upper if is_solid else true_upper) < min_gap):
             break
         nearest, square, second, third = advance(difference, first, second, third, corners)
         first, square = difference, where(lanes, square, wide(1e30))

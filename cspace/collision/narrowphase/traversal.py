@@ -54,6 +54,9 @@ from robots.values import FloatArray, RecordArray
 
 # A tight bounding hull's gap serves a sweep, unless it is less than this.
 _WORTH_DESCENDING = 2e-4
+# So does a loose node's, if it exceeds this plus a share of the node's radius, which is about what its children gain.
+_FAR = 5e-3
+_HULL_SLACK, _CLUSTER_SLACK = 0.1, 0.5
 # Triangles and a prism's wedges have no more than this, and fill their boxes well enough.
 _CORNERS_OF_A_WEDGE = 6
 
@@ -264,7 +267,9 @@ def _shrunk_step(query: _Query, a: Record, b: Record, bounds: _Bounds, near: Mas
         # Nothing below can clear much more than the upper bound, so the search settles for a fraction of that.
         enough = greater(bounds.cleared, bounds.upper * query.accuracy * query.inverse_speed)
         return where(near, lesser(greater(enough, 0.0), safe), safe)
-    return safe
+    loose = (0.0 if _is_tight(a) else a.radius) + (0.0 if _is_tight(b) else b.radius)
+    slack = loose * (_CLUSTER_SLACK if CLUSTER in (a.kind, b.kind) else _HULL_SLACK)
+    return where(near & (_FAR + slack < bounds.lower), lesser(greater(bounds.cleared, 0.0), safe), safe)
 
 
 @inline
