@@ -15,6 +15,7 @@ from planners.planning import check_options, plan
 from planners.request import Goal, abandoned
 from planners.tasks.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
+from robots.children import usable_cores
 from robots.errors import MotionError
 from robots.model.configuration import Configuration
 from robots.trajectory.trajectory import Trajectory
@@ -51,7 +52,7 @@ def plan_many(
         >>> [type(outcome).__name__ for outcome in planners.plan_many(problems)]
         ['Trajectory', 'PlanningError']
     """
-    count = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
+    count = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
     check_kinds(plan_many, progress=progress)
     if executor is not None and not hasattr(executor, "submit"):
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")

@@ -1,4 +1,4 @@
-"""Child processes that run a function of this package."""
+"""Child processes that run a function of this package, and the cores that there are for them and for threads."""
 
 import os
 import subprocess
@@ -11,6 +11,11 @@ from typing import Any
 _CREATE_NEW_PROCESS_GROUP = 0x200
 
 _children: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
+
+
+def usable_cores() -> int:
+    """A cluster's job or a container may be confined to a few of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def shielded_from_ctrl_c(platform: str) -> dict[str, Any]:

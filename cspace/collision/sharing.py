@@ -1,9 +1,10 @@
 """Sharing out the work of preparing a robot among the cores."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+
+from robots.children import usable_cores
 
 Item = TypeVar("Item")
 
@@ -26,7 +27,7 @@ def share_out(job: Callable[[Item], object], items: Sequence[Item]) -> None:
         except BaseException as error:
             errors.append(error)
 
-    count = min(os.cpu_count() or 1, _MAX_THREADS, len(items))
+    count = min(usable_cores(), _MAX_THREADS, len(items))
     threads = [threading.Thread(target=work, name="cspace preparing") for _ in range(count - 1)]
     for thread in threads:
         thread.start()

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import multiprocessing
-import os
 import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -16,6 +15,7 @@ import numpy as np
 from planners.cli.terminal import Terminal
 from planners.problems.problem import plan_of, read_problem
 from planners.tasks.pick.error_budget import Level, Tolerance, measure_level, two_link_job
+from robots.children import usable_cores
 from robots.errors import ModelError
 from robots.formats.files import replacing
 from robots.units import quantity
@@ -81,7 +81,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 @contextmanager
 def _workers(episodes: int) -> Iterator[Executor | None]:
     """Episodes are mostly Python, so they need processes. Those leave Ctrl-C to this one."""
-    count = min(os.cpu_count() or 1, episodes // _EPISODES_A_PROCESS)
+    count = min(usable_cores(), episodes // _EPISODES_A_PROCESS)
     if count < 2:
         yield None
         return

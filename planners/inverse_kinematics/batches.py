@@ -1,6 +1,5 @@
 """Inverse kinematics for very many poses, in lanes and threads."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
 from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
+from robots.children import usable_cores
 from robots.model.configuration import Configuration, as_configurations
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, whole
@@ -56,7 +56,7 @@ def ik_many(
     starts = joint_space_of(robot).middle if near is None else as_configurations(robot, near, "near", PlanningError)
     if starts.ndim == 2 and len(starts) != count:
         raise PlanningError(f"near must be one configuration, or one for each of the {count} poses")
-    threads = (os.cpu_count() or 1) if workers is None else whole(workers, "workers", PlanningError)
+    threads = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
     if not threads:
         raise PlanningError("workers must be one or more")
     starts = np.broadcast_to(np.clip(starts, robot.lower, robot.upper), (count, len(robot.lower)))

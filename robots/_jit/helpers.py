@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from robots._jit.cache_files import cache_folder
-from robots.children import python_child, shielded_from_ctrl_c
+from robots.children import python_child, shielded_from_ctrl_c, usable_cores
 
 # The kernel that plans by default. It is named in text, since this package imports nothing from those above it.
 _FIRST_PLAN = "planners.pipeline", "_advance"
@@ -24,11 +24,10 @@ _NO_HELPERS = "CSPACE_NO_HELPERS"
 @functools.cache
 def start_helpers(module: str, function: str) -> None:
     """Each runs a function that calls `serve`."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if os.environ.get(_NO_HELPERS) or getattr(sys, "frozen", False) or not os.access(cache_folder(), os.W_OK):
         return
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    for _ in range(min(cores - 1, _MAX_HELPERS)):
+    for _ in range(min(usable_cores() - 1, _MAX_HELPERS)):
         with suppress(OSError):
             child = python_child(module, function, **quiet, **shielded_from_ctrl_c(sys.platform))
             threading.Thread(target=_await, args=(child,), daemon=True, name="cspace compiling").start()

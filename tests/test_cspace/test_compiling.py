@@ -196,14 +196,3 @@ def test_a_forked_child_works_whatever_another_thread_was_doing(tmp_path, moment
     (tmp_path / "tiny.py").write_text(TINY_KERNELS)
     cold = {"CSPACE_CACHE": tmp_path / "cache"} if "tiny" in MOMENTS[moment] else {}
     assert output_of(start_python(FORK + MOMENTS[moment], tmp_path, **cold)) == "True\n0"
-
-
-def test_kernels_are_compiled_though_the_user_has_disabled_jit():
-    program = """
-import numba, cspace, robots
-space = cspace.Space(robots.planar([1, 1]), {"post": cspace.Sphere(0.2, at=(2, 0, 0))})
-print(space.is_free([[0, 0], [1, 0]]).tolist(), type(numba.njit(lambda: 0)).__name__)
-"""
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert result.stdout == "[False, True] function\n", result.stderr

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -90,21 +91,31 @@ def test_help_imports_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
 
 
-def test_two_processes_start_cold_from_a_read_only_install(tmp_path):
+def test_two_processes_start_cold_from_a_read_only_install_though_the_user_has_disabled_jit(tmp_path):
+    """Both need a compilation of their own, so they share one."""
     install = tmp_path / "install"
     for package in ("robots", "cspace", "planners"):
         shutil.copytree(ROOT / package, install / package, ignore=shutil.ignore_patterns("__pycache__"))
     files = sorted(install.rglob("*"))
     for path in files:
         path.chmod(0o555)
-    program = "import cspace, robots; print(cspace.Space(robots.planar([1]), {'a': cspace.Sphere(0.1)}).is_free([0]))"
+    program = """
+import numba, cspace, robots
+space = cspace.Space(robots.planar([1, 1]), {"post": cspace.Sphere(0.2, at=(2, 0, 0))})
+print(space.is_free([[0, 0], [1, 0]]).tolist(), type(numba.njit(lambda: 0)).__name__)
+"""
+    expected = "[False, True] function\n"
     command = [sys.executable, "-B", "-c", program]
-    environment = os.environ | {"CSPACE_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(install)}
+    environment = os.environ | {
+        "CSPACE_CACHE": str(tmp_path / "cache"),
+        "PYTHONPATH": str(install),
+        "NUMBA_DISABLE_JIT": "1",
+    }
     options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     outputs = [child.communicate() for child in [subprocess.Popen(command, **options) for _ in range(2)]]
-    assert [printed for printed, _ in outputs] == ["False\n"] * 2
+    assert [printed for printed, _ in outputs] == [expected] * 2
     assert any("is compiling" in notes for _, notes in outputs)
-    assert subprocess.Popen(command, **options).communicate() == ("False\n", "")
+    assert subprocess.Popen(command, **options).communicate() == (expected, "")
     assert sorted(install.rglob("*")) == files
     assert not any("search_a_slice" in path.name for path in (tmp_path / "cache").rglob("*"))
     for path in files:
@@ -154,3 +165,15 @@ list(planners.plan_many([(space, [1, 0], [-1, 0])] * 64, workers=1, timeout=1e9,
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=600)
     assert "KeyboardInterrupt" in result.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux confines a process to some cores")
+def test_a_process_confined_to_one_core_plans_in_one_thread(planar_space):
+    cores, before = os.sched_getaffinity(0), set(threading.enumerate())
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        problems = [(planar_space, [1, 0], [2, 0])] * 100
+        counts = [len(set(threading.enumerate()) - before) for _ in planners.plan_many(problems)]
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert max(counts) == 1
