@@ -1,3 +1,4 @@
+import gc
 import signal
 import threading
 import time
@@ -25,6 +26,13 @@ def signals_as_in_a_new_program():
     """A simulator that an earlier file left open would otherwise keep our handlers in place."""
     signals._watchers.clear()
     signals.watch_termination()()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_garbage_collections():
+    """Going through all that earlier files have imported takes half a second, which would hold up a control loop."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -43,10 +43,10 @@ def private_reads(package, sources):
     """
     below = PACKAGES[: PACKAGES.index(package)]
     others = members(tree for other in below for tree in sources[other].values())
-    found = []
+    found, defined = [], {name: members([tree]) for name, tree in sources[package].items()}
     for module, tree in sources[package].items():
         folder = module.rpartition(".")[0]
-        own = members(t for name, t in sources[package].items() if name.rpartition(".")[0] == folder)
+        own = set().union(*(names for name, names in defined.items() if name.rpartition(".")[0] == folder))
         for node in ast.walk(tree):
             match node:
                 case ast.Attribute(value=ast.Name(id="self" | "cls")):

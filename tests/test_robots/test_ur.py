@@ -16,6 +16,8 @@ import robots
 from tests.emulators.ur_controller import CLEAR, PAUSED, PLAYING, SERVO, STOPPED, UrController
 
 pytest.importorskip("rtde_control")
+# The controller runs in real time. If the machine stalls it for 0.1 s, the driver is right to stop the arm.
+pytestmark = pytest.mark.flaky(reruns=1, only_rerun="DriverError: the arm has sent no new state")
 
 START = np.radians([-50, -80, 100, -110, -90, 0])
 PAN = np.eye(6)[0]
