@@ -1,6 +1,6 @@
 """Bounds on the distance between two convex nodes, in every lane at once (Gilbert, Johnson and Keerthi, 1988)."""
 
-from cspace.collision.model.tables import BOUNDING_HULL, CYLINDER, HULL, BvhPool, Record, Workspace
+from cspace.collision.model.tables import BOUNDING_HULL, CYLINDER, DISTANCE_QUERY, HULL, BvhPool, Record, Workspace
 from cspace.collision.narrowphase.forward_kinematics import placed, turned_back
 from cspace.collision.narrowphase.nodes import (
     along_axes,
@@ -20,6 +20,8 @@ _TINY = 1e-30
 # Bounds this close have met, in float32.
 _CONVERGED = 2e-6
 _MAX_ROUNDS = 40
+# A branch that the first slab does not clear is cheaper opened than refined, unless its distance is wanted.
+_ROUNDS_FOR_A_DISTANCE = 3
 
 
 @inline
@@ -62,8 +64,7 @@ def gap_bounds(
 
     `frame` places a in b's tree. The lower bound is always the width of a slab that separates the two, so it holds
     however early the search stops; the slab's normal comes third. The upper bound is on the true geometry, and is
-    infinite where none was found. Unless `thorough`, only one slab is tried. With `stop_at_hit`, one lane's hit leaves
-    the others' bounds as they stand.
+    infinite where none was found. With `stop_at_hit`, one lane's hit leaves the others' bounds as they stand.
     """
     frames, min_gap, accuracy = workspace.frames, workspace.min_gap, workspace.accuracy
     leaves = is_leaf(a) and is_leaf(b)
@@ -77,7 +78,8 @@ def gap_bounds(
     first = second = third = nearest
     square = dot(nearest, nearest)
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
-    for corners in range(1, 1 + _MAX_ROUNDS):
+    rounds = _MAX_ROUNDS if thorough else _ROUNDS_FOR_A_DISTANCE if workspace.mode == DISTANCE_QUERY else 1
+    for corners in range(1, 1 + rounds):
         workspace.effort += 4
         length = sqrt(narrow(square))
         upper = lesser(length - pads, upper)
@@ -98,8 +100,7 @@ def gap_bounds(
                 lesser(distance + (a.pad if a.kind == BOUNDING_HULL else 0.0), true_upper),
             )
         lanes &= ~(upper < min_gap) & (lower < greater(lesser(upper * accuracy, need), min_gap))
-        # A branch that the first slab does not clear is cheaper opened than refined.
-        if not (thorough and lanes) or watched & ((upper if is_solid else true_upper) < min_gap):
+        if corners == rounds or not lanes or watched & ((upper if is_solid else true_upper) < min_gap):
             break
         nearest, square, second, third = advance(difference, first, second, third, corners)
         first, square = difference, where(lanes, square, wide(1e30))
