@@ -80,7 +80,8 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
         fit_ahead(shape for shapes in robot.links.values() for shape in shapes)
         compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
         model = compiled.alone
-        return pruning.judge_pairs(model, without_margins(model), compiled.memory)
+        constants = compiled.constants_about_each_joint(robot)
+        return pruning.judge_pairs(model, without_margins(model), compiled.memory, constants)
 
     intervals: dict[Pair, JointIntervals] = {}
     if open_pairs:

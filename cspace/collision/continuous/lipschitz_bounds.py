@@ -1,10 +1,12 @@
 """Bounds, over all poses, on where a part can be and how fast it moves."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from robots.model.configuration import LIMIT_NOISE
+from robots.model.kinematics import Body
 from robots.model.robot import Robot, kinematics_of
 from robots.values import FloatArray
 
@@ -17,6 +19,8 @@ SHAPE_ROUNDING = 5e-7
 # `min_gap` between two instants, and without this a second sweep, at other instants, could refuse what the first
 # had passed.
 SLACK = 3e-5
+# Each slide doubles an outline's points. Past this many, their box serves.
+_MAX_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,7 @@ def lipschitz_bounds(
     levers = [np.linalg.norm(points, axis=1).max()]
     for index in reversed(lineage):
         step = kinematics.bodies[index - 1]
-        if step.prismatic:
-            constants[index] = abs(step.multiplier)
-            ends = robot.lower[step.source] - LIMIT_NOISE, robot.upper[step.source] + LIMIT_NOISE
-            slides = np.clip([step.multiplier * end + step.offset for end in ends], -1e9, 1e9)
-            points = np.concatenate([points + np.array([0.0, 0.0, slide]) for slide in slides])
-        else:
-            constants[index] = abs(step.multiplier) * (np.hypot(points[:, 0], points[:, 1]).max() + spread)
-            # However the joint turns, the points stay in a ball on its axis.
-            centre = np.array([[0.0, 0.0, (points[:, 2].min() + points[:, 2].max()) / 2]])
-            points, spread = centre, spread + np.linalg.norm(points - centre, axis=1).max()
+        constants[index], points, spread = _through_joint(robot, step, 1, points, spread)
         levers.append(np.linalg.norm(points, axis=1).max() + spread)
         points = points @ step.origin[:3, :3].T + step.origin[:3, 3]
     points = points - origin if lineage else points
@@ -63,3 +58,43 @@ def lipschitz_bounds(
     return LipschitzBounds(
         constants, centre, float(radius), turning + (_SHIFT_ROUNDING * len(lineage) + SHAPE_ROUNDING) * furthest
     )
+
+
+def constants_about_each_joint(robot: Robot, body: int, points: FloatArray) -> FloatArray:
+    """For each body, the metres that a point of the part moves, as seen from beyond that body's joint, for one unit.
+
+    This takes in the joints that do not carry the part: seen from a turning upper arm, it is the base that turns.
+    """
+    kinematics = kinematics_of(robot)
+    constants, within = np.zeros(len(kinematics.bodies)), {body: (points, 0.0)}
+    for index in reversed(kinematics.lineage(body)):
+        step = kinematics.bodies[index - 1]
+        constants[index - 1], points, spread = _through_joint(robot, step, 1, *within[index])
+        within[step.parent] = points @ step.origin[:3, :3].T + step.origin[:3, 3], spread
+    for index, step in enumerate(kinematics.bodies, 1):
+        if index not in within:
+            points, spread = within[step.parent]
+            points = (points - step.origin[:3, 3]) @ step.origin[:3, :3]
+            constants[index - 1], points, spread = _through_joint(robot, step, -1, points, spread)
+            within[index] = points, spread
+    return constants
+
+
+def _through_joint(
+    robot: Robot, step: Body, sign: int, points: FloatArray, spread: float
+) -> tuple[float, FloatArray, float]:
+    """A joint's constant for what is within `spread` of the points' hull; and where that can be, seen from beyond it.
+
+    The points are in the joint's frame. `sign` is 1 on the way to the root, and -1 on the way from it.
+    """
+    if step.prismatic:
+        if len(points) > _MAX_POINTS:
+            points = np.array(list(itertools.product(*zip(points.min(axis=0), points.max(axis=0), strict=True))))
+        ends = robot.lower[step.source] - LIMIT_NOISE, robot.upper[step.source] + LIMIT_NOISE
+        slides = sign * np.clip([step.multiplier * end + step.offset for end in ends], -1e9, 1e9)
+        slid = np.concatenate([points + np.array([0.0, 0.0, slide]) for slide in slides])
+        return abs(step.multiplier), slid, spread
+    constant = abs(step.multiplier) * (np.hypot(points[:, 0], points[:, 1]).max() + spread)
+    # However the joint turns, the points stay in a ball on its axis.
+    centre = np.array([[0.0, 0.0, (points[:, 2].min() + points[:, 2].max()) / 2]])
+    return constant, centre, spread + np.linalg.norm(points - centre, axis=1).max()

@@ -7,7 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cspace.collision.bvh.pool import BuiltPool, Group, build_pool, outline_of, place
-from cspace.collision.continuous.lipschitz_bounds import SLACK, LipschitzBounds, lipschitz_bounds
+from cspace.collision.continuous.lipschitz_bounds import (
+    SLACK,
+    LipschitzBounds,
+    constants_about_each_joint,
+    lipschitz_bounds,
+)
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.link_merging import merge_links, schedule_of
 from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel
@@ -147,6 +152,14 @@ class CompiledArm:
             **NO_WEIGHTS,
             flags=self.arm.flags,
         )
+
+    def constants_about_each_joint(self, robot: Robot) -> FloatArray:
+        """A row for each named part."""
+        rows = []
+        for body, group in zip(self.arm.parts["body"].tolist(), self._groups.values(), strict=False):
+            points = outline_of(group)[0] + (self.origin if body == WORLD else 0.0)
+            rows.append(constants_about_each_joint(robot, body, points))
+        return np.array(rows)
 
     def _place(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
         body, frame = kinematics_of(robot).mounts[link]

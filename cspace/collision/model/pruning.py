@@ -22,14 +22,16 @@ _PAIRS_IN_A_BATCH, _CELLS_IN_A_CHUNK = 2048, 1024
 _CELLS_IN_ALL, _MIN_CELLS, _MAX_CELLS = 600_000, 256, 40_000
 
 # Links with only two joints between them are always close, so proving them apart repays many more. The UR5's base and
-# upper arm take a million, and without that proof it plans three times slower.
-_CELLS_FOR_NEIGHBOURS = 4_000_000
+# upper arm take 85,000, and without that proof it plans three times slower.
+_CELLS_FOR_NEIGHBOURS = 600_000
 
 
-def judge_pairs(model: CollisionModel, bare: CollisionModel, memory: ThreadMemory) -> NamedArrays:
+def judge_pairs(
+    model: CollisionModel, bare: CollisionModel, memory: ThreadMemory, about_joints: FloatArray
+) -> NamedArrays:
     """For each checked pair, whether it is "touching", and its "joints" and "intervals".
 
-    It is apart if those are empty. `bare` has no margins.
+    It is apart if those are empty. `bare` has no margins. `about_joints` is as for `gap_constants`.
     """
     arm = model.arm
     lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
@@ -58,7 +60,14 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, memory: ThreadMemor
             known = np.where(counts > _MAX_INTERVALS_WORTH_PROVING, ALL_INTERVALS, seen)
             more = spare // 2 if _are_neighbours(constants) else 0
             intervals[pair], left = _meeting_intervals(
-                model, memory, pair, (lower, upper), joints[pair], known[joints[pair]], budget + more
+                model,
+                memory,
+                pair,
+                gap_constants(arm, pair, about_joints),
+                (lower, upper),
+                joints[pair],
+                known[joints[pair]],
+                budget + more,
             )
             spare -= max(more - left, 0)
     return {"touching": touching, "joints": joints, "intervals": intervals}
@@ -66,7 +75,24 @@ def judge_pairs(model: CollisionModel, bare: CollisionModel, memory: ThreadMemor
 
 def lipschitz_constants(arm: Arm, entity: int) -> FloatArray:
     """For each joint, the furthest that any point of the entity moves for one unit of it."""
-    by_body = arm.lipschitz.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
+    return _by_joint(arm, _by_body(arm, entity))
+
+
+def gap_constants(arm: Arm, pair: int, about_joints: FloatArray) -> FloatArray:
+    """For each joint, the most that one unit of it changes the pair's gap.
+
+    Either part may be seen as the one that turns, so the one nearer the axis sets the bound. `about_joints` has each
+    part's constant for each body.
+    """
+    nearer = np.minimum(about_joints[arm.pairs[pair]["a"]], about_joints[arm.pairs[pair]["b"]])
+    return _by_joint(arm, np.minimum(_by_body(arm, len(arm.parts) + pair), nearer))
+
+
+def _by_body(arm: Arm, entity: int) -> FloatArray:
+    return arm.lipschitz.reshape(-1, len(arm.bodies), WIDTH)[entity // WIDTH, :, entity % WIDTH]
+
+
+def _by_joint(arm: Arm, by_body: FloatArray) -> FloatArray:
     return np.bincount(arm.bodies["source"], by_body, len(arm.lower)).astype(np.float64, copy=False)
 
 
@@ -120,20 +146,20 @@ def _meeting_intervals(
     model: CollisionModel,
     memory: ThreadMemory,
     pair: int,
+    constants: FloatArray,
     box: tuple[FloatArray, FloatArray],
     joints: IntArray,
     known: IntArray,
     budget: int,
 ) -> tuple[IntArray, int]:
-    """Halve the box of joint limits until each cell's gap is more than the pair can move within the cell.
+    """Halve the box of joint limits until each cell's gap is more than it can change within the cell.
 
     Gives the intervals of the two joints that hold the cells which are left, and what is left of the budget. The
     `known` intervals need no proof.
     """
     arm = model.arm
-    constants = lipschitz_constants(arm, len(arm.parts) + pair)
     # Triangles cost far more than bounding hulls, and repay it only between links that are always close.
-    hulls_are_solid = not _are_neighbours(constants)
+    hulls_are_solid = not _are_neighbours(lipschitz_constants(arm, len(arm.parts) + pair))
     centres, half = ((box[0] + box[1]) / 2)[None], (box[1] - box[0]) / 2
     while 0 < len(centres) <= budget:
         budget -= len(centres)
