@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("--brief", action="store_true", help="leave out OMPL, and VAMP's own rows")
     parser.add_argument("--picture", type=Path, help="where to draw the times")
     options = parser.parse_args()
-    for peer, module in (("VAMP", vamp_peer), ("OMPL", ompl_peer)):
+    for peer, module in (("VAMP", vamp_peer), ("OMPL", ompl_peer))[: 1 if options.brief else 2]:
         if not module.INSTALLED:
             print(f"{peer} is not installed, so it is left out.\n")
     problems = {
