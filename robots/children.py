@@ -27,7 +27,8 @@ def python_child(module: str, function: str, **options: Any) -> subprocess.Popen
     """Its standard input is a pipe. Unlike multiprocessing, it does not run the user's script again."""
     # The child must find this very package, and not a module of the same name in the working folder.
     path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, sys.path)])
-    command = [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
+    flags = "-PB" if sys.dont_write_bytecode else "-P"
+    command = [sys.executable, flags, "-c", f"from {module} import {function}; {function}()"]
     child = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}, **options)
     _children.add(child)
     return child

@@ -110,6 +110,7 @@ print(space.is_free([[0, 0], [1, 0]]).tolist(), type(numba.njit(lambda: 0)).__na
         "CSPACE_CACHE": str(tmp_path / "cache"),
         "PYTHONPATH": str(install),
         "NUMBA_DISABLE_JIT": "1",
+        "PYTHONDONTWRITEBYTECODE": "",
     }
     options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     outputs = [child.communicate() for child in [subprocess.Popen(command, **options) for _ in range(2)]]
