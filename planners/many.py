@@ -12,14 +12,12 @@ from typing import Any
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.planning import check_options, plan
-from planners.request import Goal, abandoned
+from planners.request import Goal, abandoned, checked_workers
 from planners.tasks.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
-from robots.children import usable_cores
 from robots.errors import MotionError
 from robots.model.configuration import Configuration
 from robots.trajectory.trajectory import Trajectory
-from robots.values import whole
 
 Problem = tuple[Space, Configuration, Goal]
 Outcome = Trajectory | MotionError
@@ -52,12 +50,10 @@ def plan_many(
         >>> [type(outcome).__name__ for outcome in planners.plan_many(problems)]
         ['Trajectory', 'PlanningError']
     """
-    count = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
+    count = checked_workers(workers)
     check_kinds(plan_many, progress=progress)
     if executor is not None and not hasattr(executor, "submit"):
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
-    if not count:
-        raise PlanningError("workers must be one or more")
     check_options("plan_many", options)
     return _outcomes(iter(problems), count, executor, progress, options)
 

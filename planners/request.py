@@ -19,10 +19,11 @@ from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from robots._jit import compiler
+from robots.children import usable_cores
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
-from robots.values import FloatArray, positive
+from robots.values import FloatArray, positive, whole
 
 Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
 
@@ -77,6 +78,14 @@ def checked_effort(effort: float) -> float:
     if not 1 <= positive(effort, "effort", PlanningError) <= _MAX_EFFORT:
         raise PlanningError(f"effort must be from 1 to {_MAX_EFFORT}, not {effort!r}")
     return float(effort)
+
+
+def checked_workers(workers: int | None) -> int:
+    """By default, one for each core."""
+    count = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
+    if not count:
+        raise PlanningError("workers must be one or more")
+    return count
 
 
 def checked_space(space: Space, torque: float | None = None) -> Space:

@@ -30,7 +30,7 @@ def signals_as_in_a_new_program():
 
 @pytest.fixture(scope="module", autouse=True)
 def short_garbage_collections():
-    """Going through all that earlier files have imported takes half a second, which would hold up a control loop."""
+    """Going through all that earlier files have imported takes half a second, which would stall an emulator."""
     gc.collect()
     gc.freeze()
 

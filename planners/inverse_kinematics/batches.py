@@ -10,12 +10,12 @@ from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.request import checked_workers
 from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
-from robots.children import usable_cores
 from robots.model.configuration import Configuration, as_configurations
 from robots.model.robot import Robot, joint_space_of
-from robots.values import BoolArray, FloatArray, whole
+from robots.values import BoolArray, FloatArray
 
 # Poses that one thread takes at a time. Each such chunk has random numbers of its own, whichever thread takes it.
 _CHUNK = 1024
@@ -56,9 +56,7 @@ def ik_many(
     starts = joint_space_of(robot).middle if near is None else as_configurations(robot, near, "near", PlanningError)
     if starts.ndim == 2 and len(starts) != count:
         raise PlanningError(f"near must be one configuration, or one for each of the {count} poses")
-    threads = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
-    if not threads:
-        raise PlanningError("workers must be one or more")
+    threads = checked_workers(workers)
     starts = np.broadcast_to(np.clip(starts, robot.lower, robot.upper), (count, len(robot.lower)))
     q = np.full(starts.shape, np.nan)
     if not count:

@@ -180,10 +180,12 @@ def _scene(problem: Problem, origin: Origin, geometry: spelling.Geometry, has_mo
     for name, load in validator_of(space).held.items():
         # What a MoveIt scene attaches, it attaches again.
         if not origin.top or ("hold" in origin.fields and name in origin.fields["hold"].mapping()):
-            if origin.top and name not in entries:
-                _refuse_to_move(name, has_moved)
-            else:
+            if not origin.top or name in entries:
                 shapes[name] = load.shape.moved(space.robot.fk(problem.start, load.link) @ load.shape.at)
+            elif has_moved:
+                raise PlanningError(
+                    f"the held object {name!r} is placed by another file, so this start cannot be saved"
+                )
     for name, shape in shapes.items():
         old: Shape | None = (before.scene.get(name) or before.held.get(name)) if name in entries else None
         if old is not None and (old == shape or (name in space.held and not has_moved)):
@@ -194,11 +196,6 @@ def _scene(problem: Problem, origin: Origin, geometry: spelling.Geometry, has_mo
         else:
             scene[name] = dispatch(shape, geometry) | spelling.pose(shape.at)
     return {name: scene[name] for name in (*entries, *scene) if name in scene}
-
-
-def _refuse_to_move(name: str, has_moved: bool) -> None:
-    if has_moved:
-        raise PlanningError(f"the held object {name!r} is placed by another file, so this start cannot be saved")
 
 
 def _waypoint(robot: Robot, entry: Entry, waypoint: Any) -> Any:

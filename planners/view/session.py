@@ -12,6 +12,7 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.problems.problem import is_problem_file
 from planners.problems.saving import UNKNOWN_ROBOT, Origin, save_problem
 from planners.view.answer import Answer
 from planners.view.answering import answer
@@ -176,7 +177,7 @@ class Session:
     def save(self, name: str) -> str:
         """Any program on this machine can reach the page, so it writes only new problem files, and in one folder."""
         origin, name = self.opening.origin, name.strip()
-        name += "" if name.lower().endswith((".yaml", ".yml")) else ".yaml"
+        name += "" if is_problem_file(name) else ".yaml"
         if name.startswith(".") or not name.isprintable() or set(name) & set("/\\:") or len(name.encode()) > 200:
             raise PlanningError(f"type a file's name with no folder, such as cell.yaml; it is saved in {origin.folder}")
         path = origin.folder / name

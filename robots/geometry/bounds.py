@@ -35,7 +35,12 @@ class _Extremes:
     def point_cloud(self, cloud: PointCloud) -> FloatArray:
         if not len(cloud.points):
             return cloud.points
-        return np.where(_CORNERS < 0, cloud.points.min(axis=0), cloud.points.max(axis=0)) + _CORNERS * cloud.radius
+        return corners_around(cloud.points) + _CORNERS * cloud.radius
+
+
+def corners_around(points: FloatArray) -> FloatArray:
+    """The eight corners of their axis-aligned box."""
+    return np.where(_CORNERS < 0, points.min(axis=0), points.max(axis=0))
 
 
 def bounds_of(shapes: Iterable[Shape]) -> tuple[FloatArray, FloatArray]:

@@ -1,10 +1,10 @@
 """Bounds, over all poses, on where a part can be and how fast it moves."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from robots.geometry.bounds import corners_around
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.kinematics import Body
 from robots.model.robot import Robot, kinematics_of
@@ -89,7 +89,7 @@ def _through_joint(
     """
     if step.prismatic:
         if len(points) > _MAX_POINTS:
-            points = np.array(list(itertools.product(*zip(points.min(axis=0), points.max(axis=0), strict=True))))
+            points = corners_around(points)
         ends = robot.lower[step.source] - LIMIT_NOISE, robot.upper[step.source] + LIMIT_NOISE
         slides = sign * np.clip([step.multiplier * end + step.offset for end in ends], -1e9, 1e9)
         slid = np.concatenate([points + np.array([0.0, 0.0, slide]) for slide in slides])
