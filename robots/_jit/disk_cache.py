@@ -25,10 +25,15 @@ _CHECKSUM_BYTES = 32
 
 
 @functools.cache
+def libraries_digest() -> str:
+    versions = [library.__version__ for library in (llvmlite, numba, np, scipy)]
+    return hashlib.sha256(repr((sys.implementation.cache_tag, versions)).encode()).hexdigest()
+
+
+@functools.cache
 def code_digest() -> str:
     """Names all the code that a result can depend on, so that a corrected fault never lives on in a cache."""
-    versions = [library.__version__ for library in (llvmlite, numba, np, scipy)]
-    digest = hashlib.sha256(repr((sys.implementation.cache_tag, versions)).encode())
+    digest = hashlib.sha256(libraries_digest().encode())
     for spec in filter(None, map(importlib.util.find_spec, ("robots", "cspace", "planners"))):
         for folder in map(Path, spec.submodule_search_locations or ()):
             # An editor's lock can be a link to nowhere, with a name that ends like its source's.
@@ -39,7 +44,7 @@ def code_digest() -> str:
 
 
 def entry_name(key: bytes) -> str:
-    return hashlib.sha256(code_digest().encode() + key).hexdigest()[:40]
+    return hashlib.sha256(key).hexdigest()[:40]
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
@@ -78,7 +83,7 @@ def write_entry(path: Path, content: bytes) -> None:
 
 def cached(kind: str, key: bytes, compute: Callable[[], NamedArrays]) -> NamedArrays:
     """The arrays stored under `key`, or else computed and stored."""
-    path = cache_folder() / kind / entry_name(key)
+    path = cache_folder() / kind / entry_name(code_digest().encode() + key)
     if content := read_entry(path):
         return dict(np.load(io.BytesIO(content), allow_pickle=False))
     arrays: dict = compute()

@@ -11,7 +11,8 @@ from numba.core import compiler, serialize
 from numba.core.sigutils import normalize_signature
 
 from robots._jit.cache_files import cache_folder
-from robots._jit.disk_cache import code_digest, entry_name, read_entry, write_entry
+from robots._jit.disk_cache import entry_name, libraries_digest, read_entry, write_entry
+from robots._jit.kernel_digest import kernel_digest
 
 
 class KernelFiles:
@@ -21,12 +22,14 @@ class KernelFiles:
     """
 
     def __init__(self, function: Any) -> None:
-        self._name = f"{function.__module__}.{function.__name__}"
-        self._folder = cache_folder() / "kernels" / code_digest()[:20]
+        self._function, self._name = function, f"{function.__module__}.{function.__name__}"
+        self._folder = cache_folder() / "kernels" / libraries_digest()[:20]
         self._settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        key = repr((normalize_signature(signature)[0], codegen.magic_tuple(), self._settings))
+        key = kernel_digest(self._function) + repr(
+            (normalize_signature(signature)[0], codegen.magic_tuple(), self._settings)
+        )
         return self._folder / f"{self._name}-{entry_name(key.encode())}"
 
     def has(self, signature: Any, codegen: Any) -> bool:

@@ -11,9 +11,11 @@ import pytest
 import trimesh
 
 from cspace.collision.bvh.fitting import fit, fit_ahead, fit_mesh
+from planners import pipeline
 from planners.cli.main import main
 from robots._jit.cache_files import entries, size_limit
 from robots._jit.disk_cache import cached, code_digest
+from robots._jit.kernel_digest import kernel_digest
 from tests.helpers import ROOT, as_shape
 
 
@@ -89,6 +91,35 @@ for name in ("robots/model/kinematics.py", "cspace/cone.py", "planners/timing/pr
 print(len(set(digests)), digests[0])
 """
     assert output_of(start_python(program, tmp_path)) == f"4 {code_digest()}"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "recompiles"),
+    [
+        ("cspace/collision/narrowphase/gjk.py", '"""', '"""Edited. ', True),
+        (
+            "cspace/collision/model/tables.py",
+            "class Workspace(Bundle):",
+            "class Workspace(Bundle):\n    x = real()",
+            True,
+        ),
+        ("cspace/collision/model/tables.py", "NO_OBSTACLE = -1", "NO_OBSTACLE = -2", True),
+        ("robots/_jit/lanes.py", '"""', '"""Edited. ', True),
+        ("cspace/space.py", '"""', '"""Edited. ', False),
+    ],
+)
+def test_a_kernel_is_compiled_again_only_if_its_code_constants_or_tables_change(tmp_path, name, old, new, recompiles):
+    for package in ("robots", "cspace", "planners"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__", "*.ply"))
+    source = (tmp_path / name).read_text(encoding="utf-8")
+    assert old in source
+    (tmp_path / name).write_text(source.replace(old, new, 1), encoding="utf-8")
+    program = """
+from planners.pipeline import _advance
+from robots._jit.kernel_digest import kernel_digest
+print(kernel_digest(_advance.py_func))
+"""
+    assert (output_of(start_python(program, tmp_path)) != kernel_digest(pipeline._advance.py_func)) == recompiles
 
 
 def test_the_cache_drops_what_has_gone_unused_for_longest_and_nothing_of_the_users(tmp_path, monkeypatch, capsys):
