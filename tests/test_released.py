@@ -1,7 +1,9 @@
-"""What version 0.1.0 promised. The files in data/released were written by it, and are never written again."""
+"""What each release promised. The samples were written by, or for, that release, and are never written again."""
 
 import ast
 import hashlib
+import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,57 +12,171 @@ import cspace
 import planners
 import robots
 from cspace.validation.certification import is_proven_in
+from planners.cli.main import main
+from planners.problems.arms import read_arms
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
 from tests.public_api import public_lines
-from tests.released_spaces import FOLDER, spaces
+from tests.released_spaces import FOLDERS, spaces
 
-TRAJECTORIES = sorted(path.stem for path in FOLDER.glob("*.json"))
+HASHES = {
+    "0.1.0": "3d229d8c84271ddafe908e4f71eaab96a190d56a8ed51cfb3bb46a75e2a3f460",
+    "0.2.0": "2f1ac1e3734826f01ecb18654be881d04d0bb3530e5512b6911312900d8c24d8",
+}
+V1, V2 = FOLDERS["0.1.0"], FOLDERS["0.2.0"]
+TRAJECTORIES = [
+    (release, path.stem)
+    for release, folder in FOLDERS.items()
+    for path in sorted(folder.glob("*.json"))
+    if path.stem != "diagnosis"
+]
+# A parameter, its released default and its present one. Each has its upgrade step in the changelog.
+CHANGED_DEFAULTS = {("self_margin", "0.0", "None")}
 
 
 class Hardware(SimDriver):
     simulated = False
 
 
-def test_the_files_are_as_released():
-    content = b"".join(path.name.encode() + path.read_bytes() for path in sorted(FOLDER.glob("[a-z]*")))
-    assert hashlib.sha256(content).hexdigest() == "3d229d8c84271ddafe908e4f71eaab96a190d56a8ed51cfb3bb46a75e2a3f460"
+def plays(robot, motion):
+    with Hardware(robot, start=motion.start) as driver:
+        return robots.execute(motion, driver, clock=SimulatedClock()).completed
 
 
-@pytest.mark.parametrize("name", TRAJECTORIES)
-def test_a_trajectory_keeps_its_proof_matches_its_space_and_plays(name, tmp_path):
-    space, trajectory = spaces()[name], robots.Trajectory.load(FOLDER / f"{name}.json")
+def holds_all_of(new, old):
+    """A later version may add keys to a document, and may lose none."""
+    if isinstance(old, dict):
+        return all(key in new and holds_all_of(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds_all_of, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("release", FOLDERS)
+def test_the_files_are_as_released(release):
+    content = b"".join(path.name.encode() + path.read_bytes() for path in sorted(FOLDERS[release].glob("[a-z]*")))
+    assert hashlib.sha256(content).hexdigest() == HASHES[release]
+
+
+@pytest.mark.parametrize(("release", "name"), TRAJECTORIES)
+def test_a_trajectory_opens_whole(release, name, tmp_path):
+    path, again = FOLDERS[release] / f"{name}.json", tmp_path / "again.json"
+    robots.Trajectory.load(path).save(again)
+    stored = {key: value for key, value in json.loads(path.read_text()).items() if key not in ("version", "checksum")}
+    assert stored["proof"]
+    assert holds_all_of(json.loads(again.read_text()), stored)
+
+
+@pytest.mark.parametrize(("release", "name"), [sample for sample in TRAJECTORIES if sample[1] != "pick"])
+def test_a_trajectory_keeps_its_proof_matches_its_space_and_plays(release, name, tmp_path):
+    space, trajectory = spaces(release)[name], robots.Trajectory.load(FOLDERS[release] / f"{name}.json")
     trajectory.save(tmp_path / "again.json")
     for motion in (trajectory, robots.Trajectory.load(tmp_path / "again.json"), trajectory.scaled(0.5)):
         assert is_proven_in(space, motion)
         assert not is_proven_in(space.with_scene({"new": cspace.Sphere(0.1)}), motion)
-        assert planners.verify(space, motion).violations == ()
-        with Hardware(space.robot, start=motion.start) as driver:
-            assert robots.execute(motion, driver, clock=SimulatedClock()).completed
+        assert motion.proof.torque == {"torque": 0.8, "tool": 0.9}.get(name)
+        assert plays(space.robot, motion)
+        # That one ends 30 mm inside a margin of 60 mm, which `verify` need not accept anew.
+        assert name == "wide_reliefs" or planners.verify(space, motion).violations == ()
+
+
+def test_a_pick_whose_proof_names_several_spaces_plays():
+    assert plays(robots.load("so101"), robots.Trajectory.load(V2 / "pick.json"))
 
 
 @pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
 def test_digests_that_were_unambiguous_keep_their_values(name):
-    space, proof = spaces()[name], robots.Trajectory.load(FOLDER / f"{name}.json").proof
+    space, proof = spaces("0.1.0")[name], robots.Trajectory.load(V1 / f"{name}.json").proof
     assert (proof.robot, proof.scene) == (space.robot.digest, space.scene.digest)
 
 
 def test_a_proof_is_refused_for_another_robot():
-    trajectory = robots.Trajectory.load(FOLDER / "planar.json")
+    trajectory = robots.Trajectory.load(V1 / "planar.json")
     longer = robots.planar([0.3, 0.26], lower=-3, upper=3)
     with Hardware(longer, start=trajectory.start) as driver, pytest.raises(robots.DriverError, match="no proof"):
         robots.execute(trajectory, driver)
 
 
-def test_the_map_and_the_roadmap_serve_their_space():
-    space = spaces()["planar"]
-    cells, roadmap = cspace.Map.load(FOLDER / "map.npz", space), planners.Roadmap.load(FOLDER / "roadmap.npz")
-    assert np.array_equal(cells.blocked, space.rasterize(None, 0.1).blocked)
-    for path in (planners.astar(cells, [1, 0], [-1, 0]), roadmap(space, [1, 0], [-1, 0])):
-        assert path.proof
-        assert len(path.waypoints) > 2
-    with pytest.raises(cspace.SpaceError, match="another robot, scene or margin"):
-        cspace.Map.load(FOLDER / "map.npz", space.with_scene(space.scene.without("mast")))
+@pytest.mark.parametrize(
+    ("release", "name", "obstacle", "start", "goal"),
+    [
+        ("0.1.0", "planar", "mast", [1, 0], [-1, 0]),
+        ("0.2.0", "so101", "wall", [0, -1.71, 1.06, 0.87, 0, 0], [0, 0.52, -0.45, 0.87, 0, 0]),
+    ],
+)
+def test_a_map_and_a_roadmap_at_the_default_margins_serve_their_space(release, name, obstacle, start, goal):
+    folder, released = FOLDERS[release], spaces(release)[name]
+    stored, roadmap = cspace.Map.load(folder / "map.npz", released), planners.Roadmap.load(folder / "roadmap.npz")
+    drawn = released.rasterize(stored.joints, 0.1, fixed=stored.fixed)
+    assert np.array_equal(stored.blocked, drawn.blocked)
+    assert np.array_equal(stored.self_shadow, drawn.self_shadow)
+    assert np.array_equal(stored.shadows[obstacle], drawn.shadows[obstacle])
+    for space in (released, cspace.Space(released.robot, released.scene, allow=released.allow)):
+        cells = cspace.Map.load(folder / "map.npz", space)
+        for path in (planners.astar(cells, start, goal), roadmap(space, start, goal)):
+            assert (path.proof.margin, path.proof.self_margin) == (space.margin, space.self_margin)
+            assert len(path.waypoints) > 2
+        with pytest.raises(cspace.SpaceError, match="another robot, scene or margin"):
+            cspace.Map.load(folder / "map.npz", space.with_scene(space.scene.without(obstacle)))
+
+
+def test_a_problem_file_gives_the_space_of_the_motion_that_it_gave():
+    problem, stored = planners.load_problem(V2 / "problem.yaml"), robots.Trajectory.load(V2 / "margins.json")
+    assert is_proven_in(problem.space, stored)
+    assert problem.options == {"profile": "trapezoid", "speed": 0.5, "seed": 3, "timeout": 30}
+    motion = problem.plan()
+    np.testing.assert_allclose([motion.start, motion.end], [stored.start, stored.end], atol=1e-12)
+
+
+def test_a_problem_file_of_a_cell_follows_its_csv_of_poses():
+    problem = planners.load_problem(V2 / "problem_cell.yaml")
+    robot, motion = problem.space.robot, problem.plan()
+    assert robot.digest == robots.Trajectory.load(V2 / "rail.json").proof.robot
+    assert len(problem.path["poses"]) == 3
+    for q, y, yaw in ((motion.start, 0, 0), (motion.end, 0.1, np.radians(10))):
+        np.testing.assert_allclose(
+            robot.fk(q).matrix, robots.Pose((-0.5, y, 0.3), rpy=(np.pi, 0, yaw)).matrix, atol=2e-3
+        )
+
+
+def test_a_problem_file_of_a_pick_plans():
+    problem, stored = planners.load_problem(V2 / "problem_pick.yaml"), robots.Trajectory.load(V2 / "pick.json")
+    assert problem.retries == 2
+    assert [name for name, _ in problem.plan().marks] == [name for name, _ in stored.marks]
+
+
+def test_an_arms_file_opens_whole():
+    arms = read_arms(V2 / "arms.yaml")
+    leader, follower = arms.roles("left", None)
+    assert arms.mapping == {"mirror": True, "scale": 0.5, "anchored": True}
+    assert arms.limits == {"max_velocity": pytest.approx(np.pi / 2)}
+    np.testing.assert_allclose(follower.options["start"], np.radians([0, -98, 61, 50, 0, 0]))
+    assert (arms.space_of(leader).margin, arms.space_of(follower).margin) == (0.005, 0.008)
+    assert dict(arms.space_of(follower).margins) == {"table": 0.006}
+
+
+def test_a_trajectory_csv_opens_whole():
+    motion, rows = robots.Trajectory.load(V2 / "so101.csv"), np.loadtxt(V2 / "so101.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(motion.at(rows[:, 0]), rows[:, 1:7], atol=1e-12)
+    np.testing.assert_allclose(motion.at(rows[:, 0], 1), rows[:, 7:13], atol=1e-9)
+    assert motion.joint_names == robots.load("so101").joint_names
+
+
+@pytest.mark.parametrize("name", ["flight_log", "teleop_log"])
+def test_a_flight_log_opens_whole(name):
+    header, *ticks, last = map(json.loads, (V2 / f"{name}.jsonl").read_text().splitlines())
+    log = robots.FlightLog.load(V2 / f"{name}.jsonl")
+    assert holds_all_of(log.header, header)
+    assert log.ending == last["end"]
+    for key in ticks[0]:
+        assert getattr(log, "times" if key == "t" else key).tolist() == [tick[key] for tick in ticks]
+
+
+def test_a_diagnosis_is_resumed_with_its_figures(tmp_path):
+    path = shutil.copy(V2 / "diagnosis.json", tmp_path / "d.json")
+    assert main(["diagnose", "so101", "--driver", "sim", "--resume", "--joints", "elbow_flex", "-o", str(path)]) == 0
+    stored, resumed = (json.loads(file.read_text())["joints"] for file in (V2 / "diagnosis.json", path))
+    assert resumed == stored | {"elbow_flex": resumed["elbow_flex"]}
 
 
 def parameters(signature):
@@ -102,7 +218,7 @@ def breaks(released, current):
                 key in new
                 and place in (None, new[key][0])
                 and by_name <= new[key][1]
-                and default in (None, new[key][2])
+                and (default in (None, new[key][2]) or (key, default, new[key][2]) in CHANGED_DEFAULTS)
                 for key, (place, by_name, default) in old.items()
             )
         else:
@@ -112,8 +228,9 @@ def breaks(released, current):
     return broken
 
 
-def test_no_released_name_signature_or_flag_is_broken():
-    assert breaks((FOLDER / "public_api.txt").read_text().splitlines(), list(public_lines())) == []
+@pytest.mark.parametrize("release", FOLDERS)
+def test_no_released_name_signature_or_flag_is_broken(release):
+    assert breaks((FOLDERS[release] / "public_api.txt").read_text().splitlines(), list(public_lines())) == []
 
 
 @pytest.mark.parametrize(
