@@ -10,9 +10,9 @@ import numpy as np
 from planners.cartesian.pose_paths import MAX_POSES
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from robots.errors import ModelError, listed
-from robots.formats.csv_headers import Column, is_time, named_column
-from robots.formats.csv_tables import Table
 from robots.formats.files import MEGABYTE, read_text
+from robots.formats.tables.headers import Column, is_time, named_column
+from robots.formats.tables.table import Table
 from robots.geometry.pose import Pose
 from robots.values import FloatArray
 
@@ -27,7 +27,13 @@ _SETS = {
     "direction": (("dx", "dy", "dz"), ()),
 }
 _KNOWN = {name: units for names, units in _SETS.values() for name in names}
-_COUNTERS = ("index", "id", "n", "no", "number", "point", "pose", "row", "")
+_COUNTERS = re.compile(r"index|idx|id|n|no|nr|number|point|pose|row|step|seq|waypoint|name|label|")
+# What other programs call an orientation, or a part of one. Such a column holds no remarks, whatever is in it.
+_ORIENTATIONS = re.compile(
+    r"[abcijkwpruv]|[rn][xyz]|q[0-4]|alpha|beta|gamma|phi|theta|psi|rpy|tilt|spin|normal|direction|axis"
+    r"|(tool)?(orient|rot|quat|euler|angle).*"
+)
+_CHOICES = "qx, qy, qz and qw; roll, pitch and yaw; rotvec_x, rotvec_y and rotvec_z; or dx, dy and dz"
 
 
 def read_pose_csv(path: Path, **keywords: Any) -> list[PoseGoal]:
@@ -37,12 +43,12 @@ def read_pose_csv(path: Path, **keywords: Any) -> list[PoseGoal]:
         table = Table(
             text, lambda headers: {"x", "y", "z"} <= {_column(0, header).name for header in headers}, "x, y and z"
         )
-        if not 1 <= len(table.rows) <= MAX_POSES:
-            raise ModelError(f"it must have from 1 to {MAX_POSES:,} poses, and has {len(table.rows):,}")
+        if not 1 <= len(table.lines) <= MAX_POSES:
+            raise ModelError(f"it must have from 1 to {MAX_POSES:,} poses, and has {len(table.lines):,}")
         values = _sets_of(table)
         return [
             _goal(line, {key: rows[row] for key, rows in values.items()}, keywords)
-            for row, line in enumerate(table.rows)
+            for row, line in enumerate(table.lines)
         ]
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
@@ -53,24 +59,39 @@ def _column(place: int, header: str) -> Column:
     return column._replace(name=re.sub(r"[\s_.#]", "", column.name.lower()))
 
 
-def _sets_of(table: Table) -> dict[str, FloatArray]:
+def _known_columns(table: Table) -> dict[str, Column]:
     columns: dict[str, Column] = {}
-    for place, (header, is_numeric) in enumerate(zip(table.headers, table.numeric, strict=True)):
+    for place, header in enumerate(table.headers):
         column = _column(place, header)
-        if column.name in columns or (column.unit and column.unit not in _KNOWN.get(column.name, (column.unit,))):
-            raise ModelError(
-                f"column {header!r} {'appears twice' if column.name in columns else 'has the wrong kind of unit'}"
-            )
-        if column.name in _KNOWN:
+        if column.name in columns:
+            raise ModelError(f"column {header!r} appears twice")
+        if column.name not in _KNOWN:
+            _check_ignorable(table, column)
+        elif column.unit and column.unit not in _KNOWN[column.name]:
+            raise ModelError(f"column {header!r} has the wrong kind of unit")
+        else:
             columns[column.name] = column
-        # Ignoring a misnamed angle would leave the orientation free without a word.
-        elif is_numeric and not is_time(header) and column.name not in _COUNTERS:
-            raise ModelError(
-                f"column {header!r} is not known; beside x, y and z there may be qx, qy, qz and qw; roll, pitch and "
-                "yaw; rotvec_x, rotvec_y and rotvec_z; or dx, dy and dz"
-            )
-    values = {}
-    for key, (names, units) in _SETS.items():
+    return columns
+
+
+def _check_ignorable(table: Table, column: Column) -> None:
+    """Ignoring a misnamed angle would leave the orientation free without a word."""
+    header, cells = table.headers[column.place], table.cells[column.place]
+    if is_time(header) or not any(cells):
+        return
+    is_counter = _COUNTERS.fullmatch(column.name) and not column.unit
+    if not is_counter and (table.numeric[column.place] or column.unit or _ORIENTATIONS.fullmatch(column.name)):
+        raise ModelError(
+            f"column {table.written[column.place]!r} is not known; beside x, y and z there may be {_CHOICES}"
+        )
+    if column.name in ("frame", "frameid") and len(set(cells)) > 1:
+        row = next(row for row, cell in enumerate(cells) if cell != cells[0])
+        raise table.error(row, column.place, "is another frame than the first row's; give all poses in the world's")
+
+
+def _sets_of(table: Table) -> dict[str, FloatArray]:
+    columns, sets = _known_columns(table), {}
+    for key, (names, _) in _SETS.items():
         if not (own := [columns[name] for name in names if name in columns]):
             continue
         if len(own) < len(names):
@@ -79,13 +100,17 @@ def _sets_of(table: Table) -> dict[str, FloatArray]:
             )
         if len({bool(column.unit) for column in own}) > 1:
             raise ModelError(f"only some of columns {listed(names)} have a unit; give one for each")
-        values[key] = np.column_stack([table.values(column) for column in own])
+        sets[key] = own
+    if len(sets) > 2:
+        raise ModelError(f"it gives the orientation in more than one way: {listed(list(sets)[1:])}")
+    rows = table.read([column for own in sets.values() for column in own], summed=3)
+    values = dict(zip(sets, np.hsplit(rows, [3]), strict=False))
+    for key, own in sets.items():
+        names, units = _SETS[key]
         if units == _ANGLES and not own[0].unit and np.abs(values[key]).max() > math.tau + 1e-3:
             raise ModelError(
                 f"columns {listed(names)} seem to be in degrees; say so, as in '{table.headers[own[0].place]} (deg)'"
             )
-    if len(values) > 2:
-        raise ModelError(f"it gives the orientation in more than one way: {listed(list(values)[1:])}")
     return values
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.csv_headers import ACCELERATION, VELOCITY, columns_of, is_time
-from robots.formats.csv_tables import Table
 from robots.formats.files import replacing
+from robots.formats.tables.headers import ACCELERATION, VELOCITY, columns_of, is_time
+from robots.formats.tables.table import Table
 from robots.trajectory.curve import AnyCurve, Curve
 
 # A spreadsheet would run a cell that begins with one of the first six. The apostrophe is the escape for them.
@@ -28,9 +28,13 @@ def write_csv(trajectory: Curve, path: Path, rate: float) -> None:
 
 def parse_csv(kind: type[AnyCurve], text: str) -> AnyCurve:
     table = Table(text, lambda headers: any(map(is_time, headers)), 'a "time" column and the joints')
-    if not table.rows:
+    if not table.lines:
         raise ModelError("it has no samples")
     time, positions, speeds = columns_of(table.headers, table.numeric)
-    velocities = np.transpose([table.values(column) for column in speeds]) if speeds else None
-    names, values = [column.name for column in positions], np.transpose([table.values(column) for column in positions])
-    return kind.from_samples(names, table.values(time), values, velocities)
+    width = 1 + len(positions)
+    rows = table.read([time, *positions, *speeds], summed=width)
+    steps = np.diff(rows, axis=0)
+    if (early := (steps[:, 0] <= 0) & steps.any(axis=1)).any():
+        raise table.error(int(early.argmax()) + 1, time.place, "is no later than the row above; times must rise")
+    names = [column.name for column in positions]
+    return kind.from_samples(names, rows[:, 0], rows[:, 1:width], rows[:, width:] if speeds else None)

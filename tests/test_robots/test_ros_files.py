@@ -216,7 +216,7 @@ def test_a_joint_whose_name_ends_like_a_unit_keeps_it(tmp_path):
         ("time,a,a (deg)\n0,0,0", "twice"),
         ("time,a,speed (rad/s)\n0,0,0", "holds a rate"),
         ("time_ms,a\ns,rad\n0,0", "another unit"),
-        ("time,a\n0,0\n1,1\n1,1\n1,2", "sample 4 is at 1 s"),
+        ("time,a\n0,0\n1,1\n1,1\n1,2", "line 5: '1' in column 'time' is no later"),
         ("time,a,a.velocity\n0,0,0\n1,1,0\n1,1,2", "must rise"),
     ],
 )

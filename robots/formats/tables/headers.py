@@ -1,4 +1,4 @@
-"""What the column headers of a trajectory's table mean, and in which units."""
+"""What the column headers of a table mean, and in which units."""
 
 import math
 import re
@@ -48,11 +48,23 @@ def is_unit(cell: str) -> bool:
     return unit in _TIME_UNITS or unit.partition("/")[0] in _JOINT_UNITS
 
 
+def same_unit(one: str, other: str) -> bool:
+    """Whether two spellings, such as deg and °, scale a number alike."""
+
+    def scales(unit: str) -> list[float | str]:
+        return [(_TIME_UNITS | _JOINT_UNITS).get(part, part) for part in unit.lower().split("/")]
+
+    return scales(one) == scales(other)
+
+
+def unit_of(header: str) -> str:
+    return (_as_time(0, header) or named_column(0, header)).unit
+
+
 def with_unit(header: str, cell: str) -> str:
-    """The header with the unit that a row of units gives it."""
-    unit = cell.strip("()[]").lower()
-    own = (_as_time(0, header) or _as_joint(0, header, _BRACKETED, _SUFFIXED)).unit
-    if own and unit and own != unit:
+    """The header with the unit that a row of units, or its own cells, give it."""
+    unit, own = cell.strip("()[]").lower(), unit_of(header)
+    if own and unit and not same_unit(own, unit):
         raise ModelError(f"column {header!r} has another unit, {cell!r}, in the row below it")
     return f"{header} ({unit})" if header and unit and not own else header
 
@@ -72,6 +84,9 @@ def columns_of(headers: Sequence[str], numeric: Sequence[bool]) -> tuple[Column,
         columns = [_as_joint(index, header, _BRACKETED) for index, header in others]
     _require_different([column.name for column in columns])
     positions = _positions(columns, numeric)
+    for column in columns:
+        if not numeric[column.place] and any(other.name == column.name + VELOCITY for other in columns):
+            raise ModelError(f"column {headers[column.place]!r} holds no numbers, though it has a velocity column")
     by_name = {column.name.lower(): column for column in columns} | {column.name: column for column in columns}
     wanted = [column.name + VELOCITY for column in positions]
     speeds = [by_name.get(name) or by_name.get(name.lower()) for name in wanted]

@@ -1,0 +1,1 @@
+"""Tables of numbers in CSV, as programs, spreadsheets and people write them."""
