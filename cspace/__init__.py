@@ -9,11 +9,13 @@ from cspace.path import JointPath
 from cspace.scene import Scene
 from cspace.space import Space
 from cspace.validation.validator import Contact
+from robots.geometry.compound import Compound
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
 
 __all__ = [
     "Box",
     "Capsule",
+    "Compound",
     "Contact",
     "Cylinder",
     "JointPath",

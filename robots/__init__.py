@@ -9,6 +9,7 @@ from robots.control.report import Report
 from robots.control.server.arm_server import ArmServer
 from robots.drivers.driver import Driver, State, connect
 from robots.errors import DriverError, ModelError, ModelWarning, MotionError
+from robots.geometry.compound import Compound
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
 from robots.model.building.cells import combine, rail
@@ -24,6 +25,7 @@ __all__ = [
     "ArmServer",
     "Box",
     "Capsule",
+    "Compound",
     "Cylinder",
     "Driver",
     "DriverError",

@@ -85,6 +85,7 @@ def calls(it):
     shapes = {
         "Box": [(1, 1, 1)],
         "Capsule": [1, 1],
+        "Compound": [[robots.Sphere(1)]],
         "Cylinder": [1, 1],
         "Sphere": [1],
         "Mesh": [np.eye(3), [(0, 1, 2)]],

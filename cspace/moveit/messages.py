@@ -7,6 +7,7 @@ import numpy as np
 
 from robots.errors import ModelError, unknown
 from robots.formats.yaml_files import Entry
+from robots.geometry.compound import Compound
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Cylinder, Mesh, Shape, Sphere
 from robots.values import positive
@@ -59,6 +60,18 @@ def read_pose(entry: Entry) -> Pose:
     xyzw = _components(rotation, "xyzw") if rotation else []
     # A message that was never filled in has a quaternion of zeros, which MoveIt reads as no rotation.
     return Pose(_components(position, "xyz") if position else (0, 0, 0), xyzw=xyzw if any(xyzw) else None)
+
+
+def object_of(parts: list[tuple[Shape, Pose]], frame: Pose, posed: bool) -> Shape:
+    """One shape, from shapes with their poses in `frame`.
+
+    An object that is not `posed` has only its header's frame, which may be far off, so it takes its first shape's.
+    """
+    if len(parts) == 1:
+        shape, pose = parts[0]
+        return shape.moved(frame @ pose @ shape.at)
+    origin = Pose() if posed else parts[0][1]
+    return Compound([shape.moved(origin.inverse() @ pose @ shape.at) for shape, pose in parts], at=frame @ origin)
 
 
 def read_primitive(entry: Entry) -> Shape:

@@ -12,6 +12,7 @@ from cspace.moveit.messages import (
     frame_of,
     items_of,
     mapping_of,
+    object_of,
     read_mesh,
     read_plane,
     read_pose,
@@ -20,7 +21,7 @@ from cspace.moveit.messages import (
 from cspace.moveit.scene_text import read_scene_text
 from robots.errors import unknown
 from robots.formats.yaml_files import Entry, read_yaml
-from robots.geometry.pose import IDENTITY
+from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
 
@@ -44,15 +45,16 @@ _OBJECT_KEYS = (
 
 @dataclass(frozen=True)
 class _Object:
-    """Shapes in the world, or in the frame of the `link` that they are attached to."""
+    """A shape in the world, or in the frame of the `link` that it is attached to."""
 
-    shapes: list[Shape]
-    link: str | None
-    touch: frozenset[str]
+    shape: Shape
+    link: str | None = None
+    touch: frozenset[str] = frozenset()
+    mass: float | None = None
 
 
 class PlanningScene:
-    """What a file holds. An object of several shapes becomes "id", "id[1]", "id[2]" and so on."""
+    """What a file holds. An object of several shapes becomes a `Compound`."""
 
     def __init__(self, path: Path, robot: Robot) -> None:
         self._robot = robot
@@ -68,14 +70,9 @@ class PlanningScene:
 
     def _read_text(self, path: Path) -> None:
         base = self._robot.base
-        for name, shapes in read_scene_text(path).items():
-            if shapes:
-                self._objects[name] = _Object([shape.moved(base @ shape.at) for shape in shapes], None, frozenset())
-        for name, own in self._shape_names(set()).items():
-            self.obstacles |= zip(own, self._objects[name].shapes, strict=True)
+        self.obstacles = {name: shape.moved(base @ shape.at) for name, shape in read_scene_text(path).items()}
 
     def _read_message(self, path: Path) -> None:
-        robot = self._robot
         fields = read_yaml(path).mapping(_SCENE_KEYS)
         # The is_diff of robot_state is another matter: whole scenes often have it set.
         if "is_diff" in fields and not fields["is_diff"].is_null and fields["is_diff"].flag():
@@ -83,29 +80,29 @@ class PlanningScene:
                 "is_diff is true, so this is a change to a scene, and may lack obstacles; save the whole scene"
             )
         state = mapping_of(fields, "robot_state")
-        self._frames = Frames(robot, state, items_of(fields, "fixed_frame_transforms"))
+        self._frames = Frames(self._robot, state, items_of(fields, "fixed_frame_transforms"))
         world = mapping_of(fields, "world", ("collision_objects", "octomap"))
         _refuse_octomap(world)
         # This is MoveIt's order, in which an object can stand in the frame of an earlier one.
         for entry in items_of(state, "attached_collision_objects"):
             self._attach(entry)
         for entry in items_of(world, "collision_objects"):
-            self._add(entry, None, frozenset())
+            self._add(entry)
         self._read_padding(fields)
         pairs = self._allowed_pairs(mapping_of(fields, "allowed_collision_matrix"))
-        names = self._shape_names({name for pair in pairs for name in pair})
+        names = self._object_names({name for pair in pairs for name in pair})
         for name, body in self._objects.items():
-            for own, shape in zip(names[name], body.shapes, strict=True):
-                if body.link:
-                    self.held[own] = Held(shape, body.link, body.touch.union(names[name]))
-                else:
-                    self.obstacles[own] = shape
+            if body.link:
+                self.held[name] = Held(body.shape, body.link, body.touch | {name}, body.mass)
+            else:
+                self.obstacles[names[name]] = body.shape
         # The matrix cannot tell a link from an object of the same name. Such an entry is taken as the link's alone.
-        names |= {link: [link] for link in robot.links}
-        self.allowed = [(one, other) for a, b in pairs for one in names[a] for other in names[b]]
+        self.allowed = pairs
         self._frames.warn_of_held_joints(path)
 
-    def _add(self, entry: Entry, link: str | None, touch: frozenset[str]) -> None:
+    def _add(
+        self, entry: Entry, link: str | None = None, touch: frozenset[str] = frozenset(), mass: float | None = None
+    ) -> None:
         fields = entry.mapping(_OBJECT_KEYS, needed=["id"])
         name = fields["id"].text()
         if "operation" in fields and fields["operation"].text().lower() not in ("0", "\0", "add"):
@@ -117,7 +114,7 @@ class PlanningScene:
         frame = self._frames.pose(frame_of(fields), link, entry)
         own = read_pose(fields["pose"]) if "pose" in fields else None
         frame = frame if own is None else frame @ own
-        shapes: list[Shape] = []
+        parts: list[tuple[Shape, Pose]] = []
         for kind, singular, read in (
             ("primitives", "primitive", read_primitive),
             ("meshes", "mesh", read_mesh),
@@ -128,14 +125,12 @@ class PlanningScene:
                 raise entry.error(f"object {name!r} has more {singular}_poses than {kind}")
             for one, pose in zip(entries, poses + [IDENTITY] * len(entries), strict=False):
                 with one.blamed():
-                    shape = read(one)
-                placement = frame @ pose
-                shapes.append(shape.moved(placement @ shape.at))
-        if not shapes:
+                    parts.append((read(one), pose))
+        if not parts:
             raise entry.error(f"object {name!r} has no shape")
-        self._objects[name] = _Object(shapes, link, touch)
+        self._objects[name] = _Object(object_of(parts, frame, posed=own not in (None, IDENTITY)), link, touch, mass)
         # As in MoveIt, an object of one shape that has no pose of its own takes the shape's.
-        origin = placement if len(shapes) == 1 and own in (None, IDENTITY) else frame
+        origin = frame @ parts[0][1] if len(parts) == 1 and own in (None, IDENTITY) else frame
         self._frames.add(name, link, origin)
         for subframe, offset in by_name(fields, "subframe_names", "subframe_poses").items():
             self._frames.add(f"{name}/{subframe}", link, origin @ read_pose(offset))
@@ -148,25 +143,21 @@ class PlanningScene:
         if link not in self._robot.links:
             raise fields["link_name"].error(unknown("link", link, self._robot.links))
         touch = frozenset([link, *(one.text() for one in items_of(fields, "touch_links"))])
-        self._add(fields["object"], link, touch.intersection(self._robot.links))
+        weight = fields.get("weight")
+        mass = 0.0 if weight is None or weight.is_null else weight.number()
+        if weight is not None and mass < 0:
+            raise weight.error(f"weight is in kilograms, and must not be negative, but is {mass:g}")
+        # A message that was never filled in has a weight of zero.
+        self._add(fields["object"], link, touch.intersection(self._robot.links), mass or None)
 
-    def _shape_names(self, paired: set[str]) -> dict[str, list[str]]:
-        """Each object's names in the space. One that would be taken for something else gains an underscore."""
-        taken = {*self._robot.links, *self._objects}
-
-        def unused(name: str) -> str:
-            while name in taken:
-                name += "_"
-            taken.add(name)
-            return name
-
-        return {
-            name: [
-                unused(name) if name in self._robot.links and name in paired else name,
-                *(unused(f"{name}[{index}]") for index in range(1, len(body.shapes))),
-            ]
-            for name, body in self._objects.items()
-        }
+    def _object_names(self, paired: set[str]) -> dict[str, str]:
+        """Each object's name in the space. One that would be taken for a link gains an underscore."""
+        taken, names = {*self._robot.links, *self._objects}, {name: name for name in self._objects}
+        for name in sorted(paired.intersection(self._objects, self._robot.links)):
+            while names[name] in taken:
+                names[name] += "_"
+            taken.add(names[name])
+        return names
 
     def _read_padding(self, fields: dict[str, Entry]) -> None:
         for entry in items_of(fields, "link_padding"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cspace.moveit.messages import cone, plane
+from cspace.moveit.messages import cone, object_of, plane
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text
 from robots.geometry.pose import IDENTITY, Pose
@@ -19,9 +19,9 @@ _SHAPES = ("box", "sphere", "cylinder", "cone", "plane", "mesh")
 _Line = tuple[int, str]
 
 
-def read_scene_text(path: Path) -> dict[str, list[Shape]]:
-    """Each object's shapes, in the planning frame."""
-    objects: dict[str, list[Shape]] = {}
+def read_scene_text(path: Path) -> dict[str, Shape]:
+    """Each object that has a shape, in the planning frame."""
+    objects: dict[str, Shape | None] = {}
     for (number, heading), *lines in _blocks(path):
         name, words = heading[1:].strip(), _Words(number, lines)
         try:
@@ -31,7 +31,7 @@ def read_scene_text(path: Path) -> dict[str, list[Shape]]:
             objects[name] = _object(words, posed=bool(lines) and len(lines[0][1].split()) > 1)
         except ModelError as error:
             raise ModelError(f"{path}, line {words.line}: object {name!r}: {error}") from None
-    return objects
+    return {name: shape for name, shape in objects.items() if shape is not None}
 
 
 def _blocks(path: Path) -> list[list[_Line]]:
@@ -81,7 +81,7 @@ class _Words:
         return Pose(position, xyzw=xyzw if any(xyzw) else None)
 
 
-def _object(words: _Words, posed: bool) -> list[Shape]:
+def _object(words: _Words, posed: bool) -> Shape | None:
     frame = words.pose() if posed else IDENTITY
     shapes = [_shape(words, frame) for _ in range(words.count("the number of shapes"))]
     for _ in range(words.count("the number of subframes") if words.left else 0):
@@ -89,7 +89,11 @@ def _object(words: _Words, posed: bool) -> list[Shape]:
         words.pose()
     if words.left:
         raise ModelError(f"{words.word('')[:40]!r} follows its last shape; check the number of shapes")
-    return shapes
+    if len(shapes) < 2:
+        return next(iter(shapes), None)
+    return object_of(
+        [(shape.moved(IDENTITY), frame.inverse() @ shape.at) for shape in shapes], frame, frame != IDENTITY
+    )
 
 
 def _shape(words: _Words, frame: Pose) -> Shape:

@@ -7,6 +7,7 @@ import numpy as np
 from cspace.validation.validator import MotionValidator
 from robots.errors import ModelWarning, listed
 from robots.geometry.bounds import bounds_of
+from robots.geometry.compound import parts_of
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import PointCloud, thinned
 
@@ -28,9 +29,9 @@ def warn_of_millimetres(validator: MotionValidator) -> None:
         shape = validator.scene[name]
         if isinstance(shape, PointCloud):
             shape = thinned(shape, slice(None, None, 1 + len(shape.points) // _POINTS_JUDGED))
-        size = np.ptp(bounds_of([shape.moved(Pose())]), axis=0)
+        sizes = [np.ptp(bounds_of([part.moved(Pose())]), axis=0) for part in parts_of(shape)]
         distance = np.linalg.norm(np.clip(checker.compiled.origin, *bounds_of([shape])) - checker.compiled.origin)
-        huge = size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK
+        huge = any(size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK for size in sizes)
         if huge or max(_WIDE, _FAR * reach) < distance < _TOO_FAR * reach:
             suspects.append(name)
     if suspects:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from robots.errors import listed
 from robots.formats.yaml_files import Entry
+from robots.geometry.compound import Compound
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
 
@@ -81,4 +82,5 @@ _READERS: dict[str, Callable[[Entry], Shape]] = {
     "mesh": _mesh,
     "prism": _prism,
     "cloud": _cloud,
+    "compound": lambda entry: Compound([read_shape(part) for part in entry.items()]),
 }

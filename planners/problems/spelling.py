@@ -1,7 +1,7 @@
 """Values as a problem file spells them: the reverse of `scene` and `motions`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from robots.geometry.pose import Pose, rpy_of
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -79,6 +79,9 @@ class Geometry:
             raise PlanningError("a problem file cannot hold a prism of several polygons; make a prism of each")
         outline, *holes = (numbers(ring.coords[:-1]) for ring in (prism.polygon.exterior, *prism.polygon.interiors))
         return {"prism": {"corners": outline, "holes": holes, "height": prism.height}}
+
+    def compound(self, shapes: Sequence[Shape]) -> dict[str, Any]:
+        return {"compound": [dispatch(shape, self) | pose(shape.at) for shape in shapes]}
 
     def point_cloud(self, cloud: PointCloud) -> dict[str, Any]:
         return {"cloud": {"points": numbers(cloud.points), "radius": cloud.radius}}

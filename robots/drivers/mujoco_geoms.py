@@ -1,12 +1,14 @@
 """Shapes as MuJoCo's geoms, which are all convex."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.errors import DriverError
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere, wedges_of
+from robots.geometry.pose import IDENTITY, Pose
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch, wedges_of
 from robots.values import FloatArray
 
 _MAX_POINTS = 5000
@@ -16,7 +18,7 @@ class Geom(NamedTuple):
     # As in the names of `mujoco.mjtGeom`.
     kind: str
     size: ArrayLike = (0, 0, 0)
-    position: ArrayLike = (0, 0, 0)
+    at: Pose = IDENTITY
     # For a mesh, the points whose convex hull it is.
     hull: FloatArray | None = None
 
@@ -46,10 +48,13 @@ class Geoms:
     def prism(self, prism: Prism) -> list[Geom]:
         return [Geom("MESH", hull=wedge) for wedge in wedges_of(prism)]
 
+    def compound(self, shapes: Sequence[Shape]) -> list[Geom]:
+        return [geom._replace(at=shape.at @ geom.at) for shape in shapes for geom in dispatch(shape, self)]
+
     def point_cloud(self, cloud: PointCloud) -> list[Geom]:
         if len(cloud.points) > _MAX_POINTS:
             raise DriverError(f"MuJoCo is given at most {_MAX_POINTS:,} points of a cloud; thin it")
-        return [Geom("SPHERE", (cloud.radius, 0, 0), point) for point in cloud.points]
+        return [Geom("SPHERE", (cloud.radius, 0, 0), Pose(point)) for point in cloud.points]
 
 
 def _with_volume(points: FloatArray) -> FloatArray:

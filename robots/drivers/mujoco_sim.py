@@ -311,4 +311,4 @@ class _Builder:
             else:
                 details["meshname"] = name = f"piece{len(self.spec.meshes)}"
                 self.spec.add_mesh(name=name, uservert=geom.hull.ravel())
-            body.add_geom(density=_DENSITY, **_STIFF_CONTACT, **_placement(at @ Pose(geom.position)), **details)
+            body.add_geom(density=_DENSITY, **_STIFF_CONTACT, **_placement(at @ geom.at), **details)

@@ -6,6 +6,7 @@ import numpy as np
 
 from robots.errors import Cause, listed
 from robots.geometry.bounds import bounds_of
+from robots.geometry.compound import Compound, parts_of
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Cylinder, Shape, Sphere
 from robots.model.description import Description, Inertia
@@ -21,12 +22,35 @@ _LOPSIDED = 2.0
 
 
 def inertia_of(shapes: Sequence[Shape], mass: float) -> Inertia:
-    """The mass fills a single ball or cylinder evenly, and otherwise the box around the shapes."""
+    """The mass fills a single ball or cylinder evenly, and otherwise the box around the shapes.
+
+    A compound's shapes each take a share of it, by volume.
+    """
+    if len(shapes) == 1 and isinstance(shapes[0], Compound):
+        return _shared_by_volume(parts_of(shapes[0]), mass)
     frame, shape = (shapes[0].at, shapes[0].moved(IDENTITY)) if len(shapes) == 1 else (IDENTITY, None)
     low, high = bounds_of([shape] if shape else shapes)
     divisors = 20 if isinstance(shape, Sphere) else (16, 16, 12) if isinstance(shape, Cylinder) else 12
     spreads = mass * np.square(high - low) / divisors
     return Inertia(mass, frame @ Pose((low + high) / 2), (*(spreads.sum() - spreads).tolist(), 0.0, 0.0, 0.0))
+
+
+def _shared_by_volume(shapes: Sequence[Shape], mass: float) -> Inertia:
+    volumes = np.array([_filled_volume(shape) for shape in shapes])
+    shares = volumes / volumes.sum()
+    parts = [inertia_of([shape], mass * share) for shape, share in zip(shapes, shares.tolist(), strict=True)]
+    centre, tensor = shares @ np.array([part.at.position for part in parts]), np.zeros((3, 3))
+    for part in parts:
+        axes, offset = part.at.rotation, part.at.position - centre
+        tensor += axes @ part.matrix @ axes.T + part.mass * (offset @ offset * np.eye(3) - np.outer(offset, offset))
+    return Inertia(mass, Pose(centre), tuple(tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]].tolist()))
+
+
+def _filled_volume(shape: Shape) -> float:
+    """A shape with no thickness is given a little, so that sheets share a mass by their areas."""
+    sides = np.maximum(np.ptp(bounds_of([shape.moved(IDENTITY)]), axis=0), 1e-6)
+    fullness = np.pi / 6 if isinstance(shape, Sphere) else np.pi / 4 if isinstance(shape, Cylinder) else 1.0
+    return fullness * float(sides.prod())
 
 
 def weightless_links(description: Description, kinematics: Kinematics) -> list[str]:

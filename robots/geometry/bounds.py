@@ -1,7 +1,7 @@
 """Boxes around shapes."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class _Extremes:
 
     def prism(self, prism: Prism) -> FloatArray:
         return wedges_of(prism).reshape(-1, 3)
+
+    def compound(self, shapes: Sequence[Shape]) -> FloatArray:
+        return np.concatenate([shape.at @ dispatch(shape, self) for shape in shapes])
 
     def point_cloud(self, cloud: PointCloud) -> FloatArray:
         if not len(cloud.points):

@@ -19,7 +19,7 @@ from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
 MAX_POINTS = 10_000_000
-_ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism or PointCloud"
+_ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism, PointCloud or Compound"
 
 Result = TypeVar("Result", covariant=True)
 
@@ -28,7 +28,8 @@ class ShapeBackend(Protocol[Result]):
     """What turns shapes into something else: trees for the kernel, meshes for the viewer, geoms for MuJoCo.
 
     Each method describes geometry in the shape's own frame, and ignores `at`. A new kind of shape needs no new method.
-    It gives the back end one of these that encloses it.
+    It gives the back end one of these that encloses it. A compound's `shapes` are placed in its frame by their `at`,
+    and none of them is a compound or a cloud.
     """
 
     def box(self, box: Box) -> Result: ...
@@ -38,6 +39,7 @@ class ShapeBackend(Protocol[Result]):
     def mesh(self, mesh: Mesh) -> Result: ...
     def prism(self, prism: Prism) -> Result: ...
     def point_cloud(self, cloud: PointCloud) -> Result: ...
+    def compound(self, shapes: Sequence[Shape]) -> Result: ...
 
 
 @explains_arguments
@@ -459,6 +461,9 @@ class _Near:
         across = shapely.distance(prism.polygon, shapely.points(placed[near, :2]))
         near[near] = np.hypot(across, beyond[near]) <= self.reach
         return near
+
+    def compound(self, shapes: Sequence[Shape]) -> BoolArray:
+        return np.any([dispatch(one, _Near(self.points, one.at.inverse() @ self.at, self.reach)) for one in shapes], 0)
 
     def point_cloud(self, cloud: PointCloud) -> BoolArray:
         from scipy.spatial import cKDTree

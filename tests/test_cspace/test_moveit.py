@@ -84,8 +84,10 @@ def test_joint_limits_yaml(folder):
 def test_a_planning_scene_keeps_its_attached_objects_and_allowed_pairs(folder):
     (folder / "scene.yaml").write_text(SCENE)
     space = cspace.Space.from_moveit(robots.load(folder / "robot.urdf", base=(0, 0, 0.9)), folder / "scene.yaml")
-    np.testing.assert_allclose(space.scene["shelf"].at.position, [-1, 0, 1.9], atol=1e-12)
-    assert space.allow == {("left_arm", "shelf"), ("left_arm", "shelf[1]")}
+    shelf = space.scene["shelf"]
+    np.testing.assert_allclose(shelf.at.position, [0, 0, 1.9], atol=1e-12)
+    np.testing.assert_allclose(shelf.at @ shelf.shapes[0].at.position, [-1, 0, 1.9], atol=1e-12)
+    assert space.allow == {("left_arm", "shelf")}
     assert (space.held["wand"].length, space.margin) == (0.4, 0.01)
     lamp = space.with_scene({"lamp": cspace.Sphere(0.02, at=(0.3, -0.3, 1.25))})
     assert lamp.contacts([0, 0, 0]) == [cspace.Contact("wand", "lamp", 0.0)]

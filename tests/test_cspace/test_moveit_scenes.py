@@ -8,6 +8,7 @@ import yaml
 
 import cspace
 import robots
+from cspace.space import validator_of
 from tests.helpers import collision, joint, link, write_urdf
 
 QUARTER = math.pi / 2
@@ -130,12 +131,21 @@ def test_an_object_does_not_inherit_the_pairs_of_a_link_of_its_name(read):
     assert space.contacts([0, 0]) == [cspace.Contact("c", "e_", 0.0)]
 
 
-def test_a_generated_name_keeps_clear_of_an_objects_own(read):
-    objects = thing("box", count=2), thing("box[1]", at=(2.5, 0, 0))
-    for order in (objects, objects[::-1]):
-        space = read(*order, allowed_collision_matrix=matrix(("c", "box")))
-        assert space.allow == {("box", "c"), ("box[1]_", "c")}
-        assert space.contacts([0, 0]) == [cspace.Contact("c", "box[1]", 0.0)]
+def test_an_object_of_several_shapes_is_one_and_stands_at_its_first(read):
+    space = read(thing("pair", count=2, primitive_poses=[{"position": [0, 5, 0]}, {"position": [2.5, 0, 0]}]))
+    assert (list(space.scene), space.scene["pair"].at.position.tolist()) == (["pair"], [0, 5, 0])
+    assert space.contacts([0, 0]) == [cspace.Contact("c", "pair", 0.0)]
+
+
+@pytest.mark.parametrize(("weight", "mass"), [(2.5, 2.5), (0, None)])
+def test_an_attached_object_is_held_whole_with_its_weight(read, weight, mass):
+    pair = thing("pair", "e", count=2, primitive_poses=[{"position": [1, 0, 0]}, {"position": [1, 1, 0]}])
+    attached = {"link_name": "e", "object": pair, "weight": weight}
+    space = read(thing(at=(5, 1, 0)), robot_state={"attached_collision_objects": [attached]})
+    assert space.contacts([0, 0]) == [cspace.Contact("pair", "ball", 0.0)]
+    assert {name: load.mass for name, load in validator_of(space).held.items()} == {"pair": mass}
+    with pytest.raises(robots.ModelError, match="must not be negative"):
+        read(robot_state={"attached_collision_objects": [attached | {"weight": -1}]})
 
 
 def test_touch_links_exempt_only_links(read):

@@ -57,12 +57,13 @@ def read(robot, folder, text):
 
 def test_shapes_stand_in_their_objects_frames(probe, tmp_path):
     space = read(probe, tmp_path, SCENE)
-    assert list(space.scene) == ["big table", "big table[1]", "wedge"]
+    assert list(space.scene) == ["big table", "wedge"]
+    assert space.scene["big table"].at.position.tolist() == [1, 0, 0]
     for name, point, distance in (
         ("big table", (1, 1, 0), 0.3),
         ("big table", (1.5, 0.5, 0), 0.4),
-        ("big table[1]", (1, 0, 0.5), 0.2),
-        ("big table[1]", (1.5, 0, 0), 0.45),
+        ("big table", (1, 0, 0.5), 0.2),
+        ("big table", (1.5, 0, 0), 0.45),
         ("wedge", (0, -1, 0.3), 0.2),
     ):
         assert space.clearance(point, name) == pytest.approx(distance - 0.01, abs=1e-3)

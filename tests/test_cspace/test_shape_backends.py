@@ -35,6 +35,12 @@ SHAPES = [
     cspace.Prism([(-0.1, -0.1), (0.1, -0.1), (0, 0.1)], 0.2, at=(0, 0, -0.1)),
     cspace.PointCloud([(0, 0, -0.09), (0, 0, 0.09)], 0.01),
     cspace.OccupancyGrid((0.1, 0.1, 0.1), 0.2 / np.sqrt(3), unseen_is_solid=True),
+    cspace.Compound(
+        [
+            cspace.Sphere(0.02, at=(0, 0, 0.05)),
+            cspace.Box((0.1, 0.05, 0.05), at=robots.Pose((0, 0, -0.05), rpy=(0, np.pi / 2, 0))),
+        ]
+    ),
     Cube(0.2),
 ]
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: type(shape).__name__)

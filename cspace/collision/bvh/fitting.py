@@ -2,7 +2,8 @@
 
 import logging
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cspace.collision.bvh.box_tree import build_box_tree
 from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
 from cspace.collision.sharing import share_out
 from robots._jit.disk_cache import cached
+from robots.geometry.compound import parts_of
 from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, wedges_of
 from robots.values import FloatArray, NamedArrays
 
@@ -31,7 +33,8 @@ def fit(shape: Shape) -> list[Tree]:
 
 def fit_ahead(shapes: Iterable[Shape]) -> None:
     """Fit the meshes on several cores, largest first."""
-    meshes = {shape.content_digest: shape for shape in shapes if isinstance(shape, Mesh) and shape not in _fitted}
+    parts = (part for shape in shapes for part in parts_of(shape))
+    meshes = {part.content_digest: part for part in parts if isinstance(part, Mesh) and part not in _fitted}
     share_out(fit, sorted(meshes.values(), key=lambda mesh: -len(mesh.faces)))
 
 
@@ -46,6 +49,9 @@ class _Fitter:
 
     def prism(self, prism: Prism) -> list[Tree]:
         return [_tree_of_items(wedges_of(prism), 0.0)]
+
+    def compound(self, shapes: Sequence[Shape]) -> list[Tree]:
+        return [replace(tree, at=shape.at) for shape in shapes for tree in fit(shape)]
 
     def point_cloud(self, cloud: PointCloud) -> list[Tree]:
         return [_tree_of_items(cloud.points[:, None], cloud.radius)] if len(cloud.points) else []

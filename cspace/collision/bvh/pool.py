@@ -34,7 +34,7 @@ def place(shapes: Iterable[Shape], frame: FloatArray) -> tuple[Placed, ...]:
     placed = []
     for shape in shapes:
         for tree in fit(shape):
-            matrix = frame @ shape.at.matrix
+            matrix = frame @ shape.at.matrix @ tree.at.matrix
             matrix[:3, 3] += matrix[:3, :3] @ tree.origin
             placed.append(Placed(tree, matrix))
     return tuple(placed)

@@ -11,6 +11,7 @@ import numpy as np
 from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, minus, plus, row_of, scaled
+from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere, dispatch, dispatch_each
 from robots.values import FloatArray, RecordArray
 
@@ -38,6 +39,8 @@ class Tree:
     outline: FloatArray
     pad: float
     origin: FloatArray
+    # In a compound, `origin` is in the frame of one of its shapes, which stands here.
+    at: Pose = IDENTITY
 
 
 class _LeafSizes:
@@ -54,10 +57,10 @@ class _LeafSizes:
     def capsule(self, capsule: Capsule) -> bytes:
         return _SIZES.pack(BOX, 0.0, 0.0, capsule.length / 2, capsule.radius)
 
-    def mesh(self, _: Shape) -> bytes:
+    def mesh(self, _: object) -> bytes:
         return NO_LEAF
 
-    prism = point_cloud = mesh
+    prism = point_cloud = compound = mesh
 
 
 _LEAF_SIZES = _LeafSizes()

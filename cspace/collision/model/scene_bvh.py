@@ -34,10 +34,10 @@ class _Cloud:
     def point_cloud(self, cloud: PointCloud) -> PointCloud | None:
         return cloud
 
-    def box(self, _: Shape) -> PointCloud | None:
+    def box(self, _: object) -> PointCloud | None:
         return None
 
-    sphere = cylinder = capsule = mesh = prism = box
+    sphere = cylinder = capsule = mesh = prism = compound = box
 
 
 def build_scene(

@@ -9,15 +9,22 @@ from cspace.space import Space, validator_of
 from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
 from planners.tasks.pick.jaws import NO_FACE, Jaws, jaws_of, surface_points
+from robots.dynamics.inertias import inertia_of
 from robots.errors import Cause
+from robots.geometry.compound import parts_of
 from robots.geometry.pose import Pose, frame_about, rotation_about, trusted_pose
+from robots.geometry.shapes import Shape
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot
-from robots.values import FloatArray, cached_property
+from robots.values import BoolArray, FloatArray, cached_property
 
 _TURNS = np.radians(np.arange(0, 360, 15))
 # The fraction of the fingers' length that a grasp uses at most.
 _DEEPEST = 0.6
+# Of a compound that is too wide for the jaws, so many parts are tried.
+_MAX_PARTS = 12
+# [m] Two parts whose tops differ by less are level.
+_FLUSH = 1e-6
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Grasps:
 
     def __init__(self, space: Space, name: str, axis: FloatArray) -> None:
         self._name, self._shape, self._axis = name, space.scene[name], axis
+        self._parts = parts_of(self._shape)
         self._extent, self._room = Extent(space, name), _room_around(space, name)
         self._jaws = jaws_of(space.robot, axis) if has_jaws(space.robot) else None
 
@@ -54,51 +62,95 @@ class Grasps:
 
         The fingers go a fraction `reach` of their usual way onto the object.
         """
-        own_axes, jaws, axis, room = self._shape.at.rotation.T, self._jaws, self._axis, self._room
-        facing = frame_about(direction, own_axes[np.abs(own_axes @ direction).argmin()])
-        if jaws is None:
-            low, high = self._extent.bounds(facing)
-            pose = np.eye(4)
-            pose[:3, :3] = facing @ frame_about(axis).T
-            pose[:3, 3] = facing @ (*(low + high)[:2] / 2, low[2])
-            return [Grasp(trusted_pose(pose), -room * axis, None, None, spins=True)]
-        frames = rotation_about(direction, _TURNS) @ facing
-        lows, highs = self._extent.bounds(frames)
-        widths = (highs - lows)[:, 0]
+        if (jaws := self._jaws) is None:
+            return [self._on_top(_facing(direction, self._shape))]
+        grasps, narrowest = self._across(jaws, _facing(direction, self._shape), reach)
+        # A compound that does not fit the jaws at its middle may do at a handle or a wall.
+        for part in self._nearest_the_centre()[:_MAX_PARTS] if len(self._parts) > 1 and not grasps else ():
+            found, width = self._across(jaws, _facing(direction, self._parts[part]), reach, part)
+            grasps, narrowest = grasps + found, min(narrowest, width)
+        if not grasps:
+            raise PlanningError(
+                f"{self._name!r} is {narrowest * 1000:.0f} mm across at least, and does not fit the jaws as they "
+                f"come along the tool's axis {tuple(self._axis.tolist())}; if the fingers point another way in the "
+                "tool's frame, give axis=",
+                cause=Cause("grasp", obstacle=self._name, value=narrowest),
+            )
+        return grasps
+
+    def _nearest_the_centre(self) -> list[int]:
+        """The parts, in the order of their distance from the centre of mass."""
+        if len(self._parts) == 1:
+            return [0]
+        centre, (lows, highs) = inertia_of([self._shape], 1.0).at.position, self._extent.bounds_by_part(np.eye(3))
+        return np.linalg.norm((lows + highs) / 2 - centre, axis=1).argsort(kind="stable").tolist()
+
+    def _on_top(self, facing: FloatArray) -> Grasp:
+        """At the middle of a part that no other covers. The middle of a compound may be a hole."""
+        lows, highs = self._extent.bounds_by_part(facing)
+        spots = np.column_stack([(lows + highs)[:, :2] / 2, lows[:, 2]])
+        is_over = ((lows[:, None] <= spots) & (spots <= highs[:, None]))[..., :2].all(axis=2)
+        is_covered = (is_over & (lows[:, None, 2] < spots[:, 2] - _FLUSH)).any(axis=0)
+        pose = np.eye(4)
+        pose[:3, :3] = facing @ frame_about(self._axis).T
+        pose[:3, 3] = facing @ next(spots[part] for part in self._nearest_the_centre() if not is_covered[part])
+        return Grasp(trusted_pose(pose), -self._room * self._axis, None, None, spins=True)
+
+    def _across(
+        self, jaws: Jaws, facing: FloatArray, reach: float, part: int | None = None
+    ) -> tuple[list[Grasp], float]:
+        """Grasps across the middle of the object, or of one part, the narrowest first; and the least width there."""
+        frames = rotation_about(facing[:, 2], _TURNS) @ facing
+        lows, highs = self._extent.bounds_by_part(frames)
+        middles, tips, pinched = self._pinched(jaws, lows, highs, reach, part)
+
+        def width_when_turned(steps: int) -> FloatArray:
+            low, high = _around_parts(np.roll(lows, steps, axis=0), np.roll(highs, steps, axis=0), pinched)
+            return (high - low)[:, 0]
+
+        widths, (low, _) = width_when_turned(0), _around_parts(lows, highs, pinched)
         # Jaws that close on a corner turn the object, so only the narrowest ways across it are kept.
-        steady = np.flatnonzero(widths <= 1.01 * np.minimum(np.roll(widths, 1), np.roll(widths, -1)))
-        grasps = []
+        is_steady = widths <= 1.01 * np.minimum(width_when_turned(1), width_when_turned(-1))
+        steady, grasps = np.flatnonzero(is_steady & pinched.any(axis=1)), []
         for index in steady[np.argsort(widths[steady].round(3), kind="stable")]:
-            low, high, width = lows[index], highs[index], widths[index]
-            height = high[2] - low[2]
-            depth = reach * min(height - min(room, height / 3), _DEEPEST * jaws.length)
+            width, depth = widths[index], tips[index] - low[index, 2]
             if (shut := jaws.opening(width, depth)) is None:
                 continue
             pose = np.eye(4)
             pose[:3, :3] = frames[index]
-            pose[:3, 3] = frames[index] @ (low[0] - shut[1], (low[1] + high[1]) / 2, low[2] + depth)
+            pose[:3, 3] = frames[index] @ (low[index, 0] - shut[1], middles[index], tips[index])
             tool = trusted_pose(pose) @ trusted_pose(jaws.frame).inverse()
-            if grasp := _around(jaws, tool, shut[1], shut[1] + width, depth, room):
+            if grasp := _around(jaws, tool, shut[1], shut[1] + width, depth, self._room):
                 grasps.append(grasp)
-        if not grasps:
-            raise PlanningError(
-                f"{self._name!r} is {widths.min() * 1000:.0f} mm across at least, and does not fit the jaws as they "
-                f"come along the tool's axis {tuple(axis.tolist())}; if the fingers point another way in the tool's "
-                "frame, give axis=",
-                cause=Cause("grasp", obstacle=self._name, value=float(widths.min())),
-            )
-        return grasps
+        return grasps, float(widths.min(initial=np.inf, where=pinched.any(axis=1)))
+
+    def _pinched(
+        self, jaws: Jaws, lows: FloatArray, highs: FloatArray, reach: float, part: int | None
+    ) -> tuple[FloatArray, FloatArray, BoolArray]:
+        """For each turn of the jaws, the y and z of their tips, and which parts then lie between them."""
+        low, high = (lows.min(axis=1), highs.max(axis=1)) if part is None else (lows[:, part], highs[:, part])
+        middles = (low + high)[:, 1] / 2
+        between = np.maximum(lows[..., 1] - middles[:, None], middles[:, None] - highs[..., 1]) <= jaws.breadth / 2
+        between &= (lows[..., 0] <= high[:, :1] + self._room) & (low[:, :1] - self._room <= highs[..., 0])
+        tops, bottoms = np.where(between, lows[..., 2], high[:, 2:]), np.where(between, highs[..., 2], low[:, 2:])
+        top, heights = tops.min(axis=1), bottoms.max(axis=1) - tops.min(axis=1)
+        tips = top + reach * np.minimum(heights - np.minimum(self._room, heights / 3), _DEEPEST * jaws.length)
+        return middles, tips, between & (lows[..., 2] <= tips[:, None])
 
     def at(self, tool: Pose) -> Grasp | None:
         """With the tool at this pose; None if the object is not between the open jaws, or at the tip of the tool."""
         if (jaws := self._jaws) is None:
-            low, high = (bound - tool.position @ tool.rotation for bound in self._extent.bounds(tool.rotation))
-            is_near = np.maximum(low, -high).max() <= self._room
+            lows, highs = (
+                bound - tool.position @ tool.rotation for bound in self._extent.bounds_by_part(tool.rotation)
+            )
+            is_near = np.maximum(lows, -highs).max(axis=1).min() <= self._room
             return self.anywhere(tool) if is_near else None
         frame = tool @ trusted_pose(jaws.frame)
-        low, high = (bound - frame.position @ frame.rotation for bound in self._extent.bounds(frame.rotation))
-        if not (low[2] < 0 and high[2] > -jaws.length and low[1] < 0 < high[1]):
+        lows, highs = (bound - frame.position @ frame.rotation for bound in self._extent.bounds_by_part(frame.rotation))
+        reached = (lows[:, 2] < 0) & (highs[:, 2] > -jaws.length)
+        if not (reached & (lows[:, 1] < 0) & (highs[:, 1] > 0)).any():
             return None
+        low, high = _around_parts(lows, highs, reached & (np.maximum(lows, -highs)[:, 1] < jaws.breadth / 2))
         if grasp := _around(jaws, tool, low[0], high[0], -low[2], self._room):
             return grasp
         # An object that is too large for the jaws may have a rim or a handle that is not.
@@ -141,15 +193,34 @@ def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room:
     return None
 
 
+def _facing(direction: FloatArray, shape: Shape) -> FloatArray:
+    """A rotation whose z is `direction`, and which is otherwise square to the shape."""
+    own_axes = shape.at.rotation.T
+    return frame_about(direction, own_axes[np.abs(own_axes @ direction).argmin()])
+
+
+def _around_parts(lows: FloatArray, highs: FloatArray, chosen: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """The box around the boxes of the chosen parts."""
+    where = chosen[..., None]
+    return lows.min(axis=-2, initial=np.inf, where=where), highs.max(axis=-2, initial=-np.inf, where=where)
+
+
 class Extent:
     def __init__(self, space: Space, name: str) -> None:
-        pieces = outlines_of([space.scene[name]])
+        parts = [outlines_of([part]) for part in parts_of(space.scene[name])]
+        pieces = [piece for part in parts for piece in part]
         if not pieces:
             raise PlanningError(f"{name!r} is empty")
         self._points = np.concatenate([piece.points for piece in pieces])
         self._pads = np.concatenate([np.full(len(piece.points), piece.pad) for piece in pieces])
+        self._firsts = np.cumsum([0, *(sum(len(piece.points) for piece in part) for part in parts[:-1])])
 
     def bounds(self, frames: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The least and greatest coordinates along the columns of a rotation, or of each of many."""
+        lows, highs = self.bounds_by_part(frames)
+        return lows.min(axis=-2), highs.max(axis=-2)
+
+    def bounds_by_part(self, frames: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """As `bounds`, with a row for each part of a compound."""
         along, pads = self._points @ frames, self._pads[:, None]
-        return (along - pads).min(axis=-2), (along + pads).max(axis=-2)
+        return np.minimum.reduceat(along - pads, self._firsts, -2), np.maximum.reduceat(along + pads, self._firsts, -2)

@@ -12,6 +12,7 @@ from cspace.collision.outlines import outlines_of
 from cspace.collision.penetration_depth import DIRECTIONS
 from planners.errors import PlanningError
 from robots.errors import Cause
+from robots.geometry.compound import Compound, parts_of
 from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, wedges_of
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
@@ -122,6 +123,8 @@ def with_opening(robot: Robot, q: FloatArray, percent: float | None) -> FloatArr
 
 def surface_points(shape: Shape) -> FloatArray:
     """Points spread over the shape, in its link's frame."""
+    if isinstance(shape, Compound):
+        return np.concatenate([surface_points(part) for part in parts_of(shape)])
     if isinstance(shape, PointCloud):
         return shape.at @ shape.points
     if isinstance(shape, Mesh):

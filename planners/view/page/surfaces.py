@@ -1,12 +1,13 @@
 """Shapes as the 3D view draws them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import trimesh
 
 from robots.errors import ModelError
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch
 from robots.model.robot import Robot, description_of
 from robots.values import FloatArray, IntArray
 
@@ -49,6 +50,11 @@ class Surfaces:
     def prism(self, prism: Prism) -> Surface:
         corners, faces = np.unique(prism.tiles.reshape(-1, 2), axis=0, return_inverse=True)
         return _triangles(trimesh.creation.extrude_triangulation(corners, faces.reshape(-1, 3), prism.height))
+
+    def compound(self, shapes: Sequence[Shape]) -> Surface:
+        parts = [cast(Triangles, dispatch(shape, self)) for shape in shapes]
+        placed = [shape.at @ part.vertices for shape, part in zip(shapes, parts, strict=True)]
+        return Triangles(*trimesh.util.append_faces(placed, [part.faces for part in parts]))
 
     def point_cloud(self, cloud: PointCloud) -> Surface:
         return Dots(cloud.points, cloud.radius)
