@@ -22,7 +22,7 @@ from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
 from cspace.validation.validator import Contact, Distance, MotionValidator
-from cspace.validation.wrong_units import warn_of_millimetres
+from cspace.validation.wrong_units import check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
 from robots.geometry.shapes import PointCloud, Shape, thinned
@@ -77,7 +77,7 @@ class Space(Frozen):
         self._build(robot, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
         if self._margins:
             check_margins(self._margins, robot, self.scene, self.held, self.ignored_pairs)
-        warn_of_millimetres(self._validator)
+        check_scene(self._validator)
 
     def _build(
         self,
@@ -130,7 +130,7 @@ class Space(Frozen):
         space = changed(
             cls(robot, margin=margin, self_margin=self_margin), scene=read.obstacles, allow=read.allowed, held=read.held
         )
-        warn_of_millimetres(space._validator)
+        check_scene(space._validator)
         return space
 
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
@@ -142,7 +142,7 @@ class Space(Frozen):
         names = {*self.robot.links, *scene, *self._validator.held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
         space = changed(self, scene=scene, allow=[*kept, *allow])
-        warn_of_millimetres(space._validator)
+        check_scene(space._validator)
         return space
 
     @property

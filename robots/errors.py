@@ -90,7 +90,7 @@ class ModelWarning(UserWarning):
     Examples:
         >>> import warnings
         >>> with warnings.catch_warnings(action="error", category=robots.ModelWarning):
-        ...     cspace.Space(arm, {"crate": cspace.Box((300, 200, 100), at=(500, 0, 50))})
+        ...     cspace.Space(arm, {"crate": cspace.Box((300, 200, 100), at=(0.5, 0, 0.05))})
         Traceback (most recent call last):
         robots.errors.ModelWarning: ...if these are millimetres...
     """

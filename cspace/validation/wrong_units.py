@@ -1,9 +1,10 @@
-"""Noticing a scene that is in millimetres. Its obstacles land far from the robot, so every motion would be free."""
+"""Noticing a scene that the robot cannot meet, as one in millimetres is. Every motion in it would be free."""
 
 import warnings
 
 import numpy as np
 
+from cspace.errors import SpaceError
 from cspace.validation.validator import MotionValidator
 from robots.errors import ModelWarning, listed
 from robots.geometry.bounds import bounds_of
@@ -19,8 +20,19 @@ _FAR, _TOO_FAR = 50, 2000
 _POINTS_JUDGED = 300
 
 
-def warn_of_millimetres(validator: MotionValidator) -> None:
-    checker, suspects = validator.checker, []
+def check_scene(validator: MotionValidator) -> None:
+    """Refuse a scene in which every motion would be free only by a mistake."""
+    if validator.scene and not validator.held and not validator.checker.compiled.moving.any():
+        raise SpaceError(
+            f"no moving link of {validator.robot.name!r} has collision geometry, so nothing would keep it clear of "
+            f"{listed(validator.scene)}; add <collision> elements to its file, or shapes with with_tool(shape, link=)"
+        )
+    _check_units(validator)
+
+
+def _check_units(validator: MotionValidator) -> None:
+    """An obstacle that is also out of reach is refused: it would be missed, and leaving it out loses nothing."""
+    checker, suspects, missed = validator.checker, [], []
     if checker.furthest < _WIDE / 2:
         return
     reach = checker.compiled.reach
@@ -34,9 +46,13 @@ def warn_of_millimetres(validator: MotionValidator) -> None:
         huge = any(size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK for size in sizes)
         if huge or max(_WIDE, _FAR * reach) < distance < _TOO_FAR * reach:
             suspects.append(name)
+            if distance > max(_WIDE, 2 * reach):
+                missed.append(name)
     if suspects:
         message = (
             f"obstacles {listed(suspects)} are very large or very far away, for a robot that reaches {reach:.2g} m. "
             "Sizes and positions are in metres: if these are millimetres, divide them by 1000, or scale the mesh"
         )
-        warnings.warn(message, ModelWarning, stacklevel=4)
+        if missed:
+            raise SpaceError(f"{message}. If not, leave out {listed(missed)}, which it cannot reach")
+        warnings.warn(message, ModelWarning, stacklevel=5)

@@ -156,7 +156,9 @@ def _add_teleop(commands: Any) -> None:
             action.add_argument(f"--{role}", metavar="ARM", help="of two arms, naming one role implies the other")
             action.add_argument(f"--{role}-tool", metavar="LINK", help="refuse unless the file says so too")
             action.add_argument(f"--{role}-calibration", metavar="FILE_OR_ID", help="likewise")
-        action.add_argument("--no-guard", action="store_true", help="do not keep the follower clear of the scene")
+        action.add_argument(
+            "--no-guard", action="store_true", help="keep the follower clear of nothing, not even itself"
+        )
     plan.add_argument("--json", action="store_true")
     start.add_argument("--log", type=Path, metavar="NEW.jsonl", help="write a flight log")
     start.add_argument("--duration", metavar="TIME", help="stop after this long")

@@ -1,11 +1,10 @@
 """The robot, or the problem file, that a command is given."""
 
 import argparse
-import warnings
 from typing import Any
 
 from planners.problems.problem import Problem, is_problem_file, read_source
-from robots.errors import ModelWarning, listed
+from robots.errors import ModelError, listed
 
 
 def load_keywords(options: argparse.Namespace) -> dict[str, Any]:
@@ -22,6 +21,7 @@ def load_keywords(options: argparse.Namespace) -> dict[str, Any]:
 def problem_from(source: str, options: argparse.Namespace) -> Problem:
     keywords = load_keywords(options)
     if keywords and is_problem_file(source):
-        message = f"the options for a robot are not used with {source}; put {listed(keywords)} under its 'robot'"
-        warnings.warn(message, ModelWarning, stacklevel=2)
+        raise ModelError(
+            f"the options for a robot cannot be used with {source}; put {listed(keywords)} under its 'robot'"
+        )
     return read_source(source, **keywords)

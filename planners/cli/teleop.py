@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, Literal
 
 from cspace.space import Space
 from planners.cli.devices import confirmed, warm_up_for
@@ -19,6 +19,9 @@ from robots.errors import DriverError
 from robots.units import quantity
 from robots.values import positive
 
+# As for `Teleoperation`: None keeps the follower clear of itself alone, and False is no guard.
+Guard = Space | Literal[False] | None
+
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
@@ -26,7 +29,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         leader, follower = arms.roles(options.leader, options.follower)
         leader.check_stated(options.leader_tool, options.leader_calibration)
         follower.check_stated(options.follower_tool, options.follower_calibration)
-        space = None if options.no_guard else arms.space_of(follower)
+        space: Guard = False if options.no_guard else arms.space_of(follower)
         summary = _summary(arms, leader, follower, space)
     if options.action == "plan" and options.json:
         terminal.say(json.dumps(summary, indent=1))
@@ -37,7 +40,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     return _start(arms, leader, follower, space, options, terminal) if options.action == "start" else 0
 
 
-def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dict[str, Any]:
+def _summary(arms: Arms, leader: Arm, follower: Arm, space: Guard) -> dict[str, Any]:
     with arms.top.mapping().get("mapping", arms.top).blamed():
         mapping = map_between(leader.robot, follower.robot, **arms.mapping).described()
     with arms.top.blamed():
@@ -54,7 +57,8 @@ def _summary(arms: Arms, leader: Arm, follower: Arm, space: Space | None) -> dic
         }
         for role, arm in (("leader", leader), ("follower", follower))
     }
-    guard = space and {"obstacles": list(space.scene), "margin": space.margin}
+    guarded = Space(follower.robot) if space is None else space
+    guard = {"obstacles": list(guarded.scene), "margin": guarded.margin} if guarded else None
     return roles | {"mapping": mapping, "guard": guard, "realtime": arms.realtime} | arms.reflection
 
 
@@ -85,7 +89,9 @@ def _describe(summary: dict[str, Any], terminal: Terminal) -> None:
     )
     if summary.get("reflect"):
         terminal.say(f"The leader is driven: it feels {summary['reflect']} of the effort that resists the follower.")
-    if guard:
+    if guard and not guard["obstacles"]:
+        terminal.say("The guard keeps it clear of itself. There is no scene, so it can hit all else.", "yellow")
+    elif guard:
         terminal.say(f"The guard keeps it {guard['margin'] * 1000:g} mm from the scene, and clear of itself.")
     else:
         terminal.say("There is no guard: nothing keeps it from hitting things, itself included.", "yellow")
@@ -107,14 +113,14 @@ def _check(arms: Arms, leader: Arm, follower: Arm, terminal: Terminal) -> int:
 
 
 def _start(
-    arms: Arms, leader: Arm, follower: Arm, space: Space | None, options: argparse.Namespace, terminal: Terminal
+    arms: Arms, leader: Arm, follower: Arm, space: Guard, options: argparse.Namespace, terminal: Terminal
 ) -> int:
     duration = options.duration and positive(quantity(options.duration, "s"), "--duration")
     if options.log and options.log.exists():
         raise DriverError(f"the flight log {options.log} exists already; give a new name")
     if arms.realtime and (refusal := realtime_refusal()):
         raise DriverError(f"the arms file requires it, but {refusal}")
-    if space is not None:
+    if space is not False:
         warm_up_for(terminal, leader.driver, follower.driver)
     with ExitStack() as stack:
         # A simulator can take seconds to build its model, and a real arm must not wait for that.

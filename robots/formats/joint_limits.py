@@ -11,6 +11,7 @@ from robots.errors import ModelWarning, listed, unknown
 from robots.formats.urdf.joints import joints_named
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.model.description import Description, Joint
+from robots.model.joint_states import first_misspelt
 
 _RATES = ("velocity", "acceleration", "jerk")
 # In radians a second.
@@ -44,6 +45,11 @@ def apply_joint_limits(description: Description, path: Path) -> Description:
     strangers = [name for name in entries if not joints_named(name, joints)]
     if strangers and len(strangers) == len(entries):
         raise entries[strangers[0]].error(unknown("joint", strangers[0], joints))
+    unlimited = tuple(name for name, joint in joints.items() if joint.independent and name not in entries)
+    if unlimited and (misspelt := first_misspelt(strangers, unlimited, in_goal=False)):
+        raise entries[str(misspelt)].error(
+            f"these limits would be lost, as they are for an {unknown('joint', misspelt, unlimited)}"
+        )
     if strangers:
         message = f"{path} gives limits for joints that the robot lacks, which are skipped: {listed(strangers)}"
         warnings.warn(message, ModelWarning, stacklevel=3)
@@ -52,11 +58,10 @@ def apply_joint_limits(description: Description, path: Path) -> Description:
             # A range for the whole of a planar joint is that of its two slides.
             joints[part] = _limited(joints[part], entry, ranged=part == name or joints[part].kind == "prismatic")
     if fast := [name for name, joint in joints.items() if _is_in_degrees(joint, description.joints[name])]:
-        message = (
-            f"{path}: the speed limits of joints {listed(fast)} seem to be in degrees, but are read as radians; "
-            "if so, write them as in 180deg"
+        raise entries[next(name for name in entries if fast[0] in joints_named(name, joints))].error(
+            f"the speed limits of joints {listed(fast)} seem to be in degrees; write them as in 180deg, or if they "
+            "really are radians, pass them as max_velocity="
         )
-        warnings.warn(message, ModelWarning, stacklevel=3)
     return dataclasses.replace(description, joints=joints)
 
 

@@ -106,16 +106,20 @@ def test_mistakes(arm, margins, message):
     "shape",
     [
         cspace.Box((20, 200, 160), at=(260, 0, 80)),
-        cspace.Box((1200, 1200, 40), at=(200, 0, -20)),
         cspace.Box((0.02, 0.2, 0.16), at=(260, 0, 80)),
         cspace.PointCloud([(300, 0, 0), (350, 20, 10)], 0.01),
     ],
     ids=repr,
 )
-def test_a_scene_in_millimetres_warns(arm, shape):
+def test_a_scene_in_millimetres_is_refused(arm, shape):
     for make in (lambda scene: cspace.Space(arm, scene), cspace.Space(arm).with_scene):
-        with pytest.warns(robots.ModelWarning, match="'wall'.*millimetres"):
+        with pytest.raises(cspace.SpaceError, match=r"'wall'.*millimetres"):
             make({"wall": shape})
+
+
+def test_a_huge_obstacle_within_reach_warns(arm):
+    with pytest.warns(robots.ModelWarning, match="'table'.*millimetres"):
+        cspace.Space(arm, {"table": cspace.Box((1200, 1200, 40), at=(200, 0, -20))})
 
 
 def test_a_large_hall_does_not_warn(arm):

@@ -73,8 +73,8 @@ def test_a_link_that_never_leaves_the_margin_is_a_problem(run, tmp_path):
 
 
 def test_warnings_are_problems(run, tmp_path):
-    wall = "scene: {wall: {box: [20, 200, 160], at: [260, 0, 80]}}"
-    found = problems_in(run("check", problem(tmp_path, wall, limits=(-170, 170))))
+    wall = "scene: {wall: {box: [20, 200, 160], at: [12, 0, 80]}}"
+    found = problems_in(run("check", problem(tmp_path, wall, limits=(-100, 100))))
     assert "millimetres" in found
     assert "degrees" in found
 
@@ -93,7 +93,7 @@ def test_xacro_arguments_reach_the_file(run, tmp_path):
     (tmp_path / "arm.xacro").write_text(f'<robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro">{body}</robot>')
     assert "--xacro-arg NAME:=VALUE" in run("check", "arm.xacro")[1]
     assert "left_turn" in run("check", "arm.xacro", "--xacro-arg", "prefix:=left_")[1]
-    assert "are not used with p.yaml" in run("check", problem(tmp_path), "--xacro-arg", "a:=1")[1]
+    assert "cannot be used with p.yaml" in run("check", problem(tmp_path), "--xacro-arg", "a:=1")[1]
 
 
 @pytest.mark.parametrize("command", ["check a", "view a", "warmup a", "diagnose a --driver sim", "demo --robot a"])

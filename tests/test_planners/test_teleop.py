@@ -79,8 +79,24 @@ def test_it_slides_over_the_wall_and_follows_again(wall, oracle, tmp_path):
 def test_the_kernels_load_before_the_loop_starts(wall, guarded, monkeypatch):
     loaders = []
     monkeypatch.setattr(planners.Servo, "_load_kernels", lambda _: loaders.append(threading.current_thread()))
-    assert teleoperate(wall.robot, still(START, 3), wall if guarded else None).completed
+    assert teleoperate(wall.robot, still(START, 3), wall if guarded else False).completed
     assert loaders[0] is threading.current_thread()
+
+
+def test_with_no_space_the_follower_is_kept_clear_of_itself(so101):
+    alone, into_itself = Oracle(BUNDLED / "so101/so101.urdf", so101), still([0, 0.9, 1.6, 1.6, 0, 0])
+    assert alone.any_collides(teleoperate(so101, into_itself, False).commanded[::5])
+    assert not alone.any_collides(teleoperate(so101, into_itself).commanded[::5])
+
+
+@pytest.mark.parametrize("rest", [(-100, 96.8, 74), (-99.7, 94.5, 69), (-110, 96, 60), (-103, 99, 69)])
+def test_with_no_space_a_folded_follower_unfolds_and_is_then_guarded(so101, rest):
+    alone, folded = Oracle(BUNDLED / "so101/so101.urdf", so101), np.radians([0, *rest, 0, 0])
+    assert alone.any_collides([folded])
+    poses = np.vstack([still(folded, 20), np.linspace(folded, GOAL, 200), still(GOAL, 200), still(folded)])
+    commanded = teleoperate(so101, poses, start=folded).commanded
+    np.testing.assert_allclose(commanded[410], GOAL, atol=1e-6)
+    assert not alone.any_collides(commanded[410::5])
 
 
 def test_mappings(so101):

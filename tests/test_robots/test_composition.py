@@ -185,7 +185,7 @@ def test_a_gripper_goes_to_the_arm_that_it_is_on(jaws):
 @pytest.mark.parametrize(
     "given", [{"tool": robots.Cylinder(20, 120)}, {"tcp": (0, 0, 120)}, {"tcp": (0, 0, 0), "at": (0, 30, 0)}]
 )
-def test_a_tool_in_millimetres_is_noticed_and_a_long_track_is_not(given, ur5e):
-    with pytest.warns(robots.ModelWarning, match="millimetres"):
+def test_a_tool_in_millimetres_is_refused_and_a_long_track_is_not(given, ur5e):
+    with pytest.raises(robots.ModelError, match="millimetres"):
         ur5e.with_tool(**given)
     assert "tool" in robots.rail(25).with_tool(robots.Box((25, 0.3, 0.2), at=(12.5, 0, 0)), link="track").links

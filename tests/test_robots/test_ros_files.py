@@ -177,9 +177,17 @@ def test_a_limits_file_needs_one_table(tmp_path, text, expected):
 
 
 @pytest.mark.parametrize("limits", ["min_position: -90, max_position: 90", "has_velocity_limits: 1, max_velocity: 180"])
-def test_degrees_in_a_limits_file_warn(tmp_path, limits):
-    with pytest.warns(robots.ModelWarning, match="'j1' seem to be in degrees"):
+def test_degrees_in_a_limits_file_are_refused(tmp_path, limits):
+    with pytest.raises(robots.ModelError, match="'j1' seem to be in degrees"):
         robots.load(arm(), limits=write(tmp_path / "limits.yaml", f"joint_limits: {{j1: {{{limits}}}}}"))
+
+
+def test_limits_for_a_misspelt_joint_are_not_lost(tmp_path):
+    text = "joint_limits: {j1: {max_position: 1}, NAME: {max_position: 1}}"
+    with pytest.raises(robots.ModelError, match="unknown joint 'J2'"):
+        robots.load(arm(), limits=write(tmp_path / "limits.yaml", text.replace("NAME", "J2")))
+    with pytest.warns(robots.ModelWarning, match="skipped: 'wheel'"):
+        robots.load(arm(), limits=write(tmp_path / "limits.yaml", text.replace("NAME", "wheel")))
 
 
 @pytest.mark.parametrize(

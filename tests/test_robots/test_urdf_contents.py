@@ -145,17 +145,47 @@ def test_a_planar_joint_is_named_by_other_files_and_plans(tmp_path):
         ('.1"/>', '.1"><origin xyz="0 0 1"/></box>', "<origin> does not belong in <box>"),
         ("2.4", "135", "degrees.*-2.3562 to 2.3562"),
         ("2.4", "22", "degrees"),
+    ],
+)
+def test_a_mistake_that_would_lose_a_shape_or_a_limit_is_refused(old, new, expected):
+    with pytest.raises(robots.ModelError, match=expected):
+        robots.load(ARM.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("</collision>", "</collision><visaul/>", "did you mean <visual>"),
+        ("2.4", "100", "degrees"),
         (".3 .1 .1", "300 100 100", "millimetres"),
     ],
 )
-def test_a_likely_mistake_warns(old, new, expected):
+def test_what_is_harmless_or_may_be_meant_warns(old, new, expected):
     with pytest.warns(robots.ModelWarning, match=expected):
         robots.load(ARM.replace(old, new))
 
 
-def test_a_slide_in_millimetres_warns():
+def test_a_slide_in_millimetres_is_refused_and_a_long_rail_warns():
+    slide = ARM.replace("revolute", "prismatic").replace("-2.4", "0")
+    with pytest.raises(robots.ModelError, match="'j' seem to be in millimetres"):
+        robots.load(slide.replace("2.4", "400"))
     with pytest.warns(robots.ModelWarning, match="'j' seem to be in millimetres"):
-        robots.load(ARM.replace("revolute", "prismatic").replace("-2.4", "0").replace("2.4", "400"))
+        robots.load(slide.replace("2.4", "40"))
+
+
+def test_a_limits_file_mends_limits_in_degrees(tmp_path):
+    (tmp_path / "limits.yaml").write_text("joint_limits: {j: {min_position: -135deg, max_position: 135deg}}")
+    assert robots.load(ARM.replace("2.4", "135"), limits=tmp_path / "limits.yaml").upper[0] == math.radians(135)
+
+
+def test_a_robot_with_no_collision_geometry_is_refused_among_obstacles():
+    bare, wall = robots.load(ARM.replace("collision>", "unused>")), {"wall": cspace.Box((0.1, 1, 1), at=(0.3, 0, 0.4))}
+    with pytest.warns(robots.ModelWarning, match="every pose counts as free"):
+        empty = cspace.Space(bare)
+    for make in (empty.with_scene, lambda scene: cspace.Space(bare, scene)):
+        with pytest.raises(cspace.SpaceError, match="nothing would keep it clear of 'wall'"):
+            make(wall)
+    assert not cspace.Space(bare.with_tool(cspace.Box((0.6, 0.1, 0.1)), link="b"), wall).is_free([0])
 
 
 def test_a_misspelling_is_shown_beside_the_error_that_it_causes():

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -42,7 +42,8 @@ class Teleoperation(Background):
 
     With `by_tool`, the follower's tool instead moves as the leader's does, times `scale`, and so the arms may differ.
 
-    Given a `space`, the follower is a `Servo` in it: each step is proven, and it slides along what is in its way.
+    The follower is a `Servo` in `space`: each step is proven, and it slides along what is in its way. With no space it
+    is still kept clear of itself, and may start folded. `space=False` switches the guard off.
     `max_velocity` and `max_acceleration` can only lower its limits. `log` is a new file for the flight log, whose
     header also takes the arms' `names`.
 
@@ -62,7 +63,7 @@ class Teleoperation(Background):
         self,
         leader: Driver,
         follower: Driver,
-        space: Space | None = None,
+        space: Space | Literal[False] | None = None,
         *,
         joints: Mapping[str, str] | None = None,
         scale: ByJoint = 1.0,
@@ -87,9 +88,11 @@ class Teleoperation(Background):
             raise DriverError("the follower is read-only, so it can only lead; are the two arms swapped?")
         leader.check_open()
         robot = follower.robot
-        if space is not None:
-            check_same_robot(space, robot, "the follower")
-        self._leader, self._follower, self._clock, self._space = leader, follower, clock, space
+        self._may_start_folded = space is None
+        self._space = Space(robot) if space is None else None if space is False else space
+        if self._space is not None:
+            check_same_robot(self._space, robot, "the follower")
+        self._leader, self._follower, self._clock = leader, follower, clock
         self._log, self._names, self._realtime = log, names, realtime
         self._map = map_between(
             leader.robot,
@@ -106,7 +109,7 @@ class Teleoperation(Background):
         feels = positive(reflect, "reflect", PlanningError, or_zero=True) > 0
         self._reflection = Reflection(leader, follower, reflect, max_reflected) if feels else None
         # The kernels compile here, so that the follower starts to follow as soon as this returns.
-        self._servo_at(joint_space_of(robot).zero())
+        self._servo_at(joint_space_of(robot).zero(), self._space)
         if feels and by_tool:
             unguarded_servo(robot, joint_space_of(robot).zero(), follower.rate, *self._limits)
         super().__init__(self._run, stop, leader, follower)
@@ -122,8 +125,10 @@ class Teleoperation(Background):
             take_realtime_priority()
         with sole_motion(follower), sole_motion(leader) if self._reflection else nullcontext():
             start = Monitor(follower, clock, follower.tracking_tolerance).q
-            self._check_free(start)
-            servo = self._servo_at(start)
+            unfolding = self._unfolding_from(start)
+            if unfolding is None:
+                self._check_free(start)
+            servo = self._servo_at(start, unfolding or self._space)
             watch = Monitor(leader, clock, leader.tracking_tolerance)
             leader_start, notes = watch.q, {"leader": watch.q}
             # It turns a target for the tool into the joints that the follower would have if nothing resisted.
@@ -148,6 +153,10 @@ class Teleoperation(Background):
                 return softened
 
             def next_target() -> Target:
+                nonlocal unfolding
+                if unfolding and self._space and self._space.is_free(servo.q):
+                    unfolding = None
+                    servo.update(self._space)
                 self._guarded = is_guarded(servo)
                 try:
                     reading = notes["leader"] + joint_space_of(leader.robot).difference(notes["leader"], watch.read())
@@ -175,11 +184,17 @@ class Teleoperation(Background):
                 f"the follower's pose is not free: {fault}; planners.home can move it out", start, cause=fault
             )
 
-    def _servo_at(self, q: FloatArray) -> Servo:
+    def _unfolding_from(self, start: FloatArray) -> Space | None:
+        """The default space, less the pairs that rest on each other. A servo that had to part them could get stuck."""
+        if not self._may_start_folded or self._space is None or self._space.is_free(start):
+            return None
+        return self._space.with_scene({}, allow=[(one.link, one.other) for one in self._space.contacts(start)])
+
+    def _servo_at(self, q: FloatArray, space: Space | None) -> Servo:
         rate, (velocity, acceleration) = self._follower.rate, self._limits
-        if self._space is None:
+        if space is None:
             return unguarded_servo(self._follower.robot, q, rate, velocity, acceleration)
-        return Servo(self._space, q, rate=rate, max_velocity=velocity, max_acceleration=acceleration)
+        return Servo(space, q, rate=rate, max_velocity=velocity, max_acceleration=acceleration)
 
     def _header(self) -> dict[str, Any]:
         drivers = {"leader": self._leader, "follower": self._follower}

@@ -10,7 +10,12 @@ from robots.errors import ModelError, ModelWarning
 from robots.formats.mesh_paths import MeshFinder, PackagePaths
 from robots.formats.urdf.joints import read_effort, read_joints
 from robots.formats.urdf.links import LinkReader, read_inertia
-from robots.formats.urdf.mistakes import geometry_mistakes, quaternion_mistakes, spelling_mistakes
+from robots.formats.urdf.mistakes import (
+    geometry_mistakes,
+    quaternion_mistakes,
+    spelling_mistakes,
+    unsafe_spelling_mistakes,
+)
 from robots.formats.xacro import read_expanded
 from robots.formats.xml_files import required
 from robots.geometry.shapes import Shape
@@ -36,6 +41,9 @@ def read_urdf(
         description = _described(root, path, LinkReader(root, MeshFinder(path, package_paths)), unread)
     except ModelError as error:
         raise ModelError("\n  ".join([f"{path}: {error}", *misspelt[:_MAX_NOTES]])) from None
+    if unsafe := unsafe_spelling_mistakes(root):
+        heading = f"{path} would be read as another robot than it seems to mean; mend or delete these:"
+        raise ModelError("\n  ".join([heading, *unsafe[:_MAX_NOTES]]))
     for notes in (misspelt, unread, quaternion_mistakes(root)):
         if notes:
             more = f"; and {len(notes) - _MAX_NOTES} more" * (len(notes) > _MAX_NOTES)

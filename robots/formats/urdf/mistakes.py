@@ -1,5 +1,6 @@
 """What is valid in a URDF, but probably not meant."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import suppress
 from xml.etree.ElementTree import Element
@@ -39,6 +40,14 @@ _URDF = Vocabulary(
     closed=("origin", "mimic"),
     placed=("link", "joint", "collision", "geometry", "origin", "axis", "limit", "mimic"),
 )
+
+# What a proof rests on: all but looks and inertias.
+_PROVEN = dataclasses.replace(_URDF, children={**_URDF.children, "robot": ("link", "joint"), "link": ("collision",)})
+
+
+def unsafe_spelling_mistakes(root: Element) -> list[str]:
+    """Those that would lose or misplace a shape, a joint or a limit."""
+    return misspellings(root, _PROVEN)
 
 
 def spelling_mistakes(root: Element) -> list[str]:

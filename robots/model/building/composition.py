@@ -1,13 +1,12 @@
 """Joining robots and tools into one tree."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robots.dynamics.inertias import inertia_of
-from robots.errors import ModelError, ModelWarning, unknown
+from robots.errors import ModelError, unknown
 from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Shape
@@ -26,7 +25,7 @@ def with_tool(
 ) -> Blueprint:
     """As `Robot.with_tool`."""
     link = _known_link(arm, link)
-    _warn_of_millimetres(() if isinstance(tool, Blueprint) else tool, [at, tcp or at])
+    _refuse_millimetres(() if isinstance(tool, Blueprint) else tool, [at, tcp or at])
     part = _as_gripper(tool).apart_from(arm) if isinstance(tool, Blueprint) else _as_link(arm, "tool", tool)
     if mass is not None:
         part = _weighing(part, mass)
@@ -43,16 +42,15 @@ def with_tool(
     return replace(whole, groups=_regrouped(arm, link, part, tip, changes_tool=tip != link))
 
 
-def _warn_of_millimetres(shapes: Sequence[Shape], poses: Sequence[Pose]) -> None:
+def _refuse_millimetres(shapes: Sequence[Shape], poses: Sequence[Pose]) -> None:
     sizes = [np.ptp(bounds_of([shape.moved(Pose())]), axis=0) for shape in shapes]
     lengths = [size.max() for size in sizes if size.min() > _THICK]
     lengths += [np.linalg.norm(pose.position) for pose in poses]
     if max(lengths) > _LONG:
-        message = (
+        raise ModelError(
             f"the tool or its tcp reaches {max(lengths):.0f} m. Sizes and positions are in metres: if these are "
             "millimetres, divide them by 1000, and give a mesh scale=0.001"
         )
-        warnings.warn(message, ModelWarning, stacklevel=5)
 
 
 def mounted_on(arm: Blueprint, carrier: Blueprint, link: str | None, at: Pose) -> Blueprint:

@@ -18,7 +18,7 @@ from robots.formats.srdf import read_srdf
 from robots.formats.xml_files import path_or_text
 from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
-from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units
+from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units, refuse_wrong_units
 from robots.model.building.end_effectors import GripperJoints, find_grippers, released_fingers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
@@ -83,12 +83,15 @@ def load(
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
-    for message in limits_in_wrong_units([joint for joint in description.joints.values() if joint.independent]):
-        warnings.warn(message, ModelWarning, stacklevel=2)
     if srdf is not None:
         semantics = semantics.joined(read_srdf(path_or_text(srdf), description, package_paths, xacro_args))
     rates = {"velocity": max_velocity, "acceleration": max_acceleration, "jerk": max_jerk, "effort": max_effort}
-    return assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
+    robot = assemble(description, rates, semantics, joints, fixed, tool, gripper, base, ignore_pairs)
+    planned = [description.joints[name] for name in robot.joint_names]
+    refuse_wrong_units(planned)
+    for message in limits_in_wrong_units(planned):
+        warnings.warn(message, ModelWarning, stacklevel=2)
+    return robot
 
 
 def assemble(
