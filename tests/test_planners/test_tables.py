@@ -44,7 +44,7 @@ def test_a_pose_reads_right_however_its_cells_are_spelt(saved, text):
     [
         *(
             (f"name,x,y,z\n{SEAM}{word},1,2,3", f"line 5.*{word}")
-            for word in ("Total", "Grand total:", "Summe", "合计")
+            for word in ("Total", "Grand total:", "Max value", "Summe", "合计")
         ),
         (f"name,x,y,z\n{SEAM}Yhteensä,1.2,0.5,0.4", "line 5.*sum"),
         (f"name,x,y,z\n{SEAM}Keskiarvo,0.4,0.167,0.133", "line 5.*mean"),
@@ -65,6 +65,7 @@ def test_a_pose_reads_right_however_its_cells_are_spelt(saved, text):
             for cell in ("180°", "\u22125", "50%", "pi/2", "12°30'", "[0 0 1]", '"0,5"', "5 grad", "=PI()", "#REF!")
         ),
         ("x,y,z,A,B,C\n0.4,0,0.1,180°,0°,5°", "column 'A' is not known"),
+        ("x,y,z,lean\n1,2,3,5°\n2,2,3,n/a\n4,2,3,n/a", "column 'lean' is not known"),
         ("x,y,z,orientation\n1,2,3,down", "column 'orientation' is not known"),
         ("x,y,,z\n1,2,3,4", "line 2: '3' in column 3 has no header"),
         ("x,y,z,X\n1,2,3,4", "'X' appears twice"),

@@ -1,7 +1,7 @@
 """Finding a spreadsheet's total, mean or other summary among the rows of a table."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,10 +14,11 @@ _SUMMARY = re.compile(
     r"\W*(grand |sub-? ?|overall )?(totals?|totale|totaal|totalt|totaux|sums?|summe|somme|somma|suma|soma|summa"
     r"|gesamt\w*|zwischensumme|ergebnis|average|avg|mean|mittelwert|durchschnitt|moyenne|media|média|promedio"
     r"|gemiddelde|median|min|max|minimum|maximum|count|anzahl|std|std?\.? ?dev|standard deviation|variance|\u03c3|∑"
-    r"|итого|всего|сумма|среднее|合计|总计|合計|総計|小计|小計|平均|平均值|합계|평균)\W*",
+    r"|итого|всего|сумма|среднее|合计|总计|合計|総計|小计|小計|平均|平均值|합계|평균|largest|smallest)"
+    r"( values?| row| of .*| \(.*\))?\W*",
     re.IGNORECASE,
 )
-_STATISTICS = {
+_STATISTICS: dict[str, Callable[..., FloatArray]] = {
     "sum": np.sum,
     "mean": np.mean,
     "median": np.median,
@@ -100,11 +101,9 @@ def _follows_on(row: int, way: int, values: FloatArray, counters: Columns) -> bo
     rows = [row - 2 * way, row - way, row]
     if (values == values[row]).all(axis=1).sum() > 1:
         return True
-    counts = ([_last_number(cells[index]) for index in rows] for cells in counters)
-    return any(
-        np.any(second != first) and np.allclose(np.subtract(third, second), np.subtract(second, first), rtol=1e-3)
-        for first, second, third in (values[rows], *counts)
-    )
+    counts = (np.array([_last_number(cells[index]) for index in rows]) for cells in counters)
+    steps = (np.diff(three, axis=0) for three in (values[rows], *counts))
+    return any(np.any(first) and np.allclose(second, first, rtol=1e-3) for first, second in steps)
 
 
 def _last_number(cell: str) -> float:

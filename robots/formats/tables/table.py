@@ -18,6 +18,7 @@ Rows = dict[int, list[str]]
 
 _COMMENTS = ("#", "```")
 _STRUCK_OUT = ("#", "//", "%", ";")
+_NO_VALUE = ("", "-", "n/a", "na", "none", "null", "free")
 _NO_UNIT = ("", "-", "[-]", "(-)")
 # A unit that follows a number, as in "3 mm fillet", says nothing of the columns.
 _NOTED_UNIT = re.compile(
@@ -75,13 +76,12 @@ class Table:
                 f"line {self.lines[row]} ({', '.join(cells[row][:20] for cells in self.cells[:5])}) seems to sum up "
                 f"the table: {reason}. Delete it; or if it is a row like the others, label them all as in P1, P2, P3"
             )
-        return values / [column.per_unit for column in columns]
+        return values / np.array([column.per_unit for column in columns], np.float64)
 
     def _holds_values(self, place: int) -> bool:
         cells = self.cells[place]
         row = next((row for row, cell in enumerate(cells) if math.isfinite(number(cell))), None)
-        if row is None and any(cells):
-            filled = [row for row, cell in enumerate(cells) if cell]
+        if row is None and (filled := [row for row, cell in enumerate(cells) if cell.lower() not in _NO_VALUE]):
             if all(is_unit(cells[row]) and len(cells[row]) > 1 for row in filled) and not _all_si(cells):
                 raise self.error(filled[0], place, "is a unit; put it in the headers that it is for, as in 'x (mm)'")
             meant = [row for row in filled if is_meant_as_value(cells[row])]
