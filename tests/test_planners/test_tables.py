@@ -129,6 +129,11 @@ def test_a_joint_is_not_dropped_for_the_spelling_of_its_cells(saved, text):
     np.testing.assert_allclose(motion.at([1, 2]), [[np.pi / 2, -0.5], [np.pi, -0.5]])
 
 
+def test_a_dash_in_a_joints_name_is_no_minus(saved):
+    motion = robots.Trajectory.load(saved("t,axis\u20131\n0,\u20135e\u22121"))
+    assert (motion.joint_names, motion.end.tolist()) == (("axis\u20131",), [-0.5])
+
+
 def test_a_steady_motion_whose_last_row_is_the_sum_of_the_others_is_read(saved):
     assert robots.Trajectory.load(saved("t,a\n0,0\n1,1\n2,0\n3,1")).duration == 3
 

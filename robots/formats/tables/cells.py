@@ -5,10 +5,11 @@ import re
 
 from robots.formats.tables.headers import is_unit
 
-# Dashes that stand for a minus, rings that stand for a degree sign, and marks that cannot be seen.
+# A dash is a minus only where a sign can stand, since a joint's name may have one too.
+_MINUS = re.compile(r"(^'?|\d[eE])[\u2212\u2010-\u2014\ufe63\uff0d]")
+# Rings that stand for a degree sign, other widths of space and punctuation, and marks that cannot be seen.
 _PLAIN = str.maketrans(
-    dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\u2014\ufe63\uff0d", "-")
-    | dict.fromkeys("\u00ba\u02da", "°")
+    dict.fromkeys("\u00ba\u02da", "°")
     | dict.fromkeys("\u00a0\u2007\u2009\u202f", " ")
     | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff", "")
     | {"\uff0e": ".", "\uff0b": "+"}
@@ -25,7 +26,7 @@ _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}.*|\d+:\d\d.*")
 
 
 def plain(cell: str) -> str:
-    return (cell if cell.isascii() else cell.translate(_PLAIN)).strip()
+    return cell.strip() if cell.isascii() else _MINUS.sub(r"\1-", cell.translate(_PLAIN).strip())
 
 
 def number(cell: str) -> float:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _SUMMARY = re.compile(
     r"( values?| row| of .*| \(.*\))?\W*",
     re.IGNORECASE,
 )
-_STATISTICS: dict[str, Callable[..., FloatArray]] = {
+_STATISTICS: dict[str, Callable[..., Any]] = {
     "sum": np.sum,
     "mean": np.mean,
     "median": np.median,
