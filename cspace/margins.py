@@ -2,24 +2,29 @@
 
 import itertools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from cspace.collision.preparation import APART
 from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.errors import listed, unknown
-from robots.model.pairs import Pair, holding_links, links_of_group
+from robots.model.pairs import APART, Pair, holding_links, links_of_group
 from robots.model.robot import Robot
 from robots.values import positive
 
 # By the name of an obstacle, link, held object or group, or by a pair of names.
 MarginsByName = Mapping[str | Pair, float] | Mapping[str, float] | Mapping[Pair, float]
 
+# Unless it is told otherwise, an arm keeps its margin from itself and its load too, up to this many metres.
+MAX_SELF_MARGIN = 0.005
+# A greater margin is a safety distance, which does not give way at a goal.
+MAX_WORKING_CLEARANCE = 0.025
+
 
 @dataclass(frozen=True)
 class Margins:
     scene: float
     own: float
+    is_own_given: bool
     by_name: Mapping[str, float] = field(default_factory=dict)
     # Each pair is sorted.
     by_pair: Mapping[Pair, float] = field(default_factory=dict)
@@ -37,15 +42,25 @@ class Margins:
         named = [self.by_name[name] for name in (part, obstacle) if name in self.by_name]
         return self.by_pair.get((min(part, obstacle), max(part, obstacle)), max(named, default=self.scene))
 
-    def between(self, part: str, other: str) -> float:
-        return self.by_pair.get((min(part, other), max(part, other)), self.own)
+    def between(self, part: str, other: str, are_separate: bool, built: float | None) -> float:
+        """`are_separate` says that the parts are of two arms. `built` is what a pair keeps that is built closer."""
+        if (pair := (min(part, other), max(part, other))) in self.by_pair:
+            return self.by_pair[pair]
+        if are_separate:
+            return max(self.to_obstacle(part, other), self.own if self.is_own_given else 0.0)
+        return self.own if built is None else min(built, self.own)
+
+    @property
+    def as_stored(self) -> "Margins":
+        """What the same arguments meant in the files of version 0.2.0, when the default self margin was zero."""
+        return self if self.is_own_given else replace(self, own=0.0)
 
     def around(self, obstacle: str, parts: Collection[str]) -> float:
         """The greatest that any of the parts keeps from the obstacle."""
         return max((self.to_obstacle(part, obstacle) for part in parts), default=self.scene)
 
     def among(self, parts: Collection[str]) -> list[float]:
-        """All that may apply between two of the robot's parts."""
+        """All that are stated between two of the robot's parts."""
         return [self.own, *(margin for (a, b), margin in self.by_pair.items() if a in parts and b in parts)]
 
     def to_scene(self, parts: Collection[str], obstacles: Collection[str]) -> list[float]:
@@ -55,7 +70,7 @@ class Margins:
         return [self.scene, *named, *paired]
 
 
-def read_margins(scene: float, own: float, given: MarginsByName) -> Margins:
+def read_margins(scene: float, own: float | None, given: MarginsByName) -> Margins:
     if not isinstance(given, Mapping):
         raise SpaceError(f'margins maps names, or pairs of names, to metres, as in {{"table": 0.001}}, not {given!r}')
     by_name, by_pair = {}, dict[Pair, float]()
@@ -67,7 +82,9 @@ def read_margins(scene: float, own: float, given: MarginsByName) -> Margins:
             raise SpaceError(f"a key of margins must be a name or a pair of names, not {key!r}")
         elif by_pair.setdefault((min(key), max(key)), margin) != margin:
             raise SpaceError(f"margins gives {key!r} twice, with different values")
-    return Margins(scene, own, by_name, by_pair)
+    if own is None:
+        return Margins(scene, min(scene, MAX_SELF_MARGIN), False, by_name, by_pair)
+    return Margins(scene, positive(own, "self_margin", SpaceError, or_zero=True), True, by_name, by_pair)
 
 
 def with_groups_spelt_out(margins: Margins, robot: Robot, scene: Collection[str], held: Mapping[str, Held]) -> Margins:
@@ -84,7 +101,7 @@ def with_groups_spelt_out(margins: Margins, robot: Robot, scene: Collection[str]
     for (a, b), margin in sorted(margins.by_pair.items(), key=lambda item: (-len(members.keys() & item[0]), item[1])):
         pairs = itertools.product(members.get(a, [a]), members.get(b, [b]))
         by_pair |= {(min(pair), max(pair)): margin for pair in pairs}
-    return Margins(margins.scene, margins.own, by_name, by_pair)
+    return replace(margins, by_name=by_name, by_pair=by_pair)
 
 
 def check_margins(

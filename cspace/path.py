@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
 from robots.arguments import explains_arguments
-from robots.trajectory.proof import Proof
+from robots.trajectory.proof import Proof, proof_in_brief
 from robots.values import FloatArray, Frozen, assign, numbers
 
 
@@ -48,7 +48,7 @@ class JointPath(Frozen):
         return self._searched() if self._searched else None
 
     def __repr__(self) -> str:
-        proven = "proven" if self.proof else "not proven"
+        proven = proof_in_brief(self.proof)
         return f"<JointPath: {len(self.waypoints)} waypoints, length {self.length:.4g}, {proven}>"
 
 

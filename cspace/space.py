@@ -42,8 +42,9 @@ class Space(Frozen):
 
     Args:
         scene: Shapes by name, placed in the world.
-        margin: The clearance to keep from the scene, in metres.
-        self_margin: The clearance to keep between links, in metres.
+        margin: The clearance to keep from the scene, and between separate arms, in metres.
+        self_margin: The clearance between an arm's own links, and to what it holds, in metres. By default it is
+            `margin`, up to 5 mm, and less for a pair that is built closer.
         allow: Pairs of names that may touch.
         margins: Other margins, in metres. A key that names an obstacle, link, held object or group replaces `margin`
             for it; if both of a pair have one, the greater counts. A key that is a pair of names overrides all else,
@@ -70,7 +71,7 @@ class Space(Frozen):
         scene: Mapping[str, Shape] | None = None,
         *,
         margin: float = 0.005,
-        self_margin: float = 0.0,
+        self_margin: float | None = None,
         allow: Iterable[Sequence[str]] = (),
         margins: MarginsByName | None = None,
     ) -> None:
@@ -84,7 +85,7 @@ class Space(Frozen):
         robot: Robot,
         scene: Mapping[str, Shape] | None,
         margin: float,
-        self_margin: float,
+        self_margin: float | None,
         allow: Iterable[Sequence[str]],
         margins: MarginsByName,
         held: Mapping[str, Held],
@@ -94,7 +95,6 @@ class Space(Frozen):
             raise SpaceError(f"a Space needs a Robot, from robots.load, not a {type(robot).__name__}")
         scene = scene if isinstance(scene, Scene) else Scene(scene)
         margin = positive(margin, "margin", SpaceError, or_zero=True)
-        self_margin = positive(self_margin, "self_margin", SpaceError, or_zero=True)
         for name in held:
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
@@ -109,7 +109,7 @@ class Space(Frozen):
                 )
         checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held, cones)
         validator = MotionValidator(robot, scene, every, allowed, held, cones, checker)
-        self.__dict__.update(robot=robot, scene=scene, margin=margin, self_margin=self_margin, allow=allowed)
+        self.__dict__.update(robot=robot, scene=scene, margin=margin, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _validator=validator)
         if not checker.has_trees:
             # With the shapes in the processor's cache, their digest takes a fifth of the time. A cloud's is put off.
@@ -117,7 +117,7 @@ class Space(Frozen):
 
     @classmethod
     def from_moveit(
-        cls, robot: Robot, path: str | os.PathLike[str], *, margin: float = 0.005, self_margin: float = 0.0
+        cls, robot: Robot, path: str | os.PathLike[str], *, margin: float = 0.005, self_margin: float | None = None
     ) -> Space:
         """The space of a MoveIt planning scene, in YAML or as .scene, with its attached objects and allowed pairs.
 
@@ -231,13 +231,14 @@ class Space(Frozen):
         return changed(self, cones=(*self._validator.cones, Cone(link, next(axes), next(axes), float(angle))))
 
     def _settings(self) -> dict[str, Any]:
-        public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "self_margin", "allow")}
+        public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "allow")}
+        public["self_margin"] = given_self_margin(self)
         validator = self._validator
         torque = validator.dynamics and validator.dynamics.torque
         return public | {"margins": self._margins, "held": validator.held, "cones": validator.cones, "torque": torque}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self._settings(), [relief.end for relief in self._validator.reliefs])
+        return _rebuilt, (self._settings(), self._validator.reliefs)
 
     @overload
     def is_free(self, q: Sequence[float] | Mapping[str, float] | str) -> bool: ...
@@ -343,7 +344,9 @@ class Space(Frozen):
     @property
     def ignored_pairs(self) -> Mapping[Pair, str]:
         """The pairs of links that are not checked against each other, each with the reason."""
-        return MappingProxyType(prepare(self.robot, _greatest_self_margin(self)).skipped)
+        compiled, skipped = self._validator.checker.compiled, prepare(self.robot, self._validator.margins).skipped
+        checked = set(compiled.pair_names[: compiled.live_pair_count])
+        return MappingProxyType({pair: reason for pair, reason in skipped.items() if pair not in checked})
 
     def __repr__(self) -> str:
         return f"<Space: {self.robot.name!r} among {len(self.scene)} obstacles, margin {self.margin * 1000:g} mm>"
@@ -374,11 +377,12 @@ def with_torque(space: Space, torque: float | None, error: type[MotionError] = S
 
 def widened_to(space: Space, q: FloatArray) -> Space:
     """With joint limits that take in `q`. It has no reliefs."""
-    return changed(space, robot=widened(space.robot, _greatest_self_margin(space), q))
+    return changed(space, robot=widened(space.robot, space._validator.margins, q))
 
 
-def _greatest_self_margin(space: Space) -> float:
-    return max(space._validator.margins.among(space._validator.parts))
+def given_self_margin(space: Space) -> float | None:
+    """None if it is the default."""
+    return space.self_margin if space._validator.margins.is_own_given else None
 
 
 def with_robot_variant(space: Space, robot: Robot) -> Space:
@@ -397,12 +401,14 @@ def checked_by(space: Space, validator: MotionValidator) -> Space:
     return twin
 
 
-def with_reduced_margins(space: Space, ends: Iterable[ArrayLike]) -> Space:
-    return checked_by(space, space._validator.with_reduced_margins(ends))
+def with_same_reliefs(space: Space, reliefs: Iterable[Relief]) -> Space:
+    """With reliefs that `cspace.validation.reliefs` has given to another variant of this space."""
+    return checked_by(space, space._validator.with_same_reliefs(reliefs))
 
 
-def with_claimed_reliefs(space: Space, claims: Iterable[Relief]) -> Space:
-    return checked_by(space, space._validator.with_claimed_reliefs(claims))
+def with_contacts_asked(space: Space, pairs: Iterable[Iterable[str]]) -> Space:
+    """The space in which the margins of these pairs are working clearance, however large they are."""
+    return checked_by(space, space._validator.with_contacts_asked(pairs))
 
 
 def without_pairs(space: Space, checks: Sequence[Check] | IntArray) -> Space:
@@ -418,7 +424,7 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
     return min(pair), max(pair)
 
 
-def _rebuilt(settings: dict[str, Any], relief_ends: Iterable[ArrayLike]) -> Space:
+def _rebuilt(settings: dict[str, Any], reliefs: Iterable[Relief]) -> Space:
     space = object.__new__(Space)
     space._build(**{name: value for name, value in settings.items() if name != "torque"})
-    return with_reduced_margins(with_torque(space, settings["torque"]), relief_ends)
+    return with_same_reliefs(with_torque(space, settings["torque"]), reliefs)

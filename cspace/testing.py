@@ -22,8 +22,9 @@ except ImportError:
 
 from cspace.path import JointPath
 from cspace.scene import Scene
-from cspace.space import Space, with_reduced_margins
+from cspace.space import Space
 from cspace.validation.certification import certify_path
+from cspace.validation.reliefs import with_reliefs
 from cspace.validation.verification import verify
 from cspace.validation.violations import NotProvenError
 from robots.errors import ModelWarning
@@ -155,7 +156,7 @@ def assert_valid_path(
     )
     _assert_ends(space.robot, waypoints[0], waypoints[-1], start, goal)
     try:
-        certify_path(with_reduced_margins(space, waypoints[[0, -1]]), waypoints)
+        certify_path(with_reliefs(space, waypoints[0], waypoints[-1:]), waypoints)
     except NotProvenError as error:
         first = error.violations()[0]
         raise AssertionError(f"the path is blocked after waypoint {int(first.time)}: {first.message}") from None

@@ -5,21 +5,25 @@ On such a move every other pair is still swept. The pairs that touch are proven 
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cspace.collision.checker import Check
 from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
-from cspace.space import Space, changed, validator_of, widened_to, with_reduced_margins, without_pairs
+from cspace.space import Space, changed, validator_of, widened_to, with_contacts_asked, without_pairs
+from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, headline
 from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge, depths_along
+from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from robots.errors import Cause
 from robots.geometry.pose import Pose
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
+from robots.model.pairs import Pair
 from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory.proof import Relief
@@ -44,6 +48,8 @@ class ContactEscape:
     reason: str
     pairs: tuple[tuple[str, str], ...]
     reliefs: tuple[Relief, ...]
+    # The pairs that setting an object down brings together.
+    contacts: Collection[Pair] = ()
 
 
 def lift(space: Space, q: FloatArray) -> ContactEscape | None:
@@ -52,6 +58,8 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     if not touching or not all(map(validator.is_load_on_obstacle, touching)):
         return None
     names, margin = [validator.names(check) for check in touching], max(map(validator.full_margin, touching))
+    contacts = contacts_of_load(space, q, names[0][0]) if validator.has_safety_distances else set()
+    space = with_contacts_asked(space, contacts)
     directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
     depth = depths_along(validator, q, touching, directions)
     shallow = depth <= RESTING_DEPTH + DEPTH_RESOLUTION
@@ -63,7 +71,7 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
         clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + margin + LIFT_ROOM))
         if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
-            return ContactEscape(q, clear, resting, tuple(names), reliefs)
+            return ContactEscape(q, clear, resting, tuple(names), reliefs, contacts)
     return None
 
 
@@ -110,10 +118,7 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
 
 def touching_at(space: Space, q: FloatArray) -> list[Check]:
     """The checks that fail even with their margins reduced."""
-    if (
-        validator_of(space).are_free(q[None])[0]
-        or validator_of(reduced := with_reduced_margins(space, [q])).are_free(q[None])[0]
-    ):
+    if validator_of(space).are_free(q[None])[0] or validator_of(reduced := no_nearer(space, [q])).are_free(q[None])[0]:
         return []
     return [check for check, _ in validator_of(reduced).contacts(q)]
 
@@ -121,7 +126,7 @@ def touching_at(space: Space, q: FloatArray) -> list[Check]:
 def _reliefs_on_way_out(space: Space, stuck: FloatArray, clear: FloatArray) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
     touching, ends = touching_at(space, stuck), np.array([stuck, clear])
-    others = with_reduced_margins(without_pairs(space, touching), ends)
+    others = with_reliefs(without_pairs(space, touching), stuck, [clear])
     if validator_of(others).first_block_on(ends) is not None:
         return None
     if any(deepens_on_edge(validator_of(space), check, stuck, clear) for check in touching):
@@ -129,10 +134,12 @@ def _reliefs_on_way_out(space: Space, stuck: FloatArray, clear: FloatArray) -> t
     return validator_of(others).reliefs
 
 
-def pose_fault(space: Space, q: FloatArray, is_start: bool) -> Cause | None:
-    """Why a plan cannot start or end at a pose. The message goes on from a name for that pose."""
+def pose_fault(space: Space, q: FloatArray, is_start: bool, since: FloatArray | None = None) -> Cause | None:
+    """Why a plan cannot start at a pose, or end there from the start `since`. The message goes on from its name."""
     fault = range_fault(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING)
-    if fault is None and (with_reduced_margins(space, [q]).is_free(q) or lift(space, q)):
-        return None
+    if fault is None and (no_nearer(space, [q]).is_free(q) or lift(space, q)):
+        fault = None if is_start else safety_fault(space, q, since)
+        if fault is None:
+            return None
     fault = fault or explain_pose(space, q)
     return replace(fault, message=f"{headline(fault)}: {fault}")

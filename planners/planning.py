@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_claimed_reliefs
+from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs
+from cspace.validation.reliefs import safety_fault
 from planners import active_joints, pipeline
 from planners.contact_escape import ContactEscape, lift, recovery
 from planners.errors import PlanningError
@@ -142,7 +143,7 @@ def plan(
     def exempt_leg(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
         leg = within_efforts(along_edges(np.array([start, end]), limits, chosen), limits).scaled(_ESCAPE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-        return proven(with_claimed_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
+        return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
 
     if escape:
         trajectory = exempt_leg(escape, escape.stuck, escape.clear).then(trajectory)
@@ -170,8 +171,13 @@ def clear_ends(
     ends = read_ends(space, start, goal, recover)
     free = validator_of(space).are_free(ends)
     escape = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
-    lifts = [None if is_free else lift(space, end) for end, is_free in zip(ends[1:], free[1:], strict=True)]
+    lifts = [
+        None if is_free or safety_fault(space, end, ends[0]) else lift(space, end)
+        for end, is_free in zip(ends[1:], free[1:], strict=True)
+    ]
     clear = [way.clear if way else end for way, end in zip([escape, *lifts], ends, strict=True)]
+    for way in filter(None, [escape, *lifts]):
+        space = with_contacts_asked(space, way.contacts)
     return *checked_ends(space, clear[0], clear[1:]), escape, [way for way in lifts if way]
 
 

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from cspace.path import JointPath, make_path, search_record_of
-from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.space import Space, validator_of
 from cspace.validation.certification import certify, certify_path, space_of, terms_in
+from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError, RejectedMotionError
+from planners.request import require_outside_safety_distances
 from robots.model.configuration import as_configurations
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
@@ -64,7 +66,8 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     if space_of(path) is space:
         return space, path
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
-    space = with_reduced_margins(space, waypoints[[0, -1]])
+    require_outside_safety_distances(space, waypoints[-1], waypoints[0], "the path's end")
+    space = with_reliefs(space, waypoints[0], waypoints[-1:])
     validator, proof = validator_of(space), path.proof
     swept = proof is not None and (terms_in(proof), proof.reliefs) == (validator.terms, validator.reliefs)
     return space, _certified(space, waypoints, search_record_of(path), swept)

@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_reduced_margins, with_torque
+from cspace.space import Space, validator_of, with_torque
 from cspace.validation.explanations import explain_pose, headline, pose_along
+from cspace.validation.reliefs import safety_fault, with_reliefs
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
@@ -98,7 +99,7 @@ def checked_space(space: Space, torque: float | None = None) -> Space:
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:
     """The space to plan in, and rows that hold the start and then each goal that is free.
 
-    That space is the given one, with a relief for each pair that is within its margin at an end.
+    That space is the given one, with the reliefs that are due at those ends.
     """
     checked_space(space)
     # Most requests are two plain, free poses, and a whole search can take less time than the checks below.
@@ -115,17 +116,24 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
         return space, ends
     # A goal that keeps the whole margin is always preferred.
     ends = np.concatenate([ends[:1], ends[1:][free[1:]]]) if free[1:].any() else ends
-    space = with_reduced_margins(space, ends)
-    free = validator_of(space).are_free(ends)
+    unsafe = [safety_fault(space, end, ends[0]) for end in ends[1:]]
+    safe = np.array([fault is None for fault in unsafe])
+    space = with_reliefs(space, ends[0], ends[1:][safe])
+    free = validator_of(space).are_free(ends) & np.append(True, safe)
     if not free[0]:
         fault = _explain_end(space, ends[0])
         hint = _RECOVERY_HINT * (fault.kind != "effort")
         raise PlanningError(f"the start {headline(fault)}: {fault}{hint}", ends[0], cause=fault)
     if not free[1:].any():
-        fault, count = _explain_end(space, ends[1]), len(ends) - 1
+        fault, count = unsafe[0] or _explain_end(space, ends[1]), len(ends) - 1
         which = f"the goal {headline(fault)}" if count == 1 else f"all {count} goals are blocked; in the first"
         raise PlanningError(f"{which}: {fault}", ends[1], cause=fault)
     return space, ends[free]
+
+
+def require_outside_safety_distances(space: Space, goal: FloatArray, since: FloatArray | None, what: str) -> None:
+    if fault := safety_fault(space, goal, since):
+        raise PlanningError(f"{what} {headline(fault)}: {fault}", goal, cause=fault)
 
 
 def read_start(space: Space, start: Configuration, recover: bool = False) -> FloatArray:

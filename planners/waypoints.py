@@ -181,7 +181,7 @@ def _checked(space: Space, names: list[str], goals: list[Any], recover: bool) ->
         known = known or not isinstance(given, Mapping | str)
         if known:
             checked[index] = poses[-1]
-            if (index or not recover) and (fault := pose_fault(space, poses[-1], is_start=not index)):
+            if (index or not recover) and (fault := pose_fault(space, poses[-1], not index, poses[0])):
                 faults.append(PlanningError(f"{what} {fault}", poses[-1], cause=fault))
     if faults:
         raise PlanningError("\n".join(map(str, faults)), faults[0].configuration, cause=faults[0])

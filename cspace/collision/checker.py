@@ -6,6 +6,7 @@ Kernels check no index, so every size and index that reaches one from here is ch
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import numpy as np
 
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
 from cspace.collision.model.compiled_arm import FURTHEST, without_margins
-from cspace.collision.model.pruning import lipschitz_constants
+from cspace.collision.model.pruning import lipschitz_constants, sample_poses
 from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
@@ -38,6 +39,7 @@ from cspace.margins import Margins
 from robots._jit.bundle import Address
 from robots.geometry.shapes import Shape
 from robots.model.configuration import LIMIT_NOISE
+from robots.model.kinematics import WORLD
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
@@ -51,7 +53,8 @@ _LONGEST_SWEEP = 20.0
 _SWEEPS_IN_A_BATCH = 4096
 # The fraction of a relief's extent in which a lane gets it. The rest is room for the stretch that the lane clears:
 # more room makes longer steps, but a second sweep must grant whatever the first one's steps reached.
-_GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.8, 0.9999
+_GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.85, 0.9999
+_CORNER_SIGNS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 # A row of `Checker.checks`: an entity and an obstacle. Only its checker knows what the numbers mean.
@@ -85,12 +88,9 @@ class Checker:
         held: Mapping[str, Held],
         cones: Sequence[Cone],
     ) -> None:
-        margin, self_margin = margins.scene, margins.own
-        if margins.vary:
-            parts = {*robot.links, *held}
-            margin, self_margin = max(margins.to_scene(parts, scene)), max(margins.among(parts))
-        compiled = compile_arm(robot, self_margin, held, allowed)
-        self.compiled, self._joint_count = compiled, len(robot.joint_names)
+        margin = max(margins.to_scene({*robot.links, *held}, scene)) if margins.vary else margins.scene
+        compiled = compile_arm(robot, margins, held, allowed)
+        self.compiled, self._joint_count, self._robot, self._held = compiled, len(robot.joint_names), robot, held
         self.obstacle_names, pool, tables = build_scene(scene, matrices, compiled.origin, compiled.reach + margin)
         count, checked = len(self.obstacle_names), compiled.moving_column
         for pair in allowed:
@@ -128,12 +128,8 @@ class Checker:
         by_part = np.tile(model.margins, (len(compiled.moving), 1))
         for row, part in enumerate(compiled.part_names):
             by_part[row] = [margins.to_obstacle(part, obstacle) for obstacle in self.obstacle_names] + self.roundings
-        by_pair = np.full(len(compiled.arm.pairs), compiled.arm.self_margin, np.float32)
-        by_pair[: len(compiled.pair_names)] = [
-            margins.between(*pair) + compiled.self_rounding for pair in compiled.pair_names
-        ]
         greatest = by_part[: len(compiled.part_names)].max(axis=0, initial=0)
-        return {"margins": greatest, "part_margins": by_part, "pair_margins": by_pair}
+        return {"margins": greatest, "part_margins": by_part}
 
     @cached_property
     def checks(self) -> IntArray:
@@ -178,16 +174,45 @@ class Checker:
 
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> Checker:
         """A checker in which each of `checks` also has the relief that stands beside it."""
-        first = len(self.model.reliefs)
         self._check_indices(np.array(checks))
-        rows = [
-            (*check[:2], first + index, r.margin + self.rounding(check), _GRANTED_TO_PLANNERS * r.within, r.within)
-            for index, (check, r) in enumerate(zip(checks, reliefs, strict=True))
-        ]
-        return self.by_link().replaced(
-            reliefs=np.concatenate([self.model.reliefs, np.array(rows, RELIEF)]),
-            relief_ends=self._rows(np.array([*self.model.relief_ends, *(relief.end for relief in reliefs)])),
-        )
+        rows = []
+        for check, relief in zip(checks, reliefs, strict=True):
+            corners, places = self._corners(check, np.array([relief.end]))
+            margin, within = relief.margin + self.rounding(check), relief.within
+            rows.append((*check[:2], margin, _GRANTED_TO_PLANNERS * within, within, corners, places[0]))
+        return self.by_link().replaced(reliefs=np.concatenate([self.model.reliefs, np.array(rows, RELIEF)]))
+
+    def travel(self, check: Check, q: FloatArray, poses: FloatArray) -> FloatArray:
+        """For each row, how far the check's part is from where it is at `q`, as a relief measures that."""
+        places = self._corners(check, np.vstack([q, poses]))[1]
+        return np.linalg.norm(places[1:] - places[0], axis=2).max(axis=1)
+
+    def _corners(self, check: Check, poses: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Those of a box round the check's part: in its body's frame, and for each row as the other one sees them."""
+        arm, part = self.model.arm, int(check[0])
+        if is_self_check(check):
+            part, other = (int(arm.pairs[part - len(arm.parts)][side]) for side in "ab")
+        frames = self._body_frames(part, poses)
+        if is_self_check(check):
+            frames = np.linalg.solve(self._body_frames(other, poses), frames)
+        root = arm.pool.nodes[arm.parts[part]["root"]]
+        corners = root["centre"] + (_CORNER_SIGNS * (root["half"] + root["pad"])) @ root["axes"]
+        return corners, corners @ frames[:, :3, :3].transpose(0, 2, 1) + frames[:, None, :3, 3]
+
+    def _body_frames(self, part: int, poses: FloatArray) -> FloatArray:
+        """As the kernel has them."""
+        kinematics, name = kinematics_of(self._robot), self.compiled.part_names[part]
+        link = self._held[name].link if name in self._held else name
+        body, mount = kinematics.mounts[link]
+        if body == WORLD:
+            return np.broadcast_to(np.eye(4), (len(poses), 4, 4))
+        frames = kinematics.link_frame(poses, link) @ np.linalg.inv(mount)
+        frames[:, :3, 3] -= self.compiled.origin
+        return frames
+
+    def sample_poses(self, count: int) -> FloatArray:
+        """Always the same ones, from all over the joints' ranges."""
+        return sample_poses(self.compiled.arm, count)
 
     def replaced(self, **changes: Any) -> Checker:
         """A checker whose model has other values for some fields."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import warnings
 import weakref
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,51 +15,65 @@ from cspace.collision.model import pruning
 from cspace.collision.model.compiled_arm import CompiledArm, JointIntervals, without_margins
 from cspace.errors import SpaceError
 from cspace.held import Held
+from cspace.margins import MAX_SELF_MARGIN, Margins
 from robots._jit.disk_cache import cached
 from robots.errors import ModelWarning
 from robots.geometry.shapes import Mesh
-from robots.model.pairs import Pair, link_pairs
+from robots.model.pairs import APART, TOUCHING, Pair, link_pairs, on_separate_arms
 from robots.model.robot import Robot, kinematics_of, with_ranges
 from robots.values import FloatArray, NamedArrays
-
-# Why a pair is not checked.
-APART = "proven unable to meet"
-TOUCHING = "touching in every pose"
 
 # The tables have a cell for each pair of links and each joint that moves. Past these limits they take gigabytes.
 MAX_PAIRS, MAX_PAIRS_TIMES_JOINTS = 250_000, 50_000_000
 
 
+# A pair that is built closer than its margin keeps this share of its gap, rounded down to so many metres. One that is
+# up to _BUILT_ROOM further off counts too, since it would have no room to move in.
+_BUILT_SHARE, _BUILT_STEP, _BUILT_ROOM = 0.75, 1e-4, 6e-4
+_MAX_KEPT = 16
+
+# The margin at which pairs are proven apart, and whether those that are built closer get less.
+Level = tuple[float, bool]
+
+
 @dataclass(frozen=True)
 class Preparation:
-    """What is worked out once for a robot and a self margin: its pairs, and its tables when it holds nothing."""
+    """What is worked out once for a robot and a level: its pairs, and its tables when it holds nothing.
 
-    checked: tuple[Pair, ...]
-    apart: tuple[Pair, ...]
+    `built` has the margins of the pairs that are built closer, and `by_margins` the tables for some other margins.
+    """
+
     skipped: Mapping[Pair, str]
+    built: Mapping[Pair, float]
     empty_handed: CompiledArm
+    by_margins: dict[object, CompiledArm] = field(default_factory=dict)
 
 
-_prepared: weakref.WeakKeyDictionary[Robot, dict[float, Preparation]] = weakref.WeakKeyDictionary()
+_prepared: weakref.WeakKeyDictionary[Robot, dict[Level, Preparation]] = weakref.WeakKeyDictionary()
 
 
 @functools.lru_cache(maxsize=2)
-def _recent(digest: str, self_margin: float) -> list[Preparation]:
+def _recent(digest: str, level: Level) -> list[Preparation]:
     """Where a robot's preparation is left for its copies. A worker in another process gets a copy with each job."""
     return []
 
 
-def prepare(robot: Robot, self_margin: float) -> Preparation:
+def _level(margins: Margins) -> Level:
+    """All the default margins above zero share one, so that a new margin needs no new proofs."""
+    return (margins.own, False) if margins.is_own_given or not margins.own else (MAX_SELF_MARGIN, True)
+
+
+def prepare(robot: Robot, margins: Margins) -> Preparation:
     """Threads that race may each do the work, and then share the first result. A lock could hang a forked child."""
-    by_margin = _prepared.setdefault(robot, {})
-    if self_margin not in by_margin:
-        if not (recent := _recent(robot.digest, self_margin)):
-            recent.append(_prepare(robot, self_margin))
-        _warn_of(robot, by_margin.setdefault(self_margin, recent[0]))
-    return by_margin[self_margin]
+    by_level, level = _prepared.setdefault(robot, {}), _level(margins)
+    if level not in by_level:
+        if not (recent := _recent(robot.digest, level)):
+            recent.append(_prepare(robot, level))
+        _warn_of(robot, by_level.setdefault(level, recent[0]))
+    return by_level[level]
 
 
-def _prepare(robot: Robot, self_margin: float) -> Preparation:
+def _prepare(robot: Robot, level: Level) -> Preparation:
     if not kinematics_of(robot).bodies:
         raise SpaceError(f"no link of {robot.name!r} moves")
     reasons: dict[Pair, str | None] = {}
@@ -78,21 +92,42 @@ def _prepare(robot: Robot, self_margin: float) -> Preparation:
 
     def judge() -> NamedArrays:
         fit_ahead(shape for shapes in robot.links.values() for shape in shapes)
-        compiled = CompiledArm(robot, self_margin, {}, open_pairs, len(open_pairs))
-        model = compiled.alone
-        constants = compiled.constants_about_each_joint(robot)
-        return pruning.judge_pairs(model, without_margins(model), compiled.memory, constants)
+        compiled = CompiledArm(robot, {}, margins, len(margins))
+        if gives_less and (less := _built_margins(robot, compiled, {}, open_pairs)):
+            compiled = CompiledArm(robot, {}, margins | less, len(margins), like=compiled)
+        model, constants = compiled.alone, compiled.constants_about_each_joint(robot)
+        verdicts = pruning.judge_pairs(model, without_margins(model), compiled.memory, constants)
+        return verdicts | {"margins": np.array(list(compiled.margins.values()))}
 
-    intervals: dict[Pair, JointIntervals] = {}
+    margin, gives_less = level
+    margins, intervals = dict.fromkeys(open_pairs, margin), dict[Pair, JointIntervals]()
     if open_pairs:
-        verdicts = cached("pairs", f"{robot.digest} {self_margin!r}".encode(), judge)
-        columns = (verdicts[key].tolist() for key in ("touching", "joints", "intervals"))
-        for pair, touching, joints, own in zip(open_pairs, *columns, strict=True):
+        verdicts = cached("pairs", f"{robot.digest} {level!r}".encode(), judge)
+        columns = (verdicts[key].tolist() for key in ("touching", "joints", "intervals", "margins"))
+        for pair, touching, joints, own, kept in zip(open_pairs, *columns, strict=True):
             reasons[pair] = TOUCHING if touching else None if all(own) else APART
-            intervals[pair] = dict(zip(joints, own, strict=True))
-    checked, apart = (tuple(pair for pair in open_pairs if reasons[pair] == why) for why in (None, APART))
-    compiled = CompiledArm(robot, self_margin, {}, checked + apart, len(checked), intervals)
-    return Preparation(checked, apart, {pair: reason for pair, reason in reasons.items() if reason}, compiled)
+            intervals[pair], margins[pair] = dict(zip(joints, own, strict=True)), kept
+    checked, apart = ({p: margins[p] for p in open_pairs if reasons[p] == why} for why in (None, APART))
+    built = {pair: kept for pair, kept in (checked | apart).items() if kept < margin}
+    compiled = CompiledArm(robot, {}, checked | apart, len(checked), intervals)
+    return Preparation({pair: reason for pair, reason in reasons.items() if reason}, built, compiled)
+
+
+def _built_margins(
+    robot: Robot, compiled: CompiledArm, held: Mapping[str, Held], pairs: Sequence[Pair]
+) -> dict[Pair, float]:
+    """For those of the pairs that are built closer than the default margin. Separate arms are never built together."""
+    own = [pair for pair in pairs if not _are_separate(robot, held, pair)]
+    numbers = {pair: number for number, pair in enumerate(compiled.pair_names)}
+    rows, near = np.array([numbers[pair] for pair in own], np.int64), MAX_SELF_MARGIN + _BUILT_ROOM
+    gaps = pruning.built_gaps(without_margins(compiled.alone), compiled.memory, rows, near, not held)
+    shares = (np.floor(_BUILT_SHARE * gaps / _BUILT_STEP) * _BUILT_STEP).round(6).tolist()
+    return {pair: share for pair, share in zip(own, shares, strict=True) if share < np.inf}
+
+
+def _are_separate(robot: Robot, held: Mapping[str, Held], pair: Pair) -> bool:
+    a, b = (held[name].link if name in held else name for name in pair)
+    return on_separate_arms(robot, a, b)
 
 
 def _warn_of(robot: Robot, preparation: Preparation) -> None:
@@ -104,30 +139,58 @@ def _warn_of(robot: Robot, preparation: Preparation) -> None:
         warnings.warn(message, ModelWarning, stacklevel=4)
 
 
-def widened(robot: Robot, self_margin: float, q: FloatArray) -> Robot:
+def widened(robot: Robot, margins: Margins, q: FloatArray) -> Robot:
     """The robot with limits that take in `q`. Pairs proven apart within the true limits are checked again."""
     wider = with_ranges(robot, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
-    known = prepare(robot, self_margin)
-    pairs = known.checked + known.apart
+    known = prepare(robot, margins)
+    pairs = known.empty_handed.margins
     skipped = {pair: reason for pair, reason in known.skipped.items() if reason != APART}
-    compiled = CompiledArm(wider, self_margin, {}, pairs, len(pairs))
-    _prepared[wider] = {self_margin: Preparation(pairs, (), skipped, compiled)}
+    _prepared[wider] = {_level(margins): Preparation(skipped, known.built, CompiledArm(wider, {}, pairs, len(pairs)))}
     return wider
 
 
-def compile_arm(robot: Robot, self_margin: float, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
+def compile_arm(robot: Robot, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
     """`allowed` pairs are each sorted by name."""
-    preparation = prepare(robot, self_margin)
+    preparation = prepare(robot, margins)
+    if held or any(a in robot.links and b in robot.links for a, b in allowed):
+        return _compiled(robot, preparation, margins, held, allowed)
+    kept, key = preparation.by_margins, (margins.scene, margins.own, *margins.by_name.items(), *margins.by_pair.items())
+    if (compiled := kept.get(key)) is None:
+        if len(kept) >= _MAX_KEPT:
+            kept.clear()
+        compiled = kept.setdefault(key, _compiled(robot, preparation, margins, {}, frozenset()))
+    return compiled
+
+
+def _compiled(
+    robot: Robot, preparation: Preparation, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]
+) -> CompiledArm:
     plain = preparation.empty_handed
-    if not held and not any(a in robot.links and b in robot.links for a, b in allowed):
-        return plain
-    pairs, others = list(preparation.checked), list(plain.part_names)
+    with_loads, others = list[Pair](), list(plain.part_names)
     for name, load in held.items():
-        pairs += [(other, name) for other in others if other not in load.touch]
+        with_loads += [(other, name) for other in others if other not in load.touch]
         others.append(name)
-    pairs = [pair for pair in pairs if (min(pair), max(pair)) not in allowed]
-    apart = [pair for pair in preparation.apart if (min(pair), max(pair)) not in allowed]
-    return CompiledArm(robot, self_margin, held, pairs + apart, len(pairs), plain.intervals, plain)
+    pairs = [pair for pair in (*plain.pair_names, *with_loads) if (min(pair), max(pair)) not in allowed]
+
+    def with_built(built: Mapping[Pair, float]) -> CompiledArm:
+        own = {pair: margins.between(*pair, _are_separate(robot, held, pair), built.get(pair)) for pair in pairs}
+        if not held and own == plain.margins:
+            return plain
+        # What was proven of a pair holds only up to the margin that it was proven for.
+        proven = {
+            pair: intervals
+            for pair, intervals in plain.intervals.items()
+            if own.get(pair, np.inf) <= plain.margins.get(pair, -1)
+        }
+        apart = {pair: own[pair] for pair in plain.pair_names[plain.live_pair_count :] if pair in proven}
+        live = {pair: margin for pair, margin in own.items() if pair not in apart}
+        return CompiledArm(robot, held, live | apart, len(live), proven, plain)
+
+    compiled = with_built(preparation.built)
+    checked = [pair for pair in with_loads if pair in compiled.margins]
+    if checked and _level(margins)[1] and (less := _built_margins(robot, compiled, held, checked)):
+        return with_built({**preparation.built, **less})
+    return compiled
 
 
 def compile_mesh_kernels() -> None:

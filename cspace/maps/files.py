@@ -37,11 +37,13 @@ def _identity(space: MappedSpace | None) -> list[str]:
 
 
 def _is_drawn_for(space: MappedSpace, identity: list[str]) -> bool:
-    if len(identity) != 4:
-        return identity == _identity(space)
+    """One that was drawn at an earlier version's default margins serves too, since every route is proven anew."""
     validator = space._validator
-    released = validator.has_terms((identity[0], identity[1], *validator.least_margins), released=True)
-    return released and identity[2:] == _identity(space)[2:4]
+    return len(identity) in (4, 5) and any(
+        identity[2:4] == [spelt(margin), spelt(own)]
+        and validator.is_named_by((identity[0], identity[1], margin, own), released=len(identity) == 4)
+        for margin, own in (validator.least_margins, validator.least_stored_margins)
+    )
 
 
 def write_map(cells: Cells, path: Path) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from cspace.collision.checker import Check, Checker, is_self_check
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
-from cspace.space import Space, validator_of, widened_to, with_claimed_reliefs, without_pairs
+from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
 from cspace.validation import sweeps
 from cspace.validation.efforts import effort_violations
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
@@ -101,9 +101,9 @@ def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exem
 
 
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
-    """Whether the trajectory's proof names this robot, scene and margins."""
+    """Whether the trajectory's proof names this robot, scene and stated margins. Its defaults may have been others."""
     proof = trajectory.proof
-    return proof is not None and validator_of(space).has_terms(
+    return proof is not None and validator_of(space).is_named_by(
         terms_in(proof), released=proven_limits(trajectory) is None
     )
 
@@ -202,7 +202,7 @@ class _Examination:
         space = self.space
         if ((space.robot.lower - LIMIT_NOISE <= q) & (q <= space.robot.upper + LIMIT_NOISE)).all():
             return space
-        return with_claimed_reliefs(widened_to(space, q), validator_of(space).reliefs)
+        return with_same_reliefs(widened_to(space, q), validator_of(space).reliefs)
 
     def _penetrations(self, exemption: Exemption) -> Iterator[Finding]:
         stretch = between(self.curve, exemption.start, exemption.end)

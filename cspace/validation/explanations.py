@@ -49,4 +49,4 @@ def pose_along(waypoints: FloatArray, position: float) -> FloatArray:
 def headline(fault: Cause) -> str:
     """What to say of a pose before the fault's own words."""
     words = {"cone": "breaks the constraint", "position": "is out of range", "effort": "cannot be held"}
-    return words.get(fault.kind, "is in collision")
+    return words.get(fault.kind, "is too close" if fault.value else "is in collision")

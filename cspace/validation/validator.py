@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
 from cspace.collision.self_filter import points_on_arm
@@ -18,7 +16,7 @@ from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.loads import HOLDING_RESERVE, holding_fault
-from cspace.margins import Margins
+from cspace.margins import MAX_WORKING_CLEARANCE, Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
 from robots.arguments import explains_arguments
@@ -26,22 +24,10 @@ from robots.digests import Record, spelt
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
 from robots.geometry.shapes import digest_of
-from robots.model.configuration import LARGEST_VALUE
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, IntArray, cached_property
-
-# A pair that is too close at an end keeps this fraction of its distance there, until it has moved this many margins.
-_RELIEF_FRACTION = 0.75
-_RELIEF_MARGINS = 20
-_RELIEF_ROOM = 1e-4
-# A pair whose gap stays as it is while each joint moves it this many margins either way keeps its relief for good.
-_PROBING_MARGINS, ANYWHERE = 10, LARGEST_VALUE / 2
-# A sliding pair has regained its margin once it is this far beyond it. That is judged on samples, so its relief reaches
-# this many times as far.
-_REGAINED, _BEYOND_SAMPLES = 1e-3, 1.3
-
 
 # The digests of the robot and the scene, the margin and the self margin.
 Terms = tuple[str, str, float, float]
@@ -101,6 +87,8 @@ class MotionValidator:
     checker: Checker
     # The reduced margins in force, which a proof records.
     reliefs: tuple[Relief, ...] = ()
+    # The pairs that a job brings together, such as a hand and the table that it picks from.
+    contacts_asked: frozenset[frozenset[str]] = frozenset()
     # False once some checks are left out. Such a validator serves to search and explain, and no proof can name it.
     is_complete: bool = True
     # If efforts are limited: a pose is then free only if the joints can hold it, and a proof bounds the efforts.
@@ -218,72 +206,20 @@ class MotionValidator:
         checker = self.checker.with_weights(dynamics.bodies, dynamics.limits * (1 - HOLDING_RESERVE))
         return self._variant(dynamics=dynamics, checker=checker)
 
-    def with_reduced_margins(self, ends: Iterable[ArrayLike]) -> MotionValidator:
-        """With smaller margins near each end, for just the pairs that are too close there."""
-        checks, reliefs = [], []
-        poses = list(dict.fromkeys(tuple(np.asarray(end).tolist()) for end in ends))
-        for end in itertools.compress(poses, ~self.checker.free(np.array(poses)) if poses else ()):
-            for check, contact in self.contacts(np.array(end)):
-                if contact.distance and (full := self.full_margin(check)):
-                    smaller = self._reduced_margin(check, contact.distance)
-                    checks.append(check)
-                    within = ANYWHERE if self._keeps_its_gap(check, np.array(end), smaller) else _RELIEF_MARGINS * full
-                    reliefs.append(Relief(contact.link, contact.other, smaller, end, within))
-        return self.with_reliefs(checks, reliefs)
-
-    def _keeps_its_gap(self, check: Check, q: FloatArray, reduced_margin: float) -> bool:
-        """Whether no joint takes a pair out of its margin or any closer, as with a turret just above its table."""
-        constants, full = self.lipschitz_constants(check), self.full_margin(check)
-        steps = np.diag(_PROBING_MARGINS * full / constants.clip(1e-9))[constants > 0]
-        poses = np.clip(q + np.vstack([steps, -steps]), self.robot.lower, self.robot.upper)
-        distances = self.checker.distances(poses, check[None], np.zeros(1, int))
-        return bool(
-            ((reduced_margin < distances) & (distances < full + self.checker.rounding(check) + _RELIEF_ROOM)).all()
-        )
-
-    def reliefs_sliding_from(self, poses: FloatArray, resting: Sequence[Check]) -> tuple[list[Check], list[Relief]]:
-        """For the first of some poses along a motion. Each relief lasts until its pair has regained its margin.
-
-        The pairs that are `resting` on each other there keep no margin until then.
-        """
-        close = [(check, contact.distance) for check, contact in self.contacts(poses[0])]
-        margins = [(c, self._reduced_margin(c, distance)) for c, distance in close if distance and self.full_margin(c)]
-        # A resting pair may have a distance, which is too small to prove.
-        margins += [(check, 0.0) for check in resting]
-        if not margins:
-            return [], []
-        checks, end = np.array([check for check, _ in margins]), tuple(poses[0].tolist())
-        still_close = self.checker.with_room(_REGAINED).hits(poses, checks, np.arange(len(checks)))
-        reliefs = []
-        for (check, margin), hits in zip(margins, still_close, strict=True):
-            last = int(np.append(hits, False).argmin())
-            travel = float((np.abs(poses[: last + 1] - poses[0]) @ self.lipschitz_constants(check)).max())
-            usual = _RELIEF_MARGINS * self.full_margin(check) if margin else 0.0
-            reliefs.append(Relief(*self.names(check), margin, end, max(_BEYOND_SAMPLES * travel, usual)))
-        return list(checks), reliefs
-
-    def with_claimed_reliefs(self, claims: Iterable[Relief]) -> MotionValidator:
-        """With the claimed reliefs that are due: the pair is too close, and its margin is not cut too far."""
-        checker, checks, reliefs = self.checker, [], []
-        for claim in dict.fromkeys(claims):
-            end = np.array([claim.end], np.float64)
-            usable = end.shape[1] == len(self.robot.joint_names) and (np.abs(end) < LARGEST_VALUE).all()
-            if claim in self.reliefs or not (usable and claim.margin >= 0 and 0 <= claim.within < LARGEST_VALUE):
-                continue
-            for check in checker.named((claim.link, claim.other)):
-                distance = float(checker.distances(end, check[None], np.zeros(1, int))[0, 0])
-                if distance < self.full_margin(check) + checker.rounding(check) + _RELIEF_ROOM:
-                    due = self._reduced_margin(check, distance)
-                    checks.append(check)
-                    # Distances are measured only so finely, so the same pose can give a slightly greater one.
-                    reliefs.append(claim if claim.margin >= 0.999 * due - 1e-6 else replace(claim, margin=due))
-        return self.with_reliefs(checks, reliefs)
-
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> MotionValidator:
-        """With one relief for each check, as given."""
+        """With one relief for each check, as given. `cspace.validation.reliefs` decides which are due."""
         if not reliefs:
             return self
         return self._variant(reliefs=(*self.reliefs, *reliefs), checker=self.checker.with_reliefs(checks, reliefs))
+
+    def with_same_reliefs(self, reliefs: Iterable[Relief]) -> MotionValidator:
+        """With the reliefs that another validator of this space has been given."""
+        new = [relief for relief in dict.fromkeys(reliefs) if relief not in self.reliefs]
+        rows = [(check, relief) for relief in new for check in self.checker.named((relief.link, relief.other))]
+        return self.with_reliefs([check for check, _ in rows], [relief for _, relief in rows])
+
+    def with_contacts_asked(self, pairs: Iterable[Iterable[str]]) -> MotionValidator:
+        return self._variant(contacts_asked=self.contacts_asked | set(map(frozenset, pairs)))
 
     def without_pairs(self, checks: Sequence[Check] | IntArray) -> MotionValidator:
         """Without some checks."""
@@ -326,28 +262,51 @@ class MotionValidator:
     @property
     def least_margins(self) -> tuple[float, float]:
         """To the scene, and between parts. The scene's digest names any others."""
+        scene, own = self._least_stated(self.margins)
+        return scene, min((own, *self.checker.compiled.distinct_margins))
+
+    @property
+    def least_stored_margins(self) -> tuple[float, float]:
+        """The same, in a file from before the default margins changed."""
+        return self._least_stated(self.margins.as_stored)
+
+    @property
+    def has_safety_distances(self) -> bool:
         margins = self.margins
+        return (
+            max(margins.scene, margins.own, *margins.by_name.values(), *margins.by_pair.values())
+            > MAX_WORKING_CLEARANCE
+        )
+
+    def _least_stated(self, margins: Margins) -> tuple[float, float]:
         if not margins.vary:
             return margins.scene, margins.own
         return min(margins.to_scene(self.parts, self.scene)), min(margins.among(self.parts))
 
-    def has_terms(self, terms: Terms, released: bool = False) -> bool:
-        """Whether these are its terms. `released` says that version 0.1.0 may have made the digests."""
+    def is_named_by(self, terms: Terms, released: bool = False) -> bool:
+        """Whether these are its terms, or were in the version that stored them. `released` stands for 0.1.0.
+
+        The default margins have changed since, so this does not show that a motion keeps the present ones.
+        """
         robot, scene, margin, self_margin = terms
-        return (
-            (margin, self_margin) == self.least_margins
+        stored = self.margins.as_stored
+        return terms == self._terms or (
+            (margin, self_margin) == self.least_stored_margins
             and is_named_by(self.robot, robot, released)
-            and (scene == self.scene_digest or (released and scene == self._scene_digest(released)))
+            and any(scene == self._scene_digest(stored, old) for old in {False, released})
         )
 
     @cached_property
     def scene_digest(self) -> str:
-        """Names the obstacles, allowed pairs, held objects, cones, and margins by name."""
-        return self._scene_digest(released=False)
+        """Names the obstacles, allowed pairs, held objects, cones, and every margin that is not the least."""
+        margins, digest = self.margins, self._scene_digest(self.margins, released=False)
+        if self.checker.compiled.distinct_margins <= {margins.own}:
+            return digest
+        return hashlib.sha256(f"{digest} {margins.scene!r} {margins.own!r} {margins.is_own_given}".encode()).hexdigest()
 
-    def _scene_digest(self, released: bool) -> str:
+    def _scene_digest(self, margins: Margins, released: bool) -> str:
         digest = self.scene._hashed(released) if released else self.scene.digest
-        if (margins := self.margins).vary:
+        if margins.vary:
             named = margins.scene, margins.own, sorted(margins.by_name.items()), sorted(margins.by_pair.items())
             digest = hashlib.sha256(spelt((digest, *named)).encode()).hexdigest()
         if not (self.allow or self.held or self.cones):
@@ -362,7 +321,9 @@ class MotionValidator:
         return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
     def full_margin(self, check: Check) -> float:
-        return (self.margins.between if is_self_check(check) else self.margins.to_obstacle)(*self.names(check))
-
-    def _reduced_margin(self, check: Check, distance: float) -> float:
-        return max(0.0, min(_RELIEF_FRACTION * distance, distance - self.checker.rounding(check) - _RELIEF_ROOM))
+        link, other = self.names(check)
+        return (
+            self.checker.compiled.margins[other, link]
+            if is_self_check(check)
+            else self.margins.to_obstacle(link, other)
+        )

@@ -10,21 +10,26 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.loads import dynamics_fault, dynamics_with
-from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins, with_torque
+from cspace.space import Space, validator_of, with_torque
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions
+from cspace.validation.explanations import explain_pose
+from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
+from cspace.validation.sweeps import first_block_of
 from cspace.validation.violations import NotProvenError, Violation
 from robots.arguments import explains_arguments
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.editing import (
+    between,
     claiming,
     is_proven_for,
     proven_limits,
     without_proof,
 )
 from robots.trajectory.joint_sets import for_joints_of
+from robots.trajectory.proof import START, Relief
 from robots.trajectory.rates import limit_fractions, velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -105,35 +110,57 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
 
 def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
     """`certify`, taking any proof for this robot as a list of claims to be checked."""
-    proof, ends = trajectory.proof, [trajectory.start, trajectory.end]
+    proof = trajectory.proof
     if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
         curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
-        proven = certify(with_reduced_margins(space, ends), curve)
+        proven = certify(with_reliefs(space, curve.start, [curve.end]), curve)
+        _require_start_left(space, proven, ())
         # It passes with its corners if the robot has no such limits, and must not then pass for smooth.
         has_corners = curve is not trajectory and velocity_jumps(curve, space.robot.max_velocity).any()
         return claiming(proven, RATES[:1]) if has_corners else proven
-    return certify(
-        with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends),
+    claimed = with_claims(space, proof.reliefs, trajectory.start)
+    proven = certify(
+        with_reliefs(claimed, trajectory.start, [trajectory.end]),
         trajectory,
         proof.exemptions,
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
         grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
         starts=() if (limits := proven_limits(trajectory)) is None else list(limits[:2]),
     )
+    _require_start_left(claimed, proven, validator_of(claimed).reliefs)
+    return proven
+
+
+def _require_start_left(space: Space, proven: Trajectory, claimed: Collection[Relief]) -> None:
+    """A motion may leave a safety distance that it starts in. It may not stay there, or come back."""
+    assert proven.proof is not None
+    if all(relief.reason != START or relief in claimed for relief in proven.proof.reliefs):
+        return
+    times = np.linspace(0, proven.duration, _CLEARANCE_SAMPLES)
+    poses = proven.at(times)
+    if not safety_fault(space, poses[0], poses):
+        return
+    strict = without_start(space, poses)
+    since = float(times[min(np.append(validator_of(strict).are_free(poses), True).argmax(), len(times) - 1)])
+    if (time := first_block_of(validator_of(strict), between(proven, since, proven.duration))) is not None:
+        fault = Violation.at(since + time, explain_pose(strict, proven.at(since + time)))
+        raise NotProvenError([fault].copy, iter(()), proven.at)
 
 
 def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = True) -> bool:
     """Whether a motion that is playing is free in another space, and within its torque. Its ends may be close."""
-    proof, ends = trajectory.proof, [trajectory.start, trajectory.end][: 1 + may_end_close]
+    proof, start = trajectory.proof, trajectory.start
+    claimed = with_claims(space, proof.reliefs if proof else (), start)
+    if may_end_close and safety_fault(claimed, trajectory.end, start):
+        return False
+    relieved = with_reliefs(claimed, start, [trajectory.end] if may_end_close else [])
     if proof is None:
-        return is_collision_free(with_reduced_margins(space, ends), trajectory, (), False)
+        return is_collision_free(relieved, trajectory, (), False)
     if proof.torque and not _keeps_its_torque(space, trajectory, proof.torque):
         return False
     grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
-    return is_collision_free(
-        with_reduced_margins(with_claimed_reliefs(space, proof.reliefs), ends), trajectory, proof.exemptions, grasping
-    )
+    return is_collision_free(relieved, trajectory, proof.exemptions, grasping)
 
 
 def _keeps_its_torque(space: Space, trajectory: Trajectory, torque: float) -> bool:

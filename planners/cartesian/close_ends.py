@@ -3,9 +3,10 @@
 import numpy as np
 
 from cspace.collision.checker import Check
-from cspace.space import Space, checked_by, validator_of
+from cspace.space import Space, validator_of, with_same_reliefs
 from cspace.validation.certification import certify
 from cspace.validation.penetration import RESTING_DEPTH, touch_when_shifted
+from cspace.validation.reliefs import safety_fault, sliding
 from cspace.validation.violations import NotProvenError, Violation
 from planners.contact_escape import touching_at
 from robots.model.robot import kinematics_of
@@ -44,8 +45,7 @@ def proven_between_close_ends(space: Space, curve: Trajectory) -> Trajectory:
     A pair that is within its margin at an end keeps a smaller one until it has slid clear. A held object that rests on
     something there is exempt while it rises by its depth.
     """
-    own, exemptions = validator_of(space), []
-    reduced, ends = own, np.array([curve.start, curve.end])
+    own, ends, exemptions, reliefs = validator_of(space), np.array([curve.start, curve.end]), [], []
     for is_end in np.flatnonzero(~own.are_free(ends)):
         times = curve.duration * np.abs(is_end - _FRACTIONS)
         poses, resting = curve.at(times), resting_at(space, ends[is_end])
@@ -54,8 +54,10 @@ def proven_between_close_ends(space: Space, curve: Trajectory) -> Trajectory:
             reason = ", ".join(f"{name!r} rests on {other!r}" for name, other in pairs)
             parted = float(times[_parting(space, poses, resting, float(times[0]))])
             exemptions.append(Exemption(reason, min(float(times[0]), parted), max(float(times[0]), parted), pairs))
-        reduced = reduced.with_reliefs(*own.reliefs_sliding_from(poses, resting))
-    return certify(checked_by(space, reduced), curve, exemptions)
+        if is_end and (fault := safety_fault(space, ends[1], poses)):
+            raise NotProvenError([Violation.at(curve.duration, fault)].copy, iter(()), curve.at)
+        reliefs += sliding(space, poses, resting, is_start=not is_end)
+    return certify(with_same_reliefs(space, reliefs), curve, exemptions)
 
 
 def _parting(space: Space, poses: FloatArray, resting: list[Check], time: float) -> int:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cspace.space import Space, checked_by, validator_of
+from cspace.space import Space, validator_of, without_pairs
+from cspace.validation.reliefs import no_nearer, safety_fault
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.fitting import fitted
@@ -19,7 +20,6 @@ from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
 from planners.request import Deadline
 from robots.errors import Cause
-from robots.model.configuration import LARGEST_VALUE
 from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray
 
@@ -123,13 +123,13 @@ class PathFollower:
     def _with_close_pairs(self, poses: list[FloatArray] | FloatArray) -> Space:
         own = validator_of(self.space)
         poses = [q for q in poses if not own.are_free(q[None])[0]]
-        reduced = own.without_pairs([check for q in poses for check in resting_at(self.space, q)])
-        for q in poses:
-            checks, reliefs = own.reliefs_sliding_from(q[None], [])
-            reduced = reduced.with_reliefs(checks, [replace(relief, within=LARGEST_VALUE) for relief in reliefs])
-        return checked_by(self.space, reduced)
+        resting = [check for q in poses for check in resting_at(self.space, q)]
+        return without_pairs(no_nearer(self.space, poses), resting)
 
     def _proven(self, nodes: Nodes, search: LayerSearch | None = None) -> list[Paced]:
+        # The arm is not there yet, so the first pose is a goal.
+        if self.is_free_start and (fault := safety_fault(self.space, nodes.q[0], self.start)):
+            raise DeadEndError(0.0, fault, nodes.q[0])
         stops = nodes.s.searchsorted(self.path.stops) if self.path.length else [0, 0]
         return [
             self._stretch(Nodes(nodes.s[first : last + 1], nodes.q[first : last + 1]), search)

@@ -8,7 +8,6 @@ from collections import defaultdict
 import numpy as np
 
 import robots
-from cspace.collision.preparation import TOUCHING
 from cspace.space import Space, validator_of
 from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
@@ -23,6 +22,7 @@ from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.gripper import Gripper
 from robots.model.joint_states import links_moved
 from robots.model.limits import required_limits
+from robots.model.pairs import TOUCHING
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot, description_of, joint_space_of
 from robots.values import FloatArray

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_reduced_margins
+from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose, pose_along
+from cspace.validation.reliefs import with_reliefs
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
@@ -88,7 +89,7 @@ class JointProbe:
 
     def _prove(self) -> None:
         line = np.array([self._base - self._step, self._base, self._base + self._step])
-        space = with_reduced_margins(self.space, line)
+        space = with_reliefs(self.space, self._base, line[::2])
         if (block := validator_of(space).first_block_on(line)) is not None:
             raise ProbeRefusedError(
                 f"there is no room for the steps: {explain_pose(space, pose_along(line, block.position))}"

@@ -2,9 +2,9 @@
 
 import argparse
 
-from cspace.validation.validator import ANYWHERE
 from planners.cli.terminal import Terminal
 from planners.problems.problem import Problem, read_problem
+from robots.trajectory.proof import what_gave_way
 from robots.trajectory.trajectory import Trajectory
 
 
@@ -36,11 +36,11 @@ def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory:
 def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     proof = trajectory.proof
     assert proof is not None
-    terminal.say(f"It is proven to stay {proof.margin * 1000:g} mm from the scene, and clear of itself.")
+    scene, own = 1000 * proof.margin, 1000 * proof.self_margin
+    terminal.say(f"It is proven to stay {scene:g} mm from the scene, and {own:g} mm from itself.")
     if proof.torque:
         terminal.say(f"It is proven to need at most {proof.torque:.0%} of each joint's effort limit.")
-    reliefs = ((r.link, r.other, f"{r.margin * 1000:.2f}", r.within >= ANYWHERE) for r in proof.reliefs)
-    for link, other, margin, anywhere in dict.fromkeys(reliefs):
-        terminal.say(f"  {'All the way' if anywhere else 'Near an end'}, {link} keeps only {margin} mm from {other}.")
+    for phrase in what_gave_way(proof):
+        terminal.say(f"  But {phrase}.", "yellow")
     for stretch in proof.exemptions:
         terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is exempt, as {stretch.reason}.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
+from cspace.validation.reliefs import safety_fault
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.all_of import AllOf, AllOfSolver
@@ -116,7 +117,7 @@ def _in_posture(space: Space | Robot, goal: PoseGoal | AllOf, near: FloatArray, 
     for found, restarted in tries:
         iterations, found = iterations + found.iterations, found.turned_towards(robot, near).distinct(near)
         for row, q in enumerate(found.q if found.solved else ()):
-            usable = isinstance(space, Robot) or space.is_free(q) or not pose_fault(space, q, is_start=False)
+            usable = isinstance(space, Robot) or space.is_free(q) or not pose_fault(space, q, False, near)
             if usable and _keeps_posture(robot, goal, near, q, restarted):
                 return Solution(q, iterations, float(found.position_errors[row]), float(found.angle_errors[row]))
     joint = robot.joint_names[np.abs(other.q - near).argmax()]
@@ -153,11 +154,13 @@ def free_solutions(
     # None keeps the whole margin, but one may be merely close to something, or setting an object down.
     found = joined(batches).distinct(start).only(slice(16 * _MAX_GOALS))
     found = found.only(np.lexsort((validator.count_contacts(found.q), validator.are_touching(found.q)))[:_MAX_GOALS])
-    usable = np.array([pose_fault(space, q, is_start=False) is None for q in found.q])
+    usable = np.array([pose_fault(space, q, False, start) is None for q in found.q])
     if usable.any():
         return found.only(usable).distinct(start)
     fault = explain_pose(space, found.q[0])
     where = {"effort": "in poses that cannot be held", "cone": "outside a cone"}.get(fault.kind, "in collision")
+    if fault.kind == "collision" and fault.value and (unsafe := safety_fault(space, found.q[0], start)):
+        fault, where = unsafe, "too close to something"
     raise UnreachableError(f"{goal} is reachable only {where}; at best, {fault}", found.q[0], cause=fault)
 
 

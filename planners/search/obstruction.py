@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cspace.collision.checker import Check, is_self_check
-from cspace.space import Space, changed, validator_of, with_reduced_margins, with_robot_variant, without_pairs
+from cspace.space import Space, changed, validator_of, with_contacts_asked, with_robot_variant, without_pairs
 from cspace.validation.explanations import nearest_contacts, pose_along
+from cspace.validation.reliefs import with_reliefs
 from planners.errors import PlanningTimeoutError
 from planners.request import Deadline
 from robots.errors import Cause, listed
@@ -68,7 +69,8 @@ class _Trials:
         return route
 
     def _changed(self, **settings: object) -> Space:
-        return with_reduced_margins(changed(self.space, **settings), self.ends)
+        space = with_contacts_asked(changed(self.space, **settings), validator_of(self.space).contacts_asked)
+        return with_reliefs(space, self.ends[0], self.ends[1:])
 
     def _looser_settings(self) -> Iterator[tuple[str, Space]]:
         robot, validator = self.space.robot, validator_of(self.space)
@@ -84,7 +86,7 @@ class _Trials:
     def _try_smaller_margins(self) -> None:
         space = self.space
         to_scene = {key: value for key, value in space.margins.items() if _is_to_scene(space, key)}
-        greatest = max([space.margin, *to_scene.values()]) if space.scene else 0.0
+        greatest = max([space.margin, *to_scene.values()])
         for margin in [fraction * greatest for fraction in (0.0, *_MARGIN_FRACTIONS)] if greatest else ():
             words = f"with margin={margin:g}" + ", and none greater in margins=" * bool(to_scene)
             margins = {key: min(value, margin) if key in to_scene else value for key, value in space.margins.items()}

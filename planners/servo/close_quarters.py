@@ -7,40 +7,20 @@ from contextlib import suppress
 import numpy as np
 
 from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
-from cspace.space import Space, checked_by, validator_of, widened_to, without_pairs
+from cspace.space import Space, validator_of, widened_to, without_pairs
 from cspace.validation.penetration import deepens_on_edge, depths_along
-from cspace.validation.validator import ANYWHERE
+from cspace.validation.reliefs import holding_distances
 from planners.contact_escape import recovery, touching_at
 from planners.errors import PlanningError
 from planners.servo.stepping import RELIEF_STANDOFF
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.pairs import Pair
 from robots.model.ranges import range_fault
-from robots.trajectory.proof import Relief
 from robots.values import FloatArray
 
 # A way out is tried with these lengths in turn, in metres at the furthest point that moves.
 _LENGTHS = (0.08, 0.02, 0.005)
 # A heading that has failed stands for those within this cosine of it.
 _SAME_HEADING = 0.98
-# A pair must be this far beyond its last margin, rounding included, to keep that.
-_USABLE_GAP = 3e-5
-
-
-def holding_distances(space: Space, q: FloatArray, margins: dict[Pair, float]) -> Space:
-    """The space in which each pair that is within its margin at `q` may come no nearer.
-
-    `margins` holds what they were last allowed, and is updated. It keeps new scenes from letting them creep.
-    """
-    validator, checks, reliefs, last = validator_of(space), [], [], margins.copy()
-    margins.clear()
-    for check, contact in validator.contacts(q):
-        pair, usable = (contact.link, contact.other), contact.distance - validator.rounding(check)
-        margin = max(usable - RELIEF_STANDOFF, 0.0)
-        margins[pair] = last[pair] if margin < last.get(pair, 0.0) < usable - _USABLE_GAP else margin
-        checks.append(check)
-        reliefs.append(Relief(*pair, margins[pair], tuple(q.tolist()), ANYWHERE))
-    return checked_by(space, validator.with_reliefs(checks, reliefs))
 
 
 class WayOut:
@@ -78,7 +58,7 @@ class WayOut:
 def _leads_away(space: Space, q: FloatArray, end: FloatArray) -> bool:
     """Whether the pairs that touch end less deep and never sink, and all others keep their distances."""
     validator, touching = validator_of(space), touching_at(space, q)
-    others = holding_distances(without_pairs(space, touching), q, {})
+    others = holding_distances(without_pairs(space, touching), q, {}, RELIEF_STANDOFF)
     if validator_of(others).first_block_on(np.array([q, end])) is not None:
         return False
     for check in touching:

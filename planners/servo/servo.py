@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from cspace.space import Space, checked_by, validator_of
 from cspace.validation.explanations import explain_pose
+from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.servo import stepping
-from planners.servo.close_quarters import WayOut, holding_distances
+from planners.servo.close_quarters import WayOut
 from planners.servo.state import (
     ACCELERATION,
     CONTACT,
@@ -224,7 +225,7 @@ class Servo:
         if validator_of(space).are_free(state.q[None])[0]:
             self._margins.clear()
         else:
-            self._guard = holding_distances(space, state.q, self._margins)
+            self._guard = holding_distances(space, state.q, self._margins, stepping.RELIEF_STANDOFF)
             if not validator_of(self._guard).are_free(state.q[None])[0]:
                 self._fault = range_fault(robot, state.q, LIMIT_NOISE) or explain_pose(self._guard, state.q)
         if was_stuck or self._fault:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_claimed_reliefs
+from cspace.space import Space, validator_of, with_same_reliefs
 from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
 from planners.cartesian.tool_path import METRES_A_RADIAN
@@ -126,7 +126,7 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
         return None
     before = _window(robot, first, True, leg.radius, first_is_shared)
     after = _window(robot, second, False, leg.radius, second_is_shared)
-    validator = validator_of(with_claimed_reliefs(space, _proof_of(first).reliefs + _proof_of(second).reliefs))
+    validator = validator_of(with_same_reliefs(space, _proof_of(first).reliefs + _proof_of(second).reliefs))
     for _ in range(_TRIES if min(before, after) > SHORTEST_FIT else 0):
         leaves = first.duration - before
         points, tangents = (np.array([first.at(leaves, order), second.at(after, order)]) for order in (0, 1))
@@ -200,5 +200,5 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
     # The first leg's limits take in whatever noise its start had.
     measured = proven_limits(first)
     starts = () if measured is None else list(measured[:2])
-    result = proven_or_none(with_claimed_reliefs(space, reliefs), curve, exemptions, starts=starts)
+    result = proven_or_none(with_same_reliefs(space, reliefs), curve, exemptions, starts=starts)
     return result and with_marks(result, tuple((name, time_of(t)) for name, t in marks))

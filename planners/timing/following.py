@@ -5,12 +5,13 @@ from numpy.typing import ArrayLike
 
 from cspace.loads import checked_dynamics, holding_fault
 from cspace.path import JointPath
-from cspace.space import Space, with_reduced_margins
+from cspace.space import Space
 from cspace.validation.certification import certify
+from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
-from planners.request import checked_space, checked_speed
+from planners.request import checked_space, checked_speed, require_outside_safety_distances
 from planners.timing.cells import PathCells
 from planners.timing.constraints import (
     ToolSpeed,
@@ -86,7 +87,9 @@ def follow(
         candidates = sorted((slowed_to_meet(constraints, c) for c in candidates), key=lambda c: c.duration)
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
-    space = with_reduced_margins(proven_path(space, JointPath(points[:1]))[0], points[-1:])
+    proven_path(space, JointPath(points[:1]))
+    require_outside_safety_distances(space, points[-1], points, "the path's end")
+    space = with_reliefs(space, points[0], points[-1:])
     failures = []
     for candidate in candidates:
         try:

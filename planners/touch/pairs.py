@@ -1,9 +1,10 @@
 """Which pairs a motion in contact may let touch."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from cspace.space import Space, changed, validator_of
+from cspace.space import Space, changed, validator_of, with_contacts_asked
 from planners.errors import PlanningError
 from planners.servo.servo import check_same_robot
 from robots.drivers.driver import Driver
@@ -42,4 +43,6 @@ def touching_space(space: Space, driver: Driver, touch: Touching) -> Space:
             raise PlanningError(f"touch names an {unknown('obstacle', obstacle, space.scene)}")
         if part not in sensed:
             raise PlanningError(f"touch names {part!r}, whose contact the wrist cannot feel; it feels {listed(sensed)}")
-    return changed(space, allow=[*space.allow, *pairs])
+    touched = {name for pair in pairs for name in pair if name in space.scene}
+    hand = with_loads(holding_links(robot, robot.tool))
+    return with_contacts_asked(changed(space, allow=[*space.allow, *pairs]), itertools.product(hand, touched))

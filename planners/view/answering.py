@@ -7,8 +7,8 @@ import numpy as np
 
 from cspace.maps.map import Map
 from cspace.path import JointPath
-from cspace.space import Space
-from cspace.validation.certification import is_proven_in
+from cspace.space import Space, validator_of
+from cspace.validation.certification import terms_in
 from cspace.validation.verification import verify
 from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
@@ -24,6 +24,7 @@ from planners.view.map_choice import leaves_the_map, map_through
 from planners.view.question import Question
 from planners.view.straight_moves import straight_pick, straight_through
 from robots.trajectory.editing import between
+from robots.trajectory.proof import what_gave_way
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -49,7 +50,11 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
 
 
 def _proven(motion: Trajectory, how: str, what: str = "motion") -> Answer:
-    return Answer(f"A proven {what} of {motion.duration:.2f} s. {how}".strip(), motion.start, motion.end, motion)
+    phrases = what_gave_way(motion.proof) if motion.proof else []
+    message = " ".join(
+        [f"A proven {what} of {motion.duration:.2f} s. {how}".strip(), *(f"But {p}." for p in phrases[:3])]
+    )
+    return Answer(message, motion.start, motion.end, motion)
 
 
 def _own_planner(problem: Problem) -> str:
@@ -66,7 +71,9 @@ def _to_a_goal(question: Question, earlier: Map | None) -> Answer:
     space, start, goal = problem.space, problem.start, problem.goals[0]
     if question.straight:
         end = goal if isinstance(goal, np.ndarray) else _solved(problem)
-        return replace(straight_through(space, np.array([start, end])), goal_usable=not pose_fault(space, end, False))
+        return replace(
+            straight_through(space, np.array([start, end])), goal_usable=not pose_fault(space, end, False, start)
+        )
     is_plain = len(problem.goals) == 1 and isinstance(goal, np.ndarray)
     if question.planner == "astar" and is_plain and not leaves_the_map(space.robot, joints, np.array([start, goal])):
         return _by_astar(problem, map_through(space, joints, np.asarray(goal), earlier))
@@ -135,7 +142,7 @@ def of_error(space: Space, q: FloatArray, error: PlanningError) -> Answer:
 
 def of_motion(space: Space, motion: Trajectory) -> Answer:
     """For one that was made elsewhere."""
-    if is_proven_in(space, motion):
+    if motion.proof and terms_in(motion.proof) == validator_of(space).terms:
         return _proven(motion, "")
     verdict = verify(space, motion)
     if verdict.time is None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cspace.space import Space, changed, validator_of, with_reduced_margins
+from cspace.space import Space, changed, validator_of
 from cspace.validation.explanations import explain_pose, nearest_contacts
+from cspace.validation.reliefs import with_reliefs
 from cspace.validation.sweeps import first_block_of
 from planners.tasks.pick.steps import PickPlan
 from planners.timing.polyline import trapezoid
@@ -50,6 +51,6 @@ def _played(legs: Iterable[Leg], start: FloatArray, goal: FloatArray) -> Answer:
             touching = frozenset(contact.link for _, contact in nearest_contacts(bare, pose))
             return Answer(message, start, goal, motion, is_fault=True, touching=touching, stages=tuple(stages))
         motions.append(move)
-        enters_margin |= validator_of(with_reduced_margins(space, poses[[0, -1]])).first_block_on(poses) is not None
+        enters_margin |= validator_of(with_reliefs(space, poses[0], poses[-1:])).first_block_on(poses) is not None
     message = "The straight move touches nothing" + (", but enters the margin." if enters_margin else ".")
     return Answer(message, start, goal, joined(motions), stages=tuple(stages))

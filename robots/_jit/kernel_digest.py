@@ -20,7 +20,7 @@ _OWN_PACKAGES = "robots", "cspace", "planners"
 
 @functools.cache
 def kernel_digest(function: FunctionType) -> str:
-    """Covers this package, the files of all that the function may call, and the constants and bundles that they read."""
+    """Covers this package, the files of all that the function may call, and the constants and bundles they read."""
     facts, pending = set[str](), [function]
     seen: set[Any] = {function}
     while pending:

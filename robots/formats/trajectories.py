@@ -87,6 +87,7 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
         "self_margin": proof.self_margin,
         "reliefs": [
             {"link": r.link, "other": r.other, "margin": r.margin, "end": r.end, "within": r.within}
+            | ({"reason": r.reason} if r.reason else {})
             for r in proof.reliefs
         ],
         "exemptions": [
@@ -180,7 +181,14 @@ def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
     if fields is None:
         return None
     reliefs = tuple(
-        Relief(str(r["link"]), str(r["other"]), float(r["margin"]), tuple(map(float, r["end"])), float(r["within"]))
+        Relief(
+            str(r["link"]),
+            str(r["other"]),
+            float(r["margin"]),
+            tuple(map(float, r["end"])),
+            float(r["within"]),
+            str(r.get("reason", "")),
+        )
         for r in fields["reliefs"]
     )
     exemptions = tuple(

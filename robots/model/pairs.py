@@ -8,6 +8,9 @@ from robots.model.gripper import Gripper, joints_in, palm_links
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot, joint_space_of
 
+# Why a pair is not checked.
+APART = "proven unable to meet"
+TOUCHING = "touching in every pose"
 RIGID = "rigidly joined"
 ADJACENT = "adjacent"
 NAMED = "named by the user or the SRDF"
@@ -43,8 +46,24 @@ def _solid_parent(robot: Robot, link: str) -> str | None:
     for joint in robot._description.joints_above(link):
         moving, strict = moving + (joint.kind != "fixed"), strict or joint.strict
         if robot.links[joint.parent]:
-            return None if strict and moving > 1 else joint.parent
+            return None if (strict and moving > 1) or _is_tool_on_bare_flange(robot, link) else joint.parent
     return None
+
+
+def _is_tool_on_bare_flange(robot: Robot, link: str) -> bool:
+    """Links overlap at their joint, but a tool is no part of the joint that turns it, and can fold into the arm."""
+    mounts, above = robot._kinematics.mounts, robot._description.joints_above(link)
+    last = next((joint for joint in above if joint.kind != "fixed"), None)
+    if last is None or last.child == link or all(mounts[tool][0] != mounts[link][0] for tool in robot.tools.values()):
+        return False
+    # A carriage rides on its track.
+    return last.kind != "prismatic" or mounts[last.parent][0] != WORLD
+
+
+def on_separate_arms(robot: Robot, link: str, other: str) -> bool:
+    """Whether the links are of two arms, their bases included. What both arms stand on is of neither."""
+    arms = robot._arms
+    return bool(arms[link] and arms[other]) and arms[link].isdisjoint(arms[other])
 
 
 def _palm_body(robot: Robot, hand: Gripper, link: str) -> int:

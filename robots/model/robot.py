@@ -23,6 +23,7 @@ from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape, content_digest_of
 from robots.model.blueprint import Blueprint
 from robots.model.building import composition
+from robots.model.building.groups import arms_of_links
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Description, Joint, parents_among, unused
 from robots.model.gripper import Gripper, joints_in
@@ -169,6 +170,10 @@ class Robot(Frozen):
     @cached_property
     def _inertia_faults(self) -> tuple[Cause, ...]:
         return tuple(inertia_faults(self._description, self._kinematics))
+
+    @cached_property
+    def _arms(self) -> dict[str, frozenset[str]]:
+        return arms_of_links(self._blueprint)
 
     @cached_property
     def _variants(self) -> dict[tuple[frozenset[str], str], Robot]:

@@ -12,13 +12,18 @@ from robots.dynamics.rigid_bodies import Dynamics
 
 # Times that differ by this fraction of a duration are the same instant.
 TIME_ROUNDING = 1e-12
+# Why a margin gave way; and the reach of a relief that has no end, in metres.
+START, GOAL, CONTACT, UNAVOIDABLE = "start", "goal", "contact", "unavoidable"
+ANYWHERE = 5e5
+_WHERE = {START: "near the start", GOAL: "near a goal", CONTACT: "near the contact that was asked for"}
 
 
 @dataclass(frozen=True)
 class Relief:
-    """A pair that is closer than the margin at one end of the motion, and so keeps a smaller one near that end.
+    """A pair that is inside its margin at the pose `end`, and so keeps a smaller one near there.
 
-    The smaller `margin` applies only where `link` has moved less than `within` metres from its place at `end`.
+    The smaller `margin` applies only where `link` is less than `within` metres from its place at `end`. The `reason`
+    is "start", "goal", "contact" or "unavoidable", and is empty in a file that does not record it.
     """
 
     link: str
@@ -26,6 +31,11 @@ class Relief:
     margin: float
     end: tuple[float, ...]
     within: float
+    reason: str = ""
+
+    def __str__(self) -> str:
+        where = "all the way" if self.within >= ANYWHERE else _WHERE.get(self.reason, "near an end")
+        return f"{self.link!r} keeps only {self.margin * 1000:.1f} mm from {self.other!r} {where}"
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,23 @@ class Proof:
     def torque(self) -> float | None:
         """The fraction of each effort limit that the motion keeps within; None if that was not proven."""
         return max((loading.dynamics.torque for loading in self.loadings), default=None)
+
+
+def what_gave_way(proof: Proof) -> list[str]:
+    """A phrase for each pair that keeps less than its margin somewhere, the closest first."""
+    closest: dict[tuple[str, str], Relief] = {}
+    for relief in sorted(proof.reliefs, key=lambda relief: relief.margin):
+        closest.setdefault((relief.link, relief.other), relief)
+    return [str(relief) for relief in closest.values()]
+
+
+def proof_in_brief(proof: Proof | None) -> str:
+    """For the repr of whatever carries it."""
+    if proof is None:
+        return "not proven"
+    phrases = what_gave_way(proof)
+    more = f", and {len(phrases) - 1} more in proof.reliefs" * (len(phrases) > 1)
+    return f"proven, but {phrases[0]}{more}" if phrases else "proven"
 
 
 def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Proof | None:

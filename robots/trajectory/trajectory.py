@@ -20,7 +20,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import across_pause, joined_proof, retimed_proof
+from robots.trajectory.proof import across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.values import FloatArray, positive
 
@@ -134,7 +134,7 @@ class Trajectory(Curve):
         return as_png(lambda figure: self.plot(figure=figure))
 
     def __repr__(self) -> str:
-        notes = "proven" if self.proof else "not proven"
+        notes = proof_in_brief(self.proof)
         notes += ", limited in speed only" if self.limited == RATES[:1] else ""
         return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {notes}>"
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import cspace
 import robots
-from cspace.collision.preparation import APART
 from cspace.space import validator_of
+from robots.model.pairs import APART
 from robots.model.robot import kinematics_of
 from tests.helpers import collision, joint, link, write_urdf
 from tests.random_worlds import random_poses, random_world

@@ -39,16 +39,15 @@ JointIntervals = dict[int, int]
 class CompiledArm:
     """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them.
 
-    The first parts and pairs are the named ones. The first `count` of those pairs can meet, and the rest cannot.
-    The links' trees are taken over from `like`, another arm of the same robot.
+    The first parts and pairs are the named ones. `margins` has each such pair's. The first `count` of those pairs can
+    meet, and the rest cannot. The links' trees are taken over from `like`, another arm of the same robot.
     """
 
     def __init__(
         self,
         robot: Robot,
-        self_margin: float,
         held: Mapping[str, Held],
-        pairs: Sequence[Pair],
+        margins: Mapping[Pair, float],
         count: int,
         intervals: Mapping[Pair, JointIntervals] | None = None,
         like: CompiledArm | None = None,
@@ -57,18 +56,20 @@ class CompiledArm:
         self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3].copy()
         mounted = {link: (link, shapes) for link, shapes in robot.links.items() if shapes}
         mounted |= {name: (load.link, (load.shape,)) for name, load in held.items()}
-        self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(pairs), count
+        self.part_names, self.pair_names, self.live_pair_count = tuple(mounted), tuple(margins), count
+        self.margins, gaps = margins, list(margins.values())
         bodies = [kinematics.mounts[link][0] for link, _ in mounted.values()]
         known = like._groups if like else {}
         groups = [known.get(name) or self._place(robot, name, *mount) for name, mount in mounted.items()]
         self._groups: dict[str, Group] = dict(zip(mounted, groups, strict=True))
         index = {name: number for number, name in enumerate(self.part_names)}
-        numbered = [(index[a], index[b]) for a, b in pairs]
+        numbered = [(index[a], index[b]) for a, b in margins]
         self.by_link = schedule_of(range(len(groups)), range(count))
-        assemblies, joint_pairs, self.by_body = merge_links(bodies, numbered, count)
+        assemblies, joint_pairs, self.by_body = merge_links(bodies, numbered, gaps[:count])
+        gaps += joint_pairs.values()
         groups += [tuple(tree for member in members for tree in groups[member]) for members in assemblies]
         bodies += [bodies[members[0]] for members in assemblies]
-        numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in numbered + joint_pairs]
+        numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in [*numbered, *joint_pairs]]
         links_of = [[name] for name in mounted] + [
             [self.part_names[link] for link in members] for members in assemblies
         ]
@@ -107,8 +108,12 @@ class CompiledArm:
             lower=lower,
             upper=upper,
             wraps=robot.wraps,
-            self_margin=self_margin + self.self_rounding,
+            self_margin=max(gaps, default=0.0) + self.self_rounding,
             flags=self.flags,
+        )
+        self.distinct_margins = frozenset(gaps)
+        self._pair_margins = (np.array(gaps if len(self.distinct_margins) > 1 else []) + self.self_rounding).astype(
+            np.float32
         )
         self.memory = ThreadMemory(self.arm, self.self_rounding)
 
@@ -143,11 +148,11 @@ class CompiledArm:
             tree_pools=np.empty((0, 0), np.int64),
             tree_roots=np.empty(0, np.int32),
             margins=np.empty(0, np.float32),
-            **UNIFORM_MARGINS,
+            part_margins=UNIFORM_MARGINS["part_margins"],
+            pair_margins=self._pair_margins,
             nearby=np.zeros((len(self.moving), 1), np.int32),
             **self.by_link,
             reliefs=np.empty(0, RELIEF),
-            relief_ends=np.empty((0, 0)),
             cones=np.empty(0, CONE),
             **NO_WEIGHTS,
             flags=self.arm.flags,

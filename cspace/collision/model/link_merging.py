@@ -15,17 +15,18 @@ def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:
 
 
 def merge_links(
-    bodies: Sequence[int], pairs: Sequence[tuple[int, int]], live_count: int
-) -> tuple[list[list[int]], list[tuple[int, int]], Schedule]:
-    """Parts to add, each a list of links; pairs to add; and a schedule that uses them.
+    bodies: Sequence[int], pairs: Sequence[tuple[int, int]], margins: Sequence[float]
+) -> tuple[list[list[int]], dict[tuple[int, int], float], Schedule]:
+    """Parts to add, each a list of links; pairs to add, with their margins; and a schedule that uses them.
 
-    Links are merged only if they are checked against the very same links, so no check is gained or lost.
+    `margins` are those of the first pairs, which can meet. Links are merged only if they keep the very same margins
+    from the very same links, so no check is gained or lost.
     """
-    partners: list[set[int]] = [set() for _ in bodies]
-    for a, b in pairs[:live_count]:
-        partners[a].add(b)
-        partners[b].add(a)
-    alike: dict[tuple[int, frozenset[int]], list[int]] = {}
+    partners: list[set[tuple[int, float]]] = [set() for _ in bodies]
+    for (a, b), margin in zip(pairs, margins, strict=False):
+        partners[a].add((b, margin))
+        partners[b].add((a, margin))
+    alike: dict[tuple[int, frozenset[tuple[int, float]]], list[int]] = {}
     for link, body in enumerate(bodies):
         alike.setdefault((body, frozenset(partners[link])), []).append(link)
     assemblies = [members for members in alike.values() if len(members) > 1]
@@ -33,13 +34,13 @@ def merge_links(
     for number, members in enumerate(assemblies, start=len(bodies)):
         for link in members:
             part_of[link] = number
-    joint_pairs: dict[tuple[int, int], None] = {}
+    joint_pairs: dict[tuple[int, int], float] = {}
     plain_pairs = []
-    for number, (a, b) in enumerate(pairs[:live_count]):
+    for number, (a, b) in enumerate(pairs[: len(margins)]):
         if (part_of[a], part_of[b]) == (a, b):
             plain_pairs.append(number)
         elif (part_of[b], part_of[a]) not in joint_pairs:
-            joint_pairs[part_of[a], part_of[b]] = None
+            joint_pairs[part_of[a], part_of[b]] = margins[number]
     checked_pairs = [*plain_pairs, *range(len(pairs), len(pairs) + len(joint_pairs))]
     # A schedule runs backwards from the far end of the arm, which is the likeliest to hit something.
-    return assemblies, list(joint_pairs), schedule_of(dict.fromkeys(part_of), checked_pairs)
+    return assemblies, joint_pairs, schedule_of(dict.fromkeys(part_of), checked_pairs)

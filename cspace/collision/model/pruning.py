@@ -3,6 +3,8 @@
 A pair is never skipped because sampling failed to see it collide.
 """
 
+import functools
+
 import numpy as np
 
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
@@ -16,6 +18,7 @@ from robots.values import BoolArray, FloatArray, IntArray, NamedArrays
 
 _FIRST_SAMPLES = 128
 _TOUCHING_SAMPLES, _INTERVAL_SAMPLES = 4096, 1024
+_LINK_SAMPLES, _LOAD_SAMPLES, _STEADY_SAMPLES = 1024, 256, 8
 _MAX_INTERVALS_WORTH_PROVING = 22
 _PAIRS_IN_A_BATCH, _CELLS_IN_A_CHUNK = 2048, 1024
 # Cells of joint space that the proofs of one robot may try, and the least and most for one pair.
@@ -34,11 +37,7 @@ def judge_pairs(
     It is apart if those are empty. `bare` has no margins. `about_joints` is as for `gap_constants`.
     """
     arm = model.arm
-    lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
-    upper = np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
-    fractions = np.random.default_rng(0).random((_TOUCHING_SAMPLES, len(lower)))
-    # A pair is likeliest to part at the end of a joint's travel, so some values lie there.
-    samples = lower + (upper - lower) * np.clip(1.2 * fractions - 0.1, 0, 1)
+    (lower, upper), samples = _ranges(arm), sample_poses(arm, _TOUCHING_SAMPLES)
     pairs = model.checked_pairs.astype(np.int64)
     touching = _hits(bare, memory, samples[:_FIRST_SAMPLES], pairs).sum(axis=1) == _FIRST_SAMPLES
     suspects = pairs[touching]
@@ -71,6 +70,47 @@ def judge_pairs(
             )
             spare -= max(more - left, 0)
     return {"touching": touching, "joints": joints, "intervals": intervals}
+
+
+def _ranges(arm: Arm) -> tuple[FloatArray, FloatArray]:
+    lower = np.where(np.isfinite(arm.lower), arm.lower - LIMIT_NOISE, -np.pi)
+    return lower, np.where(np.isfinite(arm.upper), arm.upper + LIMIT_NOISE, np.pi)
+
+
+def sample_poses(arm: Arm, count: int) -> FloatArray:
+    """Always the same ones. A pair is likeliest to part at the end of a joint's travel, so some values lie there."""
+    lower, upper = _ranges(arm)
+    return lower + (upper - lower) * np.clip(1.2 * _fractions(count, len(lower)) - 0.1, 0, 1)
+
+
+@functools.lru_cache(maxsize=8)
+def _fractions(count: int, joints: int) -> FloatArray:
+    return np.random.default_rng(0).random((count, joints))
+
+
+def built_gaps(bare: CollisionModel, memory: ThreadMemory, pairs: IntArray, near: float, of_links: bool) -> FloatArray:
+    """For each pair that is built closer than `near`, the gap that it has. For the others, infinity. It is sampled.
+
+    Such a pair is that close in a tenth of the poses in which it does not touch; or it never touches, and passes by
+    at a steady gap, or is of links with only two joints between them. A pair that is close only on its way to a
+    collision is none of these.
+    """
+    samples, found = sample_poses(bare.arm, _LINK_SAMPLES if of_links else _LOAD_SAMPLES), np.full(len(pairs), np.inf)
+    for first in range(0, len(pairs), _PAIRS_IN_A_BATCH):
+        some = pairs[first : first + _PAIRS_IN_A_BATCH]
+        gaps = _gaps(bare, memory, samples, some, np.full((len(some), len(samples)), near), accuracy=0.99)
+        for row in np.flatnonzero(((gaps >= 0) & (gaps < 0.98 * near)).any(axis=1)):
+            apart = np.sort(gaps[row][gaps[row] >= 0])
+            close = apart[apart < 0.98 * near]
+            is_steady = len(close) >= _STEADY_SAMPLES and close[0] >= close[len(close) // 2] / 2
+            are_neighbours = of_links and _are_neighbours(
+                lipschitz_constants(bare.arm, len(bare.arm.parts) + some[row])
+            )
+            if len(apart) == len(samples) and (is_steady or are_neighbours):
+                found[first + row] = close[0]
+            elif len(close) > len(apart) // 10:
+                found[first + row] = close[len(apart) // 10]
+    return found
 
 
 def lipschitz_constants(arm: Arm, entity: int) -> FloatArray:
@@ -115,6 +155,7 @@ def _gaps(
     pairs: IntArray,
     gaps: FloatArray,
     hulls_are_solid: bool = False,
+    accuracy: float = 0.8,
 ) -> FloatArray:
     columns = [pairs + len(model.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
     checks = np.column_stack(columns).astype(np.int64)
@@ -126,7 +167,7 @@ def _gaps(
         configurations,
         checks,
         DISTANCE_QUERY,
-        0.8,
+        accuracy,
         hulls_are_solid,
         gaps,
     )

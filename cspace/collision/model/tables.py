@@ -72,10 +72,19 @@ PART = np.dtype([("centre", "f4", 3), ("radius", "f4"), ("body", "i4"), ("root",
 # Two parts to keep apart, the one further from the base first. They can meet only in these intervals of two joints.
 PAIR = np.dtype([("a", "i4"), ("b", "i4"), ("joints", "i4", 2), ("intervals", "i8", 2)])
 
-# Near the configuration in row `end`, `entity` and `obstacle` keep `margin`, rounding included, and not their own.
-# That holds for a lane that has travelled less than `granted`, and for a stretch round it that ends by `within`.
+# While the `corners` of a box round `entity` are near their `places`, it and `obstacle` keep `margin`, rounding
+# included, and not their own. That holds for a lane in which no corner has travelled as far as `granted`, and for a
+# stretch round it in which the part travels less than `within`. For a pair, the places are in the other part's frame.
 RELIEF = np.dtype(
-    [("entity", "i4"), ("obstacle", "i4"), ("end", "i4"), ("margin", "f4"), ("granted", "f4"), ("within", "f4")]
+    [
+        ("entity", "i4"),
+        ("obstacle", "i4"),
+        ("margin", "f4"),
+        ("granted", "f4"),
+        ("within", "f4"),
+        ("corners", "f4", (8, 3)),
+        ("places", "f4", (8, 3)),
+    ]
 )
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
@@ -155,14 +164,13 @@ class CollisionModel(Bundle):
     checked_pairs: IntArray = table(np.int32)
     # For each obstacle, rounding included.
     margins: FloatArray = table(np.float32)
-    # Empty, unless margins vary. Then they are for each part and obstacle, and for each pair, and
-    # `margins` and `arm.self_margin` are the greatest of them.
+    # Each is empty, unless its margins vary. They are for each part and obstacle, and for each pair, and
+    # `margins` and `arm.self_margin` are then the greatest of them.
     part_margins: FloatArray = table(np.float32, 2)
     pair_margins: FloatArray = table(np.float32)
     # For each part, a count and then the obstacles that it must be checked against.
     nearby: IntArray = table(np.int32, 2)
     reliefs: RecordArray = table(RELIEF)
-    relief_ends: FloatArray = table(np.float64, 2)
     cones: RecordArray = table(CONE)
     # Empty, unless efforts are limited. Then there is a weight for each body; and for each joint, the effort that it
     # may hold a pose with, and the most that one unit of each joint can change that effort.

@@ -5,22 +5,15 @@ import numpy as np
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, relate_twists
 from cspace.collision.model.tables import NO_OBSTACLE, SWEEP_QUERY, BvhPool, CollisionModel, Workspace, open_pool
 from cspace.collision.narrowphase.containment import inside
-from cspace.collision.narrowphase.forward_kinematics import relate, wrapped
+from cspace.collision.narrowphase.forward_kinematics import placed, relate
 from cspace.collision.narrowphase.traversal import traverse
 from robots._jit.compiler import inline, internal, separate
-from robots._jit.lanes import (
-    WIDTH,
-    Lanes,
-    Mask,
-    absolute,
-    lesser,
-    load,
-    narrow,
-    store,
-    where,
-    wide,
-)
+from robots._jit.lanes import Lanes, Mask, greater, lesser, load, narrow, sqrt, store, where
+from robots._jit.vectors import dot, minus, triple
 from robots.model.kinematics import WORLD
+
+# The corners of a part's box can outrun the part. A second sweep goes by them, and must grant what the first one did.
+_CORNER_SPEED = 2.0
 
 
 @inline
@@ -39,23 +32,23 @@ def full_margin(model: CollisionModel, entity: int, obstacle: int) -> float:
 
 
 @internal
-def _lane_margins(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, margin: Lanes) -> Lanes:
+def _lane_margins(
+    model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, frame: int, margin: Lanes
+) -> Lanes:
     """The margin of each lane. Where a relief reduces it, `workspace.safe` is kept from passing the relief."""
-    arm = model.arm
     for index in range(len(model.reliefs)):
         relief = model.reliefs[index]
         if relief.entity != entity or relief.obstacle != obstacle:
             continue
-        travel = wide(0.0)
-        for body in range(len(arm.bodies)):
-            joint = arm.bodies[body].source
-            change = load(workspace.q, joint) - model.relief_ends[relief.end, joint]
-            change = wrapped(change) if arm.wraps[joint] else change
-            travel = travel + absolute(change) * arm.lipschitz[entity // WIDTH * len(arm.bodies) + body, entity % WIDTH]
+        squared = narrow(0.0)
+        for corner in range(8):
+            move = minus(placed(workspace.frames, frame, triple(relief.corners[corner])), triple(relief.places[corner]))
+            squared = greater(squared, dot(move, move))
+        travel = sqrt(squared)
         close = travel < relief.granted
         margin = where(close, lesser(margin, relief.margin), margin)
         safe = load(workspace.safe, 0)
-        room = (relief.within - narrow(travel)) / bound_of(workspace, entity, SPEED)
+        room = (relief.within - travel) / (_CORNER_SPEED * bound_of(workspace, entity, SPEED))
         store(workspace.safe, 0, where(close, lesser(room, safe), safe))
     return margin
 
@@ -67,8 +60,6 @@ def check(
     """Traverse the trees of one part and an obstacle, or of one pair."""
     arm, given = model.arm, load(workspace.safe, 0)
     margin = narrow(full_margin(model, entity, obstacle))
-    if len(model.reliefs):
-        margin = _lane_margins(model, workspace, entity, obstacle, margin)
     if obstacle == NO_OBSTACLE:
         pair = arm.pairs[entity - len(arm.parts)]
         part, other = arm.parts[pair.a], arm.parts[pair.b]
@@ -83,6 +74,8 @@ def check(
         part = arm.parts[entity]
         pool, top = obstacle_tree(model, obstacle)
         frame = part.body
+    if len(model.reliefs):
+        margin = _lane_margins(model, workspace, entity, obstacle, frame, margin)
     hits = traverse(arm.pool, part.root, pool, top, frame, margin, entity, lanes, stop_at_hit, workspace)
     # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
     if workspace.mode == SWEEP_QUERY and load(workspace.safe, 0) < given:

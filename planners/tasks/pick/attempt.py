@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cspace.space import Space, validator_of, with_claimed_reliefs, with_reduced_margins, without_pairs
+from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs, without_pairs
+from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, pose_along
+from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
 from planners.cartesian.close_ends import resting_at
 from planners.cartesian.lines import straight_line
 from planners.errors import PlanningError, UnreachableError, prefixed
@@ -28,7 +30,7 @@ from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
 from planners.timing.torque import within_efforts
 from robots.geometry.pose import Pose
-from robots.model.pairs import holding_links
+from robots.model.pairs import Pair, holding_links
 from robots.trajectory.editing import backwards
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
@@ -45,42 +47,49 @@ class Attempt:
     """`steps` holds those that have been planned, so its length says how far a failure got."""
 
     request: Request
+    start: FloatArray
     deadline: Deadline
     steps: dict[str, Trajectory] = field(default_factory=dict)
 
-    def plan(self, space: Space, start: FloatArray, choice: Choice) -> tuple[Space, Space]:
+    def plan(self, space: Space, choice: Choice) -> tuple[Space, Space]:
         """Gives the spaces in which the object is held, and in which it has been put down.
 
         The straight steps come first: they are the likeliest to fail, and they fix the ends of the others.
         """
-        name, steps = self.request.name, self.steps
-        with _named("descend"):
-            steps["descend"] = backwards(self._withdrawal(space, choice.before_pick))
-        with _named("grasp"):
-            steps["grasp"] = _closing(space, name, choice.before_pick, choice.pick)
+        name, steps, start = self.request.name, self.steps, self.start
         holding = space.attach(name, choice.pick, mass=self.request.mass)
+        asked = _contacts(holding, name, choice)
+        before, carrying = with_contacts_asked(space, asked), with_contacts_asked(holding, asked)
+        with _named("descend"):
+            steps["descend"] = backwards(self._withdrawal(before, choice.before_pick))
+        with _named("grasp"):
+            steps["grasp"] = _closing(before, name, start, choice.before_pick, choice.pick)
         with _named("lift"):
-            steps["lift"] = self._line(holding, choice.pick, UP)
+            steps["lift"] = self._line(carrying, choice.pick, UP)
         with _named("lower"):
-            steps["lower"] = backwards(self._line(holding, choice.place, UP))
+            steps["lower"] = backwards(self._line(carrying, choice.place, UP))
         placed = holding.release(name, choice.place)
+        after = with_contacts_asked(placed, asked)
         with _named("release"):
-            steps["release"] = backwards(_closing(placed, name, choice.after_place, choice.place))
+            steps["release"] = backwards(_closing(after, name, start, choice.after_place, choice.place))
         with _named("retreat"):
-            steps["retreat"] = self._withdrawal(placed, choice.after_place)
+            steps["retreat"] = self._withdrawal(after, choice.after_place)
         with _named("transport"):
-            steps["transport"] = self._route(holding, steps["lift"].end, steps["lower"].start, is_first=False)
+            steps["transport"] = self._route(carrying, steps["lift"].end, steps["lower"].start, is_first=False)
         with _named("approach"):
-            steps["approach"] = self._route(space, start, steps["descend"].start, is_first=True)
+            steps["approach"] = self._route(before, start, steps["descend"].start, is_first=True)
         return holding, placed
 
     def _withdrawal(self, space: Space, q: FloatArray) -> Trajectory:
         return self._line(space, q, -space.robot.fk(q).rotation @ self.request.axis)
 
     def _line(self, space: Space, q: FloatArray, direction: FloatArray) -> Trajectory:
-        if not (space.is_free(q) or with_reduced_margins(space, [q]).is_free(q) or resting_at(space, q)):
+        if not (space.is_free(q) or no_nearer(space, [q]).is_free(q) or resting_at(space, q)):
             fault = explain_pose(space, q)
             raise PlanningError(fault.message, q, cause=fault)
+        # The arm comes here along this line, or has been brought here by the job.
+        if unsafe := safety_fault(space, q, self.start):
+            raise PlanningError(unsafe.message, q, cause=unsafe)
         refusals = []
         for goal in self._far_ends(space, q, Pose(self.request.approach * direction) @ space.robot.fk(q)):
             try:
@@ -131,13 +140,20 @@ def _named(step: str) -> Iterator[None]:
         raise prefixed(f"the step {step!r} cannot be planned", error) from None
 
 
-def _closing(space: Space, name: str, before: FloatArray, holding: FloatArray) -> Trajectory:
+def _contacts(holding: Space, name: str, choice: Choice) -> set[Pair]:
+    """The pairs among the hand, the object, and what it stands on at either end."""
+    if not validator_of(holding).has_safety_distances:
+        return set()
+    return contacts_of_load(holding, choice.pick, name) | contacts_of_load(holding, choice.place, name)
+
+
+def _closing(space: Space, name: str, start: FloatArray, before: FloatArray, holding: FloatArray) -> Trajectory:
     """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
     robot = space.robot
     validator, links = validator_of(space), holding_links(robot, robot.tool)
     checks = [check for check in validator.checks_against(name) if validator.names(check)[0] in links]
     waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
-    others = with_reduced_margins(without_pairs(space, checks), waypoints)
+    others = with_reliefs(without_pairs(space, checks), None, waypoints, since=start)
     if (block := validator_of(others).first_block_on(waypoints)) is not None:
         pose = pose_along(waypoints, block.position)
         fault = explain_pose(others, pose)
@@ -145,6 +161,4 @@ def _closing(space: Space, name: str, before: FloatArray, holding: FloatArray) -
     limits = Limits.in_space(space, before != holding, 2)
     leg = within_efforts(along_edges(waypoints[:2], limits, PROFILES["trapezoid"]), limits)
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
-    return proven(
-        with_claimed_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True
-    )
+    return proven(with_same_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True)

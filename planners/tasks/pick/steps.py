@@ -35,6 +35,7 @@ from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot
 from robots.trajectory.editing import at_rest, turned_to, with_marks
+from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
@@ -96,7 +97,8 @@ class PickPlan(Frozen):
         )
 
     def __repr__(self) -> str:
-        return f"<PickPlan: {self.name!r} to {self.target}, {sum(leg.duration for leg in self._steps.values()):.2f} s>"
+        whole = self.trajectory
+        return f"<PickPlan: {self.name!r} to {self.target}, {whole.duration:.2f} s, {proof_in_brief(whole.proof)}>"
 
 
 @explains_arguments
@@ -207,9 +209,9 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     for choice in choices(space, start, request, deadline):
         if any(choice.grasp is grasp for grasp in hopeless):
             continue
-        attempt = Attempt(request, deadline)
+        attempt = Attempt(request, start, deadline)
         try:
-            spaces = [space, *attempt.plan(space, start, choice)]
+            spaces = [space, *attempt.plan(space, choice)]
         except PlanningTimeoutError:
             raise
         except PlanningError as error:

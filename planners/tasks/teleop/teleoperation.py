@@ -8,8 +8,9 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from cspace.space import Space, with_reduced_margins
+from cspace.space import Space
 from cspace.validation.explanations import explain_pose
+from cspace.validation.reliefs import no_nearer
 from planners.errors import PlanningError
 from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, unguarded_servo
@@ -178,7 +179,7 @@ class Teleoperation(Background):
         return monitor.report(True)
 
     def _check_free(self, start: FloatArray) -> None:
-        if self._space is not None and not (relieved := with_reduced_margins(self._space, [start])).is_free(start):
+        if self._space is not None and not (relieved := no_nearer(self._space, [start])).is_free(start):
             fault = explain_pose(relieved, start)
             raise PlanningError(
                 f"the follower's pose is not free: {fault}; planners.home can move it out", start, cause=fault

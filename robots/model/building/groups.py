@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from robots.model.blueprint import Blueprint
 from robots.model.building.end_effectors import find_tool
 from robots.model.description import Description, joints_moving, parents_among, unused
 from robots.model.gripper import Gripper, joints_in
@@ -49,6 +50,31 @@ def find_groups(
     return {first: replace(groups[first], tool=tool, gripper=hand)} | {
         name: g for name, g in groups.items() if name != first
     }
+
+
+def arms_of_links(robot: Blueprint) -> dict[str, frozenset[str]]:
+    """For each link, the arms that it is on or carries, each named by its last joint. Held joints count too.
+
+    An arm is a branch of two joints or more, so not a wheel or a finger; or whatever was a robot by itself.
+    """
+    description, others = robot.description, robot.passive | joints_in(robot.description, robot.hands)
+    joints = [name for name, joint in description.joints.items() if joint.independent and name not in others]
+    branches = _end_branches(description, joints)
+    ends = {branch[-1] for branch in branches if len(branch) > 1}
+    for group in robot.groups.values():
+        below = set(description.links_below(group.root)) if group.root else set()
+        own = {branch[-1] for branch in branches if description.joints[branch[-1]].child in below}
+        if not own & ends:
+            ends |= own
+    carried: dict[str, set[str]] = {link: set() for link in description.links}
+    for end in ends:
+        carried[description.joints[end].child].add(end)
+        for joint in description.joints_above(description.joints[end].child):
+            carried[joint.parent].add(end)
+    arms = {description.root: frozenset(carried[description.root])}
+    for joint in description.joints.values():
+        arms[joint.child] = frozenset(carried[joint.child]) or arms[joint.parent]
+    return arms
 
 
 def _end_branches(description: Description, joints: Sequence[str]) -> list[list[str]]:
