@@ -54,7 +54,7 @@ nav:
       - examples.md
   - Reference:
       - Robots: [robots.md, mjcf.md, grippers.md, ros.md, cells.md]
-      - Scenes: [scenes.md, depth.md, maps.md]
+      - Scenes: [scenes.md, margins.md, depth.md, maps.md]
       - Planning: [planning.md, tool.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
       - Running: [running.md, drivers.md, ros2.md, touch.md, extending.md]
       - Lookup: [commands.md, errors.md, formats.md, changelog.md]

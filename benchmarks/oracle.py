@@ -167,7 +167,12 @@ class Oracle:
         return any(self._nested(a, b) for a, b in self.pairs)
 
     def distances(self, q: FloatArray, horizon: float = math.inf) -> tuple[float, float]:
-        """The least distance to the scene and between links, each capped at `horizon`. Containment gives zero."""
+        """The least distance to the scene and between links."""
+        own, scene = np.split(self.pair_distances(q, horizon), [self.self_pair_count])
+        return float(scene.min(initial=horizon)), float(own.min(initial=horizon))
+
+    def pair_distances(self, q: FloatArray, horizon: float) -> FloatArray:
+        """Each is capped at `horizon`. Containment gives zero."""
         self._place(q)
         found = np.full(len(self.pairs), horizon)
         centres = [at.act(shape.aabb_center) for at, shape in zip(self.state.oMg, self._shapes, strict=True)]
@@ -175,8 +180,7 @@ class Oracle:
             if math.dist(centres[a], centres[b]) - self._shapes[a].aabb_radius - self._shapes[b].aabb_radius < horizon:
                 distance = pinocchio.computeDistance(self.geometry, self.state, index).min_distance
                 found[index] = 0.0 if distance <= 0 or self._nested(a, b) else min(distance, horizon)
-        own, scene = np.split(found, [self.self_pair_count])
-        return float(scene.min(initial=horizon)), float(own.min(initial=horizon))
+        return found
 
     def _place(self, q: FloatArray) -> None:
         pinocchio.updateGeometryPlacements(self.model, self.data, self.geometry, self.state, self.configuration(q))

@@ -380,6 +380,12 @@ def widened_to(space: Space, q: FloatArray) -> Space:
     return changed(space, robot=widened(space.robot, space._validator.margins, q))
 
 
+def built_closer(space: Space) -> dict[Pair, float]:
+    """The pairs of links that keep less than the default self margin, and what they keep."""
+    built, margins = prepare(space.robot, space._validator.margins).built, space._validator.checker.compiled.margins
+    return {pair: margin for pair, margin in built.items() if margins.get(pair) == margin}
+
+
 def given_self_margin(space: Space) -> float | None:
     """None if it is the default."""
     return space.self_margin if space._validator.margins.is_own_given else None

@@ -8,6 +8,7 @@ import trimesh
 import cspace
 import robots
 from benchmarks.oracle import Oracle
+from robots.model.pairs import on_separate_arms
 from tests.helpers import as_shape, collision, joint, link, warped_ring, words, write_urdf
 
 
@@ -104,7 +105,9 @@ def random_poses(random, robot, count):
 
 def spare_distance(space, oracle, q):
     """How far beyond its margin the nearest pair is, by the oracle, up to 2 cm. A touch counts as below zero."""
-    distances = oracle.distances(q, max(space.margin, space.self_margin) + 0.02)
-    return min(
-        d - margin if d else -1e-3 for d, margin in zip(distances, (space.margin, space.self_margin), strict=True)
-    )
+    greatest = max(space.margin, space.self_margin)
+    own = [[oracle.names[side] for side in pair] for pair in oracle.pairs[: oracle.self_pair_count]]
+    margins = np.full(len(oracle.pairs), space.margin)
+    margins[: len(own)] = [greatest if on_separate_arms(space.robot, *pair) else space.self_margin for pair in own]
+    distances = oracle.pair_distances(q, greatest + 0.02)
+    return np.where(distances > 0, distances - margins, -1e-3).min(initial=0.02)

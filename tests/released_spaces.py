@@ -13,14 +13,11 @@ CUBE = cspace.Box((0.025, 0.025, 0.025), at=(0.22, 0.17, 0.0125))
 GRASP = (0, 0.2, 0.3, 1.07, 0, 0.13)
 READY = (0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.02)
 
-# Both releases had this by default, and a proof names it.
-_space = functools.partial(cspace.Space, self_margin=0)
-
 
 def _holding(arm):
     tip = (arm.fk(GRASP) @ (-0.0155, 0, 0)).round(4)
     scene = {"table": cspace.Box((0.2, 1, 0.02), at=tip - (0, 0, 0.0225)), "cube": CUBE.moved(tip)}
-    return _space(arm, scene).attach("cube", GRASP)
+    return cspace.Space(arm, scene).attach("cube", GRASP)
 
 
 def _every_shape():
@@ -42,15 +39,15 @@ def _of_0_1_0():
     linkage = robots.load(FOLDERS["0.1.0"] / "mimic.urdf", max_acceleration=2)
     planar = robots.planar([0.3, 0.25], lower=-3, upper=3)
     return {
-        "so101": _space(so101, {"table": TABLE, "wall": WALL}),
-        "recovery": _space(so101, {"table": TABLE, "wall": WALL}),
-        "grasp": _space(so101, {"table": TABLE, "cube": CUBE}),
+        "so101": cspace.Space(so101, {"table": TABLE, "wall": WALL}),
+        "recovery": cspace.Space(so101, {"table": TABLE, "wall": WALL}),
+        "grasp": cspace.Space(so101, {"table": TABLE, "cube": CUBE}),
         "held": _holding(so101),
-        "panda": _space(panda, post),
-        "cone": _space(panda, post).with_cone((0, 0, -1), 0.2),
-        "ur5e": _space(ur5e, {"post": cspace.Box((0.1, 0.1, 0.9), at=(0.35, 0.5, 0.45))}, self_margin=0.002),
-        "mimic": _space(linkage, {"ball": cspace.Sphere(0.03, at=(0.5, 0, -0.2))}),
-        "planar": _space(planar, _every_shape(), allow=[("link1", "ball")]),
+        "panda": cspace.Space(panda, post),
+        "cone": cspace.Space(panda, post).with_cone((0, 0, -1), 0.2),
+        "ur5e": cspace.Space(ur5e, {"post": cspace.Box((0.1, 0.1, 0.9), at=(0.35, 0.5, 0.45))}, self_margin=0.002),
+        "mimic": cspace.Space(linkage, {"ball": cspace.Sphere(0.03, at=(0.5, 0, -0.2))}),
+        "planar": cspace.Space(planar, _every_shape(), allow=[("link1", "ball")]),
     }
 
 
@@ -64,18 +61,18 @@ def _of_0_2_0():
     points = [(0.26, y / 100, z / 100) for y in range(-10, 11) for z in range(17)]
     walled = {"table": TABLE, "wall": WALL}
     return {
-        "so101": _space(so101, walled),
-        "torque": _space(panda, part).attach("part", READY, mass=2),
-        "tool": _space(tooled, post),
-        "rail": _space(riding, post),
-        "two_arms": _space(cell, {"table": TABLE}),
-        "two_arms_apart": _space(cell, {"table": TABLE}, margins={("left", "right"): 0.02}),
-        "pick_approach": _space(so101, {"table": TABLE, "cube": CUBE}),
+        "so101": cspace.Space(so101, walled),
+        "torque": cspace.Space(panda, part).attach("part", READY, mass=2),
+        "tool": cspace.Space(tooled, post),
+        "rail": cspace.Space(riding, post),
+        "two_arms": cspace.Space(cell, {"table": TABLE}),
+        "two_arms_apart": cspace.Space(cell, {"table": TABLE}, margins={("left", "right"): 0.02}),
+        "pick_approach": cspace.Space(so101, {"table": TABLE, "cube": CUBE}),
         "held": _holding(so101),
-        "reliefs": _space(so101, walled, margin=0.02),
-        "wide_reliefs": _space(so101, {"wall": WALL}, margins={"wall": 0.06}),
-        "margins": _space(so101, walled, margins={"wall": 0.015, ("gripper_link", "table"): 0.001}),
-        "cloud": _space(so101, {"table": TABLE, "seen": cspace.PointCloud(points, 0.008)}),
+        "reliefs": cspace.Space(so101, walled, margin=0.02),
+        "wide_reliefs": cspace.Space(so101, {"wall": WALL}, margins={"wall": 0.06}),
+        "margins": cspace.Space(so101, walled, margins={"wall": 0.015, ("gripper_link", "table"): 0.001}),
+        "cloud": cspace.Space(so101, {"table": TABLE, "seen": cspace.PointCloud(points, 0.008)}),
     }
 
 

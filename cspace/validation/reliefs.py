@@ -150,8 +150,10 @@ def _judged(validator: MotionValidator, check: Check, claim: Relief, gap: float,
             return
         within = claim.within if claim.within < ANYWHERE or claim.reason in (START, CONTACT) else NEAR
         due = _relief(validator, check, gap, end, within, claim.reason)
+    # Files that record no reason were proven with no cap on the allowance.
+    least = due.margin if claim.reason else min(due.margin, (1 - _ALLOWED_FRACTION) * gap)
     # Distances are measured only so finely, so the same pose can give a slightly greater one.
-    yield replace(due, margin=claim.margin if claim.margin >= 0.999 * due.margin - 1e-6 else due.margin)
+    yield replace(due, margin=claim.margin if claim.margin >= 0.999 * least - 1e-6 else due.margin)
 
 
 def _at_start(space: Space, q: FloatArray, extends: bool = True) -> list[Due]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 import robots
-from cspace.space import Space, validator_of
+from cspace.space import Space, built_closer, validator_of
 from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
 from planners.contact_escape import pose_fault
@@ -118,6 +118,8 @@ def _describe_pairs(space: Space, checked: int, terminal: Terminal) -> None:
     for reason, pairs in by_reason.items():
         shown = len(pairs) <= _MAX_PAIRS_SHOWN or reason == TOUCHING
         terminal.say(f"  {reason} ({len(pairs)})" + (f": {', '.join(pairs)}" if shown else ""))
+    for (a, b), margin in built_closer(space).items():
+        terminal.say(f"{a} and {b} are built closer than the margin, and keep {margin * 1000:g} mm.")
 
 
 def _describe_scene(space: Space, terminal: Terminal) -> None:

@@ -46,7 +46,7 @@ def beads(folder, angle, height):
         joint("pan", "base", "shoulder", **turn),
         joint("lift", "shoulder", "arm", xyz=(0.05, 0, 0), **turn),
     )
-    return cspace.Space(robots.load(urdf, base=robots.Pose((3, -2, 1), rpy=(1, 2, 3))))
+    return cspace.Space(robots.load(urdf, base=robots.Pose((3, -2, 1), rpy=(1, 2, 3))), self_margin=0)
 
 
 @pytest.mark.parametrize("angle", np.linspace(-2.9, 2.9, 7))
