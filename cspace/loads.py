@@ -1,22 +1,74 @@
 """What the joints must bear: the robot's own masses, and the objects that it holds."""
 
+import enum
 import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from cspace.held import Held
+from robots.dynamics.holding import HOLDING_RESERVE, holds_every_pose
 from robots.dynamics.inertias import inertia_of, weightless_links
+from robots.dynamics.known import named, unknowns
 from robots.dynamics.rigid_bodies import Dynamics, loaded
 from robots.errors import Cause, ModelWarning, MotionError, listed
 from robots.model.description import Inertia
-from robots.model.robot import Robot, description_of, dynamics_of, inertia_fault_of, kinematics_of
+from robots.model.robot import Robot, description_of, dynamics_of, inertia_fault_of, kinematics_of, known_dynamics_of
+from robots.trajectory.proof import IGNORED
 from robots.values import FloatArray, positive
 
-# A pose is free only with this fraction of each joint's effort to spare, or the arm could never leave it.
-HOLDING_RESERVE = 0.005
+
+class Default(enum.Enum):
+    """Stands for `torque` in a space whose efforts were settled without one."""
+
+    AS_GIVEN = enum.auto()
+    # As if a mass were held already, for a job that will pick one up.
+    WEIGHED = enum.auto()
+
+
+# A fraction of the effort limits, or False to ignore them.
+Torque: TypeAlias = float | Default
+
+
+class Efforts(NamedTuple):
+    """What the motions in a space keep within, and what their proofs name as left out."""
+
+    # None until a call that plans or verifies has settled it.
+    torque: Torque | None = None
+    dynamics: Dynamics | None = None
+    left_out: tuple[str, ...] = ()
+
+
+def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: type[MotionError]) -> Efforts:
+    """The one place that says what `torque` means."""
+    if torque is False:
+        return Efforts(False, None, (IGNORED,))
+    if isinstance(torque, Default):
+        return _default_efforts(robot, held, torque)
+    if positive(torque, "torque", error) > 1:
+        raise error(f"torque must be a fraction of the effort limits, up to 1, not {torque!r}")
+    if fault := dynamics_fault(robot, held):
+        raise error(f"efforts cannot be kept within limits: {fault}", cause=fault)
+    model = description_of(robot), kinematics_of(robot)
+    if links := weightless_links(*model):
+        message = f"these links have shapes but no mass, so they weigh nothing: {listed(links)}; with_tool takes mass="
+        warnings.warn(message, ModelWarning, stacklevel=2)
+    left_out = unknowns(*model, robot.joint_names, robot.max_effort)
+    return Efforts(float(torque), dynamics_with(robot, held, float(torque)), left_out)
+
+
+def _default_efforts(robot: Robot, held: Mapping[str, Held], torque: Default) -> Efforts:
+    massless = [name for name, load in held.items() if load.mass is None]
+    known = known_dynamics_of(robot, torque is Default.WEIGHED or len(massless) < len(held))
+    if known is None:
+        return Efforts(torque)
+    left_out = *named("the mass", massless), *known.left_out
+    if known.dynamics.max_effort.min() == np.inf:
+        return Efforts(torque, None, left_out)
+    return Efforts(torque, _holding(robot, held, known.dynamics) if _loads(held) else known.dynamics, left_out)
 
 
 def dynamics_fault(robot: Robot, held: Mapping[str, Held]) -> Cause | None:
@@ -26,33 +78,29 @@ def dynamics_fault(robot: Robot, held: Mapping[str, Held]) -> Cause | None:
     if np.isinf(robot.max_effort).all():
         message = "no joint has an effort limit; give max_effort= to robots.load, or limits= with a joint_limits.yaml"
         return Cause("no limit", message, joint=robot.joint_names[0])
+    for joint in description_of(robot).joints.values():
+        if joint.unmodelled:
+            message = (
+                f"the file gives joint {joint.name!r} {joint.unmodelled}, which the efforts do not count; "
+                "take that out of the file, or plan without torque="
+            )
+            return Cause("inertia", message, joint=joint.name)
     for name, load in held.items():
         if load.mass is None:
             return Cause("inertia", f"the held object {name!r} has no mass; give mass= to attach", link=name)
     return None
 
 
-def checked_dynamics(robot: Robot, held: Mapping[str, Held], torque: float, error: type[MotionError]) -> Dynamics:
-    if positive(torque, "torque", error) > 1:
-        raise error(f"torque must be a fraction of the effort limits, up to 1, not {torque!r}")
-    if fault := dynamics_fault(robot, held):
-        raise error(f"efforts cannot be kept within limits: {fault}", cause=fault)
-    if links := weightless_links(description_of(robot), kinematics_of(robot)):
-        message = f"these links have shapes but no mass, so they weigh nothing: {listed(links)}; with_tool takes mass="
-        warnings.warn(message, ModelWarning, stacklevel=2)
-    for joint in description_of(robot).joints.values():
-        if joint.unmodelled:
-            message = f"the file gives joint {joint.name!r} {joint.unmodelled}, which the efforts do not count"
-            warnings.warn(message, ModelWarning, stacklevel=2)
-            break
-    return dynamics_with(robot, held, float(torque))
-
-
 def dynamics_with(robot: Robot, held: Mapping[str, Held], torque: float) -> Dynamics:
-    own = dynamics_of(robot)
+    """With all the robot's masses and limits, whether or not they can be believed."""
+    return _holding(robot, held, replace(dynamics_of(robot), torque=torque))
+
+
+def _holding(robot: Robot, held: Mapping[str, Held], own: Dynamics) -> Dynamics:
     bodies = loaded(own.bodies, kinematics_of(robot), _loads(held))
     bodies["held_mass"] = bodies["mass"] - own.bodies["mass"]
-    return Dynamics(bodies, own.max_effort, torque)
+    furthest = np.maximum(-robot.lower, robot.upper)
+    return replace(own, bodies=bodies, holds_every_pose=holds_every_pose(bodies, own.limits, furthest))
 
 
 def _loads(held: Mapping[str, Held]) -> list[tuple[str, Inertia]]:
@@ -81,6 +129,7 @@ def holding_fault(robot: Robot, held: Mapping[str, Held], dynamics: Dynamics, q:
     else:
         most = _rounded_down(fraction * mass)
         message += f"; there it can hold at most {most:g} kg, not the {mass:g} kg of {listed(names)}"
+    message += "; torque=False ignores that" * dynamics.is_default
     return Cause("effort", message, joint=name, value=effort, limit=limit)
 
 

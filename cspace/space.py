@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from cspace.collision.self_filter import points_on_arm
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
-from cspace.loads import checked_dynamics
+from cspace.loads import Default, Efforts, Torque, efforts_for
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene
@@ -64,6 +64,8 @@ class Space(Frozen):
     _margins: dict[Any, float]
     allow: frozenset[Pair]
     _validator: MotionValidator
+    # Its validator, and the same space with the efforts that are kept by default, once a call has needed that.
+    _by_default: tuple[MotionValidator, Space | None] | None = None
 
     def __init__(
         self,
@@ -167,7 +169,7 @@ class Space(Frozen):
         """A space in which a scene object rides on `link`, by default the tool, as it sits there at `q`.
 
         It may touch that link and those in `touch`, by default the gripper's. It is checked against all else.
-        Its `mass`, in kilograms, is needed to plan with `torque=`.
+        With its `mass`, in kilograms, motions keep within the effort limits.
         """
         robot = self.robot
         if name not in self.scene:
@@ -234,7 +236,7 @@ class Space(Frozen):
         public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "allow")}
         public["self_margin"] = given_self_margin(self)
         validator = self._validator
-        torque = validator.dynamics and validator.dynamics.torque
+        torque = validator.efforts.torque
         return public | {"margins": self._margins, "held": validator.held, "cones": validator.cones, "torque": torque}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -367,12 +369,28 @@ def with_margins(space: Space, margins: MarginsByName) -> Space:
     return space
 
 
-def with_torque(space: Space, torque: float | None, error: type[MotionError] = SpaceError) -> Space:
-    """The space in which motions use at most this fraction of each effort limit. None leaves it as it is."""
+def with_torque(space: Space, torque: Torque | None, error: type[MotionError] = SpaceError) -> Space:
+    """The space in which motions keep within the efforts that `torque` asks for.
+
+    None stands for the default, unless the space has come from here already.
+    """
     validator = space._validator
-    if torque is None:
+    if torque is not None:
+        return checked_by(space, validator.with_efforts(efforts_for(space.robot, validator.held, torque, error)))
+    if validator.efforts.torque is not None:
         return space
-    return checked_by(space, validator.with_dynamics(checked_dynamics(space.robot, validator.held, torque, error)))
+    # A variant of a space begins with a copy of this, which is not its own.
+    if space._by_default is None or space._by_default[0] is not validator:
+        efforts = efforts_for(space.robot, validator.held, Default.AS_GIVEN, error)
+        is_kept = efforts.dynamics or efforts.left_out
+        vars(space)["_by_default"] = validator, checked_by(space, validator.with_efforts(efforts)) if is_kept else None
+    return cast("tuple[MotionValidator, Space | None]", space._by_default)[1] or space
+
+
+def without_torque(space: Space) -> Space:
+    """As it was before `with_torque`, to hand back to the user."""
+    validator = space._validator
+    return space if validator.efforts.torque is None else checked_by(space, validator.with_efforts(Efforts()))
 
 
 def widened_to(space: Space, q: FloatArray) -> Space:
@@ -433,4 +451,5 @@ def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
 def _rebuilt(settings: dict[str, Any], reliefs: Iterable[Relief]) -> Space:
     space = object.__new__(Space)
     space._build(**{name: value for name, value in settings.items() if name != "torque"})
-    return with_same_reliefs(with_torque(space, settings["torque"]), reliefs)
+    space = space if settings["torque"] is None else with_torque(space, settings["torque"])
+    return with_same_reliefs(space, reliefs)

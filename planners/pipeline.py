@@ -69,14 +69,15 @@ class Route(NamedTuple):
 
 def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
     """Whether `in_one_call` can stand for the first steps of `step_by_step`."""
-    usual = planner is rrt_connect and profile.blends and not validator_of(space).dynamics
+    dynamics = validator_of(space).dynamics
+    usual = planner is rrt_connect and profile.blends and (dynamics is None or dynamics.is_default)
     return usual and joint_space_of(space.robot).rates is not None
 
 
 def by_default(
     space: Space, ends: FloatArray, profile: Profile, effort: float, seed: int, deadline: Deadline, found: Route | None
 ) -> Trajectory:
-    """As `step_by_step`, where `is_default` holds. `found` is the result of `in_one_call`, if that has been made."""
+    """As `step_by_step`, where `is_default` holds, but for efforts. `found` is the result of `in_one_call`, if any."""
     if effort == 1 and profile is PROFILES["trapezoid"]:
         return cast(Route, found or in_one_call(space, ends, seed, deadline)).parabolas
     moving = joint_space_of(space.robot).movable | (ends != ends[0]).any(axis=0)

@@ -13,8 +13,16 @@ from planners import active_joints, pipeline
 from planners.contact_escape import ContactEscape, lift, recovery
 from planners.errors import PlanningError
 from planners.goal_sets import SLICES_BEFORE_WIDENING, goal_set, is_one_configuration
-from planners.proving import proven
-from planners.request import Deadline, Goal, checked_effort, checked_ends, checked_space, checked_speed, read_ends
+from planners.proving import proven, proven_or_none
+from planners.request import (
+    Deadline,
+    Goal,
+    checked_effort,
+    checked_ends,
+    checked_speed,
+    read_ends,
+    within_torque,
+)
 from planners.sampling import checked_seed
 from planners.search.planner import Planner
 from planners.search.rrt_connect import connect, rrt_connect
@@ -78,7 +86,8 @@ def plan(
         joints: The only group, or groups and joints, that may move. Without it, a branch of the robot that starts at
             its goal stays still, unless a short search finds no way around it.
         torque: The fraction of each joint's `max_effort` to keep within, with the masses of the links, tools and held
-            objects. Such a joint then needs no acceleration limit. None ignores dynamics.
+            objects. Such a joint then needs no acceleration limit. By default the whole limits are kept, for a bundled
+            robot or if any mass was given, as far as they are known. False ignores dynamics.
 
     Examples:
         >>> reach = planners.plan(space, start, planners.PoseGoal((0.5, 0.1, 0.2), direction=(0, 0, -1)), speed=0.5)
@@ -90,10 +99,9 @@ def plan(
     checked_speed(speed)
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
-    if torque is not None:
-        space = checked_space(space, torque)
+    space = within_torque(space, torque)
     if joints is not None:
-        names = active_joints.chosen_joints(checked_space(space).robot, joints)
+        names = active_joints.chosen_joints(space.robot, joints)
         space = active_joints.moving(space, names)
         goal = active_joints.goals_within(space.robot, names, start, goal)
     goals, routes = None, list[pipeline.Route | None]()
@@ -108,7 +116,7 @@ def plan(
     if not is_one_configuration(goal):
         # That RRT-Connect reaches a goal says nothing of another planner, which may move only some of the joints.
         is_lazy = planner is rrt_connect
-        goals = goal_set(checked_space(space), start, goal, seed, deadline, has_route if is_lazy else None, recover)
+        goals = goal_set(space, start, goal, seed, deadline, has_route if is_lazy else None, recover)
     space, ends, escape, arrivals = clear_ends(space, start, goal if goals is None else goals.rows, recover)
 
     def finished(trajectory: Trajectory) -> Trajectory:
@@ -127,6 +135,11 @@ def plan(
         active_joints.require_locked_ends(robot, ends)
     if plain and pipeline.is_default(space, planner, chosen):
         curve = pipeline.by_default(space, ends, chosen, effort, seed, deadline, routes[0] if routes else None)
+        if validator_of(space).dynamics:
+            # Most curves are within their efforts as they are, which the gate then has to find only once.
+            if trajectory := proven_or_none(space, curve, swept=True):
+                return finished(trajectory)
+            curve = within_efforts(curve, Limits.in_space(space, (ends != ends[0]).any(axis=0), chosen.needs))
         return finished(proven(space, curve, swept=True))
     moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
     limits = Limits.in_space(space, moving if velocity is None else moving | (velocity != 0), chosen.needs)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cspace.loads import Torque
 from cspace.space import Space, validator_of, with_torque
 from cspace.validation.explanations import explain_pose, headline, pose_along
 from cspace.validation.reliefs import safety_fault, with_reliefs
@@ -89,11 +90,15 @@ def checked_workers(workers: int | None) -> int:
     return count
 
 
-def checked_space(space: Space, torque: float | None = None) -> Space:
-    """With `torque`, all that is planned in the result keeps within that fraction of the effort limits."""
+def checked_space(space: Space) -> Space:
     if not isinstance(space, Space):
         raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
-    return space if torque is None else with_torque(space, torque, PlanningError)
+    return space
+
+
+def within_torque(space: Space, torque: Torque | None) -> Space:
+    """The space in which all that is planned keeps within the efforts that `torque` asks for, or the default ones."""
+    return with_torque(checked_space(space), torque, PlanningError)
 
 
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:

@@ -17,7 +17,7 @@ from planners.errors import PlanningError, prefixed
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.planning import check_options, plan
-from planners.request import Goal, checked_space, checked_speed, each_goal
+from planners.request import Goal, checked_speed, each_goal, within_torque
 from planners.smoothing.corner_blending import Leg, blended
 from robots.arguments import explains_arguments
 from robots.errors import unknown
@@ -56,7 +56,7 @@ def plan_through(
     """
     check_options("plan_through", options)
     names, goals = _named(waypoints)
-    space = checked_space(space, options.pop("torque", None))
+    space = within_torque(space, options.pop("torque", None))
     goals = _checked(space, names, goals, bool(options.get("recover")))
     waits, radii = _by_waypoint(pause, "pause", names), _by_waypoint(blend, "blend", names)
     radii = [0.0 if wait else radius for wait, radius in zip(waits, radii, strict=True)]

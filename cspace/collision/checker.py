@@ -254,6 +254,9 @@ class Checker:
             raise SpaceError("the masses belong to another robot")
         return self.replaced(**weight_tables(bodies, limits, np.maximum(-arm.lower, arm.upper) + LIMIT_NOISE))
 
+    def without_weights(self) -> Checker:
+        return self.replaced(**NO_WEIGHTS)
+
     def named(self, pair: Pair) -> list[Check]:
         """The checks that have these names. There are two if a link and an obstacle share one."""
         compiled, (link, other), found = self.compiled, pair, []

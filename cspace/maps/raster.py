@@ -58,7 +58,7 @@ def rasterize(
     rest = _resting_pose(robot, fixed, columns)
 
     shadows, own = draw_shadows(validator, validator.checker.checks, rest, columns, axes, progress)
-    dynamics = validator.dynamics
+    dynamics = validator.weights
     for cells, configurations in _chunks(rest, columns, axes, 16) if validator.cones or dynamics else ():
         for cone in validator.cones:
             own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle

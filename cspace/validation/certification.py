@@ -16,7 +16,7 @@ from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
 from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
 from cspace.validation import sweeps
-from cspace.validation.efforts import effort_violations
+from cspace.validation.efforts import effort_violations, plainly_within_efforts, proven_efforts
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
     first_waypoint_outside,
@@ -35,7 +35,6 @@ from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, proven_limits, with_proof
-from robots.trajectory.efforts import can_bound_efforts
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof
 from robots.trajectory.trajectory import Trajectory
@@ -67,8 +66,8 @@ def certify(
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits
     within = plainly_within(curve, limits)
-    dynamics = validator_of(space).dynamics
-    if not (within and swept and not exemptions and not dynamics):
+    validator = validator_of(space)
+    if not (within and swept and not exemptions and plainly_within_efforts(validator, curve)):
         if not within:
             require_usable(curve)
             limits = limits_from(robot, curve.start, *starts)
@@ -77,8 +76,7 @@ def certify(
         findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, swept)
         if first := next(findings, None):
             raise NotProvenError(first, findings, curve.at)
-    loadings = (Loading(0.0, dynamics),) if dynamics and can_bound_efforts(curve) else ()
-    return with_proof(curve, _proof(space, tuple(exemptions), loadings), limits)
+    return with_proof(curve, _proof(space, tuple(exemptions), *proven_efforts(validator, curve)), limits)
 
 
 def certify_path(
@@ -125,9 +123,14 @@ def require_usable(curve: Trajectory) -> None:
         raise SpaceError(f"a trajectory's degree must be at most {MAX_DEGREE}, and its values below a million")
 
 
-def _proof(space: Space, exemptions: tuple[Exemption, ...] = (), loadings: tuple[Loading, ...] = ()) -> Proof:
+def _proof(
+    space: Space,
+    exemptions: tuple[Exemption, ...] = (),
+    loadings: tuple[Loading, ...] = (),
+    left_out: tuple[str, ...] = (),
+) -> Proof:
     validator = validator_of(space)
-    return Proof(*validator.terms, validator.reliefs, exemptions, loadings)
+    return Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out)
 
 
 def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """Holding a curve against the limits on effort."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,22 +9,58 @@ from cspace.validation.validator import MotionValidator
 from cspace.validation.violations import Violation
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import rescaled
 from robots.trajectory.efforts import can_bound_efforts, sampled_efforts
+from robots.trajectory.proof import Loading
 from robots.trajectory.rates import velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 # The fraction of a limit to which a share is found; and by which efforts that were estimated from samples may pass it.
 _PRECISION, _SAMPLE_TOLERANCE = 1e-3, 0.02
+# At this fraction of its speed, a motion needs only the efforts to hold its poses.
+_CRAWL = 1e-4
+
+
+def proven_efforts(validator: MotionValidator, curve: Trajectory) -> tuple[tuple[Loading, ...], tuple[str, ...]]:
+    """The loadings of the proof of a curve that has passed, and what they leave out."""
+    _, dynamics, left_out = validator.efforts
+    if dynamics is None:
+        return (), left_out
+    if can_bound_efforts(curve) and not (dynamics.is_default and len(_jumps(validator, curve))):
+        return (Loading(0.0, dynamics),), left_out
+    return (), (*left_out, "all but gravity, as the speed jumps" if curve.limited else "the motion between samples")
+
+
+def plainly_within_efforts(validator: MotionValidator, curve: Trajectory) -> bool:
+    """True only if `effort_violations` would find nothing."""
+    dynamics = validator.efforts.dynamics
+    return dynamics is None or (
+        can_bound_efforts(curve)
+        and not len(_jumps(validator, curve))
+        and dynamics.allows(curve.times, curve.coefficients)
+    )
 
 
 def effort_violations(validator: MotionValidator, dynamics: Dynamics, curve: Trajectory) -> Iterator[Violation]:
-    # The bounds are for each piece by itself, and the gate lets a joint with no limit on acceleration jump in speed.
-    if can_bound_efforts(curve):
-        for piece, joint in np.argwhere(velocity_jumps(curve, validator.robot.max_velocity))[:1]:
-            name = validator.robot.joint_names[joint]
-            message = f"the velocity of joint {name!r} jumps, which no effort can do"
-            yield Violation("effort", message, name, time=float(curve.times[piece + 1]))
+    """By default, a curve whose speed jumps is held against gravity only."""
+    jumps = _jumps(validator, curve) if can_bound_efforts(curve) else ()
+    if len(jumps) and not dynamics.is_default:
+        piece, joint = jumps[0]
+        name = validator.robot.joint_names[joint]
+        message = f"the velocity of joint {name!r} jumps, which no effort can do"
+        yield Violation("effort", message, name, time=float(curve.times[piece + 1]))
+        return
+    if len(jumps) or not can_bound_efforts(curve):
+        crawl = rescaled(curve, _CRAWL)
+        peaks = dynamics.peaks(crawl.times, crawl.coefficients)
+        if not (peaks.bound <= dynamics.limits).all():
+            time = float(peaks.time[(peaks.bound / dynamics.limits).argmax()]) * _CRAWL
+            fault = holding_fault(validator.robot, validator.held, dynamics, curve.at(time))
+            yield Violation.at(time, fault or Cause("effort", "the joints cannot hold a pose on the way"))
+            return
+        if curve.limited and dynamics.is_default:
             return
     efforts, times = _greatest(dynamics, curve, 0.0)
     allowed = dynamics.limits * (1 if can_bound_efforts(curve) else 1 + _SAMPLE_TOLERANCE)
@@ -37,6 +73,13 @@ def effort_violations(validator: MotionValidator, dynamics: Dynamics, curve: Tra
         yield Violation.at(
             time, fault or Cause("effort", message, joint=name, value=float(efforts[joint]), limit=limit)
         )
+
+
+def _jumps(validator: MotionValidator, curve: Trajectory) -> Sequence[Sequence[int]]:
+    """Pieces and joints. The bounds are for each piece by itself, and only a limit on acceleration rules out a jump."""
+    if joint_space_of(validator.robot).rates is not None:
+        return ()
+    return np.argwhere(velocity_jumps(curve, validator.robot.max_velocity)).tolist()
 
 
 def effort_fractions(dynamics: Dynamics, curve: Trajectory) -> FloatArray:

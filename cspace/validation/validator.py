@@ -15,12 +15,13 @@ from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
-from cspace.loads import HOLDING_RESERVE, holding_fault
+from cspace.loads import Efforts, holding_fault
 from cspace.margins import MAX_WORKING_CLEARANCE, Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
 from robots.arguments import explains_arguments
 from robots.digests import Record, spelt
+from robots.dynamics.holding import HOLDING_RESERVE
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
 from robots.geometry.shapes import digest_of
@@ -92,7 +93,17 @@ class MotionValidator:
     # False once some checks are left out. Such a validator serves to search and explain, and no proof can name it.
     is_complete: bool = True
     # If efforts are limited: a pose is then free only if the joints can hold it, and a proof bounds the efforts.
-    dynamics: Dynamics | None = None
+    efforts: Efforts = Efforts()  # noqa: RUF009 (a tuple)
+
+    @property
+    def dynamics(self) -> Dynamics | None:
+        return self.efforts.dynamics
+
+    @property
+    def weights(self) -> Dynamics | None:
+        """The dynamics, if there may be poses that the joints cannot hold."""
+        dynamics = self.efforts.dynamics
+        return None if dynamics is None or dynamics.holds_every_pose else dynamics
 
     def are_free(self, poses: FloatArray) -> BoolArray:
         """For each row, whether it is clear, and within the limits and the cones."""
@@ -200,11 +211,13 @@ class MotionValidator:
         return next(filter(None, (cone.fault(self.robot, q) for cone in self.cones)), None)
 
     def holding_fault(self, q: FloatArray) -> Cause | None:
-        return holding_fault(self.robot, self.held, self.dynamics, q) if self.dynamics else None
+        return holding_fault(self.robot, self.held, self.weights, q) if self.weights else None
 
-    def with_dynamics(self, dynamics: Dynamics) -> MotionValidator:
-        checker = self.checker.with_weights(dynamics.bodies, dynamics.limits * (1 - HOLDING_RESERVE))
-        return self._variant(dynamics=dynamics, checker=checker)
+    def with_efforts(self, efforts: Efforts) -> MotionValidator:
+        checker, dynamics = self.checker.without_weights() if self.weights else self.checker, efforts.dynamics
+        if dynamics and not dynamics.holds_every_pose:
+            checker = checker.with_weights(dynamics.bodies, dynamics.limits * (1 - HOLDING_RESERVE))
+        return self._variant(efforts=efforts, checker=checker)
 
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> MotionValidator:
         """With one relief for each check, as given. `cspace.validation.reliefs` decides which are due."""

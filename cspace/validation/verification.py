@@ -12,12 +12,13 @@ from cspace.errors import SpaceError
 from cspace.loads import dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of, with_torque
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
-from cspace.validation.efforts import effort_fractions
+from cspace.validation.efforts import effort_fractions, effort_violations
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
 from cspace.validation.sweeps import first_block_of
 from cspace.validation.violations import NotProvenError, Violation
 from robots.arguments import explains_arguments
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
@@ -28,6 +29,7 @@ from robots.trajectory.editing import (
     proven_limits,
     without_proof,
 )
+from robots.trajectory.efforts import torque_asked
 from robots.trajectory.joint_sets import for_joints_of
 from robots.trajectory.proof import START, Relief
 from robots.trajectory.rates import limit_fractions, velocity_jumps
@@ -73,8 +75,8 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
     those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
 
-    Efforts count only if `torque`, a fraction of their limits, is given or is in its proof. For samples they are
-    estimated, and the new proof then has no `torque`.
+    `torque` is as for `plan`, and is by default the fraction that the trajectory was planned with, if any. For samples
+    the efforts are estimated, and the new proof then has no `torque`.
 
     It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
     geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
@@ -91,19 +93,20 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     trajectory = in_joint_order(space.robot, trajectory, watched)
     violations: tuple[Violation, ...] = ()
     fault = dynamics_fault(space.robot, validator.held)
-    if torque is None and trajectory.proof and trajectory.proof.torque:
+    if torque is None and (asked := torque_asked(trajectory.proof)):
         if fault:
             warnings.warn(f"the trajectory's torque is not checked again, as {fault}", ModelWarning, stacklevel=3)
-        torque = None if fault else trajectory.proof.torque
+        torque = None if fault else asked
+    weighed = with_torque(space, torque)
     try:
-        result = certify_again(with_torque(space, torque), trajectory)
+        result = certify_again(weighed, trajectory)
     except NotProvenError as error:
         result, violations = without_proof(trajectory), error.violations()
     shares = dict(
         zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
     )
-    if not fault:
-        shares["effort"] = effort_fractions(dynamics_with(space.robot, validator.held, 1.0), trajectory)
+    if dynamics := validator_of(weighed).dynamics if fault else dynamics_with(space.robot, validator.held, 1.0):
+        shares["effort"] = effort_fractions(dynamics, trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
 
@@ -150,6 +153,8 @@ def _require_start_left(space: Space, proven: Trajectory, claimed: Collection[Re
 
 def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = True) -> bool:
     """Whether a motion that is playing is free in another space, and within its torque. Its ends may be close."""
+    if not _keeps_its_efforts(space, trajectory):
+        return False
     proof, start = trajectory.proof, trajectory.start
     claimed = with_claims(space, proof.reliefs if proof else (), start)
     if may_end_close and safety_fault(claimed, trajectory.end, start):
@@ -157,20 +162,20 @@ def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = Tr
     relieved = with_reliefs(claimed, start, [trajectory.end] if may_end_close else [])
     if proof is None:
         return is_collision_free(relieved, trajectory, (), False)
-    if proof.torque and not _keeps_its_torque(space, trajectory, proof.torque):
-        return False
     grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
     return is_collision_free(relieved, trajectory, proof.exemptions, grasping)
 
 
-def _keeps_its_torque(space: Space, trajectory: Trajectory, torque: float) -> bool:
-    held, loadings = validator_of(space).held, trajectory.proof.loadings if trajectory.proof else ()
-    if dynamics_fault(space.robot, held):
+def _keeps_its_efforts(space: Space, trajectory: Trajectory) -> bool:
+    validator, torque = validator_of(space), torque_asked(trajectory.proof)
+    if torque and dynamics_fault(space.robot, validator.held):
         return False
-    dynamics = dynamics_with(space.robot, held, torque)
-    return all(one.dynamics == dynamics for one in loadings) or dynamics.allows(
-        trajectory.times, trajectory.coefficients
-    )
+    if torque:
+        dynamics: Dynamics | None = dynamics_with(space.robot, validator.held, torque)
+    else:
+        dynamics = validator_of(with_torque(space, torque)).dynamics
+    proven_for = {loading.dynamics for loading in trajectory.proof.loadings} if trajectory.proof else set()
+    return dynamics is None or proven_for == {dynamics} or not any(effort_violations(validator, dynamics, trajectory))
 
 
 def in_joint_order(robot: Robot, trajectory: Trajectory, watched: Collection[str] = ()) -> Trajectory:

@@ -24,7 +24,7 @@ from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets, read_poses, target_of
-from planners.request import Deadline, checked_ends, checked_space, checked_speed, read_start
+from planners.request import Deadline, checked_ends, checked_speed, read_start, within_torque
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
 from robots.arguments import explains_arguments
@@ -76,7 +76,7 @@ def plan_line(
     """
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")
-    space = for_link(checked_space(space, torque), goal.link)
+    space = for_link(within_torque(space, torque), goal.link)
     deviation, speed = checked_size(deviation, "deviation"), checked_speed(speed)
     # The cap holds before `speed` slows the whole motion.
     cap = math.inf if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed")
@@ -108,7 +108,8 @@ def straight_line(
     robot = space.robot
     origin = kinematics_of(robot).link_frame(start, robot.tool)
     require_in_range(goal.position)
-    if not validator_of(space).dynamics and (
+    dynamics = validator_of(space).dynamics
+    if (dynamics is None or dynamics.is_default) and (
         curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed)
     ):
         with suppress(NotProvenError):

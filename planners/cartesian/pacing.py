@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from planners.timing.constraints import (
 )
 from planners.timing.limits import Limits
 from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
+from planners.timing.torque import with_efforts_if_needed
 from robots.errors import Cause
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
@@ -49,7 +51,11 @@ class Paced(NamedTuple):
 
 def paced(space: Space, path: ToolPath, fit: PathCells, speed: float) -> Paced:
     """`fit` has `s` as its last column. The joints keep to a fraction `speed` of their pace."""
-    robot, limits = space.robot, Limits.in_space(space, fit.moving[:-1], 2)
+    limits = Limits.in_space(space, fit.moving[:-1], 2)
+    return with_efforts_if_needed(limits, functools.partial(_paced_within, space.robot, path, fit, speed))
+
+
+def _paced_within(robot: Robot, path: ToolPath, fit: PathCells, speed: float, limits: Limits) -> Paced:
     joints = joint_constraints(limits, speed)
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None

@@ -17,7 +17,7 @@ from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Poses, read_poses
 from planners.planning import plan
-from planners.request import Deadline, checked_space, checked_speed
+from planners.request import Deadline, checked_space, checked_speed, within_torque
 from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration
@@ -70,7 +70,7 @@ def follow_poses(
     count = len(table.tolerances)
     if not 1 <= count <= MAX_POSES:
         raise PlanningError(f"a path needs from 1 to {MAX_POSES:,} poses, and this has {count:,}")
-    space = for_link(checked_space(space, torque), table.link)
+    space = for_link(within_torque(space, torque), table.link)
     path = uniform_path(
         table if count > 1 else table.followed_by(table),
         checked_size(deviation, "deviation"),

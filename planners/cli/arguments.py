@@ -33,6 +33,7 @@ def _add_planning(commands: Any) -> None:
         "-o", "--output", type=Path, metavar="OUT", help="write it as .csv or .json, or draw it as .png or .gif"
     )
     plan.add_argument("--rate", type=float, default=100.0, metavar="HZ", help="CSV rows a second (default: 100)")
+    _add_torque(plan)
 
     check = commands.add_parser("check", help="show what was understood of a robot or a problem, and what is wrong")
     check.add_argument("source", metavar="ROBOT_OR_PROBLEM", help="a bundled robot, a URDF, or a problem file")
@@ -42,6 +43,7 @@ def _add_planning(commands: Any) -> None:
     verify.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
     verify.add_argument("trajectory", type=Path, metavar="TRAJECTORY", help=".json or .csv")
     verify.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="if it passes, save it with its proof")
+    _add_torque(verify)
 
     view = commands.add_parser("view", help="explore, edit and save a problem in a browser")
     view.add_argument("source", nargs="?", metavar="ROBOT_OR_PROBLEM", help="default: the demo's scene")
@@ -88,6 +90,10 @@ def _xacro_argument(word: str) -> tuple[str, str]:
     return name.removesuffix(":"), value
 
 
+def _add_torque(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--torque", metavar="FRACTION", help="of the effort limits, or false to ignore dynamics")
+
+
 def _add_driver(command: argparse.ArgumentParser, default: str | None = None) -> None:
     names = "sim, mujoco, feetech, ur, ros2, or one of another package"
     command.add_argument("--driver", required=not default, default=default, metavar="NAME", help=names)
@@ -103,6 +109,7 @@ def _add_moving(commands: Any) -> None:
     for command, driver in ((run, None), (pick, "sim")):
         command.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
         _add_driver(command, driver)
+        _add_torque(command)
         command.add_argument(
             "--speed", type=float, metavar="FRACTION", help="of full speed (default on real hardware: 0.25)"
         )

@@ -7,6 +7,7 @@ import math
 
 from planners.cli.devices import clock_for, confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import report_proof
+from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import for_simulators, plan_of, read_problem
 from planners.tasks.pick.running import PickReport, run_pick
@@ -19,7 +20,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     if options.output and options.output.suffix.lower() != ".gif":
         raise ModelError(f"the animation is a .gif, and cannot be written as {options.output}")
     with terminal.working("Planning"):
-        problem = read_problem(options.problem, pick=True)
+        problem = with_given_torque(read_problem(options.problem, pick=True), options)
         speed = speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
         job = plan_of(problem, problem.start, speed)
     robot, shut = problem.space.robot, job.grip_percent

@@ -2,6 +2,7 @@
 
 import argparse
 
+from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import Problem, read_problem
 from robots.trajectory.proof import what_gave_way
@@ -10,7 +11,7 @@ from robots.trajectory.trajectory import Trajectory
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
-        problem = read_problem(options.problem)
+        problem = with_given_torque(read_problem(options.problem), options)
     trajectory = plan_and_report(problem, terminal)
     if options.output and options.output.suffix.lower() in (".png", ".svg", ".pdf", ".gif"):
         from planners.view.pictures import draw
@@ -40,6 +41,8 @@ def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     terminal.say(f"It is proven to stay {scene:g} mm from the scene, and {own:g} mm from itself.")
     if proof.torque:
         terminal.say(f"It is proven to need at most {proof.torque:.0%} of each joint's effort limit.")
+    for words in proof.left_out:
+        terminal.say(f"  Its efforts leave out {words}.")
     for phrase in what_gave_way(proof):
         terminal.say(f"  But {phrase}.", "yellow")
     for stretch in proof.exemptions:

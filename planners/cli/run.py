@@ -5,6 +5,7 @@ import dataclasses
 
 from planners.cli.devices import confirmed, connected, driver_options, show_motion, speed_for
 from planners.cli.plan import plan_and_report, report_proof
+from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.planning import plan
 from planners.problems.problem import Problem, for_simulators, read_problem
@@ -20,7 +21,7 @@ from robots.units import quantity
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Loading"):
-        problem = read_problem(options.problem, motion=not options.replay)
+        problem = with_given_torque(read_problem(options.problem, motion=not options.replay), options)
     if problem.pick and not options.replay:
         raise ModelError(f"{options.problem} asks for a pick and place, which `cspace pick` runs")
     robot, speed = problem.space.robot, speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
@@ -55,14 +56,17 @@ def _smoothed(problem: Problem, options: argparse.Namespace, terminal: Terminal)
         raise ModelError(f"{options.replay} records {listed(log.joint_names)}, not {listed(space.robot.joint_names)}")
     if not len(log.commanded):
         raise ModelError(f"{options.replay} holds no record")
+    tolerance, torque = quantity(options.smooth, "rad"), problem.options.get("torque")
     with terminal.working("Planning"):
-        return follow(space, log.commanded, tolerance=quantity(options.smooth, "rad")), len(log.times)
+        return follow(space, log.commanded, tolerance=tolerance, torque=torque), len(log.times)
 
 
 def _replay(problem: Problem, recorded: Trajectory, records: int, terminal: Terminal) -> Trajectory:
     """Go to the recording's start, and then along it."""
     with terminal.working("Planning"):
-        settings = {key: problem.options[key] for key in ("recover", "seed", "timeout") if key in problem.options}
+        settings = {
+            key: problem.options[key] for key in ("recover", "seed", "timeout", "torque") if key in problem.options
+        }
         trajectory = plan(problem.space, problem.start, recorded.start, **settings).then(recorded)
     trajectory = trajectory.scaled(checked_speed(problem.options["speed"]))
     terminal.say(f"Smoothed {records:,} records into a motion of {trajectory.duration:.2f} s.")

@@ -1,9 +1,10 @@
 """The robot, or the problem file, that a command is given."""
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
-from planners.problems.problem import Problem, is_problem_file, read_source
+from planners.problems.problem import Problem, is_problem_file, read_source, read_torque
 from robots.errors import ModelError, listed
 
 
@@ -16,6 +17,13 @@ def load_keywords(options: argparse.Namespace) -> dict[str, Any]:
         "xacro_args": dict(options.xacro_arg),
     }
     return {name: value for name, value in keywords.items() if value}
+
+
+def with_given_torque(problem: Problem, options: argparse.Namespace) -> Problem:
+    """`--torque` outranks the file's."""
+    if options.torque is None:
+        return problem
+    return replace(problem, options=problem.options | {"torque": read_torque(options.torque)})
 
 
 def problem_from(source: str, options: argparse.Namespace) -> Problem:

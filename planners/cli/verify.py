@@ -5,6 +5,7 @@ import math
 
 from cspace.validation.verification import verify
 from planners.cli.plan import report_proof
+from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import read_problem
 from robots.trajectory.trajectory import Trajectory
@@ -15,7 +16,7 @@ _MANY_SAMPLES = 20
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Checking"):
         trajectory = Trajectory.load(options.trajectory)
-        problem = read_problem(options.problem, motion=False)
+        problem = with_given_torque(read_problem(options.problem, motion=False), options)
         verdict = verify(problem.space, trajectory, torque=problem.options.get("torque"))
     terminal.say(f"Read a motion of {trajectory.duration:.3f} s.")
     pieces = len(trajectory.coefficients)

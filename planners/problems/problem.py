@@ -30,6 +30,7 @@ from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
+from robots.units import quantity
 from robots.values import FloatArray
 
 VERSION = 1
@@ -223,13 +224,21 @@ def _obstacles(scene: Entry) -> dict[str, Shape]:
     return shapes
 
 
+def read_torque(text: str) -> float:
+    """A fraction, or False for a word that means no."""
+    return False if text.strip().lower() in ("false", "no", "off") else quantity(text, None)
+
+
 def _options(fields: dict[str, Entry]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if "seed" in fields:
         options["seed"] = fields["seed"].integer()
-    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None), ("torque", None)):
+    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None)):
         if key in fields:
             options[key] = fields[key].number(unit)
+    if torque := fields.get("torque"):
+        with torque.blamed():
+            options["torque"] = read_torque(torque.text())
     if joints := fields.get("joints"):
         options["joints"] = [name.text() for name in joints.items()] if joints.is_list else joints.text()
     if "recover" in fields:

@@ -80,8 +80,8 @@ class _Trials:
         for cone in validator.cones:
             others = tuple(other for other in validator.cones if other is not cone)
             yield f"without the {cone.angle:g} rad cone on {cone.link!r}", self._changed(cones=others)
-        if validator.dynamics:
-            yield "without torque=, through poses that the joints cannot hold", self._changed(torque=None)
+        if validator.weights:
+            yield "with torque=False, through poses that the joints cannot hold", self._changed(torque=False)
 
     def _try_smaller_margins(self) -> None:
         space = self.space

@@ -172,7 +172,7 @@ class Roadmap(Frozen):
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
         same = terms == validator_of(space).terms and reliefs == validator_of(space).reliefs[: len(reliefs)]
-        same &= not validator_of(space).dynamics
+        same &= not validator_of(space).weights
         usable = np.ones(len(self.nodes), np.bool_)
         if not same:
             in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)

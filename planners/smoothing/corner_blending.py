@@ -23,7 +23,8 @@ from planners.timing.constraints import (
     joint_constraints,
 )
 from planners.timing.limits import Limits
-from planners.timing.topp_ra import fastest_timing, slowed_to_meet
+from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
+from planners.timing.torque import with_efforts_if_needed
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import proven_limits, with_marks
@@ -180,16 +181,21 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
             caps.append(cap)
             offset += float(part.widths.sum())
     whole = PathCells(np.vstack([p.coefficients for p in parts]), np.concatenate([p.widths for p in parts]), last.end)
-    limits = Limits.in_space(space, whole.moving, 2)
-    joints = joint_constraints(limits, speed)
-    timing = fastest_timing(whole, [*joints, PaceCap(np.concatenate(caps).astype(np.float64))], max_at_ends=1.0)
-    if timing is None or (first.at(0, 1).any() and timing.speeds[0] < 1 - 1e-9):
+    cap, is_moving = PaceCap(np.concatenate(caps).astype(np.float64)), first.at(0, 1).any()
+
+    def timed_within(limits: Limits) -> tuple[Trajectory, Timing] | None:
+        joints = joint_constraints(limits, speed)
+        timing = fastest_timing(whole, [*joints, cap], max_at_ends=1.0)
+        if timing is None or (is_moving and timing.speeds[0] < 1 - 1e-9):
+            return None
+        curve = timing.trajectory(robot.joint_names)
+        if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
+            curve = slowed_to_meet(joints, curve)
+        return None if is_moving and curve.duration > timing.times[-1] * (1 + 1e-9) else (curve, timing)
+
+    if not (timed := with_efforts_if_needed(Limits.in_space(space, whole.moving, 2), timed_within)):
         return None
-    curve = timing.trajectory(robot.joint_names)
-    if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
-        curve = slowed_to_meet(joints, curve)
-    if first.at(0, 1).any() and curve.duration > timing.times[-1] * (1 + 1e-9):
-        return None
+    curve, timing = timed
     stretch = curve.duration / timing.times[-1]
 
     def time_of(place: float) -> float:

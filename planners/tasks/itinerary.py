@@ -9,7 +9,7 @@ import numpy as np
 
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.efforts import by_loading, peaks_by_loading
+from robots.trajectory.efforts import by_loading, peaks_by_loading, torque_asked
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -54,7 +54,7 @@ class Pace:
 
 
 def pace_of(robot: Robot, trajectory: Trajectory) -> Pace:
-    loadings, torque = (trajectory.proof.loadings, trajectory.proof.torque) if trajectory.proof else ((), None)
+    loadings, torque = trajectory.proof.loadings if trajectory.proof else (), torque_asked(trajectory.proof)
     if not trajectory.coefficients[:, 1:].any():
         return Pace(torque=torque)
     spans, limits = np.diff(trajectory.times), list(enumerate(joint_space_of(robot).limits[2:4], start=1))

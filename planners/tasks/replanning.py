@@ -22,7 +22,7 @@ from cspace.validation.verification import is_still_free
 from planners.active_joints import chosen_joints
 from planners.errors import PlanningError
 from planners.planning import plan
-from planners.request import checked_space
+from planners.request import checked_space, within_torque
 from planners.tasks.itinerary import Pace, Stop, delayed, pace_of, stops_of, tool_speeds
 from planners.tasks.worker import Worker
 from planners.timing.limits import Limits
@@ -265,7 +265,7 @@ class Replanner:
         if velocity.any() and is_still_free(space, cut(stop, job.begin, job.branch), may_end_close=False):
             rates = np.array([space.robot.max_velocity, job.max_acceleration, space.robot.max_jerk])
             try:
-                space = checked_space(space, job.pace.torque)
+                space = within_torque(space, job.pace.torque)
                 limits = Limits(stop.joint_names, rates, validator_of(space).dynamics)
                 return job.leading_to(coming_to_rest(space, q, velocity, limits).motion)
             except PlanningError as error:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.loads import checked_dynamics, holding_fault
+from cspace.loads import Default, efforts_for, holding_fault
 from cspace.path import JointPath
 from cspace.space import Space
 from cspace.validation.certification import certify
@@ -11,7 +11,7 @@ from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.proving import proven_path
-from planners.request import checked_space, checked_speed, require_outside_safety_distances
+from planners.request import checked_speed, require_outside_safety_distances, within_torque
 from planners.timing.cells import PathCells
 from planners.timing.constraints import (
     ToolSpeed,
@@ -65,13 +65,13 @@ def follow(
     )
     moving = (points != points[0]).any(axis=0)
     if isinstance(space, Robot):
-        dynamics = None if torque is None else checked_dynamics(robot, {}, torque, PlanningError)
+        dynamics = efforts_for(robot, {}, Default.AS_GIVEN if torque is None else torque, PlanningError).dynamics
         limits = Limits.of(robot, moving, 2, dynamics)
         if dynamics and (heavy := (np.abs(dynamics.efforts(points)) > dynamics.limits).any(axis=1)).any():
             fault = holding_fault(robot, {}, dynamics, pose := points[heavy.argmax()])
             raise PlanningError(f"a pose on the path cannot be held: {fault}", pose, cause=fault)
     else:
-        space = checked_space(space, torque)
+        space = within_torque(space, torque)
         limits = Limits.in_space(space, moving, 2)
     constraints = joint_constraints(limits)
     if cap:

@@ -15,6 +15,12 @@ from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray
 
 
+def require_finite_effort(dynamics: Dynamics | None, needs: int) -> None:
+    """Of a profile that `needs` so many kinds of limit. By default, a linear one is held against gravity only."""
+    if dynamics and not dynamics.is_default and needs < 2:
+        raise PlanningError("the linear profile changes speed at once, which no torque can; choose another")
+
+
 @dataclass(frozen=True, eq=False)
 class Limits:
     joint_names: tuple[str, ...]
@@ -34,11 +40,10 @@ class Limits:
 
     @classmethod
     def of(cls, robot: Robot, moving: BoolArray, needs: int, dynamics: Dynamics | None = None) -> Limits:
-        """With `dynamics`, a joint that has a limit on its effort needs none on its acceleration."""
+        """With the `dynamics` of a `torque=`, a joint that has a limit on its effort needs none on its acceleration."""
         rates = np.array([robot.max_velocity, robot.max_acceleration, robot.max_jerk])
-        if dynamics:
-            if needs < 2:
-                raise PlanningError("the linear profile changes speed at once, which no torque can; choose another")
+        require_finite_effort(dynamics, needs)
+        if dynamics and not dynamics.is_default:
             rates[1] = accelerations_under_torque(rates[0], rates[1], robot.max_effort)
         if not np.isfinite(rates[:needs]).all():
             cls.given(robot.joint_names, list(rates), moving, needs)

@@ -1,16 +1,21 @@
 """Timing that follows a polyline exactly, and stops at its corners."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.path import JointPath
+from cspace.space import validator_of
 from cspace.validation.certification import space_of
+from cspace.validation.efforts import effort_violations
 from planners.errors import PlanningError
 from planners.proving import proven_or_none
-from planners.timing.limits import Limits
+from planners.request import within_torque
+from planners.timing.limits import Limits, require_finite_effort
 from planners.timing.profiles import Profile, ProfileName, profile_named
+from planners.timing.torque import within_efforts
 from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import Limit
@@ -32,11 +37,13 @@ def trapezoid(
     *,
     profile: ProfileName = "trapezoid",
     joint_names: Sequence[str] | None = None,
+    torque: float | None = None,
 ) -> Trajectory:
     """The fastest motion along straight edges that stops at each corner. All joints start and stop together.
 
     A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. Another of
-    `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to.
+    `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to. The motion along a proven
+    path is slowed where its efforts need that; `torque` is as for `plan`.
 
     The limits are in rad/s, rad/s² and rad/s³, or the same in metres.
 
@@ -53,8 +60,18 @@ def trapezoid(
     limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
     curve, space = along_edges(corners_of(path.waypoints), limits, chosen), space_of(path)
     if space is None or names != space.robot.joint_names:
+        if torque:
+            raise PlanningError("torque= needs a path that a planner has proven; `follow` takes any waypoints")
         return curve
-    return proven_or_none(space, curve, swept=True) or curve
+    space = within_torque(space, torque)
+    dynamics = validator_of(space).dynamics
+    require_finite_effort(dynamics, chosen.needs)
+    curve = within_efforts(curve, replace(limits, dynamics=dynamics))
+    if trajectory := proven_or_none(space, curve, swept=True):
+        return trajectory
+    if dynamics and (fault := next(effort_violations(validator_of(space), dynamics, curve), None)):
+        raise PlanningError(f"the path needs too much effort: {fault.message}", curve.at(fault.time), cause=fault)
+    return curve
 
 
 def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:

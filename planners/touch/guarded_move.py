@@ -38,6 +38,7 @@ def move_until_contact(
     log: str | os.PathLike[str] | None = None,
     stop: Flag | None = None,
     clock: Clock = time,
+    torque: float | None = None,
 ) -> Touch:
     """Move the tool straight towards `goal`, and brake once the force on it reaches `force` newtons, in any direction.
 
@@ -47,7 +48,7 @@ def move_until_contact(
 
     The force overshoots by about the contact's stiffness, times `tool_speed`, times the arm's lag and a tick.
 
-    `tool_speed` is in m/s.
+    `tool_speed` is in m/s, and `torque` is as for `plan`.
 
     Examples:
         >>> ball = {"ball": cspace.Sphere(0.02, at=arm.fk(start) @ (0, 0.045, 0.032))}
@@ -69,7 +70,7 @@ def move_until_contact(
                 "move off a contact, or call driver.tare() if the tool is free",
                 cause=Cause("refused", value=present, limit=threshold),
             )
-        line, met = plan_line(allowing, start.q, goal, max_tool_speed=speed), list[State]()
+        line, met = plan_line(allowing, start.q, goal, max_tool_speed=speed, torque=torque), list[State]()
         felt: list[float] = []
 
         def has_met(monitor: Monitor) -> bool:

@@ -55,8 +55,9 @@ class Playback:
         check_playable(trajectory, driver, unproven)
         self._driver, self._unproven, self.real_time = driver, unproven, real_time
         self.rate, self.max_acceleration = driver.rate, usable_acceleration(driver)
-        if trajectory.proof and trajectory.proof.loadings:
+        for loading in trajectory.proof.loadings[:1] if trajectory.proof else ():
             # Braking within limits on effort needs kernels, which must be loaded before the arm moves.
+            loading.dynamics.efforts(trajectory.start)
             trajectory.braking(0.0, self.max_acceleration)
         self.started = self.braking = False
         # Whether the latest stop leaves a part of the motion out. A round trip may be at its end's pose all the same.

@@ -1,6 +1,7 @@
 """The inertia of a shape, and whether a robot's own inertias can be believed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,6 +71,22 @@ def inertia_faults(description: Description, kinematics: Kinematics) -> Iterator
             f"there is no mass for {listed(missing)}; give each an <inertial>, or use with_tool(link=, mass=) on it"
         )
         yield Cause("inertia", message, link=missing[0])
+    yield from (fault for fault, _ in _impossible(description, inertias))
+
+
+def believable_inertias(description: Description, kinematics: Kinematics) -> dict[str, Inertia]:
+    """Of an impossible inertia, only the mass stays: if the user gave it, or its place can be believed."""
+    believed = dict(description.inertias)
+    moving = {link: inertia for link, inertia in believed.items() if kinematics.mounts[link][0] != WORLD}
+    for fault, is_placed in _impossible(description, moving):
+        inertia = believed.pop(link := str(fault.link))
+        if is_placed or inertia.source == "user":
+            believed[link] = replace(inertia, tensor=(0.0,) * 6)
+    return believed
+
+
+def _impossible(description: Description, inertias: dict[str, Inertia]) -> Iterator[tuple[Cause, bool]]:
+    """Each fault, and whether the link's centre of mass is within the robot's reach all the same."""
     size = sum(np.linalg.norm(joint.origin.position) for joint in description.joints.values())
     size += max(np.linalg.norm(bounds_of(shapes), axis=1).max() for shapes in description.links.values())
     least = _NEGLIGIBLE * sum(inertia.mass for inertia in inertias.values()) * size**2
@@ -77,8 +94,9 @@ def inertia_faults(description: Description, kinematics: Kinematics) -> Iterator
         low, middle, high = moments = np.linalg.eigvalsh(inertia.matrix)
         stated = f"link {link!r} has the principal moments {', '.join(f'{m:.3g}' for m in moments)} kg m^2"
         offset = float(np.linalg.norm(inertia.at.position))
+        is_placed = bool(offset <= _MAX_SPREAD * size)
         if min(low, _LOPSIDED * (low + middle) - high) < -least:
-            yield Cause("inertia", f"{stated}, which no real body has; correct its <inertia>", link=link)
+            yield Cause("inertia", f"{stated}, which no real body has; correct its <inertia>", link=link), is_placed
         elif any(description.links.values()) and (
             high + inertia.mass * offset**2 > inertia.mass * (_MAX_SPREAD * size) ** 2 + 10 * least
         ):
@@ -86,4 +104,4 @@ def inertia_faults(description: Description, kinematics: Kinematics) -> Iterator
                 f"{stated} and its {inertia.mass:g} kg at {offset:.3g} m from its frame, which is beyond belief in a "
                 f"robot of {size:.3g} m; the units are metres and kilograms"
             )
-            yield Cause("inertia", message, link=link)
+            yield Cause("inertia", message, link=link), is_placed

@@ -10,15 +10,12 @@ import numpy as np
 
 from robots.model.description import Inertia
 from robots.model.kinematics import WORLD, Kinematics
-from robots.trajectory import polynomials
-from robots.values import FloatArray, RecordArray
+from robots.values import FloatArray, RecordArray, cached_property
 
 # In m/s^2, along the world's -z.
 GRAVITY = 9.81
 # Kernels see no Ctrl-C, so one call takes no more than this many states times bodies, or pieces times bodies.
 _STATES_IN_A_CALL, _PIECES_IN_A_CALL = 200_000, 4_000
-# A piece of more than this many seconds is bounded in parts, up to so many.
-_SHORT_PIECE, _MAX_PARTS = 0.1, 32
 
 # As `robots.model.kinematics.Body`, with the mass and its moments about the frame's origin.
 BODY = np.dtype(
@@ -60,8 +57,12 @@ class Dynamics:
     bodies: RecordArray
     max_effort: FloatArray
     torque: float = 1.0
+    # Whether no `torque=` was given. What is not known is then left out, and a motion is retimed only if it must be.
+    is_default: bool = False
+    # If so, a search need not look at gravity. No proof relies on it.
+    holds_every_pose: bool = False
 
-    @property
+    @cached_property
     def limits(self) -> FloatArray:
         return self.torque * self.max_effort
 
@@ -73,10 +74,10 @@ class Dynamics:
 
         states = np.array(np.broadcast_arrays(q, qd, qdd, self.max_effort)[:3], np.float64)
         rows = states.reshape(3, -1, len(self.max_effort))
-        efforts, scratch = np.empty(rows.shape[1:]), self._scratch()
-        for first in range(0, len(efforts), count := 1 + _STATES_IN_A_CALL // len(scratch)):
+        efforts, memory = np.empty(rows.shape[1:]), self._memory(0)
+        for first in range(0, len(efforts), count := 1 + _STATES_IN_A_CALL // len(self.bodies)):
             some = slice(first, first + count)
-            efforts_of(self.bodies, np.ascontiguousarray(rows[:, some]), gravity, scratch, efforts[some])
+            efforts_of(self.bodies, np.ascontiguousarray(rows[:, some]), gravity, memory, efforts[some])
         return efforts.reshape(states.shape[1:])
 
     def path_terms(self, q: FloatArray, dq: FloatArray, ddq: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -85,34 +86,41 @@ class Dynamics:
 
     def peaks(self, times: FloatArray, pieces: FloatArray, precision: float = 0.0) -> Peaks:
         """The bounds are as close as it takes to judge them against the limits, or to this fraction of the limits."""
-        from robots.dynamics.effort_bounds import RESULT_ROWS, WORK_ROWS, bound_efforts
-
-        if pieces.shape[::2] != (len(times) - 1, len(self.max_effort)):
-            raise ValueError(f"pieces shaped {pieces.shape} do not go with these times and joints")
-        times, pieces = _in_short_pieces(times, pieces)
-        scratch, (work, result) = self._scratch(), (np.zeros((n, pieces.shape[2])) for n in (WORK_ROWS, RESULT_ROWS))
-        for first in range(0, len(pieces), count := 1 + _PIECES_IN_A_CALL // len(scratch)):
-            curve = times[first : first + count + 1].copy(), pieces[first : first + count].copy()
-            bound_efforts(self.bodies, self.limits, GRAVITY, *curve, precision, scratch, work, result)
-        return Peaks(*result)
+        return Peaks(*self._bounded(times, pieces, precision)[0])
 
     def allows(self, times: FloatArray, pieces: FloatArray) -> bool:
         """Whether a curve whose velocity does not jump is proven within the limits, at this pace and any slower."""
-        return bool((self.peaks(times, pieces).bound <= self.limits).all())
+        return self._bounded(times, pieces, 0.0)[1]
+
+    def _bounded(self, times: FloatArray, pieces: FloatArray, precision: float) -> tuple[FloatArray, bool]:
+        from robots.dynamics import effort_bounds
+
+        if pieces.shape[::2] != (len(times) - 1, len(self.max_effort)):
+            raise ValueError(f"pieces shaped {pieces.shape} do not go with these times and joints")
+        result, is_within = np.zeros((effort_bounds.RESULT_ROWS, pieces.shape[2])), True
+        memory = self._memory(pieces.shape[1]), np.empty((effort_bounds.MAX_WAITING, 3))
+        for first in range(0, len(pieces), count := 1 + _PIECES_IN_A_CALL // len(self.bodies)):
+            curve = times[first : first + count + 1].copy(), pieces[first : first + count].copy()
+            is_within = effort_bounds.bound_efforts(
+                self.bodies, self.limits, GRAVITY, *curve, precision, *memory, result
+            )
+        return result, is_within
 
     def covers(self, other: Dynamics) -> bool:
         """Whether this is for the other's robot: with its masses, held objects aside, and no more than its efforts."""
         ours, theirs = (one.bodies["mass"] - one.bodies["held_mass"] for one in (self, other))
         is_like = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)
-        return bool(is_like and (self.max_effort <= other.max_effort).all())
+        is_left_out = self.is_default & np.isinf(self.max_effort)
+        return bool(is_like and (is_left_out | (self.max_effort <= other.max_effort)).all())
 
-    def _scratch(self) -> FloatArray:
-        from robots.dynamics.newton_euler import SCRATCH_ROWS
+    def _memory(self, powers: int) -> FloatArray:
+        """For either kernel."""
+        from robots.dynamics import effort_bounds
 
-        return np.empty((len(self.bodies) + 1, SCRATCH_ROWS, 3))
+        return effort_bounds.memory_for(len(self.bodies), len(self.max_effort), powers)
 
-    def _content(self) -> tuple[bytes, bytes, float]:
-        return self.bodies.tobytes(), self.max_effort.tobytes(), self.torque
+    def _content(self) -> tuple[bytes, bytes, float, bool]:
+        return self.bodies.tobytes(), self.max_effort.tobytes(), self.torque, self.is_default
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dynamics) and self._content() == other._content()
@@ -122,17 +130,6 @@ class Dynamics:
 
     def __repr__(self) -> str:
         return f"<Dynamics: {self.bodies['mass'].sum():.3g} kg in motion, {self.torque:g} of the effort limits>"
-
-
-def _in_short_pieces(times: FloatArray, pieces: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Derivatives are bounded from a piece's coefficients, which is far too loose over a whole move."""
-    spans = np.diff(times)
-    if spans.max() <= _SHORT_PIECE:
-        return times, pieces
-    counts = np.clip(np.ceil(spans / _SHORT_PIECE), 1, _MAX_PARTS).astype(int)
-    owners = np.arange(len(counts)).repeat(counts)
-    starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * (spans / counts)[owners]
-    return np.append(times[owners] + starts, times[-1]), polynomials.shifted(pieces[owners], starts)
 
 
 def massless_bodies(kinematics: Kinematics) -> RecordArray:

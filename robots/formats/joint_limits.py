@@ -115,7 +115,7 @@ def _limited(joint: Joint, entry: Entry, ranged: bool) -> Joint:
     if "has_effort_limits" in fields and not fields["has_effort_limits"].flag():
         changes["effort"] = math.inf
     elif "max_effort" in fields and (effort := fields["max_effort"].number()) > 0:
-        changes["effort"] = effort
+        changes |= {"effort": effort, "is_effort_given": True}
     if not ranged:
         return dataclasses.replace(joint, **changes)
     lower = fields["min_position"].number(unit) if "min_position" in fields else joint.lower

@@ -93,7 +93,10 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
         "exemptions": [
             {"reason": e.reason, "start": e.start, "end": e.end, "pairs": e.pairs} for e in proof.exemptions
         ],
-    } | ({"loadings": [_loading_fields(loading) for loading in proof.loadings]} if proof.loadings else {})
+        # The checksums of older files cover no such keys.
+        **({"loadings": [_loading_fields(loading) for loading in proof.loadings]} if proof.loadings else {}),
+        **({"left_out": proof.left_out} if proof.left_out else {}),
+    }
 
 
 def _loading_fields(loading: Loading) -> dict[str, Any]:
@@ -103,6 +106,7 @@ def _loading_fields(loading: Loading) -> dict[str, Any]:
         "torque": dynamics.torque,
         "max_effort": [limit if limit < np.inf else None for limit in dynamics.max_effort.tolist()],
         "bodies": {key: dynamics.bodies[key].tolist() for key in _BODY_KEYS},
+        **({"by_default": True} if dynamics.is_default else {}),
     }
 
 
@@ -197,7 +201,8 @@ def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
     )
     margins = float(fields["margin"]), float(fields["self_margin"])
     loadings = tuple(_loading(loading, joint_count) for loading in fields.get("loadings", ()))
-    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings)
+    left_out = tuple(map(str, fields.get("left_out", ())))
+    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings, left_out)
 
 
 def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
@@ -218,7 +223,8 @@ def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
         raise ValueError("a loading's bodies must each come after their parent, and be moved by one of the joints")
     if limits.shape != (joint_count,) or (limits <= 0).any() or not (0 < torque <= 1 and abs(start) < np.inf):
         raise ValueError("a loading must have a start, a torque up to 1, and a max_effort above zero for each joint")
-    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque))
+    is_default = bool(fields.get("by_default"))
+    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque, is_default))
 
 
 _FORMATS = {".json": _Format(_write_json, _parse_json), ".csv": _Format(write_csv, parse_csv)}

@@ -57,9 +57,11 @@ class Joint:
     narrowing: Narrowing | None = None
     # In newton metres, or newtons if it slides.
     effort: float = math.inf
+    # Whether the user or the catalog gave that. A model file's own may be a placeholder.
+    is_effort_given: bool = False
     # The rotor's inertia, as felt at the joint.
     armature: float = 0.0
-    # What else its file says of the forces on it, in words, as a warning to those who plan with torque.
+    # What else its file says of the forces on it, in words, which the efforts do not count.
     unmodelled: str = ""
     # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
     # not strict, as its wrists and ball joints are made of several joints with bare links between.
@@ -78,6 +80,8 @@ class Inertia:
     at: Pose
     # xx, yy, zz, xy, xz and yz.
     tensor: tuple[float, ...]
+    # A model file's own figures are often junk, so by themselves they do not make a motion keep within its efforts.
+    source: Literal["file", "catalog", "user"] = "file"
 
     @property
     def matrix(self) -> FloatArray:

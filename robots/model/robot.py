@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from robots.arguments import explains_arguments
 from robots.digests import Record, little_endian, spelt
 from robots.dynamics.inertias import inertia_faults
+from robots.dynamics.known import Known, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics, loaded, massless_bodies
 from robots.errors import Cause, ModelError, ModelWarning, unknown
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
@@ -168,6 +169,14 @@ class Robot(Frozen):
         return Dynamics(bodies, self.max_effort)
 
     @cached_property
+    def _mass_sources(self) -> frozenset[str]:
+        return frozenset(inertia.source for inertia in self._description.inertias.values())
+
+    @cached_property
+    def _known_dynamics(self) -> dict[bool, Known]:
+        return {}
+
+    @cached_property
     def _inertia_faults(self) -> tuple[Cause, ...]:
         return tuple(inertia_faults(self._description, self._kinematics))
 
@@ -315,6 +324,17 @@ def kinematics_of(robot: Robot) -> Kinematics:
 
 def dynamics_of(robot: Robot) -> Dynamics:
     return robot._dynamics
+
+
+def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
+    """What is kept without `torque=`; None if no mass was given, in the robot or (`is_weighed`) elsewhere."""
+    is_weighed = is_weighed or "user" in robot._mass_sources
+    if not (is_weighed or "catalog" in robot._mass_sources):
+        return None
+    if is_weighed not in robot._known_dynamics:
+        model = robot._description, robot._kinematics, robot.joint_names, np.array([robot.lower, robot.upper])
+        robot._known_dynamics[is_weighed] = known_dynamics(*model, is_weighed)
+    return robot._known_dynamics[is_weighed]
 
 
 def inertia_fault_of(robot: Robot) -> Cause | None:

@@ -57,7 +57,8 @@ def braking_stop(curve: Curve, begin: float, limits: FloatArray) -> Stop:
     if loadings and curve._limits is not None:
         limits = np.where(np.isinf(limits), curve._limits[3], limits)
         limits = accelerations_under_torque(curve._limits[2], limits, loadings[0].dynamics.max_effort)
-    for reserve in _RESERVES:
+    # By default the efforts seldom bind, so a stop is first tried that takes no heed of them.
+    for reserve in (None, *_RESERVES) if loadings and loadings[0].dynamics.is_default else _RESERVES:
         stop = _stop_of_low_degree(curve, begin, limits, reserve)
         proof = retimed_proof(cut_proof(curve.proof, begin, float(stop.along[-1])), stop.time_of)
         efforts = peaks_by_loading(proof.loadings, stop.times, stop.coefficients) if proof and loadings else ()
@@ -66,7 +67,7 @@ def braking_stop(curve: Curve, begin: float, limits: FloatArray) -> Stop:
     return replace(stop, proof=proof and replace(proof, loadings=()))
 
 
-def _stop_of_low_degree(curve: Curve, begin: float, limits: FloatArray, reserve: float) -> Stop:
+def _stop_of_low_degree(curve: Curve, begin: float, limits: FloatArray, reserve: float | None) -> Stop:
     """Braking doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
     for splits in _SPLITS:
         stop = _stop_in_cells(curve, begin, limits, reserve, splits)
@@ -75,7 +76,7 @@ def _stop_of_low_degree(curve: Curve, begin: float, limits: FloatArray, reserve:
     raise ModelError(f"the stop would be a polynomial of a degree above {polynomials.MAX_DEGREE}")
 
 
-def _stop_in_cells(curve: Curve, begin: float, limits: FloatArray, reserve: float, splits: int) -> Stop:
+def _stop_in_cells(curve: Curve, begin: float, limits: FloatArray, reserve: float | None, splits: int) -> Stop:
     times, coefficients = curve.times, curve.coefficients
     cells: list[FloatArray] = []
     clocks, durations, along, square = [], [], [begin], 1.0
@@ -89,7 +90,7 @@ def _stop_in_cells(curve: Curve, begin: float, limits: FloatArray, reserve: floa
         used = np.concatenate([-accelerations.min(axis=1), accelerations.max(axis=1)], axis=1)
         moving, cost = fastest > _STILL, fastest.clip(_STILL) - 2 * widths[:, None] * used.clip(max=0)
         room, taken = np.where(moving, np.tile(limits, 2) / cost, np.inf), used / cost
-        if curve.proof and curve.proof.loadings:
+        if curve.proof and curve.proof.loadings and reserve is not None:
             more = _effort_columns(curve.proof.loadings, local, starts, widths, reserve)
             room, taken = np.hstack([room, more[0]]), np.hstack([taken, more[1]])
         for cell, width in enumerate(widths.tolist()):

@@ -6,7 +6,7 @@ import numpy as np
 
 from robots.dynamics.rigid_bodies import Dynamics, Peaks
 from robots.trajectory.curve import Curve
-from robots.trajectory.proof import Loading
+from robots.trajectory.proof import IGNORED, Loading, Proof
 from robots.values import BoolArray, FloatArray
 
 # Samples closer together than this many seconds tell more of their rounding than of an acceleration.
@@ -17,6 +17,14 @@ _MAX_SAMPLES = 100_000
 def can_bound_efforts(curve: Curve) -> bool:
     """Not if its velocity may jump, or it was drawn through samples."""
     return len(curve.limited) >= 2
+
+
+def torque_asked(proof: Proof | None) -> float | None:
+    """The `torque=` that its motion was planned with."""
+    if proof is None:
+        return None
+    is_asked = proof.loadings and not any(loading.dynamics.is_default for loading in proof.loadings)
+    return proof.torque if is_asked else False if IGNORED in proof.left_out else None
 
 
 def sampled_efforts(dynamics: Dynamics, curve: Curve) -> tuple[FloatArray, FloatArray]:

@@ -16,6 +16,8 @@ TIME_ROUNDING = 1e-12
 START, GOAL, CONTACT, UNAVOIDABLE = "start", "goal", "contact", "unavoidable"
 ANYWHERE = 5e5
 _WHERE = {START: "near the start", GOAL: "near a goal", CONTACT: "near the contact that was asked for"}
+# What is left out of the efforts of a motion that was planned with `torque=False`.
+IGNORED = "everything, as torque=False"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Proof:
     """The whole motion is within the robot's limits and keeps these margins, in metres.
 
     `robot` and `scene` are digests of what it was checked against. `loadings` holds the masses that `torque` was
-    proven for, so that braking can keep to it.
+    proven for, so that braking can keep to it. `left_out` names, in words, each mass or limit that it does not count.
 
     Examples:
         >>> motion.proof.margin, motion.proof.robot == arm.digest
@@ -78,6 +80,7 @@ class Proof:
     reliefs: tuple[Relief, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     loadings: tuple[Loading, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     @property
     def torque(self) -> float | None:
@@ -181,4 +184,5 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
         tuple(dict.fromkeys(relief for proof in known for relief in proof.reliefs)),
         tuple(exemption for proof in known for exemption in proof.exemptions),
         tuple(next(same) for _, same in itertools.groupby(loadings, lambda loading: loading.dynamics)),
+        tuple(dict.fromkeys(words for proof in known for words in proof.left_out)),
     )

@@ -121,7 +121,7 @@ class Trajectory(Curve):
     def plot(self, robot: Robot | None = None, *, figure: Any = None) -> Any:
         """Draw position, speed and acceleration, against the robot's limits if given, and return the figure.
 
-        A motion that was planned or verified with `torque=` shows its efforts too.
+        A motion whose proof has a `torque` shows its efforts too.
         """
         from robots.trajectory.plots import plot_trajectory
 
@@ -136,6 +136,8 @@ class Trajectory(Curve):
     def __repr__(self) -> str:
         notes = proof_in_brief(self.proof)
         notes += ", limited in speed only" if self.limited == RATES[:1] else ""
+        if self.proof and self.proof.left_out:
+            notes += f"; its efforts leave out {' and '.join(self.proof.left_out)}"
         return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {notes}>"
 
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.loads import Default
 from cspace.space import (
     Space,
-    changed,
     with_robot_variant,
+    without_torque,
 )
 from planners.active_joints import chosen_joints, moving
 from planners.cartesian.tool_path import checked_size
@@ -20,7 +21,7 @@ from planners.errors import PlanningError, PlanningTimeoutError
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
 from planners.planning import check_options, require_time
-from planners.request import Deadline, checked_space, checked_speed, read_start
+from planners.request import Deadline, checked_space, checked_speed, read_start, within_torque
 from planners.sampling import checked_seed
 from planners.smoothing.corner_blending import Leg, blended
 from planners.tasks.pick.attempt import Attempt
@@ -137,7 +138,7 @@ def plan_pick(
         tilt: How far the tool may lean from `direction` if it must, in radians.
         blend: The tool may cut the corners at the far ends of those lines by so many metres, in order not to stop.
         timeout: In seconds.
-        mass: The object's, in kilograms. It is needed with `torque`, which every step then keeps within.
+        mass: The object's, in kilograms. With it, every step keeps within the effort limits. `torque` needs it.
         **options: For `plan`. A `duration` is for the whole job, and `joints` may name the arm that picks.
 
     Examples:
@@ -162,7 +163,7 @@ def plan_pick(
         raise PlanningError("a blend takes only the trapezoid profile")
     if options.get("start_velocity") is not None and (speed != 1 or options.get("duration") is not None):
         raise PlanningError("a moving start takes no speed or duration")
-    if options.get("torque") is not None and mass is None:
+    if options.get("torque") and mass is None:
         raise PlanningError(f"torque= needs the mass of {name!r}; give mass=", cause=Cause("inertia", obstacle=name))
     first = read_start(space, start, bool(options.get("recover")))
     taught = [
@@ -204,7 +205,10 @@ def planned(space: Space, start: FloatArray, request: Request) -> PickPlan:
     deadline, failures, robot = Deadline(request.timeout), [], space.robot
     if (joints := request.options.get("joints")) is not None:
         space = moving(space, chosen_joints(robot, joints))
-    space = checked_space(without_own_points(space, request.name, start), request.options.get("torque"))
+    torque = request.options.get("torque")
+    if torque is None and request.mass is not None:
+        torque = Default.WEIGHED
+    space = within_torque(without_own_points(space, request.name, start), torque)
     hand, hopeless = {*holding_links(space.robot, space.robot.tool), request.name}, list[Grasp]()
     for choice in choices(space, start, request, deadline):
         if any(choice.grasp is grasp for grasp in hopeless):
@@ -237,8 +241,7 @@ def _assembled(robot: Robot, spaces: list[Space], start: FloatArray, attempt: At
     if (duration := request.options.get("duration")) is not None:
         require_time(needed / speed, positive(duration, "duration", PlanningError))
         speed = min(needed / duration, 1.0)
-    if request.options.get("torque") is not None:
-        spaces = [changed(space, torque=None) for space in spaces]
+    spaces = list(map(without_torque, spaces))
     before, holding, placed = (space if space.robot is robot else with_robot_variant(space, robot) for space in spaces)
     made = object.__new__(PickPlan)
     assign(made, name=request.name, target=placed.scene[request.name].at, iterations=choice.iterations)

@@ -114,7 +114,8 @@ def _weighing(part: Blueprint, mass: float) -> Blueprint:
         }
     else:
         inertias = {description.root: inertia_of(description.links[description.root], mass)}
-    return replace(part, description=replace(description, inertias=inertias))
+    given = {link: replace(inertia, source="user") for link, inertia in inertias.items()}
+    return replace(part, description=replace(description, inertias=given))
 
 
 def _regrouped(arm: Blueprint, link: str, part: Blueprint, tip: str, changes_tool: bool) -> dict[str, Group]:

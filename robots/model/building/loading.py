@@ -80,6 +80,8 @@ def load(
     if isinstance(given, Path) and not given.suffix and not os.path.exists(given):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
     description, semantics = read_robot_file(given, package_paths, xacro_args)
+    if bundled:
+        description = _as_bundled(description)
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
@@ -92,6 +94,15 @@ def load(
     for message in limits_in_wrong_units(planned):
         warnings.warn(message, ModelWarning, stacklevel=2)
     return robot
+
+
+def _as_bundled(description: Description) -> Description:
+    """With its inertias and effort limits marked as ones to be believed."""
+    return dataclasses.replace(
+        description,
+        joints={name: dataclasses.replace(joint, is_effort_given=True) for name, joint in description.joints.items()},
+        inertias={link: dataclasses.replace(old, source="catalog") for link, old in description.inertias.items()},
+    )
 
 
 def assemble(
@@ -115,6 +126,7 @@ def assemble(
                 # The user's word on a joint outranks what the file says of the joints that mimic it.
                 if description.leader(joint).leader == name:
                     update: dict = {quantity: math.inf if joint.mimic else value}
+                    update |= {"is_effort_given": True} if quantity == "effort" else {}
                     changed[joint.name] = dataclasses.replace(changed[joint.name], **update)
     description = dataclasses.replace(description, joints=changed)
     for message in blank_limits([description.joints[name] for name in names]):
