@@ -5,11 +5,29 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).parent
 
+# In kilograms, by link: what version 0.2.0 had, where that differs. Its stored proofs of torque name the robot by these.
+_RELEASED_MASSES = {
+    "panda": {
+        "panda_link0": 0.629769,
+        "panda_link1": 4.970684,
+        "panda_link2": 0.646926,
+        "panda_link3": 3.228604,
+        "panda_link4": 3.587895,
+        "panda_link5": 1.225946,
+        "panda_link6": 1.666555,
+        "panda_link7": 0.735522,
+        "panda_hand": 0.73,
+        "panda_leftfinger": 0.015,
+        "panda_rightfinger": 0.015,
+    }
+}
+
 
 @dataclass(frozen=True)
 class Entry:
     urdf: Path
     limits: Path
+    released_masses: dict[str, float]
 
 
 def names() -> list[str]:
@@ -20,4 +38,4 @@ def find(name: object) -> Entry | None:
     if not isinstance(name, str) or name not in names():
         return None
     urdf = _FOLDER / name / f"{name}.urdf"
-    return Entry(urdf, urdf.with_name("joint_limits.yaml"))
+    return Entry(urdf, urdf.with_name("joint_limits.yaml"), _RELEASED_MASSES.get(name, {}))

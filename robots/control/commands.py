@@ -1,15 +1,13 @@
 """Whether a trajectory may be sent to a driver as one command a tick."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from robots.drivers.driver import Driver
-from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause, DriverError, listed
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.robot import Robot, dynamics_of, joint_space_of, known_dynamics_of
+from robots.model.robot import has_dynamics, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION
 from robots.trajectory.editing import is_proven_for
@@ -53,7 +51,7 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
     loadings = trajectory.proof.loadings if trajectory.proof and not unproven else ()
     # A simulator plays what was planned for any robot, unless a torque was asked for.
     kept = {loading.dynamics for loading in loadings if proven or not loading.dynamics.is_default}
-    if not all(_is_for(robot, dynamics) for dynamics in kept):
+    if not all(has_dynamics(robot, dynamics) for dynamics in kept):
         raise DriverError(
             "the trajectory's torque was proven for other masses, or higher effort limits, than the driver's robot "
             "has; connect the robot that it was planned for, or plan or verify it for this one"
@@ -65,14 +63,6 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
         _check_limits(trajectory, driver, velocity, proven)
     if not (settled and (robot.max_acceleration <= _max_acceleration(driver.rate)).all()):
         _check_deviation(trajectory, driver.rate)
-
-
-def _is_for(robot: Robot, dynamics: Dynamics) -> bool:
-    own = dynamics_of(robot)
-    if dynamics.covers(own):
-        return True
-    known = known_dynamics_of(robot, is_weighed=True) if dynamics.is_default else None
-    return known is not None and dynamics.covers(replace(own, bodies=known.dynamics.bodies))
 
 
 def _check_limits(trajectory: Trajectory, driver: Driver, velocity: FloatArray | float, proven: bool) -> None:

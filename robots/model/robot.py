@@ -8,6 +8,7 @@ import reprlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import cast
 
@@ -16,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from robots.arguments import explains_arguments
 from robots.digests import Record, little_endian, spelt
-from robots.dynamics.inertias import inertia_faults
+from robots.dynamics.inertias import believable_inertias, inertia_faults
 from robots.dynamics.known import Known, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics, loaded, massless_bodies
 from robots.errors import Cause, ModelError, ModelWarning, unknown
@@ -335,6 +336,20 @@ def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
         model = robot._description, robot._kinematics, robot.joint_names, np.array([robot.lower, robot.upper])
         robot._known_dynamics[is_weighed] = known_dynamics(*model, is_weighed)
     return robot._known_dynamics[is_weighed]
+
+
+def has_dynamics(robot: Robot, proven: Dynamics) -> bool:
+    """Whether a proof's are for this robot: with its masses, those that can be believed, or those of version 0.2.0."""
+    if proven.covers(robot._dynamics):
+        return True
+    if proven.is_default:
+        inertias = believable_inertias(robot._description, robot._kinematics)
+    else:
+        inertias = {
+            link: replace(own, mass=own.released_mass or own.mass) for link, own in robot._description.inertias.items()
+        }
+    bodies = loaded(massless_bodies(robot._kinematics), robot._kinematics, inertias.items())
+    return proven.covers(Dynamics(bodies, robot.max_effort))
 
 
 def inertia_fault_of(robot: Robot) -> Cause | None:

@@ -55,7 +55,7 @@ def test_a_plan_uses_its_efforts_and_no_more(space, profile):
 
 
 def test_it_is_faster_than_slowing_the_plain_motion_evenly(space, motion):
-    plain = planners.plan(space, PANDA_READY, ASIDE)
+    plain = planners.plan(space, PANDA_READY, ASIDE, torque=False)
     assert plain.proof.torque is None
     assert peak(space, plain.scaled(plain.duration / motion.duration)) > 0.7
 
@@ -90,11 +90,12 @@ def test_stops_and_slower_copies_keep_to_it(space, motion):
     assert_within(space, motion.scaled(0.4), 0.7)
     back = planners.plan(space, ASIDE, PANDA_READY, torque=0.8)
     assert_within(space, motion.then(back, pause=0.1), 0.8)
-    assert motion.then(planners.plan(space, ASIDE, PANDA_READY)).proof.torque is None
+    assert_within(space, motion.then(planners.plan(space, ASIDE, PANDA_READY)), 1)
+    assert motion.then(planners.plan(space, ASIDE, PANDA_READY, torque=False)).proof.torque is None
 
 
 def test_lines_pose_paths_blends_and_recordings(panda):
-    space, here = carrying(panda, 3, {}), panda.fk(PANDA_READY)
+    space, here = carrying(panda, 4, {}), panda.fk(PANDA_READY)
     out, aside = (robots.Pose(shift) @ here for shift in ((0.25, 0, -0.1), (0.2, 0.3, -0.1)))
     waypoints = [PANDA_READY, planners.Line(planners.PoseGoal(out)), planners.Line(planners.PoseGoal(aside)), ASIDE]
     jobs = (
@@ -249,7 +250,7 @@ def test_a_torque_holds_only_for_the_masses_and_limits_that_it_was_proven_for(pa
     back = planners.plan(cspace.Space(robots.load("panda", max_effort=80)), ASIDE, PANDA_READY, torque=0.7)
     assert motion.then(back).proof.torque is None
     with pytest.warns(robots.ModelWarning, match="torque is not checked again"):
-        assert planners.verify(carrying(panda, None), motion).trajectory.proof.torque is None
+        assert planners.verify(carrying(panda, None), motion).trajectory.proof.left_out == ("the mass of 'load'",)
 
 
 def test_a_replanner_does_not_go_on_with_a_load_that_has_become_too_heavy(panda, space, motion):
@@ -259,11 +260,11 @@ def test_a_replanner_does_not_go_on_with_a_load_that_has_become_too_heavy(panda,
         assert report.completed == completes
 
 
-def test_an_mjcf_with_another_gravity_gets_a_warning(tmp_path):
+def test_an_mjcf_with_another_gravity_is_refused_a_torque(tmp_path):
     (path := tmp_path / "arm.xml").write_text(
         """<mujoco><option gravity="0 0 9.81"/><worldbody><body><joint name="a" axis="0 1 0" range="-90 90"
         actuatorfrcrange="-40 40"/><geom type="capsule" size=".03" fromto="0 0 0 .3 0 0"/>
         </body></worldbody></mujoco>"""
     )
-    with pytest.warns(robots.ModelWarning, match="a gravity of"):
+    with pytest.raises(planners.PlanningError, match="a gravity of"):
         planners.plan(cspace.Space(robots.load(path, max_velocity=1)), [0], [1], torque=1)

@@ -2,9 +2,9 @@
   <!-- Written by scripts/make_catalog.py. NOTICE credits the source. -->
   <link name="panda_link0">
     <inertial>
-      <origin xyz="-0.041018 -0.00014 0.049974" />
-      <mass value="0.629769" />
-      <inertia ixx="0.00315" iyy="0.00388" izz="0.004285" ixy="8.2904e-07" ixz="0.00015" iyz="8.2299e-06" />
+      <origin xyz="-0.0172 0.0004 0.0745" />
+      <mass value="2.3966" />
+      <inertia ixx="0.009" iyy="0.0115" izz="0.0085" ixy="0" ixz="0.002" iyz="0" />
     </inertial>
     <collision>
       <geometry>
@@ -14,9 +14,9 @@
   </link>
   <link name="panda_link1">
     <inertial>
-      <origin xyz="0.003875 0.002081 -0.04762" />
-      <mass value="4.970684" />
-      <inertia ixx="0.70337" iyy="0.70661" izz="0.009117" ixy="-0.000139" ixz="0.006772" iyz="0.019169" />
+      <origin xyz="0.00033 -0.02204 -0.04762" />
+      <mass value="2.7907" />
+      <inertia ixx="0.01564782655" iyy="0.01439883526" izz="0.00500443991" ixy="5.31236e-06" ixz="-3.676721e-05" iyz="-0.00248480843" />
     </inertial>
     <collision>
       <geometry>
@@ -26,9 +26,9 @@
   </link>
   <link name="panda_link2">
     <inertial>
-      <origin xyz="-0.003141 -0.02872 0.003495" />
-      <mass value="0.646926" />
-      <inertia ixx="0.007962" iyy="0.02811" izz="0.025995" ixy="-0.003925" ixz="0.010254" iyz="0.000704" />
+      <origin xyz="0.00038 -0.09211 0.01908" />
+      <mass value="2.542" />
+      <inertia ixx="0.01662427728" iyy="0.00462501261" izz="0.01545124526" ixy="3.086077e-05" ixz="8.3594e-06" iyz="0.0035589983" />
     </inertial>
     <collision>
       <geometry>
@@ -38,9 +38,9 @@
   </link>
   <link name="panda_link3">
     <inertial>
-      <origin xyz="0.027518 0.039252 -0.066502" />
-      <mass value="3.228604" />
-      <inertia ixx="0.037242" iyy="0.036155" izz="0.01083" ixy="-0.004761" ixz="-0.011396" iyz="-0.012805" />
+      <origin xyz="0.05152 0.016959999998 -0.02971" />
+      <mass value="2.2513" />
+      <inertia ixx="0.00631741992" iyy="0.00866285493" izz="0.00657804051" ixy="0.00097309955" ixz="0.00292525834" iyz="0.00093469224" />
     </inertial>
     <collision>
       <geometry>
@@ -50,9 +50,9 @@
   </link>
   <link name="panda_link4">
     <inertial>
-      <origin xyz="-0.05317 0.104419 0.027454" />
-      <mass value="3.587895" />
-      <inertia ixx="0.025853" iyy="0.019552" izz="0.028323" ixy="0.007796" ixz="-0.001332" iyz="0.008641" />
+      <origin xyz="-0.05113 0.05825 0.016980000001" />
+      <mass value="2.2037" />
+      <inertia ixx="0.00784585566" iyy="0.00649543136" izz="0.01003079917" ixy="-0.00339591957" ixz="0.00158704074" iyz="-0.00181477884" />
     </inertial>
     <collision>
       <geometry>
@@ -62,9 +62,9 @@
   </link>
   <link name="panda_link5">
     <inertial>
-      <origin xyz="-0.011953 0.041065 -0.038437" />
-      <mass value="1.225946" />
-      <inertia ixx="0.035549" iyy="0.029474" izz="0.008627" ixy="-0.002117" ixz="-0.004037" iyz="0.000229" />
+      <origin xyz="-5e-05 0.0373 -0.0928" />
+      <mass value="2.2855" />
+      <inertia ixx="0.02297014781" iyy="0.02095060919" izz="0.00430606551" ixy="-9.49345e-06" ixz="-2.063156e-05" iyz="0.00382345782" />
     </inertial>
     <collision>
       <geometry>
@@ -74,9 +74,9 @@
   </link>
   <link name="panda_link6">
     <inertial>
-      <origin xyz="0.060149 -0.014117 -0.010517" />
-      <mass value="1.666555" />
-      <inertia ixx="0.001964" iyy="0.004354" izz="0.005433" ixy="0.000109" ixz="-0.001158" iyz="0.000341" />
+      <origin xyz="0.06572 -0.00371 0.00153" />
+      <mass value="1.353" />
+      <inertia ixx="0.00087964522" iyy="0.00277796968" izz="0.00286701969" ixy="-0.00021487814" ixz="-0.00011911662" iyz="1.274322e-05" />
     </inertial>
     <collision>
       <geometry>
@@ -86,9 +86,9 @@
   </link>
   <link name="panda_link7">
     <inertial>
-      <origin xyz="0.010517 -0.004252 0.061597" />
-      <mass value="0.735522" />
-      <inertia ixx="0.012516" iyy="0.010027" izz="0.004815" ixy="-0.000428" ixz="-0.001196" iyz="-0.000741" />
+      <origin xyz="0.00089 -0.00044 0.05491" />
+      <mass value="0.35973" />
+      <inertia ixx="0.00019541063" iyy="0.00019210361" izz="0.00017936256" ixy="1.65231e-06" ixz="1.48826e-06" iyz="-1.31132e-06" />
     </inertial>
     <collision>
       <geometry>
@@ -105,9 +105,9 @@
   </link>
   <link name="panda_hand">
     <inertial>
-      <origin xyz="-0.01 0 0.03" />
-      <mass value="0.73" />
-      <inertia ixx="0.001" iyy="0.0025" izz="0.0017" ixy="0" ixz="0" iyz="0" />
+      <origin xyz="-3.7600001e-05 0.011912800001 0.020726" />
+      <mass value="0.6544" />
+      <inertia ixx="0.00186" iyy="0.0003" izz="0.00174" ixy="0" ixz="0" iyz="-2e-05" />
     </inertial>
     <collision>
       <geometry>
@@ -124,9 +124,9 @@
   </link>
   <link name="panda_leftfinger">
     <inertial>
-      <origin xyz="0 0 0" />
-      <mass value="0.015" />
-      <inertia ixx="2.375e-06" iyy="2.375e-06" izz="7.5e-07" ixy="0" ixz="0" iyz="0" />
+      <origin xyz="-1e-12 0.015285000001 0.0219675" />
+      <mass value="0.0291" />
+      <inertia ixx="8.49e-06" iyy="8.53e-06" izz="1.77e-06" ixy="0" ixz="0" iyz="-1.06e-06" />
     </inertial>
     <collision>
       <geometry>
@@ -136,9 +136,9 @@
   </link>
   <link name="panda_rightfinger">
     <inertial>
-      <origin xyz="0 0 0" />
-      <mass value="0.015" />
-      <inertia ixx="2.375e-06" iyy="2.375e-06" izz="7.5e-07" ixy="0" ixz="0" iyz="0" />
+      <origin xyz="-1e-12 -0.015284999999 0.0219675" />
+      <mass value="0.0291" />
+      <inertia ixx="8.49e-06" iyy="8.53e-06" izz="1.77e-06" ixy="0" ixz="0" iyz="1.06e-06" />
     </inertial>
     <collision>
       <geometry>

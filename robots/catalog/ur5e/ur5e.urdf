@@ -18,7 +18,7 @@
     <inertial>
       <origin xyz="0 -0.00193 -0.02561" />
       <mass value="3.761" />
-      <inertia ixx="0.0102675" iyy="0.0102675" izz="0.00666" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.0070021" iyy="0.00657286" izz="0.00648091" ixy="1.053e-05" ixz="7.3e-07" iyz="-0.00049994" />
     </inertial>
     <collision>
       <geometry>
@@ -30,7 +30,7 @@
     <inertial>
       <origin xyz="-0.2125 0 0.11336" />
       <mass value="8.058" />
-      <inertia ixx="0.0151074" iyy="0.133885835417" izz="0.133885835417" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.01505885" iyy="0.33388086" izz="0.33247207" ixy="-5.4e-05" ixz="5.63e-06" iyz="-1.81e-06" />
     </inertial>
     <collision>
       <geometry>
@@ -42,7 +42,7 @@
     <inertial>
       <origin xyz="-0.2422 0 0.0265" />
       <mass value="2.846" />
-      <inertia ixx="0.004095" iyy="0.031209367583" izz="0.031209367583" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.00399632" iyy="0.07879254" izz="0.0784851" ixy="-1.365e-05" ixz="0.00137272" iyz="-6.6e-06" />
     </inertial>
     <collision>
       <geometry>
@@ -54,7 +54,7 @@
     <inertial>
       <origin xyz="0 -0.01634 -0.0018" />
       <mass value="1.37" />
-      <inertia ixx="0.0025599" iyy="0.0025599" izz="0.0021942" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.00165491" iyy="0.00126279" izz="0.00135962" ixy="4.38e-06" ixz="-2.82e-06" iyz="-0.00010157" />
     </inertial>
     <collision>
       <geometry>
@@ -64,9 +64,9 @@
   </link>
   <link name="wrist_2_link">
     <inertial>
-      <origin xyz="0 0.01634 -0.0018" />
+      <origin xyz="0 0.016339999999 -0.0018" />
       <mass value="1.3" />
-      <inertia ixx="0.0025599" iyy="0.0025599" izz="0.0021942" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.00135617" iyy="0.00096614" izz="0.00127827" ixy="4.44e-06" ixz="2.74e-06" iyz="5.048e-05" />
     </inertial>
     <collision>
       <geometry>
@@ -76,9 +76,9 @@
   </link>
   <link name="wrist_3_link">
     <inertial>
-      <origin xyz="0 0 -0.001159" />
+      <origin xyz="0 0 -0.001159000001" />
       <mass value="0.365" />
-      <inertia ixx="9.890414e-05" iyy="9.890414e-05" izz="0.000132117187" ixy="0" ixz="0" iyz="0" />
+      <inertia ixx="0.00018694" iyy="0.00018908" izz="0.00025756" ixy="6e-08" ixz="-1.7e-07" iyz="-9.2e-07" />
     </inertial>
     <collision>
       <geometry>

@@ -81,7 +81,7 @@ def load(
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
     description, semantics = read_robot_file(given, package_paths, xacro_args)
     if bundled:
-        description = _as_bundled(description)
+        description = _as_bundled(description, bundled)
     for limits_file in (bundled and bundled.limits, limits):
         if limits_file:
             description = apply_joint_limits(description, Path(limits_file))
@@ -96,12 +96,15 @@ def load(
     return robot
 
 
-def _as_bundled(description: Description) -> Description:
+def _as_bundled(description: Description, entry: catalog.Entry) -> Description:
     """With its inertias and effort limits marked as ones to be believed."""
     return dataclasses.replace(
         description,
         joints={name: dataclasses.replace(joint, is_effort_given=True) for name, joint in description.joints.items()},
-        inertias={link: dataclasses.replace(old, source="catalog") for link, old in description.inertias.items()},
+        inertias={
+            link: dataclasses.replace(old, source="catalog", released_mass=entry.released_masses.get(link))
+            for link, old in description.inertias.items()
+        },
     )
 
 
