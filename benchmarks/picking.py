@@ -29,17 +29,19 @@ def depth_cloud(robot: robots.Robot, random: np.random.Generator, columns: int =
     """What a camera that looks straight down sees of the bin, the part and the arm, with noise along each ray."""
     rows, focal = columns * 3 // 4, columns * 0.94
     u, v = np.meshgrid(np.arange(columns) - (columns - 1) / 2, np.arange(rows) - (rows - 1) / 2)
-    rays = np.stack([u / focal, v / focal, -np.ones_like(u)], axis=-1).reshape(-1, 3)
+    rays = np.stack([u / focal, -v / focal, -np.ones_like(u)], axis=-1).reshape(-1, 3)
     depths = np.full(len(rays), np.inf)
     for box in (*BIN.values(), PART):
         walls = (box.at.position + np.outer((-0.5, 0.5), box.size) - _CAMERA)[:, None] / rays
         near, far = walls.min(axis=0).max(axis=1), walls.max(axis=0).min(axis=1)
         depths = np.where(near < far, np.minimum(depths, near), depths)
     arm = np.vstack([surface_points(shape) for shape in robot.shapes_at(READY).values()]) - _CAMERA
-    pixels = np.rint(arm[:, :2] / -arm[:, 2:] * focal + ((columns - 1) / 2, (rows - 1) / 2)).astype(int)
+    pixels = np.rint(arm[:, :2] / -arm[:, 2:] * (focal, -focal) + ((columns - 1) / 2, (rows - 1) / 2)).astype(int)
     seen = (arm[:, 2] < 0) & ((pixels >= 0) & (pixels < (columns, rows))).all(axis=1)
     np.minimum.at(depths, pixels[seen] @ (1, columns), -arm[seen, 2])
-    return cspace.PointCloud(_CAMERA + rays * (depths + random.normal(0, _NOISE, len(rays)))[:, None], 0.002)
+    frame = (depths + random.normal(0, _NOISE, len(rays))).reshape(rows, columns)
+    lens, camera = (focal, focal, (columns - 1) / 2, (rows - 1) / 2), robots.Pose(_CAMERA, rpy=(np.pi, 0, 0))
+    return cspace.PointCloud.from_depth(frame, lens, 0.002, at=camera)
 
 
 def leaning_grasps(random: np.random.Generator) -> list[robots.Pose]:

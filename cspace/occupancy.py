@@ -8,30 +8,29 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.self_filter import points_on_arm
+from cspace.collision.self_filter import ArmAt
 from cspace.errors import SpaceError
+from cspace.fusion import FREE, NOT_HIDDEN, OCCUPIED, UNSEEN, fuse
 from cspace.space import Space, validator_of
-from robots._jit.compiler import inline, kernel
-from robots._jit.vectors import plus, row_of, transformed
 from robots.arguments import explains_arguments
 from robots.geometry.depth import read_depth
 from robots.geometry.pose import Placement, Pose, as_pose
-from robots.geometry.shapes import PointCloud, Result, Shape, ShapeBackend, cloud_of
+from robots.geometry.shapes import PointCloud, Result, Shape, ShapeBackend, camera_error, cloud_of, points_near, thinned
 from robots.model.configuration import Configuration, as_configuration
-from robots.values import FloatArray, IntArray, assign, cached_property, positive, vector
+from robots.values import BoolArray, FloatArray, IntArray, assign, cached_property, positive, read_only, vector
 
-UNSEEN, FREE, OCCUPIED = range(3)
 MAX_CELLS = 10_000_000
-# A cell's outline in the image is looked up in blocks of pixels that make it at most about this many blocks wide.
-_BLOCKS_ACROSS = 4
+# So many of a frame's points on the arm show where it is in sight.
+_OWN_POINTS = 2000
 
 
 @explains_arguments
 class OccupancyGrid(Shape):
     """A box of `size`, centred on its pose, cut into cubes of side `resolution`. `fused` adds a depth frame to it.
 
-    Each occupied cell is an obstacle, and counts as the ball round it. With `unseen_is_solid`, so is each cell that no
-    frame has seen through. Nothing outside the box is. `cells` holds 0 for unseen, 1 for free and 2 for occupied.
+    Each occupied cell is an obstacle, and counts as the ball round it. So is each unseen cell that an obstacle hides,
+    and with `unseen_is_solid` every other too. Nothing outside the box is. `cells` holds 0 for unseen, 1 for free and 2
+    for occupied.
 
     Lengths are in metres.
 
@@ -45,7 +44,11 @@ class OccupancyGrid(Shape):
     cells: IntArray
     resolution: float
     unseen_is_solid: bool
+    # For each cell, what hides it; see `cspace.fusion`.
+    _casters: IntArray
     _has_met_arm: bool = False
+    # The digests of the shapes that were left out of the last frame.
+    _known: frozenset[bytes] = frozenset()
 
     def __init__(
         self, size: ArrayLike, resolution: float, *, unseen_is_solid: bool = False, at: Placement = None
@@ -58,6 +61,7 @@ class OccupancyGrid(Shape):
             )
         cells = np.full([max(math.ceil(count - 1e-9), 1) for count in counts], UNSEEN, np.uint8)
         assign(self, at=as_pose(at), cells=cells, resolution=resolution, unseen_is_solid=bool(unseen_is_solid))
+        assign(self, _casters=np.full(cells.shape, NOT_HIDDEN, np.int32))
 
     def fused(
         self,
@@ -72,33 +76,55 @@ class OccupancyGrid(Shape):
     ) -> OccupancyGrid:
         """A new grid that has also seen this frame. The first four arguments are as for `PointCloud.from_depth`.
 
-        A cell that holds a point is occupied, one that the frame sees wholly through is free, and any other stays as it
-        was. Given a `space`, points `within` metres of its shapes are left out, but for those of clouds and grids. With
-        `q`, so are points on the robot and on what it holds. The first `q` also frees the unseen cells there.
+        A cell that holds a point is occupied, and one that the frame sees wholly through is free. What the points hide
+        is solid. Given a `space`, points `within` metres of its shapes are left out, but for those of clouds and grids,
+        and what the grid held of those shapes is forgotten. With `q`, the same goes for the robot and what it holds.
+        The first `q` also frees the unseen cells there.
         """
-        image, camera, cells = read_depth(depth, intrinsics, scale), as_pose(at), self.cells.copy()
-        seen = cloud_of(image.points(), 0.0, camera)
+        image, camera = read_depth(depth, intrinsics, scale), as_pose(at)
+        within = camera_error(within, "within", SpaceError)
         if q is not None and not isinstance(space, Space):
             raise SpaceError("q needs space=, which has the robot")
-        if space is not None:
-            known = [shape for shape in space.scene.values() if not isinstance(shape, PointCloud | OccupancyGrid)]
-            seen = seen.without(known, within)
+        scene = () if space is None else space.scene.values()
+        known = {shape.digest: shape for shape in scene if not isinstance(shape, PointCloud | OccupancyGrid)}
+        cells, casters, points = self.cells.copy(), self._casters.copy(), read_only(image.points())
+        modelled = points_near(points, camera, known.values(), within)
+        unknown, arm = ~modelled, None
+        # A cell that was marked while a shape was known holds something else, however near to the shape it is.
+        occupied = np.flatnonzero(cells == OCCUPIED)
+        centres, new = read_only(self._centres(occupied)), [known[digest] for digest in known.keys() - self._known]
+        cells.flat[occupied[points_near(centres, self.at, new, max(within, self._radius))]] = UNSEEN
         if space is not None and q is not None:
-            seen = space.without_robot(seen, q, within=within)
+            checker, pose = validator_of(space).checker, as_configuration(space.robot, q, error=SpaceError)
+            rest, arm = points.compress(unknown, axis=0), ArmAt(checker, pose, self.at)
+            own = ArmAt(checker, pose, camera).own(rest, 0.0, within)
+            unknown[~modelled] = ~own
+            cells.flat[occupied[self._are_own(arm, centres, cloud_of(rest.compress(own, axis=0), 0.0, camera))]] = FREE
         # An arm that freed the cells round it at every frame could tunnel through what no camera has seen.
-        if space is not None and q is not None and not self._has_met_arm:
-            unseen, pose = np.flatnonzero(cells == UNSEEN), as_configuration(space.robot, q, error=SpaceError)
-            checker, reach = validator_of(space).checker, within + self._radius
-            cells.flat[unseen[points_on_arm(checker, pose, self._centres(unseen), reach, at=self.at)]] = FREE
+        if arm is not None and not self._has_met_arm:
+            unseen = np.flatnonzero((cells == UNSEEN) & (casters == NOT_HIDDEN))
+            cells.flat[unseen[arm.near(self._centres(unseen), within + self._radius)]] = FREE
         # Takes a cell's indices to its centre, in the camera's frame.
         to_camera = (camera.inverse() @ self.at @ Pose(self._centres(np.zeros(1, int))[0])).matrix
         to_camera = to_camera @ np.diag([*[self.resolution] * 3, 1.0])
-        _clear(cells, to_camera, self._radius, image.intrinsics, np.array(image.depths.shape), *_pyramid(image.depths))
-        _mark(cells, np.linalg.inv(to_camera), seen.points)
+        fuse(cells, casters, self.cells, image, to_camera, modelled, unknown)
+        if arm is not None:
+            hidden = np.flatnonzero(casters != NOT_HIDDEN)
+            pocket = hidden[arm.pocket(self._centres(hidden), within + self._radius)]
+            cells.flat[pocket], casters.flat[pocket] = FREE, NOT_HIDDEN
         grid = object.__new__(OccupancyGrid)
         assign(grid, at=self.at, cells=cells, resolution=self.resolution, unseen_is_solid=self.unseen_is_solid)
-        assign(grid, _has_met_arm=self._has_met_arm or q is not None)
+        assign(grid, _casters=casters, _has_met_arm=self._has_met_arm or q is not None, _known=frozenset(known))
         return grid
+
+    def _are_own(self, arm: ArmAt, centres: FloatArray, seen: PointCloud) -> BoolArray:
+        """Which occupied cells are the arm's: they touch it, beside a cell that it fills or a point `seen` on it."""
+        own = arm.near(centres, self._radius)
+        if own.any():
+            filled = cloud_of(centres[own][arm.near(centres[own], 0.0)], 0.0, self.at)
+            seen = thinned(seen, slice(None, None, 1 + len(seen.points) // _OWN_POINTS))
+            own[own] = points_near(centres[own], self.at, [filled, seen], 3 * self._radius)
+        return own
 
     @property
     def _radius(self) -> float:
@@ -110,13 +136,14 @@ class OccupancyGrid(Shape):
 
     @cached_property
     def _balls(self) -> PointCloud:
-        solid = self.cells != FREE if self.unseen_is_solid else self.cells == OCCUPIED
+        solid = (self.cells == OCCUPIED) | solid_unseen(self)
         return cloud_of(self._centres(np.flatnonzero(solid)), self._radius)
 
     @cached_property
     def content_digest(self) -> bytes:
         settings = np.array([*self.cells.shape, self.resolution, self.unseen_is_solid], "<f8")
-        return hashlib.sha256(b"OccupancyGrid" + settings.tobytes() + self.cells.tobytes()).digest()
+        hidden = b"" if self.unseen_is_solid else np.flatnonzero(solid_unseen(self)).astype("<i8").tobytes()
+        return hashlib.sha256(b"OccupancyGrid" + settings.tobytes() + self.cells.tobytes() + hidden).digest()
 
     def _summary(self) -> str:
         shape, occupied = " x ".join(map(str, self.cells.shape)), (self.cells == OCCUPIED).sum()
@@ -126,59 +153,6 @@ class OccupancyGrid(Shape):
         return backend.point_cloud(self._balls)
 
 
-def _pyramid(depths: FloatArray) -> tuple[FloatArray, IntArray]:
-    """The least depth in blocks of 2, 4, 8 and more pixels a side, end to end; and each level's start and width."""
-    # A blank may hide anything, however near.
-    level, levels = np.where(depths > 0, depths, 0.0), list[FloatArray]()
-    while level.size > 1 or not levels:
-        level = np.pad(level, [(0, side % 2) for side in level.shape], "edge") if any(np.mod(level.shape, 2)) else level
-        rows = np.minimum(level[::2], level[1::2])
-        level = np.minimum(rows[:, ::2], rows[:, 1::2])
-        levels.append(level)
-    starts = np.cumsum([0, *(level.size for level in levels[:-1])])
-    return np.concatenate(levels, axis=None), np.column_stack([starts, [level.shape[1] for level in levels]])
-
-
-@inline
-def _pixels(across: float, depth: float, radius: float, focal: float, centre: float) -> tuple[float, float]:
-    """The first and last pixel, along one axis of the image, that a ball may cover."""
-    low, high = across - radius, across + radius
-    low, high = low / (depth + math.copysign(radius, low)), high / (depth - math.copysign(radius, high))
-    return low * focal + centre + 0.5, high * focal + centre + 0.5
-
-
-@kernel
-def _clear(
-    cells: IntArray,
-    to_camera: FloatArray,
-    radius: float,
-    intrinsics: FloatArray,
-    size: IntArray,
-    least: FloatArray,
-    levels: IntArray,
-) -> None:
-    for i, j, k in np.ndindex(cells.shape):
-        x, y, z = transformed(to_camera, (float(i), float(j), float(k)))
-        if cells[i, j, k] == FREE or z <= radius:
-            continue
-        left, right = _pixels(x, z, radius, intrinsics[0], intrinsics[2])
-        top, bottom = _pixels(y, z, radius, intrinsics[1], intrinsics[3])
-        if not (left >= 0 and right < size[1] and top >= 0 and bottom < size[0]):
-            continue
-        shift = 1
-        while shift < len(levels) and max(right - left, bottom - top) > _BLOCKS_ACROSS << shift:
-            shift += 1
-        nearest, (start, width) = math.inf, (levels[shift - 1, 0], levels[shift - 1, 1])
-        for row in range(int(top) >> shift, (int(bottom) >> shift) + 1):
-            for column in range(int(left) >> shift, (int(right) >> shift) + 1):
-                nearest = min(nearest, least[start + row * width + column])
-        if nearest > z + radius:
-            cells[i, j, k] = FREE
-
-
-@kernel
-def _mark(cells: IntArray, to_indices: FloatArray, points: FloatArray) -> None:
-    for row in range(len(points)):
-        i, j, k = plus(transformed(to_indices, row_of(points, row)), (0.5, 0.5, 0.5))
-        if 0 <= i < cells.shape[0] and 0 <= j < cells.shape[1] and 0 <= k < cells.shape[2]:
-            cells[int(i), int(j), int(k)] = OCCUPIED
+def solid_unseen(grid: OccupancyGrid) -> BoolArray:
+    """The unseen cells that are obstacles."""
+    return grid.cells == UNSEEN if grid.unseen_is_solid else grid._casters != NOT_HIDDEN

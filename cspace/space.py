@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Check, Checker
 from cspace.collision.preparation import prepare, widened
-from cspace.collision.self_filter import points_on_arm
+from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
@@ -25,7 +25,7 @@ from cspace.validation.validator import Contact, Distance, MotionValidator
 from cspace.validation.wrong_units import check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
-from robots.geometry.shapes import PointCloud, Shape, thinned
+from robots.geometry.shapes import PointCloud, Shape, camera_error, thinned
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot, kinematics_of
@@ -206,14 +206,15 @@ class Space(Frozen):
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds.
 
-        An arm that moves between frames needs a margin of at least `within`, or obstacles vanish as it nears them.
+        One of those stays if it is nearer to a surface that goes on beyond that band than to the robot. Where the
+        robot stands in what the other points hide, it gets `within` of room.
         """
         if not isinstance(cloud, PointCloud):
             raise SpaceError(f"without_robot needs a PointCloud, not a {type(cloud).__name__}")
-        reach = positive(within, "within", SpaceError, or_zero=True) + cloud.radius
-        pose = as_configuration(self.robot, q, error=SpaceError)
-        own = points_on_arm(self._validator.checker, pose, cloud.points, reach, at=cloud.at)
-        return thinned(cloud, ~own, float(within))
+        within = camera_error(within, "within", SpaceError)
+        radius = camera_error(cloud.radius, "the cloud's radius", SpaceError)
+        arm = ArmAt(self._validator.checker, as_configuration(self.robot, q, error=SpaceError), cloud.at)
+        return with_pockets(thinned(cloud, ~arm.own(cloud.points, radius, within)), arm, within)
 
     def with_cone(
         self, direction: ArrayLike, angle: float, *, axis: ArrayLike = (0.0, 0.0, 1.0), link: str | None = None

@@ -59,6 +59,9 @@ def warm_everything() -> None:
     planners.Servo(space, _START, rate=100).step(_GOAL)
     unguarded_servo(space.robot, np.array(_START), 100, None, None)
     space.distances(_START)
+    seen = PointCloud.from_depth(np.full((4, 4), 0.1), (2, 2, 1.5, 1.5), 0.01, at=(0, 0, -1))
+    space.with_scene({"seen": space.without_robot(seen, _START)})
+    space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)
     OccupancyGrid((1, 1, 1), 0.5).fused(
         np.ones((2, 2)), (1, 1, 1, 1), space=space.with_scene(space.scene | {"sheet": sheet})
     )

@@ -7,9 +7,10 @@ import numpy as np
 from robots.arguments import explains_arguments
 from robots.drivers.ros2.node import Node, ros_module, wait_for
 from robots.errors import DriverError, ModelError, listed
-from robots.geometry.depth import MAX_PIXELS
+from robots.geometry.depth import MAX_PIXELS, fitted_camera
 from robots.geometry.pose import Placement
-from robots.geometry.shapes import MAX_POINTS, PointCloud
+from robots.geometry.shadows import viewpoint_over
+from robots.geometry.shapes import MAX_POINTS, PointCloud, camera_error, with_viewpoint
 from robots.values import FloatArray, positive
 
 __all__ = ["depth_image", "joint_state", "point_cloud", "robot_description"]
@@ -58,7 +59,8 @@ def joint_state(message: Any) -> dict[str, float]:
 def point_cloud(message: Any, radius: float, *, at: Placement = None) -> PointCloud:
     """A sensor_msgs/PointCloud2, less its blanks. `at` is the pose of its `header.frame_id` in the world.
 
-    Each point is a sphere of `radius` metres.
+    Each point is a sphere of `radius` metres. A blank is NaN, or the point (0, 0, 0). If the cloud is organised, and
+    is still in its camera's frame, what its points hide is solid, as with `PointCloud.from_depth`.
 
     Examples:
         >>> cloud = robots.ros.point_cloud(message, 0.003, at=arm.fk(start, message.header.frame_id))  # doctest: +SKIP
@@ -74,7 +76,12 @@ def point_cloud(message: Any, radius: float, *, at: Placement = None) -> PointCl
     # Some publishers of a single row leave its step at zero.
     steps = row_step if height > 1 else width * point_step, point_step
     axes = [_pixels(message, _FLOATS[named[axis].datatype], named[axis].offset, steps) for axis in "xyz"]
-    return PointCloud(np.stack(axes, axis=-1), radius, at=at)
+    points = np.stack(axes, axis=-1).astype(np.float64)
+    # realsense-ros gives a pixel that has no depth as a point at the lens.
+    points[(axes[0] == 0) & (axes[1] == 0) & (axes[2] == 0)] = np.nan
+    cloud = PointCloud(points, camera_error(radius, "a point cloud's radius"), at=at)
+    matrix = fitted_camera(points) if height > 1 else None
+    return cloud if matrix is None else with_viewpoint(cloud, viewpoint_over(cloud.points, matrix))
 
 
 def depth_image(image: Any, camera_info: Any) -> tuple[FloatArray, FloatArray]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
-from cspace.collision.self_filter import points_on_arm
+from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.collision.thread_memory import JobMemory
 from cspace.cone import Cone
 from cspace.errors import SpaceError
@@ -24,7 +24,7 @@ from robots.digests import Record, spelt
 from robots.dynamics.holding import HOLDING_RESERVE
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
-from robots.geometry.shapes import digest_of
+from robots.geometry.shapes import PointCloud, digest_of
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, is_named_by
 from robots.trajectory.proof import Relief
@@ -175,7 +175,11 @@ class MotionValidator:
 
     def points_on(self, part: str, q: FloatArray, points: FloatArray, reach: float) -> BoolArray:
         """For each point, whether it is inside a link or held object at `q`, or within `reach` of it."""
-        return points_on_arm(self.checker, q, points, reach, part)
+        return ArmAt(self.checker, q, only=part).near(points, reach)
+
+    def out_of_shadow(self, part: str, q: FloatArray, cloud: PointCloud) -> PointCloud:
+        """The cloud with no shadow where one link or held object is."""
+        return with_pockets(cloud, ArmAt(self.checker, q, cloud.at, part), 0.0)
 
     def count_contacts(self, poses: FloatArray) -> IntArray:
         """For each row, how many checks are within their margins."""

@@ -8,7 +8,8 @@ from robots.errors import listed
 from robots.formats.yaml_files import Entry
 from robots.geometry.compound import Compound
 from robots.geometry.pose import Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere
+from robots.geometry.shadows import read_viewpoint
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, with_viewpoint
 
 POSE_KEYS = ("at", "rpy", "xyzw", "rotvec")
 
@@ -51,8 +52,15 @@ def _radius_and_length(entry: Entry) -> tuple[float, float]:
 
 
 def _cloud(entry: Entry) -> PointCloud:
-    fields = entry.mapping(["points", "radius"], ["points", "radius"])
-    return PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
+    fields = entry.mapping(["points", "radius", "camera"], ["points", "radius"])
+    cloud = PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
+    if "camera" not in fields:
+        return cloud
+    camera = fields["camera"].mapping(["matrix", "size", "pockets"], ["matrix", "size"])
+    matrix, size = [row.numbers(3) for row in camera["matrix"].items()], [n.integer() for n in camera["size"].items()]
+    pockets = [row.numbers(4) for row in camera["pockets"].items()] if "pockets" in camera else []
+    with fields["camera"].blamed():
+        return with_viewpoint(cloud, read_viewpoint(cloud.points, matrix, size, pockets))
 
 
 def _mesh(entry: Entry) -> Mesh:

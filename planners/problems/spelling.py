@@ -10,7 +10,18 @@ from planners.errors import PlanningError
 from planners.inverse_kinematics.all_of import AllOf
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from robots.geometry.pose import Pose, rpy_of
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch
+from robots.geometry.shapes import (
+    Box,
+    Capsule,
+    Cylinder,
+    Mesh,
+    PointCloud,
+    Prism,
+    Shape,
+    Sphere,
+    dispatch,
+    viewpoint_of,
+)
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -84,4 +95,8 @@ class Geometry:
         return {"compound": [dispatch(shape, self) | pose(shape.at) for shape in shapes]}
 
     def point_cloud(self, cloud: PointCloud) -> dict[str, Any]:
-        return {"cloud": {"points": numbers(cloud.points), "radius": cloud.radius}}
+        fields = {"points": numbers(cloud.points), "radius": cloud.radius}
+        if view := viewpoint_of(cloud):
+            pockets = {"pockets": numbers(view.pockets)} if len(view.pockets) else {}
+            fields["camera"] = {"matrix": numbers(view.matrix), "size": list(view.size)} | pockets
+        return {"cloud": fields}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space, checked_by, validator_of
+from cspace.space import Space, changed, checked_by, validator_of
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
@@ -29,8 +28,8 @@ from planners.servo.state import (
 )
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import explains_arguments
-from robots.errors import Cause, ModelWarning
-from robots.geometry.shapes import blind_distance_of
+from robots.errors import Cause
+from robots.geometry.shapes import without_pockets
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
 from robots.model.limits import Limit, limits_by_joint, required_limits
 from robots.model.pairs import Pair
@@ -139,8 +138,7 @@ class Servo:
         """Use this space from the next step on. What is too near in it may then only be moved away from."""
         check_same_robot(space, self._robot, "the servo")
         if space is not self._given:
-            _warn_of_blindness(space)
-            self._given = space
+            self._given, space = space, _with_whole_shadows(space)
             self._updates.append(checked_by(space, validator_of(space).by_link()))
 
     def step(self, target: Target) -> FloatArray:
@@ -280,18 +278,10 @@ def is_guarded(servo: Servo) -> bool:
     return cause is not None and cause.kind in ("collision", "cone", "no detour")
 
 
-def _warn_of_blindness(space: Space) -> None:
-    validator = validator_of(space)
-    for name, shape in space.scene.items():
-        if (blind := blind_distance_of(shape)) and blind > (
-            margin := min(validator.margins.to_scene(validator.parts, [name]))
-        ):
-            message = (
-                f"{name!r} lacks the points within {blind * 1000:g} mm of the robot, and its margin is only "
-                f"{margin * 1000:g} mm, so the servo can drive into what the next frame hides; raise the margin, or "
-                "lower within= of without_robot"
-            )
-            warnings.warn(message, ModelWarning, stacklevel=4)
+def _with_whole_shadows(space: Space) -> Space:
+    """If each frame gave the arm fresh room in a shadow, it could creep through that into what is hidden there."""
+    whole = {name: cloud for name, shape in space.scene.items() if (cloud := without_pockets(shape)) is not shape}
+    return changed(space, scene=space.scene | whole) if whole else space
 
 
 def check_same_robot(space: Space, robot: Robot, whose: str) -> None:

@@ -5,20 +5,25 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.arguments import explains_arguments
 from robots.digests import little_endian, spelt, spelt_pair
-from robots.errors import ModelError
+from robots.errors import ModelError, MotionError
 from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
+if TYPE_CHECKING:
+    from robots.geometry.shadows import ShadowImage, Viewpoint
+
 MAX_POINTS = 10_000_000
+# No camera is wrong by this many metres.
+_TOO_WIDE = 0.5
 _ABSTRACT = "Shape is a base class; use Box, Sphere, Cylinder, Capsule, Mesh, Prism, PointCloud or Compound"
 
 Result = TypeVar("Result", covariant=True)
@@ -344,7 +349,8 @@ def wedges_of(prism: Prism) -> FloatArray:
 class PointCloud(Shape):
     """Points, each a ball of `radius`. Rows that hold NaN or infinity, a depth camera's blanks, are dropped.
 
-    An image of points, shaped (height, width, 3), is flattened.
+    An image of points, shaped (height, width, 3), is flattened. Only the balls are solid; in a cloud from
+    `from_depth`, so is all that they hide.
 
     The points and the radius are in metres.
 
@@ -355,8 +361,7 @@ class PointCloud(Shape):
 
     points: FloatArray
     radius: float
-    # Points this near the robot have been taken out.
-    _blind_distance: float = 0.0
+    _viewpoint: Viewpoint | None = None
 
     def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:
         rows = numbers(points, "a point cloud")
@@ -374,52 +379,96 @@ class PointCloud(Shape):
     ) -> PointCloud:
         """A point for each pixel that has a depth. Those that are NaN, infinite or zero have none.
 
+        What a point hides from the camera is solid too, for as long as the point is in the cloud.
+
         `intrinsics` is (fx, fy, cx, cy) in pixels, or the camera's 3 x 3 matrix. `scale` is the metres in a unit of
         depth, and is needed for whole numbers. `at` is the camera's pose, with x to the right, y down and z forward.
         """
         from robots.geometry.depth import read_depth
+        from robots.geometry.shadows import Viewpoint
 
-        return cloud_of(read_depth(depth, intrinsics, scale).points(), radius, at)
+        image, radius = read_depth(depth, intrinsics, scale), camera_error(radius, "a point cloud's radius")
+        return cloud_of(image.points(), radius, at, Viewpoint(image.matrix, image.depths.shape[::-1]))
 
     def without(self, shape: Shape | Iterable[Shape] | Mapping[str, Shape], within: float = 0.01) -> PointCloud:
         """The cloud less the points whose balls come `within` metres of a shape, or of any of several or of a scene.
 
         For a mesh that means its surface.
         """
-        reach, near = positive(within, "within", or_zero=True) + self.radius, np.zeros(len(self.points), np.bool_)
-        for one in [shape] if isinstance(shape, Shape) else shape.values() if isinstance(shape, Mapping) else shape:
-            near |= dispatch(one, _Near(self.points, one.at.inverse() @ self.at, reach))
-        return thinned(self, ~near)
+        shapes = [shape] if isinstance(shape, Shape) else shape.values() if isinstance(shape, Mapping) else shape
+        return thinned(self, ~points_near(self.points, self.at, shapes, camera_error(within, "within") + self.radius))
 
     @cached_property
     def content_digest(self) -> bytes:
         """A camera's clouds are many, and only one that a proof names needs this."""
-        return _digest("PointCloud", [self.points, spelt(self.radius)])
+        view = self._viewpoint
+        shadow = [view.matrix + 0.0, np.array(view.size, np.float64), view.pockets] if view else []
+        return _digest("PointCloud", [self.points, spelt(self.radius), *shadow])
+
+    @cached_property
+    def _shadow_image(self) -> ShadowImage:
+        from robots.geometry.shadows import Viewpoint, shadow_image
+
+        view = self._viewpoint or Viewpoint(np.eye(3), (0, 0))
+        return shadow_image(self.points, view.matrix, view.size)
 
     def _summary(self) -> str:
-        return f"<{len(self.points)} points>, {self.radius}"
+        return f"<{len(self.points)} points{' and their shadows' if self._viewpoint else ''}>, {self.radius}"
 
     def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
         return backend.point_cloud(self)
 
 
-def cloud_of(points: FloatArray, radius: float, at: Placement = None) -> PointCloud:
+def cloud_of(points: FloatArray, radius: float, at: Placement = None, viewpoint: Viewpoint | None = None) -> PointCloud:
     """For finite rows, which it takes over."""
     cloud = object.__new__(PointCloud)
     assign(cloud, at=as_pose(at), points=points, radius=positive(radius, "a point cloud's radius", or_zero=True))
+    assign(cloud, _viewpoint=viewpoint)
     return cloud
 
 
-def blind_distance_of(shape: Shape) -> float:
-    return shape._blind_distance if isinstance(shape, PointCloud) else 0.0
+def viewpoint_of(cloud: PointCloud) -> Viewpoint | None:
+    return cloud._viewpoint
 
 
-def thinned(cloud: PointCloud, kept: BoolArray | slice, blind_distance: float = 0.0) -> PointCloud:
+def with_viewpoint(cloud: PointCloud, viewpoint: Viewpoint | None) -> PointCloud:
+    return cloud_of(cloud.points, cloud.radius, cloud.at, viewpoint)
+
+
+def without_pockets(shape: Shape) -> Shape:
+    if isinstance(shape, PointCloud) and (view := shape._viewpoint) and len(view.pockets):
+        return with_viewpoint(shape, replace(view, pockets=view.pockets[:0]))
+    return shape
+
+
+def shadow_image_of(cloud: PointCloud) -> ShadowImage:
+    """It is empty if the cloud has no viewpoint."""
+    return cloud._shadow_image
+
+
+def camera_error(length: float, what: str, error: type[MotionError] = ModelError) -> float:
+    """A length that allows for a camera's noise or calibration, once it is checked."""
+    metres = positive(length, what, error, or_zero=True)
+    if metres >= _TOO_WIDE:
+        raise error(
+            f"{what} is {metres:g} m, and must be under {_TOO_WIDE:g} m; for {metres:g} mm, give {metres / 1000:g}"
+        )
+    return metres
+
+
+def thinned(cloud: PointCloud, kept: BoolArray | slice) -> PointCloud:
+    """The points that go take their shadows with them."""
     # NumPy copies whole runs of a flat array's items, and not of rows.
-    rows = cloud.points.view("V24").ravel()[kept]
-    rest = cloud_of(np.ascontiguousarray(rows).view(np.float64).reshape(-1, 3), cloud.radius, cloud.at)
-    assign(rest, _blind_distance=max(cloud._blind_distance, blind_distance))
-    return rest
+    rows = np.ascontiguousarray(cloud.points.view("V24").ravel()[kept])
+    return cloud_of(rows.view(np.float64).reshape(-1, 3), cloud.radius, cloud.at, cloud._viewpoint)
+
+
+def points_near(points: FloatArray, at: Pose, shapes: Iterable[Shape], reach: float) -> BoolArray:
+    """For each point, placed by `at`, whether it is within `reach` of any of the shapes."""
+    near = np.zeros(len(points), np.bool_)
+    for shape in shapes:
+        near |= dispatch(shape, _Near(points, shape.at.inverse() @ at, reach))
+    return near
 
 
 @dataclass

@@ -56,7 +56,7 @@ def test_a_frame_becomes_points_and_blanks_do_not():
     cloud = cspace.PointCloud.from_depth(depth, [[100, 0, 1], [0, 50, 0.5], [0, 0, 1]], 0.01, scale=0.001, at=(0, 0, 1))
     expected = [(-0.02, -0.02, 2), (0.005, -0.005, 0.5), (0, 0.01, 1), (0.65535, 0.65535, 65.535)]
     np.testing.assert_allclose(cloud.points, expected)
-    assert cloud == cspace.PointCloud(cloud.points, 0.01, at=(0, 0, 1)) == pickle.loads(pickle.dumps(cloud))
+    assert cspace.PointCloud(cloud.points, 0.01, at=(0, 0, 1)) != cloud == pickle.loads(pickle.dumps(cloud))
     assert not len(cspace.PointCloud.from_depth([[np.nan, 0], [-1, np.inf]], (1, 1, 1, 1), 0.01).points)
 
 
@@ -132,7 +132,7 @@ def test_a_grid_marks_what_it_sees_and_clears_what_it_sees_through(panda, frames
 
 
 def test_a_grid_remembers_what_the_arm_hides(panda, frames):
-    hidden = CAMERA.position + 1.3 * (panda.fk(PANDA_READY, "panda_link6").position - CAMERA.position)
+    hidden = CAMERA.position + 1.5 * (panda.fk(PANDA_READY, "panda_link6").position - CAMERA.position)
     grid = cspace.OccupancyGrid((0.02,) * 3, 0.02, at=hidden).fused([[1.0]], (1, 1, 0, 0), at=hidden - (0, 0, 1))
     assert grid.cells.item() == 2
     assert grid.fused(frames[1], LENS, at=CAMERA, space=cspace.Space(panda), q=PANDA_READY).cells.item() == 2
@@ -173,16 +173,20 @@ def test_an_arm_cannot_free_a_tunnel_for_itself(panda):
     assert first.fused(blank, LENS, at=CAMERA, space=cspace.Space(panda), q=PANDA_READY + 0.1) == first
 
 
-def test_one_blank_pixel_keeps_a_cell_occupied():
-    grid, wall = cspace.OccupancyGrid((0.02,) * 3, 0.02, at=(0, 0, 1)), np.full(SIZE[::-1], 2.0)
-    grid = grid.fused(wall / 2, LENS)
-    assert (grid.cells.item(), grid.fused(wall, LENS).cells.item()) == (2, 1)
-    wall[60, 79] = 0
-    assert grid.fused(wall, LENS).cells.item() == 2
-
-
-def test_a_servo_warns_if_obstacles_would_vanish_before_its_margin_stops_it(panda):
-    cloud = cspace.Space(panda).without_robot(cspace.PointCloud(np.eye(3), 0.01), PANDA_READY).without(TABLE)
-    servo = planners.Servo(cspace.Space(panda, {"seen": cloud}, margin=0.02), PANDA_READY, rate=100)
-    with pytest.warns(robots.ModelWarning, match="within 20 mm of the robot, and its margin is only 5 mm"):
-        servo.update(cspace.Space(panda, {"seen": cloud}))
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda arm, frame: cspace.PointCloud.from_depth(frame, LENS, 3),
+        lambda arm, frame: cspace.PointCloud.from_depth(frame, LENS, 0.003, scale=0.001),
+        lambda arm, frame: cspace.PointCloud.from_depth(frame, LENS, 0.003).without(TABLE, within=1),
+        lambda arm, frame: cspace.Space(arm).without_robot(cspace.PointCloud(np.eye(3), 0.01), (0, 0, 0), within=20),
+        lambda arm, frame: cspace.Space(arm).without_robot(cspace.PointCloud(np.eye(3), 3), (0, 0, 0)),
+        lambda arm, frame: cspace.OccupancyGrid((1, 1, 1), 0.5).fused(frame, LENS, scale=0.001),
+        lambda arm, frame: cspace.OccupancyGrid((1, 1, 1), 0.5).fused(frame, LENS, space=cspace.Space(arm), within=5),
+    ],
+)
+def test_a_length_in_the_wrong_unit_is_refused(ball, call):
+    frame = np.zeros(SIZE[::-1])
+    frame[0, 1] = 1.5
+    with pytest.raises(robots.MotionError, match=r"mm, give 0\.0|leave it out for an image in metres"):
+        call(ball, frame)

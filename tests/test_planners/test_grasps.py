@@ -90,7 +90,7 @@ def test_a_part_leaves_a_noisy_cloud_and_clears_the_true_bin(panda):
     assert not carry.proof.exemptions
     assert not job.spaces["transport"].allow
     kept = {tuple(point) for point in job.spaces["approach"].scene["bin"].points}
-    gone = np.array([point for point in cloud.points if tuple(point) not in kept]) - picking.PART.at.position
+    gone = cloud.at @ np.array([point for point in cloud.points if tuple(point) not in kept]) - picking.PART.at.position
     assert np.linalg.norm(np.maximum(np.abs(gone) - picking.PART.size / 2, 0), axis=1).max() < 0.0041
 
 

@@ -249,6 +249,7 @@ def test_visual_meshes_clouds_grids_and_two_arms(visit):
     grid = cspace.OccupancyGrid((0.4, 0.4, 0.4), 0.04, at=(0.7, -0.3, 0.2))
     scene = {
         "dots": cspace.PointCloud(np.random.default_rng(0).normal((0.7, 0.5, 0.1), 0.04, (300, 3)), 0.005),
+        "seen": cspace.PointCloud.from_depth(np.full((20, 20), 0.6), (90, 90, 10, 10), 0.004, at=(1.2, 0, -0.4)),
         "grid": grid.fused(np.linspace(np.full(40, 0.6), 0.95, 40), (90, 90, 20, 20), at=(0.7, -0.3, -0.6)),
     }
     space, start = (

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from cspace.collision.bvh.shadow_tree import ShadowTree, graft
 from cspace.collision.model.tables import ANCHORED, BRANCH, NODE, TIGHT, BvhPool, Record
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.lanes import (
@@ -66,21 +67,23 @@ _FURTHEST = (1e9, 1e9, 1e9)
 _FIRST, _END, _FIRST_CHILD, _CHILDREN = range(4)
 
 
-def cloud_pool(points: FloatArray, matrix: FloatArray, radius: float, reach: float) -> BvhPool:
+def cloud_pool(points: FloatArray, matrix: FloatArray, radius: float, reach: float, shadow: ShadowTree) -> BvhPool:
     """For points that `matrix` places. Those beyond `reach` of the origin get a branch of their own."""
     count = len(points)
     blocks = -(-count // WIDTH)
     placed, cells = np.empty((3 * blocks, WIDTH), np.float32), np.empty((blocks, WIDTH), np.float32)
     _place(points, matrix, reach, np.empty((WIDTH, 3)), placed, cells)
     # The last bucket is read in whole lanes.
-    codes, vertices = np.empty((3, count), np.uint32), np.zeros((count + WIDTH, 3), np.float32)
+    codes, vertices = np.empty((3, count), np.uint32), np.zeros((count + WIDTH + len(shadow.vertices), 3), np.float32)
     _sort(cells.ravel(), placed, np.zeros((2, 1 << _DIGIT_BITS), np.uint32), codes, vertices)
     del placed, cells
     ranges = np.empty((count // 8 + 8, 4), np.int32)
     while not (total := _split(codes[1], ranges)):
         ranges = np.empty((2 * len(ranges), 4), np.int32)
-    nodes = np.zeros(total, NODE)
-    _fit_boxes(ranges, vertices, radius, nodes)
+    nodes = np.zeros(total + len(shadow.nodes) + bool(len(shadow.nodes)), NODE)
+    _fit_boxes(ranges, vertices, radius, len(nodes), nodes[:total])
+    if len(shadow.nodes):
+        graft(shadow, nodes, vertices)
     return BvhPool(nodes=nodes, vertices=vertices, ball_radius=radius)
 
 
@@ -277,7 +280,7 @@ def _half_width(child: Record, axis: Vector) -> float:
 
 
 @kernel
-def _fit_boxes(ranges: IntArray, vertices: FloatArray, radius: float, nodes: RecordArray) -> None:
+def _fit_boxes(ranges: IntArray, vertices: FloatArray, radius: float, first_point: int, nodes: RecordArray) -> None:
     """Children come after their parent, so this goes backwards."""
     _set_axes(ranges, vertices, nodes)
     for index in range(len(nodes) - 1, -1, -1):
@@ -292,7 +295,7 @@ def _fit_boxes(ranges: IntArray, vertices: FloatArray, radius: float, nodes: Rec
                 spread = _half_width(child, x), _half_width(child, y), _half_width(child, z)
                 low, high = least(low, minus(middle, spread)), greatest(high, plus(middle, spread))
         else:
-            node.first, node.count = len(nodes) + first, end - first
+            node.first, node.count = first_point + first, end - first
             low, high = _extents(vertices, first, end, (x, y, z))
         middle, half = scaled(plus(low, high), 0.5), scaled(minus(high, low), 0.5)
         slack = _ROUNDING * (abs(middle[0]) + abs(middle[1]) + abs(middle[2]) + half[0] + half[1] + half[2])

@@ -10,6 +10,7 @@ import numpy as np
 from cspace.collision.bvh.cloud_tree import cloud_pool
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.bvh.pool import build_pool, place
+from cspace.collision.bvh.shadow_tree import shadow_tree
 from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes_of, write_leaves
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.tables import NODE, BvhPool
@@ -18,7 +19,7 @@ from cspace.collision.narrowphase.nodes import squared_distance
 from robots._jit.bundle import address_table
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
-from robots.geometry.shapes import PointCloud, Shape, dispatch
+from robots.geometry.shapes import PointCloud, Shape, dispatch, viewpoint_of
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # For each mesh or cloud, its pool about the origin that it was last used with. A cloud is known by its id, as hashing
@@ -74,19 +75,23 @@ def _is_empty(shape: Shape) -> bool:
 def _own_pool(shape: Shape, origin: FloatArray, reach: float) -> BvhPool:
     cloud = dispatch(shape, _Cloud())
     known = _cloud_pools.get(id(shape)) if cloud else _pools.get(shape)
-    if known and known[0] == origin.tobytes():
+    # A shadow is built only as far as the arm reaches. That is rounded up, so that taking a load seldom rebuilds it.
+    length = 2 ** (math.ceil(2 * math.log2(max(reach, 0.5))) / 2) if cloud and viewpoint_of(cloud) else 0.0
+    key = np.append(origin, length).tobytes()
+    if known and known[0] == key:
         return known[1]
     frame = np.eye(4)
     frame[:3, 3] = -origin
     if cloud:
         if not known:
             weakref.finalize(shape, _cloud_pools.pop, id(shape), None).atexit = False
-        pool = cloud_pool(cloud.points, frame @ shape.at.matrix, cloud.radius, reach)
-        _cloud_pools[id(shape)] = origin.tobytes(), pool
+        matrix = frame @ shape.at.matrix
+        pool = cloud_pool(cloud.points, matrix, cloud.radius, reach, shadow_tree(cloud, matrix, length))
+        _cloud_pools[id(shape)] = key, pool
     else:
         with np.errstate(all="ignore"):
             pool = build_pool([place([shape], frame)]).pool
-        _pools[shape] = origin.tobytes(), pool
+        _pools[shape] = key, pool
     return pool
 
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgb
 
+from cspace.fusion import OCCUPIED
 from cspace.maps.plots import obstacle_colours
-from cspace.occupancy import OCCUPIED, UNSEEN, OccupancyGrid
+from cspace.occupancy import OccupancyGrid, solid_unseen
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Distance
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.view.page.readouts import millimetres
-from planners.view.page.surfaces import Dots, Painted, Surfaces, visuals_of
+from planners.view.page.surfaces import Dots, Painted, Surfaces, shadow_dots, visuals_of
 from planners.view.projection import ARM_COLOURS, ASKED_COLOUR, GOAL_COLOUR, GREY, NEAREST_COLOUR, RED, TRACE_COLOUR
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Shape, dispatch
@@ -83,6 +84,8 @@ class Stage:
                 mesh = self._add_grid(name, shape, rgb)
             elif isinstance(surface := dispatch(shape, Surfaces()), Dots):
                 mesh = self._add_dots(name, shape.at @ surface.points, 2 * surface.radius, rgb)
+                if len(hidden := shadow_dots(shape)):
+                    self._add_dots(f"{name}-unseen", shape.at @ hidden, surface.radius, _rgb(GREY))
             else:
                 look = {
                     "color": rgb,
@@ -102,10 +105,10 @@ class Stage:
     def _add_grid(self, name: str, grid: OccupancyGrid, colour: Colour) -> Any:
         """Occupied cells are cubes. Unseen ones that count as solid are grey specks, which can be seen through."""
         occupied, unseen = (
-            (np.argwhere(grid.cells == state) - (np.array(grid.cells.shape) - 1) / 2) * grid.resolution
-            for state in (OCCUPIED, UNSEEN)
+            (np.argwhere(cells) - (np.array(grid.cells.shape) - 1) / 2) * grid.resolution
+            for cells in (grid.cells == OCCUPIED, solid_unseen(grid))
         )
-        if grid.unseen_is_solid:
+        if len(unseen):
             self._add_dots(f"{name}-unseen", unseen, grid.resolution / 6, _rgb(GREY))
         # viser takes these colours as linear, and all others as sRGB.
         colour = tuple(round(255 * (part / 255) ** 2.2) for part in colour)

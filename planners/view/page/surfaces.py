@@ -7,9 +7,23 @@ import numpy as np
 import trimesh
 
 from robots.errors import ModelError
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch
+from robots.geometry.shapes import (
+    Box,
+    Capsule,
+    Cylinder,
+    Mesh,
+    PointCloud,
+    Prism,
+    Shape,
+    Sphere,
+    dispatch,
+    viewpoint_of,
+)
 from robots.model.robot import Robot, description_of
 from robots.values import FloatArray, IntArray
+
+# The most specks in a shadow, and their mean distance behind its points in metres.
+_SPECKS, _FADING = 20_000, 0.25
 
 
 class Triangles(NamedTuple):
@@ -58,6 +72,15 @@ class Surfaces:
 
     def point_cloud(self, cloud: PointCloud) -> Surface:
         return Dots(cloud.points, cloud.radius)
+
+
+def shadow_dots(shape: Shape) -> FloatArray:
+    """Specks along some of the rays that a cloud hides, in its own frame. They thin out, as the shadow has no end."""
+    if not (isinstance(shape, PointCloud) and viewpoint_of(shape)):
+        return np.empty((0, 3))
+    random = np.random.default_rng(0)
+    seen = shape.points[random.integers(len(shape.points) or 1, size=min(4 * len(shape.points), _SPECKS))]
+    return seen + random.exponential(_FADING, (len(seen), 1)) * seen / np.linalg.norm(seen, axis=1, keepdims=True)
 
 
 # A shape in its link's frame, and its colour if the file gives one.
