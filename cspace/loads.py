@@ -16,7 +16,15 @@ from robots.dynamics.known import named, unknowns
 from robots.dynamics.rigid_bodies import Dynamics, loaded
 from robots.errors import Cause, ModelWarning, MotionError, listed
 from robots.model.description import Inertia
-from robots.model.robot import Robot, description_of, dynamics_of, inertia_fault_of, kinematics_of, known_dynamics_of
+from robots.model.robot import (
+    Robot,
+    description_of,
+    dynamics_of,
+    friction_of,
+    inertia_fault_of,
+    kinematics_of,
+    known_dynamics_of,
+)
 from robots.trajectory.proof import IGNORED
 from robots.values import FloatArray, positive
 
@@ -57,7 +65,14 @@ def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: t
         message = f"these links have shapes but no mass, so they weigh nothing: {listed(links)}; with_tool takes mass="
         warnings.warn(message, ModelWarning, stacklevel=2)
     left_out = unknowns(*model, robot.joint_names, robot.max_effort)
-    return Efforts(float(torque), dynamics_with(robot, held, float(torque)), left_out)
+    dynamics, sticky = _less_friction(robot, dynamics_with(robot, held, float(torque)))
+    if sticky:
+        message = (
+            f"at their velocity limits, joints {listed(sticky)} would lose to damping and friction all the effort "
+            "that they may use; give them a lower max_velocity=, or plan with more torque= or without it"
+        )
+        raise error(f"efforts cannot be kept within limits: {message}", cause=Cause("effort", message, joint=sticky[0]))
+    return Efforts(float(torque), dynamics, left_out)
 
 
 def _default_efforts(robot: Robot, held: Mapping[str, Held], torque: Default) -> Efforts:
@@ -68,7 +83,19 @@ def _default_efforts(robot: Robot, held: Mapping[str, Held], torque: Default) ->
     left_out = *named("the mass", massless), *known.left_out
     if known.dynamics.max_effort.min() == np.inf:
         return Efforts(torque, None, left_out)
-    return Efforts(torque, _holding(robot, held, known.dynamics) if _loads(held) else known.dynamics, left_out)
+    dynamics, sticky = _less_friction(robot, _holding(robot, held, known.dynamics) if _loads(held) else known.dynamics)
+    return Efforts(torque, dynamics, left_out + named("the friction", sticky))
+
+
+def _less_friction(robot: Robot, dynamics: Dynamics) -> tuple[Dynamics, list[str]]:
+    """With the most that the joints can lose taken off their limits; and the joints for which that would leave none."""
+    losses = friction_of(robot)
+    if losses is None:
+        return dynamics, []
+    is_sticky = np.isfinite(dynamics.limits) & (losses >= dynamics.limits)
+    limits = dynamics.max_effort - np.where(losses < dynamics.limits, losses, 0.0) / dynamics.torque
+    sticky = [name for name, sticks in zip(robot.joint_names, is_sticky, strict=True) if sticks]
+    return replace(dynamics, max_effort=limits, holds_every_pose=False), sticky
 
 
 def dynamics_fault(robot: Robot, held: Mapping[str, Held]) -> Cause | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from cspace.errors import SpaceError
 from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.formats.mjcf import read_obstacles
+from robots.formats.xml_files import path_or_text
 from robots.geometry.shapes import Shape, content_digest_of
-from robots.values import FloatArray, Frozen, cached_property
+from robots.model.robot import Robot, blueprint_of
+from robots.values import FloatArray, Frozen, assign, cached_property
 
 
 @explains_arguments
@@ -27,6 +29,8 @@ class Scene(Frozen, Mapping[str, Shape]):
     """
 
     _shapes: dict[str, Shape]
+    # The jointed bodies of an MJCF file that does not say which are its robot. `furnished` settles that.
+    _standby: Mapping[str, Shape] = MappingProxyType({})
 
     def __init__(self, shapes: Mapping[str, Shape] | None = None) -> None:
         if shapes is not None and not isinstance(shapes, Mapping):
@@ -34,6 +38,8 @@ class Scene(Frozen, Mapping[str, Shape]):
                 f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
             )
         self.__dict__["_shapes"] = dict(shapes or {})
+        if isinstance(shapes, Scene) and shapes._standby:
+            assign(self, _standby=shapes._standby)
         for name, shape in self._shapes.items():
             if not isinstance(name, str) or not name:
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
@@ -42,13 +48,20 @@ class Scene(Frozen, Mapping[str, Shape]):
 
     @classmethod
     def from_mjcf(cls, path: str | os.PathLike[str]) -> Scene:
-        """The geoms of an MJCF file that collide and are not its robot's, by name. It needs the `mujoco` extra.
+        """The objects of an MJCF file, or of its text, that are not its robot's. It needs the `mujoco` extra.
 
-        They are those of static bodies, and of loose ones where the file puts them.
+        They stand where the file puts them, and a body of several geoms is one `Compound`. If the file has no
+        actuators, what has joints is not listed. It becomes an obstacle in a `Space`, unless it is that space's robot.
         """
         if not isinstance(path, str | os.PathLike):
-            raise SpaceError(f"from_mjcf takes the path of an MJCF file, not a {type(path).__name__}")
-        return cls(read_obstacles(Path(path)))
+            raise SpaceError(f"from_mjcf takes the path or the text of an MJCF file, not a {type(path).__name__}")
+        return cls._of(*read_obstacles(path_or_text(path)))
+
+    @classmethod
+    def _of(cls, shapes: Mapping[str, Shape], standby: Mapping[str, Shape]) -> Scene:
+        scene = cls(shapes)
+        assign(scene, _standby=dict(standby))
+        return scene
 
     def __getitem__(self, name: str) -> Shape:
         return self._shapes[name]
@@ -60,13 +73,15 @@ class Scene(Frozen, Mapping[str, Shape]):
         return len(self._shapes)
 
     def __or__(self, other: Mapping[str, Shape]) -> Scene:
-        return Scene(self._shapes | Scene(other)._shapes)
+        other = Scene(other)
+        return Scene._of(self._shapes | other._shapes, {**self._standby, **other._standby})
 
     def without(self, *names: str) -> Scene:
         for name in names:
-            if name not in self:
+            if name not in self and name not in self._standby:
                 raise SpaceError(unknown("obstacle", name, self))
-        return Scene({name: shape for name, shape in self.items() if name not in names})
+        parts = self._shapes, self._standby
+        return Scene._of(*({name: shape for name, shape in part.items() if name not in names} for part in parts))
 
     @cached_property
     def digest(self) -> str:
@@ -94,3 +109,19 @@ class Scene(Frozen, Mapping[str, Shape]):
 
     def __repr__(self) -> str:
         return f"Scene({self._shapes})"
+
+
+def furnished(shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection[str] = ()) -> Scene:
+    """The scene with the furniture of the robot's own file, as the robot was loaded, and without the robot itself.
+
+    An obstacle that the user put under the name of a piece of furniture takes its place.
+    """
+    scene, furniture = shapes if isinstance(shapes, Scene) else Scene(shapes), blueprint_of(robot).furniture
+    if not (scene._standby or furniture.shapes or furniture.replaces):
+        return scene
+
+    def kept(part: Mapping[str, Shape]) -> dict[str, Shape]:
+        return {name: shape for name, shape in part.items() if (name, shape) not in furniture.replaces}
+
+    own, added = kept(scene), kept(scene._standby) | dict(furniture.shapes)
+    return Scene(own | {name: shape for name, shape in added.items() if name not in own and name not in held})

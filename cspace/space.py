@@ -20,7 +20,7 @@ from cspace.held import Held
 from cspace.loads import Default, Efforts, Torque, efforts_for
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
-from cspace.scene import Scene
+from cspace.scene import Scene, furnished
 from cspace.validation.validator import Contact, Distance, MotionValidator
 from cspace.validation.wrong_units import check_scene
 from robots.arguments import explains_arguments
@@ -77,6 +77,9 @@ class Space(Frozen):
         allow: Iterable[Sequence[str]] = (),
         margins: MarginsByName | None = None,
     ) -> None:
+        if not isinstance(robot, Robot):
+            raise SpaceError(f"a Space needs a Robot, from robots.load, not a {type(robot).__name__}")
+        scene = furnished(scene, robot)
         self._build(robot, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
         if self._margins:
             check_margins(self._margins, robot, self.scene, self.held, self.ignored_pairs)
@@ -93,8 +96,6 @@ class Space(Frozen):
         held: Mapping[str, Held],
         cones: tuple[Cone, ...],
     ) -> None:
-        if not isinstance(robot, Robot):
-            raise SpaceError(f"a Space needs a Robot, from robots.load, not a {type(robot).__name__}")
         scene = scene if isinstance(scene, Scene) else Scene(scene)
         margin = positive(margin, "margin", SpaceError, or_zero=True)
         for name in held:
@@ -129,8 +130,9 @@ class Space(Frozen):
 
         read = PlanningScene(Path(path), robot)
         margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
+        scene = furnished(read.obstacles, robot, read.held)
         space = changed(
-            cls(robot, margin=margin, self_margin=self_margin), scene=read.obstacles, allow=read.allowed, held=read.held
+            cls(robot, margin=margin, self_margin=self_margin), scene=scene, allow=read.allowed, held=read.held
         )
         check_scene(space._validator)
         return space
@@ -140,7 +142,7 @@ class Space(Frozen):
 
         A margin by name is kept even while nothing has that name.
         """
-        scene = Scene(scene)
+        scene = furnished(scene, self.robot, self._validator.held)
         names = {*self.robot.links, *scene, *self._validator.held}
         kept = [pair for pair in self.allow if names.issuperset(pair)]
         space = changed(self, scene=scene, allow=[*kept, *allow])

@@ -1,6 +1,6 @@
 """Choosing the reader for a robot's description."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,16 @@ from robots.model.description import Description, Semantics
 
 
 def read_robot_file(
-    source: Path | str, package_paths: PackagePaths, xacro_args: Mapping[str, object] | None
+    source: Path | str,
+    package_paths: PackagePaths,
+    xacro_args: Mapping[str, object] | None,
+    joints: Collection[str] = (),
+    fixed: Mapping[str, float] | None = None,
 ) -> tuple[Description, Semantics]:
-    """From a file's path, or from its text."""
+    """From a file's path, or from its text. `joints` and `fixed` tell an MJCF file's robot from its furniture."""
     if read_document(source, "robot")[0].tag == "mujoco":
-        description, semantics = read_mjcf(source)
+        description, semantics = read_mjcf(source, joints, fixed)
         # MJCF says by itself which bodies do not collide.
-        joints = {name: replace(joint, strict=True) for name, joint in description.joints.items()}
-        return replace(description, joints=joints), semantics
+        strict = {name: replace(joint, strict=True) for name, joint in description.joints.items()}
+        return replace(description, joints=strict), semantics
     return read_urdf(source, package_paths, xacro_args), Semantics()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from robots.errors import ModelError
-from robots.geometry.pose import Pose
-from robots.model.description import MAX_JOINTS, Description, Joint, describe, unused
+from robots.errors import ModelError, listed
+from robots.geometry.pose import IDENTITY, Pose
+from robots.model.description import MAX_JOINTS, Description, Furniture, Joint, describe, unused
 from robots.model.gripper import Gripper
 from robots.model.group import Group
 
@@ -29,6 +29,7 @@ class Blueprint:
     passive: frozenset[str] = frozenset()
     # The links that version 0.1.0 took as fingers, on which its digests depend.
     released_fingers: tuple[str, ...] = ()
+    furniture: Furniture = field(default_factory=Furniture)
 
     @property
     def tool(self) -> str:
@@ -71,6 +72,7 @@ class Blueprint:
             frozenset((new(a), new(b)) for a, b in self.ignore_pairs),
             {state: {new(name): value for name, value in values.items()} for state, values in self.states.items()},
             frozenset(map(new, self.passive)),
+            furniture=self.furniture,
         )
 
     def apart_from(self, other: Blueprint) -> Blueprint:
@@ -85,6 +87,11 @@ class Blueprint:
         ours, theirs = self.description, other.description
         if len(ours.joints) + len(theirs.joints) >= MAX_JOINTS:
             raise ModelError(f"the robot would have more than {MAX_JOINTS} joints, which is the limit")
+        if other.furniture.attached and (link != ours.root or at != IDENTITY or self.base != IDENTITY):
+            raise ModelError(
+                f"{theirs.name!r} shares its base with {listed(sorted(other.furniture.attached))}, which are obstacles "
+                "and cannot ride along; load it from a file that has the robot alone"
+            )
         name = unused(f"{theirs.root}_mount", {*ours.joints, *theirs.joints})
         mount = Joint(name, "fixed", link, theirs.root, at @ other.base, strict=True)
         description = describe(
@@ -106,6 +113,7 @@ class Blueprint:
             ignore_pairs=self.ignore_pairs | other.ignore_pairs,
             states=states,
             passive=self.passive | other.passive,
+            furniture=self.furniture.joined(other.furniture),
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +61,9 @@ class Joint:
     is_effort_given: bool = False
     # The rotor's inertia, as felt at the joint.
     armature: float = 0.0
+    # The effort that is lost for each unit of its speed, and at any speed.
+    damping: float = 0.0
+    friction: float = 0.0
     # What else its file says of the forces on it, in words, which the efforts do not count.
     unmodelled: str = ""
     # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
@@ -146,6 +149,32 @@ class Description:
 
 
 @dataclass(frozen=True)
+class Furniture:
+    """What a robot's file has beside it that could move, but stands still. Every space of the robot has it as scene."""
+
+    # In the world.
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    # What `Scene.from_mjcf` makes of the furniture and of the robot, as it knows neither `joints=` nor `fixed=`.
+    replaces: tuple[tuple[str, Shape], ...] = ()
+    # The shapes that share a body with the robot's base, and so go where that is put.
+    attached: frozenset[str] = frozenset()
+    joints: frozenset[str] = frozenset()
+
+    def with_base(self, base: Pose) -> Furniture:
+        moved = {name: self.shapes[name].moved(base @ self.shapes[name].at) for name in self.attached}
+        return replace(self, shapes={**self.shapes, **moved})
+
+    def joined(self, other: Furniture) -> Furniture:
+        """Two robots from one file have the same furniture, and it counts once."""
+        shapes, attached = dict(self.shapes), set(self.attached)
+        for name, shape in other.shapes.items():
+            own = name if shapes.get(name, shape) == shape else unused(name, {*shapes, *other.shapes})
+            shapes[own] = shape
+            attached |= {own} if name in other.attached else set()
+        return Furniture(shapes, self.replaces + other.replaces, frozenset(attached))
+
+
+@dataclass(frozen=True)
 class Semantics:
     """What an SRDF, or an MJCF file, adds to a description."""
 
@@ -154,11 +183,15 @@ class Semantics:
     states: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # Joints that no motor drives.
     passive: frozenset[str] = frozenset()
+    # By what it is in words, each bound that ties these joints together, and that their own ranges do not keep.
+    ties: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    furniture: Furniture = field(default_factory=Furniture)
 
     def joined(self, other: Semantics) -> Semantics:
         """Where both have a group or a state of one name, the other's counts."""
         groups, states = {**self.groups, **other.groups}, {**self.states, **other.states}
-        return Semantics(self.ignored_pairs | other.ignored_pairs, groups, states, self.passive | other.passive)
+        ignored, passive = self.ignored_pairs | other.ignored_pairs, self.passive | other.passive
+        return replace(self, ignored_pairs=ignored, groups=groups, states=states, passive=passive)
 
 
 def describe(

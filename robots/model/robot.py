@@ -170,6 +170,12 @@ class Robot(Frozen):
         return Dynamics(bodies, self.max_effort)
 
     @cached_property
+    def _friction(self) -> FloatArray | None:
+        joints = zip(map(self._description.joints.__getitem__, self.joint_names), self.max_velocity, strict=True)
+        losses = np.array([joint.friction + (joint.damping and joint.damping * speed) for joint, speed in joints])
+        return losses if losses.any() else None
+
+    @cached_property
     def _mass_sources(self) -> frozenset[str]:
         return frozenset(inertia.source for inertia in self._description.inertias.values())
 
@@ -325,6 +331,11 @@ def kinematics_of(robot: Robot) -> Kinematics:
 
 def dynamics_of(robot: Robot) -> Dynamics:
     return robot._dynamics
+
+
+def friction_of(robot: Robot) -> FloatArray | None:
+    """The effort that each joint loses at its velocity limit; None if its file gives none any."""
+    return robot._friction
 
 
 def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:

@@ -1,6 +1,5 @@
 """MJCF files, checked against MuJoCo's own poses and contacts."""
 
-import itertools
 import re
 
 import mujoco
@@ -35,7 +34,8 @@ ARM = """<mujoco model="bras à trois">
       </body>
     </body>
   </worldbody>
-  <actuator><motor joint="tilt" gear="10" ctrlrange="-2 2"/><position joint="elbow" forcerange="-7 7"/></actuator>
+  <actuator><motor joint="tilt" gear="10" ctrlrange="-2 2"/><position joint="elbow" forcerange="-7 7"/>
+    <motor joint="pan"/><motor joint="lift"/></actuator>
   <keyframe><key name="home" qpos="0 .5 .1 1 0 0 0 .1 .05 .3 -.4"/></keyframe>
 </mujoco>"""
 AXES = "1 0 0", "0 1 0", "0 0 1"
@@ -118,7 +118,7 @@ def test_keyframes_inertias_visuals_and_efforts_are_kept():
 
 def test_a_plan_in_a_files_own_scene_makes_no_contact(load, write):
     robot, scene, model = load(ARM), cspace.Scene.from_mjcf(write(ARM)), mujoco.MjModel.from_xml_string(ARM)
-    assert set(scene) == {"floor", "table", "table/2", "part"}
+    assert set(scene) == {"floor", "table", "part"}
     space, poses = cspace.Space(robot, scene, margin=0, self_margin=0), random_poses(robot, 200)
     free = space.is_free(poses)
 
@@ -181,25 +181,56 @@ def test_a_distance_field_is_enclosed(write):
     np.testing.assert_array_less((0.2, 0.15, 0.1), corners.max(axis=0))
 
 
+NEIGHBOURS = {("b0", "b1"), ("b1", "b2"), ("b2", "b3")}
+GHOST = 'contype="0" conaffinity="0"'
+
+
 @pytest.mark.parametrize(
-    ("extra", "geoms"),
+    ("extra", "geoms", "excluded"),
     [
-        ('<contact><exclude body1="b3" body2="b0"/></contact>', ("",) * 4),
-        ("", ('contype="2" conaffinity="0"', 'contype="0"', 'contype="1" conaffinity="2"', 'contype="0"')),
+        ('<contact><exclude body1="b3" body2="b0"/></contact>', ("",) * 4, {("b0", "b3")}),
+        ("", ('contype="2" conaffinity="0"', 'contype="0"', 'contype="1" conaffinity="2"', 'contype="0"'), set()),
         (
             '<contact><exclude body1="b0" body2="b2"/><pair geom1="g0" geom2="g2"/></contact>',
-            ('contype="0" conaffinity="0"', "", "", ""),
+            (GHOST, "", "", ""),
+            set(),
         ),
     ],
 )
-def test_the_ignored_pairs_are_those_that_mujoco_does_not_collide(load, extra, geoms):
-    text = chain(extra, geoms)
-    model = mujoco.MjModel.from_xml_string(text.replace('size=".05"', 'size="1"'))
-    mujoco.mj_forward(model, data := mujoco.MjData(model))
-    met = {tuple(sorted(model.body(body).name for body in model.geom_bodyid[c.geom])) for c in data.contact}
-    assert load(text).ignore_pairs == set(itertools.combinations(["b0", "b1", "b2", "b3", "base"], 2)) - met
+def test_only_neighbours_and_what_the_file_excludes_are_ignored(load, extra, geoms, excluded):
+    assert load(chain(extra, geoms)).ignore_pairs == NEIGHBOURS | excluded
 
 
+@pytest.mark.parametrize("masks", ['contype="1" conaffinity="0"', GHOST])
+def test_masks_do_not_let_links_pass_through_each_other_or_through_obstacles(load, write, masks):
+    text = chain(f"<default><geom {masks}/></default>").replace(
+        "<worldbody>", '<worldbody><geom size=".05" pos=".2 .6 0"/>'
+    )
+    space = cspace.Space(load(text), cspace.Scene.from_mjcf(write(text)))
+    assert {(one.link, one.other) for one in space.contacts([0, 2 * np.pi / 3, 2 * np.pi / 3, 2 * np.pi / 3])} == {
+        ("b3", "b0")
+    }
+    assert space.contacts([np.pi / 2, 0, 0, 0]) == [cspace.Contact("b3", "world", 0.0)]
+
+
+def test_what_is_welded_to_a_link_is_checked_against_the_link_before(load):
+    camera = '<geom name="g3" size=".05" /><body name="camera" pos="0 .2 0"><geom size=".02"/></body>'
+    space = cspace.Space(load(chain().replace('<geom name="g3" size=".05" />', camera)))
+    assert space.contacts([0, 0, 0, np.pi / 2]) == [cspace.Contact("camera", "b2", 0.0)]
+
+
+@pytest.mark.parametrize("kind", ["sphere", "capsule", "cylinder", "box", "ellipsoid", "plane"])
+def test_a_geom_is_inflated_by_a_large_margin(load, write, kind):
+    text = f"""<mujoco><worldbody><geom type="{kind}" size=".1 .1 .1" margin=".05"/>
+      <body><body><joint type="slide" range="0 1"/><geom size=".02"/></body></body></worldbody></mujoco>"""
+    space, model = cspace.Space(load(text), cspace.Scene.from_mjcf(write(text))), mujoco.MjModel.from_xml_string(text)
+    data, gap = mujoco.MjData(model), space.clearance([1])
+    for data.qpos[0], contacts in ((1 - gap + 1e-3, 0), (1 - gap - 1e-3, 1)):
+        mujoco.mj_forward(model, data)
+        assert data.ncon == contacts
+
+
+MOTORS = '<actuator><motor joint="j0"/><motor joint="j2"/><motor joint="j3"/></actuator>'
 TENDON = '<tendon><fixed name="t"><joint joint="j1" coef="1"/><joint joint="j2" coef="-1.5"/></fixed></tendon>'
 
 
@@ -207,7 +238,7 @@ TENDON = '<tendon><fixed name="t"><joint joint="j1" coef="1"/><joint joint="j2" 
     ("equalities", "extra", "independent"),
     [
         ('<joint joint1="j2" joint2="j1" polycoef=".1 -.5 0 0 0"/>', "", "j0 j1 j3"),
-        ('<joint joint1="j2" joint2="j1" polycoef=".1 2"/>', '<actuator><motor joint="j2"/></actuator>', "j0 j2 j3"),
+        ('<joint joint1="j2" joint2="j1" polycoef=".1 2"/>', MOTORS, "j0 j2 j3"),
         ('<joint joint1="j2" joint2="j1" polycoef=".1 2"/><joint joint1="j2" joint2="j3"/>', "", "j0 j3"),
         ('<joint joint1="j2" joint2="j1"/><joint joint1="j1" joint2="j2"/>', "", "j0 j1 j3"),
         ('<joint joint1="j2" joint2="j1" active="false"/>', "", "j0 j1 j2 j3"),
@@ -253,6 +284,8 @@ BALL = '<joint name="j3" range="0 90" type="ball"/>'
         ),
         (chain('<equality><joint joint1="j1" joint2="j0" polycoef="0 1 2"/></equality>'), "not linear", " 1 2", " 1"),
         (chain(joints=('type="slide" limited="false"', "", "", "")), "'j0' has no limits", 'limited="false"', ""),
+        (chain(TENDON.replace('name="t"', 'name="t" range="0 1"')), "'t' bounds joints 'j1', 'j2'", 'range="0 1"', ""),
+        (chain('<actuator><position joint="j0" ctrlrange="4 5"/></actuator>'), "'j0'.*no travel", "4 5", "1 2"),
         (chain(geoms=('colour="red"', "", "", "")), "MuJoCo cannot compile.*colour", 'colour="red"', ""),
     ],
 )
@@ -265,9 +298,9 @@ def test_what_is_refused_gets_a_way_out_that_works(load, text, message, fault, r
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (chain(geoms=("", 'contype="0" conaffinity="0"', "", "")), "'b1' are drawn"),
+        (chain(geoms=("", 'contype="0" conaffinity="0" rgba="1 0 0 .5"', "", "")), "'b1' have only see-through"),
         (chain('<contact><pair geom1="g0" geom2="g1"/></contact>'), "adjacent links"),
-        (chain(TENDON.replace('name="t"', 'name="t" range="0 1"')), "tendons 't' are not kept to"),
+        (chain('<actuator><motor joint="j2"/></actuator>'), "'j0', 'j1' have no actuator.*joints="),
         (chain().replace("-170 170", "-3.14 3.14"), 'past 3.14 degrees.*angle="radian"'),
         (chain().replace('<body name="base">', "").replace("</body>", "", 1), "jointed to the world"),
     ],

@@ -1,18 +1,21 @@
 """MJCF, read through MuJoCo's own compiler."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from robots.errors import ModelError, ModelWarning, listed
-from robots.formats.mjcf.bodies import WORLD, body_name, new_name, pose_of, robot_bodies
+from robots.formats.mjcf.bodies import WORLD, pose_of
 from robots.formats.mjcf.compiling import Model, compile_model
 from robots.formats.mjcf.contacts import colliding_geoms, explicit_pairs, ignored_pairs
+from robots.formats.mjcf.division import Division
 from robots.formats.mjcf.geoms import PLANE, GeomReader
+from robots.formats.mjcf.linkages import joints_above
+from robots.formats.mjcf.scenery import Scenery
 from robots.formats.mjcf.tree import Tree
-from robots.geometry.pose import IDENTITY
 from robots.geometry.shapes import Shape
 from robots.model.description import Description, Inertia, Semantics, Visual, describe
 
@@ -20,49 +23,41 @@ from robots.model.description import Description, Inertia, Semantics, Visual, de
 _MAX_RADIANS = 13.0
 
 
-def read_mjcf(source: Path | str) -> tuple[Description, Semantics]:
-    """The robot alone, from a file's path or from its text."""
+def read_mjcf(
+    source: Path | str, joints: Collection[str] = (), fixed: Mapping[str, float] | None = None
+) -> tuple[Description, Semantics]:
+    """The robot alone, from a file's path or from its text. `joints` and `fixed` are those of `robots.load`."""
     model, in_degrees = compile_model(source)
     try:
-        return _robot(model, in_degrees)
+        return _robot(model, Division(model, joints, fixed or {}), in_degrees)
     except ModelError as error:
         raise ModelError(f"{source if isinstance(source, Path) else 'the MJCF text'}: {error}") from None
 
 
-def read_obstacles(source: Path | str) -> dict[str, Shape]:
-    """Each geom that collides and is not the robot's, in the world. One with no name is named after its body."""
+def read_obstacles(source: Path | str) -> tuple[dict[str, Shape], dict[str, Shape]]:
+    """The objects that are not the robot's, in the world; and those taken for the robot's only as they have joints."""
     model, _ = compile_model(source)
     _refuse_flexes(model)
-    poses = [IDENTITY]
-    for body in range(1, model.nbody):
-        poses.append(poses[model.body_parentid[body]] @ pose_of(model.body_pos[body], model.body_quat[body]))
-    geoms = np.flatnonzero(colliding_geoms(model) & ~robot_bodies(model)[model.geom_bodyid]).tolist()
-    reader, counts, shapes = GeomReader(model), Counter[int](), dict[str, Shape]()
-    for geom in sorted(geoms, key=lambda geom: not model.geom(geom).name):
-        body, name = int(model.geom_bodyid[geom]), model.geom(geom).name
-        if not name:
-            counts[body] += 1
-            name = body_name(model, body) + f"/{counts[body]}" * (counts[body] > 1)
-        shapes[new_name(name, "body", shapes)] = reader.collision(geom, poses[body])
-    return shapes
+    return Scenery(model, Division(model, (), {}), GeomReader(model)).as_drawn()
 
 
-def _robot(model: Model, in_degrees: bool) -> tuple[Description, Semantics]:
+def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Description, Semantics]:
     _refuse_flexes(model)
-    in_robot = robot_bodies(model)
+    in_robot = division.in_robot
     if not in_robot.any():
         raise ModelError(
             "it has no hinge or slide joint, so it describes no robot. cspace.Scene.from_mjcf reads static bodies and "
             "those with a free joint, as obstacles or as shapes for Robot.with_tool"
         )
-    tree, reader, colliding = Tree(model, in_robot), GeomReader(model), colliding_geoms(model)
+    tree, reader = Tree(model, division), GeomReader(model)
+    solid_geoms, colliding = reader.solid_geoms(in_robot), colliding_geoms(model)
     shapes: dict[str, list[Shape]] = {link: [] for link in tree.links}
     visuals: dict[str, list[Visual]] = defaultdict(list)
     for geom in np.flatnonzero(in_robot[model.geom_bodyid]).tolist():
         link = tree.link_of[model.geom_bodyid[geom]]
-        if colliding[geom]:
+        if solid_geoms[geom]:
             shapes[link].append(reader.collision(geom))
-        elif reader.colour(geom)[3] > 0:
+        if not colliding[geom] and reader.colour(geom)[3] > 0:
             visuals[link].append(reader.visual(geom))
     description = describe(
         model.names.partition(b"\0")[0].decode(),
@@ -73,9 +68,15 @@ def _robot(model: Model, in_degrees: bool) -> tuple[Description, Semantics]:
     )
     solid = [body for body, link in tree.link_of.items() if shapes[link]]
     ignored = frozenset((tree.link_of[a], tree.link_of[b]) for a, b in ignored_pairs(model, solid))
-    for message in _doubts(model, tree, description, in_degrees):
+    for message in _doubts(model, division, tree, description, in_degrees):
         warnings.warn(message, ModelWarning, stacklevel=5)
-    return description, Semantics(ignored, states=_states(model, tree, description))
+    return description, Semantics(
+        ignored,
+        states=_states(model, tree, description),
+        passive=frozenset(tree.name_of[joint] for joint in division.passive),
+        ties={label: frozenset(map(tree.name_of.__getitem__, tied)) for label, tied in tree.ties.items()},
+        furniture=Scenery(model, division, reader).furniture(),
+    )
 
 
 def _refuse_flexes(model: Model) -> None:
@@ -96,7 +97,7 @@ def _states(model: Model, tree: Tree, description: Description) -> dict[str, dic
     }
 
 
-def _doubts(model: Model, tree: Tree, description: Description, in_degrees: bool) -> list[str]:
+def _doubts(model: Model, division: Division, tree: Tree, description: Description, in_degrees: bool) -> list[str]:
     """Where the robot is probably not as the file's author meant."""
     doubts = []
     ends = [max(-joint.lower, joint.upper) for joint in description.joints.values() if joint.kind == "revolute"]
@@ -106,7 +107,13 @@ def _doubts(model: Model, tree: Tree, description: Description, in_degrees: bool
             'in radians, add <compiler angle="radian"/>, or load a file that has that line and includes this one'
         )
     if bare := [link for link in description.visuals if not description.links[link]]:
-        doubts.append(f"links {listed(bare)} are drawn, but no geom of theirs collides, so nothing keeps them clear")
+        doubts.append(f"links {listed(bare)} have only see-through geoms that do not collide, so are taken for markers")
+    carriers = {above for joint in division.moving for above in joints_above(model, model.jnt_bodyid[joint])}
+    if idle := [tree.name_of[joint] for joint in sorted(carriers & division.passive)]:
+        doubts.append(
+            f"joints {listed(idle)} have no actuator, so planners do not move them; if they have motors, list all "
+            "that are to move in joints="
+        )
 
     def solid_parent(link: str) -> str | None:
         return next((joint.parent for joint in description.joints_above(link) if description.links[joint.parent]), None)

@@ -1,4 +1,4 @@
-"""Which bodies of a compiled model are the robot's, and their names and poses."""
+"""The names and poses of a compiled model's bodies and joints."""
 
 from collections.abc import Collection
 
@@ -7,16 +7,11 @@ import numpy as np
 from robots.formats.mjcf.compiling import Model
 from robots.geometry.pose import Pose
 from robots.model.description import unused
-from robots.values import BoolArray, FloatArray
+from robots.values import FloatArray
 
 WORLD = 0
 # As in `mujoco.mjtJoint`.
 FREE, BALL, SLIDE, HINGE = range(4)
-
-
-def robot_bodies(model: Model) -> BoolArray:
-    """For each body, whether its tree has a joint other than a free one. The rest, loose objects too, are scenery."""
-    return np.isin(model.body_rootid, model.body_rootid[model.jnt_bodyid[model.jnt_type != FREE]])
 
 
 def body_name(model: Model, body: int) -> str:
@@ -34,3 +29,18 @@ def new_name(name: str, kind: str, taken: Collection[str]) -> str:
 
 def pose_of(position: FloatArray, wxyz: FloatArray) -> Pose:
     return Pose(position, xyzw=np.roll(wxyz, -1))
+
+
+def drawn_value(model: Model, joint: int) -> float:
+    """The file draws a body as it stands when its joint has this value, its `ref`."""
+    return float(model.qpos0[model.jnt_qposadr[joint]])
+
+
+def motion_of(model: Model, joint: int, travel: float) -> Pose:
+    step = model.jnt_axis[joint] * travel
+    return Pose(step) if model.jnt_type[joint] == SLIDE else Pose(rotvec=step)
+
+
+def stated_range(model: Model, joint: int) -> tuple[float, float]:
+    lower, upper = model.jnt_range[joint].tolist() if model.jnt_limited[joint] else (-np.inf, np.inf)
+    return lower, upper

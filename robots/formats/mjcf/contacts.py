@@ -1,6 +1,4 @@
-"""What MuJoCo collides with what: bit masks, exclusions, explicit pairs and its filter for parents."""
-
-import numpy as np
+"""Which geoms are solid, and which bodies may touch."""
 
 from robots.formats.mjcf.bodies import WORLD
 from robots.formats.mjcf.compiling import Model
@@ -21,23 +19,21 @@ def explicit_pairs(model: Model) -> list[tuple[int, int]]:
 
 
 def ignored_pairs(model: Model, bodies: list[int]) -> list[tuple[int, int]]:
-    """The pairs of these bodies that can move against each other, and of which MuJoCo collides no two geoms."""
+    """Of these solid bodies, the pairs that an <exclude> names, and each that has a joint with the one that it is on.
+
+    MuJoCo also skips pairs by their masks, and all that is welded to two such bodies. That only spares a simulation
+    work: the real links can meet.
+    """
     import mujoco
 
-    types, affinities = np.zeros((2, model.nbody), np.int32)
-    np.bitwise_or.at(types, model.geom_bodyid, model.geom_contype)
-    np.bitwise_or.at(affinities, model.geom_bodyid, model.geom_conaffinity)
-    ignored = (types[bodies, None] & affinities[bodies]) == 0
-    ignored &= ignored.T
-    welds = model.body_weldid[bodies]
-    if not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT):
-        is_parent = (model.body_weldid[model.body_parentid[welds]][:, None] == welds) & (welds != WORLD)
-        ignored |= is_parent | is_parent.T
-    rows = {body: row for row, body in enumerate(bodies)}
-    excluded = [divmod(signature, 1 << 16) for signature in model.exclude_signature.tolist()]
+    solid, welds = set(bodies), model.body_weldid
+    pairs = [divmod(signature, 1 << 16) for signature in model.exclude_signature.tolist()]
+    filters_parents = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
+    for body in (body for body in bodies if filters_parents and model.body_jntnum[body]):
+        parent = int(model.body_parentid[body])
+        while parent not in solid and parent != welds[parent]:
+            parent = int(model.body_parentid[parent])
+        pairs += [(parent, body)] * bool(welds[parent] != WORLD)
     # An explicit pair outranks all else.
-    for pairs, verdict in ((excluded, True), (explicit_pairs(model), False)):
-        for a, b in pairs:
-            if a in rows and b in rows:
-                ignored[rows[a], rows[b]] = ignored[rows[b], rows[a]] = verdict
-    return [(bodies[a], bodies[b]) for a, b in np.argwhere(np.triu(ignored & (welds[:, None] != welds))).tolist()]
+    named = set(map(frozenset, explicit_pairs(model)))
+    return [(a, b) for a, b in pairs if {a, b} <= solid and welds[a] != welds[b] and {a, b} not in named]

@@ -1,15 +1,15 @@
 """Equality constraints as mimic joints."""
 
 import math
-import warnings
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from robots.errors import ModelError, ModelWarning, listed
-from robots.formats.mjcf.bodies import body_name
+from robots.errors import ModelError
+from robots.formats.mjcf.bodies import body_name, drawn_value
 from robots.formats.mjcf.compiling import Model
+from robots.formats.mjcf.linkages import Rates, is_linear, joints_above, tendon_rates
 from robots.values import BoolArray
 
 # As in `mujoco.mjtDisableBit`.
@@ -28,44 +28,97 @@ class Coupling(NamedTuple):
     offset: float
 
 
-def couplings_of(model: Model, in_robot: BoolArray) -> dict[int, Coupling]:
-    """For each of the robot's joints that is not independent. No leader is itself in the result."""
-    couplings: dict[int, Coupling] = {}
-    driven = {joint for joint, _ in joint_actuators(model)}
-    kept = set()
+def _active(model: Model, *kinds: int) -> list[int]:
     disabled = model.opt.disableflags & (_NO_CONSTRAINTS | _NO_EQUALITIES)
-    for index in [] if disabled else np.flatnonzero(model.eq_active0).tolist():
-        kind, label = model.eq_type[index], f"equality {model.equality(index).name or index!r}"
-        if kind in (_CONNECT, _WELD):
-            _refuse_loop(model, index, label, in_robot)
-        if kind not in (_JOINT, _TENDON):
+    return [] if disabled else np.flatnonzero(model.eq_active0 & np.isin(model.eq_type, kinds)).tolist()
+
+
+def _label(model: Model, index: int) -> str:
+    return f"equality {model.equality(index).name or index!r}"
+
+
+def _ends(model: Model, index: int) -> list[int]:
+    return [end for end in (int(model.eq_obj1id[index]), int(model.eq_obj2id[index])) if end >= 0]
+
+
+def _sides(model: Model, index: int) -> list[Rates]:
+    return [{end: 1.0} if model.eq_type[index] == _JOINT else tendon_rates(model, end) for end in _ends(model, index)]
+
+
+def _bodies(model: Model, index: int) -> list[int]:
+    import mujoco
+
+    at_sites = model.eq_objtype[index] == int(mujoco.mjtObj.mjOBJ_SITE)
+    return model.site_bodyid[_ends(model, index)].tolist() if at_sites else _ends(model, index)
+
+
+def _is_dragging(model: Model, bodies: list[int]) -> bool:
+    """A tie to a mocap body is how a simulation drags the hand about. It is no part of the mechanism."""
+    return bool((model.body_mocapid[model.body_rootid[bodies]] >= 0).any())
+
+
+def dragged_joints(model: Model) -> set[int]:
+    """Those that a mocap body moves, in place of actuators."""
+    ties = [bodies for index in _active(model, _CONNECT, _WELD) if _is_dragging(model, bodies := _bodies(model, index))]
+    return {joint for bodies in ties for body in bodies for joint in joints_above(model, body)}
+
+
+def with_tied_joints(model: Model, joints: set[int]) -> set[int]:
+    """The joints, and all that equalities tie to them."""
+    ties = [{joint for side in _sides(model, index) for joint in side} for index in _active(model, _JOINT, _TENDON)]
+    while more := {joint for tie in ties if tie & joints for joint in tie} - joints:
+        joints = joints | more
+    return joints
+
+
+def held_tendons(model: Model) -> set[int]:
+    return {tendon for index in _active(model, _TENDON) for tendon in _ends(model, index)}
+
+
+def refuse_loops(model: Model, chosen: BoolArray) -> None:
+    """Among the `chosen` bodies, or between one of them and another."""
+    for index in _active(model, _CONNECT, _WELD):
+        bodies = _bodies(model, index)
+        if chosen[bodies].any() and not _is_dragging(model, bodies) and len(set(model.body_weldid[bodies])) > 1:
+            a, b = (body_name(model, body) for body in bodies)
+            raise ModelError(
+                f"{_label(model, index)} joins {a!r} to {b!r}, which closes a loop. A robot must be a tree, so "
+                f"{_WAY_OUT}"
+            )
+
+
+def couplings_of(model: Model, joints: set[int], leaders: set[int]) -> dict[int, Coupling]:
+    """For each of the `joints` that is not independent. No leader is itself in the result.
+
+    Where there is a choice, one of `leaders` leads.
+    """
+    couplings: dict[int, Coupling] = {}
+    for index in _active(model, _JOINT, _TENDON):
+        sides, label = _sides(model, index), _label(model, index)
+        if not any(side.keys() & joints for side in sides):
             continue
-        ends = [end for end in (int(model.eq_obj1id[index]), int(model.eq_obj2id[index])) if end >= 0]
-        sides = [{end: 1.0} if kind == _JOINT else _tendon_joints(model, end) for end in ends]
-        if all(sides) and not any(in_robot[model.jnt_bodyid[joint]] for side in sides for joint in side):
-            continue
-        if not all(sides):
-            if any(in_robot[_tendon_bodies(model, end)].any() for end in ends):
-                raise ModelError(f"{label} holds a spatial tendon, which closes a loop; {_WAY_OUT}")
-            continue
+        if not all(map(is_linear, sides)):
+            raise ModelError(f"{label} holds a spatial tendon, which closes a loop; {_WAY_OUT}")
         offset, slope, *curve = model.eq_data[index, :5].tolist()
         if len(sides) > 1 and any(curve):
             raise ModelError(f"{label} is not linear, as a mimic joint must be; keep two terms of its polycoef")
         # The first of the terms follows the other. That is joint1, or a tendon's last joint, unless a motor drives it.
         terms = [*reversed(sides[0].items()), *((j, -slope * c) for side in sides[1:] for j, c in side.items())]
-        _add(couplings, terms, offset, driven, label)
-        kept |= set(ends) if kind == _TENDON else set()
-    _warn_of_tendons(model, in_robot, kept)
+        _add(couplings, terms, offset, leaders, label)
     return couplings
 
 
-def joint_actuators(model: Model) -> list[tuple[int, int]]:
-    """Each joint that an actuator drives directly, with that actuator."""
-    import mujoco
-
-    kinds = int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    actuators = np.flatnonzero(np.isin(model.actuator_trntype, kinds)).tolist()
-    return [(int(model.actuator_trnid[actuator, 0]), actuator) for actuator in actuators]
+def by_leader(model: Model, couplings: dict[int, Coupling], rates: Rates) -> tuple[Rates, float]:
+    """The same length, as rates for independent joints alone, and its value when those are zero."""
+    reduced: Rates = defaultdict(float)
+    at_zero = 0.0
+    for joint, rate in rates.items():
+        leader, multiplier, offset = couplings.get(joint, (joint, 1.0, 0.0))
+        at_zero += rate * (drawn_value(model, joint) + offset)
+        if leader is not None:
+            reduced[leader] += rate * multiplier
+            at_zero -= rate * multiplier * drawn_value(model, leader)
+    return {joint: rate for joint, rate in reduced.items() if not abs(rate) <= _ROUNDING}, at_zero
 
 
 def _add(
@@ -91,45 +144,3 @@ def _add(
         if old.leader == follower:
             couplings[joint] = Coupling(leader, old.multiplier * multiplier, old.offset + old.multiplier * offset)
     couplings[follower] = Coupling(leader, multiplier, offset)
-
-
-def _refuse_loop(model: Model, index: int, label: str, in_robot: BoolArray) -> None:
-    import mujoco
-
-    bodies = [model.eq_obj1id[index], model.eq_obj2id[index]]
-    if model.eq_objtype[index] == int(mujoco.mjtObj.mjOBJ_SITE):
-        bodies = model.site_bodyid[bodies].tolist()
-    # A tie to a mocap body is how a simulation drags the hand about. It is no part of the mechanism.
-    dragged = (model.body_mocapid[model.body_rootid[bodies]] >= 0).any()
-    if in_robot[bodies].any() and not dragged and len(set(model.body_weldid[bodies])) > 1:
-        a, b = (body_name(model, body) for body in bodies)
-        raise ModelError(f"{label} joins {a!r} to {b!r}, which closes a loop. A robot must be a tree, so {_WAY_OUT}")
-
-
-def _wraps(model: Model, tendon: int) -> range:
-    return range(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
-
-
-def _tendon_joints(model: Model, tendon: int) -> dict[int, float]:
-    """A fixed tendon's joints with their coefficients. A spatial one has none."""
-    import mujoco
-
-    wraps = [wrap for wrap in _wraps(model, tendon) if model.wrap_type[wrap] == int(mujoco.mjtWrap.mjWRAP_JOINT)]
-    return {int(model.wrap_objid[wrap]): float(model.wrap_prm[wrap]) for wrap in wraps}
-
-
-def _tendon_bodies(model: Model, tendon: int) -> list[int]:
-    import mujoco
-
-    wraps = [wrap for wrap in _wraps(model, tendon) if model.wrap_type[wrap] == int(mujoco.mjtWrap.mjWRAP_SITE)]
-    return [*model.site_bodyid[model.wrap_objid[wraps]], *model.jnt_bodyid[list(_tendon_joints(model, tendon))]]
-
-
-def _warn_of_tendons(model: Model, in_robot: BoolArray, kept: set[int]) -> None:
-    limited = [tendon for tendon in np.flatnonzero(model.tendon_limited).tolist() if tendon not in kept]
-    if names := [model.tendon(t).name or t for t in limited if in_robot[_tendon_bodies(model, t)].any()]:
-        message = (
-            f"the ranges of tendons {listed(names)} are not kept to, and their joints move independently; "
-            "an <equality> makes one joint follow another"
-        )
-        warnings.warn(message, ModelWarning, stacklevel=6)

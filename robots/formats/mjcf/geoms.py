@@ -7,10 +7,11 @@ import numpy as np
 from robots.errors import ModelError
 from robots.formats.mjcf.bodies import SLIDE, pose_of
 from robots.formats.mjcf.compiling import Model
+from robots.formats.mjcf.contacts import colliding_geoms
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
 from robots.model.description import Visual
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray
 
 # As in `mujoco.mjtGeom`.
 PLANE, _HEIGHT_FIELD, _SPHERE, _CAPSULE, _ELLIPSOID, _CYLINDER, _BOX, _MESH, _SDF = range(9)
@@ -23,6 +24,8 @@ _ELLIPSOID_EXCESS = 2e-4
 _MAX_SUBDIVISIONS = 7
 # MuJoCo samples a distance field to make its mesh, which may so fall short. This fraction of its size is added.
 _SDF_PADDING = 0.01
+# [m] MuJoCo inflates a geom by its `margin`. Two of up to this much are within a space's default margin.
+_COVERED_MARGIN = 0.0025
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
@@ -30,12 +33,19 @@ class GeomReader:
     """Geoms that share a mesh or a size share one shape, at different poses."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._colliding = model, colliding_geoms(model)
         self._shapes: dict[tuple[object, ...], Shape] = {}
+
+    def solid_geoms(self, is_real: BoolArray) -> BoolArray:
+        """Those that collide; and in a body that `is_real` and has none of those, the opaque ones."""
+        model, colliding = self._model, self._colliding
+        is_bare = is_real & ~np.isin(np.arange(model.nbody), model.geom_bodyid[colliding])
+        is_opaque = np.array([self.colour(geom)[3] >= 1 for geom in range(model.ngeom)], np.bool_)
+        return colliding | (is_bare[model.geom_bodyid] & is_opaque)
 
     def collision(self, geom: int, body: Pose = IDENTITY) -> Shape:
         """In its body's frame, or in the world given the pose of its `body`."""
-        shape = self._shape(geom, drawn=False)
+        shape = self._shape(geom, drawn=not self._colliding[geom])
         return shape.moved(body @ self._pose(geom) @ shape.at)
 
     def visual(self, geom: int) -> Visual:
@@ -53,9 +63,11 @@ class GeomReader:
     def _shape(self, geom: int, drawn: bool) -> Shape:
         model = self._model
         kind, size, asset = int(model.geom_type[geom]), model.geom_size[geom], int(model.geom_dataid[geom])
-        key = kind, asset, drawn, *size.tolist()
+        margin = 0.0 if drawn or model.geom_margin[geom] <= _COVERED_MARGIN else float(model.geom_margin[geom])
+        key = kind, asset, drawn, margin, *size.tolist()
         if key not in self._shapes:
-            self._shapes[key] = _shape(model, kind, size, asset, drawn)
+            shape = _shape(model, kind, size, asset, drawn)
+            self._shapes[key] = _inflated(shape, margin, kind) if margin else shape
         return self._shapes[key]
 
 
@@ -81,6 +93,23 @@ def _shape(model: Model, kind: int, size: FloatArray, asset: int, drawn: bool) -
     if kind == _MESH:
         return hull
     return _hull((hull.vertices[:, None] + _CORNERS * _SDF_PADDING * np.ptp(vertices, axis=0).max()).reshape(-1, 3))
+
+
+def _inflated(shape: Shape, margin: float, kind: int) -> Shape:
+    """It holds all that is within `margin` of the shape. MuJoCo only raises the top of a height field."""
+    match shape:
+        case Sphere():
+            return Sphere(shape.radius + margin)
+        case Capsule():
+            return Capsule(shape.radius + margin, shape.length)
+        case Cylinder():
+            return Cylinder(shape.radius + margin, shape.length + 2 * margin)
+        case Box():
+            return Box(shape.size + 2 * margin, at=shape.at)
+    assert isinstance(shape, Mesh)
+    if kind == _HEIGHT_FIELD:
+        return Mesh(shape.vertices + (shape.vertices[:, 2:] >= 0) * (0, 0, margin), shape.faces, solid=True)
+    return _hull((shape.vertices[:, None] + _CORNERS * margin).reshape(-1, 3))
 
 
 def _hull(points: FloatArray) -> Mesh:

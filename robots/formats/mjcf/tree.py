@@ -1,18 +1,30 @@
 """MuJoCo's bodies, joints and sites as a tree of links."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.mjcf.bodies import BALL, FREE, SLIDE, WORLD, body_name, joint_name, new_name, pose_of
+from robots.formats.mjcf.bodies import (
+    BALL,
+    FREE,
+    SLIDE,
+    WORLD,
+    body_name,
+    drawn_value,
+    joint_name,
+    motion_of,
+    new_name,
+    pose_of,
+)
 from robots.formats.mjcf.compiling import Model
-from robots.formats.mjcf.equalities import couplings_of, joint_actuators
+from robots.formats.mjcf.division import Division
+from robots.formats.mjcf.efforts import joint_loads
+from robots.formats.mjcf.equalities import couplings_of, refuse_loops
+from robots.formats.mjcf.ranges import joint_ranges
 from robots.geometry.pose import IDENTITY, Pose
 from robots.model.description import MAX_JOINTS, Joint, JointKind, Mimic
-from robots.values import BoolArray, FloatArray
 
 
 class Tree:
@@ -22,7 +34,8 @@ class Tree:
     bare links named `JOINT_anchor` come between it and its parent.
     """
 
-    def __init__(self, model: Model, in_robot: BoolArray) -> None:
+    def __init__(self, model: Model, division: Division) -> None:
+        in_robot = division.in_robot
         bodies = np.flatnonzero(in_robot).tolist()
         sites = [
             site
@@ -31,7 +44,12 @@ class Tree:
         ]
         own_joints = np.flatnonzero(in_robot[model.jnt_bodyid]).tolist()
         _require_size(max(len(bodies) + len(sites), len(own_joints)) - 1)
-        self._model, self._couplings, self._efforts = model, couplings_of(model, in_robot), _efforts(model)
+        for joint in own_joints:
+            _refuse_unsupported(model, joint)
+        refuse_loops(model, in_robot)
+        self._model, self._couplings = model, couplings_of(model, set(own_joints), division.motorised)
+        self._loads = joint_loads(model, division, self._couplings)
+        self._ranges, self.ties = joint_ranges(model, division, self._couplings)
         self.links: set[str] = set()
         self.joints: list[Joint] = []
         self._joint_names: set[str] = set()
@@ -86,29 +104,21 @@ class Tree:
 
     def _joint(self, index: int, parent: str, child: str, origin: Pose) -> Joint:
         model, name = self._model, self.name_of[index]
-        _refuse_unsupported(model, index)
-        slides, axis, coupling = model.jnt_type[index] == SLIDE, model.jnt_axis[index], self._couplings.get(index)
+        coupling, drawn = self._couplings.get(index), drawn_value(model, index)
         if coupling and coupling.leader is None:
-            return Joint(name, "fixed", parent, child, origin @ _motion(slides, axis, coupling.offset))
-        limited = model.jnt_limited[index]
+            return Joint(name, "fixed", parent, child, origin @ motion_of(model, index, coupling.offset))
+        slides, (lower, upper) = model.jnt_type[index] == SLIDE, self._ranges[index]
+        limited = math.isfinite(lower)
         if slides and not limited and not coupling:
             raise ModelError(f'slide joint {name!r} has no limits; give it range="LOWER UPPER"')
         kind: JointKind = "prismatic" if slides else "revolute" if limited else "continuous"
-        lower, upper = model.jnt_range[index].tolist() if limited else (-math.inf, math.inf)
-        # The file draws the body as it stands when the joint is at its `ref`. Values stay those of MuJoCo's qpos.
-        origin = origin @ _motion(slides, axis, -self._ref(index))
-        joint = Joint(name, kind, parent, child, origin, tuple(axis.tolist()), lower, upper)
+        # Values stay those of MuJoCo's qpos, whatever the joint's `ref`.
+        origin, axis = origin @ motion_of(model, index, -drawn), tuple(model.jnt_axis[index].tolist())
+        joint = Joint(name, kind, parent, child, origin, axis, lower, upper, **vars(self._loads[index]))
         if coupling and coupling.leader is not None:
-            offset = self._ref(index) + coupling.offset - coupling.multiplier * self._ref(coupling.leader)
+            offset = drawn + coupling.offset - coupling.multiplier * drawn_value(model, coupling.leader)
             joint = replace(joint, mimic=Mimic(self.name_of[coupling.leader], coupling.multiplier, offset))
-        armature = float(model.dof_armature[model.jnt_dofadr[index]])
-        unmodelled = "a spring" if np.any(model.jnt_stiffness[index]) else ""
-        if not np.allclose(model.opt.gravity, (0, 0, -9.81), rtol=0, atol=0.02):
-            unmodelled = f"a gravity of {tuple(model.opt.gravity.tolist())}"
-        return replace(joint, effort=self._efforts.get(index, math.inf), armature=armature, unmodelled=unmodelled)
-
-    def _ref(self, joint: int) -> float:
-        return float(self._model.qpos0[self._model.jnt_qposadr[joint]])
+        return joint
 
 
 def _require_size(joint_count: int) -> None:
@@ -128,24 +138,3 @@ def _refuse_unsupported(model: Model, joint: int) -> None:
             f"body {body!r} has a ball joint, which is not supported. Put three hinge joints in its place, in the "
             'same body, with axis="1 0 0", "0 1 0" and "0 0 1"'
         )
-
-
-def _motion(slides: bool, axis: FloatArray, value: float) -> Pose:
-    return Pose(axis * value) if slides else Pose(rotvec=axis * value)
-
-
-def _efforts(model: Model) -> dict[int, float]:
-    """What a joint's actuators can give together in either direction, within its own `actuatorfrcrange`."""
-    efforts: dict[int, float] = defaultdict(float)
-    for joint, actuator in joint_actuators(model):
-        force = np.abs(model.actuator_forcerange[actuator]).min() if model.actuator_forcelimited[actuator] else math.inf
-        kinds = model.actuator_dyntype, model.actuator_gaintype, model.actuator_biastype
-        # In a plain motor the force is the control times a gain.
-        if model.actuator_ctrllimited[actuator] and not any(kind[actuator] for kind in kinds):
-            force = min(force, np.abs(model.actuator_ctrlrange[actuator] * model.actuator_gainprm[actuator, 0]).min())
-        if gear := abs(model.actuator_gear[actuator, 0]):
-            efforts[joint] += float(force * gear)
-    for joint in np.flatnonzero(model.jnt_actfrclimited).tolist():
-        efforts[joint] = min(efforts.get(joint, math.inf), float(np.abs(model.jnt_actfrcrange[joint]).min()))
-    # A range that ends at zero, as of a motor that only pulls, has no one limit.
-    return {joint: effort for joint, effort in efforts.items() if effort > 0}

@@ -24,6 +24,7 @@ from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.description import Description, Joint, Semantics
+from robots.model.gripper import joints_in
 from robots.model.limits import Limit, limits_by_joint
 from robots.model.robot import Robot
 from robots.values import numbers
@@ -55,7 +56,8 @@ def load(
     Args:
         srdf: An SRDF's file, xacro or text, with ignored pairs, groups, named states and passive joints.
         joints: The joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
-        fixed: Values for the other joints. By default each stays at zero, or at its limit nearest to zero.
+        fixed: Values for the other joints. By default each stays at zero, or at its limit nearest to zero. It can also
+            pose an MJCF file's furniture.
         tool: The link that `fk` and pose goals refer to by default.
         gripper: The joint or joints that open the gripper, or `()` for none. By default they are detected. A mapping
             gives each joint's values when closed and when wide open, which are otherwise found from the geometry.
@@ -79,7 +81,12 @@ def load(
     given = bundled.urdf if bundled else path_or_text(source)
     if isinstance(given, Path) and not given.suffix and not os.path.exists(given):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
-    description, semantics = read_robot_file(given, package_paths, xacro_args)
+    if not isinstance(fixed := fixed or {}, Mapping):
+        raise ModelError(f"fixed must map joint names to values, not {fixed!r}")
+    joints = joints if joints is None or isinstance(joints, str) else list(joints)
+    named = [joints] if isinstance(joints, str) else joints or []
+    description, semantics = read_robot_file(given, package_paths, xacro_args, named, fixed)
+    fixed = {name: value for name, value in fixed.items() if name not in semantics.furniture.joints or name in named}
     if bundled:
         description = _as_bundled(description, bundled)
     for limits_file in (bundled and bundled.limits, limits):
@@ -135,6 +142,7 @@ def assemble(
     for message in blank_limits([description.joints[name] for name in names]):
         warnings.warn(message, ModelWarning, stacklevel=3)
     hands = find_grippers(description, gripper)
+    _check_ties(semantics.ties, set(names) - semantics.passive - joints_in(description, hands))
     if tool is not None and tool not in description.links:
         raise ModelError(f"tool names an {unknown('link', tool, description.links)}")
     blueprint = Blueprint(
@@ -146,6 +154,7 @@ def assemble(
         hands=hands,
         passive=semantics.passive if joints is None or isinstance(joints, str) else frozenset(),
         released_fingers=released_fingers(description, gripper),
+        furniture=semantics.furniture.with_base(as_pose(base)),
         ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={
             state: chosen
@@ -162,8 +171,6 @@ def _chosen_joints(
     description: Description, semantics: Semantics, joints: str | Sequence[str] | None, fixed: Mapping[str, float]
 ) -> list[str]:
     independent = [name for name, joint in description.joints.items() if joint.independent]
-    if not isinstance(fixed, Mapping):
-        raise ModelError(f"fixed must map joint names to values, not {fixed!r}")
     if isinstance(joints, str) and joints not in independent:
         if joints not in semantics.groups:
             raise ModelError(
@@ -187,6 +194,22 @@ def _chosen_joints(
     if not names:
         raise ModelError(f"robot {description.name!r} has no joint to move; it needs a revolute or prismatic one")
     return names
+
+
+def _check_ties(ties: Mapping[str, frozenset[str]], active: set[str]) -> None:
+    """Planners choose the values of the `active` joints. The others go only where the user sends them."""
+    for label, tied in ties.items():
+        if tied & active:
+            raise ModelError(
+                f"{label} bounds joints {listed(sorted(tied))} together, and planners keep only to each joint's own "
+                "range. Name them in gripper= if they are fingers, hold them with fixed=, make one follow another "
+                "with an <equality>, or take that range out"
+            )
+    if ties:
+        message = (
+            f"{', and '.join(ties)}: the values that you give those fingers or passive joints are not held to this"
+        )
+        warnings.warn(message, ModelWarning, stacklevel=4)
 
 
 def _held_values(description: Description, names: list[str], fixed: Mapping[str, float]) -> dict[str, float]:
