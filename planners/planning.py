@@ -36,7 +36,7 @@ from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import lasting, reaching
+from robots.trajectory.editing import as_one_segment, lasting, reaching
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
@@ -100,6 +100,7 @@ def plan(
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
     space = within_torque(space, torque)
+    names = None
     if joints is not None:
         names = active_joints.chosen_joints(space.robot, joints)
         space = active_joints.moving(space, names)
@@ -138,9 +139,9 @@ def plan(
         if validator_of(space).dynamics:
             # Most curves are within their efforts as they are, which the gate then has to find only once.
             if trajectory := proven_or_none(space, curve, swept=True):
-                return finished(trajectory)
+                return finished(as_one_segment(trajectory, "move", 1.0, profile, names))
             curve = within_efforts(curve, Limits.in_space(space, (ends != ends[0]).any(axis=0), chosen.needs))
-        return finished(proven(space, curve, swept=True))
+        return finished(as_one_segment(proven(space, curve, swept=True), "move", 1.0, profile, names))
     moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
     limits = Limits.in_space(space, moving if velocity is None else moving | (velocity != 0), chosen.needs)
 
@@ -151,10 +152,11 @@ def plan(
     timing = PathTiming(space, limits, chosen, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, effort, stop)
     measured = escape.stuck if escape else curve.start
-    trajectory = proven(own_space, curve, swept=True, starts=[measured])
+    trajectory = as_one_segment(proven(own_space, curve, swept=True, starts=[measured]), "move", 1.0, profile, names)
 
     def exempt_leg(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
-        leg = within_efforts(along_edges(np.array([start, end]), limits, chosen), limits).scaled(_ESCAPE_SPEED)
+        leg = within_efforts(along_edges(np.array([start, end]), limits, chosen), limits)
+        leg = as_one_segment(leg, "contact", 1.0, profile, names).scaled(_ESCAPE_SPEED)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
         return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=[measured])
 

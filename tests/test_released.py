@@ -76,8 +76,14 @@ def test_a_trajectory_keeps_its_proof_matches_its_space_and_plays(release, name,
         assert not is_proven_in(space.with_scene({"new": cspace.Sphere(0.1)}), motion)
         assert motion.proof.torque == {"torque": 0.8, "tool": 0.9}.get(name)
         assert plays(space.robot, motion)
-        # That one ends 30 mm inside a margin of 60 mm, which `verify` need not accept anew.
-        assert name == "wide_reliefs" or planners.verify(space, motion).violations == ()
+        # One ends 30 mm inside a margin of 60 mm, and one passes itself by a hair. Today's rules refuse both.
+        assert bool(planners.verify(space, motion)) == (name not in ("wide_reliefs", "recovery"))
+
+
+def test_a_stored_motion_that_passes_close_to_itself_verifies_at_the_self_margin_of_its_day():
+    space = spaces("0.1.0")["recovery"]
+    as_then = cspace.Space(space.robot, space.scene, margin=0.005, self_margin=0)
+    assert planners.verify(as_then, robots.Trajectory.load(V1 / "recovery.json"))
 
 
 def test_a_pick_whose_proof_names_several_spaces_plays():
@@ -107,11 +113,12 @@ def test_a_proof_is_refused_for_another_robot():
 def test_a_map_and_a_roadmap_at_the_default_margins_serve_their_space(release, name, obstacle, start, goal):
     folder, released = FOLDERS[release], spaces(release)[name]
     stored, roadmap = cspace.Map.load(folder / "map.npz", released), planners.Roadmap.load(folder / "roadmap.npz")
-    drawn = released.rasterize(stored.joints, 0.1, fixed=stored.fixed)
+    as_then = cspace.Space(released.robot, released.scene, margin=0.005, self_margin=0, allow=released.allow)
+    drawn = as_then.rasterize(stored.joints, 0.1, fixed=stored.fixed)
     assert np.array_equal(stored.blocked, drawn.blocked)
     assert np.array_equal(stored.self_shadow, drawn.self_shadow)
     assert np.array_equal(stored.shadows[obstacle], drawn.shadows[obstacle])
-    for space in (released, cspace.Space(released.robot, released.scene, allow=released.allow)):
+    for space in (as_then, released):
         cells = cspace.Map.load(folder / "map.npz", space)
         for path in (planners.astar(cells, start, goal), roadmap(space, start, goal)):
             assert (path.proof.margin, path.proof.self_margin) == (space.margin, space.self_margin)

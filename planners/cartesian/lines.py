@@ -32,6 +32,7 @@ from robots.errors import unknown
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
+from robots.trajectory.editing import as_one_segment
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
@@ -108,17 +109,20 @@ def straight_line(
     robot = space.robot
     origin = kinematics_of(robot).link_frame(start, robot.tool)
     require_in_range(goal.position)
+    asked = {"deviation": deviation, "max_tool_speed": max_tool_speed if max_tool_speed < math.inf else None}
     dynamics = validator_of(space).dynamics
     if (dynamics is None or dynamics.is_default) and (
         curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed)
     ):
         with suppress(NotProvenError):
-            return proven_between_close_ends(space, curve)
+            return as_one_segment(proven_between_close_ends(space, curve), "line", **asked)
     table = read_poses([goal], robot.tool)
     path = uniform_path(table.at_frame(origin).followed_by(table), deviation, None, max_tool_speed, keeps_speed=False)
     follower = PathFollower(space, path, start, Deadline(math.inf))
     try:
-        return (next(follower.motions()) if may_search else follower.greedily())[0].curve
+        return as_one_segment(
+            (next(follower.motions()) if may_search else follower.greedily())[0].curve, "line", **asked
+        )
     except DeadEndError as failure:
         fraction = failure.s / max(path.length, 1e-300)
         raise failure.explained(f"the line stops {fraction:.0%} of the way, at {path.place(failure.s)}") from None

@@ -21,7 +21,8 @@ from planners.inverse_kinematics.targets import read_poses
 from planners.request import Deadline, checked_speed
 from planners.sampling import checked_seed
 from planners.smoothing.corner_blending import Leg
-from robots.trajectory.editing import at_rest, with_marks
+from robots.trajectory.editing import at_rest, with_marks, with_segments
+from robots.trajectory.segments import Segment
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -65,6 +66,25 @@ class MoveSequence:
             times = np.interp(ends[passed : last + arrives], motion.s, motion.times).tolist()
             curve = with_marks(
                 motion.curve, tuple(zip(self.names[first + passed + 1 : first + last + 2], times, strict=False))
+            )
+            knots = [0.0, *times[: last - passed], curve.duration]
+            stretches = zip(self.moves[passed : last + 1], knots, knots[1:], strict=False)
+            speed = self.options.get("speed", 1.0)
+            curve = with_segments(
+                curve,
+                tuple(
+                    Segment(
+                        "arc" if isinstance(m, Arc) else "line",
+                        a,
+                        b,
+                        speed,
+                        tool_speed=m.tool_speed,
+                        deviation=m.deviation,
+                        angle_deviation=m.angle_deviation,
+                    )
+                    for m, a, b in stretches
+                    if a < b
+                ),
             )
             is_paced = bool(np.isfinite(route.path.speeds[route.path.segment_at(motion.s[:-1])]).any())
             radius = self.radii[-1] if last == len(ends) - 1 and arrives else 0.0

@@ -22,7 +22,7 @@ from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import turned_to, with_marks
+from robots.trajectory.editing import as_one_segment, turned_to, with_marks
 from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import FloatArray
 
@@ -99,7 +99,8 @@ def follow_poses(
         error.pose_index = number
         raise error from None
     before = [with_marks(approach, (("first pose", approach.duration),))] if approach else []
-    return joined([*before, *(motion.curve for motion in motions)])
+    asked = {"tool_speed": tool_speed, "deviation": deviation, "angle_deviation": angle_deviation}
+    return joined([*before, *(as_one_segment(motion.curve, "path", speed, **asked) for motion in motions)])
 
 
 def _lead_in(

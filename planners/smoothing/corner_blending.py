@@ -6,7 +6,9 @@ TOPP-RA, with the old time as its parameter, and proven again.
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,8 +29,9 @@ from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
 from planners.timing.torque import with_efforts_if_needed
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import proven_limits, with_marks
+from robots.trajectory.editing import between, proven_limits, with_marks, with_segments
 from robots.trajectory.proof import Exemption, Proof
+from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
 from robots.values import FloatArray
 
@@ -165,6 +168,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
     parts, caps, offset = [], [], 0.0
     marks: list[tuple[str, float]] = []
     exemptions: list[Exemption] = []
+    segments: list[Segment] = []
     for leg, before, after in zip(legs, [None, *blends], [*blends, None], strict=True):
         begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
         cells, shift = cells_of(leg.motion, begin, end, _CELL), offset - begin
@@ -173,6 +177,9 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
             [np.full(len(ends), leg.is_paced), *((ends > e.start) & (ends - cells.widths < e.end) for e in own)], axis=0
         )
         exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in own]
+        segments += retimed_segments(between(leg.motion, begin, end).segments, functools.partial(operator.add, offset))
+        if after:
+            segments.append(Segment("blend", end + shift, end + shift + float(after.cells.widths.sum()), speed))
         # A waypoint that is cut off is passed in the middle of its blend.
         latest = end + (float(after.cells.widths[:_CELLS_IN_A_BLEND].sum()) if after else 0.0)
         marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
@@ -206,5 +213,6 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
     # The first leg's limits take in whatever noise its start had.
     measured = proven_limits(first)
     starts = () if measured is None else list(measured[:2])
+    curve = with_segments(curve, retimed_segments(segments, time_of))
     result = proven_or_none(with_same_reliefs(space, reliefs), curve, exemptions, starts=starts)
     return result and with_marks(result, tuple((name, time_of(t)) for name, t in marks))

@@ -26,6 +26,7 @@ from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot
+from robots.trajectory.editing import as_one_segment
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
 
@@ -85,6 +86,7 @@ def follow(
             None, (time_optimal(robot.joint_names, _rounded(*curve), constraints) for curve in curves if tolerance)
         )
         candidates = sorted((slowed_to_meet(constraints, c) for c in candidates), key=lambda c: c.duration)
+    candidates = [as_one_segment(candidate, "path", max_tool_speed=cap) for candidate in candidates]
     if isinstance(space, Robot):
         return candidates[0].scaled(speed)
     proven_path(space, JointPath(points[:1]))

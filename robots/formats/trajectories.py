@@ -1,6 +1,7 @@
 """Trajectory files: JSON here, and CSV in its own module. docs/formats.md describes both."""
 
 import hashlib
+import itertools
 import json
 import warnings
 from collections.abc import Callable
@@ -19,11 +20,14 @@ from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Exemption, Loading, Proof, Relief
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
-from robots.values import FloatArray, numbers, read_only, whole
+from robots.trajectory.segments import KINDS, Segment
+from robots.values import FloatArray, numbers, positive, read_only, whole
 
-FORMAT, VERSION = "cspace trajectory", 1
+FORMAT, VERSION = "cspace trajectory", 2
 MAX_TRAJECTORY_BYTES = 200 * MEGABYTE
 _LIMITS = ("lower", "upper", *RATES)
+# The keys of a segment that are not numbers.
+_WORDS = ("kind", "profile", "joints")
 _BODY_KEYS = BODY.names or ()
 
 
@@ -72,10 +76,16 @@ def _content(trajectory: Curve) -> dict[str, Any]:
         "limited": trajectory.limited,
         "marks": trajectory.marks,
         "proof": trajectory.proof and _proof_fields(trajectory.proof),
+        # The checksums of version 1 cover no such key.
+        **({"segments": [_segment_fields(one) for one in trajectory.segments]} if trajectory.segments else {}),
         "times": trajectory.times.tolist(),
         "end": trajectory.end.tolist(),
         "coefficients": trajectory.coefficients.tolist(),
     }
+
+
+def _segment_fields(segment: Segment) -> dict[str, Any]:
+    return {key: value for key, value in segment._asdict().items() if value is not None}
 
 
 def _proof_fields(proof: Proof) -> dict[str, Any]:
@@ -130,9 +140,9 @@ def _parse_json(kind: type[AnyCurve], text: str) -> AnyCurve:
         raise ModelError(f"not valid JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelError(f'not a trajectory of ours, which has "format": "{FORMAT}"; another tool\'s can come as CSV')
-    if document.get("version") != VERSION:
+    if document.get("version") not in (1, VERSION):
         raise ModelError(
-            f"its format version is {document.get('version')!r}, and this cspace reads the number {VERSION}"
+            f"its format version is {document.get('version')!r}, and this cspace reads the numbers 1 to {VERSION}"
         )
     try:
         trajectory = _from_document(kind, document)
@@ -168,9 +178,20 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
         raise ValueError(f"rounding must be from 0 to {MAX_ROUNDING}")
     proof = _proof(document["proof"], len(names))
     limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
-    curve = kind._make(names, times, coefficients, end, limited)
+    segments = tuple(_segment(fields, names) for fields in document.get("segments", ()))
+    if any(later.start < earlier.end - 1e-9 for earlier, later in itertools.pairwise(segments)):
+        raise ValueError("segments must follow one another")
+    curve = kind._make(names, times, coefficients, end, limited)._with(segments=segments)
     goal_index = None if document.get("goal_index") is None else whole(document["goal_index"], "goal_index")
     return curve._with(proof=proof, marks=marks, goal_index=goal_index, _limits=limits, _rounding=rounding)
+
+
+def _segment(fields: dict[str, Any], names: list[str]) -> Segment:
+    sizes = {key: positive(value, key, or_zero=key == "start") for key, value in fields.items() if key not in _WORDS}
+    joints = None if "joints" not in fields else tuple(fields["joints"])
+    if fields["kind"] not in KINDS or not set(joints or ()) <= set(names) or sizes.get("speed", 1) > 1:
+        raise ValueError(f"a segment's kind must be one of {list(KINDS)}, with the motion's joints and a speed up to 1")
+    return Segment(fields["kind"], profile=str(fields["profile"]), joints=joints, **sizes)
 
 
 def _limits(rows: dict[str, Any], joint_count: int) -> FloatArray:

@@ -15,6 +15,7 @@ from robots.model.limits import RATES
 from robots.trajectory import polynomials
 from robots.trajectory.proof import Proof
 from robots.trajectory.rounding import Rounding, rounding_of
+from robots.trajectory.segments import Segment
 from robots.values import FloatArray, Frozen, assign, numbers, positive
 
 MAX_SAMPLES = 20_000_000
@@ -23,7 +24,7 @@ MAX_DEVIATION = 1e-3
 
 _TIMES_AT_ONCE = 8192
 _CURVE = frozenset(("times", "coefficients", "end"))
-_BLANK = {"proof": None, "marks": (), "goal_index": None, "_limits": None, "_rounding": Rounding()}
+_BLANK = {"proof": None, "marks": (), "segments": (), "goal_index": None, "_limits": None, "_rounding": Rounding()}
 
 
 @explains_arguments
@@ -37,6 +38,7 @@ class Curve(Frozen):
     proof: Proof | None
     limited: tuple[str, ...]
     marks: tuple[tuple[str, float], ...]
+    segments: tuple[Segment, ...]
     goal_index: int | None
     # The limits that the proof was checked against, as `JointSpace.limits`. A file of version 0.1.0 does not give them.
     _limits: FloatArray | None
@@ -80,6 +82,8 @@ class Curve(Frozen):
     def _with(self, **changes: Any) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), **changes)
+        if "times" in changes and "segments" not in changes:
+            assign(twin, segments=())
         if not _CURVE.isdisjoint(changes):
             curve = self._make(twin.joint_names, twin.times, twin.coefficients, twin.end)
             assign(twin, times=curve.times, coefficients=curve.coefficients, end=curve.end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof, reversed_proof
 from robots.trajectory.rates import limit_fractions, over_limits
 from robots.trajectory.rounding import Rounding
+from robots.trajectory.segments import Kind, Segment, retimed_segments, slowed_segments
 from robots.values import FloatArray
 
 # A piece that lasts this fraction longer changes no rate by as much as the tolerance on the limits.
@@ -36,6 +38,16 @@ def sample_rounding(curve: Curve) -> Rounding:
 
 def with_marks(curve: AnyCurve, marks: tuple[tuple[str, float], ...]) -> AnyCurve:
     return curve._with(marks=marks)
+
+
+def with_segments(curve: AnyCurve, segments: tuple[Segment, ...]) -> AnyCurve:
+    return curve._with(segments=segments)
+
+
+def as_one_segment(curve: AnyCurve, kind: Kind, *asked: Any, **more: Any) -> AnyCurve:
+    """`asked` and `more` are the fields of a `Segment` from its speed on."""
+    duration = curve.duration
+    return curve._with(segments=(Segment(kind, 0.0, duration, *asked, **more),) if duration else ())
 
 
 def reaching(curve: AnyCurve, goal_index: int | None) -> AnyCurve:
@@ -100,6 +112,7 @@ def rescaled(curve: AnyCurve, speed: float) -> AnyCurve:
         coefficients=polynomials.stretched(curve.coefficients, np.array([speed])),
         proof=retimed_proof(curve.proof, lambda t: t / speed),
         marks=tuple((name, t / speed) for name, t in curve.marks),
+        segments=slowed_segments(curve.segments, speed),
     )
 
 
@@ -107,7 +120,8 @@ def lasting(curve: AnyCurve, duration: float) -> AnyCurve:
     """Slowed to take exactly this long. One that takes no time stands still."""
     slowed = rescaled(curve, curve.duration / duration) if curve.duration else curve
     proof = paused_proof(slowed.proof, slowed.duration, max(duration, slowed.duration))
-    return slowed._with(times=np.append(slowed.times[:-1], duration), proof=proof)
+    segments = slowed.segments if curve.duration else (Segment("wait", 0.0, duration),)
+    return slowed._with(times=np.append(slowed.times[:-1], duration), proof=proof, segments=segments)
 
 
 def between(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
@@ -122,7 +136,9 @@ def between(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
         pieces[:1] = polynomials.shifted(pieces[:1], np.array([begin - curve.times[first]]))
     times = curve.times[first : last + 1].clip(begin, end) - begin
     final = curve.end if end == curve.duration else curve.at(end)
-    return curve._make(curve.joint_names, times, pieces, final, curve.limited)._with(_rounding=curve._rounding)
+    part = curve._make(curve.joint_names, times, pieces, final, curve.limited)
+    segments = retimed_segments(curve.segments, lambda t: min(max(t, begin), end) - begin)
+    return part._with(_rounding=curve._rounding, segments=segments)
 
 
 def cut(curve: AnyCurve, begin: float, end: float) -> AnyCurve:
@@ -149,7 +165,8 @@ def backwards(curve: AnyCurve) -> AnyCurve:
     pieces[0, 0] = curve.end
     proof = reversed_proof(curve.proof, duration)
     times = without_growth(duration - curve.times[::-1], spans)
-    return curve._with(times=times, coefficients=pieces, end=curve.start, proof=proof, marks=(), goal_index=None)
+    reversed_curve = curve._with(times=times, coefficients=pieces, end=curve.start, marks=(), goal_index=None)
+    return reversed_curve._with(proof=proof, segments=retimed_segments(curve.segments, lambda t: duration - t))
 
 
 def with_joints_at(curve: AnyCurve, values: Mapping[int, float]) -> AnyCurve:

@@ -22,6 +22,7 @@ from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
 from robots.trajectory.proof import across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rounding import Rounding
+from robots.trajectory.segments import Segment, retimed_segments
 from robots.values import FloatArray, positive
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
@@ -40,6 +41,7 @@ class Trajectory(Curve):
     - `limited` names the rates that its timing kept within limits: of "velocity", "acceleration" and "jerk". It is
       empty for a curve that was drawn through samples.
     - `marks` gives the name and arrival time of each named waypoint.
+    - `segments` says what was asked of each stretch: its `kind`, `start` and `end`, pace and tolerances.
     - `goal_index`, on a result of `plan`, is the place in the list of the goal that it reaches.
 
     Times are in seconds, and rates of sampling in Hz.
@@ -166,6 +168,7 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
         return first
     limited = tuple(rate for rate in first.limited if all(rate in motion.limited for motion in motions))
     times, pieces, marks, proofs = [first.times], [first.coefficients], [*first.marks], [first.proof]
+    segments = [*first.segments]
     for (before, after), wait in zip(itertools.pairwise(motions), waits, strict=True):
         _check_meeting(before, after, "acceleration" in limited, bool(wait))
         if np.abs(before._final(2) - after.at(0, 2)).max() > _MEETING_SPEED:
@@ -175,6 +178,8 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
         times.append(without_growth(after.times + delay, np.diff(after.times)))
         pieces += [before.end[None, None], after.coefficients]
         marks += [(name, t + delay) for name, t in after.marks]
+        segments += [Segment("wait", arrival, delay)] if wait else []
+        segments += retimed_segments(after.segments, functools.partial(operator.add, delay))
         proofs.append(retimed_proof(after.proof, functools.partial(operator.add, delay)))
         if wait:
             proofs[-2:] = across_pause(proofs[-2], proofs[-1], arrival, delay)
@@ -186,6 +191,7 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
         proof=proof,
         limited=limited,
         marks=tuple(marks),
+        segments=tuple(segments),
         goal_index=None,
         _limits=functools.reduce(_wider, (motion._limits for motion in motions)) if proof else None,
         _rounding=Rounding(*map(max, *(motion._rounding for motion in motions))),

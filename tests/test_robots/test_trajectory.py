@@ -174,8 +174,8 @@ def test_an_edited_file_loses_its_proof_and_a_newer_one_is_refused(tmp_path, mot
     (tmp_path / "t.json").write_text(json.dumps(document))
     with pytest.warns(robots.ModelWarning, match="changed"):
         assert robots.Trajectory.load(tmp_path / "t.json").proof is None
-    (tmp_path / "t.json").write_text(json.dumps(document | {"version": 2}))
-    with pytest.raises(robots.ModelError, match="version is 2"):
+    (tmp_path / "t.json").write_text(json.dumps(document | {"version": 3}))
+    with pytest.raises(robots.ModelError, match="version is 3"):
         robots.Trajectory.load(tmp_path / "t.json")
 
 

@@ -31,7 +31,7 @@ from planners.timing.profiles import PROFILES
 from planners.timing.torque import within_efforts
 from robots.geometry.pose import Pose
 from robots.model.pairs import Pair, holding_links
-from robots.trajectory.editing import backwards
+from robots.trajectory.editing import as_one_segment, backwards
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -160,5 +160,6 @@ def _closing(space: Space, name: str, start: FloatArray, before: FloatArray, hol
         raise PlanningError(fault.message, pose, cause=fault)
     limits = Limits.in_space(space, before != holding, 2)
     leg = within_efforts(along_edges(waypoints[:2], limits, PROFILES["trapezoid"]), limits)
+    leg = as_one_segment(leg, "grasp")
     exemption = Exemption(f"the tool touches {name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
     return proven(with_same_reliefs(space, validator_of(others).reliefs), leg, [exemption], swept=True, grasping=True)
