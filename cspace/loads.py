@@ -12,12 +12,14 @@ import numpy as np
 from cspace.held import Held
 from robots.dynamics.holding import HOLDING_RESERVE, holds_every_pose
 from robots.dynamics.inertias import inertia_of, weightless_links
-from robots.dynamics.known import named, unknowns
-from robots.dynamics.rigid_bodies import Dynamics, loaded
+from robots.dynamics.known import Known, all_dynamics, named
+from robots.dynamics.rigid_bodies import Dynamics
+from robots.dynamics.skeleton import Skeleton
 from robots.errors import Cause, ModelWarning, MotionError, listed
 from robots.model.description import Inertia
 from robots.model.robot import (
     Robot,
+    bare_skeleton,
     description_of,
     dynamics_of,
     friction_of,
@@ -48,6 +50,8 @@ class Efforts(NamedTuple):
     torque: Torque | None = None
     dynamics: Dynamics | None = None
     left_out: tuple[str, ...] = ()
+    # For the search: the same, of just the joints that move. None if they can hold every pose.
+    weights: Dynamics | None = None
 
 
 def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: type[MotionError]) -> Efforts:
@@ -55,36 +59,46 @@ def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: t
     if torque is False:
         return Efforts(False, None, (IGNORED,))
     if isinstance(torque, Default):
-        return _default_efforts(robot, held, torque)
+        is_weighed = torque is Default.WEIGHED or any(load.mass is not None for load in held.values())
+        known = known_dynamics_of(robot, is_weighed)
+        return _holding(robot, held, torque, known) if known else Efforts(torque)
     if positive(torque, "torque", error) > 1:
         raise error(f"torque must be a fraction of the effort limits, up to 1, not {torque!r}")
     if fault := dynamics_fault(robot, held):
         raise error(f"efforts cannot be kept within limits: {fault}", cause=fault)
-    model = description_of(robot), kinematics_of(robot)
-    if links := weightless_links(*model):
+    if links := weightless_links(description_of(robot), kinematics_of(robot)):
         message = f"these links have shapes but no mass, so they weigh nothing: {listed(links)}; with_tool takes mass="
         warnings.warn(message, ModelWarning, stacklevel=2)
-    left_out = unknowns(*model, robot.joint_names, robot.max_effort)
-    dynamics, sticky = _less_friction(robot, dynamics_with(robot, held, float(torque)))
-    if sticky:
+    if sticky := _less_friction(robot, replace(dynamics_of(robot), torque=float(torque)))[1]:
         message = (
             f"at their velocity limits, joints {listed(sticky)} would lose to damping and friction all the effort "
             "that they may use; give them a lower max_velocity=, or plan with more torque= or without it"
         )
         raise error(f"efforts cannot be kept within limits: {message}", cause=Cause("effort", message, joint=sticky[0]))
-    return Efforts(float(torque), dynamics, left_out)
+    return all_efforts(robot, held, float(torque))
 
 
-def _default_efforts(robot: Robot, held: Mapping[str, Held], torque: Default) -> Efforts:
-    massless = [name for name, load in held.items() if load.mass is None]
-    known = known_dynamics_of(robot, torque is Default.WEIGHED or len(massless) < len(held))
-    if known is None:
-        return Efforts(torque)
-    left_out = *named("the mass", massless), *known.left_out
-    if known.dynamics.max_effort.min() == np.inf:
+def all_efforts(robot: Robot, held: Mapping[str, Held], torque: float) -> Efforts:
+    """As `efforts_for`, for a checked fraction, where there is no `dynamics_fault`."""
+    return _holding(robot, held, torque, all_dynamics(description_of(robot), bare_skeleton(robot, True), torque))
+
+
+def _holding(robot: Robot, held: Mapping[str, Held], torque: Torque, known: Known) -> Efforts:
+    left_out = *named("the mass of", [name for name, load in held.items() if load.mass is None]), *known.left_out
+    inertias, dynamics, holds, _ = known
+    if dynamics.max_effort.min() == np.inf:
         return Efforts(torque, None, left_out)
-    dynamics, sticky = _less_friction(robot, _holding(robot, held, known.dynamics) if _loads(held) else known.dynamics)
-    return Efforts(torque, dynamics, left_out + named("the friction", sticky))
+    dynamics, sticky = _less_friction(robot, dynamics)
+    loads, skeleton = _loads(held), bare_skeleton(robot, True)
+    if loads:
+        dynamics = _with_loads(skeleton, dynamics, loads)
+    if dynamics is not known.dynamics:
+        holds = holds_every_pose(dynamics, skeleton.ranges)
+    weights = None if holds else dynamics
+    if weights and weights.fixed:
+        bodies = bare_skeleton(robot, False).bearing([*inertias.items(), *loads]).bodies
+        weights = replace(weights, bodies=bodies, max_effort=weights.max_effort[: weights.joint_count], fixed=())
+    return Efforts(torque, dynamics, left_out + named("the friction of", sticky), weights)
 
 
 def _less_friction(robot: Robot, dynamics: Dynamics) -> tuple[Dynamics, list[str]]:
@@ -92,10 +106,10 @@ def _less_friction(robot: Robot, dynamics: Dynamics) -> tuple[Dynamics, list[str
     losses = friction_of(robot)
     if losses is None:
         return dynamics, []
+    losses = np.pad(losses, (0, len(dynamics.fixed)))
     is_sticky = np.isfinite(dynamics.limits) & (losses >= dynamics.limits)
     limits = dynamics.max_effort - np.where(losses < dynamics.limits, losses, 0.0) / dynamics.torque
-    sticky = [name for name, sticks in zip(robot.joint_names, is_sticky, strict=True) if sticks]
-    return replace(dynamics, max_effort=limits, holds_every_pose=False), sticky
+    return replace(dynamics, max_effort=limits), [robot.joint_names[joint] for joint in np.flatnonzero(is_sticky)]
 
 
 def dynamics_fault(robot: Robot, held: Mapping[str, Held]) -> Cause | None:
@@ -118,16 +132,15 @@ def dynamics_fault(robot: Robot, held: Mapping[str, Held]) -> Cause | None:
     return None
 
 
-def dynamics_with(robot: Robot, held: Mapping[str, Held], torque: float) -> Dynamics:
-    """With all the robot's masses and limits, whether or not they can be believed."""
-    return _holding(robot, held, replace(dynamics_of(robot), torque=torque))
+def dynamics_with(robot: Robot, held: Mapping[str, Held]) -> Dynamics:
+    """For showing the efforts of the joints that move, with all the masses, whether or not they can be believed."""
+    return _with_loads(bare_skeleton(robot, False), dynamics_of(robot), _loads(held))
 
 
-def _holding(robot: Robot, held: Mapping[str, Held], own: Dynamics) -> Dynamics:
-    bodies = loaded(own.bodies, kinematics_of(robot), _loads(held))
-    bodies["held_mass"] = bodies["mass"] - own.bodies["mass"]
-    furthest = np.maximum(-robot.lower, robot.upper)
-    return replace(own, bodies=bodies, holds_every_pose=holds_every_pose(bodies, own.limits, furthest))
+def _with_loads(skeleton: Skeleton, own: Dynamics, loads: list[tuple[str, Inertia]]) -> Dynamics:
+    dynamics = skeleton.bearing(loads, own)
+    dynamics.bodies["held_mass"] = dynamics.bodies["mass"] - own.bodies["mass"]
+    return dynamics
 
 
 def _loads(held: Mapping[str, Held]) -> list[tuple[str, Inertia]]:
@@ -141,13 +154,14 @@ def holding_fault(robot: Robot, held: Mapping[str, Held], dynamics: Dynamics, q:
     joint = int((np.abs(needed) / allowed).argmax())
     if abs(needed[joint]) <= allowed[joint]:
         return None
-    name, effort, limit = robot.joint_names[joint], abs(float(needed[joint])), float(dynamics.limits[joint])
-    unit = "N" if robot.units[joint] == "m" else "N m"
+    skeleton = bare_skeleton(robot, bool(dynamics.fixed))
+    name, effort, limit = skeleton.names[joint], abs(float(needed[joint])), float(dynamics.limits[joint])
+    unit = "N" if description_of(robot).joints[name].kind == "prismatic" else "N m"
     message = f"joint {name!r} needs {effort:.4g} {unit} to hold the pose, and may use {limit:.4g}"
     message += ", which leaves too little to move" * (effort <= limit)
     names, loads = ([name for name, load in held.items() if load.mass], _loads(held)) if _loads(held) else _tool(robot)
     weightless = [(link, replace(inertia, mass=-inertia.mass)) for link, inertia in loads]
-    bare = replace(dynamics, bodies=loaded(dynamics.bodies, kinematics_of(robot), weightless)).efforts(q)
+    bare = skeleton.bearing(weightless, dynamics).efforts(q)
     with np.errstate(divide="ignore", invalid="ignore"):
         fraction = np.nanmin((allowed - np.sign(needed - bare) * bare) / np.abs(needed - bare))
     mass = sum(inertia.mass for _, inertia in loads)

@@ -2,7 +2,7 @@
 
 python -m scripts.make_catalog so101 PATH/so101.urdf
 
-With --inertias, only those are replaced, and so stored proofs still name the robot. The Panda's and the UR5e's are from:
+With --inertias, only those are replaced, so stored proofs still name the robot. The Panda's and the UR5e's are from:
 
 python -m scripts.make_catalog panda franka_description/robots/fer/fer.urdf.xacro --inertias
 python -m scripts.make_catalog ur5e ur_description/urdf/ur.urdf.xacro name:=ur5e ur_type:=ur5e --inertias

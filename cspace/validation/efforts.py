@@ -25,7 +25,7 @@ _CRAWL = 1e-4
 
 def proven_efforts(validator: MotionValidator, curve: Trajectory) -> tuple[tuple[Loading, ...], tuple[str, ...]]:
     """The loadings of the proof of a curve that has passed, and what they leave out."""
-    _, dynamics, left_out = validator.efforts
+    dynamics, left_out = validator.dynamics, validator.efforts.left_out
     if dynamics is None:
         return (), left_out
     if can_bound_efforts(curve) and not (dynamics.is_default and len(_jumps(validator, curve))):
@@ -66,7 +66,8 @@ def effort_violations(validator: MotionValidator, dynamics: Dynamics, curve: Tra
     allowed = dynamics.limits * (1 if can_bound_efforts(curve) else 1 + _SAMPLE_TOLERANCE)
     if not (efforts <= allowed).all():
         joint = int((efforts / allowed).argmax())
-        name, time, limit = validator.robot.joint_names[joint], float(times[joint]), float(dynamics.limits[joint])
+        name = (*validator.robot.joint_names, *dynamics.fixed)[joint]
+        time, limit = float(times[joint]), float(dynamics.limits[joint])
         message = f"joint {name!r} reaches {efforts[joint] / dynamics.max_effort[joint]:.1%} of its effort limit"
         message += f", and may use {dynamics.torque:.0%}" * (dynamics.torque != 1)
         fault = holding_fault(validator.robot, validator.held, dynamics, curve.at(time))
@@ -84,7 +85,7 @@ def _jumps(validator: MotionValidator, curve: Trajectory) -> Sequence[Sequence[i
 
 def effort_fractions(dynamics: Dynamics, curve: Trajectory) -> FloatArray:
     """The greatest fraction of each joint's own limit that is used."""
-    return _greatest(dynamics, curve, _PRECISION)[0] / dynamics.max_effort
+    return (_greatest(dynamics, curve, _PRECISION)[0] / dynamics.max_effort)[: dynamics.joint_count]
 
 
 def _greatest(dynamics: Dynamics, curve: Trajectory, precision: float) -> tuple[FloatArray, FloatArray]:

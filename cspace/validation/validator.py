@@ -101,9 +101,7 @@ class MotionValidator:
 
     @property
     def weights(self) -> Dynamics | None:
-        """The dynamics, if there may be poses that the joints cannot hold."""
-        dynamics = self.efforts.dynamics
-        return None if dynamics is None or dynamics.holds_every_pose else dynamics
+        return self.efforts.weights
 
     def are_free(self, poses: FloatArray) -> BoolArray:
         """For each row, whether it is clear, and within the limits and the cones."""
@@ -218,9 +216,9 @@ class MotionValidator:
         return holding_fault(self.robot, self.held, self.weights, q) if self.weights else None
 
     def with_efforts(self, efforts: Efforts) -> MotionValidator:
-        checker, dynamics = self.checker.without_weights() if self.weights else self.checker, efforts.dynamics
-        if dynamics and not dynamics.holds_every_pose:
-            checker = checker.with_weights(dynamics.bodies, dynamics.limits * (1 - HOLDING_RESERVE))
+        checker = self.checker.without_weights() if self.weights else self.checker
+        if weights := efforts.weights:
+            checker = checker.with_weights(weights.bodies, weights.limits * (1 - HOLDING_RESERVE))
         return self._variant(efforts=efforts, checker=checker)
 
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> MotionValidator:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cspace.errors import SpaceError
-from cspace.loads import dynamics_fault, dynamics_with
+from cspace.loads import all_efforts, dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of, with_torque
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions, effort_violations
@@ -18,7 +18,6 @@ from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, w
 from cspace.validation.sweeps import first_block_of
 from cspace.validation.violations import NotProvenError, Violation
 from robots.arguments import explains_arguments
-from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
@@ -105,7 +104,7 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     shares = dict(
         zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
     )
-    if dynamics := validator_of(weighed).dynamics if fault else dynamics_with(space.robot, validator.held, 1.0):
+    if dynamics := validator_of(weighed).dynamics if fault else dynamics_with(space.robot, validator.held):
         shares["effort"] = effort_fractions(dynamics, trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
@@ -170,10 +169,10 @@ def _keeps_its_efforts(space: Space, trajectory: Trajectory) -> bool:
     validator, torque = validator_of(space), torque_asked(trajectory.proof)
     if torque and dynamics_fault(space.robot, validator.held):
         return False
-    if torque:
-        dynamics: Dynamics | None = dynamics_with(space.robot, validator.held, torque)
-    else:
-        dynamics = validator_of(with_torque(space, torque)).dynamics
+    efforts = (
+        all_efforts(space.robot, validator.held, torque) if torque else validator_of(with_torque(space, torque)).efforts
+    )
+    dynamics = efforts.dynamics
     proven_for = {loading.dynamics for loading in trajectory.proof.loadings} if trajectory.proof else set()
     return dynamics is None or proven_for == {dynamics} or not any(effort_violations(validator, dynamics, trajectory))
 

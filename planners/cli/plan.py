@@ -5,7 +5,7 @@ import argparse
 from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import Problem, read_problem
-from robots.trajectory.proof import what_gave_way
+from robots.trajectory.proof import what_gave_way, what_is_left_out
 from robots.trajectory.trajectory import Trajectory
 
 
@@ -41,9 +41,7 @@ def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     terminal.say(f"It is proven to stay {scene:g} mm from the scene, and {own:g} mm from itself.")
     if proof.torque:
         terminal.say(f"It is proven to need at most {proof.torque:.0%} of each joint's effort limit.")
-    for words in proof.left_out:
-        terminal.say(f"  Its efforts leave out {words}.")
-    for phrase in what_gave_way(proof):
+    for phrase in what_gave_way(proof) + what_is_left_out(proof):
         terminal.say(f"  But {phrase}.", "yellow")
     for stretch in proof.exemptions:
         terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is exempt, as {stretch.reason}.")

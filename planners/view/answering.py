@@ -24,7 +24,7 @@ from planners.view.map_choice import leaves_the_map, map_through
 from planners.view.question import Question
 from planners.view.straight_moves import straight_pick, straight_through
 from robots.trajectory.editing import between
-from robots.trajectory.proof import what_gave_way
+from robots.trajectory.proof import what_gave_way, what_is_left_out
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -50,10 +50,8 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
 
 
 def _proven(motion: Trajectory, how: str, what: str = "motion") -> Answer:
-    phrases = what_gave_way(motion.proof) if motion.proof else []
-    message = " ".join(
-        [f"A proven {what} of {motion.duration:.2f} s. {how}".strip(), *(f"But {p}." for p in phrases[:3])]
-    )
+    phrases = what_gave_way(motion.proof)[:3] + what_is_left_out(motion.proof) if motion.proof else []
+    message = " ".join([f"A proven {what} of {motion.duration:.2f} s. {how}".strip(), *(f"But {p}." for p in phrases)])
     return Answer(message, motion.start, motion.end, motion)
 
 

@@ -59,7 +59,7 @@ def usage_of(answer: Answer, first: Space) -> Usage:
         for began, space in answer.stages or [(0.0, first)]:
             held, later = validator_of(space).held, times >= began
             if later.any():
-                efforts[later] = dynamics_with(robot, held, 1.0).efforts(q[later], speeds[later], accelerations[later])
+                efforts[later] = dynamics_with(robot, held).efforts(q[later], speeds[later], accelerations[later])
             if any(load.mass is None for load in held.values()):
                 note = "Torques leave out the held object, which has no mass."
     return Usage(times, _fractions(speeds, robot.max_velocity), _fractions(efforts, robot.max_effort), note)

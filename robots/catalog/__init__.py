@@ -5,7 +5,7 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).parent
 
-# In kilograms, by link: what version 0.2.0 had, where that differs. Its stored proofs of torque name the robot by these.
+# In kilograms, by link: what version 0.2.0 had, where that differs. Its proofs of torque name the robot by these.
 _RELEASED_MASSES = {
     "panda": {
         "panda_link0": 0.629769,

@@ -13,8 +13,9 @@ from robots.control.safety import Monitor
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory.editing import at_rest
+from robots.trajectory.efforts import by_loading
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray
 
 # At less than this fraction of its speed, an arm is at rest.
 STANDSTILL = 1e-3
@@ -150,8 +151,19 @@ class Playback:
         targets = self.trajectory.at(self.time + (self._pace + changes) / self.rate)
         accelerations = np.abs(targets - 2 * self._latest + self._previous) * self.rate**2
         allowed = (accelerations <= np.maximum(self.max_acceleration, accelerations[-1])).all(axis=1)
+        allowed &= self._are_within_efforts(changes, velocity[1], acceleration[1])
         change = float(changes[allowed.argmax()])
         return wanted if change == wanted - self._pace else self._pace + change
+
+    def _are_within_efforts(self, changes: FloatArray, velocity: FloatArray, acceleration: FloatArray) -> BoolArray:
+        """For changes of pace in this tick, of which the last is none, and the trajectory's own rates."""
+        loadings = self.trajectory.proof.loadings if self.trajectory.proof else ()
+        for dynamics, _ in by_loading(loadings, np.array([self.time])):
+            paces = (self._pace + changes)[:, None]
+            rates = velocity * paces, acceleration * paces**2 + velocity * changes[:, None] * self.rate
+            efforts = np.abs(dynamics.efforts(self._latest, *rates))
+            return (efforts <= np.maximum(dynamics.limits, efforts[-1])).all(axis=1)
+        return np.ones(len(changes), np.bool_)
 
     def stop(self) -> Trajectory:
         """The fastest stop along the path from the last command. A guard may return it, and it is never refused.

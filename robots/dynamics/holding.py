@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robots.dynamics.rigid_bodies import GRAVITY
+from robots.dynamics.rigid_bodies import GRAVITY, Dynamics
 from robots.model.configuration import LARGEST_VALUE
 from robots.values import BoolArray, FloatArray, RecordArray
 
@@ -40,7 +40,7 @@ def carried_by(bodies: RecordArray, furthest: FloatArray) -> Carried:
     return Carried(weight, np.where(slides, weight, moment), below, drives)
 
 
-def holds_every_pose(bodies: RecordArray, limits: FloatArray, furthest: FloatArray) -> bool:
-    """True only if no pose needs more than the limits, less their reserve."""
-    carried = carried_by(bodies, furthest)
-    return bool((carried.greatest @ carried.drives < limits * (1 - 2 * HOLDING_RESERVE)).all())
+def holds_every_pose(dynamics: Dynamics, ranges: FloatArray) -> bool:
+    """True only if no pose between the rows of `ranges` needs more than the limits, less their reserve."""
+    carried = carried_by(dynamics.bodies, np.abs(ranges).max(axis=0))
+    return bool((carried.greatest @ carried.drives < dynamics.limits * (1 - 2 * HOLDING_RESERVE)).all())

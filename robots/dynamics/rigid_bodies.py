@@ -59,8 +59,12 @@ class Dynamics:
     torque: float = 1.0
     # Whether no `torque=` was given. What is not known is then left out, and a motion is retimed only if it must be.
     is_default: bool = False
-    # If so, a search need not look at gravity. No proof relies on it.
-    holds_every_pose: bool = False
+    # Joints that are held still. Their efforts and limits follow the others', but states and curves leave them out.
+    fixed: tuple[str, ...] = ()
+
+    @property
+    def joint_count(self) -> int:
+        return len(self.max_effort) - len(self.fixed)
 
     @cached_property
     def limits(self) -> FloatArray:
@@ -72,7 +76,8 @@ class Dynamics:
         """For one state or a stack of them."""
         from robots.dynamics.newton_euler import efforts_of
 
-        states = np.array(np.broadcast_arrays(q, qd, qdd, self.max_effort)[:3], np.float64)
+        given = np.broadcast_arrays(q, qd, qdd, self.max_effort[: self.joint_count])[:3]
+        states = self._with_fixed(np.array(given, np.float64))
         rows = states.reshape(3, -1, len(self.max_effort))
         efforts, memory = np.empty(rows.shape[1:]), self._memory(0)
         for first in range(0, len(efforts), count := 1 + _STATES_IN_A_CALL // len(self.bodies)):
@@ -95,12 +100,12 @@ class Dynamics:
     def _bounded(self, times: FloatArray, pieces: FloatArray, precision: float) -> tuple[FloatArray, bool]:
         from robots.dynamics import effort_bounds
 
-        if pieces.shape[::2] != (len(times) - 1, len(self.max_effort)):
+        if pieces.shape[::2] != (len(times) - 1, self.joint_count):
             raise ValueError(f"pieces shaped {pieces.shape} do not go with these times and joints")
-        result, is_within = np.zeros((effort_bounds.RESULT_ROWS, pieces.shape[2])), True
+        result, is_within = np.zeros((effort_bounds.RESULT_ROWS, len(self.max_effort))), True
         memory = self._memory(pieces.shape[1]), np.empty((effort_bounds.MAX_WAITING, 3))
         for first in range(0, len(pieces), count := 1 + _PIECES_IN_A_CALL // len(self.bodies)):
-            curve = times[first : first + count + 1].copy(), pieces[first : first + count].copy()
+            curve = times[first : first + count + 1].copy(), self._with_fixed(pieces[first : first + count])
             is_within = effort_bounds.bound_efforts(
                 self.bodies, self.limits, GRAVITY, *curve, precision, *memory, result
             )
@@ -109,9 +114,17 @@ class Dynamics:
     def covers(self, other: Dynamics) -> bool:
         """Whether this is for the other's robot: with its masses, held objects aside, and no more than its efforts."""
         ours, theirs = (one.bodies["mass"] - one.bodies["held_mass"] for one in (self, other))
-        is_like = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+        is_like = (ours.shape, self.fixed) == (theirs.shape, other.fixed) and np.allclose(
+            ours, theirs, rtol=1e-9, atol=1e-9
+        )
         is_left_out = self.is_default & np.isinf(self.max_effort)
         return bool(is_like and (is_left_out | (self.max_effort <= other.max_effort)).all())
+
+    def _with_fixed(self, values: FloatArray) -> FloatArray:
+        """A copy, with zeros for those joints."""
+        padded = np.zeros((*values.shape[:-1], len(self.max_effort)))
+        padded[..., : values.shape[-1]] = values
+        return padded
 
     def _memory(self, powers: int) -> FloatArray:
         """For either kernel."""

@@ -117,6 +117,7 @@ def _loading_fields(loading: Loading) -> dict[str, Any]:
         "max_effort": [limit if limit < np.inf else None for limit in dynamics.max_effort.tolist()],
         "bodies": {key: dynamics.bodies[key].tolist() for key in _BODY_KEYS},
         **({"by_default": True} if dynamics.is_default else {}),
+        **({"fixed": dynamics.fixed} if dynamics.fixed else {}),
     }
 
 
@@ -228,6 +229,8 @@ def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
 
 def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
     """Kernels follow the bodies' indices, so those are checked."""
+    fixed = tuple(map(str, fields.get("fixed", ())))
+    joint_count += len(fixed)
     columns = {key: numbers(fields["bodies"][key], key) for key in _BODY_KEYS}
     bodies, limits = np.empty(len(columns["parent"]), BODY), numbers(fields["max_effort"], "max_effort")
     for key, column in columns.items():
@@ -245,7 +248,7 @@ def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
     if limits.shape != (joint_count,) or (limits <= 0).any() or not (0 < torque <= 1 and abs(start) < np.inf):
         raise ValueError("a loading must have a start, a torque up to 1, and a max_effort above zero for each joint")
     is_default = bool(fields.get("by_default"))
-    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque, is_default))
+    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque, is_default, fixed))
 
 
 _FORMATS = {".json": _Format(_write_json, _parse_json), ".csv": _Format(write_csv, parse_csv)}

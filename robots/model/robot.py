@@ -19,7 +19,8 @@ from robots.arguments import explains_arguments
 from robots.digests import Record, little_endian, spelt
 from robots.dynamics.inertias import believable_inertias, inertia_faults
 from robots.dynamics.known import Known, known_dynamics
-from robots.dynamics.rigid_bodies import Dynamics, loaded, massless_bodies
+from robots.dynamics.rigid_bodies import Dynamics
+from robots.dynamics.skeleton import Skeleton, skeleton_of
 from robots.errors import Cause, ModelError, ModelWarning, unknown
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape, content_digest_of
@@ -166,8 +167,14 @@ class Robot(Frozen):
 
     @cached_property
     def _dynamics(self) -> Dynamics:
-        bodies = loaded(massless_bodies(self._kinematics), self._kinematics, self._description.inertias.items())
-        return Dynamics(bodies, self.max_effort)
+        return self._skeletons[False].bearing(self._description.inertias.items())
+
+    @cached_property
+    def _skeletons(self) -> tuple[Skeleton, Skeleton]:
+        """Without the joints that are held still, and with them."""
+        model = self._description, self.joint_names, self._blueprint.fixed, self.base
+        plain = skeleton_of(*model, with_fixed=False)
+        return plain, skeleton_of(*model, with_fixed=True) if self._blueprint.fixed else plain
 
     @cached_property
     def _friction(self) -> FloatArray | None:
@@ -338,14 +345,17 @@ def friction_of(robot: Robot) -> FloatArray | None:
     return robot._friction
 
 
+def bare_skeleton(robot: Robot, with_fixed: bool) -> Skeleton:
+    return robot._skeletons[with_fixed]
+
+
 def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
     """What is kept without `torque=`; None if no mass was given, in the robot or (`is_weighed`) elsewhere."""
     is_weighed = is_weighed or "user" in robot._mass_sources
     if not (is_weighed or "catalog" in robot._mass_sources):
         return None
     if is_weighed not in robot._known_dynamics:
-        model = robot._description, robot._kinematics, robot.joint_names, np.array([robot.lower, robot.upper])
-        robot._known_dynamics[is_weighed] = known_dynamics(*model, is_weighed)
+        robot._known_dynamics[is_weighed] = known_dynamics(robot._description, robot._skeletons[True], is_weighed)
     return robot._known_dynamics[is_weighed]
 
 
@@ -353,14 +363,10 @@ def has_dynamics(robot: Robot, proven: Dynamics) -> bool:
     """Whether a proof's are for this robot: with its masses, those that can be believed, or those of version 0.2.0."""
     if proven.covers(robot._dynamics):
         return True
-    if proven.is_default:
-        inertias = believable_inertias(robot._description, robot._kinematics)
-    else:
-        inertias = {
-            link: replace(own, mass=own.released_mass or own.mass) for link, own in robot._description.inertias.items()
-        }
-    bodies = loaded(massless_bodies(robot._kinematics), robot._kinematics, inertias.items())
-    return proven.covers(Dynamics(bodies, robot.max_effort))
+    skeleton, inertias = robot._skeletons[bool(proven.fixed)], robot._description.inertias
+    released = {link: replace(own, mass=own.released_mass or own.mass) for link, own in inertias.items()}
+    others = believable_inertias(robot._description, skeleton.kinematics) if proven.is_default else released
+    return any(proven.covers(skeleton.bearing(masses.items())) for masses in (inertias, others))
 
 
 def inertia_fault_of(robot: Robot) -> Cause | None:

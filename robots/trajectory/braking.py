@@ -56,7 +56,7 @@ def braking_stop(curve: Curve, begin: float, limits: FloatArray) -> Stop:
     loadings = curve.proof.loadings if curve.proof else ()
     if loadings and curve._limits is not None:
         limits = np.where(np.isinf(limits), curve._limits[3], limits)
-        limits = accelerations_under_torque(curve._limits[2], limits, loadings[0].dynamics.max_effort)
+        limits = accelerations_under_torque(curve._limits[2], limits, loadings[0].dynamics.max_effort[: len(limits)])
     # By default the efforts seldom bind, so a stop is first tried that takes no heed of them.
     for reserve in (None, *_RESERVES) if loadings and loadings[0].dynamics.is_default else _RESERVES:
         stop = _stop_of_low_degree(curve, begin, limits, reserve)
@@ -114,7 +114,8 @@ def _effort_columns(
     """For each cell, and each end, joint and direction: -u is at most the first, less the second times r^2."""
     orders = (polynomials.derivative(cells, order) for order in range(3))
     states = np.array([[rates[:, 0], polynomials.evaluate(rates, widths)] for rates in orders]).swapaxes(1, 2)
-    terms, limits = np.empty_like(states), np.empty_like(states[0])
+    terms = np.empty((*states.shape[:-1], len(loadings[0].dynamics.max_effort)))
+    limits = np.empty_like(terms[0])
     for dynamics, own in by_loading(loadings, starts + widths / 2):
         terms[:, own], limits[own] = dynamics.path_terms(*states[:, own]), dynamics.limits * (1 - reserve)
     a, b, c = np.concatenate([terms, -terms], axis=-1)

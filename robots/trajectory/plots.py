@@ -68,7 +68,7 @@ def plot_trajectory(trajectory: Curve, robot: Robot | None, figure: Any) -> Any:
 
 def _plot_efforts(ax: Any, trajectory: Curve, loadings: Sequence[Loading], t: FloatArray) -> None:
     """As fractions, since a shoulder's limit can be a hundred times a wrist's."""
-    percents = np.empty((len(t), len(trajectory.end)))
+    percents = np.empty((len(t), len(loadings[0].dynamics.max_effort)))
     for dynamics, own in by_loading(loadings, t):
         q, qd, qdd = (trajectory.at(t[own], order) for order in range(3))
         percents[own] = 100 * dynamics.efforts(q, qd, qdd) / dynamics.max_effort

@@ -96,13 +96,19 @@ def what_gave_way(proof: Proof) -> list[str]:
     return [str(relief) for relief in closest.values()]
 
 
+def what_is_left_out(proof: Proof) -> list[str]:
+    """One phrase, or none."""
+    return [f"its efforts leave out {' and '.join(proof.left_out)}"] if proof.left_out else []
+
+
 def proof_in_brief(proof: Proof | None) -> str:
     """For the repr of whatever carries it."""
     if proof is None:
         return "not proven"
     phrases = what_gave_way(proof)
     more = f", and {len(phrases) - 1} more in proof.reliefs" * (len(phrases) > 1)
-    return f"proven, but {phrases[0]}{more}" if phrases else "proven"
+    caveats = [f"{phrase}{more}" for phrase in phrases[:1]] + what_is_left_out(proof)
+    return f"proven, but {'; '.join(caveats)}" if caveats else "proven"
 
 
 def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Proof | None:

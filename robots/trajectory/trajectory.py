@@ -78,7 +78,7 @@ class Trajectory(Curve):
         begin = min(positive(t, "t", or_zero=True), self.duration)
         moving = np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
         loadings = self.proof.loadings if self.proof else ()
-        needed = moving & np.isinf(loadings[0].dynamics.max_effort) if loadings else moving
+        needed = moving & np.isinf(loadings[0].dynamics.max_effort[: len(moving)]) if loadings else moving
         limits = required_limits(max_acceleration, self.joint_names, needed, "max_acceleration", ModelError)
         if begin == self.duration:
             return at_rest(self, begin)._with(limited=self.limited[:2])
@@ -138,8 +138,6 @@ class Trajectory(Curve):
     def __repr__(self) -> str:
         notes = proof_in_brief(self.proof)
         notes += ", limited in speed only" if self.limited == RATES[:1] else ""
-        if self.proof and self.proof.left_out:
-            notes += f"; its efforts leave out {' and '.join(self.proof.left_out)}"
         return f"<Trajectory: {len(self.joint_names)} joints, {self.duration:.3f} s, {notes}>"
 
 
