@@ -18,9 +18,9 @@ UNSEEN, FREE, OCCUPIED = range(3)
 NOT_HIDDEN, _OUTSIDE = -1, -2
 # A cell's outline in the image is looked up in blocks of pixels that make it at most about this many blocks wide.
 _BLOCKS_TO_CLEAR, _BLOCKS_TO_HIDE = 4, 8
-# No ray passes right through a cell that touches a modelled surface. So that such a cell can be emptied, the surface
-# counts as this many of the cell's radii further off, which serves up to about 70 degrees from its normal.
-_PAST_MODELLED = 6.0
+# No ray passes right through a cell that touches a surface. So that such a cell can be emptied, surfaces count as this
+# many of the cell's radii further off, which serves up to about 70 degrees from their normals. The arm's do not.
+_PAST_A_SURFACE = 6.0
 
 
 class _Pyramid(NamedTuple):
@@ -47,22 +47,20 @@ def fuse(
     before: IntArray,
     image: DepthImage,
     to_camera: FloatArray,
-    modelled: BoolArray,
+    own: BoolArray,
     unknown: BoolArray,
 ) -> None:
-    """Update `cells` and `casters`. The last two tell what each of the image's points is on; the rest are the arm's."""
+    """Update `cells` and `casters`. The last two tell which of the image's points are the arm's, or an obstacle's."""
     radius = float(np.linalg.norm(to_camera[:3, :3])) / 2
-    lens = _Lens(image.intrinsics, *image.depths.shape, to_camera, np.linalg.inv(to_camera), radius)
+    height, width = image.depths.shape
+    lens = _Lens(image.intrinsics, height, width, to_camera, np.linalg.inv(to_camera), radius)
     # A blank may hide anything, however near, unless it is a speck.
     depths = np.where(image.depths > 0, image.depths, 0.0)
     fill_specks(depths, image.intrinsics[:2].min(), nearest=True)
-    seen = past = _pyramid(depths)
-    if modelled.any():
-        further = np.where(image.depths > 0, image.depths, 0.0)
-        further[(further > 0) & (further < FURTHEST_POINT)] += modelled * (_PAST_MODELLED * radius)
-        fill_specks(further, image.intrinsics[:2].min(), nearest=True)
-        past = _pyramid(further)
-    _clear(cells, casters, lens, depths, seen, past)
+    further = np.where(image.depths > 0, image.depths, 0.0)
+    further[(further > 0) & (further < FURTHEST_POINT)] += ~own * (_PAST_A_SURFACE * radius)
+    fill_specks(further, image.intrinsics[:2].min(), nearest=True)
+    _clear(cells, casters, lens, depths, _pyramid(depths), _pyramid(further))
     sources, (every, arrived) = np.empty(depths.shape, np.int32), np.full((2, *depths.shape), np.inf, np.float32)
     _mark(cells, before, lens, image.depths, unknown, sources, every, arrived)
     _hide(cells, casters, lens, sources, every, _pyramid(every), arrived, _pyramid(arrived))
@@ -234,7 +232,7 @@ def _hide(
     """A cell that was seen free stays so behind what was there then. What has arrived since may reach into it."""
     has_arrivals, flat = arrived_least.least[-1] < math.inf, cells.flat
     for i, j, k in np.ndindex(cells.shape):
-        state, caster, cell = cells[i, j, k], casters[i, j, k], (float(i), float(j), float(k))
+        state, caster, cell = cells[i, j, k], int(casters[i, j, k]), (float(i), float(j), float(k))
         if state == OCCUPIED:
             caster = NOT_HIDDEN
         elif state == FREE:

@@ -88,26 +88,26 @@ class OccupancyGrid(Shape):
         scene = () if space is None else space.scene.values()
         known = {shape.digest: shape for shape in scene if not isinstance(shape, PointCloud | OccupancyGrid)}
         cells, casters, points = self.cells.copy(), self._casters.copy(), read_only(image.points())
-        modelled = points_near(points, camera, known.values(), within)
-        unknown, arm = ~modelled, None
+        unmodelled = ~points_near(points, camera, known.values(), within)
+        own, arm = np.zeros(len(points), np.bool_), None
         # A cell that was marked while a shape was known holds something else, however near to the shape it is.
         occupied = np.flatnonzero(cells == OCCUPIED)
         centres, new = read_only(self._centres(occupied)), [known[digest] for digest in known.keys() - self._known]
         cells.flat[occupied[points_near(centres, self.at, new, max(within, self._radius))]] = UNSEEN
         if space is not None and q is not None:
             checker, pose = validator_of(space).checker, as_configuration(space.robot, q, error=SpaceError)
-            rest, arm = points.compress(unknown, axis=0), ArmAt(checker, pose, self.at)
-            own = ArmAt(checker, pose, camera).own(rest, 0.0, within)
-            unknown[~modelled] = ~own
-            cells.flat[occupied[self._are_own(arm, centres, cloud_of(rest.compress(own, axis=0), 0.0, camera))]] = FREE
+            arm = ArmAt(checker, pose, self.at)
+            own[unmodelled] = ArmAt(checker, pose, camera).own(points.compress(unmodelled, axis=0), 0.0, within)
+            seen = cloud_of(points.compress(own, axis=0), 0.0, camera)
+            cells.flat[occupied[self._are_own(arm, centres, seen)]] = FREE
+        # Takes a cell's indices to its centre, in the camera's frame.
+        to_camera = (camera.inverse() @ self.at @ Pose(self._centres(np.zeros(1, int))[0])).matrix
+        to_camera = to_camera @ np.diag([*[self.resolution] * 3, 1.0])
+        fuse(cells, casters, self.cells, image, to_camera, own, unmodelled & ~own)
         # An arm that freed the cells round it at every frame could tunnel through what no camera has seen.
         if arm is not None and not self._has_met_arm:
             unseen = np.flatnonzero((cells == UNSEEN) & (casters == NOT_HIDDEN))
             cells.flat[unseen[arm.near(self._centres(unseen), within + self._radius)]] = FREE
-        # Takes a cell's indices to its centre, in the camera's frame.
-        to_camera = (camera.inverse() @ self.at @ Pose(self._centres(np.zeros(1, int))[0])).matrix
-        to_camera = to_camera @ np.diag([*[self.resolution] * 3, 1.0])
-        fuse(cells, casters, self.cells, image, to_camera, modelled, unknown)
         if arm is not None:
             hidden = np.flatnonzero(casters != NOT_HIDDEN)
             pocket = hidden[arm.pocket(self._centres(hidden), within + self._radius)]

@@ -25,7 +25,7 @@ from cspace.validation.validator import Contact, Distance, MotionValidator
 from cspace.validation.wrong_units import check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
-from robots.geometry.shapes import PointCloud, Shape, camera_error, thinned
+from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot, kinematics_of
@@ -216,7 +216,7 @@ class Space(Frozen):
         within = camera_error(within, "within", SpaceError)
         radius = camera_error(cloud.radius, "the cloud's radius", SpaceError)
         arm = ArmAt(self._validator.checker, as_configuration(self.robot, q, error=SpaceError), cloud.at)
-        return with_pockets(thinned(cloud, ~arm.own(cloud.points, radius, within)), arm, within)
+        return with_pockets(without_band(cloud, arm.own(cloud.points, radius, within), within), arm, within)
 
     def with_cone(
         self, direction: ArrayLike, angle: float, *, axis: ArrayLike = (0.0, 0.0, 1.0), link: str | None = None

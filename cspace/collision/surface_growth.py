@@ -27,7 +27,7 @@ def continued(
     rows = np.flatnonzero(band)
     if len(rows) in (0, len(points)):
         return rows[:0]
-    low, high = np.reshape(_bounds(points, rows), (2, 3))
+    low, high = np.array(_bounds(points, rows))
     side = max(reach, (high - low).max() / _MOST_CELLS_ACROSS)
     # The least corner of a grid of cubes, and their number in a metre.
     grid, shape = np.array([*(low - _BORDER * side), 1 / side]), ((high - low) / side).astype(int) + 2 * _BORDER + 2

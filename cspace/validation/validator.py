@@ -24,6 +24,7 @@ from robots.digests import Record, spelt
 from robots.dynamics.holding import HOLDING_RESERVE
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
+from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import PointCloud, digest_of
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, is_named_by
@@ -171,9 +172,11 @@ class MotionValidator:
         """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
         return self.checker.bounding_sphere(check)
 
-    def points_on(self, part: str, q: FloatArray, points: FloatArray, reach: float) -> BoolArray:
-        """For each point, whether it is inside a link or held object at `q`, or within `reach` of it."""
-        return ArmAt(self.checker, q, only=part).near(points, reach)
+    def points_on(
+        self, part: str | None, q: FloatArray, points: FloatArray, reach: float, at: Pose = IDENTITY
+    ) -> BoolArray:
+        """For each point, placed by `at`, whether it is in a part at `q`, or within `reach` of it. None is any part."""
+        return ArmAt(self.checker, q, at, part).near(points, reach)
 
     def out_of_shadow(self, part: str, q: FloatArray, cloud: PointCloud) -> PointCloud:
         """The cloud with no shadow where one link or held object is."""

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space, changed, checked_by, validator_of
+from cspace.space import Space, checked_by, validator_of
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
 from planners.request import checked_space
 from planners.servo import stepping
 from planners.servo.close_quarters import WayOut
+from planners.servo.frames import with_steady_clouds
 from planners.servo.state import (
     ACCELERATION,
     CONTACT,
@@ -29,7 +30,6 @@ from planners.servo.state import (
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import explains_arguments
 from robots.errors import Cause
-from robots.geometry.shapes import without_pockets
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
 from robots.model.limits import Limit, limits_by_joint, required_limits
 from robots.model.pairs import Pair
@@ -98,6 +98,7 @@ class Servo:
         )
         self._updates: deque[Space] = deque(maxlen=1)
         self._given: Space | None = None
+        self._steady: Space | None = None
         # The latest space, and the same with the margins that the pairs which are too near may keep.
         self._space: Space | None = None
         self._guard: Space | None = None
@@ -138,8 +139,8 @@ class Servo:
         """Use this space from the next step on. What is too near in it may then only be moved away from."""
         check_same_robot(space, self._robot, "the servo")
         if space is not self._given:
-            self._given, space = space, _with_whole_shadows(space)
-            self._updates.append(checked_by(space, validator_of(space).by_link()))
+            self._given, self._steady = space, with_steady_clouds(space, self._steady, self.q)
+            self._updates.append(checked_by(self._steady, validator_of(self._steady).by_link()))
 
     def step(self, target: Target) -> FloatArray:
         """The next command. With None, or a target that holds NaN, the arm brakes.
@@ -276,12 +277,6 @@ def is_guarded(servo: Servo) -> bool:
     """Whether the space held the last step back, and not only the joints' limits."""
     cause = servo.held_back
     return cause is not None and cause.kind in ("collision", "cone", "no detour")
-
-
-def _with_whole_shadows(space: Space) -> Space:
-    """If each frame gave the arm fresh room in a shadow, it could creep through that into what is hidden there."""
-    whole = {name: cloud for name, shape in space.scene.items() if (cloud := without_pockets(shape)) is not shape}
-    return changed(space, scene=space.scene | whole) if whole else space
 
 
 def check_same_robot(space: Space, robot: Robot, whose: str) -> None:

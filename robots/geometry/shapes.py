@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
@@ -362,6 +362,7 @@ class PointCloud(Shape):
     points: FloatArray
     radius: float
     _viewpoint: Viewpoint | None = None
+    _band: tuple[FloatArray, float] = np.empty((0, 3)), 0.0
 
     def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:
         rows = numbers(points, "a point cloud")
@@ -432,13 +433,20 @@ def viewpoint_of(cloud: PointCloud) -> Viewpoint | None:
 
 
 def with_viewpoint(cloud: PointCloud, viewpoint: Viewpoint | None) -> PointCloud:
-    return cloud_of(cloud.points, cloud.radius, cloud.at, viewpoint)
+    twin = cloud_of(cloud.points, cloud.radius, cloud.at, viewpoint)
+    assign(twin, _band=cloud._band)
+    return twin
 
 
-def without_pockets(shape: Shape) -> Shape:
-    if isinstance(shape, PointCloud) and (view := shape._viewpoint) and len(view.pockets):
-        return with_viewpoint(shape, replace(view, pockets=view.pockets[:0]))
-    return shape
+def band_of(cloud: PointCloud) -> tuple[FloatArray, float]:
+    """The points that were removed as a robot's, and the `within` that took them."""
+    return cloud._band
+
+
+def without_band(cloud: PointCloud, own: BoolArray, within: float) -> PointCloud:
+    rest, (points, earlier) = thinned(cloud, ~own), cloud._band
+    assign(rest, _band=(np.concatenate([points, cloud.points.compress(own, axis=0)]), max(within, earlier)))
+    return rest
 
 
 def shadow_image_of(cloud: PointCloud) -> ShadowImage:
@@ -460,7 +468,9 @@ def thinned(cloud: PointCloud, kept: BoolArray | slice) -> PointCloud:
     """The points that go take their shadows with them."""
     # NumPy copies whole runs of a flat array's items, and not of rows.
     rows = np.ascontiguousarray(cloud.points.view("V24").ravel()[kept])
-    return cloud_of(rows.view(np.float64).reshape(-1, 3), cloud.radius, cloud.at, cloud._viewpoint)
+    rest = cloud_of(rows.view(np.float64).reshape(-1, 3), cloud.radius, cloud.at, cloud._viewpoint)
+    assign(rest, _band=cloud._band)
+    return rest
 
 
 def points_near(points: FloatArray, at: Pose, shapes: Iterable[Shape], reach: float) -> BoolArray:

@@ -16,6 +16,7 @@ from planners.view.page.surfaces import shadow_dots
 from robots.formats.yaml_files import parse_yaml
 from robots.geometry.shapes import dispatch
 from tests.helpers import PANDA_READY, collision, slider
+from tests.test_planners.test_replanner import play
 
 LENS, SIZE, RADIUS = (300, 300, 159.5, 119.5), (320, 240), 0.03
 ABOVE = robots.Pose((0, 0, 1.5), rpy=(np.pi, 0, 0))
@@ -305,3 +306,46 @@ def test_a_grid_keeps_a_neighbour_of_the_arm_and_of_a_known_shape(empty):
     for q in ((0, 0, 0.2), (0, 0, 0.08)):
         grid = grid.fused(frame_of([FLOOR, block, ball_at(q)]), LENS, at=ABOVE, space=known, q=q)
     assert solid_cells(grid) == solid_cells(first) > 0
+
+
+def test_a_grid_forgets_a_picked_object_down_to_a_floor_that_is_not_modelled():
+    camera = robots.Pose((1.0, 0, 1.0), rpy=(-0.75 * np.pi, 0, np.pi / 2))
+    floor, frame = cspace.Box((4, 4, 0.1), at=(0, 0, -0.045)), frame_of([TOWER], camera)
+    bare = frame_of([floor], camera)
+    grid = GRID.fused(np.minimum(frame, bare), LENS, at=camera).fused(bare, LENS, at=camera)
+    np.testing.assert_array_equal(grid.cells == 2, GRID.fused(bare, LENS, at=camera).cells == 2)
+
+
+def test_the_first_pose_frees_no_shadow_beside_the_arm(empty):
+    q = (0.175, 0, 0.25)
+    grid = GRID.fused(frame_of([TOWER, ball_at(q)]), LENS, at=ABOVE, space=empty, q=q)
+    assert empty.with_scene({"seen": grid}).clearance((0.25, 0, 0.25)) < 0.25 - 0.125 - RADIUS
+
+
+def test_a_servo_remembers_an_obstacle_that_fits_in_the_band_round_the_arm(empty):
+    pebble, goal = cspace.Box((0.01,) * 3, at=MIDDLE), MIDDLE + (0.02, 0, 0)
+    servo, true = planners.Servo(empty, MIDDLE + (0.1, 0, 0), rate=100), empty.with_scene({"pebble": pebble})
+
+    def clearances(shapes):
+        for _ in range(30):
+            cloud = empty.without_robot(cloud_of([*shapes, ball_at(servo.q)]), servo.q)
+            servo.update(empty.with_scene({"seen": cloud}))
+            yield true.clearance([servo.step(goal) for _ in range(3)]).min()
+
+    assert 0.004 < min(clearances([pebble])) < 0.015
+    assert min(clearances([])) == 0
+
+
+def test_a_replanner_goes_round_a_shadow_that_falls_on_its_way(empty):
+    motion, seen = planners.plan(empty, LEFT, RIGHT), empty.with_scene({"seen": cloud_of([TOWER])})
+    guard = planners.Replanner(seen, motion, timeout=2)
+    report = play(motion, empty.robot, guard)
+    assert report.completed and empty.with_scene({"tower": TOWER}).is_free(report.commanded).all()
+
+
+def test_a_servo_forgets_the_points_of_what_it_takes_hold_of(empty):
+    pebble, q = cspace.Box((0.01,) * 3, at=MIDDLE), MIDDLE + (0.055, 0, 0)
+    cloud, holding = cloud_of([pebble, ball_at(q)]), empty.with_scene({"pebble": pebble}).attach("pebble", q)
+    servo = planners.Servo(empty.with_scene({"seen": empty.without_robot(cloud, q, within=0.005)}), q, rate=100)
+    servo.update(holding.with_scene({"seen": holding.without_robot(cloud, q)}))
+    np.testing.assert_allclose([servo.step(q - (0, 0, 0.05)) for _ in range(100)][-1], q - (0, 0, 0.05), atol=1e-6)
