@@ -69,6 +69,8 @@ class Joint:
     # If so, links on its two sides are adjacent only with at most one moving joint between them. A URDF's joints are
     # not strict, as its wrists and ball joints are made of several joints with bare links between.
     strict: bool = False
+    # If so, its child is checked against the link before it, as an MJCF's <pair> can ask.
+    is_paired: bool = False
 
     @property
     def independent(self) -> bool:

@@ -44,6 +44,8 @@ def _solid_parent(robot: Robot, link: str) -> str | None:
     """The nearest link above it with geometry, if the two are adjacent."""
     moving, strict = 0, False
     for joint in robot._description.joints_above(link):
+        if joint.is_paired and joint.child == link:
+            return None
         moving, strict = moving + (joint.kind != "fixed"), strict or joint.strict
         if robot.links[joint.parent]:
             return None if (strict and moving > 1) or _is_tool_on_bare_flange(robot, link) else joint.parent

@@ -223,6 +223,8 @@ class Robot(Frozen):
         strict = [name for name, joint in joints.items() if joint.strict]
         if strict or (len(hands) > 1 and not released):
             content.update(spelt((strict, [hand.links for hand in hands])).encode())
+        if paired := [name for name, joint in joints.items() if joint.is_paired]:
+            content.update(spelt(("paired", paired)).encode())
         content.update(_rounded(self.base))
         for joint in joints.values():
             axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic

@@ -15,6 +15,7 @@ from cspace import Box, Capsule, Compound, Cylinder, Sphere
 from planners.problems.problem import read_problem
 from planners.problems.saving import Origin, save_problem
 from robots import Pose
+from robots.control.loop import SimulatedClock
 from robots.dynamics.inertias import inertia_of
 from robots.geometry.compound import parts_of
 from tests.helpers import PANDA_READY, UR_HOME, as_shape, down
@@ -118,6 +119,14 @@ def test_the_jaws_close_on_what_is_between_them(panda, thing, width):
     space, q = picked(panda, PANDA_READY, thing)
     assert 2 * q[-1] == pytest.approx(width, abs=1e-3)
     assert len({one.link for one in space.distances(q, 1e-3) if one.other == "it"}) == 2
+
+
+def test_mujoco_carries_it_as_one_body(panda):
+    space = cspace.Space(panda, TABLE | {"it": BOTTLE.moved((0.5, -0.2, 0))})
+    job = planners.plan_pick(space, PANDA_READY, "it", (0.5, 0.2, 0))
+    with robots.connect("mujoco", panda, scene=space.scene, start=PANDA_READY, loose=["it"]) as driver:
+        assert planners.run_pick(job, driver, clock=SimulatedClock())
+        np.testing.assert_allclose(driver.pose_of("it").position, (0.5, 0.2, 0), atol=0.01)
 
 
 def test_a_given_grasp_closes_on_the_neck_and_not_on_the_width_of_the_bottle(panda):

@@ -213,6 +213,11 @@ def test_masks_do_not_let_links_pass_through_each_other_or_through_obstacles(loa
     assert space.contacts([np.pi / 2, 0, 0, 0]) == [cspace.Contact("b3", "world", 0.0)]
 
 
+def test_a_pair_has_adjacent_links_checked(load):
+    text = chain('<contact><pair geom1="g1" geom2="g0"/></contact>', geoms=("", 'pos=".2 0 0"', "", ""))
+    assert cspace.Contact("b1", "b0", 0.0) in cspace.Space(load(text)).contacts([0, 2.9, 0, 0])
+
+
 def test_what_is_welded_to_a_link_is_checked_against_the_link_before(load):
     camera = '<geom name="g3" size=".05" /><body name="camera" pos="0 .2 0"><geom size=".02"/></body>'
     space = cspace.Space(load(chain().replace('<geom name="g3" size=".05" />', camera)))
@@ -299,7 +304,6 @@ def test_what_is_refused_gets_a_way_out_that_works(load, text, message, fault, r
     ("text", "message"),
     [
         (chain(geoms=("", 'contype="0" conaffinity="0" rgba="1 0 0 .5"', "", "")), "'b1' have only see-through"),
-        (chain('<contact><pair geom1="g0" geom2="g1"/></contact>'), "adjacent links"),
         (chain('<actuator><motor joint="j2"/></actuator>'), "'j0', 'j1' have no actuator.*joints="),
         (chain().replace("-170 170", "-3.14 3.14"), 'past 3.14 degrees.*angle="radian"'),
         (chain().replace('<body name="base">', "").replace("</body>", "", 1), "jointed to the world"),

@@ -94,6 +94,17 @@ def test_a_table_in_the_robots_wrapper_is_an_obstacle_that_goes_with_its_base():
         arm.mounted_on(robots.rail(1))
 
 
+def test_a_drawer_in_an_arms_base_is_furniture_but_a_grippers_idle_finger_is_not():
+    def branch(name, kind):
+        return f'<body name="{name}" pos="0 .1 0"><joint name="{name}" type="{kind}"/><geom size=".01"/></body>'
+
+    arm = load(cell(ARM.replace('<body name="upper"', branch("drawer", "slide") + '<body name="upper"')))
+    assert (arm.joint_names, list(cspace.Space(arm).scene)) == (JOINTS, ["drawer"])
+    palm = f'<body name="palm"><geom size=".02"/>{branch("driven", "hinge")}{branch("idle", "hinge")}</body>'
+    hand = load(cell(palm, '<actuator><motor joint="driven"/></actuator>'), gripper=(), tool="palm")
+    assert hand.joint_names == ("driven", "idle")
+
+
 def test_a_kitchen_with_no_robot_keeps_its_cabinets_for_another_arm(panda):
     scene = cspace.Scene.from_mjcf(cell(CABINET, "")) | {"ball": cspace.Sphere(0.1, at=(2, 0, 0))}
     assert set(cspace.Space(panda, scene).scene) == {"ball", "cabinet", "door"}

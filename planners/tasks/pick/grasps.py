@@ -90,10 +90,10 @@ class Grasps:
         lows, highs = self._extent.bounds_by_part(facing)
         spots = np.column_stack([(lows + highs)[:, :2] / 2, lows[:, 2]])
         is_over = ((lows[:, None] <= spots) & (spots <= highs[:, None]))[..., :2].all(axis=2)
-        is_covered = (is_over & (lows[:, None, 2] < spots[:, 2] - _FLUSH)).any(axis=0)
+        covers = (is_over & (lows[:, None, 2] < spots[:, 2] - _FLUSH)).T
         pose = np.eye(4)
         pose[:3, :3] = facing @ frame_about(self._axis).T
-        pose[:3, 3] = facing @ next(spots[part] for part in self._nearest_the_centre() if not is_covered[part])
+        pose[:3, 3] = facing @ next(spots[part] for part in self._nearest_the_centre() if not covers[part].any())
         return Grasp(trusted_pose(pose), -self._room * self._axis, None, None, spins=True)
 
     def _across(

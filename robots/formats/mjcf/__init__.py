@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,7 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
     ignored = frozenset((tree.link_of[a], tree.link_of[b]) for a, b in ignored_pairs(model, solid))
     for message in _doubts(model, division, tree, description, in_degrees):
         warnings.warn(message, ModelWarning, stacklevel=5)
-    return description, Semantics(
+    return _with_pairs(model, tree, description), Semantics(
         ignored,
         states=_states(model, tree, description),
         passive=frozenset(tree.name_of[joint] for joint in division.passive),
@@ -87,6 +88,19 @@ def _refuse_flexes(model: Model) -> None:
 def _inertia(model: Model, body: int) -> Inertia:
     at = pose_of(model.body_ipos[body], model.body_iquat[body])
     return Inertia(float(model.body_mass[body]), at, (*model.body_inertia[body].tolist(), 0.0, 0.0, 0.0))
+
+
+def _with_pairs(model: Model, tree: Tree, description: Description) -> Description:
+    """Adjacent links that a <pair> names are checked against each other."""
+    joints = dict(description.joints)
+    for bodies in filter(set(tree.link_of).issuperset, explicit_pairs(model)):
+        above, below = (tree.link_of[body] for body in sorted(bodies))
+        if above == next(
+            (one.parent for one in description.joints_above(below) if description.links[one.parent]), None
+        ):
+            joint = description.parent_joints[below]
+            joints[joint.name] = replace(joint, is_paired=True)
+    return replace(description, joints=joints)
 
 
 def _states(model: Model, tree: Tree, description: Description) -> dict[str, dict[str, float]]:
@@ -113,15 +127,6 @@ def _doubts(model: Model, division: Division, tree: Tree, description: Descripti
         doubts.append(
             f"joints {listed(idle)} have no actuator, so planners do not move them; if they have motors, list all "
             "that are to move in joints="
-        )
-
-    def solid_parent(link: str) -> str | None:
-        return next((joint.parent for joint in description.joints_above(link) if description.links[joint.parent]), None)
-
-    pairs = {(tree.link_of.get(a), tree.link_of.get(b)) for a, b in explicit_pairs(model)}
-    if adjacent := sorted((a, b) for a, b in pairs if a and b and (solid_parent(a) == b or solid_parent(b) == a)):
-        doubts.append(
-            f"a <pair> names the adjacent links {listed(adjacent)}, which are never checked against each other"
         )
     hung = [body for body in tree.link_of if model.body_parentid[body] == WORLD and model.body_jntnum[body]]
     if hung and (colliding_geoms(model) & (model.geom_bodyid == WORLD) & (model.geom_type != PLANE)).any():

@@ -9,6 +9,7 @@ from robots.formats.mjcf.actuators import actuators_of
 from robots.formats.mjcf.bodies import BALL, FREE, WORLD, drawn_value, joint_name, stated_range
 from robots.formats.mjcf.compiling import Model
 from robots.formats.mjcf.equalities import dragged_joints, with_tied_joints
+from robots.formats.mjcf.linkages import joints_above
 from robots.values import BoolArray, numbers
 
 
@@ -24,7 +25,10 @@ class Division:
         # Those with an actuator of their own, and all that something drives.
         self.motorised = {j for actuator in self.actuators if actuator.tendon is None for j in actuator.rates}
         pulled = {joint for actuator in self.actuators for joint in actuator.rates}
-        self.driven = with_tied_joints(model, pulled | dragged_joints(model))
+        pulled |= dragged_joints(model)
+        self.driven = with_tied_joints(model, pulled)
+        # A gripper by itself has no motor that carries another.
+        self._drives_an_arm = any(len(joints_above(model, model.jnt_bodyid[joint]) & pulled) > 1 for joint in pulled)
         loose = model.body_rootid[model.jnt_bodyid[model.jnt_type == FREE]]
         anchored = {joint for joint in self.names if model.body_rootid[model.jnt_bodyid[joint]] not in loose}
         usual = self.driven or anchored or set(self.names)
@@ -67,9 +71,8 @@ class Division:
         can_move, on_geoms = _with_descendants(model, has_joint), _with_descendants(model, model.body_geomnum > 0)
         is_jointed, is_driven = _with_ancestors(model, has_joint), _with_ancestors(model, bodies_of(self.driven))
         is_base = np.isin(np.arange(model.nbody), parents[carries & has_joint])[parents]
-        with_base = np.where(
-            is_jointed, on_geoms[parents] & (is_driven | (is_base & has_joint)), on_geoms[parents] | is_base
-        )
+        is_limb = is_driven | (is_base & has_joint & (not self._drives_an_arm))
+        with_base = np.where(is_jointed, on_geoms[parents] & is_limb, on_geoms[parents] | is_base)
         is_branch = carries[parents] & ~carries & (parents != WORLD)
         in_robot = carries | _with_descendants(model, is_branch & (can_move[parents] | with_base))
         in_robot[WORLD] = False

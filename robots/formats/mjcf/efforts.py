@@ -60,7 +60,8 @@ def joint_loads(model: Model, division: Division, couplings: dict[int, Coupling]
     for joint in moving:
         # A joint's `actuatorfrcrange` clamps the sum of all that acts on that joint.
         pushed = {other for actuator, _ in motors[joint] for other in actuator.rates} or {joint}
-        clamp = sum(_clamp(model, other) * abs(rate) for other in pushed if (rate := felt_at({other: 1}).get(joint)))
+        shares = {other: abs(felt_at({other: 1.0}).get(joint, 0.0)) for other in pushed}
+        clamp = sum(_clamp(model, other) * share for other, share in shares.items() if share)
         effort = min(sum(effort for _, effort in motors[joint]) if motors[joint] else math.inf, clamp)
         if effort > 0:
             loads[joint].effort = effort
