@@ -31,6 +31,8 @@ class Scene(Frozen, Mapping[str, Shape]):
     _shapes: dict[str, Shape]
     # The jointed bodies of an MJCF file that does not say which are its robot. `furnished` settles that.
     _standby: Mapping[str, Shape] = MappingProxyType({})
+    # The names that `without` took out, which `furnished` must not bring back.
+    _removed: frozenset[str] = frozenset()
 
     def __init__(self, shapes: Mapping[str, Shape] | None = None) -> None:
         if shapes is not None and not isinstance(shapes, Mapping):
@@ -38,8 +40,8 @@ class Scene(Frozen, Mapping[str, Shape]):
                 f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
             )
         self.__dict__["_shapes"] = dict(shapes or {})
-        if isinstance(shapes, Scene) and shapes._standby:
-            assign(self, _standby=shapes._standby)
+        if isinstance(shapes, Scene):
+            assign(self, _standby=dict(shapes._standby), _removed=shapes._removed)
         for name, shape in self._shapes.items():
             if not isinstance(name, str) or not name:
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
@@ -58,9 +60,11 @@ class Scene(Frozen, Mapping[str, Shape]):
         return cls._of(*read_obstacles(path_or_text(path)))
 
     @classmethod
-    def _of(cls, shapes: Mapping[str, Shape], standby: Mapping[str, Shape]) -> Scene:
+    def _of(
+        cls, shapes: Mapping[str, Shape], standby: Mapping[str, Shape], removed: frozenset[str] = frozenset()
+    ) -> Scene:
         scene = cls(shapes)
-        assign(scene, _standby=dict(standby))
+        assign(scene, _standby=dict(standby), _removed=removed)
         return scene
 
     def __getitem__(self, name: str) -> Shape:
@@ -74,14 +78,15 @@ class Scene(Frozen, Mapping[str, Shape]):
 
     def __or__(self, other: Mapping[str, Shape]) -> Scene:
         other = Scene(other)
-        return Scene._of(self._shapes | other._shapes, {**self._standby, **other._standby})
+        removed = (self._removed | other._removed).difference(other._shapes, other._standby)
+        return Scene._of(self._shapes | other._shapes, {**self._standby, **other._standby}, removed)
 
     def without(self, *names: str) -> Scene:
         for name in names:
             if name not in self and name not in self._standby:
                 raise SpaceError(unknown("obstacle", name, self))
-        parts = self._shapes, self._standby
-        return Scene._of(*({name: shape for name, shape in part.items() if name not in names} for part in parts))
+        shapes = {name: shape for name, shape in self.items() if name not in names}
+        return Scene._of(shapes, self._standby, self._removed.union(names))
 
     @cached_property
     def digest(self) -> str:
@@ -114,7 +119,8 @@ class Scene(Frozen, Mapping[str, Shape]):
 def furnished(shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection[str] = ()) -> Scene:
     """The scene with the furniture of the robot's own file, as the robot was loaded, and without the robot itself.
 
-    An obstacle that the user put under the name of a piece of furniture takes its place.
+    An obstacle that the user put under the name of a piece of furniture takes its place, and one that they took
+    out stays out.
     """
     scene, furniture = shapes if isinstance(shapes, Scene) else Scene(shapes), blueprint_of(robot).furniture
     if not (scene._standby or furniture.shapes or furniture.replaces):
@@ -124,4 +130,5 @@ def furnished(shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection
         return {name: shape for name, shape in part.items() if (name, shape) not in furniture.replaces}
 
     own, added = kept(scene), kept(scene._standby) | dict(furniture.shapes)
-    return Scene(own | {name: shape for name, shape in added.items() if name not in own and name not in held})
+    settled = {*own, *held, *scene._removed}
+    return Scene._of(own | {name: shape for name, shape in added.items() if name not in settled}, {}, scene._removed)

@@ -121,6 +121,7 @@ def test_the_jaws_close_on_what_is_between_them(panda, thing, width):
     assert len({one.link for one in space.distances(q, 1e-3) if one.other == "it"}) == 2
 
 
+@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_mujoco_carries_it_as_one_body(panda):
     space = cspace.Space(panda, TABLE | {"it": BOTTLE.moved((0.5, -0.2, 0))})
     job = planners.plan_pick(space, PANDA_READY, "it", (0.5, 0.2, 0))

@@ -86,6 +86,13 @@ def test_furniture_stays_through_changes_of_scene_tool_and_base(tmp_path):
     assert read_problem(tmp_path / "problem.yaml", motion=False).space.scene["door"] == door
 
 
+def test_furniture_that_is_taken_out_stays_out():
+    scene = cspace.Scene.from_mjcf(cell())
+    space = cspace.Space(load(cell()), scene.without("door"))
+    assert set(space.with_scene(space.scene | {"ball": cspace.Sphere(0.1, at=(2, 0, 0))}).scene) == {"cabinet", "ball"}
+    assert set(space.with_scene(space.scene | scene).scene) == {"cabinet", "door"}
+
+
 def test_a_table_in_the_robots_wrapper_is_an_obstacle_that_goes_with_its_base():
     text = cell(f'<body name="room">{ARM}<body name="table" pos="1 0 0"><geom size=".1"/></body></body>')
     arm = load(text, base=(0, 2, 0))
