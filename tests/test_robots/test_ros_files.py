@@ -50,7 +50,7 @@ def test_text_loads_as_its_file_does(tmp_path, monkeypatch):
 def test_mjcf_text_goes_to_its_reader(monkeypatch):
     read = []
     monkeypatch.setattr(
-        "robots.formats.robot_files.read_mjcf", lambda text: read.append(text) or (description, Semantics())
+        "robots.formats.robot_files.read_mjcf", lambda text, *_: read.append(text) or (description, Semantics())
     )
     description = description_of(robots.load(arm()))
     assert robots.load("<mujoco/>").joint_names == ("j1", "j2")
