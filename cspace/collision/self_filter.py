@@ -1,6 +1,7 @@
 """Which of a camera's points lie on the arm itself, and where the arm stands in what the others hide."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from cspace.collision.bvh.pool import build_pool, place
 from cspace.collision.checker import Checker
 from cspace.collision.model.link_merging import schedule_of
-from cspace.collision.model.tables import SOLID, CollisionModel, Record, Workspace, open_model, open_workspace
+from cspace.collision.model.tables import SOLID, BvhPool, CollisionModel, Record, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, store_frame, turned_back
@@ -26,7 +27,6 @@ from robots.geometry.shapes import PointCloud, Sphere, shadow_image_of, viewpoin
 from robots.model.kinematics import WORLD
 from robots.values import BoolArray, FloatArray, read_only
 
-_POINT = Sphere(0.0)
 _NO_REACHES = empty_lanes(0)
 # In metres: a point whose ball is nearer than this to the arm is the arm's, whatever lies beside it.
 _NOISE = 0.0025
@@ -34,12 +34,17 @@ _NOISE = 0.0025
 _LEAST_STEP = 0.002
 
 
+@functools.cache
+def _one_point() -> BvhPool:
+    return build_pool([place([Sphere(0.0)], np.eye(4))]).pool
+
+
 class ArmAt:
     """An arm at `q`, or `only` one of its parts, for questions about points that are placed by `at`."""
 
     def __init__(self, checker: Checker, q: FloatArray, at: Pose = IDENTITY, only: str | None = None) -> None:
         self._compiled = compiled = checker.compiled
-        self._model = compiled.alone.replaced(scene=build_pool([place([_POINT], np.eye(4))]).pool)
+        self._model = compiled.alone.replaced(scene=_one_point())
         self._moving = np.flatnonzero(compiled.moving[: len(compiled.part_names)])
         if only is not None:
             self._moving = np.array([compiled.part_names.index(only)])

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robots._jit.compiler import inline, internal, kernel
-from robots._jit.vectors import Vector, dot, row_of
+from robots._jit.lanes import WIDTH, empty_lanes, lesser, narrow, nearest_integer, store, where
+from robots._jit.vectors import Vector, dot, narrowed, points_from, row_of
 from robots.errors import ModelError
 from robots.geometry.depth import MAX_PIXELS, fill_specks
 from robots.values import FloatArray, IntArray, read_only
@@ -99,8 +100,8 @@ def shadow_image(points: FloatArray, matrix: FloatArray, size: tuple[int, int]) 
     focal = float(np.linalg.norm(np.cross(matrix[:2], matrix[2]), axis=1).min())
     grain = max(int(focal / _LEAST_FOCAL), 1)
     to_tiles = np.array([[1 / grain, 0, 0.5 / grain], [0, 1 / grain, 0.5 / grain], [0, 0, 1]]) @ matrix
-    starts = np.zeros((-(-size[1] // grain), -(-size[0] // grain)))
-    _project(read_only(points.view()), to_tiles, starts)
+    starts = np.full((-(-size[1] // grain), -(-size[0] // grain)), np.inf)
+    _project(read_only(points.view()), to_tiles, np.empty((WIDTH, 3)), empty_lanes(2), starts)
     fill_specks(starts, focal / grain, nearest=False)
     return ShadowImage(starts, to_tiles, focal / grain, focal)
 
@@ -171,17 +172,27 @@ def _sample(
 
 
 @kernel
-def _project(points: FloatArray, matrix: FloatArray, starts: FloatArray) -> None:
+def _project(points: FloatArray, matrix: FloatArray, spare: FloatArray, block: FloatArray, starts: FloatArray) -> None:
+    """`block` has two rows of lanes: for each point its tile's number, and its depth or else infinity."""
     across, down, ahead = row_of(matrix, 0), row_of(matrix, 1), row_of(matrix, 2)
-    height, width = starts.shape
-    for index in range(len(points)):
-        point = row_of(points, index)
-        depth = dot(ahead, point)
-        inverse = 1 / depth
-        column, row = dot(across, point) * inverse, dot(down, point) * inverse
-        if depth > 0 and 0 <= column < width and 0 <= row < height:
-            tile = np.uint32(row), np.uint32(column)
-            starts[tile] = min(starts[tile], depth) if starts[tile] else depth
+    height, width = float(starts.shape[0]), float(starts.shape[1])
+    tiles = starts.flat
+    for first in range(0, len(points), WIDTH):
+        point = narrowed(points_from(points, first, spare))
+        depth = dot(point, ahead)
+        inverse = 1.0 / depth
+        column, row = (
+            nearest_integer(dot(point, across) * inverse - 0.5),
+            nearest_integer(dot(point, down) * inverse - 0.5),
+        )
+        is_seen = (narrow(0.0) < depth) & (narrow(-1.0) < lesser(column, row)) & (column < width) & (row < height)
+        store(block, 0, where(is_seen, row * width + column, 0.0))
+        store(block, 1, where(is_seen, depth, math.inf))
+        for slot in range(WIDTH):
+            tile = np.uint64(np.int32(block[0, slot]))
+            tiles[tile] = min(tiles[tile], block[1, slot])
+    for tile in range(starts.size):
+        tiles[tile] = tiles[tile] if tiles[tile] < math.inf else 0.0
 
 
 @inline

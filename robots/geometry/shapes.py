@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -408,9 +408,9 @@ class PointCloud(Shape):
 
     @cached_property
     def _shadow_image(self) -> ShadowImage:
-        from robots.geometry.shadows import Viewpoint, shadow_image
+        from robots.geometry.shadows import shadow_image
 
-        view = self._viewpoint or Viewpoint(np.eye(3), (0, 0))
+        view = cast("Viewpoint", self._viewpoint)
         return shadow_image(self.points, view.matrix, view.size)
 
     def _summary(self) -> str:
@@ -445,12 +445,12 @@ def band_of(cloud: PointCloud) -> tuple[FloatArray, float]:
 
 def without_band(cloud: PointCloud, own: BoolArray, within: float) -> PointCloud:
     rest, (points, earlier) = thinned(cloud, ~own), cloud._band
-    assign(rest, _band=(np.concatenate([points, cloud.points.compress(own, axis=0)]), max(within, earlier)))
+    assign(rest, _band=(np.concatenate([points, _rows(cloud.points, own)]), max(within, earlier)))
     return rest
 
 
 def shadow_image_of(cloud: PointCloud) -> ShadowImage:
-    """It is empty if the cloud has no viewpoint."""
+    """For a cloud that has a viewpoint."""
     return cloud._shadow_image
 
 
@@ -464,11 +464,14 @@ def camera_error(length: float, what: str, error: type[MotionError] = ModelError
     return metres
 
 
+def _rows(points: FloatArray, kept: BoolArray | slice) -> FloatArray:
+    # NumPy copies whole runs of a flat array's items, and not of rows.
+    return np.ascontiguousarray(points.view("V24").ravel()[kept]).view(np.float64).reshape(-1, 3)
+
+
 def thinned(cloud: PointCloud, kept: BoolArray | slice) -> PointCloud:
     """The points that go take their shadows with them."""
-    # NumPy copies whole runs of a flat array's items, and not of rows.
-    rows = np.ascontiguousarray(cloud.points.view("V24").ravel()[kept])
-    rest = cloud_of(rows.view(np.float64).reshape(-1, 3), cloud.radius, cloud.at, cloud._viewpoint)
+    rest = cloud_of(_rows(cloud.points, kept), cloud.radius, cloud.at, cloud._viewpoint)
     assign(rest, _band=cloud._band)
     return rest
 

@@ -74,11 +74,14 @@ def cloud_pool(points: FloatArray, matrix: FloatArray, radius: float, reach: flo
     placed, cells = np.empty((3 * blocks, WIDTH), np.float32), np.empty((blocks, WIDTH), np.float32)
     _place(points, matrix, reach, np.empty((WIDTH, 3)), placed, cells)
     # The last bucket is read in whole lanes.
-    codes, vertices = np.empty((3, count), np.uint32), np.zeros((count + WIDTH + len(shadow.vertices), 3), np.float32)
-    _sort(cells.ravel(), placed, np.zeros((2, 1 << _DIGIT_BITS), np.uint32), codes, vertices)
+    codes, vertices = (
+        np.empty((4, count + 1), np.uint32),
+        np.zeros((count + WIDTH + len(shadow.vertices), 3), np.float32),
+    )
+    _sort(cells.ravel()[:count], placed, np.zeros((2, 1 << _DIGIT_BITS), np.uint32), codes, vertices)
     del placed, cells
     ranges = np.empty((count // 8 + 8, 4), np.int32)
-    while not (total := _split(codes[1], ranges)):
+    while not (total := _split(codes[1, :count], ranges)):
         ranges = np.empty((2 * len(ranges), 4), np.int32)
     nodes = np.zeros(total + len(shadow.nodes) + bool(len(shadow.nodes)), NODE)
     _fit_boxes(ranges, vertices, radius, len(nodes), nodes[:total])
@@ -129,13 +132,30 @@ def _place(
             store(placed, 3 * block + axis, lesser(greater(point[axis], -furthest), furthest))
 
 
+@inline
+def _put_point(placed: FloatArray, point: int, code: int, row: int, codes: IntArray, vertices: FloatArray) -> int:
+    codes[1, np.uint64(row)], (block, slot) = code, block_and_lane(point)
+    for axis in range(3):
+        vertices[np.uint64(row), axis] = placed[np.uint64(3 * block + axis), np.uint64(slot)]
+    return row + 1
+
+
 @kernel
 def _sort(cells: FloatArray, placed: FloatArray, places: IntArray, codes: IntArray, vertices: FloatArray) -> None:
-    """A radix sort, which leaves the sorted codes in the second row of `codes`. Unsigned indices are faster."""
-    own, order, ordered, mask = codes[0], codes[1], codes[2], (1 << _BITS) - 1
-    for row in range(len(own)):
-        cell = int(cells[row])
-        own[row] = (
+    """A radix sort, which leaves the sorted codes in the second row of `codes`. Unsigned indices are faster.
+
+    It sorts runs of points that share a cell, as several pixels in a row do. Where those are short, it sorts points.
+    """
+    starts, runs, last = codes[3], 0, np.float32(-1)
+    for row in range(len(cells)):
+        starts[np.uint64(runs)], codes[0, np.uint64(runs)] = row, np.int32(cells[row])
+        runs, last = runs + (cells[row] != last), cells[row]
+    starts[runs], has_runs = len(cells), 2 * runs < len(cells)
+    runs = runs if has_runs else len(cells)
+    own, order, ordered, mask = codes[0, :runs], codes[1, :runs], codes[2, :runs], (1 << _BITS) - 1
+    for run in range(runs):
+        cell = own[run] + 0 if has_runs else int(cells[run])
+        own[run] = (
             _spread(cell & mask)
             | _spread(cell >> _BITS & mask) << 1
             | _spread(cell >> 2 * _BITS & mask) << 2
@@ -156,10 +176,13 @@ def _sort(cells: FloatArray, placed: FloatArray, places: IntArray, codes: IntArr
         high = np.uint32(own[index] >> _DIGIT_BITS)
         ordered[places[1, high]] = index
         places[1, high] += 1
-    for row in range(len(own)):
-        order[row], (block, slot) = own[ordered[row]], block_and_lane(ordered[row])
-        for axis in range(3):
-            vertices[row, axis] = placed[np.uint64(3 * block + axis), np.uint64(slot)]
+    row = 0
+    for index in ordered:
+        if has_runs:
+            for point in range(starts[index], starts[index + np.uint64(1)]):
+                row = _put_point(placed, point, own[index], row, codes, vertices)
+        else:
+            row = _put_point(placed, index, own[index], row, codes, vertices)
 
 
 @inline
