@@ -28,7 +28,7 @@ from robots.errors import MotionError, unknown
 from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
-from robots.model.robot import Robot, kinematics_of
+from robots.model.robot import Robot, has_believed_masses, kinematics_of
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, positive, unit_vector
 
@@ -380,7 +380,7 @@ def with_torque(space: Space, torque: Torque | None, error: type[MotionError] = 
     validator = space._validator
     if torque is not None:
         return checked_by(space, validator.with_efforts(efforts_for(space.robot, validator.held, torque, error)))
-    if validator.efforts.torque is not None:
+    if validator.efforts.torque is not None or not (validator.held or has_believed_masses(space.robot)):
         return space
     # A variant of a space begins with a copy of this, which is not its own.
     if space._by_default is None or space._by_default[0] is not validator:

@@ -184,7 +184,8 @@ class Robot(Frozen):
 
     @cached_property
     def _mass_sources(self) -> frozenset[str]:
-        return frozenset(inertia.source for inertia in self._description.inertias.values())
+        """Other than a file."""
+        return frozenset(inertia.source for inertia in self._description.inertias.values()) - {"file"}
 
     @cached_property
     def _known_dynamics(self) -> dict[bool, Known]:
@@ -351,10 +352,15 @@ def bare_skeleton(robot: Robot, with_fixed: bool) -> Skeleton:
     return robot._skeletons[with_fixed]
 
 
+def has_believed_masses(robot: Robot) -> bool:
+    """Whether the user or the catalog gave any."""
+    return bool(robot._mass_sources)
+
+
 def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
     """What is kept without `torque=`; None if no mass was given, in the robot or (`is_weighed`) elsewhere."""
     is_weighed = is_weighed or "user" in robot._mass_sources
-    if not (is_weighed or "catalog" in robot._mass_sources):
+    if not (is_weighed or has_believed_masses(robot)):
         return None
     if is_weighed not in robot._known_dynamics:
         robot._known_dynamics[is_weighed] = known_dynamics(robot._description, robot._skeletons[True], is_weighed)
