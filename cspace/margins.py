@@ -8,12 +8,14 @@ from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.errors import listed, unknown
 from robots.model.pairs import APART, Pair, holding_links, links_of_group
-from robots.model.robot import Robot
+from robots.model.robot import Robot, link_margins_of
 from robots.values import positive
 
 # By the name of an obstacle, link, held object or group, or by a pair of names.
 MarginsByName = Mapping[str | Pair, float] | Mapping[str, float] | Mapping[Pair, float]
 
+# The default margin in metres, for a robot that can keep it. In version 0.2.0 it was every robot's.
+USUAL_MARGIN = 0.005
 # Unless it is told otherwise, an arm keeps its margin from itself and its load too, up to this many metres.
 MAX_SELF_MARGIN = 0.005
 # A greater margin is a safety distance, which does not give way at a goal.
@@ -28,10 +30,13 @@ class Margins:
     by_name: Mapping[str, float] = field(default_factory=dict)
     # Each pair is sorted.
     by_pair: Mapping[Pair, float] = field(default_factory=dict)
+    is_scene_given: bool = True
+    # The links whose default is less than `scene`.
+    by_default: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def vary(self) -> bool:
-        return bool(self.by_name or self.by_pair)
+        return bool(self.by_name or self.by_pair or self.by_default)
 
     @property
     def names(self) -> set[str]:
@@ -40,20 +45,24 @@ class Margins:
     def to_obstacle(self, part: str, obstacle: str) -> float:
         """A pair's own margin counts first, and then the greater of those of its two names."""
         named = [self.by_name[name] for name in (part, obstacle) if name in self.by_name]
-        return self.by_pair.get((min(part, obstacle), max(part, obstacle)), max(named, default=self.scene))
+        usual = max(named, default=self.by_default.get(part, self.scene))
+        return self.by_pair.get((min(part, obstacle), max(part, obstacle)), usual)
 
     def between(self, part: str, other: str, are_separate: bool, built: float | None) -> float:
         """`are_separate` says that the parts are of two arms. `built` is what a pair keeps that is built closer."""
         if (pair := (min(part, other), max(part, other))) in self.by_pair:
             return self.by_pair[pair]
         if are_separate:
-            return max(self.to_obstacle(part, other), self.own if self.is_own_given else 0.0)
+            return max(
+                self.to_obstacle(part, other), self.to_obstacle(other, part), self.own if self.is_own_given else 0.0
+            )
         return self.own if built is None else min(built, self.own)
 
     @property
     def as_stored(self) -> "Margins":
-        """What the same arguments meant in the files of version 0.2.0, when the default self margin was zero."""
-        return self if self.is_own_given else replace(self, own=0.0)
+        """What the same arguments meant in the files of version 0.2.0, whose defaults were 5 mm and no self margin."""
+        scene = self.scene if self.is_scene_given else USUAL_MARGIN
+        return replace(self, scene=scene, own=self.own if self.is_own_given else 0.0, by_default={})
 
     def around(self, obstacle: str, parts: Collection[str]) -> float:
         """The greatest that any of the parts keeps from the obstacle."""
@@ -67,10 +76,10 @@ class Margins:
         """All that may apply between a part and an obstacle."""
         named = (margin for name, margin in self.by_name.items() if name in parts or name in obstacles)
         paired = (margin for (a, b), margin in self.by_pair.items() if a in obstacles or b in obstacles)
-        return [self.scene, *named, *paired]
+        return [self.scene, *named, *paired, *(margin for link, margin in self.by_default.items() if link in parts)]
 
 
-def read_margins(scene: float, own: float | None, given: MarginsByName) -> Margins:
+def read_margins(robot: Robot, margin: float | None, own: float | None, given: MarginsByName) -> Margins:
     if not isinstance(given, Mapping):
         raise SpaceError(f'margins maps names, or pairs of names, to metres, as in {{"table": 0.001}}, not {given!r}')
     by_name, by_pair = {}, dict[Pair, float]()
@@ -82,9 +91,15 @@ def read_margins(scene: float, own: float | None, given: MarginsByName) -> Margi
             raise SpaceError(f"a key of margins must be a name or a pair of names, not {key!r}")
         elif by_pair.setdefault((min(key), max(key)), margin) != margin:
             raise SpaceError(f"margins gives {key!r} twice, with different values")
-    if own is None:
-        return Margins(scene, min(scene, MAX_SELF_MARGIN), False, by_name, by_pair)
-    return Margins(scene, positive(own, "self_margin", SpaceError, or_zero=True), True, by_name, by_pair)
+    by_link = link_margins_of(robot) if margin is None else {}
+    scene = (
+        max((USUAL_MARGIN, *by_link.values()))
+        if margin is None
+        else positive(margin, "margin", SpaceError, or_zero=True)
+    )
+    kept = min(scene, MAX_SELF_MARGIN) if own is None else positive(own, "self_margin", SpaceError, or_zero=True)
+    lesser = {link: default for link, default in by_link.items() if default < scene}
+    return Margins(scene, kept, own is not None, by_name, by_pair, margin is not None, lesser)
 
 
 def with_groups_spelt_out(margins: Margins, robot: Robot, scene: Collection[str], held: Mapping[str, Held]) -> Margins:
@@ -108,7 +123,7 @@ def check_margins(
     given: MarginsByName, robot: Robot, scene: Collection[str], held: Collection[str], ignored: Mapping[Pair, str]
 ) -> None:
     """A margin that could have no effect is a mistake, which would leave a false sense of safety."""
-    margins = read_margins(0.0, 0.0, given)
+    margins = read_margins(robot, 0.0, 0.0, given)
     for name in sorted(margins.names - {*scene, *held, *robot.groups}):
         if name not in robot.links:
             raise SpaceError(f"margins holds an {unknown('name', name, [*scene, *held, *robot.groups, *robot.links])}")

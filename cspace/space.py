@@ -42,7 +42,8 @@ class Space(Frozen):
 
     Args:
         scene: Shapes by name, placed in the world.
-        margin: The clearance to keep from the scene, and between separate arms, in metres.
+        margin: The clearance to keep from the scene, and between separate arms, in metres. By default it is 5 mm, or
+            20 mm for a robot that has the bundled SO-101 in it.
         self_margin: The clearance between an arm's own links, and to what it holds, in metres. By default it is
             `margin`, up to 5 mm, and less for a pair that is built closer.
         allow: Pairs of names that may touch.
@@ -72,7 +73,7 @@ class Space(Frozen):
         robot: Robot,
         scene: Mapping[str, Shape] | None = None,
         *,
-        margin: float = 0.005,
+        margin: float | None = None,
         self_margin: float | None = None,
         allow: Iterable[Sequence[str]] = (),
         margins: MarginsByName | None = None,
@@ -89,7 +90,7 @@ class Space(Frozen):
         self,
         robot: Robot,
         scene: Mapping[str, Shape] | None,
-        margin: float,
+        margin: float | None,
         self_margin: float | None,
         allow: Iterable[Sequence[str]],
         margins: MarginsByName,
@@ -97,12 +98,11 @@ class Space(Frozen):
         cones: tuple[Cone, ...],
     ) -> None:
         scene = scene if isinstance(scene, Scene) else Scene(scene)
-        margin = positive(margin, "margin", SpaceError, or_zero=True)
         for name in held:
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
         allowed = frozenset([_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow])
-        every = read_margins(margin, self_margin, margins)
+        every = read_margins(robot, margin, self_margin, margins)
         if every.vary:
             every = with_groups_spelt_out(every, robot, scene, held)
         for name in every.names.union(*allowed) if allowed or every.vary else ():
@@ -112,7 +112,7 @@ class Space(Frozen):
                 )
         checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held, cones)
         validator = MotionValidator(robot, scene, every, allowed, held, cones, checker)
-        self.__dict__.update(robot=robot, scene=scene, margin=margin, self_margin=every.own, allow=allowed)
+        self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _validator=validator)
         if not checker.has_trees:
             # With the shapes in the processor's cache, their digest takes a fifth of the time. A cloud's is put off.
@@ -120,7 +120,12 @@ class Space(Frozen):
 
     @classmethod
     def from_moveit(
-        cls, robot: Robot, path: str | os.PathLike[str], *, margin: float = 0.005, self_margin: float | None = None
+        cls,
+        robot: Robot,
+        path: str | os.PathLike[str],
+        *,
+        margin: float | None = None,
+        self_margin: float | None = None,
     ) -> Space:
         """The space of a MoveIt planning scene, in YAML or as .scene, with its attached objects and allowed pairs.
 
@@ -129,7 +134,9 @@ class Space(Frozen):
         from cspace.moveit.planning_scene import PlanningScene
 
         read = PlanningScene(Path(path), robot)
-        margin = max(positive(margin, "margin", SpaceError, or_zero=True), read.padding)
+        usual = read_margins(robot, margin, None, {})
+        if read.padding > min(usual.to_scene(robot.links, ())):
+            margin = max(usual.scene, read.padding)
         scene = furnished(read.obstacles, robot, read.held)
         space = changed(
             cls(robot, margin=margin, self_margin=self_margin), scene=scene, allow=read.allowed, held=read.held
@@ -236,9 +243,9 @@ class Space(Frozen):
         return changed(self, cones=(*self._validator.cones, Cone(link, next(axes), next(axes), float(angle))))
 
     def _settings(self) -> dict[str, Any]:
-        public = {name: getattr(self, name) for name in ("robot", "scene", "margin", "allow")}
-        public["self_margin"] = given_self_margin(self)
+        public = {name: getattr(self, name) for name in ("robot", "scene", "allow")}
         validator = self._validator
+        public |= {"margin": given_margin(self), "self_margin": given_self_margin(self)}
         torque = validator.efforts.torque
         return public | {"margins": self._margins, "held": validator.held, "cones": validator.cones, "torque": torque}
 
@@ -405,6 +412,11 @@ def built_closer(space: Space) -> dict[Pair, float]:
     """The pairs of links that keep less than the default self margin, and what they keep."""
     built, margins = prepare(space.robot, space._validator.margins).built, space._validator.checker.compiled.margins
     return {pair: margin for pair, margin in built.items() if margins.get(pair) == margin}
+
+
+def given_margin(space: Space) -> float | None:
+    """None if it is the default."""
+    return space.margin if space._validator.margins.is_scene_given else None
 
 
 def given_self_margin(space: Space) -> float | None:

@@ -10,6 +10,7 @@ from cspace.collision.preparation import compile_mesh_kernels
 from cspace.occupancy import OccupancyGrid
 from cspace.space import Space
 from planners.servo.servo import unguarded_servo
+from robots.control.tracking.commanded_path import CommandedPath
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
 from robots.model.building.planar_arm import planar
 from robots.model.robot import dynamics_of
@@ -59,6 +60,7 @@ def warm_everything() -> None:
     planners.Servo(space, _START, rate=100).step(_GOAL)
     unguarded_servo(space.robot, np.array(_START), 100, None, None)
     space.distances(_START)
+    CommandedPath(space.robot, np.array(_START), 1)
     seen = PointCloud.from_depth(np.full((4, 4), 0.1), (2, 2, 1.5, 1.5), 0.01, at=(0, 0, -1))
     space.with_scene({"seen": space.without_robot(seen, _START)})
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)

@@ -13,9 +13,6 @@ from tests.public_api import public_names
 PAGES = ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
-
 @pytest.fixture
 def beside_the_examples(tmp_path, monkeypatch, no_waiting):
     """In an empty folder, and with viewers that close at once."""

@@ -11,6 +11,7 @@ import pytest
 import cspace
 import planners
 import robots
+from cspace.space import changed, given_margin
 from cspace.validation.certification import is_proven_in
 from planners.cli.main import main
 from planners.problems.arms import read_arms
@@ -31,7 +32,7 @@ TRAJECTORIES = [
     if path.stem != "diagnosis"
 ]
 # A parameter, its released default and its present one. Each has its upgrade step in the changelog.
-CHANGED_DEFAULTS = {("self_margin", "0.0", "None")}
+CHANGED_DEFAULTS = {("self_margin", "0.0", "None"), ("margin", "0.005", "None")}
 
 
 class Hardware(SimDriver):
@@ -71,13 +72,14 @@ def test_a_trajectory_opens_whole(release, name, tmp_path):
 def test_a_trajectory_keeps_its_proof_matches_its_space_and_plays(release, name, tmp_path):
     space, trajectory = spaces(release)[name], robots.Trajectory.load(FOLDERS[release] / f"{name}.json")
     trajectory.save(tmp_path / "again.json")
+    as_then = changed(space, margin=0.005) if given_margin(space) is None else space
     for motion in (trajectory, robots.Trajectory.load(tmp_path / "again.json"), trajectory.scaled(0.5)):
         assert is_proven_in(space, motion)
         assert not is_proven_in(space.with_scene({"new": cspace.Sphere(0.1)}), motion)
         assert motion.proof.torque == {"torque": 0.8, "tool": 0.9}.get(name)
         assert plays(space.robot, motion)
         # One ends 30 mm inside a margin of 60 mm, and one passes itself by a hair. Today's rules refuse both.
-        assert bool(planners.verify(space, motion)) == (name not in ("wide_reliefs", "recovery"))
+        assert bool(planners.verify(as_then, motion)) == (name not in ("wide_reliefs", "recovery"))
 
 
 def test_a_stored_motion_that_passes_close_to_itself_verifies_at_the_self_margin_of_its_day():
@@ -158,7 +160,7 @@ def test_an_arms_file_opens_whole():
     assert arms.mapping == {"mirror": True, "scale": 0.5, "anchored": True}
     assert arms.limits == {"max_velocity": pytest.approx(np.pi / 2)}
     np.testing.assert_allclose(follower.options["start"], np.radians([0, -98, 61, 50, 0, 0]))
-    assert (arms.space_of(leader).margin, arms.space_of(follower).margin) == (0.005, 0.008)
+    assert (arms.space_of(leader).margin, arms.space_of(follower).margin) == (0.02, 0.008)
     assert dict(arms.space_of(follower).margins) == {"table": 0.006}
 
 

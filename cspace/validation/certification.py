@@ -36,7 +36,7 @@ from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, proven_limits, with_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof
+from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof, with_space_margin
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -130,7 +130,7 @@ def _proof(
     left_out: tuple[str, ...] = (),
 ) -> Proof:
     validator = validator_of(space)
-    return Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out)
+    return with_space_margin(Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out), space.margin)
 
 
 def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:

@@ -326,7 +326,7 @@ class MotionValidator:
         digest = self.scene._hashed(released) if released else self.scene.digest
         if margins.vary:
             named = margins.scene, margins.own, sorted(margins.by_name.items()), sorted(margins.by_pair.items())
-            digest = hashlib.sha256(spelt((digest, *named)).encode()).hexdigest()
+            digest = hashlib.sha256(spelt((digest, *named, *sorted(margins.by_default.items()))).encode()).hexdigest()
         if not (self.allow or self.held or self.cones):
             return digest
         loads = [

@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 import robots
-from cspace.space import Space, given_self_margin, validator_of
+from cspace.space import Space, given_margin, given_self_margin, validator_of
 from planners.errors import PlanningError
 from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.problems import spelling
@@ -140,7 +140,7 @@ def _settings(problem: Problem, robot: Any) -> dict[str, Any]:
         raise PlanningError(f"a problem file holds one cone, and this space has {len(validator.cones)}")
     settings = {
         "robot": robot or _bundled(space.robot),
-        "margin": space.margin,
+        "margin": given_margin(space),
         "self_margin": given_self_margin(space),
     }
     for cone in validator.cones:

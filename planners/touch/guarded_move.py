@@ -12,10 +12,10 @@ from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.touch.outcome import Touch
 from planners.touch.pairs import Touching, touching_space
 from robots.arguments import explains_arguments
+from robots.control.controlling import controlling
 from robots.control.execution import play
 from robots.control.loop import Clock, Flag
 from robots.control.report import Report
-from robots.control.safety import Monitor, sole_motion
 from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError
 from robots.geometry.pose import Pose
@@ -62,24 +62,23 @@ def move_until_contact(
     """
     threshold, speed = positive(force, "force", PlanningError), positive(tool_speed, "tool_speed", PlanningError)
     allowing, goal = touching_space(space, driver, touch), PoseGoal(goal) if isinstance(goal, Pose) else goal
-    with sole_motion(driver):
-        start = Monitor(driver, clock, driver.tracking_tolerance)
-        if (present := float(np.linalg.norm(start.wrench()[:3]))) >= threshold:
+    with controlling(driver, clock, stop) as control:
+        if (present := float(np.linalg.norm(control.wrench()[:3]))) >= threshold:
             raise DriverError(
                 f"the force on the tool is {present:.3g} N already, and the threshold is {threshold:g}; raise that to "
                 "move off a contact, or call driver.tare() if the tool is free",
                 cause=Cause("refused", value=present, limit=threshold),
             )
-        line, met = plan_line(allowing, start.q, goal, max_tool_speed=speed, torque=torque), list[State]()
+        line, met = plan_line(allowing, control.q, goal, max_tool_speed=speed, torque=torque), list[State]()
         felt: list[float] = []
 
-        def has_met(monitor: Monitor) -> bool:
-            felt.append(float(np.linalg.norm(monitor.wrench()[:3])))
+        def has_met() -> bool:
+            felt.append(float(np.linalg.norm(control.wrench()[:3])))
             if felt[-1] >= threshold and not met:
-                met.append(monitor.state)
+                met.append(control.state)
             return bool(met)
 
-        report = play(line, driver, driver.tracking_tolerance, clock, stop=stop, log=log, feel=has_met)
+        report = play(line, control, log, feel=has_met)
     peak = max(felt)
     if not met:
         return Touch(None, None, None, None, peak, report)

@@ -21,6 +21,11 @@ _RELEASED_MASSES = {
         "panda_rightfinger": 0.015,
     }
 }
+# In metres, for the arms that cannot keep the usual margin. An SO-101's backlash is about a degree, and a degree in
+# each of its joints moves its tool by up to 17 mm.
+_MARGINS = {"so101": 0.02}
+# For links that keep less. That shoulder hardly moves, and is built 16 mm above what the arm stands on.
+_LINK_MARGINS = {"so101": {"shoulder_link": 0.015}}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Entry:
     urdf: Path
     limits: Path
     released_masses: dict[str, float]
+    margin: float
+    link_margins: dict[str, float]
 
 
 def names() -> list[str]:
@@ -38,4 +45,5 @@ def find(name: object) -> Entry | None:
     if not isinstance(name, str) or name not in names():
         return None
     urdf = _FOLDER / name / f"{name}.urdf"
-    return Entry(urdf, urdf.with_name("joint_limits.yaml"), _RELEASED_MASSES.get(name, {}))
+    margins = _MARGINS.get(name, 0.0), _LINK_MARGINS.get(name, {})
+    return Entry(urdf, urdf.with_name("joint_limits.yaml"), _RELEASED_MASSES.get(name, {}), *margins)

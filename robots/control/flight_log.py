@@ -183,13 +183,18 @@ class Recorder:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self.ending = descriptor, "completed"
+        self._has_failed = False
 
     def write(self, record: Mapping[str, Any]) -> None:
+        """After a failure it writes no more, since a torn line can be read only if it is the last."""
+        if self._has_failed:
+            return
         line = json.dumps(record, separators=(",", ":"), default=np.ndarray.tolist).encode() + b"\n"
         try:
             while line:
                 line = line[os.write(self._descriptor, line) :]
         except OSError as error:
+            self._has_failed = True
             raise DriverError(f"the flight log cannot be written: {error.strerror}", "log") from None
 
 

@@ -1,10 +1,8 @@
 """The checks that stand between a trajectory and the motors. Drivers have none of their own."""
 
-import math
 import time
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,7 +13,6 @@ from robots.control.report import Report
 from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError, listed
 from robots.model.robot import Robot, joint_space_of
-from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 # How far the arm may be from a trajectory's start.
@@ -27,8 +24,6 @@ _LATE_SECONDS = 0.25
 MIN_SCALING = 0.05
 # Teleoperation has no end, so a report keeps only the latest commands.
 _MAX_ROWS = 200_000
-# The tolerance of a simulator that follows exactly.
-_EXACT = 1e-9
 
 
 def weights_of(robot: Robot) -> FloatArray:
@@ -36,35 +31,13 @@ def weights_of(robot: Robot) -> FloatArray:
     return joint_space_of(robot).weights * joint_space_of(robot).active
 
 
-def warn_of_straying(trajectory: Trajectory, driver: Driver, tolerance: float) -> None:
-    """Moving along the path, how far could the tool be from it with every joint at the tolerance?"""
-    if trajectory.proof is None or tolerance <= _EXACT:
-        return
-    robot = driver.robot
-    poses, weights = trajectory.at(np.linspace(0, trajectory.duration, 20)), weights_of(robot)
-    levers = np.linalg.norm(robot.jacobian(poses)[:, :3], axis=1)[:, weights > 0] / weights[weights > 0]
-    stray = tolerance * levers.sum(axis=1).max()
-    # The steps of one job would each say the same with another number.
-    told = tolerance, trajectory.proof.margin
-    if stray > trajectory.proof.margin + 1e-6 and driver._warned_of != told:
-        driver._warned_of = told
-        warnings.warn(
-            f"a tracking tolerance of {tolerance:g} rad lets the tool stray {stray * 1000:.0f} mm, past the proven "
-            f"margin of {trajectory.proof.margin * 1000:g} mm; plan with a wider margin, or tighten the tolerance "
-            f"to {_rounded_down(tolerance * trajectory.proof.margin / stray):g} and move slowly enough to keep it",
-            stacklevel=3,
-        )
-
-
-def _rounded_down(value: float) -> float:
-    return math.floor(value * 1e4) / 1e4
-
-
 class Monitor:
     """Every reading and command of one motion passes through this, which raises at the first fault."""
 
-    def __init__(self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None) -> None:
-        self._driver, self._tolerance, self.recorder = driver, tolerance, recorder
+    def __init__(
+        self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None, tool: str | None = None
+    ) -> None:
+        self.driver, self.tolerance, self.recorder, self._tool = driver, tolerance, recorder, tool
         self._clock = precise(driver.device_clock or clock if clock is time else clock)
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
@@ -78,8 +51,12 @@ class Monitor:
         self._read_at, self._error, self._errors = self._began, 0.0, np.empty(0)
         self.q = self.read()
 
+    def restart(self) -> None:
+        """Count the motion's time from now."""
+        self._began = self._fresh_at = self._clock.monotonic()
+
     def ticks(self) -> Iterator[int]:
-        return ticks(self._driver.rate, self._clock)
+        return ticks(self.driver.rate, self._clock)
 
     def now(self) -> float:
         return self._clock.monotonic()
@@ -95,15 +72,15 @@ class Monitor:
         if wrench is None:
             if self._rows:
                 raise DriverError("the arm no longer reports the force on its tool", "stale")
-            raise DriverError(f"{type(self._driver).__name__} does not report the force on the tool, as State.wrench")
+            raise DriverError(f"{type(self.driver).__name__} does not report the force on the tool, as State.wrench")
         if np.shape(wrench) != (6,) or not np.isfinite(wrench).all():
             raise DriverError(f"the arm reports the wrench {np.asarray(wrench).tolist()}", "not finite")
         return wrench
 
     def read(self) -> FloatArray:
-        robot, self._read_at = self._driver.robot, self._clock.monotonic()
+        robot, self._read_at = self.driver.robot, self._clock.monotonic()
         with _as_link_fault():
-            state = self._driver.read()
+            state = self.driver.read() if self._tool is None else self.driver._read_at(self._tool)
         now = self._clock.monotonic()
         if state.stopped:
             raise DriverError(f"the arm has stopped itself: {state.stopped}", "emergency stop")
@@ -116,20 +93,20 @@ class Monitor:
             )
         if state.stamp > self._stamp:
             self._stamp, self._fresh_at = state.stamp, now
-        elif now - self._fresh_at > max(_STALE_SECONDS, 2.5 / self._driver.rate):
+        elif now - self._fresh_at > max(_STALE_SECONDS, 2.5 / self.driver.rate):
             raise DriverError(f"the arm has sent no new state for {now - self._fresh_at:.2f} s", "stale")
         if len(self._recent):
             errors = np.abs(self._trailed() - state.q) * self._weights
             self._errors = errors.max(axis=1)
             nearest = errors[self._errors.argmin()]
             self._error = float(nearest.max())
-            if self._error > self._tolerance:
+            if self._error > self.tolerance:
                 joint = int(nearest.argmax())
                 raise DriverError(
                     f"joint {robot.joint_names[joint]!r} is {self._error / self._weights[joint]:.3g} "
                     f"{robot.units[joint]} off its path, which is past the tracking tolerance; "
                     "it may be blocked, or the motion too fast for it",
-                    cause=Cause("tracking", joint=robot.joint_names[joint], value=self._error, limit=self._tolerance),
+                    cause=Cause("tracking", joint=robot.joint_names[joint], value=self._error, limit=self.tolerance),
                 )
         self.state = state
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
@@ -139,10 +116,10 @@ class Monitor:
         """The age in seconds of the command that the arm is at; or, `plainly`, of the latest that it is near."""
         if not len(self._errors):
             return 0.0
-        return int((self._errors[::-1] <= max(self._error, plainly * self._tolerance / 2)).argmax()) / self._driver.rate
+        return int((self._errors[::-1] <= max(self._error, plainly * self.tolerance / 2)).argmax()) / self.driver.rate
 
     def _lag_ticks(self, speed_scaling: float) -> int:
-        return int(self._driver.most_lag * self._driver.rate / max(speed_scaling, MIN_SCALING)) + 2
+        return int(self.driver.most_lag * self.driver.rate / max(speed_scaling, MIN_SCALING)) + 2
 
     def _trailed(self) -> FloatArray:
         """A speed slider lengthens the lag, and the arm needs a while to catch up once it is raised again."""
@@ -168,7 +145,7 @@ class Monitor:
 
         A command `from_rest` cannot be late. `send` takes the place of the driver's `command`.
         """
-        driver, now = self._driver, self._clock.monotonic()
+        driver, now = self.driver, self._clock.monotonic()
         if self._rows:
             sent_at, previous = self._rows[-1][:2]
             if (gap := now - self._began - sent_at) > max(_LATE_SECONDS, 4 / driver.rate) and not from_rest:
@@ -187,11 +164,14 @@ class Monitor:
         size = len(self._recent) // 2
         self._recent[self._commands % size :: size] = target
         self._commands += 1
-        if self.recorder:
-            record = {"t": round(now - self._began, 6), "commanded": target, "measured": self.q}
-            self.recorder.write(record | forces_in(self.state) | notes)
+        self._record(now - self._began, target, notes)
         latency = self._clock.monotonic() - self._read_at
         self._rows.append((now - self._began, target, self.state, latency, self._error))
+
+    def _record(self, t: float, target: FloatArray, notes: Mapping[str, object]) -> None:
+        if self.recorder:
+            record = {"t": round(t, 6), "commanded": target, "measured": self.q}
+            self.recorder.write({**record, **forces_in(self.state), **notes})
 
     def report(self, completed: bool, goal: FloatArray | None = None) -> Report:
         """The goal is by default the last command."""
@@ -200,7 +180,7 @@ class Monitor:
         if any(state.wrench is not None for state in states):
             wrench = np.array([state.wrench if np.shape(state.wrench) == (6,) else [np.nan] * 6 for state in states])
         goal = goal if goal is not None else commanded[-1] if self._rows else self.q
-        final_error = float(np.abs(joint_space_of(self._driver.robot).difference(self.q, goal) * self._weights).max())
+        final_error = float(np.abs(joint_space_of(self.driver.robot).difference(self.q, goal) * self._weights).max())
         measured = [state.q for state in states]
         t, sent, read, took, missed = map(np.array, (times, commanded, measured, latencies, errors))
         return Report(completed, t, sent, read, took, missed, final_error, wrench)

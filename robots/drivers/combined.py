@@ -99,6 +99,14 @@ class CombinedDriver(Driver):
             raise DriverError("; ".join(failures), "link")
 
 
+def as_one_driver(drivers: Driver | Drivers, joint_names: Sequence[str], robot: Robot | None) -> Driver:
+    """Several drivers, or the parts of a given robot, are combined."""
+    parts = drivers_in(drivers)
+    if isinstance(drivers, Driver):
+        return drivers if robot is None else CombinedDriver(parts, joint_names, robot)
+    return CombinedDriver(drivers, joint_names, robot)
+
+
 def drivers_in(drivers: Driver | Drivers) -> list[Driver]:
     given = (
         drivers.values() if isinstance(drivers, Mapping) else drivers if isinstance(drivers, Sequence) else [drivers]

@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any, Self
 
@@ -90,7 +90,6 @@ class Driver(ABC):
     # The network ports of the device at its `host=`, for `cspace diagnose --trace`.
     ports: tuple[int, ...] = ()
     closed: bool = False
-    _warned_of: tuple[float, float] | None = None
     # Set from the call of `reconnect` until one succeeds. No motion starts meanwhile.
     _reconnection: Reconnection | None = None
 
@@ -104,6 +103,11 @@ class Driver(ABC):
     @abstractmethod
     def hold(self) -> None:
         """Stay where the arm is, with torque on. A gripper keeps its target, so that it drops nothing."""
+
+    def _read_at(self, tool: str) -> State:
+        """As `read`, with the wrench on this tool, if it is measured."""
+        state = self.read()
+        return state if tool == self.robot.tool else replace(state, wrench=None)
 
     def hand_over(self, trajectory: Trajectory, delay: float) -> None:
         """Have the arm's controller play this, in place of any other, beginning `delay` seconds after this call.

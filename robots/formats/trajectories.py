@@ -18,7 +18,7 @@ from robots.model.limits import RATES
 from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import Exemption, Loading, Proof, Relief
+from robots.trajectory.proof import Exemption, Loading, Proof, Relief, tracking_margin, with_space_margin
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
 from robots.trajectory.segments import KINDS, Segment
 from robots.values import FloatArray, numbers, positive, read_only, whole
@@ -106,6 +106,7 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
         # The checksums of older files cover no such keys.
         **({"loadings": [_loading_fields(loading) for loading in proof.loadings]} if proof.loadings else {}),
         **({"left_out": proof.left_out} if proof.left_out else {}),
+        **({"space_margin": margin} if (margin := tracking_margin(proof)) > proof.margin else {}),
     }
 
 
@@ -224,7 +225,8 @@ def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
     margins = float(fields["margin"]), float(fields["self_margin"])
     loadings = tuple(_loading(loading, joint_count) for loading in fields.get("loadings", ()))
     left_out = tuple(map(str, fields.get("left_out", ())))
-    return Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings, left_out)
+    proof = Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings, left_out)
+    return with_space_margin(proof, positive(fields.get("space_margin", 0.0), "space_margin", or_zero=True))
 
 
 def _loading(fields: dict[str, Any], joint_count: int) -> Loading:

@@ -50,3 +50,8 @@ def bounds_of(shapes: Iterable[Shape]) -> tuple[FloatArray, FloatArray]:
     """The lowest and highest corners of a box that encloses the shapes where they stand; zeros if they are empty."""
     points = np.concatenate([np.empty((0, 3)), *(shape.at @ dispatch(shape, _Extremes()) for shape in shapes)])
     return (points.min(axis=0), points.max(axis=0)) if len(points) else (np.zeros(3), np.zeros(3))
+
+
+def corners_of(shapes: Iterable[Shape]) -> FloatArray:
+    """The eight corners of that box. In a rigid motion, no point of the shapes moves further than all of these."""
+    return corners_around(np.array(bounds_of(shapes)))

@@ -71,6 +71,8 @@ class Joint:
     strict: bool = False
     # If so, its child is checked against the link before it, as an MJCF's <pair> can ask.
     is_paired: bool = False
+    # In metres, the default margin of its child, for a bundled arm that cannot keep the usual one.
+    margin: float = 0.0
 
     @property
     def independent(self) -> bool:

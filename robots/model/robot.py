@@ -188,6 +188,10 @@ class Robot(Frozen):
         return frozenset(inertia.source for inertia in self._description.inertias.values()) - {"file"}
 
     @cached_property
+    def _link_margins(self) -> dict[str, float]:
+        return {joint.child: joint.margin for joint in self._description.joints.values() if joint.margin}
+
+    @cached_property
     def _known_dynamics(self) -> dict[bool, Known]:
         return {}
 
@@ -379,6 +383,11 @@ def has_dynamics(robot: Robot, proven: Dynamics) -> bool:
 
 def inertia_fault_of(robot: Robot) -> Cause | None:
     return next(iter(robot._inertia_faults), None)
+
+
+def link_margins_of(robot: Robot) -> Mapping[str, float]:
+    """The default margins, in metres, of the links of those bundled arms that cannot keep the usual one."""
+    return robot._link_margins
 
 
 def description_of(robot: Robot) -> Description:

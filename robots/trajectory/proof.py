@@ -6,7 +6,7 @@ Only `cspace.validation.certification` issues proofs. They live here because a t
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from robots.dynamics.rigid_bodies import Dynamics
 
@@ -81,11 +81,22 @@ class Proof:
     exemptions: tuple[Exemption, ...] = ()
     loadings: tuple[Loading, ...] = ()
     left_out: tuple[str, ...] = ()
+    # The space's own `margin`, if a margin by name is less.
+    _space_margin: float | None = field(default=None, repr=False)
 
     @property
     def torque(self) -> float | None:
         """The fraction of each effort limit that the motion keeps within; None if that was not proven."""
         return max((loading.dynamics.torque for loading in self.loadings), default=None)
+
+
+def tracking_margin(proof: Proof | None) -> float:
+    """How far a link may stray from the path, in metres. Zero sets no bound."""
+    return 0.0 if proof is None else proof._space_margin or proof.margin
+
+
+def with_space_margin(proof: Proof, margin: float) -> Proof:
+    return replace(proof, _space_margin=margin) if margin > proof.margin else proof
 
 
 def what_gave_way(proof: Proof) -> list[str]:
@@ -182,7 +193,7 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
     # The robot's digest names neither its masses nor its limits on effort.
     pairs = itertools.pairwise(loading.dynamics for loading in loadings)
     loadings *= all(a is b or (a.covers(b) and b.covers(a)) for a, b in pairs)
-    return Proof(
+    joined = Proof(
         known[0].robot,
         scene,
         min(proof.margin for proof in known),
@@ -192,3 +203,4 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
         tuple(next(same) for _, same in itertools.groupby(loadings, lambda loading: loading.dynamics)),
         tuple(dict.fromkeys(words for proof in known for words in proof.left_out)),
     )
+    return with_space_margin(joined, min(map(tracking_margin, known)))

@@ -15,8 +15,6 @@ from planners import AllOf, PoseGoal
 from robots.control.loop import SimulatedClock
 from tests.helpers import BUNDLED, ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
 START = np.array([1.0, 0, 0.3, 0.2])
 
 

@@ -239,7 +239,6 @@ def test_another_tools_motion_is_judged_and_can_be_planned_afresh():
     assert refreshed(session).goal[0] == pytest.approx(2 * np.pi - 1)
 
 
-@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_a_log_is_replayed_as_measured_and_its_end_is_read_alone(wall, planar_space, folder):
     with robots.connect("sim", wall.robot, start=START, lag=0.02) as driver:
         robots.execute(planners.plan(wall, START, GOAL, speed=0.3), driver, log="run.jsonl", clock=SimulatedClock())

@@ -16,8 +16,6 @@ from robots import Pose
 from robots.control.loop import SimulatedClock
 from tests.helpers import PANDA_READY, ROOT, UR_HOME, down, tool_speeds
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
 SCENE = {
     "table": cspace.Box((2, 2, 0.04), at=(0, 0, -0.03)),
     "part": cspace.Box((0.04, 0.04, 0.08), at=(0.48, 0, 0.03)),

@@ -17,8 +17,6 @@ from robots.control.loop import SimulatedClock
 from tests.emulators.servo_bus import ServoBus
 from tests.helpers import BUNDLED, MAKERS_SO101, ROOT, as_shape, assert_sound_curve
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
 START, FROM, TO = (0, -1, 0.6, 1, 0, 0.6), (0.22, 0.17, 0.0125), (0.22, -0.17, 0.0125)
 CUBE = cspace.Box((0.025, 0.025, 0.025), at=FROM)
 STEPS = ["approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat"]

@@ -14,7 +14,6 @@ from robots.drivers.mujoco_sim import MujocoDriver
 from tests.helpers import DATA, PANDA_READY, down
 
 TILT = np.radians(5)
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
 
 
 class WatchedArm(MujocoDriver):

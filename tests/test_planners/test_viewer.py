@@ -270,7 +270,6 @@ def test_visual_meshes_clouds_grids_and_two_arms(visit):
         page.keep("bodies")
 
 
-@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_a_run_is_watched_and_then_replayed(so101, view, tmp_path):
     log, motion = tmp_path / "run.jsonl", planners.plan(cspace.Space(so101, SCENE), START, GOAL)
     with robots.connect("sim", so101, start=START, lag=0.03) as driver:

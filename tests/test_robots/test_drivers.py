@@ -24,8 +24,6 @@ from tests.emulators.lerobot_robot import LeRobotFollower
 from tests.emulators.servo_bus import ServoBus
 from tests.helpers import ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
 DRIVERS = ["sim", "mujoco", "feetech", "ur", "lerobot"]
 UR_START, UR_GOAL = (np.radians([pan, -80, 100, -110, -90, 0]) for pan in (-50, 30))
 UR_SCENE = {
@@ -79,8 +77,8 @@ def test_conformance(rig):
 
 @pytest.mark.parametrize("name", DRIVERS)
 def test_the_wall_scene_plays(rig, name):
-    # At full speed, the default lookahead cuts this path's bends by just about the tracking tolerance.
-    with rig.open(**{"lookahead": 0.05} if name == "ur" else {}) as driver:
+    # At full speed, the default lookahead cuts this path's bends by more than the margin.
+    with rig.open(**{"lookahead": 0.03} if name == "ur" else {}) as driver:
         report = robots.execute(rig.motion, driver)
         assert report.completed
         assert np.abs(driver.read().q - rig.motion.end).max() < 0.02
@@ -336,7 +334,6 @@ def test_a_servos_load_is_its_effort(so101, tmp_path):
             assert driver.read().effort.tolist() == [-0.5, 1, -1, 0, 0, 0]
 
 
-@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_a_crash_in_mujoco_says_what_touched(planar_space):
     arm = planar_space.robot
     motion = planners.plan(cspace.Space(arm), [0.3, 0], [-0.5, 0])

@@ -131,13 +131,12 @@ def test_a_trajectory_past_a_limit_is_refused_before_moving(driver, waypoints, l
 def test_a_guard_cannot_make_the_arm_jump(driver, motion):
     with pytest.raises(robots.DriverError):
         robots.execute(motion, driver, guard=at_time(1, lambda: motion), clock=SimulatedClock())
-    assert driver.read().q.tolist() == motion.at(1).tolist()
+    np.testing.assert_allclose(driver.read().q, motion.braking(1, driver.robot.max_acceleration).end, atol=1e-9)
 
 
-def test_a_lagging_arm_is_waited_for_and_a_loose_tolerance_is_warned_of(planar_space, motion):
+def test_a_lagging_arm_is_waited_for(planar_space, motion):
     with robots.connect("sim", planar_space.robot, start=[1, 0], lag=0.08) as driver:
-        with pytest.warns(UserWarning, match="past the proven margin of 5 mm"):
-            report = robots.execute(motion, driver, tracking_tolerance=0.012, clock=SimulatedClock())
+        report = robots.execute(motion, driver, tracking_tolerance=0.012, clock=SimulatedClock())
         assert 0 < report.tracking_error < 0.012
         assert np.abs(driver.read().q - motion.end).max() <= 0.012
 
@@ -176,7 +175,6 @@ def test_the_gripper_in_percent_and_millimetres(so101):
             robots.grip(driver, width_mm=10)
 
 
-@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_completed_means_settled_at_the_goal(planar_space, motion):
     with robots.connect("sim", planar_space.robot, start=[1, 0], lag=0.1, rate=500) as driver:
         report = robots.execute(motion, driver, tracking_tolerance=0.02, clock=SimulatedClock())
@@ -184,16 +182,15 @@ def test_completed_means_settled_at_the_goal(planar_space, motion):
         assert report.final_error == np.abs(driver.read().q - motion.end).max() < 1e-4
 
 
-@pytest.mark.filterwarnings("ignore:a tracking tolerance")
 def test_an_arm_that_sags_has_settled_and_one_that_swings_has_not(planar_space, motion):
     class Loose(SimDriver):
         def read(self):
             state = super().read()
-            return robots.State(state.q + 0.01 * np.cos(swing * clock.now), state.stamp)
+            return robots.State(state.q + 0.005 * np.cos(swing * clock.now), state.stamp)
 
     clock, swing = SimulatedClock(), 0
     with Loose(planar_space.robot, start=[1, 0], lag=0.01) as driver:
-        assert robots.execute(motion, driver, clock=clock).final_error == pytest.approx(0.01, abs=1e-6)
+        assert robots.execute(motion, driver, clock=clock).final_error == pytest.approx(0.005, abs=1e-6)
     swing = 20
     with pytest.raises(robots.DriverError, match="has not come to rest 3 s after"):
         robots.execute(motion, Loose(planar_space.robot, start=[1, 0], lag=0.01), clock=clock)

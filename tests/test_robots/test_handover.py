@@ -11,8 +11,6 @@ from robots.formats.ros_trajectory import controller_points
 from tests.emulators.trajectory_player import Player, rejection
 from tests.helpers import PANDA_READY
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
-
 GOAL = PANDA_READY + [1.6, 0.3, 0, 0.3, 0, 0.2, 0.5, 0]
 
 

@@ -20,7 +20,6 @@ pytest.importorskip("rclpy", reason="ROS 2's rclpy is not installed")
 if [name for _, name in socket.if_nameindex()] != ["lo"]:
     pytest.skip("ROS 2 discovers by multicast, so it needs a network with only loopback", allow_module_level=True)
 
-pytestmark = pytest.mark.filterwarnings("ignore:a tracking tolerance")
 with_actions = pytest.mark.skipif(not HAS_ACTIONS, reason="ROS 2's control_msgs is not installed")
 
 START = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])

@@ -104,10 +104,15 @@ def load(
 
 
 def _as_bundled(description: Description, entry: catalog.Entry) -> Description:
-    """With its inertias and effort limits marked as ones to be believed."""
+    """With its inertias and effort limits marked as ones to be believed, and the margin that it needs."""
     return dataclasses.replace(
         description,
-        joints={name: dataclasses.replace(joint, is_effort_given=True) for name, joint in description.joints.items()},
+        joints={
+            name: dataclasses.replace(
+                joint, is_effort_given=True, margin=entry.link_margins.get(joint.child, entry.margin)
+            )
+            for name, joint in description.joints.items()
+        },
         inertias={
             link: dataclasses.replace(old, source="catalog", released_mass=entry.released_masses.get(link))
             for link, old in description.inertias.items()

@@ -1,0 +1,1 @@
+"""How far, in metres, an arm is from the path that it was commanded along."""
