@@ -72,7 +72,7 @@ def ur_space(ur5e):
 
 @pytest.fixture(scope="session")
 def wall(so101):
-    return cspace.Space(so101, SCENE)
+    return cspace.Space(so101, SCENE, margin=0.005)
 
 
 @pytest.fixture(scope="session")

@@ -154,7 +154,8 @@ def compile_arm(robot: Robot, margins: Margins, held: Mapping[str, Held], allowe
     preparation = prepare(robot, margins)
     if held or any(a in robot.links and b in robot.links for a, b in allowed):
         return _compiled(robot, preparation, margins, held, allowed)
-    kept, key = preparation.by_margins, (margins.scene, margins.own, *margins.by_name.items(), *margins.by_pair.items())
+    named = *margins.by_name.items(), *margins.by_pair.items()
+    kept, key = preparation.by_margins, (margins.scene, margins.own, *named, *margins.by_default)
     if (compiled := kept.get(key)) is None:
         if len(kept) >= _MAX_KEPT:
             kept.clear()
