@@ -84,12 +84,12 @@ def read_margins(robot: Robot, margin: float | None, own: float | None, given: M
         raise SpaceError(f'margins maps names, or pairs of names, to metres, as in {{"table": 0.001}}, not {given!r}')
     by_name, by_pair = {}, dict[Pair, float]()
     for key, value in given.items():
-        margin = positive(value, f"the margin of {key!r}", SpaceError, or_zero=True)
+        metres = positive(value, f"the margin of {key!r}", SpaceError, or_zero=True)
         if isinstance(key, str):
-            by_name[key] = margin
+            by_name[key] = metres
         elif not (isinstance(key, tuple) and len(key) == 2 and all(isinstance(name, str) for name in key)):
             raise SpaceError(f"a key of margins must be a name or a pair of names, not {key!r}")
-        elif by_pair.setdefault((min(key), max(key)), margin) != margin:
+        elif by_pair.setdefault((min(key), max(key)), metres) != metres:
             raise SpaceError(f"margins gives {key!r} twice, with different values")
     by_link = link_margins_of(robot) if margin is None else {}
     scene = (

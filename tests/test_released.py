@@ -17,6 +17,7 @@ from planners.cli.main import main
 from planners.problems.arms import read_arms
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
+from robots.trajectory.proof import tracking_margin
 from tests.public_api import public_lines
 from tests.released_spaces import FOLDERS, spaces
 
@@ -123,7 +124,7 @@ def test_a_map_and_a_roadmap_at_the_default_margins_serve_their_space(release, n
     for space in (as_then, released):
         cells = cspace.Map.load(folder / "map.npz", space)
         for path in (planners.astar(cells, start, goal), roadmap(space, start, goal)):
-            assert (path.proof.margin, path.proof.self_margin) == (space.margin, space.self_margin)
+            assert (tracking_margin(path.proof), path.proof.self_margin) == (space.margin, space.self_margin)
             assert len(path.waypoints) > 2
         with pytest.raises(cspace.SpaceError, match="another robot, scene or margin"):
             cspace.Map.load(folder / "map.npz", space.with_scene(space.scene.without(obstacle)))

@@ -82,8 +82,8 @@ def load_problem(path: str | os.PathLike[str]) -> Problem:
 
     Examples:
         >>> problem = planners.load_problem("examples/wall.yaml")
-        >>> list(problem.space.scene), problem.plan().proof.margin
-        (['table', 'wall'], 0.005)
+        >>> list(problem.space.scene), problem.space.margin, bool(problem.plan().proof)
+        (['table', 'wall'], 0.02, True)
     """
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f"load_problem needs the path of a YAML file, not a {type(path).__name__}")

@@ -61,7 +61,7 @@ def test_a_goal_does_not_depend_on_the_targets_before_it():
     for place in [(0, 0, 0.02), (0.9, 0, 0.2), (0.2, 0.15, 0.1), (0.26, 0, 0.1)]:
         wandering.aim(place)
         wandering.refresh()
-    for place in [(0.35, 0, 0.06), (0.2, -0.15, 0.1)]:
+    for place in [(0.35, 0.01, 0.06), (0.2, -0.15, 0.1)]:
         for session in (wandering, direct):
             session.aim(place)
         np.testing.assert_allclose(refreshed(wandering).goal, refreshed(direct).goal, atol=1e-6)

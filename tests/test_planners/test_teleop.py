@@ -157,7 +157,7 @@ def test_a_log_cut_anywhere_reads_up_to_its_last_whole_record(tmp_path):
 
 
 def test_an_execution_is_logged_and_replayed_but_never_overwritten(wall, tmp_path, monkeypatch):
-    motion, path = planners.plan(wall, START, GOAL), tmp_path / "run.jsonl"
+    motion, path = planners.load_problem(ROOT / "examples/wall.yaml").plan(), tmp_path / "run.jsonl"
     with robots.connect("sim", wall.robot, start=START) as driver:
         report = robots.execute(motion, driver, log=path, clock=SimulatedClock())
         with pytest.raises(robots.DriverError, match="exists"):
