@@ -1,26 +1,26 @@
 """Chains of the public calls, made at random. Whatever comes out with a proof is verified, and shown to the oracle."""
 
 import uuid
-import warnings
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import trimesh
 
 import cspace
 import planners
 import robots
 from benchmarks.effort_oracle import EffortOracle
-from benchmarks.motion_oracle import MotionOracle, limit_faults
+from benchmarks.margin_oracle import Asked, End, MarginOracle
+from benchmarks.motion_oracle import limit_faults
+from benchmarks.soak_worlds import Arm, furniture, obstacle, seen_box
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
-from robots import catalog
+from robots.model.pairs import holding_links
 from robots.values import FloatArray
 
-ARMS = ("gantry", "linkage", "so101", "panda", "ur5e")
 # The most that rounding, and the cubics through rounded samples, may take a pose past a limit.
 _ROUNDED = 7e-4
 # Each step, and how often it is taken.
@@ -51,64 +51,6 @@ class FalseProofError(AssertionError):
     pass
 
 
-@dataclass(frozen=True)
-class Arm:
-    """Threads share it, and with it the robot's tables and its roadmap."""
-
-    urdf: Path
-    robot: robots.Robot
-    roadmap: planners.Roadmap
-
-
-def make_arm(kind: str, seed: int, folder: Path) -> Arm:
-    random = np.random.default_rng(seed)
-    if bundled := catalog.find(kind):
-        urdf, robot = bundled.urdf, robots.load(kind, max_jerk=100)
-    else:
-        urdf = folder / f"{kind}-{seed}.urdf"
-        urdf.write_text(_urdf(random, kind == "gantry"), encoding="utf-8")
-        robot = robots.load(urdf, tool="tip", max_acceleration=random.uniform(1, 20), max_jerk=random.uniform(20, 500))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", robots.ModelWarning)
-        return Arm(urdf, robot, planners.Roadmap(cspace.Space(robot), 60))
-
-
-def _urdf(random: np.random.Generator, gantry: bool) -> str:
-    """Three slides and a wrist; or six turning joints, of which the fourth mimics the second. A ball is the tool."""
-    kinds = (
-        ["prismatic"] * 3 + ["continuous"] if gantry else random.choice(["revolute"] * 3 + ["continuous"], 6).tolist()
-    )
-    text = '<link name="link0"/>'
-    for number, kind in enumerate(kinds, start=1):
-        axis = np.eye(3)[min(number - 1, 2) if gantry else (2, 1, 1, 0, 1, 2)[number - 1]]
-        length, travel = (0.0, 0.5) if gantry else (0.14, random.uniform(1.5, 3))
-        shape = random.choice(['<box size="0.03 0.04 0.08"/>', '<cylinder radius="0.015" length="0.08"/>'])
-        body = f'<collision><origin xyz="0 0 0.06"/><geometry>{shape}</geometry></collision>'
-        body = body if number == 4 or not gantry else ""
-        body += (
-            f'<inertial><origin xyz="0.01 0 0.05"/><mass value="{random.uniform(0.2, 0.6)}"/>'
-            '<inertia ixx="4e-4" iyy="3e-4" izz="2e-4" ixy="1e-5" ixz="0" iyz="0"/></inertial>'
-        )
-        # Enough to hold most poses, and seldom enough to move at full acceleration.
-        effort = random.uniform(0.3, 0.6) * ((30, 30, 40, 0.05)[number - 1] if gantry else (7.5 - number) ** 2 / 2)
-        mimic = '<mimic joint="joint2" multiplier="-1.5"/>' if number == 4 and not gantry else ""
-        text += (
-            f'<link name="link{number}">{body}</link>'
-            f'<joint name="joint{number}" type="{kind}"><parent link="link{number - 1}"/><child link="link{number}"/>'
-            f'<origin xyz="0 0 {length}"/><axis xyz="{axis[0]} {axis[1]} {axis[2]}"/>{mimic}'
-            f'<limit lower="{-travel}" upper="{travel}" velocity="{random.uniform(0.5, 3)}" effort="{effort}"/></joint>'
-        )
-    place = 'xyz="0 0 -0.01" rpy="3.141592653589793 0 0"' if gantry else 'xyz="0 0 0.13"'
-    ball = '<collision><origin xyz="0 0 -0.01"/><geometry><sphere radius="0.01"/></geometry></collision>'
-    weight = (
-        '<inertial><mass value="0.01"/><inertia ixx="4e-7" iyy="4e-7" izz="4e-7" ixy="0" ixz="0" iyz="0"/></inertial>'
-    )
-    return (
-        f'<robot name="random">{text}<link name="tip">{ball}{weight}</link><joint name="tool" type="fixed">'
-        f'<parent link="link{len(kinds)}"/><child link="tip"/><origin {place}/></joint></robot>'
-    )
-
-
 class Chain:
     """An arm at `q` in a changing space. `motions` are the latest proven ones in that space."""
 
@@ -116,9 +58,9 @@ class Chain:
         self.arm, self.robot, self.folder = arm, arm.robot, folder
         self.random = np.random.default_rng(seed)
         self.counts: Counter[str] = Counter()
-        self._oracle = MotionOracle(arm.urdf, cspace.Space(arm.robot))
+        self._oracle = MarginOracle(arm.urdf, cspace.Space(arm.robot))
         self._range = np.maximum(self.robot.lower, -np.pi), np.minimum(self.robot.upper, np.pi)
-        self._noise = 0.0
+        self._noise, self._masses, self._torques = 0.0, {"cube": 0.1}, dict[int, float | None]()
         self.rearrange()
 
     def step(self, name: str) -> None:
@@ -130,19 +72,55 @@ class Chain:
         except planners.PlanningError:
             self.counts["refused"] += 1
 
-    def _check(self, how: str, trajectory: robots.Trajectory, space: cspace.Space | None = None) -> None:
+    def _planned(
+        self,
+        how: str,
+        trajectory: robots.Trajectory,
+        options: dict[str, Any],
+        is_straight: bool = False,
+        has_start: bool = True,
+    ) -> None:
+        """For what a planner made, with these options. Its ends and waypoints are where margins may give way."""
+        blend, kind = options.get("blend", 0.0), "line" if is_straight else "goal"
+        speeds = np.abs(trajectory.at(trajectory.times[1:-1], 1)).max(axis=1, initial=0)
+        goals = [*trajectory.at(trajectory.times[1:-1][speeds < 1e-9])[:20], trajectory.end]
+        ends = [End(trajectory.start, "start" if has_start else kind), *(End(q, kind) for q in goals)]
+        ends += [End(trajectory.at(t), kind, blend) for _, t in trajectory.marks if blend]
+        self.asked.ends += ends
+        asked_for = [trajectory.end, *(trajectory.at(t) for _, t in trajectory.marks if not blend)]
+        faults = [f for q in asked_for for f in self._oracle.goal_faults(self.space, self.asked, trajectory.start, q)]
+        self._check(how, trajectory, self._asked_torque(self.space, options), faults)
+
+    def _asked_torque(self, space: cspace.Space, options: dict[str, Any]) -> float | None:
+        """Every held object here is given a mass."""
+        return options.get("torque") or (1.0 if self.arm.is_bundled or space.held else None)
+
+    def _check(
+        self,
+        how: str,
+        trajectory: robots.Trajectory,
+        torque: float | None,
+        found: Sequence[str] = (),
+        elsewhere: tuple[cspace.Space, Asked] | None = None,
+    ) -> None:
         if trajectory.proof is None:
             self.counts["without a proof"] += 1
             return
-        own = space or self.space
+        own, asked = elsewhere or (self.space, self.asked)
         # A start that comes from rounded samples may be a hair past a limit. No motion may go further out than that.
         outside = np.maximum(self.robot.lower - trajectory.start, trajectory.start - self.robot.upper).max()
         self._noise = max(self._noise, float(outside) if outside <= _ROUNDED else 0.0)
-        faults = [str(violation) for violation in planners.verify(own, trajectory).violations]
-        faults += limit_faults(self.robot, trajectory, self._noise) + self._oracle.faults(own, trajectory, self.random)
-        if (torque := trajectory.proof.torque) and trajectory.duration:
-            efforts = EffortOracle(self.arm.urdf, self.robot, validator_of(own).held.values())
-            if (fraction := efforts.peak_fraction(trajectory, _EFFORT_SAMPLES / trajectory.duration)) > torque + 1e-9:
+        faults = [*found, *(str(violation) for violation in planners.verify(own, trajectory).violations)]
+        faults += limit_faults(self.robot, trajectory, self._noise)
+        faults += self._oracle.faults(own, asked, trajectory, self.random)
+        if torque and trajectory.duration:
+            loads = [replace(load, mass=self._masses[name]) for name, load in validator_of(own).held.items()]
+            # A motion whose speed jumps is held against gravity alone.
+            judged = trajectory if "acceleration" in trajectory.limited else trajectory.scaled(1e-6)
+            fraction = EffortOracle(self.arm.urdf, self.robot, loads).peak_fraction(
+                judged, _EFFORT_SAMPLES / judged.duration
+            )
+            if fraction > torque + 1e-9:
                 faults.append(f"an effort reaches {fraction:.6f} of its limit, not {torque}")
             self.counts["within efforts"] += 1
         if faults:
@@ -152,8 +130,13 @@ class Chain:
         self.counts[how] += 1
         self.counts["with an exemption"] += bool(trajectory.proof.exemptions)
         self.counts["with a relief"] += bool(trajectory.proof.reliefs)
-        if space is None and len(trajectory.times) <= _MAX_PIECES:
+        self.counts["with a safety distance"] += max([asked.margin, *asked.margins.values()]) > 0.025
+        self.counts["among furniture"] += "door" in own.scene
+        self.counts["with a depth frame"] += "seen" in own.scene
+        self.counts["of two arms"] += "left" in self.robot.groups
+        if elsewhere is None and len(trajectory.times) <= _MAX_PIECES:
             self.motions = [*self.motions[-5:], trajectory]
+            self._torques = {id(one): self._torques.get(id(one)) for one in self.motions} | {id(trajectory): torque}
 
     def _chance(self, probability: float) -> bool:
         return bool(self.random.random() < probability)
@@ -162,7 +145,7 @@ class Chain:
         return {"torque": float(self.random.choice([1, 1, 0.8, 0.55]))} if self._chance(0.3) else {}
 
     def _enter(self, space: cspace.Space) -> None:
-        self.space, self.motions = space, []
+        self.space, self.motions, self.asked = space, [], replace(self.asked, ends=[])
 
     def _free_pose(self, space: cspace.Space) -> FloatArray:
         for spread in (self.random.choice([0.1, 0.5, 10]), 0.02):
@@ -177,35 +160,29 @@ class Chain:
     def _goal(self) -> FloatArray:
         return self.landmark if self._chance(0.3) else self._free_pose(self.space)
 
-    def _obstacle(self, near: FloatArray) -> robots.Shape:
-        at = robots.Pose(near + self.random.uniform(-0.3, 0.3, 3), rpy=self.random.uniform(-3, 3, 3))
-        size, kind = self.random.uniform(0.002, 0.15, 3), self.random.integers(5)
-        if kind == 0:
-            ring = trimesh.creation.annulus(size[0] / 2, size[0], size[1], sections=6)
-            return (
-                cspace.Mesh(ring.vertices.round(2), ring.faces, at=at)
-                if self._chance(0.05) and size[0] > 0.02
-                else cspace.Box(size, at=at)
-            )
-        shapes = cspace.Box(size), cspace.Sphere(size[0] / 2), cspace.Cylinder(*size[:2]), cspace.Capsule(*size[:2] / 2)
-        return shapes[kind - 1].moved(at)
-
     def rearrange(self) -> None:
-        """New obstacles round a new pose. One may stand within the margin, or in the arm."""
-        self.q = self.random.uniform(*self._range)
-        margin = self.random.choice([0.0, 0.002, 0.005, 0.02])
+        """New surroundings round a new pose. One obstacle may stand within the margin, or in the arm."""
+        self.q, random = self.random.uniform(*self._range), self.random
+        margin = float(random.choice([0.0, 0.002, 0.005, 0.005, 0.02, 0.05]))
         empty = cspace.Space(self.robot, margin=margin)
         self.q = self.landmark = self._free_pose(empty)
         tool = self.robot.fk(self.q).position
-        scene = {f"thing{number}": self._obstacle(tool) for number in range(self.random.integers(1, 5))}
-        scene = {name: s for name, s in scene.items() if empty.with_scene({name: s}).is_free(self.q)}
+        parts = [obstacle(random, tool) for _ in range(random.integers(1, 5))]
+        parts += [furniture(random, tool, self.folder)] if self._chance(0.3) else []
+        parts += [seen_box(random, tool)] if self._chance(0.3) else []
+        parts = [(given, true) for given, true in parts if empty.with_scene(given).is_free(self.q)]
+        scene, truth = ({name: shape for part in parts for name, shape in part[side].items()} for side in (0, 1))
+        margins = {name: float(random.choice([0.001, 0.015, 0.04, 0.2])) for name in scene if self._chance(0.15)}
         if self._chance(0.5):
-            bead = cspace.Sphere(0.001, at=tool + self.random.normal(size=3) * 0.08)
-            gap = margin * self.random.random() if self._chance(0.7) else -self.random.uniform(0, 0.004)
+            bead = cspace.Sphere(0.001, at=tool + random.normal(size=3) * 0.08)
+            gap = margin * random.random() if self._chance(0.7) else -random.uniform(0, 0.004)
             radius = empty.with_scene({"bead": bead}).clearance(self.q) + 0.001 - gap
             scene["bead"] = cspace.Sphere(max(radius, 0.001), at=bead.at)
-        self._noise = 0.0
-        self._enter(empty.with_scene(scene))
+        self._noise, self.asked = 0.0, Asked(margin, margins, truth)
+        self._enter(cspace.Space(self.robot, scene, margin=margin, margins=margins))
+
+    def _hand(self, *names: str) -> frozenset[str]:
+        return frozenset([*names, *holding_links(self.robot, self.robot.tool)])
 
     def _resting(self, centre: FloatArray) -> dict[str, robots.Shape]:
         """An object, as thin as a wafer or not, a hair above or a little way into a support of either kind."""
@@ -221,7 +198,9 @@ class Chain:
         if not self.space.held:
             centre = self.robot.fk(self.q) @ (0, 0, 0.07)
             resting = self.space.with_scene(self.space.scene | self._resting(centre))
-            self._enter(resting.attach("load", self.q, mass=self.random.choice([0.01, 0.1, 0.3])))
+            self._masses["load"] = float(self.random.choice([0.01, 0.1, 0.3, 3.0 if self.arm.is_bundled else 0.02]))
+            self.asked = replace(self.asked, contact=self._hand("load", "support"))
+            self._enter(resting.attach("load", self.q, mass=self._masses["load"]))
             self.landmark = self.q
 
     def release(self) -> None:
@@ -249,39 +228,34 @@ class Chain:
         goal = dict(zip(self.robot.joint_names, self._goal(), strict=True))
         # A joint that the goal omits stays where it starts, noise and all.
         goal = {name: value for name, value in goal.items() if self._chance(0.9)}
-        trajectory = planners.plan(self.space, start, goal, **options, **self._torque())
-        self._check("plan", trajectory)
+        options |= self._torque()
+        trajectory = planners.plan(self.space, start, goal, **options)
+        self._planned("plan", trajectory, options)
         self.q = trajectory.end
 
     def through(self) -> None:
         waypoints = [("first", self.q), ("second", self._goal()), ("third", self._goal())]
         pauses = {name: float(self.random.choice([0, 0.5])) for name, _ in waypoints}
-        self._check(
-            "plan_through",
-            planners.plan_through(
-                self.space, waypoints, pause=pauses, recover=True, timeout=_TIMEOUT, **self._torque()
-            ),
-        )
+        options = {"pause": pauses, "recover": True, "timeout": _TIMEOUT, **self._torque()}
+        self._planned("plan_through", planners.plan_through(self.space, waypoints, **options), options)
 
     def time_path(self) -> None:
         path = planners.shorten(self.space, planners.rrt_connect(self.space, self.q, self._goal(), timeout=_TIMEOUT))
         factor = self.random.choice([0.5, 1, 1, 1.5])
-        self._check(
-            "trapezoid", planners.trapezoid(path, self.robot.max_velocity * factor, self.robot.max_acceleration)
-        )
+        motion = planners.trapezoid(path, self.robot.max_velocity * factor, self.robot.max_acceleration)
+        self._planned("trapezoid", motion, {})
 
     def line(self) -> None:
         start = self.landmark if self._chance(0.5) else self.q
         shift = [(0, 0, 0.03), (0, 0, -0.03), self.random.normal(size=3) * 0.02][self.random.integers(3)]
         pose = robots.Pose(shift) @ self.robot.fk(start)
-        out = planners.plan_line(
-            self.space, start, planners.PoseGoal(pose if self._chance(0.7) else pose.position), **self._torque()
-        )
-        self._check("plan_line", out)
+        goal, options = planners.PoseGoal(pose if self._chance(0.7) else pose.position), self._torque()
+        out = planners.plan_line(self.space, start, goal, **options)
+        self._planned("plan_line", out, options, is_straight=True)
         self.q = out.end
         if self._chance(0.5):
             back = planners.plan_line(self.space, out.end, planners.PoseGoal(self.robot.fk(start)))
-            self._check("plan_line", back)
+            self._planned("plan_line", back, {}, is_straight=True)
             self.q = back.end
 
     def _tool_goal(self, pose: robots.Pose) -> planners.PoseGoal:
@@ -294,10 +268,9 @@ class Chain:
         poses = self.robot.fk(motion.at(np.linspace(0, min(motion.duration, 1.0), self.random.choice([2, 5, 40]))))
         start = [None, self.q, motion.start, motion.start][self.random.integers(4)]
         speed = self.random.choice([None, None, 0.02])
-        self._check(
-            "follow_poses",
-            planners.follow_poses(self.space, start, poses, tool_speed=speed, timeout=_TIMEOUT, **self._torque()),
-        )
+        options = {"tool_speed": speed, "timeout": _TIMEOUT, **self._torque()}
+        motion = planners.follow_poses(self.space, start, poses, **options)
+        self._planned("follow_poses", motion, options, is_straight=True, has_start=start is not None)
 
     def sequence(self) -> None:
         start = self.landmark if self._chance(0.5) else self.q
@@ -309,27 +282,26 @@ class Chain:
         rest = [self._goal(), self._tool_goal(up), planners.Line(self._tool_goal(here))]
         waypoints = [start, *moves[: self.random.integers(3)], *rest[: self.random.integers(1, 4)], self._goal()]
         blend, speed = self.random.choice([0, 0.005, 0.1]), self.random.choice([1, 1, 0.5])
-        self._check(
-            "blend",
-            planners.plan_through(self.space, waypoints, blend=blend, speed=speed, timeout=_TIMEOUT, **self._torque()),
-        )
+        options = {"blend": blend, "speed": speed, "timeout": _TIMEOUT, **self._torque()}
+        self._planned("blend", planners.plan_through(self.space, waypoints, **options), options, is_straight=True)
 
     def pick(self) -> None:
         centre = np.array([0.22, 0.1, 0.0125]) * (1 if self.robot.name.startswith("so") else 2)
         centre[:2] += self.random.uniform(-0.03, 0.03, 2)
         table = cspace.Box((0.15, 0.5, 0.02), at=(centre[0], 0, centre[2] - 0.0225 + self.random.choice([0, 0.001])))
-        space = cspace.Space(self.robot, {"table": table, "cube": cspace.Box((0.025,) * 3, at=centre)})
+        margin = float(self.random.choice([0.005, 0.005, 0.03]))
+        space = cspace.Space(self.robot, {"table": table, "cube": cspace.Box((0.025,) * 3, at=centre)}, margin=margin)
         options = {"timeout": _TIMEOUT, "blend": self.random.choice([0, 0.03]), "tilt": self.random.choice([0, 0.5])}
-        job = planners.plan_pick(
-            space, self._free_pose(space), "cube", centre * (1, -1, 1), mass=0.1, **options, **self._torque()
-        )
-        for name, trajectory in job.steps.items():
-            self._check("plan_pick", trajectory, job.spaces[name])
+        options |= self._torque()
+        job = planners.plan_pick(space, self._free_pose(space), "cube", centre * (1, -1, 1), mass=0.1, **options)
+        marks = [End(job.trajectory.at(t), "line", options["blend"]) for _, t in job.trajectory.marks]
+        asked = Asked(margin, contact=self._hand("cube", "table"), ends=[End(job.trajectory.start, "start"), *marks])
+        for name, step in job.steps.items():
+            self._check("plan_pick", step, self._asked_torque(job.spaces[name], options), (), (job.spaces[name], asked))
         name = str(self.random.choice(list(job.steps)))
         stop = job.steps[name].braking(job.steps[name].duration * self.random.random(), self.robot.max_acceleration)
-        self._check(
-            "braking", stop.then(stop.braking(stop.duration, self.robot.max_acceleration), pause=1), job.spaces[name]
-        )
+        stop = stop.then(stop.braking(stop.duration, self.robot.max_acceleration), pause=1)
+        self._check("braking", stop, self._asked_torque(job.spaces[name], options), (), (job.spaces[name], asked))
 
     def _any_motion(self) -> robots.Trajectory:
         if not self.motions:
@@ -340,10 +312,8 @@ class Chain:
         motion = self._any_motion()
         recording = motion.at(np.linspace(0, motion.duration, 12))
         recording[1:] += self.random.normal(size=recording[1:].shape) * self.random.choice([0, 2e-4])
-        self._check(
-            "follow",
-            planners.follow(self.space, recording, tolerance=self.random.choice([0, 0.001, 0.01]), **self._torque()),
-        )
+        options = {"tolerance": self.random.choice([0, 0.001, 0.01]), **self._torque()}
+        self._planned("follow", planners.follow(self.space, recording, **options), options)
 
     def resample(self) -> None:
         """As another program would pass a motion on: sampled, rounded, and now and then too fast."""
@@ -352,10 +322,12 @@ class Chain:
         decimals, haste = self.random.choice([4, 6, 17]), self.random.choice([1, 1, 1, 1.5])
         given = (velocity * haste).round(decimals) if self._chance(0.5) else None
         theirs = robots.Trajectory.from_samples(motion.joint_names, t / haste, q.round(decimals), given)
-        self._check("verify", planners.verify(self.space, theirs).trajectory)
+        self.asked.ends += [End(theirs.start, "start"), End(theirs.end, "goal")]
+        self._check("verify", planners.verify(self.space, theirs).trajectory, None)
 
     def scale(self) -> None:
-        self._check("scaled", self._any_motion().scaled(self.random.uniform(0.05, 1)))
+        motion = self._any_motion()
+        self._check("scaled", motion.scaled(self.random.uniform(0.05, 1)), self._torques[id(motion)])
 
     def brake(self) -> None:
         motion = self._any_motion()
@@ -364,7 +336,7 @@ class Chain:
             time for e in motion.proof.exemptions for time in (e.start, e.end, self.random.uniform(e.start, e.end))
         ]
         limits = self.robot.max_acceleration * self.random.choice([0.5, 1, 1, 1, 2])
-        self._check("braking", motion.braking(self.random.choice(instants), limits))
+        self._check("braking", motion.braking(self.random.choice(instants), limits), self._torques[id(motion)])
 
     def join(self) -> None:
         first = self._any_motion()
@@ -375,11 +347,13 @@ class Chain:
         except robots.ModelError:  # the second begins in motion
             self.counts["refused"] += 1
         else:
-            self._check("then", joined)
+            self.asked.ends += [End(second.start, "start"), End(second.end, "goal")]
+            torques = self._torques[id(first)], self._torques.get(id(second), self._asked_torque(self.space, {}))
+            self._check("then", joined, max(torques) if all(torques) else None)
 
     def save_and_load(self) -> None:
         motion, path = self._any_motion(), self.folder / f"{id(self)}.json"
         motion.save(path)
         if (loaded := robots.Trajectory.load(path)).proof != motion.proof:
             raise FalseProofError(f"saving changed {motion.proof} to {loaded.proof}")
-        self._check("load", loaded)
+        self._check("load", loaded, self._torques[id(motion)])

@@ -15,6 +15,7 @@ import pinocchio
 import trimesh
 
 import robots
+from robots.geometry.compound import parts_of
 from robots.values import FloatArray
 
 
@@ -89,7 +90,7 @@ class Oracle:
             self.names.append(name)
             skipped |= {frozenset((name, other)) for other in touch}
         own = [part.parentJoint for part in self.geometry.geometryObjects]
-        for name, shape in scene.items():
+        for name, shape in ((name, part) for name, whole in scene.items() for part in parts_of(whole)):
             at = pinocchio.SE3((self.robot.base.inverse() @ shape.at).matrix.copy())
             for piece, offset in _coal_shapes(shape):
                 placement = at * pinocchio.SE3(np.eye(3), offset)

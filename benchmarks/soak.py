@@ -15,10 +15,22 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.chains import ARMS, STEPS, Arm, Chain, make_arm
+from benchmarks.chains import STEPS, Chain
+from benchmarks.soak_worlds import ARMS, Arm, make_arm
 
 _STEPS_IN_A_CHAIN, _CHAINS_FOR_AN_ARM = 300, 2
-_TALLIES = ("refused", "without a proof", "with an exemption", "with a relief", "within efforts", "faults")
+_TALLIES = (
+    "refused",
+    "without a proof",
+    "with an exemption",
+    "with a relief",
+    "within efforts",
+    "with a safety distance",
+    "among furniture",
+    "with a depth frame",
+    "of two arms",
+    "faults",
+)
 
 
 def run_chain(arm: Arm, seed: int, folder: Path) -> Counter[str]:

@@ -6,7 +6,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from benchmarks.chains import ARMS, STEPS, Chain, make_arm
+from benchmarks.chains import STEPS, Chain
+from benchmarks.soak_worlds import ARMS, make_arm
 
 
 def test_whatever_carries_a_proof_is_sound(tmp_path):

@@ -26,7 +26,7 @@ def contacts_asked_at(space: Space, q: FloatArray) -> set[Pair]:
         for name in {contact.other for contact in contacts if contact.link in gripper.fingers}:
             if isinstance(space.scene[name], PointCloud):
                 continue
-            holding = space.attach(name, q, link=tool)
+            holding = space.attach(name, q, link=tool, mass=0.0)
             if validator_of(holding).points_on(name, q, robot.fk(q, tool).position[None], 0.0)[0]:
                 pairs |= contacts_of_load(holding, q, name)
     return pairs

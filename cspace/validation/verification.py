@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.loads import all_efforts, dynamics_fault, dynamics_with
-from cspace.space import Space, validator_of, with_torque
+from cspace.space import Space, validator_of, with_torque, without_pairs
 from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions, effort_violations
 from cspace.validation.explanations import explain_pose
@@ -139,6 +139,9 @@ def _require_start_left(space: Space, proven: Trajectory, claimed: Collection[Re
     assert proven.proof is not None
     if all(relief.reason != START or relief in claimed for relief in proven.proof.reliefs):
         return
+    # A pair that may touch is held to its exemption instead.
+    exempt = [pair for exemption in proven.proof.exemptions for pair in exemption.pairs]
+    space = without_pairs(space, [check for pair in exempt for check in validator_of(space).checker.named(pair)])
     times = np.linspace(0, proven.duration, _CLEARANCE_SAMPLES)
     poses = proven.at(times)
     if not safety_fault(space, poses[0], poses):
