@@ -11,7 +11,7 @@ import numpy as np
 import cspace
 import planners
 import robots
-from planners.tasks.pick.jaws import surface_points
+from planners.programs.pick.jaws import surface_points
 from planners.warming import warm_everything
 from robots.values import FloatArray
 

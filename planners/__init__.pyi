@@ -2,13 +2,16 @@ from .cartesian.lines import plan_line
 from .cartesian.moves import Arc, Line
 from .cartesian.pose_paths import follow_poses
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
-from .inverse_kinematics.all_of import AllOf
+from .goals.all_of import AllOf
+from .goals.pose_goal import PoseGoal
 from .inverse_kinematics.batches import ik_many
-from .inverse_kinematics.pose_goal import PoseGoal
 from .inverse_kinematics.solutions import Solution, ik
-from .many import plan_many
-from .planning import plan
 from .problems.problem import load_problem
+from .programs.many import plan_many
+from .programs.pick.steps import PickPlan, plan_pick
+from .programs.planning import plan
+from .programs.verifying import Verdict, verify
+from .programs.waypoints import plan_through
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
 from .search.planner import Planner
@@ -21,7 +24,6 @@ from .servo.targets import Twist
 from .smoothing.path_shortcutting import shorten
 from .tasks.homing import home
 from .tasks.pick.running import PickReport, run_pick
-from .tasks.pick.steps import PickPlan, plan_pick
 from .tasks.replanning import Replanner
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
@@ -29,10 +31,8 @@ from .timing.polyline import trapezoid
 from .touch.guarded_move import move_until_contact
 from .touch.outcome import Touch
 from .touch.pressing import press
-from .verifying import Verdict, verify
 from .view.pictures import draw
 from .view.showing import show
-from .waypoints import plan_through
 
 __all__ = [
     "AStar",

@@ -8,7 +8,7 @@ from cspace.validation.certification import certify
 from cspace.validation.penetration import RESTING_DEPTH, touch_when_shifted
 from cspace.validation.reliefs import safety_fault, sliding
 from cspace.validation.violations import NotProvenError, Violation
-from planners.contact_escape import touching_at
+from planners.inverse_kinematics.contact_escape import touching_at
 from robots.model.robot import kinematics_of
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from planners.cartesian.tool_path import METRES_A_RADIAN, ToolPath, between
+from planners.cartesian.tool_path import ToolPath, between
+from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.targets import Targets
 from robots.values import BoolArray, FloatArray, IntArray
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from planners.cartesian.tool_path import METRES_A_RADIAN, ToolPath, between, turns_between
+from planners.cartesian.tool_path import ToolPath, between, turns_between
+from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import Targets
 from robots.geometry.pose import frame_about

@@ -7,24 +7,19 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.violations import NotProvenError
-from planners.active_joints import moving
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import (
-    ANGLE_PER_DEVIATION,
-    between,
-    checked_size,
-    require_in_range,
-    turns_between,
-    uniform_path,
-)
+from planners.cartesian.tool_path import ANGLE_PER_DEVIATION, between, require_in_range, turns_between, uniform_path
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError
+from planners.goals.active_joints import moving
+from planners.goals.arguments import checked_size, checked_speed, within_torque
+from planners.goals.deadline import Deadline
+from planners.goals.ends import checked_ends, read_start
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import FULL
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets, read_poses, target_of
-from planners.request import Deadline, checked_ends, checked_speed, read_start, within_torque
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
 from robots.arguments import explains_arguments

@@ -16,10 +16,10 @@ from planners.cartesian.path_following import PathFollower
 from planners.cartesian.pose_paths import approach_and_follow
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError, prefixed
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.arguments import checked_seed, checked_speed
+from planners.goals.deadline import Deadline
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import read_poses
-from planners.request import Deadline, checked_speed
-from planners.sampling import checked_seed
 from planners.smoothing.corner_blending import Leg
 from robots.trajectory.editing import at_rest, with_marks, with_segments
 from robots.trajectory.segments import Segment

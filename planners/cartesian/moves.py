@@ -10,16 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from planners.cartesian.corners import roundings
-from planners.cartesian.tool_path import (
-    ToolPath,
-    angle_deviations,
-    between,
-    checked_size,
-    require_in_range,
-    turns_between,
-)
+from planners.cartesian.tool_path import ToolPath, angle_deviations, between, require_in_range, turns_between
 from planners.errors import PlanningError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.arguments import checked_size
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, as_pose

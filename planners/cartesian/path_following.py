@@ -18,7 +18,7 @@ from planners.cartesian.pacing import Paced, paced
 from planners.cartesian.tool_path import ToolPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
-from planners.request import Deadline
+from planners.goals.deadline import Deadline
 from robots.errors import Cause
 from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray

@@ -10,15 +10,15 @@ from planners.cartesian.denoising import denoised
 from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.cartesian.pacing import Paced
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import checked_size, uniform_path
+from planners.cartesian.tool_path import uniform_path
 from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.arguments import checked_seed, checked_size, checked_space, checked_speed, within_torque
+from planners.goals.deadline import Deadline
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Poses, read_poses
-from planners.planning import plan
-from planners.request import Deadline, checked_space, checked_speed, within_torque
-from planners.sampling import checked_seed
+from planners.programs.planning import plan
 from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planners.errors import PlanningError, UnreachableError
+from planners.errors import UnreachableError
+from planners.goals.pose_goal import METRES_A_RADIAN, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from robots.geometry.pose import frame_about
 from robots.model.configuration import LARGEST_VALUE
-from robots.values import BoolArray, FloatArray, IntArray, cached_property, positive
+from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
-# A path's length counts a radian of turning as this many metres.
-METRES_A_RADIAN = 0.2
 # Unless it is given, the angle by which the tool may deviate is this many radians for each metre that it may.
 ANGLE_PER_DEVIATION = 10.0
 
@@ -28,13 +26,6 @@ _DRIFT = 0.005
 _NOMINAL_LENGTH = 0.01
 # At a corner that is sharper than this the path turns back, and the tool stops.
 _REVERSAL = math.radians(150)
-
-
-def checked_size(value: float, what: str) -> float:
-    """A length, angle or speed. One that is too large to matter is made small enough to square."""
-    if positive(value, what, PlanningError) < _SAME:
-        raise PlanningError(f"{what} must be at least {_SAME:g}, not {value!r}")
-    return min(float(value), LARGEST_VALUE)
 
 
 def require_in_range(positions: FloatArray) -> None:

@@ -11,10 +11,10 @@ import robots
 from cspace.space import Space, built_closer, validator_of
 from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
-from planners.contact_escape import pose_fault
 from planners.errors import PlanningError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem
 from robots.errors import ModelWarning, MotionError

@@ -14,8 +14,8 @@ import robots
 from planners.cli.plan import report_proof
 from planners.cli.sources import load_keywords
 from planners.cli.terminal import Terminal
+from planners.goals.ends import explain_blocking
 from planners.problems.wall import GOAL, JOINTS, RESOLUTION, SCENE, START
-from planners.request import explain_blocking
 from planners.view.pictures import save_animation, save_map
 from robots.errors import ModelError
 

@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
+from planners.goals.arguments import checked_seed, checked_workers
 from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
-from planners.request import checked_workers
-from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration, as_configurations
 from robots.model.robot import Robot, joint_space_of

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.sampling import copy_row, drawn_range, uniform
+from planners.inverse_kinematics.sampling import copy_row, drawn_range, uniform
 from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray

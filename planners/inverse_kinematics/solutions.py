@@ -12,13 +12,14 @@ import numpy as np
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import safety_fault
-from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
-from planners.inverse_kinematics.all_of import AllOf, AllOfSolver
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.arguments import checked_seed
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.all_of_solver import AllOfSolver
+from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.postures import keeps_posture
 from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
-from planners.sampling import checked_seed
 from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import Configuration, as_configuration

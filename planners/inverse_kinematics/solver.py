@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from planners.errors import PlanningError
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import (
     ANY,
     DIRECTION,
@@ -23,7 +24,6 @@ from planners.inverse_kinematics.damped_least_squares import (
     new_state,
 )
 from planners.inverse_kinematics.lanes import Batch, new_batch, solve_rows
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import Targets
 from robots.errors import unknown
 from robots.model.robot import Robot, joint_space_of

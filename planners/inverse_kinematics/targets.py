@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from planners.errors import PlanningError
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from robots.geometry.pose import Pose, frame_about, trusted_pose
 from robots.values import FloatArray, IntArray
 

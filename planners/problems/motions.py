@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from planners.cartesian.moves import Arc, Line
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
 from planners.problems.pose_csv import read_pose_csv
 from planners.problems.robot import joint_numbers
 from planners.problems.scene import POSE_KEYS, file_named, pose_of

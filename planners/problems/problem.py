@@ -9,21 +9,21 @@ import numpy as np
 
 import robots
 from cspace.space import Space, with_margins
-from planners.active_joints import chosen_joints
 from planners.cartesian.pose_paths import follow_poses
 from planners.errors import PlanningError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
-from planners.planning import plan
+from planners.goals.active_joints import chosen_joints
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
 from planners.problems.motions import Waypoint, read_configuration, read_goal, read_path, read_pick, read_waypoints
 from planners.problems.robot import joint_numbers, name_pairs, read_robot
 from planners.problems.scene import file_named, read_shape
+from planners.programs.pick.steps import PickPlan, plan_pick
+from planners.programs.planning import plan
+from planners.programs.waypoints import plan_through
 from planners.search.a_star import AStar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import rrt, rrt_connect
-from planners.tasks.pick.steps import PickPlan, plan_pick
 from planners.timing.profiles import profile_named
-from planners.waypoints import plan_through
 from robots.arguments import explains_arguments
 from robots.errors import ModelError, listed, unknown
 from robots.formats.yaml_files import Entry, read_yaml

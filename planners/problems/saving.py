@@ -14,7 +14,7 @@ import yaml
 import robots
 from cspace.space import Space, given_margin, given_self_margin, validator_of
 from planners.errors import PlanningError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
 from planners.problems import spelling
 from planners.problems.problem import VERSION, Problem, read_problem
 from planners.problems.scene import POSE_KEYS

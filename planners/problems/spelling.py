@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import (
     Box,

@@ -16,9 +16,10 @@ from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import pose_along
 from planners.errors import NoRouteError, PlanningError
-from planners.goal_sets import solved_ends
-from planners.proving import found_path
-from planners.request import Deadline, Goal, each_goal
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal, each_goal
+from planners.goals.proving import found_path
+from planners.inverse_kinematics.goal_sets import solved_ends
 from planners.search import a_star_kernels as grid
 from planners.search.heap import ENTRY, Heap
 from robots.arguments import check_kinds, explains_arguments

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from cspace.path import JointPath
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.goal_sets import solved_ends
-from planners.request import Deadline, Goal
-from planners.sampling import checked_seed
+from planners.goals.arguments import checked_seed
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal
+from planners.inverse_kinematics.goal_sets import solved_ends
 from planners.search.rrt_connect import connect
 from planners.smoothing.path_shortcutting import shorten
 from robots.arguments import explains_arguments

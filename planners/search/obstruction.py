@@ -13,7 +13,7 @@ from cspace.space import Space, changed, validator_of, with_contacts_asked, with
 from cspace.validation.explanations import nearest_contacts, pose_along
 from cspace.validation.reliefs import with_reliefs
 from planners.errors import PlanningTimeoutError
-from planners.request import Deadline
+from planners.goals.deadline import Deadline
 from robots.errors import Cause, listed
 from robots.model.robot import joint_space_of, moving_only
 from robots.values import FloatArray

@@ -14,10 +14,11 @@ from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
 from planners.errors import PlanningError
-from planners.goal_sets import solved_ends
-from planners.proving import found_path
-from planners.request import Deadline, Goal, checked_ends
-from planners.sampling import checked_seed
+from planners.goals.arguments import checked_seed
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal, checked_ends
+from planners.goals.proving import found_path
+from planners.inverse_kinematics.goal_sets import solved_ends
 from planners.search import prm_kernels as kernels
 from planners.search.heap import ENTRY, Heap
 from planners.search.rrt_connect import connect

@@ -11,7 +11,7 @@ from cspace.collision.kernel_api import (
     open_model,
     open_workspace,
 )
-from planners.sampling import copy_row, distance, unwind
+from planners.inverse_kinematics.sampling import copy_row, distance, unwind
 from planners.search.heap import Heap, pop, push
 from robots._jit.bundle import Address, Bundle, opener, table
 from robots._jit.compiler import inline, kernel

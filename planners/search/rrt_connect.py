@@ -9,13 +9,15 @@ import numpy as np
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from planners.errors import NoRouteError
-from planners.goal_sets import SLICES_BEFORE_WIDENING, solved_ends
+from planners.goals.arguments import checked_seed
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal, checked_ends, explain_blocking
+from planners.goals.pose_goal import PoseGoal
+from planners.goals.proving import found_path
 from planners.inverse_kinematics.damped_least_squares import SolverState, new_state
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, solved_ends
+from planners.inverse_kinematics.sampling import RANGE
 from planners.inverse_kinematics.solver import IkSolver
-from planners.proving import found_path
-from planners.request import Deadline, Goal, checked_ends, explain_blocking
-from planners.sampling import RANGE, checked_seed
 from planners.search.obstruction import obstruction
 from planners.search.retraction import new_retractor
 from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, Search, search_a_slice

@@ -18,7 +18,7 @@ from cspace.collision.kernel_api import (
     sweep_edge,
 )
 from planners.inverse_kinematics.damped_least_squares import SolverState, converge
-from planners.sampling import (
+from planners.inverse_kinematics.sampling import (
     RANGE,
     copy_row,
     distance,

@@ -8,7 +8,7 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.request import checked_space
+from planners.goals.arguments import checked_space
 from planners.servo.servo import Servo
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.loop import Clock, precise

@@ -9,7 +9,7 @@ from typing import Any
 
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
-from planners.request import checked_space
+from planners.goals.arguments import checked_space
 from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments

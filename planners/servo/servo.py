@@ -13,7 +13,7 @@ from cspace.space import Space, checked_by, validator_of
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
-from planners.request import checked_space
+from planners.goals.arguments import checked_space
 from planners.servo import stepping
 from planners.servo.close_quarters import WayOut
 from planners.servo.frames import with_steady_clouds

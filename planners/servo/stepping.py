@@ -18,7 +18,7 @@ from cspace.collision.kernel_api import (
     open_workspace,
     sweep,
 )
-from planners.sampling import copy_row
+from planners.inverse_kinematics.sampling import copy_row
 from planners.servo.projection import inner, project
 from planners.servo.state import (
     ACCELERATION,

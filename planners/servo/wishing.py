@@ -14,7 +14,7 @@ from planners.inverse_kinematics.damped_least_squares import (
     linearise,
     open_state,
 )
-from planners.sampling import copy_row
+from planners.inverse_kinematics.sampling import copy_row
 from planners.servo.projection import diagonalise, divide, inner
 from planners.servo.state import (
     ACCELERATION,

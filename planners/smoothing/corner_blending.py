@@ -17,8 +17,8 @@ import numpy as np
 from cspace.space import Space, validator_of, with_same_reliefs
 from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
-from planners.cartesian.tool_path import METRES_A_RADIAN
-from planners.proving import proven_or_none
+from planners.goals.pose_goal import METRES_A_RADIAN
+from planners.goals.proving import proven_or_none
 from planners.timing.cells import SHORTEST_FIT, PathCells, cells_of
 from planners.timing.constraints import (
     PaceCap,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import MIN_SWEEP_GAP, CollisionModel, Workspace, sample_lanes, sweep
-from planners.sampling import copy_row
+from planners.inverse_kinematics.sampling import copy_row
 from planners.smoothing.parabolic_ramps import PHASE, PHASES, distances_along
 from planners.smoothing.path_shortcutting import relative_size
 from planners.timing.limits import Limits

@@ -20,8 +20,8 @@ from cspace.collision.kernel_api import (
     open_workspace,
 )
 from cspace.space import Space, validator_of
-from planners.request import IMPROVING, Deadline
-from planners.sampling import uniform
+from planners.goals.deadline import IMPROVING, Deadline
+from planners.inverse_kinematics.sampling import uniform
 from planners.smoothing.parabolas import (
     Smoothing,
     adopt_ways,

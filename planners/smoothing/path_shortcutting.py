@@ -19,9 +19,9 @@ from cspace.collision.kernel_api import (
 )
 from cspace.path import JointPath, search_record_of
 from cspace.space import Space, validator_of
-from planners.proving import found_path, proven_path
-from planners.request import checked_effort
-from planners.sampling import copy_row, uniform
+from planners.goals.arguments import checked_effort
+from planners.goals.proving import found_path, proven_path
+from planners.inverse_kinematics.sampling import copy_row, uniform
 from robots._jit.bundle import Address, Bundle, integer, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots.arguments import explains_arguments

@@ -5,8 +5,8 @@ import time
 from concurrent.futures import Future, wait
 
 from cspace.space import Space
-from planners.planning import plan
-from planners.request import Goal
+from planners.goals.ends import Goal
+from planners.programs.planning import plan
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag

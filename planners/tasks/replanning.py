@@ -19,10 +19,10 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.verification import is_still_free
-from planners.active_joints import chosen_joints
 from planners.errors import PlanningError
-from planners.planning import plan
-from planners.request import checked_space, within_torque
+from planners.goals.active_joints import chosen_joints
+from planners.goals.arguments import checked_space, within_torque
+from planners.programs.planning import plan
 from planners.tasks.itinerary import Pace, Stop, delayed, pace_of, stops_of, tool_speeds
 from planners.tasks.worker import Worker
 from planners.timing.limits import Limits

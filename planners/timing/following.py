@@ -10,8 +10,9 @@ from cspace.validation.certification import certify
 from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
-from planners.proving import proven_path
-from planners.request import checked_speed, require_outside_safety_distances, within_torque
+from planners.goals.arguments import checked_speed, within_torque
+from planners.goals.ends import require_outside_safety_distances
+from planners.goals.proving import proven_path
 from planners.timing.cells import PathCells
 from planners.timing.constraints import (
     ToolSpeed,

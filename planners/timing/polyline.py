@@ -11,8 +11,8 @@ from cspace.space import validator_of
 from cspace.validation.certification import space_of
 from cspace.validation.efforts import effort_violations
 from planners.errors import PlanningError
-from planners.proving import proven_or_none
-from planners.request import within_torque
+from planners.goals.arguments import within_torque
+from planners.goals.proving import proven_or_none
 from planners.timing.limits import Limits, require_finite_effort
 from planners.timing.profiles import Profile, ProfileName, profile_named
 from planners.timing.torque import within_efforts

@@ -8,7 +8,7 @@ import numpy as np
 from cspace.space import Space
 from planners.cartesian.lines import plan_line
 from planners.errors import PlanningError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
 from planners.touch.outcome import Touch
 from planners.touch.pairs import Touching, touching_space
 from robots.arguments import explains_arguments

@@ -10,15 +10,15 @@ from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.certification import terms_in
 from cspace.validation.verification import verify
-from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, UnreachableError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
+from planners.programs.pick.steps import PickPlan
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import last_trees, rrt, rrt_connect
-from planners.tasks.pick.steps import PickPlan
 from planners.view.answer import Answer, touching_in
 from planners.view.map_choice import leaves_the_map, map_through
 from planners.view.question import Question

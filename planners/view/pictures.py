@@ -20,7 +20,7 @@ from cspace.path import JointPath
 from cspace.space import Space
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
-from planners.request import checked_space
+from planners.goals.arguments import checked_space
 from planners.view.animation import FRAMES_A_SECOND, save_frames
 from planners.view.map_choice import furthest_joints, leaves_the_map, map_through, poses_along
 from planners.view.projection import ARM_COLOURS, OBLIQUE

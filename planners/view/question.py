@@ -10,8 +10,8 @@ import numpy as np
 
 from cspace.space import validator_of
 from planners.errors import PlanningError, UnreachableError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
 from planners.problems.problem import Problem

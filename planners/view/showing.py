@@ -15,10 +15,10 @@ import numpy as np
 from cspace.space import Space, validator_of
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
+from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin
-from planners.request import checked_space
-from planners.tasks.pick.steps import PickPlan, arguments_of
+from planners.programs.pick.steps import PickPlan, arguments_of
 from planners.view.answer import Answer
 from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose
 from planners.view.map_choice import furthest_joints, poses_along

@@ -16,7 +16,7 @@ from robots._jit.cache_files import cache_folder
 from robots.children import python_child, shielded_from_ctrl_c, usable_cores
 
 # The kernel that plans by default. It is named in text, since this package imports nothing from those above it.
-_FIRST_PLAN = "planners.pipeline", "_advance"
+_FIRST_PLAN = "planners.programs.pipeline", "_advance"
 _MAX_HELPERS = 3
 _NO_HELPERS = "CSPACE_NO_HELPERS"
 

@@ -11,8 +11,8 @@ import pytest
 import trimesh
 
 from cspace.collision.bvh.fitting import fit, fit_ahead, fit_mesh
-from planners import pipeline
 from planners.cli.main import main
+from planners.programs import pipeline
 from robots._jit.cache_files import entries, size_limit
 from robots._jit.disk_cache import cached, code_digest
 from robots._jit.kernel_digest import kernel_digest
@@ -115,7 +115,7 @@ def test_a_kernel_is_compiled_again_only_if_its_code_constants_or_tables_change(
     assert old in source
     (tmp_path / name).write_text(source.replace(old, new, 1), encoding="utf-8")
     program = """
-from planners.pipeline import _advance
+from planners.programs.pipeline import _advance
 from robots._jit.kernel_digest import kernel_digest
 print(kernel_digest(_advance.py_func))
 """

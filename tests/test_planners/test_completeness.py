@@ -9,7 +9,7 @@ import pytest
 import cspace
 import planners
 import robots
-from planners import request
+from planners.goals import deadline
 from tests.helpers import collision, joint, link, write_urdf
 
 
@@ -21,7 +21,7 @@ def box(size, at):
 def hasty_clock(monkeypatch):
     """Each look at it takes 10 ms, so that a timeout is a number of looks. It gives the next reading."""
     readings = itertools.count()
-    monkeypatch.setattr(request, "_clock", lambda: 0.01 * next(readings))
+    monkeypatch.setattr(deadline, "_clock", lambda: 0.01 * next(readings))
     return readings
 
 

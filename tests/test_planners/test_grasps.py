@@ -11,7 +11,7 @@ import cspace
 import planners
 import robots
 from benchmarks import picking
-from planners import request
+from planners.goals import deadline
 from robots import Pose
 from robots.control.loop import SimulatedClock
 from tests.helpers import PANDA_READY, ROOT, UR_HOME, down, tool_speeds
@@ -61,7 +61,7 @@ def test_the_first_grasp_that_works_is_used_from_any_direction(panda):
 
 
 def test_a_long_list_of_grasps_keeps_to_the_timeout(panda, monkeypatch):
-    monkeypatch.setattr(request, "_clock", itertools.count().__next__)
+    monkeypatch.setattr(deadline, "_clock", itertools.count().__next__)
     with pytest.raises(planners.PlanningTimeoutError, match="sets of grasps"):
         planners.plan_pick(
             cspace.Space(panda, SCENE), PANDA_READY, "part", (9, 0, 0), grasps=[down(0.48, 0, 0.05)] * 1000, timeout=5

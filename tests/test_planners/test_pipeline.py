@@ -6,7 +6,7 @@ import pytest
 import cspace
 import planners
 import robots
-from planners import pipeline
+from planners.programs import pipeline
 from tests.random_worlds import random_poses, random_scene
 
 

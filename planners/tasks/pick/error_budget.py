@@ -10,9 +10,9 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.tasks.pick.request import Request
+from planners.programs.pick.request import Request
+from planners.programs.pick.steps import PickPlan, plan_pick, planned
 from planners.tasks.pick.running import rehearse_pick
-from planners.tasks.pick.steps import PickPlan, plan_pick, planned
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
 from robots.model.building.loading import assemble

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.tasks.pick.steps import STEPS, PickPlan, planned
+from planners.programs.pick.steps import STEPS, PickPlan, planned
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.gripping import grip

@@ -13,7 +13,7 @@ from cspace.maps.plots import obstacle_colours
 from cspace.occupancy import OccupancyGrid, solid_unseen
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Distance
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
 from planners.view.page.readouts import millimetres
 from planners.view.page.surfaces import Dots, Painted, Surfaces, shadow_dots, visuals_of
 from planners.view.projection import ARM_COLOURS, ASKED_COLOUR, GOAL_COLOUR, GREY, NEAREST_COLOUR, RED, TRACE_COLOUR

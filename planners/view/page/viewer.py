@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from planners.request import abandoned
+from planners.goals.deadline import abandoned
 from planners.view.map_choice import leaves_the_map, poses_along
 from planners.view.page import readouts
 from planners.view.page.controls import EndControls, ObstacleControls, ViewControls, add_file_controls, wire

@@ -17,9 +17,9 @@ from cspace.collision.kernel_api import open_model, open_workspace
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError, PlanningTimeoutError
-from planners.proving import proven_path
-from planners.request import IMPROVING, Deadline
-from planners.sampling import copy_row
+from planners.goals.deadline import IMPROVING, Deadline
+from planners.goals.proving import proven_path
+from planners.inverse_kinematics.sampling import copy_row
 from planners.search.planner import Planner
 from planners.search.rrt_connect import Pauses, rrt_connect, search_for
 from planners.search.rrt_connect_kernels import PAUSED, Search, begin_search, grow_trees
@@ -32,8 +32,8 @@ from planners.smoothing.path_shortcutting import (
     shorten_further,
     shortened,
 )
+from planners.smoothing.path_timing import PathTiming
 from planners.timing.limits import Limits
-from planners.timing.path_timing import PathTiming
 from planners.timing.polyline import corners_of
 from planners.timing.profiles import PROFILES, Profile
 from planners.timing.stopping import Stop

@@ -7,6 +7,9 @@ from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, as_pose
 from robots.values import FloatArray, Frozen, assign, positive, unit_vector
 
+# A path's length counts a radian of turning as this many metres.
+METRES_A_RADIAN = 0.2
+
 
 @explains_arguments
 class PoseGoal(Frozen):

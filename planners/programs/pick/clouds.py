@@ -4,7 +4,7 @@ import numpy as np
 
 from cspace.space import Space, changed, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
-from planners.tasks.pick.grasps import Extent
+from planners.programs.pick.grasps import Extent
 from robots.geometry.shapes import PointCloud, thinned, viewpoint_of
 from robots.values import FloatArray
 

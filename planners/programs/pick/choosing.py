@@ -12,15 +12,15 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError, UnreachableError, prefixed
+from planners.goals.deadline import Deadline
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Targets
-from planners.request import Deadline
-from planners.tasks.pick.grasps import Grasp, Grasps, has_jaws
-from planners.tasks.pick.jaws import with_opening
-from planners.tasks.pick.request import ANGLE_TOLERANCE, UP, Request
+from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
+from planners.programs.pick.jaws import with_opening
+from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request
 from robots.geometry.pose import frame_about, rotation_about
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray, IntArray

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cspace.space import Space
-from planners.request import Deadline
+from planners.goals.deadline import Deadline
 from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_path
 from planners.timing import jerk
 from planners.timing.limits import Limits

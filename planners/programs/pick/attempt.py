@@ -16,15 +16,15 @@ from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
 from planners.cartesian.close_ends import resting_at
 from planners.cartesian.lines import straight_line
 from planners.errors import PlanningError, UnreachableError, prefixed
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.deadline import Deadline
+from planners.goals.pose_goal import PoseGoal
+from planners.goals.proving import proven
 from planners.inverse_kinematics.solver import IkSolver
-from planners.planning import plan
-from planners.proving import proven
-from planners.request import Deadline
-from planners.tasks.pick.choosing import Choice
-from planners.tasks.pick.grasps import has_jaws
-from planners.tasks.pick.jaws import with_opening
-from planners.tasks.pick.request import ANGLE_TOLERANCE, UP, Request
+from planners.programs.pick.choosing import Choice
+from planners.programs.pick.grasps import has_jaws
+from planners.programs.pick.jaws import with_opening
+from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request
+from planners.programs.planning import plan
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES

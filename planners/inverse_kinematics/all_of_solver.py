@@ -1,4 +1,4 @@
-"""Several goals at once, as for two hands."""
+"""Solving several goals at once."""
 
 from __future__ import annotations
 
@@ -7,48 +7,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkResult, IkSolver
-from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot, joint_space_of
-from robots.values import BoolArray, FloatArray, Frozen, assign
+from robots.values import BoolArray, FloatArray
 
 # Each goal but the first gets this many attempts with the joints that the earlier ones left it.
 _ATTEMPTS_FOR_LATER_GOALS = 8
 # If that fails and the goals share joints, they take turns with them for at most this many rounds.
 _MAX_ROUNDS = 40
-
-
-@explains_arguments
-class AllOf(Frozen):
-    """A goal that is met when all of its `goals` are. Each is a `PoseGoal`, joint values by name, or a named state.
-
-    Joints that none of them involves stay as they start.
-
-    Examples:
-        >>> both = planners.AllOf(planners.PoseGoal((0.5, 0, 0.3)), {"panda_finger_joint1": 0.01})
-        >>> planners.plan(space, start, both).end[-1].item()
-        0.01
-    """
-
-    goals: tuple[PoseGoal | Mapping[str, float] | str, ...]
-
-    def __init__(self, *goals: PoseGoal | Mapping[str, float] | str | AllOf) -> None:
-        flat = [one for goal in goals for one in (goal.goals if isinstance(goal, AllOf) else [goal])]
-        if not flat:
-            raise PlanningError("AllOf needs one or more goals")
-        for goal in flat:
-            if not isinstance(goal, PoseGoal | Mapping | str):
-                raise PlanningError(
-                    f"AllOf takes PoseGoals, mappings of joint values and names of states, not a {type(goal).__name__}"
-                )
-        assign(self, goals=tuple(dict(goal) if isinstance(goal, Mapping) else goal for goal in flat))
-
-    def __repr__(self) -> str:
-        return f"AllOf({', '.join(map(repr, self.goals))})"
 
 
 class AllOfSolver:

@@ -1,27 +1,21 @@
-"""Planning with only some of the joints: those that the user chose, or those of the branches that have to move."""
+"""Planning with only the joints that the user chose."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from cspace.path import JointPath
 from cspace.space import Space, with_robot_variant
 from planners.errors import PlanningError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
-from planners.request import Deadline, Goal, each_goal
-from planners.search.planner import Planner
-from planners.search.rrt_connect import connect, rrt_connect
+from planners.goals.all_of import AllOf
+from planners.goals.ends import Goal, each_goal
+from planners.goals.pose_goal import PoseGoal
 from robots.errors import Cause, listed, unknown
 from robots.model.configuration import LIMIT_NOISE, Configuration, as_configuration
 from robots.model.description import joints_moving
 from robots.model.robot import Robot, description_of, joint_space_of, moving_only
 from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
-
-# A search that keeps idle branches still gives up after this many slices of effort, each about 10 ms.
-_SLICES_WITH_BRANCHES_STILL = 40
 
 
 def chosen_joints(robot: Robot, joints: str | Iterable[str]) -> tuple[str, ...]:
@@ -84,41 +78,3 @@ def require_locked_still(robot: Robot, trajectory: Trajectory) -> Trajectory:
 def _locked_error(robot: Robot, which: BoolArray, what: str) -> PlanningError:
     name = robot.joint_names[which.argmax()]
     return PlanningError(f"{what} joint {name!r}, which is not among joints=; add it", cause=Cause("input", joint=name))
-
-
-def idle_branches(robot: Robot, ends: FloatArray) -> list[BoolArray]:
-    """The largest branches that start at their goal."""
-    branches = joint_space_of(robot).branches
-    if not len(branches):
-        return []
-    idle: list[BoolArray] = []
-    changes = (ends != ends[0]).any(axis=0)
-    # A branch comes before those that it carries.
-    for branch in branches:
-        if not (branch & changes).any() and not any((branch & larger).any() for larger in idle):
-            idle.append(branch)
-    return idle
-
-
-def keeping_idle_branches_still(
-    space: Space, ends: FloatArray, planner: Planner, seed: int, deadline: Deadline
-) -> tuple[Space, Planner]:
-    """The space and planner to use. Short searches decide which branches can stay: all, all but one, or none."""
-    robot, idle = space.robot, idle_branches(space.robot, ends)
-    choices = [idle, *(idle[:index] + idle[index + 1 :] for index in range(len(idle)))]
-    for still in filter(None, choices):
-        free = ~(np.any(still, axis=0) | joint_space_of(robot).locked)
-        narrowed = moving(space, np.array(robot.joint_names)[free].tolist())
-        if path := connect(narrowed, ends, seed, deadline, slices=_SLICES_WITH_BRANCHES_STILL):
-            return narrowed, _beginning_with(path) if planner is rrt_connect else planner
-    return space, planner
-
-
-def _beginning_with(path: JointPath) -> Planner:
-    """RRT-Connect, whose first answer has been found already."""
-    unused = [path]
-
-    def planner(space: Space, start: FloatArray, goals: FloatArray, /, *, seed: int, timeout: float) -> JointPath:
-        return unused.pop() if unused else rrt_connect(space, start, goals, seed=seed, timeout=timeout)
-
-    return planner

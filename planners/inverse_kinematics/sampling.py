@@ -5,17 +5,12 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import Arm
-from planners.errors import PlanningError
 from robots._jit.compiler import inline, internal
 from robots.model.configuration import LARGEST_VALUE
-from robots.values import BoolArray, FloatArray, IntArray, RecordArray, whole
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # A box has one of these for each joint.
 RANGE = np.dtype([("low", "f8"), ("high", "f8")])
-
-
-def checked_seed(seed: int) -> int:
-    return seed if type(seed) is int and 0 <= seed < 2**62 else whole(seed, "seed", PlanningError) % 2**62
 
 
 @inline

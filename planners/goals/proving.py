@@ -9,7 +9,7 @@ from cspace.validation.certification import certify, certify_path, space_of, ter
 from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError, RejectedMotionError
-from planners.request import require_outside_safety_distances
+from planners.goals.ends import require_outside_safety_distances
 from robots.model.configuration import as_configurations
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory

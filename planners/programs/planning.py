@@ -9,25 +9,20 @@ import numpy as np
 
 from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs
 from cspace.validation.reliefs import safety_fault
-from planners import active_joints, pipeline
-from planners.contact_escape import ContactEscape, lift, recovery
 from planners.errors import PlanningError
-from planners.goal_sets import SLICES_BEFORE_WIDENING, goal_set, is_one_configuration
-from planners.proving import proven, proven_or_none
-from planners.request import (
-    Deadline,
-    Goal,
-    checked_effort,
-    checked_ends,
-    checked_speed,
-    read_ends,
-    within_torque,
-)
-from planners.sampling import checked_seed
+from planners.goals import active_joints
+from planners.goals.arguments import checked_effort, checked_seed, checked_speed, within_torque
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal, checked_ends, read_ends
+from planners.goals.proving import proven, proven_or_none
+from planners.inverse_kinematics.contact_escape import ContactEscape, lift, recovery
+from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, goal_set, is_one_configuration
+from planners.programs import pipeline
+from planners.search.idle_branches import idle_branches, keeping_idle_branches_still
 from planners.search.planner import Planner
 from planners.search.rrt_connect import connect, rrt_connect
+from planners.smoothing.path_timing import PathTiming
 from planners.timing.limits import Limits
-from planners.timing.path_timing import PathTiming
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import ProfileName, profile_named
 from planners.timing.stopping import coming_to_rest
@@ -131,7 +126,7 @@ def plan(
             "with no speed or duration"
         )
     robot = space.robot
-    plain = velocity is None and not (escape or arrivals or active_joints.idle_branches(robot, ends))
+    plain = velocity is None and not (escape or arrivals or idle_branches(robot, ends))
     if joints is not None:
         active_joints.require_locked_ends(robot, ends)
     if plain and pipeline.is_default(space, planner, chosen):
@@ -148,7 +143,7 @@ def plan(
     stop = None if velocity is None else coming_to_rest(space, ends[0], velocity, limits, profile == "jerk_limited")
     if stop:
         ends = np.vstack([stop.motion.end, ends[1:]])
-    space, planner = active_joints.keeping_idle_branches_still(space, ends, planner, seed, deadline)
+    space, planner = keeping_idle_branches_still(space, ends, planner, seed, deadline)
     timing = PathTiming(space, limits, chosen, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, effort, stop)
     measured = escape.stuck if escape else curve.start

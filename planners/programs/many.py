@@ -11,8 +11,10 @@ from typing import Any
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.planning import check_options, plan
-from planners.request import Goal, abandoned, checked_workers
+from planners.goals.arguments import checked_workers
+from planners.goals.deadline import abandoned
+from planners.goals.ends import Goal
+from planners.programs.planning import check_options, plan
 from planners.tasks.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError

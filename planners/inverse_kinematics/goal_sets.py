@@ -9,10 +9,12 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.errors import UnreachableError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.all_of import AllOf
+from planners.goals.arguments import checked_space
+from planners.goals.deadline import Deadline
+from planners.goals.ends import Goal, checked_ends, each_goal, read_goal, read_start
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import free_solutions, plainly_free_solutions, solver_for
-from planners.request import Deadline, Goal, checked_ends, checked_space, each_goal, read_goal, read_start
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray, IntArray

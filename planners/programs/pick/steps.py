@@ -15,20 +15,20 @@ from cspace.space import (
     with_robot_variant,
     without_torque,
 )
-from planners.active_joints import chosen_joints, moving
-from planners.cartesian.tool_path import checked_size
 from planners.errors import PlanningError, PlanningTimeoutError
+from planners.goals.active_joints import chosen_joints, moving
+from planners.goals.arguments import checked_seed, checked_size, checked_space, checked_speed, within_torque
+from planners.goals.deadline import Deadline
+from planners.goals.ends import read_start
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
-from planners.planning import check_options, require_time
-from planners.request import Deadline, checked_space, checked_speed, read_start, within_torque
-from planners.sampling import checked_seed
+from planners.programs.pick.attempt import Attempt
+from planners.programs.pick.choosing import Choice, choices
+from planners.programs.pick.clouds import without_own_points
+from planners.programs.pick.grasps import Grasp
+from planners.programs.pick.request import Request
+from planners.programs.planning import check_options, require_time
 from planners.smoothing.corner_blending import Leg, blended
-from planners.tasks.pick.attempt import Attempt
-from planners.tasks.pick.choosing import Choice, choices
-from planners.tasks.pick.clouds import without_own_points
-from planners.tasks.pick.grasps import Grasp
-from planners.tasks.pick.request import Request
 from robots.arguments import explains_arguments
 from robots.errors import Cause, unknown
 from robots.geometry.pose import Placement, Pose, trusted_pose

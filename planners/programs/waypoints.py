@@ -9,15 +9,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cspace.space import Space
-from planners.active_joints import chosen_joints, moving
 from planners.cartesian.move_sequences import MoveSequence
 from planners.cartesian.moves import Arc, Line, Move
-from planners.contact_escape import pose_fault
 from planners.errors import PlanningError, prefixed
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
-from planners.planning import check_options, plan
-from planners.request import Goal, checked_speed, each_goal, within_torque
+from planners.goals.active_joints import chosen_joints, moving
+from planners.goals.all_of import AllOf
+from planners.goals.arguments import checked_speed, within_torque
+from planners.goals.ends import Goal, each_goal
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.contact_escape import pose_fault
+from planners.programs.planning import check_options, plan
 from planners.smoothing.corner_blending import Leg, blended
 from robots.arguments import explains_arguments
 from robots.errors import unknown

@@ -18,7 +18,7 @@ from cspace.validation.explanations import explain_pose, headline
 from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge, depths_along
 from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
 from planners.errors import PlanningError
-from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from robots.errors import Cause
 from robots.geometry.pose import Pose

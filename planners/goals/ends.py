@@ -2,103 +2,28 @@
 
 from __future__ import annotations
 
-import math
-import threading
-import time
 from collections.abc import Sequence
-from contextvars import ContextVar
 from dataclasses import replace
 from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cspace.loads import Torque
-from cspace.space import Space, validator_of, with_torque
+from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose, headline, pose_along
 from cspace.validation.reliefs import safety_fault, with_reliefs
-from planners.errors import PlanningError, PlanningTimeoutError
-from planners.inverse_kinematics.all_of import AllOf
-from planners.inverse_kinematics.pose_goal import PoseGoal
-from robots._jit import compiler
-from robots.children import usable_cores
+from planners.errors import PlanningError
+from planners.goals.all_of import AllOf
+from planners.goals.arguments import checked_space
+from planners.goals.pose_goal import PoseGoal
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
-from robots.values import FloatArray, positive, whole
+from robots.values import FloatArray
 
 Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
 
-IMPROVING = "a route was found but was still being improved; allow longer, or lower the effort"
-
-_MAX_EFFORT = 10_000
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
-
-# Once this event is set, every deadline in the context has passed.
-abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
-
-
-def _clock() -> float:
-    """Stands still while kernels compile, so that the first plan on a machine has its whole timeout."""
-    return time.monotonic() - compiler.seconds_compiling
-
-
-class Deadline:
-    def __init__(self, timeout: float) -> None:
-        self.seconds = timeout if timeout == math.inf else positive(timeout, "timeout", PlanningError)
-        self._end = _clock() + self.seconds
-
-    @property
-    def left(self) -> float:
-        return -math.inf if (stop := abandoned.get()) and stop.is_set() else self._end - _clock()
-
-    def check(self, what: str, cause: Cause | None = None) -> None:
-        if self.left <= 0:
-            raise self.passed(what, cause)
-
-    def passed(self, what: str, cause: Cause | None = None) -> PlanningTimeoutError:
-        """`what` says what is left undone. The message of `cause` follows it, in sentences."""
-        cause = cause or Cause("timeout")
-        return PlanningTimeoutError(
-            f"the timeout of {self.seconds:g} s has passed, and {what}. {cause}".strip(),
-            cause=replace(cause, kind="timeout", value=None, limit=self.seconds),
-        )
-
-    def check_search(self, space: Space, ends: FloatArray, progress: str, found: Cause | None = None) -> None:
-        """For a search that has no route yet. `found` tells what was learnt of the reason."""
-        if self.left <= 0:
-            self.check(f"no route was found ({progress}); one may still exist", explain_blocking(space, ends, found))
-
-
-def checked_speed(speed: float) -> float:
-    if not 1e-6 <= positive(speed, "speed", PlanningError) <= 1:
-        raise PlanningError(f"speed must be a fraction of full speed, from 1e-6 to 1, not {speed!r}")
-    return float(speed)
-
-
-def checked_effort(effort: float) -> float:
-    if not 1 <= positive(effort, "effort", PlanningError) <= _MAX_EFFORT:
-        raise PlanningError(f"effort must be from 1 to {_MAX_EFFORT}, not {effort!r}")
-    return float(effort)
-
-
-def checked_workers(workers: int | None) -> int:
-    """By default, one for each core."""
-    count = usable_cores() if workers is None else whole(workers, "workers", PlanningError)
-    if not count:
-        raise PlanningError("workers must be one or more")
-    return count
-
-
-def checked_space(space: Space) -> Space:
-    if not isinstance(space, Space):
-        raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
-    return space
-
-
-def within_torque(space: Space, torque: Torque | None) -> Space:
-    """The space in which all that is planned keeps within the efforts that `torque` asks for, or the default ones."""
-    return with_torque(checked_space(space), torque, PlanningError)
 
 
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from cspace.collision.outlines import outlines_of
 from cspace.space import Space, validator_of
-from planners.contact_escape import LIFT_ROOM
 from planners.errors import PlanningError
-from planners.tasks.pick.jaws import NO_FACE, Jaws, jaws_of, surface_points
+from planners.inverse_kinematics.contact_escape import LIFT_ROOM
+from planners.programs.pick.jaws import NO_FACE, Jaws, jaws_of, surface_points
 from robots.dynamics.inertias import inertia_of
 from robots.errors import Cause
 from robots.geometry.compound import parts_of

@@ -1,0 +1,1 @@
+"""Choosing how to take hold of an object, and how to put it down."""
