@@ -1,7 +1,7 @@
 """Measuring an arm's link, and one joint's lag and backlash."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from cspace.validation.reliefs import with_reliefs
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges
 from planners.timing.profiles import PROFILES
+from robots.control.controlling import controlling
 from robots.control.loop import Clock, ticks
-from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.robot import joint_space_of
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 # In radians; a sliding joint takes them by its weight.
@@ -79,13 +80,14 @@ class JointProbe:
 
     def measure(self, step: float) -> list[dict[str, float]]:
         driver, weight = self.driver, float(joint_space_of(self.driver.robot).weights[self.joint])
-        with sole_motion(driver):
-            self._monitor = Monitor(driver, self.clock, max(driver.tracking_tolerance, 2 * LARGEST_STEP))
-            self._base = self._target = self._monitor.q.copy()
+        with controlling(
+            driver, self.clock, tolerance=max(driver.tracking_tolerance, 2 * LARGEST_STEP)
+        ) as self._control:
+            self._base = self._target = self._control.q.copy()
             self._step = np.eye(len(self._base))[self.joint] * step / weight
             self._prove()
-            with holding_on_fault(driver):
-                return [self._cycle(speed / weight) for speed in SPEEDS]
+            self._control.begin("diagnosis")
+            return [self._cycle(speed / weight) for speed in SPEEDS]
 
     def _prove(self) -> None:
         line = np.array([self._base - self._step, self._base, self._base + self._step])
@@ -116,17 +118,19 @@ class JointProbe:
 
     def _go(self, side: int, speed: float) -> tuple[FloatArray, FloatArray]:
         """The joint's commands, and the reading that followed each."""
-        robot, monitor, goal = self.driver.robot, self._monitor, self._base + side * self._step
+        robot, control, goal = self.driver.robot, self._control, self._base + side * self._step
         rates = np.minimum(
             [robot.max_velocity, robot.max_acceleration, robot.max_jerk], [[speed], [10 * speed], [np.inf]]
         )
         move = along_edges(np.array([self._target, goal]), Limits(robot.joint_names, rates), PROFILES["trapezoid"])
         targets = move.at(np.arange(0, move.duration + _SETTLE_SECONDS, 1 / self.driver.rate))
         readings = []
-        for target, _ in zip([*targets, goal], monitor.ticks(), strict=False):
-            readings.append(monitor.read()[self.joint])
+        for target, _ in zip([*targets, goal], control.ticks(), strict=False):
+            if control.must_stop():
+                self._brake(move.braking(min(max(len(readings) - 1, 0) / self.driver.rate, move.duration), rates[1]))
+            readings.append(control.read()[self.joint])
             drift = (
-                np.abs(monitor.q - self._base) * joint_space_of(robot).weights
+                np.abs(control.q - self._base) * joint_space_of(robot).weights
                 - np.abs(self._step) * joint_space_of(robot).weights
             )
             if drift.max() > 2 * _MAX_DRIFT:
@@ -134,6 +138,12 @@ class JointProbe:
                 raise DriverError(
                     f"joint {name!r} drifted {drift.max():.4f} rad from its place; the arm is held", "tracking"
                 )
-            monitor.command(target)
+            control.command(target)
         self._target = goal
         return targets[:, self.joint], np.array(readings[1:])
+
+    def _brake(self, stop: Trajectory) -> NoReturn:
+        for target, _ in zip(stop.sample(self.driver.rate)[1], self._control.ticks(), strict=False):
+            self._control.read()
+            self._control.command(target)
+        raise DriverError("the steps were stopped")

@@ -62,7 +62,7 @@ def _describe(report: PickReport, terminal: Terminal) -> None:
         for record in report.log
     ]
     terminal.table(["State", "Attempt", "Seconds", "IK iterations"], rows)
-    if report.placement_error is not None:
+    if report.placement_error is not None and report:
         terminal.say(
             f"Done. By the arm's joints, it is {report.placement_error * 1000:.2f} mm from its target.", "green"
         )

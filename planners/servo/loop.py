@@ -14,10 +14,9 @@ from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_li
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
-from robots.control.flight_log import recording, role_of
+from robots.control.controlling import Control, controlling
 from robots.control.loop import Clock, Flag, precise
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, sole_motion, stop_squeezing, with_squeeze
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError
 from robots.model.limits import Limit
@@ -84,8 +83,8 @@ class ServoLoop(Background):
 
     def _run(self, stop: Flag) -> Report:
         driver, clock = self._driver, self._clock
-        with sole_motion(driver):
-            start, (velocity, acceleration) = Monitor(driver, clock, driver.tracking_tolerance).q, self._limits
+        with controlling(driver, clock, stop) as control:
+            start, (velocity, acceleration) = control.q, self._limits
             servo = Servo(self._space, start, rate=driver.rate, max_velocity=velocity, max_acceleration=acceleration)
 
             def next_target() -> Target:
@@ -98,62 +97,49 @@ class ServoLoop(Background):
                 self._held_back = servo.held_back
                 return target
 
-            header = {"roles": {"arm": role_of(driver)}, "guard": guard_of(self._space)}
-            with recording(self._log, "servo", driver, **header) as recorder, holding_on_fault(driver):
-                monitor = Monitor(driver, clock, driver.tracking_tolerance, recorder)
-                run_servo(servo, driver, monitor, next_target, stop)
-        return monitor.report(True)
+            control.begin("servo", self._log, guard=guard_of(self._space))
+            run_servo(servo, control, next_target)
+        return control.report(True)
 
 
 def run_servo(
     servo: Servo,
-    driver: Driver,
-    monitor: Monitor,
+    control: Control,
     next_target: Callable[[], Target],
-    stop: Flag,
     notes: dict[str, Any] | None = None,
     *,
+    until: Flag | None = None,
     keeps_grip: bool = False,
     on_stopping: Callable[[], None] = lambda: None,
 ) -> None:
-    """Until `stop` is set, or `next_target` raises, and the arm has then braked. `notes` go into each tick's record.
+    """Until the arm must stop, or `until` is set, and it has then braked. `notes` go into each tick's record.
 
     Unless it `keeps_grip`, the servo places jaws that were left pressing on something. `on_stopping` is called
     once: before the arm brakes, or at a fault of its own.
     """
-    fault: Exception | None = None
     if not keeps_grip:
-        stop_squeezing(driver)
-    was_stopping = False
+        control.stop_squeezing(control.squeeze)
+    stopping = False
     try:
-        for _ in monitor.ticks():
-            stopping, was_at_rest, target = fault is not None or stop.is_set(), not servo.velocity.any(), None
-            if stopping and not was_stopping:
-                was_stopping, fault = True, _failure_of(on_stopping, fault)
+        for _ in control.ticks():
+            was_at_rest, q = not servo.velocity.any(), None
+            if not stopping and (control.must_stop() or (until is not None and until.is_set())):
+                stopping = True
+                with control.braking_on_error():
+                    on_stopping()
             if stopping and was_at_rest:
                 break
-            monitor.read()
-            try:
-                target = None if stopping else next_target()
-            except Exception as error:  # raised once the arm has stopped
-                fault = error
+            control.read()
+            if not stopping:
+                with control.braking_on_error():
+                    q = servo.step(next_target())
+            command = control.with_squeeze(servo.step(None) if q is None else q)
             # An arm at rest may take its time, as to find a way out of a touch.
-            command = with_squeeze(driver, servo.step(target))
-            monitor.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
+            control.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
     finally:
-        if not was_stopping:
-            _failure_of(on_stopping, fault)
-    if fault:
-        raise fault
-
-
-def _failure_of(step: Callable[[], None], earlier: Exception | None) -> Exception | None:
-    """The first fault is the one to raise, and none may keep the arm from braking."""
-    try:
-        step()
-    except Exception as error:
-        return earlier or error
-    return earlier
+        if not stopping:
+            with control.braking_on_error():
+                on_stopping()
 
 
 def guard_of(space: Space) -> dict[str, Any]:

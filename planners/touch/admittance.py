@@ -12,6 +12,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from planners.touch.pairs import fastest
 from robots.geometry.pose import Pose
 from robots.values import BoolArray, FloatArray
 
@@ -46,17 +47,26 @@ def moved(tool: Pose, stride: FloatArray) -> Pose:
     return tool @ Pose(stride[:3], xyzw=Rotation.from_rotvec(stride[3:] / RADIUS).as_quat())
 
 
+def speed_of(stride: FloatArray, corners: FloatArray) -> float:
+    """That of the fastest of these points, which are in the tool's frame."""
+    return fastest(stride / _LEVERS, corners)
+
+
 def at_most(vector: FloatArray, length: float) -> FloatArray:
     return vector * min(1.0, length / max(float(np.linalg.norm(vector)), 1e-300))
 
 
 class Admittance:
-    """`force` is what the tool is to exert along its `axes`. `delay` is the seconds from a command to its reading."""
+    """`force` is what the tool is to exert along its `axes`. `delay` is the seconds from a command to its reading.
+
+    None of the `corners`, in the tool's frame, moves faster than `tool_speed`.
+    """
 
     def __init__(
         self,
         force: FloatArray,
         axes: BoolArray,
+        corners: FloatArray,
         *,
         stiffness: float,
         delay: float,
@@ -64,7 +74,7 @@ class Admittance:
         max_speed: float,
         tool_speed: float,
     ) -> None:
-        self._force, self._axes, self._rate = force, axes, rate
+        self._force, self._axes, self._corners, self._rate = force, axes, corners, rate
         self._max_speed, self._tool_speed, self._bandwidth = max_speed, tool_speed, _BANDWIDTH / delay
         self._gain, self.band = self._bandwidth / stiffness, max(_BAND * float(np.linalg.norm(force)), _MIN_BAND)
         self._growth = self._bandwidth / _RAMP
@@ -87,8 +97,13 @@ class Admittance:
         # It sets off at a creep, since friction first bends the arm, and then lets go all at once.
         self._speed = max(self._speed + (self._speed + _CREEP) * eagerness * self._growth / self._rate, 0.0)
         stoppable = math.sqrt(self._tool_speed * self._growth * distance)
-        self._speed = min(self._speed, self._tool_speed, stoppable, distance * self._rate)
+        top_speed = self._tool_speed * distance / max(speed_of(way, self._corners), distance, 1e-300)
+        self._speed = min(self._speed, top_speed, stoppable, distance * self._rate)
         sliding = way * self._speed / max(distance, 1e-300)
         learning = _LEARNING * self._bandwidth / self._rate / (self._speed**2 + _SLOW**2)
         self._slopes = (self._slopes + learning * np.outer(self._gain * error, sliding)).clip(-_MAX_SLOPE, _MAX_SLOPE)
-        return (sliding + at_most(self._gain * error + self._slopes @ sliding, self._max_speed)) / self._rate
+        return self.capped(sliding + at_most(self._gain * error + self._slopes @ sliding, self._max_speed))
+
+    def capped(self, velocity: FloatArray) -> FloatArray:
+        """A tick's move at this velocity, or at as much of it as `tool_speed` allows."""
+        return velocity * min(1.0, self._tool_speed / max(speed_of(velocity, self._corners), 1e-300)) / self._rate

@@ -13,13 +13,13 @@ from planners.errors import PlanningError
 from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo
 from planners.touch.admittance import Admittance, at_most, in_axes_of, moved, way_to, weighed
-from planners.touch.pairs import Touching, touching_space
+from planners.touch.pairs import Touching, TouchingArm, touching_arm
 from robots.arguments import explains_arguments
-from robots.control.flight_log import recording, role_of
-from robots.control.loop import AnyOf, Clock, Flag
+from robots.control.controlling import controlling
+from robots.control.loop import Clock, Flag
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, sole_motion
-from robots.control.signals import deferred_signals
+from robots.control.safety import Monitor
+from robots.drivers.combined import Drivers
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError, unknown
 from robots.geometry.pose import Pose
@@ -53,7 +53,7 @@ class _Caps:
 @explains_arguments
 def press(
     space: Space,
-    driver: Driver,
+    driver: Driver | Drivers,
     force: Mapping[str, float],
     *,
     touch: Touching,
@@ -68,6 +68,7 @@ def press(
     log: str | os.PathLike[str] | None = None,
     stop: Flag | None = None,
     clock: Clock = time,
+    link: str | None = None,
 ) -> Report:
     """Exert a force along some of the tool's axes, while it moves along the others. The arm is left pressing.
 
@@ -79,13 +80,14 @@ def press(
         touch: As for `move_until_contact`.
         along: Poses to go straight to, once the force is reached. Or a function from the time to a pose, which gives
             None to end.
-        tool_speed: On the way to those poses, in m/s.
+        tool_speed: No point of anything that may touch moves faster, in m/s.
         dwell: The seconds to stay at the last.
         stiffness: The contact's, in N/m. Too high a value makes the control slow, and too low a one makes it oscillate.
         max_force: Caps the whole force on the tool, in N. By default it is three times the force.
         max_speed: Caps the motion along the axes of force, in m/s.
         max_travel: The same, in metres.
         timeout: The seconds for which the force may be off its value.
+        link: Of several arms, the tool of the one that presses. By default `touch` tells which, or it is the first.
 
     Examples:
         >>> ball = {"ball": cspace.Sphere(0.02, at=arm.fk(start) @ (0, 0.045, 0.032))}
@@ -104,37 +106,35 @@ def press(
     caps = _Caps(*(positive(value, name, PlanningError) for name, value in given.items()))
     if size >= caps.force:
         raise PlanningError(f"max_force must be above the {size:g} N to exert, not {caps.force:g}")
-    control = Admittance(
-        wanted,
-        axes,
-        stiffness=positive(stiffness, "stiffness", PlanningError),
-        delay=driver.usual_lag + 1.5 / driver.rate,
-        rate=driver.rate,
-        max_speed=caps.speed,
-        tool_speed=positive(tool_speed, "tool_speed", PlanningError),
+    stiffness, speed = (
+        positive(stiffness, "stiffness", PlanningError),
+        positive(tool_speed, "tool_speed", PlanningError),
     )
-    route, allowing = _read_route(along), touching_space(space, driver, touch)
-    dwell = positive(dwell, "dwell", PlanningError, or_zero=True)
-    with sole_motion(driver):
-        start = Monitor(driver, clock, driver.tracking_tolerance)
-        start.wrench()
-        servo = Servo(allowing, start.q, rate=driver.rate)
+    route, arm = _read_route(along), touching_arm(space, driver, touch, link)
+    dwell, rate = positive(dwell, "dwell", PlanningError, or_zero=True), arm.driver.rate
+    with controlling(arm.driver, clock, stop, tool=arm.tool) as control:
+        control.wrench()
+        servo = Servo(arm.space, control.q, rate=rate)
         if fault := servo.held_back:
-            raise PlanningError(f"the arm's pose is not free: {fault}", start.q, cause=fault)
-        header = {"roles": {"arm": role_of(driver)}, "guard": guard_of(allowing), "force": dict(force)}
-        with (
-            recording(log, "press", driver, **header) as recorder,
-            holding_on_fault(driver),
-            deferred_signals() as signalled,
-        ):
-            monitor = Monitor(driver, clock, driver.tracking_tolerance, recorder)
-            job = _Pressing(driver, servo, monitor, control, wanted, axes, caps, route, dwell)
-            run_servo(servo, driver, monitor, job.next_target, AnyOf(stop, signalled, job), keeps_grip=True)
-            if job.tripped:
-                raise DriverError(f"{job.tripped}; the tool {job.retreat_ending}", cause=job.tripped)
-            if recorder and not job.is_set():
-                recorder.ending = "stopped"
-    return monitor.report(job.is_set())
+            raise PlanningError(f"the arm's pose is not free: {fault}", control.q, cause=fault)
+        admittance = Admittance(
+            wanted,
+            axes,
+            arm.corners(control.q),
+            stiffness=stiffness,
+            delay=arm.driver.usual_lag + 1.5 / rate,
+            rate=rate,
+            max_speed=caps.speed,
+            tool_speed=speed,
+        )
+        job = _Pressing(arm, servo, control, admittance, wanted, axes, caps, route, dwell)
+        control.begin("press", log, guard=guard_of(arm.space), force=dict(force))
+        run_servo(servo, control, job.next_target, until=job, keeps_grip=True)
+        if job.tripped:
+            raise DriverError(f"{job.tripped}; the tool {job.retreat_ending}", cause=job.tripped)
+        if not job.is_set():
+            control.stopped_short()
+    return control.report(job.is_set())
 
 
 def _read_force(force: Mapping[str, float]) -> tuple[FloatArray, BoolArray]:
@@ -161,10 +161,10 @@ def _read_route(along: Route) -> deque[Pose] | Callable[[float], Pose | None]:
 class _Pressing:
     """It gives the servo its targets, and as a `Flag` it is set at the end."""
 
-    driver: Driver
+    arm: TouchingArm
     servo: Servo
     monitor: Monitor
-    control: Admittance
+    admittance: Admittance
     force: FloatArray
     axes: BoolArray
     caps: _Caps
@@ -172,10 +172,10 @@ class _Pressing:
     dwell: float
 
     def __post_init__(self) -> None:
-        self._tool = self._asked = self._goal = self.driver.robot.fk(self.servo.q)
-        self._tick, self._is_done = 1 / self.driver.rate, False
+        self._tool = self._asked = self._goal = self.arm.space.robot.fk(self.servo.q)
+        self._tick, self._is_done = 1 / self.arm.driver.rate, False
         # Along the axes of force: how far the tool has gone, and its latest measured moves.
-        self._travel, self._measured = np.zeros(6), self.driver.robot.fk(self.monitor.q)
+        self._travel, self._measured = np.zeros(6), self.arm.space.robot.fk(self.monitor.q)
         self._moves: deque[FloatArray] = deque(maxlen=max(round(_SPEED_SECONDS / self._tick), 1))
         # Seconds since the force was first reached, if it has been; of being off it, near it, and stuck.
         self._time: float | None = None
@@ -197,7 +197,7 @@ class _Pressing:
 
     def _take_reading(self) -> FloatArray:
         """Gives the force that the tool exerts."""
-        robot, before = self.driver.robot, self._tool
+        robot, before = self.arm.space.robot, self._tool
         self._tool, measured = robot.fk(self.servo.q), robot.fk(self.monitor.q)
         made, asked = way_to(before, self._tool), way_to(before, self._asked)
         self._travel += made * self.axes
@@ -224,31 +224,31 @@ class _Pressing:
             return self.servo.held_back or Cause("out of reach", "the arm cannot follow from this posture")
         if self._off_for > caps.patience:
             message = (
-                f"the force has been off its value for {caps.patience:g} s, now by {self.control.error:.3g} N; "
+                f"the force has been off its value for {caps.patience:g} s, now by {self.admittance.error:.3g} N; "
                 "a lower stiffness= makes the tool move faster"
             )
-            return Cause("timeout", message, value=self.control.error, limit=caps.patience)
+            return Cause("timeout", message, value=self.admittance.error, limit=caps.patience)
         return None
 
     def _working(self, exerted: FloatArray) -> FloatArray:
-        control = self.control
-        is_near, travel = control.error < control.band, float(np.linalg.norm(self._travel))
+        admittance = self.admittance
+        is_near, travel = admittance.error < admittance.band, float(np.linalg.norm(self._travel))
         self._near_for, self._off_for = (
             (self._near_for + self._tick, 0.0) if is_near else (0.0, self._off_for + self._tick)
         )
         if travel > self._furthest + _PROGRESS:
             self._furthest, self._off_for = travel, 0.0
-        is_reached = control.error < _REACHED * control.band or self._near_for > _NEAR_SECONDS
+        is_reached = admittance.error < _REACHED * admittance.band or self._near_for > _NEAR_SECONDS
         if self._time is not None or is_reached:
             self._time = 0.0 if self._time is None else self._time + self._tick
             if not self._choose_goal(self._time):
                 self.dwell -= self._tick
-                self._is_done = self.dwell < 0 and control.error < control.band
-        return control.stride(exerted, way_to(self._tool, self._goal))
+                self._is_done = self.dwell < 0 and admittance.error < admittance.band
+        return admittance.stride(exerted, way_to(self._tool, self._goal))
 
     def _choose_goal(self, now: float) -> bool:
         """False once the route has ended, and the tool is at its end."""
-        has_arrived = self.control.has_arrived(way_to(self._tool, self._goal))
+        has_arrived = self.admittance.has_arrived(way_to(self._tool, self._goal))
         if isinstance(self.route, deque):
             if has_arrived and self.route:
                 self._goal, has_arrived = self.route.popleft(), False
@@ -263,7 +263,7 @@ class _Pressing:
 
     def _begin_retreat(self, cause: Cause, exerted: FloatArray, force: float) -> None:
         """It goes by what is felt, since what was asked may be the mistake."""
-        if force > self.control.band:
+        if force > self.admittance.band:
             # Friction tilts the whole force, so its part along the axes counts where that is the most of it.
             pressing = exerted * self.axes if np.linalg.norm(exerted * self.axes) > 0.7 * force else exerted
             direction = pressing / np.linalg.norm(pressing)
@@ -273,16 +273,16 @@ class _Pressing:
             way = at_most(-self._travel, max(float(np.linalg.norm(self._travel)) - _SHORT_OF_START, 0.0))
         self.tripped, self._stuck_for, self._goal, self._least = cause, 0.0, moved(self._tool, way), force
         # Readings trail the commands, so the force goes on rising for a while.
-        self._grace = 2 * self.driver.usual_lag + 3 * self._tick
+        self._grace = 2 * self.arm.driver.usual_lag + 3 * self._tick
 
     def _retreating(self, force: float) -> FloatArray:
         way, self._grace = way_to(self._tool, self._goal), self._grace - self._tick
         self._least = max(self._least, force) if self._grace > 0 else min(self._least, force)
-        if force > self._least + self.control.band or self._stuck_for > _STUCK_SECONDS:
+        if force > self._least + self.admittance.band or self._stuck_for > _STUCK_SECONDS:
             self._is_done, self.retreat_ending = True, "could not back off, and is held"
         elif np.linalg.norm(way) < _RETREAT / 100:
             self._is_done, self.retreat_ending = (
                 True,
-                "has backed off" + f", but still feels {force:.3g} N" * (force > self.control.band),
+                "has backed off" + f", but still feels {force:.3g} N" * (force > self.admittance.band),
             )
-        return at_most(way, self.caps.speed * self._tick)
+        return self.admittance.capped(at_most(way / self._tick, self.caps.speed))

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from robots.control.flight_log import Recorder, forces_in
 from robots.control.loop import Clock, precise, ticks
 from robots.control.report import Report
 from robots.drivers.driver import Driver, State
@@ -34,10 +33,8 @@ def weights_of(robot: Robot) -> FloatArray:
 class Monitor:
     """Every reading and command of one motion passes through this, which raises at the first fault."""
 
-    def __init__(
-        self, driver: Driver, clock: Clock, tolerance: float, recorder: Recorder | None = None, tool: str | None = None
-    ) -> None:
-        self.driver, self.tolerance, self.recorder, self._tool = driver, tolerance, recorder, tool
+    def __init__(self, driver: Driver, clock: Clock, tolerance: float, tool: str | None = None) -> None:
+        self.driver, self.tolerance, self._tool = driver, tolerance, tool
         self._clock = precise(driver.device_clock or clock if clock is time else clock)
         self._weights = weights_of(driver.robot)
         self._stamp = -np.inf
@@ -169,9 +166,7 @@ class Monitor:
         self._rows.append((now - self._began, target, self.state, latency, self._error))
 
     def _record(self, t: float, target: FloatArray, notes: Mapping[str, object]) -> None:
-        if self.recorder:
-            record = {"t": round(t, 6), "commanded": target, "measured": self.q}
-            self.recorder.write({**record, **forces_in(self.state), **notes})
+        """Called for each command that has been sent."""
 
     def report(self, completed: bool, goal: FloatArray | None = None) -> Report:
         """The goal is by default the last command."""
@@ -198,17 +193,6 @@ def _as_link_fault() -> Iterator[None]:
 
 def is_moving(driver: Driver) -> bool:
     return driver._in_motion.locked()
-
-
-def with_squeeze(driver: Driver, q: FloatArray) -> FloatArray:
-    """A command under which the jaws go on pressing on what they hold."""
-    q[list(driver._squeeze)] = list(driver._squeeze.values())
-    return q
-
-
-def stop_squeezing(driver: Driver) -> None:
-    """Later commands place the gripper, though it was left pressing on something."""
-    driver._squeeze.clear()
 
 
 @contextmanager

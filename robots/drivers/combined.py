@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from robots.control.loop import precise
 from robots.drivers.driver import Driver, State
 from robots.errors import Cause, DriverError, ModelError, listed
 from robots.geometry.pose import Pose, trusted_pose
+from robots.geometry.wrenches import in_world
 from robots.model.building.cells import combine
 from robots.model.kinematics import WORLD
 from robots.model.robot import Robot, description_of, joint_space_of, kinematics_of
@@ -27,13 +29,15 @@ class CombinedDriver(Driver):
         named = _named(drivers, joint_names)
         self.parts = list(named.values())
         self.robot = robot or _whole(named, joint_names)
-        self._columns = _columns(self.robot, named)
+        self._prefixes, self._columns = _columns(self.robot, named)
         self._names = list(named)
         if len(rates := {driver.rate for driver in self.parts}) > 1:
             raise DriverError(
                 f"drivers that share a motion need one rate, but have {listed(sorted(rates))} Hz; set rate="
             )
         self.rate, self.most_lag = rates.pop(), max(driver.most_lag for driver in self.parts)
+        self.usual_lag = max(driver.usual_lag for driver in self.parts)
+        self.read_only = any(driver.read_only for driver in self.parts)
         self.tracking_tolerance = max(driver.tracking_tolerance for driver in self.parts)
         leads = [driver.hand_over_lead or 0.0 for driver in self.parts]
         self.hand_over_lead = max(leads) if all(leads) else None
@@ -44,7 +48,23 @@ class CombinedDriver(Driver):
             self._squeeze.update({columns[joint]: value for joint, value in driver._squeeze.items()})
 
     def read(self) -> State:
-        q, states = np.empty(len(self.robot.joint_names)), [driver.read() for driver in self.parts]
+        return self._joined([driver.read() for driver in self.parts])
+
+    def _read_at(self, tool: str) -> State:
+        for index, (driver, prefix) in enumerate(zip(self.parts, self._prefixes, strict=True)):
+            own = tool.removeprefix(prefix)
+            if prefix + own == tool and own in (driver.robot.tool, *driver.robot.tools.values()):
+                states = [part._read_at(own) if part is driver else part.read() for part in self.parts]
+                whole, felt = self._joined(states), states[index]
+                if felt.wrench is None or np.shape(felt.wrench) != (6,) or not np.isfinite(whole.q).all():
+                    return replace(whole, wrench=felt.wrench)
+                # A part's own world is not the whole's if it was loaded with no base, or rides on another.
+                turn = self.robot.fk(whole.q, tool).rotation @ driver.robot.fk(felt.q, own).rotation.T
+                return replace(whole, wrench=in_world(felt.wrench, turn, np.zeros(3)))
+        return self.read()
+
+    def _joined(self, states: list[State]) -> State:
+        q = np.empty(len(self.robot.joint_names))
         for name, state, columns in zip(self._names, states, self._columns, strict=True):
             if np.shape(state.q) != (len(columns),) or not np.isfinite([state.stamp, state.speed_scaling]).all():
                 raise DriverError(f"{name!r} reports a meaningless state: {state}", "not finite")
@@ -145,15 +165,16 @@ def _whole(drivers: dict[str, Driver], joint_names: Sequence[str]) -> Robot:
         raise DriverError(str(error)) from None
 
 
-def _columns(robot: Robot, drivers: dict[str, Driver]) -> list[list[int]]:
-    """For each driver, where its joints are among the robot's."""
+def _columns(robot: Robot, drivers: dict[str, Driver]) -> tuple[list[str], list[list[int]]]:
+    """For each driver, what stands before its names in the whole, and where its joints are among the robot's."""
     places = {name: index for index, name in enumerate(robot.joint_names)}
-    limits, columns = joint_space_of(robot).limits, []
+    limits, prefixes, columns = joint_space_of(robot).limits, [], []
     for part, driver in drivers.items():
         prefix = _prefix(part, driver.robot.joint_names, places)
         names = [prefix + name for name in driver.robot.joint_names]
         if difference := _difference(driver.robot, robot, prefix):
             raise DriverError(f"the robot of driver {part!r} is not a part of the whole: {difference}")
+        prefixes.append(prefix)
         columns.append([places.pop(name) for name in names])
         ours, theirs = limits[:, columns[-1]], joint_space_of(driver.robot).limits
         if (looser := (ours[0] < theirs[0]) | (ours[1:] > theirs[1:]).any(axis=0)).any():
@@ -162,7 +183,7 @@ def _columns(robot: Robot, drivers: dict[str, Driver]) -> list[list[int]]:
             raise DriverError(message, cause=Cause("refused", joint=name))
     if places:
         raise DriverError(f"no driver has joints {listed(places)}")
-    return columns
+    return prefixes, columns
 
 
 def _prefix(part: str, names: Sequence[str], unclaimed: Collection[str]) -> str:

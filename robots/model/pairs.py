@@ -93,9 +93,11 @@ def links_of_group(robot: Robot, name: str) -> list[str]:
     return [link for link, own in nearest.items() if own and own[0] in group.joints]
 
 
-def sensed_links(robot: Robot) -> list[str]:
-    """The links whose contacts a force sensor in the wrist feels: all that the arm's last joint carries."""
+def sensed_links(robot: Robot, tool: str | None = None) -> list[str]:
+    """The links whose contacts a force sensor in a tool's wrist feels: all that its arm's last joint carries."""
     description, active = robot._description, joint_space_of(robot).active
     arm = {name for name, is_arm in zip(robot.joint_names, active, strict=True) if is_arm}
-    joints = (joint for joint in description.joints_above(robot.tool) if description.leader(joint).leader in arm)
+    joints = (
+        joint for joint in description.joints_above(tool or robot.tool) if description.leader(joint).leader in arm
+    )
     return description.links_below(next((joint.child for joint in joints), description.root))

@@ -40,7 +40,7 @@ def lead_by_hand(leader, follower, aim, seconds, space=None, hand=(8.0, 0.4), ea
     def on_tick(effort):
         q, speed = leader.data.qpos[leader._own], leader.data.qvel[leader._own]
         leader.data.qfrc_applied[leader._own] = hand[0] * (aim(clock.now) - q) - hand[1] * speed
-        rows.append((q, follower.data.qpos[follower._own], effort, follower._wrench))
+        rows.append((q, follower.data.qpos[follower._own], effort, follower._wrenches[0]))
         if each_tick:
             each_tick(clock.now)
 

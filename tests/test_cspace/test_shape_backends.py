@@ -9,7 +9,7 @@ import robots
 from cspace.collision.outlines import outlines_of
 from planners.problems import scene as scene_files
 from planners.view.page.surfaces import Dots, Surfaces
-from robots.drivers.mujoco_geoms import Geoms
+from robots.drivers.mujoco_sim.geoms import Geoms
 from robots.geometry.shapes import dispatch
 from tests.helpers import as_shape
 

@@ -85,7 +85,7 @@ def test_coal_finds_no_collision_on_the_makers_meshes(carry, makers):
 def test_friction_alone_carries_the_cube(carry, space):
     with robots.connect("mujoco", space.robot, scene=space.scene, start=START, loose=["cube"]) as driver:
         assert run(carry, driver)
-        assert driver.model.neq == 0
+        assert not driver.data.eq_active.any()
         assert math.dist(driver.pose_of("cube").position, TO) < 0.01
         assert not any("wall" in pair for pair in driver.contacts)
 

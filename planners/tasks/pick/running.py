@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,8 +18,10 @@ from robots.control.execution import execute
 from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
+from robots.drivers.mujoco_sim import MujocoDriver
 from robots.drivers.sim import SimDriver
 from robots.errors import DriverError, MotionError
+from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Placement, Pose
 from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory
@@ -28,6 +31,8 @@ log = logging.getLogger("cspace.pick")
 
 # Jaws that stop further than this many percent from where the object should stop them have met something else.
 _WIDTH_TOLERANCE = 8.0
+# An object was not placed if it misses by half its size or half its way, and by this many metres.
+_MIN_MISS = 0.002
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def run_pick(
         look: Called before each descent. It gives the object's position or pose, or None if it is not there. If the
             object has moved, the rest is planned again.
         hold: `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws
-            do that; a tool with no jaws needs it.
+            do that; a tool with no jaws needs it, except in MuJoCo, whose suction is switched as well.
         force: The fraction of their strength with which the jaws grip.
 
     Examples:
@@ -98,7 +103,7 @@ def run_pick(
     """
     if not isinstance(plan, PickPlan):
         raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")
-    if hold is None and plan.grip_percent is None:
+    if hold is None and plan.grip_percent is None and not isinstance(driver, MujocoDriver):
         raise PlanningError(
             f"{driver.robot.name!r} has no jaws, so run_pick needs hold=, to switch its tool on and off"
         )
@@ -141,7 +146,26 @@ class _Machine:
                 if releasing:
                     self._hold(False)
                 self._play(self.plan.steps[step])
-        return "done", None
+        reason = self._misplaced()
+        return "failed" if reason else "done", reason
+
+    def _misplaced(self) -> str | None:
+        """A simulation knows where the object is, which the joints cannot tell."""
+        plan, driver = self.plan, self.driver
+        if not isinstance(driver, MujocoDriver):
+            return None
+        if plan.name not in driver.obstacles:
+            return f"MuJoCo's scene has no {plan.name!r}, so nothing was moved; connect with scene= and loose="
+        space = plan.spaces["approach"]
+        shape, miss = space.scene[plan.name], math.dist(driver.pose_of(plan.name).position, plan.target.position)
+        size, way = math.dist(*bounds_of([shape])), math.dist(shape.at.position, plan.target.position)
+        if miss <= max(min(size, way) / 2, _MIN_MISS):
+            return None
+        return f"in MuJoCo, {plan.name!r} ended {miss * 1000:.0f} mm from its target{self._unless_loose()}"
+
+    def _unless_loose(self) -> str:
+        is_fixed = isinstance(self.driver, MujocoDriver) and not self.driver.obstacles.get(self.plan.name)
+        return f" (it can move only if MuJoCo is given it in scene=, and loose=[{self.plan.name!r}])" * is_fixed
 
     def _leg(self, step: str) -> Trajectory:
         """A blend does not stop above the object, which a look or another try needs."""
@@ -183,9 +207,12 @@ class _Machine:
             self._hold(False)
             self._play(backwards(steps["grasp"]))
             self._play(backwards(self.plan._stopping["descend"]))
-        return f"the tool did not take hold of {self.plan.name!r}{self._jaws}"
+        return f"the tool did not take hold of {self.plan.name!r}{self._jaws}{self._unless_loose()}"
 
     def _hold(self, on: bool) -> bool:
+        if self.plan.grip_percent is None and isinstance(self.driver, MujocoDriver):
+            is_held = self.hold(on) if self.hold else True
+            return self.driver.suction(on and bool(is_held), self.plan._arm.tool)
         if self.hold:
             return self.hold(on)
         expected, gripper = self.plan.grip_percent, self.plan._arm.gripper

@@ -20,11 +20,12 @@ from planners.tasks.teleop.reflection import STALE_SECONDS, Reflection
 from planners.tasks.teleop.tool_map import map_between
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
-from robots.control.flight_log import recording, role_of
+from robots.control.controlling import controlling
+from robots.control.flight_log import role_of
 from robots.control.loop import Clock, Flag
 from robots.control.priority import take_realtime_priority
 from robots.control.report import Report
-from robots.control.safety import Monitor, holding_on_fault, is_moving, sole_motion
+from robots.control.safety import Monitor, is_moving, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.model.limits import Limit
@@ -124,8 +125,8 @@ class Teleoperation(Background):
         leader, follower, clock = self._leader, self._follower, self._clock
         if self._realtime:
             take_realtime_priority()
-        with sole_motion(follower), sole_motion(leader) if self._reflection else nullcontext():
-            start = Monitor(follower, clock, follower.tracking_tolerance).q
+        with controlling(follower, clock, stop) as control, sole_motion(leader) if self._reflection else nullcontext():
+            start = control.q
             unfolding = self._unfolding_from(start)
             if unfolding is None:
                 self._check_free(start)
@@ -147,8 +148,8 @@ class Teleoperation(Background):
             def reflected(target: Target, reflection: Reflection) -> Target:
                 wanted = free.step(target) if free else cast(FloatArray, target)
                 mapping = self._map.derivative(notes["leader"], servo.q)
-                softened, efforts = reflection.step(wanted, mapping, monitor.state, servo.q, self._guarded)
-                is_stale = max(monitor.state_age, watch.state_age) > STALE_SECONDS
+                softened, efforts = reflection.step(wanted, mapping, control.state, servo.q, self._guarded)
+                is_stale = max(control.state_age, watch.state_age) > STALE_SECONDS
                 notes["reflected"] = 0 * efforts if is_stale else efforts
                 leader.command_effort(notes["reflected"])
                 return softened
@@ -167,16 +168,12 @@ class Teleoperation(Background):
                 target = self._map.target(reading, leader_start, start)
                 return reflected(target, self._reflection) if self._reflection else target
 
-            with (
-                recording(self._log, "teleoperation", follower, **self._header()) as recorder,
-                holding_on_fault(follower),
-            ):
-                # This comes after every check, since a leader that is released may fall.
-                if self._reflection or not is_moving(leader):
-                    leader.release()
-                monitor = Monitor(follower, clock, follower.tracking_tolerance, recorder)
-                run_servo(servo, follower, monitor, next_target, stop, notes, on_stopping=relax)
-        return monitor.report(True)
+            control.begin("teleoperation", self._log, **self._header())
+            # This comes after every check, since a leader that is released may fall.
+            if self._reflection or not is_moving(leader):
+                leader.release()
+            run_servo(servo, control, next_target, notes, on_stopping=relax)
+        return control.report(True)
 
     def _check_free(self, start: FloatArray) -> None:
         if self._space is not None and not (relieved := no_nearer(self._space, [start])).is_free(start):
