@@ -10,7 +10,7 @@ import numpy as np
 from cspace.space import Space, changed, validator_of, with_contacts_asked
 from planners.cartesian.lines import for_link
 from planners.errors import PlanningError
-from planners.request import checked_space
+from planners.goals.arguments import checked_space
 from planners.servo.servo import check_same_robot
 from robots.drivers.combined import Drivers, as_one_driver
 from robots.drivers.driver import Driver

@@ -265,3 +265,54 @@ def test_a_second_look_raises_success_and_a_seed_repeats(capsys):
     assert sweep(capsys, *words) == sweep(capsys, *words)
     assert sweep(capsys, *words)[0]["success_rate"] == 1
     assert sweep(capsys, str(ROOT / "examples/carry.yaml"), "-n", "3", "--noise", "1mm")[0]["success_rate"] == 1
+
+
+@pytest.fixture(scope="module")
+def carton_job(ur5e):
+    arm = ur5e.with_tool(cspace.Cylinder(0.04, 0.12, at=(0, 0, 0.06)), tcp=(0, 0, 0.12), mass=0.8)
+    scene = {
+        "conveyor": cspace.Box((0.3, 0.8, 0.3), at=(0.55, -0.4, -0.15)),
+        "pallet": cspace.Box((0.45, 0.35, 0.1), at=(0.1, 0.55, -0.25)),
+        "carton": cspace.Box((0.2, 0.15, 0.12), at=(0.55, -0.3, 0.06)),
+    }
+    space, place = cspace.Space(arm, scene), robots.Pose((0.2, 0.5, -0.14))
+    return planners.plan_pick(space, (0, -1.57, 1.57, -1.57, -1.57, 0), "carton", place, approach=0.15, blend=0.15)
+
+
+def in_mujoco(job, **options):
+    space = job.spaces["approach"]
+    return robots.connect("mujoco", space.robot, start=job.trajectory.start, **{"scene": space.scene} | options)
+
+
+@pytest.mark.parametrize("hold", [None, bool])
+def test_suction_carries_a_carton_in_mujoco(carton_job, hold):
+    with in_mujoco(carton_job, loose=["carton"]) as driver:
+        assert planners.run_pick(carton_job, driver, hold=hold, clock=SimulatedClock())
+        np.testing.assert_allclose(driver.pose_of("carton").matrix, carton_job.target.matrix, atol=2e-3)
+        assert not driver.suction(True)
+
+
+@pytest.mark.parametrize(
+    ("options", "hold", "words"),
+    [
+        ({}, bool, "loose=['carton']"),
+        ({"scene": {}}, None, "scene="),
+        ({"loose": ["carton"]}, lambda on: False, "did not take hold"),
+    ],
+)
+def test_a_carton_that_stays_on_its_conveyor_is_a_failure(carton_job, options, hold, words):
+    with in_mujoco(carton_job, **options) as driver:
+        report = planners.run_pick(carton_job, driver, hold=hold, retries=0, clock=SimulatedClock())
+    assert report.state == "failed" and words in report.reason
+
+
+def test_an_object_that_is_dropped_in_mujoco_is_a_failure(carton_job):
+    class Leaking(SimulatedClock):
+        def sleep(self, seconds):
+            if driver.pose_of("carton").position[2] > 0.1:
+                driver.suction(False)
+            super().sleep(seconds)
+
+    with in_mujoco(carton_job, loose=["carton"]) as driver:
+        report = planners.run_pick(carton_job, driver, clock=Leaking())
+    assert report.state == "failed" and "mm from its target" in report.reason

@@ -1,5 +1,6 @@
 """Guarded moves and force control. Forces are checked against MuJoCo's own contacts, at each of its steps."""
 
+import itertools
 from types import SimpleNamespace
 
 import mujoco
@@ -11,7 +12,7 @@ import planners
 import robots
 from robots.control.loop import SimulatedClock
 from robots.drivers.mujoco_sim import MujocoDriver
-from tests.helpers import DATA, PANDA_READY, down
+from tests.helpers import DATA, PANDA_READY, UR_HOME, down
 
 TILT = np.radians(5)
 
@@ -219,3 +220,78 @@ def test_logs_with_and_without_forces_open():
     old, new = (robots.FlightLog.load(DATA / f"formats/flight-log-1{name}.jsonl") for name in ("", "-forces"))
     assert old.effort is old.wrench is old.reflected is None
     assert new.effort.shape == new.reflected.shape == new.measured.shape and new.wrench.shape == (len(new.times), 6)
+
+
+BLADE = robots.Box((0.4, 0.05, 0.02), at=(0, 0, 0.04))
+BENCH = {"table": cspace.Box((0.6, 3, 0.04), at=(0.6, 0, 0.11))}
+
+
+def over_the_bench(arm, height):
+    return planners.ik(cspace.Space(arm, BENCH), planners.PoseGoal(down(0.55, 0, height)), near=UR_HOME).q
+
+
+def blade_speed(arm, report):
+    corners = BLADE.at @ (BLADE.size / 2 * list(itertools.product((-1, 1), repeat=3)))
+    places = np.array([arm.fk(q, "tool0") @ corners for q in report.commanded])
+    return np.linalg.norm(np.diff(places, axis=0), axis=2).max() * 100
+
+
+def test_what_is_held_keeps_to_the_tool_speed_too(ur5e):
+    arm = ur5e.with_tool(tcp=(0, 0, 0.05))
+    start = over_the_bench(arm, 0.2)
+    space = cspace.Space(arm, BENCH | {"blade": BLADE.moved(ur5e.fk(start) @ BLADE.at)}).attach("blade", start)
+    goal, driver = arm.fk(start) @ robots.Pose(rpy=(0, 0.03, 0)), WatchedArm(arm, start=start)
+    touch = planners.move_until_contact(space, driver, goal, touch="table", force=10, tool_speed=0.01)
+    assert not touch and 0.009 < blade_speed(arm, touch.report) <= 0.01
+
+
+@pytest.mark.parametrize("drop", [0.005, 0])
+def test_a_guarded_turn_moves_no_edge_faster_than_the_tool_speed(ur5e, drop):
+    arm = ur5e.with_tool(BLADE, tcp=(0, 0, 0.05), mass=0.3)
+    start, space = over_the_bench(arm, 0.136), cspace.Space(arm, BENCH)
+    driver = WatchedArm(arm, scene=BENCH, start=start)
+    goal = arm.fk(start) @ robots.Pose((0, 0, drop), rpy=(0, 0.06, 0))
+    touch = planners.move_until_contact(space, driver, goal, touch="table", force=10, tool_speed=0.004)
+    assert touch and touch.peak < 16 and 15e3 < touch.stiffness < 120e3
+    assert 0.003 < blade_speed(arm, touch.report) <= 0.004
+
+
+@pytest.mark.parametrize("force", [{"z": 10}, {"z": 10, "rx": 0, "ry": 0}])
+def test_pressing_moves_no_edge_faster_than_the_tool_speed(ur5e, force):
+    arm = ur5e.with_tool(BLADE, tcp=(0, 0, 0.05), mass=0.3)
+    start = over_the_bench(arm, 0.131)
+    driver, turned = WatchedArm(arm, scene=BENCH, start=start), arm.fk(start) @ robots.Pose(rpy=(0, 0, 0.1))
+    report = planners.press(cspace.Space(arm, BENCH), driver, force, touch="table", along=turned, tool_speed=0.005)
+    assert report.completed and 0.004 < blade_speed(arm, report) <= 0.005 * 1.01
+
+
+@pytest.mark.parametrize(("form", "chosen_by"), [("whole", "link"), ("parts", "link"), ("no bases", "pair")])
+def test_the_second_arm_of_a_cell_finds_a_table_and_presses(form, chosen_by):
+    def probe(base=None):
+        return robots.load("ur5e", base=base).with_tool(robots.Sphere(0.015, at=(0, 0, 0.03)), tcp=(0, 0, 0.045))
+
+    base = robots.Pose((0, 0, 0.1), rpy=(0.5, 0, 0))
+    arms = {"left": probe((0, 1.3, 0)), "right": probe(base)}
+    both, own = robots.combine(arms), over_the_bench(arms["right"], 0.133)
+    space, start, tool = cspace.Space(both, BENCH), np.array([*UR_HOME, *own]), both.tools["right"]
+    seen = BENCH if form == "parts" else {"table": BENCH["table"].moved(base.inverse() @ BENCH["table"].at)}
+    driver = (
+        WatchedArm(both, scene=BENCH, start=start)
+        if form == "whole"
+        else {
+            "left": WatchedArm(arms["left"], start=UR_HOME),
+            "right": WatchedArm(arms["right"] if form == "parts" else probe(), scene=seen, start=own),
+        }
+    )
+    ball = [link for link, shapes in both.links.items() if shapes][-1]
+    link, pair = (tool, "table") if chosen_by == "link" else (None, (ball, "table"))
+    goal = planners.PoseGoal(down(0.55, 0, 0.125), link=link)
+    touch = planners.move_until_contact(space, driver, goal, touch=pair, force=10)
+    assert touch.peak < 15 and touch.wrench[2] > 9.9 and touch.pose.position[2] == pytest.approx(0.13, abs=1e-3)
+    end = robots.Pose((0, 0.003, 0)) @ touch.pose
+    report = planners.press(space, driver, {"z": 20}, touch=pair, link=link, along=end, stiffness=touch.stiffness)
+    assert report.wrench[-1, 2] == pytest.approx(20, abs=2.5)
+    assert both.fk(report.measured[-1], tool).position[1] == pytest.approx(0.003, abs=3e-4)
+    np.testing.assert_allclose(report.commanded[:, :6] - UR_HOME, 0, atol=1e-6)
+    with pytest.raises(planners.PlanningError, match="cannot feel"):
+        planners.press(space, driver, {"z": 20}, touch=(ball, "table"), link=both.tools["left"])

@@ -195,7 +195,7 @@ class MujocoDriver(Driver):
             return False
         held = self._pose_of(self._tools[tool]).inverse() @ self.pose_of(name)
         # The anchor in the obstacle's frame, the obstacle's pose in the tool's, and the weight of torques.
-        welds[name].data[:] = 0, 0, 0, *held.position, *np.roll(held.xyzw, 1), 1
+        welds[name].data[:11] = 0, 0, 0, *held.position, *np.roll(held.xyzw, 1), 1
         self.data.eq_active[welds[name].id] = True
         return True
 
