@@ -12,6 +12,7 @@ from .programs.pick.steps import PickPlan, plan_pick
 from .programs.planning import plan
 from .programs.verifying import Verdict, verify
 from .programs.waypoints import plan_through
+from .running.replanning import Replanner
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
 from .search.planner import Planner
@@ -24,7 +25,6 @@ from .servo.targets import Twist
 from .smoothing.path_shortcutting import shorten
 from .tasks.homing import home
 from .tasks.pick.running import PickReport, run_pick
-from .tasks.replanning import Replanner
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
 from .timing.polyline import trapezoid

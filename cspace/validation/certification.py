@@ -92,10 +92,11 @@ def certify_path(
     return make_path(waypoints, searched, space.robot.joint_names, _proof(space), space)
 
 
-def is_collision_free(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> bool:
+def first_contact(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> Violation | None:
     """The part of `certify` that depends on the scene, for a curve whose limits have been checked."""
     examination = _Examination(space, curve, joint_space_of(space.robot).limits, _on_knots(exemptions, curve), grasping)
-    return next(examination.findings(within_limits=True, swept=False), None) is None
+    finding = next(examination.findings(within_limits=True, swept=False), None)
+    return min(finding(), key=lambda violation: violation.time) if finding else None
 
 
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from cspace.errors import SpaceError
 from cspace.loads import all_efforts, dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of, with_torque, without_pairs
-from cspace.validation.certification import certify, is_collision_free, is_proven_in, require_usable
+from cspace.validation.certification import certify, first_contact, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions, effort_violations
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
@@ -153,31 +153,38 @@ def _require_start_left(space: Space, proven: Trajectory, claimed: Collection[Re
         raise NotProvenError([fault].copy, iter(()), proven.at)
 
 
-def is_still_free(space: Space, trajectory: Trajectory, may_end_close: bool = True) -> bool:
-    """Whether a motion that is playing is free in another space, and within its torque. Its ends may be close."""
-    if not _keeps_its_efforts(space, trajectory):
-        return False
+def first_obstruction(
+    space: Space, trajectory: Trajectory, *, may_end_close: bool = True, is_grasp_meant: bool = False
+) -> Violation | None:
+    """What keeps a motion that is playing from being free in another space, and within its torque.
+
+    Its ends may be close. A grasp holds only in the scene that it was proven in, unless it `is_grasp_meant` here too.
+    """
     proof, start = trajectory.proof, trajectory.start
     claimed = with_claims(space, proof.reliefs if proof else (), start)
-    if may_end_close and safety_fault(claimed, trajectory.end, start):
-        return False
-    relieved = with_reliefs(claimed, start, [trajectory.end] if may_end_close else [])
-    if proof is None:
-        return is_collision_free(relieved, trajectory, (), False)
-    grasping = bool(proof.exemptions) and is_proven_in(space, trajectory)
-    return is_collision_free(relieved, trajectory, proof.exemptions, grasping)
+    unsafe = safety_fault(claimed, trajectory.end, start) if may_end_close else None
+    relieved = with_reliefs(claimed, start, [trajectory.end] if may_end_close and not unsafe else [])
+    exemptions = proof.exemptions if proof else ()
+    grasping = bool(exemptions) and (is_grasp_meant or is_proven_in(space, trajectory))
+    return (
+        _first_excess_effort(space, trajectory)
+        or first_contact(relieved, trajectory, exemptions, grasping)
+        or (Violation.at(trajectory.duration, unsafe) if unsafe else None)
+    )
 
 
-def _keeps_its_efforts(space: Space, trajectory: Trajectory) -> bool:
+def _first_excess_effort(space: Space, trajectory: Trajectory) -> Violation | None:
     validator, torque = validator_of(space), torque_asked(trajectory.proof)
-    if torque and dynamics_fault(space.robot, validator.held):
-        return False
+    if torque and (fault := dynamics_fault(space.robot, validator.held)):
+        return Violation.at(0.0, fault)
     efforts = (
         all_efforts(space.robot, validator.held, torque) if torque else validator_of(with_torque(space, torque)).efforts
     )
     dynamics = efforts.dynamics
     proven_for = {loading.dynamics for loading in trajectory.proof.loadings} if trajectory.proof else set()
-    return dynamics is None or proven_for == {dynamics} or not any(effort_violations(validator, dynamics, trajectory))
+    if dynamics is None or proven_for == {dynamics}:
+        return None
+    return min(effort_violations(validator, dynamics, trajectory), key=lambda violation: violation.time, default=None)
 
 
 def in_joint_order(robot: Robot, trajectory: Trajectory, watched: Collection[str] = ()) -> Trajectory:

@@ -15,7 +15,7 @@ from planners.goals.arguments import checked_workers
 from planners.goals.deadline import abandoned
 from planners.goals.ends import Goal
 from planners.programs.planning import check_options, plan
-from planners.tasks.worker import Worker
+from planners.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError
 from robots.model.configuration import Configuration

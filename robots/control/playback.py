@@ -14,7 +14,8 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError
 from robots.trajectory.editing import at_rest
 from robots.trajectory.efforts import by_loading
-from robots.trajectory.trajectory import MEETING_GAP, Trajectory
+from robots.trajectory.time_map import TimeMap
+from robots.trajectory.trajectory import MEETING_GAP, Trajectory, braked
 from robots.values import BoolArray, FloatArray
 
 # At less than this fraction of its speed, an arm is at rest.
@@ -76,14 +77,30 @@ class Playback:
         )
         self._squeeze = {joint: value for joint, value in driver._squeeze.items() if still[joint]}
         self._slack = 2 * trajectory._rounding.total
+        self._progress = TimeMap.linear(trajectory.duration, 0.0, trajectory.duration)
+        self.expect(trajectory, self._progress)
         self._take(trajectory)
 
     def _take(self, trajectory: Trajectory) -> None:
+        expected, progress = self._expected
+        self._progress = progress if trajectory is expected else TimeMap.linear(0.0, self.progress, self.progress)
         self.trajectory, self._corners = trajectory, corners(trajectory)
         # The time of the last command, and the same in ticks, which adds up without rounding at full pace.
         self.time = self._ticks = 0.0
         if trajectory is self._stop:
             self._pace = 1.0
+
+    @property
+    def progress(self) -> float:
+        """How far along the motion that it began with the last command was, in that motion's seconds. It never falls.
+
+        It is right to a millisecond. It stands still during a guard's trajectory, unless told to `expect` that.
+        """
+        return self._progress.source_at(self.time)
+
+    def expect(self, trajectory: Trajectory, progress: TimeMap) -> None:
+        """If this trajectory is the next to be played, `progress` maps its times to those of the first."""
+        self._expected = trajectory, progress
 
     @property
     def finished(self) -> bool:
@@ -165,23 +182,30 @@ class Playback:
             return (efforts <= np.maximum(dynamics.limits, efforts[-1])).all(axis=1)
         return np.ones(len(changes), np.bool_)
 
-    def stop(self) -> Trajectory:
-        """The fastest stop along the path from the last command. A guard may return it, and it is never refused.
+    def stop(self, max_acceleration: FloatArray) -> tuple[Trajectory, TimeMap]:
+        """The fastest stop along the path from the last command, and where it is along the trajectory in hand.
 
-        It is in real time: it begins at the speed that the slider has left the arm, and is not slowed any further.
+        A guard may return it, and it is never refused. It is in real time: it begins at the speed that the slider has
+        left the arm, and is not slowed any further.
         """
         was_stopping = self.trajectory is self._stop
         if self._pace < STANDSTILL or (self.time == 0 and np.array_equal(self._previous, self._latest)):
-            self._stop = at_rest(self.trajectory, self.time)
+            self._stop, clock = at_rest(self.trajectory, self.time), TimeMap.linear(0.0, self.time, self.time)
         else:
-            self._stop = self.trajectory.scaled(self._pace).braking(self.time / self._pace, self.max_acceleration)
+            self._stop, clock = braked(self.trajectory.scaled(self._pace), self.time / self._pace, max_acceleration)
+            clock = clock._replace(sources=(clock.sources * self._pace).clip(self.time, self.trajectory.duration))
+        self.expect(self._stop, self._progress.through(clock))
         left = (self.trajectory.duration - self.time) / max(self._pace, STANDSTILL)
         self._stops_short = self._stop.duration < left - _TIME_ROUNDING or (self._stops_short and was_stopping)
-        return self._stop
+        return self._stop, clock
 
     def brake(self) -> None:
-        self._take(self.stop())
+        self._take(self.stop(self.max_acceleration)[0])
         self.braking, self.held = True, False
+
+    def check(self, other: Trajectory, velocity: FloatArray) -> None:
+        """Raise if an arm with this velocity may not play it. Any thread may ask."""
+        check_playable(other, self._driver, self._unproven, velocity)
 
     def consult(self, guard: Guard) -> None:
         self.held, token = False, consulting.set(self)
@@ -192,7 +216,7 @@ class Playback:
         if other is None:
             return
         if other is not self._stop:
-            check_playable(other, self._driver, self._unproven, self.trajectory.at(self.time, 1))
+            self.check(other, self.trajectory.at(self.time, 1))
         if np.abs(other.start - self.trajectory.at(self.time)).max() > MEETING_GAP:
             raise DriverError("the guard's trajectory does not start where the arm is", "step")
         self._take(other)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ from robots.errors import ModelError, listed
 from robots.model.limits import RATES, Limit, required_limits
 from robots.model.robot import Robot
 from robots.trajectory import polynomials
-from robots.trajectory.braking import braking_stop
+from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
-from robots.trajectory.editing import at_rest, proven_if_within_limits, rescaled, without_growth
+from robots.trajectory.editing import at_rest, cut, proven_if_within_limits, rescaled, without_growth
 from robots.trajectory.proof import across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.trajectory.segments import Segment, retimed_segments
+from robots.trajectory.time_map import TimeMap
 from robots.values import FloatArray, positive
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
@@ -72,28 +73,11 @@ class Trajectory(Curve):
     def braking(self, t: float, max_acceleration: Limit) -> Trajectory:
         """From the state at time `t`, a fast stop that stays on this path, and so keeps the proof.
 
-        It keeps within `max_acceleration` wherever this trajectory does, and within the proof's `torque`. Its jerk is
-        not limited. A stop that passes the robot's own limits has no proof.
+        It keeps within `max_acceleration` wherever this trajectory does, and within the proof's `torque`. If this one
+        is proven to keep limits on jerk, so does the stop, wherever that can be done; its `limited` tells. A stop that
+        passes the robot's own limits has no proof.
         """
-        begin = min(positive(t, "t", or_zero=True), self.duration)
-        moving = np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
-        loadings = self.proof.loadings if self.proof else ()
-        needed = moving & np.isinf(loadings[0].dynamics.max_effort[: len(moving)]) if loadings else moving
-        limits = required_limits(max_acceleration, self.joint_names, needed, "max_acceleration", ModelError)
-        if begin == self.duration:
-            return at_rest(self, begin)._with(limited=self.limited[:2])
-        stop = braking_stop(self, begin, limits)
-        braked = self._with(
-            times=stop.times,
-            coefficients=stop.coefficients,
-            end=self.at(stop.along[-1]),
-            proof=stop.proof,
-            limited=self.limited[:2],
-            marks=(),
-            goal_index=None,
-        )
-        harder = self._limits is not None and (limits > self._limits[3])[moving].any()
-        return proven_if_within_limits(braked) if harder or not self.limited else braked
+        return braked(self, positive(t, "t", or_zero=True), max_acceleration)[0]
 
     def save(self, path: str | os.PathLike[str], *, rate: float = 100.0) -> None:
         """Write .json, which loses nothing, or .csv, which holds samples at `rate` and no proof."""
@@ -157,6 +141,45 @@ def from_lasting_pieces(
 ) -> Trajectory:
     """As `from_pieces`, for contiguous arrays in which every piece takes some time, or there is only one."""
     return Trajectory._trusted(joint_names, times, pieces, end, RATES[:2])
+
+
+def braked(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:
+    """`Trajectory.braking`, and where the stop is along the motion."""
+    return _ramped(motion, t, max_acceleration, braking_stop)
+
+
+def resumed(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:
+    """The rest of a motion, from a standstill at its pose of time `t`; and where that is along the motion.
+
+    It is braking in reverse: it stays on the path, is nowhere faster than the motion, and keeps the same limits.
+    """
+    ramp, clock = _ramped(motion, t, max_acceleration, resuming_ramp)
+    if clock.sources[-1] == motion.duration:
+        return ramp, clock
+    whole = ramp.then(cut(motion, float(clock.sources[-1]), motion.duration))
+    return whole, TimeMap(np.append(clock.times, whole.duration), np.append(clock.sources, motion.duration))
+
+
+def _ramped(
+    motion: Trajectory, t: float, max_acceleration: Limit, ramp_of: Callable[[Curve, float, FloatArray], Ramp]
+) -> tuple[Trajectory, TimeMap]:
+    moving, loadings = motion.coefficients[:, 1:].any(axis=(0, 1)), motion.proof.loadings if motion.proof else ()
+    needed = moving & np.isinf(loadings[0].dynamics.max_effort[: len(moving)]) if loadings else moving
+    limits = required_limits(max_acceleration, motion.joint_names, needed, "max_acceleration", ModelError)
+    if t >= motion.duration:
+        return at_rest(motion, motion.duration), TimeMap.linear(0.0, motion.duration, motion.duration)
+    ramp = ramp_of(motion, t, limits)
+    result = motion._with(
+        times=ramp.times,
+        coefficients=ramp.coefficients,
+        end=motion.at(ramp.along[-1]),
+        proof=ramp.proof,
+        limited=ramp.limited,
+        marks=(),
+        goal_index=None,
+    )
+    harder = motion._limits is not None and (limits > motion._limits[3])[moving].any()
+    return proven_if_within_limits(result) if harder or not motion.limited else result, TimeMap(ramp.times, ramp.along)
 
 
 def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None) -> Trajectory:

@@ -12,8 +12,9 @@ import cspace
 import planners
 import robots
 from benchmarks import moving_obstacles
-from planners.tasks import replanning
+from planners.running import course, detours
 from robots.control.loop import SimulatedClock
+from robots.trajectory.editing import as_one_segment
 from tests.helpers import collision, slider
 from tests.test_released import Hardware
 from tests.test_robots.test_execution import at_time, hardest_push
@@ -117,7 +118,7 @@ def test_no_tick_waits_for_a_slow_search(empty, monkeypatch):
             braked.set()
             time.sleep(0.0002)
 
-    monkeypatch.setattr(replanning, "plan", slow_plan)
+    monkeypatch.setattr(detours, "plan", slow_plan)
     monkeypatch.setattr("robots.control.execution.runs_by_itself", lambda _: True)
     report = play(motion, empty.robot, at_time(0.8, lambda: guard.update(later)), watch, guard)
     assert (guard.events[-1], report.completed) == ("replanned", True)
@@ -183,7 +184,8 @@ def test_a_round_trip_that_is_blocked_is_not_completed(empty):
 
 
 def test_a_detour_keeps_a_cap_on_the_tools_speed(empty):
-    motion = planners.follow(empty, np.linspace([1, 0], [-1, 0], 50), max_tool_speed=0.1)
+    path = planners.follow(empty, np.linspace([1, 0], [-1, 0], 50), max_tool_speed=0.1)
+    motion = as_one_segment(path, "move", max_tool_speed=0.1)
     guard, later = planners.Replanner(empty, motion, timeout=2), with_hand(empty, (0.5, 0, 0))
     report = play(motion, empty.robot, at_time(1, lambda: guard.update(later)), guard)
     speeds = np.linalg.norm(np.diff(empty.robot.fk(report.commanded).position, axis=0), axis=1) * 100
@@ -207,7 +209,7 @@ def test_a_recovery_that_was_braked_goes_on(empty):
 def test_the_arm_brakes_if_an_update_goes_unchecked(empty, monkeypatch):
     motion, stuck, stop = planners.plan(empty, [-0.5, 0], [2.8, 0]), threading.Event(), threading.Event()
     guard = planners.Replanner(empty, motion)
-    monkeypatch.setattr(replanning, "is_still_free", lambda *_, **__: stuck.wait(20))
+    monkeypatch.setattr(course, "first_obstruction", lambda *_, **__: stuck.wait(20) and None)
     monkeypatch.setattr("robots.control.execution.runs_by_itself", lambda _: True)
     guards = at_time(1, lambda: guard.update(empty)), lambda playing, _: None if playing is motion else stop.set()
     report = play(motion, empty.robot, *guards, guard, stop=stop)

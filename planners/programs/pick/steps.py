@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -28,6 +30,7 @@ from planners.programs.pick.clouds import without_own_points
 from planners.programs.pick.grasps import Grasp
 from planners.programs.pick.request import Request
 from planners.programs.planning import check_options, require_time
+from planners.programs.stages import staged
 from planners.smoothing.corner_blending import Leg, blended
 from robots.arguments import explains_arguments
 from robots.errors import Cause, unknown
@@ -38,7 +41,7 @@ from robots.model.robot import Robot
 from robots.trajectory.editing import at_rest, turned_to, with_marks
 from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
-from robots.values import FloatArray, Frozen, assign, positive, unit_vector
+from robots.values import FloatArray, Frozen, assign, cached_property, positive, unit_vector
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 # It gives up after so many choices have failed, and a few more for each of the user's grasps.
@@ -93,9 +96,21 @@ class PickPlan(Frozen):
     def trajectory(self) -> Trajectory:
         """All the steps as one motion, with a mark at the end of each."""
         blends = {name for leg in self._steps.values() for name, _ in leg.marks}
-        return joined(
-            [leg if step in blends else with_marks(leg, ((step, leg.duration),)) for step, leg in self._steps.items()]
-        )
+        legs = [
+            leg if step in blends else with_marks(leg, ((step, leg.duration),)) for step, leg in self._steps.items()
+        ]
+        starts = itertools.accumulate((leg.duration for leg in legs[:-1]), initial=0.0)
+        return staged(joined(legs), zip(starts, self._stage_spaces, strict=True))
+
+    @cached_property
+    def _stage_spaces(self) -> list[Space]:
+        own = {id(space): with_robot_variant(space, self._arm) for space in self._spaces.values()}
+        return [own[id(space)] for space in self._spaces.values()]
+
+    def _in_step(self, step: str, motion: Trajectory) -> Trajectory:
+        """A motion that a `Replanner` will guard in the space of one step."""
+        starts = (0.0 if index <= STEPS.index(step) else math.inf for index in range(len(STEPS)))
+        return staged(motion, zip(starts, self._stage_spaces, strict=True))
 
     def __repr__(self) -> str:
         whole = self.trajectory

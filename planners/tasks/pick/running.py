@@ -17,6 +17,7 @@ from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
+from robots.control.playback import Guard
 from robots.drivers.driver import Driver
 from robots.drivers.mujoco_sim import MujocoDriver
 from robots.drivers.sim import SimDriver
@@ -81,6 +82,7 @@ def run_pick(
     hold: Callable[[bool], bool] | None = None,
     force: float | None = None,
     stop: Flag | None = None,
+    guard: Guard | None = None,
     clock: Clock = time,
 ) -> PickReport:
     """Play a plan. The grasp is checked before the lift; if it fails, the arm opens, backs out and tries again.
@@ -93,6 +95,7 @@ def run_pick(
         hold: `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go. By default the jaws
             do that; a tool with no jaws needs it, except in MuJoCo, whose suction is switched as well.
         force: The fraction of their strength with which the jaws grip.
+        guard: As for `robots.execute`. A `Replanner` guards each step in that step's space.
 
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
@@ -107,11 +110,14 @@ def run_pick(
         raise PlanningError(
             f"{driver.robot.name!r} has no jaws, so run_pick needs hold=, to switch its tool on and off"
         )
-    machine = _Machine(plan, driver, look, hold, force, stop, clock)
+    machine = _Machine(plan, driver, look, hold, force, stop, clock, guard)
     try:
         state, reason = machine.run(whole(retries, "retries", PlanningError))
     except _StoppedError as stopped:
         state, reason = "stopped", f"the stop flag was set during {stopped}"
+        if guard and not (stop is not None and stop.is_set()):
+            why = getattr(guard, "error", None)
+            reason = f"the guard stopped the arm during {stopped}" + (f": {why}" if why else "")
     return PickReport(state, reason, tuple(machine.records))
 
 
@@ -128,6 +134,7 @@ class _Machine:
     force: float | None
     stop: Flag | None
     clock: Clock
+    guard: Guard | None = None
 
     def __post_init__(self) -> None:
         self.records: list[PickRecord] = []
@@ -230,7 +237,9 @@ class _Machine:
         return result.holding and abs(result.percent - expected) <= _WIDTH_TOLERANCE
 
     def _play(self, trajectory: Trajectory) -> None:
-        if not execute(trajectory, self.driver, stop=self.stop, clock=self.clock).completed:
+        if self.guard:
+            trajectory = self.plan._in_step(self._state if self._state in STEPS else "grasp", trajectory)
+        if not execute(trajectory, self.driver, stop=self.stop, guard=self.guard, clock=self.clock).completed:
             raise _StoppedError(repr(self._state))
 
     def _placement_error(self) -> float:

@@ -1,0 +1,96 @@
+"""What a new scene means for each stage of a job."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from cspace.held import Held
+from cspace.space import Space, changed, validator_of, with_robot_variant
+from cspace.validation.penetration import RESTING_DEPTH
+from planners.programs.pick.clouds import without_own_points
+from robots.geometry.shapes import PointCloud, Shape
+
+# An object that is seen within `RESTING_DEPTH` of its place, and turned by less than this many radians, has not moved.
+_SAME_ANGLE = 0.02
+
+
+class StageSpaces:
+    """The space of each of a job's stages, in a `world` that has changed since the job was planned.
+
+    All comes from the world but the job's own objects: those that it picks up, puts down, adds or removes. They are as
+    the stage has them. Only one that the job has yet to touch can have `moved`, if the world has it at a new place.
+    """
+
+    def __init__(self, world: Space, planned: Sequence[Space], first_world: Space) -> None:
+        self.world, self._planned, self._first_world = world, planned, first_world
+        self._made: dict[int, Space] = {}
+        edits = (_edited(before, after) for before, after in itertools.pairwise(planned))
+        self._touched = list(itertools.accumulate(edits, frozenset.union, initial=frozenset[str]()))
+
+    @property
+    def is_staged(self) -> bool:
+        return bool(self._planned)
+
+    def moved(self, stage: int) -> list[str]:
+        def is_known(name: str) -> bool:
+            places = (space.scene[name] for space in (*self._planned, self._first_world) if name in space.scene)
+            return name not in self.world.scene or any(_is_near(self.world.scene[name], place) for place in places)
+
+        return sorted(name for name in self._touched[-1] - self._touched[stage] if not is_known(name))
+
+    def of(self, stage: int) -> Space:
+        if not self._planned:
+            return self.world
+        while stage and self._planned[stage] is self._planned[stage - 1]:
+            stage -= 1
+        if stage not in self._made:
+            self._made[stage] = self._merged(stage)
+        return self._made[stage]
+
+    def _merged(self, stage: int) -> Space:
+        world, planned = self.world, self._planned[stage]
+        own = self._touched[-1].difference(self.moved(stage))
+        scene = {name: shape for name, shape in world.scene.items() if name not in own}
+        scene = self._without_own_points(scene, stage)
+        scene |= {name: shape for name, shape in planned.scene.items() if name in own}
+        held = {name: load for name, load in validator_of(world).held.items() if name not in own}
+        held |= {name: load for name, load in validator_of(planned).held.items() if name in own}
+        names = {*world.robot.links, *scene, *held}
+        allow = [*world.allow, *(pair for pair in planned.allow if own.intersection(pair))]
+        merged = changed(world, scene=scene, held=held, allow=[pair for pair in allow if names.issuperset(pair)])
+        # The job's robot has the tool that picks, and only its own joints free.
+        return merged if planned.robot is world.robot else with_robot_variant(merged, planned.robot)
+
+    def _without_own_points(self, scene: dict[str, Shape], stage: int) -> dict[str, Shape]:
+        """A camera sees what the job carries, at each place where that has stood so far."""
+        clouds = {name: shape for name, shape in scene.items() if isinstance(shape, PointCloud)}
+        carried = self._touched[-1].intersection(name for space in self._planned for name in space.held)
+        places = ((name, space.scene.get(name)) for space in self._planned[: stage + 1] for name in sorted(carried))
+        for name, shape in dict.fromkeys(places) if clouds else ():
+            if shape is not None and name not in scene:
+                seen = changed(self.world, scene=clouds | {name: shape}, held={}, allow=())
+                rest = without_own_points(seen, name, np.zeros(len(seen.robot.joint_names))).scene
+                clouds = {
+                    other: cloud for other, cloud in rest.items() if isinstance(cloud, PointCloud) and other != name
+                }
+        return scene | clouds
+
+
+def _edited(before: Space, after: Space) -> frozenset[str]:
+    def state(space: Space, name: str) -> tuple[Shape | None, Held | None]:
+        return space.scene.get(name), validator_of(space).held.get(name)
+
+    names = () if before is after else {*before.scene, *before.held, *after.scene, *after.held}
+    return frozenset(name for name in names if state(before, name) != state(after, name))
+
+
+def _is_near(seen: Shape, planned: Shape) -> bool:
+    offset = planned.at.inverse() @ seen.at
+    return bool(
+        seen.content_digest == planned.content_digest
+        and np.linalg.norm(offset.position) <= RESTING_DEPTH
+        and np.linalg.norm(offset.rotvec) <= _SAME_ANGLE
+    )
