@@ -14,5 +14,5 @@ position = arm.fk([-1.0, -0.3, 0.1]).position
 trajectory = planners.plan(space, start, planners.PoseGoal(position))
 planners.draw(space, trajectory, "motion.png")
 with robots.connect("mujoco", arm, scene=scene, start=start) as driver:
-    robots.execute(trajectory, driver, tracking_tolerance=0.01)
+    robots.execute(trajectory, driver)
     print("The tool is at", arm.fk(driver.read().q).position, "and touched", driver.contacts or "nothing")

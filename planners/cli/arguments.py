@@ -113,7 +113,7 @@ def _add_moving(commands: Any) -> None:
         command.add_argument(
             "--speed", type=float, metavar="FRACTION", help="of full speed (default on real hardware: 0.25)"
         )
-        command.add_argument("--tracking-tolerance", metavar="ANGLE", help="how far a joint may be off its path")
+        command.add_argument("--tracking-tolerance", metavar="ANGLE", help="how far off a joint counts as blocked")
     run.add_argument("--dry-run", action="store_true", help="plan from the file's start, and open no device")
     run.add_argument("--log", type=Path, metavar="NEW.jsonl", help="write a flight log")
     run.add_argument("--replay", type=Path, metavar="LOG", help="follow a flight log, in place of the file's goal")
