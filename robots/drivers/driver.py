@@ -16,6 +16,7 @@ import numpy as np
 from robots.arguments import explains_arguments
 from robots.control.loop import Clock, Flag
 from robots.control.signals import watch_termination
+from robots.control.tracking.commanded_path import CommandedPath
 from robots.drivers.lease import take_lease
 from robots.drivers.reconnecting import Reconnection
 from robots.errors import DriverError, listed, unknown
@@ -273,6 +274,8 @@ def connect(name: str, robot: Robot, **options: Any) -> Driver:
     """
     check_options(name, options)
     kind: Any = driver_class(name)
+    # Loading a kernel pauses the process, which could trip the watchdog of an open arm.
+    CommandedPath(robot, np.zeros(len(robot.joint_names)), 1)
     driver = kind.__new__(kind)
     driver.on_close("restore the signal handlers", watch_termination())
     try:

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 import time
+import warnings
 from pathlib import Path
 
 from robots.control.loop import SimulatedClock
@@ -77,3 +78,7 @@ class FaultyArm(SimDriver):
     def reopen(self):
         (self._folder / "reopened").touch()
         self._connect()
+
+
+def warning_guard(trajectory, t):
+    warnings.warn("the guard has doubts", stacklevel=1)

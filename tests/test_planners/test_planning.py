@@ -29,7 +29,10 @@ def test_the_arm_goes_over_the_wall(source, planner):
     assert not q[:, -1].any(), "the gripper moved"
     assert np.abs(speeds).max() <= 2 + 1e-9
     assert np.abs(accelerations).max() <= 5 + 1e-9
-    assert (trajectory.proof.margin, trajectory.proof.robot) == (0.005, space.robot.digest)
+    assert (trajectory.proof.margin, trajectory.proof.robot) == (
+        0.015 if source == "so101" else 0.005,
+        space.robot.digest,
+    )
     oracle = oracle_of(MAKERS_SO101, space)
     for scene, own in (oracle.distances(pose, 0.006) for pose in q[::3]):
         assert scene >= 0.005

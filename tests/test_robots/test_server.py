@@ -224,7 +224,7 @@ def test_ctrl_c_brakes_and_a_callback_may_call_the_server(server, endless, brief
 
 def test_a_listener_that_dies_ends_the_child(server, endless, brief, monkeypatch):
     monkeypatch.setattr(warnings, "showwarning", lambda *_: 1 / 0)
-    futures = [server.start(brief, tracking_tolerance=1), server.start(endless)]
+    futures = [server.start(brief, guard=faulty_arm.warning_guard), server.start(endless)]
     assert all("ZeroDivisionError" in str(future.exception(PATIENCE)) for future in futures)
     assert (server.status, server._child.poll() is None) == ("failed", False)
 

@@ -28,7 +28,7 @@ class CommandedPath:
         self._frames, self._rows = np.tile(np.eye(4, 3), (2, len(self._bodies) + 1, 1, 1)), np.empty((2, len(start)))
         # A ring that is written twice over, so that its rows are always one slice.
         self._ring, self._length, self._count = np.tile(start, (2 * length, 1)), length, 1
-        # Kernels must be loaded before the arm moves.
+        # This loads the kernel, which must not wait until the arm moves.
         self.stray(start, 0.0)
 
     def extend(self, target: FloatArray) -> None:
