@@ -175,10 +175,12 @@ class _Judge:
         if not len(run) or gaps[run][:, needed].min(axis=0).max() > _DEVIATION + part.tool_speed / _RATE:
             yield "it left the seam, or left some of it out"
             return
-        # The moves before and after the seam are on it too, while they are within the deviation of its ends.
-        ends = np.linalg.norm(tool[run, None] - seam[[0, -1]], axis=2) - (part.blend, 0)
-        inner = ends.min(axis=1) > _DEVIATION
-        speeds = np.linalg.norm(np.diff(tool[run], axis=0), axis=1)[inner[1:] & inner[:-1]] * _RATE
+        # The moves before and after may graze the seam. It lasts from leaving its start until first reaching its end.
+        first, middle, last = np.linalg.norm(tool[run, None] - seam[[0, len(seam) // 2, -1]], axis=2).T
+        half = int(middle.argmin())
+        begins = np.flatnonzero(first[:half] <= part.blend + _DEVIATION).max(initial=0)
+        ends = half + int(np.append(last[half:] <= _DEVIATION, True).argmax())
+        speeds = np.linalg.norm(np.diff(tool[run[begins + 1 : ends]], axis=0), axis=1) * _RATE
         if abs(speeds.max() / part.tool_speed - 1) > _SPEED_TOLERANCE:
             yield f"a seam at up to {speeds.max():.4f} m/s, and not {part.tool_speed:.4f}"
 

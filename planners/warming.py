@@ -33,6 +33,8 @@ def warm_planning() -> None:
     dynamics_of(space.robot).efforts(motion.start)
     dynamics_of(space.robot).peaks(motion.times, motion.coefficients)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
+    planners.plan(space, _START, _GOAL, profile="jerk_limited")
+    planners.plan(space, _START, _GOAL, profile="jerk_limited", start_velocity=[0.1, 0])
     planners.plan(space, _START, _GOAL, planner=planners.rrt)
     space.contacts([0, 0])
     planners.plan(space, (0.1, 0), _START, recover=True)
@@ -48,8 +50,6 @@ def warm_everything() -> None:
         importlib.import_module(module)
     warm_planning()
     space = _post()
-    planners.plan(space, _START, _GOAL, profile="jerk_limited")
-    planners.plan(space, _START, _GOAL, profile="jerk_limited", start_velocity=[0.1, 0])
     corners = np.eye(4, 3) / 10
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))

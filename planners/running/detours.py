@@ -24,7 +24,7 @@ from planners.timing.profiles import ProfileName
 from planners.timing.stopping import coming_to_rest
 from robots.errors import Cause
 from robots.model.robot import Robot
-from robots.trajectory.editing import backwards, cut
+from robots.trajectory.editing import backwards, cut, turned_to
 from robots.trajectory.efforts import torque_asked
 from robots.trajectory.proof import CONTACT
 from robots.trajectory.segments import Segment
@@ -49,10 +49,9 @@ class _State(NamedTuple):
         return cls(q, 0 * q, 0 * q)
 
     @classmethod
-    def of(cls, motion: Trajectory, t: float, *, arriving: bool = False) -> _State:
-        """A linear profile changes speed at once, so the arm is at rest if it is on either side of the instant."""
-        speeds = np.abs(motion.at([t - INSTANT * (t > 0), t], 1)).max(axis=1)
-        if speeds.min() <= _REST or (arriving and len(motion.limited) == 1):
+    def of(cls, motion: Trajectory, t: float, *, is_join: bool = False) -> _State:
+        """A linear profile changes speed at once, so where it joins another segment it is as good as at rest."""
+        if np.abs(motion.at(t, 1)).max() <= _REST or (is_join and len(motion.limited) == 1):
             return cls.at_rest(motion.at(t))
         return cls(motion.at(t), motion.at(t, 1), motion.at(t, 2))
 
@@ -63,11 +62,10 @@ class _State(NamedTuple):
 
 def blocked_error(course: Course, found: Violation) -> PlanningError:
     """For an obstruction that no detour may go around."""
-    kinds = [segment.kind for segment in course.motion.segments if segment.start <= found.time + INSTANT]
-    what = (
-        f"a {kinds[-1]!r} segment, which is never left" if kinds else "a motion with no segments, which gets no detour"
-    )
-    return PlanningError(f"{found.message}, on {what}", course.motion.at(found.time), cause=found)
+    kinds = [own.kind for own in course.motion.segments if own.start - INSTANT <= found.time <= own.end + INSTANT]
+    where = f"a {kinds[-1]!r} segment, which is never left" if kinds else "a motion with no segments"
+    where = "a free move with no way round" if kinds[-1:] == ["move"] else where
+    return PlanningError(f"{found.message}, on {where}", course.motion.at(found.time), cause=found)
 
 
 def move_around(course: Course, found: Violation, earliest: float) -> FreeMove | None:
@@ -106,7 +104,8 @@ class Detours:
             if not found or not (move := move_around(course, found, earliest)) or found.time < earliest:
                 break
             leaves = max(departure(course, move, found), earliest)
-            course = self._around(course, move, leaves, _State.of(course.motion, leaves), found.time)
+            state = _State.of(course.motion, leaves, is_join=leaves == move.start == move.earliest)
+            course = self._around(course, move, leaves, state, found.time)
             found = course.obstruction(self.spaces)
         if found:
             raise blocked_error(course, found)
@@ -159,7 +158,7 @@ class Detours:
         errors = []
         for end, keeps_moving in itertools.product(ends, (True, False)):
             rejoins = min(end, stage_end)
-            goal = _State.of(course.motion, rejoins, arriving=move.end == move.latest)
+            goal = _State.of(course.motion, rejoins, is_join=move.end == move.latest)
             if keeps_moving and not goal.is_moving:
                 continue
             try:
@@ -192,9 +191,8 @@ class Detours:
             )
             before = [ramp[0]]
         q = before[0].end if before else start.q
-        return joined(
-            [*before, backwards(self._planned(course, asked, leaves, goal._replace(velocity=-goal.velocity), q))]
-        )
+        back = self._planned(course, asked, leaves, goal._replace(velocity=-goal.velocity), q)
+        return joined([*before, turned_to(backwards(back), q)])
 
     def _resumed(self, course: Course, t: float) -> Ramped:
         motion = course.motion
@@ -231,8 +229,6 @@ class Detours:
                 motion = motion.scaled(1 / excess)
             if velocity.any() and np.abs(motion.at(0, 1) - velocity).max() > _REST:
                 raise PlanningError("the arm moves too fast to leave its path at the move's pace", q, cause=_NO_DETOUR)
-            if np.abs(motion.end - goal).max() > MEETING_GAP:
-                raise PlanningError("the way round ends whole turns away from the rest of the motion", cause=_NO_DETOUR)
             return motion
 
         return _eased(space, start, robot.max_jerk * speed**3 if asked.profile == "jerk_limited" else None, leg)
@@ -262,7 +258,8 @@ def _spliced(
     """The detour stands for the move. A blend that it replaces shrinks to an instant at that end, with its mark."""
     motion, end = course.motion, course.motion.duration
     rest, clock = onward or (cut(motion, rejoins, end), TimeMap.linear(end - rejoins, rejoins, end))
-    parts = [cut(motion, 0.0, leaves)] * (leaves > 0) + [detour] + [rest] * (rest.duration > 0)
+    # A continuous joint may have gone round the other way.
+    parts = [cut(motion, 0.0, leaves)] * (leaves > 0) + [detour] + [turned_to(rest, detour.end)] * (rest.duration > 0)
     whole, arrives = joined(parts), leaves + detour.duration
     knots = [(0.0, 0.0), (leaves, leaves)]
     knots += [(time, own) for time, own in ((leaves, move.start), (arrives, move.end)) if leaves < own < rejoins]

@@ -145,8 +145,8 @@ class Replanner:
                 "this motion picks something up, and does not say what it then holds; guard a PickPlan's own "
                 "trajectory, which has not been scaled, joined or saved, or give the guard to run_pick"
             )
-        self._planned = [stage.space for stage in stages]
-        self._see(self._updates.pop() if self._updates else self._spaces.world)
+        world = self._updates.pop() if self._updates else self._spaces.world
+        self._spaces = StageSpaces(world, [stage.space for stage in stages], self._first_space)
         self._playing, self._time, self._course = trajectory, 0.0, Course.of(trajectory)
         self._phase: Phase = "heading"
         self._question: _Question | None = None
@@ -154,9 +154,6 @@ class Replanner:
         # Whether there is something to ask though no update has come, and how long the arm has waited at rest.
         self._due, self._waited = False, 0.0
         self._blocked = bool(self._worker.submit(functools.partial(self._course.obstruction, self._spaces)).result())
-
-    def _see(self, world: Space) -> None:
-        self._spaces = StageSpaces(world, self._planned, self._first_space)
 
     def update(self, space: Space) -> None:
         """The scene as it is now. What a pick moves stays as each of its steps has it."""
@@ -227,7 +224,7 @@ class Replanner:
         if self._phase == "waiting" and not self._due and self._waited >= self._patience:
             return None
         if self._updates:
-            self._see(self._updates.pop())
+            self._spaces = self._spaces.seeing(self._updates.pop())
         first, self._due = self._due, False
         limits = loop.max_acceleration if loop else self._spaces.world.robot.max_acceleration
         detours = Detours(self._spaces, limits, self._joints, self._timeout, self._seeds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Sequence
 
@@ -25,21 +26,30 @@ class StageSpaces:
     """
 
     def __init__(self, world: Space, planned: Sequence[Space], first_world: Space) -> None:
-        self.world, self._planned, self._first_world = world, planned, first_world
+        self.world, self._planned = world, planned
         self._made: dict[int, Space] = {}
         edits = (_edited(before, after) for before, after in itertools.pairwise(planned))
+        # For each stage, the objects that the job has touched by then; and for each object, its known places.
         self._touched = list(itertools.accumulate(edits, frozenset.union, initial=frozenset[str]()))
+        self._places = {
+            name: {space.scene[name] for space in (*planned, first_world) if name in space.scene}
+            for name in self._touched[-1]
+        }
+
+    def seeing(self, world: Space) -> StageSpaces:
+        """The same job in another world. Each stage's space is made only when it is asked for."""
+        twin = copy.copy(self)
+        twin.world, twin._made = world, {}
+        return twin
 
     @property
     def is_staged(self) -> bool:
         return bool(self._planned)
 
     def moved(self, stage: int) -> list[str]:
-        def is_known(name: str) -> bool:
-            places = (space.scene[name] for space in (*self._planned, self._first_world) if name in space.scene)
-            return name not in self.world.scene or any(_is_near(self.world.scene[name], place) for place in places)
-
-        return sorted(name for name in self._touched[-1] - self._touched[stage] if not is_known(name))
+        scene, untouched = self.world.scene, self._touched[-1] - self._touched[stage]
+        news = (name for name in sorted(untouched) if name in scene and scene[name] not in self._places[name])
+        return [name for name in news if not any(_is_near(scene[name], place) for place in self._places[name])]
 
     def of(self, stage: int) -> Space:
         if not self._planned:

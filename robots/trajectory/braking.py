@@ -35,16 +35,20 @@ _MAX_UNTRIMMED, _NEGLIGIBLE = 5, 1e-12
 # Efforts are limited at the ends of cells, with these fractions to spare in turn, until the whole ramp is proven.
 _RESERVES = (0.003, 0.02, 0.1, 0.5, 2.0)
 # Smooth clocks, in the order tried. Their window and delay are in units of the time in which the jerk limit lets a
-# joint's acceleration reach its own. Then come the share of the room that they use, and the rate that they rise to.
-_SMOOTH_CLOCKS = (
-    (1.1, 0, 0.99, 1.0),
-    (2.0, 0, 0.98, 1.0),
-    (3.0, 0, 0.9, 1.0),
-    (3.0, 1, 0.9, 1.0),
-    (4.0, 2, 0.7, 1.0),
-    (4.0, 4, 0.5, 0.9),
-    (8.0, 8, 0.3, 0.7),
+# joint's acceleration reach its own. Then come the share of the room that they use, and the rate that they end at.
+# The order gave the shortest stops from 300 random instants of jerk-limited plans for the UR5e and the SO-101.
+_SMOOTH_STOPS = (
+    (1.1, 0, 0.98, 0.0),
+    (2.0, 0, 0.98, 0.0),
+    (1.1, 1, 0.8, 0.0),
+    (1.1, 2, 0.98, 0.0),
+    (1.1, 3, 0.98, 0.0),
+    (2.0, 2, 0.98, 0.0),
+    (3.0, 1, 0.9, 0.0),
+    (4.0, 2, 0.7, 0.0),
+    (4.0, 4, 0.5, 0.0),
 )
+_SMOOTH_STARTS = ((2.0, 0, 0.98, 1.0), (3.0, 0, 0.9, 1.0), (4.0, 0, 0.7, 1.0), (4.0, 0, 0.5, 0.9), (8.0, 0, 0.3, 0.7))
 _SHORTEST_JERK_TIME = 0.004
 # Less speed and acceleration than this is rest.
 _REST = 1e-8
@@ -192,20 +196,31 @@ def _smooth_ramps(
     )
     breaks = np.unique(np.clip([begin, *curve.times[first + 1 : last + 1], *instants], begin, end))
     unit = float((limits / jerks)[moving & np.isfinite(limits)].max(initial=_SHORTEST_JERK_TIME))
-    for tried, (window, delay, share, top) in enumerate(_SMOOTH_CLOCKS):
-        bounds = _Bounds(curve, limits, reserves[tried // 2], sense, share)
-        rates = (1.0, 0.0) if sense == _BRAKING else (0.0, top)
-        times, clocks = smooth_clock(bounds.room, breaks, rates, window * unit, delay * unit * (sense == _BRAKING))
-        ramp = _played_to(curve, times, clocks, end)
-        if sense == _RESUMING and top < 1 and ramp.along[-1] < end:
-            # It stays slower than the curve as far as the rest.
-            along = np.append(ramp.along[-1], breaks[breaks > ramp.along[-1]])
-            clocks = np.vstack([clocks, along[:-1, None] * [1, 0, 0, 0] + [0, top, 0, 0]])
-            ramp = _played_to(curve, np.append(times, times[-1] + (along[1:] - along[0]) / top), clocks, end)
-        if ramp.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1 and _is_within(ramp, curve, limits, jerks):
+    spares, first_rate = list(reserves), float(sense == _BRAKING)
+    for window, delay, share, last_rate in _SMOOTH_STOPS if sense == _BRAKING else _SMOOTH_STARTS:
+        while spares:
+            room = _Bounds(curve, limits, spares[0], sense, share).room
+            times, clocks = smooth_clock(room, breaks, (first_rate, last_rate), window * unit, delay * unit)
+            ramp = _played_to(curve, times, clocks, end)
+            if 0 < last_rate < 1 and ramp.along[-1] < end:
+                ramp = _held_at(
+                    curve, times, clocks, np.append(ramp.along[-1], breaks[breaks > ramp.along[-1]]), last_rate
+                )
+            if ramp.coefficients.shape[1] > polynomials.MAX_DEGREE + 1 or not _is_within(ramp, curve, limits, jerks):
+                break
             yield ramp
-    if sense == _BRAKING and end - begin <= 2 * (ramp.along[-1] - begin):
-        yield _played_to(curve, breaks - begin, breaks[:-1, None] * [1, 0] + [0, 1], end)
+            # The caller has found its efforts too high.
+            spares.pop(0)
+        if sense == _BRAKING and end - ramp.along[-1] <= unit:
+            # The curve itself comes to rest about as soon.
+            yield _held_at(curve, np.zeros(1), np.empty((0, 4)), breaks, 1.0)
+
+
+def _held_at(curve: Curve, times: FloatArray, clocks: FloatArray, along: FloatArray, rate: float) -> Ramp:
+    """The clock, and then a steady rate through the curve's times `along`."""
+    steady = along[:-1, None] * [1, 0, 0, 0] + [0, rate, 0, 0]
+    times = np.append(times, times[-1] + (along[1:] - along[0]) / rate)
+    return _played_to(curve, times, np.vstack([clocks, steady]), along[-1])
 
 
 def _played_to(curve: Curve, times: FloatArray, clocks: FloatArray, end: float) -> Ramp:

@@ -163,7 +163,8 @@ def resumed(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Traj
 def _ramped(
     motion: Trajectory, t: float, max_acceleration: Limit, ramp_of: Callable[[Curve, float, FloatArray], Ramp]
 ) -> tuple[Trajectory, TimeMap]:
-    moving, loadings = motion.coefficients[:, 1:].any(axis=(0, 1)), motion.proof.loadings if motion.proof else ()
+    moving = np.abs(motion.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
+    loadings = motion.proof.loadings if motion.proof else ()
     needed = moving & np.isinf(loadings[0].dynamics.max_effort[: len(moving)]) if loadings else moving
     limits = required_limits(max_acceleration, motion.joint_names, needed, "max_acceleration", ModelError)
     if t >= motion.duration:

@@ -1,5 +1,6 @@
 """A replanner does what each segment asked, or stops."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -12,10 +13,11 @@ from benchmarks import running_jobs
 from robots.control.loop import SimulatedClock
 from robots.control.playback import consulting
 from robots.model.robot import dynamics_of
-from robots.trajectory.editing import as_one_segment, with_segments
+from robots.trajectory.editing import as_one_segment, cut, with_segments
 from tests.test_planners.test_replanner import play, with_hand
 from tests.test_released import Hardware
 from tests.test_robots.test_execution import at_time
+from tests.test_robots.test_handover import PANDA_READY, PlayingArm
 
 HOME = (1.5, -1.57, 1.57, -1.57, -1.57, 0)
 LINE = np.linspace((0.5, -0.1, 0.1), (0.5, 0.1, 0.1), 50)
@@ -306,3 +308,100 @@ def test_jobs_among_a_ball_that_moves_at_random(name):
     outcomes, faults = zip(*(running_jobs.run(name, seed) for seed in range(3)), strict=True)
     assert faults == ([], [], [])
     assert {"completed", "replanned", "resumed"} <= {word for words in outcomes for word in words}
+
+
+def test_a_detour_may_take_a_continuous_joint_the_other_way_round():
+    empty = cspace.Space(robots.planar([0.3, 0.25]))
+    motion = planners.plan(empty, [1.2, 0], [-1.2, 0]).then(planners.follow(empty, [[-1.2, 0], [-1.5, 0.5]]))
+    wall = empty.with_scene({"post": cspace.Sphere(0.03, at=(0.2, 0, 0))})
+    report, guard, _ = run(empty, motion, (0, wall))
+    assert (report.completed, guard.events) == (True, ["replanned"])
+    np.testing.assert_allclose(np.cos(report.commanded[-1] - motion.end), 1)
+    assert wall.is_free(report.commanded).all()
+
+
+def test_a_later_move_with_the_linear_profile_gets_its_detour(empty):
+    motion = planners.plan_through(empty, [[2, 0], [1, 0], [-1, 0]], profile="linear")
+    blocked = with_hand(empty, (0.5, 0, 0))
+    report, guard, _ = run(empty, motion, (0.2, blocked))
+    assert (report.completed, guard.events) == (True, ["replanned"])
+    assert blocked.is_free(report.commanded).all()
+
+
+@pytest.mark.parametrize(("kind", "swerves"), [("move", True), ("path", False)])
+def test_a_stop_that_is_blocked_swerves_only_on_a_free_move(empty, kind, swerves):
+    turn = np.linspace(0, np.pi, 60)
+    bend = planners.follow(empty, np.column_stack([1 + 0.4 * np.cos(turn), 0.4 * np.sin(turn)]))
+    motion, when = as_one_segment(bend, kind), 0.6
+    stop = motion.braking(when, empty.robot.max_acceleration)
+    events = set()
+    for angle in np.linspace(0, 2 * np.pi, 8, endpoint=False):
+        tip = empty.robot.fk(stop.end).position + 0.015 * np.array([np.cos(angle), np.sin(angle), 0])
+        report, guard, _ = run(empty, motion, (when, empty.with_scene({"pin": cspace.Sphere(0.002, at=tip)})))
+        path = motion.sample(5000)[1]
+        strays = np.linalg.norm(report.commanded[:, None] - path, axis=2).min(axis=1).max() > 1e-3
+        events.add(bool(strays) and guard.events[0] == "braked")
+        assert shares(empty.robot, report.commanded)[:2].max() <= 1 + 1e-6
+    assert any(events) == swerves
+
+
+def test_a_detour_of_a_pick_keeps_the_efforts_with_its_load():
+    space = bench()
+    job = planners.plan_pick(space, PANDA_HOME, "cube", to=(0.45, -0.25, 0.02), mass=2.0, torque=0.8, approach=0.1)
+    played = []
+    guard = planners.Replanner(space, job, timeout=2)
+    guard.update(ball_at(space, job.steps["transport"], job.steps["transport"].duration / 2))
+    assert play(job.trajectory, space.robot, lambda playing, _: played.append(playing), guard).completed
+    assert (guard.events, played[-1].proof.torque) == (["replanned"], 0.8)
+    marks = dict(played[-1].marks)
+    carry = cut(played[-1], marks["lift"], marks["transport"])
+    assert planners.verify(job.spaces["transport"], carry).shares["effort"].max() <= 0.8 + 1e-9
+
+
+def test_the_second_arm_of_a_cell_picks_while_the_first_stays_still():
+    panda = robots.load("panda")
+    both = robots.combine({"a": robots.load("panda", base=(0, 1.2, 0)), "b": panda})
+    space, start = cspace.Space(both, bench().scene), PANDA_HOME * 2
+    job = planners.plan_pick(space, start, "cube", to=(0.45, -0.25, 0.02), joints="b", approach=0.1)
+    carry = job.steps["transport"]
+    ball = cspace.Sphere(0.02, at=panda.fk(carry.at(carry.duration / 2)[8:]).position)
+    report, guard, _ = run(space, job.trajectory, (0, space.with_scene(space.scene | {"ball": ball})))
+    assert (report.completed, guard.events) == (True, ["replanned"])
+    assert not np.ptp(report.commanded[:, :8], axis=0).any()
+
+
+def test_a_pick_that_misses_backs_out_under_its_guard():
+    space = bench()
+    job = planners.plan_pick(space, PANDA_HOME, "cube", to=(0.45, -0.25, 0.02), blend=0.02)
+    guard, tries = planners.Replanner(space, job), iter([False, False, True, False])
+    assert run_pick(job, guard, hold=lambda _: next(tries))[0].state == "done"
+    assert guard.events == []
+
+
+def test_a_seam_resumes_on_a_controller_that_plays_it(panda):
+    cell, seam = cspace.Space(panda), planners.Line(robots.Pose((0, 0.2, 0)) @ panda.fk(PANDA_READY), tool_speed=0.1)
+    motion = planners.plan_through(cell, [PANDA_READY, seam])
+    guard, blocked = planners.Replanner(cell, motion, resume_within=5), ball_at(cell, motion, motion.duration, 0.01)
+    arm = PlayingArm(panda, {0.3: lambda _: guard.update(blocked), 1.0: lambda _: guard.update(cell)})
+    assert robots.execute(motion, arm, guard=guard, clock=arm).completed
+    assert guard.events == ["braked", "resumed"]
+
+
+def test_a_stop_and_a_restart_under_a_speed_slider_meet(cell):
+    class Slowed(Hardware):
+        def read(self):
+            return dataclasses.replace(super().read(), speed_scaling=0.5)
+
+    motion, clock = weld(cell), SimulatedClock()
+    strike, end = (dict(motion.marks)[name] for name in ("strike", "end"))
+    guard, blocked = planners.Replanner(cell, motion, resume_within=5), ball_at(cell, motion, end - 0.3, 0.01)
+
+    def watch(trajectory, t):
+        if 0 < clock.now - 2 * strike - 1 < 1.5:
+            guard.update(blocked if clock.now < 2 * strike + 2 else cell)
+        return guard(trajectory, t)
+
+    with Slowed(cell.robot, start=HOME) as driver:
+        report = robots.execute(motion, driver, guard=watch, clock=clock)
+    assert (report.completed, guard.events[:2]) == (True, ["braked", "resumed"])
+    assert shares(cell.robot, report.commanded)[:2].max() <= 1 + 1e-6

@@ -12,6 +12,7 @@ import planners
 import robots
 from planners.problems.wall import GOAL, START
 from robots.trajectory import polynomials
+from robots.trajectory.trajectory import braked, resumed
 from tests.helpers import DATA, assert_sound_curve
 
 SO101_LIMITS = 2, 5, 100
@@ -88,6 +89,29 @@ def test_braking_stays_on_the_path_and_within_the_limits(wall, profile):
         assert_sound_curve(stop, SO101_LIMITS)
         assert stop.proof == trajectory.proof
         assert stop.duration < 1.2
+
+
+@pytest.mark.parametrize("profile", ["trapezoid", "jerk_limited", "minimum_jerk"])
+def test_stopping_and_resuming_again_and_again_keeps_the_path_and_the_limits(wall, profile):
+    from scipy.spatial import cKDTree
+
+    planned = motion = planners.plan(wall, START, GOAL, profile=profile)
+    path = cKDTree(planned.sample(50_000)[1])
+    for t in (0.3, 0.02, 0.11, 0.004, 0.07, 0.25):
+        stop, clock = braked(motion, t, wall.robot.max_acceleration)
+        motion, _ = resumed(motion, clock.sources[-1], wall.robot.max_acceleration)
+        np.testing.assert_allclose([motion.start, motion.at(0, 1)], [stop.end, 0 * stop.end], atol=1e-9)
+        for part in (stop, motion):
+            assert (part.limited, part.proof) == (planned.limited, planned.proof)
+            assert path.query(part.sample(200)[1])[0].max() < 1e-4
+            assert_sound_curve(part, SO101_LIMITS)
+    assert motion.end.tolist() == planned.end.tolist()
+
+
+def test_resuming_on_a_line_takes_the_textbook_time():
+    # From rest, 9 rad at 1 rad/s take half a second more, for a start and a stop at 2 rad/s².
+    onward, clock = resumed(planners.trapezoid([[0], [10]], 1, 2), 1.25, 2)
+    assert (onward.duration, *onward.start, clock.source_at(5)) == pytest.approx((9.5, 1.0, 6.0))
 
 
 def test_braking_on_a_line_takes_the_textbook_time():
