@@ -405,3 +405,30 @@ def test_a_stop_and_a_restart_under_a_speed_slider_meet(cell):
         report = robots.execute(motion, driver, guard=watch, clock=clock)
     assert (report.completed, guard.events[:2]) == (True, ["braked", "resumed"])
     assert shares(cell.robot, report.commanded)[:2].max() <= 1 + 1e-6
+
+
+def test_the_judge_of_those_jobs_sees_a_seam_that_is_rushed_or_cut_and_a_sudden_stop(cell):
+    judge, motion = running_jobs._Judge("ur5e"), weld(cell)
+    part, commands = running_jobs._Part(motion, seam=LINE, tool_speed=0.1), motion.sample(100)[1]
+    middle = round(50 * sum(dict(motion.marks)[name] for name in ("strike", "end")))
+    assert [*judge.task_faults(part, commands), *judge.limit_faults(part, commands)] == []
+    assert "a seam at up to" in next(judge.task_faults(part, np.delete(commands, middle, axis=0)))
+    assert "left some of it out" in next(
+        judge.task_faults(part, np.delete(commands, slice(middle, middle + 20), axis=0))
+    )
+    assert "acceleration" in next(judge.limit_faults(part, commands[:50]))
+
+
+def test_a_replanner_guards_what_another_guard_has_put_in_place(empty):
+    motion, blocked = planners.plan(empty, [1.5, 0], [2.5, 0]), with_hand(empty, (0.5, 0, 0))
+    guard = planners.Replanner(blocked, motion, timeout=2)
+
+    def turn_back(playing, t):
+        if playing is motion and t > 0.2:
+            return planners.plan(empty, playing.at(t), [-1, 0], start_velocity=playing.at(t, 1))
+        return guard(playing, t)
+
+    report = play(motion, empty.robot, turn_back)
+    assert (report.completed, guard.events) == (False, ["replanned"])
+    np.testing.assert_allclose(report.commanded[-1], [-1, 0])
+    assert blocked.is_free(report.commanded).all()
