@@ -124,7 +124,7 @@ class JointProbe:
         )
         move = along_edges(np.array([self._target, goal]), Limits(robot.joint_names, rates), PROFILES["trapezoid"])
         targets = move.at(np.arange(0, move.duration + _SETTLE_SECONDS, 1 / self.driver.rate))
-        readings = []
+        readings: list[float] = []
         for target, _ in zip([*targets, goal], control.ticks(), strict=False):
             if control.must_stop():
                 self._brake(move.braking(min(max(len(readings) - 1, 0) / self.driver.rate, move.duration), rates[1]))

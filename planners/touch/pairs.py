@@ -39,7 +39,8 @@ class TouchingArm:
 
     def corners(self, q: FloatArray) -> FloatArray:
         """In the tool's frame: its origin, and the corners of a box round each part. No point of those moves faster."""
-        robot, held, points = self.space.robot, validator_of(self.space).held, [np.zeros((1, 3))]
+        robot, held = self.space.robot, validator_of(self.space).held
+        points: list[FloatArray] = [np.zeros((1, 3))]
         for part in self.parts:
             link, shapes = (held[part].link, (held[part].shape,)) if part in held else (part, robot.links[part])
             points.append(robot.fk(q).inverse() @ robot.fk(q, link) @ corners_of(shapes))

@@ -89,7 +89,7 @@ def play(
     _check_start(trajectory, driver, control)
     control.keep_to_path(trajectory.start, tracking_margin(trajectory.proof))
     control.begin("execution", log, proven=trajectory.proof is not None)
-    settling = None
+    settling, released = None, playback.keep_squeeze(control.squeeze)
     for _ in control.ticks():
         playback.catch_up(control)
         control.read()
@@ -110,6 +110,8 @@ def play(
                 break
         else:
             settling = None
+        if not playback.started:
+            control.stop_squeezing(released)
         playback.step(control)
     short = joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
     arrived = playback.finished and not playback.cut_short and np.abs(short).max() <= 1e-6

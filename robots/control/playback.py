@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -71,15 +72,18 @@ class Playback:
         self._stop: Trajectory | None = None
         # The last two targets. They are the same while the arm is at rest.
         self._previous = self._latest = trajectory.start
-        # A gripper that is pressing on something goes on pressing, unless the trajectory moves it.
-        still = (trajectory.coefficients[:, 0] == trajectory.end).all(axis=0) & ~trajectory.coefficients[:, 1:].any(
-            (0, 1)
-        )
-        self._squeeze = {joint: value for joint, value in driver._squeeze.items() if still[joint]}
+        self._squeeze: dict[int, float] = {}
         self._slack = 2 * trajectory._rounding.total
         self._progress = TimeMap.linear(trajectory.duration, 0.0, trajectory.duration)
         self.expect(trajectory, self._progress)
         self._take(trajectory)
+
+    def keep_squeeze(self, squeeze: Mapping[int, float]) -> list[int]:
+        """Jaws that are pressing on something go on pressing, unless the trajectory moves them. It gives those."""
+        pieces, end = self.trajectory.coefficients, self.trajectory.end
+        still = (pieces[:, 0] == end).all(axis=0) & ~pieces[:, 1:].any(axis=(0, 1))
+        self._squeeze = {joint: target for joint, target in squeeze.items() if still[joint]}
+        return [joint for joint in squeeze if not still[joint]]
 
     def _take(self, trajectory: Trajectory) -> None:
         expected, progress = self._expected
@@ -126,8 +130,6 @@ class Playback:
         else:
             self.started = True
             self._begin(speed_scaling)
-            for joint in self._driver._squeeze.keys() - self._squeeze.keys():
-                del self._driver._squeeze[joint]
         self._previous, self._latest = self._latest, self.trajectory.at(self.time)
         target = self._latest.copy()
         for joint, value in self._squeeze.items():

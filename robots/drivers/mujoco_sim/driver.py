@@ -72,7 +72,7 @@ class MujocoDriver(Driver):
         # For each tool: its body, and those whose contacts it feels.
         self._tools = {tool: self.model.body(f"link/{tool}").id for tool in builder.tools}
         self._sensed = [[self.model.body(f"link/{link}").id for link in sensed_links(robot, t)] for t in self._tools]
-        self._tared = np.zeros((len(self._tools), 6))
+        self._tared: FloatArray = np.zeros((len(self._tools), 6))
         self._inertias = self._greatest_inertias()
         self._strengths = np.outer(self._inertias * _STRENGTH, (-1, 1))
         self.model.actuator_forcerange[:] = self._strengths
