@@ -52,7 +52,7 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
 def _proven(motion: Trajectory, how: str, what: str = "motion") -> Answer:
     closest = what_gave_way(motion.proof) if motion.proof else []
     if len(closest) > 2:
-        closest = [f"{closest[0]} ({len(closest) - 1} more pairs are close)"]
+        closest = [f"{closest[0]}, and {len(closest) - 1} more"]
     phrases = closest + what_is_left_out(motion.proof) if motion.proof else []
     message = " ".join([f"A proven {what} of {motion.duration:.2f} s. {how}".strip(), *(f"But {p}." for p in phrases)])
     return Answer(message, motion.start, motion.end, motion)
