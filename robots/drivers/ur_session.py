@@ -45,6 +45,10 @@ _QUIET_SECONDS = 0.3
 _ARRIVED, _BLOCKED_SECONDS = 5e-5, 0.25
 # ur_rtde reconnects after 2.5 s of silence, so the session must end sooner.
 _SILENT_SECONDS = 1.0
+# After this computer was held up, ur_rtde's thread gets this many polls to fetch what has arrived meanwhile.
+_FETCH_POLLS = 8
+# Before this version of PolyScope X, ur_rtde uploads no program.
+_FIRST_POLYSCOPE_X = 10, 10
 
 
 def stop_program(host: str) -> bool:
@@ -58,12 +62,12 @@ def stop_program(host: str) -> bool:
         return False
 
 
-def _max_rate(host: str) -> float:
+def _version(host: str) -> tuple[int, int]:
     """ur_rtde tells the controller's version only once it has stopped the program that was running."""
     with socket.create_connection((host, _RTDE_PORT), 2.0) as rtde, rtde.makefile("rb") as replies:
         rtde.sendall(struct.pack(">HB", 3, _GET_VERSION))
-        major = struct.unpack(">HB4I", replies.read(19))[2]
-    return 500.0 if major > 3 else 125.0
+        major, minor = struct.unpack(">HB4I", replies.read(19))[2:4]
+    return major, minor
 
 
 def _control_interface(host: str) -> Any:
@@ -84,7 +88,14 @@ class _RefusedError(Exception):
 
 class _Session:
     def __init__(self, host: str, rate: float | None, lookahead: float, gain: float) -> None:
-        max_rate = _max_rate(host)
+        major, minor = _version(host)
+        if (10, 0) <= (major, minor) < _FIRST_POLYSCOPE_X:
+            raise _RefusedError(
+                f"the controller at {host} has PolyScope X {major}.{minor}, to which ur_rtde cannot upload its "
+                "program; update it to 10.10 or later, or use the ros2 driver",
+                "refused",
+            )
+        max_rate = 500.0 if major > 3 else 125.0
         self.rate = rate or max_rate
         if self.rate > max_rate:
             raise _RefusedError(
@@ -108,11 +119,26 @@ class _Session:
         while self._receive.getRuntimeState() != _PLAYING:  # The two interfaces have a stream each.
             self._control.kickWatchdog()
             time.sleep(_POLL_SECONDS)
-        self._fresh_at = time.monotonic()
+        self._stamp, self._fresh_at = -math.inf, time.monotonic()
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def _age(self) -> float:
+        """Seconds since the controller's clock was last seen to move."""
+        now = time.monotonic()
+        if (stamp := self._receive.getTimestamp()) != self._stamp:
+            self._stamp, self._fresh_at = stamp, now
+        return now - self._fresh_at
+
+    def _await_news(self) -> None:
+        """Polls are counted, so that time in which this process did not run is not blamed on the link."""
+        for _ in range(_FETCH_POLLS):
+            if self._age() < _WATCHDOG_SECONDS / 2:
+                return
+            time.sleep(_POLL_SECONDS)
 
     def read(self) -> tuple[Any, ...]:
         """A CB3 gives its wrench about the pendant's TCP, whose position comes last. Later ones use the flange."""
+        self._await_news()
         receive = self._receive
         scaling = receive.getSpeedScaling() * receive.getTargetSpeedFraction()
         tcp = receive.getActualTCPPose()[:3] if self._is_cb3 else None
@@ -120,9 +146,10 @@ class _Session:
         return receive.getActualQ(), receive.getTimestamp(), self._stopped(), scaling, *forces
 
     def command(self, q: list[float]) -> None:
+        self._await_news()
         if not self._stopped():
             # The watchdog may have fired unseen, and the arm be far from this target when it is delivered.
-            if (age := time.monotonic() - self._fresh_at) > _WATCHDOG_SECONDS:
+            if (age := self._age()) > _WATCHDOG_SECONDS:
                 raise _RefusedError(f"the arm has sent no new state for {age:.2f} s, so no target was sent", "stale")
             self._target, self._distance, self._holding = q, math.inf, False
             self._fed_at = self._sent_at = self._gained_at = time.monotonic()
@@ -222,13 +249,9 @@ class _Session:
 
     def _watch(self) -> None:
         """End the process as soon as the link is broken. On a stalled link only the controller's clock shows that."""
-        stamp = None
         try:
             while self._receive.isConnected() and self._control.isConnected():
-                now = time.monotonic()
-                if (latest := self._receive.getTimestamp()) != stamp:
-                    stamp, self._fresh_at = latest, now
-                if now > self._deadline or now - self._fresh_at > _SILENT_SECONDS:
+                if time.monotonic() > self._deadline or self._age() > _SILENT_SECONDS:
                     break
                 self._stopped()
                 time.sleep(_POLL_SECONDS)

@@ -5,6 +5,7 @@ a servo thread pursues its last target until it is killed, and a paused program 
 Where the controller's behaviour is not known, it takes the worse case: the watchdog does not count during a pause.
 """
 
+import gc
 import itertools
 import math
 import multiprocessing
@@ -108,11 +109,17 @@ class UrController(_Shared):
 class _Controller(_Shared):
     def __init__(self, shared, listening):
         vars(self).update(shared)
+        # A real controller has a processor to itself, and does not wait for another test's compiler.
+        with suppress(PermissionError):
+            os.nice(-20)
+        gc.disable()
         self._rate, self._began = 500 if self._version[0] > 3 else 125, time.monotonic()
         self._lock, self._streams, self._commander = threading.RLock(), {}, None
         self._register, self._velocity, self._starved = (CLEAR, b""), np.zeros(6), 0.0
         self._end_program()
-        for port, serve in ((30004, self._rtde), (29999, self._dashboard), (30003, self._script)):
+        # PolyScope X has no dashboard server.
+        dashboard = [(29999, self._dashboard)] if self._version[0] < 10 else []
+        for port, serve in [(30004, self._rtde), (30003, self._script), *dashboard]:
             self._spawn(self._accept, socket.create_server((self.host, port)), serve)
         self._spawn(self._cycle)
         listening.set()

@@ -1,23 +1,25 @@
 """The UR driver through ur_rtde, against a controller that lags, brakes, pauses and has a watchdog."""
 
 import ctypes
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import robots
+from robots.control.loop import SimulatedClock
+from robots.drivers import ur_session
 from tests.emulators.ur_controller import CLEAR, PAUSED, PLAYING, SERVO, STOPPED, UrController
 
 pytest.importorskip("rtde_control")
-# The controller runs in real time. If the machine stalls it for 0.1 s, the driver is right to stop the arm.
-pytestmark = pytest.mark.flaky(reruns=1, only_rerun="DriverError: the arm has sent no new state")
 
 START = np.radians([-50, -80, 100, -110, -90, 0])
 PAN = np.eye(6)[0]
@@ -199,6 +201,37 @@ def test_harmless_gaps_do_not_end_the_program(arm, driver, device, cb3):
     hold_the_gil(0.4)
     assert (device.watchdog_stops, device.program, device.uploads) == (0, PLAYING, 1)
     assert pan(driver, 0.02, 0.2).completed
+
+
+@pytest.mark.parametrize("polls", [3, math.inf])
+def test_a_computer_that_was_held_up_gives_the_link_a_moment_before_it_blames_it(polls, monkeypatch):
+    """The next state comes some polls after the pause, or never."""
+    clock, receive, control = SimulatedClock(), Mock(), Mock()
+    receive.getRuntimeState.return_value, receive.getRobotMode.return_value = PLAYING, 7
+    receive.getSafetyStatusBits.return_value = 1
+    receive.getTimestamp = lambda: float(clock.now > 0.2 + polls * 0.004)
+    monkeypatch.setitem(sys.modules, "rtde_receive", Mock(RTDEReceiveInterface=lambda *_: receive))
+    stand_ins = {
+        "time": clock,
+        "threading": Mock(),
+        "_version": lambda _: (5, 11),
+        "_control_interface": lambda _: control,
+    }
+    for name, value in stand_ins.items():
+        monkeypatch.setattr(ur_session, name, value)
+    session = ur_session._Session("unused", None, 0.1, 300)
+    session.command(START.tolist())
+    clock.sleep(0.2)
+    with pytest.raises(ur_session._RefusedError, match="no new state") if polls > 3 else nullcontext():
+        session.command(START.tolist())
+    assert control.servoJ.call_count == (1 if polls > 3 else 2) and clock.now < 0.25
+
+
+def test_polyscope_x_has_no_dashboard_and_takes_a_program_from_10_10_on(arm, boot):
+    with pytest.raises(robots.DriverError, match=r"PolyScope X 10\.9.*10\.10 or later"):
+        robots.connect("ur", arm, host=boot(version=(10, 9)).host)
+    with robots.connect("ur", arm, host=boot(version=(10, 10)).host, rate=125) as driver:
+        assert pan(driver, 0.02, 0.2).completed
 
 
 @pytest.mark.parametrize(("ending", "slider"), [("hold", 1), ("close", 0.5), ("silence", 1)])
