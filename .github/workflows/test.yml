@@ -24,12 +24,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.versions.python }}
-      - name: Pin each dependency to the oldest minor version that setup.cfg allows
-        if: matrix.versions.dependencies == 'oldest'
-        run: |
-          sed -n '/^install_requires/,/^$/s/^ *\([A-Za-z_-]*\)>=\([0-9.]*\).*/\1==\2.*/p' setup.cfg > oldest.txt
-          echo PIP_CONSTRAINT=oldest.txt >> "$GITHUB_ENV"
       - name: The README's test command
         env:
           BIN: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
-        run: python -m venv .venv-test && .venv-test/$BIN/pip install -q -e ".[test]" && .venv-test/$BIN/pytest -q
+        run: |
+          python -m venv .venv-test && .venv-test/$BIN/pip install -q -e ".[test]"
+          # Afterwards, because the tests' own tools ask for a newer NumPy than they need.
+          if [ ${{ matrix.versions.dependencies }} = oldest ]; then .venv-test/$BIN/pip install -q $(sh .ci/lowest); fi
+          .venv-test/$BIN/pytest -q
