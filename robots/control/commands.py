@@ -45,6 +45,7 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
         raise DriverError(f"a motion needs a Trajectory, not a {type(trajectory).__name__}")
     if trajectory.joint_names != robot.joint_names:
         raise DriverError(f"the trajectory moves {listed(trajectory.joint_names)}, not {listed(robot.joint_names)}")
+    driver._check_joints_moved(trajectory)
     proven = is_proven_for(trajectory, robot)
     if not (driver.simulated or unproven or proven):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")

@@ -15,6 +15,8 @@ from robots.values import positive
 
 # A jaw that stops this many percent short of where it was closing to has met something.
 _STALLED = 3.0
+# Jaws that have come this many percent nearer are still on their way.
+_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,14 @@ def grip(
         # Another hand goes on pressing on what it holds.
         for joint in driver._squeeze.keys() - joints:
             target[joint] = driver._squeeze[joint]
-        waits = int(driver.most_lag * driver.rate) + 2
+        waits = patience = int(driver.most_lag * driver.rate) + 2
+        wanted, nearest = gripper.percent(float(goal[0])), np.inf
         with holding_on_fault(driver):
             for _ in monitor.ticks():
                 monitor.read()
+                # A controller may report success while slow jaws are still a quarter of their travel away.
+                if (left := abs(gripper.percent(float(monitor.q[joints[0]])) - wanted)) < nearest - _GAIN:
+                    nearest, waits = left, patience
                 waits -= (target[joints] == goal).all() and not driver.jaws_busy()
                 if waits < 0 or (stop is not None and stop.is_set()):
                     break
@@ -87,7 +93,7 @@ def grip(
                 target[joints] = np.clip(goal, target[joints] - stride, target[joints] + stride)
                 monitor.command(target)
     measured = gripper.percent(float(monitor.q[joints[0]]))
-    holding = waits < 0 and measured - gripper.percent(float(goal[0])) > _STALLED
+    holding = waits < 0 and measured - wanted > _STALLED
     for joint in joints:
         driver._squeeze.pop(joint, None)
     driver._squeeze.update(zip(joints, goal.tolist(), strict=True) if holding else ())

@@ -98,6 +98,10 @@ class CombinedDriver(Driver):
         for driver, columns in self._commanded():
             driver.command(q[columns])
 
+    def _check_joints_moved(self, trajectory: Trajectory) -> None:
+        for driver, columns in zip(self.parts, self._columns, strict=True):
+            driver._check_joints_moved(part_of(trajectory, columns, driver.robot.joint_names))
+
     def hand_over(self, trajectory: Trajectory, delay: float) -> None:
         clock = precise(self.device_clock or time)
         due = clock.monotonic() + delay

@@ -113,10 +113,11 @@ class Driver(ABC):
     def hand_over(self, trajectory: Trajectory, delay: float) -> None:
         """Have the arm's controller play this, in place of any other, beginning `delay` seconds after this call.
 
-        `execute` calls it in place of `command`, if `hand_over_lead` is set. To brake, it hands over a stop. If it
-        can no longer begin in time, this sends nothing and raises an error of kind "late".
+        `execute` calls it in place of `command`, if `hand_over_lead` is set: several times a second, with the next
+        stretch of the motion and a stop. The controller must join it from the state that it last commanded, not the
+        measured one. If it can no longer begin in time, this sends nothing and raises an error of kind "late".
         """
-        raise DriverError(f"{type(self).__name__} takes one command at a time, and not whole trajectories")
+        raise DriverError(f"{type(self).__name__} takes one command at a time, and not trajectories")
 
     def supervise(self, q: FloatArray) -> bool:
         """Called on each tick after `hand_over`, with the pose that is due. True if the controller is still at work.
@@ -124,6 +125,9 @@ class Driver(ABC):
         It raises if the controller has given up, and commands any joints that the controller does not have.
         """
         return False
+
+    def _check_joints_moved(self, trajectory: Trajectory) -> None:  # noqa: B027
+        """Before a motion begins, a driver that cannot command all of its joints refuses one that moves the others."""
 
     def command_effort(self, effort: FloatArray) -> None:
         """Stop holding a position, and exert these efforts beyond what carries the arm's own weight."""

@@ -1,7 +1,8 @@
 """A stand-in for a ros2_control system, as a process of its own that talks real rclpy.
 
-It has a joint state broadcaster, a trajectory controller `arm`, forward controllers `positions` and `efforts`, a force
-sensor, and with `control_msgs` the actions. The test tells it what to do, and asks what it saw, over a pipe.
+It has a joint state broadcaster, the `CONTROLLERS`, a force sensor, and with `control_msgs` the actions. As in
+ros2_controllers, commands are heard by best effort, and only the controller that is `active` obeys them.
+The test tells it what to do, and asks what it saw, over a pipe.
 """
 
 import gc
@@ -9,20 +10,37 @@ import importlib.util
 import itertools
 import multiprocessing
 import os
+import threading
 import time
+from functools import partial
 
 import numpy as np
 
+from tests.emulators.ros2_hands import HANDS, Hand
 from tests.emulators.trajectory_player import Player, rejection
 
 HAS_ACTIONS = importlib.util.find_spec("control_msgs") is not None
 _SERIALS = itertools.count()
 _PERIOD = 0.005
+_TRAJECTORIES = {"command_interfaces": ["position"], "interpolate_from_desired_state": False}
+# The parameters of each, besides its joints.
+CONTROLLERS = {
+    "arm": _TRAJECTORIES | {"allow_trajectory_replacement": True},
+    "scaled": _TRAJECTORIES | {"interpolate_from_desired_state": True, "speed_scaling_interface_name": "slider"},
+    "measured": _TRAJECTORIES,
+    "torques": _TRAJECTORIES | {"command_interfaces": ["effort"]},
+    "passthrough": {},
+    "positions": {"interface_name": "position"},
+    "velocities": {"interface_name": "velocity"},
+    "efforts": {"interface_name": "effort"},
+}
+_JOINS = {"arm": "blending", "scaled": "desired"}
 
 
 class Ros2Control:
     """`fault` may be "frozen" (old stamps), "silent", "missing" (a joint), "nan", "inactive", "blocked", "deaf" (no
-    answer to goals for a while), "no wrench", or "paused" (simulated time).
+    answer to goals for a while), "no wrench", "paused" (simulated time), or "lossy" (of every three commands on a
+    topic, one arrives).
     """
 
     def __init__(self, joints, q, **settings):
@@ -53,7 +71,7 @@ class Ros2Control:
 
 class _System:
     def __init__(self, pipe, namespace, joints, q, jaw=None, kind=None, description=None, speed=None, tells=True):
-        """`jaw` is the gripper's joint, and `kind` its action. With `speed`, it simulates time that much as fast."""
+        """`jaw` is the gripper's joint, and `kind` one of `HANDS`. With `speed`, time passes that much as fast."""
         import rclpy
         from geometry_msgs.msg import WrenchStamped
         from rosgraph_msgs.msg import Clock
@@ -62,36 +80,47 @@ class _System:
         from trajectory_msgs.msg import JointTrajectory
 
         rclpy.init()
-        self.joints, self.jaw, self.speed, self._pipe = joints, jaw, speed, pipe
+        self.joints, self.jaw, self.speed, self._pipe, self._kind = joints, jaw, speed, pipe, kind
         self.now, self._ticked_at = 1000.0, time.monotonic()
         self.reset(q)
+        parameters = {name: own | {"joints": joints[::-1]} for name, own in CONTROLLERS.items()}  # an order of its own
+        parameters |= {"hand": HANDS[kind].parameters if kind else {}, "joint_state_publisher": {}}
         nodes = {
-            name: rclpy.create_node(name, namespace=namespace, start_parameter_services=tells)
-            for name in ("arm", "positions", "efforts")
+            name: rclpy.create_node(name, namespace=namespace, start_parameter_services=tells, enable_rosout=False)
+            for name in parameters
         }
-        for node in nodes.values():
-            # In an order of its own.
-            node.declare_parameter("joints", joints[::-1])
-        arm = nodes["arm"]
+        for name, own in parameters.items():
+            nodes[name].declare_parameters("", list(own.items()))
+        arm = rclpy.create_node("system", namespace=namespace, start_parameter_services=False)
         self._states = arm.create_publisher(JointState, "joint_states", 10)
+        self._jaw_states = nodes["hand"].create_publisher(JointState, "~/joint_states", 10)
+        self._arm_states = arm.create_publisher(JointState, "arm/joint_states", 10)
+        self._restamped = nodes["joint_state_publisher"].create_publisher(JointState, "restamped", 10)
         self._wrenches = arm.create_publisher(WrenchStamped, "sensor/wrench", 10)
         self._sliders = arm.create_publisher(Float64, "slider", 10)
         self._clock = speed and arm.create_publisher(Clock, "/clock", 10)
         self._kinds = JointState, WrenchStamped, Float64, Clock
-        arm.create_subscription(JointTrajectory, "~/joint_trajectory", self._take_trajectory, 10)
-        nodes["positions"].create_subscription(Float64MultiArray, "~/commands", self._take_positions, 10)
-        nodes["efforts"].create_subscription(
-            Float64MultiArray, "~/commands", lambda message: self.efforts.append(list(message.data)[::-1]), 10
-        )
+        lossy = rclpy.qos.QoSProfile(depth=1, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
+        for name, own in CONTROLLERS.items():
+            if own:
+                topic = (
+                    (Float64MultiArray, f"{name}/commands")
+                    if "interface_name" in own
+                    else (JointTrajectory, f"{name}/joint_trajectory")
+                )
+                arm.create_subscription(*topic, partial(self._hear, name), lossy)
         if description:
             latched = rclpy.qos.QoSProfile(depth=1, durability=rclpy.qos.DurabilityPolicy.TRANSIENT_LOCAL)
             arm.create_publisher(String, "robot_description", latched).publish(String(data=description))
         if HAS_ACTIONS:
-            self._serve_actions(arm, kind)
+            self._serve_actions(arm)
         arm.create_timer(_PERIOD, self._tick)
-        executor = rclpy.executors.SingleThreadedExecutor()
+        # rclpy's executor goes through all that it serves on each turn, so the parameters have one of their own.
+        executor, slow = rclpy.executors.SingleThreadedExecutor(), rclpy.executors.SingleThreadedExecutor()
+        executor.add_node(arm)
         for node in nodes.values():
-            executor.add_node(node)
+            slow.add_node(node)
+        threading.Thread(target=slow.spin, daemon=True).start()
         self._executor = executor
         gc.freeze()
         pipe.send(True)
@@ -100,75 +129,98 @@ class _System:
 
     def reset(self, q):
         self.player, self.fault, self.wrench = Player(q[: len(self.joints)]), None, ("", [0.0] * 6)
-        self.jaw_at = self.jaw_target = q[-1]
-        self.least_jaw, self._goal, self._jaw_goal = 0.0, None, None
-        self.history, self.received, self.rejected, self.efforts, self.grips = [], [], [], [], []
+        self.hand, self.active, self._goal, self._heard = Hand(self._kind or "parallel", q[-1]), None, None, 0
+        self.history, self.received, self.rejected, self.efforts = [], [], [], []
 
     def set(self, values):
         for name, value in values.items():
-            setattr(self.player if name == "slider" else self, name, value)
+            setattr({"slider": self.player, "lag": self.player, "least": self.hand}.get(name, self), name, value)
 
     @property
     def q(self):
         return self.player.q
 
-    def _points_of(self, message):
+    @property
+    def target(self):
+        return self.player.target
+
+    @property
+    def grips(self):
+        return self.hand.grips
+
+    def _is_active(self, name):
+        """Unless the test names one, any is."""
+        return self.fault != "inactive" and self.active in (None, name)
+
+    def _points_of(self, name, message):
         points = [
             (p.time_from_start.sec + p.time_from_start.nanosec / 1e9, p.positions, p.velocities, p.accelerations)
             for p in message.points
         ]
-        reason = "inactive" if self.fault == "inactive" else rejection(self.joints, message.joint_names, points)
+        reason = rejection(self.joints, message.joint_names, points) if self._is_active(name) else "inactive"
         if reason or any(point.effort for point in message.points):
             self.rejected.append(reason)
             return None
         assert (message.header.stamp.sec, message.header.stamp.nanosec) == (0, 0)
-        order = [message.joint_names.index(name) for name in self.joints]
+        order = [message.joint_names.index(joint) for joint in self.joints]
         return [(t, *(np.array(field)[order] if field else () for field in fields)) for t, *fields in points]
 
-    def _take_trajectory(self, message, way="topic"):
-        if points := self._points_of(message):
-            self.received.append((way, len(points)))
-            self.player.play(points)
-
-    def _take_positions(self, message):
-        if self.fault != "inactive":
-            self.received.append(("positions", 1))
+    def _hear(self, name, message):
+        self._heard += 1
+        if self.fault == "lossy" and self._heard % 3:
+            return
+        if "interface_name" not in CONTROLLERS[name]:
+            self._take_trajectory(name, message, "topic")
+        elif name == "efforts":
+            self.efforts.append(list(message.data)[::-1])
+        elif self._is_active(name):
+            self.received.append((name, 1))
             self.player.go_to(message.data[::-1])
 
-    def _serve_actions(self, node, kind):
+    def _take_trajectory(self, name, message, way):
+        if points := self._points_of(name, message):
+            self.received.append((way, len(points)))
+            # The arm is brought up to date, as a controller that runs far more often would have it.
+            self._advance()
+            self.player.play(points, _JOINS.get(name, "measured"))
+
+    def _serve_actions(self, node):
         from control_msgs import action
         from rclpy.action import ActionServer, CancelResponse, GoalResponse
         from rclpy.callback_groups import ReentrantCallbackGroup
         from rclpy.task import Future
 
-        def answer(goal):
+        def answer(name, goal):
             if self.fault == "deaf":
                 time.sleep(1.5)
-                self._ticked_at = time.monotonic()
-            return GoalResponse.ACCEPT if self._points_of(goal.trajectory) else GoalResponse.REJECT
+                self.fault, self._ticked_at = None, time.monotonic()
+            is_busy = name == "passthrough" and self._goal
+            return (
+                GoalResponse.ACCEPT if self._points_of(name, goal.trajectory) and not is_busy else GoalResponse.REJECT
+            )
 
-        async def follow(handle):
+        async def follow(name, handle):
             self.end_goal(-1, "Current goal preempted by new incoming action.")
-            self._take_trajectory(handle.request.trajectory, "action")
+            self._take_trajectory(name, handle.request.trajectory, "action")
             self._goal = handle, Future(executor=self._executor)
             return await self._goal[1]
 
         async def grip(handle):
-            self._end_jaw_goal()
-            command, is_parallel = handle.request.command, kind == "ParallelGripperCommand"
-            self.jaw_target = command.position[0] if is_parallel else command.position
-            self.grips.append((self.jaw_target, list(command.effort) if is_parallel else [command.max_effort]))
-            self._jaw_goal = handle, Future(executor=self._executor)
-            return await self._jaw_goal[1]
+            self.hand.take(handle.request, (ended := Future(executor=self._executor)).set_result)
+            succeeded, fields = await ended
+            (handle.succeed if succeeded else handle.abort)()
+            return kind.Result(
+                **{name: fields[name] for name in fields.keys() & kind.Result.get_fields_and_field_types()}
+            )
 
         shared = {"cancel_callback": lambda _: CancelResponse.ACCEPT, "callback_group": ReentrantCallbackGroup()}
-        self._result = action.FollowJointTrajectory.Result
-        ActionServer(
-            node, action.FollowJointTrajectory, "~/follow_joint_trajectory", follow, goal_callback=answer, **shared
-        )
-        if kind:
-            self._jaw_result = getattr(action, kind).Result
-            ActionServer(node, getattr(action, kind), "hand/gripper_cmd", grip, **shared)
+        following, self._result = action.FollowJointTrajectory, action.FollowJointTrajectory.Result
+        for name in [name for name, own in CONTROLLERS.items() if "interface_name" not in own]:
+            callbacks = {"execute_callback": partial(follow, name), "goal_callback": partial(answer, name)}
+            ActionServer(node, following, f"{name}/follow_joint_trajectory", **callbacks, **shared)
+        if self._kind:
+            kind = getattr(action, HANDS[self._kind].action)
+            ActionServer(node, kind, f"hand/{HANDS[self._kind].name}", grip, **shared)
 
     def end_goal(self, code, words=""):
         """A code of 0 succeeds, unless the goal is being cancelled. Any other aborts it."""
@@ -179,32 +231,25 @@ class _System:
             if code != -1 and self.player.is_playing:
                 self.player.go_to(self.player.q)
 
-    def _end_jaw_goal(self, **outcome):
-        if self._jaw_goal:
-            (handle, result), self._jaw_goal = self._jaw_goal, None
-            (handle.succeed if outcome.get("reached_goal") else handle.abort)()
-            result.set_result(self._jaw_result(**outcome))
+    def _advance(self):
+        now = time.monotonic()
+        seconds, self._ticked_at = (now - self._ticked_at) * (self.speed or 1), now
+        if self.fault != "paused":
+            self.now += seconds
+            self.player.is_blocked = self.fault == "blocked"
+            self.player.advance(seconds)
+            self.hand.advance(seconds)
 
     def _tick(self):
         while self._pipe.poll():
             method, arguments = self._pipe.recv()
             self._pipe.send(getattr(self, method)(*arguments))
-        now = time.monotonic()
-        seconds, self._ticked_at = (now - self._ticked_at) * (self.speed or 1), now
+        self._advance()
         if self.fault == "paused":
             return
-        self.now += seconds
-        self.player.is_blocked = self.fault == "blocked"
-        self.player.advance(seconds)
-        self.history.append([self.now, *self.player.q])
+        self.history.append([self.now, *self.player.q, *self.player.target])
         if self._goal and (self._goal[0].is_cancel_requested or not self.player.is_playing):
             self.end_goal(0)
-        # The jaws are far slower than the model's.
-        self.jaw_at += np.clip(max(self.jaw_target, self.least_jaw) - self.jaw_at, -0.05 * seconds, 0.05 * seconds)
-        if self._jaw_goal and self.jaw_at == max(self.jaw_target, self.least_jaw):
-            self._end_jaw_goal(
-                reached_goal=bool(self.jaw_at == self.jaw_target), stalled=self.jaw_target < self.least_jaw
-            )
         self._publish()
 
     def _publish(self):
@@ -222,10 +267,15 @@ class _System:
         positions = [float(values[name]) for name in names]
         messages = [joint_state(name=names, position=positions, effort=[10 * value for value in positions])]
         if self.jaw and len(self.history) % 8 == 0:
-            messages.append(joint_state(name=[self.jaw], position=[float(self.jaw_at)]))
+            messages.append(joint_state(name=[self.jaw], position=[float(self.hand.at)]))
         for message in messages if self.fault != "silent" else ():
             message.header.stamp = stamp
-            self._states.publish(message)
+            for publisher in (
+                self._states,
+                self._restamped,
+                self._jaw_states if self.jaw in message.name else self._arm_states,
+            ):
+                publisher.publish(message)
         if self.wrench[0] and self.fault != "no wrench":
             message = wrench_stamped()
             message.header.stamp, message.header.frame_id = stamp, self.wrench[0]

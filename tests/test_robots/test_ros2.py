@@ -1,5 +1,8 @@
 """The `ros2` driver over real rclpy, against a stand-in for ros2_control. CONTRIBUTING.md says how to run these."""
 
+import multiprocessing
+import os
+import signal
 import socket
 import threading
 import time
@@ -19,6 +22,8 @@ from tests.emulators.ros2_control import HAS_ACTIONS, Ros2Control
 pytest.importorskip("rclpy", reason="ROS 2's rclpy is not installed")
 if [name for _, name in socket.if_nameindex()] != ["lo"]:
     pytest.skip("ROS 2 discovers by multicast, so it needs a network with only loopback", allow_module_level=True)
+# Some tests kill a process. Over shared memory, that can leave a lock held, for which the next message then waits.
+os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"
 
 with_actions = pytest.mark.skipif(not HAS_ACTIONS, reason="ROS 2's control_msgs is not installed")
 
@@ -26,11 +31,10 @@ START = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])
 GOAL = START + [1.6, 0.3, 0, 0.3, 0, 0.2, 0.5, 0]
 WAYS = {
     "action": {"controller": "arm", "use_action": True},
-    "topic": {"controller": "arm", "use_action": False},
+    "topic": {"controller": "measured", "use_action": False},
     "positions": {"stream": "positions"},
 }
 every_way = pytest.mark.parametrize("way", [pytest.param("action", marks=with_actions), "topic", "positions"])
-whole_ways = pytest.mark.parametrize("way", [pytest.param("action", marks=with_actions), "topic"])
 
 
 def start_system(panda, **settings):
@@ -39,7 +43,7 @@ def start_system(panda, **settings):
 
 @pytest.fixture(scope="module")
 def shared_system(panda):
-    yield (system := start_system(panda, kind="ParallelGripperCommand"))
+    yield (system := start_system(panda, kind="parallel"))
     system.die()
 
 
@@ -74,7 +78,7 @@ def connect(panda, system):
 
 
 def distances_from(motion, system):
-    path, q = motion.at(np.linspace(0, motion.duration, 3000))[:, :7], np.array(system.get("history"))[:, 1:]
+    path, q = motion.at(np.linspace(0, motion.duration, 3000))[:, :7], np.array(system.get("history"))[:, 1:8]
     return np.array([np.abs(path - row).max(axis=1).min() for row in q])
 
 
@@ -120,25 +124,35 @@ def test_a_motion_keeps_to_its_path(way, connect, system, motion):
     assert report.completed and report.final_error < 1e-4
     assert distances_from(motion, system).max() < 0.004
     received = system.get("received")
-    assert {kind for kind, _ in received} == {way} and (len(received) == 1) == (way != "positions")
+    assert {kind for kind, _ in received} == {way}
+    assert all((points > 1) == (way == "action") for _, points in received)
 
 
-@whole_ways
+@pytest.mark.parametrize("use_action", [pytest.param(True, marks=with_actions), False])
 @pytest.mark.parametrize("slider", [1.0, 0.4])
-def test_it_brakes_along_the_path(way, slider, connect, system, motion, panda):
+def test_it_brakes_along_the_path(use_action, slider, connect, system, motion):
+    """How hard it brakes depends on when each message comes, so test_handover.py measures that, on its own clock."""
     system.set(slider=slider)
-    with connect(**WAYS[way], speed_scaling="slider") as driver:
+    with connect(controller="scaled", use_action=use_action, speed_scaling="slider") as driver:
         running = under_way(motion, driver, system)
         running.stop()
         assert not running.wait().completed
     assert_stays_short(system)
-    assert distances_from(motion, system).max() < 0.004 and len(system.get("received")) == 2
-    history = np.array(system.get("history"))
-    q = np.column_stack([np.interp(np.arange(*history[[0, -1], 0], 0.08), history[:, 0], x) for x in history.T[1:]])
-    assert (np.abs(np.diff(q, 2, axis=0)) / 0.08**2 <= 1.2 * panda.max_acceleration[:7]).all()
+    assert distances_from(motion, system).max() < 0.004
 
 
-@whole_ways
+@pytest.mark.parametrize("options", [{"controller": "measured"}, {"controller": "arm", "use_action": False}])
+def test_a_controller_that_joins_from_the_measured_state_never_has_its_target_pulled_back(
+    options, connect, system, panda
+):
+    system.set(lag=0.05)
+    with connect(**options) as driver:
+        assert planners.home(cspace.Space(panda), driver, {"panda_joint1": 0.8}, speed=0.5).completed
+    targets = np.array(system.get("history"))[:, 8]
+    assert np.diff(targets).min() >= 0 and targets[-1] == pytest.approx(0.8)
+
+
+@every_way
 def test_a_replanner_hands_over_a_detour(way, connect, system, panda):
     empty = cspace.Space(panda, margin=0.02)
     straight = planners.plan(empty, START, GOAL, speed=0.3)
@@ -149,7 +163,7 @@ def test_a_replanner_hands_over_a_detour(way, connect, system, panda):
         time.sleep(0.3)
         guard.update(blocked)
         assert running.wait().completed and "replanned" in guard.events
-    q = np.array(system.get("history"))[:, 1:]
+    q = np.array(system.get("history"))[:, 1:8]
     assert blocked.clearance(np.column_stack([q, np.full(len(q), 0.04)])).min() > 0.015
 
 
@@ -196,12 +210,21 @@ def test_no_motion_begins_from_an_old_state(way, connect, system, motion):
         (None, {"wrench": "sensor/wrench"}, "nothing came on .*/sensor/wrench"),
         (None, {"controller": "no spaces"}, "not a name in ROS 2"),
         (None, {"use_sim_time": True}, "/clock"),
+        (None, {"stream": "velocities"}, "commands each joint's velocity, but would be sent its position"),
+        (None, {"stream": "efforts"}, "commands each joint's effort"),
+        (None, {"efforts": "positions"}, "commands each joint's position, but would be sent its effort"),
+        (None, {"controller": "torques"}, "set its interpolate_from_desired_state"),
+        (None, {"controller": "passthrough"}, "/passthrough"),
+        (None, {"stream": "positions", "joint_states": "restamped"}, "stamps old values anew"),
+        (None, {"joint_states": []}, "a list of topics"),
+        (None, {"wrench_frame": "tool0"}, "wrench_frame names an unknown link"),
     ],
 )
 def test_connecting_says_what_is_missing(fault, options, words, connect, system):
     system.set(fault=fault)
     with pytest.raises(robots.DriverError, match=words):
         connect(timeout=4, **options)
+    assert system.get("received") == system.get("efforts") == []
 
 
 @every_way
@@ -279,15 +302,13 @@ def test_a_controller_that_dies(way, own_system, panda, motion):
     assert ("did not confirm" in "".join(getattr(caught.value, "__notes__", ""))) == (way == "action")
 
 
-def test_the_order_of_a_forward_controllers_joints_is_never_guessed(own_system, panda, motion):
+def test_the_kind_of_a_forward_controller_is_never_guessed(own_system, panda, motion):
     system = own_system(tells=False)
     connect = partial(robots.connect, "ros2", panda, namespace=system.namespace)
-    with pytest.raises(robots.DriverError, match="give joints= in its order"):
-        connect(stream="positions")
-    with connect(stream="positions", joints=panda.joint_names[6::-1]) as driver:
-        assert robots.execute(motion, driver).completed
-    with connect(controller="arm") as driver:
-        assert planners.home(cspace.Space(panda), driver, START, speed=1).completed
+    with pytest.raises(robots.DriverError, match="no parameter interface_name"):
+        connect(stream="positions", joints=panda.joint_names[6::-1])
+    with connect(controller="scaled") as driver:
+        assert driver.hand_over_lead is None and robots.execute(motion, driver).completed
 
 
 @every_way
@@ -316,23 +337,22 @@ def test_the_users_node_gives_the_namespace_and_may_be_shut_down(user_node, pand
 
 
 @with_actions
-@pytest.mark.parametrize("kind", ["GripperCommand", "ParallelGripperCommand"])
-def test_both_kinds_of_gripper_action(kind, own_system, panda):
+@pytest.mark.parametrize("kind", ["effort", "parallel with effort", "franka"])
+def test_each_kind_of_gripper_action(kind, own_system, panda):
     system = own_system(kind=kind)
-    system.set(least_jaw=0.01)
+    system.set(least=0.01)
     connect = partial(robots.connect, "ros2", panda, namespace=system.namespace, controller="arm", gripper="hand")
     with connect() as driver:
         assert not robots.grip(driver, 50).holding
         held = robots.grip(driver, 0, force=0.2)
         assert held.holding and held.percent == pytest.approx(25)
         grips = system.get("grips")
-        assert grips[-1] == (0, [20]) and len(grips) < 10
+        assert grips[-1][1] == 20 and len(grips) < 10
         assert planners.home(cspace.Space(panda), driver, {"panda_joint1": 0.2}, speed=1).completed
     with connect() as driver:
         assert planners.home(cspace.Space(panda), driver, {"panda_joint1": 0}, speed=1).completed
         assert system.get("grips") == grips
-        assert not robots.grip(driver, 100).holding
-    assert system.get("jaw_at") == 0.04
+        assert robots.grip(driver, 100).percent == pytest.approx(100)
 
 
 def test_a_joint_with_no_controller_is_not_asked_to_move(connect, system, panda):
@@ -374,11 +394,66 @@ def test_a_wrench_is_turned_to_the_world_and_moved_to_the_tool(connect, system, 
         assert driver.read().wrench is None
 
 
-def test_efforts_end_at_zero(connect, system):
+def test_a_wrench_in_a_frame_that_is_no_link_needs_its_link_named(connect, system):
+    system.set(wrench=("tool0_controller", (2, 0, -5, 0, 0, 0)))
+    with pytest.raises(robots.DriverError, match="wrench_frame="):
+        connect(wrench="sensor/wrench")
+    with connect(wrench="sensor/wrench", wrench_frame="panda_hand") as driver:
+        np.testing.assert_allclose(driver.read().wrench, [2, 0, 5, 0, 0.2068, 0], atol=2e-3)
+
+
+def test_efforts_end_at_zero_though_messages_are_lost(connect, system):
     with connect(efforts="efforts") as driver:
-        driver.command_effort(np.arange(8.0))
+        while not system.get("efforts"):
+            driver.command_effort(np.arange(8.0))
+        system.set(fault="lossy")
     time.sleep(0.1)
-    assert system.get("efforts") == [list(range(7)), [0] * 7]
+    efforts = system.get("efforts")
+    assert (efforts[0], efforts[-1]) == (list(range(7)), [0] * 7)
+
+
+@pytest.mark.parametrize("way", ["topic", "positions"])
+def test_a_hold_arrives_though_messages_are_lost(way, connect, system):
+    with connect(**WAYS[way]) as driver:
+        system.set(fault="blocked")
+        while not system.get("received"):
+            driver.command(START + 0.01 * np.eye(8)[0])
+        system.set(fault="lossy", lag=1e9)
+        driver.hold()
+    time.sleep(0.1)
+    np.testing.assert_allclose(system.get("target"), START[:7], atol=1e-6)
+
+
+def test_states_may_come_from_several_topics(connect):
+    with connect(joint_states=["arm/joint_states", "hand/joint_states"], stream="positions") as driver:
+        assert np.array_equal(driver.read().q, START)
+
+
+@pytest.mark.parametrize("active", ["measured", "positions"])
+def test_with_two_controllers_named_the_active_one_moves_the_arm(active, connect, system, motion):
+    system.set(active=active)
+    with connect(controller="measured", stream="positions") as driver:
+        assert robots.execute(motion, driver).completed
+
+
+def play_slowly(namespace, options, path):
+    with robots.connect("ros2", robots.load("panda"), namespace=namespace, **options) as driver:
+        robots.execute(robots.Trajectory.load(path), driver)
+
+
+@every_way
+def test_the_arm_stops_soon_after_the_process_is_killed(way, system, motion, tmp_path):
+    motion.scaled(0.3).save(path := tmp_path / "motion.json")
+    child = multiprocessing.get_context("spawn").Process(target=play_slowly, args=(system.namespace, WAYS[way], path))
+    child.start()
+    while child.is_alive() and np.abs(system.get("q") - START[:7]).max() < 0.2:
+        time.sleep(0.01)
+    child.kill()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    time.sleep(0.7)
+    assert_stays_short(system)
+    assert distances_from(motion, system).max() < 0.004
 
 
 def test_two_arms_share_a_motion(own_system, panda):

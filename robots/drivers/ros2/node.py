@@ -5,11 +5,12 @@ context down at Ctrl-C, which is just when the arm must be told to brake.
 """
 
 import importlib
+import math
 import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from robots.errors import DriverError
@@ -17,6 +18,8 @@ from robots.errors import DriverError
 _POLL_SECONDS, _SPIN_SECONDS = 0.002, 0.05
 # Simulated time that has stood still for this many seconds is paused.
 _PAUSED_SECONDS = 1.0
+# How long a node that has been found gets to show its other topics and services, and to answer one request.
+DISCOVERY_SECONDS, _REPLY_SECONDS = 2.0, 0.5
 
 
 def ros_module(name: str) -> Any:
@@ -103,21 +106,30 @@ class Node:
         once = qos.QoSProfile(depth=1, durability=qos.DurabilityPolicy.TRANSIENT_LOCAL)
         self.ros.create_subscription(kind, topic, receive, once if latched else qos.qos_profile_sensor_data)
 
-    def joints_of(self, controller: str, seconds: float) -> list[str] | None:
-        """A controller's `joints` parameter; None if it does not tell."""
-        service = ros_module("rcl_interfaces.srv").GetParameters
-        client = self.ros.create_client(service, f"{controller}/get_parameters")
-        if not wait_for(client.service_is_ready, seconds):
+    def parameters_of(self, node: str, wanted: Collection[str], timeout: float) -> dict[str, Any]:
+        """A node's parameters by name; only the `wanted` have values. It is empty if the node does not tell."""
+        services = ros_module("rcl_interfaces.srv")
+        listing = self._ask(services.ListParameters, f"{node}/list_parameters", timeout)
+        declared = listing.result.names if listing else []
+        # A request that has one unknown name gets no values at all.
+        if not (names := [name for name in declared if name in wanted]):
+            return dict.fromkeys(declared)
+        reply = self._ask(services.GetParameters, f"{node}/get_parameters", timeout, names=names)
+        values = map(ros_module("rclpy.parameter").parameter_value_to_python, reply.values if reply else ())
+        return dict.fromkeys(declared) | dict(zip(names, values, strict=False))
+
+    def _ask(self, service: Any, name: str, timeout: float, **request: object) -> Any:
+        """The reply, or None if there is no such service."""
+        client = self.ros.create_client(service, name)
+        if not wait_for(client.service_is_ready, DISCOVERY_SECONDS):
             return None
         replies: list[Any] = []
-        # The first request is lost if the server has not yet discovered the client.
-        for _ in range(2):
-            self.call_soon(
-                lambda: client.call_async(service.Request(names=["joints"])).add_done_callback(replies.append)
-            )
-            if wait_for(replies.copy, seconds):
-                return next((list(value.string_array_value) or None for value in replies[0].result().values), None)
-        return None
+        # A request is lost if the server has not yet discovered the client.
+        for _ in range(math.ceil(timeout / _REPLY_SECONDS)):
+            self.call_soon(lambda: client.call_async(service.Request(**request)).add_done_callback(replies.append))
+            if wait_for(replies.copy, _REPLY_SECONDS):
+                return replies[0].result()
+        raise DriverError(f"{name} has not answered within {timeout:g} s", "link")
 
     def monotonic(self) -> float:
         """With `sleep`, this makes it a `Clock` of ROS time."""

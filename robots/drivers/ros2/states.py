@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,15 +31,17 @@ def _seconds(stamp: Any) -> float:
 class StateFeed:
     """Several nodes may each publish some of the joints. A joint's value counts only if its stamp has risen."""
 
-    def __init__(self, node: Node, robot: Robot, topic: str, now: Callable[[], float]) -> None:
-        self._node, self._robot, self._topic, self._now = node, robot, topic, now
+    def __init__(self, node: Node, robot: Robot, topics: Sequence[str], now: Callable[[], float]) -> None:
+        self._node, self._robot, self._topics, self._now = node, robot, topics, now
+        self._topic = " or ".join(topics)
         self._names = (*robot.joint_names, *robot.fixed)
         self._columns = {name: column for column, name in enumerate(self._names)}
         self._arm, self._lock = np.flatnonzero(joint_space_of(robot).active), threading.Lock()
         self._wrench_topic: str | None = None
         self._slider_topic: str | None = None
         self.forget()
-        node.subscribe(ros_module("sensor_msgs.msg").JointState, topic, self._take_joints)
+        for topic in topics:
+            node.subscribe(ros_module("sensor_msgs.msg").JointState, topic, self._take_joints)
 
     def forget(self) -> None:
         """Stamps may begin again, as they do when a simulator is reset."""
@@ -51,7 +53,8 @@ class StateFeed:
             self._wrench_at = self._slider_at = -math.inf
             self._slider = 1.0
 
-    def add_wrench(self, topic: str, sign: float) -> None:
+    def add_wrench(self, topic: str, sign: float, frame: str | None) -> None:
+        self._wrench_frame = frame
         self._wrench_topic, self._sign, self._sensed = topic, sign, sensed_links(self._robot)
         self._node.subscribe(ros_module("geometry_msgs.msg").WrenchStamped, topic, self._take_wrench)
 
@@ -106,6 +109,15 @@ class StateFeed:
         if self._slider_topic and not wait_for(lambda: math.isfinite(self._slider_at), seconds):
             raise DriverError(f"nothing came on {self._slider_topic} within {seconds:g} s", "link")
 
+    def check_first_hand(self) -> None:
+        publishers = [info for topic in self._topics for info in self._node.ros.get_publishers_info_by_topic(topic)]
+        if {info.node_name for info in publishers} == {"joint_state_publisher"}:
+            raise DriverError(
+                f"{self._topic} comes from joint_state_publisher, which stamps old values anew, so a dead arm would "
+                "pass for a live one; give joint_states= the topics in its source_list, such as Franka's "
+                "['franka/joint_states', 'franka_gripper/joint_states']"
+            )
+
     def age(self) -> float:
         """Seconds since the last news of the arm's joints."""
         return self._now() - float(self._heard_at[self._arm].min(initial=math.inf))
@@ -147,8 +159,11 @@ class StateFeed:
         message, robot = self._wrench, self._robot
         if message is None or self._now() - self._wrench_at > FRESH_SECONDS or not (np.abs(q) < LARGEST_VALUE).all():
             return None
-        if (link := message.header.frame_id.lstrip("/")) not in robot.links:
-            raise DriverError(f"{self._wrench_topic} is in the frame of an {unknown('link', link, robot.links)}")
+        if (link := self._wrench_frame or message.header.frame_id.lstrip("/")) not in robot.links:
+            raise DriverError(
+                f"{self._wrench_topic} is in the frame of an {unknown('link', link, robot.links)}. Give wrench_frame= "
+                "the link that is at that frame. UR's tool0_controller is the pendant's TCP: 'tool0', if that is zero"
+            )
         parts, frame = (message.wrench.force, message.wrench.torque), robot.fk(q, link)
         wrench = self._sign * np.array([(part.x, part.y, part.z) for part in parts])
         # A frame that is not on the tool gives only the axes.
