@@ -18,7 +18,7 @@ class JointPath(Frozen):
     """Configurations joined by straight moves, a row for each.
 
     Only a planner gives a path its `proof` and `joint_names`. `searched` holds the configurations that the search
-    visited, if it kept them.
+    visited, if it kept them. If a planner returns a path `as_is`, `plan` keeps to its edges and stops at its corners.
 
     Examples:
         >>> cspace.JointPath([[0, 0], [0.3, 0.4]]).length
@@ -28,15 +28,16 @@ class JointPath(Frozen):
     waypoints: FloatArray
     joint_names: tuple[str, ...] | None = None
     proof: Proof | None = None
+    as_is: bool = False
     _searched: Callable[[], FloatArray] | None = None
     # The space that the proof is for. Only `certification`, which puts it here, looks inside.
     _proven_in: object = None
 
-    def __init__(self, waypoints: ArrayLike) -> None:
+    def __init__(self, waypoints: ArrayLike, *, as_is: bool = False) -> None:
         rows = numbers(waypoints, "waypoints", SpaceError)
         if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
             raise SpaceError("waypoints must be one or more rows of finite numbers, a row for each configuration")
-        assign(self, waypoints=rows)
+        assign(self, waypoints=rows, as_is=bool(as_is))
 
     @property
     def length(self) -> float:

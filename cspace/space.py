@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ from robots.errors import MotionError, unknown
 from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
 from robots.model.pairs import Pair, holding_links
-from robots.model.robot import Robot, has_believed_masses, kinematics_of
+from robots.model.robot import Robot, has_believed_masses, joint_space_of, kinematics_of
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, positive, unit_vector
 
@@ -162,6 +163,11 @@ class Space(Frozen):
         return MappingProxyType(self._margins)
 
     @property
+    def active_joints(self) -> tuple[str, ...]:
+        """The joints that a planner may move to get round things: not a gripper's, nor those outside `joints=`."""
+        return tuple(itertools.compress(self.robot.joint_names, joint_space_of(self.robot).active))
+
+    @property
     def held(self) -> Mapping[str, Shape]:
         """The objects that ride on the robot, each placed in the frame of its link."""
         return MappingProxyType({name: load.shape for name, load in self._validator.held.items()})
@@ -177,15 +183,20 @@ class Space(Frozen):
     ) -> Space:
         """A space in which a scene object rides on `link`, by default the tool, as it sits there at `q`.
 
-        It may touch that link and those in `touch`, by default the gripper's. It is checked against all else.
+        It may touch that link and those in `touch`, by default the gripper's. It is checked against all else. An object
+        that another link holds changes hands.
         With its `mass`, in kilograms, motions keep within the effort limits.
         """
         robot = self.robot
-        if name not in self.scene:
-            raise SpaceError(
-                f"{name!r} is held already" if name in self._validator.held else unknown("obstacle", name, self.scene)
-            )
         link = robot.tool if link is None else link
+        if load := self._validator.held.get(name):
+            if load.link == link:
+                raise SpaceError(f"{name!r} is held already; release it first, to hold it in another way")
+            return self.release(name, q).attach(
+                name, q, link=link, touch=touch, mass=load.mass if mass is None else mass
+            )
+        if name not in self.scene:
+            raise SpaceError(unknown("obstacle", name, self.scene))
         if link not in robot.links:
             raise SpaceError(unknown("link", link, robot.links))
         touching = [

@@ -1,15 +1,22 @@
-from .cartesian.lines import plan_line
-from .cartesian.moves import Arc, Line
-from .cartesian.pose_paths import follow_poses
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
 from .goals.all_of import AllOf
 from .goals.pose_goal import PoseGoal
 from .inverse_kinematics.batches import ik_many
 from .inverse_kinematics.solutions import Solution, ik
 from .problems.problem import load_problem
+from .programs.calls import follow_poses, plan, plan_line, plan_pick
 from .programs.many import plan_many
-from .programs.pick.steps import PickPlan, plan_pick
-from .programs.planning import plan
+from .programs.pick_plan import PickPlan
+from .programs.program import Program, plan_program
+from .programs.steps.arc import Arc
+from .programs.steps.edit_scene import EditScene
+from .programs.steps.line import Line
+from .programs.steps.move import Move
+from .programs.steps.output import Output
+from .programs.steps.pick import Pick
+from .programs.steps.place import Place
+from .programs.steps.tool_path import ToolPath
+from .programs.steps.wait import Wait
 from .programs.verifying import Verdict, verify
 from .programs.waypoints import plan_through
 from .running.replanning import Replanner
@@ -39,24 +46,32 @@ __all__ = [
     "AllOf",
     "Anytime",
     "Arc",
+    "EditScene",
     "Line",
+    "Move",
     "NoRouteError",
+    "Output",
+    "Pick",
     "PickPlan",
     "PickReport",
+    "Place",
     "Planner",
     "PlanningError",
     "PlanningTimeoutError",
     "PoseGoal",
+    "Program",
     "Replanner",
     "Roadmap",
     "Servo",
     "ServoLoop",
     "Solution",
     "Teleoperation",
+    "ToolPath",
     "Touch",
     "Twist",
     "UnreachableError",
     "Verdict",
+    "Wait",
     "astar",
     "draw",
     "follow",
@@ -71,6 +86,7 @@ __all__ = [
     "plan_line",
     "plan_many",
     "plan_pick",
+    "plan_program",
     "plan_through",
     "press",
     "rrt",

@@ -7,7 +7,8 @@ from robots.values import FloatArray
 class PlanningError(MotionError):
     """A motion cannot be planned as asked. `configuration` is the pose at fault, where there is one.
 
-    From `follow_poses`, `pose_index` is the pose of the path that it stops at.
+    From `follow_poses`, `pose_index` is the pose of the path that it stops at. From `plan_program`, `step` is the
+    number of the step; and `phase` is the motion of a pick, such as "lift".
 
     Examples:
         >>> planners.plan(plane, [1, 0], [0, 0])
@@ -16,6 +17,8 @@ class PlanningError(MotionError):
     """
 
     pose_index: int | None = None
+    step: int | None = None
+    phase: str | None = None
 
     def __init__(
         self, message: str, configuration: FloatArray | None = None, *, cause: Cause | MotionError | None = None
@@ -68,4 +71,6 @@ class RejectedMotionError(PlanningError):
 
 def prefixed(context: str, error: PlanningError) -> PlanningError:
     """The same error, with a message that first says which part of a larger job failed."""
-    return type(error)(f"{context}: {error}", error.configuration, cause=error)
+    longer = type(error)(f"{context}: {error}", error.configuration, cause=error)
+    vars(longer).update(vars(error))
+    return longer

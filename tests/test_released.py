@@ -33,7 +33,7 @@ TRAJECTORIES = [
     if path.stem != "diagnosis"
 ]
 # A parameter, its released default and its present one. Each has its upgrade step in the changelog.
-CHANGED_DEFAULTS = {("self_margin", "0.0", "None"), ("margin", "0.005", "None")}
+CHANGED_DEFAULTS = {("profile", "'trapezoid'", "None"), ("self_margin", "0.0", "None"), ("margin", "0.005", "None")}
 
 
 class Hardware(SimDriver):

@@ -228,11 +228,14 @@ class _Examination:
 def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
     """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size."""
     robot, checker = space.robot, validator_of(space).checker
-    links, obstacles = holding_links(robot, robot.tool), {checker.names(check)[1] for check in checks}
-    if len(obstacles) != 1 or any(is_self_check(c) or checker.names(c)[0] not in links for c in checks):
+    parts, obstacles = ({checker.names(check)[side] for check in checks} for side in (0, 1))
+    tool = next(
+        (tool for tool in (robot.tool, *robot.tools.values()) if parts <= set(holding_links(robot, tool))), None
+    )
+    if tool is None or len(obstacles) != 1 or any(map(is_self_check, checks)):
         return False
     size = 2 * sum(checker.bounding_sphere(check)[1] for check in checks)
-    positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES))).position
+    positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES)), tool).position
     return bool(
         np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
         <= size + max(map(validator_of(space).full_margin, checks)) + _GRASP_ROOM

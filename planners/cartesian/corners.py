@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planners.cartesian.tool_path import ToolPath, between
+from planners.cartesian.tool_path import CartesianPath, between
 from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.targets import Targets
 from robots.values import BoolArray, FloatArray, IntArray
@@ -15,7 +15,7 @@ _ROOM = 0.75
 _NODES = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])
 
 
-def roundings(path: ToolPath, before: IntArray, after: IntArray) -> tuple[FloatArray, FloatArray]:
+def roundings(path: CartesianPath, before: IntArray, after: IntArray) -> tuple[FloatArray, FloatArray]:
     """For the corners between these segments: how the linear and the angular velocity change, for a unit speed of `s`;
     and the widest trim that the deviation allows, or 0 if the corner is not sharp.
     """
@@ -32,7 +32,7 @@ def roundings(path: ToolPath, before: IntArray, after: IntArray) -> tuple[FloatA
 class Corners:
     """Those between `begin` and `end`. Each becomes a parabola, which starts its `trim` before it."""
 
-    def __init__(self, path: ToolPath, begin: float, end: float, fraction: float) -> None:
+    def __init__(self, path: CartesianPath, begin: float, end: float, fraction: float) -> None:
         first, last = path.knots.searchsorted([begin, end])
         segments = first + np.flatnonzero(np.diff(path.knots[first : last + 1]))
         changes, widest = roundings(path, segments[:-1], segments[1:])
@@ -58,7 +58,7 @@ class Corners:
         return distances < (_NODES[-1] + 0.2) * trims
 
     def at(self, s: FloatArray) -> Targets:
-        """As `ToolPath.at`, on the rounded path."""
+        """As `CartesianPath.at`, on the rounded path."""
         frames, modes = self._path.at(s)
         if not len(self._places):
             return Targets(frames, modes)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from planners.cartesian.tool_path import ToolPath, between, turns_between
+from planners.cartesian.tool_path import CartesianPath, between, turns_between
 from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import Targets
@@ -22,7 +22,7 @@ _AGREEMENT, _MAX_MOVE = 0.3, 0.7
 _NOISY, _KINK = 0.2, 0.15
 
 
-def denoised(path: ToolPath) -> ToolPath:
+def denoised(path: CartesianPath) -> CartesianPath:
     """Each pose moves by part of its deviation, and keeps the rest. A path that is not noisy stays as it is."""
     (frames, modes), axis, (deviation, angle) = path.table.targets, path.table.axis, path.deviations.min(axis=0)
     if len(frames) < 2 * _WINDOWS[0] or modes.min() < modes.max() or not _is_noisy(path):
@@ -43,7 +43,7 @@ def denoised(path: ToolPath) -> ToolPath:
     return replace(path, table=table, deviations=path.deviations - np.maximum(moves[1:], moves[:-1]))
 
 
-def _is_noisy(path: ToolPath) -> bool:
+def _is_noisy(path: CartesianPath) -> bool:
     steps = np.hstack([path.shifts, METRES_A_RADIAN * path.turns])
     changes, lengths = np.linalg.norm(np.diff(steps, axis=0), axis=1), np.diff(path.knots)
     kinks = (changes > _KINK * lengths[1:]) & (changes < 4 * path.deviations[1:, 0]) & (lengths[1:] * lengths[:-1] > 0)

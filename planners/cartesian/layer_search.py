@@ -15,7 +15,7 @@ from typing import cast
 import numpy as np
 
 from cspace.space import Space, validator_of
-from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import UnreachableError
 from planners.inverse_kinematics.solutions import free_solutions
@@ -45,7 +45,7 @@ _ATTEMPTS_TO_GIVE_UP, _ATTEMPTS_TO_CLEAR = 1024, 256
 _FURTHER = 0.03
 
 
-def layer_places(path: ToolPath, spacing: float) -> FloatArray:
+def layer_places(path: CartesianPath, spacing: float) -> FloatArray:
     """About `spacing` apart. They lie on given poses where there are enough, as only those are known to be right."""
     spacing, required = max(spacing, path.length / (_MAX_LAYERS + len(path.knots))), path.required
     if not path.length:
@@ -74,7 +74,7 @@ class _Layer:
 class LayerSearch:
     """With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move."""
 
-    def __init__(self, space: Space, path: ToolPath, start: FloatArray, is_free_start: bool, seed: int) -> None:
+    def __init__(self, space: Space, path: CartesianPath, start: FloatArray, is_free_start: bool, seed: int) -> None:
         robot = self._robot = space.robot
         self._space, self._start, self._is_free_start = space, start, is_free_start
         self._validator, self._roomy = validator_of(space), validator_of(space).with_room(_ROOM)

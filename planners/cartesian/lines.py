@@ -13,7 +13,6 @@ from planners.cartesian.tool_path import ANGLE_PER_DEVIATION, between, require_i
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError
 from planners.goals.active_joints import moving
-from planners.goals.arguments import checked_size, checked_speed, within_torque
 from planners.goals.deadline import Deadline
 from planners.goals.ends import checked_ends, read_start
 from planners.goals.pose_goal import PoseGoal
@@ -21,13 +20,12 @@ from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets, read_poses, target_of
 from planners.timing.limits import Limits
+from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
-from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import as_one_segment
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
@@ -44,39 +42,6 @@ _CONTROL_POINTS = [
 ]
 # One cubic serves if no joint moves further than this, and its curvature leaves this fraction of the acceleration.
 _LONGEST_CURVE, _MIN_ACCELERATION = 0.6, 0.55
-
-
-@explains_arguments
-def plan_line(
-    space: Space,
-    start: Configuration,
-    goal: PoseGoal,
-    *,
-    deviation: float = 1e-3,
-    speed: float = 1.0,
-    max_tool_speed: float | None = None,
-    torque: float | None = None,
-) -> Trajectory:
-    """A proven motion that takes the goal's link straight there, never more than `deviation` metres off the line.
-
-    What the goal asks of the orientation turns evenly on the way. No joint jumps: where the arm would have to change
-    its posture, it is an error that says how far the line got. A held object may rest on something at an end,
-    and a pair that is within its margin at an end may slide on at that gap. `torque` is as for `plan`.
-
-    `speed` is a fraction of full speed, and `max_tool_speed` is in m/s.
-
-    Examples:
-        >>> lower = planners.PoseGoal(robots.Pose((0, 0, -0.1)) @ arm.fk(start))
-        >>> round(planners.plan_line(space, start, lower, max_tool_speed=0.05).duration)
-        2
-    """
-    if not isinstance(goal, PoseGoal):
-        raise PlanningError(f"plan_line needs a planners.PoseGoal, not a {type(goal).__name__}")
-    space = for_link(within_torque(space, torque), goal.link)
-    deviation, speed = checked_size(deviation, "deviation"), checked_speed(speed)
-    # The cap holds before `speed` slows the whole motion.
-    cap = math.inf if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed")
-    return straight_line(space, read_line_start(space, start), goal, deviation, cap, may_search=True).scaled(speed)
 
 
 def for_link(space: Space, link: str | None) -> Space:
@@ -98,26 +63,22 @@ def read_line_start(space: Space, start: Configuration) -> FloatArray:
 
 
 def straight_line(
-    space: Space, start: FloatArray, goal: PoseGoal, deviation: float, max_tool_speed: float, *, may_search: bool
+    space: Space, start: FloatArray, goal: PoseGoal, deviation: float, pace: Pace, deadline: Deadline, seed: int | None
 ) -> Trajectory:
-    """For checked arguments. Unless it `may_search`, the arm's spare joints move only as much as the line needs."""
+    """For checked arguments. With no seed there is no search, and the spare joints move only as the line needs."""
     robot = space.robot
     origin = kinematics_of(robot).link_frame(start, robot.tool)
     require_in_range(goal.position)
-    asked = {"deviation": deviation, "max_tool_speed": max_tool_speed if max_tool_speed < math.inf else None}
-    dynamics = validator_of(space).dynamics
-    if (dynamics is None or dynamics.is_default) and (
-        curve := _as_one_cubic(robot, start, origin, goal, deviation, max_tool_speed)
-    ):
+    dynamics, cap = validator_of(space).dynamics, (pace.max_tool_speed or math.inf) / pace.speed
+    # A cubic that needs too much effort fails its proof, and the line is then timed in general.
+    if (not dynamics or dynamics.is_default) and (curve := _as_one_cubic(robot, start, origin, goal, deviation, cap)):
         with suppress(NotProvenError):
-            return as_one_segment(proven_between_close_ends(space, curve), "line", **asked)
+            return proven_between_close_ends(space, curve).scaled(pace.speed)
     table = read_poses([goal], robot.tool)
-    path = uniform_path(table.at_frame(origin).followed_by(table), deviation, None, max_tool_speed, keeps_speed=False)
-    follower = PathFollower(space, path, start, Deadline(math.inf))
+    path = uniform_path(table.at_frame(origin).followed_by(table), deviation, None, math.inf, pace)
+    follower = PathFollower(space, path, start, deadline, seed=seed or 0)
     try:
-        return as_one_segment(
-            (next(follower.motions()) if may_search else follower.greedily())[0].curve, "line", **asked
-        )
+        return (follower.greedily() if seed is None else next(follower.motions()))[0].curve
     except DeadEndError as failure:
         fraction = failure.s / max(path.length, 1e-300)
         raise failure.explained(f"the line stops {fraction:.0%} of the way, at {path.place(failure.s)}") from None

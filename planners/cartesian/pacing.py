@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cspace.space import Space
 from cspace.validation.limits import plainly_within
-from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError
 from planners.timing.cells import PathCells
 from planners.timing.constraints import (
@@ -49,27 +49,30 @@ class Paced(NamedTuple):
     s: FloatArray
 
 
-def paced(space: Space, path: ToolPath, fit: PathCells, speed: float) -> Paced:
-    """`fit` has `s` as its last column. The joints keep to a fraction `speed` of their pace."""
+def paced(space: Space, path: CartesianPath, fit: PathCells) -> Paced:
+    """`fit` has `s` as its last column."""
+    speed = min(
+        path.paces[index].speed for index in np.unique(path.pace_indices[path.segment_at(fit.q[..., -1].mean(axis=1))])
+    )
     limits = Limits.in_space(space, fit.moving[:-1], 2)
     return with_efforts_if_needed(limits, functools.partial(_paced_within, space.robot, path, fit, speed))
 
 
-def _paced_within(robot: Robot, path: ToolPath, fit: PathCells, speed: float, limits: Limits) -> Paced:
+def _paced_within(robot: Robot, path: CartesianPath, fit: PathCells, speed: float, limits: Limits) -> Paced:
     joints = joint_constraints(limits, speed)
     counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
     fit, tool = fit.split(counts)[0], None
-    if np.isfinite(path.speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():
+    if np.isfinite(path.top_speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():
         for _ in range(_MAX_SPLITTINGS):
             if (parts := _parts_for_steady_speed(_gains(robot, path, fit))).max() == 1:
                 break
             fit = fit.split(parts)[0]
         fit = _with_fine_ends(fit)
-        wanted = path.speeds[path.segment_at(fit.q[..., -1].mean(axis=1))]
-        tool = _SteadySpeed(_gains(robot, path, fit), wanted)
+        segments = path.segment_at(fit.q[..., -1].mean(axis=1))
+        tool = _SteadySpeed(_gains(robot, path, fit), path.top_speeds[segments], np.isfinite(path.speeds[segments]))
     cells, s = _joints_of(fit), np.append(fit.coefficients[:, 0, -1], fit.end[-1])
     timing = _timing(cells, [*joints, tool] if tool else joints)
-    if tool and path.keeps_speed and _must_reach_speed(path, s):
+    if tool and tool.is_kept.any() and _must_reach_speed(path, s):
         _require_speed(path, timing, tool, joints, s)
     curve = timing.trajectory(robot.joint_names)
     if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
@@ -87,7 +90,7 @@ def _joints_of(fit: PathCells) -> PathCells:
     return PathCells(np.ascontiguousarray(fit.coefficients[..., :-1]), fit.widths, fit.end[:-1].copy())
 
 
-def _gains(robot: Robot, path: ToolPath, fit: PathCells) -> FloatArray:
+def _gains(robot: Robot, path: CartesianPath, fit: PathCells) -> FloatArray:
     """The tool's speed for a unit speed of the parameter, at the start, middle and end of each cell."""
     halves = fit.widths / 2
     q, dq = (
@@ -125,6 +128,8 @@ class _SteadySpeed:
 
     gains: FloatArray
     wanted: FloatArray
+    # Whether that speed is to be kept, and is not merely the greatest allowed.
+    is_kept: BoolArray
 
     def rows(self, cells: PathCells) -> Rows:
         overshoots = np.maximum(_overshoots(self.gains), 1.0)[:, None]
@@ -138,14 +143,14 @@ class _SteadySpeed:
         return 1.0
 
 
-def _must_reach_speed(path: ToolPath, s: FloatArray) -> bool:
+def _must_reach_speed(path: CartesianPath, s: FloatArray) -> bool:
     first, last = path.knots.searchsorted(s[[0, -1]])
     travel = np.linalg.norm(path.shifts[first:last], axis=1) @ path.travels[first:last]
     return bool(travel > (_TOO_SHORT * path.deviations[first, 0] if len(path.stops) > 2 else 1e-9))
 
 
 def _require_speed(
-    path: ToolPath, timing: Timing, tool: _SteadySpeed, joints: list[TimingConstraint], s: FloatArray
+    path: CartesianPath, timing: Timing, tool: _SteadySpeed, joints: list[TimingConstraint], s: FloatArray
 ) -> None:
     """Raises, with the place where the tool falls furthest short, and a speed that it keeps all the way."""
     cells, velocity = timing.cells, joints[0]
@@ -156,7 +161,7 @@ def _require_speed(
     wanted = float(tool.wanted[cell])
     for trial in range(1, _MAX_TRIALS + 1):
         possible = float(f"{0.98**trial * possible:.3g}")
-        slower = _SteadySpeed(tool.gains, np.where(np.isfinite(tool.wanted), np.minimum(tool.wanted, possible), np.inf))
+        slower = replace(tool, wanted=np.where(tool.is_kept, np.minimum(tool.wanted, possible), tool.wanted))
         if (shortfall := _shortfall(_timing(cells, [*joints, slower]), slower, velocity.limits)) is None:
             break
         possible = shortfall[1]
@@ -180,7 +185,7 @@ def _shortfall(timing: Timing, tool: _SteadySpeed, max_velocity: FloatArray) -> 
     changes = np.flatnonzero(tool.wanted[1:] != tool.wanted[:-1]) + 1
     for first, end in itertools.pairwise([0, *changes.tolist(), len(speeds)]):
         own, kept = speeds[first:end], speeds[first:end] >= _KEPT * tool.wanted[first]
-        if not np.isfinite(tool.wanted[first]):
+        if not tool.is_kept[first]:
             continue
         ramps = _ramp(own, kept) | _ramp(own[::-1], kept[::-1])[::-1]
         short = ~kept & (~ramps | saturated[first:end])

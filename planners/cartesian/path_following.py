@@ -15,7 +15,7 @@ from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.fitting import fitted
 from planners.cartesian.layer_search import LayerSearch, layer_places
 from planners.cartesian.pacing import Paced, paced
-from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
 from planners.goals.deadline import Deadline
@@ -38,11 +38,10 @@ class PathFollower:
     """With `is_free_start` the path may begin in any posture; `start` is then the one to prefer."""
 
     space: Space
-    path: ToolPath
+    path: CartesianPath
     start: FloatArray
     deadline: Deadline
     is_free_start: bool = False
-    speed: float = 1.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -158,7 +157,7 @@ class PathFollower:
         if (nodes.q != nodes.q[0]).any():
             fit = fitted(self._tracker, nodes, fraction)
             self._check_time()
-            return paced(self.space, self.path, fit, self.speed)
+            return paced(self.space, self.path, fit)
         still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
         return Paced(still, np.zeros(2), nodes.s[[0, -1]])
 

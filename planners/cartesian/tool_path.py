@@ -11,6 +11,7 @@ from planners.errors import UnreachableError
 from planners.goals.pose_goal import METRES_A_RADIAN, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.timing.pace import Pace
 from robots.geometry.pose import frame_about
 from robots.model.configuration import LARGEST_VALUE
 from robots.values import BoolArray, FloatArray, IntArray, cached_property
@@ -66,17 +67,18 @@ def between(first: FloatArray, ends: FloatArray, turns: FloatArray, fractions: F
 
 
 @dataclass(frozen=True, eq=False)
-class ToolPath:
+class CartesianPath:
     """A place on it is given by `s`, its length so far. Between two poses, only what both ask for holds."""
 
     table: GoalTable
-    # For each segment: how far the tool may be from it, in metres and radians; and its speed, or infinity.
+    # For each segment: how far the tool may be from it, in metres and radians; and the speed to keep, or infinity.
     deviations: FloatArray
     speeds: FloatArray
     # For each pose, whether the tool is asked to stop there.
     halts: BoolArray
-    # Whether the speeds are to be kept, and are not merely the greatest allowed.
-    keeps_speed: bool = True
+    # What was asked of its timing, and for each segment the index of its own.
+    paces: tuple[Pace, ...]
+    pace_indices: IntArray
 
     def __post_init__(self) -> None:
         require_in_range(self.table.targets.frames[..., 3])
@@ -136,6 +138,12 @@ class ToolPath:
         stricter = np.append(False, modes[1:] > self.modes) | np.append(modes[:-1] > self.modes, False)
         return np.union1d(self.stops, self.knots[stricter])
 
+    @cached_property
+    def top_speeds(self) -> FloatArray:
+        """For each segment, the speed to keep or the cap on it, whichever is less."""
+        caps = np.array([pace.max_tool_speed or math.inf for pace in self.paces])
+        return np.minimum(self.speeds, caps[self.pace_indices])
+
     def segment_at(self, s: FloatArray) -> IntArray:
         return self.knots[1:-1].searchsorted(s, side="right")
 
@@ -167,11 +175,12 @@ class ToolPath:
         return f"({x:g}, {y:g}, {z:g})"
 
 
-def uniform_path(table: GoalTable, deviation: float, angle: float | None, speed: float, keeps_speed: bool) -> ToolPath:
+def uniform_path(table: GoalTable, deviation: float, angle: float | None, speed: float, pace: Pace) -> CartesianPath:
     """Two or more poses, with the same limits all the way."""
     count = len(table.tolerances)
     deviations = np.column_stack([np.full(count - 1, deviation), angle_deviations(deviation, angle, table.tolerances)])
-    return ToolPath(table, deviations, np.full(count - 1, speed), np.zeros(count, np.bool_), keeps_speed)
+    speeds, halts = np.full(count - 1, speed), np.zeros(count, np.bool_)
+    return CartesianPath(table, deviations, speeds, halts, (pace,), np.zeros(count - 1, int))
 
 
 def angle_deviations(deviation: float, given: float | None, tolerances: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose, pose_along
-from planners.cartesian.tool_path import ToolPath
+from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
@@ -54,7 +54,7 @@ class DeadEndError(Exception):
 class Tracker:
     """Inverse kinematics along one path. It knows nothing of collisions."""
 
-    def __init__(self, robot: Robot, path: ToolPath) -> None:
+    def __init__(self, robot: Robot, path: CartesianPath) -> None:
         self.robot, self.path, self.weights = robot, path, joint_space_of(robot).weights
         self.solver = IkSolver(robot, path.goal_at(0.0))
         # Where there is a choice, a slow joint moves less.

@@ -9,7 +9,7 @@ from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.goals.arguments import checked_speed
 from planners.problems.problem import Problem, for_simulators, read_problem
-from planners.programs.planning import plan
+from planners.programs.calls import plan
 from planners.timing.following import follow
 from robots.control.execution import execute
 from robots.control.flight_log import FlightLog

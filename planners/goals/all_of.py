@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
 from robots.arguments import explains_arguments
+from robots.geometry.pose import Pose
 from robots.values import Frozen, assign
 
 
@@ -24,8 +25,9 @@ class AllOf(Frozen):
 
     goals: tuple[PoseGoal | Mapping[str, float] | str, ...]
 
-    def __init__(self, *goals: PoseGoal | Mapping[str, float] | str | AllOf) -> None:
+    def __init__(self, *goals: Pose | PoseGoal | Mapping[str, float] | str | AllOf) -> None:
         flat = [one for goal in goals for one in (goal.goals if isinstance(goal, AllOf) else [goal])]
+        flat = [PoseGoal(goal) if isinstance(goal, Pose) else goal for goal in flat]
         if not flat:
             raise PlanningError("AllOf needs one or more goals")
         for goal in flat:

@@ -35,6 +35,10 @@ class Deadline:
     def left(self) -> float:
         return -math.inf if (stop := abandoned.get()) and stop.is_set() else self._end - _clock()
 
+    def halved(self) -> Deadline:
+        """For one of several tries, which must leave some time for the next."""
+        return Deadline(max(self.left / 2, 1e-9))
+
     def check(self, what: str, cause: Cause | None = None) -> None:
         if self.left <= 0:
             raise self.passed(what, cause)

@@ -17,13 +17,23 @@ from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_space
 from planners.goals.pose_goal import PoseGoal
 from robots.errors import Cause
+from robots.geometry.pose import Pose
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, Configuration, as_configuration
 from robots.model.ranges import range_fault
 from robots.values import FloatArray
 
-Goal: TypeAlias = Configuration | PoseGoal | AllOf | Sequence[Configuration | PoseGoal | AllOf]
+Goal: TypeAlias = Configuration | Pose | PoseGoal | AllOf | Sequence[Configuration | Pose | PoseGoal | AllOf]
 
 _RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
+
+
+def as_goal(goal: Any) -> Any:
+    """With each `Pose` as the `PoseGoal` that it stands for. A stack of poses is a list of alternatives."""
+    if isinstance(goal, Pose):
+        return PoseGoal(goal) if goal.matrix.ndim == 2 else [PoseGoal(goal[row]) for row in range(len(goal.matrix))]
+    if isinstance(goal, list | tuple) and goal and not isinstance(goal[0], float | int):
+        return [PoseGoal(one) if isinstance(one, Pose) else one for one in goal]
+    return goal
 
 
 def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space, FloatArray]:
@@ -52,7 +62,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     free = validator_of(space).are_free(ends) & np.append(True, safe)
     if not free[0]:
         fault = _explain_end(space, ends[0])
-        hint = _RECOVERY_HINT * (fault.kind != "effort")
+        hint = _RECOVERY_HINT * (fault.kind != "effort" and "touch=" not in fault.message)
         raise PlanningError(f"the start {headline(fault)}: {fault}{hint}", ends[0], cause=fault)
     if not free[1:].any():
         fault, count = unsafe[0] or _explain_end(space, ends[1]), len(ends) - 1
@@ -112,6 +122,8 @@ def _explain_end(space: Space, q: FloatArray) -> Cause:
     links, fault = space.robot.links, explain_pose(space, q)
     if any(contact.link in links and contact.other in links for contact in space.contacts(q)):
         return replace(fault, message=f"{fault} (links that may touch belong in an SRDF, or in ignore_pairs=)")
+    if fault.obstacle in space.held or (fault.link in space.held and fault.obstacle in links):
+        return replace(fault, message=f"{fault} (a link that may touch a held object belongs in attach's touch=)")
     return fault
 
 

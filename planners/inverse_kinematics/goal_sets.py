@@ -12,7 +12,7 @@ from planners.errors import UnreachableError
 from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_space
 from planners.goals.deadline import Deadline
-from planners.goals.ends import Goal, checked_ends, each_goal, read_goal, read_start
+from planners.goals.ends import Goal, as_goal, checked_ends, each_goal, read_goal, read_start
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import free_solutions, plainly_free_solutions, solver_for
 from robots.model.configuration import Configuration
@@ -94,7 +94,7 @@ def solved_ends(
         # These are the rows that `plan` gives its planner. A single one is checked faster by itself.
         goal = goal[0] if goal.ndim == 2 and len(goal) == 1 else goal
     elif not is_one_configuration(goal):
-        goal = goal_set(checked_space(space), start, goal, seed, deadline, has_route).rows
+        goal = goal_set(checked_space(space), start, as_goal(goal), seed, deadline, has_route).rows
     return checked_ends(space, start, goal)
 
 

@@ -22,6 +22,7 @@ from planners.inverse_kinematics.postures import keeps_posture
 from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
 from robots.arguments import explains_arguments
 from robots.errors import Cause
+from robots.geometry.pose import Pose
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray, cached_property
@@ -60,7 +61,7 @@ class Solution:
 @explains_arguments
 def ik(
     space: Space | Robot,
-    goal: PoseGoal | AllOf,
+    goal: Pose | PoseGoal | AllOf,
     near: Configuration | None = None,
     *,
     seed: int = 0,
@@ -78,8 +79,9 @@ def ik(
         [0.5, 0.1, 0.2]
     """
     robot = space if isinstance(space, Robot) else space.robot
+    goal = PoseGoal(goal) if isinstance(goal, Pose) else goal
     if not isinstance(goal, PoseGoal | AllOf):
-        raise PlanningError(f"ik needs a planners.PoseGoal or AllOf, not a {type(goal).__name__}")
+        raise PlanningError(f"ik needs a Pose, a PoseGoal or an AllOf, not a {type(goal).__name__}")
     start = (
         joint_space_of(robot).middle.copy()
         if near is None

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from planners.cartesian.moves import Arc, Line
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
 from planners.problems.pose_csv import read_pose_csv
 from planners.problems.robot import joint_numbers
 from planners.problems.scene import POSE_KEYS, file_named, pose_of
+from planners.programs.steps.arc import Arc
+from planners.programs.steps.line import Line
 from robots.formats.yaml_files import Entry
 from robots.model.configuration import as_configuration
 from robots.model.robot import Robot, joint_space_of

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from planners.cartesian.pose_paths import MAX_POSES
 from planners.goals.pose_goal import PoseGoal
+from planners.programs.steps.tool_path import MAX_POSES
 from robots.errors import ModelError, listed
 from robots.formats.files import MEGABYTE, read_text
 from robots.formats.tables.headers import Column, is_time, named_column

@@ -9,7 +9,6 @@ import numpy as np
 
 import robots
 from cspace.space import Space, with_margins
-from planners.cartesian.pose_paths import follow_poses
 from planners.errors import PlanningError
 from planners.goals.active_joints import chosen_joints
 from planners.goals.all_of import AllOf
@@ -17,8 +16,8 @@ from planners.goals.pose_goal import PoseGoal
 from planners.problems.motions import Waypoint, read_configuration, read_goal, read_path, read_pick, read_waypoints
 from planners.problems.robot import joint_numbers, name_pairs, read_robot
 from planners.problems.scene import file_named, read_shape
-from planners.programs.pick.steps import PickPlan, plan_pick
-from planners.programs.planning import plan
+from planners.programs.calls import follow_poses, plan, plan_pick
+from planners.programs.pick_plan import PickPlan
 from planners.programs.waypoints import plan_through
 from planners.search.a_star import AStar
 from planners.search.aorrtc import Anytime

@@ -14,7 +14,8 @@ from planners.errors import PlanningError
 from planners.goals.arguments import checked_workers
 from planners.goals.deadline import abandoned
 from planners.goals.ends import Goal
-from planners.programs.planning import check_options, plan
+from planners.programs.calls import plan
+from planners.programs.options import check_names
 from planners.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError
@@ -56,7 +57,7 @@ def plan_many(
     check_kinds(plan_many, progress=progress)
     if executor is not None and not hasattr(executor, "submit"):
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
-    check_options("plan_many", options)
+    check_names("plan_many", options)
     return _outcomes(iter(problems), count, executor, progress, options)
 
 

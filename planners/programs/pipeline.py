@@ -149,6 +149,12 @@ def _paths(
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
         _require_grip_kept(space, path, ends)
+        if isinstance(found, JointPath) and found.as_is:
+            yield (
+                replace(timing, space=own_space, profile=replace(timing.profile, blends=False)),
+                corners_of(path.waypoints),
+            )
+            continue
         waypoints = shortened(own_space, path, by_time=True).waypoints
         yield replace(timing, space=own_space, seed=seed), waypoints if len(waypoints) == 2 else corners_of(waypoints)
 

@@ -15,7 +15,7 @@ from cspace.validation.violations import Violation
 from planners.errors import PlanningError
 from planners.goals.arguments import within_torque
 from planners.goals.proving import proven
-from planners.programs.planning import plan
+from planners.programs.calls import plan
 from planners.running.course import INSTANT, Course, FreeMove
 from planners.running.pace import Ramped, gentle_enough, tool_excess
 from planners.running.stage_spaces import StageSpaces

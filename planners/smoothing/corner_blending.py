@@ -25,6 +25,7 @@ from planners.timing.constraints import (
     joint_constraints,
 )
 from planners.timing.limits import Limits
+from planners.timing.pace import Pace
 from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
 from planners.timing.torque import with_efforts_if_needed
 from robots.model.robot import Robot, joint_space_of, kinematics_of
@@ -50,6 +51,7 @@ class Leg:
 
     motion: Trajectory
     radius: float = 0.0
+    pace: Pace = Pace()  # noqa: RUF009 (a tuple)
     # Whether no part of it may be played faster than it is, as if the tool has a speed to keep.
     is_paced: bool = False
 
@@ -63,9 +65,11 @@ class _Blend:
     cells: PathCells
 
 
-def blended(space: Space, legs: Sequence[Leg], speed: float = 1.0) -> Trajectory:
-    """The legs as one proven motion, within a fraction `speed` of full pace. Where no blend is free, it stops."""
-    legs = _without_empty(legs)
+def blended(space: Space, legs: Sequence[Leg]) -> Trajectory:
+    """The legs as one proven motion. Where no blend is free, it stops."""
+    if len(legs) == 1:
+        return legs[0].motion
+    legs, speed = _without_empty(legs), min(leg.pace.speed for leg in legs)
     blends = [
         _blend(
             space,
@@ -92,7 +96,9 @@ def _without_empty(legs: Sequence[Leg]) -> list[Leg]:
         if leg.motion.duration:
             kept.append(leg)
         else:
-            kept[-1] = Leg(kept[-1].motion.then(leg.motion), min(kept[-1].radius, leg.radius), kept[-1].is_paced)
+            kept[-1] = replace(
+                kept[-1], motion=kept[-1].motion.then(leg.motion), radius=min(kept[-1].radius, leg.radius)
+            )
     return kept
 
 
@@ -174,7 +180,11 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: flo
         cells, shift = cells_of(leg.motion, begin, end, _CELL), offset - begin
         ends, own = begin + cells.widths.cumsum(), _proof_of(leg.motion).exemptions
         capped = np.any(
-            [np.full(len(ends), leg.is_paced), *((ends > e.start) & (ends - cells.widths < e.end) for e in own)], axis=0
+            [
+                np.full(len(ends), leg.is_paced or bool(leg.pace.max_tool_speed)),
+                *((ends > e.start) & (ends - cells.widths < e.end) for e in own),
+            ],
+            axis=0,
         )
         exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in own]
         segments += retimed_segments(between(leg.motion, begin, end).segments, functools.partial(operator.add, offset))

@@ -47,7 +47,7 @@ class PathTiming:
 
     def from_moving(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory:
         """`stop` ends at the path's start. Shortcuts remove that stop where they can."""
-        blended = None if stop.is_brief else self._blended(corners, stop, effort)
+        blended = None if stop.is_brief or not self.profile.blends else self._blended(corners, stop, effort)
         if blended and stop.window <= _SLIGHT * blended.duration:
             return blended
         stopping = stop.motion.then(self.from_rest(corners))

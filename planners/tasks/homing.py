@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 
 from cspace.space import Space
 from planners.goals.ends import Goal
-from planners.programs.planning import plan
+from planners.programs.calls import plan
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag

@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from cspace.space import Space
-from planners.cartesian.lines import plan_line
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
+from planners.programs.calls import plan_line
 from planners.touch.outcome import Touch
 from planners.touch.pairs import Touching, TouchingArm, fastest, touching_arm
 from robots.arguments import explains_arguments

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cspace.collision.outlines import outlines_of
 from cspace.maps.plots import obstacle_colours
-from planners.programs.pick.steps import PickPlan
+from planners.programs.pick_plan import PickPlan
 from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
 from robots.values import FloatArray

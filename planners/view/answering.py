@@ -15,7 +15,7 @@ from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
-from planners.programs.pick.steps import PickPlan
+from planners.programs.pick_plan import PickPlan
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import last_trees, rrt, rrt_connect

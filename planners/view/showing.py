@@ -18,7 +18,7 @@ from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin
-from planners.programs.pick.steps import PickPlan, arguments_of
+from planners.programs.pick_plan import PickPlan, arguments_of
 from planners.view.answer import Answer
 from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose
 from planners.view.map_choice import furthest_joints, poses_along

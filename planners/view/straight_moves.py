@@ -8,7 +8,7 @@ from cspace.space import Space, changed, validator_of
 from cspace.validation.explanations import explain_pose, nearest_contacts
 from cspace.validation.reliefs import with_reliefs
 from cspace.validation.sweeps import first_block_of
-from planners.programs.pick.steps import PickPlan
+from planners.programs.pick_plan import PickPlan
 from planners.timing.polyline import trapezoid
 from planners.view.answer import Answer
 from robots.model.robot import joint_space_of

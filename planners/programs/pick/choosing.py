@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import TypeVar
 
 import numpy as np
 
 from cspace.space import Space, validator_of
-from planners.errors import PlanningError, UnreachableError, prefixed
+from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.deadline import Deadline
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
@@ -20,8 +20,9 @@ from planners.inverse_kinematics.solver import IkSolver, turned_towards
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
 from planners.programs.pick.jaws import with_opening
-from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request
+from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request, in_phase
 from robots.geometry.pose import frame_about, rotation_about
+from robots.model.pairs import holding_links
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray, IntArray
 
@@ -32,12 +33,18 @@ _SPINS = np.radians(np.arange(0, 360, 20))
 _ATTEMPTS = (12, 64)
 # The most postures that are paired with placings, and choices that are tried, for one set of grasps.
 _MAX_PICKS, _MAX_CHOICES = 24, 8
+# It gives up after so many choices have failed, and a few more for each of the user's grasps.
+_MAX_FAILURES, _FAILURES_FOR_A_GRASP = 60, 10
+# In the order in which they are planned. None stands for the steps between a pick and its place.
+_PHASES = ("descend", "grasp", "lift", None, "lower", "release", "retreat", "transport", "approach")
 _SAME_POSTURE = 0.05
 # A leaning finger comes closer to what the object stands on, so it tries going less far too.
 _LEANING_REACHES = (0.8, 0.55)
 # Beside the slowest joint's time, a choice pays this share of the others' times, and these seconds for a joint that
 # ends at its limit. A joint with more than one turn pays from its middle on, so that it does not creep round.
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
+
+Planned = TypeVar("Planned")
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,31 @@ class Choice:
     iterations: int
 
 
-def choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> Iterator[Choice]:
+def first_that_works(
+    space: Space, start: FloatArray, request: Request, deadline: Deadline, attempt: Callable[[Choice], Planned]
+) -> Planned:
+    """If no choice does, the error is that of the one that got furthest."""
+    hand = {*holding_links(space.robot, space.robot.tool), request.name}
+    failures, hopeless = list[PlanningError](), list[Grasp]()
+    for choice in _choices(space, start, request, deadline):
+        if any(choice.grasp is grasp for grasp in hopeless):
+            continue
+        try:
+            return attempt(choice)
+        except PlanningTimeoutError:
+            raise
+        except PlanningError as error:
+            failures.append(error)
+            # What the hand or the object runs into while picking, it does in every posture.
+            is_blocked = error.link in hand and error.obstacle in space.scene and error.phase in _PHASES[:3]
+            if is_blocked and not choice.grasp.spins:
+                hopeless.append(choice.grasp)
+        if len(failures) >= _MAX_FAILURES + (choice.grasp.index or 0) * _FAILURES_FOR_A_GRASP or deadline.left <= 0:
+            break
+    raise max(failures, key=lambda failure: _PHASES.index(failure.phase))
+
+
+def _choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> Iterator[Choice]:
     """At least one choice, or an error. The user's grasps come in their order, and otherwise the quickest first."""
     chooser, blocked, found = _Chooser(space, start, request), list[Choice](), False
     for number, (grasps, attempts, turning) in enumerate(chooser.rounds()):
@@ -70,7 +101,7 @@ def choices(space: Space, start: FloatArray, request: Request, deadline: Deadlin
     if not found:
         step, goal = chooser.missed
         fault, q = nearest_miss(space.robot, goal, start)
-        raise UnreachableError(f"the step {step!r} cannot be planned: {fault}", q, cause=fault)
+        raise in_phase(step, UnreachableError(fault.message, q, cause=fault))
 
 
 class _Chooser:
@@ -98,7 +129,7 @@ class _Chooser:
                 # Ranked grasps get their best chance at once, so that a later one does not win by luck.
                 yield grasps, many if request.grasps else few, False
         except PlanningError as error:
-            raise prefixed("the step 'grasp' cannot be planned", error) from None
+            raise in_phase("grasp", error) from None
         may_turn = request.may_turn and request.place_at is None
         yield from ((grasps, many, False) for grasps in sets if not request.grasps and not grasps[0].spins)
         yield from ((grasps, many, may_turn) for grasps in sets if may_turn or grasps[0].spins)
@@ -114,7 +145,9 @@ class _Chooser:
         request, found = self._request, False
         if request.pick_at is not None:
             tool = self._robot.fk(request.pick_at)
-            if not (grasp := ways.at(tool) if has_jaws(self._robot) else ways.anywhere(tool)):
+            grasp = ways.at(tool) if has_jaws(self._robot) else ways.anywhere(tool)
+            # Whatever was attached by other means is let go by opening wide.
+            if not (grasp := grasp or (Grasp(tool, np.zeros(3), 100.0, None) if request.is_held else None)):
                 raise ways.missed("the taught pose", request.pick_at)
             yield [grasp]
         elif request.grasps is None:
@@ -207,7 +240,11 @@ class _Chooser:
         """Postures; the row of `picks` that each is for; and the place of its turn among those that are tried."""
         request, rows = self._request, np.arange(len(picks))
         if request.target is None:
-            return np.tile(cast(FloatArray, request.place_at), (len(picks), 1)), rows, np.zeros_like(rows)
+            return (
+                picks if request.place_at is None else np.tile(request.place_at, (len(picks), 1)),
+                rows,
+                np.zeros_like(rows),
+            )
         held = self._source.inverse().matrix @ self._robot.fk(picks).matrix
         (x0, y0, _), (x1, y1, _) = map(self._outwards, (self._source.position, request.target.position))
         turns = np.append(_TURNS, math.atan2(y1, x1) - math.atan2(y0, x0)) if turning else np.zeros(1)

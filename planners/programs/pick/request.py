@@ -1,10 +1,10 @@
-"""The checked arguments of `plan_pick`."""
+"""What a grasp, and the postures at each end, are chosen for."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from planners.errors import PlanningError, prefixed
 from robots.geometry.pose import Pose
 from robots.values import FloatArray
 
@@ -15,21 +15,24 @@ ANGLE_TOLERANCE = 0.01
 
 @dataclass(frozen=True)
 class Request:
+    """With neither a `target` nor `place_at`, the object is only picked up."""
+
     name: str
-    target: Pose | None
-    may_turn: bool
-    pick_at: FloatArray | None
-    place_at: FloatArray | None
-    # A stack of the tool's poses in the object's own frame, so that they still hold if it is found elsewhere.
-    grasps: Pose | None
     direction: FloatArray
     axis: FloatArray
-    approach: float
     tilt: float
-    blend: float
-    speed: float
     seed: int
-    timeout: float
-    mass: float | None
-    # The further keywords of `plan`.
-    options: dict[str, Any]
+    pick_at: FloatArray | None = None
+    # A stack of the tool's poses in the object's own frame.
+    grasps: Pose | None = None
+    # Whether the tool holds the object at `pick_at` already.
+    is_held: bool = False
+    target: Pose | None = None
+    may_turn: bool = False
+    place_at: FloatArray | None = None
+
+
+def in_phase(phase: str, error: PlanningError) -> PlanningError:
+    error = prefixed(f"the step {phase!r} cannot be planned", error)
+    error.phase = phase
+    return error

@@ -10,8 +10,8 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
-from planners.programs.pick.request import Request
-from planners.programs.pick.steps import PickPlan, plan_pick, planned
+from planners.programs.calls import plan_pick
+from planners.programs.pick_plan import PickPlan, asked_position, planned_again
 from planners.tasks.pick.running import rehearse_pick
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
@@ -81,9 +81,7 @@ def measure_level(
 ) -> Level:
     """The object truly is where `job` has it. Each episode plans and runs with a noisy report of that, and no retry."""
     draws = random.normal(size=(episodes, 2, 2))
-    run = functools.partial(
-        _run_batch, job.spaces["approach"], job.steps["approach"].start, job._request, tolerance, noise, second_look
-    )
+    run = functools.partial(_run_batch, job, tolerance, noise, second_look)
     outcomes: list[float | PlanningError | None] = []
     for batch in (executor.map if executor else map)(run, np.array_split(draws, math.ceil(episodes / _BATCH))):
         outcomes += batch
@@ -105,9 +103,7 @@ def measure_level(
 
 
 def _run_batch(
-    space: Space,
-    start: FloatArray,
-    request: Request,
+    job: PickPlan,
     tolerance: Tolerance,
     noise: float,
     second_look: float | None,
@@ -116,7 +112,7 @@ def _run_batch(
     outcomes: list[float | PlanningError | None] = []
     for first, second in draws:
         try:
-            episode = _Episode(space, start, request, tolerance)
+            episode = _Episode(job, tolerance)
             outcomes.append(episode.run(noise * first, None if second_look is None else second_look * second))
         except PlanningError as error:
             outcomes.append(error.with_traceback(None))
@@ -132,22 +128,21 @@ def _wilson(rate: float, count: int) -> tuple[float, float]:
 class _Episode:
     """The simulated world: it knows where the object truly is, and moves it with the tool once it is held."""
 
-    def __init__(self, space: Space, start: FloatArray, request: Request, tolerance: Tolerance) -> None:
-        self._space, self._start, self._request, self._tolerance = space, start, request, tolerance
-        self._object = space.scene[request.name].at
+    def __init__(self, job: PickPlan, tolerance: Tolerance) -> None:
+        self._job, self._tolerance, self._shape = job, tolerance, job.spaces["approach"].scene[job.name]
+        self._object = self._shape.at
         self._in_tool: Pose | None = None
 
     def run(self, first_error: FloatArray, second_error: FloatArray | None) -> float | None:
         """The placement error, or None if the job failed."""
-        space, name = self._space, self._request.name
-        reported = space.scene[name].moved(self._object.position + np.append(first_error, 0.0))
-        plan = planned(space.with_scene(space.scene | {name: reported}), self._start, self._request)
+        reported = self._shape.moved(self._object.position + np.append(first_error, 0.0))
+        plan = planned_again(self._job, reported, self._job.trajectory.start)
         second = None if second_error is None else self._object.position + np.append(second_error, 0.0)
         self._expected = (reported if second is None else reported.moved(second)).at
         look = None if second is None else lambda: second
         if not rehearse_pick(plan, look, self._hold):
             return None
-        return float(np.linalg.norm(self._object.position - (self._request.target or plan.target).position))
+        return float(np.linalg.norm(self._object.position - asked_position(plan)))
 
     def _hold(self, on: bool, tool: Pose) -> bool:
         if on:

@@ -7,12 +7,20 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.programs.pick.steps import STEPS, PickPlan, planned
+from planners.programs.pick_plan import (
+    STEPS,
+    PickPlan,
+    asked_position,
+    grip_of,
+    in_step,
+    planned_again,
+    with_stop_above,
+)
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.gripping import grip
@@ -176,7 +184,7 @@ class _Machine:
 
     def _leg(self, step: str) -> Trajectory:
         """A blend does not stop above the object, which a look or another try needs."""
-        return (self.plan._stopping if self.look or self._attempt > 1 else self.plan.steps)[step]
+        return (with_stop_above(self.plan) if self.look or self._attempt > 1 else self.plan.steps)[step]
 
     def _look_again(self) -> str | None:
         """Gives the reason not to descend, if there is one."""
@@ -191,9 +199,8 @@ class _Machine:
         if shape == space.scene[plan.name]:
             return None
         began = self.clock.monotonic()
-        request = replace(plan._request, options=plan._request.options | {"start_velocity": None})
         try:
-            self.plan = planned(space.with_scene(space.scene | {plan.name: shape}), self._leg("approach").end, request)
+            self.plan = planned_again(plan, shape, self._leg("approach").end)
         except PlanningError as error:
             return f"where {plan.name!r} was seen, {error}"
         self._record("replan", began, ik_iterations=self.plan.iterations)
@@ -213,16 +220,16 @@ class _Machine:
         with self._in("back out"):
             self._hold(False)
             self._play(backwards(steps["grasp"]))
-            self._play(backwards(self.plan._stopping["descend"]))
+            self._play(backwards(with_stop_above(self.plan)["descend"]))
         return f"the tool did not take hold of {self.plan.name!r}{self._jaws}{self._unless_loose()}"
 
     def _hold(self, on: bool) -> bool:
         if self.plan.grip_percent is None and isinstance(self.driver, MujocoDriver):
             is_held = self.hold(on) if self.hold else True
-            return self.driver.suction(on and bool(is_held), self.plan._arm.tool)
+            return self.driver.suction(on and bool(is_held), grip_of(self.plan).tool)
         if self.hold:
             return self.hold(on)
-        expected, gripper = self.plan.grip_percent, self.plan._arm.gripper
+        expected, gripper = self.plan.grip_percent, grip_of(self.plan).gripper
         if gripper == self.plan.spaces["approach"].robot.gripper:
             # The driver's own may be calibrated.
             gripper = None
@@ -238,14 +245,16 @@ class _Machine:
 
     def _play(self, trajectory: Trajectory) -> None:
         if self.guard:
-            trajectory = self.plan._in_step(self._state if self._state in STEPS else "grasp", trajectory)
+            trajectory = in_step(self.plan, self._state if self._state in STEPS else "grasp", trajectory)
         if not execute(trajectory, self.driver, stop=self.stop, guard=self.guard, clock=self.clock).completed:
             raise _StoppedError(repr(self._state))
 
     def _placement_error(self) -> float:
         plan = self.plan
-        carried = self.driver.robot.fk(self.driver.read().q, plan._arm.tool) @ plan.spaces["lower"].held[plan.name].at
-        return float(np.linalg.norm(carried.position - (plan._request.target or plan.target).position))
+        carried = (
+            self.driver.robot.fk(self.driver.read().q, grip_of(plan).tool) @ plan.spaces["lower"].held[plan.name].at
+        )
+        return float(np.linalg.norm(carried.position - asked_position(plan)))
 
     @contextmanager
     def _in(self, state: str, ik_iterations: int = 0, placement_error: float | None = None) -> Iterator[None]:
@@ -274,5 +283,7 @@ class _Rehearsal(_Machine):
 def rehearse_pick(plan: PickPlan, look: Callable[[], Placement] | None, hold: Callable[[bool, Pose], bool]) -> bool:
     """Whether one attempt succeeds, on a simulated arm that skips to the end of each motion. `hold` gets its tool."""
     driver = SimDriver(plan.spaces["approach"].robot, start=plan.steps["approach"].start)
-    machine = _Rehearsal(plan, driver, look, lambda on: hold(on, plan._arm.fk(driver.read().q)), None, None, time)
+    machine = _Rehearsal(
+        plan, driver, look, lambda on: hold(on, driver.robot.fk(driver.read().q, grip_of(plan).tool)), None, None, time
+    )
     return machine.run(retries=0)[0] == "done"

@@ -1,0 +1,167 @@
+"""A move that may go any way that is free: search, shorten, time, prove."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs
+from cspace.validation.reliefs import safety_fault
+from planners.errors import NoRouteError, PlanningError
+from planners.goals import active_joints
+from planners.goals.ends import Goal, checked_ends, read_ends
+from planners.goals.proving import proven, proven_or_none
+from planners.inverse_kinematics.contact_escape import ContactEscape, lift, recovery
+from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, GoalSet, goal_set, is_one_configuration
+from planners.programs import pipeline
+from planners.programs.options import Options
+from planners.search.idle_branches import idle_branches, keeping_idle_branches_still
+from planners.search.rrt_connect import connect, rrt_connect
+from planners.smoothing.path_timing import PathTiming
+from planners.timing.constraints import ToolSpeed
+from planners.timing.limits import Limits
+from planners.timing.polyline import along_edges
+from planners.timing.profiles import PROFILES
+from planners.timing.stopping import coming_to_rest
+from planners.timing.torque import within_efforts
+from robots.model.configuration import Configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import as_one_segment, reaching, with_segments
+from robots.trajectory.proof import Exemption
+from robots.trajectory.trajectory import Trajectory
+from robots.values import FloatArray
+
+# An arm that is leaving a touch moves at this fraction of its limits' speed.
+_ESCAPE_SPEED = 0.5
+
+
+def free_move(space: Space, start: Configuration, goal: Goal, options: Options) -> Trajectory:
+    """With its `goal_index`, and without regard to `duration`. A moving start must be within the pace."""
+    if options.joints is not None:
+        space = active_joints.moving(space, options.joints)
+        goal = active_joints.goals_within(space.robot, options.joints, start, goal)
+    if is_one_configuration(goal):
+        return reaching(_to_joint_values(space, start, goal, options, None), 0)
+    search, seed, deadline = _ShortSearch(space, start, options), options.seed, options.deadline
+    goals = goal_set(space, start, goal, seed, deadline, search.has_route, options.recover)
+    try:
+        return _to_any(space, start, goals, options, search.route)
+    except NoRouteError:
+        # Another planner may move only some of the joints, and so need a goal that has not been solved yet.
+        if options.planner is rrt_connect:
+            raise
+    return _to_any(space, start, goal_set(space, start, goal, seed, deadline, None, options.recover), options, None)
+
+
+class _ShortSearch:
+    """Tells whether the goals that have been solved so far will do, and keeps the `route` if that can be used."""
+
+    def __init__(self, space: Space, start: Configuration, options: Options) -> None:
+        self._space, self._start, self._options = space, start, options
+        self.route: pipeline.Route | None = None
+
+    def has_route(self, goals: FloatArray) -> bool:
+        options = self._options
+        space, ends, *_ = clear_ends(self._space, self._start, goals, options.recover)
+        if not pipeline.is_default(space, options.planner, PROFILES[options.pace.profile]):
+            return connect(space, ends, options.seed, options.deadline, slices=SLICES_BEFORE_WIDENING) is not None
+        self.route = pipeline.in_one_call(space, ends, options.seed, options.deadline, SLICES_BEFORE_WIDENING)
+        return self.route is not None
+
+
+def _to_any(
+    space: Space, start: Configuration, goals: GoalSet, options: Options, route: pipeline.Route | None
+) -> Trajectory:
+    motion = _to_joint_values(space, start, goals.rows, options, route)
+    return reaching(motion, goals.owner_of(space.robot, motion.end))
+
+
+def _to_joint_values(
+    space: Space, start: Configuration, goal: Goal, options: Options, route: pipeline.Route | None
+) -> Trajectory:
+    space, ends, escape, arrivals = clear_ends(space, start, goal, options.recover)
+    robot, profile = space.robot, PROFILES[options.pace.profile]
+    if options.joints is not None:
+        active_joints.require_locked_ends(robot, ends)
+    is_plain = options.start_velocity is None and not (escape or arrivals or idle_branches(robot, ends))
+    if is_plain and pipeline.is_default(space, options.planner, profile):
+        motion = _in_one_call(space, ends, options, route)
+    else:
+        motion = active_joints.require_locked_still(robot, _step_by_step(space, ends, options, escape, arrivals))
+    return at_pace(space, motion, options)
+
+
+def at_pace(space: Space, motion: Trajectory, options: Options) -> Trajectory:
+    """For a motion at the joints' full speed."""
+    motion, cap = motion.scaled(options.pace.speed), options.pace.max_tool_speed
+    if cap is None:
+        return motion
+    if motion.duration and (excess := ToolSpeed(space.robot, cap).excess(motion)) > 1:
+        motion = motion.scaled(1 / excess)
+    return with_segments(motion, tuple(options.pace.segment(*one[:3], options.joints) for one in motion.segments))
+
+
+def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeline.Route | None) -> Trajectory:
+    profile = PROFILES[options.pace.profile]
+    curve = pipeline.by_default(space, ends, profile, options.effort, options.seed, options.deadline, route)
+    # Most curves are within their efforts as they are, which the gate then has to find only once.
+    motion = proven_or_none(space, curve, swept=True)
+    if motion is None:
+        limits = Limits.in_space(space, (ends != ends[0]).any(axis=0), profile.needs)
+        motion = proven(space, within_efforts(curve, limits), swept=True)
+    return as_one_segment(motion, "move", 1.0, options.pace.profile, options.joints)
+
+
+def _step_by_step(
+    space: Space, ends: FloatArray, options: Options, escape: ContactEscape | None, arrivals: list[ContactEscape]
+) -> Trajectory:
+    robot, name, stop = space.robot, options.pace.profile, None
+    profile, seed, deadline = PROFILES[name], options.seed, options.deadline
+    moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
+    if options.start_velocity is None:
+        limits = Limits.in_space(space, moving, profile.needs)
+    elif escape:
+        raise PlanningError("a moving start must be free, and touch nothing", escape.stuck)
+    else:
+        velocity = options.start_velocity / options.pace.speed
+        limits = Limits.in_space(space, moving | (velocity != 0), profile.needs)
+        stop = coming_to_rest(space, ends[0], velocity, limits, name == "jerk_limited")
+        ends = np.vstack([stop.motion.end, ends[1:]])
+    space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
+    timing = PathTiming(space, limits, profile, seed, deadline)
+    own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)
+    measured = [escape.stuck if escape else curve.start]
+    motion = as_one_segment(proven(own_space, curve, swept=True, starts=measured), "move", 1.0, name, options.joints)
+
+    def in_contact(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
+        leg = within_efforts(along_edges(np.array([start, end]), limits, profile), limits)
+        leg = as_one_segment(leg, "contact", 1.0, name, options.joints).scaled(_ESCAPE_SPEED)
+        exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
+        return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=measured)
+
+    if escape:
+        motion = in_contact(escape, escape.stuck, escape.clear).then(motion)
+    for arrival in arrivals:
+        if pipeline.miss(space, motion.end, arrival.clear[None]) < 1e-9:
+            # A continuous joint may have reached the same pose whole turns away.
+            end = arrival.stuck + np.where(robot.wraps, motion.end - arrival.clear, 0.0)
+            return motion.then(in_contact(arrival, motion.end, end))
+    return motion
+
+
+def clear_ends(
+    space: Space, start: Configuration, goal: Goal, recover: bool
+) -> tuple[Space, FloatArray, ContactEscape | None, list[ContactEscape]]:
+    """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
+    if not (recover or validator_of(space).held):
+        return *checked_ends(space, start, goal), None, []
+    ends = read_ends(space, start, goal, recover)
+    free = validator_of(space).are_free(ends)
+    escape = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
+    lifts = [
+        None if is_free or safety_fault(space, end, ends[0]) else lift(space, end)
+        for end, is_free in zip(ends[1:], free[1:], strict=True)
+    ]
+    clear = [way.clear if way else end for way, end in zip([escape, *lifts], ends, strict=True)]
+    for way in filter(None, [escape, *lifts]):
+        space = with_contacts_asked(space, way.contacts)
+    return *checked_ends(space, clear[0], clear[1:]), escape, [way for way in lifts if way]

@@ -1,0 +1,230 @@
+"""A whole job: its steps planned in turn, blended, and put on one clock."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, overload
+
+from cspace.loads import Default
+from cspace.space import Space, without_torque
+from planners.errors import PlanningError
+from planners.goals.ends import Goal, read_start
+from planners.programs.options import check_names, read_options
+from planners.programs.stages import staged
+from planners.programs.starts import begun
+from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
+from planners.programs.steps.move import Move
+from planners.smoothing.corner_blending import Leg, blended
+from robots.arguments import explains_arguments
+from robots.errors import Cause, unknown
+from robots.geometry.pose import Pose
+from robots.model.configuration import Configuration
+from robots.model.robot import joint_space_of
+from robots.trajectory.editing import lasting, reaching, turned_to, with_marks
+from robots.trajectory.proof import proof_in_brief
+from robots.trajectory.trajectory import Trajectory, joined
+from robots.values import Frozen, assign
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    """A step, the seconds at which it begins and ends, and the space in which it begins."""
+
+    step: Step
+    start_time: float
+    end_time: float
+    space: Space
+
+    @property
+    def name(self) -> str | None:
+        return self.step.name
+
+
+class PlannedSteps(Sequence[PlannedStep]):
+    """By number, from 0, or by name."""
+
+    def __init__(self, steps: Sequence[PlannedStep]) -> None:
+        self._steps, self._named = tuple(steps), {step.name: step for step in steps if step.name is not None}
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @overload
+    def __getitem__(self, key: int | str) -> PlannedStep: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[PlannedStep]: ...
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self._named:
+            raise KeyError(unknown("step", key, self._named))
+        return self._named[key] if isinstance(key, str) else self._steps[key]
+
+    def __contains__(self, item: object) -> bool:
+        return item in (self._named if isinstance(item, str) else self._steps)
+
+
+class Stretch(NamedTuple):
+    """Parts that are blended into one motion, which begins `start` seconds into the program."""
+
+    start: float
+    motion: Trajectory
+    space: Space
+    parts: Sequence[Part]
+
+
+class Program(Frozen):
+    """A planned job. `trajectory` is all of it as one proven motion, with a mark at the end of each named step.
+
+    `steps`, by number or by name, gives each step's `start_time`, `end_time` and the `space` in which it begins.
+    `space` is the space afterwards, and `order` the numbers of the steps as they are done.
+
+    Examples:
+        >>> program = planners.plan_program(space, start, [planners.Move(goal, name="out"), planners.Wait(1), start])
+        >>> program.steps[1].start_time == program.steps["out"].end_time
+        True
+    """
+
+    trajectory: Trajectory
+    steps: PlannedSteps
+    space: Space
+    order: tuple[int, ...]
+    _stretches: tuple[Stretch, ...]
+
+    def __init__(self) -> None:
+        raise PlanningError("make a Program with planners.plan_program")
+
+    def __repr__(self) -> str:
+        whole = self.trajectory
+        return f"<Program: {len(self.steps)} steps, {whole.duration:.3f} s, {proof_in_brief(whole.proof)}>"
+
+
+def stretches_of(program: Program) -> tuple[Stretch, ...]:
+    return program._stretches
+
+
+@explains_arguments
+def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal | Pose], **options: Any) -> Program:
+    """Plan and prove a whole job. Nothing moves; `run_program` plays the result.
+
+    Args:
+        steps: `Move`, `Line`, `Arc`, `ToolPath`, `Wait`, `Output`, `EditScene`, `Pick` and `Place`. A bare goal is a
+            `Move`.
+        **options: As for `plan`. `duration` and `timeout` are for the whole job.
+
+    Examples:
+        >>> lower = robots.Pose((0, 0, -0.1)) @ arm.fk(start)
+        >>> steps = [planners.Line(lower, tool_speed=0.05), planners.Output("glue", True), planners.Wait(0.5), start]
+        >>> round(planners.plan_program(space, start, steps).steps[1].start_time)
+        2
+    """
+    check_names("plan_program", options)
+    if not isinstance(steps, list | tuple) or not steps:
+        raise PlanningError(f"a program is a list of one or more steps, not {steps!r}")
+    numbered, names = [], set[str]()
+    for number, given in enumerate(steps):
+        try:
+            step = given if isinstance(given, Step) else Move(given)
+        except PlanningError as error:
+            raise Step().changed(number=number, label=f"step {number}, counting from 0").blame(error) from None
+        called = type(step).__name__ + ("" if step.name is None else f" {step.name!r}")
+        numbered.append(step := step.changed(number=number, label=f"step {number} ({called}), counting from 0"))
+        if step.name in names:
+            raise step.blame(PlanningError("an earlier step has the same name"))
+        names |= {step.name} if step.name is not None else set()
+    return planned(space, start, numbered, options)
+
+
+def planned(space: Space, start: Configuration | None, steps: Sequence[Step], keywords: dict[str, Any]) -> Program:
+    """For steps that have their numbers. With no start, the first must be a `ToolPath` that may begin anywhere."""
+    if keywords.get("torque") is None and any(step.has_mass for step in steps):
+        keywords = keywords | {"torque": Default.WEIGHED}
+    own_space, options = read_options(space, **keywords)
+    q = joint_space_of(space.robot).middle.copy() if start is None else read_start(space, start, options.recover)
+    here = Here(own_space, q, options)
+    for step in steps:
+        with step.blamed():
+            step.options_at(here)
+    lead, first = begun(replace(here, options=steps[0].options_at(here)), steps[0].takes_moving_start)
+    options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
+    parts = lead + plan_steps(replace(first, options=options), steps)
+    return assembled(space, steps, parts or [Part(Leg(here.standing()), own_space)], options.duration)
+
+
+def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], duration: float | None) -> Program:
+    groups = list(_blending(_in_turns(parts)))
+    motions = [blended(group[0].space, [part.leg for part in group]) for group in groups]
+    if duration is not None:
+        motions = lasting_in_all(motions, [any(part.leg.is_paced for part in group) for group in groups], duration)
+    whole, plain = joined(motions), {id(part.space): without_torque(part.space) for part in parts}
+    starts = itertools.accumulate((motion.duration for motion in motions), initial=0.0)
+    rows = zip(starts, motions, groups, strict=False)
+    stretches = [
+        Stretch(start, _named(motion, steps), plain[id(group[0].space)], group) for start, motion, group in rows
+    ]
+    ends = dict(whole.marks)
+    spaces = {name: plain[id(part.space)] for part in parts for name, _ in part.leg.motion.marks}
+    done, time = [], 0.0
+    for step in steps:
+        done.append(PlannedStep(step, time, time := min(ends.get(step.end_mark, time), whole.duration), space))
+        space = spaces.get(step.end_mark, space)
+    marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]
+    marks += [(one.name, one.end_time) for one in done if one.name is not None]
+    whole = reaching(with_marks(whole, tuple(sorted(marks, key=lambda mark: mark[1]))), None)
+    whole = staged(whole, ((one.start, one.space) for one in stretches)) if len(plain) > 1 else whole
+    program = object.__new__(Program)
+    assign(program, trajectory=whole, steps=PlannedSteps(done), space=space, order=tuple(range(len(steps))))
+    assign(program, _stretches=tuple(stretches))
+    return program
+
+
+def _named(motion: Trajectory, steps: Sequence[Step]) -> Trajectory:
+    """With the steps' own names for their marks."""
+    names = (steps[int(name[1:])].name if name.startswith(END_MARK) else name for name, _ in motion.marks)
+    return with_marks(motion, tuple((name, t) for name, (_, t) in zip(names, motion.marks, strict=True) if name))
+
+
+def _in_turns(parts: Sequence[Part]) -> Iterator[Part]:
+    """A part may have been planned whole turns of a continuous joint away from where the one before it ends."""
+    end = parts[0].leg.motion.start
+    for part in parts:
+        if part.space.robot.wraps.any():
+            part = replace(part, leg=replace(part.leg, motion=turned_to(part.leg.motion, end)))
+        end = part.leg.motion.end
+        yield part
+
+
+def _blending(parts: Iterator[Part]) -> Iterator[list[Part]]:
+    group = [next(parts)]
+    for part in parts:
+        if not (group[-1].leg.radius and part.blends_in and part.space is group[-1].space):
+            yield group
+            group = []
+        group.append(part)
+    yield group
+
+
+def lasting_in_all(motions: list[Trajectory], are_paced: Sequence[bool], duration: float) -> list[Trajectory]:
+    """Slowed evenly, but for those that have a time or a speed to keep. If none moves, the last stands still."""
+    needed = sum(motion.duration for motion in motions)
+    free = sum(motion.duration for motion, is_paced in zip(motions, are_paced, strict=True) if not is_paced)
+    cause = Cause("duration", value=needed, limit=duration)
+    if duration < needed * (1 - 1e-12):
+        raise PlanningError(
+            f"the motion needs {needed:.3f} s, more than the {duration:g} s asked for; "
+            "allow longer, or raise effort= or the limits",
+            cause=cause,
+        )
+    if not needed:
+        return [*motions[:-1], lasting(motions[-1], duration)]
+    if not free and duration > needed * (1 + 1e-9):
+        message = f"its waits and tool speeds fix the motion's duration at {needed:.3f} s, not {duration:g} s"
+        raise PlanningError(f"{message}; leave out duration, or a tool_speed", cause=cause)
+    return [
+        motion
+        if is_paced or not motion.duration
+        else lasting(motion, motion.duration / free * (duration - (needed - free)))
+        for motion, is_paced in zip(motions, are_paced, strict=True)
+    ]

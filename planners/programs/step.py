@@ -1,0 +1,196 @@
+"""What every step of a program is, and planning a list of them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from cspace.space import Space, validator_of
+from cspace.validation.reliefs import with_reliefs
+from planners.cartesian.close_ends import resting_at
+from planners.errors import PlanningError, prefixed
+from planners.goals.active_joints import chosen_joints
+from planners.goals.arguments import checked_size, checked_speed
+from planners.goals.ends import checked_ends
+from planners.goals.proving import proven
+from planners.programs.options import Options
+from planners.programs.pick.choosing import Choice
+from planners.smoothing.corner_blending import Leg
+from robots.model.gripper import Gripper
+from robots.model.limits import RATES
+from robots.trajectory.editing import at_rest, with_marks
+from robots.trajectory.proof import Exemption
+from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.values import FloatArray, Frozen, assign, positive
+
+# While a program is put together, a mark with this and a step's number tells where that step ends.
+END_MARK = "\0"
+
+
+class Grip(NamedTuple):
+    """Taking hold of an object, or letting it go. The jaws meet it at `percent`; a tool with no jaws has None."""
+
+    obstacle: str
+    takes_hold: bool
+    tool: str
+    gripper: Gripper | None
+    percent: float | None
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a step's motion, and the space that it is proven in. `grip` is done as it begins, at rest."""
+
+    leg: Leg
+    space: Space
+    # Which of a pick's motions it is.
+    phase: str = ""
+    grip: Grip | None = None
+    # Whether the part before it may blend into it.
+    blends_in: bool = True
+    # On a pick's first part, the grasp and the postures that it chose.
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True)
+class Here:
+    """Where a step begins. `before` is the part that has brought the arm there."""
+
+    space: Space
+    q: FloatArray
+    options: Options
+    before: Part | None = None
+
+    def after(self, parts: Sequence[Part]) -> Here:
+        if not parts:
+            return self
+        options = self.options._replace(start_velocity=None, recover=False)
+        return Here(parts[-1].space, parts[-1].leg.motion.end, options, parts[-1])
+
+    def standing(self) -> Trajectory:
+        """The arm as it is, proven, for no time."""
+        space, q = self.space, self.q
+        if self.before and self.before.space is space:
+            return at_rest(self.before.leg.motion, self.before.leg.motion.duration)
+        still = from_pieces(space.robot.joint_names, np.zeros(2), q[None, None].copy(), q.copy(), RATES)
+        if pairs := tuple(map(validator_of(space).names, resting_at(space, q))):
+            return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
+        return proven(checked_ends(space, q, q)[0], still)
+
+
+class Step(Frozen):
+    """A subclass gives its `motion`; or, if it has several or changes the space, its `parts`.
+
+    One that must be planned together with the steps after it gives `planned`, and says how many it has taken in.
+    """
+
+    name: str | None
+    blend: float
+    speed: float | None
+    max_tool_speed: float | None
+    joints: str | Sequence[str] | None
+    # Whether it leaves the arm and the space as they are, so that the steps on either side can be planned together.
+    is_passive: ClassVar[bool] = False
+    # Whether a passive step needs the arm at rest.
+    stops: ClassVar[bool] = False
+    # Whether it begins with a free move, which can grow out of a moving start, or recover from a bad one.
+    takes_moving_start: ClassVar[bool] = False
+    # Its place in the program that is being planned, and what an error says of it first.
+    number: int = 0
+    label: str = ""
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        blend: float = 0.0,
+        speed: float | None = None,
+        max_tool_speed: float | None = None,
+        joints: str | Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(name, str | None):
+            raise PlanningError(f"a step's name must be text, not {name!r}")
+        assign(self, name=name, blend=positive(blend, "blend", PlanningError, or_zero=True), joints=joints)
+        assign(self, speed=None if speed is None else checked_speed(speed))
+        assign(self, max_tool_speed=None if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed"))
+
+    def motion(self, here: Here, options: Options) -> Trajectory:
+        """A proven motion from `here`, which ends at rest."""
+        raise NotImplementedError
+
+    def parts(self, here: Here, options: Options) -> list[Part]:
+        return [Part(Leg(self.motion(here, options), self.blend, options.pace), here.space)]
+
+    def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
+        with self.blamed():
+            return self.ending(self.parts(here, self.options_at(here))), 0
+
+    @property
+    def has_mass(self) -> bool:
+        """Whether it states one, so that the whole program keeps its efforts."""
+        return False
+
+    def options_at(self, here: Here) -> Options:
+        """Its own `speed` and `joints` replace the program's. Of two caps on the tool's speed, both are kept."""
+        options = here.options
+        pace = options.pace._replace(speed=self.speed or options.pace.speed).capped(self.max_tool_speed)
+        joints = options.joints if self.joints is None else chosen_joints(here.space.robot, self.joints)
+        return options._replace(pace=pace, joints=joints)
+
+    def ending(self, parts: list[Part]) -> list[Part]:
+        """With a mark where the last of its parts ends."""
+        if not parts:
+            return parts
+        leg = parts[-1].leg
+        motion = with_marks(leg.motion, (*leg.motion.marks, (self.end_mark, leg.motion.duration)))
+        return [*parts[:-1], replace(parts[-1], leg=replace(leg, motion=motion))]
+
+    @property
+    def end_mark(self) -> str:
+        return f"{END_MARK}{self.number}"
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except PlanningError as error:
+            raise self.blame(error) from None
+
+    def blame(self, error: PlanningError) -> PlanningError:
+        if error.step is None and self.label:
+            error = prefixed(self.label, error)
+            error.step = self.number
+        return error
+
+    def changed(self, **attributes: Any) -> Self:
+        twin = copy.copy(self)
+        assign(twin, **attributes)
+        return twin
+
+
+def plan_steps(here: Here, steps: Sequence[Step]) -> list[Part]:
+    parts, index = list[Part](), 0
+    while index < len(steps):
+        new, taken = steps[index].planned(here, _From(steps, index + 1))
+        parts += new
+        here, index = here.after(new), index + 1 + taken
+    return parts
+
+
+class _From(Sequence[Step]):
+    """The rest of a list. Copying it for each step would make a long program's cost quadratic."""
+
+    def __init__(self, steps: Sequence[Step], first: int) -> None:
+        self._steps, self._rows = steps, range(first, len(steps))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self._rows[index]
+        return [self._steps[row] for row in rows] if isinstance(rows, range) else self._steps[rows]

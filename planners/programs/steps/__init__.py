@@ -1,0 +1,1 @@
+"""The steps of a program, one in each file."""

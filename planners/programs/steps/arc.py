@@ -1,0 +1,86 @@
+"""The step in which the tool goes round a circle."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from planners.cartesian.routes import MAX_CHORDS, SAG
+from planners.cartesian.tool_path import CartesianPath, between, require_in_range, turns_between
+from planners.errors import PlanningError
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.programs.step import Here, Part, Step
+from planners.programs.steps.tool_sequence import ToolSequence
+from planners.programs.steps.tool_step import ToolStep, one_goal
+from planners.timing.pace import Pace
+from robots.arguments import explains_arguments
+from robots.geometry.pose import Pose, as_pose
+from robots.values import FloatArray, assign
+
+# Three points are in line if the sine of the angle between them is below this.
+_IN_LINE = 1e-6
+
+
+@explains_arguments
+class Arc(ToolStep):
+    """Like a `Line`, on the circle through the position of `via`. The orientation turns evenly, the short way round.
+
+    Examples:
+        >>> x, y, z = (here := arm.fk(start)).position
+        >>> arc = planners.Arc((x + 0.05, y + 0.05, z), robots.Pose((0.1, 0, 0)) @ here, tool_speed=0.05)
+        >>> round(planners.plan_program(space, start, [arc]).trajectory.duration)
+        3
+    """
+
+    kind = "arc"
+    goal: PoseGoal
+    via: FloatArray
+
+    def __init__(
+        self,
+        via: Pose | PoseGoal | ArrayLike,
+        goal: Pose | PoseGoal,
+        *,
+        tool_speed: float | None = None,
+        deviation: float = 0.001,
+        angle_deviation: float | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(poses := one_goal(self, goal), tool_speed, deviation, angle_deviation, **common)
+        assign(self, goal=poses[0], via=(via if isinstance(via, PoseGoal) else as_pose(via)).position)
+
+    def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
+        taken = (sequence := ToolSequence(here, self)).take_in(following)
+        return sequence.parts(), taken
+
+    def path(self, before: GoalTable, own: GoalTable, pace: Pace) -> CartesianPath:
+        points = self._points(before.targets.frames[0, :, 3])
+        turn, each = turns_between(before.targets, own.targets, own.axis), np.zeros(len(points), int)
+        frames = between(before.targets.frames[each], points, turn[each], np.arange(1, len(each) + 1) / len(each))
+        frames[..., 3], frames[-1] = points, own.targets.frames[0]
+        modes = np.append(np.minimum(before.targets.modes, own.targets.modes)[each[1:]], own.targets.modes)
+        return super().path(before, GoalTable(Targets(frames, modes), own.tolerances[each], own.link, own.axis), pace)
+
+    def _points(self, start: FloatArray) -> FloatArray:
+        """Evenly spaced positions, the last of which is the goal's."""
+        require_in_range(np.array([start, self.via, self.goal.position]))
+        to_via, to_goal = self.via - start, self.goal.position - start
+        normal = np.cross(to_via, to_goal)
+        area = float(np.linalg.norm(normal))
+        sides = np.linalg.norm([to_via, to_goal, to_goal - to_via], axis=1)
+        if area <= _IN_LINE * sides[0] * sides[1] or sides.min() < self.deviation:
+            raise PlanningError(
+                "an Arc's start, via and goal must be apart, and not in line; make a whole circle of two arcs"
+            )
+        to_centre = np.cross(sides[0] ** 2 * to_goal - sides[1] ** 2 * to_via, normal) / (2 * area**2)
+        sideways = np.cross(to_centre, normal / area)
+        sweep = math.atan2((to_goal - to_centre) @ sideways, (to_centre - to_goal) @ to_centre) % math.tau
+        chord_angle = math.sqrt(8 * SAG * self.deviation / float(np.linalg.norm(to_centre)))
+        angles = np.linspace(0, sweep, min(math.ceil(sweep / min(chord_angle, 0.1)), MAX_CHORDS) + 1)[1:-1, None]
+        return np.vstack([start + (1 - np.cos(angles)) * to_centre + np.sin(angles) * sideways, self.goal.position])
+
+    def __repr__(self) -> str:
+        return f"Arc({tuple(self.via.round(6).tolist())}, {self.goal})"

@@ -1,0 +1,53 @@
+"""The step at which the scene changes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cspace.scene import Scene
+from planners.errors import PlanningError, prefixed
+from planners.programs.options import Options
+from planners.programs.step import Here, Part, Step
+from planners.smoothing.corner_blending import Leg
+from robots.arguments import explains_arguments
+from robots.errors import unknown
+from robots.geometry.shapes import Shape
+from robots.values import assign
+
+
+@explains_arguments
+class EditScene(Step):
+    """From here on each name has this shape, or with None is gone, as when a conveyor has brought the next part.
+
+    The arm stops for it. It tells the planner of a change, and moves nothing itself.
+
+    Examples:
+        >>> steps = [planners.EditScene({"cup": cspace.Sphere(0.05, at=(0, 0.6, 0.1))}), goal]
+        >>> "cup" in planners.plan_program(space, start, steps).space.scene
+        True
+    """
+
+    shapes: Mapping[str, Shape | None]
+
+    def __init__(self, shapes: Mapping[str, Shape | None], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        if not isinstance(shapes, Mapping):
+            raise PlanningError(f"EditScene takes a mapping of names to shapes or None, not {shapes!r}")
+        Scene({name: shape for name, shape in shapes.items() if shape is not None})
+        assign(self, shapes=dict(shapes))
+
+    def parts(self, here: Here, options: Options) -> list[Part]:
+        scene = here.space.scene
+        for name, shape in self.shapes.items():
+            if name in here.space.held:
+                raise PlanningError(f"{name!r} is held; Place it first")
+            if shape is None and name not in scene:
+                raise PlanningError(f"it removes an {unknown('obstacle', name, scene)}")
+            scene = scene.without(name) if shape is None else scene | {name: shape}
+        edited = replace(here, space=here.space.with_scene(scene))
+        try:
+            return [Part(Leg(edited.standing()), edited.space)]
+        except PlanningError as error:
+            raise prefixed("where the arm stands in the new scene", error) from None
+
+    def __repr__(self) -> str:
+        return f"EditScene({list(self.shapes)})"

@@ -1,0 +1,202 @@
+"""The step that takes hold of an object."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cspace.space import Space, validator_of
+from planners.errors import PlanningError
+from planners.goals.active_joints import moving
+from planners.inverse_kinematics.damped_least_squares import FULL
+from planners.inverse_kinematics.targets import Poses, read_poses
+from planners.programs.pick.choosing import Choice, first_that_works
+from planners.programs.pick.clouds import without_own_points
+from planners.programs.pick.motions import Handling, Way, offered
+from planners.programs.pick.request import Request
+from planners.programs.step import Here, Part, Step, plan_steps
+from planners.programs.steps.place import Place
+from planners.smoothing.corner_blending import Leg
+from robots.arguments import explains_arguments
+from robots.errors import Cause, unknown
+from robots.geometry.pose import Pose, trusted_pose
+from robots.model.configuration import Configuration, as_configuration
+from robots.model.description import joints_moving
+from robots.model.gripper import Gripper
+from robots.model.pairs import on_separate_arms
+from robots.model.robot import description_of
+from robots.trajectory.editing import at_rest
+from robots.values import FloatArray, assign, positive, unit_vector
+
+
+@explains_arguments
+class Pick(Step):
+    """Go to an object, descend, take hold and lift it. Its other keywords are as for `Move`.
+
+    If a `Place` of the object follows, the grasp is chosen to suit that too. If another arm holds the object, this is
+    a hand-over: that arm lets go and withdraws, and nothing is lifted. A `blend` is for the far ends of both straight
+    ways. Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
+
+    Args:
+        grasps: Poses of the tool in the world as it holds the object, from any direction, the best first.
+        pick_at: Taught joint values for taking hold, in place of a chosen grasp.
+        direction: Where the tool's `axis` points as it comes in, in the world.
+        out_direction: In which the object is then taken away.
+        approach: The length of each of those ways, in metres.
+        in_speed: The tool's greatest speed on the way in, in m/s; `out_speed` is for the way out.
+        tilt: How far the tool may lean from `direction` if it must, in radians.
+        mass: The object's, in kilograms. With it, the whole program keeps within the effort limits.
+        gripper: One of `robot.grippers`, or the name of the group whose tool picks. By default that of `joints`.
+
+    Examples:
+        >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.5, 0, 0.01))
+        >>> list(planners.plan_program(space.with_scene({"cube": cube}), start, [planners.Pick("cube")]).space.held)
+        ['cube']
+    """
+
+    obstacle: str
+    grasps: Pose | None
+    pick_at: Configuration | None
+    way: Way
+    axis: FloatArray
+    mass: float | None
+    gripper: Gripper | str | None
+    takes_moving_start = True
+
+    def __init__(
+        self,
+        obstacle: str,
+        *,
+        grasps: Poses | None = None,
+        pick_at: Configuration | None = None,
+        direction: ArrayLike = (0.0, 0.0, -1.0),
+        out_direction: ArrayLike = (0.0, 0.0, 1.0),
+        axis: ArrayLike = (0.0, 0.0, 1.0),
+        approach: float = 0.04,
+        in_speed: float | None = None,
+        out_speed: float | None = None,
+        tilt: float = 0.0,
+        mass: float | None = None,
+        gripper: Gripper | str | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        if grasps is not None and pick_at is not None:
+            raise PlanningError("give either grasps or pick_at, not both")
+        way = Way.read(direction, out_direction, approach, in_speed, out_speed, tilt)
+        assign(self, obstacle=obstacle, pick_at=pick_at, way=way, axis=unit_vector(axis, "axis"), gripper=gripper)
+        assign(self, grasps=None if grasps is None else _stacked(grasps))
+        assign(self, mass=None if mass is None else positive(mass, "mass", PlanningError, or_zero=True))
+
+    @property
+    def has_mass(self) -> bool:
+        return self.mass is not None
+
+    def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
+        name, (between, place) = self.obstacle, self._until_placed(following)
+        with self.blamed():
+            if name not in here.space.scene and name not in here.space.held:
+                raise PlanningError(unknown("obstacle", name, here.space.scene))
+            handling = self._handling(here)
+            start = replace(here, space=without_own_points(offered(here, name), name, here.q))
+            request = self._request(start, handling)
+        if place:
+            with place.blamed():
+                request = place.placing(request, here, start.space.scene[name])
+
+        def attempt(choice: Choice) -> list[Part]:
+            """The straight ways come first: they are the likeliest to fail, and they fix the ends of the others."""
+            holding = self._holding(here, start, handling.tool, choice.pick)
+            own = handling.touching(holding, choice.pick, choice.place)
+            with self.blamed():
+                parts = own.taking(start, choice, self.way)
+                parts += self._leaving(here, replace(start.after(parts), space=holding), own, choice)
+            parts = self.ending(parts)
+            parts += plan_steps(here.after(parts), between)
+            parts += place.after_pick(here.after(parts), own, choice) if place else []
+            with self.blamed():
+                return [replace(own.route(start, parts[0], "approach", self.blend), choice=choice), *parts]
+
+        try:
+            parts = first_that_works(handling.arm(start.space), here.q, request, handling.options.deadline, attempt)
+        except PlanningError as error:
+            raise (place if place and error.phase == "lower" else self).blame(error) from None
+        return parts, len(between) + bool(place)
+
+    def _holding(self, here: Here, start: Here, tool: str, q: FloatArray) -> Space:
+        if (load := validator_of(here.space).held.get(self.obstacle)) is None:
+            return start.space.attach(self.obstacle, q, link=tool, mass=self.mass)
+        return here.space.attach(self.obstacle, q, link=tool, mass=load.mass if self.mass is None else self.mass)
+
+    def _leaving(self, here: Here, grasped: Here, handling: Handling, choice: Choice) -> list[Part]:
+        """The object is lifted; or, in a hand-over, the other hand lets go."""
+        if (load := validator_of(here.space).held.get(self.obstacle)) is None:
+            return [handling.lifting(grasped, choice, self.way, self.blend)]
+        still = replace(grasped, space=offered(grasped, self.obstacle))
+        giver = replace(
+            handling, tool=load.link, options=handling.options._replace(joints=_joints_of(here.space, load.link))
+        )
+        parts = giver.letting_go(still, self.way._replace(out_direction=None))
+        # The taker's jaws close first, while the arms stand as the grasp has left them.
+        taken = Part(Leg(at_rest(parts[0].leg.motion, 0.0)), still.space, grip=handling.grip(still.space, choice, True))
+        done = replace(grasped.after(parts), space=grasped.space)
+        return [taken, *parts, Part(Leg(done.standing()), done.space)]
+
+    def _until_placed(self, following: Sequence[Step]) -> tuple[Sequence[Step], Place | None]:
+        """The steps before the one that puts its object down, and that one; unless another hand takes it first."""
+        for index, step in enumerate(following):
+            if isinstance(step, Pick | Place) and step.obstacle == self.obstacle:
+                return (following[:index], step) if isinstance(step, Place) else ([], None)
+        return [], None
+
+    def _handling(self, here: Here) -> Handling:
+        space, options = here.space, self.options_at(here)
+        robot, load = space.robot, validator_of(space).held.get(self.obstacle)
+        if self.gripper is not None:
+            tools = [tool for name, tool in robot.tools.items() if self.gripper in (name, robot.grippers.get(name))]
+            if not tools:
+                raise PlanningError(f"gripper names an {unknown('group', self.gripper, robot.tools)}")
+        elif options.joints:
+            tools = [moving(space, options.joints).robot.tool]
+        else:
+            tools = [robot.tool, *robot.tools.values()]
+        tool = next((tool for tool in tools if not (load and load.link == tool)), None)
+        if tool is None:
+            raise PlanningError(f"{self.obstacle!r} is held already, by the same hand; Place it first")
+        if load:
+            # The hand that offers the object must keep it where it is.
+            own = _joints_of(space, tool)
+            options = options._replace(joints=tuple(name for name in options.joints or own if name in own))
+        elif self.mass is None and isinstance(validator_of(space).efforts.torque, float):
+            cause = Cause("inertia", obstacle=self.obstacle)
+            raise PlanningError(f"torque= needs the mass of {self.obstacle!r}; give mass=", cause=cause)
+        return Handling(self.obstacle, tool, self.axis, options)
+
+    def _request(self, here: Here, handling: Handling) -> Request:
+        request = Request(self.obstacle, self.way.direction, self.axis, self.way.tilt, handling.options.seed)
+        if self.pick_at is not None:
+            return replace(
+                request, pick_at=as_configuration(here.space.robot, self.pick_at, "pick_at", PlanningError, here.q)
+            )
+        return replace(request, grasps=self.grasps and here.space.scene[self.obstacle].at.inverse() @ self.grasps)
+
+    def __repr__(self) -> str:
+        return f"Pick({self.obstacle!r})"
+
+
+def _joints_of(space: Space, link: str) -> tuple[str, ...]:
+    """Those of the arm that the link is on, with its gripper, which no other tool depends on."""
+    robot = space.robot
+    others = [tool for tool in robot.tools.values() if on_separate_arms(robot, tool, link)]
+    shared = {name for tool in others for name in joints_moving(description_of(robot), tool, robot.joint_names)}
+    own = [name for group, tool in robot.tools.items() if tool not in others for name in robot.groups[group]]
+    return tuple(name for name in dict.fromkeys(own) if name not in shared)
+
+
+def _stacked(grasps: Poses) -> Pose:
+    frames, modes = read_poses(grasps, "").targets
+    if not len(frames) or (modes != FULL).any():
+        raise PlanningError("grasps must be one or more whole poses of the tool")
+    return trusted_pose(np.concatenate([frames, np.tile([0.0, 0, 0, 1], (len(frames), 1, 1))], axis=1))

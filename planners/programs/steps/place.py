@@ -1,0 +1,117 @@
+"""The step that puts an object down."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from cspace.space import validator_of
+from planners.errors import PlanningError
+from planners.programs.pick.choosing import Choice, first_that_works
+from planners.programs.pick.motions import Handling, Way
+from planners.programs.pick.request import UP, Request
+from planners.programs.step import Here, Part, Step
+from robots.arguments import explains_arguments
+from robots.errors import Cause, listed
+from robots.geometry.pose import Placement, Pose, as_pose
+from robots.geometry.shapes import Shape
+from robots.model.configuration import Configuration, as_configuration
+from robots.values import FloatArray, assign, unit_vector
+
+
+@explains_arguments
+class Place(Step):
+    """Carry a held object to its place, lower it, let go and withdraw. Its other keywords are as for `Move`.
+
+    A `blend` is for the far ends of both straight ways.
+
+    Args:
+        to: Where the object's own frame goes. With a bare position, the object turns only if it must.
+        place_at: Taught joint values for letting go, in place of `to`.
+        direction: In which the object goes in, in the world.
+        out_direction: In which the tool then leaves. By default it goes back along its `axis`.
+        approach: The length of each of those ways, in metres.
+        in_speed: The tool's greatest speed on the way in, in m/s; `out_speed` is for the way out.
+        tilt: How far the tool may lean at the far end of a way if it must, in radians.
+        axis: The tool's own axis, along which it points. After a `Pick`, it is by default that one's.
+
+    Examples:
+        >>> holding = space.with_scene({"cube": cspace.Box((0.04,) * 3, at=arm.fk(start))}).attach("cube", start)
+        >>> program = planners.plan_program(holding, start, [planners.Place("cube", (0.4, 0.1, 0.4))])
+        >>> program.space.scene["cube"].at.position.round(3).tolist()
+        [0.4, 0.1, 0.4]
+    """
+
+    obstacle: str
+    to: Pose | FloatArray | None
+    place_at: Configuration | None
+    way: Way
+    axis: FloatArray | None
+    takes_moving_start = True
+
+    def __init__(
+        self,
+        obstacle: str,
+        to: Placement = None,
+        *,
+        place_at: Configuration | None = None,
+        direction: ArrayLike = (0.0, 0.0, -1.0),
+        out_direction: ArrayLike | None = None,
+        approach: float = 0.04,
+        in_speed: float | None = None,
+        out_speed: float | None = None,
+        tilt: float = 0.0,
+        axis: ArrayLike | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        if (to is None) == (place_at is None):
+            raise PlanningError(
+                f"say where {obstacle!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"
+            )
+        way = Way.read(direction, out_direction, approach, in_speed, out_speed, tilt)
+        assign(
+            self,
+            obstacle=obstacle,
+            place_at=place_at,
+            way=way,
+            axis=None if axis is None else unit_vector(axis, "axis"),
+        )
+        assign(self, to=to if to is None or isinstance(to, Pose) else as_pose(to).position)
+
+    def placing(self, request: Request, here: Here, shape: Shape) -> Request:
+        """A request to pick up this shape, with where it is to go."""
+        if self.place_at is not None:
+            taught = as_configuration(here.space.robot, self.place_at, "place_at", PlanningError, here.q)
+            return replace(request, place_at=taught)
+        return replace(request, target=shape.moved(self.to).at, may_turn=not isinstance(self.to, Pose))
+
+    def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
+        """By itself. After a `Pick` of the same object, that plans it, so as to choose a grasp that suits."""
+        with self.blamed():
+            held, options = validator_of(here.space).held, self.options_at(here)
+            if self.obstacle not in held:
+                holds = f"; it holds {listed(held)}" if held else "; Pick it first, or attach it"
+                message = f"the robot does not hold {self.obstacle!r}{holds}"
+                raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
+            handling = Handling(
+                self.obstacle, held[self.obstacle].link, UP if self.axis is None else self.axis, options
+            )
+            space = handling.arm(here.space.release(self.obstacle, here.q))
+            request = self.placing(handling.request_as_held(here), here, space.scene[self.obstacle])
+
+            def attempt(choice: Choice) -> list[Part]:
+                return self.after_pick(here, handling.touching(here.space, choice.place), choice)
+
+            return first_that_works(space, here.q, request, options.deadline, attempt), 0
+
+    def after_pick(self, here: Here, handling: Handling, choice: Choice) -> list[Part]:
+        with self.blamed():
+            options = self.options_at(here)
+            options = options._replace(joints=options.joints or handling.options.joints)
+            own = replace(handling, options=options, axis=handling.axis if self.axis is None else self.axis)
+            return self.ending(own.placing(here, choice, self.way, self.blend))
+
+    def __repr__(self) -> str:
+        return f"Place({self.obstacle!r})"
