@@ -12,7 +12,9 @@ import planners
 import robots
 from benchmarks.oracle import Oracle
 from cspace import testing
-from planners import PoseGoal, goal_sets, request
+from planners import PoseGoal
+from planners.goals import deadline
+from planners.inverse_kinematics import goal_sets
 from tests.helpers import BUNDLED, PANDA_READY, UR_HOME, down
 
 PLANAR = cspace.Space(robots.planar([0.3, 0.25], lower=-3, upper=3))
@@ -38,7 +40,7 @@ def test_a_goal_that_is_walled_off_gives_way_to_the_next(tmp_path):
 
 
 def test_solving_goals_keeps_to_the_timeout(monkeypatch):
-    monkeypatch.setattr(request, "_clock", itertools.count().__next__)
+    monkeypatch.setattr(deadline, "_clock", itertools.count().__next__)
     with pytest.raises(planners.PlanningTimeoutError, match="0 of the 50 goals"):
         planners.plan(PLANAR, [0, 1], [PoseGoal((9, 0, 0))] * 50, timeout=5)
 

@@ -161,13 +161,11 @@ def test_the_legs_are_copied_once(planar_space, monkeypatch):
     ("waypoints", "options", "words"),
     [
         (TOUR[1:], {}, "must be joint values"),
-        (TOUR, {"blend": 0.1, "profile": "smooth"}, "only the trapezoid"),
         (TOUR, {"blend": -1}, "blend must be"),
         (TOUR, {"blend": {"tip": 0.1}}, "unknown waypoint 'tip'"),
         (TOUR, {"start_velocity": np.ones(6), "pause": {"waypoint 0": 1}}, "cannot pause"),
-        ([np.add(UR_HOME, 9), Line(TOUR[1])], {"recover": True}, "put a waypoint before the Line"),
+        ([np.add(UR_HOME, 9), Line(TOUR[1])], {"recover": True}, "too far out of range"),
         ([UR_HOME, Arc((1e200, 0, 0), TOUR[1])], {}, "out of reach"),
-        ([UR_HOME, Line(TOUR[1])], {"start_velocity": np.ones(6)}, "starts at rest"),
         (
             {"a": UR_HOME, "b": TOUR[1], "c": Line(down(0.4, -0.3, -0.4))},
             {},

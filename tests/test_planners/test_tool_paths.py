@@ -12,7 +12,8 @@ import planners
 import robots
 from benchmarks.oracle import Oracle
 from cspace import testing
-from planners import PoseGoal, follow_poses, request
+from planners import PoseGoal, follow_poses
+from planners.goals import deadline
 from robots import Pose
 from tests.helpers import BUNDLED, PANDA_READY, UR_HOME, distances_to_polyline, down, tool_speeds
 
@@ -126,7 +127,7 @@ def test_the_speed_that_an_error_offers_can_be_kept(ur_space, seed):
 
 
 def test_the_timeout_holds_from_a_start_on_the_path(ur_space, monkeypatch):
-    monkeypatch.setattr(request, "_clock", itertools.count().__next__)
+    monkeypatch.setattr(deadline, "_clock", itertools.count().__next__)
     with pytest.raises(planners.PlanningTimeoutError):
         follow_poses(ur_space, UR_HOME, [ur_space.robot.fk(UR_HOME), *SQUARE], timeout=5)
 
