@@ -7,7 +7,7 @@ from typing import Any
 
 from robots.control.flight_log import Recorder, forces_in, recording, role_of
 from robots.control.loop import Clock, Flag
-from robots.control.safety import MIN_SCALING, Monitor, holding_on_fault, sole_motion
+from robots.control.safety import MIN_SCALING, Monitor, sole_motion
 from robots.control.signals import deferred_signals
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.drivers.combined import CombinedDriver
@@ -38,7 +38,7 @@ class Control(Monitor):
         """Start the flight log and the clock. From now on a fault holds the arm, and a signal waits for its stop."""
         header = {"roles": {"arm": role_of(self.driver)}} | header
         self._recorder = self._exits.enter_context(recording(log, kind, self.driver, **header))
-        self._exits.enter_context(holding_on_fault(self.driver))
+        self._exits.enter_context(_holding_on_fault(self.driver))
         self._stops.append(self._exits.enter_context(deferred_signals()))
         self.restart()
 
@@ -133,3 +133,15 @@ def controlling(
             raise
         if control.fault is not None:
             raise control.fault
+
+
+@contextmanager
+def _holding_on_fault(driver: Driver) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as fault:
+        try:
+            driver.hold()
+        except Exception as failure:  # the first fault is the one to raise
+            fault.add_note(f"The arm could not be told to hold: {failure}")
+        raise

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.arguments import explains_arguments
+from robots.control.controlling import controlling
 from robots.control.loop import Clock, Flag
-from robots.control.safety import Monitor, holding_on_fault, sole_motion
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed
 from robots.model.gripper import Gripper
@@ -70,31 +70,29 @@ def grip(
         raise DriverError("the gripper has no velocity limit; give max_velocity= to robots.load")
     if force is not None and positive(force, "force", DriverError) > 1:
         raise DriverError(f"force must be a fraction of the gripper's greatest, up to 1, not {force!r}")
-    with sole_motion(driver):
-        monitor = Monitor(driver, clock, driver.tracking_tolerance)
+    with controlling(driver, clock, stop) as control:
         if force is not None:
             driver.limit_grip(force)
-        target, stride = monitor.q.copy(), robot.max_velocity[joints] / driver.rate
-        # Another hand goes on pressing on what it holds.
-        for joint in driver._squeeze.keys() - joints:
-            target[joint] = driver._squeeze[joint]
+        target, stride = control.with_squeeze(control.q), robot.max_velocity[joints] / driver.rate
+        # Only other hands go on pressing on what they hold.
+        target[joints] = control.q[joints]
         waits = patience = int(driver.most_lag * driver.rate) + 2
         wanted, nearest = gripper.percent(float(goal[0])), np.inf
-        with holding_on_fault(driver):
-            for _ in monitor.ticks():
-                monitor.read()
-                # A controller may report success while slow jaws are still a quarter of their travel away.
-                if (left := abs(gripper.percent(float(monitor.q[joints[0]])) - wanted)) < nearest - _GAIN:
-                    nearest, waits = left, patience
-                waits -= (target[joints] == goal).all() and not driver.jaws_busy()
-                if waits < 0 or (stop is not None and stop.is_set()):
-                    break
-                target = target.copy()
-                target[joints] = np.clip(goal, target[joints] - stride, target[joints] + stride)
-                monitor.command(target)
-    measured = gripper.percent(float(monitor.q[joints[0]]))
-    holding = waits < 0 and measured - wanted > _STALLED
-    for joint in joints:
-        driver._squeeze.pop(joint, None)
-    driver._squeeze.update(zip(joints, goal.tolist(), strict=True) if holding else ())
+        control.begin("grip")
+        for _ in control.ticks():
+            control.read()
+            # A controller may report success while slow jaws are still a quarter of their travel away.
+            if (left := abs(gripper.percent(float(control.q[joints[0]])) - wanted)) < nearest - _GAIN:
+                nearest, waits = left, patience
+            waits -= (target[joints] == goal).all() and not driver.jaws_busy()
+            if waits < 0 or control.must_stop():
+                break
+            target = target.copy()
+            target[joints] = np.clip(goal, target[joints] - stride, target[joints] + stride)
+            control.command(target)
+        measured = gripper.percent(float(control.q[joints[0]]))
+        holding = waits < 0 and measured - wanted > _STALLED
+        control.stop_squeezing(joints)
+        if holding:
+            control.keep_squeezing(dict(zip(joints, goal.tolist(), strict=True)))
     return Grip(measured, gripper.width_mm(measured) if gripper.calibration else None, bool(holding))

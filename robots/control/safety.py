@@ -206,15 +206,3 @@ def sole_motion(driver: Driver) -> Iterator[None]:
         yield
     finally:
         driver._in_motion.release()
-
-
-@contextmanager
-def holding_on_fault(driver: Driver) -> Iterator[None]:
-    try:
-        yield
-    except BaseException as fault:
-        try:
-            driver.hold()
-        except Exception as failure:  # the first fault is the one to raise
-            fault.add_note(f"The arm could not be told to hold: {failure}")
-        raise

@@ -143,3 +143,12 @@ def test_ctrl_c_brakes_the_steps_of_a_diagnosis(ur5e):
         JointProbe(driver, cspace.Space(ur5e), 0, SimulatedClock()).measure(0.02)
     steps = np.diff(np.array(driver.sent)[:, 0])
     assert steps[TICK - 2] == pytest.approx(0.025 / driver.rate) and 0 <= steps[-1] < steps[TICK - 2] / 5
+
+
+def test_ctrl_c_ends_a_grip_and_holds_the_arm(so101):
+    driver, holds = SimDriver(so101), []
+    command, driver.hold = driver.command, lambda: holds.append(driver.read().q[5])
+    driver.command = lambda q: (command(q), q[5] > 0.3 and signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        robots.grip(driver, 100, clock=SimulatedClock())
+    assert holds == [pytest.approx(0.31, abs=0.011)]

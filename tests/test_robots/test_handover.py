@@ -230,3 +230,12 @@ def test_a_stretch_that_is_late_is_tried_again_while_the_last_one_lasts(panda, m
         assert robots.execute(motion, arm).completed
         assert_on_path_and_smooth(arm, motion)
     assert not arm.player.is_playing
+
+
+def test_a_guard_that_raises_has_the_controller_play_a_stop_first(panda, motion):
+    arm = PlayingArm(panda)
+    with pytest.raises(ZeroDivisionError):
+        robots.execute(motion, arm, guard=lambda *_: None if arm.now < 0.6 else 1 / 0)
+    speeds = np.abs(np.diff(arm.targets, axis=0)).max(axis=1) / 0.002
+    assert speeds.max() > 0.5 and not speeds[-20:].any() and np.abs(arm.targets[-1] - GOAL).max() > 0.1
+    assert np.abs(np.diff(speeds)).max() / 0.002 < 1.1 * panda.max_acceleration.max()
