@@ -15,9 +15,11 @@ import robots
 from benchmarks.effort_oracle import EffortOracle
 from benchmarks.margin_oracle import Asked, End, MarginOracle
 from benchmarks.motion_oracle import limit_faults
+from benchmarks.program_oracle import random_options, random_steps, step_faults
 from benchmarks.soak_worlds import Arm, furniture, obstacle, seen_box
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
+from planners.programs.program import stretches_of
 from robots.model.pairs import holding_links
 from robots.values import FloatArray
 
@@ -36,6 +38,7 @@ STEPS = {
     "poses": 0.7,
     "sequence": 1,
     "pick": 0.4,
+    "program": 2,
     "follow": 0.3,
     "resample": 1.5,
     "scale": 5,
@@ -302,6 +305,27 @@ class Chain:
         stop = job.steps[name].braking(job.steps[name].duration * self.random.random(), self.robot.max_acceleration)
         stop = stop.then(stop.braking(stop.duration, self.robot.max_acceleration), pause=1)
         self._check("braking", stop, self._asked_torque(job.spaces[name], options), (), (job.spaces[name], asked))
+
+    def program(self) -> None:
+        """Random steps and options. Each stretch is judged in its own space, and each step against what it asked."""
+        random, here = self.random, self.robot.fk(self.q)
+        steps = random_steps(random, here, self._goal, "load" in self.space.held)
+        options: dict[str, Any] = {"timeout": 4 * _TIMEOUT, "seed": int(random.integers(1000)), **self._torque()}
+        options |= random_options(random)
+        program = planners.plan_program(self.space, self.q, steps, **options)
+        faults, whole = step_faults(self.robot, program, options), program.trajectory
+        blend = max(step.step.blend for step in program.steps)
+        ends = [
+            End(whole.start, "start"),
+            *(End(whole.at(t), "line", blend) for t in {s.end_time for s in program.steps}),
+        ]
+        ends += [End(whole.at(t), "line", blend) for _, t in whole.marks]
+        for stretch in stretches_of(program):
+            stops = [End(stretch.motion.at(segment.start), "line") for segment in stretch.motion.segments]
+            asked = replace(self.asked, ends=ends + stops, contact=self._hand("load", "support"))
+            torque = self._asked_torque(stretch.space, options)
+            self._check("plan_program", stretch.motion, torque, faults, (stretch.space, asked))
+        self.counts["whole programs"] += 1
 
     def _any_motion(self) -> robots.Trajectory:
         if not self.motions:

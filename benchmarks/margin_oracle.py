@@ -50,6 +50,7 @@ class MarginOracle:
     def __init__(self, urdf: Path, space: cspace.Space) -> None:
         ignored = [pair for pair, why in space.ignored_pairs.items() if "touching" in why or "gripper" in why]
         self._oracle, self._space = Oracle(urdf, space.robot, ignored=ignored), None
+        self._asked = Asked(0.0)
         robot = space.robot
         low, high = np.maximum(robot.lower, -np.pi), np.minimum(robot.upper, np.pi)
         self._anywhere = np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(low)))
@@ -75,7 +76,7 @@ class MarginOracle:
         self, space: cspace.Space, asked: Asked, trajectory: robots.Trajectory, random: np.random.Generator
     ) -> list[str]:
         """On a sample of instants, both ends among them."""
-        if space is not self._space:
+        if space is not self._space or asked is not self._asked:
             self._enter(space, asked)
         times = trajectory.duration * np.concatenate([[0, 1], (np.arange(_POSES) + random.random(_POSES)) / _POSES])
         poses, faults = trajectory.at(times), []
@@ -91,7 +92,7 @@ class MarginOracle:
 
     def goal_faults(self, space: cspace.Space, asked: Asked, start: FloatArray, goal: FloatArray) -> list[str]:
         """A goal that a planner took may not be inside a safety distance."""
-        if space is not self._space:
+        if space is not self._space or asked is not self._asked:
             self._enter(space, asked)
         return [
             f"a goal has {self._pairs[pair]} inside a safety distance"
@@ -164,7 +165,8 @@ class MarginOracle:
         pinocchio.updateGeometryPlacements(
             oracle.model, oracle.data, oracle.geometry, oracle.state, oracle.configuration(q)
         )
-        return max(pinocchio.computeDistance(oracle.geometry, oracle.state, pair).min_distance, 0.0) + _COAL_ERROR
+        distance = pinocchio.computeDistance(oracle.geometry, oracle.state, pair).min_distance
+        return (0.0 if distance <= 0 or oracle.are_nested(*oracle.pairs[pair]) else distance) + _COAL_ERROR
 
     def _named_gap(self, pair: int, q: FloatArray) -> float:
         """Between all the shapes that have the pair's names."""

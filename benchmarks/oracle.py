@@ -165,7 +165,7 @@ class Oracle:
             if pinocchio.computeCollisions(self.model, self.data, self._broad, q, True):
                 return True
         self._place(poses[0])
-        return any(self._nested(a, b) for a, b in self.pairs)
+        return any(self.are_nested(a, b) for a, b in self.pairs)
 
     def distances(self, q: FloatArray, horizon: float = math.inf) -> tuple[float, float]:
         """The least distance to the scene and between links."""
@@ -180,13 +180,13 @@ class Oracle:
         for index, (a, b) in enumerate(self.pairs):
             if math.dist(centres[a], centres[b]) - self._shapes[a].aabb_radius - self._shapes[b].aabb_radius < horizon:
                 distance = pinocchio.computeDistance(self.geometry, self.state, index).min_distance
-                found[index] = 0.0 if distance <= 0 or self._nested(a, b) else min(distance, horizon)
+                found[index] = 0.0 if distance <= 0 or self.are_nested(a, b) else min(distance, horizon)
         return found
 
     def _place(self, q: FloatArray) -> None:
         pinocchio.updateGeometryPlacements(self.model, self.data, self.geometry, self.state, self.configuration(q))
 
-    def _nested(self, a: int, b: int) -> bool:
+    def are_nested(self, a: int, b: int) -> bool:
         return self._inside(a, b) or self._inside(b, a)
 
     def _inside(self, inner: int, outer: int) -> bool:

@@ -29,6 +29,7 @@ _TALLIES = (
     "among furniture",
     "with a depth frame",
     "of two arms",
+    "whole programs",
     "faults",
 )
 

@@ -27,5 +27,14 @@ def test_whatever_carries_a_proof_is_sound(tmp_path):
     run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=40))
     made = ("plan", "plan_through", "plan_line", "plan_pick", "follow", "scaled", "braking", "then", "load", "verify")
     assert all(
-        counts[how] for how in (*made, "follow_poses", "blend", "with an exemption", "with a relief", "within efforts")
+        counts[how]
+        for how in (
+            *made,
+            "follow_poses",
+            "plan_program",
+            "blend",
+            "with an exemption",
+            "with a relief",
+            "within efforts",
+        )
     ), counts

@@ -126,7 +126,8 @@ def touching_at(space: Space, q: FloatArray) -> list[Check]:
 def _reliefs_on_way_out(space: Space, stuck: FloatArray, clear: FloatArray) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
     touching, ends = touching_at(space, stuck), np.array([stuck, clear])
-    others = with_reliefs(without_pairs(space, touching), stuck, [clear])
+    # Nobody asked for the far end, so no margin gives way for it.
+    others = with_reliefs(without_pairs(space, touching), stuck)
     if validator_of(others).first_block_on(ends) is not None:
         return None
     if any(deepens_on_edge(validator_of(space), check, stuck, clear) for check in touching):

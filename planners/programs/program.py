@@ -27,6 +27,9 @@ from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import Frozen, assign
 
+# The number of whatever brings the arm to rest, or out of a touch, before the first step.
+_BEFORE_THE_STEPS = -1
+
 
 @dataclass(frozen=True)
 class PlannedStep:
@@ -149,7 +152,7 @@ def planned(space: Space, start: Configuration | None, steps: Sequence[Step], ke
             step.options_at(here)
     lead, first = begun(replace(here, options=steps[0].options_at(here)), steps[0].takes_moving_start)
     options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
-    parts = lead + plan_steps(replace(first, options=options), steps)
+    parts = Step().changed(number=_BEFORE_THE_STEPS).ending(lead) + plan_steps(replace(first, options=options), steps)
     return assembled(space, steps, parts or [Part(Leg(here.standing()), own_space)], options.duration)
 
 
@@ -166,7 +169,8 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     ]
     ends = dict(whole.marks)
     spaces = {name: plain[id(part.space)] for part in parts for name, _ in part.leg.motion.marks}
-    done, time = [], 0.0
+    ends[steps[-1].end_mark] = whole.duration
+    done, time = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
     for step in steps:
         done.append(PlannedStep(step, time, time := min(ends.get(step.end_mark, time), whole.duration), space))
         space = spaces.get(step.end_mark, space)
@@ -182,8 +186,13 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
 
 def _named(motion: Trajectory, steps: Sequence[Step]) -> Trajectory:
     """With the steps' own names for their marks."""
-    names = (steps[int(name[1:])].name if name.startswith(END_MARK) else name for name, _ in motion.marks)
-    return with_marks(motion, tuple((name, t) for name, (_, t) in zip(names, motion.marks, strict=True) if name))
+    marks = []
+    for name, t in motion.marks:
+        if not name.startswith(END_MARK):
+            marks.append((name, t))
+        elif (number := int(name[1:])) != _BEFORE_THE_STEPS and (own := steps[number].name) is not None:
+            marks.append((own, t))
+    return with_marks(motion, tuple(marks))
 
 
 def _in_turns(parts: Sequence[Part]) -> Iterator[Part]:

@@ -35,7 +35,7 @@ def begun(here: Here, takes_moving_start: bool) -> tuple[list[Part], Here]:
         here = here.after(parts := [_braking(space, q, options)])
         if not takes_moving_start:
             parts.append(Part(Leg(free_move(space, here.q, q, here.options)), space))
-    elif options.recover and not takes_moving_start and (way := recovery(space, q)):
+    elif options.recover and (way := recovery(space, q)):
         parts.append(Part(Leg(free_move(space, q, way.clear, options)), space))
     return parts, here.after(parts)
 

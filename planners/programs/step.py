@@ -79,6 +79,8 @@ class Here:
             return at_rest(self.before.leg.motion, self.before.leg.motion.duration)
         still = from_pieces(space.robot.joint_names, np.zeros(2), q[None, None].copy(), q.copy(), RATES)
         if pairs := tuple(map(validator_of(space).names, resting_at(space, q))):
+            if fault := validator_of(space).holding_fault(q):
+                raise PlanningError(f"the start cannot be held: {fault}", q, cause=fault)
             return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
         return proven(checked_ends(space, q, q)[0], still)
 
@@ -98,7 +100,7 @@ class Step(Frozen):
     is_passive: ClassVar[bool] = False
     # Whether a passive step needs the arm at rest.
     stops: ClassVar[bool] = False
-    # Whether it begins with a free move, which can grow out of a moving start, or recover from a bad one.
+    # Whether it begins with a free move, which can grow out of a moving start.
     takes_moving_start: ClassVar[bool] = False
     # Its place in the program that is being planned, and what an error says of it first.
     number: int = 0

@@ -24,7 +24,9 @@ def without_own_points(space: Space, name: str, q: FloatArray) -> Space:
         rows = rows[((low - reach <= cloud.points[rows]) & (cloud.points[rows] <= high + reach)).all(axis=1)]
         if not (len(rows) or viewpoint_of(cloud)):
             continue
-        alone = validator_of(changed(space, scene={name: space.scene[name]}, allow=(), held={}).attach(name, q))
+        alone = validator_of(
+            changed(space, scene={name: space.scene[name]}, allow=(), held={}).attach(name, q, mass=0.0)
+        )
         kept = np.ones(len(cloud.points), np.bool_)
         kept[rows] = ~alone.points_on(name, q, cloud.at @ cloud.points[rows], reach)
         rest = alone.out_of_shadow(name, q, cloud if kept.all() else thinned(cloud, kept))
