@@ -99,9 +99,18 @@ class Program(Frozen):
     def __init__(self) -> None:
         raise PlanningError("make a Program with planners.plan_program")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A trajectory is pickled without its stages."""
+        assign(self, **state | {"trajectory": _with_stages(state["trajectory"], state["_stretches"])})
+
     def __repr__(self) -> str:
         whole = self.trajectory
         return f"<Program: {len(self.steps)} steps, {whole.duration:.3f} s, {proof_in_brief(whole.proof)}>"
+
+
+def _with_stages(whole: Trajectory, stretches: Sequence[Stretch]) -> Trajectory:
+    is_one_space = all(one.space is stretches[0].space for one in stretches)
+    return whole if is_one_space else staged(whole, ((one.start, one.space) for one in stretches))
 
 
 def stretches_of(program: Program) -> tuple[Stretch, ...]:
@@ -177,7 +186,7 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]
     marks += [(one.name, one.end_time) for one in done if one.name is not None]
     whole = reaching(with_marks(whole, tuple(sorted(marks, key=lambda mark: mark[1]))), None)
-    whole = staged(whole, ((one.start, one.space) for one in stretches)) if len(plain) > 1 else whole
+    whole = _with_stages(whole, stretches)
     program = object.__new__(Program)
     assign(program, trajectory=whole, steps=PlannedSteps(done), space=space, order=tuple(range(len(steps))))
     assign(program, _stretches=tuple(stretches))

@@ -207,6 +207,8 @@ class Detours:
     def _planned(self, course: Course, asked: Segment, t: float, start: _State, goal: FloatArray) -> Trajectory:
         """A move like the one that was asked for, in the space of time `t`."""
         robot, space = self._robot, self._space(course, t + 2 * INSTANT)
+        if start.is_moving and asked.profile not in ("trapezoid", "jerk_limited"):
+            raise PlanningError(f"the {asked.profile} profile begins at rest, so the arm brakes", cause=_NO_DETOUR)
         known = np.isfinite(robot.max_acceleration)
         allowed = math.sqrt((self.max_acceleration[known] / robot.max_acceleration[known]).min(initial=1.0))
         speed, joints = min(asked.speed, allowed), asked.joints or self.joints
@@ -219,15 +221,19 @@ class Detours:
                 q,
                 goal,
                 profile=cast(ProfileName, asked.profile),
-                start_velocity=velocity / speed,
+                speed=speed,
+                max_tool_speed=asked.max_tool_speed,
+                start_velocity=velocity if velocity.any() else None,
                 seed=next(self.seeds),
                 timeout=self.timeout,
                 joints=joints,
                 torque=torque_asked(course.motion.proof),
-            ).scaled(speed)
-            if (excess := tool_excess(robot, motion, asked)) > 1:
+            )
+            if (excess := tool_excess(robot, motion, asked._replace(max_tool_speed=None))) > 1:
                 motion = motion.scaled(1 / excess)
-            if velocity.any() and np.abs(motion.at(0, 1) - velocity).max() > _REST:
+            # From some moving starts, a plan begins with a stop that keeps less than its profile does.
+            loses_limits = len(motion.limited) < (3 if asked.profile == "jerk_limited" else len(course.motion.limited))
+            if velocity.any() and (loses_limits or np.abs(motion.at(0, 1) - velocity).max() > _REST):
                 raise PlanningError("the arm moves too fast to leave its path at the move's pace", q, cause=_NO_DETOUR)
             return motion
 

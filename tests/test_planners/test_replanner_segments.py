@@ -432,3 +432,14 @@ def test_a_replanner_guards_what_another_guard_has_put_in_place(empty):
     assert (report.completed, guard.events) == (False, ["replanned"])
     np.testing.assert_allclose(report.commanded[-1], [-1, 0])
     assert blocked.is_free(report.commanded).all()
+
+
+def test_a_detour_in_a_program_keeps_its_cap_and_goes_round_what_an_earlier_step_added(empty):
+    crate = cspace.Sphere(0.08, at=(0.2, 0.42, 0))
+    steps = [[-1, 0], planners.EditScene({"crate": crate}), [1.8, 0]]
+    program, blocked = planners.plan_program(empty, [1.5, 0], steps, max_tool_speed=0.3), with_hand(empty, (0.5, 0, 0))
+    report, guard, progress = run(empty, program.trajectory, (0.5, blocked))
+    assert (report.completed, guard.events[-1]) == (True, "replanned")
+    assert tool_speeds(empty.robot, report.commanded).max() <= 0.3 * 1.001
+    later = report.commanded[: len(progress)][progress > program.steps[1].end_time]
+    assert blocked.with_scene(blocked.scene | {"crate": crate}).is_free(later).all()
