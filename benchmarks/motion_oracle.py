@@ -12,7 +12,7 @@ def limit_faults(robot: robots.Robot, trajectory: robots.Trajectory, noise: floa
     """`noise` is how far a start that this motion comes from was past a limit."""
     if not trajectory.duration:
         return []
-    curve = PPoly(trajectory.coefficients.transpose(1, 0, 2)[::-1], trajectory.times)
+    curve = PPoly(trajectory.coefficients.transpose(1, 0, 2)[::-1].copy(), trajectory.times.copy())
     knots, spans = trajectory.times, np.diff(trajectory.times)
     t = np.concatenate([np.linspace(0, trajectory.duration, _INSTANTS), knots, knots[:-1] + spans / 2])
     faults = []

@@ -122,7 +122,7 @@ def assert_sound_curve(trajectory, limits):
                 following = np.append(rates[0, 1:], 0 if order else trajectory.end[joint])
                 assert np.abs(ends - following).max() <= (1e-6 * limit if order else 1e-9)
             if order:
-                curve = PPoly(rates[::-1].copy(), trajectory.times)
+                curve = PPoly(rates[::-1].copy(), trajectory.times.copy())
                 turns = curve.derivative().roots(discontinuity=False, extrapolate=False)
                 values = np.concatenate([rates[0], ends, curve(turns[np.isfinite(turns)])])
                 assert np.abs(values).max() <= limit * (1 + 1e-9)
