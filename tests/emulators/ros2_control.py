@@ -100,7 +100,7 @@ class _System:
         self._sliders = arm.create_publisher(Float64, "slider", 10)
         self._clock = speed and arm.create_publisher(Clock, "/clock", 10)
         self._kinds = JointState, WrenchStamped, Float64, Clock
-        lossy = rclpy.qos.QoSProfile(depth=1, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
+        lossy = rclpy.qos.QoSProfile(depth=10, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
         for name, own in CONTROLLERS.items():
             if own:
                 topic = (
