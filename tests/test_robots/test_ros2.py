@@ -223,7 +223,7 @@ def test_no_motion_begins_from_an_old_state(way, connect, system, motion):
 def test_connecting_says_what_is_missing(fault, options, words, connect, system):
     system.set(fault=fault)
     with pytest.raises(robots.DriverError, match=words):
-        connect(timeout=4, **options)
+        connect(timeout=4, **options).close()
     assert system.get("received") == system.get("efforts") == []
 
 

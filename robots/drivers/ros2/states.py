@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robots.drivers.driver import State
-from robots.drivers.ros2.node import Node, ros_module, wait_for
+from robots.drivers.ros2.node import DISCOVERY_SECONDS, Node, ros_module, wait_for
 from robots.errors import Cause, DriverError, listed, unknown
 from robots.geometry.wrenches import in_world
 from robots.model.configuration import LARGEST_VALUE
@@ -110,8 +110,13 @@ class StateFeed:
             raise DriverError(f"nothing came on {self._slider_topic} within {seconds:g} s", "link")
 
     def check_first_hand(self) -> None:
-        publishers = [info for topic in self._topics for info in self._node.ros.get_publishers_info_by_topic(topic)]
-        if {info.node_name for info in publishers} == {"joint_state_publisher"}:
+        def publishers() -> set[str]:
+            about = self._node.ros.get_publishers_info_by_topic
+            return {info.node_name for topic in self._topics for info in about(topic)}
+
+        # A publisher's messages come a little sooner than its node's name.
+        wait_for(lambda: "_NODE_NAME_UNKNOWN_" not in publishers(), DISCOVERY_SECONDS)
+        if publishers() == {"joint_state_publisher"}:
             raise DriverError(
                 f"{self._topic} comes from joint_state_publisher, which stamps old values anew, so a dead arm would "
                 "pass for a live one; give joint_states= the topics in its source_list, such as Franka's "
