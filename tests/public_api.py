@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from planners.cli.arguments import parser
+from planners.programs.step import Step
 
 PINNED = Path(__file__).parent / "data" / "public_api.txt"
 _MODULES = ("robots", "cspace", "planners", "cspace.testing", "robots.conformance", "robots.ros")
@@ -29,6 +30,7 @@ _RECEIVED = frozenset(
         "PickPlan",
         "PickReport",
         "Touch",
+        "Program",
     ]
 )
 
@@ -58,6 +60,10 @@ def _signature(function: Any) -> str:
 
 
 def _members(kind):
+    if issubclass(kind, Step):
+        # Its methods are for `plan_program` to call. Users read back only what they gave it.
+        given = {*inspect.signature(kind).parameters, *inspect.signature(Step).parameters}
+        return sorted(given & {name for base in kind.__mro__ for name in inspect.get_annotations(base)})
     members = {}
     # What all errors have is listed once, with their root.
     bases = [kind] if issubclass(kind, Exception) else reversed(kind.__mro__)

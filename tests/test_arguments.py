@@ -168,6 +168,18 @@ def calls(it):
         "planners.ik_many": (planners.ik_many, space, [it.goal]),
         "planners.Line": (planners.Line, it.goal),
         "planners.Arc": (planners.Arc, (0, 0.4, 0), it.goal),
+        "planners.Move": (as_step(planners.Move, space, A), B),
+        "planners.ToolPath": (as_step(planners.ToolPath, space, A), [it.goal]),
+        "planners.Wait": (as_step(planners.Wait, space, A), 1),
+        "planners.Output": (as_step(planners.Output, space, A), "lamp", 1),
+        "planners.EditScene": (as_step(planners.EditScene, space, A), {"box": it.box}),
+        "planners.Pick": (as_step(planners.Pick, it.cube, it.start), "cube"),
+        "planners.Place": (
+            as_step(planners.Place, it.pick.spaces["transport"], it.pick.steps["lift"].end),
+            "cube",
+            (0.22, 0.14, 0.0125),
+        ),
+        "planners.plan_program": (planners.plan_program, space, A, [B]),
         "planners.ik": (planners.ik, space, it.goal),
         "planners.load_problem": (planners.load_problem, ROOT / "examples/scara.yaml"),
         "planners.plan": (planners.plan, *ends),
@@ -230,6 +242,10 @@ def like(public, call):
 
 def used(kind, *request):
     return like(kind, lambda *arguments, **keywords: kind(*arguments, **keywords)(*request))
+
+
+def as_step(kind, space, start):
+    return like(kind, lambda *given, **keywords: planners.plan_program(space, start, [kind(*given, **keywords)]))
 
 
 def used_as_goal(arm):
@@ -301,7 +317,7 @@ def test_an_argument_of_the_wrong_kind_gives_one_of_our_errors(name, it, good_ca
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda it: planners.plan(it.space, A, B, planner="rrt"), "planner of plan must be a Planner: a function"),
+        (lambda it: planners.plan(it.space, A, B, planner="rrt"), "planner must be a function such as"),
         (lambda it: planners.plan(it.space, A, B, planner=planners.Anytime), "not the class Anytime itself"),
         (lambda it: planners.Roadmap(it.arm), "space of Roadmap must be a Space, not a Robot"),
         (lambda it: it.motion.then(it.path), "other of Trajectory.then must be a Trajectory, not a JointPath"),

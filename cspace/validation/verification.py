@@ -147,7 +147,7 @@ def _require_start_left(space: Space, proven: Trajectory, claimed: Collection[Re
     if not safety_fault(space, poses[0], poses):
         return
     strict = without_start(space, poses)
-    since = float(times[min(np.append(validator_of(strict).are_free(poses), True).argmax(), len(times) - 1)])
+    since = float(times[np.append(validator_of(strict).are_free(poses[:-1]), True).argmax()])
     if (time := first_block_of(validator_of(strict), between(proven, since, proven.duration))) is not None:
         fault = Violation.at(since + time, explain_pose(strict, proven.at(since + time)))
         raise NotProvenError([fault].copy, iter(()), proven.at)

@@ -47,8 +47,9 @@ def read_options(
 ) -> tuple[Space, Options]:
     """And the space in which efforts are kept as `torque` asks."""
     robot, velocity = checked_space(space).robot, None
-    if not callable(planner):
-        raise PlanningError(f"planner must be a function such as planners.rrt_connect, not {planner!r}")
+    if not callable(planner) or isinstance(planner, type):
+        given = f"the class {planner.__name__} itself" if isinstance(planner, type) else repr(planner)
+        raise PlanningError(f"planner must be a function such as planners.rrt_connect, not {given}")
     if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
         raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
     if recover not in (False, True):
@@ -68,7 +69,9 @@ def read_options(
     )
 
 
-OPTION_NAMES = frozenset({*inspect.signature(read_options).parameters, *Pace._fields} - {"space", "pace"})
+OPTION_NAMES = frozenset(
+    {*inspect.signature(read_options).parameters, *inspect.signature(Pace).parameters} - {"space", "pace"}
+)
 
 
 def check_names(caller: str, options: Mapping[str, object]) -> None:

@@ -34,8 +34,8 @@ class Segment(NamedTuple):
 
 def retimed_segments(segments: Iterable[Segment], new_time: Callable[[float], float]) -> tuple[Segment, ...]:
     """On another clock, which may run backwards. Those that then take no time are dropped."""
-    stretches = ((segment, *sorted((new_time(segment.start), new_time(segment.end)))) for segment in segments)
-    kept = [segment._replace(start=start, end=end) for segment, start, end in stretches if start < end]
+    ends = ((segment, new_time(segment.start), new_time(segment.end)) for segment in segments)
+    kept = [segment._replace(start=min(a, b), end=max(a, b)) for segment, a, b in ends if a != b]
     return tuple(sorted(kept, key=lambda segment: segment.start))
 
 

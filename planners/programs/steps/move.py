@@ -41,7 +41,7 @@ class Move(Step):
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """The posture at a goal for the tool is chosen to suit the lines that start there."""
         if isinstance(self.goal, PoseGoal):
-            sequence = ToolSequence(here, self, self.goal)
+            sequence = ToolSequence(here, self, [self.goal])
             if taken := sequence.take_in(following):
                 return sequence.parts(), taken
         return super().planned(here, following)

@@ -19,7 +19,7 @@ from planners.programs.pick.request import Request
 from planners.programs.step import Here, Part, Step, plan_steps
 from planners.programs.steps.place import Place
 from planners.smoothing.corner_blending import Leg
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, unknown
 from robots.geometry.pose import Pose, trusted_pose
 from robots.model.configuration import Configuration, as_configuration
@@ -83,6 +83,7 @@ class Pick(Step):
         **common: Any,
     ) -> None:
         super().__init__(**common)
+        check_kinds(Pick.__init__, obstacle=obstacle, gripper=gripper)
         if grasps is not None and pick_at is not None:
             raise PlanningError("give either grasps or pick_at, not both")
         way = Way.read(direction, out_direction, approach, in_speed, out_speed, tilt)

@@ -12,7 +12,7 @@ from planners.programs.pick.choosing import Choice, first_that_works
 from planners.programs.pick.motions import Handling, Way
 from planners.programs.pick.request import UP, Request
 from planners.programs.step import Here, Part, Step
-from robots.arguments import explains_arguments
+from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.geometry.shapes import Shape
@@ -66,6 +66,7 @@ class Place(Step):
         **common: Any,
     ) -> None:
         super().__init__(**common)
+        check_kinds(Place.__init__, obstacle=obstacle)
         if (to is None) == (place_at is None):
             raise PlanningError(
                 f"say where {obstacle!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"

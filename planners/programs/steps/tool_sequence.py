@@ -56,15 +56,15 @@ class _Lead(ToolStep):
 
 
 class ToolSequence:
-    """It begins with a tool step; or with a planned move to `goal`, in a posture that suits all that follows."""
+    """It begins with a tool step; or with a planned move to the one of `goals`, in a posture that suits all that follows."""
 
-    def __init__(self, here: Here, first: Step, goal: PoseGoal | None = None, begins_anywhere: bool = False) -> None:
+    def __init__(self, here: Here, first: Step, goals: Sequence[PoseGoal] = (), begins_anywhere: bool = False) -> None:
         self._here, self._options, self._begins_anywhere = here, first.options_at(here), begins_anywhere
         self._pieces: list[_Piece] = []
         space = moving(here.space, self._options.joints) if self._options.joints else here.space
         self._tool = space.robot.tool
         with first.blamed():
-            table = read_poses(first.poses if isinstance(first, ToolStep) else [goal], self._tool)
+            table = read_poses(first.poses if isinstance(first, ToolStep) else goals, self._tool)
             self._space = for_link(space, table.link)
         # The last pose so far, and the link's axis once a pose has given it a direction.
         self._last = table.only(slice(1))

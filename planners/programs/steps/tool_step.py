@@ -55,8 +55,10 @@ class ToolStep(Step):
         return options
 
     def segment(self, start: float, end: float, options: Options) -> Segment:
-        asked = {"tool_speed": self.tool_speed, "deviation": self.deviation, "angle_deviation": self.angle_deviation}
-        return options.pace.segment(self.kind, start, end, options.joints)._replace(**asked)
+        segment = options.pace.segment(self.kind, start, end, options.joints)
+        return segment._replace(
+            tool_speed=self.tool_speed, deviation=self.deviation, angle_deviation=self.angle_deviation
+        )
 
     def where(self, path: CartesianPath, s: float) -> tuple[str, int | None]:
         """What to say of a failure `s` along its own path, and the index of the pose at fault, if it has several."""
