@@ -101,16 +101,19 @@ class Program(Frozen):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A trajectory is pickled without its stages."""
-        assign(self, **state | {"trajectory": _with_stages(state["trajectory"], state["_stretches"])})
+        assign(self, **state)
+        assign(self, trajectory=_with_stages(self.trajectory, self.steps[0].space, self._stretches))
 
     def __repr__(self) -> str:
         whole = self.trajectory
         return f"<Program: {len(self.steps)} steps, {whole.duration:.3f} s, {proof_in_brief(whole.proof)}>"
 
 
-def _with_stages(whole: Trajectory, stretches: Sequence[Stretch]) -> Trajectory:
-    is_one_space = all(one.space is stretches[0].space for one in stretches)
-    return whole if is_one_space else staged(whole, ((one.start, one.space) for one in stretches))
+def _with_stages(whole: Trajectory, first: Space, stretches: Sequence[Stretch]) -> Trajectory:
+    """The space before the first step counts too, as that step may edit the scene."""
+    if all(one.space.scene is first.scene for one in stretches):
+        return whole
+    return staged(whole, [(0.0, first), *((one.start, one.space) for one in stretches)])
 
 
 def stretches_of(program: Program) -> tuple[Stretch, ...]:
@@ -186,7 +189,7 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]
     marks += [(one.name, one.end_time) for one in done if one.name is not None]
     whole = reaching(with_marks(whole, tuple(sorted(marks, key=lambda mark: mark[1]))), None)
-    whole = _with_stages(whole, stretches)
+    whole = _with_stages(whole, done[0].space, stretches)
     program = object.__new__(Program)
     assign(program, trajectory=whole, steps=PlannedSteps(done), space=space, order=tuple(range(len(steps))))
     assign(program, _stretches=tuple(stretches))

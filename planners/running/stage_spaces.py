@@ -94,7 +94,15 @@ def _edited(before: Space, after: Space) -> frozenset[str]:
         return space.scene.get(name), validator_of(space).held.get(name)
 
     names = () if before is after else {*before.scene, *before.held, *after.scene, *after.held}
-    return frozenset(name for name in names if state(before, name) != state(after, name))
+    changed_names = (name for name in names if state(before, name) != state(after, name))
+    return frozenset(name for name in changed_names if not _is_thinned(before.scene.get(name), after.scene.get(name)))
+
+
+def _is_thinned(before: Shape | None, after: Shape | None) -> bool:
+    """A pick takes its object's points out of a cloud. That cloud is still the camera's, and so is the world's."""
+    if not (isinstance(before, PointCloud) and isinstance(after, PointCloud)):
+        return False
+    return np.array_equal(before.at.matrix, after.at.matrix) and bool(np.isin(after.points, before.points).all())
 
 
 def _is_near(seen: Shape, planned: Shape) -> bool:

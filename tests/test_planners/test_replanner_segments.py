@@ -296,6 +296,26 @@ def test_a_pick_is_free_of_its_own_points_and_takes_updates_from_any_step():
         assert (report.completed, guard.events) == (True, ["still free"])
 
 
+def test_a_new_frame_of_the_cloud_that_a_pick_was_planned_in_is_heeded():
+    top = np.random.default_rng(0).uniform((0.43, 0.23, 0.04), (0.47, 0.27, 0.04), (100, 3))
+    space = bench().with_scene(bench().scene | {"cloud": cspace.PointCloud(np.vstack([top, (0, 2, 0)]), 0.003)})
+    steps = [np.add(PANDA_HOME, 0.1 * np.eye(8)[0]), planners.Pick("cube"), planners.Place("cube", (0.45, -0.25, 0.02))]
+    program = planners.plan_program(space, PANDA_HOME, steps)
+    frame = cspace.PointCloud(np.vstack([top, (0.45, -0.25, 0.01)]), 0.003)
+    report, guard, _ = run(space, program.trajectory, (0, space.with_scene(space.scene | {"cloud": frame})))
+    assert (report.completed, guard.error.obstacle) == (False, "cloud")
+    assert run(space, program.trajectory)[0].completed
+
+
+def test_what_a_programs_first_step_adds_is_an_obstacle_to_detours(empty):
+    crate = cspace.Sphere(0.02, at=(0.5, 0, 0))
+    program = planners.plan_program(empty, [1.5, 0], [planners.EditScene({"crate": crate}), [-1.5, 0]])
+    blocked = ball_at(empty, program.trajectory, program.trajectory.duration * 0.8)
+    report, guard, _ = run(empty, program.trajectory, (0, empty.with_scene({"ball": blocked.scene["ball"]})))
+    assert (report.completed, guard.events) == (True, ["replanned"])
+    assert blocked.with_scene(blocked.scene | {"crate": crate}).is_free(report.commanded).all()
+
+
 def test_a_pick_that_has_lost_its_spaces_is_refused():
     space = bench()
     job = planners.plan_pick(space, PANDA_HOME, "cube", to=(0.45, -0.25, 0.02))
