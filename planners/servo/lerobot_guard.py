@@ -39,7 +39,8 @@ def guard_lerobot(
 
     It need not be connected yet. `send_action` still returns the action that was sent, and waits if it is called more
     than `rate` times a second. `device.send_action.update(space)` changes the space, and `.held_back` is the servo's.
-    `signs` and `offsets` are as for the `lerobot` driver.
+    From LeRobot 0.7 a recorded dataset holds the actions that were sent. `signs` and `offsets` are as for the
+    `lerobot` driver.
 
     Examples:
         >>> robot = planners.guard_lerobot(SO101Follower(config), space, rate=30)  # doctest: +SKIP
@@ -50,7 +51,14 @@ def guard_lerobot(
         raise DriverError(f"device must be a LeRobot robot that has send_action, not a {type(device).__name__}")
     if isinstance(send, _GuardedSend):
         raise DriverError("the device is guarded already; device.send_action.update(space) changes its space")
+    if hasattr(device, "left_arm") and hasattr(device, "right_arm"):
+        raise DriverError(
+            "the device has two arms, and a guard knows one; guard device.left_arm and device.right_arm, each in a "
+            "space that keeps it away from the other, and set device.record_sent_action = True"
+        )
     device.send_action = _GuardedSend(device, checked_space(space), rate, signs, offsets, precise(clock))  # type: ignore[attr-defined]
+    # Without this, LeRobot records the leader's action, and so teaches a policy the moves that were held back.
+    device.record_sent_action = True  # type: ignore[attr-defined]
     return device
 
 
@@ -70,6 +78,8 @@ class _GuardedSend:
         self._servo = Servo(space, joint_space_of(space.robot).zero(), rate=rate)
         self._units: LeRobotUnits | None = None
         self._due = -np.inf
+        # Jaws get no command until an action names them, since where they are measured to be would loosen a grip.
+        self._commanded = joint_space_of(space.robot).active.copy()
 
     @property
     def held_back(self) -> Any:
@@ -88,11 +98,12 @@ class _GuardedSend:
         values = numbers([action.get(key, 0.0) for key in units.keys], "an action", PlanningError)
         given = zip(robot.joint_names, units.keys, units.target(values).tolist(), strict=True)
         command = self._servo.step({name: value for name, key, value in given if key in action})
+        self._commanded |= [key in action for key in units.keys]
         if (early := self._due - self._clock.monotonic()) > 0:
             self._clock.sleep(early)
         self._due = max(self._due, self._clock.monotonic() - 0.5 / self._rate) + 1 / self._rate
         try:
-            return self._send({**action, **units.action(command)})
+            return self._send({**action, **units.action(command, self._commanded)})
         except BaseException:
             # The arm may not have had this command, so the next begins from where it is.
             self._units = None
@@ -104,5 +115,8 @@ class _GuardedSend:
         q, last = units.joints_in(self._device.get_observation()), self._servo.q
         if self._units and np.abs((q - last) * joint_space_of(self._space.robot).active).max() < _MOVED:
             q = last
+        elif self._units:
+            # Jaws that hold something are not where they were sent.
+            q = np.where(self._commanded & ~joint_space_of(self._space.robot).active, last, q)
         self._servo, self._due = Servo(self._space, q, rate=self._rate), self._clock.monotonic()
         return units

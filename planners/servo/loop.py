@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
-from planners.goals.arguments import checked_space
-from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits
+from planners.goals.arguments import checked_space, within_torque
+from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, state_of
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
@@ -22,10 +24,14 @@ from robots.errors import Cause, DriverError
 from robots.model.limits import Limit
 from robots.values import positive
 
+# As fractions of their travel: jaws that stop this far short of their command hold something, and a target must be this
+# much wider than they are to let it go; jaws that are this near their command have lost it.
+_STALLED, _SLIPPED = 0.03, 0.01
+
 
 @explains_arguments
 class ServoLoop(Background):
-    """Runs a `Servo` on a driver, in a thread that starts at once, until `stop()` or the `stop` flag.
+    """Runs a `Servo` on a driver, in a thread that starts at once, until `stop()`, the `stop` flag or the script's end.
 
     It follows the last target that was given to `send`. The arm brakes once that is `timeout` seconds old, and goes on
     with the next. `log` is a new file for the flight log. Any thread may call its methods.
@@ -46,6 +52,7 @@ class ServoLoop(Background):
         timeout: float = 0.2,
         max_velocity: Limit | None = None,
         max_acceleration: Limit | None = None,
+        torque: float | None = None,
         log: str | os.PathLike[str] | None = None,
         stop: Flag | None = None,
         clock: Clock = time,
@@ -58,10 +65,12 @@ class ServoLoop(Background):
         self._space, self._driver, self._log, self._clock = space, driver, log, clock
         self._timeout = positive(timeout, "timeout", PlanningError)
         self._limits = lowered_limits(driver.robot, max_velocity, max_acceleration)
+        self._torque = torque
+        within_torque(space, torque)
         self._reader, self._updates = TargetReader(driver.robot, driver.rate), deque[Space](maxlen=1)
         self._sent: tuple[Target, float] = None, 0.0
         self._held_back: Cause | None = None
-        super().__init__(self._run, stop, driver)
+        super().__init__(self._run, stop, driver, is_endless=True)
 
     def send(self, target: Target) -> None:
         """Follow this from the next tick on; see `Servo.step`. If the loop has ended, this raises why."""
@@ -85,7 +94,14 @@ class ServoLoop(Background):
         driver, clock = self._driver, self._clock
         with controlling(driver, clock, stop) as control:
             start, (velocity, acceleration) = control.q, self._limits
-            servo = Servo(self._space, start, rate=driver.rate, max_velocity=velocity, max_acceleration=acceleration)
+            servo = Servo(
+                self._space,
+                start,
+                rate=driver.rate,
+                max_velocity=velocity,
+                max_acceleration=acceleration,
+                torque=self._torque,
+            )
 
             def next_target() -> Target:
                 if self._updates:
@@ -109,16 +125,13 @@ def run_servo(
     notes: dict[str, Any] | None = None,
     *,
     until: Flag | None = None,
-    keeps_grip: bool = False,
     on_stopping: Callable[[], None] = lambda: None,
 ) -> None:
     """Until the arm must stop, or `until` is set, and it has then braked. `notes` go into each tick's record.
 
-    Unless it `keeps_grip`, the servo places jaws that were left pressing on something. `on_stopping` is called
-    once: before the arm brakes, or at a fault of its own.
+    `on_stopping` is called once: before the arm brakes, or at a fault of its own.
     """
-    if not keeps_grip:
-        control.stop_squeezing(control.squeeze)
+    _take_over_grips(servo, control)
     stopping = False
     try:
         for _ in control.ticks():
@@ -133,13 +146,52 @@ def run_servo(
             if not stopping:
                 with control.braking_on_error():
                     q = servo.step(next_target())
-            command = control.with_squeeze(servo.step(None) if q is None else q)
+            q = servo.step(None) if q is None else q
+            _adjust_grips(servo, control)
+            command = control.with_squeeze(q)
             # An arm at rest may take its time, as to find a way out of a touch.
             control.command(command, from_rest=was_at_rest, **(notes or {}), guarded=is_guarded(servo))
     finally:
         if not stopping:
             with control.braking_on_error():
                 on_stopping()
+    _leave_grips(servo, control)
+
+
+def _take_over_grips(servo: Servo, control: Control) -> None:
+    """To the servo, jaws that press on something stay where they are measured to be."""
+    robot, state = control.driver.robot, state_of(servo)
+    for joint, pressed in control.squeeze.items():
+        if abs(pressed - state.q[joint]) > _SLIPPED * (robot.upper[joint] - robot.lower[joint]):
+            state.gripping[joint] = True
+        else:
+            control.stop_squeezing([joint])
+
+
+def _adjust_grips(servo: Servo, control: Control) -> None:
+    """A target may tighten a grip, or open it. The command then eases back to the jaws, before the servo moves them."""
+    robot, state = control.driver.robot, state_of(servo)
+    for joint, pressed in control.squeeze.items() if state.streak else ():
+        measured, asked = state.q[joint], np.clip(state.target[joint], robot.lower[joint], robot.upper[joint])
+        closing, most = np.sign(pressed - measured), state.max_velocity[joint]
+        if not closing or (measured - asked) * closing > _STALLED * (robot.upper[joint] - robot.lower[joint]):
+            asked = measured
+        elif (asked - pressed) * closing <= 0:
+            continue
+        if not closing:
+            state.gripping[joint] = False
+            control.stop_squeezing([joint])
+        else:
+            control.keep_squeezing({joint: float(np.clip(asked, pressed - most, pressed + most))})
+
+
+def _leave_grips(servo: Servo, control: Control) -> None:
+    """Jaws that this loop closed on something go on pressing through the next motion."""
+    robot, q = control.driver.robot, servo.q
+    for gripper in robot.grippers:
+        joints = [robot.joint_names.index(name) for name in gripper.joints]
+        if joints and gripper.percent(control.q[joints[0]]) - gripper.percent(q[joints[0]]) > 100 * _STALLED:
+            control.keep_squeezing({joint: float(q[joint]) for joint in joints})
 
 
 def guard_of(space: Space) -> dict[str, Any]:

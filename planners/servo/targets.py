@@ -13,7 +13,8 @@ from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL, SolverState, new_state
-from planners.servo.state import METRIC, POSE, TWIST, ServoState, Tasks
+from planners.inverse_kinematics.pose_goal import PoseGoal
+from planners.servo.state import METRIC, POSE, TWIST, ServoState, Tasks, copied
 from robots._jit.bundle import address_table
 from robots.arguments import explains_arguments
 from robots.errors import listed, unknown
@@ -23,16 +24,20 @@ from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, Frozen, assign, numbers
 
 # A radian of error counts as this fraction of the arm's size: with six joints or more, and with fewer, where the
-# position comes first.
+# position of a goal comes first.
 _ANGLE_WEIGHTS = 0.25, 0.03
 _MIN_SIZE = 0.05
+# In metres and radians: a pose is met within these, as a `PoseGoal` is by default. A twist is met within these in a
+# second, and this fraction of itself.
+_TOLERANCES, _TWIST_TOLERANCE = (1e-4, 1e-3), 0.01
 
 
 @explains_arguments
 class Twist(Frozen):
     """A velocity for a link, by default the tool, in the world's axes: metres and radians a second.
 
-    `linear` is that of the link's origin. An `angular` of None leaves the orientation free.
+    `linear` is that of the link's origin. An `angular` of None leaves the orientation free. A link that cannot
+    move just so stops, unless it can slide along an obstacle.
 
     Examples:
         >>> q = planners.Servo(space, start, rate=100).step(planners.Twist((0, 0, 0.1)))
@@ -71,10 +76,25 @@ class TargetReader:
         self._tasks: dict[tuple[tuple[str, int], ...], tuple[Tasks, list[SolverState]]] = {}
         self._for_joints = tuple((link, METRIC) for link in dict.fromkeys([robot.tool, *robot.tools.values()]))
         self._key: tuple[tuple[str, int], ...] = ()
+        self._has_named = False
 
     @property
     def for_joints(self) -> Tasks:
         return self._tasks_for(self._for_joints)[0]
+
+    @property
+    def links(self) -> list[str]:
+        """Those of the tasks that were last read."""
+        return [link for link, _ in self._key]
+
+    def copied(self) -> tuple[TargetReader, Tasks]:
+        """With memory of its own, and its copy of the tasks that were last read."""
+        twin, key = TargetReader(self._robot, self._rate), self._key or self._for_joints
+        tasks, links = self._tasks_for(key)
+        links = [copied(link) for link in links]
+        twin._key, twin._tasks[key] = self._key, (copied(tasks, states=address_table(links)), links)
+        twin._has_named = self._has_named
+        return twin, twin._tasks[key][0]
 
     def check(self, target: Target) -> None:
         """Raise if `read` would."""
@@ -82,6 +102,21 @@ class TargetReader:
             goals = self._parts(target, np.zeros(len(self._robot.joint_names)))[0]
             all(map(_is_usable, goals))
             self._tasks_for(self._key_of(goals))
+
+    def chunk(self, actions: ArrayLike | Pose | Sequence[Target]) -> FloatArray | Sequence[Target]:
+        """Rows of joint values, or a list of targets. All are checked first, so that a bad one leaves no step taken."""
+        if isinstance(actions, Pose):
+            if actions.matrix.ndim != 3:
+                raise PlanningError("the actions must be a stack or a list of poses; step takes a single one")
+            return [actions[index] for index in range(len(actions.matrix))]
+        if isinstance(actions, list | tuple) and not all(map(_is_row, actions)):
+            for target in actions:
+                self.check(target)
+            return actions
+        rows, joints = numbers(actions, "the actions", PlanningError), len(self._robot.joint_names)
+        if rows.ndim != 2 or rows.shape[1] != joints:
+            raise PlanningError(f"the actions must be poses, or rows of {joints} joint values, not shaped {rows.shape}")
+        return rows
 
     def _key_of(self, goals: list[LinkTarget]) -> tuple[tuple[str, int], ...]:
         tool = self._robot.tool
@@ -91,7 +126,7 @@ class TargetReader:
     def read(self, target: Target, state: ServoState) -> bool:
         """Gives False, and changes nothing, if a number in it is not usable."""
         streak, goals, values = state.streak, [cast(LinkTarget, target)], None
-        if not (streak and isinstance(target, LinkTarget)):
+        if not (streak and isinstance(target, LinkTarget)) or self._has_named:
             # A joint that a link's goal has been moving has no target of its own to keep.
             goals, values = self._parts(target, np.where(state.tasks.led, state.target, state.q) if streak else state.q)
         if not all(map(_is_usable, goals)) or not (values is None or np.abs(values).max() < LARGEST_VALUE):
@@ -102,10 +137,19 @@ class TargetReader:
             self._key, state.tasks, streak = key, tasks, 0
         if values is not None:
             state.target[:] = values
+            if goals or self._has_named:
+                self._note_named(target, state)
         for index, goal in enumerate(goals):
             self._aim(tasks, index, links[index], goal)
         state.streak = streak + 1
         return True
+
+    def _note_named(self, target: Target, state: ServoState) -> None:
+        """A joint is named if it has the same target whatever the others are."""
+        state.named[:] = False
+        if not isinstance(target, LinkTarget):
+            state.named[:] = ~state.tasks.led & (self._parts(target, state.target + 1)[1] == state.target)
+        self._has_named = bool(state.named.any())
 
     def _parts(self, target: Target, others: FloatArray) -> tuple[list[LinkTarget], FloatArray]:
         """The targets for links, and for the joints. Joints that it omits keep the `others`."""
@@ -134,11 +178,15 @@ class TargetReader:
 
     def _aim(self, tasks: Tasks, index: int, link: SolverState, goal: LinkTarget) -> None:
         target, pose = tasks.targets[index], goal.pose if isinstance(goal, PoseGoal) else goal
+        tasks.tolerances[index] = (
+            (goal.position_tolerance, goal.angle_tolerance) if isinstance(goal, PoseGoal) else _TOLERANCES
+        )
         if isinstance(pose, Pose):
             tasks.modes[index], target[:] = FULL, pose.matrix[:3]
         elif isinstance(goal, Twist):
             tasks.modes[index], target[:, 0] = ANY if goal.angular is None else FULL, goal.linear / self._rate
             target[:, 1] = 0.0 if goal.angular is None else goal.angular / self._rate
+            tasks.tolerances[index] += _TWIST_TOLERANCE * self._rate * np.hypot.reduce(target[:, :2])
         elif isinstance(goal, PoseGoal):
             tasks.modes[index], target[:, 3] = ANY if goal.direction is None else DIRECTION, goal.position
             if goal.direction is not None:
@@ -156,6 +204,11 @@ class TargetReader:
         return self._tasks[key]
 
 
+def _is_row(action: object) -> bool:
+    parts = action if isinstance(action, list | tuple) else [action]
+    return not any(part is None or isinstance(part, LinkTarget | AllOf | Mapping | str) for part in parts)
+
+
 def _is_usable(goal: LinkTarget) -> bool:
     if isinstance(goal, Twist):
         return (
@@ -169,8 +222,9 @@ def _is_usable(goal: LinkTarget) -> bool:
 def _new_tasks(robot: Robot, names: list[str], kinds: list[int]) -> tuple[Tasks, list[SolverState]]:
     links, active = [new_state(robot, name) for name in names], joint_space_of(robot).active
     size = max(_MIN_SIZE, *(float(np.linalg.norm(link.steps["origin"][1:, :, 3], axis=1).sum()) for link in links))
-    for link in links:
-        link.position_weight, link.angle_weight = 1.0, size * _ANGLE_WEIGHTS[int(link.active.sum() < 6)]
+    for link, kind in zip(links, kinds, strict=True):
+        is_position_first = link.active.sum() < 6 and kind != TWIST
+        link.position_weight, link.angle_weight = 1.0, size * _ANGLE_WEIGHTS[int(is_position_first)]
     carrying: BoolArray = np.any([link.active for link in links], axis=0)
     groups = np.arange(len(active))
     # Other joints of the arm, such as those beyond its tool, go with the first link's.
@@ -184,6 +238,10 @@ def _new_tasks(robot: Robot, names: list[str], kinds: list[int]) -> tuple[Tasks,
         targets=np.zeros((len(links), 3, 4)),
         previous=np.zeros((len(links), 3, 4)),
         motions=np.zeros((len(links), 6)),
+        directions=np.zeros((len(links), 6)),
+        has_twist=TWIST in kinds,
+        tolerances=np.zeros((len(links), 2)),
+        misses=np.zeros((len(links), 2)),
         groups=np.unique(groups, return_inverse=True)[1].astype(np.int64),
         group_count=len(set(groups.tolist())),
         led=~carrying | (kinds[0] == METRIC),

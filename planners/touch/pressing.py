@@ -129,7 +129,7 @@ def press(
         )
         job = _Pressing(arm, servo, control, admittance, wanted, axes, caps, route, dwell)
         control.begin("press", log, guard=guard_of(arm.space), force=dict(force))
-        run_servo(servo, control, job.next_target, until=job, keeps_grip=True)
+        run_servo(servo, control, job.next_target, until=job)
         if job.tripped:
             raise DriverError(f"{job.tripped}; the tool {job.retreat_ending}", cause=job.tripped)
         if not job.is_set():

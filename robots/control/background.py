@@ -1,5 +1,6 @@
 """Motions in threads of their own."""
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,18 +15,39 @@ from robots.drivers.combined import Drivers, drivers_in
 from robots.drivers.driver import Driver
 from robots.trajectory.trajectory import Trajectory
 
+_THREAD_NAME = "cspace motion"
+
+
+class _ScriptEnded:
+    """A flag that is set once only motions keep the process alive; for one that has an end, only after a crash."""
+
+    def __init__(self, is_endless: bool) -> None:
+        self._is_endless, self._earlier_error = is_endless, getattr(sys, "last_value", None)
+
+    def is_set(self) -> bool:
+        if threading.main_thread().is_alive():
+            return False
+        if any(not one.daemon and one.name != _THREAD_NAME and one.is_alive() for one in threading.enumerate()):
+            return False
+        return self._is_endless or getattr(sys, "last_value", None) is not self._earlier_error
+
 
 @explains_arguments
 class Background:
-    """A motion that has begun. Closing one of its drivers stops it first."""
+    """A motion that has begun. Closing one of its drivers stops it first, and so does the death of the script."""
 
-    def __init__(self, motion: Callable[[Flag], Report], stop: Flag | None, *drivers: Driver) -> None:
+    def __init__(
+        self, motion: Callable[[Flag], Report], stop: Flag | None, *drivers: Driver, is_endless: bool = False
+    ) -> None:
         self._stop, self._drivers = threading.Event(), drivers
         self._outcome: Future[Report] = Future()
         for driver in drivers:
             driver.on_close("stop the motion", self._stop_and_wait)
-        self._release_signals, flags = watch_termination(), AnyOf(self._stop, stop, Termination())
-        threading.Thread(target=self._play, args=(motion, flags), name="cspace motion").start()
+        self._release_signals, flags = (
+            watch_termination(),
+            AnyOf(self._stop, stop, Termination(), _ScriptEnded(is_endless)),
+        )
+        threading.Thread(target=self._play, args=(motion, flags), name=_THREAD_NAME, daemon=False).start()
 
     def _play(self, motion: Callable[[Flag], Report], stop: Flag) -> None:
         try:

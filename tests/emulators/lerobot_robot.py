@@ -102,6 +102,7 @@ class LeRobotFollower:
     """A follower with no bus, which is at its targets at once."""
 
     is_connected = is_calibrated = True
+    record_sent_action = False
 
     def __init__(self, folder, q, use_degrees=True):
         self.config = SimpleNamespace(use_degrees=use_degrees, port=str(folder / "port"))
@@ -129,3 +130,9 @@ class LeRobotFollower:
             if key in action and self.fault != "blocked":
                 self.steps[index] = int(self._zeros[index] + action[key] * self._steps_a_unit[index])
         return action
+
+
+def recorded_action(robot, action):
+    """What one frame of LeRobot 0.7's record loop puts in its dataset."""
+    sent = robot.send_action(action)
+    return sent if robot.record_sent_action else action

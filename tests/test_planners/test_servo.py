@@ -12,7 +12,7 @@ import cspace
 import planners
 import robots
 from benchmarks.servo_chains import ARMS, faults_of, run_scene
-from planners.servo import projection
+from planners.servo import qp
 from robots._jit.bundle import opener
 from robots._jit.compiler import kernel
 from tests.helpers import PANDA_READY, UR_HOME, down
@@ -207,23 +207,23 @@ def test_a_chunk_of_actions_is_changed_only_where_it_must_be(panda):
     assert space.is_motion_free(second.q[:-1], second.q[1:]).all()
 
 
-_open_projection = opener(projection.Projection)
-diagonalise, project = projection.diagonalise, projection.project
+_open_qp = opener(qp.QuadraticProgram)
+diagonalise, solve = qp.diagonalise, qp.solve
 
 
 @kernel
-def _projected(job_at):
-    diagonalise(_open_projection(job_at))
-    project(_open_projection(job_at), 1e-9)
+def _solved(job_at):
+    diagonalise(_open_qp(job_at), 1e-12)
+    solve(_open_qp(job_at), 1e-9)
 
 
 @given(st.integers(0, 10**6))
-def test_the_projection_agrees_with_scipy(seed):
+def test_the_qp_solver_agrees_with_scipy(seed):
     random = np.random.default_rng(seed)
     size, count = random.integers(2, 9), random.integers(1, 20)
     root, rows, inside, x = (random.normal(size=shape) for shape in ((size, size), (count, size), size, size))
     metric, bounds = root @ root.T + 0.01 * np.eye(size), rows @ inside - random.random(count)
-    job = projection.new_projection(size, count)
+    job = qp.new_qp(size, count)
     job.metric[:], job.rows[:], job.bounds[:], job.softness[:], job.x[:], job.count = (
         metric,
         rows,
@@ -232,7 +232,7 @@ def test_the_projection_agrees_with_scipy(seed):
         x,
         count,
     )
-    _projected(job.address)
+    _solved(job.address)
     # Lawson and Hanson's least-distance programming.
     inverse = np.linalg.inv(np.linalg.cholesky(metric)).T
     system, last = np.vstack([(rows @ inverse).T, bounds - rows @ x]), np.eye(size + 1)[-1]

@@ -114,7 +114,7 @@ class Teleoperation(Background):
         self._servo_at(joint_space_of(robot).zero(), self._space)
         if feels and by_tool:
             unguarded_servo(robot, joint_space_of(robot).zero(), follower.rate, *self._limits)
-        super().__init__(self._run, stop, leader, follower)
+        super().__init__(self._run, stop, leader, follower, is_endless=True)
 
     @property
     def guarded(self) -> bool:

@@ -1,4 +1,4 @@
-"""The point nearest to a given one, in a metric, that meets some linear inequalities.
+"""The QP solver: the point nearest to a given one, in a metric, that meets some linear inequalities.
 
 The dual is a non-negative least-squares problem, which an active-set method solves (Lawson and Hanson, 1974). Each row
 is a little soft, so there is always an answer.
@@ -17,7 +17,7 @@ _MAX_SWEEPS, _MAX_EXCHANGES = 12, 60
 _TOLERANCE = 1e-11
 
 
-class Projection(Bundle):
+class QuadraticProgram(Bundle):
     # `diagonalise` leaves the metric's eigenvalues on its diagonal, and its eigenvectors in the columns of `axes`.
     metric: FloatArray = table(np.float64, 2)
     axes: FloatArray = table(np.float64, 2)
@@ -29,7 +29,7 @@ class Projection(Bundle):
     softness: FloatArray = table(np.float64)
     multipliers: FloatArray = table(np.float64)
     count: int = integer()
-    # The point: given, and then projected.
+    # The point: given, and then moved to meet the rows.
     x: FloatArray = table(np.float64)
     # Where the metric is the identity: each row as a unit vector, how far `x` is short of it, and the move so far.
     normals: FloatArray = table(np.float64, 2)
@@ -41,9 +41,9 @@ class Projection(Bundle):
     trial: FloatArray = table(np.float64)
 
 
-def new_projection(size: int, rows: int) -> Projection:
+def new_qp(size: int, rows: int) -> QuadraticProgram:
     most = 2 * size + 8
-    return Projection(
+    return QuadraticProgram(
         **{name: np.zeros((size, size)) for name in ("metric", "axes")},
         **{name: np.zeros(size) for name in ("scales", "x", "move")},
         **{name: np.zeros((rows, size)) for name in ("rows", "normals")},
@@ -63,9 +63,9 @@ def inner(a: FloatArray, b: FloatArray) -> float:
 
 
 @separate
-def diagonalise(job: Projection) -> None:
-    """By Jacobi's rotations."""
-    metric, axes, size, trace = job.metric, job.axes, len(job.x), 0.0
+def diagonalise(qp: QuadraticProgram, precision: float) -> None:
+    """By Jacobi's rotations, until what is off the diagonal is within this fraction of the trace."""
+    metric, axes, size, trace = qp.metric, qp.axes, len(qp.x), 0.0
     axes[:] = 0.0
     for index in range(size):
         axes[index, index], trace = 1.0, trace + metric[index, index]
@@ -73,7 +73,7 @@ def diagonalise(job: Projection) -> None:
         is_diagonal = True
         for p in range(size):
             for q in range(p + 1, size):
-                if not abs(metric[p, q]) > 1e-12 * trace:
+                if not abs(metric[p, q]) > precision * trace:
                     continue
                 is_diagonal, theta = False, (metric[q, q] - metric[p, p]) / (2 * metric[p, q])
                 tangent = math.copysign(1.0, theta) / (abs(theta) + math.sqrt(theta * theta + 1))
@@ -91,28 +91,28 @@ def diagonalise(job: Projection) -> None:
 
 
 @internal
-def divide(job: Projection, vector: FloatArray, floor: float) -> None:
+def divide(qp: QuadraticProgram, vector: FloatArray, floor: float) -> None:
     """Divide a vector by the diagonalised metric, with each eigenvalue raised to at least `floor`."""
     for axis in range(len(vector)):
         total = 0.0
         for index in range(len(vector)):
-            total += job.axes[index, axis] * vector[index]
-        job.move[axis] = total / max(job.metric[axis, axis], floor)
+            total += qp.axes[index, axis] * vector[index]
+        qp.move[axis] = total / max(qp.metric[axis, axis], floor)
     for index in range(len(vector)):
-        vector[index] = inner(job.axes[index], job.move)
+        vector[index] = inner(qp.axes[index], qp.move)
 
 
 @inline
-def _solve_active(job: Projection, count: int) -> None:
+def _solve_active(qp: QuadraticProgram, count: int) -> None:
     """The multipliers with which each active row is just met."""
-    factor, trial, active = job.factor, job.trial, job.active
+    factor, trial, active = qp.factor, qp.trial, qp.active
     for row in range(count):
         for column in range(row + 1):
-            total = inner(job.normals[active[row]], job.normals[active[column]])
+            total = inner(qp.normals[active[row]], qp.normals[active[column]])
             total -= inner(factor[row, :column], factor[column, :column])
-            soft = job.softness[active[row]]
+            soft = qp.softness[active[row]]
             factor[row, column] = math.sqrt(max(total, 0.0) + soft) if row == column else total / factor[column, column]
-        trial[row] = (job.shortfalls[active[row]] - inner(factor[row, :row], trial[:row])) / factor[row, row]
+        trial[row] = (qp.shortfalls[active[row]] - inner(factor[row, :row], trial[:row])) / factor[row, row]
     for row in range(count - 1, -1, -1):
         for later in range(row + 1, count):
             trial[row] -= factor[later, row] * trial[later]
@@ -120,54 +120,54 @@ def _solve_active(job: Projection, count: int) -> None:
 
 
 @inline
-def _step_towards_trial(job: Projection, count: int) -> int:
+def _step_towards_trial(qp: QuadraticProgram, count: int) -> int:
     """Go as far as keeps every multiplier from being negative, and drop one that reaches zero. Gives the new count."""
     fraction, leaving = 1.0, -1
     for slot in range(count):
-        old = job.multipliers[job.active[slot]]
-        if job.trial[slot] < 0 and old / (old - job.trial[slot]) < fraction:
-            fraction, leaving = old / (old - job.trial[slot]), slot
+        old = qp.multipliers[qp.active[slot]]
+        if qp.trial[slot] < 0 and old / (old - qp.trial[slot]) < fraction:
+            fraction, leaving = old / (old - qp.trial[slot]), slot
     for slot in range(count):
-        job.multipliers[job.active[slot]] += fraction * (job.trial[slot] - job.multipliers[job.active[slot]])
+        qp.multipliers[qp.active[slot]] += fraction * (qp.trial[slot] - qp.multipliers[qp.active[slot]])
     if leaving < 0:
         return count
-    job.multipliers[job.active[leaving]], job.active[leaving] = 0.0, job.active[count - 1]
+    qp.multipliers[qp.active[leaving]], qp.active[leaving] = 0.0, qp.active[count - 1]
     return count - 1
 
 
 @separate
-def project(job: Projection, floor: float) -> None:
+def solve(qp: QuadraticProgram, floor: float) -> None:
     """Move `x` to meet the rows, in the diagonalised metric with each eigenvalue raised to at least `floor`."""
-    size, count = len(job.x), 0
+    size, count = len(qp.x), 0
     for axis in range(size):
-        job.scales[axis], job.move[axis] = max(job.metric[axis, axis], floor) ** -0.5, 0.0
-    for row in range(job.count):
-        normal = job.normals[row]
+        qp.scales[axis], qp.move[axis] = max(qp.metric[axis, axis], floor) ** -0.5, 0.0
+    for row in range(qp.count):
+        normal = qp.normals[row]
         normal[:] = 0.0
         for index in range(size):
-            for axis in range(size if job.rows[row, index] else 0):
-                normal[axis] += job.rows[row, index] * job.axes[index, axis] * job.scales[axis]
+            for axis in range(size if qp.rows[row, index] else 0):
+                normal[axis] += qp.rows[row, index] * qp.axes[index, axis] * qp.scales[axis]
         length = math.sqrt(inner(normal, normal))
         per_length = 1 / length if length > 1e-9 else 0.0
         for axis in range(size):
             normal[axis] *= per_length
-        job.shortfalls[row], job.multipliers[row] = (job.bounds[row] - inner(job.rows[row], job.x)) * per_length, 0.0
+        qp.shortfalls[row], qp.multipliers[row] = (qp.bounds[row] - inner(qp.rows[row], qp.x)) * per_length, 0.0
     for _ in range(_MAX_EXCHANGES):
         worst, most = -1, _TOLERANCE
-        for row in range(job.count):
-            short = job.shortfalls[row] - inner(job.normals[row], job.move)
-            if short > most and not job.multipliers[row]:
+        for row in range(qp.count):
+            short = qp.shortfalls[row] - inner(qp.normals[row], qp.move)
+            if short > most and not qp.multipliers[row]:
                 worst, most = row, short
-        if worst < 0 or count == len(job.active):
+        if worst < 0 or count == len(qp.active):
             break
-        job.active[count], before, count = worst, -1, count + 1
+        qp.active[count], before, count = worst, -1, count + 1
         while count != before:
-            _solve_active(job, count)
-            before, count = count, _step_towards_trial(job, count)
-        job.move[:] = 0.0
-        for row in job.active[:count]:
+            _solve_active(qp, count)
+            before, count = count, _step_towards_trial(qp, count)
+        qp.move[:] = 0.0
+        for row in qp.active[:count]:
             for axis in range(size):
-                job.move[axis] += job.multipliers[row] * job.normals[row, axis]
+                qp.move[axis] += qp.multipliers[row] * qp.normals[row, axis]
     for index in range(size):
         for axis in range(size):
-            job.x[index] += job.axes[index, axis] * job.scales[axis] * job.move[axis]
+            qp.x[index] += qp.axes[index, axis] * qp.scales[axis] * qp.move[axis]

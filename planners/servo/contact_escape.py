@@ -11,24 +11,24 @@ from cspace.space import Space, validator_of, widened_to, without_pairs
 from cspace.validation.penetration import deepens_on_edge, depths_along
 from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
-from planners.inverse_kinematics.contact_escape import recovery, touching_at
-from planners.servo.stepping import RELIEF_STANDOFF
+from planners.servo.steering import RELIEF_STANDOFF
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.ranges import range_fault
 from robots.values import FloatArray
 
-# A way out is tried with these lengths in turn, in metres at the furthest point that moves.
+# An escape is tried with these lengths in turn, in metres at the furthest point that moves.
 _LENGTHS = (0.08, 0.02, 0.005)
 # A heading that has failed stands for those within this cosine of it.
 _SAME_HEADING = 0.98
 
 
-class WayOut:
+class EscapeSearch:
     """Straight moves from a pose at rest that touches something, or is past a limit."""
 
     def __init__(self, space: Space, q: FloatArray, levers: FloatArray) -> None:
         self._space, self._q, self._levers = space, q.copy(), levers
-        self._failed: list[FloatArray] = []
+        # A tuple, so that a copy of this search does not add to it.
+        self._failed: tuple[FloatArray, ...] = ()
         self._recoveries: list[FloatArray] | None = None
 
     def towards(self, heading: FloatArray) -> FloatArray | None:
@@ -51,7 +51,7 @@ class WayOut:
         for end in self._recoveries:
             if ((end - q) * self._levers) @ weighted > 0:
                 return end
-        self._failed.append(weighted / length)
+        self._failed += (weighted / length,)
         return None
 
 
