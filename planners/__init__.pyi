@@ -25,13 +25,13 @@ from .search.aorrtc import Anytime
 from .search.planner import Planner
 from .search.prm import Roadmap
 from .search.rrt_connect import rrt, rrt_connect
-from .servo.lerobot_guard import guard_lerobot
 from .servo.loop import ServoLoop
 from .servo.servo import Servo
 from .servo.targets import Twist
 from .smoothing.path_shortcutting import shorten
 from .tasks.homing import home
 from .tasks.pick.running import PickReport, run_pick
+from .tasks.teleop.lerobot_guard import guard_lerobot
 from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
 from .timing.polyline import trapezoid

@@ -188,7 +188,7 @@ def _adjust_grips(servo: Servo, control: Control) -> None:
 def _leave_grips(servo: Servo, control: Control) -> None:
     """Jaws that this loop closed on something go on pressing through the next motion."""
     robot, q = control.driver.robot, servo.q
-    for gripper in robot.grippers:
+    for gripper in robot.grippers.values():
         joints = [robot.joint_names.index(name) for name in gripper.joints]
         if joints and gripper.percent(control.q[joints[0]]) - gripper.percent(q[joints[0]]) > 100 * _STALLED:
             control.keep_squeezing({joint: float(q[joint]) for joint in joints})

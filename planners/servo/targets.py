@@ -13,7 +13,6 @@ from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL, SolverState, new_state
-from planners.inverse_kinematics.pose_goal import PoseGoal
 from planners.servo.state import METRIC, POSE, TWIST, ServoState, Tasks, copied
 from robots._jit.bundle import address_table
 from robots.arguments import explains_arguments
