@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from contextlib import suppress
 
 import numpy as np
@@ -21,6 +22,8 @@ from robots.values import FloatArray
 _LENGTHS = (0.08, 0.02, 0.005)
 # A heading that has failed stands for those within this cosine of it.
 _SAME_HEADING = 0.98
+# Of a heading that fails, so many joints are tried by themselves and in pairs.
+_MAX_JOINTS = 5
 
 
 class EscapeSearch:
@@ -39,12 +42,9 @@ class EscapeSearch:
             return None
         if any(other @ weighted > _SAME_HEADING * length for other in self._failed):
             return None
-        robot, q = self._space.robot, self._q
-        loose = widened_to(self._space, q) if range_fault(robot, q, LIMIT_NOISE) else self._space
-        for fraction in dict.fromkeys(min(most / float(np.abs(weighted).sum()), 1.0) for most in _LENGTHS):
-            end = np.clip(q + fraction * heading, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
-            if (end != q).any() and _leads_away(loose, q, end):
-                return end
+        q = self._q
+        if (end := self._along(heading, _LENGTHS)) is not None:
+            return end
         if self._recoveries is None:
             self._recoveries = []
             with suppress(PlanningError):  # there is no short way out, which the servo reports
@@ -52,18 +52,32 @@ class EscapeSearch:
         for end in self._recoveries:
             if ((end - q) * self._levers) @ weighted > 0:
                 return end
+        # The joints may have to move one or two at a time, as when a folded arm's wrist must rise before its elbow can.
+        joints = np.argsort(-np.abs(weighted))[: min(np.count_nonzero(weighted), _MAX_JOINTS)]
+        for some in [*itertools.combinations(joints, 1), *itertools.combinations(joints, 2)]:
+            if (end := self._along(heading * np.isin(np.arange(len(q)), some), _LENGTHS[1:])) is not None:
+                return end
         self._failed += (weighted / length,)
+        return None
+
+    def _along(self, heading: FloatArray, lengths: tuple[float, ...]) -> FloatArray | None:
+        robot, q, way = self._space.robot, self._q, float(np.abs(heading * self._levers).sum())
+        loose = widened_to(self._space, q) if range_fault(robot, q, LIMIT_NOISE) else self._space
+        for fraction in dict.fromkeys(min(most / way, 1.0) for most in lengths):
+            end = np.clip(q + fraction * heading, np.minimum(robot.lower, q), np.maximum(robot.upper, q))
+            if np.abs(end - q).max() > 1e-6 and _leads_away(loose, q, end):
+                return end
         return None
 
 
 def _leads_away(space: Space, q: FloatArray, end: FloatArray) -> bool:
-    """Whether the pairs that touch end less deep and never sink, and all others keep their distances."""
+    """Whether the pairs that touch never sink, one ends less deep, and all others keep their distances."""
     validator, touching = validator_of(space), touching_at(space, q)
     others = holding_distances(without_pairs(space, touching), q, {}, RELIEF_STANDOFF)
     if validator_of(others).first_block_on(np.array([q, end])) is not None:
         return False
-    for check in touching:
-        before, after = (depths_along(validator, pose, [check], DIRECTIONS).min() for pose in (q, end))
-        if after > max(before - 2 * DEPTH_RESOLUTION, 0.0) or deepens_on_edge(validator, check, q, end):
-            return False
-    return True
+    depths = [[depths_along(validator, pose, [check], DIRECTIONS).min() for pose in (q, end)] for check in touching]
+    if any(after > before for before, after in depths):
+        return False
+    is_better = not touching or any(after <= max(before - 2 * DEPTH_RESOLUTION, 0.0) for before, after in depths)
+    return is_better and not any(deepens_on_edge(validator, check, q, end) for check in touching)

@@ -24,6 +24,7 @@ from planners.servo.state import (
     METRIC,
     NOTHING,
     OUT_OF_REACH,
+    ROUNDING,
     TWIST,
     VELOCITY,
     ServoState,
@@ -209,8 +210,8 @@ def _can_meet_target(state: ServoState, group: int) -> bool:
         if state.tasks.groups[joint] == group:
             exact, velocity, jerk = state.pace[joint] + state.lag[joint], state.velocity[joint], state.max_jerk[joint]
             missed = (state.last_exact[joint] if state.streak > 1 else 0.0) - velocity
-            can &= abs(missed) <= 0.2 * jerk and abs(exact - velocity - state.acceleration[joint]) <= jerk
-            can &= abs(exact - velocity) <= state.usable_acceleration[joint]
+            can &= abs(missed) <= 0.2 * jerk and abs(exact - velocity - state.acceleration[joint]) <= jerk * ROUNDING
+            can &= abs(exact - velocity) <= state.usable_acceleration[joint] * ROUNDING
             state.last_exact[joint] = exact
     return can
 

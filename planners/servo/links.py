@@ -18,7 +18,9 @@ _ACROSS, _PRECISION, _TWIST_PRECISION = 1e6, 1e-12, 1e-17
 # about a link that stays still, up to this fraction of the arm's size for each radian.
 _MAX_SLIP, _STILL = 0.003, 1e-5
 # A stop is straight in the joints, so a link goes only so fast that it leaves its line by about so many metres.
-_MAX_STRAY = 0.003
+_MAX_STRAY = 0.004
+# Over a stop, the Jacobian may change the link's velocity by this fraction. More would carry it through a singularity.
+_MAX_BEND = 0.3
 # In radians, for a finite difference of a Jacobian.
 _PROBE = 0.02
 
@@ -127,6 +129,8 @@ def keep_to_directions(state: ServoState, velocity: FloatArray) -> None:
             along, square = along + tasks.directions[task, row] * here[row], square + here[row] ** 2
         scale = 0.0
         if square - along**2 <= (_MAX_SLIP * along) ** 2 + (_STILL * tasks.size * size) ** 2:
+            place(state, link, velocity, 0.0)
+            here = link_velocity(link, velocity)
             place(state, link, velocity, _PROBE / size)
             ahead = link_velocity(link, velocity)
             place(state, link, state.velocity, 0.5)
@@ -134,6 +138,8 @@ def keep_to_directions(state: ServoState, velocity: FloatArray) -> None:
                 bend += ((ahead[row] - here[row]) * size / _PROBE) ** 2
             # At a fraction s of this velocity, a stop is s (s ticks / 2 + late) of these steps long.
             steps, late = math.sqrt(2 * _MAX_STRAY / (math.sqrt(bend) + 1e-300)), 1.5 * delay_of(state, group) + 0.5
+            if not state.named.any():
+                steps = min(steps, _MAX_BEND * math.sqrt(square / (bend + 1e-300)))
             ticks, slowest = greatest_ratio(state, velocity, state.usable_acceleration, group)
             scale = min(2 * steps / (late + math.sqrt(late**2 + 2 * ticks * steps)), 1.0)
             if scale < 1:

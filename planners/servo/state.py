@@ -18,6 +18,8 @@ from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 NOTHING, JERK, ACCELERATION, VELOCITY, OUT_OF_REACH, EFFORT, POSITION, CONTACT = range(8)
 # What a link is asked for. METRIC asks nothing: the link is only kept near where the joints' targets would put it.
 METRIC, POSE, TWIST = range(3)
+# Accelerations and jerks are differences of far greater numbers, so they may pass their limits by this factor.
+ROUNDING = 1 + 1e-7
 
 
 class Tasks(Bundle):

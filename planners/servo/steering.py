@@ -111,8 +111,8 @@ def _is_obstacle(state: ServoState, index: int) -> bool:
 
 
 @internal
-def _slide(state: ServoState, horizon: float) -> None:
-    """Turn the twists aside by the obstacles alone. All else that is in their way can then only slow them."""
+def _slide(state: ServoState, horizon: float) -> int:
+    """Turn the twists aside by the obstacles alone, so that all else can only slow them. Gives the contact, or -1."""
     qp, joints = state.qp, len(state.q)
     for row in range(qp.count):
         state.tight_bounds[row] = qp.bounds[row]
@@ -120,9 +120,10 @@ def _slide(state: ServoState, horizon: float) -> None:
             qp.bounds[row] += _LOOSE
     find_metric(state, True)
     solve(qp, state.floor)
-    _note_active_rows(state, horizon)
+    is_held = _note_active_rows(state, horizon)
     aim_along(state, qp.x)
     copy_row(state.tight_bounds[: qp.count], qp.bounds[: qp.count])
+    return state.held_row if is_held else -1
 
 
 @internal
@@ -157,10 +158,10 @@ def steer(state: ServoState, horizon: float) -> None:
     qp, tasks = state.qp, state.tasks
     copy_row(state.desired, qp.x)
     _set_box(state, horizon, False)
-    if tasks.has_twist and state.contacts.count:
-        _slide(state, horizon)
+    obstacle = _slide(state, horizon) if tasks.has_twist and state.contacts.count else -1
     solve(qp, state.floor)
     is_held = _note_active_rows(state, horizon)
+    state.held_row = obstacle if obstacle >= 0 else state.held_row
     _into_box(state)
     if is_held and tasks.has_twist:
         keep_to_directions(state, qp.x)

@@ -29,6 +29,7 @@ from planners.servo.state import (
     EFFORT,
     JERK,
     POSE,
+    ROUNDING,
     TWIST,
     Braking,
     ServoState,
@@ -52,8 +53,6 @@ _PRESSING_SECONDS = 0.3
 # `gain` grows back by so many factors of e a second: while sliding, and while free.
 _RECOVERY, _RELEASE = 0.5, 30.0
 _BISECTIONS = 30
-# A velocity is a sum of far greater numbers than its changes, which may pass their limits by this factor.
-_ROUNDING = 1 + 1e-7
 
 
 @internal
@@ -91,12 +90,11 @@ def _keeps_limits(state: ServoState) -> tuple[bool, float, int, int]:
 
     NaN passes every sweep, so it must not get past this.
     """
-    state.trial.easing = 0
     for joint in range(len(state.q)):
         acceleration = state.candidate[joint] - state.velocity[joint]
-        if not abs(acceleration) <= state.max_acceleration[joint] * _ROUNDING:
+        if not abs(acceleration) <= state.max_acceleration[joint] * ROUNDING:
             return False, 0.0, ACCELERATION, joint
-        if not abs(acceleration - state.acceleration[joint]) <= state.max_jerk[joint] * _ROUNDING:
+        if not abs(acceleration - state.acceleration[joint]) <= state.max_jerk[joint] * ROUNDING:
             return False, 0.0, JERK, joint
     room, overloaded = 0.0, -1
     for gentleness in _GENTLENESS:
@@ -223,7 +221,7 @@ def step_along(state_at: Address, move: FloatArray, asked: float) -> None:
     for _ in range(_BISECTIONS):
         if not low < high:
             break
-        if _stops_within(state, move, middle, fastest * _ROUNDING):
+        if _stops_within(state, move, middle, fastest * ROUNDING):
             low = middle
             accept_trial(state)
         else:
