@@ -129,6 +129,8 @@ class ServoState(Bundle):
     # The stop that the arm can make, and the fraction of it that is proven in this scene: 1, but for a new one.
     braking: Braking = nested(Braking)
     proven: float = real()
+    # In metres: what every stop keeps beyond the margins. It is 0 until the arm has left what a new scene put too near.
+    least_room: float = real()
     held_by: int = integer()
     held_joint: int = integer()
     held_row: int = integer()

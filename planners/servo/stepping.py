@@ -44,6 +44,8 @@ from robots.values import FloatArray
 
 # A stop that comes nearer than this to a margin is steered again.
 _SAG = 2.5e-4
+# None comes nearer than this, so that a check with other rounding also finds each command free.
+_LEAST_ROOM = 1e-4
 # If the steered velocity fails, these fractions of the way to it from braking are tried.
 _RETREATS = (0.5, 0.2, 0.05)
 # A stop that needs too much effort is tried again, this many times as long.
@@ -138,22 +140,25 @@ def _find_step(model: CollisionModel, workspace: Workspace, state: ServoState, w
     if keeps_limits and not was_sliding:
         length = max(min(horizon, room), state.trial.length)
         if _is_free(model, workspace, state, state.trial, length, 1.5 * standoff_of(state, horizon), True):
+            state.least_room = _LEAST_ROOM if state.candidate.any() else state.least_room
             return True
     add_rows(model, workspace, state, state.proven, horizon, room)
     steer(state, horizon)
     is_proven, limit, joint = _can_stop(model, workspace, state, _SAG)
-    if not is_proven and limit == CONTACT:
+    if is_proven and state.candidate.any():
+        state.least_room = _LEAST_ROOM
+    elif not is_proven and limit == CONTACT:
         # The stop's end is clear, so it sags or cuts a corner on the way.
         fraction = max(workspace.blocked_at, 0.05) * state.proven
         add_rows(model, workspace, state, fraction, horizon, trial_room(state)[0])
         steer(state, horizon)
-        is_proven, limit, joint = _can_stop(model, workspace, state, 0.0)
+        is_proven, limit, joint = _can_stop(model, workspace, state, state.least_room)
     if is_proven:
         return True
     hold_back(state, limit, joint)
     for fraction in _RETREATS:
         _retreat(state, fraction)
-        if _can_stop(model, workspace, state, 0.0)[0]:
+        if _can_stop(model, workspace, state, state.least_room)[0]:
             return True
     return False
 
@@ -265,7 +270,7 @@ def measure_misses(state_at: Address) -> None:
 def prove_again(model_at: Address, workspace_at: Address, state_at: Address) -> None:
     """Set `proven` for a new scene, in which the arm's pose is free."""
     state, model, workspace = open_servo(state_at), open_model(model_at), open_workspace(workspace_at)
-    braking, state.proven = state.braking, 1.0
+    braking, state.proven, state.least_room = state.braking, 1.0, 0.0
     # A sweep that fails has not seen all that lies before its block.
     while state.proven and not _is_free(model, workspace, state, braking, braking.length * state.proven, 0.0, False):
         state.proven = 0.8 * workspace.blocked_at * state.proven if state.proven > 0.01 else 0.0

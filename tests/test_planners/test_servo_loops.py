@@ -1,5 +1,7 @@
 """A servo on a driver, behind LeRobot's `send_action`, and as a follower."""
 
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -10,7 +12,7 @@ import planners
 import robots
 from planners.problems.wall import GOAL, START
 from robots.control.loop import SimulatedClock
-from tests.emulators.lerobot_robot import LeRobotFollower
+from tests.emulators.lerobot_robot import LeRobotFollower, recorded_action
 from tests.emulators.scripted import BacklashArm
 from tests.helpers import PANDA_READY, UR_HOME
 from tests.test_planners.test_teleop import assert_within_limits, still, teleoperate
@@ -105,6 +107,59 @@ def test_a_lerobot_script_is_guarded(wall, tmp_path, use_degrees):
     assert clock.now == pytest.approx(89 / 30)
     with pytest.raises(robots.DriverError, match="guarded already"):
         planners.guard_lerobot(device, wall)
+
+
+def test_a_lerobot_dataset_holds_the_guarded_actions(wall, tmp_path):
+    device = planners.guard_lerobot(LeRobotFollower(tmp_path, START), wall, clock=SimulatedClock())
+    goal = LeRobotFollower(tmp_path, GOAL).get_observation()
+    action = {key: goal[key] for key in device.action_features}
+    replay, poses = LeRobotFollower(tmp_path, START), []
+    with robots.connect("lerobot", wall.robot, device=replay) as watcher:
+        for _ in range(60):
+            replay.send_action(recorded_action(device, action))
+            poses.append(watcher.read().q)
+    assert np.abs(np.diff([START, *poses], axis=0)).max() < 0.07 and wall.clearance(poses).min() > 0.004
+
+
+def test_a_lerobot_guard_leaves_unnamed_jaws_alone_and_refuses_two_arms(wall, tmp_path):
+    device = planners.guard_lerobot(LeRobotFollower(tmp_path, START), wall, clock=SimulatedClock())
+    assert "gripper.pos" not in device.send_action({"shoulder_pan.pos": 1})
+    assert "gripper.pos" in device.send_action({"gripper.pos": 20})
+    both = LeRobotFollower(tmp_path, START)
+    both.left_arm = both.right_arm = device
+    with pytest.raises(robots.DriverError, match=r"guard device\.left_arm"):
+        planners.guard_lerobot(both, wall)
+
+
+def test_a_loop_keeps_a_grip_until_a_target_opens_it(panda):
+    def jaws(first, then=None):
+        def script(loop, tick):
+            loop.send(then if then and tick > 40 else first) if tick < 120 else loop.stop()
+
+        return ScriptedClock(script).run(cspace.Space(panda), driver).commanded[:, 7]
+
+    with robots.connect("sim", panda, start=PANDA_READY, object_percent=50) as driver:
+        assert robots.grip(driver, 10, clock=SimulatedClock()).holding
+        assert jaws(planners.Twist((0, 0, 0.02)), driver.read().q.tolist()) == pytest.approx(0.004)
+        opening = jaws(planners.Twist((0, 0, 0)), {"panda_finger_joint1": 0.04})
+        assert opening[:40] == pytest.approx(0.004) and opening[-1] == pytest.approx(0.04, abs=1e-4)
+        assert jaws({"panda_finger_joint1": 0.01})[-1] == pytest.approx(0.01)
+        assert jaws(planners.Twist((0, 0, -0.02))) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(
+    ("motion", "ending", "status"),
+    [
+        ("planners.ServoLoop(space, driver).send([1, 0])", "raise ValueError", 1),
+        ("planners.Teleoperation(robots.connect('sim', arm, start=[1, 0]), driver)", "", 0),
+        ("robots.Execution(planners.plan(space, [0, 0], [1, 0]).scaled(0.001), driver)", "raise ValueError", 1),
+    ],
+)
+def test_no_loop_outlives_its_script(motion, ending, status):
+    script = "import cspace, planners, robots\narm = robots.planar([0.3, 0.25])\nspace = cspace.Space(arm)\n"
+    script += f"driver = robots.connect('sim', arm, start=[0, 0])\n{motion}\n{ending}"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
+    assert (ended.returncode, "ValueError" in ended.stderr) == (status, bool(ending))
 
 
 def test_a_follower_slides_along_the_table(so101):
