@@ -35,7 +35,7 @@ class EscapeSearch:
         self._failed: tuple[FloatArray, ...] = ()
         self._recoveries: list[FloatArray] | None = None
 
-    def towards(self, heading: FloatArray) -> FloatArray | None:
+    def towards(self, heading: FloatArray, by_parts: bool) -> FloatArray | None:
         """The end of a proven move that goes along `heading`, or at least with it; if there is one."""
         weighted = heading * self._levers
         if not (length := float(np.linalg.norm(weighted))) > 1e-6:
@@ -53,7 +53,7 @@ class EscapeSearch:
             if ((end - q) * self._levers) @ weighted > 0:
                 return end
         # The joints may have to move one or two at a time, as when a folded arm's wrist must rise before its elbow can.
-        joints = np.argsort(-np.abs(weighted))[: min(np.count_nonzero(weighted), _MAX_JOINTS)]
+        joints = np.argsort(-np.abs(weighted))[: min(np.count_nonzero(weighted), _MAX_JOINTS if by_parts else 0)]
         for some in [*itertools.combinations(joints, 1), *itertools.combinations(joints, 2)]:
             if (end := self._along(heading * np.isin(np.arange(len(q)), some), _LENGTHS[1:])) is not None:
                 return end

@@ -3,6 +3,7 @@
 import math
 
 from planners.servo.braking import first_still_tick, offset_along, speed_at, velocity_at
+from planners.servo.qp import inner
 from planners.servo.state import EffortTables, ServoState, greatest_ratio
 from robots._jit.compiler import inline, separate
 from robots._jit.lanes import WIDTH, store, wide
@@ -12,7 +13,10 @@ from robots.values import FloatArray
 
 # Of the effort that gravity leaves, steering counts on this fraction, and lets speed alone take up this one.
 _USABLE, _FOR_SPEED = 0.9, 0.5
-_MIN_SHARE = 0.002
+# The arm comes to rest no nearer to a limit than this fraction of it, or it could hardly move back.
+_RESERVE = 0.02
+# The least shares of speed and of acceleration; and how far past the stop gravity is looked at, in radians.
+_MIN_SPEED, _MIN_SHARE, _AHEAD = 1e-6, 0.002, 1e-3
 # The lanes of `find_usable_limits`. The last two are where the arm would stop, and the others where it is.
 _STILL, _MOVING, _FASTEST, _BRAKING, _CLOSING, _TURNING, _STOPPED, _STOPPING = range(8)
 
@@ -32,14 +36,16 @@ def _effort(efforts: EffortTables, joint: int, lane: int) -> float:
 
 @separate
 def find_usable_limits(state: ServoState) -> None:
-    """For the directions in which the arm moves, and was last asked to. It only guides steering."""
+    """For the directions in which the arm moves, and was last asked to."""
     efforts, joints = state.efforts, len(state.q)
+    onward = _AHEAD / (math.sqrt(inner(state.desired, state.desired)) + 1e-300)
     for joint in range(joints):
         store(efforts.states, joint, wide(state.q[joint]))
         store(efforts.states, joints + joint, wide(0.0))
         store(efforts.states, 2 * joints + joint, wide(0.0))
         for lane in (_STOPPED, _STOPPING):
             efforts.states[joint, lane] += offset_along(state.braking, state.braking.length, joint)
+            efforts.states[joint, lane] += onward * state.desired[joint]
         efforts.states[joints + joint, _MOVING] = state.velocity[joint] * state.rate
     _put_at_limit(state, _FASTEST, 1, state.desired, state.max_velocity)
     _put_at_limit(state, _BRAKING, 2, state.velocity, state.max_acceleration)
@@ -50,17 +56,19 @@ def find_usable_limits(state: ServoState) -> None:
     speed_square = share = 1.0
     for joint in range(joints):
         still, stopped = _effort(efforts, joint, _STILL), _effort(efforts, joint, _STOPPED)
+        efforts.resting_limits[joint] = max((1 - _RESERVE) * efforts.limits[joint], abs(still))
         spare = max(efforts.limits[joint] - max(abs(still), abs(stopped)), 0.0)
-        needed = abs(_effort(efforts, joint, _FASTEST) - still)
-        if needed * speed_square > _FOR_SPEED * spare:
-            speed_square, efforts.velocity_joint = _FOR_SPEED * spare / needed, joint
+        needed = abs(_effort(efforts, joint, _FASTEST) - still) + 1e-12
+        for_speed = max(spare - _RESERVE * efforts.limits[joint], 0.0) if abs(stopped) > abs(still) else spare
+        if needed * speed_square > _FOR_SPEED * for_speed:
+            speed_square, efforts.velocity_joint = _FOR_SPEED * for_speed / needed, joint
         spare = max(min(spare, efforts.limits[joint] - abs(_effort(efforts, joint, _MOVING))), 0.0)
         needed = abs(_effort(efforts, joint, _STOPPING) - stopped)
         for lane in (_BRAKING, _CLOSING, _TURNING):
             needed = max(needed, abs(_effort(efforts, joint, lane) - still))
         if needed * share > _USABLE * spare:
             share, efforts.acceleration_joint = _USABLE * spare / needed, joint
-    efforts.velocity_share = max(math.sqrt(speed_square), _MIN_SHARE)
+    efforts.velocity_share = max(math.sqrt(speed_square), _MIN_SPEED)
     efforts.acceleration_share = max(share, _MIN_SHARE)
     for joint in range(joints):
         state.usable_velocity[joint] = efforts.velocity_share * state.max_velocity[joint]
@@ -87,4 +95,7 @@ def overloaded_joint(state: ServoState) -> int:
             for lane in range(WIDTH):
                 if not abs(_effort(efforts, joint, lane)) <= efforts.limits[joint]:
                     return joint
+    for joint in range(joints):
+        if abs(_effort(efforts, joint, WIDTH - 1)) > efforts.resting_limits[joint]:
+            return joint
     return -1

@@ -253,7 +253,7 @@ class Servo:
         was_moving = bool(state.velocity.any())
         if self._end is None and not was_moving and self._space:
             self._escapes = self._escapes or EscapeSearch(self._space, state.q, state.levers)
-            self._end = self._escapes.towards(heading)
+            self._end = self._escapes.towards(heading, by_parts=not state.tasks.has_twist)
         left = 0 * heading if self._end is None else self._end - state.q
         if (left * state.levers**2) @ heading > 0 and np.abs(left).max() > 1e-7:
             asked = float(np.linalg.norm(state.desired * state.levers) / np.linalg.norm(left * state.levers + 1e-300))

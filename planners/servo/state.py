@@ -71,6 +71,8 @@ class EffortTables(Bundle):
 
     bodies: RecordArray = table(BODY)
     limits: FloatArray = table(np.float64)
+    # The most that holding the end of a stop may take.
+    resting_limits: FloatArray = table(np.float64)
     # In lanes, for `newton_euler`.
     scratch: FloatArray = table(np.float64, 2)
     states: FloatArray = table(np.float64, 2)
@@ -129,8 +131,6 @@ class ServoState(Bundle):
     # The stop that the arm can make, and the fraction of it that is proven in this scene: 1, but for a new one.
     braking: Braking = nested(Braking)
     proven: float = real()
-    # In metres: what every stop keeps beyond the margins. It is 0 until the arm has left what a new scene put too near.
-    least_room: float = real()
     held_by: int = integer()
     held_joint: int = integer()
     held_row: int = integer()
@@ -193,6 +193,7 @@ def _new_efforts(dynamics: Dynamics | None, joints: int) -> EffortTables:
     return EffortTables(
         bodies=bodies,
         limits=dynamics.limits if dynamics else np.full(joints, np.inf),
+        resting_limits=np.zeros(joints),
         scratch=empty_lanes(BODY_ROWS * (len(bodies) + 1), np.float64),
         states=empty_lanes(STATE_BLOCKS * joints, np.float64),
         velocity_share=1.0,
@@ -211,7 +212,8 @@ def copied(bundle: AnyBundle, **shared: object) -> AnyBundle:
 def copied_state(state: ServoState, tasks: Tasks, dynamics: Dynamics | None) -> ServoState:
     """Lanes must be aligned, so the efforts' memory is made anew."""
     fresh = _new_efforts(dynamics, len(state.q))
-    return copied(state, tasks=tasks, efforts=state.efforts.replaced(scratch=fresh.scratch, states=fresh.states))
+    efforts = copied(state.efforts, bodies=fresh.bodies, scratch=fresh.scratch, states=fresh.states)
+    return copied(state, tasks=tasks, efforts=efforts)
 
 
 def begin_scene(state: ServoState, levers: FloatArray, dynamics: Dynamics | None) -> None:

@@ -6,7 +6,15 @@ step passes, the arm goes on with the last one's stop. Steering only proposes st
 
 import math
 
-from cspace.collision.kernel_api import MIN_SWEEP_GAP, CollisionModel, Workspace, open_model, open_workspace, sweep
+from cspace.collision.kernel_api import (
+    MIN_SWEEP_GAP,
+    CollisionModel,
+    Workspace,
+    open_model,
+    open_workspace,
+    sample_lanes,
+    sweep,
+)
 from planners.inverse_kinematics.damped_least_squares import open_state
 from planners.inverse_kinematics.sampling import copy_row
 from planners.servo.braking import (
@@ -40,11 +48,12 @@ from planners.servo.state import (
 from planners.servo.steering import add_rows, horizon_of, standoff_of, steer
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
+from robots._jit.lanes import store, wide
 from robots.values import FloatArray
 
 # A stop that comes nearer than this to a margin is steered again.
 _SAG = 2.5e-4
-# None comes nearer than this, so that a check with other rounding also finds each command free.
+# None ends nearer than this. A sweep could not prove a step from there, so the arm would be stuck.
 _LEAST_ROOM = 1e-4
 # If the steered velocity fails, these fractions of the way to it from braking are tried.
 _RETREATS = (0.5, 0.2, 0.05)
@@ -111,12 +120,21 @@ def _keeps_limits(state: ServoState) -> tuple[bool, float, int, int]:
 
 
 @internal
+def _ends_clear(model: CollisionModel, workspace: Workspace, state: ServoState, braking: Braking) -> bool:
+    for joint in range(len(state.q)):
+        store(workspace.q, joint, wide(state.q[joint] + offset_along(braking, braking.length, joint)))
+    return sample_lanes(model, workspace, MIN_SWEEP_GAP + _LEAST_ROOM)
+
+
+@internal
 def _can_stop(model: CollisionModel, workspace: Workspace, state: ServoState, room: float) -> tuple[bool, int, int]:
     """Whether the candidate is proven; and if not, by what it is held back, and which joint."""
     keeps_limits, _, limit, joint = _keeps_limits(state)
     workspace.blocked_at = 1.0
     if not keeps_limits:
         return False, limit, joint
+    if not _ends_clear(model, workspace, state, state.trial) and _ends_clear(model, workspace, state, state.braking):
+        return False, CONTACT, 0
     return _is_free(model, workspace, state, state.trial, state.trial.length, room, False), CONTACT, 0
 
 
@@ -140,25 +158,22 @@ def _find_step(model: CollisionModel, workspace: Workspace, state: ServoState, w
     if keeps_limits and not was_sliding:
         length = max(min(horizon, room), state.trial.length)
         if _is_free(model, workspace, state, state.trial, length, 1.5 * standoff_of(state, horizon), True):
-            state.least_room = _LEAST_ROOM if state.candidate.any() else state.least_room
             return True
     add_rows(model, workspace, state, state.proven, horizon, room)
     steer(state, horizon)
     is_proven, limit, joint = _can_stop(model, workspace, state, _SAG)
-    if is_proven and state.candidate.any():
-        state.least_room = _LEAST_ROOM
-    elif not is_proven and limit == CONTACT:
+    if not is_proven and limit == CONTACT:
         # The stop's end is clear, so it sags or cuts a corner on the way.
         fraction = max(workspace.blocked_at, 0.05) * state.proven
         add_rows(model, workspace, state, fraction, horizon, trial_room(state)[0])
         steer(state, horizon)
-        is_proven, limit, joint = _can_stop(model, workspace, state, state.least_room)
+        is_proven, limit, joint = _can_stop(model, workspace, state, 0.0)
     if is_proven:
         return True
     hold_back(state, limit, joint)
     for fraction in _RETREATS:
         _retreat(state, fraction)
-        if _can_stop(model, workspace, state, state.least_room)[0]:
+        if _can_stop(model, workspace, state, 0.0)[0]:
             return True
     return False
 
@@ -270,7 +285,7 @@ def measure_misses(state_at: Address) -> None:
 def prove_again(model_at: Address, workspace_at: Address, state_at: Address) -> None:
     """Set `proven` for a new scene, in which the arm's pose is free."""
     state, model, workspace = open_servo(state_at), open_model(model_at), open_workspace(workspace_at)
-    braking, state.proven, state.least_room = state.braking, 1.0, 0.0
+    braking, state.proven = state.braking, 1.0
     # A sweep that fails has not seen all that lies before its block.
     while state.proven and not _is_free(model, workspace, state, braking, braking.length * state.proven, 0.0, False):
         state.proven = 0.8 * workspace.blocked_at * state.proven if state.proven > 0.01 else 0.0

@@ -129,7 +129,7 @@ def test_a_copy_goes_on_as_the_servo_would_and_leaves_it_alone(panda, copier):
 
 def test_a_chunk_of_poses_is_filtered(panda):
     space, depths = cspace.Space(panda, TABLE), 0.25 * (1 - np.cos(np.linspace(0, np.pi, 120)))
-    poses = robots.Pose(np.outer(depths, (0, 0, -1))) @ robots.Pose((0.15, 0, 0)) @ panda.fk(PANDA_READY)
+    poses = panda.fk(PANDA_READY + np.outer(depths, (1, 2.4, 0, 0, 0, 0, 0, 0)))
     servo = planners.Servo(space, PANDA_READY, rate=30)
     servo.filter([[poses[0], {"panda_finger_joint1": 0.02}]] * 30)
     before = servo.q
