@@ -274,6 +274,10 @@ def test_another_client_takes_the_arm(deed, connect, system, motion, user_node, 
     theirs = FollowJointTrajectory.Goal(trajectory=JointTrajectory(joint_names=panda.joint_names[:7], points=[point]))
     with connect(controller="arm") as driver:
         running = under_way(motion, driver, system)
+        # Just after a stretch has come, since one that is on its way would pre-empt theirs.
+        stretches = len(system.get("received"))
+        while not running.done and len(system.get("received")) == stretches:
+            pass
         client.send_goal_async(theirs) if deed == "pre-empt" else canceller.call_async(CancelGoal.Request())
         with pytest.raises(robots.DriverError, match="another goal" if deed == "pre-empt" else "someone else"):
             running.wait()

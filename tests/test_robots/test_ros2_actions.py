@@ -185,3 +185,14 @@ def test_the_next_stretch_does_not_hide_how_the_last_one_ended(open_controller, 
             controller.is_at_work()
     else:
         assert controller.is_at_work()
+
+
+def test_a_cancel_that_crosses_the_next_stretch_ends_the_motion(open_controller, panda):
+    controller, handles = open_controller(CONTROLLERS["arm"])
+    still = robots.Trajectory.from_samples(panda.joint_names, [0, 0.1], [PANDA_READY] * 2)
+    for _ in range(3):
+        controller.play(still, 100, lambda: 0.06)
+    handles[0].end(ABORTED, error_code=-1, error_string="")
+    handles[1].end(CANCELLED, error_code=0, error_string="")
+    with pytest.raises(robots.DriverError, match="someone else"):
+        controller.is_at_work()

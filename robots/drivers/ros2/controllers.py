@@ -140,6 +140,7 @@ class TrajectoryController(Controller):
         self._client: Any = None
         self._goals: list[Goal] = []
         self._first_goal: Goal | None = None
+        self._tells_of_preempting = False
         if use_action or (use_action is None and importlib.util.find_spec("control_msgs")):
             self._action = ros_module("control_msgs.action").FollowJointTrajectory
             self._action_name = node.resolved(f"{name}/follow_joint_trajectory")
@@ -242,8 +243,14 @@ class TrajectoryController(Controller):
         if goal.outcome is None:
             return True
         status, result = goal.outcome.status, goal.outcome.result
-        # A goal that was cancelled has the code of one that succeeded. So may one that older versions pre-empted.
-        if (status == SUCCEEDED and not result.error_code) or (is_replaced and result.error_code in (0, _PREEMPTED)):
+        # A goal that was cancelled has the code of one that succeeded.
+        if status == SUCCEEDED and not result.error_code:
+            return False
+        if is_replaced and result.error_code == _PREEMPTED:
+            self._tells_of_preempting = True
+            return False
+        # Older versions drop a goal that they pre-empt, which then looks cancelled.
+        if is_replaced and not result.error_code and not self._tells_of_preempting:
             return False
         cause = "someone else cancelled it" if status == CANCELLED else "it gave no reason"
         words = f" ({result.error_string})" * bool(result.error_string)
