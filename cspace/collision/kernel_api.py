@@ -1,7 +1,7 @@
 """What a planner's own kernels may use. Python code asks a `MotionValidator` instead.
 
 A kernel takes `*validator.addresses` first, and opens them with `open_model` and `open_workspace`. It
-returns to Python once `workspace.effort` passes SLICE_EFFORT, so that Ctrl-C is seen.
+returns to Python once `workspace.work` passes SLICE_WORK, so that Ctrl-C is seen.
 """
 
 from cspace.collision.continuous.conservative_advancement import (
@@ -23,13 +23,13 @@ from cspace.collision.narrowphase.contact_rows import (
     new_contact_rows,
 )
 from cspace.collision.narrowphase.forward_kinematics import wrapped
-from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.queries import SLICE_WORK
 
 __all__ = [
     "CONE_ENTITY",
     "MAX_ROWS",
     "MIN_SWEEP_GAP",
-    "SLICE_EFFORT",
+    "SLICE_WORK",
     "Arm",
     "CollisionModel",
     "ContactRows",

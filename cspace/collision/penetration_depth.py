@@ -16,7 +16,7 @@ from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
 from cspace.collision.narrowphase.pair_checks import obstacle_tree
 from cspace.collision.narrowphase.traversal import traverse
-from cspace.collision.queries import SLICE_EFFORT
+from cspace.collision.queries import SLICE_WORK
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
 from robots._jit.lanes import WIDTH, narrow
@@ -165,7 +165,7 @@ def _shifted_hits(
         part, body = arm.parts[entity], WORLD
         pool, root = obstacle_tree(model, obstacle)
     place_bodies(arm, workspace)
-    while first < len(found) and workspace.effort < SLICE_EFFORT:
+    while first < len(found) and workspace.work < SLICE_WORK:
         frame = relate(workspace, part.body, shared)
         lanes = _shift(workspace, frame, shifts, first, 1.0)
         frame = _seen_from(workspace, frame, shared, body)

@@ -1,6 +1,6 @@
 """The questions that Python asks of the kernel.
 
-Those that take many items start at `first`, stop after a slice of effort so that Ctrl-C is seen, and return where to
+Those that take many items start at `first`, stop after a slice of work so that Ctrl-C is seen, and return where to
 go on from.
 """
 
@@ -26,7 +26,7 @@ from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.values import BoolArray, FloatArray, IntArray
 
 # About 10 ms.
-SLICE_EFFORT = 200_000
+SLICE_WORK = 200_000
 
 _TOLERANCE = LIMIT_NOISE + 1e-12
 
@@ -48,7 +48,7 @@ def check_poses(
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     query_poses(workspace, MIN_POSE_GAP)
-    while first < len(free) and workspace.effort < SLICE_EFFORT:
+    while first < len(free) and workspace.work < SLICE_WORK:
         count = min(len(free) - first, WIDTH)
         lanes = fill_lanes(workspace, configurations, first, count)
         for joint in range(configurations.shape[1]):
@@ -106,7 +106,7 @@ def measure_gaps(
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     query_poses(workspace, MIN_POSE_GAP)
     workspace.mode, workspace.accuracy, workspace.hulls_are_solid = mode, accuracy, hulls_are_solid
-    while first < len(configurations) and workspace.effort < SLICE_EFFORT:
+    while first < len(configurations) and workspace.work < SLICE_WORK:
         count = min(len(configurations) - first, WIDTH)
         fill_lanes(workspace, configurations, first, count)
         place_bodies(model.arm, workspace)
@@ -143,7 +143,7 @@ def find_distances(
     fill_lanes(workspace, q, 0, 1)
     query_poses(workspace, MIN_POSE_GAP)
     place_bodies(model.arm, workspace)
-    while first < len(checks) and workspace.effort < SLICE_EFFORT:
+    while first < len(checks) and workspace.work < SLICE_WORK:
         found.entity, found.obstacle, row = checks[first, 0], checks[first, 1], results[first]
         is_near = find_nearest(model, workspace, found, within, 0.0, 1.0)
         if _nested(model, workspace, found.entity, found.obstacle, 1) or (is_near and found.distance <= 0):
@@ -165,7 +165,7 @@ def sweep_edges(
 ) -> int:
     """Sweep each edge that is marked `free`, whose start must be, and unmark those that are not."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    while first < len(free) and workspace.effort < SLICE_EFFORT:
+    while first < len(free) and workspace.work < SLICE_WORK:
         free[first] = free[first] and sweep_edge(model, workspace, starts[first], ends[first], False)
         first += 1
     return first
@@ -182,7 +182,7 @@ def sweep_curves(
 ) -> int:
     """Sweep curves in order. The first that is not free ends the query, with its index and parameter in `blocked`."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    while first < len(curves) and workspace.effort < SLICE_EFFORT:
+    while first < len(curves) and workspace.work < SLICE_WORK:
         size = 0.0
         for joint in range(curves.shape[2]):
             workspace.velocity_bounds[joint] = velocity_bounds[first, joint]

@@ -15,7 +15,7 @@ from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, store_frame, turned_back
 from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.traversal import traverse
-from cspace.collision.queries import SLICE_EFFORT, in_slices
+from cspace.collision.queries import SLICE_WORK, in_slices
 from cspace.collision.surface_growth import continued
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, kernel
@@ -176,7 +176,7 @@ def _find_points(
         part = model.arm.parts[index]
         centre, size = _centre(workspace, part), part.radius + reach + 2 * MIN_POSE_GAP
         low, high = least(low, minus(centre, (size, size, size))), greatest(high, plus(centre, (size, size, size)))
-    while first < len(points) and workspace.effort < SLICE_EFFORT:
+    while first < len(points) and workspace.work < SLICE_WORK:
         x, y, z = point = narrowed(transformed(matrix, points_from(points, first, spare)))
         count = min(len(points) - first, WIDTH)
         lanes = (

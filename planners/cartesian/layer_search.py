@@ -19,8 +19,8 @@ from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import UnreachableError
 from planners.inverse_kinematics.solutions import free_solutions
-from planners.inverse_kinematics.solver import turned_towards
 from planners.inverse_kinematics.targets import Targets
+from planners.inverse_kinematics.turns import turns_to_fit
 from robots.errors import Cause
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray, IntArray
@@ -29,7 +29,7 @@ _MAX_LAYERS = 20_000
 # For each solution that a layer keeps: random attempts at the first pose, and random steps to the next.
 _ROOTS, _BRANCHES = 6, 2
 # The sizes of those steps, in radians, from which each draws one.
-_STRIDES = np.array([0.03, 0.08, 0.2, 0.45])
+_STEP_SIZES = np.array([0.03, 0.08, 0.2, 0.45])
 # Near a singularity a joint may go this far from one layer to the next.
 _LONGEST_STEP = 1.6
 _LONGEST_GUESS = 0.6
@@ -72,18 +72,22 @@ class _Layer:
 
 
 class LayerSearch:
-    """With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move."""
+    """Finds joint values along a tool path.
+
+    With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move.
+    """
 
     def __init__(self, space: Space, path: CartesianPath, start: FloatArray, is_free_start: bool, seed: int) -> None:
         robot = self._robot = space.robot
         self._space, self._start, self._is_free_start = space, start, is_free_start
         self._validator, self._roomy = validator_of(space), validator_of(space).with_room(_ROOM)
-        self._tracker, self._random = Tracker(robot, path), np.random.default_rng(seed)
+        self._tracker, self._within_limits = Tracker(robot, path), Tracker(robot, path)
+        self._random = np.random.default_rng(seed)
         joints, self._active = joint_space_of(robot), self._tracker.solver.active
         # Such a joint is searched as if it had no limits, and its turn is chosen afterwards to fit the whole path.
         self._any_turn = is_free_start & self._active & joints.periodic & (robot.upper - robot.lower > math.tau)
         self._tracker.solver.ignore_limits(self._any_turn)
-        self._reach = self._active * np.minimum(self._tracker.mobility, 1 / joints.weights)
+        self._reach = self._active * np.minimum(self._tracker.joint_weights, 1 / joints.weights)
         self._hash = self._random.integers(2**62, size=len(start))
 
     def is_hopeless(self, s: float) -> bool:
@@ -110,9 +114,9 @@ class LayerSearch:
 
     def cleared(self, q: FloatArray, s: float) -> FloatArray | None:
         """A solution at `s` that is near `q` and free, with room if it can be had; or None."""
-        tracker = Tracker(self._robot, self._tracker.path)
-        strides = np.geomspace(0.005, 0.2, _ATTEMPTS_TO_CLEAR)[:, None] * self._reach
-        found, solved = tracker.project(q + strides * self._random.normal(size=strides.shape), np.full(len(strides), s))
+        tracker = self._within_limits
+        spreads = np.geomspace(0.005, 0.2, _ATTEMPTS_TO_CLEAR)[:, None] * self._reach
+        found, solved = tracker.project(q + spreads * self._random.normal(size=spreads.shape), np.full(len(spreads), s))
         found = found[solved & self._validator.are_free(found)]
         if not len(found):
             return None
@@ -122,17 +126,15 @@ class LayerSearch:
         return found[tracker.sizes(found - aim).argmin()]
 
     def _solutions(self, s: float, attempts: int) -> FloatArray:
-        seeds = self._tracker.solver.scattered(np.tile(self._start, (attempts, 1)), self._random)
-        seeds[0] = self._start
-        q, solved = self._tracker.solve(seeds, s, self._tracker.path.at(np.array([s])), cold=True)
-        q = turned_towards(self._robot, q[solved] + self._turns(q, q, q)[solved], self._start)
-        return q[self._validator.are_free(q)]
+        seed = int(self._random.integers(2**31))
+        q = self._within_limits.solutions(self._start, s, attempts, seed, self._validator)
+        return q + self._turns(q, q, q)
 
     def _first_layer(self, width: int) -> _Layer:
         q = self._solutions(0.0, _ROOTS * width) if self._is_free_start else self._start[None]
         if not len(q):
             q = self._first_solutions()
-        costs = np.linalg.norm((q - self._start) / self._tracker.mobility, axis=1)
+        costs = np.linalg.norm((q - self._start) / self._tracker.joint_weights, axis=1)
         return self._thinned(_Layer(q, np.zeros(len(q), int), costs, np.zeros_like(q), q, q), np.arange(len(q)), width)
 
     def _first_solutions(self) -> FloatArray:
@@ -148,12 +150,7 @@ class LayerSearch:
         """What to add so that a range fits the limits, with `first` nearest to the start; NaN if none does."""
         if not self._any_turn.any():
             return np.zeros_like(first)
-        least, most = (
-            np.ceil((self._robot.lower - lowest) / math.tau),
-            np.floor((self._robot.upper - highest) / math.tau),
-        )
-        turns = np.where(least <= most, np.clip(np.rint((self._start - first) / math.tau), least, most), np.nan)
-        return np.where(self._any_turn, math.tau * turns, 0.0)
+        return np.where(self._any_turn, turns_to_fit(self._robot, lowest, highest, self._start - first), 0.0)
 
     def _grown(self, last: _Layer, begin: float, s: float, target: Targets, width: int) -> _Layer:
         """Each solution goes on as it was going, or by the least change, or by a random step that the solver mends."""
@@ -163,8 +160,8 @@ class LayerSearch:
         before, moves = last.q[parents], last.velocity[parents] * length
         moves *= _LONGEST_GUESS / np.maximum(tracker.sizes(moves), _LONGEST_GUESS)[:, None]
         moves[:count] = 0.0
-        strides = np.resize(_STRIDES, (branches, 1)) * self._reach
-        moves[2 * count :] += strides * random.normal(size=strides.shape)
+        spreads = np.resize(_STEP_SIZES, (branches, 1)) * self._reach
+        moves[2 * count :] += spreads * random.normal(size=spreads.shape)
         q, solved = tracker.solve(before + moves, s, target)
         changes = q - before
         lowest, highest = np.minimum(last.lowest[parents], q), np.maximum(last.highest[parents], q)
@@ -174,7 +171,7 @@ class LayerSearch:
         if width > _NARROW and len(long := np.flatnonzero(grades * (sizes > _SHORT_STEP))):
             middles, solved = tracker.project(before[long] + changes[long] / 2, np.full(len(long), (begin + s) / 2))
             grades[long] = np.minimum(grades[long], self._grades(middles + turns[long]) * solved)
-        costs = np.square(changes / tracker.mobility).sum(axis=1) / length + _CRAMPED**2 * length * (grades == 1)
+        costs = np.square(changes / tracker.joint_weights).sum(axis=1) / length + _CRAMPED**2 * length * (grades == 1)
         layer = _Layer(q, parents, last.costs[parents] + costs, changes / length, lowest, highest)
         return self._thinned(layer, np.flatnonzero(grades), width)
 
@@ -201,13 +198,13 @@ class LayerSearch:
     def _dead_end(self, last: _Layer, places: FloatArray) -> DeadEndError:
         best = last.costs.argmin()
         q = last.q[best] + self._turns(last.lowest[best], last.highest[best], last.q[best])
-        tracker = Tracker(self._robot, self._tracker.path)
+        tracker = self._within_limits
         return tracker.dead_end(self._space, tracker.track(q, np.linspace(places[0], places[1], 5)))
 
     def _smoothed(self, nodes: Nodes) -> Nodes:
         """Takes out the jitter of the random steps: each node moves towards its neighbours, and back onto the path."""
         s, q = nodes
-        tracker, grades = Tracker(self._robot, self._tracker.path), self._grades(q)
+        tracker, grades = self._within_limits, self._grades(q)
         rows = np.arange(1, len(s) - 1)
         before, after = (s[rows] - s[rows - 1])[:, None], (s[rows + 1] - s[rows])[:, None]
         movable = ~np.isin(s[rows], tracker.path.stops)

@@ -111,11 +111,10 @@ class PathFollower:
     def _searched_space(self) -> Space:
         """A pair that is too close wherever the tool stops may be as close anywhere. The proof is stricter."""
         validator, tracker = validator_of(self.space), self._tracker
-        poses, random = [] if self.is_free_start else [self.start], np.random.default_rng(self.seed)
+        poses = [] if self.is_free_start else [self.start]
         for s in self.path.stops[len(poses) :]:
-            seeds = tracker.solver.scattered(np.tile(self.start, (_ATTEMPTS_AT_A_STOP, 1)), random)
-            q, solved = tracker.solve(np.vstack([self.start, seeds]), s, self.path.at(np.array([s])), cold=True)
-            if len(q := q[solved]) and not validator.are_free(q).any():
+            q = tracker.solutions(self.start, s, _ATTEMPTS_AT_A_STOP, self.seed)
+            if len(q) and not validator.are_free(q).any():
                 poses.append(q[np.lexsort((validator.count_contacts(q), validator.are_touching(q)))[0]])
         return self._with_close_pairs(poses)
 

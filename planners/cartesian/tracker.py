@@ -10,6 +10,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose, pose_along
+from cspace.validation.validator import MotionValidator
 from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError, UnreachableError
 from planners.inverse_kinematics.solutions import ik
@@ -25,7 +26,8 @@ NODE_ROOM = 0.8
 # The most that a joint moves between two nodes, in radians. A step that needs more is halved, down to this many metres.
 MAX_STEP, MIN_LENGTH = 0.3, 1e-6
 ITERATIONS = 16
-_MOBILITIES = 0.05, 1.5
+# The least and the greatest weight of a joint, which says how readily it moves.
+_JOINT_WEIGHTS = 0.05, 1.5
 # Whether the path leaves the arm's reach is judged this many metres on from a dead end.
 _LOOK_AHEAD = 0.005
 
@@ -52,29 +54,40 @@ class DeadEndError(Exception):
 
 
 class Tracker:
-    """Inverse kinematics along one path. It knows nothing of collisions."""
+    """Inverse kinematics along one path."""
 
     def __init__(self, robot: Robot, path: CartesianPath) -> None:
         self.robot, self.path, self.weights = robot, path, joint_space_of(robot).weights
         self.solver = IkSolver(robot, path.goal_at(0.0))
         # Where there is a choice, a slow joint moves less.
         speeds = np.nan_to_num(robot.max_velocity, posinf=1.0)
-        self.mobility = self.solver.mobility = np.clip(speeds / np.median(speeds * self.weights), *_MOBILITIES)
+        self.joint_weights = np.clip(speeds / np.median(speeds * self.weights), *_JOINT_WEIGHTS)
+        self.solver.state.joint_weights = self.joint_weights
         self._stops = frozenset(path.stops.tolist())
 
-    def solve(
-        self, seeds: FloatArray, s: float, target: Targets, *, cold: bool = False
-    ) -> tuple[FloatArray, BoolArray]:
+    def solve(self, seeds: FloatArray, s: float, target: Targets) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the one target, which is the path's at `s`; and whether it got there."""
-        path, solver, place = self.path, self.solver, np.array([s])
-        limits = NODE_ROOM * path.deviations_at(place)[0]
-        if s in self._stops:
-            # Where the tool stops, it must also meet the pose's own tolerances.
-            limits = np.minimum(limits, path.table.tolerances[path.pose_nearest(place)[0]])
-            solver = self.solver.like(path.goal_at(s, limits))
-        rows = Targets(target.frames.repeat(len(seeds), axis=0), target.modes.repeat(len(seeds)))
-        q, errors = solver.solve_each(seeds, rows) if cold else solver.solve_each(seeds, rows, iterations=ITERATIONS)
-        return q, (errors / limits).max(axis=1) <= 1
+        solver, tolerances = self._solver_at(s)
+        q, errors = solver.solve_each(seeds, target, iterations=ITERATIONS)
+        return q, (errors / tolerances).max(axis=1) <= 1
+
+    def solutions(
+        self, near: FloatArray, s: float, attempts: int, seed: int, free_in: MotionValidator | None = None
+    ) -> FloatArray:
+        """The postures at `s`, as `IkSolver.solutions` finds them."""
+        (solver, tolerances), target = self._solver_at(s), self.path.at(np.array([s]))
+        return solver.solutions(
+            near, range(attempts), seed=seed, targets=target, tolerances=tolerances, free_in=free_in, spacing=0.0
+        ).q
+
+    def _solver_at(self, s: float) -> tuple[IkSolver, FloatArray]:
+        """With the tolerances there. Where the tool stops, it must also meet the pose's own."""
+        path, place = self.path, np.array([s])
+        tolerances = NODE_ROOM * path.deviations_at(place)[0]
+        if s not in self._stops:
+            return self.solver, tolerances
+        tolerances = np.minimum(tolerances, path.table.tolerances[path.pose_nearest(place)[0]])
+        return self.solver.like(path.goal_at(s, tolerances)), tolerances
 
     def project(self, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the path at its own `s`, and whether it got there."""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
 
+from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.solver import IkResult, IkSolver
+from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult
+from planners.inverse_kinematics.solver import IkSolver, sifted
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.ranges import range_fault
@@ -23,7 +26,7 @@ _MAX_ROUNDS = 40
 
 
 class AllOfSolver:
-    """Has an `IkSolver` for each pose, and `solve`s as one does. A row's errors are the greatest of its goals'."""
+    """Has an `IkSolver` for each pose, and solves as one does. A row's errors are the greatest of its goals'."""
 
     def __init__(self, robot: Robot, goal: AllOf) -> None:
         self._values = _joint_values(robot, [one for one in goal.goals if not isinstance(one, PoseGoal)])
@@ -34,17 +37,29 @@ class AllOfSolver:
         self.active: BoolArray = np.any([self._given, *(solver.active for solver in self._solvers)], axis=0)
         self._share_joints = bool((np.sum([solver.active for solver in self._solvers], axis=0) > 1).any())
 
-    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1), most: int = 1) -> IkResult:
-        start, rows, self._iterations = np.where(self._given, self._values, near), [], 0
-        for attempt in attempts if self._solvers else attempts[:1]:
-            if row := self._attempt(start, seed, attempt):
-                rows.append(row)
-                if len(rows) == most:
-                    break
-        q, position_errors, angle_errors = map(np.array, zip(*rows or [(start, np.inf, np.inf)], strict=True))
-        return IkResult(bool(rows), q, position_errors, angle_errors, self._iterations)
+    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1)) -> IkResult:
+        """The first solution, or no row at all."""
+        return self._found(near, seed, attempts, 1)
 
-    def _attempt(self, q: FloatArray, seed: int, attempt: int) -> tuple[FloatArray, float, float] | None:
+    def solutions(
+        self,
+        near: FloatArray,
+        attempts: range,
+        *,
+        seed: int = 0,
+        free_in: MotionValidator | None = None,
+        spacing: float = SAME_SOLUTION,
+    ) -> IkResult:
+        return sifted(self._robot, self._found(near, seed, attempts, len(attempts)), near[None], free_in, spacing)
+
+    def _found(self, near: FloatArray, seed: int, attempts: range, most: int) -> IkResult:
+        start, self._iterations = np.where(self._given, self._values, near), 0
+        outcomes = (self._attempt(start, seed, attempt) for attempt in (attempts if self._solvers else attempts[:1]))
+        rows = list(itertools.islice(filter(None, outcomes), most))
+        q, errors = np.reshape([q for q, _ in rows], (-1, len(near))), np.reshape([miss for _, miss in rows], (-1, 2))
+        return IkResult(bool(rows), q, errors[:, 0], errors[:, 1], np.zeros(len(rows), np.int64), self._iterations)
+
+    def _attempt(self, q: FloatArray, seed: int, attempt: int) -> tuple[FloatArray, FloatArray] | None:
         """The goals take turns at going first. On every other round the later ones start from where they are."""
         count, taken = len(self._solvers), self._given
         for place in range(count):
@@ -70,8 +85,7 @@ class AllOfSolver:
                 return None
             errors = np.reshape([solver.errors_at(q) for solver in self._solvers], (-1, 2))
             if (errors <= self._tolerances).all():
-                position_error, angle_error = errors.max(axis=0, initial=0.0).tolist()
-                return q, position_error, angle_error
+                return q, errors.max(axis=0, initial=0.0)
         return None
 
 

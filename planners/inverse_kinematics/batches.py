@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_seed, checked_workers
-from planners.inverse_kinematics.solver import IkSolver, turned_towards
-from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.inverse_kinematics.solver import IkSolver
+from planners.inverse_kinematics.targets import Poses, read_poses
 from robots.arguments import explains_arguments
 from robots.model.configuration import Configuration, as_configurations
 from robots.model.robot import Robot, joint_space_of
@@ -18,8 +18,8 @@ from robots.values import BoolArray, FloatArray
 
 # Poses that one thread takes at a time. Each such chunk has random numbers of its own, whichever thread takes it.
 _CHUNK = 1024
-# In each round, a pose that is still unsolved gets this many attempts. The first starts at `near`.
-_ROUNDS = (1, 1, 2, 4, 8, 16, 32, 64, 128)
+# The attempts that a pose gets in each round, while it is unsolved.
+_ROUNDS = (range(1), *(range(2**power, 2 ** (power + 1)) for power in range(8)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +60,24 @@ def ik_many(
     q = np.full(starts.shape, np.nan)
     if not count:
         return Solutions(q, np.empty(0, np.bool_))
-    strictest = table.strictest()
+    strictest, validator = table.strictest(), validator_of(space) if isinstance(space, Space) else None
 
     def solve(first: int) -> None:
-        _solve_chunk(space, table, IkSolver(robot, strictest), starts, np.random.default_rng([seed, first]), first, q)
+        solver, pending = IkSolver(robot, strictest), np.arange(first, min(first + _CHUNK, count))
+        for attempts in _ROUNDS:
+            found = solver.solutions(
+                starts[pending],
+                attempts,
+                seed=seed ^ first,
+                targets=table.targets.only(pending),
+                tolerances=table.tolerances[pending],
+                free_in=validator,
+                spacing=0.0,
+            )
+            solved, firsts = np.unique(found.owners, return_index=True)
+            q[pending[solved]] = found.q[firsts]
+            if not len(pending := pending[np.isnan(q[pending, 0])]):
+                return
 
     pool = ThreadPoolExecutor(threads, "cspace IK")
     try:
@@ -71,29 +85,3 @@ def ik_many(
     finally:
         pool.shutdown(cancel_futures=True)
     return Solutions(q, ~np.isnan(q[:, 0]))
-
-
-def _solve_chunk(
-    space: Space | Robot,
-    table: GoalTable,
-    solver: IkSolver,
-    starts: FloatArray,
-    random: np.random.Generator,
-    first: int,
-    q: FloatArray,
-) -> None:
-    robot = space if isinstance(space, Robot) else space.robot
-    pending = np.arange(first, min(first + _CHUNK, len(q)))
-    for number, attempts in enumerate(_ROUNDS):
-        rows = pending.repeat(attempts)
-        seeds = solver.scattered(starts[rows], random) if number else starts[rows]
-        found, errors = solver.solve_each(seeds, table.targets.only(rows))
-        met = (errors <= table.tolerances[rows]).all(axis=1)
-        rows, found = rows[met], turned_towards(robot, found[met], starts[rows[met]])
-        if isinstance(space, Space):
-            free = validator_of(space).are_free(found)
-            rows, found = rows[free], found[free]
-        solved, firsts = np.unique(rows, return_index=True)
-        q[solved] = found[firsts]
-        if not len(pending := pending[np.isnan(q[pending, 0])]):
-            return

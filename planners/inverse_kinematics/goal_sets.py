@@ -15,13 +15,13 @@ from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, as_goal, checked_ends, each_goal, read_goal, read_start
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import free_solutions, plainly_free_solutions, solver_for
+from planners.inverse_kinematics.turns import other_turns
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray, IntArray
 
-# A search for the goals found so far gets this many slices of effort, each about 10 ms, before more are added.
+# A search for the goals found so far gets this many slices of work, each about 10 ms, before more are added.
 SLICES_BEFORE_WIDENING = 3
-_MAX_TURNED = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,11 +121,13 @@ class _Solving:
         space, hard = self._space, dict(self._goals)
         if len(found.rows) and validator_of(space).are_free(found.rows).any():
             yield found
-        for index, goal in self._goals.items() if len(self._goals) > 1 else ():
-            self._check_time(found)
-            if len(rows := plainly_free_solutions(space, goal, self._inside, self._seed)):
-                del hard[index]
-                yield (found := found.plus(self._as_started(goal, rows), index))
+        if len(self._goals) > 1:
+            for index, goal in self._goals.items():
+                self._check_time(found)
+                if len(rows := plainly_free_solutions(space, goal, self._inside, self._seed)):
+                    del hard[index]
+                    found = found.plus(self._as_started(goal, rows), index)
+                    yield found
         for count, (index, goal) in enumerate(hard.items(), start=1):
             self.has_more = count < len(hard) or bool(self._turning.any())
             try:
@@ -133,12 +135,13 @@ class _Solving:
             except UnreachableError as error:
                 self.unmet.append(error)
             else:
-                yield (found := found.plus(self._as_started(goal, rows), index))
+                found = found.plus(self._as_started(goal, rows), index)
+                yield found
         self.has_more = False
         for index in np.intersect1d(found.owners, list(self._goals)).tolist():
             turning = self._turning & solver_for(space.robot, self._goals[index]).active
             for joint in np.flatnonzero(turning).tolist():
-                found = found.plus(_other_turns(space.robot, found.rows[found.owners == index], joint), index)
+                found = found.plus(other_turns(space.robot, found.rows[found.owners == index], joint), index)
         yield found
 
     def _check_time(self, found: GoalSet) -> None:
@@ -155,12 +158,3 @@ class _Solving:
         return np.where(
             (joints.active | joints.locked) & ~solver_for(self._space.robot, goal).active, self._start, rows
         )
-
-
-def _other_turns(robot: Robot, rows: FloatArray, joint: int) -> FloatArray:
-    """The rows again, with each other whole turn of a joint that is within its limits; the nearest first."""
-    most = int(min((robot.upper[joint] - robot.lower[joint]) / math.tau, _MAX_TURNED))
-    turns = np.outer(np.arange(1, most + 1), (1, -1)).ravel()
-    turned = np.tile(rows, (len(turns), 1))
-    turned[:, joint] += math.tau * turns.repeat(len(rows))
-    return turned[(robot.lower[joint] <= turned[:, joint]) & (turned[:, joint] <= robot.upper[joint])][:_MAX_TURNED]

@@ -19,7 +19,9 @@ from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.all_of_solver import AllOfSolver
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.postures import keeps_posture
-from planners.inverse_kinematics.solver import IkResult, IkSolver, joined
+from planners.inverse_kinematics.results import IkResult, concatenated
+from planners.inverse_kinematics.solver import IkSolver
+from planners.inverse_kinematics.turns import turned_towards
 from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.geometry.pose import Pose
@@ -96,10 +98,13 @@ def ik(
         iterations += found.iterations
     if not found.solved:
         raise unreachable(robot, goal, start)
-    found = found.turned_towards(robot, start)
+    found.q = turned_towards(robot, found.q, start)
     if isinstance(space, Space) and not space.is_free(found.q[0]):
         first, found = found.q[0], free_solutions(space, goal, start, seed)
-        iterations, restarted = iterations + found.iterations, restarted or not np.array_equal(first, found.q[0])
+        iterations, restarted = (
+            iterations + found.iterations,
+            restarted or not np.allclose(first, found.q[0], atol=1e-6),
+        )
     solution = Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
     vars(solution)["_keeps_posture"] = partial(_keeps_posture, robot, goal, start, solution.q.copy(), restarted)
     return _in_posture(space, goal, start, seed, solution) if keep_posture and solution.changed_posture else solution
@@ -116,10 +121,12 @@ def _in_posture(space: Space | Robot, goal: PoseGoal | AllOf, near: FloatArray, 
     solver, iterations = solver_for(robot, goal), other.iterations
     nudges = np.random.default_rng(seed).normal(size=(len(_NUDGES), len(near))) * _NUDGES[:, None] * solver.active
     tries = [(solver.solve(np.clip(near + nudge, robot.lower, robot.upper)), False) for nudge in nudges]
-    tries.append((solver.solve(near, seed=seed, attempts=range(1, _BATCH), most=_BATCH), True))
+    tries.append((solver.solutions(near, range(1, _BATCH), seed=seed), True))
     for found, restarted in tries:
-        iterations, found = iterations + found.iterations, found.turned_towards(robot, near).distinct(near)
-        for row, q in enumerate(found.q if found.solved else ()):
+        iterations += found.iterations
+        if not found.solved:
+            continue
+        for row, q in enumerate(turned_towards(robot, found.q, near)):
             usable = isinstance(space, Robot) or space.is_free(q) or not pose_fault(space, q, False, near)
             if usable and _keeps_posture(robot, goal, near, q, restarted):
                 return Solution(q, iterations, float(found.position_errors[row]), float(found.angle_errors[row]))
@@ -146,16 +153,16 @@ def free_solutions(
     for first in range(0, _ATTEMPTS_AMONG_OBSTACLES, _BATCH):
         if first:
             check_time()
-        found = solver.solve(start, seed=seed, attempts=range(first, first + _BATCH), most=_BATCH)
-        batches.append(found.turned_towards(robot, start) if found.solved else found.only(slice(0)))
+        # Repeats are kept until the end, since they show how easily solutions are found.
+        batches.append(solver.solutions(start, range(first, first + _BATCH), seed=seed, spacing=0.0))
         free.append(batches[-1].only(validator.are_free(batches[-1].q)))
         # The longer that solutions take to find, the fewer are waited for.
         if sum(len(some.q) for some in free) >= max(4 - first // (3 * _BATCH), 1):
-            return joined(free).distinct(start).only(slice(_MAX_GOALS))
+            return concatenated(free).distinct(start).only(slice(_MAX_GOALS))
         if first + _BATCH >= _ATTEMPTS and not any(some.solved for some in batches):
             raise unreachable(robot, goal, start)
     # None keeps the whole margin, but one may be merely close to something, or setting an object down.
-    found = joined(batches).distinct(start).only(slice(16 * _MAX_GOALS))
+    found = concatenated(batches).distinct(start).only(slice(16 * _MAX_GOALS))
     found = found.only(np.lexsort((validator.count_contacts(found.q), validator.are_touching(found.q)))[:_MAX_GOALS])
     usable = np.array([pose_fault(space, q, False, start) is None for q in found.q])
     if usable.any():
@@ -169,9 +176,8 @@ def free_solutions(
 
 def plainly_free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> FloatArray:
     """Those that one batch of attempts finds to keep the whole margin, nearest first. There may be none."""
-    found = solver_for(space.robot, goal).solve(start, seed=seed, attempts=range(_BATCH // 2), most=_BATCH // 2)
-    found = found.turned_towards(space.robot, start)
-    return found.only(found.solved & validator_of(space).are_free(found.q)).distinct(start).q[:_MAX_GOALS]
+    solver = solver_for(space.robot, goal)
+    return solver.solutions(start, range(_BATCH // 2), seed=seed, free_in=validator_of(space)).q[:_MAX_GOALS]
 
 
 def nearest_miss(robot: Robot, goal: PoseGoal, start: FloatArray) -> tuple[Cause, FloatArray]:
@@ -201,5 +207,6 @@ def unreachable(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray) -> Unre
     fault, q = nearest_miss(robot, goal, start)
     cure = "a direction in place of the full pose" if goal.pose else "the position alone"
     hint = f"; give {cure}, or a wider angle_tolerance" if fault.kind == "orientation" else ""
-    hint += "; only the joints in joints= were moved" if joint_space_of(robot).locked.any() else ""
+    if joint_space_of(robot).locked.any():
+        hint += "; only the joints in joints= were moved"
     return UnreachableError(f"{fault}{hint}", q, cause=fault)

@@ -5,74 +5,32 @@ from __future__ import annotations
 import copy
 import threading
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.attempts import find_solution, measure_errors, scatter, solve_rows
 from planners.inverse_kinematics.damped_least_squares import (
     ANY,
     DIRECTION,
     FULL,
     MAX_ITERATIONS,
-    POLISH,
+    Batch,
     SolverState,
-    find_solutions,
-    measure_errors,
+    new_batch,
     new_state,
 )
-from planners.inverse_kinematics.lanes import Batch, new_batch, solve_rows
+from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult
 from planners.inverse_kinematics.targets import Targets
+from planners.inverse_kinematics.turns import turned_towards
 from robots.errors import unknown
-from robots.model.robot import Robot, joint_space_of
-from robots.values import BoolArray, FloatArray, IntArray
+from robots.model.kinematics import frames_in
+from robots.model.robot import Robot
+from robots.values import BoolArray, FloatArray, read_only
 
-
-@dataclass(slots=True)
-class IkResult:
-    """Configurations, a row each, and what is left of their errors in metres and radians.
-
-    If `solved`, each meets the goal. Otherwise there is one row, the nearest miss.
-    """
-
-    solved: bool
-    q: FloatArray
-    position_errors: FloatArray
-    angle_errors: FloatArray
-    # The solver's steps, over all its attempts.
-    iterations: int
-
-    def only(self, rows: IntArray | BoolArray | slice) -> IkResult:
-        return IkResult(self.solved, self.q[rows], self.position_errors[rows], self.angle_errors[rows], self.iterations)
-
-    def turned_towards(self, robot: Robot, near: FloatArray) -> IkResult:
-        q = turned_towards(robot, self.q, near)
-        return IkResult(self.solved, q, self.position_errors, self.angle_errors, self.iterations)
-
-    def distinct(self, near: FloatArray) -> IkResult:
-        """One row for each posture, nearest first."""
-        if len(self.q) < 2:
-            return self
-        order = np.argsort(np.linalg.norm(self.q - near, axis=1), kind="stable")
-        firsts: dict[tuple[float, ...], int] = {}
-        for row, rounded in zip(order.tolist(), self.q[order].round(2).tolist(), strict=True):
-            firsts.setdefault(tuple(rounded), row)
-        return self.only(np.array(list(firsts.values())))
-
-
-def turned_towards(robot: Robot, q: FloatArray, near: FloatArray) -> FloatArray:
-    """Each joint that has the room is taken whole turns back towards `near`."""
-    turned = q + 2 * np.pi * np.rint((near - q) / (2 * np.pi))
-    return np.where(joint_space_of(robot).periodic & (turned >= robot.lower) & (turned <= robot.upper), turned, q)
-
-
-def joined(results: Sequence[IkResult]) -> IkResult:
-    """The rows of several results that are all solved."""
-    columns = zip(*((result.q, result.position_errors, result.angle_errors) for result in results), strict=True)
-    q, position_errors, angle_errors = map(np.concatenate, columns)
-    return IkResult(True, q, position_errors, angle_errors, sum(result.iterations for result in results))
+_ONE_OWNER = read_only(np.zeros(1, np.int64))
 
 
 class _States(threading.local):
@@ -86,7 +44,7 @@ _states = _States()
 
 
 class IkSolver:
-    """Finds joint values within the limits that meet a goal. It knows nothing of collisions.
+    """Finds joint values within the limits that meet a goal.
 
     It belongs to the thread that made it. Only the joints that carry the goal's link move, and never a gripper's;
     `active` narrows them further. The rest stay as in the configuration that a solve starts from.
@@ -101,8 +59,6 @@ class IkSolver:
             by_link[link] = state, new_batch(state)
         shared, self._batch = by_link[link]
         self._robot, self.state = robot, shared.replaced(target=np.zeros((3, 4)))
-        # For `solve_each`: how readily each joint moves, where there is a choice.
-        self.mobility: FloatArray | float = 1.0
         if active is not None:
             self.state.active = self.state.active & active
         self.aim_at(goal)
@@ -149,42 +105,86 @@ class IkSolver:
 
     def for_point(self, point: FloatArray) -> IkSolver:
         """For a goal with a full pose: measure the position's error at this point of the link, not at its origin."""
-        state, steps = self.state, self.state.steps.copy()
-        mount = steps["origin"][-1]
+        state = self.state
+        state.chain = state.chain.copy()
+        mount = frames_in(state.chain)[-1]
         mount[:, 3] += mount[:, :3] @ point
-        state.steps = steps
         state.target[:, 3] += state.target[:, :3] @ point
         return self
 
-    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1), most: int = 1) -> IkResult:
-        """Attempt 0 starts at `near`, and each other at a random pose of its own. It stops at `most` solutions."""
-        if near.shape != self.state.q.shape or not attempts or most < 1:
-            raise PlanningError(f"a solve needs {len(self.state.q)} joint values, an attempt, and room for a solution")
-        q, errors = np.empty((most, len(near))), np.empty((most, 2))
-        start = np.array(near, np.float64)
-        count = find_solutions(self.state.address, start, seed, attempts.start, attempts.stop, q, errors)
-        rows = count or 1
-        return IkResult(count > 0, q[:rows], errors[:rows, 0], errors[:rows, 1], self.state.iterations)
+    def solve(self, near: FloatArray, *, seed: int = 0, attempts: range = range(1)) -> IkResult:
+        """The first solution, or the nearest miss. Attempt 0 starts at `near`, and each other at a random pose."""
+        if near.shape != self.state.q.shape or not attempts:
+            raise PlanningError(f"a solve needs {len(self.state.q)} joint values, and an attempt")
+        start, q, errors = np.array(near, np.float64), np.empty((1, len(near))), np.empty((1, 2))
+        solved = find_solution(self.state.address, start, seed, attempts.start, attempts.stop, q, errors)
+        return IkResult(solved, q, errors[:, 0], errors[:, 1], _ONE_OWNER, self.state.iterations)
 
-    def scattered(self, near: FloatArray, random: np.random.Generator) -> FloatArray:
-        """Rows to start attempts from: those of `near`, with each active joint drawn at random."""
-        return np.where(self.active, random.uniform(*joint_space_of(self._robot).finite_range, near.shape), near)
+    def solutions(
+        self,
+        near: FloatArray,
+        attempts: range,
+        *,
+        seed: int = 0,
+        targets: Targets | None = None,
+        tolerances: FloatArray | None = None,
+        free_in: MotionValidator | None = None,
+        spacing: float = SAME_SOLUTION,
+    ) -> IkResult:
+        """All that the attempts of `solve` find, turned towards `near`, without repeats and nearest first.
+
+        Args:
+            near: One configuration, or one for each target.
+            targets: In place of the goal. Each gets all the attempts.
+            tolerances: In place of the goal's: metres and radians, for all the targets or for each.
+            free_in: Keeps only the solutions that it finds free.
+            spacing: Solutions this close are repeats. At zero all are kept, in the order of their attempts.
+        """
+        state, targets = self.state, targets or self._goal_as_target()
+        if near.shape not in (state.q.shape, (len(targets.modes), len(state.q))):
+            raise PlanningError(f"a solve needs {len(state.q)} joint values, or as many for each target")
+        if tolerances is None:
+            tolerances = np.array([state.position_tolerance, state.angle_tolerance])
+        nears = np.full((len(targets.modes), len(state.q)), near, np.float64)
+        starts, before = np.empty((len(attempts) * len(nears), len(state.q))), state.iterations
+        scatter(state.address, nears, seed, attempts.start, starts)
+        q, errors = self.solve_each(starts, targets)
+        is_met = errors.reshape(len(attempts), len(nears), 2) <= tolerances
+        rows = np.flatnonzero(is_met[..., 0] & is_met[..., 1])
+        iterations = state.iterations - before
+        found = IkResult(len(rows) > 0, q[rows], errors[rows, 0], errors[rows, 1], rows % len(nears), iterations)
+        return sifted(self._robot, found, nears, free_in, spacing)
 
     def solve_each(
         self, near: FloatArray, targets: Targets, *, iterations: int = MAX_ITERATIONS
     ) -> tuple[FloatArray, FloatArray]:
         """One attempt from each row of `near`, in lanes, at that row's target; with the goal's axis and tolerances.
 
-        It gives the rows that it ends at, and their errors in metres and radians. The steps are added to
-        `state.iterations`.
+        If there are fewer targets than rows, they repeat. It gives the rows that it ends at, and their errors in
+        metres and radians. The steps are added to `state.iterations`.
         """
         q, errors = np.array(near, np.float64, order="C"), np.empty((len(near), 2))
         frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
-        if (q.shape, frames.shape, modes.shape) != ((len(q), len(self.state.q)), (len(q), 3, 4), (len(q),)):
+        shapes = (len(q), len(self.state.q)), (len(frames), 3, 4), (len(frames),)
+        if (q.shape, frames.shape, modes.shape) != shapes or (len(q) and not len(frames)):
             raise PlanningError(f"a solve needs {len(self.state.q)} joint values for each target")
-        self._batch.mobility[:] = self.active * self.mobility
-        first, addresses = 0, (self.state.address, self._batch.address)
+        first = 0
         while first < len(q):
-            first = solve_rows(*addresses, first, frames, modes, iterations, POLISH, q, errors)
-        errors[:, 1] = 2 * np.arcsin(np.minimum(errors[:, 1] / 2, 1.0))
+            first = solve_rows(self.state.address, self._batch.address, first, frames, modes, iterations, q, errors)
         return q, errors
+
+    def _goal_as_target(self) -> Targets:
+        state, frame = self.state, self.state.target.copy()
+        if state.mode == DIRECTION:
+            frame[:, :3] = np.outer(frame[:, 0], state.axis)
+        return Targets(frame[None], np.array([state.mode]))
+
+
+def sifted(
+    robot: Robot, found: IkResult, nears: FloatArray, free_in: MotionValidator | None, spacing: float
+) -> IkResult:
+    """The last steps of `solutions`, whose arguments these are. `nears` has a row for each target."""
+    found.q = turned_towards(robot, found.q, nears[found.owners])
+    if free_in is not None:
+        found = found.only(free_in.are_free(found.q))
+    return found.distinct(nears[found.owners], spacing) if spacing else found

@@ -113,6 +113,7 @@ def read_poses(poses: Poses, tool: str) -> GoalTable:
 
 
 def _finite(table: GoalTable) -> GoalTable:
-    for row in np.flatnonzero(~np.isfinite(table.targets.frames).all(axis=(1, 2)))[:1]:
-        raise PlanningError(f"pose {row} is not finite")
+    is_finite = np.isfinite(table.targets.frames).all(axis=(1, 2))
+    if not is_finite.all():
+        raise PlanningError(f"pose {is_finite.argmin()} is not finite")
     return table

@@ -21,7 +21,7 @@ from robots.values import whole
 
 # A route is drawn from where it could be this much longer than the best, since shortening takes that off again.
 _SLACK = 1.3
-# A round gives up after this many slices of effort.
+# A round gives up after this many slices of work.
 _SLICES_IN_A_ROUND = 1
 _FINALISTS = 4
 

@@ -11,7 +11,7 @@ from planners.search.rrt_connect import connect, rrt_connect
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray
 
-# A search that keeps idle branches still gives up after this many slices of effort, each about 10 ms.
+# A search that keeps idle branches still gives up after this many slices of work, each about 10 ms.
 _SLICES_WITH_BRANCHES_STILL = 40
 
 

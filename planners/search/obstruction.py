@@ -18,10 +18,10 @@ from robots.errors import Cause, listed
 from robots.model.robot import joint_space_of, moving_only
 from robots.values import FloatArray
 
-# The waypoints of a proven route between the ends in a space, if so many slices of effort find one.
+# The waypoints of a proven route between the ends in a space, if so many slices of work find one.
 ShortSearch = Callable[[Space, FloatArray, Deadline, int], FloatArray | None]
 
-# Each round of trials has this many slices of effort for each search.
+# Each round of trials has this many slices of work for each search.
 _SLICES = (1, 4, 16, 64)
 # The fractions of the margin that are tried, once a route is known to exist with none.
 _MARGIN_FRACTIONS = (0.1, 0.25, 0.5, 0.75)

@@ -34,7 +34,7 @@ FORMAT, VERSION = "cspace roadmap", 1
 
 _NEIGHBOURS = 12
 _JOINS_TRIED = 8
-# An end that sees no node grows a tree to any of this many, for this many slices of effort.
+# An end that sees no node grows a tree to any of this many, for this many slices of work.
 _ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
 _MAX_SAMPLES = 1_000_000
 # The deadline is looked at after so many poses, and so many nodes' neighbours or edges.

@@ -6,11 +6,17 @@ so moving the hand that way, as a person would, often works.
 
 import math
 
-import numpy as np
-
-from planners.inverse_kinematics.damped_least_squares import FULL, SolverState, linearise, new_state, put, take_step
+from planners.inverse_kinematics.damped_least_squares import (
+    FULL,
+    SolverState,
+    linearise,
+    new_state,
+    set_error,
+    take_step,
+)
 from robots._jit.compiler import separate
 from robots._jit.vectors import dot, minus, plus, row_of, scaled
+from robots.model.kinematics import length_of
 from robots.model.robot import Robot
 
 # As fractions of the arm's length: the longest step, and the shift that counts as much as turning by a radian.
@@ -21,7 +27,7 @@ _DAMPING = 0.02
 def new_retractor(robot: Robot) -> tuple[SolverState, float]:
     """A solver for `retract`, and the length of a full step."""
     solver = new_state(robot, robot.tool)
-    length = max(float(np.linalg.norm(solver.steps["origin"][1:, :, 3], axis=1).sum()), 1e-3)
+    length = max(length_of(solver.chain), 1e-3)
     solver.mode, solver.position_weight, solver.angle_weight = FULL, 1.0, _TURN_WEIGHT * length
     return solver, _LONGEST * length
 
@@ -33,8 +39,8 @@ def retract(solver: SolverState, length: float, towards: float, x: float, y: flo
     It heads for the joint that is the fraction `towards` of the way up from the base, plus the stray (x, y, z).
     """
     linearise(solver)
-    last = len(solver.steps) - 1
+    last = len(solver.chain) - 1
     way = minus(row_of(solver.joint_origins, int(towards * last)), row_of(solver.joint_origins, last))
     way = plus(scaled(way, 1 / math.sqrt(dot(way, way) + 1e-12)), (x, y, z))
-    put(solver.error, scaled(way, length / math.sqrt(dot(way, way) + 1e-12)), (0.0, 0.0, 0.0))
+    set_error(solver, scaled(way, length / math.sqrt(dot(way, way) + 1e-12)), (0.0, 0.0, 0.0))
     take_step(solver, _DAMPING * length * length)

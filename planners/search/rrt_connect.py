@@ -81,7 +81,7 @@ def connect(
 ) -> JointPath | None:
     """Search between checked ends, drawing only poses that a route of length `bound` could pass.
 
-    It gives None only if it has a number of `slices` of effort, and uses them up.
+    It gives None only if it has a number of `slices` of work, and uses them up.
     """
     route = _route(space, ends, seed, deadline, one_tree, bound, slices)
     return None if route is None else found_path(route, space)

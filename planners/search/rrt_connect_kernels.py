@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
-    SLICE_EFFORT,
+    SLICE_WORK,
     CollisionModel,
     Workspace,
     edge_is_free,
@@ -41,7 +41,7 @@ _SPACING = _STEP / 16 * 1.001
 # (dynamic domain: Yershova and others, 2005).
 _DOMAIN, _OUTSIDE_DOMAIN = 3.0, 0.01
 # After this many failures in a row the step is halved, and so on down to a least fraction, to get out of a tight spot.
-_PATIENCE, _MIN_STRIDE = 200, 0.01
+_PATIENCE, _MIN_STEP_SCALE = 200, 0.01
 # Samples take tight bounding hulls for solid, which is faster but can wall off a route. So they are checked on the
 # exact shapes while the search is in a tight spot, and for good after this many failures in all.
 _FAILURES_WITH_HULLS = 4000
@@ -93,7 +93,7 @@ def search_a_slice(
     bound: float,
     begin: bool,
 ) -> int:
-    """Gives the number of waypoints in `route`, or PAUSED when a slice of effort or the trees' room is used up."""
+    """Gives the number of waypoints in `route`, or PAUSED when a slice of work or the trees' room is used up."""
     model, workspace, search = open_model(model_at), open_workspace(workspace_at), _open_search(search_at)
     count = begin_search(model, workspace, search, ends, seed) if begin else PAUSED
     return grow_trees(model, workspace, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
@@ -104,7 +104,7 @@ def grow_trees(
     model: CollisionModel, workspace: Workspace, search: Search, goal_count: int, one_tree: bool, bound: float
 ) -> int:
     room = len(search.from_start.q) - MAX_NEW_NODES
-    while workspace.effort < SLICE_EFFORT and max(search.from_start.count, search.from_goals.count) < room:
+    while workspace.work < SLICE_WORK and max(search.from_start.count, search.from_goals.count) < room:
         forward = one_tree or search.from_start.count < search.from_goals.count
         tree, other = (search.from_start, search.from_goals) if forward else (search.from_goals, search.from_start)
         _draw(search, goal_count, one_tree, bound)
@@ -187,7 +187,7 @@ def _project(model: CollisionModel, workspace: Workspace, search: Search, q: Flo
         copy_row(q, search.projector.q)
         converge(search.projector, 1.0)
         copy_row(search.projector.q, q)
-        workspace.effort += 20
+        workspace.work += 20
 
 
 @inline
@@ -195,13 +195,13 @@ def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: T
     """Grow a step towards the sample."""
     sample, step = search.sample, _STEP * search.diagonal
     near, length = nearest_node(model.arm, tree, sample)
-    workspace.effort += 1 + tree.count // 256
+    workspace.work += 1 + tree.count // 256
     node, start = tree.nodes[near], tree.q[near]
     if node.failures and length > _DOMAIN * step and uniform(search.random) > _OUTSIDE_DOMAIN:
         return NO_PARENT
     unwind(model.arm, sample, start)
-    stride = max(_PATIENCE / (_PATIENCE + search.failures), _MIN_STRIDE)
-    fraction = min(search.step * stride / length, 1.0)
+    scale = max(_PATIENCE / (_PATIENCE + search.failures), _MIN_STEP_SCALE)
+    fraction = min(search.step * scale / length, 1.0)
     for joint in range(len(sample)):
         sample[joint] = start[joint] + (sample[joint] - start[joint]) * fraction
     _project(model, workspace, search, sample)
@@ -211,23 +211,23 @@ def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: T
         return tip
     search.failures, node.failures = search.failures + 1, node.failures + 1
     if uniform(search.random) * (1 + node.failures / _TIRED_NODE + tree.count / _GROWN_TREE) < _RETRACTION_CHANCE:
-        return _retract_from(model, workspace, search, tree, near, stride)
+        return _retract_from(model, workspace, search, tree, near, scale)
     return NO_PARENT
 
 
 @inline
 def _retract_from(
-    model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, node: int, stride: float
+    model: CollisionModel, workspace: Workspace, search: Search, tree: Tree, node: int, scale: float
 ) -> int:
     """Take a few steps in one direction, and give the last that passed."""
     random, q, tip = search.random, search.retractor.q, NO_PARENT
-    length, towards = search.retraction_length * stride * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
+    length, towards = search.retraction_length * scale * (1 - uniform(random) / 2), _HIGHEST_JOINT * uniform(random)
     x, y, z = _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1), _STRAY * (2 * uniform(random) - 1)
     for _ in range(_RETRACTION_STEPS):
         copy_row(tree.q[node], q)
         retract(search.retractor, length, towards, x, y, z)
-        workspace.effort += 4
-        if not distance(q, tree.q[node]) > _MIN_RETRACTION * search.step * stride:
+        workspace.work += 4
+        if not distance(q, tree.q[node]) > _MIN_RETRACTION * search.step * scale:
             break
         node = _grow(model, workspace, search, tree, node, q)
         if node == NO_PARENT:
@@ -243,7 +243,7 @@ def _connect(
     """Grow from `tip` to the other tree's nearest node. Gives the twin nodes where they meet, or NO_PARENT."""
     target, waypoint = search.sample, search.waypoint
     met, length = nearest_node(model.arm, other, tree.q[tip])
-    workspace.effort += other.count // 256
+    workspace.work += other.count // 256
     copy_row(other.q[met], target)
     unwind(model.arm, target, tree.q[tip])
     steps = min(max(math.ceil(length / search.step), 1), MAX_NEW_NODES - _RETRACTION_STEPS)

@@ -19,6 +19,7 @@ from robots.arguments import explains_arguments
 from robots.errors import listed, unknown
 from robots.geometry.pose import Pose
 from robots.model.configuration import LARGEST_VALUE, Configuration, as_configuration
+from robots.model.kinematics import length_of
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, Frozen, assign, numbers
 
@@ -220,7 +221,7 @@ def _is_usable(goal: LinkTarget) -> bool:
 
 def _new_tasks(robot: Robot, names: list[str], kinds: list[int]) -> tuple[Tasks, list[SolverState]]:
     links, active = [new_state(robot, name) for name in names], joint_space_of(robot).active
-    size = max(_MIN_SIZE, *(float(np.linalg.norm(link.steps["origin"][1:, :, 3], axis=1).sum()) for link in links))
+    size = max(_MIN_SIZE, *(length_of(link.chain) for link in links))
     for link, kind in zip(links, kinds, strict=True):
         is_position_first = link.active.sum() < 6 and kind != TWIST
         link.position_weight, link.angle_weight = 1.0, size * _ANGLE_WEIGHTS[int(is_position_first)]

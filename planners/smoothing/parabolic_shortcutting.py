@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
-    SLICE_EFFORT,
+    SLICE_WORK,
     CollisionModel,
     Workspace,
     open_model,
@@ -107,7 +107,7 @@ def _smooth(model_at: Address, workspace_at: Address, job_at: Address) -> bool:
 
 @separate
 def smooth_further(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bool:
-    """Gives False if the slice of effort ran out first."""
+    """Gives False if the slice of work ran out first."""
     is_done = _shortcut(model, workspace, job)
     if is_done:
         drop_empty_pieces(job)
@@ -122,8 +122,8 @@ def _shortcut(model: CollisionModel, workspace: Workspace, job: Smoothing) -> bo
         if _straighten(model, workspace, job, 0.0, duration, 1e-9 * duration):
             return True
     scale = job.effort * job.size * min(job.size, 2.0) ** 2
-    while workspace.effort < SLICE_EFFORT:
-        workspace.effort += 10
+    while workspace.work < SLICE_WORK:
+        workspace.work += 10
         duration = job.times[job.count]
         if job.stop_count:
             _blend_last_stop(model, workspace, job)

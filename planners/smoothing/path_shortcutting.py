@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import (
-    SLICE_EFFORT,
+    SLICE_WORK,
     CollisionModel,
     Workspace,
     edge_is_free,
@@ -161,10 +161,10 @@ def begin_shortening(job: Shortening, count: int) -> None:
 
 @separate
 def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening) -> bool:
-    """Gives False if the slice of effort ran out first."""
+    """Gives False if the slice of work ran out first."""
     rows, size = job.waypoints, job.size
-    while workspace.effort < SLICE_EFFORT:
-        workspace.effort += 1
+    while workspace.work < SLICE_WORK:
+        workspace.work += 1
         if job.cursor < job.count - 2:
             _skip_ahead(model, workspace, job)
             continue

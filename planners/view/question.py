@@ -131,10 +131,9 @@ class Question:
         if leaves_the_map(space.robot, self.joints, np.array([self.problem.start, base])):
             return None
         goal = PoseGoal(target.pose.position, link=target.link, position_tolerance=_ON_THE_MAP)
-        solver, count = IkSolver(space.robot, goal, mapped(space.robot, self.joints)), _ATTEMPTS_ON_THE_MAP
-        found = solver.solve(base, attempts=range(count), most=count)
-        free = found.q[validator_of(space).are_free(found.q) & found.solved]
-        return min(free, key=lambda q: float(np.linalg.norm(q - base)), default=None)
+        solver = IkSolver(space.robot, goal, mapped(space.robot, self.joints))
+        found = solver.solutions(base, range(_ATTEMPTS_ON_THE_MAP), free_in=validator_of(space))
+        return found.q[0] if found.solved else None
 
     def _goal_at(self, target: Target) -> PoseGoal | AllOf:
         """What was asked of other arms, and of joints that do not move the link, still holds."""

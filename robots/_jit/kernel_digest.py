@@ -50,8 +50,10 @@ def _read(item: Any) -> tuple[set[str], set[Any]]:
         if isinstance(value, Dispatcher):
             value = value.py_func
         if isinstance(value, _Intrinsic):
-            # That of an `opener` holds its bundle.
-            used |= {cell.cell_contents for cell in value._defn.__closure__ or () if _is_bundle(cell.cell_contents)}
+            # That of an `opener` holds its bundle, and that of `by_kind` its two functions.
+            held = [cell.cell_contents for cell in value._defn.__closure__ or ()]
+            used |= {one for one in held if _is_bundle(one)}
+            used |= {one.py_func for one in held if isinstance(one, Dispatcher)}
         elif _is_bundle(value) or (isinstance(value, FunctionType) and not _is_elsewhere(value)):
             used.add(value)
         elif inspect.ismodule(value) or callable(value):

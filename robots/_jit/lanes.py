@@ -2,6 +2,9 @@
 
 LLVM turns them into AVX-512, AVX2 or NEON, whichever the processor has. Lanes are float32 unless made `wide`.
 Arithmetic mixes lanes with plain numbers. `a < b` gives a mask: an integer with one bit for each lane.
+
+`load`, `store`, `where`, `greater`, `lesser`, `absolute` and `sqrt` also take plain float64 numbers, whose mask is a
+bool. So one function can be compiled for a single configuration and for WIDTH of them.
 """
 
 import operator
@@ -65,6 +68,10 @@ def _kind_of(*kinds: Any) -> _LanesType:
     return _WIDE if _WIDE in kinds else NARROW
 
 
+def _are_plain(*kinds: Any) -> bool:
+    return all(kind == types.float64 for kind in kinds)
+
+
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, target: _LanesType) -> Any:
     if kind == target:
         return value
@@ -108,6 +115,8 @@ _define_operator(operator.lt, _less, types.int64)
 def _llvm_function(name: str) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         kind = call.return_type
+        if _are_plain(kind):
+            return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", [ir.DoubleType()]), args)
         shape = ir.FunctionType(kind.vector, [kind.vector])
         return builder.call(
             cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{WIDTH}f{kind.bits}"), args
@@ -121,10 +130,10 @@ absolute, sqrt, nearest_integer = map(_llvm_function, ("fabs", "sqrt", "rint"))
 
 def _selection(comparison: str) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        a, b = _operands(context, builder, call.args, args)
+        a, b = args if _are_plain(*call.args) else _operands(context, builder, call.args, args)
         return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
-    return intrinsic(lambda typing, a, b: (_kind_of(a, b)(a, b), generate))
+    return intrinsic(lambda typing, a, b: ((a if _are_plain(a, b) else _kind_of(a, b))(a, b), generate))
 
 
 # Where the first argument is NaN, these give the second.
@@ -144,11 +153,29 @@ narrow, wide = _conversion(NARROW), _conversion(_WIDE)
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    if mask == types.boolean and _are_plain(chosen, other):
+        return chosen(mask, chosen, other), lambda context, builder, call, args: builder.select(*args)
+
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.trunc(args[0], ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
         return builder.select(bits, *_operands(context, builder, call.args[1:], args[1:]))
 
     return _kind_of(chosen, other)(types.int64, chosen, other), generate
+
+
+def by_kind(for_numbers: Any, for_lanes: Any) -> Any:
+    """One name for two compiled functions. The type of the first argument chooses between them."""
+
+    def choose(typing: Any, *kinds: Any) -> Any:
+        callee = typing.resolve_value_type(for_numbers if _are_plain(kinds[0]) else for_lanes)
+        inner = callee.get_call_type(typing, kinds, {})
+
+        def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+            return context.get_function(callee, inner)(builder, cgutils.unpack_tuple(builder, args[0]))
+
+        return inner.return_type(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(choose)
 
 
 @intrinsic
@@ -199,31 +226,47 @@ def _stored_in(array: Any) -> _LanesType:
     return NARROW if array.dtype == types.float32 else _WIDE
 
 
-def _row_address(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    array = context.make_array(call.args[0])(context, builder, args[0])
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(array.shape, 0), 0)
-    element = builder.gep(array.data, [builder.mul(args[1], args[1].type(WIDTH))])
-    return builder.bitcast(element, _stored_in(call.args[0]).vector.as_pointer())
+def _index_type(index: Any) -> Any:
+    return types.UniTuple(types.int64, len(index)) if isinstance(index, types.BaseTuple) else types.int64
+
+
+def _value_at(array: Any, index: Any) -> Any:
+    """A number if the index is of every axis, and lanes if it leaves the last."""
+    return array.dtype if array.ndim == getattr(_index_type(index), "count", 1) else _stored_in(array)
+
+
+def _address(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    array, kind = context.make_array(call.args[0])(context, builder, args[0]), _value_at(*call.args[:2])
+    indices = [args[1]] if call.args[1] == types.int64 else cgutils.unpack_tuple(builder, args[1])
+    offset = indices[0]
+    for axis, index in enumerate(indices):
+        length = builder.extract_value(array.shape, axis)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, index, length, axis)
+        if axis:
+            offset = builder.add(builder.mul(offset, length), index)
+    if not isinstance(kind, _LanesType):
+        return builder.gep(array.data, [offset])
+    return builder.bitcast(builder.gep(array.data, [builder.mul(offset, offset.type(WIDTH))]), kind.vector.as_pointer())
 
 
 @intrinsic
-def load(typing: Any, array: Any, row: Any) -> Any:
-    """A row of a contiguous array shaped (rows, WIDTH)."""
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, for a contiguous array and an integer or a tuple. An axis that is left over has WIDTH lanes."""
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        return builder.load(_row_address(context, builder, call, args), align=4)
+        return builder.load(_address(context, builder, call, args), align=4)
 
-    return _stored_in(array)(array, types.int64), generate
+    return _value_at(array, index)(array, _index_type(index)), generate
 
 
 @intrinsic
-def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        builder.store(args[2], _row_address(context, builder, call, args), align=4)
+        builder.store(args[2], _address(context, builder, call, args), align=4)
         return context.get_dummy_value()
 
-    return types.none(array, types.int64, _stored_in(array)), generate
+    return types.none(array, _index_type(index), _value_at(array, index)), generate
 
 
 @intrinsic

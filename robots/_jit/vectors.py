@@ -63,6 +63,11 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @inline
+def combined(x: Vector, y: Vector, z: Vector, weights: Vector) -> Vector:
+    return plus(plus(scaled(x, weights[0]), scaled(y, weights[1])), scaled(z, weights[2]))
+
+
+@inline
 def least(a: Vector, b: Vector) -> Vector:
     """Of plain numbers. Unlike `min`, this is one instruction each, and gives b where a is NaN."""
     return a[0] if a[0] < b[0] else b[0], a[1] if a[1] < b[1] else b[1], a[2] if a[2] < b[2] else b[2]

@@ -1,19 +1,45 @@
-"""The frame and the Jacobian of one link, in a kernel: for a single pose, NumPy would spend its time on calls."""
+"""Walking a link's chain in kernels: one step of it, and the frame and the Jacobian that `Robot` gives."""
 
-import math
+from typing import TypeAlias
 
 from robots._jit.compiler import inline, kernel
-from robots._jit.vectors import Vector, cross, minus, plus, scaled
+from robots._jit.lanes import Lanes
+from robots._jit.trigonometry import sine_and_cosine
+from robots._jit.vectors import Vector, combined, cross, minus, plus, scaled
 from robots.model.configuration import LARGEST_VALUE
+from robots.model.kinematics import MULTIPLIER, OFFSET, PRISMATIC, SOURCE
 from robots.values import FloatArray
 
-# A row of a chain has three rows of a frame in the one before, and then these. The last is the link, with no joint.
-_SOURCE, _MULTIPLIER, _OFFSET, _PRISMATIC = range(12, 16)
+# Its three axes and its origin, in numbers or in lanes.
+Frame: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
 
 @inline
-def _column(x: Vector, y: Vector, z: Vector, row: FloatArray, column: int) -> Vector:
-    return plus(plus(scaled(x, row[column]), scaled(y, row[4 + column])), scaled(z, row[8 + column]))
+def _column(step: FloatArray, column: int) -> Vector:
+    return step[column], step[4 + column], step[8 + column]
+
+
+@inline
+def mounted(frame: Frame, step: FloatArray) -> Frame:
+    """The frame of a row of `Kinematics.chain`, with its joint at zero, from the frame of the row before."""
+    x, y, z, origin = frame
+    return (
+        combined(x, y, z, _column(step, 0)),
+        combined(x, y, z, _column(step, 1)),
+        combined(x, y, z, _column(step, 2)),
+        plus(origin, combined(x, y, z, _column(step, 3))),
+    )
+
+
+@inline
+def moved(frame: Frame, step: FloatArray, source_value: Lanes) -> Frame:
+    """A `mounted` frame, once the joint that drives its row is at this value."""
+    x, y, z, origin = frame
+    value = source_value * step[MULTIPLIER] + step[OFFSET]
+    if step[PRISMATIC]:
+        return x, y, z, plus(origin, scaled(z, value))
+    sine, cosine = sine_and_cosine(value)
+    return plus(scaled(x, cosine), scaled(y, sine)), minus(scaled(y, cosine), scaled(x, sine)), z, origin
 
 
 @inline
@@ -32,29 +58,23 @@ def walk_chain(chain: FloatArray, joint_count: int, q: FloatArray, out: FloatArr
     for index in range(len(q)):
         is_usable &= abs(q[index]) < LARGEST_VALUE
     for pose in range(len(q) // joint_count):
-        x, y, z, origin = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
-        for step in range(len(chain)):
-            row = chain[step]
-            origin = plus(origin, _column(x, y, z, row, 3))
-            x, y, z = _column(x, y, z, row, 0), _column(x, y, z, row, 1), _column(x, y, z, row, 2)
-            if step == len(chain) - 1:
-                break
-            joint, along = int(row[_SOURCE]), scaled(z, row[_MULTIPLIER])
-            value = q[pose * joint_count + joint] * row[_MULTIPLIER] + row[_OFFSET]
-            if row[_PRISMATIC]:
-                origin = plus(origin, scaled(z, value))
-            else:
-                cosine, sine = math.cos(value), math.sin(value)
-                x, y = plus(scaled(x, cosine), scaled(y, sine)), minus(scaled(y, cosine), scaled(x, sine))
+        frame = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
+        for index in range(len(chain) - 1):
+            step = chain[index]
+            joint = int(step[SOURCE])
+            frame = moved(mounted(frame, step), step, q[pose * joint_count + joint])
             if wants_jacobian:
                 # Until the link's place is known, its velocity is taken at the world's origin.
-                _add(out, 6 * pose, joint, along if row[_PRISMATIC] else cross(origin, along))
-                _add(out, 6 * pose + 3, joint, scaled(along, 1 - row[_PRISMATIC]))
-        for joint in range(joint_count if wants_jacobian else 0):
-            turn = out[6 * pose + 3, joint], out[6 * pose + 4, joint], out[6 * pose + 5, joint]
-            _add(out, 6 * pose, joint, cross(turn, origin))
-        if not wants_jacobian:
-            columns, out[4 * pose + 3, 3] = (x, y, z, origin), 1.0
+                axis = scaled(frame[2], step[MULTIPLIER])
+                _add(out, 6 * pose, joint, axis if step[PRISMATIC] else cross(frame[3], axis))
+                _add(out, 6 * pose + 3, joint, scaled(axis, 1 - step[PRISMATIC]))
+        frame = mounted(frame, chain[len(chain) - 1])
+        if wants_jacobian:
+            for joint in range(joint_count):
+                turn = out[6 * pose + 3, joint], out[6 * pose + 4, joint], out[6 * pose + 5, joint]
+                _add(out, 6 * pose, joint, cross(turn, frame[3]))
+        else:
+            out[4 * pose + 3, 3] = 1.0
             for column in range(4):
-                _add(out, 4 * pose, column, columns[column])
+                _add(out, 4 * pose, column, frame[column])
     return is_usable

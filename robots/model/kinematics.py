@@ -14,6 +14,8 @@ from robots.model.description import Description
 from robots.values import FloatArray
 
 WORLD = 0
+# A row of a chain has three rows of a frame in the one before, and then these fields of its `Body`.
+SOURCE, MULTIPLIER, OFFSET, PRISMATIC = range(12, 16)
 _FLOAT = np.dtype(np.float64)
 
 # A frame in its joint's is a sum of three matrices: times 1, the cosine, and the sine or the slide.
@@ -77,8 +79,8 @@ class Kinematics:
             body = self.bodies[body - 1].parent
         return line[::-1]
 
-    def _chain(self, link: str) -> FloatArray:
-        """As `walk_chain` takes it."""
+    def chain(self, link: str) -> FloatArray:
+        """A row for each body from the world to the link, and last the link's own frame, which has no joint."""
         if link in self._chains:
             return self._chains[link]
         body, mount = self.mounts[link]
@@ -109,7 +111,7 @@ class Kinematics:
         if q.shape[-1] != self.joint_count:
             raise ModelError(f"expected {self.joint_count} joint values, not an array shaped {q.shape}")
         out, values = np.zeros((*q.shape[:-1], *shape)), np.array(q, np.float64, order="C").ravel()
-        _kernel()(self._chain(link), self.joint_count, values, out.reshape(-1, shape[1]), wants_jacobian)
+        _kernel()(self.chain(link), self.joint_count, values, out.reshape(-1, shape[1]), wants_jacobian)
         return out
 
     def for_one_pose(self, q: object, link: str, wants_jacobian: bool) -> FloatArray | None:
@@ -123,6 +125,16 @@ class Kinematics:
             return None
         out = np.zeros((6, count) if wants_jacobian else (4, 4))
         return out if _kernel()(chain, count, values, out, wants_jacobian) else None
+
+
+def frames_in(chain: FloatArray) -> FloatArray:
+    """A view of each row's frame, shaped (row, 3, 4)."""
+    return chain.reshape(-1, 4, 4)[:, :3]
+
+
+def length_of(chain: FloatArray) -> float:
+    """In metres, from the first joint through the others to the link."""
+    return float(np.linalg.norm(frames_in(chain)[1:, :, 3], axis=1).sum())
 
 
 @functools.cache

@@ -219,7 +219,7 @@ class Workspace(Bundle):
     blockers: IntArray = table(np.int64, 2)
     blocker_count: int = integer()
     # Counts tests of nodes, so that long jobs can return to Python at repeatable points.
-    effort: int = integer()
+    work: int = integer()
     pending: RecordArray = table(PENDING)
     # One node, which stands for the point of a cloud that is being looked at.
     ball: RecordArray = table(NODE)
@@ -278,7 +278,7 @@ open_pool, open_model, _open_workspace = opener(BvhPool), opener(CollisionModel)
 
 @inline
 def open_workspace(address: Address) -> Workspace:
-    """With no effort spent and no blockers, since the last kernel may have had another model."""
+    """With no work done and no blockers, since the last kernel may have had another model."""
     workspace = _open_workspace(address)
-    workspace.effort = workspace.blocker_count = 0
+    workspace.work = workspace.blocker_count = 0
     return workspace

@@ -68,7 +68,7 @@ def recheck_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, prun
     """Like `check_batch`, with only the unresolved checks. It stops at a hit. With `prune`, those that clear go."""
     count = workspace.unresolved_count
     workspace.unresolved_count = 0 if prune else count
-    workspace.effort += 4
+    workspace.work += 4
     hits = lanes & ~_begin(model, workspace, lanes)
     for slot in range(count):
         hits = hits or check(
@@ -106,7 +106,7 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
     arm = model.arm
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, model.nearby, model.scene.nodes, workspace.centres
     workspace.unresolved_count = 0
-    workspace.effort += 4 + (len(model.checked_parts) * len(model.margins) + len(model.checked_pairs)) // 16
+    workspace.work += 4 + (len(model.checked_parts) * len(model.margins) + len(model.checked_pairs)) // 16
     clear = _begin(model, workspace, lanes)
     if not clear or (stop_at_hit and clear != lanes):
         return lanes & ~clear

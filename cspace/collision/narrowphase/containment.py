@@ -63,7 +63,7 @@ def inside(
                     while near:
                         at = first_lane(near)
                         near &= near - 1
-                        workspace.effort += 100
+                        workspace.work += 100
                         spot = lane(wide(point[0]), at), lane(wide(point[1]), at), lane(wide(point[2]), at)
                         if find_holders(pool_b, bodies, spot, 1, workspace.stack):
                             hits |= 1 << at

@@ -80,7 +80,7 @@ def gap_bounds(
     lower, upper, true_upper = narrow(-1e30), narrow(1e30), narrow(1e30)
     rounds = _MAX_ROUNDS if thorough else _ROUNDS_FOR_A_DISTANCE if workspace.mode == DISTANCE_QUERY else 1
     for corners in range(1, 1 + rounds):
-        workspace.effort += 4
+        workspace.work += 4
         length = sqrt(narrow(square))
         upper = lesser(length - pads, upper)
         lanes &= ~(upper < min_gap) & ~(upper - lower < _CONVERGED)

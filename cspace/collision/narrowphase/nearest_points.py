@@ -143,7 +143,7 @@ def find_nearest(
         first_a, count_a, first_b, count_b, _ = unpacked(pending[top])
         if pending[top].distance >= wanted:
             continue
-        workspace.effort += 1
+        workspace.work += 1
         for index_a in range(first_a, first_a + count_a):
             a = pool_a.nodes[index_a]
             centre = placed(frames, frame, triple(a.centre))

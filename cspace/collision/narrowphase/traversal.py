@@ -342,7 +342,7 @@ def traverse(
     while top:
         top = bottom = top - 1
         first_a, count_a, first_b, count_b, lanes = unpacked(pending[top])
-        workspace.effort += 1
+        workspace.work += 1
         for index_a in range(first_a, first_a + count_a):
             a = nodes_a[index_a]
             centre = placed(frames, frame, triple(a.centre))

@@ -16,8 +16,9 @@ from planners.goals.deadline import Deadline
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.solutions import nearest_miss
-from planners.inverse_kinematics.solver import IkSolver, turned_towards
+from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.inverse_kinematics.turns import turned_towards
 from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
 from planners.programs.pick.jaws import with_opening
 from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request, in_phase
@@ -283,18 +284,11 @@ class _Chooser:
         self, step: str, near: FloatArray, targets: Targets, attempts: int, towards: FloatArray | None = None
     ) -> tuple[FloatArray, IntArray]:
         """Each distinct solution, and the row that it is for. The first attempt for a row starts at its `near`."""
-        owners = np.tile(np.arange(len(near)), attempts)
-        seeds = np.vstack([near, self._solver.scattered(near[owners[len(near) :]], self._random)])
-        q, errors = self._solver.solve_each(seeds, targets.only(owners))
-        solved = (errors <= self._tolerances).all(axis=1)
-        if not solved.any():
+        seed = int(self._random.integers(2**31))
+        found = self._solver.solutions(near, range(attempts), seed=seed, targets=targets, spacing=_SAME_POSTURE)
+        if not found.solved:
             self._miss(step, targets)
-        q, owners = (
-            turned_towards(self._robot, q[solved], near[owners[solved]] if towards is None else towards),
-            owners[solved],
-        )
-        firsts = np.unique(np.column_stack([owners, np.rint(q / _SAME_POSTURE)]), axis=0, return_index=True)[1]
-        return q[firsts], owners[firsts]
+        return found.q if towards is None else turned_towards(self._robot, found.q, towards), found.owners
 
     def _miss(self, step: str, targets: Targets) -> None:
         if self.missed[0] not in (step, "lower"):
