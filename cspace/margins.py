@@ -14,7 +14,7 @@ from robots.values import positive
 # By the name of an obstacle, link, held object or group, or by a pair of names.
 MarginsByName = Mapping[str | Pair, float] | Mapping[str, float] | Mapping[Pair, float]
 
-# The default margin in metres, for a robot that can keep it. In version 0.2.0 it was every robot's.
+# The default margin in metres, for a robot that can keep it.
 USUAL_MARGIN = 0.005
 # Unless it is told otherwise, an arm keeps its margin from itself and its load too, up to this many metres.
 MAX_SELF_MARGIN = 0.005
@@ -58,11 +58,9 @@ class Margins:
             )
         return self.own if built is None else min(built, self.own)
 
-    @property
-    def as_stored(self) -> "Margins":
-        """What the same arguments meant in the files of version 0.2.0, whose defaults were 5 mm and no self margin."""
-        scene = self.scene if self.is_scene_given else USUAL_MARGIN
-        return replace(self, scene=scene, own=self.own if self.is_own_given else 0.0, by_default={})
+    def least(self, parts: Collection[str], obstacles: Collection[str]) -> tuple[float, float]:
+        """To the scene, and between parts."""
+        return min(self.to_scene(parts, obstacles)), min(self.among(parts))
 
     def around(self, obstacle: str, parts: Collection[str]) -> float:
         """The greatest that any of the parts keeps from the obstacle."""

@@ -14,7 +14,7 @@ from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.formats.mjcf import read_obstacles
 from robots.formats.xml_files import path_or_text
-from robots.geometry.shapes import Shape, content_digest_of
+from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, blueprint_of
 from robots.values import FloatArray, Frozen, assign, cached_property
 
@@ -91,14 +91,10 @@ class Scene(Frozen, Mapping[str, Shape]):
     @cached_property
     def digest(self) -> str:
         """Names the obstacles and their poses, in any order."""
-        return self._hashed(released=False)
-
-    def _hashed(self, released: bool) -> str:
-        """Of each name and its shape's digest. Every new space waits for this, so all is done in bulk."""
-        shapes = self._shapes.values()
-        contents = [content_digest_of(s, True) for s in shapes] if released else [s.content_digest for s in shapes]
+        # Every new space waits for this, so all is done in bulk.
+        contents = [shape.content_digest for shape in self._shapes.values()]
         poses = self._matrices.astype("<f8", copy=False).reshape(-1, 16).view("V128").ravel().tolist()
-        # A name is as `spelt` has it.
+        # A name is as `formatted` has it.
         names = map(str.encode, map(str.__repr__, self._shapes))
         entries = dict(zip(self._shapes, map(b"".join, zip(names, contents, poses, strict=True)), strict=True))
         return hashlib.sha256(b"".join(map(entries.__getitem__, sorted(entries)))).hexdigest()

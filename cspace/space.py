@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from cspace.collision.checker import Check, Checker
 from cspace.collision.preparation import prepare, widened
 from cspace.collision.self_filter import ArmAt, with_pockets
-from cspace.cone import Cone
+from cspace.constraints.cone import Cone
+from cspace.constraints.constraint import Constraint, stated
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.loads import Default, Efforts, Torque, efforts_for
@@ -96,7 +97,7 @@ class Space(Frozen):
         allow: Iterable[Sequence[str]],
         margins: MarginsByName,
         held: Mapping[str, Held],
-        cones: tuple[Cone, ...],
+        constraints: tuple[Constraint, ...],
     ) -> None:
         scene = scene if isinstance(scene, Scene) else Scene(scene)
         for name in held:
@@ -111,8 +112,8 @@ class Space(Frozen):
                 raise SpaceError(
                     f"allow or margins names {name!r}, which is both a link and an obstacle; rename the obstacle"
                 )
-        checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held, cones)
-        validator = MotionValidator(robot, scene, every, allowed, held, cones, checker)
+        checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held)
+        validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _validator=validator)
         if not checker.has_trees:
@@ -251,14 +252,15 @@ class Space(Frozen):
         axes = (
             tuple(unit_vector(vector, what).tolist()) for vector, what in ((axis, "axis"), (direction, "direction"))
         )
-        return changed(self, cones=(*self._validator.cones, Cone(link, next(axes), next(axes), float(angle))))
+        cone = Cone(link, next(axes), next(axes), float(angle))
+        return changed(self, constraints=(*stated(self._validator.constraints), cone))
 
     def _settings(self) -> dict[str, Any]:
         public = {name: getattr(self, name) for name in ("robot", "scene", "allow")}
         validator = self._validator
         public |= {"margin": given_margin(self), "self_margin": given_self_margin(self)}
-        torque = validator.efforts.torque
-        return public | {"margins": self._margins, "held": validator.held, "cones": validator.cones, "torque": torque}
+        inner = {"held": validator.held, "constraints": stated(validator.constraints)}
+        return public | inner | {"margins": self._margins, "torque": validator.efforts.torque}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._settings(), self._validator.reliefs)
@@ -380,8 +382,15 @@ def validator_of(space: Space) -> MotionValidator:
 
 
 def changed(space: Space, **changes: Any) -> Space:
-    """A new space with other settings: `Space`'s own arguments, `held`, `cones` or `torque`. It has no reliefs."""
+    """A new space with other settings: `Space`'s own arguments, `held`, `constraints` or `torque`; no reliefs."""
     return _rebuilt(space._settings() | changes, ())
+
+
+def settings_without(space: Space, constraint: Constraint) -> dict[str, Any]:
+    """The arguments of `changed` that drop one of the space's constraints."""
+    if constraint.record is None:
+        return {"torque": False}
+    return {"constraints": tuple(other for other in stated(space._validator.constraints) if other is not constraint)}
 
 
 def with_margins(space: Space, margins: MarginsByName) -> Space:

@@ -1,7 +1,7 @@
 """The bytes that digests are made from.
 
-Users' files hold digests, so these spellings never change, and nothing here depends on the name or layout of a class.
-They are those of version 0.1.0, wherever that was unambiguous.
+Users' files hold digests, so nothing here depends on the name or layout of a class. A change to any digest raises
+`DIGEST_VERSION`, and puts the rule that it replaces in `robots.model.earlier_versions`.
 """
 
 import re
@@ -11,16 +11,19 @@ import numpy as np
 
 from robots.values import FloatArray, IntArray
 
+# Proofs and maps record it.
+DIGEST_VERSION = 3
+
 
 @dataclass(frozen=True)
 class Record:
-    """Named fields under a fixed tag, spelt `tag(name=value, ...)`."""
+    """Named fields under a fixed tag, formatted as `tag(name=value, ...)`."""
 
     tag: str
     fields: dict[str, object]
 
 
-def spelt(value: object) -> str:
+def formatted(value: object) -> str:
     """Plain data as a Python literal. A float takes the fewest digits that give it back exactly."""
     match value:
         case str():
@@ -30,12 +33,12 @@ def spelt(value: object) -> str:
         case None | int() | bytes():
             return f"{value!r}"
         case list():
-            return f"[{', '.join(map(spelt, value))}]"
+            return f"[{', '.join(map(formatted, value))}]"
         case tuple():
-            return f"({', '.join(map(spelt, value))}{',' * (len(value) == 1)})"
+            return f"({', '.join(map(formatted, value))}{',' * (len(value) == 1)})"
         case Record(tag, fields):
-            return f"{tag}({', '.join(f'{name}={spelt(field)}' for name, field in fields.items())})"
-    raise TypeError(f"a {type(value).__name__} has no fixed spelling")
+            return f"{tag}({', '.join(f'{name}={formatted(field)}' for name, field in fields.items())})"
+    raise TypeError(f"a {type(value).__name__} has no fixed format")
 
 
 def little_endian(array: FloatArray | IntArray) -> memoryview:
@@ -43,10 +46,10 @@ def little_endian(array: FloatArray | IntArray) -> memoryview:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().data
 
 
-def spelt_pair(first: float, second: float) -> str:
-    """Two numbers, so that no other two have the same spelling.
+def formatted_pair(first: float, second: float) -> str:
+    """Two numbers, so that no other two have the same text.
 
     If the second has one digit before its point, that point shows where it begins. Otherwise a comma does.
     """
-    text = spelt(second)
-    return spelt(first) + (text if re.match(r"\d\.", text) else f",{text}")
+    text = formatted(second)
+    return formatted(first) + (text if re.match(r"\d\.", text) else f",{text}")

@@ -32,7 +32,6 @@ from cspace.collision.queries import (
     sweep_edges,
 )
 from cspace.collision.thread_memory import JobMemory
-from cspace.cone import Cone
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.margins import Margins
@@ -86,7 +85,6 @@ class Checker:
         margins: Margins,
         allowed: frozenset[Pair],
         held: Mapping[str, Held],
-        cones: Sequence[Cone],
     ) -> None:
         margin = max(margins.to_scene({*robot.links, *held}, scene)) if margins.vary else margins.scene
         compiled = compile_arm(robot, margins, held, allowed)
@@ -110,8 +108,6 @@ class Checker:
         self.model = compiled.in_a_scene.replaced(scene=pool, margins=padded, nearby=nearby, flags=flags, **tables)
         if margins.vary:
             self.model = self.model.replaced(**compiled.by_link, **self._varied_margins(margins))
-        if cones:
-            self.model.cones = _cone_table(robot, cones)
 
     @cached_property
     def _checked(self) -> BoolArray:
@@ -244,8 +240,12 @@ class Checker:
             **{name: getattr(self.model, name) + np.float32(room) for name in ("margins", "part_margins")}
         )
 
-    def with_cones(self, indices: Sequence[int]) -> Checker:
-        return self.replaced(cones=self.model.cones[list(indices)])
+    def with_cone(self, link: str, axis: Sequence[float], direction: Sequence[float], angle: float) -> Checker:
+        kinematics = kinematics_of(self._robot)
+        body, mount = kinematics.mounts[link]
+        rounding = TURN_ROUNDING * (len(kinematics.lineage(body)) + 2) + SLACK
+        row = np.array([(mount[:3, :3] @ axis, direction, 2 * math.sin(angle / 2) - rounding, body)], CONE)
+        return self.replaced(cones=np.concatenate([self.model.cones, row]))
 
     def with_weights(self, bodies: RecordArray, limits: FloatArray) -> Checker:
         """A checker in which a pose is free only if holding these bodies needs less than the limits."""
@@ -254,8 +254,8 @@ class Checker:
             raise SpaceError("the masses belong to another robot")
         return self.replaced(**weight_tables(bodies, limits, np.maximum(-arm.lower, arm.upper) + LIMIT_NOISE))
 
-    def without_weights(self) -> Checker:
-        return self.replaced(**NO_WEIGHTS)
+    def without_constraints(self) -> Checker:
+        return self.replaced(cones=self.model.cones[:0], **NO_WEIGHTS)
 
     def named(self, pair: Pair) -> list[Check]:
         """The checks that have these names. There are two if a link and an obstacle share one."""
@@ -429,12 +429,3 @@ class Checker:
                 index = int(edge[block.index])
                 return Block(index, float((ordinal[block.index] + block.fraction) / pieces[index]))
         return None if free.all() else Block(int(free.argmin()), 0.0)
-
-
-def _cone_table(robot: Robot, cones: Sequence[Cone]) -> RecordArray:
-    rows = []
-    for cone in cones:
-        body, mount = kinematics_of(robot).mounts[cone.link]
-        rounding = TURN_ROUNDING * (len(kinematics_of(robot).lineage(body)) + 2) + SLACK
-        rows.append((mount[:3, :3] @ cone.axis, cone.direction, 2 * math.sin(cone.angle / 2) - rounding, body))
-    return np.array(rows, CONE)

@@ -7,13 +7,15 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.maps.cells import MAX_AXES, AnyCells, Cells, MappedSpace
-from robots.digests import spelt
+from cspace.validation.earlier_versions import has_terms
+from robots.digests import DIGEST_VERSION, formatted
 from robots.formats.archives import read_archive, write_archive
+from robots.model.earlier_versions import V0_1, V0_2
 from robots.values import assign
 
 FORMAT, VERSION = "cspace map", 1
-# Ends the names of a space, except in a file of version 0.1.0.
-_EXACT_DIGESTS = "exact"
+# What follows the four terms of a map's space, in each version of the digests.
+_DIGEST_VERSIONS = {(): V0_1, ("exact",): V0_2, (str(DIGEST_VERSION),): DIGEST_VERSION}
 
 _ARRAYS = {
     "joints": ("U", 1),
@@ -33,17 +35,17 @@ def _identity(space: MappedSpace | None) -> list[str]:
     if space is None:
         return []
     robot, scene, margin, self_margin = space._validator.terms
-    return [robot, scene, spelt(margin), spelt(self_margin), _EXACT_DIGESTS]
+    return [robot, scene, formatted(margin), formatted(self_margin), str(DIGEST_VERSION)]
 
 
 def _is_drawn_for(space: MappedSpace, identity: list[str]) -> bool:
     """One that was drawn at an earlier version's default margins serves too, since every route is proven anew."""
-    validator = space._validator
-    return len(identity) in (4, 5) and any(
-        identity[2:4] == [spelt(margin), spelt(own)]
-        and validator.is_named_by((identity[0], identity[1], margin, own), released=len(identity) == 4)
-        for margin, own in (validator.least_margins, validator.least_stored_margins)
-    )
+    try:
+        robot, scene, margin, self_margin, *rest = identity
+        terms, version = (robot, scene, float(margin), float(self_margin)), _DIGEST_VERSIONS[tuple(rest)]
+    except (ValueError, KeyError):
+        return False
+    return has_terms(space._validator, terms, version)
 
 
 def write_map(cells: Cells, path: Path) -> None:

@@ -58,14 +58,12 @@ def rasterize(
     rest = _resting_pose(robot, fixed, columns)
 
     shadows, own = draw_shadows(validator, validator.checker.checks, rest, columns, axes, progress)
-    dynamics = validator.weights
-    for cells, configurations in _chunks(rest, columns, axes, 16) if validator.cones or dynamics else ():
-        for cone in validator.cones:
-            own.ravel()[cells] |= cone.tilts(robot, configurations) > cone.angle
-        if dynamics:
-            own.ravel()[cells] |= (np.abs(dynamics.efforts(configurations)) > dynamics.limits).any(axis=1)
-        if progress:
-            progress(1.0)
+    if validator.constraints:
+        for cells, configurations in _chunks(rest, columns, axes, 16):
+            for constraint in validator.constraints:
+                own.ravel()[cells] |= constraint.gaps(robot, configurations) < 0
+            if progress:
+                progress(1.0)
     return Raster(names, axes, rest, np.logical_or.reduce([own, *shadows.values()]), shadows, own)
 
 

@@ -11,11 +11,13 @@ from typing import cast
 
 import numpy as np
 
-from cspace.collision.checker import Check, Checker, is_self_check
+from cspace.collision.checker import Check, is_self_check
+from cspace.constraints.constraint import stated
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
 from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
 from cspace.validation import sweeps
+from cspace.validation.earlier_versions import has_terms
 from cspace.validation.efforts import effort_violations, plainly_within_efforts, proven_efforts
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
@@ -34,9 +36,9 @@ from robots.model.pairs import holding_links
 from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, proven_limits, with_proof
+from robots.trajectory.editing import between, with_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof, with_space_margin
+from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof, digest_version_of, with_space_margin
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -102,9 +104,7 @@ def first_contact(space: Space, curve: Trajectory, exemptions: Sequence[Exemptio
 def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and stated margins. Its defaults may have been others."""
     proof = trajectory.proof
-    return proof is not None and validator_of(space).is_named_by(
-        terms_in(proof), released=proven_limits(trajectory) is None
-    )
+    return proof is not None and has_terms(validator_of(space), terms_in(proof), digest_version_of(proof))
 
 
 def terms_in(proof: Proof) -> Terms:
@@ -247,13 +247,14 @@ def _delayed(violations: list[Violation], delay: float) -> list[Violation]:
 
 
 def _collisions(space: Space, stretch: Trajectory, begin: float) -> list[Violation]:
-    """Each cone and the geometry are swept by themselves, so that one fault does not hide another."""
-    checker: Checker = validator_of(space).checker.certifying
-    found = []
-    if block := sweeps.first_collision(checker.with_cones(()), stretch):
+    """Each constraint and the geometry are swept by themselves, so that one fault does not hide another."""
+    validator, found = validator_of(space), []
+    geometry = validator.checker.without_constraints()
+    if block := sweeps.first_collision(geometry.certifying, stretch):
         found.append(Violation.at(block[1], explain_contacts(space, stretch.at(block[1]))))
-    for index, cone in enumerate(validator_of(space).cones):
-        if block := sweeps.first_collision(checker.without_pairs(checker.checks).with_cones([index]), stretch):
-            found.append(Violation.at(block[1], cone.describe(space.robot, stretch.at(block[1]))))
+    for constraint in stated(validator.constraints):
+        alone = constraint.added_to(geometry.without_pairs(geometry.checks))
+        if block := sweeps.first_collision(alone.certifying, stretch):
+            found.append(Violation.at(block[1], constraint.describe(space.robot, stretch.at(block[1]))))
     # A curve that only grazes may fail one sweep and pass the next, whose instants differ.
     return _delayed(found or [Violation("collision", "it is on the very edge of its margin or cone", time=0.0)], begin)

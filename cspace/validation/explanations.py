@@ -3,6 +3,7 @@
 import numpy as np
 
 from cspace.collision.checker import Check
+from cspace.constraints.constraint import first_fault, stated
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Contact
 from robots.errors import Cause
@@ -10,13 +11,20 @@ from robots.model.ranges import range_fault
 from robots.values import FloatArray
 
 _MAX_CONTACTS_LISTED = 4
+# By the kind of a fault: what to say of a pose that has it, and where a goal is reachable if all its poses have it.
+_WORDS = {
+    "cone": ("breaks the constraint", "outside a cone"),
+    "effort": ("cannot be held", "in poses that cannot be held"),
+    "position": ("is out of range", "out of range"),
+}
 
 
 def explain_pose(space: Space, q: FloatArray) -> Cause:
     """What is wrong at `q`; or, for a pose on the very edge of being free, the pair with the least to spare."""
-    if fault := validator_of(space).cone_fault(q):
+    robot, constraints = space.robot, validator_of(space).constraints
+    if fault := first_fault(stated(constraints), robot, q):
         return fault
-    if (fault := range_fault(space.robot, q) or validator_of(space).holding_fault(q)) and not space.contacts(q):
+    if (fault := range_fault(robot, q) or first_fault(constraints, robot, q)) and not space.contacts(q):
         return fault
     return explain_contacts(space, q)
 
@@ -48,5 +56,11 @@ def pose_along(waypoints: FloatArray, position: float) -> FloatArray:
 
 def headline(fault: Cause) -> str:
     """What to say of a pose before the fault's own words."""
-    words = {"cone": "breaks the constraint", "position": "is out of range", "effort": "cannot be held"}
-    return words.get(fault.kind, "is too close" if fault.value else "is in collision")
+    if fault.kind in _WORDS:
+        return _WORDS[fault.kind][0]
+    return "is too close" if fault.value else "is in collision"
+
+
+def whereabouts(fault: Cause) -> str:
+    """Ends the sentence "The goal is reachable only ..."."""
+    return _WORDS[fault.kind][1] if fault.kind in _WORDS else "in collision"

@@ -12,22 +12,22 @@ import numpy as np
 from cspace.collision.checker import Block, Check, Checker, is_self_check
 from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.collision.thread_memory import JobMemory
-from cspace.cone import Cone
+from cspace.constraints.cone import Cone
+from cspace.constraints.constraint import Constraint, stated
+from cspace.constraints.gravity import Gravity
 from cspace.errors import SpaceError
 from cspace.held import Held
-from cspace.loads import Efforts, holding_fault
+from cspace.loads import Efforts
 from cspace.margins import MAX_WORKING_CLEARANCE, Margins
 from cspace.scene import Scene
 from robots._jit.bundle import Address
 from robots.arguments import explains_arguments
-from robots.digests import Record, spelt
-from robots.dynamics.holding import HOLDING_RESERVE
+from robots.digests import formatted
 from robots.dynamics.rigid_bodies import Dynamics
-from robots.errors import Cause
 from robots.geometry.pose import IDENTITY, Pose
-from robots.geometry.shapes import PointCloud, digest_of
+from robots.geometry.shapes import PointCloud
 from robots.model.pairs import Pair
-from robots.model.robot import Robot, is_named_by
+from robots.model.robot import Robot
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
@@ -85,8 +85,9 @@ class MotionValidator:
     margins: Margins
     allow: frozenset[Pair]
     held: Mapping[str, Held]
-    cones: tuple[Cone, ...]
     checker: Checker
+    # Those that the user stated come first, in the order in which the kernel numbers them.
+    constraints: tuple[Constraint, ...] = ()
     # The reduced margins in force, which a proof records.
     reliefs: tuple[Relief, ...] = ()
     # The pairs that a job brings together, such as a hand and the table that it picks from.
@@ -105,7 +106,7 @@ class MotionValidator:
         return self.efforts.weights
 
     def are_free(self, poses: FloatArray) -> BoolArray:
-        """For each row, whether it is clear, and within the limits and the cones."""
+        """For each row, whether it is clear, and within the limits and the constraints."""
         return self.checker.free(poses)
 
     def are_plainly_usable(self, ends: FloatArray) -> bool:
@@ -212,17 +213,22 @@ class MotionValidator:
         """Where the calling thread's planners keep their memory for this robot."""
         return self.checker.jobs
 
-    def cone_fault(self, q: FloatArray) -> Cause | None:
-        return next(filter(None, (cone.fault(self.robot, q) for cone in self.cones)), None)
+    @property
+    def cones(self) -> tuple[Cone, ...]:
+        return tuple(constraint for constraint in self.constraints if isinstance(constraint, Cone))
 
-    def holding_fault(self, q: FloatArray) -> Cause | None:
-        return holding_fault(self.robot, self.held, self.weights, q) if self.weights else None
+    def with_constraints(self, constraints: tuple[Constraint, ...]) -> MotionValidator:
+        """In place of its own. Once it has given its `terms`, the stated ones must stay the same."""
+        if constraints == self.constraints:
+            return self
+        checker = self.checker.without_constraints() if self.constraints else self.checker
+        for constraint in constraints:
+            checker = constraint.added_to(checker)
+        return self._variant(constraints=constraints, checker=checker)
 
     def with_efforts(self, efforts: Efforts) -> MotionValidator:
-        checker = self.checker.without_weights() if self.weights else self.checker
-        if weights := efforts.weights:
-            checker = checker.with_weights(weights.bodies, weights.limits * (1 - HOLDING_RESERVE))
-        return self._variant(efforts=efforts, checker=checker)
+        gravity = (Gravity(efforts.weights, self.held),) if efforts.weights else ()
+        return self.with_constraints(stated(self.constraints) + gravity)._variant(efforts=efforts)
 
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> MotionValidator:
         """With one relief for each check, as given. `cspace.validation.reliefs` decides which are due."""
@@ -280,13 +286,9 @@ class MotionValidator:
     @property
     def least_margins(self) -> tuple[float, float]:
         """To the scene, and between parts. The scene's digest names any others."""
-        scene, own = self._least_stated(self.margins)
+        margins = self.margins
+        scene, own = margins.least(self.parts, self.scene) if margins.vary else (margins.scene, margins.own)
         return scene, min((own, *self.checker.compiled.distinct_margins))
-
-    @property
-    def least_stored_margins(self) -> tuple[float, float]:
-        """The same, in a file from before the default margins changed."""
-        return self._least_stated(self.margins.as_stored)
 
     @property
     def has_safety_distances(self) -> bool:
@@ -296,47 +298,13 @@ class MotionValidator:
             > MAX_WORKING_CLEARANCE
         )
 
-    def _least_stated(self, margins: Margins) -> tuple[float, float]:
-        if not margins.vary:
-            return margins.scene, margins.own
-        return min(margins.to_scene(self.parts, self.scene)), min(margins.among(self.parts))
-
-    def is_named_by(self, terms: Terms, released: bool = False) -> bool:
-        """Whether these are its terms, or were in the version that stored them. `released` stands for 0.1.0.
-
-        The default margins have changed since, so this does not show that a motion keeps the present ones.
-        """
-        robot, scene, margin, self_margin = terms
-        stored = self.margins.as_stored
-        return terms == self._terms or (
-            (margin, self_margin) == self.least_stored_margins
-            and is_named_by(self.robot, robot, released)
-            and any(scene == self._scene_digest(stored, old) for old in {False, released})
-        )
-
     @cached_property
     def scene_digest(self) -> str:
-        """Names the obstacles, allowed pairs, held objects, cones, and every margin that is not the least."""
-        margins, digest = self.margins, self._scene_digest(self.margins, released=False)
+        """Names the obstacles, allowed pairs, held objects, constraints, and every margin that is not the least."""
+        margins, digest = self.margins, settings_digest(self)
         if self.checker.compiled.distinct_margins <= {margins.own}:
             return digest
         return hashlib.sha256(f"{digest} {margins.scene!r} {margins.own!r} {margins.is_own_given}".encode()).hexdigest()
-
-    def _scene_digest(self, margins: Margins, released: bool) -> str:
-        digest = self.scene._hashed(released) if released else self.scene.digest
-        if margins.vary:
-            named = margins.scene, margins.own, sorted(margins.by_name.items()), sorted(margins.by_pair.items())
-            digest = hashlib.sha256(spelt((digest, *named, *sorted(margins.by_default.items()))).encode()).hexdigest()
-        if not (self.allow or self.held or self.cones):
-            return digest
-        loads = [
-            (name, load.link, sorted(load.touch), digest_of(load.shape, released)) for name, load in self.held.items()
-        ]
-        cones = tuple(
-            Record("Cone", {"link": cone.link, "axis": cone.axis, "direction": cone.direction, "angle": cone.angle})
-            for cone in self.cones
-        )
-        return hashlib.sha256(spelt((digest, sorted(self.allow), sorted(loads), cones)).encode()).hexdigest()
 
     def full_margin(self, check: Check) -> float:
         link, other = self.names(check)
@@ -345,3 +313,16 @@ class MotionValidator:
             if is_self_check(check)
             else self.margins.to_obstacle(link, other)
         )
+
+
+def settings_digest(validator: MotionValidator) -> str:
+    """The part of `scene_digest` that follows from a space's settings alone."""
+    digest, margins = validator.scene.digest, validator.margins
+    if margins.vary:
+        named = margins.scene, margins.own, sorted(margins.by_name.items()), sorted(margins.by_pair.items())
+        digest = hashlib.sha256(formatted((digest, *named, *sorted(margins.by_default.items()))).encode()).hexdigest()
+    records = tuple(constraint.record for constraint in stated(validator.constraints))
+    if not (validator.allow or validator.held or records):
+        return digest
+    loads = [(name, load.link, sorted(load.touch), load.shape.digest) for name, load in validator.held.items()]
+    return hashlib.sha256(formatted((digest, sorted(validator.allow), sorted(loads), records)).encode()).hexdigest()

@@ -88,7 +88,7 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
     validator = validator_of(space)
-    watched = {part.link for part in validator.held.values()} | {cone.link for cone in validator.cones}
+    watched = {part.link for part in validator.held.values()}.union(*(one.links for one in validator.constraints))
     trajectory = in_joint_order(space.robot, trajectory, watched)
     violations: tuple[Violation, ...] = ()
     fault = dynamics_fault(space.robot, validator.held)

@@ -16,7 +16,8 @@ from planners.problems.problem import Problem, for_simulators
 from robots.drivers.driver import Driver, connect
 from robots.errors import ModelError, unknown
 from robots.formats.files import MEGABYTE, read_text, replacing
-from robots.model.robot import Robot, is_named_by, joint_space_of
+from robots.model.earlier_versions import V0_1, is_named_by
+from robots.model.robot import Robot, joint_space_of
 from robots.units import quantity
 
 FORMAT, VERSION = "cspace diagnosis", 1
@@ -121,7 +122,7 @@ def _earlier(path: Path, robot: Robot) -> dict[str, Any]:
             raise ModelError(
                 f"{path} is {results['format']!r} {results['version']!r}, not {FORMAT!r} version {VERSION}"
             )
-        if not is_named_by(robot, results["robot"], released=True):
+        if not is_named_by(robot, results["robot"], V0_1):
             raise ModelError(f"{path} was measured with another model than this {robot.name!r}")
         results["joints"] = {
             name: rows and [{key: finite(row[key]) for key in ("speed", "lag", "backlash")} for row in rows]

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from cspace.space import Space, validator_of
-from cspace.validation.explanations import explain_pose
+from cspace.validation.explanations import explain_pose, whereabouts
 from cspace.validation.reliefs import safety_fault
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.all_of import AllOf
@@ -168,7 +168,7 @@ def free_solutions(
     if usable.any():
         return found.only(usable).distinct(start)
     fault = explain_pose(space, found.q[0])
-    where = {"effort": "in poses that cannot be held", "cone": "outside a cone"}.get(fault.kind, "in collision")
+    where = whereabouts(fault)
     if fault.kind == "collision" and fault.value and (unsafe := safety_fault(space, found.q[0], start)):
         fault, where = unsafe, "too close to something"
     raise UnreachableError(f"{goal} is reachable only {where}; at best, {fault}", found.q[0], cause=fault)

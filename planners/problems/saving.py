@@ -136,15 +136,17 @@ def _document(problem: Problem, origin: Origin, geometry: spelling.Geometry) -> 
 def _settings(problem: Problem, robot: Any) -> dict[str, Any]:
     """All that an edit cannot change, for a problem that has no file."""
     space, validator = problem.space, validator_of(problem.space)
-    if len(validator.cones) > 1:
-        raise PlanningError(f"a problem file holds one cone, and this space has {len(validator.cones)}")
     settings = {
         "robot": robot or _bundled(space.robot),
         "margin": given_margin(space),
         "self_margin": given_self_margin(space),
     }
-    for cone in validator.cones:
-        settings["cone"] = vars(cone) | {"angle": spelling.angle(cone.angle)}
+    for record in filter(None, (constraint.record for constraint in validator.constraints)):
+        if (key := record.tag.lower()) in settings:
+            raise PlanningError(f"a problem file holds one {key}, and this space has more")
+        settings[key] = fields = dict[str, Any](record.fields)
+        if "angle" in fields:
+            fields["angle"] = spelling.angle(fields["angle"])
     settings["hold"] = {
         name: {"link": load.link, "touch": sorted(load.touch)} | ({} if load.mass is None else {"mass": load.mass})
         for name, load in validator.held.items()

@@ -10,7 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from cspace.constraints.constraint import first_fault
 from cspace.space import Space, validator_of
+from cspace.validation.explanations import headline
 from cspace.validation.reliefs import with_reliefs
 from planners.cartesian.close_ends import resting_at
 from planners.errors import PlanningError, prefixed
@@ -79,8 +81,8 @@ class Here:
             return at_rest(self.before.leg.motion, self.before.leg.motion.duration)
         still = from_pieces(space.robot.joint_names, np.zeros(2), q[None, None].copy(), q.copy(), RATES)
         if pairs := tuple(map(validator_of(space).names, resting_at(space, q))):
-            if fault := validator_of(space).holding_fault(q):
-                raise PlanningError(f"the start cannot be held: {fault}", q, cause=fault)
+            if fault := first_fault(validator_of(space).constraints, space.robot, q):
+                raise PlanningError(f"the start {headline(fault)}: {fault}", q, cause=fault)
             return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
         return proven(checked_ends(space, q, q)[0], still)
 

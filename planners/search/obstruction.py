@@ -6,10 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from cspace.collision.checker import Check, is_self_check
-from cspace.space import Space, changed, validator_of, with_contacts_asked, with_robot_variant, without_pairs
+from cspace.space import (
+    Space,
+    changed,
+    settings_without,
+    validator_of,
+    with_contacts_asked,
+    with_robot_variant,
+    without_pairs,
+)
 from cspace.validation.explanations import nearest_contacts, pose_along
 from cspace.validation.reliefs import with_reliefs
 from planners.errors import PlanningTimeoutError
@@ -33,7 +39,8 @@ def obstruction(space: Space, ends: FloatArray, search: ShortSearch, deadline: D
     """A sentence on the changes with which a route was found before the deadline. It is empty if none was tried."""
     trials = _Trials(space, ends, search, deadline)
     with suppress(PlanningTimeoutError):
-        for trials.slices in _SLICES:
+        for slices in _SLICES:
+            trials.slices = slices
             trials.run()
             if trials.found:
                 break
@@ -77,18 +84,17 @@ class _Trials:
         if joint_space_of(robot).locked.any():
             unlocked = moving_only(robot, frozenset(robot.joint_names), robot.tool)
             yield "with all the joints free to move", with_robot_variant(self.space, unlocked)
-        for cone in validator.cones:
-            others = tuple(other for other in validator.cones if other is not cone)
-            yield f"without the {cone.angle:g} rad cone on {cone.link!r}", self._changed(cones=others)
-        if validator.weights:
-            yield "with torque=False, through poses that the joints cannot hold", self._changed(torque=False)
+        for constraint in validator.constraints:
+            yield constraint.when_dropped, self._changed(**settings_without(self.space, constraint))
 
     def _try_smaller_margins(self) -> None:
         space = self.space
         to_scene = {key: value for key, value in space.margins.items() if _is_to_scene(space, key)}
         greatest = max([space.margin, *to_scene.values()])
-        for margin in [fraction * greatest for fraction in (0.0, *_MARGIN_FRACTIONS)] if greatest else ():
-            words = f"with margin={margin:g}" + ", and none greater in margins=" * bool(to_scene)
+        if not greatest:
+            return
+        for margin in (fraction * greatest for fraction in (0.0, *_MARGIN_FRACTIONS)):
+            words = f"with margin={margin:g}" + (", and none greater in margins=" if to_scene else "")
             margins = {key: min(value, margin) if key in to_scene else value for key, value in space.margins.items()}
             if self._route(self._changed(margin=min(space.margin, margin), margins=margins), words) is None:
                 break
@@ -128,24 +134,29 @@ class _Trials:
     def _fewest(self, groups: list[list[Check]], as_pairs: bool = False) -> list[list[Check]]:
         """From groups of checks without which there is a route, some of which none can be spared."""
         self._record(groups, as_pairs)
-        for group in groups[:_MAX_SUSPECTS] if len(groups) > 1 else ():
+        if len(groups) < 2:
+            return groups
+        for group in groups[:_MAX_SUSPECTS]:
             if self._without([group]) is not None:
                 self._record([group], as_pairs)
                 return [group]
-        for group in list(groups) if len(groups) > 2 else ():
-            if self._without(others := [other for other in groups if other is not group]) is not None:
-                self._record(groups := others, as_pairs)
+        if len(groups) > 2:
+            for group in list(groups):
+                others = [other for other in groups if other is not group]
+                if self._without(others) is not None:
+                    groups = others
+                    self._record(groups, as_pairs)
         return groups
 
     def _record(self, groups: list[list[Check]], as_pairs: bool) -> None:
         names = [(validator_of(self.space).names(group[0]), as_pairs or is_self_check(group[0])) for group in groups]
         if not names:
             return
-        obstacles, pairs = (
-            [pair[1] for pair, is_pair in names if not is_pair],
-            [pair for pair, is_pair in names if is_pair],
-        )
-        words = [f"without {listed(obstacles)}"] * bool(obstacles) + [f"with allow={pairs!r}"] * bool(pairs)
+        obstacles = [pair[1] for pair, is_pair in names if not is_pair]
+        pairs = [pair for pair, is_pair in names if is_pair]
+        words = [f"without {listed(obstacles)}"] if obstacles else []
+        if pairs:
+            words.append(f"with allow={pairs!r}")
         link, other = names[0][0]
         if as_pairs:
             words = [f"without {other!r}, or {words[0]}"]
@@ -153,4 +164,4 @@ class _Trials:
 
 
 def _is_to_scene(space: Space, key: str | tuple[str, str]) -> bool:
-    return isinstance(key, str) or bool(np.any([name in space.scene for name in key]))
+    return isinstance(key, str) or any(name in space.scene for name in key)

@@ -88,7 +88,6 @@ def nearest_contact(state: ServoState, guard: Space | None) -> Cause:
         return Cause("collision", "something is in the way")
     validator, (entity, obstacle) = validator_of(guard), contact
     if entity is None:
-        link = validator.cones[obstacle].link
-        return Cause("cone", f"{link!r} is at the edge of its cone", link=link)
+        return validator.constraints[obstacle].at_edge
     link, other = validator.names(np.array([entity, obstacle]))
     return Cause("collision", f"{other!r} is in the way of {link!r}", link=link, obstacle=other)

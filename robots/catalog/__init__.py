@@ -5,22 +5,6 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).parent
 
-# In kilograms, by link: what version 0.2.0 had, where that differs. Its proofs of torque name the robot by these.
-_RELEASED_MASSES = {
-    "panda": {
-        "panda_link0": 0.629769,
-        "panda_link1": 4.970684,
-        "panda_link2": 0.646926,
-        "panda_link3": 3.228604,
-        "panda_link4": 3.587895,
-        "panda_link5": 1.225946,
-        "panda_link6": 1.666555,
-        "panda_link7": 0.735522,
-        "panda_hand": 0.73,
-        "panda_leftfinger": 0.015,
-        "panda_rightfinger": 0.015,
-    }
-}
 # In metres, for the arms that cannot keep the usual margin. An SO-101's backlash is about a degree, and a degree in
 # each of its joints moves its tool by up to 17 mm.
 _MARGINS = {"so101": 0.02}
@@ -32,7 +16,6 @@ _LINK_MARGINS = {"so101": {"shoulder_link": 0.015}}
 class Entry:
     urdf: Path
     limits: Path
-    released_masses: dict[str, float]
     margin: float
     link_margins: dict[str, float]
 
@@ -46,4 +29,4 @@ def find(name: object) -> Entry | None:
         return None
     urdf = _FOLDER / name / f"{name}.urdf"
     margins = _MARGINS.get(name, 0.0), _LINK_MARGINS.get(name, {})
-    return Entry(urdf, urdf.with_name("joint_limits.yaml"), _RELEASED_MASSES.get(name, {}), *margins)
+    return Entry(urdf, urdf.with_name("joint_limits.yaml"), *margins)

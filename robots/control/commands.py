@@ -4,13 +4,16 @@ import math
 
 import numpy as np
 
+from robots.digests import DIGEST_VERSION
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError, listed
 from robots.model.configuration import LIMIT_NOISE
+from robots.model.earlier_versions import had_dynamics
 from robots.model.robot import has_dynamics, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION
 from robots.trajectory.editing import is_proven_for
+from robots.trajectory.proof import digest_version_of
 from robots.trajectory.rates import jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -52,7 +55,8 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
     loadings = trajectory.proof.loadings if trajectory.proof and not unproven else ()
     # A simulator plays what was planned for any robot, unless a torque was asked for.
     kept = {loading.dynamics for loading in loadings if proven or not loading.dynamics.is_default}
-    if not all(has_dynamics(robot, dynamics) for dynamics in kept):
+    version = digest_version_of(trajectory.proof) if trajectory.proof else DIGEST_VERSION
+    if not all(has_dynamics(robot, dynamics) or had_dynamics(robot, dynamics, version) for dynamics in kept):
         raise DriverError(
             "the trajectory's torque was proven for other masses, or higher effort limits, than the driver's robot "
             "has; connect the robot that it was planned for, or plan or verify it for this one"

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robots.digests import DIGEST_VERSION
 from robots.dynamics.rigid_bodies import BODY, Dynamics
 from robots.errors import ModelError, ModelWarning
 from robots.formats.files import MEGABYTE, read_text, replacing
 from robots.formats.trajectory_csv import parse_csv, write_csv
+from robots.model.earlier_versions import V0_1, V0_2
 from robots.model.limits import RATES
 from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.editing import without_proof
@@ -58,6 +60,8 @@ def _format_of(path: Path) -> _Format:
 
 def _write_json(trajectory: Curve, path: Path, _rate: float) -> None:
     document = {"format": FORMAT, "version": VERSION, **_content(trajectory), "checksum": _checksum(trajectory)}
+    if trajectory.proof:
+        document["digest_version"] = trajectory.proof._digest_version
     if trajectory._limits is not None:
         rows = np.where(np.isinf(trajectory._limits), None, trajectory._limits).tolist()  # type: ignore[call-overload]
         document["limits"] = dict(zip(_LIMITS, rows, strict=True))
@@ -178,7 +182,7 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     rounding = Rounding(*(float(document.get("rounding", {}).get(key, 0.0)) for key in Rounding._fields))
     if not all(0 <= error <= MAX_ROUNDING for error in rounding):
         raise ValueError(f"rounding must be from 0 to {MAX_ROUNDING}")
-    proof = _proof(document["proof"], len(names))
+    proof = _proof(document["proof"], len(names), _digest_version(document))
     limits = _limits(document["limits"], len(names)) if proof and "limits" in document else None
     segments = tuple(_segment(fields, names) for fields in document.get("segments", ()))
     if any(later.start < earlier.end - 1e-9 for earlier, later in itertools.pairwise(segments)):
@@ -186,6 +190,14 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
     curve = kind._make(names, times, coefficients, end, limited)._with(segments=segments)
     goal_index = None if document.get("goal_index") is None else whole(document["goal_index"], "goal_index")
     return curve._with(proof=proof, marks=marks, goal_index=goal_index, _limits=limits, _rounding=rounding)
+
+
+def _digest_version(document: dict[str, Any]) -> int:
+    """The releases that did not record it are told apart by their keys."""
+    version = whole(document.get("digest_version", V0_2 if "limits" in document else V0_1), "digest_version")
+    if not V0_1 <= version <= DIGEST_VERSION:
+        raise ValueError(f"digest_version is {version}, and this cspace knows {V0_1} to {DIGEST_VERSION}")
+    return version
 
 
 def _segment(fields: dict[str, Any], names: list[str]) -> Segment:
@@ -204,7 +216,7 @@ def _limits(rows: dict[str, Any], joint_count: int) -> FloatArray:
     return read_only(np.where(np.isnan(table), [[-np.inf], *[[np.inf]] * 4], table))
 
 
-def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
+def _proof(fields: dict[str, Any] | None, joint_count: int, digest_version: int) -> Proof | None:
     if fields is None:
         return None
     reliefs = tuple(
@@ -225,7 +237,8 @@ def _proof(fields: dict[str, Any] | None, joint_count: int) -> Proof | None:
     margins = float(fields["margin"]), float(fields["self_margin"])
     loadings = tuple(_loading(loading, joint_count) for loading in fields.get("loadings", ()))
     left_out = tuple(map(str, fields.get("left_out", ())))
-    proof = Proof(str(fields["robot"]), str(fields["scene"]), *margins, reliefs, exemptions, loadings, left_out)
+    digests = str(fields["robot"]), str(fields["scene"])
+    proof = Proof(*digests, *margins, reliefs, exemptions, loadings, left_out, _digest_version=digest_version)
     return with_space_margin(proof, positive(fields.get("space_margin", 0.0), "space_margin", or_zero=True))
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.arguments import explains_arguments
-from robots.digests import little_endian, spelt, spelt_pair
+from robots.digests import formatted, formatted_pair, little_endian
 from robots.errors import ModelError, MotionError
-from robots.formats.meshes import MAX_TRIANGLES, read_mesh, turned_over
+from robots.formats.meshes import MAX_TRIANGLES, read_mesh
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
@@ -64,12 +64,7 @@ class Shape(Frozen):
 
     def _define(self, at: Placement, tag: str, content: Sequence[FloatArray | IntArray | str], **geometry: Any) -> None:
         """`geometry` becomes attributes. `tag` and `content` make its digest, which proofs rest on: omit no size."""
-        assign(self, at=as_pose(at), content_digest=_digest(tag, content), **geometry)
-
-    @property
-    def _released_content_digest(self) -> bytes:
-        """What version 0.1.0 gave, to recognise its files."""
-        return self.content_digest
+        assign(self, at=as_pose(at), content_digest=content_digest(tag, content), **geometry)
 
     def moved(self, to: Placement) -> Self:
         """The same geometry at another pose. A bare position keeps the orientation."""
@@ -85,7 +80,7 @@ class Shape(Frozen):
     @property
     def digest(self) -> bytes:
         """Names the geometry and its pose."""
-        return digest_of(self, released=False)
+        return self.content_digest + (self.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
 
     def _summary(self) -> str:
         """Its sizes, for `repr`."""
@@ -113,22 +108,13 @@ def dispatch_each(shapes: Iterable[Shape], backend: ShapeBackend[Result]) -> lis
     return [shape._dispatch(backend) for shape in shapes]
 
 
-def content_digest_of(shape: Shape, released: bool) -> bytes:
-    """With `released`, as version 0.1.0 gave it."""
-    return shape._released_content_digest if released else shape.content_digest
-
-
-def digest_of(shape: Shape, released: bool) -> bytes:
-    return content_digest_of(shape, released) + (shape.at.matrix + 0.0).astype("<f8", copy=False).tobytes()
-
-
-def _digest(tag: str, content: Sequence[FloatArray | IntArray | str]) -> bytes:
+def content_digest(tag: str, content: Sequence[FloatArray | IntArray | str]) -> bytes:
     digest = hashlib.sha256(tag.encode())
     for item in content:
         if isinstance(item, str):
             digest.update(item.encode())
         else:
-            digest.update(spelt(item.shape).encode())
+            digest.update(formatted(item.shape).encode())
             digest.update(little_endian(item))
     return digest.digest()
 
@@ -170,7 +156,7 @@ class Sphere(Shape):
 
     def __init__(self, radius: float, *, at: Placement = None) -> None:
         radius = positive(radius, "a sphere's radius", or_zero=True)
-        self._define(at, "Sphere", [spelt(radius)], radius=radius)
+        self._define(at, "Sphere", [formatted(radius)], radius=radius)
 
     def _summary(self) -> str:
         return str(self.radius)
@@ -188,11 +174,7 @@ class _Rod(Shape):
     def __init__(self, radius: float, length: float, *, at: Placement = None) -> None:
         radius = positive(radius, f"a {self._TAG.lower()}'s radius", or_zero=True)
         length = positive(length, f"a {self._TAG.lower()}'s length", or_zero=True)
-        self._define(at, self._TAG, [spelt_pair(radius, length)], radius=radius, length=length)
-
-    @property
-    def _released_content_digest(self) -> bytes:
-        return _digest(self._TAG, [spelt(self.radius), spelt(self.length)])
+        self._define(at, self._TAG, [formatted_pair(radius, length)], radius=radius, length=length)
 
     def _summary(self) -> str:
         return f"{self.radius}, {self.length}"
@@ -243,7 +225,7 @@ class Mesh(Shape):
     vertices: FloatArray
     faces: IntArray
     solid: bool | None
-    # The faces that its file mirrors, which version 0.1.0 left inside out.
+    # The faces that its file mirrors, and that have been turned over.
     _turned: IntArray = np.empty(0, np.int64)
 
     def __init__(
@@ -271,13 +253,7 @@ class Mesh(Shape):
             raise ModelError(f"solid must be True, False or None, not {solid!r}")
         vertices, faces = vertices * factors, _checked_faces(faces, len(vertices))
         solid = None if solid is None else bool(solid)
-        self._define(at, "Mesh", [vertices, faces, spelt(solid)], vertices=vertices, faces=faces, solid=solid)
-
-    @property
-    def _released_content_digest(self) -> bytes:
-        if not len(self._turned):
-            return self.content_digest
-        return _digest("Mesh", [self.vertices, turned_over(self.faces, self._turned), spelt(self.solid)])
+        self._define(at, "Mesh", [vertices, faces, formatted(solid)], vertices=vertices, faces=faces, solid=solid)
 
     def _summary(self) -> str:
         return f"<{len(self.faces)} triangles>"
@@ -331,7 +307,7 @@ class Prism(Shape):
             )
         tiles = shapely.get_coordinates(shapely.constrained_delaunay_triangles(polygon)).reshape(-1, 4, 2)
         tiles, height = tiles[:, :3].copy(), positive(height, "a prism's height")
-        self._define(at, "Prism", [tiles, spelt(height)], tiles=tiles, height=height, polygon=polygon)
+        self._define(at, "Prism", [tiles, formatted(height)], tiles=tiles, height=height, polygon=polygon)
 
     def _summary(self) -> str:
         return f"<polygon of area {self.polygon.area:.4g}>, {self.height}"
@@ -404,7 +380,7 @@ class PointCloud(Shape):
         """A camera's clouds are many, and only one that a proof names needs this."""
         view = self._viewpoint
         shadow = [view.matrix + 0.0, np.array(view.size, np.float64), view.pockets] if view else []
-        return _digest("PointCloud", [self.points, spelt(self.radius), *shadow])
+        return content_digest("PointCloud", [self.points, formatted(self.radius), *shadow])
 
     @cached_property
     def _shadow_image(self) -> ShadowImage:

@@ -27,8 +27,8 @@ class Blueprint:
     states: Mapping[str, Mapping[str, float]]
     # Joints that no motor drives. Planners never move them to get round things.
     passive: frozenset[str] = frozenset()
-    # The links that version 0.1.0 took as fingers, on which its digests depend.
-    released_fingers: tuple[str, ...] = ()
+    # For `earlier_versions`. It depends on how the robot was loaded, so it cannot be found later.
+    fingers_in_0_1: tuple[str, ...] = ()
     furniture: Furniture = field(default_factory=Furniture)
 
     @property

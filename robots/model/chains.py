@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from robots._jit.compiler import inline, kernel
-from robots._jit.lanes import Lanes
+from robots._jit.lanes import Lanes, load, store
 from robots._jit.trigonometry import sine_and_cosine
 from robots._jit.vectors import Vector, combined, cross, minus, plus, scaled
 from robots.model.configuration import LARGEST_VALUE
@@ -44,8 +44,9 @@ def moved(frame: Frame, step: FloatArray, source_value: Lanes) -> Frame:
 
 @inline
 def _add(out: FloatArray, top: int, column: int, vector: Vector) -> None:
+    """Unlike indexing, `load` and `store` spend nothing on negative indices."""
     for axis in range(3):
-        out[top + axis, column] += vector[axis]
+        store(out, (top + axis, column), load(out, (top + axis, column)) + vector[axis])
 
 
 @kernel
@@ -61,13 +62,14 @@ def walk_chain(chain: FloatArray, joint_count: int, q: FloatArray, out: FloatArr
         frame = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0)
         for index in range(len(chain) - 1):
             step = chain[index]
-            joint = int(step[SOURCE])
+            joint, multiplier, is_prismatic = int(step[SOURCE]), step[MULTIPLIER], step[PRISMATIC] != 0
             frame = moved(mounted(frame, step), step, q[pose * joint_count + joint])
             if wants_jacobian:
                 # Until the link's place is known, its velocity is taken at the world's origin.
-                axis = scaled(frame[2], step[MULTIPLIER])
-                _add(out, 6 * pose, joint, axis if step[PRISMATIC] else cross(frame[3], axis))
-                _add(out, 6 * pose + 3, joint, scaled(axis, 1 - step[PRISMATIC]))
+                axis = scaled(frame[2], multiplier)
+                _add(out, 6 * pose, joint, axis if is_prismatic else cross(frame[3], axis))
+                if not is_prismatic:
+                    _add(out, 6 * pose + 3, joint, axis)
         frame = mounted(frame, chain[len(chain) - 1])
         if wants_jacobian:
             for joint in range(joint_count):

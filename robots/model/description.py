@@ -89,8 +89,6 @@ class Inertia:
     tensor: tuple[float, ...]
     # A model file's own figures are often junk, so by themselves they do not make a motion keep within its efforts.
     source: Literal["file", "catalog", "user"] = "file"
-    # The mass that version 0.2.0 gave a bundled robot's link, if it was another.
-    released_mass: float | None = None
 
     @property
     def matrix(self) -> FloatArray:

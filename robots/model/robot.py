@@ -8,7 +8,6 @@ import reprlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from types import MappingProxyType
 from typing import cast
 
@@ -16,14 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robots.arguments import explains_arguments
-from robots.digests import Record, little_endian, spelt
+from robots.digests import Record, formatted, little_endian
 from robots.dynamics.inertias import believable_inertias, inertia_faults
 from robots.dynamics.known import Known, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton, skeleton_of
 from robots.errors import Cause, ModelError, ModelWarning, unknown
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
-from robots.geometry.shapes import Shape, content_digest_of
+from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint
 from robots.model.building import composition
 from robots.model.building.groups import arms_of_links
@@ -213,37 +212,9 @@ class Robot(Frozen):
     @cached_property
     def digest(self) -> str:
         """Names all that a collision proof depends on: kinematics, base, position limits, shapes and ignored pairs."""
-        return self._digest(released=False)
-
-    def _digest(self, released: bool) -> str:
-        """Version 0.1.0, which `released` stands for, ignored the ranges of mimic joints, and found fingers by name."""
-        joints, hands = self._description.joints, self._blueprint.hands
-        fingers = self._blueprint.released_fingers if released else tuple(link for h in hands for link in h.fingers)
-        lower, upper = self.lower.tolist(), self.upper.tolist()
-        for index, name in enumerate(self.joint_names if released else ()):
-            if narrowing := joints[name].narrowing:
-                lower[index], upper[index] = narrowing.stated
-        content = hashlib.sha256(spelt((self.joint_names, sorted(self.ignore_pairs), fingers)).encode())
-        content.update(spelt((sorted(self._blueprint.fixed.items()), lower, upper)).encode())
-        strict = [name for name, joint in joints.items() if joint.strict]
-        if strict or (len(hands) > 1 and not released):
-            content.update(spelt((strict, [hand.links for hand in hands])).encode())
-        if paired := [name for name, joint in joints.items() if joint.is_paired]:
-            content.update(spelt(("paired", paired)).encode())
-        content.update(_rounded(self.base))
-        for joint in joints.values():
-            axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic
-            drive = mimic and Record(
-                "Mimic", {"leader": mimic.leader, "multiplier": mimic.multiplier, "offset": mimic.offset}
-            )
-            content.update(spelt((joint.name, joint.kind, joint.parent, joint.child, axis, drive)).encode())
-            content.update(_rounded(joint.origin))
-        for link, shapes in self.links.items():
-            content.update(spelt(link).encode())
-            for shape in shapes:
-                content.update(content_digest_of(shape, released))
-                content.update(_rounded(shape.at))
-        return content.hexdigest()
+        hands, ranges = self._blueprint.hands, (self.lower.tolist(), self.upper.tolist())
+        fingers = tuple(link for hand in hands for link in hand.fingers)
+        return robot_digest(self, fingers, ranges, self.links, has_several_hands=len(hands) > 1)
 
     def fk(self, q: Configuration, link: str | None = None) -> Pose:
         """The pose of `link` (by default the tool) in the world, for one configuration or a stack of them."""
@@ -372,13 +343,14 @@ def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
 
 
 def has_dynamics(robot: Robot, proven: Dynamics) -> bool:
-    """Whether a proof's are for this robot: with its masses, those that can be believed, or those of version 0.2.0."""
+    """Whether a proof's are for this robot: with its masses, or by default with those that can be believed."""
     if proven.covers(robot._dynamics):
         return True
-    skeleton, inertias = robot._skeletons[bool(proven.fixed)], robot._description.inertias
-    released = {link: replace(own, mass=own.released_mass or own.mass) for link, own in inertias.items()}
-    others = believable_inertias(robot._description, skeleton.kinematics) if proven.is_default else released
-    return any(proven.covers(skeleton.bearing(masses.items())) for masses in (inertias, others))
+    skeleton = robot._skeletons[bool(proven.fixed)]
+    choices = [robot._description.inertias]
+    if proven.is_default:
+        choices.append(believable_inertias(robot._description, skeleton.kinematics))
+    return any(proven.covers(skeleton.bearing(masses.items())) for masses in choices)
 
 
 def inertia_fault_of(robot: Robot) -> Cause | None:
@@ -402,9 +374,36 @@ def hands_of(robot: Robot) -> tuple[Gripper, ...]:
     return robot._blueprint.hands
 
 
-def is_named_by(robot: Robot, digest: str, released: bool) -> bool:
-    """`released` says that the digest may come from a file of version 0.1.0."""
-    return digest == robot.digest or (released and digest == robot._digest(released=True))
+def robot_digest(
+    robot: Robot,
+    fingers: tuple[str, ...],
+    ranges: tuple[list[float], list[float]],
+    links: Mapping[str, Sequence[Shape]],
+    has_several_hands: bool,
+) -> str:
+    """The arguments are the parts that one version has seen differently from another."""
+    joints, hands = robot._description.joints, robot._blueprint.hands
+    content = hashlib.sha256(formatted((robot.joint_names, sorted(robot.ignore_pairs), fingers)).encode())
+    content.update(formatted((sorted(robot._blueprint.fixed.items()), *ranges)).encode())
+    strict = [name for name, joint in joints.items() if joint.strict]
+    if strict or has_several_hands:
+        content.update(formatted((strict, [hand.links for hand in hands])).encode())
+    if paired := [name for name, joint in joints.items() if joint.is_paired]:
+        content.update(formatted(("paired", paired)).encode())
+    content.update(_rounded(robot.base))
+    for joint in joints.values():
+        axis, mimic = [round(part, 9) + 0.0 for part in joint.axis], joint.mimic
+        drive = mimic and Record(
+            "Mimic", {"leader": mimic.leader, "multiplier": mimic.multiplier, "offset": mimic.offset}
+        )
+        content.update(formatted((joint.name, joint.kind, joint.parent, joint.child, axis, drive)).encode())
+        content.update(_rounded(joint.origin))
+    for link, shapes in links.items():
+        content.update(formatted(link).encode())
+        for shape in shapes:
+            content.update(shape.content_digest)
+            content.update(_rounded(shape.at))
+    return content.hexdigest()
 
 
 def moving_only(robot: Robot, joints: frozenset[str], tool: str) -> Robot:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robots.model.robot import Robot, is_named_by
+from robots.model.earlier_versions import is_named_by
+from robots.model.robot import Robot
 from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.curve import AnyCurve, Curve
@@ -79,7 +80,7 @@ def without_proof(curve: AnyCurve) -> AnyCurve:
 
 
 def is_proven_for(curve: Curve, robot: Robot) -> bool:
-    return curve.proof is not None and is_named_by(robot, curve.proof.robot, released=curve._limits is None)
+    return curve.proof is not None and is_named_by(robot, curve.proof.robot, curve.proof._digest_version)
 
 
 def proven_if_within_limits(curve: AnyCurve) -> AnyCurve:

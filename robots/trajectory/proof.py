@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from robots.digests import DIGEST_VERSION
 from robots.dynamics.rigid_bodies import Dynamics
 
 # Times that differ by this fraction of a duration are the same instant.
@@ -83,6 +84,7 @@ class Proof:
     left_out: tuple[str, ...] = ()
     # The space's own `margin`, if a margin by name is less.
     _space_margin: float | None = field(default=None, repr=False)
+    _digest_version: int = field(default=DIGEST_VERSION, repr=False)
 
     @property
     def torque(self) -> float | None:
@@ -97,6 +99,10 @@ def tracking_margin(proof: Proof | None) -> float:
 
 def with_space_margin(proof: Proof, margin: float) -> Proof:
     return replace(proof, _space_margin=margin) if margin > proof.margin else proof
+
+
+def digest_version_of(proof: Proof) -> int:
+    return proof._digest_version
 
 
 def what_gave_way(proof: Proof) -> list[str]:
@@ -202,5 +208,6 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
         tuple(exemption for proof in known for exemption in proof.exemptions),
         tuple(next(same) for _, same in itertools.groupby(loadings, lambda loading: loading.dynamics)),
         tuple(dict.fromkeys(words for proof in known for words in proof.left_out)),
+        _digest_version=min(map(digest_version_of, known)),
     )
     return with_space_margin(joined, min(map(tracking_margin, known)))

@@ -1,6 +1,7 @@
 """Digests tell different things apart, and depend on nothing but the data."""
 
 import hashlib
+import json
 import struct
 
 import numpy as np
@@ -12,8 +13,10 @@ from hypothesis import strategies as st
 import cspace
 import planners
 import robots
+from cspace.validation.certification import is_proven_in
 from robots.control.loop import SimulatedClock
-from robots.digests import spelt_pair
+from robots.digests import DIGEST_VERSION, formatted_pair
+from robots.model.earlier_versions import V0_2, shape_in_0_1
 from tests.helpers import collision, joint, link, write_urdf
 from tests.test_released import Hardware
 
@@ -36,13 +39,13 @@ def test_the_bytes_are_as_documented():
 
 @given(st.floats(0, 1e20), st.floats(0, 1e20) | st.integers(0, 200).map(float))
 def test_no_other_two_numbers_have_the_same_spelling(radius, length):
-    text = spelt_pair(radius, length)
+    text = formatted_pair(radius, length)
     for cut in range(1, len(text)):
         try:
             other = float(text[:cut]), float(text[cut:])
         except ValueError:
             continue
-        assert other == (radius, length) or spelt_pair(*other) != text
+        assert other == (radius, length) or formatted_pair(*other) != text
 
 
 def test_a_path_and_a_map_for_one_cylinder_do_not_serve_another(tmp_path):
@@ -76,4 +79,30 @@ def test_a_mirrored_part_of_a_file_is_solid_and_its_released_digest_is_known(tmp
     assert trimesh.Trimesh(mesh.vertices, mesh.faces).volume == pytest.approx(27 + 8)
     mirrored = np.abs(mesh.vertices[mesh.faces]).max(axis=(1, 2)) == 1
     as_released = cspace.Mesh(mesh.vertices, np.where(mirrored[:, None], mesh.faces[:, ::-1], mesh.faces))
-    assert mesh._released_content_digest == as_released.content_digest != mesh.content_digest
+    assert shape_in_0_1(mesh).content_digest == as_released.content_digest != mesh.content_digest
+
+
+def test_only_a_file_of_an_earlier_version_is_read_by_its_default_margins(tmp_path):
+    by_default, path = cspace.Space(robots.planar([0.3, 0.25])), tmp_path / "motion.json"
+    as_then = cspace.Space(by_default.robot, margin=0.005, self_margin=0)
+    planners.plan(as_then, [1, 0], [-1, 0]).save(path)
+    document = json.loads(path.read_text())
+    assert document["digest_version"] == DIGEST_VERSION
+    assert not is_proven_in(by_default, robots.Trajectory.load(path))
+
+    path.write_text(json.dumps(document | {"digest_version": V0_2}))
+    robots.Trajectory.load(path).scaled(0.5).save(path)
+    assert is_proven_in(by_default, robots.Trajectory.load(path))
+
+    as_then.rasterize(None, 0.5).save(tmp_path / "map.npz")
+    with pytest.raises(cspace.SpaceError, match="another robot, scene or margin"):
+        cspace.Map.load(tmp_path / "map.npz", by_default)
+
+
+@pytest.mark.parametrize("version", [0, DIGEST_VERSION + 1, 2.5, "3", None])
+def test_an_unknown_version_of_the_digests_is_refused(version, tmp_path):
+    path = tmp_path / "motion.json"
+    planners.plan(cspace.Space(robots.planar([0.3])), [1], [-1]).save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"digest_version": version}))
+    with pytest.raises(robots.ModelError, match=r"motion\.json.*digest_version"):
+        robots.Trajectory.load(path)

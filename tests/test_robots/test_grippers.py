@@ -9,8 +9,9 @@ import cspace
 import robots
 from benchmarks.oracle import example_robots
 from cspace.validation.certification import is_proven_in
+from robots.model.earlier_versions import V0_1, V0_2, is_named_by
 from robots.model.pairs import FINGERS, link_pairs
-from robots.model.robot import hands_of, is_named_by
+from robots.model.robot import hands_of
 from tests.helpers import DATA, collision, joint, link, write_urdf
 
 Y, Z = (0, 1, 0), (0, 0, 1)
@@ -221,8 +222,8 @@ RELEASED = {
 def test_a_digest_of_the_first_release_still_names_a_robot_whose_fingers_have_changed(load, name):
     parts, digest = RELEASED[name]
     robot = load(*parts)
-    assert is_named_by(robot, digest, released=True)
-    assert not is_named_by(robot, digest, released=False)
+    assert is_named_by(robot, digest, V0_1)
+    assert not is_named_by(robot, digest, V0_2)
 
 
 def test_a_proof_and_a_map_of_the_first_release_still_serve_such_a_robot(load):

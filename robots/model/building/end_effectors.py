@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from robots.errors import ModelError, ModelWarning, listed, unknown
-from robots.model.building.finger_search import find_finger_joints, named_like_a_gripper
+from robots.model.building.finger_search import find_finger_joints
 from robots.model.building.fingers import MAX_FINGER_LENGTH, Anatomy, distance_from_grasp
 from robots.model.building.gripper_ends import with_measured_ends
 from robots.model.description import Description, Joint
@@ -31,7 +31,7 @@ _SAME_PLACE = 1e-3
 def find_grippers(description: Description, joints: GripperJoints | None) -> tuple[Gripper, ...]:
     """One for each hand that `joints` drive, in the description's order. With None, the joints are found too."""
     anatomy = Anatomy(description)
-    names = find_finger_joints(anatomy) if joints is None else _checked_names(description, joints)
+    names = find_finger_joints(anatomy) if joints is None else checked_names(description, joints)
     hands = [_gripper_of(description, own, joints) for own in _by_hand(anatomy, names)]
     if isinstance(joints, Mapping):
         return tuple(hands)
@@ -40,13 +40,7 @@ def find_grippers(description: Description, joints: GripperJoints | None) -> tup
     return tuple(with_measured_ends(anatomy, hand) for hand in hands)
 
 
-def released_fingers(description: Description, joints: GripperJoints | None) -> tuple[str, ...]:
-    """What version 0.1.0 took as fingers, in its order. It knew one gripper, and went by names."""
-    names = named_like_a_gripper(description) if joints is None else _checked_names(description, joints)
-    return _links_moved(description, names)
-
-
-def _checked_names(description: Description, joints: GripperJoints) -> list[str]:
+def checked_names(description: Description, joints: GripperJoints) -> list[str]:
     if not isinstance(joints, Iterable):
         raise ModelError(
             f"gripper takes the names of joints, or maps each to (shut, wide), not a {type(joints).__name__}"
@@ -59,7 +53,7 @@ def _checked_names(description: Description, joints: GripperJoints) -> list[str]
     return list(dict.fromkeys(names))
 
 
-def _links_moved(description: Description, joints: Collection[str]) -> tuple[str, ...]:
+def links_moved(description: Description, joints: Collection[str]) -> tuple[str, ...]:
     links: dict[str, None] = {}
     for joint in description.joints.values():
         if joint.parent in links or (joint.kind != "fixed" and description.leader(joint).leader in joints):
@@ -71,7 +65,7 @@ def _by_hand(anatomy: Anatomy, names: list[str]) -> list[list[str]]:
     """Fingers on one rigid body make one hand, unless each joint works a pair of them on a palm of its own."""
     description, places = anatomy.description, {name: place for place, name in enumerate(names)}
     on_body: dict[str, dict[str, list[Joint]]] = {}
-    fingers = anatomy.fingers_among(_links_moved(description, places))
+    fingers = anatomy.fingers_among(links_moved(description, places))
     palms = {joint.name: finger.palm for finger in fingers for joint in finger.joints}
     for name in (name for name in description.joints if name in places):
         on_body.setdefault(palms[name], {})[name] = []
@@ -89,7 +83,7 @@ def _by_hand(anatomy: Anatomy, names: list[str]) -> list[list[str]]:
 
 
 def _gripper_of(description: Description, names: list[str], given: GripperJoints | None) -> Gripper:
-    fingers = _links_moved(description, names)
+    fingers = links_moved(description, names)
     moving, palms = set(fingers), dict[str, None]()
     for joint in map(description.parent_joints.__getitem__, fingers):
         if joint.parent not in moving:

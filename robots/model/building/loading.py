@@ -19,11 +19,12 @@ from robots.formats.xml_files import path_or_text
 from robots.geometry.pose import Placement, as_pose
 from robots.model.blueprint import Blueprint
 from robots.model.building.doubtful_limits import blank_limits, limits_in_wrong_units, refuse_wrong_units
-from robots.model.building.end_effectors import GripperJoints, find_grippers, released_fingers
+from robots.model.building.end_effectors import GripperJoints, find_grippers
 from robots.model.building.groups import find_groups
 from robots.model.building.mimic_ranges import with_mimic_ranges
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.description import Description, Joint, Semantics
+from robots.model.earlier_versions import fingers_in_0_1
 from robots.model.gripper import joints_in
 from robots.model.limits import Limit, limits_by_joint
 from robots.model.robot import Robot
@@ -113,10 +114,7 @@ def _as_bundled(description: Description, entry: catalog.Entry) -> Description:
             )
             for name, joint in description.joints.items()
         },
-        inertias={
-            link: dataclasses.replace(old, source="catalog", released_mass=entry.released_masses.get(link))
-            for link, old in description.inertias.items()
-        },
+        inertias={link: dataclasses.replace(old, source="catalog") for link, old in description.inertias.items()},
     )
 
 
@@ -158,7 +156,7 @@ def assemble(
         base=as_pose(base),
         hands=hands,
         passive=semantics.passive if joints is None or isinstance(joints, str) else frozenset(),
-        released_fingers=released_fingers(description, gripper),
+        fingers_in_0_1=fingers_in_0_1(description, gripper),
         furniture=semantics.furniture.with_base(as_pose(base)),
         ignore_pairs=semantics.ignored_pairs | {_link_pair(description, pair) for pair in ignore_pairs},
         states={

@@ -1,0 +1,1 @@
+"""What a pose must keep to, besides its margins and the joints' ranges."""
