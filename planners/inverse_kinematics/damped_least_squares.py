@@ -15,8 +15,7 @@ from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import WIDTH, Lanes, Mask, absolute, empty_lanes, greater, lesser, load, sqrt, store, where
 from robots._jit.trigonometry import angle_from
 from robots._jit.vectors import Vector, combined, cross, dot, either, minus, plus, scaled, triple
-from robots.model.chains import Frame, mounted, moved
-from robots.model.kinematics import MULTIPLIER, PRISMATIC, SOURCE
+from robots.model.chains import MULTIPLIER, PRISMATIC, SOURCE, Frame, mounted, moved
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray, IntArray
 

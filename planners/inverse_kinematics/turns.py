@@ -11,15 +11,19 @@ _MAX_TURNED = 1024
 
 
 def turned_towards(robot: Robot, q: FloatArray, near: FloatArray) -> FloatArray:
-    """Each joint that has the room is taken whole turns back towards `near`."""
-    turned = q + math.tau * np.rint((near - q) / math.tau)
-    return np.where(joint_space_of(robot).periodic & (turned >= robot.lower) & (turned <= robot.upper), turned, q)
+    """With each joint at the turn within its limits that is nearest to `near`."""
+    wanted = near - q
+    is_far = joint_space_of(robot).periodic & (np.abs(wanted) > math.pi)
+    if not is_far.any():
+        return q
+    turned = q + turns_to_fit(robot, q, q, wanted)
+    return np.where(is_far & (robot.lower <= turned) & (turned <= robot.upper), turned, q)
 
 
 def turns_to_fit(robot: Robot, lowest: FloatArray, highest: FloatArray, wanted: FloatArray) -> FloatArray:
     """The whole turns, in radians, nearest to `wanted` that bring each range within the limits; NaN if none does."""
     least, most = np.ceil((robot.lower - lowest) / math.tau), np.floor((robot.upper - highest) / math.tau)
-    return math.tau * np.where(least <= most, np.clip(np.rint(wanted / math.tau), least, most), np.nan)
+    return math.tau * np.where(least <= most, np.minimum(np.maximum(np.rint(wanted / math.tau), least), most), np.nan)
 
 
 def other_turns(robot: Robot, rows: FloatArray, joint: int) -> FloatArray:

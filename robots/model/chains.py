@@ -7,9 +7,10 @@ from robots._jit.lanes import Lanes, load, store
 from robots._jit.trigonometry import sine_and_cosine
 from robots._jit.vectors import Vector, combined, cross, minus, plus, scaled
 from robots.model.configuration import LARGEST_VALUE
-from robots.model.kinematics import MULTIPLIER, OFFSET, PRISMATIC, SOURCE
 from robots.values import FloatArray
 
+# A row of `Kinematics.chain` has three rows of a frame in the one before, and then these fields of its `Body`.
+SOURCE, MULTIPLIER, OFFSET, PRISMATIC = range(12, 16)
 # Its three axes and its origin, in numbers or in lanes.
 Frame: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 

@@ -14,8 +14,6 @@ from robots.model.description import Description
 from robots.values import FloatArray
 
 WORLD = 0
-# A row of a chain has three rows of a frame in the one before, and then these fields of its `Body`.
-SOURCE, MULTIPLIER, OFFSET, PRISMATIC = range(12, 16)
 _FLOAT = np.dtype(np.float64)
 
 # A frame in its joint's is a sum of three matrices: times 1, the cosine, and the sine or the slide.

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from cspace.constraints.constraint import stated
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.deadline import Deadline
@@ -44,6 +45,8 @@ _LEANING_REACHES = (0.8, 0.55)
 # Beside the slowest joint's time, a choice pays this share of the others' times, and these seconds for a joint that
 # ends at its limit. A joint with more than one turn pays from its middle on, so that it does not creep round.
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
+# A carry whose straight move breaks a constraint pays this, as it may have to tip the tool right over.
+_OFF_CONSTRAINT = 1.0
 
 Planned = TypeVar("Planned")
 
@@ -190,18 +193,7 @@ class _Chooser:
         rows = order[rows]
         after, clear_after, solved = self._beside("lower", places, [grasps[owner] for owner in owners[rows]])
         pick_turns, place_turns = self._whole_turns(picks[rows], places)
-        low, high = joint_space_of(robot).finite_range
-        offsets = np.where(
-            robot.wraps, 0.0, 2 * (places + place_turns - (low + high) / 2) / np.maximum(high - low, 1e-9)
-        )
-        costs = self._times(self._start, picks[rows] + pick_turns) + self._times(
-            picks[rows] + pick_turns, places + place_turns
-        )
-        squares = offsets[:, self._solver.active] ** 2
-        costs += (
-            _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0)
-            + _WOUND * squares @ (high - low > math.tau)[self._solver.active]
-        )
+        costs = self._costs(picks[rows] + pick_turns, places + place_turns)
         clear = clear[rows] & clear_after
         order = np.lexsort((costs, ranks, ~clear))
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
@@ -258,7 +250,10 @@ class _Chooser:
         if turning and grasp.shut_percent is None and upright and np.linalg.norm(np.cross(offset, request.axis)) < 2e-4:
             frames, modes = frames[: len(picks)], np.full(len(picks), DIRECTION)
         q, owners = self._solve(
-            "lower", np.resize(picks, (len(frames), picks.shape[1])), Targets(frames, modes), max(attempts // 4, 4)
+            "lower",
+            np.resize(picks, (len(frames), picks.shape[1])),
+            Targets(frames, modes),
+            max(attempts // 4, _ATTEMPTS[0]),
         )
         return q, owners % len(picks), owners // len(picks)
 
@@ -307,6 +302,19 @@ class _Chooser:
         travel = np.abs(ends[0] - self._start) + 1.5 * np.abs(ends[1] - ends[0])
         best, joints = np.where(outside, np.inf, travel).argmin(axis=0), np.arange(len(free))
         return first[best, 0, joints], second[best, 0, joints]
+
+    def _costs(self, picks: FloatArray, places: FloatArray) -> FloatArray:
+        """In seconds, for each pick and its place."""
+        robot, active = self._robot, self._solver.active
+        low, high = joint_space_of(robot).finite_range
+        offsets = np.where(robot.wraps, 0.0, (2 * places - low - high) / np.maximum(high - low, 1e-9))
+        squares = offsets[:, active] ** 2
+        costs = self._times(self._start, picks) + self._times(picks, places)
+        costs += _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0)
+        costs += _WOUND * squares @ (high - low > math.tau)[active]
+        for constraint in stated(validator_of(self._space).constraints):
+            costs += _OFF_CONSTRAINT * (constraint.gaps(robot, (picks + places) / 2) < 0)
+        return costs
 
     def _times(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """About how long the straight moves take."""
