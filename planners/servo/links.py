@@ -20,7 +20,9 @@ _MAX_SLIP, _STILL = 0.003, 1e-5
 # A stop is straight in the joints, so a link goes only so fast that it leaves its line by about so many metres.
 _MAX_STRAY = 0.004
 # Over a stop, the Jacobian may change the link's velocity by this fraction. More would carry it through a singularity.
-_MAX_BEND = 0.3
+_MAX_BEND = 0.2
+# Keeping a link on its line may take this fraction of the joints' accelerations.
+_FOR_TURNING = 0.3
 # In radians, for a finite difference of a Jacobian.
 _PROBE = 0.02
 
@@ -142,6 +144,10 @@ def keep_to_directions(state: ServoState, velocity: FloatArray) -> None:
                 steps = min(steps, _MAX_BEND * math.sqrt(square / (bend + 1e-300)))
             ticks, slowest = greatest_ratio(state, velocity, state.usable_acceleration, group)
             scale = min(2 * steps / (late + math.sqrt(late**2 + 2 * ticks * steps)), 1.0)
+            turning = greatest_ratio(state, state.feedforward, state.usable_acceleration, group)[0]
+            if turning > _FOR_TURNING:
+                present = greatest_ratio(state, state.velocity, state.usable_acceleration, group)[0]
+                scale = min(scale, present * math.sqrt(_FOR_TURNING / turning) / ticks)
             if scale < 1:
                 hold_back(state, ACCELERATION, slowest)
         for joint in range(len(velocity)):
