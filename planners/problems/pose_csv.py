@@ -28,6 +28,9 @@ _SETS = {
 }
 _KNOWN = {name: units for names, units in _SETS.values() for name in names}
 _COUNTERS = re.compile(r"index|idx|id|n|no|nr|number|point|pose|row|step|seq|waypoint|name|label|")
+_ORDERS, _RELATIVE = ("index", "idx", "seq", "step"), re.compile(r"(?i)rel(ative)?|inc(r|remental)?|delta|offset")
+# A quaternion is this near to a unit one even with two decimals. Beyond that, a digit is missing.
+_NORM_TOLERANCE = 0.02
 # What other programs call an orientation, or a part of one. Such a column holds no remarks, whatever is in it.
 _ORIENTATIONS = re.compile(
     r"[abcijkwpruv]|[rn][xyz]|q[0-4]|alpha|beta|gamma|phi|theta|psi|rpy|tilt|spin|normal|direction|axis"
@@ -84,9 +87,16 @@ def _check_ignorable(table: Table, column: Column) -> None:
         raise ModelError(
             f"column {table.written[column.place]!r} is not known; beside x, y and z there may be {_CHOICES}"
         )
-    if column.name in ("frame", "frameid") and len(set(cells)) > 1:
-        row = next(row for row, cell in enumerate(cells) if cell != cells[0])
-        raise table.error(row, column.place, "is another frame than the first row's; give all poses in the world's")
+    for row, cell in enumerate(cells):
+        if column.name in ("frame", "frameid") and cell != cells[0]:
+            raise table.error(row, column.place, "is another frame than the first row's; give all poses in the world's")
+        if column.name not in ("name", "label", "comment") and _RELATIVE.fullmatch(cell):
+            raise table.error(row, column.place, "makes the pose relative; give all poses in the world's frame")
+    if column.name in _ORDERS and all(cell.isdecimal() for cell in cells):
+        for row in np.flatnonzero(np.diff(np.array(cells, float)) < 0) + 1:
+            raise table.error(
+                row, column.place, "is below the row before; the poses are followed as they are listed, so sort them"
+            )
 
 
 def _sets_of(table: Table) -> dict[str, FloatArray]:
@@ -119,6 +129,8 @@ def _goal(line: int, values: dict[str, Any], keywords: dict[str, Any]) -> PoseGo
         position = values.pop("position")
         if not values or "direction" in values:
             return PoseGoal(position, **keywords | values)
+        if "xyzw" in values and abs((norm := np.linalg.norm(values["xyzw"])) - 1) > _NORM_TOLERANCE:
+            raise ModelError(f"its quaternion has a length of {norm:.3g}, and not 1")
         return PoseGoal(Pose(position, **values), **keywords)
     except ModelError as error:
         raise ModelError(f"line {line}: {error}") from None
