@@ -191,8 +191,8 @@ def _project(points: FloatArray, matrix: FloatArray, spare: FloatArray, block: F
         for slot in range(WIDTH):
             tile = np.uint64(np.int32(block[0, slot]))
             tiles[tile] = min(tiles[tile], block[1, slot])
-    for tile in range(starts.size):
-        tiles[tile] = tiles[tile] if tiles[tile] < math.inf else 0.0
+    for index in range(starts.size):
+        tiles[index] = tiles[index] if tiles[index] < math.inf else 0.0
 
 
 @inline

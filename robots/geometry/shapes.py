@@ -370,9 +370,12 @@ class PointCloud(Shape):
     def without(self, shape: Shape | Iterable[Shape] | Mapping[str, Shape], within: float = 0.01) -> PointCloud:
         """The cloud less the points whose balls come `within` metres of a shape, or of any of several or of a scene.
 
-        For a mesh that means its surface.
+        For a mesh that means its surface. A scene's own clouds are left out: an earlier frame of the same things
+        would erase them all.
         """
-        shapes = [shape] if isinstance(shape, Shape) else shape.values() if isinstance(shape, Mapping) else shape
+        shapes = [shape] if isinstance(shape, Shape) else shape
+        if isinstance(shapes, Mapping):
+            shapes = [known for known in shapes.values() if not isinstance(known, PointCloud)]
         return thinned(self, ~points_near(self.points, self.at, shapes, camera_error(within, "within") + self.radius))
 
     @cached_property

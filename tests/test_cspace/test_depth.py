@@ -190,3 +190,10 @@ def test_a_length_in_the_wrong_unit_is_refused(ball, call):
     frame[0, 1] = 1.5
     with pytest.raises(robots.MotionError, match=r"mm, give 0\.0|leave it out for an image in metres"):
         call(ball, frame)
+
+
+def test_the_last_frame_in_a_scene_does_not_erase_the_next():
+    cloud = cspace.PointCloud([(0, 0, 0), (0, 0, 0.5)], 0.003)
+    assert cloud.without(cspace.Scene({"table": cspace.Box((1, 1, 0.01)), "seen": cloud})).points.tolist() == [
+        [0, 0, 0.5]
+    ]
