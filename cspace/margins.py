@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.errors import listed, unknown
-from robots.model.pairs import APART, Pair, holding_links, links_of_group
-from robots.model.robot import Robot, link_margins_of
+from robots.model.kinematics import WORLD
+from robots.model.pairs import APART, Pair, holding_links, links_of_group, on_separate_arms
+from robots.model.robot import Robot, kinematics_of, link_margins_of
 from robots.values import positive
 
 # By the name of an obstacle, link, held object or group, or by a pair of names.
@@ -129,6 +130,14 @@ def check_margins(
             near = listed(link for link in holding_links(robot, name) if robot.links[link])
             raise SpaceError(
                 f"margins names link {name!r}, which has no collision geometry; the links there are {near}"
+            )
+    for name in sorted(margins.by_name.keys() & robot.links.keys() - {*scene, *held, *robot.groups}):
+        is_fixed = kinematics_of(robot).mounts[name][0] == WORLD
+        if is_fixed and not any(on_separate_arms(robot, name, other) for other in robot.links):
+            pair = next(iter(robot.groups)), name
+            raise SpaceError(
+                f"margins names {name!r}, a link of the robot that cannot move, and so is not checked against the "
+                f"scene; to keep the arm away from it, name a link or a group with it, as in {pair!r}"
             )
     for (a, b), reason in ignored.items():
         if (min(a, b), max(a, b)) in margins.by_pair and reason != APART:

@@ -66,6 +66,8 @@ class Space(Frozen):
     self_margin: float
     _margins: dict[Any, float]
     allow: frozenset[Pair]
+    # The shape and the mass of each object that has been put down, which it has again when it is picked up.
+    _masses: dict[str, tuple[bytes, float | None]]
     _validator: MotionValidator
     # Its validator, and the same space with the efforts that are kept by default, once a call has needed that.
     _by_default: tuple[MotionValidator, Space | None] | None = None
@@ -98,6 +100,7 @@ class Space(Frozen):
         margins: MarginsByName,
         held: Mapping[str, Held],
         constraints: tuple[Constraint, ...],
+        masses: dict[str, tuple[bytes, float | None]] | None = None,
     ) -> None:
         scene = scene if isinstance(scene, Scene) else Scene(scene)
         for name in held:
@@ -115,7 +118,7 @@ class Space(Frozen):
         checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
-        self.__dict__.update(_margins=dict(margins), _validator=validator)
+        self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)
         if not checker.has_trees:
             # With the shapes in the processor's cache, their digest takes a fifth of the time. A cloud's is put off.
             validator.terms  # noqa: B018
@@ -193,9 +196,7 @@ class Space(Frozen):
         if load := self._validator.held.get(name):
             if load.link == link:
                 raise SpaceError(f"{name!r} is held already; release it first, to hold it in another way")
-            return self.release(name, q).attach(
-                name, q, link=link, touch=touch, mass=load.mass if mass is None else mass
-            )
+            return self.release(name, q).attach(name, q, link=link, touch=touch, mass=mass)
         if name not in self.scene:
             raise SpaceError(unknown("obstacle", name, self.scene))
         if link not in robot.links:
@@ -210,6 +211,8 @@ class Space(Frozen):
         shape = self.scene[name]
         frame = kinematics_of(robot).pose_for_digests(as_configuration(robot, q, error=SpaceError), link)
         kilograms = None if mass is None else positive(mass, "mass", SpaceError, or_zero=True)
+        if mass is None and name in self._masses and self._masses[name][0] == shape.content_digest:
+            kilograms = self._masses[name][1]
         load = Held(shape.moved(frame.inverse() @ shape.at), link, frozenset(touching), kilograms)
         held = {**self._validator.held, name: load}
         return changed(self, scene=self.scene.without(name), held=held)
@@ -222,7 +225,9 @@ class Space(Frozen):
         load = held.pop(name)
         frame = kinematics_of(self.robot).pose_for_digests(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
-        return changed(self, scene=scene, held=held)
+        return changed(
+            self, scene=scene, held=held, masses=self._masses | {name: (load.shape.content_digest, load.mass)}
+        )
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds.
@@ -259,7 +264,7 @@ class Space(Frozen):
         public = {name: getattr(self, name) for name in ("robot", "scene", "allow")}
         validator = self._validator
         public |= {"margin": given_margin(self), "self_margin": given_self_margin(self)}
-        inner = {"held": validator.held, "constraints": stated(validator.constraints)}
+        inner = {"held": validator.held, "masses": self._masses, "constraints": stated(validator.constraints)}
         return public | inner | {"margins": self._margins, "torque": validator.efforts.torque}
 
     def __reduce__(self) -> tuple[Any, ...]:

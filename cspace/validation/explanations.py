@@ -35,6 +35,7 @@ def explain_contacts(space: Space, q: FloatArray) -> Cause:
     more, (nearest, *_) = len(contacts) - _MAX_CONTACTS_LISTED, contacts
     message = ", ".join(map(str, contacts[:_MAX_CONTACTS_LISTED])) + (f" and {more} more" if more > 0 else "")
     margin = validator_of(space).full_margin(checks[0])
+    message += f", inside a margin of {margin * 1000:g} mm" if 0 < nearest.distance < margin else ""
     return Cause("collision", message, link=nearest.link, obstacle=nearest.other, value=nearest.distance, limit=margin)
 
 

@@ -10,6 +10,8 @@ from robots.values import BoolArray, FloatArray, IntArray
 _FRACTIONS, _LENGTH = np.linspace(0, 1, 33)[1:] ** 2, 0.6
 # On a straight way, turning by a radian counts as much as missing the line by this many metres.
 _TURN_WEIGHT, _DAMPING = 0.2, 1e-4
+# Beside each joint alone, so many mixes of them are tried. A slanted way leans this much towards an axis.
+_MIXES, _SLANT = 48, 0.35
 
 
 def travel_to_regain(
@@ -27,6 +29,8 @@ def travel_to_regain(
     if _regained(validator, loose, q + enough * turns[:, None] * [[0.25], [0.5], [1.0]], checks).any(axis=(1, 2)).all():
         return np.full(len(checks), enough)
     lengths = _FRACTIONS * max(_LENGTH, 3 * max(map(validator.full_margin, checks)))
+    mixes = np.random.default_rng(0).normal(size=(_MIXES, len(turns)))
+    turns = np.vstack([turns, mixes @ turns / np.sqrt(len(turns))])
     ways = np.concatenate([q + 3 * turns[:, None] * lengths[:, None], _straight_ways(validator, q, checks, lengths)])
     travels = np.array([validator.checker.travel(check, q, ways.reshape(-1, len(q))) for check in checks])
     travels = np.maximum.accumulate(travels.reshape(len(checks), *ways.shape[:2]), axis=2)
@@ -42,7 +46,10 @@ def _regained(validator: MotionValidator, loose: MotionValidator, ways: FloatArr
 
 
 def _straight_ways(validator: MotionValidator, q: FloatArray, checks: IntArray, lengths: FloatArray) -> FloatArray:
-    """Each close link moves in lines: away from what it is close to, and along its own axes and the world's."""
+    """Each close link moves in lines: along its own axes and the world's, and away from what it is close to.
+
+    Some of the last are slanted, since a way that skims a table may drift into its margin.
+    """
     robot, kinematics = validator.robot, kinematics_of(validator.robot)
     reach = max(map(validator.full_margin, checks)) + 1e-3
     away = {(near.link, near.other): near.point - near.other_point for near in validator.distances(q, reach)}
@@ -50,8 +57,11 @@ def _straight_ways(validator: MotionValidator, q: FloatArray, checks: IntArray, 
     for part, other in map(validator.names, checks):
         link = validator.held[part].link if part in validator.held else part
         axes = np.vstack([np.eye(3), kinematics.link_frame(q, link)[:3, :3].T])
-        offset = np.nan_to_num(away.get((part, other), axes[2]))
-        headings.setdefault(link, [*axes, *-axes]).append(offset / max(float(np.linalg.norm(offset)), 1e-12))
+        offset = np.nan_to_num(away.get((part, other), axes[2]), copy=True)
+        offset /= max(float(np.linalg.norm(offset)), 1e-12)
+        headings.setdefault(link, [*axes, *-axes]).extend(
+            [offset, *(offset + _SLANT * np.vstack([axes[:3], -axes[:3]]))]
+        )
     weights = np.outer([1, 1, 1, *[_TURN_WEIGHT] * 3], joint_space_of(robot).active)
     twists = np.pad(np.vstack(list(headings.values())), ((0, 0), (0, 3)))[..., None]
     poses, cuts = [np.tile(q, (len(twists), 1))], np.cumsum([len(some) for some in headings.values()])[:-1]

@@ -19,6 +19,8 @@ ANYWHERE = 5e5
 _WHERE = {START: "near the start", GOAL: "near a goal", CONTACT: "near the contact that was asked for"}
 # What is left out of the efforts of a motion that was planned with `torque=False`.
 IGNORED = "everything, as torque=False"
+# A relief that reaches further than this many metres says how far.
+_NEAR = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,11 @@ class Relief:
     reason: str = ""
 
     def __str__(self) -> str:
-        where = "all the way" if self.within >= ANYWHERE else _WHERE.get(self.reason, "near an end")
+        where = _WHERE.get(self.reason, "near an end")
+        if self.within > _NEAR:
+            where = (
+                "all the way" if self.within >= ANYWHERE else where.replace("near", f"within {self.within:.2g} m of")
+            )
         return f"{self.link!r} keeps only {self.margin * 1000:.1f} mm from {self.other!r} {where}"
 
 

@@ -1,6 +1,7 @@
 """When a margin gives way, and when it does not. A ball on an x-y-z stage makes each gap a closed form."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_a_start_inside_a_safety_distance_comes_no_nearer_and_soon_regains_it(gu
     q = poses_of(motion)
     assert -q[:, 0].max() >= 0.025
     assert np.linalg.norm(q[q[:, 0] > -0.2] - q[0], axis=1).max() < 2 * 0.174
-    assert "'l3' keeps only 25.0 mm from 'walkway' near the start" in repr(motion)
+    assert re.search(r"'l3' keeps only 25.0 mm from 'walkway' within 0\.\d+ m of the start", repr(motion))
     for derived in (motion, motion.braking(0.1, 2.0), pickle.loads(pickle.dumps(motion))):
         assert planners.verify(guarded, derived)
 
@@ -278,3 +279,30 @@ def test_a_tool_on_a_bare_flange_is_checked_against_the_link_before_it(tmp_path,
         blade = cspace.Box((0.2, 0.02, 0.02), at=(0.1, 0, 0))
         arm = robots.load(write_urdf(tmp_path, *bare_flange)).with_tool(blade, link="flange")
     assert cspace.Space(arm).is_free([[0, 0], [0, 3.1]]).tolist() == [True, False]
+
+
+def test_a_load_that_is_lifted_from_a_table_soon_regains_a_safety_distance(ur5e):
+    arm = ur5e.with_tool(cspace.Box((0.06, 0.06, 0.12), at=(0, 0, 0.06)), tcp=(0, 0, 0.12))
+    start, goal = (planners.ik(arm, down(*at), UR_HOME).q for at in ((0.42, 0, 0.09), (0.3, 0.7, 0.3)))
+    scene = {
+        "table": cspace.Box((1.4, 2, 0.04), at=(0, 0, -0.03)),
+        "walkway": cspace.Box((0.5, 4, 3), at=(1.05, 0, 0.5)),
+        "box": cspace.Box((0.3, 0.1, 0.1), at=(0.5, 0, 0.04)),
+    }
+    holding = cspace.Space(arm, scene, margins={"walkway": 0.25}).attach("box", start)
+    q = poses_of(planners.plan(holding, start, goal))
+    tool = arm.fk(q[holding.clearance(q, to="walkway") < 0.249]).position
+    assert np.linalg.norm(tool - tool[0], axis=1).max() < 0.22
+
+
+def test_a_margin_on_a_link_that_cannot_move_is_refused(ur5e):
+    with pytest.raises(cspace.SpaceError, match=r"cannot move.*\('arm', 'base_link_inertia'\)"):
+        cspace.Space(ur5e, margins={"base_link_inertia": 0.1})
+
+
+def test_an_object_that_was_put_down_keeps_its_mass(panda):
+    space = cspace.Space(panda, {"bar": cspace.Sphere(0.01, at=panda.fk(PANDA_READY))}).attach(
+        "bar", PANDA_READY, mass=30
+    )
+    with pytest.raises(planners.PlanningError, match="30 kg"):
+        planners.plan(space.release("bar", PANDA_READY).attach("bar", PANDA_READY), PANDA_READY, {"panda_joint1": 1})

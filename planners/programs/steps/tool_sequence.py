@@ -56,7 +56,7 @@ class _Lead(ToolStep):
 
 
 class ToolSequence:
-    """It begins with a tool step; or with a planned move to the one of `goals`, in a posture that suits all that follows."""
+    """It begins with a tool step; or with a planned move to the one of `goals`, in a posture that suits the rest."""
 
     def __init__(self, here: Here, first: Step, goals: Sequence[PoseGoal] = (), begins_anywhere: bool = False) -> None:
         self._here, self._options, self._begins_anywhere = here, first.options_at(here), begins_anywhere
