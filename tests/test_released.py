@@ -33,7 +33,12 @@ TRAJECTORIES = [
     if path.stem != "diagnosis"
 ]
 # A parameter, its released default and its present one. Each has its upgrade step in the changelog.
-CHANGED_DEFAULTS = {("profile", "'trapezoid'", "None"), ("self_margin", "0.0", "None"), ("margin", "0.005", "None")}
+CHANGED_DEFAULTS = {
+    ("profile", "'trapezoid'", "None"),
+    ("self_margin", "0.0", "None"),
+    ("margin", "0.005", "None"),
+    ("lookahead", "0.1", "0.03"),
+}
 
 
 class Hardware(SimDriver):

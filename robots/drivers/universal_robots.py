@@ -130,7 +130,7 @@ class UrDriver(Driver):
     ports = ur_session.PORTS
 
     def __init__(
-        self, robot: Robot, *, host: str, rate: float | None = None, lookahead: float = 0.1, gain: float = 300.0
+        self, robot: Robot, *, host: str, rate: float | None = None, lookahead: float = 0.03, gain: float = 300.0
     ) -> None:
         self.robot = robot
         rate = None if rate is None else positive(rate, "rate", DriverError)

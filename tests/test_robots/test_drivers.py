@@ -77,8 +77,7 @@ def test_conformance(rig):
 
 @pytest.mark.parametrize("name", DRIVERS)
 def test_the_wall_scene_plays(rig, name):
-    # At full speed, the default lookahead cuts this path's bends by more than the margin.
-    with rig.open(**{"lookahead": 0.03} if name == "ur" else {}) as driver:
+    with rig.open() as driver:
         report = robots.execute(rig.motion, driver)
         assert report.completed
         assert np.abs(driver.read().q - rig.motion.end).max() < 0.02
