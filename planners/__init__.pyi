@@ -19,6 +19,7 @@ from .programs.steps.tool_path import ToolPath
 from .programs.steps.wait import Wait
 from .programs.verifying import Verdict, verify
 from .programs.waypoints import plan_through
+from .running.programs import run_program
 from .running.replanning import Replanner
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
@@ -92,6 +93,7 @@ __all__ = [
     "rrt",
     "rrt_connect",
     "run_pick",
+    "run_program",
     "shorten",
     "show",
     "trapezoid",

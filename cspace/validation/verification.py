@@ -17,7 +17,6 @@ from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
 from cspace.validation.sweeps import first_block_of
 from cspace.validation.violations import NotProvenError, Violation
-from robots.arguments import explains_arguments
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot, joint_space_of
@@ -67,24 +66,10 @@ class Verdict:
         return self.violation is None
 
 
-@explains_arguments
-def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None) -> Verdict:
-    """Sweep the whole curve, and hold it against every limit that the robot has.
-
-    Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
-    those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
-
-    `torque` is as for `plan`, and is by default the fraction that the trajectory was planned with, if any. For samples
-    the efforts are estimated, and the new proof then has no `torque`.
-
-    It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
-    geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
-
-    Examples:
-        >>> theirs = robots.Trajectory.from_samples(two_links.joint_names, [0, 9], [[1, 0], [-1, 0]])
-        >>> planners.verify(plane, theirs).violations[0].obstacle
-        'post'
-    """
+def verify(
+    space: Space, trajectory: Trajectory, *, torque: float | None = None, is_grasp_meant: bool = False
+) -> Verdict:
+    """`planners.verify`, for one space. `is_grasp_meant` is as for `first_obstruction`."""
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
     validator = validator_of(space)
@@ -98,7 +83,7 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
         torque = None if fault else asked
     weighed = with_torque(space, torque)
     try:
-        result = certify_again(weighed, trajectory)
+        result = certify_again(weighed, trajectory, is_grasp_meant)
     except NotProvenError as error:
         result, violations = without_proof(trajectory), error.violations()
     shares = dict(
@@ -110,7 +95,7 @@ def verify(space: Space, trajectory: Trajectory, *, torque: float | None = None)
     return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
 
 
-def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
+def certify_again(space: Space, trajectory: Trajectory, is_grasp_meant: bool = False) -> Trajectory:
     """`certify`, taking any proof for this robot as a list of claims to be checked."""
     proof = trajectory.proof
     if proof is None or not is_proven_for(trajectory, space.robot):
@@ -127,7 +112,7 @@ def certify_again(space: Space, trajectory: Trajectory) -> Trajectory:
         trajectory,
         proof.exemptions,
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
-        grasping=bool(proof.exemptions) and is_proven_in(space, trajectory),
+        grasping=bool(proof.exemptions) and (is_grasp_meant or is_proven_in(space, trajectory)),
         starts=() if (limits := proven_limits(trajectory)) is None else list(limits[:2]),
     )
     _require_start_left(claimed, proven, validator_of(claimed).reliefs)

@@ -1,6 +1,6 @@
 """What can be wrong with a motion."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,9 +35,12 @@ class NotProvenError(SpaceError):
         self._first, self._rest, self.pose_at = first, rest, pose_at
 
     def violations(self) -> tuple[Violation, ...]:
-        """The first of each kind, earliest first."""
-        found = [violation for finding in (self._first, *self._rest) for violation in finding()]
-        firsts: dict[str, Violation] = {}
-        for violation in sorted(found, key=lambda violation: violation.time):
-            firsts.setdefault(violation.kind, violation)
-        return tuple(firsts.values())
+        return first_of_each_kind(violation for finding in (self._first, *self._rest) for violation in finding())
+
+
+def first_of_each_kind(found: Iterable[Violation]) -> tuple[Violation, ...]:
+    """Earliest first."""
+    firsts: dict[str, Violation] = {}
+    for violation in sorted(found, key=lambda violation: violation.time):
+        firsts.setdefault(violation.kind, violation)
+    return tuple(firsts.values())

@@ -10,6 +10,7 @@ from planners.cli.plan import report_proof
 from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import for_simulators, plan_of, read_problem
+from planners.programs.pick_plan import program_of
 from planners.tasks.pick.running import PickReport, run_pick
 from robots.drivers.driver import driver_class
 from robots.drivers.mujoco_sim import MujocoDriver
@@ -48,10 +49,10 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
             miss = math.dist(driver.pose_of(job.name).position, job.target.position)
             terminal.say(f"In MuJoCo, {job.name} is {miss * 1000:.2f} mm from its target.")
     if options.output:
-        from planners.view.animation import save_pick
+        from planners.view.animation import save_program
 
         with terminal.working("Drawing"):
-            save_pick(options.output, job)
+            save_program(options.output, problem.space, program_of(job))
         terminal.note(f"Wrote the plan as {options.output}")
     return 0 if report else 1
 

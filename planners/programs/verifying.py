@@ -1,5 +1,86 @@
-"""`verify` needs only a space, so it lives in `cspace`. Users look for it beside `plan`."""
+"""Checking a motion again; and a program, each stretch of it in its own space."""
 
-from cspace.validation.verification import Verdict, verify
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cspace.space import Space
+from cspace.validation.verification import Verdict
+from cspace.validation.verification import verify as verify_motion
+from cspace.validation.violations import Violation, first_of_each_kind
+from planners.goals.arguments import checked_space
+from planners.programs.program import Program, stretches_of
+from planners.programs.stage_spaces import StageSpaces, missed_grasp
+from planners.programs.stages import Stage, staged, stages_of
+from robots.arguments import explains_arguments
+from robots.trajectory.editing import with_marks, without_proof
+from robots.trajectory.trajectory import Trajectory, joined
 
 __all__ = ["Verdict", "verify"]
+
+
+@explains_arguments
+def verify(space: Space, trajectory: Trajectory | Program, *, torque: float | None = None) -> Verdict:
+    """Sweep the whole curve, and hold it against every limit that the robot has.
+
+    Jerk counts only if the trajectory claims to limit it. For one that was drawn through samples, the rates are
+    those that the samples demand. If it has a proof already, the exemptions and reliefs in that are checked again.
+
+    `torque` is as for `plan`, and is by default the fraction that the trajectory was planned with, if any. For samples
+    the efforts are estimated, and the new proof then has no `torque`.
+
+    It may have columns for mimic and held joints, if they agree with the model. It may lack only joints that move no
+    geometry; to check the motion of one group, load the robot with `joints=` and `fixed=`.
+
+    For a `Program`, `space` is the world as the program would find it. What that picks up, puts down, adds or removes
+    is as each step has it. An object that has moved since its grasp was planned is a fault.
+
+    Examples:
+        >>> theirs = robots.Trajectory.from_samples(two_links.joint_names, [0, 9], [[1, 0], [-1, 0]])
+        >>> planners.verify(plane, theirs).violations[0].obstacle
+        'post'
+    """
+    if not isinstance(trajectory, Program):
+        return verify_motion(space, trajectory, torque=torque)
+    return verify_stretches(space, trajectory, [stretch.motion for stretch in stretches_of(trajectory)], torque)
+
+
+def _stage_spaces(space: Space, program: Program) -> StageSpaces:
+    planned = [stage.space for stage in stages_of(program.trajectory)]
+    return StageSpaces(checked_space(space), planned, program.steps[0].space)
+
+
+def stages_in(space: Space, program: Program) -> list[Stage]:
+    """The program's stages, in a world that may have changed since it was planned."""
+    spaces, stages = _stage_spaces(space, program), stages_of(program.trajectory) or [Stage(0.0, space)]
+    return [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
+
+
+def verify_stretches(space: Space, program: Program, motions: Sequence[Trajectory], torque: float | None) -> Verdict:
+    """With a motion in the place of each of the program's stretches."""
+    spaces, start = _stage_spaces(space, program), 0.0
+    # A stage may come before the first stretch, for the scene as the program finds it.
+    first = max(len(stages_of(program.trajectory)) - len(motions), 0)
+    verdicts, faults, stages = list[Verdict](), list[Violation](), [(0.0, space)] * first
+    for stage, motion in enumerate(motions, first):
+        missed = missed_grasp(motion, spaces.moved(stage)) if spaces.is_staged else None
+        is_grasp = any(segment.kind == "grasp" for segment in motion.segments)
+        verdicts.append(verify_motion(spaces.of(stage), motion, torque=torque, is_grasp_meant=is_grasp and not missed))
+        faults += [replace(fault, time=start + fault.time) for fault in (missed, *verdicts[-1].violations) if fault]
+        stages.append((start, spaces.of(stage)))
+        start += motion.duration
+    violations = first_of_each_kind(faults)
+    whole = joined([verdict.trajectory for verdict in verdicts])
+    whole = without_proof(whole) if violations else whole
+    if whole.duration == program.trajectory.duration:
+        whole = with_marks(whole, program.trajectory.marks)
+    rates = [rate for rate in verdicts[0].shares if all(rate in verdict.shares for verdict in verdicts)]
+    return Verdict(
+        staged(whole, stages) if spaces.is_staged else whole,
+        violations[0].message if violations else None,
+        violations[0].time if violations else None,
+        min(verdict.clearance for verdict in verdicts),
+        {rate: np.max([verdict.shares[rate] for verdict in verdicts], axis=0) for rate in rates},
+        violations,
+    )

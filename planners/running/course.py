@@ -10,8 +10,8 @@ import numpy as np
 
 from cspace.validation.verification import first_obstruction
 from cspace.validation.violations import Violation
+from planners.programs.stage_spaces import StageSpaces, missed_grasp
 from planners.programs.stages import stages_of
-from planners.running.stage_spaces import StageSpaces
 from robots.trajectory.editing import cut, with_marks, with_segments
 from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.time_map import TimeMap
@@ -94,14 +94,6 @@ class Course:
             found = first_obstruction(
                 spaces.of(stage), part, may_end_close=may_end_close or finish < end, is_grasp_meant=spaces.is_staged
             )
-            if found := _missed_grasp(part, spaces.moved(stage)) or found:
+            if found := missed_grasp(part, spaces.moved(stage)) or found:
                 return replace(found, time=first + found.time)
         return None
-
-
-def _missed_grasp(part: Trajectory, moved: list[str]) -> Violation | None:
-    grasps = [segment for segment in part.segments if segment.kind == "grasp"]
-    if not (moved and grasps):
-        return None
-    message = f"{moved[0]!r} is no longer where its grasp was planned; plan again, or give run_pick a look="
-    return Violation("collision", message, obstacle=moved[0], time=grasps[0].start)

@@ -16,9 +16,9 @@ from planners.errors import PlanningError
 from planners.goals.arguments import within_torque
 from planners.goals.proving import proven
 from planners.programs.calls import plan
+from planners.programs.stage_spaces import StageSpaces
 from planners.running.course import INSTANT, Course, FreeMove
 from planners.running.pace import Ramped, gentle_enough, tool_excess
-from planners.running.stage_spaces import StageSpaces
 from planners.timing.limits import Limits
 from planners.timing.profiles import ProfileName
 from planners.timing.stopping import coming_to_rest

@@ -21,11 +21,11 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.goals.active_joints import chosen_joints
 from planners.goals.arguments import checked_space
+from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import stages_of
 from planners.running.course import INSTANT, Course
 from planners.running.detours import Detours, blocked_error, departure, move_around
 from planners.running.pace import gentle_enough
-from planners.running.stage_spaces import StageSpaces
 from planners.warming import warm_planning
 from planners.worker import Worker
 from robots.arguments import explains_arguments
@@ -88,7 +88,7 @@ class _Question:
 
 @explains_arguments
 class Replanner:
-    """A guard for `robots.execute` and `run_pick`. Hand it each new space with `update`, from any thread.
+    """A guard for `robots.execute`, `run_pick` and `run_program`. Give it each new space by `update`, in any thread.
 
     It checks what remains of the motion in `space`, and in each new one. Where a free move is blocked, it searches for
     at most `timeout` seconds for a detour that keeps all that was asked of that move, and the rest plays as planned.
@@ -96,7 +96,8 @@ class Replanner:
     rest. With `resume_within`, it then waits for up to that many seconds, and goes on if the way clears. Given to
     `execute` again, it guards the new motion in the latest space.
 
-    `trajectory` may be a `PickPlan`. A detour moves the joints that its move was free to, or only those among `joints`.
+    `trajectory` may be a `Program` or a `PickPlan`. A detour moves the joints that its move was free to, or only those
+    among `joints`.
 
     `events` records what it did, and `error` why it last found no way.
 
@@ -142,7 +143,7 @@ class Replanner:
         stages, kinds = stages_of(trajectory), {segment.kind for segment in trajectory.segments}
         if not stages and "grasp" in kinds and len(kinds) > 1:
             raise PlanningError(
-                "this motion picks something up, and does not say what it then holds; guard a PickPlan's own "
+                "this motion picks something up, and does not say what it then holds; guard a Program's own "
                 "trajectory, which has not been scaled, joined or saved, or give the guard to run_pick"
             )
         world = self._updates.pop() if self._updates else self._spaces.world

@@ -3,10 +3,13 @@
 import threading
 import time
 from concurrent.futures import Future, wait
+from typing import Any
 
 from cspace.space import Space
+from planners.errors import PlanningError
 from planners.goals.ends import Goal
 from planners.programs.calls import plan
+from planners.programs.options import check_names
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag
@@ -41,27 +44,29 @@ def home(
     timeout: float = 30.0,
     stop: Flag | None = None,
     clock: Clock = time,
-    torque: float | None = None,
+    **options: Any,
 ) -> Report:
     """Plan from the measured pose, leaving a bad one first if need be, and move at a fraction of full speed.
 
     The goal is by default the SRDF state "home". `stop` cancels it at any point.
-    So does the timeout, which then raises. `torque` is as for `plan`.
-
-    The timeout is in seconds.
+    So does the timeout, which then raises. It is in seconds. The other options are those of `plan`.
 
     Examples:
         >>> with robots.connect("sim", arm, start=start) as driver:
         ...     planners.home(space, driver, goal, speed=1).completed
         True
     """
+    check_names("home", options)
+    if options.get("start_velocity") is not None:
+        raise PlanningError("home plans from an arm that is at rest, so it takes no start_velocity")
+    options = {"recover": True, "speed": speed, "timeout": timeout} | options
     cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
     start = driver.read().q
     planned: Future[Trajectory] = Future()
 
     def work() -> None:
         try:
-            planned.set_result(plan(space, start, goal, recover=True, speed=speed, timeout=timeout, torque=torque))
+            planned.set_result(plan(space, start, goal, **options))
         except Exception as error:  # raised again below, in the caller's thread
             planned.set_exception(error)
 

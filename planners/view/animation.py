@@ -1,6 +1,7 @@
 """Moving pictures."""
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from PIL import Image
 
 from cspace.collision.outlines import outlines_of
 from cspace.maps.plots import obstacle_colours
-from planners.programs.pick_plan import PickPlan
+from cspace.space import Space, validator_of
+from planners.programs.program import Program
+from planners.programs.verifying import stages_in
 from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
+from robots.geometry.bounds import bounds_of
 from robots.values import FloatArray
 
 FRAMES_A_SECOND = 20
@@ -37,34 +41,31 @@ def save_frames(path: Path, figure: Figure, frames: Iterable[Iterable[Any]], rat
         images[0].save(scratch, save_all=True, append_images=images[1:], duration=durations[: len(images)], loop=0)
 
 
-def save_pick(path: Path, plan: PickPlan) -> None:
-    """Pieces are painted from far to near by their middles, over whatever lies wholly below the object."""
-    space, whole = plan.spaces["approach"], plan.trajectory
-    robot, colours = space.robot, obstacle_colours(space.scene)
-    rate = min(FRAMES_A_SECOND, _MAX_FRAMES / whole.duration)
-    shapes = {name: outlines_of([shape]) for name, shape in space.scene.items()}
-    links = {link: outlines_of(own) for link, own in robot.links.items()}
-    height = min(shapes[plan.name][0].points[:, 2].mean(), plan.target.position[2])
-    floors = {
-        name for name, own in shapes.items() if name != plan.name and all(t.points[:, 2].max() < height for t in own)
-    }
+def save_program(path: Path, space: Space, program: Program) -> None:
+    """Pieces are painted from far to near by their middles, over the obstacles that lie wholly below the tool."""
+    robot, whole, stages = space.robot, program.trajectory, stages_in(space, program)
+    names = {name: shape for _, own in stages for name, shape in {**own.scene, **own.held}.items()}
+    rate, colours = min(FRAMES_A_SECOND, _MAX_FRAMES / max(whole.duration, 1.0)), obstacle_colours(names)
+    times, poses = whole.sample(rate)[:2]
+    trace, links = robot.fk(poses).position, {link: outlines_of(own) for link, own in robot.links.items()}
+    pieces_of = functools.cache(lambda shape: outlines_of([shape]))
     figure = Figure(figsize=(7, 5), dpi=90)
     ax = figure.add_axes((0, 0, 1, 1), aspect="equal", frame_on=False, xticks=[], yticks=[])
-    poses = whole.sample(rate)[1]
     seen = np.concatenate([robot.fk(poses, link).position for link in robot.links]) @ OBLIQUE.T
     middle, size = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.68 * (np.ptp(seen, axis=0) / (1.4, 1)).max()
     ax.set(xlim=(middle[0] - 1.4 * size, middle[0] + 1.4 * size), ylim=(middle[1] - size, middle[1] + size))
-    for name in sorted(floors):
-        ax.add_collection(
-            PolyCollection([piece.projected(OBLIQUE) for piece in shapes[name]], color=colours[name], alpha=0.45)
-        )
-    ax.plot(*(robot.fk(poses).position @ OBLIQUE.T).T, color="black", linewidth=0.7)
+    fixed = [name for name, shape in space.scene.items() if all(own.scene.get(name) == shape for _, own in stages)]
+    floors = [name for name in fixed if bounds_of([space.scene[name]])[1][2] < trace[:, 2].min()]
+    for name in floors:
+        outlines = [piece.projected(OBLIQUE) for piece in pieces_of(space.scene[name])]
+        ax.add_collection(PolyCollection(outlines, color=colours[name], alpha=0.45))
+    ax.plot(*(trace @ OBLIQUE.T).T, color="black", linewidth=0.7)
 
-    def drawn(step: str, q: FloatArray) -> list[Any]:
-        now = plan.spaces[step]
-        at = robot.fk(q) @ now.held[plan.name].at if plan.name in now.held else now.scene[plan.name].at
-        frames = dict.fromkeys(shapes, np.eye(4)) | {plan.name: (at @ space.scene[plan.name].at.inverse()).matrix}
-        groups = [(shapes[name], frames[name], colours[name]) for name in shapes if name not in floors]
+    def drawn(t: float, q: FloatArray) -> list[Any]:
+        now = [own for start, own in stages if start <= t][-1]
+        groups = [(pieces_of(now.scene[name]), np.eye(4), colours[name]) for name in now.scene if name not in floors]
+        for name, load in validator_of(now).held.items():
+            groups.append((pieces_of(load.shape), robot.fk(q, load.link).matrix, colours[name]))
         groups += [(own, robot.fk(q, link).matrix, ARM_COLOURS[n % 2]) for n, (link, own) in enumerate(links.items())]
         pieces = [
             (
@@ -76,12 +77,8 @@ def save_pick(path: Path, plan: PickPlan) -> None:
             for piece in own
         ]
         _, outlines, fills = zip(*sorted(pieces, key=lambda piece: piece[0]), strict=True)
-        label = ax.text(0.03, 0.93, step, transform=ax.transAxes, fontsize=16)
+        heading = next((name for name, arrival in whole.marks if t <= arrival), "")
+        label = ax.text(0.03, 0.93, heading, transform=ax.transAxes, fontsize=16)
         return [ax.add_collection(PolyCollection(outlines, color=fills, linewidth=0.3), autolim=False), label]
 
-    def frames() -> Iterator[list[Any]]:
-        for step, leg in plan.steps.items():
-            for q in leg.sample(rate)[1][1:]:
-                yield drawn(step, q)
-
-    save_frames(path, figure, frames(), rate)
+    save_frames(path, figure, map(drawn, times, poses), rate)

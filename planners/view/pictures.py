@@ -21,7 +21,8 @@ from cspace.space import Space
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
-from planners.view.animation import FRAMES_A_SECOND, save_frames
+from planners.programs.program import Program
+from planners.view.animation import FRAMES_A_SECOND, save_frames, save_program
 from planners.view.map_choice import furthest_joints, leaves_the_map, map_through, poses_along
 from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.arguments import explains_arguments
@@ -112,18 +113,25 @@ def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
 
 @explains_arguments
 def draw(
-    space: Space, trajectory: Trajectory, path: str | os.PathLike[str], *, joints: Sequence[str] | None = None
+    space: Space, trajectory: Trajectory | Program, path: str | os.PathLike[str], *, joints: Sequence[str] | None = None
 ) -> None:
     """Save a flat picture of a motion beside its map, as .png, .svg or .pdf, or moving, as .gif.
 
-    The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end.
+    The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end. A
+    program's .gif has no map, and shows what it carries and changes.
 
     Examples:
         >>> planners.draw(plane, planners.plan(plane, [1, 0], [-1, 0]), "motion.png")
     """
-    path, trajectory = Path(path), in_joint_order(checked_space(space).robot, trajectory)
+    path = Path(path)
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".gif"):
         raise PlanningError(f"a picture is saved as .png, .svg, .pdf or .gif, not as {path}")
+    if isinstance(trajectory, Program):
+        if path.suffix.lower() == ".gif":
+            save_program(path, checked_space(space), trajectory)
+            return
+        trajectory = trajectory.trajectory
+    trajectory = in_joint_order(checked_space(space).robot, trajectory)
     robot, poses = space.robot, poses_along(trajectory, 200)
     axes = furthest_joints(robot, poses) if joints is None else tuple(map_joints(robot, joints))
     if len(axes) > 2:

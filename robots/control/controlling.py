@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from robots.control.flight_log import Recorder, forces_in, recording, role_of
@@ -16,6 +17,20 @@ from robots.errors import Cause, DriverError
 from robots.values import FloatArray
 
 
+@dataclass
+class Job:
+    """Loops that follow each other, and share one flight log and one count of time. `exits` ends the log."""
+
+    exits: ExitStack
+    recorder: Recorder | None = None
+    began: float | None = None
+
+    def stopped_short(self) -> None:
+        """For the flight log's ending."""
+        if self.recorder:
+            self.recorder.ending = "stopped"
+
+
 class Control(Monitor):
     """A claimed arm. A loop makes its checks, calls `begin`, and then reads and commands on each of `ticks`.
 
@@ -24,11 +39,18 @@ class Control(Monitor):
     """
 
     def __init__(
-        self, driver: Driver, clock: Clock, tolerance: float, tool: str | None, stop: Flag | None, exits: ExitStack
+        self,
+        driver: Driver,
+        clock: Clock,
+        tolerance: float,
+        tool: str | None,
+        stop: Flag | None,
+        exits: ExitStack,
+        job: Job,
     ) -> None:
         self.fault: BaseException | None = None
         self._stops, self._exits = [] if stop is None else [stop], exits
-        self._recorder: Recorder | None = None
+        self._job = job
         self._path: CommandedPath | None = None
         # In metres. Unless it is zero, a link that is further than this from the path of `keep_to_path` is a fault.
         self.margin = 0.0
@@ -37,10 +59,13 @@ class Control(Monitor):
     def begin(self, kind: str, log: str | os.PathLike[str] | None = None, **header: Any) -> None:
         """Start the flight log and the clock. From now on a fault holds the arm, and a signal waits for its stop."""
         header = {"roles": {"arm": role_of(self.driver)}} | header
-        self._recorder = self._exits.enter_context(recording(log, kind, self.driver, **header))
+        job = self._job
+        if job.began is None:
+            job.recorder = job.exits.enter_context(recording(log, kind, self.driver, **header))
         self._exits.enter_context(_holding_on_fault(self.driver))
         self._stops.append(self._exits.enter_context(deferred_signals()))
         self.restart()
+        self._began = job.began = self._began if job.began is None else job.began
 
     def keep_to_path(self, start: FloatArray, margin: float) -> None:
         """Hold each reading against the path of the commands from `start`, which must itself be within the margin."""
@@ -83,17 +108,15 @@ class Control(Monitor):
             self.brake_for(fault)
 
     def stopped_short(self) -> None:
-        """For the flight log's ending."""
-        if self._recorder:
-            self._recorder.ending = "stopped"
+        self._job.stopped_short()
 
     def _record(self, t: float, target: FloatArray, notes: Mapping[str, object]) -> None:
         if self._path:
             self._path.extend(target)
-        if self._recorder:
+        if recorder := self._job.recorder:
             with self.braking_on_error():
                 record = {"t": round(t, 6), "commanded": target, "measured": self.q}
-                self._recorder.write({**record, **forces_in(self.state), **notes})
+                recorder.write({**record, **forces_in(self.state), **notes})
 
     @property
     def squeeze(self) -> dict[int, float]:
@@ -118,13 +141,19 @@ class Control(Monitor):
 
 @contextmanager
 def controlling(
-    driver: Driver, clock: Clock, stop: Flag | None = None, *, tolerance: float | None = None, tool: str | None = None
+    driver: Driver,
+    clock: Clock,
+    stop: Flag | None = None,
+    *,
+    tolerance: float | None = None,
+    tool: str | None = None,
+    job: Job | None = None,
 ) -> Iterator[Control]:
     """Claim the driver, and take a first reading. The tolerance is by default its own. Wrenches are those at `tool`."""
     with ExitStack() as exits:
         for part in driver.parts if isinstance(driver, CombinedDriver) else [driver]:
             exits.enter_context(sole_motion(part))
-        control = Control(driver, clock, tolerance or driver.tracking_tolerance, tool, stop, exits)
+        control = Control(driver, clock, tolerance or driver.tracking_tolerance, tool, stop, exits, job or Job(exits))
         try:
             yield control
         except BaseException as later:

@@ -56,19 +56,23 @@ def execute(
         ...     robots.execute(motion, driver).completed
         True
     """
+    driver, tolerance = read_driver(trajectory, driver, robot, tracking_tolerance)
+    with controlling(driver, clock, stop, tolerance=tolerance) as control:
+        real_time = guard is None or runs_by_itself(clock)
+        return play(trajectory, control, log, guard=guard, unproven=unproven, real_time=real_time)
+
+
+def read_driver(
+    trajectory: Trajectory, drivers: Driver | Drivers, robot: Robot | None, tracking_tolerance: float | None
+) -> tuple[Driver, float]:
+    """The one driver that plays a trajectory, and its tracking tolerance."""
     if not isinstance(trajectory, Trajectory):
         raise DriverError(f"a motion needs a Trajectory, as from planners.plan, not a {type(trajectory).__name__}")
     if robot is not None and not isinstance(robot, Robot):
         raise DriverError(f"robot must be a Robot, not a {type(robot).__name__}")
-    driver = as_one_driver(driver, trajectory.joint_names, robot)
-    tolerance = positive(
-        driver.tracking_tolerance if tracking_tolerance is None else tracking_tolerance,
-        "tracking_tolerance",
-        DriverError,
-    )
-    with controlling(driver, clock, stop, tolerance=tolerance) as control:
-        real_time = guard is None or runs_by_itself(clock)
-        return play(trajectory, control, log, guard=guard, unproven=unproven, real_time=real_time)
+    driver = as_one_driver(drivers, trajectory.joint_names, robot)
+    tolerance = driver.tracking_tolerance if tracking_tolerance is None else tracking_tolerance
+    return driver, positive(tolerance, "tracking_tolerance", DriverError)
 
 
 def play(
@@ -80,8 +84,12 @@ def play(
     unproven: bool = False,
     real_time: bool = True,
     feel: Callable[[], bool] | None = None,
+    watch: Callable[[Playback, Control], None] | None = None,
 ) -> Report:
-    """`execute`, on an arm that has been claimed. `feel` is asked after each reading, and gives True to brake."""
+    """`execute`, on an arm that has been claimed. `feel` is asked after each reading, and gives True to brake.
+
+    `watch` is called on each tick, once it is known whether the arm is to brake, and may ask for that itself.
+    """
     driver = control.driver
     # What must react to a reading cannot wait for a controller's lead.
     kind = Playback if driver.hand_over_lead is None or feel else Handover
@@ -99,6 +107,10 @@ def play(
                 playback.consult(guard)
             if playback.trajectory.proof:
                 control.margin = tracking_margin(playback.trajectory.proof)
+        if must_stop and playback.started and not playback.braking:
+            playback.brake()
+        if watch:
+            watch(playback, control)
         if (must_stop or control.fault is not None) and not playback.braking:
             if not playback.started:
                 break

@@ -34,6 +34,12 @@ class Grip:
     holding: bool
 
 
+def check_force(force: float) -> float:
+    if positive(force, "force", DriverError) > 1:
+        raise DriverError(f"force must be a fraction of the gripper's greatest, up to 1, not {force!r}")
+    return force
+
+
 @explains_arguments
 def grip(
     driver: Driver,
@@ -68,11 +74,9 @@ def grip(
     joints, goal = [robot.joint_names.index(name) for name in values], np.array(list(values.values()))
     if not np.isfinite(robot.max_velocity[joints]).all():
         raise DriverError("the gripper has no velocity limit; give max_velocity= to robots.load")
-    if force is not None and positive(force, "force", DriverError) > 1:
-        raise DriverError(f"force must be a fraction of the gripper's greatest, up to 1, not {force!r}")
     with controlling(driver, clock, stop) as control:
         if force is not None:
-            driver.limit_grip(force)
+            driver.limit_grip(check_force(force))
         target, stride = control.with_squeeze(control.q), robot.max_velocity[joints] / driver.rate
         # Only other hands go on pressing on what they hold.
         target[joints] = control.q[joints]

@@ -75,6 +75,8 @@ class Playback:
         self._squeeze: dict[int, float] = {}
         self._slack = 2 * trajectory._rounding.total
         self._progress = TimeMap.linear(trajectory.duration, 0.0, trajectory.duration)
+        # It is false once a guard has played a trajectory that was not expected.
+        self.knows_progress = True
         self.expect(trajectory, self._progress)
         self._take(trajectory)
 
@@ -87,7 +89,10 @@ class Playback:
 
     def _take(self, trajectory: Trajectory) -> None:
         expected, progress = self._expected
+        self.knows_progress &= trajectory is expected
         self._progress = progress if trajectory is expected else TimeMap.linear(0.0, self.progress, self.progress)
+        # A guard that holds the loop is still stopping, if by another way.
+        self.is_interrupted = trajectory is self._stop or self.held
         self.trajectory, self._corners = trajectory, corners(trajectory)
         # The time of the last command, and the same in ticks, which adds up without rounding at full pace.
         self.time = self._ticks = 0.0

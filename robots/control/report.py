@@ -1,7 +1,9 @@
 """What happened while a trajectory played."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +60,16 @@ class Report:
             f"{self.jitter * 1000:.2f} ms, latency {self.latency * 1000:.2f} ms, error {self.tracking_error:.4f}, "
             f"final error {self.final_error:.4f}>"
         )
+
+
+def in_turn(reports: Sequence[Report]) -> Report:
+    """One for motions that followed each other, and count their times from the same instant."""
+    moved = [report for report in reports if len(report.times)] or [reports[-1]]
+    names = ["times", "commanded", "measured", "latencies", "errors"]
+    if all(report.wrench is not None for report in moved):
+        names.append("wrench")
+    rows: dict[str, Any] = {name: np.concatenate([getattr(report, name) for report in moved]) for name in names}
+    return Report(reports[-1].completed, final_error=reports[-1].final_error, **rows)
 
 
 _NO_ROWS = read_only(np.empty(0))

@@ -109,11 +109,12 @@ class Monitor:
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
 
-    def trail(self) -> float:
-        """The age in seconds of the latest command that the arm is near."""
+    def trail(self, near: float = np.inf) -> float:
+        """The age in seconds of the latest command that the arm is within half the tolerance of, and `near`."""
         if not len(self._errors):
             return 0.0
-        return int((self._errors[::-1] <= max(self._error, self.tolerance / 2)).argmax()) / self.driver.rate
+        near = max(self._error, min(near, self.tolerance / 2))
+        return int((self._errors[::-1] <= near).argmax()) / self.driver.rate
 
     def _lag_ticks(self, speed_scaling: float) -> int:
         return int(self.driver.most_lag * self.driver.rate / max(speed_scaling, MIN_SCALING)) + 2

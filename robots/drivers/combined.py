@@ -90,13 +90,23 @@ class CombinedDriver(Driver):
 
     def _commanded(self) -> Iterator[tuple[Driver, list[int]]]:
         for driver, columns in zip(self.parts, self._columns, strict=True):
-            for joint in [joint for joint in driver._squeeze if columns[joint] not in self._squeeze]:
-                del driver._squeeze[joint]
+            driver._squeeze.clear()
+            driver._squeeze.update(
+                {columns.index(joint): at for joint, at in self._squeeze.items() if joint in columns}
+            )
             yield driver, columns
 
     def command(self, q: FloatArray) -> None:
         for driver, columns in self._commanded():
             driver.command(q[columns])
+
+    def limit_grip(self, share: float) -> None:
+        for driver in self.parts:
+            if driver.robot.gripper:
+                driver.limit_grip(share)
+
+    def jaws_busy(self) -> bool:
+        return any(driver.jaws_busy() for driver in self.parts)
 
     def _check_joints_moved(self, trajectory: Trajectory) -> None:
         for driver, columns in zip(self.parts, self._columns, strict=True):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,27 +20,20 @@ from planners.programs.pick_plan import (
     planned_again,
     with_stop_above,
 )
+from planners.running.grasping import Hand, Hold, misplaced, why_stopped
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
-from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
 from robots.control.playback import Guard
 from robots.drivers.driver import Driver
-from robots.drivers.mujoco_sim import MujocoDriver
 from robots.drivers.sim import SimDriver
 from robots.errors import DriverError, MotionError
-from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Placement, Pose
 from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
 log = logging.getLogger("cspace.pick")
-
-# Jaws that stop further than this many percent from where the object should stop them have met something else.
-_WIDTH_TOLERANCE = 8.0
-# An object was not placed if it misses by half its size or half its way, and by this many metres.
-_MIN_MISS = 0.002
 
 
 @dataclass(frozen=True)
@@ -87,7 +79,7 @@ def run_pick(
     *,
     retries: int = 1,
     look: Callable[[], Placement] | None = None,
-    hold: Callable[[bool], bool] | None = None,
+    hold: Hold | None = None,
     force: float | None = None,
     stop: Flag | None = None,
     guard: Guard | None = None,
@@ -114,18 +106,13 @@ def run_pick(
     """
     if not isinstance(plan, PickPlan):
         raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")
-    if hold is None and plan.grip_percent is None and not isinstance(driver, MujocoDriver):
-        raise PlanningError(
-            f"{driver.robot.name!r} has no jaws, so run_pick needs hold=, to switch its tool on and off"
-        )
-    machine = _Machine(plan, driver, look, hold, force, stop, clock, guard)
+    hand = Hand(driver, hold, force, stop, clock)
+    hand.check(grip_of(plan), "run_pick")
+    machine = _Machine(plan, driver, look, hand, stop, clock, guard)
     try:
         state, reason = machine.run(whole(retries, "retries", PlanningError))
     except _StoppedError as stopped:
-        state, reason = "stopped", f"the stop flag was set during {stopped}"
-        if guard and not (stop is not None and stop.is_set()):
-            why = getattr(guard, "error", None)
-            reason = f"the guard stopped the arm during {stopped}" + (f": {why}" if why else "")
+        state, reason = "stopped", why_stopped(stop, guard, str(stopped))
     return PickReport(state, reason, tuple(machine.records))
 
 
@@ -138,15 +125,14 @@ class _Machine:
     plan: PickPlan
     driver: Driver
     look: Callable[[], Placement] | None
-    hold: Callable[[bool], bool] | None
-    force: float | None
+    hand: Hand
     stop: Flag | None
     clock: Clock
     guard: Guard | None = None
 
     def __post_init__(self) -> None:
         self.records: list[PickRecord] = []
-        self._attempt, self._state, self._jaws = 1, "", ""
+        self._attempt, self._state = 1, ""
 
     def run(self, retries: int) -> tuple[str, str | None]:
         with self._in("approach", ik_iterations=self.plan.iterations):
@@ -159,28 +145,11 @@ class _Machine:
             releasing = step == "release"
             with self._in(step, placement_error=self._placement_error() if releasing else None):
                 if releasing:
-                    self._hold(False)
+                    self.hand.let_go(grip_of(self.plan))
                 self._play(self.plan.steps[step])
-        reason = self._misplaced()
+        name, spaces = self.plan.name, self.plan.spaces
+        reason = misplaced(self.driver, name, spaces["approach"].scene[name], spaces["retreat"].scene[name])
         return "failed" if reason else "done", reason
-
-    def _misplaced(self) -> str | None:
-        """A simulation knows where the object is, which the joints cannot tell."""
-        plan, driver = self.plan, self.driver
-        if not isinstance(driver, MujocoDriver):
-            return None
-        if plan.name not in driver.obstacles:
-            return f"MuJoCo's scene has no {plan.name!r}, so nothing was moved; connect with scene= and loose="
-        space = plan.spaces["approach"]
-        shape, miss = space.scene[plan.name], math.dist(driver.pose_of(plan.name).position, plan.target.position)
-        size, way = math.dist(*bounds_of([shape])), math.dist(shape.at.position, plan.target.position)
-        if miss <= max(min(size, way) / 2, _MIN_MISS):
-            return None
-        return f"in MuJoCo, {plan.name!r} ended {miss * 1000:.0f} mm from its target{self._unless_loose()}"
-
-    def _unless_loose(self) -> str:
-        is_fixed = isinstance(self.driver, MujocoDriver) and not self.driver.obstacles.get(self.plan.name)
-        return f" (it can move only if MuJoCo is given it in scene=, and loose=[{self.plan.name!r}])" * is_fixed
 
     def _leg(self, step: str) -> Trajectory:
         """A blend does not stop above the object, which a look or another try needs."""
@@ -215,33 +184,16 @@ class _Machine:
             self._play(self._leg("descend"))
         with self._in("grasp"):
             self._play(steps["grasp"])
-            if self._hold(True):
+            failure = self.hand.take(grip_of(self.plan))
+            if self.stop is not None and self.stop.is_set():
+                raise _StoppedError(repr(self._state))
+            if not failure:
                 return None
         with self._in("back out"):
-            self._hold(False)
+            self.hand.let_go(grip_of(self.plan))
             self._play(backwards(steps["grasp"]))
             self._play(backwards(with_stop_above(self.plan)["descend"]))
-        return f"the tool did not take hold of {self.plan.name!r}{self._jaws}{self._unless_loose()}"
-
-    def _hold(self, on: bool) -> bool:
-        if self.plan.grip_percent is None and isinstance(self.driver, MujocoDriver):
-            is_held = self.hold(on) if self.hold else True
-            return self.driver.suction(on and bool(is_held), grip_of(self.plan).tool)
-        if self.hold:
-            return self.hold(on)
-        expected, gripper = self.plan.grip_percent, grip_of(self.plan).gripper
-        if gripper == self.plan.spaces["approach"].robot.gripper:
-            # The driver's own may be calibrated.
-            gripper = None
-        assert expected is not None
-        result = grip(
-            self.driver, 0.0 if on else expected, force=self.force, gripper=gripper, stop=self.stop, clock=self.clock
-        )
-        if self.stop is not None and self.stop.is_set():
-            raise _StoppedError(repr(self._state))
-        if on:
-            self._jaws = f" (the jaws stopped at {result.percent:.0f}%, and it should stop them at {expected:.0f}%)"
-        return result.holding and abs(result.percent - expected) <= _WIDTH_TOLERANCE
+        return failure
 
     def _play(self, trajectory: Trajectory) -> None:
         if self.guard:
@@ -283,7 +235,6 @@ class _Rehearsal(_Machine):
 def rehearse_pick(plan: PickPlan, look: Callable[[], Placement] | None, hold: Callable[[bool, Pose], bool]) -> bool:
     """Whether one attempt succeeds, on a simulated arm that skips to the end of each motion. `hold` gets its tool."""
     driver = SimDriver(plan.spaces["approach"].robot, start=plan.steps["approach"].start)
-    machine = _Rehearsal(
-        plan, driver, look, lambda on: hold(on, driver.robot.fk(driver.read().q, grip_of(plan).tool)), None, None, time
-    )
+    hand = Hand(driver, lambda on: hold(on, driver.robot.fk(driver.read().q, grip_of(plan).tool)), None, None, time)
+    machine = _Rehearsal(plan, driver, look, hand, None, time)
     return machine.run(retries=0)[0] == "done"

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cspace.held import Held
-from cspace.space import Space, changed, validator_of, with_robot_variant
+from cspace.space import Space, changed, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
+from cspace.validation.violations import Violation
 from planners.programs.pick.clouds import without_own_points
 from robots.geometry.shapes import PointCloud, Shape
+from robots.trajectory.trajectory import Trajectory
 
 # An object that is seen within `RESTING_DEPTH` of its place, and turned by less than this many radians, has not moved.
 _SAME_ANGLE = 0.02
@@ -70,9 +72,7 @@ class StageSpaces:
         held |= {name: load for name, load in validator_of(planned).held.items() if name in own}
         names = {*world.robot.links, *scene, *held}
         allow = [*world.allow, *(pair for pair in planned.allow if own.intersection(pair))]
-        merged = changed(world, scene=scene, held=held, allow=[pair for pair in allow if names.issuperset(pair)])
-        # The job's robot has the tool that picks, and only its own joints free.
-        return merged if planned.robot is world.robot else with_robot_variant(merged, planned.robot)
+        return changed(world, scene=scene, held=held, allow=[pair for pair in allow if names.issuperset(pair)])
 
     def _without_own_points(self, scene: dict[str, Shape], stage: int) -> dict[str, Shape]:
         """A camera sees what the job carries, at each place where that has stood so far."""
@@ -89,20 +89,29 @@ class StageSpaces:
         return scene | clouds
 
 
+def missed_grasp(motion: Trajectory, moved: list[str]) -> Violation | None:
+    grasps = [segment for segment in motion.segments if segment.kind == "grasp"]
+    if not (moved and grasps):
+        return None
+    message = f"{moved[0]!r} is no longer where its grasp was planned; plan again, or give run_pick a look="
+    return Violation("collision", message, obstacle=moved[0], time=grasps[0].start)
+
+
 def _edited(before: Space, after: Space) -> frozenset[str]:
     def state(space: Space, name: str) -> tuple[Shape | None, Held | None]:
         return space.scene.get(name), validator_of(space).held.get(name)
 
     names = () if before is after else {*before.scene, *before.held, *after.scene, *after.held}
-    changed_names = (name for name in names if state(before, name) != state(after, name))
-    return frozenset(name for name in changed_names if not _is_thinned(before.scene.get(name), after.scene.get(name)))
+    edited = (name for name in names if state(before, name) != state(after, name))
+    return frozenset(name for name in edited if not _is_thinned(before.scene.get(name), after.scene.get(name)))
 
 
 def _is_thinned(before: Shape | None, after: Shape | None) -> bool:
-    """A pick takes its object's points out of a cloud. That cloud is still the camera's, and so is the world's."""
+    """A cloud that a pick has taken its object's points out of is still the camera's, and not the job's own."""
     if not (isinstance(before, PointCloud) and isinstance(after, PointCloud)):
         return False
-    return np.array_equal(before.at.matrix, after.at.matrix) and bool(np.isin(after.points, before.points).all())
+    old, new = (np.ascontiguousarray(cloud.points).view("f8,f8,f8") for cloud in (before, after))
+    return (before.at, before.radius) == (after.at, after.radius) and bool(np.isin(new, old).all())
 
 
 def _is_near(seen: Shape, planned: Shape) -> bool:

@@ -1,0 +1,96 @@
+"""Taking hold of an object and letting it go, and telling whether that has worked."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from planners.errors import PlanningError
+from planners.programs.step import Grip
+from robots.control.gripping import grip
+from robots.control.loop import Clock, Flag
+from robots.drivers.driver import Driver
+from robots.drivers.mujoco_sim import MujocoDriver
+from robots.geometry.bounds import bounds_of
+from robots.geometry.shapes import Shape
+
+# `hold(True)` takes hold and says whether it has the object, and `hold(False)` lets go.
+Hold = Callable[[bool], bool]
+
+# Jaws that stop further than this many percent from where the object should stop them have met something else.
+_WIDTH_TOLERANCE = 8.0
+# An object was not placed if it misses by half its size or half its way, and by this many metres.
+_MIN_MISS = 0.002
+
+
+@dataclass(frozen=True)
+class Hand:
+    """A tool on a driver. Its jaws work it, unless it has a `hold`. MuJoCo's suction is switched as well."""
+
+    driver: Driver
+    hold: Hold | None
+    force: float | None
+    stop: Flag | None
+    clock: Clock
+
+    def check(self, asked: Grip, caller: str) -> None:
+        if self.hold is None and asked.percent is None and not isinstance(self.driver, MujocoDriver):
+            raise PlanningError(
+                f"{self.driver.robot.name!r} has no jaws at {asked.tool!r}, so {caller} needs hold=, "
+                "to switch its tool on and off"
+            )
+        if self.hold is not None and not callable(self.hold):
+            raise PlanningError(f"hold must be a function of True or False, not {self.hold!r}")
+
+    def take(self, asked: Grip) -> str | None:
+        """Gives the reason that it failed, if it did."""
+        is_held, remark = self._switch(asked, True)
+        if is_held:
+            return None
+        return f"the tool did not take hold of {asked.obstacle!r}{remark}{_unless_loose(self.driver, asked.obstacle)}"
+
+    def let_go(self, asked: Grip) -> None:
+        self._switch(asked, False)
+
+    def _switch(self, asked: Grip, on: bool) -> tuple[bool, str]:
+        """Whether it has the object, and what the jaws tell of that."""
+        driver, expected = self.driver, asked.percent
+        if expected is None and isinstance(driver, MujocoDriver):
+            is_held = self.hold(on) if self.hold else True
+            return driver.suction(on and bool(is_held), asked.tool), ""
+        if self.hold:
+            return self.hold(on), ""
+        assert expected is not None and asked.gripper is not None
+        # The driver's own may be calibrated.
+        own = driver.robot.gripper
+        gripper = own if own and own.joints == asked.gripper.joints else asked.gripper
+        jaws = grip(
+            driver, 0.0 if on else expected, force=self.force, gripper=gripper, stop=self.stop, clock=self.clock
+        )
+        remark = f" (the jaws stopped at {jaws.percent:.0f}%, and it should stop them at {expected:.0f}%)"
+        return jaws.holding and abs(jaws.percent - expected) <= _WIDTH_TOLERANCE, remark
+
+
+def misplaced(driver: Driver, name: str, before: Shape | None, placed: Shape) -> str | None:
+    """A simulation knows where the object is, which the joints cannot tell. `before` is as it was picked up."""
+    if not isinstance(driver, MujocoDriver):
+        return None
+    if name not in driver.obstacles:
+        return f"MuJoCo's scene has no {name!r}, so nothing was moved; connect with scene= and loose="
+    miss, size = math.dist(driver.pose_of(name).position, placed.at.position), math.dist(*bounds_of([before or placed]))
+    way = math.dist(before.at.position, placed.at.position) if before else math.inf
+    if miss <= max(min(size, way) / 2, _MIN_MISS):
+        return None
+    return f"in MuJoCo, {name!r} ended {miss * 1000:.0f} mm from its target{_unless_loose(driver, name)}"
+
+
+def _unless_loose(driver: Driver, name: str) -> str:
+    if isinstance(driver, MujocoDriver) and not driver.obstacles.get(name):
+        return f" (it can move only if MuJoCo is given it in scene=, and loose=[{name!r}])"
+    return ""
+
+
+def why_stopped(stop: Flag | None, guard: object, during: str) -> str:
+    if guard is None or (stop is not None and stop.is_set()):
+        return f"the stop flag was set during {during}"
+    why = getattr(guard, "error", None)
+    return f"the guard stopped the arm during {during}" + (f": {why}" if why else "")

@@ -1,0 +1,247 @@
+"""Playing a program: its motion from grip to grip, and its outputs on the way."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from planners.errors import PlanningError
+from planners.programs.program import Program, stretches_of
+from planners.programs.stages import staged, stages_of
+from planners.programs.step import Grip
+from planners.running.grasping import Hand, Hold, misplaced, why_stopped
+from planners.running.outputs import Handlers, Outputs
+from robots.arguments import explains_arguments
+from robots.control.commands import check_playable
+from robots.control.controlling import Job, controlling
+from robots.control.execution import play, read_driver
+from robots.control.gripping import check_force
+from robots.control.loop import AnyOf, Clock, Flag, runs_by_itself
+from robots.control.playback import Guard
+from robots.control.report import Report, in_turn
+from robots.control.signals import deferred_signals
+from robots.drivers.combined import Drivers
+from robots.drivers.driver import Driver
+from robots.errors import DriverError, listed, unknown
+from robots.geometry.shapes import Shape
+from robots.model.robot import Robot
+from robots.trajectory.trajectory import MEETING_GAP, Trajectory, joined
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProgramReport(Report):
+    """It is true if `completed`. Otherwise `reason` says why not, and `step` is the number of the step that it was in.
+
+    `outputs` has each signal and value that a handler was given. The arrays have no rows while the jaws grip.
+    """
+
+    reason: str | None = None
+    step: int | None = None
+    outputs: tuple[tuple[str, object], ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.completed
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.completed else f"<Report: stopped short, as {self.reason}>"
+
+
+class _Section(NamedTuple):
+    """The motion from one grip until the next. `shape` is that of the grip's object, where it stands in the scene."""
+
+    start: float
+    motion: Trajectory
+    grip: Grip | None
+    shape: Shape | None
+
+
+@explains_arguments
+def run_program(
+    program: Program,
+    driver: Driver | Drivers,
+    *,
+    outputs: Handlers | None = None,
+    on_stop: Mapping[str, object] | None = None,
+    hold: Hold | Mapping[str, Hold] | None = None,
+    force: float | None = None,
+    stop: Flag | None = None,
+    guard: Guard | None = None,
+    tracking_tolerance: float | None = None,
+    unproven: bool = False,
+    log: str | os.PathLike[str] | None = None,
+    clock: Clock = time,
+    robot: Robot | None = None,
+) -> ProgramReport:
+    """Play a program, with the checks and the keywords of `robots.execute`. It goes no further than a failed grasp.
+
+    The result is a `robots.Report` that is true if the program was completed. If not, it has a `reason` and the number
+    of the `step`. A fault of the arm raises; and so does a handler's error, once the arm has braked.
+
+    Args:
+        outputs: For each signal, a function of its value. They are called in order, in a thread of their own.
+        on_stop: Whenever the arm stops short, each signal that is on, and that the program would have set to False or
+            0, gets that value at once. This gives some signals other values for then; None leaves one as it is.
+        hold: As for `run_pick`. If several tools grip, give one for each that needs it, by its group's name.
+        force: The fraction of their strength with which jaws grip.
+
+    Examples:
+        >>> program = planners.plan_program(space, start, [goal, planners.Output("say", "there")])
+        >>> with robots.connect("sim", arm, start=start) as driver:
+        ...     report = planners.run_program(program, driver, outputs={"say": print})
+        there
+    """
+    if not isinstance(program, Program):
+        raise PlanningError(f"run_program needs the result of planners.plan_program, not a {type(program).__name__}")
+    driver, tolerance = read_driver(program.trajectory, driver, robot, tracking_tolerance)
+    check_playable(program.trajectory, driver, unproven)
+    real_time, sections = runs_by_itself(clock), _sections(program)
+    signals = Outputs(program, {} if outputs is None else outputs, {} if on_stop is None else on_stop, real_time)
+    reports: list[Report] = []
+    with deferred_signals() as interruption, ExitStack() as exits:
+        job, flag = Job(exits), AnyOf(stop, interruption)
+        hands = _hands(program, sections, hold, lambda own: Hand(driver, own, force, flag, clock))
+
+        def plays(section: _Section) -> bool:
+            signals.begin(section.start)
+            with controlling(driver, clock, flag, tolerance=tolerance, job=job) as control:
+                keywords = {"unproven": unproven, "real_time": real_time}
+                reports.append(play(section.motion, control, log, guard=guard, watch=signals.watch, **keywords))
+            return reports[-1].completed
+
+        try:
+            failure = _run(sections, plays, signals, hands, flag)
+        except BaseException as error:
+            if isinstance(error, DriverError):
+                error.add_note(f"This was in {program.steps[_step_in(program, signals)].step.label}.")
+            _stop_after(error, signals)
+            raise
+        if failure is not None:
+            job.stopped_short()
+            signals.stop()
+    whole = vars(in_turn(reports)) | {"completed": failure is None, "outputs": tuple(signals.fired)}
+    if failure is None:
+        return ProgramReport(**whole)
+    step = program.steps[_step_in(program, signals)].step
+    reason = f"{failure}, in {step.label}" if failure else why_stopped(stop, guard, step.label)
+    return ProgramReport(**whole, reason=reason, step=step.number)
+
+
+def _run(
+    sections: Sequence[_Section],
+    plays: Callable[[_Section], bool],
+    signals: Outputs,
+    hands: Mapping[str, Hand],
+    stop: Flag,
+) -> str | None:
+    """Gives what has failed, if anything. That is empty if the arm was only stopped."""
+    # For each object, the tool that took it last, and how it stood before it was picked up.
+    holders, origins = dict[str, str](), dict[str, Shape | None]()
+    for section in sections:
+        grip = section.grip
+        if grip and grip.takes_hold:
+            failure = hands[grip.tool].take(grip)
+            if stop.is_set():
+                return ""
+            if failure:
+                hands[grip.tool].let_go(grip)
+                return failure
+            holders[grip.obstacle] = grip.tool
+            origins.setdefault(grip.obstacle, section.shape)
+        elif grip:
+            hands[grip.tool].let_go(grip)
+        if (section.motion.duration or not grip) and not plays(section):
+            return ""
+        # A stop may have run to the very end of the motion.
+        if stop.is_set():
+            return "" if signals.next_step or section is not sections[-1] else None
+        if not signals.arrive(section.start + section.motion.duration):
+            return "a guard's own motion took the place of one that has outputs"
+        # In a hand-over, the tool that lets go is not the one that took hold last.
+        if grip and not grip.takes_hold and holders.get(grip.obstacle, grip.tool) == grip.tool and section.shape:
+            origin = origins.pop(grip.obstacle, None)
+            if failure := misplaced(hands[grip.tool].driver, grip.obstacle, origin, section.shape):
+                signals.reached = section.start
+                return failure
+    return None
+
+
+def _stop_after(error: BaseException, signals: Outputs) -> None:
+    try:
+        signals.stop()
+    except Exception as failure:  # the first fault is the one to raise
+        error.add_note(f"As the arm stopped, a handler failed too, so its output may still be on: {failure!r}")
+
+
+def _step_in(program: Program, signals: Outputs) -> int:
+    """The first step that is not done."""
+    number = next(
+        (n for n, step in enumerate(program.steps) if step.end_time > signals.reached), len(program.steps) - 1
+    )
+    return min(number, signals.next_step.number) if signals.next_step else number
+
+
+def _sections(program: Program) -> list[_Section]:
+    stretches, whole = stretches_of(program), program.trajectory
+    firsts = [index for index, stretch in enumerate(stretches) if stretch.parts[0].grip or not index]
+    if len(firsts) == 1:
+        return [_Section(0.0, whole, None, None)]
+    sections = []
+    for first, last in zip(firsts, [*firsts[1:], len(stretches)], strict=True):
+        start, _, space, (part, *_) = stretches[first]
+        motion = joined([stretch.motion for stretch in stretches[first:last]])
+        # A `Replanner` needs every stage of the program, to know which objects are its own.
+        end = stretches[last].start if last < len(stretches) else math.inf
+        stages = ((max(t - start, 0.0) if t < end else math.inf, own) for t, own in stages_of(whole))
+        shape = None
+        if part.grip:
+            shape = (stretches[first - 1].space if part.grip.takes_hold else space).scene.get(part.grip.obstacle)
+        sections.append(_Section(start, staged(motion, stages), part.grip, shape))
+    return sections
+
+
+def _hands(
+    program: Program,
+    sections: Sequence[_Section],
+    hold: Hold | Mapping[str, Hold] | None,
+    hand_with: Callable[[Hold | None], Hand],
+) -> dict[str, Hand]:
+    """One for each tool that grips. It refuses what would otherwise fail at a grip, with the arm half-way."""
+    robot, grips = program.space.robot, {section.grip.tool: section.grip for section in sections if section.grip}
+    if isinstance(hold, Mapping):
+        for name in hold:
+            if name not in robot.tools and name not in grips:
+                raise PlanningError(f"hold names an {unknown('group', name, [*robot.tools, *grips])}")
+        holds = {robot.tools.get(name, name): own for name, own in hold.items()}
+    elif hold is not None and len(grips) > 1:
+        raise PlanningError(f"{listed(grips)} all grip, so hold must say which it is for, as in {{group: function}}")
+    else:
+        holds = dict.fromkeys(grips, hold) if hold is not None else {}
+    hands = {tool: hand_with(holds.get(tool)) for tool in grips}
+    for tool, hand in hands.items():
+        hand.check(grips[tool], "run_program")
+        if hand.force is not None and hand.hold is None and grips[tool].percent is not None:
+            hand.driver.limit_grip(check_force(hand.force))
+    for section, grip in _carried(sections):
+        columns = [robot.joint_names.index(name) for name in grip.gripper.joints] if grip.gripper else []
+        if np.ptp(section.motion.at(section.motion.times)[:, columns], axis=0).max(initial=0.0) > MEETING_GAP:
+            raise PlanningError(
+                f"the program moves the jaws while they hold {grip.obstacle!r}, which would drop it; "
+                "leave the gripper's joints out of the goals between its Pick and its Place"
+            )
+    return hands
+
+
+def _carried(sections: Sequence[_Section]) -> Iterator[tuple[_Section, Grip]]:
+    """Each section, with each grip that lasts through it."""
+    holding: dict[str, Grip] = {}
+    for section in sections:
+        if section.grip:
+            holding[section.grip.tool] = section.grip
+        yield from ((section, grip) for grip in holding.values() if grip.takes_hold)
