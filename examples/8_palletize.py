@@ -15,11 +15,13 @@ carton = cspace.Box((0.2, 0.15, 0.12), at=(0.55, -0.3, 0.06))
 
 arm = robots.load("ur5e").with_tool(cspace.Cylinder(0.04, 0.12, at=(0, 0, 0.06)), tcp=(0, 0, 0.12))
 space = cspace.Space(arm, scene).with_cone((0, 0, -1), 0.2)
-q, seconds = (0, -1.57, 1.57, -1.57, -1.57, 0), 0.0
+steps = []
 for number, (z, y, x) in enumerate(itertools.product((-0.14, -0.02, 0.1), (0.626, 0.474), (-0.001, 0.201))):
     name = f"carton {number}"
-    space = space.with_scene(space.scene | {name: carton})
-    job = planners.plan_pick(space, q, name, robots.Pose((x, y, z)), approach=0.15, blend=0.15)
-    q, space = job.steps["retreat"].end, job.spaces["retreat"]
-    seconds += job.trajectory.duration
-print(f"Twelve cartons take {seconds:.1f} s.")
+    steps += [
+        planners.EditScene({name: carton}),  # the conveyor has brought the next
+        planners.Pick(name, approach=0.15, blend=0.15),
+        planners.Place(name, robots.Pose((x, y, z)), approach=0.15, blend=0.15),
+    ]
+program = planners.plan_program(space, (0, -1.57, 1.57, -1.57, -1.57, 0), steps)
+print(f"Twelve cartons take {program.trajectory.duration:.1f} s.")

@@ -223,6 +223,7 @@ def calls(it):
         "planners.press": lambda: (planners.press, (space, Feeling(arm, start=A, rate=50), {"x": 5}), pressing),
         "planners.plan_many": lambda: (drained(planners.plan_many), ([ends],), {}),
         "planners.run_pick": lambda: (planners.run_pick, (it.pick, sim(it.so101, it.start)), halted),
+        "planners.run_program": lambda: (planners.run_program, (planners.plan_program(space, A, [B]), sim(arm)), fast),
         "planners.Servo": lambda: (planners.Servo, (space, A), {"rate": 50}),
         "planners.ServoLoop": lambda: (stopped_at_once(planners.ServoLoop), (space, sim(arm)), {}),
         "planners.guard_lerobot": lambda: (planners.guard_lerobot, (SimpleNamespace(send_action=print), space), {}),

@@ -16,8 +16,9 @@ from planners.programs.steps.output import Output
 from planners.worker import Worker
 from robots.control.controlling import Control
 from robots.control.playback import STANDSTILL, Playback
-from robots.control.safety import MIN_SCALING, START_TOLERANCE
+from robots.control.safety import MIN_SCALING, START_TOLERANCE, weights_of
 from robots.errors import unknown
+from robots.values import FloatArray
 
 Handlers = Mapping[str, Callable[[Any], object]]
 
@@ -74,9 +75,9 @@ class Outputs:
 
     def begin(self, start: float) -> None:
         """A motion is about to be played, which begins so many seconds into the program."""
-        # The program's time at each tick, and the latest of those that the arm has got to.
-        self._commanded, self.reached = [start], start
-        self._start = start
+        self._start = self.reached = start
+        # The program's time and the target of each command, from the one that the arm is nearest to.
+        self._commands: list[tuple[float, FloatArray]] = []
         # Whether a guard has played a motion of its own, of which nothing says how far along the program it is.
         self._is_lost = False
 
@@ -86,8 +87,10 @@ class Outputs:
             self._collect()
         if not playback.started:
             return
-        self._commanded.append(self._start + playback.progress)
-        self.reached = max(self.reached, self._commanded[max(-1 - _ticks_behind(control), -len(self._commanded))])
+        self._commands.append((self._start + playback.progress, playback.trajectory.at(playback.time)))
+        nearest, latest = _place_among([target for _, target in self._commands], control)
+        self.reached = max(self.reached, self._commands[latest][0])
+        del self._commands[:nearest]
         self._is_lost |= not playback.knows_progress
         is_halted = playback.is_interrupted or control.speed_scaling < STANDSTILL
         if is_halted or self._is_lost or control.fault is not None:
@@ -195,9 +198,15 @@ def _is_off(value: object) -> bool:
     return isinstance(value, numbers.Number | np.bool_) and not value
 
 
-def _ticks_behind(control: Control) -> int:
-    """How many commands the arm trails by: as it usually does, or more if its readings show that."""
+def _place_among(targets: list[FloatArray], control: Control) -> tuple[int, int]:
+    """The command that the arm is nearest to, and the latest that it has got to.
+
+    It trails them as it usually does, or by more if its reading shows that.
+    """
     driver = control.driver
     lag = ((driver.hand_over_lead or 0.0) + driver.usual_lag) / max(control.speed_scaling, MIN_SCALING)
     # A reading comes a tick after the command.
-    return max(round(lag * driver.rate) - 1, round(control.trail(START_TOLERANCE) * driver.rate))
+    due = max(len(targets) - max(round(lag * driver.rate) - 1, 0), 1)
+    errors = (np.abs(np.array(targets[:due]) - control.q) * weights_of(driver.robot)).max(axis=1)
+    least, near = errors.min(), min(START_TOLERANCE, control.tolerance / 2)
+    return int(np.flatnonzero(errors == least)[-1]), int(np.flatnonzero(errors <= least + near)[-1])

@@ -143,8 +143,8 @@ class Replanner:
         stages, kinds = stages_of(trajectory), {segment.kind for segment in trajectory.segments}
         if not stages and "grasp" in kinds and len(kinds) > 1:
             raise PlanningError(
-                "this motion picks something up, and does not say what it then holds; guard a Program's own "
-                "trajectory, which has not been scaled, joined or saved, or give the guard to run_pick"
+                "this motion picks something up, and does not say what it then holds; guard a PickPlan's own "
+                "trajectory or a Program's, not one that was scaled, joined or saved; or give the guard to run_pick"
             )
         world = self._updates.pop() if self._updates else self._spaces.world
         self._spaces = StageSpaces(world, [stage.space for stage in stages], self._first_space)

@@ -109,12 +109,11 @@ class Monitor:
         self.q, self.speed_scaling = state.q, min(max(float(state.speed_scaling), 0.0), 1.0)
         return state.q
 
-    def trail(self, near: float = np.inf) -> float:
-        """The age in seconds of the latest command that the arm is within half the tolerance of, and `near`."""
+    def trail(self) -> float:
+        """The age in seconds of the latest command that the arm is near."""
         if not len(self._errors):
             return 0.0
-        near = max(self._error, min(near, self.tolerance / 2))
-        return int((self._errors[::-1] <= near).argmax()) / self.driver.rate
+        return int((self._errors[::-1] <= max(self._error, self.tolerance / 2)).argmax()) / self.driver.rate
 
     def _lag_ticks(self, speed_scaling: float) -> int:
         return int(self.driver.most_lag * self.driver.rate / max(speed_scaling, MIN_SCALING)) + 2

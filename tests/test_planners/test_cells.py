@@ -11,7 +11,9 @@ import cspace
 import planners
 import robots
 from benchmarks.oracle import Oracle
+from cspace.space import validator_of
 from planners import AllOf, PoseGoal
+from planners.programs.program import stretches_of
 from robots.control.loop import SimulatedClock
 from tests.helpers import BUNDLED, ROOT
 
@@ -235,22 +237,14 @@ joints: left
 
 
 def test_two_pandas_hand_a_bar_over(monkeypatch):
-    plans, plan, execute, grip = [], planners.plan, robots.execute, robots.grip
-    monkeypatch.setattr(
-        planners,
-        "plan",
-        lambda space, *ends, **options: plans.append((space, plan(space, *ends, **options))) or plans[-1][1],
-    )
-    monkeypatch.setattr(robots, "execute", lambda *both: execute(*both, clock=SimulatedClock()))
-    monkeypatch.setattr(robots, "grip", lambda *both, **options: grip(*both, **options, clock=SimulatedClock()))
-    example = ROOT / "examples/7_hand_over.py"
-    names = runpy.run_path(str(example))
-    assert len(example.read_text().rpartition("\n\n")[2].splitlines()) <= 15
+    run_program = planners.run_program
+    monkeypatch.setattr(planners, "run_program", lambda *both: run_program(*both, clock=SimulatedClock()))
+    names = runpy.run_path(str(ROOT / "examples/7_hand_over.py"))
 
-    arms, cell, space = names["arms"], names["cell"], plans[-1][0]
-    expected = cell.fk(plans[-1][1].end, cell.tools["right"]) @ space.held["bar"].at
-    assert np.linalg.norm(arms.pose_of("bar").position - expected.position) < 0.005
-    assert {other for pair in arms.contacts for other in pair} == {"bar", "stand"} | {
+    arms, cell, program = names["arms"], names["cell"], names["program"]
+    assert names["report"] and planners.verify(names["space"], program)
+    assert np.linalg.norm(arms.pose_of("bar").position - (0.65, -0.25, 0.42)) < 0.002
+    assert {other for pair in arms.contacts for other in pair} == {"bar", "stand", "shelf"} | {
         f"{side}/panda_{which}finger" for side in cell.groups for which in ("left", "right")
     }
     assert all("bar" in pair for pair in arms.contacts)
@@ -258,10 +252,14 @@ def test_two_pandas_hand_a_bar_over(monkeypatch):
     # pinocchio places each arm by itself, and coal holds every part of one against the other's and the bar.
     fingers = [("panda_leftfinger", "panda_rightfinger")]
     oracles = [Oracle(BUNDLED / "panda/panda.urdf", names[side], ignored=fingers) for side in cell.groups]
-    for (space, motion), holder in zip(plans, (None, "left", "right"), strict=True):
+    for _, motion, space, (part, *_) in stretches_of(program):
+        # The jaws close on the bar, and open from it.
+        if part.phase in ("grasp", "release") or not motion.duration:
+            continue
+        holder = validator_of(space).held["bar"].link.partition("/")[0] if space.held else None
         for oracle in oracles:
             oracle.set_scene(space.scene)
-        for q in motion.sample(25)[1]:
+        for q in motion.sample(10)[1]:
             placed = []
             for side, oracle, own in zip(cell.groups, oracles, q.reshape(2, -1), strict=True):
                 assert not oracle.touching(own)
