@@ -73,7 +73,7 @@ def bin_picking(frames: int = 20) -> None:
 
 
 def pallet() -> None:
-    """The example's own loop, with its robot loaded already."""
+    """The example's own program, with its robot loaded already."""
     source = (Path(__file__).parents[1] / "examples/8_palletize.py").read_text(encoding="utf-8")
     setting_up, first_line, loop = source.partition("space = cspace.Space(")
     names: dict[str, Any] = {}
@@ -84,7 +84,7 @@ def pallet() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             exec(first_line + loop, names)
         times.append(time.perf_counter() - began)
-    print(f"| Pallet: motion; planning | {names['seconds']:.1f} s; {np.median(times[1:]):.2f} s |")
+    print(f"| Pallet: motion; planning | {names['program'].trajectory.duration:.1f} s; {np.median(times[1:]):.2f} s |")
 
 
 def main() -> None:

@@ -257,12 +257,14 @@ def test_two_pandas_hand_a_bar_over(monkeypatch):
         if part.phase in ("grasp", "release") or not motion.duration:
             continue
         holder = validator_of(space).held["bar"].link.partition("/")[0] if space.held else None
+        offered = {*space.allow, *(pair[::-1] for pair in map(tuple, space.allow))}
         for oracle in oracles:
             oracle.set_scene(space.scene)
         for q in motion.sample(10)[1]:
             placed = []
             for side, oracle, own in zip(cell.groups, oracles, q.reshape(2, -1), strict=True):
-                assert not oracle.touching(own)
+                # While the bar is offered, it is an obstacle that the giver's jaws touch.
+                assert all("finger" in a and (f"{side}/{a}", b) in offered for a, b in oracle.touching(own))
                 frames = (oracle.robot.base.matrix @ frame.homogeneous for frame in oracle.state.oMg)
                 parts = zip(oracle.names, oracle.geometry.geometryObjects, frames, strict=True)
                 placed.append([(f"{side}/{n}", p.geometry, f) for n, p, f in parts if n.startswith("panda")])

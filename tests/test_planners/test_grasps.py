@@ -143,10 +143,9 @@ def test_a_suction_cup_does_not_turn_what_it_need_not(ur5e):
     np.testing.assert_allclose(job.target.matrix, Pose(TO).matrix, atol=1e-3)
 
 
-def test_the_pallet_is_stacked_in_time_and_the_wrist_never_winds_up(monkeypatch):
-    jobs, real = [], planners.plan_pick
-    monkeypatch.setattr(planners, "plan_pick", lambda *given, **more: jobs.append(real(*given, **more)) or jobs[-1])
-    assert runpy.run_path(str(ROOT / "examples/8_palletize.py"))["seconds"] <= 52
-    for job in map(verified, jobs):
-        assert np.abs(job.trajectory.sample(50)[1][:, 5]).max() < 4
+def test_the_pallet_is_stacked_in_time_and_the_wrist_never_winds_up():
+    names = runpy.run_path(str(ROOT / "examples/8_palletize.py"))
+    program = names["program"]
+    assert program.trajectory.duration <= 52 and planners.verify(names["space"], program)
+    assert np.abs(program.trajectory.sample(50)[1][:, 5]).max() < 4
         np.testing.assert_allclose(job.target.rotation, np.eye(3), atol=1e-4)
