@@ -148,4 +148,5 @@ def test_the_pallet_is_stacked_in_time_and_the_wrist_never_winds_up():
     program = names["program"]
     assert program.trajectory.duration <= 52 and planners.verify(names["space"], program)
     assert np.abs(program.trajectory.sample(50)[1][:, 5]).max() < 4
-        np.testing.assert_allclose(job.target.rotation, np.eye(3), atol=1e-4)
+    for number in range(12):
+        np.testing.assert_allclose(program.space.scene[f"carton {number}"].at.rotation, np.eye(3), atol=1e-4)
