@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cspace.earlier_versions import has_terms
 from cspace.errors import SpaceError
 from cspace.maps.cells import MAX_AXES, AnyCells, Cells, MappedSpace
-from cspace.validation.earlier_versions import has_terms
 from robots.digests import DIGEST_VERSION, formatted
 from robots.formats.archives import read_archive, write_archive
 from robots.model.earlier_versions import V0_1, V0_2

@@ -13,11 +13,11 @@ import numpy as np
 
 from cspace.collision.checker import Check, is_self_check
 from cspace.constraints.constraint import stated
+from cspace.earlier_versions import has_terms
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
 from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
 from cspace.validation import sweeps
-from cspace.validation.earlier_versions import has_terms
 from cspace.validation.efforts import effort_violations, plainly_within_efforts, proven_efforts
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
@@ -28,7 +28,8 @@ from cspace.validation.limits import (
     rate_violations,
 )
 from cspace.validation.penetration import first_sinking
-from cspace.validation.validator import Terms
+from cspace.validation.swept import Motion, Swept, terms_in
+from cspace.validation.validator import MotionValidator
 from cspace.validation.violations import Finding, NotProvenError, Violation
 from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
@@ -47,7 +48,7 @@ _GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01
 
 def certify(
     space: Space,
-    curve: Trajectory,
+    curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
     swept: bool = False,
@@ -56,38 +57,40 @@ def certify(
 ) -> Trajectory:
     """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
 
-    Efforts are among those limits if the space comes from `with_torque`.
+    Efforts are among those limits if the space comes from `with_torque`. A curve that is `Swept` in this space is not
+    swept again.
 
     - `exemptions`: stretches on which pairs may touch, and a joint may be past a limit, if neither gets worse.
-    - `swept`: the caller's kernels have swept every piece in this space already, for all pairs that are not exempt.
     - `grasping`: an exemption may let the gripper close on one obstacle.
     - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
     """
-    robot = space.robot
+    robot, validator = space.robot, validator_of(space)
+    curve, is_swept = _opened(curve, validator)
+    is_swept |= swept
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits
     within = plainly_within(curve, limits)
-    validator = validator_of(space)
-    if not (within and swept and not exemptions and plainly_within_efforts(validator, curve)):
+    if not (within and is_swept and not exemptions and plainly_within_efforts(validator, curve)):
         if not within:
             require_usable(curve)
             limits = limits_from(robot, curve.start, *starts)
             within = plainly_within(curve, limits)
         exemptions = _on_knots(exemptions, curve)
-        findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, swept)
+        findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, is_swept)
         if first := next(findings, None):
             raise NotProvenError(first, findings, curve.at)
     return with_proof(curve, _proof(space, tuple(exemptions), *proven_efforts(validator, curve)), limits)
 
 
 def certify_path(
-    space: Space, waypoints: FloatArray, searched: Callable[[], FloatArray] | None = None, *, swept: bool = False
+    space: Space, waypoints: FloatArray | Swept[FloatArray], searched: Callable[[], FloatArray] | None = None
 ) -> JointPath:
     """The same for straight edges, where a time is an edge's index plus a fraction. The path takes over the array."""
+    waypoints, is_swept = _opened(waypoints, validator_of(space))
     waypoints.setflags(write=False)
     row = first_waypoint_outside(waypoints, joint_space_of(space.robot).limits)
-    if row >= 0 or not swept:
+    if row >= 0 or not is_swept:
         findings = _path_findings(space, waypoints, row)
         if first := next(findings, None):
             raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
@@ -97,7 +100,7 @@ def certify_path(
 def first_contact(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> Violation | None:
     """The part of `certify` that depends on the scene, for a curve whose limits have been checked."""
     examination = _Examination(space, curve, joint_space_of(space.robot).limits, _on_knots(exemptions, curve), grasping)
-    finding = next(examination.findings(within_limits=True, swept=False), None)
+    finding = next(examination.findings(within_limits=True, is_swept=False), None)
     return min(finding(), key=lambda violation: violation.time) if finding else None
 
 
@@ -105,10 +108,6 @@ def is_proven_in(space: Space, trajectory: Trajectory) -> bool:
     """Whether the trajectory's proof names this robot, scene and stated margins. Its defaults may have been others."""
     proof = trajectory.proof
     return proof is not None and has_terms(validator_of(space), terms_in(proof), digest_version_of(proof))
-
-
-def terms_in(proof: Proof) -> Terms:
-    return proof.robot, proof.scene, proof.margin, proof.self_margin
 
 
 def space_of(path: JointPath) -> Space | None:
@@ -122,6 +121,11 @@ def require_usable(curve: Trajectory) -> None:
         or not (np.abs(polynomials.control_points(curve.coefficients, np.diff(curve.times))) < LARGEST_VALUE).all()
     ):
         raise SpaceError(f"a trajectory's degree must be at most {MAX_DEGREE}, and its values below a million")
+
+
+def _opened(given: Motion | Swept[Motion], validator: MotionValidator) -> tuple[Motion, bool]:
+    """The motion, and whether it has been swept in this space."""
+    return (given.motion, given.holds_in(validator)) if isinstance(given, Swept) else (given, False)
 
 
 def _proof(
@@ -160,7 +164,7 @@ class _Examination:
     exemptions: list[Exemption]
     grasping: bool
 
-    def findings(self, within_limits: bool, swept: bool) -> Iterator[Finding]:
+    def findings(self, within_limits: bool, is_swept: bool) -> Iterator[Finding]:
         """The cheapest checks come first."""
         robot = self.space.robot
         if not within_limits and (rates := list(rate_violations(robot, self.curve))):
@@ -174,7 +178,7 @@ class _Examination:
                 lower, upper = np.minimum(lower, stretch.start), np.maximum(upper, stretch.start)
             if not within_limits and (ranges := list(range_violations(robot, stretch, lower, upper))):
                 yield _delayed(ranges, begin).copy
-            if not swept:
+            if not is_swept:
                 space = self._space_from(stretch.start) if exemptions else self.space
                 others = without_pairs(
                     space, [c for e in exemptions for p in e.pairs for c in validator_of(space).checker.named(p)]

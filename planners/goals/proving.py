@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
-from cspace.path import JointPath, make_path, search_record_of
-from cspace.space import Space, validator_of
-from cspace.validation.certification import certify, certify_path, space_of, terms_in
+from cspace.path import JointPath, search_record_of
+from cspace.space import Space
+from cspace.validation.certification import certify, certify_path, space_of
 from cspace.validation.reliefs import with_reliefs
+from cspace.validation.swept import Swept, swept_as_proven
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError, RejectedMotionError
 from planners.goals.ends import require_outside_safety_distances
@@ -18,7 +19,7 @@ from robots.values import FloatArray
 
 def proven(
     space: Space,
-    curve: Trajectory,
+    curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
     swept: bool = False,
@@ -37,7 +38,7 @@ def proven(
 
 def proven_or_none(
     space: Space,
-    curve: Trajectory,
+    curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
     swept: bool = False,
@@ -50,15 +51,6 @@ def proven_or_none(
         return None
 
 
-def found_path(
-    waypoints: FloatArray, space: Space | None, searched: Callable[[], FloatArray] | None = None
-) -> JointPath:
-    """For searches, which have swept every edge in `space`. The path takes over the array."""
-    if space is None:
-        return make_path(waypoints, searched)
-    return _certified(space, waypoints, searched, swept=True)
-
-
 def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     """The path with its proof, and the space that the proof is for: `space`, with any reliefs that the ends need."""
     if not isinstance(path, JointPath):
@@ -68,16 +60,13 @@ def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:
     waypoints = as_configurations(space.robot, path.waypoints, "the path", PlanningError)
     require_outside_safety_distances(space, waypoints[-1], waypoints[0], "the path's end")
     space = with_reliefs(space, waypoints[0], waypoints[-1:])
-    validator, proof = validator_of(space), path.proof
-    swept = proof is not None and (terms_in(proof), proof.reliefs) == (validator.terms, validator.reliefs)
-    return space, _certified(space, waypoints, search_record_of(path), swept)
+    return space, found_path(swept_as_proven(waypoints, path.proof), space, search_record_of(path))
 
 
-def _certified(
-    space: Space, waypoints: FloatArray, searched: Callable[[], FloatArray] | None, swept: bool
-) -> JointPath:
+def found_path(swept: Swept[FloatArray], space: Space, searched: Callable[[], FloatArray] | None = None) -> JointPath:
+    """As `certify_path`, for a planner's final answer. The path takes over the array."""
     try:
-        return certify_path(space, waypoints, searched, swept=swept)
+        return certify_path(space, swept, searched)
     except NotProvenError as error:
         first = error.violations()[0]
         fault = "out of range" if first.kind == "position" else "not free"

@@ -69,7 +69,7 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     order = [0, *np.argsort(depth, kind="stable")[:8]]
     for index in (index for index in dict.fromkeys(order) if shallow[index]):
         clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + margin + LIFT_ROOM))
-        if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, q, clear)) is not None:
+        if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, touching, q, clear)) is not None:
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
             return ContactEscape(q, clear, resting, tuple(names), reliefs, contacts)
     return None
@@ -93,7 +93,8 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     if (np.abs(q - inside) * weights).max() > _FURTHEST_OUT:
         raise PlanningError(f"the start is too far out of range to recover from: {outside}", q, cause=outside)
     loose = widened_to(space, q) if outside else changed(space)
-    pairs = tuple(map(validator_of(loose).names, touching_at(loose, q)))
+    touching = touching_at(loose, q)
+    pairs = tuple(map(validator_of(loose).names, touching))
     if not outside and not pairs:
         return None
     faults = ([outside.message] if outside else []) + [f"{a!r} touches {b!r}" for a, b in pairs]
@@ -105,7 +106,7 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     nearby = np.unique(np.clip(nearby, robot.lower, robot.upper), axis=0)
     nearby = nearby[space.is_free(nearby)]
     for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MAX_RECOVERIES_TRIED]:
-        if (reliefs := _reliefs_on_way_out(loose, q, clear)) is not None:
+        if (reliefs := _reliefs_on_way_out(loose, touching, q, clear)) is not None:
             return ContactEscape(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
     fault = explain_pose(loose, q)
     raise PlanningError(
@@ -123,12 +124,13 @@ def touching_at(space: Space, q: FloatArray) -> list[Check]:
     return [check for check, _ in validator_of(reduced).contacts(q)]
 
 
-def _reliefs_on_way_out(space: Space, stuck: FloatArray, clear: FloatArray) -> tuple[Relief, ...] | None:
+def _reliefs_on_way_out(
+    space: Space, touching: list[Check], stuck: FloatArray, clear: FloatArray
+) -> tuple[Relief, ...] | None:
     """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
-    touching, ends = touching_at(space, stuck), np.array([stuck, clear])
     # Nobody asked for the far end, so no margin gives way for it.
     others = with_reliefs(without_pairs(space, touching), stuck)
-    if validator_of(others).first_block_on(ends) is not None:
+    if validator_of(others).first_block_on(np.array([stuck, clear])) is not None:
         return None
     if any(deepens_on_edge(validator_of(space), check, stuck, clear) for check in touching):
         return None

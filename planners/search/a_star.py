@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from cspace.maps.cells import grid_of, with_blocked
 from cspace.maps.map import Map
-from cspace.path import JointPath
+from cspace.path import JointPath, make_path
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import pose_along
+from cspace.validation.swept import swept_by
 from planners.errors import NoRouteError, PlanningError
 from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, each_goal
@@ -95,12 +96,9 @@ def astar(
 
 def _check_axes(cells: Map) -> None:
     """A map from a file may hold anything. The search takes its cells for places that the joints can reach."""
-    for joint, column, axis, wraps in zip(
-        cells.joints, grid_of(cells).columns, cells.axes, grid_of(cells).wraps, strict=True
-    ):
-        sound = (
-            grid_of(cells).columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
-        )
+    columns = grid_of(cells).columns
+    for joint, column, axis, wraps in zip(cells.joints, columns, cells.axes, grid_of(cells).wraps, strict=True):
+        sound = columns.count(column) == 1 and (np.diff(axis) > 0).all() and abs(axis).max() < LARGEST_VALUE
         if cells.space:
             robot = cells.space.robot
             lower, upper = (limit[column] for limit in joint_space_of(robot).finite_range)
@@ -127,10 +125,9 @@ def _cell_ends(cells: Map, start: Configuration, goal: Goal) -> FloatArray:
 
 def _poses(cells: Map, indices: IntArray) -> FloatArray:
     poses = cells.fixed[None].repeat(len(indices), axis=0)
-    for column, axis, places in zip(
-        grid_of(cells).columns, cells.axes, np.unravel_index(indices, cells.blocked.shape), strict=True
-    ):
-        poses[:, column] = axis[places]
+    places = np.unravel_index(indices, cells.blocked.shape)
+    for column, axis, place in zip(grid_of(cells).columns, cells.axes, places, strict=True):
+        poses[:, column] = axis[place]
     return poses
 
 
@@ -195,7 +192,10 @@ class _Router:
                 first, last = (int(toll < 1e-12) for toll in (search.cost[cells[0]], targets[reached][1]))
                 inner = waypoints[1 + first : len(waypoints) - 1 - last]
                 waypoints = np.concatenate([waypoints[:1], inner, waypoints[-1:]])
-                return found_path(waypoints, self.space, functools.partial(_searched_poses, self.map, search.state))
+                searched = functools.partial(_searched_poses, self.map, search.state)
+                if not self.space:
+                    return make_path(waypoints, searched)
+                return found_path(swept_by(validator_of(self.space), waypoints), self.space, searched)
             bans.update(int(cells[edge]) * len(self.moves) + int(search.came_by[cells[edge + 1]]) for edge in failed)
             self._check_time(deadline, f"{len(bans)} moves between free cells were blocked")
 
@@ -284,9 +284,8 @@ class _Router:
 
     def _separating(self, reached: BoolArray, target: int) -> list[str]:
         """Shadows that part start and goal, and of which none can be spared."""
-        layers = {repr(name): shadow for name, shadow in self.map.shadows.items()} | {
-            "the arm itself": self.map.self_shadow
-        }
+        layers = {repr(name): shadow for name, shadow in self.map.shadows.items()}
+        layers["the arm itself"] = self.map.self_shadow
 
         def parted(names: Iterable[str]) -> bool:
             blocked = np.logical_or.reduce([np.zeros_like(reached), *(layers[name] for name in names)])

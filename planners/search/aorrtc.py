@@ -5,6 +5,7 @@ shortens what it finds. The best path is then polished.
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 from cspace.path import JointPath
 from cspace.space import Space
@@ -43,24 +44,14 @@ class Anytime:
     ) -> JointPath:
         deadline, seed, rounds = Deadline(timeout), checked_seed(seed), whole(self.rounds, "rounds", PlanningError)
         space, ends = solved_ends(space, start, goal, seed, deadline)
-        first = connect(space, ends, seed, deadline)
-        assert first is not None
-        paths = [shorten(space, first, effort=1)]
+        paths = [shorten(space, cast(JointPath, connect(space, ends, seed, deadline)), effort=1)]
         for number in range(1, rounds + 1):
             if len(paths[0].waypoints) == 2 and len(ends) == 2:
                 return paths[0]
             progress = f"only {number - 1} of the {rounds} rounds had ended"
             deadline.check(f"a route was found, but {progress}; allow longer, or ask for fewer rounds")
-            found = connect(
-                space,
-                ends,
-                seed + number * 1_000_003,
-                deadline,
-                bound=_SLACK * paths[0].length,
-                slices=_SLICES_IN_A_ROUND,
-            )
-            if found:
+            own_seed, bound = seed + number * 1_000_003, _SLACK * paths[0].length
+            if found := connect(space, ends, own_seed, deadline, bound=bound, slices=_SLICES_IN_A_ROUND):
                 paths = sorted([*paths, shorten(space, found, effort=2)], key=lambda path: path.length)[:_FINALISTS]
-        return min(
-            (shorten(space, path, effort=1 + min(rounds // 4, 1000)) for path in paths), key=lambda path: path.length
-        )
+        polished = (shorten(space, path, effort=1 + min(rounds // 4, 1000)) for path in paths)
+        return min(polished, key=lambda path: path.length)

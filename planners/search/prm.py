@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cspace.graphs import components
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
+from cspace.validation.swept import swept_by
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_seed
 from planners.goals.deadline import Deadline
@@ -154,9 +155,9 @@ class Roadmap(Frozen):
         if space.robot.joint_names != self.joint_names:
             raise PlanningError(f"the roadmap is for {listed(self.joint_names)}, not {listed(space.robot.joint_names)}")
         waypoints = self._route(space, ends, seed, deadline)
-        path = connect(space, ends, seed, deadline) if waypoints is None else found_path(waypoints, space)
-        assert path is not None
-        return path
+        if waypoints is None:
+            return cast(JointPath, connect(space, ends, seed, deadline))
+        return found_path(swept_by(validator_of(space), waypoints), space)
 
     def _route(self, space: Space, ends: FloatArray, seed: int, deadline: Deadline) -> FloatArray | None:
         """To the nearest goal: straight if that is free, or else through the roadmap."""
@@ -173,24 +174,20 @@ class Roadmap(Frozen):
         terms, reliefs = self._swept_in or (None, ())
         # More reliefs only loosen a space, so the edges hold in it still.
         same = terms == validator_of(space).terms and reliefs == validator_of(space).reliefs[: len(reliefs)]
-        same &= not validator_of(space).weights
-        usable = np.ones(len(self.nodes), np.bool_)
-        if not same:
+        if same and not validator_of(space).weights:
+            usable, states = np.ones(len(self.nodes), np.bool_), np.full(len(self.edges), kernels.FREE, np.uint8)
+        else:
             in_range = (self.nodes >= robot.lower - LIMIT_ROUNDING) & (self.nodes <= robot.upper + LIMIT_ROUNDING)
             usable = validator_of(space).are_free(self.nodes) & in_range.all(axis=1)
-        states = np.full(len(self.edges), kernels.FREE if same else kernels.UNKNOWN, np.uint8)
-        if not same:
-            states[~usable[self.edges].all(axis=1)] = kernels.BLOCKED
+            states = np.where(usable[self.edges].all(axis=1), kernels.UNKNOWN, kernels.BLOCKED).astype(np.uint8)
         leaving = self._way_in(space, ends[0], usable, seed, deadline)
         arriving = leaving and self._way_in(space, ends[1], usable, seed, deadline)
         if not leaving or not arriving:
             return None
         route = self._between(space, ends, leaving[1], arriving[1], states, deadline)
-        return (
-            None
-            if route is None
-            else joint_space_of(robot).unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
-        )
+        if route is None:
+            return None
+        return joint_space_of(robot).unwound(np.concatenate([leaving[0], self.nodes[route], arriving[0][::-1]]))
 
     def _way_in(
         self, space: Space, q: FloatArray, usable: BoolArray, seed: int, deadline: Deadline
@@ -278,6 +275,5 @@ def _way_out(
     path = connect(space, np.vstack([q, nodes[nearest]]), seed, deadline, slices=slices) if len(nearest) else None
     if path is None:
         return None
-    return path.waypoints[:-1], int(
-        nearest[joint_space_of(space.robot).distance(path.waypoints[-1], nodes[nearest]).argmin()]
-    )
+    reached = joint_space_of(space.robot).distance(path.waypoints[-1], nodes[nearest]).argmin()
+    return path.waypoints[:-1], int(nearest[reached])

@@ -8,6 +8,7 @@ import numpy as np
 
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
+from cspace.validation.swept import swept_by
 from planners.errors import NoRouteError
 from planners.goals.arguments import checked_seed
 from planners.goals.deadline import Deadline
@@ -84,7 +85,7 @@ def connect(
     It gives None only if it has a number of `slices` of work, and uses them up.
     """
     route = _route(space, ends, seed, deadline, one_tree, bound, slices)
-    return None if route is None else found_path(route, space)
+    return None if route is None else found_path(swept_by(validator_of(space), route), space)
 
 
 def _route(

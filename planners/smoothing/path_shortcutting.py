@@ -19,6 +19,7 @@ from cspace.collision.kernel_api import (
 )
 from cspace.path import JointPath, search_record_of
 from cspace.space import Space, validator_of
+from cspace.validation.swept import swept_as_proven
 from planners.goals.arguments import checked_effort
 from planners.goals.proving import found_path, proven_path
 from planners.inverse_kinematics.sampling import copy_row, uniform
@@ -104,7 +105,8 @@ def shortened(space: Space, path: JointPath, effort: int = 1, *, by_time: bool =
         count = _shorten(*arguments, count)
         while not count:
             count = _shorten(*arguments, 0)
-        return found_path(waypoints[:count].copy(), space, search_record_of(path))
+        shorter = swept_as_proven(path.waypoints, path.proof).patched(waypoints[:count].copy(), validator)
+        return found_path(shorter, space, search_record_of(path))
 
 
 def relative_size(robot: Robot) -> float:

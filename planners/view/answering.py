@@ -8,7 +8,7 @@ import numpy as np
 from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
-from cspace.validation.certification import terms_in
+from cspace.validation.swept import terms_in
 from cspace.validation.verification import verify
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.pose_goal import PoseGoal

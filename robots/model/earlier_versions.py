@@ -1,6 +1,6 @@
 """How earlier versions named a robot and its shapes, so that what users stored with them still matches.
 
-Nothing else in this package knows those rules. `cspace.validation.earlier_versions` has the ones for a space.
+Nothing else in this package knows those rules. `cspace.earlier_versions` has the ones for a space.
 """
 
 import copy
