@@ -7,8 +7,9 @@ the link rather than turn it aside, and what would still go astray is not done a
 import math
 
 from planners.inverse_kinematics.damped_least_squares import SolverState, linearise, open_state
+from planners.servo.braking import offset_along
 from planners.servo.qp import diagonalise, inner
-from planners.servo.state import ACCELERATION, TWIST, ServoState, delay_of, greatest_ratio, hold_back
+from planners.servo.state import ACCELERATION, TWIST, Braking, ServoState, delay_of, greatest_ratio, hold_back
 from robots._jit.compiler import inline, internal, separate
 from robots.values import FloatArray
 
@@ -18,7 +19,8 @@ _ACROSS, _PRECISION, _TWIST_PRECISION = 1e6, 1e-12, 1e-17
 # about a link that stays still, up to this fraction of the arm's size for each radian.
 _MAX_SLIP, _STILL = 0.003, 1e-5
 # A stop is straight in the joints, so a link goes only so fast that it leaves its line by about so many metres.
-_MAX_STRAY = 0.004
+# A step whose stop strays this many times as far is not taken.
+_MAX_STRAY, _STRAY_SLACK = 0.004, 1.25
 # Over a stop, the Jacobian may change the link's velocity by this fraction. More would carry it through a singularity.
 _MAX_BEND = 0.2
 # Keeping a link on its line may take this fraction of the joints' accelerations.
@@ -152,3 +154,30 @@ def keep_to_directions(state: ServoState, velocity: FloatArray) -> None:
                 hold_back(state, ACCELERATION, slowest)
         for joint in range(len(velocity)):
             velocity[joint] *= scale if tasks.groups[joint] == group else 1.0
+
+
+@internal
+def _stray_at_end(state: ServoState, braking: Braking, task: int) -> float:
+    """How far across its direction a stop takes a link, in metres."""
+    link, offset = open_state(state.tasks.states[task]), state.scratch
+    for joint in range(len(offset)):
+        offset[joint] = offset_along(braking, braking.length, joint)
+    place(state, link, offset, 0.0)
+    for row in range(3):
+        for column in range(4):
+            link.target[row, column] = link.frame[row, column]
+    place(state, link, offset, 1.0)
+    square = inner(link.error, link.error) - inner(link.error, state.tasks.directions[task]) ** 2
+    place(state, link, state.velocity, 0.5)
+    return math.sqrt(max(square, 0.0))
+
+
+@internal
+def trial_strays(state: ServoState) -> bool:
+    """Whether its stop takes a link off its line, and further than the last one does, as when efforts lengthen it."""
+    for task in range(len(state.tasks.kinds)):
+        if state.tasks.kinds[task] == TWIST:
+            stray = _stray_at_end(state, state.trial, task)
+            if stray > _STRAY_SLACK * _MAX_STRAY and stray > _stray_at_end(state, state.braking, task):
+                return True
+    return False

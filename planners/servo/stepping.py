@@ -29,7 +29,7 @@ from planners.servo.braking import (
 )
 from planners.servo.desired_velocity import find_desired
 from planners.servo.efforts import find_usable_limits, overloaded_joint
-from planners.servo.links import link_velocity, place
+from planners.servo.links import link_velocity, place, trial_strays
 from planners.servo.qp import inner
 from planners.servo.state import (
     ACCELERATION,
@@ -96,7 +96,7 @@ def _is_free(
 
 
 @internal
-def _keeps_limits(state: ServoState) -> tuple[bool, float, int, int]:
+def _keeps_limits(state: ServoState, has_twist: bool) -> tuple[bool, float, int, int]:
     """Plan the candidate's stop. Gives whether the two keep every limit, and then as `trial_room` does.
 
     NaN passes every sweep, so it must not get past this.
@@ -113,6 +113,8 @@ def _keeps_limits(state: ServoState) -> tuple[bool, float, int, int]:
         room, limit, which = trial_room(state)
         if not state.trial.length <= room:
             return (False, room, limit, which) if overloaded < 0 else (False, room, EFFORT, overloaded)
+        if has_twist and trial_strays(state):
+            return False, room, ACCELERATION, greatest_ratio(state, state.candidate, state.max_acceleration, -1)[1]
         overloaded = overloaded_joint(state) if len(state.efforts.bodies) else -1
         if overloaded < 0:
             return True, room, limit, which
@@ -129,7 +131,7 @@ def _ends_clear(model: CollisionModel, workspace: Workspace, state: ServoState, 
 @internal
 def _can_stop(model: CollisionModel, workspace: Workspace, state: ServoState, room: float) -> tuple[bool, int, int]:
     """Whether the candidate is proven; and if not, by what it is held back, and which joint."""
-    keeps_limits, _, limit, joint = _keeps_limits(state)
+    keeps_limits, _, limit, joint = _keeps_limits(state, state.tasks.has_twist > 0)
     workspace.blocked_at = 1.0
     if not keeps_limits:
         return False, limit, joint
@@ -153,7 +155,7 @@ def _find_step(model: CollisionModel, workspace: Workspace, state: ServoState, w
     """Gives whether the trial that it ends with is proven."""
     horizon = horizon_of(state)
     steer(state, horizon)
-    keeps_limits, room, _, _ = _keeps_limits(state)
+    keeps_limits, room, _, _ = _keeps_limits(state, state.tasks.has_twist > 0)
     # An arm that was sliding a tick ago most likely still is.
     if keeps_limits and not was_sliding:
         length = max(min(horizon, room), state.trial.length)
@@ -206,7 +208,7 @@ def step_unguarded(state_at: Address) -> None:
     state = open_servo(state_at)
     _begin(state)
     steer(state, horizon_of(state))
-    keeps_limits, _, limit, joint = _keeps_limits(state)
+    keeps_limits, _, limit, joint = _keeps_limits(state, state.tasks.has_twist > 0)
     if keeps_limits:
         accept_trial(state)
     else:
@@ -219,7 +221,7 @@ def _stops_within(state: ServoState, move: FloatArray, speed: float, fastest: fl
     """Whether a step of this fraction of the move, and its stop, go only forwards, and no further than the move."""
     for joint in range(len(move)):
         state.candidate[joint] = speed * move[joint]
-    if not _keeps_limits(state)[0]:
+    if not _keeps_limits(state, False)[0]:
         return False
     gone, square = 0.0, inner(move, move)
     for joint in range(len(move)):
