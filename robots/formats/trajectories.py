@@ -194,10 +194,10 @@ def _from_document(kind: type[AnyCurve], document: dict[str, Any]) -> AnyCurve:
 
 def _digest_version(document: dict[str, Any]) -> int:
     """The releases that did not record it are told apart by their keys."""
-    version = whole(document.get("digest_version", V0_2 if "limits" in document else V0_1), "digest_version")
-    if not V0_1 <= version <= DIGEST_VERSION:
-        raise ValueError(f"digest_version is {version}, and this cspace knows {V0_1} to {DIGEST_VERSION}")
-    return version
+    version = document.get("digest_version", V0_2 if "limits" in document else V0_1)
+    if version not in range(V0_1, DIGEST_VERSION + 1):
+        raise ValueError(f"digest_version is {version!r}, and this cspace knows the numbers {V0_1} to {DIGEST_VERSION}")
+    return int(version)
 
 
 def _segment(fields: dict[str, Any], names: list[str]) -> Segment:
