@@ -249,12 +249,10 @@ class _Chooser:
         upright = abs(UP @ frames[0, :, :3] @ request.axis) > 1 - 1e-6
         if turning and grasp.shut_percent is None and upright and np.linalg.norm(np.cross(offset, request.axis)) < 2e-4:
             frames, modes = frames[: len(picks)], np.full(len(picks), DIRECTION)
-        q, owners = self._solve(
-            "lower",
-            np.resize(picks, (len(frames), picks.shape[1])),
-            Targets(frames, modes),
-            max(attempts // 4, _ATTEMPTS[0]),
-        )
+        # An arm with joints to spare gets there from its pick. Another may have to find that posture again by chance.
+        attempts = max(attempts // 4, 4 if self._solver.active.sum() > 6 else _ATTEMPTS[0])
+        near = np.resize(picks, (len(frames), picks.shape[1]))
+        q, owners = self._solve("lower", near, Targets(frames, modes), attempts)
         return q, owners % len(picks), owners // len(picks)
 
     def _beside(self, step: str, q: FloatArray, grasps: list[Grasp]) -> tuple[FloatArray, BoolArray, BoolArray]:
