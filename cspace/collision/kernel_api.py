@@ -14,7 +14,7 @@ from cspace.collision.continuous.conservative_advancement import (
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP
 from cspace.collision.narrowphase.contact_rows import (
-    CONE_ENTITY,
+    CONSTRAINT_ENTITY,
     MAX_ROWS,
     ContactRows,
     add_contact_rows,
@@ -26,7 +26,7 @@ from cspace.collision.narrowphase.forward_kinematics import wrapped
 from cspace.collision.queries import SLICE_WORK
 
 __all__ = [
-    "CONE_ENTITY",
+    "CONSTRAINT_ENTITY",
     "MAX_ROWS",
     "MIN_SWEEP_GAP",
     "SLICE_WORK",

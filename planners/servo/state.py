@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cspace.collision.kernel_api import CONE_ENTITY, MAX_ROWS, ContactRows, forget_contacts, new_contact_rows
+from cspace.collision.kernel_api import CONSTRAINT_ENTITY, MAX_ROWS, ContactRows, forget_contacts, new_contact_rows
 from planners.servo.qp import QuadraticProgram, new_qp
 from robots._jit.bundle import Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline
@@ -223,12 +223,12 @@ def begin_scene(state: ServoState, levers: FloatArray, dynamics: Dynamics | None
 
 
 def holding_contact(state: ServoState) -> tuple[int | None, int] | None:
-    """The entity and obstacle that held the last step back, or else the nearest. A cone is None and its number."""
+    """The entity and obstacle that held the last step back, or else the nearest. A constraint is None and its index."""
     rows = state.contacts.rows[: state.contacts.count]
     if not len(rows):
         return None
     row = rows[state.held_row if state.held_row >= 0 else rows["gap"].argmin()]
-    return None if row["entity"] == CONE_ENTITY else row["entity"], row["obstacle"]
+    return None if row["entity"] == CONSTRAINT_ENTITY else row["entity"], row["obstacle"]
 
 
 @inline

@@ -5,7 +5,7 @@ Steering keeps the point at which the arm would stop a little clear of all that 
 
 import math
 
-from cspace.collision.kernel_api import CONE_ENTITY, CollisionModel, Workspace, add_contact_rows, find_suspects
+from cspace.collision.kernel_api import CONSTRAINT_ENTITY, CollisionModel, Workspace, add_contact_rows, find_suspects
 from planners.inverse_kinematics.sampling import copy_row
 from planners.servo.braking import offset_along
 from planners.servo.links import aim_along, find_metric, keep_to_directions
@@ -29,8 +29,8 @@ from robots._jit.lanes import WIDTH, lane_numbers, store, wide
 _BRAKING, _EARLY, _EARLY_PER_DELAY = 0.8, 2.0, 2.0
 # Metres beyond the margin to keep: at rest; for each metre of the way to stop, which sags in between; and at most.
 _STANDOFF, _STANDOFF_PER_METRE, _MAX_STANDOFF = 5e-4, 0.005, 0.005
-# A pair that has a relief began this far from it. A cone keeps this many radians for each metre.
-RELIEF_STANDOFF, _CONE_STANDOFF = 1.5e-4, 4.0
+# A pair that has a relief began this far from it. A constraint keeps this much gap for each metre.
+RELIEF_STANDOFF, _CONSTRAINT_STANDOFF = 1.5e-4, 4.0
 # A pair that is too near is asked to part by at most this fraction of what the joints could do from rest.
 _PUSH = 0.1
 # A check is measured if the candidate comes within twice the standoff and this many metres more.
@@ -106,8 +106,8 @@ def _note_active_rows(state: ServoState, horizon: float) -> bool:
 
 @inline
 def _is_obstacle(state: ServoState, index: int) -> bool:
-    """Whether a contact is with the scene, and not with a cone or the robot itself."""
-    return state.contacts.rows[index].entity != CONE_ENTITY and state.contacts.rows[index].obstacle >= 0
+    """Whether a contact is with the scene, and not with a constraint or the robot itself."""
+    return state.contacts.rows[index].entity != CONSTRAINT_ENTITY and state.contacts.rows[index].obstacle >= 0
 
 
 @internal
@@ -199,7 +199,7 @@ def add_rows(
     add_contact_rows(model, workspace, contacts, 2 * standoff)
     for index in range(first, contacts.count):
         contact, gradient, row = contacts.rows[index], contacts.gradients[index], 2 * joints + index
-        wanted = standoff * _CONE_STANDOFF if contact.entity == CONE_ENTITY else standoff
+        wanted = standoff * _CONSTRAINT_STANDOFF if contact.entity == CONSTRAINT_ENTITY else standoff
         wanted += RELIEF_STANDOFF - _STANDOFF if contact.is_relieved else 0.0
         push = 0.0
         for joint in range(joints):

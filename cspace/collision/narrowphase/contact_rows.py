@@ -21,8 +21,8 @@ from robots._jit.lanes import WIDTH, Mask, block_and_lane
 from robots._jit.vectors import dot, minus, row_of, triple
 from robots.values import FloatArray, IntArray, RecordArray
 
-# The `entity` of a cone's row, whose `obstacle` is its index; and of a kept pair that is not in use.
-CONE_ENTITY = _UNUSED = -1
+# The `entity` of a constraint's row, whose `obstacle` is its index; and of a kept pair that is not in use.
+CONSTRAINT_ENTITY = _UNUSED = -1
 _KEPT, _KEPT_FOR_A_CHECK, MAX_ROWS = 48, 4, 96
 # In metres: a pair replaces one whose first point is this near, and no gap beyond the other counts.
 _SAME_PLACE, _FURTHEST = 0.002, 0.15
@@ -167,7 +167,7 @@ def add_contact_rows(model: CollisionModel, workspace: Workspace, contacts: Cont
     place_bodies(arm, workspace)
     set_bounds(arm, workspace)
     for index in range(len(model.cones)):
-        _add_row(contacts, CONE_ENTITY, index, measure_cone(model, workspace, index, found), False)
+        _add_row(contacts, CONSTRAINT_ENTITY, index, measure_cone(model, workspace, index, found), False)
     for index in range(contacts.suspect_count):
         _look(model, workspace, contacts, contacts.suspects[index, 0], contacts.suspects[index, 1], room)
     for pair in contacts.kept:
