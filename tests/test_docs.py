@@ -71,4 +71,5 @@ def test_ci_runs_the_readmes_test_command():
 
 
 def test_a_stored_problem_of_each_version_plans():
-    assert main(["plan", str(DATA / "formats/problem-1.yaml")]) == 0
+    for problem in ("problem-1.yaml", "problem-1-program.yaml"):
+        assert main(["plan", str(DATA / "formats" / problem)]) == 0

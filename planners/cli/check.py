@@ -71,7 +71,7 @@ def _examine(options: argparse.Namespace, terminal: Terminal) -> list[str]:
     fraction = space.is_free(poses).mean()
     terminal.say(f"\nOf {_SAMPLES:,} random poses, {fraction:.0%} are free.")
     faults = _limit_faults(robot) + _pair_faults(contact_rates) + _zero_faults(space) + _state_faults(problem)
-    if space.scene or space.held or problem.goals or problem.waypoints or problem.path:
+    if space.scene or space.held or problem.goals or problem.waypoints or problem.path or problem.program:
         _describe_scene(space, terminal)
         faults += _margin_faults(space, poses[:_MARGIN_SAMPLES]) + _end_faults(problem)
     return faults
@@ -206,7 +206,8 @@ def _end_faults(problem: Problem) -> list[str]:
     ends += [(f"waypoint {name!r}", q) for name, q in problem.waypoints if isinstance(q, np.ndarray)]
     faults = []
     # These have no poses to judge until they are planned.
-    if problem.pick or problem.path or not all(isinstance(q, np.ndarray) for _, q in problem.waypoints):
+    has_tool_waypoints = not all(isinstance(q, np.ndarray) for _, q in problem.waypoints)
+    if problem.pick or problem.path or problem.program or has_tool_waypoints:
         try:
             problem.plan()
         except PlanningError as error:

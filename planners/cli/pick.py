@@ -22,6 +22,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         raise ModelError(f"the animation is a .gif, and cannot be written as {options.output}")
     with terminal.working("Planning"):
         problem = with_given_torque(read_problem(options.problem, pick=True), options)
+        problem = dataclasses.replace(problem, options=problem.options | {"start_velocity": None})
         speed = speed_for(options.driver, options.speed, problem.options.get("speed", 1.0))
         job = plan_of(problem, problem.start, speed)
     robot, shut = problem.space.robot, job.grip_percent

@@ -4,7 +4,8 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from planners.problems.problem import Problem, is_problem_file, read_source, read_torque
+from planners.problems.options import read_torque
+from planners.problems.problem import Problem, is_problem_file, read_source
 from robots.errors import ModelError, listed
 
 

@@ -3,11 +3,14 @@
 import argparse
 import math
 
-from cspace.validation.verification import verify
 from planners.cli.plan import report_proof
 from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import read_problem
+from planners.programs.steps.edit_scene import EditScene
+from planners.programs.steps.pick import Pick
+from planners.programs.steps.place import Place
+from planners.programs.verifying import verify, verify_as
 from robots.trajectory.trajectory import Trajectory
 
 _MANY_SAMPLES = 20
@@ -17,7 +20,12 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     with terminal.working("Checking"):
         trajectory = Trajectory.load(options.trajectory)
         problem = with_given_torque(read_problem(options.problem, motion=False), options)
-        verdict = verify(problem.space, trajectory, torque=problem.options.get("torque"))
+        torque = problem.options.get("torque")
+        # Only a plan says how a program holds what it picks up, and when its scene changes.
+        if any(isinstance(step, Pick | Place | EditScene) for step in problem.program):
+            verdict = verify_as(problem.space, trajectory, problem.plan_program(), torque)
+        else:
+            verdict = verify(problem.space, trajectory, torque=torque)
     terminal.say(f"Read a motion of {trajectory.duration:.3f} s.")
     pieces = len(trajectory.coefficients)
     if not trajectory.limited and _MANY_SAMPLES <= pieces <= trajectory.duration:

@@ -1,4 +1,4 @@
-"""Problem files: a robot, a scene, a start and a goal, in YAML. docs/formats.md describes them."""
+"""Problem files: a robot, a scene, a start and a motion, in YAML. docs/formats.md describes them."""
 
 import os
 from dataclasses import dataclass, field
@@ -9,45 +9,38 @@ import numpy as np
 
 import robots
 from cspace.space import Space, with_margins
-from planners.errors import PlanningError
-from planners.goals.active_joints import chosen_joints
+from planners.errors import PlanningError, prefixed
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
-from planners.problems.motions import Waypoint, read_configuration, read_goal, read_path, read_pick, read_waypoints
-from planners.problems.robot import joint_numbers, name_pairs, read_robot
+from planners.problems.goals import read_configuration, read_goal
+from planners.problems.options import options_in
+from planners.problems.robot import name_pairs, read_robot
 from planners.problems.scene import file_named, read_shape
+from planners.problems.steps import Waypoint, read_path, read_pick, read_program, read_waypoints
 from planners.programs.calls import follow_poses, plan, plan_pick
+from planners.programs.options import OPTION_NAMES
 from planners.programs.pick_plan import PickPlan
+from planners.programs.program import Program, plan_program
+from planners.programs.step import Step
 from planners.programs.waypoints import plan_through
-from planners.search.a_star import AStar
-from planners.search.aorrtc import Anytime
-from planners.search.rrt_connect import rrt, rrt_connect
-from planners.timing.profiles import profile_named
 from robots.arguments import explains_arguments
-from robots.errors import ModelError, listed, unknown
+from robots.errors import ModelError, listed
 from robots.formats.yaml_files import Entry, read_yaml
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.units import quantity
 from robots.values import FloatArray
 
 VERSION = 1
 
 SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "margins", "allow")
-_KEYS = (
-    *("version", "robot", *SPACE_KEYS, "hold", "cone"),
-    *("start", "goal", "goals", "waypoints", "blend", "path", "pick"),
-    *("planner", "profile", "effort", "speed", "duration", "recover", "seed", "timeout", "joints", "torque"),
-)
-_MOTIONS = ("goal", "goals", "waypoints", "path", "pick")
-_PATH_OPTIONS = {"speed", "seed", "timeout", "torque"}
-_PLANNERS = {"rrt_connect": rrt_connect, "rrt": rrt, "anytime": Anytime()}
+_MOTIONS = ("goal", "goals", "waypoints", "path", "pick", "program")
+_KEYS = ("version", "robot", *SPACE_KEYS, "hold", "cone", "start", *_MOTIONS, "blend", *sorted(OPTION_NAMES))
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a problem file says. `goals`, `waypoints`, `path` and `pick` are empty unless it asks for that motion."""
+    """What a problem file says. Of `goals`, `waypoints`, `path`, `pick` and `program`, all but one are empty."""
 
     space: Space
     start: FloatArray
@@ -61,9 +54,25 @@ class Problem:
     # Keywords of `planners.follow_poses`. Without a start, a path may begin in any posture.
     path: dict[str, Any] = field(default_factory=dict)
     has_start: bool = True
+    program: list[Step] = field(default_factory=list)
+    # For each step, its file and line.
+    step_lines: list[str] = field(default_factory=list)
+
+    def plan_program(self) -> Program:
+        """The file's `program`, for `run_program`."""
+        if not self.program:
+            raise PlanningError("the problem has no 'program'")
+        try:
+            return plan_program(self.space, self.start, self.program, **self.options)
+        except PlanningError as error:
+            if error.step is None or not self.step_lines:
+                raise
+            raise prefixed(self.step_lines[error.step], error) from None
 
     def plan(self) -> Trajectory:
         """The motion that the file asks for, with its settings."""
+        if self.program:
+            return self.plan_program().trajectory
         if self.pick:
             return plan_of(self, self.start, self.options.get("speed", 1.0)).trajectory
         if self.path:
@@ -71,13 +80,15 @@ class Problem:
         if self.waypoints:
             return plan_through(self.space, [("start", self.start), *self.waypoints], **self.options)
         if not self.goals:
-            raise PlanningError("the problem has no 'goal', 'goals', 'waypoints', 'path' or 'pick'")
+            raise PlanningError("the problem has no 'goal', 'goals', 'waypoints', 'path', 'pick' or 'program'")
         return plan(self.space, self.start, self.goals, **self.options)
 
 
 @explains_arguments
 def load_problem(path: str | os.PathLike[str]) -> Problem:
     """Read a problem file, as the commands do. The result has `space`, `start`, `goals`, `options` and `plan()`.
+
+    For a file with a `program`, `plan_program()` gives the `Program`.
 
     Examples:
         >>> problem = planners.load_problem("examples/wall.yaml")
@@ -131,32 +142,27 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     start = read_configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
-    space, options = (
-        _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone")),
-        _options(fields),
-    )
+    space = _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone"))
     blend = fields["blend"].number("m") if "blend" in fields else 0.0
     waypoints, settings = (
         read_waypoints(fields["waypoints"], robot, inside, blend) if "waypoints" in fields else ([], {})
     )
     job = read_pick(fields["pick"], robot, inside) if "pick" in fields else {}
     if "blend" in fields and not waypoints:
-        raise fields["blend"].error("'blend' here is for waypoints; a pick takes its own")
-    if "joints" in fields:
-        with fields["joints"].blamed():
-            chosen_joints(robot, options["joints"])
-    for key in options.keys() - _PATH_OPTIONS if "path" in fields else ():
-        raise fields[key].error(f"a path takes no {key!r}")
+        raise fields["blend"].error("'blend' here is for waypoints; a pick or a step takes its own")
+    steps = fields["program"].items() if "program" in fields else []
     return Problem(
         space,
         start,
         [read_goal(goal, robot, inside) for goal in goals],
         waypoints,
-        options | settings,
+        options_in(fields, space) | settings,
         retries=job.pop("retries", 1),
         pick=job,
-        path=read_path(fields["path"]) if "path" in fields else {},
+        path=read_path(fields["path"], robot) if "path" in fields else {},
         has_start="start" in fields,
+        program=read_program(fields["program"], robot) if "program" in fields else [],
+        step_lines=[step.line for step in steps],
     )
 
 
@@ -217,42 +223,7 @@ def _obstacles(scene: Entry) -> dict[str, Shape]:
                 else joint_space_of(other).zero()
             )
             own = {name + link.removeprefix(other.name): shape for link, shape in other.shapes_at(q).items()}
-        for taken in own.keys() & shapes.keys():
-            raise entry.error(f"two obstacles are named {taken!r}")
+        if taken := own.keys() & shapes.keys():
+            raise entry.error(f"two obstacles are named {min(taken)!r}")
         shapes |= own
     return shapes
-
-
-def read_torque(text: str) -> float:
-    """A fraction, or False for a word that means no."""
-    return False if text.strip().lower() in ("false", "no", "off") else quantity(text, None)
-
-
-def _options(fields: dict[str, Entry]) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if "seed" in fields:
-        options["seed"] = fields["seed"].integer()
-    for key, unit in (("timeout", "s"), ("duration", "s"), ("effort", None), ("speed", None)):
-        if key in fields:
-            options[key] = fields[key].number(unit)
-    if torque := fields.get("torque"):
-        with torque.blamed():
-            options["torque"] = read_torque(torque.text())
-    if joints := fields.get("joints"):
-        options["joints"] = [name.text() for name in joints.items()] if joints.is_list else joints.text()
-    if "recover" in fields:
-        options["recover"] = fields["recover"].flag()
-    if "profile" in fields:
-        options["profile"] = fields["profile"].text()
-        with fields["profile"].blamed():
-            profile_named(options["profile"])
-    planner = fields.get("planner")
-    if planner and planner.is_mapping:
-        grid = planner.mapping(["astar"], ["astar"])["astar"].mapping(["joints", "resolution"], ["resolution"])
-        mapped = [joint.text() for joint in grid["joints"].items()] if "joints" in grid else None
-        options["planner"] = AStar(mapped, joint_numbers(grid["resolution"]))
-    elif planner and planner.text() in _PLANNERS:
-        options["planner"] = _PLANNERS[planner.text()]
-    elif planner:
-        raise planner.error(unknown("planner", planner.text(), [*_PLANNERS, "astar: {joints, resolution}"]))
-    return options

@@ -14,14 +14,12 @@ import yaml
 import robots
 from cspace.space import Space, given_margin, given_self_margin, validator_of
 from planners.errors import PlanningError
-from planners.goals.pose_goal import PoseGoal
 from planners.problems import spelling
 from planners.problems.problem import VERSION, Problem, read_problem
 from planners.problems.scene import POSE_KEYS
 from robots import catalog
 from robots.formats.files import replacing
 from robots.formats.yaml_files import Entry, read_yaml
-from robots.geometry.pose import Pose
 from robots.geometry.shapes import Shape, dispatch
 from robots.model.robot import Robot, joint_space_of
 
@@ -87,14 +85,17 @@ def save_problem(problem: Problem, origin: Origin, path: Path) -> bool:
 
 
 def _node(value: Any, depth: int) -> yaml.Node:
-    """Each key of the file, and each obstacle, gets one line."""
+    """Each key of the file, each obstacle and each step gets one line."""
     if isinstance(value, Entry):
         return _written_out(value.node)
+    if isinstance(value, spelling.Quoted):
+        return yaml.ScalarNode("tag:yaml.org,2002:str", str(value), style="'")
     if isinstance(value, dict):
         pairs = [(_node(key, 0), _node(item, depth + 1)) for key, item in value.items()]
         return yaml.MappingNode("tag:yaml.org,2002:map", pairs, flow_style=depth > 1)
     if isinstance(value, list | tuple):
-        return yaml.SequenceNode("tag:yaml.org,2002:seq", [_node(item, 2) for item in value], flow_style=True)
+        items, is_block = [_node(item, 2) for item in value], depth == 1 and isinstance(value[0], dict)
+        return yaml.SequenceNode("tag:yaml.org,2002:seq", items, flow_style=not is_block)
     return yaml.representer.SafeRepresenter().represent_data(value)
 
 
@@ -130,6 +131,8 @@ def _document(problem: Problem, origin: Origin, geometry: spelling.Geometry) -> 
         ]
     if problem.pick and (has_moved or problem.pick is not before.pick):
         document["pick"] = _pick(problem, origin)
+    if problem.program and not origin.top:
+        document["program"] = [spelling.step(space.robot, step, geometry) for step in problem.program]
     return {key: value for key, value in document.items() if value not in (None, {}, [])}
 
 
@@ -151,7 +154,8 @@ def _settings(problem: Problem, robot: Any) -> dict[str, Any]:
         name: {"link": load.link, "touch": sorted(load.touch)} | ({} if load.mass is None else {"mass": load.mass})
         for name, load in validator.held.items()
     }
-    return settings | {key: value for key, value in problem.options.items() if key not in ("planner", "start_velocity")}
+    options = {key: value for key, value in problem.options.items() if key != "planner" and value is not None}
+    return settings | {key: spelling.keyword(space.robot, key, value) for key, value in options.items()}
 
 
 def _bundled(robot: Robot) -> str:
@@ -211,12 +215,6 @@ def _pick(problem: Problem, origin: Origin) -> dict[str, Any]:
     robot, job = problem.space.robot, problem.pick
     keys: dict[str, Any] = {"object": job["name"]} | (origin.fields["pick"].mapping() if origin.top else {})
     for key, value in job.items():
-        if key == "to":
-            keys[key] = spelling.pose(value, True) if isinstance(value, Pose) else spelling.numbers(value)
-        elif key in ("pick_at", "place_at"):
-            keys[key] = spelling.joint_values(robot, value)
-        elif key == "grasps" and not origin.top:
-            keys[key] = [spelling.goal(robot, PoseGoal(grasp)) for grasp in value]
-        elif key != "name" and not origin.top:
-            keys[key] = spelling.numbers(value)
+        if key in ("to", "pick_at", "place_at") or (key != "name" and not origin.top):
+            keys[key] = spelling.keyword(robot, key, value)
     return keys

@@ -1,5 +1,8 @@
-"""Values as a problem file spells them: the reverse of `scene` and `motions`."""
+"""Values as a problem file spells them: the reverse of `scene`, `goals` and `steps`."""
 
+from __future__ import annotations
+
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +11,19 @@ import numpy as np
 
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
+from planners.goals.ends import as_goal, each_goal
 from planners.goals.pose_goal import PoseGoal
+from planners.problems.steps import KINDS
+from planners.programs.step import Step
+from planners.programs.steps.arc import Arc
+from planners.programs.steps.edit_scene import EditScene
+from planners.programs.steps.line import Line
+from planners.programs.steps.move import Move
+from planners.programs.steps.output import Output
+from planners.programs.steps.pick import Pick
+from planners.programs.steps.place import Place
+from planners.programs.steps.tool_path import ToolPath
+from planners.programs.steps.wait import Wait
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import (
     Box,
@@ -22,6 +37,7 @@ from robots.geometry.shapes import (
     dispatch,
     viewpoint_of,
 )
+from robots.model.gripper import Gripper
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -60,6 +76,62 @@ def goal(robot: Robot, given: FloatArray | PoseGoal | AllOf | Mapping[str, float
         if not np.array_equal(value := getattr(given, name), getattr(usual, name)):
             keys[name] = value if name == "link" else numbers(value)
     return keys
+
+
+def poses(robot: Robot, given: Any) -> list[Any]:
+    each = as_goal(given)
+    return [goal(robot, one) for one in (each if isinstance(each, list) else [each])]
+
+
+def keyword(robot: Robot, key: str, value: Any) -> Any:
+    if key == "to":
+        return pose(value, True) if isinstance(value, Pose) else numbers(value)
+    if key in ("pick_at", "place_at", "start_velocity"):
+        return goal(robot, value)
+    if key == "grasps":
+        return poses(robot, value)
+    if isinstance(value, Gripper):
+        return next(group for group, gripper in robot.grippers.items() if gripper == value)
+    return value if isinstance(value, str | bool) else np.asarray(value).tolist()
+
+
+def step(robot: Robot, given: Step, geometry: Geometry) -> dict[str, Any]:
+    """With the keywords that are not as they are by default."""
+    name = next((name for name, kind in KINDS.items() if type(given) is kind.step), None)
+    if name is None:
+        raise PlanningError(f"a problem file cannot hold a {type(given).__name__}")
+    held = vars(given) | (given.way._asdict() if isinstance(given, Pick | Place) else {})
+    defaults = {**inspect.signature(Step).parameters, **inspect.signature(type(given)).parameters}
+    own = (key for key in KINDS[name].keywords if not np.array_equal(held[key], defaults[key].default))
+    return {name: _subject(robot, given, geometry)} | {key: keyword(robot, key, held[key]) for key in own}
+
+
+def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
+    """The value of the key that names a step's kind."""
+    match given:
+        case Move() if each_goal(given.goal)[0] is not given.goal:
+            return {"any_of": poses(robot, list(given.goal))}
+        case Move() | Line():
+            return goal(robot, given.goal)
+        case Arc():
+            return {"via": numbers(given.via)} | goal(robot, given.goal)
+        case ToolPath():
+            return poses(robot, given.poses)
+        case Wait():
+            return given.seconds
+        case Output(value=str(text)):
+            return {given.signal: Quoted(text)}
+        case Output(value=bool() | int() | float() | np.bool_() | np.number()):
+            return {given.signal: np.asarray(given.value).tolist()}
+        case Output():
+            raise PlanningError(f"a problem file holds a flag, a number or text as an output, and not {given.value!r}")
+        case EditScene():
+            return {name: shape and dispatch(shape, geometry) | pose(shape.at) for name, shape in given.shapes.items()}
+    return given.obstacle
+
+
+class Quoted(str):
+    """Text that must not be read as a flag or a number."""
 
 
 class Geometry:

@@ -95,6 +95,7 @@ class Program(Frozen):
     space: Space
     order: tuple[int, ...]
     _stretches: tuple[Stretch, ...]
+    _options: dict[str, Any]
 
     def __init__(self) -> None:
         raise PlanningError("make a Program with planners.plan_program")
@@ -114,6 +115,11 @@ def _with_stages(whole: Trajectory, first: Space, stretches: Sequence[Stretch]) 
     if all(one.space.scene is first.scene for one in stretches):
         return whole
     return staged(whole, [(0.0, first), *((one.start, one.space) for one in stretches)])
+
+
+def options_of(program: Program) -> dict[str, Any]:
+    """Those that `plan_program` was given, but for the planner, which may be something that cannot be pickled."""
+    return dict(program._options)
 
 
 def stretches_of(program: Program) -> tuple[Stretch, ...]:
@@ -149,7 +155,9 @@ def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal
         if step.name in names:
             raise step.blame(PlanningError("an earlier step has the same name"))
         names |= {step.name} if step.name is not None else set()
-    return planned(space, start, numbered, options)
+    program = planned(space, start, numbered, options)
+    assign(program, _options={name: value for name, value in options.items() if name != "planner"})
+    return program
 
 
 def planned(space: Space, start: Configuration | None, steps: Sequence[Step], keywords: dict[str, Any]) -> Program:

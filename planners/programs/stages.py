@@ -9,6 +9,9 @@ from weakref import WeakKeyDictionary
 from cspace.space import Space
 from robots.trajectory.trajectory import Trajectory
 
+# Times that differ by fewer seconds are one instant. An arm moves less in it than a proof allows for rounding.
+INSTANT = 1e-9
+
 
 class Stage(NamedTuple):
     """From `start` seconds until the next stage, the motion was planned in `space`."""

@@ -6,18 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from cspace.space import Space
-from cspace.validation.verification import Verdict
+from cspace.validation.verification import Verdict, in_joint_order
 from cspace.validation.verification import verify as verify_motion
 from cspace.validation.violations import Violation, first_of_each_kind
+from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.programs.program import Program, stretches_of
 from planners.programs.stage_spaces import StageSpaces, missed_grasp
-from planners.programs.stages import Stage, staged, stages_of
+from planners.programs.stages import INSTANT, Stage, staged, stages_of
 from robots.arguments import explains_arguments
-from robots.trajectory.editing import with_marks, without_proof
+from robots.trajectory.editing import at_rest, cut, with_marks, without_proof
 from robots.trajectory.trajectory import Trajectory, joined
 
 __all__ = ["Verdict", "verify"]
+
+# In radians or metres. Between samples, a pose at rest is only interpolated.
+_SAME_POSE, _SAME_SAMPLED_POSE = 1e-6, 1e-3
 
 
 @explains_arguments
@@ -43,7 +47,31 @@ def verify(space: Space, trajectory: Trajectory | Program, *, torque: float | No
     """
     if not isinstance(trajectory, Program):
         return verify_motion(space, trajectory, torque=torque)
-    return verify_stretches(space, trajectory, [stretch.motion for stretch in stretches_of(trajectory)], torque)
+    motions = [stretch.motion for stretch in stretches_of(trajectory)]
+    return _verify_stretches(space, trajectory, motions, trajectory.trajectory.marks, torque)
+
+
+def verify_as(space: Space, trajectory: Trajectory, program: Program, torque: float | None) -> Verdict:
+    """For a program's motion from a file, which holds no spaces. It may go other ways, or at another speed."""
+    trajectory, own = in_joint_order(space.robot, trajectory), program.trajectory
+    starts = [stretch.start for stretch in stretches_of(program)]
+    ours, theirs = [0.0, own.duration], [0.0, trajectory.duration]
+    if [segment.kind for segment in own.segments] == [segment.kind for segment in trajectory.segments]:
+        ours[1:1], theirs[1:1] = ([segment.end for segment in motion.segments] for motion in (own, trajectory))
+    times = np.interp(starts, ours, theirs)
+    tolerance = _SAME_POSE if trajectory.proof else _SAME_SAMPLED_POSE
+    if np.abs(trajectory.at(times) - own.at(starts))[1:].max(initial=0.0) > tolerance:
+        raise PlanningError(
+            "the trajectory does not stop where the program now does, so nothing says what it holds, or when its "
+            "scene changes; plan it again"
+        )
+    # Rounding may leave a sliver of one stretch's contact in the next.
+    firsts, lasts = np.append(0.0, times[1:] + INSTANT), np.append(times[1:] - INSTANT, trajectory.duration)
+    motions = [
+        cut(trajectory, first, last) if first < last else at_rest(trajectory, time)
+        for first, last, time in zip(firsts, lasts, times, strict=True)
+    ]
+    return _verify_stretches(space, program, motions, trajectory.marks, torque)
 
 
 def _stage_spaces(space: Space, program: Program) -> StageSpaces:
@@ -57,7 +85,13 @@ def stages_in(space: Space, program: Program) -> list[Stage]:
     return [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
 
 
-def verify_stretches(space: Space, program: Program, motions: Sequence[Trajectory], torque: float | None) -> Verdict:
+def _verify_stretches(
+    space: Space,
+    program: Program,
+    motions: Sequence[Trajectory],
+    marks: Sequence[tuple[str, float]],
+    torque: float | None,
+) -> Verdict:
     """With a motion in the place of each of the program's stretches."""
     spaces, start = _stage_spaces(space, program), 0.0
     # A stage may come before the first stretch, for the scene as the program finds it.
@@ -73,8 +107,7 @@ def verify_stretches(space: Space, program: Program, motions: Sequence[Trajector
     violations = first_of_each_kind(faults)
     whole = joined([verdict.trajectory for verdict in verdicts])
     whole = without_proof(whole) if violations else whole
-    if whole.duration == program.trajectory.duration:
-        whole = with_marks(whole, program.trajectory.marks)
+    whole = with_marks(whole, tuple((name, min(t, whole.duration)) for name, t in marks))
     rates = [rate for rate in verdicts[0].shares if all(rate in verdict.shares for verdict in verdicts)]
     return Verdict(
         staged(whole, stages) if spaces.is_staged else whole,

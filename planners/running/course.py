@@ -11,15 +11,12 @@ import numpy as np
 from cspace.validation.verification import first_obstruction
 from cspace.validation.violations import Violation
 from planners.programs.stage_spaces import StageSpaces, missed_grasp
-from planners.programs.stages import stages_of
+from planners.programs.stages import INSTANT, stages_of
 from robots.trajectory.editing import cut, with_marks, with_segments
 from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.time_map import TimeMap
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
-
-# Times that differ by fewer seconds are one instant. An arm moves less in it than a proof allows for rounding.
-INSTANT = 1e-9
 
 
 class FreeMove(NamedTuple):

@@ -17,7 +17,8 @@ from planners.goals.arguments import within_torque
 from planners.goals.proving import proven
 from planners.programs.calls import plan
 from planners.programs.stage_spaces import StageSpaces
-from planners.running.course import INSTANT, Course, FreeMove
+from planners.programs.stages import INSTANT
+from planners.running.course import Course, FreeMove
 from planners.running.pace import Ramped, gentle_enough, tool_excess
 from planners.timing.limits import Limits
 from planners.timing.profiles import ProfileName

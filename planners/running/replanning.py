@@ -22,8 +22,8 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import chosen_joints
 from planners.goals.arguments import checked_space
 from planners.programs.stage_spaces import StageSpaces
-from planners.programs.stages import stages_of
-from planners.running.course import INSTANT, Course
+from planners.programs.stages import INSTANT, stages_of
+from planners.running.course import Course
 from planners.running.detours import Detours, blocked_error, departure, move_around
 from planners.running.pace import gentle_enough
 from planners.warming import warm_planning

@@ -19,7 +19,7 @@ class Answer:
     is_fault: bool = False
     goal_usable: bool = True
     touching: frozenset[str] = frozenset()
-    # For a motion that picks something up: the times at which other spaces begin.
+    # For a motion that picks something up, or edits the scene: the times at which other spaces begin.
     stages: tuple[tuple[float, Space], ...] = ()
     # The map that A* searched, and the configurations that it visited; or the edges of RRT-Connect's trees.
     map: Map | None = None
@@ -37,6 +37,11 @@ class Answer:
 
     def pose_at(self, time: float) -> FloatArray:
         return self.trajectory.at(time) if self.trajectory else self.start
+
+    def names_in(self, first: Space) -> list[str]:
+        """Of all the objects that it ever has."""
+        spaces = [first, *(space for _, space in self.stages)]
+        return list(dict.fromkeys(name for space in spaces for name in (*space.scene, *space.held)))
 
     def space_at(self, time: float, first: Space) -> Space:
         return [first, *(space for began, space in self.stages if began <= time)][-1]

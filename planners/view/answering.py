@@ -9,13 +9,14 @@ from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.swept import terms_in
-from cspace.validation.verification import verify
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
 from planners.programs.pick_plan import PickPlan
+from planners.programs.program import Program
+from planners.programs.verifying import stages_in, verify
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import last_trees, rrt, rrt_connect
@@ -34,6 +35,9 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
     problem = question.problem
     space, start = problem.space, problem.start
     try:
+        if problem.program:
+            how = f"{_own_planner(problem)} planned each free move."
+            return of_program(space, problem.plan_program(), how)
         if problem.pick:
             job = plan_of(problem, start, problem.options.get("speed", 1.0))
             return straight_pick(job) if question.straight else of_pick(job, _own_planner(problem))
@@ -128,6 +132,14 @@ def of_pick(job: PickPlan, planner: str | None = None) -> Answer:
     return replace(
         _proven(job.trajectory, how, "pick and place"), stages=tuple(zip(times, job.spaces.values(), strict=False))
     )
+
+
+def of_program(space: Space, program: Program, how: str = "") -> Answer:
+    shown = _proven(program.trajectory, how, "program")
+    if space is not program.steps[0].space and not (verdict := verify(space, program)):
+        shown = replace(shown, message=f"It fails at {verdict.time:.2f} s: {verdict.violation}.", is_fault=True)
+    stages = stages_in(space, program)
+    return replace(shown, stages=tuple(stages) if stages[1:] else ())
 
 
 def of_pose(space: Space, q: FloatArray) -> Answer:

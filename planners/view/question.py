@@ -71,7 +71,7 @@ class Question:
     @property
     def has_goal(self) -> bool:
         """Whether it is a move from the start to a goal, or could be made one."""
-        return not (self.problem.pick or self.problem.waypoints or self.problem.path)
+        return not (self.problem.pick or self.problem.waypoints or self.problem.path or self.problem.program)
 
     def has_target(self, end: End) -> bool:
         return end == "start" or self.has_goal or "to" in self.problem.pick

@@ -19,8 +19,9 @@ from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin
 from planners.programs.pick_plan import PickPlan, arguments_of
+from planners.programs.program import Program, options_of
 from planners.view.answer import Answer
-from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose
+from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose, of_program
 from planners.view.map_choice import furthest_joints, poses_along
 from planners.view.question import Planner, Question
 from planners.view.recordings import LogWatcher, PoseWatcher, of_log
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("cspace.view")
 
-Showable = Trajectory | PickPlan | PlanningError | FlightLog | Configuration | None
+Showable = Trajectory | Program | PickPlan | PlanningError | FlightLog | Configuration | None
 Watched = str | os.PathLike[str] | Callable[[], Configuration]
 _POSES_TRIED = 2000
 
@@ -49,7 +50,8 @@ def show(
     """Serve the viewer on 127.0.0.1. It needs the `view` extra, and never moves an arm.
 
     Args:
-        what: A motion, a pick, a flight log, a configuration, or an error whose pose to show. By default, a free pose.
+        what: A motion, a program, a pick, a flight log, a configuration, or an error whose pose to show. By default,
+            a free pose.
         port: If it is in use, the next free one is taken.
         wait: Whether to wait for Ctrl-C, as it does except in a notebook. If not, the result has `url` and `close()`.
         watch: A running arm to follow: the path of its flight log, or a function that gives its joint values.
@@ -96,6 +98,10 @@ def opening_on(space: Space, what: Showable) -> Opening:
     if isinstance(what, PickPlan):
         job, options = arguments_of(what)
         problem, shown = Problem(space, what.trajectory.start, [], [], options, job), of_pick(what)
+    elif isinstance(what, Program):
+        steps = [planned.step for planned in what.steps]
+        problem = Problem(space, what.trajectory.start, [], [], options_of(what), program=steps)
+        shown = of_program(space, what)
     elif isinstance(what, Trajectory | FlightLog):
         shown = of_log(space, what) if isinstance(what, FlightLog) else of_motion(space, in_joint_order(robot, what))
         problem = Problem(space, shown.start, [shown.goal], [], {})

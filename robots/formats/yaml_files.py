@@ -45,8 +45,12 @@ class Entry:
     path: Path
     label: str
 
+    @property
+    def line(self) -> str:
+        return f"{self.path}, line {self.node.start_mark.line + 1}"
+
     def error(self, message: str) -> LocatedError:
-        return LocatedError(f"{self.path}, line {self.node.start_mark.line + 1}: {message}")
+        return LocatedError(f"{self.line}: {message}")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

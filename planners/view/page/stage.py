@@ -117,10 +117,10 @@ class Stage:
             name, *cube, upright, occupied, batched_colors=colour, flat_shading=True
         )
 
-    def show_scene(self, space: Space) -> None:
-        """Only what is new, or has another size, is sent again."""
+    def show_scene(self, space: Space, names: Iterable[str]) -> None:
+        """Only what is new, or has another size, is sent again. `names` keeps the colours of a job's objects."""
         objects: dict[str, Shape] = {**space.scene, **space.held}
-        colours, self._floor.visible = obstacle_colours(objects), not space.scene
+        colours, self._floor.visible = obstacle_colours(names), not space.scene
         for name, body in list(self._objects.items()):
             if name not in objects or (body.digest, self._colours[name]) != (
                 objects[name].content_digest,

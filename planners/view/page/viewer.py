@@ -223,15 +223,16 @@ class Viewer:
         poses = poses_along(motion, _TRACE_POINTS) if motion else answer.pose_at(self._time)[None]
         self._panel = MapPanel(session.map, answer, poses, self._view.search.value)
         self._usage, self._drawn_at = usage_of(answer, session.space), time.monotonic()
+        self._names = answer.names_in(session.space)
         marks = [(name, motion.at(at)) for name, at in motion.marks] if motion and not answer.stages else []
         with self._server.atomic():
-            self._stage.show_scene(session.space)
             self._stage.show_goal(answer.goal, answer.goal_usable, visible=bool((answer.goal != answer.start).any()))
             self._stage.show_trace(*((poses, marks) if self._view.trace.value else (poses[:1], [])))
             self._stage.show_tool_path(question.problem.path.get("poses", []))
             for controls in (self._ends, self._obstacles, self._view):
                 controls.show(changed | set(self._posted))
-            self._straight.value, self._straight.visible = question.straight, not question.problem.path
+            self._straight.value = question.straight
+            self._straight.visible = not (question.problem.path or question.problem.program)
             self._key.content = readouts.key(leaves_the_map(session.robot, question.joints, poses))
             self._draw_arm()
             self._say(answer.message, answer.is_fault)
@@ -250,6 +251,7 @@ class Viewer:
             if answer.is_live:
                 self._usage = usage_of(answer, session.space)
                 self._say(answer.message, answer.is_fault)
+            self._stage.show_scene(space, self._names)
             self._stage.show_arm(space, q, red, self._view.bodies.value)
             self._stage.show_nearest((pairs[0] or pairs[1]) if self._view.nearest.value else None)
             self._map.content = self._panel.html(q)
