@@ -115,9 +115,7 @@ def _add_moving(commands: Any) -> None:
         )
         command.add_argument("--tracking-tolerance", metavar="ANGLE", help="how far off a joint counts as blocked")
     run.add_argument("--dry-run", action="store_true", help="plan from the file's start, and open no device")
-    run.add_argument(
-        "--print-outputs", action="store_true", help="run a program on real hardware with nothing switched"
-    )
+    run.add_argument("--print-outputs", action="store_true", help="move real hardware with nothing switched")
     run.add_argument("--log", type=Path, metavar="NEW.jsonl", help="write a flight log")
     run.add_argument("--replay", type=Path, metavar="LOG", help="follow a flight log, in place of the file's goal")
     run.add_argument("--smooth", default="0.01", metavar="ANGLE", help="how far a replay may stray (default: 0.01 rad)")

@@ -54,6 +54,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         return 0
     with connected(options, robot, settings, terminal) as driver:
         motion = planned(dataclasses.replace(problem, start=driver.read().q, has_start=True))
+        if isinstance(motion, Program) and not driver.simulated:
+            _check_grips(motion)
         if not confirmed(options.driver, options.yes, terminal):
             return 1
         if isinstance(motion, Program):
@@ -88,6 +90,14 @@ def _check_outputs(problem: Problem, options: argparse.Namespace) -> None:
             f"the program switches {listed(signals)}, which this command cannot do. In Python, pass "
             "load_problem(path).plan_program() to planners.run_program, with a function for each; or give "
             "--print-outputs, to move the arm with nothing switched"
+        )
+
+
+def _check_grips(program: Program) -> None:
+    if tools := {part.grip.tool for part in parts_of(program) if part.grip and part.grip.percent is None}:
+        raise ModelError(
+            f"the program picks with {listed(sorted(tools))}, which has no jaws, and this command cannot switch it; "
+            "in Python, give planners.run_program a hold="
         )
 
 

@@ -74,6 +74,10 @@ def verify_as(space: Space, trajectory: Trajectory, program: Program, torque: fl
     return _verify_stretches(space, program, motions, trajectory.marks, torque)
 
 
+def _exempt_pairs(motion: Trajectory) -> set[tuple[str, str]]:
+    return {pair for exemption in (motion.proof.exemptions if motion.proof else ()) for pair in exemption.pairs}
+
+
 def _stage_spaces(space: Space, program: Program) -> StageSpaces:
     planned = [stage.space for stage in stages_of(program.trajectory)]
     return StageSpaces(checked_space(space), planned, program.steps[0].space)
@@ -97,10 +101,11 @@ def _verify_stretches(
     # A stage may come before the first stretch, for the scene as the program finds it.
     first = max(len(stages_of(program.trajectory)) - len(motions), 0)
     verdicts, faults, stages = list[Verdict](), list[Violation](), [(0.0, space)] * first
-    for stage, motion in enumerate(motions, first):
+    for stage, (motion, stretch) in enumerate(zip(motions, stretches_of(program), strict=True), first):
         missed = missed_grasp(motion, spaces.moved(stage)) if spaces.is_staged else None
-        is_grasp = any(segment.kind == "grasp" for segment in motion.segments)
-        verdicts.append(verify_motion(spaces.of(stage), motion, torque=torque, is_grasp_meant=is_grasp and not missed))
+        is_grasp = any(segment.kind == "grasp" for segment in stretch.motion.segments)
+        is_meant = is_grasp and not missed and _exempt_pairs(motion) <= _exempt_pairs(stretch.motion)
+        verdicts.append(verify_motion(spaces.of(stage), motion, torque=torque, is_grasp_meant=is_meant))
         faults += [replace(fault, time=start + fault.time) for fault in (missed, *verdicts[-1].violations) if fault]
         stages.append((start, spaces.of(stage)))
         start += motion.duration

@@ -107,7 +107,7 @@ def test_each_example_keeps_its_settings_through_edits_and_saving(name, folder):
     assert validator_of(problem.space).cones == validator_of(before.space).cones
     for held, shape in before.space.held.items():
         np.testing.assert_allclose(problem.space.held[held].at.matrix, shape.at.matrix, atol=1e-9)
-    if not before.path:
+    if not (before.path or before.program):
         session.set_option("straight", True)
         assert "straight" in refreshed(session).message
 

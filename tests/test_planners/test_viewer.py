@@ -25,7 +25,7 @@ from planners.view.projection import GOAL_COLOUR, GREY
 from planners.view.showing import opened
 from robots import catalog
 from robots.control.loop import SimulatedClock
-from tests.helpers import ROOT, viewer_opening
+from tests.helpers import DATA, ROOT, viewer_opening
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # The page may reach this machine's loopback address, and nothing else.
@@ -152,6 +152,18 @@ def test_typing_key_by_key_gives_the_first_plan_again(view):
         page.click("File")
         page.click("Back to the beginning")
         page.says(re.escape(first))
+
+
+def test_a_program_is_played_with_what_it_adds_and_removes(visit):
+    viewer = opened(viewer_opening(DATA / "formats/problem-1-program.yaml"), 0)
+    with visit(viewer) as page:
+        page.says("A proven program")
+        page.click("Play")
+        expect(page.fields("Time (%)")[-1]).to_have_value("100")
+        page.keep("program")
+        shown = viewer._stage._objects
+        assert shown.keys() == {"table", "cube"}
+        np.testing.assert_allclose(shown["cube"].frame.position, (0.45, -0.2, 0.02), atol=1e-3)
 
 
 def test_dragging_the_handle_moves_the_goal_and_plans_again(view):
