@@ -52,7 +52,7 @@ def main() -> None:
         if other:
             theirs, _ = run(other, f"{cache}/other", _README_PLAN)
             print(f"| The same in the other checkout | {theirs:.1f}, so ours is {ours / theirs:.2f}x | |", flush=True)
-        run(_ROOT, cache, "from planners.warming import warm_everything; warm_everything()")
+        run(_ROOT, cache, "from planners.running.warming import warm_everything; warm_everything()")
         print(f"| The README's plan, with all cached | {run(_ROOT, cache, _README_PLAN)[0]:.1f} | |", flush=True)
         talos = example_robots() / "talos_data/robots/talos_reduced.urdf"
         times = {}

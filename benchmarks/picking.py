@@ -12,7 +12,7 @@ import cspace
 import planners
 import robots
 from planners.programs.pick.jaws import surface_points
-from planners.warming import warm_everything
+from planners.running.warming import warm_everything
 from robots.values import FloatArray
 
 READY = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])

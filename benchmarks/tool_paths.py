@@ -17,7 +17,7 @@ import robots
 from benchmarks import mbm_data
 from benchmarks.oracle import Oracle
 from benchmarks.tool_goals import timed
-from planners.warming import warm_everything
+from planners.running.warming import warm_everything
 
 _DEVIATION, _SAMPLES = 1e-4, 200_000
 

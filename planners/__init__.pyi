@@ -19,8 +19,15 @@ from .programs.steps.tool_path import ToolPath
 from .programs.steps.wait import Wait
 from .programs.verifying import Verdict, verify
 from .programs.waypoints import plan_through
+from .running.homing import home
+from .running.picks import PickReport, run_pick
 from .running.programs import run_program
 from .running.replanning import Replanner
+from .running.teleop.lerobot_guard import guard_lerobot
+from .running.teleop.teleoperation import Teleoperation
+from .running.touch.guarded_move import move_until_contact
+from .running.touch.outcome import Touch
+from .running.touch.pressing import press
 from .search.a_star import AStar, astar
 from .search.aorrtc import Anytime
 from .search.planner import Planner
@@ -30,15 +37,8 @@ from .servo.loop import ServoLoop
 from .servo.servo import Servo
 from .servo.targets import Twist
 from .smoothing.path_shortcutting import shorten
-from .tasks.homing import home
-from .tasks.pick.running import PickReport, run_pick
-from .tasks.teleop.lerobot_guard import guard_lerobot
-from .tasks.teleop.teleoperation import Teleoperation
 from .timing.following import follow
 from .timing.polyline import trapezoid
-from .touch.guarded_move import move_until_contact
-from .touch.outcome import Touch
-from .touch.pressing import press
 from .view.pictures import draw
 from .view.showing import show
 

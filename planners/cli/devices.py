@@ -2,31 +2,26 @@
 
 import argparse
 import dataclasses
-import inspect
 import sys
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planners.cli.terminal import Terminal
-from planners.warming import warm_everything
+from planners.problems.driver_settings import option_value, parameters_of, wants_text
+from planners.running.warming import warm_everything
 from robots.control.loop import Clock, SimulatedClock
 from robots.drivers.driver import Driver, check_options, connect, driver_class
 from robots.errors import DriverError
-from robots.formats.yaml_files import Entry, parse_yaml
+from robots.formats.yaml_files import parse_yaml
 from robots.model.robot import Robot
 from robots.trajectory.trajectory import Trajectory
 from robots.units import quantity
 from robots.values import positive
 
 _CAUTIOUS_SPEED = 0.25
-
-
-def parameters_of(driver: str) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(driver_class(driver)).parameters
 
 
 def driver_options(driver: str, words: list[str], **for_simulators: Any) -> dict[str, Any]:
@@ -60,24 +55,6 @@ def connected(options: argparse.Namespace, robot: Robot, settings: dict[str, Any
     driver = connect(options.driver, robot, **settings)
     driver.tracking_tolerance = tolerance or driver.tracking_tolerance
     return driver
-
-
-def wants_text(driver: str, key: str) -> bool:
-    parameters = parameters_of(driver)
-    return key in parameters and "str" in str(parameters[key].annotation).partition("[")[0]
-
-
-def option_value(entry: Entry) -> Any:
-    if entry.is_mapping:
-        return {key: option_value(value) for key, value in entry.mapping().items()}
-    if entry.is_list:
-        return [option_value(item) for item in entry.items()]
-    text = entry.text()
-    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
-        return entry.flag()
-    if text[:1] not in tuple("+-.0123456789"):
-        return text
-    return entry.integer() if text.isdecimal() else entry.number({"s": "s", "m": "m"}.get(text[-1], "rad"))
 
 
 def speed_for(driver: str, asked: float | None, in_file: float = 1.0) -> float:

@@ -11,7 +11,7 @@ from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import for_simulators, plan_of, read_problem
 from planners.programs.pick_plan import program_of
-from planners.tasks.pick.running import PickReport, run_pick
+from planners.running.picks import PickReport, run_pick
 from robots.drivers.driver import driver_class
 from robots.drivers.mujoco_sim import MujocoDriver
 from robots.errors import ModelError

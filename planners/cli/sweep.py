@@ -14,7 +14,7 @@ import numpy as np
 
 from planners.cli.terminal import Terminal
 from planners.problems.problem import plan_of, read_problem
-from planners.tasks.pick.error_budget import Level, Tolerance, measure_level, two_link_job
+from planners.running.error_budget import Level, Tolerance, measure_level, two_link_job
 from robots.children import usable_cores
 from robots.errors import ModelError
 from robots.formats.files import replacing

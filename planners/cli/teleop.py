@@ -10,9 +10,9 @@ from cspace.space import Space
 from planners.cli.devices import confirmed, warm_up_for
 from planners.cli.terminal import Terminal
 from planners.problems.arms import LIMIT_KEYS, Arm, Arms, read_arms
+from planners.running.teleop.teleoperation import Teleoperation
+from planners.running.teleop.tool_map import map_between
 from planners.servo.servo import lowered_limits
-from planners.tasks.teleop.teleoperation import Teleoperation
-from planners.tasks.teleop.tool_map import map_between
 from robots.control.priority import realtime_refusal
 from robots.drivers.driver import connect, driver_class
 from robots.errors import DriverError

@@ -13,10 +13,10 @@ from planners.cli.terminal import Terminal
 from planners.problems import wall
 from planners.problems.problem import Problem, is_problem_file, read_source
 from planners.problems.saving import Origin, robot_entry
+from planners.running.warming import warm_planning
 from planners.view.recordings import of_log
 from planners.view.session import Opening
 from planners.view.showing import free_pose, opened, opening_of, watching
-from planners.warming import warm_planning
 from robots.control.flight_log import FlightLog
 from robots.model.building.loading import load
 from robots.model.robot import Robot

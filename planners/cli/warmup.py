@@ -5,7 +5,7 @@ import os
 
 from planners.cli.sources import problem_from
 from planners.cli.terminal import Terminal
-from planners.warming import warm_everything
+from planners.running.warming import warm_everything
 from robots._jit.cache_files import cache_folder
 from robots.errors import ModelError
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cspace.space import Space
-from planners.cli.devices import option_value, parameters_of, wants_text
+from planners.problems.driver_settings import option_value, parameters_of, wants_text
 from planners.problems.problem import SPACE_KEYS, check_version, read_space
 from planners.problems.robot import joint_numbers, read_robot
 from planners.problems.scene import file_named

@@ -26,9 +26,9 @@ def read_configuration(entry: Entry, robot: Robot, others: FloatArray | None) ->
         }
     elif entry.is_list:
         values = entry.items()
-        given = [value.number(unit) for value, unit in zip(values, robot.units, strict=False)] + [0.0] * (
-            len(values) - len(units)
-        )
+        given = [value.number(unit) for value, unit in zip(values, robot.units, strict=False)]
+        # Values that are too many have no unit, and are only counted.
+        given += [0.0 for _ in values[len(units) :]]
     else:
         given = entry.text()
     with entry.blamed():

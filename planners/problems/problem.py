@@ -131,13 +131,13 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     """Without `motion`, the file may leave out its start and goal. With `pick`, it must ask for one."""
     top = read_yaml(path)
     check_version(top, "a problem file", VERSION)
-    fields = top.mapping(
-        _KEYS, needed=["robot", *["start"] * (motion and "path" not in top.mapping()), *["pick"] * pick]
-    )
+    needed = ["robot", "start"] if motion and "path" not in top.mapping() else ["robot"]
+    fields = top.mapping(_KEYS, [*needed, "pick"] if pick else needed)
     asked = [key for key in fields if key in _MOTIONS]
-    if len(asked) > 1 or (motion and not asked):
-        found = f", but has {listed(asked)}" * bool(asked)
-        raise (fields[asked[-1]] if asked else top).error(f"the file needs exactly one of {listed(_MOTIONS)}{found}")
+    if len(asked) > 1:
+        raise fields[asked[-1]].error(f"the file needs exactly one of {listed(_MOTIONS)}, but has {listed(asked)}")
+    if motion and not asked:
+        raise top.error(f"the file needs exactly one of {listed(_MOTIONS)}")
     robot = read_robot(fields["robot"])
     start = read_configuration(fields["start"], robot, None) if "start" in fields else joint_space_of(robot).zero()
     inside = np.clip(start, robot.lower, robot.upper)

@@ -16,7 +16,7 @@ from planners.goals.deadline import abandoned
 from planners.goals.ends import Goal
 from planners.programs.calls import plan
 from planners.programs.options import check_names
-from planners.worker import Worker
+from planners.programs.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import MotionError
 from robots.model.configuration import Configuration

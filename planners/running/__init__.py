@@ -1,1 +1,1 @@
-"""Keeping a motion free while it runs: checking it again, detours, and resuming on its path."""
+"""Moving a real arm: playing programs and picks, guarding them, homing, teleoperation and touch."""

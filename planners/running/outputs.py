@@ -13,7 +13,7 @@ import numpy as np
 from planners.errors import PlanningError
 from planners.programs.program import Program
 from planners.programs.steps.output import Output
-from planners.worker import Worker
+from planners.programs.worker import Worker
 from robots.control.controlling import Control
 from robots.control.playback import STANDSTILL, Playback
 from robots.control.safety import MIN_SCALING, START_TOLERANCE, weights_of

@@ -23,11 +23,11 @@ from planners.goals.active_joints import chosen_joints
 from planners.goals.arguments import checked_space
 from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT, stages_of
+from planners.programs.worker import Worker
 from planners.running.course import Course
 from planners.running.detours import Detours, blocked_error, departure, move_around
 from planners.running.pace import gentle_enough
-from planners.warming import warm_planning
-from planners.worker import Worker
+from planners.running.warming import warm_planning
 from robots.arguments import explains_arguments
 from robots.control.playback import Playback, consulting
 from robots.errors import Cause, DriverError

@@ -90,10 +90,10 @@ def test_diagnosing_loads_nothing(tmp_path):
 
 def test_warming_for_a_replanner_loads_the_kernels_of_validation_and_shifting():
     program = """
-import numba, planners.warming
+import numba, planners.running.warming
 from cspace.collision import penetration_depth as shifting, self_filter
 from cspace.validation import limits
-planners.warming.warm_planning()
+planners.running.warming.warm_planning()
 things = [thing for module in (shifting, self_filter, limits) for thing in vars(module).values()]
 compiled = [thing for thing in things if isinstance(thing, numba.core.dispatcher.Dispatcher)]
 kernels = [function for function in compiled if function.targetoptions.get("nogil")]

@@ -9,8 +9,8 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.calls import plan_line
-from planners.touch.outcome import Touch
-from planners.touch.pairs import Touching, TouchingArm, fastest, touching_arm
+from planners.running.touch.outcome import Touch
+from planners.running.touch.pairs import Touching, TouchingArm, fastest, touching_arm
 from robots.arguments import explains_arguments
 from robots.control.controlling import controlling
 from robots.control.execution import play

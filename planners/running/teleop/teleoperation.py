@@ -12,12 +12,12 @@ from cspace.space import Space
 from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import no_nearer
 from planners.errors import PlanningError
+from planners.running.teleop.joint_map import ByJoint
+from planners.running.teleop.reflection import STALE_SECONDS, Reflection
+from planners.running.teleop.tool_map import map_between
 from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, unguarded_servo
 from planners.servo.targets import Target
-from planners.tasks.teleop.joint_map import ByJoint
-from planners.tasks.teleop.reflection import STALE_SECONDS, Reflection
-from planners.tasks.teleop.tool_map import map_between
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
 from robots.control.controlling import controlling

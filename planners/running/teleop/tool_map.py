@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from planners.errors import PlanningError
+from planners.running.teleop.joint_map import ByJoint, JointMap
 from planners.servo.targets import Target
-from planners.tasks.teleop.joint_map import ByJoint, JointMap
 from robots.geometry.pose import trusted_pose
 from robots.model.robot import Robot
 from robots.values import FloatArray, positive

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from planners.touch.pairs import fastest
+from planners.running.touch.pairs import fastest
 from robots.geometry.pose import Pose
 from robots.values import BoolArray, FloatArray
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.running.touch.admittance import Admittance, at_most, in_axes_of, moved, way_to, weighed
+from planners.running.touch.pairs import Touching, TouchingArm, touching_arm
 from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo
-from planners.touch.admittance import Admittance, at_most, in_axes_of, moved, way_to, weighed
-from planners.touch.pairs import Touching, TouchingArm, touching_arm
 from robots.arguments import explains_arguments
 from robots.control.controlling import controlling
 from robots.control.loop import Clock, Flag
@@ -140,8 +140,9 @@ def press(
 def _read_force(force: Mapping[str, float]) -> tuple[FloatArray, BoolArray]:
     if not isinstance(force, Mapping) or not force:
         raise PlanningError(f"force must give newtons for some of the tool's axes, as in {{'z': 10}}, not {force!r}")
-    for axis in force.keys() - set(AXES):
-        raise PlanningError(f"force names an {unknown('direction', axis, AXES)}")
+    for axis in force:
+        if axis not in AXES:
+            raise PlanningError(f"force names an {unknown('direction', axis, AXES)}")
     values = numbers([force.get(axis, 0.0) for axis in AXES], "force", PlanningError)
     if values.shape != (6,) or not np.isfinite(values).all():
         raise PlanningError(f"force must be finite numbers, not {force!r}")
@@ -281,8 +282,6 @@ class _Pressing:
         if force > self._least + self.admittance.band or self._stuck_for > _STUCK_SECONDS:
             self._is_done, self.retreat_ending = True, "could not back off, and is held"
         elif np.linalg.norm(way) < _RETREAT / 100:
-            self._is_done, self.retreat_ending = (
-                True,
-                "has backed off" + f", but still feels {force:.3g} N" * (force > self.admittance.band),
-            )
+            remark = f", but still feels {force:.3g} N" if force > self.admittance.band else ""
+            self._is_done, self.retreat_ending = True, f"has backed off{remark}"
         return self.admittance.capped(at_most(way / self._tick, self.caps.speed))

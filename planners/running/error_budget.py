@@ -12,7 +12,7 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.programs.calls import plan_pick
 from planners.programs.pick_plan import PickPlan, asked_position, planned_again
-from planners.tasks.pick.running import rehearse_pick
+from planners.running.picks import rehearse_pick
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape
 from robots.model.building.loading import assemble

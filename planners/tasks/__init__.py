@@ -1,1 +1,0 @@
-"""Jobs that plan and move."""

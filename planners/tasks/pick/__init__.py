@@ -1,1 +1,0 @@
-"""Picking an object up and putting it down."""
