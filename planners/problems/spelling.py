@@ -109,9 +109,10 @@ def step(robot: Robot, given: Step, geometry: Geometry) -> dict[str, Any]:
 def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
     """The value of the key that names a step's kind."""
     match given:
-        case Move() if each_goal(given.goal)[0] is not given.goal:
-            return {"any_of": poses(robot, list(given.goal))}
-        case Move() | Line():
+        case Move():
+            goals = [goal(robot, one) for one in each_goal(given.goal)]
+            return goals[0] if len(goals) == 1 else {"any_of": goals}
+        case Line():
             return goal(robot, given.goal)
         case Arc():
             return {"via": numbers(given.via)} | goal(robot, given.goal)

@@ -1,5 +1,6 @@
 """The steps of a problem file's program; and its waypoints, tool path or pick, which share their keywords."""
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -44,7 +45,7 @@ _UNITS = {
     **dict.fromkeys(("pause", "timeout", "duration"), "s"),
     **dict.fromkeys(("speed", "effort", "mass"), None),
 }
-_MOVING = ("name", "blend", "speed", "max_tool_speed", "max_tool_acceleration", "joints")
+_MOVING = tuple(inspect.signature(Step).parameters)
 _ON_A_PATH = ("tool_speed", "deviation", "angle_deviation")
 _IN_AND_OUT = ("direction", "out_direction", "axis", "approach", "in_speed", "out_speed", "tilt")
 _OF_PLAN_PICK = ("to", "pick_at", "place_at", "direction", "axis", "approach", "grasps", "tilt", "blend", "mass")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,9 +111,17 @@ def run_program(
         def plays(section: _Section) -> bool:
             signals.begin(section.start)
             with controlling(driver, clock, flag, tolerance=tolerance, job=job) as control:
-                keywords = {"unproven": unproven, "real_time": real_time}
-                reports.append(play(section.motion, control, log, guard=guard, watch=signals.watch, **keywords))
-            return reports[-1].completed
+                report = play(
+                    section.motion,
+                    control,
+                    log,
+                    guard=guard,
+                    unproven=unproven,
+                    real_time=real_time,
+                    watch=signals.watch,
+                )
+            reports.append(report)
+            return report.completed
 
         try:
             failure = _run(sections, plays, signals, hands, flag)
@@ -125,7 +133,7 @@ def run_program(
         if failure is not None:
             job.stopped_short()
             signals.stop()
-    whole = vars(in_turn(reports)) | {"completed": failure is None, "outputs": tuple(signals.fired)}
+    whole: dict[str, Any] = vars(in_turn(reports)) | {"completed": failure is None, "outputs": tuple(signals.fired)}
     if failure is None:
         return ProgramReport(**whole)
     step = program.steps[_step_in(program, signals)].step

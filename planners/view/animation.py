@@ -63,7 +63,8 @@ def save_program(path: Path, space: Space, program: Program) -> None:
 
     def drawn(t: float, q: FloatArray) -> list[Any]:
         now = [own for start, own in stages if start <= t][-1]
-        groups = [(pieces_of(now.scene[name]), np.eye(4), colours[name]) for name in now.scene if name not in floors]
+        world: FloatArray = np.eye(4)
+        groups = [(pieces_of(now.scene[name]), world, colours[name]) for name in now.scene if name not in floors]
         for name, load in validator_of(now).held.items():
             groups.append((pieces_of(load.shape), robot.fk(q, load.link).matrix, colours[name]))
         groups += [(own, robot.fk(q, link).matrix, ARM_COLOURS[n % 2]) for n, (link, own) in enumerate(links.items())]

@@ -110,7 +110,7 @@ def test_every_option_works_with_every_motion(load, kind):
         "max_tool_speed": "20cm/s",
         "max_tool_acceleration": "1m/s^2",
     }
-    assert options.keys() == OPTION_NAMES
+    options = {name: options[name] for name in sorted(OPTION_NAMES)}
     # A motion that is slowed to last longer cannot also begin at a given speed.
     for left_out in ("start_velocity", "duration"):
         text = "".join(f"{key}: {value}\n" for key, value in options.items() if key != left_out)

@@ -1,5 +1,6 @@
 """A program is played as it was planned, and its outputs fire where the arm is."""
 
+import signal
 import threading
 import time
 
@@ -65,11 +66,11 @@ class Rig:
     def __init__(self, program, driver=None, clock=None):
         self.program, self.clock, self.seen, self.times, self.places = program, clock or SimulatedClock(), [], [], []
         self.driver = driver or SimDriver(program.space.robot, start=program.trajectory.start)
-        self.outputs = {signal: self.handler(signal) for signal in ("gas", "arc", "amps", "lamp")}
+        self.outputs = {name: self.handler(name) for name in ("gas", "arc", "amps", "lamp")}
 
-    def handler(self, signal):
+    def handler(self, name):
         def record(value):
-            self.seen.append((signal, value))
+            self.seen.append((name, value))
             self.times.append(self.clock.monotonic())
             self.places.append(self.driver.tool_pose()[:3])
 
@@ -120,9 +121,16 @@ def test_wherever_it_is_stopped_the_arc_is_left_off(weld):
     for seconds in np.linspace(0, weld.trajectory.duration + 0.1, 25):
         rig = Rig(weld)
         report = rig.run(stop=rig.after(seconds))
-        assert [value for signal, value in rig.seen if signal == "arc"] in ([], [True, False])
+        assert [value for name, value in rig.seen if name == "arc"] in ([], [True, False])
         assert not any(value for (_, value), t in zip(rig.seen, rig.times, strict=True) if t >= seconds)
         assert bool(report) == (report.step is None)
+
+
+def test_ctrl_c_switches_the_arc_off(weld):
+    rig = Rig(weld)
+    with pytest.raises(KeyboardInterrupt):
+        rig.run(guard=lambda _, t: signal.raise_signal(signal.SIGINT) if t > on_seam(weld) else None)
+    assert rig.seen[2:] == [("arc", False), ("gas", False)]
 
 
 def test_on_stop_gives_other_values(weld):
