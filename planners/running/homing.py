@@ -44,6 +44,7 @@ def home(
     timeout: float = 30.0,
     stop: Flag | None = None,
     clock: Clock = time,
+    torque: float | None = None,
     **options: Any,
 ) -> Report:
     """Plan from the measured pose, leaving a bad one first if need be, and move at a fraction of full speed.
@@ -59,7 +60,7 @@ def home(
     check_names("home", options)
     if options.get("start_velocity") is not None:
         raise PlanningError("home plans from an arm that is at rest, so it takes no start_velocity")
-    options = {"recover": True, "speed": speed, "timeout": timeout} | options
+    options = {"recover": True, "speed": speed, "timeout": timeout, "torque": torque} | options
     cancelled = _Cancelled(stop, clock, positive(timeout, "timeout", DriverError))
     start = driver.read().q
     planned: Future[Trajectory] = Future()
