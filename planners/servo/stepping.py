@@ -64,6 +64,8 @@ _PRESSING_SECONDS = 0.3
 # `gain` grows back by so many factors of e a second: while sliding, and while free.
 _RECOVERY, _RELEASE = 0.5, 30.0
 _BISECTIONS = 30
+# With less than this share of its accelerations, an arm's stop may grow faster than steering shortens it.
+_STARVED = 0.5
 
 
 @internal
@@ -113,7 +115,8 @@ def _keeps_limits(state: ServoState, has_twist: bool) -> tuple[bool, float, int,
         room, limit, which = trial_room(state)
         if not state.trial.length <= room:
             return (False, room, limit, which) if overloaded < 0 else (False, room, EFFORT, overloaded)
-        if has_twist and trial_strays(state):
+        # Otherwise steering keeps a stop short, and refusing steps would only force straight stops on a turning twist.
+        if has_twist and state.efforts.acceleration_share < _STARVED and trial_strays(state):
             return False, room, ACCELERATION, greatest_ratio(state, state.candidate, state.max_acceleration, -1)[1]
         overloaded = overloaded_joint(state) if len(state.efforts.bodies) else -1
         if overloaded < 0:
