@@ -41,6 +41,8 @@ def warm_planning() -> None:
     resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
     planners.plan(space.with_scene(resting).attach("load", (0, 0)), (0, 0), _START)
     space.without_robot(PointCloud(np.eye(3), 0.01), _START)
+    seen = PointCloud.from_depth(np.full((4, 4), 0.1), (2, 2, 1.5, 1.5), 0.01, at=(0, 0, -1))
+    space.with_scene({"seen": space.without_robot(seen, _START)})
 
 
 @functools.cache
@@ -61,8 +63,6 @@ def warm_everything() -> None:
     unguarded_servo(space.robot, np.array(_START), 100, None, None)
     space.distances(_START)
     CommandedPath(space.robot, np.array(_START), 1)
-    seen = PointCloud.from_depth(np.full((4, 4), 0.1), (2, 2, 1.5, 1.5), 0.01, at=(0, 0, -1))
-    space.with_scene({"seen": space.without_robot(seen, _START)})
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)
     OccupancyGrid((1, 1, 1), 0.5).fused(
         np.ones((2, 2)), (1, 1, 1, 1), space=space.with_scene(space.scene | {"sheet": sheet})

@@ -14,6 +14,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+import cspace
+import planners
 import robots
 from robots.control.loop import SimulatedClock
 from robots.drivers import ur_session
@@ -169,6 +171,20 @@ def test_the_program_ends_with_the_process_and_another_may_connect(arm, device):
     with robots.connect("ur", arm, host=device.host):
         assert np.abs(device.q - START - 0.3 * PAN).max() < 1e-3
         assert not device.servoing
+
+
+def test_a_safeguard_stop_switches_a_programs_output_off(arm, driver, device):
+    steps = [START + 0.05 * PAN, planners.Output("arc", True), START + 0.5 * PAN, planners.Output("arc", False)]
+    program, seen = planners.plan_program(cspace.Space(arm), START, steps, speed=0.1), []
+
+    def switch(on):
+        seen.append((on, device.q[0] - START[0]))
+        device.fault = "safeguard stop"
+
+    with pytest.raises(robots.DriverError, match="safeguard"):
+        planners.run_program(program, driver, outputs={"arc": switch})
+    assert [on for on, _ in seen] == [True, False]
+    assert seen[0][1] > 0.05 - 0.02 and seen[1][1] < 0.45
 
 
 def test_a_safeguard_stop_between_motions_passes(driver, device):
