@@ -295,3 +295,19 @@ def test_the_second_arm_of_a_cell_finds_a_table_and_presses(form, chosen_by):
     np.testing.assert_allclose(report.commanded[:, :6] - UR_HOME, 0, atol=1e-6)
     with pytest.raises(planners.PlanningError, match="cannot feel"):
         planners.press(space, driver, {"z": 20}, touch=(ball, "table"), link=both.tools["left"])
+
+
+@pytest.mark.parametrize("seconds", [1, 4])
+def test_a_route_that_outruns_the_tool_is_still_wiped_whole(pad, seconds):
+    job = cell(pad, 0.138)
+    touch = job.find()
+
+    def circle(t):
+        turn = 2 * np.pi * t / seconds
+        return robots.Pose((0.01 * np.sin(turn), 0.01 - 0.01 * np.cos(turn), 0)) @ touch.pose if t <= seconds else None
+
+    report = job.press(along=circle, stiffness=touch.stiffness)
+    points = pad.fk(report.commanded).position[:, :2] - touch.pose.position[:2] - (0, 0.01)
+    assert report.completed
+    np.testing.assert_allclose(np.linalg.norm(points, axis=1), 0.01, atol=2e-4)
+    assert np.ptp(np.unwrap(np.arctan2(*points.T))) > 6.2

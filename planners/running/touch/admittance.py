@@ -27,7 +27,7 @@ _LEARNING, _SLOW = 0.25, 0.003
 _BAND, _MIN_BAND = 0.125, 1.0
 # From a creep in metres a second, the speed grows e-fold in so many of the loop's time constants. It can fall faster.
 _CREEP, _RAMP, _BRAKING = 3e-4, 12.0, 4.0
-_MAX_SLOPE, _ARRIVED = 1.0, 2e-5
+_MAX_SLOPE = 1.0
 
 
 def weighed(wrench: FloatArray) -> FloatArray:
@@ -79,28 +79,25 @@ class Admittance:
         self._gain, self.band = self._bandwidth / stiffness, max(_BAND * float(np.linalg.norm(force)), _MIN_BAND)
         self._growth = self._bandwidth / _RAMP
         # The speed along each axis of force for a unit of speed along each other axis.
-        self._slopes, self._speed, self._error = np.zeros((6, 6)), 0.0, force.copy()
+        self._slopes, self.speed, self._error = np.zeros((6, 6)), 0.0, force.copy()
 
     @property
     def error(self) -> float:
         """How far the force is from what is asked, smoothed over the loop's time constant."""
         return float(np.linalg.norm(self._error))
 
-    def has_arrived(self, way: FloatArray) -> bool:
-        return bool(np.linalg.norm(way * ~self._axes) < _ARRIVED)
-
-    def stride(self, exerted: FloatArray, way: FloatArray) -> FloatArray:
-        """The next tick's move, for the force that the tool exerts and the way to its target."""
+    def stride(self, exerted: FloatArray, way: FloatArray, beyond: float) -> FloatArray:
+        """The next tick's move, for the force that the tool exerts and the way to a target. It stops `beyond` that."""
         error, way = (self._force - exerted) * self._axes, way * ~self._axes
         self._error += (error - self._error) * -math.expm1(-self._bandwidth / self._rate)
         distance, eagerness = float(np.linalg.norm(way)), max(1 - (self.error / self.band) ** 2, -_BRAKING)
         # It sets off at a creep, since friction first bends the arm, and then lets go all at once.
-        self._speed = max(self._speed + (self._speed + _CREEP) * eagerness * self._growth / self._rate, 0.0)
-        stoppable = math.sqrt(self._tool_speed * self._growth * distance)
+        self.speed = max(self.speed + (self.speed + _CREEP) * eagerness * self._growth / self._rate, 0.0)
+        stoppable = math.sqrt(self._tool_speed * self._growth * (distance + beyond))
         top_speed = self._tool_speed * distance / max(speed_of(way, self._corners), distance, 1e-300)
-        self._speed = min(self._speed, top_speed, stoppable, distance * self._rate)
-        sliding = way * self._speed / max(distance, 1e-300)
-        learning = _LEARNING * self._bandwidth / self._rate / (self._speed**2 + _SLOW**2)
+        self.speed = min(self.speed, top_speed, stoppable, distance * self._rate)
+        sliding = way * self.speed / max(distance, 1e-300)
+        learning = _LEARNING * self._bandwidth / self._rate / (self.speed**2 + _SLOW**2)
         self._slopes = (self._slopes + learning * np.outer(self._gain * error, sliding)).clip(-_MAX_SLOPE, _MAX_SLOPE)
         return self.capped(sliding + at_most(self._gain * error + self._slopes @ sliding, self._max_speed))
 

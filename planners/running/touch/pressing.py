@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.running.touch.admittance import Admittance, at_most, in_axes_of, moved, way_to, weighed
 from planners.running.touch.pairs import Touching, TouchingArm, touching_arm
+from planners.running.touch.route import Along, Route, read_along
 from planners.servo.loop import guard_of, run_servo
 from planners.servo.servo import Servo
 from robots.arguments import explains_arguments
@@ -26,8 +27,6 @@ from robots.geometry.pose import Pose
 from robots.values import BoolArray, FloatArray, numbers, positive
 
 AXES = "x", "y", "z", "rx", "ry", "rz"
-# A sequence of poses, or a function from the seconds since the force was reached to a pose, or to None at the end.
-Route = Pose | Sequence[Pose] | Callable[[float], Pose | None]
 
 # In metres. From a contact, a retreat goes this far past where the tool began; from none, it stops this far short.
 _RETREAT, _SHORT_OF_START = 0.01, 0.003
@@ -57,7 +56,7 @@ def press(
     force: Mapping[str, float],
     *,
     touch: Touching,
-    along: Route = (),
+    along: Along = (),
     tool_speed: float = 0.02,
     dwell: float = 0.0,
     stiffness: float = 100_000.0,
@@ -79,7 +78,7 @@ def press(
         force: By axis, as in `{"z": 10}`: x, y and z in N, and rx, ry and rz in N·m. Zero lets an axis give way.
         touch: As for `move_until_contact`.
         along: Poses to go straight to, once the force is reached. Or a function from the time to a pose, which gives
-            None to end.
+            None to end. The tool passes every pose that it gives, and falls behind in time where it must.
         tool_speed: No point of anything that may touch moves faster, in m/s.
         dwell: The seconds to stay at the last.
         stiffness: The contact's, in N/m. Too high a value makes the control slow, and too low a one makes it oscillate.
@@ -110,7 +109,7 @@ def press(
         positive(stiffness, "stiffness", PlanningError),
         positive(tool_speed, "tool_speed", PlanningError),
     )
-    route, arm = _read_route(along), touching_arm(space, driver, touch, link)
+    poses, arm = read_along(along), touching_arm(space, driver, touch, link)
     dwell, rate = positive(dwell, "dwell", PlanningError, or_zero=True), arm.driver.rate
     with controlling(arm.driver, clock, stop, tool=arm.tool) as control:
         control.wrench()
@@ -127,6 +126,7 @@ def press(
             max_speed=caps.speed,
             tool_speed=speed,
         )
+        route = Route(poses, arm.space.robot.fk(servo.q), ~axes)
         job = _Pressing(arm, servo, control, admittance, wanted, axes, caps, route, dwell)
         control.begin("press", log, guard=guard_of(arm.space), force=dict(force))
         run_servo(servo, control, job.next_target, until=job)
@@ -149,15 +149,6 @@ def _read_force(force: Mapping[str, float]) -> tuple[FloatArray, BoolArray]:
     return weighed(values), np.array([axis in force for axis in AXES])
 
 
-def _read_route(along: Route) -> deque[Pose] | Callable[[float], Pose | None]:
-    if callable(along):
-        return along
-    poses = [along] if isinstance(along, Pose) else list(along)
-    if not all(isinstance(pose, Pose) and pose.matrix.ndim == 2 for pose in poses):
-        raise PlanningError("along must be a Pose, a list of single Poses, or a function from the time to a Pose")
-    return deque(poses)
-
-
 @dataclass
 class _Pressing:
     """It gives the servo its targets, and as a `Flag` it is set at the end."""
@@ -169,7 +160,7 @@ class _Pressing:
     force: FloatArray
     axes: BoolArray
     caps: _Caps
-    route: deque[Pose] | Callable[[float], Pose | None]
+    route: Route
     dwell: float
 
     def __post_init__(self) -> None:
@@ -240,27 +231,15 @@ class _Pressing:
         if travel > self._furthest + _PROGRESS:
             self._furthest, self._off_for = travel, 0.0
         is_reached = admittance.error < _REACHED * admittance.band or self._near_for > _NEAR_SECONDS
-        if self._time is not None or is_reached:
-            self._time = 0.0 if self._time is None else self._time + self._tick
-            if not self._choose_goal(self._time):
-                self.dwell -= self._tick
-                self._is_done = self.dwell < 0 and admittance.error < admittance.band
-        return admittance.stride(exerted, way_to(self._tool, self._goal))
-
-    def _choose_goal(self, now: float) -> bool:
-        """False once the route has ended, and the tool is at its end."""
-        has_arrived = self.admittance.has_arrived(way_to(self._tool, self._goal))
-        if isinstance(self.route, deque):
-            if has_arrived and self.route:
-                self._goal, has_arrived = self.route.popleft(), False
-            return not has_arrived
-        if (pose := self.route(now)) is None:
-            self.route = deque()
-        elif isinstance(pose, Pose) and pose.matrix.ndim == 2:
-            self._goal = pose
-        else:
-            raise PlanningError(f"along must give one Pose, or None at the end, not a {type(pose).__name__}")
-        return True
+        if self._time is None and not is_reached:
+            return admittance.stride(exerted, way_to(self._tool, self._goal), 0.0)
+        self._time = 0.0 if self._time is None else self._time + self._tick
+        self.route.read(self._time)
+        way, beyond = self.route.ahead(self._tool, admittance.speed * self._tick)
+        if self.route.has_ended(way):
+            self.dwell -= self._tick
+            self._is_done = self.dwell < 0 and admittance.error < admittance.band
+        return admittance.stride(exerted, way, beyond)
 
     def _begin_retreat(self, cause: Cause, exerted: FloatArray, force: float) -> None:
         """It goes by what is felt, since what was asked may be the mistake."""
