@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,34 +25,54 @@ class StageSpaces:
     """The space of each of a job's stages, in a `world` that has changed since the job was planned.
 
     All comes from the world but the job's own objects: those that it picks up, puts down, adds or removes. They are as
-    the stage has them. Only one that the job has yet to touch can have `moved`, if the world has it at a new place.
+    the stage has them, unless they have `moved`: the world has one elsewhere, and the job has not touched it since.
     """
 
     def __init__(self, world: Space, planned: Sequence[Space], first_world: Space) -> None:
-        self.world, self._planned = world, planned
+        self.world, self.seen_in, self._planned = world, 0, planned
         self._made: dict[int, Space] = {}
-        edits = (_edited(before, after) for before, after in itertools.pairwise(planned))
+        self._edits = [_edited(before, after) for before, after in itertools.pairwise(planned)]
+        self._carried = frozenset(name for space in planned for name in space.held)
         # For each stage, the objects that the job has touched by then; and for each object, its known places.
-        self._touched = list(itertools.accumulate(edits, frozenset.union, initial=frozenset[str]()))
+        self._touched = list(itertools.accumulate(self._edits, frozenset.union, initial=frozenset[str]()))
         self._places = {
             name: {space.scene[name] for space in (*planned, first_world) if name in space.scene}
             for name in self._touched[-1]
         }
 
-    def seeing(self, world: Space) -> StageSpaces:
-        """The same job in another world. Each stage's space is made only when it is asked for."""
+    def seeing(self, world: Space, stage: int) -> StageSpaces:
+        """The same job in the world of that stage. Each stage's space is made only when it is asked for."""
         twin = copy.copy(self)
-        twin.world, twin._made = world, {}
+        twin.world, twin.seen_in, twin._made = world, stage, {}
         return twin
 
     @property
     def is_staged(self) -> bool:
         return bool(self._planned)
 
+    def is_of(self, planned: Sequence[Space]) -> bool:
+        return len(planned) == len(self._planned) and all(map(operator.is_, planned, self._planned))
+
     def moved(self, stage: int) -> list[str]:
-        scene, untouched = self.world.scene, self._touched[-1] - self._touched[stage]
-        news = (name for name in sorted(untouched) if name in scene and scene[name] not in self._places[name])
-        return [name for name in news if not any(_is_near(scene[name], place) for place in self._places[name])]
+        if not self._planned:
+            return []
+        names = self._touched[-1].difference(*self._edits[self.seen_in : stage], self._planned[stage].held)
+        return [name for name in sorted(names) if name in self.world.scene and not self._is_expected(name, stage)]
+
+    def missed_grasp(self, stage: int, motion: Trajectory) -> Violation | None:
+        grasps = [segment for segment in motion.segments if segment.kind == "grasp"]
+        later = self._planned[stage + 1 :] if grasps else ()
+        if not (moved := [name for name in self.moved(stage) if any(name in space.held for space in later)]):
+            return None
+        message = f"{moved[0]!r} is no longer where its grasp was planned; plan again, or give run_pick a look="
+        return Violation("collision", message, obstacle=moved[0], time=grasps[0].start)
+
+    def _is_expected(self, name: str, stage: int) -> bool:
+        """The job itself moves what it carries, so an old place is only out of date. An edit may not have come true."""
+        seen, places = self.world.scene[name], self._places[name]
+        if name in self._touched[stage] and name not in self._carried:
+            places = places & {self._planned[stage].scene.get(name)}
+        return seen in places or any(_is_near(seen, place) for place in places)
 
     def of(self, stage: int) -> Space:
         if not self._planned:
@@ -77,7 +98,7 @@ class StageSpaces:
     def _without_own_points(self, scene: dict[str, Shape], stage: int) -> dict[str, Shape]:
         """A camera sees what the job carries, at each place where that has stood so far."""
         clouds = {name: shape for name, shape in scene.items() if isinstance(shape, PointCloud)}
-        carried = self._touched[-1].intersection(name for space in self._planned for name in space.held)
+        carried = self._touched[-1] & self._carried
         places = ((name, space.scene.get(name)) for space in self._planned[: stage + 1] for name in sorted(carried))
         for name, shape in dict.fromkeys(places) if clouds else ():
             if shape is not None and name not in scene:
@@ -87,14 +108,6 @@ class StageSpaces:
                     other: cloud for other, cloud in rest.items() if isinstance(cloud, PointCloud) and other != name
                 }
         return scene | clouds
-
-
-def missed_grasp(motion: Trajectory, moved: list[str]) -> Violation | None:
-    grasps = [segment for segment in motion.segments if segment.kind == "grasp"]
-    if not (moved and grasps):
-        return None
-    message = f"{moved[0]!r} is no longer where its grasp was planned; plan again, or give run_pick a look="
-    return Violation("collision", message, obstacle=moved[0], time=grasps[0].start)
 
 
 def _edited(before: Space, after: Space) -> frozenset[str]:

@@ -12,7 +12,7 @@ from cspace.validation.violations import Violation, first_of_each_kind
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.programs.program import Program, stretches_of
-from planners.programs.stage_spaces import StageSpaces, missed_grasp
+from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT, Stage, staged, stages_of
 from robots.arguments import explains_arguments
 from robots.trajectory.editing import at_rest, cut, with_marks, without_proof
@@ -102,7 +102,7 @@ def _verify_stretches(
     first = max(len(stages_of(program.trajectory)) - len(motions), 0)
     verdicts, faults, stages = list[Verdict](), list[Violation](), [(0.0, space)] * first
     for stage, (motion, stretch) in enumerate(zip(motions, stretches_of(program), strict=True), first):
-        missed = missed_grasp(motion, spaces.moved(stage)) if spaces.is_staged else None
+        missed = spaces.missed_grasp(stage, motion) if spaces.is_staged else None
         is_grasp = any(segment.kind == "grasp" for segment in stretch.motion.segments)
         is_meant = is_grasp and not missed and _exempt_pairs(motion) <= _exempt_pairs(stretch.motion)
         verdicts.append(verify_motion(spaces.of(stage), motion, torque=torque, is_grasp_meant=is_meant))

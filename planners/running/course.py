@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.validation.verification import first_obstruction
 from cspace.validation.violations import Violation
-from planners.programs.stage_spaces import StageSpaces, missed_grasp
+from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT, stages_of
 from robots.trajectory.editing import cut, with_marks, with_segments
 from robots.trajectory.segments import Segment, retimed_segments
@@ -91,6 +91,6 @@ class Course:
             found = first_obstruction(
                 spaces.of(stage), part, may_end_close=may_end_close or finish < end, is_grasp_meant=spaces.is_staged
             )
-            if found := missed_grasp(part, spaces.moved(stage)) or found:
+            if found := spaces.missed_grasp(stage, part) or found:
                 return replace(found, time=first + found.time)
         return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -37,6 +39,8 @@ from robots.values import FloatArray
 _REST = 1e-7
 # Samples tell little of their accelerations, so a restart on them takes this share of the limits.
 _SHARE_ON_SAMPLES = 0.25
+# So many times are tried for the start of a stop that is to end at a given place.
+_BRAKING_TIMES = 512
 _NO_DETOUR = Cause("no detour")
 
 
@@ -106,7 +110,16 @@ class Detours:
                 break
             leaves = max(departure(course, move, found), earliest)
             state = _State.of(course.motion, leaves, is_join=leaves == move.start == move.earliest)
-            course = self._around(course, move, leaves, state, found.time)
+            try:
+                course = self._around(course, move, leaves, state, found.time)
+            except PlanningError:
+                # It may come out of a blend too fast to turn aside.
+                is_blended = move.earliest < leaves == move.start
+                if not (is_blended and (halted := self._halted_by(course, earliest, move))):
+                    raise
+                later, rests = halted
+                move, state = later.moves[course.moves.index(move)], _State.at_rest(later.motion.at(rests))
+                course = self._around(later, move, rests, state, rests)
             found = course.obstruction(self.spaces)
         if found:
             raise blocked_error(course, found)
@@ -179,18 +192,29 @@ class Detours:
             return spliced
         raise errors[-1] if errors else PlanningError("too little of the move is left to leave it", cause=_NO_DETOUR)
 
+    def _halted_by(self, course: Course, earliest: float, move: FreeMove) -> tuple[Course, float] | None:
+        """The course with a stop late in the blend into a move, and when. None if more than free moves would slow."""
+        motion, times = course.motion, np.linspace(earliest, move.start, _BRAKING_TIMES)
+        index = bisect.bisect(times, move.start, key=lambda t: self._braked(course, t)[1].sources[-1])
+        begins = float(times[max(index - 1, 0)])
+        kinds = {own.kind for own in motion.segments if own.end > begins and own.start < move.start}
+        stop, slowing = self._braked(course, begins)
+        is_past_middle = (move.earliest + move.start) / 2 <= slowing.sources[-1] <= move.start
+        if not (begins > 0 and is_past_middle and kinds <= {"move", "blend"}):
+            return None
+        onward, rising = self._resumed(course, float(slowing.sources[-1]))
+        whole, rests = joined([cut(motion, 0.0, begins), stop, onward]), begins + stop.duration
+        times = np.concatenate([[0.0], begins + slowing.times, rests + rising.times[1:]]).clip(max=whole.duration)
+        sources = np.concatenate([[0.0], slowing.sources, rising.sources[1:]])
+        return course.retimed(whole, TimeMap(times, sources)), rests
+
+    def _braked(self, course: Course, t: float) -> Ramped:
+        ramp = functools.partial(braked, course.motion, t)
+        return gentle_enough(self._robot, course.motion.segments, ramp, self.max_acceleration, paced=True)
+
     def _into_blend(self, course: Course, asked: Segment, leaves: float, start: _State, goal: _State) -> Trajectory:
         """A plan can begin in motion but not end so. This one is planned backwards, to where the arm can stop."""
-        before = []
-        if start.is_moving:
-            ramp = gentle_enough(
-                self._robot,
-                course.motion.segments,
-                lambda limits: braked(course.motion, leaves, limits),
-                self.max_acceleration,
-                paced=True,
-            )
-            before = [ramp[0]]
+        before = [self._braked(course, leaves)[0]] if start.is_moving else []
         q = before[0].end if before else start.q
         back = self._planned(course, asked, leaves, goal._replace(velocity=-goal.velocity), q)
         return joined([*before, turned_to(backwards(back), q)])

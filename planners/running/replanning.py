@@ -128,7 +128,8 @@ class Replanner:
         self._patience = resume_within
         if resume_within != math.inf:
             self._patience = positive(resume_within, "resume_within", PlanningError, or_zero=True)
-        self._updates: deque[Space] = deque(maxlen=1)
+        # Each with the stage that the arm was in when it came.
+        self._updates, self._stage = deque[tuple[Space, int]](maxlen=1), 0
         self._spaces, self._seeds = StageSpaces(space, (), space), itertools.count()
         self.events: list[str] = []
         self.error: PlanningError | None = None
@@ -146,9 +147,13 @@ class Replanner:
                 "this motion picks something up, and does not say what it then holds; guard a PickPlan's own "
                 "trajectory or a Program's, not one that was scaled, joined or saved; or give the guard to run_pick"
             )
-        world = self._updates.pop() if self._updates else self._spaces.world
-        self._spaces = StageSpaces(world, [stage.space for stage in stages], self._first_space)
-        self._playing, self._time, self._course = trajectory, 0.0, Course.of(trajectory)
+        world, seen_in = self._updates.pop() if self._updates else (self._spaces.world, self._spaces.seen_in)
+        planned, course = [stage.space for stage in stages], Course.of(trajectory)
+        # A program is played in sections, and only a later one goes on from what was seen in the last.
+        if not (self._spaces.is_of(planned) and course.stage_at(0.0) >= self._stage):
+            self._stage = seen_in = 0
+        self._spaces = StageSpaces(world, planned, self._first_space).seeing(world, seen_in)
+        self._playing, self._time, self._course = trajectory, 0.0, course
         self._phase: Phase = "heading"
         self._question: _Question | None = None
         self._interruption: _Interruption | None = None
@@ -157,10 +162,10 @@ class Replanner:
         self._blocked = bool(self._worker.submit(functools.partial(self._course.obstruction, self._spaces)).result())
 
     def update(self, space: Space) -> None:
-        """The scene as it is now. What a pick moves stays as each of its steps has it."""
+        """The scene as it is now. What a pick moves, or the job has yet to edit, is as each of its steps has it."""
         if checked_space(space).robot.digest != self._first_space.robot.digest:
             raise PlanningError("the new space is for another robot")
-        self._updates.append(space)
+        self._updates.append((space, self._stage))
 
     def __call__(self, trajectory: Trajectory, t: float, /) -> Trajectory | None:
         loop = consulting.get()
@@ -170,6 +175,7 @@ class Replanner:
         elif is_other:
             self._take_over(trajectory)
         self._loop, self._playing, self._time = loop, trajectory, t
+        self._stage = self._course.stage_at(t)
         self._answer(t, loop)
         if self._playing is trajectory:
             return None
@@ -225,7 +231,7 @@ class Replanner:
         if self._phase == "waiting" and not self._due and self._waited >= self._patience:
             return None
         if self._updates:
-            self._spaces = self._spaces.seeing(self._updates.pop())
+            self._spaces = self._spaces.seeing(*self._updates.pop())
         first, self._due = self._due, False
         limits = loop.max_acceleration if loop else self._spaces.world.robot.max_acceleration
         detours = Detours(self._spaces, limits, self._joints, self._timeout, self._seeds)

@@ -463,3 +463,24 @@ def test_a_detour_in_a_program_keeps_its_cap_and_goes_round_what_an_earlier_step
     assert tool_speeds(empty.robot, report.commanded).max() <= 0.3 * 1.001
     later = report.commanded[: len(progress)][progress > program.steps[1].end_time]
     assert blocked.with_scene(blocked.scene | {"crate": crate}).is_free(later).all()
+
+
+@pytest.mark.parametrize(("when", "y", "completes"), [(0.2, 0, True), (0.7, 0, False), (0.7, 0.01, False)])
+def test_a_door_that_is_still_seen_after_its_edit_is_still_shut(cell, when, y, completes):
+    shut = cell.with_scene({"door": cspace.Box((0.1, 0.3, 0.5), at=(0.45, 0, 0.25))})
+    steps = [planners.Wait(0.5), planners.EditScene({"door": None}), down((0.45, 0, 0.3))]
+    seen = cell.with_scene({"door": shut.scene["door"].moved((0.45, y, 0.25))})
+    report, _, _ = run(shut, planners.plan_program(shut, HOME, steps).trajectory, (when, seen))
+    assert report.completed == completes
+    assert seen.is_free(report.commanded).all() != completes
+
+
+def test_a_move_that_is_blocked_just_past_its_blend_is_left_from_rest(cell):
+    corner, ball = (0.5, 0, 0.3), cspace.Sphere(0.02, at=(0.45, 0.12, 0.3))
+    steps = [down((0.2, -0.5, 0.3)), planners.Move(down(corner), blend=0.03), down((0.2, 0.5, 0.3))]
+    program, blocked = planners.plan_program(cell, (0, *HOME[1:]), steps, speed=0.4), cell.with_scene({"ball": ball})
+    report, guard, _ = run(cell, program.trajectory, (0.2, blocked))
+    assert (report.completed, guard.events) == (True, ["replanned"])
+    assert blocked.is_free(report.commanded).all()
+    assert np.linalg.norm(cell.robot.fk(report.commanded).position - corner, axis=1).min() < 0.03
+    assert (shares(cell.robot, report.commanded)[:2] < [0.401, 0.161]).all()
