@@ -13,6 +13,7 @@ import llvmlite
 import numba
 import numpy as np
 import scipy
+from numba.core.compiler_lock import global_compiler_lock
 
 from robots._jit.cache_files import cache_folder, keep_within_limit, mark_used
 from robots.errors import ModelError
@@ -85,7 +86,9 @@ def cached(kind: str, key: bytes, compute: Callable[[], NamedArrays]) -> NamedAr
     """The arrays stored under `key`, or else computed and stored."""
     path = cache_folder() / kind / entry_name(code_digest().encode() + key)
     if content := read_entry(path):
-        return dict(np.load(io.BytesIO(content), allow_pickle=False))
+        # NumPy parses headers with `ast`, which two threads cannot share in Python 3.11. A fork waits for this lock.
+        with global_compiler_lock:
+            return dict(np.load(io.BytesIO(content), allow_pickle=False))
     arrays: dict = compute()
     np.savez(archive := io.BytesIO(), **arrays)
     write_entry(path, archive.getvalue())
