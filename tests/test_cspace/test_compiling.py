@@ -85,7 +85,7 @@ def test_a_change_to_any_source_file_changes_the_digest(tmp_path):
 from pathlib import Path
 from robots._jit.disk_cache import code_digest
 digests = [code_digest()]
-for name in ("robots/model/kinematics.py", "cspace/cone.py", "planners/timing/profiles.py"):
+for name in ("robots/model/kinematics.py", "cspace/constraints/cone.py", "planners/timing/profiles.py"):
     Path(name).write_bytes(Path(name).read_bytes() + b"CONSTANT = 1\\r\\n")
     digests.append(code_digest.__wrapped__())
 print(len(set(digests)), digests[0])

@@ -65,7 +65,9 @@ def test_a_margin_just_over_the_least_distance_blocks_and_just_under_passes(tmp_
             least = least_distance(bare, curve, own) if curve else np.inf
             # Distances are understated by up to 0.01%.
             for margin, free in ((least * 1.0001 + 2e-5, False), (least - 0.0012, True)) if 0.002 < least < 2 else ():
-                tight = cspace.Space(robot, scene, **{"self_margin" if own else "margin": margin})
+                tight = cspace.Space(
+                    robot, scene, margin=0, self_margin=margin * own, margins=dict.fromkeys(scene, margin)
+                )
                 verdicts.append(free)
                 assert (
                     is_free(validator_of(tight).checker, curve)

@@ -227,7 +227,7 @@ def test_a_table_of_poses_reads_the_same_however_it_is_written(tmp_path, table):
         ("x,y,z\n1,2,3\n1,nan,3\n", "line 3: 'nan' in column 'y'"),
         ("x,y,z,a,b,c\n1,2,3,4,5,6\n", "column 'a' is not known"),
         ("x,y,z,qx,qy,qz\n1,2,3,0,0,0\n", "but not 'qw'"),
-        ("x,y,z,qx,qy,qz,qw\n1,2,3,0,0,0,0\n", "line 2.*not a rotation"),
+        ("x,y,z,qx,qy,qz,qw\n1,2,3,0,0,0,0\n", "line 2.*quaternion has a length of 0"),
         ("x,y,z,roll,pitch,yaw\n1,2,3,180,0,0\n", "seem to be in degrees"),
         ("x (mm),y,z\n1,2,3\n", "only some"),
         ("x (deg),y,z\n1,2,3\n", "wrong kind of unit"),

@@ -8,6 +8,7 @@ import trimesh
 
 import robots
 from benchmarks.oracle import example_robots
+from robots.model.earlier_versions import shape_in_0_1
 from tests.helpers import words
 from tests.mesh_files import collada, geometry, gltf_tree, integers, ply, saved, source
 
@@ -107,7 +108,7 @@ WRITERS = {"obj": random_obj, "ply": random_ply, "dae": random_dae, "gltf": rand
 def test_random_files(tmp_path, suffix):
     for seed in range(60):
         path = saved(tmp_path, suffix, WRITERS[suffix](np.random.default_rng(seed)))
-        assert robots.Mesh(path)._released_content_digest == by_trimesh(path).content_digest, seed
+        assert shape_in_0_1(robots.Mesh(path)).content_digest == by_trimesh(path).content_digest, seed
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ URDFS = example_arms()
 NEED_HELP = (
     "baxter.urdf",
     "ur3.urdf",
+    "TwoDofs.urdf",
     "double_pendulum.urdf",
     "double_pendulum_simple.urdf",
     "double_pendulum_continuous.urdf",
@@ -61,6 +62,7 @@ def test_it_plans_from_its_urdf_and_an_acceleration_limit(name):
     [
         ("baxter.urdf", "say so in an SRDF"),
         ("ur3.urdf", "has no <link>"),
+        ("TwoDofs.urdf", "every pose counts as free"),
         ("double_pendulum_continuous.urdf", "give max_velocity="),
         ("double_pendulum.urdf", "fill in"),
         ("double_pendulum_simple.urdf", "fill in"),
