@@ -16,6 +16,7 @@ _SECTIONS = {
     "other-seed": "mbm {mbm} --seed 1 --brief --every 5",
     "avx2": "mbm {mbm} --seed 2 --brief --every 5",
     "motions": "motion_time {mbm}",
+    "timing-costs": "timing_costs",
     "throughput": "throughput {mbm}",
     "first-plan": "first_plan --other {other}",
     "one-pose": "one_pose",

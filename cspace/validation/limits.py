@@ -45,6 +45,14 @@ def plainly_within(curve: Trajectory, limits: FloatArray) -> bool:
     return orders > 0 and _curve_within(curve.times, curve.coefficients, curve.end, limits, orders)
 
 
+def plainly_within_rates(curve: Trajectory, rates: FloatArray) -> bool:
+    """The same for rows of speed, acceleration and jerk alone, with a quarter of the allowance for rounding."""
+    limits = np.full((5, len(curve.end)), np.inf)
+    limits[0], limits[2:] = -np.inf, rates * (1 - 0.75 * RATE_TOLERANCE)
+    limits.setflags(write=False)
+    return plainly_within(curve, limits)
+
+
 def range_violations(robot: Robot, curve: Trajectory, lower: FloatArray, upper: FloatArray) -> Iterator[Violation]:
     spans, slack = np.diff(curve.times), _POSITION_TOLERANCE
     if not curve.limited:
@@ -94,13 +102,18 @@ def first_waypoint_outside(waypoints: FloatArray, limits: FloatArray) -> int:
 
 
 @inline
+def _falling(power: int, order: int) -> int:
+    """power (power - 1) ..., with `order` factors: five at most."""
+    low = (power if order > 0 else 1) * (power - 1 if order > 1 else 1) * (power - 2 if order > 2 else 1)
+    return low * (power - 3 if order > 3 else 1) * (power - 4 if order > 4 else 1)
+
+
+@inline
 def _derivative(coefficients: FloatArray, piece: int, joint: int, order: int, t: float, bound: bool) -> float:
     """One joint's derivative at `t`; or, with `bound`, a bound on its magnitude from 0 to `t`."""
     value = 0.0
     for power in range(coefficients.shape[1] - 1, order - 1, -1):
-        term = coefficients[piece, power, joint]
-        for factor in range(power - order + 1, power + 1):
-            term *= factor
+        term = coefficients[piece, power, joint] * _falling(power, order)
         value = value * t + (abs(term) if bound else term)
     return value
 

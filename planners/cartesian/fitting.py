@@ -20,8 +20,8 @@ _SHORT_STEP, _USUAL = 0.06, 0.03
 _PATH_WEIGHT = 0.5
 
 
-def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
-    """The cells have a column for each joint, and then one for `s`. They use a `fraction` of the deviation."""
+def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathCells, FloatArray]:
+    """Cells with a column for each joint and one for `s`; and how much of the deviation each uses, up to `fraction`."""
     (s, q), knots = nodes, tracker.path.knots
     poses = knots[knots.searchsorted(s[0]) : knots.searchsorted(s[-1], side="right")]
     checked = np.concatenate([poses[1:-1], (poses[1:] + poses[:-1]) / 2])
@@ -33,11 +33,11 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
         kept = ~corners.cover(s)
         s, order = np.unique(np.append(s[kept], places[solved]), return_index=True)
         q = np.vstack([q[kept], added[solved]])[order]
-    unsure = np.ones(len(s) - 1, np.bool_)
+    unsure, used = np.ones(len(s) - 1, np.bool_), np.zeros(len(s) - 1)
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
         sizes, deviations = tracker.sizes(np.diff(q, axis=0)), _deviations(tracker, cells, unsure, checked)
-        long = sizes > MAX_STEP
+        long, used = sizes > MAX_STEP, np.where(unsure, deviations, used)
         faulty = long | (deviations > limit)
         bad = np.flatnonzero(faulty | ((sizes > _SHORT_STEP) & (deviations > _USUAL)))
         if len(bad):
@@ -52,8 +52,8 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> PathCells:
             solved &= faulty[bad] | (tracker.sizes(added - seeds) < sizes[bad] / 4)
             bad, places, added = bad[solved], places[solved], added[solved]
         if not len(bad):
-            return cells
-        s, q = np.insert(s, bad + 1, places), np.insert(q, bad + 1, added, axis=0)
+            return cells, used.repeat(2)
+        s, q, used = np.insert(s, bad + 1, places), np.insert(q, bad + 1, added, axis=0), np.insert(used, bad, 0.0)
         # A new node changes its neighbours' tangents, and so the two intervals on each of its sides.
         unsure = np.zeros(len(s) - 1, np.bool_)
         unsure[np.clip(s.searchsorted(places)[:, None] + np.arange(-2, 2), 0, len(s) - 2)] = True

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from cspace.space import Space, validator_of
+from cspace.space import Space
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
+from planners.cartesian.pacing import USED_BY_A_LINE
 from planners.cartesian.path_following import PathFollower
 from planners.cartesian.tool_path import ANGLE_PER_DEVIATION, between, require_in_range, turns_between, uniform_path
 from planners.cartesian.tracker import DeadEndError
@@ -24,7 +25,7 @@ from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
 from robots.errors import unknown
 from robots.model.configuration import Configuration
-from robots.model.robot import Robot, joint_space_of, kinematics_of
+from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
@@ -33,15 +34,12 @@ from robots.values import FloatArray
 _FRACTIONS, _FITTED = np.linspace(0, 1, 25), np.array([6, 18, 24])
 _POWERS = np.vander(_FRACTIONS, 4, increasing=True)
 _THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])[:, 1:]
-# The cubic's error is nearly a quartic, whose slope is at most this many times its size (Markov's inequality). With a
-# cap on the tool's speed, that may cost this fraction of it.
-_STEEPEST_ERROR, _MAX_UNEVENNESS = 32.0, 0.02
-# These take a cubic to the control points of itself and of its two derivatives.
+# These take a cubic to the control points of itself and of its three derivatives.
 _CONTROL_POINTS = [
-    polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(3)
+    polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(4)
 ]
-# One cubic serves if no joint moves further than this, and its curvature leaves this fraction of the acceleration.
-_LONGEST_CURVE, _MIN_ACCELERATION = 0.6, 0.55
+# One cubic serves if no joint moves further than this, and its curvature leaves this fraction of the rates.
+_LONGEST_CURVE, _MIN_SHARE = 0.6, 0.55
 
 
 def for_link(space: Space, link: str | None) -> Space:
@@ -69,11 +67,10 @@ def straight_line(
     robot = space.robot
     origin = kinematics_of(robot).link_frame(start, robot.tool)
     require_in_range(goal.position)
-    dynamics, cap = validator_of(space).dynamics, (pace.max_tool_speed or math.inf) / pace.speed
     # A cubic that needs too much effort fails its proof, and the line is then timed in general.
-    if (not dynamics or dynamics.is_default) and (curve := _as_one_cubic(robot, start, origin, goal, deviation, cap)):
+    if curve := _as_one_cubic(space, start, origin, goal, deviation, pace):
         with suppress(NotProvenError):
-            return proven_between_close_ends(space, curve).scaled(pace.speed)
+            return proven_between_close_ends(space, curve)
     table = read_poses([goal], robot.tool)
     path = uniform_path(table.at_frame(origin).followed_by(table), deviation, None, math.inf, pace)
     follower = PathFollower(space, path, start, deadline, seed=seed or 0)
@@ -93,9 +90,10 @@ def _along(origin: FloatArray, goal: PoseGoal) -> Targets:
 
 
 def _as_one_cubic(
-    robot: Robot, start: FloatArray, origin: FloatArray, goal: PoseGoal, deviation: float, max_tool_speed: float
+    space: Space, start: FloatArray, origin: FloatArray, goal: PoseGoal, deviation: float, pace: Pace
 ) -> Trajectory | None:
     """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""
+    robot = space.robot
     solver, targets = IkSolver(robot, goal), _along(origin, goal)
     points, errors = solver.solve_each(start[None].repeat(3, axis=0), targets.only(_FITTED))
     if errors[-1, 0] > goal.position_tolerance or errors[-1, 1] > goal.angle_tolerance:
@@ -103,29 +101,30 @@ def _as_one_cubic(
     moves = points - start
     cubic = (_THROUGH_POINTS @ moves)[None]
     cubic[0, 0] = start
-    hull, slopes, curvatures = (matrix @ cubic[0] for matrix in _CONTROL_POINTS)
-    slopes, curvatures = np.abs(slopes).max(axis=0), np.abs(curvatures).max(axis=0)
+    hull, *rates = (matrix @ cubic[0] for matrix in _CONTROL_POINTS)
+    slopes, curvatures, twists = (np.abs(rate).max(axis=0) for rate in rates)
     if (
         not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
         or (hull < np.minimum(robot.lower, start)).any()
         or (hull > np.maximum(robot.upper, start)).any()
     ):
         return None
-    limits = Limits.of(robot, slopes > 0, 2)
+    limits = Limits.in_space(space, slopes > 0, pace)
+    if limits.caps or limits.has_torque or not np.isfinite(limits.acceleration[slopes > 0]).all():
+        return None
     # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room for curvature.
-    acceleration, if_straight = (
-        1 / (need / limits.acceleration).max(keepdims=True) for need in (slopes + curvatures, slopes)
-    )
+    acceleration, if_straight = (1 / (need / limits.acceleration).max() for need in (slopes + curvatures, slopes))
+    speed = min(1 / (slopes / limits.velocity).max(), acceleration**0.5)
+    left = 1 - (3 * curvatures * speed * acceleration + twists * speed**3) / limits.jerk
     distance, angle = solver.solve_each(_POWERS @ cubic[0], targets, iterations=0)[1].max(axis=0).tolist()
-    length, unevenness = math.dist(goal.position, origin[:3, 3]), _STEEPEST_ERROR * distance
-    if (
-        acceleration < _MIN_ACCELERATION * if_straight
-        or distance > 0.9 * deviation
-        or angle > 0.9 * max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance)
-        or (max_tool_speed < math.inf and unevenness > _MAX_UNEVENNESS * length)
+    used = max(distance / deviation, angle / max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance))
+    if min(acceleration / if_straight, left.min()) < _MIN_SHARE or used > 0.9 * (
+        USED_BY_A_LINE if limits.keeps_jerk else 1.0
     ):
         return None
-    slowness = np.maximum((slopes / limits.velocity).max(keepdims=True), (length + unevenness) / max_tool_speed)
-    durations, fractions = PROFILES["trapezoid"].phases(1 / slowness, acceleration, acceleration)
-    pieces = polynomials.composed(cubic.repeat(3, axis=0), fractions[0])
-    return from_pieces(robot.joint_names, np.append(0.0, durations.cumsum()), pieces, points[-1].copy())
+    profile = PROFILES["jerk_limited" if limits.keeps_jerk else "trapezoid"]
+    jerk = 1 / max((slopes / (left * limits.jerk)).max(), 1e-300)
+    durations, fractions = profile.phases(*np.array([[speed], [acceleration], [jerk]]))
+    pieces = polynomials.composed(cubic.repeat(durations.size, axis=0), fractions[0])
+    times = np.append(0.0, durations.cumsum())
+    return from_pieces(robot.joint_names, times, pieces, points[-1].copy(), profile.limited(True))

@@ -2,115 +2,90 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cspace.space import Space
-from cspace.validation.limits import plainly_within
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError
 from planners.timing.cells import PathCells
-from planners.timing.constraints import (
-    JointVelocity,
-    Rows,
-    TimingConstraint,
-    joint_constraints,
-)
 from planners.timing.limits import Limits
-from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
-from planners.timing.torque import with_efforts_if_needed
+from planners.timing.profiles import PROFILES
+from planners.timing.retiming import Corridor, Retimed, Stretch, retime
+from planners.timing.tool_caps import Points, ToolSpeed, overshoots
 from robots.errors import Cause
-from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import BoolArray, FloatArray, IntArray
+from robots.values import BoolArray, FloatArray
 
+# Where jerk is limited, a straight line uses this fraction of its deviation at most, and any other path the second. The
+# rest is for a blend with its neighbours, which ramps its accelerations once more.
+USED_BY_A_LINE, _USED_BY_A_PATH = 0.5, 0.93
 _MIN_CELLS, _LONGEST_CELL = 48, 0.04
 # Cells are split until the tool's speed varies by about this fraction in each: into so many parts, so often at most.
 _RIPPLE, _MAX_PARTS, _MAX_SPLITTINGS = 1e-3, 8, 4
 # A slow tool is up to speed within a small part of the first cell. So that is halved again and again, as the last is.
 _HALVINGS = 10
 # The tool has its speed while it is above this fraction of it. A joint is at its own limit above the second.
-_KEPT, _SATURATED = 0.993, 0.97
+KEPT, _SATURATED = 0.993, 0.97
 # A stretch between two stops need not reach its speed if it is shorter than this many deviations.
 _TOO_SHORT = 10
 _MAX_TRIALS = 30
 
 
 class Paced(NamedTuple):
-    """A motion, and the `s` that it is at at some times."""
+    """A motion, the `s` that it is at at some times, and the greatest fraction of the deviation that it uses."""
 
     curve: Trajectory
     times: FloatArray
     s: FloatArray
+    used: float = 0.0
 
 
-def paced(space: Space, path: CartesianPath, fit: PathCells) -> Paced:
-    """`fit` has `s` as its last column."""
-    speed = min(
-        path.paces[index].speed for index in np.unique(path.pace_indices[path.segment_at(fit.q[..., -1].mean(axis=1))])
-    )
-    limits = Limits.in_space(space, fit.moving[:-1], 2)
-    return with_efforts_if_needed(limits, functools.partial(_paced_within, space.robot, path, fit, speed))
+def share_for_fit(path: CartesianPath, s: FloatArray) -> float:
+    """The fraction of the deviation that a curve from the first of these places to the last may use."""
+    return USED_BY_A_LINE / 2 if PROFILES[path.paces[0].profile].keeps == 3 and _is_straight(path, s) else 1.0
 
 
-def _paced_within(robot: Robot, path: CartesianPath, fit: PathCells, speed: float, limits: Limits) -> Paced:
-    joints = joint_constraints(limits, speed)
-    counts = np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int)
-    fit, tool = fit.split(counts)[0], None
-    if np.isfinite(path.top_speeds[path.segment_at(fit.coefficients[:, 0, -1])]).any():
+def _is_straight(path: CartesianPath, s: FloatArray) -> bool:
+    return not ((s[0] + 1e-12 < path.knots) & (path.knots < s[-1] - 1e-12)).any()
+
+
+def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -> Paced:
+    """`fit` has `s` as its last column, and its cells have `used` these fractions of the deviation."""
+    robot, starts = space.robot, fit.coefficients[1:, 0, -1]
+    tool, own = Points(robot, {path.table.link: np.zeros((1, 3))}), path.segment_at(fit.middles[:, -1])
+    paces = {path.paces[index] for index in np.unique(path.pace_indices[own])}
+    limits = {pace: Limits.in_space(space, fit.moving[:-1], pace) for pace in paces}
+    fit = fit.split(np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int))[0]
+    if np.isfinite(path.speeds[own]).any() or any(one.caps for one in limits.values()):
         for _ in range(_MAX_SPLITTINGS):
-            if (parts := _parts_for_steady_speed(_gains(robot, path, fit))).max() == 1:
+            ripples = np.abs(overshoots(tool.gains(_joints_of(fit))) - 1) / _RIPPLE
+            if ripples.max() <= 1:
                 break
-            fit = fit.split(parts)[0]
+            fit = fit.split(np.clip(np.ceil(np.sqrt(ripples)), 1, _MAX_PARTS).astype(int))[0]
         fit = _with_fine_ends(fit)
-        segments = path.segment_at(fit.q[..., -1].mean(axis=1))
-        tool = _SteadySpeed(_gains(robot, path, fit), path.top_speeds[segments], np.isfinite(path.speeds[segments]))
-    cells, s = _joints_of(fit), np.append(fit.coefficients[:, 0, -1], fit.end[-1])
-    timing = _timing(cells, [*joints, tool] if tool else joints)
-    if tool and tool.is_kept.any() and _must_reach_speed(path, s):
-        _require_speed(path, timing, tool, joints, s)
-    curve = timing.trajectory(robot.joint_names)
-    if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
-        curve = slowed_to_meet(joints, curve)
-    return Paced(curve, timing.times * (curve.duration / timing.times[-1]), s)
-
-
-def _timing(cells: PathCells, constraints: list[TimingConstraint]) -> Timing:
-    timing = fastest_timing(cells, constraints)
-    assert timing is not None, "the cells have a continuous tangent, and there are several"
-    return timing
+    cells, s, middles = _joints_of(fit), np.append(fit.coefficients[:, 0, -1], fit.end[-1]), fit.middles[:, -1]
+    own, used, corridor = path.segment_at(middles), used[starts.searchsorted(middles)], None
+    left = ((USED_BY_A_LINE if _is_straight(path, s) else _USED_BY_A_PATH) - used).clip(0.02)
+    masks = {pace: np.array([other == pace for other in path.paces])[path.pace_indices[own]] for pace in paces}
+    stretches = [Stretch(masks[pace], limits[pace]) for pace in sorted(paces, key=path.paces.index)]
+    if stretches[0].limits.keeps_jerk:
+        corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations[own] * left[:, None])
+    timer, wanted = _Timer(cells, stretches, corridor, tool), path.speeds[own]
+    found, shortfall = timer.best(wanted, np.isfinite(wanted).any() and _must_reach_speed(path, s))
+    if shortfall:
+        cell, possible = shortfall
+        raise DeadEndError(s[cell], timer.too_fast(wanted, cell, possible), cells.q[cell, 0])
+    return Paced(found.curve, found.times, s, float((used + left * found.strays).max()))
 
 
 def _joints_of(fit: PathCells) -> PathCells:
     return PathCells(np.ascontiguousarray(fit.coefficients[..., :-1]), fit.widths, fit.end[:-1].copy())
-
-
-def _gains(robot: Robot, path: CartesianPath, fit: PathCells) -> FloatArray:
-    """The tool's speed for a unit speed of the parameter, at the start, middle and end of each cell."""
-    halves = fit.widths / 2
-    q, dq = (
-        np.vstack(
-            [ends[:, 0], polynomials.evaluate(polynomials.derivative(fit.coefficients, order), halves), ends[-1, 1]]
-        )
-        for order, ends in enumerate((fit.q, fit.dq))
-    )
-    jacobians = kinematics_of(robot).jacobian(q[:, :-1], path.table.link)[:, :3]
-    gains, count = np.linalg.norm(np.einsum("nij,nj->ni", jacobians, dq[:, :-1]), axis=1), len(halves)
-    return np.maximum(np.column_stack([gains[:count], gains[count:-1], np.append(gains[1:count], gains[-1])]), 1e-9)
-
-
-def _overshoots(gains: FloatArray) -> FloatArray:
-    """If the tool has a speed at both ends of a cell, the square of the factor by which it is faster in the middle."""
-    return gains[:, 1] ** 2 * (gains[:, 0] ** -2 + gains[:, 2] ** -2) / 2
-
-
-def _parts_for_steady_speed(gains: FloatArray) -> IntArray:
-    return np.clip(np.ceil(np.sqrt(np.abs(_overshoots(gains) - 1) / _RIPPLE)), 1, _MAX_PARTS).astype(int)
 
 
 def _with_fine_ends(fit: PathCells) -> PathCells:
@@ -122,71 +97,78 @@ def _with_fine_ends(fit: PathCells) -> PathCells:
     return PathCells(pieces, widths * fit.widths[owners], fit.end)
 
 
-@dataclass(frozen=True, eq=False)
-class _SteadySpeed:
-    """The tool's speed in each cell is at most what is `wanted` there. It is sampled, and not proven."""
-
-    gains: FloatArray
-    wanted: FloatArray
-    # Whether that speed is to be kept, and is not merely the greatest allowed.
-    is_kept: BoolArray
-
-    def rows(self, cells: PathCells) -> Rows:
-        overshoots = np.maximum(_overshoots(self.gains), 1.0)[:, None]
-        # Where the gain changes fast, as at a singularity, the greatest counts for the whole cell.
-        squares = np.minimum(self.gains[:, ::2] ** 2 * overshoots, self.gains.max(axis=1, keepdims=True) ** 2)
-        squares = np.where(overshoots < 1.05, squares, self.gains.max(axis=1, keepdims=True) ** 2)
-        b = (squares * (1 + _RIPPLE / 5) / self.wanted[:, None] ** 2)[..., None]
-        return Rows(np.zeros_like(b), b, np.full_like(b, -1.0))
-
-    def excess(self, trajectory: Trajectory) -> float:
-        return 1.0
-
-
 def _must_reach_speed(path: CartesianPath, s: FloatArray) -> bool:
     first, last = path.knots.searchsorted(s[[0, -1]])
     travel = np.linalg.norm(path.shifts[first:last], axis=1) @ path.travels[first:last]
     return bool(travel > (_TOO_SHORT * path.deviations[first, 0] if len(path.stops) > 2 else 1e-9))
 
 
-def _require_speed(
-    path: CartesianPath, timing: Timing, tool: _SteadySpeed, joints: list[TimingConstraint], s: FloatArray
-) -> None:
-    """Raises, with the place where the tool falls furthest short, and a speed that it keeps all the way."""
-    cells, velocity = timing.cells, joints[0]
-    assert isinstance(velocity, JointVelocity)
-    if (shortfall := _shortfall(timing, tool, velocity.limits)) is None:
-        return
-    cell, possible = shortfall
-    wanted = float(tool.wanted[cell])
-    for trial in range(1, _MAX_TRIALS + 1):
-        possible = float(f"{0.98**trial * possible:.3g}")
-        slower = replace(tool, wanted=np.where(tool.is_kept, np.minimum(tool.wanted, possible), tool.wanted))
-        if (shortfall := _shortfall(_timing(cells, [*joints, slower]), slower, velocity.limits)) is None:
-            break
-        possible = shortfall[1]
-    else:
-        possible = 0.0
-    message = f"the tool cannot keep {wanted:g} m/s there within the joints' limits; " + (
-        f"it can keep {possible:g} m/s. At a corner, or where it starts to turn, a larger deviation allows more"
-        if possible
-        else "it comes to a stop there at any speed"
-    )
-    raise DeadEndError(
-        s[cell], Cause("tool speed", message, link=path.table.link, value=wanted, limit=possible), cells.q[cell, 0]
-    )
+@dataclass(frozen=True, eq=False)
+class _Timer:
+    """Times the cells for the speeds that are `wanted` of the tool in each: infinite, if there is none to keep."""
+
+    cells: PathCells
+    stretches: list[Stretch]
+    corridor: Corridor | None
+    tool: Points
+
+    def best(self, wanted: FloatArray, must_keep: bool = True) -> tuple[Retimed, tuple[int, float] | None]:
+        """The first timing that keeps them; or else the one that falls least short, with its `shortfall`."""
+        failures = []
+        for found in self._timings(wanted):
+            if not must_keep or not (short := shortfall(found, self.tool, wanted, self.stretches)):
+                return found, None
+            failures.append((found, short))
+        if not failures:
+            cause = Cause("deviation", "its accelerations cannot be ramped within so small a deviation; allow more")
+            raise DeadEndError(0.0, cause, self.cells.q[0, 0])
+        return max(failures, key=lambda failure: failure[1][1])
+
+    def _timings(self, wanted: FloatArray) -> Iterator[Retimed]:
+        stretches = [
+            Stretch(where, replace(limits, caps=(*limits.caps, ToolSpeed(self.tool, speed))))
+            if speed < np.inf
+            else Stretch(where, limits)
+            for own, limits in self.stretches
+            for speed in np.unique(wanted[own]).tolist()
+            for where in [own & (wanted == speed)]
+        ]
+        return retime(self.cells, stretches, corridor=self.corridor)
+
+    def too_fast(self, wanted: FloatArray, cell: int, possible: float) -> Cause:
+        """With a speed that the tool keeps all the way."""
+        for trial in range(1, _MAX_TRIALS + 1):
+            possible = float(f"{0.98**trial * possible:.3g}")
+            if not (short := self.best(np.where(wanted < np.inf, np.minimum(wanted, possible), np.inf))[1]):
+                break
+            possible = short[1]
+        else:
+            possible = 0.0
+        message = f"the tool cannot keep {wanted[cell]:g} m/s there within the joints' limits" + (
+            " and the caps" * any(limits.caps for _, limits in self.stretches)
+        )
+        message += (
+            f"; it can keep {possible:g} m/s. At a corner, or where it starts to turn, a larger deviation allows more"
+            if possible
+            else "; it comes to a stop there at any speed"
+        )
+        (link,) = self.tool.on_links
+        return Cause("tool speed", message, link=link, value=float(wanted[cell]), limit=possible)
 
 
-def _shortfall(timing: Timing, tool: _SteadySpeed, max_velocity: FloatArray) -> tuple[int, float] | None:
+def shortfall(found: Retimed, tool: Points, wanted: FloatArray, stretches: list[Stretch]) -> tuple[int, float] | None:
     """The cell in which the tool is slowest, and its speed there, if it is too slow anywhere but on its ramps."""
-    paces = np.sqrt((timing.speeds[1:] ** 2 + timing.speeds[:-1] ** 2) / 2)
-    speeds = tool.gains[:, 1] * paces
-    saturated = (np.abs(timing.cells.dq) / max_velocity).max(axis=(1, 2)) * paces > _SATURATED
-    changes = np.flatnonzero(tool.wanted[1:] != tool.wanted[:-1]) + 1
+    t = found.middle_times
+    velocities, limits = found.curve.at(t, 1), np.empty((len(t), len(found.curve.end)))
+    speeds = tool.speeds(found.curve.at(t), velocities)
+    for cells, own_limits in stretches:
+        limits[cells] = own_limits.velocity
+    saturated = (np.abs(velocities) / limits).max(axis=1) > _SATURATED
+    changes = np.flatnonzero(wanted[1:] != wanted[:-1]) + 1
     for first, end in itertools.pairwise([0, *changes.tolist(), len(speeds)]):
-        own, kept = speeds[first:end], speeds[first:end] >= _KEPT * tool.wanted[first]
-        if not tool.is_kept[first]:
+        if wanted[first] == np.inf:
             continue
+        own, kept = speeds[first:end], speeds[first:end] >= KEPT * wanted[first]
         ramps = _ramp(own, kept) | _ramp(own[::-1], kept[::-1])[::-1]
         short = ~kept & (~ramps | saturated[first:end])
         short[own.argmax()] |= not kept.any()

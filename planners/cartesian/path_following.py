@@ -14,12 +14,13 @@ from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
 from planners.cartesian.fitting import fitted
 from planners.cartesian.layer_search import LayerSearch, layer_places
-from planners.cartesian.pacing import Paced, paced
+from planners.cartesian.pacing import Paced, paced, share_for_fit
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
 from planners.goals.deadline import Deadline
 from robots.errors import Cause
+from robots.model.limits import RATES
 from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray
 
@@ -154,10 +155,10 @@ class PathFollower:
     def _timed(self, nodes: Nodes, fraction: float) -> Paced:
         robot = self.space.robot
         if (nodes.q != nodes.q[0]).any():
-            fit = fitted(self._tracker, nodes, fraction)
+            fit, used = fitted(self._tracker, nodes, min(fraction, share_for_fit(self.path, nodes.s)))
             self._check_time()
-            return paced(self.space, self.path, fit)
-        still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy())
+            return paced(self.space, self.path, fit, used)
+        still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy(), RATES)
         return Paced(still, np.zeros(2), nodes.s[[0, -1]])
 
     def _repaired(self, nodes: Nodes, motion: Paced, time: float, search: LayerSearch) -> Nodes | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +11,15 @@ import numpy as np
 from planners.cartesian.corners import roundings
 from planners.cartesian.tool_path import CartesianPath, between, turns_between
 from planners.inverse_kinematics.targets import GoalTable, Targets
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray
 
 # A curve is drawn as chords that leave it by this fraction of the deviation, and as so many of them at most.
 SAG, MAX_CHORDS = 0.02, 5000
 # A sharp corner's blend is drawn only if it is this many times as wide as the rounding that the deviation allows. A
 # tighter one would hide the corner from the fit, which would then all but stop the tool there.
 _WORTH_DRAWING = 2.5
+# Corners share a curve if they are within this fraction of their radii, and of the moves on either side.
+_SHORT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,37 +46,41 @@ def route_through(paths: Sequence[CartesianPath], axis: FloatArray | None) -> Ro
 
 
 def with_blends(route: Route, radii: Sequence[float]) -> Route:
-    """The corner after each move but the last is rounded from its radius before it, or half way along a short move."""
-    path, ends = route.path, route.ends
-    lengths = np.diff(ends, prepend=0.0)
-    trims = np.minimum(radii, np.minimum(lengths[1:], lengths[:-1]) / 2)
-    # A tool that turns in place cannot keep a speed, so it stops before and after that.
+    """The corner after each move but the last is rounded from its radius before it, or half way along a short move.
+
+    Corners that are far closer together than their radii share one curve.
+    """
+    path, ends, given = route.path, route.ends, np.append(radii, 0.0)
     before = np.array(route.rows[:-1], int) - 1
-    is_paced = np.isfinite(np.minimum(path.top_speeds[before], path.top_speeds[before + 1]))
-    travels = path.travels[before] & path.travels[before + 1]
-    trims[is_paced & ~travels] = 0.0
-    if not trims.any():
+    travels = np.append(path.travels[before] & path.travels[before + 1], False)
+    # A tool that turns in place cannot keep a speed, so it stops before and after that.
+    given[:-1][np.isfinite(np.minimum(path.speeds[before], path.speeds[before + 1])) & ~travels[:-1]] = 0.0
+    if not given.any():
         return route
-    stops = np.append(trims == 0, True)
-    trims[travels & (trims < _WORTH_DRAWING * roundings(path, before, before + 1)[1])] = 0.0
+    lengths, narrowest = np.diff(ends, prepend=0.0, append=ends[-1]), roundings(path, before, before + 1)[1]
     parts, sources, rows, halts, first, count = [], [], [], [], 0, 0
-    for row, end, trim, stop in zip(route.rows, ends, np.append(trims, 0.0), stops, strict=True):
-        last = int(path.knots.searchsorted(end - trim * (1 + 1e-6))) if trim else row + 1
+    for corners in _sharing(route, given, travels):
+        begin, end, row = ends[corners[0]], ends[corners[-1]], route.rows[corners[-1]]
+        trim = min(given[corners].min(), lengths[corners[0]] / 2, lengths[corners[-1] + 1] / 2)
+        halts += [] if trim else [len(rows)]
+        if len(corners) == 1 and travels[corners[0]] and trim < _WORTH_DRAWING * narrowest[corners[0]]:
+            trim = 0.0
+        last = int(path.knots.searchsorted(begin - trim * (1 + 1e-6))) if trim else row + 1
         parts.append(path.table.only(slice(first, max(last, first))))
         sources.append(path.knots[first:last])
         count, first = count + len(sources[-1]), last
         if trim:
-            s, targets = _blend(path, end, trim)
+            s, targets = _blend(path, begin, end, trim, len(corners))
             parts.append(
                 GoalTable(targets, path.table.tolerances[np.full(len(s), row)], path.table.link, path.table.axis)
             )
             sources.append(s)
             count, first = count + len(s), int(path.knots.searchsorted(end + trim * (1 + 1e-6), side="right"))
-        rows.append(count - 1 - (len(sources[-1]) // 2 if trim else 0))
-        halts += rows[-1:] if stop else []
+        middle = count - 1 - (len(sources[-1]) // 2 if trim else 0)
+        rows += range(middle - len(corners) // 2, middle + (len(corners) + 1) // 2)
     s = np.concatenate(sources)
     segments = path.segment_at((s[1:] + s[:-1]) / 2)
-    table, at_rest = parts[0].followed_by(*parts[1:]), np.isin(np.arange(count), halts)
+    table, at_rest = parts[0].followed_by(*parts[1:]), np.isin(np.arange(count), np.array(rows)[halts])
     return Route(
         CartesianPath(
             table, path.deviations[segments], path.speeds[segments], at_rest, path.paces, path.pace_indices[segments]
@@ -83,14 +89,40 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     )
 
 
-def _blend(path: CartesianPath, corner: float, trim: float) -> tuple[FloatArray, Targets]:
-    """A cross-fade from the way in to the way out, which for two lines is a parabola; and the `s` that it replaces."""
-    deviation = float(path.deviations_at(np.array([corner - trim / 2, corner + trim / 2]))[:, 0].min())
-    halves = min(max(math.ceil(math.sqrt(trim / (8 * SAG * deviation))), 4), MAX_CHORDS)
+def _sharing(route: Route, radii: FloatArray, travels: BoolArray) -> Iterator[list[int]]:
+    """The moves' ends in groups, each of which gets one curve."""
+    path, lengths = route.path, np.diff(route.ends, prepend=0.0)
+    segments = np.array(route.rows) - 1
+    asked = [(path.speeds[own], path.paces[path.pace_indices[own]]) for own in segments]
+    is_short = (lengths[1:] < _SHORT * np.minimum(radii[:-1], radii[1:])) & travels[:-1] & travels[1:]
+    for own in np.split(np.arange(len(radii)), np.flatnonzero(~is_short) + 1):
+        first, last, span = own[0], own[-1], lengths[own[1:]].sum()
+        shares = len(own) > 1 and span < _SHORT * min(radii[own].min(), lengths[first], lengths[last + 1])
+        # One curve would hide a short move's own speed, and be sharper than two at a hairpin.
+        if shares and all(asked[move] in (asked[first], asked[last + 1]) for move in own):
+            ways = path.shifts[[segments[first], segments[last] + 1]]
+            if ways[0] @ ways[1] > -np.linalg.norm(ways, axis=1).prod() / 2:
+                yield own.tolist()
+                continue
+        yield from own[:, None].tolist()
+
+
+def _blend(path: CartesianPath, first: float, last: float, trim: float, corners: int) -> tuple[FloatArray, Targets]:
+    """A cubic Bézier curve from the way in to the way out, and the `s` that it replaces.
+
+    For two lines that meet, it is a parabola.
+    """
+    deviation = float(path.deviations_at(np.array([first - trim / 2, last + trim / 2]))[:, 0].min())
+    halves = max(min(math.ceil(math.sqrt(trim / (8 * SAG * deviation))), MAX_CHORDS), 4, corners)
     fractions = np.linspace(0, 1, 2 * halves + 1)
-    way_in, way_out = path.at(corner - trim * (1 - fractions)), path.at(corner + trim * fractions)
+    way_in, way_out = path.at(first - trim * (1 - fractions / 1.5)), path.at(last + trim * (0.5 + fractions) / 1.5)
     modes = np.full(len(fractions), min(way_in.modes.min(), way_out.modes.min()))
-    turns = turns_between(Targets(way_in.frames, modes), way_out, path.table.axis)
-    frames = between(way_in.frames, way_out.frames[..., 3], turns, fractions)
+
+    def fade(start: FloatArray, end: FloatArray) -> FloatArray:
+        turns = turns_between(Targets(start, modes), Targets(end, modes), path.table.axis)
+        return between(start, end[..., 3], turns, fractions)
+
+    across = fade(way_in.frames[np.full(len(modes), -1)], way_out.frames[np.full(len(modes), 0)])
+    frames = fade(fade(way_in.frames, across), fade(across, way_out.frames))
     frames[-1], modes[0], modes[-1] = way_out.frames[-1], way_in.modes[0], way_out.modes[-1]
-    return corner + trim * (2 * fractions - 1), Targets(frames, modes)
+    return first - trim + (last - first + 2 * trim) * fractions, Targets(frames, modes)

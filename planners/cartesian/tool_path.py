@@ -138,12 +138,6 @@ class CartesianPath:
         stricter = np.append(False, modes[1:] > self.modes) | np.append(modes[:-1] > self.modes, False)
         return np.union1d(self.stops, self.knots[stricter])
 
-    @cached_property
-    def top_speeds(self) -> FloatArray:
-        """For each segment, the speed to keep or the cap on it, whichever is less."""
-        caps = np.array([pace.max_tool_speed or math.inf for pace in self.paces])
-        return np.minimum(self.speeds, caps[self.pace_indices])
-
     def segment_at(self, s: FloatArray) -> IntArray:
         return self.knots[1:-1].searchsorted(s, side="right")
 

@@ -14,12 +14,13 @@ from planners.inverse_kinematics.targets import Poses
 from planners.programs.free_move import free_move
 from planners.programs.options import check_names, read_options
 from planners.programs.pick_plan import PickJob, PickPlan
-from planners.programs.program import lasting_in_all, planned, stretches_of
+from planners.programs.program import planned, stretches_of
 from planners.programs.steps.line import Line
 from planners.programs.steps.move import Move
 from planners.programs.steps.tool_path import ToolPath
 from planners.search.planner import Planner
 from planners.search.rrt_connect import rrt_connect
+from planners.timing.durations import lasting_in_all
 from planners.timing.profiles import ProfileName
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Placement, Pose
@@ -55,10 +56,12 @@ def plan(
 
     Args:
         profile: "trapezoid" and "jerk_limited" blend through corners. "smooth" and "minimum_jerk" stop at them, and
-            "linear" is limited in velocity only.
+            "linear" is limited in velocity only. The default is "jerk_limited" if the robot has limits on jerk, and
+            otherwise "trapezoid".
         effort: 2 or more buys a faster motion, for about that many times the computing.
         speed: A fraction of full speed.
-        **caps: `max_tool_speed`, in m/s. It is not lowered by `speed`.
+        **caps: `max_tool_speed` in m/s, and `max_tool_acceleration` in m/s². They bound every tool and all that it
+            holds, on dense samples, and are not lowered by `speed`.
         duration: The seconds that the motion must take.
         start_velocity: The joints' velocities in rad/s or m/s, if the arm is moving. Up to 2% over a limit is taken as
             noise. A jerk-limited motion begins with no acceleration.
@@ -84,7 +87,7 @@ def plan(
             space, planner, effort, duration, None, recover, seed, timeout, joints, torque, **keywords
         )
         motion = free_move(space, start, as_goal(goal), options)
-        return motion if duration is None else lasting_in_all([motion], [False], duration)[0]
+        return lasting_in_all([motion], [False], duration)[0]
     keywords |= {"planner": planner, "effort": effort, "duration": duration, "start_velocity": start_velocity}
     keywords |= {"recover": recover, "seed": seed, "timeout": timeout, "joints": joints, "torque": torque}
     program = planned(space, start, [Move(goal)], keywords)

@@ -17,16 +17,16 @@ from planners.programs.options import Options
 from planners.search.idle_branches import idle_branches, keeping_idle_branches_still
 from planners.search.rrt_connect import connect, rrt_connect
 from planners.smoothing.path_timing import PathTiming
-from planners.timing.constraints import ToolSpeed
-from planners.timing.limits import Limits
-from planners.timing.polyline import along_edges
+from planners.timing.limits import Limits, caps_for
+from planners.timing.pace import Pace
+from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
 from planners.timing.stopping import coming_to_rest
-from planners.timing.torque import within_efforts
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import as_one_segment, reaching, with_segments
+from robots.trajectory.editing import reaching, with_segments
 from robots.trajectory.proof import Exemption
+from robots.trajectory.segments import Kind
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -84,57 +84,59 @@ def _to_joint_values(
         active_joints.require_locked_ends(robot, ends)
     is_plain = options.start_velocity is None and not (escape or arrivals or idle_branches(robot, ends))
     if is_plain and pipeline.is_default(space, options.planner, profile):
-        motion = _in_one_call(space, ends, options, route)
-    else:
-        motion = active_joints.require_locked_still(robot, _step_by_step(space, ends, options, escape, arrivals))
-    return at_pace(space, motion, options)
+        return _in_one_call(space, ends, options, route)
+    return active_joints.require_locked_still(robot, _step_by_step(space, ends, options, escape, arrivals))
 
 
-def at_pace(space: Space, motion: Trajectory, options: Options) -> Trajectory:
-    """For a motion at the joints' full speed."""
-    motion, cap = motion.scaled(options.pace.speed), options.pace.max_tool_speed
-    if cap is None:
-        return motion
-    if motion.duration and (excess := ToolSpeed(space.robot, cap).excess(motion)) > 1:
-        motion = motion.scaled(1 / excess)
-    return with_segments(motion, tuple(options.pace.segment(*one[:3], options.joints) for one in motion.segments))
+def at_pace(motion: Trajectory, kind: Kind, pace: Pace, joints: tuple[str, ...] | None) -> Trajectory:
+    """A motion that was timed for `pace.at_full_speed()`, slowed, as one segment."""
+    motion = motion if pace.speed == 1 else motion.scaled(pace.speed)
+    return with_segments(motion, (pace.segment(kind, 0.0, motion.duration, joints),) if motion.duration else ())
 
 
 def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeline.Route | None) -> Trajectory:
-    profile = PROFILES[options.pace.profile]
-    curve = pipeline.by_default(space, ends, profile, options.effort, options.seed, options.deadline, route)
+    pace, motion = options.pace, None
+    if options.effort == 1:
+        route = route or pipeline.in_one_call(space, ends, options.seed, options.deadline)
+    has_caps = bool(caps_for(space.robot, validator_of(space).held, pace))
     # Most curves are within their efforts as they are, which the gate then has to find only once.
-    motion = proven_or_none(space, curve, swept=True)
+    if route and options.effort == 1 and pace.profile == "trapezoid" and not has_caps:
+        motion = proven_or_none(space, route.parabolas, swept=True)
     if motion is None:
-        limits = Limits.in_space(space, (ends != ends[0]).any(axis=0), profile.needs)
-        motion = proven(space, within_efforts(curve, limits), swept=True)
-    return as_one_segment(motion, "move", 1.0, options.pace.profile, options.joints)
+        limits = Limits.in_space(space, joint_space_of(space.robot).movable, pace.at_full_speed())
+        timing = PathTiming(space, limits, PROFILES[pace.profile], options.seed, options.deadline)
+        timing, route = pipeline.by_default(timing, ends, options.effort, route)
+        curve = timing.shaped(*route)
+        motion = None if has_caps else proven_or_none(space, curve, swept=True)
+        motion = motion or proven(space, timing.within_limits(curve, route.parabolas), swept=True)
+    return at_pace(motion, "move", pace, options.joints)
 
 
 def _step_by_step(
     space: Space, ends: FloatArray, options: Options, escape: ContactEscape | None, arrivals: list[ContactEscape]
 ) -> Trajectory:
-    robot, name, stop = space.robot, options.pace.profile, None
-    profile, seed, deadline = PROFILES[name], options.seed, options.deadline
+    robot, pace, stop = space.robot, options.pace, None
+    profile, seed, deadline = PROFILES[pace.profile], options.seed, options.deadline
     moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
     if options.start_velocity is None:
-        limits = Limits.in_space(space, moving, profile.needs)
+        limits = Limits.in_space(space, moving, pace.at_full_speed())
     elif escape:
         raise PlanningError("a moving start must be free, and touch nothing", escape.stuck)
     else:
         velocity = options.start_velocity / options.pace.speed
-        limits = Limits.in_space(space, moving | (velocity != 0), profile.needs)
-        stop = coming_to_rest(space, ends[0], velocity, limits, name == "jerk_limited")
+        limits = Limits.in_space(space, moving | (velocity != 0), pace.at_full_speed())
+        stop = coming_to_rest(space, ends[0], velocity, limits)
         ends = np.vstack([stop.motion.end, ends[1:]])
     space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
     timing = PathTiming(space, limits, profile, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)
     measured = [escape.stuck if escape else curve.start]
-    motion = as_one_segment(proven(own_space, curve, swept=True, starts=measured), "move", 1.0, name, options.joints)
+    motion = at_pace(proven(own_space, curve, swept=True, starts=measured), "move", pace, options.joints)
 
     def in_contact(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
-        leg = within_efforts(along_edges(np.array([start, end]), limits, profile), limits)
-        leg = as_one_segment(leg, "contact", 1.0, name, options.joints).scaled(_ESCAPE_SPEED)
+        slow = pace._replace(speed=_ESCAPE_SPEED * pace.speed)
+        leg = edges_within(np.array([start, end]), Limits.in_space(space, moving, slow.at_full_speed()), profile)
+        leg = at_pace(leg, "contact", slow, options.joints)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
         return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=measured)
 

@@ -11,12 +11,10 @@ from planners.goals.arguments import checked_effort, checked_seed, checked_space
 from planners.goals.deadline import Deadline
 from planners.search.planner import Planner
 from planners.search.rrt_connect import rrt_connect
+from planners.timing.durations import checked_duration
 from planners.timing.pace import Pace, read_pace
 from robots.model.configuration import Configuration, as_configuration
-from robots.values import FloatArray, positive
-
-# A curve that is slowed without end loses its highest powers to underflow.
-_MAX_DURATION = 1e9
+from robots.values import FloatArray
 
 
 class Options(NamedTuple):
@@ -50,8 +48,6 @@ def read_options(
     if not callable(planner) or isinstance(planner, type):
         given = f"the class {planner.__name__} itself" if isinstance(planner, type) else repr(planner)
         raise PlanningError(f"planner must be a function such as planners.rrt_connect, not {given}")
-    if duration is not None and positive(duration, "duration", PlanningError) > _MAX_DURATION:
-        raise PlanningError(f"duration must be at most {_MAX_DURATION:g} seconds, not {duration!r}")
     if recover not in (False, True):
         raise PlanningError(f"recover must be True or False, not {recover!r}")
     if start_velocity is not None:
@@ -60,7 +56,7 @@ def read_options(
         read_pace(robot, **pace),
         planner,
         checked_effort(effort),
-        duration,
+        checked_duration(duration),
         velocity if velocity is not None and velocity.any() else None,
         recover,
         checked_seed(seed),

@@ -35,7 +35,7 @@ from planners.smoothing.path_shortcutting import (
 from planners.smoothing.path_timing import PathTiming
 from planners.timing.limits import Limits
 from planners.timing.polyline import corners_of
-from planners.timing.profiles import PROFILES, Profile
+from planners.timing.profiles import Profile
 from planners.timing.stopping import Stop
 from robots._jit.bundle import Address, Bundle, integer, nested, opener
 from robots._jit.compiler import kernel
@@ -74,14 +74,11 @@ def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
     return usual and joint_space_of(space.robot).rates is not None
 
 
-def by_default(
-    space: Space, ends: FloatArray, profile: Profile, effort: float, seed: int, deadline: Deadline, found: Route | None
-) -> Trajectory:
-    """As `step_by_step`, where `is_default` holds, but for efforts. `found` is the result of `in_one_call`, if any."""
-    if effort == 1 and profile is PROFILES["trapezoid"]:
-        return cast(Route, found or in_one_call(space, ends, seed, deadline)).parabolas
-    moving = joint_space_of(space.robot).movable | (ends != ends[0]).any(axis=0)
-    timing = PathTiming(space, Limits.of(space.robot, moving, profile.needs), profile, seed, deadline)
+def by_default(timing: PathTiming, ends: FloatArray, effort: float, found: Route | None) -> tuple[PathTiming, Route]:
+    """The route that `step_by_step` times, where `is_default` holds. `found` is the result of `in_one_call`, if any."""
+    space, seed, deadline = timing.space, timing.seed, timing.deadline
+    if found and effort == 1:
+        return timing, found
 
     def routes() -> Iterator[tuple[PathTiming, Route]]:
         yield timing, cast(Route, found or in_one_call(space, ends, seed, deadline))
@@ -90,7 +87,7 @@ def by_default(
                 route = cast(Route, in_one_call(space, ends, other, deadline))
             yield replace(timing, seed=other), route
 
-    return _best(routes(), len(ends) - 1, effort)[1]
+    return _best(routes(), len(ends) - 1, effort)
 
 
 def step_by_step(
@@ -104,10 +101,12 @@ def step_by_step(
             for own, corners in paths
         )
         return min(curves, key=lambda candidate: candidate[1].duration)
-    return _best(((own, Route(corners, own.parabolas(corners))) for own, corners in paths), len(ends) - 1, effort)
+    routes = ((own, Route(corners, own.parabolas(corners))) for own, corners in paths)
+    timing, best = _best(routes, len(ends) - 1, effort)
+    return timing.space, timing.from_rest(*best)
 
 
-def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float) -> tuple[Space, Trajectory]:
+def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float) -> tuple[PathTiming, Route]:
     """The fastest route is smoothed further, with all the effort again."""
     timing, best = next(routes)
     if effort > 1:
@@ -116,7 +115,7 @@ def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float)
             if route.parabolas.duration < best.parabolas.duration:
                 timing, best = own, route
         best = best._replace(parabolas=timing.polished(*best, effort))
-    return timing.space, timing.from_rest(*best)
+    return timing, best
 
 
 def _seeds(timing: PathTiming, effort: float) -> Iterator[int]:
@@ -164,8 +163,8 @@ def _require_grip_kept(space: Space, path: JointPath, ends: FloatArray) -> None:
     if not validator_of(space).held:
         return
     strays = (path.waypoints < ends.min(axis=0) - LIMIT_NOISE) | (path.waypoints > ends.max(axis=0) + LIMIT_NOISE)
-    for joint in np.flatnonzero(strays.any(axis=0) & ~joint_space_of(space.robot).active)[:1]:
-        name = space.robot.joint_names[joint]
+    if (slips := strays.any(axis=0) & ~joint_space_of(space.robot).active).any():
+        name = space.robot.joint_names[slips.argmax()]
         message = f"the planner's path moves joint {name!r}, which must stay as it is while something is held"
         raise PlanningError(message, cause=Cause("grasp", joint=name))
 

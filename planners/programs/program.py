@@ -17,12 +17,13 @@ from planners.programs.starts import begun
 from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
 from planners.programs.steps.move import Move
 from planners.smoothing.corner_blending import Leg, blended
+from planners.timing.durations import lasting_in_all
 from robots.arguments import explains_arguments
-from robots.errors import Cause, unknown
+from robots.errors import unknown
 from robots.geometry.pose import Pose
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import lasting, reaching, turned_to, with_marks
+from robots.trajectory.editing import reaching, turned_to, with_marks
 from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import Frozen, assign
@@ -233,27 +234,3 @@ def _blending(parts: Iterator[Part]) -> Iterator[list[Part]]:
             group = []
         group.append(part)
     yield group
-
-
-def lasting_in_all(motions: list[Trajectory], are_paced: Sequence[bool], duration: float) -> list[Trajectory]:
-    """Slowed evenly, but for those that have a time or a speed to keep. If none moves, the last stands still."""
-    needed = sum(motion.duration for motion in motions)
-    free = sum(motion.duration for motion, is_paced in zip(motions, are_paced, strict=True) if not is_paced)
-    cause = Cause("duration", value=needed, limit=duration)
-    if duration < needed * (1 - 1e-12):
-        raise PlanningError(
-            f"the motion needs {needed:.3f} s, more than the {duration:g} s asked for; "
-            "allow longer, or raise effort= or the limits",
-            cause=cause,
-        )
-    if not needed:
-        return [*motions[:-1], lasting(motions[-1], duration)]
-    if not free and duration > needed * (1 + 1e-9):
-        message = f"its waits and tool speeds fix the motion's duration at {needed:.3f} s, not {duration:g} s"
-        raise PlanningError(f"{message}; leave out duration, or a tool_speed", cause=cause)
-    return [
-        motion
-        if is_paced or not motion.duration
-        else lasting(motion, motion.duration / free * (duration - (needed - free)))
-        for motion, is_paced in zip(motions, are_paced, strict=True)
-    ]

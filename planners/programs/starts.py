@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.goals.active_joints import moving, require_locked_still
 from planners.goals.ends import checked_ends
 from planners.inverse_kinematics.contact_escape import recovery
-from planners.programs.free_move import free_move
+from planners.programs.free_move import at_pace, free_move
 from planners.programs.options import Options
 from planners.programs.step import Here, Part
 from planners.smoothing.corner_blending import Leg
-from planners.timing.limits import Limits
+from planners.timing.limits import Limits, caps_for
+from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
 from planners.timing.stopping import coming_to_rest
-from robots.trajectory.editing import as_one_segment
+from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray
 
 # A measured speed may be off by this fraction of its limit.
@@ -31,7 +32,7 @@ def begun(here: Here, takes_moving_start: bool) -> tuple[list[Part], Here]:
     if options.start_velocity is not None:
         options = options._replace(start_velocity=_without_noise(space, q, options.start_velocity))
     here, parts = replace(here, options=options), []
-    if options.start_velocity is not None and not (takes_moving_start and _can_go_on(space, options)):
+    if options.start_velocity is not None and not (takes_moving_start and _can_go_on(space, q, options)):
         here = here.after(parts := [_braking(space, q, options)])
         if not takes_moving_start:
             parts.append(Part(Leg(free_move(space, here.q, q, here.options)), space))
@@ -40,23 +41,34 @@ def begun(here: Here, takes_moving_start: bool) -> tuple[list[Part], Here]:
     return parts, here.after(parts)
 
 
-def _can_go_on(space: Space, options: Options) -> bool:
+def _can_go_on(space: Space, q: FloatArray, options: Options) -> bool:
     """Whether a move at this pace can grow out of the arm's velocity, with no stop."""
     pace, velocity = options.pace, options.start_velocity
     assert velocity is not None
     is_within = pace.speed == 1 or bool((np.abs(velocity) <= pace.speed * space.robot.max_velocity).all())
-    return PROFILES[pace.profile].blends and is_within and options.duration is None and pace.max_tool_speed is None
+    is_within = is_within and _kept_at_start(space, q, velocity, pace) == pace
+    return PROFILES[pace.profile].blends and is_within and options.duration is None
+
+
+def _kept_at_start(space: Space, q: FloatArray, velocity: FloatArray, pace: Pace) -> Pace:
+    """Without the caps that the arm is past already, which no motion can undo."""
+    instant = from_pieces(space.robot.joint_names, np.array([0.0, 1e-9]), np.array([[q, velocity]]), q.copy())
+    for caps in ({"max_tool_speed": pace.max_tool_speed}, {"max_tool_acceleration": pace.max_tool_acceleration}):
+        if any(cap.excess(instant) > 1 for cap in caps_for(space.robot, validator_of(space).held, Pace(**caps))):
+            pace = pace._replace(**dict.fromkeys(caps))
+    return pace
 
 
 def _braking(space: Space, q: FloatArray, options: Options) -> Part:
+    """At the joints' full rates."""
     velocity, profile = options.start_velocity, options.pace.profile
     assert velocity is not None
-    limits = Limits.in_space(space, velocity != 0, 2)
-    limits_jerk = PROFILES[profile].keeps == 3 and bool(np.isfinite(limits.jerk[velocity != 0]).all())
-    stop = coming_to_rest(checked_ends(space, q, q)[0], q, velocity, limits, limits_jerk).motion
+    pace = _kept_at_start(space, q, velocity, options.pace._replace(speed=1.0))
+    limits = Limits.in_space(space, velocity != 0, pace._replace(profile="trapezoid") if profile == "linear" else pace)
+    stop = coming_to_rest(checked_ends(space, q, q)[0], q, velocity, limits).motion
     if options.joints is not None:
         require_locked_still(moving(space, options.joints).robot, stop)
-    return Part(Leg(as_one_segment(stop, "move", 1.0, profile, options.joints), is_paced=True), space)
+    return Part(Leg(at_pace(stop, "move", pace, options.joints), is_paced=True), space)
 
 
 def _without_noise(space: Space, start: FloatArray, velocity: FloatArray) -> FloatArray | None:

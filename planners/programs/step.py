@@ -97,6 +97,7 @@ class Step(Frozen):
     blend: float
     speed: float | None
     max_tool_speed: float | None
+    max_tool_acceleration: float | None
     joints: str | Sequence[str] | None
     # Whether it leaves the arm and the space as they are, so that the steps on either side can be planned together.
     is_passive: ClassVar[bool] = False
@@ -115,13 +116,15 @@ class Step(Frozen):
         blend: float = 0.0,
         speed: float | None = None,
         max_tool_speed: float | None = None,
+        max_tool_acceleration: float | None = None,
         joints: str | Sequence[str] | None = None,
     ) -> None:
         if not isinstance(name, str | None):
             raise PlanningError(f"a step's name must be text, not {name!r}")
         assign(self, name=name, blend=positive(blend, "blend", PlanningError, or_zero=True), joints=joints)
         assign(self, speed=None if speed is None else checked_speed(speed))
-        assign(self, max_tool_speed=None if max_tool_speed is None else checked_size(max_tool_speed, "max_tool_speed"))
+        for cap, value in (("max_tool_speed", max_tool_speed), ("max_tool_acceleration", max_tool_acceleration)):
+            assign(self, **{cap: None if value is None else checked_size(value, cap)})
 
     def motion(self, here: Here, options: Options) -> Trajectory:
         """A proven motion from `here`, which ends at rest."""
@@ -140,9 +143,10 @@ class Step(Frozen):
         return False
 
     def options_at(self, here: Here) -> Options:
-        """Its own `speed` and `joints` replace the program's. Of two caps on the tool's speed, both are kept."""
+        """Its own `speed` and `joints` replace the program's. Of two caps on the tool, both are kept."""
         options = here.options
-        pace = options.pace._replace(speed=self.speed or options.pace.speed).capped(self.max_tool_speed)
+        pace = options.pace._replace(speed=self.speed or options.pace.speed)
+        pace = pace.capped(self.max_tool_speed, self.max_tool_acceleration)
         joints = options.joints if self.joints is None else chosen_joints(here.space.robot, self.joints)
         return options._replace(pace=pace, joints=joints)
 

@@ -23,6 +23,7 @@ from planners.programs.stages import INSTANT
 from planners.running.course import Course, FreeMove
 from planners.running.pace import Ramped, gentle_enough, tool_excess
 from planners.timing.limits import Limits
+from planners.timing.pace import Pace
 from planners.timing.profiles import ProfileName
 from planners.timing.stopping import coming_to_rest
 from robots.errors import Cause
@@ -148,13 +149,13 @@ class Detours:
 
         def halt(q: FloatArray, velocity: FloatArray) -> Trajectory:
             weighed = within_torque(space, torque_asked(stop.motion.proof))
-            rates = np.array([self._robot.max_velocity, self.max_acceleration, self._robot.max_jerk])
+            rates = np.array([self._robot.max_velocity, self.max_acceleration, jerks])
             limits = Limits(stop.motion.joint_names, rates, validator_of(weighed).dynamics)
-            return coming_to_rest(weighed, q, velocity, limits, len(stop.motion.limited) == 3).motion
+            return coming_to_rest(weighed, q, velocity, limits).motion
 
-        jerks = self._robot.max_jerk if len(stop.motion.limited) == 3 else None
+        jerks = np.where(len(stop.motion.limited) == 3, self._robot.max_jerk, np.inf)
         other = _eased(space, _State.of(stop.motion, leaves), jerks, halt)
-        if tool_excess(self._robot, other, asked) > 1:
+        if tool_excess(space, other, Pace.of(asked)) > 1:
             raise PlanningError("another way of stopping would pass the caps on the tool", cause=_NO_DETOUR)
         whole, end = joined([cut(stop.motion, 0.0, leaves), other]), stop.motion.duration
         return stop.retimed(whole, TimeMap(np.array([0.0, leaves, whole.duration]), np.array([0.0, leaves, end])))
@@ -210,7 +211,7 @@ class Detours:
 
     def _braked(self, course: Course, t: float) -> Ramped:
         ramp = functools.partial(braked, course.motion, t)
-        return gentle_enough(self._robot, course.motion.segments, ramp, self.max_acceleration, paced=True)
+        return gentle_enough(self._space(course, t), course.motion.segments, ramp, self.max_acceleration, paced=True)
 
     def _into_blend(self, course: Course, asked: Segment, leaves: float, start: _State, goal: _State) -> Trajectory:
         """A plan can begin in motion but not end so. This one is planned backwards, to where the arm can stop."""
@@ -223,7 +224,7 @@ class Detours:
         motion = course.motion
         limits = self.max_acceleration * (1.0 if motion.limited else _SHARE_ON_SAMPLES)
         onward, clock = gentle_enough(
-            self._robot, motion.segments, lambda own: resumed(motion, t, own), limits, paced=True
+            self._space(course, t), motion.segments, lambda own: resumed(motion, t, own), limits, paced=True
         )
         if motion.proof and motion.proof.loadings and not (onward.proof and onward.proof.loadings):
             raise PlanningError("the arm cannot set off again within its efforts", motion.at(t), cause=_NO_DETOUR)
@@ -248,14 +249,13 @@ class Detours:
                 profile=cast(ProfileName, asked.profile),
                 speed=speed,
                 max_tool_speed=asked.max_tool_speed,
+                max_tool_acceleration=asked.max_tool_acceleration,
                 start_velocity=velocity if velocity.any() else None,
                 seed=next(self.seeds),
                 timeout=self.timeout,
                 joints=joints,
                 torque=torque_asked(course.motion.proof),
             )
-            if (excess := tool_excess(robot, motion, asked._replace(max_tool_speed=None))) > 1:
-                motion = motion.scaled(1 / excess)
             # From some moving starts, a plan begins with a stop that keeps less than its profile does.
             loses_limits = len(motion.limited) < (3 if asked.profile == "jerk_limited" else len(course.motion.limited))
             if velocity.any() and (loses_limits or np.abs(motion.at(0, 1) - velocity).max() > _REST):

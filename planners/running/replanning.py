@@ -260,7 +260,7 @@ class Replanner:
         ramp = loop.stop if loop else functools.partial(braked, self._playing, t)
         limits = loop.max_acceleration if loop else robot.max_acceleration
         capped = [segment for segment in course.motion.segments if segment.max_tool_acceleration]
-        self._playing, clock = gentle_enough(robot, capped, ramp, limits, paced=False)
+        self._playing, clock = gentle_enough(self._spaces.of(course.stage_at(t)), capped, ramp, limits, paced=False)
         end = float(clock.sources[-1])
         move = course.move_through(t, end)
         self._interruption = _Interruption(course, end, move.asked if move else None)

@@ -1,36 +1,32 @@
 """Joining proven motions without the stops between them.
 
-Each corner is replaced, within a radius of it, by two parabolas in joint space. The whole path is then timed again by
-TOPP-RA, with the old time as its parameter, and proven again.
+Each corner is replaced, within a radius of it, by two parabolas in joint space. The whole path is then timed again,
+with the old time as its parameter, and proven again.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
-import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cspace.space import Space, validator_of, with_same_reliefs
-from cspace.validation.limits import plainly_within
 from cspace.validation.sweeps import is_free_in
+from planners.cartesian.pacing import KEPT, USED_BY_A_LINE, shortfall
+from planners.cartesian.tool_path import ANGLE_PER_DEVIATION
 from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.goals.proving import proven_or_none
 from planners.timing.cells import SHORTEST_FIT, PathCells, cells_of
-from planners.timing.constraints import (
-    PaceCap,
-    joint_constraints,
-)
+from planners.timing.constraints import PaceCap
 from planners.timing.limits import Limits
 from planners.timing.pace import Pace
-from planners.timing.topp_ra import Timing, fastest_timing, slowed_to_meet
-from planners.timing.torque import with_efforts_if_needed
+from planners.timing.retiming import Corridor, Retimed, Stretch, retime
+from planners.timing.tool_caps import Points
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, proven_limits, with_marks, with_segments
+from robots.trajectory.editing import proven_limits, with_marks, with_segments
 from robots.trajectory.proof import Exemption, Proof
 from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
@@ -42,7 +38,10 @@ _SHRINK, _TRIES = 0.7, 8
 _SHARED, _ALONE = 0.49, 0.7
 _WINDOW = np.linspace(0, 1, 48) ** 2
 # Cells last about this many seconds of the old timing.
-_CELL, _CELLS_IN_A_BLEND = 0.02, 8
+_CELL, _CELLS_IN_A_BLEND = 0.02, 16
+# A jerk-limited blend that would take this factor longer than a stop is left out.
+_WORTH_IT = 1.25
+_INSTANT = 1e-7
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class Leg:
     pace: Pace = Pace()  # noqa: RUF009 (a tuple)
     # Whether no part of it may be played faster than it is, as if the tool has a speed to keep.
     is_paced: bool = False
+    # The link that its lines and tool speeds are for, if that is not the tool.
+    link: str | None = None
+    # If it limits jerk, the fraction of its segments' deviations that it uses already.
+    used: float = USED_BY_A_LINE
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def blended(space: Space, legs: Sequence[Leg]) -> Trajectory:
     """The legs as one proven motion. Where no blend is free, it stops."""
     if len(legs) == 1:
         return legs[0].motion
-    legs, speed = _without_empty(legs), min(leg.pace.speed for leg in legs)
+    legs = _without_empty(legs)
     blends = [
         _blend(
             space,
@@ -83,7 +86,7 @@ def blended(space: Space, legs: Sequence[Leg]) -> Trajectory:
     cuts = [0, *(index + 1 for index, blend in enumerate(blends) if blend is None), len(legs)]
     return joined(
         [
-            _retimed_or_stopping(space, legs[first:end], list(filter(None, blends[first : end - 1])), speed)
+            _retimed_or_stopping(space, legs[first:end], list(filter(None, blends[first : end - 1])))
             for first, end in itertools.pairwise(cuts)
         ]
     )
@@ -132,7 +135,8 @@ def _window(robot: Robot, motion: Trajectory, at_end: bool, radius: float, is_sh
 
 def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, second_is_shared: bool) -> _Blend | None:
     robot, first = space.robot, leg.motion
-    if not leg.radius:
+    # A motion that turns at once has no tangent to leave by.
+    if not leg.radius or min(len(first.limited), len(second.limited)) < 2:
         return None
     before = _window(robot, first, True, leg.radius, first_is_shared)
     after = _window(robot, second, False, leg.radius, second_is_shared)
@@ -159,70 +163,112 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
     return None
 
 
-def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: float) -> Trajectory:
+def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Trajectory:
     if not blends:
         return legs[0].motion
-    if retimed := _retimed(space, legs, blends, speed):
+    if retimed := _retimed(space, legs, blends):
         return retimed
     # Most likely a moving start cannot slow down in time for the first blend.
-    rest = _retimed(space, legs[1:], blends[1:], speed) if len(blends) > 1 else None
+    rest = _retimed(space, legs[1:], blends[1:]) if len(blends) > 1 else None
     return joined([legs[0].motion, rest] if rest else [leg.motion for leg in legs])
 
 
-def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend], speed: float) -> Trajectory | None:
-    robot, first, last = space.robot, legs[0].motion, legs[-1].motion
-    parts, caps, offset = [], [], 0.0
-    marks: list[tuple[str, float]] = []
-    exemptions: list[Exemption] = []
-    segments: list[Segment] = []
-    for leg, before, after in zip(legs, [None, *blends], [*blends, None], strict=True):
+@dataclass(frozen=True)
+class _Chain:
+    """Legs and blends as one path, whose parameter is their own time. The segments cover all of it."""
+
+    cells: PathCells
+    segments: list[Segment]
+    # For each segment: its link, and the fraction of its deviation that is not used yet.
+    links: list[str]
+    rooms: list[float]
+    marks: list[tuple[str, float]]
+    exemptions: list[Exemption]
+    # The stretches that may not be played faster than they were.
+    paced: list[tuple[float, float]]
+
+
+def _chained(robot: Robot, legs: Sequence[Leg], blends: list[_Blend]) -> _Chain:
+    parts, offset, chain = [], 0.0, _Chain(blends[0].cells, [], [], [], [], [], [])
+    own = [leg.motion.segments or (leg.pace.segment("move", 0.0, leg.motion.duration),) for leg in legs]
+    for index, (leg, before, after) in enumerate(zip(legs, [None, *blends], [*blends, None], strict=True)):
         begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
-        cells, shift = cells_of(leg.motion, begin, end, _CELL), offset - begin
-        ends, own = begin + cells.widths.cumsum(), _proof_of(leg.motion).exemptions
-        capped = np.any(
-            [
-                np.full(len(ends), leg.is_paced or bool(leg.pace.max_tool_speed)),
-                *((ends > e.start) & (ends - cells.widths < e.end) for e in own),
-            ],
-            axis=0,
-        )
-        exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in own]
-        segments += retimed_segments(between(leg.motion, begin, end).segments, functools.partial(operator.add, offset))
+        parts += [cells_of(leg.motion, begin, end, _CELL), *([after.cells] if after else [])]
+        shift, width = offset - begin, float(after.cells.widths.sum()) if after else 0.0
+        exemptions = [replace(e, start=e.start + shift, end=e.end + shift) for e in _proof_of(leg.motion).exemptions]
+        chain.exemptions.extend(exemptions)
+        chain.paced.extend([(e.start, e.end) for e in exemptions] + [(offset, end + shift)] * leg.is_paced)
+        segments = list(retimed_segments(own[index], lambda t: min(max(t, begin), end) + shift))  # noqa: B023
         if after:
-            segments.append(Segment("blend", end + shift, end + shift + float(after.cells.widths.sum()), speed))
+            # It keeps what is asked on both of its sides.
+            sides = [one for one in own[index] if one.end > end]
+            sides += [one for one in own[index + 1] if one.start < after.joins]
+            pace = leg.pace._replace(speed=min(side.speed for side in sides))
+            for side in sides:
+                pace = pace.capped(side.max_tool_speed, side.max_tool_acceleration)
+            segments.append(pace.segment("blend", end + shift, end + shift + width))
+        chain.segments.extend(segments)
+        chain.links.extend([leg.link or robot.tool] * len(segments))
+        chain.rooms.extend([max(0.95 - leg.used, 0.02)] * len(segments))
         # A waypoint that is cut off is passed in the middle of its blend.
         latest = end + (float(after.cells.widths[:_CELLS_IN_A_BLEND].sum()) if after else 0.0)
-        marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
-        for part, cap in ((cells, capped), *([(after.cells, np.zeros(len(after.cells.widths)))] if after else ())):
-            parts.append(part)
-            caps.append(cap)
-            offset += float(part.widths.sum())
-    whole = PathCells(np.vstack([p.coefficients for p in parts]), np.concatenate([p.widths for p in parts]), last.end)
-    cap, is_moving = PaceCap(np.concatenate(caps).astype(np.float64)), first.at(0, 1).any()
+        chain.marks.extend((name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks)
+        offset = end + shift + width
+    pieces, widths = np.vstack([part.coefficients for part in parts]), np.concatenate([part.widths for part in parts])
+    return replace(chain, cells=PathCells(pieces, widths, legs[-1].motion.end))
 
-    def timed_within(limits: Limits) -> tuple[Trajectory, Timing] | None:
-        joints = joint_constraints(limits, speed)
-        timing = fastest_timing(whole, [*joints, cap], max_at_ends=1.0)
-        if timing is None or (is_moving and timing.speeds[0] < 1 - 1e-9):
-            return None
-        curve = timing.trajectory(robot.joint_names)
-        if limits.dynamics or not plainly_within(curve, joint_space_of(robot).limits):
-            curve = slowed_to_meet(joints, curve)
-        return None if is_moving and curve.duration > timing.times[-1] * (1 + 1e-9) else (curve, timing)
 
-    if not (timed := with_efforts_if_needed(Limits.in_space(space, whole.moving, 2), timed_within)):
-        return None
-    curve, timing = timed
-    stretch = curve.duration / timing.times[-1]
+def _timings(space: Space, chain: _Chain, is_moving: bool) -> Iterator[Retimed]:
+    """In which each segment keeps what was asked of it."""
+    robot, cells, segments = space.robot, chain.cells, chain.segments
+    ends, is_paced = cells.widths.cumsum(), np.zeros(len(cells.widths), np.bool_)
+    for start, end in chain.paced:
+        is_paced[ends.searchsorted(start + _INSTANT) : ends.searchsorted(end - _INSTANT) + 1] = True
+    # A cell may lie in two segments, whose paces it then both keeps.
+    starts = np.array([one.start for one in segments[1:]])
+    entered, left = starts.searchsorted(ends - cells.widths + _INSTANT), starts.searchsorted(ends - _INSTANT)
+    paces, stretches = [Pace.of(one) for one in segments], []
+    for pace in dict.fromkeys(paces):
+        counts = np.cumsum([0, *(other == pace for other in paces)])
+        if (own := counts[np.maximum(left, entered) + 1] > counts[entered]).any():
+            stretches.append(Stretch(own, Limits.in_space(space, cells.moving, pace)))
+    if is_paced.any():
+        full = Limits.in_space(space, cells.moving, Pace(profile=paces[0].profile))
+        stretches.insert(0, Stretch(is_paced, replace(full, caps=(PaceCap(),))))
+    if not stretches[0].limits.keeps_jerk:
+        return retime(cells, stretches, is_moving=is_moving)
+    deviations = np.array([_deviations(one) for one in segments]) * np.array(chain.rooms)[:, None]
+    wanted, corridors, speeds = np.array([one.tool_speed or np.inf for one in segments])[entered], [], []
+    for link in dict.fromkeys(link for link, one in zip(chain.links, segments, strict=True) if one.deviation):
+        own, tool = np.array(chain.links)[entered] == link, Points(robot, {link: np.zeros((1, 3))})
+        corridors.append(Corridor.of_link(robot, link, cells, np.where(own[:, None], deviations[entered], np.inf)))
+        if (wanted < np.inf).any():
+            was_kept = own & (tool.speeds(cells.middles, cells.dq.mean(axis=1)) >= KEPT * wanted)
+            speeds.append((tool, np.where(was_kept, wanted, np.inf)))
+    corridor = Corridor(*map(np.hstack, zip(*corridors, strict=True))) if corridors else None
+    found = retime(cells, stretches, is_moving=is_moving, corridor=corridor)
+    return (one for one in found if not any(shortfall(one, *kept, stretches) for kept in speeds))
 
-    def time_of(place: float) -> float:
-        return min(float(stretch * timing.time_at(place)), curve.duration)
 
-    reliefs = [relief for leg in legs for relief in _proof_of(leg.motion).reliefs]
-    exemptions = [replace(e, start=time_of(e.start), end=time_of(e.end)) for e in exemptions]
+def _deviations(segment: Segment) -> tuple[float, float]:
+    metres = segment.deviation or np.inf
+    return metres, segment.angle_deviation or ANGLE_PER_DEVIATION * metres
+
+
+def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Trajectory | None:
+    """None if it cannot be proven, or is much slower than stopping."""
+    chain, first = _chained(space.robot, legs, blends), legs[0].motion
+    relieved = with_same_reliefs(space, [relief for leg in legs for relief in _proof_of(leg.motion).reliefs])
     # The first leg's limits take in whatever noise its start had.
-    measured = proven_limits(first)
-    starts = () if measured is None else list(measured[:2])
-    curve = with_segments(curve, retimed_segments(segments, time_of))
-    result = proven_or_none(with_same_reliefs(space, reliefs), curve, exemptions, starts=starts)
-    return result and with_marks(result, tuple((name, time_of(t)) for name, t in marks))
+    starts = () if (measured := proven_limits(first)) is None else list(measured[:2])
+    spans = [time for one in (*chain.segments, *chain.exemptions) for time in (one.start, one.end)]
+    places = [*spans, *(t for _, t in chain.marks)]
+    for found in _timings(space, chain, bool(first.at(0, 1).any())):
+        if found.window and found.curve.duration > _WORTH_IT * sum(leg.motion.duration for leg in legs):
+            break
+        times = dict(zip(places, found.time_at(np.array(places)).tolist(), strict=True))
+        exemptions = [replace(e, start=times[e.start], end=times[e.end]) for e in chain.exemptions]
+        curve = with_segments(found.curve, retimed_segments(chain.segments, times.__getitem__))
+        if result := proven_or_none(relieved, curve, exemptions, starts=starts):
+            return with_marks(result, tuple((name, times[t]) for name, t in chain.marks))
+    return None

@@ -30,6 +30,10 @@ class PathCells:
         return np.stack([self.coefficients[:, 0], polynomials.evaluate(self.coefficients, self.widths)], axis=1)
 
     @cached_property
+    def middles(self) -> FloatArray:
+        return polynomials.evaluate(self.coefficients, self.widths / 2)
+
+    @cached_property
     def dq(self) -> FloatArray:
         """The derivative by s."""
         entry = self.coefficients[:, 1]
@@ -75,7 +79,29 @@ def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> Path
         return cells.split(np.minimum(np.ceil(cells.widths / width), _MAX_PARTS).astype(int))[0]
     inner = part.times[1:-1][(spans[:-1] > SHORTEST_FIT) & (part.times[1:-1] < part.duration - SHORTEST_FIT)]
     knots = np.concatenate([[0.0], inner, [part.duration]])
+    accelerations = np.linalg.norm(part.at(knots, 2), axis=1)
+    is_at_rest = np.abs(motion.at([begin, end], 1)).max(axis=1) < _NEGLIGIBLE
+    first = _ramp(knots, accelerations) * is_at_rest[0]
+    last = _ramp(part.duration - knots[::-1], accelerations[::-1]) * is_at_rest[1]
+    knots = knots[first : len(knots) - last]
     ends = np.append(0, np.minimum(np.ceil(np.diff(knots) / width), _MAX_PARTS).cumsum())
-    t = np.interp(np.arange(ends[-1] + 1), ends, knots)
+    t = np.concatenate(
+        [[0.0] * bool(first), np.interp(np.arange(ends[-1] + 1), ends, knots), [part.duration] * bool(last)]
+    )
+    points, tangents = part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)])
+    # Parabolas would zigzag along such a ramp. So one stands for all of it, and the arm stands still for the time left.
+    for ramp, rest, moving in ((last, -1, -2), (first, 0, 1)):
+        if ramp:
+            needed = 2 * np.linalg.norm(points[moving] - points[rest]) / np.linalg.norm(tangents[moving])
+            share, row = min(needed / abs(t[rest] - t[moving]), 0.99), moving if moving > 0 else len(t) - 1
+            t = np.insert(t, row, t[moving] + share * (t[rest] - t[moving]))
+            points, tangents = np.insert(points, row, points[rest], axis=0), np.insert(tangents, row, 0.0, axis=0)
     halves = np.diff(t) / 2
-    return PathCells.through(part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)]), halves, halves)
+    return PathCells.through(points, tangents, halves, halves)
+
+
+def _ramp(knots: FloatArray, accelerations: FloatArray) -> int:
+    """The knot in the first half up to which the acceleration rises steadily from zero; or 0."""
+    slopes = np.diff(accelerations) / np.diff(knots)
+    knot = int((slopes < slopes[0] / 2).argmax())
+    return knot if accelerations[0] < 1e-6 * accelerations[knot] and knots[knot] < 0.45 * knots[-1] else 0

@@ -1,5 +1,7 @@
 """The fastest motion that stays on a given dense or curved path."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,30 +12,30 @@ from cspace.validation.certification import certify
 from cspace.validation.reliefs import with_reliefs
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
-from planners.goals.arguments import checked_speed, within_torque
+from planners.goals.arguments import checked_seed, within_torque
+from planners.goals.deadline import IMPROVING, Deadline
 from planners.goals.ends import require_outside_safety_distances
 from planners.goals.proving import proven_path
 from planners.timing.cells import PathCells
-from planners.timing.constraints import (
-    ToolSpeed,
-    joint_constraints,
-)
+from planners.timing.durations import checked_duration, lasting_in_all
 from planners.timing.limits import Limits
-from planners.timing.polyline import along_edges, corners_of
-from planners.timing.profiles import PROFILES
-from planners.timing.topp_ra import slowed_to_meet, time_optimal
-from planners.timing.torque import within_efforts
+from planners.timing.pace import read_pace
+from planners.timing.polyline import along_edges, corners_of, edges_within
+from planners.timing.profiles import PROFILES, Profile, ProfileName
+from planners.timing.retiming import Corridor, Stretch, retime
 from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot
-from robots.trajectory.editing import as_one_segment
+from robots.trajectory.editing import with_segments
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive
 
 # Cells along the whole path, and for each radian that it turns. A corner gets a bounded number.
 _CELLS, _CELLS_PER_RADIAN, _MAX_CELLS_IN_A_BEND = 1500, 150, 24
 _RESAMPLED = 2000
+# The fraction of the tolerance that is left for ramping the accelerations, if jerk is limited.
+_FOR_JERK = 0.4
 
 
 @explains_arguments
@@ -44,13 +46,18 @@ def follow(
     tolerance: float = 1e-3,
     speed: float = 1.0,
     max_tool_speed: float | None = None,
+    max_tool_acceleration: float | None = None,
+    profile: ProfileName | None = None,
+    duration: float | None = None,
     torque: float | None = None,
+    seed: int = 0,
+    timeout: float = 10.0,
 ) -> Trajectory:
     """Time a path, such as a recording, as fast as the limits allow, never leaving it by more than `tolerance`.
 
     The tolerance is a Euclidean distance in joint space; it lets corners be rounded and noise be smoothed.
-    `max_tool_speed` is in metres a second, and is held at dense samples, not proven. Given a `Space` the result is
-    proven free and within the joints' limits, and given a `Robot` it is only timed. `torque` is as for `plan`.
+    Given a `Space` the result is proven free and within the joints' limits, and given a `Robot` it is only timed. The
+    other keywords are as for `plan`; nothing here is random, so the `seed` changes nothing.
 
     Examples:
         >>> recording = np.linspace([1, 0], [2, 1], 100)
@@ -59,8 +66,9 @@ def follow(
     """
     robot = space if isinstance(space, Robot) else space.robot
     tolerance = positive(tolerance, "tolerance", PlanningError, or_zero=True)
-    speed = checked_speed(speed)
-    cap = None if max_tool_speed is None else positive(max_tool_speed, "max_tool_speed", PlanningError)
+    pace, deadline = read_pace(robot, speed, profile, max_tool_speed, max_tool_acceleration), Deadline(timeout)
+    checked_duration(duration)
+    checked_seed(seed)
     given = waypoints if isinstance(waypoints, JointPath) else JointPath(waypoints)
     points, tolerance = _in_range(
         robot, as_configurations(robot, given.waypoints, "the path", PlanningError), tolerance
@@ -68,41 +76,49 @@ def follow(
     moving = (points != points[0]).any(axis=0)
     if isinstance(space, Robot):
         dynamics = efforts_for(robot, {}, Default.AS_GIVEN if torque is None else torque, PlanningError).dynamics
-        limits = Limits.of(robot, moving, 2, dynamics)
+        limits = Limits.for_pace(robot, {}, dynamics, moving, pace.at_full_speed())
         if dynamics and (heavy := (np.abs(dynamics.efforts(points)) > dynamics.limits).any(axis=1)).any():
             fault = holding_fault(robot, {}, dynamics, pose := points[heavy.argmax()])
             raise PlanningError(f"a pose on the path cannot be held: {fault}", pose, cause=fault)
     else:
         space = within_torque(space, torque)
-        limits = Limits.in_space(space, moving, 2)
-    constraints = joint_constraints(limits)
-    if cap:
-        constraints.append(ToolSpeed(robot, cap))
-    corners = corners_of(points)
-    candidates = [within_efforts(along_edges(corners, limits, PROFILES["trapezoid"]), limits)]
-    if candidates[0].duration:
-        curves = [(corners, tolerance)]
-        curves += [(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance)]
-        candidates += filter(
-            None, (time_optimal(robot.joint_names, _rounded(*curve), constraints) for curve in curves if tolerance)
-        )
-        candidates = sorted((slowed_to_meet(constraints, c) for c in candidates), key=lambda c: c.duration)
-    candidates = [as_one_segment(candidate, "path", max_tool_speed=cap) for candidate in candidates]
-    if isinstance(space, Robot):
-        return candidates[0].scaled(speed)
-    proven_path(space, JointPath(points[:1]))
-    require_outside_safety_distances(space, points[-1], points, "the path's end")
-    space = with_reliefs(space, points[0], points[-1:])
+        limits = Limits.in_space(space, moving, pace.at_full_speed())
+        proven_path(space, JointPath(points[:1]))
+        require_outside_safety_distances(space, points[-1], points, "the path's end")
+        space = with_reliefs(space, points[0], points[-1:])
     failures = []
-    for candidate in candidates:
+    for candidate in _candidates(corners_of(points), limits, PROFILES[pace.profile], tolerance):
         try:
-            return certify(space, candidate).scaled(speed)
+            motion = (candidate if isinstance(space, Robot) else certify(space, candidate)).scaled(pace.speed)
         except NotProvenError as error:
             failures.append(error)
+            deadline.check(IMPROVING)
+        else:
+            segments = (pace.segment("path", 0.0, motion.duration),) if motion.duration else ()
+            return lasting_in_all([with_segments(motion, segments)], [False], duration)[0]
     first = failures[0].violations()[0]
-    pose = candidates[0].at(first.time)
+    pose = failures[0].pose_at(first.time)
     nearest = np.linalg.norm(points - pose, axis=1).argmin()
     raise PlanningError(f"the path is not free near waypoint {nearest}: {first.message}", pose, cause=first)
+
+
+def _candidates(corners: FloatArray, limits: Limits, profile: Profile, tolerance: float) -> Iterator[Trajectory]:
+    """The fastest first: with the corners rounded, with the noise smoothed too, and stopping at each corner."""
+    stopping, curves = along_edges(corners, limits, profile), []
+    if stopping.duration and tolerance and profile.blends:
+        spare = _FOR_JERK * tolerance * limits.keeps_jerk
+        tolerance -= spare
+        smoothed = (_rounded(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance))
+        for cells in (_rounded(corners, tolerance), *smoothed):
+            count, joints = cells.middles.shape
+            corridor = Corridor(np.eye(joints), np.full((count, joints), spare)) if spare else None
+            found = next(retime(cells, [Stretch(np.ones(count, np.bool_), limits)], corridor=corridor), None)
+            curves += [found.curve] if found else []
+    curves.sort(key=lambda curve: curve.duration)
+    # Timing each edge within the efforts and caps is slow, and makes it no faster than this.
+    yield from (curve for curve in curves if curve.duration < stopping.duration)
+    slower = [curve for curve in curves if curve.duration >= stopping.duration]
+    yield from sorted([edges_within(corners, limits, profile), *slower], key=lambda curve: curve.duration)
 
 
 def _in_range(robot: Robot, points: FloatArray, tolerance: float) -> tuple[FloatArray, float]:
@@ -115,7 +131,8 @@ def _in_range(robot: Robot, points: FloatArray, tolerance: float) -> tuple[Float
     moves = np.linalg.norm(inside - points, axis=1)
     unusable = (np.abs(inside - points).max(axis=1) > LIMIT_NOISE) | (moves > tolerance + LIMIT_ROUNDING)
     unusable[0] = moves[0] > 0
-    for row in np.flatnonzero(unusable)[:1]:
+    if unusable.any():
+        row = int(unusable.argmax())
         fault = range_fault(robot, points[row])
         raise PlanningError(f"at waypoint {row}, {fault}", points[row], cause=fault)
     return inside, max(tolerance - float(moves.max()), 0.0)

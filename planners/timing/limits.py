@@ -2,17 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cspace.held import Held
 from cspace.space import Space, validator_of
+from cspace.validation.limits import plainly_within_rates
 from planners.errors import PlanningError
+from planners.timing.constraints import JointEffort, TimingConstraint
+from planners.timing.pace import Pace
+from planners.timing.profiles import PROFILES
+from planners.timing.tool_caps import tool_caps
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.model.limits import RATES, Limit, accelerations_under_torque, required_limits
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
+from robots.trajectory import polynomials
+from robots.trajectory.editing import rescaled
+from robots.trajectory.efforts import can_bound_efforts
+from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
+
+# Each gives the constraints that it puts on a robot, what that holds, and a pace. Every call keeps them all.
+_CAPS = (tool_caps,)
+# In seconds. An acceleration that rose faster would do so within the rounding of a curve's times.
+_MIN_RISE = 1e-4
+# The joints share their efforts, so a curve is shaped for this fraction of what each could do alone.
+_SHARE = 0.7
+
+
+def caps_for(robot: Robot, held: Mapping[str, Held], pace: Pace) -> tuple[TimingConstraint, ...]:
+    """All constraints but the joints' own."""
+    return tuple(cap for caps in _CAPS for cap in caps(robot, held, pace))
+
+
+@functools.lru_cache(32)
+def _at_speed(full: bytes, speed: float, keeps_jerk: bool) -> FloatArray:
+    velocity, acceleration, jerk = np.frombuffer(full).reshape(3, -1)
+    jerk = np.minimum(jerk, acceleration / _MIN_RISE) if keeps_jerk else np.full_like(jerk, np.inf)
+    return np.array([speed * velocity, speed**2 * acceleration, speed**3 * jerk])
 
 
 def require_finite_effort(dynamics: Dynamics | None, needs: int) -> None:
@@ -28,6 +58,9 @@ class Limits:
     rates: FloatArray
     # None if efforts are not limited.
     dynamics: Dynamics | None = None
+    caps: tuple[TimingConstraint, ...] = ()
+    # The fraction of full speed that the rates are for, and that the efforts are to be for.
+    speed: float = 1.0
 
     @classmethod
     def given(cls, names: Sequence[str], limits: Sequence[Limit | None], moving: BoolArray, needs: int) -> Limits:
@@ -50,11 +83,65 @@ class Limits:
         return cls(robot.joint_names, rates, dynamics)
 
     @classmethod
-    def in_space(cls, space: Space, moving: BoolArray, needs: int) -> Limits:
-        return cls.of(space.robot, moving, needs, validator_of(space).dynamics)
+    def in_space(cls, space: Space, moving: BoolArray, pace: Pace) -> Limits:
+        validator = validator_of(space)
+        return cls.for_pace(space.robot, validator.held, validator.dynamics, moving, pace)
+
+    @classmethod
+    def for_pace(
+        cls, robot: Robot, held: Mapping[str, Held], dynamics: Dynamics | None, moving: BoolArray, pace: Pace
+    ) -> Limits:
+        """If any joint has a limit on jerk and the profile keeps those, every joint's acceleration is ramped."""
+        profile, joints = PROFILES[pace.profile], joint_space_of(robot)
+        keeps_jerk = profile.keeps == 3 and joints.has_jerk_limits
+        needs = 2 if keeps_jerk else profile.needs
+        # The usual robot has all the limits, so there is nothing to check or to fill in.
+        full = joints.limits[2:] if joints.rates and needs == 2 else cls.of(robot, moving, needs, dynamics).rates
+        rates = _at_speed(full.tobytes(), pace.speed, keeps_jerk)
+        return cls(robot.joint_names, rates, dynamics, caps_for(robot, held, pace), pace.speed)
 
     def with_acceleration(self, acceleration: FloatArray) -> Limits:
-        return Limits(self.joint_names, np.array([self.velocity, acceleration, self.jerk]), self.dynamics)
+        return replace(self, rates=np.array([self.velocity, acceleration, self.jerk]))
+
+    def for_shaping(self, poses: FloatArray) -> Limits:
+        """With the accelerations that a `torque=` allows at about these poses, so that blends get enough room."""
+        if not (dynamics := self.dynamics) or dynamics.is_default:
+            return self
+        alone = dynamics.efforts(poses[:, None], 0.0, np.eye(poses.shape[1]), gravity=0.0)
+        spare = (dynamics.limits - np.abs(dynamics.efforts(poses))).clip(1e-3 * dynamics.limits)
+        # For each pose, and each joint that accelerates, the joint that suffers most.
+        demands = (np.abs(alone) / spare[:, None]).max(axis=2).mean(axis=0)
+        return self.with_acceleration(np.minimum(self.acceleration, _SHARE / demands.clip(1e-12)))
+
+    def excess(self, curve: Trajectory) -> float:
+        """The factor by which a motion's duration must grow to meet them all; at most 1 if it does."""
+        if not curve.duration:
+            return 1.0
+        constraints = self.constraints if can_bound_efforts(curve) else self.caps
+        factors = [constraint.excess(curve) for constraint in constraints]
+        if not plainly_within_rates(curve, self.rates):
+            for order in range(1, len(curve.limited) + 1):
+                peaks = polynomials.peaks(curve.coefficients, np.diff(curve.times), order)
+                factors.append(float((peaks / self.rates[order - 1]).max() / (1 + 1e-10)) ** (1 / order))
+        return max(factors, default=1.0)
+
+    def slowed(self, curve: Trajectory) -> Trajectory:
+        """Evenly, by as much as they need."""
+        return rescaled(curve, 1 / excess) if (excess := self.excess(curve)) > 1 else curve
+
+    @property
+    def constraints(self) -> tuple[TimingConstraint, ...]:
+        """All but the rates."""
+        return (JointEffort(self.dynamics, self.speed), *self.caps) if self.dynamics else self.caps
+
+    @property
+    def keeps_jerk(self) -> bool:
+        return bool(np.isfinite(self.jerk).any())
+
+    @property
+    def has_torque(self) -> bool:
+        """Whether a `torque=` was given. A curve is then shaped with room to spare, so it is always timed again."""
+        return self.dynamics is not None and not self.dynamics.is_default
 
     @property
     def velocity(self) -> FloatArray:

@@ -1,5 +1,6 @@
 """Timing that follows a polyline exactly, and stops at its corners."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,15 +12,17 @@ from cspace.space import validator_of
 from cspace.validation.certification import space_of
 from cspace.validation.efforts import effort_violations
 from planners.errors import PlanningError
-from planners.goals.arguments import within_torque
+from planners.goals.arguments import checked_speed, within_torque
 from planners.goals.proving import proven_or_none
-from planners.timing.limits import Limits, require_finite_effort
-from planners.timing.profiles import Profile, ProfileName, profile_named
-from planners.timing.torque import within_efforts
+from planners.timing.durations import checked_duration, lasting_in_all
+from planners.timing.limits import Limits, caps_for, require_finite_effort
+from planners.timing.pace import read_pace
+from planners.timing.profiles import PROFILES, Profile, ProfileName, profile_named
+from planners.timing.retiming import retimed_curves
 from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import Limit
-from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.trajectory.trajectory import Trajectory, from_pieces, joined
 from robots.values import FloatArray
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.
@@ -35,15 +38,19 @@ def trapezoid(
     max_acceleration: Limit | None = None,
     max_jerk: Limit | None = None,
     *,
-    profile: ProfileName = "trapezoid",
+    profile: ProfileName | None = None,
     joint_names: Sequence[str] | None = None,
     torque: float | None = None,
+    speed: float = 1.0,
+    duration: float | None = None,
+    max_tool_speed: float | None = None,
+    max_tool_acceleration: float | None = None,
 ) -> Trajectory:
     """The fastest motion along straight edges that stops at each corner. All joints start and stop together.
 
-    A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. Another of
-    `plan`'s profiles may round the trapezoid; each needs only the limits that it keeps to. The motion along a proven
-    path is slowed where its efforts need that; `torque` is as for `plan`.
+    A proven `JointPath` gives a proven trajectory, unless these limits let it pass its robot's own. The keywords
+    are as for `plan`, and each profile needs only the limits that it keeps to. With a `max_jerk`, the default is
+    "jerk_limited". The efforts and the caps on the tool need a proven path, which knows its robot.
 
     The limits are in rad/s, rad/s² and rad/s³, or the same in metres.
 
@@ -56,22 +63,41 @@ def trapezoid(
     names = tuple(joint_names or path.joint_names or (f"joint{number}" for number in range(1, joints + 1)))
     if len(names) != joints:
         raise PlanningError(f"the waypoints have {joints} values each, but the joints are {listed(names)}")
+    profile = ("trapezoid" if max_jerk is None else "jerk_limited") if profile is None else profile
     chosen, moving = profile_named(profile), (path.waypoints != path.waypoints[0]).any(axis=0)
     limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
-    curve, space = along_edges(corners_of(path.waypoints), limits, chosen), space_of(path)
+    limits.rates[chosen.keeps :] = np.inf
+    corners, space, speed = corners_of(path.waypoints), space_of(path), checked_speed(speed)
     if space is None or names != space.robot.joint_names:
-        if torque:
-            raise PlanningError("torque= needs a path that a planner has proven; `follow` takes any waypoints")
+        if torque or max_tool_speed is not None or max_tool_acceleration is not None:
+            raise PlanningError("torque= and caps need a path that a planner has proven; `follow` takes any waypoints")
+        curve = along_edges(corners, limits, chosen)
+    else:
+        space = within_torque(space, torque)
+        validator = validator_of(space)
+        require_finite_effort(dynamics := validator.dynamics, chosen.needs)
+        pace = read_pace(space.robot, speed, profile, max_tool_speed, max_tool_acceleration).at_full_speed()
+        limits = replace(limits, dynamics=dynamics, caps=caps_for(space.robot, validator.held, pace))
+        curve = edges_within(corners, limits, chosen)
+        curve = proven_or_none(space, curve, swept=True) or curve
+        if dynamics and not curve.proof and (fault := next(effort_violations(validator, dynamics, curve), None)):
+            raise PlanningError(f"the path needs too much effort: {fault.message}", curve.at(fault.time), cause=fault)
+    return lasting_in_all([curve.scaled(speed)], [False], checked_duration(duration))[0]
+
+
+def edges_within(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:
+    """As `along_edges`, within the efforts and caps too. A profile that does not blend is slowed edge by edge."""
+    curve = along_edges(corners, limits, profile)
+    if not (curve.duration and limits.constraints) or (not limits.has_torque and limits.excess(curve) <= 1):
         return curve
-    space = within_torque(space, torque)
-    dynamics = validator_of(space).dynamics
-    require_finite_effort(dynamics, chosen.needs)
-    curve = within_efforts(curve, replace(limits, dynamics=dynamics))
-    if trajectory := proven_or_none(space, curve, swept=True):
-        return trajectory
-    if dynamics and (fault := next(effort_violations(validator_of(space), dynamics, curve), None)):
-        raise PlanningError(f"the path needs too much effort: {fault.message}", curve.at(fault.time), cause=fault)
-    return curve
+    if len(corners) > 2:
+        return joined([edges_within(np.array(edge), limits, profile) for edge in itertools.pairwise(corners)])
+    candidates = [limits.slowed(curve)]
+    if profile.blends:
+        # The mean of a motion along one edge stays on that edge.
+        timed = retimed_curves(along_edges(corners, limits, PROFILES["trapezoid"]), limits, lambda _: True)
+        candidates += itertools.islice(timed, 1)
+    return min(candidates, key=lambda candidate: candidate.duration)
 
 
 def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:

@@ -30,10 +30,11 @@ class Stop:
     is_brief: bool = False
 
 
-def coming_to_rest(
-    space: Space, start: FloatArray, velocity: FloatArray, limits: Limits, limit_jerk: bool = False
-) -> Stop:
-    """The fastest stop that is free: in a straight line, or else with each joint braking as hard as it can."""
+def coming_to_rest(space: Space, start: FloatArray, velocity: FloatArray, limits: Limits) -> Stop:
+    """The fastest stop that is free: in a straight line, or else with each joint braking as hard as it can.
+
+    It is made gentler where the efforts or the caps need that.
+    """
     if (too_fast := np.abs(velocity) > limits.velocity * (1 + 1e-9)).any():
         joint = too_fast.argmax()
         name, speed, limit = limits.joint_names[joint], float(velocity[joint]), float(limits.velocity[joint])
@@ -41,20 +42,25 @@ def coming_to_rest(
             f"joint {name!r} starts at speed {speed:g}, over its limit of {limit:g}",
             cause=Cause("velocity", joint=name, value=abs(speed), limit=limit),
         )
+    failure = None
     for window, is_brief in (
-        _windows(joint_space_of(space.robot).movable, velocity, limits) if limit_jerk else [(0.0, False)]
+        _windows(joint_space_of(space.robot).movable, velocity, limits) if limits.keeps_jerk else [(0.0, False)]
     ):
         soonest = np.abs(velocity) / within_window(limits, window).acceleration
         for durations in (np.where(velocity != 0, soonest.max(), 0.0), soonest):
             for softening in range(_MAX_SOFTENINGS):
                 parabolas = _braking(limits, start + velocity * window / 2, velocity, durations / _GENTLER**softening)
-                curve = jerk.averaged(parabolas, limits, window, start)[0] if window else parabolas
+                curve = jerk.averaged(parabolas, window, start)[0] if window else parabolas
+                if any(cap.excess(curve) > 1 for cap in limits.caps):
+                    continue
                 try:
                     return Stop(certify(space, curve), parabolas, window, is_brief)
                 except NotProvenError as error:
                     failure = error
                 if not limits.dynamics or limits.dynamics.allows(curve.times, curve.coefficients):
                     break
+    if failure is None:
+        raise PlanningError("the arm cannot brake within the caps on its tool", start, cause=Cause("tool speed"))
     first = failure.violations()[0]
     raise PlanningError(
         f"the arm cannot stop in time from its starting speed: as it brakes, {first.message}", start, cause=first
@@ -68,10 +74,10 @@ def within_window(limits: Limits, window: float) -> Limits:
 
 def _windows(movable: BoolArray, velocity: FloatArray, limits: Limits) -> list[tuple[float, bool]]:
     """The window that stops a joint soonest from its top speed, and so suits all of a motion; and from this speed."""
+    jerks = limits.jerk.clip(max=1e30)
     whole, brief = (
-        jerk.window_for(
-            np.minimum(limits.acceleration, np.sqrt(speeds * np.where(speeds > 0, limits.jerk, 0.0) / 2)), limits
-        )
+        max(2 * float((np.minimum(limits.acceleration, np.sqrt(speeds * jerks / 2)) / jerks).max()), jerk.MIN_WINDOW)
+        * (1 + 1e-9)
         for speeds in (np.where(movable, limits.velocity, np.abs(velocity)), np.abs(velocity))
     )
     # A brief stop takes about two windows. From a creep, that is less than the whole window adds.

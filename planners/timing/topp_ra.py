@@ -5,17 +5,15 @@ constant in a cell. So u = (x at the exit - x at the entry) / (2 * width), and e
 two values of x.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from planners.timing.cells import PathCells
-from planners.timing.constraints import TimingConstraint
+from planners.timing.constraints import Rows
 from robots._jit.compiler import inline, kernel
 from robots.trajectory import polynomials
-from robots.trajectory.editing import rescaled
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray, cached_property
 
@@ -23,14 +21,6 @@ from robots.values import FloatArray, cached_property
 _MAX_X = 1e18
 # Keeps x on the allowed side of rounding. Where a row hardly depends on the exit, the other side would force a stop.
 _JUST_UNDER = 1 - 1e-15
-
-
-def time_optimal(
-    joint_names: Sequence[str], cells: PathCells, constraints: Sequence[TimingConstraint]
-) -> Trajectory | None:
-    """The fastest motion along the cells, from rest to rest; or None if it would stand still for a whole cell."""
-    timing = fastest_timing(cells, constraints)
-    return timing.trajectory(joint_names) if timing else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +33,12 @@ class Timing:
     def times(self) -> FloatArray:
         return np.append(0.0, (2 * self.cells.widths / (self.speeds[1:] + self.speeds[:-1])).cumsum())
 
-    @cached_property
-    def _places(self) -> FloatArray:
-        return np.append(0.0, self.cells.widths.cumsum())
-
-    def time_at(self, s: float) -> float:
-        cell = int(self._places[1:-1].searchsorted(s, side="right"))
-        entry, exit = self.speeds[cell : cell + 2]
-        ahead = min(max(s - self._places[cell], 0.0), self.cells.widths[cell])
-        speed = math.sqrt(max(entry**2 + (exit**2 - entry**2) * ahead / self.cells.widths[cell], 0.0))
-        return float(self.times[cell] + 2 * ahead / max(entry + speed, 1e-300))
+    def time_at(self, places: FloatArray) -> FloatArray:
+        """A place is the number of a cell, plus a fraction of it."""
+        cell = np.minimum(places.astype(int), len(self.speeds) - 2)
+        entry, exit, fraction = self.speeds[cell], self.speeds[cell + 1], places - cell
+        speed = np.sqrt(entry**2 * (1 - fraction) + exit**2 * fraction)
+        return self.times[cell] + 2 * fraction * self.cells.widths[cell] / np.maximum(entry + speed, 1e-300)
 
     def trajectory(self, joint_names: Sequence[str]) -> Trajectory:
         cells, speeds = self.cells, self.speeds
@@ -60,23 +46,13 @@ class Timing:
         return from_pieces(joint_names, self.times, polynomials.composed(cells.coefficients, s_of_t), cells.end)
 
 
-def fastest_timing(
-    cells: PathCells, constraints: Sequence[TimingConstraint], max_at_ends: float = 0.0
-) -> Timing | None:
-    """As `time_optimal`, with x up to `max_at_ends` at both ends. Where dq is zero the arm is at rest for any x."""
-    rows = [constraint.rows(cells) for constraint in constraints]
-    a, b, c = (np.concatenate(columns, axis=2) for columns in zip(*rows, strict=True))
+def fastest_timing(cells: PathCells, rows: Rows, first: float, last: float) -> Timing | None:
+    """With ds/dt up to `first` and `last` at the ends. None if it would stand still for a whole cell."""
     x = np.zeros(len(cells.widths) + 1)
-    x[[0, -1]] = max_at_ends
-    _parameterise(a, b, c, cells.widths, x)
+    x[0], x[-1] = first**2, last**2
+    _parameterise(*rows, cells.widths, x)
     speeds = np.sqrt(x)
     return Timing(cells, speeds) if (speeds[1:] + speeds[:-1]).all() else None
-
-
-def slowed_to_meet(constraints: Sequence[TimingConstraint], trajectory: Trajectory) -> Trajectory:
-    """Slowed by whatever is still over a limit: through rounding, or between the ends of cells."""
-    excess = max(constraint.excess(trajectory) for constraint in constraints)
-    return rescaled(trajectory, 1 / excess) if excess > 1 else trajectory
 
 
 @inline

@@ -35,6 +35,10 @@ class JointSpace:
     # Where the tree of active joints forks, as into two arms: a row for each side, with all the joints that it carries.
     branches: BoolArray
 
+    @cached_property
+    def has_jerk_limits(self) -> bool:
+        return bool(np.isfinite(self.limits[4]).any())
+
     def __post_init__(self) -> None:
         for array in (self.limits, self.prismatic, self.periodic, self.active, self.locked, self.branches):
             read_only(array)

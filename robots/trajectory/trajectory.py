@@ -137,10 +137,14 @@ def from_pieces(
 
 
 def from_lasting_pieces(
-    joint_names: tuple[str, ...], times: FloatArray, pieces: FloatArray, end: FloatArray
+    joint_names: tuple[str, ...],
+    times: FloatArray,
+    pieces: FloatArray,
+    end: FloatArray,
+    limited: tuple[str, ...] = RATES[:2],
 ) -> Trajectory:
     """As `from_pieces`, for contiguous arrays in which every piece takes some time, or there is only one."""
-    return Trajectory._trusted(joint_names, times, pieces, end, RATES[:2])
+    return Trajectory._trusted(joint_names, times, pieces, end, limited)
 
 
 def braked(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:

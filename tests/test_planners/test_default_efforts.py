@@ -226,7 +226,7 @@ def test_a_joint_that_is_held_still_keeps_its_limit(panda, tmp_path):
         q, qd, qdd = (own.at(np.linspace(0, own.duration, 300), order) @ columns for order in range(3))
         states = zip(q + PANDA_READY - start @ columns, qd, qdd, strict=True)
         shares = (np.abs([oracle.efforts(*state) for state in states]) / panda.max_effort).max(axis=0)
-        assert 0.95 < shares[4:].max() <= 1
+        assert (0.95 if own is motion else 0.8) < shares[4:].max() <= 1
         assert (own.proof.torque, own.proof.left_out) == (1, ())
     assert plays(arm, motion)
     assert len(planners.verify(space, motion).shares["effort"]) == 3

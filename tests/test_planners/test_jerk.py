@@ -10,7 +10,7 @@ import cspace
 import planners
 import robots
 from planners.timing import jerk
-from planners.timing.limits import Limits
+from robots.model.robot import joint_space_of
 from tests.helpers import assert_sound_curve
 
 START, GOAL = (1, 0, 0), (-1, 0, 0.5)
@@ -54,7 +54,7 @@ def test_a_start_towards_the_goal_does_not_stop_on_the_way():
 
 def test_a_stop_that_the_limit_on_jerk_makes_too_long_is_refused():
     space, request = post_space(5), ((2.7, 0, 0), START)
-    assert planners.plan(space, *request, start_velocity=[1, 0, 0]).proof
+    assert planners.plan(space, *request, start_velocity=[1, 0, 0], profile="trapezoid").proof
     with pytest.raises(planners.PlanningError, match="cannot stop in time") as raised:
         planners.plan(space, *request, start_velocity=[1, 0, 0], profile="jerk_limited")
     assert raised.value.kind == "position"
@@ -62,8 +62,8 @@ def test_a_stop_that_the_limit_on_jerk_makes_too_long_is_refused():
 
 def test_the_running_mean_is_that_of_dense_samples():
     space = post_space(20)
-    parabolas, limits = planners.plan(space, START, GOAL), Limits.of(space.robot, np.ones(3, bool), 3)
-    mean, _ = jerk.averaged(parabolas, limits, 0.3, parabolas.start)
+    parabolas = planners.plan(space, START, GOAL, profile="trapezoid")
+    mean, _ = jerk.averaged(parabolas, 0.3, parabolas.start)
     for t in np.linspace(0, mean.duration, 20):
         window = np.linspace(t - 0.3, t, 2001)
         np.testing.assert_allclose(mean.at(t), trapezoid(parabolas.at(window), window, axis=0) / 0.3, atol=1e-7)
@@ -71,11 +71,15 @@ def test_the_running_mean_is_that_of_dense_samples():
 
 def test_sweeping_many_cubics_at_once_sees_a_bead_anywhere():
     space, random = post_space(20), np.random.default_rng(0)
-    motion = planners.plan(space, START, GOAL, profile="jerk_limited")
-    assert jerk.is_free(space, motion)
+    parabolas, rates = (
+        planners.plan(space, START, GOAL, profile="trapezoid"),
+        joint_space_of(space.robot).limits[2:].copy(),
+    )
+    motion, is_free, is_direct = jerk.ramped(space, parabolas, rates)
+    assert is_free and not is_direct
     for t in random.uniform(0.05, 1, 60) * motion.duration:
         bead = cspace.Sphere(1e-4, at=space.robot.fk(motion.at(t)) @ (0.0098, 0, 0))
-        assert not jerk.is_free(cspace.Space(space.robot, {"bead": bead}, margin=0), motion)
+        assert not jerk.ramped(cspace.Space(space.robot, space.scene | {"bead": bead}, margin=0), parabolas, rates)[1]
 
 
 @pytest.mark.parametrize("max_jerk", [1e8, 1e12])

@@ -80,7 +80,7 @@ def test_the_one_call_plan_is_the_staged_plan(problems):
     for space, start, goal in problems:
         if space.is_free(goal):
             fast = planners.plan(space, start, goal)
-            assert_sound_curve(fast, (2, 5))
+            assert_sound_curve(fast, (2, 5, 100))
             assert planners.verify(space, fast)
             durations.append((fast.duration, planners.plan(space, start, goal, planner=staged).duration))
     assert np.median(np.divide(*np.transpose(durations))) == pytest.approx(1)

@@ -66,7 +66,7 @@ def audit(plan, urdf, count):
 def test_the_carry_is_quick_straight_and_within_limits(carry, so101):
     assert list(carry.steps) == STEPS
     assert sum(leg.duration for step, leg in carry.steps.items() if step not in ("grasp", "release")) < 6
-    assert_sound_curve(carry.trajectory, (2, 5))
+    assert_sound_curve(carry.trajectory, (2, 5, 100))
     assert [name for name, _ in carry.trajectory.marks] == STEPS
     np.testing.assert_allclose(carry.target.matrix, robots.Pose(TO).matrix, atol=1e-4)
     for step in ("descend", "lift", "lower", "retreat"):

@@ -76,7 +76,7 @@ def test_a_step_has_its_own_speed_cap_and_joints(ur_space):
     steps = [Move(there, speed=1), UR_HOME, Move(there, max_tool_speed=0.1), Move([0.0], joints=arm.joint_names[:1])]
     program = plan_program(ur_space, UR_HOME, steps, speed=0.5, max_tool_speed=50)
     assert [step.end_time - step.start_time for step in program.steps[:2]] == pytest.approx([full, 2 * full], rel=0.03)
-    assert 0.09 < tool_during(program, 2, arm)[1].max() <= 0.1001
+    assert 0.085 < tool_during(program, 2, arm)[1].max() <= 0.1001
     np.testing.assert_array_equal(program.trajectory.end, [0, *there[1:]])
 
 

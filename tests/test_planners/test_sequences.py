@@ -38,11 +38,11 @@ def test_a_weld_of_lines_and_an_arc_keeps_its_speed_and_its_seam(ur_space):
     motion = plan_through(ur_space, weld, blend={"side": 0.005, "bend": 0.005})
     marks, (t, speeds) = dict(motion.marks), tool_speeds(robot, motion)
     assert list(marks) == list(weld)
-    assert speeds[(t > marks["strike"] + 0.03) & (t < marks["end"] - 0.03)] == pytest.approx(0.03, rel=0.01)
+    assert speeds[(t > marks["strike"] + 0.1) & (t < marks["end"] - 0.1)] == pytest.approx(0.03, rel=0.01)
     assert marks["bend"] - marks["side"] == pytest.approx(np.pi * 0.05 / 0.03, abs=0.005 / 0.03)
     radii = np.linalg.norm(points_of(robot, motion, marks["side"], marks["bend"]) - (0.5, -0.05, 0.1), axis=1)
     assert radii == pytest.approx(0.05, abs=2e-4)
-    assert_sound_curve(motion, (robot.max_velocity, robot.max_acceleration))
+    assert_sound_curve(motion, (robot.max_velocity, robot.max_acceleration, robot.max_jerk))
     assert planners.verify(ur_space, motion)
 
 
@@ -75,7 +75,7 @@ def test_a_blend_does_not_stop_and_leaves_the_path_only_near_its_corner(ur_space
     robot, waypoints = ur_space.robot, [*TOUR, Line(down(-0.3, -0.4, 0.1)), Line(down(-0.2, -0.4, 0.1))]
     stopping, motion = (plan_through(ur_space, waypoints, blend=blend, **options) for blend in (0, 0.04))
     t, speeds = tool_speeds(robot, motion)
-    assert speeds[(t > 0.1) & (t < motion.duration - 0.1)].min() > 0.02
+    assert speeds[(t > 0.2) & (t < motion.duration - 0.2)].min() > 0.02
     assert motion.duration < 0.95 * stopping.duration
     np.testing.assert_allclose(motion.at(0, 1), stopping.at(0, 1), atol=1e-6)
     assert np.abs(motion.sample(1000)[3]).max() <= 5 * options.get("speed", 1) ** 2 * (1 + 1e-6)
@@ -216,7 +216,7 @@ def test_a_table_of_poses_reads_the_same_however_it_is_written(tmp_path, table):
     np.testing.assert_allclose(
         [goal.pose.matrix for goal in read.path["poses"]], [down(x, 0, 0.2).matrix for x in (0.4, 0.5)], atol=1e-12
     )
-    assert read.plan().duration == pytest.approx(2, rel=0.03)
+    assert read.plan().duration == pytest.approx(2.05, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -68,13 +68,14 @@ def check_every_timing(waypoints, velocity, acceleration, slowest):
         return cspace.JointPath(waypoints)
 
     stops = {p: planners.trapezoid(waypoints, velocity, acceleration, jerk, profile=p) for p in PROFILES}
-    planned = planners.plan(cspace.Space(robot), waypoints[0], waypoints[-1], planner=given_path)
-    followed = planners.follow(robot, waypoints)
-    for trajectory in (*stops.values(), planned, followed):
+    planned = planners.plan(cspace.Space(robot), waypoints[0], waypoints[-1], planner=given_path, profile="trapezoid")
+    followed, ramped = planners.follow(robot, waypoints, profile="trapezoid"), planners.follow(robot, waypoints)
+    for trajectory in (*stops.values(), planned, followed, ramped):
         assert_sound_curve(trajectory, [velocity, acceleration, jerk])
         assert np.array_equal(trajectory.sample(3 / max(trajectory.duration, 1e-9))[1][[0, -1]], waypoints[[0, -1]])
     assert max(t.duration for t in (stops["trapezoid"], planned, followed)) <= slowest * (1 + 1e-9)
-    assert distance_from(waypoints, followed) <= 1e-3 + 1e-12
+    assert "jerk" in ramped.limited and ramped.duration <= stops["jerk_limited"].duration * (1 + 1e-6)
+    assert max(distance_from(waypoints, followed), distance_from(waypoints, ramped)) <= 1e-3 + 1e-12
 
 
 def distance_from(waypoints, trajectory):
@@ -128,7 +129,7 @@ def test_following_caps_the_tools_speed_and_is_proven(planar_space):
     arc = np.linspace([0.5, 0.3], [2, 1], 40) + 0.1 * np.sin(np.linspace([0, 0], [6, 0], 40))
     trajectory = planners.follow(planar_space, arc, max_tool_speed=0.1)
     speeds = np.linalg.norm(np.diff(planar_space.robot.fk(trajectory.sample(200)[1]).position, axis=0), axis=1) * 200
-    assert 0.098 < np.median(speeds) <= speeds.max() <= 0.1 * (1 + 1e-4)
+    assert 0.096 < np.median(speeds) <= speeds.max() <= 0.1 * (1 + 1e-4)
     assert trajectory.proof
     with pytest.raises(planners.PlanningError, match=r"not free near waypoint \d+: 'link2'.*'post'"):
         planners.follow(planar_space, np.linspace([1, 0], [-1, 0], 30))

@@ -98,7 +98,7 @@ def test_the_speed_is_kept_round_corners_and_through_noise(ur_space):
     noisy = [down(*point) for point in np.linspace((0.4, 0, 0.2), (0.5, 0.1, 0.2), 200) + noise]
     for poses in (SQUARE, noisy):
         t, speeds = tool_speeds(ur_space.robot, motion := follow_poses(ur_space, None, poses, tool_speed=0.02))
-        assert speeds[(t > 0.03) & (t < motion.duration - 0.03)] == pytest.approx(0.02, rel=0.01)
+        assert speeds[(t > 0.08) & (t < motion.duration - 0.08)] == pytest.approx(0.02, rel=0.01)
 
 
 def test_a_dense_recording_is_smoothed_and_not_stopped_on(ur_space):

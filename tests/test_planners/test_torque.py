@@ -225,7 +225,7 @@ def test_a_given_path_is_timed_as_well_as_by_toppra(ur5e, seed):
     arm = robots.load("ur5e", max_acceleration=1000)
     efforts = EffortOracle(BUNDLED / "ur5e/ur5e.urdf", arm).efforts, 0.6 * arm.max_effort
     theirs = toppra_duration(path, arm.max_velocity, arm.max_acceleration, 1000, efforts)
-    assert planners.follow(arm, path, torque=0.6).duration == pytest.approx(theirs, rel=0.03)
+    assert planners.follow(arm, path, torque=0.6, profile="trapezoid").duration == pytest.approx(theirs, rel=0.03)
 
 
 def test_a_corner_is_not_proven_though_the_robot_has_no_limit_on_acceleration():

@@ -252,7 +252,7 @@ def test_a_guarded_turn_moves_no_edge_faster_than_the_tool_speed(ur5e, drop):
     driver = WatchedArm(arm, scene=BENCH, start=start)
     goal = arm.fk(start) @ robots.Pose((0, 0, drop), rpy=(0, 0.06, 0))
     touch = planners.move_until_contact(space, driver, goal, touch="table", force=10, tool_speed=0.004)
-    assert touch and touch.peak < 16 and 15e3 < touch.stiffness < 120e3
+    assert touch and touch.peak < 18 and 15e3 < touch.stiffness < 120e3
     assert 0.003 < blade_speed(arm, touch.report) <= 0.004
 
 

@@ -32,12 +32,11 @@ from planners.programs.step import Grip, Here, Part
 from planners.search.rrt_connect import rrt_connect
 from planners.smoothing.corner_blending import Leg
 from planners.timing.limits import Limits
-from planners.timing.polyline import along_edges
+from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
-from planners.timing.torque import within_efforts
 from robots.geometry.pose import Pose
 from robots.model.pairs import Pair, holding_links
-from robots.trajectory.editing import as_one_segment, backwards, with_marks, with_segments
+from robots.trajectory.editing import backwards, with_marks, with_segments
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, positive, unit_vector
@@ -173,7 +172,8 @@ class Handling:
         return self._part(best, here.space, phase, blend)
 
     def _part(self, motion: Trajectory, space: Space, phase: str, blend: float = 0.0) -> Part:
-        return Part(Leg(with_marks(motion, ((phase, motion.duration),)), blend, self.options.pace), space, phase)
+        leg = Leg(with_marks(motion, ((phase, motion.duration),)), blend, self.options.pace, link=self.tool)
+        return Part(leg, space, phase)
 
     def _line(
         self, here: Here, q: FloatArray, direction: FloatArray | None, way: Way, speed: float | None
@@ -221,7 +221,7 @@ class Handling:
 
     def _closing(self, here: Here, before: FloatArray, holding: FloatArray) -> Trajectory:
         """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
-        space, profile = self.arm(here.space), self.options.pace.profile
+        space, pace = self.arm(here.space), self.options.pace
         robot, validator = space.robot, validator_of(space)
         links = holding_links(robot, robot.tool)
         checks = [check for check in validator.checks_against(self.name) if validator.names(check)[0] in links]
@@ -231,12 +231,12 @@ class Handling:
             pose = pose_along(waypoints, block.position)
             fault = explain_pose(others, pose)
             raise PlanningError(fault.message, pose, cause=fault)
-        limits = Limits.in_space(space, before != holding, PROFILES[profile].needs)
-        leg = within_efforts(along_edges(waypoints[:2], limits, PROFILES[profile]), limits)
+        limits = Limits.in_space(space, before != holding, pace.at_full_speed())
+        leg = edges_within(waypoints[:2], limits, PROFILES[pace.profile])
         exemption = Exemption(f"the tool touches {self.name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
         relieved = with_same_reliefs(space, validator_of(others).reliefs)
         leg = proven(relieved, leg, [exemption], swept=True, grasping=True)
-        return at_pace(space, as_one_segment(leg, "grasp", 1.0, profile, self.options.joints), self.options)
+        return at_pace(leg, "grasp", pace, self.options.joints)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence
 from planners.programs.steps.tool_step import ToolStep, one_goal
+from planners.smoothing.corner_blending import Leg
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose
 from robots.trajectory.editing import with_segments
@@ -49,6 +50,9 @@ class Line(ToolStep):
         if (taken := sequence.take_in(following)) or self.tool_speed or self.angle_deviation:
             return sequence.parts(), taken
         return super().planned(here, following)
+
+    def parts(self, here: Here, options: Options) -> list[Part]:
+        return [Part(Leg(self.motion(here, options), self.blend, options.pace, link=self.goal.link), here.space)]
 
     def motion(self, here: Here, options: Options) -> Trajectory:
         """By itself, a short line has a closed form."""

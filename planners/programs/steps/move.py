@@ -20,7 +20,7 @@ class Move(Step):
 
     Every step that moves takes these keywords. `name` labels it. With `blend`, the tool may leave its path within so
     many metres of the step's end, in order not to stop. `speed` and `joints` replace the program's, and
-    `max_tool_speed`, in m/s, is kept as well as the program's.
+    `max_tool_speed` and `max_tool_acceleration`, in m/s and m/s², are kept as well as the program's.
 
     Examples:
         >>> steps = [planners.Move(goal, name="out", blend=0.05), planners.Move(start, speed=0.5)]

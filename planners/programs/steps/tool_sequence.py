@@ -203,7 +203,8 @@ def _legs(pieces: list[_Piece], route: Route, motions: list[Paced]) -> Iterator[
         curve = with_segments(with_marks(curve, marks), tuple(segments))
         radius = pieces[-1].radius if last == len(ends) - 1 and arrives else 0.0
         is_paced = any(segment.tool_speed for segment in curve.segments)
-        yield pieces[last] if arrives else None, Leg(curve, radius, own[-1].options.pace, is_paced)
+        leg = Leg(curve, radius, own[-1].options.pace, is_paced, route.path.table.link, motion.used)
+        yield pieces[last] if arrives else None, leg
         passed = last + arrives
         yield from standing(curve, curve.duration, motion.s[-1])
 
