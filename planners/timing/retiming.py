@@ -74,8 +74,13 @@ class Corridor(NamedTuple):
         """The same for the path's curvature. A cell within so many seconds of a narrow one counts half as much."""
         narrowest = 1 / _nearby(1 / self.widths, timing.times, reach).clip(1e-300)
         used = self._replace(widths=np.minimum(self.widths, 2 * narrowest)).used(timing.cells, timing.cells.ddq[:, 0])
-        # A speed that followed each ripple in the curvature would chatter.
-        return np.minimum(_nearby(used, timing.times, reach), 2 * used)
+        # A speed that followed each ripple in the curvature would chatter, so that is averaged too.
+        widths, middles = timing.cells.widths, (timing.times[1:] + timing.times[:-1]) / 2
+        turned, length = (
+            np.diff(np.interp([middles - reach, middles + reach], timing.times, np.append(0.0, sizes.cumsum())), axis=0)
+            for sizes in (used * widths, widths)
+        )
+        return (turned / length)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +216,7 @@ class _Problem:
         if not corridor:
             return self._eased(cells, fixed, jerks, window)
         # A mean is off by the acceleration near its middle, times half the variance of its window.
-        slowness = np.sqrt(corridor.bends(fastest, window / 4) * window**2 / 24 / _AIM)
+        slowness = np.sqrt(corridor.bends(fastest, window / 3) * window**2 / 24 / _AIM)
         for _ in range(_NARROWINGS):
             if not (found := self._eased(cells, [*fixed, speed_cap(slowness)], jerks, window)):
                 break

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.signal import find_peaks
 from scipy.spatial import cKDTree
 
 import cspace
@@ -206,8 +207,9 @@ def test_a_new_constraint_is_kept_by_every_call(space, kind, monkeypatch):
 def test_accelerations_do_not_chatter(space, kind):
     motion = calls(space)[kind](max_tool_speed=0.5)
     accelerations = motion.at(np.arange(0, motion.duration, 1e-3), 2)
-    # Reaching the limit and its opposite once in each segment would make 4.
-    assert np.abs(np.diff(accelerations, axis=0)).sum(axis=0).max() < 5 * 5 * len(motion.segments)
+    # Peaks that stand out by a fifth of the limit. Setting off, stopping and each bend may make one.
+    swings = max(len(find_peaks(column, prominence=1)[0]) for column in np.hstack([accelerations, -accelerations]).T)
+    assert 1 <= swings <= 4 * len(motion.segments)
 
 
 def test_a_long_chain_of_joins_does_not_grow_its_proof(space):
