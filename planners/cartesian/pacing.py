@@ -77,7 +77,7 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
     if stretches[0].limits.keeps_jerk:
         corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations[own] * left[:, None])
     timer, wanted = _Timer(cells, stretches, corridor, tool), path.speeds[own]
-    found, shortfall = timer.best(wanted, np.isfinite(wanted).any() and _must_reach_speed(path, s))
+    found, shortfall = timer.best(wanted, bool(wanted.min() < np.inf) and _must_reach_speed(path, s))
     if shortfall:
         cell, possible = shortfall
         raise DeadEndError(s[cell], timer.too_fast(wanted, cell, possible), cells.q[cell, 0])

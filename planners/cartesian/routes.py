@@ -58,7 +58,7 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     if not given.any():
         return route
     lengths, narrowest = np.diff(ends, prepend=0.0, append=ends[-1]), roundings(path, before, before + 1)[1]
-    parts, sources, rows, halts, first, count = [], [], [], [], 0, 0
+    parts, sources, rows, halts, first, count = [], [], list[int](), [], 0, 0
     for corners in _sharing(route, given, travels):
         begin, end, row = ends[corners[0]], ends[corners[-1]], route.rows[corners[-1]]
         trim = min(given[corners].min(), lengths[corners[0]] / 2, lengths[corners[-1] + 1] / 2)

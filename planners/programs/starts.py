@@ -53,10 +53,16 @@ def _can_go_on(space: Space, q: FloatArray, options: Options) -> bool:
 def _kept_at_start(space: Space, q: FloatArray, velocity: FloatArray, pace: Pace) -> Pace:
     """Without the caps that the arm is past already, which no motion can undo."""
     instant = from_pieces(space.robot.joint_names, np.array([0.0, 1e-9]), np.array([[q, velocity]]), q.copy())
-    for caps in ({"max_tool_speed": pace.max_tool_speed}, {"max_tool_acceleration": pace.max_tool_acceleration}):
-        if any(cap.excess(instant) > 1 for cap in caps_for(space.robot, validator_of(space).held, Pace(**caps))):
-            pace = pace._replace(**dict.fromkeys(caps))
-    return pace
+
+    def kept(cap: float | None, alone: Pace) -> float | None:
+        constraints = caps_for(space.robot, validator_of(space).held, alone)
+        return cap if all(one.excess(instant) <= 1 for one in constraints) else None
+
+    speed, acceleration = pace.max_tool_speed, pace.max_tool_acceleration
+    return pace._replace(
+        max_tool_speed=kept(speed, Pace(max_tool_speed=speed)),
+        max_tool_acceleration=kept(acceleration, Pace(max_tool_acceleration=acceleration)),
+    )
 
 
 def _braking(space: Space, q: FloatArray, options: Options) -> Part:

@@ -261,8 +261,8 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Traject
     relieved = with_same_reliefs(space, [relief for leg in legs for relief in _proof_of(leg.motion).reliefs])
     # The first leg's limits take in whatever noise its start had.
     starts = () if (measured := proven_limits(first)) is None else list(measured[:2])
-    spans = [time for one in (*chain.segments, *chain.exemptions) for time in (one.start, one.end)]
-    places = [*spans, *(t for _, t in chain.marks)]
+    places = [t for _, t in chain.marks] + [t for e in chain.exemptions for t in (e.start, e.end)]
+    places += [t for segment in chain.segments for t in (segment.start, segment.end)]
     for found in _timings(space, chain, bool(first.at(0, 1).any())):
         if found.window and found.curve.duration > _WORTH_IT * sum(leg.motion.duration for leg in legs):
             break

@@ -83,7 +83,7 @@ class PaceCap:
     """ds/dt is at most 1. Along a motion's own time, that plays it no faster than it was."""
 
     def rows(self, cells: PathCells) -> Rows:
-        return speed_cap(1.0 * cells.dq.any(axis=(1, 2)))
+        return speed_cap(np.where(cells.dq.any(axis=(1, 2)), 1.0, 0.0))
 
     def excess(self, trajectory: Trajectory) -> float:
         return 1.0

@@ -41,7 +41,7 @@ class Points:
         No point inside a box is faster, or accelerates harder, than all of its corners.
         """
         tools, mounts = dict.fromkeys((robot.tool, *robot.tools.values())), kinematics_of(robot).mounts
-        parts = [(tool, np.zeros((1, 3))) for tool in tools]
+        parts: list[tuple[str, FloatArray]] = [(tool, np.zeros((1, 3))) for tool in tools]
         hands = (link for tool in tools for link in holding_links(robot, tool))
         parts += [(link, corners_of(robot.links[link])) for link in hands if robot.links[link]]
         parts += [(load.link, corners_of([load.shape])) for load in held.values()]
