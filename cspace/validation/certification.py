@@ -51,7 +51,6 @@ def certify(
     curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
-    swept: bool = False,
     grasping: bool = False,
     starts: Sequence[FloatArray] = (),
 ) -> Trajectory:
@@ -66,7 +65,6 @@ def certify(
     """
     robot, validator = space.robot, validator_of(space)
     curve, is_swept = _opened(curve, validator)
-    is_swept |= swept
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from cspace.collision.checker import Block, Checker
+from cspace.validation.swept import Swept, swept_by
 from cspace.validation.validator import MotionValidator
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
@@ -38,6 +39,10 @@ def first_collision(checker: Checker, curve: Trajectory) -> tuple[float, float] 
 
 def is_free_in(validator: MotionValidator, curve: Trajectory) -> bool:
     return is_free(validator.checker, curve)
+
+
+def swept_if_free(validator: MotionValidator, curve: Trajectory) -> Swept[Trajectory] | None:
+    return swept_by(validator, curve) if is_free(validator.checker, curve) else None
 
 
 def first_block_of(validator: MotionValidator, curve: Trajectory) -> float | None:

@@ -22,13 +22,12 @@ def proven(
     curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
-    swept: bool = False,
     grasping: bool = False,
     starts: Sequence[FloatArray] = (),
 ) -> Trajectory:
     """As `certify`, for a planner's final answer."""
     try:
-        return certify(space, curve, exemptions, swept=swept, grasping=grasping, starts=starts)
+        return certify(space, curve, exemptions, grasping=grasping, starts=starts)
     except NotProvenError as error:
         first = error.violations()[0]
         raise RejectedMotionError(
@@ -41,12 +40,11 @@ def proven_or_none(
     curve: Trajectory | Swept[Trajectory],
     exemptions: Sequence[Exemption] = (),
     *,
-    swept: bool = False,
     starts: Sequence[FloatArray] = (),
 ) -> Trajectory | None:
     """As `certify`, for one candidate among others."""
     try:
-        return certify(space, curve, exemptions, swept=swept, starts=starts)
+        return certify(space, curve, exemptions, starts=starts)
     except NotProvenError:
         return None
 

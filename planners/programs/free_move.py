@@ -101,14 +101,14 @@ def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeli
     has_caps = bool(caps_for(space.robot, validator_of(space).held, pace))
     # Most curves are within their efforts as they are, which the gate then has to find only once.
     if route and options.effort == 1 and pace.profile == "trapezoid" and not has_caps:
-        motion = proven_or_none(space, route.parabolas, swept=True)
+        motion = proven_or_none(space, route.parabolas)
     if motion is None:
         limits = Limits.in_space(space, joint_space_of(space.robot).movable, pace.at_full_speed())
         timing = PathTiming(space, limits, PROFILES[pace.profile], options.seed, options.deadline)
         timing, route = pipeline.by_default(timing, ends, options.effort, route)
         curve = timing.shaped(*route)
-        motion = None if has_caps else proven_or_none(space, curve, swept=True)
-        motion = motion or proven(space, timing.within_limits(curve, route.parabolas), swept=True)
+        motion = None if has_caps else proven_or_none(space, curve)
+        motion = motion or proven(space, timing.within_limits(curve, route.parabolas))
     return at_pace(motion, "move", pace, options.joints)
 
 
@@ -130,15 +130,15 @@ def _step_by_step(
     space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
     timing = PathTiming(space, limits, profile, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)
-    measured = [escape.stuck if escape else curve.start]
-    motion = at_pace(proven(own_space, curve, swept=True, starts=measured), "move", pace, options.joints)
+    measured = [escape.stuck if escape else curve.motion.start]
+    motion = at_pace(proven(own_space, curve, starts=measured), "move", pace, options.joints)
 
     def in_contact(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
         slow = pace._replace(speed=_ESCAPE_SPEED * pace.speed)
         leg = edges_within(np.array([start, end]), Limits.in_space(space, moving, slow.at_full_speed()), profile)
         leg = at_pace(leg, "contact", slow, options.joints)
         exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-        return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], swept=True, starts=measured)
+        return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], starts=measured)
 
     if escape:
         motion = in_contact(escape, escape.stuck, escape.clear).then(motion)

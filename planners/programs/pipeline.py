@@ -16,6 +16,7 @@ import numpy as np
 from cspace.collision.kernel_api import open_model, open_workspace
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
+from cspace.validation.swept import Swept, swept_as_proven, swept_by
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.goals.deadline import IMPROVING, Deadline
 from planners.goals.proving import proven_path
@@ -61,10 +62,10 @@ _open_pipeline = opener(_Pipeline)
 
 
 class Route(NamedTuple):
-    """A short path, and the swept curve of parabolas that was made from it."""
+    """A short path, and the curve of parabolas that was made from it."""
 
-    corners: FloatArray
-    parabolas: Trajectory
+    corners: Swept[FloatArray]
+    parabolas: Swept[Trajectory]
 
 
 def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
@@ -92,7 +93,7 @@ def by_default(timing: PathTiming, ends: FloatArray, effort: float, found: Route
 
 def step_by_step(
     timing: PathTiming, ends: FloatArray, planner: Planner, effort: float, stop: Stop | None
-) -> tuple[Space, Trajectory]:
+) -> tuple[Space, Swept[Trajectory]]:
     """The curve, and the space that it is swept in. `stop` brings a moving arm to rest at the first end."""
     paths = _paths(timing, ends, planner, effort)
     if stop or not timing.profile.blends:
@@ -100,7 +101,7 @@ def step_by_step(
             (own.space, own.from_moving(corners, stop, effort**0.5) if stop else own.from_rest(corners))
             for own, corners in paths
         )
-        return min(curves, key=lambda candidate: candidate[1].duration)
+        return min(curves, key=lambda candidate: candidate[1].motion.duration)
     routes = ((own, Route(corners, own.parabolas(corners))) for own, corners in paths)
     timing, best = _best(routes, len(ends) - 1, effort)
     return timing.space, timing.from_rest(*best)
@@ -111,8 +112,8 @@ def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float)
     timing, best = next(routes)
     if effort > 1:
         # Another search would only find the same straight line.
-        for own, route in routes if len(best.corners) > 2 or goals > 1 else ():
-            if route.parabolas.duration < best.parabolas.duration:
+        for own, route in routes if len(best.corners.motion) > 2 or goals > 1 else ():
+            if route.parabolas.motion.duration < best.parabolas.motion.duration:
                 timing, best = own, route
         best = best._replace(parabolas=timing.polished(*best, effort))
     return timing, best
@@ -137,7 +138,7 @@ def _having_a_route(deadline: Deadline) -> Iterator[None]:
 
 def _paths(
     timing: PathTiming, ends: FloatArray, planner: Planner, effort: float
-) -> Iterator[tuple[PathTiming, FloatArray]]:
+) -> Iterator[tuple[PathTiming, Swept[FloatArray]]]:
     """The corners of short paths, each with a timing for the space that it is proven in."""
     space, deadline = timing.space, timing.deadline
     for number, seed in enumerate(_seeds(timing, effort)):
@@ -148,14 +149,13 @@ def _paths(
         if np.abs(path.waypoints[0] - ends[0]).max() > 1e-9 or miss(space, path.waypoints[-1], ends[1:]) > 1e-9:
             raise PlanningError("the planner's path does not run from the start to a goal; a partial path is not used")
         _require_grip_kept(space, path, ends)
+        own = replace(timing, space=own_space, seed=seed)
         if isinstance(found, JointPath) and found.as_is:
-            yield (
-                replace(timing, space=own_space, profile=replace(timing.profile, blends=False)),
-                corners_of(path.waypoints),
-            )
-            continue
-        waypoints = shortened(own_space, path, by_time=True).waypoints
-        yield replace(timing, space=own_space, seed=seed), waypoints if len(waypoints) == 2 else corners_of(waypoints)
+            own = replace(own, profile=replace(timing.profile, blends=False))
+        else:
+            path = shortened(own_space, path, by_time=True)
+        edges = swept_as_proven(path.waypoints, path.proof)
+        yield own, edges.retimed(corners_of) if len(path.waypoints) > 2 else edges
 
 
 def _require_grip_kept(space: Space, path: JointPath, ends: FloatArray) -> None:
@@ -176,9 +176,9 @@ def miss(space: Space, q: FloatArray, goals: FloatArray) -> float:
 def in_one_call(
     space: Space, ends: FloatArray, seed: int, deadline: Deadline, slices: float = math.inf
 ) -> Route | None:
-    """Between checked ends, for a robot whose speed and acceleration limits are all known. All of it is swept.
+    """Between checked ends, for a robot whose speed and acceleration limits are all known.
 
-    It gives None only if its search has a number of `slices` of effort, and finds no route in them.
+    It gives None only if its search has a number of `slices` of work, and finds no route in them.
     """
     validator, robot = validator_of(space), space.robot
     jobs, search = validator.jobs, search_for(space, len(ends))
@@ -200,7 +200,8 @@ def in_one_call(
             else:
                 deadline.check(IMPROVING)
         corners = job.shortening.waypoints[: job.shortening.count].copy()
-        return Route(corners, smoothed_curve(job.smoothing, robot.joint_names))
+        parabolas = smoothed_curve(job.smoothing, robot.joint_names)
+        return Route(swept_by(validator, corners), swept_by(validator, parabolas))
 
 
 def _room_for(space: Space, count: int) -> dict[str, Bundle]:
@@ -215,7 +216,7 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
 
 @kernel
 def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: FloatArray, seed: int, stage: int) -> int:
-    """Go on from a stage for a slice of effort, and give the stage that is reached."""
+    """Go on from a stage for a slice of work, and give the stage that is reached."""
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
     search, shortening = job.search, job.shortening
     if stage <= _SEARCHING:

@@ -20,6 +20,7 @@ from cspace.collision.kernel_api import (
     open_workspace,
 )
 from cspace.space import Space, validator_of
+from cspace.validation.swept import Swept
 from planners.goals.deadline import IMPROVING, Deadline
 from planners.inverse_kinematics.sampling import uniform
 from planners.smoothing.parabolas import (
@@ -60,27 +61,34 @@ _open_job = opener(Smoothing)
 
 
 def smoothed_path(
-    space: Space, corners: FloatArray, limits: Limits, seed: int, deadline: Deadline, room: float = 0.0
-) -> Trajectory:
-    """Parabolas for a proven path. Their new stretches are swept, and aim for `room` metres beyond the margin."""
-    job = new_smoothing(space.robot, limits, 3 * len(corners), len(corners), room)
-    _begin_along(job.address, np.array(corners), seed)
-    return _finished(space, job, deadline)
+    space: Space, corners: Swept[FloatArray], limits: Limits, seed: int, deadline: Deadline, room: float = 0.0
+) -> Swept[Trajectory]:
+    """Parabolas for a path. Their new stretches are swept, and aim for `room` metres beyond the margin."""
+    job = new_smoothing(space.robot, limits, 3 * len(corners.motion), len(corners.motion), room)
+    _begin_along(job.address, np.array(corners.motion), seed)
+    return corners.patched(_finished(space, job, deadline), validator_of(space))
 
 
 def smoothed(
-    space: Space, parabolas: Trajectory, limits: Limits, seed: int, deadline: Deadline, effort: float, room: float = 0.0
-) -> Trajectory:
+    space: Space,
+    swept: Swept[Trajectory],
+    limits: Limits,
+    seed: int,
+    deadline: Deadline,
+    effort: float,
+    room: float = 0.0,
+) -> Swept[Trajectory]:
     """The same for a curve, whose start may be in motion."""
+    parabolas = swept.motion
     count, powers, _ = parabolas.coefficients.shape
     if powers != 3:
-        return parabolas
+        return swept
     stops = parabolas.times[:-1][~parabolas.coefficients[:, 1].any(axis=1)]
     job = new_smoothing(space.robot, limits, count, len(stops), room)
     job.count, job.stop_count, job.end[:] = count, len(stops), parabolas.end
     job.times[: count + 1], job.pieces[:count], job.stops[:] = parabolas.times, parabolas.coefficients, stops
     _begin(job.address, float(effort), seed)
-    return _finished(space, job, deadline)
+    return swept.patched(_finished(space, job, deadline), validator_of(space))
 
 
 def _finished(space: Space, job: Smoothing, deadline: Deadline) -> Trajectory:

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from cspace.space import Space, validator_of
-from cspace.validation.sweeps import is_free_in
+from cspace.validation.sweeps import swept_if_free
+from cspace.validation.swept import Swept, in_turn, swept_as_proven
 from planners.goals.deadline import Deadline
 from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_path
 from planners.timing import jerk
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, edges_within
 from planners.timing.profiles import PROFILES, Profile
-from planners.timing.retiming import retimed_curves
+from planners.timing.retiming import retimed_along, retimed_on_path
 from planners.timing.stopping import Stop, within_window
 from robots.trajectory.editing import rescaled
 from robots.trajectory.trajectory import Trajectory
@@ -27,6 +28,9 @@ _MOVING_SHARES = (1.0, 0.5)
 
 _TRAPEZOID = PROFILES["trapezoid"]
 
+Corners = Swept[FloatArray]
+Curve = Swept[Trajectory]
+
 
 @dataclass(frozen=True, eq=False)
 class PathTiming:
@@ -38,80 +42,92 @@ class PathTiming:
     seed: int
     deadline: Deadline
 
-    def from_rest(self, corners: FloatArray, parabolas: Trajectory | None = None) -> Trajectory:
+    def from_rest(self, corners: Corners, parabolas: Curve | None = None) -> Curve:
         """`parabolas` is the result of `self.parabolas`, or a better one, if that is known already."""
         if not self.profile.blends:
-            return edges_within(corners, self.limits, self.profile)
+            return corners.retimed(edges_within, self.limits, self.profile)
         parabolas = parabolas or self.parabolas(corners)
         return self.within_limits(self.shaped(corners, parabolas), parabolas)
 
-    def shaped(self, corners: FloatArray, parabolas: Trajectory) -> Trajectory:
+    def shaped(self, corners: Corners, parabolas: Curve) -> Curve:
         """In the profile and within the joints' rates, but with no regard to efforts or caps."""
         if self.profile is _TRAPEZOID:
             return parabolas
-        limits = self.limits.for_shaping(corners)
-        if not parabolas.duration:
-            return along_edges(corners, limits, self.profile)
-        mean, is_direct = self._free_mean(corners, parabolas, limits)
-        if mean and (is_direct or (len(corners) > 2 and mean.duration <= (1 + _SLIGHT) * parabolas.duration)):
+        limits = self.limits.for_shaping(corners.motion)
+        if not parabolas.motion.duration:
+            return corners.retimed(along_edges, limits, self.profile)
+        mean, is_direct = self._free_mean(corners, parabolas.motion, limits)
+        if mean and (
+            is_direct or (len(corners.motion) > 2 and mean.motion.duration <= (1 + _SLIGHT) * parabolas.motion.duration)
+        ):
             return mean
-        stopping = along_edges(corners, limits, self.profile)
-        return mean if mean and mean.duration < stopping.duration else stopping
+        stopping = corners.retimed(along_edges, limits, self.profile)
+        return mean if mean and mean.motion.duration < stopping.motion.duration else stopping
 
-    def within_limits(self, curve: Trajectory, parabolas: Trajectory) -> Trajectory:
+    def within_limits(self, curve: Curve, parabolas: Curve) -> Curve:
         """`curve` if it is; or else the faster of that slowed evenly, and the parabolas timed anew."""
-        slowed = self.limits.slowed(curve) if self.limits.constraints else curve
-        if not curve.duration or (slowed is curve and not self.limits.has_torque):
+        excess = self.limits.excess(curve.motion) if self.limits.constraints else 1.0
+        slowed = curve.retimed(rescaled, 1 / excess) if excess > 1 else curve
+        if not curve.motion.duration or (slowed is curve and not self.limits.has_torque):
             return curve
-        timed = next(retimed_curves(parabolas, self.limits, self._is_free), slowed)
-        return timed if timed.duration < slowed.duration else slowed
+        timed = self._timed_anew(parabolas, is_moving=False) or slowed
+        return timed if timed.motion.duration < slowed.motion.duration else slowed
 
-    def _is_free(self, curve: Trajectory) -> bool:
-        return is_free_in(validator_of(self.space), curve)
+    def _timed_anew(self, curve: Curve, is_moving: bool) -> Curve | None:
+        if not self.limits.keeps_jerk:
+            return curve.retimed_if_possible(retimed_on_path, self.limits, is_moving)
+        means = (self._swept(one.curve) for one in retimed_along(curve.motion, self.limits, is_moving))
+        return next(filter(None, means), None)
 
-    def from_moving(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory:
+    def _swept(self, curve: Trajectory) -> Curve | None:
+        return swept_if_free(validator_of(self.space), curve)
+
+    def from_moving(self, corners: Corners, stop: Stop, effort: float) -> Curve:
         """`stop` ends at the path's start. Shortcuts remove that stop where they can."""
         blended = None if stop.is_brief or not self.profile.blends else self._blended(corners, stop, effort)
-        if blended and stop.window <= _SLIGHT * blended.duration:
+        if blended and stop.window <= _SLIGHT * blended.motion.duration:
             return blended
-        stopping = stop.motion.then(self.from_rest(corners))
-        return blended if blended and blended.duration < stopping.duration else stopping
+        stopping = in_turn(swept_as_proven(stop.motion, stop.motion.proof), self.from_rest(corners))
+        return blended if blended and blended.motion.duration < stopping.motion.duration else stopping
 
-    def _blended(self, corners: FloatArray, stop: Stop, effort: float) -> Trajectory | None:
-        limits = within_window(self.limits.for_shaping(corners), stop.window)
+    def _blended(self, corners: Corners, stop: Stop, effort: float) -> Curve | None:
+        limits = within_window(self.limits.for_shaping(corners.motion), stop.window)
+        braking = swept_as_proven(stop.parabolas, None if stop.window else stop.motion.proof)
         for share in _MOVING_SHARES if limits.constraints else _MOVING_SHARES[:1]:
             shaping = limits.with_acceleration(share * limits.acceleration)
-            stopping = stop.parabolas.then(along_edges(corners, shaping, _TRAPEZOID))
+            stopping = in_turn(braking, corners.retimed(along_edges, shaping, _TRAPEZOID))
             for room in (0.0, *_ROOMS):
                 curve = smoothed(self.space, stopping, shaping, self.seed, self.deadline, effort, room)
                 if stop.window:
-                    curve = jerk.averaged(curve, stop.window, stop.motion.start)[0]
-                if stop.window and not self._is_free(curve):
-                    continue
-                if not self.limits.constraints or self.limits.excess(curve) <= 1:
+                    if not (mean := self._swept(jerk.averaged(curve.motion, stop.window, stop.motion.start)[0])):
+                        continue
+                    curve = mean
+                if not self.limits.constraints or self.limits.excess(curve.motion) <= 1:
                     return curve
-                if timed := next(retimed_curves(curve, self.limits, self._is_free, is_moving=True), None):
+                if timed := self._timed_anew(curve, is_moving=True):
                     return timed
                 break
         return None
 
-    def parabolas(self, corners: FloatArray, room: float = 0.0) -> Trajectory:
-        return smoothed_path(self.space, corners, self.limits.for_shaping(corners), self.seed, self.deadline, room)
+    def parabolas(self, corners: Corners, room: float = 0.0) -> Curve:
+        return smoothed_path(
+            self.space, corners, self.limits.for_shaping(corners.motion), self.seed, self.deadline, room
+        )
 
-    def polished(self, corners: FloatArray, parabolas: Trajectory, effort: float) -> Trajectory:
-        limits = self.limits.for_shaping(corners)
+    def polished(self, corners: Corners, parabolas: Curve, effort: float) -> Curve:
+        limits = self.limits.for_shaping(corners.motion)
         return smoothed(self.space, parabolas, limits, self.seed + 1, self.deadline, effort)
 
-    def _free_mean(self, corners: FloatArray, parabolas: Trajectory, limits: Limits) -> tuple[Trajectory | None, bool]:
+    def _free_mean(self, corners: Corners, parabolas: Trajectory, limits: Limits) -> tuple[Curve | None, bool]:
         """And whether it is the direct motion instead, than which none is faster."""
         for room in (0.0, *_ROOMS):
-            parabolas = self.parabolas(corners, room) if room else parabolas
-            mean, is_free, is_direct = jerk.ramped(self.space, parabolas, limits.rates)
-            if is_free:
-                return mean, is_direct
+            parabolas = self.parabolas(corners, room).motion if room else parabolas
+            mean, swept, is_direct = jerk.ramped(self.space, parabolas, limits.rates)
+            if swept:
+                return swept, is_direct
         window = min(mean.duration - parabolas.duration, parabolas.duration)
         for narrowing in _NARROWINGS:
             mean, jerks = jerk.averaged(parabolas, max(narrowing * window, jerk.MIN_WINDOW), parabolas.start)
-            if self._is_free(mean):
-                return rescaled(mean, max((jerks / limits.jerk).max(), 1.0) ** (-1 / 3)), False
+            if swept := self._swept(mean):
+                return swept.retimed(rescaled, max((jerks / limits.jerk).max(), 1.0) ** (-1 / 3)), False
         return None, False

@@ -6,6 +6,7 @@ import numpy as np
 
 from cspace.collision.kernel_api import MIN_SWEEP_GAP, CollisionModel, Workspace, open_model, open_workspace, sweep
 from cspace.space import Space, validator_of
+from cspace.validation.swept import Swept, swept_by
 from planners.timing.profiles import ACCELERATION_SIGNS, JERK_SIGNS, s_curve_times
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
@@ -26,8 +27,8 @@ _WINDOW_FRACTIONS = (0.5, 0.75, 1.0)
 _s_curve_times = internal(s_curve_times)
 
 
-def ramped(space: Space, parabolas: Trajectory, rates: FloatArray) -> tuple[Trajectory, bool, bool]:
-    """A jerk-limited motion between the ends of one from rest to rest; whether it is free; and whether it is direct.
+def ramped(space: Space, parabolas: Trajectory, rates: FloatArray) -> tuple[Trajectory, Swept[Trajectory] | None, bool]:
+    """A jerk-limited motion between the ends of one from rest to rest; its sweep, if free; and whether it is direct.
 
     The direct one is the fastest: the straight line if that is as fast as any, and otherwise an S-curve for each joint
     that ends with the slowest. If that is not free, it is the mean over the shortest of a few windows that will do.
@@ -38,7 +39,7 @@ def ramped(space: Space, parabolas: Trajectory, rates: FloatArray) -> tuple[Traj
     curve = parabolas.times, parabolas.coefficients, parabolas.end
     count, is_free, is_direct = _ramp(*validator_of(space).addresses, *curve, rates, scratch, times, pieces)
     motion = from_lasting_pieces(parabolas.joint_names, times[: count + 1], pieces[:count], parabolas.end, RATES)
-    return motion, is_free, is_direct
+    return motion, swept_by(validator_of(space), motion) if is_free else None, is_direct
 
 
 def averaged(curve: Trajectory, window: float, start: FloatArray) -> tuple[Trajectory, FloatArray]:

@@ -11,6 +11,7 @@ from cspace.path import JointPath
 from cspace.space import validator_of
 from cspace.validation.certification import space_of
 from cspace.validation.efforts import effort_violations
+from cspace.validation.swept import keeps_path, swept_as_proven
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_speed, within_torque
 from planners.goals.proving import proven_or_none
@@ -18,7 +19,7 @@ from planners.timing.durations import checked_duration, lasting_in_all
 from planners.timing.limits import Limits, caps_for, require_finite_effort
 from planners.timing.pace import read_pace
 from planners.timing.profiles import PROFILES, Profile, ProfileName, profile_named
-from planners.timing.retiming import retimed_curves
+from planners.timing.retiming import retimed_along
 from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import Limit
@@ -67,24 +68,26 @@ def trapezoid(
     chosen, moving = profile_named(profile), (path.waypoints != path.waypoints[0]).any(axis=0)
     limits = Limits.given(names, (max_velocity, max_acceleration, max_jerk), moving, chosen.needs)
     limits.rates[chosen.keeps :] = np.inf
-    corners, space, speed = corners_of(path.waypoints), space_of(path), checked_speed(speed)
+    corners = swept_as_proven(path.waypoints, path.proof).retimed(corners_of)
+    space, speed = space_of(path), checked_speed(speed)
     if space is None or names != space.robot.joint_names:
         if torque or max_tool_speed is not None or max_tool_acceleration is not None:
             raise PlanningError("torque= and caps need a path that a planner has proven; `follow` takes any waypoints")
-        curve = along_edges(corners, limits, chosen)
+        curve = along_edges(corners.motion, limits, chosen)
     else:
         space = within_torque(space, torque)
         validator = validator_of(space)
         require_finite_effort(dynamics := validator.dynamics, chosen.needs)
         pace = read_pace(space.robot, speed, profile, max_tool_speed, max_tool_acceleration).at_full_speed()
         limits = replace(limits, dynamics=dynamics, caps=caps_for(space.robot, validator.held, pace))
-        curve = edges_within(corners, limits, chosen)
-        curve = proven_or_none(space, curve, swept=True) or curve
+        timed = corners.retimed(edges_within, limits, chosen)
+        curve = proven_or_none(space, timed) or timed.motion
         if dynamics and not curve.proof and (fault := next(effort_violations(validator, dynamics, curve), None)):
             raise PlanningError(f"the path needs too much effort: {fault.message}", curve.at(fault.time), cause=fault)
     return lasting_in_all([curve.scaled(speed)], [False], checked_duration(duration))[0]
 
 
+@keeps_path
 def edges_within(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:
     """As `along_edges`, within the efforts and caps too. A profile that does not blend is slowed edge by edge."""
     curve = along_edges(corners, limits, profile)
@@ -95,11 +98,12 @@ def edges_within(corners: FloatArray, limits: Limits, profile: Profile) -> Traje
     candidates = [limits.slowed(curve)]
     if profile.blends:
         # The mean of a motion along one edge stays on that edge.
-        timed = retimed_curves(along_edges(corners, limits, PROFILES["trapezoid"]), limits, lambda _: True)
+        timed = (one.curve for one in retimed_along(along_edges(corners, limits, PROFILES["trapezoid"]), limits))
         candidates += itertools.islice(timed, 1)
     return min(candidates, key=lambda candidate: candidate.duration)
 
 
+@keeps_path
 def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:
     steps = corners[1:] - corners[:-1]
     sizes = np.abs(steps)
@@ -117,6 +121,7 @@ def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajec
     return from_pieces(limits.joint_names, times, pieces, corners[-1], limited)
 
 
+@keeps_path
 def corners_of(waypoints: FloatArray) -> FloatArray:
     """The waypoints without repeats, and without those that lie on the way between two others."""
     points = waypoints[np.append(True, np.diff(waypoints, axis=0).any(axis=1))]

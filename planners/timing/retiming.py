@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from cspace.validation.swept import keeps_path
 from planners.timing import jerk
 from planners.timing.cells import PathCells, cells_of
 from planners.timing.constraints import Rows, acceleration_rows, speed_cap, velocity_rows
@@ -130,13 +131,15 @@ def retime(
     yield from _Problem(cells, stretches, is_moving, corridor).solutions()
 
 
-def retimed_curves(
-    curve: Trajectory, limits: Limits, is_free: Callable[[Trajectory], bool], *, is_moving: bool = False
-) -> Iterator[Trajectory]:
-    """Along a motion's own path. `is_free` judges those that have left it, by being a mean."""
+def retimed_along(curve: Trajectory, limits: Limits, is_moving: bool = False) -> Iterator[Retimed]:
+    """`retime`, on a motion's own path. Those that have a window are means, and have left it."""
     cells = cells_of(curve, 0.0, curve.duration, curve.duration / _CELLS)
-    found = retime(cells, [Stretch(np.ones(len(cells.widths), np.bool_), limits)], is_moving=is_moving)
-    return (one.curve for one in found if not one.window or is_free(one.curve))
+    return retime(cells, [Stretch(np.ones(len(cells.widths), np.bool_), limits)], is_moving=is_moving)
+
+
+@keeps_path
+def retimed_on_path(curve: Trajectory, limits: Limits, is_moving: bool) -> Trajectory | None:
+    return next((one.curve for one in retimed_along(curve, limits, is_moving) if not one.window), None)
 
 
 class _Problem:

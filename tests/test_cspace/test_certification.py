@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 import cspace
 import planners
 import robots
-from cspace.validation.certification import certify
+from cspace.space import validator_of
+from cspace.validation import certification
+from cspace.validation.certification import certify, certify_path
 from cspace.validation.limits import plainly_within, range_violations, rate_violations
+from cspace.validation.swept import swept_as_proven, swept_by
 from cspace.validation.violations import NotProvenError
 from planners.problems.wall import SCENE, START
 from robots.model.limits import RATES
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
+from robots.trajectory.editing import rescaled, turned_to
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.trajectory import from_pieces
 from robots.values import assign
@@ -292,3 +296,42 @@ def test_a_motion_of_nanoseconds_keeps_its_limits_when_it_is_delayed(profile):
         joined = slow.then(twitch)
         assert planners.verify(space, joined)
         assert planners.verify(space, joined.scaled(1 - 1e-9))
+
+
+def test_a_sweep_is_evidence_only_in_its_own_space_and_on_its_own_path():
+    arm = robots.planar([0.3, 0.25], lower=-3, upper=3)
+    empty, blocked = cspace.Space(arm), cspace.Space(arm, {"post": cspace.Sphere(0.03, at=(0.45, 0, 0))})
+    motion = planners.plan(empty, [1, 0], [-1, 0])
+    swept = swept_as_proven(motion, motion.proof)
+    assert certify(empty, swept.retimed(rescaled, 0.5)).duration == pytest.approx(2 * motion.duration)
+    with pytest.raises(NotProvenError):
+        certify(blocked, swept)
+    with pytest.raises(NotProvenError):
+        certify(blocked, swept.patched(motion, validator_of(blocked)))
+    with pytest.raises(NotProvenError):
+        certify_path(blocked, swept_by(validator_of(empty), np.array([motion.start, motion.end])))
+    with pytest.raises(cspace.SpaceError, match="keeps_path"):
+        swept.retimed(turned_to, motion.start)
+
+
+def test_a_sweep_under_a_relief_is_no_evidence_without_it():
+    arm = robots.planar([0.3, 0.25], lower=-3, upper=3)
+    space = cspace.Space(arm, {"post": cspace.Sphere(0.03, at=(0.45, 0, 0))}, margin=0.02)
+    close = next([angle, 0] for angle in np.arange(0, 1, 0.01) if space.clearance([angle, 0]) > 0.005)
+    motion = planners.plan(space, [1, 0], close)
+    assert motion.proof.reliefs
+    with pytest.raises(NotProvenError):
+        certify(space, swept_as_proven(motion, motion.proof))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"profile": "jerk_limited"}, {"profile": "trapezoid", "effort": 2}, {"torque": 0.9}]
+)
+def test_the_gate_does_not_sweep_again_what_a_plan_has_swept(options, monkeypatch):
+    arm = robots.load("panda")
+    space = cspace.Space(arm, {"post": cspace.Box((0.1, 0.1, 0.6), at=(0.4, 0, 0.3))})
+    start, goal = ([turn, 0, 0, -2, 0, 2, 0.8, 0.04] for turn in (-1, 1))
+    with monkeypatch.context() as patch:
+        patch.delattr(certification, "sweeps")
+        motion = planners.plan(space, start, goal, **options)
+    assert planners.verify(space, motion)

@@ -235,7 +235,7 @@ class Handling:
         leg = edges_within(waypoints[:2], limits, PROFILES[pace.profile])
         exemption = Exemption(f"the tool touches {self.name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
         relieved = with_same_reliefs(space, validator_of(others).reliefs)
-        leg = proven(relieved, leg, [exemption], swept=True, grasping=True)
+        leg = proven(relieved, leg, [exemption], grasping=True)
         return at_pace(leg, "grasp", pace, self.options.joints)
 
 
