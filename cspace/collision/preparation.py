@@ -40,13 +40,13 @@ Level = tuple[float, bool]
 class Preparation:
     """What is worked out once for a robot and a level: its pairs, and its tables when it holds nothing.
 
-    `built` has the margins of the pairs that are built closer, and `by_margins` the tables for some other margins.
+    `built` has the margins of the pairs that are built closer, and `recent` the tables for other margins and loads.
     """
 
     skipped: Mapping[Pair, str]
     built: Mapping[Pair, float]
     empty_handed: CompiledArm
-    by_margins: dict[object, CompiledArm] = field(default_factory=dict)
+    recent: dict[object, CompiledArm] = field(default_factory=dict)
 
 
 _prepared: weakref.WeakKeyDictionary[Robot, dict[Level, Preparation]] = weakref.WeakKeyDictionary()
@@ -126,8 +126,8 @@ def _built_margins(
 
 
 def _are_separate(robot: Robot, held: Mapping[str, Held], pair: Pair) -> bool:
-    a, b = (held[name].link if name in held else name for name in pair)
-    return on_separate_arms(robot, a, b)
+    a, b = pair
+    return on_separate_arms(robot, held[a].link if a in held else a, held[b].link if b in held else b)
 
 
 def _warn_of(robot: Robot, preparation: Preparation) -> None:
@@ -152,14 +152,13 @@ def widened(robot: Robot, margins: Margins, q: FloatArray) -> Robot:
 def compile_arm(robot: Robot, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
     """`allowed` pairs are each sorted by name."""
     preparation = prepare(robot, margins)
-    if held or any(a in robot.links and b in robot.links for a, b in allowed):
-        return _compiled(robot, preparation, margins, held, allowed)
+    own = frozenset(pair for pair in allowed if all(name in robot.links or name in held for name in pair))
     named = *margins.by_name.items(), *margins.by_pair.items()
-    kept, key = preparation.by_margins, (margins.scene, margins.own, *named, *margins.by_default)
+    kept, key = preparation.recent, (margins.scene, margins.own, own, *held.items(), *named, *margins.by_default)
     if (compiled := kept.get(key)) is None:
         if len(kept) >= _MAX_KEPT:
             kept.clear()
-        compiled = kept.setdefault(key, _compiled(robot, preparation, margins, {}, frozenset()))
+        compiled = kept.setdefault(key, _compiled(robot, preparation, margins, held, own))
     return compiled
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -100,7 +102,7 @@ class CompiledArm:
         ]
         (lower, upper), self.flags = _usable_limits(robot), int(np.bitwise_or.reduce(roots["flags"]))
         self.arm = Arm(
-            bodies=self._bodies(robot),
+            bodies=like.arm.bodies if like else self._bodies(robot),
             parts=parts,
             pairs=_pair_table(numbered, links_of, self.intervals),
             pool=pool,
@@ -203,10 +205,11 @@ def _motion_tables(robot: Robot, constants: list[dict[int, float]], branched: li
         empty_lanes(blocks * len(bodies)),
         empty_lanes(blocks),
     )
-    for entity, by_body in enumerate(constants):
-        for body, constant in by_body.items():
-            cell, step = (entity // WIDTH * len(bodies) + body - 1, entity % WIDTH), bodies[body - 1]
-            lipschitz[cell], turning[cell] = constant, 0.0 if step.prismatic else abs(step.multiplier)
+    entities = np.repeat(np.arange(len(constants)), [len(by_body) for by_body in constants])
+    steps = np.array([body - 1 for by_body in constants for body in by_body], int)
+    cells = entities // WIDTH * len(bodies) + steps, entities % WIDTH
+    lipschitz[cells] = [constant for by_body in constants for constant in by_body.values()]
+    turning[cells] = np.array([0.0 if body.prismatic else abs(body.multiplier) for body in bodies])[steps]
     base_acceleration.reshape(-1)[np.flatnonzero(branched)] = np.inf
     lower, upper = np.nan_to_num(_usable_limits(robot), neginf=-np.pi, posinf=np.pi)
     density = np.where(np.isfinite(robot.lower) | robot.wraps, INTERVALS / np.maximum(upper - lower, 1e-3), 0.0)
@@ -222,18 +225,14 @@ def _pair_table(
     numbered: list[tuple[int, int]], links_of: list[list[str]], intervals: Mapping[Pair, JointIntervals]
 ) -> RecordArray:
     """A pair of assemblies can meet wherever any two of their links can."""
-    table = np.zeros(len(numbered), PAIR)
-    table["intervals"] = ALL_INTERVALS
-    for row, (a, b) in enumerate(numbered):
-        table["a"][row], table["b"][row] = a, b
+    rows = []
+    for a, b in numbered:
         own = [intervals.get((x, y)) or intervals.get((y, x)) or {} for x in links_of[a] for y in links_of[b]]
-        shared = set.intersection(*map(set, own))
-        for slot, joint in enumerate(sorted(shared)):
-            table["joints"][row, slot], table["intervals"][row, slot] = (
-                joint,
-                np.bitwise_or.reduce([one[joint] for one in own]),
-            )
-    return table
+        joints, masks = [0, 0], [ALL_INTERVALS] * 2
+        for slot, joint in enumerate(sorted(set(own[0]).intersection(*own[1:])) if all(own) else ()):
+            joints[slot], masks[slot] = joint, functools.reduce(operator.or_, [one[joint] for one in own])
+        rows.append((a, b, joints, masks))
+    return np.array(rows, PAIR)
 
 
 def without_margins(model: CollisionModel) -> CollisionModel:
