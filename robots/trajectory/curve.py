@@ -169,7 +169,12 @@ class Curve(Frozen):
         return t, q
 
     def _final(self, order: int) -> FloatArray:
-        return polynomials.evaluate(polynomials.derivative(self.coefficients[-1:], order), np.diff(self.times[-2:]))[0]
+        last, span = polynomials.derivative(self.coefficients[-1:], order), self.times[-1:] - self.times[-2]
+        return polynomials.evaluate(last, span)[0]
+
+    def _initial(self, order: int) -> FloatArray:
+        """As `at(0, order)`, for a derivative."""
+        return polynomials.derivative(self.coefficients[:1], order)[0, 0] * (self.times[-1] > 0)
 
 
 AnyCurve = TypeVar("AnyCurve", bound=Curve)

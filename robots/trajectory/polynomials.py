@@ -20,7 +20,12 @@ def derivative(coefficients: FloatArray, order: int = 1) -> FloatArray:
         return coefficients
     if order >= count:
         return np.zeros_like(coefficients[:, :1])
-    return coefficients[:, order:] * np.array([math.perm(power, order) for power in range(order, count)])[:, None]
+    return coefficients[:, order:] * _factors(count, order)
+
+
+@functools.cache
+def _factors(count: int, order: int) -> FloatArray:
+    return np.array([[math.perm(power, order)] for power in range(order, count)], np.float64)
 
 
 def evaluate(coefficients: FloatArray, at: FloatArray) -> FloatArray:
@@ -54,7 +59,9 @@ def shifted(coefficients: FloatArray, starts: FloatArray) -> FloatArray:
 
 
 def padded(coefficients: FloatArray, count: int) -> FloatArray:
-    return np.pad(coefficients, ((0, 0), (0, count - coefficients.shape[1]), (0, 0)))
+    wider = np.zeros((len(coefficients), count, coefficients.shape[2]))
+    wider[:, : coefficients.shape[1]] = coefficients
+    return wider
 
 
 @functools.cache

@@ -197,7 +197,7 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
     segments = [*first.segments]
     for (before, after), wait in zip(itertools.pairwise(motions), waits, strict=True):
         _check_meeting(before, after, "acceleration" in limited, bool(wait))
-        if np.abs(before._final(2) - after.at(0, 2)).max() > _MEETING_SPEED:
+        if np.abs(before._final(2) - after._initial(2)).max() > _MEETING_SPEED:
             limited = limited[:2]
         arrival = float(times[-1][-1])
         delay = arrival + wait
@@ -231,7 +231,7 @@ def _check_meeting(before: Trajectory, after: Trajectory, in_speed: bool, pauses
         raise ModelError(f"cannot join a motion of {listed(names)} to one of {listed(after.joint_names)}")
     gaps = [("positions", np.abs(after.start - before.end), MEETING_GAP)]
     if in_speed:
-        leaving, arriving = before._final(1), after.at(0, 1)
+        leaving, arriving = before._final(1), after._initial(1)
         gaps.append(("speeds", abs(leaving) + abs(arriving) if pauses else abs(arriving - leaving), _MEETING_SPEED))
     for what, gap, most in gaps:
         if gap.max() > most:
