@@ -93,7 +93,8 @@ def _check_ignorable(table: Table, column: Column) -> None:
         if column.name not in ("name", "label", "comment") and _RELATIVE.fullmatch(cell):
             raise table.error(row, column.place, "makes the pose relative; give all poses in the world's frame")
     if column.name in _ORDERS and all(cell.isdecimal() for cell in cells):
-        for row in np.flatnonzero(np.diff(np.array(cells, float)) < 0) + 1:
+        if (falls := np.diff(np.array(cells, float)) < 0).any():
+            row = int(falls.argmax()) + 1
             raise table.error(
                 row, column.place, "is below the row before; the poses are followed as they are listed, so sort them"
             )
