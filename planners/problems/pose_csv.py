@@ -92,12 +92,10 @@ def _check_ignorable(table: Table, column: Column) -> None:
             raise table.error(row, column.place, "is another frame than the first row's; give all poses in the world's")
         if column.name not in ("name", "label", "comment") and _RELATIVE.fullmatch(cell):
             raise table.error(row, column.place, "makes the pose relative; give all poses in the world's frame")
-    if column.name in _ORDERS and all(cell.isdecimal() for cell in cells):
-        if (falls := np.diff(np.array(cells, float)) < 0).any():
-            row = int(falls.argmax()) + 1
-            raise table.error(
-                row, column.place, "is below the row before; the poses are followed as they are listed, so sort them"
-            )
+    is_order = column.name in _ORDERS and all(cell.isdecimal() for cell in cells)
+    if is_order and (falls := np.diff(np.array(cells, float)) < 0).any():
+        why = "is below the row before; the poses are followed as they are listed, so sort them"
+        raise table.error(int(falls.argmax()) + 1, column.place, why)
 
 
 def _sets_of(table: Table) -> dict[str, FloatArray]:
