@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from cspace.space import Space, validator_of
 from cspace.validation.explanations import headline
 from cspace.validation.reliefs import with_reliefs
 from planners.cartesian.close_ends import resting_at
-from planners.errors import PlanningError, prefixed
+from planners.errors import PlanningError, RejectedMotionError, prefixed
 from planners.goals.active_joints import chosen_joints
 from planners.goals.arguments import checked_size, checked_speed
 from planners.goals.ends import checked_ends
@@ -83,7 +83,9 @@ class Here:
         if pairs := tuple(map(validator_of(space).names, resting_at(space, q))):
             if fault := first_fault(validator_of(space).constraints, space.robot, q):
                 raise PlanningError(f"the start {headline(fault)}: {fault}", q, cause=fault)
-            return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
+            # What is too deep to measure does not rest there, and is explained as any collision is.
+            with suppress(RejectedMotionError):
+                return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
         return proven(checked_ends(space, q, q)[0], still)
 
 

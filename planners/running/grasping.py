@@ -18,8 +18,8 @@ Hold = Callable[[bool], bool]
 
 # Jaws that stop further than this many percent from where the object should stop them have met something else.
 _WIDTH_TOLERANCE = 8.0
-# An object was not placed if it misses by half its size or half its way, and by this many metres.
-_MIN_MISS = 0.002
+# An object was not placed if it misses by half its size or half its way, kept between so many metres.
+_MIN_MISS, _MAX_MISS = 0.002, 0.02
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def misplaced(driver: Driver, name: str, before: Shape | None, placed: Shape) ->
         return f"MuJoCo's scene has no {name!r}, so nothing was moved; connect with scene= and loose="
     miss, size = math.dist(driver.pose_of(name).position, placed.at.position), math.dist(*bounds_of([before or placed]))
     way = math.dist(before.at.position, placed.at.position) if before else math.inf
-    if miss <= max(min(size, way) / 2, _MIN_MISS):
+    if miss <= max(min(size / 2, way / 2, _MAX_MISS), _MIN_MISS):
         return None
     return f"in MuJoCo, {name!r} ended {miss * 1000:.0f} mm from its target{_unless_loose(driver, name)}"
 

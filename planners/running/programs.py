@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from planners.errors import PlanningError
 from planners.programs.program import Program, stretches_of
@@ -32,7 +30,7 @@ from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed, unknown
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
-from robots.trajectory.trajectory import MEETING_GAP, Trajectory, joined
+from robots.trajectory.trajectory import Trajectory, joined
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -236,20 +234,4 @@ def _hands(
         hand.check(grips[tool], "run_program")
         if hand.force is not None and hand.hold is None and grips[tool].percent is not None:
             hand.driver.limit_grip(check_force(hand.force))
-    for section, grip in _carried(sections):
-        columns = [robot.joint_names.index(name) for name in grip.gripper.joints] if grip.gripper else []
-        if np.ptp(section.motion.at(section.motion.times)[:, columns], axis=0).max(initial=0.0) > MEETING_GAP:
-            raise PlanningError(
-                f"the program moves the jaws while they hold {grip.obstacle!r}, which would drop it; "
-                "leave the gripper's joints out of the goals between its Pick and its Place"
-            )
     return hands
-
-
-def _carried(sections: Sequence[_Section]) -> Iterator[tuple[_Section, Grip]]:
-    """Each section, with each grip that lasts through it."""
-    holding: dict[str, Grip] = {}
-    for section in sections:
-        if section.grip:
-            holding[section.grip.tool] = section.grip
-        yield from ((section, grip) for grip in holding.values() if grip.takes_hold)

@@ -211,3 +211,15 @@ def test_a_planner_of_your_own_sees_its_joints_and_can_keep_its_path(planar_spac
     assert distances_to_polyline(q, np.array([[1, 0], via, [2, 0]])).max() < 1e-9 and q[:, 1].max() > 0.999
     planners.plan(planar_space, [1, 0], [2], planner=planner, joints=["joint1"])
     assert seen == [("joint1", "joint2"), ("joint1",)]
+
+
+def test_a_goal_that_would_open_the_jaws_in_a_carry_is_refused(panda):
+    steps = [Pick("cube"), Wait(0.1), PANDA_READY, Place("cube", (0.5, 0.2, 0.02))]
+    with pytest.raises(planners.PlanningError, match=r"step 2 \(Move\).*which would drop it"):
+        plan_program(cspace.Space(panda, CUBES), PANDA_READY, steps)
+
+
+def test_an_edit_that_buries_a_load_is_a_collision(planar_space):
+    holding = planar_space.with_scene({"load": cspace.Sphere(0.2, at=(0.9, 0, 0))}).attach("load", (0, 0))
+    with pytest.raises(planners.PlanningError, match=r"in collision.*'load'.*'block'"):
+        plan_program(holding, (0, 0), [EditScene({"block": cspace.Sphere(0.2, at=(0.95, 0, 0))})])

@@ -101,7 +101,7 @@ class CompiledArm:
             for a, b in numbered
         ]
         (lower, upper), self.flags = _usable_limits(robot), int(np.bitwise_or.reduce(roots["flags"]))
-        self.arm = Arm(
+        self.arm: Arm = Arm(
             bodies=like.arm.bodies if like else self._bodies(robot),
             parts=parts,
             pairs=_pair_table(numbered, links_of, self.intervals),

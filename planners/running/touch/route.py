@@ -36,7 +36,7 @@ class Route:
         self._function, self._free = along if callable(along) else None, free
         # The poses ahead, each with the length of the route up to it; and those lengths at which the tool stops.
         self._poses, self._corners = deque([(start, 0.0)]), deque[float]()
-        self._heading = np.zeros(6)
+        self._heading: FloatArray = np.zeros(6)
         for pose in () if callable(along) else along:
             self._add(pose)
 
