@@ -12,7 +12,7 @@ from robots.errors import Cause
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import rescaled
 from robots.trajectory.efforts import can_bound_efforts, sampled_efforts
-from robots.trajectory.proof import Loading
+from robots.trajectory.proof import ESTIMATED, Loading
 from robots.trajectory.rates import velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
@@ -30,7 +30,7 @@ def proven_efforts(validator: MotionValidator, curve: Trajectory) -> tuple[tuple
         return (), left_out
     if can_bound_efforts(curve) and not (dynamics.is_default and len(_jumps(validator, curve))):
         return (Loading(0.0, dynamics),), left_out
-    return (), (*left_out, "all but gravity, as the speed jumps" if curve.limited else "the motion between samples")
+    return (), (*left_out, "all but gravity, as the speed jumps" if curve.limited else ESTIMATED)
 
 
 def plainly_within_efforts(validator: MotionValidator, curve: Trajectory) -> bool:

@@ -19,6 +19,8 @@ ANYWHERE = 5e5
 _WHERE = {START: "near the start", GOAL: "near a goal", CONTACT: "near the contact that was asked for"}
 # What is left out of the efforts of a motion that was planned with `torque=False`.
 IGNORED = "everything, as torque=False"
+# And of one whose efforts were only estimated from its samples.
+ESTIMATED = "the motion between samples"
 # A relief that reaches further than this many metres says how far.
 _NEAR = 0.1
 

@@ -20,7 +20,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, cut, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import across_pause, joined_proof, proof_in_brief, retimed_proof
+from robots.trajectory.proof import ESTIMATED, across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rounding import Rounding
 from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.time_map import TimeMap
@@ -178,7 +178,8 @@ def _ramped(
         times=ramp.times,
         coefficients=ramp.coefficients,
         end=motion.at(ramp.along[-1]),
-        proof=ramp.proof,
+        # An estimate of the efforts says nothing of a stop's, which are greater.
+        proof=None if ramp.proof and ESTIMATED in ramp.proof.left_out else ramp.proof,
         limited=ramp.limited,
         marks=(),
         goal_index=None,

@@ -283,3 +283,13 @@ def test_problem_files_and_commands(tmp_path, capsys):
     problem.write_text(text + "torque: false")
     assert main(["verify", str(problem), out]) == 0
     assert planners.load_problem(problem).plan().proof.torque is None
+
+
+def test_a_stop_of_samples_does_not_inherit_their_estimated_efforts(panda):
+    t = np.linspace(0, 4, 400)
+    q = PANDA_READY + np.outer(1 - np.cos(t * np.pi / 4), np.eye(8)[0] / 10)
+    samples = robots.Trajectory.from_samples(panda.joint_names, t, q)
+    for torque, is_proven in ((None, False), (False, True)):
+        motion = planners.verify(cspace.Space(panda), samples, torque=torque).trajectory
+        assert motion.proof and bool(motion.braking(2, panda.max_acceleration / 4).proof) == is_proven
+        assert plays(panda, motion)
