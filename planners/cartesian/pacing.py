@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from planners.timing.profiles import PROFILES
 from planners.timing.retiming import Corridor, Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed, overshoots
 from robots.errors import Cause
-from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
 
@@ -29,7 +28,7 @@ _MIN_CELLS, _LONGEST_CELL = 48, 0.04
 # Cells are split until the tool's speed varies by about this fraction in each: into so many parts, so often at most.
 _RIPPLE, _MAX_PARTS, _MAX_SPLITTINGS = 1e-3, 8, 4
 # A slow tool is up to speed within a small part of the first cell. So that is halved again and again, as the last is.
-_HALVINGS = 10
+_HALVES = 0.5 ** np.arange(1, 11)
 # The tool has its speed while it is above this fraction of it. A joint is at its own limit above the second.
 KEPT, _SATURATED = 0.993, 0.97
 # A stretch between two stops need not reach its speed if it is shorter than this many deviations.
@@ -59,21 +58,28 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
     """`fit` has `s` as its last column, and its cells have `used` these fractions of the deviation."""
     robot, starts = space.robot, fit.coefficients[1:, 0, -1]
     tool, own = Points(robot, {path.table.link: np.zeros((1, 3))}), path.segment_at(fit.middles[:, -1])
-    paces = {path.paces[index] for index in np.unique(path.pace_indices[own])}
-    limits = {pace: Limits.in_space(space, fit.moving[:-1], pace) for pace in paces}
-    fit = fit.split(np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int))[0]
+    first, last = path.pace_indices[own[[0, -1]]]
+    limits = {
+        pace: Limits.in_space(space, fit.moving[:-1], pace) for pace in dict.fromkeys(path.paces[first : last + 1])
+    }
+    fit = fit.split(np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int))
     if np.isfinite(path.speeds[own]).any() or any(one.caps for one in limits.values()):
         for _ in range(_MAX_SPLITTINGS):
             ripples = np.abs(overshoots(tool.gains(_joints_of(fit))) - 1) / _RIPPLE
             if ripples.max() <= 1:
                 break
-            fit = fit.split(np.clip(np.ceil(np.sqrt(ripples)), 1, _MAX_PARTS).astype(int))[0]
-        fit = _with_fine_ends(fit)
-    cells, s, middles = _joints_of(fit), np.append(fit.coefficients[:, 0, -1], fit.end[-1]), fit.middles[:, -1]
+            fit = fit.split(np.clip(np.ceil(np.sqrt(ripples)), 1, _MAX_PARTS).astype(int))
+        fit = fit.cut(np.append(_HALVES * fit.widths[0], fit.places[-1] - _HALVES * fit.widths[-1]))
+    # Each move has its own pace, so no cell may lie in two.
+    changes = path.knots[1:-1][np.diff(path.pace_indices) != 0]
+    if len(changes := changes[(fit.q[0, 0, -1] < changes) & (changes < fit.end[-1])]):
+        fit = fit.cut(np.interp(changes, _s_of(fit), fit.places))
+    cells, s, middles = _joints_of(fit), _s_of(fit), fit.middles[:, -1]
+    s[np.rint(np.interp(changes, s, np.arange(len(s)))).astype(int).clip(1, len(s) - 2)] = changes
     own, used, corridor = path.segment_at(middles), used[starts.searchsorted(middles)], None
     left = ((USED_BY_A_LINE if _is_straight(path, s) else _USED_BY_A_PATH) - used).clip(0.02)
-    masks = {pace: np.array([other == pace for other in path.paces])[path.pace_indices[own]] for pace in paces}
-    stretches = [Stretch(masks[pace], limits[pace]) for pace in sorted(paces, key=path.paces.index)]
+    masks = (np.array([other == pace for other in path.paces])[path.pace_indices[own]] for pace in limits)
+    stretches = [one for one in map(Stretch, masks, limits.values()) if one.cells.any()]
     if stretches[0].limits.keeps_jerk:
         corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations[own] * left[:, None])
     timer, wanted = _Timer(cells, stretches, corridor, tool), path.speeds[own]
@@ -84,17 +90,12 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
     return Paced(found.curve, found.times, s, float((used + left * found.strays).max()))
 
 
+def _s_of(fit: PathCells) -> FloatArray:
+    return np.append(fit.coefficients[:, 0, -1], fit.end[-1])
+
+
 def _joints_of(fit: PathCells) -> PathCells:
     return PathCells(np.ascontiguousarray(fit.coefficients[..., :-1]), fit.widths, fit.end[:-1].copy())
-
-
-def _with_fine_ends(fit: PathCells) -> PathCells:
-    edges, count = np.append(0.0, 0.5 ** np.arange(_HALVINGS, -1, -1)), len(fit.widths)
-    owners = np.concatenate([np.zeros(_HALVINGS, int), np.arange(count), np.full(_HALVINGS, count - 1)])
-    starts = np.concatenate([edges[:-1], np.zeros(count - 2), 1 - edges[:0:-1]])
-    widths = np.concatenate([np.diff(edges), np.ones(count - 2), np.diff(edges)[::-1]])
-    pieces = polynomials.shifted(fit.coefficients[owners], starts * fit.widths[owners])
-    return PathCells(pieces, widths * fit.widths[owners], fit.end)
 
 
 def _must_reach_speed(path: CartesianPath, s: FloatArray) -> bool:
@@ -114,24 +115,24 @@ class _Timer:
 
     def best(self, wanted: FloatArray, must_keep: bool = True) -> tuple[Retimed, tuple[int, float] | None]:
         """The first timing that keeps them; or else the one that falls least short, with its `shortfall`."""
-        failures = []
+        nearest: tuple[Retimed, tuple[int, float]] | None = None
         for found in self._timings(wanted):
             if not must_keep or not (short := shortfall(found, self.tool, wanted, self.stretches)):
                 return found, None
-            failures.append((found, short))
-        if not failures:
+            # Each keeps closer to the path, and accelerates less. Once that costs speed, it goes on doing so.
+            if nearest and short[1] < nearest[1][1]:
+                break
+            nearest = found, short
+        if not nearest:
             cause = Cause("deviation", "its accelerations cannot be ramped within so small a deviation; allow more")
             raise DeadEndError(0.0, cause, self.cells.q[0, 0])
-        return max(failures, key=lambda failure: failure[1][1])
+        return nearest
 
     def _timings(self, wanted: FloatArray) -> Iterator[Retimed]:
         stretches = [
-            Stretch(where, replace(limits, caps=(*limits.caps, ToolSpeed(self.tool, speed))))
-            if speed < np.inf
-            else Stretch(where, limits)
+            Stretch(own & (wanted == speed), limits.with_cap(ToolSpeed(self.tool, speed) if speed < np.inf else None))
             for own, limits in self.stretches
             for speed in np.unique(wanted[own]).tolist()
-            for where in [own & (wanted == speed)]
         ]
         return retime(self.cells, stretches, corridor=self.corridor)
 

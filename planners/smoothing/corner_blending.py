@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from planners.timing.constraints import PaceCap
 from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from planners.timing.retiming import Corridor, Retimed, Stretch, retime
-from planners.timing.tool_caps import Points
+from planners.timing.tool_caps import Points, ToolSpeed
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import proven_limits, with_marks, with_segments
@@ -41,7 +42,9 @@ _WINDOW = np.linspace(0, 1, 48) ** 2
 _CELL, _CELLS_IN_A_BLEND = 0.02, 16
 # A jerk-limited blend that would take this factor longer than a stop is left out.
 _WORTH_IT = 1.25
-_INSTANT = 1e-7
+# The fraction of a deviation that a leg and its blend may use together.
+_USABLE = 0.95
+_INSTANT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ def _blend(space: Space, leg: Leg, second: Trajectory, first_is_shared: bool, se
             and _distances(robot, curve.at(np.linspace(0, curve.duration, 17)), first.end).max() <= leg.radius
             and is_free_in(validator, curve)
         ):
-            return _Blend(leaves, after, cells.split(np.full(2, _CELLS_IN_A_BLEND))[0])
+            return _Blend(leaves, after, cells.split(np.full(2, _CELLS_IN_A_BLEND)))
         before, after = _SHRINK * before, _SHRINK * after
     return None
 
@@ -173,77 +176,62 @@ def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend]
     return joined([legs[0].motion, rest] if rest else [leg.motion for leg in legs])
 
 
-@dataclass(frozen=True)
-class _Chain:
-    """Legs and blends as one path, whose parameter is their own time. The segments cover all of it."""
+class _Span(NamedTuple):
+    """A segment of the path of legs and blends, whose parameter is their own time."""
 
+    segment: Segment
     cells: PathCells
-    segments: list[Segment]
-    # For each segment: its link, and the fraction of its deviation that is not used yet.
-    links: list[str]
-    rooms: list[float]
-    marks: list[tuple[str, float]]
-    exemptions: list[Exemption]
-    # The stretches that may not be played faster than they were.
-    paced: list[tuple[float, float]]
+    leg: Leg
 
 
-def _chained(robot: Robot, legs: Sequence[Leg], blends: list[_Blend]) -> _Chain:
-    parts, offset, chain = [], 0.0, _Chain(blends[0].cells, [], [], [], [], [], [])
-    own = [leg.motion.segments or (leg.pace.segment("move", 0.0, leg.motion.duration),) for leg in legs]
-    for index, (leg, before, after) in enumerate(zip(legs, [None, *blends], [*blends, None], strict=True)):
-        begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
-        parts += [cells_of(leg.motion, begin, end, _CELL), *([after.cells] if after else [])]
-        shift, width = offset - begin, float(after.cells.widths.sum()) if after else 0.0
-        exemptions = [replace(e, start=e.start + shift, end=e.end + shift) for e in _proof_of(leg.motion).exemptions]
-        chain.exemptions.extend(exemptions)
-        chain.paced.extend([(e.start, e.end) for e in exemptions] + [(offset, end + shift)] * leg.is_paced)
-        segments = list(retimed_segments(own[index], lambda t: min(max(t, begin), end) + shift))  # noqa: B023
-        if after:
-            # It keeps what is asked on both of its sides.
-            sides = [one for one in own[index] if one.end > end]
-            sides += [one for one in own[index + 1] if one.start < after.joins]
-            pace = leg.pace._replace(speed=min(side.speed for side in sides))
-            for side in sides:
-                pace = pace.capped(side.max_tool_speed, side.max_tool_acceleration)
-            segments.append(pace.segment("blend", end + shift, end + shift + width))
-        chain.segments.extend(segments)
-        chain.links.extend([leg.link or robot.tool] * len(segments))
-        chain.rooms.extend([max(0.95 - leg.used, 0.02)] * len(segments))
-        # A waypoint that is cut off is passed in the middle of its blend.
-        latest = end + (float(after.cells.widths[:_CELLS_IN_A_BLEND].sum()) if after else 0.0)
-        chain.marks.extend((name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks)
-        offset = end + shift + width
+def _spans(leg: Leg, begin: float, end: float, shift: float) -> Iterator[_Span]:
+    """Of a leg between two of its times."""
+    for own in _segments_of(leg):
+        first, last = max(own.start, begin), min(own.end, end)
+        if last - first > _INSTANT:
+            yield _Span(
+                own._replace(start=first + shift, end=last + shift), cells_of(leg.motion, first, last, _CELL), leg
+            )
+
+
+def _segments_of(leg: Leg) -> tuple[Segment, ...]:
+    return leg.motion.segments or (leg.pace.segment("move", 0.0, leg.motion.duration),)
+
+
+def _blend_span(blend: _Blend, first: Leg, second: Leg, start: float) -> _Span:
+    """It keeps what is asked on both of its sides."""
+    sides = [own for own in _segments_of(first) if own.end > blend.leaves]
+    sides += [own for own in _segments_of(second) if own.start < blend.joins]
+    pace = first.pace._replace(speed=min(side.speed for side in sides))
+    for side in sides:
+        pace = pace.capped(side.max_tool_speed, side.max_tool_acceleration)
+    return _Span(pace.segment("blend", start, start + float(blend.cells.places[-1])), blend.cells, first)
+
+
+def _timings(space: Space, spans: list[_Span], slow: list[tuple[float, float]], is_moving: bool) -> Iterator[Retimed]:
+    """In which each segment keeps what was asked of it, and the `slow` stretches are no faster than they were."""
+    robot, parts = space.robot, [span.cells for span in spans]
     pieces, widths = np.vstack([part.coefficients for part in parts]), np.concatenate([part.widths for part in parts])
-    return replace(chain, cells=PathCells(pieces, widths, legs[-1].motion.end))
-
-
-def _timings(space: Space, chain: _Chain, is_moving: bool) -> Iterator[Retimed]:
-    """In which each segment keeps what was asked of it."""
-    robot, cells, segments = space.robot, chain.cells, chain.segments
-    ends, is_paced = cells.widths.cumsum(), np.zeros(len(cells.widths), np.bool_)
-    for start, end in chain.paced:
-        is_paced[ends.searchsorted(start + _INSTANT) : ends.searchsorted(end - _INSTANT) + 1] = True
-    # A cell may lie in two segments, whose paces it then both keeps.
-    starts = np.array([one.start for one in segments[1:]])
-    entered, left = starts.searchsorted(ends - cells.widths + _INSTANT), starts.searchsorted(ends - _INSTANT)
-    paces, stretches = [Pace.of(one) for one in segments], []
-    for pace in dict.fromkeys(paces):
-        counts = np.cumsum([0, *(other == pace for other in paces)])
-        if (own := counts[np.maximum(left, entered) + 1] > counts[entered]).any():
-            stretches.append(Stretch(own, Limits.in_space(space, cells.moving, pace)))
-    if is_paced.any():
-        full = Limits.in_space(space, cells.moving, Pace(profile=paces[0].profile))
-        stretches.insert(0, Stretch(is_paced, replace(full, caps=(PaceCap(),))))
-    if not stretches[0].limits.keeps_jerk:
-        return retime(cells, stretches, is_moving=is_moving)
-    deviations = np.array([_deviations(one) for one in segments]) * np.array(chain.rooms)[:, None]
-    wanted, corridors, speeds = np.array([one.tool_speed or np.inf for one in segments])[entered], [], []
-    for link in dict.fromkeys(link for link, one in zip(chain.links, segments, strict=True) if one.deviation):
-        own, tool = np.array(chain.links)[entered] == link, Points(robot, {link: np.zeros((1, 3))})
-        corridors.append(Corridor.of_link(robot, link, cells, np.where(own[:, None], deviations[entered], np.inf)))
-        if (wanted < np.inf).any():
-            was_kept = own & (tool.speeds(cells.middles, cells.dq.mean(axis=1)) >= KEPT * wanted)
+    cells = PathCells(pieces, widths, spans[-1].leg.motion.end)
+    owners = np.arange(len(spans)).repeat([len(part.widths) for part in parts])
+    asked = [(Pace.of(own), own.tool_speed, leg.link or robot.tool) for own, _, leg in spans]
+    tools = {link: Points(robot, {link: np.zeros((1, 3))}) for _, _, link in asked}
+    stretches, is_slow = [], np.zeros(len(widths), np.bool_)
+    for start, end in slow:
+        is_slow |= (cells.places[1:] > start + _INSTANT) & (cells.places[:-1] < end - _INSTANT)
+    if is_slow.any():
+        full = Limits.in_space(space, cells.moving, Pace(profile=asked[0][0].profile))
+        stretches.append(Stretch(is_slow, full.with_cap(PaceCap())))
+    for pace, speed, link in dict.fromkeys(asked):
+        limits = Limits.in_space(space, cells.moving, pace).with_cap(ToolSpeed(tools[link], speed) if speed else None)
+        stretches.append(Stretch(np.array([one == (pace, speed, link) for one in asked])[owners], limits))
+    wanted, corridors, speeds = np.array([speed or np.inf for _, speed, _ in asked])[owners], [], []
+    rooms = np.array([np.multiply(_deviations(own), max(_USABLE - leg.used, 0.02)) for own, _, leg in spans])[owners]
+    for link, tool in tools.items() if stretches[0].limits.keeps_jerk and rooms.min() < np.inf else ():
+        is_own = np.array([one == link for _, _, one in asked])[owners]
+        corridors.append(Corridor.of_link(robot, link, cells, np.where(is_own[:, None], rooms, np.inf)))
+        if wanted.min() < np.inf:
+            was_kept = is_own & (tool.speeds(cells.middles, cells.dq.mean(axis=1)) >= KEPT * wanted)
             speeds.append((tool, np.where(was_kept, wanted, np.inf)))
     corridor = Corridor(*map(np.hstack, zip(*corridors, strict=True))) if corridors else None
     found = retime(cells, stretches, is_moving=is_moving, corridor=corridor)
@@ -257,18 +245,34 @@ def _deviations(segment: Segment) -> tuple[float, float]:
 
 def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Trajectory | None:
     """None if it cannot be proven, or is much slower than stopping."""
-    chain, first = _chained(space.robot, legs, blends), legs[0].motion
+    spans, marks, offset = list[_Span](), list[tuple[str, float]](), 0.0
+    exemptions, slow = list[Exemption](), list[tuple[float, float]]()
+    for index, (leg, before, after) in enumerate(zip(legs, [None, *blends], [*blends, None], strict=True)):
+        begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
+        shift = offset - begin
+        spans += [
+            *_spans(leg, begin, end, shift),
+            *([_blend_span(after, leg, legs[index + 1], end + shift)] if after else []),
+        ]
+        exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in _proof_of(leg.motion).exemptions]
+        if leg.is_paced and not any(own.tool_speed for own in leg.motion.segments):
+            slow.append((offset, end + shift))
+        # A waypoint that is cut off is passed in the middle of its blend.
+        latest = end + (float(after.cells.places[_CELLS_IN_A_BLEND]) if after else 0.0)
+        marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
+        offset = spans[-1].segment.end
+    first, segments = legs[0].motion, [span.segment for span in spans]
     relieved = with_same_reliefs(space, [relief for leg in legs for relief in _proof_of(leg.motion).reliefs])
     # The first leg's limits take in whatever noise its start had.
     starts = () if (measured := proven_limits(first)) is None else list(measured[:2])
-    places = [t for _, t in chain.marks] + [t for e in chain.exemptions for t in (e.start, e.end)]
-    places += [t for segment in chain.segments for t in (segment.start, segment.end)]
-    for found in _timings(space, chain, bool(first.at(0, 1).any())):
+    slow += [(e.start, e.end) for e in exemptions]
+    places = [*(t for _, t in marks), *itertools.chain(*slow), *(t for own in segments for t in (own.start, own.end))]
+    for found in _timings(space, spans, slow, bool(first.at(0, 1).any())):
         if found.window and found.curve.duration > _WORTH_IT * sum(leg.motion.duration for leg in legs):
             break
         times = dict(zip(places, found.time_at(np.array(places)).tolist(), strict=True))
-        exemptions = [replace(e, start=times[e.start], end=times[e.end]) for e in chain.exemptions]
-        curve = with_segments(found.curve, retimed_segments(chain.segments, times.__getitem__))
-        if result := proven_or_none(relieved, curve, exemptions, starts=starts):
-            return with_marks(result, tuple((name, times[t]) for name, t in chain.marks))
+        exempt = [replace(e, start=times[e.start], end=times[e.end]) for e in exemptions]
+        curve = with_segments(found.curve, retimed_segments(segments, times.__getitem__))
+        if result := proven_or_none(relieved, curve, exempt, starts=starts):
+            return with_marks(result, tuple((name, times[t]) for name, t in marks))
     return None

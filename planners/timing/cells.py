@@ -43,17 +43,31 @@ class PathCells:
     def ddq(self) -> FloatArray:
         return np.repeat(2 * self.coefficients[:, 2:], 2, axis=1)
 
+    @cached_property
+    def places(self) -> FloatArray:
+        """The s of the whole path at each end of a cell."""
+        return np.append(0.0, self.widths.cumsum())
+
     @property
     def moving(self) -> BoolArray:
         """Whether each joint moves at all."""
         return np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
 
-    def split(self, counts: IntArray) -> tuple["PathCells", IntArray]:
-        """Each cell in so many equal parts; and for each part, the cell that it comes from."""
+    def split(self, counts: IntArray) -> "PathCells":
+        """Each cell in so many equal parts."""
         owners = np.arange(len(counts)).repeat(counts)
         widths = self.widths[owners] / counts[owners]
         starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * widths
-        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end), owners
+        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end)
+
+    def cut(self, places: FloatArray) -> "PathCells":
+        """With a cell's end at each of these places too, unless one is very near."""
+        owners = self.places[1:-1].searchsorted(places)
+        fractions = (places - self.places[owners]) / self.widths[owners]
+        edges = np.union1d(self.places, places[np.abs(fractions - 0.5) < 0.5 - 1e-4])
+        owners = self.places[1:-1].searchsorted(edges[:-1], side="right")
+        pieces = polynomials.shifted(self.coefficients[owners], edges[:-1] - self.places[owners])
+        return PathCells(pieces, np.diff(edges), self.end)
 
     @classmethod
     def through(cls, points: FloatArray, tangents: FloatArray, first: FloatArray, second: FloatArray) -> "PathCells":
@@ -76,7 +90,7 @@ def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> Path
     if part.coefficients.shape[1] <= 3:
         lasting = spans >= min(_NEGLIGIBLE, spans.max())
         cells = PathCells(polynomials.padded(part.coefficients, 3)[lasting], spans[lasting], part.end)
-        return cells.split(np.minimum(np.ceil(cells.widths / width), _MAX_PARTS).astype(int))[0]
+        return cells.split(np.minimum(np.ceil(cells.widths / width), _MAX_PARTS).astype(int))
     inner = part.times[1:-1][(spans[:-1] > SHORTEST_FIT) & (part.times[1:-1] < part.duration - SHORTEST_FIT)]
     knots = np.concatenate([[0.0], inner, [part.duration]])
     accelerations = np.linalg.norm(part.at(knots, 2), axis=1)

@@ -185,4 +185,4 @@ def _rounded(points: FloatArray, tolerance: float) -> PathCells:
     counts[1::2] = np.maximum(counts[1::2], np.clip(np.ceil(turns * _CELLS_PER_RADIAN), 1, _MAX_CELLS_IN_A_BEND))
     counts[::2] *= widths[::2] > 1e-9 * lengths
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 2)
-    return PathCells(pieces, widths, points[-1]).split(counts.astype(int))[0]
+    return PathCells(pieces, widths, points[-1]).split(counts.astype(int))

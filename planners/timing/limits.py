@@ -103,6 +103,9 @@ class Limits:
     def with_acceleration(self, acceleration: FloatArray) -> Limits:
         return replace(self, rates=np.array([self.velocity, acceleration, self.jerk]))
 
+    def with_cap(self, cap: TimingConstraint | None) -> Limits:
+        return replace(self, caps=(*self.caps, cap)) if cap else self
+
     def for_shaping(self, poses: FloatArray) -> Limits:
         """With the accelerations that a `torque=` allows at about these poses, so that blends get enough room."""
         if not (dynamics := self.dynamics) or dynamics.is_default:

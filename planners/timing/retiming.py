@@ -147,7 +147,7 @@ class _Problem:
         self, cells: PathCells, stretches: Sequence[Stretch], is_moving: bool, corridor: Corridor | None
     ) -> None:
         self._cells, self._stretches, self._is_moving, self._corridor = cells, stretches, is_moving, corridor
-        self._places, self._limits = np.append(0.0, cells.widths.cumsum()), stretches[0].limits
+        self._places, self._limits = cells.places, stretches[0].limits
         self._owners = np.column_stack([own for own, _ in stretches])
 
     def solutions(self) -> Iterator[Retimed]:
@@ -286,7 +286,7 @@ def _nearby(values: np.ndarray, times: FloatArray, reach: float) -> np.ndarray:
 
 def _ahead(cells: PathCells, lag: float) -> PathCells:
     """The path of a moving start, begun so many seconds further on, as a mean lags. It rejoins the path soon after."""
-    places = np.append(0.0, cells.widths.cumsum())
+    places = cells.places
     count = min(max(int(places.searchsorted(6 * lag)), 2), len(cells.widths))
     places = places[: count + 1] * max(1 - lag / places[count], 0.5)
     half = int(np.clip(places.searchsorted(places[-1] / 2), 1, count - 1))
