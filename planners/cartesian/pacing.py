@@ -33,7 +33,8 @@ _HALVES = 0.5 ** np.arange(1, 11)
 KEPT, _SATURATED = 0.993, 0.97
 # A stretch between two stops need not reach its speed if it is shorter than this many deviations.
 _TOO_SHORT = 10
-_MAX_TRIALS = 30
+# The search for a speed that can be kept ends after so many trials, or below so many metres a second.
+_MAX_TRIALS, _CRAWL = 30, 1e-5
 
 
 class Paced(NamedTuple):
@@ -138,13 +139,11 @@ class _Timer:
 
     def too_fast(self, wanted: FloatArray, cell: int, possible: float) -> Cause:
         """With a speed that the tool keeps all the way."""
-        for trial in range(1, _MAX_TRIALS + 1):
-            possible = float(f"{0.98**trial * possible:.3g}")
-            if not (short := self.best(np.where(wanted < np.inf, np.minimum(wanted, possible), np.inf))[1]):
+        for trial in itertools.count(1):
+            possible = float(f"{0.98**trial * possible:.3g}") if possible > _CRAWL and trial < _MAX_TRIALS else 0.0
+            if not (short := possible and self.best(np.where(wanted < np.inf, np.minimum(wanted, possible), np.inf))[1]):
                 break
             possible = short[1]
-        else:
-            possible = 0.0
         message = f"the tool cannot keep {wanted[cell]:g} m/s there within the joints' limits" + (
             " and the caps" * any(limits.caps for _, limits in self.stretches)
         )

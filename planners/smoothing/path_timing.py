@@ -66,12 +66,14 @@ class PathTiming:
 
     def within_limits(self, curve: Curve, parabolas: Curve) -> Curve:
         """`curve` if it is; or else the faster of that slowed evenly, and the parabolas timed anew."""
-        excess = self.limits.excess(curve.motion) if self.limits.constraints else 1.0
-        slowed = curve.retimed(rescaled, 1 / excess) if excess > 1 else curve
-        if not curve.motion.duration or (slowed is curve and not self.limits.has_torque):
+        limits, motion = self.limits, curve.motion
+        if not (motion.duration and limits.constraints) or (not limits.has_torque and limits.excess(motion) <= 1):
             return curve
-        timed = self._timed_anew(parabolas, is_moving=False) or slowed
-        return timed if timed.motion.duration < slowed.motion.duration else slowed
+        timed = self._timed_anew(parabolas, is_moving=False)
+        if timed and (timed.motion.duration <= motion.duration or not limits.keeps_jerk):
+            return timed
+        slowed = curve.retimed(rescaled, 1 / max(limits.excess(motion), 1.0))
+        return timed if timed and timed.motion.duration < slowed.motion.duration else slowed
 
     def _timed_anew(self, curve: Curve, is_moving: bool) -> Curve | None:
         if not self.limits.keeps_jerk:

@@ -211,7 +211,7 @@ class _Problem:
         cells, corridor, owners = self._cells, self._corridor, self._owners
         if len(rows) > 1:
             owners = _nearby(owners, fastest.times, _GROWTH * window / 2)
-        jerks = np.where(owners[..., None], [limits.jerk for _, limits in self._stretches], np.inf).min(axis=1)
+        jerks = self._jerks(owners)
         if self._is_moving:
             cells = _ahead(cells, window / 2)
             rows = self._rows(cells, reserve)
@@ -230,24 +230,27 @@ class _Problem:
             slowness = np.where(near > 1, np.sqrt(near / _AIM) / np.maximum(speeds[1:], speeds[:-1]), slowness)
         return None
 
+    def _jerks(self, owners: BoolArray) -> FloatArray:
+        return np.where(owners[..., None], [limits.jerk for _, limits in self._stretches], np.inf).min(axis=1)
+
     def _eased(self, cells: PathCells, rows: list[Rows], jerks: FloatArray, window: float) -> Retimed | None:
         """With less acceleration wherever it swings by more than the window can ramp. Half of that always does."""
-        most, start = jerks * window, self._cells.coefficients[0, 0]
+        most, allowed, start = jerks * window, self._jerks(self._owners), self._cells.coefficients[0, 0]
         for easing in range(_EASINGS + 1):
             if not (timing := self._timing(cells, [*rows, acceleration_rows(cells, most[:, None])])):
                 return None
             curve, wider = timing.trajectory(self._limits.joint_names), window
             for _ in range(2):
                 mean, peaks = jerk.averaged(curve, wider, start)
-                centres = timing.times[1:-1].searchsorted((mean.times[1:] + mean.times[:-1] - wider) / 2)
-                fractions = peaks / jerks[centres]
+                ends = timing.times[1:-1].searchsorted(mean.times - wider / 2)
+                fractions = peaks / np.minimum(allowed[ends[1:]], allowed[ends[:-1]])
                 if (worst := float(fractions.max())) <= 1 + 2e-10:
                     return Retimed(mean, timing, self._places, wider)
                 # A moving start fixes the window.
                 if self._is_moving or (wider := wider * worst * (1 + 1e-4)) > _GROWTH * window:
                     break
             swings = np.zeros_like(most)
-            np.maximum.at(swings, centres, fractions)
+            np.maximum.at(swings, (ends[1:] + ends[:-1]) // 2, fractions)
             # Easing one swing moves others. The reach grows, so that it soon ends.
             is_swing = _nearby(swings, timing.times, 0.5 * 1.4**easing * window) > (
                 1 + 2e-10 if easing else min(_GROWTH, (1 + worst) / 2)
