@@ -123,6 +123,10 @@ def _stays_between(
     coefficients: FloatArray, piece: int, joint: int, order: int, span: float, low: float, high: float
 ) -> bool:
     """For a derivative whose ends are within the bounds. Intervals are halved until each is seen to be."""
+    # Most are far from their bounds.
+    size = _derivative(coefficients, piece, joint, order, span, True)
+    if low <= -size and size <= high:
+        return True
     curvature = _derivative(coefficients, piece, joint, order + 2, span, True)
     done, step, value = 0.0, 1.0, _derivative(coefficients, piece, joint, order, 0.0, False)
     while done < 1:

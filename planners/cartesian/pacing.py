@@ -141,7 +141,9 @@ class _Timer:
         """With a speed that the tool keeps all the way."""
         for trial in itertools.count(1):
             possible = float(f"{0.98**trial * possible:.3g}") if possible > _CRAWL and trial < _MAX_TRIALS else 0.0
-            if not (short := possible and self.best(np.where(wanted < np.inf, np.minimum(wanted, possible), np.inf))[1]):
+            if not (
+                short := possible and self.best(np.where(wanted < np.inf, np.minimum(wanted, possible), np.inf))[1]
+            ):
                 break
             possible = short[1]
         message = f"the tool cannot keep {wanted[cell]:g} m/s there within the joints' limits" + (

@@ -174,6 +174,26 @@ def test_a_jerk_limited_seam_keeps_its_deviation_and_any_speed_that_it_offers(sp
     assert cKDTree(dense).query(space.robot.fk(motion.at(t)).position)[0].max() <= 1e-3
 
 
+@pytest.mark.parametrize("profile", ["trapezoid", "jerk_limited"])
+def test_a_line_keeps_its_speed_to_its_end_between_faster_steps(space, profile):
+    slow = Line(shifted(space, 0.04, 0.02, 0), tool_speed=0.01, blend=0.01, speed=0.5)
+    steps = [Move(HOME + 0.05, blend=0.01), slow, Line(shifted(space, 0.04, 0.2, 0.03))]
+    motion = planners.plan_program(space, HOME, steps, profile=profile).trajectory
+    (t, speeds, _), line = tool_rates(space.robot, motion), motion.segments[2]
+    assert [segment.kind for segment in motion.segments] == ["move", "blend", "line", "line"]
+    assert 0.0099 < speeds[(t > line.start + 1e-3) & (t < line.end - 1e-3)].max() < 0.0101
+
+
+def test_a_pick_keeps_jerk_limits_and_caps_in_every_phase():
+    space = timing_costs.pallet_space(robots.load("ur5e"))
+    space = space.with_scene(space.scene | {"carton": cspace.Box((0.2, 0.15, 0.12), at=(0.55, -0.3, 0.06))})
+    job = planners.plan_pick(space, HOME, "carton", Pose((0, 0.6, -0.14)), approach=0.15, blend=0.1, mass=4, **CAPS)
+    _, speeds, accelerations = tool_rates(space.robot, motion := job.trajectory)
+    assert "jerk" in motion.limited and not limit_faults(space.robot, motion, 0.0) and motion.proof.torque == 1
+    assert speeds.max() <= 0.3 and accelerations.max() <= 0.8
+    assert {segment.kind for segment in motion.segments} == {"move", "blend", "line", "grasp"}
+
+
 def test_blends_share_a_short_leg(space):
     corners = [shifted(space, *shift) for shift in ((0.1, 0, 0), (0.1, 0, 0.002), (0.1, 0.1, 0.002))]
     motion = planners.plan_through(space, [HOME, *(Line(pose, tool_speed=0.05) for pose in corners)], blend=0.02)
