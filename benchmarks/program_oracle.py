@@ -60,7 +60,7 @@ def random_steps(
     ]
     steps = [makers[index]() for index in random.integers(len(makers), size=random.integers(1, 6))]
     if holds and random.random() < 0.3:
-        steps += [Place("load", point(), **common()), Pick("load", mass=0.01)][: random.integers(1, 3)]
+        steps += [Place("load", point(), **common()), Pick("load")][: random.integers(1, 3)]
     return steps
 
 
@@ -106,8 +106,11 @@ def _faults(
     if (acceleration := options.get("max_tool_acceleration")) and t[1] - t[0] > 1e-4:
         peak = np.linalg.norm(np.diff(tool, 2, axis=0), axis=1).max() / (t[1] - t[0]) ** 2
         faults += [f"the tool accelerates at {peak:.3f} m/s^2"] * bool(peak > 1.02 * acceleration)
-    if isinstance(step, Wait) and (np.ptp(q, axis=0).max() > 1e-6 or abs(np.ptp(t) - step.seconds) > 1e-6):
-        faults.append("it does not stand still for its time")
+    if isinstance(step, Wait):
+        # A program that never moves stands for all its duration.
+        may_last = "duration" in options and not whole.coefficients[:, 1:].any()
+        is_timely = abs(np.ptp(t) - step.seconds) <= 1e-6 or (may_last and np.ptp(t) > step.seconds)
+        faults += ["it does not stand still for its time"] * bool(np.ptp(q, axis=0).max() > 1e-6 or not is_timely)
     if step.is_passive or not own.any():
         return faults
     if speeds[own].max() > 1.003 * (step.max_tool_speed or np.inf):
