@@ -105,6 +105,12 @@ def _must_reach_speed(path: CartesianPath, s: FloatArray) -> bool:
     return bool(travel > (_TOO_SHORT * path.deviations[first, 0] if len(path.stops) > 2 else 1e-9))
 
 
+class _SteadySpeed(ToolSpeed):
+    def excess(self, trajectory: Trajectory) -> float:
+        """The cells are so short that the rows keep it to `_RIPPLE`."""
+        return 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class _Timer:
     """Times the cells for the speeds that are `wanted` of the tool in each: infinite, if there is none to keep."""
@@ -131,7 +137,7 @@ class _Timer:
 
     def _timings(self, wanted: FloatArray) -> Iterator[Retimed]:
         stretches = [
-            Stretch(own & (wanted == speed), limits.with_cap(ToolSpeed(self.tool, speed) if speed < np.inf else None))
+            Stretch(own & (wanted == speed), limits.with_cap(_SteadySpeed(self.tool, speed) if speed < np.inf else None))
             for own, limits in self.stretches
             for speed in np.unique(wanted[own]).tolist()
         ]

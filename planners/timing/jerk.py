@@ -23,6 +23,9 @@ _MIN_MOVE = 1e-30
 MIN_WINDOW = 2e-4
 # These fractions of a window that always does are tried in turn.
 _WINDOW_FRACTIONS = (0.5, 0.75, 1.0)
+# Unless all of it adds less than this fraction to the duration.
+_SLIGHT = 0.005
+_CHOOSE = np.array([[math.comb(n, k) for k in range(5)] for n in range(5)], np.float64)
 
 _s_curve_times = internal(s_curve_times)
 
@@ -126,7 +129,7 @@ def _term(
     piece, highest = max(index, 0), 1 if index < 0 else pieces.shape[1] - 1
     value, elapsed = 0.0, t - times[piece]
     for higher in range(highest, power - 1, -1):
-        value = pieces[piece, higher, joint] + value * elapsed * (higher + 1) / (higher + 1 - power)
+        value = value * elapsed + _CHOOSE[higher, power] * pieces[piece, higher, joint]
     return value
 
 
@@ -152,7 +155,7 @@ def _running_mean(
                 for power in range(pieces.shape[1], 0, -1):
                     ahead = _term(times, pieces, end, front, joint, power - 1, now)
                     behind = _term(times, pieces, end, back, joint, power - 1, now - window)
-                    means[count, power, joint] = (ahead - behind) / (window * power)
+                    means[count, power, joint] = (ahead - behind) * (1 / (window * power))
                     travel = (travel + means[count, power, joint]) * span
                 means[count + 1, 0, joint] = means[count, 0, joint] + travel
                 # The jerk lies between its three control points.
@@ -203,6 +206,8 @@ def _ramp(
         for piece in range(len(parabolas)):
             longest = max(longest, 4 * abs(parabolas[piece, 2, joint]) / rates[2, joint] * (1 + 1e-9))
     for part in _WINDOW_FRACTIONS:
+        if part < 1 and longest < _SLIGHT * times[-1]:
+            continue
         count, is_within = _running_mean(times, parabolas, end, part * longest, scratch, knots, cubics), True
         for piece in range(count):
             for joint in range(len(end)):
