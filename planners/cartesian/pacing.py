@@ -137,7 +137,9 @@ class _Timer:
 
     def _timings(self, wanted: FloatArray) -> Iterator[Retimed]:
         stretches = [
-            Stretch(own & (wanted == speed), limits.with_cap(_SteadySpeed(self.tool, speed) if speed < np.inf else None))
+            Stretch(
+                own & (wanted == speed), limits.with_cap(_SteadySpeed(self.tool, speed) if speed < np.inf else None)
+            )
             for own, limits in self.stretches
             for speed in np.unique(wanted[own]).tolist()
         ]

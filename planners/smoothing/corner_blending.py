@@ -227,9 +227,10 @@ def _timings(space: Space, spans: list[_Span], slow: list[tuple[float, float]], 
         stretches.append(Stretch(np.array([one == (pace, speed, link) for one in asked])[owners], limits))
     wanted, corridors, speeds = np.array([speed or np.inf for _, speed, _ in asked])[owners], [], []
     rooms = np.array([np.multiply(_deviations(own), max(_USABLE - leg.used, 0.02)) for own, _, leg in spans])[owners]
-    for link, tool in tools.items() if stretches[0].limits.keeps_jerk and rooms.min() < np.inf else ():
+    for link, tool in tools.items():
         is_own = np.array([one == link for _, _, one in asked])[owners]
-        corridors.append(Corridor.of_link(robot, link, cells, np.where(is_own[:, None], rooms, np.inf)))
+        if stretches[0].limits.keeps_jerk and rooms.min() < np.inf:
+            corridors.append(Corridor.of_link(robot, link, cells, np.where(is_own[:, None], rooms, np.inf)))
         if wanted.min() < np.inf:
             was_kept = is_own & (tool.speeds(cells.middles, cells.dq.mean(axis=1)) >= KEPT * wanted)
             speeds.append((tool, np.where(was_kept, wanted, np.inf)))

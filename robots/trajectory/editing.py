@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.proof import Proof, cut_proof, paused_proof, retimed_proof, reversed_proof
 from robots.trajectory.rates import limit_fractions, over_limits
 from robots.trajectory.rounding import Rounding
-from robots.trajectory.segments import Kind, Segment, retimed_segments, slowed_segments
+from robots.trajectory.segments import Segment, retimed_segments, slowed_segments
 from robots.values import FloatArray
 
 # A piece that lasts this fraction longer changes no rate by as much as the tolerance on the limits.
@@ -43,12 +42,6 @@ def with_marks(curve: AnyCurve, marks: tuple[tuple[str, float], ...]) -> AnyCurv
 
 def with_segments(curve: AnyCurve, segments: tuple[Segment, ...]) -> AnyCurve:
     return curve._with(segments=segments)
-
-
-def as_one_segment(curve: AnyCurve, kind: Kind, *asked: Any, **more: Any) -> AnyCurve:
-    """`asked` and `more` are the fields of a `Segment` from its speed on."""
-    duration = curve.duration
-    return curve._with(segments=(Segment(kind, 0.0, duration, *asked, **more),) if duration else ())
 
 
 def reaching(curve: AnyCurve, goal_index: int | None) -> AnyCurve:

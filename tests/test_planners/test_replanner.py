@@ -14,7 +14,8 @@ import robots
 from benchmarks import moving_obstacles
 from planners.running import course, detours
 from robots.control.loop import SimulatedClock
-from robots.trajectory.editing import as_one_segment
+from robots.trajectory.editing import with_segments
+from robots.trajectory.segments import Segment
 from tests.helpers import collision, slider
 from tests.test_released import Hardware
 from tests.test_robots.test_execution import at_time, hardest_push
@@ -185,7 +186,7 @@ def test_a_round_trip_that_is_blocked_is_not_completed(empty):
 
 def test_a_detour_keeps_a_cap_on_the_tools_speed(empty):
     path = planners.follow(empty, np.linspace([1, 0], [-1, 0], 50), max_tool_speed=0.1)
-    motion = as_one_segment(path, "move", max_tool_speed=0.1)
+    motion = with_segments(path, (Segment("move", 0.0, path.duration, max_tool_speed=0.1),))
     guard, later = planners.Replanner(empty, motion, timeout=2), with_hand(empty, (0.5, 0, 0))
     report = play(motion, empty.robot, at_time(1, lambda: guard.update(later)), guard)
     speeds = np.linalg.norm(np.diff(empty.robot.fk(report.commanded).position, axis=0), axis=1) * 100

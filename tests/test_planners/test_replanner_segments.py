@@ -13,7 +13,8 @@ from benchmarks import running_jobs
 from robots.control.loop import SimulatedClock
 from robots.control.playback import consulting
 from robots.model.robot import dynamics_of
-from robots.trajectory.editing import as_one_segment, cut, with_segments
+from robots.trajectory.editing import cut, with_segments
+from robots.trajectory.segments import Segment
 from tests.test_planners.test_replanner import play, with_hand
 from tests.test_released import Hardware
 from tests.test_robots.test_execution import at_time
@@ -204,7 +205,7 @@ def test_samples_resume_only_where_they_need_no_proof(empty):
 
 def test_a_stop_and_a_restart_keep_the_cap_on_the_tools_acceleration(empty):
     slow = planners.plan(empty, [1.5, 0], [-1.5, 0], speed=0.3)
-    motion = as_one_segment(slow, "path", max_tool_acceleration=0.15)
+    motion = with_segments(slow, (Segment("path", 0.0, slow.duration, max_tool_acceleration=0.15),))
     report, guard, _ = run(empty, motion, (2.5, with_hand(empty, (0.5, 0, 0))), (5, empty), resume_within=5)
     assert (report.completed, guard.events) == (True, ["braked", "resumed"])
     accelerations = np.diff(empty.robot.fk(report.commanded).position, 2, axis=0) * 100**2
