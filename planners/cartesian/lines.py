@@ -23,6 +23,7 @@ from planners.inverse_kinematics.targets import Targets, read_poses, target_of
 from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
+from planners.timing.tool_caps import ToolSpeed
 from robots.errors import unknown
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of, kinematics_of
@@ -33,6 +34,7 @@ from robots.values import FloatArray
 # The fractions of the line at which one cubic is checked, and the rows of those that it is fitted through.
 _FRACTIONS, _FITTED = np.linspace(0, 1, 25), np.array([6, 18, 24])
 _POWERS = np.vander(_FRACTIONS, 4, increasing=True)
+_SLOPES = np.pad(_POWERS[:, :3] * [1, 2, 3], ((0, 0), (1, 0)))
 _THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])[:, 1:]
 # These take a cubic to the control points of itself and of its three derivatives.
 _CONTROL_POINTS = [
@@ -40,6 +42,8 @@ _CONTROL_POINTS = [
 ]
 # One cubic serves if no joint moves further than this, and its curvature leaves this fraction of the rates.
 _LONGEST_CURVE, _MIN_SHARE = 0.6, 0.55
+# With a cap on its speed, the tool must also keep this fraction of its top speed for an even ds/dt.
+_EVEN = 0.97
 
 
 def for_link(space: Space, link: str | None) -> Space:
@@ -110,11 +114,13 @@ def _as_one_cubic(
     ):
         return None
     limits = Limits.in_space(space, slopes > 0, pace)
-    if limits.caps or limits.has_torque or not np.isfinite(limits.acceleration[slopes > 0]).all():
+    if limits.has_torque or not np.isfinite(limits.acceleration[slopes > 0]).all():
         return None
     # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room for curvature.
     acceleration, if_straight = (1 / (need / limits.acceleration).max() for need in (slopes + curvatures, slopes))
-    speed = min(1 / (slopes / limits.velocity).max(), acceleration**0.5)
+    speed = min(1 / (slopes / limits.velocity).max(), acceleration**0.5, _capped_speed(limits, cubic[0]))
+    if not speed:
+        return None
     left = 1 - (3 * curvatures * speed * acceleration + twists * speed**3) / limits.jerk
     distance, angle = solver.solve_each(_POWERS @ cubic[0], targets, iterations=0)[1].max(axis=0).tolist()
     used = max(distance / deviation, angle / max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance))
@@ -128,3 +134,17 @@ def _as_one_cubic(
     pieces = polynomials.composed(cubic.repeat(durations.size, axis=0), fractions[0])
     times = np.append(0.0, durations.cumsum())
     return from_pieces(robot.joint_names, times, pieces, points[-1].copy(), profile.limited(True))
+
+
+def _capped_speed(limits: Limits, cubic: FloatArray) -> float:
+    """The greatest ds/dt that keeps the caps. Zero unless they cap speeds, and about as much all along the cubic."""
+    speed = math.inf
+    for cap in limits.caps:
+        if not isinstance(cap, ToolSpeed):
+            return 0.0
+        gains = cap.points.speeds(_POWERS @ cubic, _SLOPES @ cubic)
+        if gains.min() < _EVEN * gains.max():
+            return 0.0
+        # Between the samples, a gain that is so even rises by less than it does from one to the next.
+        speed = min(speed, cap.limit / (gains.max() * (1 + 1e-4) + np.abs(np.diff(gains)).max() + 1e-300))
+    return speed

@@ -27,6 +27,8 @@ _DRIFT = 0.005
 _NOMINAL_LENGTH = 0.01
 # At a corner that is sharper than this the path turns back, and the tool stops.
 _REVERSAL = math.radians(150)
+# For each axis, the matrix of a cross product with it, as a row.
+_SKEWS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
 def require_in_range(positions: FloatArray) -> None:
@@ -42,9 +44,7 @@ def turns_between(first: Targets, second: Targets, axis: FloatArray) -> FloatArr
     if not turning.any():
         return turns
     if (rows := turning & (modes == FULL)).any():
-        from scipy.spatial.transform import Rotation
-
-        turns[rows] = Rotation.from_matrix(after[rows] @ before[rows].swapaxes(1, 2)).as_rotvec()
+        turns[rows] = _rotation_vectors(after[rows] @ before[rows].swapaxes(1, 2))
     if (rows := turning & (modes == DIRECTION)).any():
         old, new = before[rows] @ axis, after[rows] @ axis
         normals = np.cross(old, new)
@@ -54,13 +54,25 @@ def turns_between(first: Targets, second: Targets, axis: FloatArray) -> FloatArr
     return turns
 
 
+def _rotation_vectors(rotations: FloatArray) -> FloatArray:
+    """SciPy takes as long as a short line's whole plan, so it gets only the turns whose sine hides their axis."""
+    cosines = (rotations.trace(axis1=1, axis2=2)[:, None] - 1) / 2
+    if cosines.min() < 0:
+        from scipy.spatial.transform import Rotation
+
+        return Rotation.from_matrix(rotations).as_rotvec()
+    normals = rotations.reshape(-1, 9) @ _SKEWS.T / 2
+    sines = np.maximum(np.sqrt((normals**2).sum(axis=1, keepdims=True)), 1e-300)
+    return normals * (np.arctan2(sines, cosines) / sines)
+
+
 def between(first: FloatArray, ends: FloatArray, turns: FloatArray, fractions: FloatArray) -> FloatArray:
     """Frames that are a fraction of the way from `first` to the positions `ends`, and through as much of the turns."""
     frames = first.copy()
     frames[..., 3] += fractions[:, None] * (ends - first[..., 3])
     if turns.any():
         angles = np.linalg.norm(turns, axis=1)
-        skews = np.cross(np.eye(3), (turns / np.maximum(angles, 1e-300)[:, None])[:, None])
+        skews = ((turns / np.maximum(angles, 1e-300)[:, None]) @ _SKEWS).reshape(-1, 3, 3)
         once, angles = skews @ first[..., :3], (angles * fractions)[:, None, None]
         frames[..., :3] += np.sin(angles) * once + (1 - np.cos(angles)) * (skews @ once)
     return frames

@@ -42,13 +42,13 @@ def s_curve_times(speed: Any, acceleration: Any, jerk: Any) -> tuple[Any, Any, A
 
 def _s_curve(speed: FloatArray, acceleration: FloatArray, jerk: FloatArray) -> Phases:
     rise, hold, cruise = s_curve_times(speed, acceleration, jerk)
-    durations = np.array([rise, hold, rise, cruise, rise, hold, rise])
-    phases, position, velocity = [], np.zeros_like(rise), np.zeros_like(rise)
-    for t, a_sign, j_sign in zip(durations, ACCELERATION_SIGNS, JERK_SIGNS, strict=True):
-        a, j = a_sign * jerk * rise, j_sign * jerk
-        phases.append([position, velocity, a / 2, j / 6])
-        position, velocity = position + t * (velocity + t * (a / 2 + t * j / 6)), velocity + t * (a + t * j / 2)
-    return durations.T, np.array(phases).transpose(2, 0, 1)
+    t = np.array([rise, hold, rise, cruise, rise, hold, rise])
+    phases = np.zeros((4, *t.shape))
+    a, j = np.outer(ACCELERATION_SIGNS, jerk * rise), np.outer(JERK_SIGNS, jerk)
+    phases[1, 1:] = (t * (a + t * j / 2)).cumsum(axis=0)[:-1]
+    phases[0, 1:] = (t * (phases[1] + t * (a / 2 + t * j / 6))).cumsum(axis=0)[:-1]
+    phases[2], phases[3] = a / 2, j / 6
+    return t.T, phases.T
 
 
 def _one_polynomial(shape: tuple[float, ...], peaks: tuple[float, float, float]) -> Callable[..., Phases]:

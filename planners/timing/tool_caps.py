@@ -1,5 +1,6 @@
 """Caps on the speed and acceleration of the tools and all that they hold. They are sampled, and not proven."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -25,6 +26,11 @@ _BETWEEN_SAMPLES, _AIM = 1.0001, 1.0002
 _SIDES = 8
 _NORMALS = (np.arange(_SIDES) + 0.5) * np.pi / _SIDES
 _DIFFERENCE = 1e-7
+_NEXT, _PREVIOUS = [1, 2, 0], [2, 0, 1]
+# For each robot, what it last held and the points of its tools then. Finding them takes as long as a plan.
+_last_points: weakref.WeakKeyDictionary[Robot, tuple[dict[str, Held], dict[str, FloatArray]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,8 @@ class Points:
 
         No point inside a box is faster, or accelerates harder, than all of its corners.
         """
+        if (last := _last_points.get(robot)) and last[0] == held:
+            return cls(robot, last[1])
         tools, mounts = dict.fromkeys((robot.tool, *robot.tools.values())), kinematics_of(robot).mounts
         parts: list[tuple[str, FloatArray]] = [(tool, np.zeros((1, 3))) for tool in tools]
         hands = (link for tool in tools for link in holding_links(robot, tool))
@@ -53,6 +61,7 @@ class Points:
                 first = links.setdefault(body, link)
                 frame = np.linalg.solve(mounts[first][1], mount)
                 points[first] = np.vstack([points.get(first, own[:0]), own @ frame[:3, :3].T + frame[:3, 3]])
+        _last_points[robot] = dict(held), points
         return cls(robot, points)
 
     def velocities(self, q: FloatArray, dq: FloatArray) -> FloatArray:
@@ -61,7 +70,8 @@ class Points:
         for link, points in self.on_links.items():
             twists = kinematics.jacobian(q, link) @ dq[..., None]
             if points.any():
-                turning = np.cross(twists[:, 3:], kinematics.link_frame(q, link)[:, :3, :3], axis=1)
+                spins, axes = twists[:, 3:], kinematics.link_frame(q, link)[:, :3, :3]
+                turning = spins[:, _NEXT] * axes[:, _PREVIOUS] - spins[:, _PREVIOUS] * axes[:, _NEXT]
                 found.append(twists[:, :3] + turning @ points.T)
             else:
                 found.append(twists[:, :3])

@@ -46,9 +46,10 @@ class Line(ToolStep):
         assign(self, goal=poses[0])
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
-        sequence = ToolSequence(here, self)
-        if (taken := sequence.take_in(following)) or self.tool_speed or self.angle_deviation:
-            return sequence.parts(), taken
+        if (is_general := self.tool_speed or self.angle_deviation) or following:
+            sequence = ToolSequence(here, self)
+            if (taken := sequence.take_in(following)) or is_general:
+                return sequence.parts(), taken
         return super().planned(here, following)
 
     def parts(self, here: Here, options: Options) -> list[Part]:
