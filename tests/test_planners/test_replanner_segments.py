@@ -353,7 +353,7 @@ def test_a_later_move_with_the_linear_profile_gets_its_detour(empty):
 def test_a_stop_that_is_blocked_swerves_only_on_a_free_move(empty, kind, swerves):
     turn = np.linspace(0, np.pi, 60)
     bend = planners.follow(empty, np.column_stack([1 + 0.4 * np.cos(turn), 0.4 * np.sin(turn)]))
-    motion, when = as_one_segment(bend, kind), 0.6
+    motion, when = with_segments(bend, (Segment(kind, 0.0, bend.duration),)), 0.6
     stop = motion.braking(when, empty.robot.max_acceleration)
     events = set()
     for angle in np.linspace(0, 2 * np.pi, 8, endpoint=False):
