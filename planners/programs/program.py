@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
-import numpy as np
-
 from cspace.loads import Default
 from cspace.space import Space, without_torque
 from planners.errors import PlanningError
@@ -16,18 +14,19 @@ from planners.goals.ends import Goal, read_start
 from planners.programs.options import check_names, read_options
 from planners.programs.stages import staged
 from planners.programs.starts import begun
-from planners.programs.step import END_MARK, Grip, Here, Part, Step, plan_steps
+from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
+from planners.programs.steps.mistakes import check_jaws, check_transits
 from planners.programs.steps.move import Move
 from planners.smoothing.corner_blending import Leg, blended
 from planners.timing.durations import lasting_in_all
 from robots.arguments import explains_arguments
-from robots.errors import Cause, unknown
+from robots.errors import unknown
 from robots.geometry.pose import Pose
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import reaching, turned_to, with_marks
 from robots.trajectory.proof import proof_in_brief
-from robots.trajectory.trajectory import MEETING_GAP, Trajectory, joined
+from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import Frozen, assign
 
 # The number of whatever brings the arm to rest, or out of a touch, before the first step.
@@ -159,6 +158,8 @@ def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal
             raise step.blame(PlanningError("an earlier step has the same name"))
         names |= {step.name} if step.name is not None else set()
     program = planned(space, start, numbered, options)
+    check_jaws(space, numbered, [part for stretch in program._stretches for part in stretch.parts])
+    check_transits(((one.step, one.start_time, one.end_time) for one in program.steps), program.trajectory.segments)
     assign(program, _options={name: value for name, value in options.items() if name != "planner"})
     return program
 
@@ -176,24 +177,7 @@ def planned(space: Space, start: Configuration | None, steps: Sequence[Step], ke
     lead, first = begun(replace(here, options=steps[0].options_at(here)), steps[0].takes_moving_start)
     options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
     parts = Step().changed(number=_BEFORE_THE_STEPS).ending(lead) + plan_steps(replace(first, options=options), steps)
-    _check_jaws(steps, parts)
     return assembled(space, steps, parts or [Part(Leg(here.standing()), own_space)], options.duration)
-
-
-def _check_jaws(steps: Sequence[Step], parts: Sequence[Part]) -> None:
-    grips, number = dict[str, Grip](), 0
-    for part in parts:
-        motion = part.leg.motion
-        grips |= {part.grip.tool: part.grip} if part.grip else {}
-        for grip in grips.values():
-            jaws = [motion.joint_names.index(name) for name in grip.gripper.joints] if grip.gripper else []
-            if grip.takes_hold and np.abs(motion.end - motion.start)[jaws].max(initial=0.0) > MEETING_GAP:
-                message = (
-                    f"it moves the jaws while they hold {grip.obstacle!r}, which would drop it; "
-                    "leave the gripper's joints out of the goals between a Pick and its Place"
-                )
-                raise steps[number].blame(PlanningError(message, cause=Cause("grasp", obstacle=grip.obstacle)))
-        number = next((int(name[1:]) + 1 for name, _ in motion.marks[::-1] if name.startswith(END_MARK)), number)
 
 
 def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], duration: float | None) -> Program:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -12,7 +11,7 @@ import numpy as np
 
 from planners.errors import PlanningError
 from planners.programs.program import Program
-from planners.programs.steps.output import Output
+from planners.programs.steps.output import Output, is_off
 from planners.programs.worker import Worker
 from robots.control.controlling import Control
 from robots.control.playback import STANDSTILL, Playback
@@ -157,7 +156,7 @@ class Outputs:
         while self._begun < self._queued and not (self._is_paused or self._has_failed):
             step = self._events[self._begun].step
             # A handler that raises may have switched on all the same, but cannot be trusted to have switched off.
-            if not _is_off(step.value):
+            if not is_off(step.value):
                 self._values[step.signal] = step.value
             self._call(step.signal, step.value)
             self._values[step.signal] = step.value
@@ -167,7 +166,7 @@ class Outputs:
         """What is on goes off, if the program would have switched it off, and in the same order."""
         values: dict[str, object] = {}
         for _, step in self._events[self._begun :]:
-            if _is_off(step.value) and not _is_off(self._values.get(step.signal, False)):
+            if is_off(step.value) and not is_off(self._values.get(step.signal, False)):
                 values.setdefault(step.signal, step.value)
         return {signal: value for signal, value in (values | dict(self._on_stop)).items() if value is not None}
 
@@ -192,10 +191,6 @@ class Outputs:
             self._has_failed = True
             error.add_note(f"This was in the handler of {signal!r}, given {value!r}.")
             raise
-
-
-def _is_off(value: object) -> bool:
-    return isinstance(value, numbers.Number | np.bool_) and not value
 
 
 def _place_among(targets: list[FloatArray], control: Control) -> tuple[int, int]:

@@ -177,11 +177,13 @@ def _retimed_or_stopping(space: Space, legs: Sequence[Leg], blends: list[_Blend]
 
 
 class _Span(NamedTuple):
-    """A segment of the path of legs and blends, whose parameter is their own time."""
+    """A segment of the path of legs and blends, or half a blend. The path's parameter is their own time."""
 
     segment: Segment
     cells: PathCells
     leg: Leg
+    # The tool is no faster than this, in m/s.
+    tool_speed: float | None
 
 
 def _spans(leg: Leg, begin: float, end: float, shift: float) -> Iterator[_Span]:
@@ -189,23 +191,26 @@ def _spans(leg: Leg, begin: float, end: float, shift: float) -> Iterator[_Span]:
     for own in _segments_of(leg):
         first, last = max(own.start, begin), min(own.end, end)
         if last - first > _INSTANT:
-            yield _Span(
-                own._replace(start=first + shift, end=last + shift), cells_of(leg.motion, first, last, _CELL), leg
-            )
+            cells = cells_of(leg.motion, first, last, _CELL)
+            yield _Span(own._replace(start=first + shift, end=last + shift), cells, leg, own.tool_speed)
 
 
 def _segments_of(leg: Leg) -> tuple[Segment, ...]:
     return leg.motion.segments or (leg.pace.segment("move", 0.0, leg.motion.duration),)
 
 
-def _blend_span(blend: _Blend, first: Leg, second: Leg, start: float) -> _Span:
-    """It keeps what is asked on both of its sides."""
-    sides = [own for own in _segments_of(first) if own.end > blend.leaves]
-    sides += [own for own in _segments_of(second) if own.start < blend.joins]
-    pace = first.pace._replace(speed=min(side.speed for side in sides))
-    for side in sides:
+def _blend_spans(blend: _Blend, first: Leg, second: Leg, start: float) -> Iterator[_Span]:
+    """It keeps the limits of both its sides, and each half is no faster than its own side's `tool_speed`."""
+    before = [own for own in _segments_of(first) if own.end > blend.leaves]
+    after = [own for own in _segments_of(second) if own.start < blend.joins]
+    pace, cells = first.pace._replace(speed=min(side.speed for side in before + after)), blend.cells
+    for side in before + after:
         pace = pace.capped(side.max_tool_speed, side.max_tool_acceleration)
-    return _Span(pace.segment("blend", start, start + float(blend.cells.places[-1])), blend.cells, first)
+    segment, half = pace.segment("blend", start, start + float(cells.places[-1])), _CELLS_IN_A_BLEND
+    halves = (first, before, slice(half), cells.q[half, 0]), (second, after, slice(half, None), cells.end)
+    for leg, sides, own, end in halves:
+        speed = min((side.tool_speed for side in sides if side.tool_speed), default=None)
+        yield _Span(segment, PathCells(cells.coefficients[own], cells.widths[own], end), leg, speed)
 
 
 def _timings(space: Space, spans: list[_Span], slow: list[tuple[float, float]], is_moving: bool) -> Iterator[Retimed]:
@@ -214,7 +219,7 @@ def _timings(space: Space, spans: list[_Span], slow: list[tuple[float, float]], 
     pieces, widths = np.vstack([part.coefficients for part in parts]), np.concatenate([part.widths for part in parts])
     cells = PathCells(pieces, widths, spans[-1].leg.motion.end)
     owners = np.arange(len(spans)).repeat([len(part.widths) for part in parts])
-    asked = [(Pace.of(own), own.tool_speed, leg.link or robot.tool) for own, _, leg in spans]
+    asked = [(Pace.of(own), speed, leg.link or robot.tool) for own, _, leg, speed in spans]
     tools = {link: Points(robot, {link: np.zeros((1, 3))}) for _, _, link in asked}
     stretches, is_slow = [], np.zeros(len(widths), np.bool_)
     for start, end in slow:
@@ -225,8 +230,8 @@ def _timings(space: Space, spans: list[_Span], slow: list[tuple[float, float]], 
     for pace, speed, link in dict.fromkeys(asked):
         limits = Limits.in_space(space, cells.moving, pace).with_cap(ToolSpeed(tools[link], speed) if speed else None)
         stretches.append(Stretch(np.array([one == (pace, speed, link) for one in asked])[owners], limits))
-    wanted, corridors, speeds = np.array([speed or np.inf for _, speed, _ in asked])[owners], [], []
-    rooms = np.array([np.multiply(_deviations(own), max(_USABLE - leg.used, 0.02)) for own, _, leg in spans])[owners]
+    wanted, corridors, speeds = np.array([span.segment.tool_speed or np.inf for span in spans])[owners], [], []
+    rooms = np.array([np.multiply(_deviations(own), max(_USABLE - leg.used, 0.02)) for own, _, leg, _ in spans])[owners]
     for link, tool in tools.items():
         is_own = np.array([one == link for _, _, one in asked])[owners]
         if stretches[0].limits.keeps_jerk and rooms.min() < np.inf:
@@ -253,7 +258,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Traject
         shift = offset - begin
         spans += [
             *_spans(leg, begin, end, shift),
-            *([_blend_span(after, leg, legs[index + 1], end + shift)] if after else []),
+            *(_blend_spans(after, leg, legs[index + 1], end + shift) if after else []),
         ]
         exemptions += [replace(e, start=e.start + shift, end=e.end + shift) for e in _proof_of(leg.motion).exemptions]
         if leg.is_paced and not any(own.tool_speed for own in leg.motion.segments):
@@ -262,7 +267,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Traject
         latest = end + (float(after.cells.places[_CELLS_IN_A_BLEND]) if after else 0.0)
         marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
         offset = spans[-1].segment.end
-    first, segments = legs[0].motion, [span.segment for span in spans]
+    first, segments = legs[0].motion, list(dict.fromkeys(span.segment for span in spans))
     relieved = with_same_reliefs(space, [relief for leg in legs for relief in _proof_of(leg.motion).reliefs])
     # The first leg's limits take in whatever noise its start had.
     starts = () if (measured := proven_limits(first)) is None else list(measured[:2])

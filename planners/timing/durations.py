@@ -35,7 +35,7 @@ def lasting_in_all(motions: list[Trajectory], are_paced: Sequence[bool], duratio
         return [*motions[:-1], lasting(motions[-1], duration)]
     if not free and duration > needed * (1 + 1e-9):
         message = f"its waits and tool speeds fix the motion's duration at {needed:.3f} s, not {duration:g} s"
-        raise PlanningError(f"{message}; leave out duration, or a tool_speed", cause=cause)
+        raise PlanningError(f"{message}; leave out duration, a tool_speed, or a blend into one", cause=cause)
     return [
         motion
         if is_paced or not motion.duration

@@ -223,3 +223,32 @@ def test_an_edit_that_buries_a_load_is_a_collision(planar_space):
     holding = planar_space.with_scene({"load": cspace.Sphere(0.2, at=(0.9, 0, 0))}).attach("load", (0, 0))
     with pytest.raises(planners.PlanningError, match=r"in collision.*'load'.*'block'"):
         plan_program(holding, (0, 0), [EditScene({"block": cspace.Sphere(0.2, at=(0.95, 0, 0))})])
+
+
+def test_what_an_earlier_program_picked_is_not_dropped_either(panda):
+    first = plan_program(cspace.Space(panda, CUBES), PANDA_READY, [Pick("cube")])
+    with pytest.raises(planners.PlanningError, match=r"step 0 \(Move\).*which would drop it"):
+        plan_program(first.space, first.trajectory.end, [PANDA_READY])
+    assert not plan_program(
+        first.space, first.trajectory.end, [Place("cube", (0.5, 0.2, 0.02)), PANDA_READY]
+    ).space.held
+
+
+def test_glue_is_not_left_on_for_a_move_that_nobody_asked_for(panda):
+    space, seam = cspace.Space(panda), [down(0.55, -0.2, 0.3), down(0.55, 0, 0.3)]
+    steps = [Output("glue", True), Wait(0.3), ToolPath(seam, tool_speed=0.05)]
+    with pytest.raises(planners.PlanningError, match=r"step 2 \(ToolPath\).*'glue' would be on"):
+        plan_program(space, PANDA_READY, steps)
+    for allowed in ([seam[0], *steps], [Output("glue", False), steps[2]]):
+        assert plan_program(space, PANDA_READY, allowed).trajectory.proof
+
+
+@pytest.mark.parametrize("profile", ["trapezoid", "jerk_limited"])
+def test_a_line_is_never_faster_than_its_tool_speed_in_its_blends(panda, profile):
+    line = Line(down(0.4, -0.2, 0.3), tool_speed=0.1, blend=0.02)
+    steps = [Move(down(0.4, -0.2, 0.4), blend=0.02), line, down(0.55, 0, 0.3)]
+    program = plan_program(cspace.Space(panda), PANDA_READY, steps, profile=profile)
+    t = np.linspace(program.steps[1].start_time, program.steps[1].end_time, 2000)
+    speeds = np.linalg.norm(np.diff(panda.fk(program.trajectory.at(t)).position, axis=0), axis=1) / (t[1] - t[0])
+    assert [segment.kind for segment in program.trajectory.segments] == ["move", "blend", "line", "blend", "move"]
+    assert 0.099 < speeds.max() < 0.101

@@ -1,5 +1,9 @@
 """The step that switches something."""
 
+import numbers
+
+import numpy as np
+
 from planners.errors import PlanningError
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
@@ -32,3 +36,7 @@ class Output(Step):
 
     def __repr__(self) -> str:
         return f"Output({self.signal!r}, {self.value!r})"
+
+
+def is_off(value: object) -> bool:
+    return isinstance(value, numbers.Number | np.bool_) and not value
