@@ -202,8 +202,8 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
             limited = limited[:2]
         arrival = float(times[-1][-1])
         delay = arrival + wait
-        times.append(without_growth(after.times + delay, np.diff(after.times)))
-        pieces += [before.end[None, None], after.coefficients]
+        times.append(without_growth(after.times + delay, np.diff(after.times))[0 if wait else 1 :])
+        pieces += [before.end[None, None], after.coefficients] if wait else [after.coefficients]
         marks += [(name, t + delay) for name, t in after.marks]
         segments += [Segment("wait", arrival, delay)] if wait else []
         segments += retimed_segments(after.segments, functools.partial(operator.add, delay))
@@ -213,7 +213,9 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
     proof, count = joined_proof(proofs), max(piece.shape[1] for piece in pieces)
     whole = first._with(
         times=np.concatenate(times),
-        coefficients=np.concatenate([polynomials.padded(piece, count) for piece in pieces]),
+        coefficients=np.concatenate(
+            [piece if piece.shape[1] == count else polynomials.padded(piece, count) for piece in pieces]
+        ),
         end=motions[-1].end,
         proof=proof,
         limited=limited,
