@@ -12,7 +12,9 @@ from robots.values import BoolArray, FloatArray
 # The deviation is sampled: at each pose, half way between each two, and at these fractions of each cell. No sample may
 # use more than this much of it, which leaves room for what lies between them.
 _FRACTIONS, _SAMPLED_ROOM = np.array([0.0, 0.25, 0.5, 0.75]), 0.9
-_MAX_ROUNDS = 24
+_ROOM_FOR_A_NODE = 1.1
+# A round may double the nodes, so their number is bounded too: by so many, and so many for each node or pose at first.
+_MAX_ROUNDS, _SPARE_NODES, _MAX_GROWTH = 24, 20_000, 64
 # The deviation is there for corners and noise. So a step of more radians than this is split until it uses only a small
 # fraction, and a smooth path is followed far more closely than it must be.
 _SHORT_STEP, _USUAL = 0.06, 0.03
@@ -26,14 +28,15 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     poses = knots[knots.searchsorted(s[0]) : knots.searchsorted(s[-1], side="right")]
     checked = np.concatenate([poses[1:-1], (poses[1:] + poses[:-1]) / 2])
     # Where a node itself is off the path, no curve through it can do better.
-    limit = min(max(fraction * _SAMPLED_ROOM, 1.1 * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
+    limit = min(max(fraction * _SAMPLED_ROOM, _ROOM_FOR_A_NODE * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
     corners = Corners(tracker.path, float(s[0]), float(s[-1]), fraction)
     if len(places := corners.nodes):
-        added, solved = _solved(tracker, corners, _at(_spline(tracker, s, q), places)[:, :-1], places)
-        kept = ~corners.cover(s)
+        added, misses = _solved(tracker, corners, _at(_spline(tracker, s, q), places)[:, :-1], places)
+        kept, solved = ~corners.cover(s), misses < _SAMPLED_ROOM
         s, order = np.unique(np.append(s[kept], places[solved]), return_index=True)
         q = np.vstack([q[kept], added[solved]])[order]
     unsure, used = np.ones(len(s) - 1, np.bool_), np.zeros(len(s) - 1)
+    max_nodes = _SPARE_NODES + _MAX_GROWTH * (len(s) + len(checked))
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
         sizes, deviations = tracker.sizes(np.diff(q, axis=0)), _deviations(tracker, cells, unsure, checked)
@@ -43,13 +46,14 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
         if len(bad):
             places = _halfway(tracker, s[bad], s[bad + 1])
             seeds = np.where(long[bad, None], (q[bad] + q[bad + 1]) / 2, _at(cells, places)[:, :-1])
-            added, solved = _solved(tracker, corners, seeds, places)
-            solved &= (s[bad] < places) & (places < s[bad + 1])
+            added, misses = _solved(tracker, corners, seeds, places)
+            solved = (misses < _SAMPLED_ROOM) & (s[bad] < places) & (places < s[bad + 1]) & (len(s) < max_nodes)
             if (faulty[bad] & ~solved).any():
                 bad = bad[faulty[bad] & ~solved]
                 break
             # A node that is not needed is not worth a detour.
             solved &= faulty[bad] | (tracker.sizes(added - seeds) < sizes[bad] / 4)
+            limit = min(max(limit, _ROOM_FOR_A_NODE * misses[solved].max(initial=0.0)), _SAMPLED_ROOM)
             bad, places, added = bad[solved], places[solved], added[solved]
         if not len(bad):
             return cells, used.repeat(2)
@@ -67,9 +71,10 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     raise DeadEndError(s[first], Cause("deviation", message, link=link, limit=allowed), q[first])
 
 
-def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
+def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Nodes, and the fraction of the deviation by which each misses."""
     q = tracker.solver.solve_each(seeds, corners.at(s), iterations=ITERATIONS)[0]
-    return q, tracker.used(q, s) < _SAMPLED_ROOM
+    return q, tracker.used(q, s)
 
 
 def _spline(tracker: Tracker, s: FloatArray, q: FloatArray) -> PathCells:

@@ -247,3 +247,12 @@ def test_a_path_may_lift_an_object_and_set_it_down_again(panda):
     motion = follow_poses(space, q, hop, deviation=2e-4)
     assert [(e.start == 0, e.end == motion.duration) for e in motion.proof.exemptions] == [(True, False), (False, True)]
     assert planners.verify(space, motion)
+
+
+def test_a_line_that_five_joints_only_nearly_follow_needs_few_nodes(so101):
+    start = [-1.4305561, 0.2779989, -1.2557458, -1.6580551, -0.6227545, 0.5]
+    end = Pose((0.03753843, 0.0234811, 0.44460921), xyzw=(0.1674827, -0.3823635, 0.7800735, 0.4660827))
+    line = planners.plan_line(cspace.Space(so101, margin=0), start, end)
+    points = so101.fk(line.sample(500)[1]).position
+    assert len(line.times) < 5000
+    assert distances_to_polyline(points, np.array([points[0], end.position])).max() < 0.001
