@@ -149,9 +149,9 @@ def test_each_arm_of_two_draws_its_own_line(ur5e):
 
 def test_the_legs_are_copied_once(planar_space, monkeypatch):
     """Joining them one by one made the cost quadratic."""
-    copied, real = [], trajectory.polynomials.padded
+    copied, real = [], trajectory.Trajectory._make
     monkeypatch.setattr(
-        trajectory.polynomials, "padded", lambda rows, count: copied.append(len(rows)) or real(rows, count)
+        trajectory.Trajectory, "_make", staticmethod(lambda *given: copied.append(len(given[1])) or real(*given))
     )
     motion = plan_through(planar_space, [[1, 0], [2, 0]] * 100)
     assert len(motion.times) <= sum(copied) <= 2 * len(motion.times)
