@@ -119,7 +119,9 @@ def test_each_wrap_holds_all_that_is_under_it(mesh):
             return corners
         points = np.concatenate([under(tree, node["first"] + child) for child in range(node["count"])])
         if node["kind"] == BOUNDING_HULL:
-            normals = np.hstack([directions, ConvexHull(corners, qhull_options="QJ").equations[:, :3].T])
+            normals = np.hstack(
+                [directions, ConvexHull(np.tile(corners, (2, 1)), qhull_options="QJ").equations[:, :3].T]
+            )
             assert ((points @ normals).max(axis=0) <= (corners @ normals).max(axis=0) + node["pad"] + 1e-7).all()
             assert np.linalg.norm(points - node["centre"], axis=1).max() <= node["radius"] + 1e-7
             assert (np.abs((points - node["centre"]) @ node["axes"].T) <= node["half"] + node["pad"] + 1e-7).all()
