@@ -21,6 +21,7 @@ from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, cut, proven_if_within_limits, rescaled, without_growth
 from robots.trajectory.proof import ESTIMATED, across_pause, joined_proof, proof_in_brief, retimed_proof
+from robots.trajectory.rates import JUMP
 from robots.trajectory.rounding import Rounding
 from robots.trajectory.segments import Segment, retimed_segments
 from robots.trajectory.time_map import TimeMap
@@ -28,7 +29,6 @@ from robots.values import FloatArray, positive
 
 # Two trajectories meet if their ends are this close in position, which the proofs' allowance for rounding covers.
 MEETING_GAP = 1e-7
-_MEETING_SPEED = 1e-6
 
 
 @explains_arguments
@@ -198,7 +198,7 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
     segments = [*first.segments]
     for (before, after), wait in zip(itertools.pairwise(motions), waits, strict=True):
         _check_meeting(before, after, "acceleration" in limited, bool(wait))
-        if np.abs(before._final(2) - after._initial(2)).max() > _MEETING_SPEED:
+        if (np.abs(before._final(2) - after._initial(2)) > _meeting(before, 2)).any():
             limited = limited[:2]
         arrival = float(times[-1][-1])
         delay = arrival + wait
@@ -232,15 +232,22 @@ def _check_meeting(before: Trajectory, after: Trajectory, in_speed: bool, pauses
     names = before.joint_names
     if after.joint_names != names:
         raise ModelError(f"cannot join a motion of {listed(names)} to one of {listed(after.joint_names)}")
-    gaps = [("positions", np.abs(after.start - before.end), MEETING_GAP)]
+    gaps: list[tuple[str, FloatArray, FloatArray | float]] = [("positions", abs(after.start - before.end), MEETING_GAP)]
     if in_speed:
         leaving, arriving = before._final(1), after._initial(1)
-        gaps.append(("speeds", abs(leaving) + abs(arriving) if pauses else abs(arriving - leaving), _MEETING_SPEED))
+        gaps.append(
+            ("speeds", abs(leaving) + abs(arriving) if pauses else abs(arriving - leaving), _meeting(before, 1))
+        )
     for what, gap, most in gaps:
-        if gap.max() > most:
+        if (gap > most).any():
             raise ModelError(
                 f"the motions do not meet: the {what} of joint {names[gap.argmax()]!r} differ by {gap.max():.3g}"
             )
+
+
+def _meeting(motion: Trajectory, order: int) -> FloatArray | float:
+    """How far a derivative may differ at a join, and be no jump to `verify`."""
+    return JUMP if motion._limits is None else JUMP * np.minimum(motion._limits[1 + order], 1.0)
 
 
 def _wider(first: FloatArray | None, second: FloatArray | None) -> FloatArray | None:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cspace
 import planners
 import robots
 from planners.problems.wall import GOAL, START
@@ -289,3 +290,11 @@ def test_braking_while_speeding_up_takes_the_textbook_time(planar_space, travel,
     stop = planners.plan(planar_space, [3, 0.1], [3 - min(travel, 2), 0.1 + travel / 3]).braking(t, 2 * fraction)
     assert stop.duration == pytest.approx(t / fraction, rel=0.2, abs=0.008 / fraction)
     assert_sound_curve(stop, PLANAR_LIMITS)
+
+
+def test_a_join_allows_no_more_of_a_jump_than_verify_does():
+    space = cspace.Space(robots.planar([0.3], max_velocity=0.1, max_acceleration=1))
+    motion = planners.plan(space, [0], [0.1])
+    last = motion.braking(motion.duration - 5e-7, 1)
+    with pytest.raises(robots.ModelError, match="do not meet"):
+        motion.then(last)
