@@ -44,6 +44,8 @@ class PathFollower:
     deadline: Deadline
     is_free_start: bool = False
     seed: int = 0
+    # Whether the arm stands at `start`. If not, nothing excuses a first pose inside a safety distance.
+    is_at_start: bool = True
 
     def __post_init__(self) -> None:
         self._tracker, self._failures = Tracker(self.space.robot, self.path), list[DeadEndError]()
@@ -127,7 +129,8 @@ class PathFollower:
 
     def _proven(self, nodes: Nodes, search: LayerSearch | None = None) -> list[Paced]:
         # The arm is not there yet, so the first pose is a goal.
-        if self.is_free_start and (fault := safety_fault(self.space, nodes.q[0], self.start)):
+        since = self.start if self.is_at_start else None
+        if self.is_free_start and (fault := safety_fault(self.space, nodes.q[0], since)):
             raise DeadEndError(0.0, fault, nodes.q[0])
         stops = nodes.s.searchsorted(self.path.stops) if self.path.length else [0, 0]
         return [

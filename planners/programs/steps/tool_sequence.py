@@ -141,7 +141,9 @@ class ToolSequence:
         leads_in = self._pieces[0].path is None
         while True:
             route, is_free_start = with_blends(sharp, radii), leads_in or self._begins_anywhere
-            follower = PathFollower(self._space, route.path, q, options.deadline, is_free_start, options.seed)
+            follower = PathFollower(
+                self._space, route.path, q, options.deadline, is_free_start, options.seed, not self._begins_anywhere
+            )
             try:
                 if leads_in:
                     return route, *self._approach_and_follow(follower)
