@@ -249,10 +249,16 @@ def _deviations(segment: Segment) -> tuple[float, float]:
     return metres, segment.angle_deviation or ANGLE_PER_DEVIATION * metres
 
 
+def _passes_corners(robot: Robot, found: Retimed, legs: Sequence[Leg], middles: list[float]) -> bool:
+    """A running mean cuts a corner further than its blend does, and may leave the radius."""
+    poses = found.curve.at(found.time_at(np.array(middles)))
+    return all(_distances(robot, q[None], leg.motion.end)[0] <= leg.radius for q, leg in zip(poses, legs, strict=False))
+
+
 def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Trajectory | None:
     """None if it cannot be proven, or is much slower than stopping."""
     spans, marks, offset = list[_Span](), list[tuple[str, float]](), 0.0
-    exemptions, slow = list[Exemption](), list[tuple[float, float]]()
+    exemptions, slow, middles = list[Exemption](), list[tuple[float, float]](), list[float]()
     for index, (leg, before, after) in enumerate(zip(legs, [None, *blends], [*blends, None], strict=True)):
         begin, end = before.joins if before else 0.0, after.leaves if after else leg.motion.duration
         shift = offset - begin
@@ -266,6 +272,7 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Traject
         # A waypoint that is cut off is passed in the middle of its blend.
         latest = end + (float(after.cells.places[_CELLS_IN_A_BLEND]) if after else 0.0)
         marks += [(name, (max(t, begin) if t <= end else latest) + shift) for name, t in leg.motion.marks]
+        middles.append(latest + shift)
         offset = spans[-1].segment.end
     first, segments = legs[0].motion, list(dict.fromkeys(span.segment for span in spans))
     relieved = with_same_reliefs(space, [relief for leg in legs for relief in _proof_of(leg.motion).reliefs])
@@ -276,6 +283,8 @@ def _retimed(space: Space, legs: Sequence[Leg], blends: list[_Blend]) -> Traject
     for found in _timings(space, spans, slow, bool(first.at(0, 1).any())):
         if found.window and found.curve.duration > _WORTH_IT * sum(leg.motion.duration for leg in legs):
             break
+        if found.window and not _passes_corners(space.robot, found, legs[:-1], middles):
+            continue
         times = dict(zip(places, found.time_at(np.array(places)).tolist(), strict=True))
         exempt = [replace(e, start=times[e.start], end=times[e.end]) for e in exemptions]
         curve = with_segments(found.curve, retimed_segments(segments, times.__getitem__))

@@ -43,7 +43,7 @@ def stretched(coefficients: FloatArray, factors: FloatArray) -> FloatArray:
 
 def composed(outer: FloatArray, inner: FloatArray) -> FloatArray:
     """outer(inner(t)), where `inner` is shaped (piece, power)."""
-    result = outer[:, -1:]
+    result = outer[:, -1:].copy()
     for power in range(outer.shape[1] - 2, -1, -1):
         product = np.zeros((len(outer), result.shape[1] + inner.shape[1] - 1, outer.shape[2]))
         for shift in range(inner.shape[1]):

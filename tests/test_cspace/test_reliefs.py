@@ -308,8 +308,9 @@ def test_an_object_that_was_put_down_keeps_its_mass(panda):
         planners.plan(space.release("bar", PANDA_READY).attach("bar", PANDA_READY), PANDA_READY, {"panda_joint1": 1})
 
 
-def test_a_path_with_no_start_does_not_begin_inside_a_safety_distance():
-    arm = robots.planar([0.3, 0.25], max_acceleration=5)
-    space = cspace.Space(arm, {"walkway": cspace.Box((0.1, 2, 1), at=(0.7, 0, 0))}, margins={"walkway": 0.2})
+def test_a_path_with_no_start_leaves_no_idle_arm_inside_a_safety_distance():
+    arms = {name: robots.planar([0.3, 0.25], max_acceleration=5, base=(x, 0, 0)) for name, x in (("a", -2), ("b", 0))}
+    walkway = {"walkway": cspace.Box((0.1, 2, 1), at=(0.7, 0, 0))}
+    space = cspace.Space(robots.combine(arms), walkway, margins={"walkway": 0.2})
     with pytest.raises(planners.PlanningError, match="safety distance"):
-        planners.follow_poses(space, None, [planners.PoseGoal((x, 0, 0)) for x in (0.54, 0.35)])
+        planners.follow_poses(space, None, [planners.PoseGoal((-1.6, y, 0)) for y in (0, 0.1)])

@@ -239,3 +239,12 @@ def test_a_long_chain_of_joins_does_not_grow_its_proof(space):
         whole = whole.then(out if index % 2 else back)
     assert len(whole.proof.loadings) == 1 and len(whole.segments) == 201 and "jerk" in whole.limited
     assert whole.duration == pytest.approx(201 * out.duration)
+
+
+@pytest.mark.parametrize("jerk", [2, 10, 50])
+def test_ramping_the_accelerations_cuts_no_corner_by_more_than_its_blend(jerk):
+    arm = robots.planar([0.5, 0.5], max_velocity=3, max_acceleration=5, max_jerk=jerk)
+    corner = [0.6, 0.2]
+    steps = [planners.Move(corner, blend=0.002), [0.1, 0.9]]
+    motion = planners.plan_program(cspace.Space(arm), [0, 0], steps).trajectory
+    assert np.linalg.norm(arm.fk(motion.sample(2000)[1]).position - arm.fk(corner).position, axis=1).min() <= 0.002

@@ -13,6 +13,7 @@ import planners
 import robots
 from planners.problems.wall import GOAL, START
 from robots.trajectory import polynomials
+from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import braked, resumed
 from tests.helpers import DATA, assert_sound_curve
 
@@ -298,3 +299,8 @@ def test_a_join_allows_no_more_of_a_jump_than_verify_does():
     last = motion.braking(motion.duration - 5e-7, 1)
     with pytest.raises(robots.ModelError, match="do not meet"):
         motion.then(last)
+
+
+def test_a_standstill_plays_backwards():
+    still = robots.Trajectory.from_samples(["a"], [0], [[0.5]])
+    assert backwards(still).at(0).tolist() == [0.5]
