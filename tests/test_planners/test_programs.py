@@ -252,3 +252,11 @@ def test_a_line_is_never_faster_than_its_tool_speed_in_its_blends(panda, profile
     speeds = np.linalg.norm(np.diff(panda.fk(program.trajectory.at(t)).position, axis=0), axis=1) / (t[1] - t[0])
     assert [segment.kind for segment in program.trajectory.segments] == ["move", "blend", "line", "blend", "move"]
     assert 0.099 < speeds.max() < 0.101
+
+
+def test_an_edit_is_refused_inside_a_safety_distance_unless_the_arm_starts_there():
+    space = cspace.Space(robots.planar([0.3, 0.25], max_acceleration=5), margin=0.1)
+    edit = EditScene({"cart": cspace.Sphere(0.02, at=(0.63, 0, 0))})
+    with pytest.raises(planners.PlanningError, match=r"step 1 \(EditScene\).*'cart', inside a safety distance"):
+        plan_program(space, (1, 0), [(0, 0), edit])
+    assert plan_program(space, (0, 0), [edit, (1, 0)]).trajectory.proof.reliefs
