@@ -200,7 +200,11 @@ def run(name: str, seed: int) -> tuple[list[str], list[str]]:
     q, outcomes, faults = np.array(HOMES[name], np.float64), set[str](), list[str]()
     patience = random.choice([0, 3, 3, 3, 3, 3])
     for make in (_free_moves, _seam, _pick):
-        part = make(space, q, random)
+        try:
+            part = make(space, q, random)
+        except planners.PlanningError:
+            # Now and then a seam is too fast for its bend, and another is drawn.
+            part = make(space, q, random)
         # With time to spare for each search, a run does not depend on the machine's load.
         replanner = planners.Replanner(space, part.motion, timeout=0.25, resume_within=patience)
         ball = _Ball(space, replanner, random)
