@@ -228,6 +228,8 @@ class Detours:
         )
         if motion.proof and motion.proof.loadings and not (onward.proof and onward.proof.loadings):
             raise PlanningError("the arm cannot set off again within its efforts", motion.at(t), cause=_NO_DETOUR)
+        if len(onward.limited) < len(motion.limited):
+            raise PlanningError("the arm cannot set off again within its jerk limits", motion.at(t), cause=_NO_DETOUR)
         return onward, clock
 
     def _planned(self, course: Course, asked: Segment, t: float, start: _State, goal: FloatArray) -> Trajectory:

@@ -47,8 +47,22 @@ _SMOOTH_STOPS = (
     (3.0, 1, 0.9, 0.0),
     (4.0, 2, 0.7, 0.0),
     (4.0, 4, 0.5, 0.0),
+    # For a curve that is itself at its limit on jerk, as just after it has set off again.
+    (1.1, 0, 0.4, 0.0),
+    (2.0, 6, 0.98, 0.0),
+    (4.0, 0, 0.4, 0.0),
+    (1.1, 6, 0.4, 0.0),
+    (8.0, 8, 0.2, 0.0),
 )
-_SMOOTH_STARTS = ((2.0, 0, 0.98, 1.0), (3.0, 0, 0.9, 1.0), (4.0, 0, 0.7, 1.0), (4.0, 0, 0.5, 0.9), (8.0, 0, 0.3, 0.7))
+_SMOOTH_STARTS = (
+    (2.0, 0, 0.98, 1.0),
+    (3.0, 0, 0.9, 1.0),
+    (4.0, 0, 0.7, 1.0),
+    (4.0, 0, 0.4, 1.0),
+    (8.0, 0, 0.2, 1.0),
+    (4.0, 0, 0.5, 0.9),
+    (8.0, 0, 0.3, 0.7),
+)
 _SHORTEST_JERK_TIME = 0.004
 # Less speed and acceleration than this is rest.
 _REST = 1e-8
@@ -198,6 +212,9 @@ def _smooth_ramps(
     unit = float((limits / jerks)[moving & np.isfinite(limits)].max(initial=_SHORTEST_JERK_TIME))
     spares, first_rate = list(reserves), float(sense == _BRAKING)
     for window, delay, share, last_rate in _SMOOTH_STOPS if sense == _BRAKING else _SMOOTH_STARTS:
+        # Such a rate lasts until the next rest, and a seam must have its own speed.
+        if 0 < last_rate < 1 and any(own.tool_speed and begin < own.end and own.start < end for own in curve.segments):
+            break
         while spares:
             room = _Bounds(curve, limits, spares[0], sense, share).room
             times, clocks = smooth_clock(room, breaks, (first_rate, last_rate), window * unit, delay * unit)

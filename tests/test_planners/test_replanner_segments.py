@@ -324,6 +324,11 @@ def test_a_pick_that_has_lost_its_spaces_is_refused():
         planners.Replanner(space, job.trajectory.scaled(0.5))
 
 
+@pytest.mark.parametrize("seed", [99, 402])
+def test_a_stop_soon_after_a_restart_keeps_the_jerk_limits_and_a_restart_the_seams_speed(seed):
+    assert not running_jobs.run("ur5e", seed)[1]
+
+
 @pytest.mark.parametrize("name", running_jobs.HOMES)
 def test_jobs_among_a_ball_that_moves_at_random(name):
     outcomes, faults = zip(*(running_jobs.run(name, seed) for seed in range(3)), strict=True)
