@@ -5,6 +5,7 @@ import errno
 import os
 import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -52,8 +53,17 @@ def executing(space, driver, **options):
 
 
 def servoing(space, driver, **options):
-    loop = planners.ServoLoop(space, driver, timeout=1e9, clock=SimulatedClock(), **options)
+    class Held(SimulatedClock):
+        """It would otherwise race past the tick before the target has come."""
+
+        def sleep(self, seconds):
+            sent.wait(10)
+            super().sleep(seconds)
+
+    sent = threading.Event()
+    loop = planners.ServoLoop(space, driver, timeout=1e9, clock=Held(), **options)
     loop.send(FAR)
+    sent.set()
     loop.wait()
 
 

@@ -80,7 +80,7 @@ def with_slider(space, motion, slider, stop_at=np.inf):
 
 @pytest.mark.parametrize("setting", [1, 0.5, 0.1, 0])
 def test_a_stop_begins_at_the_speed_that_the_slider_has_left(space, setting):
-    motion = planners.plan(space, [1, -3], [1, 3])
+    motion = planners.plan(space, [1, -3], [1, 3], profile="trapezoid")
     report = with_slider(space, motion, lambda t: 1 if t < 0.4 else setting, stop_at=0.995)
     travel = report.commanded[-1, 1] - report.commanded[99, 1]
     assert travel == pytest.approx((3 * setting) ** 2 / (2 * 10), abs=1e-4)
@@ -95,7 +95,7 @@ def test_the_slider_keeps_samples_within_the_limits(space):
 
 
 def test_cubics_through_samples_that_pass_a_limit_are_not_exported(space):
-    t, q, velocity, _ = planners.plan(space, [1, -3], [1, 2.9]).sample(35)
+    t, q, velocity, _ = planners.plan(space, [1, -3], [1, 2.9], profile="trapezoid").sample(35)
     theirs = planners.verify(space, robots.Trajectory.from_samples(space.robot.joint_names, t, q, velocity)).trajectory
     with pytest.raises(robots.ModelError, match="would pass the limits; slow it with scaled") as refusal:
         theirs.to_ros()
