@@ -15,8 +15,9 @@ from tests.helpers import UR_HOME
 pytestmark = pytest.mark.skipif(not shutil.which("tcpdump") or os.geteuid(), reason="it needs tcpdump, and root")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def controller():
+    # Each has an address of its own, so no capture sees the closing packets of an earlier test's connections.
     yield (mock := UrController(UR_HOME))
     mock.unplug()
 
