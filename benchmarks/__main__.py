@@ -15,6 +15,7 @@ _SECTIONS = {
     "paths": "mbm {mbm} --picture {docs}/pictures/paths.png",
     "other-seed": "mbm {mbm} --seed 1 --brief --every 5",
     "avx2": "mbm {mbm} --seed 2 --brief --every 5",
+    "calls": "calls {other}",
     "motions": "motion_time {mbm}",
     "timing-costs": "timing_costs",
     "throughput": "throughput {mbm}",
@@ -40,7 +41,7 @@ def main() -> None:
     parser.add_argument("mbm", type=Path, help="MotionBenchMaker's folder, with a folder for each robot")
     parser.add_argument("grids", type=Path, help="a folder of the Moving AI Lab's .map and .map.scen files")
     parser.add_argument("paths", type=Path, help="a folder of CppFlow's problems, as JSON")
-    parser.add_argument("other", type=Path, help="a checkout of version 0.1.0")
+    parser.add_argument("other", type=Path, help="a checkout of version 0.2.0")
     parser.add_argument("--only", nargs="+", choices=_SECTIONS, default=_SECTIONS)
     options = parser.parse_args()
     for name in options.only:

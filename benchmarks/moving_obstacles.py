@@ -1,14 +1,15 @@
 """Simulated runs with a `Replanner`, while a ball moves at random and is reported 30 times a second."""
 
 import argparse
+import functools
 import sys
-from collections import Counter
 
 import numpy as np
 
 import cspace
 import planners
 import robots
+from benchmarks.tally import tally
 from robots.control.loop import SimulatedClock
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
@@ -78,19 +79,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for each arm")
     parser.add_argument("--arms", nargs="+", default=ARMS)
-    options, total = parser.parse_args(), 0
-    columns = "at the goal", "stopped", "replanned", "the ball came within the stopping distance", "faults"
-    print(f"| Arm | {' | '.join(column.capitalize() for column in columns)} |\n" + "|---" * 6 + "|")
-    for name in options.arms:
-        robot, counts = robots.load(name), Counter[str]()
-        for seed in range(options.runs):
-            outcomes, faults = run(robot, seed)
-            counts.update(outcomes + ["faults"] * bool(faults))
-            for fault in faults:
-                print(f"{name}, run {seed}: {fault}", file=sys.stderr)
-        print(f"| {name} | {' | '.join(str(counts[column]) for column in columns)} |", flush=True)
-        total += counts["faults"]
-    return int(total > 0)
+    options, load = parser.parse_args(), functools.cache(robots.load)
+    outcomes = "at the goal", "stopped", "replanned", "the ball came within the stopping distance"
+    return tally(lambda name, seed: run(load(name), seed), options.arms, options.runs, outcomes)
 
 
 if __name__ == "__main__":

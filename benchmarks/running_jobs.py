@@ -6,7 +6,6 @@ The commands that the arm was sent are judged by pinocchio and by their differen
 import argparse
 import functools
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ import pinocchio
 import cspace
 import planners
 import robots
+from benchmarks.tally import tally
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
 from robots.values import FloatArray
@@ -229,19 +229,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500, help="for each arm")
     parser.add_argument("--arms", nargs="+", default=list(HOMES), choices=list(HOMES))
-    options, total = parser.parse_args(), 0
-    columns = "completed", "stopped", "seam done", "replanned", "resumed", "faults"
-    print(f"| Arm | {' | '.join(column.capitalize() for column in columns)} |\n" + "|---" * 7 + "|")
-    for name in options.arms:
-        counts = Counter[str]()
-        for seed in range(options.runs):
-            outcomes, faults = run(name, seed)
-            counts.update(outcomes + ["faults"] * bool(faults))
-            for fault in faults:
-                print(f"{name}, run {seed}: {fault}", file=sys.stderr)
-        print(f"| {name} | {' | '.join(str(counts[column]) for column in columns)} |", flush=True)
-        total += counts["faults"]
-    return int(total > 0)
+    options = parser.parse_args()
+    return tally(run, options.arms, options.runs, ("completed", "stopped", "seam done", "replanned", "resumed"))
 
 
 if __name__ == "__main__":
