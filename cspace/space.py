@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.collision.checker import Check, Checker
-from cspace.collision.preparation import prepare, widened
+from cspace.collision.preparation import compile_arm, prepare, widened
 from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.constraints.cone import Cone
 from cspace.constraints.constraint import Constraint, stated
@@ -101,7 +101,9 @@ class Space(Frozen):
         held: Mapping[str, Held],
         constraints: tuple[Constraint, ...],
         masses: dict[str, tuple[bytes, float | None]] | None = None,
+        like: MotionValidator | None = None,
     ) -> None:
+        """The robot's tables are taken over from `like`, if nothing has changed that they depend on."""
         scene = scene if isinstance(scene, Scene) else Scene(scene)
         for name in held:
             if name in scene or name in robot.links:
@@ -115,7 +117,9 @@ class Space(Frozen):
                 raise SpaceError(
                     f"allow or margins names {name!r}, which is both a link and an obstacle; rename the obstacle"
                 )
-        checker = Checker(robot, scene._shapes, scene._matrices, every, allowed, held)
+        is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
+        compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
+        checker = Checker(robot, compiled, scene._shapes, scene._matrices, every, allowed, held)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)
@@ -388,7 +392,7 @@ def validator_of(space: Space) -> MotionValidator:
 
 def changed(space: Space, **changes: Any) -> Space:
     """A new space with other settings: `Space`'s own arguments, `held`, `constraints` or `torque`; no reliefs."""
-    return _rebuilt(space._settings() | changes, ())
+    return _rebuilt(space._settings() | changes | {"like": space._validator}, ())
 
 
 def settings_without(space: Space, constraint: Constraint) -> dict[str, Any]:

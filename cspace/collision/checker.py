@@ -15,13 +15,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
-from cspace.collision.model.compiled_arm import FURTHEST, without_margins
+from cspace.collision.model.arm_layout import FURTHEST
+from cspace.collision.model.compiled_arm import CompiledArm, without_margins
 from cspace.collision.model.pruning import lipschitz_constants, sample_poses
 from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
 from cspace.collision.narrowphase.nearest_points import new_nearest
-from cspace.collision.preparation import compile_arm
 from cspace.collision.queries import (
     check_ends,
     check_poses,
@@ -80,6 +80,7 @@ class Checker:
     def __init__(
         self,
         robot: Robot,
+        compiled: CompiledArm,
         scene: Mapping[str, Shape],
         matrices: FloatArray,
         margins: Margins,
@@ -87,7 +88,6 @@ class Checker:
         held: Mapping[str, Held],
     ) -> None:
         margin = max(margins.to_scene({*robot.links, *held}, scene)) if margins.vary else margins.scene
-        compiled = compile_arm(robot, margins, held, allowed)
         self.compiled, self._joint_count, self._robot, self._held = compiled, len(robot.joint_names), robot, held
         self.obstacle_names, pool, tables = build_scene(scene, matrices, compiled.origin, compiled.reach + margin)
         count, checked = len(self.obstacle_names), compiled.moving_column

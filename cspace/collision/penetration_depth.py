@@ -6,7 +6,7 @@ import numpy as np
 
 from cspace.collision.checker import Check, Checker
 from cspace.collision.continuous.lipschitz_bounds import SLACK
-from cspace.collision.model.compiled_arm import UNIFORM_MARGINS
+from cspace.collision.model.arm_layout import UNIFORM_MARGINS
 from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
 from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace

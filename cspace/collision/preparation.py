@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from cspace.collision.bvh.fitting import fit_ahead, fit_mesh
 from cspace.collision.model import pruning
-from cspace.collision.model.compiled_arm import CompiledArm, JointIntervals, without_margins
+from cspace.collision.model.arm_layout import ArmLayout, JointIntervals
+from cspace.collision.model.compiled_arm import CompiledArm, without_margins
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.margins import MAX_SELF_MARGIN, Margins
@@ -34,19 +37,22 @@ _MAX_KEPT = 16
 
 # The margin at which pairs are proven apart, and whether those that are built closer get less.
 Level = tuple[float, bool]
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
 class Preparation:
     """What is worked out once for a robot and a level: its pairs, and its tables when it holds nothing.
 
-    `built` has the margins of the pairs that are built closer, and `recent` the tables for other margins and loads.
+    `built` has the margins of the pairs that are built closer, `recent` the tables for other margins, and `layouts`
+    those for the ways in which loads have been held.
     """
 
     skipped: Mapping[Pair, str]
     built: Mapping[Pair, float]
     empty_handed: CompiledArm
     recent: dict[object, CompiledArm] = field(default_factory=dict)
+    layouts: dict[object, ArmLayout] = field(default_factory=dict)
 
 
 _prepared: weakref.WeakKeyDictionary[Robot, dict[Level, Preparation]] = weakref.WeakKeyDictionary()
@@ -92,9 +98,9 @@ def _prepare(robot: Robot, level: Level) -> Preparation:
 
     def judge() -> NamedArrays:
         fit_ahead(shape for shapes in robot.links.values() for shape in shapes)
-        compiled = CompiledArm(robot, {}, margins, len(margins))
+        compiled = _empty_handed(robot, margins, len(margins))
         if gives_less and (less := _built_margins(robot, compiled, {}, open_pairs)):
-            compiled = CompiledArm(robot, {}, margins | less, len(margins), like=compiled)
+            compiled = _empty_handed(robot, margins | less, len(margins), like=compiled.layout)
         model, constants = compiled.alone, compiled.constants_about_each_joint(robot)
         verdicts = pruning.judge_pairs(model, without_margins(model), compiled.memory, constants)
         return verdicts | {"margins": np.array(list(compiled.margins.values()))}
@@ -109,20 +115,36 @@ def _prepare(robot: Robot, level: Level) -> Preparation:
             intervals[pair], margins[pair] = dict(zip(joints, own, strict=True)), kept
     checked, apart = ({p: margins[p] for p in open_pairs if reasons[p] == why} for why in (None, APART))
     built = {pair: kept for pair, kept in (checked | apart).items() if kept < margin}
-    compiled = CompiledArm(robot, {}, checked | apart, len(checked), intervals)
+    compiled = _empty_handed(robot, checked | apart, len(checked), intervals)
     return Preparation({pair: reason for pair, reason in reasons.items() if reason}, built, compiled)
+
+
+def _empty_handed(
+    robot: Robot,
+    margins: Mapping[Pair, float],
+    count: int,
+    intervals: Mapping[Pair, JointIntervals] | None = None,
+    like: ArmLayout | None = None,
+) -> CompiledArm:
+    return CompiledArm(robot, ArmLayout(robot, {}, margins, count, intervals, like), margins, {})
 
 
 def _built_margins(
     robot: Robot, compiled: CompiledArm, held: Mapping[str, Held], pairs: Sequence[Pair]
 ) -> dict[Pair, float]:
-    """For those of the pairs that are built closer than the default margin. Separate arms are never built together."""
-    own = [pair for pair in pairs if not _are_separate(robot, held, pair)]
-    numbers = {pair: number for number, pair in enumerate(compiled.pair_names)}
-    rows, near = np.array([numbers[pair] for pair in own], np.int64), MAX_SELF_MARGIN + _BUILT_ROOM
+    """For those of the pairs that are built closer than the default margin. Separate arms are never built together.
+
+    The pairs are the last of those that can meet.
+    """
+    numbers = enumerate(pairs, compiled.live_pair_count - len(pairs))
+    own = {pair: number for number, pair in numbers if not _are_separate(robot, held, pair)}
+    rows, near = np.array(list(own.values()), np.int64), MAX_SELF_MARGIN + _BUILT_ROOM
     gaps = pruning.built_gaps(without_margins(compiled.alone), compiled.memory, rows, near, not held)
-    shares = (np.floor(_BUILT_SHARE * gaps / _BUILT_STEP) * _BUILT_STEP).round(6).tolist()
-    return {pair: share for pair, share in zip(own, shares, strict=True) if share < np.inf}
+    return {
+        pair: float(np.round(math.floor(_BUILT_SHARE * gap / _BUILT_STEP) * _BUILT_STEP, 6))
+        for pair, gap in zip(own, gaps.tolist(), strict=True)
+        if gap < math.inf
+    }
 
 
 def _are_separate(robot: Robot, held: Mapping[str, Held], pair: Pair) -> bool:
@@ -145,51 +167,73 @@ def widened(robot: Robot, margins: Margins, q: FloatArray) -> Robot:
     known = prepare(robot, margins)
     pairs = known.empty_handed.margins
     skipped = {pair: reason for pair, reason in known.skipped.items() if reason != APART}
-    _prepared[wider] = {_level(margins): Preparation(skipped, known.built, CompiledArm(wider, {}, pairs, len(pairs)))}
+    _prepared[wider] = {_level(margins): Preparation(skipped, known.built, _empty_handed(wider, pairs, len(pairs)))}
     return wider
 
 
 def compile_arm(robot: Robot, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
     """`allowed` pairs are each sorted by name."""
     preparation = prepare(robot, margins)
-    own = frozenset(pair for pair in allowed if all(name in robot.links or name in held for name in pair))
-    named = *margins.by_name.items(), *margins.by_pair.items()
-    kept, key = preparation.recent, (margins.scene, margins.own, own, *held.items(), *named, *margins.by_default)
-    if (compiled := kept.get(key)) is None:
+    own = frozenset([(a, b) for a, b in allowed if a in robot.links and b in robot.links])
+    key = margins.scene, margins.own, own, *margins.by_name.items(), *margins.by_pair.items(), *margins.by_default
+    unloaded = _kept(preparation.recent, key, lambda: _with_margins(robot, preparation, margins, own))
+    return _holding(robot, preparation, unloaded, margins, held, allowed) if held else unloaded
+
+
+def _kept(kept: dict[object, Kept], key: object, make: Callable[[], Kept]) -> Kept:
+    if (value := kept.get(key)) is None:
         if len(kept) >= _MAX_KEPT:
             kept.clear()
-        compiled = kept.setdefault(key, _compiled(robot, preparation, margins, held, own))
-    return compiled
+        value = kept.setdefault(key, make())
+    return value
 
 
-def _compiled(
-    robot: Robot, preparation: Preparation, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]
+def _with_margins(robot: Robot, preparation: Preparation, margins: Margins, allowed: frozenset[Pair]) -> CompiledArm:
+    plain, built = preparation.empty_handed, preparation.built
+    pairs = [pair for pair in plain.pair_names if (min(pair), max(pair)) not in allowed]
+    own = {pair: margins.between(*pair, on_separate_arms(robot, *pair), built.get(pair)) for pair in pairs}
+    if own == plain.margins:
+        return plain
+    # What was proven of a pair holds only up to the margin that it was proven for.
+    proven = {
+        pair: intervals
+        for pair, intervals in plain.layout.intervals.items()
+        if own.get(pair, np.inf) <= plain.margins.get(pair, -1)
+    }
+    apart = {pair: own[pair] for pair in plain.pair_names[plain.live_pair_count :] if pair in proven}
+    live = {pair: margin for pair, margin in own.items() if pair not in apart}
+    return _empty_handed(robot, live | apart, len(live), proven, plain.layout)
+
+
+def _holding(
+    robot: Robot,
+    preparation: Preparation,
+    unloaded: CompiledArm,
+    margins: Margins,
+    held: Mapping[str, Held],
+    allowed: frozenset[Pair],
 ) -> CompiledArm:
-    plain = preparation.empty_handed
-    with_loads, others = list[Pair](), list(plain.part_names)
-    for name, load in held.items():
-        with_loads += [(other, name) for other in others if other not in load.touch]
-        others.append(name)
-    pairs = [pair for pair in (*plain.pair_names, *with_loads) if (min(pair), max(pair)) not in allowed]
+    """Loads that a hand holds in the same way share a layout, whatever their names, shapes and poses."""
+    parts, links = (*unloaded.part_names, *held), {name: load.link for name, load in held.items()}
+    numbered = {
+        (other, name): (number, part)
+        for part, (name, load) in enumerate(held.items(), len(unloaded.part_names))
+        for number, other in enumerate(parts[:part])
+        if other not in load.touch and (other, name) not in allowed and (name, other) not in allowed
+    }
+    (live, apart), like = unloaded.live_and_apart, unloaded.layout
 
     def with_built(built: Mapping[Pair, float]) -> CompiledArm:
-        own = {pair: margins.between(*pair, _are_separate(robot, held, pair), built.get(pair)) for pair in pairs}
-        if not held and own == plain.margins:
-            return plain
-        # What was proven of a pair holds only up to the margin that it was proven for.
-        proven = {
-            pair: intervals
-            for pair, intervals in plain.intervals.items()
-            if own.get(pair, np.inf) <= plain.margins.get(pair, -1)
-        }
-        apart = {pair: own[pair] for pair in plain.pair_names[plain.live_pair_count :] if pair in proven}
-        live = {pair: margin for pair, margin in own.items() if pair not in apart}
-        return CompiledArm(robot, held, live | apart, len(live), proven, plain)
+        own = {pair: margins.between(*pair, _are_separate(robot, held, pair), built.get(pair)) for pair in numbered}
+        every, key = live | own | apart, (like, *links.values(), *numbered.values(), *own.values())
+        layout = _kept(
+            preparation.layouts, key, lambda: ArmLayout(robot, links, every, len(live) + len(own), like.intervals, like)
+        )
+        return CompiledArm(robot, layout, every, held)
 
-    compiled = with_built(preparation.built)
-    checked = [pair for pair in with_loads if pair in compiled.margins]
-    if checked and _level(margins)[1] and (less := _built_margins(robot, compiled, held, checked)):
-        return with_built({**preparation.built, **less})
+    compiled = with_built({})
+    if numbered and _level(margins)[1] and (less := _built_margins(robot, compiled, held, list(numbered))):
+        return with_built(less)
     return compiled
 
 

@@ -35,15 +35,26 @@ class JobMemory:
 
 
 class ThreadMemory(threading.local):
-    """For one arm. Each thread sees its own."""
+    """For all the arms of one layout. Each thread sees its own."""
 
-    def __init__(self, arm: Arm, rounding: float) -> None:
-        self._arm, self._rounding, self._jobs = arm, rounding, JobMemory()
+    def __init__(self, arm: Arm) -> None:
+        self._arm, self.jobs = arm, JobMemory()
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return new_workspace(self._arm)
+
+
+class ArmMemory(threading.local):
+    """What one arm uses of that."""
+
+    def __init__(self, shared: ThreadMemory, rounding: float) -> None:
+        self._shared, self._rounding, self._jobs = shared, rounding, shared.jobs
 
     @cached_property
     def workspace(self) -> Workspace:
         """Nothing in it lasts from one call of a kernel to the next, so all jobs can share it."""
-        return new_workspace(self._arm, self._rounding)
+        return self._shared.workspace.replaced(lever_rounding=4 * self._rounding)
 
     @property
     def jobs(self) -> JobMemory:

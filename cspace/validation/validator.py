@@ -261,6 +261,11 @@ class MotionValidator:
         """For a variant of its own robot, from `moving_only`."""
         return self._variant(robot=robot)
 
+    def has_same_arm(self, robot: Robot, margins: Margins, allow: frozenset[Pair], held: Mapping[str, Held]) -> bool:
+        """Whether a space with these settings has the same parts, and the same margins between them."""
+        is_same = robot is self.robot and held is self.held and margins == self.margins
+        return is_same and not any(self.parts.issuperset(pair) for pair in allow ^ self.allow)
+
     def _variant(self, **changes: Any) -> MotionValidator:
         """Unlike `dataclasses.replace`, this keeps the digest that has been worked out."""
         variant = object.__new__(MotionValidator)

@@ -11,7 +11,7 @@ import numpy as np
 from robots.errors import ModelError
 from robots.geometry.pose import Pose, trusted_pose
 from robots.model.description import Description
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray, cached_property
 
 WORLD = 0
 _FLOAT = np.dtype(np.float64)
@@ -46,6 +46,7 @@ class Kinematics:
         self.joint_count = len(joint_names)
         self.bodies: list[Body] = []
         self._chains: dict[str, FloatArray] = {}
+        self._products: dict[int, tuple[FloatArray, FloatArray, BoolArray, FloatArray]] = {}
         # Each link's body, and the link's frame in the body's.
         self.mounts: dict[str, tuple[int, FloatArray]] = {description.root: (WORLD, base.matrix)}
         sources = {name: index for index, name in enumerate(joint_names)}
@@ -77,13 +78,18 @@ class Kinematics:
             body = self.bodies[body - 1].parent
         return line[::-1]
 
+    @cached_property
+    def steps(self) -> FloatArray:
+        """For each body, its row of a chain, and then its parent."""
+        rows = [(*s.origin[:3].ravel(), s.source, s.multiplier, s.offset, s.prismatic, s.parent) for s in self.bodies]
+        return np.array(rows, np.float64).reshape(-1, 17)
+
     def chain(self, link: str) -> FloatArray:
         """A row for each body from the world to the link, and last the link's own frame, which has no joint."""
         if link in self._chains:
             return self._chains[link]
         body, mount = self.mounts[link]
-        steps = (self.bodies[index - 1] for index in self.lineage(body))
-        rows = [(*s.origin[:3].ravel(), s.source, s.multiplier, s.offset, s.prismatic) for s in steps]
+        rows = [self.steps[index - 1, :-1] for index in self.lineage(body)]
         return self._chains.setdefault(link, np.array([*rows, mount.ravel()], np.float64))
 
     def link_frame(self, q: FloatArray, link: str) -> FloatArray:
@@ -94,12 +100,17 @@ class Kinematics:
         body, mount = self.mounts[link]
         if body == WORLD:
             return trusted_pose(mount.copy())
-        steps = [self.bodies[index - 1] for index in self.lineage(body)]
-        drives = np.column_stack([step.multiplier * np.eye(self.joint_count)[step.source] for step in steps])
-        values = (q[None] @ drives + np.array([step.offset for step in steps])).T
-        slides = np.array([[step.prismatic] for step in steps])
-        factors = np.stack([np.ones(values.shape), np.cos(values), np.where(slides, values, np.sin(values))], axis=-1)
-        terms = np.array([step.origin @ (_SLIDE if step.prismatic else _TURN) for step in steps]).reshape(-1, 3, 16)
+        if body not in self._products:
+            steps = [self.bodies[index - 1] for index in self.lineage(body)]
+            self._products[body] = (
+                np.column_stack([step.multiplier * np.eye(self.joint_count)[step.source] for step in steps]),
+                np.array([step.offset for step in steps]),
+                np.array([[step.prismatic] for step in steps]),
+                np.array([step.origin @ (_SLIDE if step.prismatic else _TURN) for step in steps]).reshape(-1, 3, 16),
+            )
+        drives, offsets, slides, terms = self._products[body]
+        values, factors = (q[None] @ drives + offsets).T, np.ones((len(terms), 1, 3))
+        factors[..., 1], factors[..., 2] = np.cos(values), np.where(slides, values, np.sin(values))
         return trusted_pose(functools.reduce(np.matmul, (factors @ terms).reshape(-1, 4, 4)) @ mount)
 
     def jacobian(self, q: FloatArray, link: str) -> FloatArray:

@@ -1,12 +1,13 @@
 """Placing fitted trees in one table, with those of each link or obstacle gathered under one root."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cspace.collision.bvh.fitting import fit
-from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
+from cspace.collision.bvh.trees import Tree, enclosing_ball, principal_axes
 from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SOLID_ROOT, TIGHT, BvhPool
 from robots._jit.compiler import inline, kernel
 from robots._jit.vectors import dot, row_of, triple
@@ -16,6 +17,8 @@ from robots.values import FloatArray, RecordArray, cached_property
 # Balls are so fast to test that a longer list beats another level.
 _MAX_BALLS = 20
 _MAX_CHILDREN = 8
+# A pool that is copied gets room for a quarter more nodes and vertices, and for at least so many.
+_MIN_SPARE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,32 +58,49 @@ class BuiltPool:
 
     pool: BvhPool
     roots: dict[Group, int]
+    # Tables that begin as the pool's do, and how much of each is taken. Whoever pops one may write beyond that.
+    spare: list[tuple[RecordArray, FloatArray, int, int]] = field(default_factory=list)
 
 
 def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None) -> BuiltPool:
     """A pool of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
 
-    Then that pool is copied, and only the groups that it lacks are added. A tree in several groups is stored once.
+    Then only the groups which that pool lacks are added, in memory that it seldom needs to be copied to again. A tree
+    in several groups is stored once.
     """
     roots = dict(beside.roots) if beside else {}
     groups = [group for group in groups if group not in roots]
-    old_nodes, old_vertices = (beside.pool.nodes, beside.pool.vertices) if beside else (np.empty(0, NODE), NO_VERTICES)
+    if beside and not groups:
+        return beside
     trees = [placed.tree for placed in {placed: None for group in groups for placed in group if (placed,) not in roots}]
     # Gathering n trees takes n roots and fewer than n clusters.
-    added = sum(len(tree.nodes) - 1 for tree in trees) + sum(2 * len(group) - 1 for group in groups)
-    builder = _PoolBuilder(
-        np.zeros(len(old_nodes) + added, NODE),
-        np.empty((len(old_vertices) + sum(len(tree.vertices) for tree in trees), 3), np.float32),
-        len(old_nodes) + len(groups),
-        len(old_vertices),
-        roots,
-    )
-    builder.nodes[: len(old_nodes)].view(np.uint8)[:] = old_nodes.view(np.uint8)
-    builder.vertices[: len(old_vertices)] = old_vertices
-    for index, group in enumerate(groups, start=len(old_nodes)):
+    node_count = sum([len(tree.nodes) - 1 for tree in trees]) + sum([2 * len(group) - 1 for group in groups])
+    vertex_count = sum([len(tree.vertices) for tree in trees])
+    if beside:
+        nodes, vertices, first, first_vertex = _take_room(beside, node_count, vertex_count)
+    else:
+        nodes, vertices, first, first_vertex = np.zeros(node_count, NODE), np.empty((vertex_count, 3), np.float32), 0, 0
+    builder = _PoolBuilder(nodes, vertices, first + len(groups), first_vertex, roots)
+    for index, group in enumerate(groups, start=first):
         builder.add(group, index)
         roots[group] = index
-    return BuiltPool(BvhPool(nodes=builder.nodes[: builder.node_count], vertices=builder.vertices), roots)
+    if beside:
+        beside.spare.append((nodes, vertices, builder.node_count, builder.vertex_count))
+    return BuiltPool(BvhPool(nodes=nodes[: builder.node_count], vertices=vertices[: builder.vertex_count]), roots)
+
+
+def _take_room(built: BuiltPool, node_count: int, vertex_count: int) -> tuple[RecordArray, FloatArray, int, int]:
+    """An item of its `spare` that has so much room. A humanoid's tables take longer to copy than a plan takes."""
+    # Another thread may take the last one between a test and a pop.
+    with contextlib.suppress(IndexError):
+        room = nodes, vertices, first, first_vertex = built.spare.pop()
+        if first + node_count <= len(nodes) and first_vertex + vertex_count <= len(vertices):
+            return room
+    first, first_vertex = len(built.pool.nodes), len(built.pool.vertices)
+    nodes = np.zeros(first + node_count + max(first // 4, _MIN_SPARE), NODE)
+    vertices = np.zeros((first_vertex + vertex_count + max(first_vertex // 4, _MIN_SPARE), 3), np.float32)
+    nodes[:first].view(np.uint8)[:], vertices[:first_vertex] = built.pool.nodes.view(np.uint8), built.pool.vertices
+    return nodes, vertices, first, first_vertex
 
 
 @dataclass

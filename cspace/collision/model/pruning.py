@@ -11,7 +11,7 @@ from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, CollisionModel
 from cspace.collision.queries import in_slices, measure_gaps
 from cspace.collision.sharing import share_out
-from cspace.collision.thread_memory import ThreadMemory
+from cspace.collision.thread_memory import ArmMemory
 from robots._jit.lanes import WIDTH
 from robots.model.configuration import LIMIT_NOISE
 from robots.values import BoolArray, FloatArray, IntArray, NamedArrays
@@ -30,7 +30,7 @@ _CELLS_FOR_NEIGHBOURS = 600_000
 
 
 def judge_pairs(
-    model: CollisionModel, bare: CollisionModel, memory: ThreadMemory, about_joints: FloatArray
+    model: CollisionModel, bare: CollisionModel, memory: ArmMemory, about_joints: FloatArray
 ) -> NamedArrays:
     """For each checked pair, whether it is "touching", and its "joints" and "intervals".
 
@@ -88,7 +88,7 @@ def _fractions(count: int, joints: int) -> FloatArray:
     return np.random.default_rng(0).random((count, joints))
 
 
-def built_gaps(bare: CollisionModel, memory: ThreadMemory, pairs: IntArray, near: float, of_links: bool) -> FloatArray:
+def built_gaps(bare: CollisionModel, memory: ArmMemory, pairs: IntArray, near: float, of_links: bool) -> FloatArray:
     """For each pair that is built closer than `near`, the gap that it has. For the others, infinity. It is sampled.
 
     Such a pair is that close in a tenth of the poses in which it does not touch; or it never touches, and passes by
@@ -140,7 +140,7 @@ def _are_neighbours(constants: FloatArray) -> bool:
     return bool(np.count_nonzero(constants) <= 2)
 
 
-def _hits(model: CollisionModel, memory: ThreadMemory, configurations: FloatArray, pairs: IntArray) -> BoolArray:
+def _hits(model: CollisionModel, memory: ArmMemory, configurations: FloatArray, pairs: IntArray) -> BoolArray:
     """For each pair and configuration. A gap takes eight times the memory of a hit, so few are held at once."""
     batches = np.array_split(pairs, 1 + len(pairs) // _PAIRS_IN_A_BATCH)
     return np.concatenate(
@@ -150,7 +150,7 @@ def _hits(model: CollisionModel, memory: ThreadMemory, configurations: FloatArra
 
 def _gaps(
     model: CollisionModel,
-    memory: ThreadMemory,
+    memory: ArmMemory,
     configurations: FloatArray,
     pairs: IntArray,
     gaps: FloatArray,
@@ -185,7 +185,7 @@ def _intervals_of(arm: Arm, centres: FloatArray, half: FloatArray, joints: IntAr
 
 def _meeting_intervals(
     model: CollisionModel,
-    memory: ThreadMemory,
+    memory: ArmMemory,
     pair: int,
     constants: FloatArray,
     box: tuple[FloatArray, FloatArray],

@@ -238,7 +238,7 @@ class Workspace(Bundle):
     blocked_at: float = real()
 
 
-def new_workspace(arm: Arm, rounding: float) -> Workspace:
+def new_workspace(arm: Arm) -> Workspace:
     joints = len(arm.lower)
     frames = empty_lanes(FRAME_ROWS * (len(arm.bodies) + 2))
     frames[:FRAME_ROWS] = np.eye(4)[:3].reshape(-1, 1)
@@ -253,7 +253,6 @@ def new_workspace(arm: Arm, rounding: float) -> Workspace:
         moments=empty_lanes(2 * (len(arm.bodies) + 1)),
         efforts=empty_lanes(joints),
         intervals=np.zeros(joints, np.int64),
-        lever_rounding=4 * rounding,
         qd=empty_lanes(joints),
         twists=empty_lanes(6 * (len(arm.bodies) + 2)),
         bounds=empty_lanes(3 * len(arm.base_acceleration)),
