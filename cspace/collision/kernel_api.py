@@ -11,6 +11,7 @@ from cspace.collision.continuous.conservative_advancement import (
     sweep,
     sweep_edge,
 )
+from cspace.collision.continuous.pieces import sweep_pieces
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP
 from cspace.collision.narrowphase.contact_rows import (
@@ -46,5 +47,6 @@ __all__ = [
     "sample_lanes",
     "sweep",
     "sweep_edge",
+    "sweep_pieces",
     "wrapped",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 
 from cspace.validation.violations import Violation
 from robots._jit.compiler import inline, internal, kernel
+from robots._jit.piecewise import coefficient, derivatives
 from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE, LIMIT_ROUNDING
 from robots.model.limits import RATES
@@ -101,40 +102,19 @@ def first_waypoint_outside(waypoints: FloatArray, limits: FloatArray) -> int:
     return -1
 
 
-@inline
-def _falling(power: int, order: int) -> int:
-    """power (power - 1) ..., with `order` factors: five at most."""
-    low = (power if order > 0 else 1) * (power - 1 if order > 1 else 1) * (power - 2 if order > 2 else 1)
-    return low * (power - 3 if order > 3 else 1) * (power - 4 if order > 4 else 1)
-
-
-@inline
-def _derivative(coefficients: FloatArray, piece: int, joint: int, order: int, t: float, bound: bool) -> float:
-    """One joint's derivative at `t`; or, with `bound`, a bound on its magnitude from 0 to `t`."""
-    value = 0.0
-    for power in range(coefficients.shape[1] - 1, order - 1, -1):
-        term = coefficients[piece, power, joint] * _falling(power, order)
-        value = value * t + (abs(term) if bound else term)
-    return value
-
-
 @internal
 def _stays_between(
     coefficients: FloatArray, piece: int, joint: int, order: int, span: float, low: float, high: float
 ) -> bool:
     """For a derivative whose ends are within the bounds. Intervals are halved until each is seen to be."""
-    # Most are far from their bounds.
-    size = _derivative(coefficients, piece, joint, order, span, True)
-    if low <= -size and size <= high:
-        return True
-    curvature = _derivative(coefficients, piece, joint, order + 2, span, True)
-    done, step, value = 0.0, 1.0, _derivative(coefficients, piece, joint, order, 0.0, False)
+    curvature = derivatives(coefficients, piece, joint, span, True)[order + 2]
+    done, step, value = 0.0, 1.0, derivatives(coefficients, piece, joint, 0.0, False)[order]
     while done < 1:
         step = min(step, 1 - done)
-        width, following = step * span, _derivative(coefficients, piece, joint, order, (done + step) * span, False)
+        width, following = step * span, derivatives(coefficients, piece, joint, (done + step) * span, False)[order]
         if not low <= following <= high or step < _MIN_INTERVAL:
             return False
-        slope = _derivative(coefficients, piece, joint, order + 1, (done + step / 2) * span, False)
+        slope = derivatives(coefficients, piece, joint, (done + step / 2) * span, False)[order + 1]
         # A function leaves its chord by at most this, and not at all beyond its ends if its slope keeps one sign.
         sag = 0.0 if abs(slope) >= curvature * width / 2 else curvature * width * width / 8
         if low <= min(value, following) - sag and max(value, following) + sag <= high:
@@ -144,32 +124,63 @@ def _stays_between(
     return True
 
 
+@inline
+def _bounds(limits: FloatArray, joint: int, order: int, orders: int) -> tuple[float, float, float]:
+    """A derivative's least and greatest values, and by how much it may jump."""
+    if order > orders:
+        return -math.inf, math.inf, math.inf
+    if not order:
+        low, high = limits[0, joint] - _POSITION_TOLERANCE, limits[1, joint] + _POSITION_TOLERANCE
+        return max(low, -LARGEST_VALUE), min(high, LARGEST_VALUE), MEETING_GAP
+    limit = limits[1 + order, joint]
+    gap = JUMP * (limit if limit < math.inf else 1.0) if order < orders else math.inf
+    return -limit * (1 + RATE_TOLERANCE), limit * (1 + RATE_TOLERANCE), gap
+
+
+@inline
+def _fits(first: float, last: float, sag: float, following: float, bounds: tuple[float, float, float]) -> bool:
+    """Whether a piece's ends are at least `sag` within the bounds, and it meets the next. NaN fails."""
+    low, high, gap = bounds
+    is_above, is_below = (low <= first - sag) & (low <= last - sag), (first + sag <= high) & (last + sag <= high)
+    return is_above & is_below & (abs(last - following) <= gap)
+
+
 @kernel
 def _curve_within(
     times: FloatArray, coefficients: FloatArray, end: FloatArray, limits: FloatArray, orders: int
 ) -> bool:
     """Whether the position and the first `orders` rates are within their limits, and all but the last continuous."""
-    for order in range(orders + 1):
-        for joint in range(len(end)):
-            if order:
-                limit = limits[1 + order, joint]
-                high, gap = limit * (1 + RATE_TOLERANCE), JUMP * (limit if limit < math.inf else 1.0)
-                low, following = -high, 0.0
-            else:
-                low = max(limits[0, joint] - _POSITION_TOLERANCE, -LARGEST_VALUE)
-                high = min(limits[1, joint] + _POSITION_TOLERANCE, LARGEST_VALUE)
-                gap, following = MEETING_GAP, end[joint]
-            for piece in range(len(coefficients) - 1, -1, -1):
-                span = times[piece + 1] - times[piece]
-                first = _derivative(coefficients, piece, joint, order, 0.0, False)
-                last = _derivative(coefficients, piece, joint, order, span, False)
-                # Written so that NaN fails too.
-                if not (low <= first <= high and low <= last <= high):
-                    return False
-                if order < orders and not abs(last - following) <= gap:
-                    return False
-                curved = coefficients.shape[1] > order + 2
-                if curved and not _stays_between(coefficients, piece, joint, order, span, low, high):
-                    return False
-                following = first
+    for joint in range(len(end)):
+        bounds = (
+            _bounds(limits, joint, 0, orders),
+            _bounds(limits, joint, 1, orders),
+            _bounds(limits, joint, 2, orders),
+            _bounds(limits, joint, 3, orders),
+        )
+        following = end[joint], 0.0, 0.0, 0.0
+        for piece in range(len(coefficients) - 1, -1, -1):
+            span = times[piece + 1] - times[piece]
+            first = (
+                coefficients[piece, 0, joint],
+                coefficient(coefficients, piece, 1, joint),
+                2 * coefficient(coefficients, piece, 2, joint),
+                6 * coefficient(coefficients, piece, 3, joint),
+            )
+            last = derivatives(coefficients, piece, joint, span, False)
+            sizes, sag = derivatives(coefficients, piece, joint, span, True), span * span / 8
+            # Most are further from their bounds than they can be from their chords.
+            if not (
+                _fits(first[0], last[0], sag * sizes[2], following[0], bounds[0])
+                & _fits(first[1], last[1], sag * sizes[3], following[1], bounds[1])
+                & _fits(first[2], last[2], sag * sizes[4], following[2], bounds[2])
+                & _fits(first[3], last[3], sag * sizes[5], following[3], bounds[3])
+            ):
+                for order in range(orders + 1):
+                    low, high, _ = own = bounds[order]
+                    if not _fits(first[order], last[order], sag * sizes[order + 2], following[order], own) and not (
+                        _fits(first[order], last[order], 0.0, following[order], own)
+                        and _stays_between(coefficients, piece, joint, order, span, low, high)
+                    ):
+                        return False
+            following = first
     return True

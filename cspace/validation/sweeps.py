@@ -5,18 +5,39 @@ import functools
 import numpy as np
 
 from cspace.collision.checker import Block, Checker
+from cspace.collision.kernel_api import SLICE_WORK, open_model, open_workspace, sweep_pieces
+from cspace.errors import SpaceError
 from cspace.validation.swept import Swept, swept_by
 from cspace.validation.validator import MotionValidator
+from robots._jit.bundle import Address
+from robots._jit.compiler import kernel
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray
 
 _BISECTIONS = 20
 
 
 def is_free(checker: Checker, curve: Trajectory) -> bool:
     """A sweep does not see that it is inside a mesh, so the first pose is tested too."""
-    return _starts_free(checker, curve) and _blocked_at(checker, curve.coefficients, np.diff(curve.times)) is None
+    count, powers, _ = curve.coefficients.shape
+    if powers > polynomials.MAX_DEGREE + 1:
+        raise SpaceError(f"a curve of degree {powers - 1} cannot be swept; the most is {polynomials.MAX_DEGREE}")
+    # That test also refuses another number of joints.
+    free = checker.free(np.array([curve.start]))
+    checker.in_slices(_sweep_trajectory, count if free[0] else 0, curve.times, curve.coefficients, free)
+    return bool(free[0])
+
+
+@kernel
+def _sweep_trajectory(
+    model_at: Address, workspace_at: Address, first: int, times: FloatArray, pieces: FloatArray, free: BoolArray
+) -> int:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    while 0 <= first < len(pieces) and workspace.work < SLICE_WORK:
+        first = sweep_pieces(model, workspace, times, pieces, first)
+    free[0] = first >= 0
+    return first if free[0] else len(pieces)
 
 
 def first_collision(checker: Checker, curve: Trajectory) -> tuple[float, float] | None:

@@ -13,9 +13,10 @@ from cspace.space import Space
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError
 from planners.timing.cells import PathCells
+from planners.timing.corridor import Corridor
 from planners.timing.limits import Limits
 from planners.timing.profiles import PROFILES
-from planners.timing.retiming import Corridor, Retimed, Stretch, retime
+from planners.timing.retiming import Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed, overshoots
 from robots.errors import Cause
 from robots.trajectory.trajectory import Trajectory

@@ -30,6 +30,7 @@ def warm_planning() -> None:
     space = _post()
     motion = planners.plan(space, _START, _GOAL)
     planners.follow(space, [_START, (1.5, 0.5), (2, 0)])
+    planners.plan(space, _START, _GOAL, max_tool_speed=0.1)
     dynamics_of(space.robot).efforts(motion.start)
     dynamics_of(space.robot).peaks(motion.times, motion.coefficients)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
@@ -61,6 +62,10 @@ def warm_everything() -> None:
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
     planners.Servo(space, _START, rate=100).step(_GOAL)
     unguarded_servo(space.robot, np.array(_START), 100, None, None)
+    lines = [planners.Line(planners.PoseGoal(point)) for point in ((0.2, 0.3, 0), (0.1, 0.4, 0), (-0.1, 0.3, 0))]
+    for blend in (0.001, 0.05):
+        planners.plan_through(space, [(0.5, 1.5), *lines], blend=blend, max_tool_speed=0.2)
+    planners.plan_line(space, (0.5, 1.5), planners.PoseGoal((0.16, 0.36, 0)))
     space.distances(_START)
     CommandedPath(space.robot, np.array(_START), 1)
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)

@@ -21,9 +21,10 @@ from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.goals.proving import proven_or_none
 from planners.timing.cells import SHORTEST_FIT, PathCells, cells_of
 from planners.timing.constraints import PaceCap
+from planners.timing.corridor import Corridor
 from planners.timing.limits import Limits
 from planners.timing.pace import Pace
-from planners.timing.retiming import Corridor, Retimed, Stretch, retime
+from planners.timing.retiming import Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials

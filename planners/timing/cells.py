@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robots._jit.compiler import inline, kernel
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between
 from robots.trajectory.trajectory import Trajectory
@@ -46,41 +47,90 @@ class PathCells:
     @cached_property
     def places(self) -> FloatArray:
         """The s of the whole path at each end of a cell."""
-        return np.append(0.0, self.widths.cumsum())
+        places = np.zeros(len(self.widths) + 1)
+        self.widths.cumsum(out=places[1:])
+        return places
 
     @property
     def moving(self) -> BoolArray:
         """Whether each joint moves at all."""
-        return np.abs(self.coefficients[:, 1:]).sum(axis=(0, 1)) > 0
+        return self.coefficients[:, 1:].any(axis=(0, 1))
 
     def split(self, counts: IntArray) -> "PathCells":
         """Each cell in so many equal parts."""
-        owners = np.arange(len(counts)).repeat(counts)
-        widths = self.widths[owners] / counts[owners]
-        starts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * widths
-        return PathCells(polynomials.shifted(self.coefficients[owners], starts), widths, self.end)
+        total = int(counts.sum())
+        parts, widths = np.empty((total, 3, len(self.end))), np.empty(total)
+        _split(self.coefficients, self.widths, counts, parts, widths)
+        return PathCells(parts, widths, self.end)
 
     def cut(self, places: FloatArray) -> "PathCells":
         """With a cell's end at each of these places too, unless one is very near."""
-        owners = self.places[1:-1].searchsorted(places)
-        fractions = (places - self.places[owners]) / self.widths[owners]
-        edges = np.union1d(self.places, places[np.abs(fractions - 0.5) < 0.5 - 1e-4])
-        owners = self.places[1:-1].searchsorted(edges[:-1], side="right")
-        pieces = polynomials.shifted(self.coefficients[owners], edges[:-1] - self.places[owners])
-        return PathCells(pieces, np.diff(edges), self.end)
+        room = len(self.widths) + len(places)
+        parts, widths = np.empty((room, 3, len(self.end))), np.empty(room)
+        count = _cut(self.coefficients, self.widths, np.sort(places), parts, widths)
+        return PathCells(parts[:count], widths[:count], self.end)
 
     @classmethod
     def through(cls, points: FloatArray, tangents: FloatArray, first: FloatArray, second: FloatArray) -> "PathCells":
         """Through points, with a continuous tangent: two cells of these widths between each two."""
-        first, second = first[:, None], second[:, None]
-        leaving, arriving = points[:-1] + tangents[:-1] * (first / 2), points[1:] - tangents[1:] * (second / 2)
-        middle = (arriving - leaving) / ((first + second) / 2)
-        powers = (
-            *(points[:-1], tangents[:-1], (middle - tangents[:-1]) / (2 * first)),
-            *(leaving + middle * (first / 2), middle, (tangents[1:] - middle) / (2 * second)),
-        )
-        coefficients = np.stack(powers, axis=1).reshape(-1, 3, points.shape[1])
-        return cls(coefficients, np.hstack([first, second]).ravel(), points[-1])
+        parts, widths = np.empty((2 * len(first), 3, points.shape[1])), np.empty(2 * len(first))
+        widths[::2], widths[1::2] = first, second
+        _join(points, tangents, widths, parts)
+        return cls(parts, widths, points[-1])
+
+
+@inline
+def _copy_from(cells: FloatArray, cell: int, s: float, parts: FloatArray, part: int) -> None:
+    """The part is the cell from `s` on."""
+    for joint in range(cells.shape[2]):
+        value, slope, bend = cells[cell, 0, joint], cells[cell, 1, joint], cells[cell, 2, joint]
+        parts[part, 0, joint] = value + s * (slope + s * bend)
+        parts[part, 1, joint], parts[part, 2, joint] = slope + 2 * s * bend, bend
+
+
+@kernel
+def _split(cells: FloatArray, widths: FloatArray, counts: IntArray, parts: FloatArray, spans: FloatArray) -> None:
+    part = 0
+    for cell in range(len(widths)):
+        for index in range(counts[cell]):
+            spans[part] = widths[cell] / counts[cell]
+            _copy_from(cells, cell, index * spans[part], parts, part)
+            part += 1
+
+
+@kernel
+def _cut(cells: FloatArray, widths: FloatArray, places: FloatArray, parts: FloatArray, spans: FloatArray) -> int:
+    part, ahead, begin = 0, 0, 0.0
+    for cell in range(len(widths)):
+        width, done = widths[cell], 0.0
+        while ahead < len(places) and places[ahead] - begin <= width:
+            s, ahead = places[ahead] - begin, ahead + 1
+            if s > done and abs(s / width - 0.5) < 0.5 - 1e-4:
+                _copy_from(cells, cell, done, parts, part)
+                spans[part], part, done = s - done, part + 1, s
+        _copy_from(cells, cell, done, parts, part)
+        spans[part], part, begin = width - done, part + 1, begin + width
+    return part
+
+
+@inline
+def join_points(points: FloatArray, tangents: FloatArray, widths: FloatArray, cells: FloatArray) -> None:
+    """Fill in the cells of `PathCells.through`."""
+    for row in range(len(points) - 1):
+        first, second = widths[2 * row], widths[2 * row + 1]
+        for joint in range(points.shape[1]):
+            entry, exit = tangents[row, joint], tangents[row + 1, joint]
+            leaving, arriving = points[row, joint] + entry * (first / 2), points[row + 1, joint] - exit * (second / 2)
+            middle = (arriving - leaving) / ((first + second) / 2)
+            cells[2 * row, 0, joint], cells[2 * row + 1, 0, joint] = points[row, joint], leaving + middle * (first / 2)
+            cells[2 * row, 1, joint], cells[2 * row + 1, 1, joint] = entry, middle
+            cells[2 * row, 2, joint] = (middle - entry) / (2 * first)
+            cells[2 * row + 1, 2, joint] = (exit - middle) / (2 * second)
+
+
+@kernel
+def _join(points: FloatArray, tangents: FloatArray, widths: FloatArray, cells: FloatArray) -> None:
+    join_points(points, tangents, widths, cells)
 
 
 def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> PathCells:

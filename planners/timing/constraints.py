@@ -43,16 +43,6 @@ def speed_cap(slowness: FloatArray) -> Rows:
     return Rows(np.zeros_like(b), b, np.full_like(b, -1.0))
 
 
-def velocity_rows(cells: PathCells, limits: FloatArray) -> Rows:
-    return speed_cap((np.abs(cells.dq) / limits).max(axis=(1, 2)))
-
-
-def acceleration_rows(cells: PathCells, limits: FloatArray) -> Rows:
-    """On a parabola it is linear in s, so a limit that holds at a cell's two ends holds all through it."""
-    a, b = (np.concatenate([values, -values], axis=2) for values in (cells.dq / limits, cells.ddq / limits))
-    return Rows(a, b, np.full_like(a, -1.0))
-
-
 @dataclass(frozen=True, eq=False)
 class JointEffort:
     """At a fraction `speed` of full pace, a joint has the square of that of what gravity leaves it."""

@@ -17,12 +17,13 @@ from planners.goals.deadline import IMPROVING, Deadline
 from planners.goals.ends import require_outside_safety_distances
 from planners.goals.proving import proven_path
 from planners.timing.cells import PathCells
+from planners.timing.corridor import Corridor
 from planners.timing.durations import checked_duration, lasting_in_all
 from planners.timing.limits import Limits
 from planners.timing.pace import read_pace
 from planners.timing.polyline import along_edges, corners_of, edges_within
 from planners.timing.profiles import PROFILES, Profile, ProfileName
-from planners.timing.retiming import Corridor, Stretch, retime
+from planners.timing.retiming import Stretch, retime
 from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
@@ -111,7 +112,7 @@ def _candidates(corners: FloatArray, limits: Limits, profile: Profile, tolerance
         smoothed = (_rounded(smooth, tolerance / 4) for smooth in _smoothed(corners, 0.75 * tolerance))
         for cells in (_rounded(corners, tolerance), *smoothed):
             count, joints = cells.middles.shape
-            corridor = Corridor(np.eye(joints), np.full((count, joints), spare)) if spare else None
+            corridor = Corridor(np.eye(joints)[None], np.full((count, joints), spare)) if spare else None
             found = next(retime(cells, [Stretch(np.ones(count, np.bool_), limits)], corridor=corridor), None)
             curves += [found.curve] if found else []
     curves.sort(key=lambda curve: curve.duration)

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from cspace.collision.kernel_api import MIN_SWEEP_GAP, CollisionModel, Workspace, open_model, open_workspace, sweep
+from cspace.collision.kernel_api import CollisionModel, Workspace, open_model, open_workspace, sweep_pieces
 from cspace.space import Space, validator_of
 from cspace.validation.swept import Swept, swept_by
 from planners.timing.profiles import ACCELERATION_SIGNS, JERK_SIGNS, s_curve_times
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
+from robots._jit.piecewise import coefficient
 from robots.model.limits import RATES
 from robots.trajectory.trajectory import Trajectory, from_lasting_pieces
 from robots.values import FloatArray
@@ -25,7 +26,6 @@ MIN_WINDOW = 2e-4
 _WINDOW_FRACTIONS = (0.5, 0.75, 1.0)
 # Unless all of it adds less than this fraction to the duration.
 _SLIGHT = 0.005
-_CHOOSE = np.array([[math.comb(n, k) for k in range(5)] for n in range(5)], np.float64)
 
 _s_curve_times = internal(s_curve_times)
 
@@ -52,6 +52,8 @@ def averaged(curve: Trajectory, window: float, start: FloatArray) -> tuple[Traje
     lags by half the window: from a moving `start`, the curve must begin that much further on.
     """
     count, powers, joints = curve.coefficients.shape
+    if powers not in (3, 5):
+        raise ValueError(f"a running mean is of parabolas or quartics, not of degree {powers - 1}")
     times, pieces = np.empty(2 * count + 3), np.empty((2 * count + 2, powers + 1, joints))
     pieces[0, 0], jerks = start, np.empty((len(pieces), joints))
     count = _average(curve.times, curve.coefficients, curve.end, window, jerks, times, pieces)
@@ -120,17 +122,18 @@ def _s_curves(
 
 
 @inline
-def _term(
-    times: FloatArray, pieces: FloatArray, end: FloatArray, index: int, joint: int, power: int, t: float
-) -> float:
-    """Of the Taylor series about time `t`. Before the first piece the velocity is the start's, and at last zero."""
+def _series(
+    times: FloatArray, pieces: FloatArray, end: FloatArray, index: int, joint: int, t: float
+) -> tuple[float, float, float, float, float]:
+    """Taylor's, about time `t`. Before the first piece the velocity is the start's, and after the last it is zero."""
     if index == len(pieces):
-        return 0.0 if power else end[joint]
-    piece, highest = max(index, 0), 1 if index < 0 else pieces.shape[1] - 1
-    value, elapsed = 0.0, t - times[piece]
-    for higher in range(highest, power - 1, -1):
-        value = value * elapsed + _CHOOSE[higher, power] * pieces[piece, higher, joint]
-    return value
+        return end[joint], 0.0, 0.0, 0.0, 0.0
+    if index < 0:
+        return pieces[0, 0, joint] + pieces[0, 1, joint] * (t - times[0]), pieces[0, 1, joint], 0.0, 0.0, 0.0
+    a, b, c, t = pieces[index, 0, joint], pieces[index, 1, joint], pieces[index, 2, joint], t - times[index]
+    d, e = coefficient(pieces, index, 3, joint), coefficient(pieces, index, 4, joint)
+    position, velocity = a + t * (b + t * (c + t * (d + t * e))), b + t * (2 * c + t * (3 * d + t * (4 * e)))
+    return position, velocity, c + t * (3 * d + t * (6 * e)), d + t * (4 * e), e
 
 
 @internal
@@ -143,27 +146,27 @@ def _running_mean(
     knots: FloatArray,
     means: FloatArray,
 ) -> int:
-    """The mean's derivative is the difference between the window's two ends, over its length. For quartics at most."""
-    front, back, count, knots[0] = 0, -1, 0, 0.0
+    """The mean's derivative is the difference between the window's two ends, over its length. For degrees 2 and 4."""
+    front, back, count, knots[0], rate = 0, -1, 0, 0.0, 1 / window
     while back < len(pieces):
         front_ends = times[front + 1] if front < len(pieces) else math.inf
         now, until = knots[count], min(front_ends, times[back + 1] + window)
         if until > now:
             span = until - now
             for joint in range(len(end)):
-                travel = 0.0
-                for power in range(pieces.shape[1], 0, -1):
-                    ahead = _term(times, pieces, end, front, joint, power - 1, now)
-                    behind = _term(times, pieces, end, back, joint, power - 1, now - window)
-                    means[count, power, joint] = (ahead - behind) * (1 / (window * power))
-                    travel = (travel + means[count, power, joint]) * span
+                ahead = _series(times, pieces, end, front, joint, now)
+                behind = _series(times, pieces, end, back, joint, now - window)
+                b, c = (ahead[0] - behind[0]) * rate, (ahead[1] - behind[1]) * (rate / 2)
+                d, e = (ahead[2] - behind[2]) * (rate / 3), (ahead[3] - behind[3]) * (rate / 4)
+                f = (ahead[4] - behind[4]) * (rate / 5)
+                means[count, 1, joint], means[count, 2, joint], means[count, 3, joint] = b, c, d
+                if means.shape[1] == 6:
+                    means[count, 4, joint], means[count, 5, joint] = e, f
+                travel = span * (b + span * (c + span * (d + span * (e + span * f))))
                 means[count + 1, 0, joint] = means[count, 0, joint] + travel
                 # The jerk lies between its three control points.
-                entry = middle = exit = 6 * means[count, 3, joint]
-                if means.shape[1] == 6:
-                    middle += 12 * span * means[count, 4, joint]
-                    exit += span * (24 * means[count, 4, joint] + 60 * span * means[count, 5, joint])
-                jerks[count, joint] = max(abs(entry), abs(middle), abs(exit))
+                middle, exit = 6 * d + 12 * span * e, 6 * d + span * (24 * e + 60 * span * f)
+                jerks[count, joint] = max(abs(6 * d), abs(middle), abs(exit))
             count += 1
             knots[count] = until
         front, back = (front + 1, back) if until == front_ends else (front, back + 1)
@@ -219,23 +222,7 @@ def _ramp(
 
 @internal
 def _sweep_cubics(model: CollisionModel, workspace: Workspace, times: FloatArray, cubics: FloatArray) -> bool:
-    """As many pieces at a time as the workspace holds, which is much faster than one by one."""
-    room = min(len(workspace.curve) // 4, len(workspace.knots) - 1)
-    for first in range(0, len(cubics), room):
-        count = min(room, len(cubics) - first)
-        workspace.velocity_bounds[:] = 0.0
-        for index in range(count):
-            piece, span = cubics[first + index], times[first + index + 1] - times[first + index]
-            workspace.knots[index + 1] = times[first + index + 1] - times[first]
-            for joint in range(piece.shape[1]):
-                for power in range(4):
-                    workspace.curve[4 * index + power, joint] = piece[power, joint]
-                # The velocity lies between its three control points.
-                entry, middle = piece[1, joint], piece[1, joint] + span * piece[2, joint]
-                exit = middle + span * (piece[2, joint] + 3 * span * piece[3, joint])
-                workspace.velocity_bounds[joint] = max(
-                    workspace.velocity_bounds[joint], abs(entry), abs(middle), abs(exit)
-                )
-        if not sweep(model, workspace, 3, count, MIN_SWEEP_GAP, False):
-            return False
-    return True
+    first = 0
+    while 0 <= first < len(cubics):
+        first = sweep_pieces(model, workspace, times, cubics, first)
+    return first >= 0

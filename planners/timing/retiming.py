@@ -8,9 +8,9 @@ happens at an instant over that window, and cuts the path's bends a little. TOPP
 from __future__ import annotations
 
 import functools
-import itertools
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,12 @@ import numpy as np
 from cspace.validation.swept import keeps_path
 from planners.timing import jerk
 from planners.timing.cells import PathCells, cells_of
-from planners.timing.constraints import Rows, acceleration_rows, speed_cap, velocity_rows
+from planners.timing.constraints import Rows
+from planners.timing.corridor import Corridor, nearby
 from planners.timing.limits import Limits
-from planners.timing.topp_ra import Timing, fastest_timing
-from robots.model.robot import Robot, kinematics_of
+from planners.timing.topp_ra import Bounds, Timing, fastest_timing
+from robots._jit.compiler import kernel
+from robots._jit.piecewise import interval_at
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, rescaled
 from robots.trajectory.trajectory import Trajectory
@@ -29,8 +31,6 @@ from robots.values import BoolArray, FloatArray
 
 # A motion is cut into about this many cells.
 _CELLS = 64
-# Where dq is zero the arm is at rest at any pace along the path. The other limits then set it.
-_ANY_PACE = 1e3
 # A moving start cannot be slowed afterwards, so it is timed with these fractions of its caps and efforts to spare.
 _RESERVES = (0.002, 0.01, 0.03, 0.1)
 # How often a window is halved, and how often the acceleration is eased where it swings too fast for one.
@@ -50,42 +50,7 @@ class Stretch(NamedTuple):
     limits: Limits
 
 
-class Corridor(NamedTuple):
-    """How far a running mean may stray across the path: in each cell, by a vector e with |J e / w| <= 1.
-
-    The `jacobians` J are shaped (cell, axis, joint). The `widths` w are shaped (cell, axis), and may be infinite.
-    """
-
-    jacobians: FloatArray
-    widths: FloatArray
-
-    @classmethod
-    def of_link(cls, robot: Robot, link: str, cells: PathCells, widths: FloatArray) -> Corridor:
-        """`widths` has metres and radians for each cell."""
-        return cls(kinematics_of(robot).jacobian(cells.middles, link), widths.repeat(3, axis=1))
-
-    def used(self, cells: PathCells, shifts: FloatArray) -> FloatArray:
-        """The fraction of it that a shift of the joints takes, in the middle of each cell."""
-        vectors = self.jacobians @ np.stack([cells.dq.sum(axis=1), shifts], axis=2) / self.widths[..., None]
-        along, shift = vectors[..., 0], vectors[..., 1]
-        share = (along * shift).sum(axis=1) / np.maximum((along**2).sum(axis=1), 1e-300)
-        return np.linalg.norm(shift - share[:, None] * along, axis=1)
-
-    def bends(self, timing: Timing, reach: float) -> FloatArray:
-        """The same for the path's curvature. A cell within so many seconds of a narrow one counts half as much."""
-        narrowest = 1 / _nearby(1 / self.widths, timing.times, reach).clip(1e-300)
-        used = self._replace(widths=np.minimum(self.widths, 2 * narrowest)).used(timing.cells, timing.cells.ddq[:, 0])
-        # A speed that followed each ripple in the curvature would chatter, so that is averaged too.
-        widths, middles = timing.cells.widths, (timing.times[1:] + timing.times[:-1]) / 2
-        turned, length = (
-            np.diff(np.interp([middles - reach, middles + reach], timing.times, np.append(0.0, sizes.cumsum())), axis=0)
-            for sizes in (used * widths, widths)
-        )
-        return (turned / length)[0]
-
-
-@dataclass(frozen=True, eq=False)
-class Retimed:
+class Retimed(NamedTuple):
     """`curve` is the mean of `timing` over a `window` of seconds, if any, and then slowed by a factor."""
 
     curve: Trajectory
@@ -98,9 +63,9 @@ class Retimed:
     strays: FloatArray | float = 0.0
 
     def time_at(self, s: FloatArray) -> FloatArray:
-        t = self.timing.time_at(np.interp(s, self.places, np.arange(len(self.places)))) + self.window / 2
-        is_at_end = s >= self.places[-1] - 1e-8
-        return np.where(is_at_end, self.curve.duration, np.minimum(self.slowing * t * (s > 0), self.curve.duration))
+        (cells, speeds, times), t = self.timing, np.array(s, np.float64)
+        _times_at(self.places, cells.widths, speeds, times, self.window / 2, self.slowing, self.curve.duration, t)
+        return t
 
     @property
     def times(self) -> FloatArray:
@@ -109,6 +74,29 @@ class Retimed:
     @property
     def middle_times(self) -> FloatArray:
         return self.time_at((self.places[1:] + self.places[:-1]) / 2)
+
+
+@kernel
+def _times_at(
+    places: FloatArray,
+    widths: FloatArray,
+    speeds: FloatArray,
+    times: FloatArray,
+    lag: float,
+    slowing: float,
+    duration: float,
+    s: FloatArray,
+) -> None:
+    """Replace each `s` by its time."""
+    for row in range(len(s)):
+        if not 0 < s[row] < places[-1] - 1e-8:
+            s[row] = duration if s[row] >= places[-1] - 1e-8 else 0.0
+            continue
+        cell = interval_at(places, s[row])
+        fraction = (s[row] - places[cell]) / (places[cell + 1] - places[cell])
+        speed = math.sqrt(speeds[cell] ** 2 * (1 - fraction) + speeds[cell + 1] ** 2 * fraction)
+        t = times[cell] + 2 * fraction * widths[cell] / max(speeds[cell] + speed, 1e-300)
+        s[row] = min(slowing * (t + lag), duration)
 
 
 def retime(
@@ -148,49 +136,45 @@ class _Problem:
     ) -> None:
         self._cells, self._stretches, self._is_moving, self._corridor = cells, stretches, is_moving, corridor
         self._places, self._limits = cells.places, stretches[0].limits
-        self._owners = np.column_stack([own for own, _ in stretches])
+        self._owners = np.array([own for own, _ in stretches])
+        self._rates = self._rates_in(self._owners)
 
     def solutions(self) -> Iterator[Retimed]:
         for reserve in _RESERVES if self._is_moving else (0.0,):
             rows = self._rows(self._cells, reserve)
-            if not (timing := self._timing(self._cells, _where(self._owners, rows))):
+            bounds = _bounds(self._rates, self._owners, rows)
+            if not (timing := fastest_timing(self._cells, bounds, self._is_moving)):
                 return
             if self._limits.keeps_jerk:
-                found = self._means(timing, rows, reserve)
+                found = self._means(timing, bounds, rows, reserve)
             else:
                 found = iter([Retimed(timing.trajectory(self._limits.joint_names), timing, self._places)])
             yield from filter(None, map(self._within_limits, found))
             if not any(limits.constraints for _, limits in self._stretches):
                 return
 
+    def _rates_in(self, owners: BoolArray) -> FloatArray:
+        """The strictest limits, shaped (rate, cell, joint), where each stretch has its row of these cells."""
+        if len(owners) == 1:
+            return self._limits.rates[:, None].repeat(owners.shape[1], axis=1)
+        rates = np.array([limits.rates for _, limits in self._stretches])
+        return np.where(owners[:, None, :, None], rates[:, :, None], np.inf).min(axis=0)
+
     def _rows(self, cells: PathCells, reserve: float) -> list[list[Rows]]:
-        """For each stretch, as if it had all the cells."""
-        found = []
-        for _, limits in self._stretches:
-            spared = [constraint.rows(cells) for constraint in limits.constraints]
-            joints = [velocity_rows(cells, limits.velocity), acceleration_rows(cells, limits.acceleration)]
-            found.append(joints + [Rows(a, b, c * (1 - reserve)) for a, b, c in spared])
-        return found
+        """Those of each stretch's constraints, as if it had all the cells."""
+        found = [[constraint.rows(cells) for constraint in limits.constraints] for _, limits in self._stretches]
+        return [[Rows(a, b, c * (1 - reserve)) for a, b, c in own] for own in found] if reserve else found
 
-    def _timing(self, cells: PathCells, rows: list[Rows]) -> Timing | None:
-        a, b, c = (np.concatenate(columns, axis=2) for columns in zip(*rows, strict=True))
-        first, last = (0.0 if dq.any() else _ANY_PACE for dq in np.abs(cells.dq[[0, -1], [0, 1]]) > 1e-9)
-        if self._is_moving:
-            # The arm has its speed already. Whether that is within a cap is judged on the result.
-            first, c[0, 0] = 1.0, np.where(a[0, 0] == 0, np.minimum(c[0, 0], -b[0, 0] * (1 + 1e-9)), c[0, 0])
-        timing = fastest_timing(cells, Rows(a, b, c), first, last)
-        return None if timing and self._is_moving and timing.speeds[0] < 1 - 1e-10 else timing
-
-    def _means(self, fastest: Timing, rows: list[list[Rows]], reserve: float) -> Iterator[Retimed]:
+    def _means(self, fastest: Timing, bounds: Bounds, rows: list[list[Rows]], reserve: float) -> Iterator[Retimed]:
         """Over ever shorter windows. The first ramps each joint's acceleration from zero, as an S-curve does."""
-        speeds = (np.abs(fastest.cells.dq[:, 0]) * fastest.speeds[:-1, None]).max(axis=0)
+        speeds = (np.abs(fastest.cells.coefficients[:, 1]) * fastest.speeds[:-1, None]).max(axis=0)
         rises = [
-            np.minimum(limits.acceleration, np.sqrt(speeds * limits.jerk.clip(max=1e30))) / limits.jerk
+            (np.minimum(limits.acceleration, np.sqrt(speeds * np.minimum(limits.jerk, 1e30))) / limits.jerk).max()
             for _, limits in self._stretches
         ]
-        window = max(float(np.max(rises)), jerk.MIN_WINDOW)
+        window = max(float(max(rises)), jerk.MIN_WINDOW)
         window *= 2 if window < _SLIGHT else 1
-        mean, least = functools.partial(self._mean, fastest, rows, reserve), fastest.times[-1] + 2 * window
+        mean, least = functools.partial(self._mean, fastest, bounds, rows, reserve), fastest.times[-1] + 2 * window
         found = [one] if (one := mean(window)) else []
         # Twice the window needs no easing.
         if one and one.curve.duration > least and (wider := mean(2 * window)):
@@ -207,52 +191,49 @@ class _Problem:
                 found.append(one)
         yield from sorted(found, key=lambda candidate: candidate.curve.duration)
 
-    def _mean(self, fastest: Timing, rows: list[list[Rows]], reserve: float, window: float) -> Retimed | None:
-        cells, corridor, owners = self._cells, self._corridor, self._owners
+    def _mean(
+        self, fastest: Timing, bounds: Bounds, rows: list[list[Rows]], reserve: float, window: float
+    ) -> Retimed | None:
+        cells, corridor, owners, rates = self._cells, self._corridor, self._owners, self._rates
         if len(rows) > 1:
-            owners = _nearby(owners, fastest.times, _GROWTH * window / 2)
-        jerks = self._jerks(owners)
+            owners = nearby(np.ascontiguousarray(owners.T, np.float64), fastest.times, _GROWTH * window / 2).T > 0
+            rates = self._rates_in(owners)
         if self._is_moving:
             cells = _ahead(cells, window / 2)
             rows = self._rows(cells, reserve)
-        fixed = _where(owners, rows)
+        if self._is_moving or len(rows) > 1:
+            bounds = _bounds(rates, owners, rows)
         if not corridor:
-            return self._eased(cells, fixed, jerks, window)
+            return self._eased(cells, bounds, rates[2], window)
         # A mean is off by the acceleration near its middle, times half the variance of its window.
-        slowness = np.sqrt(corridor.bends(fastest, window / 3) * window**2 / 24 / _AIM)
+        slowness = np.sqrt(corridor.bends(fastest, window / 3) * (window**2 / 24 / _AIM))
         for _ in range(_NARROWINGS):
-            if not (found := self._eased(cells, [*fixed, speed_cap(slowness)], jerks, window)):
+            if not (found := self._eased(cells, bounds._replace(slowness=slowness), rates[2], window)):
                 break
-            used = corridor.used(cells, found.curve.at(found.middle_times) - self._cells.middles)
+            used = corridor.used(cells, self._cells.middles, found.curve, found.middle_times)
             if used.max() <= 1:
-                return replace(found, strays=used)
-            near, speeds = _nearby(used, found.timing.times, window / 2), found.timing.speeds
+                return found._replace(strays=used)
+            near, speeds = nearby(used, found.timing.times, window / 2), found.timing.speeds
             slowness = np.where(near > 1, np.sqrt(near / _AIM) / np.maximum(speeds[1:], speeds[:-1]), slowness)
         return None
 
-    def _jerks(self, owners: BoolArray) -> FloatArray:
-        return np.where(owners[..., None], [limits.jerk for _, limits in self._stretches], np.inf).min(axis=1)
-
-    def _eased(self, cells: PathCells, rows: list[Rows], jerks: FloatArray, window: float) -> Retimed | None:
+    def _eased(self, cells: PathCells, bounds: Bounds, jerks: FloatArray, window: float) -> Retimed | None:
         """With less acceleration wherever it swings by more than the window can ramp. Half of that always does."""
-        most, allowed, start = jerks * window, self._jerks(self._owners), self._cells.coefficients[0, 0]
+        most, start, swings = jerks * window, self._cells.coefficients[0, 0], np.empty_like(jerks)
         for easing in range(_EASINGS + 1):
-            if not (timing := self._timing(cells, [*rows, acceleration_rows(cells, most[:, None])])):
+            eased = bounds._replace(acceleration=np.minimum(bounds.acceleration, most))
+            if not (timing := fastest_timing(cells, eased, self._is_moving)):
                 return None
             curve, wider = timing.trajectory(self._limits.joint_names), window
             for _ in range(2):
                 mean, peaks = jerk.averaged(curve, wider, start)
-                ends = timing.times[1:-1].searchsorted(mean.times - wider / 2)
-                fractions = peaks / np.minimum(allowed[ends[1:]], allowed[ends[:-1]])
-                if (worst := float(fractions.max())) <= 1 + 2e-10:
+                if (worst := _find_swings(timing.times, mean.times, wider, peaks, self._rates[2], swings)) <= 1 + 2e-10:
                     return Retimed(mean, timing, self._places, wider)
                 # A moving start fixes the window.
                 if self._is_moving or (wider := wider * worst * (1 + 1e-4)) > _GROWTH * window:
                     break
-            swings = np.zeros_like(most)
-            np.maximum.at(swings, (ends[1:] + ends[:-1]) // 2, fractions)
             # Easing one swing moves others. The reach grows, so that it soon ends.
-            is_swing = _nearby(swings, timing.times, 0.5 * 1.4**easing * window) > (
+            is_swing = nearby(swings, timing.times, 0.5 * 1.4**easing * window) > (
                 1 + 2e-10 if easing else min(_GROWTH, (1 + worst) / 2)
             )
             most = np.where(is_swing | (easing == _EASINGS - 1), jerks * window * 0.4999, most)
@@ -268,23 +249,36 @@ class _Problem:
             edges = found.times[np.flatnonzero(np.diff(own, prepend=False, append=False))]
             excess = max([excess, *(limits.excess(between(curve, *span)) for span in edges.reshape(-1, 2))])
         if excess > 1:
-            return None if self._is_moving else replace(found, curve=rescaled(curve, 1 / excess), slowing=excess)
+            return None if self._is_moving else found._replace(curve=rescaled(curve, 1 / excess), slowing=excess)
         return found
 
 
-def _where(owners: BoolArray, rows: list[list[Rows]]) -> list[Rows]:
-    """The rows of each stretch, with no effect outside its own cells."""
-    if owners.all():
-        return list(itertools.chain(*rows))
-    masks = owners.T[..., None, None]
-    return [Rows(a * mask, b * mask, c) for mask, own in zip(masks, rows, strict=True) for a, b, c in own]
+def _bounds(rates: FloatArray, owners: BoolArray, rows: list[list[Rows]]) -> Bounds:
+    """The rows of each stretch have no effect outside its own cells."""
+    count = owners.shape[1]
+    if len(owners) > 1:
+        masks = owners[..., None, None]
+        rows = [[Rows(a * mask, b * mask, c) for a, b, c in own] for mask, own in zip(masks, rows, strict=True)]
+    parts = [part for own in rows for part in own]
+    columns = [np.concatenate(one, axis=2) for one in zip(*parts, strict=True)] or [np.empty((count, 2, 0))] * 3
+    return Bounds(rates[0], rates[1], np.zeros(count), Rows(*columns))
 
 
-def _nearby(values: np.ndarray, times: FloatArray, reach: float) -> np.ndarray:
-    """For each cell, the greatest values of those within so many seconds of it."""
-    first = times[1:].searchsorted(times[:-1] - reach)
-    end = times[:-1].searchsorted(times[1:] + reach, side="right")
-    return np.maximum.reduceat(np.concatenate([values, values[-1:]]), np.column_stack([first, end]).ravel())[::2]
+@kernel
+def _find_swings(
+    times: FloatArray, knots: FloatArray, window: float, jerks: FloatArray, allowed: FloatArray, swings: FloatArray
+) -> float:
+    """For each cell and joint, the fraction of its limit on jerk that a mean with these knots uses; and the most."""
+    swings[:], worst, last = 0.0, 0.0, 0
+    for piece in range(len(jerks)):
+        first = last
+        while last < len(swings) - 1 and times[last + 1] < knots[piece + 1] - window / 2:
+            last += 1
+        for joint in range(jerks.shape[1]):
+            fraction = jerks[piece, joint] / min(allowed[first, joint], allowed[last, joint])
+            swings[(first + last) >> 1, joint] = max(swings[(first + last) >> 1, joint], fraction)
+            worst = max(worst, fraction)
+    return worst
 
 
 def _ahead(cells: PathCells, lag: float) -> PathCells:

@@ -54,13 +54,14 @@ _PIECE, _START, _WIDTH, _BEGIN, _BATCH_ROWS = range(5)
 # splitting stops, and is only looser.
 _MAX_PARTS, _DEPTH = 8, 21
 # The newest intervals are taken first, so those that wait are from at most one batch at each depth.
-MAX_WAITING = (_DEPTH + 2) * _MAX_PARTS * WIDTH
+_MAX_WAITING = (_DEPTH + 2) * _MAX_PARTS * WIDTH
 # A body's jets, in the memory that holds its frame during Newton-Euler.
 _TURN, _LEVER = range(2)
 
 
-def memory_for(bodies: int, joints: int, powers: int) -> FloatArray:
-    return empty_lanes(BODY_ROWS * (bodies + 1) + _BATCH_ROWS + (STATE_BLOCKS + _PIECES + powers) * joints, np.float64)
+def memory_for(bodies: int, joints: int, powers: int) -> tuple[FloatArray, FloatArray]:
+    rows = BODY_ROWS * (bodies + 1) + _BATCH_ROWS + (STATE_BLOCKS + _PIECES + powers) * joints
+    return empty_lanes(rows, np.float64), np.empty((_MAX_WAITING, 3))
 
 
 @inline
@@ -234,7 +235,7 @@ def bound_efforts(
     Each bound is made to be within its limit if it can be. Otherwise, or if `precision` is not zero, it comes within
     a small fraction of the limit, that one, of what was seen.
 
-    `memory` is from `memory_for`, and `waiting` has MAX_WAITING triples.
+    `memory` and `waiting` are from `memory_for`.
     """
     count, powers, joints = pieces.shape
     scratch, rest = memory[: scratch_rows(bodies)], memory[scratch_rows(bodies) :]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +50,22 @@ class Peaks(NamedTuple):
     slowing: FloatArray
 
 
+@functools.cache
+def _kernels() -> tuple[ModuleType, ModuleType]:
+    # Importing numba takes longer than loading most robots, so it waits until it is needed.
+    from robots.dynamics import effort_bounds, newton_euler
+
+    return newton_euler, effort_bounds
+
+
+class _Memories(threading.local):
+    def __init__(self) -> None:
+        self.sized = functools.lru_cache(8)(lambda *sizes: _kernels()[1].memory_for(*sizes))
+
+
+_memories = _Memories()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dynamics:
     """Bodies, with all that they carry, and the fraction `torque` of each joint's `max_effort` that may be used.
@@ -74,15 +93,14 @@ class Dynamics:
         self, q: FloatArray, qd: FloatArray | float = 0.0, qdd: FloatArray | float = 0.0, gravity: float = GRAVITY
     ) -> FloatArray:
         """For one state or a stack of them."""
-        from robots.dynamics.newton_euler import efforts_of
-
-        given = np.broadcast_arrays(q, qd, qdd, self.max_effort[: self.joint_count])[:3]
-        states = self._with_fixed(np.array(given, np.float64))
+        shape, count = np.broadcast(q, qd, qdd, self.max_effort[: self.joint_count]).shape, self.joint_count
+        states = np.zeros((3, *shape[:-1], len(self.max_effort)))
+        states[0, ..., :count], states[1, ..., :count], states[2, ..., :count] = q, qd, qdd
         rows = states.reshape(3, -1, len(self.max_effort))
-        efforts, memory = np.empty(rows.shape[1:]), self._memory(0)
+        efforts, memory = np.empty(rows.shape[1:]), self._memory(0)[0]
         for first in range(0, len(efforts), count := 1 + _STATES_IN_A_CALL // len(self.bodies)):
             some = slice(first, first + count)
-            efforts_of(self.bodies, np.ascontiguousarray(rows[:, some]), gravity, memory, efforts[some])
+            _kernels()[0].efforts_of(self.bodies, np.ascontiguousarray(rows[:, some]), gravity, memory, efforts[some])
         return efforts.reshape(states.shape[1:])
 
     def path_terms(self, q: FloatArray, dq: FloatArray, ddq: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -98,12 +116,11 @@ class Dynamics:
         return self._bounded(times, pieces, 0.0)[1]
 
     def _bounded(self, times: FloatArray, pieces: FloatArray, precision: float) -> tuple[FloatArray, bool]:
-        from robots.dynamics import effort_bounds
-
+        effort_bounds = _kernels()[1]
         if pieces.shape[::2] != (len(times) - 1, self.joint_count):
             raise ValueError(f"pieces shaped {pieces.shape} do not go with these times and joints")
         result, is_within = np.zeros((effort_bounds.RESULT_ROWS, len(self.max_effort))), True
-        memory = self._memory(pieces.shape[1]), np.empty((effort_bounds.MAX_WAITING, 3))
+        memory = self._memory(pieces.shape[1])
         for first in range(0, len(pieces), count := 1 + _PIECES_IN_A_CALL // len(self.bodies)):
             curve = times[first : first + count + 1].copy(), self._with_fixed(pieces[first : first + count])
             is_within = effort_bounds.bound_efforts(
@@ -122,15 +139,15 @@ class Dynamics:
 
     def _with_fixed(self, values: FloatArray) -> FloatArray:
         """A copy, with zeros for those joints."""
+        if not self.fixed:
+            return np.array(values, np.float64, order="C")
         padded = np.zeros((*values.shape[:-1], len(self.max_effort)))
         padded[..., : values.shape[-1]] = values
         return padded
 
-    def _memory(self, powers: int) -> FloatArray:
-        """For either kernel."""
-        from robots.dynamics import effort_bounds
-
-        return effort_bounds.memory_for(len(self.bodies), len(self.max_effort), powers)
+    def _memory(self, powers: int) -> tuple[FloatArray, FloatArray]:
+        """For either kernel: its lanes, and the intervals that wait. Neither keeps anything from call to call."""
+        return _memories.sized(len(self.bodies), len(self.max_effort), powers)
 
     def _content(self) -> tuple[bytes, bytes, float, bool]:
         return self.bodies.tobytes(), self.max_effort.tobytes(), self.torque, self.is_default

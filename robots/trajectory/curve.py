@@ -133,6 +133,9 @@ class Curve(Frozen):
             raise ModelError("t must not be NaN")
         if derivative not in (0, 1, 2, 3):
             raise ModelError(f"derivative must be 0, 1, 2 or 3, not {derivative!r}")
+        if not times.ndim and 0 <= (instant := float(times)) < self.duration:
+            index = self.times.searchsorted(instant, side="right") - 1
+            return polynomials.value_of(self.coefficients[index], instant - float(self.times[index]), derivative)
         flat = times.ravel()
         if times.size > _TIMES_AT_ONCE:
             # Each time needs a copy of its piece, which is several times the size of its result.
@@ -169,8 +172,7 @@ class Curve(Frozen):
         return t, q
 
     def _final(self, order: int) -> FloatArray:
-        last, span = polynomials.derivative(self.coefficients[-1:], order), self.times[-1:] - self.times[-2]
-        return polynomials.evaluate(last, span)[0]
+        return polynomials.value_of(self.coefficients[-1], float(self.times[-1] - self.times[-2]), order)
 
     def _initial(self, order: int) -> FloatArray:
         """As `at(0, order)`, for a derivative."""

@@ -36,6 +36,15 @@ def evaluate(coefficients: FloatArray, at: FloatArray) -> FloatArray:
     return values
 
 
+def value_of(piece: FloatArray, at: float, order: int) -> FloatArray:
+    """A derivative of one piece, at one argument. It is as `evaluate` gives it, to the last bit, and faster."""
+    rows = derivative(piece[None], order)[0]
+    value = rows[-1].copy()
+    for row in rows[-2::-1]:
+        value = value * at + row
+    return value
+
+
 def stretched(coefficients: FloatArray, factors: FloatArray) -> FloatArray:
     """p(factor * t). With the pieces' durations as factors, each then runs from 0 to 1."""
     return coefficients * (factors[:, None] ** np.arange(coefficients.shape[1]))[..., None]
