@@ -119,7 +119,7 @@ class Space(Frozen):
                 )
         is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
-        checker = Checker(robot, compiled, scene._shapes, scene._matrices, every, allowed, held)
+        checker = Checker(robot, compiled, scene._shapes, scene._matrices, every, allowed)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)

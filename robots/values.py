@@ -40,6 +40,11 @@ def read_only(array: SomeArray) -> SomeArray:
     return array
 
 
+def copy_of(records: RecordArray) -> RecordArray:
+    """NumPy's own copy goes a field at a time, which takes several times as long."""
+    return np.frombuffer(bytearray(records.tobytes()), records.dtype)
+
+
 def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> FloatArray:
     """A float64 copy of `value`, of any shape. It may hold NaN."""
     try:

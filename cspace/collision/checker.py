@@ -5,20 +5,20 @@ Kernels check no index, so every size and index that reaches one from here is ch
 
 from __future__ import annotations
 
-import copy
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING, SLACK, TURN_ROUNDING
+from cspace.collision.continuous.lipschitz_bounds import SLACK, TURN_ROUNDING
+from cspace.collision.model.arm_in_scene import ArmInScene, Check, is_self_check
 from cspace.collision.model.arm_layout import FURTHEST
-from cspace.collision.model.compiled_arm import CompiledArm, without_margins
-from cspace.collision.model.pruning import lipschitz_constants, sample_poses
-from cspace.collision.model.scene_bvh import build_scene, find_nearby
+from cspace.collision.model.compiled_arm import without_margins
+from cspace.collision.model.link_merging import Schedule
+from cspace.collision.model.pruning import sample_poses
+from cspace.collision.model.relief_boxes import place_corners
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
 from cspace.collision.narrowphase.nearest_points import new_nearest
@@ -33,17 +33,14 @@ from cspace.collision.queries import (
 )
 from cspace.collision.thread_memory import JobMemory
 from cspace.errors import SpaceError
-from cspace.held import Held
-from cspace.margins import Margins
 from robots._jit.bundle import Address
-from robots.geometry.shapes import Shape
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.kinematics import WORLD
-from robots.model.pairs import Pair
-from robots.model.robot import Robot, kinematics_of
+from robots.model.robot import kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray, cached_property
+
+__all__ = ["Block", "Check", "Checker", "is_self_check"]
 
 # Distances are measured to this fraction of their size, and never overstated.
 _MEASURING_ACCURACY = 0.9999
@@ -53,11 +50,6 @@ _SWEEPS_IN_A_BATCH = 4096
 # The fraction of a relief's extent in which a lane gets it. The rest is room for the stretch that the lane clears:
 # more room makes longer steps, but a second sweep must grant whatever the first one's steps reached.
 _GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.85, 0.9999
-_CORNER_SIGNS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
-
-
-# A row of `Checker.checks`: an entity and an obstacle. Only its checker knows what the numbers mean.
-Check: TypeAlias = IntArray
 
 
 @dataclass(frozen=True)
@@ -72,139 +64,40 @@ class Block:
         return self.index + self.fraction
 
 
-def is_self_check(check: Check) -> bool:
-    return bool(check[1] == NO_OBSTACLE)
-
-
-class Checker:
-    def __init__(
-        self,
-        robot: Robot,
-        compiled: CompiledArm,
-        scene: Mapping[str, Shape],
-        matrices: FloatArray,
-        margins: Margins,
-        allowed: frozenset[Pair],
-        held: Mapping[str, Held],
-    ) -> None:
-        margin = max(margins.to_scene({*robot.links, *held}, scene)) if margins.vary else margins.scene
-        self.compiled, self._joint_count, self._robot, self._held = compiled, len(robot.joint_names), robot, held
-        self.obstacle_names, pool, tables = build_scene(scene, matrices, compiled.origin, compiled.reach + margin)
-        count, checked = len(self.obstacle_names), compiled.moving_column
-        for pair in allowed:
-            for part, obstacle in (pair, pair[::-1]):
-                if part in compiled.part_names and obstacle in self.obstacle_names:
-                    checked, tables = self._checked, tables | compiled.by_link
-                    checked[compiled.part_names.index(part), self.obstacle_names.index(obstacle)] = False
-        padded, nearby = np.empty(count, np.float32), np.zeros((len(checked), count + 1), np.int32)
-        self.extents = extents = np.empty(count)
-        flags, self.furthest = find_nearby(
-            pool.nodes, compiled.swept_balls, checked, margin, compiled.rounding, padded, extents, nearby
-        )
-        if not self.furthest < FURTHEST:
-            name = self.obstacle_names[np.argmin(extents < FURTHEST)]
-            raise SpaceError(f"obstacle {name!r} reaches more than {FURTHEST:g} m from the robot; sizes are in metres")
-        self.has_trees, flags = "tree_pools" in tables, flags | compiled.flags
-        self.model = compiled.in_a_scene.replaced(scene=pool, margins=padded, nearby=nearby, flags=flags, **tables)
-        if margins.vary:
-            self.model = self.model.replaced(**compiled.by_link, **self._varied_margins(margins))
-
-    @cached_property
-    def _checked(self) -> BoolArray:
-        """For each part and obstacle."""
-        return self.compiled.moving_column.repeat(len(self.obstacle_names), axis=1)
-
-    @cached_property
-    def roundings(self) -> FloatArray:
-        return self.compiled.rounding + SHAPE_ROUNDING * self.extents
-
-    def _varied_margins(self, margins: Margins) -> dict[str, FloatArray]:
-        """Merged links have no margins of their own, so these go with a schedule that has none of them."""
-        compiled, model = self.compiled, self.model
-        by_part = np.tile(model.margins, (len(compiled.moving), 1))
-        for row, part in enumerate(compiled.part_names):
-            by_part[row] = [margins.to_obstacle(part, obstacle) for obstacle in self.obstacle_names] + self.roundings
-        greatest = by_part[: len(compiled.part_names)].max(axis=0, initial=0)
-        return {"margins": greatest, "part_margins": by_part}
-
-    @cached_property
-    def checks(self) -> IntArray:
-        """Every pair that must stay apart, as a row of entity and obstacle. Those with the scene come first."""
-        entities = len(self.compiled.moving) + np.arange(len(self.compiled.pair_names))
-        pairs = np.column_stack([entities, np.full(len(entities), NO_OBSTACLE)])
-        return np.concatenate([np.argwhere(self._checked[: len(self.compiled.part_names)]), pairs]).astype(np.int64)
-
-    def names(self, check: Check) -> Pair:
-        """A moving link or held object, and what it must not touch."""
-        entity, obstacle = check[:2]
-        if obstacle == NO_OBSTACLE:
-            above, below = self.compiled.pair_names[entity - len(self.compiled.moving)]
-            return below, above
-        return self.compiled.part_names[entity], self.obstacle_names[obstacle]
-
-    def against(self, obstacle: str | None = None) -> IntArray:
-        """The checks against one obstacle, or against any."""
-        chosen = [index for index, name in enumerate(self.obstacle_names) if obstacle in (None, name)]
-        return self.checks[np.isin(self.checks[:, 1], chosen)]
-
-    @property
-    def self_checks(self) -> IntArray:
-        """The checks between two parts of the robot."""
-        return self.checks[self.checks[:, 1] == NO_OBSTACLE]
-
-    def can_fail(self, checks: IntArray) -> BoolArray:
-        """False for each pair of links that has been proven apart at every pose within the limits."""
-        return checks[:, 0] < len(self.compiled.moving) + self.compiled.live_pair_count
-
-    def lipschitz_constants(self, check: Check) -> FloatArray:
-        """For each joint, the most that one unit of it can change the check's distance."""
-        return lipschitz_constants(self.model.arm, check[0])
-
-    def bounding_sphere(self, check: Check) -> tuple[FloatArray, float]:
-        """The centre and radius of the part that a check holds against an obstacle, in its body's frame."""
-        part = self.model.arm.parts[check[0]]
-        return part["centre"], float(part["radius"])
-
-    def rounding(self, check: Check) -> float:
-        return self.compiled.self_rounding if check[1] == NO_OBSTACLE else float(self.roundings[check[1]])
+class Checker(ArmInScene):
+    """Makes variants of the tables, and asks the kernel about poses and motions in them."""
 
     def with_reliefs(self, checks: Sequence[Check], reliefs: Sequence[Relief]) -> Checker:
         """A checker in which each of `checks` also has the relief that stands beside it."""
-        self._check_indices(np.array(checks))
-        rows = []
-        for check, relief in zip(checks, reliefs, strict=True):
-            corners, places = self._corners(check, np.array([relief.end]))
-            margin, within = relief.margin + self.rounding(check), relief.within
-            rows.append((*check[:2], margin, _GRANTED_TO_PLANNERS * within, within, corners, places[0]))
-        return self.by_link().replaced(reliefs=np.concatenate([self.model.reliefs, np.array(rows, RELIEF)]))
+        table = self.table_of(np.array(checks), np.zeros(len(checks), int))[0]
+        corners, places = self._corners(table[:, 0].copy(), np.array([relief.end for relief in reliefs]))
+        rows = [
+            (
+                *check[:2],
+                relief.margin + self.rounding(check),
+                _GRANTED_TO_PLANNERS * relief.within,
+                relief.within,
+                *box,
+            )
+            for check, relief, *box in zip(table.tolist(), reliefs, corners, places, strict=True)
+        ]
+        # NumPy joins records a field at a time.
+        joined = bytearray(self.model.reliefs.tobytes() + np.array(rows, RELIEF).tobytes())
+        return self.replaced(**self._link_schedule, reliefs=np.frombuffer(joined, RELIEF))
 
     def travel(self, check: Check, q: FloatArray, poses: FloatArray) -> FloatArray:
         """For each row, how far the check's part is from where it is at `q`, as a relief measures that."""
-        places = self._corners(check, np.vstack([q, poses]))[1]
-        return np.linalg.norm(places[1:] - places[0], axis=2).max(axis=1)
+        entity = self.table_of(np.array([check]), np.zeros(1, int))[0][0, 0]
+        places = self._corners(np.full(1 + len(poses), entity), np.concatenate([q[None], poses]))[1]
+        return np.sqrt(np.square(places[1:] - places[0]).sum(axis=2).max(axis=1))
 
-    def _corners(self, check: Check, poses: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Those of a box round the check's part: in its body's frame, and for each row as the other one sees them."""
-        arm, part = self.model.arm, int(check[0])
-        if is_self_check(check):
-            part, other = (int(arm.pairs[part - len(arm.parts)][side]) for side in "ab")
-        frames = self._body_frames(part, poses)
-        if is_self_check(check):
-            frames = np.linalg.solve(self._body_frames(other, poses), frames)
-        root = arm.pool.nodes[arm.parts[part]["root"]]
-        corners = root["centre"] + (_CORNER_SIGNS * (root["half"] + root["pad"])) @ root["axes"]
-        return corners, corners @ frames[:, :3, :3].transpose(0, 2, 1) + frames[:, None, :3, 3]
-
-    def _body_frames(self, part: int, poses: FloatArray) -> FloatArray:
-        """As the kernel has them."""
-        kinematics, name = kinematics_of(self._robot), self.compiled.part_names[part]
-        link = self._held[name].link if name in self._held else name
-        body, mount = kinematics.mounts[link]
-        if body == WORLD:
-            return np.broadcast_to(np.eye(4), (len(poses), 4, 4))
-        frames = kinematics.link_frame(poses, link) @ np.linalg.inv(mount)
-        frames[:, :3, 3] -= self.compiled.origin
-        return frames
+    def _corners(self, entities: IntArray, poses: FloatArray) -> FloatArray:
+        """Those of a box round each entity's part: in its body's frame, and as the other one sees them at its pose."""
+        if len(poses) != len(entities):
+            raise SpaceError(f"there are {len(entities)} checks, but {len(poses)} poses")
+        found = np.empty((2, len(poses), 8, 3))
+        place_corners(*self.addresses, entities, self._rows(poses), found)
+        return found
 
     def sample_poses(self, count: int) -> FloatArray:
         """Always the same ones, from all over the joints' ranges."""
@@ -212,8 +105,9 @@ class Checker:
 
     def replaced(self, **changes: Any) -> Checker:
         """A checker whose model has other values for some fields."""
-        twin = copy.copy(self)
-        twin.model = self.model.replaced(**changes)
+        twin, model = object.__new__(Checker), self.model
+        changes = {name: value for name, value in changes.items() if value is not getattr(model, name)}
+        vars(twin).update(vars(self), model=model.replaced(**changes))
         vars(twin).pop("certifying", None)
         return twin
 
@@ -257,52 +151,36 @@ class Checker:
     def without_constraints(self) -> Checker:
         return self.replaced(cones=self.model.cones[:0], **NO_WEIGHTS)
 
-    def named(self, pair: Pair) -> list[Check]:
-        """The checks that have these names. There are two if a link and an obstacle share one."""
-        compiled, (link, other), found = self.compiled, pair, []
-        if link in compiled.part_names and other in self.obstacle_names:
-            check = compiled.part_names.index(link), self.obstacle_names.index(other)
-            found += [check] if self._checked[check] else []
-        if (other, link) in compiled.pair_names:
-            found.append((len(compiled.moving) + compiled.pair_names.index((other, link)), NO_OBSTACLE))
-        return list(np.array(found, np.int64))
-
     def without_pairs(self, checks: Sequence[Check] | IntArray) -> Checker:
         """A checker without some of its checks."""
-        model, nearby, stride = self.model, self.model.nearby.copy(), (len(self.obstacle_names) + 1, 1)
-        dropped = np.isin(self.checks @ stride, np.reshape(checks, (-1, 2)) @ stride)
-        checked = self.compiled.by_link["checked_pairs"] if self._by_body else model.checked_pairs
-        for entity, obstacle in self.checks[dropped].tolist():
-            if obstacle == NO_OBSTACLE:
-                checked = checked[checked != entity - len(self.compiled.moving)]
-            else:
-                kept = [other for other in nearby[entity, 1 : 1 + nearby[entity, 0]].tolist() if other != obstacle]
-                nearby[entity, : 1 + len(kept)] = len(kept), *kept
-        twin = self.replaced(checked_parts=self.compiled.by_link["checked_parts"], checked_pairs=checked, nearby=nearby)
-        twin.checks = self.checks[~dropped]
+        rows = np.array(checks, np.int64).reshape(-1, 2)
+        dropped = frozenset(map(tuple, self.table_of(rows, np.zeros(len(rows), int))[0][:, :2].tolist()))
+        nearby, schedule = self.model.nearby.copy(), {"checked_pairs": self.model.checked_pairs} | self._link_schedule
+        if pairs := [entity - len(nearby) for entity, obstacle in dropped if obstacle == NO_OBSTACLE]:
+            schedule["checked_pairs"] = schedule["checked_pairs"][~np.isin(schedule["checked_pairs"], pairs)]
+        for part in {entity for entity, obstacle in dropped if obstacle != NO_OBSTACLE}:
+            kept = [other for other in nearby[part, 1 : 1 + nearby[part, 0]].tolist() if (part, other) not in dropped]
+            nearby[part, : 1 + len(kept)] = len(kept), *kept
+        twin = self.replaced(**schedule | {"checked_parts": self.compiled.by_link["checked_parts"]}, nearby=nearby)
+        twin._dropped = self._dropped | dropped
+        vars(twin).pop("checks", None)
         return twin
 
     def by_link(self) -> Checker:
         """A checker that merges no links, so that each check which a kernel meets has a name."""
-        return self.replaced(**self.compiled.by_link) if self._by_body else self
+        return self.replaced(**self._link_schedule) if self._link_schedule else self
 
     @property
-    def _by_body(self) -> bool:
-        return self.model.checked_pairs is self.compiled.by_body["checked_pairs"]
+    def _link_schedule(self) -> Schedule:
+        """The fields to change for that."""
+        is_by_body = self.model.checked_pairs is self.compiled.by_body["checked_pairs"]
+        return self.compiled.by_link if is_by_body else {}
 
     def _rows(self, values: FloatArray) -> FloatArray:
         """A value for each joint in each row, as the one type of array that the kernels are compiled for."""
         if values.ndim != 2 or values.shape[1] != self._joint_count:
             raise SpaceError(f"expected rows of {self._joint_count} joint values, not an array shaped {values.shape}")
         return np.array(values, np.float64, order="C")
-
-    def _check_indices(self, checks: IntArray) -> None:
-        entities, obstacles = checks.T
-        parts, pairs = len(self.compiled.moving), len(self.compiled.pair_names)
-        of_pair = (obstacles == NO_OBSTACLE) & (parts <= entities) & (entities < parts + pairs)
-        of_part = (obstacles >= 0) & (obstacles < len(self.obstacle_names)) & (entities >= 0) & (entities < parts)
-        if not (of_pair | of_part).all():
-            raise SpaceError(f"check {checks[(of_pair | of_part).argmin()].tolist()} belongs to another space")
 
     def free(self, configurations: FloatArray) -> BoolArray:
         free = np.empty(len(configurations), np.bool_)
@@ -374,14 +252,12 @@ class Checker:
         most: float,
         known: BoolArray | None = None,
     ) -> FloatArray:
-        self._check_indices(checks)
-        if columns.min(initial=0) < 0:
-            raise SpaceError(f"columns count from zero, not from {columns.min()}")
-        gaps = np.full((columns.max(initial=-1) + 1, len(configurations)), most)
+        table, count = self.table_of(checks, columns)
+        gaps = np.empty((count, len(configurations)))
+        gaps[:] = most
         if known is not None:
             gaps[known] = -1.0
         query = (DISTANCE_QUERY, _MEASURING_ACCURACY) if most else (COLLISION_QUERY, 0.0)
-        table = np.ascontiguousarray(np.column_stack([checks, columns]), np.int64)
         arguments = self._rows(configurations), table, *query, False, gaps
         in_slices(measure_gaps, model, self.compiled.memory.workspace, len(configurations), *arguments)
         return gaps
@@ -412,10 +288,12 @@ class Checker:
 
     def first_block_on(self, waypoints: FloatArray) -> Block | None:
         """Like `first_block`, for straight edges. The waypoints are tested too, against the limits as well."""
-        steps = np.diff(waypoints, axis=0)
-        free = self.free(waypoints)
+        steps, free = waypoints[1:] - waypoints[:-1], self.free(waypoints)
+        sizes = np.abs(steps)
+        if free.all() and sizes.max(initial=0.0) <= _LONGEST_SWEEP:
+            return self.first_block(np.concatenate([waypoints[:-1, None], steps[:, None]], axis=1), sizes)
         usable = len(steps) if free.all() else max(int(free.argmin()) - 1, 0)
-        pieces = np.maximum(np.ceil(np.abs(steps[:usable]).max(axis=1) / _LONGEST_SWEEP), 1).astype(np.int64)
+        pieces = np.maximum(np.ceil(sizes[:usable].max(axis=1) / _LONGEST_SWEEP), 1).astype(np.int64)
         ends, total = pieces.cumsum(), int(pieces.sum())
         # A few edges that wind far make very many pieces, so they are laid out a batch at a time.
         for first in range(0, total, _SWEEPS_IN_A_BATCH):

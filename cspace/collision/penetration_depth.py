@@ -9,7 +9,15 @@ from cspace.collision.continuous.lipschitz_bounds import SLACK
 from cspace.collision.model.arm_layout import UNIFORM_MARGINS
 from cspace.collision.model.joint_intervals import ALL_INTERVALS
 from cspace.collision.model.link_merging import schedule_of
-from cspace.collision.model.tables import FRAME_ROWS, NO_OBSTACLE, SOLID, Workspace, open_model, open_workspace
+from cspace.collision.model.tables import (
+    FRAME_ROWS,
+    NO_OBSTACLE,
+    SOLID,
+    CollisionModel,
+    Workspace,
+    open_model,
+    open_workspace,
+)
 from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
@@ -18,10 +26,10 @@ from cspace.collision.narrowphase.pair_checks import obstacle_tree
 from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_WORK
 from robots._jit.bundle import Address
-from robots._jit.compiler import inline, kernel
-from robots._jit.lanes import WIDTH, narrow
+from robots._jit.compiler import inline, internal, kernel
+from robots._jit.lanes import WIDTH, Lanes, Mask, lane, lesser, narrow, where, wide
 from robots.model.kinematics import WORLD
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, copy_of
 
 _STEPS = np.array([step for step in itertools.product(range(-2, 3), repeat=3) if np.gcd.reduce(step) == 1])
 DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
@@ -35,10 +43,15 @@ def shifted_hits(checker: Checker, q: FloatArray, check: Check, shifts: FloatArr
 
     Shifts are in the frame of the last body that carries both parts, which for an obstacle is the world.
     """
-    found, frame = np.empty(len(shifts), np.bool_), _fork(checker, check)[0]
-    arguments = np.array([q]), int(check[0]), int(check[1]), frame, margin, np.array(shifts, order="C"), found
-    checker.in_slices(_shifted_hits, len(found), *arguments)
+    found, shifts = np.empty(len(shifts), np.bool_), np.array(shifts, np.float64, order="C")
+    checker.in_slices(_shifted_hits, len(found), *_pair_at(checker, q, check), margin, shifts, found)
     return found
+
+
+def _pair_at(checker: Checker, q: FloatArray, check: Check) -> tuple[FloatArray, tuple[int, int, int]]:
+    """The arguments that the kernels here begin with."""
+    entity, obstacle = int(check[0]), int(check[1])
+    return np.array([q]), (entity, obstacle, _fork(checker, check)[0] if obstacle == NO_OBSTACLE else WORLD)
 
 
 def _fork(checker: Checker, check: Check) -> tuple[int, int]:
@@ -49,24 +62,25 @@ def _fork(checker: Checker, check: Check) -> tuple[int, int]:
         body, other = int(arm.parts[pair["a"]]["body"]), int(arm.parts[pair["b"]]["body"])
     else:
         body, other = int(arm.parts[check[0]]["body"]), WORLD
-    below, parents = body, arm.bodies["parent"]
+    below, parents = body, arm.bodies["parent"].tolist()
     # A body's number is always greater than its parent's.
     while body != other:
         if body > other:
-            below, body = body, int(parents[body - 1])
+            below, body = body, parents[body - 1]
         else:
-            other = int(parents[other - 1])
+            other = parents[other - 1]
     return body, below
 
 
 def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
     """A checker of one pair alone, with no margin and no slack, in which the first part is shifted as above."""
     model, (shared, below) = checker.model, _fork(checker, check)
-    bodies, pairs, nearby = model.arm.bodies.copy(), model.arm.pairs.copy(), np.zeros_like(model.nearby)
+    bodies, pairs, nearby = copy_of(model.arm.bodies), model.arm.pairs, np.zeros(model.nearby.shape, np.int32)
     entity, obstacle, margin = int(check[0]), int(check[1]), checker.rounding(check) - SLACK
     if obstacle == NO_OBSTACLE:
         checked = [entity - len(model.arm.parts)]
         parts = [pairs[checked[0]]["a"], pairs[checked[0]]["b"]]
+        pairs = copy_of(pairs)
         pairs["intervals"] = ALL_INTERVALS
     else:
         checked, parts, nearby[entity, :2] = [], [entity], (1, obstacle)
@@ -78,28 +92,19 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
     return checker.replaced(
         arm=model.arm.replaced(bodies=bodies, pairs=pairs, self_margin=margin),
         **schedule_of(parts, checked),
-        margins=np.full_like(model.margins, margin),
+        margins=np.full(len(model.margins), margin, np.float32),
         **UNIFORM_MARGINS,
         nearby=nearby,
-        reliefs=model.reliefs[:0],
-        cones=model.cones[:0],
+        reliefs=checker.compiled.alone.reliefs,
+        cones=checker.compiled.alone.cones,
         **NO_WEIGHTS,
     )
 
 
 def penetration(checker: Checker, q: FloatArray, check: Check) -> float:
     """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
-    margin = checker.rounding(check)
-    if not shifted_hits(checker, q, check, np.zeros((1, 3)), margin)[0]:
-        return 0.0
-    touching, clear = 0.0, DEEPEST
-    while clear - touching > DEPTH_RESOLUTION:
-        trial = min((clear + touching) / 2, 2 * touching + 4 * DEPTH_RESOLUTION)
-        if shifted_hits(checker, q, check, DIRECTIONS * trial, margin).all():
-            touching = trial
-        else:
-            clear = trial
-    return clear
+    arguments = *_pair_at(checker, q, check), checker.rounding(check), DIRECTIONS
+    return _least_depth(*checker.addresses, *arguments)
 
 
 def ways_out(checker: Checker, q: FloatArray, check: Check, depth: float, length: float) -> FloatArray:
@@ -112,33 +117,50 @@ def ways_out(checker: Checker, q: FloatArray, check: Check, depth: float, length
 
 def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray = DIRECTIONS) -> FloatArray:
     """For each direction, how far the check's first part must shift that way to stop touching; DEEPEST at most."""
-    clear, touching = np.full(len(directions), DEEPEST), np.zeros(len(directions))
-    if not shifted_hits(checker, q, check, np.zeros((1, 3)))[0]:
-        return touching
-    while (clear - touching).max() > DEPTH_RESOLUTION:
-        # Going out in growing steps finds the first way out, where halving might find one through the far side.
-        trial = np.minimum((clear + touching) / 2, 2 * touching + 1e-3)
-        hit = shifted_hits(checker, q, check, directions * trial[:, None])
-        clear, touching = np.where(hit, clear, trial), np.where(hit, trial, touching)
-    return clear
+    found, directions = np.empty(len(directions)), np.array(directions, np.float64, order="C")
+    checker.in_slices(_depths, len(found), *_pair_at(checker, q, check), directions, found)
+    return found
 
 
 @inline
-def _shift(workspace: Workspace, frame: int, shifts: FloatArray, first: int, sign: float) -> int:
-    """Shift each lane's frame by its own row, and give the lanes in use."""
-    count = min(len(shifts) - first, WIDTH)
-    for slot in range(count):
+def _place(model: CollisionModel, workspace: Workspace, q: FloatArray) -> None:
+    fill_lanes(workspace, q, 0, 1)
+    query_poses(workspace, MIN_POSE_GAP)
+    place_bodies(model.arm, workspace)
+
+
+@inline
+def _lanes_from(first: int, count: int) -> Mask:
+    return (1 << min(count - first, WIDTH)) - 1
+
+
+@internal
+def _hits(
+    model: CollisionModel,
+    workspace: Workspace,
+    pair: tuple[int, int, int],
+    margin: float,
+    shifts: FloatArray,
+    scales: Lanes,
+    lanes: Mask,
+) -> Mask:
+    """Each lane is shifted by its row times its scale. `pair` is an entity, an obstacle and their shared body."""
+    arm, (entity, obstacle, shared) = model.arm, pair
+    if obstacle == NO_OBSTACLE:
+        parts = arm.pairs[entity - len(arm.parts)]
+        part, pool, root, body = arm.parts[parts.a], arm.pool, arm.parts[parts.b].root, arm.parts[parts.b].body
+    else:
+        part, body = arm.parts[entity], WORLD
+        pool, root = obstacle_tree(model, obstacle)
+    frame = relate(workspace, part.body, shared)
+    for slot in range(min(len(shifts), WIDTH)):
         for axis in range(3):
-            workspace.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += sign * shifts[first + slot, axis]
-    return (1 << count) - 1
-
-
-@inline
-def _record(hits: int, first: int, found: BoolArray) -> int:
-    count = min(len(found) - first, WIDTH)
-    for slot in range(count):
-        found[first + slot] = hits >> slot & 1
-    return first + count
+            workspace.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += shifts[slot, axis] * lane(scales, slot)
+    frame = _seen_from(workspace, frame, shared, body)
+    hits = traverse(arm.pool, part.root, pool, root, frame, narrow(margin), 0, lanes, False, workspace)
+    # The second of these turns the frame round, so it comes last.
+    hits |= inside(arm.pool, part.root, frame, pool, root, WORLD, SOLID, lanes & ~hits, workspace)
+    return hits | inside(pool, root, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
 
 
 @kernel
@@ -147,34 +169,69 @@ def _shifted_hits(
     workspace_at: Address,
     first: int,
     q: FloatArray,
-    entity: int,
-    obstacle: int,
-    shared: int,
+    pair: tuple[int, int, int],
     margin: float,
     shifts: FloatArray,
     found: BoolArray,
 ) -> int:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    arm = model.arm
-    fill_lanes(workspace, q, 0, 1)
-    query_poses(workspace, MIN_POSE_GAP)
-    if obstacle == NO_OBSTACLE:
-        pair = arm.pairs[entity - len(arm.parts)]
-        part, pool, root, body = arm.parts[pair.a], arm.pool, arm.parts[pair.b].root, arm.parts[pair.b].body
-    else:
-        part, body = arm.parts[entity], WORLD
-        pool, root = obstacle_tree(model, obstacle)
-    place_bodies(arm, workspace)
+    _place(model, workspace, q)
     while first < len(found) and workspace.work < SLICE_WORK:
-        frame = relate(workspace, part.body, shared)
-        lanes = _shift(workspace, frame, shifts, first, 1.0)
-        frame = _seen_from(workspace, frame, shared, body)
-        hits = traverse(arm.pool, part.root, pool, root, frame, narrow(margin), 0, lanes, False, workspace)
-        # The second of these turns the frame round, so it comes last.
-        hits |= inside(arm.pool, part.root, frame, pool, root, WORLD, SOLID, lanes & ~hits, workspace)
-        hits |= inside(pool, root, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
-        first = _record(hits, first, found)
+        hits = _hits(model, workspace, pair, margin, shifts[first:], wide(1.0), _lanes_from(first, len(found)))
+        for slot in range(min(len(found) - first, WIDTH)):
+            found[first + slot] = hits >> slot & 1
+        first += WIDTH
     return first
+
+
+@kernel
+def _depths(
+    model_at: Address,
+    workspace_at: Address,
+    first: int,
+    q: FloatArray,
+    pair: tuple[int, int, int],
+    directions: FloatArray,
+    found: FloatArray,
+) -> int:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    _place(model, workspace, q)
+    while first < len(found) and workspace.work < SLICE_WORK:
+        clear, touching, trial, lanes = wide(DEEPEST), wide(0.0), wide(0.0), _lanes_from(first, len(found))
+        while lanes:
+            hits = _hits(model, workspace, pair, 0.0, directions[first:], trial, lanes)
+            clear, touching = where(lanes & ~hits, trial, clear), where(hits, trial, touching)
+            lanes &= clear - touching > DEPTH_RESOLUTION / 2
+            # Going out in growing steps finds the first way out, where halving might find one through the far side.
+            trial = lesser((clear + touching) * 0.5, touching * 2.0 + 1e-3)
+        for slot in range(min(len(found) - first, WIDTH)):
+            found[first + slot] = lane(clear, slot)
+        first += WIDTH
+    return first
+
+
+@kernel
+def _least_depth(
+    model_at: Address,
+    workspace_at: Address,
+    q: FloatArray,
+    pair: tuple[int, int, int],
+    margin: float,
+    directions: FloatArray,
+) -> float:
+    model, workspace = open_model(model_at), open_workspace(workspace_at)
+    _place(model, workspace, q)
+    touching, clear, trial = 0.0, DEEPEST, 0.0
+    while clear - touching > DEPTH_RESOLUTION:
+        first, count = 0, len(directions) if trial else 1
+        while first < count:
+            lanes = _lanes_from(first, count)
+            if _hits(model, workspace, pair, margin, directions[first:], wide(trial), lanes) != lanes:
+                break
+            first += WIDTH
+        touching, clear = (touching, trial) if first < count else (trial, clear)
+        trial = min((clear + touching) / 2, 2 * touching + 4 * DEPTH_RESOLUTION)
+    return clear
 
 
 @inline

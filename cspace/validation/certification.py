@@ -64,12 +64,14 @@ def certify(
     - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
     """
     robot, validator = space.robot, validator_of(space)
+    is_exempt_as_swept = isinstance(curve, Swept) and _is_exempt_as_swept(curve, validator, exemptions)
     curve, is_swept = _opened(curve, validator)
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits
     within = plainly_within(curve, limits)
-    if not (within and is_swept and not exemptions and plainly_within_efforts(validator, curve)):
+    is_clear = is_exempt_as_swept or (is_swept and not exemptions)
+    if not (within and is_clear and plainly_within_efforts(validator, curve)):
         if not within:
             require_usable(curve)
             limits = limits_from(robot, curve.start, *starts)
@@ -124,6 +126,13 @@ def require_usable(curve: Trajectory) -> None:
 def _opened(given: Motion | Swept[Motion], validator: MotionValidator) -> tuple[Motion, bool]:
     """The motion, and whether it has been swept in this space."""
     return (given.motion, given.holds_in(validator)) if isinstance(given, Swept) else (given, False)
+
+
+def _is_exempt_as_swept(swept: Swept[Trajectory], validator: MotionValidator, exemptions: Sequence[Exemption]) -> bool:
+    """Whether there is one exemption, for all of the curve and for just the pairs that it is proven not to deepen."""
+    if len(exemptions) != 1 or (exemptions[0].start, exemptions[0].end) != (0.0, swept.motion.duration):
+        return False
+    return swept.holds_in(validator, exemptions[0].pairs)
 
 
 def _proof(

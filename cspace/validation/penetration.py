@@ -4,6 +4,7 @@ Their penetration depth is the shortest shift that parts them. So if they stay a
 them is shifted by d, their depth is never more than d, and neither can pass through the other.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ def depths_along(
     validator: MotionValidator, q: FloatArray, checks: Sequence[Check], directions: FloatArray
 ) -> FloatArray:
     """For each direction, how far the checks' first parts must shift that way for none to touch."""
-    return np.max([depths(validator.checker, q, check, directions) for check in checks], axis=0)
+    return functools.reduce(np.maximum, [depths(validator.checker, q, check, directions) for check in checks])
 
 
 def touch_when_shifted(
@@ -74,17 +75,17 @@ def _is_edge(curve: Trajectory) -> bool:
 
 
 def _first_deepening(checker: Checker, check: Check, curve: Trajectory, tolerance: float) -> float | None:
-    time, least, marks = 0.0, math.inf, np.empty(0)
+    time, least, marks = 0.0, math.inf, list[float]()
     for _ in range(_MAX_STAGES):
-        q = curve.at(time)
+        q = curve.at(time) if time else curve.start
         depth = penetration(checker, q, check)
         if depth >= DEEPEST or depth > _DIRECTION_ERROR * least + tolerance / 2:
             break
         if least == math.inf:
-            marks = np.linspace(0, curve.duration, min(math.ceil(depth / _DEPTH_STEP), _MAX_PARTS) + 1)
+            parts = min(math.ceil(depth / _DEPTH_STEP), _MAX_PARTS)
+            marks = [part * (curve.duration / parts) for part in range(1, parts)]
         least = min(least, depth)
-        later = marks[marks > time]
-        until = float(later[0]) if depth > _DEPTH_STEP and len(later) else curve.duration
+        until = next((mark for mark in marks if mark > time and depth > _DEPTH_STEP), curve.duration)
         shift = _DIRECTION_ERROR * least + tolerance
         shifts = ways_out(checker, q, check, depth, shift)[:_MAX_DIRECTIONS] if depth else np.zeros((1, 3))
         reached = _proven_until(checker, check, curve, time, until, shifts)

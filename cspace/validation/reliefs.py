@@ -19,7 +19,7 @@ from cspace.collision.checker import Check
 from cspace.margins import MAX_WORKING_CLEARANCE
 from cspace.space import Space, checked_by, validator_of
 from cspace.validation.asked_contacts import contacts_asked_at
-from cspace.validation.validator import MotionValidator
+from cspace.validation.validator import Contact, MotionValidator
 from cspace.validation.ways_out import travel_to_regain
 from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE
@@ -109,6 +109,16 @@ def no_nearer(space: Space, poses: Iterable[FloatArray]) -> Space:
     validator = validator_of(space)
     due = [(c, _relief(validator, c, gap, q, ANYWHERE, START)) for q in poses for c, gap in _close(validator, q)]
     return checked_by(space, _given(validator, due))
+
+
+def touching_at(space: Space, q: FloatArray) -> list[Check]:
+    """The checks that fail even with their margins reduced."""
+    validator = validator_of(space)
+    contacts = [] if validator.are_free(q[None])[0] else validator.contacts(q)
+    if due := [(c, _relief(validator, c, gap, q, ANYWHERE, START)) for c, gap in _with_gaps(validator, contacts)]:
+        reduced = _given(validator, due)
+        contacts = [] if reduced.are_free(q[None])[0] else reduced.contacts(q)
+    return [check for check, _ in contacts]
 
 
 def holding_distances(space: Space, q: FloatArray, margins: dict[Pair, float], standoff: float) -> Space:
@@ -212,11 +222,11 @@ def _gives_way(space: Space, q: FloatArray, check: Check) -> bool:
 
 def _close(validator: MotionValidator, q: FloatArray) -> list[tuple[Check, float]]:
     """The checks that are inside their margins and do not touch, with their gaps, nearest first."""
-    if validator.are_free(q[None])[0]:
-        return []
-    return [
-        (c, contact.distance) for c, contact in validator.contacts(q) if contact.distance and validator.full_margin(c)
-    ]
+    return [] if validator.are_free(q[None])[0] else _with_gaps(validator, validator.contacts(q))
+
+
+def _with_gaps(validator: MotionValidator, contacts: list[tuple[Check, Contact]]) -> list[tuple[Check, float]]:
+    return [(check, one.distance) for check, one in contacts if one.distance and validator.full_margin(check)]
 
 
 def _unavoidable_and_other(validator: MotionValidator, q: FloatArray) -> tuple[list[Due], list[tuple[Check, float]]]:

@@ -137,9 +137,11 @@ class MotionValidator:
         """Each check that is within its margin at `q`, with its contact, nearest first."""
         checker = self.checker
         checks = checker.checks[checker.hits(q[None], checker.checks, np.arange(len(checker.checks)))[:, 0]]
-        distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0]
-        order = np.argsort(distances, kind="stable")
-        return [(checks[i], Contact(*checker.names(checks[i]), float(distances[i]))) for i in order]
+        if not len(checks):
+            return []
+        distances = checker.distances(q[None], checks, np.arange(len(checks)))[:, 0].tolist()
+        order = sorted(range(len(checks)), key=distances.__getitem__)
+        return [(checks[i], Contact(*checker.names(checks[i]), distances[i])) for i in order]
 
     @property
     def checks(self) -> IntArray:

@@ -6,9 +6,8 @@ from cspace.collision.checker import Check
 from cspace.space import Space, validator_of, with_same_reliefs
 from cspace.validation.certification import certify
 from cspace.validation.penetration import RESTING_DEPTH, touch_when_shifted
-from cspace.validation.reliefs import safety_fault, sliding
+from cspace.validation.reliefs import safety_fault, sliding, touching_at
 from cspace.validation.violations import NotProvenError, Violation
-from planners.inverse_kinematics.contact_escape import touching_at
 from robots.model.robot import kinematics_of
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory

@@ -5,7 +5,7 @@ On such a move every other pair is still swept. The pairs that touch are proven 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,17 +16,18 @@ from cspace.space import Space, changed, validator_of, widened_to, with_contacts
 from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, headline
 from cspace.validation.penetration import RESTING_DEPTH, deepens_on_edge, depths_along
-from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
+from cspace.validation.reliefs import no_nearer, safety_fault, touching_at, with_reliefs
+from cspace.validation.swept import Swept, swept_in_contact
+from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
 from robots.errors import Cause
-from robots.geometry.pose import Pose
+from robots.geometry.pose import trusted_pose
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING
 from robots.model.pairs import Pair
 from robots.model.ranges import range_fault
-from robots.model.robot import joint_space_of
-from robots.trajectory.proof import Relief
+from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import FloatArray
 
 # A lift goes this far beyond the margin.
@@ -37,17 +38,17 @@ _FURTHEST_OUT = 0.8
 _MAX_RECOVERIES_TRIED = 60
 # In a lift, turning the object by a radian counts as much as missing its place by this many metres.
 _TURN_WEIGHT = 0.025
+_HIGHEST_FIRST = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
 
 
 @dataclass(frozen=True)
 class ContactEscape:
-    """The move from `stuck` to `clear`, on which `pairs` may touch. Played backwards, it is an arrival."""
+    """The move from `stuck` to `clear`, on which some pairs may touch. Played backwards, it is an arrival."""
 
     stuck: FloatArray
     clear: FloatArray
     reason: str
-    pairs: tuple[tuple[str, str], ...]
-    reliefs: tuple[Relief, ...]
+    edge: Swept[FloatArray]
     # The pairs that setting an object down brings together.
     contacts: Collection[Pair] = ()
 
@@ -60,27 +61,35 @@ def lift(space: Space, q: FloatArray) -> ContactEscape | None:
     names, margin = [validator.names(check) for check in touching], max(map(validator.full_margin, touching))
     contacts = contacts_of_load(space, q, names[0][0]) if validator.has_safety_distances else set()
     space = with_contacts_asked(space, contacts)
-    directions = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
-    depth = depths_along(validator, q, touching, directions)
-    shallow = depth <= RESTING_DEPTH + DEPTH_RESOLUTION
-    # A thin object that can be lifted is resting, even if pushing it through its support would free it sooner.
-    shallow &= (directions[:, 2] >= 0) | ~shallow[0]
-    # Straight up comes first, and then the shallowest ways out.
-    order = [0, *np.argsort(depth, kind="stable")[:8]]
-    for index in (index for index in dict.fromkeys(order) if shallow[index]):
-        clear = _carried(space, q, names[0][0], directions[index] * (depth[index] + margin + LIFT_ROOM))
-        if not touching_at(space, clear) and (reliefs := _reliefs_on_way_out(space, touching, q, clear)) is not None:
+    for direction, depth in _shallow_ways(validator, q, touching):
+        clear = _carried(space, q, names[0][0], direction * (depth + margin + LIFT_ROOM))
+        if not touching_at(space, clear) and (edge := _way_out(space, touching, q, clear)):
             resting = ", ".join(f"{name!r} rests on {other!r}" for name, other in names)
-            return ContactEscape(q, clear, resting, tuple(names), reliefs, contacts)
+            return ContactEscape(q, clear, resting, edge, contacts)
     return None
+
+
+def _shallow_ways(
+    validator: MotionValidator, q: FloatArray, touching: list[Check]
+) -> Iterator[tuple[FloatArray, float]]:
+    """Directions in which a resting object comes free, with their depths: straight up, and then the shallowest."""
+    deepest, upwards = RESTING_DEPTH + DEPTH_RESOLUTION, depths_along(validator, q, touching, _HIGHEST_FIRST[:1])[0]
+    if upwards <= deepest:
+        yield _HIGHEST_FIRST[0], upwards
+    depths = depths_along(validator, q, touching, _HIGHEST_FIRST)
+    for index in np.argsort(depths, kind="stable")[:8]:
+        # A thin object that can be lifted is resting, even if pushing it through its support would free it sooner.
+        if index and depths[index] <= deepest and (_HIGHEST_FIRST[index, 2] >= 0 or upwards > deepest):
+            yield _HIGHEST_FIRST[index], depths[index]
 
 
 def _carried(space: Space, q: FloatArray, name: str, shift: FloatArray) -> FloatArray:
     """The pose in which a held object has moved by `shift`, turning as little as the arm allows."""
     robot, load = space.robot, validator_of(space).held[name]
     # The goal is for the object's own origin, so a turn that cannot be avoided does not swing it off its way.
-    start = robot.fk(q, load.link)
-    solver = IkSolver(robot, PoseGoal(Pose(shift) @ start, link=load.link)).weigh(angle=_TURN_WEIGHT)
+    target = kinematics_of(robot).link_frame(q, load.link)
+    target[:3, 3] += shift
+    solver = IkSolver(robot, PoseGoal(trusted_pose(target), link=load.link)).weigh(angle=_TURN_WEIGHT)
     return solver.for_point(load.shape.at.position).solve(q).q[0]
 
 
@@ -106,8 +115,8 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     nearby = np.unique(np.clip(nearby, robot.lower, robot.upper), axis=0)
     nearby = nearby[space.is_free(nearby)]
     for clear in nearby[np.argsort(np.linalg.norm((nearby - q) * weights, axis=1))][:_MAX_RECOVERIES_TRIED]:
-        if (reliefs := _reliefs_on_way_out(loose, touching, q, clear)) is not None:
-            return ContactEscape(q, clear, f"it leaves a start where {', and '.join(faults)}", pairs, reliefs)
+        if edge := _way_out(loose, touching, q, clear):
+            return ContactEscape(q, clear, f"it leaves a start where {', and '.join(faults)}", edge)
     fault = explain_pose(loose, q)
     raise PlanningError(
         f"no short move from the start frees the arm without making things worse: {fault}; "
@@ -117,24 +126,14 @@ def recovery(space: Space, q: FloatArray) -> ContactEscape | None:
     )
 
 
-def touching_at(space: Space, q: FloatArray) -> list[Check]:
-    """The checks that fail even with their margins reduced."""
-    if validator_of(space).are_free(q[None])[0] or validator_of(reduced := no_nearer(space, [q])).are_free(q[None])[0]:
-        return []
-    return [check for check, _ in validator_of(reduced).contacts(q)]
-
-
-def _reliefs_on_way_out(
-    space: Space, touching: list[Check], stuck: FloatArray, clear: FloatArray
-) -> tuple[Relief, ...] | None:
-    """The reliefs under which the move passes, or None if it touches something new or deepens a touch."""
+def _way_out(space: Space, touching: list[Check], stuck: FloatArray, clear: FloatArray) -> Swept[FloatArray] | None:
+    """The edge, with the reliefs under which it passes; or None if it touches something new or deepens a touch."""
+    validator, edge = validator_of(space), np.array([stuck, clear])
     # Nobody asked for the far end, so no margin gives way for it.
-    others = with_reliefs(without_pairs(space, touching), stuck)
-    if validator_of(others).first_block_on(np.array([stuck, clear])) is not None:
+    others = validator_of(with_reliefs(without_pairs(space, touching), stuck))
+    if others.first_block_on(edge) or any(deepens_on_edge(validator, check, stuck, clear) for check in touching):
         return None
-    if any(deepens_on_edge(validator_of(space), check, stuck, clear) for check in touching):
-        return None
-    return validator_of(others).reliefs
+    return swept_in_contact(validator, edge, others.reliefs, tuple(map(validator.names, touching)))
 
 
 def pose_fault(space: Space, q: FloatArray, is_start: bool, since: FloatArray | None = None) -> Cause | None:

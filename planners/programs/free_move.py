@@ -6,6 +6,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs
 from cspace.validation.reliefs import safety_fault
+from cspace.validation.swept import Swept, swept_as_proven
 from planners.errors import NoRouteError, PlanningError
 from planners.goals import active_joints
 from planners.goals.ends import Goal, checked_ends, read_ends
@@ -24,7 +25,7 @@ from planners.timing.profiles import PROFILES
 from planners.timing.stopping import coming_to_rest
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
-from robots.trajectory.editing import reaching, with_segments
+from robots.trajectory.editing import reaching, rescaled, with_segments
 from robots.trajectory.proof import Exemption
 from robots.trajectory.segments import Kind
 from robots.trajectory.trajectory import Trajectory
@@ -82,10 +83,26 @@ def _to_joint_values(
     robot, profile = space.robot, PROFILES[options.pace.profile]
     if options.joints is not None:
         active_joints.require_locked_ends(robot, ends)
-    is_plain = options.start_velocity is None and not (escape or arrivals or idle_branches(robot, ends))
+    if escape and options.start_velocity is not None:
+        raise PlanningError("a moving start must be free, and touch nothing", escape.stuck)
+    measured = escape.stuck if escape else ends[0]
+    is_plain = options.start_velocity is None and not idle_branches(robot, ends)
     if is_plain and pipeline.is_default(space, options.planner, profile):
-        return _in_one_call(space, ends, options, route)
-    return active_joints.require_locked_still(robot, _step_by_step(space, ends, options, escape, arrivals))
+        motion = _in_one_call(space, ends, options, route)
+        if not (escape or arrivals):
+            return motion
+    else:
+        motion = _step_by_step(space, ends, options, measured)
+    if escape:
+        motion = _in_contact(space, escape, escape.edge, options, measured).then(motion)
+    for arrival in arrivals:
+        if pipeline.miss(space, motion.end, arrival.clear[None]) < 1e-9:
+            # A continuous joint may have reached the same pose whole turns away.
+            end = arrival.stuck + np.where(robot.wraps, motion.end - arrival.clear, 0.0)
+            edge = swept_as_proven(np.array([motion.end, end]), None)
+            motion = motion.then(_in_contact(space, arrival, edge, options, measured))
+            break
+    return active_joints.require_locked_still(robot, motion)
 
 
 def at_pace(motion: Trajectory, kind: Kind, pace: Pace, joints: tuple[str, ...] | None) -> Trajectory:
@@ -112,16 +129,13 @@ def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeli
     return at_pace(motion, "move", pace, options.joints)
 
 
-def _step_by_step(
-    space: Space, ends: FloatArray, options: Options, escape: ContactEscape | None, arrivals: list[ContactEscape]
-) -> Trajectory:
+def _step_by_step(space: Space, ends: FloatArray, options: Options, measured: FloatArray) -> Trajectory:
+    """`measured` is where the whole move starts."""
     robot, pace, stop = space.robot, options.pace, None
     profile, seed, deadline = PROFILES[pace.profile], options.seed, options.deadline
-    moving = joint_space_of(robot).movable | (ends != (escape.stuck if escape else ends[0])).any(axis=0)
+    moving = joint_space_of(robot).movable | (ends != measured).any(axis=0)
     if options.start_velocity is None:
         limits = Limits.in_space(space, moving, pace.at_full_speed())
-    elif escape:
-        raise PlanningError("a moving start must be free, and touch nothing", escape.stuck)
     else:
         velocity = options.start_velocity / options.pace.speed
         limits = Limits.in_space(space, moving | (velocity != 0), pace.at_full_speed())
@@ -130,24 +144,21 @@ def _step_by_step(
     space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
     timing = PathTiming(space, limits, profile, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)
-    measured = [escape.stuck if escape else curve.motion.start]
-    motion = at_pace(proven(own_space, curve, starts=measured), "move", pace, options.joints)
+    return at_pace(proven(own_space, curve, starts=[measured]), "move", pace, options.joints)
 
-    def in_contact(way: ContactEscape, start: FloatArray, end: FloatArray) -> Trajectory:
-        slow = pace._replace(speed=_ESCAPE_SPEED * pace.speed)
-        leg = edges_within(np.array([start, end]), Limits.in_space(space, moving, slow.at_full_speed()), profile)
-        leg = at_pace(leg, "contact", slow, options.joints)
-        exemption = Exemption(way.reason, 0.0, leg.duration, way.pairs)
-        return proven(with_same_reliefs(space, way.reliefs), leg, [exemption], starts=measured)
 
-    if escape:
-        motion = in_contact(escape, escape.stuck, escape.clear).then(motion)
-    for arrival in arrivals:
-        if pipeline.miss(space, motion.end, arrival.clear[None]) < 1e-9:
-            # A continuous joint may have reached the same pose whole turns away.
-            end = arrival.stuck + np.where(robot.wraps, motion.end - arrival.clear, 0.0)
-            return motion.then(in_contact(arrival, motion.end, end))
-    return motion
+def _in_contact(
+    space: Space, way: ContactEscape, edge: Swept[FloatArray], options: Options, measured: FloatArray
+) -> Trajectory:
+    """Along an escape's own edge, or back along it."""
+    slow = options.pace._replace(speed=_ESCAPE_SPEED * options.pace.speed)
+    moving = joint_space_of(space.robot).movable | (edge.motion[0] != edge.motion[1])
+    limits = Limits.in_space(space, moving, slow.at_full_speed())
+    leg = edge.retimed(edges_within, limits, PROFILES[slow.profile]).retimed(rescaled, slow.speed)
+    duration = leg.motion.duration
+    exemption = Exemption(way.reason, 0.0, duration, way.edge.touching)
+    motion = proven(with_same_reliefs(space, way.edge.reliefs), leg, [exemption], starts=[measured])
+    return with_segments(motion, (slow.segment("contact", 0.0, duration, options.joints),) if duration else ())
 
 
 def clear_ends(

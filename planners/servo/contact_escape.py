@@ -10,9 +10,9 @@ import numpy as np
 from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
 from cspace.space import Space, validator_of, widened_to, without_pairs
 from cspace.validation.penetration import deepens_on_edge, depths_along
-from cspace.validation.reliefs import holding_distances
+from cspace.validation.reliefs import holding_distances, touching_at
 from planners.errors import PlanningError
-from planners.inverse_kinematics.contact_escape import recovery, touching_at
+from planners.inverse_kinematics.contact_escape import recovery
 from planners.servo.steering import RELIEF_STANDOFF
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.ranges import range_fault

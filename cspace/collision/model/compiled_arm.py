@@ -10,14 +10,14 @@ import numpy as np
 from cspace.collision.bvh.pool import build_pool, outline_of
 from cspace.collision.continuous.lipschitz_bounds import SLACK, constants_about_each_joint
 from cspace.collision.model.arm_layout import UNIFORM_MARGINS, ArmLayout
-from cspace.collision.model.tables import PART, Arm, CollisionModel
+from cspace.collision.model.tables import Arm, CollisionModel
 from cspace.collision.thread_memory import ArmMemory
 from cspace.held import Held
 from robots._jit.lanes import WIDTH, empty_lanes
 from robots.model.kinematics import WORLD
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
-from robots.values import FloatArray, cached_property
+from robots.values import FloatArray, cached_property, copy_of
 
 _ZERO = np.zeros(1)
 
@@ -42,8 +42,7 @@ class CompiledArm:
         self.by_link, self.by_body = layout.by_link, layout.by_body
         groups = [layout.placed(robot, name, load.link, (load.shape,)) for name, load in held.items()]
         built, bounds, self.flags = build_pool(groups, layout.built), layout.bounds.copy(), layout.arm.flags
-        # NumPy copies records a field at a time.
-        parts = np.frombuffer(bytearray(layout.arm.parts.tobytes()), PART)
+        parts = copy_of(layout.arm.parts)
         for part, (load, group) in enumerate(zip(held.values(), groups, strict=True), len(layout.links)):
             body, top = kinematics_of(robot).mounts[load.link][0], built.roots[group]
             bounds.insert(part, layout.bounds_of(robot, body, group))
