@@ -17,7 +17,7 @@ from cspace.collision.model.arm_in_scene import ArmInScene, Check, is_self_check
 from cspace.collision.model.arm_layout import FURTHEST
 from cspace.collision.model.compiled_arm import without_margins
 from cspace.collision.model.link_merging import Schedule
-from cspace.collision.model.pruning import sample_poses
+from cspace.collision.model.pruning import samples_of
 from cspace.collision.model.relief_boxes import place_corners
 from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
@@ -71,16 +71,10 @@ class Checker(ArmInScene):
         """A checker in which each of `checks` also has the relief that stands beside it."""
         table = self.table_of(np.array(checks), np.zeros(len(checks), int))[0]
         corners, places = self._corners(table[:, 0].copy(), np.array([relief.end for relief in reliefs]))
-        rows = [
-            (
-                *check[:2],
-                relief.margin + self.rounding(check),
-                _GRANTED_TO_PLANNERS * relief.within,
-                relief.within,
-                *box,
-            )
-            for check, relief, *box in zip(table.tolist(), reliefs, corners, places, strict=True)
-        ]
+        rows = []
+        for check, relief, *box in zip(table[:, :2].tolist(), reliefs, corners, places, strict=True):
+            margin, within = relief.margin + self.rounding(check), relief.within
+            rows.append((*check, margin, _GRANTED_TO_PLANNERS * within, within, *box))
         # NumPy joins records a field at a time.
         joined = bytearray(self.model.reliefs.tobytes() + np.array(rows, RELIEF).tobytes())
         return self.replaced(**self._link_schedule, reliefs=np.frombuffer(joined, RELIEF))
@@ -101,7 +95,7 @@ class Checker(ArmInScene):
 
     def sample_poses(self, count: int) -> FloatArray:
         """Always the same ones, from all over the joints' ranges."""
-        return sample_poses(self.compiled.arm, count)
+        return samples_of(self.compiled, count)
 
     def replaced(self, **changes: Any) -> Checker:
         """A checker whose model has other values for some fields."""

@@ -201,7 +201,7 @@ def _depths(
         while lanes:
             hits = _hits(model, workspace, pair, 0.0, directions[first:], trial, lanes)
             clear, touching = where(lanes & ~hits, trial, clear), where(hits, trial, touching)
-            lanes &= clear - touching > DEPTH_RESOLUTION / 2
+            lanes &= touching + DEPTH_RESOLUTION / 2 < clear
             # Going out in growing steps finds the first way out, where halving might find one through the far side.
             trial = lesser((clear + touching) * 0.5, touching * 2.0 + 1e-3)
         for slot in range(min(len(found) - first, WIDTH)):

@@ -15,7 +15,7 @@ import numpy as np
 from cspace.collision.bvh.fitting import fit_ahead, fit_mesh
 from cspace.collision.model import pruning
 from cspace.collision.model.arm_layout import ArmLayout, JointIntervals
-from cspace.collision.model.compiled_arm import CompiledArm, without_margins
+from cspace.collision.model.compiled_arm import CompiledArm
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.margins import MAX_SELF_MARGIN, Margins
@@ -102,7 +102,7 @@ def _prepare(robot: Robot, level: Level) -> Preparation:
         if gives_less and (less := _built_margins(robot, compiled, {}, open_pairs)):
             compiled = _empty_handed(robot, margins | less, len(margins), like=compiled.layout)
         model, constants = compiled.alone, compiled.constants_about_each_joint(robot)
-        verdicts = pruning.judge_pairs(model, without_margins(model), compiled.memory, constants)
+        verdicts = pruning.judge_pairs(model, compiled.bare, compiled.memory, constants)
         return verdicts | {"margins": np.array(list(compiled.margins.values()))}
 
     margin, gives_less = level
@@ -139,7 +139,7 @@ def _built_margins(
     numbers = enumerate(pairs, compiled.live_pair_count - len(pairs))
     own = {pair: number for number, pair in numbers if not _are_separate(robot, held, pair)}
     rows, near = np.array(list(own.values()), np.int64), MAX_SELF_MARGIN + _BUILT_ROOM
-    gaps = pruning.built_gaps(without_margins(compiled.alone), compiled.memory, rows, near, not held)
+    gaps = pruning.built_gaps(compiled, rows, near, not held)
     return {
         pair: float(np.round(math.floor(_BUILT_SHARE * gap / _BUILT_STEP) * _BUILT_STEP, 6))
         for pair, gap in zip(own, gaps.tolist(), strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 import planners
 from cspace.collision.preparation import compile_mesh_kernels
 from cspace.occupancy import OccupancyGrid
-from cspace.space import Space
+from cspace.space import Space, changed
 from planners.servo.servo import unguarded_servo
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
@@ -39,6 +39,7 @@ def warm_planning() -> None:
     planners.plan(space, _START, _GOAL, planner=planners.rrt)
     space.contacts([0, 0])
     planners.plan(space, (0.1, 0), _START, recover=True)
+    planners.plan(changed(space, margin=0.4), _START, (2, 0))
     resting = {"load": Sphere(0.02, at=(0.55, 0, 0)), "wall": Box((0.1, 0.02, 0.1), at=(0.55, -0.03, 0))}
     planners.plan(space.with_scene(resting).attach("load", (0, 0)), (0, 0), _START)
     space.without_robot(PointCloud(np.eye(3), 0.01), _START)

@@ -20,6 +20,7 @@ NO_LEAF = _SIZES.pack(*[-1.0] * 5)
 NO_VERTICES = np.empty((0, 3), np.float32)
 
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_UNMOVED, _ORIGIN = np.eye(4)[None].copy(), np.zeros(3)
 _SIDES = 32
 _ANGLES = np.arange(_SIDES) * 2 * np.pi / _SIDES
 _RIMS = np.array(
@@ -97,9 +98,9 @@ def write_leaves(sizes: FloatArray, matrices: FloatArray, origin: FloatArray, no
 
 def single_leaf(packed: bytes) -> Tree:
     nodes, sizes = np.zeros(1, NODE), np.frombuffer(bytearray(packed))
-    write_leaves(sizes, np.eye(4)[None].copy(), np.zeros(3), nodes)
+    write_leaves(sizes, _UNMOVED, _ORIGIN, nodes)
     outline = _RIMS if sizes[0] == CYLINDER else _CORNERS[:1] if sizes[0] == BALL else _CORNERS
-    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], float(sizes[4]), np.zeros(3))
+    return Tree(nodes, NO_VERTICES, outline * sizes[1:4], float(sizes[4]), _ORIGIN)
 
 
 def middle_of(points: FloatArray) -> FloatArray:

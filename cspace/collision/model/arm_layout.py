@@ -110,6 +110,8 @@ class ArmLayout:
             **NO_WEIGHTS,
         )
         self.memory = ThreadMemory(self.arm)
+        # Sampled poses, by their number.
+        self.samples: dict[int, FloatArray] = like.samples if like else {}
 
     def placed(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
         """The trees of shapes that are given in a link's frame, in its body's."""

@@ -80,6 +80,11 @@ class CompiledArm:
         return self.alone.replaced(**self.by_body)
 
     @cached_property
+    def bare(self) -> CollisionModel:
+        """As `alone`, with no margins."""
+        return self.layout.alone.replaced(arm=self.arm.replaced(self_margin=0.0), flags=self.flags)
+
+    @cached_property
     def levers(self) -> FloatArray:
         """For each joint, the furthest that one unit of it moves any part."""
         arm = self.arm

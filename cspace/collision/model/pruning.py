@@ -7,6 +7,7 @@ import functools
 
 import numpy as np
 
+from cspace.collision.model.compiled_arm import CompiledArm
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.tables import DISTANCE_QUERY, NO_OBSTACLE, Arm, CollisionModel
 from cspace.collision.queries import in_slices, measure_gaps
@@ -83,19 +84,26 @@ def sample_poses(arm: Arm, count: int) -> FloatArray:
     return lower + (upper - lower) * np.clip(1.2 * _fractions(count, len(lower)) - 0.1, 0, 1)
 
 
+def samples_of(compiled: CompiledArm, count: int) -> FloatArray:
+    """`sample_poses`, kept with the layout. They must not be written to."""
+    samples = compiled.layout.samples
+    return samples[count] if count in samples else samples.setdefault(count, sample_poses(compiled.arm, count))
+
+
 @functools.lru_cache(maxsize=8)
 def _fractions(count: int, joints: int) -> FloatArray:
     return np.random.default_rng(0).random((count, joints))
 
 
-def built_gaps(bare: CollisionModel, memory: ArmMemory, pairs: IntArray, near: float, of_links: bool) -> FloatArray:
+def built_gaps(compiled: CompiledArm, pairs: IntArray, near: float, of_links: bool) -> FloatArray:
     """For each pair that is built closer than `near`, the gap that it has. For the others, infinity. It is sampled.
 
     Such a pair is that close in a tenth of the poses in which it does not touch; or it never touches, and passes by
     at a steady gap, or is of links with only two joints between them. A pair that is close only on its way to a
     collision is none of these.
     """
-    samples, found = sample_poses(bare.arm, _LINK_SAMPLES if of_links else _LOAD_SAMPLES), np.full(len(pairs), np.inf)
+    bare, memory = compiled.bare, compiled.memory
+    samples, found = samples_of(compiled, _LINK_SAMPLES if of_links else _LOAD_SAMPLES), np.full(len(pairs), np.inf)
     for first in range(0, len(pairs), _PAIRS_IN_A_BATCH):
         some = pairs[first : first + _PAIRS_IN_A_BATCH]
         gaps = _gaps(bare, memory, samples, some, np.full((len(some), len(samples)), near), accuracy=0.99)
@@ -157,8 +165,8 @@ def _gaps(
     hulls_are_solid: bool = False,
     accuracy: float = 0.8,
 ) -> FloatArray:
-    columns = [pairs + len(model.arm.parts), np.full(len(pairs), NO_OBSTACLE), np.arange(len(pairs))]
-    checks = np.column_stack(columns).astype(np.int64)
+    checks = np.empty((len(pairs), 3), np.int64)
+    checks[:, 0], checks[:, 1], checks[:, 2] = pairs + len(model.arm.parts), NO_OBSTACLE, np.arange(len(pairs))
     in_slices(
         measure_gaps,
         model,
