@@ -52,6 +52,7 @@ class ArmLayout:
         kinematics = kinematics_of(robot)
         self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3].copy()
         self.links = links = tuple(link for link, shapes in robot.links.items() if shapes)
+        body_table = like.arm.bodies if like else self._bodies(robot)
         self.live_pair_count, self.intervals, gaps = count, intervals or {}, list(margins.values())
         bodies = [kinematics.mounts[link][0] for link in (*links, *loads.values())]
         groups = like.groups[: len(links)] if like else [self.placed(robot, n, n, robot.links[n]) for n in links]
@@ -85,7 +86,7 @@ class ArmLayout:
         self.sources, motion_tables = _motion_tables(robot, bodies, numbered)
         lower, upper = _usable_limits(robot)
         self.arm: Arm = Arm(
-            bodies=like.arm.bodies if like else self._bodies(robot),
+            bodies=body_table,
             parts=parts,
             pairs=_pair_table(numbered, links_of, self.intervals),
             pool=self.built.pool,
