@@ -177,7 +177,8 @@ class _Examination:
         if not within_limits and (rates := list(rate_violations(robot, self.curve))):
             yield rates.copy
         validator = validator_of(self.space)
-        if validator.dynamics and (efforts := list(effort_violations(validator, validator.dynamics, self.curve))):
+        dynamics = None if plainly_within_efforts(validator, self.curve) else validator.dynamics
+        if dynamics and (efforts := list(effort_violations(validator, dynamics, self.curve))):
             yield efforts.copy
         for begin, stretch, exemptions in self._stretches():
             lower, upper = self.limits[:2]

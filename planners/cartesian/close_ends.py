@@ -45,7 +45,7 @@ def proven_between_close_ends(space: Space, curve: Trajectory) -> Trajectory:
     something there is exempt while it rises by its depth.
     """
     own, ends, exemptions, reliefs = validator_of(space), np.array([curve.start, curve.end]), [], []
-    for is_end in np.flatnonzero(~own.are_free(ends)):
+    for is_end in (~own.are_free(ends)).nonzero()[0]:
         times = curve.duration * np.abs(is_end - _FRACTIONS)
         poses, resting = curve.at(times), resting_at(space, ends[is_end])
         if resting:

@@ -1,10 +1,15 @@
 """Rounding the sharp corners of a tool path within its deviation, so that the tool can keep its speed through them."""
 
+import math
+
 import numpy as np
 
-from planners.cartesian.tool_path import CartesianPath, between
+from planners.cartesian.frames import between, length_of
+from planners.cartesian.tool_path import CartesianPath
 from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.targets import Targets
+from robots._jit.compiler import kernel
+from robots._jit.vectors import minus, row_of, scaled
 from robots.values import BoolArray, FloatArray, IntArray
 
 # A corner is sharp if the path's unit tangent changes by this much. A spline through the poses does well on the rest.
@@ -19,25 +24,47 @@ def roundings(path: CartesianPath, before: IntArray, after: IntArray) -> tuple[F
     """For the corners between these segments: how the linear and the angular velocity change, for a unit speed of `s`;
     and the widest trim that the deviation allows, or 0 if the corner is not sharp.
     """
-    segments, modes = np.stack([before, after]), path.modes
-    lengths = np.maximum(path.knots[segments + 1] - path.knots[segments], 1e-300)
-    velocities = np.stack([path.shifts[segments], path.turns[segments]], axis=2) / lengths[..., None, None]
-    changes = velocities[1] - velocities[0]
-    sizes = np.linalg.norm(changes, axis=2)
-    sharp = (np.hypot(sizes[:, 0], METRES_A_RADIAN * sizes[:, 1]) > _SHARP) & (modes[before] == modes[after])
-    widest = (4 * _ROOM * path.deviations[segments].min(axis=0) / np.maximum(sizes, 1e-300)).min(axis=1)
-    return changes, np.where(sharp, widest, 0.0)
+    changes, widest = np.empty((len(before), 2, 3)), np.empty(len(before))
+    _round(*path.arrays[1:], path.shifts, path.deviations, before, after, changes, widest)
+    return changes, widest
+
+
+@kernel
+def _round(
+    modes: IntArray,
+    knots: FloatArray,
+    turns: FloatArray,
+    shifts: FloatArray,
+    deviations: FloatArray,
+    before: IntArray,
+    after: IntArray,
+    changes: FloatArray,
+    widest: FloatArray,
+) -> None:
+    for corner in range(len(widest)):
+        old, new, square, widest[corner] = before[corner], after[corner], 0.0, math.inf
+        per_old, per_new = 1 / max(knots[old + 1] - knots[old], 1e-300), 1 / max(knots[new + 1] - knots[new], 1e-300)
+        for kind, moves in enumerate((shifts, turns)):
+            change = minus(scaled(row_of(moves, new), per_new), scaled(row_of(moves, old), per_old))
+            changes[corner, kind, 0], changes[corner, kind, 1], changes[corner, kind, 2] = change
+            square += (length_of(change) * (METRES_A_RADIAN if kind else 1.0)) ** 2
+            room = 4 * _ROOM * min(deviations[old, kind], deviations[new, kind])
+            widest[corner] = min(widest[corner], room / max(length_of(change), 1e-300))
+        if square <= _SHARP**2 or min(modes[old], modes[old + 1]) != min(modes[new], modes[new + 1]):
+            widest[corner] = 0.0
 
 
 class Corners:
     """Those between `begin` and `end`. Each becomes a parabola, which starts its `trim` before it."""
 
     def __init__(self, path: CartesianPath, begin: float, end: float, fraction: float) -> None:
-        first, last = path.knots.searchsorted([begin, end])
-        segments = first + np.flatnonzero(np.diff(path.knots[first : last + 1]))
+        first, last = path.knots.searchsorted((begin, end)).tolist()
+        segments = first + (path.knots[first + 1 : last + 1] > path.knots[first:last]).nonzero()[0]
         changes, widest = roundings(path, segments[:-1], segments[1:])
-        sharp = widest > 0
-        self._path, self._places, self._changes = path, path.knots[segments[1:][sharp]], changes[sharp]
+        self._path, self._places, self._trims, sharp = path, widest[:0], widest[:0], widest > 0
+        if not sharp.any():
+            return
+        self._places, self._changes = path.knots[segments[1:][sharp]], changes[sharp]
         gaps, widest = np.diff(self._places, prepend=begin, append=end), fraction * widest[sharp]
         # Corners that crowd each other are more likely noise, which is better left between the nodes.
         apart = np.minimum(gaps[1:], gaps[:-1]) / (2 * _NODES[-1] + 0.5) >= widest / 2

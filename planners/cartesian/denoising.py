@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from planners.cartesian.tool_path import CartesianPath, between, turns_between
+from planners.cartesian.frames import between, turns_between
+from planners.cartesian.tool_path import CartesianPath
 from planners.goals.pose_goal import METRES_A_RADIAN
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import Targets

@@ -1,17 +1,21 @@
 """A smooth joint curve through nodes on a tool path, with nodes added until it keeps within the path's deviation."""
 
+import math
+
 import numpy as np
 
 from planners.cartesian.corners import Corners
+from planners.cartesian.tool_path import nearest_knot
 from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
-from planners.timing.cells import PathCells
+from planners.timing.cells import PathCells, join_points
+from robots._jit.compiler import inline, internal, kernel
+from robots._jit.piecewise import interval_at
 from robots.errors import Cause
-from robots.trajectory import polynomials
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray
 
 # The deviation is sampled: at each pose, half way between each two, and at these fractions of each cell. No sample may
 # use more than this much of it, which leaves room for what lies between them.
-_FRACTIONS, _SAMPLED_ROOM = np.array([0.0, 0.25, 0.5, 0.75]), 0.9
+_FRACTIONS, _SAMPLED_ROOM = (0.0, 0.25, 0.5, 0.75), 0.9
 _ROOM_FOR_A_NODE = 1.1
 # A round may double the nodes, so their number is bounded too: by so many, and so many for each node or pose at first.
 _MAX_ROUNDS, _SPARE_NODES, _MAX_GROWTH = 24, 20_000, 64
@@ -20,6 +24,7 @@ _MAX_ROUNDS, _SPARE_NODES, _MAX_GROWTH = 24, 20_000, 64
 _SHORT_STEP, _USUAL = 0.06, 0.03
 # In the curve's parameter a metre of the path counts as this many radians, so that it advances where no joint does.
 _PATH_WEIGHT = 0.5
+_TWO_EACH_SIDE = np.ones(4, np.bool_)
 
 
 def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathCells, FloatArray]:
@@ -31,7 +36,7 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     limit = min(max(fraction * _SAMPLED_ROOM, _ROOM_FOR_A_NODE * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
     corners = Corners(tracker.path, float(s[0]), float(s[-1]), fraction)
     if len(places := corners.nodes):
-        added, misses = _solved(tracker, corners, _at(_spline(tracker, s, q), places)[:, :-1], places)
+        added, misses = _solved(tracker, corners, _at(_spline(tracker, s, q), s, places), places)
         kept, solved = ~corners.cover(s), misses < _SAMPLED_ROOM
         s, order = np.unique(np.append(s[kept], places[solved]), return_index=True)
         q = np.vstack([q[kept], added[solved]])[order]
@@ -39,13 +44,13 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     max_nodes = _SPARE_NODES + _MAX_GROWTH * (len(s) + len(checked))
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
-        sizes, deviations = tracker.sizes(np.diff(q, axis=0)), _deviations(tracker, cells, unsure, checked)
+        sizes, deviations = tracker.sizes(q[1:] - q[:-1]), _deviations(tracker, cells, s, unsure, checked)
         long, used = sizes > MAX_STEP, np.where(unsure, deviations, used)
         faulty = long | (deviations > limit)
-        bad = np.flatnonzero(faulty | ((sizes > _SHORT_STEP) & (deviations > _USUAL)))
+        bad = (faulty | ((sizes > _SHORT_STEP) & (deviations > _USUAL))).nonzero()[0]
         if len(bad):
-            places = _halfway(tracker, s[bad], s[bad + 1])
-            seeds = np.where(long[bad, None], (q[bad] + q[bad + 1]) / 2, _at(cells, places)[:, :-1])
+            places, seeds = np.empty(len(bad)), np.empty((len(bad), q.shape[1]))
+            _fill_halfway(cells.coefficients, cells.widths, s, knots, bad, long, places, seeds)
             added, misses = _solved(tracker, corners, seeds, places)
             solved = (misses < _SAMPLED_ROOM) & (s[bad] < places) & (places < s[bad + 1]) & (len(s) < max_nodes)
             if (faulty[bad] & ~solved).any():
@@ -57,10 +62,12 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
             bad, places, added = bad[solved], places[solved], added[solved]
         if not len(bad):
             return cells, used.repeat(2)
-        s, q, used = np.insert(s, bad + 1, places), np.insert(q, bad + 1, added, axis=0), np.insert(used, bad, 0.0)
+        s, q = np.concatenate((s, places)), np.concatenate((q, added))
+        order = s.argsort()
+        s, q, is_new = s[order], q[order], order >= len(order) - len(bad)
+        used = used[(~is_new[:-1]).cumsum() - 1]
         # A new node changes its neighbours' tangents, and so the two intervals on each of its sides.
-        unsure = np.zeros(len(s) - 1, np.bool_)
-        unsure[np.clip(s.searchsorted(places)[:, None] + np.arange(-2, 2), 0, len(s) - 2)] = True
+        unsure = np.convolve(is_new, _TWO_EACH_SIDE)[2:-2]
     else:
         bad = s.searchsorted(places) - 1
     first, link = int(bad[0]), tracker.path.table.link
@@ -78,49 +85,134 @@ def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray
 
 
 def _spline(tracker: Tracker, s: FloatArray, q: FloatArray) -> PathCells:
-    """Each tangent is that of the parabola through three nodes, shortened where the curve could pass a limit."""
-    points = np.column_stack([q, s])
-    steps = np.diff(points, axis=0)
-    widths = np.linalg.norm(steps * np.append(tracker.weights, _PATH_WEIGHT), axis=1)[:, None]
-    slopes = steps / widths
-    tangents = np.vstack([slopes[:1], slopes])
-    if len(slopes) > 1:
-        tangents[1:-1] = (slopes[:-1] * widths[1:] + slopes[1:] * widths[:-1]) / (widths[1:] + widths[:-1])
-        tangents[[0, -1]] = 2 * slopes[[0, -1]] - tangents[[1, -2]]
-    # The curve stays between its control points, which are a quarter of an interval along each tangent.
-    up, down = np.maximum(tracker.robot.upper - q, 0.0), np.maximum(q - tracker.robot.lower, 0.0)
-    up, down = (
-        np.column_stack([up, np.append(steps[:, -1] / 2, 0)]),
-        np.column_stack([down, np.append(0, steps[:, -1] / 2)]),
-    )
-    tangents[:-1] = np.clip(tangents[:-1], -4 * down[:-1] / widths, 4 * up[:-1] / widths)
-    tangents[1:] = np.clip(tangents[1:], -4 * up[1:] / widths, 4 * down[1:] / widths)
-    tangents[:, -1] = np.maximum(tangents[:, -1], 0.0)
-    return PathCells.through(points, tangents, widths[:, 0] / 2, widths[:, 0] / 2)
+    nodes, cells = np.empty((2, len(s), q.shape[1] + 1)), np.empty((2 * len(s) - 2, 3, q.shape[1] + 1))
+    nodes[0, :, :-1], nodes[0, :, -1], widths = q, s, np.empty(len(cells))
+    _fill_spline(nodes[0], tracker.weights, tracker.robot.lower, tracker.robot.upper, nodes[1], widths, cells)
+    return PathCells(cells, widths, nodes[0, -1])
 
 
-def _at(cells: PathCells, s: FloatArray) -> FloatArray:
-    """The rows of the curve at which its last column is `s`."""
-    pieces = cells.coefficients[cells.coefficients[1:, 0, -1].searchsorted(s, side="right")]
-    value, slope, bend = pieces[..., -1].T
-    ahead = np.maximum(s - value, 0.0)
-    root = slope + np.sqrt(np.maximum(slope**2 + 4 * bend * ahead, 0.0))
-    return polynomials.evaluate(pieces, 2 * ahead / np.maximum(root, 1e-300))
+def _at(cells: PathCells, s: FloatArray, places: FloatArray) -> FloatArray:
+    """The joint values of the curve through nodes at `s`."""
+    q = np.empty((len(places), len(cells.end) - 1))
+    _fill_at(cells.coefficients, s, places, q)
+    return q
 
 
-def _deviations(tracker: Tracker, cells: PathCells, unsure: BoolArray, checked: FloatArray) -> FloatArray:
+def _deviations(
+    tracker: Tracker, cells: PathCells, s: FloatArray, unsure: BoolArray, checked: FloatArray
+) -> FloatArray:
     """For each interval between nodes, the greatest fraction of the deviation in use; zero unless it is `unsure`."""
-    owners = np.flatnonzero(unsure.repeat(2)).repeat(len(_FRACTIONS))
-    along = cells.widths[owners] * np.resize(_FRACTIONS, len(owners))
-    intervals = cells.coefficients[2::2, 0, -1].searchsorted(checked, side="right")
-    rows = np.vstack([polynomials.evaluate(cells.coefficients[owners], along), _at(cells, checked[unsure[intervals]])])
-    worst = np.zeros(len(unsure))
-    np.maximum.at(worst, np.append(owners // 2, intervals[unsure[intervals]]), tracker.used(rows[:, :-1], rows[:, -1]))
+    room = len(cells.widths) * len(_FRACTIONS) + len(checked)
+    rows, owners, worst = np.empty((room, len(cells.end))), np.empty(room, np.int64), np.zeros(len(unsure))
+    count = _fill_samples(cells.coefficients, cells.widths, s, unsure, checked, rows, owners)
+    np.maximum.at(worst, owners[:count], tracker.used(rows[:count, :-1], rows[:count, -1]))
     return worst
 
 
-def _halfway(tracker: Tracker, begin: FloatArray, end: FloatArray) -> FloatArray:
-    """Or at a given pose, if one is near there."""
-    middles = (begin + end) / 2
-    poses = tracker.path.knots[tracker.path.pose_nearest(middles)]
-    return np.where(np.abs(poses - middles) < (end - begin) / 4, poses, middles)
+@kernel
+def _fill_spline(
+    points: FloatArray,
+    weights: FloatArray,
+    lower: FloatArray,
+    upper: FloatArray,
+    tangents: FloatArray,
+    widths: FloatArray,
+    cells: FloatArray,
+) -> None:
+    """Each tangent is that of the parabola through three nodes, shortened where the curve could pass a limit."""
+    last, joints = len(points) - 1, len(weights)
+    for row in range(last):
+        square = 0.0
+        for joint in range(joints + 1):
+            weight = weights[joint] if joint < joints else _PATH_WEIGHT
+            square += ((points[row + 1, joint] - points[row, joint]) * weight) ** 2
+        widths[2 * row] = widths[2 * row + 1] = math.sqrt(square) / 2
+    for row in range(last + 1):
+        middle = max(min(row, last - 1), 1)
+        old, new = middle - 1, min(middle, last - 1)
+        before, after = 2 * widths[2 * old], 2 * widths[2 * new]
+        for joint in range(joints + 1):
+            value = points[row, joint]
+            entry = (points[old + 1, joint] - points[old, joint]) / before
+            exit = (points[new + 1, joint] - points[new, joint]) / after
+            tangent = (entry * after + exit * before) / (before + after)
+            tangent = 2 * entry - tangent if not row else 2 * exit - tangent if row == last else tangent
+            if joint < joints:
+                up, down = max(upper[joint] - value, 0.0), max(value - lower[joint], 0.0)
+            else:
+                up, down = (points[min(row + 1, last), joint] - value) / 2, (value - points[max(row - 1, 0), joint]) / 2
+            # The curve stays between its control points, which are a quarter of an interval along each tangent.
+            if row < last:
+                tangent = min(max(tangent, -2 * down / widths[2 * row]), 2 * up / widths[2 * row])
+            if row:
+                tangent = min(max(tangent, -2 * up / widths[2 * row - 1]), 2 * down / widths[2 * row - 1])
+            tangents[row, joint] = tangent if joint < joints else max(tangent, 0.0)
+    join_points(points, tangents, widths, cells)
+
+
+@inline
+def _set_row(cells: FloatArray, cell: int, along: float, row: FloatArray) -> None:
+    for column in range(len(row)):
+        row[column] = cells[cell, 0, column] + along * (cells[cell, 1, column] + along * cells[cell, 2, column])
+
+
+@internal
+def _set_at(cells: FloatArray, interval: int, place: float, row: FloatArray) -> None:
+    """To the curve's row in this interval whose last column is `place`."""
+    last = cells.shape[2] - 1
+    cell = 2 * interval + (cells[2 * interval + 1, 0, last] <= place)
+    ahead, slope, bend = max(place - cells[cell, 0, last], 0.0), cells[cell, 1, last], cells[cell, 2, last]
+    _set_row(cells, cell, 2 * ahead / max(slope + math.sqrt(max(slope**2 + 4 * bend * ahead, 0.0)), 1e-300), row)
+
+
+@kernel
+def _fill_at(cells: FloatArray, s: FloatArray, places: FloatArray, rows: FloatArray) -> None:
+    for row in range(len(rows)):
+        _set_at(cells, interval_at(s, places[row]), places[row], rows[row])
+
+
+@kernel
+def _fill_samples(
+    cells: FloatArray,
+    widths: FloatArray,
+    s: FloatArray,
+    unsure: BoolArray,
+    checked: FloatArray,
+    rows: FloatArray,
+    owners: IntArray,
+) -> int:
+    count = 0
+    for cell in range(len(widths)):
+        if unsure[cell >> 1]:
+            for fraction in _FRACTIONS:
+                _set_row(cells, cell, fraction * widths[cell], rows[count])
+                owners[count], count = cell >> 1, count + 1
+    for place in checked:
+        interval = interval_at(s, place)
+        if unsure[interval]:
+            _set_at(cells, interval, place, rows[count])
+            owners[count], count = interval, count + 1
+    return count
+
+
+@kernel
+def _fill_halfway(
+    cells: FloatArray,
+    widths: FloatArray,
+    s: FloatArray,
+    knots: FloatArray,
+    intervals: IntArray,
+    long: BoolArray,
+    places: FloatArray,
+    seeds: FloatArray,
+) -> None:
+    """A place in the middle of each interval, or at a given pose if one is near there; and a guess at its node."""
+    for row, interval in enumerate(intervals):
+        middle = (s[interval] + s[interval + 1]) / 2
+        pose = nearest_knot(knots, middle)
+        places[row] = pose if abs(pose - middle) < (s[interval + 1] - s[interval]) / 4 else middle
+        _set_at(cells, interval, places[row], seeds[row])
+        if long[interval]:
+            _set_row(cells, 2 * interval + 1, widths[2 * interval + 1], seeds[row])
+            for joint in range(seeds.shape[1]):
+                seeds[row, joint] = (cells[2 * interval, 0, joint] + seeds[row, joint]) / 2

@@ -15,12 +15,13 @@ from typing import cast
 import numpy as np
 
 from cspace.space import Space, validator_of
-from planners.cartesian.tool_path import CartesianPath
+from planners.cartesian.tool_path import CartesianPath, nearest_knot
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import UnreachableError
 from planners.inverse_kinematics.solutions import free_solutions
 from planners.inverse_kinematics.targets import Targets
 from planners.inverse_kinematics.turns import turns_to_fit
+from robots._jit.compiler import kernel
 from robots.errors import Cause
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray, IntArray
@@ -50,11 +51,23 @@ def layer_places(path: CartesianPath, spacing: float) -> FloatArray:
     spacing, required = max(spacing, path.length / (_MAX_LAYERS + len(path.knots))), path.required
     if not path.length:
         return required
-    counts = np.maximum(np.ceil(np.diff(required) / spacing), 2)
-    ends = np.append(0, counts.cumsum())
-    places = np.interp(np.arange(ends[-1] + 1), ends, required)
-    poses, widths = path.knots[path.pose_nearest(places)], np.gradient(places)
-    return np.union1d(np.where(np.abs(poses - places) < 0.45 * np.minimum(widths, spacing), poses, places), required)
+    places = np.empty(int(path.length / spacing) + 3 * len(required))
+    return places[: _fill_places(required, path.knots, spacing, places)]
+
+
+@kernel
+def _fill_places(required: FloatArray, knots: FloatArray, spacing: float, places: FloatArray) -> int:
+    count = 0
+    for row in range(len(required) - 1):
+        parts = max(math.ceil((required[row + 1] - required[row]) / spacing), 2)
+        width = (required[row + 1] - required[row]) / parts
+        for part in range(parts):
+            place = required[row] + part * width
+            pose = nearest_knot(knots, place)
+            places[count] = pose if abs(pose - place) < 0.45 * min(width, spacing) else place
+            count += not count or places[count - 1] < places[count] < required[len(required) - 1]
+    places[count] = required[len(required) - 1]
+    return count + 1
 
 
 @dataclass

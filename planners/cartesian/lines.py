@@ -8,9 +8,10 @@ import numpy as np
 from cspace.space import Space
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
+from planners.cartesian.frames import between, turns_between
 from planners.cartesian.pacing import USED_BY_A_LINE
 from planners.cartesian.path_following import PathFollower
-from planners.cartesian.tool_path import ANGLE_PER_DEVIATION, between, require_in_range, turns_between, uniform_path
+from planners.cartesian.tool_path import ANGLE_PER_DEVIATION, require_in_range, uniform_path
 from planners.cartesian.tracker import DeadEndError
 from planners.errors import PlanningError
 from planners.goals.active_joints import moving
@@ -24,6 +25,7 @@ from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
 from planners.timing.tool_caps import ToolSpeed
+from robots._jit.compiler import kernel
 from robots.errors import unknown
 from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of, kinematics_of
@@ -36,10 +38,11 @@ _FRACTIONS, _FITTED = np.linspace(0, 1, 25), np.array([6, 18, 24])
 _POWERS = np.vander(_FRACTIONS, 4, increasing=True)
 _SLOPES = np.pad(_POWERS[:, :3] * [1, 2, 3], ((0, 0), (1, 0)))
 _THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])[:, 1:]
-# These take a cubic to the control points of itself and of its three derivatives.
-_CONTROL_POINTS = [
-    polynomials.control_points(polynomials.derivative(np.eye(4)[None], order), np.ones(1))[0] for order in range(4)
-]
+# These take a cubic to the control points of itself and of its three derivatives, each padded with zeros to four.
+_CONTROL_POINTS = np.zeros((4, 4, 4))
+for _order in range(4):
+    _unit = polynomials.derivative(np.eye(4)[None], _order)
+    _CONTROL_POINTS[_order, : 4 - _order] = polynomials.control_points(_unit, np.ones(1))[0]
 # One cubic serves if no joint moves further than this, and its curvature leaves this fraction of the rates.
 _LONGEST_CURVE, _MIN_SHARE = 0.6, 0.55
 # With a cap on its speed, the tool must also keep this fraction of its top speed for an even ds/dt.
@@ -89,7 +92,7 @@ def _along(origin: FloatArray, goal: PoseGoal) -> Targets:
     """The line at each of _FRACTIONS."""
     first, last = Targets(origin[None, :3], np.array([FULL])), target_of(goal)
     turns = turns_between(first, last, goal.axis)
-    frames = between(first.frames.repeat(len(_FRACTIONS), axis=0), goal.position, turns, _FRACTIONS)
+    frames = between(first.frames, goal.position, turns, _FRACTIONS)
     return Targets(frames, last.modes.repeat(len(_FRACTIONS)))
 
 
@@ -102,38 +105,86 @@ def _as_one_cubic(
     points, errors = solver.solve_each(start[None].repeat(3, axis=0), targets.only(_FITTED))
     if errors[-1, 0] > goal.position_tolerance or errors[-1, 1] > goal.angle_tolerance:
         return None
-    moves = points - start
-    cubic = (_THROUGH_POINTS @ moves)[None]
-    cubic[0, 0] = start
-    hull, *rates = (matrix @ cubic[0] for matrix in _CONTROL_POINTS)
-    slopes, curvatures, twists = (np.abs(rate).max(axis=0) for rate in rates)
-    if (
-        not 1e-9 < np.abs(moves).max() <= _LONGEST_CURVE
-        or (hull < np.minimum(robot.lower, start)).any()
-        or (hull > np.maximum(robot.upper, start)).any()
-    ):
+    cubic, needs = np.empty((4, len(start))), np.empty((3, len(start)))
+    cubic[0] = start
+    if not 1e-9 < _fit_cubic(points, robot.lower, robot.upper, cubic, needs) <= _LONGEST_CURVE:
         return None
-    limits = Limits.in_space(space, slopes > 0, pace)
-    if limits.has_torque or not np.isfinite(limits.acceleration[slopes > 0]).all():
+    limits = Limits.in_space(space, needs[0] > 0, pace)
+    if limits.has_torque or not (cap := _capped_speed(limits, cubic)):
         return None
-    # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room for curvature.
-    acceleration, if_straight = (1 / (need / limits.acceleration).max() for need in (slopes + curvatures, slopes))
-    speed = min(1 / (slopes / limits.velocity).max(), acceleration**0.5, _capped_speed(limits, cubic[0]))
-    if not speed:
+    *rates, share = _rates_along(needs, limits.rates, cap)
+    if not share >= _MIN_SHARE:
         return None
-    left = 1 - (3 * curvatures * speed * acceleration + twists * speed**3) / limits.jerk
-    distance, angle = solver.solve_each(_POWERS @ cubic[0], targets, iterations=0)[1].max(axis=0).tolist()
+    distance, angle = solver.solve_each(_POWERS @ cubic, targets, iterations=0)[1].max(axis=0).tolist()
     used = max(distance / deviation, angle / max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance))
-    if min(acceleration / if_straight, left.min()) < _MIN_SHARE or used > 0.9 * (
-        USED_BY_A_LINE if limits.keeps_jerk else 1.0
-    ):
+    if used > 0.9 * (USED_BY_A_LINE if limits.keeps_jerk else 1.0):
         return None
     profile = PROFILES["jerk_limited" if limits.keeps_jerk else "trapezoid"]
-    jerk = 1 / max((slopes / (left * limits.jerk)).max(), 1e-300)
-    durations, fractions = profile.phases(*np.array([[speed], [acceleration], [jerk]]))
-    pieces = polynomials.composed(cubic.repeat(durations.size, axis=0), fractions[0])
-    times = np.append(0.0, durations.cumsum())
+    (durations,), (fractions,) = profile.phases(*np.array(rates)[:, None])
+    times, pieces = np.zeros(len(durations) + 1), np.zeros((len(durations), 3 * fractions.shape[1] - 2, len(start)))
+    durations.cumsum(out=times[1:])
+    _compose(cubic, fractions, pieces)
     return from_pieces(robot.joint_names, times, pieces, points[-1].copy(), profile.limited(True))
+
+
+@kernel
+def _fit_cubic(points: FloatArray, lower: FloatArray, upper: FloatArray, cubic: FloatArray, needs: FloatArray) -> float:
+    """From its first row, through the points. `needs` gets bounds on its three derivatives.
+
+    It gives the furthest that a joint moves; or infinity, if one may pass a limit.
+    """
+    furthest = 0.0
+    for joint in range(cubic.shape[1]):
+        start = cubic[0, joint]
+        for power in range(1, 4):
+            cubic[power, joint] = needs[power - 1, joint] = 0.0
+            for row in range(3):
+                cubic[power, joint] += _THROUGH_POINTS[power, row] * (points[row, joint] - start)
+                furthest = max(furthest, abs(points[row, joint] - start))
+        for order in range(4):
+            for point in range(4):
+                value = 0.0
+                for power in range(4):
+                    value += _CONTROL_POINTS[order, point, power] * cubic[power, joint]
+                if order:
+                    needs[order - 1, joint] = max(needs[order - 1, joint], abs(value))
+                elif not min(lower[joint], start) <= value <= max(upper[joint], start):
+                    return math.inf
+    return furthest
+
+
+@kernel
+def _rates_along(needs: FloatArray, limits: FloatArray, speed: float) -> tuple[float, float, float, float]:
+    """The greatest speed, acceleration and jerk of s; and the least share of the limits that curvature leaves them."""
+    acceleration = if_straight = jerk = math.inf
+    for joint in range(needs.shape[1]):
+        slope, bend = needs[0, joint], needs[1, joint]
+        if slope and limits[1, joint] == math.inf:
+            return 0.0, 0.0, 0.0, 0.0
+        if slope:
+            # Over a distance of 1 the square of the speed never passes the acceleration, so this leaves room.
+            acceleration = min(acceleration, limits[1, joint] / (slope + bend))
+            if_straight = min(if_straight, limits[1, joint] / slope)
+            speed = min(speed, limits[0, joint] / slope, math.sqrt(acceleration))
+    share = acceleration / if_straight
+    for joint in range(needs.shape[1]):
+        if needs[0, joint]:
+            left = 1 - (3 * needs[1, joint] * speed * acceleration + needs[2, joint] * speed**3) / limits[2, joint]
+            share, jerk = min(share, left), min(jerk, left * limits[2, joint] / needs[0, joint])
+    return speed, acceleration, min(jerk, 1e300), share
+
+
+@kernel
+def _compose(cubic: FloatArray, fractions: FloatArray, pieces: FloatArray) -> None:
+    """The cubic of each phase's polynomial, by Horner's rule. The pieces begin as zeros."""
+    for phase in range(len(pieces)):
+        for outer in range(3, -1, -1):
+            for power in range((3 - outer) * (fractions.shape[1] - 1), -1, -1):
+                for joint in range(cubic.shape[1]):
+                    total = 0.0 if power else cubic[outer, joint]
+                    for inner in range(min(power + 1, fractions.shape[1])):
+                        total += fractions[phase, inner] * pieces[phase, power - inner, joint]
+                    pieces[phase, power, joint] = total
 
 
 def _capped_speed(limits: Limits, cubic: FloatArray) -> float:

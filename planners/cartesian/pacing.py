@@ -19,6 +19,7 @@ from planners.timing.profiles import PROFILES
 from planners.timing.retiming import Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed, overshoots
 from robots.errors import Cause
+from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
 
@@ -53,19 +54,17 @@ def share_for_fit(path: CartesianPath, s: FloatArray) -> float:
 
 
 def _is_straight(path: CartesianPath, s: FloatArray) -> bool:
-    return not ((s[0] + 1e-12 < path.knots) & (path.knots < s[-1] - 1e-12)).any()
+    return bool(path.knots.searchsorted(s[0] + 1e-12, side="right") >= path.knots.searchsorted(s[-1] - 1e-12))
 
 
 def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -> Paced:
     """`fit` has `s` as its last column, and its cells have `used` these fractions of the deviation."""
     robot, starts = space.robot, fit.coefficients[1:, 0, -1]
-    tool, own = Points(robot, {path.table.link: np.zeros((1, 3))}), path.segment_at(fit.middles[:, -1])
-    first, last = path.pace_indices[own[[0, -1]]]
-    limits = {
-        pace: Limits.in_space(space, fit.moving[:-1], pace) for pace in dict.fromkeys(path.paces[first : last + 1])
-    }
+    tool, own = Points(robot, {path.table.link: np.zeros((1, 3))}), path.segment_at(_middles_of(fit))
+    first, last, moving = path.pace_indices[own[0]], path.pace_indices[own[-1]], fit.moving[:-1]
+    limits = {pace: Limits.in_space(space, moving, pace) for pace in dict.fromkeys(path.paces[first : last + 1])}
     fit = fit.split(np.ceil(fit.widths / min(fit.widths.sum() / _MIN_CELLS, _LONGEST_CELL)).astype(int))
-    if np.isfinite(path.speeds[own]).any() or any(one.caps for one in limits.values()):
+    if path.speeds[own].min() < np.inf or any(one.caps for one in limits.values()):
         for _ in range(_MAX_SPLITTINGS):
             ripples = np.abs(overshoots(tool.gains(_joints_of(fit))) - 1) / _RIPPLE
             if ripples.max() <= 1:
@@ -73,13 +72,15 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
             fit = fit.split(np.clip(np.ceil(np.sqrt(ripples)), 1, _MAX_PARTS).astype(int))
         fit = fit.cut(np.append(_HALVES * fit.widths[0], fit.places[-1] - _HALVES * fit.widths[-1]))
     # Each move has its own pace, so no cell may lie in two.
-    changes = path.knots[1:-1][np.diff(path.pace_indices) != 0]
-    if len(changes := changes[(fit.q[0, 0, -1] < changes) & (changes < fit.end[-1])]):
-        fit = fit.cut(np.interp(changes, _s_of(fit), fit.places))
-    cells, s, middles = _joints_of(fit), _s_of(fit), fit.middles[:, -1]
-    s[np.rint(np.interp(changes, s, np.arange(len(s)))).astype(int).clip(1, len(s) - 2)] = changes
+    s = _s_of(fit)
+    changes = path.knots[1:-1][path.pace_indices[1:] != path.pace_indices[:-1]]
+    if len(changes := changes[(s[0] < changes) & (changes < s[-1])]):
+        fit = fit.cut(np.interp(changes, s, fit.places))
+        s = _s_of(fit)
+        s[[min(max(round(row), 1), len(s) - 2) for row in np.interp(changes, s, np.arange(len(s))).tolist()]] = changes
+    cells, middles = _joints_of(fit), _middles_of(fit)
     own, used, corridor = path.segment_at(middles), used[starts.searchsorted(middles)], None
-    left = ((USED_BY_A_LINE if _is_straight(path, s) else _USED_BY_A_PATH) - used).clip(0.02)
+    left = np.maximum((USED_BY_A_LINE if _is_straight(path, s) else _USED_BY_A_PATH) - used, 0.02)
     masks = (np.array([other == pace for other in path.paces])[path.pace_indices[own]] for pace in limits)
     stretches = [one for one in map(Stretch, masks, limits.values()) if one.cells.any()]
     if stretches[0].limits.keeps_jerk:
@@ -93,7 +94,12 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
 
 
 def _s_of(fit: PathCells) -> FloatArray:
-    return np.append(fit.coefficients[:, 0, -1], fit.end[-1])
+    return np.concatenate((fit.coefficients[:, 0, -1], fit.end[-1:]))
+
+
+def _middles_of(fit: PathCells) -> FloatArray:
+    """The `s` in the middle of each cell."""
+    return polynomials.evaluate(fit.coefficients[..., -1:], fit.widths / 2)[:, 0]
 
 
 def _joints_of(fit: PathCells) -> PathCells:
@@ -142,7 +148,7 @@ class _Timer:
                 own & (wanted == speed), limits.with_cap(_SteadySpeed(self.tool, speed) if speed < np.inf else None)
             )
             for own, limits in self.stretches
-            for speed in np.unique(wanted[own]).tolist()
+            for speed in sorted(set(wanted[own].tolist()))
         ]
         return retime(self.cells, stretches, corridor=self.corridor)
 

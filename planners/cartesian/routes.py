@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from planners.cartesian.corners import roundings
-from planners.cartesian.tool_path import CartesianPath, between, turns_between
+from planners.cartesian.frames import faded
+from planners.cartesian.tool_path import CartesianPath
 from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.timing.pace import Pace
 from robots.values import BoolArray, FloatArray
 
 # A curve is drawn as chords that leave it by this fraction of the deviation, and as so many of them at most.
@@ -39,10 +42,16 @@ def route_through(paths: Sequence[CartesianPath], axis: FloatArray | None) -> Ro
     first = paths[0].table if axis is None else replace(paths[0].table, axis=axis)
     table = first.followed_by(*(path.table.only(slice(1, None)) for path in paths[1:]))
     counts = [len(path.speeds) for path in paths]
-    deviations, speeds = np.vstack([path.deviations for path in paths]), np.concatenate([path.speeds for path in paths])
-    halts, paces = np.isin(np.arange(sum(counts) + 1), np.cumsum(counts)), tuple(path.paces[0] for path in paths)
-    whole = CartesianPath(table, deviations, speeds, halts, paces, np.arange(len(paths)).repeat(counts))
-    return Route(whole, np.cumsum(counts).tolist())
+    deviations, speeds = (np.concatenate(one) for one in zip(*((p.deviations, p.speeds) for p in paths), strict=True))
+    rows, paces = list(itertools.accumulate(counts)), tuple(path.paces[0] for path in paths)
+    halts = _marked(rows[-1] + 1, rows)
+    return Route(CartesianPath(table, deviations, speeds, halts, paces, np.arange(len(paths)).repeat(counts)), rows)
+
+
+def _marked(count: int, rows: list[int]) -> BoolArray:
+    marks = np.zeros(count, np.bool_)
+    marks[rows] = True
+    return marks
 
 
 def with_blends(route: Route, radii: Sequence[float]) -> Route:
@@ -50,18 +59,21 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
 
     Corners that are far closer together than their radii share one curve.
     """
-    path, ends, given = route.path, route.ends, np.append(radii, 0.0)
-    before = np.array(route.rows[:-1], int) - 1
-    travels = np.append(path.travels[before] & path.travels[before + 1], False)
-    # A tool that turns in place cannot keep a speed, so it stops before and after that.
-    given[:-1][np.isfinite(np.minimum(path.speeds[before], path.speeds[before + 1])) & ~travels[:-1]] = 0.0
-    if not given.any():
+    if not any(radii):
         return route
-    lengths, narrowest = np.diff(ends, prepend=0.0, append=ends[-1]), roundings(path, before, before + 1)[1]
-    parts, sources, rows, halts, first, count = [], [], list[int](), [], 0, 0
-    for corners in _sharing(route, given, travels):
+    path, ends, before = route.path, route.ends.tolist(), np.array(route.rows[:-1]) - 1
+    travels = [*(path.travels[before] & path.travels[before + 1]).tolist(), False]
+    speeds = np.minimum(path.speeds[before], path.speeds[before + 1]).tolist()
+    # A tool that turns in place cannot keep a speed, so it stops before and after that.
+    given = [*(radii[n] if travels[n] or speed == math.inf else 0.0 for n, speed in enumerate(speeds)), 0.0]
+    if not any(given):
+        return route
+    lengths = [end - begin for begin, end in itertools.pairwise([0.0, *ends, ends[-1]])]
+    narrowest = roundings(path, before, before + 1)[1]
+    parts, sources, rows, halts, first, count = [], [], list[int](), list[int](), 0, 0
+    for corners in _sharing(route, lengths, given, travels):
         begin, end, row = ends[corners[0]], ends[corners[-1]], route.rows[corners[-1]]
-        trim = min(given[corners].min(), lengths[corners[0]] / 2, lengths[corners[-1] + 1] / 2)
+        trim = min(*(given[corner] for corner in corners), lengths[corners[0]] / 2, lengths[corners[-1] + 1] / 2)
         halts += [] if trim else [len(rows)]
         if len(corners) == 1 and travels[corners[0]] and trim < _WORTH_DRAWING * narrowest[corners[0]]:
             trim = 0.0
@@ -72,7 +84,12 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
         if trim:
             s, targets = _blend(path, begin, end, trim, len(corners))
             parts.append(
-                GoalTable(targets, path.table.tolerances[np.full(len(s), row)], path.table.link, path.table.axis)
+                GoalTable(
+                    targets,
+                    path.table.tolerances[row : row + 1].repeat(len(s), axis=0),
+                    path.table.link,
+                    path.table.axis,
+                )
             )
             sources.append(s)
             count, first = count + len(s), int(path.knots.searchsorted(end + trim * (1 + 1e-6), side="right"))
@@ -80,7 +97,7 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
         rows += range(middle - len(corners) // 2, middle + (len(corners) + 1) // 2)
     s = np.concatenate(sources)
     segments = path.segment_at((s[1:] + s[:-1]) / 2)
-    table, at_rest = parts[0].followed_by(*parts[1:]), np.isin(np.arange(count), np.array(rows)[halts])
+    table, at_rest = parts[0].followed_by(*parts[1:]), _marked(count, [rows[halt] for halt in halts])
     return Route(
         CartesianPath(
             table, path.deviations[segments], path.speeds[segments], at_rest, path.paces, path.pace_indices[segments]
@@ -89,22 +106,28 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     )
 
 
-def _sharing(route: Route, radii: FloatArray, travels: BoolArray) -> Iterator[list[int]]:
+def _sharing(route: Route, lengths: list[float], radii: list[float], travels: list[bool]) -> Iterator[list[int]]:
     """The moves' ends in groups, each of which gets one curve."""
-    path, lengths = route.path, np.diff(route.ends, prepend=0.0)
-    segments = np.array(route.rows) - 1
-    asked = [(path.speeds[own], path.paces[path.pace_indices[own]]) for own in segments]
-    is_short = (lengths[1:] < _SHORT * np.minimum(radii[:-1], radii[1:])) & travels[:-1] & travels[1:]
-    for own in np.split(np.arange(len(radii)), np.flatnonzero(~is_short) + 1):
-        first, last, span = own[0], own[-1], lengths[own[1:]].sum()
-        shares = len(own) > 1 and span < _SHORT * min(radii[own].min(), lengths[first], lengths[last + 1])
+    path, segments, groups = route.path, [row - 1 for row in route.rows], [[0]]
+    for end in range(1, len(radii)):
+        if not (lengths[end] < _SHORT * min(radii[end - 1 : end + 1]) and travels[end - 1] and travels[end]):
+            groups.append([])
+        groups[-1].append(end)
+
+    def asked(move: int) -> tuple[float, Pace]:
+        return path.speeds[segments[move]], path.paces[path.pace_indices[segments[move]]]
+
+    for own in groups:
+        first, last = own[0], own[-1]
+        span, radius = sum(lengths[first + 1 : last + 1]), min(radii[first : last + 1])
+        shares = len(own) > 1 and span < _SHORT * min(radius, lengths[first], lengths[last + 1])
         # One curve would hide a short move's own speed, and be sharper than two at a hairpin.
-        if shares and all(asked[move] in (asked[first], asked[last + 1]) for move in own):
+        if shares and all(asked(move) in (asked(first), asked(last + 1)) for move in own):
             ways = path.shifts[[segments[first], segments[last] + 1]]
             if ways[0] @ ways[1] > -np.linalg.norm(ways, axis=1).prod() / 2:
-                yield own.tolist()
+                yield own
                 continue
-        yield from own[:, None].tolist()
+        yield from ([end] for end in own)
 
 
 def _blend(path: CartesianPath, first: float, last: float, trim: float, corners: int) -> tuple[FloatArray, Targets]:
@@ -114,15 +137,10 @@ def _blend(path: CartesianPath, first: float, last: float, trim: float, corners:
     """
     deviation = float(path.deviations_at(np.array([first - trim / 2, last + trim / 2]))[:, 0].min())
     halves = max(min(math.ceil(math.sqrt(trim / (8 * SAG * deviation))), MAX_CHORDS), 4, corners)
-    fractions = np.linspace(0, 1, 2 * halves + 1)
-    way_in, way_out = path.at(first - trim * (1 - fractions / 1.5)), path.at(last + trim * (0.5 + fractions) / 1.5)
-    modes = np.full(len(fractions), min(way_in.modes.min(), way_out.modes.min()))
-
-    def fade(start: FloatArray, end: FloatArray) -> FloatArray:
-        turns = turns_between(Targets(start, modes), Targets(end, modes), path.table.axis)
-        return between(start, end[..., 3], turns, fractions)
-
-    across = fade(way_in.frames[np.full(len(modes), -1)], way_out.frames[np.full(len(modes), 0)])
-    frames = fade(fade(way_in.frames, across), fade(across, way_out.frames))
+    fractions = np.arange(2 * halves + 1) / (2 * halves)
+    along = fractions * (trim / 1.5)
+    way_in, way_out = path.at(first - trim + along), path.at(last + trim / 3 + along)
+    modes = np.full(len(fractions), mode := min(way_in.modes.tolist() + way_out.modes.tolist()))
+    frames = faded(way_in.frames, way_out.frames, mode, path.table.axis)
     frames[-1], modes[0], modes[-1] = way_out.frames[-1], way_in.modes[0], way_out.modes[-1]
     return first - trim + (last - first + 2 * trim) * fractions, Targets(frames, modes)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from planners.cartesian.frames import column, length_of, set_along, turn_between
 from planners.errors import UnreachableError
 from planners.goals.pose_goal import METRES_A_RADIAN, PoseGoal
-from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.timing.pace import Pace
-from robots.geometry.pose import frame_about
+from robots._jit.compiler import internal, kernel
+from robots._jit.piecewise import interval_at
+from robots._jit.vectors import dot, minus, scaled, triple
 from robots.model.configuration import LARGEST_VALUE
 from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
@@ -27,55 +30,20 @@ _DRIFT = 0.005
 _NOMINAL_LENGTH = 0.01
 # At a corner that is sharper than this the path turns back, and the tool stops.
 _REVERSAL = math.radians(150)
-# For each axis, the matrix of a cross product with it, as a row.
-_SKEWS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
 def require_in_range(positions: FloatArray) -> None:
-    if not (np.abs(positions) < LARGEST_VALUE).all():
+    if not np.abs(positions).max() < LARGEST_VALUE:
         raise UnreachableError(f"a position is over {LARGEST_VALUE:g} m away, and so out of reach")
 
 
-def turns_between(first: Targets, second: Targets, axis: FloatArray) -> FloatArray:
-    """Rotation vectors in the world: for each row, the least turn between what both ask of the orientation."""
-    modes, turns = np.minimum(first.modes, second.modes), np.zeros((len(first.modes), 3))
-    before, after = first.frames[..., :3], second.frames[..., :3]
-    turning = np.abs(after - before).max(axis=(1, 2)) > 1e-12
-    if not turning.any():
-        return turns
-    if (rows := turning & (modes == FULL)).any():
-        turns[rows] = _rotation_vectors(after[rows] @ before[rows].swapaxes(1, 2))
-    if (rows := turning & (modes == DIRECTION)).any():
-        old, new = before[rows] @ axis, after[rows] @ axis
-        normals = np.cross(old, new)
-        sines = np.linalg.norm(normals, axis=1, keepdims=True)
-        normals = np.where(sines > 1e-12, normals / np.maximum(sines, 1e-12), frame_about(old)[..., 0])
-        turns[rows] = normals * np.arctan2(sines, (old * new).sum(axis=1, keepdims=True))
-    return turns
-
-
-def _rotation_vectors(rotations: FloatArray) -> FloatArray:
-    """SciPy takes as long as a short line's whole plan, so it gets only the turns whose sine hides their axis."""
-    cosines = (rotations.trace(axis1=1, axis2=2)[:, None] - 1) / 2
-    if cosines.min() < 0:
-        from scipy.spatial.transform import Rotation
-
-        return Rotation.from_matrix(rotations).as_rotvec()
-    normals = rotations.reshape(-1, 9) @ _SKEWS.T / 2
-    sines = np.maximum(np.sqrt((normals**2).sum(axis=1, keepdims=True)), 1e-300)
-    return normals * (np.arctan2(sines, cosines) / sines)
-
-
-def between(first: FloatArray, ends: FloatArray, turns: FloatArray, fractions: FloatArray) -> FloatArray:
-    """Frames that are a fraction of the way from `first` to the positions `ends`, and through as much of the turns."""
-    frames = first.copy()
-    frames[..., 3] += fractions[:, None] * (ends - first[..., 3])
-    if turns.any():
-        angles = np.linalg.norm(turns, axis=1)
-        skews = ((turns / np.maximum(angles, 1e-300)[:, None]) @ _SKEWS).reshape(-1, 3, 3)
-        once, angles = skews @ first[..., :3], (angles * fractions)[:, None, None]
-        frames[..., :3] += np.sin(angles) * once + (1 - np.cos(angles)) * (skews @ once)
-    return frames
+class _Measures(NamedTuple):
+    # As `set_along` takes them: the frames, modes, knots and turns.
+    arrays: tuple[FloatArray, IntArray, FloatArray, FloatArray]
+    shifts: FloatArray
+    travels: BoolArray
+    stops: FloatArray
+    required: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,77 +64,66 @@ class CartesianPath:
         require_in_range(self.table.targets.frames[..., 3])
 
     @cached_property
-    def _ends(self) -> tuple[Targets, Targets]:
-        return self.table.targets.only(slice(-1)), self.table.targets.only(slice(1, None))
+    def _measures(self) -> _Measures:
+        frames, modes = self.table.targets.frames.copy(), self.table.targets.modes.astype(np.int64)
+        count = len(modes)
+        if (len(frames), len(self.halts), len(self.deviations) + 1) != (count,) * 3 or count < 2:
+            raise ValueError("a path needs two or more poses, and limits for each segment")
+        places, vectors, travels = np.empty((3, count)), np.empty((2, count - 1, 3)), np.empty(count - 1, np.bool_)
+        stops, required = _measure(frames, modes, self.halts, self.table.axis.copy(), places, vectors, travels)
+        arrays = frames, modes, places[0], vectors[0]
+        return _Measures(arrays, vectors[1], travels, places[1, :stops], places[2, :required])
 
     @cached_property
-    def turns(self) -> FloatArray:
-        """The rotation vector of each segment."""
-        return turns_between(*self._ends, self.table.axis)
+    def arrays(self) -> tuple[FloatArray, IntArray, FloatArray, FloatArray]:
+        """For a kernel that calls `set_along`."""
+        return self._measures.arrays
 
-    @cached_property
-    def modes(self) -> IntArray:
-        """What each segment asks of the orientation."""
-        return np.minimum(self._ends[0].modes, self._ends[1].modes)
-
-    @cached_property
-    def shifts(self) -> FloatArray:
-        """How the position changes along each segment."""
-        return np.diff(self.table.targets.frames[..., 3], axis=0)
-
-    @cached_property
+    @property
     def knots(self) -> FloatArray:
         """The `s` of each pose. A repeated pose has the same as the one before."""
-        lengths = np.sqrt(np.square(self.shifts).sum(axis=1) + METRES_A_RADIAN**2 * np.square(self.turns).sum(axis=1))
-        changes = self._ends[0].modes != self._ends[1].modes
-        return np.append(0.0, np.where(lengths > _SAME, lengths, _NOMINAL_LENGTH * changes).cumsum())
+        return self.arrays[2]
+
+    @property
+    def turns(self) -> FloatArray:
+        """The rotation vector of each segment."""
+        return self.arrays[3]
+
+    @property
+    def shifts(self) -> FloatArray:
+        """How the position changes along each segment."""
+        return self._measures.shifts
 
     @property
     def length(self) -> float:
         return float(self.knots[-1])
 
-    @cached_property
+    @property
     def travels(self) -> BoolArray:
         """For each segment, whether the tool goes anywhere, and does not just turn in place."""
-        return np.linalg.norm(self.shifts, axis=1) > np.maximum(_DRIFT * np.diff(self.knots), _SAME)
+        return self._measures.travels
 
-    @cached_property
+    @property
     def stops(self) -> FloatArray:
         """Where the tool is at rest: at its halts and ends, where it turns back, and around a turn in place."""
-        segments = np.flatnonzero(np.diff(self.knots))
-        stops = self.knots[self.halts]
-        if len(segments) > 1:
-            travels = self.travels[segments]
-            steps = np.where(travels[:, None], self.shifts[segments], self.turns[segments])
-            headings = steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
-            reverses = (headings[1:] * headings[:-1]).sum(axis=1) < math.cos(_REVERSAL)
-            stops = np.append(stops, self.knots[segments[1:][reverses | (travels[1:] != travels[:-1])]])
-        return np.unique(np.append(stops, (0.0, self.length)))
+        return self._measures.stops
 
-    @cached_property
+    @property
     def required(self) -> FloatArray:
         """The places that a search must visit: the stops, and the poses that ask more than a segment beside them."""
-        modes = self.table.targets.modes
-        stricter = np.append(False, modes[1:] > self.modes) | np.append(modes[:-1] > self.modes, False)
-        return np.union1d(self.stops, self.knots[stricter])
+        return self._measures.required
 
     def segment_at(self, s: FloatArray) -> IntArray:
         return self.knots[1:-1].searchsorted(s, side="right")
 
-    def pose_nearest(self, s: FloatArray) -> IntArray:
+    def pose_nearest(self, s: float) -> int:
         """The index of a pose; of repeated ones, the first."""
-        segments = self.segment_at(s)
-        nearer = np.where(s - self.knots[segments] <= self.knots[segments + 1] - s, segments, segments + 1)
-        return self.knots.searchsorted(self.knots[nearer])
+        return int(np.abs(self.knots - s).argmin())
 
     def at(self, s: FloatArray) -> Targets:
-        segments, (frames, modes) = self.segment_at(s), self.table.targets
-        begin, end = self.knots[segments], self.knots[segments + 1]
-        fractions = (s - begin) / np.maximum(end - begin, 1e-300)
-        found = between(frames[segments], frames[segments + 1, :, 3], self.turns[segments], fractions)
-        last = s >= end
-        found[last] = frames[-1]
-        return Targets(found, np.where(last, modes[-1], np.where(fractions > 0, self.modes[segments], modes[segments])))
+        frames, modes = np.empty((len(s), 3, 4)), np.empty(len(s), np.int64)
+        _fill_along(*self.arrays, np.array(s, np.float64), frames, modes)
+        return Targets(frames, modes)
 
     def deviations_at(self, s: FloatArray) -> FloatArray:
         return self.deviations[self.segment_at(s)]
@@ -181,10 +138,71 @@ class CartesianPath:
         return f"({x:g}, {y:g}, {z:g})"
 
 
+@kernel
+def _measure(
+    frames: FloatArray,
+    modes: IntArray,
+    halts: BoolArray,
+    axis: FloatArray,
+    places: FloatArray,
+    vectors: FloatArray,
+    travels: BoolArray,
+) -> tuple[int, int]:
+    """Fill in rows of knots, stops and required places; and of turns and shifts. It gives how many of those places."""
+    knots, stops, required, last = places[0], places[1], places[2], len(frames) - 1
+    knots[0] = stops[0] = required[0] = 0.0
+    stop_count, required_count, before, heading = 1, 1, -1, (0.0, 0.0, 0.0)
+    for row in range(last + 1):
+        is_stop, is_stricter = halts[row] or row == last, row > 0 and modes[row] > modes[row - 1]
+        if row < last:
+            turn = turn_between(frames[row], frames[row + 1], min(modes[row], modes[row + 1]), triple(axis))
+            shift = minus(column(frames[row + 1], 3), column(frames[row], 3))
+            for index in range(3):
+                vectors[0, row, index], vectors[1, row, index] = turn[index], shift[index]
+            length = math.sqrt(dot(shift, shift) + METRES_A_RADIAN**2 * dot(turn, turn))
+            knots[row + 1] = knots[row] + (
+                length if length > _SAME else _NOMINAL_LENGTH * (modes[row] != modes[row + 1])
+            )
+            travels[row] = length_of(shift) > max(_DRIFT * (knots[row + 1] - knots[row]), _SAME)
+            is_stricter |= modes[row] > modes[row + 1]
+            if knots[row + 1] > knots[row]:
+                step = shift if travels[row] else turn
+                step = scaled(step, 1 / max(length_of(step), 1e-300))
+                if before >= 0:
+                    is_stop |= dot(step, heading) < math.cos(_REVERSAL) or travels[row] != travels[before]
+                before, heading = row, step
+        if is_stop and knots[row] > stops[stop_count - 1]:
+            stops[stop_count], stop_count = knots[row], stop_count + 1
+        if (is_stop or is_stricter) and knots[row] > required[required_count - 1]:
+            required[required_count], required_count = knots[row], required_count + 1
+    return stop_count, required_count
+
+
+@kernel
+def _fill_along(
+    frames: FloatArray,
+    modes: IntArray,
+    knots: FloatArray,
+    turns: FloatArray,
+    s: FloatArray,
+    found: FloatArray,
+    asked: IntArray,
+) -> None:
+    for row in range(len(s)):
+        asked[row] = set_along(frames, modes, knots, turns, s[row], found[row])
+
+
+@internal
+def nearest_knot(knots: FloatArray, s: float) -> float:
+    row = interval_at(knots, s)
+    return knots[row] if s - knots[row] <= knots[row + 1] - s else knots[row + 1]
+
+
 def uniform_path(table: GoalTable, deviation: float, angle: float | None, speed: float, pace: Pace) -> CartesianPath:
     """Two or more poses, with the same limits all the way."""
     count = len(table.tolerances)
-    deviations = np.column_stack([np.full(count - 1, deviation), angle_deviations(deviation, angle, table.tolerances)])
+    deviations = np.empty((count - 1, 2))
+    deviations[:, 0], deviations[:, 1] = deviation, angle_deviations(deviation, angle, table.tolerances)
     speeds, halts = np.full(count - 1, speed), np.zeros(count, np.bool_)
     return CartesianPath(table, deviations, speeds, halts, (pace,), np.zeros(count - 1, int))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,14 +12,23 @@ import numpy as np
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose, pose_along
 from cspace.validation.validator import MotionValidator
+from planners.cartesian.frames import set_along, turned
 from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError, UnreachableError
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.damped_least_squares import DIRECTION, converge, open_state
+from planners.inverse_kinematics.sampling import copy_row
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets
+from robots._jit.bundle import Address
+from robots._jit.compiler import kernel
+from robots._jit.piecewise import interval_at
+from robots._jit.vectors import triple
 from robots.errors import Cause, listed
+from robots.geometry.pose import Pose
 from robots.model.robot import Robot, joint_space_of
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray, read_only
 
 # A node may use this fraction of the deviation. The solver is exact where it can be, so only an arm that has too few
 # joints, or is at a singularity, does.
@@ -26,10 +36,16 @@ NODE_ROOM = 0.8
 # The most that a joint moves between two nodes, in radians. A step that needs more is halved, down to this many metres.
 MAX_STEP, MIN_LENGTH = 0.3, 1e-6
 ITERATIONS = 16
+# A node is solved until its errors are this fraction of the tolerances.
+_POLISH = 1e-3
+# Room for the halves of a step, which no length in range can fill; and the most nodes between two looks at the clock.
+_HALVINGS, _NODES_AT_ONCE = 64, 256
 # The least and the greatest weight of a joint, which says how readily it moves.
 _JOINT_WEIGHTS = 0.05, 1.5
 # Whether the path leaves the arm's reach is judged this many metres on from a dead end.
 _LOOK_AHEAD = 0.005
+# The solver is given its targets with each call.
+_ANYWHERE = Pose()
 
 
 class Nodes(NamedTuple):
@@ -53,15 +69,21 @@ class DeadEndError(Exception):
         )
 
 
+@functools.lru_cache(32)
+def _joint_weights(max_velocity: bytes, weights: bytes) -> FloatArray:
+    """Where there is a choice, a slow joint moves less."""
+    speeds = np.nan_to_num(np.frombuffer(max_velocity), posinf=1.0)
+    return read_only(np.clip(speeds / np.median(speeds * np.frombuffer(weights)), *_JOINT_WEIGHTS))
+
+
 class Tracker:
     """Inverse kinematics along one path."""
 
     def __init__(self, robot: Robot, path: CartesianPath) -> None:
         self.robot, self.path, self.weights = robot, path, joint_space_of(robot).weights
-        self.solver = IkSolver(robot, path.goal_at(0.0))
-        # Where there is a choice, a slow joint moves less.
-        speeds = np.nan_to_num(robot.max_velocity, posinf=1.0)
-        self.joint_weights = np.clip(speeds / np.median(speeds * self.weights), *_JOINT_WEIGHTS)
+        self._goal = PoseGoal(_ANYWHERE, axis=path.table.axis, link=path.table.link)
+        self.solver = IkSolver(robot, self._goal).within(*path.deviations.min(axis=0).tolist())
+        self.joint_weights = _joint_weights(robot.max_velocity.tobytes(), self.weights.tobytes())
         self.solver.state.joint_weights = self.joint_weights
         self._stops = frozenset(path.stops.tolist())
 
@@ -82,12 +104,12 @@ class Tracker:
 
     def _solver_at(self, s: float) -> tuple[IkSolver, FloatArray]:
         """With the tolerances there. Where the tool stops, it must also meet the pose's own."""
-        path, place = self.path, np.array([s])
-        tolerances = NODE_ROOM * path.deviations_at(place)[0]
+        path = self.path
+        tolerances = NODE_ROOM * path.deviations[path.knots[1:-1].searchsorted(s, side="right")]
         if s not in self._stops:
             return self.solver, tolerances
-        tolerances = np.minimum(tolerances, path.table.tolerances[path.pose_nearest(place)[0]])
-        return self.solver.like(path.goal_at(s, tolerances)), tolerances
+        tolerances = np.minimum(tolerances, path.table.tolerances[path.pose_nearest(s)])
+        return self.solver.like(self._goal).within(*tolerances.tolist()), tolerances
 
     def project(self, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the path at its own `s`, and whether it got there."""
@@ -96,7 +118,9 @@ class Tracker:
 
     def used(self, q: FloatArray, s: FloatArray) -> FloatArray:
         """For each row, the fraction of the allowed deviation by which it misses the path at its own `s`."""
-        return (self.solver.solve_each(q, self.path.at(s), iterations=0)[1] / self.path.deviations_at(s)).max(axis=1)
+        fractions = self.solver.solve_each(q, self.path.at(s), iterations=0)[1]
+        fractions /= self.path.deviations.take(self.path.segment_at(s), axis=0)
+        return np.maximum(fractions[:, 0], fractions[:, 1])
 
     def sizes(self, changes: FloatArray) -> FloatArray:
         """How far the joint that moves most does so, in radians."""
@@ -104,20 +128,24 @@ class Tracker:
 
     def track(self, start: FloatArray, places: FloatArray, check_time: Callable[[], None] = lambda: None) -> Nodes:
         """From `start`, which is at the first of the places, as far as it gets with no jump."""
-        s, q, targets = [float(places[0])], [start], self.path.at(places)
-        ahead = [(float(places[row]), targets.only(slice(row, row + 1))) for row in range(len(places) - 1, 0, -1)]
-        while ahead:
-            check_time()
-            found, solved = self.solve(q[-1][None], *ahead[-1])
-            if solved[0] and self.sizes(found[0] - q[-1]) <= MAX_STEP:
-                s.append(ahead.pop()[0])
-                q.append(found[0])
-            elif ahead[-1][0] - s[-1] > MIN_LENGTH:
-                middle = (ahead[-1][0] + s[-1]) / 2
-                ahead.append((middle, self.path.at(np.array([middle]))))
-            else:
+        given, done, path = places.tolist(), 0, self.path
+        found = [np.concatenate((start, places[:1]))[None]]
+        for end in (row for row in range(1, len(given)) if given[row] in self._stops or row == len(given) - 1):
+            solver, tolerances = self._solver_at(given[end])
+            ahead, top = np.empty(end - done + _HALVINGS), end - done
+            ahead[:top], states = given[end:done:-1], (self.solver.state.address, solver.state.address)
+            limits = path.deviations, tolerances, self.weights
+            while top > 0:
+                check_time()
+                rows = np.empty((min(2 * top + 8, _NODES_AT_ONCE), len(start) + 1))
+                rows[0] = found[-1][-1]
+                top, count = _track(*states, *path.arrays, *limits, ahead, top, rows)
+                found += [rows[1:count]] if count > 1 else []
+            if top:
                 break
-        return Nodes(np.array(s), np.array(q))
+            done = end
+        rows = np.concatenate(found)
+        return Nodes(rows[:, -1].copy(), rows[:, :-1].copy())
 
     def dead_end(self, space: Space, nodes: Nodes) -> DeadEndError:
         """The first collision along the nodes, or else why the arm cannot go on from the last."""
@@ -144,6 +172,49 @@ class Tracker:
             why = "its orientation is unreachable" if error.kind == "orientation" else "it is out of reach"
             return Cause(error.kind, f"beyond that {why}", link=link)
         return replace(SINGULARITY, link=link)
+
+
+@kernel
+def _track(
+    state_at: Address,
+    last_state_at: Address,
+    frames: FloatArray,
+    modes: IntArray,
+    knots: FloatArray,
+    turns: FloatArray,
+    deviations: FloatArray,
+    last_tolerances: FloatArray,
+    weights: FloatArray,
+    ahead: FloatArray,
+    top: int,
+    rows: FloatArray,
+) -> tuple[int, int]:
+    """Add rows of joint values and `s` after the first, for the places on the stack `ahead`.
+
+    The place at its bottom has a solver and tolerances of its own. It gives the new top, or -1 at a dead end; and the
+    number of rows.
+    """
+    count, joints = 1, len(weights)
+    while top and count < len(rows):
+        state = open_state(state_at) if top > 1 else open_state(last_state_at)
+        s, before, target = ahead[top - 1], rows[count - 1], state.target
+        state.mode = set_along(frames, modes, knots, turns, s, target)
+        if state.mode == DIRECTION:
+            target[0, 0], target[1, 0], target[2, 0] = turned(target, triple(state.axis))
+        copy_row(before[:joints], state.q)
+        converge(state, _POLISH)
+        allowed, room = (deviations[interval_at(knots, s)], NODE_ROOM) if top > 1 else (last_tolerances, 1.0)
+        is_good = state.distance <= room * allowed[0] and state.angle <= room * allowed[1]
+        for joint in range(joints):
+            rows[count, joint] = state.q[joint]
+            is_good &= abs(state.q[joint] - before[joint]) * weights[joint] <= MAX_STEP
+        if is_good:
+            rows[count, joints], count, top = s, count + 1, top - 1
+        elif s - before[joints] > MIN_LENGTH and top < len(ahead):
+            ahead[top], top = (s + before[joints]) / 2, top + 1
+        else:
+            return -1, count
+    return top, count
 
 
 SINGULARITY = Cause(

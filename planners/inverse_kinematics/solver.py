@@ -84,9 +84,13 @@ class IkSolver:
             state.mode, state.target[:, 0], state.target[:, 3] = DIRECTION, goal.direction, goal.position
         else:
             state.mode, state.target[:, 3] = ANY, goal.position
-        state.position_tolerance, state.angle_tolerance = goal.position_tolerance, goal.angle_tolerance
+        return self.within(goal.position_tolerance, goal.angle_tolerance)
+
+    def within(self, position: float, angle: float) -> IkSolver:
+        """Change the tolerances, in metres and radians."""
+        self.state.position_tolerance, self.state.angle_tolerance = position, angle
         # Where both cannot be met exactly, the one with more room gives way.
-        return self.weigh(angle=min(max(2 * goal.position_tolerance / goal.angle_tolerance, 1e-3), 5.0))
+        return self.weigh(angle=min(max(2 * position / angle, 1e-3), 5.0))
 
     def like(self, goal: PoseGoal) -> IkSolver:
         """Another solver with the same joints and limits, for another goal of the same link."""

@@ -27,8 +27,6 @@ _WINDOW_FRACTIONS = (0.5, 0.75, 1.0)
 # Unless all of it adds less than this fraction to the duration.
 _SLIGHT = 0.005
 
-_s_curve_times = internal(s_curve_times)
-
 
 def ramped(space: Space, parabolas: Trajectory, rates: FloatArray) -> tuple[Trajectory, Swept[Trajectory] | None, bool]:
     """A jerk-limited motion between the ends of one from rest to rest; its sweep, if free; and whether it is direct.
@@ -63,7 +61,7 @@ def averaged(curve: Trajectory, window: float, start: FloatArray) -> tuple[Traje
 @inline
 def _set_s_curve(row: FloatArray, speed: float, acceleration: float, jerk: float) -> float:
     """For a distance of 1. Gives its duration."""
-    rise, hold, cruise = _s_curve_times(speed, acceleration, jerk)
+    rise, hold, cruise = s_curve_times(speed, acceleration, jerk)
     row[_JERK], until = jerk, 0.0
     for phase, span in enumerate((rise, hold, rise, cruise, rise, hold, rise)):
         until += span
@@ -81,7 +79,7 @@ def _fit_s_curves(start: FloatArray, end: FloatArray, rates: FloatArray, curves:
             own = rates[0, joint] / size, rates[1, joint] / size, rates[2, joint] / size
             duration = max(duration, _set_s_curve(curves[: _UNTIL + _PHASES, joint], *own))
             speed, acceleration, jerk = min(speed, own[0]), min(acceleration, own[1]), min(jerk, own[2])
-    rise, hold, cruise = _s_curve_times(speed, acceleration, jerk)
+    rise, hold, cruise = s_curve_times(speed, acceleration, jerk)
     is_straight = (4 * rise + 2 * hold + cruise) * (1 - 1e-9) <= duration
     for joint in range(len(end)):
         step, row = end[joint] - start[joint], curves[: _UNTIL + _PHASES, joint]

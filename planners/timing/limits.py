@@ -101,7 +101,8 @@ class Limits:
         return cls(robot.joint_names, rates, dynamics, caps_for(robot, held, pace), pace.speed)
 
     def with_acceleration(self, acceleration: FloatArray) -> Limits:
-        return replace(self, rates=np.array([self.velocity, acceleration, self.jerk]))
+        rates = np.array([self.velocity, acceleration, self.jerk])
+        return Limits(self.joint_names, rates, self.dynamics, self.caps, self.speed)
 
     def with_cap(self, cap: TimingConstraint | None) -> Limits:
         return replace(self, caps=(*self.caps, cap)) if cap else self
@@ -139,7 +140,7 @@ class Limits:
 
     @property
     def keeps_jerk(self) -> bool:
-        return bool(np.isfinite(self.jerk).any())
+        return min(self.jerk.tolist(), default=np.inf) < np.inf
 
     @property
     def has_torque(self) -> bool:

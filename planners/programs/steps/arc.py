@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from planners.cartesian.frames import between, turns_between
 from planners.cartesian.routes import MAX_CHORDS, SAG
-from planners.cartesian.tool_path import CartesianPath, between, require_in_range, turns_between
+from planners.cartesian.tool_path import CartesianPath, require_in_range
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from planners.cartesian.denoising import denoised
 from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError
@@ -67,7 +65,7 @@ class ToolPath(ToolStep):
         return denoised(self.through(own if len(own.tolerances) > 1 else own.followed_by(own), self.deviation, pace))
 
     def where(self, path: CartesianPath, s: float) -> tuple[str, int | None]:
-        number = int(path.pose_nearest(np.array([s]))[0])
+        number = path.pose_nearest(s)
         return f"the path fails at pose {number}, counting from 0", number
 
     def __repr__(self) -> str:

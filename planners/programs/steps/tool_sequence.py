@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from planners.cartesian.frames import turns_between
 from planners.cartesian.lines import for_link, read_line_start
 from planners.cartesian.pacing import Paced
 from planners.cartesian.path_following import PathFollower
 from planners.cartesian.routes import Route, route_through, with_blends
-from planners.cartesian.tool_path import CartesianPath, turns_between
+from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
 from planners.goals.active_joints import moving
