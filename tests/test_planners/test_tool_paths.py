@@ -13,6 +13,7 @@ import robots
 from benchmarks.oracle import Oracle
 from cspace import testing
 from planners import PoseGoal, follow_poses
+from planners.cartesian import tracker
 from planners.goals import deadline
 from robots import Pose
 from tests.helpers import BUNDLED, PANDA_READY, UR_HOME, distances_to_polyline, down, tool_speeds
@@ -128,6 +129,7 @@ def test_the_speed_that_an_error_offers_can_be_kept(ur_space, seed):
 
 def test_the_timeout_holds_from_a_start_on_the_path(ur_space, monkeypatch):
     monkeypatch.setattr(deadline, "_clock", itertools.count().__next__)
+    monkeypatch.setattr(tracker, "_NODES_AT_ONCE", 2)
     with pytest.raises(planners.PlanningTimeoutError):
         follow_poses(ur_space, UR_HOME, [ur_space.robot.fk(UR_HOME), *SQUARE], timeout=5)
 
