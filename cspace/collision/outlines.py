@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cspace.collision.bvh.convex_slices import hull_vertices
 from cspace.collision.bvh.pool import place
+from cspace.collision.bvh.trees import hull_vertices
 from robots.geometry.shapes import Shape
 from robots.values import FloatArray
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from cspace.collision.bvh.trees import NO_VERTICES, Tree, enclosing_ball, principal_axes
+from cspace.collision.bvh.trees import enclosing_ball, principal_axes
 from cspace.collision.model.tables import BOUNDING_HULL, NODE, TIGHT
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.vectors import Vector, cross, dot, minus, plus, row_of, scaled, triple
@@ -54,10 +54,12 @@ class BoundingHull:
         """Which points are in the hull, before its pad."""
         return (points @ self._planes[:, :3].T + self._planes[:, 3] < 0).all(axis=1)
 
-    def node(self, tight: bool) -> RecordArray:
-        """With its corners first among the vertices, and no children yet."""
+    def node(self, tight: bool, children: RecordArray) -> RecordArray:
+        """As a root: its corners come first among the vertices, and its children just after it."""
         axes, node, offsets = principal_axes(self.corners), np.zeros(1, NODE), self.corners - self.centre
-        node["kind"], node["flags"], node["corner_count"] = BOUNDING_HULL, TIGHT * tight, len(self.corners)
+        node["kind"], node["corner_count"] = BOUNDING_HULL, len(self.corners)
+        node["first"], node["count"], node["area"] = 1, len(children), children["area"].sum(axis=0)
+        node["flags"] = TIGHT * tight | np.bitwise_or.reduce(children["flags"]) & ~TIGHT
         node["centre"], node["radius"] = self.centre, self.radius
         node["pad"], node["axes"], node["half"] = self.pad, axes, np.abs(offsets @ axes.T).max(axis=0)
         node["anchor"] = self.corners[np.linalg.norm(offsets, axis=1).argmin()]
@@ -106,22 +108,3 @@ def _spread(points: FloatArray, faces: FloatArray, planes: FloatArray, centre: F
                 least = min(least, square_to_face(point, faces[face]))
             pad = max(pad, least)
     return math.sqrt(pad), math.sqrt(radius)
-
-
-def under_hull(hull: BoundingHull, tight: bool, children: list[Tree], outline: FloatArray = NO_VERTICES) -> Tree:
-    """One tree, from trees that share an origin. Only the topmost needs an outline."""
-    top = hull.node(tight)
-    tables, node_count, vertex_count = [], 1 + len(children), len(hull.corners)
-    for child in children:
-        nodes = child.nodes.copy()
-        nodes["first"] += node_count - 1
-        nodes["first_corner"] += vertex_count
-        tables.append(nodes)
-        node_count, vertex_count = node_count + len(nodes) - 1, vertex_count + len(child.vertices)
-    roots = np.concatenate([nodes[:1] for nodes in tables])
-    top["first"], top["count"], top["area"] = 1, len(children), roots["area"].sum(axis=0)
-    top["flags"] |= np.bitwise_or.reduce(roots["flags"]) & ~TIGHT
-    vertices = np.concatenate([hull.corners, *(child.vertices for child in children)], dtype=np.float32)
-    return Tree(
-        np.concatenate([top, roots, *(nodes[1:] for nodes in tables)]), vertices, outline, 0.0, children[0].origin
-    )

@@ -17,23 +17,28 @@ _SAMPLE = 24
 _NODES_IN_A_SLICE = 20_000
 
 
-def build_box_tree(items: FloatArray, pad: float, anchored: BoolArray, flags: int) -> tuple[RecordArray, FloatArray]:
-    """The nodes, root first, and vertices for items shaped (count, corners, 3), each grown by `pad`."""
-    nodes, vertices, order = build_ordered_tree(items, pad)
-    leaves = nodes["kind"] == HULL
-    nodes["flags"][leaves] = ANCHORED * anchored[order[nodes["first"][leaves]]]
-    _summarise(nodes, len(nodes), flags)
+def build_box_tree(
+    items: FloatArray, pad: float, anchored: BoolArray, flags: int, out: RecordArray | None = None
+) -> tuple[RecordArray, FloatArray]:
+    """The nodes, root first, and vertices for items shaped (count, corners, 3), each grown by `pad`.
+
+    The nodes are written to `out`, if it is given: 2 * count - 1 of them, all zero.
+    """
+    nodes, vertices, order = build_ordered_tree(items, pad, out)
+    _summarise(nodes, anchored[order], flags)
     return nodes, vertices
 
 
-def build_ordered_tree(items: FloatArray, pad: float) -> tuple[RecordArray, FloatArray, IntArray]:
+def build_ordered_tree(
+    items: FloatArray, pad: float, out: RecordArray | None = None
+) -> tuple[RecordArray, FloatArray, IntArray]:
     """Also gives the items' new order, in which a leaf's `first` is its place. Branches get no flags or areas.
 
     Nodes are halved by count, wherever the items lie, so n items make at most log2(n) + 2 levels.
     """
     items, order = np.array(items, np.float32, order="C"), np.arange(len(items), dtype=np.int32)
     count, corners = items.shape[:2]
-    nodes = np.zeros(2 * count, NODE)
+    nodes = np.zeros(2 * count - 1, NODE) if out is None else out
     nodes[0]["count"], nodes[0]["axes"] = count, np.eye(3)
     keys = np.empty(count, np.float32)
     vertices = items.reshape(-1, 3)
@@ -196,10 +201,12 @@ def _grow(
 
 
 @kernel
-def _summarise(nodes: RecordArray, total: int, flags: int) -> None:
-    for index in range(total - 1, -1, -1):
+def _summarise(nodes: RecordArray, anchored: BoolArray, flags: int) -> None:
+    for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         node.flags |= flags
+        if node.kind == HULL and anchored[node.first]:
+            node.flags |= ANCHORED
         if node.kind == BRANCH:
             for child in range(node.first, node.first + node.count):
                 node.flags |= nodes[child].flags

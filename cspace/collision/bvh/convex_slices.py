@@ -9,22 +9,12 @@ from robots.values import FloatArray
 # A shell is replaced by its hull only if that adds no more than this. Two of them may meet, within the 1 mm contract.
 MAX_ADDED = 3e-4
 
-_MAX_FACES = 20_000
+MAX_CONVEX_FACES = 20_000
 _VERTICES_IN_A_SLICE = 64
-
-
-def hull_vertices(points: FloatArray) -> FloatArray:
-    """The points that span the others. Flat and tiny sets come back whole."""
-    try:
-        return points[ConvexHull(points).vertices]
-    except QhullError:
-        return points
 
 
 def as_convex_slices(triangles: FloatArray, volume: float, origin: FloatArray) -> list[Tree] | None:
     """Leaves that fill a closed shell's hull, or None if the shell is not convex enough."""
-    if len(triangles) > _MAX_FACES:
-        return None
     try:
         hull = ConvexHull(triangles.reshape(-1, 3))
         if volume < 0.9 * hull.volume or _added_by_hull(triangles, hull) > MAX_ADDED:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from cspace.collision.bvh.box_tree import build_box_tree
-from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, leaf_sizes, middle_of, single_leaf
+from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, concatenated, leaf_sizes, middle_of, single_leaf
 from cspace.collision.sharing import share_out
 from robots._jit.disk_cache import cached
 from robots.geometry.compound import parts_of
@@ -75,7 +75,7 @@ _PACKED = ("nodes", "vertices", "outline")
 
 
 def _packed(trees: list[Tree]) -> NamedArrays:
-    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in _PACKED}
+    arrays = {name: concatenated([getattr(tree, name) for tree in trees]) for name in _PACKED}
     ends = np.cumsum([[len(getattr(tree, name)) for name in _PACKED] for tree in trees], axis=0)
     return arrays | {"ends": ends, "origins": np.array([tree.origin for tree in trees])}
 

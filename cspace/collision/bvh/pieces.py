@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError, cKDTree
 
 from cspace.collision.bvh.bounding_hulls import BoundingHull
-from cspace.collision.bvh.convex_slices import hull_vertices
-from cspace.collision.bvh.trees import principal_axes
+from cspace.collision.bvh.trees import hull_vertices, principal_axes
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import surface_samples
-from cspace.collision.solids.topology import distinct_rows
+from cspace.collision.solids.topology import centres_of, used_vertices
 from robots.values import BoolArray, FloatArray, IntArray
 
 # Bounding hulls are divided until they stand off from the solid by about the first of these, and count as tight up to
@@ -32,6 +33,8 @@ _ON_A_FACE = np.array([(1, 1, 1), (1.5, 1.5, 0), (0, 1.5, 1.5), (1.5, 0, 1.5)]) 
 
 def halved(triangles: FloatArray, anchored: BoolArray) -> tuple[FloatArray, BoolArray]:
     """The same surface, with its long triangles cut up."""
+    if len(triangles) > _MAX_HALVED:
+        return triangles, anchored
     longest = _LONGEST_EDGE * np.linalg.norm(np.ptp(triangles.reshape(-1, 3), axis=0))
     while True:
         edges = np.linalg.norm(triangles - np.roll(triangles, -1, axis=1), axis=2)
@@ -68,25 +71,27 @@ class Piece:
         return children
 
 
-def divide(triangles: FloatArray, holds: Callable[[FloatArray], BoolArray], rooms: FloatArray) -> Piece:
+def divide(
+    vertices: FloatArray, faces: IntArray, holds: Callable[[FloatArray], BoolArray] | None, rooms: FloatArray
+) -> Piece:
     """The loosest piece is halved, until all are tight or there are too many.
 
-    `holds` says which points are in the solid. `rooms` are points that are likely to be in its cavities.
+    `holds` says which points are in the solid, unless that is just what the faces wind round. `rooms` are points that
+    are likely to be in its cavities.
     """
-    surface, centres = _Surface(triangles), triangles.mean(axis=1)
-    first, place = distinct_rows(triangles.reshape(-1, 3))
-    vertices, faces = triangles.reshape(-1, 3)[first], place.reshape(-1, 3)
+    centres = centres_of(vertices[faces])
+    surface = _Surface(vertices, faces)
 
     def piece_of(members: IntArray) -> Piece:
-        hull = BoundingHull(vertices[np.unique(faces[members])])
+        hull = BoundingHull(vertices[used_vertices(faces[members])])
         slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3))
         if slack <= MAX_TIGHT_PAD:
             middle = hull.corners.mean(axis=0)
             within = np.concatenate([[middle], (hull.corners + middle) / 2, rooms[hull.holds(rooms)]])
-            slack = max(slack, surface.room(within, holds))
+            slack = max(slack, surface.room(within, holds or surface.holds))
         return Piece(members, hull, slack)
 
-    whole = piece_of(np.arange(len(triangles)))
+    whole = piece_of(np.arange(len(faces)))
     pieces = [whole]
     for _ in range(_MAX_PIECES - 1):
         loosest = max(pieces, key=lambda piece: piece.slack * (len(piece.members) > 8))
@@ -103,26 +108,34 @@ def _best_side(vertices: FloatArray, faces: IntArray, centres: FloatArray, membe
     step = 1 + len(members) // _TRIANGLES_TO_CHOOSE_BY
     own, some = centres[members], faces[members[::step]]
     sides = [np.arange(len(members)) < len(members) // 2]
-    for heights in (own @ np.concatenate([principal_axes(hull_vertices(own[::step])), np.eye(3)]).T).T:
+    for heights in np.concatenate([principal_axes(hull_vertices(own[::step])), np.eye(3)]) @ own.T:
         sides.append(heights < (heights.min() + heights.max()) / 2)
-    sides = [side for side in sides if side[::step].any() and not side[::step].all()]
-
-    def bulk(half: BoolArray) -> float:
-        points = vertices[np.unique(some[half])]
-        try:
-            volume = ConvexHull(points).volume
-        except QhullError:
-            volume = 0.0
-        return volume + 0.02 * np.linalg.norm(np.ptp(points, axis=0)) ** 3
-
-    return min(sides, key=lambda side: bulk(side[::step]) + bulk(~side[::step]))
+    best, least, tried = sides[0], np.inf, set[bytes]()
+    for side in sides:
+        sampled = side[::step]
+        # The principal axes are often those of the frame, and give the same cuts.
+        if sampled.all() or not sampled.any() or (key := (sampled ^ sampled[0]).tobytes()) in tried:
+            continue
+        tried.add(key)
+        halves = sorted((vertices[used_vertices(some[half])] for half in (sampled, ~sampled)), key=len, reverse=True)
+        bulk = sum(0.02 * math.dist(half.min(axis=0), half.max(axis=0)) ** 3 for half in halves)
+        for half in halves:
+            if bulk < least:
+                with suppress(QhullError):  # a flat half has no volume
+                    bulk += ConvexHull(half).volume
+        if bulk < least:
+            best, least = side, bulk
+    return best
 
 
 class _Surface:
-    def __init__(self, triangles: FloatArray) -> None:
-        self._field = WindingField(triangles)
-        points, self._normals = surface_samples(triangles, _SURFACE_SAMPLES)
+    def __init__(self, vertices: FloatArray, faces: IntArray) -> None:
+        points, self._normals = surface_samples(vertices[faces], _SURFACE_SAMPLES)
         self._nearest = cKDTree(points, balanced_tree=False, compact_nodes=False)
+        self._field = WindingField(vertices.astype(np.float32)[faces])
+
+    def holds(self, points: FloatArray) -> BoolArray:
+        return np.abs(self._field.at(points)) >= 0.5
 
     def standoff(self, points: FloatArray) -> float:
         """An estimate of how far the points are outside. A few may be further, as over a screw's hole."""
@@ -131,7 +144,7 @@ class _Surface:
         # Winding numbers are slow, so they are taken from the highest point down, until the quantile is settled.
         outside = np.zeros(len(points), np.bool_)
         for some in np.array_split(np.argsort(-heights), 1 + len(points) // 12):
-            outside[some] = np.abs(self._field.at(points[some])) < 0.5
+            outside[some] = ~self.holds(points[some])
             if outside.sum() > len(points) / 10 + 2:
                 break
         return float(np.quantile(heights * outside, 0.9))

@@ -3,10 +3,12 @@
 import itertools
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cspace.collision.model.tables import ANCHORED, BALL, BOX, CYLINDER, HULL, NODE
 from robots._jit.compiler import kernel
@@ -103,6 +105,13 @@ def single_leaf(packed: bytes) -> Tree:
     return Tree(nodes, NO_VERTICES, outline * sizes[1:4], float(sizes[4]), _ORIGIN)
 
 
+def concatenated(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Of one type. They are joined as bytes, since NumPy copies records field by field; and one alone is not copied."""
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.concatenate([np.ascontiguousarray(array).view(np.uint8) for array in arrays]).view(arrays[0].dtype)
+
+
 def middle_of(points: FloatArray) -> FloatArray:
     return np.array([(column.min() + column.max()) / 2 for column in points.reshape(-1, 3).T])
 
@@ -111,6 +120,17 @@ def principal_axes(points: FloatArray) -> FloatArray:
     """Rows, from the direction in which the points spread least to that in which they spread most."""
     centred = points - points.mean(axis=0)
     return np.linalg.eigh(centred.T @ centred)[1].T
+
+
+def hull_vertices(points: FloatArray) -> FloatArray:
+    """The points that span the others. Flat and tiny sets come back whole."""
+    # scipy is slow to import, and a run with a warm cache may never need it.
+    from scipy.spatial import ConvexHull, QhullError
+
+    try:
+        return points[ConvexHull(points).vertices]
+    except QhullError:
+        return points
 
 
 def convex_hull(points: FloatArray, planes: FloatArray, origin: FloatArray) -> Tree:

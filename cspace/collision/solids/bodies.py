@@ -16,7 +16,7 @@ from cspace.collision.solids.cells import Cell, Junctions
 from cspace.collision.solids.open_bodies import OpenSurface, covering, find_open_bodies
 from cspace.collision.solids.seams import rounding_of, split_at_junctions, welded_within
 from cspace.collision.solids.surfaces import Soup, Surface
-from cspace.collision.solids.topology import Patches, find_patches, members_of
+from cspace.collision.solids.topology import Patches, find_patches, members_of, used_vertices
 from robots.values import FloatArray, IntArray, cached_property
 
 _MAX_PROBED_FACES = 200
@@ -29,7 +29,9 @@ def find_bodies(vertices: FloatArray, faces: IntArray, welded: IntArray, solid: 
     open are bodies too.
     """
     finder = _Finder(vertices, welded)
-    finder.take_closed_shells(faces)
+    # In a file such as an STL no two faces share a vertex, so its own numbers join nothing.
+    if np.bincount(faces.ravel()).max() > 1:
+        finder.take_closed_shells(faces)
     finder.take_closed_shells(welded)
     opened = finder.take_cells() if finder.left.any() else []
     found, loose = find_open_bodies(finder.soup, opened, finder.closed, solid)
@@ -49,6 +51,8 @@ def find_bodies(vertices: FloatArray, faces: IntArray, welded: IntArray, solid: 
 
 def _without_repeats(bodies: list[Surface], faces: IntArray) -> list[Surface]:
     """One of each set of bodies with the same faces. If they face different ways, it faces neither."""
+    if len({len(body.rows) for body in bodies}) == len(bodies):
+        return bodies
     alike: dict[bytes, list[Surface]] = {}
     for body in bodies:
         corners = np.sort(faces[body.rows], axis=1)
@@ -61,7 +65,7 @@ def _without_repeats(bodies: list[Surface], faces: IntArray) -> list[Surface]:
 class _Finder:
     def __init__(self, vertices: FloatArray, welded: IntArray) -> None:
         self._vertices, self._welded = vertices, welded
-        self.soup, self.tolerance = Soup(vertices[welded]), rounding_of(vertices[welded])
+        self.soup, self.tolerance = Soup(vertices[welded]), rounding_of(vertices[used_vertices(welded)])
         self.closed: list[Surface] = []
         # The faces that are in no closed shell yet.
         self.left = (welded != np.roll(welded, 1, axis=1)).all(axis=1)
@@ -69,7 +73,7 @@ class _Finder:
     @cached_property
     def rounded(self) -> IntArray:
         """The faces, with one number for the vertices that are within rounding of each other."""
-        return welded_within(self._vertices, np.unique(self._welded), self.tolerance)[self._welded]
+        return welded_within(self._vertices, used_vertices(self._welded), self.tolerance)[self._welded]
 
     def take_closed_shells(self, faces: IntArray, exact: bool = True) -> None:
         rows = np.flatnonzero(self.left)

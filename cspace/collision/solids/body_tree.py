@@ -6,7 +6,7 @@ import numpy as np
 
 from cspace.collision.bvh.bounding_hulls import square_to_face
 from cspace.collision.bvh.box_tree import build_box_tree, build_ordered_tree
-from cspace.collision.bvh.trees import box_corners
+from cspace.collision.bvh.trees import box_corners, concatenated
 from cspace.collision.model.tables import HULL, LEAKY, SOLID, SOLID_ROOT, BvhPool, open_pool
 from cspace.collision.narrowphase.winding import (
     FAR,
@@ -62,9 +62,7 @@ class BodyTree:
             top[root] = nodes[0]
             node_count, vertex_count = node_count + len(nodes) - 1, vertex_count + len(vertices)
         top["flags"][leaves] |= SOLID_ROOT
-        # Joined as bytes, because NumPy is slow to match the fields of many record arrays.
-        tables = [top, *(nodes[1:] for nodes, _ in trees)]
-        self.nodes = np.concatenate([nodes.view(np.uint8) for nodes in tables]).view(top.dtype)
+        self.nodes = concatenated([top, *(nodes[1:] for nodes, _ in trees)])
         self.vertices = np.concatenate([vertices for _, vertices in trees])
         self._forest = BvhPool(nodes=self.nodes, vertices=self.vertices)
         # The last entry answers for the index -1.

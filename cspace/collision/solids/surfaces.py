@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cspace.collision.solids.body_tree import BodyTree, WindingField
-from cspace.collision.solids.topology import area_vectors, reversed_where
+from cspace.collision.solids.topology import area_vectors, centres_of, reversed_where
 from robots.values import BoolArray, FloatArray, IntArray
 
 # The mean winding number just inside a surface is 1 if it is closed, 0.95 for a cube that lacks a triangle, 0.89
@@ -48,7 +48,7 @@ class Soup:
     def __init__(self, triangles: FloatArray) -> None:
         self._triangles = triangles - np.median(triangles[:, 0], axis=0)
         self.area_vectors = area_vectors(self._triangles)
-        self.areas, self.centres = np.linalg.norm(self.area_vectors, axis=1), self._triangles.mean(axis=1)
+        self.areas, self.centres = np.linalg.norm(self.area_vectors, axis=1), centres_of(self._triangles)
         self.origin = triangles[0, 0] - self._triangles[0, 0]
 
     def triangles(self, surface: Surface) -> FloatArray:
