@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MappingProxyType
 
 import numpy as np
@@ -17,6 +18,11 @@ from robots.formats.xml_files import path_or_text
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, blueprint_of
 from robots.values import FloatArray, Frozen, assign, cached_property
+
+# The rows of fewer obstacles take less time to make again than to carry over.
+_MANY = 24
+# Gives some bytes for each obstacle, which depend on nothing but it and its name.
+RowMaker = Callable[["Scene"], list[bytes]]
 
 
 @explains_arguments
@@ -33,20 +39,26 @@ class Scene(Frozen, Mapping[str, Shape]):
     _standby: Mapping[str, Shape] = MappingProxyType({})
     # The names that `without` took out, which `furnished` must not bring back.
     _removed: frozenset[str] = frozenset()
+    # What `rows_of` has made, by function. The row of an obstacle that has changed since is blank.
+    _rows: dict[RowMaker, list[bytes]]
 
     def __init__(self, shapes: Mapping[str, Shape] | None = None) -> None:
+        if isinstance(shapes, Scene):
+            vars(self).update(vars(shapes))
+            return
         if shapes is not None and not isinstance(shapes, Mapping):
             raise SpaceError(
                 f'a scene maps names to shapes, as in {{"table": Box(...)}}, not a {type(shapes).__name__}'
             )
-        self.__dict__["_shapes"] = dict(shapes or {})
-        if isinstance(shapes, Scene):
-            assign(self, _standby=dict(shapes._standby), _removed=shapes._removed)
+        vars(self).update(_shapes=dict(shapes or {}), _rows={})
         for name, shape in self._shapes.items():
             if not isinstance(name, str) or not name:
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
             if not isinstance(shape, Shape):
                 raise SpaceError(f"obstacle {name!r} must be a shape, such as a Box, not a {type(shape).__name__}")
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_places"} | {"_rows": {}}
 
     @classmethod
     def from_mjcf(cls, path: str | os.PathLike[str]) -> Scene:
@@ -57,15 +69,47 @@ class Scene(Frozen, Mapping[str, Shape]):
         """
         if not isinstance(path, str | os.PathLike):
             raise SpaceError(f"from_mjcf takes the path or the text of an MJCF file, not a {type(path).__name__}")
-        return cls._of(*read_obstacles(path_or_text(path)))
-
-    @classmethod
-    def _of(
-        cls, shapes: Mapping[str, Shape], standby: Mapping[str, Shape], removed: frozenset[str] = frozenset()
-    ) -> Scene:
+        shapes, standby = read_obstacles(path_or_text(path))
         scene = cls(shapes)
-        assign(scene, _standby=dict(standby), _removed=removed)
+        assign(scene, _standby=dict(standby))
         return scene
+
+    def _edited(
+        self, gone: Collection[str], new: dict[str, Shape], standby: Mapping[str, Shape], removed: frozenset[str]
+    ) -> Scene:
+        """With some obstacles taken out, and some checked ones put in. The others keep their rows."""
+
+        shapes, scene = self._shapes | new, object.__new__(Scene)
+        known = self._rows.copy() if len(shapes) >= _MANY else {}
+        rows = {make: own + [b""] * (len(shapes) - len(own)) for make, own in known.items()}
+        places = self._places if rows else {}
+        for own in rows.values():
+            for name in new.keys() & places.keys():
+                own[places[name]] = b""
+            for place in sorted({places[name] for name in gone if name in places}, reverse=True):
+                del own[place]
+        for name in gone:
+            shapes.pop(name, None)
+        vars(scene).update(_shapes=shapes, _rows=rows, _standby=dict(standby), _removed=removed)
+        return scene
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self._shapes, itertools.count()))
+
+    def _turned_into(self, shapes: Mapping[str, Shape], removed: frozenset[str]) -> Scene:
+        """The scene of these shapes, made from this one if most of them are the same."""
+        new = {name: shape for name, shape in shapes.items() if self._shapes.get(name, self) is not shape}
+        if 2 * len(new) < len(shapes):
+            scene = self._edited(self._shapes.keys() - shapes.keys(), Scene(new)._shapes, {}, removed)
+            if list(scene) == list(shapes):
+                return scene
+        scene = Scene(shapes)
+        assign(scene, _removed=removed)
+        return scene
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._shapes
 
     def __getitem__(self, name: str) -> Shape:
         return self._shapes[name]
@@ -79,31 +123,19 @@ class Scene(Frozen, Mapping[str, Shape]):
     def __or__(self, other: Mapping[str, Shape]) -> Scene:
         other = Scene(other)
         removed = (self._removed | other._removed).difference(other._shapes, other._standby)
-        return Scene._of(self._shapes | other._shapes, {**self._standby, **other._standby}, removed)
+        return self._edited((), other._shapes, {**self._standby, **other._standby}, removed)
 
     def without(self, *names: str) -> Scene:
         for name in names:
             if name not in self and name not in self._standby:
                 raise SpaceError(unknown("obstacle", name, self))
-        shapes = {name: shape for name, shape in self.items() if name not in names}
-        return Scene._of(shapes, self._standby, self._removed.union(names))
+        return self._edited(names, {}, self._standby, self._removed.union(names))
 
     @cached_property
     def digest(self) -> str:
         """Names the obstacles and their poses, in any order."""
-        # Every new space waits for this, so all is done in bulk.
-        contents = [shape.content_digest for shape in self._shapes.values()]
-        poses = self._matrices.astype("<f8", copy=False).reshape(-1, 16).view("V128").ravel().tolist()
-        # A name is as `formatted` has it.
-        names = map(str.encode, map(str.__repr__, self._shapes))
-        entries = dict(zip(self._shapes, map(b"".join, zip(names, contents, poses, strict=True)), strict=True))
+        entries = dict(zip(self._shapes, rows_of(self, _digest_entries), strict=True))
         return hashlib.sha256(b"".join(map(entries.__getitem__, sorted(entries)))).hexdigest()
-
-    @cached_property
-    def _matrices(self) -> FloatArray:
-        """The obstacles' poses, in their order, with no negative zeros."""
-        joined = b"".join([shape.at.matrix.tobytes() for shape in self._shapes.values()])
-        return np.frombuffer(joined).reshape(-1, 4, 4) + 0.0
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -112,13 +144,58 @@ class Scene(Frozen, Mapping[str, Shape]):
         return f"Scene({self._shapes})"
 
 
-def furnished(shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection[str] = ()) -> Scene:
+def rows_of(scene: Scene, make: RowMaker) -> list[bytes]:
+    """What `make` gives for each obstacle, in their order. An edit of a scene makes only the rows that it changed."""
+    rows = scene._rows.get(make)
+    if rows is None:
+        rows = scene._rows[make] = make(scene)
+    elif not all(rows):
+        names, rows = list(scene._shapes), rows.copy()
+        blanks = [place for place, row in enumerate(rows) if not row]
+        changed = Scene({names[place]: scene._shapes[names[place]] for place in blanks})
+        for place, row in zip(blanks, make(changed), strict=True):
+            rows[place] = row
+        scene._rows[make] = rows
+    return rows
+
+
+def shapes_of(scene: Scene) -> Mapping[str, Shape]:
+    """Faster to go through than the scene itself."""
+    return scene._shapes
+
+
+def _poses(scene: Scene) -> list[bytes]:
+    return [shape.at.matrix.tobytes() for shape in scene._shapes.values()]
+
+
+def matrices_of(scene: Scene) -> FloatArray:
+    """The obstacles' poses, in their order, with no negative zeros."""
+    return np.frombuffer(b"".join(rows_of(scene, _poses))).reshape(-1, 4, 4) + 0.0
+
+
+def _digest_entries(scene: Scene) -> list[bytes]:
+    # Every new space waits for this, so all is done in bulk.
+    contents = [shape.content_digest for shape in scene._shapes.values()]
+    poses = matrices_of(scene).astype("<f8", copy=False).ravel().view("V128").tolist()
+    # A name is as `formatted` has it.
+    names = map(str.encode, map(str.__repr__, scene._shapes))
+    return list(map(b"".join, zip(names, contents, poses, strict=True)))
+
+
+def furnished(
+    shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection[str] = (), like: Scene | None = None
+) -> Scene:
     """The scene with the furniture of the robot's own file, as the robot was loaded, and without the robot itself.
 
     An obstacle that the user put under the name of a piece of furniture takes its place, and one that they took
-    out stays out.
+    out stays out. `like` is a scene that may have many of the same shapes.
     """
-    scene, furniture = shapes if isinstance(shapes, Scene) else Scene(shapes), blueprint_of(robot).furniture
+    furniture = blueprint_of(robot).furniture
+    if isinstance(shapes, Scene):
+        scene = shapes
+    else:
+        is_worth_it = isinstance(shapes, dict) and len(shapes) >= _MANY
+        scene = like._turned_into(shapes, frozenset()) if is_worth_it and like and shapes else Scene(shapes)
     if not (scene._standby or furniture.shapes or furniture.replaces):
         return scene
 
@@ -127,4 +204,5 @@ def furnished(shapes: Mapping[str, Shape] | None, robot: Robot, held: Collection
 
     own, added = kept(scene), kept(scene._standby) | dict(furniture.shapes)
     settled = {*own, *held, *scene._removed}
-    return Scene._of(own | {name: shape for name, shape in added.items() if name not in settled}, {}, scene._removed)
+    added = {name: shape for name, shape in added.items() if name not in settled}
+    return scene._turned_into(own | added, scene._removed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, cast, overload
@@ -108,7 +108,7 @@ class Space(Frozen):
         for name in held:
             if name in scene or name in robot.links:
                 raise SpaceError(f"the held object {name!r} has the name of an obstacle or link; rename one")
-        allowed = frozenset([_allowed_pair(pair, [*robot.links, *scene, *held]) for pair in allow])
+        allowed = frozenset([_allowed_pair(pair, (robot.links, scene, held)) for pair in allow])
         every = read_margins(robot, margin, self_margin, margins)
         if every.vary:
             every = with_groups_spelt_out(every, robot, scene, held)
@@ -119,7 +119,7 @@ class Space(Frozen):
                 )
         is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
-        checker = Checker(robot, compiled, scene._shapes, scene._matrices, every, allowed)
+        checker = Checker(robot, compiled, scene, every, allowed)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)
@@ -158,9 +158,9 @@ class Space(Frozen):
 
         A margin by name is kept even while nothing has that name.
         """
-        scene = furnished(scene, self.robot, self._validator.held)
-        names = {*self.robot.links, *scene, *self._validator.held}
-        kept = [pair for pair in self.allow if names.issuperset(pair)]
+        scene = furnished(scene, self.robot, self._validator.held, self.scene)
+        parts = self._validator.parts if self.allow else ()
+        kept = [pair for pair in self.allow if all(name in scene or name in parts for name in pair)]
         space = changed(self, scene=scene, allow=[*kept, *allow])
         check_scene(space._validator)
         return space
@@ -265,11 +265,19 @@ class Space(Frozen):
         return changed(self, constraints=(*stated(self._validator.constraints), cone))
 
     def _settings(self) -> dict[str, Any]:
-        public = {name: getattr(self, name) for name in ("robot", "scene", "allow")}
         validator = self._validator
-        public |= {"margin": given_margin(self), "self_margin": given_self_margin(self)}
-        inner = {"held": validator.held, "masses": self._masses, "constraints": stated(validator.constraints)}
-        return public | inner | {"margins": self._margins, "torque": validator.efforts.torque}
+        return {
+            "robot": self.robot,
+            "scene": self.scene,
+            "allow": self.allow,
+            "margin": given_margin(self),
+            "self_margin": given_self_margin(self),
+            "margins": self._margins,
+            "held": validator.held,
+            "masses": self._masses,
+            "constraints": stated(validator.constraints),
+            "torque": validator.efforts.torque,
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._settings(), self._validator.reliefs)
@@ -483,17 +491,18 @@ def without_pairs(space: Space, checks: Sequence[Check] | IntArray) -> Space:
     return checked_by(space, space._validator.without_pairs(checks))
 
 
-def _allowed_pair(pair: Sequence[str], names: list[str]) -> Pair:
+def _allowed_pair(pair: Sequence[str], names: Sequence[Collection[str]]) -> Pair:
     if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
         raise SpaceError(f"allow must hold pairs of names, not {pair!r}")
     for name in pair:
-        if name not in names:
-            raise SpaceError(f"allow holds an {unknown('name', name, names)}")
+        if not (isinstance(name, str) and any(name in some for some in names)):
+            raise SpaceError(f"allow holds an {unknown('name', name, [*itertools.chain(*names)])}")
     return min(pair), max(pair)
 
 
-def _rebuilt(settings: dict[str, Any], reliefs: Iterable[Relief]) -> Space:
-    space = object.__new__(Space)
-    space._build(**{name: value for name, value in settings.items() if name != "torque"})
-    space = space if settings["torque"] is None else with_torque(space, settings["torque"])
-    return with_same_reliefs(space, reliefs)
+def _rebuilt(settings: dict[str, Any], reliefs: Sequence[Relief]) -> Space:
+    space, arguments = object.__new__(Space), settings.copy()
+    torque = arguments.pop("torque")
+    space._build(**arguments)
+    space = space if torque is None else with_torque(space, torque)
+    return with_same_reliefs(space, reliefs) if reliefs else space

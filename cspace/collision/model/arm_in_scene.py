@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -15,8 +14,8 @@ from cspace.collision.model.scene_bvh import build_scene, find_nearby
 from cspace.collision.model.tables import NO_OBSTACLE
 from cspace.errors import SpaceError
 from cspace.margins import Margins
+from cspace.scene import Scene
 from robots._jit.compiler import kernel
-from robots.geometry.shapes import Shape
 from robots.model.pairs import Pair
 from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray, IntArray, cached_property
@@ -37,14 +36,13 @@ class ArmInScene:
         self,
         robot: Robot,
         compiled: CompiledArm,
-        scene: Mapping[str, Shape],
-        matrices: FloatArray,
+        scene: Scene,
         margins: Margins,
         allowed: frozenset[Pair],
     ) -> None:
         margin = max(margins.to_scene({*robot.links, *compiled.part_names}, scene)) if margins.vary else margins.scene
         self.compiled, self._joint_count, self._robot = compiled, len(robot.joint_names), robot
-        self.obstacle_names, pool, tables = build_scene(scene, matrices, compiled.origin, compiled.reach + margin)
+        self.obstacle_names, pool, tables = build_scene(scene, compiled.origin, compiled.reach + margin)
         count, checked = len(self.obstacle_names), compiled.moving_column
         for pair in allowed:
             for part, obstacle in (pair, pair[::-1]):
@@ -76,9 +74,15 @@ class ArmInScene:
     def _varied_margins(self, margins: Margins) -> dict[str, FloatArray]:
         """Merged links have no margins of their own, so these go with a schedule that has none of them."""
         compiled, model = self.compiled, self.model
-        by_part = np.tile(model.margins, (len(compiled.moving), 1))
+        by_part, names = np.tile(model.margins, (len(compiled.moving), 1)), margins.names
+        # All the obstacles that no margin names are alike to a part.
+        named = {column: name for column, name in enumerate(self.obstacle_names) if name in names}
+        stated = np.empty((len(compiled.part_names), len(self.obstacle_names)))
         for row, part in enumerate(compiled.part_names):
-            by_part[row] = [margins.to_obstacle(part, obstacle) for obstacle in self.obstacle_names] + self.roundings
+            stated[row] = margins.to_obstacle(part, "")
+            for column, obstacle in named.items():
+                stated[row, column] = margins.to_obstacle(part, obstacle)
+        by_part[: len(stated)] = stated + self.roundings
         greatest = by_part[: len(compiled.part_names)].max(axis=0, initial=0)
         return {"margins": greatest, "part_margins": by_part}
 

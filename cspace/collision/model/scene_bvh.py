@@ -2,8 +2,6 @@
 
 import math
 import weakref
-from collections.abc import Mapping
-from itertools import compress
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.tables import NODE, BvhPool
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP
 from cspace.collision.narrowphase.nodes import squared_distance
+from cspace.scene import Scene, matrices_of, rows_of, shapes_of
 from robots._jit.bundle import address_table
 from robots._jit.compiler import kernel
 from robots._jit.vectors import dot, narrowed, row_of, triple
@@ -41,30 +40,27 @@ class _Cloud:
     sphere = cylinder = capsule = mesh = prism = compound = box
 
 
-def build_scene(
-    scene: Mapping[str, Shape], matrices: FloatArray, origin: FloatArray, reach: float
-) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
-    """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees.
-
-    `matrices` are the shapes' poses.
-    """
-    sizes = leaf_sizes_of(scene.values())
-    if NO_LEAF in sizes:
-        kept = [own is not NO_LEAF or not _is_empty(shape) for own, shape in zip(sizes, scene.values(), strict=True)]
-        scene, sizes, matrices = dict(compress(scene.items(), kept)), list(compress(sizes, kept)), matrices[kept]
+def build_scene(scene: Scene, origin: FloatArray, reach: float) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
+    """The obstacles that are not empty; a pool of their roots, about `origin`; and any tables of their trees."""
+    sizes, shapes = rows_of(scene, _leaf_sizes), shapes_of(scene)
+    names = tuple(shapes)
+    trees = [index for index, own in enumerate(sizes) if own is NO_LEAF] if NO_LEAF in sizes else ()
+    if trees and (empty := [names[index] for index in trees if _is_empty(shapes[names[index]])]):
+        return build_scene(scene.without(*empty), origin, reach)
     nodes = np.zeros(len(sizes), NODE)
-    write_leaves(np.frombuffer(bytearray().join(sizes)), matrices, origin, nodes)
-    roots, trees = _EMPTY.replaced(nodes=nodes), {}
-    if NO_LEAF in sizes:
-        pools = [
-            _own_pool(shape, origin, reach) if own is NO_LEAF else roots
-            for own, shape in zip(sizes, scene.values(), strict=True)
-        ]
-        for index, pool in enumerate(pools):
-            nodes[index] = pool.nodes[index if pool is roots else 0]
-        trees["tree_pools"] = address_table(pools)
-        trees["tree_roots"] = np.array([index * (pool is roots) for index, pool in enumerate(pools)], np.int32)
-    return tuple(scene), roots, trees
+    write_leaves(np.frombuffer(bytearray().join(sizes)), matrices_of(scene), origin, nodes)
+    roots = _EMPTY.replaced(nodes=nodes)
+    if not trees:
+        return names, roots, {}
+    pools, tops = [roots] * len(sizes), np.arange(len(sizes), dtype=np.int32)
+    for index in trees:
+        pools[index] = _own_pool(shapes[names[index]], origin, reach)
+        nodes[index], tops[index] = pools[index].nodes[0], 0
+    return names, roots, {"tree_pools": address_table(pools), "tree_roots": tops}
+
+
+def _leaf_sizes(scene: Scene) -> list[bytes]:
+    return leaf_sizes_of(shapes_of(scene).values())
 
 
 def _is_empty(shape: Shape) -> bool:
