@@ -20,8 +20,8 @@ for number, (z, y, x) in enumerate(itertools.product((-0.14, -0.02, 0.1), (0.626
     name = f"carton {number}"
     steps += [
         planners.EditScene({name: carton}),  # the conveyor has brought the next
-        planners.Pick(name, approach=0.15, blend=0.15),
-        planners.Place(name, robots.Pose((x, y, z)), approach=0.15, blend=0.15),
+        planners.Pick(name),
+        planners.Place(name, robots.Pose((x, y, z))),
     ]
-program = planners.plan_program(space, (0, -1.57, 1.57, -1.57, -1.57, 0), steps)
+program = planners.plan_program(space, (0, -1.57, 1.57, -1.57, -1.57, 0), steps, profile="trapezoid")
 print(f"Twelve cartons take {program.trajectory.duration:.1f} s.")

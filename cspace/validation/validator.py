@@ -194,6 +194,10 @@ class MotionValidator:
         """For each row, whether any check has no distance at all."""
         return self.checker.touches(poses, self.checker.checks)
 
+    def gaps(self, poses: FloatArray, checks: Sequence[Check]) -> FloatArray:
+        """The distance of each check in each pose, shaped (check, pose). It is zero for a touch."""
+        return self.checker.distances(poses, np.array(checks), np.arange(len(checks)))
+
     def self_contact_rates(self, poses: FloatArray) -> dict[Pair, float]:
         """For each pair of parts that can meet, the fraction of the rows in which it is within its margin."""
         checks = self.checker.self_checks

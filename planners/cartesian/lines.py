@@ -88,6 +88,12 @@ def straight_line(
         raise failure.explained(f"the line stops {fraction:.0%} of the way, at {path.place(failure.s)}") from None
 
 
+def short_line(space: Space, start: FloatArray, goal: PoseGoal, deviation: float, pace: Pace) -> Trajectory | None:
+    """With no proof, for a caller that proves it within a longer motion. None unless one cubic will do."""
+    origin = kinematics_of(space.robot).link_frame(start, space.robot.tool)
+    return _as_one_cubic(space, start, origin, goal, deviation, pace)
+
+
 def _along(origin: FloatArray, goal: PoseGoal) -> Targets:
     """The line at each of _FRACTIONS."""
     first, last = Targets(origin[None, :3], np.array([FULL])), target_of(goal)

@@ -48,7 +48,7 @@ _UNITS = {
 _MOVING = tuple(inspect.signature(Step).parameters)
 _ON_A_PATH = ("tool_speed", "deviation", "angle_deviation")
 _IN_AND_OUT = ("direction", "out_direction", "axis", "approach", "in_speed", "out_speed", "tilt")
-_OF_PLAN_PICK = ("to", "pick_at", "place_at", "direction", "axis", "approach", "grasps", "tilt", "blend", "mass")
+_OF_PLAN_PICK = ("to", "pick_at", "place_at", *_IN_AND_OUT, "grasps", "blend", "mass", "gripper")
 _WAYPOINT_KINDS = ("joints", "goal", "line", "arc")
 
 

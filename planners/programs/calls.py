@@ -25,6 +25,7 @@ from planners.timing.profiles import ProfileName
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Placement, Pose
 from robots.model.configuration import Configuration
+from robots.model.gripper import Gripper
 from robots.trajectory.editing import reaching
 from robots.trajectory.trajectory import Trajectory
 
@@ -164,20 +165,24 @@ def plan_pick(
     pick_at: Configuration | None = None,
     place_at: Configuration | None = None,
     direction: ArrayLike = (0.0, 0.0, -1.0),
+    out_direction: ArrayLike | None = None,
     axis: ArrayLike = (0.0, 0.0, 1.0),
     approach: float = 0.04,
+    in_speed: float | None = None,
+    out_speed: float | None = None,
     tilt: float = 0.0,
     blend: float = 0.0,
     speed: float = 1.0,
     seed: int = 0,
     timeout: float = 10.0,
     mass: float | None = None,
+    gripper: Gripper | str | None = None,
     **options: Any,
 ) -> PickPlan:
     """The program of a `Pick` and a `Place`, which explain their keywords. Nothing moves; `run_pick` plays the result.
 
     `name` is the object's, and the options are those of `plan`. Lengths are in metres, `tilt` in radians, and `mass` in
-    kilograms.
+    kilograms. `direction` and `out_direction` are the pick's. Unless it has a `blend`, the arm stops after each motion.
 
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.5, 0, 0.01))
@@ -186,6 +191,7 @@ def plan_pick(
         ['approach', 'descend', 'grasp', 'lift', 'transport', 'lower', 'release', 'retreat']
     """
     check_names("plan_pick", options := options | {"speed": speed, "seed": seed, "timeout": timeout})
-    shared = {"approach": approach, "tilt": tilt, "blend": blend}
+    shared = {"approach": approach, "tilt": tilt, "blend": blend, "in_speed": in_speed, "out_speed": out_speed}
     picking = {"grasps": grasps, "pick_at": pick_at, "direction": direction, "axis": axis, "mass": mass}
+    picking |= {"out_direction": out_direction, "gripper": gripper}
     return PickJob(name, picking | shared, {"to": to, "place_at": place_at} | shared, options).planned(space, start)

@@ -23,6 +23,7 @@ from robots.trajectory.trajectory import Trajectory, joined
 from robots.values import FloatArray, Frozen, assign
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
+_WITHIN_NEXT = {"lift": "transport", "release": "retreat"}
 
 
 class PickPlan(Frozen):
@@ -31,7 +32,8 @@ class PickPlan(Frozen):
     `target` is where the object ends up. `iterations` counts the IK solver's steps in choosing the grasp.
     `grasp_index` is the place in `grasps` of the one that is used.
 
-    With a blend, "approach" takes in "descend", and "transport" takes in "lift" and "lower". Those then last no time.
+    With a blend, "approach" takes in "descend", and "transport" takes in "lift" and "lower". For a tool with no
+    jaws, "approach" takes in "grasp" too, and "retreat" takes in "release". Those then last no time.
 
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
@@ -91,9 +93,14 @@ class PickJob(NamedTuple):
             # Whatever brings a moving arm to rest is part of the approach.
             phases = [part.phase or "approach" for part in parts]
             main = next((phase for phase in phases if phase in ("approach", "transport")), phases[0])
-            for number, phase in enumerate(phases):
-                own = motion if phase == main else at_rest(motion, motion.duration * (number > phases.index(main)))
-                motions[phase], spaces[phase] = motions[phase].then(own) if phase in motions else own, own_space
+            motions[main], spaces[main] = motions[main].then(motion) if main in motions else motion, own_space
+        for number, step in enumerate(STEPS):
+            # One that is within its neighbour takes no time, at the start or the end of that.
+            if step not in motions:
+                host = _WITHIN_NEXT.get(step, STEPS[number - 1])
+                motions[step] = at_rest(motions[host], 0.0 if step in _WITHIN_NEXT else motions[host].duration)
+                spaces[step] = spaces[host]
+        motions, spaces = {step: motions[step] for step in STEPS}, {step: spaces[step] for step in STEPS}
         choice = next(part.choice for part in parts_of(program) if part.choice)
         made = object.__new__(PickPlan)
         assign(made, name=self.name, target=program.space.scene[self.name].at, _steps=motions, _spaces=spaces)
@@ -125,12 +132,19 @@ def asked_position(plan: PickPlan) -> FloatArray:
     return plan.target.position if to is None else as_pose(to).position
 
 
-def with_stop_above(plan: PickPlan) -> dict[str, Trajectory]:
-    """The approach and the descent with no blend between them, for a look or another try."""
-    if plan.steps["descend"].duration:
-        return {phase: plan.steps[phase] for phase in STEPS[:2]}
-    parts = parts_of(plan._program)
-    return {phase: joined([p.leg.motion for p in parts if (p.phase or "approach") == phase]) for phase in STEPS[:2]}
+def with_stop_above(plan: PickPlan) -> Mapping[str, Trajectory]:
+    """The approach, the descent and the grasp with no blend between them, for a look or another try."""
+    if not plan._job.picking["blend"]:
+        return plan.steps
+    job, parts = plan._job, parts_of(plan._program)
+    choice = next(part.choice for part in parts if part.choice)
+    pick = Pick(job.name, **job.picking | {"blend": 0.0}).changed(preferred=choice)
+    parts = parts_of(
+        planned(plan._program.steps[0].space, plan.trajectory.start, [pick], job.options | {"duration": None})
+    )
+    if not any(part.choice and part.choice.grasp is choice.grasp for part in parts):
+        raise PlanningError(f"there is no room to stop above {job.name!r}, for a look or another try; shorten approach")
+    return {phase: joined([p.leg.motion for p in parts if (p.phase or "approach") == phase]) for phase in STEPS[:3]}
 
 
 def planned_again(plan: PickPlan, seen: Shape, start: Configuration) -> PickPlan:

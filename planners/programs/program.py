@@ -181,7 +181,7 @@ def planned(space: Space, start: Configuration | None, steps: Sequence[Step], ke
 
 
 def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], duration: float | None) -> Program:
-    groups = list(_blending(_in_turns(parts)))
+    groups = list(_blending(_in_turns(_played(parts))))
     motions = [blended(group[0].space, [part.leg for part in group]) for group in groups]
     if duration is not None:
         motions = lasting_in_all(motions, [any(part.leg.is_paced for part in group) for group in groups], duration)
@@ -192,7 +192,7 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
         Stretch(start, _named(motion, steps), plain[id(group[0].space)], group) for start, motion, group in rows
     ]
     ends = dict(whole.marks)
-    spaces = {name: plain[id(part.space)] for part in parts for name, _ in part.leg.motion.marks}
+    spaces = {name: plain[id(part.space)] for part in parts[::-1] for name, _ in part.marks}
     ends[steps[-1].end_mark] = whole.duration
     done, time = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
     for step in steps:
@@ -217,6 +217,15 @@ def _named(motion: Trajectory, steps: Sequence[Step]) -> Trajectory:
         elif (number := int(name[1:])) != _BEFORE_THE_STEPS and (own := steps[number].name) is not None:
             marks.append((own, t))
     return with_marks(motion, tuple(marks))
+
+
+def _played(parts: Sequence[Part]) -> list[Part]:
+    """Without those that another supersedes, and without what only planning needed."""
+    kept = list[Part]()
+    for part in parts:
+        del kept[len(kept) - part.supersedes :]
+        kept.append(replace(part, straight=None, since=()) if part.straight else part)
+    return kept
 
 
 def _in_turns(parts: Sequence[Part]) -> Iterator[Part]:

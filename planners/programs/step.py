@@ -22,6 +22,7 @@ from planners.goals.ends import checked_ends
 from planners.goals.proving import proven
 from planners.programs.options import Options
 from planners.programs.pick.choosing import Choice
+from planners.programs.pick.straight import Straight
 from planners.smoothing.corner_blending import Leg
 from robots.model.gripper import Gripper
 from robots.model.limits import RATES
@@ -57,6 +58,15 @@ class Part:
     blends_in: bool = True
     # On a pick's first part, the grasp and the postures that it chose.
     choice: Choice | None = None
+    # The way out that the next pick or place may take in, and the parts `since` that began, if this is not the first.
+    straight: Straight | None = None
+    since: tuple[Part, ...] = ()
+    # So many of the parts before it are within it, and are left out of the program.
+    supersedes: int = 0
+
+    @property
+    def marks(self) -> tuple[tuple[str, float], ...]:
+        return self.leg.motion.marks
 
 
 @dataclass(frozen=True)
@@ -140,6 +150,11 @@ class Step(Frozen):
             return self.ending(self.parts(here, self.options_at(here))), 0
 
     @property
+    def lets_pass(self) -> bool:
+        """Whether the arm may be on its way from one pick to the next as this is done."""
+        return self.is_passive
+
+    @property
     def has_mass(self) -> bool:
         """Whether it states one, so that the whole program keeps its efforts."""
         return False
@@ -186,10 +201,14 @@ class Step(Frozen):
 def plan_steps(here: Here, steps: Sequence[Step]) -> list[Part]:
     parts, index = list[Part](), 0
     while index < len(steps):
-        new, taken = steps[index].planned(here, _From(steps, index + 1))
+        new, taken = steps[index].planned(here, rest_of(steps, index + 1))
         parts += new
         here, index = here.after(new), index + 1 + taken
     return parts
+
+
+def rest_of(steps: Sequence[Step], first: int) -> Sequence[Step]:
+    return _From(steps, first)
 
 
 class _From(Sequence[Step]):

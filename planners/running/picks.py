@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -133,6 +133,7 @@ class _Machine:
     def __post_init__(self) -> None:
         self.records: list[PickRecord] = []
         self._attempt, self._state = 1, ""
+        self._stops: dict[PickPlan, Mapping[str, Trajectory]] = {}
 
     def run(self, retries: int) -> tuple[str, str | None]:
         with self._in("approach", ik_iterations=self.plan.iterations):
@@ -153,7 +154,12 @@ class _Machine:
 
     def _leg(self, step: str) -> Trajectory:
         """A blend does not stop above the object, which a look or another try needs."""
-        return (with_stop_above(self.plan) if self.look or self._attempt > 1 else self.plan.steps)[step]
+        return (self._stopping() if self.look or self._attempt > 1 else self.plan.steps)[step]
+
+    def _stopping(self) -> Mapping[str, Trajectory]:
+        if self.plan not in self._stops:
+            self._stops[self.plan] = with_stop_above(self.plan)
+        return self._stops[self.plan]
 
     def _look_again(self) -> str | None:
         """Gives the reason not to descend, if there is one."""
@@ -179,11 +185,10 @@ class _Machine:
 
     def _try_to_grasp(self) -> str | None:
         """Gives the reason that it failed, with the arm open and back above the object."""
-        steps = self.plan.steps
         with self._in("descend"):
             self._play(self._leg("descend"))
         with self._in("grasp"):
-            self._play(steps["grasp"])
+            self._play(self._leg("grasp"))
             failure = self.hand.take(grip_of(self.plan))
             if self.stop is not None and self.stop.is_set():
                 raise _StoppedError(repr(self._state))
@@ -191,8 +196,8 @@ class _Machine:
                 return None
         with self._in("back out"):
             self.hand.let_go(grip_of(self.plan))
-            self._play(backwards(steps["grasp"]))
-            self._play(backwards(with_stop_above(self.plan)["descend"]))
+            self._play(backwards(self._stopping()["grasp"]))
+            self._play(backwards(self._stopping()["descend"]))
         return failure
 
     def _play(self, trajectory: Trajectory) -> None:

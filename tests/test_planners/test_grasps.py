@@ -42,9 +42,9 @@ def test_a_part_is_lifted_past_a_close_neighbour(panda, gap):
     assert job.spaces["lift"].clearance(job.steps["lift"].sample(2000)[1], "neighbour").min() > 0.7 * gap
 
 
-def test_a_flush_neighbour_is_named(panda):
-    with pytest.raises(planners.PlanningError, match="'part' touches 'neighbour'"):
-        pick(panda, beside(0))
+def test_a_neighbour_that_the_part_is_sunk_in_is_named(panda):
+    with pytest.raises(planners.PlanningError, match="'part' touches 'neighbour', and lies more than 2 mm deep"):
+        pick(panda, beside(-0.004))
 
 
 def test_the_first_grasp_that_works_is_used_from_any_direction(panda):

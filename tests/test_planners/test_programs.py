@@ -147,7 +147,9 @@ def test_a_hand_over_is_a_second_pick(facing, margin):
     assert [(grip.tool[0], grip.takes_hold) for grip in grips] == [("l", True), ("r", True), ("l", False), ("r", False)]
     np.testing.assert_allclose(program.space.scene["bar"].at.position, (0.7, -0.2, 0.42), atol=3e-4)
     giver = tool_during(program, 2, facing, facing.tools["left"])[0]
-    np.testing.assert_allclose(giver[[0, -1]], [give.position, give.position - (0.04, 0, 0)], atol=0.002)
+    # It withdraws until it is outside the safety distance.
+    way = 0.04 if margin < 0.025 else 0.055
+    np.testing.assert_allclose(giver[[0, -1]], [give.position, give.position - (way, 0, 0)], atol=0.002)
     assert_each_stretch_verifies(program)
 
 

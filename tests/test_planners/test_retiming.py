@@ -191,7 +191,7 @@ def test_a_pick_keeps_jerk_limits_and_caps_in_every_phase():
     _, speeds, accelerations = tool_rates(space.robot, motion := job.trajectory)
     assert "jerk" in motion.limited and not limit_faults(space.robot, motion, 0.0) and motion.proof.torque == 1
     assert speeds.max() <= 0.3 and accelerations.max() <= 0.8
-    assert {segment.kind for segment in motion.segments} == {"move", "blend", "line", "grasp"}
+    assert {segment.kind for segment in motion.segments} == {"move", "line", "grasp"}
 
 
 def test_blends_share_a_short_leg(space):

@@ -307,7 +307,7 @@ def test_verify_takes_each_stretch_in_its_own_space(bench, carry):
     pebble = cspace.Sphere(0.003, at=(0.45, -0.2, 0.003))
     verdict = planners.verify(bench.with_scene(bench.scene | {"pebble": pebble}), carry)
     assert not verdict and verdict.trajectory.proof is None and "'cube'" in verdict.violation
-    assert dict(carry.trajectory.marks)["transport"] < verdict.time < dict(carry.trajectory.marks)["lower"]
+    assert dict(carry.trajectory.marks)["lift"] < verdict.time < dict(carry.trajectory.marks)["lower"]
     moved = planners.verify(bench.with_scene(bench.scene | {"cube": CUBE.moved((0.6, 0.3, 0.02))}), carry)
     assert "no longer where its grasp was planned" in moved.violation
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -65,12 +66,17 @@ class Choice:
 
 
 def first_that_works(
-    space: Space, start: FloatArray, request: Request, deadline: Deadline, attempt: Callable[[Choice], Planned]
+    space: Space,
+    start: FloatArray,
+    request: Request,
+    deadline: Deadline,
+    attempt: Callable[[Choice], Planned],
+    preferred: Choice | None = None,
 ) -> Planned:
     """If no choice does, the error is that of the one that got furthest."""
     hand = {*holding_links(space.robot, space.robot.tool), request.name}
     failures, hopeless = list[PlanningError](), list[Grasp]()
-    for choice in _choices(space, start, request, deadline):
+    for choice in itertools.chain([preferred] if preferred else [], _choices(space, start, request, deadline)):
         if any(choice.grasp is grasp for grasp in hopeless):
             continue
         try:
@@ -88,18 +94,29 @@ def first_that_works(
     raise max(failures, key=lambda failure: _PHASES.index(failure.phase))
 
 
-def _choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> Iterator[Choice]:
+def first_choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> list[Choice]:
+    """Those that `first_that_works` tries before it searches wider."""
+    return list(_choices(space, start, request, deadline, widens=False))
+
+
+def _choices(
+    space: Space, start: FloatArray, request: Request, deadline: Deadline, widens: bool = True
+) -> Iterator[Choice]:
     """At least one choice, or an error. The user's grasps come in their order, and otherwise the quickest first."""
     chooser, blocked, found = _Chooser(space, start, request), list[Choice](), False
+    found_clear = False
     for number, (grasps, attempts, turning) in enumerate(chooser.rounds()):
         if number:
             deadline.check(f"none of the {number} sets of grasps that were tried will do")
         for choice, is_clear in chooser.pairs(grasps, attempts, turning):
             found = True
             if is_clear:
+                found_clear = True
                 yield choice
             else:
                 blocked.append(choice)
+        if found_clear and not widens:
+            return
     # These touch something, but only trying them gives the error that says where.
     yield from blocked[:_MAX_CHOICES]
     if not found:

@@ -42,6 +42,8 @@ class Grasp:
     spins: bool = False
     # Its place among the user's own grasps.
     index: int | None = None
+    # How far the fingers reach onto the object.
+    depth: float = 0.0
 
 
 def has_jaws(robot: Robot) -> bool:
@@ -54,7 +56,7 @@ class Grasps:
     def __init__(self, space: Space, name: str, axis: FloatArray) -> None:
         self._name, self._shape, self._axis = name, space.scene[name], axis
         self._parts = parts_of(self._shape)
-        self._extent, self._room = Extent(space, name), _room_around(space, name)
+        self._extent, self._room = Extent(space, name), room_around(space, name)
         self._jaws = jaws_of(space.robot, axis) if has_jaws(space.robot) else None
 
     def along(self, direction: FloatArray, reach: float = 1.0) -> list[Grasp]:
@@ -179,7 +181,7 @@ class Grasps:
         )
 
 
-def _room_around(space: Space, name: str) -> float:
+def room_around(space: Space, name: str) -> float:
     return validator_of(space).margins.around(name, holding_links(space.robot, space.robot.tool)) + LIFT_ROOM
 
 
@@ -189,7 +191,8 @@ def _around(jaws: Jaws, tool: Pose, low: float, high: float, depth: float, room:
     for spare in (room, room / 2, room / 4):
         if shut and (wide := jaws.opening(high - low + 2 * spare, depth + spare)):
             shift = low - spare - wide[1]
-            return Grasp(tool, shift * jaws.frame[:3, 0], wide[0], shut[0]) if abs(shift) < high - low + room else None
+            grasp = Grasp(tool, shift * jaws.frame[:3, 0], wide[0], shut[0], depth=float(depth))
+            return grasp if abs(shift) < high - low + room else None
     return None
 
 

@@ -2,80 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from cspace.collision.checker import Check
 from cspace.space import Space, changed, validator_of, with_contacts_asked, with_same_reliefs, without_pairs
 from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, pose_along
-from cspace.validation.reliefs import no_nearer, safety_fault, with_reliefs
-from planners.cartesian.close_ends import resting_at
-from planners.cartesian.lines import for_link, straight_line
-from planners.errors import PlanningError, UnreachableError
+from cspace.validation.reliefs import with_reliefs
+from planners.cartesian.lines import for_link
+from planners.errors import PlanningError
 from planners.goals.active_joints import moving
-from planners.goals.arguments import checked_size
 from planners.goals.pose_goal import PoseGoal
 from planners.goals.proving import proven
 from planners.inverse_kinematics.solver import IkSolver
 from planners.programs.free_move import at_pace, free_move
 from planners.programs.options import Options
 from planners.programs.pick.choosing import Choice, first_that_works
-from planners.programs.pick.grasps import has_jaws
+from planners.programs.pick.flight import Flight, can_fly, flight
+from planners.programs.pick.grasps import has_jaws, room_around
 from planners.programs.pick.jaws import with_opening
-from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request, in_phase
-from planners.programs.step import Grip, Here, Part
+from planners.programs.pick.request import UP, Request, in_phase
+from planners.programs.pick.straight import Contact, Straight
+from planners.programs.pick.ways import Way, spans
+from planners.programs.step import Grip, Here, Part, Step
 from planners.search.rrt_connect import rrt_connect
 from planners.smoothing.corner_blending import Leg
 from planners.timing.limits import Limits
 from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
-from robots.geometry.pose import Pose
 from robots.model.pairs import Pair, holding_links
 from robots.trajectory.editing import backwards, with_marks, with_segments
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray, positive, unit_vector
+from robots.values import BoolArray, FloatArray
 
-_TRIES, _DEVIATION = 3, 1e-3
-# Where the tool must lean, a radian of that counts as much as missing its place by this many metres.
-_LEAN_WEIGHT = 1e-3
+_TRIES = 3
+_ANY_GOAL = PoseGoal((0, 0, 0))
+# [m] The least that is straight next to a contact.
+_LEAST = 0.01
+# Two directions whose cosine is over this are one.
+_PARALLEL = 1 - 1e-4
 
 
-class Way(NamedTuple):
-    """The straight ways in and out, as `Pick` and `Place` take them."""
+def next_moving(steps: Sequence[Step]) -> Step | None:
+    """The step that the arm goes on into, unless it must stop first."""
+    step = next((step for step in steps if step.stops or not step.lets_pass), None)
+    return None if step is None or step.stops else step
 
-    direction: FloatArray
-    out_direction: FloatArray | None
-    approach: float
-    in_speed: float | None
-    out_speed: float | None
-    tilt: float
 
-    @classmethod
-    def read(
-        cls,
-        direction: ArrayLike,
-        out_direction: ArrayLike | None,
-        approach: float,
-        in_speed: float | None,
-        out_speed: float | None,
-        tilt: float,
-    ) -> Way:
-        if positive(tilt, "tilt", PlanningError, or_zero=True) > np.pi / 2:
-            raise PlanningError(f"tilt must be from 0 to pi / 2 radians, not {tilt!r}")
-        return cls(
-            unit_vector(direction, "direction"),
-            None if out_direction is None else unit_vector(out_direction, "out_direction"),
-            checked_size(approach, "approach"),
-            None if in_speed is None else checked_size(in_speed, "in_speed"),
-            None if out_speed is None else checked_size(out_speed, "out_speed"),
-            float(tilt),
-        )
+def towards(way: Way, following: Step | None) -> Way:
+    """By default a way out blends only into a free move, as the start of a line was asked for too."""
+    is_free = following is not None and following.takes_moving_start
+    return way._replace(blend=0.0) if following is None or (way.blend is None and not is_free) else way
 
 
 def offered(here: Here, name: str) -> Space:
@@ -107,49 +89,71 @@ class Handling:
             return self
         return replace(self, contacts=self.contacts.union(*(contacts_of_load(holding, q, self.name) for q in poses)))
 
-    def taking(self, here: Here, choice: Choice, way: Way) -> list[Part]:
-        """The descent and the grasp."""
+    def from_pose(self, here: Here, choice: Choice) -> Choice:
+        """With the joints that are not this arm's as they are here. It may have been found from another pose."""
+        robot, grasp = self.arm(here.space).robot, choice.grasp
+        before, pick = np.where(self.active(here.space), [choice.before_pick, choice.pick], here.q)
+        before, pick = with_opening(robot, before, grasp.open_percent), with_opening(robot, pick, grasp.shut_percent)
+        return replace(choice, before_pick=before, pick=pick)
+
+    def way_in(self, here: Here, choice: Choice, way: Way) -> tuple[Straight, list[Part]]:
+        """The descent, outwards; and the grasp, unless the descent goes on until the tool lies on the object."""
         with _named("descend"):
-            descent = backwards(self._line(here, choice.before_pick, None, way, way.in_speed))
+            descent = self._empty(
+                here, choice.pick, choice.before_pick, choice, None, way, way.in_speed, way.blend != 0
+            )
+        if descent.contact.on_object:
+            return descent, []
         with _named("grasp"):
-            closing = self._closing(here, choice.before_pick, choice.pick)
-        return [self._part(descent, here.space, "descend"), self._part(closing, here.space, "grasp")]
+            return descent, [self._part(self._closing(here, choice.before_pick, choice.pick), here.space, "grasp")]
 
-    def lifting(self, here: Here, choice: Choice, way: Way, blend: float) -> Part:
+    def lifting(self, here: Here, choice: Choice, way: Way, is_flown: bool) -> Part:
+        """If it `is_flown`, a `Place` is next. That proves it, together with its own way in."""
         with _named("lift"):
-            lift = self._line(here, choice.pick, way.out_direction, way, way.out_speed)
-        return replace(self._part(lift, here.space, "lift", blend), grip=self.grip(here.space, choice, True))
+            back = -self.arm(here.space).robot.fk(choice.pick).rotation @ self.axis
+            lift = self._loaded(here, choice.pick, [back, UP], way.out_direction, way, way.out_speed)
+            part = self._way_out(lift, here.space, "lift", way, is_flown)
+        return replace(part, grip=self.grip(here.space, choice, True))
 
-    def placing(self, here: Here, choice: Choice, way: Way, blend: float) -> list[Part]:
+    def placing(self, here: Here, choice: Choice, way: Way, way_out: Way) -> list[Part]:
         """From wherever the arm is, and with its other joints as they are."""
         robot = self.arm(here.space).robot
-        place = np.where(IkSolver(robot, PoseGoal((0, 0, 0))).active, choice.place, here.q)
+        place = np.where(self.active(here.space), choice.place, here.q)
         placed = replace(here, space=here.space.release(self.name, place))
         with _named("lower"):
-            lowering = backwards(self._line(here, place, -way.direction, way, way.in_speed))
-        parts = [self._part(lowering, here.space, "lower"), *self.leaving(placed, place, choice, way, blend)]
-        return [self.route(here, parts[0], "transport", blend), *parts]
+            back, given = -robot.fk(place).rotation @ self.axis, None if way.direction is None else -way.direction
+            lowering = self._loaded(here, place, [UP, back], given, way, way.in_speed)
+        leaving = self.leaving(placed, place, choice, way_out, way.blend != 0)
+        return [*self.arriving(here, lowering, "transport", "lower", way), *leaving]
 
-    def leaving(self, here: Here, place: FloatArray, choice: Choice, way: Way, blend: float) -> list[Part]:
+    def leaving(self, here: Here, place: FloatArray, choice: Choice, way: Way, merges: bool) -> list[Part]:
         """Letting go at `place`, where the object is an obstacle of `here`."""
-        robot = self.arm(here.space).robot
-        beside = np.where(IkSolver(robot, PoseGoal((0, 0, 0))).active, choice.after_place, place)
-        beside = with_opening(robot, beside, choice.grasp.open_percent)
-        with _named("release"):
-            opening = self._part(backwards(self._closing(here, beside, place)), here.space, "release")
+        beside = np.where(self.active(here.space), choice.after_place, place)
+        beside, parts = with_opening(self.arm(here.space).robot, beside, choice.grasp.open_percent), []
         with _named("retreat"):
-            retreat = self._line(here, beside, way.out_direction, way, way.out_speed)
-        return [
-            replace(opening, grip=self.grip(here.space, choice, False)),
-            self._part(retreat, here.space, "retreat", blend),
-        ]
+            retreat = self._empty(here, place, beside, choice, way.out_direction, way, way.out_speed, merges)
+        if not retreat.contact.on_object:
+            with _named("release"):
+                parts.append(self._part(backwards(self._closing(here, beside, place)), here.space, "release"))
+        with _named("retreat"):
+            parts.append(self._way_out(retreat, here.space, "retreat", way, False))
+        return [replace(parts[0], grip=self.grip(here.space, choice, False)), *parts[1:]]
 
     def letting_go(self, here: Here, way: Way) -> list[Part]:
         """Where it stands, as the giver does in a hand-over. The object is an obstacle of `here`."""
         request, deadline = replace(self.request_as_held(here), place_at=here.q), self.options.deadline
+        way = way._replace(out_direction=None, blend=0.0)
         return first_that_works(
-            self.arm(here.space), here.q, request, deadline, lambda choice: self.leaving(here, here.q, choice, way, 0.0)
+            self.arm(here.space),
+            here.q,
+            request,
+            deadline,
+            lambda choice: self.leaving(here, here.q, choice, way, False),
         )
+
+    def active(self, space: Space) -> BoolArray:
+        """The joints that carry the tool, and may move."""
+        return IkSolver(self.arm(space).robot, _ANY_GOAL).active
 
     def request_as_held(self, here: Here) -> Request:
         return Request(self.name, -UP, self.axis, 0.0, self.options.seed, here.q, is_held=True)
@@ -157,9 +161,50 @@ class Handling:
     def grip(self, space: Space, choice: Choice, takes_hold: bool) -> Grip:
         return Grip(self.name, takes_hold, self.tool, self.arm(space).robot.gripper, choice.grasp.shut_percent)
 
-    def route(self, here: Here, to: Part, phase: str, blend: float) -> Part:
+    def arriving(self, here: Here, into: Straight, route: str, line: str, way: Way) -> list[Part]:
+        """A free move and a way in, whose phases these are. It takes in the way out before it if it can."""
+        before, grasp = here.before, ("grasp",) if into.contact.on_object else ()
+        if flown := self._flown(here, into, route):
+            (motion, leaves, joins), taken = flown
+            # What was to happen at the end of the way out does so where the tool leaves its line.
+            marks = [(name, leaves * (n > 0 or t > 0)) for n, part in enumerate(taken) for name, t in part.marks]
+            marks += [(route, joins), *((phase, motion.duration) for phase in (line, *grasp))]
+            leg = Leg(with_marks(motion, tuple(marks)), 0.0, self.options.pace, link=self.tool)
+            return [Part(leg, here.space, route, taken[0].grip if taken else None, supersedes=len(taken))]
+        parts = []
+        if before and before.straight and before.leg.motion.proof is None:
+            with _named(before.phase):
+                leg = replace(before.leg, motion=(motion := before.straight.proven()))
+            marks = [(name, motion.duration) for name, _ in before.marks]
+            parts.append(replace(before, leg=replace(leg, motion=with_marks(motion, tuple(marks))), supersedes=1))
+            here = replace(here, q=motion.end)
+        with _named(line):
+            last = self._part(backwards(into.proven()), here.space, line, also=grasp)
+        return [*parts, self._route(here, last.leg.motion.start, route, _radius(into, way)), last]
+
+    def _flown(self, here: Here, into: Straight, phase: str) -> tuple[Flight, tuple[Part, ...]] | None:
+        """And the parts before it whose place it takes."""
+        before, options = here.before, self.options
+        if not (into.contact.flies and into.run_out) or here.options.start_velocity is not None or here.options.recover:
+            return None
+        out, taken = None, ()
+        if before and before.straight and before.leg.radius:
+            theirs = before.straight.contact
+            if not theirs.flies or (theirs.options.joints, theirs.options.pace.speed) != (
+                options.joints,
+                options.pace.speed,
+            ):
+                return None
+            out, taken = before.straight, (*before.since, before)
+        with _named(phase):
+            found = flight(
+                self.arm(here.space), here.q, out, into, options._replace(start_velocity=None, recover=False)
+            )
+        return found and (found, taken)
+
+    def _route(self, here: Here, goal: FloatArray, phase: str, blend: float) -> Part:
         """A way round something is the fastest of a few tries, which cost little beside the other motions."""
-        space, goal, joints = self.arm(here.space), to.leg.motion.start, self.options.joints
+        space, joints = self.arm(here.space), self.options.joints
         options = self.options._replace(
             start_velocity=here.options.start_velocity, recover=here.options.recover, joints=None
         )
@@ -171,60 +216,80 @@ class Handling:
         best = with_segments(best, tuple(segment._replace(joints=joints) for segment in best.segments))
         return self._part(best, here.space, phase, blend)
 
-    def _part(self, motion: Trajectory, space: Space, phase: str, blend: float = 0.0) -> Part:
-        leg = Leg(with_marks(motion, ((phase, motion.duration),)), blend, self.options.pace, link=self.tool)
-        return Part(leg, space, phase)
+    def _part(self, motion: Trajectory, space: Space, phase: str, blend: float = 0.0, also: Sequence[str] = ()) -> Part:
+        marks = tuple((name, motion.duration) for name in (phase, *also))
+        return Part(Leg(with_marks(motion, marks), blend, self.options.pace, link=self.tool), space, phase)
 
-    def _line(
-        self, here: Here, q: FloatArray, direction: FloatArray | None, way: Way, speed: float | None
-    ) -> Trajectory:
-        """Away from `q`; by default, back along the tool's axis."""
-        space, options = self.arm(here.space), self.options
-        if not (space.is_free(q) or no_nearer(space, [q]).is_free(q) or resting_at(space, q)):
-            fault = explain_pose(space, q)
-            raise PlanningError(fault.message, q, cause=fault)
-        # The arm comes here along this line, or has been brought here by the job.
-        if unsafe := safety_fault(space, q, here.q):
-            raise PlanningError(unsafe.message, q, cause=unsafe)
-        pose, pace, refusals = space.robot.fk(q), options.pace.capped(speed), []
-        shift = way.approach * (-pose.rotation @ self.axis if direction is None else direction)
-        for goal in self._far_ends(space, q, Pose(shift) @ pose, way.tilt):
-            try:
-                line = straight_line(space, q, goal, _DEVIATION, pace, options.deadline, None)
-            except UnreachableError as error:
-                refusals.append(error)
-            else:
-                segment = pace.segment("line", 0.0, line.duration, options.joints)._replace(deviation=_DEVIATION)
-                return with_segments(line, (segment,))
-        raise refusals[0]
+    def _way_out(self, straight: Straight, space: Space, phase: str, way: Way, is_flown: bool) -> Part:
+        motion = straight.curve if is_flown and straight.contact.flies else straight.proven()
+        part = self._part(motion, space, phase, _radius(straight, way))
+        if straight.contact.on_object:
+            part = replace(part, leg=replace(part.leg, motion=with_marks(motion, (("release", 0.0), *part.marks))))
+        return replace(part, straight=straight)
 
-    def _far_ends(self, space: Space, q: FloatArray, pose: Pose, tilt: float) -> Iterator[PoseGoal]:
-        """The tool keeps its orientation if it can. Otherwise one with no jaws may spin, and any may lean."""
-        robot, axis = space.robot, self.axis
-        yield PoseGoal(pose, angle_tolerance=ANGLE_TOLERANCE)
-        goal = PoseGoal(pose)
-        if not has_jaws(robot):
-            yield (
-                goal := PoseGoal(
-                    pose.position, direction=pose.rotation @ axis, axis=axis, angle_tolerance=ANGLE_TOLERANCE
-                )
-            )
-        if tilt:
-            found = IkSolver(robot, goal).weigh(angle=_LEAN_WEIGHT).solve(q)
-            if found.position_errors[0] < _DEVIATION / 2 and found.angle_errors[0] <= tilt:
-                # The least lean is at the very edge of the arm's reach, where a line is slow, so it takes some more.
-                reached = robot.fk(found.q[0])
-                turn = (reached @ pose.inverse()).rotvec
-                turn *= min(1.25, tilt / max(float(np.linalg.norm(turn)), 1e-9))
-                leaning = Pose(pose.position, rotvec=turn) @ Pose(-pose.position) @ pose
-                yield from (PoseGoal(end, angle_tolerance=ANGLE_TOLERANCE) for end in (leaning, reached))
+    def _loaded(
+        self,
+        here: Here,
+        q: FloatArray,
+        usual: list[FloatArray],
+        given: FloatArray | None,
+        way: Way,
+        speed: float | None,
+    ) -> Straight:
+        """With the object in hand: in the direction that is `given`, or in the first of the `usual` ones that works."""
+        directions = [given] if given is not None else [UP] if usual[0] @ usual[1] > _PARALLEL else usual
+        return self._straight(here, q, directions, way, speed, room_around(self.arm(here.space), self.name))
+
+    def _empty(
+        self,
+        here: Here,
+        holding: FloatArray,
+        beside: FloatArray,
+        choice: Choice,
+        direction: FloatArray | None,
+        way: Way,
+        speed: float | None,
+        merges: bool,
+    ) -> Straight:
+        """By default back along the tool's axis. If that `merges`, a tool with no jaws does not stop `beside`."""
+        space, grasp = self.arm(here.space), choice.grasp
+        back = -space.robot.fk(beside).rotation @ self.axis
+        if merges and not has_jaws(space.robot) and (direction is None or direction @ back > _PARALLEL):
+            offset = float(np.linalg.norm(grasp.aside))
+            return self._straight(here, holding, [back], way, speed, 1.1 * offset, self._on_object(space), offset)
+        # By default the fingers are off the object before they turn aside.
+        least = grasp.depth + room_around(space, self.name) if way.blend is None else 0.0
+        return self._straight(here, beside, [back if direction is None else direction], way, speed, least)
+
+    def _straight(
+        self,
+        here: Here,
+        q: FloatArray,
+        directions: list[FloatArray],
+        way: Way,
+        speed: float | None,
+        least: float,
+        on_object: Sequence[Check] = (),
+        offset: float = 0.0,
+    ) -> Straight:
+        space, options = self.arm(here.space), self.options._replace(pace=self.options.pace.capped(speed))
+        if way.blend is None and not PROFILES[options.pace.profile].blends:
+            way = way._replace(blend=0.0)
+        flies, room = way.blend != 0 and can_fly(space.robot, options), room_around(space, self.name)
+        lines = spans(
+            space, q, directions, way, is_slow=bool(speed), offset=offset, least=max(least, _LEAST), room=room
+        )
+        return Contact(space, q, self.axis, way.tilt, options, flies, on_object, offset).first_of(lines, here.q)
+
+    def _on_object(self, space: Space) -> list[Check]:
+        """The checks of the hand against the object."""
+        validator, links = validator_of(space), holding_links(space.robot, space.robot.tool)
+        return [check for check in validator.checks_against(self.name) if validator.names(check)[0] in links]
 
     def _closing(self, here: Here, before: FloatArray, holding: FloatArray) -> Trajectory:
         """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
         space, pace = self.arm(here.space), self.options.pace
-        robot, validator = space.robot, validator_of(space)
-        links = holding_links(robot, robot.tool)
-        checks = [check for check in validator.checks_against(self.name) if validator.names(check)[0] in links]
+        robot, validator, checks = space.robot, validator_of(space), self._on_object(space)
         waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
         others = with_reliefs(without_pairs(space, checks), None, waypoints, since=here.q)
         if (block := validator_of(others).first_block_on(waypoints)) is not None:
@@ -237,6 +302,11 @@ class Handling:
         relieved = with_same_reliefs(space, validator_of(others).reliefs)
         leg = proven(relieved, leg, [exemption], grasping=True)
         return at_pace(leg, "grasp", pace, self.options.joints)
+
+
+def _radius(straight: Straight, way: Way) -> float:
+    """For a corner that is blended as any step's is."""
+    return way.blend if way.blend and not straight.span.is_tight else straight.run_out
 
 
 @contextmanager

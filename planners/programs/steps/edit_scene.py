@@ -20,7 +20,8 @@ from robots.values import assign
 class EditScene(Step):
     """From here on each name has this shape, or with None is gone, as when a conveyor has brought the next part.
 
-    The arm stops for it. It tells the planner of a change, and moves nothing itself.
+    It tells the planner of a change, and moves nothing itself. The arm stops for it, unless it only adds obstacles
+    between two picks.
 
     Examples:
         >>> steps = [planners.EditScene({"cup": cspace.Sphere(0.05, at=(0, 0.6, 0.1))}), goal]
@@ -36,6 +37,10 @@ class EditScene(Step):
             raise PlanningError(f"EditScene takes a mapping of names to shapes or None, not {shapes!r}")
         Scene({name: shape for name, shape in shapes.items() if shape is not None})
         assign(self, shapes=dict(shapes))
+
+    @property
+    def lets_pass(self) -> bool:
+        return True
 
     def parts(self, here: Here, options: Options) -> list[Part]:
         scene = here.space.scene
@@ -53,6 +58,11 @@ class EditScene(Step):
                 added = edited.space.with_scene({name: scene[name] for name in self.shapes if name in scene})
                 if (fault := safety_fault(added, here.q)) and fault.obstacle in self.shapes:
                     raise PlanningError(fault.message, here.q, cause=fault)
+            before, only_adds = here.before, here.space.scene.keys().isdisjoint(self.shapes)
+            # What is free among more obstacles is free among fewer, so the next pick may take in the way out.
+            if before and before.straight and only_adds:
+                leg, since = Leg(standing, before.leg.radius), (*before.since, before)
+                return [Part(leg, edited.space, straight=before.straight, since=since)]
             return [Part(Leg(standing), edited.space)]
         except PlanningError as error:
             raise prefixed("where the arm stands in the new scene", error) from None

@@ -1,6 +1,7 @@
 """The step that takes hold of an object."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +13,12 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
-from planners.programs.pick.choosing import Choice, first_that_works
+from planners.programs.pick.choosing import Choice, first_choices, first_that_works
 from planners.programs.pick.clouds import without_own_points
-from planners.programs.pick.motions import Handling, Way, offered
+from planners.programs.pick.motions import Handling, next_moving, offered, towards
 from planners.programs.pick.request import Request
-from planners.programs.step import Here, Part, Step, plan_steps
+from planners.programs.pick.ways import Way
+from planners.programs.step import Here, Part, Step, plan_steps, rest_of
 from planners.programs.steps.place import Place
 from planners.smoothing.corner_blending import Leg
 from robots.arguments import check_kinds, explains_arguments
@@ -36,15 +38,18 @@ class Pick(Step):
     """Go to an object, descend, take hold and lift it. Its other keywords are as for `Move`.
 
     If a `Place` of the object follows, the grasp is chosen to suit that too. If another arm holds the object, this is
-    a hand-over: that arm lets go and withdraws, and nothing is lifted. A `blend` is for the far ends of both straight
-    ways. Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
+    a hand-over: that arm lets go and withdraws, and nothing is lifted.
+    Points of a cloud that lie within 2 mm of the object are taken to be its own, and so are no obstacle.
 
     Args:
         grasps: Poses of the tool in the world as it holds the object, from any direction, the best first.
         pick_at: Taught joint values for taking hold, in place of a chosen grasp.
         direction: Where the tool's `axis` points as it comes in, in the world.
-        out_direction: In which the object is then taken away.
-        approach: The length of each of those ways, in metres.
+        out_direction: In which the object is then taken away. By default back the way that the tool came, or else up.
+        approach: The length of each of those ways, in metres. Each is longer if it must be, to get clear. By default
+            it is no longer than that.
+        blend: So many metres of their far ends may be rounded off; at 0 the arm stops there. By default it does not
+            stop, and all of `approach` is straight.
         in_speed: The tool's greatest speed on the way in, in m/s; `out_speed` is for the way out.
         tilt: How far the tool may lean from `direction` if it must, in radians.
         mass: The object's, in kilograms. With it, the whole program keeps within the effort limits.
@@ -64,6 +69,8 @@ class Pick(Step):
     mass: float | None
     gripper: Gripper | str | None
     takes_moving_start = True
+    # One of its `choices`, to be tried before the others.
+    preferred: Choice | None = None
 
     def __init__(
         self,
@@ -72,9 +79,10 @@ class Pick(Step):
         grasps: Poses | None = None,
         pick_at: Configuration | None = None,
         direction: ArrayLike = (0.0, 0.0, -1.0),
-        out_direction: ArrayLike = (0.0, 0.0, 1.0),
+        out_direction: ArrayLike | None = None,
         axis: ArrayLike = (0.0, 0.0, 1.0),
-        approach: float = 0.04,
+        approach: float | None = None,
+        blend: float | None = None,
         in_speed: float | None = None,
         out_speed: float | None = None,
         tilt: float = 0.0,
@@ -86,7 +94,7 @@ class Pick(Step):
         check_kinds(Pick.__init__, obstacle=obstacle, gripper=gripper)
         if grasps is not None and pick_at is not None:
             raise PlanningError("give either grasps or pick_at, not both")
-        way = Way.read(direction, out_direction, approach, in_speed, out_speed, tilt)
+        way = Way.read(unit_vector(direction, "direction"), out_direction, approach, blend, in_speed, out_speed, tilt)
         assign(self, obstacle=obstacle, pick_at=pick_at, way=way, axis=unit_vector(axis, "axis"), gripper=gripper)
         assign(self, grasps=None if grasps is None else _stacked(grasps))
         assign(self, mass=None if mass is None else positive(mass, "mass", PlanningError, or_zero=True))
@@ -95,51 +103,79 @@ class Pick(Step):
     def has_mass(self) -> bool:
         return self.mass is not None
 
+    def choices(self, here: Here, following: Sequence[Step]) -> list[Choice]:
+        """Grasps and postures for it and its `Place`, the likeliest first. No motion is planned, so any may fail."""
+        place = self._until_placed(following)[1]
+        handling, start, request = self._task(here, place)
+        with self._blamed_or(place):
+            return first_choices(handling.arm(start.space), here.q, request, handling.options.deadline)
+
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
-        name, (between, place) = self.obstacle, self._until_placed(following)
+        between, place = self._until_placed(following)
+        handling, start, request = self._task(here, place)
+        taken = len(between) + bool(place)
+        way_out, after = towards(self.way, next_moving(following)), next_moving(rest_of(following, taken))
+        is_flown = place is not None and all(step.is_passive and not step.stops for step in between)
+
+        def attempt(choice: Choice) -> list[Part]:
+            """The straight ways come first: they are the likeliest to fail, and they fix the ends of the others."""
+            choice = handling.from_pose(start, choice)
+            holding = self._holding(here, start, handling.tool, choice.pick)
+            own = handling.touching(holding, choice.pick, choice.place)
+            with self.blamed():
+                descent, parts = own.way_in(start, choice, self.way)
+                grasped = replace(start.after(parts), space=holding, q=choice.pick)
+                if self.obstacle in here.space.held:
+                    parts += self._handed_over(here, grasped, own, choice)
+                else:
+                    parts.append(own.lifting(grasped, choice, way_out, is_flown))
+            parts = self.ending(parts)
+            parts += plan_steps(here.after(parts), between)
+            parts += place.after_pick(here.after(parts), own, choice, after) if place else []
+            with self.blamed():
+                first, *rest = own.arriving(start, descent, "approach", "descend", self.way)
+            return [replace(first, choice=choice), *rest, *parts]
+
+        with self._blamed_or(place):
+            space, deadline = handling.arm(start.space), handling.options.deadline
+            return first_that_works(space, here.q, request, deadline, attempt, self.preferred), taken
+
+    def _task(self, here: Here, place: Place | None) -> tuple[Handling, Here, Request]:
+        """The hand; where it starts, with the object as an obstacle; and what its grasp is chosen for."""
+        name = self.obstacle
         with self.blamed():
             if name not in here.space.scene and name not in here.space.held:
                 raise PlanningError(unknown("obstacle", name, here.space.scene))
             handling = self._handling(here)
-            start = replace(here, space=without_own_points(offered(here, name), name, here.q))
+            # The hand that offers an object comes to rest first.
+            before = None if name in here.space.held else here.before
+            start = replace(here, space=without_own_points(offered(here, name), name, here.q), before=before)
             request = self._request(start, handling)
         if place:
             with place.blamed():
                 request = place.placing(request, here, start.space.scene[name])
+        return handling, start, request
 
-        def attempt(choice: Choice) -> list[Part]:
-            """The straight ways come first: they are the likeliest to fail, and they fix the ends of the others."""
-            holding = self._holding(here, start, handling.tool, choice.pick)
-            own = handling.touching(holding, choice.pick, choice.place)
-            with self.blamed():
-                parts = own.taking(start, choice, self.way)
-                parts += self._leaving(here, replace(start.after(parts), space=holding), own, choice)
-            parts = self.ending(parts)
-            parts += plan_steps(here.after(parts), between)
-            parts += place.after_pick(here.after(parts), own, choice) if place else []
-            with self.blamed():
-                return [replace(own.route(start, parts[0], "approach", self.blend), choice=choice), *parts]
-
+    @contextmanager
+    def _blamed_or(self, place: Place | None) -> Iterator[None]:
         try:
-            parts = first_that_works(handling.arm(start.space), here.q, request, handling.options.deadline, attempt)
+            yield
         except PlanningError as error:
             raise (place if place and error.phase == "lower" else self).blame(error) from None
-        return parts, len(between) + bool(place)
 
     def _holding(self, here: Here, start: Here, tool: str, q: FloatArray) -> Space:
         if (load := validator_of(here.space).held.get(self.obstacle)) is None:
             return start.space.attach(self.obstacle, q, link=tool, mass=self.mass)
         return here.space.attach(self.obstacle, q, link=tool, mass=load.mass if self.mass is None else self.mass)
 
-    def _leaving(self, here: Here, grasped: Here, handling: Handling, choice: Choice) -> list[Part]:
-        """The object is lifted; or, in a hand-over, the other hand lets go."""
-        if (load := validator_of(here.space).held.get(self.obstacle)) is None:
-            return [handling.lifting(grasped, choice, self.way, self.blend)]
+    def _handed_over(self, here: Here, grasped: Here, handling: Handling, choice: Choice) -> list[Part]:
+        """Nothing is lifted, and the other hand lets go."""
+        load = validator_of(here.space).held[self.obstacle]
         still = replace(grasped, space=offered(grasped, self.obstacle))
         giver = replace(
             handling, tool=load.link, options=handling.options._replace(joints=_joints_of(here.space, load.link))
         )
-        parts = giver.letting_go(still, self.way._replace(out_direction=None))
+        parts = giver.letting_go(still, self.way)
         # The taker's jaws close first, while the arms stand as the grasp has left them.
         taken = Part(Leg(at_rest(parts[0].leg.motion, 0.0)), still.space, grip=handling.grip(still.space, choice, True))
         done = replace(grasped.after(parts), space=grasped.space)
@@ -160,12 +196,18 @@ class Pick(Step):
             if not tools:
                 raise PlanningError(f"gripper names an {unknown('group', self.gripper, robot.tools)}")
         elif options.joints:
-            tools = [moving(space, options.joints).robot.tool]
+            tools = _tools_for(space, options.joints)
         else:
             tools = [robot.tool, *robot.tools.values()]
+        # Of two hands on one arm, one that is empty comes first.
+        full = {other.link for other in validator_of(space).held.values()}
+        tools[:0] = [tool for tool in tools if tool not in full and not on_separate_arms(robot, tool, tools[0])]
         tool = next((tool for tool in tools if not (load and load.link == tool)), None)
         if tool is None:
             raise PlanningError(f"{self.obstacle!r} is held already, by the same hand; Place it first")
+        if options.joints and not joints_moving(description_of(robot), tool, options.joints):
+            message = f"joints holds none that moves {tool!r}; add the arm's, or choose the hand with gripper="
+            raise PlanningError(message, cause=Cause("input", link=tool))
         if load:
             # The hand that offers the object must keep it where it is.
             own = _joints_of(space, tool)
@@ -176,6 +218,7 @@ class Pick(Step):
         return Handling(self.obstacle, tool, self.axis, options)
 
     def _request(self, here: Here, handling: Handling) -> Request:
+        assert self.way.direction is not None
         request = Request(self.obstacle, self.way.direction, self.axis, self.way.tilt, handling.options.seed)
         if self.pick_at is not None:
             return replace(
@@ -185,6 +228,14 @@ class Pick(Step):
 
     def __repr__(self) -> str:
         return f"Pick({self.obstacle!r})"
+
+
+def _tools_for(space: Space, joints: tuple[str, ...]) -> list[str]:
+    """Of the arm that these joints are of: those whose jaws are among them, if any are."""
+    robot, first = space.robot, moving(space, joints).robot.tool
+    own = {group: tool for group, tool in robot.tools.items() if not on_separate_arms(robot, tool, first)}
+    named = [own[group] for group, hand in robot.grippers.items() if group in own and set(hand.joints) <= set(joints)]
+    return sorted(named, key=lambda tool: tool != first) or [first]
 
 
 def _joints_of(space: Space, link: str) -> tuple[str, ...]:

@@ -6,11 +6,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from cspace.space import validator_of
+from cspace.space import Space, validator_of
 from planners.errors import PlanningError
-from planners.programs.pick.choosing import Choice, first_that_works
-from planners.programs.pick.motions import Handling, Way
+from planners.programs.pick.choosing import Choice, first_choices, first_that_works
+from planners.programs.pick.motions import Handling, next_moving, towards
 from planners.programs.pick.request import UP, Request
+from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
@@ -24,14 +25,12 @@ from robots.values import FloatArray, assign, unit_vector
 class Place(Step):
     """Carry a held object to its place, lower it, let go and withdraw. Its other keywords are as for `Move`.
 
-    A `blend` is for the far ends of both straight ways.
-
     Args:
         to: Where the object's own frame goes. With a bare position, the object turns only if it must.
         place_at: Taught joint values for letting go, in place of `to`.
-        direction: In which the object goes in, in the world.
+        direction: In which the object goes in, in the world. By default down, or else along the tool's `axis`.
         out_direction: In which the tool then leaves. By default it goes back along its `axis`.
-        approach: The length of each of those ways, in metres.
+        approach: As for `Pick`, and so is `blend`.
         in_speed: The tool's greatest speed on the way in, in m/s; `out_speed` is for the way out.
         tilt: How far the tool may lean at the far end of a way if it must, in radians.
         axis: The tool's own axis, along which it points. After a `Pick`, it is by default that one's.
@@ -49,6 +48,8 @@ class Place(Step):
     way: Way
     axis: FloatArray | None
     takes_moving_start = True
+    # One of its `choices`, to be tried before the others.
+    preferred: Choice | None = None
 
     def __init__(
         self,
@@ -56,9 +57,10 @@ class Place(Step):
         to: Placement = None,
         *,
         place_at: Configuration | None = None,
-        direction: ArrayLike = (0.0, 0.0, -1.0),
+        direction: ArrayLike | None = None,
         out_direction: ArrayLike | None = None,
-        approach: float = 0.04,
+        approach: float | None = None,
+        blend: float | None = None,
         in_speed: float | None = None,
         out_speed: float | None = None,
         tilt: float = 0.0,
@@ -71,7 +73,7 @@ class Place(Step):
             raise PlanningError(
                 f"say where {obstacle!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"
             )
-        way = Way.read(direction, out_direction, approach, in_speed, out_speed, tilt)
+        way = Way.read(direction, out_direction, approach, blend, in_speed, out_speed, tilt)
         assign(
             self,
             obstacle=obstacle,
@@ -91,28 +93,37 @@ class Place(Step):
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """By itself. After a `Pick` of the same object, that plans it, so as to choose a grasp that suits."""
         with self.blamed():
-            held, options = validator_of(here.space).held, self.options_at(here)
-            if self.obstacle not in held:
-                holds = f"; it holds {listed(held)}" if held else "; Pick it first, or attach it"
-                message = f"the robot does not hold {self.obstacle!r}{holds}"
-                raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
-            handling = Handling(
-                self.obstacle, held[self.obstacle].link, UP if self.axis is None else self.axis, options
-            )
-            space = handling.arm(here.space.release(self.obstacle, here.q))
-            request = self.placing(handling.request_as_held(here), here, space.scene[self.obstacle])
+            handling, space, request = self._task(here)
 
             def attempt(choice: Choice) -> list[Part]:
-                return self.after_pick(here, handling.touching(here.space, choice.place), choice)
+                return self.after_pick(
+                    here, handling.touching(here.space, choice.place), choice, next_moving(following)
+                )
 
-            return first_that_works(space, here.q, request, options.deadline, attempt), 0
+            return first_that_works(space, here.q, request, handling.options.deadline, attempt, self.preferred), 0
 
-    def after_pick(self, here: Here, handling: Handling, choice: Choice) -> list[Part]:
+    def choices(self, here: Here) -> list[Choice]:
+        """As `Pick.choices`, for an object that is held at `here`."""
+        with self.blamed():
+            handling, space, request = self._task(here)
+            return first_choices(space, here.q, request, handling.options.deadline)
+
+    def _task(self, here: Here) -> tuple[Handling, Space, Request]:
+        held, options = validator_of(here.space).held, self.options_at(here)
+        if self.obstacle not in held:
+            holds = f"; it holds {listed(held)}" if held else "; Pick it first, or attach it"
+            message = f"the robot does not hold {self.obstacle!r}{holds}"
+            raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
+        handling = Handling(self.obstacle, held[self.obstacle].link, UP if self.axis is None else self.axis, options)
+        space = handling.arm(here.space.release(self.obstacle, here.q))
+        return handling, space, self.placing(handling.request_as_held(here), here, space.scene[self.obstacle])
+
+    def after_pick(self, here: Here, handling: Handling, choice: Choice, following: Step | None) -> list[Part]:
         with self.blamed():
             options = self.options_at(here)
             options = options._replace(joints=options.joints or handling.options.joints)
             own = replace(handling, options=options, axis=handling.axis if self.axis is None else self.axis)
-            return self.ending(own.placing(here, choice, self.way, self.blend))
+            return self.ending(own.placing(here, choice, self.way, towards(self.way, following)))
 
     def __repr__(self) -> str:
         return f"Place({self.obstacle!r})"

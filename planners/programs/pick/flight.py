@@ -1,0 +1,180 @@
+"""A way out, a free move and a way in as one motion with no stop, which is timed once and proven once.
+
+The three are laid end to end as parabolas. All between the parts that must stay straight is then shortcut, so the arm
+leaves the one line and joins the other at full speed.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cspace.space import Space, with_same_reliefs, without_torque
+from cspace.validation.certification import certify
+from cspace.validation.swept import swept_as_proven
+from cspace.validation.violations import NotProvenError
+from planners.goals.active_joints import moving
+from planners.programs.free_move import free_move
+from planners.programs.options import Options
+from planners.programs.pick.straight import Straight
+from planners.search.rrt_connect import rrt_connect
+from planners.smoothing.parabolic_shortcutting import smoothed
+from planners.timing import jerk
+from planners.timing.cells import PathCells, cells_of
+from planners.timing.constraints import PaceCap
+from planners.timing.limits import Limits
+from planners.timing.pace import Pace
+from planners.timing.profiles import PROFILES
+from planners.timing.retiming import Stretch, retime
+from robots.model.robot import Robot, joint_space_of
+from robots.trajectory import polynomials
+from robots.trajectory.editing import between, rescaled, turned_to, with_segments
+from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.values import FloatArray
+
+# [s] A line is fitted with two parabolas between knots that are no further apart than this, and no closer than that.
+_WIDEST, _WIDEST_IF_TIGHT, _NARROWEST = 0.08, 0.03, 0.002
+# [m] Extra room to ask of the shortcuts, in turn, until their running mean is free as well.
+_ROOMS = (0.0, 0.001, 0.004)
+# A flight that is over its limits by no more than this factor in time is slowed evenly.
+_SLIGHT = 1.03
+_CELLS = 100
+_CHECKED = np.linspace(0.0, 1.0, 12)
+
+Clock = Callable[[FloatArray], FloatArray]
+
+
+class Flight(NamedTuple):
+    """A proven motion. The free move is from the time `leaves` until `joins`."""
+
+    motion: Trajectory
+    leaves: float
+    joins: float
+
+
+def can_fly(robot: Robot, options: Options) -> bool:
+    """Another planner's path may have to stay as it is."""
+    is_usual = options.planner is rrt_connect and PROFILES[options.pace.profile].blends
+    return is_usual and joint_space_of(robot).rates is not None
+
+
+def flight(space: Space, start: FloatArray, out: Straight | None, into: Straight, options: Options) -> Flight | None:
+    """From rest at `start`, or at the contact of `out`, to rest at that of `into`. None if it cannot be proven."""
+    robot, pace, light = space.robot, options.pace, without_torque(space)
+    plain = Pace(pace.speed)
+    route = free_move(light, out.curve.end if out else start, into.curve.end, options._replace(pace=plain, joints=None))
+    limits = Limits.in_space(space, joint_space_of(robot).movable, pace)
+    # Over this many seconds, a running mean keeps the limits on jerk whatever the accelerations do.
+    window = max(2 * (limits.acceleration / limits.jerk).max(), jerk.MIN_WINDOW) if limits.keeps_jerk else 0.0
+    parts, head = [route], 0.0
+    if out:
+        line, head = _as_parabolas(out, window, is_way_in=False)
+        parts.insert(0, line)
+    line, tail = _as_parabolas(into, window, is_way_in=True)
+    whole = _end_to_end([*parts, turned_to(line, route.end) if robot.wraps.any() else line])
+    middle = between(whole, head, whole.duration - tail)
+    assert route.proof is not None
+    straights = [into, out] if out else [into]
+    # What gives way for a straight way ends with it, unless the tool is still close to something there.
+    close = [relief for one in straights if not one.ends_clear for relief in one.reliefs if relief.margin]
+    shaping = _keeping_still(with_same_reliefs(light, [*route.proof.reliefs, *close]), whole)
+    relieved = with_same_reliefs(space, [*route.proof.reliefs, *(r for one in straights for r in one.reliefs)])
+    rates = Limits.in_space(light, joint_space_of(robot).movable, plain)
+    for room in _ROOMS if window else _ROOMS[:1]:
+        unswept = swept_as_proven(middle, None)
+        cut = smoothed(shaping, unswept, rates, options.seed, options.deadline, options.effort, room).motion
+        path = _end_to_end([between(whole, 0.0, head), cut, between(whole, whole.duration - tail, whole.duration)])
+        for curve, clock in _timings(path, limits, window, head, tail):
+            if found := _proven(relieved, curve, clock, path.duration, out, into, options):
+                return found
+    return None
+
+
+def _as_parabolas(straight: Straight, window: float, is_way_in: bool) -> tuple[Trajectory, float]:
+    """And the seconds next to the contact that must stay as they are. A running mean reaches beyond what is kept."""
+    curve = straight.curve
+    duration, knots = curve.duration, [0.0]
+    widest = _WIDEST_IF_TIGHT if straight.span.is_tight else _WIDEST
+    inner = [t for t in curve.times.tolist() if t < duration - _NARROWEST]
+    for time in [*inner, duration]:
+        if (span := time - knots[-1]) > _NARROWEST or time == duration:
+            count, last = int(span / widest) + 1, knots[-1]
+            knots += [last + span * (step + 1) / count for step in range(count)]
+    times = np.array(knots)
+    points, tangents, halves = curve.at(times), curve.at(times, 1), np.diff(times) / 2
+    points[-1], tangents[0], tangents[-1] = curve.end, 0.0, 0.0
+    if is_way_in:
+        points, tangents, halves = points[::-1], -tangents[::-1], halves[::-1]
+    cells = PathCells.through(points, tangents, halves, halves)
+    fitted = from_pieces(curve.joint_names, cells.places, cells.coefficients, points[-1].copy())
+    return fitted, min(straight.time_at(straight.kept) + window / 2, duration)
+
+
+def _end_to_end(curves: list[Trajectory]) -> Trajectory:
+    """Of parabolas that are known to meet. The result is checked as a whole."""
+    curves = [curve for curve in curves if curve.duration] or curves[:1]
+    starts = itertools.accumulate((curve.duration for curve in curves), initial=0.0)
+    times = np.concatenate([[0.0], *(curve.times[1:] + start for curve, start in zip(curves, starts, strict=False))])
+    pieces = np.concatenate([polynomials.padded(curve.coefficients, 3) for curve in curves])
+    return from_pieces(curves[0].joint_names, times, pieces, curves[-1].end)
+
+
+def _keeping_still(space: Space, curve: Trajectory) -> Space:
+    """A shortcut may move any joint that is free to, and must not stir another arm."""
+    joints = joint_space_of(space.robot)
+    if not len(joints.branches):
+        return space
+    moves = curve.coefficients[:, 1:].any(axis=(0, 1)) & ~joints.locked
+    return moving(space, list(itertools.compress(curve.joint_names, moves)), space.robot.tool)
+
+
+def _timings(
+    path: Trajectory, limits: Limits, window: float, head: float, tail: float
+) -> Iterator[tuple[Trajectory, Clock]]:
+    """Motions along the path, each with its times for the path's. Efforts seldom bind, so the first ignores them."""
+    if not (limits.caps or limits.has_torque):
+        curve = jerk.averaged(path, window, path.start)[0] if window else path
+        if (excess := max(replace(limits, dynamics=None).excess(curve), 1.0)) <= _SLIGHT:
+            yield rescaled(curve, 1 / excess) if excess > 1 else curve, lambda t: (t + window / 2) * excess
+            if not limits.dynamics or limits.dynamics.allows(curve.times, curve.coefficients):
+                return
+    cells = cells_of(path, 0.0, path.duration, path.duration / _CELLS)
+    on_lines = (cells.places[:-1] < head) | (cells.places[1:] > path.duration - tail)
+    stretches = [Stretch(np.ones_like(on_lines), limits), Stretch(on_lines, limits.with_cap(PaceCap()))]
+    yield from ((found.curve, found.time_at) for found in itertools.islice(retime(cells, stretches), 2))
+
+
+def _proven(
+    space: Space, curve: Trajectory, clock: Clock, end: float, out: Straight | None, into: Straight, options: Options
+) -> Flight | None:
+    """`clock` gives the curve's times for those of a path that lasts until `end`."""
+    duration, slowing = curve.duration, 1.0
+
+    def onwards(t: float) -> float:
+        return slowing * float(clock(np.array([t]))[0]) if t else 0.0
+
+    def backwards(t: float) -> float:
+        return slowing * float(clock(np.array([end - t]))[0]) if t else duration
+
+    sides = [(out, onwards), (into, backwards)] if out else [(into, backwards)]
+    for straight, time_of in sides:
+        first, last = sorted((time_of(0.0), time_of(straight.time_at(straight.kept))))
+        if not straight.holds(curve.at(first + (last - first) * _CHECKED)):
+            return None
+        if straight.pace != options.pace:
+            own = Limits.in_space(space, joint_space_of(space.robot).movable, straight.pace)
+            curve = curve if (excess := own.excess(between(curve, first, last))) <= 1 else rescaled(curve, 1 / excess)
+            duration, slowing = curve.duration, slowing * max(excess, 1.0)
+    exemptions = [exemption for straight, time_of in sides for exemption in straight.exemptions(time_of)]
+    try:
+        motion = certify(space, curve, exemptions, grasping=any(straight.contact.on_object for straight, _ in sides))
+    except NotProvenError:
+        return None
+    head, tail = out.segments(onwards, out.kept) if out else [], into.segments(backwards, into.kept)[::-1]
+    leaves, joins = head[-1].end if head else 0.0, tail[0].start
+    move = options.pace.segment("move", leaves, joins, options.joints)
+    return Flight(with_segments(motion, (*head, move, *tail)), leaves, joins)

@@ -1,0 +1,209 @@
+"""The straight ways of picks, and how one blends into the next."""
+
+import pickle
+import runpy
+
+import numpy as np
+import pytest
+import shapely
+
+import cspace
+import planners
+import robots
+from planners import EditScene, Line, Pick, Place, Wait, plan_program
+from planners.programs.options import read_options
+from planners.programs.step import Here
+from robots import Pose
+from robots.control.loop import SimulatedClock
+from tests.helpers import ROOT
+
+HOME = (0, -1.57, 1.57, -1.57, -1.57, 0)
+BELT = cspace.Box((0.5, 1.5, 0.04), at=(0.55, 0, -0.02))
+CARTON, TO = cspace.Box((0.1,) * 3, at=(0.5, -0.3, 0.05)), (0.5, 0.3, 0.05)
+ALONG_X = (0, np.pi / 2, 0)
+
+
+@pytest.fixture(scope="module")
+def cup(ur5e):
+    return ur5e.with_tool(cspace.Cylinder(0.009, 0.2, at=(0, 0, 0.1)), tcp=(0, 0, 0.2))
+
+
+@pytest.fixture(scope="module")
+def belt(cup):
+    return cspace.Space(cup, {"belt": BELT, "carton": CARTON})
+
+
+def stops(motion):
+    """Between its ends."""
+    still = np.abs(motion.sample(round(2000 * motion.duration))[2]).max(axis=1) < 0.003
+    return int((np.diff(still.astype(int)) == 1).sum()) - 1
+
+
+def trace(robot, motion, begin=0.0, end=None):
+    return robot.fk(motion.at(np.linspace(begin, motion.duration if end is None else end, 3000))).position
+
+
+def two_cartons(between=(), **keywords):
+    steps = [Pick("carton", **keywords), Place("carton", TO, **keywords), *between, EditScene({"next": CARTON})]
+    return [*steps, Pick("next", **keywords), Place("next", (0.5, 0.198, 0.05), **keywords)]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"profile": "trapezoid"}, {"max_tool_speed": 0.5}, {"speed": 0.5}, {"torque": 0.8}], ids=str
+)
+def test_the_arm_stops_only_to_grip_and_to_let_go(ur5e, options):
+    arm = ur5e.with_tool(cspace.Cylinder(0.03, 0.1, at=(0, 0, 0.05)), tcp=(0, 0, 0.1), mass=0.5)
+    space = cspace.Space(arm, {"belt": BELT, "carton": CARTON})
+    steps = [step.changed(mass=1.0) if isinstance(step, Pick) else step for step in two_cartons()]
+    program = plan_program(space, HOME, steps, **options)
+    motion = program.trajectory
+    assert stops(motion) == 4
+    assert planners.verify(space, program) and pickle.loads(pickle.dumps(program)).trajectory.proof
+    assert ["next" in step.space.scene for step in program.steps[:4]] == [False, False, False, True]
+    tool = trace(arm, motion)
+    assert np.linalg.norm(np.diff(tool, axis=0), axis=1).max() * 2999 / motion.duration <= options.get(
+        "max_tool_speed", np.inf
+    )
+    straight = [segment for segment in motion.segments if segment.kind in ("line", "grasp")]
+    for exemption in motion.proof.exemptions:
+        for t in np.linspace(exemption.start, exemption.end, 9):
+            assert any(segment.start - 1e-9 <= t <= segment.end + 1e-9 for segment in straight)
+    for segment in straight:
+        assert np.ptp(trace(arm, motion, segment.start, segment.end)[:, :2], axis=0).max() < 1e-3
+
+
+@pytest.mark.parametrize(("between", "count"), [([Wait(0)], 5), ([EditScene({"carton": None})], 5)], ids=repr)
+def test_a_wait_or_a_removal_still_stops_it(belt, between, count):
+    assert stops(plan_program(belt, HOME, two_cartons(between)).trajectory) == count
+
+
+def test_a_blended_suction_pick_stops_twice_and_can_try_again(belt):
+    job = planners.plan_pick(belt, HOME, "carton", TO, approach=0.15, blend=0.15)
+    assert stops(job.trajectory) == 2
+    answers = iter([False, None, True, None])
+    with robots.connect("sim", belt.robot, start=HOME) as driver:
+        report = planners.run_pick(job, driver, hold=lambda on: next(answers), clock=SimulatedClock())
+    assert report and [record.state for record in report.log].count("back out") == 1
+
+
+def test_all_of_an_approach_is_straight_and_at_its_own_speed(belt):
+    keywords = {"approach": 0.1, "in_speed": 0.1, "out_speed": 0.2}
+    motion = plan_program(belt, HOME, [Pick("carton", **keywords), Place("carton", TO, **keywords)]).trajectory
+    tool = trace(belt.robot, motion)
+    low = np.flatnonzero(tool[:-1, 2] < 0.199)
+    assert np.abs(np.abs(tool[low, :2]) - (0.5, 0.3)).max() < 1e-3
+    rises = np.diff(tool[:, 2])[low] * 2999 / motion.duration
+    assert (rises.min(), rises.max()) == pytest.approx((-0.1, 0.2), rel=0.04)
+    assert -0.1 <= rises.min() and rises.max() <= 0.2 and stops(motion) == 2
+
+
+def test_a_line_after_a_pick_is_not_cut_short(belt):
+    lifted = belt.robot.fk(plan_program(belt, HOME, [Pick("carton")]).trajectory.end)
+    program = plan_program(belt, HOME, [Pick("carton"), Line(Pose((0, 0.1, 0)) @ lifted)])
+    tool = trace(belt.robot, program.trajectory, program.steps[1].start_time)
+    np.testing.assert_allclose(tool[[0, -1]], [(0.5, -0.3, 0.14), (0.5, -0.2, 0.14)], atol=1e-3)
+
+
+@pytest.mark.parametrize("gap", [1e-4, 0, -5e-4])
+@pytest.mark.parametrize("keywords", [{}, {"approach": 0.16, "blend": 0}], ids=str)
+def test_a_part_slides_along_a_wall_that_it_touches(belt, gap, keywords):
+    space = belt.with_scene(belt.scene | {"wall": cspace.Box((0.01, 0.3, 0.12), at=(0.555 + gap, -0.3, 0.06))})
+    program = plan_program(space, HOME, [Pick("carton", **keywords), Place("carton", TO)])
+    assert planners.verify(space, program)
+    lifts = dict(program.trajectory.marks)["grasp"]
+    x, _, z = trace(belt.robot, program.trajectory, lifts, lifts + 0.6).T
+    assert x[z < 0.22].max() < 0.5 + 1.5e-4
+
+
+def test_a_part_that_would_sink_into_a_wall_is_refused_at_the_place(belt):
+    ledge = cspace.Box((0.02, 0.3, 0.01), at=(0.557, -0.3, 0.135))
+    wall = cspace.Compound([cspace.Box((0.01, 0.3, 0.14), at=(0.555, -0.3, 0.07)), ledge])
+    with pytest.raises(planners.PlanningError, match=r"'lift'.*stops 3\d mm out.*'carton' sinks further into 'wall'"):
+        plan_program(belt.with_scene(belt.scene | {"wall": wall}), HOME, [Pick("carton")])
+
+
+@pytest.mark.parametrize("approach", [0.02, 0.08])
+def test_a_part_leaves_a_chuck_the_way_that_the_tool_came(cup, approach):
+    ring = shapely.Point(0, 0).buffer(0.1).difference(shapely.Point(0, 0).buffer(0.0256))
+    chuck = cspace.Prism(ring, 0.06, at=Pose((0.66, 0, 0.3), rpy=ALONG_X))
+    space = cspace.Space(
+        cup, {"chuck": chuck, "part": cspace.Cylinder(0.025, 0.1, at=Pose((0.65, 0, 0.3), rpy=ALONG_X))}
+    )
+    job = planners.plan_pick(space, (1, *HOME[1:]), "part", (0.5, 0.3, 0.3), direction=(1, 0, 0), approach=approach)
+    tool = trace(cup, job.steps["lift"])
+    assert np.abs(tool[:, 1:] - (0, 0.3)).max() < 2e-4 and 0.6 - tool[-1, 0] >= max(approach - 1e-4, 0.045)
+
+
+def test_a_carton_is_drawn_from_a_low_shelf_but_lifted_from_an_open_one(cup):
+    shelf = {"shelf": cspace.Box((0.2, 0.6, 0.02), at=(0.7, 0, 0.29)), "carton": CARTON.moved((0.66, 0, 0.35))}
+    for headroom, way in ((0.008, (-1, 0, 0)), (0.3, (0, 0, 1))):
+        above = {"above": cspace.Box((0.2, 0.6, 0.02), at=(0.7, 0, 0.41 + headroom))}
+        job = planners.plan_pick(
+            cspace.Space(cup, shelf | above), (1, *HOME[1:]), "carton", (0.5, 0.4, 0.35), direction=(1, 0, 0)
+        )
+        shift = np.diff(trace(cup, job.steps["lift"])[[0, -1]], axis=0)[0]
+        np.testing.assert_allclose(shift / np.linalg.norm(shift), way, atol=1e-2)
+
+
+def test_a_lathe_is_unloaded_and_loaded():
+    names = runpy.run_path(str(ROOT / "examples/13_tend_a_lathe.py"))
+    program = names["program"]
+    assert planners.verify(names["space"], program) and stops(program.trajectory) == 4
+    np.testing.assert_allclose(program.space.scene["blank"].at.position, (0.65, 0, 0.3), atol=1e-5)
+
+
+def test_suction_carries_one_carton_after_another_in_mujoco(cup):
+    scene = {"belt": BELT, "carton": CARTON, "next": CARTON.moved((0.65, -0.3, 0.05))}
+    program = plan_program(cspace.Space(cup, scene), HOME, [s for s in two_cartons() if not isinstance(s, EditScene)])
+    with robots.connect("mujoco", cup, scene=scene, start=HOME, loose=["carton", "next"]) as driver:
+        assert planners.run_program(program, driver, clock=SimulatedClock())
+        np.testing.assert_allclose(driver.pose_of("next").position, (0.5, 0.198, 0.05), atol=2e-3)
+
+
+@pytest.fixture(scope="module")
+def two_hands(ur5e, tmp_path_factory):
+    def link(name, size, z):
+        return f'<link name="{name}"><collision><origin xyz="0 0 {z}"/><geometry><box size="{size}"/></geometry></collision></link>'
+
+    parts = [link("palm", ".05 .1 .07", 0.035), '<link name="tcp"/>']
+    parts += ['<joint name="t" type="fixed"><parent link="palm"/><child link="tcp"/><origin xyz="0 0 .115"/></joint>']
+    for name, side, extra in (("left", 1, ""), ("right", -1, '<mimic joint="left"/>')):
+        parts += [
+            link(f"{name}_finger", ".02 .01 .06", 0.03),
+            f'<joint name="{name}" type="prismatic"><parent link="palm"/><child link="{name}_finger"/>{extra}',
+            f'<origin xyz="0 {side * 0.005} .07"/><axis xyz="0 {side} 0"/>',
+            '<limit lower="0" upper=".035" velocity="2" effort="1"/></joint>',
+        ]
+    path = tmp_path_factory.mktemp("hand") / "hand.urdf"
+    path.write_text(f'<robot name="hand">{"".join(parts)}</robot>')
+    arm = ur5e
+    for side in (1, -1):
+        at = Pose((side * 0.035, 0, 0.06), rpy=(0, side * np.pi / 4, 0))
+        arm = arm.with_tool(robots.load(path, max_acceleration=2), link=ur5e.tool, at=at)
+    return cspace.Space(
+        arm, {name: cspace.Cylinder(0.02, 0.1, at=(0.5, y, 0.05)) for name, y in (("a", 0), ("b", -0.3))}
+    )
+
+
+def test_either_of_two_grippers_picks(two_hands):
+    names, home = two_hands.robot.joint_names, (*HOME, 0.035, 0.035)
+    first = next(group for group, hand in two_hands.robot.grippers.items() if hand.joints[0] == names[6])
+    for keywords, jaw in (({}, 7), ({"joints": names[:7]}, 6), ({"gripper": first}, 6)):
+        job = planners.plan_pick(two_hands, home, "a", (0.5, 0.2, 0.05), **keywords)
+        assert np.flatnonzero(job.steps["grasp"].end[6:] < 0.03).tolist() == [jaw - 6]
+    with pytest.raises(planners.PlanningError, match="joints holds none that moves"):
+        planners.plan_pick(two_hands, home, "a", (0.5, 0.2, 0.05), joints=first)
+    both = plan_program(two_hands, home, [Pick("a"), Pick("b")])
+    assert (both.trajectory.end[6:] < 0.03).all() and planners.verify(two_hands, both)
+
+
+def test_a_preferred_choice_is_the_one_that_is_planned(belt):
+    pick, place = Pick("carton"), Place("carton", TO)
+    space, options = read_options(belt)
+    choices = pick.choices(Here(space, np.array(HOME) + 0.3, options), [place])
+    assert len(choices) > 1
+    motion = plan_program(belt, HOME, [pick.changed(preferred=choices[-1]), place]).trajectory
+    marks = dict(motion.marks)
+    np.testing.assert_allclose(
+        motion.at([marks["grasp"], marks["lower"]]), [choices[-1].pick, choices[-1].place], atol=1e-9
+    )
