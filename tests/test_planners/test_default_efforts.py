@@ -237,7 +237,7 @@ def test_a_joint_that_is_held_still_keeps_its_limit(panda, tmp_path):
 def test_a_pick_keeps_its_mass_on_a_robot_from_a_file(panda):
     arm = robots.load(PANDA, limits=PANDA.with_name("joint_limits.yaml"))
     space = cspace.Space(arm, {"cube": cspace.Box((0.04, 0.04, 0.04), at=(0.45, 0.2, 0.02))})
-    job = planners.plan_pick(space, PANDA_READY, "cube", (0.45, -0.2, 0.02), mass=7, blend=0.02)
+    job = planners.plan_pick(space, PANDA_READY, "cube", (0.45, -0.2, 0.02), mass=9, blend=0.02)
     assert job.trajectory.proof.torque == 1
     assert 0.95 < max(peak(job.spaces[name], step) for name, step in job.steps.items() if step.duration) <= 1
     with pytest.raises(planners.PlanningError, match="can hold at most"):
