@@ -17,12 +17,11 @@ from cspace.space import Space, changed, validator_of, with_same_reliefs, withou
 from cspace.validation.certification import certify
 from cspace.validation.explanations import explain_pose
 from cspace.validation.penetration import RESTING_DEPTH, touch_when_shifted
-from cspace.validation.reliefs import no_nearer, safety_fault, sliding
+from cspace.validation.reliefs import no_nearer, safety_fault, sliding, touching_at
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.lines import short_line, straight_line
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.contact_escape import touching_at
 from planners.inverse_kinematics.solver import IkSolver
 from planners.programs.options import Options
 from planners.programs.pick.grasps import has_jaws
