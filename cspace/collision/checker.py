@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from cspace.collision.clearance import lower_clearance
 from cspace.collision.continuous.lipschitz_bounds import SLACK, TURN_ROUNDING
 from cspace.collision.model.arm_in_scene import ArmInScene, Check, is_self_check
 from cspace.collision.model.arm_layout import FURTHEST
@@ -47,6 +48,7 @@ _MEASURING_ACCURACY = 0.9999
 # A longer sweep is cut up, so that it can be interrupted.
 _LONGEST_SWEEP = 20.0
 _SWEEPS_IN_A_BATCH = 4096
+_FIRST_INSTANTS = 16
 # The fraction of a relief's extent in which a lane gets it. The rest is room for the stretch that the lane clears:
 # more room makes longer steps, but a second sweep must grant whatever the first one's steps reached.
 _GRANTED_TO_PLANNERS, _GRANTED_TO_PROOFS = 0.85, 0.9999
@@ -214,6 +216,23 @@ class Checker(ArmInScene):
     def distances(self, configurations: FloatArray, checks: IntArray, columns: IntArray) -> FloatArray:
         """Like `hits`, the least distance. It is zero for a touch."""
         return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
+
+    def least_clearance(self, knots: FloatArray, pieces: FloatArray, count: int) -> float:
+        """To the scene, at so many even instants of a curve and then round the nearest; if none is inside a mesh."""
+        if pieces.shape[::2] != (len(knots) - 1, self._joint_count):
+            raise SpaceError(f"pieces shaped {pieces.shape} do not go with these times and joints")
+        least, step = np.array([10 * FURTHEST, 0.0]), float(knots[-1]) / (count - 1)
+        checked, model = self._checked[: len(self.compiled.part_names)], self._bare
+
+        def lower(begin: float, step: float, count: int) -> None:
+            arguments = knots, pieces, (begin, step, count), checked, _MEASURING_ACCURACY, least
+            in_slices(lower_clearance, model, self.compiled.memory.workspace, count, *arguments)
+
+        # A few from all over set a bar that most of the others plainly clear.
+        lower(0.0, step * ((count - 1) // (_FIRST_INSTANTS - 1)), _FIRST_INSTANTS)
+        lower(0.0, step, count)
+        lower(float(least[1]) - step, step / _FIRST_INSTANTS, 2 * _FIRST_INSTANTS)
+        return float(least[0]) if least[0] < 10 * FURTHEST else math.inf
 
     def nearest(self, q: FloatArray, within: float) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
         """The checks that are nearer than `within`, nearest first; and their distances, pairs of points and gradients.

@@ -22,6 +22,7 @@ from cspace.validation.efforts import effort_violations, plainly_within_efforts,
 from cspace.validation.explanations import explain_contacts, explain_pose, pose_along
 from cspace.validation.limits import (
     first_waypoint_outside,
+    is_plainly_small,
     limits_from,
     plainly_within,
     range_violations,
@@ -116,9 +117,10 @@ def space_of(path: JointPath) -> Space | None:
 
 
 def require_usable(curve: Trajectory) -> None:
-    if (
-        curve.coefficients.shape[1] > MAX_DEGREE + 1
-        or not (np.abs(polynomials.control_points(curve.coefficients, np.diff(curve.times))) < LARGEST_VALUE).all()
+    coefficients = curve.coefficients
+    if coefficients.shape[1] > MAX_DEGREE + 1 or not (
+        is_plainly_small(curve.times, coefficients)
+        or (np.abs(polynomials.control_points(coefficients, np.diff(curve.times))) < LARGEST_VALUE).all()
     ):
         raise SpaceError(f"a trajectory's degree must be at most {MAX_DEGREE}, and its values below a million")
 

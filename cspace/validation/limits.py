@@ -27,6 +27,8 @@ _POSITION_TOLERANCE = 2 * LIMIT_ROUNDING
 # The cubic through two samples may overshoot a joint that comes to rest on its limit.
 _CUBIC_OVERSHOOT = 1e-4
 _MIN_INTERVAL = 2.0**-24
+# A share of a limit is understated by at most this fraction.
+_SHARE_PRECISION = 1e-9
 
 
 def limits_from(robot: Robot, *starts: FloatArray) -> FloatArray:
@@ -89,6 +91,27 @@ def rate_violations(robot: Robot, curve: Trajectory) -> Iterator[Violation]:
             yield Violation(RATES[order], message, name, value=fraction * limit, limit=limit, time=time)
 
 
+def rate_shares(robot: Robot, curve: Trajectory) -> FloatArray:
+    """The greatest of `limit_fractions` over the pieces, for a usable curve of this robot's joints."""
+    limits = joint_space_of(robot).limits
+    if not curve.limited:
+        return limit_fractions(curve, limits[2:]).max(axis=1)
+    shares = np.zeros((len(RATES), len(curve.end)))
+    _find_shares(curve.times, curve.coefficients, limits, shares)
+    return shares
+
+
+@kernel
+def is_plainly_small(times: FloatArray, coefficients: FloatArray) -> bool:
+    """True only if all the control points are usable values."""
+    is_small = True
+    for piece in range(len(coefficients)):
+        span = times[piece + 1] - times[piece]
+        for joint in range(coefficients.shape[2]):
+            is_small &= derivatives(coefficients, piece, joint, span, True)[0] < LARGEST_VALUE
+    return is_small
+
+
 @kernel
 def first_waypoint_outside(waypoints: FloatArray, limits: FloatArray) -> int:
     """The first row that is past a limit by more than row 0 is, for sensor noise; or -1."""
@@ -100,6 +123,15 @@ def first_waypoint_outside(waypoints: FloatArray, limits: FloatArray) -> int:
             if not lower - _POSITION_TOLERANCE <= waypoints[row, joint] <= upper + _POSITION_TOLERANCE:
                 return row
     return -1
+
+
+@inline
+def _sag(
+    coefficients: FloatArray, piece: int, joint: int, order: int, middle: float, width: float, curvature: float
+) -> float:
+    """A function leaves its chord by at most this, and not at all beyond its ends if its slope keeps one sign."""
+    slope = derivatives(coefficients, piece, joint, middle, False)[order + 1]
+    return 0.0 if abs(slope) >= curvature * width / 2 else curvature * width * width / 8
 
 
 @internal
@@ -114,9 +146,7 @@ def _stays_between(
         width, following = step * span, derivatives(coefficients, piece, joint, (done + step) * span, False)[order]
         if not low <= following <= high or step < _MIN_INTERVAL:
             return False
-        slope = derivatives(coefficients, piece, joint, (done + step / 2) * span, False)[order + 1]
-        # A function leaves its chord by at most this, and not at all beyond its ends if its slope keeps one sign.
-        sag = 0.0 if abs(slope) >= curvature * width / 2 else curvature * width * width / 8
+        sag = _sag(coefficients, piece, joint, order, (done + step / 2) * span, width, curvature)
         if low <= min(value, following) - sag and max(value, following) + sag <= high:
             done, step, value = done + step, 2 * step, following
         else:
@@ -184,3 +214,41 @@ def _curve_within(
                         return False
             following = first
     return True
+
+
+@internal
+def _peak(coefficients: FloatArray, piece: int, joint: int, order: int, span: float, peak: float) -> float:
+    """The greater of `peak` and a derivative's magnitude. Intervals are halved until none can hold a greater one."""
+    curvature = derivatives(coefficients, piece, joint, span, True)[order + 2]
+    done, step, value = 0.0, 1.0, abs(derivatives(coefficients, piece, joint, 0.0, False)[order])
+    while done < 1:
+        step = min(step, 1 - done)
+        following = abs(derivatives(coefficients, piece, joint, (done + step) * span, False)[order])
+        peak = max(peak, following)
+        sag = _sag(coefficients, piece, joint, order, (done + step / 2) * span, step * span, curvature)
+        if max(value, following) + sag > peak * (1 + _SHARE_PRECISION) and step > _MIN_INTERVAL:
+            step /= 2
+        else:
+            done, step, value = done + step, 2 * step, following
+    return peak
+
+
+@kernel
+def _find_shares(times: FloatArray, coefficients: FloatArray, limits: FloatArray, shares: FloatArray) -> None:
+    for joint in range(shares.shape[1]):
+        peaks, following = shares[:, joint], (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        # The ends of the pieces come first, as they leave few intervals to halve.
+        for piece in range(len(coefficients) - 1, -1, -1):
+            first = derivatives(coefficients, piece, joint, 0.0, False)
+            last = derivatives(coefficients, piece, joint, times[piece + 1] - times[piece], False)
+            for order in range(1, 4):
+                peaks[order - 1] = max(peaks[order - 1], abs(first[order]), abs(last[order]))
+                if order < 3 and abs(last[order] - following[order]) > _bounds(limits, joint, order, 3)[2]:
+                    peaks[order] = math.inf
+            following = first
+        for order in range(1, 4):
+            for piece in range(len(coefficients) if coefficients.shape[1] > order + 2 else 0):
+                span = times[piece + 1] - times[piece]
+                peaks[order - 1] = _peak(coefficients, piece, joint, order, span, peaks[order - 1])
+            limit = limits[1 + order, joint]
+            peaks[order - 1] = peaks[order - 1] / limit if limit < math.inf else 0.0

@@ -14,12 +14,13 @@ from cspace.space import Space, validator_of, with_torque, without_pairs
 from cspace.validation.certification import certify, first_contact, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions, effort_violations
 from cspace.validation.explanations import explain_pose
+from cspace.validation.limits import rate_shares
 from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
 from cspace.validation.sweeps import first_block_of
 from cspace.validation.violations import NotProvenError, Violation
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
-from robots.model.robot import Robot, joint_space_of
+from robots.model.robot import Robot
 from robots.trajectory.editing import (
     between,
     claiming,
@@ -30,7 +31,7 @@ from robots.trajectory.editing import (
 from robots.trajectory.efforts import torque_asked
 from robots.trajectory.joint_sets import for_joints_of
 from robots.trajectory.proof import START, Relief
-from robots.trajectory.rates import limit_fractions, velocity_jumps
+from robots.trajectory.rates import velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -86,13 +87,11 @@ def verify(
         result = certify_again(weighed, trajectory, is_grasp_meant)
     except NotProvenError as error:
         result, violations = without_proof(trajectory), error.violations()
-    shares = dict(
-        zip(RATES, limit_fractions(trajectory, joint_space_of(space.robot).limits[2:]).max(axis=1), strict=True)
-    )
+    shares = dict(zip(RATES, rate_shares(space.robot, trajectory), strict=True))
     if dynamics := validator_of(weighed).dynamics if fault else dynamics_with(space.robot, validator.held):
         shares["effort"] = effort_fractions(dynamics, trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
-    return Verdict(result, message, time, _least_clearance(space, trajectory), shares, violations)
+    return Verdict(result, message, time, _least_clearance(space, result), shares, violations)
 
 
 def certify_again(space: Space, trajectory: Trajectory, is_grasp_meant: bool = False) -> Trajectory:
@@ -185,7 +184,10 @@ def in_joint_order(robot: Robot, trajectory: Trajectory, watched: Collection[str
 
 
 def _least_clearance(space: Space, trajectory: Trajectory) -> float:
-    t = np.linspace(0, trajectory.duration, _CLEARANCE_SAMPLES)
-    coarse = space.clearance(trajectory.at(t))
-    around = t[coarse.argmin()] + np.linspace(-t[1], t[1], 33)
-    return float(space.clearance(trajectory.at(around)).min())
+    """Zero if anything touches, which only a motion with no proof or with exemptions can do."""
+    validator = validator_of(space)
+    if not trajectory.proof or trajectory.proof.exemptions:
+        poses = trajectory.at(np.linspace(0, trajectory.duration, _CLEARANCE_SAMPLES))
+        if validator.are_touching(poses[~validator.are_free(poses)]).any():
+            return 0.0
+    return validator.checker.least_clearance(trajectory.times, trajectory.coefficients, _CLEARANCE_SAMPLES)

@@ -29,6 +29,7 @@ def warm_planning() -> None:
     """What a plan to joint values can need, with `torque` too, from any start: moving, resting or touching."""
     space = _post()
     motion = planners.plan(space, _START, _GOAL)
+    planners.verify(space, motion)
     planners.follow(space, [_START, (1.5, 0.5), (2, 0)])
     planners.plan(space, _START, _GOAL, max_tool_speed=0.1)
     dynamics_of(space.robot).efforts(motion.start)
