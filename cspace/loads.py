@@ -10,15 +10,16 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cspace.held import Held
-from robots.dynamics.holding import HOLDING_RESERVE, holds_every_pose
+from robots.dynamics.holding import HOLDING_RESERVE, can_hold, greatest_holding
 from robots.dynamics.inertias import inertia_of, weightless_links
-from robots.dynamics.known import Known, all_dynamics, named
+from robots.dynamics.known import Known, named
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton
 from robots.errors import Cause, ModelWarning, MotionError, listed
 from robots.model.description import Inertia
 from robots.model.robot import (
     Robot,
+    all_dynamics_of,
     bare_skeleton,
     description_of,
     dynamics_of,
@@ -80,21 +81,21 @@ def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: t
 
 def all_efforts(robot: Robot, held: Mapping[str, Held], torque: float) -> Efforts:
     """As `efforts_for`, for a checked fraction, where there is no `dynamics_fault`."""
-    return _holding(robot, held, torque, all_dynamics(description_of(robot), bare_skeleton(robot, True), torque))
+    known = all_dynamics_of(robot)
+    return _holding(robot, held, torque, known._replace(dynamics=replace(known.dynamics, torque=torque)))
 
 
 def _holding(robot: Robot, held: Mapping[str, Held], torque: Torque, known: Known) -> Efforts:
     left_out = *named("the mass of", [name for name, load in held.items() if load.mass is None]), *known.left_out
-    inertias, dynamics, holds, _ = known
+    inertias, dynamics, holding, _ = known
     if dynamics.max_effort.min() == np.inf:
         return Efforts(torque, None, left_out)
     dynamics, sticky = _less_friction(robot, dynamics)
     loads, skeleton = _loads(held), bare_skeleton(robot, True)
     if loads:
         dynamics = _with_loads(skeleton, dynamics, loads)
-    if dynamics is not known.dynamics:
-        holds = holds_every_pose(dynamics, skeleton.ranges)
-    weights = None if holds else dynamics
+        holding = greatest_holding(dynamics, skeleton.ranges)
+    weights = None if can_hold(dynamics, holding) else dynamics
     if weights and weights.fixed:
         bodies = bare_skeleton(robot, False).bearing([*inertias.items(), *loads]).bodies
         weights = replace(weights, bodies=bodies, max_effort=weights.max_effort[: weights.joint_count], fixed=())

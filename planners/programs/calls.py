@@ -15,6 +15,7 @@ from planners.programs.free_move import free_move
 from planners.programs.options import check_names, read_options
 from planners.programs.pick_plan import PickJob, PickPlan
 from planners.programs.program import planned, stretches_of
+from planners.programs.starts import going_on
 from planners.programs.steps.line import Line
 from planners.programs.steps.move import Move
 from planners.programs.steps.tool_path import ToolPath
@@ -83,12 +84,13 @@ def plan(
     if caps:
         check_names("plan", caps)
     keywords: dict[str, Any] = {"speed": speed, "profile": profile, **caps}
+    own_space, read = read_options(
+        space, planner, effort, duration, start_velocity, recover, seed, timeout, joints, torque, **keywords
+    )
     if start_velocity is None:
-        space, options = read_options(
-            space, planner, effort, duration, None, recover, seed, timeout, joints, torque, **keywords
-        )
-        motion = free_move(space, start, as_goal(goal), options)
-        return lasting_in_all([motion], [False], duration)[0]
+        return lasting_in_all([free_move(own_space, start, as_goal(goal), read)], [False], duration)[0]
+    if going := going_on(own_space, start, read):
+        return free_move(own_space, start, as_goal(goal), going)
     keywords |= {"planner": planner, "effort": effort, "duration": duration, "start_velocity": start_velocity}
     keywords |= {"recover": recover, "seed": seed, "timeout": timeout, "joints": joints, "torque": torque}
     program = planned(space, start, [Move(goal)], keywords)

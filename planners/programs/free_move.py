@@ -115,16 +115,19 @@ def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeli
     pace, motion = options.pace, None
     if options.effort == 1:
         route = route or pipeline.in_one_call(space, ends, options.seed, options.deadline)
-    has_caps = bool(caps_for(space.robot, validator_of(space).held, pace))
+    validator = validator_of(space)
+    has_torque = validator.dynamics is not None and not validator.dynamics.is_default
+    is_timed_again = has_torque or caps_for(space.robot, validator.held, pace)
     # Most curves are within their efforts as they are, which the gate then has to find only once.
-    if route and options.effort == 1 and pace.profile == "trapezoid" and not has_caps:
+    if route and options.effort == 1 and pace.profile == "trapezoid" and not is_timed_again:
         motion = proven_or_none(space, route.parabolas)
     if motion is None:
         limits = Limits.in_space(space, joint_space_of(space.robot).movable, pace.at_full_speed())
         timing = PathTiming(space, limits, PROFILES[pace.profile], options.seed, options.deadline)
         timing, route = pipeline.by_default(timing, ends, options.effort, route)
         curve = timing.shaped(*route)
-        motion = None if has_caps else proven_or_none(space, curve)
+        likely = timing.if_efforts_allow(*route, curve)
+        motion = likely and proven_or_none(space, likely)
         motion = motion or proven(space, timing.within_limits(curve, route.parabolas))
     return at_pace(motion, "move", pace, options.joints)
 
@@ -140,7 +143,7 @@ def _step_by_step(space: Space, ends: FloatArray, options: Options, measured: Fl
         velocity = options.start_velocity / options.pace.speed
         limits = Limits.in_space(space, moving | (velocity != 0), pace.at_full_speed())
         stop = coming_to_rest(space, ends[0], velocity, limits)
-        ends = np.vstack([stop.motion.end, ends[1:]])
+        ends = np.concatenate((stop.motion.end[None], ends[1:]))
     space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
     timing = PathTiming(space, limits, profile, seed, deadline)
     own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)

@@ -70,23 +70,27 @@ class Route(NamedTuple):
 
 def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
     """Whether `in_one_call` can stand for the first steps of `step_by_step`."""
-    dynamics = validator_of(space).dynamics
-    usual = planner is rrt_connect and profile.blends and (dynamics is None or dynamics.is_default)
+    usual = planner is rrt_connect and profile.blends
     return usual and joint_space_of(space.robot).rates is not None
 
 
 def by_default(timing: PathTiming, ends: FloatArray, effort: float, found: Route | None) -> tuple[PathTiming, Route]:
     """The route that `step_by_step` times, where `is_default` holds. `found` is the result of `in_one_call`, if any."""
     space, seed, deadline = timing.space, timing.seed, timing.deadline
+
+    def within_torque(own: PathTiming, route: Route) -> tuple[PathTiming, Route]:
+        """Where that lowers the accelerations, the corners need wider blends."""
+        return own, route if own.has_full_rates(route.corners) else Route(route.corners, own.parabolas(route.corners))
+
     if found and effort == 1:
-        return timing, found
+        return within_torque(timing, found)
 
     def routes() -> Iterator[tuple[PathTiming, Route]]:
-        yield timing, cast(Route, found or in_one_call(space, ends, seed, deadline))
+        yield within_torque(timing, cast(Route, found or in_one_call(space, ends, seed, deadline)))
         for other in itertools.islice(_seeds(timing, effort), 1, None):
             with _having_a_route(deadline):
                 route = cast(Route, in_one_call(space, ends, other, deadline))
-            yield replace(timing, seed=other), route
+            yield within_torque(replace(timing, seed=other), route)
 
     return _best(routes(), len(ends) - 1, effort)
 

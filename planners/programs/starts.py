@@ -1,12 +1,13 @@
 """Beginning a program with an arm that is moving, touching something or past a limit."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.goals.active_joints import moving, require_locked_still
-from planners.goals.ends import checked_ends
+from planners.goals.ends import checked_ends, read_start
 from planners.inverse_kinematics.contact_escape import recovery
 from planners.programs.free_move import at_pace, free_move
 from planners.programs.options import Options
@@ -16,6 +17,7 @@ from planners.timing.limits import Limits, caps_for
 from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
 from planners.timing.stopping import coming_to_rest
+from robots.model.configuration import Configuration
 from robots.trajectory.trajectory import from_pieces
 from robots.values import FloatArray
 
@@ -41,6 +43,15 @@ def begun(here: Here, takes_moving_start: bool) -> tuple[list[Part], Here]:
     return parts, here.after(parts)
 
 
+def going_on(space: Space, start: Configuration, options: Options) -> Options | None:
+    """The options for a free move that grows out of a moving start; None if anything must come before it."""
+    if options.start_velocity is None or options.recover:
+        return None
+    q = read_start(space, start)
+    options = options._replace(start_velocity=_without_noise(space, q, options.start_velocity))
+    return options if options.start_velocity is not None and _can_go_on(space, q, options) else None
+
+
 def _can_go_on(space: Space, q: FloatArray, options: Options) -> bool:
     """Whether a move at this pace can grow out of the arm's velocity, with no stop."""
     pace, velocity = options.pace, options.start_velocity
@@ -52,6 +63,8 @@ def _can_go_on(space: Space, q: FloatArray, options: Options) -> bool:
 
 def _kept_at_start(space: Space, q: FloatArray, velocity: FloatArray, pace: Pace) -> Pace:
     """Without the caps that the arm is past already, which no motion can undo."""
+    if not (pace.max_tool_speed or pace.max_tool_acceleration):
+        return pace
     instant = from_pieces(space.robot.joint_names, np.array([0.0, 1e-9]), np.array([[q, velocity]]), q.copy())
 
     def kept(cap: float | None, alone: Pace) -> float | None:
@@ -80,8 +93,11 @@ def _braking(space: Space, q: FloatArray, options: Options) -> Part:
 def _without_noise(space: Space, start: FloatArray, velocity: FloatArray) -> FloatArray | None:
     """A measured speed may be a hair over its limit, or over what the joint can brake from before its end stop."""
     robot = space.robot
-    room = np.where(velocity > 0, robot.upper - start, start - robot.lower).clip(1e-300)
-    fastest = np.where(room > 1e-300, np.minimum(robot.max_velocity, np.sqrt(2 * robot.max_acceleration * room)), 0.0)
-    noisy = np.abs(velocity) <= fastest + _SPEED_NOISE * np.nan_to_num(robot.max_velocity, posinf=0.0)
-    velocity = np.where(noisy, np.clip(velocity, -fastest, fastest), velocity)
-    return velocity if velocity.any() else None
+    columns = velocity, start, robot.lower, robot.upper, robot.max_velocity, robot.max_acceleration
+    speeds = []
+    for speed, q, lower, upper, top, acceleration in zip(*(column.tolist() for column in columns), strict=True):
+        room = upper - q if speed > 0 else q - lower
+        fastest = min(top, math.sqrt(2 * acceleration * room)) if room > 0 else 0.0
+        is_noise = fastest < abs(speed) <= fastest + _SPEED_NOISE * (top if top < math.inf else 0.0)
+        speeds.append(math.copysign(fastest, speed) if is_noise else speed)
+    return np.array(speeds) if any(speeds) else None

@@ -1,6 +1,8 @@
 """From a proven path to the fastest swept curve that a profile allows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from cspace.space import Space, validator_of
 from cspace.validation.sweeps import swept_if_free
@@ -41,6 +43,7 @@ class PathTiming:
     profile: Profile
     seed: int
     deadline: Deadline
+    _shapings: dict[Corners, Limits] = field(default_factory=dict, init=False)
 
     def from_rest(self, corners: Corners, parabolas: Curve | None = None) -> Curve:
         """`parabolas` is the result of `self.parabolas`, or a better one, if that is known already."""
@@ -53,7 +56,7 @@ class PathTiming:
         """In the profile and within the joints' rates, but with no regard to efforts or caps."""
         if self.profile is _TRAPEZOID:
             return parabolas
-        limits = self.limits.for_shaping(corners.motion)
+        limits = self._shaping(corners)
         if not parabolas.motion.duration:
             return corners.retimed(along_edges, limits, self.profile)
         mean, is_direct = self._free_mean(corners, parabolas.motion, limits)
@@ -63,6 +66,25 @@ class PathTiming:
             return mean
         stopping = corners.retimed(along_edges, limits, self.profile)
         return mean if mean and mean.motion.duration < stopping.motion.duration else stopping
+
+    def _shaping(self, corners: Corners) -> Limits:
+        if corners not in self._shapings:
+            self._shapings[corners] = self.limits.for_shaping(corners.motion)
+        return self._shapings[corners]
+
+    def has_full_rates(self, corners: Corners) -> bool:
+        """Whether a `torque=`, if any, lets a curve along this path be shaped for the joints' own accelerations."""
+        return self._shaping(corners) is self.limits
+
+    def if_efforts_allow(self, corners: Corners, parabolas: Curve, curve: Curve) -> Curve | None:
+        """What `within_limits` gives unless the efforts bind. None if they are likely to, or if there are caps."""
+        if self.limits.caps or not self.has_full_rates(corners):
+            return None
+        if not (self.limits.has_torque and curve.motion.duration):
+            return curve
+        light = replace(self, limits=self.limits.without_efforts())
+        timed = light._timed_anew(parabolas, False, curve.motion.duration)
+        return timed if timed and timed.motion.duration < curve.motion.duration else curve
 
     def within_limits(self, curve: Curve, parabolas: Curve) -> Curve:
         """`curve` if it is; or else the faster of that slowed evenly, and the parabolas timed anew."""
@@ -75,11 +97,12 @@ class PathTiming:
         slowed = curve.retimed(rescaled, 1 / max(limits.excess(motion), 1.0))
         return timed if timed and timed.motion.duration < slowed.motion.duration else slowed
 
-    def _timed_anew(self, curve: Curve, is_moving: bool) -> Curve | None:
+    def _timed_anew(self, curve: Curve, is_moving: bool, longest: float = math.inf) -> Curve | None:
+        """A mean that takes over `longest` seconds is not worth a sweep."""
         if not self.limits.keeps_jerk:
             return curve.retimed_if_possible(retimed_on_path, self.limits, is_moving)
-        means = (self._swept(one.curve) for one in retimed_along(curve.motion, self.limits, is_moving))
-        return next(filter(None, means), None)
+        means = (one.curve for one in retimed_along(curve.motion, self.limits, is_moving))
+        return next(filter(None, map(self._swept, takewhile(lambda mean: mean.duration <= longest, means))), None)
 
     def _swept(self, curve: Trajectory) -> Curve | None:
         return swept_if_free(validator_of(self.space), curve)
@@ -93,7 +116,7 @@ class PathTiming:
         return blended if blended and blended.motion.duration < stopping.motion.duration else stopping
 
     def _blended(self, corners: Corners, stop: Stop, effort: float) -> Curve | None:
-        limits = within_window(self.limits.for_shaping(corners.motion), stop.window)
+        limits = within_window(self._shaping(corners), stop.window)
         braking = swept_as_proven(stop.parabolas, None if stop.window else stop.motion.proof)
         for share in _MOVING_SHARES if limits.constraints else _MOVING_SHARES[:1]:
             shaping = limits.with_acceleration(share * limits.acceleration)
@@ -112,12 +135,10 @@ class PathTiming:
         return None
 
     def parabolas(self, corners: Corners, room: float = 0.0) -> Curve:
-        return smoothed_path(
-            self.space, corners, self.limits.for_shaping(corners.motion), self.seed, self.deadline, room
-        )
+        return smoothed_path(self.space, corners, self._shaping(corners), self.seed, self.deadline, room)
 
     def polished(self, corners: Corners, parabolas: Curve, effort: float) -> Curve:
-        limits = self.limits.for_shaping(corners.motion)
+        limits = self._shaping(corners)
         return smoothed(self.space, parabolas, limits, self.seed + 1, self.deadline, effort)
 
     def _free_mean(self, corners: Corners, parabolas: Trajectory, limits: Limits) -> tuple[Curve | None, bool]:

@@ -108,14 +108,26 @@ class Limits:
         return replace(self, caps=(*self.caps, cap)) if cap else self
 
     def for_shaping(self, poses: FloatArray) -> Limits:
-        """With the accelerations that a `torque=` allows at about these poses, so that blends get enough room."""
+        """With the accelerations that a `torque=` allows at about these poses, so that blends get enough room.
+
+        It is these same limits if that lowers none.
+        """
         if not (dynamics := self.dynamics) or dynamics.is_default:
             return self
-        alone = dynamics.efforts(poses[:, None], 0.0, np.eye(poses.shape[1]), gravity=0.0)
-        spare = (dynamics.limits - np.abs(dynamics.efforts(poses))).clip(1e-3 * dynamics.limits)
+        # Each joint accelerates by itself, and then none does.
+        efforts = dynamics.efforts(poses[:, None], 0.0, np.eye(poses.shape[1] + 1, poses.shape[1]))
+        spare = np.maximum(dynamics.limits - np.abs(efforts[:, -1:]), 1e-3 * dynamics.limits)
         # For each pose, and each joint that accelerates, the joint that suffers most.
-        demands = (np.abs(alone) / spare[:, None]).max(axis=2).mean(axis=0)
-        return self.with_acceleration(np.minimum(self.acceleration, _SHARE / demands.clip(1e-12)))
+        demands = (np.abs(efforts[:, :-1] - efforts[:, -1:]) / spare).max(axis=2).sum(axis=0) / len(poses)
+        allowed = _SHARE / np.maximum(demands, 1e-12)
+        return (
+            self
+            if (self.acceleration <= allowed).all()
+            else self.with_acceleration(np.minimum(self.acceleration, allowed))
+        )
+
+    def without_efforts(self) -> Limits:
+        return Limits(self.joint_names, self.rates, None, self.caps, self.speed)
 
     def excess(self, curve: Trajectory) -> float:
         """The factor by which a motion's duration must grow to meet them all; at most 1 if it does."""

@@ -1,6 +1,7 @@
 """Timing that follows a polyline exactly, and stops at its corners."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,11 +21,12 @@ from planners.timing.limits import Limits, caps_for, require_finite_effort
 from planners.timing.pace import read_pace
 from planners.timing.profiles import PROFILES, Profile, ProfileName, profile_named
 from planners.timing.retiming import retimed_along
+from robots._jit.compiler import kernel
 from robots.arguments import explains_arguments
 from robots.errors import listed
 from robots.model.limits import Limit
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
-from robots.values import FloatArray
+from robots.values import FloatArray, IntArray
 
 # A waypoint this close to the line between its neighbours is no corner. The kernel's allowance for rounding covers it.
 _COLLINEAR = 1e-10
@@ -105,20 +107,60 @@ def edges_within(corners: FloatArray, limits: Limits, profile: Profile) -> Traje
 
 @keeps_path
 def along_edges(corners: FloatArray, limits: Limits, profile: Profile) -> Trajectory:
-    steps = corners[1:] - corners[:-1]
-    sizes = np.abs(steps)
-    limited = profile.limited(bool(np.isfinite(limits.jerk[sizes.any(axis=0)]).all()))
-    moves = sizes.max(axis=1, initial=0.0) > _MIN_MOVE
-    if not moves.any():
+    corners, edges, rates = (
+        np.array(corners, np.float64, order="C"),
+        np.empty(len(corners), np.int64),
+        np.empty((len(corners), 3)),
+    )
+    if corners.shape[1:] != limits.rates.shape[1:]:
+        raise ValueError(f"corners shaped {corners.shape} do not go with these limits")
+    count, jerk_is_known = _find_moves(corners, limits.rates, edges, rates)
+    limited = profile.limited(jerk_is_known)
+    if not count:
         return from_pieces(limits.joint_names, np.zeros(2), corners[None, :1], corners[-1], limited)
-    # Each joint's limit is a limit on the fraction of the edge that is covered, and the strictest counts.
-    with np.errstate(divide="ignore"):
-        durations, fractions = profile.phases(*(1 / (sizes[moves] / limits.rates[:, None]).max(axis=2)))
-    coefficients = fractions[..., None] * steps[moves, None, None]
-    coefficients[:, :, 0] += corners[:-1][moves, None]
-    times = np.append(0.0, durations.cumsum())
-    pieces = coefficients.reshape(-1, *coefficients.shape[2:])
+    durations, fractions = profile.phases(*rates[:count].T)
+    times, pieces = np.empty(durations.size + 1), np.empty((durations.size, fractions.shape[2], corners.shape[1]))
+    _lay_out(corners, edges, np.ascontiguousarray(durations), np.ascontiguousarray(fractions), times, pieces)
     return from_pieces(limits.joint_names, times, pieces, corners[-1], limited)
+
+
+@kernel
+def _find_moves(corners: FloatArray, limits: FloatArray, edges: IntArray, rates: FloatArray) -> tuple[int, bool]:
+    """List the edges that move, with their limits. It gives how many, and whether all that moves has a limit on jerk.
+
+    Each joint's limit is a limit on the fraction of the edge that is covered, and the strictest counts.
+    """
+    count, jerk_is_known = 0, True
+    for edge in range(len(corners) - 1):
+        edges[count], rates[count], longest = edge, math.inf, 0.0
+        for joint in range(corners.shape[1]):
+            size = abs(corners[edge + 1, joint] - corners[edge, joint])
+            if size:
+                longest, jerk_is_known = max(longest, size), jerk_is_known and limits[2, joint] < math.inf
+                for order in range(3):
+                    rates[count, order] = min(rates[count, order], 1 / (size / limits[order, joint]))
+        count += longest > _MIN_MOVE
+    return count, jerk_is_known
+
+
+@kernel
+def _lay_out(
+    corners: FloatArray,
+    edges: IntArray,
+    durations: FloatArray,
+    fractions: FloatArray,
+    times: FloatArray,
+    pieces: FloatArray,
+) -> None:
+    times[0] = 0.0
+    for piece in range(len(pieces)):
+        move, phase = divmod(piece, durations.shape[1])
+        times[piece + 1] = times[piece] + durations[move, phase]
+        for joint in range(corners.shape[1]):
+            start, end = corners[edges[move], joint], corners[edges[move] + 1, joint]
+            for power in range(pieces.shape[1]):
+                pieces[piece, power, joint] = fractions[move, phase, power] * (end - start)
+            pieces[piece, 0, joint] += start
 
 
 @keeps_path

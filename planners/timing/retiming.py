@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +108,7 @@ def retime(
     dynamics = stretches[0].limits.dynamics
     # By default, a motion is timed without its efforts first, as they seldom bind.
     if dynamics and dynamics.is_default:
-        light = [Stretch(own, replace(limits, dynamics=None)) for own, limits in stretches]
+        light = [Stretch(own, limits.without_efforts()) for own, limits in stretches]
         for found in _Problem(cells, light, is_moving, corridor).solutions():
             if not dynamics.allows(found.curve.times, found.curve.coefficients):
                 break

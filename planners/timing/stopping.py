@@ -1,5 +1,6 @@
 """Bringing a moving arm to rest, which is how a plan from a moving start begins."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError
 from planners.timing import jerk
 from planners.timing.limits import Limits
+from robots._jit.compiler import kernel
 from robots.errors import Cause
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -74,23 +76,31 @@ def within_window(limits: Limits, window: float) -> Limits:
 
 def _windows(movable: BoolArray, velocity: FloatArray, limits: Limits) -> list[tuple[float, bool]]:
     """The window that stops a joint soonest from its top speed, and so suits all of a motion; and from this speed."""
-    jerks = limits.jerk.clip(max=1e30)
-    whole, brief = (
-        max(2 * float((np.minimum(limits.acceleration, np.sqrt(speeds * jerks / 2)) / jerks).max()), jerk.MIN_WINDOW)
-        * (1 + 1e-9)
-        for speeds in (np.where(movable, limits.velocity, np.abs(velocity)), np.abs(velocity))
-    )
+    whole = brief = jerk.MIN_WINDOW
+    for is_movable, speed, (top, acceleration, most) in zip(
+        movable.tolist(), np.abs(velocity).tolist(), limits.rates.T.tolist(), strict=True
+    ):
+        most = min(most, 1e30)
+        whole = max(whole, 2 * min(acceleration, math.sqrt((top if is_movable else speed) * most / 2)) / most)
+        brief = max(brief, 2 * min(acceleration, math.sqrt(speed * most / 2)) / most)
+    whole, brief = whole * (1 + 1e-9), brief * (1 + 1e-9)
     # A brief stop takes about two windows. From a creep, that is less than the whole window adds.
     return [(whole, False), (brief, True)][:: -1 if 2 * brief < whole else 1]
 
 
 def _braking(limits: Limits, start: FloatArray, velocity: FloatArray, durations: FloatArray) -> Trajectory:
-    times = np.union1d(0.0, durations)
-    elapsed = np.minimum(times[:, None], durations)
-    acceleration = -velocity / np.maximum(durations, 1e-300)
-    rows = (
-        start + elapsed * (velocity + elapsed * acceleration / 2),
-        np.where(elapsed < durations, velocity + elapsed * acceleration, 0.0),
-        np.where(elapsed < durations, acceleration / 2, 0.0),
-    )
-    return from_pieces(limits.joint_names, times, np.stack(rows, axis=1)[:-1], rows[0][-1])
+    times, rows = np.array(sorted({0.0, *durations.tolist()})), np.empty((len(start) + 1, 3, len(start)))
+    _fill_braking(np.array([start, velocity, durations]), times, rows)
+    return from_pieces(limits.joint_names, times, rows[: len(times) - 1], rows[len(times) - 1, 0])
+
+
+@kernel
+def _fill_braking(stops: FloatArray, times: FloatArray, rows: FloatArray) -> None:
+    """For each joint's start, velocity and duration: a parabola from each of the times."""
+    for row in range(len(times)):
+        for joint in range(stops.shape[1]):
+            start, velocity, duration = stops[0, joint], stops[1, joint], stops[2, joint]
+            elapsed, acceleration = min(times[row], duration), -velocity / max(duration, 1e-300)
+            rows[row, 0, joint] = start + elapsed * (velocity + elapsed * acceleration / 2)
+            rows[row, 1, joint] = velocity + elapsed * acceleration if elapsed < duration else 0.0
+            rows[row, 2, joint] = acceleration / 2 if elapsed < duration else 0.0

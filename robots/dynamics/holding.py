@@ -40,7 +40,12 @@ def carried_by(bodies: RecordArray, furthest: FloatArray) -> Carried:
     return Carried(weight, np.where(slides, weight, moment), below, drives)
 
 
-def holds_every_pose(dynamics: Dynamics, ranges: FloatArray) -> bool:
-    """True only if no pose between the rows of `ranges` needs more than the limits, less their reserve."""
+def greatest_holding(dynamics: Dynamics, ranges: FloatArray) -> FloatArray:
+    """For each joint, a bound on its effort in any pose between the rows of `ranges`."""
     carried = carried_by(dynamics.bodies, np.abs(ranges).max(axis=0))
-    return bool((carried.greatest @ carried.drives < dynamics.limits * (1 - 2 * HOLDING_RESERVE)).all())
+    return carried.greatest @ carried.drives
+
+
+def can_hold(dynamics: Dynamics, efforts: FloatArray) -> bool:
+    """Whether these are within the limits, less their reserve."""
+    return bool((efforts < dynamics.limits * (1 - 2 * HOLDING_RESERVE)).all())

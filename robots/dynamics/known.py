@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robots.dynamics.holding import carried_by, holds_every_pose
+from robots.dynamics.holding import carried_by, greatest_holding
 from robots.dynamics.inertias import believable_inertias, weightless_links
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton
@@ -21,14 +21,15 @@ _MOSTLY, _POSES = 0.75, 64
 class Known(NamedTuple):
     inertias: Mapping[str, Inertia]
     dynamics: Dynamics
-    holds_every_pose: bool
+    # From `greatest_holding`.
+    holding: FloatArray
     # In words, as `Proof.left_out` has it.
     left_out: tuple[str, ...]
 
 
-def all_dynamics(description: Description, skeleton: Skeleton, torque: float) -> Known:
+def all_dynamics(description: Description, skeleton: Skeleton) -> Known:
     """Every figure of the model, for a user who has asked for that with `torque=`."""
-    dynamics = replace(skeleton.bearing(description.inertias.items()), torque=torque)
+    dynamics = skeleton.bearing(description.inertias.items())
     return _known(description, skeleton, description.inertias, dynamics)
 
 
@@ -65,7 +66,7 @@ def _known(description: Description, skeleton: Skeleton, inertias: Mapping[str, 
             for words in named(f"{force} at", [joint.name for joint in joints if joint.unmodelled == force])
         ),
     )
-    return Known(inertias, dynamics, holds_every_pose(dynamics, skeleton.ranges), left_out)
+    return Known(inertias, dynamics, greatest_holding(dynamics, skeleton.ranges), left_out)
 
 
 def named(what: str, names: Collection[str]) -> tuple[str, ...]:

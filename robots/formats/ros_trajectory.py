@@ -132,7 +132,7 @@ def _points(trajectory: Curve, rate: float, fields: int) -> tuple[IntArray, Floa
     states = np.stack([trajectory.at(times, order) for order in range(fields)], axis=1)
     if fields > 1 and not trajectory.limited:
         # Samples may end in motion.
-        states[-1, 1] = trajectory._final(1)
+        states[-1, 1] = trajectory._final()[0]
     return stamps, states
 
 

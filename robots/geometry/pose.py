@@ -13,6 +13,9 @@ from robots.values import FloatArray, Frozen, assign, numbers, vector
 
 # Files often round rotations to three or four digits; anything further off is a mistake.
 _ROUNDED_ROTATION = 1e-2
+_IDENTITY = np.eye(3)
+# For each axis, the matrix of a cross product with it.
+_CROSSES = np.cross(_IDENTITY, _IDENTITY[:, None])
 
 
 def _rotations() -> Any:
@@ -25,9 +28,12 @@ def _rotations() -> Any:
 def rotation_about(axis: FloatArray, angle: ArrayLike) -> FloatArray:
     """The matrix, or one for each angle, that turns about a unit axis."""
     x, y, z = axis
-    cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
-    angle = np.asarray(angle)[..., None, None]
-    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
+    return _rodrigues(np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]]), np.asarray(angle))
+
+
+def _rodrigues(cross: FloatArray, angle: FloatArray) -> FloatArray:
+    angle = angle[..., None, None]
+    return _IDENTITY + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
 
 
 def frame_about(z: FloatArray, sideways: FloatArray | None = None) -> FloatArray:
@@ -39,8 +45,8 @@ def frame_about(z: FloatArray, sideways: FloatArray | None = None) -> FloatArray
 
 
 def _from_rpy(rpy: FloatArray) -> FloatArray:
-    x, y, z = np.eye(3)
-    return rotation_about(z, rpy[2]) @ rotation_about(y, rpy[1]) @ rotation_about(x, rpy[0])
+    x, y, z = _rodrigues(_CROSSES, rpy)
+    return z @ y @ x
 
 
 def rpy_of(rotation: FloatArray) -> FloatArray:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from robots.arguments import explains_arguments
 from robots.digests import Record, formatted, little_endian
 from robots.dynamics.inertias import believable_inertias, inertia_faults
-from robots.dynamics.known import Known, known_dynamics
+from robots.dynamics.known import Known, all_dynamics, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton, skeleton_of
 from robots.errors import Cause, ModelError, ModelWarning, unknown
@@ -191,6 +191,10 @@ class Robot(Frozen):
         return {joint.child: joint.margin for joint in self._description.joints.values() if joint.margin}
 
     @cached_property
+    def _all_dynamics(self) -> Known:
+        return all_dynamics(self._description, self._skeletons[True])
+
+    @cached_property
     def _known_dynamics(self) -> dict[bool, Known]:
         return {}
 
@@ -340,6 +344,11 @@ def known_dynamics_of(robot: Robot, is_weighed: bool) -> Known | None:
     if is_weighed not in robot._known_dynamics:
         robot._known_dynamics[is_weighed] = known_dynamics(robot._description, robot._skeletons[True], is_weighed)
     return robot._known_dynamics[is_weighed]
+
+
+def all_dynamics_of(robot: Robot) -> Known:
+    """What is kept with a `torque=` of 1."""
+    return robot._all_dynamics
 
 
 def has_dynamics(robot: Robot, proven: Dynamics) -> bool:

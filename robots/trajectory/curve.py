@@ -55,9 +55,9 @@ class Curve(Frozen):
     ) -> Self:
         """A curve with no proof. Pieces that take no time are dropped, unless there is no other."""
         lasting = times[1:] > times[:-1]
-        if not lasting.all():
-            lasting[0] |= not lasting.any()
-            times, coefficients = times[np.append(True, lasting)], coefficients[lasting]
+        if np.count_nonzero(lasting) < len(lasting):
+            lasting[0] |= not np.count_nonzero(lasting)
+            times, coefficients = np.concatenate((times[:1], times[1:][lasting])), coefficients[lasting]
         return cls._trusted(
             tuple(joint_names), times, np.ascontiguousarray(coefficients), np.ascontiguousarray(end), limited
         )
@@ -171,12 +171,13 @@ class Curve(Frozen):
         q[-1] = self.end
         return t, q
 
-    def _final(self, order: int) -> FloatArray:
-        return polynomials.value_of(self.coefficients[-1], float(self.times[-1] - self.times[-2]), order)
+    def _final(self) -> FloatArray:
+        """Rows of the velocity and the acceleration with which it ends."""
+        return polynomials.rates_of(self.coefficients[-1], float(self.times[-1] - self.times[-2]))
 
-    def _initial(self, order: int) -> FloatArray:
-        """As `at(0, order)`, for a derivative."""
-        return polynomials.derivative(self.coefficients[:1], order)[0, 0] * (self.times[-1] > 0)
+    def _initial(self) -> FloatArray:
+        """The same as it starts, as `at` gives them."""
+        return polynomials.rates_of(self.coefficients[0], 0.0) * (self.duration > 0)
 
 
 AnyCurve = TypeVar("AnyCurve", bound=Curve)

@@ -89,7 +89,7 @@ def without_growth(times: FloatArray, spans: FloatArray) -> FloatArray:
     A piece of nanoseconds can have so large a jerk that one more unit of rounding takes it past a limit.
     """
     longest = spans * (1 + _GROWTH)
-    if (np.diff(times) <= longest).all():
+    if np.count_nonzero(times[1:] - times[:-1] <= longest) == len(spans):
         return times
     knots = times.tolist()
     for piece, span in enumerate(longest.tolist()):

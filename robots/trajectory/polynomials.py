@@ -45,6 +45,16 @@ def value_of(piece: FloatArray, at: float, order: int) -> FloatArray:
     return value
 
 
+def rates_of(piece: FloatArray, at: float) -> FloatArray:
+    """Rows of one piece's first and second derivatives, at one argument."""
+    value, slopes, bends = 1.0, [0.0], [0.0]
+    for power in range(1, len(piece)):
+        bends.append(power * slopes[-1])
+        slopes.append(power * value)
+        value *= at
+    return np.dot((slopes, bends), piece)
+
+
 def stretched(coefficients: FloatArray, factors: FloatArray) -> FloatArray:
     """p(factor * t). With the pieces' durations as factors, each then runs from 0 to 1."""
     return coefficients * (factors[:, None] ** np.arange(coefficients.shape[1]))[..., None]

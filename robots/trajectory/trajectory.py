@@ -197,12 +197,11 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
     times, pieces, marks, proofs = [first.times], [first.coefficients], [*first.marks], [first.proof]
     segments = [*first.segments]
     for (before, after), wait in zip(itertools.pairwise(motions), waits, strict=True):
-        _check_meeting(before, after, "acceleration" in limited, bool(wait))
-        if (np.abs(before._final(2) - after._initial(2)) > _meeting(before, 2)).any():
+        if not _meet_smoothly(before, after, "acceleration" in limited, bool(wait)):
             limited = limited[:2]
         arrival = float(times[-1][-1])
         delay = arrival + wait
-        times.append(without_growth(after.times + delay, np.diff(after.times))[0 if wait else 1 :])
+        times.append(without_growth(after.times + delay, after.times[1:] - after.times[:-1])[0 if wait else 1 :])
         pieces += [before.end[None, None], after.coefficients] if wait else [after.coefficients]
         marks += [(name, t + delay) for name, t in after.marks]
         segments += [Segment("wait", arrival, delay)] if wait else []
@@ -228,26 +227,22 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
     return whole if limited else proven_if_within_limits(whole)
 
 
-def _check_meeting(before: Trajectory, after: Trajectory, in_speed: bool, pauses: bool) -> None:
+def _meet_smoothly(before: Trajectory, after: Trajectory, in_speed: bool, pauses: bool) -> bool:
+    """Whether their accelerations meet. It is an error if their positions do not, or `in_speed` their speeds."""
     names = before.joint_names
     if after.joint_names != names:
         raise ModelError(f"cannot join a motion of {listed(names)} to one of {listed(after.joint_names)}")
-    gaps: list[tuple[str, FloatArray, FloatArray | float]] = [("positions", abs(after.start - before.end), MEETING_GAP)]
-    if in_speed:
-        leaving, arriving = before._final(1), after._initial(1)
-        gaps.append(
-            ("speeds", abs(leaving) + abs(arriving) if pauses else abs(arriving - leaving), _meeting(before, 1))
-        )
-    for what, gap, most in gaps:
-        if (gap > most).any():
-            raise ModelError(
-                f"the motions do not meet: the {what} of joint {names[gap.argmax()]!r} differ by {gap.max():.3g}"
-            )
-
-
-def _meeting(motion: Trajectory, order: int) -> FloatArray | float:
-    """How far a derivative may differ at a join, and be no jump to `verify`."""
-    return JUMP if motion._limits is None else JUMP * np.minimum(motion._limits[1 + order], 1.0)
+    leaving, arriving = before._final(), after._initial()
+    gaps = np.abs(np.concatenate(((after.start - before.end)[None], arriving - leaving)))
+    if pauses:
+        gaps[1] = abs(leaving[0]) + abs(arriving[0])
+    # How far a derivative may differ at a join, and be no jump to `verify`.
+    jumps = gaps[1:] > (JUMP if before._limits is None else JUMP * np.minimum(before._limits[2:4], 1.0))
+    for row, what, is_over in ((0, "positions", gaps[0] > MEETING_GAP), (1, "speeds", jumps[0]))[: 1 + in_speed]:
+        if np.count_nonzero(is_over):
+            joint, gap = names[gaps[row].argmax()], gaps[row].max()
+            raise ModelError(f"the motions do not meet: the {what} of joint {joint!r} differ by {gap:.3g}")
+    return not np.count_nonzero(jumps[1])
 
 
 def _wider(first: FloatArray | None, second: FloatArray | None) -> FloatArray | None:
