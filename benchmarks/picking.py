@@ -1,12 +1,17 @@
-"""The Pallet and Bin scenes: stacking twelve cartons, and picking a part that is seen only in a depth frame."""
+"""Stacking twelve cartons, tending a lathe, and picking parts that are seen only in depth frames."""
 
 import contextlib
 import io
+import itertools
+import math
 import time
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
+from scipy import ndimage
 
 import cspace
 import planners
@@ -23,25 +28,83 @@ BIN = {
     **{f"end {x}": cspace.Box((0.005, 0.3, 0.12), at=(x, 0, 0.06)) for x in (0.3, 0.7)},
 }
 _CAMERA, _NOISE = np.array([0.55, 0.02, 0.75]), 0.0007
+_LOOKING_DOWN, _BLOCK = robots.Pose(_CAMERA, rpy=(np.pi, 0, 0)), (0.06, 0.04, 0.03)
+
+Lens = tuple[float, float, float, float]
+
+
+def depths_of(boxes: Iterable[cspace.Box], columns: int) -> tuple[FloatArray, Lens]:
+    """What a camera that looks straight down sees of some boxes, with no noise."""
+    rows, focal = columns * 3 // 4, columns * 0.94
+    u, v = np.meshgrid(np.arange(columns) - (columns - 1) / 2, np.arange(rows) - (rows - 1) / 2)
+    rays = np.stack([u / focal, -v / focal, -np.ones_like(u)]).reshape(3, -1)
+    depths = np.full(rays.shape[1], np.inf)
+    for box in boxes:
+        walls = (np.outer((-0.5, 0.5), box.size) - box.at.inverse() @ _CAMERA)[..., None] / (box.at.rotation.T @ rays)
+        near, far = walls.min(axis=0).max(axis=0), walls.max(axis=0).min(axis=0)
+        depths = np.where(near < far, np.minimum(depths, near), depths)
+    return depths.reshape(rows, columns), (focal, focal, (columns - 1) / 2, (rows - 1) / 2)
 
 
 def depth_cloud(robot: robots.Robot, random: np.random.Generator, columns: int = 640) -> cspace.PointCloud:
-    """What a camera that looks straight down sees of the bin, the part and the arm, with noise along each ray."""
-    rows, focal = columns * 3 // 4, columns * 0.94
-    u, v = np.meshgrid(np.arange(columns) - (columns - 1) / 2, np.arange(rows) - (rows - 1) / 2)
-    rays = np.stack([u / focal, -v / focal, -np.ones_like(u)], axis=-1).reshape(-1, 3)
-    depths = np.full(len(rays), np.inf)
-    for box in (*BIN.values(), PART):
-        walls = (box.at.position + np.outer((-0.5, 0.5), box.size) - _CAMERA)[:, None] / rays
-        near, far = walls.min(axis=0).max(axis=1), walls.max(axis=0).min(axis=1)
-        depths = np.where(near < far, np.minimum(depths, near), depths)
+    """The bin, the part and the arm, with noise along each ray."""
+    depths, lens = depths_of((*BIN.values(), PART), columns)
     arm = np.vstack([surface_points(shape) for shape in robot.shapes_at(READY).values()]) - _CAMERA
-    pixels = np.rint(arm[:, :2] / -arm[:, 2:] * (focal, -focal) + ((columns - 1) / 2, (rows - 1) / 2)).astype(int)
-    seen = (arm[:, 2] < 0) & ((pixels >= 0) & (pixels < (columns, rows))).all(axis=1)
-    np.minimum.at(depths, pixels[seen] @ (1, columns), -arm[seen, 2])
-    frame = (depths + random.normal(0, _NOISE, len(rays))).reshape(rows, columns)
-    lens, camera = (focal, focal, (columns - 1) / 2, (rows - 1) / 2), robots.Pose(_CAMERA, rpy=(np.pi, 0, 0))
-    return cspace.PointCloud.from_depth(frame, lens, 0.002, at=camera)
+    pixels = np.rint(arm[:, :2] / -arm[:, 2:] * (lens[0], -lens[1]) + lens[2:]).astype(int)
+    seen = (arm[:, 2] < 0) & ((pixels >= 0) & (pixels < depths.shape[::-1])).all(axis=1)
+    np.minimum.at(depths, tuple(pixels[seen].T[::-1]), -arm[seen, 2])
+    return cspace.PointCloud.from_depth(depths + random.normal(0, _NOISE, depths.shape), lens, 0.002, at=_LOOKING_DOWN)
+
+
+def highest_block(frame: FloatArray, lens: Lens) -> cspace.Box | None:
+    """A stand-in for perception: a block of the known size, under the highest level patch inside the bin."""
+    v, u = np.indices(frame.shape)
+    x, y = _CAMERA[0] + (u - lens[2]) / lens[0] * frame, _CAMERA[1] - (v - lens[3]) / lens[1] * frame
+    heights = np.where((np.abs(x - 0.5) < 0.192) & (np.abs(y) < 0.142), _CAMERA[2] - frame, 0.0)
+    if (top := np.sort(heights, axis=None)[-100]) < _BLOCK[2] / 2:
+        return None
+    patches = ndimage.label(ndimage.binary_opening(heights > top - 0.007, np.ones((3, 3))))[0]
+    patch = patches == np.bincount(patches.ravel())[1:].argmax() + 1
+    outline = shapely.multipoints(np.column_stack([x[patch], y[patch]])).minimum_rotated_rectangle
+    along = max(np.diff(outline.exterior.coords[:3], axis=0), key=np.linalg.norm)
+    centre = (*outline.centroid.coords[0], np.median(heights[patch]) - _BLOCK[2] / 2)
+    return cspace.Box(_BLOCK, at=robots.Pose(centre, rpy=(0, 0, np.arctan2(along[1], along[0]))))
+
+
+class Picked(NamedTuple):
+    """The seconds from a frame to its program; and how near the arm or the block truly comes to the bin's walls."""
+
+    seconds: float
+    clearance: float
+
+
+def empty_bin(seed: int, count: int = 20, columns: int = 640) -> list[Picked]:
+    """Blocks lie askew in two layers. The planner knows only each frame, which has 1 mm of noise."""
+    random, blocks = np.random.default_rng(seed), []
+    for z, y, x in itertools.islice(
+        itertools.product((0.015, 0.045), (-0.08, 0, 0.08), (0.37, 0.456, 0.544, 0.63)), count
+    ):
+        spot = (*random.uniform(-0.004, 0.004, 2) + (x, y), z)
+        blocks.append(cspace.Box(_BLOCK, at=robots.Pose(spot, rpy=(0, 0, random.uniform(-0.4, 0.4)))))
+    arm = robots.load("ur5e").with_tool(cspace.Cylinder(0.009, 0.24, at=(0, 0, 0.12)), tcp=(0, 0, 0.24))
+    known = cspace.Space(arm, {"belt": cspace.Box((0.3, 0.3, 0.02), at=(0.1, 0.6, -0.01))})
+    walls = {name: box for name, box in BIN.items() if name != "floor"}
+    q, picks = np.array([1.3, -1.57, 1.3, -1.3, -1.57, 0]), []
+    while True:
+        depths, lens = depths_of((*BIN.values(), *blocks), columns)
+        if not (seen := highest_block(frame := depths + random.normal(0, 0.001, depths.shape), lens)):
+            return picks
+        began = time.thread_time()
+        cloud = cspace.PointCloud.from_depth(frame, lens, 0.003, at=_LOOKING_DOWN)
+        space = known.with_scene(known.scene | {"bin": cloud, "block": seen})
+        program = planners.plan_program(space, q, [planners.Pick("block"), planners.Place("block", (0.1, 0.6, 0.015))])
+        seconds, motion = time.thread_time() - began, program.trajectory
+        block = blocks.pop(int(np.argmin([math.dist(one.at.position, seen.at.position) for one in blocks])))
+        marks = dict(motion.marks)
+        carry = motion.at(np.linspace(marks["grasp"], marks["lower"], 500))
+        true = cspace.Space(arm, walls | {"block": block}).attach("block", carry[0])
+        picks.append(Picked(seconds, float(true.clearance(carry).min())))
+        q = motion.end
 
 
 def leaning_grasps(random: np.random.Generator) -> list[robots.Pose]:
@@ -72,9 +135,17 @@ def bin_picking(frames: int = 20) -> None:
     print(f"| Least distance of the arm or part from the true walls | {least * 1000:.1f} mm |")
 
 
-def pallet() -> None:
-    """The example's own program, with its robot loaded already."""
-    source = (Path(__file__).parents[1] / "examples/8_palletize.py").read_text(encoding="utf-8")
+def full_bin(bins: int = 3) -> None:
+    picks = [empty_bin(seed) for seed in range(bins)]
+    seconds, clearances = np.transpose([pick for one in picks for pick in one])
+    counts = f"{len(seconds)} of {20 * bins} parts"
+    print(f"| {bins} full bins: picked; from frame to program | {counts}; median {np.median(seconds) * 1000:.0f} ms |")
+    print(f"| Least distance of the arm or part from the true walls | {clearances.min() * 1000:.1f} mm |")
+
+
+def example(title: str, name: str) -> None:
+    """Its own program, with its robot loaded already."""
+    source = (Path(__file__).parents[1] / "examples" / name).read_text(encoding="utf-8")
     setting_up, first_line, loop = source.partition("space = cspace.Space(")
     names: dict[str, Any] = {}
     exec(setting_up, names)
@@ -84,14 +155,19 @@ def pallet() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             exec(first_line + loop, names)
         times.append(time.perf_counter() - began)
-    print(f"| Pallet: motion; planning | {names['program'].trajectory.duration:.1f} s; {np.median(times[1:]):.2f} s |")
+    motion = names["program"].trajectory
+    is_still = np.abs(motion.sample(round(2000 * motion.duration))[2]).max(axis=1) < 0.003
+    stops = np.count_nonzero(np.diff(is_still.astype(int)) == 1) - 1
+    print(f"| {title}: motion; stops; planning | {motion.duration:.2f} s; {stops}; {np.median(times[1:]):.2f} s |")
 
 
 def main() -> None:
     warm_everything()
     print("| Task | Measured |\n|---|---|")
-    pallet()
+    example("Pallet", "8_palletize.py")
+    example("Lathe", "13_tend_a_lathe.py")
     bin_picking()
+    full_bin()
 
 
 if __name__ == "__main__":

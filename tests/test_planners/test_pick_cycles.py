@@ -10,6 +10,7 @@ import shapely
 import cspace
 import planners
 import robots
+from benchmarks.picking import empty_bin
 from planners import EditScene, Line, Pick, Place, Wait, plan_program
 from planners.programs.options import read_options
 from planners.programs.step import Here
@@ -94,7 +95,7 @@ def test_all_of_an_approach_is_straight_and_at_its_own_speed(belt):
     assert np.abs(np.abs(tool[low, :2]) - (0.5, 0.3)).max() < 1e-3
     rises = np.diff(tool[:, 2])[low] * 2999 / motion.duration
     assert (rises.min(), rises.max()) == pytest.approx((-0.1, 0.2), rel=0.04)
-    assert -0.1 <= rises.min() and rises.max() <= 0.2 and stops(motion) == 2
+    assert rises.min() >= -0.1 and rises.max() <= 0.2 and stops(motion) == 2
 
 
 def test_a_line_after_a_pick_is_not_cut_short(belt):
@@ -152,6 +153,11 @@ def test_a_lathe_is_unloaded_and_loaded():
     np.testing.assert_allclose(program.space.scene["blank"].at.position, (0.65, 0, 0.3), atol=1e-5)
 
 
+def test_a_bin_that_is_seen_only_in_noisy_frames_is_emptied():
+    picks = empty_bin(seed=0, count=12, columns=320)
+    assert len(picks) == 12 and min(pick.clearance for pick in picks) > 0
+
+
 def test_suction_carries_one_carton_after_another_in_mujoco(cup):
     scene = {"belt": BELT, "carton": CARTON, "next": CARTON.moved((0.65, -0.3, 0.05))}
     program = plan_program(cspace.Space(cup, scene), HOME, [s for s in two_cartons() if not isinstance(s, EditScene)])
@@ -163,7 +169,8 @@ def test_suction_carries_one_carton_after_another_in_mujoco(cup):
 @pytest.fixture(scope="module")
 def two_hands(ur5e, tmp_path_factory):
     def link(name, size, z):
-        return f'<link name="{name}"><collision><origin xyz="0 0 {z}"/><geometry><box size="{size}"/></geometry></collision></link>'
+        box = f'<origin xyz="0 0 {z}"/><geometry><box size="{size}"/></geometry>'
+        return f'<link name="{name}"><collision>{box}</collision></link>'
 
     parts = [link("palm", ".05 .1 .07", 0.035), '<link name="tcp"/>']
     parts += ['<joint name="t" type="fixed"><parent link="palm"/><child link="tcp"/><origin xyz="0 0 .115"/></joint>']
