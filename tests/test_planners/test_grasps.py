@@ -146,7 +146,7 @@ def test_a_suction_cup_does_not_turn_what_it_need_not(ur5e):
 def test_the_pallet_is_stacked_in_time_and_the_wrist_never_winds_up():
     names = runpy.run_path(str(ROOT / "examples/8_palletize.py"))
     program = names["program"]
-    assert program.trajectory.duration <= 57.5 and planners.verify(names["space"], program)
+    assert program.trajectory.duration <= 34 and planners.verify(names["space"], program)
     assert np.abs(program.trajectory.sample(50)[1][:, 5]).max() < 4
     for number in range(12):
         np.testing.assert_allclose(program.space.scene[f"carton {number}"].at.rotation, np.eye(3), atol=1e-4)

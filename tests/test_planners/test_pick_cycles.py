@@ -78,6 +78,19 @@ def test_a_wait_or_a_removal_still_stops_it(belt, between, count):
     assert stops(plan_program(belt, HOME, two_cartons(between)).trajectory) == count
 
 
+def test_a_move_grows_out_of_a_way_out(belt):
+    program = plan_program(belt, HOME, [Pick("carton"), planners.Move(HOME, blend=0.1), Place("carton", TO), HOME])
+    assert stops(program.trajectory) == 2 and planners.verify(belt, program)
+    np.testing.assert_allclose(program.trajectory.end, HOME)
+
+
+def test_a_way_out_with_no_room_to_brake_in_ends_in_a_stop_and_is_proven(belt):
+    ceiling = {"ceiling": cspace.Box((0.02, 0.1, 0.01), at=(0.465, -0.3, 0.155))}
+    space = belt.with_scene(belt.scene | ceiling)
+    program = plan_program(space, HOME, [Pick("carton", approach=0.03), Place("carton", TO)])
+    assert stops(program.trajectory) == 3 and program.trajectory.proof and planners.verify(space, program)
+
+
 def test_a_blended_suction_pick_stops_twice_and_can_try_again(belt):
     job = planners.plan_pick(belt, HOME, "carton", TO, approach=0.15, blend=0.15)
     assert stops(job.trajectory) == 2

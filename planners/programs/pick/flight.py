@@ -7,9 +7,8 @@ leaves the one line and joins the other at full speed.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +17,13 @@ from cspace.validation.certification import certify
 from cspace.validation.swept import swept_as_proven
 from cspace.validation.violations import NotProvenError
 from planners.goals.active_joints import moving
+from planners.goals.ends import Goal
 from planners.programs.free_move import free_move
 from planners.programs.options import Options
 from planners.programs.pick.straight import Straight
+from planners.programs.step import Here, Part
 from planners.search.rrt_connect import rrt_connect
+from planners.smoothing.corner_blending import Leg
 from planners.smoothing.parabolic_shortcutting import smoothed
 from planners.timing import jerk
 from planners.timing.cells import PathCells, cells_of
@@ -32,7 +34,7 @@ from planners.timing.profiles import PROFILES
 from planners.timing.retiming import Stretch, retime
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, rescaled, turned_to, with_segments
+from robots.trajectory.editing import between, rescaled, turned_to, with_marks, with_segments
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
@@ -48,37 +50,60 @@ _CHECKED = np.linspace(0.0, 1.0, 12)
 Clock = Callable[[FloatArray], FloatArray]
 
 
-class Flight(NamedTuple):
-    """A proven motion. The free move is from the time `leaves` until `joins`."""
-
-    motion: Trajectory
-    leaves: float
-    joins: float
-
-
 def can_fly(robot: Robot, options: Options) -> bool:
     """Another planner's path may have to stay as it is."""
     is_usual = options.planner is rrt_connect and PROFILES[options.pace.profile].blends
     return is_usual and joint_space_of(robot).rates is not None
 
 
-def flight(space: Space, start: FloatArray, out: Straight | None, into: Straight, options: Options) -> Flight | None:
-    """From rest at `start`, or at the contact of `out`, to rest at that of `into`. None if it cannot be proven."""
+def flown(here: Here, space: Space, to: Straight | Goal, options: Options, phases: Sequence[str] = ()) -> Part | None:
+    """To a goal or along a way in, taking in the way out before it. None if the arm must stop, or blend as usual.
+
+    `space` is that of `here`, with the joints that may move. `phases` name the free move, and then the way in.
+    """
+    before, out, taken = here.before, None, tuple[Part, ...]()
+    if before and before.straight and before.leg.radius:
+        out, taken, theirs = before.straight, (*before.since, before), before.straight.contact.options
+        if not out.contact.flies or (theirs.joints, theirs.pace.speed) != (options.joints, options.pace.speed):
+            return None
+    is_due = to.contact.flies and to.run_out if isinstance(to, Straight) else out
+    if not is_due or options.start_velocity is not None or options.recover:
+        return None
+    if not (motion := _flight(space, here.q, out, to, options)):
+        return None
+    move = next(segment for segment in motion.segments if segment.kind == "move")
+    # What was to happen at the end of the way out does so where the tool leaves its line.
+    marks = [(name, move.start * (n > 0 or t > 0)) for n, part in enumerate(taken) for name, t in part.marks]
+    marks += [(phase, motion.duration if number else move.end) for number, phase in enumerate(phases)]
+    leg = Leg(with_marks(motion, tuple(marks)), 0.0, options.pace, link=space.robot.tool)
+    return Part(leg, here.space, phases[0] if phases else "", taken[0].grip if taken else None, supersedes=len(taken))
+
+
+def _flight(
+    space: Space, start: FloatArray, out: Straight | None, to: Straight | Goal, options: Options
+) -> Trajectory | None:
+    """From rest at `start`, or at the contact of `out`. None if it cannot be proven."""
     robot, pace, light = space.robot, options.pace, without_torque(space)
-    plain = Pace(pace.speed)
-    route = free_move(light, out.curve.end if out else start, into.curve.end, options._replace(pace=plain, joints=None))
+    plain, into = Pace(pace.speed), to if isinstance(to, Straight) else None
+    start = out.curve.end if out else start
+    if isinstance(to, Straight):
+        route = free_move(light, start, to.curve.end, options._replace(pace=plain, joints=None))
+    else:
+        route = free_move(light, start, to, options._replace(pace=plain))
     limits = Limits.in_space(space, joint_space_of(robot).movable, pace)
     # Over this many seconds, a running mean keeps the limits on jerk whatever the accelerations do.
     window = max(2 * (limits.acceleration / limits.jerk).max(), jerk.MIN_WINDOW) if limits.keeps_jerk else 0.0
-    parts, head = [route], 0.0
+    parts, head, tail = [route], 0.0, 0.0
     if out:
         line, head = _as_parabolas(out, window, is_way_in=False)
         parts.insert(0, line)
-    line, tail = _as_parabolas(into, window, is_way_in=True)
-    whole = _end_to_end([*parts, turned_to(line, route.end) if robot.wraps.any() else line])
+    if into:
+        line, tail = _as_parabolas(into, window, is_way_in=True)
+        parts.append(turned_to(line, route.end) if robot.wraps.any() else line)
+    whole = _end_to_end(parts)
     middle = between(whole, head, whole.duration - tail)
     assert route.proof is not None
-    straights = [into, out] if out else [into]
+    straights = [one for one in (out, into) if one]
     # What gives way for a straight way ends with it, unless the tool is still close to something there.
     close = [relief for one in straights if not one.ends_clear for relief in one.reliefs if relief.margin]
     shaping = _keeping_still(with_same_reliefs(light, [*route.proof.reliefs, *close]), whole)
@@ -149,8 +174,14 @@ def _timings(
 
 
 def _proven(
-    space: Space, curve: Trajectory, clock: Clock, end: float, out: Straight | None, into: Straight, options: Options
-) -> Flight | None:
+    space: Space,
+    curve: Trajectory,
+    clock: Clock,
+    end: float,
+    out: Straight | None,
+    into: Straight | None,
+    options: Options,
+) -> Trajectory | None:
     """`clock` gives the curve's times for those of a path that lasts until `end`."""
     duration, slowing = curve.duration, 1.0
 
@@ -160,7 +191,7 @@ def _proven(
     def backwards(t: float) -> float:
         return slowing * float(clock(np.array([end - t]))[0]) if t else duration
 
-    sides = [(out, onwards), (into, backwards)] if out else [(into, backwards)]
+    sides = [(one, time_of) for one, time_of in ((out, onwards), (into, backwards)) if one]
     for straight, time_of in sides:
         first, last = sorted((time_of(0.0), time_of(straight.time_at(straight.kept))))
         if not straight.holds(curve.at(first + (last - first) * _CHECKED)):
@@ -174,7 +205,10 @@ def _proven(
         motion = certify(space, curve, exemptions, grasping=any(straight.contact.on_object for straight, _ in sides))
     except NotProvenError:
         return None
-    head, tail = out.segments(onwards, out.kept) if out else [], into.segments(backwards, into.kept)[::-1]
-    leaves, joins = head[-1].end if head else 0.0, tail[0].start
+    head, tail = (
+        out.segments(onwards, out.kept) if out else [],
+        into.segments(backwards, into.kept)[::-1] if into else [],
+    )
+    leaves, joins = head[-1].end if head else 0.0, tail[0].start if tail else duration
     move = options.pace.segment("move", leaves, joins, options.joints)
-    return Flight(with_segments(motion, (*head, move, *tail)), leaves, joins)
+    return with_segments(motion, (*head, move, *tail))

@@ -22,7 +22,7 @@ from planners.inverse_kinematics.solver import IkSolver
 from planners.programs.free_move import at_pace, free_move
 from planners.programs.options import Options
 from planners.programs.pick.choosing import Choice, first_that_works
-from planners.programs.pick.flight import Flight, can_fly, flight
+from planners.programs.pick.flight import can_fly, flown
 from planners.programs.pick.grasps import has_jaws, room_around
 from planners.programs.pick.jaws import with_opening
 from planners.programs.pick.request import UP, Request, in_phase
@@ -164,50 +164,25 @@ class Handling:
     def arriving(self, here: Here, into: Straight, route: str, line: str, way: Way) -> list[Part]:
         """A free move and a way in, whose phases these are. It takes in the way out before it if it can."""
         before, grasp = here.before, ("grasp",) if into.contact.on_object else ()
-        if flown := self._flown(here, into, route):
-            (motion, leaves, joins), taken = flown
-            # What was to happen at the end of the way out does so where the tool leaves its line.
-            marks = [(name, leaves * (n > 0 or t > 0)) for n, part in enumerate(taken) for name, t in part.marks]
-            marks += [(route, joins), *((phase, motion.duration) for phase in (line, *grasp))]
-            leg = Leg(with_marks(motion, tuple(marks)), 0.0, self.options.pace, link=self.tool)
-            return [Part(leg, here.space, route, taken[0].grip if taken else None, supersedes=len(taken))]
+        options = self.options._replace(start_velocity=here.options.start_velocity, recover=here.options.recover)
+        with _named(route):
+            if part := flown(here, self.arm(here.space), into, options, (route, line, *grasp)):
+                return [part]
         parts = []
         if before and before.straight and before.leg.motion.proof is None:
             with _named(before.phase):
-                leg = replace(before.leg, motion=(motion := before.straight.proven()))
-            marks = [(name, motion.duration) for name, _ in before.marks]
-            parts.append(replace(before, leg=replace(leg, motion=with_marks(motion, tuple(marks))), supersedes=1))
+                motion = before.straight.proven()
+            motion = with_marks(motion, tuple((name, motion.duration) for name, _ in before.marks))
+            parts.append(replace(before, leg=replace(before.leg, motion=motion), supersedes=1))
             here = replace(here, q=motion.end)
         with _named(line):
             last = self._part(backwards(into.proven()), here.space, line, also=grasp)
-        return [*parts, self._route(here, last.leg.motion.start, route, _radius(into, way)), last]
+        return [*parts, self._route(here, last.leg.motion.start, options, route, _radius(into, way)), last]
 
-    def _flown(self, here: Here, into: Straight, phase: str) -> tuple[Flight, tuple[Part, ...]] | None:
-        """And the parts before it whose place it takes."""
-        before, options = here.before, self.options
-        if not (into.contact.flies and into.run_out) or here.options.start_velocity is not None or here.options.recover:
-            return None
-        out, taken = None, ()
-        if before and before.straight and before.leg.radius:
-            theirs = before.straight.contact
-            if not theirs.flies or (theirs.options.joints, theirs.options.pace.speed) != (
-                options.joints,
-                options.pace.speed,
-            ):
-                return None
-            out, taken = before.straight, (*before.since, before)
-        with _named(phase):
-            found = flight(
-                self.arm(here.space), here.q, out, into, options._replace(start_velocity=None, recover=False)
-            )
-        return found and (found, taken)
-
-    def _route(self, here: Here, goal: FloatArray, phase: str, blend: float) -> Part:
+    def _route(self, here: Here, goal: FloatArray, options: Options, phase: str, blend: float) -> Part:
         """A way round something is the fastest of a few tries, which cost little beside the other motions."""
         space, joints = self.arm(here.space), self.options.joints
-        options = self.options._replace(
-            start_velocity=here.options.start_velocity, recover=here.options.recover, joints=None
-        )
+        options = options._replace(joints=None)
         is_open = options.recover or options.planner is not rrt_connect or space.is_motion_free(here.q, goal)
         seeds = range(options.seed, options.seed + (1 if is_open else _TRIES))
         with _named(phase):
@@ -221,8 +196,9 @@ class Handling:
         return Part(Leg(with_marks(motion, marks), blend, self.options.pace, link=self.tool), space, phase)
 
     def _way_out(self, straight: Straight, space: Space, phase: str, way: Way, is_flown: bool) -> Part:
-        motion = straight.curve if is_flown and straight.contact.flies else straight.proven()
-        part = self._part(motion, space, phase, _radius(straight, way))
+        radius = _radius(straight, way)
+        motion = straight.curve if is_flown and straight.contact.flies and radius else straight.proven()
+        part = self._part(motion, space, phase, radius)
         if straight.contact.on_object:
             part = replace(part, leg=replace(part.leg, motion=with_marks(motion, (("release", 0.0), *part.marks))))
         return replace(part, straight=straight)

@@ -1,12 +1,15 @@
 """The step that goes to a goal by any way that is free."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from planners.goals.active_joints import moving
 from planners.goals.ends import Goal, as_goal
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.free_move import free_move
 from planners.programs.options import Options
+from planners.programs.pick.flight import flown
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence
 from robots.arguments import explains_arguments
@@ -37,6 +40,14 @@ class Move(Step):
 
     def motion(self, here: Here, options: Options) -> Trajectory:
         return free_move(here.space, here.q, self.goal, options)
+
+    def parts(self, here: Here, options: Options) -> list[Part]:
+        """After a pick or a place, it grows out of that one's way out."""
+        if here.before and here.before.straight:
+            space = moving(here.space, options.joints) if options.joints else here.space
+            if part := flown(here, space, self.goal, options):
+                return [replace(part, leg=replace(part.leg, radius=self.blend))]
+        return super().parts(here, options)
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """The posture at a goal for the tool is chosen to suit the lines that start there."""
