@@ -66,8 +66,10 @@ def _hints(function: Callable[..., Any]) -> dict[str, Any]:
     return typing.get_type_hints(function)
 
 
-def _complaint(function: Callable[..., Any], name: str, value: object) -> str:
-    where = function.__qualname__.removesuffix(".__init__").removesuffix(".__call__")
+def _complaint(function: Callable[..., Any], name: str, value: object, instance: object = None) -> str:
+    """A method is named after its instance's class, as its own may be a base that users do not know."""
+    where = function.__qualname__ if instance is None else f"{type(instance).__name__}.{function.__name__}"
+    where = where.removesuffix(".__init__").removesuffix(".__call__")
     return f"{name} of {where} must be {_described(_hints(function)[name])}, not {_shown(value)}"
 
 
@@ -96,7 +98,7 @@ def _fault(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) 
         kind = signature.parameters[name].kind
         values = value if kind is kind.VAR_POSITIONAL else value.values() if kind is kind.VAR_KEYWORD else [value]
         for wrong in (one for one in values if not _fits(one, hints.get(name, Any))):
-            return _complaint(function, name, wrong)
+            return _complaint(function, name, wrong, given.get("self"))
     return None
 
 

@@ -225,7 +225,8 @@ def _holding(
 
     def with_built(built: Mapping[Pair, float]) -> CompiledArm:
         own = {pair: margins.between(*pair, _are_separate(robot, held, pair), built.get(pair)) for pair in numbered}
-        every, key = live | own | apart, (like, *links.values(), *numbered.values(), *own.values())
+        every, gaps = live | own | apart, list(own.values())
+        key = like, *links.values(), *numbered.values(), *map(gaps.index, gaps)
         layout = _kept(
             preparation.layouts, key, lambda: ArmLayout(robot, links, every, len(live) + len(own), like.intervals, like)
         )

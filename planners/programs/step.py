@@ -13,7 +13,7 @@ import numpy as np
 from cspace.constraints.constraint import first_fault
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import headline
-from cspace.validation.reliefs import with_reliefs
+from cspace.validation.reliefs import safety_fault, with_reliefs
 from planners.cartesian.close_ends import resting_at
 from planners.errors import PlanningError, RejectedMotionError, prefixed
 from planners.goals.active_joints import chosen_joints
@@ -24,6 +24,7 @@ from planners.programs.options import Options
 from planners.programs.pick.choosing import Choice
 from planners.programs.pick.straight import Straight
 from planners.smoothing.corner_blending import Leg
+from robots.errors import Cause
 from robots.model.gripper import Gripper
 from robots.model.limits import RATES
 from robots.trajectory.editing import at_rest, with_marks
@@ -85,10 +86,12 @@ class Here:
         return Here(parts[-1].space, parts[-1].leg.motion.end, options, parts[-1])
 
     def standing(self) -> Trajectory:
-        """The arm as it is, proven, for no time."""
+        """The arm as it is, proven, for no time. Only a program's own start may be inside a safety distance."""
         space, q = self.space, self.q
         if self.before and self.before.space is space:
             return at_rest(self.before.leg.motion, self.before.leg.motion.duration)
+        if self.before and (fault := _added_too_close(self.before.space, space, q)):
+            raise PlanningError(fault.message, q, cause=fault)
         still = from_pieces(space.robot.joint_names, np.zeros(2), q[None, None].copy(), q.copy(), RATES)
         if pairs := tuple(map(validator_of(space).names, resting_at(space, q))):
             if fault := first_fault(validator_of(space).constraints, space.robot, q):
@@ -97,6 +100,16 @@ class Here:
             with suppress(RejectedMotionError):
                 return proven(with_reliefs(space, q), still, [Exemption("it rests there", 0.0, 0.0, pairs)])
         return proven(checked_ends(space, q, q)[0], still)
+
+
+def _added_too_close(before: Space, space: Space, q: FloatArray) -> Cause | None:
+    """If an obstacle has appeared, or has moved, so that the arm is inside its safety distance."""
+    if not validator_of(space).has_safety_distances:
+        return None
+    known = [name for name, shape in space.scene.items() if name in before.held or before.scene.get(name) == shape]
+    added = space.scene.without(*known)
+    fault = safety_fault(space.with_scene(added), q) if added else None
+    return fault if fault and fault.obstacle in added else None
 
 
 class Step(Frozen):

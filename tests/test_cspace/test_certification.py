@@ -14,16 +14,21 @@ import robots
 from cspace.space import validator_of
 from cspace.validation import certification
 from cspace.validation.certification import certify, certify_path
-from cspace.validation.limits import plainly_within, range_violations, rate_violations
+from cspace.validation.limits import plainly_within, range_violations, rate_shares, rate_violations
 from cspace.validation.swept import swept_as_proven, swept_by
 from cspace.validation.violations import NotProvenError
+from planners.inverse_kinematics.contact_escape import lift
 from planners.problems.wall import SCENE, START
+from planners.timing.limits import Limits
+from planners.timing.polyline import along_edges
+from planners.timing.profiles import PROFILES
 from robots.model.limits import RATES
 from robots.model.robot import joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.braking import braking_stop
 from robots.trajectory.editing import rescaled, turned_to
 from robots.trajectory.proof import Exemption, Relief
+from robots.trajectory.rates import limit_fractions
 from robots.trajectory.trajectory import from_pieces
 from robots.values import assign
 from tests.helpers import ROOT, collision, joint, link, slider, write_urdf
@@ -312,6 +317,35 @@ def test_a_sweep_is_evidence_only_in_its_own_space_and_on_its_own_path():
         certify_path(blocked, swept_by(validator_of(empty), np.array([motion.start, motion.end])))
     with pytest.raises(cspace.SpaceError, match="keeps_path"):
         swept.retimed(turned_to, motion.start)
+
+
+def test_a_lift_is_evidence_only_under_its_own_exemption(holding):
+    edge = lift(holding, RESTING).edge
+    leg = edge.retimed(along_edges, Limits.of(holding.robot, np.ones(3, bool), 2), PROFILES["trapezoid"])
+    whole = Exemption("it rests", 0.0, leg.motion.duration, edge.touching)
+    assert certify(holding, leg, [whole]).proof.exemptions == (whole,)
+    higher = holding.with_scene({"table": TABLE["table"].moved((0, 0, 0.02))})
+    late, other = dataclasses.replace(whole, start=whole.end / 100), dataclasses.replace(whole, pairs=())
+    for space, exemptions in ((holding, []), (holding, [late]), (holding, [other]), (higher, [whole])):
+        with pytest.raises(NotProvenError):
+            certify(space, leg, exemptions)
+
+
+@pytest.mark.parametrize("powers", [2, 3, 4, 6, 10])
+def test_the_kernel_and_numpy_agree_on_the_shares(panda, powers):
+    pieces = np.random.default_rng(powers).normal(size=(3, powers, 8))
+    # These joints' rates do not jump.
+    pieces[..., :4] = polynomials.shifted(pieces[[0, 0, 0]], np.arange(3) / 2)[..., :4]
+    curve = from_pieces(panda.joint_names, np.arange(4) / 2, pieces, np.zeros(8), RATES)
+    expected = limit_fractions(curve, joint_space_of(panda).limits[2:]).max(axis=1)
+    np.testing.assert_allclose(rate_shares(panda, curve), expected, rtol=1e-8)
+
+
+def test_a_verdicts_clearance_is_zero_inside_a_mesh_and_infinite_with_no_scene(crane):
+    corners, faces = np.eye(4, 3) * 9 - 1, [(0, 1, 2), (0, 3, 1), (0, 2, 3), (1, 3, 2)]
+    motion = planners.trapezoid([[0, 0, 0], [0.1, 0, 0]], 1, 1, joint_names=crane.joint_names)
+    assert planners.verify(cspace.Space(crane, {"rock": cspace.Mesh(corners, faces)}), motion).clearance == 0
+    assert planners.verify(cspace.Space(crane), motion).clearance == np.inf
 
 
 def test_a_sweep_under_a_relief_is_no_evidence_without_it():

@@ -36,8 +36,9 @@ class ArmLayout:
     """The parts and pairs of a robot, and the trees of its links. A `CompiledArm` fills in the rest.
 
     The parts are the links, the loads, and then the assemblies of links. `loads` gives the link of each; their names
-    serve only to read `margins`. That has each named pair's. The first `count` of those pairs can meet, and the rest
-    cannot. The links' trees are taken over from `like`, another layout of the same robot.
+    serve only to read `margins`. That has each named pair's, but only which of them are equal counts. The first
+    `count` of those pairs can meet, and the rest cannot. The links' trees are taken over from `like`, another layout of
+    the same robot.
     """
 
     def __init__(
@@ -62,8 +63,8 @@ class ArmLayout:
         # A load is merged with nothing, as if it had a body to itself.
         mergeable = [body if part < len(links) else -1 - part for part, body in enumerate(bodies)]
         assemblies, joint_pairs, self.by_body = merge_links(mergeable, numbered, gaps[:count])
-        gaps += joint_pairs.values()
-        self.gaps, self.distinct_margins = np.array(gaps), frozenset(gaps)
+        # For each pair, the named one whose margin it keeps.
+        self.named_pairs = np.array([*range(len(gaps)), *joint_pairs.values()], int)
         bodies += [bodies[members[0]] for members in assemblies]
         numbered = [(a, b) if bodies[a] > bodies[b] else (b, a) for a, b in [*numbered, *joint_pairs]]
         links_of = [[name] for name in index] + [[links[link] for link in members] for members in assemblies]

@@ -38,7 +38,7 @@ class CompiledArm:
             layout.moving_column,
         )
         self.part_names, self.pair_names, self.margins = (*layout.links, *held), tuple(margins), margins
-        self.live_pair_count, self.distinct_margins = layout.live_pair_count, layout.distinct_margins
+        self.live_pair_count, self.distinct_margins = layout.live_pair_count, frozenset(margins.values())
         self.by_link, self.by_body = layout.by_link, layout.by_body
         groups = [layout.placed(robot, name, load.link, (load.shape,)) for name, load in held.items()]
         built, bounds, self.flags = build_pool(groups, layout.built), layout.bounds.copy(), layout.arm.flags
@@ -65,7 +65,8 @@ class CompiledArm:
         # The arm in an empty scene.
         self.alone: CollisionModel = layout.alone.replaced(arm=self.arm, flags=self.flags)
         if len(self.distinct_margins) > 1:
-            self.alone = self.alone.replaced(pair_margins=(layout.gaps + self.self_rounding).astype(np.float32))
+            gaps = np.fromiter(margins.values(), np.float64)[layout.named_pairs] + self.self_rounding
+            self.alone = self.alone.replaced(pair_margins=gaps.astype(np.float32))
         self.memory = ArmMemory(layout.memory, self.self_rounding)
 
     @cached_property

@@ -16,8 +16,8 @@ def schedule_of(parts: Iterable[int], pairs: Iterable[int]) -> Schedule:
 
 def merge_links(
     bodies: Sequence[int], pairs: Sequence[tuple[int, int]], margins: Sequence[float]
-) -> tuple[list[list[int]], dict[tuple[int, int], float], Schedule]:
-    """Parts to add, each a list of links; pairs to add, with their margins; and a schedule that uses them.
+) -> tuple[list[list[int]], dict[tuple[int, int], int], Schedule]:
+    """Parts to add, each a list of links; pairs to add, each with one that it stands for; and a schedule for them.
 
     `margins` are those of the first pairs, which can meet. Links are merged only if they keep the very same margins
     from the very same links, so no check is gained or lost.
@@ -34,13 +34,13 @@ def merge_links(
     for number, members in enumerate(assemblies, start=len(bodies)):
         for link in members:
             part_of[link] = number
-    joint_pairs: dict[tuple[int, int], float] = {}
+    joint_pairs: dict[tuple[int, int], int] = {}
     plain_pairs = []
     for number, (a, b) in enumerate(pairs[: len(margins)]):
         if (part_of[a], part_of[b]) == (a, b):
             plain_pairs.append(number)
         elif (part_of[b], part_of[a]) not in joint_pairs:
-            joint_pairs[part_of[a], part_of[b]] = margins[number]
+            joint_pairs[part_of[a], part_of[b]] = number
     checked_pairs = [*plain_pairs, *range(len(pairs), len(pairs) + len(joint_pairs))]
     # A schedule runs backwards from the far end of the arm, which is the likeliest to hit something.
     return assemblies, joint_pairs, schedule_of(dict.fromkeys(part_of), checked_pairs)

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cspace.scene import Scene
-from cspace.space import validator_of
-from cspace.validation.reliefs import safety_fault
 from planners.errors import PlanningError, prefixed
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
@@ -52,18 +50,7 @@ class EditScene(Step):
             scene = scene.without(name) if shape is None else scene | {name: shape}
         edited = replace(here, space=here.space.with_scene(scene))
         try:
-            standing = edited.standing()
-            # Only a program's own start is excused; it has brought the arm anywhere else.
-            if here.before and validator_of(edited.space).has_safety_distances:
-                added = edited.space.with_scene({name: scene[name] for name in self.shapes if name in scene})
-                if (fault := safety_fault(added, here.q)) and fault.obstacle in self.shapes:
-                    raise PlanningError(fault.message, here.q, cause=fault)
-            before, only_adds = here.before, here.space.scene.keys().isdisjoint(self.shapes)
-            # What is free among more obstacles is free among fewer, so the next pick may take in the way out.
-            if before and before.straight and only_adds:
-                leg, since = Leg(standing, before.leg.radius), (*before.since, before)
-                return [Part(leg, edited.space, straight=before.straight, since=since)]
-            return [Part(Leg(standing), edited.space)]
+            return [Part(Leg(edited.standing()), edited.space)]
         except PlanningError as error:
             raise prefixed("where the arm stands in the new scene", error) from None
 
