@@ -1,5 +1,8 @@
 """Why a plan could not be made."""
 
+from collections.abc import Callable
+from typing import Any
+
 from robots.errors import Cause, MotionError
 from robots.values import FloatArray
 
@@ -53,16 +56,70 @@ class PlanningTimeoutError(PlanningError, TimeoutError):
     kind = "timeout"
 
 
+class _Explained:
+    """An attribute that an error may not have worked out yet. Once the error has its own, that is read instead."""
+
+    def __init__(self, default: str | None = None) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, error: "UnreachableError | None", owner: type) -> Any:
+        return self._default if error is None else vars(error._explained()).get(self._name, self._default)
+
+
 class UnreachableError(PlanningError):
     """No joint values meet a goal for the tool. `configuration` is the nearest miss.
+
+    The message and the attributes are worked out when they are first read, so an error that is only caught is cheap.
 
     Examples:
         >>> planners.ik(two_links, planners.PoseGoal((0.6, 0, 0)))
         Traceback (most recent call last):
-        planners.errors.UnreachableError: PoseGoal((0.6, 0.0, 0.0)) is out of reach by 50.0 mm
+        planners.errors.UnreachableError: PoseGoal((0.6, 0.0, 0.0)) is out of reach by 50.0 mm; it is proven...
     """
 
-    kind = "out of reach"
+    kind: Any = _Explained("out of reach")
+    joint: Any = _Explained()
+    link: Any = _Explained()
+    obstacle: Any = _Explained()
+    value: Any = _Explained()
+    limit: Any = _Explained()
+    configuration: Any = _Explained()
+
+    def _explained(self) -> "UnreachableError":
+        if explain := vars(self).get("_explain"):
+            full = explain()
+            BaseException.__init__(self, *full.args)
+            vars(self).update(vars(full) | vars(self))
+            vars(self).pop("_explain", None)
+        return self
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return super(UnreachableError, self._explained()).args
+
+    @args.setter
+    def args(self, args: tuple[Any, ...]) -> None:
+        BaseException.__init__(self._explained(), *args)
+
+    def __str__(self) -> str:
+        return BaseException.__str__(self._explained())
+
+    def __repr__(self) -> str:
+        return BaseException.__repr__(self._explained())
+
+    def __reduce__(self) -> Any:
+        # The explanation is sent in place of the space that it would be worked out from.
+        return BaseException.__reduce__(self._explained())
+
+
+def explained_when_read(explain: Callable[[], UnreachableError], kind: str | None = None) -> UnreachableError:
+    """An error that becomes the one from `explain` when it is read. Its `kind` may be known already."""
+    error = UnreachableError.__new__(UnreachableError)
+    vars(error).update({"_explain": explain, "kind": kind} if kind else {"_explain": explain})
+    return error
 
 
 class RejectedMotionError(PlanningError):

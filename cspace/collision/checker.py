@@ -162,6 +162,17 @@ class Checker(ArmInScene):
         vars(twin).pop("checks", None)
         return twin
 
+    def without_margins(self) -> Checker:
+        twin = self.replaced()
+        twin.model = self._bare
+        return twin
+
+    def without_scene_for(self, parts: list[int]) -> Checker:
+        """A checker whose batch checks hold these parts against no obstacle."""
+        nearby = self.model.nearby.copy()
+        nearby[parts, 0] = 0
+        return self.replaced(nearby=nearby, **self._link_schedule)
+
     def by_link(self) -> Checker:
         """A checker that merges no links, so that each check which a kernel meets has a name."""
         return self.replaced(**self._link_schedule) if self._link_schedule else self
@@ -184,8 +195,9 @@ class Checker(ArmInScene):
         return free
 
     def plainly_usable(self, ends: FloatArray) -> bool:
-        """Whether two rows are both free, and the second strictly within the limits. It is faster than `free`."""
-        return ends.shape == (2, self._joint_count) and check_ends(*self.addresses, ends, np.empty(2, np.bool_))
+        """Whether all rows are free, and all but the first strictly within the limits. It is faster than `free`."""
+        fits = ends.shape[1:] == (self._joint_count,)
+        return fits and check_ends(*self.addresses, ends, np.empty(len(ends), np.bool_))
 
     @property
     def addresses(self) -> tuple[Address, Address]:

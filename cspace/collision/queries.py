@@ -64,13 +64,16 @@ def check_poses(
 
 @kernel
 def check_ends(model_at: Address, workspace_at: Address, ends: FloatArray, free: BoolArray) -> bool:
-    """Whether a start and a goal are both free, and the goal not even a hair past a limit."""
+    """Whether a start and its goals are all free, and no goal even a hair past a limit. It may say no of very many."""
     arm = open_model(model_at).arm
-    for joint in range(ends.shape[1]):
-        if not arm.lower[joint] <= ends[1, joint] <= arm.upper[joint]:
-            return False
-    check_poses(model_at, workspace_at, 0, ends, free)
-    return free[0] and free[1]
+    for row in range(1, len(ends)):
+        for joint in range(ends.shape[1]):
+            if not arm.lower[joint] <= ends[row, joint] <= arm.upper[joint]:
+                return False
+    are_free = check_poses(model_at, workspace_at, 0, ends, free) == len(ends)
+    for row in range(len(ends)):
+        are_free &= free[row]
+    return are_free
 
 
 @inline

@@ -6,14 +6,24 @@ them is shifted by d, their depth is never more than d, and neither can pass thr
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from cspace.collision.checker import Check, Checker
-from cspace.collision.penetration_depth import DEEPEST, depths, penetration, shifted_hits, shifted_pair, ways_out
+from cspace.collision.deep_contacts import deep_contact
+from cspace.collision.penetration_depth import (
+    DEEPEST,
+    DEPTH_RESOLUTION,
+    depths,
+    penetration,
+    shifted_hits,
+    shifted_pair,
+    ways_out,
+)
 from cspace.validation.sweeps import first_collision
 from cspace.validation.validator import MotionValidator
+from robots.model.pairs import Pair
 from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards, between
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -27,6 +37,8 @@ DEPTH_TOLERANCE, _DIRECTION_ERROR = 1e-4, 1.03
 _DEPTH_STEP, _MAX_PARTS = 5e-4, 16
 _MAX_STAGES, _MAX_DIRECTIONS = 48, 4
 _ROUNDING = 1e-10
+# A free spin is tried at so many angles. Between two, a point moves by a tenth of its distance from the axis.
+_SPINS = 32
 
 
 def depths_along(
@@ -41,6 +53,25 @@ def touch_when_shifted(
 ) -> BoolArray:
     """For each shift of the checks' first parts, whether any of them touches."""
     return np.any([shifted_hits(validator.checker, q, check, shifts) for check in checks], axis=0)
+
+
+def unavoidable_touch(
+    validator: MotionValidator,
+    q: FloatArray,
+    parts: Collection[str],
+    pivot: FloatArray,
+    shift: float,
+    angle: float,
+    spins: bool,
+) -> Pair | None:
+    """A pair that touches at `q`, if it is proven that no small move takes these rigid parts clear of the scene.
+
+    They may `shift` in metres, and turn by `angle` about the 4 x 4 frame `pivot`; and about its z axis by any angle, if
+    it `spins`. A held object counts only if it is too deep to be resting.
+    """
+    shifts = {name: shift + (RESTING_DEPTH + DEPTH_RESOLUTION) * (name in validator.held) for name in parts}
+    check = deep_contact(validator.checker, q, shifts, pivot, angle, _SPINS if spins else 1)
+    return None if check is None else validator.names(check)
 
 
 def deepens_on_edge(validator: MotionValidator, check: Check, start: FloatArray, end: FloatArray) -> bool:

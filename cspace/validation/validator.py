@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,7 +110,7 @@ class MotionValidator:
         return self.checker.free(poses)
 
     def are_plainly_usable(self, ends: FloatArray) -> bool:
-        """Whether a start and one goal are free, and the goal strictly within the limits. Any other shape is not."""
+        """Whether a start and its goals are free, and the goals strictly within the limits. Any other shape is not."""
         return self.checker.plainly_usable(ends)
 
     def first_block_on(self, waypoints: FloatArray) -> Block | None:
@@ -198,6 +198,13 @@ class MotionValidator:
         """The distance of each check in each pose, shaped (check, pose). It is zero for a touch."""
         return self.checker.distances(poses, np.array(checks), np.arange(len(checks)))
 
+    def are_close(self, poses: FloatArray, parts: Collection[str]) -> BoolArray:
+        """Two rows: whether in each pose one of these parts is too close to the scene, and whether another pair is."""
+        checks = self.checker.checks
+        chosen = np.array([name in parts for name in self.checker.compiled.part_names] + [False])
+        hits = self.checker.hits(poses, checks, 1 - chosen.take(checks[:, 0], mode="clip"))
+        return np.concatenate([hits, np.zeros((2 - len(hits), len(poses)), np.bool_)])
+
     def self_contact_rates(self, poses: FloatArray) -> dict[Pair, float]:
         """For each pair of parts that can meet, the fraction of the rows in which it is within its margin."""
         checks = self.checker.self_checks
@@ -258,6 +265,13 @@ class MotionValidator:
     def with_room(self, room: float) -> MotionValidator:
         """One that prefers poses `room` metres further from the scene. It may overlook what never nears the margin."""
         return self._variant(checker=self.checker.with_room(room), is_complete=False)
+
+    def only_touches(self) -> MotionValidator:
+        """One with no margins, in which held objects may sink into the scene. No plan ends where it is not free."""
+        checker, names = self.checker.without_margins(), self.checker.compiled.part_names
+        if self.held:
+            checker = checker.without_scene_for([names.index(name) for name in self.held])
+        return self._variant(checker=checker, is_complete=False)
 
     def by_link(self) -> MotionValidator:
         """For a kernel that reports checks, each of which then has a name."""

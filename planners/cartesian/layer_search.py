@@ -18,7 +18,7 @@ from cspace.space import Space, validator_of
 from planners.cartesian.tool_path import CartesianPath, nearest_knot
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import UnreachableError
-from planners.inverse_kinematics.solutions import free_solutions
+from planners.inverse_kinematics.rounds import free_solutions
 from planners.inverse_kinematics.targets import Targets
 from planners.inverse_kinematics.turns import turns_to_fit
 from robots._jit.compiler import kernel

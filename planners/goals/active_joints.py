@@ -36,10 +36,22 @@ def chosen_joints(robot: Robot, joints: str | Iterable[str]) -> tuple[str, ...]:
 
 def moving(space: Space, joints: Collection[str], tool: str | None = None) -> Space:
     """The space, with all other joints locked. Its tool is by default the first that most of these joints carry."""
-    robot = space.robot
+    return with_robot_variant(space, _robot_moving(space.robot, joints, tool))
+
+
+def with_chosen_joints(space: Space | Robot, joints: str | Iterable[str] | None) -> Space | Robot:
+    """As `moving`, for the `joints=` of a call that also takes a bare robot."""
+    if joints is None:
+        return space
+    if isinstance(space, Robot):
+        return _robot_moving(space, chosen_joints(space, joints), None)
+    return moving(space, chosen_joints(space.robot, joints))
+
+
+def _robot_moving(robot: Robot, joints: Collection[str], tool: str | None) -> Robot:
     tools = [robot.tool, *robot.tools.values()]
     tool = tool or max(tools, key=lambda link: len(joints_moving(description_of(robot), link, joints)))
-    return with_robot_variant(space, moving_only(robot, frozenset(joints), tool))
+    return moving_only(robot, frozenset(joints), tool)
 
 
 def goals_within(robot: Robot, joints: tuple[str, ...], start: Configuration, goal: Goal) -> list[Any]:

@@ -42,9 +42,10 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     That space is the given one, with the reliefs that are due at those ends.
     """
     checked_space(space)
-    # Most requests are two plain, free poses, and a whole search can take less time than the checks below.
+    # Most requests are plain, free poses, and a whole search can take less time than the checks below.
     try:
-        ends: FloatArray = np.array((start, goal), np.float64)
+        several = type(goal) is np.ndarray and goal.ndim == 2 and len(goal)
+        ends: FloatArray = np.array((start, *goal) if several else (start, goal), np.float64)  # type: ignore[misc]
     except (TypeError, ValueError, OverflowError):
         pass
     else:

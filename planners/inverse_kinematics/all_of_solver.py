@@ -11,8 +11,8 @@ from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult
-from planners.inverse_kinematics.solver import IkSolver, sifted
+from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, sifted
+from planners.inverse_kinematics.solver import IkSolver
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.ranges import range_fault
@@ -50,7 +50,9 @@ class AllOfSolver:
         free_in: MotionValidator | None = None,
         spacing: float = SAME_SOLUTION,
     ) -> IkResult:
-        return sifted(self._robot, self._found(near, seed, attempts, len(attempts)), near[None], free_in, spacing)
+        found = self._found(near, seed, attempts, len(attempts))
+        ends = found.q, np.column_stack([found.position_errors, found.angle_errors]), found.iterations
+        return sifted(self._robot, ends, np.array([near], np.float64), np.full((1, 2), np.inf), free_in, spacing)
 
     def _found(self, near: FloatArray, seed: int, attempts: range, most: int) -> IkResult:
         start, self._iterations = np.where(self._given, self._values, near), 0
@@ -103,3 +105,7 @@ def _joint_values(robot: Robot, goals: list[Mapping[str, float] | str]) -> Float
     if fault := range_fault(robot, np.where(np.isnan(values), low, values), LIMIT_ROUNDING):
         raise PlanningError(f"a goal of AllOf is out of range: {fault}", cause=fault)
     return values
+
+
+def solver_for(robot: Robot, goal: PoseGoal | AllOf) -> IkSolver | AllOfSolver:
+    return AllOfSolver(robot, goal) if isinstance(goal, AllOf) else IkSolver(robot, goal)

@@ -28,6 +28,8 @@ from robots.values import FloatArray, IntArray
 _POLISH = 1e-3
 # A call returns to Python, so that Ctrl-C is seen, once it has taken about this many steps of all its lanes.
 _SLICE_STEPS = 4000
+# How far each joint may start from a known solution, in radians. Such an attempt takes about four steps.
+_NUDGE = 0.3
 _IDLE = -1
 # The rows of `Batch.progress`.
 _MODE, _LEAST_SQUARE, _STALLS, _ITERATIONS = range(4)
@@ -46,12 +48,28 @@ def _start_attempt(state: SolverState, near: FloatArray, seed: int, attempt: int
 
 
 @kernel
-def scatter(state_at: Address, near: FloatArray, seed: int, first: int, starts: FloatArray) -> None:
-    """Fill `starts` with where attempt `first` starts for each row of `near`, then the next attempt, and so on."""
+def scatter(state_at: Address, near: FloatArray, seed: int, stride: int, first: int, starts: FloatArray) -> None:
+    """Fill `starts` with where attempt `first` starts for each row of `near`, then the next attempt, and so on.
+
+    Each row's seed is `stride` more than the last one's.
+    """
     state = open_state(state_at)
     for row in range(len(starts)):
         attempt, owner = divmod(row, len(near))
-        _start_attempt(state, near[owner], seed + (owner << 32), first + attempt, starts[row])
+        _start_attempt(state, near[owner], seed + owner * stride, first + attempt, starts[row])
+
+
+@kernel
+def scatter_around(state_at: Address, centres: FloatArray, seed: int, starts: FloatArray) -> None:
+    """Give each row of `centres` an equal run of `starts` close to it. Lanes then work on like poses."""
+    state = open_state(state_at)
+    state.random[0] = seed
+    for row in range(len(starts)):
+        copy_row(centres[row * len(centres) // len(starts)], starts[row])
+        for joint in range(starts.shape[1]):
+            if state.active[joint]:
+                value = starts[row, joint] + _NUDGE * (2 * uniform(state.random) - 1)
+                starts[row, joint] = min(max(value, state.lower[joint]), state.upper[joint])
 
 
 @kernel

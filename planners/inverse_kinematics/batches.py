@@ -1,5 +1,7 @@
 """Inverse kinematics for very many poses, in lanes and threads."""
 
+import contextlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -7,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
-from planners.errors import PlanningError
+from planners.errors import PlanningError, UnreachableError
+from planners.goals.active_joints import with_chosen_joints
 from planners.goals.arguments import checked_seed, checked_workers
+from planners.inverse_kinematics.rounds import first_solution
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Poses, read_poses
 from robots.arguments import explains_arguments
@@ -16,10 +20,10 @@ from robots.model.configuration import Configuration, as_configurations
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray
 
-# Poses that one thread takes at a time. Each such chunk has random numbers of its own, whichever thread takes it.
+# Poses that one thread takes at a time.
 _CHUNK = 1024
-# The attempts that a pose gets in each round, while it is unsolved.
-_ROUNDS = (range(1), *(range(2**power, 2 ** (power + 1)) for power in range(8)))
+# The first of `ik`'s attempts, which the unsolved poses make together. Their reach is judged before the third round.
+_ROUNDS = (range(1), *(range(2**power, 2 ** (power + 1)) for power in range(6)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +42,20 @@ def ik_many(
     *,
     seed: int = 0,
     workers: int | None = None,
+    joints: str | Sequence[str] | None = None,
 ) -> Solutions:
-    """For each pose, joint values within the limits that meet it; and, given a `Space`, that are free.
+    """For each pose, joint values within the limits that meet it; and, given a `Space`, that a plan can end at.
 
     `poses` is a stack from `Robot.fk`, or a list of `Pose`s and `PoseGoal`s. `near` is where the solver starts: one
-    configuration, or one for each pose. The result has arrays `q` and `solved`. A pose that 256 attempts do not solve
-    raises nothing. It is the same for any number of `workers`, which is by default a thread for each core.
+    configuration, or one for each pose. The result has arrays `q` and `solved`. It solves just the poses that `ik`
+    does, with the same `seed` and `joints`, and raises nothing for the others. It is the same for any number of
+    `workers`, which is by default a thread for each core.
 
     Examples:
         >>> planners.ik_many(space, [planners.PoseGoal((x, 0, 0.3)) for x in (0.5, 2.0)]).solved.tolist()
         [True, False]
     """
+    space = with_chosen_joints(space, joints)
     robot = space if isinstance(space, Robot) else space.robot
     table, seed = read_poses(poses, robot.tool), checked_seed(seed)
     count = len(table.tolerances)
@@ -65,19 +72,27 @@ def ik_many(
     def solve(first: int) -> None:
         solver, pending = IkSolver(robot, strictest), np.arange(first, min(first + _CHUNK, count))
         for attempts in _ROUNDS:
+            if attempts is _ROUNDS[2]:
+                far = solver.out_of_reach(starts[pending], table.targets.only(pending), table.tolerances[pending])
+                pending = pending[far == 0]
             found = solver.solutions(
                 starts[pending],
                 attempts,
-                seed=seed ^ first,
+                seed=seed,
                 targets=table.targets.only(pending),
                 tolerances=table.tolerances[pending],
                 free_in=validator,
                 spacing=0.0,
+                alike=True,
             )
             solved, firsts = np.unique(found.owners, return_index=True)
             q[pending[solved]] = found.q[firsts]
             if not len(pending := pending[np.isnan(q[pending, 0])]):
                 return
+        for row in pending.tolist():
+            goal = table.goal_for(table.targets.only(slice(row, row + 1)), table.tolerances[row])
+            with contextlib.suppress(UnreachableError):
+                q[row] = first_solution(space, goal, starts[row], seed).q[0]
 
     pool = ThreadPoolExecutor(threads, "cspace IK")
     try:

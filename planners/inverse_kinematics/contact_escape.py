@@ -139,7 +139,7 @@ def _way_out(space: Space, touching: list[Check], stuck: FloatArray, clear: Floa
 def pose_fault(space: Space, q: FloatArray, is_start: bool, since: FloatArray | None = None) -> Cause | None:
     """Why a plan cannot start at a pose, or end there from the start `since`. The message goes on from its name."""
     fault = range_fault(space.robot, q, LIMIT_NOISE if is_start else LIMIT_ROUNDING)
-    if fault is None and (no_nearer(space, [q]).is_free(q) or lift(space, q)):
+    if fault is None and ((validator_of(space).held and lift(space, q)) or no_nearer(space, [q]).is_free(q)):
         fault = None if is_start else safety_fault(space, q, since)
         if fault is None:
             return None

@@ -14,7 +14,8 @@ from planners.goals.arguments import checked_space
 from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, as_goal, checked_ends, each_goal, read_goal, read_start
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.solutions import free_solutions, plainly_free_solutions, solver_for
+from planners.inverse_kinematics.all_of_solver import solver_for
+from planners.inverse_kinematics.rounds import MAX_GOALS, free_solutions, plainly_free_solutions
 from planners.inverse_kinematics.turns import other_turns
 from robots.model.configuration import Configuration
 from robots.model.robot import Robot, joint_space_of
@@ -22,6 +23,8 @@ from robots.values import FloatArray, IntArray
 
 # A search for the goals found so far gets this many slices of work, each about 10 ms, before more are added.
 SLICES_BEFORE_WIDENING = 3
+# A solution that is inside a margin, or sets an object down, costs as much to judge as several plans.
+_FEW_GOALS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +35,16 @@ class GoalSet:
     owners: IntArray
 
     def plus(self, rows: FloatArray, owner: int) -> "GoalSet":
-        return GoalSet(np.vstack([self.rows, rows]), np.append(self.owners, np.full(len(rows), owner)))
+        return GoalSet(np.concatenate([self.rows, rows]), np.array(self.owners.tolist() + [owner] * len(rows)))
+
+    @property
+    def count(self) -> int:
+        """Of the user's goals that have a row."""
+        return len(set(self.owners.tolist()))
 
     def owner_of(self, robot: Robot, q: FloatArray) -> int:
+        if self.count == 1:
+            return int(self.owners[0])
         return int(self.owners[joint_space_of(robot).distance(q, self.rows).argmin()])
 
 
@@ -64,16 +74,16 @@ def goal_set(
         read_goal(space, first, goals[index], f"goal {index + 1}" if len(goals) > 1 else "the goal", recover)
         for index in owners
     ]
-    found = GoalSet(np.reshape(rows, (len(rows), len(first))), np.array(owners, int))
+    found = GoalSet(np.array(rows).reshape(len(rows), len(first)), np.array(owners, int))
     if not for_tool:
         return found
     solving = _Solving(space, first, for_tool, seed, deadline, recover)
     # Each search has twice the goals of the last, so that a long list costs few of them.
     searched = 0
     for stage in solving.stages(found):
-        found, count = stage, len(np.unique(stage.owners))
-        if has_route and solving.has_more and count >= max(2 * searched, 1):
-            searched = count
+        found = stage
+        if has_route and solving.has_more and found.count >= max(2 * searched, 1):
+            searched = found.count
             if has_route(found.rows):
                 break
     if not len(found.rows):
@@ -110,10 +120,8 @@ class _Solving:
     ) -> None:
         robot = space.robot
         self._space, self._goals, self._seed, self._deadline = space, goals, seed, deadline
-        self._inside = np.clip(start, robot.lower, robot.upper)
+        self._inside = np.minimum(np.maximum(start, robot.lower), robot.upper)
         self._start = self._inside if recover else start
-        joints = joint_space_of(robot)
-        self._turning = joints.active & joints.periodic & ~joints.wraps & (robot.upper - robot.lower > math.tau)
         self.has_more, self.unmet = True, list[UnreachableError]()
 
     def stages(self, found: GoalSet) -> Iterator[GoalSet]:
@@ -121,17 +129,29 @@ class _Solving:
         space, hard = self._space, dict(self._goals)
         if len(found.rows) and validator_of(space).are_free(found.rows).any():
             yield found
-        if len(self._goals) > 1:
+        if len(self._goals) == 1:
+            # One goal is worth two tries: first with a few solutions, which are cheap, and then with more.
+            ((index, goal),) = self._goals.items()
+            try:
+                rows = plainly_free_solutions(space, goal, self._inside, self._seed)
+                rows = rows if len(rows) else self._solved(goal, found, _FEW_GOALS)
+            except UnreachableError as error:
+                self.unmet.append(error)
+                return
+            yield found.plus(self._as_started(goal, rows), index)
+        else:
             for index, goal in self._goals.items():
                 self._check_time(found)
                 if len(rows := plainly_free_solutions(space, goal, self._inside, self._seed)):
                     del hard[index]
                     found = found.plus(self._as_started(goal, rows), index)
                     yield found
+        robot, joints = space.robot, joint_space_of(space.robot)
+        can_turn = joints.active & joints.periodic & ~joints.wraps & (robot.upper - robot.lower > math.tau)
         for count, (index, goal) in enumerate(hard.items(), start=1):
-            self.has_more = count < len(hard) or bool(self._turning.any())
+            self.has_more = count < len(hard) or bool(can_turn.any())
             try:
-                rows = free_solutions(space, goal, self._inside, self._seed, partial(self._check_time, found)).q
+                rows = self._solved(goal, found, MAX_GOALS)
             except UnreachableError as error:
                 self.unmet.append(error)
             else:
@@ -139,10 +159,13 @@ class _Solving:
                 yield found
         self.has_more = False
         for index in np.intersect1d(found.owners, list(self._goals)).tolist():
-            turning = self._turning & solver_for(space.robot, self._goals[index]).active
+            turning = can_turn & solver_for(space.robot, self._goals[index]).active
             for joint in np.flatnonzero(turning).tolist():
                 found = found.plus(other_turns(space.robot, found.rows[found.owners == index], joint), index)
         yield found
+
+    def _solved(self, goal: PoseGoal | AllOf, found: GoalSet, most: int) -> FloatArray:
+        return free_solutions(self._space, goal, self._inside, self._seed, partial(self._check_time, found), most).q
 
     def _check_time(self, found: GoalSet) -> None:
         if self._deadline.left > 0:

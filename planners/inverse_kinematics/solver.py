@@ -11,7 +11,8 @@ import numpy as np
 from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.attempts import find_solution, measure_errors, scatter, solve_rows
+from planners.inverse_kinematics.analytic.reach import prove_out_of_reach
+from planners.inverse_kinematics.attempts import find_solution, measure_errors, scatter, scatter_around, solve_rows
 from planners.inverse_kinematics.damped_least_squares import (
     ANY,
     DIRECTION,
@@ -22,15 +23,16 @@ from planners.inverse_kinematics.damped_least_squares import (
     new_batch,
     new_state,
 )
-from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult
+from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, sifted
 from planners.inverse_kinematics.targets import Targets
-from planners.inverse_kinematics.turns import turned_towards
 from robots.errors import unknown
 from robots.model.kinematics import frames_in
 from robots.model.robot import Robot
-from robots.values import BoolArray, FloatArray, read_only
+from robots.values import BoolArray, FloatArray, IntArray, read_only
 
 _ONE_OWNER = read_only(np.zeros(1, np.int64))
+_SEED_STRIDE = 1 << 32
+_FIXED_BY = {ANY: 3, DIRECTION: 5, FULL: 6}
 
 
 class _States(threading.local):
@@ -67,6 +69,11 @@ class IkSolver:
     def active(self) -> BoolArray:
         """The joints that it may move."""
         return self.state.active
+
+    @property
+    def spare_joints(self) -> int:
+        """How many more joints it may move than the goal fixes."""
+        return int(np.count_nonzero(self.state.active)) - _FIXED_BY[self.state.mode]
 
     def errors_at(self, q: FloatArray) -> tuple[float, float]:
         """How far a configuration is from the goal, in metres and radians."""
@@ -134,6 +141,8 @@ class IkSolver:
         tolerances: FloatArray | None = None,
         free_in: MotionValidator | None = None,
         spacing: float = SAME_SOLUTION,
+        around: FloatArray | None = None,
+        alike: bool = False,
     ) -> IkResult:
         """All that the attempts of `solve` find, turned towards `near`, without repeats and nearest first.
 
@@ -143,21 +152,41 @@ class IkSolver:
             tolerances: In place of the goal's: metres and radians, for all the targets or for each.
             free_in: Keeps only the solutions that it finds free.
             spacing: Solutions this close are repeats. At zero all are kept, in the order of their attempts.
+            around: Known solutions of the goal, close to which the attempts start instead.
+            alike: Each target gets the very attempts that it would get alone, and not random numbers of its own.
         """
-        state, targets = self.state, targets or self._goal_as_target()
-        if near.shape not in (state.q.shape, (len(targets.modes), len(state.q))):
+        state, (targets, nears, tolerances) = self.state, self._tables(near, targets, tolerances)
+        q = np.empty((len(attempts) * len(nears), nears.shape[1]))
+        if around is None:
+            scatter(state.address, nears, seed, 0 if alike else _SEED_STRIDE, attempts.start, q)
+        elif len(around) and around.shape[1:] == nears.shape[1:]:
+            scatter_around(state.address, np.array(around, np.float64, order="C"), seed + attempts.start, q)
+        else:
+            raise PlanningError(f"a solve needs rows of {nears.shape[1]} joint values to start around")
+        before, errors = state.iterations, self._solve_in_place(q, targets, MAX_ITERATIONS)
+        return sifted(self._robot, (q, errors, state.iterations - before), nears, tolerances, free_in, spacing)
+
+    def out_of_reach(
+        self, near: FloatArray, targets: Targets | None = None, tolerances: FloatArray | None = None
+    ) -> IntArray:
+        """For each target, what `reach` proves to be too far away, or zero. The arguments are those of `solutions`."""
+        targets, nears, tolerances = self._tables(near, targets, tolerances)
+        rows, proven = len(self.state.chain), np.empty(len(nears), np.int64)
+        room = np.empty(rows, np.int64), np.empty(rows)
+        prove_out_of_reach(self.state.address, nears, *targets, tolerances, *room, proven)
+        return proven
+
+    def _tables(
+        self, near: FloatArray, targets: Targets | None, tolerances: FloatArray | None
+    ) -> tuple[Targets, FloatArray, FloatArray]:
+        """As the kernels take them, with a row for each target."""
+        state, targets = self.state, _checked(targets) if targets else self._goal_as_target()
+        nears, limits = np.empty((len(targets.modes), len(state.q))), np.empty((len(targets.modes), 2))
+        if near.shape not in (nears.shape[1:], nears.shape):
             raise PlanningError(f"a solve needs {len(state.q)} joint values, or as many for each target")
-        if tolerances is None:
-            tolerances = np.array([state.position_tolerance, state.angle_tolerance])
-        nears = np.full((len(targets.modes), len(state.q)), near, np.float64)
-        starts, before = np.empty((len(attempts) * len(nears), len(state.q))), state.iterations
-        scatter(state.address, nears, seed, attempts.start, starts)
-        q, errors = self.solve_each(starts, targets)
-        is_met = errors.reshape(len(attempts), len(nears), 2) <= tolerances
-        rows = np.flatnonzero(is_met[..., 0] & is_met[..., 1])
-        iterations = state.iterations - before
-        found = IkResult(len(rows) > 0, q[rows], errors[rows, 0], errors[rows, 1], rows % len(nears), iterations)
-        return sifted(self._robot, found, nears, free_in, spacing)
+        nears[:] = near
+        limits[:] = (state.position_tolerance, state.angle_tolerance) if tolerances is None else tolerances
+        return targets, nears, limits
 
     def solve_each(
         self, near: FloatArray, targets: Targets, *, iterations: int = MAX_ITERATIONS
@@ -167,15 +196,16 @@ class IkSolver:
         If there are fewer targets than rows, they repeat. It gives the rows that it ends at, and their errors in
         metres and radians. The steps are added to `state.iterations`.
         """
-        q, errors = np.array(near, np.float64, order="C"), np.empty((len(near), 2))
-        frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
-        shapes = (len(q), len(self.state.q)), (len(frames), 3, 4), (len(frames),)
-        if (q.shape, frames.shape, modes.shape) != shapes or (len(q) and not len(frames)):
+        q, targets = np.array(near, np.float64, order="C"), _checked(targets)
+        if q.shape != (len(q), len(self.state.q)) or (len(q) and not len(targets.modes)):
             raise PlanningError(f"a solve needs {len(self.state.q)} joint values for each target")
-        first = 0
+        return q, self._solve_in_place(q, targets, iterations)
+
+    def _solve_in_place(self, q: FloatArray, targets: Targets, iterations: int) -> FloatArray:
+        first, errors = 0, np.empty((len(q), 2))
         while first < len(q):
-            first = solve_rows(self.state.address, self._batch.address, first, frames, modes, iterations, q, errors)
-        return q, errors
+            first = solve_rows(self.state.address, self._batch.address, first, *targets, iterations, q, errors)
+        return errors
 
     def _goal_as_target(self) -> Targets:
         state, frame = self.state, self.state.target.copy()
@@ -184,11 +214,8 @@ class IkSolver:
         return Targets(frame[None], np.array([state.mode]))
 
 
-def sifted(
-    robot: Robot, found: IkResult, nears: FloatArray, free_in: MotionValidator | None, spacing: float
-) -> IkResult:
-    """The last steps of `solutions`, whose arguments these are. `nears` has a row for each target."""
-    found.q = turned_towards(robot, found.q, nears[found.owners])
-    if free_in is not None:
-        found = found.only(free_in.are_free(found.q))
-    return found.distinct(nears[found.owners], spacing) if spacing else found
+def _checked(targets: Targets) -> Targets:
+    frames, modes = np.array(targets.frames, np.float64, order="C"), np.array(targets.modes, np.int64)
+    if (frames.shape, modes.shape) != ((len(frames), 3, 4), (len(frames),)):
+        raise PlanningError("a solve needs a frame and a mode for each target")
+    return Targets(frames, modes)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from cspace.space import Space, validator_of, with_contacts_asked, with_same_reliefs
@@ -34,6 +36,8 @@ from robots.values import FloatArray
 # An arm that is leaving a touch moves at this fraction of its limits' speed.
 _ESCAPE_SPEED = 0.5
 
+_Cleared: TypeAlias = tuple[Space, FloatArray, ContactEscape | None, list[ContactEscape]]
+
 
 def free_move(space: Space, start: Configuration, goal: Goal, options: Options) -> Trajectory:
     """With its `goal_index`, and without regard to `duration`. A moving start must be within the pace."""
@@ -41,11 +45,11 @@ def free_move(space: Space, start: Configuration, goal: Goal, options: Options) 
         space = active_joints.moving(space, options.joints)
         goal = active_joints.goals_within(space.robot, options.joints, start, goal)
     if is_one_configuration(goal):
-        return reaching(_to_joint_values(space, start, goal, options, None), 0)
+        return reaching(_to_joint_values(clear_ends(space, start, goal, options.recover), options, None), 0)
     search, seed, deadline = _ShortSearch(space, start, options), options.seed, options.deadline
     goals = goal_set(space, start, goal, seed, deadline, search.has_route, options.recover)
     try:
-        return _to_any(space, start, goals, options, search.route)
+        return _to_any(space, start, goals, options, search)
     except NoRouteError:
         # Another planner may move only some of the joints, and so need a goal that has not been solved yet.
         if options.planner is rrt_connect:
@@ -54,32 +58,38 @@ def free_move(space: Space, start: Configuration, goal: Goal, options: Options) 
 
 
 class _ShortSearch:
-    """Tells whether the goals that have been solved so far will do, and keeps the `route` if that can be used."""
+    """Tells whether the goals that have been solved so far will do, and keeps the `route` if that can be used.
+
+    If they will, it also keeps what `clear_ends` gave for them.
+    """
 
     def __init__(self, space: Space, start: Configuration, options: Options) -> None:
         self._space, self._start, self._options = space, start, options
         self.route: pipeline.Route | None = None
+        self.cleared: _Cleared | None = None
 
     def has_route(self, goals: FloatArray) -> bool:
         options = self._options
-        space, ends, *_ = clear_ends(self._space, self._start, goals, options.recover)
-        if not pipeline.is_default(space, options.planner, PROFILES[options.pace.profile]):
-            return connect(space, ends, options.seed, options.deadline, slices=SLICES_BEFORE_WIDENING) is not None
-        self.route = pipeline.in_one_call(space, ends, options.seed, options.deadline, SLICES_BEFORE_WIDENING)
-        return self.route is not None
+        space, ends, *_ = cleared = clear_ends(self._space, self._start, goals, options.recover)
+        if pipeline.is_default(space, options.planner, PROFILES[options.pace.profile]):
+            self.route = pipeline.in_one_call(space, ends, options.seed, options.deadline, SLICES_BEFORE_WIDENING)
+            found = self.route is not None
+        else:
+            found = connect(space, ends, options.seed, options.deadline, slices=SLICES_BEFORE_WIDENING) is not None
+        self.cleared = cleared if found else None
+        return found
 
 
 def _to_any(
-    space: Space, start: Configuration, goals: GoalSet, options: Options, route: pipeline.Route | None
+    space: Space, start: Configuration, goals: GoalSet, options: Options, search: _ShortSearch | None
 ) -> Trajectory:
-    motion = _to_joint_values(space, start, goals.rows, options, route)
+    cleared = (search and search.cleared) or clear_ends(space, start, goals.rows, options.recover)
+    motion = _to_joint_values(cleared, options, search.route if search else None)
     return reaching(motion, goals.owner_of(space.robot, motion.end))
 
 
-def _to_joint_values(
-    space: Space, start: Configuration, goal: Goal, options: Options, route: pipeline.Route | None
-) -> Trajectory:
-    space, ends, escape, arrivals = clear_ends(space, start, goal, options.recover)
+def _to_joint_values(cleared: _Cleared, options: Options, route: pipeline.Route | None) -> Trajectory:
+    space, ends, escape, arrivals = cleared
     robot, profile = space.robot, PROFILES[options.pace.profile]
     if options.joints is not None:
         active_joints.require_locked_ends(robot, ends)
@@ -164,9 +174,7 @@ def _in_contact(
     return with_segments(motion, (slow.segment("contact", 0.0, duration, options.joints),) if duration else ())
 
 
-def clear_ends(
-    space: Space, start: Configuration, goal: Goal, recover: bool
-) -> tuple[Space, FloatArray, ContactEscape | None, list[ContactEscape]]:
+def clear_ends(space: Space, start: Configuration, goal: Goal, recover: bool) -> _Cleared:
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
     if not (recover or validator_of(space).held):
         return *checked_ends(space, start, goal), None, []

@@ -1,5 +1,6 @@
 """Small jobs that between them run every kernel, so that each is compiled and cached."""
 
+import contextlib
 import functools
 import importlib
 
@@ -74,5 +75,9 @@ def warm_everything() -> None:
     OccupancyGrid((1, 1, 1), 0.5).fused(
         np.ones((2, 2)), (1, 1, 1, 1), space=space.with_scene(space.scene | {"sheet": sheet})
     )
+    with contextlib.suppress(planners.UnreachableError):
+        planners.ik(space.with_scene({"vase": Sphere(0.05, at=(0.3, 0.3, 0))}), planners.PoseGoal((0.3, 0.3, 0)))
+    with contextlib.suppress(planners.UnreachableError):
+        planners.ik(space, planners.PoseGoal((0.3, 0.3, 0.01)))
     planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
     planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))

@@ -17,7 +17,7 @@ from planners.errors import PlanningError, PlanningTimeoutError, UnreachableErro
 from planners.goals.deadline import Deadline
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
-from planners.inverse_kinematics.solutions import nearest_miss
+from planners.inverse_kinematics.refusals import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.inverse_kinematics.turns import turned_towards

@@ -1,0 +1,1 @@
+"""What follows from the layout of an arm's axes, with no attempts: its reach, and its postures."""

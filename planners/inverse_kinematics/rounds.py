@@ -1,0 +1,144 @@
+"""Rounds of attempts at one goal, until there are solutions that a plan can end at, or a reason that there are none."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from cspace.margins import MAX_WORKING_CLEARANCE
+from cspace.space import Space, validator_of
+from cspace.validation.reliefs import safety_fault
+from planners.goals.all_of import AllOf
+from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.all_of_solver import solver_for
+from planners.inverse_kinematics.contact_escape import pose_fault
+from planners.inverse_kinematics.refusals import (
+    blocked,
+    hand_of,
+    least_blocked,
+    require_room_for_hand,
+    require_within_reach,
+    unreachable,
+)
+from planners.inverse_kinematics.results import IkResult, concatenated
+from planners.inverse_kinematics.solver import IkSolver
+from robots.model.robot import Robot
+from robots.values import BoolArray, FloatArray
+
+MAX_GOALS = 12
+# Where the rounds of attempts begin and end. Of 60,000 poses for each bundled arm, none needed more than 256.
+_ROUNDS = (0, 32, 128, 512)
+# With a third of these, the Panda's motions to MotionBenchMaker's poses take 5% longer.
+_ATTEMPTS_WITH_SPARE_JOINTS = 96
+# Joints to spare give a continuum of solutions, of which only a short stretch may be free. So many more attempts then
+# start near each solution that is known, provided that there are more of those than a six-joint arm can have.
+_ATTEMPTS_AROUND_EACH, _MOST_POSTURES, _MOST_CENTRES = 8, 16, 256
+# Several goals at once are met less often. These are their attempts in a round, before any solution, and in all.
+_ALL_OF_ROUND, _ALL_OF_UNMET, _ALL_OF_ATTEMPTS = 100, 1500, 6000
+# A plan waits for two rounds and this many free solutions, repeats included, unless they are hard to find.
+_ENOUGH = 4
+
+
+def rounds(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> Iterator[IkResult]:
+    """The solutions of each round that has any, with their repeats. It raises if none has."""
+    solver, known, iterations = solver_for(robot, goal), list[IkResult](), 0
+    require_within_reach(robot, goal, solver, start)
+    ends = _ROUNDS if isinstance(solver, IkSolver) else range(0, _ALL_OF_ATTEMPTS + 1, _ALL_OF_ROUND)
+    for first, end in itertools.pairwise(ends):
+        if first >= _ALL_OF_UNMET and not known:
+            break
+        found = solver.solutions(start, range(first, end), seed=seed, spacing=0.0)
+        iterations = found.iterations = iterations + found.iterations
+        if found.solved:
+            known.append(found)
+            yield found
+            iterations = 0
+    if not known:
+        raise unreachable(robot, goal, start)
+    if isinstance(solver, IkSolver):
+        centres = concatenated(known).distinct(robot, start[None].copy()).q
+        if len(centres) > _MOST_POSTURES:
+            attempts = range(_ATTEMPTS_AROUND_EACH * min(len(centres), _MOST_CENTRES))
+            yield solver.solutions(start, attempts, seed=seed, spacing=0.0, around=centres)
+
+
+def first_solution(space: Space | Robot, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> IkResult:
+    """The nearest solution of the first round that has a usable one. This decides what `ik` and `ik_many` can solve."""
+    if isinstance(space, Space):
+        return free_solutions(space, goal, start, seed, most=1)
+    return next(rounds(space, goal, start, seed)).distinct(space, start[None].copy()).only(slice(1))
+
+
+def plainly_free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> FloatArray:
+    """Those that a few attempts find to keep the whole margin, nearest first. There may be none."""
+    solver = solver_for(space.robot, goal)
+    attempts = _ATTEMPTS_WITH_SPARE_JOINTS if isinstance(solver, IkSolver) and solver.spare_joints > 0 else _ROUNDS[1]
+    return solver.solutions(start, range(attempts), seed=seed, free_in=validator_of(space)).q[:MAX_GOALS]
+
+
+def free_solutions(
+    space: Space,
+    goal: PoseGoal | AllOf,
+    start: FloatArray,
+    seed: int,
+    check_time: Callable[[], None] = lambda: None,
+    most: int = MAX_GOALS,
+) -> IkResult:
+    """Up to `most` solutions that a plan can end at, nearest first. Those that keep the whole margin are preferred."""
+    robot, validator, near = space.robot, validator_of(space), start[None].copy()
+    loose, active = validator.only_touches(), solver_for(robot, goal).active
+    # All the solutions; those in which nothing touches, but for a load on the scene; and those that are free.
+    every, apart, free = list[IkResult](), list[IkResult](), list[IkResult]()
+    # How many rounds it takes to see all the places of the hand.
+    to_place_hand = 0 if isinstance(goal, AllOf) else 1 if goal.pose else len(_ROUNDS) - 1
+    for number, found in enumerate(rounds(robot, goal, start, seed), start=1):
+        every.append(found)
+        apart.append(found.only(loose.are_free(found.q)))
+        free.append(apart[-1].only(validator.are_free(apart[-1].q)))
+        count = sum(len(some.q) for some in free)
+        if count and (most == 1 or number >= len(_ROUNDS) - 1 or (number > 1 and count >= _ENOUGH)):
+            break
+        if number == 1 and not count:
+            require_room_for_hand(space, goal, active, found)
+        if number == to_place_hand and not count and isinstance(goal, PoseGoal):
+            usable = with_hand_close(space, goal, active, concatenated(apart), start, most)
+            if usable:
+                return usable
+        check_time()
+    if (found := concatenated(free)).solved:
+        return found.distinct(robot, near).only(slice(most))
+    close = concatenated(apart)
+    if usable := _usable(space, close, start, most):
+        return usable
+    raise blocked(space, goal, start, close if close.solved else concatenated(every))
+
+
+def with_hand_close(
+    space: Space, goal: PoseGoal, active: BoolArray, found: IkResult, start: FloatArray, most: int
+) -> IkResult | None:
+    """Usable solutions, if the hand itself is inside a margin in all that were `found`, so that none can be free."""
+    hand = hand_of(space, goal.link or space.robot.tool, active)
+    of_hand, of_others = validator_of(space).are_close(found.q, hand)
+    if not (found.solved and of_hand.all()):
+        return None
+    unsafe = safety_fault(space, found.q[0], start) if goal.pose else None
+    if unsafe and unsafe.link in hand and unsafe.obstacle in space.scene:
+        raise blocked(space, goal, start, found)
+    return _usable(space, found.only(~of_others), start, most)
+
+
+def _usable(space: Space, close: IkResult, start: FloatArray, most: int) -> IkResult | None:
+    """Of solutions that are not free, those that are merely close to something, or that set an object down."""
+    best, rows, unsafe = least_blocked(space, close, start), list[int](), set[tuple[str | None, str | None]]()
+    for row, q in enumerate(best.q[:MAX_GOALS]):
+        if unsafe and any((contact.link, contact.other) in unsafe for contact in space.contacts(q)):
+            continue
+        if (fault := pose_fault(space, q, False, start)) is None:
+            rows.append(row)
+        elif fault.kind == "collision" and fault.value and (fault.limit or 0) > MAX_WORKING_CLEARANCE:
+            unsafe.add((fault.link, fault.obstacle))
+        if len(rows) == most:
+            break
+    return best.only(np.array(rows)).distinct(space.robot, start[None].copy()) if rows else None
