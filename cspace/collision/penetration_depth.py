@@ -33,6 +33,7 @@ from robots.values import BoolArray, FloatArray, copy_of
 
 _STEPS = np.array([step for step in itertools.product(range(-2, 3), repeat=3) if np.gcd.reduce(step) == 1])
 DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
+HIGHEST_FIRST = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
 
 DEEPEST = 0.05
 DEPTH_RESOLUTION = 2.5e-5
@@ -103,16 +104,15 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
 
 def penetration(checker: Checker, q: FloatArray, check: Check) -> float:
     """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
-    arguments = *_pair_at(checker, q, check), checker.rounding(check), DIRECTIONS
+    arguments = *_pair_at(checker, q, check), checker.rounding(check), HIGHEST_FIRST
     return _least_depth(*checker.addresses, *arguments)
 
 
 def ways_out(checker: Checker, q: FloatArray, check: Check, depth: float, length: float) -> FloatArray:
     """The shifts of this `length` that part the pair. Those that do at its `depth` come first, highest first."""
-    shifts = np.concatenate([DIRECTIONS * depth, DIRECTIONS * length])
-    early, late = shifted_hits(checker, q, check, shifts, checker.rounding(check)).reshape(2, -1)
-    order = np.lexsort((-DIRECTIONS[:, 2], early))
-    return DIRECTIONS[order[~late[order]]] * length
+    shifts = np.multiply.outer((depth, length), HIGHEST_FIRST)
+    early, late = shifted_hits(checker, q, check, shifts.reshape(-1, 3), checker.rounding(check)).reshape(2, -1)
+    return np.concatenate([shifts[1][~(late | early)], shifts[1][early > late]])
 
 
 def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray = DIRECTIONS) -> FloatArray:

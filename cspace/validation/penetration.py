@@ -21,12 +21,12 @@ from cspace.collision.penetration_depth import (
     shifted_pair,
     ways_out,
 )
-from cspace.validation.sweeps import first_collision
+from cspace.validation.sweeps import first_collision, is_free
 from cspace.validation.validator import MotionValidator
 from robots.model.pairs import Pair
 from robots.trajectory import polynomials
 from robots.trajectory.editing import backwards, between
-from robots.trajectory.trajectory import Trajectory, from_pieces
+from robots.trajectory.trajectory import Trajectory, from_lasting_pieces
 from robots.values import BoolArray, FloatArray
 
 # A held object may sit this deep in what it rests on, for the sake of measuring error.
@@ -79,10 +79,10 @@ def deepens_on_edge(validator: MotionValidator, check: Check, start: FloatArray,
 
 
 def _deepens_on_edge(
-    checker: Checker, check: Check, joint_names: Sequence[str], start: FloatArray, end: FloatArray
+    checker: Checker, check: Check, joint_names: tuple[str, ...], start: FloatArray, end: FloatArray
 ) -> bool:
     """For a straight move, however it is timed. Half of the tolerance is kept in hand for stops along it."""
-    edge = from_pieces(joint_names, np.array([0.0, 1.0]), np.array([[start, end - start]]), end)
+    edge = from_lasting_pieces(joint_names, np.array([0.0, 1.0]), np.array([[start, end - start]]), end.copy())
     return _first_deepening(checker, check, edge, DEPTH_TOLERANCE / 2) is not None
 
 
@@ -132,9 +132,10 @@ def _proven_until(
     checker: Checker, check: Check, curve: Trajectory, begin: float, end: float, shifts: FloatArray
 ) -> float | None:
     """The latest time up to which one of the shifts parts the pair; None if one does so all the way."""
-    stretch, reached = between(curve, begin, end), begin
+    stretch, reached = between(curve, begin, end) if begin or end < curve.duration else curve, begin
     for shift in shifts:
-        if (block := first_collision(shifted_pair(checker, check, shift), stretch)) is None:
+        shifted = shifted_pair(checker, check, shift)
+        if is_free(shifted, stretch) or (block := first_collision(shifted, stretch)) is None:
             return None
         reached = max(reached, begin + block[0])
     return reached

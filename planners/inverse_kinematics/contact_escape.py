@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cspace.collision.checker import Check
-from cspace.collision.penetration_depth import DEPTH_RESOLUTION, DIRECTIONS
+from cspace.collision.penetration_depth import DEPTH_RESOLUTION, HIGHEST_FIRST
 from cspace.space import Space, changed, validator_of, widened_to, with_contacts_asked, without_pairs
 from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, headline
@@ -38,7 +38,6 @@ _FURTHEST_OUT = 0.8
 _MAX_RECOVERIES_TRIED = 60
 # In a lift, turning the object by a radian counts as much as missing its place by this many metres.
 _TURN_WEIGHT = 0.025
-_HIGHEST_FIRST = DIRECTIONS[np.argsort(-DIRECTIONS[:, 2], kind="stable")]
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,14 @@ def _shallow_ways(
     validator: MotionValidator, q: FloatArray, touching: list[Check]
 ) -> Iterator[tuple[FloatArray, float]]:
     """Directions in which a resting object comes free, with their depths: straight up, and then the shallowest."""
-    deepest, upwards = RESTING_DEPTH + DEPTH_RESOLUTION, depths_along(validator, q, touching, _HIGHEST_FIRST[:1])[0]
+    deepest, upwards = RESTING_DEPTH + DEPTH_RESOLUTION, depths_along(validator, q, touching, HIGHEST_FIRST[:1])[0]
     if upwards <= deepest:
-        yield _HIGHEST_FIRST[0], upwards
-    depths = depths_along(validator, q, touching, _HIGHEST_FIRST)
+        yield HIGHEST_FIRST[0], upwards
+    depths = depths_along(validator, q, touching, HIGHEST_FIRST)
     for index in np.argsort(depths, kind="stable")[:8]:
         # A thin object that can be lifted is resting, even if pushing it through its support would free it sooner.
-        if index and depths[index] <= deepest and (_HIGHEST_FIRST[index, 2] >= 0 or upwards > deepest):
-            yield _HIGHEST_FIRST[index], depths[index]
+        if index and depths[index] <= deepest and (HIGHEST_FIRST[index, 2] >= 0 or upwards > deepest):
+            yield HIGHEST_FIRST[index], depths[index]
 
 
 def _carried(space: Space, q: FloatArray, name: str, shift: FloatArray) -> FloatArray:

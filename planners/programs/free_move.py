@@ -188,4 +188,8 @@ def clear_ends(space: Space, start: Configuration, goal: Goal, recover: bool) ->
     clear = [way.clear if way else end for way, end in zip([escape, *lifts], ends, strict=True)]
     for way in filter(None, [escape, *lifts]):
         space = with_contacts_asked(space, way.contacts)
-    return *checked_ends(space, clear[0], clear[1:]), escape, [way for way in lifts if way]
+    return (
+        *checked_ends(space, clear[0], clear[1:] if len(clear) > 2 else clear[1]),
+        escape,
+        [way for way in lifts if way],
+    )

@@ -22,12 +22,12 @@ _fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionar
 
 def fit(shape: Shape) -> list[Tree]:
     """Trees, in the shape's own frame, that together hold all of it and at most `convex_slices.MAX_ADDED` more."""
+    # A single leaf takes less time to make again than to remember.
+    if (sizes := leaf_sizes(shape)) is not NO_LEAF:
+        return [single_leaf(sizes)]
     trees = _fitted.get(shape)
     if trees is None:
-        trees = dispatch(shape, _Fitter())
-        # A single leaf takes less time to make again than to remember.
-        if leaf_sizes(shape) is NO_LEAF:
-            _fitted[shape] = trees
+        trees = _fitted[shape] = dispatch(shape, _Fitter())
     return trees
 
 
@@ -40,7 +40,7 @@ def fit_ahead(shapes: Iterable[Shape]) -> None:
 
 class _Fitter:
     def box(self, shape: Shape) -> list[Tree]:
-        return [single_leaf(leaf_sizes(shape))]
+        return fit(shape)
 
     sphere = cylinder = capsule = box
 
