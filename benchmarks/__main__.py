@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from robots.formats.files import replacing
@@ -29,7 +30,7 @@ _SECTIONS = {
     "clouds": "clouds {mbm}",
     "picking": "picking",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
-    "grids": "grids {grids}",
+    "grids": "grids {grids} --every 10",
     "maps": "wall_map",
     "size": "scaling {mbm} --picture {docs}/pictures/scaling.png",
     "loop": "loop_jitter",
@@ -47,10 +48,11 @@ def main() -> None:
     for name in options.only:
         module, *words = (word.format(**vars(options), docs=_PAGE.parent) for word in _SECTIONS[name].split())
         print(f"Running {name}", file=sys.stderr)
+        began = time.monotonic()
         environment = os.environ | (_AVX2 if name == "avx2" else {})
         command = [sys.executable, "-m", f"benchmarks.{module}", *words]
         result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment, check=True).stdout
-        print(result, flush=True)
+        print(f"{result}\n{name} took {time.monotonic() - began:.0f} s", flush=True)
         before, opening, rest = _PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
         after = rest[rest.index("<!-- end -->") :]
         with replacing(_PAGE) as scratch:

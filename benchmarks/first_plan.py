@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.oracle import example_arms, example_robots
+from robots._jit.cache_files import cache_folder
 
 _ROOT = Path(__file__).parents[1]
 _README_PLAN = """
@@ -41,6 +42,13 @@ def run(root: Path, cache: str, program: str, *arguments: str) -> tuple[float, s
     return np.nan if done.returncode else time.perf_counter() - began, done.stdout.strip()
 
 
+def share_kernels(cache: str) -> None:
+    """Give a cache the kernels of the usual one, which saves compiling them again."""
+    shutil.rmtree(kernels := Path(cache, "kernels"), ignore_errors=True)
+    (usual := cache_folder().absolute() / "kernels").mkdir(parents=True, exist_ok=True)
+    kernels.symlink_to(usual)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--other", type=Path, help="another checkout, to time with an empty cache too")
@@ -52,6 +60,7 @@ def main() -> None:
         if other:
             theirs, _ = run(other, f"{cache}/other", _README_PLAN)
             print(f"| The same in the other checkout | {theirs:.1f}, so ours is {ours / theirs:.2f}x | |", flush=True)
+        share_kernels(cache)
         run(_ROOT, cache, "from planners.running.warming import warm_everything; warm_everything()")
         print(f"| The README's plan, with all cached | {run(_ROOT, cache, _README_PLAN)[0]:.1f} | |", flush=True)
         talos = example_robots() / "talos_data/robots/talos_reduced.urdf"

@@ -1,7 +1,10 @@
 """`planners.plan` on MotionBenchMaker's meshes at margin 0, each problem once; and toppra on VAMP's Panda paths."""
 
 import argparse
+import functools
 import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -57,7 +60,7 @@ def measure(data: Path, name: str, options: argparse.Namespace) -> dict[str, Row
         planners.plan(
             cspace.Space(row.robot, problems[0].scene, margin=0), problems[0].start, problems[0].goal, **row.options
         )
-    # The audits wait until all is timed.
+    # The audits wait until all is timed, and then use every core.
     made: list[tuple[Row, mbm_data.Problem, float, float, Any]] = []
     for number, problem in enumerate(problems):
         for row in list(rows.values())[:: (-1) ** number]:
@@ -74,18 +77,33 @@ def measure(data: Path, name: str, options: argparse.Namespace) -> dict[str, Row
             began = time.perf_counter()
             if path is not None and (timed := toppra_trajectory(path, robot.max_velocity, robot.max_acceleration)):
                 made.append((row, problem, time.perf_counter() - began, timed.duration, timed))
-    ignored = [pair for pair, why in cspace.Space(robot).ignored_pairs.items() if why == "touching in every pose"]
-    oracle = Oracle(urdf, robot, ignored=ignored)
-    for row, problem, took, duration, motion in made:
-        straight = planners.trapezoid([problem.start, problem.goal], robot.max_velocity, robot.max_acceleration)
-        faulty = False
-        if len(row.results) % options.audit_every == 0:
-            oracle.set_scene(problem.scene)
-            faulty = oracle.any_collides(evenly_spaced(getattr(motion, "at", motion)(np.linspace(0, duration, 2000))))
-        if "torque" in row.options:
-            faulty |= EffortOracle(urdf, robot, [_LOAD]).peak_fraction(motion) > 1
-        row.results.append((took, duration, straight.duration, faulty))
+    audits, counts = [], Counter[int]()
+    efforts = EffortOracle(urdf, robot, [_LOAD]) if name == "panda" else None
+    with ProcessPoolExecutor() as pool:
+        for row, problem, _, duration, motion in made:
+            audit = None
+            if counts[id(row)] % options.audit_every == 0:
+                poses = evenly_spaced(getattr(motion, "at", motion)(np.linspace(0, duration, 2000)))
+                audit = pool.submit(collides, data, name, problem.scene, poses)
+            audits.append(audit)
+            counts[id(row)] += 1
+        for (row, problem, took, duration, motion), audit in zip(made, audits, strict=True):
+            straight = planners.trapezoid([problem.start, problem.goal], robot.max_velocity, robot.max_acceleration)
+            is_overloaded = efforts and "torque" in row.options and efforts.peak_fraction(motion) > 1
+            row.results.append((took, duration, straight.duration, bool(is_overloaded or (audit and audit.result()))))
     return rows
+
+
+@functools.cache
+def _oracle(data: Path, name: str) -> Oracle:
+    robot = mbm_data.load_robot(data, name, spheres=False)
+    ignored = [pair for pair, why in cspace.Space(robot).ignored_pairs.items() if why == "touching in every pose"]
+    return Oracle(mbm_data.urdf_of(data, name, spheres=False), robot, ignored=ignored)
+
+
+def collides(data: Path, name: str, scene: cspace.Scene, poses: FloatArray) -> bool:
+    _oracle(data, name).set_scene(scene)
+    return _oracle(data, name).any_collides(poses)
 
 
 def peer_paths(robot: robots.Robot, problems: list[mbm_data.Problem]) -> list[FloatArray | None]:

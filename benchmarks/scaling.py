@@ -19,6 +19,7 @@ import cspace
 import robots
 from benchmarks import mbm_data
 from benchmarks.clouds import points_on
+from benchmarks.first_plan import share_kernels
 from benchmarks.oracle import example_robots
 
 _CLOUD_RADIUS = 0.0025
@@ -35,7 +36,8 @@ def loading() -> None:
     robots_folder = example_robots()
     urdfs = robots_folder / "so_arm_description/urdf/so101.urdf", robots_folder / "ur_description/urdf/ur5_robot.urdf"
     with tempfile.TemporaryDirectory() as cache:
-        for label in ("with nothing cached", "from the cache"):
+        share_kernels(cache)
+        for label in ("with only the kernels cached", "from the cache"):
             command = [sys.executable, "-W", "ignore", "-c", _LOADING, *map(str, urdfs)]
             result = subprocess.check_output(command, env=os.environ | {"CSPACE_CACHE": cache}, text=True)
             print(f"- The makers' SO-101, {label}: {result.strip()} at the process's peak")
