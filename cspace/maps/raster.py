@@ -87,7 +87,9 @@ def draw_shadows(
     layers = np.zeros((len(checker.obstacle_names) + 1, *shape), np.bool_)
     checks = checks[checker.can_fail(checks)]
     # A check that some of the joints do not affect is made on the smaller grid of those that do.
-    varied = np.array([checker.lipschitz_constants(check)[columns] > 0 for check in checks]).reshape(-1, len(axes))
+    _, firsts, entity = np.unique(checks[:, 0], return_index=True, return_inverse=True)
+    by_entity = [checker.lipschitz_constants(check)[columns] > 0 for check in checks[firsts]]
+    varied = np.array(by_entity).reshape(-1, len(axes))[entity]
     done, total = 0, np.where(varied, shape, 1).prod(axis=1).sum()
     for pattern in np.unique(varied, axis=0):
         chosen = checks[(varied == pattern).all(axis=1)]

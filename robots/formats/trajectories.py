@@ -133,7 +133,7 @@ def _checksum(trajectory: Curve) -> str:
         if isinstance(value, dict):
             return {key: spelt_alike(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [spelt_alike(item) for item in value]
+            return [item + 0.0 if type(item) is float else spelt_alike(item) for item in value]
         return value + 0.0 if isinstance(value, int | float) else value
 
     return hashlib.sha256(json.dumps(spelt_alike(_content(trajectory)), sort_keys=True).encode()).hexdigest()
