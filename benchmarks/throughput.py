@@ -1,4 +1,4 @@
-"""What surrounds a plan: making a space, threads, memory over many plans, and starting up."""
+"""What surrounds a plan: making a space, threads, Dask, memory over many plans, and starting up."""
 
 import argparse
 import itertools
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -46,6 +47,24 @@ def start_up() -> None:
             print(f"| With a warm cache, {label} | {ours:.2f} s; `import numba` alone takes {bare:.2f} s |")
 
 
+def on_dask(kinds: dict[str, list[Any]]) -> None:
+    """One worker in a process of its own against one thread, which leaves a core to the client and the scheduler."""
+    from distributed import Client, LocalCluster
+
+    settings: dict[str, Any] = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
+        for kind, jobs in kinds.items():
+            rounds = [
+                [
+                    seconds(list, planners.plan_many(jobs, workers=1, executor=executor, seed=seed)) / len(jobs)
+                    for executor in (None, client.get_executor())
+                ]
+                for seed in range(4)
+            ]
+            here, there = 1e6 * np.median(rounds[1:], axis=0)
+            print(f"| On Dask, {kind} | {there:.0f} µs a problem; {there / here:.2f}x its time on a thread |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the MotionBenchMaker folder that holds panda/")
@@ -73,6 +92,14 @@ def main() -> None:
         3 * len(jobs) / np.median([two for _, two in rounds[1:]]),
     )
     print(f"| `plan_many`, two threads against one | {gain:.2f}x, at {rate:,.0f} trajectories a second |")
+
+    many = [(cspace.Space(robot, p.scene, margin=0), p.start, p.goal) for p in problems * 5]
+    space, start, _ = jobs[0]
+    short = [
+        (space, start.copy(), goal)
+        for goal in start + np.random.default_rng(0).uniform(-0.1, 0.1, (10_000, len(start)))
+    ]
+    on_dask({"a new scene for each problem": many, "short moves in one scene": short})
 
     stream = ((cspace.Space(robot, p.scene, margin=0), p.start, p.goal) for p in itertools.cycle(problems))
     sizes = [

@@ -7,6 +7,7 @@ import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.formats.mjcf import read_obstacles
 from robots.formats.xml_files import path_or_text
+from robots.geometry.packing import packed_shapes, unpacked_shapes
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, blueprint_of
 from robots.values import FloatArray, Frozen, assign, cached_property
@@ -56,9 +58,6 @@ class Scene(Frozen, Mapping[str, Shape]):
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
             if not isinstance(shape, Shape):
                 raise SpaceError(f"obstacle {name!r} must be a shape, such as a Box, not a {type(shape).__name__}")
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_places"} | {"_rows": {}}
 
     @classmethod
     def from_mjcf(cls, path: str | os.PathLike[str]) -> Scene:
@@ -136,6 +135,14 @@ class Scene(Frozen, Mapping[str, Shape]):
         """Names the obstacles and their poses, in any order."""
         entries = dict(zip(self._shapes, rows_of(self, _digest_entries), strict=True))
         return hashlib.sha256(b"".join(map(entries.__getitem__, sorted(entries)))).hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        shapes = list(self._shapes), packed_shapes(self._shapes.values())
+        return {"_shapes": shapes, "_standby": dict(self._standby), "_removed": self._removed, "_rows": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names, packed = state["_shapes"]
+        assign(self, **state | {"_shapes": dict(zip(names, unpacked_shapes(*packed), strict=True))})
 
     def __hash__(self) -> int:
         return hash(self.digest)

@@ -5,7 +5,7 @@ from .inverse_kinematics.batches import ik_many
 from .inverse_kinematics.solutions import Solution, ik
 from .problems.problem import load_problem
 from .programs.calls import follow_poses, plan, plan_line, plan_pick
-from .programs.many import plan_many
+from .programs.many.outcomes import plan_many
 from .programs.pick_plan import PickPlan
 from .programs.program import Program, plan_program
 from .programs.steps.arc import Arc

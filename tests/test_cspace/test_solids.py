@@ -12,6 +12,7 @@ import planners
 from cspace.collision.bvh.fitting import fit
 from cspace.collision.model.tables import HULL, SOLID, SOLID_ROOT, TIGHT
 from cspace.collision.narrowphase.winding import STACK_SIZE
+from cspace.collision.solids.topology import distinct_rows
 from tests.assemblies import Part, block, depth_in, indexed, prism, random_assembly, with_a_hole
 from tests.helpers import collision, slider
 
@@ -208,3 +209,9 @@ def test_degenerate_inputs_make_shallow_trees(ball, kind):
     for shape in (cspace.PointCloud(points, 0.0), mesh_of([points.reshape(-1, 3, 3)], solid=True), mesh_of(cubes)):
         assert all(stack_needed(tree.nodes) < STACK_SIZE / 2 for tree in fit(shape))
         assert cspace.Space(ball, {"x": shape}, margin=0).is_free([points[0], (0, -1, 0)]).tolist() == [False, True]
+
+
+def test_equal_rows_are_found_as_numpy_finds_them():
+    rows = np.random.default_rng(0).choice([-0.0, 0.0, 0.5, 1e-300, -2.0, 3.0], (2000, 3))
+    _, first, group = np.unique(rows[:, ::-1] + 0.0, axis=0, return_index=True, return_inverse=True)
+    assert [part.tolist() for part in distinct_rows(rows)] == [first.tolist(), group.ravel().tolist()]

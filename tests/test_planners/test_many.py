@@ -1,9 +1,11 @@
 import itertools
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import cspace
 import planners
 import robots
 from planners.problems.wall import GOAL, SCENE, START
+from planners.programs.many import batches
 from tests.helpers import ROOT, assert_sound_curve
 
 
@@ -49,11 +52,53 @@ def test_any_number_of_threads_gives_the_same_answers_in_order(problems, alone, 
 def test_a_dask_cluster_gives_them_too(problems, alone):
     from distributed import Client, LocalCluster
 
+    class Ball(cspace.Sphere):
+        """Only Dask's own way of pickling can send a class that has no importable name."""
+
+    own = problems[0][0].with_scene(SCENE | {"ball": Ball(0.02, at=(0.1, 0.2, 0.2))}), START, GOAL
     settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
-        outcomes = list(planners.plan_many(problems, executor=client.get_executor(), workers=2, seed=3))
+        *outcomes, last = planners.plan_many([*problems, own], executor=client.get_executor(), workers=2, seed=3)
+    assert summary(last) == summary(planners.plan(*own, seed=3))
     assert list(map(summary, outcomes)) == alone
     assert any(getattr(outcome, "configuration", None) is not None for outcome in outcomes)
+
+
+class Wire:
+    """An executor that pickles each task and its answer. Its workers take turns, and each has its own memory."""
+
+    def __init__(self, monkeypatch, memories):
+        self._monkeypatch, self._memories, self.sizes = monkeypatch, itertools.cycle(memories), []
+
+    def submit(self, task):
+        self._monkeypatch.setattr(batches, "_received", next(self._memories))
+        self.sizes.append(len(sent := pickle.dumps(task)))
+        (future := Future()).set_result(pickle.loads(pickle.dumps(pickle.loads(sent)())))
+        return future
+
+
+def test_a_robot_is_sent_once_to_each_worker(problems, alone, monkeypatch):
+    wire = Wire(monkeypatch, [{}, {}])
+    assert list(map(summary, planners.plan_many(problems, executor=wire, workers=2, seed=3))) == alone
+    robot_size = len(pickle.dumps(problems[0][0].robot))
+    assert [size > robot_size / 2 for size in wire.sizes] == [True] * 2 + [False] * 6
+
+
+def test_a_worker_that_lacks_a_robot_or_runs_out_of_time_loses_no_problem(problems, alone, monkeypatch):
+    monkeypatch.setattr(batches, "_MAX_SECONDS", 0)
+    wire = Wire(monkeypatch, [{}, {}, {}])
+    assert list(map(summary, planners.plan_many(problems * 2, executor=wire, workers=1, seed=3))) == alone * 2
+
+
+def test_a_pickled_scene_is_the_same_and_as_frozen():
+    at = robots.Pose((0.1, -0.0, 0.3), rpy=(1, 2, 3))
+    simple = [cspace.Box((1, 2, 3), at=at), cspace.Sphere(1), cspace.Capsule(1, 2, at=at), cspace.Cylinder(2, 1)]
+    shapes = [cspace.Compound(simple), *simple, cspace.PointCloud(np.eye(3), 0.1), cspace.Box((3, 2, 1))]
+    scene = cspace.Scene({str(number): shape for number, shape in enumerate(shapes)})
+    copy = pickle.loads(pickle.dumps(scene))
+    assert (repr(copy), copy.digest) == (repr(scene), scene.digest)
+    assert not copy["1"].size.flags.writeable and not copy["1"].at.matrix.flags.writeable
+    assert pickle.loads(pickle.dumps(cspace.Scene())) == {}
 
 
 def test_an_endless_stream_is_read_only_a_little_ahead(wall):

@@ -1,32 +1,27 @@
-"""Planning many problems at once."""
+"""`plan_many`: reading ahead, handing out batches, and giving their outcomes in order."""
 
 import atexit
 import itertools
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
 from typing import Any
 
-from cspace.space import Space
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_workers
-from planners.goals.deadline import abandoned
-from planners.goals.ends import Goal
-from planners.programs.calls import plan
+from planners.programs.many.batches import SMALLEST_BATCH, Answer, Batch, Outcome, Problem, SentRobots
 from planners.programs.options import check_names
 from planners.programs.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
-from robots.errors import MotionError
-from robots.model.configuration import Configuration
-from robots.trajectory.trajectory import Trajectory
 
-Problem = tuple[Space, Configuration, Goal]
-Outcome = Trajectory | MotionError
-
-# Problems travel in batches, which share one pickled copy of their robot. Each worker has a few waiting.
-_BATCH, _BATCHES_A_WORKER = 8, 4
+# Each worker has a few batches waiting.
+_BATCHES_A_WORKER = 4
+# A task costs Dask some milliseconds, so an executor's batches grow until they take this long. Chosen with
+# benchmarks/throughput.py.
+_SECONDS_A_BATCH, _LARGEST_BATCH = 0.1, 1024
 # A plan sees within a slice of effort that it is abandoned. A user's own planner may not, and is left to itself.
 _SECONDS_TO_STOP = 1.0
 
@@ -43,7 +38,8 @@ def plan_many(
     """For each (space, start, goal) in turn, what `plan` gives with these `options`: a trajectory, or its error.
 
     It plans on `workers` threads, by default one for each core, or on any `executor` that has that many workers. It
-    reads at most 32 problems ahead for each. `progress` is called with the number that have been given out.
+    reads at most 32 problems ahead for each thread, and up to 4,096 quick ones for each worker of an executor.
+    `progress` is called with the number that have been given out.
 
     If `problems` raises, the outcomes of those before it come first. Its threads stop at once on Ctrl-C, or when the
     iterator is dropped.
@@ -69,8 +65,8 @@ def _outcomes(
     options: dict[str, Any],
 ) -> Iterator[Outcome]:
     pool, process, stop = executor or Worker("cspace planning", workers), os.getpid(), threading.Event()
-    pending: deque[tuple[_Batch, Future[list[Outcome]] | None]] = deque()
-    done, failures = 0, list[Exception]()
+    pending: deque[tuple[Batch, Future[Answer] | None]] = deque()
+    done, failures, size, robots = 0, list[Exception](), SMALLEST_BATCH, SentRobots(workers)
 
     def has_workers() -> bool:
         """A forked child has none, and they may have left the pool's locks held. It plans what is left by itself."""
@@ -81,6 +77,17 @@ def _outcomes(
             yield from problems
         except Exception as error:  # raised once all before it are delivered
             failures.append(error)
+
+    def read_some() -> list[Problem]:
+        """A slow stream does not have to fill a large batch."""
+        some, end = list(itertools.islice(stream, SMALLEST_BATCH)), time.monotonic() + _SECONDS_A_BATCH
+        while len(some) < size and time.monotonic() < end and (more := list(itertools.islice(stream, 1))):
+            some += more
+        return some
+
+    def submitted(some: list[Problem], with_all_robots: bool = False) -> tuple[Batch, Future[Answer] | None]:
+        batch = Batch(some, options, stop, robots, with_all_robots)
+        return batch, pool.submit(batch) if has_workers() else None
 
     def abandon() -> None:
         futures = [future for _, future in pending if future and has_workers()]
@@ -97,47 +104,26 @@ def _outcomes(
     atexit.register(abandon)
     try:
         while True:
-            while len(pending) < workers * _BATCHES_A_WORKER and (some := list(itertools.islice(stream, _BATCH))):
-                batch = _Batch(some, options, stop)
-                pending.append((batch, pool.submit(batch) if has_workers() else None))
+            while len(pending) < workers * _BATCHES_A_WORKER and (some := read_some()):
+                pending.append(submitted(some))
             if not pending:
                 break
             batch, future = pending[0]
-            for outcome in future.result() if future and has_workers() else batch():
+            answer = future.result() if future and has_workers() else batch()
+            pending.popleft()
+            if executor and (count := len(answer.outcomes)):
+                fitting = int(count * _SECONDS_A_BATCH / max(answer.seconds, 1e-6))
+                size = max(min(fitting, _LARGEST_BATCH), SMALLEST_BATCH)
+            if (rest := batch.problems[len(answer.outcomes) :]) and not stop.is_set():
+                parts = [rest[first : first + size] for first in range(0, len(rest), size)]
+                pending.extendleft(reversed([submitted(part, not answer.outcomes) for part in parts]))
+            for outcome in answer.outcomes:
                 done += 1
                 if progress:
                     progress(done)
                 yield outcome
-            pending.popleft()
     finally:
         atexit.unregister(abandon)
         abandon()
     if failures:
         raise failures[0]
-
-
-class _Batch:
-    """One object, since Dask would look inside plain lists and tuples for tasks of its own."""
-
-    def __init__(self, problems: list[Problem], options: dict[str, Any], stop: threading.Event | None) -> None:
-        self._problems, self._options, self._stop = problems, options, stop
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """An event does not reach another process."""
-        return _Batch, (self._problems, self._options, None)
-
-    def __call__(self) -> list[Outcome]:
-        token = abandoned.set(self._stop)
-        try:
-            return [self._outcome(problem) for problem in self._problems if not (self._stop and self._stop.is_set())]
-        finally:
-            abandoned.reset(token)
-
-    def _outcome(self, problem: Problem) -> Outcome:
-        if not isinstance(problem, tuple | list) or len(problem) != 3:
-            return PlanningError("each problem must be (space, start, goal)")
-        try:
-            return plan(*problem, **self._options)
-        except MotionError as error:
-            # A traceback would keep the problem's space alive for as long as the result.
-            return error.with_traceback(None)

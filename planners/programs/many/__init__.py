@@ -1,0 +1,1 @@
+"""Planning many problems at once, on threads or on other machines."""
