@@ -32,8 +32,10 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     (s, q), knots = nodes, tracker.path.knots
     poses = knots[knots.searchsorted(s[0]) : knots.searchsorted(s[-1], side="right")]
     checked = np.concatenate([poses[1:-1], (poses[1:] + poses[:-1]) / 2])
-    # Where a node itself is off the path, no curve through it can do better.
-    limit = min(max(fraction * _SAMPLED_ROOM, _ROOM_FOR_A_NODE * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
+    limit = min(fraction, 1.0) * _SAMPLED_ROOM
+    if fraction < 1:
+        # Where a node itself is off the path, no curve through it can do better.
+        limit = min(max(limit, _ROOM_FOR_A_NODE * float(tracker.used(q, s).max())), _SAMPLED_ROOM)
     corners = Corners(tracker.path, float(s[0]), float(s[-1]), fraction)
     if len(places := corners.nodes):
         added, misses = _solved(tracker, corners, _at(_spline(tracker, s, q), s, places), places)

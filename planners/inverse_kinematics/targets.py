@@ -101,15 +101,13 @@ def read_poses(poses: Poses, tool: str) -> GoalTable:
     whole = [pose if isinstance(pose, Pose) else pose.pose for pose in given]
     modes = [FULL if p else ANY if goal.direction is None else DIRECTION for p, goal in zip(whole, goals, strict=True)]
     matrices = [pose.matrix if pose else np.eye(4) for pose in whole]
-    targets = Targets(np.reshape(matrices, (-1, 4, 4))[:, :3].copy(), np.array(modes, np.int64))
-    if len(rows := np.flatnonzero(targets.modes != FULL)):
-        targets.frames[rows, :, 3] = [goals[row].position for row in rows]
-    if len(rows := np.flatnonzero(targets.modes == DIRECTION)):
-        targets.frames[rows, :, :3] = (
-            frame_about(np.array([goals[row].direction for row in rows])) @ frame_about(axis).T
-        )
-    tolerances = np.reshape([(goal.position_tolerance, goal.angle_tolerance) for goal in goals], (-1, 2))
-    return _finite(GoalTable(targets, tolerances, links.pop(), axis))
+    frames = np.array(matrices).reshape(-1, 4, 4)[:, :3].copy()
+    if rows := [row for row, mode in enumerate(modes) if mode != FULL]:
+        frames[rows, :, 3] = [goals[row].position for row in rows]
+    if rows := [row for row in rows if modes[row] == DIRECTION]:
+        frames[rows, :, :3] = frame_about(np.array([goals[row].direction for row in rows])) @ frame_about(axis).T
+    tolerances = np.array([(goal.position_tolerance, goal.angle_tolerance) for goal in goals]).reshape(-1, 2)
+    return _finite(GoalTable(Targets(frames, np.array(modes, np.int64)), tolerances, links.pop(), axis))
 
 
 def _finite(table: GoalTable) -> GoalTable:

@@ -106,6 +106,13 @@ def begin_smoothing(job: Smoothing, effort: float, seed: int) -> None:
 def begin_along(job: Smoothing, waypoints: FloatArray, count: int, seed: int) -> None:
     """Begin with a trapezoid along each edge of a path."""
     job.count, job.stop_count, job.times[0] = 0, 0, 0.0
+    add_edges(job, waypoints, count)
+    begin_smoothing(job, 1.0, seed)
+
+
+@internal
+def add_edges(job: Smoothing, waypoints: FloatArray, count: int) -> None:
+    """Add those trapezoids to the pieces that it has, which end at rest at the first waypoint."""
     copy_row(waypoints[count - 1], job.end)
     for edge in range(count - 1):
         start, end, slowness, softness = waypoints[edge], waypoints[edge + 1], 0.0, 0.0
@@ -127,7 +134,6 @@ def begin_along(job: Smoothing, waypoints: FloatArray, count: int, seed: int) ->
         _add_phase(job, start, end, ramp, 1 - top * ramp / 2, top, -0.5 / softness)
     if not job.count:
         _add_phase(job, waypoints[0], job.end, 0.0, 0.0, 0.0, 0.0)
-    begin_smoothing(job, 1.0, seed)
 
 
 @internal

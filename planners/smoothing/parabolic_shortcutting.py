@@ -21,10 +21,12 @@ from cspace.collision.kernel_api import (
 )
 from cspace.space import Space, validator_of
 from cspace.validation.swept import Swept
+from planners.errors import PlanningError
 from planners.goals.deadline import IMPROVING, Deadline
 from planners.inverse_kinematics.sampling import uniform
 from planners.smoothing.parabolas import (
     Smoothing,
+    add_edges,
     adopt_ways,
     begin_along,
     begin_smoothing,
@@ -37,7 +39,7 @@ from planners.smoothing.parabolic_ramps import gentlest, least_time, set_ramp, s
 from planners.timing.limits import Limits
 from robots._jit.bundle import Address, opener
 from robots._jit.compiler import inline, internal, kernel, separate
-from robots.trajectory.trajectory import Trajectory
+from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import FloatArray
 
 _BLEND_SIZES = 6
@@ -78,7 +80,7 @@ def smoothed(
     effort: float,
     room: float = 0.0,
 ) -> Swept[Trajectory]:
-    """The same for a curve, whose start may be in motion."""
+    """The same for a curve."""
     parabolas = swept.motion
     count, powers, _ = parabolas.coefficients.shape
     if powers != 3:
@@ -91,6 +93,28 @@ def smoothed(
     return swept.patched(_finished(space, job, deadline), validator_of(space))
 
 
+def smoothed_after(
+    space: Space,
+    braking: Swept[Trajectory],
+    corners: Swept[FloatArray],
+    limits: Limits,
+    seed: int,
+    deadline: Deadline,
+    effort: float,
+    room: float,
+) -> Swept[Trajectory]:
+    """The same for parabolas that bring the arm to rest, and then a path from there."""
+    stop, path, validator = braking.motion, np.array(corners.motion), validator_of(space)
+    count = len(stop.coefficients)
+    if not np.abs(path[0] - stop.end).max() <= MEETING_GAP:
+        raise PlanningError("the path does not begin where the arm comes to rest")
+    job = new_smoothing(space.robot, limits, count + 3 * len(path), len(path), room)
+    job.count, job.times[: count + 1], job.pieces[:count] = count, stop.times, stop.coefficients
+    _begin_after(job.address, path, float(effort), seed)
+    curve = _finished(space, job, deadline)
+    return (corners if braking.holds_in(validator) else braking).patched(curve, validator)
+
+
 def _finished(space: Space, job: Smoothing, deadline: Deadline) -> Trajectory:
     while not _smooth(*validator_of(space).addresses, job.address):
         deadline.check(IMPROVING)
@@ -100,6 +124,12 @@ def _finished(space: Space, job: Smoothing, deadline: Deadline) -> Trajectory:
 @kernel
 def _begin_along(job_at: Address, corners: FloatArray, seed: int) -> None:
     begin_along(_open_job(job_at), corners, len(corners), seed)
+
+
+@kernel
+def _begin_after(job_at: Address, corners: FloatArray, effort: float, seed: int) -> None:
+    add_edges(_open_job(job_at), corners, len(corners))
+    begin_smoothing(_open_job(job_at), effort, seed)
 
 
 @kernel

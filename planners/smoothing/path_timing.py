@@ -8,7 +8,7 @@ from cspace.space import Space, validator_of
 from cspace.validation.sweeps import swept_if_free
 from cspace.validation.swept import Swept, in_turn, swept_as_proven
 from planners.goals.deadline import Deadline
-from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_path
+from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_after, smoothed_path
 from planners.timing import jerk
 from planners.timing.limits import Limits
 from planners.timing.polyline import along_edges, edges_within
@@ -119,10 +119,9 @@ class PathTiming:
         limits = within_window(self._shaping(corners), stop.window)
         braking = swept_as_proven(stop.parabolas, None if stop.window else stop.motion.proof)
         for share in _MOVING_SHARES if limits.constraints else _MOVING_SHARES[:1]:
-            shaping = limits.with_acceleration(share * limits.acceleration)
-            stopping = in_turn(braking, corners.retimed(along_edges, shaping, _TRAPEZOID))
+            shaping = limits if share == 1 else limits.with_acceleration(share * limits.acceleration)
             for room in (0.0, *_ROOMS):
-                curve = smoothed(self.space, stopping, shaping, self.seed, self.deadline, effort, room)
+                curve = smoothed_after(self.space, braking, corners, shaping, self.seed, self.deadline, effort, room)
                 if stop.window:
                     if not (mean := self._swept(jerk.averaged(curve.motion, stop.window, stop.motion.start)[0])):
                         continue

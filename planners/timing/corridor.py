@@ -9,8 +9,8 @@ import numpy as np
 
 from planners.timing.cells import PathCells
 from planners.timing.topp_ra import Timing
-from robots._jit.compiler import kernel
-from robots._jit.piecewise import derivatives, interval_at
+from robots._jit.compiler import inline, kernel
+from robots._jit.piecewise import derivatives, interval_after
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, IntArray
@@ -62,8 +62,9 @@ def nearby(values: FloatArray, times: FloatArray, reach: float) -> FloatArray:
 
 @kernel
 def _poses_at(times: FloatArray, pieces: FloatArray, instants: FloatArray, poses: FloatArray) -> None:
+    piece = 0
     for row in range(len(poses)):
-        piece = interval_at(times, instants[row])
+        piece = interval_after(times, instants[row], piece + 1)
         for joint in range(poses.shape[1]):
             poses[row, joint] = derivatives(pieces, piece, joint, instants[row] - times[piece], False)[0]
 
@@ -113,12 +114,20 @@ def _average_nearby(values: FloatArray, weights: FloatArray, times: FloatArray, 
     for cell in range(len(values)):
         sums[0, cell + 1] = sums[0, cell] + values[cell] * weights[cell]
         sums[1, cell + 1] = sums[1, cell] + weights[cell]
+    behind = ahead = 0
     for cell in range(len(values)):
-        total = weight = 0.0
-        for side in (-1.0, 1.0):
-            t = min(max((times[cell] + times[cell + 1]) / 2 + side * reach, 0.0), times[-1])
-            at = interval_at(times, t)
-            part = (t - times[at]) / max(times[at + 1] - times[at], 1e-300)
-            total += side * (sums[0, at] + part * (sums[0, at + 1] - sums[0, at]))
-            weight += side * (sums[1, at] + part * (sums[1, at + 1] - sums[1, at]))
-        values[cell] = total / weight
+        middle = (times[cell] + times[cell + 1]) / 2
+        behind, total_before, weight_before = _sums_at(times, sums, middle - reach, behind)
+        ahead, total, weight = _sums_at(times, sums, middle + reach, ahead)
+        values[cell] = (total - total_before) / (weight - weight_before)
+
+
+@inline
+def _sums_at(times: FloatArray, sums: FloatArray, t: float, guess: int) -> tuple[int, float, float]:
+    at = interval_after(times, t, guess)
+    part = min(max((t - times[at]) / max(times[at + 1] - times[at], 1e-300), 0.0), 1.0)
+    return (
+        at,
+        sums[0, at] + part * (sums[0, at + 1] - sums[0, at]),
+        sums[1, at] + part * (sums[1, at + 1] - sums[1, at]),
+    )

@@ -1,5 +1,6 @@
 """The fastest motion that stays on a given dense or curved path."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +25,8 @@ from planners.timing.pace import read_pace
 from planners.timing.polyline import along_edges, corners_of, edges_within
 from planners.timing.profiles import PROFILES, Profile, ProfileName
 from planners.timing.retiming import Stretch, retime
+from robots._jit.compiler import kernel
+from robots._jit.piecewise import interval_after
 from robots.arguments import explains_arguments
 from robots.model.configuration import LIMIT_NOISE, LIMIT_ROUNDING, as_configurations
 from robots.model.ranges import range_fault
@@ -145,26 +148,37 @@ def _smoothed(points: FloatArray, tolerance: float) -> list[FloatArray]:
 
     along = np.append(0.0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
     even = np.linspace(0, along[-1], max(_RESAMPLED, 2 * len(points)))
-    both = np.union1d(along, even)
-
-    def at(places: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
-        return np.column_stack([np.interp(places, knots, column) for column in values.T])
-
-    # Two polylines are furthest apart at a corner of one of them.
-    exact, resampled = at(both, along, points), at(even, along, points)
-    best, low, high = [], 0.5, len(even) / 20
+    resampled = np.array([np.interp(even, along, column) for column in points.T])
+    least, greatest, ends = points.min(axis=0)[:, None], points.max(axis=0)[:, None], resampled[:, :: len(even) - 1]
+    best, low, high = None, 0.5, len(even) / 20
     for _ in range(7):
         width = (low * high) ** 0.5
         reach = int(4 * width) + 2
         # Mirroring through the ends keeps them where they are.
-        padded = np.pad(resampled, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-        smooth = np.clip(gaussian_filter1d(padded, width, axis=0)[reach:-reach], points.min(axis=0), points.max(axis=0))
-        smooth[[0, -1]] = points[[0, -1]]
-        if np.linalg.norm(at(both, even, smooth) - exact, axis=1).max() <= tolerance:
-            best, low = [corners_of(smooth)], width
+        before, after = 2 * ends[:, :1] - resampled[:, reach:0:-1], 2 * ends[:, 1:] - resampled[:, -2 : -reach - 2 : -1]
+        padded = np.concatenate((before, resampled, after), axis=1)
+        smooth = np.clip(gaussian_filter1d(padded, width)[:, reach:-reach], least, greatest).T.copy()
+        smooth[0], smooth[-1] = points[0], points[-1]
+        # Two polylines are furthest apart at a corner of one of them.
+        if max(_furthest(along, points, even, smooth), _furthest(even, smooth, along, points)) <= tolerance:
+            best, low = smooth, width
         else:
             high = width
-    return best
+    return [] if best is None else [corners_of(best)]
+
+
+@kernel
+def _furthest(places: FloatArray, corners: FloatArray, knots: FloatArray, other: FloatArray) -> float:
+    """The greatest distance from a corner of one polyline to the same place on another."""
+    greatest, edge = 0.0, 0
+    for row in range(len(places)):
+        edge, square = interval_after(knots, places[row], edge), 0.0
+        part = (places[row] - knots[edge]) / max(knots[edge + 1] - knots[edge], 1e-300)
+        for joint in range(corners.shape[1]):
+            step = other[edge + 1, joint] - other[edge, joint]
+            square += (other[edge, joint] + part * step - corners[row, joint]) ** 2
+        greatest = max(greatest, square)
+    return math.sqrt(greatest)
 
 
 def _rounded(points: FloatArray, tolerance: float) -> PathCells:

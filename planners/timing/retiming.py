@@ -22,7 +22,7 @@ from planners.timing.corridor import Corridor, nearby
 from planners.timing.limits import Limits
 from planners.timing.topp_ra import Bounds, Timing, fastest_timing
 from robots._jit.compiler import kernel
-from robots._jit.piecewise import interval_at
+from robots._jit.piecewise import interval_after
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, rescaled
 from robots.trajectory.trajectory import Trajectory
@@ -87,11 +87,12 @@ def _times_at(
     s: FloatArray,
 ) -> None:
     """Replace each `s` by its time."""
+    cell = 0
     for row in range(len(s)):
         if not 0 < s[row] < places[-1] - 1e-8:
             s[row] = duration if s[row] >= places[-1] - 1e-8 else 0.0
             continue
-        cell = interval_at(places, s[row])
+        cell = interval_after(places, s[row], cell)
         fraction = (s[row] - places[cell]) / (places[cell + 1] - places[cell])
         speed = math.sqrt(speeds[cell] ** 2 * (1 - fraction) + speeds[cell + 1] ** 2 * fraction)
         t = times[cell] + 2 * fraction * widths[cell] / max(speeds[cell] + speed, 1e-300)

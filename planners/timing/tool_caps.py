@@ -10,7 +10,10 @@ from cspace.held import Held
 from planners.timing.cells import PathCells
 from planners.timing.constraints import Rows, TimingConstraint
 from planners.timing.pace import Pace
+from robots._jit.compiler import kernel
+from robots._jit.vectors import combined, cross, plus, row_of, scaled
 from robots.geometry.bounds import corners_of
+from robots.model.chains import MULTIPLIER, PRISMATIC, SOURCE, mounted, moved
 from robots.model.kinematics import WORLD
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot, joint_space_of, kinematics_of
@@ -26,7 +29,6 @@ _BETWEEN_SAMPLES, _AIM = 1.0001, 1.0002
 _SIDES = 8
 _NORMALS = (np.arange(_SIDES) + 0.5) * np.pi / _SIDES
 _DIFFERENCE = 1e-7
-_NEXT, _PREVIOUS = [1, 2, 0], [2, 0, 1]
 # For each robot, what it last held and the points of its tools then. Finding them takes as long as a plan.
 _last_points: weakref.WeakKeyDictionary[Robot, tuple[dict[str, Held], dict[str, FloatArray]]] = (
     weakref.WeakKeyDictionary()
@@ -66,16 +68,14 @@ class Points:
 
     def velocities(self, q: FloatArray, dq: FloatArray) -> FloatArray:
         """Shaped (row, axis, point)."""
-        kinematics, found = kinematics_of(self.robot), []
+        kinematics, states, first = kinematics_of(self.robot), np.array([q, dq], np.float64), 0
+        if states.shape[2:] != (kinematics.joint_count,):
+            raise ValueError(f"states shaped {q.shape} do not go with this robot")
+        found = np.empty((len(q), 3, sum(map(len, self.on_links.values()))))
         for link, points in self.on_links.items():
-            twists = kinematics.jacobian(q, link) @ dq[..., None]
-            if points.any():
-                spins, axes = twists[:, 3:], kinematics.link_frame(q, link)[:, :3, :3]
-                turning = spins[:, _NEXT] * axes[:, _PREVIOUS] - spins[:, _PREVIOUS] * axes[:, _NEXT]
-                found.append(twists[:, :3] + turning @ points.T)
-            else:
-                found.append(twists[:, :3])
-        return np.concatenate(found, axis=2)
+            _fill_velocities(kinematics.chain(link), states, np.array(points, np.float64, order="C"), first, found)
+            first += len(points)
+        return found
 
     def accelerations(self, q: FloatArray, dq: FloatArray, ddq: FloatArray) -> FloatArray:
         ahead, behind = (self.velocities(q + step * dq, dq + step * ddq) for step in (_DIFFERENCE, -_DIFFERENCE))
@@ -92,6 +92,25 @@ class Points:
             for ends, middle in ((cells.q, cells.middles), (cells.dq, cells.dq.mean(axis=1)))
         )
         return np.maximum(self.speeds(q, dq), 1e-9).reshape(-1, 3)
+
+
+@kernel
+def _fill_velocities(chain: FloatArray, states: FloatArray, points: FloatArray, first: int, out: FloatArray) -> None:
+    """Those of the points on a chain's link, from column `first` on. `states` has rows of q, and rows of its rate."""
+    for row in range(len(out)):
+        # The link's twist, with the velocity that it would have at the world's origin.
+        drift = spin = (0.0, 0.0, 0.0)
+        frame = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), drift
+        for index in range(len(chain) - 1):
+            step, joint = chain[index], int(chain[index, SOURCE])
+            frame = moved(mounted(frame, step), step, states[0, row, joint])
+            rate = scaled(frame[2], step[MULTIPLIER] * states[1, row, joint])
+            drift = plus(drift, rate if step[PRISMATIC] else cross(frame[3], rate))
+            spin = spin if step[PRISMATIC] else plus(spin, rate)
+        x, y, z, origin = mounted(frame, chain[len(chain) - 1])
+        for point in range(len(points)):
+            velocity = plus(drift, cross(spin, plus(origin, combined(x, y, z, row_of(points, point)))))
+            out[row, 0, first + point], out[row, 1, first + point], out[row, 2, first + point] = velocity
 
 
 def overshoots(gains: FloatArray) -> FloatArray:

@@ -15,6 +15,15 @@ def interval_at(knots: FloatArray, value: float) -> int:
 
 
 @inline
+def interval_after(knots: FloatArray, value: float, guess: int) -> int:
+    """As `interval_at`, and faster if it is the `guess` or the next, as when the values rise."""
+    for interval in range(guess, min(guess + 2, len(knots) - 1)):
+        if knots[interval] <= value < knots[interval + 1]:
+            return interval
+    return interval_at(knots, value)
+
+
+@inline
 def coefficient(pieces: FloatArray, piece: int, power: int, joint: int) -> float:
     return pieces[piece, power, joint] if power < pieces.shape[1] else 0.0
 
