@@ -54,13 +54,14 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
             places, seeds = np.empty(len(bad)), np.empty((len(bad), q.shape[1]))
             _fill_halfway(cells.coefficients, cells.widths, s, knots, bad, long, places, seeds)
             added, misses = _solved(tracker, corners, seeds, places)
-            solved = (misses < _SAMPLED_ROOM) & (s[bad] < places) & (places < s[bad + 1]) & (len(s) < max_nodes)
-            if (faulty[bad] & ~solved).any():
-                bad = bad[faulty[bad] & ~solved]
+            solved, needed = (misses < _SAMPLED_ROOM) & (len(s) < max_nodes), faulty[bad]
+            solved &= (s[bad] < places) & (places < s[bad + 1])
+            if len(failed := bad[needed > solved]):
+                bad = failed
                 break
             # A node that is not needed is not worth a detour.
-            solved &= faulty[bad] | (tracker.sizes(added - seeds) < sizes[bad] / 4)
-            limit = min(max(limit, _ROOM_FOR_A_NODE * misses[solved].max(initial=0.0)), _SAMPLED_ROOM)
+            solved &= needed | (tracker.sizes(added - seeds) < sizes[bad] / 4)
+            limit = min(max(limit, _ROOM_FOR_A_NODE * max(misses[solved].tolist(), default=0.0)), _SAMPLED_ROOM)
             bad, places, added = bad[solved], places[solved], added[solved]
         if not len(bad):
             return cells, used.repeat(2)

@@ -70,6 +70,23 @@ def _fill_places(required: FloatArray, knots: FloatArray, spacing: float, places
     return count + 1
 
 
+@kernel
+def _first_in_cells(points: FloatArray, cell: float, factors: IntArray, rows: IntArray, keys: IntArray) -> int:
+    """List the first point in each cell of a grid. It gives how many, or one more than there is room for."""
+    count = 0
+    for row in range(len(points)):
+        key, is_known = 0, False
+        for joint in range(len(factors)):
+            key += int(np.rint(points[row, joint] / cell)) * factors[joint]
+        for other in range(count):
+            is_known |= keys[other] == key
+        if not is_known:
+            if count == len(rows):
+                return count + 1
+            rows[count], keys[count], count = row, key, count + 1
+    return count
+
+
 @dataclass
 class _Layer:
     q: FloatArray
@@ -94,12 +111,14 @@ class LayerSearch:
         robot = self._robot = space.robot
         self._space, self._start, self._is_free_start = space, start, is_free_start
         self._validator, self._roomy = validator_of(space), validator_of(space).with_room(_ROOM)
-        self._tracker, self._within_limits = Tracker(robot, path), Tracker(robot, path)
+        self._tracker = self._within_limits = Tracker(robot, path)
         self._random = np.random.default_rng(seed)
         joints, self._active = joint_space_of(robot), self._tracker.solver.active
         # Such a joint is searched as if it had no limits, and its turn is chosen afterwards to fit the whole path.
         self._any_turn = is_free_start & self._active & joints.periodic & (robot.upper - robot.lower > math.tau)
-        self._tracker.solver.ignore_limits(self._any_turn)
+        if self._any_turn.any():
+            self._tracker = Tracker(robot, path)
+            self._tracker.solver.ignore_limits(self._any_turn)
         self._reach = self._active * np.minimum(self._tracker.joint_weights, 1 / joints.weights)
         self._hash = self._random.integers(2**62, size=len(start))
 
@@ -201,12 +220,10 @@ class LayerSearch:
         """Of those rows, the cheapest in each cell of a grid that is just coarse enough."""
         order = rows[layer.costs[rows].argsort(kind="stable")]
         points = layer.q[order] * self._tracker.weights
-        self._cell = max(self._cell / 1.15, _FINEST_CELL)
-        while True:
-            firsts = np.unique(np.rint(points / self._cell).astype(np.int64) @ self._hash, return_index=True)[1]
-            if len(firsts) <= width or self._cell > math.tau:
-                return layer.only(order[np.sort(firsts)[:width]])
+        self._cell, firsts = max(self._cell / 1.15, _FINEST_CELL), np.empty((2, width), np.int64)
+        while (count := _first_in_cells(points, self._cell, self._hash, *firsts)) > width and self._cell <= math.tau:
             self._cell *= 1.3
+        return layer.only(order[firsts[0, :count]])
 
     def _dead_end(self, last: _Layer, places: FloatArray) -> DeadEndError:
         best = last.costs.argmin()
@@ -220,7 +237,7 @@ class LayerSearch:
         tracker, grades = self._within_limits, self._grades(q)
         rows = np.arange(1, len(s) - 1)
         before, after = (s[rows] - s[rows - 1])[:, None], (s[rows + 1] - s[rows])[:, None]
-        movable = ~np.isin(s[rows], tracker.path.stops)
+        movable = tracker.path.stops[tracker.path.stops.searchsorted(s[rows])] != s[rows]
         for _ in range(_SMOOTHINGS):
             middles = (q[:-2] * after + q[2:] * before) / (before + after)
             moved, solved = tracker.project(q[rows] + 0.6 * (middles - q[rows]), s[rows])

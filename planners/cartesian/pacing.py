@@ -19,7 +19,6 @@ from planners.timing.profiles import PROFILES
 from planners.timing.retiming import Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed, overshoots
 from robots.errors import Cause
-from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
 
@@ -84,7 +83,7 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
     masks = (np.array([other == pace for other in path.paces])[path.pace_indices[own]] for pace in limits)
     stretches = [one for one in map(Stretch, masks, limits.values()) if one.cells.any()]
     if stretches[0].limits.keeps_jerk:
-        corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations[own] * left[:, None])
+        corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations.take(own, axis=0) * left[:, None])
     timer, wanted = _Timer(cells, stretches, corridor, tool), path.speeds[own]
     found, shortfall = timer.best(wanted, bool(wanted.min() < np.inf) and _must_reach_speed(path, s))
     if shortfall:
@@ -99,7 +98,8 @@ def _s_of(fit: PathCells) -> FloatArray:
 
 def _middles_of(fit: PathCells) -> FloatArray:
     """The `s` in the middle of each cell."""
-    return polynomials.evaluate(fit.coefficients[..., -1:], fit.widths / 2)[:, 0]
+    (value, slope, bend), half = fit.coefficients[..., -1].T, fit.widths / 2
+    return (bend * half + slope) * half + value
 
 
 def _joints_of(fit: PathCells) -> PathCells:

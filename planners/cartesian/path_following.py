@@ -54,6 +54,8 @@ class PathFollower:
         """With no search: each pose is solved from the last."""
         nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING), self._check_time)
         is_stuck = nodes.s[-1] < self.path.length
+        if not is_stuck and validator_of(self.space).are_free(nodes.q).all():
+            return self._proven(nodes)
         space = self._with_close_pairs(nodes.q[:1] if is_stuck else nodes.q[nodes.s.searchsorted(self.path.stops)])
         if is_stuck or not validator_of(space).are_free(nodes.q).all():
             raise self._tracker.dead_end(space, nodes)

@@ -34,7 +34,7 @@ class Route:
 
     @property
     def ends(self) -> FloatArray:
-        return self.path.knots[self.rows]
+        return self.path.knots.take(self.rows)
 
 
 def route_through(paths: Sequence[CartesianPath], axis: FloatArray | None) -> Route:
@@ -135,12 +135,12 @@ def _blend(path: CartesianPath, first: float, last: float, trim: float, corners:
 
     For two lines that meet, it is a parabola.
     """
-    deviation = float(path.deviations_at(np.array([first - trim / 2, last + trim / 2]))[:, 0].min())
+    deviation = min(path.deviations_at(np.array([first - trim / 2, last + trim / 2]))[:, 0].tolist())
     halves = max(min(math.ceil(math.sqrt(trim / (8 * SAG * deviation))), MAX_CHORDS), 4, corners)
     fractions = np.arange(2 * halves + 1) / (2 * halves)
-    along = fractions * (trim / 1.5)
-    way_in, way_out = path.at(first - trim + along), path.at(last + trim / 3 + along)
-    modes = np.full(len(fractions), mode := min(way_in.modes.tolist() + way_out.modes.tolist()))
-    frames = faded(way_in.frames, way_out.frames, mode, path.table.axis)
-    frames[-1], modes[0], modes[-1] = way_out.frames[-1], way_in.modes[0], way_out.modes[-1]
+    along, count = fractions * (trim / 1.5), len(fractions)
+    ways, asked = path.at(np.concatenate((first - trim + along, last + trim / 3 + along)))
+    modes = np.full(count, mode := min(asked.tolist()))
+    frames = faded(ways[:count], ways[count:], mode, path.table.axis)
+    frames[-1], modes[0], modes[-1] = ways[-1], asked[0], asked[-1]
     return first - trim + (last - first + 2 * trim) * fractions, Targets(frames, modes)

@@ -60,9 +60,6 @@ class CartesianPath:
     paces: tuple[Pace, ...]
     pace_indices: IntArray
 
-    def __post_init__(self) -> None:
-        require_in_range(self.table.targets.frames[..., 3])
-
     @cached_property
     def _measures(self) -> _Measures:
         frames, modes = self.table.targets.frames.copy(), self.table.targets.modes.astype(np.int64)
@@ -126,7 +123,7 @@ class CartesianPath:
         return Targets(frames, modes)
 
     def deviations_at(self, s: FloatArray) -> FloatArray:
-        return self.deviations[self.segment_at(s)]
+        return self.deviations.take(self.segment_at(s), axis=0)
 
     def goal_at(self, s: float, tolerances: FloatArray | None = None) -> PoseGoal:
         """By default its tolerances are the least deviations of the path."""
@@ -200,6 +197,7 @@ def nearest_knot(knots: FloatArray, s: float) -> float:
 
 def uniform_path(table: GoalTable, deviation: float, angle: float | None, speed: float, pace: Pace) -> CartesianPath:
     """Two or more poses, with the same limits all the way."""
+    require_in_range(table.targets.frames[..., 3])
     count = len(table.tolerances)
     deviations = np.empty((count - 1, 2))
     deviations[:, 0], deviations[:, 1] = deviation, angle_deviations(deviation, angle, table.tolerances)

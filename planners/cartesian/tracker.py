@@ -26,7 +26,6 @@ from robots._jit.compiler import kernel
 from robots._jit.piecewise import interval_at
 from robots._jit.vectors import triple
 from robots.errors import Cause, listed
-from robots.geometry.pose import Pose
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray, read_only
 
@@ -44,8 +43,6 @@ _HALVINGS, _NODES_AT_ONCE = 64, 256
 _JOINT_WEIGHTS = 0.05, 1.5
 # Whether the path leaves the arm's reach is judged this many metres on from a dead end.
 _LOOK_AHEAD = 0.005
-# The solver is given its targets with each call.
-_ANYWHERE = Pose()
 
 
 class Nodes(NamedTuple):
@@ -76,12 +73,18 @@ def _joint_weights(max_velocity: bytes, weights: bytes) -> FloatArray:
     return read_only(np.clip(speeds / np.median(speeds * np.frombuffer(weights)), *_JOINT_WEIGHTS))
 
 
+@functools.lru_cache(32)
+def _any_goal(link: str, *axis: float) -> PoseGoal:
+    """The solver is given its targets with each call, and needs a goal only for these."""
+    return PoseGoal((0, 0, 0), axis=axis, link=link)
+
+
 class Tracker:
     """Inverse kinematics along one path."""
 
     def __init__(self, robot: Robot, path: CartesianPath) -> None:
         self.robot, self.path, self.weights = robot, path, joint_space_of(robot).weights
-        self._goal = PoseGoal(_ANYWHERE, axis=path.table.axis, link=path.table.link)
+        self._goal = _any_goal(path.table.link, *path.table.axis.tolist())
         self.solver = IkSolver(robot, self._goal).within(*path.deviations.min(axis=0).tolist())
         self.joint_weights = _joint_weights(robot.max_velocity.tobytes(), self.weights.tobytes())
         self.solver.state.joint_weights = self.joint_weights
@@ -91,7 +94,7 @@ class Tracker:
         """Each seed moved to the one target, which is the path's at `s`; and whether it got there."""
         solver, tolerances = self._solver_at(s)
         q, errors = solver.solve_each(seeds, target, iterations=ITERATIONS)
-        return q, (errors / tolerances).max(axis=1) <= 1
+        return q, (errors[:, 0] <= tolerances[0]) & (errors[:, 1] <= tolerances[1])
 
     def solutions(
         self, near: FloatArray, s: float, attempts: int, seed: int, free_in: MotionValidator | None = None
@@ -119,7 +122,7 @@ class Tracker:
     def used(self, q: FloatArray, s: FloatArray) -> FloatArray:
         """For each row, the fraction of the allowed deviation by which it misses the path at its own `s`."""
         fractions = self.solver.solve_each(q, self.path.at(s), iterations=0)[1]
-        fractions /= self.path.deviations.take(self.path.segment_at(s), axis=0)
+        fractions /= self.path.deviations_at(s)
         return np.maximum(fractions[:, 0], fractions[:, 1])
 
     def sizes(self, changes: FloatArray) -> FloatArray:

@@ -174,6 +174,8 @@ class Step(Frozen):
     def options_at(self, here: Here) -> Options:
         """Its own `speed` and `joints` replace the program's. Of two caps on the tool, both are kept."""
         options = here.options
+        if self.joints is None and not (self.speed or self.max_tool_speed or self.max_tool_acceleration):
+            return options
         pace = options.pace._replace(speed=self.speed or options.pace.speed)
         pace = pace.capped(self.max_tool_speed, self.max_tool_acceleration)
         joints = options.joints if self.joints is None else chosen_joints(here.space.robot, self.joints)

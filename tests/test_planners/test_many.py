@@ -175,6 +175,7 @@ from planners.cli.main import main
 assert main(["warmup"]) == 0
 names = "robots.dynamics robots.geometry planners.servo".split()
 names += "cspace.collision cspace.validation planners.search planners.smoothing planners.timing".split()
+names += ["planners.cartesian"]
 for package in map(importlib.import_module, names):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)

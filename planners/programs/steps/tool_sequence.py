@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +25,7 @@ from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step, plan_steps
 from planners.programs.steps.tool_step import ToolStep
 from planners.smoothing.corner_blending import Leg
+from robots.model.robot import kinematics_of
 from robots.trajectory.editing import at_rest, turned_to, with_marks, with_segments
 from robots.trajectory.trajectory import Trajectory
 
@@ -69,11 +71,15 @@ class ToolSequence:
             self._space = for_link(space, table.link)
         # The last pose so far, and the link's axis once a pose has given it a direction.
         self._last = table.only(slice(1))
-        self._axis = table.axis if (table.targets.modes == DIRECTION).any() else None
+        self._axis = table.axis if DIRECTION in table.targets.modes.tolist() else None
         if not isinstance(first, ToolStep):
             self._pieces.append(_Piece(first, self._options, None, first.end_mark, first.blend))
             return
-        self._last = self._last if begins_anywhere else table.at_frame(self._space.robot.fk(here.q).matrix)
+        self._last = (
+            self._last
+            if begins_anywhere
+            else table.at_frame(kinematics_of(self._space.robot).link_frame(here.q, table.link))
+        )
         if not self._add(first, table):
             self._pieces.append(_Piece(first, self._options, None, _FIRST_POSE))
             self._last = table.only(slice(1))
@@ -99,7 +105,7 @@ class ToolSequence:
     def _suits(self, table: GoalTable) -> bool:
         if table.link != self._last.link:
             return False
-        if (table.targets.modes == DIRECTION).any():
+        if DIRECTION in table.targets.modes.tolist():
             self._axis = table.axis if self._axis is None else self._axis
             return np.array_equal(self._axis, table.axis)
         return True
@@ -107,7 +113,8 @@ class ToolSequence:
     def _add(self, step: ToolStep, table: GoalTable) -> bool:
         """False if it takes a planned move to get to the step's first pose."""
         axis = table.axis if self._axis is None else self._axis
-        table, last, options = replace(table, axis=axis), replace(self._last, axis=axis), step.options_at(self._here)
+        table, last = (one if one.axis is axis else replace(one, axis=axis) for one in (table, self._last))
+        options = step.options_at(self._here)
         with step.blamed():
             path = step.path(last, table, options.pace)
         if step.has_first_pose:
@@ -188,16 +195,16 @@ def _leg(piece: _Piece, motion: Trajectory) -> Leg:
 
 def _legs(pieces: list[_Piece], route: Route, motions: list[Paced]) -> Iterator[tuple[_Piece | None, Leg]]:
     """Each with the piece that it ends; or None, where the path turns back within one."""
-    ends, passed = route.ends, 0
+    ends, passed = route.ends.tolist(), 0
 
     def standing(curve: Trajectory, t: float, s: float) -> Iterator[tuple[_Piece, Leg]]:
         """A piece that goes nowhere has a leg too, as a wait may follow it."""
-        for piece in pieces[passed : int(ends.searchsorted(s, side="right"))]:
+        for piece in pieces[passed : bisect_right(ends, s)]:
             yield piece, replace(_leg(piece, at_rest(curve, t)), radius=0.0)
 
     yield from standing(motions[0].curve, 0.0, 0.0)
     for motion in motions if route.path.length else ():
-        passed, last = int(ends.searchsorted(motion.s[0], side="right")), int(ends.searchsorted(motion.s[-1]))
+        passed, last = bisect_right(ends, motion.s[0]), bisect_left(ends, motion.s[-1])
         own, arrives, curve = pieces[passed : last + 1], bool(ends[last] == motion.s[-1]), motion.curve
         knots = [0.0, *np.interp(ends[passed:last], motion.s, motion.times).tolist(), curve.duration]
         stretches = list(zip(own, knots, knots[1:], strict=False))
