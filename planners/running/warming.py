@@ -32,7 +32,8 @@ def warm_planning() -> None:
     motion = planners.plan(space, _START, _GOAL)
     planners.verify(space, motion)
     planners.follow(space, [_START, (1.5, 0.5), (2, 0)])
-    planners.plan(space, _START, _GOAL, max_tool_speed=0.1)
+    planners.plan(space, _START, _GOAL, max_tool_speed=0.1, effort=2)
+    planners.plan(space, _START, _GOAL, max_tool_speed=0.1, start_velocity=[0.1, 0])
     dynamics_of(space.robot).efforts(motion.start)
     dynamics_of(space.robot).peaks(motion.times, motion.coefficients)
     planners.plan(space, _START, _GOAL, start_velocity=[0.1, 0])
@@ -68,6 +69,7 @@ def warm_everything() -> None:
     lines = [planners.Line(planners.PoseGoal(point)) for point in ((0.2, 0.3, 0), (0.1, 0.4, 0), (-0.1, 0.3, 0))]
     for blend in (0.001, 0.05):
         planners.plan_through(space, [(0.5, 1.5), *lines], blend=blend, max_tool_speed=0.2)
+    planners.follow_poses(space, None, [line.goal for line in lines])
     planners.plan_line(space, (0.5, 1.5), planners.PoseGoal((0.16, 0.36, 0)))
     space.distances(_START)
     CommandedPath(space.robot, np.array(_START), 1)
