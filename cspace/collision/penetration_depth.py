@@ -96,8 +96,8 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
         margins=np.full(len(model.margins), margin, np.float32),
         **UNIFORM_MARGINS,
         nearby=nearby,
-        reliefs=checker.compiled.alone.reliefs,
-        cones=checker.compiled.alone.cones,
+        reliefs=checker.compiled.in_a_scene.reliefs,
+        cones=checker.compiled.in_a_scene.cones,
         **NO_WEIGHTS,
     )
 

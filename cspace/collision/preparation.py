@@ -15,7 +15,7 @@ import numpy as np
 from cspace.collision.bvh.fitting import fit_ahead, fit_mesh
 from cspace.collision.model import pruning
 from cspace.collision.model.arm_layout import ArmLayout, JointIntervals
-from cspace.collision.model.compiled_arm import CompiledArm
+from cspace.collision.model.compiled_arm import CompiledArm, Load
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.margins import MAX_SELF_MARGIN, Margins
@@ -126,7 +126,7 @@ def _empty_handed(
     intervals: Mapping[Pair, JointIntervals] | None = None,
     like: ArmLayout | None = None,
 ) -> CompiledArm:
-    return CompiledArm(robot, ArmLayout(robot, {}, margins, count, intervals, like), margins, {})
+    return CompiledArm(ArmLayout(robot, {}, margins, count, intervals, like), margins, {})
 
 
 def _built_margins(
@@ -222,19 +222,20 @@ def _holding(
         if other not in load.touch and (other, name) not in allowed and (name, other) not in allowed
     }
     (live, apart), like = unloaded.live_and_apart, unloaded.layout
+    loads = {name: Load.of(robot, like, name, load) for name, load in held.items()}
+    usual = {pair: margins.between(*pair, _are_separate(robot, held, pair), None) for pair in numbered}
 
-    def with_built(built: Mapping[Pair, float]) -> CompiledArm:
-        own = {pair: margins.between(*pair, _are_separate(robot, held, pair), built.get(pair)) for pair in numbered}
+    def with_margins(own: dict[Pair, float]) -> CompiledArm:
         every, gaps = live | own | apart, list(own.values())
         key = like, *links.values(), *numbered.values(), *map(gaps.index, gaps)
         layout = _kept(
             preparation.layouts, key, lambda: ArmLayout(robot, links, every, len(live) + len(own), like.intervals, like)
         )
-        return CompiledArm(robot, layout, every, held)
+        return CompiledArm(layout, every, loads)
 
-    compiled = with_built({})
+    compiled = with_margins(usual)
     if numbered and _level(margins)[1] and (less := _built_margins(robot, compiled, held, list(numbered))):
-        return with_built(less)
+        return with_margins(usual | {pair: margins.between(*pair, False, kept) for pair, kept in less.items()})
     return compiled
 
 

@@ -35,10 +35,11 @@ class JobMemory:
 
 
 class ThreadMemory(threading.local):
-    """For all the arms of one layout. Each thread sees its own."""
+    """For all the arms of one layout. Each thread sees its own. Its jobs may be those of another layout."""
 
-    def __init__(self, arm: Arm) -> None:
-        self._arm, self.jobs = arm, JobMemory()
+    def __init__(self, arm: Arm, like: "ThreadMemory | None") -> None:
+        self._arm = arm
+        self.jobs: JobMemory = like.jobs if like else JobMemory()
 
     @cached_property
     def workspace(self) -> Workspace:

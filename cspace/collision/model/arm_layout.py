@@ -98,7 +98,7 @@ class ArmLayout:
             wraps=robot.wraps,
             flags=int(np.bitwise_or.reduce(roots["flags"])),
         )
-        self.alone = CollisionModel(
+        self.model = CollisionModel(
             arm=self.arm,
             scene=build_pool([]).pool,
             tree_pools=np.empty((0, 0), np.int64),
@@ -106,12 +106,13 @@ class ArmLayout:
             margins=np.empty(0, np.float32),
             **UNIFORM_MARGINS,
             nearby=np.zeros((len(bodies), 1), np.int32),
-            **self.by_link,
+            **self.by_body,
             reliefs=np.empty(0, RELIEF),
             cones=np.empty(0, CONE),
             **NO_WEIGHTS,
         )
-        self.memory = ThreadMemory(self.arm)
+        # A planner's memory does not depend on what is held.
+        self.memory: ThreadMemory = ThreadMemory(self.arm, like.memory if like and loads else None)
         # Sampled poses, by their number.
         self.samples: dict[int, FloatArray] = like.samples if like else {}
 

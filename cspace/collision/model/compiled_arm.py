@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from cspace.collision.bvh.pool import build_pool, outline_of
-from cspace.collision.continuous.lipschitz_bounds import SLACK, constants_about_each_joint
+from cspace.collision.bvh.pool import Group, build_pool, outline_of
+from cspace.collision.continuous.lipschitz_bounds import SLACK, LipschitzBounds, constants_about_each_joint
 from cspace.collision.model.arm_layout import UNIFORM_MARGINS, ArmLayout
 from cspace.collision.model.tables import Arm, CollisionModel
 from cspace.collision.thread_memory import ArmMemory
@@ -22,32 +23,42 @@ from robots.values import FloatArray, cached_property, copy_of
 _ZERO = np.zeros(1)
 
 
+class Load(NamedTuple):
+    """A held object, as any layout of its robot takes it."""
+
+    body: int
+    group: Group
+    bounds: LipschitzBounds
+
+    @classmethod
+    def of(cls, robot: Robot, layout: ArmLayout, name: str, held: Held) -> Load:
+        body, group = kinematics_of(robot).mounts[held.link][0], layout.placed(robot, name, held.link, (held.shape,))
+        return cls(body, group, layout.bounds_of(robot, body, group))
+
+
 class CompiledArm:
     """The kernel's `arm`, with the names of its parts and the facts that a scene needs of them.
 
     The first parts and pairs are the named ones. `margins` has each such pair's, in the order of the layout's own.
     """
 
-    def __init__(
-        self, robot: Robot, layout: ArmLayout, margins: Mapping[Pair, float], held: Mapping[str, Held]
-    ) -> None:
+    def __init__(self, layout: ArmLayout, margins: Mapping[Pair, float], loads: Mapping[str, Load]) -> None:
         self.layout, self.origin, self.moving, self.moving_column = (
             layout,
             layout.origin,
             layout.moving,
             layout.moving_column,
         )
-        self.part_names, self.pair_names, self.margins = (*layout.links, *held), tuple(margins), margins
+        self.part_names, self.pair_names, self.margins = (*layout.links, *loads), tuple(margins), margins
         self.live_pair_count, self.distinct_margins = layout.live_pair_count, frozenset(margins.values())
         self.by_link, self.by_body = layout.by_link, layout.by_body
-        groups = [layout.placed(robot, name, load.link, (load.shape,)) for name, load in held.items()]
-        built, bounds, self.flags = build_pool(groups, layout.built), layout.bounds.copy(), layout.arm.flags
+        built = build_pool([load.group for load in loads.values()], layout.built)
+        bounds, self.flags = layout.bounds.copy(), layout.arm.flags
         parts = copy_of(layout.arm.parts)
-        for part, (load, group) in enumerate(zip(held.values(), groups, strict=True), len(layout.links)):
-            body, top = kinematics_of(robot).mounts[load.link][0], built.roots[group]
-            bounds.insert(part, layout.bounds_of(robot, body, group))
-            root = built.pool.nodes[top]
-            parts[part] = root["centre"], root["radius"], body, top
+        for part, load in enumerate(loads.values(), len(layout.links)):
+            bounds.insert(part, load.bounds)
+            root = built.pool.nodes[top := built.roots[load.group]]
+            parts[part] = root["centre"], root["radius"], load.body, top
             self.flags |= int(root["flags"])
         self.swept_balls = np.array([bound.ball for bound in bounds]).reshape(-1, 4)
         moving = list(compress(bounds, self.moving.tolist()))
@@ -62,11 +73,6 @@ class CompiledArm:
         self.arm: Arm = layout.arm.replaced(
             parts=parts, pool=built.pool, lipschitz=lipschitz, self_margin=self_margin, flags=self.flags
         )
-        # The arm in an empty scene.
-        self.alone: CollisionModel = layout.alone.replaced(arm=self.arm, flags=self.flags)
-        if len(self.distinct_margins) > 1:
-            gaps = np.fromiter(margins.values(), np.float64)[layout.named_pairs] + self.self_rounding
-            self.alone = self.alone.replaced(pair_margins=gaps.astype(np.float32))
         self.memory = ArmMemory(layout.memory, self.self_rounding)
 
     @cached_property
@@ -76,14 +82,23 @@ class CompiledArm:
         return dict(items[: self.live_pair_count]), dict(items[self.live_pair_count :])
 
     @cached_property
+    def alone(self) -> CollisionModel:
+        """The arm in an empty scene."""
+        return self.in_a_scene.replaced(**self.by_link)
+
+    @cached_property
     def in_a_scene(self) -> CollisionModel:
         """As `alone`, with links merged."""
-        return self.alone.replaced(**self.by_body)
+        tables = {}
+        if len(self.distinct_margins) > 1:
+            gaps = np.fromiter(self.margins.values(), np.float64)[self.layout.named_pairs] + self.self_rounding
+            tables["pair_margins"] = gaps.astype(np.float32)
+        return self.layout.model.replaced(arm=self.arm, flags=self.flags, **tables)
 
     @cached_property
     def bare(self) -> CollisionModel:
-        """As `alone`, with no margins."""
-        return self.layout.alone.replaced(arm=self.arm.replaced(self_margin=0.0), flags=self.flags)
+        """With no margins, for measuring the gaps of pairs."""
+        return self.layout.model.replaced(arm=self.arm.replaced(self_margin=0.0), flags=self.flags)
 
     @cached_property
     def levers(self) -> FloatArray:
