@@ -36,7 +36,7 @@ from robots.errors import Cause
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.model.pairs import holding_links
 from robots.model.ranges import range_fault
-from robots.model.robot import joint_space_of
+from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import between, with_proof
 from robots.trajectory.polynomials import MAX_DEGREE
@@ -44,7 +44,7 @@ from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof, di
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
-_GRASP_SAMPLES, _GRASP_ROOM = 16, 0.01
+_GRASP_SAMPLES, _GRASP_ROOM = np.linspace(0, 1, 16), 0.01
 
 
 def certify(
@@ -249,7 +249,7 @@ def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
     if tool is None or len(obstacles) != 1 or any(map(is_self_check, checks)):
         return False
     size = 2 * sum(checker.bounding_sphere(check)[1] for check in checks)
-    positions = robot.fk(stretch.at(np.linspace(0, stretch.duration, _GRASP_SAMPLES)), tool).position
+    positions = kinematics_of(robot).link_frame(stretch.at(stretch.duration * _GRASP_SAMPLES), tool)[:, :3, 3]
     return bool(
         np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
         <= size + max(map(validator_of(space).full_margin, checks)) + _GRASP_ROOM

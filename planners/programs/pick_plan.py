@@ -20,7 +20,7 @@ from robots.model.configuration import Configuration
 from robots.trajectory.editing import at_rest
 from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
-from robots.values import FloatArray, Frozen, assign
+from robots.values import FloatArray, Frozen, assign, cached_property
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
 _WITHIN_NEXT = {"lift": "transport", "release": "retreat"}
@@ -46,8 +46,6 @@ class PickPlan(Frozen):
     target: Pose
     iterations: int
     grasp_index: int | None
-    _steps: dict[str, Trajectory]
-    _spaces: dict[str, Space]
     _job: PickJob
     _program: Program
 
@@ -56,11 +54,11 @@ class PickPlan(Frozen):
 
     @property
     def steps(self) -> Mapping[str, Trajectory]:
-        return MappingProxyType(self._steps)
+        return MappingProxyType(self._by_step[0])
 
     @property
     def spaces(self) -> Mapping[str, Space]:
-        return MappingProxyType(self._spaces)
+        return MappingProxyType(self._by_step[1])
 
     @property
     def grip_percent(self) -> float | None:
@@ -71,6 +69,22 @@ class PickPlan(Frozen):
     def trajectory(self) -> Trajectory:
         """All the steps as one motion, with a mark at the end of each."""
         return self._program.trajectory
+
+    @cached_property
+    def _by_step(self) -> tuple[dict[str, Trajectory], dict[str, Space]]:
+        motions, spaces = dict[str, Trajectory](), dict[str, Space]()
+        for _, motion, own_space, parts in stretches_of(self._program):
+            # Whatever brings a moving arm to rest is part of the approach.
+            phases = [part.phase or "approach" for part in parts]
+            main = next((phase for phase in phases if phase in ("approach", "transport")), phases[0])
+            motions[main], spaces[main] = motions[main].then(motion) if main in motions else motion, own_space
+        for number, step in enumerate(STEPS):
+            # One that is within its neighbour takes no time, at the start or the end of that.
+            if step not in motions:
+                host = _WITHIN_NEXT.get(step, STEPS[number - 1])
+                motions[step] = at_rest(motions[host], 0.0 if step in _WITHIN_NEXT else motions[host].duration)
+                spaces[step] = spaces[host]
+        return {step: motions[step] for step in STEPS}, {step: spaces[step] for step in STEPS}
 
     def __repr__(self) -> str:
         whole = self.trajectory
@@ -88,22 +102,9 @@ class PickJob(NamedTuple):
     def planned(self, space: Space, start: Configuration) -> PickPlan:
         steps = [Pick(self.name, **self.picking), Place(self.name, **self.placing).changed(number=1)]
         program = planned(space, start, steps, self.options)
-        motions, spaces = dict[str, Trajectory](), dict[str, Space]()
-        for _, motion, own_space, parts in stretches_of(program):
-            # Whatever brings a moving arm to rest is part of the approach.
-            phases = [part.phase or "approach" for part in parts]
-            main = next((phase for phase in phases if phase in ("approach", "transport")), phases[0])
-            motions[main], spaces[main] = motions[main].then(motion) if main in motions else motion, own_space
-        for number, step in enumerate(STEPS):
-            # One that is within its neighbour takes no time, at the start or the end of that.
-            if step not in motions:
-                host = _WITHIN_NEXT.get(step, STEPS[number - 1])
-                motions[step] = at_rest(motions[host], 0.0 if step in _WITHIN_NEXT else motions[host].duration)
-                spaces[step] = spaces[host]
-        motions, spaces = {step: motions[step] for step in STEPS}, {step: spaces[step] for step in STEPS}
         choice = next(part.choice for part in parts_of(program) if part.choice)
         made = object.__new__(PickPlan)
-        assign(made, name=self.name, target=program.space.scene[self.name].at, _steps=motions, _spaces=spaces)
+        assign(made, name=self.name, target=program.space.scene[self.name].at)
         assign(made, iterations=choice.iterations, grasp_index=choice.grasp.index, _job=self, _program=program)
         return made
 

@@ -25,6 +25,9 @@ def _rotations() -> Any:
     return Rotation
 
 
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+
+
 def rotation_about(axis: FloatArray, angle: ArrayLike) -> FloatArray:
     """The matrix, or one for each angle, that turns about a unit axis."""
     x, y, z = axis
@@ -41,7 +44,9 @@ def frame_about(z: FloatArray, sideways: FloatArray | None = None) -> FloatArray
     x = np.eye(3)[np.abs(z).argmin(axis=-1)] if sideways is None else sideways
     x = x - z * (x * z).sum(axis=-1, keepdims=True)
     x /= np.linalg.norm(x, axis=-1, keepdims=True)
-    return np.stack([x, np.cross(z, x), z], axis=-1)
+    # This is several times quicker than `np.cross`.
+    y = z.take(_NEXT, -1) * x.take(_LAST, -1) - z.take(_LAST, -1) * x.take(_NEXT, -1)
+    return np.stack([x, y, z], axis=-1)
 
 
 def _from_rpy(rpy: FloatArray) -> FloatArray:

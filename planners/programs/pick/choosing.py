@@ -135,6 +135,8 @@ class _Chooser:
         self._solver.state.iterations = 0
         validator = validator_of(space)
         self._elsewhere = validator.without_pairs(validator.checks_against(request.name))
+        rates = np.array([robot.max_velocity, robot.max_acceleration])
+        self._rates = np.where(rates < np.inf, rates, 1.0)
         self._source = space.scene[request.name].at
         # The furthest step that had poses with no solution, and the first of them.
         self.missed: tuple[str, PoseGoal] = "", goal
@@ -181,6 +183,9 @@ class _Chooser:
             if not found:
                 raise ways.missed(f"each of the {len(request.grasps.matrix)} grasps")
 
+    def _frames(self, q: FloatArray) -> FloatArray:
+        return kinematics_of(self._robot).link_frame(q, self._robot.tool)
+
     def _outwards(self, position: FloatArray) -> FloatArray:
         """From the arm's first joint, across the vertical. An arm with five joints can lean only in that plane."""
         kinematics = kinematics_of(self._robot)
@@ -216,7 +221,8 @@ class _Chooser:
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
         order = order[solved[order]]
         kinds = (owners[rows] * (len(_TURNS) + 2) + ranks)[order]
-        firsts = np.isin(np.arange(len(order)), np.unique(kinds, return_index=True)[1])
+        firsts = np.zeros(len(order), np.bool_)
+        firsts[list({kind: row for row, kind in reversed(list(enumerate(kinds.tolist())))}.values())] = True
         for index in np.concatenate([order[firsts], order[~firsts][:_MAX_CHOICES]]):
             grasp, row, turns = grasps[owners[rows[index]]], rows[index], (pick_turns[index], place_turns[index])
             pick, place = (
@@ -239,7 +245,7 @@ class _Chooser:
             return q, owners
         # The spin that is quickest to reach may be slow to place from, so the best postures try all the others.
         best = q[self._times(self._start, q).argsort()[:2]].repeat(len(_SPINS), axis=0)
-        spun = self._robot.fk(best).matrix[:, :3].copy()
+        spun = self._frames(best)[:, :3]
         spun[..., :3] = spun[..., :3] @ rotation_about(self._request.axis, np.resize(_SPINS, len(best)))
         q = np.vstack([q, self._solve("descend", best, Targets(spun, np.full(len(best), FULL)), 1, self._start)[0]])
         return q, np.zeros(len(q), int)
@@ -255,12 +261,14 @@ class _Chooser:
                 rows,
                 np.zeros_like(rows),
             )
-        held = self._source.inverse().matrix @ self._robot.fk(picks).matrix
-        (x0, y0, _), (x1, y1, _) = map(self._outwards, (self._source.position, request.target.position))
-        turns = np.append(_TURNS, math.atan2(y1, x1) - math.atan2(y0, x0)) if turning else np.zeros(1)
-        targets = np.tile(request.target.matrix, (len(turns), 1, 1))
-        targets[:, :3, :3] = rotation_about(UP, turns) @ request.target.rotation
-        frames, modes = (targets[:, None] @ held).reshape(-1, 4, 4)[:, :3], np.full(len(turns) * len(picks), FULL)
+        held = self._source.inverse().matrix @ self._frames(picks)
+        targets = request.target.matrix[None]
+        if turning:
+            (x0, y0, _), (x1, y1, _) = map(self._outwards, (self._source.position, request.target.position))
+            turns = np.append(_TURNS, math.atan2(y1, x1) - math.atan2(y0, x0))
+            targets = targets.repeat(len(turns), axis=0)
+            targets[:, :3, :3] = rotation_about(UP, turns) @ request.target.rotation
+        frames, modes = (targets[:, None] @ held).reshape(-1, 4, 4)[:, :3], np.full(len(targets) * len(picks), FULL)
         # Spinning the tool would swing an object whose own origin is off its axis away from the target.
         offset = (request.target.position - frames[0, :, 3]) @ frames[0, :, :3]
         upright = abs(UP @ frames[0, :, :3] @ request.axis) > 1 - 1e-6
@@ -274,7 +282,7 @@ class _Chooser:
 
     def _beside(self, step: str, q: FloatArray, grasps: list[Grasp]) -> tuple[FloatArray, BoolArray, BoolArray]:
         """The open tool beside each pose; whether it touches nothing there; and whether it can be there at all."""
-        frames = self._robot.fk(q).matrix[:, :3].copy()
+        frames = self._frames(q)[:, :3]
         frames[..., 3] += (frames[..., :3] @ np.reshape([grasp.aside for grasp in grasps], (-1, 3, 1)))[..., 0]
         for mode in (FULL, DIRECTION):
             found, errors = self._solver.solve_each(q, targets := Targets(frames, np.full(len(q), mode)))
@@ -287,7 +295,8 @@ class _Chooser:
             rows = np.array([grasp.open_percent == percent for grasp in grasps])
             found[rows] = with_opening(self._robot, found[rows], percent)
         clear = self._elsewhere.are_free(found)
-        clear[~clear] = ~self._elsewhere.are_touching(found[~clear])
+        if not clear.all():
+            clear[~clear] = ~self._elsewhere.are_touching(found[~clear])
         return found, clear, solved
 
     def _solve(
@@ -309,6 +318,8 @@ class _Chooser:
         """What to add to each pick and its place so that the two moves are shortest together."""
         robot, request, turns = self._robot, self._request, math.tau * np.array([0, 1, -1])
         free = joint_space_of(robot).periodic & self._solver.active & ~robot.wraps
+        if not (free & (robot.upper - robot.lower >= math.tau)).any():
+            return np.zeros_like(picks), np.zeros_like(places)
         first, second = turns.repeat(3)[:, None, None] * free, np.tile(turns, 3)[:, None, None] * free
         first, second = first * (request.pick_at is None), second * (request.place_at is None)
         ends = np.array([picks + first, places + second])
@@ -333,10 +344,7 @@ class _Chooser:
 
     def _times(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """About how long the straight moves take."""
-        robot = self._robot
-        speeds, accelerations = (
-            np.nan_to_num(limit, posinf=1.0) for limit in (robot.max_velocity, robot.max_acceleration)
-        )
+        robot, (speeds, accelerations) = self._robot, self._rates
         distances = np.abs(joint_space_of(robot).difference(start, end)) * self._solver.active
         peaks = np.minimum(np.sqrt(distances * accelerations), speeds)
         times = distances / np.maximum(peaks, 1e-12) + peaks / accelerations

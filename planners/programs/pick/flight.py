@@ -6,7 +6,9 @@ leaves the one line and joins the other at full speed.
 
 from __future__ import annotations
 
+import bisect
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -34,7 +36,7 @@ from planners.timing.profiles import PROFILES
 from planners.timing.retiming import Stretch, retime
 from robots.model.robot import Robot, joint_space_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, rescaled, turned_to, with_marks, with_segments
+from robots.trajectory.editing import between, rescaled, with_marks, with_segments
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray
 
@@ -48,6 +50,9 @@ _CELLS = 100
 _CHECKED = np.linspace(0.0, 1.0, 12)
 
 Clock = Callable[[FloatArray], FloatArray]
+# The durations of some parabolas, and their coefficients.
+_Pieces = tuple[FloatArray, FloatArray]
+_NOTHING: _Pieces = np.empty(0), np.empty(0)
 
 
 def can_fly(robot: Robot, options: Options) -> bool:
@@ -93,59 +98,64 @@ def _flight(
     limits = Limits.in_space(space, joint_space_of(robot).movable, pace)
     # Over this many seconds, a running mean keeps the limits on jerk whatever the accelerations do.
     window = max(2 * (limits.acceleration / limits.jerk).max(), jerk.MIN_WINDOW) if limits.keeps_jerk else 0.0
-    parts, head, tail = [route], 0.0, 0.0
-    if out:
-        line, head = _as_parabolas(out, window, is_way_in=False)
-        parts.insert(0, line)
-    if into:
-        line, tail = _as_parabolas(into, window, is_way_in=True)
-        parts.append(turned_to(line, route.end) if robot.wraps.any() else line)
-    whole = _end_to_end(parts)
-    middle = between(whole, head, whole.duration - tail)
+    head, after_head = _as_parabolas(out, window) if out else (_NOTHING, _NOTHING)
+    tail, before_tail = _as_parabolas(into, window, route.end) if into else (_NOTHING, _NOTHING)
+    middle = _end_to_end([after_head, _pieces_of(route), before_tail], route, tail[1][0, 0] if into else route.end)
+    end = into.curve.start + _turns(into, route.end) if into else route.end
     assert route.proof is not None
     straights = [one for one in (out, into) if one]
     # What gives way for a straight way ends with it, unless the tool is still close to something there.
     close = [relief for one in straights if not one.ends_clear for relief in one.reliefs if relief.margin]
-    shaping = _keeping_still(with_same_reliefs(light, [*route.proof.reliefs, *close]), whole)
+    shaping = _keeping_still(with_same_reliefs(light, [*route.proof.reliefs, *close]), middle)
     relieved = with_same_reliefs(space, [*route.proof.reliefs, *(r for one in straights for r in one.reliefs)])
     rates = Limits.in_space(light, joint_space_of(robot).movable, plain)
     for room in _ROOMS if window else _ROOMS[:1]:
         unswept = swept_as_proven(middle, None)
         cut = smoothed(shaping, unswept, rates, options.seed, options.deadline, options.effort, room).motion
-        path = _end_to_end([between(whole, 0.0, head), cut, between(whole, whole.duration - tail, whole.duration)])
-        for curve, clock in _timings(path, limits, window, head, tail):
+        path = _end_to_end([head, _pieces_of(cut), tail], route, end)
+        for curve, clock in _timings(path, limits, window, head[0].sum(), tail[0].sum()):
             if found := _proven(relieved, curve, clock, path.duration, out, into, options):
                 return found
     return None
 
 
-def _as_parabolas(straight: Straight, window: float, is_way_in: bool) -> tuple[Trajectory, float]:
-    """And the seconds next to the contact that must stay as they are. A running mean reaches beyond what is kept."""
-    curve = straight.curve
-    duration, knots = curve.duration, [0.0]
+def _as_parabolas(straight: Straight, window: float, arrival: FloatArray | None = None) -> tuple[_Pieces, _Pieces]:
+    """The part next to the contact that must stay as it is, and the rest. A way in goes on from an `arrival`."""
+    curve, knots = straight.curve, [0.0]
+    # A running mean reaches beyond what is kept.
+    duration, kept = curve.duration, straight.time_at(straight.kept) + window / 2
     widest = _WIDEST_IF_TIGHT if straight.span.is_tight else _WIDEST
-    inner = [t for t in curve.times.tolist() if t < duration - _NARROWEST]
+    inner = [t for t in sorted([*curve.times.tolist(), kept]) if t < duration - _NARROWEST]
     for time in [*inner, duration]:
         if (span := time - knots[-1]) > _NARROWEST or time == duration:
             count, last = int(span / widest) + 1, knots[-1]
             knots += [last + span * (step + 1) / count for step in range(count)]
-    times = np.array(knots)
-    points, tangents, halves = curve.at(times), curve.at(times, 1), np.diff(times) / 2
+    times, count = np.array(knots), 2 * max(bisect.bisect_left(knots, min(kept, duration) - 1e-9), 1)
+    points, tangents, halves = curve.at(times), curve.at(times, 1), (times[1:] - times[:-1]) / 2
     points[-1], tangents[0], tangents[-1] = curve.end, 0.0, 0.0
-    if is_way_in:
-        points, tangents, halves = points[::-1], -tangents[::-1], halves[::-1]
+    if arrival is None:
+        near, far = slice(count), slice(count, None)
+    else:
+        points, tangents, halves = points[::-1] + _turns(straight, arrival), -tangents[::-1], halves[::-1]
+        near, far = slice(-count, None), slice(-count)
     cells = PathCells.through(points, tangents, halves, halves)
-    fitted = from_pieces(curve.joint_names, cells.places, cells.coefficients, points[-1].copy())
-    return fitted, min(straight.time_at(straight.kept) + window / 2, duration)
+    return (cells.widths[near], cells.coefficients[near]), (cells.widths[far], cells.coefficients[far])
 
 
-def _end_to_end(curves: list[Trajectory]) -> Trajectory:
+def _turns(into: Straight, arrival: FloatArray) -> FloatArray:
+    """A continuous joint may arrive whole turns away."""
+    return math.tau * np.rint((arrival - into.curve.end) / math.tau)
+
+
+def _pieces_of(curve: Trajectory) -> _Pieces:
+    return curve.times[1:] - curve.times[:-1], polynomials.padded(curve.coefficients, 3)
+
+
+def _end_to_end(parts: list[_Pieces], like: Trajectory, end: FloatArray) -> Trajectory:
     """Of parabolas that are known to meet. The result is checked as a whole."""
-    curves = [curve for curve in curves if curve.duration] or curves[:1]
-    starts = itertools.accumulate((curve.duration for curve in curves), initial=0.0)
-    times = np.concatenate([[0.0], *(curve.times[1:] + start for curve, start in zip(curves, starts, strict=False))])
-    pieces = np.concatenate([polynomials.padded(curve.coefficients, 3) for curve in curves])
-    return from_pieces(curves[0].joint_names, times, pieces, curves[-1].end)
+    times = np.concatenate([[0.0], *(widths for widths, _ in parts)]).cumsum()
+    pieces = np.concatenate([pieces for widths, pieces in parts if len(widths)])
+    return from_pieces(like.joint_names, times, pieces, end.copy())
 
 
 def _keeping_still(space: Space, curve: Trajectory) -> Space:

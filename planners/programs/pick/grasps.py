@@ -19,6 +19,7 @@ from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray, cached_property
 
 _TURNS = np.radians(np.arange(0, 360, 15))
+_AND_NEIGHBOURS = (np.arange(len(_TURNS)) + np.array([[0], [-1], [1]])) % len(_TURNS)
 # The fraction of the fingers' length that a grasp uses at most.
 _DEEPEST = 0.6
 # Of a compound that is too wide for the jaws, so many parts are tried.
@@ -106,13 +107,11 @@ class Grasps:
         lows, highs = self._extent.bounds_by_part(frames)
         middles, tips, pinched = self._pinched(jaws, lows, highs, reach, part)
 
-        def width_when_turned(steps: int) -> FloatArray:
-            low, high = _around_parts(np.roll(lows, steps, axis=0), np.roll(highs, steps, axis=0), pinched)
-            return (high - low)[:, 0]
-
-        widths, (low, _) = width_when_turned(0), _around_parts(lows, highs, pinched)
+        # The boxes round what is pinched at each turn: as they are, and with the jaws a step either way.
+        low, high = _around_parts(lows[_AND_NEIGHBOURS], highs[_AND_NEIGHBOURS], pinched)
+        (widths, *turned), low = (high - low)[..., 0], low[0]
         # Jaws that close on a corner turn the object, so only the narrowest ways across it are kept.
-        is_steady = widths <= 1.01 * np.minimum(width_when_turned(1), width_when_turned(-1))
+        is_steady = widths <= 1.01 * np.minimum(*turned)
         steady, grasps = np.flatnonzero(is_steady & pinched.any(axis=1)), []
         for index in steady[np.argsort(widths[steady].round(3), kind="stable")]:
             width, depth = widths[index], tips[index] - low[index, 2]
@@ -121,7 +120,7 @@ class Grasps:
             pose = np.eye(4)
             pose[:3, :3] = frames[index]
             pose[:3, 3] = frames[index] @ (low[index, 0] - shut[1], middles[index], tips[index])
-            tool = trusted_pose(pose) @ trusted_pose(jaws.frame).inverse()
+            tool = trusted_pose(pose @ jaws.inverse_frame)
             if grasp := _around(jaws, tool, shut[1], shut[1] + width, depth, self._room):
                 grasps.append(grasp)
         return grasps, float(widths.min(initial=np.inf, where=pinched.any(axis=1)))

@@ -3,6 +3,7 @@
 It only proposes grasps. Each motion that follows from one is proven on the true shapes.
 """
 
+import bisect
 import weakref
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from robots.errors import Cause
 from robots.geometry.compound import Compound, parts_of
 from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, wedges_of
 from robots.model.robot import Robot, joint_space_of
-from robots.values import FloatArray
+from robots.values import FloatArray, cached_property
 
 _PERCENTS = np.linspace(0, 100, 51)
 _LAYER = 0.001
@@ -38,26 +39,45 @@ class Jaws:
     # The width of a fingertip, along y.
     breadth: float
 
-    @property
+    @cached_property
+    def inverse_frame(self) -> FloatArray:
+        return np.linalg.inv(self.frame)
+
+    @cached_property
     def length(self) -> float:
         """How deep an object can go before the palm takes up half of the room of jaws that are a quarter open."""
         gaps = (self.far - self.near)[len(_PERCENTS) // 4]
         return _LAYER * float(np.count_nonzero(gaps > gaps[gaps < NO_FACE / 2].max(initial=0.0) / 2))
 
     def faces(self, depth: float) -> tuple[FloatArray, FloatArray]:
-        layer = int(np.clip(depth / _LAYER, 0, self.near.shape[1] - 1))
+        layer = self._layer(depth)
         return self.near[:, layer], self.far[:, layer]
 
     def opening(self, width: float, depth: float) -> tuple[float, float, float] | None:
         """The least percent that takes an object of this width, and the x of the two faces; None if none does."""
-        near, far = self.faces(depth)
         # A jaw that swings must not open so far that it no longer reaches half way down.
-        count = np.count_nonzero(self.faces(depth / 2)[1] < NO_FACE)
-        gaps = np.maximum.accumulate(far - near)[:count]
-        if not count or not gaps[0] <= width <= gaps[-1] or near[0] == -NO_FACE:
+        layer, count = self._layer(depth), self._reaching[self._layer(depth / 2)]
+        gaps, near, far = self._rows[layer]
+        if not count or not gaps[0] <= width <= gaps[count - 1] or near[0] == -NO_FACE:
             return None
-        percent = float(np.interp(width, gaps, _PERCENTS[:count]))
-        return percent, float(np.interp(percent, _PERCENTS, near)), float(np.interp(percent, _PERCENTS, far))
+        low = min(bisect.bisect_right(gaps, width), count) - 1
+        high = min(low + 1, count - 1)
+        share = (width - gaps[low]) / (gaps[high] - gaps[low]) if high > low else 0.0
+        percent, x_near, x_far = (float(row[low] + share * (row[high] - row[low])) for row in (_PERCENTS, near, far))
+        return percent, x_near, x_far
+
+    def _layer(self, depth: float) -> int:
+        return int(min(max(depth / _LAYER, 0), self.near.shape[1] - 1))
+
+    @cached_property
+    def _reaching(self) -> list[int]:
+        """For each layer, at how many of the openings the far jaw reaches it."""
+        return np.count_nonzero(self.far < NO_FACE, axis=0).tolist()
+
+    @cached_property
+    def _rows(self) -> list[list[list[float]]]:
+        """For each layer: the widest gap up to each opening, and the two faces."""
+        return np.array([np.maximum.accumulate(self.far - self.near), self.near, self.far]).transpose(2, 0, 1).tolist()
 
 
 _measured: weakref.WeakKeyDictionary[Robot, dict[bytes, Jaws]] = weakref.WeakKeyDictionary()

@@ -35,6 +35,7 @@ from planners.timing.limits import Limits
 from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
 from robots.model.pairs import Pair, holding_links
+from robots.model.robot import kinematics_of
 from robots.trajectory.editing import backwards, with_marks, with_segments
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
@@ -110,18 +111,17 @@ class Handling:
     def lifting(self, here: Here, choice: Choice, way: Way, is_flown: bool) -> Part:
         """If it `is_flown`, a `Place` is next. That proves it, together with its own way in."""
         with _named("lift"):
-            back = -self.arm(here.space).robot.fk(choice.pick).rotation @ self.axis
+            back = self._back(here.space, choice.pick)
             lift = self._loaded(here, choice.pick, [back, UP], way.out_direction, way, way.out_speed)
             part = self._way_out(lift, here.space, "lift", way, is_flown)
         return replace(part, grip=self.grip(here.space, choice, True))
 
     def placing(self, here: Here, choice: Choice, way: Way, way_out: Way) -> list[Part]:
         """From wherever the arm is, and with its other joints as they are."""
-        robot = self.arm(here.space).robot
         place = np.where(self.active(here.space), choice.place, here.q)
         placed = replace(here, space=here.space.release(self.name, place))
         with _named("lower"):
-            back, given = -robot.fk(place).rotation @ self.axis, None if way.direction is None else -way.direction
+            back, given = self._back(here.space, place), None if way.direction is None else -way.direction
             lowering = self._loaded(here, place, [UP, back], given, way, way.in_speed)
         leaving = self.leaving(placed, place, choice, way_out, way.blend != 0)
         return [*self.arriving(here, lowering, "transport", "lower", way), *leaving]
@@ -134,7 +134,7 @@ class Handling:
             retreat = self._empty(here, place, beside, choice, way.out_direction, way, way.out_speed, merges)
         if not retreat.contact.on_object:
             with _named("release"):
-                parts.append(self._part(backwards(self._closing(here, beside, place)), here.space, "release"))
+                parts.append(self._part(self._closing(here, beside, place, opens=True), here.space, "release"))
         with _named("retreat"):
             parts.append(self._way_out(retreat, here.space, "retreat", way, False))
         return [replace(parts[0], grip=self.grip(here.space, choice, False)), *parts[1:]]
@@ -229,7 +229,7 @@ class Handling:
     ) -> Straight:
         """By default back along the tool's axis. If that `merges`, a tool with no jaws does not stop `beside`."""
         space, grasp = self.arm(here.space), choice.grasp
-        back = -space.robot.fk(beside).rotation @ self.axis
+        back = self._back(space, beside)
         if merges and not has_jaws(space.robot) and (direction is None or direction @ back > _PARALLEL):
             offset = float(np.linalg.norm(grasp.aside))
             return self._straight(here, holding, [back], way, speed, 1.1 * offset, self._on_object(space), offset)
@@ -257,13 +257,17 @@ class Handling:
         )
         return Contact(space, q, self.axis, way.tilt, options, flies, on_object, offset).first_of(lines, here.q)
 
+    def _back(self, space: Space, q: FloatArray) -> FloatArray:
+        """The direction in which the tool withdraws."""
+        return -kinematics_of(space.robot).link_frame(q, self.tool)[:3, :3] @ self.axis
+
     def _on_object(self, space: Space) -> list[Check]:
         """The checks of the hand against the object."""
         validator, links = validator_of(space), holding_links(space.robot, space.robot.tool)
         return [check for check in validator.checks_against(self.name) if validator.names(check)[0] in links]
 
-    def _closing(self, here: Here, before: FloatArray, holding: FloatArray) -> Trajectory:
-        """The move onto the object. The jaws' way on from there is swept too, as they shut if it is missing."""
+    def _closing(self, here: Here, before: FloatArray, holding: FloatArray, opens: bool = False) -> Trajectory:
+        """The move onto the object, or off it. The rest of the jaws' way is swept too: they shut if it is missing."""
         space, pace = self.arm(here.space), self.options.pace
         robot, validator, checks = space.robot, validator_of(space), self._on_object(space)
         waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
@@ -273,7 +277,7 @@ class Handling:
             fault = explain_pose(others, pose)
             raise PlanningError(fault.message, pose, cause=fault)
         limits = Limits.in_space(space, before != holding, pace.at_full_speed())
-        leg = edges_within(waypoints[:2], limits, PROFILES[pace.profile])
+        leg = edges_within(waypoints[[1, 0]] if opens else waypoints[:2], limits, PROFILES[pace.profile])
         exemption = Exemption(f"the tool touches {self.name!r}", 0.0, leg.duration, tuple(map(validator.names, checks)))
         relieved = with_same_reliefs(space, validator_of(others).reliefs)
         leg = proven(relieved, leg, [exemption], grasping=True)

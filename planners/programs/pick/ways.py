@@ -111,7 +111,8 @@ def spans(
             clear.append(Span(direction, length if way.approach else asked, asked))
             yield longest(clear[-1])
     yield from map(longest, lengthened)
-    # Where there is no room to brake in, the arm stops at the way's end.
+    # With less room to brake in, the arm is slower at the way's end; and with none, it stops there.
+    yield from (span._replace(length=max(span.length, span.kept + run_out / 5)) for span in (*lengthened, *clear))
     yield from (*lengthened, *clear)
     yield from (Span(span.direction, length, length) for span in lengthened)
 

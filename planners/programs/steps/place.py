@@ -15,7 +15,7 @@ from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
-from robots.geometry.pose import Placement, Pose, as_pose
+from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration, as_configuration
 from robots.values import FloatArray, assign, unit_vector
@@ -88,7 +88,11 @@ class Place(Step):
         if self.place_at is not None:
             taught = as_configuration(here.space.robot, self.place_at, "place_at", PlanningError, here.q)
             return replace(request, place_at=taught)
-        return replace(request, target=shape.moved(self.to).at, may_turn=not isinstance(self.to, Pose))
+        if isinstance(self.to, Pose):
+            return replace(request, target=self.to)
+        matrix = shape.at.matrix.copy()
+        matrix[:3, 3] = self.to
+        return replace(request, target=trusted_pose(matrix), may_turn=True)
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """By itself. After a `Pick` of the same object, that plans it, so as to choose a grasp that suits."""
