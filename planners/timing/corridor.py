@@ -33,9 +33,7 @@ class Corridor(NamedTuple):
 
     def used(self, cells: PathCells, middles: FloatArray, mean: Trajectory, times: FloatArray) -> FloatArray:
         """The fraction of it by which a mean, at these times, misses the middle of each cell."""
-        poses = np.empty_like(middles)
-        _poses_at(mean.times, mean.coefficients, times, poses)
-        return self._across(cells, self.widths, poses - middles)
+        return self._across(cells, self.widths, poses_at(mean, times) - middles)
 
     def bends(self, timing: Timing, reach: float) -> FloatArray:
         """The same for the path's curvature. A cell within so many seconds of a narrow one counts half as much."""
@@ -58,6 +56,13 @@ def nearby(values: FloatArray, times: FloatArray, reach: float) -> FloatArray:
     greatest = np.empty_like(rows)
     _greatest_nearby(rows, times, reach, np.empty(len(rows), np.int64), greatest)
     return greatest.reshape(values.shape)
+
+
+def poses_at(curve: Trajectory, times: FloatArray) -> FloatArray:
+    """As `curve.at`, and much quicker, for a row of times that are within the curve."""
+    poses = np.empty((len(times), len(curve.end)))
+    _poses_at(curve.times, curve.coefficients, times, poses)
+    return poses
 
 
 @kernel

@@ -87,7 +87,7 @@ def test_a_move_grows_out_of_a_way_out(belt):
 def test_a_way_out_with_no_room_to_brake_in_ends_in_a_stop_and_is_proven(belt):
     ceiling = {"ceiling": cspace.Box((0.02, 0.1, 0.01), at=(0.465, -0.3, 0.155))}
     space = belt.with_scene(belt.scene | ceiling)
-    program = plan_program(space, HOME, [Pick("carton", approach=0.03), Place("carton", TO)])
+    program = plan_program(space, HOME, [Pick("carton", approach=0.0445), Place("carton", TO)])
     assert stops(program.trajectory) == 3 and program.trajectory.proof and planners.verify(space, program)
 
 

@@ -30,6 +30,7 @@ from planners.smoothing.parabolic_shortcutting import smoothed
 from planners.timing import jerk
 from planners.timing.cells import PathCells, cells_of
 from planners.timing.constraints import PaceCap
+from planners.timing.corridor import poses_at
 from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from planners.timing.profiles import PROFILES
@@ -131,7 +132,7 @@ def _as_parabolas(straight: Straight, window: float, arrival: FloatArray | None 
             count, last = int(span / widest) + 1, knots[-1]
             knots += [last + span * (step + 1) / count for step in range(count)]
     times, count = np.array(knots), 2 * max(bisect.bisect_left(knots, min(kept, duration) - 1e-9), 1)
-    points, tangents, halves = curve.at(times), curve.at(times, 1), (times[1:] - times[:-1]) / 2
+    points, tangents, halves = poses_at(curve, times), curve.at(times, 1), (times[1:] - times[:-1]) / 2
     points[-1], tangents[0], tangents[-1] = curve.end, 0.0, 0.0
     if arrival is None:
         near, far = slice(count), slice(count, None)
@@ -204,7 +205,7 @@ def _proven(
     sides = [(one, time_of) for one, time_of in ((out, onwards), (into, backwards)) if one]
     for straight, time_of in sides:
         first, last = sorted((time_of(0.0), time_of(straight.time_at(straight.kept))))
-        if not straight.holds(curve.at(first + (last - first) * _CHECKED)):
+        if not straight.holds(poses_at(curve, first + (last - first) * _CHECKED)):
             return None
         if straight.pace != options.pace:
             own = Limits.in_space(space, joint_space_of(space.robot).movable, straight.pace)

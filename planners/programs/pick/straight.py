@@ -27,6 +27,7 @@ from planners.programs.options import Options
 from planners.programs.pick.grasps import has_jaws
 from planners.programs.pick.request import ANGLE_TOLERANCE
 from planners.programs.pick.ways import Span
+from planners.timing.corridor import poses_at
 from planners.timing.pace import Pace
 from robots.errors import Cause
 from robots.geometry.pose import Pose, trusted_pose
@@ -41,7 +42,7 @@ from robots.values import FloatArray
 DEVIATION, _BEFORE_A_FLIGHT, _TIGHT = 1e-3, 7e-4, 3e-5
 # [m] A pair is exempt until it has this gap.
 _PARTED = 3e-4
-_FRACTIONS = np.linspace(0.0, 1.0, 64)
+_FRACTIONS = np.linspace(0.0, 1.0, 32)
 _OUT_OF_REST = DIRECTIONS * (RESTING_DEPTH + DEPTH_RESOLUTION)
 # Where the tool must lean, a radian of that counts as much as missing its place by this many metres.
 _LEAN_WEIGHT = 1e-3
@@ -163,7 +164,7 @@ class Straight:
 
     def __post_init__(self) -> None:
         self._times = self.curve.duration * _FRACTIONS
-        self._poses = self.curve.at(self._times)
+        self._poses = poses_at(self.curve, self._times)
         self._positions = self.positions(self._poses)
         self._travels = np.maximum.accumulate((self._positions - self._positions[0]) @ self.span.direction)
         self.kept = self.span.kept

@@ -50,9 +50,14 @@ class EditScene(Step):
             scene = scene.without(name) if shape is None else scene | {name: shape}
         edited = replace(here, space=here.space.with_scene(scene))
         try:
-            return [Part(Leg(edited.standing()), edited.space)]
+            standing = edited.standing()
         except PlanningError as error:
             raise prefixed("where the arm stands in the new scene", error) from None
+        # What is free among more obstacles is free among fewer, so the next step may take in a pick's way out.
+        if (before := here.before) and before.straight and here.space.scene.keys().isdisjoint(self.shapes):
+            leg, since = Leg(standing, before.leg.radius), (*before.since, before)
+            return [Part(leg, edited.space, straight=before.straight, since=since)]
+        return [Part(Leg(standing), edited.space)]
 
     def __repr__(self) -> str:
         return f"EditScene({list(self.shapes)})"
