@@ -25,6 +25,7 @@ _SECTIONS = {
     "tasks": "tasks",
     "viewer": "viewer",
     "tool": "tool_goals {mbm}",
+    "all-solutions": "all_solutions",
     "tool-paths": "tool_paths {mbm} {paths}",
     "servo": "servo {mbm}",
     "clouds": "clouds {mbm}",

@@ -2,7 +2,7 @@ from .errors import NoRouteError, PlanningError, PlanningTimeoutError, Unreachab
 from .goals.all_of import AllOf
 from .goals.pose_goal import PoseGoal
 from .inverse_kinematics.batches import ik_many
-from .inverse_kinematics.solutions import Solution, ik
+from .inverse_kinematics.solutions import Solution, ik, ik_all
 from .problems.problem import load_problem
 from .programs.calls import follow_poses, plan, plan_line, plan_pick
 from .programs.many.outcomes import plan_many
@@ -80,6 +80,7 @@ __all__ = [
     "guard_lerobot",
     "home",
     "ik",
+    "ik_all",
     "ik_many",
     "load_problem",
     "move_until_contact",

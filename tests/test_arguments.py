@@ -165,6 +165,7 @@ def calls(it):
         "planners.draw": (planners.draw, space, motion, "motion.svg"),
         "planners.follow": (planners.follow, space, [A, B]),
         "planners.follow_poses": (planners.follow_poses, space, A, [it.goal]),
+        "planners.ik_all": (planners.ik_all, space, it.goal),
         "planners.ik_many": (planners.ik_many, space, [it.goal]),
         "planners.Line": (planners.Line, it.goal),
         "planners.Arc": (planners.Arc, (0, 0.4, 0), it.goal),

@@ -52,11 +52,11 @@ def _column(frame: FloatArray, column: int) -> Vector:
 
 @inline
 def _place_at_corners(
-    workspace: Workspace, body: int, pivot: FloatArray, spin: float, along: float, sideways: float
+    workspace: Workspace, body: int, pivot: FloatArray, angle: float, along: float, sideways: float
 ) -> int:
     """Put the body's frame, spun about the pivot, in the spare slot; and shift each lane to a corner of a box."""
     frames, axis, origin = workspace.frames, _column(pivot, 2), _column(pivot, 3)
-    spare = len(frames) // FRAME_ROWS - 1
+    spare, spin = len(frames) // FRAME_ROWS - 1, (math.cos(angle), math.sin(angle))
     x, y = rotated(column_of(frames, body, 0), axis, spin), rotated(column_of(frames, body, 1), axis, spin)
     z = rotated(column_of(frames, body, 2), axis, spin)
     store_frame(frames, spare, x, y, z, plus(rotated(minus(column_of(frames, body, 3), origin), axis, spin), origin))

@@ -54,8 +54,11 @@ class AllOfSolver:
         ends = found.q, np.column_stack([found.position_errors, found.angle_errors]), found.iterations
         return sifted(self._robot, ends, np.array([near], np.float64), np.full((1, 2), np.inf), free_in, spacing)
 
+    def with_given_values(self, near: FloatArray) -> FloatArray:
+        return np.where(self._given, self._values, near)
+
     def _found(self, near: FloatArray, seed: int, attempts: range, most: int) -> IkResult:
-        start, self._iterations = np.where(self._given, self._values, near), 0
+        start, self._iterations = self.with_given_values(near), 0
         outcomes = (self._attempt(start, seed, attempt) for attempt in (attempts if self._solvers else attempts[:1]))
         rows = list(itertools.islice(filter(None, outcomes), most))
         q, errors = np.reshape([q for q, _ in rows], (-1, len(near))), np.reshape([miss for _, miss in rows], (-1, 2))

@@ -40,6 +40,7 @@ def poses_of(goal: PoseGoal | AllOf) -> list[PoseGoal]:
 def require_within_reach(
     robot: Robot, goal: PoseGoal | AllOf, solver: IkSolver | AllOfSolver, start: FloatArray
 ) -> None:
+    start = start if isinstance(solver, IkSolver) else solver.with_given_values(start)
     for pose in poses_of(goal):
         if proof := int((solver if isinstance(solver, IkSolver) else IkSolver(robot, pose)).out_of_reach(start)[0]):
             kind = "out of reach" if proof == POSITION else None

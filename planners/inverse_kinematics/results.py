@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.validation.validator import MotionValidator
 from planners.inverse_kinematics.sampling import copy_row, distance
-from planners.inverse_kinematics.turns import turn_row
+from planners.inverse_kinematics.turns import every_turn, turn_row
 from robots._jit.compiler import kernel
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray
@@ -49,6 +49,16 @@ class IkResult:
         return self.only(
             order[: _drop_repeats(joint_space_of(robot).periodic, self.q, self.owners, spacing, order, links)]
         )
+
+    def with_every_turn(self, robot: Robot, active: BoolArray, nears: FloatArray) -> IkResult:
+        """Each row at all the whole turns of the active joints that are within their limits, nearest first."""
+        q, sources = every_turn(robot, active, self.q)
+        distances, owners = np.empty(len(q)), self.owners.take(sources)
+        _measure(q, owners, nears, distances)
+        order = distances.argsort()
+        sources = sources.take(order)
+        errors = self.position_errors.take(sources), self.angle_errors.take(sources)
+        return IkResult(self.solved, q.take(order, axis=0), *errors, owners.take(order), self.iterations)
 
 
 def concatenated(results: Sequence[IkResult]) -> IkResult:

@@ -20,6 +20,7 @@ from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.refusals import poses_of
 from planners.inverse_kinematics.results import IkResult
 from planners.inverse_kinematics.rounds import first_solution, with_hand_close
+from planners.inverse_kinematics.solver import IkSolver, Postures
 from planners.inverse_kinematics.turns import turned_towards
 from robots.arguments import explains_arguments
 from robots.errors import Cause
@@ -83,11 +84,7 @@ def ik(
     goal = PoseGoal(goal) if isinstance(goal, Pose) else goal
     if not isinstance(goal, PoseGoal | AllOf):
         raise PlanningError(f"ik needs a Pose, a PoseGoal or an AllOf, not a {type(goal).__name__}")
-    start = (
-        joint_space_of(robot).middle.copy()
-        if near is None
-        else as_configuration(robot, near, "near", PlanningError, joint_space_of(robot).middle)
-    )
+    start = _read_near(robot, near)
     seed = checked_seed(seed)
     solver = solver_for(robot, goal)
     first = solver.solve(start, seed=seed)
@@ -101,6 +98,31 @@ def ik(
     solution = Solution(found.q[0], iterations, float(found.position_errors[0]), float(found.angle_errors[0]))
     vars(solution)["_keeps_posture"] = partial(_keeps_posture, robot, goal, start, solution.q.copy(), restarted)
     return _in_posture(space, goal, start, seed, solution) if keep_posture and solution.changed_posture else solution
+
+
+@explains_arguments
+def ik_all(space: Space | Robot, goal: Pose | PoseGoal, *, near: Configuration | None = None) -> FloatArray:
+    """Every posture and whole turn within the limits that meets a goal, as rows; given a `Space`, only the free ones.
+
+    They come nearest first to `near`, by default the middle of the ranges, which also gives the gripper. A joint with
+    no limits is at its nearest turn. A free spin or a joint to spare gives a spread. If there is no row, `ik` says
+    why.
+
+    Examples:
+        >>> planners.ik_all(two_links, planners.PoseGoal((0.3, 0.3, 0)), near=[0, 1]).round(2).tolist()
+        [[0.17, 1.39], [1.4, -1.39]]
+    """
+    robot, validator = (space, None) if isinstance(space, Robot) else (space.robot, validator_of(space))
+    goal = PoseGoal(goal) if isinstance(goal, Pose) else goal
+    if not isinstance(goal, PoseGoal):
+        raise PlanningError(f"ik_all needs one Pose or PoseGoal, not a {type(goal).__name__}")
+    start = np.minimum(np.maximum(_read_near(robot, near), robot.lower), robot.upper)
+    return IkSolver(robot, goal).solutions(start, Postures(every_turn=True), free_in=validator).q
+
+
+def _read_near(robot: Robot, near: Configuration | None) -> FloatArray:
+    middle = joint_space_of(robot).middle
+    return middle.copy() if near is None else as_configuration(robot, near, "near", PlanningError, middle)
 
 
 def _can_end_at(

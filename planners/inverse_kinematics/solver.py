@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 import threading
 import weakref
+from typing import NamedTuple
 
 import numpy as np
 
 from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.analytic.reach import prove_out_of_reach
+from planners.inverse_kinematics.analytic.closed_form import POSTURES, closed_form_starts
+from planners.inverse_kinematics.analytic.reach import UNPROVEN, prove_out_of_reach
 from planners.inverse_kinematics.attempts import find_solution, measure_errors, scatter, scatter_around, solve_rows
 from planners.inverse_kinematics.damped_least_squares import (
     ANY,
@@ -23,16 +25,35 @@ from planners.inverse_kinematics.damped_least_squares import (
     new_batch,
     new_state,
 )
-from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, sifted
+from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, concatenated, sifted
 from planners.inverse_kinematics.targets import Targets
+from planners.inverse_kinematics.turns import turns_to_fit
 from robots.errors import unknown
 from robots.model.kinematics import frames_in
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray, read_only
 
 _ONE_OWNER = read_only(np.zeros(1, np.int64))
 _SEED_STRIDE = 1 << 32
+# For the postures of an arm that has no closed form; see benchmarks/all_solutions.py.
+_ATTEMPTS_WITHOUT_LIMITS, _ATTEMPTS_WITHIN_LIMITS = 256, 64
+# Solutions from a continuum are kept this many radians apart.
+_SPREAD = 0.1
+# A closed form is off only by a file's rounding. With more steps, a start that misses could end as another posture.
+_STEPS_TO_MEND = 4
+_NARROW = read_only(np.array([1e-4, 1e-3]))
 _FIXED_BY = {ANY: 3, DIRECTION: 5, FULL: 6}
+
+
+class Postures(NamedTuple):
+    """Asks `IkSolver.solutions` for every posture of each target, and for a spread where there is a continuum.
+
+    A free spin is tried at `spins` even angles, and joints to spare get eight attempts for each. Rows come in no order,
+    each at its turn nearest to `near`; or, with `every_turn`, at all the whole turns within the limits, nearest first.
+    """
+
+    spins: int = 16
+    every_turn: bool = False
 
 
 class _States(threading.local):
@@ -134,7 +155,7 @@ class IkSolver:
     def solutions(
         self,
         near: FloatArray,
-        attempts: range,
+        attempts: range | Postures,
         *,
         seed: int = 0,
         targets: Targets | None = None,
@@ -148,6 +169,7 @@ class IkSolver:
 
         Args:
             near: One configuration, or one for each target.
+            attempts: Their numbers; or `Postures`, for as many as it takes to find every posture.
             targets: In place of the goal. Each gets all the attempts.
             tolerances: In place of the goal's: metres and radians, for all the targets or for each.
             free_in: Keeps only the solutions that it finds free.
@@ -156,6 +178,10 @@ class IkSolver:
             alike: Each target gets the very attempts that it would get alone, and not random numbers of its own.
         """
         state, (targets, nears, tolerances) = self.state, self._tables(near, targets, tolerances)
+        if isinstance(attempts, Postures):
+            found = self._postures(attempts.spins, targets, nears, tolerances, seed)
+            found = found.only(free_in.are_free(found.q)) if free_in and found.solved else found
+            return found.with_every_turn(self._robot, state.active, nears) if attempts.every_turn else found
         q = np.empty((len(attempts) * len(nears), nears.shape[1]))
         if around is None:
             scatter(state.address, nears, seed, 0 if alike else _SEED_STRIDE, attempts.start, q)
@@ -163,8 +189,54 @@ class IkSolver:
             scatter_around(state.address, np.array(around, np.float64, order="C"), seed + attempts.start, q)
         else:
             raise PlanningError(f"a solve needs rows of {nears.shape[1]} joint values to start around")
-        before, errors = state.iterations, self._solve_in_place(q, targets, MAX_ITERATIONS)
-        return sifted(self._robot, (q, errors, state.iterations - before), nears, tolerances, free_in, spacing)
+        return sifted(self._robot, self._ends(q, targets, MAX_ITERATIONS), nears, tolerances, free_in, spacing)
+
+    def _postures(self, spins: int, targets: Targets, nears: FloatArray, tolerances: FloatArray, seed: int) -> IkResult:
+        """In closed form where the arm has one, and from many attempts for the targets that this leaves open."""
+        modes = targets.modes.tolist()
+        q = np.empty((POSTURES * (spins if DIRECTION in modes else 1) * len(nears), nears.shape[1]))
+        are_all = np.empty(len(nears), np.bool_)
+        if modes:
+            closed_form_starts(self.state.address, nears, *targets, np.empty(6, np.int64), q, are_all)
+        found = sifted(self._robot, self._ends(q, targets, _STEPS_TO_MEND), nears, tolerances, None, 0.0)
+        if not found.solved or len(nears) > 1:
+            # A pose that cannot be met exactly may still be met within wide tolerances.
+            are_all &= (tolerances <= _NARROW).all(axis=1) | (np.bincount(found.owners, minlength=len(nears)) > 0)
+        if all(are_all.tolist()):
+            return found
+        is_open = ~are_all & (self.out_of_reach(nears, targets, tolerances) == UNPROVEN)
+        has_spare = np.count_nonzero(self.active) > np.array([_FIXED_BY[mode] for mode in modes])
+        parts = [found.only(are_all[found.owners])]
+
+        def attempted(solver: IkSolver, count: int, chosen: BoolArray) -> IkResult:
+            rows = np.flatnonzero(chosen)
+            some, limits = targets.only(rows), tolerances[rows]
+            more = solver.solutions(
+                nears[rows], range(count), seed=seed, targets=some, tolerances=limits, spacing=0.0, alike=True
+            )
+            more.owners = rows[more.owners]
+            return more
+
+        if (chosen := is_open & has_spare).any():
+            more = [found.only(chosen[found.owners]), attempted(self, POSTURES * spins, chosen)]
+            parts.append(concatenated(more).distinct(self._robot, nears, _SPREAD))
+        if (chosen := is_open & ~has_spare).any():
+            # A limit stops many attempts on their way to a posture that lies near it, so most are made without limits.
+            unlimited, turning = copy.copy(self), joint_space_of(self._robot).periodic & self.active
+            unlimited.state = self.state.replaced()
+            unlimited.ignore_limits(turning)
+            fitted = attempted(unlimited, _ATTEMPTS_WITHOUT_LIMITS, chosen).distinct(self._robot, nears)
+            turns = turns_to_fit(self._robot, fitted.q, fitted.q, nears[fitted.owners] - fitted.q)
+            fitted.q += np.where(turning, turns, 0.0)
+            more = [found.only(chosen[found.owners]), fitted.only(~np.isnan(fitted.q).any(axis=1))]
+            more.append(attempted(self, _ATTEMPTS_WITHIN_LIMITS, chosen))
+            parts.append(concatenated(more).distinct(self._robot, nears))
+        return concatenated(parts)
+
+    def _ends(self, q: FloatArray, targets: Targets, iterations: int) -> tuple[FloatArray, FloatArray, int]:
+        """As `sifted` takes them, of attempts from these rows."""
+        before, errors = self.state.iterations, self._solve_in_place(q, targets, iterations)
+        return q, errors, self.state.iterations - before
 
     def out_of_reach(
         self, near: FloatArray, targets: Targets | None = None, tolerances: FloatArray | None = None

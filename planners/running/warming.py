@@ -81,5 +81,6 @@ def warm_everything() -> None:
         planners.ik(space.with_scene({"vase": Sphere(0.05, at=(0.3, 0.3, 0))}), planners.PoseGoal((0.3, 0.3, 0)))
     with contextlib.suppress(planners.UnreachableError):
         planners.ik(space, planners.PoseGoal((0.3, 0.3, 0.01)))
+    planners.ik_all(space, planners.PoseGoal((0.3, 0.3, 0)))
     planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
     planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))

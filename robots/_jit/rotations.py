@@ -1,9 +1,12 @@
-"""Turning vectors in kernels. The same functions serve lanes and plain numbers."""
+"""Turning vectors in kernels. An angle is given as a `Turn`, so that chains of them need no trigonometry."""
 
-import math
+from typing import TypeAlias
 
 from robots._jit.compiler import inline
 from robots._jit.vectors import Vector, cross, dot, minus, plus, scaled
+
+# An angle's cosine and sine.
+Turn: TypeAlias = tuple[float, float]
 
 
 @inline
@@ -13,7 +16,6 @@ def across(vector: Vector, axis: Vector) -> Vector:
 
 
 @inline
-def rotated(vector: Vector, axis: Vector, angle: float) -> Vector:
-    """About a unit axis."""
-    swung = plus(scaled(across(vector, axis), math.cos(angle) - 1.0), scaled(cross(axis, vector), math.sin(angle)))
-    return plus(vector, swung)
+def rotated(vector: Vector, axis: Vector, turn: Turn) -> Vector:
+    """About a unit axis. The vector may be lanes."""
+    return plus(vector, plus(scaled(across(vector, axis), turn[0] - 1.0), scaled(cross(axis, vector), turn[1])))

@@ -9,12 +9,12 @@ import pytest
 import cspace
 import planners
 import robots
+from benchmarks.serial_arms import serial_arm
 from planners import PoseGoal
 from planners.inverse_kinematics import refusals, solver
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import read_poses
 from tests.helpers import PANDA_READY, UR_HOME, down
-from tests.serial_arms import serial_arm
 
 TABLE = {"table": cspace.Box((0.8, 1, 0.04), at=(0.65, 0, -0.02))}
 DOWN = (0, 0, -1)
@@ -149,6 +149,7 @@ def test_joints_limits_what_moves_and_so_the_reach(tmp_path):
     assert planners.ik(arm, goals[1], near, joints=joints).q[0] == 0.1
     assert "proven" in str(refusal(arm, goals[0], near, joints=joints))
     assert "proven" in str(refusal(arm, PoseGoal((0, 0.501, 0)), near))
+    assert planners.ik(arm, planners.AllOf(goals[0], {"joint1": 0.5}), [0.1, 0, 0], joints=[*joints, "joint1"])
     with pytest.raises(planners.PlanningError, match="unknown group or joint 'rail'"):
         planners.ik_many(arm, goals, joints="rail")
 
