@@ -117,13 +117,18 @@ class Tracker:
     def project(self, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the path at its own `s`, and whether it got there."""
         q, errors = self.solver.solve_each(seeds, self.path.at(s), iterations=ITERATIONS)
-        return q, (errors / self.path.deviations_at(s)).max(axis=1) <= NODE_ROOM
+        return q, self._fractions(errors, s) <= NODE_ROOM
 
     def used(self, q: FloatArray, s: FloatArray) -> FloatArray:
         """For each row, the fraction of the allowed deviation by which it misses the path at its own `s`."""
-        fractions = self.solver.solve_each(q, self.path.at(s), iterations=0)[1]
-        fractions /= self.path.deviations_at(s)
-        return np.maximum(fractions[:, 0], fractions[:, 1])
+        return self._fractions(self.solver.solve_each(q, self.path.at(s), iterations=0)[1], s)
+
+    def _fractions(self, errors: FloatArray, s: FloatArray) -> FloatArray:
+        if len(errors) != len(s):
+            raise ValueError("each row needs a place on the path")
+        fractions = np.array(s, np.float64)
+        _to_fractions(self.path.knots, self.path.deviations, errors, fractions)
+        return fractions
 
     def sizes(self, changes: FloatArray) -> FloatArray:
         """How far the joint that moves most does so, in radians."""
@@ -137,12 +142,12 @@ class Tracker:
             solver, tolerances = self._solver_at(given[end])
             ahead, top = np.empty(end - done + _HALVINGS), end - done
             ahead[:top], states = given[end:done:-1], (self.solver.state.address, solver.state.address)
-            limits = path.deviations, tolerances, self.weights
+            task = *states, *path.arrays, path.deviations, tolerances, self.weights
             while top > 0:
                 check_time()
                 rows = np.empty((min(2 * top + 8, _NODES_AT_ONCE), len(start) + 1))
                 rows[0] = found[-1][-1]
-                top, count = _track(*states, *path.arrays, *limits, ahead, top, rows)
+                top, count = _track(*task, ahead, top, rows)
                 found += [rows[1:count]] if count > 1 else []
             if top:
                 break
@@ -175,6 +180,14 @@ class Tracker:
             why = "its orientation is unreachable" if error.kind == "orientation" else "it is out of reach"
             return Cause(error.kind, f"beyond that {why}", link=link)
         return replace(SINGULARITY, link=link)
+
+
+@kernel
+def _to_fractions(knots: FloatArray, deviations: FloatArray, errors: FloatArray, s: FloatArray) -> None:
+    """Replace each `s` by the greater fraction of the deviations there that its row of errors is."""
+    for row in range(len(s)):
+        segment = interval_at(knots, s[row])
+        s[row] = np.maximum(errors[row, 0] / deviations[segment, 0], errors[row, 1] / deviations[segment, 1])
 
 
 @kernel

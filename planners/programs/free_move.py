@@ -137,7 +137,7 @@ def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeli
         timing, route = pipeline.by_default(timing, ends, options.effort, route)
         curve = timing.shaped(*route)
         likely = timing.if_efforts_allow(*route, curve)
-        motion = likely and proven_or_none(space, likely)
+        motion = proven_or_none(space, likely) if likely else None
         motion = motion or proven(space, timing.within_limits(curve, route.parabolas))
     return at_pace(motion, "move", pace, options.joints)
 

@@ -54,7 +54,7 @@ class PathCells:
     @property
     def moving(self) -> BoolArray:
         """Whether each joint moves at all."""
-        return self.coefficients[:, 1:].any(axis=(0, 1))
+        return np.asarray(self.coefficients[:, 1:].any(axis=(0, 1)))
 
     def split(self, counts: IntArray) -> "PathCells":
         """Each cell in so many equal parts."""
