@@ -14,7 +14,7 @@ from cspace.collision.bvh.bounding_hulls import BoundingHull
 from cspace.collision.bvh.trees import hull_vertices, principal_axes
 from cspace.collision.solids.body_tree import WindingField
 from cspace.collision.solids.surfaces import surface_samples
-from cspace.collision.solids.topology import centres_of, used_vertices
+from cspace.collision.solids.topology import centres_of, first_equal, used_vertices
 from robots.values import BoolArray, FloatArray, IntArray
 
 # Bounding hulls are divided until they stand off from the solid by about the first of these, and count as tight up to
@@ -25,6 +25,8 @@ _MAX_PIECES, _MAX_CHILDREN = 24, 4
 _LONGEST_EDGE = 0.15
 _MAX_HALVED = 20_000
 _SURFACE_SAMPLES = 20_000
+# How a hull fits a denser mesh than this is judged on a copy whose vertices are merged in cells of this size [m].
+_MAX_EXACT_FACES, _MERGED_WITHIN = 5000, 0.001
 _TRIANGLES_TO_CHOOSE_BY = 250
 # A hull with free space this far [m] from any surface inside it, as in a cabinet, is not tight.
 _MIN_ROOM = 0.02
@@ -84,7 +86,7 @@ def divide(
 
     def piece_of(members: IntArray) -> Piece:
         hull = BoundingHull(vertices[used_vertices(faces[members])])
-        slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3))
+        slack = hull.pad + surface.standoff((_ON_A_FACE @ hull.faces).reshape(-1, 3), TIGHT_WITHIN - hull.pad)
         if slack <= MAX_TIGHT_PAD:
             middle = hull.corners.mean(axis=0)
             within = np.concatenate([[middle], (hull.corners + middle) / 2, rooms[hull.holds(rooms)]])
@@ -132,18 +134,27 @@ class _Surface:
     def __init__(self, vertices: FloatArray, faces: IntArray) -> None:
         points, self._normals = surface_samples(vertices[faces], _SURFACE_SAMPLES)
         self._nearest = cKDTree(points, balanced_tree=False, compact_nodes=False)
+        if len(faces) > _MAX_EXACT_FACES:
+            # Merging neighbouring vertices leaves a closed surface closed. A tree needs one face, even a flat one.
+            faces = first_equal(np.floor(vertices / _MERGED_WITHIN))[faces]
+            faces = np.concatenate([faces[:1], faces[1:][(faces != faces[:, [1, 2, 0]]).all(axis=1)[1:]]])
         self._field = WindingField(vertices.astype(np.float32)[faces])
 
     def holds(self, points: FloatArray) -> BoolArray:
         return np.abs(self._field.at(points)) >= 0.5
 
-    def standoff(self, points: FloatArray) -> float:
-        """An estimate of how far the points are outside. A few may be further, as over a screw's hole."""
+    def standoff(self, points: FloatArray, negligible: float) -> float:
+        """An estimate of how far the points are outside. A few may be further, as over a screw's hole.
+
+        Where it is less than `negligible`, a bound is given that is less too.
+        """
         nearest = self._nearest.query(points, eps=0.3)[1]
         heights = np.abs(((points - self._nearest.data[nearest]) * self._normals[nearest]).sum(axis=1))
         # Winding numbers are slow, so they are taken from the highest point down, until the quantile is settled.
         outside = np.zeros(len(points), np.bool_)
         for some in np.array_split(np.argsort(-heights), 1 + len(points) // 12):
+            if heights[some[0]] < negligible and outside.sum() < (len(points) - 1) // 10:
+                return float(heights[some[0]])
             outside[some] = ~self.holds(points[some])
             if outside.sum() > len(points) / 10 + 2:
                 break
