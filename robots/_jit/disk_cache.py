@@ -101,7 +101,8 @@ def _parts_of(arrays: NamedArrays) -> Iterator[bytes | memoryview]:
     """A header's length, the header, and each array's bytes. Unlike `np.savez`, this copies nothing."""
     header = json.dumps([(name, np.lib.format.dtype_to_descr(one.dtype), one.shape) for name, one in arrays.items()])
     yield len(header).to_bytes(_ALIGNMENT, "little")
-    for part in (header.encode(), *(np.ravel(one).view(np.uint8).data for one in arrays.values())):
+    parts: list[bytes | memoryview] = [header.encode(), *(np.ravel(one).view(np.uint8).data for one in arrays.values())]
+    for part in parts:
         yield from (part, bytes(-len(part) % _ALIGNMENT))
 
 

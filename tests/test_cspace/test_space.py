@@ -106,6 +106,16 @@ def test_spaces_pickle_and_serve_many_threads(wall):
         assert all((answer == expected).all() for answer in pool.map(wall.is_free, [poses] * 8))
 
 
+def test_cached_arrays_come_back_as_they_were_and_fit_for_kernels(tmp_path, monkeypatch):
+    monkeypatch.setenv("CSPACE_CACHE", str(tmp_path))
+    records = np.ones(3, [("axes", "f4", (3, 3)), ("kind", "i4")])
+    given = {"odd": np.ones(3, bool), "records": records, "none": np.empty((0, 3)), "turned": np.eye(2, 3).T}
+    cached("test", b"key", lambda: given)
+    for (name, array), (own_name, own) in zip(cached("test", b"key", dict).items(), given.items(), strict=True):
+        np.testing.assert_array_equal(array, own, strict=True)
+        assert name == own_name and array.flags.carray
+
+
 def test_the_cache_is_used_rebuilt_and_bypassed(tmp_path, monkeypatch):
     calls = []
 
