@@ -1,16 +1,15 @@
 """The least distance between a motion and the scene, at sampled instants."""
 
+from cspace.collision.model.bounding_spheres import lanes_within
 from cspace.collision.model.tables import DISTANCE_QUERY, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, query_poses
-from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed
-from cspace.collision.narrowphase.nodes import squared_distance
+from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.pair_checks import check
 from cspace.collision.queries import SLICE_WORK
 from robots._jit.bundle import Address
 from robots._jit.compiler import kernel
 from robots._jit.lanes import WIDTH, first_lane, narrow, store
 from robots._jit.piecewise import interval_at
-from robots._jit.vectors import triple
 from robots.values import BoolArray, FloatArray
 
 
@@ -32,7 +31,7 @@ def lower_clearance(
     obstacle. Only what may be nearer than the least so far is measured.
     """
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    (begin, step, count), nodes = instants, model.scene.nodes
+    begin, step, count = instants
     query_poses(workspace, MIN_POSE_GAP)
     workspace.mode, workspace.accuracy = DISTANCE_QUERY, accuracy
     while first < count and workspace.work < SLICE_WORK:
@@ -47,11 +46,8 @@ def lower_clearance(
         place_bodies(model.arm, workspace)
         workspace.work += 4 + checked.size // 16
         for index in range(len(checked) - 1, -1, -1):
-            part = model.arm.parts[index]
-            centre = placed(workspace.frames, part.body, triple(part.centre))
-            for obstacle in range(len(nodes)):
-                limit = part.radius + nodes[obstacle].pad + least[0]
-                near = squared_distance(nodes[obstacle], centre) < limit * limit if checked[index, obstacle] else 0
+            for obstacle in range(checked.shape[1]):
+                near = lanes_within(model, workspace, index, obstacle, least[0]) if checked[index, obstacle] else 0
                 if not near:
                     continue
                 store(workspace.safe, 0, narrow(least[0]))

@@ -104,8 +104,8 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
 
 def penetration(checker: Checker, q: FloatArray, check: Check) -> float:
     """The shortest shift along DIRECTIONS that parts the pair by more than rounding can hide; DEEPEST at most."""
-    arguments = *_pair_at(checker, q, check), checker.rounding(check), HIGHEST_FIRST
-    return _least_depth(*checker.addresses, *arguments)
+    (model, workspace), (pose, pair) = checker.addresses, _pair_at(checker, q, check)
+    return _least_depth(model, workspace, pose, pair, checker.rounding(check), HIGHEST_FIRST)
 
 
 def ways_out(checker: Checker, q: FloatArray, check: Check, depth: float, length: float) -> FloatArray:

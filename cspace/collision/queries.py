@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep, sweep_edge
+from cspace.collision.model.bounding_spheres import lanes_within
 from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import (
     MIN_POSE_GAP,
@@ -114,8 +115,13 @@ def measure_gaps(
         fill_lanes(workspace, configurations, first, count)
         place_bodies(model.arm, workspace)
         store(workspace.safe, 0, narrow(0.0))
+        workspace.work += 4 + len(checks) // 16
         for index in range(len(checks)):
-            column, lanes = checks[index, 2], 0
+            column, lanes, most = checks[index, 2], 0, 0.0
+            for slot in range(count):
+                most = max(most, gaps[column, first + slot])
+            if not lanes_within(model, workspace, checks[index, 0], checks[index, 1], most):
+                continue
             for slot in range(count):
                 workspace.safe[0, slot] = max(gaps[column, first + slot], 0.0)
                 lanes |= (gaps[column, first + slot] >= 0) << slot

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from robots.values import FloatArray, RecordArray, cached_property
 # Balls are so fast to test that a longer list beats another level.
 _MAX_BALLS = 20
 _MAX_CHILDREN = 8
-# A pool that is copied gets room for a quarter more nodes and vertices, and for at least so many.
+# A pool that will grow gets room for a quarter more nodes and vertices, and for at least so many.
 _MIN_SPARE = 1024
 
 
@@ -52,21 +53,30 @@ def outline_of(trees: Sequence[Placed]) -> tuple[FloatArray, FloatArray]:
 Group = tuple[Placed, ...]
 
 
-@dataclass(frozen=True)
+class _Tables(NamedTuple):
+    """Memory that several pools may lie in, each from its beginning."""
+
+    nodes: RecordArray
+    vertices: FloatArray
+    # One item: how many of each are taken. A thread pops it to take more, since a lock could hang a forked child.
+    taken: list[tuple[int, int]]
+
+
+@dataclass
 class BuiltPool:
     """`roots` gives the node at the top of each group of trees, and of each single tree."""
 
     pool: BvhPool
     roots: dict[Group, int]
-    # Tables that begin as the pool's do, and how much of each is taken. Whoever pops one may write beyond that.
-    spare: list[tuple[RecordArray, FloatArray, int, int]] = field(default_factory=list)
+    # They begin as the pool does.
+    tables: _Tables
 
 
-def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None) -> BuiltPool:
+def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None, *, will_grow: bool = False) -> BuiltPool:
     """A pool of the groups, none of which may be empty. Group i's root is node i, unless it is `beside` another.
 
-    Then only the groups which that pool lacks are added, in memory that it seldom needs to be copied to again. A tree
-    in several groups is stored once.
+    Then only the groups which that pool lacks are added, and it is seldom copied if it was told that it `will_grow`.
+    A tree in several groups is stored once.
     """
     roots = dict(beside.roots) if beside else {}
     groups = [group for group in groups if group not in roots]
@@ -77,30 +87,38 @@ def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None) -> Buil
     node_count = sum([len(tree.nodes) - 1 for tree in trees]) + sum([2 * len(group) - 1 for group in groups])
     vertex_count = sum([len(tree.vertices) for tree in trees])
     if beside:
-        nodes, vertices, first, first_vertex = _take_room(beside, node_count, vertex_count)
+        tables, first, first_vertex = _take_room(beside, node_count, vertex_count)
     else:
-        nodes, vertices, first, first_vertex = np.zeros(node_count, NODE), np.empty((vertex_count, 3), np.float32), 0, 0
-    builder = _PoolBuilder(nodes, vertices, first + len(groups), first_vertex, roots)
+        tables, first, first_vertex = _new_tables(node_count, vertex_count, will_grow), 0, 0
+    builder = _PoolBuilder(tables.nodes, tables.vertices, first + len(groups), first_vertex, roots)
     for index, group in enumerate(groups, start=first):
         builder.add(group, index)
         roots[group] = index
-    if beside:
-        beside.spare.append((nodes, vertices, builder.node_count, builder.vertex_count))
-    return BuiltPool(BvhPool(nodes=nodes[: builder.node_count], vertices=vertices[: builder.vertex_count]), roots)
+    pool = BvhPool(nodes=tables.nodes[: builder.node_count], vertices=tables.vertices[: builder.vertex_count])
+    return BuiltPool(pool, roots, tables)
 
 
-def _take_room(built: BuiltPool, node_count: int, vertex_count: int) -> tuple[RecordArray, FloatArray, int, int]:
-    """An item of its `spare` that has so much room. A humanoid's tables take longer to copy than a plan takes."""
-    # Another thread may take the last one between a test and a pop.
+def _new_tables(node_count: int, vertex_count: int, will_grow: bool) -> _Tables:
+    """With so many of each taken. Zeros cost no memory until they are written to."""
+    nodes, vertices = (count + will_grow * max(count // 4, _MIN_SPARE) for count in (node_count, vertex_count))
+    return _Tables(np.zeros(nodes, NODE), np.zeros((vertices, 3), np.float32), [(node_count, vertex_count)])
+
+
+def _take_room(built: BuiltPool, node_count: int, vertex_count: int) -> tuple[_Tables, int, int]:
+    """Tables that begin as the pool does, and the first node and vertex of the room. A humanoid's are 80 MB to copy."""
+    tables = built.tables
     with contextlib.suppress(IndexError):
-        room = nodes, vertices, first, first_vertex = built.spare.pop()
-        if first + node_count <= len(nodes) and first_vertex + vertex_count <= len(vertices):
-            return room
+        first, first_vertex = tables.taken.pop()
+        fits = first + node_count <= len(tables.nodes) and first_vertex + vertex_count <= len(tables.vertices)
+        tables.taken.append((first + fits * node_count, first_vertex + fits * vertex_count))
+        if fits:
+            return tables, first, first_vertex
     first, first_vertex = len(built.pool.nodes), len(built.pool.vertices)
-    nodes = np.zeros(first + node_count + max(first // 4, _MIN_SPARE), NODE)
-    vertices = np.zeros((first_vertex + vertex_count + max(first_vertex // 4, _MIN_SPARE), 3), np.float32)
-    nodes[:first].view(np.uint8)[:], vertices[:first_vertex] = built.pool.nodes.view(np.uint8), built.pool.vertices
-    return nodes, vertices, first, first_vertex
+    tables = _new_tables(first + node_count, first_vertex + vertex_count, True)
+    tables.nodes[:first].view(np.uint8)[:] = built.pool.nodes.view(np.uint8)
+    tables.vertices[:first_vertex] = built.pool.vertices
+    built.tables = tables
+    return tables, first, first_vertex
 
 
 @dataclass

@@ -79,7 +79,7 @@ class ArmLayout:
             known.get(group) or self.bounds_of(robot, bodies[part], group)
             for part, group in zip(own, self.groups, strict=True)
         ]
-        self.built: BuiltPool = build_pool(self.groups, like.built if like else None)
+        self.built: BuiltPool = build_pool(self.groups, like.built if like else None, will_grow=True)
         parts, tops = np.zeros(len(bodies), PART), [self.built.roots[group] for group in self.groups]
         roots = self.built.pool.nodes[tops]
         parts["body"], parts["root"][own] = bodies, tops
