@@ -132,8 +132,10 @@ def test_a_part_slides_along_a_wall_that_it_touches(belt, gap, keywords):
 def test_a_part_that_would_sink_into_a_wall_is_refused_at_the_place(belt):
     ledge = cspace.Box((0.02, 0.3, 0.01), at=(0.557, -0.3, 0.135))
     wall = cspace.Compound([cspace.Box((0.01, 0.3, 0.14), at=(0.555, -0.3, 0.07)), ledge])
-    with pytest.raises(planners.PlanningError, match=r"'lift'.*stops 3\d mm out.*'carton' sinks further into 'wall'"):
-        plan_program(belt.with_scene(belt.scene | {"wall": wall}), HOME, [Pick("carton")])
+    with pytest.raises(
+        planners.PlanningError, match=r"^step 0.*'lift'.*stops 3\d mm out.*'carton' sinks further into 'wall'"
+    ):
+        plan_program(belt.with_scene(belt.scene | {"wall": wall}), HOME, [Pick("carton"), Place("carton", TO)])
 
 
 @pytest.mark.parametrize("approach", [0.02, 0.08])
@@ -215,6 +217,54 @@ def test_either_of_two_grippers_picks(two_hands):
         planners.plan_pick(two_hands, home, "a", (0.5, 0.2, 0.05), joints=first)
     both = plan_program(two_hands, home, [Pick("a"), Pick("b")])
     assert (both.trajectory.end[6:] < 0.03).all() and planners.verify(two_hands, both)
+
+
+def test_either_of_two_cups_picks_and_so_does_a_cup_beside_jaws(ur5e, panda):
+    arm = ur5e
+    for side in (1, -1):
+        at = Pose((side * 0.03, 0, 0.02), rpy=(0, side * 0.7, 0))
+        arm = arm.with_tool(
+            cspace.Cylinder(0.01, 0.15, at=(0, 0, 0.075)), at=at, tcp=at @ Pose((0, 0, 0.15)), link=ur5e.tool
+        )
+    at = Pose((0.06, 0.06, 0), rpy=(-0.9, 0.9, 0))
+    mixed = panda.with_tool(
+        cspace.Cylinder(0.01, 0.15, at=(0, 0, 0.075)), at=at, tcp=at @ Pose((0, 0, 0.15)), link="panda_link8"
+    )
+    cube = cspace.Box((0.04,) * 3, at=(0.5, -0.2, 0.02))
+    for robot, home in ((arm, HOME), (mixed, (0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04))):
+        space = cspace.Space(robot, {"belt": BELT, "cube": cube})
+        assert len(set(robot.tools.values())) == 2
+        for group, tool in robot.tools.items():
+            program = plan_program(space, home, [Pick("cube", gripper=group), Place("cube", (0.5, 0.2, 0.02))])
+            held = robot.fk(program.trajectory.at(dict(program.trajectory.marks)["grasp"]), tool).position
+            assert np.linalg.norm(held - (0.5, -0.2, 0.03)) < 0.015 and planners.verify(space, program)
+
+
+def test_a_guard_finds_a_way_round_in_the_middle_of_a_carry(belt):
+    program = plan_program(belt, HOME, [Pick("carton"), Place("carton", TO)], speed=0.3)
+    post = {"post": cspace.Box((0.3, 0.02, 0.1), at=(0.58, 0.05, 0.05))}
+    guard = planners.Replanner(belt, program, timeout=2)
+    with robots.connect("sim", belt.robot, start=HOME) as driver:
+
+        def hold(on):
+            guard.update(belt.with_scene(belt.scene | post))
+            return on
+
+        report = planners.run_program(program, driver, hold=hold, guard=guard, clock=SimulatedClock())
+    assert report and "replanned" in guard.events and not planners.verify(belt.with_scene(belt.scene | post), program)
+
+
+def test_a_problem_file_takes_the_ways_keywords(panda, tmp_path):
+    ways = f"out_direction: [0, 1, 0], in_speed: 5cm/s, out_speed: 0.1, gripper: {next(iter(panda.groups))}"
+    (tmp_path / "pick.yaml").write_text(
+        "version: 1\nrobot: panda\nstart: [0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04]\n"
+        "scene: {cube: {box: [0.04, 0.04, 0.04], at: [0.5, 0, 0.1]}}\n"
+        f"pick: {{object: cube, to: [0.4, 0.2, 0.1], {ways}}}\n"
+    )
+    problem = planners.load_problem(tmp_path / "pick.yaml")
+    job = planners.plan_pick(problem.space, problem.start, **problem.pick)
+    np.testing.assert_allclose(trace(problem.space.robot, job.steps["lift"])[-1, :2], (0.5, 0.04), atol=1e-3)
+    assert job.steps["lower"].duration > 0.8 > job.steps["retreat"].duration > 0.4
 
 
 def test_a_preferred_choice_is_the_one_that_is_planned(belt):

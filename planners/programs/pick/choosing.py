@@ -206,14 +206,14 @@ class _Chooser:
         """Choices, and whether the open tool touches nothing at either end of each."""
         robot = self._robot
         picks, owners = self._picks(grasps, attempts)
-        before, clear, solved = self._beside("descend", picks, [grasps[owner] for owner in owners])
+        before, clear, solved = self._beside("descend", picks, grasps, owners)
         order = np.lexsort((self._times(self._start, picks), ~clear))
         order = order[solved[order]][:_MAX_PICKS]
         if not len(order):
             return
         places, rows, ranks = self._places(picks[order], grasps[0], attempts, turning)
         rows = order[rows]
-        after, clear_after, solved = self._beside("lower", places, [grasps[owner] for owner in owners[rows]])
+        after, clear_after, solved = self._beside("lower", places, grasps, owners[rows])
         pick_turns, place_turns = self._whole_turns(picks[rows], places)
         costs = self._costs(picks[rows] + pick_turns, places + place_turns)
         clear = clear[rows] & clear_after
@@ -280,10 +280,12 @@ class _Chooser:
         q, owners = self._solve("lower", near, Targets(frames, modes), attempts)
         return q, owners % len(picks), owners // len(picks)
 
-    def _beside(self, step: str, q: FloatArray, grasps: list[Grasp]) -> tuple[FloatArray, BoolArray, BoolArray]:
+    def _beside(
+        self, step: str, q: FloatArray, grasps: list[Grasp], owners: IntArray
+    ) -> tuple[FloatArray, BoolArray, BoolArray]:
         """The open tool beside each pose; whether it touches nothing there; and whether it can be there at all."""
         frames = self._frames(q)[:, :3]
-        frames[..., 3] += (frames[..., :3] @ np.reshape([grasp.aside for grasp in grasps], (-1, 3, 1)))[..., 0]
+        frames[..., 3] += (frames[..., :3] @ np.array([grasp.aside for grasp in grasps])[owners, :, None])[..., 0]
         for mode in (FULL, DIRECTION):
             found, errors = self._solver.solve_each(q, targets := Targets(frames, np.full(len(q), mode)))
             solved = (errors / self._tolerances).max(axis=1) <= 1
@@ -292,7 +294,7 @@ class _Chooser:
         if len(q) and not solved.any():
             self._miss(step, targets)
         for percent in {grasp.open_percent for grasp in grasps}:
-            rows = np.array([grasp.open_percent == percent for grasp in grasps])
+            rows = np.array([grasp.open_percent == percent for grasp in grasps])[owners]
             found[rows] = with_opening(self._robot, found[rows], percent)
         clear = self._elsewhere.are_free(found)
         if not clear.all():

@@ -1,5 +1,6 @@
 """Ways to take hold of an object: between the jaws, or at the tip of a tool that has none, such as a suction cup."""
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,8 +48,16 @@ class Grasp:
     depth: float = 0.0
 
 
+_have_jaws: weakref.WeakKeyDictionary[Robot, bool] = weakref.WeakKeyDictionary()
+
+
 def has_jaws(robot: Robot) -> bool:
-    return robot.gripper is not None and set(robot.gripper.joints) <= set(robot.joint_names)
+    """At its tool. A suction cup may share a flange with a gripper."""
+    if robot not in _have_jaws:
+        hand = robot.gripper
+        is_driven = hand is not None and set(hand.joints) <= set(robot.joint_names)
+        _have_jaws[robot] = bool(hand and is_driven and set(hand.fingers) & set(holding_links(robot, robot.tool)))
+    return _have_jaws[robot]
 
 
 class Grasps:

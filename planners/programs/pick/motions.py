@@ -159,7 +159,9 @@ class Handling:
         return Request(self.name, -UP, self.axis, 0.0, self.options.seed, here.q, is_held=True)
 
     def grip(self, space: Space, choice: Choice, takes_hold: bool) -> Grip:
-        return Grip(self.name, takes_hold, self.tool, self.arm(space).robot.gripper, choice.grasp.shut_percent)
+        robot = self.arm(space).robot
+        gripper = robot.gripper if has_jaws(robot) else None
+        return Grip(self.name, takes_hold, self.tool, gripper, choice.grasp.shut_percent)
 
     def arriving(self, here: Here, into: Straight, route: str, line: str, way: Way) -> list[Part]:
         """A free move and a way in, whose phases these are. It takes in the way out before it if it can."""

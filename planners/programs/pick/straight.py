@@ -221,6 +221,9 @@ class Straight:
         if not (are_free := validator_of(relieved).are_free(poses) | are_resting).all():
             first = are_free.argmin()
             raise self._stopped(self._times[first], explain_pose(relieved, poses[first]))
+        # Samples tell nothing of a slide, and another way may do if this one does not.
+        if self._travels[are_resting].max(initial=0.0) > 2 * RESTING_DEPTH:
+            self.proven()
 
     def exemptions(self, clock: Callable[[float], float]) -> list[Exemption]:
         """In a motion whose times are `clock` of this curve's."""

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
+from planners.cartesian.lines import for_link
 from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
 from planners.programs.pick.choosing import Choice, first_choices, first_that_works
 from planners.programs.pick.clouds import without_own_points
+from planners.programs.pick.grasps import has_jaws
 from planners.programs.pick.motions import Handling, next_moving, offered, towards
 from planners.programs.pick.request import Request
 from planners.programs.pick.ways import Way
@@ -193,6 +195,8 @@ class Pick(Step):
         robot, load = space.robot, validator_of(space).held.get(self.obstacle)
         if self.gripper is not None:
             tools = [tool for name, tool in robot.tools.items() if self.gripper in (name, robot.grippers.get(name))]
+            # A group may have a gripper, and a suction cup beside that as its tool.
+            tools.sort(key=lambda tool: not has_jaws(for_link(space, tool).robot))
             if not tools:
                 raise PlanningError(f"gripper names an {unknown('group', self.gripper, robot.tools)}")
         elif options.joints:

@@ -129,5 +129,9 @@ class Place(Step):
             own = replace(handling, options=options, axis=handling.axis if self.axis is None else self.axis)
             return self.ending(own.placing(here, choice, self.way, towards(self.way, following)))
 
+    def blame(self, error: PlanningError) -> PlanningError:
+        """It proves the lift that it takes in, which is the pick's all the same."""
+        return error if error.phase == "lift" else super().blame(error)
+
     def __repr__(self) -> str:
         return f"Place({self.obstacle!r})"

@@ -1,5 +1,6 @@
 """Joining robots and tools into one tree."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ from robots.geometry.pose import Pose
 from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint, of_parts
 from robots.model.building.end_effectors import find_grippers, find_tool
-from robots.model.description import Inertia, describe, joints_moving, unused
-from robots.model.gripper import joints_in
+from robots.model.description import Description, Inertia, describe, joints_moving, unused
+from robots.model.gripper import joints_in, palm_links
 from robots.model.group import Group
 
 # In metres. A rail's track may be this long, but it is not also this thick.
@@ -137,4 +138,20 @@ def _regrouped(arm: Blueprint, link: str, part: Blueprint, tip: str, changes_too
         if group.gripper and group.gripper not in [other.gripper for other in groups.values()]:
             own = tuple(joint for joint in group.joints if joint in group.gripper.joints)
             groups[unused(f"{name}/gripper", groups)] = Group(own, group.tool, group.gripper)
+    for name, group in arm.groups.items():
+        # So does a tool beside the new one, such as the first of two suction cups.
+        is_beside = link not in palm_links(description, group.tool) and link in _links_above(description, group.tool)
+        if is_beside and all(other.tool != group.tool for other in groups.values()):
+            hand = (
+                group.gripper
+                if group.gripper and set(group.gripper.links) & set(palm_links(description, group.tool))
+                else None
+            )
+            groups[unused(f"{name}/tool", groups)] = Group(hand.joints if hand else (), group.tool, hand)
     return groups
+
+
+def _links_above(description: Description, link: str) -> list[str]:
+    """Those that it is fixed on."""
+    joints = itertools.takewhile(lambda joint: joint.kind == "fixed", description.joints_above(link))
+    return [joint.parent for joint in joints]
