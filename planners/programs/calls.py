@@ -194,6 +194,6 @@ def plan_pick(
     """
     check_names("plan_pick", options := options | {"speed": speed, "seed": seed, "timeout": timeout})
     shared = {"approach": approach, "tilt": tilt, "blend": blend, "in_speed": in_speed, "out_speed": out_speed}
-    picking = {"grasps": grasps, "pick_at": pick_at, "direction": direction, "axis": axis, "mass": mass}
-    picking |= {"out_direction": out_direction, "gripper": gripper}
+    picking: dict[str, Any] = {"grasps": grasps, "pick_at": pick_at, "direction": direction, "axis": axis}
+    picking |= {"out_direction": out_direction, "mass": mass, "gripper": gripper}
     return PickJob(name, picking | shared, {"to": to, "place_at": place_at} | shared, options).planned(space, start)

@@ -139,7 +139,8 @@ def with_stop_above(plan: PickPlan) -> Mapping[str, Trajectory]:
         return plan.steps
     job, parts = plan._job, parts_of(plan._program)
     choice = next(part.choice for part in parts if part.choice)
-    pick = Pick(job.name, **job.picking | {"blend": 0.0}).changed(preferred=choice)
+    stopping: dict[str, Any] = job.picking | {"blend": 0.0}
+    pick = Pick(job.name, **stopping).changed(preferred=choice)
     parts = parts_of(
         planned(plan._program.steps[0].space, plan.trajectory.start, [pick], job.options | {"duration": None})
     )
