@@ -93,14 +93,14 @@ class Problem:
 
     @cached_property
     def poses(self) -> np.ndarray:
-        return self.home + self.random.uniform(-0.03, 0.0, (100 * self.size, len(self.home))) * self._spread
+        return self.home + self.random.uniform(-0.45, 0.0, (100 * self.size, len(self.home))) * self._is_of_arm
 
     @property
-    def _spread(self) -> np.ndarray:
-        return np.where(self.robot.upper - self.robot.lower > 1, 15.0, 0.0)
+    def _is_of_arm(self) -> np.ndarray:
+        return self.robot.upper - self.robot.lower > 1
 
     def lifted(self) -> np.ndarray:
-        return np.where(self._spread > 0, self.b, self.grasp)
+        return self.grasp + self._is_of_arm * (self.b - self.grasp)
 
     def seam(self) -> list[robots.Pose]:
         turns = np.linspace(0, 3, 50 * self.size)
@@ -108,7 +108,7 @@ class Problem:
 
     def recording(self) -> np.ndarray:
         shares = np.linspace(0, 1, 200 * self.size)[:, None]
-        return self.home + (shares * self.y + np.sin(9 * shares) * self.x / 20) * self._spread / 15
+        return self.home + (shares * self.y + np.sin(9 * shares) * self.x / 20) * self._is_of_arm
 
     def lines(self) -> list[Any]:
         corners = (self.x - 0.1, self.y, 0.15), (self.x - 0.1, self.y + 0.1, 0.15), (self.x - 0.1, self.y + 0.1, 0.3)
@@ -188,7 +188,12 @@ def _moving_start(p: Problem) -> Callable[[], Any]:
 def _replanner_update(p: Problem) -> Callable[[], Any]:
     replanner = planners.Replanner(p.space, p.motion)
     space = p.space.with_scene(p.space.scene | {"ball": cspace.Sphere(0.01, at=(0, 1, 1))})
-    return lambda: (replanner.update(space), replanner(p.motion, 0.0))
+
+    def job() -> None:
+        replanner.update(space)
+        replanner(p.motion, 0.0)
+
+    return job
 
 
 # Each gives the job to time, so what it does before that is not counted.
@@ -224,6 +229,7 @@ CALLS: dict[str, Case] = {
     "`ik` that fails in collision": lambda p: _refused(planners.ik, p.space, p.blocked),
     "The same, with its message read": lambda p: _refused(planners.ik, p.space, p.blocked, read=True),
     "`ik` out of reach": lambda p: _refused(planners.ik, p.space, p.far),
+    "`ik_all`": lambda p: partial(planners.ik_all, p.space, p.goal),
     "`ik_many`": lambda p: partial(planners.ik_many, p.space, p.seam(), workers=1),
     "`rrt_connect`": lambda p: partial(planners.rrt_connect, p.space, p.a, p.b),
     "`shorten`": lambda p: partial(planners.shorten, p.space, planners.rrt_connect(p.space, p.a, p.b)),
