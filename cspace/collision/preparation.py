@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from cspace.collision.bvh.fitting import fit_ahead, fit_mesh
+from cspace.collision.continuous.lipschitz_bounds import constants_about_each_joint
 from cspace.collision.model import pruning
 from cspace.collision.model.arm_layout import ArmLayout, JointIntervals
 from cspace.collision.model.compiled_arm import CompiledArm, Load
@@ -22,6 +23,7 @@ from cspace.margins import MAX_SELF_MARGIN, Margins
 from robots._jit.disk_cache import cached
 from robots.errors import ModelWarning
 from robots.geometry.shapes import Mesh
+from robots.model.kinematics import WORLD
 from robots.model.pairs import APART, TOUCHING, Pair, link_pairs, on_separate_arms
 from robots.model.robot import Robot, kinematics_of, with_ranges
 from robots.values import FloatArray, NamedArrays
@@ -237,6 +239,11 @@ def _holding(
     if numbered and _level(margins)[1] and (less := _built_margins(robot, compiled, held, list(numbered))):
         return with_margins(usual | {pair: margins.between(*pair, False, kept) for pair, kept in less.items()})
     return compiled
+
+
+def compile_pruning_kernels(robot: Robot) -> None:
+    """Those that judge its pairs, and that a space does not run once the verdicts are in the cache."""
+    constants_about_each_joint(robot, WORLD, np.eye(3))
 
 
 def compile_mesh_kernels() -> None:

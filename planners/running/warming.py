@@ -7,7 +7,7 @@ import importlib
 import numpy as np
 
 import planners
-from cspace.collision.preparation import compile_mesh_kernels
+from cspace.collision.preparation import compile_mesh_kernels, compile_pruning_kernels
 from cspace.occupancy import OccupancyGrid
 from cspace.space import Space, changed
 from planners.servo.servo import unguarded_servo
@@ -61,6 +61,7 @@ def warm_everything() -> None:
     cloud = PointCloud(corners, 0.01, at=(0, 0.7, 0))
     sheet = Mesh(corners, [(0, 1, 2), (0, 3, 1)], at=(0, -0.7, 0))
     compile_mesh_kernels()
+    compile_pruning_kernels(space.robot)
     space.with_scene({"sheet": sheet, "cloud": cloud}).without_robot(cloud, _START)
     planners.astar(space.rasterize(None, 0.2), _START, _GOAL)
     planners.follow(space, planners.Roadmap(space, 50)(space, np.array(_START), np.array([_GOAL]), seed=0, timeout=60))
