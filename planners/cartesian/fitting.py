@@ -7,6 +7,7 @@ import numpy as np
 from planners.cartesian.corners import Corners
 from planners.cartesian.tool_path import nearest_knot
 from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
+from planners.inverse_kinematics.sampling import copy_row
 from planners.timing.cells import PathCells, join_points
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.piecewise import interval_at
@@ -24,12 +25,13 @@ _MAX_ROUNDS, _SPARE_NODES, _MAX_GROWTH = 24, 20_000, 64
 _SHORT_STEP, _USUAL = 0.06, 0.03
 # In the curve's parameter a metre of the path counts as this many radians, so that it advances where no joint does.
 _PATH_WEIGHT = 0.5
-_TWO_EACH_SIDE = np.ones(4, np.bool_)
+# The rows of a table of the intervals that get a new node: which each is, whether it must, and the size of its step.
+_INTERVAL, _IS_NEEDED, _SIZE = range(3)
 
 
 def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathCells, FloatArray]:
     """Cells with a column for each joint and one for `s`; and how much of the deviation each uses, up to `fraction`."""
-    (s, q), knots = nodes, tracker.path.knots
+    s, q, knots = np.array(nodes.s, np.float64), np.array(nodes.q, np.float64, order="C"), tracker.path.knots
     poses = knots[knots.searchsorted(s[0]) : knots.searchsorted(s[-1], side="right")]
     checked = np.concatenate([poses[1:-1], (poses[1:] + poses[:-1]) / 2])
     limit = min(fraction, 1.0) * _SAMPLED_ROOM
@@ -46,34 +48,24 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     max_nodes = _SPARE_NODES + _MAX_GROWTH * (len(s) + len(checked))
     for _ in range(_MAX_ROUNDS):
         cells = _spline(tracker, s, q)
-        sizes, deviations = tracker.sizes(q[1:] - q[:-1]), _deviations(tracker, cells, s, unsure, checked)
-        long, used = sizes > MAX_STEP, np.where(unsure, deviations, used)
-        faulty = long | (deviations > limit)
-        bad = (faulty | ((sizes > _SHORT_STEP) & (deviations > _USUAL))).nonzero()[0]
-        if len(bad):
-            places, seeds = np.empty(len(bad)), np.empty((len(bad), q.shape[1]))
-            _fill_halfway(cells.coefficients, cells.widths, s, knots, bad, long, places, seeds)
-            added, misses = _solved(tracker, corners, seeds, places)
-            solved, needed = (misses < _SAMPLED_ROOM) & (len(s) < max_nodes), faulty[bad]
-            solved &= (s[bad] < places) & (places < s[bad + 1])
-            if len(failed := bad[needed > solved]):
-                bad = failed
-                break
-            # A node that is not needed is not worth a detour.
-            solved &= needed | (tracker.sizes(added - seeds) < sizes[bad] / 4)
-            limit = min(max(limit, _ROOM_FOR_A_NODE * max(misses[solved].tolist(), default=0.0)), _SAMPLED_ROOM)
-            bad, places, added = bad[solved], places[solved], added[solved]
-        if not len(bad):
+        _measure(tracker, cells, s, unsure, checked, used)
+        splits, places, seeds = np.empty((len(used), 3)), np.empty(len(used)), np.empty((len(used), q.shape[1]))
+        curve = cells.coefficients, s, q, tracker.weights
+        if not (count := _choose_splits(*curve, knots, unsure, used, limit, splits, places, seeds)):
             return cells, used.repeat(2)
-        s, q = np.concatenate((s, places)), np.concatenate((q, added))
-        order = s.argsort()
-        s, q, is_new = s[order], q[order], order >= len(order) - len(bad)
-        used = used[(~is_new[:-1]).cumsum() - 1]
-        # A new node changes its neighbours' tangents, and so the two intervals on each of its sides.
-        unsure = np.convolve(is_new, _TWO_EACH_SIDE)[2:-2]
-    else:
-        bad = s.searchsorted(places) - 1
-    first, link = int(bad[0]), tracker.path.table.link
+        added, misses = _solved(tracker, corners, seeds[:count], places[:count])
+        # With no room for nodes, none is good enough.
+        misses += 0.0 if len(s) < max_nodes else np.inf
+        room = len(s) + count
+        grown = np.empty(room), np.empty((room, q.shape[1])), np.empty(room), np.zeros(room, np.bool_)
+        total, first, worst = _add_nodes(s, q, tracker.weights, used, splits, places, seeds, added, misses, *grown)
+        if not total:
+            break
+        if total == len(s):
+            return cells, used.repeat(2)
+        limit = min(max(limit, _ROOM_FOR_A_NODE * worst), _SAMPLED_ROOM)
+        s, q, used, unsure = grown[0][:total], grown[1][:total], grown[2][: total - 1], grown[3][: total - 1]
+    link = tracker.path.table.link
     if tracker.sizes(q[first + 1] - q[first]) > MAX_STEP / 2:
         raise DeadEndError(s[first], Cause(SINGULARITY.kind, SINGULARITY.message, link=link), q[first])
     allowed = float(tracker.path.deviations_at(s[[first]])[0, 0])
@@ -101,15 +93,14 @@ def _at(cells: PathCells, s: FloatArray, places: FloatArray) -> FloatArray:
     return q
 
 
-def _deviations(
-    tracker: Tracker, cells: PathCells, s: FloatArray, unsure: BoolArray, checked: FloatArray
-) -> FloatArray:
-    """For each interval between nodes, the greatest fraction of the deviation in use; zero unless it is `unsure`."""
+def _measure(
+    tracker: Tracker, cells: PathCells, s: FloatArray, unsure: BoolArray, checked: FloatArray, used: FloatArray
+) -> None:
+    """For each interval between nodes that is `unsure`, set the greatest fraction of the deviation that is `used`."""
     room = len(cells.widths) * len(_FRACTIONS) + len(checked)
-    rows, owners, worst = np.empty((room, len(cells.end))), np.empty(room, np.int64), np.zeros(len(unsure))
-    count = _fill_samples(cells.coefficients, cells.widths, s, unsure, checked, rows, owners)
-    np.maximum.at(worst, owners[:count], tracker.used(rows[:count, :-1], rows[:count, -1]))
-    return worst
+    rows, owners = np.empty((room, len(cells.end))), np.empty(room, np.int64)
+    count, used[unsure] = _fill_samples(cells.coefficients, cells.widths, s, unsure, checked, rows, owners), 0.0
+    np.maximum.at(used, owners[:count], tracker.used(rows[:count, :-1], rows[:count, -1]))
 
 
 @kernel
@@ -198,24 +189,87 @@ def _fill_samples(
     return count
 
 
+@inline
+def _step_size(first: FloatArray, second: FloatArray, weights: FloatArray) -> float:
+    size = 0.0
+    for joint in range(len(weights)):
+        size = max(size, abs(second[joint] - first[joint]) * weights[joint])
+    return size
+
+
 @kernel
-def _fill_halfway(
+def _choose_splits(
     cells: FloatArray,
-    widths: FloatArray,
     s: FloatArray,
+    q: FloatArray,
+    weights: FloatArray,
     knots: FloatArray,
-    intervals: IntArray,
-    long: BoolArray,
+    unsure: BoolArray,
+    used: FloatArray,
+    limit: float,
+    splits: FloatArray,
     places: FloatArray,
     seeds: FloatArray,
-) -> None:
-    """A place in the middle of each interval, or at a given pose if one is near there; and a guess at its node."""
-    for row, interval in enumerate(intervals):
+) -> int:
+    """List the intervals that get a node, with its place and a guess at it. It gives how many."""
+    count = 0
+    for interval in range(len(used)):
+        size, deviation = _step_size(q[interval], q[interval + 1], weights), used[interval] * unsure[interval]
+        is_needed = size > MAX_STEP or deviation > limit
+        if not (is_needed or (size > _SHORT_STEP and deviation > _USUAL)):
+            continue
+        splits[count, _INTERVAL], splits[count, _IS_NEEDED], splits[count, _SIZE] = interval, is_needed, size
+        # Half way, or at a given pose if one is near there.
         middle = (s[interval] + s[interval + 1]) / 2
         pose = nearest_knot(knots, middle)
-        places[row] = pose if abs(pose - middle) < (s[interval + 1] - s[interval]) / 4 else middle
-        _set_at(cells, interval, places[row], seeds[row])
-        if long[interval]:
-            _set_row(cells, 2 * interval + 1, widths[2 * interval + 1], seeds[row])
-            for joint in range(seeds.shape[1]):
-                seeds[row, joint] = (cells[2 * interval, 0, joint] + seeds[row, joint]) / 2
+        places[count] = pose if abs(pose - middle) < (s[interval + 1] - s[interval]) / 4 else middle
+        _set_at(cells, interval, places[count], seeds[count])
+        if size > MAX_STEP:
+            for joint in range(len(weights)):
+                seeds[count, joint] = (q[interval, joint] + q[interval + 1, joint]) / 2
+        count += 1
+    return count
+
+
+@kernel
+def _add_nodes(
+    s: FloatArray,
+    q: FloatArray,
+    weights: FloatArray,
+    used: FloatArray,
+    splits: FloatArray,
+    places: FloatArray,
+    seeds: FloatArray,
+    added: FloatArray,
+    misses: FloatArray,
+    new_s: FloatArray,
+    new_q: FloatArray,
+    new_used: FloatArray,
+    unsure: BoolArray,
+) -> tuple[int, int, float]:
+    """It gives the number of nodes, the first interval that was split, and the most by which a new node misses.
+
+    If an interval needs a node and has none, it gives no nodes and that interval.
+    """
+    total, split, first, worst = 0, 0, -1, 0.0
+    for old in range(len(s)):
+        new_s[total], new_used[total] = s[old], used[min(old, len(used) - 1)]
+        copy_row(q[old], new_q[total])
+        total += 1
+        if split == len(misses) or splits[split, _INTERVAL] != old:
+            continue
+        is_needed, is_solved = (
+            splits[split, _IS_NEEDED],
+            misses[split] < _SAMPLED_ROOM and s[old] < places[split] < s[old + 1],
+        )
+        if is_needed and not is_solved:
+            return 0, old, worst
+        # A node that is not needed is not worth a detour.
+        if is_solved and (is_needed or _step_size(added[split], seeds[split], weights) < splits[split, _SIZE] / 4):
+            new_s[total], new_used[total] = places[split], 0.0
+            copy_row(added[split], new_q[total])
+            # A new node changes its neighbours' tangents, and so the two intervals on each of its sides.
+            unsure[max(total - 2, 0) : total + 2] = True
+            total, first, worst = total + 1, old if first < 0 else first, max(worst, misses[split])
+        split += 1
+    return total, first, worst

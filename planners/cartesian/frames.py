@@ -28,13 +28,6 @@ def between(first: FloatArray, ends: FloatArray, turns: FloatArray, fractions: F
     return frames
 
 
-def faded(way_in: FloatArray, way_out: FloatArray, mode: int, axis: FloatArray) -> FloatArray:
-    """De Casteljau's cubic from one row of frames to another, by way of the last of one and the first of the other."""
-    frames = np.array([way_in, way_out, way_in])
-    _fade_rows(frames, mode, axis.copy(), np.empty((3, 3, 4)))
-    return frames[2]
-
-
 @inline
 def column(frame: FloatArray, index: int) -> Vector:
     return frame[0, index], frame[1, index], frame[2, index]
@@ -131,15 +124,5 @@ def _move_frames(frames: FloatArray, moves: FloatArray) -> None:
 
 
 @internal
-def _fade(first: FloatArray, second: FloatArray, mode: int, axis: Vector, fraction: float, frame: FloatArray) -> None:
+def fade(first: FloatArray, second: FloatArray, mode: int, axis: Vector, fraction: float, frame: FloatArray) -> None:
     set_between(first, column(second, 3), turn_between(first, second, mode, axis), fraction, frame)
-
-
-@kernel
-def _fade_rows(frames: FloatArray, mode: int, axis: FloatArray, scratch: FloatArray) -> None:
-    last, across, entering, leaving = frames.shape[1] - 1, scratch[0], scratch[1], scratch[2]
-    for row in range(last + 1):
-        _fade(frames[0, last], frames[1, 0], mode, triple(axis), row / last, across)
-        _fade(frames[0, row], across, mode, triple(axis), row / last, entering)
-        _fade(across, frames[1, row], mode, triple(axis), row / last, leaving)
-        _fade(entering, leaving, mode, triple(axis), row / last, frames[2, row])

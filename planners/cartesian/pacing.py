@@ -56,8 +56,11 @@ def _is_straight(path: CartesianPath, s: FloatArray) -> bool:
     return bool(path.knots.searchsorted(s[0] + 1e-12, side="right") >= path.knots.searchsorted(s[-1] - 1e-12))
 
 
-def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -> Paced:
-    """`fit` has `s` as its last column, and its cells have `used` these fractions of the deviation."""
+def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -> Iterator[Paced]:
+    """`fit` has `s` as its last column, and its cells have `used` these fractions of the deviation.
+
+    The last motion keeps within the efforts. As they seldom bind, one that leaves them to its proof may come first.
+    """
     robot, starts = space.robot, fit.coefficients[1:, 0, -1]
     tool, own = Points(robot, {path.table.link: np.zeros((1, 3))}), path.segment_at(_middles_of(fit))
     first, last, moving = path.pace_indices[own[0]], path.pace_indices[own[-1]], fit.moving[:-1]
@@ -85,11 +88,16 @@ def paced(space: Space, path: CartesianPath, fit: PathCells, used: FloatArray) -
     if stretches[0].limits.keeps_jerk:
         corridor = Corridor.of_link(robot, path.table.link, cells, path.deviations.take(own, axis=0) * left[:, None])
     timer, wanted = _Timer(cells, stretches, corridor, tool), path.speeds[own]
-    found, shortfall = timer.best(wanted, bool(wanted.min() < np.inf) and _must_reach_speed(path, s))
-    if shortfall:
-        cell, possible = shortfall
-        raise DeadEndError(s[cell], timer.too_fast(wanted, cell, possible), cells.q[cell, 0])
-    return Paced(found.curve, found.times, s, float((used + left * found.strays).max()))
+    timers, has_speed, dynamics = [timer], bool(wanted.min() < np.inf), stretches[0].limits.dynamics
+    if dynamics and dynamics.is_default and not has_speed:
+        light = [Stretch(one.cells, one.limits.without_efforts()) for one in stretches]
+        timers.insert(0, _Timer(cells, light, corridor, tool))
+    for timer in timers:
+        found, shortfall = timer.best(wanted, has_speed and _must_reach_speed(path, s))
+        if shortfall:
+            cell, possible = shortfall
+            raise DeadEndError(s[cell], timer.too_fast(wanted, cell, possible), cells.q[cell, 0])
+        yield Paced(found.curve, found.times, s, float((used + left * found.strays).max()))
 
 
 def _s_of(fit: PathCells) -> FloatArray:

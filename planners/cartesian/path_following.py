@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from cspace.space import Space, validator_of, without_pairs
+from cspace.validation.efforts import plainly_within_efforts
 from cspace.validation.reliefs import no_nearer, safety_fault
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
@@ -144,27 +145,30 @@ class PathFollower:
         """Where the curve between free nodes is not free, it is fitted more closely, and moved by a further node."""
         fraction = 1.0
         for _ in range(_MAX_REPAIRS + 1):
-            motion = self._timed(nodes, fraction)
-            self._check_time()
-            try:
-                return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
-            except NotProvenError as refusal:
-                first = refusal.violations()[0]
-                s, q = float(np.interp(first.time, motion.times, motion.s)), refusal.pose_at(first.time)
+            for motion in self._timed(nodes, fraction):
+                self._check_time()
+                try:
+                    return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
+                except NotProvenError as error:
+                    refusal = error
+                if plainly_within_efforts(validator_of(self.space), motion.curve):
+                    break
+            first = refusal.violations()[0]
+            s, q = float(np.interp(first.time, motion.times, motion.s)), refusal.pose_at(first.time)
             repaired = search and self._repaired(nodes, motion, first.time, search)
             if not repaired and fraction < 1:
                 break
             nodes, fraction = repaired or nodes, _CLOSER
         raise DeadEndError(s, first, q)
 
-    def _timed(self, nodes: Nodes, fraction: float) -> Paced:
+    def _timed(self, nodes: Nodes, fraction: float) -> Iterable[Paced]:
         robot = self.space.robot
         if (nodes.q != nodes.q[0]).any():
             fit, used = fitted(self._tracker, nodes, min(fraction, share_for_fit(self.path, nodes.s)))
             self._check_time()
             return paced(self.space, self.path, fit, used)
         still = from_pieces(robot.joint_names, np.zeros(2), nodes.q[None, :1].copy(), nodes.q[0].copy(), RATES)
-        return Paced(still, np.zeros(2), nodes.s[[0, -1]])
+        return [Paced(still, np.zeros(2), nodes.s[[0, -1]])]
 
     def _repaired(self, nodes: Nodes, motion: Paced, time: float, search: LayerSearch) -> Nodes | None:
         """With a free node half way between the two that the curve is blocked between."""

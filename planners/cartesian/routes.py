@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from planners.cartesian.corners import roundings
-from planners.cartesian.frames import faded
+from planners.cartesian.frames import fade, set_along
 from planners.cartesian.tool_path import CartesianPath
+from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.timing.pace import Pace
-from robots.values import BoolArray, FloatArray
+from robots._jit.compiler import kernel
+from robots._jit.vectors import triple
+from robots.values import BoolArray, FloatArray, IntArray
 
 # A curve is drawn as chords that leave it by this fraction of the deviation, and as so many of them at most.
 SAG, MAX_CHORDS = 0.02, 5000
@@ -137,10 +140,39 @@ def _blend(path: CartesianPath, first: float, last: float, trim: float, corners:
     """
     deviation = min(path.deviations_at(np.array([first - trim / 2, last + trim / 2]))[:, 0].tolist())
     halves = max(min(math.ceil(math.sqrt(trim / (8 * SAG * deviation))), MAX_CHORDS), 4, corners)
-    fractions = np.arange(2 * halves + 1) / (2 * halves)
-    along, count = fractions * (trim / 1.5), len(fractions)
-    ways, asked = path.at(np.concatenate((first - trim + along, last + trim / 3 + along)))
-    modes = np.full(count, mode := min(asked.tolist()))
-    frames = faded(ways[:count], ways[count:], mode, path.table.axis)
-    frames[-1], modes[0], modes[-1] = ways[-1], asked[0], asked[-1]
-    return first - trim + (last - first + 2 * trim) * fractions, Targets(frames, modes)
+    count = 2 * halves + 1
+    s, frames, modes = np.empty(count), np.empty((2 * count + 3, 3, 4)), np.empty(count, np.int64)
+    _fill_blend(*path.arrays, path.table.axis.copy(), first, last, float(trim), s, frames, modes)
+    return s, Targets(frames[:count], modes)
+
+
+@kernel
+def _fill_blend(
+    frames: FloatArray,
+    modes: IntArray,
+    knots: FloatArray,
+    turns: FloatArray,
+    axis: FloatArray,
+    first: float,
+    last: float,
+    trim: float,
+    s: FloatArray,
+    found: FloatArray,
+    asked: IntArray,
+) -> None:
+    """By de Casteljau's rule. The curve replaces the way out at the head of `found`, whose other rows are scratch."""
+    end, mode = len(s) - 1, FULL
+    way_out, way_in, across, entering, leaving = found[: end + 1], found[end + 1 :], found[-3], found[-2], found[-1]
+    for row in range(end, -1, -1):
+        s[row], along = first - trim + (last - first + 2 * trim) * (row / end), row / end * (trim / 1.5)
+        asked[row] = set_along(frames, modes, knots, turns, last + trim / 3 + along, way_out[row])
+        mode = min(mode, asked[row])
+        asked[0] = set_along(frames, modes, knots, turns, first - trim + along, way_in[row])
+        mode = min(mode, asked[0])
+    # Backwards, as each row needs the first of the way out.
+    for row in range(end - 1, -1, -1):
+        fade(way_in[end], way_out[0], mode, triple(axis), row / end, across)
+        fade(way_in[row], across, mode, triple(axis), row / end, entering)
+        fade(across, way_out[row], mode, triple(axis), row / end, leaving)
+        fade(entering, leaving, mode, triple(axis), row / end, way_out[row])
+        asked[row] = mode if row else asked[0]
