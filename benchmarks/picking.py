@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import math
+import runpy
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +19,7 @@ import planners
 import robots
 from planners.programs.pick.jaws import surface_points
 from planners.running.warming import warm_everything
+from robots.control.loop import SimulatedClock
 from robots.values import FloatArray
 
 READY = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])
@@ -29,6 +31,8 @@ BIN = {
 }
 _CAMERA, _NOISE = np.array([0.55, 0.02, 0.75]), 0.0007
 _LOOKING_DOWN, _BLOCK = robots.Pose(_CAMERA, rpy=(np.pi, 0, 0)), (0.06, 0.04, 0.03)
+
+_EXAMPLES = Path(__file__).parents[1] / "examples"
 
 Lens = tuple[float, float, float, float]
 
@@ -145,7 +149,7 @@ def full_bin(bins: int = 3) -> None:
 
 def example(title: str, name: str) -> None:
     """Its own program, with its robot loaded already."""
-    source = (Path(__file__).parents[1] / "examples" / name).read_text(encoding="utf-8")
+    source = (_EXAMPLES / name).read_text(encoding="utf-8")
     setting_up, first_line, loop = source.partition("space = cspace.Space(")
     names: dict[str, Any] = {}
     exec(setting_up, names)
@@ -161,10 +165,35 @@ def example(title: str, name: str) -> None:
     print(f"| {title}: motion; stops; planning | {motion.duration:.2f} s; {stops}; {np.median(times[1:]):.2f} s |")
 
 
+def pallet_in_mujoco() -> tuple[bool, float]:
+    """Whether it is completed, and the furthest that a carton ends from its place. Each waits on the floor."""
+    names = runpy.run_path(str(_EXAMPLES / "8_palletize.py"))
+    program, carton = names["program"], names["carton"]
+    waiting = {f"carton {n}": carton.moved((-1.3 + 0.22 * n, -1.3, -0.24)) for n in range(12)}
+    scene, arrivals = names["scene"] | waiting, iter(waiting)
+    with robots.connect(
+        "mujoco", names["arm"], scene=scene, start=program.trajectory.start, loose=list(waiting)
+    ) as sim:
+
+        def bring_next(on: bool) -> bool:
+            if not on and (name := next(arrivals, None)):
+                first = sim.model.jnt_qposadr[sim.model.body(f"obstacle/{name}").jntadr[0]]
+                sim.data.qpos[first : first + 3] = carton.at.position
+            return on
+
+        bring_next(False)
+        report = planners.run_program(program, sim, hold=bring_next, clock=SimulatedClock())
+        misses = [math.dist(sim.pose_of(name).position, program.space.scene[name].at.position) for name in waiting]
+    return bool(report), max(misses)
+
+
 def main() -> None:
     warm_everything()
     print("| Task | Measured |\n|---|---|")
     example("Pallet", "8_palletize.py")
+    with contextlib.redirect_stdout(io.StringIO()):
+        is_done, miss = pallet_in_mujoco()
+    print(f"| Pallet in MuJoCo: completed; a carton's greatest miss | {is_done}; {miss * 1000:.1f} mm |")
     example("Lathe", "13_tend_a_lathe.py")
     bin_picking()
     full_bin()

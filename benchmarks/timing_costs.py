@@ -33,9 +33,7 @@ def pallet(arm: robots.Robot, **options: Any) -> list[robots.Trajectory]:
     space, q, motions = pallet_space(arm), np.array(HOME), []
     for number, (z, y, x) in enumerate(itertools.product((-0.14, -0.02, 0.1), (0.626, 0.474), (-0.001, 0.201))):
         space = space.with_scene(space.scene | {(name := f"carton {number}"): _CARTON})
-        job = planners.plan_pick(
-            space, q, name, Pose((x, y, z)), approach=0.15, blend=0.15, torque=0.9, mass=4, **options
-        )
+        job = planners.plan_pick(space, q, name, Pose((x, y, z)), blend=0.04, torque=0.9, mass=4, **options)
         q, space = job.trajectory.end, job.spaces["retreat"]
         motions.append(job.trajectory)
     return motions
