@@ -41,8 +41,9 @@ def deep_contact(
     # The kernel takes a gap of MIN_POSE_GAP for a touch, and works in float32.
     rounding = MIN_POSE_GAP + float(checker.roundings.max(initial=0.0))
     by_part = np.array([shifts.get(name, math.nan) + rounding for name in compiled.part_names])
-    arguments = np.array([q], np.float64), by_part, frame, min(angle, 2.0), spins, found
-    return found if _sinks_at_every_spin(*checker.addresses, *arguments) else None
+    # No turn moves a point by more than twice its distance from the pivot.
+    rows, angle = np.array([q], np.float64), min(angle, 2.0)
+    return found if _sinks_at_every_spin(*checker.addresses, rows, by_part, frame, angle, spins, found) else None
 
 
 @inline
@@ -75,7 +76,7 @@ def _leaves_meet(model: CollisionModel, workspace: Workspace, part: int, obstacl
     stack[0], stack[1], top = model.arm.parts[part].root, root, 2
     while top and workspace.work < _MAX_WORK:
         top -= 2
-        index_a, index_b = np.int64(stack[top]), np.int64(stack[top + 1])
+        index_a, index_b = stack[top], stack[top + 1]
         if traverse(own, index_a, pool, index_b, frame, narrow(0.0), 0, _ALL_CORNERS, False, workspace) != _ALL_CORNERS:
             continue
         a, b = own.nodes[index_a], node_at(pool, index_b, workspace)

@@ -133,7 +133,7 @@ class _Solving:
             # One goal is worth two tries: first with a few solutions, which are cheap, and then with more.
             ((index, goal),) = self._goals.items()
             try:
-                rows = plainly_free_solutions(space, goal, self._inside, self._seed)
+                rows = plainly_free_solutions(space, goal, self._inside, self._seed, is_first_try=True)
                 rows = rows if len(rows) else self._solved(goal, found, _FEW_GOALS)
             except UnreachableError as error:
                 self.unmet.append(error)

@@ -84,10 +84,10 @@ def blocked(space: Space, goal: PoseGoal | AllOf, start: FloatArray, found: IkRe
 
 def least_blocked(space: Space, found: IkResult, start: FloatArray) -> IkResult:
     """Of the nearest solutions, those that touch nothing and have the fewest contacts come first."""
-    validator, found = validator_of(space), found.distinct(space.robot, np.array([start]))
-    found = found.only(slice(_SOLUTIONS_COMPARED))
     if len(found.q) < 2:
         return found
+    validator, found = validator_of(space), found.distinct(space.robot, np.array([start]))
+    found = found.only(slice(_SOLUTIONS_COMPARED))
     return found.only(np.lexsort((validator.count_contacts(found.q), validator.are_touching(found.q))))
 
 

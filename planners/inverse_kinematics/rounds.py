@@ -30,8 +30,9 @@ from robots.values import BoolArray, FloatArray
 MAX_GOALS = 12
 # Where the rounds of attempts begin and end. Of 60,000 poses for each bundled arm, none needed more than 256.
 _ROUNDS = (0, 32, 128, 512)
-# With a third of these, the Panda's motions to MotionBenchMaker's poses take 5% longer.
-_ATTEMPTS_WITH_SPARE_JOINTS = 96
+# For each joint to spare, a plan's first try makes this many attempts, and keeps this many solutions. With more of them
+# the search often ends at a far one, and the Panda's motions to MotionBenchMaker's poses take longer.
+_FIRST_ATTEMPTS, _FIRST_GOALS = 48, 4
 # Joints to spare give a continuum of solutions, of which only a short stretch may be free. So many more attempts then
 # start near each solution that is known, provided that there are more of those than a six-joint arm can have.
 _ATTEMPTS_AROUND_EACH, _MOST_POSTURES, _MOST_CENTRES = 8, 16, 256
@@ -71,11 +72,15 @@ def first_solution(space: Space | Robot, goal: PoseGoal | AllOf, start: FloatArr
     return next(rounds(space, goal, start, seed)).distinct(space, start[None].copy()).only(slice(1))
 
 
-def plainly_free_solutions(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> FloatArray:
+def plainly_free_solutions(
+    space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int, is_first_try: bool = False
+) -> FloatArray:
     """Those that a few attempts find to keep the whole margin, nearest first. There may be none."""
     solver = solver_for(space.robot, goal)
-    attempts = _ATTEMPTS_WITH_SPARE_JOINTS if isinstance(solver, IkSolver) and solver.spare_joints > 0 else _ROUNDS[1]
-    return solver.solutions(start, range(attempts), seed=seed, free_in=validator_of(space)).q[:MAX_GOALS]
+    spare = min(solver.spare_joints, MAX_GOALS // _FIRST_GOALS) if isinstance(solver, IkSolver) else 0
+    attempts = max(_FIRST_ATTEMPTS * spare, _ROUNDS[1])
+    most = _FIRST_GOALS * spare if is_first_try and spare > 0 else MAX_GOALS
+    return solver.solutions(start, range(attempts), seed=seed, free_in=validator_of(space)).q[:most]
 
 
 def free_solutions(

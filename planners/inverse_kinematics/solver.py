@@ -228,7 +228,7 @@ class IkSolver:
             fitted = attempted(unlimited, _ATTEMPTS_WITHOUT_LIMITS, chosen).distinct(self._robot, nears)
             turns = turns_to_fit(self._robot, fitted.q, fitted.q, nears[fitted.owners] - fitted.q)
             fitted.q += np.where(turning, turns, 0.0)
-            more = [found.only(chosen[found.owners]), fitted.only(~np.isnan(fitted.q).any(axis=1))]
+            more = [found.only(chosen[found.owners]), fitted.only(np.isfinite(fitted.q.sum(axis=1)))]
             more.append(attempted(self, _ATTEMPTS_WITHIN_LIMITS, chosen))
             parts.append(concatenated(more).distinct(self._robot, nears))
         return concatenated(parts)
