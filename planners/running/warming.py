@@ -10,6 +10,7 @@ import planners
 from cspace.collision.preparation import compile_mesh_kernels, compile_pruning_kernels
 from cspace.occupancy import OccupancyGrid
 from cspace.space import Space, changed
+from planners.inverse_kinematics.solver import IkSolver
 from planners.servo.servo import unguarded_servo
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
@@ -80,8 +81,7 @@ def warm_everything() -> None:
     )
     with contextlib.suppress(planners.UnreachableError):
         planners.ik(space.with_scene({"vase": Sphere(0.05, at=(0.3, 0.3, 0))}), planners.PoseGoal((0.3, 0.3, 0)))
-    with contextlib.suppress(planners.UnreachableError):
-        planners.ik(space, planners.PoseGoal((0.3, 0.3, 0.01)))
+    IkSolver(space.robot, planners.PoseGoal((0.3, 0.3, 0))).solutions(np.ones(2), range(1), around=np.ones((1, 2)))
     planners.ik_all(space, planners.PoseGoal((0.3, 0.3, 0)))
     planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
     planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))
