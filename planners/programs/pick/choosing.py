@@ -91,7 +91,8 @@ def first_that_works(
                 hopeless.append(choice.grasp)
         if len(failures) >= _MAX_FAILURES + (choice.grasp.index or 0) * _FAILURES_FOR_A_GRASP or deadline.left <= 0:
             break
-    raise max(failures, key=lambda failure: _PHASES.index(failure.phase))
+    # What stops the hand stops it in every posture, and so is more to the point than what one elbow meets.
+    raise max(failures, key=lambda failure: (_PHASES.index(failure.phase), failure.link in hand))
 
 
 def first_choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> list[Choice]:
