@@ -8,6 +8,7 @@ from cspace.collision.continuous.conservative_advancement import (
     edge_is_free,
     sample_edge,
     sample_lanes,
+    sample_path,
     sweep,
     sweep_edge,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "open_workspace",
     "sample_edge",
     "sample_lanes",
+    "sample_path",
     "sweep",
     "sweep_edge",
     "sweep_pieces",

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from cspace.collision.continuous.conservative_advancement import sweep, sweep_edge
 from cspace.collision.model.bounding_spheres import lanes_within
-from cspace.collision.model.tables import NO_OBSTACLE, SOLID, CollisionModel, Workspace, open_model, open_workspace
+from cspace.collision.model.joint_intervals import mark_lanes
+from cspace.collision.model.tables import SOLID, CollisionModel, Workspace, open_model, open_workspace
 from cspace.collision.narrowphase.batch_check import (
     MIN_POSE_GAP,
     MIN_SWEEP_GAP,
@@ -19,10 +20,10 @@ from cspace.collision.narrowphase.batch_check import (
 )
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
 from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure
-from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
+from cspace.collision.narrowphase.pair_checks import check, nested
 from robots._jit.bundle import Address, opener
-from robots._jit.compiler import inline, kernel
-from robots._jit.lanes import WIDTH, Mask, absolute, load, narrow, store
+from robots._jit.compiler import kernel
+from robots._jit.lanes import WIDTH, absolute, load, narrow, store
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.values import BoolArray, FloatArray, IntArray
 
@@ -49,6 +50,7 @@ def check_poses(
     """A pose that is not finite, or is past a limit by more than an encoder's noise, is not free."""
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     query_poses(workspace, MIN_POSE_GAP)
+    workspace.nesting = SOLID
     while first < len(free) and workspace.work < SLICE_WORK:
         count = min(len(free) - first, WIDTH)
         lanes = fill_lanes(workspace, configurations, first, count)
@@ -56,7 +58,9 @@ def check_poses(
             q = load(workspace.q, joint)
             lanes &= (q < model.arm.upper[joint] + _TOLERANCE) & (model.arm.lower[joint] - _TOLERANCE < q)
             lanes &= absolute(q) < LARGEST_VALUE
-        lanes &= ~check_batch(model, workspace, lanes, False, SOLID)
+        if lanes:
+            mark_lanes(model.arm, workspace, lanes)
+            lanes &= ~check_batch(model, workspace, lanes, False)
         for slot in range(count):
             free[first + slot] = lanes >> slot & 1
         first += count
@@ -75,19 +79,6 @@ def check_ends(model_at: Address, workspace_at: Address, ends: FloatArray, free:
     for row in range(len(ends)):
         are_free &= free[row]
     return are_free
-
-
-@inline
-def _nested(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
-    if obstacle == NO_OBSTACLE:
-        return nested_pair(model, workspace, entity - len(model.arm.parts), SOLID, lanes)
-    return nested_obstacle(model, workspace, entity, obstacle, SOLID, lanes)
-
-
-@inline
-def _check(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
-    hits = check(model, workspace, entity, obstacle, lanes, False)
-    return hits | _nested(model, workspace, entity, obstacle, lanes & ~hits)
 
 
 @kernel
@@ -110,6 +101,7 @@ def measure_gaps(
     model, workspace = open_model(model_at), open_workspace(workspace_at)
     query_poses(workspace, MIN_POSE_GAP)
     workspace.mode, workspace.accuracy, workspace.hulls_are_solid = mode, accuracy, hulls_are_solid
+    workspace.nesting = SOLID
     while first < len(configurations) and workspace.work < SLICE_WORK:
         count = min(len(configurations) - first, WIDTH)
         fill_lanes(workspace, configurations, first, count)
@@ -125,7 +117,7 @@ def measure_gaps(
             for slot in range(count):
                 workspace.safe[0, slot] = max(gaps[column, first + slot], 0.0)
                 lanes |= (gaps[column, first + slot] >= 0) << slot
-            hits = _check(model, workspace, checks[index, 0], checks[index, 1], lanes) if lanes else 0
+            hits = check(model, workspace, checks[index, 0], checks[index, 1], lanes, False) if lanes else 0
             for slot in range(count):
                 if lanes >> slot & 1:
                     gaps[column, first + slot] = -1.0 if hits >> slot & 1 else workspace.safe[0, slot]
@@ -151,11 +143,12 @@ def find_distances(
     model, workspace, found = open_model(model_at), open_workspace(workspace_at), _open_nearest(nearest_at)
     fill_lanes(workspace, q, 0, 1)
     query_poses(workspace, MIN_POSE_GAP)
+    workspace.nesting = SOLID
     place_bodies(model.arm, workspace)
     while first < len(checks) and workspace.work < SLICE_WORK:
         found.entity, found.obstacle, row = checks[first, 0], checks[first, 1], results[first]
         is_near = find_nearest(model, workspace, found, within, 0.0, 1.0)
-        if _nested(model, workspace, found.entity, found.obstacle, 1) or (is_near and found.distance <= 0):
+        if nested(model, workspace, found.entity, found.obstacle, 1) or (is_near and found.distance <= 0):
             row[0] = 0.0
         elif is_near:
             measure(model, workspace, found)

@@ -65,7 +65,7 @@ def certify(
     - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
     """
     robot, validator = space.robot, validator_of(space)
-    is_exempt_as_swept = isinstance(curve, Swept) and _is_exempt_as_swept(curve, validator, exemptions)
+    is_exempt_as_swept = bool(exemptions) and _is_exempt_as_swept(curve, validator, exemptions)
     curve, is_swept = _opened(curve, validator)
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
@@ -130,11 +130,14 @@ def _opened(given: Motion | Swept[Motion], validator: MotionValidator) -> tuple[
     return (given.motion, given.holds_in(validator)) if isinstance(given, Swept) else (given, False)
 
 
-def _is_exempt_as_swept(swept: Swept[Trajectory], validator: MotionValidator, exemptions: Sequence[Exemption]) -> bool:
+def _is_exempt_as_swept(
+    swept: Trajectory | Swept[Trajectory], validator: MotionValidator, exemptions: Sequence[Exemption]
+) -> bool:
     """Whether there is one exemption, for all of the curve and for just the pairs that it is proven not to deepen."""
-    if len(exemptions) != 1 or (exemptions[0].start, exemptions[0].end) != (0.0, swept.motion.duration):
+    if not isinstance(swept, Swept) or len(exemptions) != 1:
         return False
-    return swept.holds_in(validator, exemptions[0].pairs)
+    (only,) = exemptions
+    return (only.start, only.end) == (0.0, swept.motion.duration) and swept.holds_in(validator, only.pairs)
 
 
 def _proof(
@@ -144,7 +147,12 @@ def _proof(
     left_out: tuple[str, ...] = (),
 ) -> Proof:
     validator = validator_of(space)
-    return with_space_margin(Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out), space.margin)
+    robot, scene, margin, self_margin = validator.terms
+    # A frozen class's own constructor is slow, and every plan comes through here.
+    proof = object.__new__(Proof)
+    vars(proof).update(robot=robot, scene=scene, margin=margin, self_margin=self_margin, reliefs=validator.reliefs)
+    vars(proof).update(exemptions=exemptions, loadings=loadings, left_out=left_out)
+    return with_space_margin(proof, space.margin)
 
 
 def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:

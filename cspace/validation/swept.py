@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from cspace.errors import SpaceError
 from cspace.validation.validator import MotionValidator, Terms
@@ -22,8 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PATH_KEEPERS: set[Callable[..., Any]] = {rescaled}
 
 
-@dataclass(frozen=True, eq=False)
-class Swept(Generic[Motion]):
+class Swept(NamedTuple, Generic[Motion]):
     """A motion, and the terms and reliefs under which all of it is known to be free.
 
     It comes from `swept_by`, `swept_as_proven` or `swept_in_contact`. Whatever does not show that the motion is free

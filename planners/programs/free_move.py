@@ -118,7 +118,8 @@ def _to_joint_values(cleared: _Cleared, options: Options, route: pipeline.Route 
 def at_pace(motion: Trajectory, kind: Kind, pace: Pace, joints: tuple[str, ...] | None) -> Trajectory:
     """A motion that was timed for `pace.at_full_speed()`, slowed, as one segment."""
     motion = motion if pace.speed == 1 else motion.scaled(pace.speed)
-    return with_segments(motion, (pace.segment(kind, 0.0, motion.duration, joints),) if motion.duration else ())
+    duration = motion.duration
+    return with_segments(motion, (pace.segment(kind, 0.0, duration, joints),) if duration else ())
 
 
 def _in_one_call(space: Space, ends: FloatArray, options: Options, route: pipeline.Route | None) -> Trajectory:

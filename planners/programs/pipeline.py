@@ -1,7 +1,8 @@
 """From checked ends to a swept curve: search, shorten, time and smooth.
 
 `step_by_step` takes any planner, profile and limits. `in_one_call` chains the same kernels for the defaults, without
-returning to Python between them, and gives the same curve.
+returning to Python between them, and leaves the search's route unswept, since shortening replaces most of it. The curve
+is the same, unless that route is blocked.
 """
 
 import contextlib
@@ -27,6 +28,8 @@ from planners.search.rrt_connect_kernels import PAUSED, Search, begin_search, gr
 from planners.smoothing.parabolas import Smoothing, begin_along, new_smoothing, smoothed_curve
 from planners.smoothing.parabolic_shortcutting import smooth_further
 from planners.smoothing.path_shortcutting import (
+    FINISHED,
+    UNFINISHED,
     Shortening,
     begin_shortening,
     new_shortening,
@@ -46,7 +49,7 @@ from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
-_BEGINNING, _SEARCHING, _SHORTENING, _SMOOTHING, _DONE, _NO_ROUTE, _NO_ROOM = range(7)
+_BEGINNING, _BEGINNING_AGAIN, _SEARCHING, _SHORTENING, _SMOOTHING, _DONE, _NO_ROUTE, _NO_ROOM = range(8)
 _USUAL_WAYPOINTS = 100
 
 
@@ -185,17 +188,18 @@ def in_one_call(
     It gives None only if its search has a number of `slices` of work, and finds no route in them.
     """
     validator, robot = validator_of(space), space.robot
-    jobs, search = validator.jobs, search_for(space, len(ends))
+    jobs, joints = validator.jobs, joint_space_of(robot)
+    search = search_for(space, len(ends), jobs)
     # Robots that differ only in these share their tables.
-    key = joint_space_of(robot).rates, joint_space_of(robot).active.tobytes()
+    key = joints.rates, joints.active_key
     job = jobs.reuse(_Pipeline, key, lambda: _Pipeline(search=search, **_room_for(space, _USUAL_WAYPOINTS)))
     if job.search is not search:
         job = job.replaced(search=search)
-    stage, (model, workspace) = _BEGINNING, validator.addresses
-    pauses = Pauses(space, ends, deadline, slices)
+    stage, (model, workspace), pauses = _BEGINNING, validator.addresses, None
     with jobs:
         while (stage := _advance(model, workspace, job.address, ends, seed, stage)) != _DONE:
             if stage in (_SEARCHING, _NO_ROUTE):
+                pauses = pauses or Pauses(space, ends, deadline, slices)
                 if not (search_on := pauses.after(job.search, job.count)):
                     return None
                 job = job.replaced(search=search_on)
@@ -203,7 +207,8 @@ def in_one_call(
                 job = job.replaced(**_room_for(space, job.count))
             else:
                 deadline.check(IMPROVING)
-        corners = job.shortening.waypoints[: job.shortening.count].copy()
+        path = job.shortening.path
+        corners = path.waypoints[: path.count].copy()
         parabolas = smoothed_curve(job.smoothing, robot.joint_names)
         return Route(swept_by(validator, corners), swept_by(validator, parabolas))
 
@@ -211,7 +216,7 @@ def in_one_call(
 def _room_for(space: Space, count: int) -> dict[str, Bundle]:
     robot = space.robot
     shortening = new_shortening(robot, count, by_time=True)
-    corners = len(shortening.waypoints)
+    corners = len(shortening.path.waypoints)
     return {
         "shortening": shortening,
         "smoothing": new_smoothing(robot, Limits.of(robot, joint_space_of(robot).active, 2), 3 * corners, corners),
@@ -224,7 +229,9 @@ def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Fl
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
     search, shortening = job.search, job.shortening
     if stage <= _SEARCHING:
-        job.count = begin_search(model, workspace, search, ends, seed) if stage == _BEGINNING else PAUSED
+        job.count = PAUSED
+        if stage < _SEARCHING:
+            job.count = begin_search(model, workspace, search, ends, seed, stage == _BEGINNING_AGAIN)
         if job.count == PAUSED:
             job.count = grow_trees(model, workspace, search, len(ends) - 1, False, math.inf)
         if job.count <= 0:
@@ -233,10 +240,11 @@ def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Fl
         if job.count > shortening.room:
             return _NO_ROOM
         for row in range(job.count):
-            copy_row(search.route[row], shortening.waypoints[row])
-        begin_shortening(shortening, job.count)
+            copy_row(search.route[row], shortening.path.waypoints[row])
+        begin_shortening(shortening, job.count, search.sweeps != 0)
     if stage != _SMOOTHING:
-        if not shorten_further(model, workspace, shortening):
-            return _SHORTENING
-        begin_along(job.smoothing, shortening.waypoints, shortening.count, seed)
+        outcome = shorten_further(model, workspace, shortening)
+        if outcome != FINISHED:
+            return _SHORTENING if outcome == UNFINISHED else _BEGINNING_AGAIN
+        begin_along(job.smoothing, shortening.path.waypoints, shortening.path.count, seed)
     return _DONE if smooth_further(model, workspace, job.smoothing) else _SMOOTHING

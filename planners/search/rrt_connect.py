@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from cspace.collision.thread_memory import JobMemory
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.swept import swept_by
@@ -91,9 +92,10 @@ def connect(
 def _route(
     space: Space, ends: FloatArray, seed: int, deadline: Deadline, one_tree: bool, bound: float, slices: float
 ) -> FloatArray | None:
-    validator, search = validator_of(space), search_for(space, len(ends))
-    addresses = validator.addresses
-    with validator.jobs:
+    validator = validator_of(space)
+    jobs, addresses = validator.jobs, validator.addresses
+    search = search_for(space, len(ends), jobs)
+    with jobs:
         count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, True)
         if count <= 0:
             pauses = Pauses(space, ends, deadline, slices)
@@ -139,13 +141,13 @@ def _short_search(space: Space, ends: FloatArray, deadline: Deadline, slices: in
     return _route(space, ends, 0, deadline, False, math.inf, slices)
 
 
-def search_for(space: Space, end_count: int) -> Search:
-    """The calling thread's memory for a search. Take it first, and then use it in a `with` block of the jobs."""
+def search_for(space: Space, end_count: int, jobs: JobMemory) -> Search:
+    """The memory for a search, from the validator's `jobs`. Take it first, then use it in a `with` block of them."""
     validator, robot = validator_of(space), space.robot
     # Robots that differ only in these share their tables.
-    key = robot.tool, joint_space_of(robot).active.tobytes()
-    search = validator.jobs.reuse(Search, key, lambda: _new_search(space))
-    if validator.cones:
+    key = robot.tool, joint_space_of(robot).active_key
+    search = jobs.reuse(Search, key, lambda: _new_search(space))
+    if validator.constraints and validator.cones:
         search = search.replaced(projector=_projector(space))
     while end_count > 2 and end_count + MAX_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
@@ -154,7 +156,7 @@ def search_for(space: Space, end_count: int) -> Search:
 
 def last_trees(space: Space) -> FloatArray:
     """The first edges that this thread's last search in a space like this grew, shaped (edge, 2, joint)."""
-    search, edges = search_for(space, 2), []
+    search, edges = search_for(space, 2, validator_of(space).jobs), []
     for tree in (search.from_start, search.from_goals):
         parents = tree.nodes["parent"][: tree.count]
         edges.append(np.stack([tree.q[parents], tree.q[: tree.count]], axis=1)[parents != NO_PARENT])

@@ -73,6 +73,8 @@ class Search(Bundle):
     projector: SolverState = nested(SolverState)
     retractor: SolverState = nested(SolverState)
     retraction_length: float = real()
+    # Whether a route is swept before it is given. One that is about to be shortened need not be.
+    sweeps: int = integer()
     repairs: int = integer()
     # In a row, and in all.
     failures: int = integer()
@@ -95,7 +97,7 @@ def search_a_slice(
 ) -> int:
     """Gives the number of waypoints in `route`, or PAUSED when a slice of work or the trees' room is used up."""
     model, workspace, search = open_model(model_at), open_workspace(workspace_at), _open_search(search_at)
-    count = begin_search(model, workspace, search, ends, seed) if begin else PAUSED
+    count = begin_search(model, workspace, search, ends, seed, True) if begin else PAUSED
     return grow_trees(model, workspace, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
 
 
@@ -114,16 +116,20 @@ def grow_trees(
         tip, met = _connect(model, workspace, search, tree, tip, other)
         if met == NO_PARENT:
             continue
-        if _prove_branch(model, workspace, tree, tip) and _prove_branch(model, workspace, other, met):
+        if not search.sweeps or (
+            _prove_branch(model, workspace, tree, tip) and _prove_branch(model, workspace, other, met)
+        ):
             return _write_route(model, search, tip if forward else met, met if forward else tip)
         search.repairs += 1
     return PAUSED
 
 
 @inline
-def begin_search(model: CollisionModel, workspace: Workspace, search: Search, ends: FloatArray, seed: int) -> int:
-    """Add the roots, and try the straight moves."""
-    arm, route = model.arm, search.route
+def begin_search(
+    model: CollisionModel, workspace: Workspace, search: Search, ends: FloatArray, seed: int, sweeps: bool
+) -> int:
+    """Add the roots, and try the straight moves, which are swept in any case."""
+    arm, route, search.sweeps = model.arm, search.route, sweeps
     search.diagonal = set_box(arm, ends, search.inactive, search.box)
     search.step = _STEP * search.diagonal
     if len(model.cones):
@@ -143,6 +149,7 @@ def begin_search(model: CollisionModel, workspace: Workspace, search: Search, en
             shortest = length
             copy_row(goal, route[1])
     if shortest < math.inf:
+        search.sweeps = True
         return 2
     freedom = 0
     for joint in range(ends.shape[1]):

@@ -1,6 +1,9 @@
 """Path pruning and partial shortcutting (Geraerts and Overmars, 2007): a proven path gets shorter, and stays proven.
 
 Random changes are tried for as long as they pay. Each costs one unit of a credit, and each gain adds to it.
+
+Most new edges are soon replaced, so at first they are only sampled, and those that are left are swept. If one of them
+is blocked, changes are undone until it is gone, and the few that follow are each swept at once.
 """
 
 import math
@@ -11,10 +14,9 @@ from cspace.collision.kernel_api import (
     SLICE_WORK,
     CollisionModel,
     Workspace,
-    edge_is_free,
     open_model,
     open_workspace,
-    sample_edge,
+    sample_path,
     sweep_edge,
 )
 from cspace.path import JointPath, search_record_of
@@ -23,7 +25,16 @@ from cspace.validation.swept import swept_as_proven
 from planners.goals.arguments import checked_effort
 from planners.goals.proving import found_path, proven_path
 from planners.inverse_kinematics.sampling import copy_row, uniform
-from robots._jit.bundle import Address, Bundle, integer, opener, real, table
+from planners.smoothing.draft_path import (
+    SAMPLED,
+    SWEPT,
+    DraftPath,
+    is_log_full,
+    new_draft_path,
+    replace_edges,
+    undo_edge,
+)
+from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline, internal, kernel, separate
 from robots.arguments import explains_arguments
 from robots.model.robot import Robot, joint_space_of
@@ -45,15 +56,24 @@ _CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.3, 0.5, 0.4
 _MIN_PULL = 0.3
 # A waypoint this close to a line is on it. The allowance for rounding covers a million of them in a row.
 _COLLINEAR = 1e-12
+# The most by which two samples of an edge are apart, in joint space.
+_SPACING = 0.2
+# After changes are undone, there is this much credit again, and more by the fraction of the length that was lost.
+_CREDIT_AFTER_UNDOING, _CREDIT_PER_LOSS = 4.0, 60.0
 # Keeps a length from being zero.
 _TINY = 1e-150
 
+# A job tries changes on samples, sweeps what they leave, and then may try more changes, which it sweeps at once.
+_SAMPLING, _SWEEPING, _SWEEPING_AT_ONCE = range(3)
+# How a job stands. It fails only if it began with an edge that was not swept, and is blocked.
+UNFINISHED, FINISHED, FAILED = range(3)
+
 
 class Shortening(Bundle):
-    # The path is the first `count` rows. `trial` holds the same rows after a change that is being tried.
-    waypoints: FloatArray = table(np.float64, 2)
-    trial: FloatArray = table(np.float64, 2)
-    count: int = integer()
+    path: DraftPath = nested(DraftPath)
+    phase: int = integer()
+    # The length when the sweeping began.
+    hoped_length: float = real()
     # The most waypoints that a path may begin with, and the most that this one may grow to.
     room: int = integer()
     max_count: int = integer()
@@ -66,7 +86,7 @@ class Shortening(Bundle):
     size: float = real()
     # NaN until the path has first been pruned.
     credit: float = real()
-    # The waypoint from which to skip ahead next.
+    # The waypoint from which to skip ahead next, or whose edge is to be swept next.
     cursor: int = integer()
 
 
@@ -93,14 +113,13 @@ def shortened(space: Space, path: JointPath, effort: int = 1, *, by_time: bool =
     count, validator, robot = len(path.waypoints), validator_of(space), space.robot
     if count <= 2:
         return path
+    jobs = validator.jobs
     if effort != 1 or count > _USUAL_WAYPOINTS or by_time:
         job = new_shortening(robot, count, effort, by_time=by_time)
     else:
-        job = validator.jobs.reuse(
-            Shortening, joint_space_of(robot).active.tobytes(), lambda: new_shortening(robot, _USUAL_WAYPOINTS)
-        )
-    waypoints, arguments = job.waypoints, (*validator.addresses, job.address)
-    with validator.jobs:
+        job = jobs.reuse(Shortening, joint_space_of(robot).active_key, lambda: new_shortening(robot, _USUAL_WAYPOINTS))
+    waypoints, arguments = job.path.waypoints, (*validator.addresses, job.address)
+    with jobs:
         waypoints[:count] = path.waypoints
         count = _shorten(*arguments, count)
         while not count:
@@ -116,10 +135,8 @@ def relative_size(robot: Robot) -> float:
 
 def new_shortening(robot: Robot, room: int, effort: int = 1, *, by_time: bool = False) -> Shortening:
     joints, speeds = len(robot.joint_names), robot.max_velocity
-    waypoints = np.empty((room + _SPARE_WAYPOINTS * effort, joints))
     return Shortening(
-        waypoints=waypoints,
-        trial=np.empty_like(waypoints),
+        path=new_draft_path(room + _SPARE_WAYPOINTS * effort, joints),
         room=room,
         weights=np.where(np.isfinite(speeds) & by_time, 1 / speeds, 1.0),
         pulls=np.empty(joints),
@@ -151,66 +168,121 @@ def _shorten(model_at: Address, workspace_at: Address, job_at: Address, count: i
     """Begin with `count` waypoints, or go on if that is zero. Gives the final count, or zero to pause."""
     workspace, job = open_workspace(workspace_at), _open_job(job_at)
     if count:
-        begin_shortening(job, count)
-    return job.count if shorten_further(open_model(model_at), workspace, job) else 0
+        begin_shortening(job, count, True)
+    return job.path.count if shorten_further(open_model(model_at), workspace, job) == FINISHED else 0
 
 
 @inline
-def begin_shortening(job: Shortening, count: int) -> None:
-    job.count, job.cursor, job.random[0], job.credit = count, 0, 0, math.nan
+def begin_shortening(job: Shortening, count: int, is_swept: bool) -> None:
+    path = job.path
+    path.count, path.logged, path.keeps_log = count, 0, True
+    job.cursor, job.random[0], job.credit, job.phase = 0, 0, math.nan, _SAMPLING
     job.max_count = count + _SPARE_WAYPOINTS * job.effort
+    for row in range(count):
+        path.states[row] = SWEPT if is_swept else SAMPLED
 
 
 @separate
-def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening) -> bool:
-    """Gives False if the slice of work ran out first."""
-    rows, size = job.waypoints, job.size
+def shorten_further(model: CollisionModel, workspace: Workspace, job: Shortening) -> int:
+    """Gives UNFINISHED if the slice of work ran out first."""
+    path = job.path
     while workspace.work < SLICE_WORK:
         workspace.work += 1
-        if job.cursor < job.count - 2:
+        is_spent = job.cursor >= path.count - 2 and (path.count <= 2 or job.credit <= 0)
+        if job.phase == _SAMPLING and (is_spent or is_log_full(path)):
+            job.phase, job.cursor, job.hoped_length = _SWEEPING, 0, _whole_length(job)
+        elif job.phase == _SWEEPING and job.cursor < path.count - 1:
+            if not _sweep_next(model, workspace, job):
+                return FAILED
+        elif job.phase == _SWEEPING:
+            _end_sweeping(job)
+        elif is_spent:
+            return FINISHED
+        elif job.cursor < path.count - 2:
             _skip_ahead(model, workspace, job)
-            continue
-        if job.count <= 2 or job.credit <= 0:
-            return True
-        length = _length(job, rows, 0, job.count - 1) + _TINY
-        if math.isnan(job.credit):
-            excess = length / (_distance(job, rows[0], rows[job.count - 1]) + _TINY) - 1
-            job.credit = job.effort * size * (_CREDIT + _CREDIT_PER_EXCESS * min(excess, _MAX_EXCESS))
-        corner, least_gain = 1 + int(uniform(job.random) * (job.count - 2)), _MIN_GAIN * length / size / job.effort**1.5
-        if uniform(job.random) < _CUT_CHANCE and job.count < job.max_count:
-            _cut_corner(model, workspace, job, corner, _CUT_PREMIUM * least_gain)
         else:
-            _pull_straight(model, workspace, job, corner, least_gain)
-        job.credit += _REWARD * (1 - (_length(job, rows, 0, job.count - 1) + _TINY) / length) - 1
-        # The changes may have made some waypoints needless.
-        job.cursor = 0 if job.credit <= 0 else job.count
-    return False
+            _try_a_change(model, workspace, job)
+    return UNFINISHED
 
 
 @inline
-def _splice(job: Shortening, first: int, end: int, added: int) -> None:
-    """Make `added` rows stand where the rows from `first` to `end` did."""
-    rows, shift = job.waypoints, added - (end - first)
-    for offset in range(job.count - end if shift else 0):
-        row = end + offset if shift < 0 else job.count - 1 - offset
-        copy_row(rows[row], rows[row + shift])
-    job.count += shift
+def _whole_length(job: Shortening) -> float:
+    return _length(job, job.path.waypoints, 0, job.path.count - 1) + _TINY
+
+
+@inline
+def _try_a_change(model: CollisionModel, workspace: Workspace, job: Shortening) -> None:
+    path, size, length = job.path, job.size, _whole_length(job)
+    if math.isnan(job.credit):
+        excess = length / (_distance(job, path.waypoints[0], path.waypoints[path.count - 1]) + _TINY) - 1
+        job.credit = job.effort * size * (_CREDIT + _CREDIT_PER_EXCESS * min(excess, _MAX_EXCESS))
+    corner, least_gain = 1 + int(uniform(job.random) * (path.count - 2)), _MIN_GAIN * length / size / job.effort**1.5
+    if uniform(job.random) < _CUT_CHANCE and path.count < job.max_count:
+        _cut_corner(model, workspace, job, corner, _CUT_PREMIUM * least_gain)
+    else:
+        _pull_straight(model, workspace, job, corner, least_gain)
+    job.credit += _REWARD * (1 - _whole_length(job) / length) - 1
+    # The changes may have made some waypoints needless.
+    job.cursor = 0 if job.credit <= 0 else path.count
+
+
+@inline
+def _sweep_next(model: CollisionModel, workspace: Workspace, job: Shortening) -> bool:
+    """Gives False if the edge is blocked, and was there from the beginning."""
+    path, edge = job.path, job.cursor
+    job.cursor += 1
+    if path.states[edge] == SWEPT or sweep_edge(
+        model, workspace, path.waypoints[edge], path.waypoints[edge + 1], False
+    ):
+        path.states[edge] = SWEPT
+        return True
+    job.cursor = 0
+    return undo_edge(path, edge)
+
+
+@inline
+def _end_sweeping(job: Shortening) -> None:
+    loss = 1 - job.hoped_length / _whole_length(job)
+    if loss > 0 and not math.isnan(job.credit):
+        job.credit = max(job.credit, 0.0) + job.effort * job.size * _CREDIT_AFTER_UNDOING + _CREDIT_PER_LOSS * loss
+    job.phase, job.path.keeps_log = _SWEEPING_AT_ONCE, False
+    job.cursor = job.path.count if job.credit <= 0 else 0
+
+
+@internal
+def _passes(model: CollisionModel, workspace: Workspace, job: Shortening, first: int, last: int) -> bool:
+    """Whether the edges between these rows of `trial` pass the checks of the job's phase."""
+    trial = job.path.trial
+    if not sample_path(model, workspace, trial[first : last + 1], _SPACING):
+        return False
+    for row in range(first, first if job.phase == _SAMPLING else last):
+        if not sweep_edge(model, workspace, trial[row], trial[row + 1], True):
+            return False
+    return True
+
+
+@inline
+def _new_state(job: Shortening) -> int:
+    return SAMPLED if job.phase == _SAMPLING else SWEPT
 
 
 @inline
 def _skip_ahead(model: CollisionModel, workspace: Workspace, job: Shortening) -> None:
-    rows, here = job.waypoints, job.cursor
-    there = job.count - 1
+    path, here = job.path, job.cursor
+    rows, there = path.waypoints, path.count - 1
+    copy_row(rows[here], path.trial[0])
     while there > here + 1:
-        if edge_is_free(model, workspace, rows[here], rows[there], True):
-            _splice(job, here + 1, there, 0)
+        copy_row(rows[there], path.trial[1])
+        if _passes(model, workspace, job, 0, 1):
+            replace_edges(path, here, there - here, 1, _new_state(job))
             break
         there -= 1 + (there - here) // 8
     # Inside a tight hull even a straight line fails those checks, and a waypoint on it would be a needless stop.
-    there = here + 1
-    while there + 1 < job.count and _is_on_the_way(rows[here], rows[there], rows[there + 1]):
-        there += 1
-    _splice(job, here + 1, there, 0)
+    there, state = here + 1, path.states[here]
+    while there + 1 < path.count and _is_on_the_way(rows[here], rows[there], rows[there + 1]):
+        there, state = there + 1, min(state, path.states[there])
+    if there > here + 1:
+        replace_edges(path, here, there - here, 1, state)
     job.cursor += 1
 
 
@@ -228,17 +300,18 @@ def _is_on_the_way(start: FloatArray, point: FloatArray, end: FloatArray) -> boo
 
 @inline
 def _cut_corner(model: CollisionModel, workspace: Workspace, job: Shortening, index: int, least_gain: float) -> None:
-    rows, first, second = job.waypoints, job.trial[0], job.trial[1]
+    rows, first, second = job.path.waypoints, job.path.trial[1], job.path.trial[2]
     before, corner, after = rows[index - 1], rows[index], rows[index + 1]
     back, ahead = uniform(job.random), uniform(job.random)
     for joint in range(len(corner)):
         first[joint] = corner[joint] + (before[joint] - corner[joint]) * back
         second[joint] = corner[joint] + (after[joint] - corner[joint]) * ahead
     gain = back * _distance(job, before, corner) + ahead * _distance(job, corner, after) - _distance(job, first, second)
-    if gain > least_gain and edge_is_free(model, workspace, first, second, True):
-        _splice(job, index, index + 1, 2)
-        copy_row(first, rows[index])
-        copy_row(second, rows[index + 1])
+    if gain > least_gain and _passes(model, workspace, job, 1, 2):
+        # What is left of an edge is as free as the whole was.
+        into, out_of = job.path.states[index - 1], job.path.states[index]
+        replace_edges(job.path, index - 1, 2, 3, _new_state(job))
+        job.path.states[index - 1], job.path.states[index + 1] = into, out_of
 
 
 @inline
@@ -253,28 +326,20 @@ def _choose_pulls(job: Shortening) -> None:
 @internal
 def _pull_straight(model: CollisionModel, workspace: Workspace, job: Shortening, index: int, least_gain: float) -> None:
     """On a stretch round a corner, pull some joints towards the line between the stretch's ends."""
-    rows, trial, low, high = job.waypoints, job.trial, index - 1, index + 1
-    while uniform(job.random) < _WIDENING_CHANCE and (low > 0 or high < job.count - 1):
-        if high == job.count - 1 or (low > 0 and uniform(job.random) < 0.5):
+    rows, trial, low, high = job.path.waypoints, job.path.trial, index - 1, index + 1
+    while uniform(job.random) < _WIDENING_CHANCE and (low > 0 or high < job.path.count - 1):
+        if high == job.path.count - 1 or (low > 0 and uniform(job.random) < 0.5):
             low -= 1
         else:
             high += 1
     _choose_pulls(job)
     length, along = _length(job, rows, low, high), 0.0
-    copy_row(rows[low], trial[low])
-    copy_row(rows[high], trial[high])
+    copy_row(rows[low], trial[0])
+    copy_row(rows[high], trial[high - low])
     for row in range(low + 1, high):
         along = min(along + _distance(job, rows[row - 1], rows[row]) / (length + _TINY), 1.0)
         for joint in range(len(job.pulls)):
             on_line = rows[low, joint] + (rows[high, joint] - rows[low, joint]) * along
-            trial[row, joint] = rows[row, joint] + (on_line - rows[row, joint]) * job.pulls[joint]
-    if not length - _length(job, trial, low, high) > least_gain:
-        return
-    for row in range(low, high):
-        if not sample_edge(model, workspace, trial[row], trial[row + 1], math.inf, True):
-            return
-    for row in range(low, high):
-        if not sweep_edge(model, workspace, trial[row], trial[row + 1], True):
-            return
-    for row in range(low + 1, high):
-        copy_row(trial[row], rows[row])
+            trial[row - low, joint] = rows[row, joint] + (on_line - rows[row, joint]) * job.pulls[joint]
+    if length - _length(job, trial, 0, high - low) > least_gain and _passes(model, workspace, job, 0, high - low):
+        replace_edges(job.path, low, high - low, high - low, _new_state(job))

@@ -33,7 +33,10 @@ class _Memory(bytearray):
 
 @dataclass
 class _Field:
-    """A descriptor for `words` words of a bundle's memory, from `slot` on."""
+    """A descriptor for `words` words of a bundle's memory, from `slot` on.
+
+    It has no `__get__`, so Python reads an array or a nested bundle straight from the instance's dictionary.
+    """
 
     kind: Any
     dtype: Any = None
@@ -42,18 +45,9 @@ class _Field:
     name: str = ""
 
     def __post_init__(self) -> None:
-        self.is_number = isinstance(self.kind, types.Number)
         self.layout = struct.Struct("d" if self.dtype is np.float64 else f"{self.words}q")
 
-    def __get__(self, bundle: "Bundle", owner: type) -> Any:
-        if self.name in bundle._referents:
-            return bundle._referents[self.name]
-        return self.layout.unpack_from(bundle._memory, 8 * self.slot)[0]
-
     def __set__(self, bundle: "Bundle", value: Any) -> None:
-        if self.is_number:
-            self.layout.pack_into(bundle._memory, 8 * self.slot, value if self.dtype is np.float64 else int(value))
-            return
         if self.dtype is None:
             self.layout.pack_into(bundle._memory, 8 * self.slot, _address_of(value._memory))
         elif value.dtype == self.dtype and value.ndim == self.words - 1 and (flags := value.flags).c_contiguous:
@@ -64,7 +58,17 @@ class _Field:
             self.layout.pack_into(bundle._memory, 8 * self.slot, address, *value.shape)
         else:
             raise TypeError(f"{self.name} must be a contiguous {self.kind}")
-        bundle._referents[self.name] = value
+        bundle._memory.referents[self.name] = vars(bundle)[self.name] = value
+
+
+class _Number(_Field):
+    """Kernels change these, so they are read from the memory."""
+
+    def __get__(self, bundle: "Bundle", owner: type) -> Any:
+        return self.layout.unpack_from(bundle._memory, 8 * self.slot)[0]
+
+    def __set__(self, bundle: "Bundle", value: Any) -> None:
+        self.layout.pack_into(bundle._memory, 8 * self.slot, value if self.dtype is np.float64 else int(value))
 
 
 def _address_of(buffer: Any) -> int:
@@ -77,11 +81,11 @@ def table(dtype: Any, dimensions: int = 1) -> Any:
 
 def integer() -> Any:
     """Numbers start at zero, and compiled code may set them."""
-    return _Field(types.int64, np.int64)
+    return _Number(types.int64, np.int64)
 
 
 def real() -> Any:
-    return _Field(types.float64, np.float64)
+    return _Number(types.float64, np.float64)
 
 
 def nested(bundle: type["Bundle"]) -> Any:
@@ -108,18 +112,18 @@ class Bundle:
     def __init__(self, **values: Any) -> None:
         self._own(_Memory(8 * self._word_count), {})
         for name, field in self._fields.items():
-            if name in values or not field.is_number:
+            if name in values or not isinstance(field, _Number):
                 field.__set__(self, values[name])
 
     def _own(self, memory: _Memory, referents: dict[str, Any]) -> None:
-        self._memory = memory
-        self._referents = memory.referents = referents
+        vars(self).update(referents)
+        self._memory, memory.referents = memory, referents
         self.address: Address = np.frombuffer(memory, np.int64)
 
     def replaced(self, **changes: Any) -> Self:
         """A bundle that shares all but the changed fields."""
         twin = object.__new__(type(self))
-        twin._own(_Memory(self._memory), self._referents.copy())
+        twin._own(_Memory(self._memory), self._memory.referents.copy())
         for name, value in changes.items():
             self._fields[name].__set__(twin, value)
         return twin

@@ -49,6 +49,11 @@ class JointSpace:
         return read_only(self.periodic & np.isinf(self.limits[0]))
 
     @cached_property
+    def active_key(self) -> bytes:
+        """`active` as one value, to compare or hash."""
+        return self.active.tobytes()
+
+    @cached_property
     def movable(self) -> BoolArray:
         """Whether each joint is active and has room to move."""
         return read_only(self.active & (self.limits[0] < self.limits[1]))

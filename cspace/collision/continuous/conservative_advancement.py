@@ -7,7 +7,7 @@ and what they leave is queued.
 import math
 
 from cspace.collision.continuous.motion_bounds import SPEED_ROUNDING, set_bounds
-from cspace.collision.model.joint_intervals import mark_intervals
+from cspace.collision.model.joint_intervals import mark_intervals, mark_lanes
 from cspace.collision.model.tables import LEAKY, MAX_UNPROVEN, SWEEP_QUERY, Arm, CollisionModel, Workspace
 from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP, check_batch, query_poses, recheck_batch
 from robots._jit.compiler import inline, internal, separate
@@ -17,9 +17,9 @@ from robots._jit.lanes import (
     Lanes,
     Mask,
     first_lane,
-    lane,
+    greater,
     lane_numbers,
-    least_of,
+    lesser,
     load,
     narrow,
     store,
@@ -110,10 +110,8 @@ def sample_lanes(model: CollisionModel, workspace: Workspace, min_gap: float) ->
     """Whether the poses in `workspace.q` all keep a gap of `min_gap`, with tight hulls as solid. It proves nothing."""
     query_poses(workspace, min_gap)
     workspace.hulls_are_solid = True
-    for joint in range(len(workspace.intervals)):
-        q = load(workspace.q, joint)
-        mark_intervals(model.arm, workspace, joint, lane(least_of(q), 0), -lane(least_of(0.0 - q), 0))
-    return not check_batch(model, workspace, ALL_LANES, True, 0)
+    mark_lanes(model.arm, workspace, ALL_LANES)
+    return not check_batch(model, workspace, ALL_LANES, True)
 
 
 @separate
@@ -128,7 +126,7 @@ def sweep(
     _bound_accelerations(workspace, degree, pieces)
     set_bounds(model.arm, workspace)
     workspace.mode, workspace.min_gap, workspace.accuracy = SWEEP_QUERY, min_gap, _ACCURACY
-    workspace.hulls_are_solid = hulls_are_solid
+    workspace.hulls_are_solid, workspace.nesting = hulls_are_solid, LEAKY
     # The checks that a batch of all the stretches leaves unresolved are the only ones that later batches need.
     narrowed, batches = False, 0
     top = _queue(workspace, 0, workspace.knots[pieces] / 2, workspace.knots[pieces] / 2)
@@ -142,8 +140,8 @@ def sweep(
         if narrowed:
             hits = recheck_batch(model, workspace, ALL_LANES, not top)
         else:
-            hits = check_batch(model, workspace, ALL_LANES, True, LEAKY)
-            narrowed = not top and workspace.unresolved_count <= len(workspace.unresolved) and not model.flags & LEAKY
+            hits = check_batch(model, workspace, ALL_LANES, True)
+            narrowed = not top and workspace.unresolved_count <= len(workspace.unresolved)
         batches += 1
         if hits or top > MAX_UNPROVEN or batches > _MAX_BATCHES:
             workspace.blocked_at = workspace.instants[0, first_lane(hits | 1 << (WIDTH - 1))]
@@ -195,6 +193,39 @@ def sample_edge(
         instants = (lane_numbers() + (1.0 - offset / rounds)) * (1.0 / WIDTH)
         for joint in range(len(start)):
             store(workspace.q, joint, instants * (end[joint] - start[joint]) + start[joint])
-        if check_batch(model, workspace, ALL_LANES, True, 0):
+        if check_batch(model, workspace, ALL_LANES, True):
+            return False
+    return True
+
+
+@inline
+def _edge_length(waypoints: FloatArray, edge: int) -> float:
+    square = 1e-300
+    for joint in range(waypoints.shape[1]):
+        square += (waypoints[edge + 1, joint] - waypoints[edge, joint]) ** 2
+    return math.sqrt(square)
+
+
+@inline
+def sample_path(model: CollisionModel, workspace: Workspace, waypoints: FloatArray, spacing: float) -> bool:
+    """As `sample_lanes`, for points `spacing` apart along some edges.
+
+    Each batch is spread over all of them, so that the first finds most of what is in the way.
+    """
+    length = 0.0
+    for edge in range(len(waypoints) - 1):
+        length += _edge_length(waypoints, edge)
+    batches = math.ceil(length / (spacing * WIDTH))
+    for batch in range(batches):
+        along = (lane_numbers() + (batch + 0.5) / batches) * (length / WIDTH)
+        for joint in range(waypoints.shape[1]):
+            store(workspace.q, joint, wide(waypoints[0, joint]))
+        for edge in range(len(waypoints) - 1):
+            span = _edge_length(waypoints, edge)
+            fraction, along = lesser(greater(along * (1 / span), 0.0), 1.0), along - span
+            for joint in range(waypoints.shape[1]):
+                step = waypoints[edge + 1, joint] - waypoints[edge, joint]
+                store(workspace.q, joint, load(workspace.q, joint) + fraction * step)
+        if not sample_lanes(model, workspace, MIN_SWEEP_GAP):
             return False
     return True

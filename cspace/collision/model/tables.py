@@ -212,6 +212,10 @@ class Workspace(Bundle):
     accuracy: float = real()
     # Whether tight bounding hulls count as solid. That is faster. It may reject a free pose, but never accepts a hit.
     hulls_are_solid: int = integer()
+    # Meshes with this flag are also tested for what is inside them, if a traversal has had to enter their top hull.
+    # `entered` gathers the flags of such meshes.
+    nesting: int = integer()
+    entered: int = integer()
     # The checks, as entity and obstacle, that the last batch could not clear all the way. The count may pass the room.
     unresolved: IntArray = table(np.int32, 2)
     unresolved_count: int = integer()

@@ -6,7 +6,7 @@ from cspace.collision.model.tables import COLLISION_QUERY, NO_OBSTACLE, SWEEP_QU
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
 from cspace.collision.narrowphase.gravity import overloaded
 from cspace.collision.narrowphase.nodes import squared_distance
-from cspace.collision.narrowphase.pair_checks import check, nested_obstacle, nested_pair
+from cspace.collision.narrowphase.pair_checks import check
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
     WIDTH,
@@ -98,11 +98,8 @@ def _is_remembered(workspace: Workspace, entity: int, obstacle: int) -> bool:
 
 
 @separate
-def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool, flag: int) -> Mask:
-    """The lanes of `workspace.q` that hit something. In a sweep, the others are free for `safe_for_all` each way.
-
-    Meshes with the `flag` are also tested for what is inside them.
-    """
+def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_at_hit: bool) -> Mask:
+    """The lanes of `workspace.q` that hit something. In a sweep, the others are free for `safe_for_all` each way."""
     arm = model.arm
     parts, pairs, nearby, nodes, centres = arm.parts, arm.pairs, model.nearby, model.scene.nodes, workspace.centres
     workspace.unresolved_count = 0
@@ -148,40 +145,14 @@ def check_batch(model: CollisionModel, workspace: Workspace, lanes: Mask, stop_a
             if not clear or (stop_at_hit and clear != lanes):
                 _remember(workspace, workspace.blocker_count, len(parts) + index, NO_OBSTACLE)
                 return lanes & ~clear
-    if model.flags & flag:
-        clear &= ~_nested(model, workspace, flag, clear)
     return lanes & ~clear
-
-
-@internal
-def _nested(model: CollisionModel, workspace: Workspace, flag: int, lanes: Mask) -> Mask:
-    arm, centres = model.arm, workspace.centres
-    hits = 0
-    for part in model.checked_parts:
-        for slot in range(1, model.nearby[part, 0] + 1):
-            obstacle = model.nearby[part, slot]
-            node = model.scene.nodes[obstacle]
-            limit = arm.parts[part].radius + node.pad
-            if lanes & (squared_distance(node, _centre(centres, part)) < limit * limit):
-                hits |= nested_obstacle(model, workspace, part, obstacle, flag, lanes & ~hits)
-    for pair in model.checked_pairs:
-        a, b = arm.pairs[pair].a, arm.pairs[pair].b
-        offset = minus(_centre(centres, a), _centre(centres, b))
-        limit = arm.parts[a].radius + arm.parts[b].radius
-        if lanes & (dot(offset, offset) < limit * limit):
-            hits |= nested_pair(model, workspace, pair, flag, lanes & ~hits)
-    return hits
 
 
 @inline
 def query_poses(workspace: Workspace, min_gap: float) -> None:
     """Set `workspace` to ask only whether each lane's gap is above `min_gap`."""
-    workspace.mode, workspace.min_gap, workspace.accuracy, workspace.hulls_are_solid = (
-        COLLISION_QUERY,
-        min_gap,
-        0.0,
-        False,
-    )
+    workspace.mode, workspace.min_gap, workspace.accuracy = COLLISION_QUERY, min_gap, 0.0
+    workspace.hulls_are_solid = workspace.nesting = 0
     store(workspace.safe, 0, narrow(0.0))
     for joint in range(len(workspace.intervals)):
         workspace.intervals[joint] = ALL_INTERVALS

@@ -22,8 +22,10 @@ def _sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
     """Within 1e-6 for angles up to pi, from Taylor series of the half angle. It is reduced while still wide."""
     half = narrow(wrapped(angle)) * 0.5
     z = half * half
-    s = half * (1.0 + z * (-1 / 6 + z * (1 / 120 + z * (-1 / 5040 + z * (1 / 362880 + z * (-1 / 39916800))))))
-    c = 1.0 + z * (-0.5 + z * (1 / 24 + z * (-1 / 720 + z * (1 / 40320 + z * (-1 / 3628800 + z * (1 / 479001600))))))
+    # In pairs of terms (Estrin's scheme), since each step of one long chain would wait for the last.
+    zz = z * z
+    s = half * (1.0 - z * (1 / 6) + zz * (1 / 120 - z * (1 / 5040) + zz * (1 / 362880 - z * (1 / 39916800))))
+    c = 1.0 - z * 0.5 + zz * (1 / 24 - z * (1 / 720) + zz * (1 / 40320 - z * (1 / 3628800) + zz * (1 / 479001600)))
     return 2.0 * s * c, 1.0 - 2.0 * s * s
 
 
@@ -75,11 +77,18 @@ def turned_back(frames: FloatArray, body: int, direction: Vector) -> Vector:
 def place_bodies(arm: Arm, workspace: Workspace) -> None:
     """Fill `workspace.frames` for the configurations in `workspace.q`."""
     frames, bodies, q = workspace.frames, arm.bodies, workspace.q
+    # In a loop of their own, the sines of several joints are worked out at once. They wait in their frames' first rows,
+    # where a slide leaves its travel.
+    for index in range(len(bodies)):
+        body = bodies[index]
+        value = load(q, body.source) * body.multiplier + body.offset
+        sine, cosine = (narrow(value), narrow(0.0)) if body.prismatic else _sine_and_cosine(value)
+        store(frames, FRAME_ROWS * (index + 1), sine)
+        store(frames, FRAME_ROWS * (index + 1) + 1, cosine)
     for index in range(len(bodies)):
         body = bodies[index]
         origin = body.origin
-        value = load(q, body.source) * body.multiplier + body.offset
-        sine, cosine = _sine_and_cosine(value)
+        sine, cosine = load(frames, FRAME_ROWS * (index + 1)), load(frames, FRAME_ROWS * (index + 1) + 1)
         for row in range(3):
             above = _row(frames, body.parent, row)
             x = dot(above, (origin[0, 0], origin[1, 0], origin[2, 0]))
@@ -88,7 +97,7 @@ def place_bodies(arm: Arm, workspace: Workspace) -> None:
             shift = dot(above, (origin[0, 3], origin[1, 3], origin[2, 3]))
             shift = shift + load(frames, FRAME_ROWS * body.parent + 4 * row + 3)
             if body.prismatic:
-                shift = shift + z * narrow(value)
+                shift = shift + z * sine
             else:
                 x, y = x * cosine + y * sine, y * cosine - x * sine
             at = FRAME_ROWS * (index + 1) + 4 * row

@@ -76,9 +76,13 @@ def check(
         frame = part.body
     if len(model.reliefs):
         margin = _lane_margins(model, workspace, entity, obstacle, frame, margin)
+    workspace.entered = 0
     hits = traverse(arm.pool, part.root, pool, top, frame, margin, entity, lanes, stop_at_hit, workspace)
+    may_nest = workspace.entered & workspace.nesting != 0
+    if may_nest and not (hits and stop_at_hit):
+        hits |= nested(model, workspace, entity, obstacle, lanes & ~hits)
     # On a curve each check is tried on the whole stretch, so that those which clear it need not be tried again.
-    if workspace.mode == SWEEP_QUERY and load(workspace.safe, 0) < given:
+    if workspace.mode == SWEEP_QUERY and (may_nest or load(workspace.safe, 0) < given):
         store(workspace.safe_for_all, 0, lesser(load(workspace.safe, 0), load(workspace.safe_for_all, 0)))
         store(workspace.safe, 0, given)
         if workspace.unresolved_count < len(workspace.unresolved):
@@ -90,20 +94,16 @@ def check(
     return hits
 
 
-@inline
-def nested_obstacle(
-    model: CollisionModel, workspace: Workspace, part: int, obstacle: int, flag: int, lanes: Mask
-) -> Mask:
-    """The lanes in which the part is inside the obstacle, or the reverse."""
-    own, pool = model.arm.parts[part], model.arm.pool
-    other, root = obstacle_tree(model, obstacle)
-    hits = inside(pool, own.root, own.body, other, root, WORLD, flag, lanes, workspace)
-    return hits | inside(other, root, WORLD, pool, own.root, own.body, flag, lanes, workspace)
-
-
-@inline
-def nested_pair(model: CollisionModel, workspace: Workspace, pair: int, flag: int, lanes: Mask) -> Mask:
-    arm = model.arm
-    a, b = arm.parts[arm.pairs[pair].a], arm.parts[arm.pairs[pair].b]
-    hits = inside(arm.pool, a.root, a.body, arm.pool, b.root, b.body, flag, lanes, workspace)
-    return hits | inside(arm.pool, b.root, b.body, arm.pool, a.root, a.body, flag, lanes, workspace)
+@internal
+def nested(model: CollisionModel, workspace: Workspace, entity: int, obstacle: int, lanes: Mask) -> Mask:
+    """The lanes in which one of the two is inside a mesh of the other that has the flag `workspace.nesting`."""
+    arm, flag = model.arm, workspace.nesting
+    if obstacle == NO_OBSTACLE:
+        pair = arm.pairs[entity - len(arm.parts)]
+        part, other = arm.parts[pair.a], arm.parts[pair.b]
+        pool, root, body = arm.pool, np.int64(other.root), np.int64(other.body)
+    else:
+        part, body = arm.parts[entity], WORLD
+        pool, root = obstacle_tree(model, obstacle)
+    hits = inside(arm.pool, part.root, part.body, pool, root, body, flag, lanes, workspace)
+    return hits | inside(pool, root, body, arm.pool, part.root, part.body, flag, lanes, workspace)

@@ -25,6 +25,7 @@ from cspace.collision.model.tables import (
     CLUSTER,
     COLLISION_QUERY,
     CYLINDER,
+    SOLID_ROOT,
     SWEEP_QUERY,
     TIGHT,
     BvhPool,
@@ -295,7 +296,8 @@ def _compare(
     if not near:
         return 0, 0, bounds
     if not (a.kind == BALL and is_primitive(b)):
-        if boxed and (a.kind != BOUNDING_HULL or not is_primitive(b)):
+        # A bounding hull fills its box so poorly that GJK would nearly always follow.
+        if boxed and (a.kind != BOUNDING_HULL or not (is_primitive(b) or b.kind == BOUNDING_HULL)):
             bounds = _box_bounds(query, a, b, centre, workspace.frames, bounds)
             near &= _undecided(query, bounds, safe)
             if not near:
@@ -370,9 +372,10 @@ def traverse(
                 near &= _undecided(query, bounds, safe)
                 if near and not _are_leaves(a, b):
                     if descends_first(a, b):
-                        top = push(pending, top, a.first, a.count, index_b, 1, near)
+                        top, flags = push(pending, top, a.first, a.count, index_b, 1, near), a.flags
                     else:
-                        top = push(pending, top, index_a, 1, b.first, b.count, near)
+                        top, flags = push(pending, top, index_a, 1, b.first, b.count, near), b.flags
+                    workspace.entered |= flags if flags & SOLID_ROOT else 0
                     insert_sorted(
                         pending, bottom, top - 1, lane(bounds.upper, first_lane(near)) - (a.radius + b.radius)
                     )
