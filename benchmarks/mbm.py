@@ -1,11 +1,13 @@
 """Search and shortening on MotionBenchMaker at margin 0, beside VAMP and OMPL, with an audit of the paths."""
 
 import argparse
+import gc
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from robots.values import FloatArray
 
 AUDIT_STEP = 0.005
 # OMPL is slow, so it is given a fraction of the problems.
-_OMPL_EVERY = 10
+_OMPL_EVERY = 35
 
 Outcome = tuple[float, float, FloatArray] | None
 
@@ -97,17 +99,22 @@ class Model:
         oracle = self.oracle() if with_ompl and ompl_peer.INSTALLED and not self.spheres else None
         results = {"cspace": Results(), "VAMP": Results(), "OMPL": Results()}
         solve(space, self.problems[0], seed)
-        for number, problem in enumerate(self.problems):
-            space, second_space = (cspace.Space(robot, problem.scene, margin=0) for _ in range(2))
-            environment = vamp.environment(problem) if vamp else None
-            ours, theirs = solve(space, problem, seed), vamp.solve(problem, environment) if vamp else None
-            results["VAMP"].add(problem, theirs)
-            if ours:
-                results["cspace"].plans.append(time_to_plan(second_space, problem, seed))
-            if space.is_free([problem.start, problem.goal]).all():
-                results["cspace"].add(problem, ours)
-                if oracle and number % _OMPL_EVERY == 0:
-                    results["OMPL"].add(problem, ompl_peer.solve(oracle, problem))
+        time_to_plan(space, self.problems[0], seed)
+        # All is built beforehand. Python's work between two timed calls would empty the processor's caches and
+        # predictors, and that slows the planner which follows it.
+        spaces = [[cspace.Space(robot, problem.scene, margin=0) for _ in range(3)] for problem in self.problems]
+        usable = [own[2].is_free([one.start, one.goal]).all() for own, one in zip(spaces, self.problems, strict=True)]
+        environments = [vamp.environment(problem) if vamp else None for problem in self.problems]
+        gc.collect()
+        gc.freeze()
+        for problem, own, is_usable, environment in zip(self.problems, spaces, usable, environments, strict=True):
+            if is_usable:
+                results["cspace"].add(problem, solve(own[0], problem, seed))
+            results["VAMP"].add(problem, vamp.solve(problem, environment) if vamp else None)
+            if is_usable:
+                results["cspace"].plans.append(time_to_plan(own[1], problem, seed))
+        for problem in list(compress(self.problems, usable))[::_OMPL_EVERY] if oracle else ():
+            results["OMPL"].add(problem, ompl_peer.solve(oracle, problem))
         return {planner: own for planner, own in results.items() if own.paths}
 
 

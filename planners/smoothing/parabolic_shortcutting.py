@@ -42,21 +42,24 @@ from robots._jit.compiler import inline, internal, kernel, separate
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory
 from robots.values import FloatArray
 
-_BLEND_SIZES = 6
+# The constants were chosen by trials on half of MotionBenchMaker's problems.
+# A corner's first blend goes back this fraction of the way to the stop before, and ahead by at least this fraction of
+# the duration. Each further one is smaller by a factor.
+_BLEND_BACK, _BLEND_AHEAD, _BLEND_FACTOR, _BLEND_SIZES = 0.9, 0.35, 0.72, 9
 # The duration found for the slowest joint can be one that another joint cannot take. It then grows by this factor.
 _LONGER, _MAX_LENGTHENINGS = 1.04, 4
 # The first credit; more for a motion that takes twice its bound; and the reward for a gain, by its fraction of the
 # duration. They are for the usual number of joints, and grow with its cube up to twice that number.
-_CREDIT, _CREDIT_PER_EXCESS, _REWARD = 22.0, 45.0, 110.0
+_CREDIT, _CREDIT_PER_EXCESS, _REWARD = 27.0, 50.0, 320.0
 # As fractions of the duration: what a shortcut must save to be worth proving, and how near its bound is near enough.
-_MIN_GAIN, _NEAR_ENOUGH = 0.008, 0.002
+_MIN_GAIN, _NEAR_ENOUGH = 0.014, 0.002
 # How far a stretch reaches each way from its middle, as a fraction of the duration.
-_MIN_REACH, _MAX_REACH = 0.1, 0.45
+_MIN_REACH, _MAX_REACH = 0.1, 0.35
 # The chance that a shortcut is the fastest motion between its states.
 _STRAIGHTENING_CHANCE = 0.2
 # For one that hurries, the most of each: the fraction of the possible gain that it aims for, the fraction of the joints
 # that it straightens, and the fraction of a joint's reach by which its middle is moved at random.
-_MAX_AIM, _MAX_STRAIGHTENED, _MAX_NOISE = 0.5, 0.5, 0.3
+_MAX_AIM, _MAX_STRAIGHTENED, _MAX_NOISE = 0.95, 0.5, 0.5
 _BISECTIONS = 4
 
 _open_job = opener(Smoothing)
@@ -188,11 +191,11 @@ def _blend_last_stop(model: CollisionModel, workspace: Workspace, job: Smoothing
     job.stop_count -= 1
     stop, duration = job.stops[job.stop_count], job.times[job.count]
     back, ahead = stop - (job.stops[job.stop_count - 1] if job.stop_count else 0.0), duration - stop
-    back, ahead = 0.8 * back, min(ahead, max(back, 0.25 * duration))
+    back, ahead = _BLEND_BACK * back, min(ahead, max(back, _BLEND_AHEAD * duration))
     for _ in range(_BLEND_SIZES if stop > 0 else 0):
         if _straighten(model, workspace, job, stop - back, stop + ahead, 1e-6 * duration):
             return
-        back, ahead = back * 0.6, ahead * 0.6
+        back, ahead = back * _BLEND_FACTOR, ahead * _BLEND_FACTOR
 
 
 @internal
@@ -212,7 +215,7 @@ def _hurry(
     least, longest = _least_duration(job, begin, end), end - begin - least_gain
     if not least < longest:
         # Finding that out costs little.
-        job.credit += 0.5
+        job.credit += 0.3
         return
     duration = _fit_ramps(job, longest - (longest - least) * _MAX_AIM * uniform(job.random), longest * (1 + 1e-9))
     if not duration:

@@ -43,23 +43,24 @@ from robots.values import BoolArray, FloatArray, IntArray
 _USUAL_WAYPOINTS = 200
 # Cut corners may add this many waypoints for each unit of effort.
 _SPARE_WAYPOINTS = 38
-# These are for a robot with the usual number of joints. Credit grows with the joints, and the least gain shrinks.
+# The constants below were chosen by trials on half of MotionBenchMaker's problems, for a robot with the usual number of
+# joints. Credit grows with the joints, and with more than usual the least gain shrinks.
 _USUAL_JOINTS = 7
 # The first credit; more for each time that the path is longer than the straight line; and the reward for a gain, by
 # its fraction of the length.
-_CREDIT, _CREDIT_PER_EXCESS, _MAX_EXCESS, _REWARD = 20.0, 25.0, 2.0, 60.0
+_CREDIT, _CREDIT_PER_EXCESS, _MAX_EXCESS, _REWARD = 18.0, 45.0, 2.0, 40.0
 # A change must save this fraction of the length to be worth checking. A cut adds a waypoint, so it must save more.
-_MIN_GAIN, _CUT_PREMIUM = 0.01, 1.5
+_MIN_GAIN, _CUT_PREMIUM = 0.017, 2.4
 # The chances that a change cuts a corner, that its stretch takes in one more waypoint, and that it moves a given joint.
-_CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.3, 0.5, 0.4
+_CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.45, 0.5, 0.25
 # The least fraction of the way to the straight line that a joint is pulled.
-_MIN_PULL = 0.3
+_MIN_PULL = 0.75
 # A waypoint this close to a line is on it. The allowance for rounding covers a million of them in a row.
 _COLLINEAR = 1e-12
 # The most by which two samples of an edge are apart, in joint space.
 _SPACING = 0.2
 # After changes are undone, there is this much credit again, and more by the fraction of the length that was lost.
-_CREDIT_AFTER_UNDOING, _CREDIT_PER_LOSS = 4.0, 60.0
+_CREDIT_AFTER_UNDOING, _CREDIT_PER_LOSS = 5.0, 25.0
 # Keeps a length from being zero.
 _TINY = 1e-150
 
@@ -216,7 +217,8 @@ def _try_a_change(model: CollisionModel, workspace: Workspace, job: Shortening) 
     if math.isnan(job.credit):
         excess = length / (_distance(job, path.waypoints[0], path.waypoints[path.count - 1]) + _TINY) - 1
         job.credit = job.effort * size * (_CREDIT + _CREDIT_PER_EXCESS * min(excess, _MAX_EXCESS))
-    corner, least_gain = 1 + int(uniform(job.random) * (path.count - 2)), _MIN_GAIN * length / size / job.effort**1.5
+    corner = 1 + int(uniform(job.random) * (path.count - 2))
+    least_gain = _MIN_GAIN * length / max(size, 1.0) / (job.effort * math.sqrt(job.effort))
     if uniform(job.random) < _CUT_CHANCE and path.count < job.max_count:
         _cut_corner(model, workspace, job, corner, _CUT_PREMIUM * least_gain)
     else:
