@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
 
 from cspace.errors import SpaceError
 from cspace.validation.validator import MotionValidator, Terms
@@ -21,7 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PATH_KEEPERS: set[Callable[..., Any]] = {rescaled}
 
 
-class Swept(NamedTuple, Generic[Motion]):
+@dataclass(frozen=True, eq=False)
+class Swept(Generic[Motion]):
     """A motion, and the terms and reliefs under which all of it is known to be free.
 
     It comes from `swept_by`, `swept_as_proven` or `swept_in_contact`. Whatever does not show that the motion is free
