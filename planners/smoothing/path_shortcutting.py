@@ -44,7 +44,7 @@ _USUAL_WAYPOINTS = 200
 # Cut corners may add this many waypoints for each unit of effort.
 _SPARE_WAYPOINTS = 38
 # The constants below were chosen by trials on half of MotionBenchMaker's problems, for a robot with the usual number of
-# joints. Credit grows with the joints, and with more than usual the least gain shrinks.
+# joints. With more, the credit grows and the least gain shrinks.
 _USUAL_JOINTS = 7
 # The first credit; more for each time that the path is longer than the straight line; and the reward for a gain, by
 # its fraction of the length.
@@ -130,8 +130,8 @@ def shortened(space: Space, path: JointPath, effort: int = 1, *, by_time: bool =
 
 
 def relative_size(robot: Robot) -> float:
-    """How many joints planners may move, against the usual number."""
-    return max(int(joint_space_of(robot).active.sum()), 1) / _USUAL_JOINTS
+    """How many joints planners may move, against the usual number. Fewer than that get no less work."""
+    return max(int(joint_space_of(robot).active.sum()) / _USUAL_JOINTS, 1.0)
 
 
 def new_shortening(robot: Robot, room: int, effort: int = 1, *, by_time: bool = False) -> Shortening:
@@ -218,7 +218,7 @@ def _try_a_change(model: CollisionModel, workspace: Workspace, job: Shortening) 
         excess = length / (_distance(job, path.waypoints[0], path.waypoints[path.count - 1]) + _TINY) - 1
         job.credit = job.effort * size * (_CREDIT + _CREDIT_PER_EXCESS * min(excess, _MAX_EXCESS))
     corner = 1 + int(uniform(job.random) * (path.count - 2))
-    least_gain = _MIN_GAIN * length / max(size, 1.0) / (job.effort * math.sqrt(job.effort))
+    least_gain = _MIN_GAIN * length / size / (job.effort * math.sqrt(job.effort))
     if uniform(job.random) < _CUT_CHANCE and path.count < job.max_count:
         _cut_corner(model, workspace, job, corner, _CUT_PREMIUM * least_gain)
     else:
