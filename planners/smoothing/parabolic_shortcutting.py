@@ -54,7 +54,7 @@ _CREDIT, _CREDIT_PER_EXCESS, _REWARD = 27.0, 50.0, 320.0
 # As fractions of the duration: what a shortcut must save to be worth proving, and how near its bound is near enough.
 _MIN_GAIN, _NEAR_ENOUGH = 0.014, 0.002
 # How far a stretch reaches each way from its middle, as a fraction of the duration.
-_MIN_REACH, _MAX_REACH = 0.1, 0.35
+_MIN_REACH, _MAX_REACH = 0.1, 0.42
 # The chance that a shortcut is the fastest motion between its states.
 _STRAIGHTENING_CHANCE = 0.2
 # For one that hurries, the most of each: the fraction of the possible gain that it aims for, the fraction of the joints

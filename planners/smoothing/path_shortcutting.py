@@ -52,7 +52,7 @@ _CREDIT, _CREDIT_PER_EXCESS, _MAX_EXCESS, _REWARD = 18.0, 45.0, 2.0, 40.0
 # A change must save this fraction of the length to be worth checking. A cut adds a waypoint, so it must save more.
 _MIN_GAIN, _CUT_PREMIUM = 0.017, 2.4
 # The chances that a change cuts a corner, that its stretch takes in one more waypoint, and that it moves a given joint.
-_CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.45, 0.5, 0.25
+_CUT_CHANCE, _WIDENING_CHANCE, _JOINT_CHANCE = 0.35, 0.5, 0.25
 # The least fraction of the way to the straight line that a joint is pulled.
 _MIN_PULL = 0.75
 # A waypoint this close to a line is on it. The allowance for rounding covers a million of them in a row.
