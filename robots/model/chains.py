@@ -1,5 +1,6 @@
-"""Walking a link's chain in kernels: one step of it, and the frame and the Jacobian that `Robot` gives."""
+"""Walking a chain in kernels: one step of it, its frame and Jacobian, and bounds on how fast that frame changes."""
 
+import math
 from typing import TypeAlias
 
 from robots._jit.compiler import inline, kernel
@@ -81,3 +82,37 @@ def walk_chain(chain: FloatArray, joint_count: int, q: FloatArray, out: FloatArr
             for column in range(4):
                 _add(out, 4 * pose, column, frame[column])
     return is_usable
+
+
+@inline
+def derivative_bounds(
+    chain: FloatArray, extents: FloatArray, rates: FloatArray, accelerations: FloatArray
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Bounds on the first and second derivatives of the chain's origin, and then of any unit vector fixed in its end.
+
+    They hold along any curve on which each joint's value and two derivatives are no larger than those given, in numbers
+    or in lanes. The origin's second derivative by joints i <= j is axis i crossed with the Jacobian's column j, or zero
+    if i slides; and that column is no longer than the origin's distance from axis j.
+    """
+    speed = acceleration = turning = turning_acceleration = beyond = 0.0 * load(rates, 0)
+    for index in range(len(chain) - 2, -1, -1):
+        step, (x, y, z) = chain[index], _column(chain[index + 1], 3)
+        joint, gain = int(step[SOURCE]), abs(step[MULTIPLIER])
+        rate, change = load(rates, joint) * gain, load(accelerations, joint) * gain
+        lever, beyond = beyond + math.sqrt(x * x + y * y), beyond + math.sqrt(x * x + y * y + z * z)
+        if step[PRISMATIC]:
+            speed, acceleration = speed + rate, acceleration + change
+            beyond = beyond + load(extents, joint) * gain + abs(step[OFFSET])
+        else:
+            acceleration = acceleration + change * lever + rate * (rate * lever + speed * 2.0)
+            speed, turning, turning_acceleration = speed + rate * lever, turning + rate, turning_acceleration + change
+    return speed, acceleration, turning, turning_acceleration + turning * turning
+
+
+@kernel
+def bound_each(
+    chain: FloatArray, extents: FloatArray, rates: FloatArray, accelerations: FloatArray, out: FloatArray
+) -> None:
+    for row in range(len(out)):
+        bounds = derivative_bounds(chain, extents[row], rates[row], accelerations[row])
+        out[row, 0], out[row, 1], out[row, 2], out[row, 3] = bounds

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robots.errors import ModelError
-from robots.geometry.pose import Pose, trusted_pose
+from robots.geometry.pose import IDENTITY, Pose, trusted_pose
 from robots.model.description import Description
 from robots.values import BoolArray, FloatArray, cached_property
 
@@ -35,6 +35,42 @@ class Body:
     multiplier: float
     offset: float
     armature: float
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A frame that stands at `offset` in a link's frame; or in the world, if `link` is None."""
+
+    link: str | None = None
+    offset: Pose = IDENTITY
+
+
+@dataclass(frozen=True, eq=False)
+class RelativePose:
+    """The pose of one frame in another, as a function of the joints. Each method takes one `q`, or a stack."""
+
+    # As `Kinematics.chain`, with the other frame in place of the world.
+    chain: FloatArray
+    joint_count: int
+
+    def at(self, q: FloatArray) -> FloatArray:
+        """As a 4x4 matrix."""
+        return _walked(self.chain, self.joint_count, q, False)
+
+    def jacobian(self, q: FloatArray) -> FloatArray:
+        """Linear and then angular velocity, as seen from the other frame and in its axes."""
+        return _walked(self.chain, self.joint_count, q, True)
+
+    def derivative_bounds(self, extents: FloatArray, rates: FloatArray, accelerations: FloatArray) -> FloatArray:
+        """The four numbers of `chains.derivative_bounds`, along a last axis."""
+        from robots.model.chains import bound_each
+
+        if not extents.shape == rates.shape == accelerations.shape == (*extents.shape[:-1], self.joint_count):
+            raise ModelError(f"expected bounds for {self.joint_count} joints, not an array shaped {extents.shape}")
+        out = np.empty((*extents.shape[:-1], 4))
+        sizes = np.abs([extents, rates, accelerations], dtype=np.float64).reshape(3, -1, self.joint_count)
+        bound_each(self.chain, *sizes, out.reshape(-1, 4))
+        return out
 
 
 class Kinematics:
@@ -92,8 +128,27 @@ class Kinematics:
         rows = [self.steps[index - 1, :-1] for index in self.lineage(body)]
         return self._chains.setdefault(link, np.array([*rows, mount.ravel()], np.float64))
 
+    def relative(self, link: Anchor, frame: Anchor) -> RelativePose:
+        """`link` in `frame`. The chain runs back from `frame` to the last body that carries both, and on to `link`."""
+        (start, start_mount), (end, end_mount) = self._mount_of(frame), self._mount_of(link)
+        back, on, rows = self.lineage(start), self.lineage(end), []
+        pending = trusted_pose(start_mount).inverse().matrix
+        for body in (self.bodies[index - 1] for index in reversed(back) if index not in on):
+            rows.append((*pending[:3].ravel(), body.source, -body.multiplier, -body.offset, body.prismatic))
+            pending = trusted_pose(body.origin.copy()).inverse().matrix
+        for body in (self.bodies[index - 1] for index in on if index not in back):
+            rows.append(
+                (*(pending @ body.origin)[:3].ravel(), body.source, body.multiplier, body.offset, body.prismatic)
+            )
+            pending = IDENTITY.matrix
+        return RelativePose(np.array([*rows, (pending @ end_mount).ravel()], np.float64), self.joint_count)
+
+    def _mount_of(self, anchor: Anchor) -> tuple[int, FloatArray]:
+        body, mount = (WORLD, IDENTITY.matrix) if anchor.link is None else self.mounts[anchor.link]
+        return body, mount @ anchor.offset.matrix
+
     def link_frame(self, q: FloatArray, link: str) -> FloatArray:
-        return self._for_each(q, link, (4, 4), False)
+        return _walked(self.chain(link), self.joint_count, q, False)
 
     def pose_for_digests(self, q: FloatArray, link: str) -> Pose:
         """For placing shapes. Stored proofs name their poses to the last bit, so this arithmetic must never change."""
@@ -114,14 +169,7 @@ class Kinematics:
         return trusted_pose(functools.reduce(np.matmul, (factors @ terms).reshape(-1, 4, 4)) @ mount)
 
     def jacobian(self, q: FloatArray, link: str) -> FloatArray:
-        return self._for_each(q, link, (6, self.joint_count), True)
-
-    def _for_each(self, q: FloatArray, link: str, shape: tuple[int, int], wants_jacobian: bool) -> FloatArray:
-        if q.shape[-1] != self.joint_count:
-            raise ModelError(f"expected {self.joint_count} joint values, not an array shaped {q.shape}")
-        out, values = np.zeros((*q.shape[:-1], *shape)), np.array(q, np.float64, order="C").ravel()
-        _kernel()(self.chain(link), self.joint_count, values, out.reshape(-1, shape[1]), wants_jacobian)
-        return out
+        return _walked(self.chain(link), self.joint_count, q, True)
 
     def for_one_pose(self, q: object, link: str, wants_jacobian: bool) -> FloatArray | None:
         """The frame or the Jacobian, in the fewest steps. None unless `q` is plain values and the link is known."""
@@ -134,6 +182,15 @@ class Kinematics:
             return None
         out = np.zeros((6, count) if wants_jacobian else (4, 4))
         return out if _kernel()(chain, count, values, out, wants_jacobian) else None
+
+
+def _walked(chain: FloatArray, joint_count: int, q: FloatArray, wants_jacobian: bool) -> FloatArray:
+    if q.shape[-1] != joint_count:
+        raise ModelError(f"expected {joint_count} joint values, not an array shaped {q.shape}")
+    shape = (6, joint_count) if wants_jacobian else (4, 4)
+    out, values = np.zeros((*q.shape[:-1], *shape)), np.array(q, np.float64, order="C").ravel()
+    _kernel()(chain, joint_count, values, out.reshape(-1, shape[1]), wants_jacobian)
+    return out
 
 
 def frames_in(chain: FloatArray) -> FloatArray:
