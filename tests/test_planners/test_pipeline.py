@@ -49,3 +49,28 @@ def test_both_ways_give_the_same_curve(name, monkeypatch):
             assert fused.proof == stepped.proof
             detours += not space.is_motion_free(fused.start, fused.end)
     assert detours
+
+
+def test_what_samples_miss_is_caught_before_a_path_is_given():
+    """Among needles, most edges that pass on samples are blocked. A line's distance has a closed form."""
+    random, lengths, radius, shortened = np.random.default_rng(0), np.array([0.3, 0.3]), 0.0005, 0
+    arm = robots.planar(lengths, radius=radius, lower=-3, upper=3)
+
+    def least_distance(poses, needles):
+        angles = poses.cumsum(axis=1)
+        steps = lengths[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+        offsets = needles[:, None, None] - (steps.cumsum(axis=1) - steps)
+        along = ((offsets * steps).sum(axis=-1) / lengths**2).clip(0, 1)
+        return np.linalg.norm(offsets - along[..., None] * steps, axis=-1).min()
+
+    for seed in range(30):
+        needles = random.uniform(0.45, 0.58, (4, 1)) * [(np.cos(a), np.sin(a)) for a in random.uniform(-1.2, 1.2, 4)]
+        space = cspace.Space(arm, {str(xy): cspace.Sphere(radius, at=(*xy, 0)) for xy in needles}, margin=0)
+        route = planners.rrt_connect(space, [1.5, 0], [-1.5, 0], seed=seed)
+        path, motion = planners.shorten(space, route), planners.plan(space, [1.5, 0], [-1.5, 0], seed=seed)
+        along_path = np.concatenate(np.linspace(path.waypoints[:-1], path.waypoints[1:], 5000))
+        assert least_distance(along_path, needles) > 2 * radius
+        assert least_distance(motion.at(np.linspace(0, motion.duration, 20_000)), needles) > 2 * radius
+        assert np.array_equal(path.waypoints[[0, -1]], [[1.5, 0], [-1.5, 0]]) and path.length <= route.length + 1e-9
+        shortened += path.length < 0.95 * route.length
+    assert shortened > 15
