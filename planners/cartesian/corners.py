@@ -20,12 +20,24 @@ _ROOM = 0.75
 _NODES = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])
 
 
-def roundings(path: CartesianPath, before: IntArray, after: IntArray) -> tuple[FloatArray, FloatArray]:
+def roundings(
+    path: CartesianPath, before: IntArray, after: IntArray, knots: FloatArray | None = None
+) -> tuple[FloatArray, FloatArray]:
     """For the corners between these segments: how the linear and the angular velocity change, for a unit speed of `s`;
-    and the widest trim that the deviation allows, or 0 if the corner is not sharp.
+    and the widest trim that the deviation allows, or 0 if the corner is not sharp. Other `knots` replace `s`.
     """
     changes, widest = np.empty((len(before), 2, 3)), np.empty(len(before))
-    _round(*path.arrays[1:], path.shifts, path.deviations, before, after, changes, widest)
+    _round(
+        path.arrays[1],
+        path.knots if knots is None else knots,
+        path.turns,
+        path.shifts,
+        path.deviations,
+        before,
+        after,
+        changes,
+        widest,
+    )
     return changes, widest
 
 
@@ -64,7 +76,14 @@ class Corners:
         self._path, self._places, self._trims, sharp = path, widest[:0], widest[:0], widest > 0
         if not sharp.any():
             return
-        self._places, self._changes = path.knots[segments[1:][sharp]], changes[sharp]
+        # Where the tool keeps a speed, a corner is rounded evenly in time, and so in the distance that it travels.
+        self._knots = path.knots
+        if (is_paced := path.travels & (path.speeds < np.inf)).any() and path.turns.any():
+            lengths = np.where(is_paced, np.linalg.norm(path.shifts, axis=1), np.diff(path.knots))
+            self._knots = np.append(0.0, lengths.cumsum())
+            changes, widest = roundings(path, segments[:-1], segments[1:], self._knots)
+            begin, end, sharp = *np.interp((begin, end), path.knots, self._knots).tolist(), sharp & (widest > 0)
+        self._places, self._changes = self._knots[segments[1:][sharp]], changes[sharp]
         gaps, widest = np.diff(self._places, prepend=begin, append=end), fraction * widest[sharp]
         # Corners that crowd each other are more likely noise, which is better left between the nodes.
         apart = np.minimum(gaps[1:], gaps[:-1]) / (2 * _NODES[-1] + 0.5) >= widest / 2
@@ -73,9 +92,11 @@ class Corners:
 
     @property
     def nodes(self) -> FloatArray:
-        return (self._places[:, None] + self._trims[:, None] * _NODES).ravel()
+        places = (self._places[:, None] + self._trims[:, None] * _NODES).ravel()
+        return np.interp(places, self._knots, self._path.knots) if len(places) else places
 
     def _nearest(self, s: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        s = np.interp(s, self._path.knots, self._knots)
         nearest = ((self._places[1:] + self._places[:-1]) / 2).searchsorted(s)
         return np.abs(s - self._places[nearest]), self._trims[nearest], self._changes[nearest]
 

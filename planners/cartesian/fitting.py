@@ -7,6 +7,7 @@ import numpy as np
 from planners.cartesian.corners import Corners
 from planners.cartesian.tool_path import nearest_knot
 from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
+from planners.goals.framing import carrier_of
 from planners.inverse_kinematics.sampling import copy_row
 from planners.timing.cells import PathCells, join_points
 from robots._jit.compiler import inline, internal, kernel
@@ -65,7 +66,7 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
             return cells, used.repeat(2)
         limit = min(max(limit, _ROOM_FOR_A_NODE * worst), _SAMPLED_ROOM)
         s, q, used, unsure = grown[0][:total], grown[1][:total], grown[2][: total - 1], grown[3][: total - 1]
-    link = tracker.path.table.link
+    link = carrier_of(tracker.path.table.link)
     if tracker.sizes(q[first + 1] - q[first]) > MAX_STEP / 2:
         raise DeadEndError(s[first], Cause(SINGULARITY.kind, SINGULARITY.message, link=link), q[first])
     allowed = float(tracker.path.deviations_at(s[[first]])[0, 0])

@@ -17,6 +17,7 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.goals.deadline import Deadline
 from planners.goals.ends import checked_ends, read_start
+from planners.goals.framing import carrier_of
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.solver import IkSolver
@@ -28,6 +29,7 @@ from planners.timing.tool_caps import ToolSpeed
 from robots._jit.compiler import kernel
 from robots.errors import unknown
 from robots.model.configuration import Configuration
+from robots.model.kinematics import Tracked
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory, from_pieces
@@ -49,9 +51,9 @@ _LONGEST_CURVE, _MIN_SHARE = 0.6, 0.55
 _EVEN = 0.97
 
 
-def for_link(space: Space, link: str | None) -> Space:
-    """The space, with this link as its robot's tool."""
-    if link in (None, space.robot.tool):
+def for_link(space: Space, link: Tracked | None) -> Space:
+    """The space, with this link, or what carries it, as its robot's tool."""
+    if link is None or (link := carrier_of(link)) == space.robot.tool:
         return space
     if link not in space.robot.links:
         raise PlanningError(f"the goal names an {unknown('link', link, space.robot.links)}")
@@ -72,7 +74,7 @@ def straight_line(
 ) -> Trajectory:
     """For checked arguments. With no seed there is no search, and the spare joints move only as the line needs."""
     robot = space.robot
-    origin = kinematics_of(robot).link_frame(start, robot.tool)
+    origin = kinematics_of(robot).link_frame(start, goal.link or robot.tool)
     require_in_range(goal.position)
     # A cubic that needs too much effort fails its proof, and the line is then timed in general.
     if curve := _as_one_cubic(space, start, origin, goal, deviation, pace):
@@ -90,7 +92,7 @@ def straight_line(
 
 def short_line(space: Space, start: FloatArray, goal: PoseGoal, deviation: float, pace: Pace) -> Trajectory | None:
     """With no proof, for a caller that proves it within a longer motion. None unless one cubic will do."""
-    origin = kinematics_of(space.robot).link_frame(start, space.robot.tool)
+    origin = kinematics_of(space.robot).link_frame(start, goal.link or space.robot.tool)
     return _as_one_cubic(space, start, origin, goal, deviation, pace)
 
 

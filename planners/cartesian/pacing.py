@@ -12,6 +12,7 @@ import numpy as np
 from cspace.space import Space
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError
+from planners.goals.framing import carrier_of
 from planners.timing.cells import PathCells
 from planners.timing.corridor import Corridor
 from planners.timing.limits import Limits
@@ -178,7 +179,7 @@ class _Timer:
             else "; it comes to a stop there at any speed"
         )
         (link,) = self.tool.on_links
-        return Cause("tool speed", message, link=link, value=float(wanted[cell]), limit=possible)
+        return Cause("tool speed", message, link=carrier_of(link), value=float(wanted[cell]), limit=possible)
 
 
 def shortfall(found: Retimed, tool: Points, wanted: FloatArray, stretches: list[Stretch]) -> tuple[int, float] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from cspace.validation.validator import MotionValidator
 from planners.cartesian.frames import set_along, turned
 from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError, UnreachableError
+from planners.goals.framing import carrier_of
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, converge, open_state
 from planners.inverse_kinematics.sampling import copy_row
@@ -74,7 +75,7 @@ def _joint_weights(max_velocity: bytes, weights: bytes) -> FloatArray:
 
 
 @functools.lru_cache(32)
-def _any_goal(link: str, *axis: float) -> PoseGoal:
+def _any_goal(link: Any, *axis: float) -> PoseGoal:
     """The solver is given its targets with each call, and needs a goal only for these."""
     return PoseGoal((0, 0, 0), axis=axis, link=link)
 
@@ -163,7 +164,7 @@ class Tracker:
         return DeadEndError(s, explain_pose(space, pose), pose)
 
     def _why_stuck(self, s: float, q: FloatArray) -> Cause:
-        robot, link = self.robot, self.path.table.link
+        robot, link = self.robot, carrier_of(self.path.table.link)
         pinned = self.solver.active & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
         if pinned.any():
             names, first = np.array(robot.joint_names)[pinned].tolist(), pinned.argmax()

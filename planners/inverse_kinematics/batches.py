@@ -57,7 +57,7 @@ def ik_many(
     """
     space = with_chosen_joints(space, joints)
     robot = space if isinstance(space, Robot) else space.robot
-    table, seed = read_poses(poses, robot.tool), checked_seed(seed)
+    table, seed = read_poses(poses, robot.tool, space), checked_seed(seed)
     count = len(table.tolerances)
     starts = joint_space_of(robot).middle if near is None else as_configurations(robot, near, "near", PlanningError)
     if starts.ndim == 2 and len(starts) != count:

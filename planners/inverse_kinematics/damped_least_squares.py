@@ -16,6 +16,7 @@ from robots._jit.lanes import WIDTH, Lanes, Mask, absolute, empty_lanes, greater
 from robots._jit.trigonometry import angle_from
 from robots._jit.vectors import Vector, combined, cross, dot, either, minus, plus, scaled, triple
 from robots.model.chains import MULTIPLIER, PRISMATIC, SOURCE, Frame, mounted, moved
+from robots.model.kinematics import Tracked
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray, IntArray
 
@@ -104,7 +105,7 @@ def _work_shapes(joints: int, bodies: int) -> dict[str, tuple[int, ...]]:
     }
 
 
-def new_state(robot: Robot, link: str) -> SolverState:
+def new_state(robot: Robot, link: Tracked) -> SolverState:
     chain, count = kinematics_of(robot).chain(link), len(robot.joint_names)
     if not count:
         raise PlanningError(f"{robot.name!r} has no joint that moves")

@@ -13,6 +13,7 @@ from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_space
 from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, as_goal, checked_ends, each_goal, read_goal, read_start
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.all_of_solver import solver_for
 from planners.inverse_kinematics.rounds import MAX_GOALS, free_solutions, plainly_free_solutions
@@ -68,7 +69,7 @@ def goal_set(
 ) -> GoalSet:
     """The first goals to which a short search `has_route`, or else all that there are."""
     first, goals = read_start(space, start, recover), each_goal(goal)
-    for_tool = {index: given for index, given in enumerate(goals) if isinstance(given, PoseGoal | AllOf)}
+    for_tool = {index: resolved(one, space) for index, one in enumerate(goals) if isinstance(one, PoseGoal | AllOf)}
     owners = [index for index in range(len(goals)) if index not in for_tool]
     rows = [
         read_goal(space, first, goals[index], f"goal {index + 1}" if len(goals) > 1 else "the goal", recover)

@@ -13,6 +13,7 @@ from cspace.validation.penetration import unavoidable_touch
 from cspace.validation.reliefs import safety_fault
 from planners.errors import UnreachableError, explained_when_read
 from planners.goals.all_of import AllOf
+from planners.goals.framing import carrier_of
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.all_of_solver import AllOfSolver
 from planners.inverse_kinematics.analytic.reach import POSITION, UNPROVEN, WRIST
@@ -20,7 +21,7 @@ from planners.inverse_kinematics.results import IkResult
 from planners.inverse_kinematics.solver import IkSolver
 from robots.errors import Cause
 from robots.geometry.pose import frame_about
-from robots.model.kinematics import WORLD
+from robots.model.kinematics import WORLD, Between
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray
 
@@ -51,7 +52,8 @@ def require_room_for_hand(space: Space, goal: PoseGoal | AllOf, active: BoolArra
     """Refuse a goal if what is rigid with its link is proven to touch the scene, given any one solution."""
     robot, q = space.robot, found.q[0]
     for pose in poses_of(goal):
-        link = pose.link or robot.tool
+        if isinstance(link := pose.link or robot.tool, Between):
+            continue
         # Two solutions differ by at most the tolerances, and the errors of the one that is known.
         shift = pose.position_tolerance + float(found.position_errors[0])
         pivot, spins = robot.fk(q, link).matrix.copy(), pose.direction is not None
@@ -95,7 +97,7 @@ def nearest_miss(robot: Robot, goal: PoseGoal, start: FloatArray) -> tuple[Cause
     """Whether it is the position or the orientation that cannot be had, and by how much; and the pose that shows it."""
     link = goal.link or robot.tool
     anyhow = PoseGoal(goal.position, link=link, position_tolerance=goal.position_tolerance)
-    best = IkSolver(robot, anyhow).solve(start, attempts=range(_ATTEMPTS_TO_EXPLAIN))
+    link, best = carrier_of(link), IkSolver(robot, anyhow).solve(start, attempts=range(_ATTEMPTS_TO_EXPLAIN))
     if not best.solved:
         miss = float(best.position_errors[0])
         message = f"{goal} is out of reach by {miss * 1000:.1f} mm"

@@ -24,6 +24,7 @@ from planners.inverse_kinematics.refusals import (
 )
 from planners.inverse_kinematics.results import IkResult, concatenated
 from planners.inverse_kinematics.solver import IkSolver
+from robots.model.kinematics import Between
 from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray
 
@@ -124,6 +125,8 @@ def with_hand_close(
     space: Space, goal: PoseGoal, active: BoolArray, found: IkResult, start: FloatArray, most: int
 ) -> IkResult | None:
     """Usable solutions, if the hand itself is inside a margin in all that were `found`, so that none can be free."""
+    if isinstance(goal.link, Between):
+        return None
     hand = hand_of(space, goal.link or space.robot.tool, active)
     of_hand, of_others = validator_of(space).are_close(found.q, hand)
     if not (found.solved and of_hand.all()):

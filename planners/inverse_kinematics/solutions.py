@@ -13,6 +13,7 @@ from planners.errors import PlanningError, UnreachableError
 from planners.goals.active_joints import with_chosen_joints
 from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_seed
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.all_of_solver import solver_for
 from planners.inverse_kinematics.analytic.postures import keeps_posture
@@ -84,7 +85,7 @@ def ik(
     goal = PoseGoal(goal) if isinstance(goal, Pose) else goal
     if not isinstance(goal, PoseGoal | AllOf):
         raise PlanningError(f"ik needs a Pose, a PoseGoal or an AllOf, not a {type(goal).__name__}")
-    start = _read_near(robot, near)
+    start, goal = _read_near(robot, near), resolved(goal, space)
     seed = checked_seed(seed)
     solver = solver_for(robot, goal)
     first = solver.solve(start, seed=seed)
@@ -117,7 +118,7 @@ def ik_all(space: Space | Robot, goal: Pose | PoseGoal, *, near: Configuration |
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"ik_all needs one Pose or PoseGoal, not a {type(goal).__name__}")
     start = np.minimum(np.maximum(_read_near(robot, near), robot.lower), robot.upper)
-    return IkSolver(robot, goal).solutions(start, Postures(every_turn=True), free_in=validator).q
+    return IkSolver(robot, resolved(goal, space)).solutions(start, Postures(every_turn=True), free_in=validator).q
 
 
 def _read_near(robot: Robot, near: Configuration | None) -> FloatArray:

@@ -11,7 +11,8 @@ import numpy as np
 
 from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.framing import resolved
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.analytic.closed_form import POSTURES, closed_form_starts
 from planners.inverse_kinematics.analytic.reach import UNPROVEN, prove_out_of_reach
 from planners.inverse_kinematics.attempts import find_solution, measure_errors, scatter, scatter_around, solve_rows
@@ -28,8 +29,7 @@ from planners.inverse_kinematics.damped_least_squares import (
 from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, concatenated, sifted
 from planners.inverse_kinematics.targets import Targets
 from planners.inverse_kinematics.turns import turns_to_fit
-from robots.errors import unknown
-from robots.model.kinematics import frames_in
+from robots.model.kinematics import Tracked, frames_in
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray, read_only
 
@@ -41,6 +41,8 @@ _ATTEMPTS_WITHOUT_LIMITS, _ATTEMPTS_WITHIN_LIMITS = 256, 64
 _SPREAD = 0.1
 # A closed form is off only by a file's rounding. With more steps, a start that misses could end as another posture.
 _STEPS_TO_MEND = 4
+# Tables are kept for every link, and for so many other pairs of frames.
+_KEPT_FRAMES = 16
 _NARROW = read_only(np.array([1e-4, 1e-3]))
 _FIXED_BY = {ANY: 3, DIRECTION: 5, FULL: 6}
 
@@ -58,7 +60,7 @@ class Postures(NamedTuple):
 
 class _States(threading.local):
     def __init__(self) -> None:
-        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[str, tuple[SolverState, Batch]]] = (
+        self.by_robot: weakref.WeakKeyDictionary[Robot, dict[Tracked, tuple[SolverState, Batch]]] = (
             weakref.WeakKeyDictionary()
         )
 
@@ -74,10 +76,11 @@ class IkSolver:
     """
 
     def __init__(self, robot: Robot, goal: PoseGoal, active: BoolArray | None = None) -> None:
+        goal = resolved(goal, robot)
         link, by_link = goal.link or robot.tool, _states.by_robot.setdefault(robot, {})
         if link not in by_link:
-            if link not in robot.links:
-                raise PlanningError(f"the goal names an {unknown('link', link, robot.links)}")
+            if len(by_link) > len(robot.links) + _KEPT_FRAMES:
+                by_link.clear()
             state = new_state(robot, link)
             by_link[link] = state, new_batch(state)
         shared, self._batch = by_link[link]
@@ -94,7 +97,12 @@ class IkSolver:
     @property
     def spare_joints(self) -> int:
         """How many more joints it may move than the goal fixes."""
-        return int(np.count_nonzero(self.state.active)) - _FIXED_BY[self.state.mode]
+        return self._joints_to_turn - _FIXED_BY[self.state.mode]
+
+    @property
+    def _joints_to_turn(self) -> int:
+        """A free position counts as three more joints."""
+        return int(np.count_nonzero(self.state.active)) + 3 * (not self.state.position_weight)
 
     def errors_at(self, q: FloatArray) -> tuple[float, float]:
         """How far a configuration is from the goal, in metres and radians."""
@@ -118,7 +126,7 @@ class IkSolver:
         """Change the tolerances, in metres and radians."""
         self.state.position_tolerance, self.state.angle_tolerance = position, angle
         # Where both cannot be met exactly, the one with more room gives way.
-        return self.weigh(angle=min(max(2 * position / angle, 1e-3), 5.0))
+        return self.weigh(angle=min(max(2 * position / angle, 1e-3), 5.0), position=float(position < ANYWHERE))
 
     def like(self, goal: PoseGoal) -> IkSolver:
         """Another solver with the same joints and limits, for another goal of the same link."""
@@ -196,7 +204,9 @@ class IkSolver:
         modes = targets.modes.tolist()
         q = np.empty((POSTURES * (spins if DIRECTION in modes else 1) * len(nears), nears.shape[1]))
         are_all = np.empty(len(nears), np.bool_)
-        if modes:
+        if not self.state.position_weight:
+            q[:], are_all[:] = np.nan, False
+        elif modes:
             closed_form_starts(self.state.address, nears, *targets, np.empty(6, np.int64), q, are_all)
         found = sifted(self._robot, self._ends(q, targets, _STEPS_TO_MEND), nears, tolerances, None, 0.0)
         if not found.solved or len(nears) > 1:
@@ -205,7 +215,7 @@ class IkSolver:
         if all(are_all.tolist()):
             return found
         is_open = ~are_all & (self.out_of_reach(nears, targets, tolerances) == UNPROVEN)
-        has_spare = np.count_nonzero(self.active) > np.array([_FIXED_BY[mode] for mode in modes])
+        has_spare = self._joints_to_turn > np.array([_FIXED_BY[mode] for mode in modes])
         parts = [found.only(are_all[found.owners])]
 
         def attempted(solver: IkSolver, count: int, chosen: BoolArray) -> IkResult:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from cspace.space import Space
 from planners.errors import PlanningError
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL
 from robots.geometry.pose import Pose, frame_about, trusted_pose
+from robots.model.kinematics import Tracked
+from robots.model.robot import Robot
 from robots.values import FloatArray, IntArray
 
 Poses: TypeAlias = Pose | Sequence[Pose | PoseGoal]
@@ -37,7 +41,7 @@ class GoalTable:
     targets: Targets
     # For each row, in metres and radians.
     tolerances: FloatArray
-    link: str
+    link: Tracked
     axis: FloatArray
 
     def goal_for(self, target: Targets, tolerances: FloatArray) -> PoseGoal:
@@ -47,7 +51,7 @@ class GoalTable:
             trusted_pose(np.vstack([frame, (0, 0, 0, 1)])) if mode == FULL else frame[:, 3],
             direction=frame[:, :3] @ self.axis if mode == DIRECTION else None,
             axis=self.axis,
-            link=self.link,
+            link=cast(str, self.link),
             position_tolerance=float(tolerances[0]),
             angle_tolerance=float(tolerances[1]),
         )
@@ -76,15 +80,18 @@ def target_of(goal: PoseGoal) -> Targets:
     return read_poses([goal], "").targets
 
 
-def read_poses(poses: Poses, tool: str) -> GoalTable:
-    """From a stack of poses, or a list of poses and goals. The goals must agree on their link and axis."""
+def read_poses(poses: Poses, tool: str, space: Space | Robot | None = None) -> GoalTable:
+    """From a stack of poses, or a list of poses and goals. The goals must agree on their link, frame and axis.
+
+    Their frames are looked up in the `space`. Without one, they may have none.
+    """
     if isinstance(poses, Pose):
         frames = np.array(poses.matrix.reshape(-1, 4, 4)[:, :3])
         tolerances = np.tile([_PLAIN.position_tolerance, _PLAIN.angle_tolerance], (len(frames), 1))
         return _finite(GoalTable(Targets(frames, np.full(len(frames), FULL)), tolerances, tool, _PLAIN.axis))
     if not isinstance(poses, Iterable):
         raise PlanningError(f"poses must be a list of Poses or PoseGoals, not a {type(poses).__name__}")
-    given = list(poses)
+    given = list(poses) if space is None else [resolved(pose, space) for pose in poses]
     for number, pose in enumerate(given):
         if not (isinstance(pose, PoseGoal) or (isinstance(pose, Pose) and pose.matrix.ndim == 2)):
             raise PlanningError(
@@ -92,10 +99,12 @@ def read_poses(poses: Poses, tool: str) -> GoalTable:
                 "give PoseGoal(position)"
             )
     goals = [pose if isinstance(pose, PoseGoal) else _PLAIN for pose in given]
+    if space is None and any(goal.frame is not None for goal in goals):
+        raise PlanningError("these poses cannot have a frame=")
     links = {goal.link or tool for goal in goals} or {tool}
     axes = {tuple(goal.axis.tolist()): goal.axis for goal in goals if goal.direction is not None}
     if len(links) > 1 or len(axes) > 1:
-        what = f"link, not {' and '.join(map(repr, sorted(links)))}" if len(links) > 1 else "axis of the link"
+        what = f"link, not {' and '.join(sorted(map(repr, links)))}" if len(links) > 1 else "axis of the link"
         raise PlanningError(f"the poses must all be for one {what}")
     axis = next(iter(axes.values()), _PLAIN.axis)
     whole = [pose if isinstance(pose, Pose) else pose.pose for pose in given]

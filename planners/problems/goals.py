@@ -6,13 +6,14 @@ from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
 from planners.problems.pose_csv import read_pose_csv
 from planners.problems.robot import joint_numbers
-from planners.problems.scene import POSE_KEYS, file_named, pose_of
+from planners.problems.scene import POSE_KEYS, file_named, placement_of, pose_of
 from robots.formats.yaml_files import Entry
+from robots.geometry.pose import Pose
 from robots.model.configuration import as_configuration
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
 
-GOAL_KEYS = ("direction", "axis", "link", "position_tolerance", "angle_tolerance")
+GOAL_KEYS = ("direction", "axis", "link", "frame", "position_tolerance", "angle_tolerance")
 
 
 def read_configuration(entry: Entry, robot: Robot, others: FloatArray | None) -> FloatArray:
@@ -56,21 +57,29 @@ def _goal_for_tools(entry: Entry, robot: Robot) -> PoseGoal | AllOf | None:
     if "all_of" in keys:
         with entry.blamed():
             return AllOf(*(read_partial_goal(one, robot) for one in entry.mapping(["all_of"])["all_of"].items()))
-    return read_pose_goal(entry) if "at" in keys else None
+    return read_pose_goal(entry) if keys & {"at", "direction"} else None
 
 
 def read_pose_goal(entry: Entry, also: tuple[str, ...] = (), **shared: Any) -> PoseGoal:
-    fields = entry.mapping((*POSE_KEYS, *GOAL_KEYS, *also), ["at", *also])
+    fields = entry.mapping((*POSE_KEYS, *GOAL_KEYS, *also), also)
+    if "at" not in fields and "direction" not in fields:
+        entry.mapping(needed=["at"])
     pose, oriented = pose_of(fields), any(key in fields for key in POSE_KEYS[1:])
     with entry.blamed():
-        return PoseGoal(pose if oriented else pose.position, **shared | goal_keywords(fields))
+        return PoseGoal(
+            pose if oriented else pose.position if "at" in fields else None, **shared | goal_keywords(fields)
+        )
 
 
 def goal_keywords(fields: dict[str, Entry]) -> dict[str, Any]:
     keywords: dict[str, Any] = {key: fields[key].numbers(3) for key in ("direction", "axis") if key in fields}
     units = {"position_tolerance": "m", "angle_tolerance": "rad"}
     keywords |= {key: fields[key].number(unit) for key, unit in units.items() if key in fields}
-    return keywords | ({"link": fields["link"].text()} if "link" in fields else {})
+    return keywords | {key: _frame(fields[key]) for key in ("link", "frame") if key in fields}
+
+
+def _frame(entry: Entry) -> str | Pose:
+    return placement_of(entry) if entry.is_mapping or entry.is_list else entry.text()
 
 
 def read_poses(entry: Entry, **shared: Any) -> list[PoseGoal]:

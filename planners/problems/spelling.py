@@ -12,7 +12,7 @@ import numpy as np
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.ends import as_goal, each_goal
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.problems.steps import KINDS
 from planners.programs.step import Step
 from planners.programs.steps.arc import Arc
@@ -72,9 +72,14 @@ def goal(robot: Robot, given: FloatArray | PoseGoal | AllOf | Mapping[str, float
     if not isinstance(given, PoseGoal):
         return given if isinstance(given, str) else joint_values(robot, given)
     usual, keys = PoseGoal(given.position), pose(given.pose, True) if given.pose else {"at": numbers(given.position)}
-    for name in ("direction", "axis", "link", "position_tolerance", "angle_tolerance"):
+    for name in ("link", "frame"):
+        if (value := getattr(given, name)) is not None:
+            keys[name] = pose(value, True) if isinstance(value, Pose) else value
+    for name in ("direction", "axis", "position_tolerance", "angle_tolerance"):
         if not np.array_equal(value := getattr(given, name), getattr(usual, name)):
-            keys[name] = value if name == "link" else numbers(value)
+            keys[name] = numbers(value)
+    if given.position_tolerance == ANYWHERE and given.direction is not None:
+        del keys["at"], keys["position_tolerance"]
     return keys
 
 

@@ -6,6 +6,7 @@ a link go through its Jacobian, whose small singular values are damped (Chiaveri
 
 import math
 
+from planners.goals.pose_goal import ANYWHERE
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL, SolverState, column_of, open_state
 from planners.inverse_kinematics.sampling import copy_row
 from planners.servo.links import (
@@ -100,6 +101,7 @@ def _add_link_goal(state: ServoState, link: SolverState, task: int) -> tuple[flo
     tasks = state.tasks
     target, previous = tasks.targets[task], tasks.previous[task]
     link.mode, turn = tasks.modes[task], (0.0, 0.0, 0.0)
+    link.position_weight = 1.0 if tasks.tolerances[task, 0] < ANYWHERE else 0.0
     for column in range(3 if link.mode == FULL else int(link.mode == DIRECTION)):
         turn = plus(turn, scaled(cross(column_of(previous, column), column_of(target, column)), 1 / link.mode))
     motion = minus(column_of(target, 3), column_of(previous, 3)) + scaled(turn, link.angle_weight)

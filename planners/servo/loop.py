@@ -68,6 +68,7 @@ class ServoLoop(Background):
         self._torque = torque
         within_torque(space, torque)
         self._reader, self._updates = TargetReader(driver.robot, driver.rate), deque[Space](maxlen=1)
+        self._reader.space = space
         self._sent: tuple[Target, float] = None, 0.0
         self._held_back: Cause | None = None
         super().__init__(self._run, stop, driver, is_endless=True)
@@ -83,6 +84,7 @@ class ServoLoop(Background):
     def update(self, space: Space) -> None:
         """As `Servo.update`."""
         check_same_robot(space, self._driver.robot, "the driver")
+        self._reader.space = space
         self._updates.append(space)
 
     @property

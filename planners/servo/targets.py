@@ -9,8 +9,10 @@ from typing import TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.space import Space
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
+from planners.goals.framing import carrier_of, resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL, SolverState, new_state
 from planners.servo.state import METRIC, POSE, TWIST, ServoState, Tasks, copied
@@ -19,7 +21,7 @@ from robots.arguments import explains_arguments
 from robots.errors import listed, unknown
 from robots.geometry.pose import Pose
 from robots.model.configuration import LARGEST_VALUE, Configuration, as_configuration
-from robots.model.kinematics import length_of
+from robots.model.kinematics import Tracked, length_of
 from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, Frozen, assign, numbers
 
@@ -73,10 +75,12 @@ class TargetReader:
 
     def __init__(self, robot: Robot, rate: float) -> None:
         self._robot, self._rate = robot, rate
-        self._tasks: dict[tuple[tuple[str, int], ...], tuple[Tasks, list[SolverState]]] = {}
+        self._tasks: dict[tuple[tuple[Tracked, int], ...], tuple[Tasks, list[SolverState]]] = {}
         self._for_joints = tuple((link, METRIC) for link in dict.fromkeys([robot.tool, *robot.tools.values()]))
-        self._key: tuple[tuple[str, int], ...] = ()
+        self._key: tuple[tuple[Tracked, int], ...] = ()
         self._has_named = False
+        # Where the frames of goals are looked up.
+        self.space: Space | Robot = robot
 
     @property
     def for_joints(self) -> Tasks:
@@ -85,7 +89,7 @@ class TargetReader:
     @property
     def links(self) -> list[str]:
         """Those of the tasks that were last read."""
-        return [link for link, _ in self._key]
+        return [carrier_of(link) for link, _ in self._key]
 
     def copied(self) -> tuple[TargetReader, Tasks]:
         """With memory of its own, and its copy of the tasks that were last read."""
@@ -93,14 +97,14 @@ class TargetReader:
         tasks, links = self._tasks_for(key)
         links = [copied(link) for link in links]
         twin._key, twin._tasks[key] = self._key, (copied(tasks, states=address_table(links)), links)
-        twin._has_named = self._has_named
+        twin._has_named, twin.space = self._has_named, self.space
         return twin, twin._tasks[key][0]
 
     def check(self, target: Target) -> None:
         """Raise if `read` would."""
         if target is not None:
             goals = self._parts(target, np.zeros(len(self._robot.joint_names)))[0]
-            all(map(_is_usable, goals))
+            all(map(_is_usable, goals := [resolved(goal, self.space) for goal in goals]))
             self._tasks_for(self._key_of(goals))
 
     def chunk(self, actions: ArrayLike | Pose | Sequence[Target]) -> FloatArray | Sequence[Target]:
@@ -118,7 +122,7 @@ class TargetReader:
             raise PlanningError(f"the actions must be poses, or rows of {joints} joint values, not shaped {rows.shape}")
         return rows
 
-    def _key_of(self, goals: list[LinkTarget]) -> tuple[tuple[str, int], ...]:
+    def _key_of(self, goals: list[LinkTarget]) -> tuple[tuple[Tracked, int], ...]:
         tool = self._robot.tool
         key = tuple((getattr(goal, "link", None) or tool, TWIST if isinstance(goal, Twist) else POSE) for goal in goals)
         return key or self._for_joints
@@ -129,6 +133,7 @@ class TargetReader:
         if not (streak and isinstance(target, LinkTarget)) or self._has_named:
             # A joint that a link's goal has been moving has no target of its own to keep.
             goals, values = self._parts(target, np.where(state.tasks.led, state.target, state.q) if streak else state.q)
+        goals = [resolved(goal, self.space) for goal in goals]
         if not all(map(_is_usable, goals)) or not (values is None or np.abs(values).max() < LARGEST_VALUE):
             return False
         tasks, links = self._tasks_for(key := self._key_of(goals))
@@ -192,14 +197,15 @@ class TargetReader:
             if goal.direction is not None:
                 target[:, 0], link.axis[:] = goal.direction, goal.axis
 
-    def _tasks_for(self, key: tuple[tuple[str, int], ...]) -> tuple[Tasks, list[SolverState]]:
+    def _tasks_for(self, key: tuple[tuple[Tracked, int], ...]) -> tuple[Tasks, list[SolverState]]:
         if key not in self._tasks:
             names = [name for name, _ in key]
             for name in names:
-                if name not in self._robot.links:
+                if isinstance(name, str) and name not in self._robot.links:
                     raise PlanningError(f"the target names an {unknown('link', name, self._robot.links)}")
             if len(set(names)) < len(names):
-                raise PlanningError(f"each link can have one target, but these are for {listed(names)}; give link=")
+                given = listed(map(str, names))
+                raise PlanningError(f"each link can have one target, but these are for {given}; give link=")
             self._tasks[key] = _new_tasks(self._robot, names, [kind for _, kind in key])
         return self._tasks[key]
 
@@ -219,7 +225,7 @@ def _is_usable(goal: LinkTarget) -> bool:
     return math.hypot(*goal.position.tolist()) < LARGEST_VALUE
 
 
-def _new_tasks(robot: Robot, names: list[str], kinds: list[int]) -> tuple[Tasks, list[SolverState]]:
+def _new_tasks(robot: Robot, names: list[Tracked], kinds: list[int]) -> tuple[Tasks, list[SolverState]]:
     links, active = [new_state(robot, name) for name in names], joint_space_of(robot).active
     size = max(_MIN_SIZE, *(length_of(link.chain) for link in links))
     for link, kind in zip(links, kinds, strict=True):

@@ -26,6 +26,7 @@ from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from planners.timing.retiming import Retimed, Stretch, retime
 from planners.timing.tool_caps import Points, ToolSpeed
+from robots.model.kinematics import Tracked
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.editing import proven_limits, with_marks, with_segments
@@ -58,7 +59,7 @@ class Leg:
     # Whether no part of it may be played faster than it is, as if the tool has a speed to keep.
     is_paced: bool = False
     # The link that its lines and tool speeds are for, if that is not the tool.
-    link: str | None = None
+    link: Tracked | None = None
     # If it limits jerk, the fraction of its segments' deviations that it uses already.
     used: float = USED_BY_A_LINE
 

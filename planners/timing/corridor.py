@@ -11,6 +11,7 @@ from planners.timing.cells import PathCells
 from planners.timing.topp_ra import Timing
 from robots._jit.compiler import inline, kernel
 from robots._jit.piecewise import derivatives, interval_after
+from robots.model.kinematics import Tracked
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, IntArray
@@ -27,7 +28,7 @@ class Corridor(NamedTuple):
     widths: FloatArray
 
     @classmethod
-    def of_link(cls, robot: Robot, link: str, cells: PathCells, widths: FloatArray) -> Corridor:
+    def of_link(cls, robot: Robot, link: Tracked, cells: PathCells, widths: FloatArray) -> Corridor:
         """`widths` has metres and radians for each cell."""
         return cls(kinematics_of(robot).jacobian(cells.middles, link), widths.repeat(3, axis=1))
 

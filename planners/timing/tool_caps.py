@@ -14,7 +14,7 @@ from robots._jit.compiler import kernel
 from robots._jit.vectors import combined, cross, plus, row_of, scaled
 from robots.geometry.bounds import corners_of
 from robots.model.chains import MULTIPLIER, PRISMATIC, SOURCE, mounted, moved
-from robots.model.kinematics import WORLD
+from robots.model.kinematics import WORLD, Tracked
 from robots.model.pairs import holding_links
 from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory import polynomials
@@ -30,7 +30,7 @@ _SIDES = 8
 _NORMALS = (np.arange(_SIDES) + 0.5) * np.pi / _SIDES
 _DIFFERENCE = 1e-7
 # For each robot, what it last held and the points of its tools then. Finding them takes as long as a plan.
-_last_points: weakref.WeakKeyDictionary[Robot, tuple[dict[str, Held], dict[str, FloatArray]]] = (
+_last_points: weakref.WeakKeyDictionary[Robot, tuple[dict[str, Held], dict[Tracked, FloatArray]]] = (
     weakref.WeakKeyDictionary()
 )
 
@@ -40,7 +40,7 @@ class Points:
     """Points that ride on the robot: for each of some links, rows in its frame."""
 
     robot: Robot
-    on_links: Mapping[str, FloatArray]
+    on_links: Mapping[Tracked, FloatArray]
 
     @classmethod
     def of_tools(cls, robot: Robot, held: Mapping[str, Held]) -> "Points":
@@ -56,7 +56,7 @@ class Points:
         parts += [(link, corners_of(robot.links[link])) for link in hands if robot.links[link]]
         parts += [(load.link, corners_of([load.shape])) for load in held.values()]
         # One link stands for all that move with it.
-        links, points = dict[int, str](), dict[str, FloatArray]()
+        links, points = dict[int, str](), dict[Tracked, FloatArray]()
         for link, own in parts:
             body, mount = mounts[link]
             if body != WORLD or link == robot.tool:

@@ -11,6 +11,7 @@ import numpy as np
 from cspace.space import validator_of
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.all_of import AllOf
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
@@ -19,6 +20,7 @@ from planners.view.map_choice import leaves_the_map, mapped
 from robots.geometry.pose import Pose, frame_about
 from robots.geometry.shapes import Shape
 from robots.model.description import joints_moving
+from robots.model.kinematics import Anchor, Between
 from robots.model.robot import description_of
 from robots.values import FloatArray
 
@@ -83,7 +85,9 @@ class Question:
             to, shape = problem.pick["to"], problem.space.scene.get(problem.pick["name"])
             return Target(link, shape.moved(to).at if shape else now, "pose" if isinstance(to, Pose) else "any")
         asked = self._pose_goal(next(iter(problem.goals), None), link) if end == "goal" else None
-        if asked is None:
+        asked = resolved(asked, problem.space)
+        # A goal in a moving frame has no place of its own in the world.
+        if asked is None or isinstance(asked.link, Between):
             return Target(link, now)
         if asked.pose:
             return Target(link, asked.pose, "pose")
@@ -92,6 +96,13 @@ class Question:
         if asked.direction is not None and not np.allclose(now.rotation @ asked.axis, asked.direction, atol=1e-9):
             matrix[:3, :3] = frame_about(asked.direction) @ frame_about(asked.axis).T
         return Target(link, Pose.from_matrix(matrix), "any" if asked.direction is None else "direction")
+
+    @property
+    def path_in_the_world(self) -> list[PoseGoal]:
+        """The poses of the problem's tool path, but for those in a frame that moves."""
+        goals = (resolved(goal, self.problem.space) for goal in self.problem.path.get("poses", []))
+        placed = (goal for goal in goals if isinstance(goal, PoseGoal))
+        return [goal for goal in placed if not isinstance(goal.link, Between) or goal.link.frame == Anchor()]
 
     def _pose_goal(self, goal: FloatArray | PoseGoal | AllOf | None, link: str) -> PoseGoal | None:
         parts, tool = goal.goals if isinstance(goal, AllOf) else [goal], self.problem.space.robot.tool

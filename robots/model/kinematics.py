@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -45,6 +46,21 @@ class Anchor:
     offset: Pose = IDENTITY
 
 
+@dataclass(frozen=True)
+class Between:
+    """One frame as seen from another. It stands in for a link's name wherever a chain is looked up."""
+
+    link: Anchor
+    frame: Anchor
+    name: str = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+Tracked: TypeAlias = str | Between
+
+
 @dataclass(frozen=True, eq=False)
 class RelativePose:
     """The pose of one frame in another, as a function of the joints. Each method takes one `q`, or a stack."""
@@ -81,7 +97,7 @@ class Kinematics:
     ) -> None:
         self.joint_count = len(joint_names)
         self.bodies: list[Body] = []
-        self._chains: dict[str, FloatArray] = {}
+        self._chains: dict[Tracked, FloatArray] = {}
         self._products: dict[int, tuple[FloatArray, FloatArray, BoolArray, FloatArray]] = {}
         # Each link's body, and the link's frame in the body's.
         self.mounts: dict[str, tuple[int, FloatArray]] = {description.root: (WORLD, base.matrix)}
@@ -120,10 +136,12 @@ class Kinematics:
         rows = [(*s.origin[:3].ravel(), s.source, s.multiplier, s.offset, s.prismatic, s.parent) for s in self.bodies]
         return np.array(rows, np.float64).reshape(-1, 17)
 
-    def chain(self, link: str) -> FloatArray:
+    def chain(self, link: Tracked) -> FloatArray:
         """A row for each body from the world to the link, and last the link's own frame, which has no joint."""
         if link in self._chains:
             return self._chains[link]
+        if isinstance(link, Between):
+            return _chain_between(self, link)
         body, mount = self.mounts[link]
         rows = [self.steps[index - 1, :-1] for index in self.lineage(body)]
         return self._chains.setdefault(link, np.array([*rows, mount.ravel()], np.float64))
@@ -147,7 +165,7 @@ class Kinematics:
         body, mount = (WORLD, IDENTITY.matrix) if anchor.link is None else self.mounts[anchor.link]
         return body, mount @ anchor.offset.matrix
 
-    def link_frame(self, q: FloatArray, link: str) -> FloatArray:
+    def link_frame(self, q: FloatArray, link: Tracked) -> FloatArray:
         return _walked(self.chain(link), self.joint_count, q, False)
 
     def pose_for_digests(self, q: FloatArray, link: str) -> Pose:
@@ -168,7 +186,7 @@ class Kinematics:
         factors[..., 1], factors[..., 2] = np.cos(values), np.where(slides, values, np.sin(values))
         return trusted_pose(functools.reduce(np.matmul, (factors @ terms).reshape(-1, 4, 4)) @ mount)
 
-    def jacobian(self, q: FloatArray, link: str) -> FloatArray:
+    def jacobian(self, q: FloatArray, link: Tracked) -> FloatArray:
         return _walked(self.chain(link), self.joint_count, q, True)
 
     def for_one_pose(self, q: object, link: str, wants_jacobian: bool) -> FloatArray | None:
@@ -182,6 +200,12 @@ class Kinematics:
             return None
         out = np.zeros((6, count) if wants_jacobian else (4, 4))
         return out if _kernel()(chain, count, values, out, wants_jacobian) else None
+
+
+@functools.lru_cache(16)
+def _chain_between(kinematics: Kinematics, between: Between) -> FloatArray:
+    """There is no end of these, so only the latest are kept."""
+    return kinematics.relative(between.link, between.frame).chain
 
 
 def _walked(chain: FloatArray, joint_count: int, q: FloatArray, wants_jacobian: bool) -> FloatArray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver
-from robots.model.robot import Robot, joint_space_of
+from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.values import FloatArray
 
 _SAMPLES = 48
@@ -25,10 +25,10 @@ def keeps_posture(robot: Robot, goal: PoseGoal, near: FloatArray, q: FloatArray,
         return True
     if (np.abs(q - near)[~joint_space_of(robot).prismatic] > math.pi).any():
         return False
-    poses = np.linspace(near, q, _SAMPLES)
-    jacobians = robot.jacobian(poses, goal.link)[..., active]
+    poses, kinematics, link = np.linspace(near, q, _SAMPLES), kinematics_of(robot), goal.link or robot.tool
+    jacobians = kinematics.jacobian(poses, link)[..., active]
     if goal.direction is not None:
-        pointing = robot.fk(poses, goal.link).rotation @ goal.axis
+        pointing = kinematics.link_frame(poses, link)[:, :3, :3] @ goal.axis
         jacobians[:, 3:] = np.cross(jacobians[:, 3:], pointing[..., None], axis=1)
     elif goal.pose is None:
         jacobians = jacobians[:, :3]

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.space import Space
 from planners.cartesian.frames import between, turns_between
 from planners.cartesian.routes import MAX_CHORDS, SAG
 from planners.cartesian.tool_path import CartesianPath, require_in_range
 from planners.errors import PlanningError
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.programs.step import Here, Part, Step
@@ -28,6 +30,8 @@ _IN_LINE = 1e-6
 @explains_arguments
 class Arc(ToolStep):
     """Like a `Line`, on the circle through the position of `via`. The orientation turns evenly, the short way round.
+
+    `via` is in the goal's frame.
 
     Examples:
         >>> x, y, z = (here := arm.fk(start)).position
@@ -51,24 +55,33 @@ class Arc(ToolStep):
         **common: Any,
     ) -> None:
         super().__init__(poses := one_goal(self, goal), tool_speed, deviation, angle_deviation, **common)
+        if isinstance(via, PoseGoal) and via.frame not in (None, poses[0].frame):
+            raise PlanningError(f"an Arc's via must be in the frame of its goal, not in {via.frame!r}")
         assign(self, goal=poses[0], via=(via if isinstance(via, PoseGoal) else as_pose(via)).position)
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         taken = (sequence := ToolSequence(here, self)).take_in(following)
         return sequence.parts(), taken
 
+    def placed(self, space: Space) -> Self:
+        if self.goal.frame is None:
+            return self
+        return self.changed(
+            via=resolved(PoseGoal(self.via, link=self.goal.link, frame=self.goal.frame), space).position
+        )
+
     def path(self, before: GoalTable, own: GoalTable, pace: Pace) -> CartesianPath:
-        points = self._points(before.targets.frames[0, :, 3])
+        points = self._points(before.targets.frames[0, :, 3], own.targets.frames[0, :, 3])
         turn, each = turns_between(before.targets, own.targets, own.axis), np.zeros(len(points), int)
         frames = between(before.targets.frames[each], points, turn[each], np.arange(1, len(each) + 1) / len(each))
         frames[..., 3], frames[-1] = points, own.targets.frames[0]
         modes = np.append(np.minimum(before.targets.modes, own.targets.modes)[each[1:]], own.targets.modes)
         return super().path(before, GoalTable(Targets(frames, modes), own.tolerances[each], own.link, own.axis), pace)
 
-    def _points(self, start: FloatArray) -> FloatArray:
+    def _points(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """Evenly spaced positions, the last of which is the goal's."""
-        require_in_range(np.array([start, self.via, self.goal.position]))
-        to_via, to_goal = self.via - start, self.goal.position - start
+        require_in_range(np.array([start, self.via, end]))
+        to_via, to_goal = self.via - start, end - start
         normal = np.cross(to_via, to_goal)
         area = float(np.linalg.norm(normal))
         sides = np.linalg.norm([to_via, to_goal, to_goal - to_via], axis=1)
@@ -81,7 +94,7 @@ class Arc(ToolStep):
         sweep = math.atan2((to_goal - to_centre) @ sideways, (to_centre - to_goal) @ to_centre) % math.tau
         chord_angle = math.sqrt(8 * SAG * self.deviation / float(np.linalg.norm(to_centre)))
         angles = np.linspace(0, sweep, min(math.ceil(sweep / min(chord_angle, 0.1)), MAX_CHORDS) + 1)[1:-1, None]
-        return np.vstack([start + (1 - np.cos(angles)) * to_centre + np.sin(angles) * sideways, self.goal.position])
+        return np.vstack([start + (1 - np.cos(angles)) * to_centre + np.sin(angles) * sideways, end])
 
     def __repr__(self) -> str:
         return f"Arc({tuple(self.via.round(6).tolist())}, {self.goal})"

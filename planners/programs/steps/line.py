@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cspace.space import Space
 from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.goals.active_joints import moving
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
@@ -53,14 +55,20 @@ class Line(ToolStep):
         return super().planned(here, following)
 
     def parts(self, here: Here, options: Options) -> list[Part]:
-        return [Part(Leg(self.motion(here, options), self.blend, options.pace, link=self.goal.link), here.space)]
+        link = resolved(self.goal, _space_of(here, options)).link if self.goal.link or self.goal.frame else None
+        return [Part(Leg(self.motion(here, options), self.blend, options.pace, link=link), here.space)]
 
     def motion(self, here: Here, options: Options) -> Trajectory:
         """By itself, a short line has a closed form."""
-        space = for_link(moving(here.space, options.joints) if options.joints else here.space, self.goal.link)
+        goal = resolved(self.goal, space := _space_of(here, options))
+        space = for_link(space, goal.link)
         start = read_line_start(space, here.q)
-        line = straight_line(space, start, self.goal, self.deviation, options.pace, options.deadline, options.seed)
+        line = straight_line(space, start, goal, self.deviation, options.pace, options.deadline, options.seed)
         return with_segments(line, (self.segment(0.0, line.duration, options),) if line.duration else ())
 
     def __repr__(self) -> str:
         return f"Line({self.goal})"
+
+
+def _space_of(here: Here, options: Options) -> Space:
+    return moving(here.space, options.joints) if options.joints else here.space

@@ -52,7 +52,7 @@ class ToolPath(ToolStep):
         **common: Any,
     ) -> None:
         kept = list(poses) if isinstance(poses, Iterable) and not isinstance(poses, Pose) else poses
-        count = len(kept) if isinstance(kept, list) else len(read_poses(kept, "").tolerances)
+        count = _count(kept)
         if not 1 <= count <= MAX_POSES:
             raise PlanningError(f"a path needs from 1 to {MAX_POSES:,} poses, and this has {count:,}")
         super().__init__(kept, tool_speed, deviation, angle_deviation, **common)
@@ -69,4 +69,8 @@ class ToolPath(ToolStep):
         return f"the path fails at pose {number}, counting from 0", number
 
     def __repr__(self) -> str:
-        return f"ToolPath(<{len(read_poses(self.poses, '').tolerances)} poses>)"
+        return f"ToolPath(<{_count(self.poses)} poses>)"
+
+
+def _count(poses: Poses) -> int:
+    return len(poses) if isinstance(poses, list) else len(read_poses(poses, "").tolerances)

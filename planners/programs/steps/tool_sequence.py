@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -65,9 +66,9 @@ class ToolSequence:
         self._here, self._options, self._begins_anywhere = here, first.options_at(here), begins_anywhere
         self._pieces: list[_Piece] = []
         space = moving(here.space, self._options.joints) if self._options.joints else here.space
-        self._tool = space.robot.tool
+        self._read = partial(read_poses, tool=space.robot.tool, space=space)
         with first.blamed():
-            table = read_poses(first.poses if isinstance(first, ToolStep) else goals, self._tool)
+            table = self._read(first.poses if isinstance(first, ToolStep) else goals)
             self._space = for_link(space, table.link)
         # The last pose so far, and the link's axis once a pose has given it a direction.
         self._last = table.only(slice(1))
@@ -95,7 +96,7 @@ class ToolSequence:
             if not isinstance(step, ToolStep) or step.options_at(self._here).joints != self._options.joints:
                 break
             with step.blamed():
-                table, before = read_poses(step.poses, self._tool), self._pieces[-1]
+                table, before = self._read(step.poses), self._pieces[-1]
             if not (self._suits(table) and self._add(step, table)):
                 break
             before.passive, before.radius = passive, 0.0 if any(one.stops for one in passive) else before.radius
@@ -116,7 +117,7 @@ class ToolSequence:
         table, last = (one if one.axis is axis else replace(one, axis=axis) for one in (table, self._last))
         options = step.options_at(self._here)
         with step.blamed():
-            path = step.path(last, table, options.pace)
+            path = step.placed(self._space).path(last, table, options.pace)
         if step.has_first_pose:
             first, room = path.table.only(slice(1)), NODE_ROOM * path.deviations[0]
             shift = first.targets.frames[..., 3] - last.targets.frames[..., 3]

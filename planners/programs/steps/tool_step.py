@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+from cspace.space import Space
 from planners.cartesian.routes import SAG
 from planners.cartesian.tool_path import CartesianPath, uniform_path
 from planners.errors import PlanningError
@@ -44,6 +45,10 @@ class ToolStep(Step):
     def path(self, before: GoalTable, own: GoalTable, pace: Pace) -> CartesianPath:
         """From the pose `before`, through its `own`. A blend's chords get some of the deviation."""
         return self.through(before.followed_by(own), self.deviation * (1 - 2 * SAG), pace)
+
+    def placed(self, space: Space) -> Self:
+        """With whatever it has besides its poses in the frame that those are read into."""
+        return self
 
     def through(self, table: GoalTable, deviation: float, pace: Pace) -> CartesianPath:
         return uniform_path(table, deviation, self.angle_deviation, self.tool_speed or math.inf, pace)

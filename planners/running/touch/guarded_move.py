@@ -7,6 +7,8 @@ import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.goals.arguments import checked_space
+from planners.goals.framing import carrier_of, resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.calls import plan_line
 from planners.running.touch.outcome import Touch
@@ -67,7 +69,8 @@ def move_until_contact(
     """
     threshold, speed = positive(force, "force", PlanningError), positive(tool_speed, "tool_speed", PlanningError)
     goal = PoseGoal(goal) if isinstance(goal, Pose) else goal
-    arm = touching_arm(space, driver, touch, goal.link if isinstance(goal, PoseGoal) else None)
+    link = resolved(goal, checked_space(space)).link if isinstance(goal, PoseGoal) else None
+    arm = touching_arm(space, driver, touch, link and carrier_of(link))
     with controlling(arm.driver, clock, stop, tool=arm.tool) as control:
         if (present := float(np.linalg.norm(control.wrench()[:3]))) >= threshold:
             raise DriverError(

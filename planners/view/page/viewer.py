@@ -228,7 +228,7 @@ class Viewer:
         with self._server.atomic():
             self._stage.show_goal(answer.goal, answer.goal_usable, visible=bool((answer.goal != answer.start).any()))
             self._stage.show_trace(*((poses, marks) if self._view.trace.value else (poses[:1], [])))
-            self._stage.show_tool_path(question.problem.path.get("poses", []))
+            self._stage.show_tool_path(question.path_in_the_world)
             for controls in (self._ends, self._obstacles, self._view):
                 controls.show(changed | set(self._posted))
             self._straight.value = question.straight
