@@ -147,12 +147,7 @@ def _proof(
     left_out: tuple[str, ...] = (),
 ) -> Proof:
     validator = validator_of(space)
-    robot, scene, margin, self_margin = validator.terms
-    # A frozen class's own constructor is slow, and every plan comes through here.
-    proof = object.__new__(Proof)
-    vars(proof).update(robot=robot, scene=scene, margin=margin, self_margin=self_margin, reliefs=validator.reliefs)
-    vars(proof).update(exemptions=exemptions, loadings=loadings, left_out=left_out)
-    return with_space_margin(proof, space.margin)
+    return with_space_margin(Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out), space.margin)
 
 
 def _path_findings(space: Space, waypoints: FloatArray, outside: int) -> Iterator[Finding]:
