@@ -244,6 +244,9 @@ class Detours:
             joints = [name for name in asked.joints if name in self.joints]
 
         def leg(q: FloatArray, velocity: FloatArray) -> Trajectory:
+            # A joint gains speed while the acceleration is eased off, and `plan` would take a little too much as noise.
+            if (np.abs(velocity) > np.maximum(asked.speed * robot.max_velocity, np.abs(start.velocity)) + _REST).any():
+                raise PlanningError("the arm would pass the move's pace as it left its path", q, cause=_NO_DETOUR)
             motion = plan(
                 space,
                 q,
