@@ -149,13 +149,17 @@ def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> Path
     last = _ramp(part.duration - knots[::-1], accelerations[::-1]) * is_at_rest[1]
     knots = knots[first : len(knots) - last]
     ends = np.append(0, np.minimum(np.ceil(np.diff(knots) / width), _MAX_PARTS).cumsum())
-    t = np.concatenate(
-        [[0.0] * bool(first), np.interp(np.arange(ends[-1] + 1), ends, knots), [part.duration] * bool(last)]
-    )
+    t = np.interp(np.arange(ends[-1] + 1), ends, knots)
+    # A cell that begins almost at rest can trade all its exit speed for a little at its entry, and TOPP-RA would. So a
+    # brief ramp takes in the cell beside it.
+    near = min(width, t[len(t) // 2] / 2, (part.duration - t[len(t) // 2]) / 2)
+    t = t[(near * bool(first) <= t) & (t <= part.duration - near * bool(last))]
+    t = np.concatenate([[0.0] * bool(first), t, [part.duration] * bool(last)])
     points, tangents = part.at(t), np.vstack([part.at(t[:-1], 1), motion.at(end, 1)])
     # Parabolas would zigzag along such a ramp. So one stands for all of it, and the arm stands still for the time left.
     for ramp, rest, moving in ((last, -1, -2), (first, 0, 1)):
         if ramp:
+            tangents[rest] = 0.0
             needed = 2 * np.linalg.norm(points[moving] - points[rest]) / np.linalg.norm(tangents[moving])
             share, row = min(needed / abs(t[rest] - t[moving]), 0.99), moving if moving > 0 else len(t) - 1
             t = np.insert(t, row, t[moving] + share * (t[rest] - t[moving]))

@@ -96,3 +96,17 @@ def test_a_creeping_start_costs_little_more_than_one_from_rest():
     assert (
         planners.plan(*request, profile="jerk_limited", start_velocity=[1e-6, 0, 0]).duration < 1.1 * at_rest.duration
     )
+
+
+@pytest.mark.parametrize("line_is_first", [True, False])
+def test_a_blended_motion_does_not_stall_as_it_sets_off(line_is_first):
+    arm = robots.load("panda")
+    space, home = cspace.Space(arm), np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04])
+    side = home + np.array([0.6, 0.5, 0, 0.3, 0, 0, 0, 0])
+    up = planners.Line(robots.Pose((0, 0, 0.15)) @ arm.fk(side))
+    steps = [side, up, home] if line_is_first else [home, side, up]
+    smooth, sharp = (
+        planners.plan_through(space, steps, blend=0.03, profile=name) for name in ("jerk_limited", "trapezoid")
+    )
+    assert (np.diff(np.linalg.norm(smooth.at(np.linspace(0, 0.06, 31), 1), axis=1)) > 0).all()
+    assert smooth.duration < sharp.duration + 0.015
