@@ -136,9 +136,11 @@ class Limits:
         constraints = self.constraints if can_bound_efforts(curve) else self.caps
         factors = [constraint.excess(curve) for constraint in constraints]
         if not plainly_within_rates(curve, self.rates):
-            for order in range(1, len(curve.limited) + 1):
-                peaks = polynomials.peaks(curve.coefficients, np.diff(curve.times), order)
-                factors.append(float((peaks / self.rates[order - 1]).max() / (1 + 1e-10)) ** (1 / order))
+            spans = np.diff(curve.times)
+            for order, limits in enumerate(self.rates[: len(curve.limited)] * (1 + 1e-10), 1):
+                if not polynomials.stays_within(curve.coefficients, spans, order, limits):
+                    peaks = polynomials.peaks(curve.coefficients, spans, order)
+                    factors.append(float((peaks / limits).max()) ** (1 / order))
         return max(factors, default=1.0)
 
     def slowed(self, curve: Trajectory) -> Trajectory:

@@ -253,15 +253,14 @@ def _played_to(curve: Curve, times: FloatArray, clocks: FloatArray, end: float) 
 
 def _is_within(ramp: Ramp, curve: Curve, accelerations: FloatArray, jerks: FloatArray) -> bool:
     """It may accelerate as hard as the curve does, where that is over the limits that it was given."""
-    spans = np.diff(ramp.times)
-    if (polynomials.peaks(ramp.coefficients, spans, 3) > jerks * (1 + RATE_TOLERANCE / 4)).any():
+    spans, slack = np.diff(ramp.times), 1 + RATE_TOLERANCE / 4
+    if not polynomials.stays_within(ramp.coefficients, spans, 3, jerks * slack):
         return False
-    used = polynomials.peaks(ramp.coefficients, spans, 2) / (1 + RATE_TOLERANCE / 4)
-    if (used <= accelerations).all():
+    if polynomials.stays_within(ramp.coefficients, spans, 2, accelerations * slack):
         return True
     first, last = curve.times[1:-1].searchsorted(ramp.along[[0, -1]], side="right")
     own = polynomials.peaks(curve.coefficients[first : last + 1], np.diff(curve.times[first : last + 2]), 2)
-    return bool((used <= np.maximum(accelerations, own.max(axis=0))).all())
+    return polynomials.stays_within(ramp.coefficients, spans, 2, np.maximum(accelerations, own.max(axis=0)) * slack)
 
 
 def _effort_columns(

@@ -116,6 +116,16 @@ def highest(coefficients: FloatArray, durations: FloatArray) -> FloatArray:
     return bound.reshape(len(coefficients), -1)
 
 
+def stays_within(coefficients: FloatArray, durations: FloatArray, order: int, limits: FloatArray) -> bool:
+    """Whether no `peaks` are over the joints' limits. Control points settle most pieces, either way."""
+    sizes = np.abs(control_points(derivative(coefficients, order), durations))
+    is_over = ~(sizes <= limits)
+    if is_over[:, 0].any() or is_over[:, -1].any():
+        return False
+    unsettled = is_over.any(axis=(1, 2))
+    return not unsettled.any() or bool((peaks(coefficients[unsettled], durations[unsettled], order) <= limits).all())
+
+
 def peaks(coefficients: FloatArray, durations: FloatArray, order: int) -> FloatArray:
     """The greatest magnitude of a derivative, for each piece and joint."""
     rates = derivative(coefficients, order)

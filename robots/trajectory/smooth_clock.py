@@ -4,6 +4,7 @@ The rate changes as fast as the limits allow, in even steps of time, and the clo
 step takes heed of all the path that the mean spreads it over. That makes a good candidate, which the caller must check.
 """
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -39,7 +40,7 @@ def smooth_clock(
     """
     count = max(math.ceil(window / _STEP), 2)
     step = window / count
-    changes = _changes(room_in, breaks[0], breaks[-1], rates, window, step, math.ceil(delay / step))
+    changes = _changes(room_in, breaks.item(0), breaks.item(-1), rates, window, step, math.ceil(delay / step))
     u = np.concatenate([[0.0], np.convolve(changes, np.full(count, 1 / count)), [0.0]])
     r = rates[0] + np.append(0.0, np.cumsum(step * (u[:-1] + u[1:]) / 2))
     s = breaks[0] + np.append(0.0, np.cumsum(step * (r[:-1] + step * (u[:-1] / 3 + u[1:] / 6))))
@@ -74,14 +75,15 @@ def _changes(
         if seen < ahead:
             seen = min(ahead + _HORIZON, end)
             room = room_in(behind, seen)
-        first, last = room.starts.searchsorted([behind, ahead], side="right").clip(1)
-        free, taken = room.free[first - 1 : last], room.taken[first - 1 : last]
+            starts = room.starts.tolist()
+        cells = slice(bisect.bisect_right(starts, behind, 1) - 1, bisect.bisect_right(starts, ahead, 1))
+        free, taken = room.free[cells], room.taken[cells]
         needed = abs(goal - rate) / step
-        most = float((free - taken * rate**2).min())
+        most = _least(free - taken * rate**2)
         change = min(most, needed) if most > MIN_CHANGE else 0.0
         for _ in range(_TRIES if change else 0):
             later = min(max(rate + sense * change * (window / 2 + step), 0.0), 1.0)
-            if change <= (free - taken * later**2).min():
+            if change <= _least(free - taken * later**2):
                 break
             change *= _LESS
         if not (rate or change):
@@ -90,6 +92,11 @@ def _changes(
         place += step * (rate + sense * change * step / 2)
         rate = goal if change == needed else rate + sense * change * step
     return changes
+
+
+def _least(values: FloatArray) -> float:
+    """For so few, `min` takes four times as long."""
+    return float(values.item(values.argmin()))
 
 
 def _time_to(cubics: FloatArray, values: FloatArray, span: float) -> FloatArray:

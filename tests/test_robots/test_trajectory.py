@@ -179,6 +179,16 @@ def test_the_highest_value_of_a_polynomial(seed):
     assert -1e-12 <= excess.min() <= excess.max() < 1e-4
 
 
+@given(st.integers(0, 2**32))
+def test_a_polynomial_stays_within_limits_just_above_its_peaks(seed):
+    random = np.random.default_rng(seed)
+    coefficients, spans = random.normal(size=(3, random.integers(3, 9), 2)), random.uniform(0, 2, 3)
+    rates = polynomials.derivative(coefficients, 2)
+    peaks = np.abs([polynomials.evaluate(rates, spans * share) for share in np.linspace(0, 1, 2001)]).max(axis=(0, 1))
+    assert polynomials.stays_within(coefficients, spans, 2, peaks * 1.001)
+    assert not polynomials.stays_within(coefficients, spans, 2, peaks * (1.001, 0.999))
+
+
 def test_json_loses_nothing(tmp_path, planar_space):
     trajectory = planners.plan_through(planar_space, {'é,"': [0.097, 0], "b": [-1, 0]})
     assert trajectory.proof.reliefs
