@@ -3,6 +3,7 @@
 A hidden cell is unseen, and has a *caster*: the number of the occupied cell that hid it. Its shadow goes with it.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -55,27 +56,51 @@ def fuse(
     height, width = image.depths.shape
     lens = _Lens(image.intrinsics, height, width, to_camera, np.linalg.inv(to_camera), radius)
     # A blank may hide anything, however near, unless it is a speck.
-    depths = np.where(image.depths > 0, image.depths, 0.0)
+    depths = np.empty((height, width))
+    _copy_depths(image.depths, own, _PAST_A_SURFACE * radius, depths)
     fill_specks(depths, image.intrinsics[:2].min(), nearest=True)
-    further = np.where(image.depths > 0, image.depths, 0.0)
-    further[(further > 0) & (further < FURTHEST_POINT)] += ~own * (_PAST_A_SURFACE * radius)
-    fill_specks(further, image.intrinsics[:2].min(), nearest=True)
-    _clear(cells, casters, lens, depths, _pyramid(depths), _pyramid(further))
-    sources, (every, arrived) = np.empty(depths.shape, np.int32), np.full((2, *depths.shape), np.inf, np.float32)
+    past = _pyramid(depths)
+    _copy_depths(image.depths, own, 0.0, depths)
+    fill_specks(depths, image.intrinsics[:2].min(), nearest=True)
+    _clear(cells, casters, lens, depths, depths.max(), _pyramid(depths), past)
+    # Fresh memory takes longer to get than to fill.
+    every, arrived = depths.view(np.float32).reshape(2, height, width)
+    sources, every[:], arrived[:] = np.empty(depths.shape, np.int32), np.inf, np.inf
     _mark(cells, before, lens, image.depths, unknown, sources, every, arrived)
     _hide(cells, casters, lens, sources, every, _pyramid(every), arrived, _pyramid(arrived))
 
 
 def _pyramid(depths: FloatArray) -> _Pyramid:
-    level, levels = depths, list[FloatArray]()
-    while level.size > 1 or not levels:
-        level = np.pad(level, [(0, side % 2) for side in level.shape], "edge") if any(np.mod(level.shape, 2)) else level
-        rows = np.minimum(level[::2], level[1::2])
-        level = np.minimum(rows[:, ::2], rows[:, 1::2])
-        levels.append(level)
-    starts = np.cumsum([0, *(level.size for level in levels[:-1])])
-    widths = [level.shape[1] for level in levels]
-    return _Pyramid(np.concatenate(levels, axis=None), np.column_stack([starts, widths]))
+    (height, width), size, levels = depths.shape, 0, list[tuple[int, int]]()
+    while height * width > 1 or not levels:
+        height, width = (height + 1) // 2, (width + 1) // 2
+        levels.append((size, width))
+        size += height * width
+    least = np.empty(size, depths.dtype)
+    for (start, width), (end, _) in itertools.pairwise([*levels, (size, 0)]):
+        _halve(depths, depths := least[start:end].reshape(-1, width))
+    return _Pyramid(least, np.array(levels))
+
+
+@kernel
+def _halve(fine: FloatArray, coarse: FloatArray) -> None:
+    for row in range(len(coarse)):
+        upper, lower = fine[2 * row], fine[min(2 * row + 1, len(fine) - 1)]
+        for column in range(coarse.shape[1]):
+            left, right = 2 * column, min(2 * column + 1, len(upper) - 1)
+            coarse[row, column] = min(upper[left], upper[right], lower[left], lower[right])
+
+
+@kernel
+def _copy_depths(depths: FloatArray, own: BoolArray, further: float, copy: FloatArray) -> None:
+    """With zero for a blank, and the points that are not the arm's `own` so much further off."""
+    count = 0
+    for row in range(len(depths)):
+        for column in range(depths.shape[1]):
+            depth = depths[row, column]
+            if 0 < depth < FURTHEST_POINT:
+                depth, count = depth if own[count] else depth + further, count + 1
+            copy[row, column] = depth if depth > 0 else 0.0
 
 
 @inline
@@ -121,11 +146,15 @@ def _least(pyramid: _Pyramid, outline: tuple[int, int, int, int], blocks: int) -
 
 
 @kernel
-def _clear(cells: IntArray, casters: IntArray, lens: _Lens, depths: FloatArray, seen: _Pyramid, past: _Pyramid) -> None:
+def _clear(
+    cells: IntArray, casters: IntArray, lens: _Lens, depths: FloatArray, deepest: float, seen: _Pyramid, past: _Pyramid
+) -> None:
     for i, j, k in np.ndindex(cells.shape):
         if cells[i, j, k] == FREE:
             continue
         x, y, z = centre = transformed(lens.to_camera, (float(i), float(j), float(k)))
+        if z >= deepest:
+            continue
         is_whole, outline = _outline(lens, centre)
         if not is_whole:
             continue
@@ -198,8 +227,16 @@ def _leaves_cell(lens: _Lens, cell: Vector, column: float, row: float, half: flo
 def _caster(lens: _Lens, cell: Vector, sources: IntArray, depths: FloatArray, pyramid: _Pyramid) -> int:
     """The source of a pixel that hides some of a cell."""
     centre = transformed(lens.to_camera, cell)
+    if pyramid.least[-1] >= centre[2]:
+        return NOT_HIDDEN
+    # Most hidden cells are plainly so: a point lies straight in front of their middle.
+    if centre[2] > lens.radius:
+        across = centre[0] / centre[2] * lens.intrinsics[0] + lens.intrinsics[2] + 0.5
+        down = centre[1] / centre[2] * lens.intrinsics[1] + lens.intrinsics[3] + 0.5
+        if 0 <= across < lens.width and 0 <= down < lens.height and depths[int(down), int(across)] < centre[2]:
+            return sources[int(down), int(across)]
     left, right, top, bottom = outline = _outline(lens, centre)[1]
-    if _least(pyramid, outline, 1) > centre[2] + lens.radius:
+    if _least(pyramid, outline, 1) >= centre[2]:
         return NOT_HIDDEN
     shift, fx = _shift(pyramid, outline, _BLOCKS_TO_HIDE), min(lens.intrinsics[0], lens.intrinsics[1])
     start, width, side = pyramid.levels[shift - 1, 0], pyramid.levels[shift - 1, 1], 1 << shift
