@@ -59,7 +59,8 @@ def _format_of(path: Path) -> _Format:
 
 
 def _write_json(trajectory: Curve, path: Path, _rate: float) -> None:
-    document = {"format": FORMAT, "version": VERSION, **_content(trajectory), "checksum": _checksum(trajectory)}
+    content, curve = _content(trajectory), _curve_as_text(trajectory)
+    document: dict[str, Any] = {"checksum": _checksum(content, curve)}
     if trajectory.proof:
         document["digest_version"] = trajectory.proof._digest_version
     if trajectory._limits is not None:
@@ -69,12 +70,23 @@ def _write_json(trajectory: Curve, path: Path, _rate: float) -> None:
         document["goal_index"] = trajectory.goal_index
     if any(trajectory._rounding):
         document["rounding"] = trajectory._rounding._asdict()
-    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    texts = _as_text({"format": FORMAT, "version": VERSION} | content) | curve | _as_text(document)
+    lines = (f' "{key}": {text}' for key, text in texts.items())
     with replacing(path) as scratch:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
+def _as_text(fields: dict[str, Any]) -> dict[str, str]:
+    return {key: json.dumps(value, allow_nan=False) for key, value in fields.items()}
+
+
+def _curve_as_text(trajectory: Curve) -> dict[str, str]:
+    """With no negative zeros, so that it serves for the file and for its checksum."""
+    return _as_text({key: (getattr(trajectory, key) + 0.0).tolist() for key in ("times", "end", "coefficients")})
+
+
 def _content(trajectory: Curve) -> dict[str, Any]:
+    """What the checksum covers, besides the curve."""
     return {
         "joint_names": trajectory.joint_names,
         "limited": trajectory.limited,
@@ -82,9 +94,6 @@ def _content(trajectory: Curve) -> dict[str, Any]:
         "proof": trajectory.proof and _proof_fields(trajectory.proof),
         # The checksums of version 1 cover no such key.
         **({"segments": [_segment_fields(one) for one in trajectory.segments]} if trajectory.segments else {}),
-        "times": trajectory.times.tolist(),
-        "end": trajectory.end.tolist(),
-        "coefficients": trajectory.coefficients.tolist(),
     }
 
 
@@ -126,7 +135,7 @@ def _loading_fields(loading: Loading) -> dict[str, Any]:
     }
 
 
-def _checksum(trajectory: Curve) -> str:
+def _checksum(content: dict[str, Any], curve: dict[str, str]) -> str:
     """Of the values and not of their spelling, so that it survives another program's reformatting."""
 
     def spelt_alike(value: Any) -> Any:
@@ -136,7 +145,9 @@ def _checksum(trajectory: Curve) -> str:
             return [item + 0.0 if type(item) is float else spelt_alike(item) for item in value]
         return value + 0.0 if isinstance(value, int | float) else value
 
-    return hashlib.sha256(json.dumps(spelt_alike(_content(trajectory)), sort_keys=True).encode()).hexdigest()
+    texts = {key: json.dumps(spelt_alike(value), sort_keys=True) for key, value in content.items()} | curve
+    whole = "{" + ", ".join(f'"{key}": {texts[key]}' for key in sorted(texts)) + "}"
+    return hashlib.sha256(whole.encode()).hexdigest()
 
 
 def _parse_json(kind: type[AnyCurve], text: str) -> AnyCurve:
@@ -156,7 +167,7 @@ def _parse_json(kind: type[AnyCurve], text: str) -> AnyCurve:
         raise ModelError(f"it has no {error}") from None
     except (TypeError, ValueError, OverflowError, AttributeError) as error:
         raise ModelError(f"it is damaged: {error}") from None
-    if trajectory.proof and document.get("checksum") != _checksum(trajectory):
+    if trajectory.proof and document.get("checksum") != _checksum(_content(trajectory), _curve_as_text(trajectory)):
         message = "the trajectory was changed after it was saved, so its proof is dropped; verify it again"
         warnings.warn(message, ModelWarning, stacklevel=4)
         return without_proof(trajectory)
