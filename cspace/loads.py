@@ -3,6 +3,7 @@
 import enum
 import math
 import warnings
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -55,14 +56,18 @@ class Efforts(NamedTuple):
     weights: Dynamics | None = None
 
 
+# The default efforts of each robot with an empty hand, which the first plan in every new scene asks for.
+_empty_handed: weakref.WeakKeyDictionary[Robot, Efforts] = weakref.WeakKeyDictionary()
+
+
 def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: type[MotionError]) -> Efforts:
     """The one place that says what `torque` means."""
     if torque is False:
         return Efforts(False, None, (IGNORED,))
+    if torque is Default.AS_GIVEN and not held:
+        return _empty_handed.get(robot) or _empty_handed.setdefault(robot, _by_default(robot, held, torque))
     if isinstance(torque, Default):
-        is_weighed = torque is Default.WEIGHED or any(load.mass is not None for load in held.values())
-        known = known_dynamics_of(robot, is_weighed)
-        return _holding(robot, held, torque, known) if known else Efforts(torque)
+        return _by_default(robot, held, torque)
     if positive(torque, "torque", error) > 1:
         raise error(f"torque must be a fraction of the effort limits, up to 1, not {torque!r}")
     if fault := dynamics_fault(robot, held):
@@ -77,6 +82,12 @@ def efforts_for(robot: Robot, held: Mapping[str, Held], torque: Torque, error: t
         )
         raise error(f"efforts cannot be kept within limits: {message}", cause=Cause("effort", message, joint=sticky[0]))
     return all_efforts(robot, held, float(torque))
+
+
+def _by_default(robot: Robot, held: Mapping[str, Held], torque: Default) -> Efforts:
+    is_weighed = torque is Default.WEIGHED or any(load.mass is not None for load in held.values())
+    known = known_dynamics_of(robot, is_weighed)
+    return _holding(robot, held, torque, known) if known else Efforts(torque)
 
 
 def all_efforts(robot: Robot, held: Mapping[str, Held], torque: float) -> Efforts:

@@ -36,6 +36,8 @@ from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray, positive
 
 _MIN_RATE, _MAX_RATE = 1.0, 1e5
+# Whether servos with a space, and without one, have had their kernels loaded in this process.
+_loaded: set[bool] = set()
 # A twist asks for an escape as far as it goes in this many seconds.
 _TWIST_SECONDS = 0.5
 
@@ -108,7 +110,9 @@ class Servo:
         if space:
             self.update(space)
             self._take_update()
-        self._load_kernels()
+        if (is_guarded := self._guard is not None) not in _loaded:
+            self._load_kernels()
+            _loaded.add(is_guarded)
 
     def _load_kernels(self) -> None:
         """On a copy, so that no step has to wait for them."""

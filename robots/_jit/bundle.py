@@ -132,14 +132,15 @@ class Bundle:
         raise TypeError("a bundle holds addresses, which mean nothing in another process")
 
 
-def address_table(bundles: Sequence[Bundle]) -> Address:
+def address_table(bundles: Sequence[Bundle], rows: Sequence[int] | None = None) -> Address:
     """A row for each of some bundles of one class, which an `opener` takes. Like an address, it owns their memory.
 
-    The rows are copies, so the bundles must have no numbers that change.
+    The rows are copies, so the bundles must have no numbers that change. `rows` may repeat them, by their indices.
     """
-    memory = _Memory(b"".join(bundle.address.tobytes() for bundle in bundles))
+    words = [bundle._memory for bundle in bundles]
+    memory = _Memory(b"".join(words if rows is None else map(words.__getitem__, rows)))
     memory.referents = {str(row): bundle.address for row, bundle in enumerate(bundles)}
-    return np.frombuffer(memory, np.int64).reshape(len(bundles), -1)
+    return np.frombuffer(memory, np.int64).reshape(-1, bundles[0]._word_count)
 
 
 class BundleType(types.Type):

@@ -52,11 +52,11 @@ def build_scene(scene: Scene, origin: FloatArray, reach: float) -> tuple[tuple[s
     roots = _EMPTY.replaced(nodes=nodes)
     if not trees:
         return names, roots, {}
-    pools, tops = [roots] * len(sizes), np.arange(len(sizes), dtype=np.int32)
+    pools, owners, tops = [roots], [0] * len(sizes), np.arange(len(sizes), dtype=np.int32)
     for index in trees:
-        pools[index] = _own_pool(shapes[names[index]], origin, reach)
-        nodes[index], tops[index] = pools[index].nodes[0], 0
-    return names, roots, {"tree_pools": address_table(pools), "tree_roots": tops}
+        pools.append(_own_pool(shapes[names[index]], origin, reach))
+        nodes[index], owners[index], tops[index] = pools[-1].nodes[0], len(pools) - 1, 0
+    return names, roots, {"tree_pools": address_table(pools, owners), "tree_roots": tops}
 
 
 def _leaf_sizes(scene: Scene) -> list[bytes]:
