@@ -81,8 +81,8 @@ def require_locked_ends(robot: Robot, ends: FloatArray) -> None:
 
 
 def require_locked_still(robot: Robot, trajectory: Trajectory) -> Trajectory:
-    moved = joint_space_of(robot).locked & trajectory.coefficients[:, 1:].any(axis=(0, 1))
-    if moved.any():
+    locked = joint_space_of(robot).locked
+    if np.count_nonzero(locked) and (moved := locked & trajectory.coefficients[:, 1:].any(axis=(0, 1))).any():
         raise _locked_error(robot, moved, "the motion would have to move")
     return trajectory
 

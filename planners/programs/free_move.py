@@ -157,8 +157,11 @@ def _step_by_step(space: Space, ends: FloatArray, options: Options, measured: Fl
         ends = np.concatenate((stop.motion.end[None], ends[1:]))
     space, planner = keeping_idle_branches_still(space, ends, options.planner, seed, deadline)
     timing = PathTiming(space, limits, profile, seed, deadline)
-    own_space, curve = pipeline.step_by_step(timing, ends, planner, options.effort, stop)
-    return at_pace(proven(own_space, curve, starts=[measured]), "move", pace, options.joints)
+    if stop:
+        motion = pipeline.from_moving(timing, ends, planner, options.effort, stop, measured)
+    else:
+        motion = proven(*pipeline.step_by_step(timing, ends, planner, options.effort), starts=[measured])
+    return at_pace(motion, "move", pace, options.joints)
 
 
 def _in_contact(

@@ -20,7 +20,8 @@ from cspace.space import Space, validator_of
 from cspace.validation.swept import Swept, swept_as_proven, swept_by
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.goals.deadline import IMPROVING, Deadline
-from planners.goals.proving import proven_path
+from planners.goals.ends import checked_ends
+from planners.goals.proving import proven, proven_or_none, proven_path
 from planners.inverse_kinematics.sampling import copy_row
 from planners.search.planner import Planner
 from planners.search.rrt_connect import Pauses, rrt_connect, search_for
@@ -99,19 +100,38 @@ def by_default(timing: PathTiming, ends: FloatArray, effort: float, found: Route
 
 
 def step_by_step(
-    timing: PathTiming, ends: FloatArray, planner: Planner, effort: float, stop: Stop | None
+    timing: PathTiming, ends: FloatArray, planner: Planner, effort: float
 ) -> tuple[Space, Swept[Trajectory]]:
-    """The curve, and the space that it is swept in. `stop` brings a moving arm to rest at the first end."""
+    """The curve, and the space that it is swept in."""
     paths = _paths(timing, ends, planner, effort)
-    if stop or not timing.profile.blends:
-        curves = (
-            (own.space, own.from_moving(corners, stop, effort**0.5) if stop else own.from_rest(corners))
-            for own, corners in paths
-        )
-        return min(curves, key=lambda candidate: candidate[1].motion.duration)
+    if not timing.profile.blends:
+        return _fastest((own.space, own.from_rest(corners)) for own, corners in paths)
     routes = ((own, Route(corners, own.parabolas(corners))) for own, corners in paths)
     timing, best = _best(routes, len(ends) - 1, effort)
     return timing.space, timing.from_rest(*best)
+
+
+def from_moving(
+    timing: PathTiming, ends: FloatArray, planner: Planner, effort: float, stop: Stop, measured: FloatArray
+) -> Trajectory:
+    """The proven motion of an arm that `stop` would bring to rest at the first end."""
+    is_usual = is_default(timing.space, planner, timing.profile)
+    paths = list(_usual_paths(timing, ends, effort) if is_usual else _paths(timing, ends, planner, effort))
+
+    def fastest(limits: Limits) -> tuple[Space, Swept[Trajectory]]:
+        return _fastest(
+            (own.space, own.with_limits(limits).from_moving(corners, stop, effort**0.5)) for own, corners in paths
+        )
+
+    # Most curves are within their efforts as they are, which the gate then has to find only once.
+    limits = timing.limits
+    is_likely = limits.dynamics and not (limits.has_torque or limits.caps)
+    motion = proven_or_none(*fastest(limits.without_efforts()), starts=[measured]) if is_likely else None
+    return motion or proven(*fastest(limits), starts=[measured])
+
+
+def _fastest(curves: Iterator[tuple[Space, Swept[Trajectory]]]) -> tuple[Space, Swept[Trajectory]]:
+    return min(curves, key=lambda candidate: candidate[1].motion.duration)
 
 
 def _best(routes: Iterator[tuple[PathTiming, Route]], goals: int, effort: float) -> tuple[PathTiming, Route]:
@@ -165,6 +185,15 @@ def _paths(
         yield own, edges.retimed(corners_of) if len(path.waypoints) > 2 else edges
 
 
+def _usual_paths(timing: PathTiming, ends: FloatArray, effort: float) -> Iterator[tuple[PathTiming, Swept[FloatArray]]]:
+    """As `_paths`, where `is_default` holds."""
+    space, ends = checked_ends(timing.space, ends[0], ends[1:])
+    for number, seed in enumerate(_seeds(timing, effort)):
+        with _having_a_route(timing.deadline) if number else contextlib.nullcontext():
+            corners, _ = cast(Route, _advanced(space, ends, seed, timing.deadline, math.inf, smooths=False))
+        yield PathTiming(space, timing.limits, timing.profile, seed, timing.deadline), corners
+
+
 def _require_grip_kept(space: Space, path: JointPath, ends: FloatArray) -> None:
     """No check sees an object slip from jaws that open on the way."""
     if not validator_of(space).held:
@@ -187,6 +216,12 @@ def in_one_call(
 
     It gives None only if its search has a number of `slices` of work, and finds no route in them.
     """
+    return cast("Route | None", _advanced(space, ends, seed, deadline, slices, smooths=True))
+
+
+def _advanced(
+    space: Space, ends: FloatArray, seed: int, deadline: Deadline, slices: float, smooths: bool
+) -> Route | tuple[Swept[FloatArray], None] | None:
     validator, robot = validator_of(space), space.robot
     jobs, joints = validator.jobs, joint_space_of(robot)
     search = search_for(space, len(ends), jobs)
@@ -197,7 +232,7 @@ def in_one_call(
         job = job.replaced(search=search)
     stage, (model, workspace), pauses = _BEGINNING, validator.addresses, None
     with jobs:
-        while (stage := _advance(model, workspace, job.address, ends, seed, stage)) != _DONE:
+        while (stage := _advance(model, workspace, job.address, ends, seed, stage, smooths)) != _DONE:
             if stage in (_SEARCHING, _NO_ROUTE):
                 pauses = pauses or Pauses(space, ends, deadline, slices)
                 if not (search_on := pauses.after(job.search, job.count)):
@@ -208,9 +243,10 @@ def in_one_call(
             else:
                 deadline.check(IMPROVING)
         path = job.shortening.path
-        corners = path.waypoints[: path.count].copy()
-        parabolas = smoothed_curve(job.smoothing, robot.joint_names)
-        return Route(swept_by(validator, corners), swept_by(validator, parabolas))
+        corners = swept_by(validator, path.waypoints[: path.count].copy())
+        if not smooths:
+            return corners, None
+        return Route(corners, swept_by(validator, smoothed_curve(job.smoothing, robot.joint_names)))
 
 
 def _room_for(space: Space, count: int) -> dict[str, Bundle]:
@@ -224,7 +260,9 @@ def _room_for(space: Space, count: int) -> dict[str, Bundle]:
 
 
 @kernel
-def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: FloatArray, seed: int, stage: int) -> int:
+def _advance(
+    model_at: Address, workspace_at: Address, job_at: Address, ends: FloatArray, seed: int, stage: int, smooths: bool
+) -> int:
     """Go on from a stage for a slice of work, and give the stage that is reached."""
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_pipeline(job_at)
     search, shortening = job.search, job.shortening
@@ -246,5 +284,7 @@ def _advance(model_at: Address, workspace_at: Address, job_at: Address, ends: Fl
         outcome = shorten_further(model, workspace, shortening)
         if outcome != FINISHED:
             return _SHORTENING if outcome == UNFINISHED else _BEGINNING_AGAIN
+        if not smooths:
+            return _DONE
         begin_along(job.smoothing, shortening.path.waypoints, shortening.path.count, seed)
     return _DONE if smooth_further(model, workspace, job.smoothing) else _SMOOTHING

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cspace.collision.kernel_api import MIN_SWEEP_GAP, CollisionModel, Workspace, sample_lanes, sweep
+from cspace.collision.thread_memory import JobMemory
 from planners.inverse_kinematics.sampling import copy_row
 from planners.smoothing.parabolic_ramps import PHASE, PHASES, distances_along
 from planners.smoothing.path_shortcutting import relative_size
@@ -18,7 +19,7 @@ from robots.values import FloatArray, IntArray, RecordArray
 
 # A shorter move is no move, and its timing would overflow.
 _MIN_SOFTNESS = 1e-30
-_SPARE_PIECES = 1500
+_SPARE_PIECES, _USUAL_PIECES, _USUAL_STOPS = 1500, 300, 32
 # Of a shortcut, before it is swept.
 _SAMPLES = 16
 
@@ -52,7 +53,16 @@ class Smoothing(Bundle):
     ways: RecordArray = table(PHASE, 2)
 
 
-def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int, room: float = 0.0) -> Smoothing:
+def smoothing_for(robot: Robot, jobs: JobMemory, limits: Limits, pieces: int, stops: int, room: float) -> Smoothing:
+    """An empty one, from the validator's `jobs`, for use in the same `with` block of them."""
+    sizes = max(pieces, _USUAL_PIECES), max(stops, _USUAL_STOPS)
+    job = jobs.reuse(Smoothing, (joint_space_of(robot).active_key, sizes), lambda: new_smoothing(robot, limits, *sizes))
+    job.limits["velocity"], job.limits["acceleration"] = limits.velocity, limits.acceleration
+    job.count, job.stop_count, job.min_gap = 0, 0, MIN_SWEEP_GAP + room
+    return job
+
+
+def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int) -> Smoothing:
     joints = len(robot.joint_names)
     capacity = pieces + _SPARE_PIECES + (2 * joints + 2) * stops + 5 * joints
     # A gripper stays within the travel that it has already.
@@ -63,7 +73,7 @@ def new_smoothing(robot: Robot, limits: Limits, pieces: int, stops: int, room: f
         pieces=np.empty((capacity, 3, joints)),
         end=np.empty(joints),
         limits=columns.T.copy().view(_LIMITS).ravel(),
-        min_gap=MIN_SWEEP_GAP + room,
+        min_gap=MIN_SWEEP_GAP,
         stops=np.empty(stops),
         size=relative_size(robot),
         random=np.empty(1, np.uint64),

@@ -31,8 +31,8 @@ from planners.smoothing.parabolas import (
     begin_along,
     begin_smoothing,
     drop_empty_pieces,
-    new_smoothing,
     smoothed_curve,
+    smoothing_for,
     state_at,
 )
 from planners.smoothing.parabolic_ramps import gentlest, least_time, set_ramp, state_along
@@ -69,9 +69,10 @@ def smoothed_path(
     space: Space, corners: Swept[FloatArray], limits: Limits, seed: int, deadline: Deadline, room: float = 0.0
 ) -> Swept[Trajectory]:
     """Parabolas for a path. Their new stretches are swept, and aim for `room` metres beyond the margin."""
-    job = new_smoothing(space.robot, limits, 3 * len(corners.motion), len(corners.motion), room)
-    _begin_along(job.address, np.array(corners.motion), seed)
-    return corners.patched(_finished(space, job, deadline), validator_of(space))
+    with (jobs := validator_of(space).jobs):
+        job = smoothing_for(space.robot, jobs, limits, 3 * len(corners.motion), len(corners.motion), room)
+        _begin_along(job.address, np.array(corners.motion), seed)
+        return corners.patched(_finished(space, job, deadline), validator_of(space))
 
 
 def smoothed(
@@ -89,11 +90,12 @@ def smoothed(
     if powers != 3:
         return swept
     stops = parabolas.times[:-1][~parabolas.coefficients[:, 1].any(axis=1)]
-    job = new_smoothing(space.robot, limits, count, len(stops), room)
-    job.count, job.stop_count, job.end[:] = count, len(stops), parabolas.end
-    job.times[: count + 1], job.pieces[:count], job.stops[:] = parabolas.times, parabolas.coefficients, stops
-    _begin(job.address, float(effort), seed)
-    return swept.patched(_finished(space, job, deadline), validator_of(space))
+    with (jobs := validator_of(space).jobs):
+        job = smoothing_for(space.robot, jobs, limits, count, len(stops), room)
+        job.count, job.stop_count, job.end[:], job.stops[: len(stops)] = count, len(stops), parabolas.end, stops
+        job.times[: count + 1], job.pieces[:count] = parabolas.times, parabolas.coefficients
+        _begin(job.address, float(effort), seed)
+        return swept.patched(_finished(space, job, deadline), validator_of(space))
 
 
 def smoothed_after(
@@ -111,10 +113,11 @@ def smoothed_after(
     count = len(stop.coefficients)
     if not np.abs(path[0] - stop.end).max() <= MEETING_GAP:
         raise PlanningError("the path does not begin where the arm comes to rest")
-    job = new_smoothing(space.robot, limits, count + 3 * len(path), len(path), room)
-    job.count, job.times[: count + 1], job.pieces[:count] = count, stop.times, stop.coefficients
-    _begin_after(job.address, path, float(effort), seed)
-    curve = _finished(space, job, deadline)
+    with (jobs := validator.jobs):
+        job = smoothing_for(space.robot, jobs, limits, count + 3 * len(path), len(path), room)
+        job.count, job.times[: count + 1], job.pieces[:count] = count, stop.times, stop.coefficients
+        _begin_after(job.address, path, float(effort), seed)
+        curve = _finished(space, job, deadline)
     return (corners if braking.holds_in(validator) else braking).patched(curve, validator)
 
 

@@ -1,7 +1,7 @@
 """From a proven path to the fastest swept curve that a profile allows."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from cspace.space import Space, validator_of
@@ -45,6 +45,9 @@ class PathTiming:
     deadline: Deadline
     _shapings: dict[Corners, Limits] = field(default_factory=dict, init=False)
 
+    def with_limits(self, limits: Limits) -> "PathTiming":
+        return PathTiming(self.space, limits, self.profile, self.seed, self.deadline)
+
     def from_rest(self, corners: Corners, parabolas: Curve | None = None) -> Curve:
         """`parabolas` is the result of `self.parabolas`, or a better one, if that is known already."""
         if not self.profile.blends:
@@ -82,7 +85,7 @@ class PathTiming:
             return None
         if not (self.limits.has_torque and curve.motion.duration):
             return curve
-        light = replace(self, limits=self.limits.without_efforts())
+        light = self.with_limits(self.limits.without_efforts())
         timed = light._timed_anew(parabolas, False, curve.motion.duration)
         return timed if timed and timed.motion.duration < curve.motion.duration else curve
 

@@ -74,3 +74,20 @@ def test_what_samples_miss_is_caught_before_a_path_is_given():
         assert np.array_equal(path.waypoints[[0, -1]], [[1.5, 0], [-1.5, 0]]) and path.length <= route.length + 1e-9
         shortened += path.length < 0.95 * route.length
     assert shortened > 15
+
+
+@pytest.mark.parametrize("profile", ["trapezoid", "jerk_limited"])
+def test_both_ways_give_the_same_curve_from_a_moving_start(profile):
+    random, detours = np.random.default_rng(3), 0
+    space = cspace.Space(robots.load("panda"), {"post": cspace.Box((0.1, 0.1, 0.6), at=(0.4, 0, 0.3))})
+    poses = random_poses(random, space.robot, 2000)
+    free = poses[space.is_free(poses)]
+    for start, turn, goal in free[:24].reshape(8, 3, -1):
+        motion = planners.plan(space, start, turn, speed=0.2)
+        options = {"start_velocity": motion.at(0.1, 1), "profile": profile}
+        fused = planners.plan(space, motion.at(0.1), goal, **options)
+        stepped = planners.plan(space, motion.at(0.1), goal, planner=one_at_a_time, **options)
+        np.testing.assert_allclose(fused.times, stepped.times, rtol=0, atol=1e-9)
+        assert fused.proof == stepped.proof
+        detours += not space.is_motion_free(fused.start, fused.end)
+    assert detours
