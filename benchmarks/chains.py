@@ -319,7 +319,8 @@ class Chain:
             End(whole.start, "start"),
             *(End(whole.at(t), "line", blend) for t in {s.end_time for s in program.steps}),
         ]
-        ends += [End(whole.at(t), "line", blend) for _, t in whole.marks]
+        # The far end of a way in or out is a waypoint too, which is rounded off. Its mark is on the straight part.
+        ends += [End(whole.at(t), "line", max(blend, _WAY * (mark in _WAY_ENDS))) for mark, t in whole.marks]
         for stretch in stretches_of(program):
             stops = [End(stretch.motion.at(segment.start), "line") for segment in stretch.motion.segments]
             asked = replace(self.asked, ends=ends + stops, contact=self._hand("load", "support"))

@@ -160,7 +160,7 @@ def cells_of(motion: Trajectory, begin: float, end: float, width: float) -> Path
     for ramp, rest, moving in ((last, -1, -2), (first, 0, 1)):
         if ramp:
             tangents[rest] = 0.0
-            needed = 2 * np.linalg.norm(points[moving] - points[rest]) / np.linalg.norm(tangents[moving])
+            needed = 2 * np.linalg.norm(points[moving] - points[rest]) / (np.linalg.norm(tangents[moving]) + 1e-300)
             share, row = min(needed / abs(t[rest] - t[moving]), 0.99), moving if moving > 0 else len(t) - 1
             t = np.insert(t, row, t[moving] + share * (t[rest] - t[moving]))
             points, tangents = np.insert(points, row, points[rest], axis=0), np.insert(tangents, row, 0.0, axis=0)
