@@ -8,6 +8,7 @@ from .programs.calls import follow_poses, plan, plan_line, plan_pick
 from .programs.many.outcomes import plan_many
 from .programs.pick_plan import PickPlan
 from .programs.program import Program, plan_program
+from .programs.steps.any_order import AnyOrder
 from .programs.steps.arc import Arc
 from .programs.steps.edit_scene import EditScene
 from .programs.steps.line import Line
@@ -45,6 +46,7 @@ from .view.showing import show
 __all__ = [
     "AStar",
     "AllOf",
+    "AnyOrder",
     "Anytime",
     "Arc",
     "EditScene",

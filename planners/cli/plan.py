@@ -5,7 +5,7 @@ import argparse
 from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import Problem, read_problem
-from planners.programs.program import Program
+from planners.programs.program import Program, in_order
 from planners.programs.step import Step
 from planners.programs.steps.move import Move
 from planners.programs.steps.tool_step import ToolStep
@@ -35,7 +35,7 @@ def plan_and_report(problem: Problem, terminal: Terminal) -> Trajectory | Progra
         motion = problem.plan_program() if problem.program else problem.plan()
     terminal.say(f"Planned a motion of {trajectory_of(motion).duration:.2f} s.")
     if isinstance(motion, Program):
-        for number, planned in enumerate(motion.steps):
+        for number, planned in zip(motion.order, in_order(motion), strict=True):
             name = "" if planned.name is None else f" {planned.name!r}"
             terminal.say(f"  {planned.start_time:7.2f} s  step {number}{name}: {_in_brief(planned.step)}")
     else:

@@ -15,6 +15,7 @@ from planners.programs.calls import plan
 from planners.programs.pick_plan import parts_of
 from planners.programs.program import Program
 from planners.programs.step import Step
+from planners.programs.steps.any_order import AnyOrder, each_step
 from planners.programs.steps.output import Output
 from planners.programs.steps.pick import Pick
 from planners.running.programs import ProgramReport, run_program
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     problem = _from_rest(problem, speed, speed_for(options.driver, options.speed))
     if problem.program and not (options.replay or options.dry_run):
         _check_outputs(problem, options)
-    picked = {step.obstacle for step in problem.program if isinstance(step, Pick)}
+    picked = {step.obstacle for step in each_step(problem.program) if isinstance(step, Pick)}
     loose = [name for name in problem.space.scene if name in picked and not options.replay]
     settings = driver_options(options.driver, options.set, **for_simulators(problem), loose=loose)
     recorded = _smoothed(problem, options, terminal) if options.replay else None
@@ -73,14 +74,20 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 
 def _from_rest(problem: Problem, speed: float, top_speed: float) -> Problem:
     """A step's own speed replaces the program's, but must not undo `--speed`, or the caution on real hardware."""
-    steps = [step.changed(speed=min(step.speed, top_speed)) if step.speed else step for step in problem.program]
+
+    def capped(step: Step) -> Step:
+        if isinstance(step, AnyOrder):
+            return AnyOrder([list(map(capped, item)) for item in step.items])
+        return step.changed(speed=min(step.speed, top_speed)) if step.speed else step
+
+    steps = list(map(capped, problem.program))
     return dataclasses.replace(
         problem, program=steps, options=problem.options | {"speed": speed, "start_velocity": None}
     )
 
 
 def _signals(steps: Iterable[Step]) -> list[str]:
-    return list(dict.fromkeys(step.signal for step in steps if isinstance(step, Output)))
+    return list(dict.fromkeys(step.signal for step in each_step(steps) if isinstance(step, Output)))
 
 
 def _check_outputs(problem: Problem, options: argparse.Namespace) -> None:

@@ -41,6 +41,10 @@ class Terminal(logging.Handler):
         self._clean_up.close()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "cspace.progress":
+            if self._working:
+                self._working[1].update(Text(f"{self._working[0]}: {record.getMessage()}"))
+            return
         if record.name == "cspace.compile" and record.levelno == logging.INFO and self._working:
             self._compiled += 1
             self._working[1].update(Text(f"{self._working[0]}: kernel {self._compiled}, {record.getMessage()}"))

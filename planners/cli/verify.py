@@ -7,6 +7,7 @@ from planners.cli.plan import report_proof
 from planners.cli.sources import with_given_torque
 from planners.cli.terminal import Terminal
 from planners.problems.problem import read_problem
+from planners.programs.steps.any_order import each_step
 from planners.programs.steps.edit_scene import EditScene
 from planners.programs.steps.pick import Pick
 from planners.programs.steps.place import Place
@@ -22,7 +23,7 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
         problem = with_given_torque(read_problem(options.problem, motion=False), options)
         torque = problem.options.get("torque")
         # Only a plan says how a program holds what it picks up, and when its scene changes.
-        if any(isinstance(step, Pick | Place | EditScene) for step in problem.program):
+        if any(isinstance(step, Pick | Place | EditScene) for step in each_step(problem.program)):
             verdict = verify_as(problem.space, trajectory, problem.plan_program(), torque)
         else:
             verdict = verify(problem.space, trajectory, torque=torque)

@@ -16,7 +16,7 @@ from planners.problems.goals import read_configuration, read_goal
 from planners.problems.options import options_in
 from planners.problems.robot import name_pairs, read_robot
 from planners.problems.scene import file_named, read_shape
-from planners.problems.steps import Waypoint, read_path, read_pick, read_program, read_waypoints
+from planners.problems.steps import Waypoint, read_path, read_pick, read_program, read_waypoints, step_lines
 from planners.programs.calls import follow_poses, plan, plan_pick
 from planners.programs.options import OPTION_NAMES
 from planners.programs.pick_plan import PickPlan
@@ -150,7 +150,6 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     job = read_pick(fields["pick"], robot, inside) if "pick" in fields else {}
     if "blend" in fields and not waypoints:
         raise fields["blend"].error("'blend' here is for waypoints; a pick or a step takes its own")
-    steps = fields["program"].items() if "program" in fields else []
     return Problem(
         space,
         start,
@@ -162,7 +161,7 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
         path=read_path(fields["path"], robot) if "path" in fields else {},
         has_start="start" in fields,
         program=read_program(fields["program"], robot) if "program" in fields else [],
-        step_lines=[step.line for step in steps],
+        step_lines=step_lines(fields["program"]) if "program" in fields else [],
     )
 
 

@@ -15,6 +15,7 @@ from planners.goals.ends import as_goal, each_goal
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.problems.steps import KINDS
 from planners.programs.step import Step
+from planners.programs.steps.any_order import AnyOrder
 from planners.programs.steps.arc import Arc
 from planners.programs.steps.edit_scene import EditScene
 from planners.programs.steps.line import Line
@@ -117,6 +118,9 @@ def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
         case Move():
             goals = [goal(robot, one) for one in each_goal(given.goal)]
             return goals[0] if len(goals) == 1 else {"any_of": goals}
+        case AnyOrder():
+            items = [[step(robot, one, geometry) for one in item] for item in given.items]
+            return [item[0] if len(item) == 1 else item for item in items]
         case Line():
             return goal(robot, given.goal)
         case Arc():

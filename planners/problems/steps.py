@@ -21,6 +21,7 @@ from planners.problems.goals import (
 )
 from planners.problems.scene import POSE_KEYS, pose_of, read_shape
 from planners.programs.step import Step
+from planners.programs.steps.any_order import AnyOrder
 from planners.programs.steps.arc import Arc
 from planners.programs.steps.edit_scene import EditScene
 from planners.programs.steps.line import Line
@@ -117,6 +118,11 @@ class Kind(NamedTuple):
     keywords: tuple[str, ...] = ("name",)
 
 
+def _items(entry: Entry, robot: Robot) -> tuple[Any, ...]:
+    """An item is a step, or a list of steps."""
+    return ([read_program(item, robot) if item.is_list else _read_step(item, robot) for item in entry.items()],)
+
+
 KINDS = {
     "move": Kind(Move, _move, _MOVING),
     "line": Kind(Line, lambda entry, _: (read_pose_goal(entry),), _MOVING + _ON_A_PATH),
@@ -129,23 +135,32 @@ KINDS = {
         Pick, lambda entry, _: (entry.text(),), (*_MOVING, *_IN_AND_OUT, "grasps", "pick_at", "mass", "gripper")
     ),
     "place": Kind(Place, lambda entry, _: (entry.text(),), (*_MOVING, *_IN_AND_OUT, "to", "place_at")),
+    "any_order": Kind(AnyOrder, _items, ()),
 }
 
 
 def read_program(entry: Entry, robot: Robot) -> list[Step]:
-    steps = []
-    for item in entry.items():
-        if not item.is_mapping:
-            raise item.error(f"a step is a mapping with one of {listed(KINDS)}, as in `- move: home`")
-        kinds = [key for key in item.mapping() if key in KINDS]
-        if len(kinds) != 1:
-            found = f"; begin each step with a dash, as this has {listed(kinds)}" if kinds else ""
-            raise item.error(f"a step needs exactly one of {listed(KINDS)}{found}")
-        fields = Entry(item.node, item.path, f"this {kinds[0]}").mapping((*kinds, *KINDS[kinds[0]].keywords))
-        steps.append(_step(kinds[0], fields, KINDS[kinds[0]].keywords, robot))
-    if not steps:
+    if not (steps := [_read_step(item, robot) for item in entry.items()]):
         raise entry.error("a program is a list of one or more steps")
     return steps
+
+
+def step_lines(entry: Entry) -> list[str]:
+    """Of a program that has been read: the file and line of each step, as they are numbered."""
+    if entry.is_list:
+        return [line for item in entry.items() for line in step_lines(item)]
+    return step_lines(entry.mapping()["any_order"]) if "any_order" in entry.mapping() else [entry.line]
+
+
+def _read_step(item: Entry, robot: Robot) -> Step:
+    if not item.is_mapping:
+        raise item.error(f"a step is a mapping with one of {listed(KINDS)}, as in `- move: home`")
+    kinds = [key for key in item.mapping() if key in KINDS]
+    if len(kinds) != 1:
+        found = f"; begin each step with a dash, as this has {listed(kinds)}" if kinds else ""
+        raise item.error(f"a step needs exactly one of {listed(KINDS)}{found}")
+    fields = Entry(item.node, item.path, f"this {kinds[0]}").mapping((*kinds, *KINDS[kinds[0]].keywords))
+    return _step(kinds[0], fields, KINDS[kinds[0]].keywords, robot)
 
 
 def _step(kind: str, fields: dict[str, Entry], keywords: tuple[str, ...], robot: Robot) -> Step:

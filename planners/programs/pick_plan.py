@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.programs.choosing.offers import Preference
 from planners.programs.program import Program, planned, stretches_of
 from planners.programs.stages import staged
 from planners.programs.step import Grip, Part
@@ -140,7 +141,7 @@ def with_stop_above(plan: PickPlan) -> Mapping[str, Trajectory]:
     job, parts = plan._job, parts_of(plan._program)
     choice = next(part.choice for part in parts if part.choice)
     stopping: dict[str, Any] = job.picking | {"blend": 0.0}
-    pick = Pick(job.name, **stopping).changed(preferred=choice)
+    pick = Pick(job.name, **stopping).changed(preferred=Preference(choice, choice.before_pick))
     parts = parts_of(
         planned(plan._program.steps[0].space, plan.trajectory.start, [pick], job.options | {"duration": None})
     )

@@ -11,10 +11,13 @@ from cspace.loads import Default
 from cspace.space import Space, without_torque
 from planners.errors import PlanningError
 from planners.goals.ends import Goal, read_start
+from planners.programs.choosing.backtracking import chosen_parts, has_choice
+from planners.programs.choosing.items import Layout
 from planners.programs.options import check_names, read_options
 from planners.programs.stages import staged
 from planners.programs.starts import begun
 from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
+from planners.programs.steps.any_order import AnyOrder
 from planners.programs.steps.mistakes import check_jaws, check_transits
 from planners.programs.steps.move import Move
 from planners.smoothing.corner_blending import Leg, blended
@@ -98,6 +101,7 @@ class Program(Frozen):
     order: tuple[int, ...]
     _stretches: tuple[Stretch, ...]
     _options: dict[str, Any]
+    _layouts: Sequence[Layout]
 
     def __init__(self) -> None:
         raise PlanningError("make a Program with planners.plan_program")
@@ -105,7 +109,7 @@ class Program(Frozen):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A trajectory is pickled without its stages."""
         assign(self, **state)
-        assign(self, trajectory=_with_stages(self.trajectory, self.steps[0].space, self._stretches))
+        assign(self, trajectory=_with_stages(self.trajectory, first_space(self), self._stretches))
 
     def __repr__(self) -> str:
         whole = self.trajectory
@@ -124,6 +128,23 @@ def options_of(program: Program) -> dict[str, Any]:
     return dict(program._options)
 
 
+def in_order(program: Program) -> list[PlannedStep]:
+    return [program.steps[number] for number in program.order]
+
+
+def first_space(program: Program) -> Space:
+    return program.steps[program.order[0]].space
+
+
+def written_steps(program: Program) -> list[Step]:
+    """From which it can be planned again. Items of an `AnyOrder` are in one again."""
+    steps, written = [one.step for one in program.steps], list[Step]()
+    for items, is_any_order in program._layouts:
+        lists = [steps[numbers.start : numbers.stop] for numbers in items]
+        written += [AnyOrder(lists)] if is_any_order else lists[0]
+    return written
+
+
 def stretches_of(program: Program) -> tuple[Stretch, ...]:
     return program._stretches
 
@@ -132,9 +153,11 @@ def stretches_of(program: Program) -> tuple[Stretch, ...]:
 def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal | Pose], **options: Any) -> Program:
     """Plan and prove a whole job. Nothing moves; `run_program` plays the result.
 
+    Postures, spins, whole turns and grasps are chosen for the whole job, and more `effort` searches further.
+
     Args:
-        steps: `Move`, `Line`, `Arc`, `ToolPath`, `Wait`, `Output`, `EditScene`, `Pick` and `Place`. A bare goal is a
-            `Move`.
+        steps: `Move`, `Line`, `Arc`, `ToolPath`, `Wait`, `Output`, `EditScene`, `Pick`, `Place` and `AnyOrder`. A bare
+            goal is a `Move`.
         **options: As for `plan`. `duration` and `timeout` are for the whole job.
 
     Examples:
@@ -144,28 +167,49 @@ def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal
         2
     """
     check_names("plan_program", options)
-    if not isinstance(steps, list | tuple) or not steps:
-        raise PlanningError(f"a program is a list of one or more steps, not {steps!r}")
-    numbered, names = [], set[str]()
-    for number, given in enumerate(steps):
+    numbered, layouts = read_steps(steps)
+    program = planned(space, start, numbered, options, layouts if has_choice(numbered, layouts) else ())
+    done = in_order(program)
+    check_jaws(space, [one.step for one in done], [part for stretch in program._stretches for part in stretch.parts])
+    check_transits(((one.step, one.start_time, one.end_time) for one in done), program.trajectory.segments)
+    assign(program, _options={name: value for name, value in options.items() if name != "planner"}, _layouts=layouts)
+    return program
+
+
+def read_steps(written: Sequence[Step | Goal | Pose]) -> tuple[list[Step], list[Layout]]:
+    """Each with its number and its label; and the blocks that they make."""
+    if not isinstance(written, list | tuple) or not written:
+        raise PlanningError(f"a program is a list of one or more steps, not {written!r}")
+    steps, layouts, names = list[Step](), list[Layout](), set[str]()
+
+    def add(given: Any, within: str = "") -> None:
+        number = len(steps)
         try:
             step = given if isinstance(given, Step) else Move(given)
         except PlanningError as error:
             raise Step().changed(number=number, label=f"step {number}, counting from 0").blame(error) from None
         called = type(step).__name__ + ("" if step.name is None else f" {step.name!r}")
-        numbered.append(step := step.changed(number=number, label=f"step {number} ({called}), counting from 0"))
+        steps.append(step := step.changed(number=number, label=f"step {number} ({called}){within}, counting from 0"))
         if step.name in names:
             raise step.blame(PlanningError("an earlier step has the same name"))
-        names |= {step.name} if step.name is not None else set()
-    program = planned(space, start, numbered, options)
-    check_jaws(space, numbered, [part for stretch in program._stretches for part in stretch.parts])
-    check_transits(((one.step, one.start_time, one.end_time) for one in program.steps), program.trajectory.segments)
-    assign(program, _options={name: value for name, value in options.items() if name != "planner"})
-    return program
+        names.update([] if step.name is None else [step.name])
+
+    for given in written:
+        if isinstance(given, AnyOrder):
+            layouts.append(Layout([], True))
+            for index, item in enumerate(given.items):
+                layouts[-1].items.append(range(len(steps), len(steps) + len(item)))
+                for step in item:
+                    add(step, f" in item {index} of AnyOrder")
+        else:
+            first = layouts.pop().items[0].start if layouts and not layouts[-1].is_any_order else len(steps)
+            add(given)
+            layouts.append(Layout([range(first, len(steps))], False))
+    return steps, layouts
 
 
-def planned(space: Space, start: Configuration | None, steps: Sequence[Step], keywords: dict[str, Any]) -> Program:
-    """For steps that have their numbers. With no start, the first must be a `ToolPath` that may begin anywhere."""
+def at_start(space: Space, start: Configuration | None, steps: Sequence[Step], keywords: dict[str, Any]) -> Here:
+    """With the keywords read, and checked against each step's own."""
     if keywords.get("torque") is None and any(step.has_mass for step in steps):
         keywords = keywords | {"torque": Default.WEIGHED}
     own_space, options = read_options(space, **keywords)
@@ -174,13 +218,37 @@ def planned(space: Space, start: Configuration | None, steps: Sequence[Step], ke
     for step in steps:
         with step.blamed():
             step.options_at(here)
-    lead, first = begun(replace(here, options=steps[0].options_at(here)), steps[0].takes_moving_start)
+    return here
+
+
+def planned(
+    space: Space,
+    start: Configuration | None,
+    steps: Sequence[Step],
+    keywords: dict[str, Any],
+    layouts: Sequence[Layout] = (),
+) -> Program:
+    """For steps that have their numbers. With no start, the first must be a `ToolPath` that may begin anywhere.
+
+    With no `layouts`, each step chooses for itself.
+    """
+    here = at_start(space, start, steps, keywords)
+    options, is_first_known = here.options, not (layouts and layouts[0].is_any_order)
+    own = replace(here, options=steps[0].options_at(here)) if is_first_known else here
+    lead, first = begun(own, is_first_known and steps[0].takes_moving_start)
     options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
-    parts = Step().changed(number=_BEFORE_THE_STEPS).ending(lead) + plan_steps(replace(first, options=options), steps)
-    return assembled(space, steps, parts or [Part(Leg(here.standing()), own_space)], options.duration)
+    if layouts:
+        parts, order = chosen_parts(replace(first, options=options), steps, layouts)
+        steps = [steps[number] for number in order]
+    else:
+        parts = plan_steps(replace(first, options=options), steps)
+    parts = Step().changed(number=_BEFORE_THE_STEPS).ending(lead) + parts
+    return assembled(space, steps, parts or [Part(Leg(here.standing()), here.space)], options.duration)
 
 
 def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], duration: float | None) -> Program:
+    """`steps` are as they are done."""
+    names = {step.end_mark: step.name for step in steps}
     groups = list(_blending(_in_turns(_played(parts))))
     motions = [blended(group[0].space, [part.leg for part in group]) for group in groups]
     if duration is not None:
@@ -189,7 +257,7 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     starts = itertools.accumulate((motion.duration for motion in motions), initial=0.0)
     rows = zip(starts, motions, groups, strict=False)
     stretches = [
-        Stretch(start, _named(motion, steps), plain[id(group[0].space)], group) for start, motion, group in rows
+        Stretch(start, _named(motion, names), plain[id(group[0].space)], group) for start, motion, group in rows
     ]
     ends = dict(whole.marks)
     spaces = {name: plain[id(part.space)] for part in parts[::-1] for name, _ in part.marks}
@@ -203,18 +271,19 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     whole = reaching(with_marks(whole, tuple(sorted(marks, key=lambda mark: mark[1]))), None)
     whole = _with_stages(whole, done[0].space, stretches)
     program = object.__new__(Program)
-    assign(program, trajectory=whole, steps=PlannedSteps(done), space=space, order=tuple(range(len(steps))))
+    assign(program, trajectory=whole, space=space, order=tuple(step.number for step in steps))
+    assign(program, steps=PlannedSteps(sorted(done, key=lambda one: one.step.number)))
     assign(program, _stretches=tuple(stretches))
     return program
 
 
-def _named(motion: Trajectory, steps: Sequence[Step]) -> Trajectory:
+def _named(motion: Trajectory, names: dict[str, str | None]) -> Trajectory:
     """With the steps' own names for their marks."""
     marks = []
     for name, t in motion.marks:
         if not name.startswith(END_MARK):
             marks.append((name, t))
-        elif (number := int(name[1:])) != _BEFORE_THE_STEPS and (own := steps[number].name) is not None:
+        elif (own := names.get(name)) is not None:
             marks.append((own, t))
     return with_marks(motion, tuple(marks))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -15,10 +15,11 @@ from cspace.validation.explanations import headline
 from cspace.validation.reliefs import safety_fault, with_reliefs
 from planners.cartesian.close_ends import resting_at
 from planners.errors import PlanningError, RejectedMotionError, prefixed
-from planners.goals.active_joints import chosen_joints
+from planners.goals.active_joints import chosen_joints, moving
 from planners.goals.arguments import checked_size, checked_speed
 from planners.goals.ends import checked_ends
 from planners.goals.proving import proven
+from planners.programs.choosing.offers import Offer, Preference
 from planners.programs.options import Options
 from planners.programs.pick.choosing import Choice
 from planners.programs.pick.straight import Straight
@@ -115,6 +116,7 @@ class Step(Frozen):
     """A subclass gives its `motion`; or, if it has several or changes the space, its `parts`.
 
     One that must be planned together with the steps after it gives `planned`, and says how many it has taken in.
+    One that can be done in several ways gives its `offer`, and first tries the way that is `preferred`.
     """
 
     name: str | None
@@ -132,6 +134,7 @@ class Step(Frozen):
     # Its place in the program that is being planned, and what an error says of it first.
     number: int = 0
     label: str = ""
+    preferred: Preference | None = None
 
     def __init__(
         self,
@@ -161,6 +164,23 @@ class Step(Frozen):
         with self.blamed():
             return self.ending(self.parts(here, self.options_at(here))), 0
 
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        """Its own, if it begins with a free move, or else what it makes of the one `before`; and how many it takes in.
+
+        `here` is only where the arm is likely to be.
+        """
+        return before, 0
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether it may end in one of several configurations."""
+        return False
+
+    @property
+    def obstacles(self) -> Collection[str]:
+        """The names of those that it moves, adds or removes."""
+        return ()
+
     @property
     def lets_pass(self) -> bool:
         """Whether the arm may be on its way from one pick to the next as this is done."""
@@ -180,6 +200,11 @@ class Step(Frozen):
         pace = pace.capped(self.max_tool_speed, self.max_tool_acceleration)
         joints = options.joints if self.joints is None else chosen_joints(here.space.robot, self.joints)
         return options._replace(pace=pace, joints=joints)
+
+    def space_at(self, here: Here) -> Space:
+        """With only its own joints free to move."""
+        joints = self.options_at(here).joints
+        return moving(here.space, joints) if joints else here.space
 
     def ending(self, parts: list[Part]) -> list[Part]:
         """With a mark where the last of its parts ends."""

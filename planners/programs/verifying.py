@@ -11,7 +11,7 @@ from cspace.validation.verification import verify as verify_motion
 from cspace.validation.violations import Violation, first_of_each_kind
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
-from planners.programs.program import Program, stretches_of
+from planners.programs.program import Program, first_space, stretches_of
 from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT, Stage, staged, stages_of
 from robots.arguments import explains_arguments
@@ -80,7 +80,7 @@ def _exempt_pairs(motion: Trajectory) -> set[tuple[str, str]]:
 
 def _stage_spaces(space: Space, program: Program) -> StageSpaces:
     planned = [stage.space for stage in stages_of(program.trajectory)]
-    return StageSpaces(checked_space(space), planned, program.steps[0].space)
+    return StageSpaces(checked_space(space), planned, first_space(program))
 
 
 def stages_in(space: Space, program: Program) -> list[Stage]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.programs.program import Program
+from planners.programs.program import Program, in_order
 from planners.programs.steps.output import Output, is_off
 from planners.programs.worker import Worker
 from robots.control.controlling import Control
@@ -38,7 +38,7 @@ class Outputs:
 
     def __init__(self, program: Program, handlers: Handlers, on_stop: Mapping[str, object], real_time: bool) -> None:
         self._handlers, self._on_stop, self._real_time = handlers, on_stop, real_time
-        self._events = [Event(one.start_time, one.step) for one in program.steps if isinstance(one.step, Output)]
+        self._events = [Event(one.start_time, one.step) for one in in_order(program) if isinstance(one.step, Output)]
         self._check()
         self._worker = Worker("cspace outputs") if handlers else None
         self._calls: deque[Future[None]] = deque()

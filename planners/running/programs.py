@@ -187,10 +187,8 @@ def _stop_after(error: BaseException, signals: Outputs) -> None:
 
 def _step_in(program: Program, signals: Outputs) -> int:
     """The first step that is not done."""
-    number = next(
-        (n for n, step in enumerate(program.steps) if step.end_time > signals.reached), len(program.steps) - 1
-    )
-    return min(number, signals.next_step.number) if signals.next_step else number
+    order, waiting = program.order, signals.next_step and signals.next_step.number
+    return next((n for n in order if n == waiting or program.steps[n].end_time > signals.reached), order[-1])
 
 
 def _sections(program: Program) -> list[_Section]:

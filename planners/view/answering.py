@@ -15,7 +15,7 @@ from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
 from planners.programs.pick_plan import PickPlan
-from planners.programs.program import Program
+from planners.programs.program import Program, first_space
 from planners.programs.verifying import stages_in, verify
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
@@ -136,7 +136,7 @@ def of_pick(job: PickPlan, planner: str | None = None) -> Answer:
 
 def of_program(space: Space, program: Program, how: str = "") -> Answer:
     shown = _proven(program.trajectory, how, "program")
-    if space is not program.steps[0].space and not (verdict := verify(space, program)):
+    if space is not first_space(program) and not (verdict := verify(space, program)):
         shown = replace(shown, message=f"It fails at {verdict.time:.2f} s: {verdict.violation}.", is_fault=True)
     stages = stages_in(space, program)
     return replace(shown, stages=tuple(stages) if stages[1:] else ())

@@ -19,7 +19,7 @@ from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin
 from planners.programs.pick_plan import PickPlan, arguments_of
-from planners.programs.program import Program, options_of
+from planners.programs.program import Program, options_of, written_steps
 from planners.view.answer import Answer
 from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose, of_program
 from planners.view.map_choice import furthest_joints, poses_along
@@ -99,7 +99,7 @@ def opening_on(space: Space, what: Showable) -> Opening:
         job, options = arguments_of(what)
         problem, shown = Problem(space, what.trajectory.start, [], [], options, job), of_pick(what)
     elif isinstance(what, Program):
-        steps = [planned.step for planned in what.steps]
+        steps = written_steps(what)
         problem = Problem(space, what.trajectory.start, [], [], options_of(what), program=steps)
         shown = of_program(space, what)
     elif isinstance(what, Trajectory | FlightLog):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from planners.inverse_kinematics.refusals import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.inverse_kinematics.turns import turned_towards
+from planners.programs.choosing.offers import Offer, Preference, as_given
 from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
 from planners.programs.pick.jaws import with_opening
 from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request, in_phase
@@ -48,8 +49,32 @@ _LEANING_REACHES = (0.8, 0.55)
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
 # A carry whose straight move breaks a constraint pays this, as it may have to tip the tool right over.
 _OFF_CONSTRAINT = 1.0
+# An object turns only if it must, so to the search of a whole program a later turn costs these seconds more.
+_A_LATER_TURN = 10.0
 
 Planned = TypeVar("Planned")
+
+
+class Task(NamedTuple):
+    """What a choice is made for: a tool, where the object is, and the pose or the joint values that it goes to."""
+
+    tool: str
+    # In the tool's frame, if it is held already.
+    source: FloatArray
+    target: FloatArray | None
+
+    @classmethod
+    def of(cls, space: Space, request: Request) -> Task:
+        source = space.scene[request.name].at
+        if request.is_held and request.pick_at is not None:
+            source = space.robot.fk(request.pick_at).inverse() @ source
+        return cls(space.robot.tool, source.matrix, request.target.matrix if request.target else request.place_at)
+
+    def does_for(self, other: Task) -> bool:
+        pairs = [(self.source, other.source), *([] if other.target is None else [(self.target, other.target)])]
+        return self.tool == other.tool and all(
+            own is not None and own.shape == given.shape and np.abs(own - given).max() < 1e-9 for own, given in pairs
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +88,9 @@ class Choice:
     grasp: Grasp
     # The solver's steps up to this choice.
     iterations: int
+    # What it is taken to cost from the pick on.
+    seconds: float
+    task: Task
 
 
 def first_that_works(
@@ -71,12 +99,14 @@ def first_that_works(
     request: Request,
     deadline: Deadline,
     attempt: Callable[[Choice], Planned],
-    preferred: Choice | None = None,
+    preference: Preference | None = None,
 ) -> Planned:
     """If no choice does, the error is that of the one that got furthest."""
     hand = {*holding_links(space.robot, space.robot.tool), request.name}
     failures, hopeless = list[PlanningError](), list[Grasp]()
-    for choice in itertools.chain([preferred] if preferred else [], _choices(space, start, request, deadline)):
+    # The search may have taken the object to be elsewhere.
+    preferred = [preference.choice] if preference and preference.choice.task.does_for(Task.of(space, request)) else []
+    for choice in itertools.chain(preferred, _choices(space, start, request, deadline)):
         if any(choice.grasp is grasp for grasp in hopeless):
             continue
         try:
@@ -98,6 +128,18 @@ def first_that_works(
 def first_choices(space: Space, start: FloatArray, request: Request, deadline: Deadline) -> list[Choice]:
     """Those that `first_that_works` tries before it searches wider."""
     return list(_choices(space, start, request, deadline, widens=False))
+
+
+def offer_of(
+    number: int, spaces: tuple[Space, Space], choices: list[Choice], begins: FloatArray, ends: FloatArray
+) -> Offer:
+    """For the space that the arm comes in, and the one afterwards."""
+    robot, tags = spaces[0].robot, np.arange(len(choices))
+    moved = IkSolver(robot, PoseGoal((0, 0, 0), link=choices[0].task.tool)).active
+    seconds = np.array([choice.seconds for choice in choices])
+    return Offer(
+        number, *spaces, moved, as_given(robot, begins)._replace(ends=ends, seconds=seconds, tags=tags), choices
+    )
 
 
 def _choices(
@@ -138,6 +180,7 @@ class _Chooser:
         self._elsewhere = validator.without_pairs(validator.checks_against(request.name))
         rates = np.array([robot.max_velocity, robot.max_acceleration])
         self._rates = np.where(rates < np.inf, rates, 1.0)
+        self._task = Task.of(space, request)
         self._source = space.scene[request.name].at
         # The furthest step that had poses with no solution, and the first of them.
         self.missed: tuple[str, PoseGoal] = "", goal
@@ -218,6 +261,7 @@ class _Chooser:
         pick_turns, place_turns = self._whole_turns(picks[rows], places)
         costs = self._costs(picks[rows] + pick_turns, places + place_turns)
         clear = clear[rows] & clear_after
+        onwards = costs - self._times(self._start, picks[rows] + pick_turns) + _A_LATER_TURN * ranks
         order = np.lexsort((costs, ranks, ~clear))
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
         order = order[solved[order]]
@@ -231,7 +275,16 @@ class _Chooser:
             )
             iterations = self._solver.state.iterations
             yield (
-                Choice(before[row] + turns[0], pick, place, after[index] + turns[1], grasp, iterations),
+                Choice(
+                    before[row] + turns[0],
+                    pick,
+                    place,
+                    after[index] + turns[1],
+                    grasp,
+                    iterations,
+                    onwards[index],
+                    self._task,
+                ),
                 bool(clear[index]),
             )
 

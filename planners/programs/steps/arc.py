@@ -15,8 +15,9 @@ from planners.errors import PlanningError
 from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
+from planners.programs.choosing.offers import Offer
 from planners.programs.step import Here, Part, Step
-from planners.programs.steps.tool_sequence import ToolSequence
+from planners.programs.steps.tool_sequence import ToolSequence, offer_from_here
 from planners.programs.steps.tool_step import ToolStep, one_goal
 from planners.timing.pace import Pace
 from robots.arguments import explains_arguments
@@ -95,6 +96,9 @@ class Arc(ToolStep):
         chord_angle = math.sqrt(8 * SAG * self.deviation / float(np.linalg.norm(to_centre)))
         angles = np.linspace(0, sweep, min(math.ceil(sweep / min(chord_angle, 0.1)), MAX_CHORDS) + 1)[1:-1, None]
         return np.vstack([start + (1 - np.cos(angles)) * to_centre + np.sin(angles) * sideways, end])
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        return offer_from_here(self, here, following, before)
 
     def __repr__(self) -> str:
         return f"Arc({tuple(self.via.round(6).tolist())}, {self.goal})"

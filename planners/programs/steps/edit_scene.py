@@ -1,10 +1,12 @@
 """The step at which the scene changes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from cspace.scene import Scene
+from cspace.space import Space
 from planners.errors import PlanningError, prefixed
+from planners.programs.choosing.offers import Offer
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
 from planners.smoothing.corner_blending import Leg
@@ -40,7 +42,15 @@ class EditScene(Step):
     def lets_pass(self) -> bool:
         return True
 
-    def parts(self, here: Here, options: Options) -> list[Part]:
+    @property
+    def obstacles(self) -> Collection[str]:
+        return self.shapes.keys()
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        space = self._edited(here)
+        return replace(before, after=space).then(lambda candidates: candidates.judged_in(space)), 0
+
+    def _edited(self, here: Here) -> Space:
         scene = here.space.scene
         for name, shape in self.shapes.items():
             if name in here.space.held:
@@ -48,7 +58,10 @@ class EditScene(Step):
             if shape is None and name not in scene:
                 raise PlanningError(f"it removes an {unknown('obstacle', name, scene)}")
             scene = scene.without(name) if shape is None else scene | {name: shape}
-        edited = replace(here, space=here.space.with_scene(scene))
+        return here.space.with_scene(scene)
+
+    def parts(self, here: Here, options: Options) -> list[Part]:
+        edited = replace(here, space=self._edited(here))
         try:
             standing = edited.standing()
         except PlanningError as error:

@@ -8,9 +8,10 @@ from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.goals.active_joints import moving
 from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
+from planners.programs.choosing.offers import Offer
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
-from planners.programs.steps.tool_sequence import ToolSequence
+from planners.programs.steps.tool_sequence import ToolSequence, offer_from_here
 from planners.programs.steps.tool_step import ToolStep, one_goal
 from planners.smoothing.corner_blending import Leg
 from robots.arguments import explains_arguments
@@ -65,6 +66,9 @@ class Line(ToolStep):
         start = read_line_start(space, here.q)
         line = straight_line(space, start, goal, self.deviation, options.pace, options.deadline, options.seed)
         return with_segments(line, (self.segment(0.0, line.duration, options),) if line.duration else ())
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        return offer_from_here(self, here, following, before)
 
     def __repr__(self) -> str:
         return f"Line({self.goal})"

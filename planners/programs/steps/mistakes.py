@@ -8,7 +8,7 @@ import numpy as np
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.programs.stages import INSTANT
-from planners.programs.step import END_MARK, Part, Step
+from planners.programs.step import Part, Step
 from planners.programs.steps.output import Output, is_off
 from planners.programs.steps.tool_path import ToolPath
 from robots.errors import Cause
@@ -18,8 +18,9 @@ from robots.trajectory.trajectory import MEETING_GAP
 
 
 def check_jaws(space: Space, steps: Sequence[Step], parts: Sequence[Part]) -> None:
-    """Jaws may not move while they hold something, from an earlier step or from the start."""
+    """Jaws may not move while they hold something, from an earlier step or from the start. `steps` are as done."""
     robot, number = space.robot, 0
+    following = {step.end_mark: place + 1 for place, step in enumerate(steps)}
     holding = {
         gripper.joints: name
         for name, load in validator_of(space).held.items()
@@ -38,7 +39,7 @@ def check_jaws(space: Space, steps: Sequence[Step], parts: Sequence[Part]) -> No
                     "leave the gripper's joints out of the goals before its Place"
                 )
                 raise steps[number].blame(PlanningError(message, cause=Cause("grasp", obstacle=name)))
-        number = next((int(name[1:]) + 1 for name, _ in motion.marks[::-1] if name.startswith(END_MARK)), number)
+        number = next((following[name] for name, _ in motion.marks[::-1] if name in following), number)
 
 
 def check_transits(steps: Iterable[tuple[Step, float, float]], segments: Sequence[Segment]) -> None:

@@ -1,18 +1,28 @@
 """The step that goes to a goal by any way that is free."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from planners.errors import PlanningError
 from planners.goals.active_joints import moving
-from planners.goals.ends import Goal, as_goal
+from planners.goals.all_of import AllOf
+from planners.goals.ends import Goal, as_goal, each_goal
 from planners.goals.pose_goal import PoseGoal
+from planners.inverse_kinematics.goal_sets import is_one_configuration
+from planners.programs.choosing.offers import Candidates, Offer
+from planners.programs.choosing.postures import goals_offer, preferred_posture
 from planners.programs.free_move import free_move
 from planners.programs.options import Options
 from planners.programs.pick.flight import flown
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence
+from planners.programs.steps.tool_step import ToolStep
 from robots.arguments import explains_arguments
+from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import assign
 
@@ -55,7 +65,42 @@ class Move(Step):
             sequence = ToolSequence(here, self, [self.goal])
             if taken := sequence.take_in(following):
                 return sequence.parts(), taken
+        if self.preferred and self.has_choice:
+            goal = self.preferred.choice
+            if isinstance(goal, PoseGoal | AllOf):
+                goal = preferred_posture(self.space_at(here), here.q, self.preferred)
+            # A posture that cannot be reached may only time out, so it leaves some time for the others.
+            hurried = replace(here, options=here.options._replace(deadline=here.options.deadline.halved()))
+            if goal is not None:
+                with suppress(PlanningError):
+                    return Step.planned(self.changed(goal=goal), hurried, following)
         return super().planned(here, following)
+
+    @property
+    def has_choice(self) -> bool:
+        return isinstance(self.goal, PoseGoal | AllOf) or (
+            not is_one_configuration(self.goal) and isinstance(self.goal, list | tuple | np.ndarray)
+        )
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        if isinstance(self.goal, PoseGoal) and isinstance(
+            next((one for one in following if not one.is_passive), None), ToolStep
+        ):
+            sequence = ToolSequence(here, self, [self.goal])
+            if taken := sequence.take_in(following):
+                return sequence.offer(before), taken
+        offer = goals_offer(self.space_at(here), here.q, each_goal(self.goal), self.options_at(here), self.number)
+        if self.has_choice or offer.moved[before.moved].all():
+            return replace(offer, after=here.space), 0
+        if (offer.moved & joint_space_of(here.space.robot).active).any() and not offer.moved[before.moved].any():
+            return replace(offer, after=here.space), 0
+
+        def setting_joints(candidates: Candidates) -> Candidates:
+            ends = np.where(offer.moved, offer.candidates.ends[0], candidates.ends)
+            return candidates.carried_to(here.space.robot, ends).judged_in(here.space)
+
+        # What it leaves as they are depends on the choice before it.
+        return before.then(setting_joints), 0
 
     def __repr__(self) -> str:
         return f"Move({self.goal})"

@@ -1,6 +1,6 @@
 """The step that takes hold of an object."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,8 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
-from planners.programs.pick.choosing import Choice, first_choices, first_that_works
+from planners.programs.choosing.offers import Offer
+from planners.programs.pick.choosing import Choice, first_choices, first_that_works, offer_of
 from planners.programs.pick.clouds import without_own_points
 from planners.programs.pick.grasps import has_jaws
 from planners.programs.pick.motions import Handling, next_moving, offered, towards
@@ -71,8 +72,6 @@ class Pick(Step):
     mass: float | None
     gripper: Gripper | str | None
     takes_moving_start = True
-    # One of its `choices`, to be tried before the others.
-    preferred: Choice | None = None
 
     def __init__(
         self,
@@ -105,12 +104,30 @@ class Pick(Step):
     def has_mass(self) -> bool:
         return self.mass is not None
 
-    def choices(self, here: Here, following: Sequence[Step]) -> list[Choice]:
-        """Grasps and postures for it and its `Place`, the likeliest first. No motion is planned, so any may fail."""
-        place = self._until_placed(following)[1]
+    @property
+    def has_choice(self) -> bool:
+        return True
+
+    @property
+    def obstacles(self) -> Collection[str]:
+        return (self.obstacle,)
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        """Grasps and postures that suit its `Place` too. It takes that in, unless the arm does something between."""
+        between, place = self._until_placed(following)
         handling, start, request = self._task(here, place)
         with self._blamed_or(place):
-            return first_choices(handling.arm(start.space), here.q, request, handling.options.deadline)
+            choices = first_choices(arm := handling.arm(start.space), here.q, request, handling.options.deadline)
+        first, begins = choices[0], np.array([choice.before_pick for choice in choices])
+        if place is None or not all(step.is_passive for step in between):
+            holding, ends = self._holding(here, start, handling.tool, first.pick), [choice.pick for choice in choices]
+            return offer_of(self.number, (arm, holding), choices, begins, np.array(ends)), 0
+        shape, (picked, placed) = start.space.scene[self.obstacle], map(arm.robot.fk, (first.pick, first.place))
+        after = start.space.with_scene(
+            start.space.scene | {self.obstacle: shape.moved(placed @ picked.inverse() @ shape.at)}
+        )
+        ends = [choice.after_place for choice in choices]
+        return offer_of(self.number, (arm, after), choices, begins, np.array(ends)), len(between) + 1
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         between, place = self._until_placed(following)

@@ -1,14 +1,16 @@
 """The step that puts an object down."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
-from planners.programs.pick.choosing import Choice, first_choices, first_that_works
+from planners.programs.choosing.offers import Offer
+from planners.programs.pick.choosing import Choice, first_choices, first_that_works, offer_of
 from planners.programs.pick.motions import Handling, next_moving, towards
 from planners.programs.pick.request import UP, Request
 from planners.programs.pick.ways import Way
@@ -48,8 +50,6 @@ class Place(Step):
     way: Way
     axis: FloatArray | None
     takes_moving_start = True
-    # One of its `choices`, to be tried before the others.
-    preferred: Choice | None = None
 
     def __init__(
         self,
@@ -106,11 +106,20 @@ class Place(Step):
 
             return first_that_works(space, here.q, request, handling.options.deadline, attempt, self.preferred), 0
 
-    def choices(self, here: Here) -> list[Choice]:
-        """As `Pick.choices`, for an object that is held at `here`."""
-        with self.blamed():
-            handling, space, request = self._task(here)
-            return first_choices(space, here.q, request, handling.options.deadline)
+    @property
+    def has_choice(self) -> bool:
+        return True
+
+    @property
+    def obstacles(self) -> Collection[str]:
+        return (self.obstacle,)
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        handling, space, request = self._task(here)
+        choices = first_choices(space, here.q, request, handling.options.deadline)
+        spaces = handling.arm(here.space), here.space.release(self.obstacle, choices[0].place)
+        begins, ends = np.array([(choice.place, choice.after_place) for choice in choices]).swapaxes(0, 1)
+        return offer_of(self.number, spaces, choices, begins, ends), 0
 
     def _task(self, here: Here) -> tuple[Handling, Space, Request]:
         held, options = validator_of(here.space).held, self.options_at(here)

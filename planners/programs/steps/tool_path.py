@@ -7,6 +7,7 @@ from planners.cartesian.denoising import denoised
 from planners.cartesian.tool_path import CartesianPath
 from planners.errors import PlanningError
 from planners.inverse_kinematics.targets import GoalTable, Poses, read_poses
+from planners.programs.choosing.offers import Offer
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence
 from planners.programs.steps.tool_step import ToolStep
@@ -60,6 +61,14 @@ class ToolPath(ToolStep):
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         taken = (sequence := ToolSequence(here, self, begins_anywhere=self.begins_anywhere)).take_in(following)
         return sequence.parts(), taken
+
+    @property
+    def has_choice(self) -> bool:
+        return True
+
+    def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+        taken = (sequence := ToolSequence(here, self, is_far=before.is_anywhere)).take_in(following)
+        return sequence.offer(before), taken
 
     def path(self, before: GoalTable, own: GoalTable, pace: Pace) -> CartesianPath:
         return denoised(self.through(own if len(own.tolerances) > 1 else own.followed_by(own), self.deviation, pace))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,9 +19,12 @@ from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
 from planners.goals.active_joints import moving
+from planners.goals.ends import each_goal, require_outside_safety_distances
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION
 from planners.inverse_kinematics.targets import GoalTable, read_poses
+from planners.programs.choosing.offers import Offer
+from planners.programs.choosing.postures import AlongPath, goals_offer, postures_at, preferred_posture
 from planners.programs.free_move import free_move
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step, plan_steps
@@ -62,7 +66,15 @@ class _Lead(ToolStep):
 class ToolSequence:
     """It begins with a tool step; or with a planned move to the one of `goals`, in a posture that suits the rest."""
 
-    def __init__(self, here: Here, first: Step, goals: Sequence[PoseGoal] = (), begins_anywhere: bool = False) -> None:
+    def __init__(
+        self,
+        here: Here,
+        first: Step,
+        goals: Sequence[PoseGoal] = (),
+        begins_anywhere: bool = False,
+        is_far: bool = False,
+    ) -> None:
+        """With `is_far`, a path has a planned move to its first pose wherever the tool is."""
         self._here, self._options, self._begins_anywhere = here, first.options_at(here), begins_anywhere
         self._pieces: list[_Piece] = []
         space = moving(here.space, self._options.joints) if self._options.joints else here.space
@@ -71,7 +83,7 @@ class ToolSequence:
             table = self._read(first.poses if isinstance(first, ToolStep) else goals)
             self._space = for_link(space, table.link)
         # The last pose so far, and the link's axis once a pose has given it a direction.
-        self._last = table.only(slice(1))
+        self._last = self._first = table.only(slice(1))
         self._axis = table.axis if DIRECTION in table.targets.modes.tolist() else None
         if not isinstance(first, ToolStep):
             self._pieces.append(_Piece(first, self._options, None, first.end_mark, first.blend))
@@ -81,7 +93,7 @@ class ToolSequence:
             if begins_anywhere
             else table.at_frame(kinematics_of(self._space.robot).link_frame(here.q, table.link))
         )
-        if not self._add(first, table):
+        if is_far or not self._add(first, table):
             self._pieces.append(_Piece(first, self._options, None, _FIRST_POSE))
             self._last = table.only(slice(1))
             self._add(first, table)
@@ -134,6 +146,21 @@ class ToolSequence:
         self._last = table.only(slice(-1, None))
         return True
 
+    def offer(self, before: Offer) -> Offer:
+        """The postures at its first pose that seem to get to its end; or those of `before`, if it has no choice."""
+        if self._pieces[0].path is None:
+            goal, number = (
+                self._first.goal_for(self._first.targets, self._first.tolerances[0]),
+                self._pieces[0].step.number,
+            )
+            before = postures_at(self._space, self._here.q, goal, self._options, number)
+        path = route_through([piece.path for piece in self._pieces if piece.path], self._axis).path
+        return (
+            replace(before, after=self._here.space).then(AlongPath(self._space, path))
+            if path.length
+            else replace(before, after=self._here.space)
+        )
+
     def parts(self) -> list[Part]:
         pieces = [piece for piece in self._pieces if piece.path]
         route, approach, motions = self._planned(pieces)
@@ -173,7 +200,7 @@ class ToolSequence:
         """A planned move to a posture that suits the whole path, and the motions along that."""
         refusal = None
         try:
-            for motions in follower.motions():
+            for motions in itertools.chain(self._as_preferred(follower), follower.motions()):
                 # A posture that cannot be reached may only time out, so each leaves some time for the next.
                 options = self._options._replace(deadline=follower.deadline.halved())
                 try:
@@ -188,6 +215,25 @@ class ToolSequence:
                 raise
         assert refusal is not None
         raise prefixed(_ON_THE_WAY, refusal)
+
+    def _as_preferred(self, follower: PathFollower) -> Iterator[list[Paced]]:
+        preferred = self._pieces[0].step.preferred
+        if preferred and (q := preferred_posture(self._space, self._here.q, preferred)) is not None:
+            try:
+                require_outside_safety_distances(self._space, q, self._here.q, "its first pose")
+                motions = replace(follower, start=q, is_free_start=False).greedily()
+            except (DeadEndError, PlanningError):
+                return
+            yield motions
+
+
+def offer_from_here(step: ToolStep, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
+    """For a step that begins wherever the tool is. If that may be anywhere, only its end is known."""
+    if before.is_anywhere:
+        offer = goals_offer(step.space_at(here), here.q, each_goal(step.poses), step.options_at(here), step.number)
+        return replace(offer, after=here.space), 0
+    taken = (sequence := ToolSequence(here, step)).take_in(following)
+    return sequence.offer(before), taken
 
 
 def _leg(piece: _Piece, motion: Trajectory) -> Leg:

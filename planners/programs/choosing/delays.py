@@ -1,0 +1,92 @@
+"""How much longer than its least time a move takes, as it must go round things. Moves are planned to find out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from cspace.space import Space, checked_by, validator_of
+from planners.programs import pipeline
+from planners.programs.choosing.move_times import least_times
+from planners.programs.choosing.offers import Offer
+from planners.programs.options import Options
+from planners.search.rrt_connect import connect
+from robots.model.robot import joint_space_of
+from robots.values import BoolArray, FloatArray
+
+# The seconds that stand for a move that cannot be made. They are finite, so that one is chosen if there is no other.
+NO_WAY = 1000.0
+# A search for a route gets so many slices of work, each about 10 ms.
+_SLICES = 3
+# The delay of a blocked move, until some have been planned.
+_FIRST_GUESS = 0.2
+
+
+class Delays:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        # For two offers, the moves from one to the other: each a start, an end and a delay, in one row.
+        self.planned = defaultdict[tuple[Offer, Offer], list[FloatArray]](list)
+        self._known: dict[tuple[Offer, bytes], float] = {}
+        self._detours: list[float] = []
+        # How many moves have turned out to take another time than the search took them to.
+        self.surprises = 0
+
+    @property
+    def usual(self) -> float:
+        """Of a move whose straight way is blocked."""
+        return float(np.median(self._detours)) if self._detours else _FIRST_GUESS
+
+    def along(self, offers: Sequence[Offer], starts: FloatArray, ends: FloatArray) -> float:
+        """The sum over the moves from each offer to the next. Only those that are new and blocked are planned."""
+        moves = np.hstack([starts, ends])
+        keys = [(offer, move.tobytes()) for offer, move in zip(offers[1:], moves, strict=True)]
+        new = defaultdict[int, list[int]](list)
+        for row, key in enumerate(keys):
+            if key not in self._known:
+                new[id(key[0].space)].append(row)
+        for rows in new.values():
+            space = offers[rows[0] + 1].space
+            for row, is_blocked in zip(rows, are_blocked(space, starts[rows], ends[rows]).tolist(), strict=True):
+                pair = offers[row], offers[row + 1]
+                delay = self._known[keys[row]] = self._of(space, starts[row], ends[row]) if is_blocked else 0.0
+                if is_blocked or pair in self.planned:
+                    self.planned[pair].append(np.append(moves[row], delay))
+                    self.planned[pair[::-1]].append(np.concatenate([ends[row], starts[row], [delay]]))
+                    self.surprises += 1
+        return sum(map(self._known.__getitem__, keys))
+
+    def _of(self, space: Space, start: FloatArray, end: FloatArray) -> float:
+        robot, ends, seed, deadline = space.robot, np.array([start, end]), self._options.seed, self._options.deadline
+        if not validator_of(space).are_free(ends).all():
+            space = checked_by(space, validator_of(space).only_touches())
+        if joint_space_of(robot).rates is not None:
+            route = pipeline.in_one_call(space, ends, seed, deadline, _SLICES)
+            seconds = route and route.parabolas.motion.duration
+        else:
+            path = connect(space, ends, seed, deadline, slices=_SLICES)
+            seconds = path and float(least_times(robot, start, end)) + _FIRST_GUESS
+        if seconds is None:
+            return NO_WAY
+        self._detours.append(max(seconds - float(least_times(robot, start, end)), 0.0))
+        return self._detours[-1]
+
+
+def are_blocked(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
+    """Whether each straight move is. One with an end inside a margin is only if it touches.
+
+    One that touches at an end, as a pick does, has a way of its own, and counts as free.
+    """
+    validator = validator_of(space)
+    ends = starts + joint_space_of(space.robot).difference(starts, ends) if space.robot.wraps.any() else ends
+    are_clear = validator.are_free(starts) & validator.are_free(ends)
+    blocked = np.zeros(len(starts), np.bool_)
+    if are_clear.any():
+        blocked[are_clear] = ~validator.are_edges_free(starts[are_clear], ends[are_clear])
+    if not are_clear.all():
+        loose = validator.only_touches()
+        if (rows := ~are_clear & loose.are_free(starts) & loose.are_free(ends)).any():
+            blocked[rows] = ~loose.are_edges_free(starts[rows], ends[rows])
+    return blocked
