@@ -9,7 +9,7 @@ import numpy as np
 
 from cspace.space import Space, checked_by, validator_of
 from planners.programs import pipeline
-from planners.programs.choosing.move_times import least_times
+from planners.programs.choosing.move_times import breaks_constraint, least_times
 from planners.programs.choosing.offers import Offer
 from planners.programs.options import Options
 from planners.search.rrt_connect import connect
@@ -22,6 +22,8 @@ NO_WAY = 1000.0
 _SLICES = 3
 # The delay of a blocked move, until some have been planned.
 _FIRST_GUESS = 0.2
+# That of one which cannot be planned here, and whose straight way breaks a constraint.
+_OFF_CONSTRAINT = 10.0
 
 
 class Delays:
@@ -62,6 +64,8 @@ class Delays:
         robot, ends, seed, deadline = space.robot, np.array([start, end]), self._options.seed, self._options.deadline
         if not validator_of(space).are_free(ends).all():
             space = checked_by(space, validator_of(space).only_touches())
+            if not validator_of(space).are_free(ends).all():
+                return _OFF_CONSTRAINT
         if joint_space_of(robot).rates is not None:
             route = pipeline.in_one_call(space, ends, seed, deadline, _SLICES)
             seconds = route and route.parabolas.motion.duration
@@ -77,7 +81,7 @@ class Delays:
 def are_blocked(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
     """Whether each straight move is. One with an end inside a margin is only if it touches.
 
-    One that touches at an end, as a pick does, has a way of its own, and counts as free.
+    One that touches at an end, as a pick does, has a way of its own, and is blocked only by a constraint.
     """
     validator = validator_of(space)
     ends = starts + joint_space_of(space.robot).difference(starts, ends) if space.robot.wraps.any() else ends
@@ -87,6 +91,7 @@ def are_blocked(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray
         blocked[are_clear] = ~validator.are_edges_free(starts[are_clear], ends[are_clear])
     if not are_clear.all():
         loose = validator.only_touches()
+        blocked[~are_clear] = breaks_constraint(space, starts[~are_clear], ends[~are_clear])
         if (rows := ~are_clear & loose.are_free(starts) & loose.are_free(ends)).any():
             blocked[rows] = ~loose.are_edges_free(starts[rows], ends[rows])
     return blocked

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
+from cspace.constraints.constraint import stated
+from cspace.space import Space, validator_of
 from robots._jit.compiler import inline, kernel
 from robots.model.robot import Robot, joint_space_of
-from robots.values import FloatArray
+from robots.values import BoolArray, FloatArray
 
 # What stands for a speed, and for an acceleration, that has no limit.
 _UNKNOWN_RATES = np.array([[1.0], [10.0]])
+_FRACTIONS = np.array([0.2, 0.5, 0.8])[:, None, None]
 
 
 def rates_of(robot: Robot) -> FloatArray:
@@ -32,6 +35,15 @@ def least_times(robot: Robot, starts: FloatArray, ends: FloatArray) -> FloatArra
     times = np.empty(travels.shape[:-1])
     _fill_times(rates_of(robot), np.ascontiguousarray(travels).reshape(-1, travels.shape[-1]), times.reshape(-1))
     return times
+
+
+def breaks_constraint(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
+    """Whether each straight move does at one of a few places, so that it may have to tip the tool right over."""
+    broken = np.zeros(len(starts), np.bool_)
+    for constraint in stated(validator_of(space).constraints):
+        places = starts + _FRACTIONS * (ends - starts)
+        broken |= (constraint.gaps(space.robot, np.concatenate(places)) < 0).reshape(places.shape[:2]).any(axis=0)
+    return broken
 
 
 @kernel

@@ -28,7 +28,7 @@ class Candidates(NamedTuple):
     # For each row, its place in the offer's `choices`.
     tags: IntArray
 
-    def only(self, rows: IntArray | BoolArray) -> Candidates:
+    def only(self, rows: IntArray | BoolArray | slice) -> Candidates:
         return Candidates._make(column[rows] for column in self)
 
     def carried_to(self, robot: Robot, ends: FloatArray) -> Candidates:

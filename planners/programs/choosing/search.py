@@ -26,7 +26,9 @@ progress = logging.getLogger("cspace.progress")
 
 # At an effort of 1: the most rounds with planned times; the rounds before those; and a round's kicks for each item.
 # benchmarks/jobs.py chose them.
-_ROUNDS, _FIRST_ROUNDS, _KICKS = 6, 2, 8
+_ROUNDS, _FIRST_ROUNDS, _KICKS = 7, 2, 8
+# An order is searched for from so many starts, and from fewer where that many times the items would exceed the second.
+_STARTS, _ITEM_STARTS = 4, 800
 # A round that has learnt nothing is the last, unless it gains this fraction.
 _WORTHWHILE = 0.002
 # After a failure, so many offers are chosen again.
@@ -76,8 +78,9 @@ class Search:
     def run(self, effort: float) -> float:
         """Choose, and give about how many seconds the moves take. The best that any round has measured is kept."""
         best, kept = math.inf, None
-        has_order = any(len(block.items) > 1 for block in self.blocks)
-        for attempt in range(int(effort) if has_order else 1):
+        count = sum(len(block.items) for block in self.blocks if len(block.items) > 1)
+        has_order = count > 0
+        for attempt in range(max(round(effort * min(_STARTS, count / 2, _ITEM_STARTS / max(count, 1))), 1)):
             self._begin(attempt) if has_order else self._choose(self.offers())
             last = math.inf
             for number in range(-_FIRST_ROUNDS * has_order, round(_ROUNDS * effort**0.5)):
@@ -90,14 +93,14 @@ class Search:
                 if number < 0:
                     continue
                 if (seconds := self._measured()) < best:
-                    best, kept = seconds, (dict(self._visits), [block.order for block in self.blocks])
+                    best, kept = seconds, (dict(self._visits), dict(self._candidates), [block.order for block in self.blocks])
                 progress.info("choosing, round %d: about %.2f s of motion", number + 1, best)
                 is_settled = seconds > last * (1 - _WORTHWHILE) or not (has_order or self._can_widen)
                 if surprises == self._delays.surprises and is_settled:
                     break
                 last = seconds
         assert kept
-        self._visits, orders = kept
+        self._visits, self._candidates, orders = kept
         for block, order in zip(self.blocks, orders, strict=True):
             block.order = order
         return best
@@ -129,8 +132,9 @@ class Search:
             if offer.nearest:
                 q = self._visits[before].end
                 then = self._visits[after].begin if after else self._visits[offer].begin
-                more = offer.more(np.array([q, (q + then) / 2, then]))
-                self._candidates[offer] = together([self._candidates[offer], more])
+                more, row = offer.more(np.array([q, (q + then) / 2, then])), self._visits[offer].row
+                chosen = self._candidates[offer].only(slice(row, row + 1))
+                self._candidates[offer] = together([offer.candidates, chosen, more])
 
     def _measured(self) -> float:
         offers = self.offers()

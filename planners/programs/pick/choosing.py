@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from cspace.constraints.constraint import stated
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.deadline import Deadline
@@ -21,6 +20,7 @@ from planners.inverse_kinematics.refusals import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.inverse_kinematics.turns import turned_towards
+from planners.programs.choosing.move_times import breaks_constraint
 from planners.programs.choosing.offers import Offer, Preference, as_given
 from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
 from planners.programs.pick.jaws import with_opening
@@ -49,8 +49,8 @@ _LEANING_REACHES = (0.8, 0.55)
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
 # A carry whose straight move breaks a constraint pays this, as it may have to tip the tool right over.
 _OFF_CONSTRAINT = 1.0
-# An object turns only if it must, so to the search of a whole program a later turn costs these seconds more.
-_A_LATER_TURN = 10.0
+# To the search of a whole program, such a carry costs these seconds more, and so does each later turn of an object.
+_LAST_RESORT = 10.0
 
 Planned = TypeVar("Planned")
 
@@ -259,9 +259,11 @@ class _Chooser:
         rows = order[rows]
         after, clear_after, solved = self._beside("lower", places, grasps, owners[rows])
         pick_turns, place_turns = self._whole_turns(picks[rows], places)
-        costs = self._costs(picks[rows] + pick_turns, places + place_turns)
+        ends = picks[rows] + pick_turns, places + place_turns
+        is_off = breaks_constraint(self._space, *ends)
+        costs = self._costs(*ends) + _OFF_CONSTRAINT * is_off
         clear = clear[rows] & clear_after
-        onwards = costs - self._times(self._start, picks[rows] + pick_turns) + _A_LATER_TURN * ranks
+        onwards = self._times(*ends) + _LAST_RESORT * (ranks + is_off)
         order = np.lexsort((costs, ranks, ~clear))
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
         order = order[solved[order]]
@@ -394,8 +396,6 @@ class _Chooser:
         costs = self._times(self._start, picks) + self._times(picks, places)
         costs += _AT_A_LIMIT * (squares**2).max(axis=1, initial=0.0)
         costs += _WOUND * squares @ (high - low > math.tau)[active]
-        for constraint in stated(validator_of(self._space).constraints):
-            costs += _OFF_CONSTRAINT * (constraint.gaps(robot, (picks + places) / 2) < 0)
         return costs
 
     def _times(self, start: FloatArray, end: FloatArray) -> FloatArray:
