@@ -30,6 +30,7 @@ _SECTIONS = {
     "servo": "servo {mbm}",
     "clouds": "clouds {mbm}",
     "picking": "picking",
+    "jobs": "jobs --picture {docs}/pictures/bases.png",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids} --every 10",
     "maps": "wall_map",

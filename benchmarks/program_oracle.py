@@ -8,9 +8,9 @@ import numpy as np
 import cspace
 import planners
 import robots
-from planners import Arc, EditScene, Line, Move, Output, Pick, Place, PoseGoal, ToolPath, Wait
+from planners import AnyOrder, Arc, EditScene, Line, Move, Output, Pick, Place, PoseGoal, ToolPath, Wait
 from planners.programs.options import OPTION_NAMES
-from planners.programs.program import PlannedStep
+from planners.programs.program import PlannedStep, in_order, written_steps
 from robots.values import FloatArray
 
 _SAMPLES = 120
@@ -59,6 +59,15 @@ def random_steps(
         lambda: EditScene({"new": cspace.Sphere(0.01, at=tool.position + random.normal(size=3) * 0.2)}),
     ]
     steps = [makers[index]() for index in random.integers(len(makers), size=random.integers(1, 6))]
+    if random.random() < 0.4:
+        items = [
+            [
+                makers[index]()
+                for index in (random.choice([0, 0, 0, 1, 2, 5]), *random.integers(len(makers), size=extra))
+            ]
+            for extra in random.integers(3, size=random.integers(1, 5))
+        ]
+        steps.insert(random.integers(len(steps) + 1), AnyOrder(items))
     if holds and random.random() < 0.3:
         steps += [Place("load", point(), **common()), Pick("load")][: random.integers(1, 3)]
     return steps
@@ -68,10 +77,19 @@ def step_faults(robot: robots.Robot, program: planners.Program, options: dict[st
     whole, faults = program.trajectory, []
     if abs(whole.duration - options.get("duration", whole.duration)) > 1e-6:
         faults.append(f"it takes {whole.duration} s")
-    if abs(program.steps[-1].end_time - whole.duration) > 1e-6:
+    done, place, first = in_order(program), np.argsort(program.order).tolist(), 0
+    if sorted(program.order) != list(range(len(program.steps))):
+        return [f"its order is {program.order}"]
+    for written in written_steps(program):
+        sizes = list(map(len, written.items)) if isinstance(written, AnyOrder) else [1]
+        own = np.split(place[first : first + sum(sizes)], np.cumsum(sizes)[:-1])
+        if min(map(min, own)) != first or any((np.diff(item) != 1).any() for item in own):
+            faults.append(f"its order {program.order} breaks up what stands from step {first} on")
+        first += sum(sizes)
+    if abs(done[-1].end_time - whole.duration) > 1e-6:
         faults.append("its last step does not end with it")
-    blend, at = 0.0, robot.fk(whole.at(program.steps[0].start_time)).position
-    for number, planned in enumerate(program.steps):
+    blend, at = 0.0, robot.fk(whole.at(done[0].start_time)).position
+    for number, planned in zip(program.order, done, strict=True):
         faults += [
             f"step {number}, {planned.step}: {fault}" for fault in _faults(robot, whole, planned, options, blend, at)
         ]

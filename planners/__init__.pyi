@@ -4,6 +4,7 @@ from .goals.pose_goal import PoseGoal
 from .inverse_kinematics.batches import ik_many
 from .inverse_kinematics.solutions import Solution, ik, ik_all
 from .problems.problem import load_problem
+from .programs.bases import best_base
 from .programs.calls import follow_poses, plan, plan_line, plan_pick
 from .programs.many.outcomes import plan_many
 from .programs.pick_plan import PickPlan
@@ -76,6 +77,7 @@ __all__ = [
     "Verdict",
     "Wait",
     "astar",
+    "best_base",
     "draw",
     "follow",
     "follow_poses",

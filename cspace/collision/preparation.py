@@ -173,6 +173,14 @@ def widened(robot: Robot, margins: Margins, q: FloatArray) -> Robot:
     return wider
 
 
+def share_pairs(robot: Robot, moved: Robot, margins: Margins) -> None:
+    """For a robot that differs only in its base, which changes nothing between its links."""
+    known = prepare(robot, margins)
+    arm = known.empty_handed
+    compiled = _empty_handed(moved, arm.margins, arm.live_pair_count, arm.layout.intervals)
+    _prepared[moved] = {_level(margins): Preparation(known.skipped, known.built, compiled)}
+
+
 def compile_arm(robot: Robot, margins: Margins, held: Mapping[str, Held], allowed: frozenset[Pair]) -> CompiledArm:
     """`allowed` pairs are each sorted by name."""
     preparation = prepare(robot, margins)

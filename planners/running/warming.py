@@ -71,6 +71,7 @@ def warm_everything() -> None:
     lines = [planners.Line(planners.PoseGoal(point)) for point in ((0.2, 0.3, 0), (0.1, 0.4, 0), (-0.1, 0.3, 0))]
     for blend in (0.001, 0.05):
         planners.plan_through(space, [(0.5, 1.5), *lines], blend=blend, max_tool_speed=0.2)
+    planners.plan_program(space, (0.5, 1.5), [planners.AnyOrder([line.goal for line in lines])])
     planners.follow_poses(space, None, [line.goal for line in lines])
     planners.plan_line(space, (0.5, 1.5), planners.PoseGoal((0.16, 0.36, 0)))
     space.distances(_START)

@@ -12,7 +12,9 @@ import planners
 import robots
 from benchmarks.picking import empty_bin
 from planners import EditScene, Line, Pick, Place, Wait, plan_program
+from planners.programs.choosing.offers import Preference, standing_at
 from planners.programs.options import read_options
+from planners.programs.program import planned
 from planners.programs.step import Here
 from robots import Pose
 from robots.control.loop import SimulatedClock
@@ -267,12 +269,16 @@ def test_a_problem_file_takes_the_ways_keywords(panda, tmp_path):
     assert job.steps["lower"].duration > 0.8 > job.steps["retreat"].duration > 0.4
 
 
-def test_a_preferred_choice_is_the_one_that_is_planned(belt):
+def test_a_preferred_choice_is_planned_if_it_was_made_for_the_same_task(belt):
     pick, place = Pick("carton"), Place("carton", TO)
     space, options = read_options(belt)
-    choices = pick.choices(Here(space, np.array(HOME) + 0.3, options), [place])
+    here = Here(space, np.array(HOME) + 0.3, options)
+    choices = pick.offer(here, [place], standing_at(space, here.q, True))[0].choices
     assert len(choices) > 1
-    motion = plan_program(belt, HOME, [pick.changed(preferred=choices[-1]), place]).trajectory
+    pick = pick.changed(preferred=Preference(choices[-1], choices[-1].before_pick))
+    elsewhere = planned(belt, HOME, [pick, Place("carton", (0.5, 0.2, 0.05)).changed(number=1)], {})
+    np.testing.assert_allclose(elsewhere.space.scene["carton"].at.position, (0.5, 0.2, 0.05), atol=1e-3)
+    motion = planned(belt, HOME, [pick, place.changed(number=1)], {}).trajectory
     marks = dict(motion.marks)
     np.testing.assert_allclose(
         motion.at([marks["grasp"], marks["lower"]]), [choices[-1].pick, choices[-1].place], atol=1e-9

@@ -483,7 +483,8 @@ def test_a_door_that_is_still_seen_after_its_edit_is_still_shut(cell, when, y, c
 
 def test_a_move_that_is_blocked_just_past_its_blend_is_left_from_rest(cell):
     corner, ball = (0.5, 0, 0.3), cspace.Sphere(0.02, at=(0.45, 0.12, 0.3))
-    steps = [down((0.2, -0.5, 0.3)), planners.Move(down(corner), blend=0.03), down((0.2, 0.5, 0.3))]
+    first = planners.plan(cell, (0, *HOME[1:]), down((0.2, -0.5, 0.3))).end
+    steps = [first, planners.Move(down(corner), blend=0.03), down((0.2, 0.5, 0.3))]
     program, blocked = planners.plan_program(cell, (0, *HOME[1:]), steps, speed=0.4), cell.with_scene({"ball": ball})
     report, guard, _ = run(cell, program.trajectory, (0.2, blocked))
     assert (report.completed, guard.events) == (True, ["replanned"])

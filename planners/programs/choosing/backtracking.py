@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
-from planners.programs.choosing.items import Layout, refusal_of, sketched
+from planners.programs.choosing.items import Layout, require_offers, sketched
 from planners.programs.choosing.search import Search, progress
 from planners.programs.step import Here, Part, Step, rest_of
 
@@ -32,21 +32,11 @@ def has_choice(steps: Sequence[Step], layouts: Sequence[Layout]) -> bool:
     return any(layout.is_any_order for layout in layouts) or any(step.has_choice for step in acting[:-1])
 
 
-def search_for(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tuple[Search, list[PlanningError]]:
-    """And why steps could offer nothing. It raises if those are in an `AnyOrder`; planning judges the others."""
-    start, blocks, failed = sketched(here, steps, layouts)
-    errors = [item.error for item in failed if item.error]
-    free = {item for block, layout in zip(blocks, layouts, strict=True) if layout.is_any_order for item in block.items}
-    if free.intersection(failed):
-        raise refusal_of(
-            [item.error for item in failed if item.error and item in free] if failed[0] in free else errors[:1]
-        )
-    return Search(start, blocks, here.options), errors
-
-
 def chosen_parts(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tuple[list[Part], list[int]]:
     """And the numbers of the steps, as they are done."""
-    search = search_for(here, steps, layouts)[0]
+    start, blocks = sketched(here, steps, layouts)
+    require_offers(blocks, layouts)
+    search = Search(start, blocks, here.options)
     search.run(here.options.effort)
     chosen, done, index = search.steps(), list[_Done](), 0
     failures, first_errors = Counter[int](), dict[int, PlanningError]()

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cspace.space import Space, checked_by, validator_of
+from cspace.space import Space, validator_of
+from planners.errors import PlanningError
+from planners.goals.ends import checked_ends
 from planners.programs import pipeline
 from planners.programs.choosing.move_times import breaks_constraint, least_times
-from planners.programs.choosing.offers import Offer
+from planners.programs.choosing.offers import NO_WAY, Offer
 from planners.programs.options import Options
 from planners.search.rrt_connect import connect
 from robots.model.robot import joint_space_of
 from robots.values import BoolArray, FloatArray
 
-# The seconds that stand for a move that cannot be made. They are finite, so that one is chosen if there is no other.
-NO_WAY = 1000.0
 # A search for a route gets so many slices of work, each about 10 ms.
 _SLICES = 3
 # The delay of a blocked move, until some have been planned.
@@ -61,11 +61,11 @@ class Delays:
         return sum(map(self._known.__getitem__, keys))
 
     def _of(self, space: Space, start: FloatArray, end: FloatArray) -> float:
-        robot, ends, seed, deadline = space.robot, np.array([start, end]), self._options.seed, self._options.deadline
-        if not validator_of(space).are_free(ends).all():
-            space = checked_by(space, validator_of(space).only_touches())
-            if not validator_of(space).are_free(ends).all():
-                return _OFF_CONSTRAINT
+        robot, seed, deadline = space.robot, self._options.seed, self._options.deadline
+        try:
+            space, ends = checked_ends(space, start, end)
+        except PlanningError:
+            return _OFF_CONSTRAINT if breaks_constraint(space, start[None], end[None])[0] else self.usual
         if joint_space_of(robot).rates is not None:
             route = pipeline.in_one_call(space, ends, seed, deadline, _SLICES)
             seconds = route and route.parabolas.motion.duration

@@ -28,8 +28,8 @@ class Layout(NamedTuple):
 class Item:
     steps: Sequence[Step]
     offers: list[Offer] = field(default_factory=list)
-    # Why a step could offer nothing.
-    error: PlanningError | None = None
+    # The steps that could offer nothing, and why. Explaining is slow, so an error does not name its step yet.
+    failures: list[tuple[Step, PlanningError]] = field(default_factory=list)
 
     @property
     def obstacles(self) -> set[str]:
@@ -46,8 +46,8 @@ class Block:
         return (self.items[index] for index in self.order)
 
 
-def sketched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tuple[Offer, list[Block], list[Item]]:
-    """The start; the blocks; and the items in which a step could offer nothing."""
+def sketched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tuple[Offer, list[Block]]:
+    """The start, and the blocks."""
     # A bare step between two items keeps the one from taking in the other.
     fenced: list[Step] = []
     firsts = {}
@@ -64,7 +64,7 @@ def sketched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tu
             before = standing_at(here.space, here.q, False) if blocks else start
             here, precedence = _sketch(here, items[0], rests[0], before), Precedence([])
         blocks.append(Block(items, precedence.kept_in(range(len(items))), precedence))
-    return start, blocks, [item for block in blocks for item in block.items if item.error]
+    return start, blocks
 
 
 def _sketch(here: Here, item: Item, steps: Sequence[Step], before: Offer) -> Here:
@@ -74,12 +74,12 @@ def _sketch(here: Here, item: Item, steps: Sequence[Step], before: Offer) -> Her
         step, taken = steps[index], 0
         here.options.deadline.check("the postures for the steps were still being found")
         try:
-            with step.blamed():
-                offer, taken = step.offer(here, rest_of(steps, index + 1), offers[-1])
+            offer, taken = step.offer(here, rest_of(steps, index + 1), offers[-1])
         except PlanningTimeoutError:
             raise
         except PlanningError as error:
-            item.error, offer = item.error or error, offers[-1]
+            item.failures.append((step, error))
+            offer = offers[-1]
         if offer.number != offers[-1].number:
             offers.append(offer)
             q = here.q
@@ -123,14 +123,24 @@ def _with(space: Space, scene: dict[str, Shape], held: dict[str, Any]) -> Space:
     return changed(space, scene=scene, held=held, allow=allow)
 
 
-def refusal_of(errors: Sequence[PlanningError]) -> PlanningError:
-    """One error for all the items that cannot be done. Its data is of the first."""
-    if len(errors) == 1:
-        return errors[0]
-    numbers = ", ".join(str(error.step) for error in errors)
-    lines = [f"{len(errors)} items of AnyOrder cannot be done, at steps {numbers}, counting from 0:"]
-    lines += map(str, errors[:_MOST_EXPLAINED])
-    lines += [f"and {len(errors) - _MOST_EXPLAINED} more"] * (len(errors) > _MOST_EXPLAINED)
-    whole = type(errors[0])("\n".join(lines), errors[0].configuration, cause=errors[0])
-    vars(whole).update(vars(errors[0]))
-    return whole
+def require_offers(blocks: Sequence[Block], layouts: Sequence[Layout]) -> None:
+    """One error tells of every item of an `AnyOrder` that cannot be done. Planning judges the other steps."""
+    failed = [
+        (layout.is_any_order, *item.failures[0])
+        for block, layout in zip(blocks, layouts, strict=True)
+        for item in block.items
+        if item.failures
+    ]
+    if not (free := [(step, error) for is_free, step, error in failed if is_free]):
+        return
+    # An item may fail only because an earlier step has.
+    first = failed[0][1].blame(failed[0][2])
+    if len(free) == 1 or not failed[0][0]:
+        raise first from None
+    numbers = ", ".join(str(step.number if error.step is None else error.step) for step, error in free)
+    lines = [f"{len(free)} items of AnyOrder cannot be done, at steps {numbers}, counting from 0:"]
+    lines += [str(step.blame(error)) for step, error in free[:_MOST_EXPLAINED]]
+    lines += [f"and {len(free) - _MOST_EXPLAINED} more"] * (len(free) > _MOST_EXPLAINED)
+    whole = type(first)("\n".join(lines), first.configuration, cause=first)
+    vars(whole).update(vars(first))
+    raise whole from None

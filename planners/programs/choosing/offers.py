@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cspace.space import Space, validator_of
+from planners.inverse_kinematics.turns import turned_towards
 from planners.programs.choosing.move_times import least_times
-from robots.model.robot import Robot
+from robots.model.robot import Robot, joint_space_of
 from robots.values import BoolArray, FloatArray, IntArray
 
 # A way pays these seconds for each place where it is inside a margin, as that may or may not be allowed.
 _TOO_CLOSE = 1.0
+# The seconds that stand for what seems impossible. They are finite, so that it is tried if there is nothing else.
+NO_WAY = 1e5
 
 
 class Candidates(NamedTuple):
@@ -29,7 +32,7 @@ class Candidates(NamedTuple):
     tags: IntArray
 
     def only(self, rows: IntArray | BoolArray | slice) -> Candidates:
-        return Candidates._make(column[rows] for column in self)
+        return Candidates(*[column[rows] for column in self])
 
     def carried_to(self, robot: Robot, ends: FloatArray) -> Candidates:
         """Each goes on to another end by a move from rest to rest."""
@@ -37,11 +40,15 @@ class Candidates(NamedTuple):
 
     def judged_in(self, space: Space) -> Candidates:
         """Without those that end in collision."""
-        validator = validator_of(space)
-        if not len(self.ends) or (free := validator.are_free(self.ends)).all():
+        # One may end past a limit, and so be for another whole turn.
+        validator, ends = (
+            validator_of(space),
+            turned_towards(space.robot, self.ends, joint_space_of(space.robot).middle),
+        )
+        if not len(ends) or (free := validator.are_free(ends)).all():
             return self
         kept = free.copy()
-        kept[~free] = validator.only_touches().are_free(self.ends[~free])
+        kept[~free] = validator.only_touches().are_free(ends[~free])
         return self._replace(seconds=self.seconds + _TOO_CLOSE * ~free).only(kept)
 
 
@@ -58,7 +65,7 @@ def as_given(robot: Robot, rows: FloatArray, tag: int = 0) -> Candidates:
 
 
 def together(several: Sequence[Candidates]) -> Candidates:
-    return several[0] if len(several) == 1 else Candidates._make(map(np.concatenate, zip(*several, strict=True)))
+    return several[0] if len(several) == 1 else Candidates(*map(np.concatenate, zip(*several, strict=True)))
 
 
 class Preference(NamedTuple):
@@ -103,7 +110,9 @@ class Offer:
     def then(self, sequel: Callable[[Candidates], Candidates]) -> Offer:
         """If no candidate seems to get through, all are kept, and planning finds out."""
         if not len((candidates := sequel(self.candidates)).seconds):
-            return replace(self, nearest=None)
+            return replace(
+                self, candidates=self.candidates._replace(seconds=self.candidates.seconds + NO_WAY), nearest=None
+            )
         return replace(self, candidates=candidates, sequels=(*self.sequels, sequel) if self.nearest else ())
 
     def more(self, near: FloatArray) -> Candidates:

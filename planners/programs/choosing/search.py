@@ -13,10 +13,10 @@ import numpy as np
 
 from cspace.space import validator_of
 from planners.programs.choosing.chain import ALIKE, quickest_chain
-from planners.programs.choosing.delays import NO_WAY, Delays, are_blocked
+from planners.programs.choosing.delays import Delays, are_blocked
 from planners.programs.choosing.items import Block, Item
 from planners.programs.choosing.move_times import least_times
-from planners.programs.choosing.offers import Offer, Preference, as_given, together
+from planners.programs.choosing.offers import NO_WAY, Offer, Preference, as_given, together
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
 from planners.programs.step import Step
@@ -34,6 +34,8 @@ _WORTHWHILE = 0.002
 # After a failure, so many offers are chosen again.
 _WINDOW = 8
 _ROWS_AT_ONCE = 64
+# The straight moves to so many neighbours of each item are swept.
+_SWEPT = 8
 
 
 class Visit(NamedTuple):
@@ -93,7 +95,10 @@ class Search:
                 if number < 0:
                     continue
                 if (seconds := self._measured()) < best:
-                    best, kept = seconds, (dict(self._visits), dict(self._candidates), [block.order for block in self.blocks])
+                    best, kept = (
+                        seconds,
+                        (dict(self._visits), dict(self._candidates), [block.order for block in self.blocks]),
+                    )
                 progress.info("choosing, round %d: about %.2f s of motion", number + 1, best)
                 is_settled = seconds > last * (1 - _WORTHWHILE) or not (has_order or self._can_widen)
                 if surprises == self._delays.surprises and is_settled:
@@ -165,7 +170,7 @@ class Search:
         delays = np.zeros(costs.shape)
         if is_measured and not any(item.obstacles for item in items):
             # Only near neighbours are worth a sweep. A move to any other is taken to be blocked.
-            columns = nearest_of(costs)
+            columns = nearest_of(costs, _SWEPT)
             rows = np.arange(len(costs))[:, None].repeat(columns.shape[1], axis=1)
             goals = np.where(moved[columns], begins[columns], ends[rows]).reshape(-1, ends.shape[1])
             blocked = are_blocked(firsts[1].space, ends[rows.ravel()], goals).reshape(rows.shape)

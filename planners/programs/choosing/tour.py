@@ -12,11 +12,12 @@ from robots._jit.bundle import Address, Bundle, integer, opener, table
 from robots._jit.compiler import inline, internal, kernel
 from robots.values import BoolArray, FloatArray, IntArray
 
-NEIGHBOURS = 8
-# A kick moves three stretches that each have at most so many nodes.
-_LONGEST_KICK = 12
+# A move joins a node to one of so many neighbours, and a second to one of fewer. Only a long edge looks that far.
+_NEIGHBOURS, _SECOND_NEIGHBOURS = 128, 24
+# A kick moves three stretches, each to the longest edge among at most so many.
+_LONGEST_KICK = 100
 _KICKS_AT_ONCE = 1000
-_GAIN = 1e-9
+_GAIN = 1e-7
 
 
 class _Tour(Bundle):
@@ -37,9 +38,9 @@ class _Tour(Bundle):
 _open_tour = opener(_Tour)
 
 
-def nearest_of(costs: FloatArray) -> IntArray:
+def nearest_of(costs: FloatArray, most: int) -> IntArray:
     """For each node, the others that are cheapest to go to, in that order."""
-    count, own = min(NEIGHBOURS, len(costs) - 2), costs.copy()
+    count, own = min(most, len(costs) - 2), costs.copy()
     own[:, 0] = np.inf
     np.fill_diagonal(own, np.inf)
     nearest = own.argpartition(count - 1, axis=1)[:, :count]
@@ -61,7 +62,7 @@ def improved_tour(
     nodes = np.array([-1, *order, len(order)], np.int64) + 1
     tour = _Tour(
         costs=costs,
-        neighbours=np.ascontiguousarray(nearest_of(costs)),
+        neighbours=np.ascontiguousarray(nearest_of(costs, _NEIGHBOURS)),
         rules=np.array(sorted(rules), np.int64).reshape(-1, 2) + 1,
         order=nodes,
         places=nodes.argsort(),
@@ -134,7 +135,10 @@ def _try_reversing(tour: _Tour, first: int, end: int) -> bool:
 def _improve_at(tour: _Tour, node: int) -> None:
     """Make the first move that gains by joining the node to one of its neighbours."""
     costs, order, i = tour.costs, tour.order, tour.places[node] + 1
+    longest = max(costs[order[max(i - 2, 0)], node], costs[node, order[min(i, len(order) - 1)]])
     for other in tour.neighbours[node]:
+        if costs[node, other] >= longest:
+            return
         j = tour.places[other]
         low, high = min(i - 1, j), max(i - 1, j)
         for shift in range(2):
@@ -143,16 +147,29 @@ def _improve_at(tour: _Tour, node: int) -> None:
         if i == len(order) or j == 0 or costs[node, order[i]] <= costs[node, other]:
             continue
         gain = costs[node, order[i]] - costs[node, other]
-        for third in tour.neighbours[order[j - 1]]:
+        for third in tour.neighbours[order[j - 1], :_SECOND_NEIGHBOURS]:
+            more = costs[order[j - 1], other] - costs[order[j - 1], third]
+            if gain + more <= 0:
+                break
             k = tour.places[third]
             if k == 0 or not (i < j < k or j < k < i or k < i < j):
                 continue
-            more = costs[order[j - 1], other] - costs[order[j - 1], third]
             more += costs[order[k - 1], third] - costs[order[k - 1], order[i]]
             first, end = min(i, j, k), max(i, j, k)
             middle = i + j + k - first - end
             if gain + more > _GAIN and _rearrange(tour, first, middle, middle, end):
                 return
+
+
+@internal
+def _cut(tour: _Tour, first: int, reach: float) -> int:
+    """The place after the longest edge, of a random number of them from `first` on."""
+    order, last = tour.order, len(tour.order) - 1
+    cut = min(first, last)
+    for place in range(cut + 1, min(cut + int(uniform(tour.random) * reach), last) + 1):
+        if tour.costs[order[place - 1], order[place]] > tour.costs[order[cut - 1], order[cut]]:
+            cut = place
+    return cut
 
 
 @kernel
@@ -161,13 +178,15 @@ def _iterate(tour_at: Address, kicks: int) -> None:
     order, least, items = tour.order, np.inf, len(tour.order) - 2
     for kick in range(kicks + 1):
         if kick:
-            longest = max(min(_LONGEST_KICK, items // 3), 1)
-            b = 1 + int(uniform(tour.random) * longest)
-            c = b + int(uniform(tour.random) * (longest + 1))
-            d = c + 1 + int(uniform(tour.random) * longest)
-            a = 1 + int(uniform(tour.random) * (items - d + 1))
-            if d > items or not _rearrange(tour, a, a + b, a + c, a + d):
+            reach = min(_LONGEST_KICK, items) ** uniform(tour.random)
+            a = _cut(tour, 1 + int(uniform(tour.random) * items), reach)
+            b = _cut(tour, a + 1, reach)
+            c = _cut(tour, b + (uniform(tour.random) < 0.75), reach)
+            d = _cut(tour, c + 1, reach)
+            if not _rearrange(tour, a, b, c, d):
                 continue
+            if uniform(tour.random) < 0.5:
+                _rearrange(tour, a, -1, -1, a + d - c)
         while tour.count:
             tour.count -= 1
             node = tour.pending[tour.count]
