@@ -152,7 +152,7 @@ def test_an_items_steps_stay_together_and_its_outputs_fire_as_they_are_done(pand
     np.testing.assert_allclose(panda.fk(end_of(program, "in 0.3")).position, (0.5, 0.3, 0.2), atol=1e-3)
     clock = SimulatedClock()
     with SimDriver(panda, start=PANDA_READY) as driver:
-        guard = planners.Replanner(space)
+        guard = planners.Replanner(space, program)
         report = planners.run_program(program, driver, outputs={"hole": lambda _: None}, clock=clock, guard=guard)
     assert report.completed
     assert [y for _, y in report.outputs] == sorted(ys)
