@@ -1,6 +1,8 @@
 """Where may the arm be? Scenes, proven collision checks, paths and maps."""
 
 from cspace import _shadowing  # noqa: F401 (it must run before `robots` is imported)
+from cspace.constraints.keep_inside import KeepInside
+from cspace.constraints.poses import LookAt, PoseRegion
 from cspace.errors import SpaceError
 from cspace.maps.map import Map
 from cspace.maps.minkowski import c_obstacles
@@ -19,10 +21,13 @@ __all__ = [
     "Contact",
     "Cylinder",
     "JointPath",
+    "KeepInside",
+    "LookAt",
     "Map",
     "Mesh",
     "OccupancyGrid",
     "PointCloud",
+    "PoseRegion",
     "Prism",
     "Scene",
     "Space",

@@ -16,3 +16,9 @@ class Held:
     link: str
     touch: frozenset[str]
     mass: float | None = None
+    # The other links that hold it, each with the shape in its own frame. Any of them may have to bear all of the mass.
+    others: tuple[tuple[str, Shape], ...] = ()
+
+    @property
+    def grips(self) -> tuple[tuple[str, Shape], ...]:
+        return (self.link, self.shape), *self.others

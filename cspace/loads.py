@@ -156,7 +156,7 @@ def _with_loads(skeleton: Skeleton, own: Dynamics, loads: list[tuple[str, Inerti
 
 
 def _loads(held: Mapping[str, Held]) -> list[tuple[str, Inertia]]:
-    return [(load.link, inertia_of([load.shape], load.mass)) for load in held.values() if load.mass]
+    return [(link, inertia_of([shape], load.mass)) for load in held.values() if load.mass for link, shape in load.grips]
 
 
 def holding_fault(robot: Robot, held: Mapping[str, Held], dynamics: Dynamics, q: FloatArray) -> Cause | None:
@@ -176,7 +176,7 @@ def holding_fault(robot: Robot, held: Mapping[str, Held], dynamics: Dynamics, q:
     bare = skeleton.bearing(weightless, dynamics).efforts(q)
     with np.errstate(divide="ignore", invalid="ignore"):
         fraction = np.nanmin((allowed - np.sign(needed - bare) * bare) / np.abs(needed - bare))
-    mass = sum(inertia.mass for _, inertia in loads)
+    mass = sum(load.mass or 0.0 for load in held.values()) or sum(inertia.mass for _, inertia in loads)
     if not loads or (np.abs(bare) > allowed).any() or not fraction > 0:
         message += "; the arm cannot hold even its own weight there"
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,8 +16,11 @@ from numpy.typing import ArrayLike
 from cspace.collision.checker import Check, Checker
 from cspace.collision.preparation import compile_arm, prepare, widened
 from cspace.collision.self_filter import ArmAt, with_pockets
+from cspace.constraints.conditions import Specification
 from cspace.constraints.cone import Cone
 from cspace.constraints.constraint import Constraint, stated
+from cspace.constraints.keep_inside import KeepInside
+from cspace.constraints.poses import LookAt, PoseRegion, SharedGrasp, is_grasp_of
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.loads import Default, Efforts, Torque, efforts_for
@@ -121,6 +125,7 @@ class Space(SpaceQueries):
         is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
         checker = Checker(robot, compiled, scene, every, allowed)
+        constraints = constraints and tuple(one.in_space(robot, scene, held) for one in constraints)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)
@@ -186,7 +191,7 @@ class Space(SpaceQueries):
         name: str,
         q: Configuration,
         *,
-        link: str | None = None,
+        link: str | Sequence[str] | None = None,
         touch: Iterable[str] | None = None,
         mass: float | None = None,
     ) -> Space:
@@ -195,11 +200,15 @@ class Space(SpaceQueries):
         It may touch that link and those in `touch`, by default the gripper's. It is checked against all else. An object
         that another link holds changes hands.
         With its `mass`, in kilograms, motions keep within the effort limits.
+
+        With a list of links, all of them hold it, and every motion keeps them together to 1 mm and 0.01 rad.
         """
+        if isinstance(link, list | tuple):
+            return self._attached_to_all(name, q, link, touch, mass)
         robot = self.robot
         link = robot.tool if link is None else link
         if load := self._validator.held.get(name):
-            if load.link == link:
+            if load.link == link and not load.others:
                 raise SpaceError(f"{name!r} is held already; release it first, to hold it in another way")
             return self.release(name, q).attach(name, q, link=link, touch=touch, mass=mass)
         if name not in self.scene:
@@ -222,6 +231,28 @@ class Space(SpaceQueries):
         held = {**self._validator.held, name: load}
         return changed(self, scene=self.scene.without(name), held=held)
 
+    def _attached_to_all(
+        self, name: str, q: Configuration, links: Sequence[str], touch: Iterable[str] | None, mass: float | None
+    ) -> Space:
+        """The object rides on the first link, and a constraint keeps each of the others at its grasp."""
+        robot, kinematics = self.robot, kinematics_of(self.robot)
+        for link in links:
+            if not isinstance(link, str) or link not in robot.links:
+                raise SpaceError(unknown("link", link, robot.links))
+        if not links or len({kinematics.mounts[link][0] for link in links}) < len(links):
+            raise SpaceError(f"link must list one or more links that move apart from each other, not {links!r}")
+        if touch is None:
+            touch = [part for link in links for part in holding_links(robot, link)]
+        touch = [*links, *([touch] if isinstance(touch, str) else touch)]
+        space = self.release(name, q) if name in self._validator.held else self
+        space = space.attach(name, q, link=links[0], touch=touch, mass=mass)
+        load, values = space._validator.held[name], as_configuration(robot, q, error=SpaceError)
+        first, *frames = (kinematics.pose_for_digests(values, link) for link in links)
+        grasps = [SharedGrasp(name, link, first.inverse() @ at) for link, at in zip(links[1:], frames, strict=True)]
+        others = tuple((one.hand, load.shape.moved(one.at.inverse() @ load.shape.at)) for one in grasps)
+        held = {**space._validator.held, name: dataclasses.replace(load, others=others)}
+        return changed(space, held=held, constraints=(*stated(space._validator.constraints), *grasps))
+
     def release(self, name: str, q: Configuration) -> Space:
         """A space in which a held object is back in the scene, where it is at `q`."""
         if name not in self._validator.held:
@@ -230,9 +261,9 @@ class Space(SpaceQueries):
         load = held.pop(name)
         frame = kinematics_of(self.robot).pose_for_digests(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
-        return changed(
-            self, scene=scene, held=held, masses=self._masses | {name: (load.shape.content_digest, load.mass)}
-        )
+        masses = self._masses | {name: (load.shape.content_digest, load.mass)}
+        constraints = tuple(one for one in stated(self._validator.constraints) if not is_grasp_of(one, name))
+        return changed(self, scene=scene, held=held, masses=masses, constraints=constraints)
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds.
@@ -264,6 +295,13 @@ class Space(SpaceQueries):
         )
         cone = Cone(link, next(axes), next(axes), float(angle))
         return changed(self, constraints=(*stated(self._validator.constraints), cone))
+
+    def with_constraint(self, constraint: PoseRegion | LookAt | KeepInside) -> Space:
+        """A space in which a pose is free only if it keeps to the constraint too. Every proof then covers it."""
+        if not isinstance(constraint, Specification):
+            kind = type(constraint).__name__
+            raise SpaceError(f"with_constraint takes a PoseRegion, a LookAt or a KeepInside, not a {kind}")
+        return changed(self, constraints=(*stated(self._validator.constraints), constraint))
 
     def _settings(self) -> dict[str, Any]:
         validator = self._validator

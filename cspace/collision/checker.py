@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.clearance import lower_clearance
-from cspace.collision.continuous.lipschitz_bounds import SLACK, TURN_ROUNDING
+from cspace.collision.continuous.lipschitz_bounds import SLACK
 from cspace.collision.model.arm_in_scene import ArmInScene, Check, is_self_check
 from cspace.collision.model.arm_layout import FURTHEST
 from cspace.collision.model.compiled_arm import without_margins
 from cspace.collision.model.link_merging import Schedule
 from cspace.collision.model.pruning import samples_of
+from cspace.collision.model.region_tables import NO_REGIONS, Region, with_regions
 from cspace.collision.model.relief_boxes import place_corners
-from cspace.collision.model.tables import COLLISION_QUERY, CONE, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
+from cspace.collision.model.tables import COLLISION_QUERY, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
 from cspace.collision.narrowphase.nearest_points import new_nearest
 from cspace.collision.queries import (
@@ -36,7 +37,6 @@ from cspace.collision.thread_memory import JobMemory
 from cspace.errors import SpaceError
 from robots._jit.bundle import Address
 from robots.model.configuration import LIMIT_NOISE
-from robots.model.robot import kinematics_of
 from robots.trajectory.polynomials import MAX_DEGREE
 from robots.trajectory.proof import Relief
 from robots.values import BoolArray, FloatArray, IntArray, RecordArray, cached_property
@@ -113,16 +113,16 @@ class Checker(ArmInScene):
 
         Those include the limits on effort.
         """
-        model, reliefs, cones = self.model, self.model.reliefs.copy(), self.model.cones.copy()
+        model, reliefs, regions = self.model, self.model.reliefs.copy(), self.model.regions.copy()
         reliefs["margin"] -= SLACK
         reliefs["granted"] = _GRANTED_TO_PROOFS * reliefs["within"]
-        cones["chord"] += SLACK
+        regions["radius"] += SLACK
         endless = np.full(self._joint_count, np.inf)
         arm = model.arm.replaced(self_margin=model.arm.self_margin - SLACK, lower=-endless, upper=endless)
         tables = {
             name: getattr(model, name) - np.float32(SLACK) for name in ("margins", "part_margins", "pair_margins")
         }
-        return self.replaced(arm=arm, **tables, reliefs=reliefs, cones=cones, **NO_WEIGHTS)
+        return self.replaced(arm=arm, **tables, reliefs=reliefs, regions=regions, **NO_WEIGHTS)
 
     def with_room(self, room: float) -> Checker:
         """A checker that asks for more than the margins to the scene, of the obstacles that can come within them."""
@@ -130,12 +130,9 @@ class Checker(ArmInScene):
             **{name: getattr(self.model, name) + np.float32(room) for name in ("margins", "part_margins")}
         )
 
-    def with_cone(self, link: str, axis: Sequence[float], direction: Sequence[float], angle: float) -> Checker:
-        kinematics = kinematics_of(self._robot)
-        body, mount = kinematics.mounts[link]
-        rounding = TURN_ROUNDING * (len(kinematics.lineage(body)) + 2) + SLACK
-        row = np.array([(mount[:3, :3] @ axis, direction, 2 * math.sin(angle / 2) - rounding, body)], CONE)
-        return self.replaced(cones=np.concatenate([self.model.cones, row]))
+    def with_regions(self, regions: Sequence[Region]) -> Checker:
+        """With those of one more constraint."""
+        return self.replaced(**with_regions(self.model, self._robot, self.compiled.origin, regions))
 
     def with_weights(self, bodies: RecordArray, limits: FloatArray) -> Checker:
         """A checker in which a pose is free only if holding these bodies needs less than the limits."""
@@ -145,7 +142,7 @@ class Checker(ArmInScene):
         return self.replaced(**weight_tables(bodies, limits, np.maximum(-arm.lower, arm.upper) + LIMIT_NOISE))
 
     def without_constraints(self) -> Checker:
-        return self.replaced(cones=self.model.cones[:0], **NO_WEIGHTS)
+        return self.replaced(**NO_REGIONS, **NO_WEIGHTS)
 
     def without_pairs(self, checks: Sequence[Check] | IntArray) -> Checker:
         """A checker without some of its checks."""

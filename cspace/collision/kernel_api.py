@@ -14,7 +14,7 @@ from cspace.collision.continuous.conservative_advancement import (
 )
 from cspace.collision.continuous.pieces import sweep_pieces
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP
+from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP, check_batch, query_poses
 from cspace.collision.narrowphase.contact_rows import (
     CONSTRAINT_ENTITY,
     MAX_ROWS,
@@ -24,11 +24,13 @@ from cspace.collision.narrowphase.contact_rows import (
     forget_contacts,
     new_contact_rows,
 )
-from cspace.collision.narrowphase.forward_kinematics import wrapped
+from cspace.collision.narrowphase.forward_kinematics import place_bodies, wrapped
+from cspace.collision.narrowphase.regions import GAP, linearise_region
 from cspace.collision.queries import SLICE_WORK
 
 __all__ = [
     "CONSTRAINT_ENTITY",
+    "GAP",
     "MAX_ROWS",
     "MIN_SWEEP_GAP",
     "SLICE_WORK",
@@ -38,12 +40,16 @@ __all__ = [
     "Record",
     "Workspace",
     "add_contact_rows",
+    "check_batch",
     "edge_is_free",
     "find_suspects",
     "forget_contacts",
+    "linearise_region",
     "new_contact_rows",
     "open_model",
     "open_workspace",
+    "place_bodies",
+    "query_poses",
     "sample_edge",
     "sample_lanes",
     "sample_path",

@@ -97,7 +97,7 @@ def shifted_pair(checker: Checker, check: Check, shift: FloatArray) -> Checker:
         **UNIFORM_MARGINS,
         nearby=nearby,
         reliefs=checker.compiled.in_a_scene.reliefs,
-        cones=checker.compiled.in_a_scene.cones,
+        regions=checker.compiled.in_a_scene.regions,
         **NO_WEIGHTS,
     )
 

@@ -1,13 +1,19 @@
 """A constraint on where an axis of the tool points."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from cspace.collision.checker import Checker
+from cspace.collision.model.region_tables import Region
+from cspace.held import Held
 from robots.digests import Record
 from robots.errors import Cause
+from robots.geometry.shapes import Shape
+from robots.model.kinematics import Anchor
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -24,6 +30,8 @@ class Cone:
     direction: tuple[float, ...]
     angle: float
     reserve = 1.5e-4
+    # The usual search projects onto a cone by itself.
+    width = math.inf
 
     @property
     def record(self) -> Record:
@@ -45,6 +53,9 @@ class Cone:
         pointing = robot.fk(q, self.link).rotation @ self.axis
         return np.arctan2(np.linalg.norm(np.cross(pointing, self.direction), axis=-1), pointing @ self.direction)
 
+    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Self:
+        return self
+
     def gaps(self, robot: Robot, q: FloatArray) -> FloatArray:
         return self.angle - self.tilts(robot, q)
 
@@ -54,4 +65,7 @@ class Cone:
         return Cause("cone", message, link=self.link, value=tilt, limit=self.angle)
 
     def added_to(self, checker: Checker) -> Checker:
-        return checker.with_cone(self.link, self.axis, self.direction, self.angle)
+        tip, chord = np.array([(*self.axis, 0.0)]), 2 * math.sin(self.angle / 2)
+        centre, inset = np.array(self.direction), chord * min(0.1, 1 - chord / 2)
+        region = Region(Anchor(self.link), Anchor(), tip, False, np.eye(3), chord, centre=centre, inset=inset)
+        return checker.with_regions([region])

@@ -1,11 +1,15 @@
 """What a space asks of each of its constraints."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from cspace.collision.checker import Checker
+from cspace.held import Held
 from robots.digests import Record
 from robots.errors import Cause
+from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -13,8 +17,8 @@ from robots.values import FloatArray
 class Constraint(Protocol):
     """A gap that must stay above zero, as the distance between two shapes must.
 
-    The kernel has a case for each kind. It measures the gap, bounds the rate at which the joints can close it, so that
-    a sweep proves it over a whole curve, and gives the servo its gradient. `added_to` fills in the table for that case.
+    The kernel measures the gap, bounds the rate at which the joints can close it, so that a sweep proves it over a
+    curve, and gives its gradient. `added_to` fills in its tables: convex regions for all that users state, or weights.
     All other code loops over `MotionValidator.constraints`.
     """
 
@@ -31,12 +35,19 @@ class Constraint(Protocol):
         """The kernel may refuse a gap that is this small, for rounding."""
 
     @property
+    def width(self) -> float:
+        """About how many metres there are from its middle to its edge, where it is narrowest."""
+
+    @property
     def when_dropped(self) -> str:
         """Ends the sentence "A route was found ..."."""
 
     @property
     def at_edge(self) -> Cause:
         """Why it holds a servo back."""
+
+    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Constraint:
+        """With its names looked up anew."""
 
     def gaps(self, robot: Robot, q: FloatArray) -> FloatArray:
         """For one configuration or a stack of them, in float64, and in units of its own."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cspace.loads import holding_fault
 from robots.dynamics.holding import HOLDING_RESERVE
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause
+from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
 from robots.values import FloatArray
 
@@ -26,10 +28,14 @@ class Gravity:
     held: Mapping[str, Held]
     record = None
     links = ()
+    width = np.inf
     # A sweep stops a little short of the reserve.
     reserve = 1.1 * HOLDING_RESERVE
     when_dropped = "with torque=False, through poses that the joints cannot hold"
     at_edge = Cause("effort", "the joints can only just hold the pose")
+
+    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Self:
+        return self
 
     def gaps(self, robot: Robot, q: FloatArray) -> FloatArray:
         return 1 - (np.abs(self.dynamics.efforts(q)) / self.dynamics.limits).max(axis=-1)

@@ -274,4 +274,6 @@ def _collisions(space: Space, stretch: Trajectory, begin: float) -> list[Violati
         if block := sweeps.first_collision(alone.certifying, stretch):
             found.append(Violation.at(block[1], constraint.describe(space.robot, stretch.at(block[1]))))
     # A curve that only grazes may fail one sweep and pass the next, whose instants differ.
-    return _delayed(found or [Violation("collision", "it is on the very edge of its margin or cone", time=0.0)], begin)
+    return _delayed(
+        found or [Violation("collision", "it is on the very edge of its margin or constraint", time=0.0)], begin
+    )

@@ -14,6 +14,7 @@ _MAX_CONTACTS_LISTED = 4
 # By the kind of a fault: what to say of a pose that has it, and where a goal is reachable if all its poses have it.
 _WORDS = {
     "cone": ("breaks the constraint", "outside a cone"),
+    "constraint": ("breaks a constraint", "outside a constraint"),
     "effort": ("cannot be held", "in poses that cannot be held"),
     "position": ("is out of range", "out of range"),
 }

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
+from cspace.collision.model.region_tables import Region
 from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.collision.thread_memory import JobMemory
 from cspace.constraints.cone import Cone
@@ -33,6 +34,8 @@ from robots.values import BoolArray, FloatArray, IntArray, cached_property
 
 # The digests of the robot and the scene, the margin and the self margin.
 Terms = tuple[str, str, float, float]
+# In metres. Straight edges get along a constraint that is wider.
+_NARROW = 0.15
 
 
 @explains_arguments
@@ -88,6 +91,8 @@ class MotionValidator:
     checker: Checker
     # Those that the user stated come first, in the order in which the kernel numbers them.
     constraints: tuple[Constraint, ...] = ()
+    # The least of their widths, if it is so small that planners must project poses onto them.
+    narrowest: float | None = None
     # The reduced margins in force, which a proof records.
     reliefs: tuple[Relief, ...] = ()
     # The pairs that a job brings together, such as a hand and the table that it picks from.
@@ -234,10 +239,16 @@ class MotionValidator:
         """In place of its own. Once it has given its `terms`, the stated ones must stay the same."""
         if constraints == self.constraints:
             return self
-        checker = self.checker.without_constraints() if self.constraints else self.checker
-        for constraint in constraints:
+        kept = len(self.constraints) if constraints[: len(self.constraints)] == self.constraints else 0
+        checker = self.checker.without_constraints() if kept < len(self.constraints) else self.checker
+        for constraint in constraints[kept:]:
             checker = constraint.added_to(checker)
-        return self._variant(constraints=constraints, checker=checker)
+        width = min((constraint.width for constraint in constraints), default=_NARROW)
+        return self._variant(constraints=constraints, checker=checker, narrowest=width if width < _NARROW else None)
+
+    def with_regions(self, regions: Sequence[Region]) -> MotionValidator:
+        """One to project poses with, onto these as well as its constraints."""
+        return self._variant(checker=self.checker.with_regions(regions), is_complete=False) if regions else self
 
     def with_efforts(self, efforts: Efforts) -> MotionValidator:
         gravity = (Gravity(efforts.weights, self.held),) if efforts.weights else ()

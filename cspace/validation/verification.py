@@ -43,8 +43,8 @@ class Verdict:
     """It is true if the trajectory passed. `trajectory` then carries its proof, and otherwise none.
 
     - `violations` holds the first of each kind, earliest first. Each has a `time`, a `message` and a `kind`:
-      "collision", "cone", "penetration", "position", "jump", "velocity", "acceleration", "jerk" or "effort". Like an
-      error, it has a `joint`, `link`, `obstacle`, `value` and `limit`.
+      "collision", "cone", "constraint", "penetration", "position", "jump", "velocity", "acceleration", "jerk" or
+      "effort". Like an error, it has a `joint`, `link`, `obstacle`, `value` and `limit`.
     - `violation` and `time` tell of the earliest.
     - `clearance` is the least distance to the scene that dense samples found, in metres.
     - `shares` gives, for "velocity", "acceleration" and "jerk", the greatest fraction of each joint's limit in use.

@@ -12,6 +12,7 @@ import numpy as np
 
 from cspace.collision.checker import Check
 from cspace.collision.penetration_depth import DEPTH_RESOLUTION, HIGHEST_FIRST
+from cspace.constraints.projection import projected
 from cspace.space import Space, changed, validator_of, widened_to, with_contacts_asked, without_pairs
 from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, headline
@@ -89,7 +90,10 @@ def _carried(space: Space, q: FloatArray, name: str, shift: FloatArray) -> Float
     target = kinematics_of(robot).link_frame(q, load.link)
     target[:3, 3] += shift
     solver = IkSolver(robot, PoseGoal(trusted_pose(target), link=load.link)).weigh(angle=_TURN_WEIGHT)
-    return solver.for_point(load.shape.at.position).solve(q).q[0]
+    lifted = solver.for_point(load.shape.at.position).solve(q).q[0]
+    if not load.others:
+        return lifted
+    return projected(validator_of(space), lifted, joint_space_of(robot).active & ~solver.active)[0]
 
 
 def recovery(space: Space, q: FloatArray) -> ContactEscape | None:

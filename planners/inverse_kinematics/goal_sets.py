@@ -176,7 +176,7 @@ class _Solving:
 
     def _as_started(self, goal: PoseGoal | AllOf, rows: FloatArray) -> FloatArray:
         """An arm that the goal does not involve stays exactly where it is, though that be a hair past a limit."""
-        if (self._inside == self._start).all():
+        if (self._inside == self._start).all() or validator_of(self._space).narrowest:
             return rows
         joints = joint_space_of(self._space.robot)
         return np.where(

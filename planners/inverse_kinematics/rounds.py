@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from cspace.constraints.constraint import stated
 from cspace.margins import MAX_WORKING_CLEARANCE
-from cspace.space import Space, validator_of
+from cspace.space import Space, changed, settings_without, validator_of
 from cspace.validation.reliefs import safety_fault
+from planners.errors import UnreachableError
 from planners.goals.all_of import AllOf
+from planners.goals.constrained import constrained_rounds
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.all_of_solver import solver_for
+from planners.inverse_kinematics.all_of_solver import AllOfSolver, solver_for
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.refusals import (
     blocked,
@@ -24,6 +27,7 @@ from planners.inverse_kinematics.refusals import (
 )
 from planners.inverse_kinematics.results import IkResult, concatenated
 from planners.inverse_kinematics.solver import IkSolver
+from robots.errors import Cause
 from robots.model.kinematics import Between
 from robots.model.robot import Robot
 from robots.values import BoolArray, FloatArray
@@ -66,6 +70,44 @@ def rounds(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -
             yield solver.solutions(start, attempts, seed=seed, spacing=0.0, around=centres)
 
 
+def _rounds_in(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> Iterator[IkResult]:
+    """As `rounds`. If none is within narrow constraints, the goal's own solutions follow, to show what they break."""
+    is_met = False
+    for found in _constrained(space, goal, start, seed) if validator_of(space).narrowest else ():
+        if found.solved:
+            is_met = True
+            yield found
+    if not is_met:
+        _require_no_conflict(space, goal, start, seed)
+        yield from rounds(space.robot, goal, start, seed)
+
+
+def _constrained(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> Iterator[IkResult]:
+    solver, free = solver_for(space.robot, goal), np.ones(len(start), np.bool_)
+    if isinstance(solver, AllOfSolver):
+        start, free = solver.with_given_values(start), np.isnan(solver.with_given_values(np.full(len(start), np.nan)))
+    poses = [one for one in (goal.goals if isinstance(goal, AllOf) else [goal]) if isinstance(one, PoseGoal)]
+    for q, errors in constrained_rounds(space, poses, start, free, seed):
+        yield IkResult(len(q) > 0, q, errors[:, 0], errors[:, 1], np.zeros(len(q), np.int64), 0)
+
+
+def _require_no_conflict(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> None:
+    """For a goal that is not met within the constraints: name those that it is met without."""
+    validator = validator_of(space)
+    if not validator.narrowest or len(constraints := stated(validator.constraints)) < 2:
+        return
+    ways = [
+        one.when_dropped
+        for one in constraints
+        if any(
+            found.solved for found in _constrained(changed(space, **settings_without(space, one)), goal, start, seed)
+        )
+    ]
+    if ways:
+        message = f"{goal!r} was not met within all of the constraints. It is met {'; and '.join(ways)}"
+        raise UnreachableError(message, cause=Cause("constraint"))
+
+
 def first_solution(space: Space | Robot, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> IkResult:
     """The nearest solution of the first round that has a usable one. This decides what `ik` and `ik_many` can solve."""
     if isinstance(space, Space):
@@ -77,6 +119,9 @@ def plainly_free_solutions(
     space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int, is_first_try: bool = False
 ) -> FloatArray:
     """Those that a few attempts find to keep the whole margin, nearest first. There may be none."""
+    if validator_of(space).narrowest:
+        found = next(_constrained(space, goal, start, seed))
+        return found.only(validator_of(space).are_free(found.q)).distinct(space.robot, start[None].copy()).q[:MAX_GOALS]
     solver = solver_for(space.robot, goal)
     spare = min(solver.spare_joints, MAX_GOALS // _FIRST_GOALS) if isinstance(solver, IkSolver) else 0
     attempts = max(_FIRST_ATTEMPTS * spare, _ROUNDS[1])
@@ -99,7 +144,7 @@ def free_solutions(
     every, apart, free = list[IkResult](), list[IkResult](), list[IkResult]()
     # How many rounds it takes to see all the places of the hand.
     to_place_hand = 0 if isinstance(goal, AllOf) else 1 if goal.pose else len(_ROUNDS) - 1
-    for number, found in enumerate(rounds(robot, goal, start, seed), start=1):
+    for number, found in enumerate(_rounds_in(space, goal, start, seed), start=1):
         every.append(found)
         apart.append(found.only(loose.are_free(found.q)))
         free.append(apart[-1].only(validator.are_free(apart[-1].q)))

@@ -12,6 +12,7 @@ from cspace.space import Space, with_margins
 from planners.errors import PlanningError, prefixed
 from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import PoseGoal
+from planners.problems.constraints import with_constraints
 from planners.problems.goals import read_configuration, read_goal
 from planners.problems.options import options_in
 from planners.problems.robot import name_pairs, read_robot
@@ -35,7 +36,18 @@ VERSION = 1
 
 SPACE_KEYS = ("scene", "moveit_scene", "margin", "self_margin", "margins", "allow")
 _MOTIONS = ("goal", "goals", "waypoints", "path", "pick", "program")
-_KEYS = ("version", "robot", *SPACE_KEYS, "hold", "cone", "start", *_MOTIONS, "blend", *sorted(OPTION_NAMES))
+_KEYS = (
+    "version",
+    "robot",
+    *SPACE_KEYS,
+    "hold",
+    "cone",
+    "constraints",
+    "start",
+    *_MOTIONS,
+    "blend",
+    *sorted(OPTION_NAMES),
+)
 
 
 @dataclass(frozen=True)
@@ -143,6 +155,7 @@ def read_problem(path: Path, motion: bool = True, pick: bool = False) -> Problem
     inside = np.clip(start, robot.lower, robot.upper)
     goals = fields["goals"].items() if "goals" in fields else [fields["goal"]] if "goal" in fields else []
     space = _constrained(_holding(read_space(fields, top, robot), fields.get("hold"), start), fields.get("cone"))
+    space = with_constraints(space, fields.get("constraints"))
     blend = fields["blend"].number("m") if "blend" in fields else 0.0
     waypoints, settings = (
         read_waypoints(fields["waypoints"], robot, inside, blend) if "waypoints" in fields else ([], {})
@@ -178,7 +191,8 @@ def _constrained(space: Space, entry: Entry | None) -> Space:
 def _holding(space: Space, entry: Entry | None, start: FloatArray) -> Space:
     for name, held in (entry.mapping() if entry else {}).items():
         fields = held.mapping(["link", "touch", "mass"])
-        link = fields["link"].text() if "link" in fields else None
+        hands = fields.get("link")
+        link = hands and ([one.text() for one in hands.items()] if hands.is_list else hands.text())
         touch = [one.text() for one in fields["touch"].items()] if "touch" in fields else None
         mass = fields["mass"].number() if "mass" in fields else None
         with held.blamed():

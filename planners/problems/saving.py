@@ -12,9 +12,10 @@ import numpy as np
 import yaml
 
 import robots
+from cspace.constraints.conditions import Conditions
 from cspace.space import Space, given_margin, given_self_margin, validator_of
 from planners.errors import PlanningError
-from planners.problems import spelling
+from planners.problems import constraints, spelling
 from planners.problems.problem import VERSION, Problem, read_problem
 from planners.problems.scene import POSE_KEYS
 from robots import catalog
@@ -113,7 +114,7 @@ def _written_out(node: yaml.Node) -> yaml.Node:
 
 def _document(problem: Problem, origin: Origin, geometry: spelling.Geometry) -> dict[str, Any]:
     space, before = problem.space, origin.problem
-    document: dict[str, Any] = {"version": VERSION} | (origin.fields or _settings(problem, origin.robot))
+    document: dict[str, Any] = {"version": VERSION} | (origin.fields or _settings(problem, origin.robot, geometry))
     if not origin.top or before.space.scene.keys() - space.scene.keys():
         document |= _pairs(space)
     has_moved = not (origin.top and np.array_equal(problem.start, before.start))
@@ -136,7 +137,7 @@ def _document(problem: Problem, origin: Origin, geometry: spelling.Geometry) -> 
     return {key: value for key, value in document.items() if value not in (None, {}, [])}
 
 
-def _settings(problem: Problem, robot: Any) -> dict[str, Any]:
+def _settings(problem: Problem, robot: Any, geometry: spelling.Geometry) -> dict[str, Any]:
     """All that an edit cannot change, for a problem that has no file."""
     space, validator = problem.space, validator_of(problem.space)
     settings = {
@@ -144,14 +145,17 @@ def _settings(problem: Problem, robot: Any) -> dict[str, Any]:
         "margin": given_margin(space),
         "self_margin": given_self_margin(space),
     }
-    for record in filter(None, (constraint.record for constraint in validator.constraints)):
+    for record in (cone.record for cone in validator.cones):
         if (key := record.tag.lower()) in settings:
             raise PlanningError(f"a problem file holds one {key}, and this space has more")
         settings[key] = fields = dict[str, Any](record.fields)
         if "angle" in fields:
             fields["angle"] = spelling.angle(fields["angle"])
+    given = [one.specification for one in validator.constraints if isinstance(one, Conditions)]
+    settings["constraints"] = list(filter(None, (constraints.spelt(one, geometry) for one in given)))
     settings["hold"] = {
-        name: {"link": load.link, "touch": sorted(load.touch)} | ({} if load.mass is None else {"mass": load.mass})
+        name: {"link": [link for link, _ in load.grips] if load.others else load.link, "touch": sorted(load.touch)}
+        | ({} if load.mass is None else {"mass": load.mass})
         for name, load in validator.held.items()
     }
     options = {key: value for key, value in problem.options.items() if key != "planner" and value is not None}

@@ -74,7 +74,7 @@ class Route(NamedTuple):
 
 def is_default(space: Space, planner: Planner, profile: Profile) -> bool:
     """Whether `in_one_call` can stand for the first steps of `step_by_step`."""
-    usual = planner is rrt_connect and profile.blends
+    usual = planner is rrt_connect and profile.blends and validator_of(space).narrowest is None
     return usual and joint_space_of(space.robot).rates is not None
 
 
@@ -106,6 +106,8 @@ def step_by_step(
     paths = _paths(timing, ends, planner, effort)
     if not timing.profile.blends:
         return _fastest((own.space, own.from_rest(corners)) for own, corners in paths)
+    if validator_of(timing.space).narrowest:
+        return _fastest((own.space, own.along_constraints(corners, effort)) for own, corners in paths)
     routes = ((own, Route(corners, own.parabolas(corners))) for own, corners in paths)
     timing, best = _best(routes, len(ends) - 1, effort)
     return timing.space, timing.from_rest(*best)
@@ -179,7 +181,7 @@ def _paths(
         own = replace(timing, space=own_space, seed=seed)
         if isinstance(found, JointPath) and found.as_is:
             own = replace(own, profile=replace(timing.profile, blends=False))
-        else:
+        elif not (validator_of(space).narrowest and timing.profile.blends):
             path = shortened(own_space, path, by_time=True)
         edges = swept_as_proven(path.waypoints, path.proof)
         yield own, edges.retimed(corners_of) if len(path.waypoints) > 2 else edges

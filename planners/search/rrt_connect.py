@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from cspace.collision.thread_memory import JobMemory
+from cspace.constraints.projection import new_projector
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.swept import swept_by
@@ -20,6 +21,7 @@ from planners.inverse_kinematics.damped_least_squares import SolverState, new_st
 from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, solved_ends
 from planners.inverse_kinematics.sampling import RANGE
 from planners.inverse_kinematics.solver import IkSolver
+from planners.search.manifold import search_along, spacing_for
 from planners.search.obstruction import obstruction
 from planners.search.retraction import new_retractor
 from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, Search, search_a_slice
@@ -95,13 +97,20 @@ def _route(
     validator = validator_of(space)
     jobs, addresses = validator.jobs, validator.addresses
     search = search_for(space, len(ends), jobs)
+
+    def a_slice(search: Search, begin: bool) -> int:
+        if validator.narrowest is None:
+            return search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, begin)
+        projector, spacing = new_projector(~search.inactive), spacing_for(validator.narrowest)
+        return search_along(*addresses, search.address, projector.address, ends, seed, spacing, begin)
+
     with jobs:
-        count = search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, True)
+        count = a_slice(search, True)
         if count <= 0:
             pauses = Pauses(space, ends, deadline, slices)
             while search_on := pauses.after(search, count):
                 search = search_on
-                if (count := search_a_slice(*addresses, search.address, ends, seed, one_tree, bound, False)) > 0:
+                if (count := a_slice(search, False)) > 0:
                     break
         return search.route[:count].copy() if count > 0 else None
 
@@ -148,7 +157,7 @@ def search_for(space: Space, end_count: int, jobs: JobMemory) -> Search:
     key = robot.tool, joint_space_of(robot).active_key
     search = jobs.reuse(Search, key, lambda: _new_search(space))
     if validator.constraints and validator.cones:
-        search = search.replaced(projector=_projector(space))
+        search = search.replaced(projector=_projector(space), projects=True)
     while end_count > 2 and end_count + MAX_NEW_NODES > len(search.route) // 2:
         search = _enlarged(search)
     return search

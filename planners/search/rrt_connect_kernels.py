@@ -71,6 +71,7 @@ class Search(Bundle):
     step: float = real()
     # Projects a pose onto the constraint. It is used only in a space with a cone, which few random poses are in.
     projector: SolverState = nested(SolverState)
+    projects: int = integer()
     retractor: SolverState = nested(SolverState)
     retraction_length: float = real()
     # Whether a route is swept before it is given. One that is about to be shortened need not be.
@@ -81,7 +82,7 @@ class Search(Bundle):
     all_failures: int = integer()
 
 
-_open_search = opener(Search)
+open_search = opener(Search)
 
 
 @kernel
@@ -96,7 +97,7 @@ def search_a_slice(
     begin: bool,
 ) -> int:
     """Gives the number of waypoints in `route`, or PAUSED when a slice of work or the trees' room is used up."""
-    model, workspace, search = open_model(model_at), open_workspace(workspace_at), _open_search(search_at)
+    model, workspace, search = open_model(model_at), open_workspace(workspace_at), open_search(search_at)
     count = begin_search(model, workspace, search, ends, seed, True) if begin else PAUSED
     return grow_trees(model, workspace, search, len(ends) - 1, one_tree, bound) if count == PAUSED else count
 
@@ -117,9 +118,9 @@ def grow_trees(
         if met == NO_PARENT:
             continue
         if not search.sweeps or (
-            _prove_branch(model, workspace, tree, tip) and _prove_branch(model, workspace, other, met)
+            prove_branch(model, workspace, tree, tip) and prove_branch(model, workspace, other, met)
         ):
-            return _write_route(model, search, tip if forward else met, met if forward else tip)
+            return write_route(model, search, tip if forward else met, met if forward else tip)
         search.repairs += 1
     return PAUSED
 
@@ -132,7 +133,7 @@ def begin_search(
     arm, route, search.sweeps = model.arm, search.route, sweeps
     search.diagonal = set_box(arm, ends, search.inactive, search.box)
     search.step = _STEP * search.diagonal
-    if len(model.cones):
+    if search.projects:
         # An edge of length s between two poses in a cone bows out of it by about s^2 / 4.
         search.step = min(search.step, 2 * math.sqrt(search.projector.angle_tolerance))
     search.random[0], search.repairs, search.failures, search.all_failures = seed, 0, 0, 0
@@ -189,8 +190,8 @@ def _draw(search: Search, goal_count: int, one_tree: bool, bound: float) -> None
 
 
 @inline
-def _project(model: CollisionModel, workspace: Workspace, search: Search, q: FloatArray) -> None:
-    if len(model.cones):
+def _project(workspace: Workspace, search: Search, q: FloatArray) -> None:
+    if search.projects:
         copy_row(q, search.projector.q)
         converge(search.projector, 1.0)
         copy_row(search.projector.q, q)
@@ -211,7 +212,7 @@ def _extend(model: CollisionModel, workspace: Workspace, search: Search, tree: T
     fraction = min(search.step * scale / length, 1.0)
     for joint in range(len(sample)):
         sample[joint] = start[joint] + (sample[joint] - start[joint]) * fraction
-    _project(model, workspace, search, sample)
+    _project(workspace, search, sample)
     tip = _grow(model, workspace, search, tree, near, sample)
     if tip != NO_PARENT:
         search.failures = 0
@@ -258,7 +259,7 @@ def _connect(
         for joint in range(len(target)):
             waypoint[joint] = target[joint] + (tree.q[tip, joint] - target[joint]) * ((remaining - 1) / remaining)
         if remaining > 1:
-            _project(model, workspace, search, waypoint)
+            _project(workspace, search, waypoint)
         tip = _grow(model, workspace, search, tree, tip, waypoint)
         if tip == NO_PARENT:
             return NO_PARENT, NO_PARENT
@@ -266,7 +267,7 @@ def _connect(
 
 
 @internal
-def _prove_branch(model: CollisionModel, workspace: Workspace, tree: Tree, index: int) -> bool:
+def prove_branch(model: CollisionModel, workspace: Workspace, tree: Tree, index: int) -> bool:
     while index != NO_PARENT:
         node = tree.nodes[index]
         if not node.proven and not sweep_edge(model, workspace, tree.q[node.parent], tree.q[index], False):
@@ -277,7 +278,7 @@ def _prove_branch(model: CollisionModel, workspace: Workspace, tree: Tree, index
 
 
 @inline
-def _write_route(model: CollisionModel, search: Search, start_side: int, goal_side: int) -> int:
+def write_route(model: CollisionModel, search: Search, start_side: int, goal_side: int) -> int:
     route, forward, backward = search.route, search.from_start, search.from_goals
     count, index = 0, start_side
     while index != NO_PARENT:

@@ -281,7 +281,7 @@ def is_guarded(servo: Servo) -> bool:
 
 
 def _is_of_space(cause: Cause | None) -> bool:
-    return cause is not None and cause.kind in ("collision", "cone", "no detour")
+    return cause is not None and cause.kind in ("collision", "cone", "constraint", "no detour")
 
 
 def check_same_robot(space: Space, robot: Robot, whose: str) -> None:

@@ -201,10 +201,10 @@ def add_rows(
         contact, gradient, row = contacts.rows[index], contacts.gradients[index], 2 * joints + index
         wanted = standoff * _CONSTRAINT_STANDOFF if contact.entity == CONSTRAINT_ENTITY else standoff
         wanted += RELIEF_STANDOFF - _STANDOFF if contact.is_relieved else 0.0
-        push = 0.0
+        wanted, push = 0.0 if contact.are_paired else wanted, 0.0
         for joint in range(joints):
             qp.rows[row, joint] = gradient[joint] * fraction * horizon
             push += _PUSH * abs(gradient[joint]) * state.max_acceleration[joint] * fraction * horizon
-        push = 0.0 if state.tasks.has_twist and not _is_obstacle(state, index) else push
+        push = 0.0 if state.tasks.has_twist and not (contact.are_paired or _is_obstacle(state, index)) else push
         qp.bounds[row], qp.softness[row] = min(wanted - contact.gap, push) + inner(gradient, ahead), _SOFT
     qp.count = 2 * joints + contacts.count

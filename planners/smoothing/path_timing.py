@@ -8,6 +8,7 @@ from cspace.space import Space, validator_of
 from cspace.validation.sweeps import swept_if_free
 from cspace.validation.swept import Swept, in_turn, swept_as_proven
 from planners.goals.deadline import Deadline
+from planners.smoothing.manifold import smoothed_along
 from planners.smoothing.parabolic_shortcutting import smoothed, smoothed_after, smoothed_path
 from planners.timing import jerk
 from planners.timing.limits import Limits
@@ -27,6 +28,8 @@ _NARROWINGS = (0.7, 0.5, 0.3, 0.15)
 _SLIGHT = 0.02
 # A moving start cannot be slowed afterwards, so it is shaped with these fractions of the accelerations in turn.
 _MOVING_SHARES = (1.0, 0.5)
+# Along narrow constraints: the splines that are tried, and how often the accelerations are halved for each.
+_SPLINES, _EASINGS = 3, 5
 
 _TRAPEZOID = PROFILES["trapezoid"]
 
@@ -54,6 +57,27 @@ class PathTiming:
             return corners.retimed(edges_within, self.limits, self.profile)
         parabolas = parabolas or self.parabolas(corners)
         return self.within_limits(self.shaped(corners, parabolas), parabolas)
+
+    def along_constraints(self, corners: Corners, effort: float) -> Curve:
+        """As `from_rest`, in a space whose constraints are narrow."""
+        for attempt in range(_SPLINES if len(corners.motion) > 2 else 0):
+            shaping, seed = self.limits.for_shaping(corners.motion[::8]), self.seed + attempt
+            path = smoothed_along(self.space, corners.motion, shaping, seed, self.deadline, effort + attempt)
+            if curve := self._timed_along(path):
+                return curve
+        return self.from_rest(corners)
+
+    def _timed_along(self, path: Trajectory) -> Curve | None:
+        """A running mean cuts bends by the acceleration times its window squared, so less of that cuts them less."""
+        limits = self.limits
+        for _ in range(_EASINGS):
+            for timed in retimed_along(path, limits):
+                if curve := self._swept(timed.curve):
+                    return curve
+                if not (timed.window and self._swept(path)):
+                    return None
+            limits = limits.with_acceleration(limits.acceleration / 2)
+        return None
 
     def shaped(self, corners: Corners, parabolas: Curve) -> Curve:
         """In the profile and within the joints' rates, but with no regard to efforts or caps."""

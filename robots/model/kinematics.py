@@ -148,7 +148,7 @@ class Kinematics:
 
     def relative(self, link: Anchor, frame: Anchor) -> RelativePose:
         """`link` in `frame`. The chain runs back from `frame` to the last body that carries both, and on to `link`."""
-        (start, start_mount), (end, end_mount) = self._mount_of(frame), self._mount_of(link)
+        (start, start_mount), (end, end_mount) = self.mount_of(frame), self.mount_of(link)
         back, on, rows = self.lineage(start), self.lineage(end), []
         pending = trusted_pose(start_mount).inverse().matrix
         for body in (self.bodies[index - 1] for index in reversed(back) if index not in on):
@@ -161,7 +161,7 @@ class Kinematics:
             pending = IDENTITY.matrix
         return RelativePose(np.array([*rows, (pending @ end_mount).ravel()], np.float64), self.joint_count)
 
-    def _mount_of(self, anchor: Anchor) -> tuple[int, FloatArray]:
+    def mount_of(self, anchor: Anchor) -> tuple[int, FloatArray]:
         body, mount = (WORLD, IDENTITY.matrix) if anchor.link is None else self.mounts[anchor.link]
         return body, mount @ anchor.offset.matrix
 

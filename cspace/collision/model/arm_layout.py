@@ -12,7 +12,8 @@ from cspace.collision.bvh.pool import BuiltPool, Group, build_pool, place
 from cspace.collision.continuous.lipschitz_bounds import LipschitzBounds, lipschitz_bounds
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.link_merging import merge_links, schedule_of
-from cspace.collision.model.tables import BODY, CONE, PAIR, PART, RELIEF, Arm, CollisionModel
+from cspace.collision.model.region_tables import NO_REGIONS
+from cspace.collision.model.tables import BODY, PAIR, PART, RELIEF, Arm, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.thread_memory import ThreadMemory
 from cspace.errors import SpaceError
@@ -108,7 +109,7 @@ class ArmLayout:
             nearby=np.zeros((len(bodies), 1), np.int32),
             **self.by_body,
             reliefs=np.empty(0, RELIEF),
-            cones=np.empty(0, CONE),
+            **NO_REGIONS,
             **NO_WEIGHTS,
         )
         # A planner's memory does not depend on what is held.

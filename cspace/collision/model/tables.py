@@ -89,8 +89,32 @@ RELIEF = np.dtype(
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
 
-# A unit `axis` of a body stays within `chord` of the unit `direction`.
-CONE = np.dtype([("axis", "f4", 3), ("direction", "f4", 3), ("chord", "f4"), ("body", "i4")])
+# As `region_tables.Region`, in the frames of two bodies. `radius` is less by the `rounding` of a gap.
+REGION = np.dtype(
+    [
+        ("body", "i4"),
+        ("frame", "i4"),
+        # One for points, and zero for a direction.
+        ("is_place", "f4"),
+        ("centre", "f4", 3),
+        ("along", "f4", 3),
+        ("across", "f4", (3, 3)),
+        ("radius", "f4"),
+        ("rounding", "f4"),
+        # Its rows of `region_points`. The first of several encloses the rest, whose centres are within `spread`.
+        ("first_point", "i4"),
+        ("end_point", "i4"),
+        ("spread", "f4"),
+        # Its rows of `region_chains`: the first point in the region's frame.
+        ("first_step", "i4"),
+        ("end_step", "i4"),
+        # Projection brings so many rows of `across` to zero; or, with none, the gap up to `inset`.
+        ("equalities", "i4"),
+        ("inset", "f4"),
+        # The number of its constraint.
+        ("owner", "i4"),
+    ]
+)
 
 # A body's own weight and its first moment, and the weight of it and all that it carries.
 WEIGHT = np.dtype([("moment", "f4", 3), ("own", "f4"), ("carried", "f4")])
@@ -171,7 +195,11 @@ class CollisionModel(Bundle):
     # For each part, a count and then the obstacles that it must be checked against.
     nearby: IntArray = table(np.int32, 2)
     reliefs: RecordArray = table(RELIEF)
-    cones: RecordArray = table(CONE)
+    # Empty, unless there are constraints. `extents` has each joint's greatest magnitude.
+    regions: RecordArray = table(REGION)
+    region_points: FloatArray = table(np.float32, 2)
+    region_chains: FloatArray = table(np.float64, 2)
+    extents: FloatArray = table(np.float64)
     # Empty, unless efforts are limited. Then there is a weight for each body; and for each joint, the effort that it
     # may hold a pose with, and the most that one unit of each joint can change that effort.
     weights: RecordArray = table(WEIGHT)
@@ -194,6 +222,8 @@ class Workspace(Bundle):
     # The level parts of the moment of all that each frame carries, and each joint's effort against gravity.
     moments: FloatArray = table(np.float32, 2)
     efforts: FloatArray = table(np.float32, 2)
+    # A region's derivative by each joint.
+    gradient: FloatArray = table(np.float32, 2)
     # Which of the three queries is being made.
     mode: int = integer()
     # In a sweep the lanes are instants of a curve. These are their joint velocities, each frame's twist, and each
@@ -256,6 +286,7 @@ def new_workspace(arm: Arm) -> Workspace:
         centres=empty_lanes(3 * len(arm.parts)),
         moments=empty_lanes(2 * (len(arm.bodies) + 1)),
         efforts=empty_lanes(joints),
+        gradient=empty_lanes(joints),
         intervals=np.zeros(joints, np.int64),
         qd=empty_lanes(joints),
         twists=empty_lanes(6 * (len(arm.bodies) + 2)),

@@ -3,23 +3,20 @@
 from cspace.collision.continuous.motion_bounds import SPEED, bound_of, move_bodies
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, may_meet
 from cspace.collision.model.tables import COLLISION_QUERY, NO_OBSTACLE, SWEEP_QUERY, CollisionModel, Workspace
-from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed, turned
+from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed
 from cspace.collision.narrowphase.gravity import overloaded
 from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.pair_checks import check
+from cspace.collision.narrowphase.regions import outside_regions
 from robots._jit.compiler import inline, internal, separate
 from robots._jit.lanes import (
     WIDTH,
     Mask,
-    greater,
-    lesser,
     load,
     narrow,
-    sqrt,
     store,
 )
 from robots._jit.vectors import Vector, dot, minus, triple
-from robots.model.kinematics import WORLD
 from robots.values import FloatArray
 
 # The least gap, beyond the margin and rounding, in a free pose and along a free motion. A motion may come closer
@@ -34,33 +31,17 @@ def _centre(centres: FloatArray, part: int) -> Vector:
 
 
 @internal
-def _outside_cones(model: CollisionModel, workspace: Workspace) -> Mask:
-    """A cone is checked like a gap: the tip of a unit axis moves no faster than the joints above it turn."""
-    hits, bodies = 0, model.arm.bodies
-    for index in range(len(model.cones)):
-        cone = model.cones[index]
-        offset = minus(turned(workspace.frames, cone.body, triple(cone.axis)), triple(cone.direction))
-        gap = cone.chord - sqrt(dot(offset, offset))
-        hits |= gap < min(workspace.min_gap, MIN_POSE_GAP)
-        speed, body = 1e-12, cone.body
-        while body != WORLD:
-            step = bodies[body - 1]
-            speed += 0.0 if step.prismatic else abs(step.multiplier) * workspace.velocity_bounds[step.source] * 1.0001
-            body = step.parent
-        store(workspace.safe_for_all, 0, lesser(greater(gap, 0.0) / speed, load(workspace.safe_for_all, 0)))
-    return hits
-
-
-@internal
 def _begin(model: CollisionModel, workspace: Workspace, lanes: Mask) -> Mask:
-    """Place the bodies, and give the lanes that are within the cones, and that the joints can hold."""
+    """Place the bodies, and give the lanes that are within the regions, and that the joints can hold."""
     place_bodies(model.arm, workspace)
     if workspace.mode == SWEEP_QUERY:
         move_bodies(model.arm, workspace)
         store(workspace.safe_for_all, 0, load(workspace.safe, 0))
     if len(model.weights):
         lanes &= ~overloaded(model, workspace, workspace.mode != SWEEP_QUERY)
-    return lanes & ~_outside_cones(model, workspace) if len(model.cones) else lanes
+    if len(model.regions):
+        lanes &= ~outside_regions(model, workspace, min(workspace.min_gap, MIN_POSE_GAP))
+    return lanes
 
 
 @internal

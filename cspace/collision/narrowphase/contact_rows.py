@@ -12,12 +12,13 @@ from cspace.collision.model.joint_intervals import mark_intervals, may_meet
 from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
 from cspace.collision.narrowphase.batch_check import query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed
-from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure, measure_cone, new_nearest
+from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure, new_nearest
 from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, full_margin
+from cspace.collision.narrowphase.regions import GAP, linearise_region
 from robots._jit.bundle import Bundle, integer, nested, table
 from robots._jit.compiler import inline, internal, separate
-from robots._jit.lanes import WIDTH, Mask, block_and_lane
+from robots._jit.lanes import WIDTH, Mask, block_and_lane, lane
 from robots._jit.vectors import dot, minus, row_of, triple
 from robots.values import FloatArray, IntArray, RecordArray
 
@@ -30,8 +31,8 @@ _SAME_PLACE, _FURTHEST = 0.002, 0.15
 _ACCURACY = 0.7
 
 _PAIR = np.dtype([("entity", "i8"), ("obstacle", "i8"), ("leaf", "i8"), ("stamp", "i8"), ("points", "f8", (2, 3))])
-# A row `is_relieved` if its check has a smaller margin than its own.
-ROW = np.dtype([("entity", "i8"), ("obstacle", "i8"), ("gap", "f8"), ("is_relieved", "i8")])
+# A row `is_relieved` if its check has a smaller margin than its own. Two that `are_paired` make an equality.
+ROW = np.dtype([("entity", "i8"), ("obstacle", "i8"), ("gap", "f8"), ("is_relieved", "i8"), ("are_paired", "i8")])
 
 
 class ContactRows(Bundle):
@@ -110,7 +111,7 @@ def _look(
 def _add_row(contacts: ContactRows, entity: int, obstacle: int, gap: float, is_relieved: bool) -> None:
     if contacts.count < len(contacts.rows):
         row = contacts.rows[contacts.count]
-        row.entity, row.obstacle, row.gap, row.is_relieved = entity, obstacle, gap, is_relieved
+        row.entity, row.obstacle, row.gap, row.is_relieved, row.are_paired = entity, obstacle, gap, is_relieved, False
         for joint in range(contacts.gradients.shape[1]):
             contacts.gradients[contacts.count, joint] = contacts.found.gradient[joint]
         contacts.count += 1
@@ -157,17 +158,30 @@ def find_suspects(model: CollisionModel, workspace: Workspace, contacts: Contact
             )
 
 
+@inline
+def _add_region(model: CollisionModel, workspace: Workspace, contacts: ContactRows, index: int) -> None:
+    region = model.regions[index]
+    for side in range(max(2 * region.equalities, 1)):
+        sign, equality = 1.0 - 2 * (side % 2), side // 2 if region.equalities else GAP
+        gap = sign * lane(linearise_region(model, workspace, index, equality), 0)
+        for joint in range(len(contacts.found.gradient)):
+            contacts.found.gradient[joint] = sign * workspace.gradient[joint, 0]
+        if gap < _FURTHEST or not region.is_place:
+            _add_row(contacts, CONSTRAINT_ENTITY, region.owner, gap, False)
+            contacts.rows[contacts.count - 1].are_paired = region.equalities > 0
+
+
 @separate
 def add_contact_rows(model: CollisionModel, workspace: Workspace, contacts: ContactRows, room: float) -> None:
-    """For the pose in every lane of `workspace.q`: each cone, each suspect, and the pairs that are kept.
+    """For the pose in every lane of `workspace.q`: each region, each suspect, and the pairs that are kept.
 
     A gap counts if it could come down to `room`, for joints that move by at most `workspace.velocity_bounds`.
     """
     arm, found = model.arm, contacts.found
     place_bodies(arm, workspace)
     set_bounds(arm, workspace)
-    for index in range(len(model.cones)):
-        _add_row(contacts, CONSTRAINT_ENTITY, index, measure_cone(model, workspace, index, found), False)
+    for index in range(len(model.regions)):
+        _add_region(model, workspace, contacts, index)
     for index in range(contacts.suspect_count):
         _look(model, workspace, contacts, contacts.suspects[index, 0], contacts.suspects[index, 1], room)
     for pair in contacts.kept:

@@ -208,21 +208,3 @@ def measure(model: CollisionModel, workspace: Workspace, found: Nearest) -> floa
     _add_motion(model, frames, part.body, own, away, found.gradient)
     _add_motion(model, frames, body, other, scaled(away, -1.0), found.gradient)
     return length - pad
-
-
-@separate
-def measure_cone(model: CollisionModel, workspace: Workspace, index: int, found: Nearest) -> float:
-    """A cone's gap, as a chord. Its derivative goes in `found.gradient`."""
-    cone, frames = model.cones[index], workspace.frames
-    axis = first_lane_of(turned(frames, cone.body, triple(cone.axis)))
-    offset = minus(axis, triple(cone.direction))
-    length, body = math.sqrt(dot(offset, offset)), cone.body
-    found.gradient[:] = 0.0
-    while body != WORLD:
-        step = model.arm.bodies[body - 1]
-        swing = cross(first_lane_of(column_of(frames, body, 2)), axis)
-        found.gradient[step.source] -= (
-            0.0 if step.prismatic else step.multiplier * dot(offset, swing) / max(length, _TOUCHING)
-        )
-        body = step.parent
-    return cone.chord - length
