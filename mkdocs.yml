@@ -55,7 +55,7 @@ nav:
   - Reference:
       - Robots: [robots.md, mjcf.md, grippers.md, ros.md, cells.md]
       - Scenes: [scenes.md, margins.md, depth.md, maps.md]
-      - Planning: [planning.md, programs.md, tool.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
+      - Planning: [planning.md, programs.md, tool.md, constraints.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
       - Running: [running.md, drivers.md, ros2.md, touch.md, extending.md]
       - Lookup: [commands.md, errors.md, formats.md, changelog.md]
   - API: [api/index.md, api/robots.md, api/cspace.md, api/planners.md, api/helpers.md]

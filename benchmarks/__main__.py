@@ -29,6 +29,7 @@ _SECTIONS = {
     "tool-paths": "tool_paths {mbm} {paths}",
     "servo": "servo {mbm}",
     "clouds": "clouds {mbm}",
+    "constraints": "constraints {mbm}",
     "picking": "picking",
     "jobs": "jobs --picture {docs}/pictures/bases.png",
     "planners": "planner_family {mbm} --every 10 --rounds 300",

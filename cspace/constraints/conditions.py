@@ -131,7 +131,7 @@ class Conditions:
         return np.asarray(np.min([condition.region.gaps(robot, q) for condition in self.conditions], axis=0))
 
     def describe(self, robot: Robot, q: FloatArray) -> Cause:
-        worst = min(self.conditions, key=lambda condition: float(condition.region.gaps(robot, q)))
+        worst = min(self.conditions, key=lambda one: float(one.region.gaps(robot, q)) * (one.region.is_place or _LEVER))
         excess = worst.excess(robot, q)
         amount = f"{abs(excess) * 1000:.2f} mm" if worst.angle is None else f"{math.degrees(abs(excess)):.2f} deg"
         message = f"{worst.subject} {worst.fault}, by {amount} more than is allowed"

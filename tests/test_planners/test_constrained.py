@@ -12,6 +12,7 @@ from benchmarks.constraints import tray
 from cspace import KeepInside, LookAt, PoseRegion
 from cspace.space import validator_of, with_torque
 from planners import PoseGoal
+from planners.problems.problem import Problem
 from planners.problems.saving import Origin, save_problem
 from robots import Pose
 
@@ -138,7 +139,7 @@ def test_a_resting_tray_is_lifted_by_both_hands(carry):
 
 def test_the_servo_slides_along_a_plane(free, start):
     space = cspace.Space(free.robot).with_constraint(LEVEL)
-    servo = planners.Servo(space, start)
+    servo = planners.Servo(space, start, rate=100)
     q = np.array([servo.step(PoseGoal((0.45, 0.0, 0.35))) for _ in range(400)])
     hand = space.robot.fk(q).position
     assert np.abs(hand[:, 2] - 0.3).max() < 1e-3 and np.linalg.norm(hand[-1, :2] - (0.45, 0)) < 0.01
@@ -188,7 +189,7 @@ def test_a_problem_file_keeps_constraints(free, start, tmp_path):
     space = free
     for one in [*given, KeepInside(cspace.Box((2, 2, 1.8)), frame="post")]:
         space = space.with_constraint(one)
-    problem = planners.Problem(space, start, [start], [], {})
+    problem = Problem(space, start, [start], [], {})
     save_problem(problem, Origin(problem), tmp_path / "problem.yaml")
     read = planners.load_problem(tmp_path / "problem.yaml").space
     q = start + np.random.default_rng(0).normal(size=(20, 8))
