@@ -47,6 +47,7 @@ STEPS = {
     "save_and_load": 3,
 }
 _PROFILES = ("trapezoid",) * 6 + ("jerk_limited", "linear", "smooth", "minimum_jerk")
+_WAY, _WAY_ENDS = 0.05, ("approach", "lift", "transport", "retreat")
 _MAX_PIECES, _TIMEOUT, _EFFORT_SAMPLES = 200, 0.05, 100
 
 

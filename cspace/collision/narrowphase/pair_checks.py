@@ -101,7 +101,7 @@ def nested(model: CollisionModel, workspace: Workspace, entity: int, obstacle: i
     if obstacle == NO_OBSTACLE:
         pair = arm.pairs[entity - len(arm.parts)]
         part, other = arm.parts[pair.a], arm.parts[pair.b]
-        pool, root, body = arm.pool, np.int64(other.root), np.int64(other.body)
+        pool, root, body = arm.pool, other.root + 0, other.body + 0
     else:
         part, body = arm.parts[entity], WORLD
         pool, root = obstacle_tree(model, obstacle)
