@@ -12,6 +12,8 @@ import numpy as np
 import cspace
 import planners
 import robots
+from benchmarks.constraint_oracle import Rule, grasp_rule, random_constraint
+from cspace.constraints.projection import projected
 from benchmarks.effort_oracle import EffortOracle
 from benchmarks.margin_oracle import Asked, End, MarginOracle
 from benchmarks.motion_oracle import limit_faults
@@ -31,6 +33,8 @@ STEPS = {
     "attach": 2,
     "release": 0.5,
     "cone": 0.5,
+    "constrain": 0.7,
+    "share": 0.5,
     "plan": 8,
     "through": 1,
     "time_path": 1.5,
@@ -137,6 +141,8 @@ class Chain:
         self.counts["with a safety distance"] += max([asked.margin, *asked.margins.values()]) > 0.025
         self.counts["among furniture"] += "door" in own.scene
         self.counts["with a depth frame"] += "seen" in own.scene
+        self.counts["within a constraint"] += bool(asked.rules)
+        self.counts["with two hands on one object"] += any(load.others for load in validator_of(own).held.values())
         self.counts["of two arms"] += "left" in self.robot.groups
         if elsewhere is None and len(trajectory.times) <= _MAX_PIECES:
             self.motions = [*self.motions[-5:], trajectory]
@@ -157,6 +163,7 @@ class Chain:
             poses = self.random.uniform(np.minimum(low, high), high, (32, len(self.q)))
             # Some lie on a limit, where curves are likeliest to pass it.
             poses = np.where(self.random.random(poses.shape) < 0.03, self._range[1], poses)
+            poses = projected(validator_of(space), poses) if validator_of(space).narrowest else poses
             if (free := space.is_free(poses)).any():
                 return poses[free.argmax()]
         return poses[0]
@@ -209,7 +216,25 @@ class Chain:
 
     def release(self) -> None:
         if self.space.held:
+            self.asked = replace(self.asked, rules=tuple(rule for rule in self.asked.rules if "grasp" not in rule.name))
             self._enter(self.space.release("load", self.q))
+
+    def share(self) -> None:
+        """Both tools take a load between them."""
+        if "left" in self.robot.groups and not self.space.held:
+            hands = list(self.robot.tools.values())
+            load = cspace.Sphere(0.01, at=np.mean([self.robot.fk(self.q, hand).position for hand in hands], axis=0))
+            self._masses["load"] = 0.02
+            space = self.space.with_scene(self.space.scene | {"load": load}).attach("load", self.q, link=hands, mass=0.02)
+            self._constrain(space, grasp_rule(self.robot, self.q, hands))
+
+    def constrain(self) -> None:
+        if len(self.asked.rules) < 2:
+            self._constrain(*random_constraint(self.space, self.q, self.random))
+
+    def _constrain(self, space: cspace.Space, rule: Rule) -> None:
+        self.asked, self.landmark = replace(self.asked, rules=(*self.asked.rules, rule)), self.q
+        self._enter(space)
 
     def cone(self) -> None:
         if not validator_of(self.space).cones:
@@ -324,7 +349,8 @@ class Chain:
         ends += [End(whole.at(t), "line", max(blend, _WAY * (mark in _WAY_ENDS))) for mark, t in whole.marks]
         for stretch in stretches_of(program):
             stops = [End(stretch.motion.at(segment.start), "line") for segment in stretch.motion.segments]
-            asked = replace(self.asked, ends=ends + stops, contact=self._hand("load", "support"))
+            rules = tuple(rule for rule in self.asked.rules if "grasp" not in rule.name or stretch.space.held)
+            asked = replace(self.asked, ends=ends + stops, contact=self._hand("load", "support"), rules=rules)
             torque = self._asked_torque(stretch.space, options)
             self._check("plan_program", stretch.motion, torque, faults, (stretch.space, asked))
         self.counts["whole programs"] += 1

@@ -117,6 +117,10 @@ def plane_problems(data: Path) -> Iterator[tuple[cspace.Space, FloatArray, Float
             yield space, q[row], problem.goal
 
 
+def _is_blocked(space: cspace.Space, start: FloatArray, goal: FloatArray) -> bool:
+    return not space.is_free(projected(validator_of(space), np.linspace(start, goal, 64))).all()
+
+
 def _timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
     began = time.perf_counter()
     try:
@@ -166,6 +170,8 @@ def main() -> None:
     motions, seconds = zip(*(_timed(planners.plan, *one, timeout=0.5) for one in problems), strict=True)
     duration = np.median([motion.duration for motion in motions if motion])
     _row("Plane: a proven, timed motion", list(seconds), f"median {duration:.2f} s")
+    detours = [own for own, problem in zip(seconds, problems, strict=True) if _is_blocked(*problem)]
+    _row("The same, where the straight way, projected, is blocked", detours)
     if importlib.util.find_spec("sscbirrt"):
         some = problems[:: len(problems) // _PEER_PROBLEMS]
         _row("Plane: sscbirrt's Python backend, a sampled path", [_peer(*one) for one in some])

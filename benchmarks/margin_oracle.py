@@ -11,6 +11,7 @@ import pinocchio
 
 import cspace
 import robots
+from benchmarks.constraint_oracle import Rule
 from benchmarks.oracle import Oracle
 from cspace.space import validator_of
 from robots.values import FloatArray
@@ -20,6 +21,8 @@ _POSES, _WALK, _SAMPLES = 24, 12, 150
 _COAL_ERROR, _RESTING_DEPTH, _DEPTH_ERROR = 2e-6, 0.0025, 3e-4
 # The rules of docs/margins.md; and the gap below which a pair counts as touching.
 _WORKING_CLEARANCE, _NEAR, _ALLOWANCE, _MAX_SELF_MARGIN, _TOUCH = 0.025, 0.1, 0.001, 0.005, 3e-4
+# Constraints are judged at 1 kHz for this many seconds of a motion, and then only at the sampled instants.
+_LONGEST = 30.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Asked:
     # Objects, supports and hands that a job brings together.
     contact: frozenset[str] = frozenset()
     ends: list[End] = field(default_factory=list)
+    rules: tuple[Rule, ...] = ()
 
 
 class MarginOracle:
@@ -84,6 +88,10 @@ class MarginOracle:
             for pair in self._inside(q):
                 if (gap := self._gap(pair, q)) < self._margins[pair] and not self._is_excused(pair, trajectory, t, gap):
                     faults.append(f"{self._pairs[pair]} keep {gap:.5f} of {self._margins[pair]:g} m at {t:.4f} s")
+        if asked.rules:
+            instants = np.append(np.arange(0, min(trajectory.duration, _LONGEST), 1e-3), times)
+            frames = self._oracle.frames(trajectory.at(instants))
+            faults += [f"it breaks {rule.name}" for rule in asked.rules if not rule.holds(frames).all()]
         for cone in validator_of(space).cones:
             pointing = np.array([self._oracle.fk(q, cone.link)[:3, :3] @ cone.axis for q in poses])
             if (pointing @ cone.direction < np.cos(cone.angle)).any():

@@ -3,7 +3,7 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -133,6 +133,21 @@ class Oracle:
     def fk(self, q: FloatArray, link: str) -> FloatArray:
         pinocchio.framesForwardKinematics(self.model, self.data, self.configuration(q))
         return self.robot.base.matrix @ self.data.oMf[self.model.getFrameId(link, pinocchio.BODY)].homogeneous
+
+    def frames(self, poses: FloatArray) -> Callable[[str | None], FloatArray]:
+        """Gives a link's frame, or the world's, at each of the rows."""
+        joints = np.empty((len(poses), self.model.njoints, 4, 4))
+        for row, configuration in zip(joints, self.configuration(poses), strict=True):
+            pinocchio.forwardKinematics(self.model, self.data, configuration)
+            row[:] = [placement.homogeneous for placement in self.data.oMi]
+
+        def of(link: str | None) -> FloatArray:
+            if link is None:
+                return np.eye(4)
+            frame = self.model.frames[self.model.getFrameId(link, pinocchio.BODY)]
+            return self.robot.base.matrix @ joints[:, frame.parentJoint] @ frame.placement.homogeneous
+
+        return of
 
     def touching(self, q: FloatArray) -> set[tuple[str, str]]:
         """The pairs whose surfaces meet."""

@@ -29,6 +29,8 @@ _TALLIES = (
     "among furniture",
     "with a depth frame",
     "of two arms",
+    "within a constraint",
+    "with two hands on one object",
     "whole programs",
     "faults",
 )

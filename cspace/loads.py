@@ -54,6 +54,8 @@ class Efforts(NamedTuple):
     left_out: tuple[str, ...] = ()
     # For the search: the same, of just the joints that move. None if they can hold every pose.
     weights: Dynamics | None = None
+    # If hands share a load, `dynamics` has all of it on each, and this none. Any share needs efforts between the two.
+    unshared: Dynamics | None = None
 
 
 # The default efforts of each robot with an empty hand, which the first plan in every new scene asks for.
@@ -103,6 +105,8 @@ def _holding(robot: Robot, held: Mapping[str, Held], torque: Torque, known: Know
         return Efforts(torque, None, left_out)
     dynamics, sticky = _less_friction(robot, dynamics)
     loads, skeleton = _loads(held), bare_skeleton(robot, True)
+    alone = {name: load for name, load in held.items() if not (load.others and load.mass)}
+    unshared = _with_loads(skeleton, dynamics, _loads(alone)) if len(alone) < len(held) else None
     if loads:
         dynamics = _with_loads(skeleton, dynamics, loads)
         holding = greatest_holding(dynamics, skeleton.ranges)
@@ -110,7 +114,7 @@ def _holding(robot: Robot, held: Mapping[str, Held], torque: Torque, known: Know
     if weights and weights.fixed:
         bodies = bare_skeleton(robot, False).bearing([*inertias.items(), *loads]).bodies
         weights = replace(weights, bodies=bodies, max_effort=weights.max_effort[: weights.joint_count], fixed=())
-    return Efforts(torque, dynamics, left_out + named("the friction of", sticky), weights)
+    return Efforts(torque, dynamics, left_out + named("the friction of", sticky), weights, unshared)
 
 
 def _less_friction(robot: Robot, dynamics: Dynamics) -> tuple[Dynamics, list[str]]:

@@ -35,16 +35,23 @@ def proven_efforts(validator: MotionValidator, curve: Trajectory) -> tuple[tuple
 
 def plainly_within_efforts(validator: MotionValidator, curve: Trajectory) -> bool:
     """True only if `effort_violations` would find nothing."""
-    dynamics = validator.efforts.dynamics
+    dynamics, unshared = validator.efforts.dynamics, validator.efforts.unshared
     return dynamics is None or (
         can_bound_efforts(curve)
         and not len(_jumps(validator, curve))
         and dynamics.allows(curve.times, curve.coefficients)
+        and (unshared is None or unshared.allows(curve.times, curve.coefficients))
     )
 
 
 def effort_violations(validator: MotionValidator, dynamics: Dynamics, curve: Trajectory) -> Iterator[Violation]:
     """By default, a curve whose speed jumps is held against gravity only."""
+    yield from _violations(validator, dynamics, curve)
+    if unshared := validator.efforts.unshared:
+        yield from _violations(validator, unshared, curve)
+
+
+def _violations(validator: MotionValidator, dynamics: Dynamics, curve: Trajectory) -> Iterator[Violation]:
     jumps = _jumps(validator, curve) if can_bound_efforts(curve) else ()
     if len(jumps) and not dynamics.is_default:
         piece, joint = jumps[0]
