@@ -13,12 +13,12 @@ import cspace
 import planners
 import robots
 from benchmarks.constraint_oracle import Rule, grasp_rule, random_constraint
-from cspace.constraints.projection import projected
 from benchmarks.effort_oracle import EffortOracle
 from benchmarks.margin_oracle import Asked, End, MarginOracle
 from benchmarks.motion_oracle import limit_faults
 from benchmarks.program_oracle import random_options, random_steps, step_faults
 from benchmarks.soak_worlds import Arm, furniture, obstacle, seen_box
+from cspace.constraints.projection import projected
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
 from planners.programs.program import stretches_of
@@ -225,7 +225,9 @@ class Chain:
             hands = list(self.robot.tools.values())
             load = cspace.Sphere(0.01, at=np.mean([self.robot.fk(self.q, hand).position for hand in hands], axis=0))
             self._masses["load"] = 0.02
-            space = self.space.with_scene(self.space.scene | {"load": load}).attach("load", self.q, link=hands, mass=0.02)
+            space = self.space.with_scene(self.space.scene | {"load": load}).attach(
+                "load", self.q, link=hands, mass=0.02
+            )
             self._constrain(space, grasp_rule(self.robot, self.q, hands))
 
     def constrain(self) -> None:

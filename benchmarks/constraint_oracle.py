@@ -83,7 +83,10 @@ def _keep_inside(robot: robots.Robot, q: FloatArray, _: str | None, random: np.r
 
     links = [link for link, shapes in robot.links.items() if shapes]
     now = np.array([extents(link, robot.fk(q[None], link).matrix) for link in links])
-    low, high = now.min(axis=(0, 1, 2)) - random.uniform(0.002, 0.2, 3), now.max(axis=(0, 1, 2)) + random.uniform(0.002, 0.2, 3)
+    low, high = (
+        now.min(axis=(0, 1, 2)) - random.uniform(0.002, 0.2, 3),
+        now.max(axis=(0, 1, 2)) + random.uniform(0.002, 0.2, 3),
+    )
 
     def holds(frames: Frames) -> BoolArray:
         found = np.array([extents(link, frames(link)) for link in links])
