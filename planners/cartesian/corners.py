@@ -78,9 +78,8 @@ class Corners:
             return
         # Where the tool keeps a speed, a corner is rounded evenly in time, and so in the distance that it travels.
         self._knots = path.knots
-        if (is_paced := path.travels & (path.speeds < np.inf)).any() and path.turns.any():
-            lengths = np.where(is_paced, np.linalg.norm(path.shifts, axis=1), np.diff(path.knots))
-            self._knots = np.append(0.0, lengths.cumsum())
+        if path.travelled is not None:
+            self._knots = path.travelled
             changes, widest = roundings(path, segments[:-1], segments[1:], self._knots)
             begin, end, sharp = *np.interp((begin, end), path.knots, self._knots).tolist(), sharp & (widest > 0)
         self._places, self._changes = self._knots[segments[1:][sharp]], changes[sharp]

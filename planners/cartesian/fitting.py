@@ -26,6 +26,8 @@ _MAX_ROUNDS, _SPARE_NODES, _MAX_GROWTH = 24, 20_000, 64
 _SHORT_STEP, _USUAL = 0.06, 0.03
 # In the curve's parameter a metre of the path counts as this many radians, so that it advances where no joint does.
 _PATH_WEIGHT = 0.5
+# A tool that keeps a speed as it turns needs joints that are smooth in time. So its travel counts for much more.
+_PACED_WEIGHT, _PACED_JOINT_WEIGHT = 5.0, 0.05
 # The rows of a table of the intervals that get a new node: which each is, whether it must, and the size of its step.
 _INTERVAL, _IS_NEEDED, _SIZE = range(3)
 
@@ -83,7 +85,10 @@ def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray
 def _spline(tracker: Tracker, s: FloatArray, q: FloatArray) -> PathCells:
     nodes, cells = np.empty((2, len(s), q.shape[1] + 1)), np.empty((2 * len(s) - 2, 3, q.shape[1] + 1))
     nodes[0, :, :-1], nodes[0, :, -1], widths = q, s, np.empty(len(cells))
-    _fill_spline(nodes[0], tracker.weights, tracker.robot.lower, tracker.robot.upper, nodes[1], widths, cells)
+    path, weights, along = tracker.path, tracker.weights, _PATH_WEIGHT * s
+    if path.travelled is not None:
+        weights, along = weights * _PACED_JOINT_WEIGHT, _PACED_WEIGHT * np.interp(s, path.knots, path.travelled)
+    _fill_spline(nodes[0], along, weights, tracker.robot.lower, tracker.robot.upper, nodes[1], widths, cells)
     return PathCells(cells, widths, nodes[0, -1])
 
 
@@ -107,6 +112,7 @@ def _measure(
 @kernel
 def _fill_spline(
     points: FloatArray,
+    along: FloatArray,
     weights: FloatArray,
     lower: FloatArray,
     upper: FloatArray,
@@ -117,10 +123,9 @@ def _fill_spline(
     """Each tangent is that of the parabola through three nodes, shortened where the curve could pass a limit."""
     last, joints = len(points) - 1, len(weights)
     for row in range(last):
-        square = 0.0
-        for joint in range(joints + 1):
-            weight = weights[joint] if joint < joints else _PATH_WEIGHT
-            square += ((points[row + 1, joint] - points[row, joint]) * weight) ** 2
+        square = (along[row + 1] - along[row]) ** 2
+        for joint in range(joints):
+            square += ((points[row + 1, joint] - points[row, joint]) * weights[joint]) ** 2
         widths[2 * row] = widths[2 * row + 1] = math.sqrt(square) / 2
     for row in range(last + 1):
         middle = max(min(row, last - 1), 1)

@@ -26,6 +26,8 @@ ANGLE_PER_DEVIATION = 10.0
 _SAME = 1e-9
 # A segment is a turn in place if the position changes by less than this fraction of its length.
 _DRIFT = 0.005
+# A segment hardly turns if the position changes by this fraction of its length.
+_MOSTLY_TRAVEL = 0.8
 # The length of a segment that only changes what is asked of the orientation.
 _NOMINAL_LENGTH = 0.01
 # At a corner that is sharper than this the path turns back, and the tool stops.
@@ -109,6 +111,15 @@ class CartesianPath:
     def required(self) -> FloatArray:
         """The places that a search must visit: the stops, and the poses that ask more than a segment beside them."""
         return self._measures.required
+
+    @cached_property
+    def travelled(self) -> FloatArray | None:
+        """As `knots`, less the turning where the tool keeps a speed. None if that makes little difference."""
+        if self.speeds.min() == math.inf:
+            return None
+        whole = np.diff(self.knots)
+        lengths = np.where(self.travels & (self.speeds < math.inf), np.linalg.norm(self.shifts, axis=1), whole)
+        return np.append(0.0, lengths.cumsum()) if (lengths < _MOSTLY_TRAVEL * whole).any() else None
 
     def segment_at(self, s: FloatArray) -> IntArray:
         return self.knots[1:-1].searchsorted(s, side="right")
