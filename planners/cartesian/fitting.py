@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from planners.cartesian.corners import Corners
-from planners.cartesian.tool_path import nearest_knot
-from planners.cartesian.tracker import ITERATIONS, MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
+from planners.cartesian.tool_path import CartesianPath, nearest_knot
+from planners.cartesian.tracker import MAX_STEP, SINGULARITY, DeadEndError, Nodes, Tracker
 from planners.goals.framing import carrier_of
 from planners.inverse_kinematics.sampling import copy_row
 from planners.timing.cells import PathCells, join_points
@@ -15,8 +15,8 @@ from robots._jit.piecewise import interval_at
 from robots.errors import Cause
 from robots.values import BoolArray, FloatArray, IntArray
 
-# The deviation is sampled: at each pose, half way between each two, and at these fractions of each cell. No sample may
-# use more than this much of it, which leaves room for what lies between them.
+# A fit's deviation is sampled: at each pose, half way between each two, and at these fractions of each cell. No sample
+# may use more than this much of it, which leaves room for the timed curve's proof.
 _FRACTIONS, _SAMPLED_ROOM = (0.0, 0.25, 0.5, 0.75), 0.9
 _ROOM_FOR_A_NODE = 1.1
 # A round may double the nodes, so their number is bounded too: by so many, and so many for each node or pose at first.
@@ -72,13 +72,17 @@ def fitted(tracker: Tracker, nodes: Nodes, fraction: float = 1.0) -> tuple[PathC
     if tracker.sizes(q[first + 1] - q[first]) > MAX_STEP / 2:
         raise DeadEndError(s[first], Cause(SINGULARITY.kind, SINGULARITY.message, link=link), q[first])
     allowed = float(tracker.path.deviations_at(s[[first]])[0, 0])
+    raise DeadEndError(s[first], too_far(tracker.path, allowed), q[first])
+
+
+def too_far(path: CartesianPath, allowed: float) -> Cause:
     message = f"the tool cannot be kept within {allowed * 1000:g} mm of it there; allow a larger deviation"
-    raise DeadEndError(s[first], Cause("deviation", message, link=link, limit=allowed), q[first])
+    return Cause("deviation", message, link=carrier_of(path.table.link), limit=allowed)
 
 
 def _solved(tracker: Tracker, corners: Corners, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Nodes, and the fraction of the deviation by which each misses."""
-    q = tracker.solver.solve_each(seeds, corners.at(s), iterations=ITERATIONS)[0]
+    q = tracker.reached(tracker.solver, seeds, s, corners.at(s))[0]
     return q, tracker.used(q, s)
 
 

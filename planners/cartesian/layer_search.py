@@ -15,8 +15,9 @@ from typing import cast
 import numpy as np
 
 from cspace.space import Space, validator_of
+from planners.cartesian.redundancy.flexible_tracker import tracker_for
 from planners.cartesian.tool_path import CartesianPath, nearest_knot
-from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
+from planners.cartesian.tracker import NODE_ROOM, DeadEndError, Nodes
 from planners.errors import UnreachableError
 from planners.inverse_kinematics.rounds import free_solutions
 from planners.inverse_kinematics.targets import Targets
@@ -40,6 +41,9 @@ _FINEST_CELL = 0.03
 # Solutions within this many metres of their margin, or radians of a limit, pay what moving at this many radians a
 # metre costs. So the curve between two layers is likely to be free too.
 _ROOM, _LIMIT_ROOM, _CRAMPED = 0.01, 0.05, 3.0
+# What a square radian of the goals' tolerances costs for a metre, and at the first pose. A tilt then grows and fades
+# within about 5 cm.
+_TILT, _FIRST_TILT = 1000.0, 200.0
 _SMOOTHINGS = 10
 _ATTEMPTS_TO_GIVE_UP, _ATTEMPTS_TO_CLEAR = 1024, 256
 # How far, in radians, a node is moved beyond where it first comes free.
@@ -104,20 +108,23 @@ class _Layer:
 class LayerSearch:
     """Finds joint values along a tool path.
 
-    With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move.
+    With `is_free_start` the path may begin in any posture, and `start` gives only the joints that do not move. If it
+    `tilts`, the poses' angle tolerances are searched too.
     """
 
-    def __init__(self, space: Space, path: CartesianPath, start: FloatArray, is_free_start: bool, seed: int) -> None:
+    def __init__(
+        self, space: Space, path: CartesianPath, start: FloatArray, is_free_start: bool, seed: int, tilts: bool = False
+    ) -> None:
         robot = self._robot = space.robot
         self._space, self._start, self._is_free_start = space, start, is_free_start
         self._validator, self._roomy = validator_of(space), validator_of(space).with_room(_ROOM)
-        self._tracker = self._within_limits = Tracker(robot, path)
+        self._tracker = self._within_limits = tracker_for(robot, path, tilts)
         self._random = np.random.default_rng(seed)
-        joints, self._active = joint_space_of(robot), self._tracker.solver.active
+        joints, self._active = joint_space_of(robot), self._tracker.active
         # Such a joint is searched as if it had no limits, and its turn is chosen afterwards to fit the whole path.
         self._any_turn = is_free_start & self._active & joints.periodic & (robot.upper - robot.lower > math.tau)
         if self._any_turn.any():
-            self._tracker = Tracker(robot, path)
+            self._tracker = tracker_for(robot, path, tilts)
             self._tracker.solver.ignore_limits(self._any_turn)
         self._reach = self._active * np.minimum(self._tracker.joint_weights, 1 / joints.weights)
         self._hash = self._random.integers(2**62, size=len(start))
@@ -167,11 +174,13 @@ class LayerSearch:
         if not len(q):
             q = self._first_solutions()
         costs = np.linalg.norm((q - self._start) / self._tracker.joint_weights, axis=1)
+        costs += _FIRST_TILT * self._tracker.spent(q, 0.0)
         return self._thinned(_Layer(q, np.zeros(len(q), int), costs, np.zeros_like(q), q, q), np.arange(len(q)), width)
 
     def _first_solutions(self) -> FloatArray:
         """A longer search for the first pose, which explains a failure."""
-        goal = self._tracker.path.goal_at(0.0, self._tracker.path.table.tolerances[0])
+        path = self._tracker.path
+        goal = path.goals_at(0.0, np.minimum(path.table.tolerances[0], NODE_ROOM * path.deviations[0]))
         try:
             return free_solutions(self._space, goal, self._start, 0).q
         except UnreachableError as error:
@@ -204,6 +213,7 @@ class LayerSearch:
             middles, solved = tracker.project(before[long] + changes[long] / 2, np.full(len(long), (begin + s) / 2))
             grades[long] = np.minimum(grades[long], self._grades(middles + turns[long]) * solved)
         costs = np.square(changes / tracker.joint_weights).sum(axis=1) / length + _CRAMPED**2 * length * (grades == 1)
+        costs += _TILT * length * tracker.spent(q, s)
         layer = _Layer(q, parents, last.costs[parents] + costs, changes / length, lowest, highest)
         return self._thinned(layer, np.flatnonzero(grades), width)
 

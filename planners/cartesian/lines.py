@@ -8,6 +8,7 @@ import numpy as np
 from cspace.space import Space
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
+from planners.cartesian.deviation import proven_until, scratch
 from planners.cartesian.frames import between, turns_between
 from planners.cartesian.pacing import USED_BY_A_LINE
 from planners.cartesian.path_following import PathFollower
@@ -33,10 +34,11 @@ from robots.model.kinematics import Tracked
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import FloatArray
+from robots.values import FloatArray, read_only
 
-# The fractions of the line at which one cubic is checked, and the rows of those that it is fitted through.
+# The fractions of the line at which one cubic's speed is checked, and the rows of those that it is fitted through.
 _FRACTIONS, _FITTED = np.linspace(0, 1, 25), np.array([6, 18, 24])
+_KNOTS, _ENDS = np.array([0.0, 1.0]), read_only(np.array([0.0, 1.0]))
 _POWERS = np.vander(_FRACTIONS, 4, increasing=True)
 _SLOPES = np.pad(_POWERS[:, :3] * [1, 2, 3], ((0, 0), (1, 0)))
 _THROUGH_POINTS = np.linalg.inv(_POWERS[[0, *_FITTED]])[:, 1:]
@@ -96,21 +98,15 @@ def short_line(space: Space, start: FloatArray, goal: PoseGoal, deviation: float
     return _as_one_cubic(space, start, origin, goal, deviation, pace)
 
 
-def _along(origin: FloatArray, goal: PoseGoal) -> Targets:
-    """The line at each of _FRACTIONS."""
-    first, last = Targets(origin[None, :3], np.array([FULL])), target_of(goal)
-    turns = turns_between(first, last, goal.axis)
-    frames = between(first.frames, goal.position, turns, _FRACTIONS)
-    return Targets(frames, last.modes.repeat(len(_FRACTIONS)))
-
-
 def _as_one_cubic(
     space: Space, start: FloatArray, origin: FloatArray, goal: PoseGoal, deviation: float, pace: Pace
 ) -> Trajectory | None:
     """A short line is one cubic in joint space, which is timed in closed form. None if that is not good enough."""
     robot = space.robot
-    solver, targets = IkSolver(robot, goal), _along(origin, goal)
-    points, errors = solver.solve_each(start[None].repeat(3, axis=0), targets.only(_FITTED))
+    first, last = Targets(origin[None, :3], np.array([FULL])), target_of(goal)
+    solver, turns = IkSolver(robot, goal), turns_between(first, last, goal.axis)
+    targets = Targets(between(first.frames, goal.position, turns, _FRACTIONS[_FITTED]), last.modes.repeat(3))
+    points, errors = solver.solve_each(start[None].repeat(3, axis=0), targets)
     if errors[-1, 0] > goal.position_tolerance or errors[-1, 1] > goal.angle_tolerance:
         return None
     cubic, needs = np.empty((4, len(start))), np.empty((3, len(start)))
@@ -123,9 +119,10 @@ def _as_one_cubic(
     *rates, share = _rates_along(needs, limits.rates, cap)
     if not share >= _MIN_SHARE:
         return None
-    distance, angle = solver.solve_each(_POWERS @ cubic, targets, iterations=0)[1].max(axis=0).tolist()
-    used = max(distance / deviation, angle / max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance))
-    if used > 0.9 * (USED_BY_A_LINE if limits.keeps_jerk else 1.0):
+    usable = USED_BY_A_LINE if limits.keeps_jerk else 1.0
+    allowed = np.array([[usable * deviation, usable * max(ANGLE_PER_DEVIATION * deviation, goal.angle_tolerance)]])
+    line = np.concatenate((first.frames, last.frames)), targets.modes, _KNOTS, turns, allowed, goal.axis.copy(), 0
+    if proven_until(solver.state.chain, _ENDS, read_only(cubic[None]), *line, *scratch(start)) < math.inf:
         return None
     profile = PROFILES["jerk_limited" if limits.keeps_jerk else "trapezoid"]
     (durations,), (fractions,) = profile.phases(*np.array(rates)[:, None])

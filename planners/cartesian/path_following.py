@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cspace.space import Space, validator_of, without_pairs
 from cspace.validation.efforts import plainly_within_efforts
 from cspace.validation.reliefs import no_nearer, safety_fault
-from cspace.validation.violations import NotProvenError
+from cspace.validation.violations import NotProvenError, Violation
 from planners.cartesian.close_ends import proven_between_close_ends, resting_at
-from planners.cartesian.fitting import fitted
+from planners.cartesian.deviation import first_stray
+from planners.cartesian.fitting import fitted, too_far
 from planners.cartesian.layer_search import LayerSearch, layer_places
 from planners.cartesian.pacing import Paced, paced, share_for_fit
+from planners.cartesian.redundancy.easing import eased, is_cramped
+from planners.cartesian.redundancy.flexible_tracker import may_tilt, tracker_for
 from planners.cartesian.tool_path import CartesianPath
-from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
+from planners.cartesian.tracker import DeadEndError, Nodes
 from planners.errors import PlanningTimeoutError
 from planners.goals.deadline import Deadline
 from robots.errors import Cause
@@ -49,11 +54,22 @@ class PathFollower:
     is_at_start: bool = True
 
     def __post_init__(self) -> None:
-        self._tracker, self._failures = Tracker(self.space.robot, self.path), list[DeadEndError]()
+        self._tracker, self._failures = tracker_for(self.space.robot, self.path), list[DeadEndError]()
 
-    def greedily(self) -> list[Paced]:
+    def greedily(self, eases: bool = False) -> list[Paced]:
         """With no search: each pose is solved from the last."""
         nodes = self._tracker.track(self.start, layer_places(self.path, _GREEDY_SPACING), self._check_time)
+        return (eases and self._eased(nodes)) or self._if_free(nodes)
+
+    def _eased(self, nodes: Nodes) -> list[Paced] | None:
+        """With the spare joints keeping the arm less cramped than these nodes do, if that can be done."""
+        if is_cramped(self._tracker, nodes):
+            with suppress(DeadEndError):
+                found = eased(self._tracker, nodes, layer_places(self.path, _GREEDY_SPACING), self._check_time)
+                return self._if_free(found) if found else None
+        return None
+
+    def _if_free(self, nodes: Nodes) -> list[Paced]:
         is_stuck = nodes.s[-1] < self.path.length
         if not is_stuck and validator_of(self.space).are_free(nodes.q).all():
             return self._proven(nodes)
@@ -65,16 +81,31 @@ class PathFollower:
     def motions(self) -> Iterator[list[Paced]]:
         """Ways along the path, each a proven motion for each stretch between two stops; and then a `DeadEndError`."""
         if not self.is_free_start:
-            yield from self._attempt(self.greedily)
-        search = LayerSearch(self._searched_space(), self.path, self.start, self.is_free_start, self.seed)
-        for width, spacing in _SEARCHES:
-            too_slow = sum(failure.cause.kind == "tool speed" for failure in self._failures)
-            if too_slow == _MAX_TOO_SLOW or (self._failures and not too_slow and self._is_hopeless(search)):
-                break
-            places = self._places(spacing)
-            yield from self._attempt(lambda: self._proven(search.search(places, width, self._check_time), search))  # noqa: B023
+            yield from self._attempt(lambda: self.greedily(eases=True))
+        space = self._searched_space()
+        if may_tilt(self.path):
+            # The tolerances are spent only where that must be, and rather than any of a margin.
+            yield from self._searches(self.space, _SEARCHES[:2], False)
+            exact, self._tracker = self._tracker, tracker_for(space.robot, self.path, True)
+            self._failures.clear()
+            yield from self._searches(self._searched_space(), _SEARCHES[1:], True)
+            self._tracker = exact
+        yield from self._searches(space, _SEARCHES, False)
         if self._failures:
             raise self._best_failure()
+
+    def _searches(self, space: Space, searches: Iterable[tuple[int, float]], tilts: bool) -> Iterator[list[Paced]]:
+        search = LayerSearch(space, self.path, self.start, self.is_free_start, self.seed, tilts)
+
+        def way(width: int, spacing: float) -> list[Paced]:
+            nodes = search.search(self._places(spacing), width, self._check_time)
+            return (not tilts and self._eased(nodes)) or self._proven(nodes, search)
+
+        for width, spacing in searches:
+            too_slow = sum(failure.cause.kind == "tool speed" for failure in self._failures)
+            if too_slow >= _MAX_TOO_SLOW or (self._failures and not too_slow and self._is_hopeless(search)):
+                break
+            yield from self._attempt(partial(way, width, spacing))
 
     def _attempt(self, way: Callable[[], list[Paced]]) -> Iterator[list[Paced]]:
         try:
@@ -148,6 +179,7 @@ class PathFollower:
             for motion in self._timed(nodes, fraction):
                 self._check_time()
                 try:
+                    self._require_on_path(motion)
                     return motion._replace(curve=proven_between_close_ends(self.space, motion.curve))
                 except NotProvenError as error:
                     refusal = error
@@ -160,6 +192,13 @@ class PathFollower:
                 break
             nodes, fraction = repaired or nodes, _CLOSER
         raise DeadEndError(s, first, q)
+
+    def _require_on_path(self, motion: Paced) -> None:
+        time = first_stray(self.space.robot, self.path, motion.curve, motion.s[0])
+        if time is not None:
+            allowed = float(self.path.deviations_at(np.interp([time], motion.times, motion.s))[0, 0])
+            fault = Violation.at(time, too_far(self.path, allowed))
+            raise NotProvenError([fault].copy, iter(()), motion.curve.at)
 
     def _timed(self, nodes: Nodes, fraction: float) -> Iterable[Paced]:
         robot = self.space.robot

@@ -72,6 +72,7 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     if not any(given):
         return route
     lengths = [end - begin for begin, end in itertools.pairwise([0.0, *ends, ends[-1]])]
+    leading = replace(path.table, others=()) if path.others else path.table
     narrowest = roundings(path, before, before + 1)[1]
     parts, sources, rows, halts, first, count = [], [], list[int](), list[int](), 0, 0
     for corners in _sharing(route, lengths, given, travels):
@@ -81,7 +82,7 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
         if len(corners) == 1 and travels[corners[0]] and trim < _WORTH_DRAWING * narrowest[corners[0]]:
             trim = 0.0
         last = int(path.knots.searchsorted(begin - trim * (1 + 1e-6))) if trim else row + 1
-        parts.append(path.table.only(slice(first, max(last, first))))
+        parts.append(leading.only(slice(first, max(last, first))))
         sources.append(path.knots[first:last])
         count, first = count + len(sources[-1]), last
         if trim:
@@ -101,6 +102,12 @@ def with_blends(route: Route, radii: Sequence[float]) -> Route:
     s = np.concatenate(sources)
     segments = path.segment_at((s[1:] + s[:-1]) / 2)
     table, at_rest = parts[0].followed_by(*parts[1:]), _marked(count, [rows[halt] for halt in halts])
+    rows_of_s = np.minimum(path.knots.searchsorted(s), len(path.knots) - 1)
+    others = (
+        GoalTable(own.at(s, path.knots), own.table.tolerances[rows_of_s], own.table.link, own.table.axis)
+        for own in path.others
+    )
+    table = replace(table, others=tuple(others)) if path.others else table
     return Route(
         CartesianPath(
             table, path.deviations[segments], path.speeds[segments], at_rest, path.paces, path.pace_indices[segments]

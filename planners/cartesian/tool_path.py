@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from planners.cartesian.frames import column, length_of, set_along, turn_between
-from planners.errors import UnreachableError
+from planners.errors import PlanningError, UnreachableError
+from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import METRES_A_RADIAN, PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.timing.pace import Pace
@@ -121,6 +122,17 @@ class CartesianPath:
         lengths = np.where(self.travels & (self.speeds < math.inf), np.linalg.norm(self.shifts, axis=1), whole)
         return np.append(0.0, lengths.cumsum()) if (lengths < _MOSTLY_TRAVEL * whole).any() else None
 
+    @cached_property
+    def others(self) -> tuple[CartesianPath, ...]:
+        """Those of the poses' further goals, which are at the same poses at the same time."""
+        paths, least = [], self.deviations[:, :1] * (1.0, ANGLE_PER_DEVIATION)
+        for table in self.table.others:
+            paths.append(replace(self, table=table, deviations=np.maximum(least, table.tolerances[1:])))
+            moves = table.tolerances[1:] < np.linalg.norm([paths[-1].shifts, paths[-1].turns], axis=2).T
+            if (moves.any(axis=1) & (np.diff(self.knots) == 0)).any():
+                raise PlanningError("the first goal of an AllOf stands still while another moves; put that one first")
+        return tuple(paths)
+
     def segment_at(self, s: FloatArray) -> IntArray:
         return self.knots[1:-1].searchsorted(s, side="right")
 
@@ -128,9 +140,11 @@ class CartesianPath:
         """The index of a pose; of repeated ones, the first."""
         return int(np.abs(self.knots - s).argmin())
 
-    def at(self, s: FloatArray) -> Targets:
+    def at(self, s: FloatArray, knots: FloatArray | None = None) -> Targets:
+        """One of the `others` is placed by the `knots` of the path that leads it."""
         frames, modes = np.empty((len(s), 3, 4)), np.empty(len(s), np.int64)
-        _fill_along(*self.arrays, np.array(s, np.float64), frames, modes)
+        arrays = self.arrays if knots is None else (*self.arrays[:2], knots, self.turns)
+        _fill_along(*arrays, np.array(s, np.float64), frames, modes)
         return Targets(frames, modes)
 
     def deviations_at(self, s: FloatArray) -> FloatArray:
@@ -140,6 +154,11 @@ class CartesianPath:
         """By default its tolerances are the least deviations of the path."""
         least = self.deviations.min(axis=0) if tolerances is None else tolerances
         return self.table.goal_for(self.at(np.array([s])), least)
+
+    def goals_at(self, s: float, tolerances: FloatArray) -> PoseGoal | AllOf:
+        place = np.array([s])
+        others = [own.table.goal_for(own.at(place, self.knots), own.deviations.min(axis=0)) for own in self.others]
+        return AllOf(self.goal_at(s, tolerances), *others) if others else self.goal_at(s, tolerances)
 
     def place(self, s: float) -> str:
         x, y, z = self.at(np.array([s])).frames[0, :, 3].round(3) + 0.0

@@ -89,12 +89,23 @@ class Tracker:
         self.solver = IkSolver(robot, self._goal).within(*path.deviations.min(axis=0).tolist())
         self.joint_weights = _joint_weights(robot.max_velocity.tobytes(), self.weights.tobytes())
         self.solver.state.joint_weights = self.joint_weights
+        self.active = self.solver.active
         self._stops = frozenset(path.stops.tolist())
+
+    def reached(
+        self, solver: IkSolver, seeds: FloatArray, s: FloatArray, targets: Targets, iterations: int = ITERATIONS
+    ) -> tuple[FloatArray, FloatArray]:
+        """As `solve_each`, for targets at `s`. Every step of the solver but those of `track` is taken here."""
+        return solver.solve_each(seeds, targets, iterations=iterations)
+
+    def spent(self, q: FloatArray, s: float) -> FloatArray | float:
+        """The square of the angle by which each row uses its goals' tolerances."""
+        return 0.0
 
     def solve(self, seeds: FloatArray, s: float, target: Targets) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the one target, which is the path's at `s`; and whether it got there."""
         solver, tolerances = self._solver_at(s)
-        q, errors = solver.solve_each(seeds, target, iterations=ITERATIONS)
+        q, errors = self.reached(solver, seeds, np.array([s]), target)
         return q, (errors[:, 0] <= tolerances[0]) & (errors[:, 1] <= tolerances[1])
 
     def solutions(
@@ -117,12 +128,12 @@ class Tracker:
 
     def project(self, seeds: FloatArray, s: FloatArray) -> tuple[FloatArray, BoolArray]:
         """Each seed moved to the path at its own `s`, and whether it got there."""
-        q, errors = self.solver.solve_each(seeds, self.path.at(s), iterations=ITERATIONS)
+        q, errors = self.reached(self.solver, seeds, s, self.path.at(s))
         return q, self._fractions(errors, s) <= NODE_ROOM
 
     def used(self, q: FloatArray, s: FloatArray) -> FloatArray:
         """For each row, the fraction of the allowed deviation by which it misses the path at its own `s`."""
-        return self._fractions(self.solver.solve_each(q, self.path.at(s), iterations=0)[1], s)
+        return self._fractions(self.reached(self.solver, q, s, self.path.at(s), 0)[1], s)
 
     def _fractions(self, errors: FloatArray, s: FloatArray) -> FloatArray:
         if len(errors) != len(s):
@@ -165,7 +176,7 @@ class Tracker:
 
     def _why_stuck(self, s: float, q: FloatArray) -> Cause:
         robot, link = self.robot, carrier_of(self.path.table.link)
-        pinned = self.solver.active & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
+        pinned = self.active & ((q - robot.lower < 1e-3) | (robot.upper - q < 1e-3))
         if pinned.any():
             names, first = np.array(robot.joint_names)[pinned].tolist(), pinned.argmax()
             limit = float(min(robot.lower[first], robot.upper[first], key=lambda limit: abs(limit - q[first])))
@@ -176,7 +187,7 @@ class Tracker:
         if beyond == self.path.length:
             tolerances = np.minimum(tolerances, self.path.table.tolerances[-1])
         try:
-            ik(robot, self.path.goal_at(beyond, tolerances), q)
+            ik(robot, self.path.goals_at(beyond, tolerances), q)
         except UnreachableError as error:
             why = "its orientation is unreachable" if error.kind == "orientation" else "it is out of reach"
             return Cause(error.kind, f"beyond that {why}", link=link)

@@ -3,32 +3,55 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cspace.validation.validator import MotionValidator
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.framing import resolved
+from planners.goals.pose_goal import METRES_A_RADIAN, PoseGoal
+from planners.inverse_kinematics.damped_least_squares import (
+    DIRECTION,
+    LONGEST_STEP,
+    MAX_ITERATIONS,
+    MAX_STALLS,
+    SolverState,
+    count_stalls,
+    damping_for,
+    linearise,
+    open_state,
+)
 from planners.inverse_kinematics.results import SAME_SOLUTION, IkResult, sifted
+from planners.inverse_kinematics.sampling import copy_row
 from planners.inverse_kinematics.solver import IkSolver
+from planners.inverse_kinematics.targets import Targets, target_of
+from robots._jit.bundle import Address, address_table
+from robots._jit.compiler import internal, kernel
+from robots._jit.vectors import dot, row_of, triple
 from robots.errors import Cause
 from robots.model.configuration import LIMIT_ROUNDING, as_configuration
 from robots.model.ranges import range_fault
 from robots.model.robot import Robot, joint_space_of
-from robots.values import BoolArray, FloatArray
+from robots.values import BoolArray, FloatArray, IntArray
 
 # Each goal but the first gets this many attempts with the joints that the earlier ones left it.
 _ATTEMPTS_FOR_LATER_GOALS = 8
-# If that fails and the goals share joints, they take turns with them for at most this many rounds.
-_MAX_ROUNDS = 40
+# In metres and radians: goals are solved to this fraction of their tolerances, or of these if those are wider.
+_POLISH, _TIGHT = 1e-3, (1e-3, 1e-2)
+# At first, all errors count alike but for those with tolerances beyond about these.
+_EVEN = np.array([0.01, 0.06])
+# A position with this many metres of tolerance is checked, but not sought.
+_ANY_PLACE = 1.0
 
 
 class AllOfSolver:
     """Has an `IkSolver` for each pose, and solves as one does. A row's errors are the greatest of its goals'."""
 
     def __init__(self, robot: Robot, goal: AllOf) -> None:
+        goal = resolved(goal, robot)
         self._values = _joint_values(robot, [one for one in goal.goals if not isinstance(one, PoseGoal)])
         self._given = ~np.isnan(self._values)
         self._robot, self.poses = robot, [one for one in goal.goals if isinstance(one, PoseGoal)]
@@ -80,18 +103,112 @@ class AllOfSolver:
             if not found.solved and not (place and self._share_joints):
                 return None
             q, taken = found.q[0], taken | solver.active
-        for _ in range(_MAX_ROUNDS):
-            results = []
-            for solver in self._solvers:
-                results.append(solver.solve(q))
-                q = results[-1].q[0]
-            self._iterations += sum(result.iterations for result in results)
-            if not all(result.solved for result in results):
-                return None
-            errors = np.reshape([solver.errors_at(q) for solver in self._solvers], (-1, 2))
-            if (errors <= self._tolerances).all():
-                return q, errors.max(axis=0, initial=0.0)
-        return None
+        if self._share_joints:
+            targets = [target_of(pose) for pose in self.poses]
+            q = solved_together(self._solvers, q[None], targets, MAX_ITERATIONS)[0][0]
+        errors = np.reshape([solver.errors_at(q) for solver in self._solvers], (-1, 2))
+        return (q, errors.max(axis=0, initial=0.0)) if (errors <= self._tolerances).all() else None
+
+
+def solved_together(
+    solvers: Sequence[IkSolver], near: FloatArray, targets: Sequence[Targets], iterations: int
+) -> tuple[FloatArray, FloatArray]:
+    """As `IkSolver.solve_each`, for the goals of all the solvers at once, with the first one's limits and weights.
+
+    Each has a target for each row, and errors shaped (solver, row, 2). Goals that cannot all be met exactly give way
+    in proportion to their tolerances.
+    """
+    q, states = np.array(near, np.float64, order="C"), [solver.state for solver in solvers]
+    frames, modes = (np.array(column) for column in zip(*targets, strict=True))
+    if frames.shape != (len(states), len(q), 3, 4) or q.shape[1:] != states[0].q.shape:
+        raise PlanningError("a solve needs joint values, and a target of each goal, for each row")
+    tolerances = np.array([(state.position_tolerance, state.angle_tolerance) for state in states])
+    is_asked = tolerances < (_ANY_PLACE, np.inf)
+    # Even weights find the solution, and then those of the tolerances share out what cannot be met.
+    weights = np.array(
+        [np.minimum(_EVEN / tolerances, (1.0, METRES_A_RADIAN)), min(tolerances[:, 0].min(), 0.01) / tolerances]
+    )
+    weights = np.where(is_asked, np.minimum(weights, 5.0), 1e-9)
+    aims = np.where(is_asked, _POLISH * np.minimum(tolerances, _TIGHT), np.inf)
+    states = [state.replaced(joint_weights=states[0].joint_weights) for state in states]
+    errors, systems = np.empty((len(states), len(q), 2)), np.empty((2, q.shape[1], q.shape[1] + 1))
+    _solve_together(address_table(states), frames, modes, weights, aims, iterations, systems, q, errors)
+    return q, errors
+
+
+@internal
+def _step_together(state: SolverState, damping: float, systems: FloatArray, q: FloatArray) -> None:
+    """Solve the first system, J'J beside J'e, by elimination. A joint that would push on its limit is left out."""
+    normal, work, count, longest = systems[0], systems[1], len(q), LONGEST_STEP
+    for _ in range(3):
+        for row in range(count):
+            copy_row(normal[row], work[row])
+            work[row, row] += damping
+        for pivot in range(count):
+            for row in range(count):
+                factor = work[row, pivot] / work[pivot, pivot] * (row != pivot)
+                for column in range(pivot, count + 1 if factor else 0):
+                    work[row, column] -= factor * work[pivot, column]
+        is_pinned, longest = False, LONGEST_STEP
+        for joint in range(count):
+            change = work[joint, count] / work[joint, joint] * state.joint_weights[joint]
+            if (change < 0 and q[joint] <= state.lower[joint]) or (change > 0 and q[joint] >= state.upper[joint]):
+                normal[joint, :], normal[:, joint], change, is_pinned = 0.0, 0.0, 0.0, True
+            state.changes[joint], longest = change, max(longest, abs(change))
+        if not is_pinned:
+            break
+    for joint in range(count):
+        change = state.changes[joint] * LONGEST_STEP / longest
+        if change:
+            q[joint] = min(max(q[joint] + change, state.lower[joint]), state.upper[joint])
+
+
+@kernel
+def _solve_together(
+    states: Address,
+    frames: FloatArray,
+    modes: IntArray,
+    weights: FloatArray,
+    aims: FloatArray,
+    iterations: int,
+    systems: FloatArray,
+    q: FloatArray,
+    errors: FloatArray,
+) -> None:
+    first, normal, count = open_state(states[0]), systems[0], q.shape[1]
+    for row in range(len(q)):
+        for goal in range(len(frames)):
+            state = open_state(states[goal])
+            state.mode = modes[goal, row]
+            for axis in range(3):
+                copy_row(frames[goal, row, axis], state.target[axis])
+                if state.mode == DIRECTION:
+                    state.target[axis, 0] = dot(row_of(frames[goal, row], axis), triple(state.axis))
+            for joint in range(count if iterations else 0):
+                if state.active[joint]:
+                    q[row, joint] = min(max(q[row, joint], first.lower[joint]), first.upper[joint])
+        for phase in range(len(weights)):
+            least_square, stalls, is_met = math.inf, 0.0, True
+            for iteration in range(iterations + 1):
+                square, is_met, normal[:] = 0.0, True, 0.0
+                for goal in range(len(frames)):
+                    state = open_state(states[goal])
+                    state.position_weight, state.angle_weight = weights[phase, goal, 0], weights[phase, goal, 1]
+                    copy_row(q[row], state.q)
+                    square += linearise(state)
+                    errors[goal, row, 0], errors[goal, row, 1] = state.distance / state.position_weight, state.angle
+                    is_met &= errors[goal, row, 0] <= aims[goal, 0] and state.angle <= aims[goal, 1]
+                    for joint in range(count if iterations else 0):
+                        for axis in range(6 * state.active[joint]):
+                            normal[joint, count] += state.jacobian[joint, axis] * state.error[axis]
+                            for other in range(count):
+                                normal[joint, other] += state.jacobian[joint, axis] * state.jacobian[other, axis]
+                stalls, least_square = count_stalls(stalls, square, least_square), min(square, least_square)
+                if is_met or iteration == iterations or stalls > MAX_STALLS:
+                    break
+                _step_together(first, damping_for(first, square, stalls), systems, q[row])
+            if is_met or not iterations:
+                break
 
 
 def _joint_values(robot: Robot, goals: list[Mapping[str, float] | str]) -> FloatArray:

@@ -58,6 +58,8 @@ def ik_many(
     space = with_chosen_joints(space, joints)
     robot = space if isinstance(space, Robot) else space.robot
     table, seed = read_poses(poses, robot.tool, space), checked_seed(seed)
+    if table.others:
+        raise PlanningError("ik_many takes Poses and PoseGoals; give each AllOf to ik")
     count = len(table.tolerances)
     starts = joint_space_of(robot).middle if near is None else as_configurations(robot, near, "near", PlanningError)
     if starts.ndim == 2 and len(starts) != count:

@@ -25,8 +25,8 @@ ANY, DIRECTION, FULL = range(3)
 
 MAX_ITERATIONS = 60
 # An attempt ends after this many steps that each leave more than this fraction of the squared error.
-_MAX_STALLS, _STALL = 4, 0.94
-_LONGEST_STEP = 0.7
+MAX_STALLS, _STALL = 4, 0.94
+LONGEST_STEP = 0.7
 # At half a turn a rotation's axis is lost, and this stands in for it.
 _ANY_AXIS = (0.48, 0.6, 0.64)
 _ZERO = (0.0, 0.0, 0.0)
@@ -239,7 +239,7 @@ def step_lanes(state: SolverState, work: SolverState | Batch, damping: Lanes, la
     jacobian, lower, upper, zero = work.jacobian, state.lower, state.upper, 0.0 * damping
     for _ in range(3):
         _solve_normal_equations(work, damping)
-        any_pinned, longest = 0, zero + _LONGEST_STEP
+        any_pinned, longest = 0, zero + LONGEST_STEP
         for joint in range(len(jacobian)):
             q, change = load(work.q, joint), zero
             for row in range(6):
@@ -253,7 +253,7 @@ def step_lanes(state: SolverState, work: SolverState | Batch, damping: Lanes, la
             any_pinned, longest = any_pinned | pinned, greater(absolute(change), longest)
         if not any_pinned:
             break
-    scale = _LONGEST_STEP / longest
+    scale = LONGEST_STEP / longest
     for joint in range(len(jacobian)):
         if state.active[joint]:
             q = load(work.q, joint)
@@ -270,7 +270,7 @@ def count_stalls(stalls: Lanes, square: Lanes, least_square: Lanes) -> Lanes:
 def is_going(state: SolverState, distance: Lanes, angle: Lanes, stalls: Lanes, fraction: float) -> Mask:
     """Whether the errors are still falling, and are not yet `fraction` of the tolerances."""
     is_far = (fraction * state.position_tolerance < distance) | (fraction * state.angle_tolerance < angle)
-    return is_far & (stalls < _MAX_STALLS + 0.5)
+    return is_far & (stalls < MAX_STALLS + 0.5)
 
 
 @inline

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -14,19 +15,23 @@ from cspace.validation.reliefs import safety_fault
 from planners.errors import UnreachableError
 from planners.goals.all_of import AllOf
 from planners.goals.constrained import constrained_rounds
-from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.all_of_solver import AllOfSolver, solver_for
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
+from planners.inverse_kinematics.all_of_solver import AllOfSolver, solved_together, solver_for
 from planners.inverse_kinematics.contact_escape import pose_fault
+from planners.inverse_kinematics.damped_least_squares import MAX_ITERATIONS
 from planners.inverse_kinematics.refusals import (
     blocked,
     hand_of,
     least_blocked,
+    poses_of,
     require_room_for_hand,
     require_within_reach,
     unreachable,
 )
 from planners.inverse_kinematics.results import IkResult, concatenated
 from planners.inverse_kinematics.solver import IkSolver
+from planners.inverse_kinematics.targets import Targets, target_of
+from planners.inverse_kinematics.turns import turned_towards
 from robots.errors import Cause
 from robots.model.kinematics import Between
 from robots.model.robot import Robot
@@ -45,6 +50,10 @@ _ATTEMPTS_AROUND_EACH, _MOST_POSTURES, _MOST_CENTRES = 8, 16, 256
 _ALL_OF_ROUND, _ALL_OF_UNMET, _ALL_OF_ATTEMPTS = 100, 1500, 6000
 # A plan waits for two rounds and this many free solutions, repeats included, unless they are hard to find.
 _ENOUGH = 4
+# Tolerances beyond these, in metres and radians, are room to get round things.
+WIDE_SHIFT, WIDE_ANGLE = 0.002, 0.02
+# That room is tried in so many even shells, each in so many directions, from at most so many known solutions.
+_SHELLS, _DIRECTIONS, _SEEDS = 16, 24, 32
 
 
 def rounds(robot: Robot, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> Iterator[IkResult]:
@@ -144,6 +153,7 @@ def free_solutions(
     every, apart, free = list[IkResult](), list[IkResult](), list[IkResult]()
     # How many rounds it takes to see all the places of the hand.
     to_place_hand = 0 if isinstance(goal, AllOf) else 1 if goal.pose else len(_ROUNDS) - 1
+    spent: IkResult | None = None
     for number, found in enumerate(_rounds_in(space, goal, start, seed), start=1):
         every.append(found)
         apart.append(found.only(loose.are_free(found.q)))
@@ -153,17 +163,68 @@ def free_solutions(
             break
         if number == 1 and not count:
             require_room_for_hand(space, goal, active, found)
-        if number == to_place_hand and not count and isinstance(goal, PoseGoal):
+            if has_room(goal) and (roomy := _within_tolerances(space, goal, found, start)):
+                spent = roomy.distinct(robot, near).only(slice(most))
+        if number == to_place_hand and not spent and not count and isinstance(goal, PoseGoal):
             usable = with_hand_close(space, goal, active, concatenated(apart), start, most)
             if usable:
                 return usable
         check_time()
     if (found := concatenated(free)).solved:
         return found.distinct(robot, near).only(slice(most))
+    if spent:
+        return spent
     close = concatenated(apart)
     if usable := _usable(space, close, start, most):
         return usable
     raise blocked(space, goal, start, close if close.solved else concatenated(every))
+
+
+def has_room(goal: PoseGoal | AllOf) -> bool:
+    return any(any(_room_of(pose)) for pose in poses_of(goal))
+
+
+def _room_of(goal: PoseGoal) -> tuple[float, float]:
+    """In metres and radians; zero for a tolerance that is narrow, or of something that is free anyway."""
+    shift, angle = goal.position_tolerance, goal.angle_tolerance
+    is_oriented = goal.pose is not None or goal.direction is not None
+    return shift * (WIDE_SHIFT <= shift < ANYWHERE), min(angle, math.pi) * (is_oriented and angle >= WIDE_ANGLE)
+
+
+def _within_tolerances(space: Space, goal: PoseGoal | AllOf, found: IkResult, start: FloatArray) -> IkResult | None:
+    """Free solutions from near those that were `found`, which use about as little of the tolerances as any can."""
+    robot, poses, random = space.robot, poses_of(goal), np.random.default_rng(0)
+    known = found.distinct(robot, start[None].copy()).q[:_SEEDS]
+    seeds, active = known.repeat(_DIRECTIONS, axis=0), solver_for(robot, goal).active
+    if isinstance(goal, AllOf):
+        active = active & np.isnan(AllOfSolver(robot, goal).with_given_values(np.full(len(start), np.nan)))
+    solvers = [IkSolver(robot, pose, active) for pose in poses]
+    exact = [target_of(pose).only(np.zeros(len(seeds), int)) for pose in poses]
+    tolerances = np.array([(pose.position_tolerance, pose.angle_tolerance) for pose in poses])[:, None]
+    for shell in np.linspace(0, 0.99, _SHELLS + 1)[1:]:
+        moved = [_moved(pose, own, shell, random) for pose, own in zip(poses, exact, strict=True)]
+        q, errors = solved_together(solvers, solved_together(solvers, seeds, moved, MAX_ITERATIONS)[0], exact, 0)
+        errors[tolerances[:, 0, 0] >= ANYWHERE, :, 0] = 0.0
+        q = turned_towards(robot, q, start)
+        usable = (errors <= tolerances).all(axis=(0, 2)) & validator_of(space).are_free(q)
+        if usable.any():
+            return IkResult(True, q, *errors.max(axis=0).T, np.zeros(len(q), np.int64), found.iterations).only(usable)
+    return None
+
+
+def _moved(goal: PoseGoal, targets: Targets, fraction: float, random: np.random.Generator) -> Targets:
+    """Each shifted and turned by this fraction of the goal's room, in a random direction."""
+    from scipy.spatial.transform import Rotation
+
+    frames, ways = targets.frames.copy(), random.normal(size=(2, len(targets.modes), 3))
+    if goal.direction is not None:
+        ways[1] = np.cross(ways[1], goal.direction)
+    ways *= fraction * np.reshape(_room_of(goal), (2, 1, 1)) / np.linalg.norm(ways, axis=2, keepdims=True)
+    frames[..., 3], frames[..., :3] = (
+        frames[..., 3] + ways[0],
+        Rotation.from_rotvec(ways[1]).as_matrix() @ frames[..., :3],
+    )
+    return Targets(frames, targets.modes)
 
 
 def with_hand_close(

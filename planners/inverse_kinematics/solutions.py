@@ -20,7 +20,7 @@ from planners.inverse_kinematics.analytic.postures import keeps_posture
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.refusals import poses_of
 from planners.inverse_kinematics.results import IkResult
-from planners.inverse_kinematics.rounds import first_solution, with_hand_close
+from planners.inverse_kinematics.rounds import first_solution, has_room, with_hand_close
 from planners.inverse_kinematics.solver import IkSolver, Postures
 from planners.inverse_kinematics.turns import turned_towards
 from robots.arguments import explains_arguments
@@ -132,6 +132,8 @@ def _can_end_at(
     """Whether one solution will do: it is free, or is as clear as a full pose lets any be."""
     if isinstance(space, Robot) or validator_of(space).are_free(found.q)[0]:
         return True
+    if has_room(goal):
+        return False
     if isinstance(goal, AllOf) or not goal.pose or not validator_of(space).only_touches().are_free(found.q)[0]:
         return False
     return with_hand_close(space, goal, active, found, start, 1) is not None

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, cast
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.goals.all_of import AllOf
 from planners.goals.framing import resolved
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import ANY, DIRECTION, FULL
 from robots.geometry.pose import Pose, frame_about, trusted_pose
 from robots.model.kinematics import Tracked
 from robots.model.robot import Robot
 from robots.values import FloatArray, IntArray
 
-Poses: TypeAlias = Pose | Sequence[Pose | PoseGoal]
+Poses: TypeAlias = Pose | Sequence[Pose | PoseGoal | AllOf]
 
 _PLAIN = PoseGoal((0, 0, 0))
 
@@ -43,6 +44,8 @@ class GoalTable:
     tolerances: FloatArray
     link: Tracked
     axis: FloatArray
+    # Where each row is an `AllOf`, its further goals.
+    others: tuple[GoalTable, ...] = ()
 
     def goal_for(self, target: Targets, tolerances: FloatArray) -> PoseGoal:
         """The first row of `target`, for this table's link and axis."""
@@ -57,12 +60,14 @@ class GoalTable:
         )
 
     def only(self, rows: slice) -> GoalTable:
-        return GoalTable(self.targets.only(rows), self.tolerances[rows], self.link, self.axis)
+        others = self.others and tuple(other.only(rows) for other in self.others)
+        return GoalTable(self.targets.only(rows), self.tolerances[rows], self.link, self.axis, others)
 
-    def followed_by(self, *others: GoalTable) -> GoalTable:
-        columns = zip(*((*table.targets, table.tolerances) for table in (self, *others)), strict=True)
+    def followed_by(self, *tables: GoalTable) -> GoalTable:
+        columns = zip(*((*table.targets, table.tolerances) for table in (self, *tables)), strict=True)
         frames, modes, tolerances = map(np.concatenate, columns)
-        return GoalTable(Targets(frames, modes), tolerances, self.link, self.axis)
+        others = self.others and tuple(map(GoalTable.followed_by, self.others, *(table.others for table in tables)))
+        return GoalTable(Targets(frames, modes), tolerances, self.link, self.axis, others)
 
     def at_frame(self, matrix: FloatArray) -> GoalTable:
         """One full pose, with this table's link, axis and first tolerances."""
@@ -91,9 +96,11 @@ def read_poses(poses: Poses, tool: str, space: Space | Robot | None = None) -> G
         return _finite(GoalTable(Targets(frames, np.full(len(frames), FULL)), tolerances, tool, _PLAIN.axis))
     if not isinstance(poses, Iterable):
         raise PlanningError(f"poses must be a list of Poses or PoseGoals, not a {type(poses).__name__}")
-    given = list(poses) if space is None else [resolved(pose, space) for pose in poses]
+    given: list[Any] = list(poses) if space is None else [resolved(pose, space) for pose in poses]
     for number, pose in enumerate(given):
         if not (isinstance(pose, PoseGoal) or (isinstance(pose, Pose) and pose.matrix.ndim == 2)):
+            if space is not None and isinstance(pose, AllOf):
+                return _read_all_of(given, tool, space)
             raise PlanningError(
                 f"pose {number} must be one Pose or a PoseGoal, not a {type(pose).__name__}; for a position alone, "
                 "give PoseGoal(position)"
@@ -117,6 +124,19 @@ def read_poses(poses: Poses, tool: str, space: Space | Robot | None = None) -> G
         frames[rows, :, :3] = frame_about(np.array([goals[row].direction for row in rows])) @ frame_about(axis).T
     tolerances = np.array([(goal.position_tolerance, goal.angle_tolerance) for goal in goals]).reshape(-1, 2)
     return _finite(GoalTable(Targets(frames, np.array(modes, np.int64)), tolerances, links.pop(), axis))
+
+
+def _read_all_of(given: list[Any], tool: str, space: Space | Robot) -> GoalTable:
+    """The first goal that has a position leads."""
+    rows = [pose.goals if isinstance(pose, AllOf) else (pose,) for pose in given]
+    for number, row in enumerate(rows):
+        if len(row) != len(rows[0]) or not all(isinstance(goal, Pose | PoseGoal) for goal in row):
+            raise PlanningError(
+                f"each pose must be an AllOf of as many PoseGoals and nothing else, unlike pose {number}"
+            )
+    tables = [read_poses(column, tool, space) for column in zip(*rows, strict=True)]
+    first, *others = sorted(tables, key=lambda table: bool(table.tolerances[:, 0].max() >= ANYWHERE))
+    return replace(first, others=tuple(others))
 
 
 def _finite(table: GoalTable) -> GoalTable:

@@ -1,5 +1,6 @@
 """The joint values and the goals of a problem file."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from planners.goals.all_of import AllOf
@@ -71,6 +72,15 @@ def read_pose_goal(entry: Entry, also: tuple[str, ...] = (), **shared: Any) -> P
         )
 
 
+def read_path_goal(entry: Entry, also: tuple[str, ...] = (), **shared: Any) -> PoseGoal | AllOf:
+    """Of an `all_of`, only the first goal takes the `shared` keywords."""
+    if not (entry.is_mapping and "all_of" in entry.mapping()):
+        return read_pose_goal(entry, also, **shared)
+    items = entry.mapping(("all_of", *also), also)["all_of"].items()
+    with entry.blamed():
+        return AllOf(*(read_pose_goal(item, **({} if place else shared)) for place, item in enumerate(items)))
+
+
 def goal_keywords(fields: dict[str, Entry]) -> dict[str, Any]:
     keywords: dict[str, Any] = {key: fields[key].numbers(3) for key in ("direction", "axis") if key in fields}
     units = {"position_tolerance": "m", "angle_tolerance": "rad"}
@@ -82,9 +92,9 @@ def _frame(entry: Entry) -> str | Pose:
     return placement_of(entry) if entry.is_mapping or entry.is_list else entry.text()
 
 
-def read_poses(entry: Entry, **shared: Any) -> list[PoseGoal]:
+def read_poses(entry: Entry, **shared: Any) -> Sequence[PoseGoal | AllOf]:
     """A list, or the name of a CSV file."""
     if entry.is_list:
-        return [read_pose_goal(item, **shared) for item in entry.items()]
+        return [read_path_goal(item, **shared) for item in entry.items()]
     with entry.blamed():
         return read_pose_csv(file_named(entry), **shared)

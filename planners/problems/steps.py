@@ -16,7 +16,7 @@ from planners.problems.goals import (
     read_goal,
     read_named_joints,
     read_partial_goal,
-    read_pose_goal,
+    read_path_goal,
     read_poses,
 )
 from planners.problems.scene import POSE_KEYS, pose_of, read_shape
@@ -82,7 +82,7 @@ def _move(entry: Entry, robot: Robot) -> tuple[Any, ...]:
 
 
 def _arc(entry: Entry, robot: Robot) -> tuple[Any, ...]:
-    goal = read_pose_goal(entry, ("via",))
+    goal = read_path_goal(entry, ("via",))
     return entry.mapping()["via"].numbers(3, "m"), goal
 
 
@@ -125,7 +125,7 @@ def _items(entry: Entry, robot: Robot) -> tuple[Any, ...]:
 
 KINDS = {
     "move": Kind(Move, _move, _MOVING),
-    "line": Kind(Line, lambda entry, _: (read_pose_goal(entry),), _MOVING + _ON_A_PATH),
+    "line": Kind(Line, lambda entry, _: (read_path_goal(entry),), _MOVING + _ON_A_PATH),
     "arc": Kind(Arc, _arc, _MOVING + _ON_A_PATH),
     "path": Kind(ToolPath, _path, _MOVING + _ON_A_PATH),
     "wait": Kind(Wait, lambda entry, _: (entry.number("s"),)),

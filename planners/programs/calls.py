@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from cspace.space import Space
+from planners.goals.all_of import AllOf
 from planners.goals.ends import Goal, as_goal
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import Poses
@@ -101,7 +102,7 @@ def plan(
 def plan_line(
     space: Space,
     start: Configuration,
-    goal: Pose | PoseGoal,
+    goal: Pose | PoseGoal | AllOf,
     *,
     deviation: float = 1e-3,
     speed: float = 1.0,

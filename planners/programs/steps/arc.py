@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +13,14 @@ from planners.cartesian.frames import between, turns_between
 from planners.cartesian.routes import MAX_CHORDS, SAG
 from planners.cartesian.tool_path import CartesianPath, require_in_range
 from planners.errors import PlanningError
+from planners.goals.all_of import AllOf
 from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.targets import GoalTable, Targets
 from planners.programs.choosing.offers import Offer
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence, offer_from_here
-from planners.programs.steps.tool_step import ToolStep, one_goal
+from planners.programs.steps.tool_step import ToolStep, leading_goal, one_goal
 from planners.timing.pace import Pace
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, as_pose
@@ -42,13 +44,13 @@ class Arc(ToolStep):
     """
 
     kind = "arc"
-    goal: PoseGoal
+    goal: PoseGoal | AllOf
     via: FloatArray
 
     def __init__(
         self,
         via: Pose | PoseGoal | ArrayLike,
-        goal: Pose | PoseGoal,
+        goal: Pose | PoseGoal | AllOf,
         *,
         tool_speed: float | None = None,
         deviation: float = 0.001,
@@ -56,7 +58,7 @@ class Arc(ToolStep):
         **common: Any,
     ) -> None:
         super().__init__(poses := one_goal(self, goal), tool_speed, deviation, angle_deviation, **common)
-        if isinstance(via, PoseGoal) and via.frame not in (None, poses[0].frame):
+        if isinstance(via, PoseGoal) and via.frame not in (None, leading_goal(poses[0]).frame):
             raise PlanningError(f"an Arc's via must be in the frame of its goal, not in {via.frame!r}")
         assign(self, goal=poses[0], via=(via if isinstance(via, PoseGoal) else as_pose(via)).position)
 
@@ -65,19 +67,16 @@ class Arc(ToolStep):
         return sequence.parts(), taken
 
     def placed(self, space: Space) -> Self:
-        if self.goal.frame is None:
+        if (goal := leading_goal(self.goal)).frame is None:
             return self
-        return self.changed(
-            via=resolved(PoseGoal(self.via, link=self.goal.link, frame=self.goal.frame), space).position
-        )
+        return self.changed(via=resolved(PoseGoal(self.via, link=goal.link, frame=goal.frame), space).position)
 
     def path(self, before: GoalTable, own: GoalTable, pace: Pace) -> CartesianPath:
         points = self._points(before.targets.frames[0, :, 3], own.targets.frames[0, :, 3])
-        turn, each = turns_between(before.targets, own.targets, own.axis), np.zeros(len(points), int)
-        frames = between(before.targets.frames[each], points, turn[each], np.arange(1, len(each) + 1) / len(each))
-        frames[..., 3], frames[-1] = points, own.targets.frames[0]
-        modes = np.append(np.minimum(before.targets.modes, own.targets.modes)[each[1:]], own.targets.modes)
-        return super().path(before, GoalTable(Targets(frames, modes), own.tolerances[each], own.link, own.axis), pace)
+        others = tuple(_evenly(*ends, len(points)) for ends in zip(before.others, own.others, strict=True))
+        table = _evenly(before, own, len(points))
+        table.targets.frames[..., 3] = points
+        return super().path(before, replace(table, others=others), pace)
 
     def _points(self, start: FloatArray, end: FloatArray) -> FloatArray:
         """Evenly spaced positions, the last of which is the goal's."""
@@ -102,3 +101,12 @@ class Arc(ToolStep):
 
     def __repr__(self) -> str:
         return f"Arc({tuple(self.via.round(6).tolist())}, {self.goal})"
+
+
+def _evenly(before: GoalTable, own: GoalTable, count: int) -> GoalTable:
+    """So many poses from one to the other, the last of which is `own`."""
+    turn, each = turns_between(before.targets, own.targets, own.axis), np.zeros(count, int)
+    frames = between(before.targets.frames, own.targets.frames[..., 3], turn, np.arange(1, count + 1) / count)
+    frames[-1] = own.targets.frames[0]
+    modes = np.append(np.minimum(before.targets.modes, own.targets.modes)[each[1:]], own.targets.modes)
+    return GoalTable(Targets(frames, modes), own.tolerances[each], own.link, own.axis)

@@ -6,6 +6,7 @@ from typing import Any
 from cspace.space import Space
 from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.goals.active_joints import moving
+from planners.goals.all_of import AllOf
 from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.choosing.offers import Offer
@@ -34,11 +35,11 @@ class Line(ToolStep):
     """
 
     kind = "line"
-    goal: PoseGoal
+    goal: PoseGoal | AllOf
 
     def __init__(
         self,
-        goal: Pose | PoseGoal,
+        goal: Pose | PoseGoal | AllOf,
         *,
         tool_speed: float | None = None,
         deviation: float = 0.001,
@@ -49,14 +50,14 @@ class Line(ToolStep):
         assign(self, goal=poses[0])
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
-        if (is_general := self.tool_speed or self.angle_deviation) or following:
+        if (is_general := self.tool_speed or self.angle_deviation or isinstance(self.goal, AllOf)) or following:
             sequence = ToolSequence(here, self)
             if (taken := sequence.take_in(following)) or is_general:
                 return sequence.parts(), taken
         return super().planned(here, following)
 
     def parts(self, here: Here, options: Options) -> list[Part]:
-        link = resolved(self.goal, _space_of(here, options)).link if self.goal.link or self.goal.frame else None
+        link = resolved(self.goal, _space_of(here, options)).link
         return [Part(Leg(self.motion(here, options), self.blend, options.pace, link=link), here.space)]
 
     def motion(self, here: Here, options: Options) -> Trajectory:

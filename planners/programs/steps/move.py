@@ -11,7 +11,7 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.goals.all_of import AllOf
 from planners.goals.ends import Goal, as_goal, each_goal
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.goal_sets import is_one_configuration
 from planners.programs.choosing.offers import Candidates, Offer
 from planners.programs.choosing.postures import goals_offer, preferred_posture
@@ -61,7 +61,7 @@ class Move(Step):
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """The posture at a goal for the tool is chosen to suit the lines that start there."""
-        if isinstance(self.goal, PoseGoal):
+        if isinstance(self.goal, PoseGoal) and self.goal.position_tolerance < ANYWHERE:
             sequence = ToolSequence(here, self, [self.goal])
             if taken := sequence.take_in(following):
                 return sequence.parts(), taken

@@ -20,7 +20,7 @@ from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
 from planners.goals.active_joints import moving
 from planners.goals.ends import each_goal, require_outside_safety_distances
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION
 from planners.inverse_kinematics.targets import GoalTable, read_poses
 from planners.programs.choosing.offers import Offer
@@ -30,9 +30,10 @@ from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step, plan_steps
 from planners.programs.steps.tool_step import ToolStep
 from planners.smoothing.corner_blending import Leg
-from robots.model.robot import kinematics_of
+from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.editing import at_rest, turned_to, with_marks, with_segments
 from robots.trajectory.trajectory import Trajectory
+from robots.values import FloatArray
 
 # A blend that stops the path is made this much smaller, and left out once it is below so many deviations.
 _SHRINK, _SMALLEST = 0.4, 2.0
@@ -88,11 +89,7 @@ class ToolSequence:
         if not isinstance(first, ToolStep):
             self._pieces.append(_Piece(first, self._options, None, first.end_mark, first.blend))
             return
-        self._last = (
-            self._last
-            if begins_anywhere
-            else table.at_frame(kinematics_of(self._space.robot).link_frame(here.q, table.link))
-        )
+        self._last = self._last if begins_anywhere else _as_it_stands(table, self._space.robot, here.q)
         if is_far or not self._add(first, table):
             self._pieces.append(_Piece(first, self._options, None, _FIRST_POSE))
             self._last = table.only(slice(1))
@@ -116,7 +113,9 @@ class ToolSequence:
         return count
 
     def _suits(self, table: GoalTable) -> bool:
-        if table.link != self._last.link:
+        if table.link != self._last.link or (
+            (table.others or self._last.others) and _kinds(table) != _kinds(self._last)
+        ):
             return False
         if DIRECTION in table.targets.modes.tolist():
             self._axis = table.axis if self._axis is None else self._axis
@@ -134,7 +133,7 @@ class ToolSequence:
             first, room = path.table.only(slice(1)), NODE_ROOM * path.deviations[0]
             shift = first.targets.frames[..., 3] - last.targets.frames[..., 3]
             misses = np.linalg.norm([shift[0], turns_between(last.targets, first.targets, axis)[0]], axis=1)
-            if (misses > np.maximum(_CLOSE, room)).any():
+            if (misses > np.maximum(_CLOSE, room)).any() or not all(map(_meets, last.others, first.others)):
                 return False
             if (misses > (room if path.length else table.tolerances[0])).any():
                 lead = _Lead([], None, step.deviation, step.angle_deviation).changed(
@@ -234,6 +233,23 @@ def offer_from_here(step: ToolStep, here: Here, following: Sequence[Step], befor
         return replace(offer, after=here.space), 0
     taken = (sequence := ToolSequence(here, step)).take_in(following)
     return sequence.offer(before), taken
+
+
+def _as_it_stands(table: GoalTable, robot: Robot, q: FloatArray) -> GoalTable:
+    """One row, at `q`. A further goal that is met there already holds from the start."""
+    here = table.at_frame(kinematics_of(robot).link_frame(q, table.link))
+    ends = [(_as_it_stands(other, robot, q), other.only(slice(1))) for other in table.others]
+    return replace(here, others=tuple(goal if _meets(now, goal) else now for now, goal in ends)) if ends else here
+
+
+def _meets(now: GoalTable, goal: GoalTable) -> bool:
+    shift = goal.targets.frames[..., 3] - now.targets.frames[..., 3]
+    misses = np.linalg.norm([shift[0], turns_between(now.targets, goal.targets, goal.axis)[0]], axis=1)
+    return bool((misses <= goal.tolerances[0]).all())
+
+
+def _kinds(table: GoalTable) -> list[object]:
+    return [(other.link, other.axis.tolist(), other.tolerances[0, 0] >= ANYWHERE) for other in table.others]
 
 
 def _leg(piece: _Piece, motion: Trajectory) -> Leg:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from cspace.space import Space
 from planners.cartesian.routes import SAG
 from planners.cartesian.tool_path import CartesianPath, uniform_path
 from planners.errors import PlanningError
+from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_size
-from planners.goals.pose_goal import PoseGoal
+from planners.goals.pose_goal import ANYWHERE, PoseGoal
+from planners.inverse_kinematics.refusals import poses_of
 from planners.inverse_kinematics.targets import GoalTable, Poses
 from planners.programs.options import Options
 from planners.programs.step import Here, Step
@@ -34,6 +36,9 @@ class ToolStep(Step):
         self, poses: Poses, tool_speed: float | None, deviation: float, angle_deviation: float | None, **common: Any
     ) -> None:
         super().__init__(**common)
+        for pose in poses if isinstance(poses, list) else ():
+            if isinstance(pose, AllOf) or getattr(pose, "position_tolerance", 0.0) >= ANYWHERE:
+                leading_goal(cast(PoseGoal, pose))
         assign(
             self,
             poses=poses,
@@ -70,9 +75,17 @@ class ToolStep(Step):
         return f"the {self.kind} stops {s / max(path.length, 1e-300):.0%} of the way", None
 
 
-def one_goal(step: Step, goal: Pose | PoseGoal) -> Sequence[PoseGoal]:
-    if not isinstance(goal, Pose | PoseGoal):
+def one_goal(step: Step, goal: Pose | PoseGoal | AllOf) -> Sequence[PoseGoal | AllOf]:
+    if not isinstance(goal, Pose | PoseGoal | AllOf):
         raise PlanningError(
-            f"the goal of a {type(step).__name__} must be a Pose or a PoseGoal, not a {type(goal).__name__}"
+            f"the goal of a {type(step).__name__} must be a Pose, PoseGoal or AllOf, not a {type(goal).__name__}"
         )
-    return [goal if isinstance(goal, PoseGoal) else PoseGoal(goal)]
+    return [PoseGoal(goal) if isinstance(goal, Pose) else goal]
+
+
+def leading_goal(goal: PoseGoal | AllOf) -> PoseGoal:
+    """The one whose way is followed."""
+    for pose in poses_of(goal):
+        if pose.position_tolerance < ANYWHERE:
+            return pose
+    raise PlanningError(f"a path needs a position to go through, and {goal} has none")

@@ -1,0 +1,1 @@
+"""What a tool path does with its spare joints and its tolerances."""
