@@ -14,6 +14,7 @@ import planners
 import robots
 from benchmarks.constraint_oracle import Rule, grasp_rule, random_constraint
 from benchmarks.effort_oracle import EffortOracle
+from benchmarks.frame_oracle import RATE, goal_faults, path_faults, seen
 from benchmarks.margin_oracle import Asked, End, MarginOracle
 from benchmarks.motion_oracle import limit_faults
 from benchmarks.program_oracle import random_options, random_steps, step_faults
@@ -40,6 +41,7 @@ STEPS = {
     "time_path": 1.5,
     "line": 1.5,
     "poses": 0.7,
+    "framed": 1.5,
     "sequence": 1,
     "pick": 0.4,
     "program": 2,
@@ -87,6 +89,7 @@ class Chain:
         options: dict[str, Any],
         is_straight: bool = False,
         has_start: bool = True,
+        faults: Sequence[str] = (),
     ) -> None:
         """For what a planner made, with these options. Its ends and waypoints are where margins may give way."""
         blend, kind = options.get("blend", 0.0), "line" if is_straight else "goal"
@@ -96,8 +99,8 @@ class Chain:
         ends += [End(trajectory.at(t), kind, blend) for _, t in trajectory.marks if blend]
         self.asked.ends += ends
         asked_for = [trajectory.end, *(trajectory.at(t) for _, t in trajectory.marks if not blend)]
-        faults = [f for q in asked_for for f in self._oracle.goal_faults(self.space, self.asked, trajectory.start, q)]
-        self._check(how, trajectory, self._asked_torque(self.space, options), faults)
+        close = [f for q in asked_for for f in self._oracle.goal_faults(self.space, self.asked, trajectory.start, q)]
+        self._check(how, trajectory, self._asked_torque(self.space, options), [*faults, *close])
 
     def _asked_torque(self, space: cspace.Space, options: dict[str, Any]) -> float | None:
         """Every held object here is given a mass."""
@@ -302,6 +305,49 @@ class Chain:
         options = {"tool_speed": speed, "timeout": _TIMEOUT, **self._torque()}
         motion = planners.follow_poses(self.space, start, poses, **options)
         self._planned("follow_poses", motion, options, is_straight=True, has_start=start is not None)
+
+    def framed(self) -> None:
+        """A goal, a line or a path of one random frame in another, from a motion that is known to be free."""
+        motion, random, oracle = self._any_motion(), self.random, self._oracle.kinematics
+        fixed = robots.Pose(self.robot.fk(self.q).position + random.normal(size=3) * 0.1, rpy=random.normal(size=3))
+        moving = [*dict.fromkeys([self.robot.tool, *self.robot.tools.values()]), *self.space.held]
+        others = [*moving, fixed, None, *self.space.scene, *list(self.robot.links)[:3]]
+        link, frame = moving[random.integers(len(moving))], others[random.integers(len(others))]
+        link, frame = (frame, link) if frame is not None and self._chance(0.4) else (link, frame)
+        q = motion.at(np.linspace(0, min(motion.duration, 0.5), random.choice([2, 2, 12])))
+        kind, tolerance = random.integers(3), float(random.choice([0.001, 0.001, 0.2]))
+        keywords: dict[str, Any] = {"link": link, "frame": frame, "angle_tolerance": tolerance}
+        goals = [
+            planners.PoseGoal(
+                pose.position if kind else pose, direction=pose.rotation[:, 2] if kind == 1 else None, **keywords
+            )
+            for pose in map(
+                robots.Pose.from_matrix, seen(oracle, self.space, planners.PoseGoal((0, 0, 0), **keywords), q)
+            )
+        ]
+        options = {"timeout": 4 * _TIMEOUT, **self._torque()}
+        if self._chance(0.3):
+            made = planners.plan(self.space, self.q, goals[-1], **options)
+            faults = goal_faults(oracle, self.space, goals[-1], made.end[None])
+            self._planned("framed goal", made, options, faults=faults)
+            return
+        upright = planners.PoseGoal(direction=self.robot.fk(q[0]).rotation[:, 2], angle_tolerance=0.3)
+        has_two, deviation = self._chance(0.25), float(random.choice([0.0002, 0.001, 0.005]))
+        poses = [planners.AllOf(goal, upright) if has_two else goal for goal in goals]
+        # A longer path may turn back, and stop there.
+        speed = (
+            0.05
+            if len(q) == 2 and np.linalg.norm(goals[1].position - goals[0].position) > 0.02 and self._chance(0.5)
+            else None
+        )
+        if len(q) == 2 and not speed:
+            made = planners.plan_line(self.space, q[0], poses[1], deviation=deviation, **options)
+        else:
+            made = planners.follow_poses(self.space, q[0], poses, deviation=deviation, tool_speed=speed, **options)
+        faults = goal_faults(oracle, self.space, upright, made.sample(RATE)[1]) if has_two else []
+        if made.duration:
+            faults += path_faults(oracle, self.space, goals, made, (deviation, max(10 * deviation, tolerance)), speed)
+        self._planned("framed path", made, options, is_straight=True, faults=faults)
 
     def sequence(self) -> None:
         start = self.landmark if self._chance(0.5) else self.q

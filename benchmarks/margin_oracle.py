@@ -59,6 +59,10 @@ class MarginOracle:
         low, high = np.maximum(robot.lower, -np.pi), np.minimum(robot.upper, np.pi)
         self._anywhere = np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(low)))
 
+    @property
+    def kinematics(self) -> Oracle:
+        return self._oracle
+
     def _enter(self, space: cspace.Space, asked: Asked) -> None:
         oracle, self._space, self._asked, held = self._oracle, space, asked, validator_of(space).held
         scene = {name: asked.truth.get(name, shape) for name, shape in space.scene.items()}

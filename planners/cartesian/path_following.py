@@ -63,9 +63,10 @@ class PathFollower:
 
     def _eased(self, nodes: Nodes) -> list[Paced] | None:
         """With the spare joints keeping the arm less cramped than these nodes do, if that can be done."""
-        if is_cramped(self._tracker, nodes):
+        if is_cramped(self._tracker, nodes, self.is_free_start):
             with suppress(DeadEndError):
-                found = eased(self._tracker, nodes, layer_places(self.path, _GREEDY_SPACING), self._check_time)
+                places = layer_places(self.path, _GREEDY_SPACING)
+                found = eased(self._tracker, nodes, places, self.is_free_start, self._check_time)
                 return self._if_free(found) if found else None
         return None
 

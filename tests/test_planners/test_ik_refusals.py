@@ -63,7 +63,7 @@ def test_what_a_spin_a_tolerance_or_the_fingers_can_mend_is_not_proven(panda):
     fin = cspace.Space(panda, {"fin": cspace.Box((0.01, 0.01, 0.2), at=(0.5, 0.08, 0.2))})
     assert "proven" in str(refusal(fin, down(0.5, 0, 0.2), PANDA_READY))
     assert fin.is_free(planners.ik(fin, PoseGoal((0.5, 0, 0.2), direction=DOWN), PANDA_READY).q)
-    assert "proven" not in str(refusal(fin, PoseGoal(down(0.5, 0, 0.2), position_tolerance=0.05), PANDA_READY))
+    assert fin.is_free(planners.ik(fin, PoseGoal(down(0.5, 0, 0.2), position_tolerance=0.05), PANDA_READY).q)
     allowed = fin.with_scene(fin.scene, allow=[("panda_hand", "fin")])
     assert planners.ik(allowed, down(0.5, 0, 0.2), PANDA_READY)
 

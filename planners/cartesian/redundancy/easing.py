@@ -24,10 +24,12 @@ _SINGULAR, _NEAR_LIMIT = 0.12, 0.2
 _WORSE, _GAIN = 0.7, 1.1
 # In radians a metre: the drift for a unit gradient, and at most. A limit pushes from so many radians away, so hard.
 _RATE, _FASTEST, _LIMIT_REACH, _LIMIT_PUSH = 6.0, 4.0, 0.4, 4.0
+# A first posture that is free to choose drifts in place, so many times as if for so many metres.
+_SETTLING_STEPS, _SETTLING = 25, 0.03
 _DIFFERENCE = 1e-4
 
 
-def is_cramped(tracker: Tracker, nodes: Nodes) -> bool:
+def is_cramped(tracker: Tracker, nodes: Nodes, is_free_start: bool) -> bool:
     """Whether the arm has joints to spare, and comes nearer to a singularity or a limit than it should."""
     if not np.abs(nodes.q - nodes.q[0]).max(initial=0.0, where=~joint_space_of(tracker.robot).prismatic) > _FAR:
         return False
@@ -35,14 +37,20 @@ def is_cramped(tracker: Tracker, nodes: Nodes) -> bool:
     if np.count_nonzero(tracker.active) <= (3 if _is_position_only(tracker) else 6):
         return False
     comforts = _comfort(tracker, nodes.q)
-    return bool(comforts.min() < _WORSE * min(comforts[0], 1.0))
+    return bool(comforts.min() < _WORSE * (1.0 if is_free_start else min(comforts[0], 1.0)))
 
 
-def eased(tracker: Tracker, nodes: Nodes, places: FloatArray, check_time: Callable[[], None]) -> Nodes | None:
-    """Other nodes from the same start to the last of the places, if they are less cramped."""
+def eased(
+    tracker: Tracker, nodes: Nodes, places: FloatArray, is_free_start: bool, check_time: Callable[[], None]
+) -> Nodes | None:
+    """Other nodes to the last of the places, if they are less cramped."""
     even = FlexibleTracker(tracker.robot, tracker.path)
-    even.solver.state.joint_weights = 1 / tracker.weights
-    found = even.track(nodes.q[0], places, check_time, partial(_drift, tracker))
+    even.solver.state.joint_weights = np.ones(len(tracker.weights))
+    start, first = nodes.q[:1], tracker.path.at(places[:1])
+    for _ in range(_SETTLING_STEPS * is_free_start):
+        moved, solved = even.solve(start + _SETTLING * _drift(tracker, start[0]), 0.0, first)
+        start = moved if solved[0] else start
+    found = even.track(start[0], places, check_time, partial(_drift, tracker))
     is_better = nodes.s[-1] < places[-1] or _comfort(tracker, found.q).min() > _GAIN * _comfort(tracker, nodes.q).min()
     return found if found.s[-1] == places[-1] and is_better else None
 
@@ -67,7 +75,7 @@ def _comfort(tracker: Tracker, q: FloatArray) -> FloatArray:
 
 
 def _drift(tracker: Tracker, q: FloatArray) -> FloatArray:
-    values, gaps = _measures(tracker, q + _DIFFERENCE * np.eye(len(q) + 1, len(q), -1) / tracker.weights)
+    values, gaps = _measures(tracker, q + _DIFFERENCE * np.eye(len(q) + 1, len(q), -1))
     merit = np.log(values + 1e-3).sum(axis=1) - _LIMIT_PUSH * np.square(np.maximum(_LIMIT_REACH - gaps, 0)).sum(axis=1)
     rates = _RATE * (merit[1:] - merit[0]) / _DIFFERENCE * tracker.active
-    return rates / max(np.abs(rates).max() / _FASTEST, 1.0) / tracker.weights
+    return rates / max(np.abs(rates).max() / _FASTEST, 1.0)
