@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ from planners.errors import UnreachableError
 from planners.goals.all_of import AllOf
 from planners.goals.constrained import constrained_rounds
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
+from planners.goals.tolerances import has_room, narrowed, room_of
 from planners.inverse_kinematics.all_of_solver import AllOfSolver, solved_together, solver_for
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.damped_least_squares import MAX_ITERATIONS
@@ -50,9 +50,9 @@ _ATTEMPTS_AROUND_EACH, _MOST_POSTURES, _MOST_CENTRES = 8, 16, 256
 _ALL_OF_ROUND, _ALL_OF_UNMET, _ALL_OF_ATTEMPTS = 100, 1500, 6000
 # A plan waits for two rounds and this many free solutions, repeats included, unless they are hard to find.
 _ENOUGH = 4
-# Tolerances beyond these, in metres and radians, are room to get round things.
-WIDE_SHIFT, WIDE_ANGLE = 0.002, 0.02
-# That room is tried in so many even shells, each in so many directions, from at most so many known solutions.
+# After these attempts at the exact goal, its tolerances are tried in so many even shells, each in so many directions,
+# from at most so many known solutions.
+_EXACT_ATTEMPTS = range(64)
 _SHELLS, _DIRECTIONS, _SEEDS = 16, 24, 32
 
 
@@ -121,6 +121,9 @@ def first_solution(space: Space | Robot, goal: PoseGoal | AllOf, start: FloatArr
     """The nearest solution of the first round that has a usable one. This decides what `ik` and `ik_many` can solve."""
     if isinstance(space, Space):
         return free_solutions(space, goal, start, seed, most=1)
+    exact = solver_for(space, narrowed(goal)).solutions(start, _EXACT_ATTEMPTS, seed=seed) if has_room(goal) else None
+    if exact and exact.solved:
+        return exact.only(slice(1))
     return next(rounds(space, goal, start, seed)).distinct(space, start[None].copy()).only(slice(1))
 
 
@@ -131,7 +134,7 @@ def plainly_free_solutions(
     if validator_of(space).narrowest:
         found = next(_constrained(space, goal, start, seed))
         return found.only(validator_of(space).are_free(found.q)).distinct(space.robot, start[None].copy()).q[:MAX_GOALS]
-    solver = solver_for(space.robot, goal)
+    solver = solver_for(space.robot, narrowed(goal))
     spare = min(solver.spare_joints, MAX_GOALS // _FIRST_GOALS) if isinstance(solver, IkSolver) else 0
     attempts = max(_FIRST_ATTEMPTS * spare, _ROUNDS[1])
     most = _FIRST_GOALS * spare if is_first_try and spare > 0 else MAX_GOALS
@@ -148,12 +151,13 @@ def free_solutions(
 ) -> IkResult:
     """Up to `most` solutions that a plan can end at, nearest first. Those that keep the whole margin are preferred."""
     robot, validator, near = space.robot, validator_of(space), start[None].copy()
+    if has_room(goal) and (least := _spending_least(space, goal, start, seed)):
+        return least.distinct(robot, near).only(slice(most))
     loose, active = validator.only_touches(), solver_for(robot, goal).active
     # All the solutions; those in which nothing touches, but for a load on the scene; and those that are free.
     every, apart, free = list[IkResult](), list[IkResult](), list[IkResult]()
     # How many rounds it takes to see all the places of the hand.
     to_place_hand = 0 if isinstance(goal, AllOf) else 1 if goal.pose else len(_ROUNDS) - 1
-    spent: IkResult | None = None
     for number, found in enumerate(_rounds_in(space, goal, start, seed), start=1):
         every.append(found)
         apart.append(found.only(loose.are_free(found.q)))
@@ -163,38 +167,32 @@ def free_solutions(
             break
         if number == 1 and not count:
             require_room_for_hand(space, goal, active, found)
-            if has_room(goal) and (roomy := _within_tolerances(space, goal, found, start)):
-                spent = roomy.distinct(robot, near).only(slice(most))
-        if number == to_place_hand and not spent and not count and isinstance(goal, PoseGoal):
+        if number == to_place_hand and not count and isinstance(goal, PoseGoal):
             usable = with_hand_close(space, goal, active, concatenated(apart), start, most)
             if usable:
                 return usable
         check_time()
     if (found := concatenated(free)).solved:
         return found.distinct(robot, near).only(slice(most))
-    if spent:
-        return spent
     close = concatenated(apart)
     if usable := _usable(space, close, start, most):
         return usable
     raise blocked(space, goal, start, close if close.solved else concatenated(every))
 
 
-def has_room(goal: PoseGoal | AllOf) -> bool:
-    return any(any(_room_of(pose)) for pose in poses_of(goal))
-
-
-def _room_of(goal: PoseGoal) -> tuple[float, float]:
-    """In metres and radians; zero for a tolerance that is narrow, or of something that is free anyway."""
-    shift, angle = goal.position_tolerance, goal.angle_tolerance
-    is_oriented = goal.pose is not None or goal.direction is not None
-    return shift * (WIDE_SHIFT <= shift < ANYWHERE), min(angle, math.pi) * (is_oriented and angle >= WIDE_ANGLE)
+def _spending_least(space: Space, goal: PoseGoal | AllOf, start: FloatArray, seed: int) -> IkResult | None:
+    """Free solutions: exact ones, or else those that use about as little of the tolerances as any can."""
+    for asked in (narrowed(goal), goal):
+        if (found := solver_for(space.robot, asked).solutions(start, _EXACT_ATTEMPTS, seed=seed)).solved:
+            free = found.only(validator_of(space).are_free(found.q))
+            return free if free.solved else _within_tolerances(space, goal, found, start)
+    return None
 
 
 def _within_tolerances(space: Space, goal: PoseGoal | AllOf, found: IkResult, start: FloatArray) -> IkResult | None:
-    """Free solutions from near those that were `found`, which use about as little of the tolerances as any can."""
+    """Free solutions from near those that were `found`, in the first shell of the tolerances that has any."""
     robot, poses, random = space.robot, poses_of(goal), np.random.default_rng(0)
-    known = found.distinct(robot, start[None].copy()).q[:_SEEDS]
+    known = found.q[:_SEEDS]
     seeds, active = known.repeat(_DIRECTIONS, axis=0), solver_for(robot, goal).active
     if isinstance(goal, AllOf):
         active = active & np.isnan(AllOfSolver(robot, goal).with_given_values(np.full(len(start), np.nan)))
@@ -219,7 +217,7 @@ def _moved(goal: PoseGoal, targets: Targets, fraction: float, random: np.random.
     frames, ways = targets.frames.copy(), random.normal(size=(2, len(targets.modes), 3))
     if goal.direction is not None:
         ways[1] = np.cross(ways[1], goal.direction)
-    ways *= fraction * np.reshape(_room_of(goal), (2, 1, 1)) / np.linalg.norm(ways, axis=2, keepdims=True)
+    ways *= fraction * np.reshape(room_of(goal), (2, 1, 1)) / np.linalg.norm(ways, axis=2, keepdims=True)
     frames[..., 3], frames[..., :3] = (
         frames[..., 3] + ways[0],
         Rotation.from_rotvec(ways[1]).as_matrix() @ frames[..., :3],

@@ -15,12 +15,13 @@ from planners.goals.all_of import AllOf
 from planners.goals.arguments import checked_seed
 from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
+from planners.goals.tolerances import has_room, narrowed
 from planners.inverse_kinematics.all_of_solver import solver_for
 from planners.inverse_kinematics.analytic.postures import keeps_posture
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.refusals import poses_of
 from planners.inverse_kinematics.results import IkResult
-from planners.inverse_kinematics.rounds import first_solution, has_room, with_hand_close
+from planners.inverse_kinematics.rounds import first_solution, with_hand_close
 from planners.inverse_kinematics.solver import IkSolver, Postures
 from planners.inverse_kinematics.turns import turned_towards
 from robots.arguments import explains_arguments
@@ -87,8 +88,11 @@ def ik(
         raise PlanningError(f"ik needs a Pose, a PoseGoal or an AllOf, not a {type(goal).__name__}")
     start, goal = _read_near(robot, near), resolved(goal, space)
     seed = checked_seed(seed)
-    solver = solver_for(robot, goal)
+    solver = solver_for(robot, narrowed(goal))
     first = solver.solve(start, seed=seed)
+    # An arm with too few joints needs its tolerances wherever the goal is.
+    if not first.solved and isinstance(solver, IkSolver) and solver.spare_joints < 0:
+        first = solver.aim_at(goal).solve(start, seed=seed)
     first.q = turned_towards(robot, first.q, start)
     if first.solved and _can_end_at(space, goal, solver.active, first, start):
         found, iterations, restarted = first, first.iterations, False

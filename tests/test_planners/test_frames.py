@@ -79,7 +79,11 @@ def test_every_call_takes_every_kind_of_frame(holding, link, frame):
     servo = planners.Servo(space, HOME, rate=100)
     arc = planners.plan_program(space, HOME, [planners.Arc(via, goal)]).trajectory
     ends = [planners.ik(space, pickle.loads(pickle.dumps(goal))).q, planners.plan(space, HOME, goal).end, arc.end]
-    ends += [*planners.ik_many(space, [goal]).q, *planners.ik_all(space, goal), [servo.step(goal) for _ in range(150)][-1]]
+    ends += [
+        *planners.ik_many(space, [goal]).q,
+        *planners.ik_all(space, goal),
+        [servo.step(goal) for _ in range(150)][-1],
+    ]
     assert len(ends) > 8 and not goal_faults(oracle, space, goal, np.array(ends))
     assert misses(oracle, space, via, arc.sample(1000)[1])[:, 0].min() < 0.001
     assert not path_faults(oracle, space, [first, goal], planners.plan_line(space, HOME, goal))

@@ -10,9 +10,9 @@ from cspace.validation.validator import MotionValidator
 from planners.cartesian.frames import between, turns_between
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import ITERATIONS, MAX_STEP, MIN_LENGTH, NODE_ROOM, Nodes, Tracker
+from planners.goals.tolerances import WIDE_ANGLE
 from planners.inverse_kinematics.all_of_solver import solved_together
 from planners.inverse_kinematics.damped_least_squares import FULL, MAX_ITERATIONS
-from planners.inverse_kinematics.rounds import WIDE_ANGLE
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets
 from robots.model.robot import Robot, kinematics_of

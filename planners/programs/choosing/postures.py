@@ -12,12 +12,14 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.cartesian.layer_search import layer_places
+from planners.cartesian.redundancy.flexible_tracker import tracker_for
 from planners.cartesian.tool_path import CartesianPath
-from planners.cartesian.tracker import Tracker
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.active_joints import goals_within
 from planners.goals.all_of import AllOf
+from planners.goals.framing import resolved
 from planners.goals.pose_goal import PoseGoal
+from planners.goals.tolerances import narrowed
 from planners.inverse_kinematics.all_of_solver import solver_for
 from planners.inverse_kinematics.rounds import free_solutions
 from planners.inverse_kinematics.solver import IkSolver, Postures
@@ -72,7 +74,8 @@ def _joint_values(space: Space, q: FloatArray, goal: Any, options: Options, numb
 
 def postures_at(space: Space, q: FloatArray, goal: PoseGoal | AllOf, options: Options, number: int) -> Offer:
     """It raises, as `ik` does, if a plan can end at none."""
-    robot, solver = space.robot, solver_for(space.robot, goal)
+    goal = resolved(goal, space)
+    robot, solver = space.robot, solver_for(space.robot, narrowed(goal))
     near, rows, nearest = np.clip(q, robot.lower, robot.upper), q[None][:0], None
     if isinstance(solver, IkSolver):
         spins = Postures(min(round(_SPINS * options.effort**0.5), _MOST_SPINS))
@@ -104,7 +107,7 @@ class AlongPath:
     """Takes candidates along a path all at once, and drops those that jump, leave the limits or collide."""
 
     def __init__(self, space: Space, path: CartesianPath) -> None:
-        self._space, self._tracker = space, Tracker(space.robot, path)
+        self._space, self._tracker = space, tracker_for(space.robot, path)
         self._places = layer_places(path, _SPACING)[1:]
         self._targets = path.at(self._places)
         # Which whole turn has room for the path is left to the search.

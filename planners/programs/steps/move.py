@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,8 +61,8 @@ class Move(Step):
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
         """The posture at a goal for the tool is chosen to suit the lines that start there."""
-        if isinstance(self.goal, PoseGoal) and self.goal.position_tolerance < ANYWHERE:
-            sequence = ToolSequence(here, self, [self.goal])
+        if self._has_position:
+            sequence = ToolSequence(here, self, [cast(PoseGoal, self.goal)])
             if taken := sequence.take_in(following):
                 return sequence.parts(), taken
         if self.preferred and self.has_choice:
@@ -77,16 +77,18 @@ class Move(Step):
         return super().planned(here, following)
 
     @property
+    def _has_position(self) -> bool:
+        return isinstance(self.goal, PoseGoal) and self.goal.position_tolerance < ANYWHERE
+
+    @property
     def has_choice(self) -> bool:
         return isinstance(self.goal, PoseGoal | AllOf) or (
             not is_one_configuration(self.goal) and isinstance(self.goal, list | tuple | np.ndarray)
         )
 
     def offer(self, here: Here, following: Sequence[Step], before: Offer) -> tuple[Offer, int]:
-        if isinstance(self.goal, PoseGoal) and isinstance(
-            next((one for one in following if not one.is_passive), None), ToolStep
-        ):
-            sequence = ToolSequence(here, self, [self.goal])
+        if self._has_position and isinstance(next((one for one in following if not one.is_passive), None), ToolStep):
+            sequence = ToolSequence(here, self, [cast(PoseGoal, self.goal)])
             if taken := sequence.take_in(following):
                 return sequence.offer(before), taken
         offer = goals_offer(self.space_at(here), here.q, each_goal(self.goal), self.options_at(here), self.number)

@@ -19,6 +19,7 @@ from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
 from planners.goals.active_joints import moving
+from planners.goals.all_of import AllOf
 from planners.goals.ends import each_goal, require_outside_safety_distances
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION
@@ -148,10 +149,8 @@ class ToolSequence:
     def offer(self, before: Offer) -> Offer:
         """The postures at its first pose that seem to get to its end; or those of `before`, if it has no choice."""
         if self._pieces[0].path is None:
-            goal, number = (
-                self._first.goal_for(self._first.targets, self._first.tolerances[0]),
-                self._pieces[0].step.number,
-            )
+            goals = [one.goal_for(one.targets, one.tolerances[0]) for one in (self._first, *self._first.others)]
+            goal, number = AllOf(*goals) if self._first.others else goals[0], self._pieces[0].step.number
             before = postures_at(self._space, self._here.q, goal, self._options, number)
         path = route_through([piece.path for piece in self._pieces if piece.path], self._axis).path
         return (
