@@ -43,7 +43,7 @@ _FINEST_CELL = 0.03
 _ROOM, _LIMIT_ROOM, _CRAMPED = 0.01, 0.05, 3.0
 # What a square radian of the goals' tolerances costs for a metre, and at the first pose. A tilt then grows and fades
 # within a layer or two.
-_TILT, _FIRST_TILT = 10_000.0, 200.0
+_TILT, _FIRST_TILT = 3000.0, 200.0
 _SMOOTHINGS = 10
 _ATTEMPTS_TO_GIVE_UP, _ATTEMPTS_TO_CLEAR = 1024, 256
 # How far, in radians, a node is moved beyond where it first comes free.

@@ -20,9 +20,9 @@ from planners.cartesian.fitting import fitted, too_far
 from planners.cartesian.layer_search import LayerSearch, layer_places
 from planners.cartesian.pacing import Paced, paced, share_for_fit
 from planners.cartesian.redundancy.easing import eased, is_cramped
-from planners.cartesian.redundancy.flexible_tracker import may_tilt, tracker_for
+from planners.cartesian.redundancy.flexible_tracker import FlexibleTracker, may_tilt
 from planners.cartesian.tool_path import CartesianPath
-from planners.cartesian.tracker import DeadEndError, Nodes
+from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
 from planners.goals.deadline import Deadline
 from robots.errors import Cause
@@ -54,7 +54,8 @@ class PathFollower:
     is_at_start: bool = True
 
     def __post_init__(self) -> None:
-        self._tracker, self._failures = tracker_for(self.space.robot, self.path), list[DeadEndError]()
+        kind = FlexibleTracker if self.path.table.others else Tracker
+        self._tracker, self._failures = kind(self.space.robot, self.path), list[DeadEndError]()
 
     def greedily(self, eases: bool = False) -> list[Paced]:
         """With no search: each pose is solved from the last."""
@@ -87,7 +88,7 @@ class PathFollower:
         if may_tilt(self.path):
             # The tolerances are spent only where that must be, and rather than any of a margin.
             yield from self._searches(self.space, _SEARCHES[:2], False)
-            exact, self._tracker = self._tracker, tracker_for(space.robot, self.path, True)
+            exact, self._tracker = self._tracker, FlexibleTracker(space.robot, self.path, True)
             self._failures.clear()
             yield from self._searches(self._searched_space(), _SEARCHES[1:], True)
             self._tracker = exact

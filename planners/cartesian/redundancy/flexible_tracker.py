@@ -27,10 +27,13 @@ _SCATTERS = np.array([0.0, 0.03, 0.06, 0.12, 0.25])
 
 
 def tracker_for(robot: Robot, path: CartesianPath, tilts: bool = False) -> Tracker:
-    return FlexibleTracker(robot, path, tilts) if tilts or path.table.others else Tracker(robot, path)
+    """The plain one may stop anywhere within wide tolerances, unless it starts close to a solution."""
+    return FlexibleTracker(robot, path, tilts) if path.table.others or may_tilt(path) else Tracker(robot, path)
 
 
 def may_tilt(path: CartesianPath) -> bool:
+    if not path.table.others and path.table.tolerances[:, 1].max() < WIDE_ANGLE:
+        return False
     return any((_tilt_room(own, path.knots[:-1], path) > WIDE_ANGLE / 2).any() for own in (path, *path.others))
 
 
