@@ -21,6 +21,7 @@ from planners.cartesian.layer_search import LayerSearch, layer_places
 from planners.cartesian.pacing import Paced, paced, share_for_fit
 from planners.cartesian.redundancy.easing import eased, is_cramped
 from planners.cartesian.redundancy.flexible_tracker import FlexibleTracker, may_tilt
+from planners.cartesian.redundancy.untilting import untilted
 from planners.cartesian.tool_path import CartesianPath
 from planners.cartesian.tracker import DeadEndError, Nodes, Tracker
 from planners.errors import PlanningTimeoutError
@@ -101,6 +102,8 @@ class PathFollower:
 
         def way(width: int, spacing: float) -> list[Paced]:
             nodes = search.search(self._places(spacing), width, self._check_time)
+            if tilts and isinstance(self._tracker, FlexibleTracker):
+                nodes = untilted(self._tracker, validator_of(space), nodes, self.is_free_start)
             return (not tilts and self._eased(nodes)) or self._proven(nodes, search)
 
         for width, spacing in searches:

@@ -98,7 +98,7 @@ class Tracker:
         """As `solve_each`, for targets at `s`. Every step of the solver but those of `track` is taken here."""
         return solver.solve_each(seeds, targets, iterations=iterations)
 
-    def spent(self, q: FloatArray, s: float) -> FloatArray | float:
+    def spent(self, q: FloatArray, s: FloatArray | float) -> FloatArray | float:
         """The square of the angle by which each row uses its goals' tolerances."""
         return 0.0
 

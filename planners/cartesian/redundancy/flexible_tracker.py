@@ -71,13 +71,19 @@ class FlexibleTracker(Tracker):
 
     def solve(self, seeds: FloatArray, s: float, target: Targets) -> tuple[FloatArray, BoolArray]:
         if self._tilts:
-            places, back = np.full(len(seeds), s), np.resize(_GIVEN_BACK, len(seeds))
-            every = [own.at(places, self.path.knots) for own in self._paths]
-            tilted = [self._tilted(own, one, seeds, places, back) for own, one in zip(self._paths, every, strict=True)]
-            seeds = solved_together([self.solver, *self._others], seeds, tilted, ITERATIONS)[0]
+            seeds = self.given_back(seeds, np.full(len(seeds), s), np.resize(_GIVEN_BACK, len(seeds)))[0]
         return super().solve(seeds, s, target)
 
-    def spent(self, q: FloatArray, s: float) -> FloatArray | float:
+    def given_back(self, q: FloatArray, s: FloatArray, back: FloatArray) -> tuple[FloatArray, BoolArray]:
+        """Each row moved to the path with so many radians less of its tilt; and whether it got there exactly."""
+        tilted = [self._tilted(own, own.at(s, self.path.knots), q, s, back) for own in self._paths]
+        q, errors = solved_together([self.solver, *self._others], q, tilted, ITERATIONS)
+        least = np.array(
+            [np.minimum(own.table.tolerances.min(axis=0), own.deviations.min(axis=0)) for own in self._paths]
+        )
+        return q, (errors <= (1 - _TILT_ROOM) * least[:, None]).all(axis=(0, 2))
+
+    def spent(self, q: FloatArray, s: FloatArray | float) -> FloatArray | float:
         places = np.full(len(q), s)
         return sum(np.square(self._tilt(own, own.at(places, self.path.knots), q)).sum(axis=1) for own in self._paths)
 
