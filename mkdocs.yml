@@ -47,6 +47,7 @@ nav:
       - guides/palletizing.md
       - guides/bin-picking.md
       - guides/welding.md
+      - guides/cycle-time.md
       - guides/two-arms.md
       - guides/policy.md
       - guides/ros2.md

@@ -16,7 +16,7 @@ from planners.programs.choosing.chain import ALIKE, quickest_chain
 from planners.programs.choosing.delays import Delays, are_blocked
 from planners.programs.choosing.items import Block, Item
 from planners.programs.choosing.move_times import least_times
-from planners.programs.choosing.offers import NO_WAY, Offer, Preference, as_given, together
+from planners.programs.choosing.offers import NO_WAY, Candidates, Offer, Preference, as_given, together
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
 from planners.programs.step import Step
@@ -24,11 +24,13 @@ from robots.values import FloatArray
 
 progress = logging.getLogger("cspace.progress")
 
-# At an effort of 1: the most rounds with planned times; the rounds before those; and a round's kicks for each item.
-# benchmarks/jobs.py chose them.
-_ROUNDS, _FIRST_ROUNDS, _KICKS = 7, 2, 8
-# An order is searched for from so many starts, and from fewer where that many times the items would exceed the second.
-_STARTS, _ITEM_STARTS = 4, 800
+# These are for an effort of 1, and benchmarks/jobs.py chose them. An order is begun from so many starts, or from fewer
+# if they times the items would be more than the second; and this share of them is refined.
+_STARTS, _ITEM_STARTS, _REFINED = 16, 2400, 0.18
+# The rounds of a start, and the most of a refinement; and in each, the tour's kicks for an item.
+_FIRST_ROUNDS, _ROUNDS, _FIRST_KICKS, _KICKS = 2, 7, 2, 8
+# The rounds in which candidates are added from a continuum.
+_WIDENINGS = 3
 # A round that has learnt nothing is the last, unless it gains this fraction.
 _WORTHWHILE = 0.002
 # After a failure, so many offers are chosen again.
@@ -45,6 +47,13 @@ class Visit(NamedTuple):
     begin: FloatArray
     end: FloatArray
     seconds: float
+
+
+class _State(NamedTuple):
+    seconds: float
+    visits: dict[Offer, Visit]
+    candidates: dict[Offer, Candidates]
+    orders: list[list[int]]
 
 
 class Search:
@@ -78,48 +87,57 @@ class Search:
         return Preference(choice, np.where(offer.moved, visit.begin, np.nan))
 
     def run(self, effort: float) -> float:
-        """Choose, and give about how many seconds the moves take. The best that any round has measured is kept."""
-        best, kept = math.inf, None
-        count = sum(len(block.items) for block in self.blocks if len(block.items) > 1)
-        has_order = count > 0
-        for attempt in range(max(round(effort * min(_STARTS, count / 2, _ITEM_STARTS / max(count, 1))), 1)):
-            self._begin(attempt) if has_order else self._choose(self.offers())
-            last = math.inf
-            for number in range(-_FIRST_ROUNDS * has_order, round(_ROUNDS * effort**0.5)):
-                self._options.deadline.check("postures were still being chosen; allow longer, or lower the effort")
-                surprises = self._delays.surprises
-                self.reorder(_KICKS * effort**0.5, is_measured=number >= 0)
-                if number in (-1, 0, 1) or (number > 0 and effort > 1):
-                    self._widen()
-                self._choose(self.offers())
-                if number < 0:
-                    continue
-                if (seconds := self._measured()) < best:
-                    best, kept = (
-                        seconds,
-                        (dict(self._visits), dict(self._candidates), [block.order for block in self.blocks]),
-                    )
-                progress.info("choosing, round %d: about %.2f s of motion", number + 1, best)
-                is_settled = seconds > last * (1 - _WORTHWHILE) or not (has_order or self._can_widen)
-                if surprises == self._delays.surprises and is_settled:
-                    break
-                last = seconds
-        assert kept
-        self._visits, self._candidates, orders = kept
-        for block, order in zip(self.blocks, orders, strict=True):
+        """Choose, and give about how many seconds the moves take."""
+        if count := sum(len(block.items) for block in self.blocks if len(block.items) > 1):
+            starts = max(round(effort * min(_STARTS, count, _ITEM_STARTS / count)), 1)
+            # Several often end alike, and only one of those is gone on with.
+            begun = {round(state.seconds, 2): state for state in map(self._begun, range(starts))}
+            firsts = [begun[seconds] for seconds in sorted(begun)[: math.ceil(starts * _REFINED)]]
+        else:
+            self._choose(self.offers())
+            firsts = [self._state(math.inf)]
+        best = min((self._refined(state, effort) for state in firsts), key=lambda state: state.seconds)
+        self._restore(best)
+        return best.seconds
+
+    def _state(self, seconds: float) -> _State:
+        return _State(seconds, dict(self._visits), dict(self._candidates), [block.order for block in self.blocks])
+
+    def _restore(self, state: _State) -> None:
+        self._visits, self._candidates = dict(state.visits), dict(state.candidates)
+        for block, order in zip(self.blocks, state.orders, strict=True):
             block.order = order
-        return best
 
-    @property
-    def _can_widen(self) -> bool:
-        return any(offer.nearest for offer in self._candidates)
-
-    def _begin(self, attempt: int) -> None:
-        """The first order is for the candidates most like one configuration: the start, or any that is offered."""
-        offers, random = self.offers(), np.random.default_rng(self._options.seed + attempt)
-        begins = offers[random.integers(len(offers)) if attempt else 0].candidates.begins
+    def _begun(self, number: int) -> _State:
+        """On least times alone, from the candidates most like one configuration: the start, or any that is offered."""
+        offers, random = self.offers(), np.random.default_rng([self._options.seed, number])
+        begins = offers[random.integers(len(offers)) if number else 0].candidates.begins
         q = begins[random.integers(len(begins))]
         self._visits = {offer: Visit(0, *offer.likeliest(q), 0.0) for offer in offers}
+        for _ in range(_FIRST_ROUNDS):
+            self.reorder(_FIRST_KICKS, is_measured=False)
+            self._choose(self.offers())
+        return self._state(self._seconds(is_measured=False))
+
+    def _refined(self, state: _State, effort: float) -> _State:
+        """The best of some rounds, each of which plans the blocked moves that it has chosen."""
+        self._restore(state)
+        best, last = state._replace(seconds=math.inf), math.inf
+        can_gain = any(len(block.items) > 1 for block in self.blocks) or any(one.nearest for one in self._candidates)
+        for number in range(round(_ROUNDS * effort**0.5)):
+            self._options.deadline.check("postures were still being chosen; allow longer, or lower the effort")
+            surprises = self._delays.surprises
+            self.reorder(_KICKS * effort**0.5)
+            if number < _WIDENINGS * effort:
+                self._widen()
+            self._choose(self.offers())
+            if (seconds := self._seconds(is_measured=True)) < best.seconds:
+                best = self._state(seconds)
+            progress.info("choosing, round %d: about %.2f s of motion", number + 1, best.seconds)
+            if surprises == self._delays.surprises and (seconds > last * (1 - _WORTHWHILE) or not can_gain):
+                break
+            last = seconds
+        return best
 
     def _choose(self, offers: Sequence[Offer]) -> None:
         """The first of these stays as it is."""
@@ -141,11 +159,11 @@ class Search:
                 chosen = self._candidates[offer].only(slice(row, row + 1))
                 self._candidates[offer] = together([offer.candidates, chosen, more])
 
-    def _measured(self) -> float:
+    def _seconds(self, is_measured: bool) -> float:
         offers = self.offers()
         _, begins, ends, seconds = map(np.array, zip(*map(self._visits.__getitem__, offers), strict=True))
         least = least_times(self._robot, ends[:-1], begins[1:]).sum() + seconds.sum()
-        return float(least) + self._delays.along(offers, ends[:-1], begins[1:])
+        return float(least) + (self._delays.along(offers, ends[:-1], begins[1:]) if is_measured else 0.0)
 
     def reorder(self, kicks: float = _KICKS, is_measured: bool = True) -> None:
         """Each block's items, in the configurations that they have now."""
