@@ -26,11 +26,11 @@ progress = logging.getLogger("cspace.progress")
 
 # These are for an effort of 1, and benchmarks/jobs.py chose them. An order is begun from so many starts, or from fewer
 # if they times the items would be more than the second; and this share of them is refined.
-_STARTS, _ITEM_STARTS, _REFINED = 16, 2400, 0.18
-# The rounds of a start, and the most of a refinement; and in each, the tour's kicks for an item.
-_FIRST_ROUNDS, _ROUNDS, _FIRST_KICKS, _KICKS = 2, 7, 2, 8
-# The rounds in which candidates are added from a continuum.
-_WIDENINGS = 3
+_STARTS, _ITEM_STARTS, _REFINED = 24, 6000, 0.1
+# The most rounds of a refinement; and the tour's kicks for each item, in a start and in a round.
+_ROUNDS, _FIRST_KICKS, _KICKS = 7, 2, 8
+# One start in so many is fresh. The others shuffle the best so far, cut at up to so many places.
+_FRESH_EVERY, _MOST_CUTS = 4, 5
 # A round that has learnt nothing is the last, unless it gains this fraction.
 _WORTHWHILE = 0.002
 # After a failure, so many offers are chosen again.
@@ -91,7 +91,16 @@ class Search:
         if count := sum(len(block.items) for block in self.blocks if len(block.items) > 1):
             starts = max(round(effort * min(_STARTS, count, _ITEM_STARTS / count)), 1)
             # Several often end alike, and only one of those is gone on with.
-            begun = {round(state.seconds, 2): state for state in map(self._begun, range(starts))}
+            begun, random = dict[float, _State](), np.random.default_rng(self._options.seed)
+            for number in range(starts):
+                if number % _FRESH_EVERY:
+                    self._shuffle(begun[min(begun)], random)
+                else:
+                    self._begin(random if number else None)
+                self.reorder(_FIRST_KICKS, is_measured=False)
+                self._choose(self.offers())
+                state = self._state(self._seconds(is_measured=False))
+                begun[round(state.seconds, 2)] = state
             firsts = [begun[seconds] for seconds in sorted(begun)[: math.ceil(starts * _REFINED)]]
         else:
             self._choose(self.offers())
@@ -108,16 +117,24 @@ class Search:
         for block, order in zip(self.blocks, state.orders, strict=True):
             block.order = order
 
-    def _begun(self, number: int) -> _State:
-        """On least times alone, from the candidates most like one configuration: the start, or any that is offered."""
-        offers, random = self.offers(), np.random.default_rng([self._options.seed, number])
-        begins = offers[random.integers(len(offers)) if number else 0].candidates.begins
-        q = begins[random.integers(len(begins))]
+    def _begin(self, random: np.random.Generator | None) -> None:
+        """With the candidates most like one configuration: any that is offered, or else the start."""
+        offers, q = self.offers(), self._start.candidates.begins[0]
+        if random:
+            q = random.choice(offers[random.integers(len(offers))].candidates.begins)
         self._visits = {offer: Visit(0, *offer.likeliest(q), 0.0) for offer in offers}
-        for _ in range(_FIRST_ROUNDS):
-            self.reorder(_FIRST_KICKS, is_measured=False)
-            self._choose(self.offers())
-        return self._state(self._seconds(is_measured=False))
+
+    def _shuffle(self, state: _State, random: np.random.Generator) -> None:
+        """Cut each order at its longest moves, and choose for the stretches in another. That may suit other postures."""
+        self._restore(state)
+        for block in (block for block in self.blocks if len(block.items) > 1):
+            ends = np.array([self._visits[item.offers[-1]].end for item in block])
+            begins = np.array([self._visits[item.offers[0]].begin for item in block])
+            cuts = least_times(self._robot, ends[:-1], begins[1:]).argsort()[-random.integers(2, _MOST_CUTS + 1) :]
+            stretches = [some[:: random.choice([1, -1])] for some in np.split(block.order, np.sort(cuts) + 1)]
+            order = np.concatenate([stretches[index] for index in random.permutation(len(stretches))])
+            block.order = block.precedence.kept_in(order.tolist())
+        self._choose(self.offers())
 
     def _refined(self, state: _State, effort: float) -> _State:
         """The best of some rounds, each of which plans the blocked moves that it has chosen."""
@@ -128,8 +145,7 @@ class Search:
             self._options.deadline.check("postures were still being chosen; allow longer, or lower the effort")
             surprises = self._delays.surprises
             self.reorder(_KICKS * effort**0.5)
-            if number < _WIDENINGS * effort:
-                self._widen()
+            self._widen()
             self._choose(self.offers())
             if (seconds := self._seconds(is_measured=True)) < best.seconds:
                 best = self._state(seconds)
