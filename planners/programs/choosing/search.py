@@ -125,7 +125,7 @@ class Search:
         self._visits = {offer: Visit(0, *offer.likeliest(q), 0.0) for offer in offers}
 
     def _shuffle(self, state: _State, random: np.random.Generator) -> None:
-        """Cut each order at its longest moves, and choose for the stretches in another. That may suit other postures."""
+        """Cut each order at its longest moves and shuffle the stretches, which other postures may then suit."""
         self._restore(state)
         for block in (block for block in self.blocks if len(block.items) > 1):
             ends = np.array([self._visits[item.offers[-1]].end for item in block])
