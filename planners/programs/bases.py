@@ -98,7 +98,7 @@ def best_base(
         failures = tuple(step.number for block in blocks for item in block.items for step, _ in item.failures)
         return Site(position, math.inf if failures else Search(first, blocks, here.options).run(_A_GLANCE), failures)
 
-    sites, found, errors = sorted(surveyed(box, judge, effort), key=Site.rank), list[BestBase](), []
+    sites, found, errors = sorted(surveyed(box, judge, effort), key=Site.rank), list[BestBase](), list[PlanningError]()
     for index, site in enumerate(sites):
         if len(found) >= _PLANNED * effort or len(errors) >= _FAILED * effort or (site.failures and index):
             break

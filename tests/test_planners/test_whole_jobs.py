@@ -146,8 +146,10 @@ def drilling(ys):
 
 def test_an_items_steps_stay_together_and_its_outputs_fire_as_they_are_done(panda):
     space, ys = cspace.Space(panda), (0.1, 0.3, 0.0, 0.2)
-    program = pickle.loads(pickle.dumps(plan_program(space, PANDA_READY, [Wait(0.1), AnyOrder(drilling(ys))])))
-    assert program.order == (0, *(1 + 5 * item + step for item in (2, 0, 3, 1) for step in range(5)))
+    program = pickle.loads(
+        pickle.dumps(plan_program(space, PANDA_READY, [Wait(0.1), AnyOrder(drilling(ys)), down(0.3, 0.5, 0.25)]))
+    )
+    assert program.order == (0, *(1 + 5 * item + step for item in (2, 0, 3, 1) for step in range(5)), 21)
     assert [name for name, _ in program.trajectory.marks] == [f"in {y}" for y in sorted(ys)]
     np.testing.assert_allclose(panda.fk(end_of(program, "in 0.3")).position, (0.5, 0.3, 0.2), atol=1e-3)
     clock = SimulatedClock()
@@ -202,6 +204,21 @@ def test_items_may_be_done_with_something_in_hand(belt):
     program = plan_program(space, HOME, [Pick("sponge"), spots, Place("sponge", carton(0.35).at)])
     assert program.order == (0, 2, 4, 1, 3, 5)
     np.testing.assert_allclose(program.space.scene["sponge"].at.position, (0.5, 0.35, 0.05), atol=1e-3)
+
+
+def test_a_goal_for_a_held_object_is_met_whatever_grasp_the_search_expected(belt):
+    space, to = belt.with_scene(belt.scene | {"box": carton(-0.3)}), Pose((0.4, 0.3, 0.3), rpy=(0, 0, 2))
+    grasps = [down(0.52, -0.3, 0.1, yaw) for yaw in (0, 1.5)]
+    for pick in (Pick("box"), Pick("box", grasps=grasps)):
+        program = plan_program(space, HOME, [pick, PoseGoal(to, link="box"), EditScene({})])
+        put = program.space.release("box", program.trajectory.end).scene["box"].at
+        np.testing.assert_allclose(put.matrix, to.matrix, atol=2e-3)
+
+
+def test_under_a_cap_on_the_tool_the_arm_is_not_swung_round_to_save_its_joints_time():
+    space, poses = cspace.Space(robots.load("ur5e")), [down(0.2, -0.5, 0.3), down(0.5, 0, 0.3), down(0.2, 0.5, 0.3)]
+    alone = planners.plan_through(space, [HOME, *poses], max_tool_speed=0.25)
+    assert plan_program(space, HOME, poses, max_tool_speed=0.25).trajectory.duration <= alone.duration + 1e-6
 
 
 def test_every_item_that_cannot_be_reached_is_named(plane):

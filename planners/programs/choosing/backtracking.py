@@ -19,9 +19,9 @@ _STEPS_A_REPORT = 20
 
 
 class _Done(NamedTuple):
-    """Steps that were planned together, from the one at `index`."""
+    """Steps that were planned together, from the `first`."""
 
-    index: int
+    first: int
     here: Here
     parts: list[Part]
 

@@ -46,7 +46,7 @@ def plot_sites(sites: list[Site], box: FloatArray, best: FloatArray, scene: Mapp
         for name, shape in scene.items():
             first, last = (corner[axes] for corner in bounds_of([shape]))
             if (first < high).all() and (last > low).all() and ((first > low) | (last < high)).any():
-                ax.add_patch(Rectangle(first, *(last - first), fill=False, linestyle="--"))
+                ax.add_patch(Rectangle(tuple(first), *(last - first), fill=False, linestyle="--"))
                 ax.text(*np.maximum(first, low), f" {plain(name)}", fontsize=7, va="bottom", clip_on=True)
         ax.set(xlim=extent[:2], ylim=extent[2:], aspect="equal")
     left.set_ylabel(f"{'xyz'[axes[1]]} of the base (m)")

@@ -10,7 +10,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from planners.inverse_kinematics.turns import every_turn, nearest_turn
-from planners.programs.choosing.move_times import joint_time, rates_of
+from planners.programs.choosing.move_times import joint_time
 from planners.programs.choosing.offers import Candidates, together
 from robots._jit.bundle import Address, Bundle, opener, table
 from robots._jit.compiler import inline, kernel
@@ -61,7 +61,11 @@ _open_layers = opener(_Layers)
 
 
 def quickest_chain(
-    space: Space, layers: Sequence[Candidates], moved: BoolArray, planned: Sequence[Sequence[FloatArray]]
+    space: Space,
+    rates: FloatArray,
+    layers: Sequence[Candidates],
+    moved: BoolArray,
+    planned: Sequence[Sequence[FloatArray]],
 ) -> Chain:
     """The first layer is where the arm is. A move takes its least time, and the delay of the most like of `planned`.
 
@@ -70,18 +74,18 @@ def quickest_chain(
     robot, moves = space.robot, [move for some in planned for move in some]
     known = np.array(moves).reshape(len(moves), 2 * moved.shape[1] + 1), _firsts([len(some) for some in planned])
     every, firsts = together(layers), _firsts([len(layer.seconds) for layer in layers])
-    chain = _quickest(space, every, firsts, moved, *known)
+    chain = _quickest(space, rates, every, firsts, moved, *known)
     chosen, periodic = every.only(chain.rows), joint_space_of(robot).periodic
     counts = np.where(periodic & ~robot.wraps, np.ceil((robot.upper - robot.lower) / math.tau), 1).clip(1, _MOST_TURNS)
     if 1 < counts.prod() <= _MOST_TURNS:
-        begins, sources = every_turn(robot, moved[1:].any(axis=0), chain.begins)
+        begins, sources = every_turn(robot, moved[1:].max(axis=0, initial=False), chain.begins)
         is_same = np.abs(begins - chain.begins[sources]) < 1e-9
         fits = moved[sources] & (chosen.low[sources] <= begins) & (begins <= chosen.high[sources])
         kept = (is_same | fits).all(axis=1)
         begins, sources = np.where(is_same, chain.begins[sources], begins)[kept], sources[kept]
         ends = chain.ends[sources] + (begins - chain.begins[sources])
         turned = Candidates(begins, ends, begins, begins, chosen.seconds[sources], sources)
-        chain = _quickest(space, turned, _firsts(np.bincount(sources)), moved, *known)._replace(rows=chain.rows)
+        chain = _quickest(space, rates, turned, _firsts(np.bincount(sources)), moved, *known)._replace(rows=chain.rows)
     return chain._replace(rows=chain.rows - firsts[:-1])
 
 
@@ -90,7 +94,13 @@ def _firsts(counts: Sequence[int] | IntArray) -> IntArray:
 
 
 def _quickest(
-    space: Space, every: Candidates, firsts: IntArray, moved: BoolArray, planned: FloatArray, first_planned: IntArray
+    space: Space,
+    rates: FloatArray,
+    every: Candidates,
+    firsts: IntArray,
+    moved: BoolArray,
+    planned: FloatArray,
+    first_planned: IntArray,
 ) -> Chain:
     job = _Layers(
         **{name: np.ascontiguousarray(getattr(every, name)) for name in ("begins", "ends", "low", "high", "seconds")},
@@ -98,7 +108,7 @@ def _quickest(
         moved=moved,
         planned=planned,
         first_planned=first_planned,
-        rates=rates_of(space.robot),
+        rates=rates,
         periodic=joint_space_of(space.robot).periodic,
         levers=np.array(validator_of(space).levers, np.float64),
         arrivals=every.begins.copy(),

@@ -14,7 +14,8 @@ from planners.programs import pipeline
 from planners.programs.choosing.move_times import breaks_constraint, least_times
 from planners.programs.choosing.offers import NO_WAY, Offer
 from planners.programs.options import Options
-from planners.search.rrt_connect import connect
+from planners.search.rrt_connect import connect, rrt_connect
+from planners.timing.profiles import PROFILES
 from robots.model.robot import joint_space_of
 from robots.values import BoolArray, FloatArray
 
@@ -66,15 +67,11 @@ class Delays:
             space, ends = checked_ends(space, start, end)
         except PlanningError:
             return _OFF_CONSTRAINT if breaks_constraint(space, start[None], end[None])[0] else self.usual
-        if joint_space_of(robot).rates is not None:
-            route = pipeline.in_one_call(space, ends, seed, deadline, _SLICES)
-            seconds = route and route.parabolas.motion.duration
-        else:
-            path = connect(space, ends, seed, deadline, slices=_SLICES)
-            seconds = path and float(least_times(robot, start, end)) + _FIRST_GUESS
-        if seconds is None:
+        if not pipeline.is_default(space, rrt_connect, PROFILES["trapezoid"]):
+            return self.usual if connect(space, ends, seed, deadline, slices=_SLICES) is not None else NO_WAY
+        if (route := pipeline.in_one_call(space, ends, seed, deadline, _SLICES)) is None:
             return NO_WAY
-        self._detours.append(max(seconds - float(least_times(robot, start, end)), 0.0))
+        self._detours.append(max(route.parabolas.motion.duration - float(least_times(robot, start, end)), 0.0))
         return self._detours[-1]
 
 

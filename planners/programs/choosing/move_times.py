@@ -12,6 +12,8 @@ from robots.values import BoolArray, FloatArray
 
 # What stands for a speed, and for an acceleration, that has no limit.
 _UNKNOWN_RATES = np.array([[1.0], [10.0]])
+# The share of its greatest distance from a joint at which a tool usually is.
+_USUAL_LEVER = 0.6
 _FRACTIONS = np.array([0.2, 0.5, 0.8])[:, None, None]
 
 
@@ -29,11 +31,20 @@ def joint_time(rates: FloatArray, joint: int, travel: float) -> float:
     return travel / speed + speed / acceleration
 
 
-def least_times(robot: Robot, starts: FloatArray, ends: FloatArray) -> FloatArray:
-    """For configurations, or stacks of them that broadcast."""
+def rates_within(space: Space, max_tool_speed: float | None) -> FloatArray:
+    """With each joint slowed to about what a cap on the tool leaves it."""
+    rates = rates_of(space.robot)
+    if max_tool_speed:
+        rates[0] = np.minimum(rates[0], max_tool_speed / np.maximum(_USUAL_LEVER * validator_of(space).levers, 1e-9))
+    return rates
+
+
+def least_times(robot: Robot, starts: FloatArray, ends: FloatArray, rates: FloatArray | None = None) -> FloatArray:
+    """For configurations, or stacks of them that broadcast. The `rates` are by default the robot's."""
+    rates = rates_of(robot) if rates is None else rates
     travels = np.abs(joint_space_of(robot).difference(starts, ends) if robot.wraps.any() else ends - starts)
     times = np.empty(travels.shape[:-1])
-    _fill_times(rates_of(robot), np.ascontiguousarray(travels).reshape(-1, travels.shape[-1]), times.reshape(-1))
+    _fill_times(rates, np.ascontiguousarray(travels).reshape(-1, travels.shape[-1]), times.reshape(-1))
     return times
 
 

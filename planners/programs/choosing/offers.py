@@ -32,7 +32,8 @@ class Candidates(NamedTuple):
     tags: IntArray
 
     def only(self, rows: IntArray | BoolArray | slice) -> Candidates:
-        return Candidates(*[column[rows] for column in self])
+        columns: list[Any] = [column[rows] for column in self]
+        return Candidates(*columns)
 
     def carried_to(self, robot: Robot, ends: FloatArray) -> Candidates:
         """Each goes on to another end by a move from rest to rest."""

@@ -74,17 +74,17 @@ def _joint_values(space: Space, q: FloatArray, goal: Any, options: Options, numb
 
 def postures_at(space: Space, q: FloatArray, goal: PoseGoal | AllOf, options: Options, number: int) -> Offer:
     """It raises, as `ik` does, if a plan can end at none."""
-    goal = resolved(goal, space)
+    given, goal = goal, resolved(goal, space)
     robot, solver = space.robot, solver_for(space.robot, narrowed(goal))
     near, rows, nearest = np.clip(q, robot.lower, robot.upper), q[None][:0], None
-    if isinstance(solver, IkSolver):
+    if isinstance(solver, IkSolver) and isinstance(goal, PoseGoal):
         spins = Postures(min(round(_SPINS * options.effort**0.5), _MOST_SPINS))
         rows = solver.solutions(near, spins, seed=options.seed, free_in=validator_of(space)).q
         nearest = partial(_nearest, space, solver, target_of(goal), near) if solver.spare_joints > 0 else None
     if not len(rows):
         rows = free_solutions(space, goal, near, options.seed).q
     moved = solver.active | (rows != near).any(axis=0)
-    return Offer(number, space, space, moved, at_any_turn(robot, rows), (goal,), nearest)
+    return Offer(number, space, space, moved, at_any_turn(robot, rows), (given,), nearest)
 
 
 def _nearest(space: Space, solver: IkSolver, target: Targets, rest: FloatArray, near: FloatArray) -> Candidates:
@@ -94,11 +94,11 @@ def _nearest(space: Space, solver: IkSolver, target: Targets, rest: FloatArray, 
     return at_any_turn(robot, found.q)
 
 
-def preferred_posture(space: Space, q: FloatArray, preference: Preference) -> FloatArray | None:
-    """It is solved again, as joints that it may not move may be elsewhere than the search took them to be."""
+def preferred_posture(space: Space, q: FloatArray, goal: PoseGoal | AllOf, preference: Preference) -> FloatArray | None:
+    """It is solved again, as its frames and the other joints may be elsewhere than the search took them to be."""
     robot = space.robot
     near = np.minimum(np.maximum(preference.from_pose(q), robot.lower), robot.upper)
-    solver = solver_for(robot, preference.choice)
+    solver = solver_for(robot, resolved(goal, space))
     found = solver.solve(near)
     return np.where(solver.active | ~np.isnan(preference.q), found.q[0], q) if found.solved else None
 
@@ -132,4 +132,4 @@ class AlongPath:
         seconds = moving.seconds + least_times(robot, np.zeros(1), travels[moving.tags])
         moving = moving._replace(seconds=seconds, tags=tags[moving.tags])
         turns = np.ceil((moving.low - moving.begins) / math.tau), np.floor((moving.high - moving.begins) / math.tau)
-        return moving.only(((turns[0] <= turns[1]) | ~joints.periodic).all(axis=1))
+        return moving.only(np.flatnonzero(((turns[0] <= turns[1]) | ~joints.periodic).all(axis=1)))

@@ -60,8 +60,8 @@ def _guesses(edits: Sequence[Edits]) -> Iterator[tuple[int, int]]:
     users = defaultdict[str, list[int]](list)
     for item, name in ((item, name) for item, own in enumerate(edits) for name in own):
         users[name].append(item)
-    for items in users.values():
-        yield from itertools.pairwise(items)
+    for in_turn in users.values():
+        yield from itertools.pairwise(in_turn)
     rows = [
         (item, is_put, bounds_of([shape]))
         for item, own in enumerate(edits)

@@ -7,6 +7,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from cspace.space import validator_of
 from planners.programs.choosing.chain import ALIKE, quickest_chain
 from planners.programs.choosing.delays import Delays, are_blocked
 from planners.programs.choosing.items import Block, Item
-from planners.programs.choosing.move_times import least_times
+from planners.programs.choosing.move_times import least_times, rates_within
 from planners.programs.choosing.offers import NO_WAY, Candidates, Offer, Preference, as_given, together
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
@@ -60,6 +61,8 @@ class Search:
     def __init__(self, start: Offer, blocks: list[Block], options: Options) -> None:
         self._start, self.blocks, self._options = start, blocks, options
         self._robot, self._delays = start.space.robot, Delays(options)
+        self._rates = rates_within(start.space, options.pace.max_tool_speed)
+        self._times = partial(least_times, self._robot, rates=self._rates)
         self._candidates = {offer: offer.candidates for offer in self.offers()}
         self._visits: dict[Offer, Visit] = {}
         # Items that cannot follow others.
@@ -130,7 +133,7 @@ class Search:
         for block in (block for block in self.blocks if len(block.items) > 1):
             ends = np.array([self._visits[item.offers[-1]].end for item in block])
             begins = np.array([self._visits[item.offers[0]].begin for item in block])
-            cuts = least_times(self._robot, ends[:-1], begins[1:]).argsort()[-random.integers(2, _MOST_CUTS + 1) :]
+            cuts = self._times(ends[:-1], begins[1:]).argsort()[-random.integers(2, _MOST_CUTS + 1) :]
             stretches = [some[:: random.choice([1, -1])] for some in np.split(block.order, np.sort(cuts) + 1)]
             order = np.concatenate([stretches[index] for index in random.permutation(len(stretches))])
             block.order = block.precedence.kept_in(order.tolist())
@@ -160,7 +163,9 @@ class Search:
         first = self._visits[offers[0]].end if offers[0] is not self._start else self._start.candidates.ends[0]
         layers = [as_given(self._robot, first[None]), *(self._candidates[offer] for offer in offers[1:])]
         planned = [(), *(self._delays.planned.get(pair, ()) for pair in itertools.pairwise(offers))]
-        chain = quickest_chain(self._start.space, layers, np.array([offer.moved for offer in offers]), planned)
+        chain = quickest_chain(
+            self._start.space, self._rates, layers, np.array([offer.moved for offer in offers]), planned
+        )
         visits = zip(offers, map(Visit, chain.rows.tolist(), *chain[1:3], chain.seconds.tolist()), strict=True)
         self._visits |= itertools.islice(visits, offers[0] is not self._start, None)
 
@@ -178,7 +183,7 @@ class Search:
     def _seconds(self, is_measured: bool) -> float:
         offers = self.offers()
         _, begins, ends, seconds = map(np.array, zip(*map(self._visits.__getitem__, offers), strict=True))
-        least = least_times(self._robot, ends[:-1], begins[1:]).sum() + seconds.sum()
+        least = self._times(ends[:-1], begins[1:]).sum() + seconds.sum()
         return float(least) + (self._delays.along(offers, ends[:-1], begins[1:]) if is_measured else 0.0)
 
     def reorder(self, kicks: float = _KICKS, is_measured: bool = True) -> None:
@@ -200,7 +205,7 @@ class Search:
         begins = np.array([self._visits[offer].begin for offer in firsts])
         moved = np.array([offer.moved for offer in firsts])
         starts = np.array_split(ends[:, None], -(-len(ends) // _ROWS_AT_ONCE))
-        costs = np.vstack([least_times(self._robot, some, np.where(moved, begins, some)) for some in starts])
+        costs = np.vstack([self._times(some, np.where(moved, begins, some)) for some in starts])
         delays = np.zeros(costs.shape)
         if is_measured and not any(item.obstacles for item in items):
             # Only near neighbours are worth a sweep. A move to any other is taken to be blocked.

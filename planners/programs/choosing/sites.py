@@ -48,9 +48,9 @@ def surveyed(box: FloatArray, judge: Callable[[FloatArray, float], Site], effort
     most = counts.prod() + _ROUND_THE_BEST * effort
 
     def visit(position: FloatArray, spacing: FloatArray) -> None:
-        position = position.round(3).clip(*box)
-        if (key := tuple(position.tolist())) not in sites:
-            sites[key] = judge(position, min(len(sites) / most, 1.0)), spacing
+        position = position.clip(*box)
+        if all(np.abs(position - key).max() > 1e-6 for key in sites):
+            sites[tuple(position)] = judge(position.round(3).clip(*box), min(len(sites) / most, 1.0)), spacing
 
     gaps = np.where(counts > 1, gaps, 0.0)
     for index in itertools.product(*map(range, counts)):
@@ -62,7 +62,7 @@ def surveyed(box: FloatArray, judge: Callable[[FloatArray, float], Site], effort
         site, gap = sites[key][0], sites[key][1] / 2
         sites[key] = site, gap
         for move in moves:
-            visit(site.position + gap * move, gap)
+            visit(key + gap * move, gap)
     return [site for site, _ in sites.values()]
 
 

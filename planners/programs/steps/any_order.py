@@ -23,8 +23,9 @@ class AnyOrder(Step):
 
     Examples:
         >>> spots = [planners.PoseGoal((0.5, y, 0.2), direction=(0, 0, -1)) for y in (0.1, 0.3, 0.0, 0.2)]
-        >>> planners.plan_program(space, start, [planners.AnyOrder(spots)]).order
-        (2, 0, 3, 1)
+        >>> last = planners.PoseGoal((0.3, 0.5, 0.2), direction=(0, 0, -1))
+        >>> planners.plan_program(space, start, [planners.AnyOrder(spots), last]).order
+        (2, 0, 3, 1, 4)
     """
 
     items: tuple[tuple[Step, ...], ...]

@@ -68,7 +68,7 @@ class Move(Step):
         if self.preferred and self.has_choice:
             goal = self.preferred.choice
             if isinstance(goal, PoseGoal | AllOf):
-                goal = preferred_posture(self.space_at(here), here.q, self.preferred)
+                goal = preferred_posture(self.space_at(here), here.q, goal, self.preferred)
             # A posture that cannot be reached may only time out, so it leaves some time for the others.
             hurried = replace(here, options=here.options._replace(deadline=here.options.deadline.halved()))
             if goal is not None:

@@ -149,15 +149,17 @@ class ToolSequence:
     def offer(self, before: Offer) -> Offer:
         """The postures at its first pose that seem to get to its end; or those of `before`, if it has no choice."""
         if self._pieces[0].path is None:
-            goals = [one.goal_for(one.targets, one.tolerances[0]) for one in (self._first, *self._first.others)]
-            goal, number = AllOf(*goals) if self._first.others else goals[0], self._pieces[0].step.number
-            before = postures_at(self._space, self._here.q, goal, self._options, number)
+            before = postures_at(
+                self._space, self._here.q, self._first_goal, self._options, self._pieces[0].step.number
+            )
         path = route_through([piece.path for piece in self._pieces if piece.path], self._axis).path
-        return (
-            replace(before, after=self._here.space).then(AlongPath(self._space, path))
-            if path.length
-            else replace(before, after=self._here.space)
-        )
+        before = replace(before, after=self._here.space)
+        return before.then(AlongPath(self._space, path)) if path.length else before
+
+    @property
+    def _first_goal(self) -> PoseGoal | AllOf:
+        goals = [one.goal_for(one.targets, one.tolerances[0]) for one in (self._first, *self._first.others)]
+        return AllOf(*goals) if self._first.others else goals[0]
 
     def parts(self) -> list[Part]:
         pieces = [piece for piece in self._pieces if piece.path]
@@ -216,7 +218,7 @@ class ToolSequence:
 
     def _as_preferred(self, follower: PathFollower) -> Iterator[list[Paced]]:
         preferred = self._pieces[0].step.preferred
-        if preferred and (q := preferred_posture(self._space, self._here.q, preferred)) is not None:
+        if preferred and (q := preferred_posture(self._space, self._here.q, self._first_goal, preferred)) is not None:
             try:
                 require_outside_safety_distances(self._space, q, self._here.q, "its first pose")
                 motions = replace(follower, start=q, is_free_start=False).greedily()
