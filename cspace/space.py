@@ -16,11 +16,11 @@ from numpy.typing import ArrayLike
 from cspace.collision.checker import Check, Checker
 from cspace.collision.preparation import compile_arm, prepare, widened
 from cspace.collision.self_filter import ArmAt, with_pockets
-from cspace.constraints.conditions import Specification
+from cspace.constraints.conditions import Conditions, Specification
 from cspace.constraints.cone import Cone
 from cspace.constraints.constraint import Constraint, stated
 from cspace.constraints.keep_inside import KeepInside
-from cspace.constraints.poses import LookAt, PoseRegion, SharedGrasp, is_grasp_of
+from cspace.constraints.poses import LookAt, PoseRegion, grasps_in, shared_in
 from cspace.errors import SpaceError
 from cspace.held import Held
 from cspace.loads import Default, Efforts, Torque, efforts_for
@@ -125,7 +125,9 @@ class Space(SpaceQueries):
         is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
         checker = Checker(robot, compiled, scene, every, allowed)
-        constraints = constraints and tuple(one.in_space(robot, scene, held) for one in constraints)
+        if constraints or held:
+            given = (*(one for one in constraints if not shared_in(one)), *grasps_in(held))
+            constraints = tuple(one.in_space(robot, scene, held) for one in given)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)
@@ -168,6 +170,9 @@ class Space(SpaceQueries):
         parts = self._validator.parts if self.allow else ()
         kept = [pair for pair in self.allow if all(name in scene or name in parts for name in pair)]
         space = changed(self, scene=scene, allow=[*kept, *allow])
+        for constraint in space._validator.constraints:
+            if isinstance(constraint, Conditions) and constraint.lost:
+                raise SpaceError(f"the scene lacks what {constraint.specification!r} needs: {constraint.lost}")
         check_scene(space._validator)
         return space
 
@@ -248,10 +253,9 @@ class Space(SpaceQueries):
         space = space.attach(name, q, link=links[0], touch=touch, mass=mass)
         load, values = space._validator.held[name], as_configuration(robot, q, error=SpaceError)
         first, *frames = (kinematics.pose_for_digests(values, link) for link in links)
-        grasps = [SharedGrasp(name, link, first.inverse() @ at) for link, at in zip(links[1:], frames, strict=True)]
-        others = tuple((one.hand, load.shape.moved(one.at.inverse() @ load.shape.at)) for one in grasps)
-        held = {**space._validator.held, name: dataclasses.replace(load, others=others)}
-        return changed(space, held=held, constraints=(*stated(space._validator.constraints), *grasps))
+        at = first @ load.shape.at
+        others = tuple((link, load.shape.moved(frame.inverse() @ at)) for link, frame in zip(links[1:], frames, strict=True))
+        return changed(space, held={**space._validator.held, name: dataclasses.replace(load, others=others)})
 
     def release(self, name: str, q: Configuration) -> Space:
         """A space in which a held object is back in the scene, where it is at `q`."""
@@ -262,8 +266,7 @@ class Space(SpaceQueries):
         frame = kinematics_of(self.robot).pose_for_digests(as_configuration(self.robot, q, error=SpaceError), load.link)
         scene = self.scene | {name: load.shape.moved(frame @ load.shape.at)}
         masses = self._masses | {name: (load.shape.content_digest, load.mass)}
-        constraints = tuple(one for one in stated(self._validator.constraints) if not is_grasp_of(one, name))
-        return changed(self, scene=scene, held=held, masses=masses, constraints=constraints)
+        return changed(self, scene=scene, held=held, masses=masses)
 
     def without_robot(self, cloud: PointCloud, q: Configuration, *, within: float = 0.02) -> PointCloud:
         """The cloud less its points that are inside, or `within` metres of, the robot at `q` or what it holds.
@@ -360,6 +363,9 @@ def settings_without(space: Space, constraint: Constraint) -> dict[str, Any]:
     """The arguments of `changed` that drop one of the space's constraints."""
     if constraint.record is None:
         return {"torque": False}
+    if name := shared_in(constraint):
+        held = space._validator.held
+        return {"held": {**held, name: dataclasses.replace(held[name], others=())}}
     return {"constraints": tuple(other for other in stated(space._validator.constraints) if other is not constraint)}
 
 

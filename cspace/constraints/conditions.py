@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cspace.collision.checker import Checker
 from cspace.collision.model.region_tables import Region
+from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.digests import Record
 from robots.errors import Cause
@@ -101,11 +102,17 @@ class Conditions:
 
     specification: Specification
     conditions: tuple[Condition, ...]
+    # A planner's own spaces may lack an object that it names. It then stays as it was, and this says what is missing.
+    lost: str | None = None
     reserve = 2e-4
 
     @property
     def record(self) -> Record:
-        return self.specification.record
+        if not self.lost:
+            return self.specification.record
+        anchors = [anchor for one in self.conditions for anchor in (one.region.link, one.region.frame)]
+        places = [(anchor.link, anchor.offset.matrix.tolist()) for anchor in anchors]
+        return Record("Lost", {"constraint": self.specification.record, "places": places})
 
     @property
     def links(self) -> tuple[str, ...]:
@@ -125,7 +132,10 @@ class Conditions:
         return Cause("constraint", f"the robot is at the edge of {self.specification!r}")
 
     def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Conditions:
-        return self.specification.in_space(robot, scene, held)
+        try:
+            return self.specification.in_space(robot, scene, held)
+        except SpaceError as error:
+            return replace(self, lost=str(error))
 
     def gaps(self, robot: Robot, q: FloatArray) -> FloatArray:
         return np.asarray(np.min([condition.region.gaps(robot, q) for condition in self.conditions], axis=0))

@@ -186,8 +186,18 @@ class SharedGrasp(Specification):
         return f"the grasp of {self.hand!r} on {self.name!r}"
 
 
-def is_grasp_of(constraint: object, name: str) -> bool:
-    return isinstance(grasp := getattr(constraint, "specification", None), SharedGrasp) and grasp.name == name
+def grasps_in(held: Mapping[str, Held]) -> list[SharedGrasp]:
+    """They follow from what is held, so no space has an object in two hands without them."""
+    return [
+        SharedGrasp(name, hand, load.shape.at @ shape.at.inverse())
+        for name, load in held.items()
+        for hand, shape in load.others
+    ]
+
+
+def shared_in(constraint: object) -> str | None:
+    """The object's name, if the constraint is a grasp."""
+    return grasp.name if isinstance(grasp := getattr(constraint, "specification", None), SharedGrasp) else None
 
 
 def _range(name: str, given: ArrayLike) -> tuple[float, float]:

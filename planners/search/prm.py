@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from cspace.graphs import components
+from cspace.constraints.projection import projected
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
@@ -37,6 +38,8 @@ _NEIGHBOURS = 12
 _JOINS_TRIED = 8
 # An end that sees no node grows a tree to any of this many, for this many slices of work.
 _ESCAPE_GOALS, _ESCAPE_SLICES = 48, 5
+# Along narrow constraints, at most so many poses are searched from.
+_POSES_JOINED = 100
 _MAX_SAMPLES = 1_000_000
 # The deadline is looked at after so many poses, and so many nodes' neighbours or edges.
 _POSES_IN_A_BATCH, _BATCH = 50_000, 1000
@@ -84,8 +87,10 @@ class Roadmap(Frozen):
         inside = [np.clip(q, robot.lower, robot.upper) for q in wanted]
         wanted = [near if np.abs(near - q).max() <= LIMIT_NOISE else q for near, q in zip(inside, wanted, strict=True)]
         nodes = _free_samples(space, samples, wanted[0] if wanted else joint_space_of(robot).middle, seed, deadline)
-        edges = _proven_edges(space, nodes, deadline)
-        nodes, edges = _largest_component(nodes, edges)
+        if validator_of(space).narrowest:
+            nodes, edges = _along_constraints(space, nodes, seed, deadline)
+        else:
+            nodes, edges = _largest_component(nodes, _proven_edges(space, nodes, deadline))
         for q in wanted:
             if not space.is_free(q):
                 checked_ends(space, q, q)
@@ -95,8 +100,7 @@ class Roadmap(Frozen):
                 )
             way = _way_out(space, q, nodes, np.arange(len(nodes)), seed, deadline, np.inf)
             assert way is not None
-            chain = np.append(np.arange(len(way[0])) + len(nodes), way[1])
-            nodes, edges = np.vstack([nodes, way[0]]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
+            nodes, edges = _with_way(nodes, edges, *way)
         lengths = joint_space_of(space.robot).distance(nodes[edges[:, 1]], nodes[edges[:, 0]])
         assign(self, joint_names=robot.joint_names, nodes=nodes, edges=edges, _lengths=lengths)
         assign(self, _swept_in=(validator_of(space).terms, validator_of(space).reliefs))
@@ -231,6 +235,7 @@ def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadlin
         poses = random.uniform(lower, upper, (count, len(rest)))
         for some in np.array_split(poses, 1 + count // _POSES_IN_A_BATCH):
             deadline.check(f"only {len(nodes):,} free poses were found for the roadmap")
+            some = projected(validator_of(space), some) if validator_of(space).narrowest else some
             nodes = np.vstack([nodes, some[space.is_free(some)]])
     return nodes[:count]
 
@@ -238,6 +243,22 @@ def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadlin
 def _free_edges(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray:
     """Each goes the short way round any joint that wraps."""
     return validator_of(space).are_edges_free(starts, starts + joint_space_of(space.robot).difference(starts, ends))
+
+
+def _along_constraints(space: Space, poses: FloatArray, seed: int, deadline: Deadline) -> tuple[FloatArray, IntArray]:
+    """No long edge stays on a narrow constraint. So short searches join poses, until there are as many nodes."""
+    nodes, edges = poses[:1], np.empty((0, 2), np.int64)
+    for q in poses[1:_POSES_JOINED]:
+        if len(nodes) >= len(poses):
+            break
+        if way := _way_out(space, q, nodes, np.arange(len(nodes)), seed, deadline, 1):
+            nodes, edges = _with_way(nodes, edges, *way)
+    return nodes, edges
+
+
+def _with_way(nodes: FloatArray, edges: IntArray, waypoints: FloatArray, node: int) -> tuple[FloatArray, IntArray]:
+    chain = np.append(np.arange(len(waypoints)) + len(nodes), node)
+    return np.vstack([nodes, waypoints]), np.vstack([edges, np.column_stack([chain[:-1], chain[1:]])])
 
 
 def _proven_edges(space: Space, nodes: FloatArray, deadline: Deadline) -> IntArray:

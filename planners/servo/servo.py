@@ -153,7 +153,7 @@ class Servo:
         """Use this space from the next step on. What is too near in it may then only be moved away from."""
         check_same_robot(space, self._robot, "the servo")
         if space is not self._given:
-            self._reader.space = space
+            self._reader.enter(space)
             dynamics = validator_of(within_torque(space, self._torque)).dynamics
             # Each command's efforts are checked by themselves, so the sweeps need not look at gravity.
             self._given, self._steady = space, with_steady_clouds(without_torque(space), self._steady, self.q)

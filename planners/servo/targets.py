@@ -9,7 +9,7 @@ from typing import TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.space import Space
+from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
 from planners.goals.framing import carrier_of, resolved
@@ -78,9 +78,17 @@ class TargetReader:
         self._tasks: dict[tuple[tuple[Tracked, int], ...], tuple[Tasks, list[SolverState]]] = {}
         self._for_joints = tuple((link, METRIC) for link in dict.fromkeys([robot.tool, *robot.tools.values()]))
         self._key: tuple[tuple[Tracked, int], ...] = ()
-        self._has_named = False
+        self._has_named = self._is_stale = False
         # Where the frames of goals are looked up.
         self.space: Space | Robot = robot
+        # For each object in several hands, those hands.
+        self._shared: list[list[str]] = []
+
+    def enter(self, space: Space) -> None:
+        shared = [[link for link, _ in load.grips] for load in validator_of(space).held.values() if load.others]
+        if shared != self._shared:
+            self._shared, self._tasks, self._is_stale = shared, {}, True
+        self.space = space
 
     @property
     def for_joints(self) -> Tasks:
@@ -97,7 +105,7 @@ class TargetReader:
         tasks, links = self._tasks_for(key)
         links = [copied(link) for link in links]
         twin._key, twin._tasks[key] = self._key, (copied(tasks, states=address_table(links)), links)
-        twin._has_named, twin.space = self._has_named, self.space
+        twin._has_named, twin.space, twin._shared = self._has_named, self.space, self._shared
         return twin, twin._tasks[key][0]
 
     def check(self, target: Target) -> None:
@@ -137,9 +145,9 @@ class TargetReader:
         if not all(map(_is_usable, goals)) or not (values is None or np.abs(values).max() < LARGEST_VALUE):
             return False
         tasks, links = self._tasks_for(key := self._key_of(goals))
-        if key != self._key:
+        if key != self._key or self._is_stale:
             values = np.where(state.tasks.led, state.target, state.q) if values is None else values
-            self._key, state.tasks, streak = key, tasks, 0
+            self._key, self._is_stale, state.tasks, streak = key, False, tasks, 0
         if values is not None:
             state.target[:] = values
             if goals or self._has_named:
@@ -206,7 +214,7 @@ class TargetReader:
             if len(set(names)) < len(names):
                 given = listed(map(str, names))
                 raise PlanningError(f"each link can have one target, but these are for {given}; give link=")
-            self._tasks[key] = _new_tasks(self._robot, names, [kind for _, kind in key])
+            self._tasks[key] = _new_tasks(self._robot, names, [kind for _, kind in key], self._shared)
         return self._tasks[key]
 
 
@@ -225,7 +233,7 @@ def _is_usable(goal: LinkTarget) -> bool:
     return math.hypot(*goal.position.tolist()) < LARGEST_VALUE
 
 
-def _new_tasks(robot: Robot, names: list[Tracked], kinds: list[int]) -> tuple[Tasks, list[SolverState]]:
+def _new_tasks(robot: Robot, names: list[Tracked], kinds: list[int], shared: list[list[str]]) -> tuple[Tasks, list[SolverState]]:
     links, active = [new_state(robot, name) for name in names], joint_space_of(robot).active
     size = max(_MIN_SIZE, *(length_of(link.chain) for link in links))
     for link, kind in zip(links, kinds, strict=True):
@@ -235,6 +243,11 @@ def _new_tasks(robot: Robot, names: list[Tracked], kinds: list[int]) -> tuple[Ta
     groups = np.arange(len(active))
     # Other joints of the arm, such as those beyond its tool, go with the first link's.
     rest = [links[0].active | (active & ~carrying)] if kinds[0] == METRIC else []
+    # Arms that hold one object move as one, so an arm with no target of its own gives way to the grasp.
+    for hands in shared:
+        arms = np.any([new_state(robot, hand).active for hand in hands], axis=0)
+        if (arms & carrying).any():
+            rest, carrying = [*rest, arms], carrying | arms
     for joints in [*(link.active for link in links), *rest]:
         groups[np.isin(groups, groups[joints])] = groups[joints].min(initial=len(groups))
     tasks = Tasks(

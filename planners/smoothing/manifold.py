@@ -31,9 +31,9 @@ from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory, from_pieces
 from robots.values import FloatArray, IntArray
 
-# Shortcuts that are tried for each unit of effort, and the first so many of them that are straight; see
-# benchmarks/constraints.py.
-_TRIES, _STRAIGHT = 128, 24
+# The shortcuts in a round, of which the first few are straight; and the fraction of the duration that a round must save
+# not to use up a unit of effort. See benchmarks/constraints.py.
+_TRIES, _STRAIGHT, _WORTH_A_ROUND = 48, 10, 0.02
 # A shortcut must save this fraction of the duration to be worth a sweep.
 _LEAST_GAIN = 0.004
 # Stands for a rate that has no limit.
@@ -90,21 +90,24 @@ def smoothed_along(
         spacing=spacing,
         random=np.array([seed], np.uint64),
     )
-    for number in range(math.ceil(effort)):
+    best, duration, idle_rounds = first, math.inf, 0
+    while idle_rounds < effort:
         deadline.check(IMPROVING)
-        _shortcut(*validator.addresses, job.address, 0 if number else _STRAIGHT)
-    best = second if job.is_swapped else first
+        _shortcut(*validator.addresses, job.address)
+        best = second if job.is_swapped else first
+        idle_rounds += not best.duration < duration * (1 - _WORTH_A_ROUND)
+        duration = best.duration
     places, pieces = best.places[: best.count + 1].copy(), best.pieces[: best.count].copy()
     return from_pieces(space.robot.joint_names, places, pieces, waypoints[-1].copy(), RATES[:1])
 
 
 @kernel
-def _shortcut(model_at: Address, workspace_at: Address, job_at: Address, straight: int) -> None:
+def _shortcut(model_at: Address, workspace_at: Address, job_at: Address) -> None:
     model, workspace, job = open_model(model_at), open_workspace(workspace_at), _open_job(job_at)
     _fit(job, job.second if job.is_swapped else job.first)
     for number in range(_TRIES):
         best, trial = (job.second, job.first) if job.is_swapped else (job.first, job.second)
-        last, is_straight = best.count - 1, number < straight
+        last, is_straight = best.count - 1, number < _STRAIGHT
         share = 0.2 + 0.8 * uniform(job.random) if is_straight else 0.08 * 10 ** uniform(job.random)
         span = max(int(share * last), 2) if number else last
         # One in a few reaches past an end, and so is tied to it.
