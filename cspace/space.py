@@ -254,7 +254,9 @@ class Space(SpaceQueries):
         load, values = space._validator.held[name], as_configuration(robot, q, error=SpaceError)
         first, *frames = (kinematics.pose_for_digests(values, link) for link in links)
         at = first @ load.shape.at
-        others = tuple((link, load.shape.moved(frame.inverse() @ at)) for link, frame in zip(links[1:], frames, strict=True))
+        others = tuple(
+            (link, load.shape.moved(frame.inverse() @ at)) for link, frame in zip(links[1:], frames, strict=True)
+        )
         return changed(space, held={**space._validator.held, name: dataclasses.replace(load, others=others)})
 
     def release(self, name: str, q: Configuration) -> Space:

@@ -1,16 +1,20 @@
-"""Solving goals for the tool together with narrow constraints, which a goal's own solutions all but never meet."""
+"""Solving goals for the tool together with narrow constraints, which their own solutions seldom meet."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from cspace.collision.model.region_tables import Region
 from cspace.constraints.conditions import AXES, ORIGIN, X, Z
+from cspace.constraints.poses import grasps_in
 from cspace.constraints.projection import projected
 from cspace.space import Space, validator_of
+from planners.goals.all_of import AllOf
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
+from robots.geometry.pose import Pose
 from robots.model.kinematics import Anchor
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray
@@ -50,6 +54,16 @@ def constrained_rounds(
         for constraint in bare:
             kept &= constraint.gaps(robot, q) > 0
         yield q[kept], errors[kept].max(axis=1, initial=0.0)
+
+
+def with_grasps_kept(poses: Any, space: Space) -> Any:
+    """The poses of a tool path, each with a goal for every further hand on a held object."""
+    held = validator_of(space).held
+    grasps = [PoseGoal(one.at, link=one.hand, frame=held[one.name].link) for one in grasps_in(held)]
+    if not grasps:
+        return poses
+    each = [Pose.from_matrix(one) for one in poses.matrix.reshape(-1, 4, 4)] if isinstance(poses, Pose) else poses
+    return [AllOf(pose, *grasps) for pose in each]
 
 
 def _regions_of(space: Space, goal: PoseGoal) -> list[Region]:

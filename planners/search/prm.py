@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from cspace.graphs import components
 from cspace.constraints.projection import projected
+from cspace.graphs import components
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose

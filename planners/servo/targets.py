@@ -233,7 +233,9 @@ def _is_usable(goal: LinkTarget) -> bool:
     return math.hypot(*goal.position.tolist()) < LARGEST_VALUE
 
 
-def _new_tasks(robot: Robot, names: list[Tracked], kinds: list[int], shared: list[list[str]]) -> tuple[Tasks, list[SolverState]]:
+def _new_tasks(
+    robot: Robot, names: list[Tracked], kinds: list[int], shared: list[list[str]]
+) -> tuple[Tasks, list[SolverState]]:
     links, active = [new_state(robot, name) for name in names], joint_space_of(robot).active
     size = max(_MIN_SIZE, *(length_of(link.chain) for link in links))
     for link, kind in zip(links, kinds, strict=True):

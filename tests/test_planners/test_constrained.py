@@ -145,6 +145,26 @@ def test_the_servo_slides_along_a_plane(free, start):
     assert np.abs(hand[:, 2] - 0.3).max() < 1e-3 and np.linalg.norm(hand[-1, :2] - (0.45, 0)) < 0.01
 
 
+def test_lines_the_servo_and_roadmaps_move_both_hands(carry):
+    carry, space, q = carry
+    above = Pose((0, -0.05, 0.1)) @ space.release("load", q).scene["load"].at @ Pose(rpy=(0, 0, 0.2))
+    goal, servo = PoseGoal(above, link="load"), planners.Servo(space, q, rate=100)
+    line = planners.plan_line(space, q, goal)
+    routed = planners.plan(
+        space, q, PoseGoal(carry.goal, link="load"), planner=planners.Roadmap(space, 300, through=[q])
+    )
+    assert max(carry.slip(space, motion)[0] for motion in (line, routed)) < 1e-3
+    commands = np.array([servo.step(goal) for _ in range(200)])
+    assert space.is_free(commands).all()
+    for end in (line.end, commands[-1]):
+        assert np.linalg.norm(space.release("load", end).scene["load"].at.position - above.position) < 1e-3
+
+
+def test_a_constraint_needs_the_obstacle_that_it_names(free):
+    with pytest.raises(cspace.SpaceError, match=r"the scene lacks what LookAt.*unknown frame 'post'"):
+        free.with_constraint(LookAt(frame="post")).with_scene({})
+
+
 def test_a_map_shows_a_region():
     arm = robots.planar([0.3, 0.2])
     drawn = cspace.Space(arm).with_constraint(PoseRegion(x=(0.1, np.inf))).rasterize(None, 0.2)

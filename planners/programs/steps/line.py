@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cspace.space import Space
+from cspace.constraints.poses import grasps_in
+from cspace.space import Space, validator_of
 from planners.cartesian.lines import for_link, read_line_start, straight_line
 from planners.goals.active_joints import moving
 from planners.goals.all_of import AllOf
@@ -50,7 +51,8 @@ class Line(ToolStep):
         assign(self, goal=poses[0])
 
     def planned(self, here: Here, following: Sequence[Step]) -> tuple[list[Part], int]:
-        if (is_general := self.tool_speed or self.angle_deviation or isinstance(self.goal, AllOf)) or following:
+        has_others = isinstance(self.goal, AllOf) or grasps_in(validator_of(here.space).held)
+        if (is_general := self.tool_speed or self.angle_deviation or has_others) or following:
             sequence = ToolSequence(here, self)
             if (taken := sequence.take_in(following)) or is_general:
                 return sequence.parts(), taken

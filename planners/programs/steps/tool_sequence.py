@@ -6,7 +6,6 @@ import itertools
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from planners.cartesian.tracker import NODE_ROOM, DeadEndError
 from planners.errors import NoRouteError, PlanningError, PlanningTimeoutError, prefixed
 from planners.goals.active_joints import moving
 from planners.goals.all_of import AllOf
+from planners.goals.constrained import with_grasps_kept
 from planners.goals.ends import each_goal, require_outside_safety_distances
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION
@@ -80,7 +80,7 @@ class ToolSequence:
         self._here, self._options, self._begins_anywhere = here, first.options_at(here), begins_anywhere
         self._pieces: list[_Piece] = []
         space = moving(here.space, self._options.joints) if self._options.joints else here.space
-        self._read = partial(read_poses, tool=space.robot.tool, space=space)
+        self._read = lambda poses: read_poses(with_grasps_kept(poses, space), space.robot.tool, space)
         with first.blamed():
             table = self._read(first.poses if isinstance(first, ToolStep) else goals)
             self._space = for_link(space, table.link)
