@@ -370,6 +370,8 @@ class Chain:
         space = cspace.Space(self.robot, {"table": table, "cube": cspace.Box((0.025,) * 3, at=centre)}, margin=margin)
         options = {"timeout": _TIMEOUT, "blend": self.random.choice([0, 0.03]), "tilt": self.random.choice([0, 0.5])}
         options |= self._torque()
+        ways = {"in_speed": 0.1, "out_speed": 0.04, "approach": 0.06, "max_tool_speed": 0.3}
+        options |= {key: value * self.random.uniform(0.5, 2) for key, value in ways.items() if self._chance(0.3)}
         job = planners.plan_pick(space, self._free_pose(space), "cube", centre * (1, -1, 1), mass=0.1, **options)
         marks = [End(job.trajectory.at(t), "line", options["blend"]) for _, t in job.trajectory.marks]
         asked = Asked(margin, contact=self._hand("cube", "table"), ends=[End(job.trajectory.start, "start"), *marks])
@@ -379,6 +381,20 @@ class Chain:
         stop = job.steps[name].braking(job.steps[name].duration * self.random.random(), self.robot.max_acceleration)
         stop = stop.then(stop.braking(stop.duration, self.robot.max_acceleration), pause=1)
         self._check("braking", stop, self._asked_torque(job.spaces[name], options), (), (job.spaces[name], asked))
+        if self._chance(0.5):
+            self._slide(job, {key: options[key] for key in ways if key in options})
+
+    def _slide(self, job: planners.PickPlan, keywords: dict[str, Any]) -> None:
+        """Off the table's edge and back over it, with the cube on the table for much of the way."""
+        space, keywords = job.spaces["approach"], keywords | {"approach": self.random.uniform(0.1, 0.14)}
+        pick = planners.Pick("cube", out_direction=(-1, 0, 0), **keywords)
+        steps = [pick, planners.Place("cube", job.target, direction=(1, 0, 0), **keywords)]
+        program = planners.plan_program(space, job.trajectory.start, steps, timeout=_TIMEOUT)
+        whole = program.trajectory
+        ends = [End(whole.start, "start"), *(End(whole.at(t), "line", keywords["approach"]) for _, t in whole.marks)]
+        asked = Asked(space.margin, contact=self._hand("cube", "table"), ends=ends)
+        for stretch in stretches_of(program):
+            self._check("slide", stretch.motion, None, (), (stretch.space, asked))
 
     def program(self) -> None:
         """Random steps and options. Each stretch is judged in its own space, and each step against what it asked."""

@@ -4,15 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 
 from cspace.path import JointPath, search_record_of
-from cspace.space import Space
+from cspace.space import Space, with_same_reliefs
 from cspace.validation.certification import certify, certify_path, space_of
 from cspace.validation.reliefs import with_reliefs
 from cspace.validation.swept import Swept, swept_as_proven
 from cspace.validation.violations import NotProvenError
 from planners.errors import PlanningError, RejectedMotionError
+from planners.goals.arguments import within_torque
 from planners.goals.ends import require_outside_safety_distances
 from robots.model.configuration import as_configurations
-from robots.trajectory.proof import Exemption
+from robots.trajectory.editing import backwards
+from robots.trajectory.efforts import torque_asked
+from robots.trajectory.proof import Exemption, reversed_proof
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -47,6 +50,15 @@ def proven_or_none(
         return certify(space, curve, exemptions, starts=starts)
     except NotProvenError:
         return None
+
+
+def proven_backwards(space: Space, motion: Trajectory, *, grasping: bool = False) -> Trajectory:
+    """A motion that is proven in this space, from its end to its start. Whatever touches is examined again."""
+    back, claims = backwards(motion), reversed_proof(motion.proof, motion.duration)
+    if back.proof or not claims:
+        return back
+    space = with_same_reliefs(within_torque(space, torque_asked(claims)), claims.reliefs)
+    return proven(space, back, claims.exemptions, grasping=grasping, starts=[motion.start])
 
 
 def proven_path(space: Space, path: JointPath) -> tuple[Space, JointPath]:

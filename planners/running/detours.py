@@ -16,7 +16,7 @@ from cspace.space import Space, validator_of, with_contacts_asked, with_same_rel
 from cspace.validation.violations import Violation
 from planners.errors import PlanningError
 from planners.goals.arguments import within_torque
-from planners.goals.proving import proven
+from planners.goals.proving import proven, proven_backwards
 from planners.programs.calls import plan
 from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT
@@ -28,7 +28,7 @@ from planners.timing.profiles import ProfileName
 from planners.timing.stopping import coming_to_rest
 from robots.errors import Cause
 from robots.model.robot import Robot
-from robots.trajectory.editing import backwards, cut, turned_to
+from robots.trajectory.editing import cut, turned_to
 from robots.trajectory.efforts import torque_asked
 from robots.trajectory.proof import CONTACT
 from robots.trajectory.segments import Segment
@@ -218,7 +218,7 @@ class Detours:
         before = [self._braked(course, leaves)[0]] if start.is_moving else []
         q = before[0].end if before else start.q
         back = self._planned(course, asked, leaves, goal._replace(velocity=-goal.velocity), q)
-        return joined([*before, turned_to(backwards(back), q)])
+        return joined([*before, turned_to(proven_backwards(self._space(course, leaves + 2 * INSTANT), back), q)])
 
     def _resumed(self, course: Course, t: float) -> Ramped:
         motion = course.motion

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from planners.errors import PlanningError
+from planners.goals.proving import proven_backwards
 from planners.programs.pick_plan import (
     STEPS,
     PickPlan,
@@ -29,7 +30,6 @@ from robots.drivers.driver import Driver
 from robots.drivers.sim import SimDriver
 from robots.errors import DriverError, MotionError
 from robots.geometry.pose import Placement, Pose
-from robots.trajectory.editing import backwards
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
@@ -196,8 +196,8 @@ class _Machine:
                 return None
         with self._in("back out"):
             self.hand.let_go(grip_of(self.plan))
-            self._play(backwards(self._stopping()["grasp"]))
-            self._play(backwards(self._stopping()["descend"]))
+            for step in ("grasp", "descend"):
+                self._play(proven_backwards(self.plan.spaces[step], self._stopping()[step], grasping=True))
         return failure
 
     def _play(self, trajectory: Trajectory) -> None:

@@ -153,14 +153,19 @@ def at_rest(curve: AnyCurve, t: float) -> AnyCurve:
 
 
 def backwards(curve: AnyCurve) -> AnyCurve:
-    """The same curve and proof, from the end to the start."""
+    """The same curve from the end to the start. It keeps a proof that has no exemptions.
+
+    A depth is bounded by the least so far, so what is proven of a touch holds in one direction only.
+    """
     spans, duration = np.diff(curve.times)[::-1], curve.duration
     pieces = polynomials.composed(curve.coefficients[::-1], np.column_stack([spans, -np.ones(len(spans))]))
     pieces[0, 0] = curve.end
-    proof = reversed_proof(curve.proof, duration)
     times = without_growth(duration - curve.times[::-1], spans)
     reversed_curve = curve._with(times=times, coefficients=pieces, end=curve.start, marks=(), goal_index=None)
-    return reversed_curve._with(proof=proof, segments=retimed_segments(curve.segments, lambda t: duration - t))
+    reversed_curve = reversed_curve._with(segments=retimed_segments(curve.segments, lambda t: duration - t))
+    if curve.proof and curve.proof.exemptions:
+        return without_proof(reversed_curve)
+    return reversed_curve._with(proof=reversed_proof(curve.proof, duration))
 
 
 def with_joints_at(curve: AnyCurve, values: Mapping[int, float]) -> AnyCurve:

@@ -12,13 +12,15 @@ import planners
 import robots
 from benchmarks.picking import empty_bin
 from planners import EditScene, Line, Pick, Place, Wait, plan_program
+from planners.goals.proving import proven_backwards
 from planners.programs.choosing.offers import Preference, standing_at
 from planners.programs.options import read_options
 from planners.programs.program import planned
 from planners.programs.step import Here
 from robots import Pose
 from robots.control.loop import SimulatedClock
-from tests.helpers import ROOT
+from robots.trajectory.editing import backwards
+from tests.helpers import PANDA_READY, ROOT
 
 HOME = (0, -1.57, 1.57, -1.57, -1.57, 0)
 BELT = cspace.Box((0.5, 1.5, 0.04), at=(0.55, 0, -0.02))
@@ -283,3 +285,28 @@ def test_a_preferred_choice_is_planned_if_it_was_made_for_the_same_task(belt):
     np.testing.assert_allclose(
         motion.at([marks["grasp"], marks["lower"]]), [choices[-1].pick, choices[-1].place], atol=1e-9
     )
+
+
+@pytest.mark.parametrize("max_tool_speed", [0.3, 0.2, None])
+def test_a_slide_onto_a_shelf_is_proven_in_the_direction_that_it_is_played(panda, max_tool_speed):
+    x, y, z = 0.835069, 0.079119, 0.432733
+    scene = {
+        "shelf": cspace.Box((0.25, 0.5, 0.02), at=(x, 0, z - 0.05)),
+        "above": cspace.Box((0.25, 0.5, 0.02), at=(x, 0, z + 0.13)),
+        "tin": cspace.Box((0.04, 0.04, 0.08), at=(x - 0.02, y, z)),
+    }
+    space = cspace.Space(panda, scene)
+    place = Place("tin", Pose((x - 0.05, -y, z)), in_speed=0.1, approach=0.12, max_tool_speed=max_tool_speed)
+    program = plan_program(space, PANDA_READY, [Pick("tin", direction=(1, 0, 0)), place])
+    assert planners.verify(space, program)
+    slide = program.trajectory.proof.exemptions[-2]
+    held = program.steps[1].space.held["tin"].at.matrix
+    frames = panda.fk(program.trajectory.at(np.linspace(slide.start, slide.end, 500))).matrix @ held
+    corners = np.array([(a, b, -0.04, 1) for a in (-0.02, 0.02) for b in (-0.02, 0.02)]).T
+    assert slide.pairs == (("tin", "shelf"),) and (frames @ corners)[:, 2].min() > z - 0.04 - 1e-4
+
+
+def test_a_motion_that_touches_loses_its_proof_when_it_is_reversed(belt):
+    job = planners.plan_pick(belt, HOME, "carton", TO)
+    assert backwards(job.steps["transport"]).proof and not backwards(job.steps["lift"]).proof
+    assert planners.verify(job.spaces["lift"], proven_backwards(job.spaces["lift"], job.steps["lift"]))

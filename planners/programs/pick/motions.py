@@ -36,7 +36,7 @@ from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import kinematics_of
-from robots.trajectory.editing import backwards, with_marks, with_segments
+from robots.trajectory.editing import with_marks, with_segments
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory
 from robots.values import BoolArray, FloatArray
@@ -178,7 +178,7 @@ class Handling:
             parts.append(replace(before, leg=replace(before.leg, motion=motion), supersedes=1))
             here = replace(here, q=motion.end)
         with _named(line):
-            last = self._part(backwards(into.proven()), here.space, line, also=grasp)
+            last = self._part(into.proven(inwards=True), here.space, line, also=grasp)
         return [*parts, self._route(here, last.leg.motion.start, options, route, _radius(into, way)), last]
 
     def _route(self, here: Here, goal: FloatArray, options: Options, phase: str, blend: float) -> Part:

@@ -32,7 +32,7 @@ from planners.timing.pace import Pace
 from robots.errors import Cause
 from robots.geometry.pose import Pose, trusted_pose
 from robots.model.robot import kinematics_of
-from robots.trajectory.editing import with_segments, without_proof
+from robots.trajectory.editing import backwards, with_segments, without_proof
 from robots.trajectory.proof import Exemption, Relief
 from robots.trajectory.segments import Segment
 from robots.trajectory.trajectory import Trajectory
@@ -238,19 +238,33 @@ class Straight:
         line = pace.segment("line", min(middle, end), max(middle, end), joints)._replace(deviation=DEVIATION)
         return [segment for segment in (grasp, line) if segment.start < segment.end]
 
-    def proven(self) -> Trajectory:
-        """By itself, from rest to rest."""
-        own, contact = self, self.contact
-        if contact.flies:
-            curve = contact.curve(self.goal, self.deviation, False)
-            own = Straight(contact, self.span, self.goal, self.deviation, curve, self.touches)
+    def proven(self, inwards: bool = False) -> Trajectory:
+        """By itself, from rest to rest, in the direction in which it is played."""
         try:
-            space = with_same_reliefs(contact.space, self.reliefs)
-            motion = certify(space, own.curve, own.exemptions(float), grasping=bool(contact.on_object))
+            return self._proven_within(self.deviation, inwards)
+        except PlanningError as error:
+            # A load that slides may dip into its support by as much as the tool strays from its line.
+            if error.kind != "penetration" or self.deviation == _TIGHT:
+                raise
+        return self._proven_within(_TIGHT, inwards)
+
+    def _proven_within(self, deviation: float, inwards: bool) -> Trajectory:
+        own, contact = self, self.contact
+        if contact.flies or deviation != self.deviation:
+            curve = contact.curve(self.goal, deviation, False)
+            own = Straight(contact, self.span, self.goal, deviation, curve, self.touches)
+
+        def clock(time: float) -> float:
+            return own.curve.duration - time if inwards else time
+
+        space, played = with_same_reliefs(contact.space, self.reliefs), backwards(own.curve) if inwards else own.curve
+        try:
+            motion = certify(space, played, own.exemptions(clock), grasping=bool(contact.on_object), starts=[contact.q])
         except NotProvenError as error:
             first = error.violations()[0]
-            raise own._stopped(first.time, first) from None
-        return with_segments(motion, tuple(own.segments(float, self.span.length)))
+            raise own._stopped(clock(first.time), first) from None
+        segments = own.segments(clock, self.span.length)
+        return with_segments(motion, tuple(segments[::-1] if inwards else segments))
 
     def _stopped(self, time: float, cause: Cause) -> PlanningError:
         q = self.curve.at(time)
