@@ -3,6 +3,7 @@
 import itertools
 import logging
 import pickle
+import runpy
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from planners.view.showing import opening_on
 from robots import Pose
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
-from tests.helpers import PANDA_READY, down
+from tests.helpers import PANDA_READY, ROOT, down
 
 DOWN = (0, 0, -1)
 # The planar arm meets this point with its elbow to the right, as it starts, or to the left.
@@ -189,6 +190,14 @@ def test_what_only_planning_shows_to_be_in_the_way_changes_the_order(belt):
     after = PoseGoal((0.5, 0.1, 0.3), direction=DOWN)
     start = planners.ik(space, PoseGoal((0.5, -0.4, 0.3), direction=DOWN), near=HOME).q
     assert plan_program(space, start, [AnyOrder(items), after]).order == (2, 0, 1, 3)
+
+
+def test_a_carton_goes_in_before_those_that_the_arm_would_have_to_reach_over():
+    cell = runpy.run_path(str(ROOT / "examples/8_palletize.py"))
+    items = [cell["steps"][3 * number : 3 * number + 3] for number in np.random.default_rng(0).permutation(12)]
+    program = plan_program(cell["space"], HOME, [AnyOrder(items)])
+    for name, carton in cell["program"].space.scene.items():
+        np.testing.assert_allclose(program.space.scene[name].at.position, carton.at.position, atol=1e-3)
 
 
 def test_two_items_that_each_block_the_other_are_named(belt):

@@ -83,10 +83,17 @@ def _reordered(search: Search, step: Step, error: PlanningError) -> bool:
         for at, other in enumerate(block.order):
             if (names - block.items[own].obstacles) & block.items[other].obstacles:
                 if not block.precedence.learn(*((own, other) if at < place else (other, own))):
-                    which = f"items {min(own, other)} and {max(own, other)} of AnyOrder, counting from 0"
-                    raise prefixed(f"no order was found, as neither of {which}, can be done first", error) from None
+                    if not block.reorders_first:
+                        which = f"items {min(own, other)} and {max(own, other)} of AnyOrder, counting from 0"
+                        raise prefixed(f"no order was found, as neither of {which}, can be done first", error) from None
+                    block.reorders_first = False
+                    block.precedence.forget()
                 search.choose_again()
                 return True
+        # The object is the item's own, so the step goes on to its other choices.
+        if block.reorders_first and error.obstacle in block.items[own].obstacles:
+            block.reorders_first = False
+            return True
     return False
 
 

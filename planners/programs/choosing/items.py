@@ -41,6 +41,8 @@ class Block:
     items: list[Item]
     order: list[int]
     precedence: Precedence
+    # Whether an item that another's object is in the way of changes sides with that before it tries its other choices.
+    reorders_first: bool
 
     def __iter__(self) -> Iterator[Item]:
         return (self.items[index] for index in self.order)
@@ -63,7 +65,7 @@ def sketched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tu
         else:
             before = standing_at(here.space, here.q, False) if blocks else start
             here, precedence = _sketch(here, items[0], rests[0], before), Precedence([])
-        blocks.append(Block(items, precedence.kept_in(range(len(items))), precedence))
+        blocks.append(Block(items, precedence.kept_in(range(len(items))), precedence, len(items) > 1))
     return start, blocks
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -77,6 +77,8 @@ class Preference(NamedTuple):
 
     choice: Any
     q: FloatArray
+    # If one of these obstacles is in its way, another order is a likelier way out than another choice.
+    movable: Collection[str] = ()
 
     def from_pose(self, q: FloatArray) -> FloatArray:
         return np.where(np.isnan(self.q), q, self.q)

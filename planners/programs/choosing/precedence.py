@@ -37,6 +37,9 @@ class Precedence:
         self.rules = _without_circles([*self._learnt, *self._guessed])
         return True
 
+    def forget(self) -> None:
+        self._learnt, self.rules = [], _without_circles(self._guessed)
+
     def kept_in(self, order: Iterable[int]) -> list[int]:
         """The order, with each item put off until the rules allow it."""
         places, sorter = {item: place for place, item in enumerate(order)}, graphlib.TopologicalSorter[int]()

@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ _WORTHWHILE = 0.002
 # After a failure, so many offers are chosen again.
 _WINDOW = 8
 _ROWS_AT_ONCE = 64
+# The detours between objects that move are not known, so items leave their written order only to gain these seconds.
+_NOT_AS_WRITTEN = 0.1
 # The straight moves to so many neighbours of each item are swept.
 _SWEPT = 8
 
@@ -77,17 +79,22 @@ class Search:
     def steps(self) -> list[Step]:
         """As they are done now, each with what has been chosen for it."""
         offers = {offer.number: offer for offer in self._visits}
-        return [
-            step.changed(preferred=self._preference(offers[step.number])) if step.number in offers else step
-            for block in self.blocks
-            for item in block
-            for step in item.steps
-        ]
+        steps = list[Step]()
+        for block in self.blocks:
+            movable = {name for item in block for name in item.obstacles} if block.reorders_first else ()
+            steps += [
+                step.changed(preferred=self._preference(offers[step.number], movable))
+                if step.number in offers
+                else step
+                for item in block
+                for step in item.steps
+            ]
+        return steps
 
-    def _preference(self, offer: Offer) -> Preference:
+    def _preference(self, offer: Offer, movable: Collection[str]) -> Preference:
         visit = self._visits[offer]
         choice = offer.choices[self._candidates[offer].tags[visit.row]]
-        return Preference(choice, np.where(offer.moved, visit.begin, np.nan))
+        return Preference(choice, np.where(offer.moved, visit.begin, np.nan), movable)
 
     def run(self, effort: float) -> float:
         """Choose, and give about how many seconds the moves take."""
@@ -184,6 +191,9 @@ class Search:
         offers = self.offers()
         _, begins, ends, seconds = map(np.array, zip(*map(self._visits.__getitem__, offers), strict=True))
         least = self._times(ends[:-1], begins[1:]).sum() + seconds.sum()
+        for block in self.blocks:
+            if any(item.obstacles for item in block):
+                least += _NOT_AS_WRITTEN * np.count_nonzero(np.diff([-1, *block.order, len(block.order)]) != 1)
         return float(least) + (self._delays.along(offers, ends[:-1], begins[1:]) if is_measured else 0.0)
 
     def reorder(self, kicks: float = _KICKS, is_measured: bool = True) -> None:
@@ -207,7 +217,9 @@ class Search:
         starts = np.array_split(ends[:, None], -(-len(ends) // _ROWS_AT_ONCE))
         costs = np.vstack([self._times(some, np.where(moved, begins, some)) for some in starts])
         delays = np.zeros(costs.shape)
-        if is_measured and not any(item.obstacles for item in items):
+        if any(item.obstacles for item in items):
+            delays += _NOT_AS_WRITTEN * (1 - np.eye(len(costs), k=1))
+        elif is_measured:
             # Only near neighbours are worth a sweep. A move to any other is taken to be blocked.
             columns = nearest_of(costs, _SWEPT)
             rows = np.arange(len(costs))[:, None].repeat(columns.shape[1], axis=1)

@@ -114,6 +114,8 @@ def first_that_works(
         except PlanningTimeoutError:
             raise
         except PlanningError as error:
+            if preference and error.obstacle in preference.movable and error.obstacle != request.name:
+                raise
             failures.append(error)
             # What the hand or the object runs into while picking, it does in every posture.
             is_blocked = error.link in hand and error.obstacle in space.scene and error.phase in _PHASES[:3]
