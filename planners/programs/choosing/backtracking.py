@@ -39,9 +39,11 @@ def chosen_parts(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -
     search = Search(start, blocks, here.options)
     search.run(here.options.effort)
     chosen, done, index = search.steps(), list[_Done](), 0
+    is_off_course = False
     failures, first_errors = Counter[int](), dict[int, PlanningError]()
     while index < len(chosen):
-        step = chosen[index]
+        is_off_course = search.arrived(chosen[index], here.q) or is_off_course
+        step = chosen[index] = search.updated(chosen[index]) if is_off_course else chosen[index]
         if len(done) % _STEPS_A_REPORT == _STEPS_A_REPORT - 1:
             progress.info("step %d of %d", index + 1, len(chosen))
         try:

@@ -21,6 +21,7 @@ from planners.programs.choosing.offers import NO_WAY, Candidates, Offer, Prefere
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
 from planners.programs.step import Step
+from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
 progress = logging.getLogger("cspace.progress")
@@ -67,6 +68,9 @@ class Search:
         self._times = partial(least_times, self._robot, rates=self._rates)
         self._candidates = {offer: offer.candidates for offer in self.offers()}
         self._visits: dict[Offer, Visit] = {}
+        # The offers as `steps` last had them, and each one's place by its number.
+        self._in_turn: list[Offer] = []
+        self._places: dict[int | None, int] = {}
         # Items that cannot follow others.
         self._barred: set[tuple[Offer, Offer]] = set()
         self._seeds = itertools.count(options.seed)
@@ -78,7 +82,9 @@ class Search:
 
     def steps(self) -> list[Step]:
         """As they are done now, each with what has been chosen for it."""
-        offers = {offer.number: offer for offer in self._visits}
+        self._in_turn = self.offers()
+        self._places = {offer.number: place for place, offer in enumerate(self._in_turn)}
+        offers = {offer.number: offer for offer in self._in_turn}
         steps = list[Step]()
         for block in self.blocks:
             movable = {name for item in block for name in item.obstacles} if block.reorders_first else ()
@@ -90,6 +96,14 @@ class Search:
                 for step in item.steps
             ]
         return steps
+
+    def updated(self, step: Step) -> Step:
+        """One of `steps`, with what is chosen for it now."""
+        if step.preferred is None or step.number not in self._places:
+            return step
+        return step.changed(
+            preferred=self._preference(self._in_turn[self._places[step.number]], step.preferred.movable)
+        )
 
     def _preference(self, offer: Offer, movable: Collection[str]) -> Preference:
         visit = self._visits[offer]
@@ -237,6 +251,21 @@ class Search:
         costs += delays
         costs[:, -1] *= after is not None
         return costs
+
+    def arrived(self, step: Step, q: FloatArray) -> bool:
+        """If the arm comes to a step from elsewhere than was expected, choose again from there, and say so."""
+        if (index := self._places.get(step.number, 0)) < 1:
+            return False
+        offers = self._in_turn[index - 1 : index + _WINDOW]
+        before = self._visits[offers[0]]
+        apart = joint_space_of(self._robot).difference(before.end, q) * validator_of(offers[1].space).levers
+        if offers[0] is self._start or np.linalg.norm(apart) < ALIKE / 2:
+            return False
+        self._visits[offers[0]] = before._replace(end=q)
+        if offers[1].nearest:
+            self._candidates[offers[1]] = together([self._candidates[offers[1]], offers[1].more(q[None])])
+        self._choose(offers)
+        return True
 
     def bar(self, first: Offer, second: Offer) -> None:
         self._barred.add((first, second))
