@@ -12,7 +12,7 @@ import numpy as np
 from planners.cartesian.frames import column, length_of, set_between, turn_between, turned
 from planners.cartesian.tool_path import CartesianPath
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
-from robots._jit.compiler import internal, kernel
+from robots._jit.compiler import inline, internal, kernel
 from robots._jit.piecewise import derivatives
 from robots._jit.vectors import Vector, dot, minus, row_of, triple
 from robots.model.chains import SOURCE, derivative_bounds, mounted, moved
@@ -22,8 +22,10 @@ from robots.values import FloatArray, IntArray
 
 # The segment of a step is within so many deviations, along the path, of that of the step before.
 _WINDOW = 8.0
-# The proof fails where it would need a step shorter than this fraction of a piece.
+# The proof fails where it would need a step shorter than this many seconds.
 _SHORTEST = 1e-9
+# Pieces share their bounds for about so many seconds. No step is tried that sags by more of the deviation than this.
+_SHARED, _FIRST_SAG = 0.04, 0.75
 
 
 def first_stray(robot: Robot, path: CartesianPath, curve: Trajectory, begin: float) -> float | None:
@@ -38,6 +40,19 @@ def first_stray(robot: Robot, path: CartesianPath, curve: Trajectory, begin: flo
 
 def scratch(q: FloatArray) -> tuple[FloatArray, FloatArray]:
     return np.empty((3, len(q))), np.empty((3, 3, 4))
+
+
+@inline
+def _bound_joints(times: FloatArray, pieces: FloatArray, first: int, sizes: FloatArray) -> int:
+    """Bound each joint's value and two derivatives on some pieces from the `first`. It gives the piece after those."""
+    piece, sizes[:] = first, 0.0
+    while piece == first or (piece < len(pieces) and times[piece + 1] - times[first] < _SHARED):
+        for joint in range(pieces.shape[2]):
+            bounds = derivatives(pieces, piece, joint, times[piece + 1] - times[piece], True)
+            for order in range(3):
+                sizes[order, joint] = max(sizes[order, joint], bounds[order])
+        piece += 1
+    return piece
 
 
 @internal
@@ -95,26 +110,29 @@ def proven_until(
     sizes: FloatArray,
     poses: FloatArray,
 ) -> float:
-    """Infinity, if the whole curve is proven. It starts on this `segment`."""
-    step, old, new, on = math.inf, poses[0], poses[1], poses[2]
+    """Infinity, if the whole curve is proven. It starts on this `segment`, and its velocity must be continuous."""
+    step, old, new, on, first = math.inf, poses[0], poses[1], poses[2], 0
     _place(chain, pieces, 0, 0.0, old)
-    for piece in range(len(pieces)):
-        t, span = 0.0, times[piece + 1] - times[piece]
-        for joint in range(pieces.shape[2]):
-            sizes[0, joint], sizes[1, joint], sizes[2, joint] = derivatives(pieces, piece, joint, span, True)[:3]
+    before, known = (0.0, 0.0, 0.0), -1
+    while first < len(pieces):
+        t, last = times[first], _bound_joints(times, pieces, first, sizes)
         _, acceleration, _, swing = derivative_bounds(chain, sizes[0], sizes[1], sizes[2])
-        while t < span:
-            step = min(step, math.sqrt(6 * deviations[segment, 0] / max(acceleration, 1e-300)))
-            ahead = min(t + step, span)
-            _place(chain, pieces, piece, ahead, new)
+        while t < times[last]:
+            step = min(step, math.sqrt(_FIRST_SAG * 8 * deviations[segment, 0] / max(acceleration, 1e-300)))
+            ahead, piece = min(t + step, times[last]), last - 1
+            while times[piece] > ahead:
+                piece -= 1
+            _place(chain, pieces, piece, ahead - times[piece], new)
             sag, window = (ahead - t) ** 2 / 8, _WINDOW * deviations[segment, 0]
             # The segments ahead are tried first, and then those behind.
-            other, way, is_proven = segment, 1, False
+            other, way, is_proven, after = segment, 1, False, before
             while other >= 0 and not is_proven:
                 distance, angle = deviations[other, 0], deviations[other, 1]
                 line = frames[other], column(frames[other + 1], 3), row_of(turns, other)
                 mode = min(modes[other], modes[other + 1])
-                before = _miss(old, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
+                if other != known:
+                    before = _miss(old, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
+                    known = other
                 after = _miss(new, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
                 bend = sag * swing * (mode >= DIRECTION) + dot(line[2], line[2]) * (after[0] - before[0]) ** 2 / 8
                 is_proven = max(before[1], after[1]) + sag * acceleration <= distance and (
@@ -126,10 +144,12 @@ def proven_until(
                         other, way = segment - 1, -1
                     if way < 0 and knots[other + 1] < knots[segment] - window:
                         break
-            if is_proven:
+            if is_proven and ahead > t:
                 t, segment, step, old, new = ahead, other, max(step, 1.5 * (ahead - t)), new, old
-            elif ahead - t > _SHORTEST * span:
+                before = after
+            elif ahead - t > _SHORTEST:
                 step = (ahead - t) / 2
             else:
-                return times[piece] + t
+                return t
+        first = last
     return math.inf

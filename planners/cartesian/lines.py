@@ -53,9 +53,9 @@ _LONGEST_CURVE, _MIN_SHARE = 0.6, 0.55
 _EVEN = 0.97
 
 
-def for_link(space: Space, link: Tracked | None) -> Space:
+def for_link(space: Space, tracked: Tracked | None) -> Space:
     """The space, with this link, or what carries it, as its robot's tool."""
-    if link is None or (link := carrier_of(link)) == space.robot.tool:
+    if tracked is None or (link := carrier_of(tracked)) == space.robot.tool:
         return space
     if link not in space.robot.links:
         raise PlanningError(f"the goal names an {unknown('link', link, space.robot.links)}")

@@ -206,7 +206,10 @@ def _within_tolerances(space: Space, goal: PoseGoal | AllOf, found: IkResult, st
         q = turned_towards(robot, q, start)
         usable = (errors <= tolerances).all(axis=(0, 2)) & validator_of(space).are_free(q)
         if usable.any():
-            return IkResult(True, q, *errors.max(axis=0).T, np.zeros(len(q), np.int64), found.iterations).only(usable)
+            worst = errors.max(axis=0)
+            return IkResult(True, q, worst[:, 0], worst[:, 1], np.zeros(len(q), np.int64), found.iterations).only(
+                usable
+            )
     return None
 
 

@@ -85,7 +85,7 @@ class RelativePose:
             raise ModelError(f"expected bounds for {self.joint_count} joints, not an array shaped {extents.shape}")
         out = np.empty((*extents.shape[:-1], 4))
         sizes = np.abs([extents, rates, accelerations], dtype=np.float64).reshape(3, -1, self.joint_count)
-        bound_each(self.chain, *sizes, out.reshape(-1, 4))
+        bound_each(self.chain, sizes[0], sizes[1], sizes[2], out.reshape(-1, 4))
         return out
 
 
