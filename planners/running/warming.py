@@ -85,4 +85,4 @@ def warm_everything() -> None:
     IkSolver(space.robot, planners.PoseGoal((0.3, 0.3, 0))).solutions(np.ones(2), range(1), around=np.ones((1, 2)))
     planners.ik_all(space, planners.PoseGoal((0.3, 0.3, 0)))
     planners.ik_many(space, [planners.PoseGoal((0.3, 0.3, 0))])
-    planners.ik(space, planners.AllOf(planners.PoseGoal((0.3, 0.3, 0))))
+    planners.ik(space, planners.AllOf(*[planners.PoseGoal((0.3, 0.3, 0))] * 2))

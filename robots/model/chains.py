@@ -107,12 +107,3 @@ def derivative_bounds(
             acceleration = acceleration + change * lever + rate * (rate * lever + speed * 2.0)
             speed, turning, turning_acceleration = speed + rate * lever, turning + rate, turning_acceleration + change
     return speed, acceleration, turning, turning_acceleration + turning * turning
-
-
-@kernel
-def bound_each(
-    chain: FloatArray, extents: FloatArray, rates: FloatArray, accelerations: FloatArray, out: FloatArray
-) -> None:
-    for row in range(len(out)):
-        bounds = derivative_bounds(chain, extents[row], rates[row], accelerations[row])
-        out[row, 0], out[row, 1], out[row, 2], out[row, 3] = bounds

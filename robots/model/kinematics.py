@@ -77,17 +77,6 @@ class RelativePose:
         """Linear and then angular velocity, as seen from the other frame and in its axes."""
         return _walked(self.chain, self.joint_count, q, True)
 
-    def derivative_bounds(self, extents: FloatArray, rates: FloatArray, accelerations: FloatArray) -> FloatArray:
-        """The four numbers of `chains.derivative_bounds`, along a last axis."""
-        from robots.model.chains import bound_each
-
-        if not extents.shape == rates.shape == accelerations.shape == (*extents.shape[:-1], self.joint_count):
-            raise ModelError(f"expected bounds for {self.joint_count} joints, not an array shaped {extents.shape}")
-        out = np.empty((*extents.shape[:-1], 4))
-        sizes = np.abs([extents, rates, accelerations], dtype=np.float64).reshape(3, -1, self.joint_count)
-        bound_each(self.chain, sizes[0], sizes[1], sizes[2], out.reshape(-1, 4))
-        return out
-
 
 class Kinematics:
     """Body 0 is the world, and body i + 1 is `bodies[i]`. Joints that are held still are folded into the origins."""

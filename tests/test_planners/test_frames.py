@@ -38,7 +38,7 @@ def oracle_for(robot, length=0.0, prefix=""):
 
 
 def test_a_bead_under_a_fixed_nozzle_keeps_its_speed_and_place():
-    made = runpy.run_path(str(ROOT / "examples/14_glue_under_a_nozzle.py"))
+    made = runpy.run_path(str(ROOT / "examples/16_glue_under_a_nozzle.py"))
     assert not path_faults(oracle_for(made["arm"], 0.065), made["space"], made["goals"], made["motion"], speed=0.01)
 
 

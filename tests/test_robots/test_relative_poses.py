@@ -7,10 +7,17 @@ import cspace
 import robots
 from cspace.constraints.anchors import anchor_of
 from robots import Pose
+from robots._jit.compiler import kernel
+from robots.model.chains import derivative_bounds
 from robots.model.kinematics import Anchor
 from robots.model.robot import kinematics_of
 
 OFFSET = Pose((0.1, -0.2, 0.3), rpy=(0.3, 0.2, 1))
+
+
+@kernel
+def bounds_of(chain, extents, rates, accelerations):
+    return derivative_bounds(chain, extents, rates, accelerations)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +40,8 @@ def test_pose_jacobian_and_bounds_agree_with_differences(cell, seed):
     np.testing.assert_allclose(twist[:, :3], first[..., 3], atol=1e-4)
     np.testing.assert_allclose(np.cross(twist[:, 3:], now[:, :3, 0]), first[..., 0], atol=1e-4)
     sizes = [np.linalg.norm(one[..., column], axis=1) for column in (3, 0) for one in (first, second)]
-    assert (np.transpose(sizes) <= relative.derivative_bounds(q, rate, acceleration) + 1e-4).all()
+    bounds = [bounds_of(relative.chain, *np.abs(state)) for state in zip(q, rate, acceleration, strict=True)]
+    assert (np.transpose(sizes) <= np.array(bounds) + 1e-4).all()
 
 
 def test_an_unknown_frame_lists_those_there_are(cell):
