@@ -126,7 +126,7 @@ class Space(SpaceQueries):
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
         checker = Checker(robot, compiled, scene, every, allowed)
         if constraints or held:
-            given = (*(one for one in constraints if not shared_in(one)), *grasps_in(held))
+            given: tuple[Any, ...] = (*(one for one in constraints if not shared_in(one)), *grasps_in(held))
             constraints = tuple(one.in_space(robot, scene, held) for one in given)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
@@ -208,7 +208,7 @@ class Space(SpaceQueries):
 
         With a list of links, all of them hold it, and every motion keeps them together to 1 mm and 0.01 rad.
         """
-        if isinstance(link, list | tuple):
+        if isinstance(link, Sequence) and not isinstance(link, str):
             return self._attached_to_all(name, q, link, touch, mass)
         robot = self.robot
         link = robot.tool if link is None else link

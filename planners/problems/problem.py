@@ -192,7 +192,7 @@ def _holding(space: Space, entry: Entry | None, start: FloatArray) -> Space:
     for name, held in (entry.mapping() if entry else {}).items():
         fields = held.mapping(["link", "touch", "mass"])
         hands = fields.get("link")
-        link = hands and ([one.text() for one in hands.items()] if hands.is_list else hands.text())
+        link = None if hands is None else [one.text() for one in hands.items()] if hands.is_list else hands.text()
         touch = [one.text() for one in fields["touch"].items()] if "touch" in fields else None
         mass = fields["mass"].number() if "mass" in fields else None
         with held.blamed():

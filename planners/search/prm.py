@@ -235,8 +235,8 @@ def _free_samples(space: Space, count: int, rest: FloatArray, seed: int, deadlin
         poses = random.uniform(lower, upper, (count, len(rest)))
         for some in np.array_split(poses, 1 + count // _POSES_IN_A_BATCH):
             deadline.check(f"only {len(nodes):,} free poses were found for the roadmap")
-            some = projected(validator_of(space), some) if validator_of(space).narrowest else some
-            nodes = np.vstack([nodes, some[space.is_free(some)]])
+            drawn = projected(validator_of(space), some) if validator_of(space).narrowest else some
+            nodes = np.vstack([nodes, drawn[space.is_free(drawn)]])
     return nodes[:count]
 
 
@@ -247,7 +247,8 @@ def _free_edges(space: Space, starts: FloatArray, ends: FloatArray) -> BoolArray
 
 def _along_constraints(space: Space, poses: FloatArray, seed: int, deadline: Deadline) -> tuple[FloatArray, IntArray]:
     """No long edge stays on a narrow constraint. So short searches join poses, until there are as many nodes."""
-    nodes, edges = poses[:1], np.empty((0, 2), np.int64)
+    nodes = poses[:1]
+    edges: IntArray = np.empty((0, 2), np.int64)
     for q in poses[1:_POSES_JOINED]:
         if len(nodes) >= len(poses):
             break
