@@ -1,8 +1,10 @@
 """Turning what users pass into checked, read-only numbers."""
 
+import copy
 import functools
 import math
 import reprlib
+from collections.abc import Mapping, MutableSequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -43,6 +45,21 @@ def read_only(array: SomeArray) -> SomeArray:
 def copy_of(records: RecordArray) -> RecordArray:
     """NumPy's own copy goes a field at a time, which takes several times as long."""
     return np.frombuffer(bytearray(records.tobytes()), records.dtype)
+
+
+def snapshot(value: Any) -> Any:
+    """An argument that is kept for later, with its arrays and containers copied, as the caller may use those again."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, float | int | str | Frozen):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(snapshot, value))
+    if isinstance(value, MutableSequence):
+        return list(map(snapshot, value))
+    if isinstance(value, Mapping):
+        return {key: snapshot(item) for key, item in value.items()}
+    return copy.deepcopy(value) if isinstance(value, set) or hasattr(value, "__array__") else value
 
 
 def numbers(value: Any, what: str, error: type[MotionError] = ModelError) -> FloatArray:

@@ -30,6 +30,7 @@ from robots.model.configuration import Configuration
 from robots.model.gripper import Gripper
 from robots.trajectory.editing import reaching
 from robots.trajectory.trajectory import Trajectory
+from robots.values import snapshot
 
 
 @explains_arguments
@@ -197,4 +198,5 @@ def plan_pick(
     shared = {"approach": approach, "tilt": tilt, "blend": blend, "in_speed": in_speed, "out_speed": out_speed}
     picking: dict[str, Any] = {"grasps": grasps, "pick_at": pick_at, "direction": direction, "axis": axis}
     picking |= {"out_direction": out_direction, "mass": mass, "gripper": gripper}
-    return PickJob(name, picking | shared, {"to": to, "place_at": place_at} | shared, options).planned(space, start)
+    keywords = snapshot((picking | shared, {"to": to, "place_at": place_at} | shared, options))
+    return PickJob(name, *keywords).planned(space, start)

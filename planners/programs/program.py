@@ -30,7 +30,7 @@ from robots.model.robot import joint_space_of
 from robots.trajectory.editing import reaching, turned_to, with_marks
 from robots.trajectory.proof import proof_in_brief
 from robots.trajectory.trajectory import Trajectory, joined
-from robots.values import Frozen, assign
+from robots.values import Frozen, assign, snapshot
 
 # The number of whatever brings the arm to rest, or out of a touch, before the first step.
 _BEFORE_THE_STEPS = -1
@@ -172,7 +172,8 @@ def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal
     done = in_order(program)
     check_jaws(space, [one.step for one in done], [part for stretch in program._stretches for part in stretch.parts])
     check_transits(((one.step, one.start_time, one.end_time) for one in done), program.trajectory.segments)
-    assign(program, _options={name: value for name, value in options.items() if name != "planner"}, _layouts=layouts)
+    kept = {name: snapshot(value) for name, value in options.items() if name != "planner"}
+    assign(program, _options=kept, _layouts=layouts)
     return program
 
 

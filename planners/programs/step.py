@@ -30,7 +30,7 @@ from robots.model.limits import RATES
 from robots.trajectory.editing import at_rest, with_marks
 from robots.trajectory.proof import Exemption
 from robots.trajectory.trajectory import Trajectory, from_pieces
-from robots.values import FloatArray, Frozen, assign, positive
+from robots.values import FloatArray, Frozen, assign, positive, snapshot
 
 # While a program is put together, a mark with this and a step's number tells where that step ends.
 END_MARK = "\0"
@@ -148,7 +148,7 @@ class Step(Frozen):
     ) -> None:
         if not isinstance(name, str | None):
             raise PlanningError(f"a step's name must be text, not {name!r}")
-        assign(self, name=name, blend=positive(blend, "blend", PlanningError, or_zero=True), joints=joints)
+        assign(self, name=name, blend=positive(blend, "blend", PlanningError, or_zero=True), joints=snapshot(joints))
         assign(self, speed=None if speed is None else checked_speed(speed))
         for cap, value in (("max_tool_speed", max_tool_speed), ("max_tool_acceleration", max_tool_acceleration)):
             assign(self, **{cap: None if value is None else checked_size(value, cap)})

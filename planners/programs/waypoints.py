@@ -23,7 +23,7 @@ from robots.errors import unknown
 from robots.model.configuration import as_configuration
 from robots.trajectory.editing import with_marks
 from robots.trajectory.trajectory import Trajectory
-from robots.values import FloatArray, positive
+from robots.values import FloatArray, positive, snapshot
 
 Waypoint: TypeAlias = Goal | Step
 
@@ -69,7 +69,7 @@ def plan_through(
 
 
 def _named(waypoints: Any) -> tuple[list[str], list[Any]]:
-    items = list(waypoints.items() if isinstance(waypoints, Mapping) else waypoints)
+    items = list(map(snapshot, waypoints.items() if isinstance(waypoints, Mapping) else waypoints))
     named = [
         item
         if isinstance(item, Sequence) and len(item) == 2 and isinstance(item[0], str) and not isinstance(item, str)

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -224,3 +224,20 @@ def test_a_process_confined_to_one_core_plans_in_one_thread(planar_space):
     finally:
         os.sched_setaffinity(0, cores)
     assert max(counts) == 1
+
+
+@pytest.mark.parametrize("kind", [np.array, list, lambda q: dict(zip(("joint1", "joint2"), q, strict=True))])
+@pytest.mark.parametrize("has_executor", [False, True])
+def test_a_generator_may_reuse_its_start_and_goal(planar_space, kind, has_executor):
+    start, goal, joints = kind([1.0, 0.0]), kind([1.0, 0.0]), ["joint1", "joint2"]
+    first, second = joints if isinstance(goal, dict) else (0, 1)
+
+    def stream():
+        for number in range(5):
+            start[second], goal[first] = number / 8, 2 + number / 8
+            yield planar_space, start, goal
+
+    with ThreadPoolExecutor(1) as pool:
+        outcomes = planners.plan_many(stream(), workers=1, executor=pool if has_executor else None, joints=joints)
+        joints.clear()
+        assert [(one.start[1], one.end[0]) for one in outcomes] == [(n / 8, 2 + n / 8) for n in range(5)]

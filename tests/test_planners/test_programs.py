@@ -262,3 +262,21 @@ def test_an_edit_is_refused_inside_a_safety_distance_unless_the_arm_starts_there
     with pytest.raises(planners.PlanningError, match=r"step 1 \(EditScene\).*'cart', inside a safety distance"):
         plan_program(space, (1, 0), [(0, 0), edit])
     assert plan_program(space, (0, 0), [edit, (1, 0)]).trajectory.proof.reliefs
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_steps_and_waypoints_keep_the_values_that_they_were_given(planar_space, kind):
+    buffer = kind([1.0, 0.0])
+
+    def goals():
+        for angle in (1.0, 1.5, 2.0):
+            buffer[0] = angle
+            yield buffer
+
+    program = plan_program(planar_space, (1, 0), [planners.Move(goal) for goal in goals()])
+    assert [program.trajectory.at(step.end_time)[0] for step in program.steps] == pytest.approx([1, 1.5, 2])
+    tour = planners.plan_through(planar_space, goals())
+    assert [tour.at(time)[0] for _, time in tour.marks] == pytest.approx([1, 1.5, 2])
+    pick, place = Pick("cube", pick_at=buffer), Place("cube", place_at=buffer)
+    buffer[0] = 0.0
+    assert pick.pick_at[0] == place.place_at[0] == 2

@@ -16,6 +16,7 @@ from planners.programs.many.batches import SMALLEST_BATCH, Answer, Batch, Outcom
 from planners.programs.options import check_names
 from planners.programs.worker import Worker
 from robots.arguments import check_kinds, explains_arguments
+from robots.values import snapshot
 
 # Each worker has a few batches waiting.
 _BATCHES_A_WORKER = 4
@@ -39,7 +40,8 @@ def plan_many(
 
     It plans on `workers` threads, by default one for each core, or on any `executor` that has that many workers. It
     reads at most 32 problems ahead for each thread, and up to 4,096 quick ones for each worker of an executor.
-    `progress` is called with the number that have been given out.
+    Each is copied as it is read, so a generator may reuse its arrays. `progress` is called with the number that have
+    been given out.
 
     If `problems` raises, the outcomes of those before it come first. Its threads stop at once on Ctrl-C, or when the
     iterator is dropped.
@@ -54,7 +56,7 @@ def plan_many(
     if executor is not None and not hasattr(executor, "submit"):
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
     check_names("plan_many", options)
-    return _outcomes(iter(problems), count, executor, progress, options)
+    return _outcomes(iter(problems), count, executor, progress, snapshot(options))
 
 
 def _outcomes(
@@ -74,7 +76,7 @@ def _outcomes(
 
     def until_failure() -> Iterator[Problem]:
         try:
-            yield from problems
+            yield from map(snapshot, problems)
         except Exception as error:  # raised once all before it are delivered
             failures.append(error)
 

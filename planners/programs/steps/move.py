@@ -24,7 +24,7 @@ from planners.programs.steps.tool_step import ToolStep
 from robots.arguments import explains_arguments
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
-from robots.values import assign
+from robots.values import assign, snapshot
 
 
 @explains_arguments
@@ -46,7 +46,7 @@ class Move(Step):
 
     def __init__(self, goal: Goal, **common: Any) -> None:
         super().__init__(**common)
-        assign(self, goal=as_goal(goal))
+        assign(self, goal=as_goal(snapshot(goal)))
 
     def motion(self, here: Here, options: Options) -> Trajectory:
         return free_move(here.space, here.q, self.goal, options)

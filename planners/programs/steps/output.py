@@ -8,7 +8,7 @@ from planners.errors import PlanningError
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
 from robots.arguments import explains_arguments
-from robots.values import assign
+from robots.values import assign, snapshot
 
 
 @explains_arguments
@@ -29,7 +29,7 @@ class Output(Step):
         super().__init__(name=name)
         if not isinstance(signal, str) or not signal:
             raise PlanningError(f"an output's signal must be a name, not {signal!r}")
-        assign(self, signal=signal, value=value)
+        assign(self, signal=signal, value=snapshot(value))
 
     def parts(self, here: Here, options: Options) -> list[Part]:
         return []

@@ -33,7 +33,7 @@ from robots.model.gripper import Gripper
 from robots.model.pairs import on_separate_arms
 from robots.model.robot import description_of
 from robots.trajectory.editing import at_rest
-from robots.values import FloatArray, assign, positive, unit_vector
+from robots.values import FloatArray, assign, positive, snapshot, unit_vector
 
 
 @explains_arguments
@@ -96,7 +96,9 @@ class Pick(Step):
         if grasps is not None and pick_at is not None:
             raise PlanningError("give either grasps or pick_at, not both")
         way = Way.read(unit_vector(direction, "direction"), out_direction, approach, blend, in_speed, out_speed, tilt)
-        assign(self, obstacle=obstacle, pick_at=pick_at, way=way, axis=unit_vector(axis, "axis"), gripper=gripper)
+        assign(
+            self, obstacle=obstacle, pick_at=snapshot(pick_at), way=way, axis=unit_vector(axis, "axis"), gripper=gripper
+        )
         assign(self, grasps=None if grasps is None else _stacked(grasps))
         assign(self, mass=None if mass is None else positive(mass, "mass", PlanningError, or_zero=True))
 

@@ -20,7 +20,7 @@ from robots.errors import Cause, listed
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration, as_configuration
-from robots.values import FloatArray, assign, unit_vector
+from robots.values import FloatArray, assign, snapshot, unit_vector
 
 
 @explains_arguments
@@ -77,7 +77,7 @@ class Place(Step):
         assign(
             self,
             obstacle=obstacle,
-            place_at=place_at,
+            place_at=snapshot(place_at),
             way=way,
             axis=None if axis is None else unit_vector(axis, "axis"),
         )

@@ -18,7 +18,7 @@ from planners.programs.step import Here, Step
 from planners.timing.pace import Pace
 from robots.geometry.pose import Pose
 from robots.trajectory.segments import Kind, Segment
-from robots.values import assign
+from robots.values import assign, snapshot
 
 
 class ToolStep(Step):
@@ -41,7 +41,7 @@ class ToolStep(Step):
                 leading_goal(cast(PoseGoal, pose))
         assign(
             self,
-            poses=poses,
+            poses=snapshot(poses),
             tool_speed=None if tool_speed is None else checked_size(tool_speed, "tool_speed"),
             deviation=checked_size(deviation, "deviation"),
             angle_deviation=None if angle_deviation is None else checked_size(angle_deviation, "angle_deviation"),
