@@ -22,6 +22,7 @@ from benchmarks.soak_worlds import Arm, furniture, obstacle, seen_box
 from cspace.constraints.projection import projected
 from cspace.space import validator_of
 from planners.errors import RejectedMotionError
+from planners.goals.held_jaws import held_jaws
 from planners.programs.program import stretches_of
 from robots.model.pairs import holding_links
 from robots.values import FloatArray
@@ -166,13 +167,17 @@ class Chain:
             poses = self.random.uniform(np.minimum(low, high), high, (32, len(self.q)))
             # Some lie on a limit, where curves are likeliest to pass it.
             poses = np.where(self.random.random(poses.shape) < 0.03, self._range[1], poses)
+            poses = self._with_jaws_kept(space, poses)
             poses = projected(validator_of(space), poses) if validator_of(space).narrowest else poses
             if (free := space.is_free(poses)).any():
                 return poses[free.argmax()]
         return poses[0]
 
     def _goal(self) -> FloatArray:
-        return self.landmark if self._chance(0.3) else self._free_pose(self.space)
+        return self._with_jaws_kept(self.space, self.landmark) if self._chance(0.3) else self._free_pose(self.space)
+
+    def _with_jaws_kept(self, space: cspace.Space, poses: FloatArray) -> FloatArray:
+        return np.where(np.isin(np.arange(len(self.q)), list(held_jaws(space))), self.q, poses)
 
     def rearrange(self) -> None:
         """New surroundings round a new pose. One obstacle may stand within the margin, or in the arm."""

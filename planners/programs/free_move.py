@@ -12,6 +12,7 @@ from cspace.validation.swept import Swept, swept_as_proven
 from planners.errors import NoRouteError, PlanningError
 from planners.goals import active_joints
 from planners.goals.ends import Goal, checked_ends, read_ends
+from planners.goals.held_jaws import with_jaws_kept
 from planners.goals.proving import proven, proven_or_none
 from planners.inverse_kinematics.contact_escape import ContactEscape, lift, recovery
 from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, GoalSet, goal_set, is_one_configuration
@@ -182,7 +183,7 @@ def clear_ends(space: Space, start: Configuration, goal: Goal, recover: bool) ->
     """As `checked_ends`, where an end that needs a lift or a recovery is replaced by the free pose beyond it."""
     if not (recover or validator_of(space).held):
         return *checked_ends(space, start, goal), None, []
-    ends = read_ends(space, start, goal, recover)
+    ends = with_jaws_kept(space, read_ends(space, start, goal, recover))
     free = validator_of(space).are_free(ends)
     escape = None if free[0] else lift(space, ends[0]) or (recovery(space, ends[0]) if recover else None)
     lifts = [

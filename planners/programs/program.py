@@ -18,7 +18,7 @@ from planners.programs.stages import staged
 from planners.programs.starts import begun
 from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
 from planners.programs.steps.any_order import AnyOrder
-from planners.programs.steps.mistakes import check_jaws, check_transits
+from planners.programs.steps.mistakes import check_transits
 from planners.programs.steps.move import Move
 from planners.smoothing.corner_blending import Leg, blended
 from planners.timing.durations import lasting_in_all
@@ -170,7 +170,6 @@ def plan_program(space: Space, start: Configuration, steps: Sequence[Step | Goal
     numbered, layouts = read_steps(steps)
     program = planned(space, start, numbered, options, layouts if has_choice(numbered, layouts) else ())
     done = in_order(program)
-    check_jaws(space, [one.step for one in done], [part for stretch in program._stretches for part in stretch.parts])
     check_transits(((one.step, one.start_time, one.end_time) for one in done), program.trajectory.segments)
     kept = {name: snapshot(value) for name, value in options.items() if name != "planner"}
     assign(program, _options=kept, _layouts=layouts)

@@ -73,7 +73,7 @@ def _short_way(state: ServoState, joint: int, change: float) -> float:
 def _follow_joints(state: ServoState) -> None:
     for joint in range(len(state.q)):
         target = min(max(state.target[joint], state.lower[joint]), state.upper[joint])
-        target = state.q[joint] if state.gripping[joint] else target
+        target = state.q[joint] if state.gripping[joint] or state.holding[joint] else target
         motion = _short_way(state, joint, target - state.previous[joint]) if state.streak > 1 else 0.0
         pace = _steady(motion, state.motion[joint])
         state.previous[joint], state.motion[joint], state.pace[joint] = target, motion, pace

@@ -176,7 +176,8 @@ def _adjust_grips(servo: Servo, control: Control) -> None:
     for joint, pressed in control.squeeze.items() if state.streak else ():
         measured, asked = state.q[joint], np.clip(state.target[joint], robot.lower[joint], robot.upper[joint])
         closing, most = np.sign(pressed - measured), state.max_velocity[joint]
-        if not closing or (measured - asked) * closing > _STALLED * (robot.upper[joint] - robot.lower[joint]):
+        opens = (measured - asked) * closing > _STALLED * (robot.upper[joint] - robot.lower[joint])
+        if not closing or (opens and not state.holding[joint]):
             asked = measured
         elif (asked - pressed) * closing <= 0:
             continue

@@ -68,6 +68,9 @@ def cause_of(miss: Miss, state: ServoState, robot: Robot, guard: Space | None) -
         held_by, joint = EFFORT, efforts.acceleration_joint
     elif held_by == NOTHING and miss.joint is not None:
         joint = miss.joint
+        if state.holding[joint]:
+            message = "the jaws hold an object of the space; to let it go, update the servo with space.release"
+            return Cause("grasp", message, joint=robot.joint_names[joint])
         if state.gripping[joint]:
             return Cause("grasp", "the jaws are pressing on what they hold", joint=robot.joint_names[joint])
         held_by = NOTHING if state.lower[joint] <= state.target[joint] <= state.upper[joint] else POSITION

@@ -17,6 +17,7 @@ from cspace.validation.explanations import explain_pose
 from cspace.validation.reliefs import holding_distances
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space, within_torque
+from planners.goals.held_jaws import held_jaws
 from planners.servo import stepping
 from planners.servo.contact_escape import EscapeSearch
 from planners.servo.frames import with_steady_clouds
@@ -224,6 +225,8 @@ class Servo:
 
     def _take_update(self) -> None:
         (self._space, self._dynamics), self._escapes = self._updates.pop(), None
+        self._state.holding[:] = False
+        self._state.holding[list(held_jaws(self._space))] = True
         begin_scene(self._state, validator_of(self._space).levers, self._dynamics)
         self._look_around()
 

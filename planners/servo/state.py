@@ -110,6 +110,8 @@ class ServoState(Bundle):
     # Joints that carry a link with a goal, and have targets too; and jaws that stay as they are, on what they hold.
     named: BoolArray = table(np.bool_)
     gripping: BoolArray = table(np.bool_)
+    # Jaws that stay as they are, since the space says that they hold something.
+    holding: BoolArray = table(np.bool_)
     # The number of ticks in a row, up to this one, that have had a target of this kind.
     streak: int = integer()
     # From `find_desired`: the velocity that keeps up with the target, and what is left to catch up.
@@ -161,7 +163,7 @@ def new_servo_state(
     return ServoState(
         **zeros("velocity acceleration target previous motion pace lag last_pace last_trend last_exact"),
         **zeros("desired feedforward candidate scratch"),
-        **{name: np.zeros(joints, np.bool_) for name in ("named", "gripping")},
+        **{name: np.zeros(joints, np.bool_) for name in ("named", "gripping", "holding")},
         **{
             name: Braking(**zeros("velocity acceleration coasting"), ticks=1.0, ramp=1, tick=1)
             for name in ("braking", "trial")

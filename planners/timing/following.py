@@ -16,6 +16,7 @@ from planners.errors import PlanningError
 from planners.goals.arguments import checked_seed, within_torque
 from planners.goals.deadline import IMPROVING, Deadline
 from planners.goals.ends import require_outside_safety_distances
+from planners.goals.held_jaws import require_jaws_still
 from planners.goals.proving import proven_path
 from planners.timing.cells import PathCells
 from planners.timing.corridor import Corridor
@@ -85,6 +86,7 @@ def follow(
             fault = holding_fault(robot, {}, dynamics, pose := points[heavy.argmax()])
             raise PlanningError(f"a pose on the path cannot be held: {fault}", pose, cause=fault)
     else:
+        require_jaws_still(space, points)
         space = within_torque(space, torque)
         limits = Limits.in_space(space, moving, pace.at_full_speed())
         proven_path(space, JointPath(points[:1]))

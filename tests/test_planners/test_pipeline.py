@@ -6,6 +6,7 @@ import pytest
 import cspace
 import planners
 import robots
+from planners.goals.held_jaws import held_jaws
 from planners.programs import pipeline
 from tests.random_worlds import random_poses, random_scene
 
@@ -33,6 +34,8 @@ def test_both_ways_give_the_same_curve(name, monkeypatch):
     monkeypatch.setattr(pipeline, "in_one_call", lambda *request: calls.append(1) or in_one_call(*request))
     for space in spaces(name, random):
         poses = random_poses(random, space.robot, 2000)
+        jaws = list(held_jaws(space))
+        poses[:, jaws] = poses[0, jaws]
         free = poses[space.is_free(poses)]
         for seed in range(min(12, len(free) // 3)):
             start, *goals = free[3 * seed : 3 * seed + 2 + seed % 2]

@@ -280,3 +280,48 @@ def test_steps_and_waypoints_keep_the_values_that_they_were_given(planar_space, 
     pick, place = Pick("cube", pick_at=buffer), Place("cube", place_at=buffer)
     buffer[0] = 0.0
     assert pick.pick_at[0] == place.place_at[0] == 2
+
+
+@pytest.fixture(scope="module")
+def picked(panda):
+    program = plan_program(cspace.Space(panda, CUBES), PANDA_READY, [Pick("cube"), {"panda_joint2": -0.5}])
+    return program.space, program.trajectory.end
+
+
+@pytest.mark.parametrize("opening", [0.0, 0.04])
+def test_no_call_moves_jaws_that_hold_something(picked, opening):
+    space, q = picked
+    goal = np.array([q[0] + 0.1, *q[1:7], opening])
+    calls = [
+        lambda: planners.plan(space, q, goal),
+        lambda: planners.plan(space, q, goal, start_velocity={"panda_joint1": 0.1}),
+        lambda: planners.plan(space, q, planners.AllOf(space.robot.fk(goal), {"panda_finger_joint1": opening})),
+        lambda: planners.plan_through(space, [q, goal, q]),
+        lambda: planners.follow(space, [q, goal, q]),
+        lambda: planners.home(space, robots.connect("sim", space.robot, start=q), goal),
+    ]
+    for call in calls:
+        with pytest.raises(planners.PlanningError, match=r"would drop it.*space\.release") as caught:
+            call()
+        assert (caught.value.kind, caught.value.joint, caught.value.obstacle) == (
+            "grasp",
+            "panda_finger_joint1",
+            "cube",
+        )
+    either = planners.plan(space, q, [goal, {"panda_joint1": 1.0}])
+    assert either.goal_index == 1 and either.end[-1] == q[-1]
+
+
+def test_a_servo_opens_its_jaws_only_once_their_object_is_released(picked):
+    space, q = picked
+    servo, target = planners.Servo(space, q, rate=100), [q[0] + 0.1, *q[1:7], 0.04]
+    assert servo.filter([target] * 100).q[-1] == pytest.approx([*target[:7], q[-1]], abs=1e-4)
+    assert servo.held_back.kind == "grasp"
+    servo.update(space.release("cube", servo.q).with_scene({}))
+    assert servo.filter([target] * 100).q[-1] == pytest.approx(target, abs=1e-4)
+
+
+def test_the_move_that_grows_out_of_a_lift_is_blamed_for_its_jaws(panda):
+    with pytest.raises(planners.PlanningError, match="would drop it") as caught:
+        plan_program(cspace.Space(panda, CUBES), PANDA_READY, [Pick("cube"), PANDA_READY])
+    assert caught.value.step == 1

@@ -16,6 +16,7 @@ from cspace.validation.reliefs import with_reliefs
 from planners.cartesian.lines import for_link
 from planners.errors import PlanningError
 from planners.goals.active_joints import moving
+from planners.goals.held_jaws import require_jaws_still
 from planners.goals.pose_goal import PoseGoal
 from planners.goals.proving import proven
 from planners.inverse_kinematics.solver import IkSolver
@@ -273,6 +274,7 @@ class Handling:
         space, pace = self.arm(here.space), self.options.pace
         robot, validator, checks = space.robot, validator_of(space), self._on_object(space)
         waypoints = np.array([before, holding, with_opening(robot, holding, 0.0 if has_jaws(robot) else None)])
+        require_jaws_still(space, waypoints[:2])
         others = with_reliefs(without_pairs(space, checks), None, waypoints, since=here.q)
         if (block := validator_of(others).first_block_on(waypoints)) is not None:
             pose = pose_along(waypoints, block.position)
