@@ -14,7 +14,7 @@ from planners.cartesian.tool_path import CartesianPath
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from robots._jit.compiler import inline, internal, kernel
 from robots._jit.piecewise import derivatives
-from robots._jit.vectors import Vector, dot, minus, row_of, triple
+from robots._jit.vectors import Vector, dot, minus, row_of, scaled, triple
 from robots.model.chains import SOURCE, derivative_bounds, mounted, moved
 from robots.model.robot import Robot, kinematics_of
 from robots.trajectory.trajectory import Trajectory
@@ -25,7 +25,7 @@ _WINDOW = 8.0
 # The proof fails where it would need a step shorter than this many seconds.
 _SHORTEST = 1e-9
 # Pieces share their bounds for about so many seconds. No step is tried that sags by more of the deviation than this.
-_SHARED, _FIRST_SAG = 0.04, 0.75
+_SHARED, _FIRST_SAG = 0.04, 0.6
 
 
 def first_stray(robot: Robot, path: CartesianPath, curve: Trajectory, begin: float) -> float | None:
@@ -48,9 +48,9 @@ def _bound_joints(times: FloatArray, pieces: FloatArray, first: int, sizes: Floa
     piece, sizes[:] = first, 0.0
     while piece == first or (piece < len(pieces) and times[piece + 1] - times[first] < _SHARED):
         for joint in range(pieces.shape[2]):
-            bounds = derivatives(pieces, piece, joint, times[piece + 1] - times[piece], True)
-            for order in range(3):
-                sizes[order, joint] = max(sizes[order, joint], bounds[order])
+            value, rate, change = derivatives(pieces, piece, joint, times[piece + 1] - times[piece], True)[:3]
+            sizes[0, joint], sizes[1, joint] = max(sizes[0, joint], value), max(sizes[1, joint], rate)
+            sizes[2, joint] = max(sizes[2, joint], change)
         piece += 1
     return piece
 
@@ -64,6 +64,14 @@ def _place(chain: FloatArray, pieces: FloatArray, piece: int, t: float, pose: Fl
     frame = mounted(frame, chain[len(chain) - 1])
     for index in range(4):
         pose[0, index], pose[1, index], pose[2, index] = frame[index]
+
+
+@inline
+def _is_near(point: Vector, start: Vector, end: Vector, distance: float) -> bool:
+    """A quick test that spares most segments the full one."""
+    offset, shift = minus(point, start), minus(end, start)
+    miss = minus(offset, scaled(shift, min(max(dot(offset, shift) / max(dot(shift, shift), 1e-300), 0.0), 1.0)))
+    return distance >= 0 and dot(miss, miss) <= distance * distance
 
 
 @internal
@@ -130,14 +138,15 @@ def proven_until(
                 distance, angle = deviations[other, 0], deviations[other, 1]
                 line = frames[other], column(frames[other + 1], 3), row_of(turns, other)
                 mode = min(modes[other], modes[other + 1])
-                if other != known:
-                    before = _miss(old, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
-                    known = other
-                after = _miss(new, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
-                bend = sag * swing * (mode >= DIRECTION) + dot(line[2], line[2]) * (after[0] - before[0]) ** 2 / 8
-                is_proven = max(before[1], after[1]) + sag * acceleration <= distance and (
-                    angle >= math.pi or max(before[2], after[2]) + bend <= 2 * math.sin(angle / 2)
-                )
+                if _is_near(column(new, 3), column(line[0], 3), line[1], distance - sag * acceleration):
+                    if other != known:
+                        before = _miss(old, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
+                        known = other
+                    after = _miss(new, line[0], line[1], line[2], mode, triple(axis), distance / angle, on)
+                    bend = sag * swing * (mode >= DIRECTION) + dot(line[2], line[2]) * (after[0] - before[0]) ** 2 / 8
+                    is_proven = max(before[1], after[1]) + sag * acceleration <= distance and (
+                        angle >= math.pi or max(before[2], after[2]) + bend <= 2 * math.sin(angle / 2)
+                    )
                 if not is_proven:
                     other += way
                     if way > 0 and (other == len(turns) or knots[other] > knots[segment + 1] + window):
