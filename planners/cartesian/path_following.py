@@ -38,7 +38,8 @@ _GREEDY_SPACING = 0.03
 _MAX_TOO_SLOW = 3
 # A curve that is not free is fitted again within this fraction of the deviation, and mended at most so many times.
 _CLOSER, _MAX_REPAIRS = 0.1, 6
-_ATTEMPTS_AT_A_STOP = 64
+# The first few nearly always find a free posture.
+_FIRST_ATTEMPTS, _ATTEMPTS_AT_A_STOP = 8, 64
 
 
 @dataclass
@@ -155,6 +156,8 @@ class PathFollower:
         validator, tracker = validator_of(self.space), self._tracker
         poses = [] if self.is_free_start else [self.start]
         for s in self.path.stops[len(poses) :]:
+            if len(tracker.solutions(self.start, s, _FIRST_ATTEMPTS, self.seed, validator)):
+                continue
             q = tracker.solutions(self.start, s, _ATTEMPTS_AT_A_STOP, self.seed)
             if len(q) and not validator.are_free(q).any():
                 poses.append(q[np.lexsort((validator.count_contacts(q), validator.are_touching(q)))[0]])

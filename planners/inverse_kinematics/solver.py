@@ -76,7 +76,7 @@ class IkSolver:
     """
 
     def __init__(self, robot: Robot, goal: PoseGoal, active: BoolArray | None = None) -> None:
-        goal = resolved(goal, robot)
+        goal = resolved(goal, robot) if goal.link or goal.frame else goal
         link, by_link = goal.link or robot.tool, _states.by_robot.setdefault(robot, {})
         if link not in by_link:
             if len(by_link) > len(robot.links) + _KEPT_FRAMES:

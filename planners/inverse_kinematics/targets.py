@@ -97,6 +97,10 @@ def read_poses(poses: Poses, tool: str, space: Space | Robot | None = None) -> G
     if not isinstance(poses, Iterable):
         raise PlanningError(f"poses must be a list of Poses or PoseGoals, not a {type(poses).__name__}")
     given: list[Any] = list(poses) if space is None else [resolved(pose, space) for pose in poses]
+    # Each line of a program comes here with its one goal.
+    if len(given) == 1 and isinstance(one := given[0], PoseGoal) and one.pose and one.frame is None:
+        tolerances = np.array([(one.position_tolerance, one.angle_tolerance)])
+        return GoalTable(target_of(one), tolerances, one.link or tool, _PLAIN.axis)
     for number, pose in enumerate(given):
         if not (isinstance(pose, PoseGoal) or (isinstance(pose, Pose) and pose.matrix.ndim == 2)):
             if space is not None and isinstance(pose, AllOf):

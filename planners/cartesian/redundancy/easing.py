@@ -16,7 +16,7 @@ from planners.inverse_kinematics.damped_least_squares import ANY
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import FloatArray
 
-# Nothing is done for a path on which no turning joint moves by this many radians.
+# Nothing is done for a path on which no joint moves by this many radians.
 _FAR = 0.6
 # An arm is cramped below this least singular value, or within so many radians of a limit.
 _SINGULAR, _NEAR_LIMIT = 0.12, 0.2
@@ -31,7 +31,7 @@ _DIFFERENCE = 1e-4
 
 def is_cramped(tracker: Tracker, nodes: Nodes, is_free_start: bool) -> bool:
     """Whether the arm has joints to spare, and comes nearer to a singularity or a limit than it should."""
-    if not np.abs(nodes.q - nodes.q[0]).max(initial=0.0, where=~joint_space_of(tracker.robot).prismatic) > _FAR:
+    if not tracker.sizes(nodes.q - nodes.q[0]).max() > _FAR:
         return False
     # A six-joint arm's free spin only turns its last joint.
     if np.count_nonzero(tracker.active) <= (3 if _is_position_only(tracker) else 6):
