@@ -161,6 +161,15 @@ def test_an_items_steps_stay_together_and_its_outputs_fire_as_they_are_done(pand
     assert [y for _, y in report.outputs] == sorted(ys)
 
 
+def test_the_last_item_is_one_from_which_the_next_line_can_be_done(panda):
+    space = cspace.Space(panda, {"wall": cspace.Box((0.3, 0.01, 0.2), at=(0.55, 0.15, 0.1))})
+    spots = AnyOrder([down(0.5, 0, 0.15), down(0.5, 0.55, 0.15)])
+    assert plan_program(space, PANDA_READY, [spots, Line(down(0.5, 0.3, 0.15))]).order == (0, 1, 2)
+    assert plan_program(space, PANDA_READY, [spots, Line(down(0.5, -0.1, 0.15))]).order == (1, 0, 2)
+    far = AnyOrder([down(0.5, -0.5, 0.15), down(0.5, 0.3, 0.15)])
+    assert plan_program(space, PANDA_READY, [far, Line(down(0.5, 0, 0.15))]).order == (1, 0, 2)
+
+
 def test_paths_and_lines_are_items_too(panda):
     seams = [ToolPath([down(x, 0, 0.3), down(x + 0.05, 0, 0.3)]) for x in (0.6, 0.4, 0.5)]
     lines = [Line(down(0.65, y, 0.3)) for y in (0.2, 0.1)]

@@ -101,8 +101,11 @@ def _reordered(search: Search, step: Step, error: PlanningError) -> bool:
 
 def _rechosen(search: Search, here: Here, step: Step, error: PlanningError) -> bool:
     """Change the latest choice that the failure can depend on. False if there is none."""
-    places = {one.number: place for place, one in enumerate(search.steps())}
-    offers = search.offers()
+    steps, offers = search.steps(), search.offers()
+    places = {one.number: place for place, one in enumerate(steps)}
+    # A line that begins an item, or follows the last, is taken in by the step that the order has put before it.
+    if error.step is not None and any(offer.number == error.step for offer in offers):
+        step = step if steps[places[error.step]].has_choice else steps[places[error.step]]
     begun = [
         at
         for at, offer in enumerate(offers)
@@ -116,8 +119,9 @@ def _rechosen(search: Search, here: Here, step: Step, error: PlanningError) -> b
         if step.takes_moving_start and not (isinstance(error, NoRouteError) or step.options_at(here).joints):
             grips = [at for at in begun[:-1] if offers[at].after.held.keys() - offers[at].space.held.keys()]
             return bool(here.space.held and grips) and search.try_another(offers, grips[-1])
-        firsts = {item.offers[0] for block in search.blocks if len(block.items) > 1 for item in block.items}
-        if offers[index] in firsts and not step.has_choice:
+        items = [item for block in search.blocks if len(block.items) > 1 for item in block.items]
+        is_by_order = any(offers[index] is item.offers[0] or offers[index - 1] is item.offers[-1] for item in items)
+        if is_by_order and not step.has_choice:
             search.bar(offers[index - 1], offers[index])
             search.choose_again()
             return True
