@@ -310,3 +310,11 @@ def test_a_motion_that_touches_loses_its_proof_when_it_is_reversed(belt):
     job = planners.plan_pick(belt, HOME, "carton", TO)
     assert backwards(job.steps["transport"]).proof and not backwards(job.steps["lift"]).proof
     assert planners.verify(job.spaces["lift"], proven_backwards(job.spaces["lift"], job.steps["lift"]))
+
+
+@pytest.mark.parametrize(("x", "z"), [(0.65, 0.3), (0.7, 0.3), (0.75, 0.35)])
+def test_an_object_is_placed_as_exactly_as_the_arm_can(panda, x, z):
+    scene = {"tin": cspace.Box((0.04, 0.04, 0.08), at=(0.78, 0.1, 0.42))}
+    steps = [Pick("tin", direction=(1, 0, 0)), Place("tin", to := Pose((x, -0.1, z)))]
+    miss = to.inverse() @ plan_program(cspace.Space(panda, scene), PANDA_READY, steps).space.scene["tin"].at
+    assert np.linalg.norm(miss.rotvec) < 1e-5 and np.linalg.norm(miss.position) < 1e-6

@@ -42,6 +42,10 @@ _MAX_FAILURES, _FAILURES_FOR_A_GRASP = 60, 10
 # In the order in which they are planned. None stands for the steps between a pick and its place.
 _PHASES = ("descend", "grasp", "lift", None, "lower", "release", "retreat", "transport", "approach")
 _SAME_POSTURE = 0.05
+# The share of each tolerance that is left where the arm can meet a pose.
+_EXACT = 1e-3
+# A placing that is off by more radians than this is tried after the others.
+_TILTED = 1e-3
 # A leaning finger comes closer to what the object stands on, so it tries going less far too.
 _LEANING_REACHES = (0.8, 0.55)
 # Beside the slowest joint's time, a choice pays this share of the others' times, and these seconds for a joint that
@@ -49,7 +53,7 @@ _LEANING_REACHES = (0.8, 0.55)
 _OTHER_JOINTS, _AT_A_LIMIT, _WOUND = 0.05, 0.2, 0.4
 # A carry whose straight move breaks a constraint pays this, as it may have to tip the tool right over.
 _OFF_CONSTRAINT = 1.0
-# To the search of a whole program, such a carry costs these seconds more, and so does each later turn of an object.
+# To the search of a whole program, such a carry costs these seconds more. So does a tilt, and each later turn.
 _LAST_RESORT = 10.0
 
 Planned = TypeVar("Planned")
@@ -178,6 +182,7 @@ class _Chooser:
         self._tolerances = np.array([goal.position_tolerance, goal.angle_tolerance])
         self._solver, self._random = IkSolver(robot, goal), np.random.default_rng(request.seed)
         self._solver.state.iterations = 0
+        self._exact = self._solver.like(goal).within(*(_EXACT * self._tolerances))
         validator = validator_of(space)
         self._elsewhere = validator.without_pairs(validator.checks_against(request.name))
         rates = np.array([robot.max_velocity, robot.max_acceleration])
@@ -257,7 +262,7 @@ class _Chooser:
         order = order[solved[order]][:_MAX_PICKS]
         if not len(order):
             return
-        places, rows, ranks = self._places(picks[order], grasps[0], attempts, turning)
+        places, rows, ranks, is_tilted = self._places(picks[order], grasps[0], attempts, turning)
         rows = order[rows]
         after, clear_after, solved = self._beside("lower", places, grasps, owners[rows])
         pick_turns, place_turns = self._whole_turns(picks[rows], places)
@@ -265,14 +270,15 @@ class _Chooser:
         is_off = breaks_constraint(self._space, *ends)
         costs = self._costs(*ends) + _OFF_CONSTRAINT * is_off
         clear = clear[rows] & clear_after
-        onwards = self._times(*ends) + _LAST_RESORT * (ranks + is_off)
-        order = np.lexsort((costs, ranks, ~clear))
+        onwards = self._times(*ends) + _LAST_RESORT * (ranks + is_off + is_tilted)
+        order = np.lexsort((costs, is_tilted, ranks, ~clear))
         # Each grasp gets its turn before any gets a second, as what stops one posture often stops them all.
         order = order[solved[order]]
         kinds = (owners[rows] * (len(_TURNS) + 2) + ranks)[order]
         firsts = np.zeros(len(order), np.bool_)
         firsts[list({kind: row for row, kind in reversed(list(enumerate(kinds.tolist())))}.values())] = True
-        for index in np.concatenate([order[firsts], order[~firsts][:_MAX_CHOICES]]):
+        order = np.concatenate([order[firsts], order[~firsts][:_MAX_CHOICES]])
+        for index in order[(is_tilted | ~clear)[order].argsort(kind="stable")]:
             grasp, row, turns = grasps[owners[rows[index]]], rows[index], (pick_turns[index], place_turns[index])
             pick, place = (
                 with_opening(robot, q, grasp.shut_percent) for q in (picks[row] + turns[0], places[index] + turns[1])
@@ -310,14 +316,15 @@ class _Chooser:
 
     def _places(
         self, picks: FloatArray, grasp: Grasp, attempts: int, turning: bool
-    ) -> tuple[FloatArray, IntArray, IntArray]:
-        """Postures; the row of `picks` that each is for; and the place of its turn among those that are tried."""
+    ) -> tuple[FloatArray, IntArray, IntArray, BoolArray]:
+        """Postures; the row of `picks` that each is for; its turn's rank; and whether it leaves the object tilted."""
         request, rows = self._request, np.arange(len(picks))
         if request.target is None:
             return (
                 picks if request.place_at is None else np.tile(request.place_at, (len(picks), 1)),
                 rows,
                 np.zeros_like(rows),
+                np.zeros(len(rows), np.bool_),
             )
         held = self._source.inverse().matrix @ self._frames(picks)
         targets = request.target.matrix[None]
@@ -335,8 +342,9 @@ class _Chooser:
         # An arm with joints to spare gets there from its pick. Another may have to find that posture again by chance.
         attempts = max(attempts // 4, 4 if self._solver.active.sum() > 6 else _ATTEMPTS[0])
         near = np.resize(picks, (len(frames), picks.shape[1]))
-        q, owners = self._solve("lower", near, Targets(frames, modes), attempts)
-        return q, owners % len(picks), owners // len(picks)
+        q, owners = self._solve("lower", near, asked := Targets(frames, modes), attempts)
+        angles = self._exact.solve_each(q, asked.only(owners), iterations=0)[1][:, 1]
+        return q, owners % len(picks), owners // len(picks), angles > _TILTED
 
     def _beside(
         self, step: str, q: FloatArray, grasps: list[Grasp], owners: IntArray
@@ -367,7 +375,13 @@ class _Chooser:
         found = self._solver.solutions(near, range(attempts), seed=seed, targets=targets, spacing=_SAME_POSTURE)
         if not found.solved:
             self._miss(step, targets)
-        return found.q if towards is None else turned_towards(self._robot, found.q, towards), found.owners
+        q = self._refined(found.q, targets.only(found.owners))
+        return q if towards is None else turned_towards(self._robot, q, towards), found.owners
+
+    def _refined(self, q: FloatArray, targets: Targets) -> FloatArray:
+        """The search stops anywhere within the tolerances. Only what the arm cannot mend may stay."""
+        refined, errors = self._exact.solve_each(q, targets)
+        return np.where((errors <= self._tolerances).all(axis=1, keepdims=True), refined, q)
 
     def _miss(self, step: str, targets: Targets) -> None:
         if self.missed[0] not in (step, "lower"):
