@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,12 +19,13 @@ from planners.goals.pose_goal import PoseGoal
 from planners.goals.tolerances import has_room, narrowed
 from planners.inverse_kinematics.all_of_solver import solver_for
 from planners.inverse_kinematics.analytic.postures import keeps_posture
+from planners.inverse_kinematics.analytic.reach import UNPROVEN
 from planners.inverse_kinematics.contact_escape import pose_fault
 from planners.inverse_kinematics.refusals import poses_of
 from planners.inverse_kinematics.results import IkResult
 from planners.inverse_kinematics.rounds import first_solution, with_hand_close
 from planners.inverse_kinematics.solver import IkSolver, Postures
-from planners.inverse_kinematics.turns import turned_towards
+from planners.inverse_kinematics.turns import every_turn, turned_towards
 from robots.arguments import explains_arguments
 from robots.errors import Cause
 from robots.geometry.pose import Pose
@@ -110,8 +112,8 @@ def ik_all(space: Space | Robot, goal: Pose | PoseGoal, *, near: Configuration |
     """Every posture and whole turn within the limits that meets a goal, as rows; given a `Space`, only the free ones.
 
     They come nearest first to `near`, by default the middle of the ranges, which also gives the gripper. A joint with
-    no limits is at its nearest turn. A free spin or a joint to spare gives a spread. If there is no row, `ik` says
-    why.
+    no limits is at its nearest turn. A free spin or a joint to spare gives a spread. Where that has no row, it gives
+    the solution of `ik`, which may be inside a working clearance. If there is none, `ik` says why.
 
     Examples:
         >>> planners.ik_all(two_links, planners.PoseGoal((0.3, 0.3, 0)), near=[0, 1]).round(2).tolist()
@@ -122,7 +124,14 @@ def ik_all(space: Space | Robot, goal: Pose | PoseGoal, *, near: Configuration |
     if not isinstance(goal, PoseGoal):
         raise PlanningError(f"ik_all needs one Pose or PoseGoal, not a {type(goal).__name__}")
     start = np.minimum(np.maximum(_read_near(robot, near), robot.lower), robot.upper)
-    return IkSolver(robot, resolved(goal, space)).solutions(start, Postures(every_turn=True), free_in=validator).q
+    solver = IkSolver(robot, resolved(goal, space))
+    found = solver.solutions(start, Postures(every_turn=True), free_in=validator)
+    if not len(found.q) and solver.out_of_reach(start)[0] == UNPROVEN:
+        # A spread can miss a narrow range, which a search finds.
+        with suppress(UnreachableError):
+            rows = every_turn(robot, solver.active, ik(space, goal, near).q[None])[0]
+            return rows[np.linalg.norm(rows - start, axis=1).argsort()]
+    return found.q
 
 
 def _read_near(robot: Robot, near: Configuration | None) -> FloatArray:

@@ -10,6 +10,7 @@ import cspace
 import planners
 import robots
 from benchmarks.all_solutions import has_all
+from benchmarks.oracle import example_robots
 from benchmarks.serial_arms import ABB_TYPE, XARM6_TYPE, serial_arm
 from planners import PoseGoal
 from planners.inverse_kinematics.solver import IkSolver, Postures
@@ -183,3 +184,13 @@ def test_bad_input_is_named(ur5e, tmp_path):
     with pytest.raises(planners.PlanningError, match="narrow those of joint 'joint1'"):
         planners.ik_all(serial_arm(tmp_path, *ABB_TYPE, limit=1e5), robots.Pose((1.5, 0.2, 1.5)))
     assert len(planners.ik_all(serial_arm(tmp_path, *ABB_TYPE, limit=1e16), robots.Pose((1.5, 0.2, 1.5)))) == 8
+
+
+@pytest.mark.filterwarnings("ignore::robots.ModelWarning")
+def test_a_narrow_range_of_spins_still_gives_a_row():
+    z1 = robots.load(example_robots() / "z1_description/urdf/z1.urdf", max_acceleration=5)
+    for q in np.random.default_rng(0).uniform(z1.lower, z1.upper, (300, len(z1.lower))):
+        pose = z1.fk(q)
+        rows = planners.ik_all(z1, PoseGoal(pose.position, direction=pose.rotation[:, 2]), near=q)
+        assert len(rows) and ((z1.lower <= rows) & (rows <= z1.upper)).all()
+        assert np.abs(z1.fk(rows).matrix[:, :3, 2:] - pose.matrix[:3, 2:]).max() < 1e-3
