@@ -38,7 +38,7 @@ class Carry(NamedTuple):
 
     def picked_up(self, random: np.random.Generator) -> tuple[cspace.Space, FloatArray]:
         """With the load up to 3 cm and 0.15 rad from its place, and the arms in a random posture."""
-        while True:
+        for _ in range(100):
             load, nudge = self.space.scene["load"], random.uniform(-1, 1, 4)
             at = load.at @ Pose(0.03 * nudge[:3], rpy=(0, 0, 0.15 * nudge[3]))
             space, robot = self.space.with_scene(self.space.scene | {"load": load.moved(at)}), self.space.robot
@@ -51,6 +51,7 @@ class Carry(NamedTuple):
             except planners.UnreachableError:
                 continue
             return space.attach("load", q, link=list(self.grasps), mass=0.3), q
+        raise planners.PlanningError("the hands cannot reach the load")
 
     def slip(self, space: cspace.Space, motion: robots.Trajectory) -> tuple[float, float]:
         """The most that one hand moves and turns in the other, at 1 kHz."""

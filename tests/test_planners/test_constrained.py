@@ -8,7 +8,7 @@ import pytest
 import cspace
 import planners
 import robots
-from benchmarks.constraints import tray
+from benchmarks.constraints import Carry, box, tray
 from cspace import KeepInside, LookAt, PoseRegion
 from cspace.space import validator_of, with_torque
 from planners import PoseGoal
@@ -117,16 +117,39 @@ def test_two_hands_keep_their_grasp_and_each_may_bear_the_load(carry):
         planners.plan(space, q, q + 0.1 * np.eye(16)[0])
 
 
-def test_friction_alone_holds_the_tray(carry):
+def played(robot, scene, start, commands):
+    """Where the loose load is in MuJoCo afterwards."""
     pytest.importorskip("mujoco")
-    carry, space, q = carry
-    motion, scene = planners.plan(space, q, PoseGoal(carry.goal, link="load")), space.release("load", q).scene
-    is_finger = np.arange(16) % 8 == 7
-    with robots.connect("mujoco", space.robot, scene=scene, start=np.where(is_finger, 0.015, q), loose=["load"]) as sim:
-        for t in np.arange(-0.3, motion.duration + 0.3, 1 / sim.rate):
-            sim.command(np.where(is_finger, 0.01, motion.at(np.clip(t, 0, motion.duration))))
+    with robots.connect("mujoco", robot, scene=scene, start=start, loose=["load"]) as sim:
+        for q in commands:
+            sim.command(q)
             sim.read()
-        assert np.linalg.norm(sim.pose_of("load").position - carry.goal.position) < 0.005
+        return sim.pose_of("load").position
+
+
+def with_pauses(motion):
+    return motion.at(np.arange(-0.3, motion.duration + 0.3, 0.01).clip(0, motion.duration))
+
+
+def test_friction_alone_holds_the_tray(carry):
+    carry, space, q = carry
+    motion, is_finger = planners.plan(space, q, PoseGoal(carry.goal, link="load")), np.arange(16) % 8 == 7
+    start, commands = np.where(is_finger, 0.015, q), np.where(is_finger, 0.01, with_pauses(motion))
+    end = played(space.robot, space.release("load", q).scene, start, commands)
+    assert np.linalg.norm(end - carry.goal.position) < 0.005
+
+
+def test_friction_alone_holds_a_box_between_a_humanoids_wrists():
+    """Its hands have no shapes. The simulated box is wider than the gap, so the wrists squeeze it."""
+    g1 = box()
+    scene = {"load": g1.space.scene["load"].moved((0.23, 0, 0.1))}
+    grasps = {hand: Pose((0.04, np.sign(at.position[1]) * 0.138, 0)) for hand, at in g1.grasps.items()}
+    carry = Carry(g1.space.with_scene(scene), g1.near, grasps, Pose((0.13, 0.26, 0.24), rpy=(0, 0, 1.1)))
+    space, q = carry.picked_up(np.random.default_rng(0))
+    space = space.attach("load", q, link=list(grasps), touch=[link for link in space.robot.links if "wrist" in link])
+    motion, released = planners.plan(space, q, PoseGoal(carry.goal, link="load")), space.release("load", q)
+    wider = cspace.Box((0.12, 0.2 + 2 * (released.clearance(q) + 0.004), 0.1), at=released.scene["load"].at)
+    assert np.linalg.norm(played(space.robot, {"load": wider}, q, with_pauses(motion)) - carry.goal.position) < 0.01
 
 
 def test_a_resting_tray_is_lifted_by_both_hands(carry):
