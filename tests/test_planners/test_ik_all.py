@@ -189,10 +189,12 @@ def test_bad_input_is_named(ur5e, tmp_path):
 @pytest.mark.filterwarnings("ignore::robots.ModelWarning")
 def test_a_narrow_range_of_spins_still_gives_a_row():
     z1 = robots.load(example_robots() / "z1_description/urdf/z1.urdf", max_acceleration=5)
-    space, poses = cspace.Space(z1), np.random.default_rng(0).uniform(z1.lower, z1.upper, (200, len(z1.lower)))
-    poses[::2, 3], poses[::3, 4] = z1.upper[3], z1.lower[4]
+    space, random = cspace.Space(z1), np.random.default_rng(0)
+    poses = random.uniform(z1.lower, z1.upper, (200, len(z1.lower)))
+    draws = random.random(poses.shape)
+    poses = np.where(draws < 0.1, z1.lower, np.where(draws > 0.9, z1.upper, poses))
     for q in poses[space.is_free(poses)]:
         pose = z1.fk(q)
-        rows = planners.ik_all(space, PoseGoal(pose.position, direction=pose.rotation[:, 2]), near=q)
+        rows = planners.ik_all(space, PoseGoal(pose.position, direction=pose.rotation[:, 2]))
         assert len(rows) and space.is_free(rows).all()
         assert np.abs(z1.fk(rows).matrix[:, :3, 2:] - pose.matrix[:3, 2:]).max() < 1e-3
