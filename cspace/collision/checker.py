@@ -19,7 +19,6 @@ from cspace.collision.model.arm_layout import FURTHEST
 from cspace.collision.model.compiled_arm import without_margins
 from cspace.collision.model.link_merging import Schedule
 from cspace.collision.model.pruning import samples_of
-from cspace.collision.model.region_tables import NO_REGIONS, Region, with_regions
 from cspace.collision.model.relief_boxes import place_corners
 from cspace.collision.model.tables import COLLISION_QUERY, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
@@ -33,6 +32,7 @@ from cspace.collision.queries import (
     sweep_curves,
     sweep_edges,
 )
+from cspace.collision.regions import NO_REGIONS, Region, with_regions
 from cspace.collision.thread_memory import JobMemory
 from cspace.errors import SpaceError
 from robots._jit.bundle import Address

@@ -14,7 +14,7 @@ from cspace.collision.continuous.conservative_advancement import (
 )
 from cspace.collision.continuous.pieces import sweep_pieces
 from cspace.collision.model.tables import Arm, CollisionModel, Record, Workspace, open_model, open_workspace
-from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP, check_batch, query_poses
+from cspace.collision.narrowphase.batch_check import MIN_SWEEP_GAP, check_batch, fill_lanes, query_poses
 from cspace.collision.narrowphase.contact_rows import (
     CONSTRAINT_ENTITY,
     MAX_ROWS,
@@ -42,6 +42,7 @@ __all__ = [
     "add_contact_rows",
     "check_batch",
     "edge_is_free",
+    "fill_lanes",
     "find_suspects",
     "forget_contacts",
     "linearise_region",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cspace.collision.checker import Checker
-from cspace.collision.model.region_tables import Region
+from cspace.collision.regions import Region
 from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.digests import Record

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cspace.collision.checker import Checker
-from cspace.collision.model.region_tables import Region
+from cspace.collision.regions import Region
 from cspace.held import Held
 from robots.digests import Record
 from robots.errors import Cause

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cspace.collision.bvh.trees import hull_vertices
-from cspace.collision.model.region_tables import Region
+from cspace.collision.outlines import hull_vertices
+from cspace.collision.regions import Region
 from cspace.constraints.anchors import NamedFrame, anchor_of
 from cspace.constraints.conditions import AXES, Condition, Specification
 from cspace.errors import SpaceError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cspace.collision.model.region_tables import Region
+from cspace.collision.regions import Region
 from cspace.constraints.anchors import NamedFrame, anchor_of
 from cspace.constraints.conditions import AXES, ORIGIN, Condition, Specification, X, Y, Z, within_angle, within_distance
 from cspace.errors import SpaceError

@@ -1,17 +1,19 @@
 """Moving poses onto the constraints, WIDTH at a time, by Gauss-Newton steps. Nothing is proven here."""
 
+import math
+
 import numpy as np
 
 from cspace.collision.kernel_api import (
     GAP,
     CollisionModel,
     Workspace,
+    fill_lanes,
     linearise_region,
     open_model,
     open_workspace,
     place_bodies,
 )
-from cspace.collision.narrowphase.batch_check import fill_lanes
 from cspace.validation.validator import MotionValidator
 from robots._jit.bundle import Address, Bundle, opener, table
 from robots._jit.compiler import inline, kernel, separate
@@ -38,6 +40,13 @@ _DAMPING, _LONGEST_STEP = 1e-4, 0.5
 _SETTLED = 0.01
 # Projection stays this far inside the joints' limits.
 _INSIDE = 1e-4
+# For a pose that is one short edge from the constraints.
+PROJECTION_STEPS = 5
+
+
+def spacing_for(width: float) -> float:
+    """Of poses along a constraint, in radians. An edge of length s bows off it by about s^2 / 16 metres."""
+    return min(math.sqrt(3 * width), 0.08)
 
 
 class Projector(Bundle):

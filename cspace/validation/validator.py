@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
-from cspace.collision.model.region_tables import Region
+from cspace.collision.regions import Region
 from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.collision.thread_memory import JobMemory
 from cspace.constraints.cone import Cone

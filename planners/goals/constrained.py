@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cspace.collision.model.region_tables import Region
+from cspace.collision.regions import Region
 from cspace.constraints.conditions import AXES, ORIGIN, X, Z
 from cspace.constraints.poses import grasps_in
 from cspace.constraints.projection import projected

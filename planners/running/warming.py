@@ -8,6 +8,7 @@ import numpy as np
 
 import planners
 from cspace.collision.preparation import compile_mesh_kernels, compile_pruning_kernels
+from cspace.constraints.poses import PoseRegion
 from cspace.occupancy import OccupancyGrid
 from cspace.space import Space, changed
 from planners.inverse_kinematics.solver import IkSolver
@@ -74,6 +75,9 @@ def warm_everything() -> None:
     planners.plan_program(space, (0.5, 1.5), [planners.AnyOrder([line.goal for line in lines])])
     planners.follow_poses(space, None, [line.goal for line in lines])
     planners.plan_line(space, (0.5, 1.5), planners.PoseGoal((0.16, 0.36, 0)))
+    rail = space.with_constraint(PoseRegion(x=0.3))
+    ends = (planners.ik(rail, planners.PoseGoal((0.3, y, 0)), near=(0, 1)).q for y in (0.1, 0.4))
+    planners.plan(rail, *ends)
     space.distances(_START)
     CommandedPath(space.robot, np.array(_START), 1)
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)

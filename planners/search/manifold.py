@@ -16,7 +16,7 @@ from cspace.collision.kernel_api import (
     open_workspace,
     query_poses,
 )
-from cspace.constraints.projection import Projector, open_projector, project, read_lane
+from cspace.constraints.projection import PROJECTION_STEPS, Projector, open_projector, project, read_lane
 from planners.inverse_kinematics.sampling import copy_row, distance, draw_in_box, unwind
 from planners.search.rrt_connect_kernels import (
     MAX_NEW_NODES,
@@ -33,16 +33,10 @@ from robots._jit.compiler import internal, kernel
 from robots._jit.lanes import WIDTH, lane_numbers, lesser, store
 from robots.values import FloatArray
 
-PROJECTION_STEPS = 5
 # As fractions of the spacing: a pose nearer than this to the last is skipped, and one further has jumped.
 _NEAREST, _FURTHEST = 0.5, 1.7
 # The spacing is halved after this many routes have failed their proof, or steps in a row; down to a least fraction.
 _REPAIRS, _PATIENCE, _MIN_SCALE = 12, 200, 0.05
-
-
-def spacing_for(width: float) -> float:
-    """In radians. An edge of length s bows off a constraint by about s^2 / 16 metres."""
-    return min(math.sqrt(3 * width), 0.08)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from cspace.collision.thread_memory import JobMemory
-from cspace.constraints.projection import new_projector
+from cspace.constraints.projection import new_projector, spacing_for
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.swept import swept_by
@@ -21,7 +21,7 @@ from planners.inverse_kinematics.damped_least_squares import SolverState, new_st
 from planners.inverse_kinematics.goal_sets import SLICES_BEFORE_WIDENING, solved_ends
 from planners.inverse_kinematics.sampling import RANGE
 from planners.inverse_kinematics.solver import IkSolver
-from planners.search.manifold import search_along, spacing_for
+from planners.search.manifold import search_along
 from planners.search.obstruction import obstruction
 from planners.search.retraction import new_retractor
 from planners.search.rrt_connect_kernels import MAX_NEW_NODES, NO_ROUTE, Search, search_a_slice

@@ -17,11 +17,10 @@ from cspace.collision.kernel_api import (
     sample_lanes,
     sweep_pieces,
 )
-from cspace.constraints.projection import Projector, new_projector, project, read_lane
+from cspace.constraints.projection import PROJECTION_STEPS, Projector, new_projector, project, read_lane, spacing_for
 from cspace.space import Space, validator_of
 from planners.goals.deadline import IMPROVING, Deadline
 from planners.inverse_kinematics.sampling import copy_row, distance, uniform
-from planners.search.manifold import PROJECTION_STEPS, spacing_for
 from planners.timing.limits import Limits
 from robots._jit.bundle import Address, Bundle, integer, nested, opener, real, table
 from robots._jit.compiler import inline, internal, kernel

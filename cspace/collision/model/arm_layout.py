@@ -12,9 +12,9 @@ from cspace.collision.bvh.pool import BuiltPool, Group, build_pool, place
 from cspace.collision.continuous.lipschitz_bounds import LipschitzBounds, lipschitz_bounds
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.link_merging import merge_links, schedule_of
-from cspace.collision.model.region_tables import NO_REGIONS
 from cspace.collision.model.tables import BODY, PAIR, PART, RELIEF, Arm, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS
+from cspace.collision.regions import NO_REGIONS
 from cspace.collision.thread_memory import ThreadMemory
 from cspace.errors import SpaceError
 from robots._jit.lanes import WIDTH, empty_lanes

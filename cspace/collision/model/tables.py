@@ -89,7 +89,7 @@ RELIEF = np.dtype(
 # The `obstacle` of a check between two parts.
 NO_OBSTACLE = -1
 
-# As `region_tables.Region`, in the frames of two bodies. `radius` is less by the `rounding` of a gap.
+# As `cspace.collision.regions.Region`, in the frames of two bodies. `radius` is less by the `rounding` of a gap.
 REGION = np.dtype(
     [
         ("body", "i4"),
