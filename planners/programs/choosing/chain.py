@@ -19,6 +19,8 @@ from robots.values import BoolArray, FloatArray, IntArray
 
 # Beside its slowest joint's time, a move pays this share of each joint's, so that none moves for nothing.
 _EACH_JOINT = 0.01
+# A hose would mind, so each stop pays these seconds for each radian that a joint is wound beyond half a turn.
+_WINDING = 0.05
 # Moves are taken to be alike if their ends put no part of the robot more than about so many metres apart.
 ALIKE = 0.5
 _LAYERS_AT_ONCE = 64
@@ -50,6 +52,9 @@ class _Layers(Bundle):
     rates: FloatArray = table(np.float64, 2)
     periodic: BoolArray = table(np.bool_)
     levers: FloatArray = table(np.float64)
+    # Where winding is measured from, and the joints that can be unwound.
+    unwound: FloatArray = table(np.float64)
+    winds: BoolArray = table(np.bool_)
     # For each candidate, by the quickest way to it: where it begins and ends, the time at its end, and the row before.
     arrivals: FloatArray = table(np.float64, 2)
     departures: FloatArray = table(np.float64, 2)
@@ -63,6 +68,7 @@ _open_layers = opener(_Layers)
 def quickest_chain(
     space: Space,
     rates: FloatArray,
+    unwound: FloatArray,
     layers: Sequence[Candidates],
     moved: BoolArray,
     planned: Sequence[Sequence[FloatArray]],
@@ -74,7 +80,7 @@ def quickest_chain(
     robot, moves = space.robot, [move for some in planned for move in some]
     known = np.array(moves).reshape(len(moves), 2 * moved.shape[1] + 1), _firsts([len(some) for some in planned])
     every, firsts = together(layers), _firsts([len(layer.seconds) for layer in layers])
-    chain = _quickest(space, rates, every, firsts, moved, *known)
+    chain = _quickest(space, rates, unwound, every, firsts, moved, *known)
     chosen, periodic = every.only(chain.rows), joint_space_of(robot).periodic
     counts = np.where(periodic & ~robot.wraps, np.ceil((robot.upper - robot.lower) / math.tau), 1).clip(1, _MOST_TURNS)
     if 1 < counts.prod() <= _MOST_TURNS:
@@ -85,7 +91,9 @@ def quickest_chain(
         begins, sources = np.where(is_same, chain.begins[sources], begins)[kept], sources[kept]
         ends = chain.ends[sources] + (begins - chain.begins[sources])
         turned = Candidates(begins, ends, begins, begins, chosen.seconds[sources], sources)
-        chain = _quickest(space, rates, turned, _firsts(np.bincount(sources)), moved, *known)._replace(rows=chain.rows)
+        chain = _quickest(space, rates, unwound, turned, _firsts(np.bincount(sources)), moved, *known)._replace(
+            rows=chain.rows
+        )
     return chain._replace(rows=chain.rows - firsts[:-1])
 
 
@@ -96,6 +104,7 @@ def _firsts(counts: Sequence[int] | IntArray) -> IntArray:
 def _quickest(
     space: Space,
     rates: FloatArray,
+    unwound: FloatArray,
     every: Candidates,
     firsts: IntArray,
     moved: BoolArray,
@@ -111,6 +120,8 @@ def _quickest(
         rates=rates,
         periodic=joint_space_of(space.robot).periodic,
         levers=np.array(validator_of(space).levers, np.float64),
+        unwound=unwound.copy(),
+        winds=joint_space_of(space.robot).periodic & ~space.robot.wraps,
         arrivals=every.begins.copy(),
         departures=every.ends.copy(),
         costs=np.zeros(firsts[-1]),
@@ -179,3 +190,7 @@ def _advance(job_at: Address, first: int, end: int) -> None:
             for joint in range(len(arrival)):
                 arrival[joint] = _arrival(job, layer, row, joint, departures[parent, joint])
                 departures[row, joint] = arrival[joint] + (job.ends[row, joint] - job.begins[row, joint])
+                if job.winds[joint]:
+                    unwound = job.unwound[joint]
+                    wound = max(abs(arrival[joint] - unwound), abs(departures[row, joint] - unwound))
+                    costs[row] += _WINDING * max(wound - math.pi, 0.0)

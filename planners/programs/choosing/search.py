@@ -184,9 +184,8 @@ class Search:
         first = self._visits[offers[0]].end if offers[0] is not self._start else self._start.candidates.ends[0]
         layers = [as_given(self._robot, first[None]), *(self._candidates[offer] for offer in offers[1:])]
         planned = [(), *(self._delays.planned.get(pair, ()) for pair in itertools.pairwise(offers))]
-        chain = quickest_chain(
-            self._start.space, self._rates, layers, np.array([offer.moved for offer in offers]), planned
-        )
+        moved, unwound = np.array([offer.moved for offer in offers]), self._start.candidates.ends[0]
+        chain = quickest_chain(self._start.space, self._rates, unwound, layers, moved, planned)
         visits = zip(offers, map(Visit, chain.rows.tolist(), *chain[1:3], chain.seconds.tolist()), strict=True)
         self._visits |= itertools.islice(visits, offers[0] is not self._start, None)
 
