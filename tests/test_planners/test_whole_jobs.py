@@ -332,3 +332,11 @@ def test_a_region_from_which_nothing_works_says_which_steps_rule_out_which_parts
 def test_a_bad_region_is_refused(plane, within):
     with pytest.raises(planners.PlanningError, match="within"):
         planners.best_base(plane, START, [POINT], within=within)
+
+
+@pytest.mark.parametrize("pace", [{"speed": 0.1}, {"max_tool_speed": 0.05}])
+def test_a_slow_step_comes_after_its_nearest_neighbour(belt, pace):
+    far, slow, near = (PoseGoal((0.5, y, 0.2), direction=DOWN) for y in (0.3, -0.3, -0.27))
+    program = plan_program(belt, HOME, [AnyOrder([far, Move(slow, **pace), near]), HOME])
+    assert program.order.index(1) == program.order.index(2) + 1
+    assert program.trajectory.duration < 4

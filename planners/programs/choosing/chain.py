@@ -49,7 +49,8 @@ class _Layers(Bundle):
     # Moves that have been planned, as rows of a start, an end and a delay; and the first of those into each layer.
     planned: FloatArray = table(np.float64, 2)
     first_planned: IntArray = table(np.int64)
-    rates: FloatArray = table(np.float64, 2)
+    # Those of the move into each layer.
+    rates: FloatArray = table(np.float64, 3)
     periodic: BoolArray = table(np.bool_)
     levers: FloatArray = table(np.float64)
     # Where winding is measured from, and the joints that can be unwound.
@@ -164,10 +165,10 @@ def _delay(job: _Layers, layer: int, start: FloatArray, end: FloatArray) -> floa
 @kernel
 def _advance(job_at: Address, first: int, end: int) -> None:
     job = _open_layers(job_at)
-    costs, rates, departures = job.costs, job.rates, job.departures
+    costs, departures = job.costs, job.departures
     for layer in range(first, end):
         low, count = job.firsts[layer - 1], job.firsts[layer] - job.firsts[layer - 1]
-        cheapest = low
+        cheapest, rates = low, job.rates[layer]
         for before in range(low, low + count):
             cheapest = before if costs[before] < costs[cheapest] else cheapest
         for row in range(job.firsts[layer], job.firsts[layer + 1]):

@@ -31,17 +31,20 @@ def joint_time(rates: FloatArray, joint: int, travel: float) -> float:
     return travel / speed + speed / acceleration
 
 
-def rates_within(space: Space, max_tool_speed: float | None) -> FloatArray:
-    """With each joint slowed to about what a cap on the tool leaves it."""
-    rates = rates_of(space.robot)
+def rates_within(space: Space, speed: float, max_tool_speed: float | None) -> FloatArray:
+    """At a fraction of full speed, with each joint slowed to about what a cap on the tool leaves it."""
+    rates = rates_of(space.robot) * [[speed], [speed**2]]
     if max_tool_speed:
         rates[0] = np.minimum(rates[0], max_tool_speed / np.maximum(_USUAL_LEVER * validator_of(space).levers, 1e-9))
     return rates
 
 
 def least_times(robot: Robot, starts: FloatArray, ends: FloatArray, rates: FloatArray | None = None) -> FloatArray:
-    """For configurations, or stacks of them that broadcast. The `rates` are by default the robot's."""
-    rates = rates_of(robot) if rates is None else rates
+    """For configurations, or stacks of them that broadcast.
+
+    The `rates` are by default the robot's. A stack of them goes with the last axis of the result.
+    """
+    rates = rates_of(robot)[None] if rates is None else rates
     travels = np.abs(joint_space_of(robot).difference(starts, ends) if robot.wraps.any() else ends - starts)
     times = np.empty(travels.shape[:-1])
     _fill_times(rates, np.ascontiguousarray(travels).reshape(-1, travels.shape[-1]), times.reshape(-1))
@@ -60,6 +63,6 @@ def breaks_constraint(space: Space, starts: FloatArray, ends: FloatArray) -> Boo
 @kernel
 def _fill_times(rates: FloatArray, travels: FloatArray, times: FloatArray) -> None:
     for row in range(len(times)):
-        times[row] = 0.0
+        times[row], own = 0.0, rates[row % len(rates)]
         for joint in range(travels.shape[1]):
-            times[row] = max(times[row], joint_time(rates, joint, travels[row, joint]))
+            times[row] = max(times[row], joint_time(own, joint, travels[row, joint]))

@@ -7,7 +7,6 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from planners.programs.choosing.move_times import least_times, rates_within
 from planners.programs.choosing.offers import NO_WAY, Candidates, Offer, Preference, as_given, together
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
-from planners.programs.step import Step
+from planners.programs.step import Here, Step
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
@@ -64,8 +63,17 @@ class Search:
     def __init__(self, start: Offer, blocks: list[Block], options: Options) -> None:
         self._start, self.blocks, self._options = start, blocks, options
         self._robot, self._delays = start.space.robot, Delays(options)
-        self._rates = rates_within(start.space, options.pace.max_tool_speed)
-        self._times = partial(least_times, self._robot, rates=self._rates)
+        steps, here = (
+            (step for block in blocks for item in block for step in item.steps),
+            Here(start.space, start.candidates.ends[0], options),
+        )
+        self._paces = {None: options.pace} | {step.number: step.options_at(here).pace for step in steps}
+        # Times are as if the program's own speed were 1, as those of the candidates and the delays are.
+        usual = options.pace.speed
+        self._rates = {
+            pace: rates_within(start.space, pace.speed / usual, pace.max_tool_speed and pace.max_tool_speed / usual)
+            for pace in set(self._paces.values())
+        }
         self._candidates = {offer: offer.candidates for offer in self.offers()}
         self._visits: dict[Offer, Visit] = {}
         # The offers as `steps` last had them, and each one's place by its number.
@@ -79,6 +87,9 @@ class Search:
         """As they are done now."""
         own = [offer for block in self.blocks for item in block for offer in item.offers]
         return own if own[0] is self._start else [self._start, *own]
+
+    def _rates_into(self, offers: Sequence[Offer]) -> FloatArray:
+        return np.array([self._rates[self._paces[offer.number]] for offer in offers])
 
     def steps(self) -> list[Step]:
         """As they are done now, each with what has been chosen for it."""
@@ -154,7 +165,10 @@ class Search:
         for block in (block for block in self.blocks if len(block.items) > 1):
             ends = np.array([self._visits[item.offers[-1]].end for item in block])
             begins = np.array([self._visits[item.offers[0]].begin for item in block])
-            cuts = self._times(ends[:-1], begins[1:]).argsort()[-random.integers(2, _MOST_CUTS + 1) :]
+            rates = self._rates_into([item.offers[0] for item in block])
+            cuts = least_times(self._robot, ends[:-1], begins[1:], rates[1:]).argsort()[
+                -random.integers(2, _MOST_CUTS + 1) :
+            ]
             stretches = [some[:: random.choice([1, -1])] for some in np.split(block.order, np.sort(cuts) + 1)]
             order = np.concatenate([stretches[index] for index in random.permutation(len(stretches))])
             block.order = block.precedence.kept_in(order.tolist())
@@ -185,7 +199,7 @@ class Search:
         layers = [as_given(self._robot, first[None]), *(self._candidates[offer] for offer in offers[1:])]
         planned = [(), *(self._delays.planned.get(pair, ()) for pair in itertools.pairwise(offers))]
         moved, unwound = np.array([offer.moved for offer in offers]), self._start.candidates.ends[0]
-        chain = quickest_chain(self._start.space, self._rates, unwound, layers, moved, planned)
+        chain = quickest_chain(self._start.space, self._rates_into(offers), unwound, layers, moved, planned)
         visits = zip(offers, map(Visit, chain.rows.tolist(), *chain[1:3], chain.seconds.tolist()), strict=True)
         self._visits |= itertools.islice(visits, offers[0] is not self._start, None)
 
@@ -203,7 +217,7 @@ class Search:
     def _seconds(self, is_measured: bool) -> float:
         offers = self.offers()
         _, begins, ends, seconds = map(np.array, zip(*map(self._visits.__getitem__, offers), strict=True))
-        least = self._times(ends[:-1], begins[1:]).sum() + seconds.sum()
+        least = least_times(self._robot, ends[:-1], begins[1:], self._rates_into(offers)[1:]).sum() + seconds.sum()
         for block in self.blocks:
             if any(item.obstacles for item in block):
                 least += _NOT_AS_WRITTEN * np.count_nonzero(np.diff([-1, *block.order, len(block.order)]) != 1)
@@ -228,7 +242,8 @@ class Search:
         begins = np.array([self._visits[offer].begin for offer in firsts])
         moved = np.array([offer.moved for offer in firsts])
         starts = np.array_split(ends[:, None], -(-len(ends) // _ROWS_AT_ONCE))
-        costs = np.vstack([self._times(some, np.where(moved, begins, some)) for some in starts])
+        rates = self._rates_into(firsts)
+        costs = np.vstack([least_times(self._robot, some, np.where(moved, begins, some), rates) for some in starts])
         delays = np.zeros(costs.shape)
         if any(item.obstacles for item in items):
             delays += _NOT_AS_WRITTEN * (1 - np.eye(len(costs), k=1))
