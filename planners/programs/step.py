@@ -78,6 +78,8 @@ class Here:
     q: FloatArray
     options: Options
     before: Part | None = None
+    # Where the program starts, for a step that makes its offer.
+    unwound: FloatArray | None = None
 
     def after(self, parts: Sequence[Part]) -> Here:
         if not parts:

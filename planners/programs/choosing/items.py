@@ -56,7 +56,11 @@ def sketched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> tu
     for numbers in (numbers for layout in layouts for numbers in layout.items):
         firsts[numbers] = len(fenced)
         fenced += [*steps[numbers.start : numbers.stop], Step()]
-    start, blocks, here = standing_at(here.space, here.q, True), list[Block](), replace(here, before=None)
+    start, blocks, here = (
+        standing_at(here.space, here.q, True),
+        list[Block](),
+        replace(here, before=None, unwound=here.q),
+    )
     for layout in layouts:
         items = [Item(steps[numbers.start : numbers.stop]) for numbers in layout.items]
         rests = [rest_of(fenced, firsts[numbers]) for numbers in layout.items]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -63,6 +64,12 @@ def as_given(robot: Robot, rows: FloatArray, tag: int = 0) -> Candidates:
     """Only a joint that has no limits may be at another turn."""
     low, high = np.where(robot.wraps, -np.inf, rows), np.where(robot.wraps, np.inf, rows)
     return Candidates(rows, rows, low, high, np.zeros(len(rows)), np.full(len(rows), tag))
+
+
+def unwound(robot: Robot, q: FloatArray, start: FloatArray) -> FloatArray:
+    """With each joint that is over half a turn from its start a quarter turn from it, so that offers near it unwind."""
+    is_wound = joint_space_of(robot).periodic & ~robot.wraps & (np.abs(q - start) > math.pi)
+    return np.where(is_wound, start + np.sign(q - start) * math.pi / 2, q)
 
 
 def together(several: Sequence[Candidates]) -> Candidates:

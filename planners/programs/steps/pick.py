@@ -14,7 +14,7 @@ from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
-from planners.programs.choosing.offers import Offer
+from planners.programs.choosing.offers import Offer, unwound
 from planners.programs.pick.choosing import Choice, first_choices, first_that_works, offer_of
 from planners.programs.pick.clouds import without_own_points
 from planners.programs.pick.grasps import has_jaws
@@ -118,8 +118,9 @@ class Pick(Step):
         """Grasps and postures that suit its `Place` too. It takes that in, unless the arm does something between."""
         between, place = self._until_placed(following)
         handling, start, request = self._task(here, place)
+        near = unwound(here.space.robot, here.q, here.q if here.unwound is None else here.unwound)
         with self._blamed_or(place):
-            choices = first_choices(arm := handling.arm(start.space), here.q, request, handling.options.deadline)
+            choices = first_choices(arm := handling.arm(start.space), near, request, handling.options.deadline)
         first, begins = choices[0], np.array([choice.before_pick for choice in choices])
         if place is None or not all(step.is_passive for step in between):
             holding, ends = self._holding(here, start, handling.tool, first.pick), [choice.pick for choice in choices]
