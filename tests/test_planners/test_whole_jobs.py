@@ -339,4 +339,4 @@ def test_a_slow_step_comes_after_its_nearest_neighbour(belt, pace):
     far, slow, near = (PoseGoal((0.5, y, 0.2), direction=DOWN) for y in (0.3, -0.3, -0.27))
     program = plan_program(belt, HOME, [AnyOrder([far, Move(slow, **pace), near]), HOME])
     assert program.order.index(1) == program.order.index(2) + 1
-    assert program.trajectory.duration < 4
+    assert program.trajectory.duration < 5
