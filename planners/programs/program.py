@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
 from cspace.loads import Default
 from cspace.space import Space, without_torque
-from planners.errors import PlanningError
+from planners.errors import PlanningError, PlanningTimeoutError
 from planners.goals.ends import Goal, read_start
-from planners.programs.choosing.backtracking import chosen_parts, has_choice
+from planners.programs.choosing.backtracking import chosen_parts, has_choice, searched
 from planners.programs.choosing.items import Layout
+from planners.programs.choosing.search import Search, progress
 from planners.programs.options import check_names, read_options
 from planners.programs.stages import staged
 from planners.programs.starts import begun
@@ -232,18 +234,49 @@ def planned(
 
     With no `layouts`, each step chooses for itself.
     """
-    here = at_start(space, start, steps, keywords)
+    return _quickest(space, at_start(space, start, steps, keywords), steps, layouts)
+
+
+def _quickest(space: Space, here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> Program:
+    """Leaving the order open never loses to the written order, and no search refuses what plans without it."""
+    if not layouts:
+        return _in_one_way(space, here, steps, ())[0]
+    is_open, written = any(layout.is_any_order for layout in layouts), [Layout([range(len(steps))], False)]
+    plainer = written if is_open and has_choice(steps, written) else ()
+    try:
+        program, search = _in_one_way(space, here, steps, layouts)
+    except PlanningError as error:
+        is_late = isinstance(error, PlanningTimeoutError)
+        try:
+            program = _quickest(space, here, steps, plainer)
+        except PlanningError as later:
+            # Only the later of two timeouts is that of the whole call.
+            raise (later if is_late and isinstance(later, PlanningTimeoutError) else error) from None
+        if is_late:
+            progress.warning("the search ran out of time, so the job is as written; a longer timeout may shorten it")
+        return program
+    if search and is_open and here.options.duration is None and search.least_as_written() < program.trajectory.duration:
+        with suppress(PlanningError):
+            other = _quickest(space, here, steps, plainer)
+            return min(program, other, key=lambda one: one.trajectory.duration)
+    return program
+
+
+def _in_one_way(
+    space: Space, here: Here, steps: Sequence[Step], layouts: Sequence[Layout]
+) -> tuple[Program, Search | None]:
     options, is_first_known = here.options, not (layouts and layouts[0].is_any_order)
     own = replace(here, options=steps[0].options_at(here)) if is_first_known else here
     lead, first = begun(own, is_first_known and steps[0].takes_moving_start)
     options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
-    if layouts:
-        parts, order = chosen_parts(replace(first, options=options), steps, layouts)
+    first = replace(first, options=options)
+    if search := searched(first, steps, layouts) if layouts else None:
+        parts, order = chosen_parts(first, search)
         steps = [steps[number] for number in order]
     else:
-        parts = plan_steps(replace(first, options=options), steps)
+        parts = plan_steps(first, steps)
     parts = Step().changed(number=_BEFORE_THE_STEPS).ending(lead) + parts
-    return assembled(space, steps, parts or [Part(Leg(here.standing()), here.space)], options.duration)
+    return assembled(space, steps, parts or [Part(Leg(here.standing()), here.space)], options.duration), search
 
 
 def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], duration: float | None) -> Program:

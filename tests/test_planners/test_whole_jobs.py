@@ -340,3 +340,34 @@ def test_a_slow_step_comes_after_its_nearest_neighbour(belt, pace):
     program = plan_program(belt, HOME, [AnyOrder([far, Move(slow, **pace), near]), HOME])
     assert program.order.index(1) == program.order.index(2) + 1
     assert program.trajectory.duration < 5
+
+
+def test_parts_that_share_a_station_are_not_refused(belt):
+    space = belt.with_scene(belt.scene | {"a": carton(0.2), "b": carton(0.0)})
+    transfers = [("a", -0.3), ("a", 0.4), ("b", -0.3), ("b", 0.2)]
+    items = [[Pick(name), Place(name, carton(y).at)] for name, y in transfers]
+    program = plan_program(space, HOME, [AnyOrder(items), HOME])
+    assert program.order == tuple(range(9))
+    assert planners.verify(space, program)
+
+
+def test_an_open_order_is_no_slower_than_the_written_one(belt):
+    """The search takes a line for a free move, and knows nothing of its tool speed."""
+    paces = (-0.27, None), (-0.3, 0.02), (0.3, None)
+    lines = [Line(PoseGoal((0.5, y, 0.2), direction=DOWN), tool_speed=v) for y, v in paces]
+    written = plan_program(belt, HOME, [*lines, HOME])
+    assert plan_program(belt, HOME, [AnyOrder(lines), HOME]).trajectory.duration <= written.trajectory.duration
+
+
+@pytest.mark.parametrize("error", [planners.PlanningError, planners.PlanningTimeoutError])
+def test_what_plans_step_by_step_is_not_refused_by_the_search(plane, error):
+    class Misleading(Wait):
+        def offer(self, here, following, before):
+            return before.then(self.fail), 0
+
+        def fail(self, candidates):
+            raise error("no offer")
+
+    for first in (POINT, AnyOrder([[POINT, Misleading(0.1)]])):
+        program = plan_program(plane, START, [first, Misleading(0.1), START])
+        np.testing.assert_allclose(plane.robot.fk(end_of(program, 0)).position, POINT.position, atol=1e-3)

@@ -15,7 +15,7 @@ from cspace.space import validator_of
 from planners.programs.choosing.chain import ALIKE, quickest_chain
 from planners.programs.choosing.delays import Delays, are_blocked
 from planners.programs.choosing.items import Block, Item
-from planners.programs.choosing.move_times import least_times, rates_within
+from planners.programs.choosing.move_times import least_times, rates_of, rates_within
 from planners.programs.choosing.offers import NO_WAY, Candidates, Offer, Preference, as_given, together
 from planners.programs.choosing.tour import improved_tour, nearest_of
 from planners.programs.options import Options
@@ -41,6 +41,8 @@ _ROWS_AT_ONCE = 64
 _NOT_AS_WRITTEN = 0.1
 # The straight moves to so many neighbours of each item are swept.
 _SWEPT = 8
+# Spins and spare joints are sampled, so moves may take only this share of the least time between candidates.
+_SAMPLED = 0.8
 
 
 class Visit(NamedTuple):
@@ -62,6 +64,7 @@ class _State(NamedTuple):
 class Search:
     def __init__(self, start: Offer, blocks: list[Block], options: Options) -> None:
         self._start, self.blocks, self._options = start, blocks, options
+        self.deadline = options.deadline
         self._robot, self._delays = start.space.robot, Delays(options)
         steps, here = (
             (step for block in blocks for item in block for step in item.steps),
@@ -144,6 +147,20 @@ class Search:
         self._restore(best)
         return best.seconds
 
+    def least_as_written(self) -> float:
+        """Seconds that the written order can hardly beat: its free moves alone, straight and with no caps."""
+        items = [item for block in self.blocks for item in block.items]
+        if any(step.blend or step.obstacles for item in items for step in item.steps):
+            # The arm does not stop between such steps, so moves from rest to rest bound nothing.
+            return 0.0
+        offers = [self._start, *(offer for item in items for offer in item.offers if offer is not self._start)]
+        layers = [one._replace(seconds=np.zeros(len(one.seconds))) for one in map(self._candidates.__getitem__, offers)]
+        space, moved = self._start.space, np.array([offer.moved for offer in offers])
+        rates = rates_of(self._robot)[None].repeat(len(offers), axis=0)
+        chain = quickest_chain(space, rates, layers[0].ends[0], layers, moved, [()] * len(offers))
+        speeds = [self._paces[offer.number].speed for offer in offers[1:]]
+        return _SAMPLED * float((least_times(self._robot, chain.ends[:-1], chain.begins[1:]) / speeds).sum())
+
     def _state(self, seconds: float) -> _State:
         return _State(seconds, dict(self._visits), dict(self._candidates), [block.order for block in self.blocks])
 
@@ -180,7 +197,7 @@ class Search:
         best, last = state._replace(seconds=math.inf), math.inf
         can_gain = any(len(block.items) > 1 for block in self.blocks) or any(one.nearest for one in self._candidates)
         for number in range(round(_ROUNDS * effort**0.5)):
-            self._options.deadline.check("postures were still being chosen; allow longer, or lower the effort")
+            self.deadline.check("postures were still being chosen; allow longer, or lower the effort")
             surprises = self._delays.surprises
             self.reorder(_KICKS * effort**0.5)
             self._widen()
@@ -231,7 +248,7 @@ class Search:
                 after = next(iter(following)).offers[0] if following else None
                 costs, rules = self._costs(before, block.items, after, is_measured), block.precedence.rules
                 order, count = block.precedence.kept_in(block.order), int(kicks * len(block.items))
-                block.order = improved_tour(costs, order, rules, count, next(self._seeds), self._options.deadline)
+                block.order = improved_tour(costs, order, rules, count, next(self._seeds), self.deadline)
             before = block.items[block.order[-1]].offers[-1]
 
     def _costs(self, before: Offer, items: Sequence[Item], after: Offer | None, is_measured: bool) -> FloatArray:
