@@ -16,6 +16,7 @@ from planners.errors import PlanningError, PlanningTimeoutError
 from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal
 from planners.programs.choosing.items import sketched
+from planners.programs.choosing.offers import NO_WAY
 from planners.programs.choosing.search import Search, progress
 from planners.programs.choosing.sites import START, Site, numbers_in_brief, surveyed, what_rules_out
 from planners.programs.options import check_names
@@ -32,6 +33,8 @@ from robots.values import FloatArray
 _A_GLANCE = 0.25
 # The job is planned at the best sites until it has been at so many, or has failed at so many.
 _PLANNED, _FAILED = 3, 12
+# Where the search is in doubt, planning gets so many seconds.
+_A_DOUBT = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,14 @@ def best_base(
     box, (numbered, layouts), deadline = _corners(within), read_steps(steps), Deadline(timeout)
     effort = at_start(space, start, numbered, options).options.effort
 
+    found = dict[bytes, BestBase]()
+
+    def planned_at(position: FloatArray, seconds: float) -> None:
+        if position.tobytes() not in found:
+            there = _standing_at(space, position, is_a_trial=False)
+            program = plan_program(there, start, steps, timeout=max(min(seconds, deadline.left), 1e-9), **options)
+            found[position.tobytes()] = BestBase(there.robot.base, there, program, (), box)
+
     def judge(position: FloatArray, done: float) -> Site:
         progress.info("trying bases, %.0f%% done", 100 * done)
         deadline.check(f"only {done:.0%} of the places had been tried; allow longer, or lower the effort")
@@ -96,15 +107,23 @@ def best_base(
             return Site(position, math.inf, (START,))
         first, blocks = sketched(here, numbered, layouts)
         failures = tuple(step.number for block in blocks for item in block.items for step, _ in item.failures)
-        return Site(position, math.inf if failures else Search(first, blocks, here.options).run(_A_GLANCE), failures)
-
-    sites, found, errors = sorted(surveyed(box, judge, effort), key=Site.rank), list[BestBase](), list[PlanningError]()
-    for index, site in enumerate(sites):
-        if len(found) >= _PLANNED * effort or len(errors) >= _FAILED * effort or (site.failures and index):
-            break
-        there = _standing_at(space, site.position, is_a_trial=False)
+        if failures:
+            return Site(position, math.inf, failures)
+        if (seconds := Search(first, blocks, here.options).run(_A_GLANCE)) < NO_WAY:
+            return Site(position, seconds, ())
+        # Something seemed to have no way through, and only planning can tell.
         try:
-            program = plan_program(there, start, steps, timeout=max(deadline.left, 1e-9), **options)
+            planned_at(position, _A_DOUBT * effort)
+        except PlanningError as error:
+            return Site(position, math.inf, (START if error.step is None else error.step,))
+        return Site(position, seconds % NO_WAY, ())
+
+    sites, errors = sorted(surveyed(box, judge, effort), key=Site.rank), list[PlanningError]()
+    for index, site in enumerate(sites):
+        if index - len(errors) >= _PLANNED * effort or len(errors) >= _FAILED * effort or (site.failures and index):
+            break
+        try:
+            planned_at(site.position, math.inf)
         except PlanningTimeoutError:
             raise deadline.passed(f"the job was being planned at {tuple(site.position.tolist())}") from None
         except PlanningError as error:
@@ -112,11 +131,23 @@ def best_base(
             sites[index] = Site(
                 site.position, math.inf, site.failures or (START if error.step is None else error.step,)
             )
-        else:
-            found.append(BestBase(there.robot.base, there, program, (), box))
     if not found:
         raise _nowhere(sites, errors[0])
-    return replace(min(found, key=lambda one: one.program.trajectory.duration), sites=tuple(sites))
+    durations = {key: one.program.trajectory.duration for key, one in found.items()}
+    return replace(found[min(durations, key=durations.__getitem__)], sites=_as_planned(sites, durations))
+
+
+def _as_planned(sites: list[Site], durations: dict[bytes, float]) -> tuple[Site, ...]:
+    """With the planned time where there is one, and the other estimates scaled as that of the best of those is."""
+    known = next(site for site in sites if site.position.tobytes() in durations)
+    scale = durations[known.position.tobytes()] / known.seconds if 0 < known.seconds < math.inf else 1.0
+    timed = (
+        Site(site.position, durations[key], ())
+        if (key := site.position.tobytes()) in durations
+        else site._replace(seconds=site.seconds if site.failures else scale * site.seconds)
+        for site in sites
+    )
+    return tuple(sorted(timed, key=Site.rank))
 
 
 def _corners(within: Box | ArrayLike) -> FloatArray:

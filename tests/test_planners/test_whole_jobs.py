@@ -15,6 +15,8 @@ from benchmarks.jobs import HOME, drilling_cell, holes
 from planners import AnyOrder, EditScene, Line, Move, Output, Pick, Place, PoseGoal, ToolPath, Wait, plan_program
 from planners.cli.main import main
 from planners.goals.deadline import Deadline
+from planners.programs.choosing.offers import NO_WAY
+from planners.programs.choosing.search import Search
 from planners.programs.choosing.tour import improved_tour
 from planners.programs.step import Step
 from planners.view.session import Session
@@ -371,3 +373,19 @@ def test_what_plans_step_by_step_is_not_refused_by_the_search(plane, error):
     for first in (POINT, AnyOrder([[POINT, Misleading(0.1)]])):
         program = plan_program(plane, START, [first, Misleading(0.1), START])
         np.testing.assert_allclose(plane.robot.fk(end_of(program, 0)).position, POINT.position, atol=1e-3)
+
+
+def test_a_site_has_a_time_on_the_planned_scale_or_else_a_failure(plane, monkeypatch):
+    """Every estimate is in doubt where the base is to the left."""
+    run = Search.run
+
+    def doubting(search, effort):
+        return run(search, effort) + NO_WAY * (search.offers()[0].space.robot.base.position[1] > 0)
+
+    monkeypatch.setattr(Search, "run", doubting)
+    found = planners.best_base(plane, START, [POINT, START], within=[(0, -0.1, 0), (0, 0.1, 0)], speed=0.25)
+    assert found.sites[0].seconds == pytest.approx(found.program.trajectory.duration, rel=0.02)
+    for site in found.sites:
+        there = cspace.Space(robots.planar([0.3, 0.25], base=site.position))
+        planned = plan_program(there, START, [POINT, START], speed=0.25).trajectory.duration
+        assert (site.seconds, site.failures) == (pytest.approx(planned, rel=0.1), ())

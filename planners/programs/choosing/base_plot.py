@@ -27,11 +27,11 @@ def plot_sites(sites: list[Site], box: FloatArray, best: FloatArray, scene: Mapp
     low, high = box[0, axes] - padding, box[1, axes] + padding
     pixels = np.stack(np.meshgrid(*np.linspace(low, high, _PIXELS).T), axis=-1)
     nearest, extent = KDTree(points).query(pixels)[1], (low[0], high[0], low[1], high[1])
-    seconds = np.array([site.seconds if site.is_likely else np.nan for site in shown])
+    seconds = np.array([np.nan if site.failures else site.seconds for site in shown])
     counts = np.array([len(site.failures) or np.nan for site in shown])
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(11, 4.8), layout="constrained", sharex=True, sharey=True)
     for ax, values, colours, title, label in (
-        (left, seconds, "viridis_r", "Cycle time (grey: the job does not work)", "estimated seconds of motion"),
+        (left, seconds, "viridis_r", "Estimated cycle time (grey: the job fails)", "seconds"),
         (right, counts, "OrRd", "Steps that cannot be done (green: none)", "how many"),
     ):
         ax.set(

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planners.programs.choosing.offers import NO_WAY
 from robots.values import FloatArray
 
 # Stands for a step's number where the start itself is not free.
@@ -28,10 +27,6 @@ class Site(NamedTuple):
     position: FloatArray
     seconds: float
     failures: tuple[int, ...]
-
-    @property
-    def is_likely(self) -> bool:
-        return self.seconds < NO_WAY
 
     def rank(self) -> tuple[float, float]:
         return math.inf if START in self.failures else len(self.failures), self.seconds
