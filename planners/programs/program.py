@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, overload
 from cspace.loads import Default
 from cspace.space import Space, without_torque
 from planners.errors import PlanningError, PlanningTimeoutError
+from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, read_start
 from planners.programs.choosing.backtracking import chosen_parts, has_choice, searched
 from planners.programs.choosing.items import Layout
@@ -36,6 +38,8 @@ from robots.values import Frozen, assign, snapshot
 
 # The number of whatever brings the arm to rest, or out of a touch, before the first step.
 _BEFORE_THE_STEPS = -1
+# To be compared, the written order gets so many times as long as the search took, and at least so many seconds.
+_TIMES_AS_LONG, _LEAST_FOR_WRITTEN = 5, 1.0
 
 
 @dataclass(frozen=True)
@@ -243,6 +247,7 @@ def _quickest(space: Space, here: Here, steps: Sequence[Step], layouts: Sequence
         return _in_one_way(space, here, steps, ())[0]
     is_open, written = any(layout.is_any_order for layout in layouts), [Layout([range(len(steps))], False)]
     plainer = written if is_open and has_choice(steps, written) else ()
+    began = time.monotonic()
     try:
         program, search = _in_one_way(space, here, steps, layouts)
     except PlanningError as error:
@@ -256,8 +261,11 @@ def _quickest(space: Space, here: Here, steps: Sequence[Step], layouts: Sequence
             progress.warning("the search ran out of time, so the job is as written; a longer timeout may shorten it")
         return program
     if search and is_open and here.options.duration is None and search.least_as_written() < program.trajectory.duration:
+        # A written order that is stuck may only time out, which must not hold up a job that is planned already.
+        seconds = min(max(_LEAST_FOR_WRITTEN, _TIMES_AS_LONG * (time.monotonic() - began)), here.options.deadline.left)
+        hurried = replace(here, options=here.options._replace(deadline=Deadline(max(seconds, 1e-9))))
         with suppress(PlanningError):
-            other = _quickest(space, here, steps, plainer)
+            other = _quickest(space, hurried, steps, plainer)
             return min(program, other, key=lambda one: one.trajectory.duration)
     return program
 
@@ -295,9 +303,9 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     ends = dict(whole.marks)
     spaces = {name: plain[id(part.space)] for part in parts[::-1] for name, _ in part.marks}
     ends[steps[-1].end_mark] = whole.duration
-    done, time = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
+    done, t = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
     for step in steps:
-        done.append(PlannedStep(step, time, time := min(ends.get(step.end_mark, time), whole.duration), space))
+        done.append(PlannedStep(step, t, t := min(ends.get(step.end_mark, t), whole.duration), space))
         space = spaces.get(step.end_mark, space)
     marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]
     marks += [(one.name, one.end_time) for one in done if one.name is not None]
