@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from cspace.collision.checker import Check, Checker
 from cspace.collision.preparation import compile_arm, prepare, widened
 from cspace.collision.self_filter import ArmAt, with_pockets
-from cspace.constraints.conditions import Conditions, Specification
+from cspace.constraints.conditions import Conditions, Specification, in_space
 from cspace.constraints.cone import Cone
 from cspace.constraints.constraint import Constraint, stated
 from cspace.constraints.keep_inside import KeepInside
@@ -127,7 +127,7 @@ class Space(SpaceQueries):
         checker = Checker(robot, compiled, scene, every, allowed)
         if constraints or held:
             given: tuple[Any, ...] = (*(one for one in constraints if not shared_in(one)), *grasps_in(held))
-            constraints = tuple(one.in_space(robot, scene, held) for one in given)
+            constraints = tuple(in_space(one, robot, scene, held) for one in given)
         validator = MotionValidator(robot, scene, every, allowed, held, checker).with_constraints(constraints)
         self.__dict__.update(robot=robot, scene=scene, margin=every.scene, self_margin=every.own, allow=allowed)
         self.__dict__.update(_margins=dict(margins), _masses=masses or {}, _validator=validator)

@@ -154,6 +154,9 @@ def calls(it):
         "cspace.Space.release": (space.attach("post", A).release, "post", A),
         "cspace.Space.without_robot": (space.without_robot, cspace.PointCloud(np.eye(3), 0.01), A),
         "cspace.Space.with_cone": (space.with_cone, (0, 0, 1), 1),
+        "cspace.Space.with_constraint": (space.with_constraint, cspace.PoseRegion(z=0)),
+        "cspace.LookAt": (cspace.LookAt, (1, 0, 0)),
+        "cspace.KeepInside": (cspace.KeepInside, cspace.Sphere(1)),
         "cspace.Space.is_free": (space.is_free, A),
         "cspace.Space.is_motion_free": (space.is_motion_free, A, B),
         "cspace.Space.contacts": (space.contacts, A),
@@ -211,6 +214,7 @@ def calls(it):
     Path("scene.yaml").write_text("world: {collision_objects: []}")
     return {name: lambda call=call: (call[0], call[1:], {}) for name, call in plain.items()} | {
         "robots.Gripper.values": lambda: (hand.values, (), {"percent": 50}),
+        "cspace.PoseRegion": lambda: (cspace.PoseRegion, (), {"z": 0}),
         "robots.execute": lambda: (robots.execute, (motion, sim(arm)), fast),
         "robots.grip": lambda: (robots.grip, (sim(it.so101, it.start), 40), halted),
         "robots.Driver.reconnect": lambda: (sim(arm).reconnect, (), {}),

@@ -11,6 +11,7 @@ import numpy as np
 
 from cspace.collision.checker import Checker
 from cspace.collision.regions import Region
+from cspace.constraints.constraint import Constraint
 from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.digests import Record
@@ -89,11 +90,17 @@ class Specification(Frozen):
     def record(self) -> Record:
         raise NotImplementedError
 
-    def conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
+    def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
         raise NotImplementedError
 
-    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Conditions:
-        return Conditions(self, tuple(self.conditions(robot, scene, held)))
+
+def in_space(
+    given: Specification | Constraint, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]
+) -> Constraint:
+    """With its names looked up in that space."""
+    if isinstance(given, Specification):
+        return Conditions(given, tuple(given._conditions(robot, scene, held)))
+    return given.in_space(robot, scene, held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +138,9 @@ class Conditions:
     def at_edge(self) -> Cause:
         return Cause("constraint", f"the robot is at the edge of {self.specification!r}")
 
-    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Conditions:
+    def in_space(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> Constraint:
         try:
-            return self.specification.in_space(robot, scene, held)
+            return in_space(self.specification, robot, scene, held)
         except SpaceError as error:
             return replace(self, lost=str(error))
 

@@ -57,7 +57,7 @@ class KeepInside(Specification):
         frame = self.frame.matrix.tolist() if isinstance(self.frame, Pose) else self.frame
         return Record("KeepInside", {"shape": self.shape.digest, "frame": frame})
 
-    def conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
+    def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
         base, mounts = anchor_of(self.frame, robot, scene, held), kinematics_of(robot).mounts
         frame, walls = Anchor(base.link, base.offset @ self.shape.at), _walls(self.shape)
         parts = [(link, link, tuple(shapes)) for link, shapes in robot.links.items() if shapes]

@@ -82,7 +82,7 @@ class PoseRegion(Specification):
     def record(self) -> Record:
         return _record(self, at=self.at, **self.ranges, tilt=self.tilt, yaw=self.yaw, link=self.link, frame=self.frame)
 
-    def conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
+    def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
         name = self.link or robot.tool
         link, base = (anchor_of(one, robot, scene, held) for one in (name, self.frame))
         frame, found = Anchor(base.link, base.offset @ self.at), []
@@ -147,7 +147,7 @@ class LookAt(Specification):
     def record(self) -> Record:
         return _record(self, target=self.target, angle=self.angle, axis=self.axis, link=self.link, frame=self.frame)
 
-    def conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
+    def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
         name = self.link or robot.tool
         eye, base = (anchor_of(one, robot, scene, held) for one in (name, self.frame))
         target = Anchor(base.link, base.offset @ Pose(self.target))
@@ -173,7 +173,7 @@ class SharedGrasp(Specification):
     def record(self) -> Record:
         return _record(self, name=self.name, hand=self.hand, at=self.at)
 
-    def conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
+    def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
         hand, grasp = Anchor(self.hand), Anchor(held[self.name].link, self.at)
         moved, turned = ((repr(self.hand), f"is {how} its grasp on {self.name!r}") for how in ("off", "turned from"))
         return [

@@ -63,7 +63,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     free = validator_of(space).are_free(ends) & np.append(True, safe)
     if not free[0]:
         fault = _explain_end(space, ends[0])
-        hint = _RECOVERY_HINT * (fault.kind != "effort" and "touch=" not in fault.message)
+        hint = _RECOVERY_HINT * (fault.kind not in ("effort", "constraint", "cone") and "touch=" not in fault.message)
         raise PlanningError(f"the start {headline(fault)}: {fault}{hint}", ends[0], cause=fault)
     if not free[1:].any():
         fault, count = unsafe[0] or _explain_end(space, ends[1]), len(ends) - 1

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cspace.constraints.constraint import stated
+from cspace.constraints.poses import shared_in
 from cspace.held import Held
 from cspace.space import Space, changed, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
@@ -26,10 +28,11 @@ class StageSpaces:
 
     All comes from the world but the job's own objects: those that it picks up, puts down, adds or removes. They are as
     the stage has them, unless they have `moved`: the world has one elsewhere, and the job has not touched it since.
+    The constraints of a `basis`, and what the robot holds in it throughout, stay even if the world leaves them out.
     """
 
-    def __init__(self, world: Space, planned: Sequence[Space], first_world: Space) -> None:
-        self.world, self.seen_in, self._planned = world, 0, planned
+    def __init__(self, world: Space, planned: Sequence[Space], first_world: Space, basis: Space | None = None) -> None:
+        self.world, self.seen_in, self._planned, self._basis = world, 0, planned, basis
         self._made: dict[int, Space] = {}
         self._edits = [_edited(before, after) for before, after in itertools.pairwise(planned)]
         self._carried = frozenset(name for space in planned for name in space.held)
@@ -75,16 +78,30 @@ class StageSpaces:
         return seen in places or any(_is_near(seen, place) for place in places)
 
     def of(self, stage: int) -> Space:
-        if not self._planned:
-            return self.world
+        stage = stage if self._planned else 0
         while stage and self._planned[stage] is self._planned[stage - 1]:
             stage -= 1
         if stage not in self._made:
-            self._made[stage] = self._merged(stage)
+            self._made[stage] = self._merged(stage) if self._planned else self._whole_world()
         return self._made[stage]
 
+    def _whole_world(self) -> Space:
+        if self._basis is None:
+            return self.world
+        given, basis = validator_of(self.world), validator_of(self._basis)
+        held = {name: load for name, load in basis.held.items() if name not in {*given.held, *self._touched[-1]}}
+        records = [constraint.record for constraint in given.constraints]
+        missing = [one for one in stated(basis.constraints) if one.record not in records and not shared_in(one)]
+        if not (held or missing):
+            return self.world
+        scene = {name: shape for name, shape in self.world.scene.items() if name not in held}
+        names = {*basis.robot.links, *scene, *held, *given.held}
+        allow = [*given.allow, *(pair for pair in basis.allow if held.keys() & pair and names.issuperset(pair))]
+        constraints = (*stated(given.constraints), *missing)
+        return changed(self.world, scene=scene, held={**held, **given.held}, allow=allow, constraints=constraints)
+
     def _merged(self, stage: int) -> Space:
-        world, planned = self.world, self._planned[stage]
+        world, planned = self._whole_world(), self._planned[stage]
         own = self._touched[-1].difference(self.moved(stage))
         scene = {name: shape for name, shape in world.scene.items() if name not in own}
         scene = self._without_own_points(scene, stage)

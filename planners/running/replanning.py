@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from cspace.space import Space
+from cspace.validation.certification import is_proven_in
 from planners.errors import PlanningError
 from planners.goals.active_joints import chosen_joints
 from planners.goals.arguments import checked_space
@@ -152,7 +153,8 @@ class Replanner:
         # A program is played in sections, and only a later one goes on from what was seen in the last.
         if not (self._spaces.is_of(planned) and course.stage_at(0.0) >= self._stage):
             self._stage = seen_in = 0
-        self._spaces = StageSpaces(world, planned, self._first_space).seeing(world, seen_in)
+        basis = planned[0] if planned else self._first_space if is_proven_in(self._first_space, trajectory) else None
+        self._spaces = StageSpaces(world, planned, self._first_space, basis).seeing(world, seen_in)
         self._playing, self._time, self._course = trajectory, 0.0, course
         self._phase: Phase = "heading"
         self._question: _Question | None = None

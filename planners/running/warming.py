@@ -9,8 +9,9 @@ import numpy as np
 import planners
 from cspace.collision.preparation import compile_mesh_kernels, compile_pruning_kernels
 from cspace.constraints.poses import PoseRegion
+from cspace.constraints.projection import projected
 from cspace.occupancy import OccupancyGrid
-from cspace.space import Space, changed
+from cspace.space import Space, changed, validator_of
 from planners.inverse_kinematics.solver import IkSolver
 from planners.servo.servo import unguarded_servo
 from robots.control.tracking.commanded_path import CommandedPath
@@ -78,6 +79,7 @@ def warm_everything() -> None:
     rail = space.with_constraint(PoseRegion(x=0.3))
     ends = (planners.ik(rail, planners.PoseGoal((0.3, y, 0)), near=(0, 1)).q for y in (0.1, 0.4))
     planners.plan(rail, *ends)
+    projected(validator_of(rail), np.array(_START))
     space.distances(_START)
     CommandedPath(space.robot, np.array(_START), 1)
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)

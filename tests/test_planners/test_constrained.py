@@ -15,6 +15,7 @@ from planners import PoseGoal
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin, save_problem
 from robots import Pose
+from robots.control.loop import SimulatedClock
 
 READY = (0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04)
 LEFT, RIGHT = (Pose((0.5, y, 0.3), rpy=(np.pi, 0, 0)) for y in (-0.35, 0.35))
@@ -238,3 +239,34 @@ def test_a_problem_file_keeps_constraints(free, start, tmp_path):
     q = start + np.random.default_rng(0).normal(size=(20, 8))
     for before, after in zip(validator_of(space).constraints, validator_of(read).constraints, strict=True):
         np.testing.assert_allclose(after.gaps(read.robot, q), before.gaps(read.robot, q), atol=1e-8)
+
+
+def test_a_guard_keeps_the_load_and_the_constraints_that_an_update_leaves_out(carry):
+    carry, space, q = carry
+    space = space.with_constraint(PoseRegion(tilt=0.2, link="load"))
+    motion = planners.plan(space, q, PoseGoal(carry.goal, link="load"))
+    hands = [space.robot.fk(motion.at(0.6 * motion.duration), hand).position for hand in carry.grasps]
+    ball = {"ball": cspace.Sphere(0.02, at=np.mean(hands, axis=0))}
+    guard = planners.Replanner(space, motion, timeout=5, resume_within=1)
+    guard.update(carry.space.with_scene(carry.space.scene | ball))
+    with robots.connect("sim", space.robot, start=q) as driver:
+        report = robots.execute(motion, driver, guard=guard, clock=SimulatedClock())
+    assert report.completed and "replanned" in guard.events
+    assert space.with_scene(space.scene | ball).is_free(report.commanded).all()
+
+
+def test_a_pick_keeps_a_narrow_region():
+    scene = {
+        "table": cspace.Box((1, 2, 0.04), at=(0.7, 0, -0.02)),
+        "cube": cspace.Box((0.04,) * 3, at=(0.5, -0.2, 0.02)),
+    }
+    scene["wall"] = cspace.Box((0.3, 0.02, 0.2), at=(0.5, 0, 0.1))
+    space = cspace.Space(robots.load("panda"), scene).with_constraint(PoseRegion(LEFT, tilt=0.05))
+    program = planners.plan_program(space, READY, [planners.Pick("cube"), planners.Place("cube", (0.5, 0.2, 0.02))])
+    assert poses(space, program.trajectory).rotation[:, 2, 2].max() < -np.cos(0.05)
+
+
+@pytest.mark.parametrize("step", [planners.Pick("load", joints="right"), planners.Place("load", (0.6, 0.25, 0.15))])
+def test_one_hand_cannot_pick_or_place_what_two_hold(carry, step):
+    with pytest.raises(planners.PlanningError, match="two hands hold 'load'"):
+        planners.plan_program(*carry[1:], [step])

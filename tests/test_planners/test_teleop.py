@@ -78,6 +78,7 @@ def test_it_slides_over_the_wall_and_follows_again(wall, oracle, tmp_path):
 @pytest.mark.parametrize("guarded", [False, True])
 def test_the_kernels_load_before_the_loop_starts(wall, guarded, monkeypatch):
     loaders = []
+    monkeypatch.setattr("planners.servo.servo._loaded", set())
     monkeypatch.setattr(planners.Servo, "_load_kernels", lambda _: loaders.append(threading.current_thread()))
     assert teleoperate(wall.robot, still(START, 3), wall if guarded else False).completed
     assert loaders[0] is threading.current_thread()

@@ -96,6 +96,9 @@ def _flight(
         route = free_move(light, start, to.curve.end, options._replace(pace=plain, joints=None))
     else:
         route = free_move(light, start, to, options._replace(pace=plain))
+    if route.coefficients.shape[1] > 3:
+        # It is a spline along a narrow constraint, which parabolas would leave.
+        return None
     limits = Limits.in_space(space, joint_space_of(robot).movable, pace)
     # Over this many seconds, a running mean keeps the limits on jerk whatever the accelerations do.
     window = max(2 * (limits.acceleration / limits.jerk).max(), jerk.MIN_WINDOW) if limits.keeps_jerk else 0.0

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cspace.collision.checker import Check
+from cspace.held import Held
 from cspace.space import Space, changed, validator_of, with_contacts_asked, with_same_reliefs, without_pairs
 from cspace.validation.asked_contacts import contacts_of_load
 from cspace.validation.explanations import explain_pose, pose_along
@@ -35,6 +36,7 @@ from planners.smoothing.corner_blending import Leg
 from planners.timing.limits import Limits
 from planners.timing.polyline import edges_within
 from planners.timing.profiles import PROFILES
+from robots.errors import Cause
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import kinematics_of
 from robots.trajectory.editing import with_marks, with_segments
@@ -62,11 +64,18 @@ def towards(way: Way, following: Step | None) -> Way:
     return way._replace(blend=0.0) if following is None or (way.blend is None and not is_free) else way
 
 
+def held_in_one_hand(here: Here, name: str) -> Held:
+    if (load := validator_of(here.space).held[name]).others:
+        message = f"two hands hold {name!r}, and Pick and Place are for one; move it with a Line, and then use release"
+        raise PlanningError(message, cause=Cause("grasp", obstacle=name))
+    return load
+
+
 def offered(here: Here, name: str) -> Space:
     """The space in which the object is an obstacle. If it is held, it stays where it is, and that hand may touch it."""
     if name not in here.space.held:
         return here.space
-    hand = validator_of(here.space).held[name].touch
+    hand = held_in_one_hand(here, name).touch
     return changed(here.space.release(name, here.q), allow=[*here.space.allow, *((link, name) for link in hand)])
 
 

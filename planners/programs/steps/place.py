@@ -11,7 +11,7 @@ from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.programs.choosing.offers import Offer
 from planners.programs.pick.choosing import Choice, first_choices, first_that_works, offer_of
-from planners.programs.pick.motions import Handling, next_moving, towards
+from planners.programs.pick.motions import Handling, held_in_one_hand, next_moving, towards
 from planners.programs.pick.request import UP, Request
 from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step
@@ -127,7 +127,8 @@ class Place(Step):
             holds = f"; it holds {listed(held)}" if held else "; Pick it first, or attach it"
             message = f"the robot does not hold {self.obstacle!r}{holds}"
             raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
-        handling = Handling(self.obstacle, held[self.obstacle].link, UP if self.axis is None else self.axis, options)
+        link = held_in_one_hand(here, self.obstacle).link
+        handling = Handling(self.obstacle, link, UP if self.axis is None else self.axis, options)
         space = handling.arm(here.space.release(self.obstacle, here.q))
         return handling, space, self.placing(handling.request_as_held(here), here, space.scene[self.obstacle])
 
