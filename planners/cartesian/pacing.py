@@ -33,6 +33,8 @@ _RIPPLE, _MAX_PARTS, _MAX_SPLITTINGS = 1e-3, 8, 4
 _HALVES = 0.5 ** np.arange(1, 11)
 # The tool has its speed while it is above this fraction of it. A joint is at its own limit above the second.
 KEPT, _SATURATED = 0.993, 0.97
+# Above this fraction of its speed in the middle of a cell, the tool may be over by 1% beside that.
+_TOO_FAST = 1.008
 # A stretch between two stops need not reach its speed if it is shorter than this many deviations.
 _TOO_SHORT = 10
 # The search for a speed that can be kept ends after so many trials, or below so many metres a second.
@@ -123,7 +125,7 @@ def _must_reach_speed(path: CartesianPath, s: FloatArray) -> bool:
 
 class _SteadySpeed(ToolSpeed):
     def excess(self, trajectory: Trajectory) -> float:
-        """The cells are so short that the rows keep it to `_RIPPLE`."""
+        """The cells are so short that the rows keep it to `_RIPPLE`. `_Timer` checks a mean."""
         return 1.0
 
 
@@ -140,6 +142,8 @@ class _Timer:
         """The first timing that keeps them; or else the one that falls least short, with its `shortfall`."""
         nearest: tuple[Retimed, tuple[int, float]] | None = None
         for found in self._timings(wanted):
+            if found.window and self._overshoots(found, wanted):
+                continue
             if not must_keep or not (short := shortfall(found, self.tool, wanted, self.stretches)):
                 return found, None
             # Each keeps closer to the path, and accelerates less. Once that costs speed, it goes on doing so.
@@ -150,6 +154,13 @@ class _Timer:
             cause = Cause("deviation", "its accelerations cannot be ramped within so small a deviation; allow more")
             raise DeadEndError(0.0, cause, self.cells.q[0, 0])
         return nearest
+
+    def _overshoots(self, found: Retimed, wanted: FloatArray) -> bool:
+        """A mean of the joints' speeds can be too fast for the tool where they change fast, as near a singularity."""
+        if wanted.min() == np.inf:
+            return False
+        t = found.middle_times
+        return bool((self.tool.speeds(found.curve.at(t), found.curve.at(t, 1)) > _TOO_FAST * wanted).any())
 
     def _timings(self, wanted: FloatArray) -> Iterator[Retimed]:
         stretches = [

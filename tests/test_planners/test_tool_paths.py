@@ -11,6 +11,7 @@ import cspace
 import planners
 import robots
 from benchmarks.oracle import Oracle
+from benchmarks.soak_worlds import make_arm
 from cspace import testing
 from planners import PoseGoal, follow_poses
 from planners.cartesian import tracker
@@ -258,3 +259,12 @@ def test_a_line_that_five_joints_only_nearly_follow_needs_few_nodes(so101):
     points = so101.fk(line.sample(500)[1]).position
     assert len(line.times) < 5000
     assert distances_to_polyline(points, np.array([points[0], end.position])).max() < 0.001
+
+
+def test_ramping_the_accelerations_does_not_take_the_tool_over_its_speed(tmp_path):
+    arm, start = make_arm("linkage", 5001, tmp_path).robot, (-0.07898, 1.162903, -2.221559, -0.559278, -0.016463)
+    ends = [planners.PoseGoal(end) for end in ((0.0234, 0.368896, 0.223132), (-0.120099, 0.290173, 0.192213))]
+    lines = [planners.Line(ends[0], tool_speed=0.01, blend=0.03), planners.Line(ends[1], tool_speed=0.01)]
+    motion, t = planners.plan_program(cspace.Space(arm), start, lines).trajectory, np.linspace(0, 2, 2001)
+    speeds = np.linalg.norm(np.diff(arm.fk(motion.at(t)).position, axis=0), axis=1) / t[1]
+    assert speeds.max() == pytest.approx(0.01, rel=0.01)
