@@ -36,12 +36,14 @@ _TALLIES = (
 )
 
 
-def run_chain(arm: Arm, seed: int, folder: Path) -> Counter[str]:
+def run_chain(arm: Arm, seed: int, folder: Path, is_constrained: bool = False) -> Counter[str]:
     chain, weights = Chain(arm, seed, folder), np.array(list(STEPS.values()))
     for number, name in enumerate(
         np.random.default_rng(seed).choice(list(STEPS), _STEPS_IN_A_CHAIN, p=weights / weights.sum())
     ):
         try:
+            if is_constrained and not chain.asked.rules:
+                chain.step("constrain" if number % 3 else "share")
             chain.step(name)
         except Exception:  # any error but a planner's refusal is a fault, and the others should still be found
             print(f"Chain {seed}, step {number}: {traceback.format_exc()}", file=sys.stderr, flush=True)
@@ -54,6 +56,7 @@ def main() -> int:
     parser.add_argument("count", type=int, help="how many proven trajectories to check")
     parser.add_argument("--threads", type=int, default=1, help="chains that run at once, sharing a robot")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--constrained", action="store_true", help="keep a constraint in force, and count only those")
     options = parser.parse_args()
     faulthandler.enable()
     totals: Counter[str] = Counter()
@@ -63,10 +66,12 @@ def main() -> int:
         for round_ in itertools.count(options.seed * 10**6):
             arm = make_arm(ARMS[round_ % len(ARMS)], round_, folder)
             seeds = range(round_ * chains, (round_ + 1) * chains)
-            totals = sum(pool.map(run_chain, [arm] * chains, seeds, [folder] * chains), totals)
+            totals = sum(
+                pool.map(run_chain, [arm] * chains, seeds, [folder] * chains, [options.constrained] * chains), totals
+            )
             made = {how: count for how, count in totals.most_common() if how not in _TALLIES}
             print(f"{sum(made.values()):,} checked, {totals['faults']} faults", file=sys.stderr, flush=True)
-            if sum(made.values()) >= options.count:
+            if (totals["within a constraint"] if options.constrained else sum(made.values())) >= options.count:
                 break
     print(
         f"Python {platform.python_version()}, {options.threads} threads, {(time.monotonic() - began) / 60:.0f} minutes."
