@@ -13,9 +13,9 @@ _PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.2,+f16c"}
 # Each section of the page, and the module and arguments that fill it.
 _SECTIONS = {
-    "paths": "mbm {mbm} --picture {docs}/pictures/paths.png",
-    "other-seed": "mbm {mbm} --seed 1 --brief --every 5",
-    "avx2": "mbm {mbm} --seed 2 --brief --every 5",
+    "paths": "mbm {mbm} --audit 4 --picture {docs}/pictures/paths.png",
+    "other-seed": "mbm {mbm} --seed 1 --brief --every 3 --audit 6",
+    "avx2": "mbm {mbm} --seed 2 --brief --every 3 --audit 6",
     "calls": "calls {other}",
     "motions": "motion_time {mbm}",
     "timing-costs": "timing_costs",

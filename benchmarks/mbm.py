@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("--robots", nargs="+", choices=mbm_data.ROBOTS, default=mbm_data.ROBOTS)
     parser.add_argument("--models", nargs="+", choices=("spheres", "meshes"), default=("spheres", "meshes"))
     parser.add_argument("--every", type=int, default=1, help="use only every Nth problem")
+    parser.add_argument("--audit", type=int, default=1, help="audit only every Nth path, as that takes the longest")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--brief", action="store_true", help="leave out OMPL, and VAMP's own rows")
     parser.add_argument("--picture", type=Path, help="where to draw the times")
@@ -168,14 +169,15 @@ def main() -> None:
     print("|---" * 9 + "|")
     # The audits wait until all is timed, and then use every core.
     with ProcessPoolExecutor() as pool:
-        audits = [pool.submit(model.colliding, results[planner].paths) for model, results, planner in rows]
-        for (model, results, planner), audit in zip(rows, audits, strict=True):
+        audited = [dict(list(results[planner].paths.items())[:: options.audit]) for _, results, planner in rows]
+        audits = [pool.submit(row[0].colliding, paths) for row, paths in zip(rows, audited, strict=True)]
+        for (model, results, planner), audit, paths in zip(rows, audits, audited, strict=True):
             own, ratios = results[planner], ""
             plan = f"{np.median(own.plans) * 1e6:,.0f}" if own.plans else ""
             if planner == "cspace" and "VAMP" in results:
                 ratios = "{:.2f}x / {:.2f}x / {:.3f}x".format(*own.averages / results["VAMP"].averages)
                 plan += f" / {np.median(own.plans) / results['VAMP'].averages[0]:.2f}x"
-            hits = f"{audit.result()} of {len(own.paths)} ({audit.result() / len(own.paths):.0%})"
+            hits = f"{audit.result()} of {len(paths)} ({audit.result() / len(paths):.0%})"
             figures = "{:,.0f} | {:,.0f} | {:.2f}".format(*own.averages * (1e6, 1e6, 1))
             solved = f"{len(own.paths)} of {own.tried}"
             print(f"| {model} | {planner} | {solved} | {figures} | {ratios} | {plan} | {hits} |", flush=True)
