@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
@@ -19,6 +21,17 @@ IMPROVING = "a route was found but was still being improved; allow longer, or lo
 
 # Once this event is set, every deadline in the context has passed.
 abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+@contextmanager
+def unless_refused() -> Iterator[None]:
+    """Passes over a refusal, but not a timeout: the result must not depend on the clock."""
+    try:
+        yield
+    except PlanningTimeoutError:
+        raise
+    except PlanningError:
+        pass
 
 
 def _clock() -> float:

@@ -22,6 +22,7 @@ from planners.programs.choosing.sites import START, Site, numbers_in_brief, surv
 from planners.programs.options import check_names
 from planners.programs.program import Program, at_start, plan_program, read_steps
 from planners.programs.step import Step
+from planners.search.rrt_connect import on_trial
 from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.shapes import Box
@@ -33,8 +34,6 @@ from robots.values import FloatArray
 _A_GLANCE = 0.25
 # The job is planned at the best sites until it has been at so many, or has failed at so many.
 _PLANNED, _FAILED = 3, 12
-# Where the search is in doubt, planning gets so many seconds.
-_A_DOUBT = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +88,10 @@ def best_base(
 
     found = dict[bytes, BestBase]()
 
-    def planned_at(position: FloatArray, seconds: float) -> None:
+    def planned_at(position: FloatArray) -> None:
         if position.tobytes() not in found:
             there = _standing_at(space, position, is_a_trial=False)
-            program = plan_program(there, start, steps, timeout=max(min(seconds, deadline.left), 1e-9), **options)
+            program = plan_program(there, start, steps, timeout=max(deadline.left, 1e-9), **options)
             found[position.tobytes()] = BestBase(there.robot.base, there, program, (), box)
 
     def judge(position: FloatArray, done: float) -> Site:
@@ -113,7 +112,10 @@ def best_base(
             return Site(position, seconds, ())
         # Something seemed to have no way through, and only planning can tell.
         try:
-            planned_at(position, _A_DOUBT * effort)
+            with on_trial():
+                planned_at(position)
+        except PlanningTimeoutError:
+            raise deadline.passed(f"the job was being planned at {tuple(position.tolist())}") from None
         except PlanningError as error:
             return Site(position, math.inf, (START if error.step is None else error.step,))
         return Site(position, seconds % NO_WAY, ())
@@ -123,7 +125,7 @@ def best_base(
         if index - len(errors) >= _PLANNED * effort or len(errors) >= _FAILED * effort or (site.failures and index):
             break
         try:
-            planned_at(site.position, math.inf)
+            planned_at(site.position)
         except PlanningTimeoutError:
             raise deadline.passed(f"the job was being planned at {tuple(site.position.tolist())}") from None
         except PlanningError as error:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
 from cspace.loads import Default
 from cspace.space import Space, without_torque
 from planners.errors import PlanningError, PlanningTimeoutError
-from planners.goals.deadline import Deadline
+from planners.goals.deadline import unless_refused
 from planners.goals.ends import Goal, read_start
 from planners.programs.choosing.backtracking import chosen_parts, has_choice, searched
 from planners.programs.choosing.items import Layout
-from planners.programs.choosing.search import Search, progress
+from planners.programs.choosing.search import Search
 from planners.programs.options import check_names, read_options
 from planners.programs.stages import staged
 from planners.programs.starts import begun
@@ -24,6 +22,7 @@ from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
 from planners.programs.steps.any_order import AnyOrder
 from planners.programs.steps.mistakes import check_transits
 from planners.programs.steps.move import Move
+from planners.search.rrt_connect import on_trial
 from planners.smoothing.corner_blending import Leg, blended
 from planners.timing.durations import lasting_in_all
 from robots.arguments import explains_arguments
@@ -38,8 +37,6 @@ from robots.values import Frozen, assign, snapshot
 
 # The number of whatever brings the arm to rest, or out of a touch, before the first step.
 _BEFORE_THE_STEPS = -1
-# To be compared, the written order gets so many times as long as the search took, and at least so many seconds.
-_TIMES_AS_LONG, _LEAST_FOR_WRITTEN = 5, 1.0
 
 
 @dataclass(frozen=True)
@@ -247,26 +244,17 @@ def _quickest(space: Space, here: Here, steps: Sequence[Step], layouts: Sequence
         return _in_one_way(space, here, steps, ())[0]
     is_open, written = any(layout.is_any_order for layout in layouts), [Layout([range(len(steps))], False)]
     plainer = written if is_open and has_choice(steps, written) else ()
-    began = time.monotonic()
     try:
         program, search = _in_one_way(space, here, steps, layouts)
-    except PlanningError as error:
-        is_late = isinstance(error, PlanningTimeoutError)
-        try:
-            program = _quickest(space, here, steps, plainer)
-        except PlanningError as later:
-            # Only the later of two timeouts is that of the whole call.
-            raise (later if is_late and isinstance(later, PlanningTimeoutError) else error) from None
-        if is_late:
-            progress.warning("the search ran out of time, so the job is as written; a longer timeout may shorten it")
-        return program
+    except PlanningTimeoutError:
+        raise
+    except PlanningError:
+        with unless_refused():
+            return _quickest(space, here, steps, plainer)
+        raise
     if search and is_open and here.options.duration is None and search.least_as_written() < program.trajectory.duration:
-        # A written order that is stuck may only time out, which must not hold up a job that is planned already.
-        seconds = min(max(_LEAST_FOR_WRITTEN, _TIMES_AS_LONG * (time.monotonic() - began)), here.options.deadline.left)
-        hurried = replace(here, options=here.options._replace(deadline=Deadline(max(seconds, 1e-9))))
-        with suppress(PlanningError):
-            other = _quickest(space, hurried, steps, plainer)
-            return min(program, other, key=lambda one: one.trajectory.duration)
+        with unless_refused(), on_trial():
+            return min(program, _quickest(space, here, steps, plainer), key=lambda one: one.trajectory.duration)
     return program
 
 
@@ -279,7 +267,8 @@ def _in_one_way(
     options = options._replace(start_velocity=first.options.start_velocity, recover=first.options.recover)
     first = replace(first, options=options)
     if search := searched(first, steps, layouts) if layouts else None:
-        parts, order = chosen_parts(first, search)
+        with on_trial(search.is_in_doubt):
+            parts, order = chosen_parts(first, search)
         steps = [steps[number] for number in order]
     else:
         parts = plan_steps(first, steps)

@@ -1,6 +1,9 @@
 """RRT-Connect (Kuffner and LaValle, 2000): the planners, and the memory that their kernels work in."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -36,6 +39,19 @@ _FIRST_CAPACITY = 4096
 # Half way through its timeout, a search spends up to half of what is left on the cause, and then goes on. A shorter
 # timeout than this is a control loop's, and goes wholly to the search.
 _MIN_TIMEOUT_TO_EXPLAIN, _MAX_SECONDS_TO_EXPLAIN = 0.1, 5.0
+# A slice of work takes about 10 ms.
+_SLICES_OF_A_TRIAL = 30
+_most_slices = ContextVar("most_slices", default=math.inf)
+
+
+@contextmanager
+def on_trial(is_trial: bool = True) -> Iterator[None]:
+    """For one of several ways to a result. Its searches give up by their work, so that no clock decides."""
+    token = _most_slices.set(_SLICES_OF_A_TRIAL if is_trial else _most_slices.get())
+    try:
+        yield
+    finally:
+        _most_slices.reset(token)
 
 
 @explains_arguments
@@ -124,13 +140,17 @@ class Pauses:
     deadline: Deadline
     slices: float
     found: Cause | None = None
+    done: int = 0
 
     def after(self, search: Search, outcome: int) -> Search | None:
         """The search to go on with, or None if its slices are used up."""
         space, ends, deadline, is_short = self.space, self.ends, self.deadline, self.slices < math.inf
-        self.slices -= 1
-        if is_short and (self.slices <= 0 or outcome == NO_ROUTE):
+        self.done += 1
+        if is_short and (self.done >= self.slices or outcome == NO_ROUTE):
             return None
+        if not is_short and self.done >= _most_slices.get():
+            fault = replace(explain_blocking(space, ends), kind="no route")
+            raise NoRouteError(f"a short search found no route; one may still exist. {fault}", cause=fault)
         if not is_short and self.found is None and (outcome == NO_ROUTE or self._is_time_to_explain()):
             seconds = max(min(deadline.left / 2, _MAX_SECONDS_TO_EXPLAIN), 1e-9)
             self.found = obstruction(space, ends, _short_search, Deadline(seconds))

@@ -85,7 +85,10 @@ class Limits:
     @classmethod
     def in_space(cls, space: Space, moving: BoolArray, pace: Pace) -> Limits:
         validator = validator_of(space)
-        return cls.for_pace(space.robot, validator.held, validator.dynamics, moving, pace)
+        limits = cls.for_pace(space.robot, validator.held, validator.dynamics, moving, pace)
+        # A load that two hands share may also lighten a joint's work, and one of them may bear none of it.
+        unshared = validator.efforts.unshared if PROFILES[pace.profile].needs > 1 else None
+        return limits.with_cap(JointEffort(unshared, pace.speed)) if unshared else limits
 
     @classmethod
     def for_pace(

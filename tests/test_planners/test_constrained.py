@@ -14,6 +14,8 @@ from cspace.space import validator_of, with_torque
 from planners import PoseGoal
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin, save_problem
+from planners.timing.limits import Limits
+from planners.timing.pace import Pace
 from robots import Pose
 from robots.control.loop import SimulatedClock
 
@@ -270,3 +272,11 @@ def test_a_pick_keeps_a_narrow_region():
 def test_one_hand_cannot_pick_or_place_what_two_hold(carry, step):
     with pytest.raises(planners.PlanningError, match="two hands hold 'load'"):
         planners.plan_program(*carry[1:], [step])
+
+
+def test_a_carry_is_timed_for_a_hand_that_bears_none_of_the_load(carry):
+    """Where a load lightens a joint's work, timing for the loaded arm alone gives a motion that the gate refuses."""
+    _, space, q = carry
+    space = with_torque(space, 0.9)
+    limits, efforts = Limits.in_space(space, np.ones(len(q), bool), Pace()), validator_of(space).efforts
+    assert [one.dynamics for one in limits.constraints] == [efforts.dynamics, efforts.unshared]

@@ -361,8 +361,9 @@ def test_an_open_order_is_no_slower_than_the_written_one(belt):
     assert plan_program(belt, HOME, [AnyOrder(lines), HOME]).trajectory.duration <= written.trajectory.duration
 
 
-@pytest.mark.parametrize("error", [planners.PlanningError, planners.PlanningTimeoutError])
-def test_what_plans_step_by_step_is_not_refused_by_the_search(plane, error):
+def test_what_plans_step_by_step_is_not_refused_by_the_search(plane):
+    error = planners.PlanningError
+
     class Misleading(Wait):
         def offer(self, here, following, before):
             return before.then(self.fail), 0
@@ -373,6 +374,10 @@ def test_what_plans_step_by_step_is_not_refused_by_the_search(plane, error):
     for first in (POINT, AnyOrder([[POINT, Misleading(0.1)]])):
         program = plan_program(plane, START, [first, Misleading(0.1), START])
         np.testing.assert_allclose(plane.robot.fk(end_of(program, 0)).position, POINT.position, atol=1e-3)
+    # No clock may decide the result, so a timeout only raises.
+    error = planners.PlanningTimeoutError
+    with pytest.raises(error):
+        plan_program(plane, START, [POINT, Misleading(0.1), START])
 
 
 def test_a_site_has_a_time_on_the_planned_scale_or_else_a_failure(plane, monkeypatch):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,23 +34,15 @@ def has_choice(steps: Sequence[Step], layouts: Sequence[Layout]) -> bool:
 
 
 def searched(here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> Search:
-    """Choosing has half of the time, so that the steps can still be planned without it."""
-    hurried = replace(here, options=here.options._replace(deadline=here.options.deadline.halved()))
-    try:
-        start, blocks = sketched(hurried, steps, layouts)
-        require_offers(blocks, layouts)
-        search = Search(start, blocks, hurried.options)
-        seconds = search.run(here.options.effort)
-    except PlanningTimeoutError as error:
-        raise prefixed(f"choosing has half of the {here.options.deadline.seconds:g} s allowed", error) from None
-    # A choice that seems to have no way through may only time out, so planning it is hurried too.
-    search.deadline = here.options.deadline if seconds < NO_WAY else here.options.deadline.halved()
+    start, blocks = sketched(here, steps, layouts)
+    require_offers(blocks, layouts)
+    search = Search(start, blocks, here.options)
+    search.is_in_doubt = search.run(here.options.effort) >= NO_WAY
     return search
 
 
 def chosen_parts(here: Here, search: Search) -> tuple[list[Part], list[int]]:
     """And the numbers of the steps, as they are done."""
-    here = replace(here, options=here.options._replace(deadline=search.deadline))
     chosen, done, index = search.steps(), list[_Done](), 0
     is_off_course = False
     failures, first_errors = Counter[int](), dict[int, PlanningError]()

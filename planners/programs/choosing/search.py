@@ -65,6 +65,8 @@ class Search:
     def __init__(self, start: Offer, blocks: list[Block], options: Options) -> None:
         self._start, self.blocks, self._options = start, blocks, options
         self.deadline = options.deadline
+        # Whether its best choice seems to have no way through.
+        self.is_in_doubt = False
         self._robot, self._delays = start.space.robot, Delays(options)
         steps, here = (
             (step for block in blocks for item in block for step in item.steps),

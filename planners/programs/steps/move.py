@@ -1,15 +1,14 @@
 """The step that goes to a goal by any way that is free."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from planners.errors import PlanningError
 from planners.goals.active_joints import moving
 from planners.goals.all_of import AllOf
+from planners.goals.deadline import unless_refused
 from planners.goals.ends import Goal, as_goal, each_goal
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.goal_sets import is_one_configuration
@@ -21,6 +20,7 @@ from planners.programs.pick.flight import flown
 from planners.programs.step import Here, Part, Step
 from planners.programs.steps.tool_sequence import ToolSequence
 from planners.programs.steps.tool_step import ToolStep
+from planners.search.rrt_connect import on_trial
 from robots.arguments import explains_arguments
 from robots.model.robot import joint_space_of
 from robots.trajectory.trajectory import Trajectory
@@ -69,11 +69,9 @@ class Move(Step):
             goal = self.preferred.choice
             if isinstance(goal, PoseGoal | AllOf):
                 goal = preferred_posture(self.space_at(here), here.q, goal, self.preferred)
-            # A posture that cannot be reached may only time out, so it leaves some time for the others.
-            hurried = replace(here, options=here.options._replace(deadline=here.options.deadline.halved()))
             if goal is not None:
-                with suppress(PlanningError):
-                    return Step.planned(self.changed(goal=goal), hurried, following)
+                with unless_refused(), on_trial():
+                    return Step.planned(self.changed(goal=goal), here, following)
         return super().planned(here, following)
 
     @property
