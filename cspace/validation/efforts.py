@@ -29,7 +29,7 @@ def proven_efforts(validator: MotionValidator, curve: Trajectory) -> tuple[tuple
     if dynamics is None:
         return (), left_out
     if can_bound_efforts(curve) and not (dynamics.is_default and len(_jumps(validator, curve))):
-        return (Loading(0.0, dynamics),), left_out
+        return (Loading(0.0, dynamics, validator.efforts.unshared),), left_out
     return (), (*left_out, "all but gravity, as the speed jumps" if curve.limited else ESTIMATED)
 
 

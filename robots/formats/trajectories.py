@@ -132,6 +132,7 @@ def _loading_fields(loading: Loading) -> dict[str, Any]:
         "bodies": {key: dynamics.bodies[key].tolist() for key in _BODY_KEYS},
         **({"by_default": True} if dynamics.is_default else {}),
         **({"fixed": dynamics.fixed} if dynamics.fixed else {}),
+        **({"unshared": _loading_fields(Loading(loading.start, loading.unshared))} if loading.unshared else {}),
     }
 
 
@@ -274,7 +275,11 @@ def _loading(fields: dict[str, Any], joint_count: int) -> Loading:
     if limits.shape != (joint_count,) or (limits <= 0).any() or not (0 < torque <= 1 and abs(start) < np.inf):
         raise ValueError("a loading must have a start, a torque up to 1, and a max_effort above zero for each joint")
     is_default = bool(fields.get("by_default"))
-    return Loading(start, Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque, is_default, fixed))
+    dynamics = Dynamics(bodies, np.where(np.isnan(limits), np.inf, limits), torque, is_default, fixed)
+    if "unshared" not in fields:
+        return Loading(start, dynamics)
+    unshared = {key: value for key, value in dict(fields["unshared"]).items() if key != "unshared"}
+    return Loading(start, dynamics, _loading(unshared, joint_count - len(fixed)).dynamics)
 
 
 _FORMATS = {".json": _Format(_write_json, _parse_json), ".csv": _Format(write_csv, parse_csv)}

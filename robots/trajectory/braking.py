@@ -16,7 +16,7 @@ from robots.errors import ModelError
 from robots.model.limits import RATES, accelerations_under_torque
 from robots.trajectory import polynomials
 from robots.trajectory.curve import Curve
-from robots.trajectory.efforts import by_loading, peaks_by_loading
+from robots.trajectory.efforts import by_loading, extremes_of, peaks_by_loading
 from robots.trajectory.proof import Loading, Proof, cut_proof, retimed_proof
 from robots.trajectory.rates import RATE_TOLERANCE
 from robots.trajectory.smooth_clock import MIN_CHANGE, Room, smooth_clock
@@ -154,8 +154,9 @@ class _Bounds:
         moving, cost = fastest > _STILL, fastest.clip(_STILL) + 2 * widths[:, None] * (self.sense * used).clip(0)
         free, taken = np.where(moving, np.tile(self.limits, 2) / cost, np.inf), used / cost
         if curve.proof and curve.proof.loadings and self.reserve is not None:
-            more = _effort_columns(curve.proof.loadings, local, starts, widths, self.reserve, self.sense)
-            free, taken = np.hstack([free, more[0]]), np.hstack([taken, more[1]])
+            for loadings in extremes_of(curve.proof.loadings):
+                more = _effort_columns(loadings, local, starts, widths, self.reserve, self.sense)
+                free, taken = np.hstack([free, more[0]]), np.hstack([taken, more[1]])
         return local, widths, Room(starts, self.share * free, self.share * taken)
 
 

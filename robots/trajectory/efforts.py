@@ -44,10 +44,18 @@ def by_loading(loadings: Sequence[Loading], times: FloatArray) -> Iterator[tuple
     return ((loadings[index].dynamics, owners == index) for index in np.unique(owners) if loadings)
 
 
+def extremes_of(loadings: Sequence[Loading]) -> list[Sequence[Loading]]:
+    """The loadings; and, if hands share a load in any, the same with none of that load."""
+    if not any(loading.unshared for loading in loadings):
+        return [loadings]
+    return [loadings, [Loading(loading.start, loading.unshared or loading.dynamics) for loading in loadings]]
+
+
 def peaks_by_loading(
     loadings: Sequence[Loading], times: FloatArray, pieces: FloatArray
 ) -> Iterator[tuple[Dynamics, Peaks]]:
     """For a curve whose loadings change only at its knots."""
-    for dynamics, own in by_loading(loadings, (times[1:] + times[:-1]) / 2):
-        first, last = np.flatnonzero(own)[[0, -1]]
-        yield dynamics, dynamics.peaks(times[first : last + 2], pieces[first : last + 1])
+    for extreme in extremes_of(loadings):
+        for dynamics, own in by_loading(extreme, (times[1:] + times[:-1]) / 2):
+            first, last = np.flatnonzero(own)[[0, -1]]
+            yield dynamics, dynamics.peaks(times[first : last + 2], pieces[first : last + 1])

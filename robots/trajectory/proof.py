@@ -68,6 +68,8 @@ class Loading:
 
     start: float
     dynamics: Dynamics
+    # If hands share a load, `dynamics` has all of it on each. The efforts are within the limits with none of it too.
+    unshared: Dynamics | None = None
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,7 @@ def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
         min(proof.self_margin for proof in known),
         tuple(dict.fromkeys(relief for proof in known for relief in proof.reliefs)),
         tuple(exemption for proof in known for exemption in proof.exemptions),
-        tuple(next(same) for _, same in itertools.groupby(loadings, lambda loading: loading.dynamics)),
+        tuple(next(same) for _, same in itertools.groupby(loadings, lambda one: (one.dynamics, one.unshared))),
         tuple(dict.fromkeys(words for proof in known for words in proof.left_out)),
         _digest_version=min(map(digest_version_of, known)),
     )

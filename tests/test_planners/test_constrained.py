@@ -1,6 +1,7 @@
 """Motions within regions, and of two hands on one object, judged at 1 kHz by plain kinematics."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from planners.timing.limits import Limits
 from planners.timing.pace import Pace
 from robots import Pose
 from robots.control.loop import SimulatedClock
+from robots.trajectory.editing import proven_limits, with_proof
 
 READY = (0, -0.785, 0, -2.356, 0, 1.571, 0.785, 0.04)
 LEFT, RIGHT = (Pose((0.5, y, 0.3), rpy=(np.pi, 0, 0)) for y in (-0.35, 0.35))
@@ -280,3 +282,21 @@ def test_a_carry_is_timed_for_a_hand_that_bears_none_of_the_load(carry):
     space = with_torque(space, 0.9)
     limits, efforts = Limits.in_space(space, np.ones(len(q), bool), Pace()), validator_of(space).efforts
     assert [one.dynamics for one in limits.constraints] == [efforts.dynamics, efforts.unshared]
+
+
+def test_a_stop_of_a_carry_keeps_the_efforts_of_a_hand_that_bears_nothing(carry, tmp_path):
+    """The limits of the unloaded arms are lowered until they bind, as they do where a load lightens a joint's work."""
+    carry, space, q = carry
+    planners.plan(space, q, PoseGoal(carry.goal, link="load"), speed=0.3).save(tmp_path / "carry.json")
+    motion = robots.Trajectory.load(tmp_path / "carry.json")
+    (loading,) = motion.proof.loadings
+    peaks = loading.unshared.peaks(motion.times, motion.coefficients).bound
+    weak = replace(loading.unshared, max_effort=np.maximum(1.05 * peaks, 1.0))
+    motion = with_proof(
+        motion, replace(motion.proof, loadings=(replace(loading, unshared=weak),)), proven_limits(motion)
+    )
+    stops = [motion.braking(share * motion.duration, space.robot.max_acceleration) for share in (0.2, 0.4, 0.6, 0.8)]
+    for stop in (stop for stop in stops if stop.proof and stop.proof.loadings):
+        t = np.linspace(0, stop.duration, 500)
+        assert (np.abs(weak.efforts(stop.at(t), stop.at(t, 1), stop.at(t, 2))) <= weak.limits).all()
+    assert any(stop.proof and stop.proof.loadings for stop in stops)
