@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cspace.constraints.projection import projected
 from cspace.validation.validator import MotionValidator
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.values import BoolArray, FloatArray, IntArray
@@ -32,6 +33,9 @@ def travel_to_regain(
     mixes = np.random.default_rng(0).normal(size=(_MIXES, len(turns)))
     turns = np.vstack([turns, mixes @ turns / np.sqrt(len(turns))])
     ways = np.concatenate([q + 3 * turns[:, None] * lengths[:, None], _straight_ways(validator, q, checks, lengths)])
+    if loose.narrowest:
+        # No straight way stays on a narrow constraint.
+        ways = projected(loose, ways).reshape(ways.shape)
     travels = np.array([validator.checker.travel(check, q, ways.reshape(-1, len(q))) for check in checks])
     travels = np.maximum.accumulate(travels.reshape(len(checks), *ways.shape[:2]), axis=2)
     return np.where(_regained(validator, loose, ways, checks), travels, np.inf).min(axis=(1, 2))

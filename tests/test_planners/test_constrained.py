@@ -12,6 +12,7 @@ import robots
 from benchmarks.constraints import Carry, box, tray
 from cspace import KeepInside, LookAt, PoseRegion
 from cspace.space import validator_of, with_torque
+from cspace.validation.reliefs import with_reliefs
 from planners import PoseGoal
 from planners.problems.problem import Problem
 from planners.problems.saving import Origin, save_problem
@@ -300,3 +301,12 @@ def test_a_stop_of_a_carry_keeps_the_efforts_of_a_hand_that_bears_nothing(carry,
         t = np.linspace(0, stop.duration, 500)
         assert (np.abs(weak.efforts(stop.at(t), stop.at(t, 1), stop.at(t, 2))) <= weak.limits).all()
     assert any(stop.proof and stop.proof.loadings for stop in stops)
+
+
+def test_a_start_inside_a_safety_distance_regains_it_along_a_line_of_sight(free, start):
+    """No straight way out keeps the line, and with none found the pair would keep its small gap all the way."""
+    balls = {side: cspace.Sphere(0.03, at=LEFT @ (0.04 * side, 0.03, 0.08)) for side in (1, -1)}
+    space = cspace.Space(free.robot, {str(side): ball for side, ball in balls.items()}, margin=0.15)
+    space = space.with_constraint(LookAt(LEFT @ (0.01, 0.02, 0.15), axis=(0.01, 0.02, 0.15), angle=0.005))
+    reliefs = validator_of(with_reliefs(space, start)).reliefs
+    assert reliefs and max(relief.within for relief in reliefs if relief.other in space.scene) < 1
