@@ -6,20 +6,21 @@ from pathlib import Path
 
 from robots.formats.mesh_paths import PackagePaths
 from robots.formats.mjcf import read_mjcf
+from robots.formats.mjcf.compiling import Model, is_compiled
 from robots.formats.urdf import read_urdf
 from robots.formats.xml_files import read_document
 from robots.model.description import Description, Semantics
 
 
 def read_robot_file(
-    source: Path | str,
+    source: Path | str | Model,
     package_paths: PackagePaths,
     xacro_args: Mapping[str, object] | None,
     joints: Collection[str] = (),
     fixed: Mapping[str, float] | None = None,
 ) -> tuple[Description, Semantics]:
-    """From a file's path, or from its text. `joints` and `fixed` tell an MJCF file's robot from its furniture."""
-    if read_document(source, "robot")[0].tag == "mujoco":
+    """From a path, a text or a `mujoco.MjModel`. `joints` and `fixed` tell an MJCF robot from its furniture."""
+    if is_compiled(source) or read_document(source, "robot")[0].tag == "mujoco":
         description, semantics = read_mjcf(source, joints, fixed)
         # MJCF says by itself which bodies do not collide.
         strict = {name: replace(joint, strict=True) for name, joint in description.joints.items()}

@@ -10,9 +10,9 @@ import numpy as np
 
 from robots.errors import ModelError, ModelWarning, listed
 from robots.formats.mjcf.bodies import WORLD, pose_of
-from robots.formats.mjcf.compiling import Model, compile_model
+from robots.formats.mjcf.compiling import Model, compile_model, is_compiled
 from robots.formats.mjcf.contacts import colliding_geoms, explicit_pairs, ignored_pairs
-from robots.formats.mjcf.division import Division
+from robots.formats.mjcf.division import Division, joints_by_body
 from robots.formats.mjcf.geoms import PLANE, GeomReader
 from robots.formats.mjcf.linkages import joints_above
 from robots.formats.mjcf.scenery import Scenery
@@ -25,14 +25,22 @@ _MAX_RADIANS = 13.0
 
 
 def read_mjcf(
-    source: Path | str, joints: Collection[str] = (), fixed: Mapping[str, float] | None = None
+    source: Path | str | Model, joints: Collection[str] = (), fixed: Mapping[str, float] | None = None
 ) -> tuple[Description, Semantics]:
-    """The robot alone, from a file's path or from its text. `joints` and `fixed` are those of `robots.load`."""
-    model, in_degrees = compile_model(source)
+    """The robot alone, from a path, a text or a compiled model. `joints` and `fixed` are those of `robots.load`."""
+    model, in_degrees = (source, False) if is_compiled(source) else compile_model(source)
+    label = source if isinstance(source, Path) else "the MJCF text" if isinstance(source, str) else "the MjModel"
     try:
-        return _robot(model, Division(model, joints, fixed or {}), in_degrees)
+        groups = joints_by_body(model, joints)
+        named = [joint for name in joints for joint in groups.get(name, [name])]
+        division = Division(model, named, fixed or {})
+        if groups and division.driven & division.moving:
+            division.passive |= division.moving - division.driven
+            division.moving &= division.driven
+        description, semantics = _robot(model, division, in_degrees)
+        return description, replace(semantics, groups={**semantics.groups, **groups})
     except ModelError as error:
-        raise ModelError(f"{source if isinstance(source, Path) else 'the MJCF text'}: {error}") from None
+        raise ModelError(f"{label}: {error}") from None
 
 
 def read_obstacles(source: Path | str) -> tuple[dict[str, Shape], dict[str, Shape]]:

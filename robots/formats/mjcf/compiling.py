@@ -1,6 +1,7 @@
 """Handing a file, and all that it includes, to MuJoCo's compiler, within limits."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
@@ -18,6 +19,11 @@ MAX_DEPTH = 200
 
 # A `mujoco.MjModel`.
 Model = Any
+
+
+def is_compiled(source: object) -> bool:
+    """Whether it is a `mujoco.MjModel`. Whoever has one has imported MuJoCo."""
+    return isinstance(source, getattr(sys.modules.get("mujoco"), "MjModel", ()))
 
 
 def compile_model(source: Path | str) -> tuple[Model, bool]:

@@ -79,6 +79,18 @@ class Division:
         return in_robot
 
 
+def joints_by_body(model: Model, names: Collection[str]) -> dict[str, frozenset[str]]:
+    """If the one name is a body's and no joint's, the joints of it and of all that it carries, but a free one."""
+    joints = {joint: joint_name(model, joint) for joint in np.flatnonzero(model.jnt_type != FREE).tolist()}
+    if len(names) != 1 or (name := next(iter(names))) in joints.values():
+        return {}
+    below = _with_descendants(model, np.array([model.body(body).name == name for body in range(model.nbody)]))
+    own = frozenset(joints[joint] for joint in joints if below[model.jnt_bodyid[joint]])
+    if below.any() and not own:
+        raise ModelError(f"joints names the body {name!r}, which carries no joint; name the robot's base")
+    return {name: own} if own else {}
+
+
 def _with_ancestors(model: Model, chosen: BoolArray) -> BoolArray:
     chosen = chosen.copy()
     for body in range(model.nbody - 1, WORLD, -1):

@@ -15,6 +15,8 @@ from robots.values import BoolArray, FloatArray
 
 # As in `mujoco.mjtGeom`.
 PLANE, _HEIGHT_FIELD, _SPHERE, _CAPSULE, _ELLIPSOID, _CYLINDER, _BOX, _MESH, _SDF = range(9)
+# As in `mujoco.mjtSameFrame`; and twice the difference that its compiler overlooks.
+_BODY, _INERTIA, _INERTIA_ROTATION, _SAME_FRAME = 1, 2, 4, 2e-6
 
 _MAX_HEIGHT_SAMPLES = 1_000_000
 # [m] How far a plane's box reaches beyond the model, and below the plane.
@@ -58,7 +60,13 @@ class GeomReader:
         return tuple(self._model.mat_rgba[material].tolist() if material >= 0 and own == [0.5, 0.5, 0.5, 1] else own)
 
     def _pose(self, geom: int) -> Pose:
-        return pose_of(self._model.geom_pos[geom], self._model.geom_quat[geom])
+        """Of a geom that was compiled in its body's frame or its inertia's, MuJoCo ignores an edited pose."""
+        model, body, same = self._model, self._model.geom_bodyid[geom], self._model.geom_sameframe[geom]
+        own = model.geom_pos[geom], model.geom_quat[geom]
+        position = {_BODY: np.zeros(3), _INERTIA: model.body_ipos[body]}.get(same, own[0])
+        wxyz = model.body_iquat[body] if same in (_INERTIA, _INERTIA_ROTATION) else np.eye(4)[0] if same else own[1]
+        error = max(np.abs(position - own[0]).max(), min(np.abs(wxyz - own[1]).max(), np.abs(wxyz + own[1]).max()))
+        return pose_of(position, wxyz) if error > _SAME_FRAME else pose_of(*own)
 
     def _shape(self, geom: int, drawn: bool) -> Shape:
         model = self._model

@@ -23,9 +23,7 @@ from robots.values import BoolArray
 class Scenery:
     def __init__(self, model: Model, division: Division, reader: GeomReader) -> None:
         self._model, self._division, self._reader = model, division, reader
-        # A body that is only drawn is a marker, unless it is a machine's or the file switches all contacts off.
-        is_real = division.usually_in_robot | (not colliding_geoms(model).any())
-        self._objects = _objects(model, reader.solid_geoms(is_real), division.usually_in_robot)
+        self._objects = objects_of(model, division, reader)
 
     def as_drawn(self) -> tuple[dict[str, Shape], dict[str, Shape]]:
         """What is not the robot's; and if the file has no actuators to say so, what is taken for the robot's."""
@@ -92,9 +90,17 @@ def _travels(model: Model, division: Division) -> Mapping[int, float]:
     return travels
 
 
-def _objects(model: Model, solid: BoolArray, in_robot: BoolArray) -> dict[str, tuple[int, list[int]]]:
-    """By name, each object's body and geoms. Each of the world's own geoms is an object."""
-    heads, groups = _heads(model), defaultdict[tuple[int, int], list[int]](list)
+def objects_of(
+    model: Model, division: Division, reader: GeomReader, *, rigid: bool = False
+) -> dict[str, tuple[int, list[int]]]:
+    """By name, each object's body and geoms. Each of the world's own geoms is an object.
+
+    If they are to be `rigid`, none has a joint within it.
+    """
+    in_robot = division.usually_in_robot
+    # A body that is only drawn is a marker, unless it is a machine's or the file switches all contacts off.
+    solid = reader.solid_geoms(in_robot | (not colliding_geoms(model).any()))
+    heads, groups = _heads(model, rigid), defaultdict[tuple[int, int], list[int]](list)
     for geom in np.flatnonzero(solid).tolist():
         head = heads[model.geom_bodyid[geom]]
         groups[head, geom if head == WORLD else -1].append(geom)
@@ -115,7 +121,7 @@ def _objects(model: Model, solid: BoolArray, in_robot: BoolArray) -> dict[str, t
     return objects
 
 
-def _heads(model: Model) -> list[int]:
+def _heads(model: Model, rigid: bool) -> list[int]:
     """For each body, the first body of its object.
 
     A loose body takes along all that it carries, and one on a joint all that is welded to it. A static body stands for
@@ -128,5 +134,5 @@ def _heads(model: Model) -> list[int]:
     for body in range(1, model.nbody):
         above = heads[model.body_parentid[body]]
         rides = is_loose[above] or (model.body_jntnum[above] and not model.body_jntnum[body])
-        heads.append(above if rides else body)
+        heads.append(above if rides and not (rigid and model.body_jntnum[body]) else body)
     return heads

@@ -13,6 +13,7 @@ from robots import catalog
 from robots.arguments import explains_arguments
 from robots.errors import ModelError, ModelWarning, listed, unknown
 from robots.formats.joint_limits import apply_joint_limits
+from robots.formats.mjcf.compiling import Model, is_compiled
 from robots.formats.robot_files import read_robot_file
 from robots.formats.srdf import read_srdf
 from robots.formats.xml_files import path_or_text
@@ -35,7 +36,7 @@ FilePath = str | os.PathLike[str]
 
 @explains_arguments
 def load(
-    source: FilePath,
+    source: FilePath | Model,
     *,
     srdf: FilePath | None = None,
     joints: str | Sequence[str] | None = None,
@@ -52,11 +53,12 @@ def load(
     max_jerk: Limit | None = None,
     max_effort: Limit | None = None,
 ) -> Robot:
-    """Load a bundled robot by name; a URDF, xacro or MJCF file; or the text of a URDF or MJCF.
+    """Load a bundled robot by name; a URDF, xacro or MJCF file; the text of a URDF or MJCF; or a `mujoco.MjModel`.
 
     Args:
         srdf: An SRDF's file, xacro or text, with ignored pairs, groups, named states and passive joints.
-        joints: The joints to plan with, in order, or an SRDF group. By default, all independent ones, root first.
+        joints: The joints to plan with, in order, or an SRDF group, or an MJCF body for all that it carries.
+            By default, all independent ones, root first.
         fixed: Values for the other joints. By default each stays at zero, or at its limit nearest to zero. It can also
             pose an MJCF file's furniture.
         tool: The link that `fk` and pose goals refer to by default.
@@ -76,10 +78,12 @@ def load(
         >>> robots.load("examples/scara.urdf", max_acceleration=4).joint_names
         ('shoulder', 'elbow', 'plunge')
     """
-    if not isinstance(source, str | os.PathLike):
-        raise ModelError(f"a robot is a URDF's path or text, or one of {listed(catalog.names())}, not {source!r}")
-    bundled = catalog.find(source)
-    given = bundled.urdf if bundled else path_or_text(source)
+    if not isinstance(source, str | os.PathLike) and not is_compiled(source):
+        raise ModelError(
+            f"a robot is a URDF's path or text, a mujoco.MjModel, or one of {listed(catalog.names())}, not {source!r}"
+        )
+    bundled = None if is_compiled(source) else catalog.find(source)
+    given = source if is_compiled(source) else bundled.urdf if bundled else path_or_text(source)
     if isinstance(given, Path) and not given.suffix and not os.path.exists(given):
         raise ModelError(f"{unknown('bundled robot', str(source), catalog.names())}; or give the path of a URDF")
     if not isinstance(fixed := fixed or {}, Mapping):
