@@ -12,6 +12,7 @@ from cspace.scene import Scene
 from cspace.space import Space
 from cspace.validation.validator import Contact
 from robots.geometry.compound import Compound
+from robots.geometry.moving import Moving
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Sphere
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "LookAt",
     "Map",
     "Mesh",
+    "Moving",
     "OccupancyGrid",
     "PointCloud",
     "PoseRegion",

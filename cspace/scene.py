@@ -13,9 +13,10 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from robots.arguments import explains_arguments
-from robots.errors import unknown
+from robots.errors import Cause, MotionError, listed, unknown
 from robots.formats.mjcf import read_obstacles
 from robots.formats.xml_files import path_or_text
+from robots.geometry.moving import Moving
 from robots.geometry.packing import packed_shapes, unpacked_shapes
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, blueprint_of
@@ -31,11 +32,14 @@ RowMaker = Callable[["Scene"], list[bytes]]
 class Scene(Frozen, Mapping[str, Shape]):
     """A frozen mapping of names to shapes, placed in the world frame. `scene | {...}` adds or replaces some.
 
+    `moving` has those of them that are `Moving`.
+
     Examples:
         >>> list(space.scene | {"ball": cspace.Sphere(0.05, at=(0.5, 0, 0.2))})
         ['table', 'ball']
     """
 
+    moving: Mapping[str, Moving] = MappingProxyType({})
     _shapes: dict[str, Shape]
     # The jointed bodies of an MJCF file that does not say which are its robot. `furnished` settles that.
     _standby: Mapping[str, Shape] = MappingProxyType({})
@@ -58,6 +62,12 @@ class Scene(Frozen, Mapping[str, Shape]):
                 raise SpaceError(f"an obstacle's name must be some text, not {name!r}")
             if not isinstance(shape, Shape):
                 raise SpaceError(f"obstacle {name!r} must be a shape, such as a Box, not a {type(shape).__name__}")
+        if Moving in map(type, self._shapes.values()):
+            self._find_moving()
+
+    def _find_moving(self) -> None:
+        moving = {name: shape for name, shape in self._shapes.items() if isinstance(shape, Moving)}
+        assign(self, moving=MappingProxyType(moving))
 
     @classmethod
     def from_mjcf(cls, path: str | os.PathLike[str]) -> Scene:
@@ -90,6 +100,8 @@ class Scene(Frozen, Mapping[str, Shape]):
         for name in gone:
             shapes.pop(name, None)
         vars(scene).update(_shapes=shapes, _rows=rows, _standby=dict(standby), _removed=removed)
+        if self.moving or Moving in map(type, new.values()):
+            scene._find_moving()
         return scene
 
     @cached_property
@@ -143,6 +155,7 @@ class Scene(Frozen, Mapping[str, Shape]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         names, packed = state["_shapes"]
         assign(self, **state | {"_shapes": dict(zip(names, unpacked_shapes(*packed), strict=True))})
+        self._find_moving()
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -164,6 +177,16 @@ def rows_of(scene: Scene, make: RowMaker) -> list[bytes]:
             rows[place] = row
         scene._rows[make] = rows
     return rows
+
+
+def require_still(scene: Scene, error: type[MotionError] = SpaceError) -> None:
+    """For whatever has no clock, and so would take a moving obstacle to stand where it starts."""
+    if names := list(scene.moving):
+        raise error(
+            f"{listed(names)} {'are' if names[1:] else 'is'} Moving, and this call has no clock to follow a course by; "
+            "use plan or plan_program, or give it a scene with a still shape that covers the whole way of each",
+            cause=Cause("input", obstacle=names[0]),
+        )
 
 
 def shapes_of(scene: Scene) -> Mapping[str, Shape]:

@@ -26,12 +26,13 @@ from cspace.held import Held
 from cspace.loads import Default, Efforts, Torque, efforts_for
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
-from cspace.scene import Scene, furnished
+from cspace.scene import Scene, furnished, require_still
 from cspace.space_queries import SpaceQueries
 from cspace.validation.validator import MotionValidator
 from cspace.validation.wrong_units import check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
+from robots.geometry.moving import at_time_zero
 from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import Pair, holding_links
@@ -45,7 +46,7 @@ class Space(SpaceQueries):
     """A robot in a scene. It answers collision queries, and is what planners plan in.
 
     Nothing is called free while the true geometry is within the margin, and everything is once it is more than 1 mm
-    beyond.
+    beyond. Questions about a pose see a `Moving` obstacle where it is at time zero.
 
     Args:
         scene: Shapes by name, placed in the world.
@@ -124,7 +125,8 @@ class Space(SpaceQueries):
                 )
         is_like = like is not None and like.has_same_arm(robot, every, allowed, held)
         compiled = like.checker.compiled if like and is_like else compile_arm(robot, every, held, allowed)
-        checker = Checker(robot, compiled, scene, every, allowed)
+        now = scene | {name: one.shape for name, one in scene.moving.items()} if scene.moving else scene
+        checker = Checker(robot, compiled, now, every, allowed)
         if constraints or held:
             given: tuple[Any, ...] = (*(one for one in constraints if not shared_in(one)), *grasps_in(held))
             constraints = tuple(in_space(one, robot, scene, held) for one in given)
@@ -175,6 +177,12 @@ class Space(SpaceQueries):
                 raise SpaceError(f"the scene lacks what {constraint.specification!r} needs: {constraint.lost}")
         check_scene(space._validator)
         return space
+
+    def after(self, seconds: float) -> Space:
+        """The space for a plan that starts so many seconds later, with each `Moving` obstacle further on its course."""
+        seconds = positive(seconds, "seconds", SpaceError, or_zero=True)
+        later = {name: one.after(seconds) for name, one in self.scene.moving.items()}
+        return changed(self, scene=self.scene | later) if later else self
 
     @property
     def margins(self) -> MarginsByName:
@@ -227,7 +235,7 @@ class Space(SpaceQueries):
         for other in touching:
             if other not in robot.links:
                 raise SpaceError(unknown("link", other, robot.links))
-        shape = self.scene[name]
+        shape = at_time_zero(self.scene[name])
         frame = kinematics_of(robot).pose_for_digests(as_configuration(robot, q, error=SpaceError), link)
         kilograms = None if mass is None else positive(mass, "mass", SpaceError, or_zero=True)
         if mass is None and name in self._masses and self._masses[name][0] == shape.content_digest:
@@ -339,6 +347,7 @@ class Space(SpaceQueries):
         The other joints stay as in the configuration `fixed`, and at zero where it does not mention them.
         `progress` is called now and then with the fraction that is done.
         """
+        require_still(self.scene)
         return draw_map(self, joints, resolution, fixed, progress)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
-from cspace.scene import Scene
+from cspace.scene import Scene, require_still
 from cspace.validation.validator import Contact, Distance, MotionValidator
 from robots.arguments import explains_arguments
 from robots.errors import unknown
@@ -55,6 +55,7 @@ class SpaceQueries(Frozen):
         Either end may be a stack, which gives an array of answers. A start may be a hair past a limit, as a measured
         pose can be, but the move may go no further out.
         """
+        require_still(self.scene)
         robot = self.robot
         start = as_configurations(robot, a, "the motion's start", SpaceError)
         if isinstance(b, Mapping | str) and start.ndim == 1:

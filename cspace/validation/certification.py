@@ -16,6 +16,7 @@ from cspace.constraints.constraint import stated
 from cspace.earlier_versions import has_terms
 from cspace.errors import SpaceError
 from cspace.path import JointPath, make_path
+from cspace.scene import require_still
 from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
 from cspace.validation import sweeps
 from cspace.validation.efforts import effort_violations, plainly_within_efforts, proven_efforts
@@ -146,6 +147,8 @@ def _proof(
     loadings: tuple[Loading, ...] = (),
     left_out: tuple[str, ...] = (),
 ) -> Proof:
+    if space.scene.moving:
+        require_still(space.scene)
     validator = validator_of(space)
     return with_space_margin(Proof(*validator.terms, validator.reliefs, exemptions, loadings, left_out), space.margin)
 

@@ -44,7 +44,8 @@ def _check_units(validator: MotionValidator) -> None:
         sizes = [np.ptp(bounds_of([part.moved(Pose())]), axis=0) for part in parts_of(shape)]
         distance = np.linalg.norm(np.clip(checker.compiled.origin, *bounds_of([shape])) - checker.compiled.origin)
         huge = any(size.max() > max(_WIDE, 10 * reach) and size.min() > _THICK for size in sizes)
-        if huge or max(_WIDE, _FAR * reach) < distance < _TOO_FAR * reach:
+        is_far = max(_WIDE, _FAR * reach) < distance < _TOO_FAR * reach and name not in validator.scene.moving
+        if huge or is_far:
             suspects.append(name)
             if distance > max(_WIDE, 2 * reach):
                 missed.append(name)

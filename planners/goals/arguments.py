@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cspace.loads import Torque
+from cspace.scene import require_still
 from cspace.space import Space, with_torque
 from planners.errors import PlanningError
 from robots.children import usable_cores
@@ -44,9 +45,12 @@ def checked_workers(workers: int | None) -> int:
     return count
 
 
-def checked_space(space: Space) -> Space:
+def checked_space(space: Space, *, may_move: bool = False) -> Space:
+    """Only a caller that keeps to the clock of the scene's courses may let its obstacles move."""
     if not isinstance(space, Space):
         raise PlanningError(f"planning needs a cspace.Space, not a {type(space).__name__}")
+    if space.scene.moving and not may_move:
+        require_still(space.scene, PlanningError)
     return space
 
 

@@ -61,7 +61,7 @@ def show(
         ...     viewer.url
         'http://127.0.0.1:...'
     """
-    opening = opening_on(checked_space(space), what)
+    opening = opening_on(checked_space(space, may_move=True), what)
     viewer = opened(opening if watch is None else watching(opening, watch), port)
     if "ipykernel" not in sys.modules if wait is None else wait:
         log.warning("The viewer is at %s; Ctrl-C closes it.", viewer.url)

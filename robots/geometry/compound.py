@@ -29,7 +29,7 @@ class Compound(Shape):
         if not given or not all(isinstance(shape, Shape) for shape in given):
             raise ModelError(f"a Compound takes a list of one or more shapes, not {reprlib.repr(shapes)}")
         for shape in given:
-            if dispatch(shape, _IsCloud()):
+            if shape._has_course or is_cloud(shape):
                 raise ModelError(f"a {type(shape).__name__} cannot be part of a Compound; give it a name of its own")
         parts = tuple(part for shape in given for part in parts_of(shape))
         self._define(at, "Compound", [part.digest.hex() for part in parts], shapes=parts)
@@ -44,6 +44,10 @@ class Compound(Shape):
 def parts_of(shape: Shape) -> list[Shape]:
     """A compound's shapes, placed in the frame that it stands in. Any other shape is its own one part."""
     return [part.moved(shape.at @ part.at) for part in shape.shapes] if isinstance(shape, Compound) else [shape]
+
+
+def is_cloud(shape: Shape) -> bool:
+    return dispatch(shape, _IsCloud())
 
 
 class _IsCloud:

@@ -61,6 +61,7 @@ class Shape(Frozen):
     at: Pose
     # Names the geometry whatever its pose, so that a shape which only moved is not fitted again.
     content_digest: bytes
+    _has_course: ClassVar[bool] = False
 
     def _define(self, at: Placement, tag: str, content: Sequence[FloatArray | IntArray | str], **geometry: Any) -> None:
         """`geometry` becomes attributes. `tag` and `content` make its digest, which proofs rest on: omit no size."""
