@@ -25,6 +25,7 @@ from planners.programs.steps.pick import Pick
 from planners.programs.steps.place import Place
 from planners.programs.steps.tool_path import ToolPath
 from planners.programs.steps.wait import Wait
+from robots.formats.yaml_files import Quoted
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import (
     Box,
@@ -138,10 +139,6 @@ def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
         case EditScene():
             return {name: shape and dispatch(shape, geometry) | pose(shape.at) for name, shape in given.shapes.items()}
     return given.obstacle
-
-
-class Quoted(str):
-    """Text that must not be read as a flag or a number."""
 
 
 class Geometry:

@@ -139,6 +139,18 @@ class Entry:
         return int(self.text())
 
 
+@dataclass(frozen=True)
+class Revised:
+    """For writing: a value that takes the place of an entry, and so gets its style and its comments."""
+
+    entry: Entry
+    value: object
+
+
+class Quoted(str):
+    """For writing: text that must not be read as a flag or a number."""
+
+
 def read_yaml(path: Path) -> Entry:
     return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
 

@@ -198,17 +198,55 @@ def test_a_start_that_is_refused_does_not_stay_on_show():
     assert session.target == before
 
 
-def test_going_back_reads_the_file_again_and_aliases_are_written_out(folder):
+def test_going_back_reads_the_file_again_and_aliases_are_kept(folder):
     text = "robot: so101\nstart: {}\ngoal: {shoulder_pan: 10deg}\nscene:\n  a: &a {sphere: 20mm, at: [1, 0, 0]}\n"
     (folder / "a.yaml").write_text(text)
     session = Session(viewer_opening("a.yaml"))
     (folder / "a.yaml").write_text(text + "  b: *a\n  c: {<<: *a, at: [0, 1, 0]}\n")
     session.go_back()
     assert list(assert_saved_as_shown(session).space.scene) == ["a", "b", "c"]
-    assert "b: {sphere: 20mm, at: [1, 0, 0]}" in (folder / "saved.yaml").read_text()
+    assert "b: *a\n  c: {<<: *a, at: [0, 1, 0]}" in (folder / "saved.yaml").read_text()
     (folder / "a.yaml").write_text("robot: ur5e")
     with pytest.raises(planners.PlanningError, match="another robot"):
         session.go_back()
+
+
+COMMENTED = """\
+# A cell.
+version: 1
+robot: so101  # on the bench
+
+scene:
+  # Measured on Monday.
+  wall: {box: [20mm, 200mm, 16e-2], at: [0.26, 0.3, 80mm], xyzw: [0, 0, 0, 1]}  # plywood
+  010: {sphere: 1cm, at: [1, 1, 1]}  # goes
+  lamp:
+    sphere: 2cm  # the bulb
+    at: [-1, 0, 0.5]
+margins: {lamp: 2cm, 010: 3cm}
+start: &home [
+  0,  # pan
+  -1, 0.6, 1, 0, !degrees 30]
+goal: *home  # back again
+# The end.
+"""
+
+
+def test_saving_changes_only_what_was_edited_and_keeps_every_comment(folder):
+    (folder / "a.yaml").write_bytes(COMMENTED.replace("\n", "\r\n").encode())
+    session = Session(viewer_opening("a.yaml"))
+    session.select("wall")
+    session.place((0.26, -0.35, 0.08))
+    session.select("010")
+    session.delete()
+    session.select_end("start", session.link)
+    session.set_joint(0, np.radians(-10))
+    problem, text = assert_saved_as_shown(session), (folder / "saved.yaml").read_text()
+    assert (problem.start[0], problem.goals[0][0]) == pytest.approx((np.radians(-10), 0))
+    head = COMMENTED[: COMMENTED.index("margins")].replace("0.3, 80mm", "-0.35, 80mm")
+    assert text.startswith(head.replace("010: {sphere: 1cm, at: [1, 1, 1]}  #", "#") + "margins: {lamp: 2cm}\n")
+    assert "  - -10deg  # pan\n" in text and "!degrees 30" in text and text.endswith("# The end.\n")
+    assert text.count("#") == COMMENTED.count("#") and "*" not in text
 
 
 def test_a_urdf_with_no_acceleration_limits_gets_some_and_is_told_so(folder):
