@@ -40,7 +40,6 @@ nav:
   - Tutorial:
       - tutorial/two-link-arm.md
       - tutorial/your-own-robot.md
-      - tutorial/pick.md
       - tutorial/run.md
   - Guides:
       - viewer.md
@@ -50,12 +49,12 @@ nav:
       - guides/cycle-time.md
       - guides/two-arms.md
       - guides/policy.md
-      - guides/ros2.md
+      - guides/machine-tending.md
       - moveit.md
       - examples.md
   - Reference:
-      - Robots: [robots.md, mjcf.md, grippers.md, ros.md, cells.md]
-      - Scenes: [scenes.md, margins.md, depth.md, maps.md]
+      - Robots: [robots.md, mjcf.md, ros.md, cells.md]
+      - Scenes: [scenes.md, margins.md, depth.md]
       - Planning: [planning.md, programs.md, tool.md, constraints.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
       - Running: [running.md, drivers.md, ros2.md, touch.md, extending.md]
       - Lookup: [commands.md, errors.md, formats.md, changelog.md]

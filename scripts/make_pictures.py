@@ -10,13 +10,23 @@ from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 import cspace
+import planners
 import robots
 from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
-_MADE = ("map.png", "plan.png", "scara.png", "limits.png", "proof.png", "carry.gif", "cspace-demo/motion.gif")
+_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "carry.gif", "cspace-demo/motion.gif")
+# The guides that plan a program, and the fractions of it at which each is shown.
+_STILLS = {
+    "machine-tending": (0.0, 0.4, 0.75),
+    "palletizing": (0.07, 0.5, 1.0),
+    "bin-picking": (0.0, 0.45, 1.0),
+    "welding": (0.0, 0.5, 0.65),
+    "two-arms": (0.0, 0.45, 1.0),
+}
 
 
 def run_page(page: Path) -> dict[str, Any]:
@@ -55,11 +65,36 @@ def draw_proof(path: str) -> None:
     figure.savefig(path)
 
 
+def draw_stills(program: planners.Program, fractions: tuple[float, ...], path: Path) -> None:
+    """Frames of the program's animation, side by side."""
+    planners.draw(program.steps[0].space, program, "program.gif")
+    stills = []
+    with Image.open("program.gif") as animation:
+        for fraction in fractions:
+            animation.seek(round(fraction * (animation.n_frames - 1)))
+            stills.append(np.array(animation.convert("RGB")))
+    Image.fromarray(np.hstack(stills)).save(path)
+
+
+def draw_policy(names: dict[str, Any], path: str) -> None:
+    figure, t = Figure(figsize=(8, 2.8), layout="constrained"), np.arange(len(names["chunk"])) / 30
+    ax = figure.subplots(subplot_kw={"xlabel": "time (s)", "ylabel": "the tool's height (mm)"})
+    for label, rows, colour in (("the policy's", names["chunk"], "#e00000"), ("guarded", names["safe"].q, "#14409c")):
+        ax.plot(t, 1000 * names["arm"].fk(rows).position[:, 2], color=colour, label=label)
+    ax.axhspan(-40, 0, color="grey", alpha=0.3, label="the table")
+    ax.legend()
+    figure.savefig(path)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), mock.patch("planners.show"):
         shutil.copytree(_ROOT / "examples", "examples")
         for page in _ROOT.glob("docs/tutorial/*.md"):
             run_page(page)
+        for name, fractions in _STILLS.items():
+            program = run_page(_ROOT / f"docs/guides/{name}.md")["program"]
+            draw_stills(program, fractions, _ROOT / f"docs/pictures/{name}.png")
+        draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
         command(["demo"])
         command(["pick", "examples/carry.yaml", "-o", "carry.gif"])
         draw_proof("proof.png")
