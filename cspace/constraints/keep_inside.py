@@ -17,7 +17,19 @@ from cspace.held import Held
 from robots.arguments import explains_arguments
 from robots.digests import Record
 from robots.geometry.pose import Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch, wedges_of
+from robots.geometry.shapes import (
+    Box,
+    Capsule,
+    Cylinder,
+    Mesh,
+    PointCloud,
+    Prism,
+    Shape,
+    Sphere,
+    dispatch,
+    pad_of,
+    wedges_of,
+)
 from robots.model.kinematics import WORLD, Anchor
 from robots.model.robot import Robot, kinematics_of
 from robots.values import FloatArray, assign
@@ -146,7 +158,7 @@ class _Balls:
         return _balls(np.outer((-0.5, 0.5), (0, 0, capsule.length)), capsule.radius)
 
     def mesh(self, mesh: Mesh) -> FloatArray:
-        return _balls(hull_vertices(mesh.vertices))
+        return _balls(hull_vertices(mesh.vertices), pad_of(mesh))
 
     def prism(self, prism: Prism) -> FloatArray:
         return _balls(hull_vertices(wedges_of(prism).reshape(-1, 3)))

@@ -20,6 +20,7 @@ from robots.formats.xml_files import parse_xml, read_document
 
 MAX_SECONDS = 20
 _MAX_MEMORY_BYTES = 4_000_000_000
+_DEFINITIONS = ("xacro:property", "xacro:arg", "xacro:macro")
 
 
 def read_expanded(
@@ -27,11 +28,28 @@ def read_expanded(
 ) -> tuple[Element, Path]:
     """As `read_document`, with any xacro expanded."""
     root, path = read_document(source, kind)
+    is_named_xacro = isinstance(source, Path) and ".xacro" in map(str.lower, path.suffixes)
+    if not is_named_xacro:
+        _drop_unused_definitions(root)
     if not _holds_xacro(root):
         return root, path
     if isinstance(source, str):
         raise ModelError(f"{path} still holds xacro; give the path of its *.xacro file, or expand it yourself")
+    if not is_named_xacro:
+        raise ModelError(
+            f"{path} still holds xacro. Expanding it runs the expressions in it, so that is done only for files named "
+            f"*.xacro: rename it to {path.name}.xacro, or expand it yourself"
+        )
     return parse_xml(_expanded(path, package_paths, arguments or {}), path), path
+
+
+def _drop_unused_definitions(root: Element) -> None:
+    """A definition makes nothing by itself. Whatever uses one is xacro too, and stays."""
+    tags = {element.tag for element in root.iter()}
+    for parent in list(root.iter()):
+        # Old files call a macro by its bare name.
+        called = [child for child in parent if child.tag == "xacro:macro" and child.get("name") in tags]
+        parent[:] = [child for child in parent if child.tag not in _DEFINITIONS or child in called]
 
 
 def _holds_xacro(root: Element) -> bool:
@@ -45,11 +63,6 @@ def _holds_xacro(root: Element) -> bool:
 
 
 def _expanded(path: Path, package_paths: PackagePaths, arguments: Mapping[str, object]) -> str:
-    if ".xacro" not in map(str.lower, path.suffixes):
-        raise ModelError(
-            f"{path} still holds xacro. Expanding it runs the expressions in it, so that is done only for files named "
-            f"*.xacro: rename it to {path.name}.xacro, or expand it yourself"
-        )
     if importlib.util.find_spec("xacrodoc") is None:
         raise ModelError(f"{path} is a xacro file, which needs an extra: pip install xacrodoc")
     if not isinstance(package_paths, str | os.PathLike):
@@ -64,11 +77,7 @@ def _expanded(path: Path, package_paths: PackagePaths, arguments: Mapping[str, o
         finally:
             child.kill()
     if child.returncode:
-        reason = complaints.decode(errors="replace").strip()[-500:]
-        raise ModelError(
-            f"{path}: xacro failed: {reason} (if it takes arguments, give them as xacro_args, in robots.load or a "
-            "problem file, or as --xacro-arg NAME:=VALUE)"
-        )
+        raise ModelError(f"{path}: xacro failed: {complaints.decode(errors='replace').strip()[-500:]}")
     return text.decode()
 
 
@@ -95,4 +104,20 @@ def _serve() -> None:
 
         output.write(xacro.process_file(path, mappings=arguments).documentElement.toxml().encode())
     except Exception as error:  # an expression can raise anything
-        sys.exit(str(error) or type(error).__name__)
+        sys.exit(_plainly(error))
+
+
+def _plainly(error: BaseException) -> str:
+    """Xacro wraps a cause in layers, which repeat it, and some of which name its Python class."""
+    places = []
+    while inner := getattr(error, "exc", None):
+        heading = error.args[0]
+        if heading and not heading.startswith("<class") and not isinstance(inner, OSError):
+            break
+        places.append(" ".join((getattr(error, "suffix", None) or "").split()))
+        error = inner
+    cause = str(error) or type(error).__name__
+    if cause.startswith("Undefined substitution argument"):
+        cause += "; give it in xacro_args, in robots.load or a problem file, or as --xacro-arg NAME:=VALUE"
+    where = ", ".join(dict.fromkeys(filter(None, places)))
+    return f"{cause} ({where})" if where else cause

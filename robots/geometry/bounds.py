@@ -5,7 +5,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch, wedges_of
+from robots.geometry.shapes import (
+    Box,
+    Capsule,
+    Cylinder,
+    Mesh,
+    PointCloud,
+    Prism,
+    Shape,
+    Sphere,
+    dispatch,
+    pad_of,
+    wedges_of,
+)
 from robots.values import FloatArray
 
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -27,7 +39,7 @@ class _Extremes:
         return _CORNERS * (capsule.radius, capsule.radius, capsule.radius + capsule.length / 2)
 
     def mesh(self, mesh: Mesh) -> FloatArray:
-        return mesh.vertices
+        return (mesh.vertices[:, None] + _CORNERS * pad).reshape(-1, 3) if (pad := pad_of(mesh)) else mesh.vertices
 
     def prism(self, prism: Prism) -> FloatArray:
         return wedges_of(prism).reshape(-1, 3)

@@ -228,6 +228,7 @@ class Mesh(Shape):
     solid: bool | None
     # The faces that its file mirrors, and that have been turned over.
     _turned: IntArray = np.empty(0, np.int64)
+    _pad: float = 0.0
 
     def __init__(
         self,
@@ -261,6 +262,24 @@ class Mesh(Shape):
 
     def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
         return backend.mesh(self)
+
+
+def padded(mesh: Mesh, pad: float) -> Mesh:
+    """With all that is within `pad` metres of it, for a mesh that only approximates the true surface."""
+    twin = mesh.moved(mesh.at)
+    _add_pad(twin, positive(pad, "a mesh's pad", or_zero=True))
+    return twin
+
+
+def pad_of(mesh: Mesh) -> float:
+    return mesh._pad
+
+
+def _add_pad(mesh: Mesh, pad: float) -> None:
+    if pad:
+        pad += mesh._pad
+        content = [mesh.vertices, mesh.faces, formatted(mesh.solid), formatted(pad)]
+        assign(mesh, _pad=pad, content_digest=content_digest("PaddedMesh", content))
 
 
 def _checked_faces(faces: Any, vertex_count: int) -> IntArray:
@@ -492,7 +511,7 @@ class _Near:
     def mesh(self, mesh: Mesh) -> BoolArray:
         from robots.geometry.proximity import near_triangles
 
-        return near_triangles(self.at @ self.points, mesh.vertices[mesh.faces], self.reach)
+        return near_triangles(self.at @ self.points, mesh.vertices[mesh.faces], self.reach + mesh._pad)
 
     def prism(self, prism: Prism) -> BoolArray:
         import shapely

@@ -188,6 +188,8 @@ class Semantics:
     # By what it is in words, each bound that ties these joints together, and that their own ranges do not keep.
     ties: Mapping[str, frozenset[str]] = field(default_factory=dict)
     furniture: Furniture = field(default_factory=Furniture)
+    # Where the file draws a root link that floats.
+    base: Pose = IDENTITY
 
     def joined(self, other: Semantics) -> Semantics:
         """Where both have a group or a state of one name, the other's counts."""

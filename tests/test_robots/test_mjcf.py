@@ -267,7 +267,7 @@ def test_a_joint_that_an_equality_holds_is_fixed_there(load):
     np.testing.assert_allclose(robot.fk([0, 0, 0], "b3").rotvec, (0, 0, 0.4), atol=1e-12)
 
 
-LOOP = '<equality><connect body1="b3" body2="b0" anchor="0 0 0"/></equality>'
+LOOP = '<equality><connect body1="b3" anchor="0 0 0"/></equality>'
 BALL = '<joint name="j3" range="0 90" type="ball"/>'
 
 
@@ -278,9 +278,8 @@ BALL = '<joint name="j3" range="0 90" type="ball"/>'
             chain(LOOP),
             'closes a loop.*active="false"',
             "/></eq",
-            ' active="false"/><joint joint1="j3" joint2="j1"/></eq',
+            ' active="false"/></eq',
         ),
-        (chain().replace('"base">', '"base"><freejoint/>'), "'base' has a free joint.*base=", "<freejoint/>", ""),
         (
             chain().replace('<joint name="j3" range="-170 170" />', BALL),
             "'b3' has a ball joint.*three hinge",
@@ -288,7 +287,6 @@ BALL = '<joint name="j3" range="0 90" type="ball"/>'
             "".join(f'<joint axis="{axis}"/>' for axis in AXES),
         ),
         (chain('<equality><joint joint1="j1" joint2="j0" polycoef="0 1 2"/></equality>'), "not linear", " 1 2", " 1"),
-        (chain(joints=('type="slide" limited="false"', "", "", "")), "'j0' has no limits", 'limited="false"', ""),
         (chain(TENDON.replace('name="t"', 'name="t" range="0 1"')), "'t' bounds joints 'j1', 'j2'", 'range="0 1"', ""),
         (chain('<actuator><position joint="j0" ctrlrange="4 5"/></actuator>'), "'j0'.*no travel", "4 5", "1 2"),
         (chain(geoms=('colour="red"', "", "", "")), "MuJoCo cannot compile.*colour", 'colour="red"', ""),

@@ -12,7 +12,7 @@ from cspace.collision.bvh.trees import NO_LEAF, Tree, box_corners, concatenated,
 from cspace.collision.sharing import share_out
 from robots._jit.disk_cache import cached
 from robots.geometry.compound import parts_of
-from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, wedges_of
+from robots.geometry.shapes import Mesh, PointCloud, Prism, Shape, dispatch, pad_of, wedges_of
 from robots.values import FloatArray, NamedArrays
 
 log = logging.getLogger("cspace.fit")
@@ -45,7 +45,8 @@ class _Fitter:
     sphere = cylinder = capsule = box
 
     def mesh(self, mesh: Mesh) -> list[Tree]:
-        return _unpacked(cached("meshes", mesh.content_digest, lambda: _packed(fit_mesh(mesh))))
+        trees = _unpacked(cached("meshes", mesh.content_digest, lambda: _packed(fit_mesh(mesh))))
+        return [_grown(tree, pad) for tree in trees] if (pad := pad_of(mesh)) else trees
 
     def prism(self, prism: Prism) -> list[Tree]:
         return [_tree_of_items(wedges_of(prism), 0.0)]
@@ -55,6 +56,13 @@ class _Fitter:
 
     def point_cloud(self, cloud: PointCloud) -> list[Tree]:
         return [_tree_of_items(cloud.points[:, None], cloud.radius)] if len(cloud.points) else []
+
+
+def _grown(tree: Tree, pad: float) -> Tree:
+    nodes = tree.nodes.copy()
+    for size in ("pad", "radius", "inner"):
+        nodes[size] += pad
+    return replace(tree, nodes=nodes, pad=tree.pad + pad)
 
 
 def _tree_of_items(items: FloatArray, pad: float) -> Tree:

@@ -65,7 +65,7 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
     for geom in np.flatnonzero(in_robot[model.geom_bodyid]).tolist():
         link = tree.link_of[model.geom_bodyid[geom]]
         if solid_geoms[geom]:
-            shapes[link].append(reader.collision(geom))
+            shapes[link].append(reader.collision(geom, error=float(tree.errors[geom])))
         if not colliding[geom] and reader.colour(geom)[3] > 0:
             visuals[link].append(reader.visual(geom))
     description = describe(
@@ -85,6 +85,7 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
         passive=frozenset(tree.name_of[joint] for joint in division.passive),
         ties={label: frozenset(map(tree.name_of.__getitem__, tied)) for label, tied in tree.ties.items()},
         furniture=Scenery(model, division, reader).furniture(),
+        base=tree.base,
     )
 
 
@@ -136,7 +137,7 @@ def _doubts(model: Model, division: Division, tree: Tree, description: Descripti
             f"joints {listed(idle)} have no actuator, so planners do not move them; if they have motors, list all "
             "that are to move in joints="
         )
-    hung = [body for body in tree.link_of if model.body_parentid[body] == WORLD and model.body_jntnum[body]]
+    hung = [body for body in tree.link_of if model.body_parentid[body] == WORLD and joints_above(model, body)]
     if hung and (colliding_geoms(model) & (model.geom_bodyid == WORLD) & (model.geom_type != PLANE)).any():
         doubts.append(
             f"body {tree.link_of[hung[0]]!r} is jointed to the world, whose own geoms are not taken as the robot's. If "

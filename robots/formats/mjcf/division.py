@@ -8,7 +8,7 @@ from robots.errors import ModelError
 from robots.formats.mjcf.actuators import actuators_of
 from robots.formats.mjcf.bodies import BALL, FREE, WORLD, drawn_value, joint_name, stated_range
 from robots.formats.mjcf.compiling import Model
-from robots.formats.mjcf.equalities import dragged_joints, with_tied_joints
+from robots.formats.mjcf.equalities import dragged_joints, loops_of, with_tied_joints
 from robots.formats.mjcf.linkages import joints_above
 from robots.values import BoolArray, numbers
 
@@ -25,8 +25,9 @@ class Division:
         # Those with an actuator of their own, and all that something drives.
         self.motorised = {j for actuator in self.actuators if actuator.tendon is None for j in actuator.rates}
         pulled = {joint for actuator in self.actuators for joint in actuator.rates}
+        self.actuated, loops = with_tied_joints(model, pulled), loops_of(model).values()
         pulled |= dragged_joints(model)
-        self.driven = with_tied_joints(model, pulled)
+        self.driven = with_tied_joints(model, pulled, loops)
         # A gripper by itself has no motor that carries another.
         self._drives_an_arm = any(len(joints_above(model, model.jnt_bodyid[joint]) & pulled) > 1 for joint in pulled)
         loose = model.body_rootid[model.jnt_bodyid[model.jnt_type == FREE]]
@@ -34,7 +35,9 @@ class Division:
         usual = self.driven or anchored or set(self.names)
         # The joints that `fixed` names.
         self.posed = {joint for joint, name in self.names.items() if name in fixed}
-        chosen = with_tied_joints(model, {joint for joint, name in self.names.items() if name in joints})
+        # Those that `joints` names.
+        self.named = {joint for joint, name in self.names.items() if name in joints}
+        chosen = with_tied_joints(model, self.named, loops)
         self.moving = (chosen or usual) - with_tied_joints(model, self.posed) or usual
         # With no `joints` or `fixed`, as a scene is read; and with them.
         self.usually_in_robot, self.in_robot = self._robot_bodies(usual), self._robot_bodies(self.moving)

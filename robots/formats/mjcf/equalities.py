@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.mjcf.bodies import body_name, drawn_value
+from robots.formats.mjcf.bodies import FREE, body_name, drawn_value
 from robots.formats.mjcf.compiling import Model
-from robots.formats.mjcf.linkages import Rates, is_linear, joints_above, tendon_rates
+from robots.formats.mjcf.linkages import Rates, is_linear, joints_above, rates_between, tendon_rates
 from robots.values import BoolArray
 
 # As in `mujoco.mjtDisableBit`.
@@ -17,7 +18,7 @@ _NO_CONSTRAINTS, _NO_EQUALITIES = 1, 2
 # As in `mujoco.mjtEq`.
 _CONNECT, _WELD, _JOINT, _TENDON = range(4)
 _ROUNDING = 1e-9
-_WAY_OUT = 'set active="false" on it, and give each passive joint an equality <joint joint1="PASSIVE" joint2="DRIVEN"/>'
+TIE_BY_HAND = 'set active="false" on it, and tie each passive joint with <joint joint1="PASSIVE" joint2="DRIVEN"/>'
 
 
 class Coupling(NamedTuple):
@@ -33,7 +34,7 @@ def _active(model: Model, *kinds: int) -> list[int]:
     return [] if disabled else np.flatnonzero(model.eq_active0 & np.isin(model.eq_type, kinds)).tolist()
 
 
-def _label(model: Model, index: int) -> str:
+def label_of(model: Model, index: int) -> str:
     return f"equality {model.equality(index).name or index!r}"
 
 
@@ -63,9 +64,24 @@ def dragged_joints(model: Model) -> set[int]:
     return {joint for bodies in ties for body in bodies for joint in joints_above(model, body)}
 
 
-def with_tied_joints(model: Model, joints: set[int]) -> set[int]:
-    """The joints, and all that equalities tie to them."""
+def loops_of(model: Model) -> dict[int, set[int]]:
+    """The joints in each equality that is not a linear one of joints."""
+    loops = {
+        index: set(rates_between(model, bodies))
+        for index in _active(model, _CONNECT, _WELD)
+        if not _is_dragging(model, bodies := _bodies(model, index))
+    }
+    for index in _active(model, _JOINT, _TENDON):
+        sides = _sides(model, index)
+        if not all(map(is_linear, sides)) or (len(sides) > 1 and model.eq_data[index, 2:5].any()):
+            loops[index] = {joint for side in sides for joint in side}
+    return loops
+
+
+def with_tied_joints(model: Model, joints: set[int], loops: Iterable[set[int]] = ()) -> set[int]:
+    """The joints, and all that equalities of joints, or the given loops, tie to them."""
     ties = [{joint for side in _sides(model, index) for joint in side} for index in _active(model, _JOINT, _TENDON)]
+    ties += loops
     while more := {joint for tie in ties if tie & joints for joint in tie} - joints:
         joints = joints | more
     return joints
@@ -76,29 +92,45 @@ def held_tendons(model: Model) -> set[int]:
 
 
 def refuse_loops(model: Model, chosen: BoolArray) -> None:
-    """Among the `chosen` bodies, or between one of them and another."""
-    for index in _active(model, _CONNECT, _WELD):
-        bodies = _bodies(model, index)
-        if chosen[bodies].any() and not _is_dragging(model, bodies) and len(set(model.body_weldid[bodies])) > 1:
-            a, b = (body_name(model, body) for body in bodies)
+    """Among the `chosen` bodies of furniture, or between one of them and another."""
+    for label, bodies in _joined_bodies(model):
+        if chosen[bodies].any():
+            raise ModelError(f"{label}, which closes a loop in furniture; leave that as it is drawn, or {TIE_BY_HAND}")
+
+
+def refuse_tethers(model: Model, in_robot: BoolArray) -> None:
+    """Between the robot and what is not part of it. Only its base may be tied to something that stands still."""
+    floating = model.body_rootid[model.jnt_bodyid[model.jnt_type == FREE]]
+    for label, bodies in _joined_bodies(model):
+        roots, own = model.body_rootid[bodies], in_robot[bodies]
+        is_adrift = roots[0] != roots[1] and np.isin(roots[~own] if not own.all() else roots, floating).any()
+        if own.any() and (is_adrift or (not own.all() and rates_between(model, bodies))):
             raise ModelError(
-                f"{_label(model, index)} joins {a!r} to {b!r}, which closes a loop. A robot must be a tree, so "
-                f"{_WAY_OUT}"
+                f'{label}, which closes a loop outside the robot; set active="false" on it, and hold a load with '
+                "Space.attach"
             )
 
 
-def couplings_of(model: Model, joints: set[int], leaders: set[int]) -> dict[int, Coupling]:
+def _joined_bodies(model: Model) -> Iterator[tuple[str, list[int]]]:
+    for index in _active(model, _CONNECT, _WELD):
+        bodies = _bodies(model, index)
+        if not _is_dragging(model, bodies) and len(set(model.body_weldid[bodies])) > 1:
+            a, b = (body_name(model, body) for body in bodies)
+            yield f"{label_of(model, index)} joins {a!r} to {b!r}", bodies
+
+
+def couplings_of(model: Model, joints: set[int], leaders: set[int], but: Collection[int] = ()) -> dict[int, Coupling]:
     """For each of the `joints` that is not independent. No leader is itself in the result.
 
-    Where there is a choice, one of `leaders` leads.
+    Where there is a choice, one of `leaders` leads. The equalities in `but` are left out.
     """
     couplings: dict[int, Coupling] = {}
     for index in _active(model, _JOINT, _TENDON):
-        sides, label = _sides(model, index), _label(model, index)
-        if not any(side.keys() & joints for side in sides):
+        sides, label = _sides(model, index), label_of(model, index)
+        if index in but or not any(side.keys() & joints for side in sides):
             continue
         if not all(map(is_linear, sides)):
-            raise ModelError(f"{label} holds a spatial tendon, which closes a loop; {_WAY_OUT}")
+            raise ModelError(f"{label} holds a spatial tendon, which closes a loop; {TIE_BY_HAND}")
         offset, slope, *curve = model.eq_data[index, :5].tolist()
         if len(sides) > 1 and any(curve):
             raise ModelError(f"{label} is not linear, as a mimic joint must be; keep two terms of its polycoef")
@@ -133,14 +165,20 @@ def _add(
             row[leader] += coefficient * multiplier
     joints = sorted((joint for joint in row if abs(row[joint]) > _ROUNDING), key=driven.__contains__)
     if len(joints) > 2:
-        raise ModelError(f"{label} ties {len(joints)} joints together, and a mimic joint follows only one; {_WAY_OUT}")
+        raise ModelError(f"{label} ties {len(joints)} joints, and a mimic joint follows only one; {TIE_BY_HAND}")
     if not joints:
         if not math.isclose(total, 0, abs_tol=_ROUNDING):
             raise ModelError(f"{label} contradicts the equalities before it; remove one")
         return
     follower, leader = joints[0], joints[1] if joints[1:] else None
     multiplier, offset = 0.0 if leader is None else -row[leader] / row[follower], total / row[follower]
+    couple(couplings, follower, Coupling(leader, multiplier, offset))
+
+
+def couple(couplings: dict[int, Coupling], follower: int, coupling: Coupling) -> None:
+    """The joints that followed this one follow its leader from now on."""
+    leader, multiplier, offset = coupling
     for joint, old in couplings.items():
         if old.leader == follower:
             couplings[joint] = Coupling(leader, old.multiplier * multiplier, old.offset + old.multiplier * offset)
-    couplings[follower] = Coupling(leader, multiplier, offset)
+    couplings[follower] = coupling

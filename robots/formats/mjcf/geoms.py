@@ -9,7 +9,7 @@ from robots.formats.mjcf.bodies import SLIDE, pose_of
 from robots.formats.mjcf.compiling import Model
 from robots.formats.mjcf.contacts import colliding_geoms
 from robots.geometry.pose import IDENTITY, Pose
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere
+from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere, padded
 from robots.model.description import Visual
 from robots.values import BoolArray, FloatArray
 
@@ -45,9 +45,11 @@ class GeomReader:
         is_opaque = np.array([self.colour(geom)[3] >= 1 for geom in range(model.ngeom)], np.bool_)
         return colliding | (is_bare[model.geom_bodyid] & is_opaque)
 
-    def collision(self, geom: int, body: Pose = IDENTITY) -> Shape:
-        """In its body's frame, or in the world given the pose of its `body`."""
+    def collision(self, geom: int, body: Pose = IDENTITY, error: float = 0.0) -> Shape:
+        """In its body's frame, or in the world given the pose of its `body`. It is grown by the `error` of its pose."""
         shape = self._shape(geom, drawn=not self._colliding[geom])
+        if error:
+            shape = padded(shape, error) if isinstance(shape, Mesh) else _inflated(shape, error, _BOX)
         return shape.moved(body @ self._pose(geom) @ shape.at)
 
     def visual(self, geom: int) -> Visual:

@@ -19,10 +19,13 @@ _ROUNDING = 2e-4
 
 
 def joint_ranges(
-    model: Model, division: Division, couplings: dict[int, Coupling]
+    model: Model, division: Division, couplings: dict[int, Coupling], strokes: dict[int, Range]
 ) -> tuple[dict[int, Range], dict[str, set[int]]]:
-    """Each joint's range; and the bounds that those do not keep, with the joints that each one ties together."""
-    ranges, wider = {joint: stated_range(model, joint) for joint in division.own}, []
+    """Each joint's range; and the bounds that those do not keep, with the joints that each one ties together.
+
+    The `strokes` of closed linkages stand in for their joints' stated ranges.
+    """
+    ranges, wider = {joint: stated_range(model, joint) for joint in division.own} | strokes, []
     for label, rates, (lower, upper) in _bounds(model, division):
         rates, length = by_leader(model, couplings, rates)
         length += sum(rate * division.resting_value(joint) for joint, rate in rates.items() if joint in division.held)

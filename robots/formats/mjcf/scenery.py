@@ -36,7 +36,8 @@ class Scenery:
         model, division, roots = self._model, self._division, self._model.body_rootid
         loose = np.isin(roots, roots[model.jnt_bodyid[model.jnt_type == FREE]])
         in_machine = np.isin(roots, roots[model.jnt_bodyid[list(division.names)]])
-        in_machine &= ~loose | np.isin(roots, roots[model.jnt_bodyid[list(division.posed)]])
+        is_robot = np.isin(roots, roots[division.usually_in_robot | division.in_robot])
+        in_machine &= ~loose | is_robot | np.isin(roots, roots[model.jnt_bodyid[list(division.posed)]])
         shapes = self._shapes(in_machine & ~division.in_robot, self._poses(division))
         scene, standby = self.as_drawn()
         return Furniture(

@@ -21,7 +21,8 @@ from robots.formats.mjcf.bodies import (
 from robots.formats.mjcf.compiling import Model
 from robots.formats.mjcf.division import Division
 from robots.formats.mjcf.efforts import joint_loads
-from robots.formats.mjcf.equalities import couplings_of, refuse_loops
+from robots.formats.mjcf.equalities import couplings_of, loops_of, refuse_tethers
+from robots.formats.mjcf.loops import close_loops
 from robots.formats.mjcf.ranges import joint_ranges
 from robots.geometry.pose import IDENTITY, Pose
 from robots.model.description import MAX_JOINTS, Joint, JointKind, Mimic
@@ -31,25 +32,31 @@ class Tree:
     """Each body and each site is a link, with the same frame.
 
     A link turns about its own origin, on one joint. So where a body has several joints, or one away from its origin,
-    bare links named `JOINT_anchor` come between it and its parent.
+    bare links named `JOINT_anchor` come between it and its parent. A free joint is held where the file draws it.
     """
 
     def __init__(self, model: Model, division: Division) -> None:
         in_robot = division.in_robot
         bodies = np.flatnonzero(in_robot).tolist()
+        # Such a robot's root link is its floating body, so that `base=` stands in for the free joint.
+        top = bodies[0]
+        floats = (model.body_rootid[bodies] == top).all() and FREE in model.jnt_type[model.jnt_bodyid == top]
+        self.base = pose_of(model.body_pos[top], model.body_quat[top]) if floats else IDENTITY
         sites = [
             site
             for site, body in enumerate(model.site_bodyid.tolist())
-            if model.site(site).name and (in_robot[body] or body == WORLD)
+            if model.site(site).name and (in_robot[body] or (body == WORLD and not floats))
         ]
-        own_joints = np.flatnonzero(in_robot[model.jnt_bodyid]).tolist()
+        own_joints = sorted(division.own)
         _require_size(max(len(bodies) + len(sites), len(own_joints)) - 1)
         for joint in own_joints:
             _refuse_unsupported(model, joint)
-        refuse_loops(model, in_robot)
-        self._model, self._couplings = model, couplings_of(model, set(own_joints), division.motorised)
+        refuse_tethers(model, in_robot)
+        self._model, self._couplings = model, couplings_of(model, division.own, division.motorised, loops_of(model))
+        # In metres, how far each geom may be from where mimic joints put it.
+        strokes, self.errors = close_loops(model, division, self._couplings)
         self._loads = joint_loads(model, division, self._couplings)
-        self._ranges, self.ties = joint_ranges(model, division, self._couplings)
+        self._ranges, self.ties = joint_ranges(model, division, self._couplings, strokes)
         self.links: set[str] = set()
         self.joints: list[Joint] = []
         self._joint_names: set[str] = set()
@@ -63,7 +70,7 @@ class Tree:
             for joint in sorted(own_joints, key=lambda joint: not model.joint(joint).name)
         }
         frames = {site: self._link(model.site(site).name, "site") for site in sites}
-        if self._needs_world(bodies, sites):
+        if not floats and self._needs_world(bodies, sites):
             self.link_of[WORLD] = self._link("world", "body")
         for body in bodies:
             if model.body_parentid[body] in self.link_of:
@@ -92,7 +99,7 @@ class Tree:
     def _add_body(self, body: int) -> None:
         model, link = self._model, self.link_of[body]
         parent, origin = self.link_of[model.body_parentid[body]], pose_of(model.body_pos[body], model.body_quat[body])
-        joints = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
+        joints = np.flatnonzero((model.jnt_bodyid == body) & (model.jnt_type != FREE)).tolist()
         for joint in joints:
             anchor = np.zeros(3) if model.jnt_type[joint] == SLIDE else model.jnt_pos[joint]
             ends_here = joint == joints[-1] and not anchor.any()
@@ -109,8 +116,6 @@ class Tree:
             return Joint(name, "fixed", parent, child, origin @ motion_of(model, index, coupling.offset))
         slides, (lower, upper) = model.jnt_type[index] == SLIDE, self._ranges[index]
         limited = math.isfinite(lower)
-        if slides and not limited and not coupling:
-            raise ModelError(f'slide joint {name!r} has no limits; give it range="LOWER UPPER"')
         kind: JointKind = "prismatic" if slides else "revolute" if limited else "continuous"
         # Values stay those of MuJoCo's qpos, whatever the joint's `ref`.
         origin, axis = origin @ motion_of(model, index, -drawn), tuple(model.jnt_axis[index].tolist())
@@ -128,11 +133,6 @@ def _require_size(joint_count: int) -> None:
 
 def _refuse_unsupported(model: Model, joint: int) -> None:
     body = body_name(model, model.jnt_bodyid[joint])
-    if model.jnt_type[joint] == FREE:
-        raise ModelError(
-            f"body {body!r} has a free joint, and a robot's base must be fixed. Remove that joint, with its 7 numbers "
-            "in any keyframe, and place the robot with base=, or on a mobile base with Robot.mounted_on"
-        )
     if model.jnt_type[joint] == BALL:
         raise ModelError(
             f"body {body!r} has a ball joint, which is not supported. Put three hinge joints in its place, in the "

@@ -22,6 +22,8 @@ _FINGER_WORDS = re.compile("finger|jaw|knuckle|claw|thumb|index|middle|(?<![a-z]
 _SURE_LENGTH = 0.2
 # [rad] A little over half a turn.
 _MAX_SWING = 3.2
+# The far end of a body is at least this fraction as far from its joint as its furthest point.
+_FAR_END = 0.85
 # With these, the cost of the search grows no faster than the robot.
 _MAX_JOINTS_IN_A_FINGER = 24
 _MAX_FINGERS = 16
@@ -180,9 +182,11 @@ class _Search:
         palm = self._anatomy.points_of_body(finger.palm)
         if joint.kind == "prismatic" or not len(palm):
             return False
-        end = palm[np.linalg.norm(palm, axis=1).argmax()]
-        gaps = np.linalg.norm(finger.path(finger.leader)[[0, -1]] - end, axis=1)
-        return bool(gaps.min() < finger.length / 3 and np.linalg.norm(end - finger.hinge) > finger.length * 2 / 3)
+        # A fixed jaw's tip is at the far end of its body. It may be a pad, any corner of which can be the nearest.
+        distances, tips = np.linalg.norm(palm, axis=1), finger.path(finger.leader)[[0, -1]]
+        ends = palm[distances >= _FAR_END * distances.max()]
+        ends = ends[np.linalg.norm(ends - finger.hinge, axis=1) > finger.length * 2 / 3]
+        return bool(np.linalg.norm(tips[:, None] - ends, axis=2).min(initial=math.inf) < finger.length / 3)
 
     def _has_limits(self, finger: Finger) -> bool:
         """Whether it travels no further than a finger does, which tells it from most joints of arms, and wheels."""

@@ -64,7 +64,7 @@ def load(
         tool: The link that `fk` and pose goals refer to by default.
         gripper: The joint or joints that open the gripper, or `()` for none. By default they are detected. A mapping
             gives each joint's values when closed and when wide open, which are otherwise found from the geometry.
-        base: The pose of the root link in the world.
+        base: The pose of the root link in the world. A floating base stands by default where its file draws it.
         package_paths: Folders in which to look for `package://` names, or a mapping from names to folders.
         xacro_args: Values for the arguments of a xacro file, the SRDF's too.
         ignore_pairs: Pairs of links that may touch.
@@ -135,7 +135,7 @@ def assemble(
 ) -> Robot:
     """Apply the choices of `load` to a description."""
     description, semantics, fixed = with_mimic_ranges(description), semantics or Semantics(), fixed or {}
-    names = _chosen_joints(description, semantics, joints, fixed)
+    names = _with_slides_held(description, _chosen_joints(description, semantics, joints, fixed), joints)
     changed = dict(description.joints)
     for quantity, limit in rates.items():
         for name, value in ({} if limit is None else limits_by_joint(limit, names, f"max_{quantity}")).items():
@@ -157,7 +157,7 @@ def assemble(
         joint_names=tuple(names),
         fixed=_held_values(description, names, fixed),
         groups=find_groups(description, names, hands, semantics.groups, tool),
-        base=as_pose(base),
+        base=semantics.base if base is None else as_pose(base),
         hands=hands,
         passive=semantics.passive if joints is None or isinstance(joints, str) else frozenset(),
         fingers_in_0_1=fingers_in_0_1(description, gripper),
@@ -201,6 +201,19 @@ def _chosen_joints(
     if not names:
         raise ModelError(f"robot {description.name!r} has no joint to move; it needs a revolute or prismatic one")
     return names
+
+
+def _with_slides_held(description: Description, names: list[str], joints: str | Sequence[str] | None) -> list[str]:
+    """Planners need a range to search in, so a slide that has none is held, unless it was asked for by name."""
+    slides = (joint for joint in map(description.joints.__getitem__, names) if joint.kind == "prismatic")
+    endless = [joint.name for joint in slides if math.isinf(joint.upper - joint.lower)]
+    if not endless:
+        return names
+    cause, cure = f"slide joints {listed(endless)} have no limits", 'to plan with one, give it range="LOWER UPPER"'
+    if endless == names or not (joints is None or isinstance(joints, str)):
+        raise ModelError(f"{cause}, so can only be held, with fixed=; {cure}")
+    warnings.warn(f"{cause}, so are held at zero, or where fixed= puts them; {cure}", ModelWarning, stacklevel=4)
+    return [name for name in names if name not in endless]
 
 
 def _check_ties(ties: Mapping[str, frozenset[str]], active: set[str]) -> None:
