@@ -19,6 +19,7 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            preload_modules: [robots]
             show_bases: false
             show_if_no_docstring: true
             show_root_heading: true
@@ -42,21 +43,21 @@ nav:
       - tutorial/your-own-robot.md
       - tutorial/run.md
   - Guides:
-      - viewer.md
+      - guides/machine-tending.md
       - guides/palletizing.md
       - guides/bin-picking.md
       - guides/welding.md
       - guides/cycle-time.md
       - guides/two-arms.md
       - guides/policy.md
-      - guides/machine-tending.md
+      - viewer.md
       - moveit.md
       - examples.md
   - Reference:
+      - Programs: [programs.md, tasks.md, paths.md, tool.md, constraints.md, planning.md, trajectories.md, torque.md]
       - Robots: [robots.md, mjcf.md, ros.md, cells.md]
       - Scenes: [scenes.md, margins.md, depth.md]
-      - Planning: [planning.md, programs.md, tool.md, constraints.md, paths.md, trajectories.md, torque.md, servo.md, tasks.md]
-      - Running: [running.md, drivers.md, ros2.md, touch.md, extending.md]
+      - Running: [running.md, drivers.md, ros2.md, servo.md, touch.md, extending.md]
       - Lookup: [commands.md, errors.md, formats.md, changelog.md]
   - API: [api/index.md, api/robots.md, api/cspace.md, api/planners.md, api/helpers.md]
   - How it works: [proof.md, benchmarks.md, architecture.md]

@@ -18,7 +18,7 @@ import robots
 from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
-_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "carry.gif", "cspace-demo/motion.gif")
+_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "carry.gif")
 # The guides that plan a program, and the fractions of it at which each is shown.
 _STILLS = {
     "machine-tending": (0.0, 0.4, 0.75),
@@ -95,7 +95,6 @@ def main() -> None:
             program = run_page(_ROOT / f"docs/guides/{name}.md")["program"]
             draw_stills(program, fractions, _ROOT / f"docs/pictures/{name}.png")
         draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
-        command(["demo"])
         command(["pick", "examples/carry.yaml", "-o", "carry.gif"])
         draw_proof("proof.png")
         for name in _MADE:
