@@ -30,7 +30,7 @@ plugins:
 markdown_extensions:
   - admonition
   - pymdownx.superfences
-  - pymdownx.snippets: {base_path: [!relative $config_dir], check_paths: true}
+  - pymdownx.snippets: {base_path: [.], check_paths: true}
   - toc: {permalink: true, toc_depth: 2}
 validation:
   anchors: warn

@@ -14,7 +14,6 @@ _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bm
 # Each section of the page, and the module and arguments that fill it.
 _SECTIONS = {
     "paths": "mbm {mbm} --audit 4 --picture {docs}/pictures/paths.png",
-    "other-seed": "mbm {mbm} --seed 1 --brief --every 3 --audit 6",
     "avx2": "mbm {mbm} --seed 2 --brief --every 3 --audit 6",
     "calls": "calls {other}",
     "motions": "motion_time {mbm}",
@@ -59,7 +58,7 @@ def main() -> None:
         before, opening, rest = _PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->")
         after = rest[rest.index("<!-- end -->") :]
         with replacing(_PAGE) as scratch:
-            scratch.write_text(f"{before}{opening}\n\n{result.strip()}\n\n{after}", encoding="utf-8")
+            scratch.write_text(f"{before}{opening}\n{result.strip()}\n{after}", encoding="utf-8")
 
 
 main()

@@ -15,7 +15,7 @@ from benchmarks.oracle import example_arms, example_robots
 from robots._jit.cache_files import cache_folder
 
 _ROOT = Path(__file__).parents[1]
-_README_PLAN = """
+_WALL_PLAN = """
 import cspace, planners, robots
 table, wall = cspace.Box((1.2, 1.2, 0.04), at=(0.2, 0, -0.02)), cspace.Box((0.02, 0.20, 0.16), at=(0.26, 0, 0.08))
 space = cspace.Space(robots.load("so101"), {"table": table, "wall": wall})
@@ -55,14 +55,16 @@ def main() -> None:
     other = parser.parse_args().other
     print("| | Start to exit, s | Peak memory, MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as cache:
-        ours, _ = run(_ROOT, cache, _README_PLAN)
-        print(f"| The README's plan, with an empty cache | {ours:.1f} | |", flush=True)
+        ours, _ = run(_ROOT, cache, _WALL_PLAN)
+        print(f"| A plan over a wall, with an empty cache | {ours:.1f} | |", flush=True)
         if other:
-            theirs, _ = run(other, f"{cache}/other", _README_PLAN)
+            theirs, _ = run(other, f"{cache}/other", _WALL_PLAN)
             print(f"| The same in the other checkout | {theirs:.1f}, so ours is {ours / theirs:.2f}x | |", flush=True)
         share_kernels(cache)
         run(_ROOT, cache, "from planners.running.warming import warm_everything; warm_everything()")
-        print(f"| The README's plan, with all cached | {run(_ROOT, cache, _README_PLAN)[0]:.1f} | |", flush=True)
+        print(
+            f"| A plan over a wall, with all cached | {run(_ROOT, cache, _WALL_PLAN)[0]:.1f} | |", flush=True
+        )
         talos = example_robots() / "talos_data/robots/talos_reduced.urdf"
         times = {}
         for name, urdf in (example_arms() | {talos.name: talos}).items():

@@ -47,10 +47,7 @@ def stations(space: cspace.Space, problem: mbm_data.Problem, random: np.random.G
 
 def roadmaps(data: Path) -> None:
     robot, random = mbm_data.load_robot(data, "fetch", spheres=True), np.random.default_rng(0)
-    print(
-        "\n| Fetch scene | Building, ms | Query, median us | mean | `rrt_connect` | mean |\n|---|---|---|---|---|---|"
-    )
-    everything = []
+    everything, builds = [], []
     for problem in mbm_data.load_problems(data, "fetch", robot, every=100):
         space = cspace.Space(robot, problem.scene, margin=0)
         poses = [q for q in stations(space, problem, random) if space.is_free(q)]
@@ -68,12 +65,12 @@ def roadmaps(data: Path) -> None:
                     marks.append(time.perf_counter())
                 times.append(np.diff(marks) * 1e6)
         everything += times
-        print(f"| {problem.name.partition('/')[0]} | {built * 1000:.0f} | {averages(times)} |", flush=True)
-    print(f"| all | | {averages(everything)} |")
-
-
-def averages(times: list[FloatArray]) -> str:
-    return " | ".join(f"{average(column):,.0f}" for column in np.transpose(times) for average in (np.median, np.mean))
+        builds.append(built)
+    median, mean = np.median(everything, axis=0), np.mean(everything, axis=0)
+    print(
+        f"- A roadmap is built in {np.median(builds) * 1000:.0f} ms. Its queries take a median of {median[0]:,.0f} us "
+        f"and a mean of {mean[0]:,.0f}; `rrt_connect`'s, {median[1]:,.0f} and {mean[1]:,.0f}"
+    )
 
 
 def main() -> None:

@@ -72,9 +72,8 @@ def curves(robot: robots.Robot, problem: mbm_data.Problem, picture: Path | None)
     for kind, (make, counts) in kinds.items():
         cspace.Space(robot, make(counts[0] + 20)).is_free(poses)
         rows = [_costs(robot, make, count, poses) for count in counts]
-        for count, row in zip(counts, rows, strict=True):
-            cells = (f"{value:.3g}" if value < 100 else f"{value:,.0f}" for value in row)
-            print(f"| {count:,} {kind} | {' | '.join(cells)} |")
+        cells = (f"{value:.3g}" if value < 100 else f"{value:,.0f}" for value in rows[-1])
+        print(f"| {counts[-1]:,} {kind} | {' | '.join(cells)} |")
         for ax, column, title in zip(axes, np.transpose(rows), titles, strict=True):
             ax.loglog(counts, column, "o-", label=kind)
             ax.set(title=title, xlabel="count")

@@ -51,22 +51,22 @@ def misses(robot: robots.Robot, trajectory: robots.Trajectory, poses: list[robot
 
 
 def cppflow(data: Path, mbm: Path) -> None:
-    print("| Problem | Poses | Time | Motion | Worst miss | coal |\n|---|---|---|---|---|---|")
-    times = []
-    for name, space, poses, urdf in cppflow_problems(data, mbm):
+    sizes, times, outcomes = [], [], []
+    for _, space, poses, urdf in cppflow_problems(data, mbm):
         seconds, motion = timed(lambda: planners.follow_poses(space, None, poses, deviation=_DEVIATION))  # noqa: B023
-        times.append(seconds)
-        if not isinstance(motion, robots.Trajectory):
-            print(f"| {name} | {len(poses)} | {seconds * 1000:.0f} ms | not solved | | |")
-            continue
-        distance, angle = misses(space.robot, motion, poses)
-        ignored = [pair for pair, why in space.ignored_pairs.items() if "touching" in why or "gripper" in why]
-        collides = Oracle(urdf, space.robot, space.scene, ignored).any_collides(motion.sample(500)[1])
-        print(
-            f"| {name} | {len(poses)} | {seconds * 1000:.0f} ms | {motion.duration:.1f} s | {distance * 1000:.3f} mm, "
-            f"{np.degrees(angle):.3f}° | {'collides' if collides else 'free'} |"
-        )
-    print(f"| Median | | {np.median(times) * 1000:.0f} ms | | | |\n")
+        sizes.append(len(poses))
+        times.append(seconds * 1000)
+        if isinstance(motion, robots.Trajectory):
+            ignored = [pair for pair, why in space.ignored_pairs.items() if "touching" in why or "gripper" in why]
+            collides = Oracle(urdf, space.robot, space.scene, ignored).any_collides(motion.sample(500)[1])
+            outcomes.append((*misses(space.robot, motion, poses), collides))
+    distances, angles, collisions = np.transpose(outcomes)
+    print("| CppFlow's problems | Solved | Median time | Slowest | Worst miss | Colliding |\n|---|---|---|---|---|---|")
+    print(
+        f"| {min(sizes)} to {max(sizes)} poses | {len(outcomes)} of {len(times)} | {np.median(times):.0f} ms | "
+        f"{max(times):.0f} ms | {distances.max() * 1000:.3f} mm, {np.degrees(angles.max()):.3f}° | "
+        f"{collisions.sum():.0f} |\n"
+    )
 
 
 def feasible_paths(mbm: Path, name: str, every: int) -> Iterator[tuple[cspace.Space, robots.Trajectory, robots.Pose]]:
