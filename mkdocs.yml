@@ -1,10 +1,11 @@
+# For zensical, which reads this file as MkDocs did.
 site_name: cspace
 site_description: Motion planning for robot arms, with every motion proven collision-free
 use_directory_urls: false
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight]
+extra_css: [wide.css]
 plugins:
   - search
   - mkdocstrings:
@@ -30,12 +31,8 @@ plugins:
 markdown_extensions:
   - admonition
   - pymdownx.superfences
-  - pymdownx.snippets: {base_path: [.], check_paths: true}
+  - pymdownx.snippets: {check_paths: true}
   - toc: {permalink: true, toc_depth: 2}
-validation:
-  anchors: warn
-  omitted_files: warn
-  unrecognized_links: warn
 nav:
   - Start: index.md
   - Tutorial:

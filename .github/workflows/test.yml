@@ -32,3 +32,12 @@ jobs:
           # Afterwards, because the tests' own tools ask for a newer NumPy than they need.
           if [ ${{ matrix.versions.dependencies }} = oldest ]; then .venv-test/$BIN/pip install -q $(sh .ci/lowest); fi
           .venv-test/$BIN/pytest -q
+
+  site:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: pip install -q -e ".[docs]" && zensical build --strict
