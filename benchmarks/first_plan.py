@@ -62,9 +62,7 @@ def main() -> None:
             print(f"| The same in the other checkout | {theirs:.1f}, so ours is {ours / theirs:.2f}x | |", flush=True)
         share_kernels(cache)
         run(_ROOT, cache, "from planners.running.warming import warm_everything; warm_everything()")
-        print(
-            f"| A plan over a wall, with all cached | {run(_ROOT, cache, _WALL_PLAN)[0]:.1f} | |", flush=True
-        )
+        print(f"| A plan over a wall, with all cached | {run(_ROOT, cache, _WALL_PLAN)[0]:.1f} | |", flush=True)
         talos = example_robots() / "talos_data/robots/talos_reduced.urdf"
         times = {}
         for name, urdf in (example_arms() | {talos.name: talos}).items():

@@ -1,4 +1,9 @@
-"""A servo is sent random and hostile targets in random scenes, and coal, pinocchio and NumPy judge every command."""
+"""A servo is sent random and hostile targets in random scenes, and coal, pinocchio and NumPy judge every command.
+
+The scenes have thin obstacles, clouds, heavy held objects and cones. coal also checks poses 0.02 rad apart between the
+commands. A twist that begins at rest must keep to its line, its stop included; once it slides along an obstacle, only
+its turn is judged. Each part of a target that a step misses must be named in `held_back`.
+"""
 
 import argparse
 import sys

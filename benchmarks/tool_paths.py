@@ -1,4 +1,8 @@
-"""Tool paths: CppFlow's 13 problems, paths that are feasible by construction, a short line, and `ik_many`."""
+"""Tool paths: CppFlow's 13 problems, paths that are feasible by construction, a short line, and `ik_many`.
+
+CppFlow's problems are a JSON file for each robot, with its `robot`, `joints`, `fixed_joints`, `tool` and `problems`.
+Each problem has a `scene` name, a `path` of poses and box `obstacles`.
+"""
 
 import argparse
 import json

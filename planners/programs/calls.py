@@ -188,6 +188,9 @@ def plan_pick(
     `name` is the object's, and the options are those of `plan`. Lengths are in metres, `tilt` in radians, and `mass` in
     kilograms. `direction` and `out_direction` are the pick's. Unless it has a `blend`, the arm stops after each motion.
 
+    Its steps are "approach", "descend", "grasp", "lift", "transport", "lower", "release" and "retreat", and an error
+    names the one that cannot be planned. The straight ones are `approach` long, or longer if they must be.
+
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.5, 0, 0.01))
         >>> job = planners.plan_pick(space.with_scene(space.scene | {"cube": cube}), start, "cube", to=(0.4, 0.3, 0.01))

@@ -39,6 +39,8 @@ def plan_through(
 ) -> Trajectory:
     """One proven trajectory that starts at the first waypoint, a configuration, and goes to each of the others in turn.
 
+    All the joint values are checked first, and one error names every bad waypoint.
+
     Args:
         waypoints: A mapping by name, or a list whose items may be (name, waypoint). A waypoint is any goal of `plan`, a
             `Line` or an `Arc`. Joints that it omits stay as they were. The result's `marks` give arrivals.

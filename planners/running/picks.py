@@ -51,6 +51,9 @@ class PickRecord:
 class PickReport:
     """It is true if `state` is "done". Otherwise that is "failed" or "stopped", and `reason` says why.
 
+    `log` has a record for each state, with its attempt, duration and IK iterations. That of the release also has the
+    placement error, as computed from the measured joints.
+
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
         >>> job = planners.plan_pick(cspace.Space(arm, {"cube": cube}), start, "cube", to=(0.35, 0.05, 0.4))
@@ -88,6 +91,9 @@ def run_pick(
     """Play a plan. The grasp is checked before the lift; if it fails, the arm opens, backs out and tries again.
 
     A fault of the arm raises, as in `robots.execute`.
+
+    It tries `retries` more times, and has then "failed", with the jaws open above the object. In MuJoCo it has also
+    failed if the object did not arrive: within 20 mm, or half its size or its way if that is less.
 
     Args:
         look: Called before each descent. It gives the object's position or pose, or None if it is not there. If the

@@ -46,6 +46,11 @@ def plan_many(
     If `problems` raises, the outcomes of those before it come first. Its threads stop at once on Ctrl-C, or when the
     iterator is dropped.
 
+    The results are the same for any number of workers, unless one times out. Threads gain most with the default planner
+    and profile, which run without the GIL. An executor, such as a Dask client's `get_executor()`, gets batches that
+    grow until each takes 0.1 s; on Ctrl-C, those that have begun are finished. Its workers keep the robots that they
+    were sent, so use one `Robot` object for all of a robot's problems.
+
     Examples:
         >>> problems = [(plane, [1, 0], [-1, 0]), (plane, [1, 0], [0, 0])]
         >>> [type(outcome).__name__ for outcome in planners.plan_many(problems)]

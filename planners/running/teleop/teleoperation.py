@@ -53,6 +53,8 @@ class Teleoperation(Background):
     The follower then gives way like a spring. `max_reflected` bounds the leader's efforts, by default to a fifth of its
     limits. They are zero while either arm's state is stale, and at the end.
 
+    A joint with no leader stays still. With `by_tool`, the gripper opens by the same percentage as the leader's.
+
     Examples:
         >>> leader, follower = (robots.connect("sim", arm, start=q) for q in (motion.end, start))
         >>> with leader, follower:

@@ -47,6 +47,13 @@ class ArmServer:
     `status` is "ready" only once the arm's state is usable; then "failed", with `error`, or "cleaned", with
     `clean_up_errors`. A child that is frozen for 5 s is killed, and every call and motion raises a `DriverError`.
 
+    A killed child cannot brake, so the arm is then left to its own watchdog. During `reconnect`, the 5 s are longer by
+    its `timeout`. On SIGTERM or SIGHUP the child brakes and closes. On Windows it gets its own process group, so that
+    the console's Ctrl-C does not reach it; that has not been run there.
+
+    `start` gives a `Future` of the motion's report. A fault is raised by that future, and by those queued behind it.
+    Motions that `stop` or Ctrl-C drops report `completed=False`. `reconnect` refuses new motions while it works.
+
     Args:
         ready_within: The seconds that the child gets to connect.
         close_within: The seconds that it gets to close, before it is terminated.

@@ -1,4 +1,10 @@
-"""Finding a robot's grippers and tools."""
+"""Finding a robot's grippers and tools.
+
+The tool is one of the links that are fixed to the arm's last body, or to its palm. In order, it is preferred for: "tcp"
+in its name; not being named like a sensor; being a bare frame between the fingers; being named like a tool; being
+nearest to the fingertips; having no geometry; being furthest down the tree. If only the last separates two frames at
+different places, a robot with one arm gets a warning.
+"""
 
 import itertools
 import math

@@ -1,4 +1,16 @@
-"""Guessing which joints move fingers, from their names, their couplings and the way that they move."""
+"""Guessing which joints move fingers, from their names, their couplings and the way that they move.
+
+Two fingers are opposed if they stand on one rigid body, the palm, and their tips move towards each other, each by up to
+half a turn or 0.3 m. A joint that carries such a pair is a wrist, whatever its name.
+
+- A gripper: joints with a gripper's names; several branches of a palm that are named like fingers; or opposed fingers
+  that one joint drives, that slide or that have a frame between them, if they are at most 0.2 m and half the arm long.
+- A gripper, with a warning: other opposed fingers of up to 0.3 m, with one independent joint each; a last joint whose
+  link is named like a jaw, or meets a fixed jaw tip to tip; named fingers over 0.3 m, of up to two joints in a row.
+- The arm, with a warning: longer opposed branches, and a hand of jointed fingers with no such names.
+
+A joint that spins freely beside the fingers, such as a motor's horn, is not one of the gripper's.
+"""
 
 import itertools
 import math
