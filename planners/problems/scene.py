@@ -9,7 +9,18 @@ from robots.formats.yaml_files import Entry
 from robots.geometry.compound import Compound
 from robots.geometry.pose import Pose
 from robots.geometry.shadows import read_viewpoint
-from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, with_viewpoint
+from robots.geometry.shapes import (
+    Box,
+    Capsule,
+    Cylinder,
+    Mesh,
+    PointCloud,
+    Prism,
+    Shape,
+    Sphere,
+    padded,
+    with_viewpoint,
+)
 
 POSE_KEYS = ("at", "rpy", "xyzw", "rotvec")
 
@@ -52,8 +63,12 @@ def _radius_and_length(entry: Entry) -> tuple[float, float]:
 
 
 def _cloud(entry: Entry) -> PointCloud:
-    fields = entry.mapping(["points", "radius", "camera"], ["points", "radius"])
-    cloud = PointCloud([point.numbers(3, "m") for point in fields["points"].items()], fields["radius"].number("m"))
+    fields = entry.mapping(["points", "file", "radius", "scale", "camera"], ["radius"])
+    if ("points" in fields) == ("file" in fields):
+        raise entry.error(f"{entry.label!r} needs exactly one of 'points', 'file'")
+    points = file_named(fields["file"]) if "file" in fields else [p.numbers(3, "m") for p in fields["points"].items()]
+    scale = fields["scale"].number("m") if "scale" in fields else 1.0
+    cloud = PointCloud(points, fields["radius"].number("m"), scale=scale)
     if "camera" not in fields:
         return cloud
     camera = fields["camera"].mapping(["matrix", "size", "pockets"], ["matrix", "size"])
@@ -64,10 +79,11 @@ def _cloud(entry: Entry) -> PointCloud:
 
 
 def _mesh(entry: Entry) -> Mesh:
-    fields = entry.mapping(["file", "scale", "solid"], ["file"]) if entry.is_mapping else {"file": entry}
+    fields = entry.mapping(["file", "scale", "solid", "pad"], ["file"]) if entry.is_mapping else {"file": entry}
     scale = fields.get("scale")
     factors = 1.0 if scale is None else scale.numbers(3) if scale.is_list else scale.number("m")
-    return Mesh(file_named(fields["file"]), scale=factors, solid=fields["solid"].flag() if "solid" in fields else None)
+    mesh = Mesh(file_named(fields["file"]), scale=factors, solid=fields["solid"].flag() if "solid" in fields else None)
+    return padded(mesh, fields["pad"].number("m")) if "pad" in fields else mesh
 
 
 def _prism(entry: Entry) -> Prism:

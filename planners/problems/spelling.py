@@ -37,6 +37,7 @@ from robots.geometry.shapes import (
     Shape,
     Sphere,
     dispatch,
+    pad_of,
     viewpoint_of,
 )
 from robots.model.gripper import Gripper
@@ -45,6 +46,8 @@ from robots.values import FloatArray
 
 # Far below any tolerance, and enough to hide the last bits of arithmetic.
 _DECIMALS = 12
+# A larger cloud gets a file of its own, as YAML is slow to read.
+_MAX_LISTED_POINTS = 1000
 
 
 def numbers(values: Any) -> Any:
@@ -142,7 +145,7 @@ def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
 
 
 class Geometry:
-    """A `ShapeBackend` that gives a shape's key and value. A mesh becomes an OBJ file, whose text goes in `files`."""
+    """A `ShapeBackend` that gives a shape's key and value. The texts of meshes and large clouds go in `files`."""
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
@@ -162,7 +165,8 @@ class Geometry:
     def mesh(self, mesh: Mesh) -> dict[str, Any]:
         name, rows = f"mesh-{mesh.content_digest.hex()[:12]}.obj", {"v": mesh.vertices, "f": mesh.faces + 1}
         self.files[name] = "".join(f"{kind} {x} {y} {z}\n" for kind in rows for x, y, z in rows[kind].tolist())
-        return {"mesh": {"file": name} | ({} if mesh.solid is None else {"solid": mesh.solid})}
+        fields = {"file": name, "solid": mesh.solid, "pad": pad_of(mesh) or None}
+        return {"mesh": {key: value for key, value in fields.items() if value is not None}}
 
     def prism(self, prism: Prism) -> dict[str, Any]:
         if prism.polygon.geom_type != "Polygon":
@@ -174,7 +178,14 @@ class Geometry:
         return {"compound": [dispatch(shape, self) | pose(shape.at) for shape in shapes]}
 
     def point_cloud(self, cloud: PointCloud) -> dict[str, Any]:
-        fields = {"points": numbers(cloud.points), "radius": cloud.radius}
+        fields: dict[str, Any] = {"radius": cloud.radius}
+        if len(cloud.points) <= _MAX_LISTED_POINTS:
+            fields = {"points": numbers(cloud.points)} | fields
+        else:
+            fields["file"] = name = f"cloud-{cloud.content_digest.hex()[:12]}.ply"
+            header = f"ply\nformat ascii 1.0\nelement vertex {len(cloud.points)}\n"
+            header += "".join(f"property double {axis}\n" for axis in "xyz") + "end_header\n"
+            self.files[name] = header + "".join(f"{x} {y} {z}\n" for x, y, z in cloud.points.tolist())
         if view := viewpoint_of(cloud):
             pockets = {"pockets": numbers(view.pockets)} if len(view.pockets) else {}
             fields["camera"] = {"matrix": numbers(view.matrix), "size": list(view.size)} | pockets

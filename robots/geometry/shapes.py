@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from robots.arguments import explains_arguments
 from robots.digests import formatted, formatted_pair, little_endian
 from robots.errors import ModelError, MotionError
-from robots.formats.meshes import MAX_TRIANGLES, read_mesh
+from robots.formats.meshes import MAX_TRIANGLES, read_cloud, read_mesh
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
@@ -210,13 +210,14 @@ class Capsule(_Rod):
 
 @explains_arguments
 class Mesh(Shape):
-    """Triangles, from a file (STL, OBJ, COLLADA, PLY or glTF) or as `Mesh(vertices, faces)`.
+    """Triangles, from a file (STL, OBJ, COLLADA, PLY, glTF or STEP) or as `Mesh(vertices, faces)`.
 
     `scale` is one factor or three. The mesh may be concave or open. By default the inside of a closed or nearly closed
     mesh is solid, and one that is wide open, such as a bin drawn with thin walls, is only its surface. `solid=True`
     or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
 
-    Vertices are in metres once they are scaled, so give `scale=0.001` for a file in millimetres.
+    Vertices are in metres once they are scaled, so give `scale=0.001` for a file in millimetres. A STEP file
+    states its own unit, and needs the `step` extra. Its mesh is grown by the measured error of its tessellation.
 
     Examples:
         >>> robots.Mesh([(0, 0, 0), (100, 0, 0), (0, 100, 0)], [(0, 1, 2)], scale=0.001).vertices.max().item()
@@ -239,10 +240,11 @@ class Mesh(Shape):
         solid: bool | None = None,
         at: Placement = None,
     ) -> None:
+        error = 0.0
         if isinstance(source, str | os.PathLike):
             if faces is not None:
                 raise ModelError("a Mesh takes a file, or vertices and faces, but not a file and faces")
-            source, faces, turned = read_mesh(source)
+            source, faces, turned, error = read_mesh(source)
             assign(self, _turned=turned)
         vertices = numbers(source, "a mesh's vertices")
         if vertices.ndim != 2 or vertices.shape[1] != 3 or not np.isfinite(vertices).all():
@@ -256,6 +258,7 @@ class Mesh(Shape):
         vertices, faces = vertices * factors, _checked_faces(faces, len(vertices))
         solid = None if solid is None else bool(solid)
         self._define(at, "Mesh", [vertices, faces, formatted(solid)], vertices=vertices, faces=faces, solid=solid)
+        _add_pad(self, error * float(np.abs(factors).max()))
 
     def _summary(self) -> str:
         return f"<{len(self.faces)} triangles>"
@@ -348,11 +351,14 @@ class PointCloud(Shape):
     An image of points, shaped (height, width, 3), is flattened. Only the balls are solid; in a cloud from
     `from_depth`, so is all that they hide.
 
-    The points and the radius are in metres.
+    `points` may be the path of a PCD or PLY file. The radius is in metres, and so are the points once they are
+    multiplied by `scale`.
 
     Examples:
         >>> len(robots.PointCloud([(0.5, 0, 0.1), (np.nan, 0, 0)], radius=0.003).points)
         1
+        >>> robots.PointCloud([(500, 0, 100)], radius=0.003, scale=0.001).points.tolist()
+        [[0.5, 0.0, 0.1]]
     """
 
     points: FloatArray
@@ -360,8 +366,12 @@ class PointCloud(Shape):
     _viewpoint: Viewpoint | None = None
     _band: tuple[FloatArray, float] = np.empty((0, 3)), 0.0
 
-    def __init__(self, points: ArrayLike, radius: float, *, at: Placement = None) -> None:
-        rows = numbers(points, "a point cloud")
+    def __init__(
+        self, points: str | os.PathLike[str] | ArrayLike, radius: float, *, scale: float = 1.0, at: Placement = None
+    ) -> None:
+        rows = numbers(read_cloud(points) if isinstance(points, str | os.PathLike) else points, "a point cloud")
+        if (scale := positive(scale, "a point cloud's scale")) != 1:
+            rows = rows * scale
         if rows.size and (rows.ndim < 2 or rows.shape[-1] != 3):
             raise ModelError(f"a point cloud must be rows of 3 numbers, but its shape is {rows.shape}")
         rows = rows.reshape(-1, 3)

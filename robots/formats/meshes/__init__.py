@@ -1,4 +1,4 @@
-"""Mesh files. Every triangle that a file draws is read, or the file is refused.
+"""Mesh and cloud files. Every triangle or point that a file draws is read, or the file is refused.
 
 The readers are our own, because general ones skip what they do not understand, and a skipped part is a missed
 collision. They look at geometry alone, so no fault in a material or texture can matter.
@@ -9,7 +9,8 @@ for good. They are those of trimesh 5.2, whose helpers the readers use.
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,13 @@ from robots.formats.meshes.collada import read_collada
 from robots.formats.meshes.gltf import read_gltf
 from robots.formats.meshes.obj import read_obj
 from robots.formats.meshes.parts import MAX_TRIANGLES
-from robots.formats.meshes.ply import read_ply
+from robots.formats.meshes.pcd import read_pcd
+from robots.formats.meshes.ply import read_ply, read_ply_points
+from robots.formats.meshes.step import read_step
 from robots.formats.meshes.stl import read_stl
 from robots.values import BoolArray, FloatArray, IntArray
 
-__all__ = ["MAX_TRIANGLES", "read_mesh", "turned_over"]
+__all__ = ["MAX_TRIANGLES", "read_cloud", "read_mesh", "turned_over"]
 
 _READERS: dict[str, Callable[[Path], tuple[FloatArray, IntArray] | tuple[FloatArray, IntArray, BoolArray]]] = {
     "stl": read_stl,
@@ -33,21 +36,50 @@ _READERS: dict[str, Callable[[Path], tuple[FloatArray, IntArray] | tuple[FloatAr
     "gltf": read_gltf,
     "glb": read_gltf,
 }
+# Formats of true surfaces. Their readers give the error of the tessellation too.
+_CAD_READERS = {"step": read_step, "stp": read_step}
+_CLOUD_READERS = {"pcd": read_pcd, "ply": read_ply_points}
 
 
-def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, IntArray]:
-    """The vertices and faces of all that a file draws, in the file's axes. COLLADA's declared unit is applied.
+def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, IntArray, float]:
+    """The vertices and faces of all that a file draws, in its axes. The unit of a COLLADA or STEP file is applied.
 
     A node that mirrors its part would turn it inside out, and so make it a cavity. Its faces are turned back, and the
-    third result holds their indices.
+    third result holds their indices. The fourth is how far the file's true surface may be from the triangles.
     """
+    path, error = Path(source), 0.0
+    kind = path.suffix.lower().lstrip(".")
+    hint = "; if it holds points, read it as a PointCloud, or as a problem file's cloud" * (kind in _CLOUD_READERS)
+    if kind not in (known := [*_READERS, *_CAD_READERS]):
+        raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(known)}{hint}")
+    with _reading(path, kind):
+        if kind in _CAD_READERS:
+            (vertices, faces, error), mirrored = _CAD_READERS[kind](path), []
+        else:
+            vertices, faces, *mirrored = _READERS[kind](path)
+    if not len(faces):
+        raise ModelError(f"{path} holds no triangles{hint}")
+    if not np.isfinite(vertices).all():
+        raise ModelError(f"{path} holds vertices that are not finite")
+    turned = np.flatnonzero(mirrored)
+    return vertices, turned_over(faces, turned), turned, error
+
+
+def read_cloud(source: str | os.PathLike[str]) -> FloatArray:
+    """Rows of points, blanks included."""
     path = Path(source)
     kind = path.suffix.lower().lstrip(".")
-    if kind not in _READERS:
-        raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(_READERS)}")
+    if kind not in _CLOUD_READERS:
+        raise ModelError(f"{path} is not in a cloud format that can be read; convert it to PCD or PLY")
+    with _reading(path, kind):
+        return _CLOUD_READERS[kind](path)
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
-            vertices, faces, *mirrored = _READERS[kind](path)
+            yield
     except ModelError:
         raise
     except ValueError as error:
@@ -55,12 +87,6 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, Int
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, struct.error) as error:
         # The readers take a file's structure on trust wherever a wrong one raises.
         raise ModelError(f"cannot read {path} as {kind.upper()}: it is damaged ({error!r})") from error
-    if not len(faces):
-        raise ModelError(f"{path} holds no triangles")
-    if not np.isfinite(vertices).all():
-        raise ModelError(f"{path} holds vertices that are not finite")
-    turned = np.flatnonzero(mirrored)
-    return vertices, turned_over(faces, turned), turned
 
 
 def turned_over(faces: IntArray, indices: IntArray) -> IntArray:

@@ -46,6 +46,13 @@ def read_gltf(path: Path) -> tuple[FloatArray, IntArray, BoolArray]:
     return joined_instances(_Asset(path).parts())
 
 
+def surface_count(path: Path) -> int:
+    """How many different sets of triangles a GLB file holds, however often it draws each."""
+    meshes = json.loads(_chunks(read_bytes(path, MAX_MESH_BYTES))[0]).get("meshes", [])
+    surfaces = (one for mesh in meshes for one in mesh["primitives"] if one.get("mode", _TRIANGLES) == _TRIANGLES)
+    return len({surface["attributes"]["POSITION"] for surface in surfaces})
+
+
 class _Asset:
     def __init__(self, path: Path) -> None:
         content = read_bytes(path, MAX_MESH_BYTES)

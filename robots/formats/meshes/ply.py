@@ -35,7 +35,7 @@ def read_ply(path: Path) -> Part:
         raise ValueError("it is a range grid; export it as triangles")
     if "vertex" not in tables:
         return joined([])
-    vertices = np.column_stack([tables["vertex"][axis][0] for axis in "xyz"])
+    vertices = _vertices(tables)
     parts = [_faces(vertices, tables)] if "face" in tables else []
     if "tristrips" in tables:
         indices, counts = _indices(tables["tristrips"])
@@ -46,6 +46,16 @@ def read_ply(path: Path) -> Part:
         check_indices(indices, len(vertices))
         parts.append((vertices, indices[strips(counts)]))
     return joined(parts)
+
+
+def read_ply_points(path: Path) -> FloatArray:
+    """Its vertices, whether or not faces join them."""
+    tables = _tables(read_bytes(path, MAX_MESH_BYTES), path)
+    return _vertices(tables) if "vertex" in tables else np.empty((0, 3))
+
+
+def _vertices(tables: dict[str, dict[str, _Column]]) -> FloatArray:
+    return np.column_stack([tables["vertex"][axis][0] for axis in "xyz"])
 
 
 def _indices(table: dict[str, _Column]) -> _Column:
