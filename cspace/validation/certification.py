@@ -15,6 +15,7 @@ from cspace.collision.checker import Check, is_self_check
 from cspace.constraints.constraint import stated
 from cspace.earlier_versions import has_terms
 from cspace.errors import SpaceError
+from cspace.moving.traffic import Traffic
 from cspace.path import JointPath, make_path
 from cspace.scene import require_still
 from cspace.space import Space, validator_of, widened_to, with_same_reliefs, without_pairs
@@ -34,14 +35,23 @@ from cspace.validation.swept import Motion, Swept, terms_in
 from cspace.validation.validator import MotionValidator
 from cspace.validation.violations import Finding, NotProvenError, Violation
 from robots.errors import Cause
+from robots.geometry.pose import IDENTITY
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
 from robots.model.pairs import holding_links
 from robots.model.ranges import range_fault
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
-from robots.trajectory.editing import between, with_proof
+from robots.trajectory.editing import between, proven_limits, with_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import TIME_ROUNDING, Exemption, Loading, Proof, digest_version_of, with_space_margin
+from robots.trajectory.proof import (
+    TIME_ROUNDING,
+    Exemption,
+    Loading,
+    Proof,
+    Timing,
+    digest_version_of,
+    with_space_margin,
+)
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -97,6 +107,38 @@ def certify_path(
         if first := next(findings, None):
             raise NotProvenError(first, findings, functools.partial(pose_along, waypoints))
     return make_path(waypoints, searched, space.robot.joint_names, _proof(space), space)
+
+
+def certify_on_time(
+    traffic: Traffic, motion: Trajectory, start: float = 0.0, *, grasping: bool = False
+) -> tuple[Space, Trajectory]:
+    """A motion that is proven among all that stands still, proven among what moves too if it begins at `start`.
+
+    It gives the space whose time zero that is, which the new proof names.
+    """
+    proof, limits = motion.proof, proven_limits(motion)
+    if proof is None or limits is None or terms_in(proof) != validator_of(traffic.still).terms:
+        raise SpaceError("the motion must first be proven among the obstacles that stand still")
+    if not traffic.moving:
+        return traffic.still, motion
+    grasps = [one for one in proof.exemptions if grasping and _follows_grasp(traffic, one, motion, start)]
+    if fault := traffic.first_violation(motion, start, proof.exemptions, grasps):
+        raise NotProvenError(_delayed([fault], -start).copy, iter(()), motion.at)
+    space, reached = traffic.space_at(start), traffic.first_to_reach(motion.end, start + motion.duration)
+    timing = Timing(traffic.fastest, reached.time - start if reached else np.inf)
+    _, scene, margin, _ = validator_of(space).terms
+    proof = dataclasses.replace(proof, scene=scene, margin=margin, timing=timing)
+    return space, with_proof(motion, with_space_margin(proof, space.margin), limits)
+
+
+def _follows_grasp(traffic: Traffic, exemption: Exemption, motion: Trajectory, start: float) -> bool:
+    obstacle = traffic.moving.get(exemption.pairs[0][1]) if exemption.pairs else None
+    if obstacle is None or not 0 <= exemption.start <= exemption.end:
+        return False
+    stretch, space = between(motion, exemption.start, exemption.end), traffic.own_frames
+    checks = [check for pair in exemption.pairs for check in validator_of(space).checker.named(pair)]
+    frames = obstacle.pose_at(start + exemption.start + stretch.duration * _GRASP_SAMPLES)
+    return _is_grasp(space, checks, stretch, frames.inverse().matrix)
 
 
 def first_contact(space: Space, curve: Trajectory, exemptions: Sequence[Exemption], grasping: bool) -> Violation | None:
@@ -245,8 +287,11 @@ class _Examination:
                 yield [Violation.at(exemption.start + time, fault)].copy
 
 
-def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
-    """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size."""
+def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory, into: FloatArray = IDENTITY.matrix) -> bool:
+    """Whether only the gripper touches, and only one obstacle, while the tool moves less than the gripper's size.
+
+    For an obstacle that moves, `into` takes the world into its frame at each of the samples.
+    """
     robot, checker = space.robot, validator_of(space).checker
     parts, obstacles = ({checker.names(check)[side] for check in checks} for side in (0, 1))
     tool = next(
@@ -255,7 +300,7 @@ def _is_grasp(space: Space, checks: list[Check], stretch: Trajectory) -> bool:
     if tool is None or len(obstacles) != 1 or any(map(is_self_check, checks)):
         return False
     size = 2 * sum(checker.bounding_sphere(check)[1] for check in checks)
-    positions = kinematics_of(robot).link_frame(stretch.at(stretch.duration * _GRASP_SAMPLES), tool)[:, :3, 3]
+    positions = (into @ kinematics_of(robot).link_frame(stretch.at(stretch.duration * _GRASP_SAMPLES), tool))[:, :3, 3]
     return bool(
         np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
         <= size + max(map(validator_of(space).full_margin, checks)) + _GRASP_ROOM

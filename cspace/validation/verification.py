@@ -10,14 +10,15 @@ import numpy as np
 
 from cspace.errors import SpaceError
 from cspace.loads import all_efforts, dynamics_fault, dynamics_with
+from cspace.moving.traffic import Traffic
 from cspace.space import Space, validator_of, with_torque, without_pairs
-from cspace.validation.certification import certify, first_contact, is_proven_in, require_usable
+from cspace.validation.certification import certify, certify_on_time, first_contact, is_proven_in, require_usable
 from cspace.validation.efforts import effort_fractions, effort_violations
 from cspace.validation.explanations import explain_pose
 from cspace.validation.limits import rate_shares
 from cspace.validation.reliefs import safety_fault, with_claims, with_reliefs, without_start
 from cspace.validation.sweeps import first_block_of
-from cspace.validation.violations import NotProvenError, Violation
+from cspace.validation.violations import NotProvenError, Violation, first_of_each_kind
 from robots.errors import ModelWarning
 from robots.model.limits import RATES
 from robots.model.robot import Robot
@@ -73,6 +74,8 @@ def verify(
     """`planners.verify`, for one space. `is_grasp_meant` is as for `first_obstruction`."""
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
+    if space.scene.moving:
+        return _verify_on_time(space, trajectory, torque, is_grasp_meant)
     validator = validator_of(space)
     watched = {part.link for part in validator.held.values()}.union(*(one.links for one in validator.constraints))
     trajectory = in_joint_order(space.robot, trajectory, watched)
@@ -92,6 +95,23 @@ def verify(
         shares["effort"] = effort_fractions(dynamics, trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, result), shares, violations)
+
+
+def _verify_on_time(space: Space, trajectory: Trajectory, torque: float | None, is_grasp_meant: bool) -> Verdict:
+    traffic = Traffic.of(space)
+    is_meant = is_grasp_meant or (isinstance(trajectory, Trajectory) and is_proven_in(space, trajectory))
+    still = verify(traffic.still, trajectory, torque=torque, is_grasp_meant=is_meant)
+    motion, violations = still.trajectory, still.violations
+    if still:
+        try:
+            motion = certify_on_time(traffic, motion, grasping=is_meant)[1]
+        except NotProvenError as error:
+            motion, violations = without_proof(motion), error.violations()
+    elif not (trajectory.proof and trajectory.proof.exemptions) and (fault := traffic.first_violation(motion, 0.0)):
+        violations = first_of_each_kind([*violations, fault])
+    message, time = (violations[0].message, violations[0].time) if violations else (None, None)
+    clearance = min(still.clearance, traffic.least_clearance(motion, _CLEARANCE_SAMPLES))
+    return Verdict(motion, message, time, clearance, still.shares, violations)
 
 
 def certify_again(space: Space, trajectory: Trajectory, is_grasp_meant: bool = False) -> Trajectory:

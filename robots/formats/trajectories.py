@@ -20,7 +20,7 @@ from robots.model.limits import RATES
 from robots.trajectory.curve import AnyCurve, Curve
 from robots.trajectory.editing import without_proof
 from robots.trajectory.polynomials import MAX_DEGREE
-from robots.trajectory.proof import Exemption, Loading, Proof, Relief, tracking_margin, with_space_margin
+from robots.trajectory.proof import Exemption, Loading, Proof, Relief, Timing, tracking_margin, with_space_margin
 from robots.trajectory.rounding import MAX_ROUNDING, Rounding
 from robots.trajectory.segments import KINDS, Segment
 from robots.values import FloatArray, numbers, positive, read_only, whole
@@ -120,7 +120,12 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
         **({"loadings": [_loading_fields(loading) for loading in proof.loadings]} if proof.loadings else {}),
         **({"left_out": proof.left_out} if proof.left_out else {}),
         **({"space_margin": margin} if (margin := tracking_margin(proof)) > proof.margin else {}),
+        **({"timing": _timing_fields(proof.timing)} if proof.timing else {}),
     }
+
+
+def _timing_fields(timing: Timing) -> dict[str, Any]:
+    return {"speed": timing.speed, "clear_until": timing.clear_until if timing.clear_until < np.inf else None}
 
 
 def _loading_fields(loading: Loading) -> dict[str, Any]:
@@ -249,9 +254,15 @@ def _proof(fields: dict[str, Any] | None, joint_count: int, digest_version: int)
     margins = float(fields["margin"]), float(fields["self_margin"])
     loadings = tuple(_loading(loading, joint_count) for loading in fields.get("loadings", ()))
     left_out = tuple(map(str, fields.get("left_out", ())))
+    timing = _timing(fields["timing"]) if "timing" in fields else None
     digests = str(fields["robot"]), str(fields["scene"])
-    proof = Proof(*digests, *margins, reliefs, exemptions, loadings, left_out, _digest_version=digest_version)
+    proof = Proof(*digests, *margins, reliefs, exemptions, loadings, left_out, timing, _digest_version=digest_version)
     return with_space_margin(proof, positive(fields.get("space_margin", 0.0), "space_margin", or_zero=True))
+
+
+def _timing(fields: dict[str, Any]) -> Timing:
+    until = np.inf if fields["clear_until"] is None else positive(fields["clear_until"], "clear_until", or_zero=True)
+    return Timing(positive(fields["speed"], "a timing's speed", or_zero=True), until)
 
 
 def _loading(fields: dict[str, Any], joint_count: int) -> Loading:

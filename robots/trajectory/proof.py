@@ -5,6 +5,7 @@ Only `cspace.validation.certification` issues proofs. They live here because a t
 
 import hashlib
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -73,11 +74,23 @@ class Loading:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """The proof is among obstacles that move, at up to `speed` m/s, and holds only if the motion keeps its own time.
+
+    An arm that then stays where it ends is clear until `clear_until` seconds after the start, which may be infinite.
+    """
+
+    speed: float
+    clear_until: float
+
+
+@dataclass(frozen=True)
 class Proof:
     """The whole motion is within the robot's limits and keeps these margins, in metres.
 
     `robot` and `scene` are digests of what it was checked against. `loadings` holds the masses that `torque` was
     proven for, so that braking can keep to it. `left_out` names, in words, each mass or limit that it does not count.
+    `timing` is None unless obstacles move; it then has their greatest `speed`, and the time `clear_until`.
 
     Examples:
         >>> motion.proof.margin, motion.proof.robot == arm.digest
@@ -92,6 +105,7 @@ class Proof:
     exemptions: tuple[Exemption, ...] = ()
     loadings: tuple[Loading, ...] = ()
     left_out: tuple[str, ...] = ()
+    timing: Timing | None = None
     # The space's own `margin`, if a margin by name is less.
     _space_margin: float | None = field(default=None, repr=False)
     _digest_version: int = field(default=DIGEST_VERSION, repr=False)
@@ -128,6 +142,13 @@ def what_is_left_out(proof: Proof) -> list[str]:
     return [f"its efforts leave out {' and '.join(proof.left_out)}"] if proof.left_out else []
 
 
+def what_reaches_the_end(proof: Proof) -> list[str]:
+    """One phrase, or none."""
+    if not proof.timing or proof.timing.clear_until == math.inf:
+        return []
+    return [f"a moving obstacle reaches its end pose at {proof.timing.clear_until:.2f} s"]
+
+
 def proof_in_brief(proof: Proof | None) -> str:
     """For the repr of whatever carries it."""
     if proof is None:
@@ -135,11 +156,15 @@ def proof_in_brief(proof: Proof | None) -> str:
     phrases = what_gave_way(proof)
     more = f", and {len(phrases) - 1} more in proof.reliefs" * (len(phrases) > 1)
     caveats = [f"{phrase}{more}" for phrase in phrases[:1]] + what_is_left_out(proof)
-    return f"proven, but {'; '.join(caveats)}" if caveats else "proven"
+    caveats += what_reaches_the_end(proof)
+    proven = "proven at its own timing" if proof.timing else "proven"
+    return f"{proven}, but {'; '.join(caveats)}" if caveats else proven
 
 
 def retimed_proof(proof: Proof | None, new_time: Callable[[float], float]) -> Proof | None:
-    """The proof of the same path, played to another clock."""
+    """The proof of the same path, played to another clock. One that holds only at its own timing is lost."""
+    if proof and proof.timing:
+        return None
     if proof is None or not (proof.exemptions or proof.loadings):
         return proof
     stretches = [(e, sorted((new_time(e.start), new_time(e.end)))) for e in proof.exemptions]
@@ -177,6 +202,8 @@ def cut_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
 
 def paused_proof(proof: Proof | None, begin: float, end: float) -> Proof | None:
     """For a motion that stands still from `begin` to `end`: what may touch at either of those may touch between."""
+    if proof and proof.timing:
+        return None
     if proof is None or not proof.exemptions:
         return proof
     slack = TIME_ROUNDING * end
@@ -200,7 +227,7 @@ def across_pause(first: Proof | None, second: Proof | None, begin: float, end: f
 def joined_proof(proofs: Sequence[Proof | None]) -> Proof | None:
     """What holds for motions in turn. If their scenes differ, its digest names them in turn."""
     known = [proof for proof in proofs if proof]
-    if len(known) < len(proofs) or len({proof.robot for proof in known}) > 1:
+    if len(known) < len(proofs) or len({proof.robot for proof in known}) > 1 or any(one.timing for one in known):
         return None
     scene = known[0].scene
     for proof in known[1:]:

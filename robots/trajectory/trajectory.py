@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from robots.trajectory import polynomials
 from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import at_rest, cut, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import ESTIMATED, across_pause, joined_proof, proof_in_brief, retimed_proof
+from robots.trajectory.proof import ESTIMATED, Timing, across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rates import JUMP
 from robots.trajectory.rounding import Rounding
 from robots.trajectory.segments import Segment, retimed_segments
@@ -57,7 +59,7 @@ class Trajectory(Curve):
         raise ModelError("make a Trajectory with planners.plan, Trajectory.from_samples or Trajectory.load")
 
     def scaled(self, speed: float) -> Trajectory:
-        """The same path and proof at a fraction of the speed, up to 1."""
+        """The same path and proof at a fraction of the speed, up to 1. A proof among moving obstacles is dropped."""
         fraction = positive(speed, "speed")
         if not 1e-6 <= fraction <= 1:
             raise ModelError(f"speed must be a fraction from 1e-6 to 1, not {speed!r}; to go faster, raise the limits")
@@ -66,7 +68,8 @@ class Trajectory(Curve):
     def then(self, other: Trajectory, *, pause: float = 0.0) -> Trajectory:
         """This motion, a pause, and then another that begins where this one ends. It is proven if both are.
 
-        Where one was drawn through samples, the rates at the join must also be within the limits for that.
+        Where one was drawn through samples, the rates at the join must also be within the limits for that. A proof
+        among moving obstacles is dropped.
         """
         return joined([self, other], [positive(pause, "pause", or_zero=True)])
 
@@ -75,7 +78,7 @@ class Trajectory(Curve):
 
         It keeps within `max_acceleration` wherever this trajectory does, and within the proof's `torque`. If this one
         is proven to keep limits on jerk, so does the stop, wherever that can be done; its `limited` tells. A stop that
-        passes the robot's own limits has no proof.
+        passes the robot's own limits has no proof, and nor has one among moving obstacles.
         """
         return braked(self, positive(t, "t", or_zero=True), max_acceleration)[0]
 
@@ -225,6 +228,17 @@ def joined(motions: Sequence[Trajectory], pauses: Sequence[float] | None = None)
         _rounding=Rounding(*map(max, *(motion._rounding for motion in motions))),
     )
     return whole if limited else proven_if_within_limits(whole)
+
+
+def joined_on_time(motions: Sequence[Trajectory]) -> Trajectory:
+    """As `joined`, for motions that were each proven for the very time at which the one before it ends."""
+    timings = [motion.proof.timing if motion.proof else None for motion in motions]
+    if not any(timings):
+        return joined(motions)
+    whole = joined([motion._with(proof=motion.proof and replace(motion.proof, timing=None)) for motion in motions])
+    until = whole.duration - motions[-1].duration + timings[-1].clear_until if timings[-1] else math.inf
+    timing = Timing(max(one.speed for one in timings if one), until)
+    return whole._with(proof=whole.proof and replace(whole.proof, timing=timing))
 
 
 def _meet_smoothly(before: Trajectory, after: Trajectory, in_speed: bool, pauses: bool) -> bool:

@@ -1,0 +1,1 @@
+"""Obstacles on known courses."""
