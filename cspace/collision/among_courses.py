@@ -94,9 +94,7 @@ class CourseChecker:
         if time == math.inf:
             return None
         if part < 0:
-            raise SpaceError(
-                "the motion grazes a moving obstacle for too long to be proven; give it more room"
-            )
+            raise SpaceError("the motion grazes a moving obstacle for too long to be proven; give it more room")
         return Meeting(max(time, 0.0), checker.compiled.part_names[int(part)], checker.obstacle_names[int(obstacle)])
 
 

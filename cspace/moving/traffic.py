@@ -53,14 +53,16 @@ class Traffic:
 
     @classmethod
     def of(cls, space: Space) -> Traffic:
-        moving = space.scene.moving
-        return cls(still_part(space), moving, [pair for pair in space.allow if any(name in moving for name in pair)])
+        return cls(still_part(space), space.scene.moving, space.allow)
 
     def beside(self, still: Space, moving: Mapping[str, Moving] | None = None) -> Traffic:
         """Among other things that stand still or are held, and perhaps with other courses."""
         if moving is None and still is self.still:
             return self
         twin = Traffic(still, self.moving if moving is None else moving, self._allow)
+        if moving is not None:
+            # As in `with_scene`, what is taken out of the scene takes its allowed pairs with it.
+            twin._allow = twin._allowed([*still.scene, *moving])
         is_same_arm = validator_of(still).checker.compiled is validator_of(self.still).checker.compiled
         if moving is None and is_same_arm and "_checker" in vars(self):
             vars(twin).update(own_frames=self.own_frames, _checker=self._checker)
@@ -117,19 +119,39 @@ class Traffic:
         """From then on, nothing moves near the arm."""
         return max((self.passing(name)[1] for name in self.moving), default=0.0)
 
-    def first_free(self, curve: Trajectory, starts: FloatArray, exemptions: Sequence[Exemption] = ()) -> int | None:
-        """The first of the `starts` from which a curve is free. It leaves out any pair that is exempt somewhere."""
-        return self._checker.first_free(curve, starts, [pair for one in exemptions for pair in one.pairs])
+    def first_free(self, curve: Trajectory, starts: FloatArray, but: Collection[Pair] = ()) -> int | None:
+        """The first of the `starts` from which a curve is free, `but` for some pairs."""
+        return self._checker.first_free(curve, starts, but)
+
+    def first_block(self, curve: Trajectory, start: float, but: Collection[Pair] = ()) -> Violation | None:
+        """What keeps it from being so. Its time counts from zero."""
+        meeting = self._checker.first_meeting(curve, start, but)
+        return meeting and self._explained(meeting, start)
+
+    def close_at(self, q: FloatArray, t: float) -> list[Pair]:
+        """The pairs that are within their margins."""
+        pairs = list[Pair]()
+        while meeting := self._checker.first_meeting(self.standing(q), t, pairs):
+            pairs.append((meeting.link, meeting.obstacle))
+        return pairs
+
+    def touch(self, pair: Pair, q: FloatArray, t: float) -> bool:
+        return self._checker.first_touch(self.standing(q), t, pair, np.zeros(3)) is not None
+
+    def picked_up(self, name: str, t: float, q: FloatArray, link: str, mass: float | None) -> tuple[Space, Traffic]:
+        """The still space in which a link holds an obstacle as that is at `t`, and what goes on moving."""
+        scene = self.still.scene | {name: self.moving[name].shape.moved(self.moving[name].pose_at(t))}
+        holding = changed(self.still, scene=scene, allow=self._allowed(scene)).attach(name, q, link=link, mass=mass)
+        return holding, self.beside(holding, {other: one for other, one in self.moving.items() if other != name})
 
     def standing(self, q: FloatArray, seconds: float = 0.0) -> Trajectory:
         return from_lasting_pieces(self.still.robot.joint_names, np.array([0.0, seconds]), np.array([[q]]), q.copy())
 
-    def first_to_reach(self, q: FloatArray, t: float, but: Collection[Pair] = ()) -> Violation | None:
+    def first_to_reach(self, q: FloatArray, t: float) -> Violation | None:
         """What first comes within its margin of an arm that stands at `q` from `t` on. Its time counts from zero."""
         # The second more covers an obstacle that has come to rest already.
         seconds = max(self.horizon - t, 0.0) + 1.0
-        meeting = self._checker.first_meeting(self.standing(q, min(seconds, _LONGEST)), t, but)
-        return meeting and self._explained(meeting, t)
+        return self.first_block(self.standing(q, min(seconds, _LONGEST)), t)
 
     def first_violation(
         self, curve: Trajectory, start: float, exemptions: Sequence[Exemption] = (), grasps: Collection[Exemption] = ()

@@ -65,6 +65,7 @@ def certify(
     *,
     grasping: bool = False,
     starts: Sequence[FloatArray] = (),
+    rest: Trajectory | None = None,
 ) -> Trajectory:
     """The curve with its proof, if it is continuous, within every limit and free; otherwise a `NotProvenError`.
 
@@ -74,6 +75,7 @@ def certify(
     - `exemptions`: stretches on which pairs may touch, and a joint may be past a limit, if neither gets worse.
     - `grasping`: an exemption may let the gripper close on one obstacle.
     - `starts`: measured poses whose noise past a limit is forgiven, as that of the curve's own start is.
+    - `rest`: for a curve that ends while it moves, what follows it to rest. The rates of the two are checked as one.
     """
     robot, validator = space.robot, validator_of(space)
     is_exempt_as_swept = bool(exemptions) and _is_exempt_as_swept(curve, validator, exemptions)
@@ -81,15 +83,16 @@ def certify(
     if curve.joint_names != robot.joint_names:
         raise SpaceError(f"the curve does not move the joints of {robot.name!r}, in their order")
     limits = joint_space_of(robot).limits
-    within = plainly_within(curve, limits)
+    whole = curve if rest is None else curve.then(rest)
+    within = plainly_within(whole, limits)
     is_clear = is_exempt_as_swept or (is_swept and not exemptions)
     if not (within and is_clear and plainly_within_efforts(validator, curve)):
         if not within:
             require_usable(curve)
             limits = limits_from(robot, curve.start, *starts)
-            within = plainly_within(curve, limits)
+            within = plainly_within(whole, limits)
         exemptions = _on_knots(exemptions, curve)
-        findings = _Examination(space, curve, limits, exemptions, grasping).findings(within, is_swept)
+        findings = _Examination(space, curve, limits, exemptions, grasping, whole).findings(within, is_swept)
         if first := next(findings, None):
             raise NotProvenError(first, findings, curve.at)
     return with_proof(curve, _proof(space, tuple(exemptions), *proven_efforts(validator, curve)), limits)
@@ -220,11 +223,13 @@ class _Examination:
     limits: FloatArray
     exemptions: list[Exemption]
     grasping: bool
+    # With what follows it to rest.
+    whole: Trajectory | None = None
 
     def findings(self, within_limits: bool, is_swept: bool) -> Iterator[Finding]:
         """The cheapest checks come first."""
         robot = self.space.robot
-        if not within_limits and (rates := list(rate_violations(robot, self.curve))):
+        if not within_limits and (rates := list(rate_violations(robot, self.whole or self.curve))):
             yield rates.copy
         validator = validator_of(self.space)
         dynamics = None if plainly_within_efforts(validator, self.curve) else validator.dynamics

@@ -69,13 +69,18 @@ class Verdict:
 
 
 def verify(
-    space: Space, trajectory: Trajectory, *, torque: float | None = None, is_grasp_meant: bool = False
+    space: Space,
+    trajectory: Trajectory,
+    *,
+    torque: float | None = None,
+    is_grasp_meant: bool = False,
+    rest: Trajectory | None = None,
 ) -> Verdict:
-    """`planners.verify`, for one space. `is_grasp_meant` is as for `first_obstruction`."""
+    """`planners.verify`, for one space. `is_grasp_meant` is as for `first_obstruction`, and `rest` as for `certify`."""
     if not isinstance(space, Space):
         raise SpaceError(f"verify needs a cspace.Space, not a {type(space).__name__}")
     if space.scene.moving:
-        return _verify_on_time(space, trajectory, torque, is_grasp_meant)
+        return _verify_on_time(space, trajectory, torque, is_grasp_meant, rest)
     validator = validator_of(space)
     watched = {part.link for part in validator.held.values()}.union(*(one.links for one in validator.constraints))
     trajectory = in_joint_order(space.robot, trajectory, watched)
@@ -87,20 +92,22 @@ def verify(
         torque = None if fault else asked
     weighed = with_torque(space, torque)
     try:
-        result = certify_again(weighed, trajectory, is_grasp_meant)
+        result = certify_again(weighed, trajectory, is_grasp_meant, rest)
     except NotProvenError as error:
         result, violations = without_proof(trajectory), error.violations()
-    shares = dict(zip(RATES, rate_shares(space.robot, trajectory), strict=True))
+    shares = dict(zip(RATES, rate_shares(space.robot, trajectory.then(rest) if rest else trajectory), strict=True))
     if dynamics := validator_of(weighed).dynamics if fault else dynamics_with(space.robot, validator.held):
         shares["effort"] = effort_fractions(dynamics, trajectory)
     message, time = (violations[0].message, violations[0].time) if violations else (None, None)
     return Verdict(result, message, time, _least_clearance(space, result), shares, violations)
 
 
-def _verify_on_time(space: Space, trajectory: Trajectory, torque: float | None, is_grasp_meant: bool) -> Verdict:
+def _verify_on_time(
+    space: Space, trajectory: Trajectory, torque: float | None, is_grasp_meant: bool, rest: Trajectory | None
+) -> Verdict:
     traffic = Traffic.of(space)
     is_meant = is_grasp_meant or (isinstance(trajectory, Trajectory) and is_proven_in(space, trajectory))
-    still = verify(traffic.still, trajectory, torque=torque, is_grasp_meant=is_meant)
+    still = verify(traffic.still, trajectory, torque=torque, is_grasp_meant=is_meant, rest=rest)
     motion, violations = still.trajectory, still.violations
     if still:
         try:
@@ -114,13 +121,15 @@ def _verify_on_time(space: Space, trajectory: Trajectory, torque: float | None, 
     return Verdict(motion, message, time, clearance, still.shares, violations)
 
 
-def certify_again(space: Space, trajectory: Trajectory, is_grasp_meant: bool = False) -> Trajectory:
+def certify_again(
+    space: Space, trajectory: Trajectory, is_grasp_meant: bool = False, rest: Trajectory | None = None
+) -> Trajectory:
     """`certify`, taking any proof for this robot as a list of claims to be checked."""
     proof = trajectory.proof
     if proof is None or not is_proven_for(trajectory, space.robot):
         # Only a motion that was planned with the linear profile is excused from the limits on acceleration.
         curve = claiming(trajectory, RATES[:2]) if trajectory.limited == RATES[:1] else trajectory
-        proven = certify(with_reliefs(space, curve.start, [curve.end]), curve)
+        proven = certify(with_reliefs(space, curve.start, [curve.end]), curve, rest=rest)
         _require_start_left(space, proven, ())
         # It passes with its corners if the robot has no such limits, and must not then pass for smooth.
         has_corners = curve is not trajectory and velocity_jumps(curve, space.robot.max_velocity).any()
@@ -133,6 +142,7 @@ def certify_again(space: Space, trajectory: Trajectory, is_grasp_meant: bool = F
         # Whether contact with an obstacle is meant cannot be measured, so a grasp holds only in its own scene.
         grasping=bool(proof.exemptions) and (is_grasp_meant or is_proven_in(space, trajectory)),
         starts=() if (limits := proven_limits(trajectory)) is None else list(limits[:2]),
+        rest=rest,
     )
     _require_start_left(claimed, proven, validator_of(claimed).reliefs)
     return proven

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cspace.moving.traffic import still_part
 from cspace.space import Space
 from planners.problems.goals import read_configuration
 from planners.problems.robot import joint_numbers
@@ -27,7 +28,7 @@ def options_in(fields: dict[str, Entry], space: Space) -> dict[str, Any]:
             options[key] = _option(fields[key], space)
             # Whether efforts can be kept is left to the plan, as `--torque` may outrank the file's.
             if key != "torque":
-                read_options(space, **{"torque": False, key: options[key]})
+                read_options(still_part(space), **{"torque": False, key: options[key]})
     return options
 
 

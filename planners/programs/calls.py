@@ -86,17 +86,19 @@ def plan(
     if caps:
         check_names("plan", caps)
     keywords: dict[str, Any] = {"speed": speed, "profile": profile, **caps}
-    own_space, read = read_options(
-        space, planner, effort, duration, start_velocity, recover, seed, timeout, joints, torque, **keywords
-    )
-    if start_velocity is None:
-        return lasting_in_all([free_move(own_space, start, as_goal(goal), read)], [False], duration)[0]
-    if going := going_on(own_space, start, read):
-        return free_move(own_space, start, as_goal(goal), going)
+    if not (isinstance(space, Space) and space.scene.moving):
+        own_space, read = read_options(
+            space, planner, effort, duration, start_velocity, recover, seed, timeout, joints, torque, **keywords
+        )
+        if start_velocity is None:
+            return lasting_in_all([free_move(own_space, start, as_goal(goal), read)], [False], duration)[0]
+        if going := going_on(own_space, start, read):
+            return free_move(own_space, start, as_goal(goal), going)
     keywords |= {"planner": planner, "effort": effort, "duration": duration, "start_velocity": start_velocity}
     keywords |= {"recover": recover, "seed": seed, "timeout": timeout, "joints": joints, "torque": torque}
     program = planned(space, start, [Move(goal)], keywords)
-    return reaching(program.trajectory, stretches_of(program)[-1].motion.goal_index)
+    indices = [one.motion.goal_index for one in stretches_of(program) if one.motion.goal_index is not None]
+    return reaching(program.trajectory, indices[-1] if indices else 0)
 
 
 @explains_arguments

@@ -20,7 +20,7 @@ from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration
 from robots.trajectory.editing import at_rest
 from robots.trajectory.proof import proof_in_brief
-from robots.trajectory.trajectory import Trajectory, joined
+from robots.trajectory.trajectory import Trajectory, joined, joined_on_time
 from robots.values import FloatArray, Frozen, assign, cached_property
 
 STEPS = ("approach", "descend", "grasp", "lift", "transport", "lower", "release", "retreat")
@@ -78,7 +78,10 @@ class PickPlan(Frozen):
             # Whatever brings a moving arm to rest is part of the approach.
             phases = [part.phase or "approach" for part in parts]
             main = next((phase for phase in phases if phase in ("approach", "transport")), phases[0])
-            motions[main], spaces[main] = motions[main].then(motion) if main in motions else motion, own_space
+            motions[main], spaces[main] = (
+                joined_on_time([motions[main], motion]) if main in motions else motion,
+                own_space,
+            )
         for number, step in enumerate(STEPS):
             # One that is within its neighbour takes no time, at the start or the end of that.
             if step not in motions:

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
 from cspace.loads import Default
+from cspace.moving.traffic import Traffic
 from cspace.space import Space, without_torque
 from planners.errors import PlanningError, PlanningTimeoutError
+from planners.goals.arguments import checked_space
 from planners.goals.deadline import unless_refused
 from planners.goals.ends import Goal, read_start
 from planners.programs.choosing.backtracking import chosen_parts, has_choice, searched
 from planners.programs.choosing.items import Layout
 from planners.programs.choosing.search import Search
+from planners.programs.moving.scheduling import Scheduling, adds_moving
 from planners.programs.options import check_names, read_options
 from planners.programs.stages import staged
 from planners.programs.starts import begun
@@ -32,7 +35,7 @@ from robots.model.configuration import Configuration
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import reaching, turned_to, with_marks
 from robots.trajectory.proof import proof_in_brief
-from robots.trajectory.trajectory import Trajectory, joined
+from robots.trajectory.trajectory import Trajectory, joined_on_time
 from robots.values import Frozen, assign, snapshot
 
 # The number of whatever brings the arm to rest, or out of a touch, before the first step.
@@ -235,7 +238,29 @@ def planned(
 
     With no `layouts`, each step chooses for itself.
     """
+    if checked_space(space, may_move=True).scene.moving or adds_moving(steps):
+        return _among_moving(space, start, steps, keywords, layouts)
     return _quickest(space, at_start(space, start, steps, keywords), steps, layouts)
+
+
+def _among_moving(
+    space: Space,
+    start: Configuration | None,
+    steps: Sequence[Step],
+    keywords: dict[str, Any],
+    layouts: Sequence[Layout],
+) -> Program:
+    def plan_still(here: Here, some: Sequence[Step]) -> tuple[list[list[Part]], Sequence[Step]]:
+        if not (layouts and len(some) == len(steps)):
+            parts = plan_steps(here, some)
+            return list(_blending(_in_turns(_played(parts)))) if parts else [], some
+        program = _quickest(here.space, here, some, layouts)
+        return [list(one.parts) for one in program._stretches], [steps[number] for number in program.order]
+
+    traffic = Traffic.of(space)
+    scheduling = Scheduling(steps, plan_still, any(layout.is_any_order for layout in layouts))
+    parts = scheduling.parts(at_start(traffic.still, start, steps, keywords), traffic)
+    return assembled(space, scheduling.steps, parts, None)
 
 
 def _quickest(space: Space, here: Here, steps: Sequence[Step], layouts: Sequence[Layout]) -> Program:
@@ -283,19 +308,21 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     motions = [blended(group[0].space, [part.leg for part in group]) for group in groups]
     if duration is not None:
         motions = lasting_in_all(motions, [any(part.leg.is_paced for part in group) for group in groups], duration)
-    whole, plain = joined(motions), {id(part.space): without_torque(part.space) for part in parts}
+    whole, plain = joined_on_time(motions), {id(part.space): without_torque(part.space) for part in parts}
     starts = itertools.accumulate((motion.duration for motion in motions), initial=0.0)
     rows = zip(starts, motions, groups, strict=False)
     stretches = [
         Stretch(start, _named(motion, names), plain[id(group[0].space)], group) for start, motion, group in rows
     ]
     ends = dict(whole.marks)
-    spaces = {name: plain[id(part.space)] for part in parts[::-1] for name, _ in part.marks}
+    spaces = {name: (one.space, one.start) for one in stretches[::-1] for part in one.parts for name, _ in part.marks}
     ends[steps[-1].end_mark] = whole.duration
     done, t = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
     for step in steps:
         done.append(PlannedStep(step, t, t := min(ends.get(step.end_mark, t), whole.duration), space))
-        space = spaces.get(step.end_mark, space)
+        space, time_zero = spaces.get(step.end_mark, (space, done[-1].start_time))
+        if space.scene.moving and t > time_zero:
+            space = space.after(t - time_zero)
     marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]
     marks += [(one.name, one.end_time) for one in done if one.name is not None]
     whole = reaching(with_marks(whole, tuple(sorted(marks, key=lambda mark: mark[1]))), None)

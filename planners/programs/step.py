@@ -64,6 +64,8 @@ class Part:
     since: tuple[Part, ...] = ()
     # So many of the parts before it are within it, and are left out of the program.
     supersedes: int = 0
+    # Whether it ends at the pace of a moving obstacle, and not at rest.
+    goes_on: bool = False
 
     @property
     def marks(self) -> tuple[tuple[str, float], ...]:

@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from cspace.moving.traffic import still_part
 from cspace.space import Space
 from cspace.validation.verification import Verdict, in_joint_order
 from cspace.validation.verification import verify as verify_motion
 from cspace.validation.violations import Violation, first_of_each_kind
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
+from planners.programs.moving.stage_courses import StageCourses
 from planners.programs.program import Program, first_space, stretches_of
 from planners.programs.stage_spaces import StageSpaces
 from planners.programs.stages import INSTANT, Stage, staged, stages_of
 from robots.arguments import explains_arguments
-from robots.trajectory.editing import at_rest, cut, with_marks, without_proof
-from robots.trajectory.trajectory import Trajectory, joined
+from robots.trajectory.editing import as_claims, at_rest, cut, is_timed, with_marks, without_proof
+from robots.trajectory.trajectory import Trajectory, joined, joined_on_time
 
 __all__ = ["Verdict", "verify"]
 
@@ -53,7 +55,7 @@ def verify(space: Space, trajectory: Trajectory | Program, *, torque: float | No
 
 def verify_as(space: Space, trajectory: Trajectory, program: Program, torque: float | None) -> Verdict:
     """For a program's motion from a file, which holds no spaces. It may go other ways, or at another speed."""
-    trajectory, own = in_joint_order(space.robot, trajectory), program.trajectory
+    trajectory, own = as_claims(in_joint_order(space.robot, trajectory)), program.trajectory
     starts = [stretch.start for stretch in stretches_of(program)]
     ours, theirs = [0.0, own.duration], [0.0, trajectory.duration]
     if [segment.kind for segment in own.segments] == [segment.kind for segment in trajectory.segments]:
@@ -79,14 +81,23 @@ def _exempt_pairs(motion: Trajectory) -> set[tuple[str, str]]:
 
 
 def _stage_spaces(space: Space, program: Program) -> StageSpaces:
-    planned = [stage.space for stage in stages_of(program.trajectory)]
-    return StageSpaces(checked_space(space), planned, first_space(program))
+    """Of what stands still."""
+    planned = [still_part(stage.space) for stage in stages_of(program.trajectory)]
+    return StageSpaces(still_part(checked_space(space, may_move=True)), planned, still_part(first_space(program)))
 
 
 def stages_in(space: Space, program: Program) -> list[Stage]:
     """The program's stages, in a world that may have changed since it was planned."""
-    spaces, stages = _stage_spaces(space, program), stages_of(program.trajectory) or [Stage(0.0, space)]
+    spaces, stages = _stage_spaces(checked_space(space), program), stages_of(program.trajectory) or [Stage(0.0, space)]
     return [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
+
+
+def _to_rest(program: Program, motions: Sequence[Trajectory], index: int) -> Trajectory | None:
+    """The motions that follow one which was planned to end at the pace of a moving obstacle, until the arm stops."""
+    stretches, last = stretches_of(program), index
+    while stretches[last].parts[0].goes_on:
+        last += 1
+    return joined(motions[index + 1 : last + 1]) if last > index else None
 
 
 def _verify_stretches(
@@ -101,16 +112,20 @@ def _verify_stretches(
     # A stage may come before the first stretch, for the scene as the program finds it.
     first = max(len(stages_of(program.trajectory)) - len(motions), 0)
     verdicts, faults, stages = list[Verdict](), list[Violation](), [(0.0, space)] * first
+    courses = StageCourses(space, program) if space.scene.moving or is_timed(program.trajectory) else None
     for stage, (motion, stretch) in enumerate(zip(motions, stretches_of(program), strict=True), first):
-        missed = spaces.missed_grasp(stage, motion) if spaces.is_staged else None
+        missed, own, rest = spaces.missed_grasp(stage, motion) if spaces.is_staged else None, spaces.of(stage), None
         is_grasp = any(segment.kind == "grasp" for segment in stretch.motion.segments)
+        if courses:
+            own, missed = courses.space_of(stretch, own, start), missed or courses.missed_grasp(stretch)
+            is_grasp, rest = is_grasp or stretch.parts[0].phase == "descend", _to_rest(program, motions, stage - first)
         is_meant = is_grasp and not missed and _exempt_pairs(motion) <= _exempt_pairs(stretch.motion)
-        verdicts.append(verify_motion(spaces.of(stage), motion, torque=torque, is_grasp_meant=is_meant))
+        verdicts.append(verify_motion(own, motion, torque=torque, is_grasp_meant=is_meant, rest=rest))
         faults += [replace(fault, time=start + fault.time) for fault in (missed, *verdicts[-1].violations) if fault]
-        stages.append((start, spaces.of(stage)))
+        stages.append((start, own))
         start += motion.duration
     violations = first_of_each_kind(faults)
-    whole = joined([verdict.trajectory for verdict in verdicts])
+    whole = joined_on_time([verdict.trajectory for verdict in verdicts])
     whole = without_proof(whole) if violations else whole
     whole = with_marks(whole, tuple((name, min(t, whole.duration)) for name, t in marks))
     rates = [rate for rate in verdicts[0].shares if all(rate in verdict.shares for verdict in verdicts)]

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cspace.moving.traffic import still_part
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.goals.all_of import AllOf
+from planners.goals.arguments import checked_space
 from planners.goals.ends import Goal, as_goal, each_goal
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.contact_escape import pose_fault
@@ -56,7 +58,7 @@ def plan_through(
     """
     check_names("plan_through", options)
     names, goals = _named(waypoints)
-    own_space, read = read_options(space, **options)
+    own_space, read = read_options(still_part(checked_space(space, may_move=True)), **options)
     goals = _checked(own_space, names, goals, read)
     waits, radii = _by_waypoint(pause, "pause", names), _by_waypoint(blend, "blend", names)
     if waits[0] and read.start_velocity is not None:

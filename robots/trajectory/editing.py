@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,6 +71,16 @@ def turned_to(curve: AnyCurve, start: FloatArray) -> AnyCurve:
 
 def without_proof(curve: AnyCurve) -> AnyCurve:
     return curve._with(proof=None, _limits=None)
+
+
+def as_claims(curve: AnyCurve) -> AnyCurve:
+    """For one that is about to be verified in parts, each of which needs what its proof claims."""
+    return curve._with(proof=curve.proof and replace(curve.proof, timing=None))
+
+
+def is_timed(curve: Curve) -> bool:
+    """Whether its proof holds only at its own timing."""
+    return curve.proof is not None and curve.proof.timing is not None
 
 
 def is_proven_for(curve: Curve, robot: Robot) -> bool:

@@ -21,7 +21,7 @@ from robots.model.robot import Robot
 from robots.trajectory import polynomials
 from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
-from robots.trajectory.editing import at_rest, cut, proven_if_within_limits, rescaled, without_growth
+from robots.trajectory.editing import as_claims, at_rest, cut, proven_if_within_limits, rescaled, without_growth
 from robots.trajectory.proof import ESTIMATED, Timing, across_pause, joined_proof, proof_in_brief, retimed_proof
 from robots.trajectory.rates import JUMP
 from robots.trajectory.rounding import Rounding
@@ -235,7 +235,7 @@ def joined_on_time(motions: Sequence[Trajectory]) -> Trajectory:
     timings = [motion.proof.timing if motion.proof else None for motion in motions]
     if not any(timings):
         return joined(motions)
-    whole = joined([motion._with(proof=motion.proof and replace(motion.proof, timing=None)) for motion in motions])
+    whole = joined(list(map(as_claims, motions)))
     until = whole.duration - motions[-1].duration + timings[-1].clear_until if timings[-1] else math.inf
     timing = Timing(max(one.speed for one in timings if one), until)
     return whole._with(proof=whole.proof and replace(whole.proof, timing=timing))

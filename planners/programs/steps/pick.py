@@ -168,7 +168,7 @@ class Pick(Step):
         with self.blamed():
             if name not in here.space.scene and name not in here.space.held:
                 raise PlanningError(unknown("obstacle", name, here.space.scene))
-            handling = self._handling(here)
+            handling = self.handling(here)
             # The hand that offers an object comes to rest first.
             before = None if name in here.space.held else here.before
             start = replace(here, space=without_own_points(offered(here, name), name, here.q), before=before)
@@ -210,7 +210,7 @@ class Pick(Step):
                 return (following[:index], step) if isinstance(step, Place) else ([], None)
         return [], None
 
-    def _handling(self, here: Here) -> Handling:
+    def handling(self, here: Here) -> Handling:
         space, options = here.space, self.options_at(here)
         robot, load = space.robot, validator_of(space).held.get(self.obstacle)
         if self.gripper is not None:

@@ -1,0 +1,1 @@
+"""Planning among obstacles on known courses."""
