@@ -17,7 +17,7 @@ from robots.geometry.shapes import Shape
 Hold = Callable[[bool], bool]
 
 # Jaws that stop further than this many percent from where the object should stop them have met something else.
-_WIDTH_TOLERANCE = 8.0
+WIDTH_TOLERANCE = 8.0
 # An object was not placed if it misses by half its size or half its way, kept between so many metres.
 _MIN_MISS, _MAX_MISS = 0.002, 0.02
 
@@ -43,22 +43,26 @@ class Hand:
 
     def take(self, asked: Grip) -> str | None:
         """Gives the reason that it failed, if it did."""
-        is_held, remark = self._switch(asked, True)
-        if is_held:
-            return None
+        is_held, percent = self._switch(asked, True)
+        return None if is_held else self.missed(asked, percent)
+
+    def missed(self, asked: Grip, percent: float | None) -> str:
+        remark = ""
+        if percent is not None:
+            remark = f" (the jaws stopped at {percent:.0f}%, and it should stop them at {asked.percent:.0f}%)"
         return f"the tool did not take hold of {asked.obstacle!r}{remark}{_unless_loose(self.driver, asked.obstacle)}"
 
     def let_go(self, asked: Grip) -> None:
         self._switch(asked, False)
 
-    def _switch(self, asked: Grip, on: bool) -> tuple[bool, str]:
-        """Whether it has the object, and what the jaws tell of that."""
+    def _switch(self, asked: Grip, on: bool) -> tuple[bool, float | None]:
+        """Whether it has the object, and where the jaws have stopped."""
         driver, expected = self.driver, asked.percent
         if expected is None and isinstance(driver, MujocoDriver):
             is_held = self.hold(on) if self.hold else True
-            return driver.suction(on and bool(is_held), asked.tool), ""
+            return driver.suction(on and bool(is_held), asked.tool), None
         if self.hold:
-            return self.hold(on), ""
+            return self.hold(on), None
         assert expected is not None and asked.gripper is not None
         # The driver's own may be calibrated.
         own = driver.robot.gripper
@@ -66,8 +70,7 @@ class Hand:
         jaws = grip(
             driver, 0.0 if on else expected, force=self.force, gripper=gripper, stop=self.stop, clock=self.clock
         )
-        remark = f" (the jaws stopped at {jaws.percent:.0f}%, and it should stop them at {expected:.0f}%)"
-        return jaws.holding and abs(jaws.percent - expected) <= _WIDTH_TOLERANCE, remark
+        return jaws.holding and abs(jaws.percent - expected) <= WIDTH_TOLERANCE, jaws.percent
 
 
 def misplaced(driver: Driver, name: str, before: Shape | None, placed: Shape) -> str | None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from planners.programs.pick_plan import (
     grip_of,
     in_step,
     planned_again,
+    program_of,
     with_stop_above,
 )
 from planners.running.grasping import Hand, Hold, misplaced, why_stopped
+from planners.running.programs import run_program
 from robots.arguments import explains_arguments
 from robots.control.execution import execute
 from robots.control.loop import Clock, Flag
@@ -30,6 +33,7 @@ from robots.drivers.driver import Driver
 from robots.drivers.sim import SimDriver
 from robots.errors import DriverError, MotionError
 from robots.geometry.pose import Placement, Pose
+from robots.trajectory.editing import is_timed
 from robots.trajectory.trajectory import Trajectory
 from robots.values import whole
 
@@ -87,6 +91,7 @@ def run_pick(
     stop: Flag | None = None,
     guard: Guard | None = None,
     clock: Clock = time,
+    start_time: float | None = None,
 ) -> PickReport:
     """Play a plan. The grasp is checked before the lift; if it fails, the arm opens, backs out and tries again.
 
@@ -102,6 +107,7 @@ def run_pick(
             do that; a tool with no jaws needs it, except in MuJoCo, whose suction is switched as well.
         force: The fraction of their strength with which the jaws grip.
         guard: As for `robots.execute`. A `Replanner` guards each step in that step's space.
+        start_time: As for `robots.execute`, for a plan among moving obstacles. That gets one try, and no `look`.
 
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.35, 0, 0.4))
@@ -114,6 +120,14 @@ def run_pick(
         raise PlanningError(f"run_pick needs the result of planners.plan_pick, not a {type(plan).__name__}")
     hand = Hand(driver, hold, force, stop, clock)
     hand.check(grip_of(plan), "run_pick")
+    if is_timed(plan.trajectory):
+        if look is not None:
+            raise PlanningError("a pick among moving obstacles cannot stop for a look; look first, and then plan")
+        given: dict[str, Any] = {"hold": hold, "force": force, "stop": stop, "guard": guard, "clock": clock}
+        report = run_program(program_of(plan), driver, start_time=start_time, **given)
+        return PickReport("done" if report else "stopped" if stop and stop.is_set() else "failed", report.reason, ())
+    if start_time is not None:
+        raise PlanningError("start_time is for a pick among moving obstacles, and this one has none")
     machine = _Machine(plan, driver, look, hand, stop, clock, guard)
     try:
         state, reason = machine.run(whole(retries, "retries", PlanningError))

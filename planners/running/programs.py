@@ -16,20 +16,23 @@ from planners.programs.stages import staged, stages_of
 from planners.programs.step import Grip
 from planners.running.grasping import Hand, Hold, misplaced, why_stopped
 from planners.running.outputs import Handlers, Outputs
+from planners.running.timed_grips import TimedGrips
 from robots.arguments import explains_arguments
 from robots.control.commands import check_playable
-from robots.control.controlling import Job, controlling
+from robots.control.controlling import Control, Job, controlling
 from robots.control.execution import play, read_driver
 from robots.control.gripping import check_force
 from robots.control.loop import AnyOf, Clock, Flag, runs_by_itself
-from robots.control.playback import Guard
+from robots.control.playback import Guard, Playback
 from robots.control.report import Report, in_turn
 from robots.control.signals import deferred_signals
+from robots.control.tracking.punctuality import Punctuality
 from robots.drivers.combined import Drivers
 from robots.drivers.driver import Driver
 from robots.errors import DriverError, listed, unknown
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
+from robots.trajectory.editing import is_timed
 from robots.trajectory.trajectory import Trajectory, joined
 
 
@@ -76,6 +79,7 @@ def run_program(
     log: str | os.PathLike[str] | None = None,
     clock: Clock = time,
     robot: Robot | None = None,
+    start_time: float | None = None,
 ) -> ProgramReport:
     """Play a program, with the checks and the keywords of `robots.execute`. It goes no further than a failed grasp.
 
@@ -105,6 +109,14 @@ def run_program(
     with deferred_signals() as interruption, ExitStack() as exits:
         job, flag = Job(exits), AnyOf(stop, interruption)
         hands = _hands(program, sections, hold, lambda own: Hand(driver, own, force, flag, clock))
+        grips = TimedGrips(program, hands, real_time) if is_timed(program.trajectory) else None
+        # A program that must keep its time is played in one piece.
+        sections = [_Section(0.0, program.trajectory, None, None)] if grips else sections
+
+        def watch(playback: Playback, control: Control) -> None:
+            if grips:
+                grips.watch(playback, control)
+            signals.watch(playback, control)
 
         def plays(section: _Section) -> bool:
             signals.begin(section.start)
@@ -116,13 +128,19 @@ def run_program(
                     guard=guard,
                     unproven=unproven,
                     real_time=real_time,
-                    watch=signals.watch,
+                    watch=watch,
+                    # Jaws that press while the arm moves need a command on each tick.
+                    feel=(lambda: False) if grips and any(hand.hold is None for hand in hands.values()) else None,
+                    on_time=Punctuality(section.motion, control, None if reports else start_time, clock),
                 )
             reports.append(report)
             return report.completed
 
         try:
             failure = _run(sections, plays, signals, hands, flag)
+            if grips:
+                grips.collect(waits=True)
+                failure = grips.failed or (grips.misplaced() if failure is None else failure)
         except BaseException as error:
             if isinstance(error, DriverError):
                 error.add_note(f"This was in {program.steps[_step_in(program, signals)].step.label}.")

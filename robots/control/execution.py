@@ -14,6 +14,7 @@ from robots.control.playback import Guard, Playback
 from robots.control.report import Report
 from robots.control.safety import START_TOLERANCE, Monitor
 from robots.control.settling import Settling
+from robots.control.tracking.punctuality import Punctuality
 from robots.drivers.combined import Drivers, as_one_driver
 from robots.drivers.driver import Driver
 from robots.errors import Cause, DriverError
@@ -35,6 +36,7 @@ def execute(
     log: str | os.PathLike[str] | None = None,
     clock: Clock = time,
     robot: Robot | None = None,
+    start_time: float | None = None,
 ) -> Report:
     """Play a trajectory, and wait for the arm to come to rest.
 
@@ -50,6 +52,8 @@ def execute(
         unproven: Allows a trajectory that has no proof for this robot.
         log: A new file for the flight log.
         robot: For several drivers that are not the parts of a `robots.combine`: the whole that was planned for.
+        start_time: When the arm is to set off, on `clock.monotonic()`. A motion among moving obstacles needs it, except
+            on a simulator. Such a motion is refused if it would start late, and brakes if it falls behind.
 
     Examples:
         >>> with robots.connect("sim", arm, start=start) as driver:
@@ -59,7 +63,8 @@ def execute(
     driver, tolerance = read_driver(trajectory, driver, robot, tracking_tolerance)
     with controlling(driver, clock, stop, tolerance=tolerance) as control:
         real_time = guard is None or runs_by_itself(clock)
-        return play(trajectory, control, log, guard=guard, unproven=unproven, real_time=real_time)
+        punctuality = Punctuality(trajectory, control, start_time, clock)
+        return play(trajectory, control, log, guard=guard, unproven=unproven, real_time=real_time, on_time=punctuality)
 
 
 def read_driver(
@@ -85,6 +90,7 @@ def play(
     real_time: bool = True,
     feel: Callable[[], bool] | None = None,
     watch: Callable[[Playback, Control], None] | None = None,
+    on_time: Punctuality | None = None,
 ) -> Report:
     """`execute`, on an arm that has been claimed. `feel` is asked after each reading, and gives True to brake.
 
@@ -95,7 +101,9 @@ def play(
     kind = Playback if driver.hand_over_lead is None or feel else Handover
     playback = kind(trajectory, driver, unproven, real_time)
     _check_start(trajectory, driver, control)
+    on_time = on_time or Punctuality(trajectory, control, None, time)
     control.keep_to_path(trajectory.start, tracking_margin(trajectory.proof))
+    on_time.wait(playback, control.must_stop)
     control.begin("execution", log, proven=trajectory.proof is not None)
     settling, released = None, playback.keep_squeeze(control.squeeze)
     for _ in control.ticks():
@@ -125,6 +133,8 @@ def play(
         if not playback.started:
             control.stop_squeezing(released)
         playback.step(control)
+        if late := on_time.fault(playback):
+            control.brake_for(late)
     short = joint_space_of(driver.robot).difference(playback.trajectory.at(playback.time), trajectory.end)
     arrived = playback.finished and not playback.cut_short and np.abs(short).max() <= 1e-6
     if not arrived:

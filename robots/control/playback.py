@@ -13,7 +13,7 @@ from robots.control.commands import check_playable, corners, usable_acceleration
 from robots.control.safety import Monitor
 from robots.drivers.driver import Driver
 from robots.errors import DriverError
-from robots.trajectory.editing import at_rest
+from robots.trajectory.editing import at_rest, is_timed
 from robots.trajectory.efforts import by_loading
 from robots.trajectory.time_map import TimeMap
 from robots.trajectory.trajectory import MEETING_GAP, Trajectory, braked
@@ -73,6 +73,7 @@ class Playback:
         # The last two targets. They are the same while the arm is at rest.
         self._previous = self._latest = trajectory.start
         self._squeeze: dict[int, float] = {}
+        self._pressed: set[int] = set()
         self._slack = 2 * trajectory._rounding.total
         self._progress = TimeMap.linear(trajectory.duration, 0.0, trajectory.duration)
         # It is false once a guard has played a trajectory that was not expected.
@@ -86,6 +87,11 @@ class Playback:
         still = (pieces[:, 0] == end).all(axis=0) & ~pieces[:, 1:].any(axis=(0, 1))
         self._squeeze = {joint: target for joint, target in squeeze.items() if still[joint]}
         return [joint for joint in squeeze if not still[joint]]
+
+    def press(self, targets: Mapping[int, float]) -> None:
+        """From now on these joints get these targets, whatever the trajectory says; and those of the last call do not."""
+        kept = {joint: target for joint, target in self._squeeze.items() if joint not in self._pressed}
+        self._squeeze, self._pressed = kept | dict(targets), set(targets)
 
     def _take(self, trajectory: Trajectory) -> None:
         expected, progress = self._expected
@@ -222,6 +228,11 @@ class Playback:
             consulting.reset(token)
         if other is None:
             return
+        if is_timed(self.trajectory):
+            raise DriverError(
+                "a guard cannot change a motion among moving obstacles, which is proven only at its own timing; "
+                "the arm has braked. Stop it with stop=, and plan again"
+            )
         if other is not self._stop:
             self.check(other, self.trajectory.at(self.time, 1))
         if np.abs(other.start - self.trajectory.at(self.time)).max() > MEETING_GAP:

@@ -58,6 +58,9 @@ class Monitor:
     def now(self) -> float:
         return self._clock.monotonic()
 
+    def sleep(self, seconds: float) -> None:
+        self._clock.sleep(seconds)
+
     @property
     def state_age(self) -> float:
         """For how long the last reading had been repeated."""

@@ -126,6 +126,9 @@ class Driver(ABC):
         """
         return False
 
+    def _expect_time_zero(self) -> None:  # noqa: B027
+        """The next command begins a motion among moving obstacles. A simulation that has them may wait for the arm."""
+
     def _check_joints_moved(self, trajectory: Trajectory) -> None:  # noqa: B027
         """Before a motion begins, a driver that cannot command all of its joints refuses one that moves the others."""
 

@@ -292,7 +292,7 @@ class Picking:
         angle = math.acos(min(float(pointing @ way.direction), 1.0))
         if self.step.grasps is None and angle > way.tilt + ANGLE_TOLERANCE:
             message = (
-                f"by {t:.2f} s it has turned, and the tool would lean {math.degrees(angle):.1f} deg from its direction; "
-                "allow that with tilt="
+                f"by {t:.2f} s it has turned, and the tool would lean {math.degrees(angle):.1f} deg from its "
+                "direction; allow that with tilt="
             )
             raise PlanningError(message, cause=Cause("grasp", obstacle=name, value=angle, limit=way.tilt))

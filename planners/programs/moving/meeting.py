@@ -195,6 +195,11 @@ class Meeting:
         fault, q = nearest_miss(robot, goal, self.moment.here.q)
         miss = fault.message.replace(str(goal), f"the goal on {self.name!r}")
         if was_reached and self._last_reached < needed:
+            beyond = math.dist(*self.obstacle.pose_at([self._last_reached, needed]).position)
+            miss, fault = (
+                f"it is {beyond * 1000:.0f} mm further on",
+                Cause("out of reach", link=self.link, value=beyond),
+            )
             message = (
                 f"{self.name!r} leaves the workspace at {self._last_reached:.2f} s, {needed - self._last_reached:.2f} s "
                 f"too soon: the arm needs until {needed:.2f} s to get there and keep pace, and by then {miss}. Start "

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from robots.drivers.driver import Driver, State, client_library
 from robots.drivers.mujoco_sim.building import STEP, Builder, soften_arm, suction_weld
+from robots.drivers.mujoco_sim.carrying import Carrying
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
 from robots.geometry.depth import read_depth
@@ -33,7 +34,8 @@ class MujocoDriver(Driver):
     """Built from the robot's collision shapes, with stiff servos that carry its weight.
 
     MuJoCo takes each connected piece of a mesh as its convex hull. The obstacles in `loose` are free bodies.
-    `contacts` gathers every pair of names that has touched. Time passes by a tick with each command.
+    `contacts` gathers every pair of names that has touched. Time passes by a tick with each command. A `Moving`
+    obstacle keeps its course; if it is loose, until it is gripped.
 
     Efforts and the wrench are means over a tick. The wrench is that of all contacts beyond the arm's last joint.
     """
@@ -67,6 +69,7 @@ class MujocoDriver(Driver):
             raise DriverError(f"MuJoCo cannot build this model: {error}") from None
         soften_arm(self.model, self.model.body(f"link/{description_of(robot).root}").id)
         self.data = mujoco.MjData(self.model)
+        self._carrying = Carrying(self.model, scene or {}, self._loose)
         self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
         self._own = [builder.joint_names.index(name) for name in robot.joint_names]
         # For each tool: its body, and those whose contacts it feels.
@@ -165,6 +168,7 @@ class MujocoDriver(Driver):
         count, forces, touching = max(round(1 / (self.rate * STEP)), 1), [], set[tuple[int, ...]]()
         for step in range(1, count + 1):
             before_step(step / count)
+            self._carrying.before_step(self.data)
             self._mujoco.mj_step(self.model, self.data)
             forces.append(self._forces())
             touching.update(map(tuple, self.model.geom_bodyid[self.data.contact.geom].tolist()))
@@ -172,6 +176,15 @@ class MujocoDriver(Driver):
         for pair in touching:
             a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
             self.contacts.add((a, b))
+
+    def _expect_time_zero(self) -> None:
+        # A command is reached at the end of its tick, and the arm then trails it.
+        self._carrying.pause = 1 / self.rate + self.usual_lag
+
+    @property
+    def course_time(self) -> float:
+        """The seconds that its `Moving` obstacles have gone. Plan the next motion in `space.after` that."""
+        return self._carrying.time
 
     def hold(self) -> None:
         self._aim(np.where(joint_space_of(self.robot).active | self._is_limp, self.read().q, self._target))
@@ -197,6 +210,7 @@ class MujocoDriver(Driver):
         # The anchor in the obstacle's frame, the obstacle's pose in the tool's, and the weight of torques.
         welds[name].data[:11] = 0, 0, 0, *held.position, *np.roll(held.xyzw, 1), 1
         self.data.eq_active[welds[name].id] = True
+        self._carrying.let_go(self._obstacle(name).id)
         return True
 
     def _gap(self, tool: str, name: str) -> float:
@@ -231,6 +245,7 @@ class MujocoDriver(Driver):
         body, pose = self._obstacle(name), as_pose(to)
         if body.jntnum[0]:
             raise DriverError(f"obstacle {name!r} is loose, so only forces move it")
+        self._carrying.let_go(body.id)
         body.pos, body.quat = pose.position, np.roll(pose.xyzw, 1)
         self._mujoco.mj_kinematics(self.model, self.data)
 
