@@ -30,6 +30,7 @@ _SECTIONS = {
     "clouds": "clouds {mbm}",
     "constraints": "constraints {mbm}",
     "picking": "picking",
+    "courses": "courses",
     "jobs": "jobs --picture {docs}/pictures/bases.png",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids} --every 10",

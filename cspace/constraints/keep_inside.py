@@ -16,6 +16,7 @@ from cspace.errors import SpaceError
 from cspace.held import Held
 from robots.arguments import explains_arguments
 from robots.digests import Record
+from robots.geometry.moving import Moving
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import (
     Box,
@@ -61,6 +62,8 @@ class KeepInside(Specification):
     frame: NamedFrame
 
     def __init__(self, shape: Shape, *, frame: NamedFrame = None) -> None:
+        if isinstance(shape, Moving):
+            raise SpaceError("KeepInside takes a shape that stands still, not a Moving one")
         _walls(shape)
         assign(self, shape=shape, frame=frame)
 

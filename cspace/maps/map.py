@@ -16,6 +16,7 @@ from cspace.maps.cells import MAX_AXES, AnySpace, Cells, grid_of
 from cspace.maps.files import read_map, write_map
 from cspace.maps.raster import Progress, draw_shadow, rasterize
 from cspace.path import JointPath
+from cspace.scene import require_still
 from robots.arguments import explains_arguments
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration
@@ -90,6 +91,7 @@ class Map(Cells[AnySpace]):
         if self.space is None:
             raise SpaceError("this map has no space, so it cannot be redrawn")
         space = self.space.with_scene(self.space.scene | {name: shape})
+        require_still(space.scene)
         drawn = draw_shadow(space._validator, name, self.fixed, self._columns, self.axes)
         shadows = self._shadows | {name: self._spread(drawn, self._growth) if self._growth else drawn.copy()}
         return self._with(shadows, space=space, blocked=np.logical_or.reduce([self.self_shadow, *shadows.values()]))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cspace.errors import SpaceError
+from cspace.scene import require_still
 from cspace.space import Space
 from robots.arguments import explains_arguments
 from robots.geometry.shapes import Prism
@@ -24,6 +25,7 @@ def c_obstacles(space: Space) -> dict[str, Any]:
     """
     import shapely
 
+    require_still(space.scene)
     robot = space.robot
     body = robot.links.get("body", ())
     if robot.joint_names != ("x", "y") or len(body) != 1 or not isinstance(body[0], Prism):

@@ -16,7 +16,7 @@ from planners.problems.constraints import with_constraints
 from planners.problems.goals import read_configuration, read_goal
 from planners.problems.options import options_in
 from planners.problems.robot import name_pairs, read_robot
-from planners.problems.scene import file_named, read_shape
+from planners.problems.scene import file_named, read_obstacle
 from planners.problems.steps import Waypoint, read_path, read_pick, read_program, read_waypoints, step_lines
 from planners.programs.calls import follow_poses, plan, plan_pick
 from planners.programs.options import OPTION_NAMES
@@ -226,7 +226,7 @@ def _obstacles(scene: Entry) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {}
     for name, entry in scene.mapping().items():
         if "robot" not in entry.mapping():
-            own = {name: read_shape(entry)}
+            own = {name: read_obstacle(entry)}
         else:
             fields = entry.mapping(["robot", "joints"])
             other = read_robot(fields["robot"])

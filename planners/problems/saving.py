@@ -22,7 +22,7 @@ from planners.programs.steps.any_order import AnyOrder
 from robots import catalog
 from robots.formats.files import read_text, replacing
 from robots.formats.yaml_files import MAX_YAML_BYTES, Entry, Revised, parse_yaml
-from robots.geometry.shapes import Shape, dispatch
+from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, joint_space_of
 from robots.values import FloatArray
 
@@ -267,7 +267,7 @@ def _scene(problem: Problem, origin: Origin, geometry: spelling.Geometry, has_mo
         elif old is not None and old.content_digest == shape.content_digest:
             scene[name] = _revised(entries[name], spelling.pose(old.at), spelling.pose(shape.at))
         else:
-            scene[name] = dispatch(shape, geometry) | spelling.pose(shape.at)
+            scene[name] = spelling.obstacle(shape, geometry)
     return {name: scene[name] for name in (*entries, *scene) if name in scene}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from robots.errors import listed
 from robots.formats.yaml_files import Entry
 from robots.geometry.compound import Compound
+from robots.geometry.moving import Moving
 from robots.geometry.pose import Pose
 from robots.geometry.shadows import read_viewpoint
 from robots.geometry.shapes import (
@@ -23,6 +24,7 @@ from robots.geometry.shapes import (
 )
 
 POSE_KEYS = ("at", "rpy", "xyzw", "rotvec")
+_COURSE_KEYS = ("velocity", "poses")
 
 
 def file_named(entry: Entry) -> Path:
@@ -44,8 +46,30 @@ def placement_of(entry: Entry) -> Pose:
     return pose_of(entry.mapping(POSE_KEYS)) if entry.is_mapping else Pose(entry.numbers(3, "m"))
 
 
-def read_shape(entry: Entry) -> Shape:
-    fields = entry.mapping((*_READERS, *POSE_KEYS))
+def read_obstacle(entry: Entry) -> Shape:
+    """A shape, which moves if it has a `velocity` or timed `poses`."""
+    fields, shape = entry.mapping(), read_shape(entry, _COURSE_KEYS)
+    if all(key in fields for key in _COURSE_KEYS):
+        raise entry.error(f"{entry.label!r} may have a velocity or poses, but not both")
+    if "velocity" in fields:
+        with fields["velocity"].blamed():
+            return Moving(shape, fields["velocity"].numbers(3))
+    if "poses" not in fields:
+        return shape
+    poses = [_timed_pose(item.mapping(("time", *POSE_KEYS), ["time"]), shape) for item in fields["poses"].items()]
+    with fields["poses"].blamed():
+        return Moving(shape, poses)
+
+
+def _timed_pose(fields: dict[str, Entry], shape: Shape) -> tuple[float, Pose]:
+    """What it leaves out is as the shape has it."""
+    pose = pose_of(fields) if any(key in fields for key in POSE_KEYS[1:]) else shape.at
+    position = fields["at"].numbers(3, "m") if "at" in fields else shape.at.position
+    return fields["time"].number(), shape.moved(pose).moved(position).at
+
+
+def read_shape(entry: Entry, other_keys: tuple[str, ...] = ()) -> Shape:
+    fields = entry.mapping((*_READERS, *POSE_KEYS, *other_keys))
     kinds = [kind for kind in _READERS if kind in fields]
     if len(kinds) != 1:
         raise entry.error(f"{entry.label!r} needs exactly one of {listed(_READERS)}")

@@ -26,6 +26,7 @@ from planners.programs.steps.place import Place
 from planners.programs.steps.tool_path import ToolPath
 from planners.programs.steps.wait import Wait
 from robots.formats.yaml_files import Quoted
+from robots.geometry.moving import Moving
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import (
     Box,
@@ -63,6 +64,15 @@ def angle(radians: float) -> str | float:
 def pose(at: Pose, with_orientation: bool = False) -> dict[str, Any]:
     turns = [angle(turn) for turn in rpy_of(at.rotation)]
     return {"at": numbers(at.position)} | ({"rpy": turns} if with_orientation or any(turns) else {})
+
+
+def obstacle(shape: Shape, geometry: Geometry) -> dict[str, Any]:
+    keys = dispatch(shape, geometry) | pose(shape.at)
+    if not isinstance(shape, Moving):
+        return keys
+    if isinstance(shape.motion, tuple):
+        return keys | {"poses": [{"time": numbers(t)} | pose(at, True) for t, at in shape.motion]}
+    return keys | {"velocity": numbers(shape.motion)}
 
 
 def joint_values(robot: Robot, values: FloatArray | Mapping[str, float]) -> dict[str, Any]:
@@ -140,7 +150,7 @@ def _subject(robot: Robot, given: Any, geometry: Geometry) -> Any:
         case Output():
             raise PlanningError(f"a problem file holds a flag, a number or text as an output, and not {given.value!r}")
         case EditScene():
-            return {name: shape and dispatch(shape, geometry) | pose(shape.at) for name, shape in given.shapes.items()}
+            return {name: shape and obstacle(shape, geometry) for name, shape in given.shapes.items()}
     return given.obstacle
 
 

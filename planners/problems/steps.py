@@ -19,7 +19,7 @@ from planners.problems.goals import (
     read_path_goal,
     read_poses,
 )
-from planners.problems.scene import POSE_KEYS, pose_of, read_shape
+from planners.problems.scene import POSE_KEYS, pose_of, read_obstacle
 from planners.programs.step import Step
 from planners.programs.steps.any_order import AnyOrder
 from planners.programs.steps.arc import Arc
@@ -107,7 +107,7 @@ def _output(entry: Entry, robot: Robot) -> tuple[Any, ...]:
 
 
 def _edits(entry: Entry, robot: Robot) -> tuple[Any, ...]:
-    return ({name: None if shape.is_null else read_shape(shape) for name, shape in entry.mapping().items()},)
+    return ({name: None if shape.is_null else read_obstacle(shape) for name, shape in entry.mapping().items()},)
 
 
 class Kind(NamedTuple):

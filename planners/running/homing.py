@@ -7,6 +7,7 @@ from typing import Any
 
 from cspace.space import Space
 from planners.errors import PlanningError
+from planners.goals.arguments import checked_space
 from planners.goals.ends import Goal
 from planners.programs.calls import plan
 from planners.programs.options import check_names
@@ -58,6 +59,7 @@ def home(
         True
     """
     check_names("home", options)
+    checked_space(space)
     if options.get("start_velocity") is not None:
         raise PlanningError("home plans from an arm that is at rest, so it takes no start_velocity")
     options = {"recover": True, "speed": speed, "timeout": timeout, "torque": torque} | options

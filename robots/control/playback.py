@@ -89,7 +89,7 @@ class Playback:
         return [joint for joint in squeeze if not still[joint]]
 
     def press(self, targets: Mapping[int, float]) -> None:
-        """From now on these joints get these targets, whatever the trajectory says; and those of the last call do not."""
+        """Until the next call, these joints get these targets, whatever the trajectory says."""
         kept = {joint: target for joint, target in self._squeeze.items() if joint not in self._pressed}
         self._squeeze, self._pressed = kept | dict(targets), set(targets)
 

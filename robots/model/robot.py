@@ -268,7 +268,7 @@ class Robot(Frozen):
         if tool is None and tcp is None and mass is None:
             raise ModelError("with_tool needs a tool, a tcp or a mass")
         shapes = [] if tool is None else list(tool) if isinstance(tool, Iterable) else [tool]
-        if not isinstance(tool, Robot) and not all(isinstance(shape, Shape) for shape in shapes):
+        if not isinstance(tool, Robot) and not all(isinstance(one, Shape) and not one._has_course for one in shapes):
             raise ModelError(
                 f"a tool is a shape such as a Cylinder, a list of shapes or a Robot, not {reprlib.repr(tool)}"
             )

@@ -196,20 +196,17 @@ class Meeting:
         miss = fault.message.replace(str(goal), f"the goal on {self.name!r}")
         if was_reached and self._last_reached < needed:
             beyond = math.dist(*self.obstacle.pose_at([self._last_reached, needed]).position)
-            miss, fault = (
-                f"it is {beyond * 1000:.0f} mm further on",
-                Cause("out of reach", link=self.link, value=beyond),
-            )
+            fault, last = Cause("out of reach", link=self.link, value=beyond), self._last_reached
             message = (
-                f"{self.name!r} leaves the workspace at {self._last_reached:.2f} s, {needed - self._last_reached:.2f} s "
-                f"too soon: the arm needs until {needed:.2f} s to get there and keep pace, and by then {miss}. Start "
-                "sooner or nearer, or slow its course"
+                f"{self.name!r} leaves the workspace at {last:.2f} s, {needed - last:.2f} s too soon: the arm needs "
+                f"until {needed:.2f} s to get there and keep pace, and by then it is {beyond * 1000:.0f} mm further "
+                "on. Start sooner or nearer, or slow its course"
             )
         elif was_reached:
             failure = f" ({self._failures[0]})" if self._failures else ""
             message = (
-                f"{self.name!r} leaves the workspace too soon: the arm must follow it for {self.lead + self.tail:.2f} s, "
-                f"and has it within reach for less{failure}. Slow its course, or bring that nearer"
+                f"{self.name!r} leaves the workspace too soon: the arm must follow it for "
+                f"{self.lead + self.tail:.2f} s, and has it within reach for less{failure}. Slow its course"
             )
             fault = Cause("out of reach", link=fault.link)
         else:

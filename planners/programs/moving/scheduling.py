@@ -67,7 +67,7 @@ class Scheduling:
         """Each is proven for its own time, in the space of its start."""
         duration, options = here.options.duration, here.options._replace(duration=None)
         self._duration, steps = duration, self._written
-        lead, first = begun(replace(here, options=steps[0].options_at(here)._replace(duration=None)), False)
+        lead, _ = begun(replace(here, options=steps[0].options_at(here)._replace(duration=None)), False)
         moment = Moment(replace(here, options=options), 0.0, traffic.beside(here.space))
         # From a moving start the arm only brakes, unless its first step must begin where it is.
         for part in lead[: 1 if steps[0].takes_moving_start else None] if options.start_velocity is not None else lead:
