@@ -1,6 +1,6 @@
 """An object that rides on the robot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from robots.geometry.shapes import Shape
 
@@ -18,6 +18,8 @@ class Held:
     mass: float | None = None
     # The other links that hold it, each with the shape in its own frame. Any of them may have to bear all of the mass.
     others: tuple[tuple[str, Shape], ...] = ()
+    # Once a simulation has moved it in the hand, how far it was from its link when it was attached, in metres.
+    first_gap: float | None = field(default=None, compare=False)
 
     @property
     def grips(self) -> tuple[tuple[str, Shape], ...]:

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cspace.errors import SpaceError
 from robots.arguments import explains_arguments
@@ -18,12 +19,15 @@ from robots.formats.mjcf import read_obstacles
 from robots.formats.xml_files import path_or_text
 from robots.geometry.moving import Moving
 from robots.geometry.packing import packed_shapes, unpacked_shapes
+from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.robot import Robot, blueprint_of
 from robots.values import FloatArray, Frozen, assign, cached_property
 
 # The rows of fewer obstacles take less time to make again than to carry over.
 _MANY = 24
+# No obstacle has this name. Among those that were removed, it stands for all of a robot's furniture.
+_ALL_FURNITURE = ""
 # Gives some bytes for each obstacle, which depend on nothing but it and its name.
 RowMaker = Callable[["Scene"], list[bytes]]
 
@@ -142,6 +146,21 @@ class Scene(Frozen, Mapping[str, Shape]):
                 raise SpaceError(unknown("obstacle", name, self))
         return self._edited(names, {}, self._standby, self._removed.union(names))
 
+    def moved(self, poses: Mapping[str, Pose | ArrayLike]) -> Scene:
+        """With some obstacles at other poses, as from a simulator or a tracker. It costs only what has moved.
+
+        A bare position keeps the orientation.
+        """
+        new = {}
+        for name, pose in poses.items():
+            if name not in self._shapes:
+                raise SpaceError(unknown("obstacle", name, self))
+            if pose is None:
+                raise SpaceError(f"the pose of {name!r} is None; leave it out to keep it where it is, or use without()")
+            if (shape := self._shapes[name].moved(pose)).at != self._shapes[name].at:
+                new[name] = shape
+        return self._edited((), new, self._standby, self._removed)
+
     @cached_property
     def digest(self) -> str:
         """Names the obstacles and their poses, in any order."""
@@ -203,6 +222,26 @@ def matrices_of(scene: Scene) -> FloatArray:
     return np.frombuffer(b"".join(rows_of(scene, _poses))).reshape(-1, 4, 4) + 0.0
 
 
+def with_matrices(scene: Scene, matrices: FloatArray) -> Scene:
+    """As `Scene.moved`, for rigid poses of all the obstacles in their order."""
+    names, poses = list(scene._shapes), matrices.reshape(-1).view("V128").tolist()
+    new = {
+        names[place]: scene._shapes[names[place]].moved(trusted_pose(matrices[place]))
+        for place, (old, pose) in enumerate(zip(rows_of(scene, _poses), poses, strict=True))
+        if old != pose
+    }
+    moved = scene._edited((), new, scene._standby, scene._removed)
+    moved._rows[_poses] = poses
+    return moved
+
+
+def complete_scene(shapes: Mapping[str, Shape]) -> Scene:
+    """One that has the robot's furniture as it stands now, so that `furnished` leaves it alone."""
+    scene = Scene(shapes)
+    assign(scene, _removed=frozenset([_ALL_FURNITURE]))
+    return scene
+
+
 def _digest_entries(scene: Scene) -> list[bytes]:
     # Every new space waits for this, so all is done in bulk.
     contents = [shape.content_digest for shape in scene._shapes.values()]
@@ -226,6 +265,8 @@ def furnished(
     else:
         is_worth_it = isinstance(shapes, dict) and len(shapes) >= _MANY
         scene = like._turned_into(shapes, frozenset()) if is_worth_it and like and shapes else Scene(shapes)
+    if _ALL_FURNITURE in scene._removed and not scene._standby:
+        return scene
     if not (scene._standby or furniture.shapes or furniture.replaces):
         return scene
 

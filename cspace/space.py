@@ -27,16 +27,19 @@ from cspace.loads import Default, Efforts, Torque, efforts_for
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene, furnished, require_still
+from cspace.simulation.following import regripped, simulated
 from cspace.space_queries import SpaceQueries
 from cspace.validation.validator import MotionValidator
-from cspace.validation.wrong_units import check_scene
+from cspace.validation.wrong_units import check_geometry, check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
+from robots.formats.mjcf.compiling import Model
 from robots.geometry.moving import at_time_zero
 from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot, has_believed_masses, joint_space_of, kinematics_of
+from robots.simulation.joints import Data
 from robots.trajectory.proof import Relief
 from robots.values import FloatArray, IntArray, assign, positive, unit_vector
 
@@ -163,19 +166,61 @@ class Space(SpaceQueries):
         check_scene(space._validator)
         return space
 
+    @classmethod
+    def from_mujoco(
+        cls,
+        robot: Robot | Space,
+        model: Model,
+        data: Data,
+        *,
+        margin: float | None = None,
+        self_margin: float | None = None,
+        allow: Iterable[Sequence[str]] = (),
+        margins: MarginsByName | None = None,
+    ) -> Space:
+        """The world as a `mujoco.MjData` has it now, for a robot from `robots.load(model)`. It changes neither.
+
+        All else in the model is an obstacle, and `space.robot` stands where the simulation has its base. A later call
+        costs only what has moved, and sees what has been edited in the model.
+
+        Given a space in place of the robot, it replaces all the obstacles. The margins, allowed pairs, constraints and
+        held objects stay, each of those as it now lies in the hand.
+        """
+        if isinstance(robot, Space):
+            if (margin, self_margin, margins) != (None, None, None):
+                raise SpaceError("a space keeps its own margins; for others, give from_mujoco the robot")
+            placed, scene = simulated(robot.robot, model, data, given_margin(robot), given_self_margin(robot))
+            if held := robot._validator.held:
+                held = regripped(held, placed, placed.read_qpos(model, data), scene)
+                scene = scene.without(*filter(scene.__contains__, held))
+            space = robot._among(scene, allow, robot=placed, held=held)
+        elif isinstance(robot, Robot):
+            space, (placed, scene) = object.__new__(cls), simulated(robot, model, data, margin, self_margin)
+            space._build(placed, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
+            if space._margins:
+                check_margins(space._margins, placed, scene, {}, space.ignored_pairs)
+        else:
+            raise SpaceError(f"from_mujoco needs a Robot, from robots.load, or a Space, not a {type(robot).__name__}")
+        # Robot and scene come from one model, so their units agree. Simulators park spare objects far away.
+        check_geometry(space._validator)
+        return space
+
     def with_scene(self, scene: Mapping[str, Shape], *, allow: Iterable[Sequence[str]] = ()) -> Space:
         """The same robot, margins and held objects among other obstacles. `allow` adds to the allowed pairs.
 
         A margin by name is kept even while nothing has that name.
         """
-        scene = furnished(scene, self.robot, self._validator.held, self.scene)
+        space = self._among(furnished(scene, self.robot, self._validator.held, self.scene), allow)
+        check_scene(space._validator)
+        return space
+
+    def _among(self, scene: Scene, allow: Iterable[Sequence[str]], **changes: Any) -> Space:
         parts = self._validator.parts if self.allow else ()
         kept = [pair for pair in self.allow if all(name in scene or name in parts for name in pair)]
-        space = changed(self, scene=scene, allow=[*kept, *allow])
+        space = changed(self, scene=scene, allow=[*kept, *allow], **changes)
         for constraint in space._validator.constraints:
             if isinstance(constraint, Conditions) and constraint.lost:
                 raise SpaceError(f"the scene lacks what {constraint.specification!r} needs: {constraint.lost}")
-        check_scene(space._validator)
         return space
 
     def after(self, seconds: float) -> Space:

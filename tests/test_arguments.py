@@ -20,6 +20,7 @@ from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
 from tests.helpers import DATA, ROOT
 from tests.public_api import public_lines
+from tests.test_cspace.test_simulation import simulation
 from tests.test_robots.test_ros_messages import camera_info, cloud_message, sent
 
 A, B = [1.0, 0.5], [1.02, 0.49]
@@ -81,6 +82,7 @@ def calls(it):
     fast, ends = {"clock": SimulatedClock()}, (space, A, B)
     halted = fast | {"stop": stopped()}
     depth = sent("Image", height=1, width=1, encoding="16UC1", is_bigendian=0, step=2, data=np.ones(2, np.uint8))
+    live, *running = simulation()
     pressing = halted | {"touch": "post"}
     shapes = {
         "Box": [(1, 1, 1)],
@@ -126,6 +128,10 @@ def calls(it):
         "robots.Robot.with_tool": (arm.with_tool, it.box),
         "robots.Robot.mounted_on": (arm.mounted_on, arm),
         "robots.Robot.shapes_at": (arm.shapes_at, A),
+        **{f"robots.Robot.read_{kind}": (getattr(live, f"read_{kind}"), *running) for kind in ("qpos", "ctrl")},
+        **{f"robots.Robot.write_{kind}": (getattr(live, f"write_{kind}"), *running, A) for kind in ("qpos", "ctrl")},
+        "cspace.Space.from_mujoco": (cspace.Space.from_mujoco, live, *running),
+        "cspace.Scene.moved": (space.scene.moved, {"post": (1, 1, 0)}),
         "robots.Trajectory.from_samples": (robots.Trajectory.from_samples, ["a", "b"], [0, 1], [A, B]),
         "robots.Trajectory.at": (motion.at, 0.1),
         "robots.Trajectory.sample": (motion.sample, 10),

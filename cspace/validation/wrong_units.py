@@ -22,12 +22,16 @@ _POINTS_JUDGED = 300
 
 def check_scene(validator: MotionValidator) -> None:
     """Refuse a scene in which every motion would be free only by a mistake."""
+    check_geometry(validator)
+    _check_units(validator)
+
+
+def check_geometry(validator: MotionValidator) -> None:
     if validator.scene and not validator.held and not validator.checker.compiled.moving.any():
         raise SpaceError(
             f"no moving link of {validator.robot.name!r} has collision geometry, so nothing would keep it clear of "
             f"{listed(validator.scene)}; add <collision> elements to its file, or shapes with with_tool(shape, link=)"
         )
-    _check_units(validator)
 
 
 def _check_units(validator: MotionValidator) -> None:

@@ -27,7 +27,7 @@ from robots.arguments import explains_arguments
 from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.shapes import Box
 from robots.model.configuration import Configuration
-from robots.model.robot import Robot, blueprint_of
+from robots.model.robot import blueprint_of, with_base
 from robots.values import FloatArray
 
 # The effort with which a site is judged.
@@ -174,7 +174,7 @@ def _standing_at(space: Space, position: FloatArray, is_a_trial: bool) -> Space:
     blueprint, shift = blueprint_of(space.robot), Pose(position - space.robot.base.position)
     base = blueprint.base.matrix.copy()
     base[:3, 3] = position
-    robot = Robot(replace(blueprint, base=trusted_pose(base), furniture=blueprint.furniture.with_base(shift)))
+    robot = with_base(space.robot, trusted_pose(base))
     if is_a_trial:
         share_pairs(space.robot, robot, validator_of(space).margins)
     own = {name: shape for name, shape in space.scene.items() if name in blueprint.furniture.attached}

@@ -8,6 +8,7 @@ import reprlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import cast
 
@@ -21,6 +22,7 @@ from robots.dynamics.known import Known, all_dynamics, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton, skeleton_of
 from robots.errors import Cause, ModelError, ModelWarning, unknown
+from robots.formats.mjcf.compiling import Model
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint
@@ -32,6 +34,8 @@ from robots.model.gripper import Gripper, joints_in
 from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
+from robots.simulation.controls import read_targets, write_targets
+from robots.simulation.joints import Data, named_values, read_positions, write_positions
 from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, numbers, positive
 
 
@@ -299,6 +303,29 @@ class Robot(Frozen):
                 shapes[name] = shape.moved(frame @ shape.at)
         return shapes
 
+    def read_qpos(self, model: Model, data: Data) -> FloatArray:
+        """Its configuration in a MuJoCo simulation, whose joints have the same names."""
+        return read_positions(self._blueprint, model, data)
+
+    def write_qpos(self, model: Model, data: Data, q: Configuration) -> None:
+        """Put it at `q` in `data.qpos`, with its mimic joints. A mapping sets only the joints that it names."""
+        write_positions(self._blueprint, model, data, named_values(self, q))
+
+    def read_ctrl(self, model: Model, data: Data, joints: Sequence[str] | None = None) -> FloatArray:
+        """The values that `data.ctrl` asks of its joints, or of those named. They must have position servos."""
+        names = self.joint_names if joints is None else [joints] if isinstance(joints, str) else list(joints)
+        for name in names:
+            if name not in self.joint_names:
+                raise ModelError(f"joints names an {unknown('joint', name, self.joint_names)}")
+        return read_targets(self._blueprint, model, data, names)
+
+    def write_ctrl(self, model: Model, data: Data, q: Configuration) -> None:
+        """Set `data.ctrl` so that position servos hold `q`, through their gears, gains and tendons.
+
+        A mapping sets only the joints that it names. A joint with any other actuator, such as a motor, is refused.
+        """
+        write_targets(self._blueprint, model, data, named_values(self, q))
+
     def _link(self, link: str | None) -> str:
         if link is None:
             return self.tool
@@ -427,6 +454,12 @@ def moving_only(robot: Robot, joints: frozenset[str], tool: str) -> Robot:
             assign(variant, gripper=group.gripper)
         variants[joints, tool] = variant
     return variants[joints, tool]
+
+
+def with_base(robot: Robot, base: Pose) -> Robot:
+    """The same robot elsewhere, with the furniture that is fixed to its base."""
+    blueprint = robot._blueprint
+    return Robot(replace(blueprint, base=base, furniture=blueprint.furniture.with_base(base @ robot.base.inverse())))
 
 
 def with_ranges(robot: Robot, lower: FloatArray, upper: FloatArray) -> Robot:

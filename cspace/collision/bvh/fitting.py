@@ -17,7 +17,14 @@ from robots.values import FloatArray, NamedArrays
 
 log = logging.getLogger("cspace.fit")
 
-_fitted: weakref.WeakKeyDictionary[Shape, list[Tree]] = weakref.WeakKeyDictionary()
+
+class _Trees(list[Tree]):
+    """A plain list cannot be held weakly."""
+
+
+# By content, so that a shape that has only moved is not fitted again. The shape that was fitted keeps them alive.
+_fitted: weakref.WeakValueDictionary[bytes, _Trees] = weakref.WeakValueDictionary()
+_keepers: weakref.WeakKeyDictionary[Shape, _Trees] = weakref.WeakKeyDictionary()
 
 
 def fit(shape: Shape) -> list[Tree]:
@@ -25,17 +32,18 @@ def fit(shape: Shape) -> list[Tree]:
     # A single leaf takes less time to make again than to remember.
     if (sizes := leaf_sizes(shape)) is not NO_LEAF:
         return [single_leaf(sizes)]
-    trees = _fitted.get(shape)
+    trees = _fitted.get(shape.content_digest)
     if trees is None:
-        trees = _fitted[shape] = dispatch(shape, _Fitter())
+        trees = _keepers[shape] = _fitted[shape.content_digest] = _Trees(dispatch(shape, _Fitter()))
     return trees
 
 
 def fit_ahead(shapes: Iterable[Shape]) -> None:
     """Fit the meshes on several cores, largest first."""
     parts = (part for shape in shapes for part in parts_of(shape))
-    meshes = {part.content_digest: part for part in parts if isinstance(part, Mesh) and part not in _fitted}
-    share_out(fit, sorted(meshes.values(), key=lambda mesh: -len(mesh.faces)))
+    meshes = {part.content_digest: part for part in parts if isinstance(part, Mesh)}
+    new = (mesh for digest, mesh in meshes.items() if digest not in _fitted)
+    share_out(fit, sorted(new, key=lambda mesh: -len(mesh.faces)))
 
 
 class _Fitter:

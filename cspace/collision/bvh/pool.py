@@ -2,18 +2,19 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from cspace.collision.bvh.fitting import fit
-from cspace.collision.bvh.trees import Tree, enclosing_ball, principal_axes
+from cspace.collision.bvh.trees import NO_VERTICES, Tree, concatenated, enclosing_ball, middle_of, principal_axes
 from cspace.collision.model.tables import BALL, BALLS, CLUSTER, NODE, SOLID_ROOT, TIGHT, BvhPool
 from robots._jit.compiler import inline, kernel
 from robots._jit.vectors import dot, row_of, triple
+from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Shape
-from robots.values import FloatArray, RecordArray, cached_property
+from robots.values import FloatArray, IntArray, RecordArray, cached_property
 
 # Balls are so fast to test that a longer list beats another level.
 _MAX_BALLS = 20
@@ -98,6 +99,36 @@ def build_pool(groups: Sequence[Group], beside: BuiltPool | None = None, *, will
     return BuiltPool(pool, roots, tables)
 
 
+class Assembly:
+    """A shape's trees, gathered under one root in its own frame, so that one kernel call gives its pool at any pose.
+
+    Each tree is moved from its own coordinates, and so is rounded only once more, as in `build_pool`.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        self._trees, own = fit(shape), [shape.moved(IDENTITY)]
+        middle = Pose(middle_of(outline_of(place(own, IDENTITY.matrix))[0]))
+        group = place(own, middle.inverse().matrix)
+        sizes = np.array([(len(placed.tree.nodes), len(placed.tree.vertices)) for placed in group])
+        tables = _new_tables(sizes[:, 0].sum() + len(group) - 1, sizes[:, 1].sum(), False)
+        builder = _PoolBuilder(tables.nodes, tables.vertices, 1, 0, {})
+        builder.add(group, 0)
+        self._node_count = builder.node_count
+        # Each cluster is moved as a tree of one node, whose children stay where they are.
+        parts = [(one.tree.nodes, one.tree.vertices, one.matrix, places) for one, places in builder.appended]
+        parts += [(tables.nodes[[at]], NO_VERTICES, IDENTITY.matrix, (at, 1, 0)) for at in builder.clusters]
+        nodes, vertices, matrices, places = zip(*parts, strict=True)
+        self._nodes, self._vertices = concatenated(nodes), np.concatenate(vertices)
+        ends = np.cumsum([(0, 0), *zip(map(len, nodes), map(len, vertices), strict=True)], axis=0)
+        self._rows, self._matrices = np.hstack([ends[:-1], ends[1:], places]), middle.matrix @ matrices
+
+    def pool_at(self, matrix: FloatArray) -> BvhPool:
+        """Its root is the first node."""
+        nodes, vertices = np.empty(self._node_count, NODE), np.empty_like(self._vertices)
+        _append_trees(self._nodes, self._vertices, matrix @ self._matrices, self._rows, nodes, vertices)
+        return BvhPool(nodes=nodes, vertices=vertices)
+
+
 def _new_tables(node_count: int, vertex_count: int, will_grow: bool) -> _Tables:
     """With so many of each taken. Zeros cost no memory until they are written to."""
     nodes, vertices = (count + will_grow * max(count // 4, _MIN_SPARE) for count in (node_count, vertex_count))
@@ -128,6 +159,9 @@ class _PoolBuilder:
     node_count: int
     vertex_count: int
     roots: dict[Group, int]
+    # Where each tree's root, other nodes and vertices have gone; and the nodes that gather them.
+    appended: list[tuple[Placed, tuple[int, int, int]]] = field(default_factory=list)
+    clusters: list[int] = field(default_factory=list)
 
     def add(self, group: Sequence[Placed], at: int) -> None:
         if len(group) == 1 and (group[0],) in self.roots:
@@ -137,11 +171,13 @@ class _PoolBuilder:
             tree, self.roots[group[0],] = group[0].tree, at
             places = at, self.node_count, self.vertex_count
             _append_tree(tree.nodes, tree.vertices, group[0].matrix, self.nodes, self.vertices, *places)
+            self.appended.append((group[0], places))
             self.node_count += len(tree.nodes) - 1
             self.vertex_count += len(tree.vertices)
             return
         children, first = _divide(group), self.node_count
         self.node_count += len(children)
+        self.clusters.append(at)
         for index, child in enumerate(children):
             self.add(child, first + index)
         below = self.nodes[first : first + len(children)]
@@ -199,3 +235,19 @@ def _append_tree(
             _move(matrix, node.axes[axis], node.axes[axis], 0.0)
     for index in range(len(vertices)):
         _move(matrix, vertices[index], all_vertices[vertices_at + index], 1.0)
+
+
+@kernel
+def _append_trees(
+    nodes: RecordArray,
+    vertices: FloatArray,
+    matrices: FloatArray,
+    rows: IntArray,
+    all_nodes: RecordArray,
+    all_vertices: FloatArray,
+) -> None:
+    """A row has a tree's first node and vertex, the ends of both, and the three places that `_append_tree` takes."""
+    for index in range(len(rows)):
+        row = rows[index]
+        own_nodes, own_vertices = nodes[row[0] : row[2]], vertices[row[1] : row[3]]
+        _append_tree(own_nodes, own_vertices, matrices[index], all_nodes, all_vertices, row[4], row[5], row[6])

@@ -7,7 +7,7 @@ import numpy as np
 
 from cspace.collision.bvh.cloud_tree import cloud_pool
 from cspace.collision.bvh.fitting import fit
-from cspace.collision.bvh.pool import build_pool, place
+from cspace.collision.bvh.pool import Assembly
 from cspace.collision.bvh.shadow_tree import shadow_tree
 from cspace.collision.bvh.trees import NO_LEAF, NO_VERTICES, leaf_sizes_of, write_leaves
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
@@ -23,8 +23,10 @@ from robots.values import BoolArray, FloatArray, IntArray, RecordArray
 
 # For each mesh or cloud, its pool about the origin that it was last used with. A cloud is known by its id, as hashing
 # one takes as long as building its tree.
-_pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool]] = weakref.WeakKeyDictionary()
+_pools: weakref.WeakKeyDictionary[Shape, tuple[bytes, BvhPool, Assembly]] = weakref.WeakKeyDictionary()
 _cloud_pools: dict[int, tuple[bytes, BvhPool]] = {}
+# By content, for as long as some shape has a pool that was made from one.
+_assemblies: weakref.WeakValueDictionary[bytes, Assembly] = weakref.WeakValueDictionary()
 _EMPTY = BvhPool(nodes=np.empty(0, NODE), vertices=NO_VERTICES)
 
 
@@ -38,6 +40,9 @@ class _Cloud:
         return None
 
     sphere = cylinder = capsule = mesh = prism = compound = box
+
+
+_CLOUD = _Cloud()
 
 
 def build_scene(scene: Scene, origin: FloatArray, reach: float) -> tuple[tuple[str, ...], BvhPool, dict[str, IntArray]]:
@@ -64,31 +69,42 @@ def _leaf_sizes(scene: Scene) -> list[bytes]:
 
 
 def _is_empty(shape: Shape) -> bool:
-    cloud = dispatch(shape, _Cloud())
+    cloud = dispatch(shape, _CLOUD)
     return not len(cloud.points if cloud else fit(shape))
 
 
 def _own_pool(shape: Shape, origin: FloatArray, reach: float) -> BvhPool:
-    cloud = dispatch(shape, _Cloud())
-    known = _cloud_pools.get(id(shape)) if cloud else _pools.get(shape)
-    # A shadow is built only as far as the arm reaches. That is rounded up, so that taking a load seldom rebuilds it.
-    length = 2 ** (math.ceil(2 * math.log2(max(reach, 0.5))) / 2) if cloud and viewpoint_of(cloud) else 0.0
-    key = np.append(origin, length).tobytes()
+    if cloud := dispatch(shape, _CLOUD):
+        return _cloud_pool(shape, cloud, origin, reach)
+    known, key = _pools.get(shape), origin.tobytes()
     if known and known[0] == key:
         return known[1]
-    frame = np.eye(4)
-    frame[:3, 3] = -origin
-    if cloud:
-        if not known:
-            weakref.finalize(shape, _cloud_pools.pop, id(shape), None).atexit = False
-        matrix = frame @ shape.at.matrix
-        pool = cloud_pool(cloud.points, matrix, cloud.radius, reach, shadow_tree(cloud, matrix, length))
-        _cloud_pools[id(shape)] = key, pool
-    else:
+    if (assembly := _assemblies.get(shape.content_digest)) is None:
         with np.errstate(all="ignore"):
-            pool = build_pool([place([shape], frame)]).pool
-        _pools[shape] = key, pool
+            assembly = _assemblies[shape.content_digest] = Assembly(shape)
+    pool = assembly.pool_at(_about(origin, shape))
+    _pools[shape] = key, pool, assembly
     return pool
+
+
+def _cloud_pool(shape: Shape, cloud: PointCloud, origin: FloatArray, reach: float) -> BvhPool:
+    # A shadow is built only as far as the arm reaches. That is rounded up, so that taking a load seldom rebuilds it.
+    length = 2 ** (math.ceil(2 * math.log2(max(reach, 0.5))) / 2) if viewpoint_of(cloud) else 0.0
+    known, key = _cloud_pools.get(id(shape)), np.append(origin, length).tobytes()
+    if known and known[0] == key:
+        return known[1]
+    if not known:
+        weakref.finalize(shape, _cloud_pools.pop, id(shape), None).atexit = False
+    matrix = _about(origin, shape)
+    pool = cloud_pool(cloud.points, matrix, cloud.radius, reach, shadow_tree(cloud, matrix, length))
+    _cloud_pools[id(shape)] = key, pool
+    return pool
+
+
+def _about(origin: FloatArray, shape: Shape) -> FloatArray:
+    matrix = shape.at.matrix.copy()
+    matrix[:3, 3] -= origin
+    return matrix
 
 
 @kernel

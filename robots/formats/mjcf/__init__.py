@@ -12,7 +12,7 @@ from robots.errors import ModelError, ModelWarning, listed
 from robots.formats.mjcf.bodies import WORLD, pose_of
 from robots.formats.mjcf.compiling import Model, compile_model, is_compiled
 from robots.formats.mjcf.contacts import colliding_geoms, explicit_pairs, ignored_pairs
-from robots.formats.mjcf.division import Division, joints_by_body
+from robots.formats.mjcf.division import Division
 from robots.formats.mjcf.geoms import PLANE, GeomReader
 from robots.formats.mjcf.linkages import joints_above
 from robots.formats.mjcf.scenery import Scenery
@@ -31,14 +31,7 @@ def read_mjcf(
     model, in_degrees = (source, False) if is_compiled(source) else compile_model(source)
     label = source if isinstance(source, Path) else "the MJCF text" if isinstance(source, str) else "the MjModel"
     try:
-        groups = joints_by_body(model, joints)
-        named = [joint for name in joints for joint in groups.get(name, [name])]
-        division = Division(model, named, fixed or {})
-        if groups and division.driven & division.moving:
-            division.passive |= division.moving - division.driven
-            division.moving &= division.driven
-        description, semantics = _robot(model, division, in_degrees)
-        return description, replace(semantics, groups={**semantics.groups, **groups})
+        return _robot(model, Division(model, joints, fixed or {}), in_degrees)
     except ModelError as error:
         raise ModelError(f"{label}: {error}") from None
 
@@ -46,12 +39,12 @@ def read_mjcf(
 def read_obstacles(source: Path | str) -> tuple[dict[str, Shape], dict[str, Shape]]:
     """The objects that are not the robot's, in the world; and those taken for the robot's only as they have joints."""
     model, _ = compile_model(source)
-    _refuse_flexes(model)
+    refuse_flexes(model)
     return Scenery(model, Division(model, (), {}), GeomReader(model)).as_drawn()
 
 
 def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Description, Semantics]:
-    _refuse_flexes(model)
+    refuse_flexes(model)
     in_robot = division.in_robot
     if not in_robot.any():
         raise ModelError(
@@ -81,6 +74,7 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
         warnings.warn(message, ModelWarning, stacklevel=5)
     return _with_pairs(model, tree, description), Semantics(
         ignored,
+        groups=division.groups,
         states=_states(model, tree, description),
         passive=frozenset(tree.name_of[joint] for joint in division.passive),
         ties={label: frozenset(map(tree.name_of.__getitem__, tied)) for label, tied in tree.ties.items()},
@@ -89,7 +83,7 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
     )
 
 
-def _refuse_flexes(model: Model) -> None:
+def refuse_flexes(model: Model) -> None:
     if model.nflex:
         raise ModelError("a <flex> or <flexcomp> is deformable, which is not supported; put rigid geoms in its place")
 

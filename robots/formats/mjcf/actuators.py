@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,16 @@ _FIXED_GAIN = 0
 _NO_BIAS, _AFFINE_BIAS = range(2)
 _POSITION_INPUT = 1
 ENDLESS = -math.inf, math.inf
+
+
+class Servo(NamedTuple):
+    """It holds the length `offset + scale * ctrl[control]`, for controls from `lower` to `upper`."""
+
+    control: int
+    scale: float
+    offset: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class Actuator:
     lengths: tuple[float, float]
     # False if the file's options switch its group off.
     is_enabled: bool
+    # If its control is a position.
+    servo: Servo | None
 
 
 def actuators_of(model: Model) -> list[Actuator]:
@@ -43,7 +56,7 @@ def _actuator(model: Model, index: int) -> Actuator:
     # Since MuJoCo 4, an actuator may have several controls and outputs.
     control, output = (getattr(model, f"actuator_{kind}adr", range(model.nu))[index] for kind in ("ctrl", "out"))
     gear, group = float(model.actuator_gear[output, 0]), int(model.actuator_group[index])
-    force, lengths = _force_and_lengths(model, index, control)
+    force, lengths, servo = _force_and_lengths(model, index, control)
     return Actuator(
         index,
         f"actuator {model.actuator(index).name or index!r}",
@@ -53,6 +66,7 @@ def _actuator(model: Model, index: int) -> Actuator:
         force,
         lengths,
         not (group >= 0 and model.opt.disableactuator >> group & 1),
+        servo,
     )
 
 
@@ -67,7 +81,7 @@ def _ungeared_rates(model: Model, index: int) -> Rates:
     return {}
 
 
-def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, tuple[float, float]]:
+def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, tuple[float, float], Servo | None]:
     import mujoco
 
     clamped = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
@@ -79,7 +93,9 @@ def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, t
         # MuJoCo 4's <pid> and <dcmotor> may take a position as their first control. Only the first is a plain servo.
         kind = mujoco.mjtGain(gain).name
         takes_position = kind in ("mjGAIN_PID", "mjGAIN_DCMOTOR") and model.actuator_ctrlspec[index] & _POSITION_INPUT
-        return most if kind == "mjGAIN_PID" else math.nan, (controls[0], controls[1]) if takes_position else ENDLESS
+        lengths = (controls[0], controls[1]) if takes_position else ENDLESS
+        servo = Servo(control, 1.0, 0.0, *lengths) if takes_position else None
+        return most if kind == "mjGAIN_PID" else math.nan, lengths, servo
     inputs = np.array(ENDLESS if dynamics == _INTEGRATOR else controls)
     if dynamics != _DIRECT and model.actuator_actlimited[index]:
         inputs = inputs.clip(*model.actuator_actrange[index])
@@ -87,8 +103,10 @@ def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, t
     offset, stiffness, damping = model.actuator_biasprm[index, :3] * (1, -1, -1) * (bias != _NO_BIAS)
     pushes = np.sort(inputs * scale if (scale := model.actuator_gainprm[index, 0]) else np.zeros(2)) + offset
     if stiffness > 0:
-        return most, (float(pushes[0] / stiffness), float(pushes[1] / stiffness))
-    return most if stiffness or damping else min(most, both_ways(*pushes)), ENDLESS
+        is_servo = scale and dynamics != _INTEGRATOR
+        servo = Servo(control, scale / stiffness, offset / stiffness, *inputs.tolist()) if is_servo else None
+        return most, (float(pushes[0] / stiffness), float(pushes[1] / stiffness)), servo
+    return most if stiffness or damping else min(most, both_ways(*pushes)), ENDLESS, None
 
 
 def both_ways(lower: float, upper: float) -> float:

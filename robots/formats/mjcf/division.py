@@ -38,7 +38,11 @@ class Division:
         # Those that `joints` names.
         self.named = {joint for joint, name in self.names.items() if name in joints}
         chosen = with_tied_joints(model, self.named, loops)
-        self.moving = (chosen or usual) - with_tied_joints(model, self.posed) or usual
+        # A body's name stands for what would be the robot if there were nothing else.
+        self.groups = _joints_by_body(model, joints)
+        carried = {joint for joint, name in self.names.items() if any(name in own for own in self.groups.values())}
+        wanted = carried & usual or carried or usual
+        self.moving = (chosen or wanted) - with_tied_joints(model, self.posed) or wanted
         # With no `joints` or `fixed`, as a scene is read; and with them.
         self.usually_in_robot, self.in_robot = self._robot_bodies(usual), self._robot_bodies(self.moving)
         self.own = {joint for joint in self.names if self.in_robot[model.jnt_bodyid[joint]]}
@@ -82,7 +86,7 @@ class Division:
         return in_robot
 
 
-def joints_by_body(model: Model, names: Collection[str]) -> dict[str, frozenset[str]]:
+def _joints_by_body(model: Model, names: Collection[str]) -> dict[str, frozenset[str]]:
     """If the one name is a body's and no joint's, the joints of it and of all that it carries, but a free one."""
     joints = {joint: joint_name(model, joint) for joint in np.flatnonzero(model.jnt_type != FREE).tolist()}
     if len(names) != 1 or (name := next(iter(names))) in joints.values():

@@ -1,0 +1,1 @@
+"""Spaces that follow a simulation."""
