@@ -98,6 +98,14 @@ def test_a_linkage_with_no_motor_can_be_held(fixed):
     np.testing.assert_allclose(robot.fk([0, 0], "rocker").rotvec, (0, 0, 0.3 * bool(fixed)), atol=1e-6)
 
 
+def test_a_linkage_is_led_by_its_motor_or_by_the_joint_that_is_listed():
+    text = model_of(four_bar(), LOOP + DRIVEN)
+    robot = load(text, joints=["elbow", "finger_rocker"], gripper=())
+    np.testing.assert_allclose(robot.fk([0, 0.3], "crank").rotvec, (0, 0, 0.3), atol=1e-6)
+    with pytest.raises(robots.ModelError, match="'finger_rocker', which mimics 'finger_drive'"):
+        load(text, joints=["finger_rocker", "finger_drive"])
+
+
 def test_a_followers_stop_ends_the_stroke():
     robot = load(model_of(four_bar(rocker='range="0 .5"'), LOOP + DRIVEN), gripper=())
     assert (robot.lower[2], robot.upper[2]) == (0, pytest.approx(0.5, abs=1e-4))
@@ -153,6 +161,11 @@ def test_a_slide_with_no_range_is_held():
     robot = pickle.loads(pickle.dumps(load(text, fixed={"x": 2})))
     np.testing.assert_allclose(robot.fk([0, 0], "fore").position, (2.3, 0, 0.8))
     assert planners.plan(cspace.Space(robot), [0, 0], [1, 1]).proof
+
+
+def test_a_ball_joint_is_held_as_drawn_if_it_is_not_listed():
+    robot = load(model_of(mount='<joint type="ball" pos=".1 0 0"/>'), joints=["shoulder", "elbow"])
+    np.testing.assert_allclose(robot.fk([0, 0], "fore").position, (0.3, 0, 0.8))
 
 
 def test_a_jaw_that_is_only_a_pad_is_found():

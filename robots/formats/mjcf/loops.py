@@ -45,7 +45,7 @@ def close_loops(
         fitted, lines = linkage.fitted(poses)
         errors += linkage.errors(poses, fitted)
         if (driver := linkage.driver) is not None:
-            ranges[driver] = round(float(poses[0, 0]), 12), round(float(poses[-1, 0]), 12)
+            ranges[driver] = float(poses[0, 0]), float(poses[-1, 0])
         for follower, (multiplier, offset) in zip(linkage.followers, lines, strict=True):
             couple(couplings, follower, Coupling(driver, multiplier, offset))
             # The driver's range already keeps the true joint within its own.
@@ -80,10 +80,7 @@ class _Linkage:
         free = sorted(joints - division.posed)
         drawn = {joint: drawn_value(model, joint) for joint in joints}
         play = len(free) - _rank(self._jacobian(drawn, free))
-        # A linkage with no motor is led by its first joint, unless it is held.
-        preferred = division.named, division.motorised, division.actuated
-        drivers = [joint for chosen in preferred for joint in free if joint in chosen]
-        drivers = list(dict.fromkeys(drivers or free[: not self._values]))[:play]
+        drivers = _drivers(division, free, bool(self._values))[:play]
         moving = [joint for joint in drivers if joint in division.named or not division.named]
         self._values |= {joint: division.resting_value(joint) for joint in drivers if joint not in moving}
         self.driver, self.followers = next(iter(moving), None), [joint for joint in free if joint not in drivers]
@@ -261,6 +258,17 @@ class _Linkage:
                     ends = [drawn_value(model, joint), self._division.resting_value(joint), *model.jnt_range[joint]]
                     reach += np.ptp(ends)
         return anchors, reaches, is_carried
+
+
+def _drivers(division: Division, joints: list[int], is_posed: bool) -> list[int]:
+    """Its motors, unless the user names another joint in their place. With neither, its first joint leads."""
+    named = [joint for joint in joints if joint in division.named]
+    motors = sorted(
+        division.actuated.intersection(joints), key=lambda j: (j not in named, j not in division.motorised, j)
+    )
+    if named and not set(named) & set(motors):
+        return named[:1]
+    return motors or ([] if is_posed else joints[:1])
 
 
 def _rank(jacobian: FloatArray) -> int:

@@ -21,7 +21,7 @@ from robots.formats.mjcf.bodies import (
 from robots.formats.mjcf.compiling import Model
 from robots.formats.mjcf.division import Division
 from robots.formats.mjcf.efforts import joint_loads
-from robots.formats.mjcf.equalities import couplings_of, loops_of, refuse_tethers
+from robots.formats.mjcf.equalities import Coupling, couplings_of, loops_of, refuse_tethers
 from robots.formats.mjcf.loops import close_loops
 from robots.formats.mjcf.ranges import joint_ranges
 from robots.geometry.pose import IDENTITY, Pose
@@ -49,10 +49,11 @@ class Tree:
         ]
         own_joints = sorted(division.own)
         _require_size(max(len(bodies) + len(sites), len(own_joints)) - 1)
-        for joint in own_joints:
-            _refuse_unsupported(model, joint)
         refuse_tethers(model, in_robot)
         self._model, self._couplings = model, couplings_of(model, division.own, division.motorised, loops_of(model))
+        for ball in (joint for joint in own_joints if model.jnt_type[joint] == BALL):
+            _require_held(model, division, ball)
+            self._couplings[ball] = Coupling(None, 0.0, 0.0)
         # In metres, how far each geom may be from where mimic joints put it.
         strokes, self.errors = close_loops(model, division, self._couplings)
         self._loads = joint_loads(model, division, self._couplings)
@@ -131,10 +132,10 @@ def _require_size(joint_count: int) -> None:
         raise ModelError(f"the robot has more than {MAX_JOINTS} bodies, joints and sites, which is the limit")
 
 
-def _refuse_unsupported(model: Model, joint: int) -> None:
-    body = body_name(model, model.jnt_bodyid[joint])
-    if model.jnt_type[joint] == BALL:
+def _require_held(model: Model, division: Division, ball: int) -> None:
+    if ball not in division.held - division.posed:
         raise ModelError(
-            f"body {body!r} has a ball joint, which is not supported. Put three hinge joints in its place, in the "
-            'same body, with axis="1 0 0", "0 1 0" and "0 0 1"'
+            f"body {body_name(model, model.jnt_bodyid[ball])!r} has a ball joint, which can only be held as drawn, "
+            'by listing other joints in joints=. To move it, put three hinge joints in its place, with axis="1 0 0", '
+            '"0 1 0" and "0 0 1"'
         )
