@@ -281,7 +281,7 @@ def pad_of(mesh: Mesh) -> float:
 def _add_pad(mesh: Mesh, pad: float) -> None:
     if pad:
         pad += mesh._pad
-        content = [mesh.vertices, mesh.faces, formatted(mesh.solid), formatted(pad)]
+        content = mesh.vertices, mesh.faces, formatted(mesh.solid), formatted(pad)
         assign(mesh, _pad=pad, content_digest=content_digest("PaddedMesh", content))
 
 

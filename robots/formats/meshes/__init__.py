@@ -54,7 +54,7 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, Int
         raise ModelError(f"{path} is not in a mesh format that can be read; convert it to one of {listed(known)}{hint}")
     with _reading(path, kind):
         if kind in _CAD_READERS:
-            (vertices, faces, error), mirrored = _CAD_READERS[kind](path), []
+            (vertices, faces, error), mirrored = _CAD_READERS[kind](path), list[BoolArray]()
         else:
             vertices, faces, *mirrored = _READERS[kind](path)
     if not len(faces):
