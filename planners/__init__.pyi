@@ -1,3 +1,5 @@
+from .coordination.coordinating import coordinate
+from .coordination.schedule import Schedule
 from .errors import NoRouteError, PlanningError, PlanningTimeoutError, UnreachableError
 from .goals.all_of import AllOf
 from .goals.pose_goal import PoseGoal
@@ -66,6 +68,7 @@ __all__ = [
     "Program",
     "Replanner",
     "Roadmap",
+    "Schedule",
     "Servo",
     "ServoLoop",
     "Solution",
@@ -78,6 +81,7 @@ __all__ = [
     "Wait",
     "astar",
     "best_base",
+    "coordinate",
     "draw",
     "follow",
     "follow_poses",

@@ -45,6 +45,7 @@ __all__ = ["Block", "Check", "Checker", "is_self_check"]
 
 # Distances are measured to this fraction of their size, and never overstated.
 _MEASURING_ACCURACY = 0.9999
+_BOUNDING_ACCURACY = 0.8
 # A longer sweep is cut up, so that it can be interrupted.
 _LONGEST_SWEEP = 20.0
 _SWEEPS_IN_A_BATCH = 4096
@@ -225,6 +226,15 @@ class Checker(ArmInScene):
     def distances(self, configurations: FloatArray, checks: IntArray, columns: IntArray) -> FloatArray:
         """Like `hits`, the least distance. It is zero for a touch."""
         return np.maximum(self._measure(self._bare, configurations, checks, columns, 10 * FURTHEST), 0.0)
+
+    def room_within(self, configurations: FloatArray, checks: IntArray, most: FloatArray) -> FloatArray:
+        """For each check and configuration, a lower bound on its gap beyond the margin, up to `most`; -1 for a hit."""
+        table, gaps = self.table_of(checks, np.arange(len(checks)))[0], np.array(most, np.float64, order="C")
+        if gaps.shape != (len(checks), len(configurations)):
+            raise SpaceError(f"gaps shaped {gaps.shape} do not go with these checks and configurations")
+        arguments = self._rows(configurations), table, DISTANCE_QUERY, _BOUNDING_ACCURACY, False, gaps
+        self.in_slices(measure_gaps, len(configurations), *arguments)
+        return gaps
 
     def least_clearance(self, knots: FloatArray, pieces: FloatArray, count: int) -> float:
         """To the scene, at so many even instants of a curve and then round the nearest; if none is inside a mesh."""

@@ -18,7 +18,8 @@ from planners.programs.step import Step
 from planners.programs.steps.any_order import AnyOrder, each_step
 from planners.programs.steps.output import Output
 from planners.programs.steps.pick import Pick
-from planners.running.programs import ProgramReport, run_program
+from planners.running.playing import ProgramReport
+from planners.running.programs import run_program
 from planners.timing.following import follow
 from robots.control.execution import execute
 from robots.control.flight_log import FlightLog

@@ -334,6 +334,12 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
     return program
 
 
+def as_program(space: Space, motion: Trajectory) -> Program:
+    """A motion that is proven in the space, as a program of one step."""
+    step = Step().changed(number=0, label="its motion")
+    return assembled(space, [step], [Part(Leg(motion), space)], None)
+
+
 def _named(motion: Trajectory, names: dict[str, str | None]) -> Trajectory:
     """With the steps' own names for their marks."""
     marks = []

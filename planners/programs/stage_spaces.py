@@ -34,7 +34,7 @@ class StageSpaces:
     def __init__(self, world: Space, planned: Sequence[Space], first_world: Space, basis: Space | None = None) -> None:
         self.world, self.seen_in, self._planned, self._basis = world, 0, planned, basis
         self._made: dict[int, Space] = {}
-        self._edits = [_edited(before, after) for before, after in itertools.pairwise(planned)]
+        self._edits = [edited(before, after) for before, after in itertools.pairwise(planned)]
         self._carried = frozenset(name for space in planned for name in space.held)
         # For each stage, the objects that the job has touched by then; and for each object, its known places.
         self._touched = list(itertools.accumulate(self._edits, frozenset.union, initial=frozenset[str]()))
@@ -127,13 +127,15 @@ class StageSpaces:
         return scene | clouds
 
 
-def _edited(before: Space, after: Space) -> frozenset[str]:
+def edited(before: Space, after: Space) -> frozenset[str]:
+    """The objects that differ between two stages."""
+
     def state(space: Space, name: str) -> tuple[Shape | None, Held | None]:
         return space.scene.get(name), validator_of(space).held.get(name)
 
     names = () if before is after else {*before.scene, *before.held, *after.scene, *after.held}
-    edited = (name for name in names if state(before, name) != state(after, name))
-    return frozenset(name for name in edited if not _is_thinned(before.scene.get(name), after.scene.get(name)))
+    differing = (name for name in names if state(before, name) != state(after, name))
+    return frozenset(name for name in differing if not _is_thinned(before.scene.get(name), after.scene.get(name)))
 
 
 def _is_thinned(before: Shape | None, after: Shape | None) -> bool:

@@ -10,6 +10,7 @@ from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
 from robots.drivers.driver import Driver
 from robots.drivers.mujoco_sim import MujocoDriver
+from robots.drivers.shares import Share
 from robots.geometry.bounds import bounds_of
 from robots.geometry.shapes import Shape
 
@@ -33,7 +34,7 @@ class Hand:
     clock: Clock
 
     def check(self, asked: Grip, caller: str) -> None:
-        if self.hold is None and asked.percent is None and not isinstance(self.driver, MujocoDriver):
+        if self.hold is None and asked.percent is None and not _simulator(self.driver):
             raise PlanningError(
                 f"{self.driver.robot.name!r} has no jaws at {asked.tool!r}, so {caller} needs hold=, "
                 "to switch its tool on and off"
@@ -58,9 +59,9 @@ class Hand:
     def _switch(self, asked: Grip, on: bool) -> tuple[bool, float | None]:
         """Whether it has the object, and where the jaws have stopped."""
         driver, expected = self.driver, asked.percent
-        if expected is None and isinstance(driver, MujocoDriver):
+        if expected is None and (simulator := _simulator(driver)):
             is_held = self.hold(on) if self.hold else True
-            return driver.suction(on and bool(is_held), asked.tool), None
+            return simulator.suction(on and bool(is_held), asked.tool), None
         if self.hold:
             return self.hold(on), None
         assert expected is not None and asked.gripper is not None
@@ -73,9 +74,14 @@ class Hand:
         return jaws.holding and abs(jaws.percent - expected) <= WIDTH_TOLERANCE, jaws.percent
 
 
-def misplaced(driver: Driver, name: str, before: Shape | None, placed: Shape) -> str | None:
+def _simulator(driver: Driver) -> MujocoDriver | None:
+    whole = driver.whole if isinstance(driver, Share) else driver
+    return whole if isinstance(whole, MujocoDriver) else None
+
+
+def misplaced(arm: Driver, name: str, before: Shape | None, placed: Shape) -> str | None:
     """A simulation knows where the object is, which the joints cannot tell. `before` is as it was picked up."""
-    if not isinstance(driver, MujocoDriver):
+    if (driver := _simulator(arm)) is None:
         return None
     if name not in driver.obstacles:
         return f"MuJoCo's scene has no {name!r}, so nothing was moved; connect with scene= and loose="
@@ -87,7 +93,7 @@ def misplaced(driver: Driver, name: str, before: Shape | None, placed: Shape) ->
 
 
 def _unless_loose(driver: Driver, name: str) -> str:
-    if isinstance(driver, MujocoDriver) and not driver.obstacles.get(name):
+    if (simulator := _simulator(driver)) and not simulator.obstacles.get(name):
         return f" (it can move only if MuJoCo is given it in scene=, and loose=[{name!r}])"
     return ""
 

@@ -1,78 +1,40 @@
-"""Playing a program: its motion from grip to grip, and its outputs on the way."""
+"""Running a program, or a schedule of several."""
 
 from __future__ import annotations
 
-import math
+import functools
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
+from planners.coordination.schedule import Schedule
 from planners.errors import PlanningError
-from planners.programs.program import Program, stretches_of
-from planners.programs.stages import staged, stages_of
-from planners.programs.step import Grip
-from planners.running.grasping import Hand, Hold, misplaced, why_stopped
-from planners.running.outputs import Handlers, Outputs
-from planners.running.timed_grips import TimedGrips
+from planners.programs.program import Program
+from planners.running.grasping import Hold, why_stopped
+from planners.running.outputs import Handlers
+from planners.running.playing import Player
+from planners.running.schedules.running import run_schedule
 from robots.arguments import explains_arguments
-from robots.control.commands import check_playable
-from robots.control.controlling import Control, Job, controlling
-from robots.control.execution import play, read_driver
-from robots.control.gripping import check_force
+from robots.control.execution import read_driver
 from robots.control.loop import AnyOf, Clock, Flag, runs_by_itself
-from robots.control.playback import Guard, Playback
-from robots.control.report import Report, in_turn
+from robots.control.playback import Guard
 from robots.control.signals import deferred_signals
-from robots.control.tracking.punctuality import Punctuality
 from robots.drivers.combined import Drivers
 from robots.drivers.driver import Driver
-from robots.errors import DriverError, listed, unknown
-from robots.geometry.shapes import Shape
 from robots.model.robot import Robot
-from robots.trajectory.editing import is_timed
-from robots.trajectory.trajectory import Trajectory, joined
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ProgramReport(Report):
-    """It is true if `completed`. Otherwise `reason` says why not, and `step` is the number of the step that it was in.
-
-    `outputs` has each signal and value that a handler was given. The arrays have no rows while the jaws grip.
-    """
-
-    reason: str | None = None
-    step: int | None = None
-    outputs: tuple[tuple[str, object], ...] = ()
-
-    def __bool__(self) -> bool:
-        return self.completed
-
-    def __repr__(self) -> str:
-        return super().__repr__() if self.completed else f"<Report: stopped short, as {self.reason}>"
-
-
-class _Section(NamedTuple):
-    """The motion from one grip until the next. `shape` is that of the grip's object, where it stands in the scene."""
-
-    start: float
-    motion: Trajectory
-    grip: Grip | None
-    shape: Shape | None
 
 
 @explains_arguments
 def run_program(
-    program: Program,
+    program: Program | Schedule,
     driver: Driver | Drivers,
     *,
     outputs: Handlers | None = None,
     on_stop: Mapping[str, object] | None = None,
     hold: Hold | Mapping[str, Hold] | None = None,
     force: float | None = None,
-    stop: Flag | None = None,
+    stop: Flag | Mapping[str, Flag] | None = None,
     guard: Guard | None = None,
     tracking_tolerance: float | None = None,
     unproven: bool = False,
@@ -80,11 +42,14 @@ def run_program(
     clock: Clock = time,
     robot: Robot | None = None,
     start_time: float | None = None,
-) -> ProgramReport:
+) -> Any:
     """Play a program, with the checks and the keywords of `robots.execute`. It goes no further than a failed grasp.
 
     The result is a `robots.Report` that is true if the program was completed. If not, it has a `reason` and the number
     of the `step`. A fault of the arm raises; and so does a handler's error, once the arm has braked.
+
+    A `Schedule` takes a driver for each arm, by its group's name, or one for the whole cell. Its result has `completed`
+    and `reason`, and each arm's report in `arms`. `stop` may be given by arm, and each arm has its own `log`.
 
     Args:
         outputs: For each signal, a function of its value. They are called in order, in a thread of their own.
@@ -99,155 +64,23 @@ def run_program(
         ...     report = planners.run_program(program, driver, outputs={"say": print})
         there
     """
+    keywords: dict[str, Any] = {
+        "outputs": outputs,
+        "on_stop": on_stop,
+        "hold": hold,
+        "force": force,
+        "unproven": unproven,
+    }
+    if isinstance(program, Schedule):
+        if guard is not None or start_time is not None:
+            raise PlanningError("a schedule takes no guard or start_time: each arm keeps to its path, in its own time")
+        return run_schedule(program, driver, stop, tracking_tolerance, log, clock, keywords)
     if not isinstance(program, Program):
-        raise PlanningError(f"run_program needs the result of planners.plan_program, not a {type(program).__name__}")
+        kind = type(program).__name__
+        raise PlanningError(f"run_program needs the result of planners.plan_program or coordinate, not a {kind}")
+    if isinstance(stop, Mapping):
+        raise PlanningError("a program has one stop flag; only a schedule takes one for each arm")
     driver, tolerance = read_driver(program.trajectory, driver, robot, tracking_tolerance)
-    check_playable(program.trajectory, driver, unproven)
-    real_time, sections = runs_by_itself(clock), _sections(program)
-    signals = Outputs(program, {} if outputs is None else outputs, {} if on_stop is None else on_stop, real_time)
-    reports: list[Report] = []
-    with deferred_signals() as interruption, ExitStack() as exits:
-        job, flag = Job(exits), AnyOf(stop, interruption)
-        hands = _hands(program, sections, hold, lambda own: Hand(driver, own, force, flag, clock))
-        grips = TimedGrips(program, hands, real_time) if is_timed(program.trajectory) else None
-        # A program that must keep its time is played in one piece.
-        sections = [_Section(0.0, program.trajectory, None, None)] if grips else sections
-
-        def watch(playback: Playback, control: Control) -> None:
-            if grips:
-                grips.watch(playback, control)
-            signals.watch(playback, control)
-
-        def plays(section: _Section) -> bool:
-            signals.begin(section.start)
-            with controlling(driver, clock, flag, tolerance=tolerance, job=job) as control:
-                report = play(
-                    section.motion,
-                    control,
-                    log,
-                    guard=guard,
-                    unproven=unproven,
-                    real_time=real_time,
-                    watch=watch,
-                    # Jaws that press while the arm moves need a command on each tick.
-                    feel=(lambda: False) if grips and any(hand.hold is None for hand in hands.values()) else None,
-                    on_time=Punctuality(section.motion, control, None if reports else start_time, clock),
-                )
-            reports.append(report)
-            return report.completed
-
-        try:
-            failure = _run(sections, plays, signals, hands, flag)
-            if grips:
-                grips.collect(waits=True)
-                failure = grips.failed or (grips.misplaced() if failure is None else failure)
-        except BaseException as error:
-            if isinstance(error, DriverError):
-                error.add_note(f"This was in {program.steps[_step_in(program, signals)].step.label}.")
-            _stop_after(error, signals)
-            raise
-        if failure is not None:
-            job.stopped_short()
-            signals.stop()
-    whole: dict[str, Any] = vars(in_turn(reports)) | {"completed": failure is None, "outputs": tuple(signals.fired)}
-    if failure is None:
-        return ProgramReport(**whole)
-    step = program.steps[_step_in(program, signals)].step
-    reason = f"{failure}, in {step.label}" if failure else why_stopped(stop, guard, step.label)
-    return ProgramReport(**whole, reason=reason, step=step.number)
-
-
-def _run(
-    sections: Sequence[_Section],
-    plays: Callable[[_Section], bool],
-    signals: Outputs,
-    hands: Mapping[str, Hand],
-    stop: Flag,
-) -> str | None:
-    """Gives what has failed, if anything. That is empty if the arm was only stopped."""
-    # For each object, the tool that took it last, and how it stood before it was picked up.
-    holders, origins = dict[str, str](), dict[str, Shape | None]()
-    for section in sections:
-        grip = section.grip
-        if grip and grip.takes_hold:
-            failure = hands[grip.tool].take(grip)
-            if stop.is_set():
-                return ""
-            if failure:
-                hands[grip.tool].let_go(grip)
-                return failure
-            holders[grip.obstacle] = grip.tool
-            origins.setdefault(grip.obstacle, section.shape)
-        elif grip:
-            hands[grip.tool].let_go(grip)
-        if (section.motion.duration or not grip) and not plays(section):
-            return ""
-        # A stop may have run to the very end of the motion.
-        if stop.is_set():
-            return "" if signals.next_step or section is not sections[-1] else None
-        if not signals.arrive(section.start + section.motion.duration):
-            return "a guard's own motion took the place of one that has outputs"
-        # In a hand-over, the tool that lets go is not the one that took hold last.
-        if grip and not grip.takes_hold and holders.get(grip.obstacle, grip.tool) == grip.tool and section.shape:
-            origin = origins.pop(grip.obstacle, None)
-            if failure := misplaced(hands[grip.tool].driver, grip.obstacle, origin, section.shape):
-                signals.reached = section.start
-                return failure
-    return None
-
-
-def _stop_after(error: BaseException, signals: Outputs) -> None:
-    try:
-        signals.stop()
-    except Exception as failure:  # the first fault is the one to raise
-        error.add_note(f"As the arm stopped, a handler failed too, so its output may still be on: {failure!r}")
-
-
-def _step_in(program: Program, signals: Outputs) -> int:
-    """The first step that is not done."""
-    order, waiting = program.order, signals.next_step and signals.next_step.number
-    return next((n for n in order if n == waiting or program.steps[n].end_time > signals.reached), order[-1])
-
-
-def _sections(program: Program) -> list[_Section]:
-    stretches, whole = stretches_of(program), program.trajectory
-    firsts = [index for index, stretch in enumerate(stretches) if stretch.parts[0].grip or not index]
-    if len(firsts) == 1:
-        return [_Section(0.0, whole, None, None)]
-    sections = []
-    for first, last in zip(firsts, [*firsts[1:], len(stretches)], strict=True):
-        start, _, space, (part, *_) = stretches[first]
-        motion = joined([stretch.motion for stretch in stretches[first:last]])
-        # A `Replanner` needs every stage of the program, to know which objects are its own.
-        end = stretches[last].start if last < len(stretches) else math.inf
-        stages = ((max(t - start, 0.0) if t < end else math.inf, own) for t, own in stages_of(whole))
-        shape = None
-        if part.grip:
-            shape = (stretches[first - 1].space if part.grip.takes_hold else space).scene.get(part.grip.obstacle)
-        sections.append(_Section(start, staged(motion, stages), part.grip, shape))
-    return sections
-
-
-def _hands(
-    program: Program,
-    sections: Sequence[_Section],
-    hold: Hold | Mapping[str, Hold] | None,
-    hand_with: Callable[[Hold | None], Hand],
-) -> dict[str, Hand]:
-    """One for each tool that grips. It refuses what would otherwise fail at a grip, with the arm half-way."""
-    robot, grips = program.space.robot, {section.grip.tool: section.grip for section in sections if section.grip}
-    if isinstance(hold, Mapping):
-        for name in hold:
-            if name not in robot.tools and name not in grips:
-                raise PlanningError(f"hold names an {unknown('group', name, [*robot.tools, *grips])}")
-        holds = {robot.tools.get(name, name): own for name, own in hold.items()}
-    elif hold is not None and len(grips) > 1:
-        raise PlanningError(f"{listed(grips)} all grip, so hold must say which it is for, as in {{group: function}}")
-    else:
-        holds = dict.fromkeys(grips, hold) if hold is not None else {}
-    hands = {tool: hand_with(holds.get(tool)) for tool in grips}
-    for tool, hand in hands.items():
-        hand.check(grips[tool], "run_program")
-        if hand.force is not None and hand.hold is None and grips[tool].percent is not None:
-            hand.driver.limit_grip(check_force(hand.force))
-    return hands
+    with deferred_signals() as interruption:
+        player = Player(program, driver, tolerance, clock, runs_by_itself(clock), AnyOf(stop, interruption), **keywords)
+        return player.run(log, functools.partial(why_stopped, stop, guard), guard, start_time=start_time)

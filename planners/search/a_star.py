@@ -94,6 +94,18 @@ def astar(
     return _Router(map, space, ends, diagonal, keep_away).route(deadline)
 
 
+def forward_route(blocked: BoolArray, deadline: Deadline) -> IntArray | None:
+    """The shortest route between a map's first and last cells on which no index ever falls, as rows of indices."""
+    if blocked.flat[0] or blocked.flat[-1]:
+        return None
+    router = _Router(Map.from_array(blocked), None, np.array([[0.0], [1.0]]) * np.subtract(blocked.shape, 1), True, 0.0)
+    router.axes, router.moves = grid.grid_tables(blocked.shape, (1.0,) * blocked.ndim, (False,) * blocked.ndim, True, 0)
+    try:
+        return router.route(deadline).waypoints.astype(np.int64)
+    except NoRouteError:
+        return None
+
+
 def _check_axes(cells: Map) -> None:
     """A map from a file may hold anything. The search takes its cells for places that the joints can reach."""
     columns = grid_of(cells).columns

@@ -67,11 +67,11 @@ _open_search = opener(GridSearch)
 
 @functools.lru_cache(maxsize=32)
 def grid_tables(
-    shape: tuple[int, ...], spacings: tuple[float, ...], wraps: tuple[bool, ...], diagonal: bool
+    shape: tuple[int, ...], spacings: tuple[float, ...], wraps: tuple[bool, ...], diagonal: bool, least_step: int = -1
 ) -> tuple[RecordArray, RecordArray]:
-    """The axes and the moves."""
+    """The axes and the moves. With a `least_step` of 0, none goes back along an axis."""
     count, strides = len(shape), np.cumprod([1, *shape[:0:-1]])[::-1]
-    steps = sorted(itertools.product((-1, 0, 1), repeat=count), key=np.count_nonzero)[
+    steps = sorted(itertools.product(range(least_step, 2), repeat=count), key=np.count_nonzero)[
         1 : None if diagonal else 2 * count + 1
     ]
     moves = np.zeros(len(steps), MOVE)

@@ -12,7 +12,7 @@ from robots.control.handover import Handover
 from robots.control.loop import Clock, Flag, runs_by_itself
 from robots.control.playback import Guard, Playback
 from robots.control.report import Report
-from robots.control.safety import START_TOLERANCE, Monitor
+from robots.control.safety import START_TOLERANCE
 from robots.control.settling import Settling
 from robots.control.tracking.punctuality import Punctuality
 from robots.drivers.combined import Drivers, as_one_driver
@@ -100,9 +100,8 @@ def play(
     # What must react to a reading cannot wait for a controller's lead.
     kind = Playback if driver.hand_over_lead is None or feel else Handover
     playback = kind(trajectory, driver, unproven, real_time)
-    _check_start(trajectory, driver, control)
     on_time = on_time or Punctuality(trajectory, control, None, time)
-    control.keep_to_path(trajectory.start, tracking_margin(trajectory.proof))
+    check_start(trajectory, control)
     on_time.wait(playback, control.must_stop)
     control.begin("execution", log, proven=trajectory.proof is not None)
     settling, released = None, playback.keep_squeeze(control.squeeze)
@@ -142,8 +141,9 @@ def play(
     return control.report(bool(arrived), trajectory.end)
 
 
-def _check_start(trajectory: Trajectory, driver: Driver, monitor: Monitor) -> None:
-    robot = driver.robot
+def check_start(trajectory: Trajectory, monitor: Control) -> None:
+    """From then on, the arm is held against the trajectory's path."""
+    robot = monitor.driver.robot
     joint, offset = monitor.offset(trajectory.start)
     # An open jaw sweeps other space than a shut one, so the gripper must be near its start too, if less exactly.
     jaws = (
@@ -160,3 +160,4 @@ def _check_start(trajectory: Trajectory, driver: Driver, monitor: Monitor) -> No
             "plan from driver.read().q",
             cause=Cause("refused", joint=name, value=offset),
         )
+    monitor.keep_to_path(trajectory.start, tracking_margin(trajectory.proof))

@@ -1,5 +1,6 @@
 """Several drivers as one, so that they play a trajectory on one clock."""
 
+import itertools
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,14 +24,22 @@ _SAME_SCALING = 0.01
 
 
 class CombinedDriver(Driver):
-    """Each joint of `robot` belongs to one of the `parts`. It opens and closes none of them."""
+    """Each joint of `robot` belongs to one of the `parts`. It opens and closes none of them.
 
-    def __init__(self, drivers: Drivers, joint_names: Sequence[str], robot: Robot | None) -> None:
+    Given a pose at `rest`, it reads any other joint as standing there, and does not command it.
+    """
+
+    def __init__(
+        self, drivers: Drivers, joint_names: Sequence[str], robot: Robot | None, rest: FloatArray | None = None
+    ) -> None:
         named = _named(drivers, joint_names)
         self.parts = list(named.values())
         self.robot = robot or _whole(named, joint_names)
         self._prefixes, self._columns = _columns(self.robot, named)
-        self._names = list(named)
+        self.columns = sorted(itertools.chain(*self._columns))
+        if rest is None and (missing := np.delete(self.robot.joint_names, self.columns).tolist()):
+            raise DriverError(f"no driver has joints {listed(missing)}")
+        self._names, self._rest = list(named), np.zeros(len(self.robot.joint_names)) if rest is None else rest
         if len(rates := {driver.rate for driver in self.parts}) > 1:
             raise DriverError(
                 f"drivers that share a motion need one rate, but have {listed(sorted(rates))} Hz; set rate="
@@ -64,7 +73,7 @@ class CombinedDriver(Driver):
         return self.read()
 
     def _joined(self, states: list[State]) -> State:
-        q = np.empty(len(self.robot.joint_names))
+        q = self._rest.copy()
         for name, state, columns in zip(self._names, states, self._columns, strict=True):
             if np.shape(state.q) != (len(columns),) or not np.isfinite([state.stamp, state.speed_scaling]).all():
                 raise DriverError(f"{name!r} reports a meaningless state: {state}", "not finite")
@@ -195,8 +204,6 @@ def _columns(robot: Robot, drivers: dict[str, Driver]) -> tuple[list[str], list[
             name = names[looser.argmax()]
             message = f"joint {name!r} has tighter limits in driver {part!r} than in the whole robot; make them agree"
             raise DriverError(message, cause=Cause("refused", joint=name))
-    if places:
-        raise DriverError(f"no driver has joints {listed(places)}")
     return prefixes, columns
 
 

@@ -15,8 +15,12 @@ from robots.trajectory.curve import AnyCurve, Curve
 _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
+def as_text(name: str) -> str:
+    return f"'{name}" if name.startswith(_ESCAPED_STARTS) else name
+
+
 def write_csv(trajectory: Curve, path: Path, rate: float) -> None:
-    names = [f"'{name}" if name.startswith(_ESCAPED_STARTS) else name for name in trajectory.joint_names]
+    names = [as_text(name) for name in trajectory.joint_names]
     # Speeds that jump would bend the cubics that a reader draws through the samples.
     suffixes = ("", VELOCITY, ACCELERATION) if trajectory.coefficients.shape[1] > 2 else ("",)
     rows = np.column_stack(trajectory.sample(rate)[: 1 + len(suffixes)]) + 0.0

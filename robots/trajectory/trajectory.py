@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +21,25 @@ from robots.model.robot import Robot
 from robots.trajectory import polynomials
 from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
-from robots.trajectory.editing import as_claims, at_rest, cut, proven_if_within_limits, rescaled, without_growth
-from robots.trajectory.proof import ESTIMATED, Timing, across_pause, joined_proof, proof_in_brief, retimed_proof
+from robots.trajectory.editing import (
+    as_claims,
+    at_rest,
+    backwards,
+    cut,
+    proven_if_within_limits,
+    rescaled,
+    without_growth,
+)
+from robots.trajectory.proof import (
+    ESTIMATED,
+    Proof,
+    Timing,
+    across_pause,
+    cut_proof,
+    joined_proof,
+    proof_in_brief,
+    retimed_proof,
+)
 from robots.trajectory.rates import JUMP
 from robots.trajectory.rounding import Rounding
 from robots.trajectory.segments import Segment, retimed_segments
@@ -160,11 +177,31 @@ def resumed(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Traj
 
     It is braking in reverse: it stays on the path, is nowhere faster than the motion, and keeps the same limits.
     """
-    ramp, clock = _ramped(motion, t, max_acceleration, resuming_ramp)
+    ramp, clock = setting_off(motion, t, max_acceleration)
     if clock.sources[-1] == motion.duration:
         return ramp, clock
     whole = ramp.then(cut(motion, float(clock.sources[-1]), motion.duration))
     return whole, TimeMap(np.append(clock.times, whole.duration), np.append(clock.sources, motion.duration))
+
+
+def setting_off(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:
+    """As `resumed`, but only until it has the motion's own speed."""
+    return _ramped(motion, t, max_acceleration, resuming_ramp)
+
+
+def stopping_at_end(motion: Trajectory, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:
+    """For a motion that is cut off while it moves: the latest stop that rests just at its end, and where that is.
+
+    It is setting off along the reversed motion, played backwards.
+    """
+    proof = motion.proof and replace(motion.proof, exemptions=())
+    ramp, reverse = setting_off(backwards(motion._with(proof=proof)), 0.0, max_acceleration)
+    clock = TimeMap(ramp.duration - reverse.times[::-1], (motion.duration - reverse.sources[::-1]).clip(0))
+    stop = backwards(ramp)
+    if stop.proof and (own := cut_proof(motion.proof, float(clock.sources[0]), motion.duration)):
+        touches = cast("Proof", retimed_proof(own, clock.time_at)).exemptions
+        stop = stop._with(proof=replace(stop.proof, exemptions=touches))
+    return stop, clock
 
 
 def _ramped(
