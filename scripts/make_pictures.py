@@ -9,8 +9,10 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import viser
 from matplotlib.figure import Figure
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import cspace
 import planners
@@ -19,14 +21,16 @@ from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
 _MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "carry.gif")
-# The guides that plan a program, and the fractions of it at which each is shown.
-_STILLS = {
-    "machine-tending": (0.0, 0.4, 0.75),
-    "palletizing": (0.07, 0.5, 1.0),
-    "bin-picking": (0.0, 0.45, 1.0),
-    "welding": (0.0, 0.5, 0.65),
-    "two-arms": (0.0, 0.45, 1.0),
+# For each guide that plans a program: a step, how far through it the arm is, and where the camera stands and looks.
+_PHOTOGRAPHS = {
+    "machine-tending": (5, 0.0, (0.55, 1.2, 0.75), (0.36, 0.1, 0.27)),
+    "palletizing": (11, 0.3, (1.5, 1.0, 0.8), (0.25, 0.1, 0.15)),
+    "bin-picking": (1, 0.15, (0.75, -1.0, 0.85), (0.3, 0.05, 0.27)),
+    "welding": (4, 0.7, (0.3, -1.1, 0.55), (0.35, 0.0, 0.29)),
+    "two-arms": (2, 0.55, (0.6, -1.5, 0.8), (0.6, 0.0, 0.42)),
 }
+# Drawn without a GPU, by a page that may reach only this machine.
+_CHROMIUM_FLAGS = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 def run_page(page: Path) -> dict[str, Any]:
@@ -65,15 +69,29 @@ def draw_proof(path: str) -> None:
     figure.savefig(path)
 
 
-def draw_stills(program: planners.Program, fractions: tuple[float, ...], path: Path) -> None:
-    """Frames of the program's animation, side by side."""
-    planners.draw(program.steps[0].space, program, "program.gif")
-    stills = []
-    with Image.open("program.gif") as animation:
-        for fraction in fractions:
-            animation.seek(round(fraction * (animation.n_frames - 1)))
-            stills.append(np.array(animation.convert("RGB")))
-    Image.fromarray(np.hstack(stills)).save(path)
+def photograph(guide: str) -> None:
+    """The viewer's 3D view of one instant of the guide's program, with the tool's whole trace."""
+    number, fraction, position, target = _PHOTOGRAPHS[guide]
+    program = run_page(_ROOT / f"docs/guides/{guide}.md")["program"]
+    step, motion = program.steps[number], program.trajectory
+    q = motion.at(step.start_time + fraction * (step.end_time - step.start_time))
+    trace = step.space.robot.fk(motion.sample(50)[1]).position
+    with (
+        planners.show(step.space, q, wait=False) as viewer,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_CHROMIUM_FLAGS) as browser,
+    ):
+        server = viewer._server
+        for node in server.scene._handle_from_node_name.values():
+            if isinstance(node, viser.TransformControlsHandle | viser.LabelHandle | viser.LineSegmentsHandle):
+                node.visible = False
+        server.scene.add_line_segments("/whole trace", np.stack([trace[:-1], trace[1:]], axis=1), (20, 20, 20))
+        page = browser.new_page(viewport={"width": 400, "height": 300})
+        page.goto(viewer.url)
+        page.wait_for_timeout(15_000)  # nothing tells when the meshes and the lighting are ready
+        (client,) = server.get_clients().values()
+        client.camera.position, client.camera.look_at, client.camera.fov = position, target, 0.75
+        Image.fromarray(client.get_render(520, 900, transport_format="png")).save(_ROOT / f"docs/pictures/{guide}.png")
 
 
 def draw_policy(names: dict[str, Any], path: str) -> None:
@@ -91,14 +109,13 @@ def main() -> None:
         shutil.copytree(_ROOT / "examples", "examples")
         for page in _ROOT.glob("docs/tutorial/*.md"):
             run_page(page)
-        for name, fractions in _STILLS.items():
-            program = run_page(_ROOT / f"docs/guides/{name}.md")["program"]
-            draw_stills(program, fractions, _ROOT / f"docs/pictures/{name}.png")
         draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
         command(["pick", "examples/carry.yaml", "-o", "carry.gif"])
         draw_proof("proof.png")
         for name in _MADE:
             shutil.copy(name, _ROOT / "docs/pictures")
+    for guide in _PHOTOGRAPHS:
+        photograph(guide)
 
 
 if __name__ == "__main__":
