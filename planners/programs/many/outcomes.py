@@ -47,9 +47,9 @@ def plan_many(
     iterator is dropped.
 
     The results are the same for any number of workers, unless one times out. Threads gain most with the default planner
-    and profile, which run without the GIL. An executor, such as a Dask client's `get_executor()`, gets batches that
-    grow until each takes 0.1 s; on Ctrl-C, those that have begun are finished. Its workers keep the robots that they
-    were sent, so use one `Robot` object for all of a robot's problems.
+    and profile, which run without the GIL. A `concurrent.futures` executor, such as a Dask client's `get_executor()`,
+    gets batches that grow until each takes 0.1 s; on Ctrl-C, those that have begun are finished. Its workers keep the
+    robots that they were sent, so use one `Robot` object for all of a robot's problems.
 
     Examples:
         >>> problems = [(plane, [1, 0], [-1, 0]), (plane, [1, 0], [0, 0])]

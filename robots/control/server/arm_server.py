@@ -53,6 +53,7 @@ class ArmServer:
 
     `start` gives a `Future` of the motion's report. A fault is raised by that future, and by those queued behind it.
     Motions that `stop` or Ctrl-C drops report `completed=False`. `reconnect` refuses new motions while it works.
+    Cancelling through `asyncio.wrap_future` works too, and `concurrent.futures.wait` returns once the motion has ended.
 
     Args:
         ready_within: The seconds that the child gets to connect.
