@@ -20,7 +20,6 @@ from planners.goals.active_joints import moving
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
 from planners.inverse_kinematics.targets import target_of
-from planners.programs.free_move import free_move
 from planners.programs.moving.following import KNOT, PEAKS, Followed, Phase, seconds_for
 from planners.programs.moving.meeting import RAMP, Candidate, Meeting, Place, TooLowError
 from planners.programs.moving.moment import DWELL, Moment
@@ -60,9 +59,8 @@ def _way_seconds(length: float, speed: float | None, options: Options) -> float:
     return max(quickest, PEAKS[0] * length / speed if speed else 0.0, 4 * KNOT)
 
 
-def _arrived(moment: Moment, space: Space, followed: Followed, options: Options, phase: str = "") -> Moment:
+def _arrived(moment: Moment, direct: Trajectory, followed: Followed, options: Options, phase: str = "") -> Moment:
     """At the start of the curve, just as it is to begin."""
-    direct = free_move(space, moment.here.q, followed.curve.start, options)
     way = Transit(moment.traffic, moment.t, direct, options, arrival=followed.start, tries=_TRIES_ON_THE_WAY).planned()
     return moment.then(Part(Leg(with_marks(way, ((phase, way.duration),) if phase else ())), moment.here.space, phase))
 
@@ -127,14 +125,14 @@ def at_goal(moment: Moment, move: Move, passive: Sequence[Step], rest: float) ->
         way = _way_seconds(length, None, options) if length else 2 * KNOT
         seconds = (RAMP, way, stay, way, RAMP)
         phases = [Phase(*row, here.q) for row in zip(seconds, (off, zero, zero, off, off), strict=True)]
-        followed = meeting.following(place).curve(candidate.q, candidate.t + (way if length else 0.0), phases, 1)
+        followed, direct = meeting.followed(place, candidate.q, candidate.t + way * bool(length), phases, 1, here.space)
         _require_clear(moment.traffic, followed, (1, 3))
         for ramp in (0, 4):
             _require_clear(moment.traffic, followed, (ramp, ramp), is_ramp=True)
         met = followed.ends[1]
         marks = [("met", met), *zip((step.end_mark for step in (move, *passive)), (met + waits).tolist(), strict=True)]
         leg = _labelled(_proven(space, followed, (0, 4), met), "path", options, marks)
-        return _arrived(moment, here.space, followed, options).then(Part(leg, here.space))
+        return _arrived(moment, direct, followed, options).then(Part(leg, here.space))
 
     return meeting.outcomes(attempt, rest)
 
@@ -240,11 +238,11 @@ class Picking:
             tool = kinematics_of(self._space.robot).link_frame(candidate.q, handling.tool)
             spun[:3, :3] = there.rotation.T @ tool[:3, :3]
             place = place._replace(frame=spun, mode=FULL)
-        self._require_direction(there.rotation @ place.frame[:3, :3] @ step.axis, candidate.t)
-        followed = meeting.following(place).curve(
-            candidate.q, candidate.t, self._phases(grasp, place, there.rotation, factor), 2
-        )
+        phases = self._phases(grasp, place, there.rotation, factor)
+        followed, direct = meeting.followed(place, candidate.q, candidate.t, phases, 2, self._space)
         _, down, closed, gripped, lifted, end = followed.ends
+        there = self._obstacle.pose_at(followed.start + closed)
+        self._require_direction(there.rotation @ place.frame[:3, :3] @ step.axis, followed.start + closed)
         _require_clear(moment.traffic, followed, (1, 3), self._hand)
         _require_clear(moment.traffic, followed, (0, 0), is_ramp=True)
         q, still, t = followed.curve.at(gripped), moment.here.space, followed.start + gripped
@@ -269,7 +267,7 @@ class Picking:
             loaded, followed, (4, 5), gripped, [Exemption(reason, 0.0, lifted - gripped, resting)] * bool(resting)
         )
         choice = Choice(followed.curve.at(down), q, q, q, grasp, 0, 0.0, Task(handling.tool, there.matrix, None))
-        done = _arrived(moment, arm, followed, options, "approach")
+        done = _arrived(moment, direct, followed, options, "approach")
         done = done.then(
             Part(
                 _labelled(descent, "line", options, [("descend", split)]), still, "descend", choice=choice, goes_on=True

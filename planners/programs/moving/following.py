@@ -61,6 +61,8 @@ class Followed(NamedTuple):
     start: float
     curve: Trajectory
     ends: list[float]
+    # As long as they have had to be.
+    phases: list[Phase]
 
     def between(self, first: int, last: int) -> Trajectory:
         """Those phases, counting the first ramp as 0."""
@@ -106,7 +108,8 @@ class Following:
             firsts = np.append(0, ends[:-1])
             excess = self._excess(curve, firsts, ends)
             if (excess <= 1).all():
-                followed = Followed(start, curve, curve.times[ends].tolist())
+                lengthened = [one._replace(seconds=KNOT * n) for one, n in zip(phases, counts.tolist(), strict=True)]
+                followed = Followed(start, curve, curve.times[ends].tolist(), lengthened)
                 for phase in np.flatnonzero(keeps_pace):
                     self._require_kept(followed, int(phase), offsets[phase])
                 return followed

@@ -12,17 +12,18 @@ import numpy as np
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.pose_goal import PoseGoal
-from planners.inverse_kinematics.analytic.reach import UNPROVEN
 from planners.inverse_kinematics.refusals import nearest_miss
 from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets
 from planners.programs.choosing.move_times import least_times, rates_within
-from planners.programs.moving.following import EXACT, Following
+from planners.programs.free_move import free_move
+from planners.programs.moving.following import EXACT, KNOT, Followed, Following, Phase
 from planners.programs.moving.moment import Moment
 from planners.programs.moving.transit import DELAYS
 from planners.programs.options import Options
 from robots.errors import Cause
 from robots.geometry.pose import trusted_pose
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, IntArray
 
 # The seconds in which the link speeds up to the obstacle's pace, if the joints allow.
@@ -31,6 +32,8 @@ RAMP = 0.14
 _TIMES_AT_ONCE, _ATTEMPTS, _POSTURES = 8, 4, 3
 # So many meetings are tried at an effort of 1.
 _TRIES = 80
+# A meeting that the arm is late for is put off at most so many times, by this many times as long.
+_POSTPONEMENTS, _OVERSHOOT = 4, 1.2
 # A course that ends within reach is followed for so many seconds beyond its end.
 _AFTER_THE_END = 8.0
 # Lengthened ways in and out are tried at so many times the shortest.
@@ -83,14 +86,26 @@ class Meeting:
         self.solver = IkSolver(self.space.robot, self.goal)
         self._exact = self.solver.like(self.goal).within(*EXACT)
 
-    def following(self, place: Place) -> Following:
-        pace = self.options.pace
-        return Following(self.space, self._exact, self.link, self.name, self.obstacle, place.frame, place.mode, pace)
+    def followed(
+        self, place: Place, q: FloatArray, t: float, phases: Sequence[Phase], met: int, space: Space
+    ) -> tuple[Followed, Trajectory]:
+        """As `Following.curve`, with the free move in `space` to its start. It waits for the arm to get there."""
+        options, here, now = self.options, self.moment.here, self.moment.t
+        own = Following(self.space, self._exact, self.link, self.name, self.obstacle, *place[:2], options.pace)
+        for _ in range(_POSTPONEMENTS):
+            followed = own.curve(q, t, phases, met)
+            direct = free_move(space, here.q, followed.curve.start, options)
+            if (late := now + direct.duration - followed.start) <= 0:
+                return followed, direct
+            t, phases = t + _OVERSHOOT * late + 2 * KNOT, followed.phases
+        message = f"the arm would get to {self.name!r} {late:.2f} s late"
+        raise UnreachableError(message, q, cause=Cause("out of reach", obstacle=self.name))
 
     def outcomes(self, attempt: Callable[[Candidate, float], Moment], rest: float) -> Iterator[Moment]:
         """At least one, or an error. `attempt` takes the factor by which the ways in and out are longer."""
-        has_any = False
-        for number, candidate in enumerate(self._candidates()):
+        has_any, times = False, self._times()
+        is_too_soon = times < self.moment.t + self.lead
+        for number, candidate in enumerate(self._candidates(times[~is_too_soon])):
             if number >= _TRIES * self.options.effort:
                 break
             self.options.deadline.check(f"none of {number} times to meet {self.name!r} will do")
@@ -98,6 +113,8 @@ class Meeting:
                 has_any = True
                 yield outcome
         if not has_any:
+            # These give no candidate, but show whether the obstacle is within reach at first.
+            list(self._candidates(times[is_too_soon]))
             raise self._refusal()
 
     def _longer_until_clear(
@@ -138,20 +155,18 @@ class Meeting:
         modes = np.array([place.mode for place in self.places])
         return Targets((self.obstacle.pose_at(np.maximum(times, 0.0)).matrix @ frames[rows])[:, :3], modes[rows])
 
-    def _candidates(self) -> Iterator[Candidate]:
+    def _candidates(self, times: FloatArray) -> Iterator[Candidate]:
         """The soonest first. Each is within reach for long enough, the arm can be there by then, and it is free."""
         (here, now, traffic, _), count, solver = self.moment, len(self.places), self.solver
-        robot, times = self.space.robot, self._times()
+        robot = self.space.robot
         times, indices = times.repeat(count), np.resize(np.arange(count), count * len(times))
-        if len(times):
-            is_open = solver.out_of_reach(here.q, self._targets(times, indices)) == UNPROVEN
-            times, indices = times[is_open], indices[is_open]
         rates = rates_within(self.space, self.options.pace.speed, self.options.pace.max_tool_speed)
         jaws, size = np.array([place.jaws for place in self.places]), _TIMES_AT_ONCE * min(count, 4)
         size += -size % count
         for first in range(0, len(times), size):
             t, index = times[first : first + size], indices[first : first + size]
-            found = solver.solutions(here.q, range(_ATTEMPTS), seed=self.options.seed, targets=self._targets(t, index))
+            targets = self._targets(t, index)
+            found = solver.solutions(here.q, range(_ATTEMPTS), seed=self.options.seed, targets=targets)
             if not found.solved:
                 continue
             t, index = t[found.owners], index[found.owners]
