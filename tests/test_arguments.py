@@ -83,6 +83,7 @@ def calls(it):
     halted = fast | {"stop": stopped()}
     depth = sent("Image", height=1, width=1, encoding="16UC1", is_bigendian=0, step=2, data=np.ones(2, np.uint8))
     live, *running = simulation()
+    rising = cspace.Moving(it.box, {0: (0, -2, 0), 1: (0, -2, 1)})
     pressing = halted | {"touch": "post"}
     shapes = {
         "Box": [(1, 1, 1)],
@@ -117,6 +118,10 @@ def calls(it):
         "robots.Robot.inverse_dynamics": (it.so101.inverse_dynamics, it.start),
         "robots.PointCloud.from_depth": (robots.PointCloud.from_depth, np.ones((2, 2)), (1, 1, 1, 1), 0.1),
         "robots.PointCloud.without": (robots.PointCloud(np.eye(3), 0.1).without, it.box),
+        "cspace.Moving": (cspace.Moving, it.box, (0, 0, 1)),
+        **{f"cspace.Moving.{name}": (getattr(rising, name), 1) for name in ("after", "pose_at")},
+        "cspace.Moving.moved": (rising.moved, (0, 0, 1)),
+        "cspace.Space.after": (space.with_scene({"box": rising}).after, 1),
         "cspace.OccupancyGrid": (cspace.OccupancyGrid, (1, 1, 1), 0.5),
         "cspace.OccupancyGrid.moved": (it.box.moved, (0, 0, 1)),
         "cspace.OccupancyGrid.fused": (cspace.OccupancyGrid((1, 1, 1), 0.5).fused, np.ones((2, 2)), (1, 1, 1, 1)),

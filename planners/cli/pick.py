@@ -63,10 +63,13 @@ def _describe(report: PickReport, terminal: Terminal) -> None:
         [record.state, str(record.attempt), f"{record.duration:.2f}", str(record.ik_iterations or "")]
         for record in report.log
     ]
-    terminal.table(["State", "Attempt", "Seconds", "IK iterations"], rows)
+    if rows:
+        terminal.table(["State", "Attempt", "Seconds", "IK iterations"], rows)
     if report.placement_error is not None and report:
         terminal.say(
             f"Done. By the arm's joints, it is {report.placement_error * 1000:.2f} mm from its target.", "green"
         )
+    elif report:
+        terminal.say("Done.", "green")
     else:
         terminal.say(f"Failed: {report.reason}.", "red")

@@ -9,7 +9,7 @@ from planners.programs.program import Program, in_order
 from planners.programs.step import Step
 from planners.programs.steps.move import Move
 from planners.programs.steps.tool_step import ToolStep
-from robots.trajectory.proof import what_gave_way, what_is_left_out
+from robots.trajectory.proof import what_gave_way, what_is_left_out, what_reaches_the_end
 from robots.trajectory.trajectory import Trajectory
 
 
@@ -58,9 +58,11 @@ def report_proof(trajectory: Trajectory, terminal: Terminal) -> None:
     assert proof is not None
     scene, own = 1000 * proof.margin, 1000 * proof.self_margin
     terminal.say(f"It is proven to stay {scene:g} mm from the scene, and {own:g} mm from itself.")
+    if proof.timing:
+        terminal.say("Obstacles move, so that holds only if it starts at their time zero, and keeps its own timing.")
     if proof.torque:
         terminal.say(f"It is proven to need at most {proof.torque:.0%} of each joint's effort limit.")
-    for phrase in what_gave_way(proof) + what_is_left_out(proof):
+    for phrase in what_gave_way(proof) + what_is_left_out(proof) + what_reaches_the_end(proof):
         terminal.say(f"  But {phrase}.", "yellow")
     for stretch in proof.exemptions:
         terminal.say(f"  From {stretch.start:.2f} to {stretch.end:.2f} s it is exempt, as {stretch.reason}.")

@@ -53,7 +53,7 @@ def read_obstacle(entry: Entry) -> Shape:
         raise entry.error(f"{entry.label!r} may have a velocity or poses, but not both")
     if "velocity" in fields:
         with fields["velocity"].blamed():
-            return Moving(shape, fields["velocity"].numbers(3))
+            return Moving(shape, fields["velocity"].numbers(3, "m/s"))
     if "poses" not in fields:
         return shape
     poses = [_timed_pose(item.mapping(("time", *POSE_KEYS), ["time"]), shape) for item in fields["poses"].items()]
@@ -65,7 +65,7 @@ def _timed_pose(fields: dict[str, Entry], shape: Shape) -> tuple[float, Pose]:
     """What it leaves out is as the shape has it."""
     pose = pose_of(fields) if any(key in fields for key in POSE_KEYS[1:]) else shape.at
     position = fields["at"].numbers(3, "m") if "at" in fields else shape.at.position
-    return fields["time"].number(), shape.moved(pose).moved(position).at
+    return fields["time"].number("s"), shape.moved(pose).moved(position).at
 
 
 def read_shape(entry: Entry, other_keys: tuple[str, ...] = ()) -> Shape:

@@ -32,7 +32,7 @@ from planners.running.warming import warm_planning
 from robots.arguments import explains_arguments
 from robots.control.playback import Playback, consulting
 from robots.errors import Cause, DriverError
-from robots.trajectory.editing import braking_end
+from robots.trajectory.editing import braking_end, is_timed
 from robots.trajectory.segments import Segment
 from robots.trajectory.time_map import TimeMap
 from robots.trajectory.trajectory import Trajectory, braked
@@ -126,6 +126,11 @@ class Replanner:
         motion = getattr(trajectory, "trajectory", trajectory)
         if not isinstance(motion, Trajectory) or motion.joint_names != robot.joint_names:
             raise PlanningError(f"a Replanner needs a Trajectory of the joints of {robot.name!r}, in their order")
+        if is_timed(motion):
+            raise PlanningError(
+                "a Replanner changes a motion's timing, and this one is proven among moving obstacles only at its own; "
+                "play it with no guard, and plan again if a course changes"
+            )
         self._patience = resume_within
         if resume_within != math.inf:
             self._patience = positive(resume_within, "resume_within", PlanningError, or_zero=True)

@@ -16,7 +16,7 @@ from cspace.space import Space, validator_of
 from cspace.validation.explanations import explain_pose
 from cspace.validation.swept import swept_by
 from planners.errors import PlanningError
-from planners.goals.arguments import checked_seed
+from planners.goals.arguments import checked_seed, checked_space
 from planners.goals.deadline import Deadline
 from planners.goals.ends import Goal, checked_ends
 from planners.goals.proving import found_path
@@ -79,7 +79,7 @@ class Roadmap(Frozen):
         seed: int = 0,
         timeout: float = 60.0,
     ) -> None:
-        deadline, seed, robot = Deadline(timeout), checked_seed(seed), space.robot
+        deadline, seed, robot = Deadline(timeout), checked_seed(seed), checked_space(space).robot
         if not 2 <= whole(samples, "samples", PlanningError) <= _MAX_SAMPLES:
             raise PlanningError(f"samples must be from 2 to {_MAX_SAMPLES:,}, not {samples}")
         wanted = [as_configuration(robot, q, f"pose {n} of through", PlanningError) for n, q in enumerate(through, 1)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -30,12 +31,15 @@ from planners.programs.pick.grasps import Extent, Grasp, Grasps, room_around
 from planners.programs.pick.jaws import with_opening
 from planners.programs.pick.request import ANGLE_TOLERANCE, UP
 from planners.programs.step import Part, Step
+from planners.programs.steps.line import Line
 from planners.programs.steps.move import Move
 from planners.programs.steps.pick import Pick
 from planners.programs.steps.wait import Wait
 from planners.smoothing.corner_blending import Leg
 from robots.errors import Cause
-from robots.geometry.pose import IDENTITY, frame_about
+from robots.geometry.bounds import corners_of
+from robots.geometry.moving import radius_of
+from robots.geometry.pose import IDENTITY, frame_about, trusted_pose
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory.editing import with_marks, with_segments
@@ -46,11 +50,15 @@ from robots.values import FloatArray
 
 # In metres: the usual length of a way in or out, and the most that one is at first for the sake of neighbours.
 _USUAL_WAY, _OVER_NEIGHBOURS = 0.04, 0.08
+# A neighbour is within so many metres.
+_BESIDE = 0.25
 # A way is first tried at this many m/s².
 _WAY_ACCELERATION = 3.5
 # On the way to a meeting so few poses are tried, as a later one may be easier.
 _TRIES_ON_THE_WAY = 12
 _MAX_GRASPS = 8
+# In metres. A line on an obstacle is straight to within this.
+_LEAST_DEVIATION = 5e-4
 _SAMPLES = np.linspace(0.0, 1.0, 48)
 
 
@@ -102,10 +110,9 @@ def _labelled(motion: Trajectory, kind: Kind, options: Options, marks: Sequence[
     return Leg(with_marks(with_segments(motion, segments), tuple(marks)))
 
 
-def at_goal(moment: Moment, move: Move, passive: Sequence[Step], rest: float) -> Iterator[Moment]:
-    """The link stays at the goal through the waits that follow, and then comes to rest. A mark "met" tells when."""
-    here, goal, options = moment.here, move.goal, move.options_at(moment.here)
-    assert isinstance(goal, PoseGoal)
+def at_goal(moment: Moment, move: Move, others: Sequence[Step], rest: float) -> Iterator[Moment]:
+    """The link keeps pace through the waits and lines that follow, and then comes to rest. A mark "met" tells when."""
+    here, goal, options = moment.here, cast(PoseGoal, move.goal), move.options_at(moment.here)
     space = moving(here.space, options.joints) if options.joints else here.space
     link, name = goal.link or space.robot.tool, str(goal.frame)
     if link not in space.robot.links or goal.position_tolerance >= ANYWHERE:
@@ -114,27 +121,51 @@ def at_goal(moment: Moment, move: Move, passive: Sequence[Step], rest: float) ->
     frame = np.vstack([target, (0, 0, 0, 1)])
     # With a position alone there is no axis to come in along, so it comes from outside the obstacle.
     back = -frame[:3, :3] @ goal.axis if mode in (FULL, DIRECTION) else goal.position + 1e-9 * UP
-    place = Place(frame, int(mode), np.zeros(3), here.q)
-    waits = np.cumsum([0.0, *(step.seconds if isinstance(step, Wait) else 0.0 for step in passive)])
-    stay = max(float(waits[-1]), DWELL)
-    meeting = Meeting(moment, space, options, name, _in_world(goal, link), [place], RAMP, stay + RAMP)
+    place, (along, ends) = Place(frame, int(mode), np.zeros(3), here.q), _on_the_obstacle(move, others, here.q, options)
+    tail = RAMP + sum(phase.seconds for phase in along)
+    meeting = Meeting(moment, space, options, name, _in_world(goal, link), [place], RAMP, tail)
 
     def attempt(candidate: Candidate, factor: float) -> Moment:
-        length, zero = 2 * _USUAL_WAY * (factor - 1), np.zeros(3)
-        off = length * back / np.linalg.norm(back)
-        way = _way_seconds(length, None, options) if length else 2 * KNOT
-        seconds = (RAMP, way, stay, way, RAMP)
-        phases = [Phase(*row, here.q) for row in zip(seconds, (off, zero, zero, off, off), strict=True)]
+        length = 2 * _USUAL_WAY * (factor - 1)
+        off, way = length * back / np.linalg.norm(back), _way_seconds(length, None, options) if length else 2 * KNOT
+        phases = [Phase(RAMP, off, here.q), Phase(way, np.zeros(3), here.q), *along]
+        phases += [Phase(seconds, along[-1].offset + off, here.q) for seconds in (way, RAMP)]
         followed, direct = meeting.followed(place, candidate.q, candidate.t + way * bool(length), phases, 1, here.space)
-        _require_clear(moment.traffic, followed, (1, 3))
-        for ramp in (0, 4):
+        last, met = len(phases) - 1, followed.ends[1]
+        _require_clear(moment.traffic, followed, (1, last - 1))
+        for ramp in (0, last):
             _require_clear(moment.traffic, followed, (ramp, ramp), is_ramp=True)
-        met = followed.ends[1]
-        marks = [("met", met), *zip((step.end_mark for step in (move, *passive)), (met + waits).tolist(), strict=True)]
-        leg = _labelled(_proven(space, followed, (0, 4), met), "path", options, marks)
+        marks = [("met", met), *((mark, followed.ends[1 + done] + seconds) for mark, done, seconds in ends)]
+        leg = _labelled(_proven(space, followed, (0, last), met), "path", options, marks)
         return _arrived(moment, direct, followed, options).then(Part(leg, here.space))
 
     return meeting.outcomes(attempt, rest)
+
+
+def _on_the_obstacle(
+    move: Move, others: Sequence[Step], q: FloatArray, options: Options
+) -> tuple[list[Phase], list[tuple[str, int, float]]]:
+    """The phases once the goal is met; and each step's mark, with the phases and the seconds that precede it."""
+    goal, phases, offset, waited = cast(PoseGoal, move.goal), list[Phase](), np.zeros(3), 0.0
+    ends, first = [(move.end_mark, 0, 0.0)], target_of(_in_world(goal, ""))
+    for step in others:
+        if isinstance(step, Line):
+            own = cast(PoseGoal, step.goal)
+            target, shift = target_of(_in_world(own, "")), own.position - goal.position - offset
+            is_turned = target.modes != first.modes or np.abs(target.frames - first.frames)[0, :, :3].max() > 1e-9
+            paced = step.tool_speed, step.speed, step.max_tool_speed, step.max_tool_acceleration, step.joints
+            if is_turned or own.link != goal.link or any(paced) or step.deviation < _LEAST_DEVIATION:
+                message = (
+                    f"a Line on the moving {goal.frame!r} keeps the link, the orientation and the pace of the Move "
+                    f"that meets it, to {_LEAST_DEVIATION * 1000:g} mm; give it another position, and no other keyword"
+                )
+                raise step.blame(PlanningError(message))
+            seconds = _way_seconds(float(np.linalg.norm(shift)), None, options)
+            phases += [Phase(max(waited, KNOT), offset, q), Phase(seconds, offset := offset + shift, q)]
+            waited = 0.0
+        waited += step.seconds if isinstance(step, Wait) else 0.0
+        ends.append((step.end_mark, len(phases), waited))
+    return [*phases, Phase(max(waited, DWELL), offset, q)], ends
 
 
 def _in_world(goal: PoseGoal, link: str) -> PoseGoal:
@@ -159,7 +190,8 @@ class Picking:
         self._hand = [(link, step.obstacle) for link in holding_links(robot, robot.tool) if robot.links[link]]
         # Grasps are worked out in the object's own frame, as it is turned when it comes nearest.
         times = np.linspace(max(traffic.passing(step.obstacle)[0], now), max(traffic.horizon, now), 32)
-        turned = self._obstacle.pose_at(times[traffic.within_reach(step.obstacle, times).argmax()]).rotation
+        self._nearest = float(times[traffic.within_reach(step.obstacle, times).argmax()])
+        turned = self._obstacle.pose_at(self._nearest).rotation
         shape = {step.obstacle: self._obstacle.shape.moved(IDENTITY)}
         self._alone = changed(self._space, scene=shape, allow=(), constraints=(), torque=None)
         self._room, self._extent = room_around(self._alone, step.obstacle), Extent(self._alone, step.obstacle)
@@ -201,11 +233,25 @@ class Picking:
             way = back * max(step.way.approach or _USUAL_WAY, grasp.depth + 1.5 * self._room)
             jaws = with_opening(robot, q, grasp.open_percent)
             places.append(Place(grasp.pose.matrix, DIRECTION if grasp.spins else FULL, way, jaws))
-        seconds = [phase.seconds for phase in self._phases(grasps[0], places[0], np.eye(3), 1.0)]
+        over = self._over_neighbours(places[0].back)
+        seconds = [phase.seconds for phase in self._phases(grasps[0], places[0], np.eye(3), over)]
         aim = PoseGoal((0, 0, 0), direction=UP, axis=step.axis) if grasps[0].spins else PoseGoal(IDENTITY)
         lead, tail = sum(seconds[:3]) + 2 * KNOT, sum(seconds[3:]) + 2 * KNOT
-        meeting = Meeting(self.moment, self._space, self._options, step.obstacle, aim, places, lead, tail, self._hand)
+        meeting = Meeting(
+            self.moment, self._space, self._options, step.obstacle, aim, places, lead, tail, self._hand, over
+        )
         return meeting.outcomes(lambda one, factor: self._attempt(meeting, grasps[one.index], one, factor), rest)
+
+    def _over_neighbours(self, way: FloatArray) -> float:
+        """The factor by which a way must be longer, if what rides beside the object stands higher than it does."""
+        moving, times, length = self.moment.traffic.moving, self._nearest + np.array([0, KNOT]), np.linalg.norm(way)
+        into, top = self._obstacle.pose_at(times).inverse().matrix, -math.inf
+        for other in moving.values():
+            now, later = into @ other.pose_at(times).matrix
+            if np.abs(later - now).max() < 1e-4 and np.linalg.norm(now[:3, 3]) < _BESIDE + radius_of(other):
+                top = max(top, float((trusted_pose(now) @ corners_of([other.shape.moved(IDENTITY)]) @ way).max()))
+        higher = (top - float((corners_of([self._alone.scene[self.step.obstacle]]) @ way).max())) / length
+        return 1.0 + float(higher / length) if 1e-3 < higher < _BESIDE else 1.0
 
     def _phases(self, grasp: Grasp, place: Place, turned: FloatArray, factor: float) -> list[Phase]:
         """Speeding up, the way in, the last of it onto the object, the grip, the way out, and slowing down."""

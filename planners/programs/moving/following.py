@@ -99,6 +99,7 @@ class Following:
         keeps_pace[[0, -1]] = False
         counts = np.ceil(np.array([phase.seconds for phase in phases]) / KNOT - 1e-9).astype(np.int64)
         settling = _SETTLING * shifts * np.array([np.roll(keeps_pace, 1), np.roll(keeps_pace, -1)])
+        spilt = math.inf
         for _ in range(_LENGTHENINGS):
             ends = np.cumsum(counts + settling.sum(axis=0))
             if ends[-1] > _MAX_KNOTS:
@@ -110,17 +111,20 @@ class Following:
             if (excess <= 1).all():
                 lengthened = [one._replace(seconds=KNOT * n) for one, n in zip(phases, counts.tolist(), strict=True)]
                 followed = Followed(start, curve, curve.times[ends].tolist(), lengthened)
-                for phase in np.flatnonzero(keeps_pace):
-                    self._require_kept(followed, int(phase), offsets[phase])
+                for phase in range(1, len(phases) - 1):
+                    self._require_kept(followed, phase, offsets[phase : phase + 2])
                 return followed
-            if (excess[keeps_pace] > 1).any():
+            # A phase that keeps pace cannot be slower, but a neighbour that is too quick spills into it.
+            if (excess[~keeps_pace] <= 1).all() or excess[keeps_pace].max() > max(0.99 * spilt, 1.0):
                 break
-            counts = np.where(excess > 1, np.ceil(counts * np.minimum(excess * _SPARE, 3.0)), counts).astype(np.int64)
+            factors, spilt = np.where((excess > 1) & ~keeps_pace, excess * _SPARE, 1.0), excess[keeps_pace].max()
+            counts = np.ceil(counts * np.minimum(factors, 3.0)).astype(np.int64)
+        worst = float(excess[keeps_pace].max() if excess[keeps_pace].max() > 1 else excess.max())
         message = (
-            f"keeping pace with {self.name!r} takes {excess.max():.0%} of the rates that the joints and the tool are "
+            f"keeping pace with {self.name!r} takes {worst:.0%} of the rates that the joints and the tool are "
             "allowed; slow its course, smooth its corners, or raise speed= and the caps"
         )
-        raise PlanningError(message, q, cause=Cause("velocity", obstacle=self.name, value=float(excess.max()), limit=1))
+        raise PlanningError(message, q, cause=Cause("velocity", obstacle=self.name, value=worst, limit=1))
 
     def _through(
         self,
@@ -189,17 +193,20 @@ class Following:
             excess = np.maximum(excess, [cap.excess(part) for part in parts])
         return excess
 
-    def _require_kept(self, followed: Followed, phase: int, offset: FloatArray) -> None:
-        """On samples a few milliseconds apart."""
+    def _require_kept(self, followed: Followed, phase: int, offsets: FloatArray) -> None:
+        """On samples a few milliseconds apart. A phase that moves the link need only keep it on its line."""
         begin, end = followed.ends[phase - 1 : phase + 1]
         times = np.linspace(begin, end, round(5 * (end - begin) / KNOT) + 1)
         frames = kinematics_of(self.space.robot).link_frame(followed.curve.at(times), self.link)
-        wanted = self.targets(followed.start + times, offset[None]).frames
-        misses = frames[:, :3, 3] - wanted[..., 3]
+        wanted = self.targets(followed.start + times, offsets[:1]).frames
+        misses, shift = frames[:, :3, 3] - wanted[..., 3], offsets[1] - offsets[0]
+        if shift.any():
+            along = wanted[..., :3] @ self.place[:3, :3].T @ (shift / np.linalg.norm(shift))
+            misses -= along * (misses * along).sum(axis=1, keepdims=True)
         miss = float(np.linalg.norm(misses, axis=1).max())
         drift = float(np.linalg.norm(np.diff(misses, axis=0), axis=1).max() / (times[1] - times[0]))
         turn = float(np.abs(frames[:, :3, :3] - wanted[..., :3]).max()) if self.mode == FULL else 0.0
-        if miss > _OFF_PLACE or drift > _OFF_PACE or turn > _SOLVED[1]:
+        if miss > _OFF_PLACE or (drift > _OFF_PACE and not shift.any()) or turn > _SOLVED[1]:
             message = (
                 f"{self.link!r} would be {miss * 1000:.1f} mm and {drift * 1000:.1f} mm/s off {self.name!r} at "
                 f"{followed.start + begin:.2f} s; its course has a corner there, or the arm is near a singularity"

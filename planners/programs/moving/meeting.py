@@ -37,7 +37,7 @@ _POSTPONEMENTS, _OVERSHOOT = 4, 1.2
 # A course that ends within reach is followed for so many seconds beyond its end.
 _AFTER_THE_END = 8.0
 # Lengthened ways in and out are tried at so many times the shortest.
-_LENGTHS = 1.0, 1.8, 3.2, 5.0
+_LENGTHS = 1.0, 1.8, 3.2
 _ANY_TIME = np.linspace(0, 1, 200)
 
 
@@ -76,8 +76,11 @@ class Meeting:
     tail: float
     # The pairs that may be close at the place.
     but: Sequence[tuple[str, str]] = ()
+    # The factor by which the ways in and out seem to need lengthening, to get over the obstacle's neighbours.
+    over: float = 1.0
     _failures: list[PlanningError] = field(default_factory=list)
-    # The last time at which a place was found within reach, and the soonest that the arm could be at any.
+    # The first and last times at which a place was found within reach, and the soonest that the arm could be at any.
+    _first_reached: float = math.inf
     _last_reached: float = -math.inf
     _soonest: float = math.inf
 
@@ -109,22 +112,26 @@ class Meeting:
             if number >= _TRIES * self.options.effort:
                 break
             self.options.deadline.check(f"none of {number} times to meet {self.name!r} will do")
-            if outcome := self._longer_until_clear(attempt, candidate, rest):
-                has_any = True
-                yield outcome
+            for factor in dict.fromkeys((self.over, 1.0)):
+                if outcome := self._longer_until_clear(attempt, candidate, factor, rest):
+                    has_any = True
+                    yield outcome
+                    break
+                if isinstance(self._failures[-1], UnreachableError) and number < _TRIES / 2:
+                    break
         if not has_any:
             # These give no candidate, but show whether the obstacle is within reach at first.
             list(self._candidates(times[is_too_soon]))
             raise self._refusal()
 
     def _longer_until_clear(
-        self, attempt: Callable[[Candidate, float], Moment], candidate: Candidate, rest: float
+        self, attempt: Callable[[Candidate, float], Moment], candidate: Candidate, factor: float, rest: float
     ) -> Moment | None:
         """If it can, the link ends where the next thing to come passes it by."""
         shortest = None
         for length in _LENGTHS:
             try:
-                done = attempt(candidate, length)
+                done = attempt(candidate, factor * length)
             except PlanningTimeoutError:
                 raise
             except PlanningError as error:
@@ -178,6 +185,7 @@ class Meeting:
                 now + self.lead + least_times(robot, here.q, np.where(is_met[:1].T, ends[: len(q)], q), rates[None])
             )
             self._last_reached, self._soonest = max(self._last_reached, t.max()), min(self._soonest, soonest.min())
+            self._first_reached = min(self._first_reached, t.min())
             rows, tried = np.flatnonzero(is_met.all(axis=0) & (soonest <= t)), dict[float, int]()
             rows = rows[np.lexsort((soonest[rows], t[rows]))]
             is_touching = validator_of(self.space).are_touching(q[rows]) if len(rows) else []
@@ -221,7 +229,8 @@ class Meeting:
             failure = f" ({self._failures[0]})" if self._failures else ""
             message = (
                 f"{self.name!r} leaves the workspace too soon: the arm must follow it for "
-                f"{self.lead + self.tail:.2f} s, and has it within reach for less{failure}. Slow its course"
+                f"{self.lead + self.tail:.2f} s, and has it within reach for "
+                f"{self._last_reached - self._first_reached:.2f} s{failure}. Slow its course"
             )
             fault = Cause("out of reach", link=fault.link)
         else:

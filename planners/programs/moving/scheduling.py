@@ -26,6 +26,7 @@ from planners.programs.moving.transit import TRIES, Ahead, Transit, first_start
 from planners.programs.starts import begun
 from planners.programs.step import END_MARK, Here, Part, Step
 from planners.programs.steps.edit_scene import EditScene
+from planners.programs.steps.line import Line
 from planners.programs.steps.move import Move
 from planners.programs.steps.pick import Pick
 from planners.programs.steps.place import Place
@@ -93,10 +94,13 @@ class Scheduling:
             elif named := [name for name in _frames_of(step) if name in moving]:
                 goal = step.goal if isinstance(step, Move) else None
                 if not (isinstance(goal, PoseGoal) and goal.frame in moving and len(named) == 1):
-                    message = f"{named[0]!r} moves, and only a Move to one PoseGoal with that as its frame= can meet it"
+                    message = (
+                        f"{named[0]!r} moves, so it must first be met by a Move to one PoseGoal with that as its "
+                        "frame=; only Lines in the same frame can go on from there"
+                    )
                     raise step.blame(PlanningError(message, cause=Cause("input", obstacle=named[0])))
-                passive = list(itertools.takewhile(lambda one: one.is_passive, steps[index:]))
-                stage, index = functools.partial(_meet, step, passive), index + len(passive)
+                others = list(itertools.takewhile(functools.partial(_stays_on, named[0]), steps[index:]))
+                stage, index = functools.partial(_meet, step, others), index + len(others)
             else:
                 # A way in or out that grows into a free move would leave the arm nowhere to wait.
                 run.append(step.changed(way=step.way._replace(blend=0.0)) if isinstance(step, Pick | Place) else step)
@@ -219,9 +223,9 @@ def _pick(step: Pick, moment: Moment, is_last: bool) -> Iterator[tuple[Moment, l
         yield from ((done, []) for done in Picking(moment, step).outcomes(REST if is_last else _REST_TO_TURN))
 
 
-def _meet(step: Move, passive: Sequence[Step], moment: Moment, is_last: bool) -> Iterator[tuple[Moment, list[_Stage]]]:
+def _meet(step: Move, others: Sequence[Step], moment: Moment, is_last: bool) -> Iterator[tuple[Moment, list[_Stage]]]:
     with step.blamed():
-        yield from ((done, []) for done in at_goal(moment, step, passive, REST if is_last else _REST_TO_TURN))
+        yield from ((done, []) for done in at_goal(moment, step, others, REST if is_last else _REST_TO_TURN))
 
 
 def _edit(step: EditScene, moment: Moment, is_last: bool) -> Iterator[tuple[Moment, list[_Stage]]]:
@@ -249,6 +253,10 @@ def _frames_of(step: Step) -> list[str]:
         return [name for goal in goals for name in names(goal)]
 
     return names(list(vars(step).values())) if isinstance(step, Move | ToolStep) else []
+
+
+def _stays_on(obstacle: str, step: Step) -> bool:
+    return step.is_passive or (isinstance(step, Line) and getattr(step.goal, "frame", None) == obstacle)
 
 
 def _is_free_move(part: Part) -> bool:

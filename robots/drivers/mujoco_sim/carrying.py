@@ -7,8 +7,10 @@ import numpy as np
 
 from robots.drivers.mujoco_sim.building import STEP
 from robots.geometry.moving import Moving
-from robots.geometry.pose import trusted_pose
 from robots.geometry.shapes import Shape
+from robots.values import FloatArray
+
+_STEPS_AT_ONCE = 250
 
 
 class Carrying:
@@ -19,31 +21,36 @@ class Carrying:
         self._model, self._courses = model, {model.body(f"obstacle/{name}").id: one for name, one in moving.items()}
         self._loose = {model.body(f"obstacle/{name}").id for name in loose}
         self._links = {body for body in range(model.nbody) if model.body(body).name.startswith("link/")}
-        # The seconds since time zero, and those for which the courses are yet to stand still.
-        self.time = self.pause = 0.0
+        # The steps since time zero, and those for which the courses are yet to stand still.
+        self.steps = self.pause = 0
+        self._states: dict[int, FloatArray] = {}
 
     def let_go(self, body: int) -> None:
         self._courses.pop(body, None)
 
     def before_step(self, data: Any) -> None:
-        paused = min(self.pause, STEP)
-        now, self.time, self.pause = self.time, self.time + STEP - paused, self.pause - paused
-        for body, course in list(self._courses.items()):
-            if body in self._loose and self._is_pinched(data, body):
-                self.let_go(body)
-                continue
-            here, there = course.pose_at([now, self.time]).matrix
-            quaternion = np.roll(trusted_pose(here).xyzw, 1)
+        row, is_running = self.steps % _STEPS_AT_ONCE, not self.pause
+        if not row:
+            self._states = {body: _states_of(course, self.steps) for body, course in self._courses.items()}
+        self.steps, self.pause = self.steps + is_running, max(self.pause - 1, 0)
+        for body in list(self._courses):
+            state = self._states[body][row]
             if body not in self._loose:
-                self._model.body_pos[body], self._model.body_quat[body] = here[:3, 3], quaternion
-                continue
-            joint, turn = data.joint(int(self._model.body_jntadr[body])), here[:3, :3].T @ there[:3, :3]
-            spin = (turn - turn.T)[[2, 0, 1], [1, 2, 0]] / 2
-            joint.qpos, joint.qvel = (
-                np.append(here[:3, 3], quaternion),
-                np.append(there[:3, 3] - here[:3, 3], spin) / STEP,
-            )
+                self._model.body_pos[body], self._model.body_quat[body] = state[:3], state[3:7]
+            elif self._is_pinched(data, body):
+                self.let_go(body)
+            else:
+                joint = data.joint(int(self._model.body_jntadr[body]))
+                joint.qpos, joint.qvel = state[:7], state[7:] * is_running
 
     def _is_pinched(self, data: Any, body: int) -> bool:
         pairs = self._model.geom_bodyid[data.contact.geom]
         return len(self._links.intersection(pairs[(pairs == body).any(axis=1)].ravel().tolist())) > 1
+
+
+def _states_of(course: Moving, first: int) -> FloatArray:
+    """For some steps, a free joint's position and velocity. Its angular velocity is in the body's own frame."""
+    poses = course.pose_at(STEP * (first + np.arange(_STEPS_AT_ONCE + 1)))
+    here, there = poses[:-1], poses[1:]
+    rates = np.hstack([there.position - here.position, (here.inverse() @ there).rotvec]) / STEP
+    return np.hstack([here.position, np.roll(here.xyzw, 1, axis=1), rates])

@@ -179,12 +179,12 @@ class MujocoDriver(Driver):
 
     def _expect_time_zero(self) -> None:
         # A command is reached at the end of its tick, and the arm then trails it.
-        self._carrying.pause = 1 / self.rate + self.usual_lag
+        self._carrying.pause = round((1 / self.rate + self.usual_lag) / STEP)
 
     @property
     def course_time(self) -> float:
         """The seconds that its `Moving` obstacles have gone. Plan the next motion in `space.after` that."""
-        return self._carrying.time
+        return self._carrying.steps * STEP
 
     def hold(self) -> None:
         self._aim(np.where(joint_space_of(self.robot).active | self._is_limp, self.read().q, self._target))

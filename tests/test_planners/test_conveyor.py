@@ -1,0 +1,304 @@
+"""Planning among moving obstacles, meeting one, and playing the result on time."""
+
+import pickle
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import planners
+import robots
+from benchmarks import courses
+from benchmarks.oracle import Oracle
+from cspace import Box, Moving, Space, Sphere
+from planners import AnyOrder, EditScene, Line, Output, Pick, Place, PoseGoal, Wait
+from planners.cli.main import main
+from planners.problems.saving import Origin, save_problem
+from robots import Pose, catalog
+from robots.control.loop import SimulatedClock
+from robots.drivers.sim import SimDriver
+
+A, B = [1.0, 0.5], [-1.0, 0.5]
+HOME, ALONG = np.array(courses.HOMES["panda"]), np.array([0, 0.25, 0])
+CUBE, SPOT = Box((0.04, 0.04, 0.04), at=(0.5, -0.5, 0.02)), (0.1, 0.55, 0.02)
+FIXED = {"belt": Box((0.3, 4, 0.04), at=(0.5, 0, -0.02)), "tray": Box((0.3, 0.3, 0.04), at=(0.1, 0.55, -0.02))}
+ABOVE = PoseGoal((0, 0, 0.1), direction=(0, 0, -1), frame="part")
+
+
+@pytest.fixture(scope="module")
+def two_links():
+    return robots.planar([0.3, 0.25], lower=-3, upper=3)
+
+
+@pytest.fixture(scope="module")
+def gated(two_links):
+    """A ball is in the way until it has risen, after 2 s."""
+    return Space(two_links, {"gate": Moving(Sphere(0.05), {2: (0.2, 0, 0), 6: (0.2, 0, 1)})})
+
+
+@pytest.fixture(scope="module")
+def line(panda):
+    parts = {"part": CUBE, "next": CUBE.moved((0.5, -0.6, 0.02)), "late": CUBE.moved((0.5, -1.4, 0.02))}
+    return Space(panda, FIXED | {name: Moving(shape, ALONG) for name, shape in parts.items()})
+
+
+@pytest.fixture(scope="module")
+def job(line):
+    return planners.plan_program(line, HOME, [Pick("part"), Place("part", SPOT), HOME])
+
+
+def is_free_throughout(space, motion, count=60):
+    return all(space.after(t).is_free(motion.at(t)) for t in np.linspace(0, motion.duration, count))
+
+
+@pytest.mark.parametrize("name", courses.HOMES)
+def test_coal_finds_no_contact_among_twenty_spheres(name):
+    oracle = Oracle(catalog.find(name).urdf, robots.load(name))
+    space, start, goal, ways = courses.spheres(name, oracle.robot, np.random.default_rng(5))
+    motion, direct = (planners.plan(one, start, goal) for one in (space, Space(oracle.robot)))
+    for tried, is_hit in ((motion, False), (direct, True)):
+        frames = {sphere: way(courses.instants(tried)) for sphere, way in ways.items()}
+        assert bool(courses.contacts(oracle, tried, space.scene, frames)) == is_hit
+    np.testing.assert_allclose(motion.end, goal)
+    np.testing.assert_array_equal(planners.plan(space, start, goal).coefficients, motion.coefficients)
+
+
+@pytest.mark.parametrize("name", courses.HOMES)
+def test_a_part_is_picked_from_a_running_belt_and_in_mujoco_too(name):
+    oracle = Oracle(catalog.find(name).urdf, robots.load(name))
+    case = courses.belt(name, oracle.robot, np.random.default_rng(5))
+    program = planners.plan_program(case.space, case.start, [Pick("part")])
+    contacts, off, slip = courses.audit_pick(oracle, case, program)
+    assert contacts == 0 and off < 1e-3 and slip < 1e-3
+    assert planners.verify(case.space, program) and courses.runs_in_mujoco(case, program)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"speed": 0.5}, {"duration": 6.0}, {"start_velocity": [0.3, 0]}, {"profile": "linear"}]
+)
+def test_a_plan_waits_for_what_it_cannot_go_round(gated, options):
+    motion = planners.plan(gated, A, B, **options)
+    assert motion.duration == pytest.approx(options.get("duration", motion.duration)) and motion.duration > 2
+    assert planners.verify(gated, motion) and is_free_throughout(gated, motion)
+    np.testing.assert_allclose(motion.at(0, 1), options.get("start_velocity", motion.at(0, 1)))
+
+
+def test_the_other_calls_wait_too(gated):
+    through = planners.plan_through(gated, {"a": A, "b": B})
+    (outcome,) = planners.plan_many([(gated, A, B)], workers=1)
+    ordered = planners.plan_program(gated, A, [AnyOrder([B, [0.9, 0.5]])])
+    assert ordered.order == (1, 0)
+    assert all(planners.verify(gated, motion) for motion in (through, outcome, ordered))
+    with pytest.raises(planners.PlanningError, match=r"needs .* more than the 1\.9 s"):
+        planners.plan(gated, [0.6, 0], [-0.6, 0], duration=1.9)
+
+
+def test_an_arm_that_cannot_wait_gets_out_of_the_way(two_links):
+    tip = two_links.fk(A).position
+    space = Space(two_links, {"ball": Moving(Sphere(0.04, at=tip + np.array([0, 0, 0.6])), (0, 0, -0.3))})
+    with pytest.raises(planners.NoRouteError, match=r"no wait gets this motion clear.*'ball'"):
+        planners.plan_program(space, A, [Wait(4)])
+    motion = planners.plan(space, A, A, duration=4)
+    assert motion.duration == pytest.approx(4) and is_free_throughout(space, motion)
+
+
+def test_an_arrival_leaves_time_for_what_follows_and_says_what_comes_later(two_links):
+    def falling(seconds):
+        start = two_links.fk(B).position + np.array([0, 0, seconds])
+        return Space(two_links, {"ball": Moving(Sphere(0.04, at=start), (0, 0, -1))})
+
+    soon = planners.plan(Space(two_links), A, B).duration + 0.3
+    assert planners.plan(falling(soon), A, B).proof.timing.clear_until == np.inf
+    hit_later = planners.plan(falling(soon + 3), A, B)
+    assert hit_later.proof.timing.clear_until == pytest.approx(soon + 3, abs=0.1) and "reaches its end" in repr(
+        hit_later
+    )
+    program = planners.plan_program(falling(soon + 3), A, [B, Wait(4)])
+    assert program.steps[1].start_time > soon + 3 and is_free_throughout(falling(soon + 3), program.trajectory)
+
+
+def test_a_goal_on_which_an_obstacle_stays_gives_way_to_the_next(two_links):
+    space = Space(two_links, {"ball": Moving(Sphere(0.04), {0: (0, 0, 2), 0.1: two_links.fk(B).position})})
+    assert planners.plan(space, A, [B, [2.9, -2.9]]).goal_index == 1
+    with pytest.raises(planners.NoRouteError, match=r"goal is not free at any time.*'ball'"):
+        planners.plan(space, A, B)
+
+
+def test_each_step_has_the_courses_at_its_own_time(line, job):
+    spaces = [(step.start_time, step.space) for step in job.steps] + [(job.trajectory.duration, job.space)]
+    for t, space in spaces:
+        assert space.scene["late"].at.position == pytest.approx((0.5, -1.4 + 0.25 * t, 0.02))
+    assert job.space.scene["part"].at.position == pytest.approx(SPOT, abs=1e-3) and "part" not in job.space.scene.moving
+    assert "late" in planners.plan_program(job.space, HOME, [Pick("late")]).space.held
+
+
+def test_a_program_is_verified_against_the_courses_of_the_world_that_is_given(line, job):
+    assert planners.verify(line, pickle.loads(pickle.dumps(job))).trajectory.proof.timing == job.trajectory.proof.timing
+    assert not planners.verify(line.after(0.1), job)
+    assert not planners.verify(line.with_scene(line.scene | {"part": CUBE}), job)
+    t = job.steps[1].start_time + 0.3
+    where = line.robot.fk(job.trajectory.at(t)).position
+    verdict = planners.verify(
+        line.with_scene(line.scene | {"bird": Moving(Sphere(0.01, at=where + t * 8 * ALONG), -8 * ALONG)}), job
+    )
+    assert verdict.violations[0].obstacle == "bird" and verdict.time < t
+
+
+def test_an_edit_brings_a_course_that_counts_from_the_programs_start(panda):
+    space, steps = Space(panda, FIXED), [Wait(0.5), EditScene({"part": Moving(CUBE, ALONG)}), Pick("part")]
+    program = planners.plan_program(space, HOME, steps)
+    t = dict(program.trajectory.marks)["grasp"]
+    assert panda.fk(program.trajectory.at(t)).position[1] == pytest.approx(-0.5 + 0.25 * t, abs=1e-3)
+    assert planners.verify(space, program)
+
+
+def test_a_goal_in_a_moving_frame_is_met_at_its_speed_and_followed(panda):
+    course = Moving(CUBE, {0: Pose((0.5, -0.4, 0.02)), 5: Pose((0.5, 0.6, 0.02), rpy=(0, 0, 1))})
+    space, ends = Space(panda, {"part": course}), [(0.02, 0, 0.1), (0.02, 0.03, 0.08)]
+    first, second = (PoseGoal(end, direction=(0, 0, -1), frame="part") for end in ends)
+    program = planners.plan_program(
+        space, HOME, [first, Output("glue", True), Wait(0.3), Line(second), Wait(0.2), HOME]
+    )
+    for step, end in zip((program.steps[2], program.steps[4]), ends, strict=True):
+        times = np.linspace(step.start_time, step.end_time, 201)
+        places = (course.pose_at(times).inverse() @ panda.fk(program.trajectory.at(times))).position
+        assert np.abs(places - end).max() < 1e-4
+        assert np.abs(np.diff(places, axis=0)).max() / (times[1] - times[0]) < 1e-3
+    assert planners.verify(space, program)
+    with pytest.raises(planners.PlanningError, match="must first be met by a Move"):
+        planners.plan_line(space, HOME, first)
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        {"belt": Moving(FIXED["belt"], ALONG)},
+        {"part": Moving(Box((0.04, 0.04, 0.008), at=(0.5, -0.5, 0.004)), ALONG)},
+        {"part": Moving(CUBE.moved((0.5, -20, 0.019)), ALONG)},
+        {"next": Moving(Box((0.04, 0.04, 0.2), at=(0.5, -0.61, 0.1)), ALONG)},
+    ],
+    ids=["the belt moves too", "flat", "far off and sunk in", "a tall neighbour"],
+)
+def test_other_belts(line, scene):
+    space = line.with_scene(line.scene | scene)
+    assert planners.verify(space, planners.plan_program(space, HOME, [Pick("part")]))
+
+
+def test_a_pick_keeps_the_pace_that_is_asked(line):
+    motion = planners.plan_program(line, HOME, [Pick("part")], speed=0.7, max_tool_speed=0.4).trajectory
+    times = np.linspace(0, motion.duration, 2000)
+    assert np.linalg.norm(np.diff(line.robot.fk(motion.at(times)).position, axis=0), axis=1).max() <= 0.401 * times[1]
+    assert (np.abs(motion.at(times, 2)) <= 0.49001 * line.robot.max_acceleration).all()
+    with pytest.raises(planners.PlanningError, match="keeping pace with 'part' takes"):
+        planners.plan_program(line, HOME, [Pick("part")], max_tool_speed=0.2)
+
+
+def test_a_part_that_gets_away_is_refused_with_by_how_much(line):
+    with pytest.raises(
+        planners.UnreachableError, match=r"leaves the workspace at .* s too soon.* mm further on"
+    ) as late:
+        planners.plan_pick(line.after(4), HOME, "part", SPOT)
+    with pytest.raises(planners.UnreachableError, match=r"not within reach.* out of reach by \d+") as gone:
+        planners.plan(line.after(8), HOME, ABOVE)
+    assert late.value.obstacle == "part" and 0.1 < late.value.value < 0.6 and 0.5 < gone.value.value < 1
+
+
+class Real(SimDriver):
+    """It notes when each command comes, and has a speed slider."""
+
+    simulated, slider = False, 1.0
+
+    def __init__(self, robot, clock):
+        super().__init__(robot, start=A)
+        self.clock, self.sent, self.usual_lag = clock, [], 0.05
+
+    def read(self):
+        return replace(super().read(), speed_scaling=self.slider)
+
+    def command(self, q):
+        self.sent.append(self.clock.now)
+        super().command(q)
+
+
+def test_a_timed_motion_starts_on_time_or_is_refused(gated):
+    motion, clock = planners.plan(gated, A, B), SimulatedClock()
+    with Real(gated.robot, clock) as driver:
+        for start_time, slider, words in ((None, 1, "start_time="), (0.0, 1, "50 ms late"), (1.0, 0.9, "slider")):
+            driver.slider = slider
+            with pytest.raises(robots.DriverError, match=words) as refusal:
+                robots.execute(motion, driver, clock=clock, start_time=start_time)
+            assert refusal.value.kind == "refused" and not driver.sent
+        driver.slider = 1.0
+        assert robots.execute(motion, driver, clock=clock, start_time=3.0).completed
+    assert driver.sent[0] == pytest.approx(3.0 - driver.usual_lag)
+
+
+@pytest.mark.parametrize("trouble", ["stall", "slider", "guard"])
+def test_a_timed_motion_that_falls_behind_brakes(gated, trouble):
+    motion, clock = planners.plan(gated, A, B), SimulatedClock()
+
+    def guard(trajectory, t):
+        if t > 1 and trouble == "guard":
+            return trajectory.braking(t, 1)
+        clock.now += 0.02 * (t > 1 and trouble == "stall")
+        driver.slider = 0.5 if t > 1 and trouble == "slider" else 1.0
+        return None
+
+    with Real(gated.robot, clock) as driver:
+        with pytest.raises(robots.DriverError, match="has braked"):
+            robots.execute(motion, driver, clock=clock, start_time=0.1, guard=guard)
+        assert driver.read().q[0] > 0
+    with pytest.raises(planners.PlanningError, match="changes a motion's timing"):
+        planners.Replanner(Space(gated.robot), motion)
+
+
+def test_a_program_grips_without_losing_time_and_stops_if_the_grip_fails(line, job):
+    with robots.connect("sim", line.robot, start=HOME, object_percent=50) as driver:
+        report = planners.run_program(job, driver, clock=SimulatedClock())
+    assert report and report.commanded[:, 7].min() == 0
+    np.testing.assert_allclose(report.commanded[:, :7], job.trajectory.at(report.times)[:, :7], atol=1e-9)
+    with robots.connect("sim", line.robot, start=HOME) as driver:
+        report = planners.run_program(job, driver, clock=SimulatedClock())
+    assert "did not take hold of 'part'" in report.reason and report.step == 0
+
+
+def test_a_hold_is_called_within_the_dwell_and_run_pick_plays_the_same(line):
+    plan, clock, calls = planners.plan_pick(line, HOME, "part", SPOT), SimulatedClock(), []
+    with robots.connect("sim", line.robot, start=HOME) as driver:
+        assert planners.run_pick(plan, driver, hold=lambda on: not calls.append((on, clock.now)), clock=clock)
+    marks = dict(plan.trajectory.marks)
+    assert [on for on, _ in calls] == [True, False] and all(step.proof.timing for step in plan.steps.values())
+    assert marks["descend"] < calls[0][1] < marks["grasp"] and marks["lower"] < calls[1][1] < marks["lower"] + 0.16
+    stop = threading.Event()
+    stop.set()
+    with robots.connect("sim", line.robot, start=HOME) as driver:
+        assert planners.run_pick(plan, driver, stop=stop, clock=clock).state == "stopped"
+
+
+FILE = """\
+version: 1
+robot: panda
+start: [0, -0.3, 0, -2.2, 0, 2, 0.8, 0.04]
+scene:
+  belt: {box: [0.3, 4, 0.04], at: [0.5, 0, -0.02]}
+  part: {box: [40mm, 40mm, 40mm], at: [0.5, -0.5, 0.02], velocity: [0, 25cm/s, 0]}
+  door: {box: [0.1, 0.1, 0.1], poses: [{time: 0, at: [0, 1, 1]}, {time: 2s, at: [0, 1, 2], rpy: [0, 0, 90deg]}]}
+program:
+  - pick: part
+  - place: part
+    to: [0.5, 0, 0.02]
+"""
+
+
+def test_a_problem_file_has_courses_and_keeps_them(tmp_path, no_waiting):
+    (path := tmp_path / "belt.yaml").write_text(FILE)
+    problem, saved = planners.load_problem(path), str(tmp_path / "motion.json")
+    assert problem.space.scene["door"].pose_at(1).rotvec == pytest.approx((0, 0, np.pi / 4))
+    assert main(["plan", str(path), "-o", saved]) == main(["verify", str(path), saved]) == 0
+    save_problem(problem, Origin(problem), tmp_path / "again.yaml")
+    for name, again in planners.load_problem(tmp_path / "again.yaml").space.scene.moving.items():
+        np.testing.assert_allclose(again.pose_at(1).matrix, problem.space.scene[name].pose_at(1).matrix, atol=1e-9)
+    path.write_text(FILE.replace("time: 2", "time: -2"))
+    with pytest.raises(robots.ModelError, match=r"belt\.yaml.*out of order"):
+        planners.load_problem(path)
