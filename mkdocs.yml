@@ -46,6 +46,7 @@ nav:
       - guides/welding.md
       - guides/cycle-time.md
       - guides/two-arms.md
+      - guides/conveyor.md
       - guides/policy.md
       - viewer.md
       - moveit.md

@@ -20,7 +20,7 @@ import robots
 from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
-_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "carry.gif")
+_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "conveyor.png", "carry.gif")
 # For each guide that plans a program: a step, how far through it the arm is, and where the camera stands and looks.
 _PHOTOGRAPHS = {
     "machine-tending": (5, 0.0, (0.55, 1.2, 0.75), (0.36, 0.1, 0.27)),
@@ -104,12 +104,32 @@ def draw_policy(names: dict[str, Any], path: str) -> None:
     figure.savefig(path)
 
 
+def draw_conveyor(names: dict[str, Any], path: str) -> None:
+    motion, figure = names["program"].trajectory, Figure(figsize=(8, 4.2), layout="constrained")
+    t, marks = np.linspace(0, motion.duration, 400), dict(motion.marks)
+    along, up = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
+    for name, part in cspace.Scene(names["scene"]).moving.items():
+        y, is_picked = part.pose_at(t).position[:, 1], name == "part"
+        label = {"part": "the part", "ahead": "its neighbours"}.get(name)
+        along.fill_between(
+            t, y - 0.02, y + 0.02, color="#f08c00" if is_picked else "grey", alpha=0.5, lw=0, label=label
+        )
+    for ax, values in zip((along, up), names["arm"].fk(motion.at(t)).position.T[1:], strict=True):
+        ax.plot(t, values, color="#14409c", label="the tool")
+        ax.axvspan(marks["descend"], marks["grasp"], color="#2f9e44", alpha=0.2, lw=0, label="it grips")
+    along.set(ylabel="along the belt (m)")
+    up.set(xlabel="time (s)", ylabel="height (m)", xlim=(0, motion.duration), ylim=(0, None))
+    along.legend(loc="lower right", ncols=2)
+    figure.savefig(path)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), mock.patch("planners.show"):
         shutil.copytree(_ROOT / "examples", "examples")
         for page in _ROOT.glob("docs/tutorial/*.md"):
             run_page(page)
         draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
+        draw_conveyor(run_page(_ROOT / "docs/guides/conveyor.md"), "conveyor.png")
         command(["pick", "examples/carry.yaml", "-o", "carry.gif"])
         draw_proof("proof.png")
         for name in _MADE:
