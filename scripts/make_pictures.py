@@ -109,8 +109,9 @@ def draw_conveyor(names: dict[str, Any], path: str) -> None:
     t, marks = np.linspace(0, motion.duration, 400), dict(motion.marks)
     along, up = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
     for name, part in cspace.Scene(names["scene"]).moving.items():
-        y, is_picked = part.pose_at(t).position[:, 1], name == "part"
+        y, is_picked = part.pose_at(t).position[:, 1].copy(), name == "part"
         label = {"part": "the part", "ahead": "its neighbours"}.get(name)
+        y[is_picked & (t > marks["grasp"])] = np.nan
         along.fill_between(
             t, y - 0.02, y + 0.02, color="#f08c00" if is_picked else "grey", alpha=0.5, lw=0, label=label
         )

@@ -12,9 +12,9 @@ from robots.model.earlier_versions import had_dynamics
 from robots.model.robot import has_dynamics, joint_space_of
 from robots.trajectory import polynomials
 from robots.trajectory.curve import MAX_DEVIATION
-from robots.trajectory.editing import is_proven_for
+from robots.trajectory.editing import is_proven_for, is_timed
 from robots.trajectory.proof import digest_version_of
-from robots.trajectory.rates import jumps
+from robots.trajectory.rates import jumps, velocity_jumps
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -52,6 +52,8 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
     proven = is_proven_for(trajectory, robot)
     if not (driver.simulated or unproven or proven):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
+    if is_timed(trajectory) and len(trajectory.limited) > 1 and velocity_jumps(trajectory, robot.max_velocity)[-1].any():
+        raise DriverError("this part of a pick ends at the pace of its object, and not at rest; play the whole pick")
     loadings = trajectory.proof.loadings if trajectory.proof and not unproven else ()
     # A simulator plays what was planned for any robot, unless a torque was asked for.
     kept = {loading.dynamics for loading in loadings if proven or not loading.dynamics.is_default}

@@ -83,7 +83,7 @@ class Moving(Shape):
         at = trusted_pose(_frames(legs, np.array([since]))[0])
         legs[:, BEGINS] -= since
         legs[0, :VELOCITY] = 0.0, *at.position, *at.rotation.ravel()
-        content = [shape.content_digest.hex(), legs + 0.0]
+        content: list[Any] = [shape.content_digest.hex(), legs + 0.0]
         self._define(at, "Moving", content, shape=shape.moved(at), motion=motion, _legs=read_only(legs))
         return self
 

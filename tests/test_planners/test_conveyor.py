@@ -270,6 +270,9 @@ def test_a_hold_is_called_within_the_dwell_and_run_pick_plays_the_same(line):
     marks = dict(plan.trajectory.marks)
     assert [on for on, _ in calls] == [True, False] and all(step.proof.timing for step in plan.steps.values())
     assert marks["descend"] < calls[0][1] < marks["grasp"] and marks["lower"] < calls[1][1] < marks["lower"] + 0.16
+    descent = plan.steps["descend"]
+    with SimDriver(line.robot, start=descent.start) as driver, pytest.raises(robots.DriverError, match="not at rest"):
+        robots.execute(descent, driver, clock=clock)
     stop = threading.Event()
     stop.set()
     with robots.connect("sim", line.robot, start=HOME) as driver:

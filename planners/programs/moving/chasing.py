@@ -240,7 +240,7 @@ class Picking:
         meeting = Meeting(
             self.moment, self._space, self._options, step.obstacle, aim, places, lead, tail, self._hand, over
         )
-        return meeting.outcomes(lambda one, factor: self._attempt(meeting, grasps[one.index], one, factor), rest)
+        return meeting.outcomes(lambda one, factor: self._attempt(meeting, grasps[one.place], one, factor), rest)
 
     def _over_neighbours(self, way: FloatArray) -> float:
         """The factor by which a way must be longer, if what rides beside the object stands higher than it does."""
@@ -278,7 +278,7 @@ class Picking:
 
     def _attempt(self, meeting: Meeting, grasp: Grasp, candidate: Candidate, factor: float) -> Moment:
         moment, step, handling, options = self.moment, self.step, self._handling, self._options
-        name, place, there = step.obstacle, meeting.places[candidate.index], self._obstacle.pose_at(candidate.t)
+        name, place, there = step.obstacle, meeting.places[candidate.place], self._obstacle.pose_at(candidate.t)
         if grasp.spins:
             spun = place.frame.copy()
             tool = kinematics_of(self._space.robot).link_frame(candidate.q, handling.tool)

@@ -95,7 +95,7 @@ class Following:
         """
         offsets, jaws = (np.array([phases[0][column], *(phase[column] for phase in phases)]) for column in (1, 2))
         shifts = np.diff(offsets, axis=0).any(axis=1)
-        keeps_pace = ~shifts
+        keeps_pace = np.array(~shifts)
         keeps_pace[[0, -1]] = False
         counts = np.ceil(np.array([phase.seconds for phase in phases]) / KNOT - 1e-9).astype(np.int64)
         settling = _SETTLING * shifts * np.array([np.roll(keeps_pace, 1), np.roll(keeps_pace, -1)])

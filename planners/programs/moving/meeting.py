@@ -51,11 +51,11 @@ class Place(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """The arm at place number `index` at the time `t`."""
+    """The arm at place number `place` at the time `t`."""
 
     t: float
     q: FloatArray
-    index: int
+    place: int
 
 
 class TooLowError(PlanningError):
@@ -188,7 +188,7 @@ class Meeting:
             self._first_reached = min(self._first_reached, t.min())
             rows, tried = np.flatnonzero(is_met.all(axis=0) & (soonest <= t)), dict[float, int]()
             rows = rows[np.lexsort((soonest[rows], t[rows]))]
-            is_touching = validator_of(self.space).are_touching(q[rows]) if len(rows) else []
+            is_touching = validator_of(self.space).are_touching(q[rows]) if len(rows) else rows
             for row, touches in zip(rows.tolist(), is_touching, strict=True):
                 time = float(t[row])
                 # One that is blocked is tried only to learn why.
@@ -226,11 +226,11 @@ class Meeting:
                 "on. Start sooner or nearer, or slow its course"
             )
         elif was_reached:
-            failure = f" ({self._failures[0]})" if self._failures else ""
+            first = f" ({self._failures[0]})" if self._failures else ""
             message = (
                 f"{self.name!r} leaves the workspace too soon: the arm must follow it for "
                 f"{self.lead + self.tail:.2f} s, and has it within reach for "
-                f"{self._last_reached - self._first_reached:.2f} s{failure}. Slow its course"
+                f"{self._last_reached - self._first_reached:.2f} s{first}. Slow its course"
             )
             fault = Cause("out of reach", link=fault.link)
         else:

@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Scheduling:
                     )
                     raise step.blame(PlanningError(message, cause=Cause("input", obstacle=named[0])))
                 others = list(itertools.takewhile(functools.partial(_stays_on, named[0]), steps[index:]))
-                stage, index = functools.partial(_meet, step, others), index + len(others)
+                stage, index = functools.partial(_meet, cast(Move, step), others), index + len(others)
             else:
                 # A way in or out that grows into a free move would leave the arm nowhere to wait.
                 run.append(step.changed(way=step.way._replace(blend=0.0)) if isinstance(step, Pick | Place) else step)
@@ -236,7 +236,7 @@ def _edit(step: EditScene, moment: Moment, is_last: bool) -> Iterator[tuple[Mome
     # What was still and now moves leaves the still scene.
     shapes = {name: None if name in moving else one for name, one in step.shapes.items()}
     gone = [name for name, one in shapes.items() if one is None and name not in (*here.space.scene, *here.space.held)]
-    shapes = {name: one for name, one in shapes.items() if name not in gone or name not in before | moving}
+    shapes = {name: one for name, one in shapes.items() if name not in gone or name not in {*before, *moving}}
     (part,), _ = step.changed(shapes=shapes).planned(here, ())
     with step.blamed():
         done = moment.then(part, moment.traffic.beside(part.space, moving))
