@@ -15,6 +15,7 @@ from cspace.space import Space, changed, validator_of
 from planners.inverse_kinematics.solver import IkSolver
 from planners.servo.servo import unguarded_servo
 from robots.control.tracking.commanded_path import CommandedPath
+from robots.geometry.moving import Moving
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
 from robots.model.building.planar_arm import planar
 from robots.model.robot import dynamics_of
@@ -81,6 +82,8 @@ def warm_everything() -> None:
     planners.plan(rail, *ends)
     projected(validator_of(rail), np.array(_START))
     space.distances(_START)
+    passing = space.with_scene({"ball": Moving(Sphere(0.02, at=(0.4, -0.3, 0.1)), (0, 0.1, 0))})
+    planners.verify(passing, planners.plan(passing, _START, planners.PoseGoal((0, 0, -0.1), frame="ball")))
     CommandedPath(space.robot, np.array(_START), 1)
     space.without_robot(PointCloud([(0, 0, 0), (1, 1, 1)], 0.01), _START)
     OccupancyGrid((1, 1, 1), 0.5).fused(

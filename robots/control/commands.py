@@ -52,7 +52,11 @@ def check_playable(trajectory: Trajectory, driver: Driver, unproven: bool, veloc
     proven = is_proven_for(trajectory, robot)
     if not (driver.simulated or unproven or proven):
         raise DriverError("the trajectory has no proof for this robot; plan or verify it, or pass unproven=True")
-    if is_timed(trajectory) and len(trajectory.limited) > 1 and velocity_jumps(trajectory, robot.max_velocity)[-1].any():
+    if (
+        is_timed(trajectory)
+        and len(trajectory.limited) > 1
+        and velocity_jumps(trajectory, robot.max_velocity)[-1].any()
+    ):
         raise DriverError("this part of a pick ends at the pace of its object, and not at rest; play the whole pick")
     loadings = trajectory.proof.loadings if trajectory.proof and not unproven else ()
     # A simulator plays what was planned for any robot, unless a torque was asked for.

@@ -239,3 +239,11 @@ def test_a_guard_that_raises_has_the_controller_play_a_stop_first(panda, motion)
     speeds = np.abs(np.diff(arm.targets, axis=0)).max(axis=1) / 0.002
     assert speeds.max() > 0.5 and not speeds[-20:].any() and np.abs(arm.targets[-1] - GOAL).max() > 0.1
     assert np.abs(np.diff(speeds)).max() / 0.002 < 1.1 * panda.max_acceleration.max()
+
+
+def test_a_controller_plays_a_motion_among_moving_obstacles_on_time(panda):
+    space = cspace.Space(panda, {"ball": cspace.Moving(cspace.Sphere(0.1, at=(2, 2, 2)), (0, 0.25, 0))}, margin=0.01)
+    timed, arm = planners.plan(space, PANDA_READY, GOAL, speed=0.7), PlayingArm(panda)
+    assert robots.execute(timed, arm, clock=arm, start_time=0.5).completed
+    due = timed.at(0.002 * np.arange(len(arm.history)) - 0.5)
+    assert np.linalg.norm(panda.fk(np.array(arm.history)).position - panda.fk(due).position, axis=1).max() < 0.01

@@ -22,6 +22,7 @@ from planners.goals.active_joints import moving
 from planners.goals.deadline import unless_refused
 from planners.programs.free_move import free_move
 from planners.programs.options import Options
+from planners.search.idle_branches import idle_branches
 from robots.model.robot import joint_space_of
 from robots.trajectory.editing import at_rest, lasting
 from robots.trajectory.trajectory import Trajectory, joined
@@ -32,6 +33,8 @@ DELAYS = np.append(0.0, np.cumsum(0.02 * 1.01 ** np.arange(900)))
 # The poses that are tried at an effort of 1: at most, and after a way has been found that is not a prompt one. They
 # were chosen on benchmarks/courses.py.
 TRIES, _TRIES_TO_IMPROVE = 4000, 60
+# Until so many have failed, an arm or a branch that starts at its goal stays still.
+_TRIES_WITH_BRANCHES_STILL = 100
 # A way is prompt if it takes no more than this many times as long as the move would with nothing in its way.
 _PROMPT = 1.6
 # A way that leaves the arm less time to rest than it should have counts as so many seconds later.
@@ -170,8 +173,10 @@ class Transit:
         robot = moving(space, options.joints).robot if options.joints else space.robot
         joints, random, nodes = joint_space_of(robot), np.random.default_rng(options.seed), [root]
         scales = joints.active * np.minimum(np.ptp(joints.finite_range, axis=0) / math.pi, 1.0)
+        idle = idle_branches(robot, np.array([direct.start, direct.end]))
+        busy = scales * ~np.any([np.zeros_like(joints.active), *idle], axis=0)
         edges = validator_of(no_nearer(space, [direct.start]))
-        left = round(self.tries * options.effort)
+        left, tried = round(self.tries * options.effort), 0
         while left > 0 and (best is None or best[0] > self._prompt):
             left = min(left, round(_TRIES_TO_IMPROVE * options.effort)) - 1 if best else left - 1
             options.deadline.check("no way among the moving obstacles was settled on; one may still exist")
@@ -180,7 +185,9 @@ class Transit:
             node = root if random.random() < 0.15 else max((nodes[row] for row in picked), key=lambda one: one.until)
             towards = direct.at(direct.duration * min(1.3 * random.random(), 1.0))
             q = node.q + (towards - node.q) * random.random() ** 0.5 * (random.random() < 0.7)
-            q += scales * random.normal(size=len(q)) * math.exp(random.uniform(*_SPREADS)) * (random.random() < 0.9)
+            may_move = busy if busy.any() and (best or tried < _TRIES_WITH_BRANCHES_STILL) else scales
+            tried += 1
+            q += may_move * random.normal(size=len(q)) * math.exp(random.uniform(*_SPREADS)) * (random.random() < 0.9)
             q = np.where(scales > 0, q.clip(robot.lower, robot.upper), q)
             if not edges.are_edges_free(node.q[None], q[None])[0] or not validator_of(space).are_free(q[None])[0]:
                 continue
