@@ -53,7 +53,7 @@ def read_obstacle(entry: Entry) -> Shape:
         raise entry.error(f"{entry.label!r} may have a velocity or poses, but not both")
     if "velocity" in fields:
         with fields["velocity"].blamed():
-            return Moving(shape, fields["velocity"].numbers(3, "m/s"))
+            return Moving(shape, fields["velocity"].numbers(3, "m"))
     if "poses" not in fields:
         return shape
     poses = [_timed_pose(item.mapping(("time", *POSE_KEYS), ["time"]), shape) for item in fields["poses"].items()]

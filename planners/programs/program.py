@@ -315,12 +315,14 @@ def assembled(space: Space, steps: Sequence[Step], parts: Sequence[Part], durati
         Stretch(start, _named(motion, names), plain[id(group[0].space)], group) for start, motion, group in rows
     ]
     ends = dict(whole.marks)
-    spaces = {name: (one.space, one.start) for one in stretches[::-1] for part in one.parts for name, _ in part.marks}
+    # A step ends in the space of its own part, though that is not played if a later one supersedes it.
+    starts_of = {name: one.start for one in stretches[::-1] for part in one.parts for name, _ in part.marks}
+    spaces = {name: plain[id(part.space)] for part in parts[::-1] for name, _ in part.marks}
     ends[steps[-1].end_mark] = whole.duration
     done, t = [], ends.get(f"{END_MARK}{_BEFORE_THE_STEPS}", 0.0)
     for step in steps:
         done.append(PlannedStep(step, t, t := min(ends.get(step.end_mark, t), whole.duration), space))
-        space, time_zero = spaces.get(step.end_mark, (space, done[-1].start_time))
+        space, time_zero = spaces.get(step.end_mark, space), starts_of.get(step.end_mark, done[-1].start_time)
         if space.scene.moving and t > time_zero:
             space = space.after(t - time_zero)
     marks = [(name, t) for name, t in whole.marks if not name.startswith(END_MARK)]

@@ -41,6 +41,7 @@ SHAPES = [
             cspace.Box((0.1, 0.05, 0.05), at=robots.Pose((0, 0, -0.05), rpy=(0, np.pi / 2, 0))),
         ]
     ),
+    cspace.Moving(cspace.Box((0.1, 0.1, 0.2)), (0, 0, 1)),
     Cube(0.2),
 ]
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: type(shape).__name__)
@@ -54,8 +55,8 @@ def test_no_kind_of_shape_is_left_out():
     exported = (getattr(package, name) for package in (robots, cspace) for name in package.__all__)
     kinds = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, robots.Shape)} - {robots.Shape}
     assert kinds == set(map(type, SHAPES)) - {Cube}
-    # A grid is made from depth frames, so nobody types one into a file.
-    assert len(scene_files._READERS) == len(kinds - {cspace.OccupancyGrid})
+    # A grid is made from depth frames, so nobody types one into a file. There, any shape with a course is Moving.
+    assert len(scene_files._READERS) == len(kinds - {cspace.OccupancyGrid, cspace.Moving})
 
 
 @each_shape
