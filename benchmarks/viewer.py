@@ -26,7 +26,7 @@ def main() -> None:
             times = []
             for place in middle + random.uniform(-1, 1, (205, 3)) * spread:
                 began = time.perf_counter()
-                viewer._respond({"drag": partial(getattr(viewer._session, edit), place)}, {"drag"})
+                viewer._respond([("drag", partial(getattr(viewer._session, edit), place))])
                 times.append(1000 * (time.perf_counter() - began))
         print(f"| {label} | {np.median(times[5:]):.0f} ms | {max(times[5:]):.0f} ms |")
 

@@ -15,7 +15,8 @@ from robots.trajectory.plots import plain
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
-_OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#7fb685", "#a58ac9", "#e8b93e", "#d98cb3", "#6fb7b7", "#a9745b")
+# None is green, which stands for a goal.
+_OBSTACLE_COLOURS = ("#c9a66b", "#e0685c", "#f2c21b", "#a58ac9", "#e8894a", "#d98cb3", "#6fb7b7", "#a9745b")
 _PATH_COLOURS = ("#14409c", "#0b7a3b", "#111111", "#8a1c7c")
 _SELF_COLOUR, _BLOCKED_COLOUR, _SEARCHED_COLOUR = "#7d8590", "#555555", "#cfe4fa"
 _MAX_NAMED = 12

@@ -115,12 +115,21 @@ def keyword(robot: Robot, key: str, value: Any) -> Any:
     return value if isinstance(value, str | bool) else np.asarray(value).tolist()
 
 
+def kind_of(given: Step) -> str | None:
+    """Its key in a file, if it has one."""
+    return next((name for name, kind in KINDS.items() if type(given) is kind.step), None)
+
+
+def values_of(given: Step) -> dict[str, Any]:
+    """By keyword."""
+    return vars(given) | (given.way._asdict() if isinstance(given, Pick | Place) else {})
+
+
 def step(robot: Robot, given: Step, geometry: Geometry) -> dict[str, Any]:
     """With the keywords that are not as they are by default."""
-    name = next((name for name, kind in KINDS.items() if type(given) is kind.step), None)
+    name, held = kind_of(given), values_of(given)
     if name is None:
         raise PlanningError(f"a problem file cannot hold a {type(given).__name__}")
-    held = vars(given) | (given.way._asdict() if isinstance(given, Pick | Place) else {})
     defaults = {**inspect.signature(Step).parameters, **inspect.signature(type(given)).parameters}
     own = (key for key in KINDS[name].keywords if not np.array_equal(held[key], defaults[key].default))
     return {name: _subject(robot, given, geometry)} | {key: keyword(robot, key, held[key]) for key in own}

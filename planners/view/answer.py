@@ -1,9 +1,10 @@
 """What the viewer has to show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cspace.maps.map import Map
 from cspace.space import Space
+from planners.programs.step import Step
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -25,9 +26,13 @@ class Answer:
     map: Map | None = None
     cells: FloatArray | None = None
     edges: FloatArray | None = None
-    # For a recording: what the arm was told to do, and the efforts that it measured at each knot.
+    # For a program: when each step begins and ends, in seconds; or the step that could not be planned.
+    times: dict[Step, tuple[float, float]] = field(default_factory=dict)
+    failed: Step | None = None
+    # For a recording: what the arm was told to do, the efforts that it measured at each knot, and a tick's seconds.
     commanded: Trajectory | None = None
     efforts: FloatArray | None = None
+    tick: float = 0.0
     # If so, the motion is the last moments of an arm that is still running.
     is_live: bool = False
 

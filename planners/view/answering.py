@@ -16,6 +16,8 @@ from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
 from planners.programs.pick_plan import PickPlan
 from planners.programs.program import Program, first_space
+from planners.programs.step import Step
+from planners.programs.steps.any_order import each_step
 from planners.programs.verifying import stages_in, verify
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
@@ -37,7 +39,7 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
     try:
         if problem.program:
             how = f"{_own_planner(problem)} planned each free move."
-            return of_program(space, problem.plan_program(), how)
+            return of_program(space, replace(problem, step_lines=[]).plan_program(), problem.program, how)
         if problem.pick:
             job = plan_of(problem, start, problem.options.get("speed", 1.0))
             return straight_pick(job) if question.straight else of_pick(job, _own_planner(problem))
@@ -123,7 +125,8 @@ def _of_failure(problem: Problem, error: PlanningError) -> Answer:
     touching = touching_in(space, start) if start_fault else frozenset()
     cause = str(error).replace(repr(goal), "the goal") if isinstance(goal, PoseGoal) else str(error)
     message = f"There is no plan: {cause.removesuffix('.')}."
-    return Answer(message, start, q, is_fault=True, goal_usable=bool(start_fault), touching=touching)
+    failed = dict(enumerate(each_step(problem.program))).get(-1 if error.step is None else error.step)
+    return Answer(message, start, q, is_fault=True, goal_usable=bool(start_fault), touching=touching, failed=failed)
 
 
 def of_pick(job: PickPlan, planner: str | None = None) -> Answer:
@@ -134,12 +137,15 @@ def of_pick(job: PickPlan, planner: str | None = None) -> Answer:
     )
 
 
-def of_program(space: Space, program: Program, how: str = "") -> Answer:
+def of_program(space: Space, program: Program, written: list[Step], how: str = "") -> Answer:
     shown = _proven(program.trajectory, how, "program")
     if space is not first_space(program) and not (verdict := verify(space, program)):
         shown = replace(shown, message=f"It fails at {verdict.time:.2f} s: {verdict.violation}.", is_fault=True)
     stages = stages_in(space, program)
-    return replace(shown, stages=tuple(stages) if stages[1:] else ())
+    times = {
+        step: (done.start_time, done.end_time) for step, done in zip(each_step(written), program.steps, strict=True)
+    }
+    return replace(shown, stages=tuple(stages) if stages[1:] else (), times=times)
 
 
 def of_pose(space: Space, q: FloatArray) -> Answer:

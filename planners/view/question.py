@@ -16,6 +16,7 @@ from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
 from planners.problems.problem import Problem
+from planners.programs.step import Step
 from planners.view.map_choice import leaves_the_map, mapped
 from robots.geometry.pose import Pose, frame_about
 from robots.geometry.shapes import Shape
@@ -41,14 +42,34 @@ class Target:
     pose: Pose
     orientation: Orientation = "any"
 
-    def as_goal(self, like: PoseGoal | None) -> PoseGoal:
+    @classmethod
+    def of(cls, asked: PoseGoal, link: str, now: Pose) -> Target:
+        """What the goal leaves open is as it is `now`."""
+        if asked.pose:
+            return cls(link, asked.pose, "pose")
+        matrix = now.matrix.copy()
+        matrix[:3, 3] = asked.position
+        if asked.direction is not None and not np.allclose(now.rotation @ asked.axis, asked.direction, atol=1e-9):
+            matrix[:3, :3] = frame_about(asked.direction) @ frame_about(asked.axis).T
+        return cls(link, Pose.from_matrix(matrix), "any" if asked.direction is None else "direction")
+
+    @property
+    def placement(self) -> Pose | FloatArray:
+        """For an object."""
+        return self.pose.position if self.orientation == "any" else self.pose
+
+    def as_goal(self, like: PoseGoal | None, tool: str, frame: str | Pose | None = None) -> PoseGoal:
         """With the axis and the tolerances of the goal that it replaces."""
         like = like or PoseGoal(self.pose.position)
+        direction = self.pose.rotation @ like.axis
+        if like.direction is not None and np.allclose(direction, like.direction):
+            direction = like.direction
         return PoseGoal(
             self.pose if self.orientation == "pose" else self.pose.position,
-            direction=self.pose.rotation @ like.axis if self.orientation == "direction" else None,
+            direction=direction if self.orientation == "direction" else None,
             axis=like.axis,
-            link=self.link,
+            link=like.link if self.link == tool else self.link,
+            frame=frame,
             position_tolerance=like.position_tolerance,
             angle_tolerance=like.angle_tolerance,
         )
@@ -89,13 +110,7 @@ class Question:
         # A goal in a moving frame has no place of its own in the world.
         if asked is None or isinstance(asked.link, Between):
             return Target(link, now)
-        if asked.pose:
-            return Target(link, asked.pose, "pose")
-        matrix = now.matrix.copy()
-        matrix[:3, 3] = asked.position
-        if asked.direction is not None and not np.allclose(now.rotation @ asked.axis, asked.direction, atol=1e-9):
-            matrix[:3, :3] = frame_about(asked.direction) @ frame_about(asked.axis).T
-        return Target(link, Pose.from_matrix(matrix), "any" if asked.direction is None else "direction")
+        return Target.of(asked, link, now)
 
     @property
     def path_in_the_world(self) -> list[PoseGoal]:
@@ -118,8 +133,7 @@ class Question:
         if end == "start":
             return replace(self, problem=replace(problem, start=self._start_at(target), has_start=True))
         if problem.pick:
-            to = target.pose.position if target.orientation == "any" else target.pose
-            return replace(self, problem=replace(problem, pick=problem.pick | {"to": to}))
+            return replace(self, problem=replace(problem, pick=problem.pick | {"to": target.placement}))
         on_the_map = self._on_the_map(target)
         return replace(
             self, problem=replace(problem, goals=[self._goal_at(target) if on_the_map is None else on_the_map])
@@ -127,7 +141,7 @@ class Question:
 
     def _start_at(self, target: Target) -> FloatArray:
         """A free pose if there is one. If there is only one that collides, that shows why."""
-        space, goal = self.problem.space, target.as_goal(None)
+        space, goal = self.problem.space, target.as_goal(None, self.problem.space.robot.tool)
         with contextlib.suppress(UnreachableError):
             return ik(space, goal, self.base_start).q
         return ik(space.robot, goal, self.base_start).q
@@ -165,7 +179,12 @@ class Question:
                 part = {name: value for name, value in values.items() if name not in moving}
             if part and part is not replaced:
                 others.append(part)
-        return AllOf(target.as_goal(replaced), *others) if others else target.as_goal(replaced)
+        goal = target.as_goal(replaced, robot.tool)
+        return AllOf(goal, *others) if others else goal
+
+    def with_program(self, steps: list[Step]) -> Question:
+        problem = replace(self.problem, program=steps, goals=[], step_lines=[])
+        return replace(self, problem=problem, base_goal=None, straight=False)
 
     def with_obstacle(self, name: str, shape: Shape | None) -> Question:
         """None deletes it."""

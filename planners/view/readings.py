@@ -1,4 +1,4 @@
-"""The nearest pairs at a pose, and how much of its limits a motion uses."""
+"""The nearest pairs at a pose, where margins gave way, and how much of its limits a motion uses."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,17 @@ import numpy as np
 from cspace.loads import dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Distance
+from planners.programs.step import Step
 from planners.view.answer import Answer
+from robots.model.robot import joint_space_of
+from robots.trajectory.proof import UNAVOIDABLE
 from robots.values import FloatArray
 
 # Measuring costs more the further it looks, so it looks further only while it has found no obstacle. In metres.
 REACHES = (0.03, 0.15, 1.0)
 _SAMPLES = 400
+# Only so many of the places where a margin gave way are looked up, the closest first.
+_MAX_GAVE_WAY = 24
 
 
 def nearest_pairs(space: Space, q: FloatArray) -> tuple[Distance | None, Distance | None]:
@@ -23,6 +28,36 @@ def nearest_pairs(space: Space, q: FloatArray) -> tuple[Distance | None, Distanc
             break
     outer, own = ([pair for pair in pairs if (pair.other in space.scene) == wanted] for wanted in (True, False))
     return next(iter(outer), None), next(iter(own), None)
+
+
+@dataclass(frozen=True)
+class GaveWay:
+    """The closest pair at a pose where margins gave way. `point` is between the two, if they are apart."""
+
+    words: str
+    time: float
+    step: Step | None
+    point: FloatArray | None
+
+
+def where_margins_gave_way(answer: Answer, first: Space) -> list[GaveWay]:
+    """In the order of their times, which are those of the nearest knots."""
+    motion, found = answer.trajectory, dict[object, GaveWay]()
+    if not (motion and motion.proof and motion.proof.reliefs):
+        return []
+    poses, joints = motion.at(motion.times), joint_space_of(first.robot)
+    for relief in sorted(motion.proof.reliefs, key=lambda relief: relief.margin):
+        key = (relief.link, relief.other) if relief.reason == UNAVOIDABLE else relief.end
+        if key in found or len(found) == _MAX_GAVE_WAY:
+            continue
+        knot = int(np.abs(joints.difference(poses, np.array(relief.end))).max(axis=1).argmin())
+        time, names = float(motion.times[knot]), {relief.link, relief.other}
+        pairs = answer.space_at(time, first).distances(poses[knot], relief.margin + REACHES[0])
+        point = next(((one.point + one.other_point) / 2 for one in pairs if {one.link, one.other} == names), None)
+        steps = (step for step, (start, end) in answer.times.items() if start < end and start <= time <= end + 1e-9)
+        step = None if relief.reason == UNAVOIDABLE else next(steps, None)
+        found[key] = GaveWay(str(relief), time, step, point if point is not None and np.isfinite(point).all() else None)
+    return sorted(found.values(), key=lambda one: one.time)
 
 
 @dataclass(frozen=True)
@@ -50,6 +85,9 @@ def usage_of(answer: Answer, first: Space) -> Usage:
     )
     efforts, note = np.full(q.shape, np.nan), "Torques are of the rigid-body model, with no friction."
     if answer.commanded and motion:
+        # A tick that follows a late one is short, but the arm was still sent a whole tick's travel.
+        spans = np.diff(motion.times)[motion.times.searchsorted(inside, "right") - 1]
+        speeds = speeds * (spans / np.maximum(spans, answer.tick))[:, None]
         note = "This recording holds no torques." if answer.efforts is None else "Torques are as the arm measured them."
         if answer.efforts is not None:
             efforts = answer.efforts[np.minimum(motion.times.searchsorted(times), len(answer.efforts) - 1)]

@@ -11,6 +11,8 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.view.answer import Answer
 from robots.control.flight_log import FlightLog, last_ticks
+from robots.control.safety import weights_of
+from robots.drivers.driver import Driver
 from robots.errors import listed
 from robots.model.configuration import Configuration, as_configuration
 from robots.trajectory.trajectory import Trajectory
@@ -25,12 +27,27 @@ def of_log(space: Space, log: FlightLog) -> Answer:
         raise PlanningError("the flight log holds no ticks, so there is nothing to replay")
     shown = _recorded(space, log)
     ending = "It has no end: its process died, or is still running" if log.ending is None else f"It ended: {log.ending}"
-    lag = np.abs(log.measured - log.commanded).max()
     message = (
         f"A flight log of {shown.duration:.2f} s, as measured, not proven. {ending}. "
-        f"The green arm is as commanded; a joint was up to {lag:.3f} rad or m from it."
+        f"The green arm is as commanded; the arm was at most {_off_path(space, log):.4f} rad off its path."
     )
     return replace(shown, message=message, is_fault=log.ending not in (None, "completed", "stopped"))
+
+
+def _off_path(space: Space, log: FlightLog) -> float:
+    """As a run reports it: each reading is held against the latest commands before it, since lag is no error."""
+    columns = [log.joint_names.index(name) for name in space.robot.joint_names]
+    measured, weights = log.measured[:, columns], weights_of(space.robot)
+    sent, errors = np.vstack([measured[:1], log.commanded[:, columns]]), np.full(len(measured), np.inf)
+    for age in range(min(int(Driver.most_lag / (_tick_of(log) or 0.01)) + 2, len(measured))):
+        apart = np.abs(measured[age:] - sent[: len(measured) - age]) * weights
+        errors[age:] = np.minimum(errors[age:], apart.max(axis=1))
+    return float(errors.max())
+
+
+def _tick_of(log: FlightLog) -> float:
+    rate = log.header.get("rate")
+    return 1 / rate if isinstance(rate, int | float) and 0 < rate < 1e5 else 0.0
 
 
 def _recorded(space: Space, log: FlightLog) -> Answer:
@@ -42,7 +59,7 @@ def _recorded(space: Space, log: FlightLog) -> Answer:
     cells = np.ix_(rows, np.array([log.joint_names.index(name) for name in names]))
     measured, commanded = (_through(names, log.times[rows], poses[cells]) for poses in (log.measured, log.commanded))
     efforts = None if log.effort is None else log.effort[cells]
-    return Answer("", measured.start, commanded.end, measured, commanded=commanded, efforts=efforts)
+    return Answer("", measured.start, commanded.end, measured, commanded=commanded, efforts=efforts, tick=_tick_of(log))
 
 
 def _through(names: tuple[str, ...], times: FloatArray, poses: FloatArray) -> Trajectory:

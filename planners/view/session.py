@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,6 +16,9 @@ from cspace.space import Space
 from planners.errors import PlanningError
 from planners.problems.problem import is_problem_file
 from planners.problems.saving import UNKNOWN_ROBOT, Origin, save_problem
+from planners.programs.step import Step
+from planners.programs.steps.move import Move
+from planners.view import step_edits
 from planners.view.answer import Answer
 from planners.view.answering import answer
 from planners.view.map_choice import map_through
@@ -21,11 +26,12 @@ from planners.view.obstacles import new_shape, resized
 from planners.view.question import End, Question, Target
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import Shape
+from robots.model.configuration import as_configuration
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
-# The page shows lengths and degrees to these many decimals.
-LENGTH_DECIMALS, DEGREE_DECIMALS = 4, 2
+# Begins what a saved file lacks.
+BUT = "But it has"
 Watcher = Callable[[Space, FloatArray], Answer]
 
 
@@ -70,6 +76,11 @@ class Session:
     def _begin(self) -> None:
         self.question, self.answer, self.watcher = self.opening.question, self.opening.answer, self.opening.watcher
         self.obstacle: str | None = None
+        self.step: Step | None = None
+        # For each step that has been edited, the one that it was when the problem was opened.
+        self._originals: dict[Step, Step] = {}
+        # A recording, while a straight move is shown in its place.
+        self._set_aside: tuple[Answer, Watcher | None] | None = None
         # What the user has asked of the tool. The arm may not be able to do that, so it cannot be read from the answer.
         self._aimed: Target | None = None
         self.is_stale = False
@@ -79,13 +90,43 @@ class Session:
         return self.question.problem.space
 
     @property
-    def q(self) -> FloatArray:
-        """The end that is being edited."""
-        return self.answer.goal if self.end == "goal" else self.answer.start
+    def program(self) -> list[Step]:
+        return self.question.problem.program
 
     @property
-    def target(self) -> Target:
-        return self._aimed or self.question.target(self.end, self.link, self.q)
+    def is_recording(self) -> bool:
+        return bool(self.watcher or self.answer.commanded)
+
+    @property
+    def step_end(self) -> float | None:
+        """The time at which the selected step ends, if it was planned."""
+        return self.answer.times[self.step][1] if self.step in self.answer.times else None
+
+    @property
+    def q(self) -> FloatArray:
+        """The end that is being edited."""
+        if self.end == "start":
+            return self.answer.start
+        q = self.answer.goal if self.step_end is None else self.answer.pose_at(self.step_end)
+        if isinstance(self.step, Move) and step_edits.has_joint_goal(self.step):
+            # A blend cuts its corner, so the arm may never be there.
+            with contextlib.suppress(PlanningError):
+                return as_configuration(self.robot, self.step.goal, "the goal", PlanningError, q)
+        return q
+
+    @property
+    def target(self) -> Target | None:
+        """Of the start, the goal or the selected step."""
+        if self._aimed:
+            return self._aimed
+        if self.step:
+            return step_edits.target_of(self.step, self.program, self.space, self.link, self.q)
+        return self.question.target(self.end, self.link, self.q) if self.question.has_target(self.end) else None
+
+    @property
+    def has_joints(self) -> bool:
+        """Whether that can be given as joint values."""
+        return self.end == "start" or self.question.has_goal or (isinstance(self.step, Move) and bool(self.target))
 
     @property
     def shape(self) -> Shape | None:
@@ -107,40 +148,103 @@ class Session:
     def _ask(self, question: Question) -> None:
         self.question = question
         # An edit to the scene leaves a recording on show, to be compared with it.
-        self.is_stale = not (self.watcher or self.answer.commanded) or self.is_stale
+        self.is_stale = not self.is_recording or self.is_stale
 
     def _ask_for_a_motion(self, question: Question) -> None:
-        self.question, self.is_stale, self.watcher = question, True, None
+        self.question, self.is_stale, self.watcher, self._set_aside = question, True, None, None
 
     def set_option(self, name: str, value: Any) -> None:
-        """`straight` or `planner`."""
+        """`straight` or `planner`. A recording comes back once `straight` is off again."""
+        aside = (self.answer, self.watcher) if self.is_recording and not self.is_stale else self._set_aside
         self._ask_for_a_motion(replace(self.question, **{name: value}))
+        if aside and not self.question.straight:
+            (self.answer, self.watcher), self.is_stale = aside, False
+        else:
+            self._set_aside = aside
 
     def set_map_joints(self, joints: tuple[str, ...]) -> None:
         self.question = replace(self.question, joints=tuple(dict.fromkeys(joints)))
-        self.is_stale |= self.question.planner == "astar"
+        self.is_stale |= self.question.planner == "astar" and not self.is_recording
 
     def select_end(self, end: End, link: str) -> None:
-        self.end, self.link, self._aimed = end, link, None
+        self.end, self.link, self._aimed, self.obstacle = end, link, None, None
+        self.step = self.step if end == "goal" else None
 
     def set_joint(self, joint: int, value: float) -> None:
-        if self.end == "start" or self.question.has_goal:
-            # Two sliders may move between plans, and the answer does not know of the first.
-            pending = self.question.base_goal if self.end == "goal" else self.question.base_start
-            q = (pending if self.is_stale and not self._aimed and isinstance(pending, np.ndarray) else self.q).copy()
-            q[joint], self._aimed = np.clip(value, self.robot.lower[joint], self.robot.upper[joint]), None
+        if not self.has_joints:
+            return
+        # Two sliders may move between plans, and the answer does not know of the first.
+        pending = self.question.base_goal if self.end == "goal" else self.question.base_start
+        q = (pending if self.is_stale and not self._aimed and isinstance(pending, np.ndarray) else self.q).copy()
+        q[joint], self._aimed = np.clip(value, self.robot.lower[joint], self.robot.upper[joint]), None
+        self.obstacle = None
+        if isinstance(self.step, Move):
+            named = dict(zip(self.robot.joint_names, q.tolist(), strict=True))
+            arm = dict(itertools.compress(named.items(), joint_space_of(self.robot).active))
+            goal = self.step.goal
+            kept = goal if isinstance(goal, dict) else named if step_edits.has_joint_goal(self.step) else arm
+            self.edit_step(goal=kept | {self.robot.joint_names[joint]: float(q[joint])})
+        else:
             self._ask_for_a_motion(self.question.with_joints(self.end, q))
 
     def aim(self, position: Any = None, degrees: Any = None, orientation: Any = None) -> None:
-        """Turning a target whose orientation was free makes it count."""
-        if self.question.has_target(self.end):
-            old = self.target
+        """A number that is NaN stays as it is. Turning a target whose orientation was free makes it count."""
+        if old := self.target:
             pose = _edited(old.pose, position, degrees)
             is_turned = not np.allclose(pose.rotation, old.pose.rotation, atol=1e-9)
             kind = orientation or ("pose" if is_turned and old.orientation == "any" else old.orientation)
-            target = Target(self.link, pose, kind)
-            self._ask_for_a_motion(self.question.with_target(self.end, target))
-            self._aimed = target
+            target = Target(old.link, pose, kind)
+            if self.step:
+                self._replace_step(step_edits.with_target(self.step, self.program, self.space, target))
+            else:
+                self._ask_for_a_motion(self.question.with_target(self.end, target))
+            self._aimed, self.obstacle = target, None
+
+    def select_step(self, step: Step | None) -> None:
+        self.select_end("goal", self.link)
+        self.step = step
+
+    def _note(self, old: Step, new: Step) -> None:
+        self._originals[new] = self._originals.pop(old, old)
+
+    def _splice(self, *new: Step) -> None:
+        assert self.step is not None
+        self._ask_for_a_motion(self.question.with_program(step_edits.spliced(self.program, self.step, new, self._note)))
+
+    def _replace_step(self, new: Step) -> None:
+        assert self.step is not None
+        self._splice(new)
+        self._note(self.step, new)
+        self.step = new
+
+    def edit_step(self, **changes: Any) -> None:
+        if self.step and changes.keys() <= step_edits.arguments_of(self.step).keys():
+            self._replace_step(step_edits.rebuilt(self.step, **changes))
+
+    def shift_step(self, by: int) -> None:
+        if self.step:
+            steps = step_edits.shifted(self.program, self.step, by, self._note)
+            self._ask_for_a_motion(self.question.with_program(steps))
+
+    def delete_step(self) -> None:
+        if self.step:
+            self._splice()
+            self.select_step(None)
+
+    def add_step(self, kind: str) -> None:
+        """After the selected one, or else last. A problem's goal becomes the first step of a new program."""
+        if not (self.program or self.question.has_goal):
+            raise PlanningError("only a program, or a move to a goal, can be given steps")
+        goals = self.question.problem.goals
+        steps = self.program or ([Move(goals[0] if len(goals) == 1 else goals)] if goals else [])
+        rows = list(step_edits.rows_of(steps))
+        before, q = (rows[: rows.index(self.step) + 1], self.q) if self.step else (rows, self.answer.goal)
+        new = step_edits.new_step(kind, self.space, self.link, q, before, float(f"{self.size / 12:.1g}"))
+        if self.step:
+            self._splice(self.step, new)
+        else:
+            self._ask_for_a_motion(self.question.with_program([*steps, new]))
+        self.select_step(new)
 
     def select(self, name: str | None) -> None:
         self.obstacle = name if name in self.space.scene else None
@@ -184,21 +288,28 @@ class Session:
         is_ours = path in self._saved and path.is_file() and path.read_bytes() == self._saved[path]
         if (path.exists() or path.is_symlink()) and not is_ours:
             raise PlanningError(f"{path} holds something else, and is never overwritten; type another name")
-        is_whole = save_problem(self.question.problem, origin, path)
+        is_whole = save_problem(self.question.problem, origin, path, self._originals)
         self._saved[path] = path.read_bytes()
-        return f"Saved {path}." + ("" if is_whole else f" In it, replace {UNKNOWN_ROBOT} with your robot.")
+        placeholder = "" if is_whole else f" In it, replace {UNKNOWN_ROBOT} with your robot."
+        return f"Saved {path}.{placeholder}{self._lack_of_a_plan()}"
+
+    def _lack_of_a_plan(self) -> str:
+        """Of the problem as its file will have it, whatever is on show."""
+        own = replace(self.question, straight=False, planner="own")
+        is_shown = not (self.is_stale or self.is_recording or self.question.straight or self.question.planner != "own")
+        # In a context of its own, the page's next change does not cut the plan short.
+        shown = self.answer if is_shown else contextvars.Context().run(answer, own)
+        if shown.is_fault:
+            return f" {BUT} no plan: {shown.message.removeprefix('There is no plan: ')}"
+        return "" if shown.trajectory else f" {BUT} no goal."
 
 
 def _edited(pose: Pose, position: Any, degrees: Any) -> Pose:
-    """The page's numbers are rounded, so one that still reads as it did keeps its exact value."""
-
-    def merged(old: FloatArray, new: Any, decimals: int) -> FloatArray:
-        return (
-            old if new is None else np.where(np.abs(new - old) < 0.51 * 10.0**-decimals, old, np.round(new, decimals))
-        )
+    def merged(old: FloatArray, new: Any) -> FloatArray:
+        return old if new is None else np.where(np.isnan(new), old, new)
 
     turns = np.degrees(rpy_of(pose.rotation))
-    moved, turned = merged(pose.position, position, LENGTH_DECIMALS), merged(turns, degrees, DEGREE_DECIMALS)
+    moved, turned = merged(pose.position, position), merged(turns, degrees)
     if (turned == turns).all():
         matrix = pose.matrix.copy()
         matrix[:3, 3] = Pose(moved).position

@@ -101,7 +101,7 @@ def opening_on(space: Space, what: Showable) -> Opening:
     elif isinstance(what, Program):
         steps = written_steps(what)
         problem = Problem(space, what.trajectory.start, [], [], options_of(what), program=steps)
-        shown = of_program(space, what)
+        shown = of_program(space, what, steps)
     elif isinstance(what, Trajectory | FlightLog):
         shown = of_log(space, what) if isinstance(what, FlightLog) else of_motion(space, in_joint_order(robot, what))
         problem = Problem(space, shown.start, [shown.goal], [], {})

@@ -117,9 +117,10 @@ class _Builder:
             node = self._mapping(value, old if old and old.is_mapping else None, depth)
         elif isinstance(value, list | tuple):
             olds: list[Any] = old.items() if old and old.is_list else []
-            is_paired = len(olds) == len(value) and not any(isinstance(item, Entry | Revised) for item in value)
+            has_entries = any(isinstance(item, Entry | Revised) for item in value)
+            is_paired = len(olds) == len(value) and not has_entries
             items = [self.node(item, olds[row] if is_paired else None, depth + 1) for row, item in enumerate(value)]
-            is_block = depth == 1 and any(isinstance(item, MappingNode) for item in items)
+            is_block = (depth == 1 or has_entries) and any(isinstance(item, MappingNode) for item in items)
             node = SequenceNode(f"{_TAG}seq", items, flow_style=not is_block)
         elif old and _says(old, value):
             return was

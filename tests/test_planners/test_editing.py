@@ -1,10 +1,12 @@
 """The viewer's edits, its readings and the files that it saves, with no browser."""
 
+import re
 import shutil
 
 import numpy as np
 import pytest
 import trimesh
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,13 +16,15 @@ import robots
 from cspace.space import validator_of
 from planners.problems.saving import UNKNOWN_ROBOT
 from planners.problems.wall import GOAL, START
+from planners.view.page.wording import in_plain_words
 from planners.view.readings import nearest_pairs, usage_of
 from planners.view.session import Session
 from planners.view.showing import opening_on, watching
+from planners.view.step_edits import NEW_KINDS, rows_of
 from robots.control.flight_log import last_ticks
 from robots.control.loop import SimulatedClock
 from robots.geometry.pose import rpy_of
-from tests.helpers import PANDA_READY, ROOT, as_shape, viewer_opening
+from tests.helpers import DATA, PANDA_READY, ROOT, as_shape, viewer_opening
 
 EXAMPLES = sorted(path.name for path in ROOT.glob("examples/*.yaml"))
 
@@ -298,3 +302,115 @@ def test_a_function_is_watched_until_a_goal_is_set(planar_space):
     assert refreshed(session).pose_at(session.answer.duration)[0] == pytest.approx(1.2)
     session.set_joint(0, 2.0)
     assert "proven" in refreshed(session).message and not session.watcher
+
+
+class JitteryClock(SimulatedClock):
+    random = np.random.default_rng(0)
+
+    def sleep(self, seconds, /):
+        self.now += seconds + self.random.uniform(0, 0.003)
+
+
+@pytest.mark.parametrize("lag", [0.0, 0.02])
+def test_a_replay_agrees_with_the_report_of_its_run(lag, wall, folder):
+    motion = planners.plan(wall, START, GOAL, speed=0.5 if lag else 1.0)
+    with robots.connect("sim", wall.robot, start=START, lag=lag) as driver:
+        report = robots.execute(motion, driver, log="run.jsonl", clock=JitteryClock())
+    session = Session(viewer_opening("wall.yaml", "--replay", "run.jsonl"))
+    assert f"at most {report.tracking_error:.4f} rad" in session.answer.message
+    peak = planners.verify(wall, motion).shares["velocity"].max()
+    assert 0.97 * peak < usage_of(session.answer, wall).speeds.max() < peak + 1e-6
+
+
+def test_saving_says_what_the_file_lacks(folder):
+    session = Session(viewer_opening("wall.yaml"))
+    session.set_option("straight", True)
+    assert refreshed(session).is_fault and session.save("a").endswith("a.yaml.")
+    session.aim((0.26, 0, 0.06))
+    assert "But it has no plan: the goal" in session.save("a")
+    assert Session(viewer_opening("so101")).save("b").endswith("But it has no goal.")
+
+
+def test_messages_are_put_in_plain_words(panda):
+    space = cspace.Space(panda).with_constraint(cspace.PoseRegion(z=(0.3, 0.7)))
+    far, low = (robots.Pose(place, rpy=(np.pi, 0, 0.1)) for place in ((2, 0, 0.5), (0.4, 0, 0.1)))
+    for step in (planners.Move(far), planners.Line(low), planners.AnyOrder([far, low]), planners.ToolPath([low, far])):
+        with pytest.raises(planners.PlanningError) as error:
+            planners.plan_program(space, PANDA_READY, [step])
+        assert not re.search(r"\w\(|=|[a-z][A-Z]", in_plain_words(str(error.value)))
+    assert in_plain_words(f"{planners.PoseGoal(far)} is out of reach") == "the target at (2, 0, 0.5) is out of reach"
+
+
+def test_a_goal_grows_into_a_program_with_each_kind_of_step(folder):
+    (folder / "a.yaml").write_text(
+        "robot: panda\nscene:\n  table: {box: [0.6, 1, 0.04], at: [0.55, 0, -0.02]}\n"
+        "  cube: {box: [4cm, 4cm, 4cm], at: [0.45, 0.2, 0.02]}\n"
+        f"start: {list(map(float, PANDA_READY))}\ngoal: {{at: [0.45, 0, 0.2], direction: [0, 0, -1]}}\n"
+    )
+    session = Session(viewer_opening("a.yaml"))
+    for kind in NEW_KINDS:
+        session.add_step(kind)
+        assert "A proven program" in refreshed(session).message
+    session.aim((np.nan, -0.2, np.nan))
+    program = assert_saved_as_shown(session).plan_program()
+    assert len(program.steps) == 1 + len(NEW_KINDS)
+    np.testing.assert_allclose(program.space.scene["cube"].at.position, (0.45, -0.2, 0.02), atol=1e-4)
+
+
+def test_an_edited_step_keeps_all_its_other_keywords(folder):
+    shutil.copy(DATA / "formats/problem-1-program.yaml", "a.yaml")
+    session = Session(viewer_opening("a.yaml"))
+    for number in range(len(session.program)):
+        session.select_step(session.program[number])
+        session.edit_step(name=f"step {number}")
+    assert_saved_as_shown(session)
+    before, after = (yaml.safe_load((folder / name).read_text()) for name in ("a.yaml", "saved.yaml"))
+    before["program"] = [step | {"name": f"step {number}"} for number, step in enumerate(before["program"])]
+    assert after == before
+
+
+def test_steps_in_frames_and_in_any_order_are_edited_where_they_are(folder):
+    (folder / "a.yaml").write_text("""\
+robot: ur5e
+scene:
+  jig: {box: [0.1, 0.1, 0.02], at: [0.5, 0, 0], rpy: [0, 0, 90deg]}
+start: [0, -90deg, 90deg, -90deg, -90deg, 0]
+program:
+  - any_order:
+      # The first hole.
+      - move: {at: [0, 0, 0.2], xyzw: [1, 0, 0, 0], frame: jig}
+      # The second.
+      - - move: {at: [0.4, 0.2, 0.3]}
+        - wait: 1s  # drilling
+      - wait: 2s
+  - move: {elbow_joint: 80deg}
+""")
+    session = Session(viewer_opening("a.yaml"))
+
+    def select(row):
+        session.select_step(list(rows_of(session.program))[row])
+
+    select(1)
+    assert session.target.pose.position == pytest.approx((0.5, 0, 0.2))
+    session.aim((np.nan, 0.1, np.nan))
+    session.shift_step(1)
+    select(4)
+    session.delete_step()
+    select(4)
+    session.set_joint(0, np.radians(-5))
+    session.shift_step(-1)
+    with pytest.raises(planners.PlanningError, match="first step already"):
+        session.shift_step(-1)
+    assert_saved_as_shown(session)
+    assert (
+        (folder / "saved.yaml").read_text().partition("program:\n")[2]
+        == """\
+  - move: {elbow_joint: 80deg, shoulder_pan_joint: -5deg}
+  - any_order:
+      # The second.
+      -   - move: {at: [0.4, 0.2, 0.3]}
+          - wait: 1s  # drilling
+      # The first hole.
+      - move: {at: [0.1, 0, 0.2], xyzw: [1, 0, 0, 0], frame: jig}
+"""
+    )

@@ -25,7 +25,7 @@ from planners.view.projection import GOAL_COLOUR, GREY
 from planners.view.showing import opened
 from robots import catalog
 from robots.control.loop import SimulatedClock
-from tests.helpers import DATA, ROOT, viewer_opening
+from tests.helpers import DATA, PANDA_READY, ROOT, viewer_opening
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # The page may reach this machine's loopback address, and nothing else.
@@ -61,9 +61,13 @@ def browser():
 
 
 class Page:
-    def __init__(self, page):
-        self.page = page
+    """Each action waits until the viewer has answered it, so no test depends on how long that takes."""
+
+    def __init__(self, page, viewer):
+        self.page, self.viewer = page, viewer
         self.status, self.ring, self.dot = (self.part(name) for name in ("status", "goal", "arm"))
+        self.steps = self.part("timeline").get_by_role("button")
+        self.answered()
 
     def part(self, name):
         return self.page.locator(f"#cspace-{name}")
@@ -71,27 +75,84 @@ class Page:
     def says(self, pattern):
         expect(self.status).to_contain_text(re.compile(pattern))
 
+    def answered(self):
+        self.frames()
+        expect(self.page.locator("body")).to_have_attribute("data-waiting", "0")
+
+    def frames(self, count=1):
+        self.page.evaluate("async (count) => { while (count--) await new Promise(requestAnimationFrame); }", count)
+
     def click(self, text):
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
+        self.answered()
 
-    def fields(self, label):
-        row = self.page.get_by_text(label, exact=True).filter(visible=True).locator("xpath=ancestor::div[.//input][1]")
-        expect(row).to_be_visible()
-        return row.locator("input").all()
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).filter(visible=True)
 
-    def type(self, label, *values):
-        for box, value in zip(self.fields(label)[-len(values) :], values, strict=True):
-            box.fill(str(value))
+    def type(self, label, text, then="Enter", delay=0):
+        """Key by key, over what is there."""
+        self.field(label).select_text()
+        self.page.keyboard.type(str(text), delay=delay)
+        expect(self.field(label)).to_have_value(str(text))
+        if then:
+            self.page.keyboard.press(then)
+            self.answered()
+
+    def type_all(self, label, *values):
+        for part, value in zip(("roll", "pitch", "yaw") if "rpy" in label else "xyz", values, strict=True):
+            self.type(f"{label} {part}", value, "Tab")
+
+    def reads(self, label):
+        return np.array([float(self.field(f"{label} {part}").input_value()) for part in "xyz"])
 
     def choose(self, label, option):
-        self.fields(label)[0].click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        self.field(label).select_option(label=option)
+        self.answered()
+
+    def choose_step(self, row):
+        self.steps.nth(row).click()
+        self.answered()
+
+    def play(self):
+        self.click("Play")
+        expect(self.field("Time (s) slider")).to_have_value("1")
+
+    def pixel(self, point):
+        """Where a point of the world is on the page."""
+        (client,) = self.viewer._server.get_clients().values()
+        camera, box = client.camera, self.page.locator("canvas").first.bounding_box()
+        x, y, z = robots.Pose(camera.position, xyzw=np.roll(camera.wxyz, -1)).inverse() @ np.array(point, float)
+        scale = box["height"] / 2 / np.tan(camera.fov / 2) / z
+        return box["x"] + box["width"] / 2 + x * scale, box["y"] + box["height"] / 2 + y * scale
+
+    def click_at(self, point):
+        self.frames(3)
+        self.page.mouse.click(*self.pixel(point))
+
+    def square(self, pose):
+        """The middle of the square with which a handle moves in its own xz plane."""
+        return pose @ (np.array([1.0, 0, 1]) * 0.243 * self.viewer._session.size / 5)
+
+    def drag(self, grabbed, by):
+        self.frames(3)
+        self.page.mouse.move(*self.pixel(grabbed))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.pixel(grabbed + by), steps=3)
+        self.page.mouse.up()
+
+    def comes_to(self, label, position):
+        """To within a few pixels."""
+        self.page.wait_for_function(
+            """([label, wanted]) => [..."xyz"].every((axis, index) =>
+                Math.abs(document.querySelector(`[aria-label="${label} ${axis}"]`).value - wanted[index]) < 0.004)""",
+            arg=[label, list(map(float, position))],
+        )
 
     def picture(self, name):
         self.page.evaluate("window.isDrawing = true")
         # The page draws only when something changes.
         self.page.set_viewport_size({"width": self.page.viewport_size["width"] ^ 1, "height": 720})
-        self.page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame); }")
+        self.frames(3)
         shot = self.page.screenshot(path=SCREENSHOTS and f"{SCREENSHOTS}/{name}.png")
         self.page.evaluate("window.isDrawing = false")
         return np.array(Image.open(io.BytesIO(shot)).convert("RGB"), int)[:, VIEW]
@@ -118,7 +179,7 @@ def visit(browser):
             page.add_init_script(f"window.isLit = {int(bool(SCREENSHOTS))}; {DRAW_ON_REQUEST}")
             page.goto(viewer.url)
             page.add_style_tag(content=".mantine-Notifications-root { display: none }")
-            yield Page(page)
+            yield Page(page, viewer)
 
     return visiting
 
@@ -133,63 +194,145 @@ def test_typing_key_by_key_gives_the_first_plan_again(view):
         page.says("A proven motion .* A\\* found the route on the map, because")
         page.keep("wall")
         first, ring = page.status.inner_text(), page.ring.get_attribute("cx")
-        x = page.fields("Target (m)")[0]
-        for text, message, colour in (("0.26", "no plan: .*'wall'", GREY), ("0.372", re.escape(first), GOAL_COLOUR)):
-            x.fill("")
-            x.press_sequentially(text, delay=150)
+        for text, message, colour in (("0.26", "no plan: .*'wall'", GREY), ("372mm", re.escape(first), GOAL_COLOUR)):
+            page.type("Target (m) x", text)
             page.says(message)
+            expect(page.status).not_to_contain_text(re.compile("Pose|=|Error"))
             expect(page.ring).to_have_attribute("stroke", colour)
             page.keep(f"typed-{text}")
         assert page.ring.get_attribute("cx") == ring != page.dot.get_attribute("cx")
         page.click("Play")
+        page.type("shoulder_lift (deg)", "-0.5", then=None, delay=100)
         expect(page.dot).to_have_attribute("cx", ring)
-
-        page.click("Straight move")
-        page.says("The straight move stops")
-        page.click("Play")
-        expect(page.fields("Time (%)")[-1]).to_have_value("100")
-        page.shows_red("straight")
+        page.page.keyboard.press("Enter")
+        page.type("elbow_flex (deg)", "-0.25rad")
+        assert page.viewer._session.question.problem.goals[0][1:3] == pytest.approx([np.radians(-0.5), -0.25])
+        page.type("elbow_flex (deg)", "-200")
+        expect(page.part("refused")).to_contain_text("goes from -96.83 to 96.83 deg")
+        expect(page.field("elbow_flex (deg)")).to_have_value("-14.3")
         page.click("File")
         page.click("Back to the beginning")
         page.says(re.escape(first))
 
+        page.click("Straight move")
+        page.says("The straight move stops")
+        page.play()
+        page.shows_red("straight")
 
-def test_a_program_is_played_with_what_it_adds_and_removes(visit):
-    viewer = opened(viewer_opening(DATA / "formats/problem-1-program.yaml"), 0)
-    with visit(viewer) as page:
+
+def test_a_program_is_played_with_what_it_adds_and_removes(view):
+    with view(DATA / "formats/problem-1-program.yaml") as page:
         page.says("A proven program")
-        page.click("Play")
-        expect(page.fields("Time (%)")[-1]).to_have_value("100")
-        page.keep("program")
-        shown = viewer._stage._objects
+        page.choose_step(5)
+        page.keep("carrying")
+        page.choose_step(10)
+        page.keep("placing")
+        page.type("Time (s)", 99)
+        shown = page.viewer._stage._objects
         assert shown.keys() == {"table", "cube"}
         np.testing.assert_allclose(shown["cube"].frame.position, (0.45, -0.2, 0.02), atol=1e-3)
 
 
-def test_dragging_the_handle_moves_the_goal_and_plans_again(view):
+def test_handles_are_dragged_into_obstacles_and_out_again(view):
     with view() as page:
-        page.says("A proven motion")
-        first, height, mouse = page.status.inner_text(), page.fields("Target (m)")[2], page.page.mouse
-        before = float(height.input_value())
-        page.page.wait_for_timeout(2000)
-        # The tip of the handle's downward arrow is the lowest thing that is bright blue.
-        picture = page.picture("handle")
-        y, x = np.argwhere(picture[..., 2] - picture[..., 0] > 130)[-1].tolist()
-        mouse.move(VIEW.start + x - 20, y - 32, steps=2)
-        mouse.down()
-        mouse.move(VIEW.start + x - 35, y - 57, steps=3)
-        mouse.up()
-        expect(page.status).not_to_have_text(first, use_inner_text=True)
-        page.says("A proven motion")
-        assert float(height.input_value()) > before + 0.01
-        page.keep("dragged")
+        session = page.viewer._session
+        first, into = page.reads("Target (m)"), session.target.pose.rotation @ (0.08, 0, -0.08)
+        for by, place, message in ((into, first + into, "no plan: .*'wall'"), (-into, first, "A proven motion")):
+            page.drag(page.square(session.target.pose), by)
+            page.comes_to("Target (m)", place)
+            page.says(message)
+            page.keep(f"dragged-{by[0]}")
+
+        page.click_at((0.1, -0.15, 0))
+        expect(page.part("selected")).to_contain_text("table")
+        expect(page.field("Size (m) x")).to_have_value("1.2")
+        page.keep("selected")
+        page.click("Goal")
+        expect(page.part("selected")).to_have_text("Selected: the goal")
+        assert page.viewer._ends.pose._handle.visible
+
+        # Sunk into the table, all of the wall's handle is hidden.
+        page.click_at((0.26, -0.1, 0.12))
+        expect(page.field("Size (m) x")).to_have_value("0.02")
+        page.type("Place (m) z", "-0.05")
+        page.click_at(page.square(session.shape.at))
+        page.drag(page.square(session.shape.at), np.array([0, 0, 0.1]))
+        page.comes_to("Place (m)", (0.26, 0, 0.05))
+        assert session.obstacle == "wall"
+
+
+def test_a_program_is_edited_saved_reopened_and_planned(view, tmp_path):
+    source = tmp_path / "weld.yaml"
+    text = (ROOT / "examples/weld.yaml").read_text()
+    source.write_text(text.replace("  - wait: 0.3s", "  # Let the pool form.\n  - wait: 0.3s  # by trial"))
+    with view(source) as page:
+        planned = planners.load_problem(source).plan_program()
+        expect(page.steps).to_have_count(9)
+        for row, step in zip(page.steps.all_inner_texts(), planned.steps, strict=True):
+            assert row.split()[-2:] == [f"{step.start_time:.2f}", f"{step.end_time - step.start_time:.2f}"]
+        page.choose_step(0)
+        page.type("Target (m) y", "-0.08", delay=60)
+        page.type("Blend (m)", "15mm")
+        page.choose_step(3)
+        page.type("Wait (s)", "450ms")
+        page.click("Earlier")
+        page.choose_step(6)
+        page.click("Delete")
+        page.choose_step(6)
+        page.choose("Add a step", "line")
+        page.type("Step name", "<i>clear</i>")
+        page.type("Target (m) z", "-5cm")
+        page.says("There is no plan: step 7 \\(line")
+        expect(page.steps.nth(7)).to_have_class(re.compile("failed"))
+        page.keep("failed-step")
+        page.type("Target (m) z", "15cm")
+        pose = page.viewer._session.target.pose
+        page.drag(page.square(pose), pose.rotation[:, 0] * 0.08)
+        page.comes_to("Target (m)", pose @ np.array([0.08, 0, 0]))
+        page.says("A proven program")
+        page.click("File")
+        page.click("Save as a problem file")
+        expect(page.part("saved")).to_have_text(f"Saved {tmp_path / 'weld-edited.yaml'}.")
+        rows, added = page.steps.all_inner_texts(), page.viewer._session.target.pose.position
+    saved = tmp_path / "weld-edited.yaml"
+    text, program = saved.read_text(), planners.load_problem(saved).plan_program()
+    assert text.startswith("# A UR5e welds") and "{at: [0.45, -0.08, 0.1], direction: &down [0, 0, -1]}" in text
+    assert "  # Let the pool form.\n  - wait: 0.45  # by trial\n  - output: {arc: true}\n" in text
+    assert "arc: false" not in text and text.endswith("  - move: *home\n")
+    reached = program.space.robot.fk(program.trajectory.at(program.steps["<i>clear</i>"].end_time)).position
+    np.testing.assert_allclose(reached, added, atol=2e-4)
+    with view(saved) as page:
+        expect(page.steps).to_have_text(rows, use_inner_text=True)
+        page.choose_step(5)
+        page.keep("program")
+
+
+def test_constraints_and_margins_that_gave_way_are_shown(panda, visit):
+    tool = panda.fk(PANDA_READY).position
+    space = cspace.Space(panda, {"ball": cspace.Sphere(0.06, at=tool + np.array([0, 0.2, -0.07]))}, margin=0.02)
+    space = space.with_cone((0, 0, -1), 0.3).with_constraint(cspace.PoseRegion(z=(0.4, 0.6)))
+    space = space.with_constraint(cspace.KeepInside(cspace.Box((1.2, 1.1, 1.1), at=(0.2, 0, 0.5))))
+    near = planners.PoseGoal(robots.Pose((0, 0.2, 0)) @ panda.fk(PANDA_READY))
+    program = planners.plan_program(space, PANDA_READY, [planners.Wait(1), near, list(PANDA_READY)])
+    with visit(viewer := planners.show(space, program, port=0, wait=False)) as page:
+        expect(page.steps.filter(has_text="◆")).to_have_text([re.compile("^1")])
+        page.click("Limits")
+        for words in ("within 17.2° of (0, 0, -1)", "z from 0.4 to 0.6 m", "inside a box", "mm from 'ball'"):
+            expect(page.part("rules")).to_contain_text(words)
+        page.click(f"At {program.steps[1].end_time:.2f} s")
+        assert viewer._time == pytest.approx(program.steps[1].end_time)
+        heights = viewer._stage._lines["constraints"].points[..., 2]
+        assert {0.4, 0.6, -0.05, 1.05} <= set(heights.astype(float).round(4).ravel())
+        marker = viewer._stage._lines["gave way"].points.mean(axis=(0, 1))
+        assert 0.06 < np.linalg.norm(marker - space.scene["ball"].at.position) < 0.07
+        page.keep("constraints")
 
 
 @pytest.mark.parametrize("name", catalog.names())
 def test_each_bundled_robot_opens_free_and_plans_to_a_typed_goal(name, view):
     with view(name) as page:
         page.says("to set a goal")
-        page.type("Target (m)", *((0.2, 0.1, 0.2) if name == "so101" else (0.4, 0.2, 0.5)))
+        page.type_all("Target (m)", *((0.2, 0.1, 0.2) if name == "so101" else (0.4, 0.2, 0.5)))
         page.says("A proven motion .* RRT-Connect, the default planner")
         page.keep(name)
 
@@ -201,7 +344,7 @@ def test_each_example_opens_with_the_plan_of_its_file_and_plays(path, view):
         expect(page.part("title")).to_contain_text(path.name)
         page.click("Limits")
         before = page.part("gauges").inner_text()
-        page.type("Time (%)", 40)
+        page.type("Time (s)", "400ms")
         expect(page.part("gauges")).not_to_have_text(before, use_inner_text=True)
         for name in ("status", "map", "key"):
             expect(page.part(name)).to_be_in_viewport(ratio=1)
@@ -211,18 +354,24 @@ def test_each_example_opens_with_the_plan_of_its_file_and_plays(path, view):
 def test_an_edited_scene_is_saved_reopened_and_planned(view, tmp_path):
     source = shutil.copy(ROOT / "examples/carry.yaml", tmp_path)
     with view(source) as page:
+        page.type("Target (m) y", "-0.15", then=None, delay=100)
         page.click("Scene")
-        page.choose("Obstacle", "2. wall")
-        page.type("Size (m)", 0.02, 0.1, 0.12)
-        page.type("Place rpy (deg)", 0, 0, 15)
+        page.choose("Obstacle", "wall")
+        page.type_all("Size (m)", "20mm", "10cm", 0.12)
+        for refused in ("-0.5", "20kg", "0,5", "3deg"):
+            page.type("Size (m) x", refused)
+            expect(page.part("refused")).to_contain_text(refused)
+            expect(page.field("Size (m) x")).to_have_value("0.02")
+        page.keep("refused")
+        page.type("Place rpy (deg) yaw", 15)
         page.choose("Shape", "cylinder")
-        page.type("Name", "<b>post</b>")
+        page.type("Name", "<b>post</b>", then=None)
         page.click("Add")
-        page.type("Radius (m)", 0.015)
-        page.type("Place (m)", 0.1, -0.3, 0.08)
+        page.type("Radius (m)", "15mm")
+        page.type_all("Place (m)", 0.1, -0.3, "8e-2")
         page.keep("editing")
-        page.choose("Obstacle", "1. table")
-        expect(page.fields("Size (m)")[0]).to_have_value("1.2")
+        page.choose("Obstacle", "table")
+        expect(page.field("Size (m) x")).to_have_value("1.2")
         page.click("Delete")
         expect(page.part("map")).not_to_contain_text("table")
         page.says("A proven pick and place")
@@ -236,6 +385,7 @@ def test_an_edited_scene_is_saved_reopened_and_planned(view, tmp_path):
     assert list(scene) == ["wall", "cube", "<b>post</b>"]
     assert scene["wall"] == cspace.Box((0.02, 0.1, 0.12), at=robots.Pose((0.26, 0, 0.08), rpy=(0, 0, np.radians(15))))
     assert (scene["<b>post</b>"].radius, *scene["<b>post</b>"].at.position) == (0.015, 0.1, -0.3, 0.08)
+    assert "to: [0.22, -0.15, 12.5mm]" in saved.read_text()
     assert main(["plan", str(saved)]) == 0
     with view(saved) as page:
         expect(page.status).to_have_text(said)
@@ -296,6 +446,10 @@ def test_a_run_is_watched_and_then_replayed(so101, view, tmp_path):
         page.keep("watching")
         log.write_text("".join(lines))
         page.says("A flight log of .* It ended: completed")
+        for message in ("The straight move", "A flight log of"):
+            page.click("Straight move")
+            page.says(message)
+        page.keep("replay")
         page.click("Reset")
         expect(page.dot).to_have_attribute("cx", at_start)
         log.write_text("".join(lines[:30]))

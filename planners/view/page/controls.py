@@ -1,186 +1,193 @@
-"""The viewer's widgets and drag handles. Each only posts a change, which the viewer's own thread then makes."""
+"""The tabs for the goal, the scene, the view and the file. Each change is made on the viewer's own thread."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from planners.errors import PlanningError
 from planners.view.obstacles import KINDS, sizes_of
-from planners.view.page.map_panel import display_unit, in_display_units
-from planners.view.page.stage import put
-from planners.view.session import DEGREE_DECIMALS, LENGTH_DECIMALS, Session
-from robots.geometry.pose import Pose, rpy_of
+from planners.view.page import readouts
+from planners.view.page.form import Form, Post, number_in, text_of
+from planners.view.page.pose_controls import PoseControls
+from planners.view.page.step_controls import NewStepControls, StepControls
+from planners.view.question import End
+from planners.view.session import BUT, Session
+from robots.errors import MotionError
 from robots.model.robot import joint_space_of
 
-# Takes a key, and the change to make. A later change with the same key replaces one that is still waiting.
-Post = Callable[[str, Callable[[], object]], None]
-
-_PLANNERS = {"The problem's own": "own", "A* on the map": "astar", "RRT-Connect": "rrt_connect"}
-_ORIENTATIONS = {"Any": "any", "Direction of its axis": "direction", "Exactly this": "pose"}
-_NO_OBSTACLE = "(none)"
-_LENGTH_STEP, _DEGREE_STEP = 10.0**-LENGTH_DECIMALS, 10.0**-DEGREE_DECIMALS
-
-
-def _label_of(choices: dict[str, str], value: str) -> str:
-    return next(label for label, own in choices.items() if own == value)
-
-
-class _PoseWidgets:
-    """A position, an orientation, and a handle in the 3D view that drags both."""
-
-    def __init__(self, server: Any, name: str, size: float, post: Post, edit: Callable[..., None]) -> None:
-        self._name = name
-        self.position = server.gui.add_vector3(f"{name} (m)", (0.0, 0.0, 0.0), step=_LENGTH_STEP)
-        hint = "Turns about the world's x, y and z axes, in that order"
-        self.turns = server.gui.add_vector3(f"{name} rpy (deg)", (0.0, 0.0, 0.0), step=_DEGREE_STEP, hint=hint)
-        self.handle = server.scene.add_transform_controls(f"/{name}", size / 5, depth_test=False)
-        wire(self.position, post, f"{name} position", lambda value: edit(position=value))
-        wire(self.turns, post, f"{name} turns", lambda value: edit(degrees=value))
-
-        def dragged(event: Any) -> None:
-            pose = Pose(event.target.position, xyzw=np.roll(event.target.wxyz, -1))
-            post(f"{name} handle", partial(edit, pose.position, np.degrees(rpy_of(pose.rotation))))
-
-        self.handle.on_update(dragged)
-
-    def show(self, pose: Pose | None, changed: set[str]) -> None:
-        self.position.visible = self.turns.visible = self.handle.visible = pose is not None
-        if pose and f"{self._name} position" not in changed:
-            self.position.value = tuple((pose.position.round(LENGTH_DECIMALS) + 0.0).tolist())
-        if pose and f"{self._name} turns" not in changed:
-            self.turns.value = tuple((np.degrees(rpy_of(pose.rotation)).round(DEGREE_DECIMALS) + 0.0).tolist())
-        if pose and f"{self._name} handle" not in changed:
-            put(self.handle, pose)
-
-
-def wire(widget: Any, post: Post, key: str, edit: Callable[[Any], object] = lambda _: None) -> Any:
-    # viser calls a coroutine at once, and so in order. A change that no client made is the viewer's own.
-    async def changed(event: Any) -> None:
-        if event.client:
-            post(key, partial(edit, event.target.value))
-
-    (widget.on_click if hasattr(widget, "on_click") else widget.on_update)(changed)
-    return widget
+_ENDS: tuple[End, ...] = ("goal", "start")
+_PLANNERS = {"own": "The problem's own", "astar": "A* on the map", "rrt_connect": "RRT-Connect"}
+_ORIENTATIONS = {"any": "Any", "direction": "Direction of its axis", "pose": "Exactly this"}
 
 
 class EndControls:
-    """The start and the goal."""
+    """The start; and the goal, or the selected step."""
 
-    def __init__(self, server: Any, session: Session, post: Post) -> None:
+    def __init__(self, server: Any, form: Form, session: Session, post: Post) -> None:
         gui, robot, self._session = server.gui, session.robot, session
-        tools = list(dict.fromkeys([robot.tool, *robot.tools.values()]))
-        self._end = gui.add_dropdown("Edit the", ("goal", "start"))
-        self._tool = gui.add_dropdown("Tool", tools, visible=len(tools) > 1)
-        for widget in (self._end, self._tool):
-            wire(widget, post, "end", lambda _: session.select_end(self._end.value, self._tool.value))
+        self._tools = list(dict.fromkeys([robot.tool, *robot.tools.values()]))
+        self._end = form.choice("end", "Edit the", lambda row: session.select_end(_ENDS[row], session.link))
+        self._tool = form.choice("tool", "Tool", lambda row: session.select_end(session.end, self._tools[row]))
+        # For a lone goal it matters least, and comes last.
+        first = NewStepControls(form, session) if session.program else None
         self._note = gui.add_html("")
-        self._pose = _PoseWidgets(server, "Target", session.size, post, session.aim)
-        self._orientation = gui.add_dropdown("Orientation", list(_ORIENTATIONS))
-        wire(self._orientation, post, "orientation", lambda label: session.aim(orientation=_ORIENTATIONS[label]))
-        self._sliders = []
-        for joint, (name, unit) in enumerate(zip(robot.joint_names, robot.units, strict=True)):
-            low, high = in_display_units(np.array(joint_space_of(robot).finite_range)[:, joint], unit).round(1).tolist()
-            slider = gui.add_slider(f"{name} ({display_unit(unit)})", low, high, 0.1, low)
-            self._sliders.append(wire(slider, post, f"joint {joint}", partial(self._slid, joint, unit)))
+        self._step = StepControls(form, session)
+        self.pose = PoseControls(server.scene, form, post, "Target", session.size, session.aim)
+        self._orientation = form.choice(
+            "orientation", "Orientation", lambda row: session.aim(orientation=list(_ORIENTATIONS)[row])
+        )
+        self._units = ["deg" if unit == "rad" else "m" for unit in robot.units]
+        self._sliders = [
+            form.slider(f"joint {joint}", f"{name} ({unit})", partial(self._slid, joint), partial(self._typed, joint))
+            for joint, (name, unit) in enumerate(zip(robot.joint_names, self._units, strict=True))
+        ]
+        self._new_step = first or NewStepControls(form, session)
 
-    def _slid(self, joint: int, unit: str, value: float) -> None:
-        self._session.set_joint(joint, float(value / in_display_units(1.0, unit)))
+    def _scale(self, joint: int) -> float:
+        return float(np.degrees(1.0)) if self._units[joint] == "deg" else 1.0
 
-    def show(self, changed: set[str]) -> None:
-        session, question, robot = self._session, self._session.question, self._session.robot
-        has_target, has_joints = question.has_target(session.end), session.end == "start" or question.has_goal
-        note = "The target is where the object is set down." if has_target else "This problem's path is in its file."
-        self._note.content = "" if has_joints else f'<div style="padding:2px 12px;font-size:12px">{note}</div>'
-        self._pose.show(session.target.pose if has_target else None, changed)
+    def _slid(self, joint: int, fraction: float) -> None:
+        low, high = np.array(joint_space_of(self._session.robot).finite_range)[:, joint] * self._scale(joint)
+        value = round(low + fraction * (high - low), 1 if self._units[joint] == "deg" else 4)
+        self._session.set_joint(joint, value / self._scale(joint))
+
+    def _typed(self, joint: int, text: str) -> None:
+        robot, value, unit = self._session.robot, number_in(text, self._units[joint]), self._units[joint]
+        low, high = robot.lower[joint], robot.upper[joint]
+        if not low - 1e-4 <= value <= high + 1e-4:
+            ends = " to ".join(text_of(end * self._scale(joint), 2 if unit == "deg" else 4) for end in (low, high))
+            raise PlanningError(f"{robot.joint_names[joint]!r} goes from {ends} {unit}, and not to {text.strip()}")
+        self._session.set_joint(joint, value)
+
+    def show(self) -> None:
+        session, robot, target = self._session, self._session.robot, self._session.target
+        self._end.choose(["steps" if session.program else "goal", "start"], _ENDS.index(session.end))
+        self._tool.choose(self._tools, self._tools.index(session.link), len(self._tools) > 1)
+        self._note.content = readouts.text(self._advice())
+        self._step.show()
+        self._new_step.show()
         # Only one handle is in the 3D view at a time, or it would be hard to tell which is which.
-        self._pose.handle.visible = has_target and session.obstacle is None and not session.answer.commanded
-        self._orientation.visible = has_target
-        self._orientation.value = _label_of(_ORIENTATIONS, session.target.orientation)
-        q = np.where(robot.wraps, joint_space_of(robot).difference(0 * session.q, session.q), session.q)
-        for joint, (slider, unit) in enumerate(zip(self._sliders, robot.units, strict=True)):
-            slider.visible = has_joints
-            if f"joint {joint}" not in changed:
-                slider.value = round(float(np.clip(in_display_units(q[joint], unit), slider.min, slider.max)), 1)
+        self.pose.show(target.pose if target else None, session.obstacle is None and not session.is_recording)
+        chosen = list(_ORIENTATIONS).index(target.orientation) if target else 0
+        self._orientation.choose(list(_ORIENTATIONS.values()), chosen, bool(target))
+        joints, q, has_joints = joint_space_of(robot), session.q, session.has_joints
+        q = np.where(robot.wraps, joints.difference(0 * q, q), q)
+        low, high = joints.finite_range
+        for joint, fraction in enumerate((q - low) / np.maximum(high - low, 1e-9)):
+            text = text_of(float(q[joint]) * self._scale(joint), 1 if self._units[joint] == "deg" else 4)
+            self._sliders[joint].show(f"{fraction:.3f}", text, visible=has_joints)
+
+    def _advice(self) -> str:
+        session = self._session
+        if session.program and session.end == "goal":
+            if not session.step:
+                return "Click a step on the timeline to edit it."
+            return "" if session.target or session.step.is_passive else "The rest of this step is edited in its file."
+        if session.has_joints:
+            return ""
+        return "The target is where the object is set down." if session.target else "This path is edited in its file."
 
 
 class ObstacleControls:
-    def __init__(self, server: Any, session: Session, post: Post) -> None:
+    def __init__(self, server: Any, form: Form, session: Session, post: Post) -> None:
         gui, self._session = server.gui, session
-        self._labels: dict[str, str] = {}
-        self._chosen = gui.add_dropdown("Obstacle", [_NO_OBSTACLE], hint="Or click one in the 3D view")
-        wire(self._chosen, post, "select", lambda label: session.select(self._labels.get(label)))
-        self._note = gui.add_html(
-            '<div style="padding:2px 12px;font-size:12px">It comes from another file; edit it there.</div>'
+        self._chosen = form.choice(
+            "select", "Obstacle", lambda row: session.select(self._chosen.options[row] if row else None)
         )
-        self._pose = _PoseWidgets(server, "Place", session.size, post, session.place)
+        self._note = gui.add_html(readouts.text("It comes from another file; edit it there."))
+        self.pose = PoseControls(server.scene, form, post, "Place", session.size, session.place)
         self._sizes = {
-            "size": gui.add_vector3("Size (m)", (0.0, 0.0, 0.0), step=_LENGTH_STEP),
-            "radius": gui.add_number("Radius (m)", 0.0, step=_LENGTH_STEP),
-            "length": gui.add_number("Length (m)", 0.0, step=_LENGTH_STEP),
+            key: form.texts(key, f"{key.title()} (m)", partial(self._resize, key), "xyz" if key == "size" else [""])
+            for key in ("size", "radius", "length")
         }
-        for key, widget in self._sizes.items():
-            wire(widget, post, key, partial(session.resize, key))
-        self._delete = wire(gui.add_button("Delete"), post, "delete", lambda _: session.delete())
-        with gui.add_folder("A new obstacle"):
-            kind, name = gui.add_dropdown("Shape", list(KINDS)), gui.add_text("Name", "")
+        self._delete = form.buttons("delete", {"Delete": session.delete})
+        gui.add_html('<div class="cs-heading">A new obstacle</div>')
+        self._new: dict[str, Any] = {"kind": 0, "name": ""}
+        self._kind = form.choice("kind", "Shape", lambda row: self._new.update(kind=row))
+        self._name = form.texts("name", "Name", lambda _, text: self._new.update(name=text), hint="optional")
+        form.buttons("add", {"Add": self._add})
 
-            def add(_: object) -> None:
-                session.add(kind.value, name.value)
-                name.value = ""
+    def _add(self) -> None:
+        self._session.add(list(KINDS)[self._new["kind"]], self._new["name"])
+        self._new["name"] = ""
 
-            wire(gui.add_button("Add"), post, "add", add)
+    def _resize(self, key: str, index: int, text: str) -> None:
+        value, shape = number_in(text, "m"), self._session.shape
+        if not value > 0:
+            raise PlanningError(f"a {key} must be more than zero, and not {text.strip()}")
+        if shape and key in (sizes := sizes_of(shape)):
+            self._session.resize(key, np.where(np.arange(3) == index, value, sizes[key]) if key == "size" else value)
 
-    def show(self, changed: set[str]) -> None:
-        session, shape = self._session, self._session.shape
-        # Numbers keep each choice distinct from the first, whatever an obstacle is called.
-        self._labels = {f"{number}. {name}": name for number, name in enumerate(session.space.scene, start=1)}
-        if self._chosen.options != (options := (_NO_OBSTACLE, *self._labels)):
-            self._chosen.options = options
-        self._chosen.value = _NO_OBSTACLE if session.obstacle is None else _label_of(self._labels, session.obstacle)
-        self._note.visible, self._delete.visible = session.obstacle is not None and not shape, bool(shape)
-        self._pose.show(shape.at if shape else None, changed)
+    def show(self) -> None:
+        session, shape, names = self._session, self._session.shape, list(self._session.space.scene)
+        row = 0 if session.obstacle is None else names.index(session.obstacle) + 1
+        self._chosen.choose(["(choose, or click one in 3D)", *names], row)
+        self._note.visible = session.obstacle is not None and not shape
+        self._delete.show(visible=bool(shape))
+        self.pose.show(shape.at if shape else None, True)
         sizes = sizes_of(shape) if shape else {}
-        for key, widget in self._sizes.items():
-            widget.visible = key in sizes
-            if key in sizes and key not in changed:
-                widget.value = tuple(sizes[key].tolist()) if key == "size" else sizes[key]
+        for key, fields in self._sizes.items():
+            fields.show(*map(text_of, np.ravel(sizes.get(key, ())).tolist()), visible=key in sizes)
+        self._kind.choose(list(KINDS), self._new["kind"])
+        self._name.show(self._new["name"])
 
 
 class ViewControls:
     """The map, the planner, and what is drawn."""
 
-    def __init__(self, gui: Any, session: Session, post: Post, has_visuals: bool) -> None:
-        self._session, question = session, session.question
-        self._planner = gui.add_dropdown("Planner", list(_PLANNERS))
-        wire(self._planner, post, "planner", lambda label: session.set_option("planner", _PLANNERS[label]))
-        self._axes = [gui.add_dropdown(label, session.robot.joint_names) for label in ("Map across", "Map up")]
-        self._axes[1].visible = len(question.joints) > 1
-        for axis in self._axes:
-            wire(axis, post, "axes", lambda _: session.set_map_joints(tuple(a.value for a in self._axes if a.visible)))
-        hint = "What the planner checks, in place of the makers' visual meshes"
-        self.bodies = wire(gui.add_checkbox("Collision bodies", False, visible=has_visuals, hint=hint), post, "look")
-        self.search, self.trace, self.nearest = (
-            wire(gui.add_checkbox(label, True), post, "look")
-            for label in ("The search", "The tool's trace", "Nearest pair")
+    def __init__(self, form: Form, session: Session, has_visuals: bool) -> None:
+        self._session, self._has_visuals = session, has_visuals
+        self._planner = form.choice("planner", "Planner", lambda row: session.set_option("planner", [*_PLANNERS][row]))
+        self._axes = [
+            form.choice(f"axis {axis}", label, partial(self._map, axis))
+            for axis, label in enumerate(("Map across", "Map up"))
+        ]
+        labels = {
+            "bodies": "Collision bodies",
+            "search": "The search",
+            "trace": "The tool's trace",
+            "nearest": "Nearest pair",
+        }
+        self.shows = {key: key != "bodies" for key in labels}
+        self._ticks = {key: form.checkbox(key, labels[key], partial(self.shows.__setitem__, key)) for key in labels}
+
+    def _map(self, axis: int, joint: int) -> None:
+        """Choosing the other axis's joint swaps the two."""
+        old, name = self._session.question.joints, self._session.robot.joint_names[joint]
+        self._session.set_map_joints(
+            old[::-1] if name in old and name != old[axis] else (*old[:axis], name, *old[axis + 1 :])
         )
 
-    def show(self, changed: set[str]) -> None:
-        question = self._session.question
-        self._planner.value, self._planner.visible = _label_of(_PLANNERS, question.planner), question.has_goal
-        for axis, joint in zip(self._axes, () if "axes" in changed else question.joints, strict=False):
-            axis.value = joint
+    def show(self) -> None:
+        session, question, names = self._session, self._session.question, self._session.robot.joint_names
+        has_planner = question.has_goal and not session.is_recording
+        self._planner.choose(list(_PLANNERS.values()), list(_PLANNERS).index(question.planner), has_planner)
+        for axis, joint in zip(self._axes, question.joints, strict=False):
+            axis.choose(names, names.index(joint))
+        for key, tick in self._ticks.items():
+            tick.show("on" * self.shows[key], visible=key != "bodies" or self._has_visuals)
 
 
-def add_file_controls(gui: Any, session: Session, post: Post, report: Callable[[Callable[[], str]], None]) -> None:
-    """`report` runs a job, and shows what it says or raises."""
-    top = session.opening.origin.top
-    name = gui.add_text("File name", f"{Path(top.path).stem}-edited.yaml" if top else "cell.yaml")
-    wire(gui.add_button("Save as a problem file"), post, "save", lambda _: report(partial(session.save, name.value)))
-    wire(
-        gui.add_button("Back to the file" if top else "Back to the beginning"),
-        post,
-        "back",
-        lambda _: session.go_back(),
-    )
+class FileControls:
+    def __init__(self, gui: Any, form: Form, session: Session) -> None:
+        top, self._session = session.opening.origin.top, session
+        self._name = f"{Path(top.path).stem}-edited.yaml" if top else "cell.yaml"
+        self._field = form.texts("file", "File name", lambda _, text: setattr(self, "_name", text))
+        form.buttons("save", {"Save as a problem file": self._save})
+        form.buttons("back", {"Back to the file" if top else "Back to the beginning": session.go_back})
+        self._report, self._reported = gui.add_html(""), session.question.problem
+
+    def _save(self) -> None:
+        self._reported = self._session.question.problem
+        try:
+            said = self._session.save(self._name)
+            self._report.content = readouts.status("saved", said, is_fault=BUT in said)
+        except MotionError as error:
+            self._report.content = readouts.status("saved", f"Not saved: {error}.", is_fault=True)
+
+    def show(self) -> None:
+        self._field.show(self._name)
+        if self._reported is not self._session.question.problem:
+            self._report.content = ""

@@ -18,11 +18,11 @@ _SIZE, _BORDER = 300, 22
 _MAX_EDGES, _MAX_NAMED = 1500, 24
 
 
-def in_display_units(value: FloatArray | float, unit: str) -> FloatArray:
+def _in_display_units(value: FloatArray | float, unit: str) -> FloatArray:
     return np.multiply(value, np.degrees(1.0) if unit == "rad" else 1000.0)
 
 
-def display_unit(unit: str) -> str:
+def _display_unit(unit: str) -> str:
     return "deg" if unit == "rad" else "mm"
 
 
@@ -62,7 +62,7 @@ class MapPanel:
         dot = f'<circle id="cspace-arm" {self._centre(q)} r="4.5" fill="black" stroke="white"/>'
         return (
             f'<div id="cspace-map" style="padding:0 12px 6px;font-size:12px">'
-            f'<svg viewBox="{box}" font-size="11" style="display:block;margin:auto;max-height:36vh">'
+            f'<svg viewBox="{box}" font-size="11">'
             f"{self._drawing}{dot}</svg>{self._legend}</div>"
         )
 
@@ -90,8 +90,8 @@ class MapPanel:
         ):
             unit = cells.space.robot.units[column]
             texts.append(
-                f'<g transform="{place}"><text>{in_display_units(low, unit):.0f}</text>'
-                f'<text x="{_SIZE / 2}" text-anchor="middle">{html.escape(joint)} ({display_unit(unit)})</text>'
-                f'<text x="{_SIZE}" text-anchor="end">{in_display_units(high, unit):.0f}</text></g>'
+                f'<g transform="{place}"><text>{_in_display_units(low, unit):.0f}</text>'
+                f'<text x="{_SIZE / 2}" text-anchor="middle">{html.escape(joint)} ({_display_unit(unit)})</text>'
+                f'<text x="{_SIZE}" text-anchor="end">{_in_display_units(high, unit):.0f}</text></g>'
             )
         return "".join(texts)

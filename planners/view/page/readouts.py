@@ -1,72 +1,103 @@
 """The page's text, as HTML. Every name in it is escaped."""
 
 import html
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from cspace.validation.validator import Distance
+from planners.view.page.form import pressing
+from planners.view.page.wording import in_plain_words
 from planners.view.projection import (
     ARM_COLOURS,
     ASKED_COLOUR,
+    CONSTRAINT_COLOUR,
+    GAVE_WAY_COLOUR,
     GOAL_COLOUR,
     GREY,
     NEAREST_COLOUR,
     RED,
     ROUTE_COLOUR,
+    SELECTED_COLOUR,
     TRACE_COLOUR,
     TREE_COLOUR,
 )
-from planners.view.readings import REACHES, Usage
+from planners.view.readings import REACHES, GaveWay, Usage
 from robots.values import FloatArray
 
-_TEXT = "padding:2px 12px;font-size:12px;line-height:1.35"
-_IN_3D = (
-    ("■", ARM_COLOURS[0], "the arm"),
-    ("■", GOAL_COLOUR, "the arm at the goal"),
-    ("■", GREY, "a goal that cannot be used"),
-    ("■", RED, "a link that touches"),
-    ("━", TRACE_COLOUR, "the tool's trace"),
-    ("━", ASKED_COLOUR, "the tool path asked for"),
-    ("━", NEAREST_COLOUR, "the nearest pair"),
-)
-_ON_THE_MAP = (
-    ("●", "black", "the arm"),
-    ("◯", GOAL_COLOUR, "the goal"),
-    ("━", ROUTE_COLOUR, "the route"),
-    ("━", TREE_COLOUR, "RRT-Connect's trees"),
-    ("□", "black", "free"),
-)
+_IN_3D = {
+    "arm": ("■", ARM_COLOURS[0], "the arm"),
+    "ghost": ("■", GOAL_COLOUR, "the goal"),
+    "commanded": ("■", GOAL_COLOUR, "the arm as commanded"),
+    "unusable": ("■", GREY, "a goal that cannot be used"),
+    "touching": ("■", RED, "a link that touches"),
+    "trace": ("━", TRACE_COLOUR, "the tool's trace"),
+    "path": ("━", ASKED_COLOUR, "the tool path asked for"),
+    "nearest": ("━", NEAREST_COLOUR, "the nearest pair"),
+    "constraint": ("━", CONSTRAINT_COLOUR, "a constraint"),
+    "gave way": ("◆", GAVE_WAY_COLOUR, "a margin gave way"),
+    "selected": ("□", SELECTED_COLOUR, "selected"),
+}
+_ON_THE_MAP = {
+    "arm": ("●", "black", "the arm"),
+    "goal": ("◯", GOAL_COLOUR, "the goal"),
+    "route": ("━", ROUTE_COLOUR, "the route"),
+    "trees": ("━", TREE_COLOUR, "RRT-Connect's trees"),
+    "free": ("□", "black", "free"),
+}
 
 
-def heading(title: str) -> str:
-    return (
-        f'<div id="cspace-title" style="{_TEXT}"><h1 style="font-size:16px;margin:4px 0">{html.escape(title)}</h1>'
+def text(words: str) -> str:
+    return f'<div class="cs-text">{html.escape(words)}</div>' if words else ""
+
+
+def heading(title: str, explains_map: bool) -> str:
+    explanation = explains_map * (
         "The map is configuration space: each point is a pose of two joints, and an obstacle's <i>shadow</i> is the "
-        "poses that hit it. Planning is finding a line from the dot to the ring that stays out of the shadows.</div>"
+        "poses that hit it. Planning is finding a line from the dot to the ring that stays out of the shadows."
     )
+    title = f'<h1 style="font-size:16px;margin:4px 0">{html.escape(title)}</h1>'
+    return f'<div id="cspace-title" class="cs-text">{title}{explanation}</div>'
 
 
 def status(name: str, message: str, is_fault: bool, lines: int = 0) -> str:
-    style = f"{_TEXT};font-size:13px;min-height:{1.4 * lines}em;max-height:22vh;overflow:auto;overflow-wrap:anywhere"
     colour = "#b00020" if is_fault else "#1b5e20"
-    return f'<div id="cspace-{name}" role="status" style="{style};color:{colour}">{html.escape(message)}</div>'
+    style = f"font-size:13px;min-height:{1.4 * lines}em;max-height:22vh;overflow:auto;color:{colour}"
+    words = html.escape(in_plain_words(message))
+    return f'<div id="cspace-{name}" class="cs-text" role="status" style="{style}">{words}</div>' if message else ""
 
 
-def key(leaves_the_map: bool) -> str:
-    def listing(entries: tuple[tuple[str, str, str], ...]) -> str:
+def selection(words: str, is_obstacle: bool) -> str:
+    back = f' <button class="cs-link" style="float:right" {pressing("let go")}>Deselect</button>' * is_obstacle
+    return f'<div id="cspace-selected" class="cs-text">Selected: <b>{html.escape(words)}</b>{back}</div>'
+
+
+def key(shown: Collection[str], leaves_the_map: bool | None) -> str:
+    """Of what is `shown`. With None, the map is not of joints, and has a key of its own."""
+
+    def listing(entries: dict[str, tuple[str, str, str]]) -> str:
         item = '<span style="white-space:nowrap"><b style="color:{1}">{0}</b> {2}</span>'
-        return " &nbsp;".join(item.format(*entry) for entry in entries)
+        return " &nbsp;".join(item.format(*entry) for name, entry in entries.items() if name in shown)
 
-    crossing = (
-        "<b>This motion moves other joints too, so its route may cross a shadow and still be free.</b>"
-        if leaves_the_map
-        else "A route that moves those too may cross a shadow and still be free."
+    crossing = " <b>They move too, so the route may cross a shadow and still be free.</b>" * bool(leaves_the_map)
+    on_map = f'{listing(_ON_THE_MAP)}<p style="margin:4px 0">The map holds other joints as at the goal.{crossing}</p>'
+    on_map = "" if leaves_the_map is None else on_map
+    return f'<div id="cspace-key" class="cs-text">{on_map}<b>In 3D:</b> {listing(_IN_3D)}</div>'
+
+
+def rules(constraints: Sequence[str], gave_way: Sequence[GaveWay]) -> str:
+    """The time of a margin that gave way is a button that goes there."""
+    margins = [
+        f'<button class="cs-link" {pressing("gave way", row)}>At {one.time:.2f} s</button>, {html.escape(one.words)}'
+        for row, one in enumerate(gave_way)
+    ]
+    lists = {"Constraints": list(map(html.escape, constraints)), "Where a margin gave way": margins}
+    parts = (
+        f'<div class="cs-heading">{title}</div>' + "".join(f'<div class="cs-text">{line}</div>' for line in lines)
+        for title, lines in lists.items()
+        if lines
     )
-    return (
-        f'<div id="cspace-key" style="{_TEXT}">{listing(_ON_THE_MAP)}'
-        f'<p style="margin:6px 0">The map holds the other joints as they are at the goal. {crossing}</p>'
-        f"<b>In 3D:</b> {listing(_IN_3D)}</div>"
-    )
+    return f'<div id="cspace-rules">{"".join(parts)}</div>'
 
 
 def millimetres(pair: Distance) -> str:
@@ -79,7 +110,7 @@ def nearest(to_scene: Distance | None, to_itself: Distance | None) -> str:
 
     scene = line(to_scene) if to_scene else f"nothing within {REACHES[-1]:g} m"
     own = f"<br>Nearest to itself: {line(to_itself)}" if to_itself else ""
-    return f'<div id="cspace-nearest" style="{_TEXT};min-height:4.2em">Nearest to the scene: {scene}{own}</div>'
+    return f'<div id="cspace-nearest" class="cs-text" style="min-height:4.2em">Nearest to the scene: {scene}{own}</div>'
 
 
 def gauges(names: tuple[str, ...], usage: Usage, time: float) -> str:
@@ -88,7 +119,7 @@ def gauges(names: tuple[str, ...], usage: Usage, time: float) -> str:
         bars = (_bar(values[:, joint], row) for values in (usage.speeds, usage.efforts))
         rows.append(f'<tr><td style="overflow-wrap:anywhere">{html.escape(name)}</td>{"".join(bars)}</tr>')
     return (
-        f'<div id="cspace-gauges" style="{_TEXT}"><table style="width:100%;table-layout:fixed;text-align:left">'
+        '<div id="cspace-gauges" class="cs-text"><table style="width:100%;table-layout:fixed;text-align:left">'
         f"<tr><th>% of limit</th><th>Speed</th><th>Torque</th></tr>{''.join(rows)}</table>"
         f"The pale bar is the motion's peak. {html.escape(usage.note)}</div>"
     )

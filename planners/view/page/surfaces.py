@@ -24,6 +24,8 @@ from robots.values import FloatArray, IntArray
 
 # The most specks in a shadow, and their mean distance behind its points in metres.
 _SPECKS, _FADING = 20_000, 0.25
+# A click may miss a dot by this angle, in radians.
+_AIM = 0.005
 
 
 class Triangles(NamedTuple):
@@ -72,6 +74,21 @@ class Surfaces:
 
     def point_cloud(self, cloud: PointCloud) -> Surface:
         return Dots(cloud.points, cloud.radius)
+
+
+def distance_along(surface: Surface, origin: FloatArray, direction: FloatArray) -> float:
+    """How far a ray goes before it meets the surface, in the surface's own frame. Infinite if it misses."""
+    if isinstance(surface, Dots):
+        along = (surface.points - origin) @ direction
+        apart = np.linalg.norm(surface.points - origin - along[:, None] * direction, axis=1)
+        return float(along[(along > 0) & (apart < surface.radius + _AIM * along)].min(initial=np.inf))
+    # Möller and Trumbore's test.
+    first, second, third = surface.vertices[surface.faces].swapaxes(0, 1)
+    across, normal = np.cross(origin - first, direction), np.cross(second - first, third - first)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        products = [(third - first) * across, (first - second) * across, (origin - first) * normal]
+        u, v, along = np.sum(products, axis=2) / -(normal @ direction)
+        return float(along[(u >= 0) & (v >= 0) & (u + v <= 1) & (along > 0)].min(initial=np.inf))
 
 
 def shadow_dots(shape: Shape) -> FloatArray:

@@ -13,23 +13,26 @@ from typing import Any, Self
 
 import numpy as np
 
+from planners.errors import PlanningError
 from planners.goals.deadline import abandoned
-from planners.view.map_choice import leaves_the_map, poses_along
 from planners.view.page import readouts
-from planners.view.page.controls import EndControls, ObstacleControls, ViewControls, add_file_controls, wire
-from planners.view.page.map_panel import MapPanel
+from planners.view.page.controls import EndControls, FileControls, ObstacleControls, ViewControls
+from planners.view.page.display import Display
+from planners.view.page.form import Form, number_in, text_of
 from planners.view.page.stage import Stage
-from planners.view.readings import nearest_pairs, usage_of
+from planners.view.page.timeline import step_with_number
 from planners.view.session import Opening, Session
+from planners.view.step_edits import rows_of
 from robots.errors import ModelError, MotionError
 
 log = logging.getLogger("cspace.view")
 
 _FRAME_SECONDS = 1 / 30
-_TRACE_POINTS = 300
+_SLOWEST = 0.05
 # While an arm is watched, its map is drawn again this often, in seconds.
 _REMAP_SECONDS = 1.0
-_PLAYBACK = frozenset({"button", "time"})
+_PLAYBACK = frozenset({"play", "time", "rate", "gave way"})
+Change = tuple[str, Callable[[], object]]
 
 
 class Viewer:
@@ -39,19 +42,22 @@ class Viewer:
         try:
             import viser
         except ImportError:
-            raise ModelError("the viewer needs an extra: pip install viser") from None
+            raise ModelError("the viewer needs an extra: pip install viser ruamel.yaml") from None
         self._session = session = Session(opening)
         # viser prints a banner, and this library prints nothing.
         with contextlib.redirect_stdout(io.StringIO()):
             self._server = viser.ViserServer("127.0.0.1", port, "cspace", verbose=False)
         self.url = f"http://127.0.0.1:{self._server.get_port()}"
-        self._posted: dict[str, Callable[[], object]] = {}
+        self._posted: list[Change] = []
         self._wake, self._closed, self._lock = threading.Event(), threading.Event(), threading.Lock()
-        self._time, self._playing, self._drawn_at = 0.0, False, 0.0
-        self._stage = Stage(self._server.scene, session.robot, session.size, self._clicked)
+        self._time, self._rate, self._playing, self._drawn_at = 0.0, 1.0, False, 0.0
+        # After an edit, the time goes to the end of the selected step, or to the start.
+        self._rewinds = False
+        self._stage = Stage(self._server.scene, session.robot, session.size)
         self._lay_out()
         self._aim_camera()
-        self._draw(set())
+        self._draw()
+        self._publish()
         self._thread = threading.Thread(target=self._serve, daemon=True, name="cspace viewer")
         self._thread.start()
 
@@ -86,38 +92,51 @@ class Viewer:
         server, gui, session, post = self._server, self._server.gui, self._session, self._post
         gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
         panel = gui.add_panel()
-        with panel.add_tab("Map"):
-            gui.add_html(readouts.heading(session.opening.title))
-            if session.opening.note:
-                gui.add_html(readouts.status("note", session.opening.note, is_fault=True))
-            self._status, self._map, self._key = (gui.add_html("") for _ in range(3))
+        with panel.add_tab("Plan"):
+            self._display = Display(server, self._stage, session)
         panel.dock_left()
-        panel.set_width(350)
+        panel.set_width(360)
         gui.main_panel.dock_right()
-        gui.main_panel.set_width(380)
-        wire(gui.add_button_group("Motion", ("Play", "Pause", "Reset")), post, "button", self._pressed)
-        self._slider = wire(gui.add_slider("Time (%)", 0.0, 100.0, 0.1, 0.0), post, "time", self._scrubbed)
-        self._speed = gui.add_slider("Speed", 0.05, 1.0, 0.05, 1.0)
+        gui.main_panel.set_width(360)
+        self._form = form = Form(gui, post)
+        form.buttons("play", {name: partial(self._pressed, name) for name in ("Play", "Pause", "Reset")}, "Motion")
+        self._clock = form.slider(
+            "time",
+            "Time (s)",
+            lambda fraction: self._go_to(fraction * session.answer.duration),
+            lambda text: self._go_to(number_in(text, "s")),
+        )
+        self._pace = form.slider(
+            "rate",
+            "Playback speed",
+            lambda fraction: self._set_rate(max(round(fraction, 2), _SLOWEST)),
+            lambda text: self._set_rate(number_in(text, "")),
+        )
         hint = "Skip the planner, and see what the arm would hit"
-        self._straight: Any = gui.add_checkbox("Straight move", False, hint=hint)
-        wire(self._straight, post, "straight", partial(session.set_option, "straight"))
+        self._straight = form.checkbox("straight", "Straight move", partial(session.set_option, "straight"), hint)
+        self._refusal, self._selected = gui.add_html(""), gui.add_html("")
         tabs = gui.add_tab_group()
-        with tabs.add_tab("Goal"):
-            self._ends = EndControls(server, session, post)
+        self._first_tab = "Steps" if session.program else "Goal"
+        with tabs.add_tab(self._first_tab):
+            self._ends = EndControls(server, form, session, post)
         with tabs.add_tab("Scene"):
-            self._obstacles = ObstacleControls(server, session, post)
+            self._obstacles = ObstacleControls(server, form, session, post)
         with tabs.add_tab("Limits"):
-            self._nearest, self._gauges = gui.add_html(""), gui.add_html("")
+            self._display.add_limits()
         with tabs.add_tab("View"):
-            self._view = ViewControls(gui, session, post, self._stage.has_visuals)
+            self._view = ViewControls(form, session, self._stage.has_visuals)
             if faults := self._stage.visual_faults:
                 message = (
                     f"{len(faults)} links are drawn as collision bodies, as their visuals are unreadable: {faults[0]}"
                 )
                 gui.add_html(readouts.status("visuals", message, is_fault=True))
         with tabs.add_tab("File"):
-            add_file_controls(gui, session, post, self._report_saving)
-            self._saving = gui.add_html("")
+            self._file = FileControls(gui, form, session)
+        form.on("tab", lambda _, title: session.select(None) if title == self._first_tab else None)
+        form.on("let go", lambda *_: self._select(None))
+        form.on("step", lambda row, _: self._select_step(row))
+        form.on("gave way", lambda row, _: [self._go_to(one.time) for one in self._display.gave_way[row : row + 1]])
+        server.scene.on_click()(self._clicked)
 
     def _aim_camera(self) -> None:
         session, camera = self._session, self._server.initial_camera
@@ -126,134 +145,133 @@ class Viewer:
         height = 0.6 if np.ptp(session.reached[:, 2]) else 1.5
         camera.look_at, camera.position = middle, middle + session.size * np.array([0.4, -1.05, height])
 
-    def _post(self, key: str, change: Callable[[], object]) -> None:
-        """A later change replaces one that is still waiting, so a drag never builds a queue."""
+    def _post(self, key: str, change: Callable[[], object], is_passing: bool) -> None:
+        """A passing change replaces the last, if that is of its kind and still waiting. So a drag builds no queue."""
         with self._lock:
-            self._posted.pop(key, None)
-            self._posted[key] = change
+            if is_passing and self._posted and self._posted[-1][0] == key:
+                self._posted.pop()
+            self._posted.append((key, change))
             self._wake.set()
 
-    def _clicked(self, name: str) -> None:
-        """A second click lets go of an obstacle, which brings the target's handle back."""
-        self._post("select", lambda: self._session.select(None if self._session.obstacle == name else name))
+    async def _clicked(self, event: Any) -> None:
+        """A click on nothing, or on the selected obstacle, brings the target's handle back."""
+
+        def select() -> None:
+            name = self._stage.object_along(np.array(event.ray_origin), np.array(event.ray_direction))
+            self._select(None if name == self._session.obstacle else name)
+
+        if not any([self._ends.pose.took_the_click(), self._obstacles.pose.took_the_click()]):
+            self._post("select", select, False)
+
+    def _select(self, name: str | None) -> None:
+        before = self._session.obstacle
+        self._session.select(name)
+        if self._session.obstacle != before:
+            self._form.open_tab(self._first_tab if self._session.obstacle is None else "Scene")
+
+    def _select_step(self, row: int) -> None:
+        self._session.select_step(dict(enumerate(rows_of(self._session.program))).get(row))
+        self._form.open_tab(self._first_tab)
+        self._rewinds, self._playing = True, False
 
     def _pressed(self, button: str) -> None:
-        again = button == "Reset" or (button == "Play" and self._time >= self._session.answer.duration)
-        self._time, self._playing = 0.0 if again else self._time, button == "Play"
+        is_over = self._rewinds or self._time >= self._session.answer.duration
+        self._go_to(0.0 if button == "Reset" or (button == "Play" and is_over) else self._time)
+        self._playing = button == "Play"
 
-    def _scrubbed(self, percent: float) -> None:
-        self._time, self._playing = percent / 100 * self._session.answer.duration, False
+    def _go_to(self, seconds: float) -> None:
+        self._time, self._playing, self._rewinds = max(seconds, 0.0), False, False
 
-    def _report_saving(self, save: Callable[[], str]) -> None:
-        try:
-            self._saving.content = readouts.status("saved", save(), is_fault=False)
-        except MotionError as error:
-            self._saving.content = readouts.status("saved", f"Not saved: {error}.", is_fault=True)
-
-    def _say(self, message: str, is_fault: bool) -> None:
-        self._status.content = readouts.status("status", message, is_fault, lines=3)
+    def _set_rate(self, rate: float) -> None:
+        if not _SLOWEST <= rate <= 1:
+            raise PlanningError(f"the playback speed goes from {_SLOWEST:g} to 1, and not to {rate:g}")
+        self._rate = rate
 
     def _serve(self) -> None:
         # A plan that is still running when the next change arrives is given up.
         abandoned.set(self._wake)
-        last, changed = time.monotonic(), set[str]()
+        last = time.monotonic()
         while not self._closed.is_set():
             is_moving = self._playing or self._session.watcher is not None
             self._wake.wait(_FRAME_SECONDS if is_moving else None)
             with self._lock:
                 self._wake.clear()
-                posted, self._posted = self._posted, {}
+                posted, self._posted = self._posted, []
             now = time.monotonic()
-            self._time, last = self._time + (now - last) * self._speed.value * self._playing, now
+            self._time, last = self._time + (now - last) * self._rate * self._playing, now
             try:
-                changed = set(posted) | (changed if self._session.is_stale else set())
                 if not self._closed.is_set():
-                    self._respond(posted, changed)
+                    self._respond(posted)
             except MotionError as error:
-                self._say(f"{error}.", is_fault=True)
+                self._display.say(f"{error}.", is_fault=True)
+                self._publish()
             except Exception as error:  # the page must outlive one bad frame, or a watched function that fails
                 log.exception("the viewer could not answer")
                 self._session.watcher, self._playing = None, False
-                self._say(f"The viewer could not answer: {error!r}", is_fault=True)
+                self._display.say(f"The viewer could not answer: {error}. Its terminal has more.", is_fault=True)
+                self._publish()
 
-    def _respond(self, posted: dict[str, Callable[[], object]], changed: set[str]) -> None:
-        """`changed` has the keys of the widgets that the user is at, which are left as the user has them."""
-        session, shown, refusal = self._session, self._session.answer, None
-        for key in (key for key in posted if key not in _PLAYBACK):
-            try:
-                posted[key]()
-            except MotionError as error:
-                refusal = error
-        session.watch()
-        if not (posted or changed or self._playing or session.answer is not shown):
+    def _make(self, key: str, change: Callable[[], object]) -> None:
+        """A refusal stays on show until the next edit."""
+        session = self._session
+        question, shown = session.question, session.answer
+        try:
+            change()
+        except MotionError as error:
+            self._refusal.content = readouts.status("refused", f"Not changed: {error}.", is_fault=True)
             return
-        if changed - _PLAYBACK - {"save", "look", "select", "end"} and "save" not in changed:
-            self._saving.content = ""
+        if session.question is not question or key == "back":
+            self._refusal.content = ""
+            if session.is_stale or session.answer is not shown:
+                self._rewinds, self._playing = True, False
+
+    def _respond(self, posted: list[Change]) -> None:
+        session, shown = self._session, self._session.answer
+        for key, change in posted:
+            self._make(key, change)
+        session.watch()
+        is_edited = session.is_stale or any(key not in _PLAYBACK for key, _ in posted)
+        if not (is_edited or posted or self._playing or session.answer is not shown):
+            return
         if session.is_stale:
-            self._say("Planning…", is_fault=False)
+            self._display.say("Planning…", is_fault=False)
             session.refresh()
             if self._wake.is_set() and session.answer.is_fault:
                 session.answer, session.is_stale = shown, True
                 return
-        if session.answer is not shown:
-            self._time, self._playing = (
-                session.answer.duration if shown.is_live or session.answer.is_live else 0.0,
-                False,
-            )
-        for key in (key for key in posted if key in _PLAYBACK):
-            posted[key]()
+        if session.answer is not shown and session.is_recording and (shown.is_live or session.answer.is_live):
+            self._go_to(session.answer.duration)
+        elif self._rewinds:
+            self._go_to(session.step_end or 0.0)
         if self._time >= session.answer.duration:
-            self._time, self._playing = session.answer.duration, False
+            self._go_to(session.answer.duration)
         goes_on = shown.is_live and session.answer.is_live and time.monotonic() < self._drawn_at + _REMAP_SECONDS
-        if changed - _PLAYBACK or (session.answer is not shown and not goes_on):
+        if is_edited or (session.answer is not shown and not goes_on):
             session.refresh()
-            self._draw(changed)
+            self._draw()
         else:
-            self._draw_arm()
-        if "time" not in changed:
-            self._slider.value = (
-                round(100 * self._time / session.answer.duration, 1) if session.answer.duration else 0.0
-            )
-        if refusal:
-            self._say(f"That change was not made: {refusal}.", is_fault=True)
+            self._display.draw_instant(self._time, self._view.shows)
+        self._publish()
 
-    def _draw(self, changed: set[str]) -> None:
-        session, question, answer = self._session, self._session.question, self._session.answer
-        motion = None if answer.is_live else answer.trajectory
-        poses = poses_along(motion, _TRACE_POINTS) if motion else answer.pose_at(self._time)[None]
-        self._panel = MapPanel(session.map, answer, poses, self._view.search.value)
-        self._usage, self._drawn_at = usage_of(answer, session.space), time.monotonic()
-        self._names = answer.names_in(session.space)
-        marks = [(name, motion.at(at)) for name, at in motion.marks] if motion and not answer.stages else []
+    def _draw(self) -> None:
+        session, problem, self._drawn_at = self._session, self._session.question.problem, time.monotonic()
         with self._server.atomic():
-            self._stage.show_goal(answer.goal, answer.goal_usable, visible=bool((answer.goal != answer.start).any()))
-            self._stage.show_trace(*((poses, marks) if self._view.trace.value else (poses[:1], [])))
-            self._stage.show_tool_path(question.path_in_the_world)
-            for controls in (self._ends, self._obstacles, self._view):
-                controls.show(changed | set(self._posted))
-            self._straight.value = question.straight
-            self._straight.visible = not (question.problem.path or question.problem.program)
-            self._key.content = readouts.key(leaves_the_map(session.robot, question.joints, poses))
-            self._draw_arm()
-            self._say(answer.message, answer.is_fault)
+            self._display.draw(self._time, self._view.shows)
+            for controls in (self._ends, self._obstacles, self._view, self._file):
+                controls.show()
+            self._straight.show("on" * session.question.straight, visible=not (problem.path or problem.program))
+            self._selected.content = readouts.selection(self._selection(), session.obstacle is not None)
 
-    def _draw_arm(self) -> None:
-        session, answer = self._session, self._session.answer
-        q, space = answer.pose_at(self._time), answer.space_at(self._time, session.space)
-        pairs = nearest_pairs(space, q)
-        red = answer.touching if self._time >= answer.duration else frozenset()
-        with self._server.atomic():
-            if answer.commanded:
-                red = frozenset(pair.link for pair in pairs if pair and not pair.distance)
-                self._stage.show_goal(
-                    answer.commanded.at(self._time), usable=True, visible=answer.commanded is not answer.trajectory
-                )
-            if answer.is_live:
-                self._usage = usage_of(answer, session.space)
-                self._say(answer.message, answer.is_fault)
-            self._stage.show_scene(space, self._names)
-            self._stage.show_arm(space, q, red, self._view.bodies.value)
-            self._stage.show_nearest((pairs[0] or pairs[1]) if self._view.nearest.value else None)
-            self._map.content = self._panel.html(q)
-            self._nearest.content = readouts.nearest(*pairs)
-            self._gauges.content = readouts.gauges(session.robot.joint_names, self._usage, self._time)
+    def _selection(self) -> str:
+        session = self._session
+        if session.obstacle is not None:
+            return f"the obstacle “{session.obstacle}”"
+        if session.step:
+            return step_with_number(session.step, session.program)
+        return f"the {session.end}" if session.target and not session.is_recording else "nothing"
+
+    def _publish(self) -> None:
+        duration = self._session.answer.duration
+        self._clock.show(f"{self._time / duration if duration else 0:.3f}", text_of(round(self._time, 2)))
+        self._pace.show(text_of(self._rate), text_of(self._rate))
+        self._form.publish()
