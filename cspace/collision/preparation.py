@@ -177,7 +177,8 @@ def share_pairs(robot: Robot, moved: Robot, margins: Margins) -> None:
     """For a robot that differs only in its base, which changes nothing between its links."""
     known = prepare(robot, margins)
     arm = known.empty_handed
-    compiled = _empty_handed(moved, arm.margins, arm.live_pair_count, arm.layout.intervals)
+    layout = ArmLayout(moved, {}, arm.margins, arm.live_pair_count, arm.layout.intervals, elsewhere=arm.layout)
+    compiled = CompiledArm(layout, arm.margins, {})
     _prepared[moved] = {_level(margins): Preparation(known.skipped, known.built, compiled)}
 
 

@@ -103,6 +103,18 @@ def test_the_world_is_as_the_data_has_it_whatever_came_before(base, option):
         assert (space.robot is arm) == (not base)
 
 
+def test_a_space_stays_right_when_the_base_moves_on():
+    (arm, model, data), random, spaces = simulation('mocap="true"'), np.random.default_rng(4), []
+    for _ in range(3):
+        shuffle(model, data, random)
+        spaces.append(Space.from_mujoco(arm, model, data))
+    poses = random.uniform(arm.lower, arm.upper, (50, 2))
+    for space in spaces:
+        fresh = Space(load(model, base=space.robot.base), space.scene)
+        np.testing.assert_allclose(space.clearance(poses), fresh.clearance(poses), atol=1e-5)
+        assert (space.is_free(poses) == fresh.is_free(poses)).all()
+
+
 def test_only_what_moved_is_made_again():
     arm, model, data = simulation()
     before = Space.from_mujoco(arm, model, data).scene

@@ -39,7 +39,7 @@ class ArmLayout:
     The parts are the links, the loads, and then the assemblies of links. `loads` gives the link of each; their names
     serve only to read `margins`. That has each named pair's, but only which of them are equal counts. The first
     `count` of those pairs can meet, and the rest cannot. The links' trees are taken over from `like`, another layout of
-    the same robot.
+    the same robot. `elsewhere` is one that differs only in the robot's base, and gives the moving links' trees.
     """
 
     def __init__(
@@ -50,14 +50,21 @@ class ArmLayout:
         count: int,
         intervals: Mapping[Pair, JointIntervals] | None = None,
         like: ArmLayout | None = None,
+        elsewhere: ArmLayout | None = None,
     ) -> None:
+        # Always the first, or each move would leave the trees of a base behind in the pool.
+        self.elsewhere: ArmLayout | None = elsewhere and (elsewhere.elsewhere or elsewhere)
+        source = like or self.elsewhere
         kinematics = kinematics_of(robot)
         self.origin: FloatArray = kinematics.bodies[0].origin[:3, 3].copy()
         self.links = links = tuple(link for link, shapes in robot.links.items() if shapes)
         body_table = like.arm.bodies if like else self._bodies(robot)
         self.live_pair_count, self.intervals, gaps = count, intervals or {}, list(margins.values())
         bodies = [kinematics.mounts[link][0] for link in (*links, *loads.values())]
-        groups = like.groups[: len(links)] if like else [self.placed(robot, n, n, robot.links[n]) for n in links]
+        groups = [
+            source.groups[part] if source and (like or body != WORLD) else self.placed(robot, n, n, robot.links[n])
+            for part, (n, body) in enumerate(zip(links, bodies, strict=False))
+        ]
         index = {name: number for number, name in enumerate((*links, *loads))}
         numbered = [(index[a], index[b]) for a, b in margins]
         self.by_link = schedule_of(range(len(bodies)), range(count))
@@ -80,7 +87,7 @@ class ArmLayout:
             known.get(group) or self.bounds_of(robot, bodies[part], group)
             for part, group in zip(own, self.groups, strict=True)
         ]
-        self.built: BuiltPool = build_pool(self.groups, like.built if like else None, will_grow=True)
+        self.built: BuiltPool = build_pool(self.groups, source.built if source else None, will_grow=True)
         parts, tops = np.zeros(len(bodies), PART), [self.built.roots[group] for group in self.groups]
         roots = self.built.pool.nodes[tops]
         parts["body"], parts["root"][own] = bodies, tops
@@ -90,7 +97,7 @@ class ArmLayout:
         self.arm: Arm = Arm(
             bodies=body_table,
             parts=parts,
-            pairs=_pair_table(numbered, links_of, self.intervals),
+            pairs=elsewhere.arm.pairs if elsewhere else _pair_table(numbered, links_of, self.intervals),
             pool=self.built.pool,
             lipschitz=empty_lanes(0),
             **motion_tables,
