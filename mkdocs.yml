@@ -48,6 +48,7 @@ nav:
       - guides/two-arms.md
       - guides/conveyor.md
       - guides/policy.md
+      - guides/simulator.md
       - viewer.md
       - moveit.md
       - examples.md

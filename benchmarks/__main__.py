@@ -32,6 +32,7 @@ _SECTIONS = {
     "picking": "picking",
     "courses": "courses",
     "jobs": "jobs --picture {docs}/pictures/bases.png",
+    "simulator": "simulator",
     "planners": "planner_family {mbm} --every 10 --rounds 300",
     "grids": "grids {grids} --every 10",
     "maps": "wall_map",

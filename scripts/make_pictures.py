@@ -20,7 +20,7 @@ import robots
 from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
-_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "conveyor.png", "carry.gif")
+_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "conveyor.png", "simulator.png", "carry.gif")
 # For each guide that plans a program: a step, how far through it the arm is, and where the camera stands and looks.
 _PHOTOGRAPHS = {
     "machine-tending": (5, 0.0, (0.55, 1.2, 0.75), (0.36, 0.1, 0.27)),
@@ -131,6 +131,8 @@ def main() -> None:
             run_page(page)
         draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
         draw_conveyor(run_page(_ROOT / "docs/guides/conveyor.md"), "conveyor.png")
+        live = run_page(_ROOT / "docs/guides/simulator.md")
+        planners.draw(live["space"], live["motion"], "simulator.png")
         command(["pick", "examples/carry.yaml", "-o", "carry.gif"])
         draw_proof("proof.png")
         for name in _MADE:
