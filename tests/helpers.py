@@ -128,6 +128,23 @@ def assert_sound_curve(trajectory, limits):
                 assert np.abs(values).max() <= limit * (1 + 1e-9)
 
 
+BELT = """\
+robot: panda
+scene:
+  part: {box: [4cm, 4cm, 4cm], at: [0.5, -0.5, 0.02], velocity: [0, 0.25, 0]}
+  behind: {box: [4cm, 4cm, 4cm], at: [0.5, -0.58, 0.02], velocity: [0, 0.25, 0]}  # the next one
+  gate: {box: [0.3, 0.02, 0.1], poses: [{time: 0, at: [0.5, 0.9, 0.06]}, {time: 2, at: [0.5, 0.9, 0.3]}]}
+  belt: {box: [0.3, 4, 0.04], at: [0.5, 0, -0.02]}
+  tray: {box: [0.3, 0.3, 0.04], at: [0.1, 0.55, -0.02]}
+start: &home [0, -0.3, 0, -2.2, 0, 2, 0.8, 0.04]
+program:
+  - pick: part
+  - place: part
+    to: [0.1, 0.55, 0.02]
+  - move: *home
+"""
+
+
 def viewer_opening(*words):
     """What `cspace view` would begin with."""
     return opening_for(parser().parse_args(["view", *map(str, words)]))

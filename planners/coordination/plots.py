@@ -30,13 +30,10 @@ class ProgressMap(Map):
 
         from robots.trajectory.plots import plain
 
-        ax, (width, height) = super().plot(paths, ax=ax), self._durations
-        for interlock in self._interlocks:
-            at, until = interlock.at, interlock.until
-            is_across = interlock.arm == self.joints[0]
-            box = ((at, 0), width - at, until) if is_across else ((0, at), until, height - at)
-            ax.add_patch(Rectangle(*box, color=_LOCKED, alpha=0.15, linewidth=0))
-            ax.plot(*((at, until) if is_across else (until, at)), "o", color=_LOCKED, markersize=5, clip_on=False)
+        ax = super().plot(paths, ax=ax)
+        for corner, opposite in shut_off(self):
+            ax.add_patch(Rectangle(tuple(corner), *(opposite - corner), color=_LOCKED, alpha=0.15, linewidth=0))
+            ax.plot(*corner, "o", color=_LOCKED, markersize=5, clip_on=False)
         handles = [
             Patch(color=_COLOUR, label="too close"),
             Patch(color=_LOCKED, alpha=0.3, label="shut off by an interlock"),
@@ -45,6 +42,15 @@ class ProgressMap(Map):
         ax.set(xlabel=f"{plain(self.joints[0])} (s)", ylabel=f"{plain(self.joints[1])} (s)")
         ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
         return ax
+
+
+def shut_off(cells: ProgressMap) -> list[FloatArray]:
+    """For each interlock, two corners of the box that it shuts off: its own, and the opposite one."""
+    (width, height), across = cells._durations, cells.joints[0]
+    return [
+        np.array([(one.at, one.until), (width, 0)] if one.arm == across else [(one.until, one.at), (0, height)])
+        for one in cells._interlocks
+    ]
 
 
 def progress_map(pair: PairMap, step: float, route: FloatArray, interlocks: Sequence[Interlock]) -> ProgressMap:

@@ -9,6 +9,8 @@ from cspace.maps.map import Map
 from cspace.path import JointPath
 from cspace.space import Space, validator_of
 from cspace.validation.swept import terms_in
+from planners.coordination.coordinating import coordinate
+from planners.coordination.schedule import Schedule
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.contact_escape import pose_fault
@@ -16,9 +18,10 @@ from planners.inverse_kinematics.solutions import ik
 from planners.problems.problem import Problem, plan_of
 from planners.programs.pick_plan import PickPlan
 from planners.programs.program import Program, first_space
+from planners.programs.stages import stages_of
 from planners.programs.step import Step
 from planners.programs.steps.any_order import each_step
-from planners.programs.verifying import stages_in, verify
+from planners.programs.verifying import verify
 from planners.search.a_star import AStar, astar
 from planners.search.aorrtc import Anytime
 from planners.search.rrt_connect import last_trees, rrt, rrt_connect
@@ -37,6 +40,8 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
     problem = question.problem
     space, start = problem.space, problem.start
     try:
+        if question.jobs:
+            return of_schedule(coordinate(space, question.jobs), "The same jobs were coordinated in this scene.")
         if problem.program:
             how = f"{_own_planner(problem)} planned each free move."
             return of_program(space, replace(problem, step_lines=[]).plan_program(), problem.program, how)
@@ -91,7 +96,7 @@ def _to_a_goal(question: Question, earlier: Map | None) -> Answer:
     }[question.planner]
     options = problem.options | ({} if question.planner == "own" else {"planner": rrt_connect})
     motion = replace(problem, options=options).plan()
-    has_trees = options.get("planner", rrt_connect) in (rrt_connect, rrt)
+    has_trees = options.get("planner", rrt_connect) in (rrt_connect, rrt) and not space.scene.moving
     return replace(_proven(motion, how), edges=last_trees(space) if has_trees else None)
 
 
@@ -139,13 +144,21 @@ def of_pick(job: PickPlan, planner: str | None = None) -> Answer:
 
 def of_program(space: Space, program: Program, written: list[Step], how: str = "") -> Answer:
     shown = _proven(program.trajectory, how, "program")
-    if space is not first_space(program) and not (verdict := verify(space, program)):
-        shown = replace(shown, message=f"It fails at {verdict.time:.2f} s: {verdict.violation}.", is_fault=True)
-    stages = stages_in(space, program)
+    stages = stages_of(program.trajectory)
+    if space is not first_space(program):
+        stages = stages_of((verdict := verify(space, program)).trajectory)
+        if not verdict:
+            shown = replace(shown, message=f"It fails at {verdict.time:.2f} s: {verdict.violation}.", is_fault=True)
     times = {
         step: (done.start_time, done.end_time) for step, done in zip(each_step(written), program.steps, strict=True)
     }
-    return replace(shown, stages=tuple(stages) if stages[1:] else (), times=times)
+    return replace(shown, stages=stages, times=times)
+
+
+def of_schedule(schedule: Schedule, how: str = "") -> Answer:
+    count, motion = len(schedule.interlocks), schedule.trajectory
+    how = f"It has {count} interlock{'s' * (count != 1)}, and is shown with no arm late. {how}"
+    return replace(_proven(motion, how, "schedule"), stages=stages_of(motion), schedule=schedule)
 
 
 def of_pose(space: Space, q: FloatArray) -> Answer:
@@ -168,7 +181,7 @@ def of_motion(space: Space, motion: Trajectory) -> Answer:
         return Answer(
             f"A motion of {motion.duration:.2f} s, which passes in this space.", motion.start, motion.end, motion
         )
-    touching = touching_in(space, motion.at(np.nextafter(verdict.time, np.inf)))
+    touching = touching_in(space.after(verdict.time), motion.at(np.nextafter(verdict.time, np.inf)))
     shown = between(motion, 0.0, verdict.time) if touching else motion
     message = f"It fails at {verdict.time:.2f} s: {verdict.violation}."
     return Answer(message, motion.start, motion.end, shown, is_fault=True, touching=touching)

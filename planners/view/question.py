@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.solutions import ik
 from planners.inverse_kinematics.solver import IkSolver
 from planners.problems.problem import Problem
+from planners.programs.program import Program
 from planners.programs.step import Step
 from planners.view.map_choice import leaves_the_map, mapped
 from robots.geometry.pose import Pose, frame_about
@@ -23,6 +25,7 @@ from robots.geometry.shapes import Shape
 from robots.model.description import joints_moving
 from robots.model.kinematics import Anchor, Between
 from robots.model.robot import description_of
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 End = Literal["start", "goal"]
@@ -86,6 +89,9 @@ class Question:
     base_goal: FloatArray | PoseGoal | AllOf | None
     planner: Planner = "own"
     straight: bool = False
+    # For a schedule: each arm's own job, and the two arms of its map.
+    jobs: Mapping[str, Trajectory | Program] = field(default_factory=dict)
+    arms: tuple[str, ...] = ()
 
     @classmethod
     def about(cls, problem: Problem, joints: tuple[str, ...], planner: Planner = "own") -> Question:
@@ -94,10 +100,16 @@ class Question:
     @property
     def has_goal(self) -> bool:
         """Whether it is a move from the start to a goal, or could be made one."""
-        return not (self.problem.pick or self.problem.waypoints or self.problem.path or self.problem.program)
+        problem = self.problem
+        return not (problem.pick or problem.waypoints or problem.path or problem.program or self.jobs)
+
+    @property
+    def has_straight_move(self) -> bool:
+        problem = self.problem
+        return not (problem.path or problem.program or problem.space.scene.moving or self.jobs)
 
     def has_target(self, end: End) -> bool:
-        return end == "start" or self.has_goal or "to" in self.problem.pick
+        return not self.jobs and (end == "start" or self.has_goal or "to" in self.problem.pick)
 
     def target(self, end: End, link: str, q: FloatArray) -> Target:
         """What the problem asks of a link. Where that leaves something open, it is as in `q`."""
@@ -106,8 +118,10 @@ class Question:
             to, shape = problem.pick["to"], problem.space.scene.get(problem.pick["name"])
             return Target(link, shape.moved(to).at if shape else now, "pose" if isinstance(to, Pose) else "any")
         asked = self._pose_goal(next(iter(problem.goals), None), link) if end == "goal" else None
-        asked = resolved(asked, problem.space)
         # A goal in a moving frame has no place of its own in the world.
+        if asked and isinstance(asked.frame, str) and asked.frame in problem.space.scene.moving:
+            return Target(link, now)
+        asked = resolved(asked, problem.space)
         if asked is None or isinstance(asked.link, Between):
             return Target(link, now)
         return Target.of(asked, link, now)

@@ -7,6 +7,7 @@ import numpy as np
 from cspace.loads import dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Distance
+from planners.coordination.schedule import jobs_of
 from planners.programs.step import Step
 from planners.view.answer import Answer
 from robots.model.robot import joint_space_of
@@ -43,14 +44,18 @@ class GaveWay:
 def where_margins_gave_way(answer: Answer, first: Space) -> list[GaveWay]:
     """In the order of their times, which are those of the nearest knots."""
     motion, found = answer.trajectory, dict[object, GaveWay]()
-    if not (motion and motion.proof and motion.proof.reliefs):
+    if not motion:
         return []
+    # A job's proof has the other arms where they start, so only its own joints tell when it is there.
+    jobs = jobs_of(answer.schedule).values() if answer.schedule else ()
+    proofs = [(job.motion.proof, list(job.columns)) for job in jobs] or [(motion.proof, list(range(len(motion.start))))]
+    reliefs = [(relief, columns) for proof, columns in proofs if proof for relief in proof.reliefs]
     poses, joints = motion.at(motion.times), joint_space_of(first.robot)
-    for relief in sorted(motion.proof.reliefs, key=lambda relief: relief.margin):
+    for relief, columns in sorted(reliefs, key=lambda one: one[0].margin):
         key = (relief.link, relief.other) if relief.reason == UNAVOIDABLE else relief.end
         if key in found or len(found) == _MAX_GAVE_WAY:
             continue
-        knot = int(np.abs(joints.difference(poses, np.array(relief.end))).max(axis=1).argmin())
+        knot = int(np.abs(joints.difference(poses, np.array(relief.end)))[:, columns].max(axis=1).argmin())
         time, names = float(motion.times[knot]), {relief.link, relief.other}
         pairs = answer.space_at(time, first).distances(poses[knot], relief.margin + REACHES[0])
         point = next(((one.point + one.other_point) / 2 for one in pairs if {one.link, one.other} == names), None)

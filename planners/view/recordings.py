@@ -89,7 +89,9 @@ class LogWatcher:
         idle = time.time() - self._path.stat().st_mtime
         state = f"Nothing has been added for {idle:.0f} s." if idle > _IDLE else "The green arm is as commanded."
         message = f"Watching {self._path.name}, at {log.times[-1]:.1f} s. {state}"
-        return replace(_recorded(space, log), message=message, is_fault=idle > _IDLE, is_live=True)
+        # Moving obstacles have been on their courses since the run began.
+        stages = ((-float(log.times[0]), space),)
+        return replace(_recorded(space, log), message=message, is_fault=idle > _IDLE, stages=stages, is_live=True)
 
 
 class PoseWatcher:

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from cspace.maps.map import Map
+from cspace.moving.traffic import still_part
 from cspace.space import Space
 from planners.errors import PlanningError
 from planners.problems.problem import is_problem_file
@@ -55,7 +57,6 @@ class Session:
         self.opening, self.robot = opening, opening.question.problem.space.robot
         self.end: End = "goal"
         self.link = self.robot.tool
-        self.map = map_through(opening.question.problem.space, opening.question.joints, opening.answer.goal)
         # What this sitting has written to each file.
         self._saved: dict[Path, bytes] = {}
         reached = self.robot.fk(
@@ -64,6 +65,7 @@ class Session:
         self.reached: FloatArray = reached.position
         self.size = max(float(np.linalg.norm(self.reached - self.robot.base.position, axis=1).max()), 0.1)
         self._begin()
+        self.map = self._map_of_the_answer(None)
 
     def go_back(self) -> None:
         opening = self.opening.reopen() if self.opening.reopen else self.opening
@@ -126,7 +128,9 @@ class Session:
     @property
     def has_joints(self) -> bool:
         """Whether that can be given as joint values."""
-        return self.end == "start" or self.question.has_goal or (isinstance(self.step, Move) and bool(self.target))
+        if self.step:
+            return isinstance(self.step, Move) and bool(self.target)
+        return self.question.has_goal or (self.end == "start" and not self.question.jobs)
 
     @property
     def shape(self) -> Shape | None:
@@ -138,7 +142,17 @@ class Session:
         """Plan again if anything was edited, and draw the map again if it no longer holds."""
         if self.is_stale:
             self.answer, self.is_stale = answer(self.question, self.map), False
-        self.map = map_through(self.space, self.question.joints, self.answer.goal, self.answer.map or self.map)
+        self.map = self._map_of_the_answer(self.answer.map or self.map)
+
+    def _map_of_the_answer(self, earlier: Map | None) -> Map:
+        if self.answer.schedule:
+            return self.answer.schedule.map_of(*self.question.arms)
+        return map_through(still_part(self.space), self.question.joints, self.answer.goal, earlier)
+
+    @property
+    def map_choices(self) -> tuple[str, ...]:
+        """What the map's axes may be: joints, or a schedule's arms."""
+        return tuple(self.question.jobs) if self.answer.schedule else self.robot.joint_names
 
     def watch(self) -> None:
         """One look at a running arm."""
@@ -162,8 +176,11 @@ class Session:
         else:
             self._set_aside = aside
 
-    def set_map_joints(self, joints: tuple[str, ...]) -> None:
-        self.question = replace(self.question, joints=tuple(dict.fromkeys(joints)))
+    def set_map_axis(self, axis: int, name: str) -> None:
+        """Choosing what the other axis has swaps the two."""
+        old = self.question.arms if self.answer.schedule else self.question.joints
+        new = old[::-1] if name in old and name != old[axis] else (*old[:axis], name, *old[axis + 1 :])
+        self.question = replace(self.question, arms=new) if self.answer.schedule else replace(self.question, joints=new)
         self.is_stale |= self.question.planner == "astar" and not self.is_recording
 
     def select_end(self, end: End, link: str) -> None:
@@ -295,6 +312,8 @@ class Session:
 
     def _lack_of_a_plan(self) -> str:
         """Of the problem as its file will have it, whatever is on show."""
+        if self.question.jobs:
+            return f" {BUT} only the cell, as a problem file cannot hold a schedule."
         own = replace(self.question, straight=False, planner="own")
         is_shown = not (self.is_stale or self.is_recording or self.question.straight or self.question.planner != "own")
         # In a context of its own, the page's next change does not cut the plan short.

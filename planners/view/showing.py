@@ -14,6 +14,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.verification import in_joint_order
+from planners.coordination.schedule import Schedule, jobs_of, space_of
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
@@ -21,7 +22,7 @@ from planners.problems.saving import Origin
 from planners.programs.pick_plan import PickPlan, arguments_of
 from planners.programs.program import Program, options_of, written_steps
 from planners.view.answer import Answer
-from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose, of_program
+from planners.view.answering import answer, of_error, of_motion, of_pick, of_pose, of_program, of_schedule
 from planners.view.map_choice import furthest_joints, poses_along
 from planners.view.question import Planner, Question
 from planners.view.recordings import LogWatcher, PoseWatcher, of_log
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("cspace.view")
 
-Showable = Trajectory | Program | PickPlan | PlanningError | FlightLog | Configuration | None
+Showable = Trajectory | Program | Schedule | PickPlan | PlanningError | FlightLog | Configuration | None
 Watched = str | os.PathLike[str] | Callable[[], Configuration]
 _POSES_TRIED = 2000
 
@@ -50,8 +51,8 @@ def show(
     """Serve the viewer on 127.0.0.1. It needs the `view` extra, and never moves an arm.
 
     Args:
-        what: A motion, a program, a pick, a flight log, a configuration, or an error whose pose to show. By default,
-            a free pose.
+        what: A motion, a program, a schedule, a pick, a flight log, a configuration, or an error whose pose to show.
+            By default, a free pose.
         port: If it is in use, the next free one is taken.
         wait: Whether to wait for Ctrl-C, as it does except in a notebook. If not, the result has `url` and `close()`.
         watch: A running arm to follow: the path of its flight log, or a function that gives its joint values.
@@ -95,6 +96,8 @@ def watching(opening: Opening, watched: Watched) -> Opening:
 
 def opening_on(space: Space, what: Showable) -> Opening:
     robot = space.robot
+    if isinstance(what, Schedule):
+        return _opening_on_a_schedule(space, what)
     if isinstance(what, PickPlan):
         job, options = arguments_of(what)
         problem, shown = Problem(space, what.trajectory.start, [], [], options, job), of_pick(what)
@@ -111,6 +114,18 @@ def opening_on(space: Space, what: Showable) -> Opening:
         shown = of_error(space, q, what) if isinstance(what, PlanningError) else of_pose(space, q)
         problem = Problem(space, q, [], [], {})
     return opening_of(robot.name, Origin(problem), shown)
+
+
+def _opening_on_a_schedule(space: Space, schedule: Schedule) -> Opening:
+    """Its interlocks hold only in its own space. In any other, its jobs are coordinated again."""
+    if space.robot.joint_names != space_of(schedule).robot.joint_names:
+        raise PlanningError("the schedule is for another robot; show it in the space that it was coordinated in")
+    origin = Origin(Problem(space, schedule.trajectory.start, [], [], {}))
+    opening = opening_of(space.robot.name, origin, of_schedule(schedule))
+    jobs = {name: job.program or job.motion for name, job in jobs_of(schedule).items()}
+    question = replace(opening.question, jobs=jobs, arms=tuple(schedule.map.joints))
+    is_own = validator_of(space).terms == validator_of(space_of(schedule)).terms
+    return replace(opening, question=question, answer=opening.answer if is_own else answer(question))
 
 
 def free_pose(space: Space) -> FloatArray:

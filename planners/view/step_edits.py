@@ -154,7 +154,8 @@ def with_target(step: Step, program: Sequence[Step], space: Space, target: Targe
 
 
 def _fixed(frame: NamedFrame, program: Sequence[Step], space: Space) -> Pose | None:
-    if isinstance(frame, str) and any(frame in step.obstacles for step in each_step(program)):
+    moved = {*space.scene.moving, *(name for step in each_step(program) for name in step.obstacles)}
+    if isinstance(frame, str) and frame in moved:
         return None
     try:
         anchor = anchor_of(frame, space.robot, space.scene, validator_of(space).held)

@@ -13,18 +13,19 @@ from hypothesis import strategies as st
 import cspace
 import planners
 import robots
+from benchmarks.schedules import table
 from cspace.space import validator_of
 from planners.problems.saving import UNKNOWN_ROBOT
 from planners.problems.wall import GOAL, START
 from planners.view.page.wording import in_plain_words
-from planners.view.readings import nearest_pairs, usage_of
+from planners.view.readings import nearest_pairs, usage_of, where_margins_gave_way
 from planners.view.session import Session
 from planners.view.showing import opening_on, watching
 from planners.view.step_edits import NEW_KINDS, rows_of
 from robots.control.flight_log import last_ticks
 from robots.control.loop import SimulatedClock
 from robots.geometry.pose import rpy_of
-from tests.helpers import DATA, PANDA_READY, ROOT, as_shape, viewer_opening
+from tests.helpers import BELT, DATA, PANDA_READY, ROOT, as_shape, viewer_opening
 
 EXAMPLES = sorted(path.name for path in ROOT.glob("examples/*.yaml"))
 
@@ -414,3 +415,65 @@ program:
       - move: {at: [0.1, 0, 0.2], xyzw: [1, 0, 0, 0], frame: jig}
 """
     )
+
+
+def test_a_moving_obstacle_is_edited_and_saved_with_its_course(folder):
+    (folder / "a.yaml").write_text(BELT)
+    session = Session(viewer_opening("a.yaml"))
+    for name in ("behind", "gate"):
+        session.select(name)
+        session.place((np.nan, session.shape.at.position[1] - 0.05, np.nan))
+        session.resize("size", (0.03, 0.03, 0.03))
+    scene = assert_saved_as_shown(session).space.scene
+    assert scene["behind"] == cspace.Moving(cspace.Box((0.03, 0.03, 0.03), at=(0.5, -0.63, 0.02)), (0, 0.25, 0))
+    np.testing.assert_allclose(scene["gate"].pose_at(2).position, (0.5, 0.85, 0.3))
+    assert "# the next one" in (folder / "saved.yaml").read_text() and not session.question.has_straight_move
+
+
+def test_each_kind_of_motion_is_shown_with_obstacles_where_their_courses_have_them(folder):
+    (folder / "a.yaml").write_text(BELT)
+    problem = planners.load_problem("a.yaml")
+    space, start, program = problem.space, problem.start, problem.plan_program()
+    meeting = planners.PoseGoal((0, 0, 0.15), direction=(0, 0, -1), frame="part")
+    pick, other = (
+        planners.plan_pick(space, start, "part", (0.1, 0.55, 0.02)),
+        space.with_scene(space.scene.without("gate")),
+    )
+    for own, what in ((space, program), (other, program), (space, pick), (space, planners.plan(space, start, meeting))):
+        shown = Session(opening_on(own, what)).answer
+        assert not shown.is_fault
+        for time in np.linspace(0, shown.duration, 7):
+            place = shown.space_at(time, own).scene["behind"].at.position
+            np.testing.assert_allclose(place, (0.5, -0.58 + 0.25 * time, 0.02), atol=1e-9)
+
+
+def test_a_motion_is_judged_against_an_obstacle_where_that_is_by_then():
+    space = cspace.Space(robots.planar([0.5]), {"ball": cspace.Moving(cspace.Sphere(0.02, at=(0.3, 1, 0)), (0, -1, 0))})
+    shown = opening_on(space, robots.Trajectory.from_samples(["joint1"], [0, 9], [[0], [0.01]])).answer
+    assert shown.is_fault and shown.touching and 0.9 < shown.duration < 1
+
+
+def test_a_schedules_jobs_are_coordinated_again_in_an_edited_scene(folder):
+    space, _, jobs = table(2, 0, 1)
+    schedule = planners.coordinate(space, jobs)
+    session = Session(opening_on(space, schedule))
+    assert session.answer.schedule is schedule and not (session.target or session.has_joints)
+    session.add("sphere", "ball")
+    session.place((0, 0, 3))
+    assert refreshed(session).duration == pytest.approx(schedule.duration, rel=0.05)
+    session.place(space.robot.fk(jobs["arm1"].trajectory.end, space.robot.tools["arm1"]).position)
+    assert "the job of 'arm1' fails" in refreshed(session).message and not session.answer.schedule
+    assert opening_on(session.space, schedule).answer.is_fault
+    assert session.save("a").endswith("cannot hold a schedule.")
+
+
+def test_a_margin_that_gave_way_in_a_schedule_is_found_at_the_schedules_time():
+    space, _, jobs = table(2, 0, 1)
+    start, low = jobs["arm0"].trajectory.start, planners.PoseGoal((0, 0, -0.007), direction=(0, 0, -1))
+    jobs = {name: planners.plan_program(space, start, [low, start], joints=name) for name in jobs}
+    schedule = planners.coordinate(space, jobs)
+    found = where_margins_gave_way(opening_on(space, schedule).answer, space)
+    assert len(found) == 2
+    for one in found:
+        arm = re.search(r"arm\d", one.words)[0]
+        assert schedule.progress(one.time)[arm] == pytest.approx(jobs[arm].steps[0].end_time, abs=0.02)

@@ -19,13 +19,14 @@ import cspace
 import planners
 import robots
 from benchmarks.oracle import example_robots
+from benchmarks.schedules import table
 from planners.cli.main import main
 from planners.problems.wall import GOAL, SCENE, START
 from planners.view.projection import GOAL_COLOUR, GREY
 from planners.view.showing import opened
 from robots import catalog
 from robots.control.loop import SimulatedClock
-from tests.helpers import DATA, PANDA_READY, ROOT, viewer_opening
+from tests.helpers import BELT, DATA, PANDA_READY, ROOT, viewer_opening
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # The page may reach this machine's loopback address, and nothing else.
@@ -326,6 +327,56 @@ def test_constraints_and_margins_that_gave_way_are_shown(panda, visit):
         marker = viewer._stage._lines["gave way"].points.mean(axis=(0, 1))
         assert 0.06 < np.linalg.norm(marker - space.scene["ball"].at.position) < 0.07
         page.keep("constraints")
+
+
+def test_moving_obstacles_follow_their_courses_until_they_are_picked(view, tmp_path):
+    (tmp_path / "belt.yaml").write_text(BELT)
+    with view(tmp_path / "belt.yaml") as page:
+        page.says("A proven program")
+        expect(page.part("key")).to_contain_text("What moves has no shadow")
+        bodies = dict(page.viewer._stage._objects)
+        page.type("Time (s)", "0.5")
+        np.testing.assert_allclose(bodies["part"].frame.position, (0.5, -0.375, 0.02), atol=1e-6)
+        page.keep("belt")
+        page.click_at((0.5, -0.455, 0.04))
+        expect(page.part("selected")).to_contain_text("behind")
+        page.type("Place (m) y", "-0.6")
+        page.type("Size (m) z", "30mm")
+        page.says("A proven program")
+        page.type("Time (s)", 99)
+        shown, duration = page.viewer._stage._objects, page.viewer._session.answer.duration
+        np.testing.assert_allclose(shown["behind"].frame.position, (0.5, -0.6 + 0.25 * duration, 0.02), atol=1e-6)
+        np.testing.assert_allclose(shown["part"].frame.position, (0.1, 0.55, 0.02), atol=2e-3)
+        assert shown["gate"] is bodies["gate"]
+        page.keep("belt-end")
+
+
+def test_a_schedule_is_played_with_a_dot_on_its_map(visit):
+    space, _, jobs = table(3, 0, 1)
+    schedule = planners.coordinate(space, jobs)
+    with visit(planners.show(space, schedule, port=0, wait=False)) as page:
+
+        def assert_dot_is_at(time, *arms):
+            durations = np.array([jobs[arm].trajectory.duration for arm in arms])
+            across, up = np.array([schedule.progress(time)[arm] for arm in arms]) / durations
+            place = [float(page.dot.get_attribute(name)) for name in ("cx", "cy")]
+            assert place == pytest.approx([300 * across, 300 * (1 - up)], abs=0.1)
+            own = [one for one in schedule.interlocks if {one.arm, one.other} == set(arms)]
+            expect(page.part("map").locator(".interlock")).to_have_count(len(own))
+
+        page.says(f"A proven schedule of {schedule.duration:.2f} s")
+        page.click("Limits")
+        expect(page.part("rules")).to_contain_text(str(schedule.interlocks[0]))
+        for time in (0.5, round(schedule.duration / 2, 1)):
+            page.type("Time (s)", time)
+            assert_dot_is_at(time, *schedule.map.joints)
+        page.keep("schedule")
+        page.click("View")
+        (third,) = jobs.keys() - set(schedule.map.joints)
+        page.choose("Map across", third)
+        assert_dot_is_at(time, third, schedule.map.joints[1])
+        page.play()
+        assert_dot_is_at(schedule.duration, third, schedule.map.joints[1])
 
 
 @pytest.mark.parametrize("name", catalog.names())

@@ -15,6 +15,7 @@ from planners.view.page.step_controls import NewStepControls, StepControls
 from planners.view.question import End
 from planners.view.session import BUT, Session
 from robots.errors import MotionError
+from robots.geometry.moving import Moving
 from robots.model.robot import joint_space_of
 
 _ENDS: tuple[End, ...] = ("goal", "start")
@@ -63,8 +64,9 @@ class EndControls:
 
     def show(self) -> None:
         session, robot, target = self._session, self._session.robot, self._session.target
-        self._end.choose(["steps" if session.program else "goal", "start"], _ENDS.index(session.end))
-        self._tool.choose(self._tools, self._tools.index(session.link), len(self._tools) > 1)
+        has_ends = not session.question.jobs
+        self._end.choose(["steps" if session.program else "goal", "start"], _ENDS.index(session.end), has_ends)
+        self._tool.choose(self._tools, self._tools.index(session.link), has_ends and len(self._tools) > 1)
         self._note.content = readouts.text(self._advice())
         self._step.show()
         self._new_step.show()
@@ -81,6 +83,8 @@ class EndControls:
 
     def _advice(self) -> str:
         session = self._session
+        if session.question.jobs:
+            return "The arms' jobs are not edited here. Edit the scene, and they are coordinated again."
         if session.program and session.end == "goal":
             if not session.step:
                 return "Click a step on the timeline to edit it."
@@ -96,7 +100,7 @@ class ObstacleControls:
         self._chosen = form.choice(
             "select", "Obstacle", lambda row: session.select(self._chosen.options[row] if row else None)
         )
-        self._note = gui.add_html(readouts.text("It comes from another file; edit it there."))
+        self._note = gui.add_html("")
         self.pose = PoseControls(server.scene, form, post, "Place", session.size, session.place)
         self._sizes = {
             key: form.texts(key, f"{key.title()} (m)", partial(self._resize, key), "xyz" if key == "size" else [""])
@@ -124,7 +128,9 @@ class ObstacleControls:
         session, shape, names = self._session, self._session.shape, list(self._session.space.scene)
         row = 0 if session.obstacle is None else names.index(session.obstacle) + 1
         self._chosen.choose(["(choose, or click one in 3D)", *names], row)
-        self._note.visible = session.obstacle is not None and not shape
+        note = "It moves. This is its place at time zero, and its course goes with it." * isinstance(shape, Moving)
+        is_foreign = session.obstacle is not None and not shape
+        self._note.content = readouts.text("It comes from another file; edit it there." if is_foreign else note)
         self._delete.show(visible=bool(shape))
         self.pose.show(shape.at if shape else None, True)
         sizes = sizes_of(shape) if shape else {}
@@ -153,19 +159,15 @@ class ViewControls:
         self.shows = {key: key != "bodies" for key in labels}
         self._ticks = {key: form.checkbox(key, labels[key], partial(self.shows.__setitem__, key)) for key in labels}
 
-    def _map(self, axis: int, joint: int) -> None:
-        """Choosing the other axis's joint swaps the two."""
-        old, name = self._session.question.joints, self._session.robot.joint_names[joint]
-        self._session.set_map_joints(
-            old[::-1] if name in old and name != old[axis] else (*old[:axis], name, *old[axis + 1 :])
-        )
+    def _map(self, axis: int, row: int) -> None:
+        self._session.set_map_axis(axis, self._session.map_choices[row])
 
     def show(self) -> None:
-        session, question, names = self._session, self._session.question, self._session.robot.joint_names
-        has_planner = question.has_goal and not session.is_recording
+        session, question, names = self._session, self._session.question, self._session.map_choices
+        has_planner = question.has_goal and not (session.is_recording or session.space.scene.moving)
         self._planner.choose(list(_PLANNERS.values()), list(_PLANNERS).index(question.planner), has_planner)
-        for axis, joint in zip(self._axes, question.joints, strict=False):
-            axis.choose(names, names.index(joint))
+        for axis, name in zip(self._axes, session.map.joints, strict=False):
+            axis.choose(names, names.index(name))
         for key, tick in self._ticks.items():
             tick.show("on" * self.shows[key], visible=key != "bodies" or self._has_visuals)
 

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from planners.programs.steps.any_order import each_step
 from planners.programs.steps.edit_scene import EditScene
 from planners.programs.steps.place import Place
-from planners.view.map_choice import leaves_the_map, poses_along
+from planners.view.map_choice import leaves_the_map
 from planners.view.page import readouts
 from planners.view.page.guides import constraints_in_words
 from planners.view.page.map_panel import MapPanel
@@ -14,10 +16,13 @@ from planners.view.page.stage import Label, Stage
 from planners.view.page.timeline import playhead, timeline
 from planners.view.readings import GaveWay, nearest_pairs, usage_of, where_margins_gave_way
 from planners.view.session import Session
+from robots.geometry.moving import at_time_zero
 from robots.geometry.shapes import Shape
 
 # A trace has so many points for each second, within these bounds.
 _TRACE_RATE, _TRACE_POINTS = 60, (300, 3000)
+# With no motion to time them by, courses are drawn for so many seconds.
+_COURSE_SECONDS = 3.0
 
 
 class Display:
@@ -40,22 +45,23 @@ class Display:
         session, stage, answer = self._session, self._stage, self._session.answer
         motion, path = None if answer.is_live else answer.trajectory, session.question.path_in_the_world
         count = min(max(int(_TRACE_RATE * answer.duration), _TRACE_POINTS[0]), _TRACE_POINTS[1])
-        poses = poses_along(motion, count) if motion else answer.pose_at(time)[None]
-        self._panel = MapPanel(session.map, answer, poses, shows["search"])
+        times = np.linspace(0, answer.duration, count) if motion else np.array([time])
+        poses, self._panel = answer.poses_at(times), MapPanel(session.map, answer, times, shows["search"])
         self._usage, self._names = usage_of(answer, session.space), answer.names_in(session.space)
         self.gave_way = where_margins_gave_way(answer, session.space)
-        has_marks = motion and shows["trace"] and not (answer.stages or session.program)
+        has_marks = motion and shows["trace"] and not (answer.stages or session.program or answer.schedule)
         self._marks: list[Label] = [
             (name, session.robot.fk(motion.at(at)).position)
             for name, at in (motion.marks if motion and has_marks else ())
         ]
         # Where a job ends says little, and an arm there would hide what it has put down.
-        is_job = bool(session.program or session.question.problem.pick) and not answer.is_fault
+        is_job = bool(session.program or session.question.problem.pick or answer.schedule) and not answer.is_fault
         has_ghost, placed = bool((answer.goal != answer.start).any()) and not is_job, self._object_at_its_target()
         stage.show_goal(answer.goal, answer.goal_usable, has_ghost)
         stage.show_object_goal(placed, answer.goal_usable)
         stage.show_trace(poses if shows["trace"] else poses[:1])
         stage.show_tool_path(path)
+        stage.show_courses(session.space.scene.moving.values(), motion.duration if motion else _COURSE_SECONDS)
         stage.show_gave_way([one.point for one in self.gave_way if one.point is not None])
         constraints = constraints_in_words(session.space)
         in_use = dict.fromkeys(("arm", "goal", "free"), True) | {
@@ -69,14 +75,17 @@ class Display:
             "path": path,
             "nearest": shows["nearest"],
             "constraint": constraints,
+            "course": session.space.scene.moving,
             "gave way": self.gave_way,
             "selected": session.obstacle is not None,
         }
-        leaves = leaves_the_map(session.robot, session.question.joints, poses)
+        leaves = None if answer.schedule else leaves_the_map(session.robot, session.question.joints, poses)
         self._key.content = readouts.key([name for name, used in in_use.items() if used], leaves)
-        self._title.content = readouts.heading(session.opening.title, explains_map=not session.program)
+        explanation = readouts.OF_PROGRESS if answer.schedule else "" if session.program else readouts.OF_JOINTS
+        self._title.content = readouts.heading(session.opening.title, explanation)
         self._timeline.content = timeline(session.program, answer, session.step, self.gave_way)
-        self._rules.content = readouts.rules(constraints, self.gave_way)
+        interlocks = answer.schedule.interlocks if answer.schedule else ()
+        self._rules.content = readouts.rules(constraints, interlocks, self.gave_way)
         self.draw_instant(time, shows)
         self.say(answer.message, answer.is_fault)
 
@@ -88,7 +97,7 @@ class Display:
             (shapes[name] for shapes in (session.space.scene, session.space.held, *added) if shapes.get(name)), None
         )
         target = session.target if shape and session.end == "goal" else None
-        return shape.moved(target.placement) if shape and target else None
+        return at_time_zero(shape).moved(target.placement) if shape and target else None
 
     def draw_instant(self, time: float, shows: Mapping[str, bool]) -> None:
         session, stage, answer = self._session, self._stage, self._session.answer
@@ -108,7 +117,7 @@ class Display:
             stage.show_arm(space, q, red, shows["bodies"])
             stage.show_selected(session.obstacle)
             stage.show_labels(self._marks, named - {None}, (pairs[0] or pairs[1]) if shows["nearest"] else None)
-            self._map.content = self._panel.html(q)
+            self._map.content = self._panel.html(answer, time)
             self._playhead.content = playhead(session.program, answer, time)
             self._nearest.content = readouts.nearest(*pairs)
             self._gauges.content = readouts.gauges(session.robot.joint_names, self._usage, time)

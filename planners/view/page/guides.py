@@ -1,6 +1,7 @@
-"""Constraints, and the outline of a shape, as line segments in the world; and constraints in words."""
+"""Constraints, courses and the outline of a shape, as line segments in the world; and constraints in words."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import trimesh
@@ -13,12 +14,14 @@ from cspace.constraints.poses import LookAt, PoseRegion, SharedGrasp
 from cspace.space import Space, validator_of
 from planners.view.page.surfaces import Surfaces, Triangles
 from robots.geometry.bounds import bounds_of
+from robots.geometry.moving import Moving
 from robots.geometry.pose import Pose, frame_about
 from robots.geometry.shapes import Shape, dispatch
 from robots.values import FloatArray
 
 NO_LINES = np.empty((0, 2, 3))
 _TURNS = np.linspace(0, math.tau, 25)
+_DASHES = 40
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 
@@ -35,6 +38,12 @@ def outline_of(shape: Shape) -> FloatArray:
     """The edges of the box round it, a little outside so that they can be seen."""
     low, high = bounds_of([shape.moved(Pose())])
     return _box(low - 0.001, high + 0.001, shape.at)
+
+
+def course_lines(obstacles: Iterable[Moving], seconds: float) -> FloatArray:
+    """Dashes along the way that each goes in so many seconds."""
+    times = np.linspace(0, seconds, 2 * _DASHES)
+    return np.concatenate([NO_LINES, *(one.pose_at(times).position.reshape(-1, 2, 3) for one in obstacles)])
 
 
 def _cone(tip: FloatArray, direction: FloatArray, angle: float, length: float) -> FloatArray:

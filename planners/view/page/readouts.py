@@ -12,6 +12,7 @@ from planners.view.projection import (
     ARM_COLOURS,
     ASKED_COLOUR,
     CONSTRAINT_COLOUR,
+    COURSE_COLOUR,
     GAVE_WAY_COLOUR,
     GOAL_COLOUR,
     GREY,
@@ -35,6 +36,7 @@ _IN_3D = {
     "path": ("━", ASKED_COLOUR, "the tool path asked for"),
     "nearest": ("━", NEAREST_COLOUR, "the nearest pair"),
     "constraint": ("━", CONSTRAINT_COLOUR, "a constraint"),
+    "course": ("╍", COURSE_COLOUR, "an obstacle's course"),
     "gave way": ("◆", GAVE_WAY_COLOUR, "a margin gave way"),
     "selected": ("□", SELECTED_COLOUR, "selected"),
 }
@@ -45,17 +47,18 @@ _ON_THE_MAP = {
     "trees": ("━", TREE_COLOUR, "RRT-Connect's trees"),
     "free": ("□", "black", "free"),
 }
+OF_JOINTS = (
+    "The map is configuration space: each point is a pose of two joints, and an obstacle's <i>shadow</i> is the "
+    "poses that hit it. Planning is finding a line from the dot to the ring that stays out of the shadows."
+)
+OF_PROGRESS = "On the map, each axis is how far one arm is through its own job. The dot is where both are now."
 
 
 def text(words: str) -> str:
     return f'<div class="cs-text">{html.escape(words)}</div>' if words else ""
 
 
-def heading(title: str, explains_map: bool) -> str:
-    explanation = explains_map * (
-        "The map is configuration space: each point is a pose of two joints, and an obstacle's <i>shadow</i> is the "
-        "poses that hit it. Planning is finding a line from the dot to the ring that stays out of the shadows."
-    )
+def heading(title: str, explanation: str) -> str:
     title = f'<h1 style="font-size:16px;margin:4px 0">{html.escape(title)}</h1>'
     return f'<div id="cspace-title" class="cs-text">{title}{explanation}</div>'
 
@@ -80,18 +83,23 @@ def key(shown: Collection[str], leaves_the_map: bool | None) -> str:
         return " &nbsp;".join(item.format(*entry) for name, entry in entries.items() if name in shown)
 
     crossing = " <b>They move too, so the route may cross a shadow and still be free.</b>" * bool(leaves_the_map)
+    crossing += " <b>What moves has no shadow.</b>" * ("course" in shown)
     on_map = f'{listing(_ON_THE_MAP)}<p style="margin:4px 0">The map holds other joints as at the goal.{crossing}</p>'
     on_map = "" if leaves_the_map is None else on_map
     return f'<div id="cspace-key" class="cs-text">{on_map}<b>In 3D:</b> {listing(_IN_3D)}</div>'
 
 
-def rules(constraints: Sequence[str], gave_way: Sequence[GaveWay]) -> str:
+def rules(constraints: Sequence[str], interlocks: Sequence[object], gave_way: Sequence[GaveWay]) -> str:
     """The time of a margin that gave way is a button that goes there."""
     margins = [
         f'<button class="cs-link" {pressing("gave way", row)}>At {one.time:.2f} s</button>, {html.escape(one.words)}'
         for row, one in enumerate(gave_way)
     ]
-    lists = {"Constraints": list(map(html.escape, constraints)), "Where a margin gave way": margins}
+    lists = {
+        "Constraints": list(map(html.escape, constraints)),
+        "Interlocks, in each job's own seconds": [html.escape(str(one)) for one in interlocks],
+        "Where a margin gave way": margins,
+    }
     parts = (
         f'<div class="cs-heading">{title}</div>' + "".join(f'<div class="cs-text">{line}</div>' for line in lines)
         for title, lines in lists.items()

@@ -14,13 +14,14 @@ from cspace.occupancy import OccupancyGrid, solid_unseen
 from cspace.space import Space, validator_of
 from cspace.validation.validator import Distance
 from planners.goals.pose_goal import PoseGoal
-from planners.view.page.guides import NO_LINES, constraint_lines, outline_of, segments_of
+from planners.view.page.guides import NO_LINES, constraint_lines, course_lines, outline_of, segments_of
 from planners.view.page.readouts import millimetres
 from planners.view.page.surfaces import Dots, Painted, Surfaces, distance_along, shadow_dots, visuals_of
 from planners.view.projection import (
     ARM_COLOURS,
     ASKED_COLOUR,
     CONSTRAINT_COLOUR,
+    COURSE_COLOUR,
     GAVE_WAY_COLOUR,
     GOAL_COLOUR,
     GREY,
@@ -30,6 +31,7 @@ from planners.view.projection import (
     TRACE_COLOUR,
 )
 from robots.geometry.bounds import bounds_of
+from robots.geometry.moving import Moving, at_time_zero
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Shape, dispatch
 from robots.model.robot import Robot
@@ -148,7 +150,7 @@ class Stage:
 
     def show_scene(self, space: Space, names: Iterable[str]) -> None:
         """Only what is new, or has another size, is sent again. `names` keeps the colours of a job's objects."""
-        objects: dict[str, Shape] = {**space.scene, **space.held}
+        objects = {name: at_time_zero(shape) for name, shape in {**space.scene, **space.held}.items()}
         colours = obstacle_colours(names)
         for name, body in list(self._objects.items()):
             if name not in objects or (body.digest, self._colours[name]) != (
@@ -183,7 +185,7 @@ class Stage:
             if hidden:
                 hidden.frame.visible = False
         carried = {name: load.shape.moved(self._robot.fk(q, load.link) @ load.shape.at) for name, load in held.items()}
-        self._placed = {**space.scene, **carried}
+        self._placed = {name: at_time_zero(shape) for name, shape in space.scene.items()} | carried
         for name, body in self._objects.items():
             put(body.frame, self._placed[name].at)
             body.paint(RED if name in red else None)
@@ -232,6 +234,9 @@ class Stage:
             if (way := goal.pose.rotation @ goal.axis if goal.pose else goal.direction) is not None:
                 segments.append(np.array([goal.position, goal.position - way * self._size / 30]))
         self._show_lines("tool path", np.array(segments), ASKED_COLOUR)
+
+    def show_courses(self, obstacles: Iterable[Moving], seconds: float) -> None:
+        self._show_lines("courses", course_lines(obstacles, seconds), COURSE_COLOUR, 2)
 
     def show_gave_way(self, points: list[FloatArray]) -> None:
         diamonds = [point + _DIAMOND * self._size / 70 for point in points]

@@ -1,8 +1,11 @@
-"""A program's steps with their times, as HTML. Every name in it is escaped."""
+"""A program's steps with their times, and a schedule's arms with theirs, as HTML. Every name in it is escaped."""
 
 import html
 from collections.abc import Sequence
 
+import numpy as np
+
+from planners.coordination.schedule import Schedule
 from planners.problems.spelling import kind_of
 from planners.programs.step import Step
 from planners.programs.steps.any_order import AnyOrder, each_step
@@ -13,6 +16,8 @@ from planners.view.page.step_controls import value_in_words
 from planners.view.projection import GAVE_WAY_COLOUR
 from planners.view.readings import GaveWay
 from planners.view.step_edits import rows_of
+
+_LANE_CELLS = 300
 
 
 def step_in_words(step: Step) -> str:
@@ -53,8 +58,23 @@ def timeline(program: Sequence[Step], answer: Answer, chosen: Step | None, gave_
     return f'<div id="cspace-timeline">{"".join(rows)}</div>' if program else ""
 
 
+def lanes(schedule: Schedule, time: float) -> str:
+    """For each arm, a bar that is filled while it works, with a line at the time."""
+    rows, x = [], _LANE_CELLS * time / (schedule.duration or 1.0)
+    for name, progress in schedule.progress(np.linspace(0, schedule.duration, _LANE_CELLS + 1)).items():
+        edges = np.flatnonzero(np.diff(np.diff(progress) > 0, prepend=False, append=False)).reshape(-1, 2)
+        bars = "".join(f'<rect x="{start}" width="{end - start}" y="1" height="8"/>' for start, end in edges)
+        rows.append(
+            f'<span>{html.escape(name)}</span><svg viewBox="0 0 {_LANE_CELLS} 10" preserveAspectRatio="none">'
+            f'{bars}<path d="M{x:.1f} 0v10"/></svg>'
+        )
+    return f'<div id="cspace-lanes" class="cs-text">{"".join(rows)}</div>'
+
+
 def playhead(program: Sequence[Step], answer: Answer, time: float) -> str:
     """Darkens the bar of the step that is being played. The timeline itself stays, or a click on it could be lost."""
+    if answer.schedule:
+        return lanes(answer.schedule, time)
     spans = ((row, answer.times.get(step)) for row, step in enumerate(rows_of(program)))
     now = next((row for row, span in spans if span and span[0] < time <= span[1]), None)
     return "" if now is None else f'<style>#cspace-timeline [data-index="{now}"] i {{ background: #14409c }}</style>'

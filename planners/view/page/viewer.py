@@ -254,12 +254,12 @@ class Viewer:
         self._publish()
 
     def _draw(self) -> None:
-        session, problem, self._drawn_at = self._session, self._session.question.problem, time.monotonic()
+        session, self._drawn_at = self._session, time.monotonic()
         with self._server.atomic():
             self._display.draw(self._time, self._view.shows)
             for controls in (self._ends, self._obstacles, self._view, self._file):
                 controls.show()
-            self._straight.show("on" * session.question.straight, visible=not (problem.path or problem.program))
+            self._straight.show("on" * session.question.straight, visible=session.question.has_straight_move)
             self._selected.content = readouts.selection(self._selection(), session.obstacle is not None)
 
     def _selection(self) -> str:
