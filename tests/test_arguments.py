@@ -40,6 +40,8 @@ NOT_TRIED = (
 def it(planar_space, so101, wall):
     cube = wall.with_scene(wall.scene | {"cube": cspace.Box((0.025,) * 3, at=(0.22, 0.17, 0.0125))})
     start = [0, -1, 0.6, 1, 0, 0.6]
+    pair = cspace.Space(robots.combine({"a": planar_space.robot, "b": robots.planar([0.3, 0.25], base=(0, -2, 0))}))
+    jobs = {name: planners.plan(pair, A + A, B, joints=name) for name in "ab"}
     return SimpleNamespace(
         space=planar_space,
         arm=planar_space.robot,
@@ -52,6 +54,9 @@ def it(planar_space, so101, wall):
         box=cspace.Box((0.1, 0.1, 0.1), at=(0, -2, 0)),
         cube=cube,
         start=start,
+        pair=pair,
+        jobs=jobs,
+        schedule=planners.coordinate(pair, jobs),
         pick=planners.plan_pick(cube, start, "cube", (0.22, 0.14, 0.0125)),
     )
 
@@ -176,6 +181,10 @@ def calls(it):
         "cspace.testing.assert_valid_path": (testing.assert_valid_path, space, it.path),
         "cspace.testing.assert_valid_trajectory": (testing.assert_valid_trajectory, space, motion),
         "planners.astar": (planners.astar, it.cells, A, B),
+        "planners.coordinate": (planners.coordinate, it.pair, it.jobs),
+        "planners.Schedule.progress": (it.schedule.progress, 0.1),
+        "planners.Schedule.map_of": (it.schedule.map_of, "a", "b"),
+        "planners.Schedule.save_interlocks": (it.schedule.save_interlocks, "interlocks.csv"),
         "planners.draw": (planners.draw, space, motion, "motion.svg"),
         "planners.follow": (planners.follow, space, [A, B]),
         "planners.follow_poses": (planners.follow_poses, space, A, [it.goal]),

@@ -38,7 +38,7 @@ def coordinate(space: Space, jobs: Mapping[str, Trajectory | Program], *, timeou
         timeout: In seconds.
 
     Examples:
-        >>> facing = robots.load("panda", base=robots.Pose((0.8, 0, 0), rpy=(0, 0, np.pi)))
+        >>> facing = robots.load("panda", base=robots.Pose((0.7, 0, 0), rpy=(0, 0, np.pi)))
         >>> cell, aside = cspace.Space(robots.combine({"a": arm, "b": facing})), [1.5, *start[1:]]
         >>> jobs = {name: planners.plan(cell, aside * 2, [-1.5, *start[1:]], joints=name) for name in "ab"}
         >>> print(*planners.coordinate(cell, jobs).interlocks)

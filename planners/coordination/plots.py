@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,24 @@ class ProgressMap(Map):
     _route: FloatArray
     _interlocks: Sequence[Interlock]
     _durations: Sequence[float]
+
+    @classmethod
+    def of(cls, pair: PairMap, step: float, route: FloatArray, interlocks: Sequence[Interlock]) -> Self:
+        """With cells that all last about `step` seconds. The pair's own differ where a job's stages begin."""
+        blocked, middles, names = pair.proven(), [], [axis.job.name for axis in pair.axes]
+        for axis in pair.axes:
+            duration = axis.job.motion.duration
+            edges = np.linspace(0, duration, max(math.ceil(duration / step), 1) + 1)
+            # Each takes in all the pair's own cells that it overlaps.
+            firsts = np.append(0, axis.edges.searchsorted(edges[1:-1] + 1e-9, side="right") - 1)
+            ends = np.append(axis.edges.searchsorted(edges[1:-1] - 1e-9), len(axis))
+            counts = np.pad(blocked.cumsum(axis=0), ((1, 0), (0, 0)))
+            blocked = (counts[ends] > counts[firsts]).T
+            middles.append((edges[:-1] + edges[1:]) / 2)
+        made = cls._make(None, names, middles, np.zeros(2), blocked, {}, np.zeros_like(blocked))
+        own = [interlock for interlock in interlocks if {interlock.arm, interlock.other} == set(names)]
+        assign(made, _route=route, _interlocks=own, _durations=[axis.job.motion.duration for axis in pair.axes])
+        return made
 
     def plot(self, paths: JointPath | Mapping[str, JointPath] | None = None, *, ax: Any = None) -> Any:
         """Draw it with the schedule's route, and with what each interlock shuts off. Returns the matplotlib axes."""
@@ -51,21 +69,3 @@ def shut_off(cells: ProgressMap) -> list[FloatArray]:
         np.array([(one.at, one.until), (width, 0)] if one.arm == across else [(one.until, one.at), (0, height)])
         for one in cells._interlocks
     ]
-
-
-def progress_map(pair: PairMap, step: float, route: FloatArray, interlocks: Sequence[Interlock]) -> ProgressMap:
-    """With cells that all last about `step` seconds. The pair's own differ where a job's stages begin."""
-    blocked, middles, names = pair.proven(), [], [axis.job.name for axis in pair.axes]
-    for axis in pair.axes:
-        duration = axis.job.motion.duration
-        edges = np.linspace(0, duration, max(math.ceil(duration / step), 1) + 1)
-        # Each takes in all the pair's own cells that it overlaps.
-        firsts = np.append(0, axis.edges.searchsorted(edges[1:-1] + 1e-9, side="right") - 1)
-        ends = np.append(axis.edges.searchsorted(edges[1:-1] - 1e-9), len(axis))
-        counts = np.pad(blocked.cumsum(axis=0), ((1, 0), (0, 0)))
-        blocked = (counts[ends] > counts[firsts]).T
-        middles.append((edges[:-1] + edges[1:]) / 2)
-    made = ProgressMap._make(None, names, middles, np.zeros(2), blocked, {}, np.zeros_like(blocked))
-    own = [interlock for interlock in interlocks if {interlock.arm, interlock.other} == set(names)]
-    assign(made, _route=route, _interlocks=own, _durations=[axis.job.motion.duration for axis in pair.axes])
-    return made

@@ -45,7 +45,7 @@ class Schedule(Frozen):
     `duration`, `trajectory` and `progress` tell how it goes if no arm is late.
 
     Examples:
-        >>> facing = robots.load("panda", base=robots.Pose((0.8, 0, 0), rpy=(0, 0, np.pi)))
+        >>> facing = robots.load("panda", base=robots.Pose((0.7, 0, 0), rpy=(0, 0, np.pi)))
         >>> cell, aside = cspace.Space(robots.combine({"a": arm, "b": facing})), [1.5, *start[1:]]
         >>> jobs = {name: planners.plan(cell, aside * 2, [-1.5, *start[1:]], joints=name) for name in "ab"}
         >>> schedule = planners.coordinate(cell, jobs)
@@ -89,7 +89,7 @@ class Schedule(Frozen):
 
     def map_of(self, arm: str, other: str) -> Map:
         """The map with two arms' progress as its axes. Its `plot` adds their route and their interlocks."""
-        from planners.coordination.plots import progress_map
+        from planners.coordination.plots import ProgressMap
 
         jobs = {job.name: job for job in self._jobs}
         for name in (arm, other):
@@ -101,7 +101,7 @@ class Schedule(Frozen):
             places = self.progress(np.union1d(self._clocks[arm].times, self._clocks[other].times))
             pair = PairMap(self._space, objects, [Axis(job, objects, step) for job in own])
             route = np.column_stack([places[arm], places[other]])
-            self._maps[arm, other] = progress_map(pair, step, route, self.interlocks)
+            self._maps[arm, other] = ProgressMap.of(pair, step, route, self.interlocks)
         return self._maps[arm, other]
 
     @cached_property
