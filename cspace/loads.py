@@ -99,7 +99,7 @@ def all_efforts(robot: Robot, held: Mapping[str, Held], torque: float) -> Effort
 
 
 def _holding(robot: Robot, held: Mapping[str, Held], torque: Torque, known: Known) -> Efforts:
-    left_out = *named("the mass of", [name for name, load in held.items() if load.mass is None]), *known.left_out
+    left_out = *(f"the mass of {name!r}" for name, load in held.items() if load.mass is None), *known.left_out
     inertias, dynamics, holding, _ = known
     if dynamics.max_effort.min() == np.inf:
         return Efforts(torque, None, left_out)

@@ -13,10 +13,10 @@ from cspace.validation.certification import certify
 from cspace.validation.violations import NotProvenError
 from planners.coordination.jobs import Job, with_objects
 from planners.programs.stage_spaces import edited
-from planners.programs.stages import Stage, staged
+from planners.programs.stages import INSTANT, Stage, staged
 from robots.trajectory import polynomials
 from robots.trajectory.editing import at_rest, between, with_marks
-from robots.trajectory.proof import Exemption
+from robots.trajectory.proof import IGNORED, Exemption
 from robots.trajectory.time_map import TimeMap
 from robots.trajectory.trajectory import Trajectory, from_pieces, joined
 
@@ -30,7 +30,7 @@ def whole_motion(
     """`motions` are as each arm plays its job, waits included. The result goes through the gate afresh."""
     curve = _side_by_side(jobs, motions)
     changes = [
-        (_first_time(clocks[job.name], after.start), before.space, after.space)
+        (_on_a_knot(curve, _first_time(clocks[job.name], after.start)), before.space, after.space)
         for job in jobs
         for before, after in itertools.pairwise(job.stages)
     ]
@@ -46,6 +46,12 @@ def whole_motion(
 def _first_time(clock: TimeMap, source: float) -> float:
     after = int(clock.sources.searchsorted(source))
     return TimeMap(clock.times[: after + 1], clock.sources[: after + 1]).time_at(source)
+
+
+def _on_a_knot(curve: Trajectory, time: float) -> float:
+    """Otherwise rounding would leave a sliver of a touch in the next stage."""
+    knot = float(curve.times[np.abs(curve.times - time).argmin()])
+    return knot if abs(knot - time) <= INSTANT else time
 
 
 def _side_by_side(jobs: Sequence[Job], motions: Mapping[str, Trajectory]) -> Trajectory:
@@ -82,10 +88,12 @@ def _certified(curve: Trajectory, stages: Sequence[Stage], motions: Sequence[Tra
             for touch in proof.exemptions
             if touch.start < end - _INSTANT and touch.end > begin + _INSTANT
         ]
-        weighed = with_torque(space, None if all(proof.loadings for proof in proofs) else False)
+        weighed = with_torque(space, False if any(IGNORED in proof.left_out for proof in proofs) else None)
         piece = between(curve, begin, end) if end > begin else at_rest(curve, begin)
+        # The other arms move on while one changes the scene.
+        rest = curve.braking(end, space.robot.max_acceleration) if end < curve.duration else None
         try:
-            pieces.append(certify(with_same_reliefs(weighed, reliefs), piece, touches, grasping=True))
+            pieces.append(certify(with_same_reliefs(weighed, reliefs), piece, touches, grasping=True, rest=rest))
         except NotProvenError:
             return None
     return joined(pieces)

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+import cspace
 import planners
 import robots
 from benchmarks.schedules import MARGIN, Gaps, table, unsteady_run
@@ -12,7 +13,8 @@ from planners import Output, Wait
 from robots import Pose
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
-from tests.test_planners.test_schedules import DOWN, READY, UP, relay, sticks, sweeps
+from tests.emulators.trajectory_player import Player
+from tests.test_planners.test_schedules import DOWN, FACING, READY, UP, relay, sticks, sweeps
 from tests.test_robots.test_handover import PlayingArm
 
 
@@ -165,20 +167,32 @@ def test_in_real_time_each_arm_has_a_thread_and_a_log_and_its_outputs_fire(tmp_p
             threads.add(threading.get_ident())
             super().command(q)
 
-    drivers = {name: Noted(arm, start=[UP], rate=50) for name, arm in arms.items()}
+    drivers = {name: Noted(arm, start=[UP], rate=100) for name, arm in arms.items()}
     assert planners.run_program(schedule, drivers, outputs={"done": done.append}, log=tmp_path / "run.jsonl")
     assert sorted(done) == ["a", "b"] and len(threads) == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["run-a.jsonl", "run-b.jsonl"]
 
 
-def test_a_controller_that_plays_whole_trajectories_waits_too():
-    space, arms = sticks(max_velocity=1.5)
-    schedule, clock = planners.coordinate(space, sweeps(space)), SimulatedClock()
-    drivers = {name: PlayingArm(arm, clock, start=[UP]) for name, arm in arms.items()}
-    poses, sleep = [], clock.sleep
-    clock.sleep = lambda seconds: (sleep(seconds), poses.append([own.read().q[0] for own in drivers.values()]))
+def test_a_controller_that_plays_whole_trajectories_waits_for_a_slow_one():
+    arms = {"a": robots.load("panda"), "b": robots.load("panda", base=Pose((0.7, 0, 0), rpy=FACING))}
+    space, ends = cspace.Space(robots.combine(arms)), {"a": [(-1.5, *READY[1:])], "b": [Wait(0.1), (1.5, *READY[1:])]}
+    start = (1.5, *READY[1:], -1.5, *READY[1:])
+    jobs = {name: planners.plan_program(space, start, own, joints=name) for name, own in ends.items()}
+    schedule, clock = planners.coordinate(space, jobs), SimulatedClock()
+    drivers = {name: PlayingArm(arm) for name, arm in arms.items()}
+    for driver, own in zip(drivers.values(), np.reshape(start, (2, -1)), strict=True):
+        driver.player, driver.history = Player(own, 0.05), []
+    drivers[schedule.interlocks[0].other].player.slider = 0.4
+
+    def sleep(seconds):
+        clock.now += seconds
+        for driver in drivers.values():
+            while driver.now < clock.now:
+                driver.sleep(0)
+
+    clock.sleep = sleep
     assert planners.run_program(schedule, drivers, clock=clock)
-    assert space.is_free(np.array(poses)).all() and poses[-1] == pytest.approx([DOWN, DOWN])
+    assert space.is_free(np.hstack([driver.history for driver in drivers.values()])).all()
 
 
 def test_two_pandas_pass_a_cube_on_in_one_simulator():

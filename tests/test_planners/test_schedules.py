@@ -1,6 +1,7 @@
 """Arms that work independently: the schedule, and its proof for every timing. coal is the judge."""
 
 import csv
+import functools
 import itertools
 import pickle
 
@@ -37,6 +38,7 @@ def sweeps(space, start=(UP, UP), **steps):
     return jobs
 
 
+@functools.cache
 def relay():
     """One Panda puts a cube between them, and the other takes it away. Each also has a cube of its own to move."""
     arms = {"a": robots.load("panda"), "b": robots.load("panda", base=Pose((1.1, 0, 0), rpy=FACING))}
@@ -152,7 +154,7 @@ def test_what_waiting_cannot_solve_is_explained(start, steps, words):
     space, _ = sticks()
     with pytest.raises(planners.PlanningError, match=words) as refusal:
         planners.coordinate(space, sweeps(space, start, **steps))
-    assert refusal.value.cause.kind == "collision"
+    assert refusal.value.kind == "collision"
 
 
 def test_bad_jobs_are_refused(crossing):
@@ -165,9 +167,9 @@ def test_bad_jobs_are_refused(crossing):
         (space, {"a": jobs["a"]}, "2 to 8 arms"),
         (space, {"a": jobs["a"], "c": jobs["b"]}, "unknown group 'c'"),
         (space, jobs | {"a": moving}, "must start and end at rest"),
-        (space.with_scene({"ball": ball}), jobs, "'ball' moves"),
+        (space.with_scene({"ball": ball}), jobs, "'ball' is Moving"),
     ]:
-        with pytest.raises(robots.CspaceError, match=words):
+        with pytest.raises(robots.MotionError, match=words):
             planners.coordinate(cell, given)
 
 
@@ -208,11 +210,20 @@ def test_an_object_is_taken_only_after_it_has_been_put_down():
     schedule = planners.coordinate(space, jobs)
     first = next(one for one in schedule.interlocks if one.arm == "b")
     assert first.at < jobs["b"].steps[0].end_time and first.until > jobs["a"].steps[1].start_time
-    assert planners.verify(space, schedule.trajectory)
-    rival = planners.plan_program(space, READY * 2, [Pick("own"), READY], joints="b")
-    greedy = planners.plan_program(space, READY * 2, [Pick("own"), READY], joints="a")
+    assert schedule.trajectory.proof
+    rival = planners.plan_program(space, READY * 2, [Pick("own")], joints="b")
+    greedy = planners.plan_program(space, READY * 2, [Pick("own")], joints="a")
     with pytest.raises(planners.PlanningError, match="both move 'own'"):
         planners.coordinate(space, {"a": greedy, "b": rival})
+
+
+@pytest.mark.parametrize("delay", [0.3, 0.35, 1.0])
+def test_the_whole_motion_is_proven_when_one_arm_grips_while_the_other_moves(delay):
+    space, jobs = relay()[0], {}
+    for arm, name, x, wait in (("a", "cube", 0.35, delay), ("b", "own", 0.75, 0.3)):
+        steps = [Wait(wait), Pick(name), Place(name, (x, -0.3, 0.02)), READY]
+        jobs[arm] = planners.plan_program(space, READY * 2, steps, joints=arm)
+    assert planners.coordinate(space, jobs).trajectory.proof
 
 
 def test_long_jobs_keep_one_order_of_passing_across_the_searchs_windows():
@@ -254,4 +265,6 @@ def test_the_table_says_where_to_brake_and_keeps_names_as_text(tmp_path):
 def test_a_schedule_can_be_pickled(crossing):
     schedule = crossing[2]
     again = pickle.loads(pickle.dumps(schedule))
-    assert again.interlocks == schedule.interlocks and again.trajectory == schedule.trajectory
+    assert again.interlocks == schedule.interlocks and np.array_equal(
+        again.trajectory.coefficients, schedule.trajectory.coefficients
+    )
