@@ -46,6 +46,7 @@ nav:
       - guides/welding.md
       - guides/cycle-time.md
       - guides/two-arms.md
+      - guides/shared-table.md
       - guides/conveyor.md
       - guides/policy.md
       - guides/simulator.md

@@ -30,6 +30,7 @@ _SECTIONS = {
     "clouds": "clouds {mbm}",
     "constraints": "constraints {mbm}",
     "picking": "picking",
+    "schedules": "schedules",
     "courses": "courses",
     "jobs": "jobs --picture {docs}/pictures/bases.png",
     "simulator": "simulator",

@@ -20,7 +20,16 @@ import robots
 from planners.cli.main import main as command
 
 _ROOT = Path(__file__).parents[1]
-_MADE = ("plan.png", "scara.png", "proof.png", "policy.png", "conveyor.png", "simulator.png", "carry.gif")
+_MADE = (
+    "plan.png",
+    "scara.png",
+    "proof.png",
+    "policy.png",
+    "conveyor.png",
+    "shared-table.png",
+    "simulator.png",
+    "carry.gif",
+)
 # For each guide that plans a program: a step, how far through it the arm is, and where the camera stands and looks.
 _PHOTOGRAPHS = {
     "machine-tending": (5, 0.0, (0.55, 1.2, 0.75), (0.36, 0.1, 0.27)),
@@ -127,7 +136,7 @@ def draw_conveyor(names: dict[str, Any], path: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), mock.patch("planners.show"):
         shutil.copytree(_ROOT / "examples", "examples")
-        for page in _ROOT.glob("docs/tutorial/*.md"):
+        for page in (*_ROOT.glob("docs/tutorial/*.md"), _ROOT / "docs/guides/shared-table.md"):
             run_page(page)
         draw_policy(run_page(_ROOT / "docs/guides/policy.md"), "policy.png")
         draw_conveyor(run_page(_ROOT / "docs/guides/conveyor.md"), "conveyor.png")

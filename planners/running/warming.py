@@ -17,6 +17,7 @@ from planners.servo.servo import unguarded_servo
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.geometry.moving import Moving
 from robots.geometry.shapes import Box, Mesh, PointCloud, Sphere
+from robots.model.building.cells import combine
 from robots.model.building.planar_arm import planar
 from robots.model.robot import dynamics_of
 
@@ -82,6 +83,9 @@ def warm_everything() -> None:
     planners.plan(rail, *ends)
     projected(validator_of(rail), np.array(_START))
     space.distances(_START)
+    pair = Space(combine({"a": space.robot, "b": planar([0.3, 0.25], base=(0.9, 0, 0))}))
+    ends = {"a": _GOAL, "b": (2.9, 0)}
+    planners.coordinate(pair, {name: planners.plan(pair, _START * 2, end, joints=name) for name, end in ends.items()})
     passing = space.with_scene({"ball": Moving(Sphere(0.02, at=(0.4, -0.3, 0.1)), (0, 0.1, 0))})
     planners.verify(passing, planners.plan(passing, _START, planners.PoseGoal((0, 0, -0.1), frame="ball")))
     CommandedPath(space.robot, np.array(_START), 1)

@@ -153,7 +153,7 @@ def test_drivers_must_be_one_for_each_arm(queue):
     for given in ({"a": drivers["a"]}, drivers | {"b": drivers["a"]}):
         with pytest.raises(robots.DriverError, match="a driver of its own for each"):
             planners.run_program(schedule, given)
-    with pytest.raises(robots.DriverError, match="stands|base"):
+    with pytest.raises(robots.DriverError, match=r"stands|base"):
         planners.run_program(schedule, drivers | {"a": drivers["b"], "b": drivers["a"]}, clock=SimulatedClock())
 
 

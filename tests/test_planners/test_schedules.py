@@ -131,7 +131,7 @@ def test_motions_of_each_arm_alone_are_proven_afresh_in_the_cell():
     space, arms = sticks()
     jobs = {name: planners.plan(cspace.Space(arm), [UP], [DOWN]) for name, arm in arms.items()}
     assert planners.verify(space, planners.coordinate(space, jobs).trajectory)
-    with pytest.raises(planners.PlanningError, match="job of 'b' fails in this space by itself.*post"):
+    with pytest.raises(planners.PlanningError, match=r"job of 'b' fails in this space by itself.*post"):
         planners.coordinate(space.with_scene({"post": cspace.Sphere(0.02, at=(0.9, 0.4, 0))}), jobs)
 
 
