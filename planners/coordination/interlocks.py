@@ -132,7 +132,9 @@ class _Arm:
         if longer := self._legs.lengthened(leg, now - began, limit) if leg.speed == 1 or now > began else None:
             self.done[-1] = began, longer
             return False
-        if now <= began:
+        if recovered := self._legs.recovered(leg, now - began, limit) if limit > sources[-1] else None:
+            self.done[-1:] = (began, leg.until_braking()), (began + leg.braking_from, recovered)
+        elif now <= began:
             # It has not set off yet, and so can plan that afresh.
             self.done[-1] = began, self._legs.between(float(sources[0]), limit)
         elif limit > sources[-1] and (not self.pending or may_set_off(self._legs, sources[-1], limit, self._awaited)):

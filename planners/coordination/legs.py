@@ -12,13 +12,17 @@ import numpy as np
 
 from robots.trajectory.editing import at_rest, cut, with_segments
 from robots.trajectory.time_map import TimeMap
-from robots.trajectory.trajectory import Trajectory, joined, setting_off, stopping_at_end
+from robots.trajectory.trajectory import Trajectory, joined, regaining_speed, setting_off, stopping_at_end
 from robots.values import FloatArray
 
 # Less speed than this is rest; and times that differ by fewer seconds are one instant.
 _REST, _INSTANT = 1e-8, 1e-9
+# Where the job is slower than this, the joints' speeds do not tell how far it has been slowed.
+_CRAWL = 1e-3
 # A hop that is too short for full speed is tried at this fraction of the last.
 _SLOWER = 0.7
+# A stop can be given up at these fractions of its time. They are few, so that each can be worked out before a run.
+_SECOND_THOUGHTS = (0.15, 0.35, 0.6)
 
 
 class Ramp(NamedTuple):
@@ -46,6 +50,9 @@ class Leg(NamedTuple):
         start, stop = self.start.clock, self.stop.clock
         return TimeMap(np.append(start.times, self.braking_from + stop.times), np.append(start.sources, stop.sources))
 
+    def until_braking(self) -> Leg:
+        return self._replace(stop=Ramp(None, TimeMap(np.zeros(1), self.stop.clock.sources[:1])))
+
 
 class Legs:
     """Those of one job. Each ramp is worked out once."""
@@ -59,6 +66,7 @@ class Legs:
         )
         self._rests = np.union1d(self._rests, 0.0)
         self._ramps: dict[tuple[float, bool, float], Ramp] = {}
+        self._dips: dict[tuple[float, int], Ramp | None] = {}
 
     def ramp(self, at: float, stops: bool, speed: float = 1.0) -> Ramp:
         """To rest at a time of the job, or from there. It never goes past a rest of the job's own."""
@@ -92,6 +100,41 @@ class Legs:
         is_in_time = elapsed <= min(leg.braking_from, longer.braking_from)
         return longer if is_in_time and longer.braking_from >= leg.start.clock.times[-1] else None
 
+    def dip(self, at: float, elapsed: float) -> Ramp | None:
+        """The stop for a time of the job, given up after at least so many seconds of it, and the way back to speed."""
+        stop, (times, sources) = self.ramp(at, True)
+        knots = times.searchsorted(np.multiply(_SECOND_THOUGHTS, times[-1]))
+        knot = next((knot for knot in knots.tolist() if elapsed <= times[knot] < times[-1]), None)
+        if stop is None or knot is None or np.abs(self.motion.at(sources[knot], 1)).max() < _CRAWL:
+            return None
+        if (at, knot) not in self._dips:
+            slowed, first = cut(stop, 0.0, float(times[knot])), float(sources[knot])
+            rest = cut(self.motion, first, float(self._rests[self._rests.searchsorted(at)]))
+            rising, clock = regaining_speed(rest, 0.0, slowed, self._limits)
+            dip = Ramp(
+                joined([slowed, rising]),
+                TimeMap(
+                    np.append(times[:knot], times[knot] + clock.times), np.append(sources[:knot], first + clock.sources)
+                ),
+            )
+            # Nothing is slowed that a whole stop would not slow.
+            is_in_time = dip.clock.sources[-1] <= self.ramp(at, False).clock.sources[-1]
+            self._dips[at, knot] = dip if is_in_time and _is_as_good(dip.motion, stop) else None
+        return self._dips[at, knot]
+
+    def prepare(self, at: float) -> None:
+        """Work out every ramp that an interlock can call for, as they take milliseconds."""
+        self.ramp(at, False)
+        for fraction in _SECOND_THOUGHTS:
+            self.dip(at, fraction * float(self.ramp(at, True).clock.times[-1]))
+
+    def recovered(self, leg: Leg, elapsed: float, last: float) -> Leg | None:
+        """For a leg that has begun to stop after so many seconds: one from that instant which goes on instead."""
+        is_braking = leg.speed == 1 and elapsed > leg.braking_from
+        dip = self.dip(float(leg.stop.clock.sources[-1]), elapsed - leg.braking_from) if is_braking else None
+        stop = self.ramp(last, True)
+        return Leg(dip, stop, 1.0) if dip and dip.clock.sources[-1] <= stop.clock.sources[0] else None
+
     def played(self, leg: Leg, since: float = 0.0) -> Trajectory:
         """From so many seconds into it, which must be before it brakes."""
         (start, clock), pieces = leg.start, []
@@ -102,3 +145,10 @@ class Legs:
             pieces.append(cut(self._bare, float(first), float(last)).scaled(leg.speed))
         pieces += [] if leg.stop.motion is None else [leg.stop.motion]
         return joined(pieces) if pieces else at_rest(self._bare, float(last))
+
+
+def _is_as_good(dip: Trajectory | None, stop: Trajectory) -> bool:
+    """Whether it keeps every limit and every effort that the stop does."""
+    if dip is None or dip.proof is None or stop.proof is None:
+        return False
+    return dip.limited == stop.limited and bool(dip.proof.loadings) == bool(stop.proof.loadings)

@@ -22,6 +22,7 @@ from planners.coordination.objects import Objects
 from planners.coordination.pair_map import PairMap
 from planners.coordination.whole_motion import whole_motion
 from planners.errors import PlanningError
+from planners.programs.stages import INSTANT
 from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.formats.files import replacing
@@ -77,7 +78,8 @@ class Schedule(Frozen):
             starts, own = zip(*self._timing.legs[name], strict=True)
             pieces = [at_rest(legs.motion, 0.0), *map(legs.played, own)]
             ends = [0.0, *(start + piece.duration for start, piece in zip(starts, pieces[1:], strict=True))]
-            motions[name] = joined(pieces, [max(start - end, 0.0) for start, end in zip(starts, ends, strict=False)])
+            pauses = np.subtract(starts, ends[:-1])
+            motions[name] = joined(pieces, np.where(pauses > INSTANT, pauses, 0.0).tolist())
         return whole_motion(self._space, self._jobs, motions, self._clocks)
 
     @property
@@ -93,8 +95,10 @@ class Schedule(Frozen):
 
         jobs = {job.name: job for job in self._jobs}
         for name in (arm, other):
-            if name not in jobs or arm == other:
-                raise PlanningError("a map needs two arms" if name in jobs else unknown("arm", name, jobs))
+            if not isinstance(name, str) or name not in jobs:
+                raise PlanningError(unknown("arm", name, jobs))
+        if arm == other:
+            raise PlanningError("a map needs two arms")
         if (arm, other) not in self._maps:
             own, objects = [jobs[arm], jobs[other]], Objects(self._space, self._jobs)
             step = max(step_for(own), *(job.motion.duration / _MAX_CELLS for job in own))

@@ -9,6 +9,7 @@ Jerk is not, so for a trajectory that limits it, smooth clocks are tried in turn
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,6 +70,16 @@ _REST = 1e-8
 _BRAKING, _RESUMING = -1, 1
 
 
+class Pace(NamedTuple):
+    """A clock's rate, and by how much that changes in a second."""
+
+    rate: float
+    change: float = 0.0
+
+
+_AT_REST, _AT_SPEED = Pace(0.0), Pace(1.0)
+
+
 @dataclass(frozen=True)
 class Ramp:
     """`along` gives, for each of its `times`, the original time of the same pose, and `rates` that clock's rate."""
@@ -95,20 +106,20 @@ class Ramp:
 
 def braking_stop(curve: Curve, begin: float, limits: FloatArray) -> Ramp:
     """From the curve's own speed at time `begin` to rest, with what holds of its proof."""
-    return _ramp(curve, begin, limits, _BRAKING)
+    return _ramp(curve, begin, limits, _BRAKING, _AT_SPEED)
 
 
-def resuming_ramp(curve: Curve, begin: float, limits: FloatArray) -> Ramp:
-    """From rest at the pose of time `begin` until it has the curve's own speed, with what holds of its proof."""
-    return _ramp(curve, begin, limits, _RESUMING)
+def resuming_ramp(curve: Curve, begin: float, limits: FloatArray, pace: Pace = _AT_REST) -> Ramp:
+    """From the pose of time `begin` until it has the curve's own speed, with what holds of its proof."""
+    return _ramp(curve, begin, limits, _RESUMING, pace)
 
 
-def _ramp(curve: Curve, begin: float, limits: FloatArray, sense: int) -> Ramp:
+def _ramp(curve: Curve, begin: float, limits: FloatArray, sense: int, pace: Pace) -> Ramp:
     loadings = curve.proof.loadings if curve.proof else ()
     if loadings and curve._limits is not None:
         limits = np.where(np.isinf(limits), curve._limits[3], limits)
         limits = accelerations_under_torque(curve._limits[2], limits, loadings[0].dynamics.max_effort[: len(limits)])
-    for ramp in _candidates(curve, begin, limits, sense):
+    for ramp in _candidates(curve, begin, limits, sense, pace):
         proof = retimed_proof(cut_proof(curve.proof, begin, float(ramp.along[-1])), ramp.time_of)
         efforts = peaks_by_loading(proof.loadings, ramp.times, ramp.coefficients) if proof and loadings else ()
         if all((peaks.bound <= dynamics.limits).all() for dynamics, peaks in efforts):
@@ -116,15 +127,15 @@ def _ramp(curve: Curve, begin: float, limits: FloatArray, sense: int) -> Ramp:
     return replace(ramp, proof=proof and replace(proof, loadings=()))
 
 
-def _candidates(curve: Curve, begin: float, limits: FloatArray, sense: int) -> Iterator[Ramp]:
+def _candidates(curve: Curve, begin: float, limits: FloatArray, sense: int, pace: Pace) -> Iterator[Ramp]:
     """Each is within the limits on rates. The later ones leave more of the efforts to spare."""
     loadings = curve.proof.loadings if curve.proof else ()
     # By default the efforts seldom bind, so a ramp is first tried that takes no heed of them.
     reserves = (None, *_RESERVES) if loadings and loadings[0].dynamics.is_default else _RESERVES
     if curve.limited == RATES and curve._limits is not None and np.isfinite(curve._limits[4]).any():
-        yield from _smooth_ramps(curve, begin, limits, curve._limits[4], sense, reserves)
+        yield from _smooth_ramps(curve, begin, limits, curve._limits[4], sense, pace, reserves)
     for reserve in reserves:
-        yield _ramp_of_low_degree(_Bounds(curve, limits, reserve, sense), begin)
+        yield _ramp_of_low_degree(_Bounds(curve, limits, reserve, sense), begin, pace.rate)
 
 
 @dataclass(frozen=True)
@@ -160,19 +171,19 @@ class _Bounds:
         return local, widths, Room(starts, self.share * free, self.share * taken)
 
 
-def _ramp_of_low_degree(bounds: _Bounds, begin: float) -> Ramp:
+def _ramp_of_low_degree(bounds: _Bounds, begin: float, rate: float) -> Ramp:
     """A ramp doubles the degree. On short enough cells the highest powers add nothing, and are dropped."""
     for splits in _SPLITS:
-        ramp = _ramp_in_cells(bounds, begin, splits)
+        ramp = _ramp_in_cells(bounds, begin, rate, splits)
         if ramp.coefficients.shape[1] <= polynomials.MAX_DEGREE + 1:
             return ramp
     raise ModelError(f"the change of speed would be a polynomial of a degree above {polynomials.MAX_DEGREE}")
 
 
-def _ramp_in_cells(bounds: _Bounds, begin: float, splits: int) -> Ramp:
+def _ramp_in_cells(bounds: _Bounds, begin: float, rate: float, splits: int) -> Ramp:
     curve, sense = bounds.curve, bounds.sense
     cells: list[FloatArray] = []
-    square, goal = (1.0, 0.0) if sense == _BRAKING else (0.0, 1.0)
+    square, goal = rate**2, float(sense == _RESUMING)
     clocks, durations, along = [], [], [begin]
     while square != goal and (not cells or along[-1] < curve.duration):
         local, widths, room = bounds.cells(along[-1], min(along[-1] + _BATCH * _CELL / splits, curve.duration), splits)
@@ -194,7 +205,13 @@ def _ramp_in_cells(bounds: _Bounds, begin: float, splits: int) -> Ramp:
 
 
 def _smooth_ramps(
-    curve: Curve, begin: float, limits: FloatArray, jerks: FloatArray, sense: int, reserves: Sequence[float | None]
+    curve: Curve,
+    begin: float,
+    limits: FloatArray,
+    jerks: FloatArray,
+    sense: int,
+    pace: Pace,
+    reserves: Sequence[float | None],
 ) -> Iterator[Ramp]:
     """Those that keep the limits on jerk. None goes past the curve's next rest, where the rate may jump."""
     first = int(curve.times[1:-1].searchsorted(begin, side="right"))
@@ -211,14 +228,15 @@ def _smooth_ramps(
     )
     breaks = np.unique(np.clip([begin, *curve.times[first + 1 : last + 1], *instants], begin, end))
     unit = float((limits / jerks)[moving & np.isfinite(limits)].max(initial=_SHORTEST_JERK_TIME))
-    spares, first_rate = list(reserves), float(sense == _BRAKING)
+    spares = list(reserves)
     for window, delay, share, last_rate in _SMOOTH_STOPS if sense == _BRAKING else _SMOOTH_STARTS:
         # Such a rate lasts until the next rest, and a seam must have its own speed.
         if 0 < last_rate < 1 and any(own.tool_speed and begin < own.end and own.start < end for own in curve.segments):
             break
-        while spares:
+        # Easing off a stop must not take the clock backwards.
+        while spares and pace.rate + pace.change * window * unit / 2 >= 0:
             room = _Bounds(curve, limits, spares[0], sense, share).room
-            times, clocks = smooth_clock(room, breaks, (first_rate, last_rate), window * unit, delay * unit)
+            times, clocks = smooth_clock(room, breaks, (pace.rate, last_rate), window * unit, delay * unit, pace.change)
             ramp = _played_to(curve, times, clocks, end)
             if 0 < last_rate < 1 and ramp.along[-1] < end:
                 ramp = _held_at(

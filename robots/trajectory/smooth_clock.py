@@ -32,16 +32,24 @@ class Room(NamedTuple):
 
 
 def smooth_clock(
-    room_in: Callable[[float, float], Room], breaks: FloatArray, rates: tuple[float, float], window: float, delay: float
+    room_in: Callable[[float, float], Room],
+    breaks: FloatArray,
+    rates: tuple[float, float],
+    window: float,
+    delay: float,
+    first_change: float = 0.0,
 ) -> tuple[FloatArray, FloatArray]:
     """The knots and cubics of a clock that goes from one of `rates` to the other, after about `delay` seconds.
 
     It starts at the first of `breaks`, has a knot at each that it passes, and ends at the last if it gets that far.
+    If the rate is changing already, by `first_change` a second, that dies away over the window.
     """
     count = max(math.ceil(window / _STEP), 2)
     step = window / count
-    changes = _changes(room_in, breaks.item(0), breaks.item(-1), rates, window, step, math.ceil(delay / step))
+    eased = rates[0] + first_change * window / 2, rates[1]
+    changes = _changes(room_in, breaks.item(0), breaks.item(-1), eased, window, step, math.ceil(delay / step))
     u = np.concatenate([[0.0], np.convolve(changes, np.full(count, 1 / count)), [0.0]])
+    u[:count] += first_change * np.arange(count, 0, -1) / count
     r = rates[0] + np.append(0.0, np.cumsum(step * (u[:-1] + u[1:]) / 2))
     s = breaks[0] + np.append(0.0, np.cumsum(step * (r[:-1] + step * (u[:-1] / 3 + u[1:] / 6))))
     cubics = np.column_stack([s[:-1], r[:-1], u[:-1] / 2, np.diff(u) / (6 * step)])[..., None]

@@ -19,7 +19,7 @@ from robots.errors import ModelError, listed
 from robots.model.limits import RATES, Limit, required_limits
 from robots.model.robot import Robot
 from robots.trajectory import polynomials
-from robots.trajectory.braking import Ramp, braking_stop, resuming_ramp
+from robots.trajectory.braking import Pace, Ramp, braking_stop, resuming_ramp
 from robots.trajectory.curve import Curve
 from robots.trajectory.editing import (
     as_claims,
@@ -187,6 +187,16 @@ def resumed(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Traj
 def setting_off(motion: Trajectory, t: float, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:
     """As `resumed`, but only until it has the motion's own speed."""
     return _ramped(motion, t, max_acceleration, resuming_ramp)
+
+
+def regaining_speed(
+    motion: Trajectory, t: float, slowed: Trajectory, max_acceleration: Limit
+) -> tuple[Trajectory, TimeMap]:
+    """As `setting_off`, but from the end of `slowed`, which has come along the motion and is not yet at rest."""
+    (speeds, accelerations), along = slowed._final()[:2], motion.at(t, 1)
+    rate = float(speeds @ along / (along @ along))
+    change = float((accelerations - motion.at(t, 2) * rate**2) @ along / (along @ along))
+    return _ramped(motion, t, max_acceleration, functools.partial(resuming_ramp, pace=Pace(rate, change)))
 
 
 def stopping_at_end(motion: Trajectory, max_acceleration: Limit) -> tuple[Trajectory, TimeMap]:

@@ -1,6 +1,7 @@
 """Each arm has a loop of its own, and holds the others only where an interlock needs it."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,9 +22,9 @@ from tests.test_robots.test_handover import PlayingArm
 class Watched(SimDriver):
     """It keeps each command with its time. `reading` may change a state, or raise."""
 
-    def __init__(self, robot, clock, rate=100, reading=lambda state, now: state):
-        super().__init__(robot, start=[UP], rate=rate)
-        self.clock, self.reading, self.sent = clock, reading, [(0.0, UP)]
+    def __init__(self, robot, clock, rate=100, reading=lambda state, now: state, start=UP):
+        super().__init__(robot, start=[start], rate=rate)
+        self.clock, self.reading, self.sent = clock, reading, [(0.0, start)]
 
     def read(self):
         return self.reading(super().read(), self.clock.monotonic())
@@ -83,7 +84,7 @@ def test_an_arm_does_not_slow_down_unless_the_other_is_late(queue):
 def test_an_arm_waits_within_its_limits_for_one_whose_slider_is_down(queue):
     space, arms, jobs, schedule = queue
     clock = SimulatedClock()
-    slow = Watched(arms["a"], clock, reading=lambda state, now: robots.State(state.q, state.stamp, speed_scaling=0.3))
+    slow = Watched(arms["a"], clock, reading=lambda state, now: replace(state, speed_scaling=0.3))
     drivers = drivers_for(arms, clock, a=slow)
     assert planners.run_program(schedule, drivers, clock=clock)
     assert_apart(space, drivers)
@@ -92,6 +93,25 @@ def test_an_arm_waits_within_its_limits_for_one_whose_slider_is_down(queue):
     q, robot = np.transpose(drivers["b"].sent)[1], arms["b"]
     for order, limit in enumerate((robot.max_velocity, robot.max_acceleration, robot.max_jerk), 1):
         assert np.abs(np.diff(q, order)).max() * drivers["b"].rate ** order <= 1.001 * limit[0]
+
+
+@pytest.mark.parametrize("jerk", [20, None])
+def test_an_arm_that_is_let_through_while_it_brakes_speeds_up_again(jerk):
+    space, arms = sticks(max_velocity=1.5, max_acceleration=2, max_jerk=jerk)
+    jobs, slowest = sweeps(space, (2.8, 2.8), b=[Wait(1.6), DOWN]), []
+    schedule = planners.coordinate(space, jobs)
+    for slider in np.linspace(1, 0.65, 8):
+        clock = SimulatedClock()
+        late = Watched(arms["a"], clock, 100, lambda state, _, r=slider: replace(state, speed_scaling=r), 2.8)
+        drivers = {"a": late, "b": Watched(arms["b"], clock, start=2.8)}
+        assert planners.run_program(schedule, drivers, clock=clock)
+        assert_apart(space, drivers)
+        q = np.transpose(drivers["b"].sent)[1]
+        for order, limit in enumerate((1.5, 2, jerk or np.inf), 1):
+            assert np.abs(np.diff(q, order)).max() * 100**order <= 1.001 * limit
+        slowest.append(np.abs(np.diff(q))[np.abs(q[1:]) < 2][:150].min() * 100)
+    assert slowest == pytest.approx(sorted(slowest, reverse=True), abs=1e-3)
+    assert slowest[0] > 1.49 and slowest[-1] < 0.05 and sum(0.3 < speed < 1.4 for speed in slowest) >= 2
 
 
 def test_a_stop_of_one_arm_holds_only_those_that_wait_for_it(queue):

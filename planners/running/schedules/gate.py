@@ -41,9 +41,8 @@ class Gate:
         self._arm, self._legs, self._board = arm, legs, board
         self._closed = deque(interlock for interlock in interlocks if interlock.arm == arm)
         self._awaited, self._weights = awaited_of(arm, interlocks), weights_of(driver.robot)
-        # Ramps take milliseconds to work out, which a tick cannot spare.
         for interlock in self._closed:
-            legs.ramp(interlock.at, True), legs.ramp(interlock.at, False)
+            legs.prepare(interlock.at)
         # The job's time and the target of each command, from the one that the arm is at. The loop has faulted if the
         # arm is not near one of so many.
         self._commands: deque[tuple[float, FloatArray]] = deque(
@@ -96,6 +95,8 @@ class Gate:
             self._play(playback, legs.between(rest, last), 0.0)
         elif rest < last and (longer := legs.lengthened(leg, self._since + playback.time, last)):
             self._play(playback, longer, self._since + playback.time)
+        elif rest < last and (recovered := legs.recovered(leg, self._since + playback.time, last)):
+            self._play(playback, recovered, self._since + playback.time - leg.braking_from)
         playback.held = not self.is_through
         self._is_waiting = playback.held and playback.finished
 
