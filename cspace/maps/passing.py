@@ -116,7 +116,7 @@ class Passing:
     def hits(self, columns: IntArray, rows: IntArray) -> BoolArray:
         """For each pair of cells, whether its middle is inside a margin. It proves nothing of the rest."""
         poses = self._poses(self.courses[0].middles[columns], self.courses[1].middles[rows])
-        return self._validator.checker.hits(poses, self._checks, np.zeros(len(self._checks), int)).any(axis=0)
+        return np.any(self._validator.checker.hits(poses, self._checks, np.zeros(len(self._checks), int)), axis=0)
 
     def examine(self, blocks: FloatArray) -> tuple[BoolArray, BoolArray, FloatArray]:
         """For blocks shaped (course, first and last place, block): which are free, and which have a hit at the middle.
@@ -135,7 +135,7 @@ class Passing:
         poses = self._poses(*(course.at(ends.mean(axis=0)) for course, ends in sides))
         needed = travels[0][self._rows[0]] + travels[1][self._rows[1]]
         gaps = self._validator.checker.certifying.room_within(poses, self._checks, needed * _ROUNDING)
-        return (gaps >= needed).all(axis=0), (gaps < 0).any(axis=0), np.array([one.max(axis=0) for one in travels])
+        return np.all(gaps >= needed, axis=0), np.any(gaps < 0, axis=0), np.array([one.max(axis=0) for one in travels])
 
     def nearest(self, column: float, row: float) -> tuple[Contact, float]:
         """At these two places, the pair with the least to spare, and its margin."""

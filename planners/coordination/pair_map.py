@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from cspace.held import Held
 from cspace.maps.passing import Passing
 from cspace.space import Space, changed, validator_of
 from planners.coordination.axes import Axis
@@ -43,7 +44,7 @@ class PairMap:
 
     def passing(self, stage: int, other_stage: int) -> Passing:
         if (stage, other_stage) not in self._passings:
-            (first, second), held = ((self.axes[0].job, stage), (self.axes[1].job, other_stage)), {}
+            first, second, held = (self.axes[0].job, stage), (self.axes[1].job, other_stage), dict[str, Held]()
             left = self._objects.in_the_way(*first, *second), self._objects.in_the_way(*second, *first)
             for job, own in (first, second):
                 loads = validator_of(job.stages[own].space).held
@@ -124,7 +125,7 @@ class PairMap:
                 windows.setdefault((stage, other), []).append(window)
         for stages, own in windows.items():
             origin = np.array([[axis.firsts[stage]] for axis, stage in zip(self.axes, stages, strict=True)])
-            blocks = np.reshape(np.transpose(own), (2, 2, -1)).astype(np.float64)
+            blocks: FloatArray = np.reshape(np.transpose(own), (2, 2, -1)).astype(np.float64)
             if (late := self.out_of_turn(*(blocks[:, 1] - 1).astype(np.int64))).all():
                 block(_cells_in(blocks[..., late]))
                 continue

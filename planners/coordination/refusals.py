@@ -22,10 +22,12 @@ def contact_at(pair: PairMap, column: int, row: int) -> Cause:
 
 def check_ends(pair: PairMap) -> None:
     first, second = (axis.job.name for axis in pair.axes)
-    ends = (0, 0, "start", "first move one of them clear, with plan"), (*np.subtract(pair.shape, 1), "end", "")
-    for column, row, verb, way_out in ends:
+    for column, row, verb, way_out in (
+        (0, 0, "start", "first move one of them clear, with plan"),
+        (pair.shape[0] - 1, pair.shape[1] - 1, "end", "end one of the jobs with a move aside"),
+    ):
         if pair.sampled((column, column + 1, row, row + 1)).any():
-            cause, way_out = contact_at(pair, column, row), way_out or "end one of the jobs with a move aside"
+            cause = contact_at(pair, column, row)
             raise PlanningError(f"{first!r} and {second!r} {verb} too close together: {cause}; {way_out}", cause=cause)
 
 

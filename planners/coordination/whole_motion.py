@@ -78,7 +78,7 @@ def _certified(curve: Trajectory, stages: Sequence[Stage], motions: Sequence[Tra
     """None if the gate cannot prove it in one piece, as when one arm's load changes while another sets its own down."""
     proofs = [motion.proof for motion in motions if motion.proof]
     reliefs = [relief for proof in proofs for relief in proof.reliefs]
-    ends, pieces = [*(stage.start for stage in stages[1:]), curve.duration], []
+    ends, pieces = [*(stage.start for stage in stages[1:]), curve.duration], list[Trajectory]()
     for (begin, space), end in zip(stages, ends, strict=True):
         if end - begin <= _INSTANT and (pieces or end < curve.duration):
             continue

@@ -112,9 +112,11 @@ class Player:
         # Jaws that press while the arm moves need a command on each tick.
         feel = (lambda: False) if grips and any(hand.hold is None for hand in self._hands.values()) else None
 
+        watchers = [watcher.watch for watcher in (pacer, grips, signals) if watcher is not None]
+
         def watch(playback: Playback, control: Control) -> None:
-            for watcher in filter(None, (pacer, grips, signals)):
-                watcher.watch(playback, control)
+            for watcher in watchers:
+                watcher(playback, control)
 
         def plays(section: _Section) -> bool:
             signals.begin(section.start)

@@ -84,8 +84,8 @@ def warm_everything() -> None:
     projected(validator_of(rail), np.array(_START))
     space.distances(_START)
     pair = Space(combine({"a": space.robot, "b": planar([0.3, 0.25], base=(0.9, 0, 0))}))
-    ends = {"a": _GOAL, "b": (2.9, 0)}
-    planners.coordinate(pair, {name: planners.plan(pair, _START * 2, end, joints=name) for name, end in ends.items()})
+    goals = {"a": _GOAL, "b": (2.9, 0)}
+    planners.coordinate(pair, {name: planners.plan(pair, _START * 2, end, joints=name) for name, end in goals.items()})
     passing = space.with_scene({"ball": Moving(Sphere(0.02, at=(0.4, -0.3, 0.1)), (0, 0.1, 0))})
     planners.verify(passing, planners.plan(passing, _START, planners.PoseGoal((0, 0, -0.1), frame="ball")))
     CommandedPath(space.robot, np.array(_START), 1)

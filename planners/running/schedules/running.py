@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -152,7 +152,7 @@ class _Arm:
                 while not (self._flag.is_set() or self._gate.may_begin()):
                     self._clock.sleep(1 / self._driver.rate)
                 if self._flag.is_set():
-                    self.report = ProgramReport(**vars(self.report) | {"reason": self._why_stopped("its start")})
+                    self.report = replace(self.report, reason=self._why_stopped("its start"))
                 else:
                     self.report = self._player.run(log, self._why_stopped, pacer=self._gate)
             except BaseException as fault:
