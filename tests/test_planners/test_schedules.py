@@ -211,10 +211,10 @@ def test_an_object_is_taken_only_after_it_has_been_put_down():
     first = next(one for one in schedule.interlocks if one.arm == "b")
     assert first.at < jobs["b"].steps[0].end_time and first.until > jobs["a"].steps[1].start_time
     assert schedule.trajectory.proof
-    rival = planners.plan_program(space, READY * 2, [Pick("own")], joints="b")
-    greedy = planners.plan_program(space, READY * 2, [Pick("own")], joints="a")
-    with pytest.raises(planners.PlanningError, match="both move 'own'"):
-        planners.coordinate(space, {"a": greedy, "b": rival})
+    between = jobs["a"].space
+    rivals = {name: planners.plan_program(between, READY * 2, [Pick("cube")], joints=name) for name in "ab"}
+    with pytest.raises(planners.PlanningError, match="both move 'cube'"):
+        planners.coordinate(between, rivals)
 
 
 @pytest.mark.parametrize("delay", [0.3, 0.35, 1.0])
