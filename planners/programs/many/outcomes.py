@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from typing import Any
 
 from planners.errors import PlanningError
@@ -25,6 +26,7 @@ _BATCHES_A_WORKER = 4
 _SECONDS_A_BATCH, _LARGEST_BATCH = 0.1, 1024
 # A plan sees within a slice of effort that it is abandoned. A user's own planner may not, and is left to itself.
 _SECONDS_TO_STOP = 1.0
+_SECONDS_A_WAIT = 0.05
 
 
 @explains_arguments
@@ -62,6 +64,14 @@ def plan_many(
         raise PlanningError(f"executor must be one of concurrent.futures, not a {type(executor).__name__}")
     check_names("plan_many", options)
     return _outcomes(iter(problems), count, executor, progress, snapshot(options))
+
+
+def _awaited(future: Future[Answer]) -> Answer:
+    """A Ctrl-C that comes just as a thread begins to wait does not wake it, so no wait is a long one."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.result(_SECONDS_A_WAIT)
+    return future.result()
 
 
 def _outcomes(
@@ -116,7 +126,7 @@ def _outcomes(
             if not pending:
                 break
             batch, future = pending[0]
-            answer = future.result() if future and has_workers() else batch()
+            answer = _awaited(future) if future and has_workers() else batch()
             pending.popleft()
             if executor and (count := len(answer.outcomes)):
                 fitting = int(count * _SECONDS_A_BATCH / max(answer.seconds, 1e-6))
