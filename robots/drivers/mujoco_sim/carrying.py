@@ -11,6 +11,10 @@ from robots.geometry.shapes import Shape
 from robots.values import FloatArray
 
 _STEPS_AT_ONCE = 250
+# A gripped obstacle has left what it rode on once it has not touched that for so many seconds.
+_SECONDS_TO_LEAVE = 0.1
+# A geom's priority and the dimensions of its contacts. No friction, whatever it meets; and as a still geom is built.
+_SLIPPERY, _USUAL = (3, 1), (0, 3)
 
 
 class Carrying:
@@ -24,6 +28,8 @@ class Carrying:
         # The steps since time zero, and those for which the courses are yet to stand still.
         self.steps = self.pause = 0
         self._states: dict[int, FloatArray] = {}
+        # When each loose body last touched each fixed geom that it rides on.
+        self._rides: dict[tuple[int, int], float] = {}
 
     def let_go(self, body: int) -> None:
         self._courses.pop(body, None)
@@ -33,6 +39,8 @@ class Carrying:
         if not row:
             self._states = {body: _states_of(course, self.steps) for body, course in self._courses.items()}
         self.steps, self.pause = self.steps + is_running, max(self.pause - 1, 0)
+        if self._rides or not self._loose.isdisjoint(self._courses):
+            self._let_slide(data)
         for body in list(self._courses):
             state = self._states[body][row]
             if body not in self._loose:
@@ -42,6 +50,19 @@ class Carrying:
             else:
                 joint = data.joint(int(self._model.body_jntadr[body]))
                 joint.qpos, joint.qvel = state[:7], state[7:] * is_running
+
+    def _let_slide(self, data: Any) -> None:
+        """A real belt goes along with its load. A still one would rub, and jam the load under a tool that touches it."""
+        model = self._model
+        for own, other in np.vstack([data.contact.geom, data.contact.geom[:, ::-1]]).tolist():
+            body, is_fixed = int(model.geom_bodyid[own]), not model.body_weldid[model.geom_bodyid[other]]
+            if (body, other) in self._rides or (is_fixed and body in self._loose and body in self._courses):
+                self._rides[body, other] = data.time
+        for (body, geom), touched in list(self._rides.items()):
+            has_left = body not in self._courses and data.time - touched > _SECONDS_TO_LEAVE
+            model.geom_priority[geom], model.geom_condim[geom] = _USUAL if has_left else _SLIPPERY
+            if has_left:
+                del self._rides[body, geom]
 
     def _is_pinched(self, data: Any, body: int) -> bool:
         pairs = self._model.geom_bodyid[data.contact.geom]

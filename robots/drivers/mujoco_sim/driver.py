@@ -35,7 +35,7 @@ class MujocoDriver(Driver):
 
     MuJoCo takes each connected piece of a mesh as its convex hull. The obstacles in `loose` are free bodies.
     `contacts` gathers every pair of names that has touched. Time passes by a tick with each command. A `Moving`
-    obstacle keeps its course; if it is loose, until it is gripped.
+    obstacle keeps its course; if it is loose, until it is gripped. What that rides on has no friction meanwhile.
 
     Efforts and the wrench are means over a tick. The wrench is that of all contacts beyond the arm's last joint.
     """
