@@ -21,7 +21,7 @@ except ImportError:
     raise ImportError("cspace.testing needs hypothesis: pip install hypothesis") from None
 
 from cspace.path import JointPath
-from cspace.scene import Scene
+from cspace.scene import Scene, require_still
 from cspace.space import Space
 from cspace.validation.certification import certify_path
 from cspace.validation.reliefs import with_reliefs
@@ -151,6 +151,7 @@ def assert_valid_path(
     Examples:
         >>> cspace.testing.assert_valid_path(plane, planners.rrt_connect(plane, [1, 0], [-1, 0]), [1, 0], [-1, 0])
     """
+    require_still(space.scene)
     waypoints = as_configurations(
         space.robot, path.waypoints if isinstance(path, JointPath) else JointPath(path).waypoints
     )

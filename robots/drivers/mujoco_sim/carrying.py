@@ -1,5 +1,6 @@
 """Keeping a simulation's `Moving` obstacles on their courses."""
 
+import itertools
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -11,8 +12,8 @@ from robots.geometry.shapes import Shape
 from robots.values import FloatArray
 
 _STEPS_AT_ONCE = 250
-# A gripped obstacle has left what it rode on once it has not touched that for so many seconds.
-_SECONDS_TO_LEAVE = 0.1
+# A loose obstacle rides on what is within so many metres of it, which is looked for once in so many steps.
+_RIDES, _STEPS_TO_LOOK = 0.005, 25
 # A geom's priority and the dimensions of its contacts. No friction, whatever it meets; and as a still geom is built.
 _SLIPPERY, _USUAL = (3, 1), (0, 3)
 
@@ -20,7 +21,7 @@ _SLIPPERY, _USUAL = (3, 1), (0, 3)
 class Carrying:
     """A loose obstacle leaves its course for good once two links press on it at once, or it is `let_go`."""
 
-    def __init__(self, model: Any, scene: Mapping[str, Shape], loose: Collection[str]) -> None:
+    def __init__(self, mujoco: Any, model: Any, scene: Mapping[str, Shape], loose: Collection[str]) -> None:
         moving = {name: shape for name, shape in scene.items() if isinstance(shape, Moving)}
         self._model, self._courses = model, {model.body(f"obstacle/{name}").id: one for name, one in moving.items()}
         self._loose = {model.body(f"obstacle/{name}").id for name in loose}
@@ -28,8 +29,8 @@ class Carrying:
         # The steps since time zero, and those for which the courses are yet to stand still.
         self.steps = self.pause = 0
         self._states: dict[int, FloatArray] = {}
-        # When each loose body last touched each fixed geom that it rides on.
-        self._rides: dict[tuple[int, int], float] = {}
+        # Pairs of a loose geom, and a fixed one that it rides on.
+        self._mujoco, self._rides = mujoco, set[tuple[int, int]]()
 
     def let_go(self, body: int) -> None:
         self._courses.pop(body, None)
@@ -38,9 +39,9 @@ class Carrying:
         row, is_running = self.steps % _STEPS_AT_ONCE, not self.pause
         if not row:
             self._states = {body: _states_of(course, self.steps) for body, course in self._courses.items()}
-        self.steps, self.pause = self.steps + is_running, max(self.pause - 1, 0)
-        if self._rides or not self._loose.isdisjoint(self._courses):
+        if not self.steps % _STEPS_TO_LOOK and (self._rides or self._courses):
             self._let_slide(data)
+        self.steps, self.pause = self.steps + is_running, max(self.pause - 1, 0)
         for body in list(self._courses):
             state = self._states[body][row]
             if body not in self._loose:
@@ -52,17 +53,18 @@ class Carrying:
                 joint.qpos, joint.qvel = state[:7], state[7:] * is_running
 
     def _let_slide(self, data: Any) -> None:
-        """A real belt goes along with its load. A still one would rub, and jam the load under a tool that touches it."""
-        model = self._model
-        for own, other in np.vstack([data.contact.geom, data.contact.geom[:, ::-1]]).tolist():
-            body, is_fixed = int(model.geom_bodyid[own]), not model.body_weldid[model.geom_bodyid[other]]
-            if (body, other) in self._rides or (is_fixed and body in self._loose and body in self._courses):
-                self._rides[body, other] = data.time
-        for (body, geom), touched in list(self._rides.items()):
-            has_left = body not in self._courses and data.time - touched > _SECONDS_TO_LEAVE
-            model.geom_priority[geom], model.geom_condim[geom] = _USUAL if has_left else _SLIPPERY
-            if has_left:
-                del self._rides[body, geom]
+        """A real belt goes along with its load. A still one would rub, and jam the load under a tool that touches it.
+
+        So it has no friction until the load has been lifted off.
+        """
+        model, bodies = self._model, self._model.geom_bodyid
+        riders = np.flatnonzero(np.isin(bodies, list(self._loose.intersection(self._courses))))
+        pairs = self._rides.union(itertools.product(riders, np.flatnonzero(model.body_weldid[bodies] == 0)))
+        rides = {pair for pair in pairs if self._mujoco.mj_geomDistance(model, data, *pair, _RIDES, None) < _RIDES}
+        for some, kind in ((self._rides, _USUAL), (rides, _SLIPPERY)):
+            for _, geom in some:
+                model.geom_priority[geom], model.geom_condim[geom] = kind
+        self._rides = rides
 
     def _is_pinched(self, data: Any, body: int) -> bool:
         pairs = self._model.geom_bodyid[data.contact.geom]

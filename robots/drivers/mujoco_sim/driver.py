@@ -69,7 +69,7 @@ class MujocoDriver(Driver):
             raise DriverError(f"MuJoCo cannot build this model: {error}") from None
         soften_arm(self.model, self.model.body(f"link/{description_of(robot).root}").id)
         self.data = mujoco.MjData(self.model)
-        self._carrying = Carrying(self.model, scene or {}, self._loose)
+        self._carrying = Carrying(mujoco, self.model, scene or {}, self._loose)
         self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
         self._own = [builder.joint_names.index(name) for name in robot.joint_names]
         # For each tool: its body, and those whose contacts it feels.
