@@ -123,7 +123,10 @@ def runs_in_mujoco(case: Belt, program: planners.Program) -> bool:
     """Whether the part ends in the hand, and the arm has touched nothing else."""
     robot, held = case.space.robot, program.space.held["part"]
     with robots.connect("mujoco", robot, scene=case.space.scene, start=case.start, loose=["part"]) as driver:
-        report = planners.run_program(program, driver, clock=SimulatedClock())
+        try:
+            report = planners.run_program(program, driver, clock=SimulatedClock())
+        except robots.DriverError:
+            return False
         miss = driver.pose_of("part").position - (robot.fk(driver.read().q) @ held.at).position  # type: ignore[attr-defined]
         others = {pair for pair in driver.contacts if "part" not in pair or "part+1" in pair or "part-1" in pair}  # type: ignore[attr-defined]
     return bool(report) and np.linalg.norm(miss) < 0.005 and not others

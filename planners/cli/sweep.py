@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cspace.scene import require_still
 from planners.cli.terminal import Terminal
 from planners.problems.problem import plan_of, read_problem
 from planners.running.error_budget import Level, Tolerance, measure_level, two_link_job
@@ -43,6 +44,8 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     streams = np.random.default_rng(whole(options.seed, "--seed")).spawn(len(noises))
     with terminal.working("Planning"):
         problem = options.problem and read_problem(options.problem, pick=True)
+        if problem:
+            require_still(problem.space.scene)
         job = plan_of(problem, problem.start) if problem else two_link_job()
     total, done = options.episodes * len(noises), 0
     with terminal.progress("Episodes") as report, _workers(total) as executor:

@@ -87,9 +87,13 @@ def _stage_spaces(space: Space, program: Program) -> StageSpaces:
 
 
 def stages_in(space: Space, program: Program) -> list[Stage]:
-    """The program's stages, in a world that may have changed since it was planned."""
-    spaces, stages = _stage_spaces(checked_space(space), program), stages_of(program.trajectory) or [Stage(0.0, space)]
-    return [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
+    """The program's stages, in a world that may have changed since it was planned. Each starts at its time zero."""
+    spaces, stages = _stage_spaces(space, program), stages_of(program.trajectory) or [Stage(0.0, space)]
+    if not (space.scene.moving or is_timed(program.trajectory)):
+        return [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
+    courses, stretches = StageCourses(space, program), stretches_of(program)
+    numbered = enumerate(stretches, max(len(stages) - len(stretches), 0))
+    return [Stage(one.start, courses.space_of(one, spaces.of(number), one.start)) for number, one in numbered]
 
 
 def _to_rest(program: Program, motions: Sequence[Trajectory], index: int) -> Trajectory | None:

@@ -55,6 +55,7 @@ def save_program(path: Path, space: Space, program: Program) -> None:
     middle, size = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.68 * (np.ptp(seen, axis=0) / (1.4, 1)).max()
     ax.set(xlim=(middle[0] - 1.4 * size, middle[0] + 1.4 * size), ylim=(middle[1] - size, middle[1] + size))
     fixed = [name for name, shape in space.scene.items() if all(own.scene.get(name) == shape for _, own in stages)]
+    fixed = [name for name in fixed if name not in space.scene.moving]
     floors = [name for name in fixed if bounds_of([space.scene[name]])[1][2] < trace[:, 2].min()]
     for name in floors:
         outlines = [piece.projected(OBLIQUE) for piece in pieces_of(space.scene[name])]
@@ -62,7 +63,8 @@ def save_program(path: Path, space: Space, program: Program) -> None:
     ax.plot(*(trace @ OBLIQUE.T).T, color="black", linewidth=0.7)
 
     def drawn(t: float, q: FloatArray) -> list[Any]:
-        now = [own for start, own in stages if start <= t][-1]
+        began, now = [stage for stage in stages if stage.start <= t][-1]
+        now = now.after(t - began)
         world: FloatArray = np.eye(4)
         groups = [(pieces_of(now.scene[name]), world, colours[name]) for name in now.scene if name not in floors]
         for name, load in validator_of(now).held.items():

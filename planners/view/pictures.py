@@ -131,7 +131,7 @@ def draw(
             save_program(path, checked_space(space, may_move=True), trajectory)
             return
         trajectory = trajectory.trajectory
-    trajectory = in_joint_order(checked_space(space, may_move=True).robot, trajectory)
+    trajectory = in_joint_order(checked_space(space).robot, trajectory)
     robot, poses = space.robot, poses_along(trajectory, 200)
     axes = furthest_joints(robot, poses) if joints is None else tuple(map_joints(robot, joints))
     if len(axes) > 2:

@@ -11,6 +11,7 @@ import cspace
 import planners
 import robots
 from cspace import Box, Moving, Space, Sphere
+from cspace.testing import assert_valid_path
 from robots import Pose, Trajectory
 from robots.trajectory.editing import backwards, cut, lasting
 
@@ -173,6 +174,9 @@ def calls_with_no_clock(space, still):
         lambda: planners.Replanner(still, motion).update(space),
         lambda: planners.best_base(space, A, [goal], within=Box((0.1, 0.1, 0))),
         lambda: planners.home(space, None, B),
+        lambda: planners.draw(space, motion, "never.png"),
+        lambda: planners.coordinate(space, {}),
+        lambda: assert_valid_path(space, path),
     ]
 
 

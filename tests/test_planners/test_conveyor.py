@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import planners
 import robots
@@ -15,6 +16,7 @@ from cspace import Box, Moving, Space, Sphere
 from planners import AnyOrder, EditScene, Line, Output, Pick, Place, PoseGoal, Wait
 from planners.cli.main import main
 from planners.problems.saving import Origin, save_problem
+from planners.programs.verifying import stages_in
 from robots import Pose, catalog
 from robots.control.loop import SimulatedClock
 from robots.drivers.sim import SimDriver
@@ -64,10 +66,11 @@ def test_coal_finds_no_contact_among_twenty_spheres(name):
     np.testing.assert_array_equal(planners.plan(space, start, goal).coefficients, motion.coefficients)
 
 
-@pytest.mark.parametrize("name", courses.HOMES)
-def test_a_part_is_picked_from_a_running_belt_and_in_mujoco_too(name):
+# With the UR5e, the flange presses the part against the belt: in one case before it takes hold, and in the other after.
+@pytest.mark.parametrize(("name", "seed"), [("panda", 5), ("ur5e", (2, 34)), ("ur5e", (2, 5))])
+def test_a_part_is_picked_from_a_running_belt_and_in_mujoco_too(name, seed):
     oracle = Oracle(catalog.find(name).urdf, robots.load(name))
-    case = courses.belt(name, oracle.robot, np.random.default_rng(5))
+    case = courses.belt(name, oracle.robot, np.random.default_rng(seed))
     program = planners.plan_program(case.space, case.start, [Pick("part")])
     contacts, off, slip = courses.audit_pick(oracle, case, program)
     assert contacts == 0 and off < 1e-3 and slip < 1e-3
@@ -279,6 +282,25 @@ def test_a_hold_is_called_within_the_dwell_and_run_pick_plays_the_same(line):
         assert planners.run_pick(plan, driver, stop=stop, clock=clock).state == "stopped"
 
 
+def test_a_belt_in_mujoco_has_its_friction_again_once_the_part_is_off_it(line, job):
+    with robots.connect("mujoco", line.robot, scene=line.scene, start=HOME, loose=["part"]) as driver:
+        before = driver.model.geom_condim.copy(), driver.model.geom_priority.copy()
+        assert planners.run_program(job, driver, clock=SimulatedClock())
+        assert driver.pose_of("part").position == pytest.approx(SPOT, abs=2e-3)
+        np.testing.assert_array_equal((driver.model.geom_condim, driver.model.geom_priority), before)
+
+
+def test_each_stage_of_an_animation_has_the_parts_where_they_are_by_then(line, job, gated, tmp_path):
+    stages = stages_in(line, job)
+    assert len(stages) > 3 and "part" not in stages[-1].space.scene.moving
+    for start, space in stages:
+        assert space.scene["next"].at.position == pytest.approx((0.5, -0.6 + 0.25 * start, 0.02))
+    planners.draw(gated, planners.plan_program(gated, A, [Wait(2.5)]), tmp_path / "gate.gif")
+    # The arm stands still, and frames that are alike are saved as one.
+    with Image.open(tmp_path / "gate.gif") as picture:
+        assert picture.n_frames > 3
+
+
 FILE = """\
 version: 1
 robot: panda
@@ -305,3 +327,9 @@ def test_a_problem_file_has_courses_and_keeps_them(tmp_path, no_waiting):
     path.write_text(FILE.replace("time: 2", "time: -2"))
     with pytest.raises(robots.ModelError, match=r"belt\.yaml.*out of order"):
         planners.load_problem(path)
+
+
+def test_a_sweep_refuses_a_part_that_moves(tmp_path, capsys):
+    (path := tmp_path / "belt.yaml").write_text(FILE.split("program:")[0] + "pick: {object: part, to: [0.5, 0, 0.02]}")
+    assert main(["sweep", str(path), "-n", "1", "-o", str(tmp_path / "sweep.png")]) == 1
+    assert "are Moving" in capsys.readouterr().err
