@@ -24,11 +24,15 @@ from robots.values import FloatArray
 
 MARGIN = 0.03
 _CUP = 0.03, 0.12
+# How many arms, how far their bases are from the middle, how often each goes there, and how many cells are drawn.
+_CELLS = (2, 0.55, 4, 20), (2, 0.55, 40, 3), (4, 0.55, 4, 8), (4, 0.65, 4, 8), (4, 0.75, 4, 8), (8, 0.8, 4, 2)
 
 
-def table(count: int, seed: int, visits: int = 4) -> tuple[cspace.Space, dict[str, robots.Robot], dict[str, Any]]:
+def table(
+    count: int, seed: int, visits: int = 4, radius: float = 0.55
+) -> tuple[cspace.Space, dict[str, robots.Robot], dict[str, Any]]:
     """UR5es that face a spot between them. Each job goes there and back to a spot of its own, so many times."""
-    random, radius, arms, goals = np.random.default_rng(seed), max(0.55, 0.1 * count), {}, {}
+    random, arms, goals = np.random.default_rng(seed), {}, {}
     for number in range(count):
         name, base = f"arm{number}", Pose(rpy=(0, 0, 2 * np.pi * number / count)) @ Pose((-radius, 0, 0))
         cup = cspace.Cylinder(*_CUP, at=(0, 0, _CUP[1] / 2))
@@ -132,8 +136,8 @@ def unsteady_run(
     return report.completed, gaps.least(arms, {name: own[is_new] for name, own in poses.items()}, MARGIN + 0.01)
 
 
-def _timed(count: int, seed: int, visits: int) -> tuple[float, ...]:
-    space, _, jobs = table(count, seed, visits)
+def _timed(count: int, seed: int, visits: int, radius: float) -> tuple[float, ...]:
+    space, _, jobs = table(count, seed, visits, radius)
     began = time.perf_counter()
     schedule = planners.coordinate(space, jobs)
     seconds = time.perf_counter() - began
@@ -162,14 +166,16 @@ def main() -> int:
         completed, least = sum(done for done, _ in results), min(gap for _, gap in results)
         print(f"{completed} of {len(results)} runs were completed. The least gap was {1000 * least:.2f} mm.")
         return int(completed < len(results) or least < MARGIN)
-    _timed(2, 0, 1)
-    print("| Arms | Moves each | In turn (s) | Schedule (s) | Longest | Interlocks | Coordinating (ms) | Memory (MB) |")
-    print("|---" * 8 + "|")
-    for count, visits, seeds in ((2, 4, 20), (2, 40, 3), (4, 4, 8), (8, 4, 2)):
-        rows = [_timed(count, seed, visits) for seed in range(100, 100 + seeds)]
+    _timed(2, 0, 1, 0.55)
+    print(
+        "| Arms | Radius (m) | Moves | In turn (s) | Schedule (s) | Longest | Interlocks | Takes (ms) | Memory (MB) |"
+    )
+    print("|---" * 9 + "|")
+    for count, radius, visits, seeds in _CELLS:
+        rows = [_timed(count, seed, visits, radius) for seed in range(100, 100 + seeds)]
         in_turn, duration, interlocks, taken, memory = map(statistics.median, zip(*rows, strict=True))
         times = f"{in_turn:.1f} | {duration:.1f} | {max(row[1] for row in rows):.1f}"
-        print(f"| {count} | {2 * visits} | {times} | {interlocks:.0f} | {taken:.0f} | {memory:.0f} |", flush=True)
+        print(f"| {count} | {radius} | {2 * visits} | {times} | {interlocks:.0f} | {taken:.0f} | {memory:.0f} |")
     return 0
 
 
