@@ -25,8 +25,9 @@ _STILL, _MOVING, _FASTEST, _BRAKING, _CLOSING, _TURNING, _STOPPED, _STOPPING = r
 def _put_at_limit(state: ServoState, lane: int, order: int, direction: FloatArray, limits: FloatArray) -> None:
     """As a lane's velocity or acceleration, in seconds: the most in that direction that the limits allow."""
     ratio = greatest_ratio(state, direction, limits, -1)[0]
+    rows = len(state.efforts.limits)
     for joint in range(len(direction) if ratio > 1e-9 else 0):
-        state.efforts.states[order * len(direction) + joint, lane] = direction[joint] / ratio * state.rate**order
+        state.efforts.states[order * rows + joint, lane] = direction[joint] / ratio * state.rate**order
 
 
 @inline
@@ -37,16 +38,16 @@ def _effort(efforts: EffortTables, joint: int, lane: int) -> float:
 @separate
 def find_usable_limits(state: ServoState) -> None:
     """For the directions in which the arm moves, and was last asked to."""
-    efforts, joints = state.efforts, len(state.q)
+    efforts, joints, rows = state.efforts, len(state.q), len(state.efforts.limits)
     onward = _AHEAD / (math.sqrt(inner(state.desired, state.desired)) + 1e-300)
     for joint in range(joints):
         store(efforts.states, joint, wide(state.q[joint]))
-        store(efforts.states, joints + joint, wide(0.0))
-        store(efforts.states, 2 * joints + joint, wide(0.0))
+        store(efforts.states, rows + joint, wide(0.0))
+        store(efforts.states, 2 * rows + joint, wide(0.0))
         for lane in (_STOPPED, _STOPPING):
             efforts.states[joint, lane] += offset_along(state.braking, state.braking.length, joint)
             efforts.states[joint, lane] += onward * state.desired[joint]
-        efforts.states[joints + joint, _MOVING] = state.velocity[joint] * state.rate
+        efforts.states[rows + joint, _MOVING] = state.velocity[joint] * state.rate
     _put_at_limit(state, _FASTEST, 1, state.desired, state.max_velocity)
     _put_at_limit(state, _BRAKING, 2, state.velocity, state.max_acceleration)
     _put_at_limit(state, _CLOSING, 2, state.desired, state.max_acceleration)
@@ -54,7 +55,7 @@ def find_usable_limits(state: ServoState) -> None:
     _put_at_limit(state, _STOPPING, 2, state.velocity, state.max_acceleration)
     newton_euler(efforts.bodies, GRAVITY, efforts.scratch, efforts.states)
     speed_square = share = 1.0
-    for joint in range(joints):
+    for joint in range(rows):
         still, stopped = _effort(efforts, joint, _STILL), _effort(efforts, joint, _STOPPED)
         efforts.resting_limits[joint] = max((1 - _RESERVE) * efforts.limits[joint], abs(still))
         spare = max(efforts.limits[joint] - max(abs(still), abs(stopped)), 0.0)
@@ -78,7 +79,7 @@ def find_usable_limits(state: ServoState) -> None:
 @separate
 def overloaded_joint(state: ServoState) -> int:
     """One that passes its limit at some command of the trial, by central differences, or at rest after it; or -1."""
-    efforts, trial, joints = state.efforts, state.trial, len(state.q)
+    efforts, trial, joints, rows = state.efforts, state.trial, len(state.q), len(state.efforts.limits)
     states = efforts.states
     for first in range(0, first_still_tick(trial) + 2, WIDTH):
         for lane in range(WIDTH):
@@ -88,14 +89,14 @@ def overloaded_joint(state: ServoState) -> int:
                 before = velocity_at(trial, tick - 1, earlier, joint) if tick else state.velocity[joint]
                 after = velocity_at(trial, tick, speed, joint)
                 states[joint, lane] = states[joint, (lane - 1) % WIDTH] + before if tick else state.q[joint]
-                states[joints + joint, lane] = (before + after) / 2 * state.rate
-                states[2 * joints + joint, lane] = (after - before) * state.rate**2
+                states[rows + joint, lane] = (before + after) / 2 * state.rate
+                states[2 * rows + joint, lane] = (after - before) * state.rate**2
         newton_euler(efforts.bodies, GRAVITY, efforts.scratch, states)
-        for joint in range(joints):
+        for joint in range(rows):
             for lane in range(WIDTH):
                 if not abs(_effort(efforts, joint, lane)) <= efforts.limits[joint]:
                     return joint
-    for joint in range(joints):
+    for joint in range(rows):
         if abs(_effort(efforts, joint, WIDTH - 1)) > efforts.resting_limits[joint]:
             return joint
     return -1

@@ -21,7 +21,7 @@ from planners.servo.state import (
     holding_contact,
 )
 from robots.errors import Cause
-from robots.model.robot import Robot
+from robots.model.robot import Robot, bare_skeleton
 
 # A joint that is within this many radians or metres of its target has met it.
 JOINT_TOLERANCE = 1e-6
@@ -75,7 +75,7 @@ def cause_of(miss: Miss, state: ServoState, robot: Robot, guard: Space | None) -
             return Cause("grasp", "the jaws are pressing on what they hold", joint=robot.joint_names[joint])
         held_by = NOTHING if state.lower[joint] <= state.target[joint] <= state.upper[joint] else POSITION
     if kind := _LIMITS.get(held_by):
-        name = robot.joint_names[joint]
+        name = bare_skeleton(robot, True).names[joint]
         return Cause(kind, f"joint {name!r} would pass its limit on {kind}", joint=name)
     if held_by == NOTHING and not state.tasks.has_twist and (state.gain < 1 or state.pressing > 0):
         return Cause("collision", "the arm is still easing off what was in its way")

@@ -192,12 +192,14 @@ def new_servo_state(
 
 def _new_efforts(dynamics: Dynamics | None, joints: int) -> EffortTables:
     bodies = dynamics.bodies if dynamics else np.empty(0, BODY)
+    # Joints that are held still have rows after the others', whose states stay at zero.
+    limits = dynamics.limits if dynamics else np.full(joints, np.inf)
     return EffortTables(
         bodies=bodies,
-        limits=dynamics.limits if dynamics else np.full(joints, np.inf),
-        resting_limits=np.zeros(joints),
+        limits=limits,
+        resting_limits=np.zeros(len(limits)),
         scratch=empty_lanes(BODY_ROWS * (len(bodies) + 1), np.float64),
-        states=empty_lanes(STATE_BLOCKS * joints, np.float64),
+        states=empty_lanes(STATE_BLOCKS * len(limits), np.float64),
         velocity_share=1.0,
         acceleration_share=1.0,
     )

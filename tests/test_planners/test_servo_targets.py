@@ -90,6 +90,18 @@ def test_a_jump_keeps_the_jerk_limit_and_a_plan_that_does_is_unchanged(ur5e, rat
     assert not planners.Servo(space, UR_HOME, rate=rate).filter(actions).changed.any()
 
 
+def test_the_effort_of_a_joint_that_is_held_still_is_kept_too():
+    whole = robots.load("ur5e")
+    names = [name for name in whole.joint_names if name != "shoulder_lift_joint"]
+    arm = robots.load("ur5e", joints=names, fixed={"shoulder_lift_joint": -0.6})
+    start = np.array([0, 2.4, -1.57, -1.57, 0])
+    load = cspace.Box((0.05, 0.05, 0.05), at=arm.fk(start) @ (0, 0, 0.04))
+    space = cspace.Space(arm, {"load": load}).attach("load", start, mass=13)
+    commands, reason = run(planners.Servo(space, start, rate=100), [0, 0.1, -1.57, -1.57, 0], 500)
+    assert (reason.kind, reason.joint) == ("effort", "shoulder_lift_joint")
+    assert 0.2 < commands[-1, 1] < 2.3
+
+
 def test_a_heavy_load_is_carried_only_as_far_and_as_fast_as_the_joints_allow(ur5e):
     load = cspace.Box((0.05, 0.05, 0.05), at=ur5e.fk(UR_HOME) @ (0, 0, 0.04))
     space, stretched = (
