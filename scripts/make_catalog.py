@@ -1,6 +1,7 @@
 """Write a bundled robot's URDF and collision bodies from its makers' model.
 
 python -m scripts.make_catalog so101 PATH/so101.urdf
+python -m scripts.make_catalog fr3 site-packages/franky_sim/assets/fr3.urdf
 
 With --inertias, only those are replaced, so stored proofs still name the robot. The Panda's and the UR5e's are from:
 
@@ -32,7 +33,8 @@ from scripts.fit_bodies import enclosing_bodies, hull
 CATALOG = Path(robots.__file__).parent / "catalog"
 TOLERANCE = 0.003
 JAW_TOLERANCE = 0.0015
-JAWS = ("gripper_link", "moving_jaw_so101_v1_link", "panda_leftfinger", "panda_rightfinger")
+JAWS = ("gripper_link", "moving_jaw_so101_v1_link")
+JAWS += tuple(f"{arm}_{side}finger" for arm in ("panda", "fr3") for side in ("left", "right"))
 
 
 def triangles_of(shapes: tuple[robots.Shape, ...]) -> FloatArray:
@@ -114,7 +116,9 @@ def write_robot(name: str, description: Description) -> None:
         fitted = dict(
             zip(solid, pool.map(enclosing_bodies, map(triangles_of, solid.values()), tolerances), strict=True)
         )
-    for link in description.links:
+    # The frames of the FR3's accelerometers are of no use in planning.
+    links = [link for link in description.links if "_accelerometer_" not in link]
+    for link in links:
         element = ElementTree.SubElement(root, "link", name=link)
         if link in description.inertias:
             add_inertia(element, description.inertias[link])
@@ -124,7 +128,8 @@ def write_robot(name: str, description: Description) -> None:
             geometry = ElementTree.SubElement(ElementTree.SubElement(element, "collision"), "geometry")
             ElementTree.SubElement(geometry, "mesh", filename=f"{link}.ply")
     for joint in description.joints.values():
-        add_joint(root, joint)
+        if joint.child in links:
+            add_joint(root, joint)
     write_urdf(root, folder / f"{name}.urdf")
 
 

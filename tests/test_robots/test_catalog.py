@@ -16,7 +16,7 @@ from tests.helpers import BUNDLED, MAKERS_SO101
 MAKERS = {"so101": MAKERS_SO101, "panda": example_robots() / "panda_description/urdf/panda.urdf"}
 
 
-@pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
+@pytest.mark.parametrize("name", ["so101", "panda", "fr3", "ur5e"])
 def test_each_is_small_convex_and_ready_to_plan(name):
     assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) < 500_000
     robot = robots.load(name)
@@ -41,11 +41,22 @@ def test_the_ur5e_has_its_published_dimensions():
     np.testing.assert_allclose(reach, [0.425 + 0.3922, 0.1333 + 0.0996, 0.1625 - 0.0997], atol=1e-6)
 
 
+def test_the_fr3_has_its_makers_frames_and_inertias():
+    """pinocchio gives these for the fr3.urdf that franky-sim packages."""
+    arm, q = robots.load("fr3"), [0.3, -0.4, 0.5, -2, 0.6, 1.9, 0.7, 0.02]
+    np.testing.assert_allclose(arm.fk(q).position, [0.26302331, 0.44336092, 0.53826276], atol=1e-8)
+    efforts = [3.2595005, -16.2621173, -2.6061692, 23.5205482, 1.1165977, 1.9933594, 0.0009755, 0.0530978]
+    np.testing.assert_allclose(arm.inverse_dynamics(q, 1, 1), efforts, atol=1e-6)
+
+
 @pytest.mark.parametrize("name", MAKERS)
 def test_the_bodies_enclose_the_makers_meshes_and_stay_close(name):
+    assert_encloses(robots.load(name), robots.load(MAKERS[name]))
+
+
+def assert_encloses(ours, theirs):
     import coal
 
-    ours, theirs = robots.load(name), robots.load(MAKERS[name])
     random = np.random.default_rng(0)
     for link in filter(theirs.links.get, theirs.links):
         triangles, (shape,) = triangles_of(theirs.links[link]), ours.links[link]

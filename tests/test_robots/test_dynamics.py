@@ -53,7 +53,7 @@ def assert_agrees(robot, efforts, random):
     np.testing.assert_allclose(robot.inverse_dynamics(q[0]), efforts(q[0], 0 * q[0], 0 * q[0]), rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["so101", "panda", "ur5e"])
+@pytest.mark.parametrize("name", ["so101", "panda", "fr3", "ur5e"])
 def test_the_bundled_arms_agree_with_pinocchio(name):
     robot = robots.load(name)
     assert np.isfinite(robot.max_effort).all()
