@@ -95,7 +95,7 @@ def _add_torque(command: argparse.ArgumentParser) -> None:
 
 
 def _add_driver(command: argparse.ArgumentParser, default: str | None = None) -> None:
-    names = "sim, mujoco, feetech, ur, ros2, or one of another package"
+    names = "sim, mujoco, feetech, ur, franka, ros2, or one of another package"
     command.add_argument("--driver", required=not default, default=default, metavar="NAME", help=names)
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a driver option, such as port=..."

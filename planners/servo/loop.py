@@ -12,7 +12,7 @@ import numpy as np
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space, within_torque
-from planners.servo.servo import Servo, check_same_robot, is_guarded, lowered_limits, state_of
+from planners.servo.servo import Servo, check_same_robot, dynamics_in, is_guarded, lowered_limits, state_of
 from planners.servo.targets import Target, TargetReader
 from robots.arguments import check_kinds, explains_arguments
 from robots.control.background import Background
@@ -133,6 +133,7 @@ def run_servo(
 
     `on_stopping` is called once: before the arm brakes, or at a fault of its own.
     """
+    control.carry(dynamics_in(servo))
     _take_over_grips(servo, control)
     stopping = False
     try:
@@ -192,7 +193,7 @@ def _leave_grips(servo: Servo, control: Control) -> None:
     """Jaws that this loop closed on something go on pressing through the next motion."""
     robot, q = control.driver.robot, servo.q
     for gripper in robot.grippers.values():
-        joints = [robot.joint_names.index(name) for name in gripper.joints]
+        joints = [robot.joint_names.index(name) for name in gripper.joints if name in robot.joint_names]
         if joints and gripper.percent(control.q[joints[0]]) - gripper.percent(q[joints[0]]) > 100 * _STALLED:
             control.keep_squeezing({joint: float(q[joint]) for joint in joints})
 

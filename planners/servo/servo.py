@@ -274,6 +274,11 @@ class Servo:
             self._look_around()
 
 
+def dynamics_in(servo: Servo) -> Dynamics | None:
+    """Those that it keeps to, with what its space holds."""
+    return servo._dynamics
+
+
 def state_of(servo: Servo) -> ServoState:
     return servo._state
 

@@ -13,6 +13,7 @@ from robots.control.signals import deferred_signals
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.drivers.combined import CombinedDriver
 from robots.drivers.driver import Driver
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause, DriverError
 from robots.values import FloatArray
 
@@ -64,8 +65,14 @@ class Control(Monitor):
             job.recorder = job.exits.enter_context(recording(log, kind, self.driver, **header))
         self._exits.enter_context(_holding_on_fault(self.driver))
         self._stops.append(self._exits.enter_context(deferred_signals()))
+        self.driver._before_loop(None if self._path is None else self.margin)
         self.restart()
         self._began = job.began = self._began if job.began is None else job.began
+
+    def carry(self, dynamics: Dynamics | None) -> None:
+        """Before the first command, tell a controller that needs to know what the hand holds, if that is known."""
+        if dynamics is not None:
+            self.driver._set_masses(self.driver.robot, dynamics, "")
 
     def keep_to_path(self, start: FloatArray, margin: float) -> None:
         """Hold each reading against the path of the commands from `start`, which must itself be within the margin."""

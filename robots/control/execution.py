@@ -104,6 +104,8 @@ def play(
     check_start(trajectory, control)
     on_time.wait(playback, control.must_stop)
     control.begin("execution", log, proven=trajectory.proof is not None)
+    if trajectory.proof and trajectory.proof.loadings:
+        control.carry(trajectory.proof.loadings[0].dynamics)
     settling, released = None, playback.keep_squeeze(control.squeeze)
     for _ in control.ticks():
         playback.catch_up(control)

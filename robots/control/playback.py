@@ -133,7 +133,7 @@ class Playback:
 
     def is_done(self) -> bool:
         """Asked on each tick once the arm has settled."""
-        return True
+        return self._driver._is_motion_done()
 
     def next_target(self, speed_scaling: float) -> FloatArray:
         if self.started:

@@ -9,6 +9,7 @@ import numpy as np
 
 from robots.control.loop import precise
 from robots.drivers.driver import Driver, State
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause, DriverError, ModelError, listed
 from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.wrenches import in_world
@@ -120,6 +121,17 @@ class CombinedDriver(Driver):
     def _check_joints_moved(self, trajectory: Trajectory) -> None:
         for driver, columns in zip(self.parts, self._columns, strict=True):
             driver._check_joints_moved(part_of(trajectory, columns, driver.robot.joint_names))
+
+    def _before_loop(self, margin: float | None) -> None:
+        for driver in self.parts:
+            driver._before_loop(margin)
+
+    def _set_masses(self, whole: Robot, dynamics: Dynamics, prefix: str) -> None:
+        for driver, own in zip(self.parts, self._prefixes, strict=True):
+            driver._set_masses(whole, dynamics, prefix + own)
+
+    def _is_motion_done(self) -> bool:
+        return all(driver._is_motion_done() for driver in self.parts)
 
     def hand_over(self, trajectory: Trajectory, delay: float) -> None:
         clock = precise(self.device_clock or time)

@@ -19,6 +19,7 @@ from robots.control.signals import watch_termination
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.drivers.lease import take_lease
 from robots.drivers.reconnecting import Reconnection
+from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import DriverError, listed, unknown
 from robots.model.robot import Robot
 from robots.trajectory.trajectory import Trajectory
@@ -131,6 +132,16 @@ class Driver(ABC):
 
     def _check_joints_moved(self, trajectory: Trajectory) -> None:  # noqa: B027
         """Before a motion begins, a driver that cannot command all of its joints refuses one that moves the others."""
+
+    def _before_loop(self, margin: float | None) -> None:  # noqa: B027
+        """Before a loop's first command. If it plays a trajectory, `margin` is how far a link may stray, or zero."""
+
+    def _set_masses(self, whole: Robot, dynamics: Dynamics, prefix: str) -> None:  # noqa: B027
+        """After `_before_loop`, if the masses are known. They are of `whole`, in which our names have the prefix."""
+
+    def _is_motion_done(self) -> bool:
+        """Asked once the arm has settled at a trajectory's end."""
+        return True
 
     def command_effort(self, effort: FloatArray) -> None:
         """Stop holding a position, and exert these efforts beyond what carries the arm's own weight."""
@@ -271,7 +282,7 @@ def connect(name: str, robot: Robot, **options: Any) -> Driver:
     Until it closes, SIGTERM and SIGHUP brake its motion and raise SystemExit, unless the program handles them itself.
 
     Args:
-        name: "sim", "mujoco", "feetech", "lerobot", "ur", "ros2", or a driver of another package.
+        name: "sim", "mujoco", "feetech", "lerobot", "ur", "franka", "ros2", or a driver of another package.
         **options: The driver's own, such as `host`. Each takes `rate`, in Hz.
 
     Examples:

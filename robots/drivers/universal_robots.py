@@ -1,21 +1,17 @@
 """Universal Robots arms, by servoJ through ur_rtde, which runs in a child process (`ur_session`)."""
 
-import itertools
 import json
 import math
-import queue
 import socket
-import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
-from typing import IO, Any, cast
 
 import numpy as np
 
 from robots.drivers import ur_session
 from robots.drivers.driver import Driver, State, client_library
+from robots.drivers.session_link import POLL_SECONDS, REPLY_SECONDS, SessionLink
 from robots.errors import DriverError, listed
 from robots.geometry.wrenches import in_world
 from robots.model.configuration import LARGEST_VALUE
@@ -23,45 +19,13 @@ from robots.model.robot import Robot
 from robots.values import FloatArray, positive
 
 _JOINTS = tuple(f"{name}_joint" for name in ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"))
-_REPLY_SECONDS, _POLL_SECONDS = 1.5, 0.02
 _STOP_SECONDS = ur_session.MAX_SETTLING_SECONDS + 1
 
 
-class _Link:
-    """Starts a session's process, and makes requests of it. Every wait is bounded, and holds no GIL."""
-
+class _Link(SessionLink):
     def __init__(self, host: str, **options: float | None) -> None:
-        self._host = host
-        settings = json.dumps([list(map(str, sys.path)), {"host": host, **options}])
-        # With a session of its own, the child is spared what the terminal sends to this process, such as Ctrl-Z.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", ur_session.__file__, settings],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self._requests = cast(IO[bytes], self._process.stdin)
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._numbers, self._asking = itertools.count(1), threading.Lock()
-        self._usable, self._commanded_at = False, -math.inf
-        threading.Thread(target=self._listen, daemon=True, name="cspace UR").start()
-
-    def await_rate(self) -> float:
-        """Wait until it has connected."""
-        rate = self._await(0, ur_session.CONNECT_SECONDS)
-        self._usable = True
-        return rate
-
-    def ask(self, name: str, *arguments: object) -> Any:
-        with self._asking:
-            if not self._usable:
-                raise self._lost()
-            number = next(self._numbers)
-            with suppress(OSError, ValueError):  # The end of the replies tells that the child has gone.
-                self._requests.write(json.dumps([number, name, *arguments]).encode() + b"\n")
-                self._requests.flush()
-            return self._await(number, _REPLY_SECONDS)
+        super().__init__(host, [ur_session.__file__, json.dumps([list(map(str, sys.path)), {"host": host, **options}])])
+        self._commanded_at = -math.inf
 
     def command(self, q: FloatArray) -> None:
         self._commanded_at = time.monotonic()
@@ -72,50 +36,22 @@ class _Link:
         while not self.ask("hold"):
             if time.monotonic() > deadline:
                 raise DriverError("the controller did not confirm the stop; stop its program on the pendant", "link")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
         self._commanded_at = -math.inf
 
     def close(self) -> None:
         try:
-            if self._usable:
+            if self.is_usable:
                 self.hold()
                 self.ask("finish")
         finally:
-            self._end()
+            self.end()
 
-    def _listen(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as lines:
-            for line in lines:
-                self._replies.put(line)
-        self._replies.put(b"")
-
-    def _await(self, number: int, seconds: float) -> Any:
-        # Short waits are counted, so that time in which another thread holds the GIL is not blamed on the link.
-        for _ in range(round(seconds / _POLL_SECONDS)):
-            with suppress(queue.Empty):
-                if not (line := self._replies.get(timeout=_POLL_SECONDS)):
-                    break
-                answered, result, error = json.loads(line)
-                if answered != number:  # Ctrl-C interrupted an earlier request.
-                    continue
-                if error:
-                    raise DriverError(*error)
-                return result
-        self._end()
-        raise self._lost()
-
-    def _lost(self) -> DriverError:
-        return DriverError(f"the controller at {self._host} does not answer; check the link, and reconnect", "link")
-
-    def _end(self) -> None:
-        self._usable = False
-        self._process.kill()
-        self._process.wait()
-        with suppress(OSError):
-            self._requests.close()
+    def end(self) -> None:
+        super().end()
         # The watchdog stops a program that is playing, but may leave one that is paused with a target.
         commanded_at, self._commanded_at = self._commanded_at, -math.inf
-        if time.monotonic() - commanded_at < _STOP_SECONDS + _REPLY_SECONDS:
+        if time.monotonic() - commanded_at < _STOP_SECONDS + REPLY_SECONDS:
             ur_session.stop_program(self._host)
 
 
@@ -159,7 +95,7 @@ class UrDriver(Driver):
         self.on_close("stop the control program", self._link.close)
         # If another thread has closed the driver, its lease is gone.
         self.check_open()
-        self.rate = self._link.await_rate()
+        self.rate = self._link.await_start(ur_session.CONNECT_SECONDS)
 
     def reopen(self) -> None:
         with suppress(DriverError):

@@ -1,0 +1,1 @@
+"""Franka's FR3 and its hand, through pylibfranka."""
