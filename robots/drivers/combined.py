@@ -47,6 +47,7 @@ class CombinedDriver(Driver):
             )
         self.rate, self.most_lag = rates.pop(), max(driver.most_lag for driver in self.parts)
         self.usual_lag = max(driver.usual_lag for driver in self.parts)
+        self._lags_evenly = all(driver._lags_evenly for driver in self.parts)
         self.read_only = any(driver.read_only for driver in self.parts)
         self.tracking_tolerance = max(driver.tracking_tolerance for driver in self.parts)
         leads = [driver.hand_over_lead or 0.0 for driver in self.parts]

@@ -92,6 +92,8 @@ class Driver(ABC):
     # The network ports of the device at its `host=`, for `cspace diagnose --trace`.
     ports: tuple[int, ...] = ()
     closed: bool = False
+    # Whether the arm trails by `usual_lag` at any speed, which a motion among moving obstacles needs.
+    _lags_evenly: bool = True
     # Set from the call of `reconnect` until one succeeds. No motion starts meanwhile.
     _reconnection: Reconnection | None = None
 

@@ -204,12 +204,20 @@ def test_the_wrench_is_what_the_surroundings_exert_on_the_tool(device):
     device.set(wrench=[2, 0, 5, 0, 0, 1])
     with connect(arm) as driver:
         state, axes = driver.read(), arm.fk(READY).rotation
+    np.testing.assert_allclose(state.wrench.reshape(2, 3) @ axes, [[-2, 0, -5], [0, 0.2, -1]], atol=1e-6)
+    assert state.effort.tolist() == list(range(7))
+
+
+def test_a_target_or_a_motion_that_it_cannot_keep_to_is_refused(device):
+    with connect() as driver:
         with pytest.raises(DriverError, match="joint 4 cannot reach"):
             driver.command(READY * [1, 1, 1, 0.076, 1, 1, 1])
         with pytest.raises(DriverError, match="not finite"):
             driver.command(READY * np.nan)
-    np.testing.assert_allclose(state.wrench.reshape(2, 3) @ axes, [[-2, 0, -5], [0, 0.2, -1]], atol=1e-6)
-    assert state.effort.tolist() == list(range(7))
+        ball = cspace.Moving(cspace.Sphere(0.02, at=(2, 0, 0)), (0, 0.1, 0))
+        timed = planners.plan(cspace.Space(BARE, {"ball": ball}), READY, {"fr3_joint1": 0.1})
+        with pytest.raises(DriverError, match="lag grows with speed"):
+            robots.execute(timed, driver, start_time=time.monotonic() + 1)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,11 @@ class Punctuality:
         self._counts_ticks = driver.simulated and start_time is None and clock is time
         self._margin, self._speed = tracking_margin(trajectory.proof), timing.speed if timing else 0.0
         self._tolerance = max(self._margin / self._speed, 1 / driver.rate) if self._speed else math.inf
+        if timing and not driver._lags_evenly:
+            raise DriverError(
+                "the motion is proven among moving obstacles, and only at its own timing, which this driver cannot "
+                "keep, as its lag grows with speed; use one that hands the motion to a controller, such as ros2"
+            )
         if start_time is not None:
             given = numbers(start_time, "start_time", DriverError)
             if given.ndim or not (ahead := float(given) - clock.monotonic()) < _FURTHEST_START or ahead == -math.inf:

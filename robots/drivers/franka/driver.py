@@ -43,7 +43,7 @@ class FrankaDriver(Driver):
     """
 
     tracking_tolerance = 0.02
-    usual_lag = 0.05
+    usual_lag, _lags_evenly = 0.05, False
     # For the arm's commands and the hand's. The streams of states and targets are UDP, on ports that are not fixed.
     ports = (1337, 1338)
 
