@@ -8,12 +8,18 @@ ACCELERATION, JERK, CYCLE, EPSILON = 10.0, 5000.0, 1e-3, 1e-3
 _OFFSET, _FACTOR = np.array([[0.3, 0.2, 0.2, 0.3, 0.35, 0.35, 0.35], [12, 5.17, 7, 8, 34, 11, 34]])
 _LOW = np.array([-2.7501, -1.7918, -2.9065, -3.0481, -2.8101, 0.54092, -3.0196])
 _HIGH = np.array([2.7501, 1.7918, 2.9065, -0.1458, 2.8101, 4.5205, 3.0196])
+# From system 5.9 on the arm sends its own, as franky-sim does.
+_SENT_OFFSET = np.array([0.652, 0.25, 0.2005, 0.3542, 0.5738, 0.4885, 0.4592])
+_SENT_LOW = np.array([-2.9007, -1.8361, -2.9007, -3.077, -2.8763, 0.4398, -3.0508])
+_SENT_HIGH = np.array([2.9007, 1.8361, 2.9007, -0.1169, 2.8763, 4.6216, 3.0508])
 
 
 def shares(q, qd, qdd, qddd):
     """Of the limits on speed, acceleration and jerk: the most that any joint uses, in one state or in rows of them."""
-    room = np.where(qd > 0, _HIGH - q, q - _LOW).clip(0)
-    allowed = (np.minimum(SPEED, np.sqrt(_FACTOR * room) - _OFFSET) - EPSILON).clip(1e-9)
+    allowed = SPEED
+    for low, high, offset in ((_LOW, _HIGH, _OFFSET), (_SENT_LOW, _SENT_HIGH, _SENT_OFFSET)):
+        allowed = np.minimum(allowed, np.sqrt(_FACTOR * np.where(qd > 0, high - q, q - low).clip(0)) - offset)
+    allowed = (allowed - EPSILON).clip(1e-9)
     limits = (qd, allowed), (qdd, ACCELERATION - EPSILON), (qddd, JERK - EPSILON)
     return np.array([(np.abs(rate) / limit).max() for rate, limit in limits])
 

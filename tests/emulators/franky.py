@@ -7,19 +7,22 @@ from xml.etree import ElementTree
 
 import numpy as np
 from franky_sim import SimulationServer
-from franky_sim.franka_robot_protocol import UDPCommand
+from franky_sim.franka_robot_protocol import BaseCommand, MoveStatus, RobotCommand, RobotMode, UDPCommand
 from franky_sim.mujoco_simulator import MujocoSimulator
 
 from tests.emulators.franka_control import CYCLE, READY
 
 # If a control loop has not looked at the clock for so many cycles, each further one takes so many seconds.
 _PATIENCE, _CRAWL_SECONDS = 30, 0.01
+# Of the protocol's 41 errors, the eighth is "cartesian_reflex".
+_COLLISION = tuple(error == 7 for error in range(41))
 
 
 class Franky:
     """It runs in a thread, and is the clock of the loops that drive it, so a loaded machine slows both alike.
 
     `motions` has the joint positions that arrived in each motion. `cube` is where a loose one of 40 mm and 0.2 kg is.
+    It has no reflexes of its own, so one is reported for as long as `has_collided` is set.
     """
 
     host = "127.0.0.1"
@@ -42,7 +45,19 @@ class Franky:
                 handle(data)
                 self._ended += not server.current_motion_id
 
-        server._handle_udp_command = record
+        def report():
+            if not self.has_collided:
+                return server.robot_state.pack_state()
+            if motion := server.current_motion_id:
+                server.stop_motion(send_preemption_signal=False)
+                server.reset_current_motion_id()
+                BaseCommand.send_response(server._tcp_socket, RobotCommand.kMove, motion, MoveStatus.kReflexAborted)
+                self.aborted.append(self.motions.pop(self._ended))
+            reflex = {"robot_mode": RobotMode.kReflex, "errors": _COLLISION, "reflex_reason": _COLLISION}
+            return server.robot_state.replace(**reflex).pack_state()
+
+        server._handle_udp_command, server._get_state_bytes = record, report
+        self.has_collided, self.aborted = False, []
         self._cycles = self._seen = self._ended = 0
         self._is_running = True
         self._thread = threading.Thread(target=self._run, daemon=True)

@@ -116,10 +116,11 @@ def test_a_lost_link_or_child_is_a_fault_of_the_link(device):
 
 
 USER = """
-import os, sys, numpy as np, robots
+import gc, os, numpy as np, robots
 from tests.emulators.franka_control import READY
 arm = robots.load("fr3", joints=robots.load("fr3").joint_names[:7])
 driver = robots.connect("franka", arm, host="127.0.0.77", realtime=False)
+gc.disable()  # A pause would end the stream early.
 for tick in range(100):
     driver.command(READY + np.eye(7)[0] * tick * 0.02)
 os._exit(0)

@@ -5,6 +5,7 @@ franky-sim has no reflexes, so each test ends by holding the commands that reach
 
 import socket
 import threading
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -16,8 +17,10 @@ from planners.cli.main import main
 from robots.conformance import check_driver
 from robots.control.safety import is_moving
 from robots.drivers.franka.driver import FrankaDriver
+from robots.errors import DriverError
 from tests.emulators.franka_control import READY, shares_of
 from tests.helpers import distances_to_polyline
+from tests.test_robots.test_catalog import assert_encloses
 
 if [name for _, name in socket.if_nameindex()] != ["lo"]:
     pytest.skip("franky-sim listens on every interface, so it runs only where loopback is all", allow_module_level=True)
@@ -57,6 +60,10 @@ def device(monkeypatch):
 
 def connect(device):
     return robots.connect("franka", ARM, host=device.host, realtime=False)
+
+
+def test_the_bundled_bodies_enclose_the_makers_meshes_and_stay_close():
+    assert_encloses(ARM, robots.load(files("franky_sim") / "assets/fr3.urdf"))
 
 
 def test_conformance(device):
@@ -104,6 +111,23 @@ def test_full_speed_to_a_joints_limit_and_a_hold_on_the_way_back(device):
     assert shares_of(device.motions[0])[0] > 0.9
     assert 0.5 < device.motions[1][-1][0] < 2.5
     assert off_path(device, np.array([START, motion.end])) < 5e-4
+
+
+def test_a_reflex_is_named_and_nothing_resumes_once_it_is_cleared(device):
+    def collide(trajectory, t):
+        device.has_collided = t > 0.3
+
+    with connect(device) as driver:
+        with pytest.raises(DriverError, match="cartesian_reflex") as error:
+            robots.execute(planners.plan(SPACE, START, {"fr3_joint1": 1}, speed=0.3), driver, guard=collide)
+        assert error.value.kind == "emergency stop"
+        device.has_collided = False
+        device.sleep(0.3)
+        with pytest.raises(DriverError, match="cartesian_reflex"):
+            driver.command(driver.read().q)
+        state = driver.reconnect()
+        assert (state.stopped, len(device.aborted), len(device.motions)) == (None, 1, 0)
+        assert robots.execute(planners.plan(SPACE, state.q, {"fr3_joint1": 0}), driver).completed
 
 
 def test_the_run_command(device, tmp_path, monkeypatch):
