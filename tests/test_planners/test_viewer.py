@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from scipy.spatial.distance import pdist
 
 import cspace
 import planners
@@ -130,9 +131,9 @@ class Page:
         self.frames(3)
         self.page.mouse.click(*self.pixel(point))
 
-    def square(self, pose):
-        """The middle of the square with which a handle moves in its own xz plane."""
-        return pose @ (np.array([1.0, 0, 1]) * 0.243 * self.viewer._session.size / 5)
+    def square(self, pose, axes=(1, 0, 1)):
+        """The middle of the square with which a handle moves along two of its own axes."""
+        return pose @ (np.array(axes) * 0.243 * self.viewer._session.size / 5)
 
     def drag(self, grabbed, by):
         self.frames(3)
@@ -221,17 +222,33 @@ def test_typing_key_by_key_gives_the_first_plan_again(view):
         page.shows_red("straight")
 
 
-def test_a_program_is_played_with_what_it_adds_and_removes(view):
-    with view(DATA / "formats/problem-1-program.yaml") as page:
-        page.says("A proven program")
-        page.choose_step(5)
-        page.keep("carrying")
-        page.choose_step(10)
-        page.keep("placing")
-        page.type("Time (s)", 99)
-        shown = page.viewer._stage._objects
+def stage_at(viewer, time):
+    """With no browser."""
+    viewer._respond([("time", lambda: viewer._go_to(time))])
+    return viewer._stage
+
+
+def test_a_program_is_played_with_what_it_adds_and_removes():
+    with opened(viewer_opening(DATA / "formats/problem-1-program.yaml"), 0) as viewer:
+        shown = stage_at(viewer, 99)._objects
         assert shown.keys() == {"table", "cube"}
         np.testing.assert_allclose(shown["cube"].frame.position, (0.45, -0.2, 0.02), atol=1e-3)
+
+
+def test_what_is_carried_can_be_seen_and_told_from_its_goal():
+    with opened(viewer_opening(ROOT / "examples/carry.yaml"), 0) as viewer:
+        stage = stage_at(viewer, viewer._session.answer.duration / 2)
+        red, green, _ = stage._objects["cube"].meshes[0][0].color
+        assert red > green and stage._bodies["gripper_link"].meshes[0][0].opacity < 0.5
+        assert "cube" in [label.text for label in stage._labels if label.visible]
+        assert stage._floor.visible and stage._floor.position[2] < 0
+
+
+def test_labels_at_one_place_are_joined():
+    with opened(viewer_opening(ROOT / "examples/waypoints.yaml"), 0) as viewer:
+        labels = [label for label in viewer._stage._labels if label.visible]
+        assert any({"start", "back"} <= set(label.text.split(", ")) for label in labels)
+        assert pdist([label.position for label in labels]).min() > 0.1
 
 
 def test_handles_are_dragged_into_obstacles_and_out_again(view):
@@ -271,6 +288,8 @@ def test_a_program_is_edited_saved_reopened_and_planned(view, tmp_path):
         expect(page.steps).to_have_count(9)
         for row, step in zip(page.steps.all_inner_texts(), planned.steps, strict=True):
             assert row.split()[-2:] == [f"{step.start_time:.2f}", f"{step.end_time - step.start_time:.2f}"]
+        page.choose_step(5)
+        page.keep("viewer")
         page.choose_step(0)
         page.type("Target (m) y", "-0.08", delay=60)
         page.type("Blend (m)", "15mm")
@@ -288,8 +307,8 @@ def test_a_program_is_edited_saved_reopened_and_planned(view, tmp_path):
         page.keep("failed-step")
         page.type("Target (m) z", "15cm")
         pose = page.viewer._session.target.pose
-        page.drag(page.square(pose), pose.rotation[:, 0] * 0.08)
-        page.comes_to("Target (m)", pose @ np.array([0.08, 0, 0]))
+        page.drag(page.square(pose, (1, 1, 0)), pose.rotation[:, 1] * 0.08)
+        page.comes_to("Target (m)", pose @ np.array([0, 0.08, 0]))
         page.says("A proven program")
         page.click("File")
         page.click("Save as a problem file")
@@ -304,8 +323,6 @@ def test_a_program_is_edited_saved_reopened_and_planned(view, tmp_path):
     np.testing.assert_allclose(reached, added, atol=2e-4)
     with view(saved) as page:
         expect(page.steps).to_have_text(rows, use_inner_text=True)
-        page.choose_step(5)
-        page.keep("program")
 
 
 def test_constraints_and_margins_that_gave_way_are_shown(panda, visit):
@@ -359,8 +376,13 @@ def test_a_schedule_is_played_with_a_dot_on_its_map(visit):
         def assert_dot_is_at(time, *arms):
             durations = np.array([jobs[arm].trajectory.duration for arm in arms])
             across, up = np.array([schedule.progress(time)[arm] for arm in arms]) / durations
-            place = [float(page.dot.get_attribute(name)) for name in ("cx", "cy")]
-            assert place == pytest.approx([300 * across, 300 * (1 - up)], abs=0.1)
+            page.page.wait_for_function(
+                """([x, y]) => {
+                    const dot = document.getElementById("cspace-arm");
+                    return Math.hypot(dot.getAttribute("cx") - x, dot.getAttribute("cy") - y) < 0.1;
+                }""",
+                arg=[300 * float(across), 300 * float(1 - up)],
+            )
             own = [one for one in schedule.interlocks if {one.arm, one.other} == set(arms)]
             expect(page.part("map").locator(".interlock")).to_have_count(len(own))
 
@@ -370,7 +392,7 @@ def test_a_schedule_is_played_with_a_dot_on_its_map(visit):
         for time in (0.5, round(schedule.duration / 2, 1)):
             page.type("Time (s)", time)
             assert_dot_is_at(time, *schedule.map.joints)
-        page.keep("schedule")
+        page.keep("viewer-schedule")
         page.click("View")
         (third,) = jobs.keys() - set(schedule.map.joints)
         page.choose("Map across", third)
@@ -380,12 +402,12 @@ def test_a_schedule_is_played_with_a_dot_on_its_map(visit):
 
 
 @pytest.mark.parametrize("name", catalog.names())
-def test_each_bundled_robot_opens_free_and_plans_to_a_typed_goal(name, view):
-    with view(name) as page:
-        page.says("to set a goal")
-        page.type_all("Target (m)", *((0.2, 0.1, 0.2) if name == "so101" else (0.4, 0.2, 0.5)))
-        page.says("A proven motion .* RRT-Connect, the default planner")
-        page.keep(name)
+def test_each_bundled_robot_opens_free_and_plans_to_a_goal(name):
+    with opened(viewer_opening(name), 0) as viewer:
+        session, goal = viewer._session, (0.2, 0.1, 0.2) if name == "so101" else (0.4, 0.2, 0.5)
+        assert "to set a goal" in session.answer.message
+        viewer._respond([("aim", lambda: session.aim(goal))])
+        assert re.search("A proven motion .* RRT-Connect, the default planner", viewer._display._status.content)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.stem)

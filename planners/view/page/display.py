@@ -36,7 +36,7 @@ class Display:
         self.gave_way: list[GaveWay] = []
 
     def add_limits(self) -> None:
-        self._nearest, self._gauges, self._rules = (self._server.gui.add_html("") for _ in range(3))
+        self._rules, self._nearest, self._gauges = (self._server.gui.add_html("") for _ in range(3))
 
     def say(self, message: str, is_fault: bool) -> None:
         self._status.content = readouts.status("status", message, is_fault, lines=3)

@@ -38,6 +38,8 @@ class MapPanel:
         if answer.schedule:
             keys = [("too close", legend[0][1]), ("shut off by an interlock", f"{LOCKED_COLOUR}60")]
             legend = [*keys, ("the route if neither is late", ROUTE_COLOUR)]
+        elif not cells.blocked.any():
+            legend = legend[1:]
         picture = io.BytesIO()
         Image.fromarray((255 * image.reshape(len(image), -1, 3).swapaxes(0, 1)[::-1]).astype(np.uint8)).save(
             picture, "png"

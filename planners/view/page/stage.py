@@ -34,7 +34,6 @@ from robots.geometry.bounds import bounds_of
 from robots.geometry.moving import Moving, at_time_zero
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Shape, dispatch
-from robots.model.robot import Robot
 from robots.values import FloatArray
 
 Colour = tuple[int, ...]
@@ -78,7 +77,8 @@ class _Body:
 
 
 class Stage:
-    def __init__(self, scene: Any, robot: Robot, size: float) -> None:
+    def __init__(self, scene: Any, space: Space, size: float) -> None:
+        robot = space.robot
         self._scene, self._robot, self._size = scene, robot, size
         self._numbers = itertools.count()
         visuals, self.visual_faults = visuals_of(robot)
@@ -95,10 +95,9 @@ class Stage:
         self._object_ghost: _Body | None = None
         self._lines: dict[str, Any] = {}
         self._labels: list[Any] = []
-        self._distance = scene.add_label(self._name(), "", anchor="top-center", font_screen_scale=0.8)
-        # A little low, so that a table at the robot's foot covers it.
-        foot, look = robot.base.position - (0, 0, 0.003), {"section_color": (200, 200, 200), "shadow_opacity": 0.05}
-        scene.add_grid("/floor", 6 * size, 6 * size, cell_size=0.1, cell_color=(225, 225, 225), position=foot, **look)
+        self._distance = scene.add_label(self._name(), "", anchor="center-left", font_screen_scale=0.8)
+        look = {"cell_color": (225, 225, 225), "section_color": (200, 200, 200), "shadow_opacity": 0.05}
+        self._floor = scene.add_grid("/floor", 6 * size, 6 * size, cell_size=0.1, position=_floor_of(space), **look)
 
     @property
     def has_visuals(self) -> bool:
@@ -270,7 +269,15 @@ class Stage:
         self._show_lines("nearest", line, NEAREST_COLOUR)
         self._distance.visible = bool(len(line)) and group_near(line[0].mean(axis=0)) is None
         if nearest and len(line):
-            self._distance.text, self._distance.position = millimetres(nearest), line[0, line[0, :, 2].argmin()]
+            self._distance.text = millimetres(nearest)
+            self._distance.position = line[0].mean(axis=0) + (self._size / 50, 0, 0)
+
+
+def _floor_of(space: Space) -> FloatArray:
+    """A little below the robot's foot, and below the top of any table there, which then covers it."""
+    x, y, z = space.robot.base.position
+    tops = (_top_of(at_time_zero(shape))[2] for shape in space.scene.values())
+    return np.array([x, y, min([z, *(top for top in tops if top > z - 0.05)]) - 0.003])
 
 
 def _top_of(shape: Shape) -> FloatArray:

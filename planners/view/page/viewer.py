@@ -53,7 +53,7 @@ class Viewer:
         self._time, self._rate, self._playing, self._drawn_at = 0.0, 1.0, False, 0.0
         # After an edit, the time goes to the end of the selected step, or to the start.
         self._rewinds = False
-        self._stage = Stage(self._server.scene, session.robot, session.size)
+        self._stage = Stage(self._server.scene, session.space, session.size)
         self._lay_out()
         self._aim_camera()
         self._draw()
@@ -143,7 +143,7 @@ class Viewer:
         tools = [session.robot.fk(session.answer.goal, tool).position for tool in session.robot.tools.values()]
         middle = (session.reached.mean(axis=0) * (1, 1, 0) + np.mean(tools, axis=0)) / 2 + (0, 0, session.size / 8)
         height = 0.6 if np.ptp(session.reached[:, 2]) else 1.5
-        camera.look_at, camera.position = middle, middle + session.size * np.array([0.4, -1.05, height])
+        camera.look_at, camera.position = middle, middle + session.size * np.array([0.2, -1.1, height])
 
     def _post(self, key: str, change: Callable[[], object], is_passing: bool) -> None:
         """A passing change replaces the last, if that is of its kind and still waiting. So a drag builds no queue."""
