@@ -21,6 +21,7 @@ _SECTIONS = {
     "throughput": "throughput {mbm}",
     "first-plan": "first_plan --other {other}",
     "one-pose": "one_pose",
+    "signed-distances": "signed_distances",
     "tasks": "tasks",
     "viewer": "viewer",
     "tool": "tool_goals {mbm}",

@@ -8,9 +8,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cspace.collision.distances import Distance, Distances
 from cspace.errors import SpaceError
 from cspace.scene import Scene, require_still
-from cspace.validation.validator import Contact, Distance, MotionValidator
+from cspace.validation.validator import Contact, MotionValidator
 from robots.arguments import explains_arguments
 from robots.errors import unknown
 from robots.model.configuration import LIMIT_ROUNDING, Configuration, as_configuration, as_configurations
@@ -70,14 +71,29 @@ class SpaceQueries(Frozen):
         free = (beyond <= LIMIT_ROUNDING).all(axis=1) & self._validator.are_edges_free(starts, ends)
         return free if 2 in (start.ndim, end.ndim) else bool(free[0])
 
-    def distances(self, q: Configuration, within: float = 0.1) -> list[Distance]:
+    @overload
+    def distances(self, q: Sequence[float] | Mapping[str, float] | str, within: float = 0.1) -> list[Distance]: ...
+
+    @overload
+    def distances(self, q: Sequence[Sequence[float]], within: float = 0.1) -> Distances: ...
+
+    @overload
+    def distances(self, q: ArrayLike, within: float = 0.1) -> Any: ...
+
+    def distances(self, q: Configuration, within: float = 0.1) -> Any:
         """Each checked pair that is nearer than `within` metres, nearest first. Margins play no part.
 
-        Each has a `link`, an `other`, their `distance`, their nearest `point` and `other_point` in the world, and the
-        distance's `gradient` by joint. A pair that touches has no distance and no gradient, and NaN for its points.
+        Each has a `link`, an `other`, their signed `distance`, their witness `point` and `other_point` in the world,
+        and the distance's `gradient` by joint. Below zero, the distance is the length of a shift that parts the two:
+        the shortest if both are convex, and otherwise the shortest that a local search finds.
+
+        A stack gives a sequence of those lists. It also has the last four as arrays, with a row for each configuration
+        and a column for each of its `pairs`.
         """
         reach = within if within == np.inf else positive(within, "within", SpaceError)
-        return self._validator.distances(as_configuration(self.robot, q, error=SpaceError), float(reach))
+        values = as_configurations(self.robot, q, error=SpaceError)
+        found = self._validator.distances(np.atleast_2d(values), float(reach), with_depths=True)
+        return found if values.ndim == 2 else found[0]
 
     def contacts(self, q: Configuration) -> list[Contact]:
         """The pairs that are within their margin, nearest first."""

@@ -22,11 +22,9 @@ from cspace.collision.model.pruning import samples_of
 from cspace.collision.model.relief_boxes import place_corners
 from cspace.collision.model.tables import COLLISION_QUERY, DISTANCE_QUERY, NO_OBSTACLE, RELIEF, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS, weight_tables
-from cspace.collision.narrowphase.nearest_points import new_nearest
 from cspace.collision.queries import (
     check_ends,
     check_poses,
-    find_distances,
     in_slices,
     measure_gaps,
     sweep_curves,
@@ -157,7 +155,8 @@ class Checker(ArmInScene):
             nearby[part, : 1 + len(kept)] = len(kept), *kept
         twin = self.replaced(**schedule | {"checked_parts": self.compiled.by_link["checked_parts"]}, nearby=nearby)
         twin._dropped = self._dropped | dropped
-        vars(twin).pop("checks", None)
+        for name in ("checks", "check_names", "are_turned_round"):
+            vars(twin).pop(name, None)
         return twin
 
     def without_margins(self) -> Checker:
@@ -252,24 +251,6 @@ class Checker(ArmInScene):
         lower(0.0, step, count)
         lower(float(least[1]) - step, step / _FIRST_INSTANTS, 2 * _FIRST_INSTANTS)
         return float(least[0]) if least[0] < 10 * FURTHEST else math.inf
-
-    def nearest(self, q: FloatArray, within: float) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
-        """The checks that are nearer than `within`, nearest first; and their distances, pairs of points and gradients.
-
-        Those that touch have NaN for points, and no gradient.
-        """
-        results = np.zeros((len(self.checks), 7 + self._joint_count))
-        results[:, 0], results[:, 1:7] = np.inf, np.nan
-        arguments = self._rows(q[None]), self.checks, within, new_nearest(self._joint_count).address, results
-        self.in_slices(find_distances, len(results), *arguments)
-        order = np.argsort(results[:, 0], kind="stable")[: (results[:, 0] < np.inf).sum()]
-        points = results[order, 1:7].reshape(-1, 2, 3) + self.compiled.origin
-        # The kernel takes the part that is further from the base first, whichever way round a pair is named.
-        for row, check in enumerate(self.checks[order].tolist()):
-            if is_self_check(check):
-                first = self.model.arm.pairs[check[0] - len(self.compiled.moving)]["a"]
-                points[row] = points[row, :: 1 if self.compiled.part_names[first] == self.names(check)[0] else -1]
-        return self.checks[order], results[order, 0], points, results[order, 7:]
 
     @cached_property
     def _bare(self) -> CollisionModel:

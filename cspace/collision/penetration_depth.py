@@ -13,6 +13,7 @@ from cspace.collision.model.tables import (
     FRAME_ROWS,
     NO_OBSTACLE,
     SOLID,
+    BvhPool,
     CollisionModel,
     Workspace,
     open_model,
@@ -22,12 +23,12 @@ from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.narrowphase.batch_check import MIN_POSE_GAP, fill_lanes, query_poses
 from cspace.collision.narrowphase.containment import inside
 from cspace.collision.narrowphase.forward_kinematics import column_of, place_bodies, placed, relate, store_frame, turned
-from cspace.collision.narrowphase.pair_checks import obstacle_tree
+from cspace.collision.narrowphase.nearest_points import sides
 from cspace.collision.narrowphase.traversal import traverse
 from cspace.collision.queries import SLICE_WORK
 from robots._jit.bundle import Address
 from robots._jit.compiler import inline, internal, kernel
-from robots._jit.lanes import WIDTH, Lanes, Mask, lane, lesser, narrow, where, wide
+from robots._jit.lanes import WIDTH, Lanes, Mask, first_lane, lane, lesser, narrow, where, wide
 from robots.model.kinematics import WORLD
 from robots.values import BoolArray, FloatArray, copy_of
 
@@ -123,7 +124,7 @@ def depths(checker: Checker, q: FloatArray, check: Check, directions: FloatArray
 
 
 @inline
-def _place(model: CollisionModel, workspace: Workspace, q: FloatArray) -> None:
+def place_pose(model: CollisionModel, workspace: Workspace, q: FloatArray) -> None:
     fill_lanes(workspace, q, 0, 1)
     query_poses(workspace, MIN_POSE_GAP)
     place_bodies(model.arm, workspace)
@@ -146,21 +147,43 @@ def _hits(
 ) -> Mask:
     """Each lane is shifted by its row times its scale. `pair` is an entity, an obstacle and their shared body."""
     arm, (entity, obstacle, shared) = model.arm, pair
-    if obstacle == NO_OBSTACLE:
-        parts = arm.pairs[entity - len(arm.parts)]
-        part, pool, root, body = arm.parts[parts.a], arm.pool, arm.parts[parts.b].root, arm.parts[parts.b].body
-    else:
-        part, body = arm.parts[entity], WORLD
-        pool, root = obstacle_tree(model, obstacle)
+    first, pool, root, body = sides(model, entity, obstacle)
+    part = arm.parts[first]
     frame = relate(workspace, part.body, shared)
     for slot in range(min(len(shifts), WIDTH)):
         for axis in range(3):
             workspace.frames[FRAME_ROWS * frame + 4 * axis + 3, slot] += shifts[slot, axis] * lane(scales, slot)
     frame = _seen_from(workspace, frame, shared, body)
     hits = traverse(arm.pool, part.root, pool, root, frame, narrow(margin), 0, lanes, False, workspace)
-    # The second of these turns the frame round, so it comes last.
-    hits |= inside(arm.pool, part.root, frame, pool, root, WORLD, SOLID, lanes & ~hits, workspace)
-    return hits | inside(pool, root, WORLD, arm.pool, part.root, frame, SOLID, lanes & ~hits, workspace)
+    return hits | are_nested(arm.pool, part.root, frame, pool, root, lanes & ~hits, workspace)
+
+
+@inline
+def are_nested(
+    own: BvhPool, own_root: int, frame: int, pool: BvhPool, root: int, lanes: Mask, workspace: Workspace
+) -> Mask:
+    """The lanes in which either tree is inside the other. The spare `frame` places the first, and is spoilt."""
+    hits = inside(own, own_root, frame, pool, root, WORLD, SOLID, lanes, workspace)
+    return hits | inside(pool, root, WORLD, own, own_root, frame, SOLID, lanes & ~hits, workspace)
+
+
+@internal
+def first_way_out(
+    model: CollisionModel,
+    workspace: Workspace,
+    pair: tuple[int, int, int],
+    margin: float,
+    directions: FloatArray,
+    length: float,
+) -> int:
+    """The first direction in which a shift of this `length` parts the pair, or -1."""
+    count = len(directions) if length else 1
+    for first in range(0, count, WIDTH):
+        lanes = _lanes_from(first, count)
+        clear = lanes & ~_hits(model, workspace, pair, margin, directions[first:], wide(length), lanes)
+        if clear:
+            return first + first_lane(clear)
+    return -1
 
 
 @kernel
@@ -175,7 +198,7 @@ def _shifted_hits(
     found: BoolArray,
 ) -> int:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    _place(model, workspace, q)
+    place_pose(model, workspace, q)
     while first < len(found) and workspace.work < SLICE_WORK:
         hits = _hits(model, workspace, pair, margin, shifts[first:], wide(1.0), _lanes_from(first, len(found)))
         for slot in range(min(len(found) - first, WIDTH)):
@@ -195,7 +218,7 @@ def _depths(
     found: FloatArray,
 ) -> int:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    _place(model, workspace, q)
+    place_pose(model, workspace, q)
     while first < len(found) and workspace.work < SLICE_WORK:
         clear, touching, trial, lanes = wide(DEEPEST), wide(0.0), wide(0.0), _lanes_from(first, len(found))
         while lanes:
@@ -220,16 +243,11 @@ def _least_depth(
     directions: FloatArray,
 ) -> float:
     model, workspace = open_model(model_at), open_workspace(workspace_at)
-    _place(model, workspace, q)
+    place_pose(model, workspace, q)
     touching, clear, trial = 0.0, DEEPEST, 0.0
     while clear - touching > DEPTH_RESOLUTION:
-        first, count = 0, len(directions) if trial else 1
-        while first < count:
-            lanes = _lanes_from(first, count)
-            if _hits(model, workspace, pair, margin, directions[first:], wide(trial), lanes) != lanes:
-                break
-            first += WIDTH
-        touching, clear = (touching, trial) if first < count else (trial, clear)
+        is_parted = first_way_out(model, workspace, pair, margin, directions, trial) >= 0
+        touching, clear = (touching, trial) if is_parted else (trial, clear)
         trial = min((clear + touching) / 2, 2 * touching + 4 * DEPTH_RESOLUTION)
     return clear
 

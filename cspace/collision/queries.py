@@ -19,9 +19,8 @@ from cspace.collision.narrowphase.batch_check import (
     query_poses,
 )
 from cspace.collision.narrowphase.forward_kinematics import place_bodies
-from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure
-from cspace.collision.narrowphase.pair_checks import check, nested
-from robots._jit.bundle import Address, opener
+from cspace.collision.narrowphase.pair_checks import check
+from robots._jit.bundle import Address
 from robots._jit.compiler import kernel
 from robots._jit.lanes import WIDTH, absolute, load, narrow, store
 from robots.model.configuration import LARGEST_VALUE, LIMIT_NOISE
@@ -31,8 +30,6 @@ from robots.values import BoolArray, FloatArray, IntArray
 SLICE_WORK = 200_000
 
 _TOLERANCE = LIMIT_NOISE + 1e-12
-
-_open_nearest = opener(Nearest)
 
 
 def in_slices(
@@ -125,39 +122,6 @@ def measure_gaps(
             for cell in range(3 if hits else 0):
                 checks[0, cell], checks[index, cell] = checks[index, cell], checks[0, cell]
         first += count
-    return first
-
-
-@kernel
-def find_distances(
-    model_at: Address,
-    workspace_at: Address,
-    first: int,
-    q: FloatArray,
-    checks: IntArray,
-    within: float,
-    nearest_at: Address,
-    results: FloatArray,
-) -> int:
-    """Each check's row gets its distance, and then its two points and its gradient. One beyond `within` is left."""
-    model, workspace, found = open_model(model_at), open_workspace(workspace_at), _open_nearest(nearest_at)
-    fill_lanes(workspace, q, 0, 1)
-    query_poses(workspace, MIN_POSE_GAP)
-    workspace.nesting = SOLID
-    place_bodies(model.arm, workspace)
-    while first < len(checks) and workspace.work < SLICE_WORK:
-        found.entity, found.obstacle, row = checks[first, 0], checks[first, 1], results[first]
-        is_near = find_nearest(model, workspace, found, within, 0.0, 1.0)
-        if nested(model, workspace, found.entity, found.obstacle, 1) or (is_near and found.distance <= 0):
-            row[0] = 0.0
-        elif is_near:
-            measure(model, workspace, found)
-            row[0] = found.distance
-            for axis in range(3):
-                row[1 + axis], row[4 + axis] = found.placed[0, axis], found.placed[1, axis]
-            for joint in range(len(found.gradient)):
-                row[7 + joint] = found.gradient[joint]
-        first += 1
     return first
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cspace.collision.checker import Block, Check, Checker, is_self_check
+from cspace.collision.distances import Distances, signed_distances
 from cspace.collision.regions import Region
 from cspace.collision.self_filter import ArmAt, with_pockets
 from cspace.collision.thread_memory import JobMemory
@@ -56,22 +57,6 @@ class Contact:
         if self.distance == 0:
             return f"{self.link!r} touches {self.other!r}"
         return f"{self.link!r} is {self.distance * 1000:.2f} mm from {self.other!r}"
-
-
-@dataclass(frozen=True, eq=False)
-class Distance:
-    """How far a link or held object is from `other`, in metres.
-
-    `point` and `other_point` are their nearest points in the world, and `gradient` is the distance's derivative by each
-    joint. If the two touch, the distance and the gradient are zero, and the points are NaN.
-    """
-
-    link: str
-    other: str
-    distance: float
-    point: FloatArray
-    other_point: FloatArray
-    gradient: FloatArray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,13 +115,8 @@ class MotionValidator:
         """For separate edges, whose ends are tested too."""
         return self.checker.free_edges(starts, ends)
 
-    def distances(self, q: FloatArray, within: float) -> list[Distance]:
-        """Nearest first."""
-        rows = zip(*self.checker.nearest(q, within), strict=True)
-        return [
-            Distance(*self.names(check), float(distance), points[0], points[1], gradient)
-            for check, distance, points, gradient in rows
-        ]
+    def distances(self, poses: FloatArray, within: float, *, with_depths: bool) -> Distances:
+        return signed_distances(self.checker, poses, within, with_depths)
 
     def contacts(self, q: FloatArray) -> list[tuple[Check, Contact]]:
         """Each check that is within its margin at `q`, with its contact, nearest first."""

@@ -56,12 +56,13 @@ def _straight_ways(validator: MotionValidator, q: FloatArray, checks: IntArray, 
     """
     robot, kinematics = validator.robot, kinematics_of(validator.robot)
     reach = max(map(validator.full_margin, checks)) + 1e-3
-    away = {(near.link, near.other): near.point - near.other_point for near in validator.distances(q, reach)}
+    close = validator.distances(q[None], reach, with_depths=False)[0]
+    away = {(near.link, near.other): near.point - near.other_point for near in close if near.distance > 0}
     headings: dict[str, list[FloatArray]] = {}
     for part, other in map(validator.names, checks):
         link = validator.held[part].link if part in validator.held else part
         axes = np.vstack([np.eye(3), kinematics.link_frame(q, link)[:3, :3].T])
-        offset = np.nan_to_num(away.get((part, other), axes[2]), copy=True)
+        offset = away.get((part, other), axes[2]).copy()
         offset /= max(float(np.linalg.norm(offset)), 1e-12)
         headings.setdefault(link, [*axes, *-axes]).extend(
             [offset, *(offset + _SLANT * np.vstack([axes[:3], -axes[:3]]))]

@@ -82,7 +82,7 @@ def warm_everything() -> None:
     ends = (planners.ik(rail, planners.PoseGoal((0.3, y, 0)), near=(0, 1)).q for y in (0.1, 0.4))
     planners.plan(rail, *ends)
     projected(validator_of(rail), np.array(_START))
-    space.distances(_START)
+    space.distances([_START, (0, 0)])
     pair = Space(combine({"a": space.robot, "b": planar([0.3, 0.25], base=(0.9, 0, 0))}))
     goals = {"a": _GOAL, "b": (2.9, 0)}
     planners.coordinate(pair, {name: planners.plan(pair, _START * 2, end, joints=name) for name, end in goals.items()})

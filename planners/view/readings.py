@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cspace.collision.distances import Distance
 from cspace.loads import dynamics_fault, dynamics_with
 from cspace.space import Space, validator_of
-from cspace.validation.validator import Distance
 from planners.coordination.schedule import jobs_of
 from planners.programs.step import Step
 from planners.view.answer import Answer
@@ -24,7 +24,7 @@ _MAX_GAVE_WAY = 24
 def nearest_pairs(space: Space, q: FloatArray) -> tuple[Distance | None, Distance | None]:
     """The nearest pair with an obstacle in it, and the nearest of the robot's own that is at least as near."""
     for within in REACHES:
-        pairs = space.distances(q, within)
+        pairs = validator_of(space).distances(q[None], within, with_depths=False)[0]
         if any(pair.other in space.scene for pair in pairs) or (pairs and not space.scene):
             break
     outer, own = ([pair for pair in pairs if (pair.other in space.scene) == wanted] for wanted in (True, False))
@@ -61,7 +61,7 @@ def where_margins_gave_way(answer: Answer, first: Space) -> list[GaveWay]:
         point = next(((one.point + one.other_point) / 2 for one in pairs if {one.link, one.other} == names), None)
         steps = (step for step, (start, end) in answer.times.items() if start < end and start <= time <= end + 1e-9)
         step = None if relief.reason == UNAVOIDABLE else next(steps, None)
-        found[key] = GaveWay(str(relief), time, step, point if point is not None and np.isfinite(point).all() else None)
+        found[key] = GaveWay(str(relief), time, step, point)
     return sorted(found.values(), key=lambda one: one.time)
 
 

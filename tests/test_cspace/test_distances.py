@@ -28,7 +28,7 @@ def test_distances_agree_with_coal_and_gradients_with_differences(tmp_path_facto
     ]
     for pair in expected.keys() & found.keys():
         # coal does not see one mesh inside another, and a nearly convex mesh counts as its hull.
-        if not (one := found[pair]).distance:
+        if (one := found[pair]).distance <= 0:
             assert space.clearance(q) == 0
             continue
         assert -3.1e-4 < one.distance - expected[pair] < 2e-5
@@ -50,8 +50,12 @@ def test_nearest_points_of_a_ball_and_a_box_in_closed_form(ball_space):
     )
     np.testing.assert_allclose(one.gradient, [-np.cos(0.5)], atol=1e-6)
     assert space.distances([0.5], within=0.5) == []
-    (touching,) = ball_space.distances([0.525])
-    assert (touching.distance, *touching.gradient, np.isnan(touching.point).all()) == (0, 0, True)
+    (sunk,) = space.distances([1.6])
+    assert sunk.distance == pytest.approx(0.998 - np.sin(1.6), abs=1e-6) and sunk.distance < 0
+    np.testing.assert_allclose(
+        [sunk.point, sunk.other_point], [(np.cos(1.6), np.sin(1.6) + 0.002, 0), (np.cos(1.6), 1, 0)], atol=1e-6
+    )
+    np.testing.assert_allclose(sunk.gradient, [-np.cos(1.6)], atol=1e-6)
 
 
 def test_each_point_of_two_links_lies_on_its_own_link(panda):

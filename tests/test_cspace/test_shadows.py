@@ -102,7 +102,7 @@ def test_a_path_misses_a_box_that_was_seen_from_above(empty, seen):
     space = empty.with_scene({"seen": pickle.loads(pickle.dumps(seen))})
     motion = planners.plan(space, LEFT, RIGHT)
     assert empty.with_scene({"tower": TOWER}).is_free(motion.sample(500)[1]).all()
-    assert not space.is_free(MIDDLE) and space.clearance(MIDDLE) == space.distances(MIDDLE)[0].distance == 0
+    assert not space.is_free(MIDDLE) and space.clearance(MIDDLE) == 0 > space.distances(MIDDLE)[0].distance
     moved = empty.with_scene({"seen": seen.moved(seen.at.position + RIGHT - MIDDLE)})
     assert moved.is_free([MIDDLE, RIGHT]).tolist() == [True, False]
 

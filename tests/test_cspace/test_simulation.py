@@ -81,7 +81,7 @@ def assert_agrees_with_mujoco(space, model, data, random):
                 theirs[name] = min(theirs.get(name, 3), gap)
         seen |= theirs.keys()
         for name, gap in theirs.items():
-            assert gap - 1.5e-3 <= ours.get(name, 3) <= gap + 1e-5, name
+            assert gap - 1.5e-3 <= max(ours.get(name, 3), 0) <= gap + 1e-5, name
     assert seen | {"hill"} == set(space.scene)
 
 

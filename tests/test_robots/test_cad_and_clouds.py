@@ -106,6 +106,11 @@ def test_a_step_file_keeps_the_margin_from_its_true_surface(tmp_path, probe, cap
     assert space.is_free(ball_at(0.0025)).all()
     assert (space.clearance(ball_at(0.01)) <= 0.01).all()
     assert not space.is_free(axis[0])
+    for gap in (0.003, -0.003):
+        # Those on the cylinder's middle are further from its ends than from its side.
+        middle = np.abs(axis[:, 2] - axis[:, 2].mean()) < HEIGHT / 4
+        found = space.distances(ball_at(gap)[middle][:10]).distance
+        assert (gap - 2 * pad_of(mesh) <= found).all() and (found <= gap + 1e-6).all()
     # A sphere's bare triangles would let the ball come too close.
     bare = cspace.Space(probe, {"part": robots.Mesh(mesh.vertices, mesh.faces)}, margin=0.002)
     assert kind == "cylinder" or bare.is_free(ball_at(0.002 - 1e-6)).any()

@@ -107,6 +107,17 @@ class ArmInScene:
             return below, above
         return self.compiled.part_names[entity], self.obstacle_names[obstacle]
 
+    @cached_property
+    def check_names(self) -> tuple[Pair, ...]:
+        return tuple(map(self.names, self.checks.tolist()))
+
+    @cached_property
+    def are_turned_round(self) -> BoolArray:
+        """For each check, whether the kernel's first part, the one further from the base, is the second in `names`."""
+        compiled, firsts = self.compiled, self.model.arm.pairs["a"].tolist()
+        by_pair = [compiled.part_names[a] != names[1] for a, names in zip(firsts, compiled.pair_names, strict=False)]
+        return np.array([False] * len(compiled.moving) + by_pair, np.bool_)[self.checks[:, 0]]
+
     def against(self, obstacle: str | None = None) -> IntArray:
         """The checks against one obstacle, or against any."""
         obstacles = self.checks[:, 1]

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cspace.collision.bvh.outline_pool import outline_pool
 from cspace.collision.bvh.pool import BuiltPool, Group, build_pool, place
 from cspace.collision.continuous.lipschitz_bounds import LipschitzBounds, lipschitz_bounds
 from cspace.collision.model.joint_intervals import ALL_INTERVALS, INTERVALS
 from cspace.collision.model.link_merging import merge_links, schedule_of
-from cspace.collision.model.tables import BODY, PAIR, PART, RELIEF, Arm, CollisionModel
+from cspace.collision.model.tables import BODY, PAIR, PART, RELIEF, Arm, BvhPool, CollisionModel
 from cspace.collision.model.weights import NO_WEIGHTS
 from cspace.collision.regions import NO_REGIONS
 from cspace.collision.thread_memory import ThreadMemory
@@ -23,7 +24,7 @@ from robots.model.configuration import LARGEST_VALUE
 from robots.model.kinematics import WORLD
 from robots.model.pairs import Pair
 from robots.model.robot import Robot, kinematics_of
-from robots.values import BoolArray, FloatArray, IntArray, RecordArray
+from robots.values import BoolArray, FloatArray, IntArray, RecordArray, cached_property
 
 # Further than this from the robot, in metres, float32 says nothing useful.
 FURTHEST = 1e6
@@ -123,6 +124,10 @@ class ArmLayout:
         self.memory: ThreadMemory = ThreadMemory(self.arm, like.memory if like and loads else None)
         # Sampled poses, by their number.
         self.samples: dict[int, FloatArray] = like.samples if like else {}
+
+    @cached_property
+    def outlines(self) -> BvhPool:
+        return outline_pool(self.groups[: len(self.links)])
 
     def placed(self, robot: Robot, name: str, link: str, shapes: Sequence[Shape]) -> Group:
         """The trees of shapes that are given in a link's frame, in its body's."""

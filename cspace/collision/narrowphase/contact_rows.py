@@ -12,7 +12,7 @@ from cspace.collision.model.joint_intervals import mark_intervals, may_meet
 from cspace.collision.model.tables import NO_OBSTACLE, CollisionModel, Workspace
 from cspace.collision.narrowphase.batch_check import query_poses
 from cspace.collision.narrowphase.forward_kinematics import place_bodies, placed
-from cspace.collision.narrowphase.nearest_points import Nearest, find_nearest, measure, new_nearest
+from cspace.collision.narrowphase.nearest_points import ZERO, Nearest, find_nearest, measure, new_nearest, place_first
 from cspace.collision.narrowphase.nodes import squared_distance
 from cspace.collision.narrowphase.pair_checks import check, full_margin
 from cspace.collision.narrowphase.regions import GAP, linearise_region
@@ -87,6 +87,7 @@ def _look(
     found, kept, margin = contacts.found, contacts.kept, _margin(model, entity, obstacle)
     found.entity, found.obstacle = entity, obstacle
     within = margin + _influence(workspace, entity, room)
+    place_first(model, workspace, found, ZERO, ZERO)
     if not find_nearest(model, workspace, found, within, margin, _ACCURACY) or found.distance <= 0:
         return
     oldest, oldest_own, own_count = 0, -1, 0

@@ -108,7 +108,7 @@ class Display:
         named |= set(session.step.obstacles if session.step else ())
         with self._server.atomic():
             if answer.commanded:
-                red = frozenset(pair.link for pair in pairs if pair and not pair.distance)
+                red = frozenset(pair.link for pair in pairs if pair and pair.distance <= 0)
                 stage.show_goal(answer.commanded.at(time), True, visible=answer.commanded is not answer.trajectory)
             if answer.is_live:
                 self._usage = usage_of(answer, session.space)

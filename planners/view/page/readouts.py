@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from cspace.validation.validator import Distance
+from cspace.collision.distances import Distance
 from planners.view.page.form import pressing
 from planners.view.page.wording import in_plain_words
 from planners.view.projection import (
@@ -109,7 +109,7 @@ def rules(constraints: Sequence[str], interlocks: Sequence[object], gave_way: Se
 
 
 def millimetres(pair: Distance) -> str:
-    return f"{pair.distance * 1000:.1f} mm" if pair.distance else "touching"
+    return f"{pair.distance * 1000:.1f} mm" if pair.distance > 0 else "touching"
 
 
 def nearest(to_scene: Distance | None, to_itself: Distance | None) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgb
 
+from cspace.collision.distances import Distance
 from cspace.fusion import OCCUPIED
 from cspace.maps.plots import obstacle_colours
 from cspace.occupancy import OccupancyGrid, solid_unseen
 from cspace.space import Space, validator_of
-from cspace.validation.validator import Distance
 from planners.goals.pose_goal import PoseGoal
 from planners.view.page.guides import NO_LINES, constraint_lines, course_lines, outline_of, segments_of
 from planners.view.page.readouts import millimetres
@@ -265,7 +265,7 @@ class Stage:
             if group:
                 label.text = ", ".join(group[0][:3]) + ", …" * (len(group[0]) > 3)
                 label.position = group[1] + (0, 0, self._size / 40)
-        line = np.array([[nearest.point, nearest.other_point]]) if nearest and nearest.distance else NO_LINES
+        line = np.array([[nearest.point, nearest.other_point]]) if nearest and nearest.distance > 0 else NO_LINES
         self._show_lines("nearest", line, NEAREST_COLOUR)
         self._distance.visible = bool(len(line)) and group_near(line[0].mean(axis=0)) is None
         if nearest and len(line):
