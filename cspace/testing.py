@@ -6,6 +6,7 @@ def test_my_planner(data, space):
     testing.assert_valid_path(space, my_planner(space, start, goal), start, goal)
 """
 
+import functools
 import math
 import warnings
 
@@ -28,12 +29,13 @@ from cspace.validation.reliefs import with_reliefs
 from cspace.validation.verification import verify
 from cspace.validation.violations import NotProvenError
 from robots.errors import ModelWarning
+from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Shape, Sphere
 from robots.model.building.loading import assemble
 from robots.model.configuration import Configuration, as_configuration, as_configurations
 from robots.model.description import Joint, JointKind, describe
-from robots.model.robot import Robot, joint_space_of
+from robots.model.robot import Robot, joint_space_of, kinematics_of
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
@@ -48,6 +50,12 @@ __all__ = [
 ]
 
 _KINDS: list[JointKind] = ["revolute", "revolute", "continuous", "prismatic"]
+_OBSTACLE_COUNTS = [0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 5, 5]
+# An obstacle's sizes, as shares of the workspace's spread; and the share of free poses that all must leave free.
+_SMALLEST, _LARGEST, _LEAST_ROOM = 0.1, 0.6, 0.4
+_SAMPLES, _WAVES = 128, 5
+# The pose that an example last drew in each space.
+_LATEST_POSES: st.SearchStrategy[dict[Space, FloatArray]] = st.shared(st.builds(dict))
 _AXES = [(0.0, 0.0, 1.0), (0.0, 1.0, 0.0), (1.0, 0.0, 0.0)]
 
 
@@ -92,16 +100,23 @@ def scenes(draw: st.DrawFn, reach: float = 0.6, max_obstacles: int = 5) -> Scene
     """
     shapes: dict[str, Shape] = {}
     for number in range(draw(st.integers(0, max_obstacles))):
-        x, y, z = draw(_triples(reach / 200, reach / 4))
-        at = Pose(draw(_triples(-reach, reach)), rpy=draw(_triples(-math.pi, math.pi)))
-        kinds = [Box((x, y, z)), Sphere(x / 2), Cylinder(x / 2, y), Capsule(x / 2, y)]
-        shapes[f"obstacle{number}"] = draw(st.sampled_from(kinds)).moved(at)
+        shapes[f"obstacle{number}"] = draw(_obstacles(reach / 200, reach / 4, draw(_triples(-reach, reach))))
     return Scene(shapes)
 
 
 @st.composite
+def _obstacles(draw: st.DrawFn, smallest: float, largest: float, centre: ArrayLike) -> Shape:
+    x, y, z = draw(_triples(smallest, largest))
+    kinds = [Box((x, y, z)), Sphere(x / 2), Cylinder(x / 2, y), Capsule(x / 2, y)]
+    return draw(st.sampled_from(kinds)).moved(Pose(centre, rpy=draw(_triples(-math.pi, math.pi))))
+
+
+@st.composite
 def spaces(draw: st.DrawFn, robot: Robot | None = None) -> Space:
-    """A robot, by default one of `arms`, in one of `scenes`, with a margin of up to 1 cm.
+    """A robot, by default one of `arms`, with up to five obstacles in its way, and a margin of up to 1 cm.
+
+    Obstacles are sized to the robot's workspace, and stand where its links pass. One that would leave it little room
+    is left out.
 
     Examples:
         >>> from hypothesis import find
@@ -110,7 +125,40 @@ def spaces(draw: st.DrawFn, robot: Robot | None = None) -> Space:
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)
-        return Space(robot or draw(arms()), draw(scenes()), margin=draw(st.floats(0, 0.01)))
+        space = Space(robot or draw(arms()), margin=draw(st.floats(0, 0.01)))
+        poses = _free_samples(space)
+        sites, spread = _sites(space.robot, poses)
+        # Hypothesis favours the ends of a range, so only one choice of many is an empty scene.
+        for number in range(draw(st.sampled_from(_OBSTACLE_COUNTS)) if spread else 0):
+            # Without the stride, equal draws would put all the obstacles in one place.
+            site = sites[(draw(st.integers(0, len(sites) - 1)) + number * len(sites) // 5) % len(sites)]
+            shape = draw(_obstacles(_SMALLEST * spread, _LARGEST * spread, site))
+            cluttered = space.with_scene(space.scene | {f"obstacle{number}": shape})
+            if cluttered.is_free(poses).mean() >= _LEAST_ROOM:
+                space = cluttered
+    return space
+
+
+def _free_samples(space: Space) -> FloatArray:
+    """Always the same ones. They spread over less and less of the ranges until some are free, as a humanoid's must."""
+    joints = joint_space_of(space.robot)
+    poses = np.random.default_rng(0).uniform(*joints.finite_range, (_SAMPLES, len(joints.middle)))
+    poses = np.vstack([joints.middle + share * (poses - joints.middle) for share in (1, 0.5, 0.25)])
+    return poses[space.is_free(poses)][: _SAMPLES // 2]
+
+
+def _sites(robot: Robot, poses: FloatArray) -> tuple[FloatArray, float]:
+    """Points that the most mobile links pass through at these poses, and about how far in metres they spread."""
+    kinematics = kinematics_of(robot)
+    tracks = [
+        (kinematics.link_frame(poses, link) @ np.append(np.mean(bounds_of(shapes), axis=0), 1))[:, :3]
+        for link, shapes in robot.links.items()
+        if shapes and len(poses)
+    ]
+    if not tracks:
+        return np.empty((0, 3)), 0.0
+    spreads = np.linalg.norm(np.std(tracks, axis=1), axis=1)
+    return np.array(tracks)[spreads >= 0.7 * spreads.max()].reshape(-1, 3), round(float(spreads.max()), 6)
 
 
 def configurations(robot: Robot) -> st.SearchStrategy[FloatArray]:
@@ -127,19 +175,54 @@ def configurations(robot: Robot) -> st.SearchStrategy[FloatArray]:
 
 @st.composite
 def free_configurations(draw: st.DrawFn, space: Space) -> FloatArray:
-    """If a drawn pose is blocked, the nearest of some free ones takes its place, so that few examples are wasted.
+    """Free poses that a proven path joins to one another, so that any two of one space make a solvable problem.
+
+    Most are hidden from the pose that the example drew before, so that the straight move is blocked. The others are
+    any of `configurations`, or if that is blocked or cut off, the nearest pose that is not.
 
     Examples:
         >>> from hypothesis import find
         >>> plane.is_free(find(cspace.testing.free_configurations(plane), lambda q: True))
         True
     """
-    q = draw(configurations(space.robot))
-    others = np.random.default_rng(0).uniform(*joint_space_of(space.robot).finite_range, (256, len(q)))
-    poses = np.vstack([q, others])
-    poses = poses[space.is_free(poses)]
-    assume(len(poses))
-    return poses[np.linalg.norm(poses - q, axis=1).argmin()]
+    tree = _tree_in(space)
+    assume(len(tree))
+    latest = draw(_LATEST_POSES)
+    if draw(st.integers(0, 3)) == 3:
+        q = draw(configurations(space.robot))
+        nearest = tree[np.linalg.norm(tree - q, axis=1).argsort()[:8]]
+        latest[space] = q if space.is_motion_free(nearest, q).any() else nearest[0]
+    else:
+        poses = _hidden_from(space, latest.get(space), tree)
+        latest[space] = poses[draw(st.integers(0, 255)) % len(poses)]
+    return latest[space].copy()
+
+
+def _hidden_from(space: Space, q: FloatArray | None, poses: FloatArray) -> FloatArray:
+    """Those that obstacles alone hide from `q`; if none, those that anything hides; if none again, all others."""
+    if q is None:
+        return poses
+    blocked = poses[~space.is_motion_free(q, poses)]
+    choices = blocked[space.with_scene({}).is_motion_free(q, blocked)], blocked, poses[(poses != q).any(axis=1)], poses
+    return next(some for some in choices if len(some))
+
+
+@functools.lru_cache(maxsize=1)
+def _tree_in(space: Space) -> FloatArray:
+    """The poses of a tree of free straight moves. It grows from the sample that sees the most others."""
+    samples, random = _free_samples(space), np.random.default_rng(0)
+    if not len(samples):
+        return samples
+    root = max(samples[:8], key=lambda q: space.is_motion_free(q, samples[-12:]).sum())
+    tree, targets = root[None], samples
+    for _ in range(_WAVES):
+        # The newest poses are the furthest round the obstacles.
+        starts = tree[random.integers(len(tree) // 2, len(tree), len(targets))]
+        reached = space.is_motion_free(starts, targets)
+        near = (starts + (targets - starts) / 4)[~reached][:8]
+        steps = near[space.is_motion_free(starts[~reached][:8], near)]
+        tree, targets = np.vstack([tree, steps, targets[reached]]), targets[~reached]
+    return tree
 
 
 @explains_arguments
