@@ -37,6 +37,8 @@ class Follower:
         # Followers are found by the description's id, so it must live.
         self._description, self._world = blueprint_of(robot).description, World(robot, model)
         self._scene: tuple[object, Scene] = None, Scene()
+        # The trees of meshes and compounds last only while a shape uses them, and the user may have kept no space.
+        self._last_scene = Scene()
         self._moved: tuple[object, Robot] = None, robot
 
     def is_for(self, model: Model) -> bool:
@@ -44,9 +46,9 @@ class Follower:
 
     def look(self, robot: Robot, data: Data, margin: float | None, self_margin: float | None) -> tuple[Robot, Scene]:
         base, shapes, matrices = self._world.look(data)
-        known, scene = self._scene
-        scene = with_matrices(scene if known is shapes else complete_scene(shapes), matrices)
-        self._scene = shapes, scene
+        known, last = self._scene
+        scene = with_matrices(last if known is shapes else complete_scene(shapes), matrices)
+        self._scene, self._last_scene = (shapes, scene), last
         if np.abs(base - robot.base.matrix).max() <= SAME_POSE:
             return robot, scene
         key, (known, moved) = (robot, base.tobytes(), margin, self_margin), self._moved

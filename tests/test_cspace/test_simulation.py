@@ -124,6 +124,15 @@ def test_only_what_moved_is_made_again():
     assert after["door"].shapes is before["door"].shapes
 
 
+def test_what_moved_keeps_its_trees_though_no_space_is_kept(monkeypatch):
+    arm, model, data = simulation(edit=lambda text: text.replace("0.08 0.005 0.1", "0.08 0.006 0.1"))
+    Space.from_mujoco(arm, model, data)
+    monkeypatch.setattr("cspace.collision.model.scene_bvh.Assembly", lambda shape: pytest.fail(f"{shape} is rebuilt"))
+    for angle in (0.5, 0.5, 1.0):
+        data.joint("hinge").qpos = angle
+        assert Space.from_mujoco(arm, model, data).scene["door"].at.rotvec[2] == pytest.approx(angle)
+
+
 def first_geom(model, body):
     return model.geom(model.body(body).geomadr[0])
 
