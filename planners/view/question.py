@@ -64,7 +64,7 @@ class Target:
     def as_goal(self, like: PoseGoal | None, tool: str, frame: str | Pose | None = None) -> PoseGoal:
         """With the axis and the tolerances of the goal that it replaces."""
         like = like or PoseGoal(self.pose.position)
-        direction = self.pose.rotation @ like.axis
+        direction: FloatArray = self.pose.rotation @ like.axis
         if like.direction is not None and np.allclose(direction, like.direction):
             direction = like.direction
         return PoseGoal(

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from planners.view.obstacles import new_shape, resized
 from planners.view.question import End, Question, Target
 from robots.geometry.pose import Pose, rpy_of
 from robots.geometry.shapes import Shape
-from robots.model.configuration import as_configuration
+from robots.model.configuration import Configuration, as_configuration
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
 
@@ -113,7 +113,7 @@ class Session:
         if isinstance(self.step, Move) and step_edits.has_joint_goal(self.step):
             # A blend cuts its corner, so the arm may never be there.
             with contextlib.suppress(PlanningError):
-                return as_configuration(self.robot, self.step.goal, "the goal", PlanningError, q)
+                return as_configuration(self.robot, cast(Configuration, self.step.goal), "the goal", PlanningError, q)
         return q
 
     @property

@@ -447,6 +447,14 @@ def test_each_kind_of_motion_is_shown_with_obstacles_where_their_courses_have_th
             np.testing.assert_allclose(place, (0.5, -0.58 + 0.25 * time, 0.02), atol=1e-9)
 
 
+def test_a_files_goal_on_a_moving_part_has_its_handle_where_they_meet(folder):
+    goal = "goal: {at: [0, 0, 0.15], direction: [0, 0, -1], frame: part}\n"
+    (folder / "a.yaml").write_text(BELT.partition("program:")[0] + goal)
+    session = Session(viewer_opening("a.yaml"))
+    x, y, z = session.target.pose.position
+    assert session.answer.trajectory and (x, z) == pytest.approx((0.5, 0.17), abs=1e-3) and y > -0.45
+
+
 def test_a_motion_is_judged_against_an_obstacle_where_that_is_by_then():
     space = cspace.Space(robots.planar([0.5]), {"ball": cspace.Moving(cspace.Sphere(0.02, at=(0.3, 1, 0)), (0, -1, 0))})
     shown = opening_on(space, robots.Trajectory.from_samples(["joint1"], [0, 9], [[0], [0.01]])).answer

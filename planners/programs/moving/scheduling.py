@@ -19,6 +19,7 @@ from cspace.space import changed
 from cspace.validation.verification import certify_again
 from planners.errors import PlanningError, PlanningTimeoutError
 from planners.goals.all_of import AllOf
+from planners.goals.ends import each_goal
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.moving.chasing import Picking, at_goal
 from planners.programs.moving.moment import DWELL, Moment
@@ -92,15 +93,18 @@ class Scheduling:
                 moving = kept | {name: one for name, one in step.shapes.items() if isinstance(one, Moving)}
                 stage = functools.partial(_edit, step)
             elif named := [name for name in _frames_of(step) if name in moving]:
-                goal = step.goal if isinstance(step, Move) else None
-                if not (isinstance(goal, PoseGoal) and goal.frame in moving and len(named) == 1):
+                goal, *more = each_goal(step.goal) if isinstance(step, Move) else [None]
+                if more or not (isinstance(goal, PoseGoal) and goal.frame in moving and len(named) == 1):
                     message = (
                         f"{named[0]!r} moves, so it must first be met by a Move to one PoseGoal with that as its "
                         "frame=; only Lines in the same frame can go on from there"
                     )
                     raise step.blame(PlanningError(message, cause=Cause("input", obstacle=named[0])))
                 others = list(itertools.takewhile(functools.partial(_stays_on, named[0]), steps[index:]))
-                stage, index = functools.partial(_meet, cast(Move, step), others), index + len(others)
+                stage, index = (
+                    functools.partial(_meet, cast(Move, step.changed(goal=goal)), others),
+                    index + len(others),
+                )
             else:
                 # A way in or out that grows into a free move would leave the arm nowhere to wait.
                 run.append(step.changed(way=step.way._replace(blend=0.0)) if isinstance(step, Pick | Place) else step)

@@ -51,7 +51,7 @@ class Display:
         self.gave_way = where_margins_gave_way(answer, session.space)
         has_marks = motion and shows["trace"] and not (answer.stages or session.program or answer.schedule)
         self._marks: list[Label] = [
-            (name, session.robot.fk(motion.at(at)).position)
+            (name, session.robot.fk(answer.pose_at(at)).position)
             for name, at in (motion.marks if motion and has_marks else ())
         ]
         # Where a job ends says little, and an arm there would hide what it has put down.
@@ -91,7 +91,7 @@ class Display:
 
     def _object_at_its_target(self) -> Shape | None:
         session, step = self._session, self._session.step
-        name = step.obstacle if isinstance(step, Place) else session.question.problem.pick.get("name")
+        name = step.obstacle if isinstance(step, Place) else session.question.problem.pick.get("name", "")
         added = [one.shapes for one in each_step(session.program) if isinstance(one, EditScene)]
         shape = next(
             (shapes[name] for shapes in (session.space.scene, session.space.held, *added) if shapes.get(name)), None
@@ -116,7 +116,9 @@ class Display:
             stage.show_scene(space, self._names)
             stage.show_arm(space, q, red, shows["bodies"])
             stage.show_selected(session.obstacle)
-            stage.show_labels(self._marks, named - {None}, (pairs[0] or pairs[1]) if shows["nearest"] else None)
+            stage.show_labels(
+                self._marks, set(filter(None, named)), (pairs[0] or pairs[1]) if shows["nearest"] else None
+            )
             self._map.content = self._panel.html(answer, time)
             self._playhead.content = playhead(session.program, answer, time)
             self._nearest.content = readouts.nearest(*pairs)

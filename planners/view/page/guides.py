@@ -19,7 +19,7 @@ from robots.geometry.pose import Pose, frame_about
 from robots.geometry.shapes import Shape, dispatch
 from robots.values import FloatArray
 
-NO_LINES = np.empty((0, 2, 3))
+NO_LINES: FloatArray = np.empty((0, 2, 3))
 _TURNS = np.linspace(0, math.tau, 25)
 _DASHES = 40
 _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
@@ -30,14 +30,15 @@ def segments_of(points: FloatArray) -> FloatArray:
     return np.stack([points[:-1], points[1:]], axis=1)
 
 
-def _box(low: FloatArray, high: FloatArray, at: Pose) -> FloatArray:
+def _box(ends: FloatArray, at: Pose) -> FloatArray:
+    low, high = ends
     return (at @ np.where(_CORNERS, high, low))[_EDGES]
 
 
 def outline_of(shape: Shape) -> FloatArray:
     """The edges of the box round it, a little outside so that they can be seen."""
     low, high = bounds_of([shape.moved(Pose())])
-    return _box(low - 0.001, high + 0.001, shape.at)
+    return _box(np.array([low - 0.001, high + 0.001]), shape.at)
 
 
 def course_lines(obstacles: Iterable[Moving], seconds: float) -> FloatArray:
@@ -78,7 +79,7 @@ def constraint_lines(space: Space, q: FloatArray, size: float) -> FloatArray:
                 at, place = pose_of(one.frame) @ one.at, pose_of(one.link or robot.tool).position
                 ends = np.array([one.ranges.get(axis, (-math.inf, math.inf)) for axis in "xyz"]).T
                 near = np.clip(at.inverse() @ place, *ends) + np.array([[-size / 4], [size / 4]])
-                lines += [_box(*np.where(np.isfinite(ends), ends, near), at)] if one.ranges else []
+                lines += [_box(np.where(np.isfinite(ends), ends, near), at)] if one.ranges else []
                 lines += [_cone(place, at.rotation[:, 2], one.tilt, size / 6)] if one.tilt else []
             case KeepInside():
                 surface = dispatch(one.shape, Surfaces())

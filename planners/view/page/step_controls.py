@@ -30,7 +30,11 @@ _FIELDS = {
 class NewStepControls:
     def __init__(self, form: Form, session: Session) -> None:
         self._session = session
-        self._choice = form.choice("new step", "Add a step", lambda row: row and session.add_step(NEW_KINDS[row - 1]))
+        self._choice = form.choice("new step", "Add a step", self._add)
+
+    def _add(self, row: int) -> None:
+        if row:
+            self._session.add_step(NEW_KINDS[row - 1])
 
     def show(self) -> None:
         session = self._session

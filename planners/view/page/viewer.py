@@ -135,8 +135,8 @@ class Viewer:
         form.on("tab", lambda _, title: session.select(None) if title == self._first_tab else None)
         form.on("let go", lambda *_: self._select(None))
         form.on("step", lambda row, _: self._select_step(row))
-        form.on("gave way", lambda row, _: [self._go_to(one.time) for one in self._display.gave_way[row : row + 1]])
-        server.scene.on_click()(self._clicked)
+        form.on("gave way", lambda row, _: self._go_to_a_margin(row))
+        server.scene.on_click()(self._clicked)  # type: ignore[arg-type]
 
     def _aim_camera(self) -> None:
         session, camera = self._session, self._server.initial_camera
@@ -181,6 +181,11 @@ class Viewer:
 
     def _go_to(self, seconds: float) -> None:
         self._time, self._playing, self._rewinds = max(seconds, 0.0), False, False
+
+    def _go_to_a_margin(self, row: int) -> None:
+        """The list may have changed since the page showed it."""
+        if row < len(self._display.gave_way):
+            self._go_to(self._display.gave_way[row].time)
 
     def _set_rate(self, rate: float) -> None:
         if not _SLOWEST <= rate <= 1:

@@ -30,7 +30,7 @@ _PHRASES = (
 def in_plain_words(message: str) -> str:
     message = _CALL.sub(_noun, message)
     for pattern, plain in _PHRASES:
-        message = re.sub(pattern, plain, message)  # type: ignore[call-overload]
+        message = re.sub(pattern, plain, message)
     return message
 
 
