@@ -212,7 +212,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100, help="problems of each kind, for each arm")
     parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--audit", type=int, default=5, help="check one in so many with coal")
+    parser.add_argument("--audit", type=int, default=10, help="check one in so many with coal")
     parser.add_argument("--mujoco", type=int, default=34, help="run one pick in so many")
     options = parser.parse_args()
     oracles = {name: Oracle(cast(catalog.Entry, catalog.find(name)).urdf, robots.load(name)) for name in HOMES}

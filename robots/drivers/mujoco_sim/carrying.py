@@ -58,8 +58,8 @@ class Carrying:
         So it has no friction until the load has been lifted off.
         """
         model, bodies = self._model, self._model.geom_bodyid
-        riders = np.flatnonzero(np.isin(bodies, list(self._loose.intersection(self._courses))))
-        pairs = self._rides.union(itertools.product(riders, np.flatnonzero(model.body_weldid[bodies] == 0)))
+        riders = np.flatnonzero(np.isin(bodies, list(self._loose.intersection(self._courses)))).tolist()
+        pairs = self._rides.union(itertools.product(riders, np.flatnonzero(model.body_weldid[bodies] == 0).tolist()))
         rides = {pair for pair in pairs if self._mujoco.mj_geomDistance(model, data, *pair, _RIDES, None) < _RIDES}
         for some, kind in ((self._rides, _USUAL), (rides, _SLIPPERY)):
             for _, geom in some:
