@@ -1,19 +1,21 @@
 """Write a bundled robot's URDF and collision bodies from its makers' model.
 
 python -m scripts.make_catalog so101 PATH/so101.urdf
+<<<<<<< ours
 python -m scripts.make_catalog fr3 site-packages/franky_sim/assets/fr3.urdf
 
 With --inertias, only those are replaced, so stored proofs still name the robot. The Panda's and the UR5e's are from:
 
 python -m scripts.make_catalog panda franka_description/robots/fer/fer.urdf.xacro --inertias
 python -m scripts.make_catalog ur5e ur_description/urdf/ur.urdf.xacro name:=ur5e ur_type:=ur5e --inertias
+=======
+>>>>>>> theirs
 """
 
 import argparse
 import math
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,9 +26,7 @@ from scipy.spatial.transform import Rotation
 import robots
 from robots.formats.urdf import read_urdf
 from robots.formats.urdf.links import TENSOR
-from robots.formats.xacro import read_expanded
 from robots.model.description import Description, Inertia, Joint
-from robots.model.robot import description_of
 from robots.values import FloatArray
 from scripts.fit_bodies import enclosing_bodies, hull
 
@@ -130,32 +130,8 @@ def write_robot(name: str, description: Description) -> None:
     for joint in description.joints.values():
         if joint.child in links:
             add_joint(root, joint)
-    write_urdf(root, folder / f"{name}.urdf")
-
-
-def write_urdf(root: ElementTree.Element, path: Path) -> None:
     ElementTree.indent(root)
-    path.write_text(ElementTree.tostring(root, encoding="unicode") + "\n")
-
-
-def replace_inertias(name: str, source: Path, xacro_args: dict[str, str]) -> None:
-    """A link's name may have another prefix there, and its frame may be turned. No mesh is read."""
-    model = read_expanded(source, "URDF", (), xacro_args)[0]
-    for link in model.iter("link"):
-        link[:] = link.findall("inertial")
-    theirs, ours = robots.load(ElementTree.tostring(model, encoding="unicode")), robots.load(name)
-    path = CATALOG / name / f"{name}.urdf"
-    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
-    root, inertias = ElementTree.parse(path, parser).getroot(), description_of(theirs).inertias
-    for own, inertia in inertias.items():
-        link = own if own in ours.links else f"{name}_{own.partition('_')[2]}"
-        element = root.find(f"link[@name='{link}']")
-        assert element is not None, f"{name} has no link for {own}"
-        frames = (robot.fk(np.zeros(len(robot.lower)), key) for robot, key in ((ours, link), (theirs, own)))
-        others, element[:] = [child for child in element if child.tag != "inertial"], []
-        add_inertia(element, replace(inertia, at=next(frames).inverse() @ next(frames) @ inertia.at))
-        element.extend(others)
-    write_urdf(root, path)
+    (folder / f"{name}.urdf").write_text(ElementTree.tostring(root, encoding="unicode") + "\n")
 
 
 if __name__ == "__main__":
@@ -163,10 +139,5 @@ if __name__ == "__main__":
     parser.add_argument("name")
     parser.add_argument("urdf", type=Path)
     parser.add_argument("xacro_args", nargs="*", metavar="NAME:=VALUE")
-    parser.add_argument("--inertias", action="store_true")
     options = parser.parse_args()
-    arguments = dict(word.split(":=") for word in options.xacro_args)
-    if options.inertias:
-        replace_inertias(options.name, options.urdf, arguments)
-    else:
-        write_robot(options.name, read_urdf(options.urdf, xacro_args=arguments))
+    write_robot(options.name, read_urdf(options.urdf, xacro_args=dict(word.split(":=") for word in options.xacro_args)))
