@@ -12,6 +12,7 @@ import numpy as np
 from planners.errors import PlanningError
 from planners.programs.program import Program, in_order
 from planners.programs.steps.output import Output, is_off
+from planners.programs.steps.wait import Wait
 from planners.programs.worker import Worker
 from robots.control.controlling import Control
 from robots.control.playback import STANDSTILL, Playback
@@ -40,6 +41,10 @@ class Outputs:
         self._handlers, self._on_stop, self._real_time = handlers, on_stop, real_time
         self._events = [Event(one.start_time, one.step) for one in in_order(program) if isinstance(one.step, Output)]
         self._check()
+        waits = (one for one in in_order(program) if isinstance(one.step, Wait) and self._events)
+        # Each wait still to come, with its pose; and how long the arm has been seen to rest in the first.
+        self._waits = deque((one.start_time, one.end_time, program.trajectory.at(one.start_time)) for one in waits)
+        self._rested = 0.0
         self._worker = Worker("cspace outputs") if handlers else None
         self._calls: deque[Future[None]] = deque()
         # How many events have been handed to the worker, and how many of those it has begun.
@@ -88,7 +93,8 @@ class Outputs:
             return
         self._commands.append((self._start + playback.progress, playback.trajectory.at(playback.time)))
         nearest, latest = _place_among([target for _, target in self._commands], control)
-        self.reached = max(self.reached, self._commands[latest][0])
+        place = self._after_waiting(self._commands[latest][0], control)
+        self.reached, playback.dwells = max(self.reached, place), place < self._commands[latest][0]
         del self._commands[:nearest]
         self._is_lost |= not playback.knows_progress
         is_halted = playback.is_interrupted or control.speed_scaling < STANDSTILL
@@ -99,6 +105,17 @@ class Outputs:
         if not self._real_time:
             with control.braking_on_error():
                 self._finish_calls()
+
+    def _after_waiting(self, place: float, control: Control) -> float:
+        """All of a wait is at one pose, so for an arm that came late, only the clock tells how much of it is done."""
+        while self._waits and self._waits[0][0] <= place + _ROUNDING:
+            start, end, pose = self._waits[0]
+            self._rested += 1 / control.driver.rate
+            if start + self._rested < end and _errors(pose, control) <= min(2 * START_TOLERANCE, control.tolerance):
+                return min(place, start + self._rested)
+            self._waits.popleft()
+            self._rested = 0.0
+        return place
 
     def arrive(self, end: float) -> bool:
         """The arm has come to rest at the motion's end. False if it has left out a part that an output is for."""
@@ -193,6 +210,10 @@ class Outputs:
             raise
 
 
+def _errors(targets: FloatArray, control: Control) -> FloatArray:
+    return (np.abs(targets - control.q) * weights_of(control.driver.robot)).max(axis=-1)
+
+
 def _place_among(targets: list[FloatArray], control: Control) -> tuple[int, int]:
     """The command that the arm is nearest to, and the latest that it has got to.
 
@@ -202,6 +223,6 @@ def _place_among(targets: list[FloatArray], control: Control) -> tuple[int, int]
     lag = ((driver.hand_over_lead or 0.0) + driver.usual_lag) / max(control.speed_scaling, MIN_SCALING)
     # A reading comes a tick after the command.
     due = max(len(targets) - max(round(lag * driver.rate) - 1, 0), 1)
-    errors = (np.abs(np.array(targets[:due]) - control.q) * weights_of(driver.robot)).max(axis=1)
+    errors = _errors(np.array(targets[:due]), control)
     least, near = errors.min(), min(START_TOLERANCE, control.tolerance / 2)
     return int(np.flatnonzero(errors == least)[-1]), int(np.flatnonzero(errors <= least + near)[-1])

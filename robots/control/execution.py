@@ -125,7 +125,7 @@ def play(
                 break
             playback.brake()
         # The last target is repeated until the arm has settled, or the monitor finds it off its path.
-        if playback.finished and not playback.held:
+        if playback.finished and not (playback.held or playback.dwells):
             settling = settling or Settling(driver, playback.trajectory.at(playback.time), control.tolerance)
             if settling.is_settled(control.q, control.speed_scaling) and playback.is_done():
                 break

@@ -67,6 +67,8 @@ class Playback:
         self._stops_short = False
         # A guard sets this to keep the loop going for another tick, though the trajectory has ended.
         self.held = False
+        # The same for an arm that came late to a last wait, and has yet to see it out.
+        self.dwells = False
         # The fraction of the trajectory's own speed that it is played at.
         self._pace = 1.0
         self._stop: Trajectory | None = None

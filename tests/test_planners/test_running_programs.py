@@ -109,6 +109,23 @@ def test_an_output_waits_for_an_arm_that_trails_its_commands(panda, kind):
     np.testing.assert_allclose(rig.places, [near.position], atol=0.003)
 
 
+@pytest.mark.parametrize("then", [[], [HOME]])
+def test_a_wait_lasts_as_long_on_an_arm_that_comes_late(cell, then):
+    class Late(SimDriver):
+        most_lag = 0.6
+
+        def command(self, q):
+            sent.append(q)
+            super().command(sent[max(len(sent) - 40, 0)])
+
+    steps = [down(*STRIKE), Wait(0.2), Output("gas", True), Wait(0.3), Output("gas", False), *then]
+    program, sent = planners.plan_program(cell, HOME, steps), []
+    rig = Rig(program, Late(cell.robot, start=HOME, rate=100))
+    assert rig.run()
+    assert rig.times[0] == pytest.approx(program.steps[2].start_time + 0.4, abs=0.08)
+    assert rig.times[1] - rig.times[0] == pytest.approx(0.3, abs=0.021)
+
+
 def test_a_stop_switches_off_what_is_on_and_fires_nothing_else(weld):
     rig = Rig(weld)
     report = rig.run(stop=rig.after(on_seam(weld)))
