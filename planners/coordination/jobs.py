@@ -20,7 +20,7 @@ from planners.programs.verifying import verify
 from robots.errors import Cause, listed, unknown
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.robot import Robot, kinematics_of
-from robots.trajectory.editing import claiming, with_segments
+from robots.trajectory.editing import claiming, is_timed, with_segments
 from robots.trajectory.trajectory import Trajectory, from_pieces
 
 MAX_ARMS = 8
@@ -81,6 +81,11 @@ def _widened(robot: Robot, given: Mapping[str, Trajectory | Program]) -> dict[st
         if not isinstance(job, Trajectory | Program):
             raise PlanningError(f"the job of {group!r} must be a Trajectory or a Program, not a {type(job).__name__}")
         motion = job.trajectory if isinstance(job, Program) else job
+        if is_timed(motion):
+            raise PlanningError(
+                f"the job of {group!r} is among Moving obstacles, so it is proven only at its own timing and cannot "
+                "wait; plan all the arms as one program"
+            )
         names[group] = [f"{group}/{n}" if f"{group}/{n}" in robot.joint_names else n for n in motion.joint_names]
         values = dict(zip(names[group], motion.start.tolist(), strict=True))
         starts = values | starts | {name: values[name] for name in robot.groups[group] if name in values}

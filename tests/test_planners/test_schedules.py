@@ -168,6 +168,8 @@ def test_bad_jobs_are_refused(crossing):
         (space, {"a": jobs["a"], "c": jobs["b"]}, "unknown group 'c'"),
         (space, jobs | {"a": moving}, "must start and end at rest"),
         (space.with_scene({"ball": ball}), jobs, "'ball' is Moving"),
+        (space, sweeps(space.with_scene({"ball": ball})), "among Moving obstacles"),
+        (space, sweeps(space, b=[planners.EditScene({"ball": ball}), DOWN]), "job of 'b' is among Moving"),
     ]:
         with pytest.raises(robots.MotionError, match=words):
             planners.coordinate(cell, given)
