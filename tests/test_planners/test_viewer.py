@@ -51,7 +51,9 @@ for (const name of Object.getOwnPropertyNames(gl).filter((name) => /^(draw(Arr|E
     };
 }
 """
-expect.set_options(timeout=30_000)
+# In milliseconds. On a busy machine, a frame with its pixels is very slow.
+PATIENCE = 120_000
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +179,7 @@ def visit(browser):
     @contextmanager
     def visiting(viewer):
         with viewer, browser.new_page(viewport={"width": 1280, "height": 720}) as page:
-            page.set_default_timeout(30_000)
+            page.set_default_timeout(PATIENCE)
             page.add_init_script(f"window.isLit = {int(bool(SCREENSHOTS))}; {DRAW_ON_REQUEST}")
             page.goto(viewer.url)
             page.add_style_tag(content=".mantine-Notifications-root { display: none }")
@@ -435,6 +437,8 @@ def test_an_edited_scene_is_saved_reopened_and_planned(view, tmp_path):
             page.type("Size (m) x", refused)
             expect(page.part("refused")).to_contain_text(refused)
             expect(page.field("Size (m) x")).to_have_value("0.02")
+        page.type("Size (m) x", "-7", "Escape")
+        expect(page.field("Size (m) x")).to_have_value("0.02")
         page.keep("refused")
         page.type("Place rpy (deg) yaw", 15)
         page.choose("Shape", "cylinder")
