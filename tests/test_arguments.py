@@ -347,7 +347,7 @@ def test_an_argument_of_the_wrong_kind_gives_one_of_our_errors(name, it, good_ca
     [
         (lambda it: planners.plan(it.space, A, B, planner="rrt"), "planner must be a function such as"),
         (lambda it: planners.plan(it.space, A, B, planner=planners.Anytime), "not the class Anytime itself"),
-        (lambda it: planners.Roadmap(it.arm), "space of Roadmap must be a Space, not a Robot"),
+        (lambda it: planners.Roadmap(it.arm), "planning needs a cspace.Space, not a Robot"),
         (lambda it: it.motion.then(it.path), "other of Trajectory.then must be a Trajectory, not a JointPath"),
         (lambda it: it.motion.save(3), "must be some text or a path, not 3"),
         (lambda it: it.space.attach("post", A, link="tol"), "did you mean 'tool'"),

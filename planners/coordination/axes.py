@@ -10,10 +10,8 @@ import numpy as np
 
 from cspace.maps.passing import Course
 from cspace.space import validator_of
-from planners.coordination.jobs import Job
+from planners.coordination.jobs import Job, spans_on
 from planners.coordination.objects import Objects
-from planners.programs.program import in_order
-from planners.programs.steps.output import Output, is_off
 from robots.geometry.bounds import bounds_of
 from robots.values import BoolArray, IntArray, cached_property
 
@@ -55,6 +53,14 @@ class Axis:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
+    def first_cell_at(self, time: float) -> int:
+        """Of those that have this instant in them, but never the one before the job has begun."""
+        return max(int(self.edges.searchsorted(time - _INSTANT)) - 1, 1)
+
+    def last_cell_at(self, time: float) -> int:
+        """Nor the one after it has ended."""
+        return min(int(self.edges.searchsorted(time + _INSTANT, side="right")) - 1, len(self) - 2)
+
     def forbid_waiting(self, begin: float, end: float) -> None:
         """Between two times. An arm can always wait before it has begun."""
         self._may_wait[max(self.edges.searchsorted(begin, side="right"), 2) : self.edges.searchsorted(end)] = False
@@ -85,14 +91,9 @@ def _unbroken(job: Job) -> Iterator[tuple[float, float]]:
             yield segment.start, segment.end
     for stage in job.stages[1:]:
         yield stage.start - _INSTANT, stage.start + _INSTANT
-    on: dict[str, float] = {}
-    for planned in in_order(job.program) if job.program else ():
-        if isinstance(step := planned.step, Output):
-            yield planned.start_time - _INSTANT, planned.start_time + _INSTANT
-            if not is_off(step.value):
-                on.setdefault(step.signal, planned.start_time)
-            elif step.signal in on:
-                yield on.pop(step.signal), planned.start_time
+    for outputs in job.signals.values():
+        yield from ((time - _INSTANT, time + _INSTANT) for time, _ in outputs)
+        yield from spans_on(outputs)
 
 
 def step_for(jobs: list[Job]) -> float:

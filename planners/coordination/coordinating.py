@@ -13,6 +13,7 @@ from planners.coordination.jobs import read_jobs
 from planners.coordination.legs import Legs
 from planners.coordination.objects import Objects
 from planners.coordination.pair_map import PairMap
+from planners.coordination.precedence import StepOf, precedences
 from planners.coordination.refusals import check_ends, no_order
 from planners.coordination.routes import Maps, route_through
 from planners.coordination.schedule import Schedule, make_schedule
@@ -27,7 +28,13 @@ from robots.values import IntArray
 
 
 @explains_arguments
-def coordinate(space: Space, jobs: Mapping[str, Trajectory | Program], *, timeout: float = 60.0) -> Schedule:
+def coordinate(
+    space: Space,
+    jobs: Mapping[str, Trajectory | Program],
+    *,
+    after: Mapping[StepOf, StepOf] | None = None,
+    timeout: float = 60.0,
+) -> Schedule:
     """Let two to eight arms do their own jobs at once, with interlocks that keep them apart under any delay.
 
     No path is changed: an arm only waits. If waiting cannot do it, the error says which arm is in the way, and where.
@@ -35,6 +42,8 @@ def coordinate(space: Space, jobs: Mapping[str, Trajectory | Program], *, timeou
     Args:
         space: The cell, as it is when the jobs begin.
         jobs: For each group of the robot, a motion or a program that was planned with that group as `joints=`.
+        after: Steps that may begin only once another arm's has ended, as in `{("right", "glue"): ("left", "place")}`.
+            Each is given by its name or its number.
         timeout: In seconds.
 
     Examples:
@@ -47,7 +56,8 @@ def coordinate(space: Space, jobs: Mapping[str, Trajectory | Program], *, timeou
     deadline, own = Deadline(timeout), read_jobs(checked_space(space), jobs)
     objects, step = Objects(space, own), step_for(own)
     axes = [Axis(job, objects, step) for job in own]
-    maps = {(i, j): PairMap(space, objects, [axes[i], axes[j]]) for i, j in itertools.combinations(range(len(own)), 2)}
+    order, pairs = precedences(own, objects, {} if after is None else after), itertools.combinations(range(len(own)), 2)
+    maps = {(i, j): PairMap(space, objects, [axes[i], axes[j]], order) for i, j in pairs}
     for pair in maps.values():
         check_ends(pair)
     legs = {job.name: Legs(job.motion, space.robot.max_acceleration) for job in own}
@@ -68,7 +78,7 @@ def coordinate(space: Space, jobs: Mapping[str, Trajectory | Program], *, timeou
         if timing.stuck:
             raise RejectedMotionError(f"the schedule has a deadlock: {'; '.join(sorted(map(str, timing.stuck)))}")
         if not any([_spoils_a_pace(axis, legs[axis.job.name], interlocks) for axis in axes]):
-            return make_schedule(space, own, legs, interlocks, timing)
+            return make_schedule(space, own, after or {}, legs, interlocks, timing)
 
 
 def _route(maps: Maps, axes: Sequence[Axis], deadline: Deadline) -> IntArray:

@@ -32,7 +32,7 @@ class Corridor:
     def prove(self, deadline: Deadline) -> bool:
         """False if the route is not free after all. The map then knows where."""
         pair = self._pair
-        for _, side, given, taken in pair.handovers:
+        for _, side, given, taken in pair.turns:
             self._block(np.array([[given], [taken]])[:: -1 if side else 1])
         tiles = np.array(np.nonzero(pair.near_tiles()))
         last = np.minimum((tiles + 1) * TILE, np.array(pair.shape)[:, None]) - 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +13,10 @@ from cspace.space import Space, changed, validator_of
 from cspace.validation.certification import is_proven_in
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
-from planners.programs.program import Program, first_space, stretches_of
+from planners.programs.program import Program, first_space, in_order, stretches_of
 from planners.programs.stage_spaces import edited
 from planners.programs.stages import Stage, stages_of
+from planners.programs.steps.output import Output, is_off
 from planners.programs.verifying import verify
 from robots.errors import Cause, listed, unknown
 from robots.model.configuration import LIMIT_NOISE
@@ -44,6 +45,15 @@ class Job:
         """Those that it picks up, puts down, adds or removes."""
         return frozenset().union(*(edited(a.space, b.space) for a, b in itertools.pairwise(self.stages)))
 
+    @property
+    def signals(self) -> dict[str, list[tuple[float, object]]]:
+        """The time and the value of each of their outputs."""
+        found: dict[str, list[tuple[float, object]]] = {}
+        for planned in in_order(self.program) if self.program else ():
+            if isinstance(planned.step, Output):
+                found.setdefault(planned.step.signal, []).append((planned.start_time, planned.step.value))
+        return found
+
     def moves(self, link: str) -> bool:
         return not _joints_carrying(self.stages[0].space.robot, link).isdisjoint(self.columns)
 
@@ -51,6 +61,16 @@ class Job:
         """The links with geometry, and the held objects, that its joints move."""
         links = [link for link, shapes in space.robot.links.items() if shapes and self.moves(link)]
         return links + [name for name, load in validator_of(space).held.items() if self.moves(load.link)]
+
+
+def spans_on(outputs: Sequence[tuple[float, object]]) -> Iterator[tuple[float, float]]:
+    """A signal is on while it differs from how the job leaves it, or is still to be set to False or 0."""
+    last_off = max((index for index, (_, value) in enumerate(outputs) if is_off(value)), default=0)
+    for index, ((begin, value), (end, _)) in enumerate(itertools.pairwise(outputs)):
+        if not np.array_equal(np.asarray(value, object), np.asarray(outputs[-1][1], object)) or (
+            index < last_off and not is_off(value)
+        ):
+            yield begin, end
 
 
 def read_jobs(space: Space, given: Mapping[str, Trajectory | Program]) -> list[Job]:
@@ -67,6 +87,12 @@ def read_jobs(space: Space, given: Mapping[str, Trajectory | Program]) -> list[J
                 f"a constraint or a shared load ties {job.name!r} to {other.name!r}, so they cannot move "
                 "independently; plan them as one program"
             )
+        for signal in sorted(job.signals.keys() & other.signals.keys()):
+            if any(spans_on(job.signals[signal])) or any(spans_on(other.signals[signal])):
+                raise PlanningError(
+                    f"{job.name!r} and {other.name!r} both set {signal!r}, so one could switch it off while the other "
+                    "needs it on; give each arm a signal of its own"
+                )
     objects = {job.name: job.objects for job in jobs}
     return [_proven(space, job, frozenset().union(*(o for n, o in objects.items() if n != job.name))) for job in jobs]
 

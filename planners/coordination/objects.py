@@ -25,9 +25,14 @@ class Change(NamedTuple):
     job: Job
     stage: int
 
+    @property
+    def time(self) -> float:
+        return self.job.stages[self.stage].start
+
 
 class Objects:
     def __init__(self, space: Space, jobs: Sequence[Job]) -> None:
+        self._space = space
         pending: dict[str, dict[Job, list[int]]] = {}
         for job in jobs:
             for stage, (before, after) in enumerate(itertools.pairwise(job.stages), 1):
@@ -54,14 +59,14 @@ class Objects:
                 found[name] = shape
         return found
 
-    def handed_on(self, job: Job, other: Job) -> list[tuple[str, int, int]]:
-        """Each object with a stage of the job, which must have begun before the other's stage does."""
-        return [
-            (name, first.stage, second.stage)
-            for name, changes in self.changes.items()
-            for first, second in itertools.combinations(changes, 2)
-            if first.job is job and second.job is other
-        ]
+    def changes_around(self, job: Job, name: str) -> tuple[Change | None, Change | None]:
+        """The change that leaves an object as the job first has it, and the next."""
+        changes = self.changes[name]
+        states = [_state(space, name) for space in (self._space, *(c.job.stages[c.stage].space for c in changes))]
+        own = next((index for index, change in enumerate(changes) if change.job is job), None)
+        if own is None and (known := _state(job.stages[0].space, name)) in states:
+            own = states.index(known)
+        return (None, None) if own is None else (changes[own - 1] if own else None, [*changes, None][own])
 
 
 def _has_changed(changes: Sequence[Change], job: Job, stage: int) -> bool:
@@ -82,7 +87,8 @@ def _in_order(space: Space, name: str, stages: dict[Job, list[int]]) -> list[Cha
             other = others[0] if ready else changes[-1].job if changes else None
             raise PlanningError(
                 f"the jobs of {job.name!r} and {other.name!r} both move {name!r}, and neither begins with it where the "
-                "other leaves it; to pass it on, plan the second in the first one's program.space"
+                "other leaves it; to pass it on, plan the second in the first one's program.space, and to pass "
+                "it back, make another schedule"
                 if other
                 else f"the job of {job.name!r} was planned with {name!r} elsewhere than this space has it",
                 cause=Cause("input", obstacle=name),

@@ -12,6 +12,7 @@ from cspace.maps.passing import Passing
 from cspace.space import Space, changed, validator_of
 from planners.coordination.axes import Axis
 from planners.coordination.objects import Objects
+from planners.coordination.precedence import Precedence
 from planners.goals.deadline import Deadline
 from robots.values import BoolArray, FloatArray, IntArray
 
@@ -28,16 +29,16 @@ _LEAST_TRAVEL_ALONE, _STILL = 1e-5, 1e-9
 class PairMap:
     """A cell is blocked if the arms may be within a margin anywhere in it."""
 
-    def __init__(self, space: Space, objects: Objects, axes: Sequence[Axis]) -> None:
+    def __init__(self, space: Space, objects: Objects, axes: Sequence[Axis], order: Sequence[Precedence]) -> None:
         self.axes, self.shape, self._space, self._objects = axes, (len(axes[0]), len(axes[1])), space, objects
         self._passings: dict[tuple[int, int], Passing] = {}
         self._tiles: dict[tuple[int, int], BoolArray] = {}
-        # For each object that one arm takes over from the other: the giver's side, its last cell in which it may still
-        # have the object, and the first in which the taker has it.
-        self.handovers = [
-            (name, side, int(axes[side].firsts[given]), int(axes[1 - side].firsts[taken]))
-            for side in (0, 1)
-            for name, given, taken in objects.handed_on(axes[side].job, axes[1 - side].job)
+        # For each precedence: why, the first arm's side, the last cell in which that may not be done, and the first
+        # in which the second has gone on.
+        self.turns = [
+            (one.why, side, axes[side].last_cell_at(one.until), axes[1 - side].first_cell_at(one.at))
+            for one, side in itertools.product(order, (0, 1))
+            if one.first is axes[side].job and one.second is axes[1 - side].job
         ]
         margins = validator_of(space).margins
         self._margin = max(margins.scene, margins.own, *margins.by_name.values(), *margins.by_pair.values())
@@ -59,11 +60,16 @@ class PairMap:
         return self._passings[stage, other_stage]
 
     def out_of_turn(self, columns: IntArray, rows: IntArray) -> BoolArray:
-        """The cells in which an arm has an object that the other has yet to put down."""
+        """The cells in which an arm has gone on before the other has done what it must wait for."""
         cells, early = (columns, rows), np.zeros(np.broadcast(columns, rows).shape, np.bool_)
-        for _, side, given, taken in self.handovers:
+        for _, side, given, taken in self.turns:
             early |= (cells[side] <= given) & (cells[1 - side] >= taken)
         return early
+
+    def _all_out_of_turn(self, first: IntArray, last: IntArray) -> bool:
+        """Whether that is so throughout each of some blocks."""
+        turns = self.turns
+        return any(((last[side] <= given) & (first[1 - side] >= taken)).all() for _, side, given, taken in turns)
 
     def may_meet(self, boxes: FloatArray, others: FloatArray) -> BoolArray:
         """For each of the boxes, and each of the others."""
@@ -126,8 +132,9 @@ class PairMap:
         for stages, own in windows.items():
             origin = np.array([[axis.firsts[stage]] for axis, stage in zip(self.axes, stages, strict=True)])
             blocks: FloatArray = np.reshape(np.transpose(own), (2, 2, -1)).astype(np.float64)
-            if (late := self.out_of_turn(*(blocks[:, 1] - 1).astype(np.int64))).all():
-                block(_cells_in(blocks[..., late]))
+            # Two such stages may disagree about who holds what.
+            if self._all_out_of_turn(*_corners(blocks)):
+                block(_cells_in(blocks))
                 continue
             while (blocks := blocks[..., matters(*_corners(blocks))]).size:
                 deadline.check("the arms' map was still being proven")

@@ -53,7 +53,7 @@ class ProgressMap(Map):
             ax.add_patch(Rectangle(tuple(corner), *(opposite - corner), color=_LOCKED, alpha=0.15, linewidth=0))
             ax.plot(*corner, "o", color=_LOCKED, markersize=5, clip_on=False)
         handles = [
-            Patch(color=_COLOUR, label="too close"),
+            Patch(color=_COLOUR, label="may be too close"),
             Patch(color=_LOCKED, alpha=0.3, label="shut off by an interlock"),
             *ax.plot(*self._route.T, color=_ROUTE, linewidth=2, label="if neither is late", clip_on=False),
         ]

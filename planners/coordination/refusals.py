@@ -35,7 +35,7 @@ def no_order(pair: PairMap) -> NoRouteError:
     """Only a shadow that reaches an edge of the map can bar every route."""
     names, facts = [axis.job.name for axis in pair.axes], list(_in_the_way(pair))
     words = [fact for fact, _, _ in facts]
-    words += [f"{names[1 - side]!r} needs {name!r} from {names[side]!r}" for name, side, _, _ in pair.handovers]
+    words += [why for why, *_ in pair.turns]
     ways_out = dict.fromkeys(way_out for _, way_out, _ in facts)
     if any((axis.waits != np.arange(len(axis))).sum() > len(axis.firsts) for axis in pair.axes):
         words.append("no arm waits while it keeps a tool_speed, or while an output is on")

@@ -20,6 +20,7 @@ from planners.coordination.jobs import Job
 from planners.coordination.legs import Legs
 from planners.coordination.objects import Objects
 from planners.coordination.pair_map import PairMap
+from planners.coordination.precedence import StepOf, precedences
 from planners.coordination.whole_motion import whole_motion
 from planners.errors import PlanningError
 from planners.programs.stages import INSTANT
@@ -58,6 +59,7 @@ class Schedule(Frozen):
     interlocks: tuple[Interlock, ...]
     _space: Space
     _jobs: tuple[Job, ...]
+    _after: Mapping[StepOf, StepOf]
     _legs: Mapping[str, Legs]
     _timing: Timing
     _clocks: Mapping[str, TimeMap]
@@ -103,7 +105,8 @@ class Schedule(Frozen):
             own, objects = [jobs[arm], jobs[other]], Objects(self._space, self._jobs)
             step = max(step_for(own), *(job.motion.duration / _MAX_CELLS for job in own))
             places = self.progress(np.union1d(self._clocks[arm].times, self._clocks[other].times))
-            pair = PairMap(self._space, objects, [Axis(job, objects, step) for job in own])
+            order = precedences(self._jobs, objects, self._after)
+            pair = PairMap(self._space, objects, [Axis(job, objects, step) for job in own], order)
             route = np.column_stack([places[arm], places[other]])
             self._maps[arm, other] = ProgressMap.of(pair, step, route, self.interlocks)
         return self._maps[arm, other]
@@ -133,7 +136,12 @@ class Schedule(Frozen):
 
 
 def make_schedule(
-    space: Space, jobs: Sequence[Job], legs: Mapping[str, Legs], interlocks: Sequence[Interlock], timing: Timing
+    space: Space,
+    jobs: Sequence[Job],
+    after: Mapping[StepOf, StepOf],
+    legs: Mapping[str, Legs],
+    interlocks: Sequence[Interlock],
+    timing: Timing,
 ) -> Schedule:
     clocks = {
         name: TimeMap(
@@ -144,12 +152,16 @@ def make_schedule(
     }
     schedule = object.__new__(Schedule)
     assign(schedule, duration=max(float(clock.times[-1]) for clock in clocks.values()), interlocks=tuple(interlocks))
-    assign(schedule, _space=space, _jobs=tuple(jobs), _legs=legs, _timing=timing, _clocks=clocks)
+    assign(schedule, _space=space, _jobs=tuple(jobs), _after=dict(after), _legs=legs, _timing=timing, _clocks=clocks)
     return schedule
 
 
 def jobs_of(schedule: Schedule) -> Mapping[str, Job]:
     return MappingProxyType({job.name: job for job in schedule._jobs})
+
+
+def after_of(schedule: Schedule) -> Mapping[StepOf, StepOf]:
+    return MappingProxyType(schedule._after)
 
 
 def legs_of(schedule: Schedule) -> Mapping[str, Legs]:

@@ -41,7 +41,8 @@ def answer(question: Question, earlier: Map | None = None) -> Answer:
     space, start = problem.space, problem.start
     try:
         if question.jobs:
-            return of_schedule(coordinate(space, question.jobs), "The same jobs were coordinated in this scene.")
+            schedule = coordinate(space, question.jobs, after=question.after)
+            return of_schedule(schedule, "The same jobs were coordinated in this scene.")
         if problem.program:
             how = f"{_own_planner(problem)} planned each free move."
             return of_program(space, replace(problem, step_lines=[]).plan_program(), problem.program, how)

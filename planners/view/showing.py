@@ -14,7 +14,7 @@ import numpy as np
 
 from cspace.space import Space, validator_of
 from cspace.validation.verification import in_joint_order
-from planners.coordination.schedule import Schedule, jobs_of, space_of
+from planners.coordination.schedule import Schedule, after_of, jobs_of, space_of
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.problems.problem import Problem
@@ -123,7 +123,7 @@ def _opening_on_a_schedule(space: Space, schedule: Schedule) -> Opening:
     origin = Origin(Problem(space, schedule.trajectory.start, [], [], {}))
     opening = opening_of(space.robot.name, origin, of_schedule(schedule))
     jobs = {name: job.program or job.motion for name, job in jobs_of(schedule).items()}
-    question = replace(opening.question, jobs=jobs, arms=tuple(schedule.map.joints))
+    question = replace(opening.question, jobs=jobs, after=after_of(schedule), arms=tuple(schedule.map.joints))
     is_own = validator_of(space).terms == validator_of(space_of(schedule)).terms
     return replace(opening, question=question, answer=opening.answer if is_own else answer(question))
 

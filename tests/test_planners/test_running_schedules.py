@@ -148,6 +148,22 @@ def test_a_fault_is_raised_once_the_others_have_gone_as_far_as_they_can(queue, w
     assert_apart(space, drivers)
 
 
+@pytest.mark.parametrize("when", [0.5, 3.2])
+@pytest.mark.parametrize("push", [0.03, 0.4])
+def test_all_brake_if_one_is_pushed_off_its_path_even_after_its_job(queue, when, push):
+    _, arms, _, schedule = queue
+
+    def pushed(state, now):
+        # While it moves, a push along its one joint would leave it on its path.
+        return replace(state, q=np.array([UP + push if when < 1 else DOWN - push])) if now > when else state
+
+    drivers = drivers_for(arms, clock := SimulatedClock(), a=Watched(arms["a"], clock, reading=pushed))
+    with pytest.raises(robots.DriverError) as fault:
+        planners.run_program(schedule, drivers, clock=clock)
+    assert fault.value.kind == "tracking" and fault.value.__notes__[-1].count("another arm left its path") == 2
+    assert clock.now < when + 1.2
+
+
 def test_an_interlock_opens_for_where_the_arm_is_and_not_for_what_it_was_sent(queue):
     _, arms, jobs, schedule = queue
     clock, interlock = SimulatedClock(), schedule.interlocks[0]

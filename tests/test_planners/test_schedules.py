@@ -175,12 +175,53 @@ def test_bad_jobs_are_refused(crossing):
             planners.coordinate(cell, given)
 
 
-def test_no_arm_waits_while_a_signal_is_on():
+@pytest.mark.parametrize(("on", "off"), [(True, False), ("on", "off"), (False, True), (180, 5)])
+def test_no_arm_waits_while_a_signal_is_on(on, off):
     space, _ = sticks()
-    lit = [1.0, Output("arc", True), -1.0, Output("arc", False), DOWN]
-    jobs = sweeps(space, a=lit, b=lit)
+    lit = {name: [1.0, Output(name, on), -1.0, Output(name, off), DOWN] for name in "ab"}
+    jobs = sweeps(space, **lit)
     (interlock,) = planners.coordinate(space, jobs).interlocks
     assert interlock.at < jobs[interlock.arm].steps[1].start_time
+    with pytest.raises(planners.PlanningError, match="both set 'a'"):
+        planners.coordinate(space, sweeps(space, a=lit["a"], b=lit["a"]))
+
+
+def test_a_step_waits_for_another_arms_if_asked():
+    space, _ = sticks()
+    jobs = sweeps(space, a=[Wait(2), 2.5], b=[2.0, Output("camera", 1, name="look"), 2.5])
+    for step in ("look", 0):
+        (interlock,) = planners.coordinate(space, jobs, after={("b", step): ("a", 1)}).interlocks
+        assert interlock.arm == "b" and interlock.until == jobs["a"].trajectory.duration
+        assert interlock.at == 0 if step == 0 else 0 < interlock.at < jobs["b"].steps["look"].start_time
+    for after, words in [
+        ({("b", 0): ("a", 1), ("a", 0): ("b", 1)}, r"no waiting lets .*\('b', 0\) is after"),
+        ({("b", "loo"): ("a", 1)}, "look"),
+        ({("b", 9): ("a", 1)}, "that job lacks"),
+        ({("b", 1): ("b", 0)}, "are of one"),
+        ({"b": "a"}, "pairs of an arm and a step"),
+    ]:
+        with pytest.raises(planners.PlanningError, match=words):
+            planners.coordinate(space, jobs, after=after)
+
+
+def test_an_arm_works_near_an_object_only_while_that_is_where_it_was_planned():
+    space, _ = sticks()
+    part = cspace.Sphere(0.03, at=(1 + 0.68 * np.cos(np.pi + 2.5), 0.68 * np.sin(np.pi + 2.5), 0))
+    brings = sweeps(space, a=[Wait(3), planners.EditScene({"part": part}), 2.0])["a"]
+    works = planners.plan_program(brings.space, (UP, UP), [[2.5], [UP]], joints="b")
+    (interlock,) = planners.coordinate(space, {"a": brings, "b": works}).interlocks
+    assert interlock.arm == "b" and interlock.until >= 3 and 0 < interlock.at < works.steps[0].end_time
+
+
+def test_an_object_is_not_taken_from_under_one_that_is_yet_to_be_put_on_it():
+    space = relay()[0].with_scene(relay()[0].scene | {"own": cspace.Box((0.04,) * 3, at=(0.55, 0, 0.02))})
+    stacking = [Wait(3), Pick("cube"), Place("cube", (0.55, 0, 0.06)), Pick("cube"), Place("cube", (0.35, 0.3, 0.02))]
+    jobs = {
+        "a": planners.plan_program(space, READY * 2, [*stacking, READY], joints="a"),
+        "b": planners.plan_program(space, READY * 2, [Pick("own"), Place("own", (0.75, 0.3, 0.02)), READY], joints="b"),
+    }
+    first = planners.coordinate(space, jobs).interlocks[0]
+    assert first.arm == "b" and first.until > jobs["a"].steps[3].start_time
 
 
 def test_a_wait_does_not_slow_a_stretch_that_has_a_tool_speed():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import threading
@@ -13,10 +14,10 @@ from typing import Any
 from planners.coordination.jobs import Job
 from planners.coordination.schedule import Schedule, jobs_of, legs_of, space_of
 from planners.errors import PlanningError
-from planners.programs.program import as_program, in_order, stretches_of
-from planners.programs.steps.output import Output
+from planners.programs.program import as_program, stretches_of
 from planners.running.playing import Player, ProgramReport
 from planners.running.schedules.gate import Board, Gate
+from planners.running.schedules.lookout import Lookout
 from planners.running.schedules.turns import Turns
 from robots.control.controlling import controlling
 from robots.control.execution import check_start, read_driver
@@ -76,7 +77,7 @@ def run_schedule(
             gate = Gate(name, legs_of(schedule)[name], schedule.interlocks, board, drivers[name])
             flags = stops.get(name), interruption
             arms.append(_Arm(job, drivers[name], gate, board, flags, turns or clock, real_time, tolerance, keywords))
-        loops = [arm.loop(None if log is None else Path(log).with_stem(_stem(log, arm.name))) for arm in arms]
+        loops = [functools.partial(arm.run, None if log is None else _log_of(arm.name, Path(log))) for arm in arms]
         threads = [threading.Thread(target=turns.in_turn(loop) if turns else loop, name="cspace arm") for loop in loops]
         for thread in threads:
             thread.start()
@@ -100,8 +101,8 @@ def run_schedule(
     return ScheduleReport({arm.name: arm.report for arm in arms})
 
 
-def _stem(log: str | os.PathLike[str], arm: str) -> str:
-    return f"{Path(log).stem}-{''.join(letter if letter.isalnum() else '_' for letter in arm)}"
+def _log_of(arm: str, log: Path) -> Path:
+    return log.with_stem(f"{log.stem}-{''.join(letter if letter.isalnum() else '_' for letter in arm)}")
 
 
 class _Arm:
@@ -121,9 +122,9 @@ class _Arm:
     ) -> None:
         self.name, self._gate, self._board, self._clock, self._driver = job.name, gate, board, clock, driver
         self._stop, self._flag = AnyOf(*stops), AnyOf(*stops, board.halt, gate)
+        self._motion = job.motion
         program = job.program or as_program(job.stages[0].space, job.motion)
-        signals = {one.step.signal for one in in_order(program) if isinstance(one.step, Output)}
-        on_stop, handlers = keywords["on_stop"], keywords["outputs"] or {}
+        signals, on_stop, handlers = job.signals, keywords["on_stop"], keywords["outputs"] or {}
         if isinstance(on_stop, Mapping):
             # Another arm's stop must not switch this one's signals.
             on_stop = {name: value for name, value in on_stop.items() if name in signals or name not in handlers}
@@ -146,29 +147,41 @@ class _Arm:
             return f"failed too: {self.fault}"
         return "completed its job" if self.report else f"stopped, as {self.report.reason}"
 
-    def loop(self, log: Path | None) -> Callable[[], None]:
-        def run() -> None:
-            try:
-                while not (self._flag.is_set() or self._gate.may_begin()):
-                    self._clock.sleep(1 / self._driver.rate)
-                if self._flag.is_set():
-                    self.report = replace(self.report, reason=self._why_stopped("its start"))
-                else:
-                    self.report = self._player.run(log, self._why_stopped, pacer=self._gate)
-            except BaseException as fault:
-                self.fault, self.fault_number = fault, len(self._board.ended)
-                # An arm that has left its path may be anywhere.
-                if isinstance(fault, DriverError) and fault.kind == "tracking" and fault.link:
-                    self._board.halt.set()
-            finally:
-                self._board.ended.add(self.name)
+    def run(self, log: Path | None) -> None:
+        try:
+            self._stand_until(lambda: self._flag.is_set() or self._gate.may_begin())
+            if self._flag.is_set():
+                self.report = replace(self.report, reason=self._why_stopped("its start"))
+            else:
+                self.report = self._player.run(log, self._why_stopped, pacer=self._gate)
+        except BaseException as fault:
+            self._fail(fault)
+        board = self._board
+        board.ended.add(self.name)
+        try:
+            self._stand_until(lambda: board.halt.is_set() or len(board.ended) == len(board.reached))
+        except BaseException as fault:
+            self._fail(fault)
 
-        return run
+    def _stand_until(self, is_over: Callable[[], bool]) -> None:
+        if not is_over():
+            reached = max(self._board.reached[self.name], 0.0)
+            lookout = Lookout(self._driver, self._motion, reached, self._gate.limit)
+            while not is_over():
+                lookout.check()
+                self._clock.sleep(1 / self._driver.rate)
+
+    def _fail(self, fault: BaseException) -> None:
+        if self.fault is None:
+            self.fault, self.fault_number = fault, len(self._board.ended)
+        # An arm that has left its path may be anywhere.
+        if isinstance(fault, DriverError) and fault.kind == "tracking" and fault.link:
+            self._board.halt.set()
 
     def _why_stopped(self, during: str) -> str:
         if self._stop.is_set():
             return f"the stop flag was set during {during}"
-        if interlock := self._gate.held_by:
+        if not self._board.halt.is_set() and (interlock := self._gate.held_by):
             return f"{interlock}, which that arm has stopped short of"
         return f"another arm left its path during {during}"
 
