@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from robots.arguments import explains_arguments
 from robots.digests import formatted, formatted_pair, little_endian
 from robots.errors import ModelError, MotionError
-from robots.formats.meshes import MAX_TRIANGLES, read_cloud, read_mesh
+from robots.formats.meshes import MAX_TRIANGLES, read_cloud, read_mesh, refuse_second_unit
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.values import BoolArray, FloatArray, Frozen, IntArray, assign, cached_property, numbers, positive, vector
 
@@ -216,8 +217,8 @@ class Mesh(Shape):
     mesh is solid, and one that is wide open, such as a bin drawn with thin walls, is only its surface. `solid=True`
     or `solid=False` settles it either way. Each connected body is judged by itself, and a cavity in one is free.
 
-    Vertices are in metres once they are scaled, so give `scale=0.001` for a file in millimetres. A STEP file
-    states its own unit, and needs the `step` extra. Its mesh is grown by the measured error of its tessellation.
+    Vertices are in metres once they are scaled, so give `scale=0.001` for a file in millimetres, unless it states that
+    unit itself, as STEP and COLLADA do. STEP needs the `step` extra, and is grown by the error of its tessellation.
 
     Examples:
         >>> robots.Mesh([(0, 0, 0), (100, 0, 0), (0, 100, 0)], [(0, 1, 2)], scale=0.001).vertices.max().item()
@@ -240,17 +241,17 @@ class Mesh(Shape):
         solid: bool | None = None,
         at: Placement = None,
     ) -> None:
-        error = 0.0
+        factors, error = numbers(scale, "a mesh's scale"), 0.0
+        factors = vector(np.repeat(factors, 3) if factors.size == 1 else factors, 3, "a mesh's scale")
         if isinstance(source, str | os.PathLike):
             if faces is not None:
                 raise ModelError("a Mesh takes a file, or vertices and faces, but not a file and faces")
-            source, faces, turned, error = read_mesh(source)
+            source, faces, turned, error = read_mesh(path := Path(source))
+            refuse_second_unit(path, source, factors)
             assign(self, _turned=turned)
         vertices = numbers(source, "a mesh's vertices")
         if vertices.ndim != 2 or vertices.shape[1] != 3 or not np.isfinite(vertices).all():
             raise ModelError("a mesh's vertices must be rows of 3 finite numbers")
-        factors = numbers(scale, "a mesh's scale")
-        factors = vector(np.repeat(factors, 3) if factors.size == 1 else factors, 3, "a mesh's scale")
         if not factors.all():
             raise ModelError(f"a mesh's scale must not be zero, but is {factors.tolist()}")
         if solid not in (None, True, False):

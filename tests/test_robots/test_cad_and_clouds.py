@@ -212,3 +212,26 @@ scene:
     save_problem(edited, Origin.of_file(problem, path), tmp_path / "saved.yaml")
     assert dict(read_problem(tmp_path / "saved.yaml", motion=False).space.scene) == scene
     assert all(name in (tmp_path / "saved.yaml").read_text() for name in ("scan.pcd", "can.step", ".ply"))
+
+
+def test_a_unit_that_a_file_states_is_not_applied_twice(tmp_path):
+    def triangle(unit, side):
+        (path := tmp_path / f"{unit}_{side}.dae").write_text(
+            f"""<COLLADA><asset><unit meter="{unit}"/></asset><library_geometries><geometry id="g"><mesh>
+            <source id="p"><float_array id="a" count="9">0 0 0 {side} 0 0 0 {side} 0</float_array><technique_common>
+            <accessor source="#a" count="3" stride="3"><param name="X"/><param name="Y"/><param name="Z"/></accessor>
+            </technique_common></source><vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
+            <triangles count="1"><input semantic="VERTEX" source="#v" offset="0"/><p>0 1 2</p></triangles></mesh>
+            </geometry></library_geometries><library_visual_scenes><visual_scene id="s"><node>
+            <instance_geometry url="#g"/></node></visual_scene></library_visual_scenes>
+            <scene><instance_visual_scene url="#s"/></scene></COLLADA>"""
+        )
+        return path
+
+    (can := tmp_path / "can.STEP").write_text(step_text("cylinder"))
+    twice = [(can, 0.001), (can, (0.0254, -0.0254, 0.0254)), (triangle(0.001, 100), 0.001), (triangle(0.01, 10), 0.01)]
+    for path, scale in twice:
+        with pytest.raises(robots.ModelError, match=r"states its own unit.*leave the scale out"):
+            robots.Mesh(path, scale=scale)
+    for unit, side, scale in [(1, 100, 0.001), (0.001, 50, 2), (0.001, 100_000, 0.001)]:
+        assert robots.Mesh(triangle(unit, side), scale=scale).vertices.max() == pytest.approx(0.1)

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import ModelError, listed
-from robots.formats.meshes.collada import read_collada
+from robots.formats.meshes.collada import collada_unit, read_collada
 from robots.formats.meshes.gltf import read_gltf
 from robots.formats.meshes.obj import read_obj
 from robots.formats.meshes.parts import MAX_TRIANGLES
@@ -26,7 +26,7 @@ from robots.formats.meshes.step import read_step
 from robots.formats.meshes.stl import read_stl
 from robots.values import BoolArray, FloatArray, IntArray
 
-__all__ = ["MAX_TRIANGLES", "read_cloud", "read_mesh", "turned_over"]
+__all__ = ["MAX_TRIANGLES", "read_cloud", "read_mesh", "refuse_second_unit", "turned_over"]
 
 _READERS: dict[str, Callable[[Path], tuple[FloatArray, IntArray] | tuple[FloatArray, IntArray, BoolArray]]] = {
     "stl": read_stl,
@@ -39,6 +39,10 @@ _READERS: dict[str, Callable[[Path], tuple[FloatArray, IntArray] | tuple[FloatAr
 # Formats of true surfaces. Their readers give the error of the tessellation too.
 _CAD_READERS = {"step": read_step, "stp": read_step}
 _CLOUD_READERS = {"pcd": read_pcd, "ply": read_ply_points}
+# [m] A millimetre, a centimetre and an inch.
+_UNITS = 0.001, 0.01, 0.0254
+# [m] A COLLADA file that is larger than this in its own unit may well state the wrong one, as some exporters do.
+_LARGEST_PART = 20.0
 
 
 def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, IntArray, float]:
@@ -63,6 +67,22 @@ def read_mesh(source: str | os.PathLike[str]) -> tuple[FloatArray, IntArray, Int
         raise ModelError(f"{path} holds vertices that are not finite")
     turned = np.flatnonzero(mirrored)
     return vertices, turned_over(faces, turned), turned, error
+
+
+def refuse_second_unit(path: Path, vertices: FloatArray, factors: FloatArray) -> None:
+    """A scale that turns a unit into metres, for `vertices` that the file's own unit has already put in metres."""
+    kind, factor = path.suffix.lower().lstrip("."), float(abs(factors[0]))
+    if kind not in (*_CAD_READERS, "dae") or not np.isclose(np.abs(factors), np.c_[list(_UNITS)]).all(axis=1).any():
+        return
+    size = float(np.ptp(vertices, axis=0).max())
+    if kind == "dae":
+        unit = 1.0 if size > _LARGEST_PART else collada_unit(path)
+        if np.isclose(unit, 1.0) or not np.isclose(factor, (unit, _UNITS[0])).any():
+            return
+    raise ModelError(
+        f"{path} states its own unit, by which it is {size:.3g} m across, and a scale of {factor:g} would convert it "
+        f"again, to {size * factor:.3g} m; leave the scale out, or correct the unit in the file"
+    )
 
 
 def read_cloud(source: str | os.PathLike[str]) -> FloatArray:

@@ -20,6 +20,11 @@ def read_collada(path: Path) -> tuple[FloatArray, IntArray, BoolArray]:
     return joined_instances(_Document(read_xml(path, MAX_MESH_BYTES)).parts())
 
 
+def collada_unit(path: Path) -> float:
+    """In metres."""
+    return _Document(read_xml(path, MAX_MESH_BYTES))._meters
+
+
 class _Document:
     def __init__(self, root: Element) -> None:
         self._root = root
