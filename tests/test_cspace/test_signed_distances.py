@@ -29,7 +29,12 @@ def test_a_stack_of_panda_poses_agrees_with_coal(panda):
 def test_a_stack_gives_what_each_configuration_would(panda):
     space, poses = cspace.Space(panda, SCENE), random_poses(np.random.default_rng(1), panda, 37)
     found = space.distances(poses, 0.05)
-    assert len(found) == 37 and found.gradient.shape == (37, len(found.pairs), 8) and len(found[2:5]) == 3
+    assert len(found) == 37 and found.gradient.shape == (37, len(found.pairs), 8)
+    for rows in (slice(2, 5), slice(None, None, -3), slice(0)):
+        assert np.array_equal(found[rows].gradient, found.gradient[rows])
+        assert [[one.distance for one in row] for row in found[rows]] == [
+            [one.distance for one in row] for row in list(found)[rows]
+        ]
     for row, (q, pairs) in enumerate(zip(poses, found, strict=True)):
         alone = space.distances(q, 0.05)
         assert [(one.link, one.other, one.distance) for one in pairs] == [(d.link, d.other, d.distance) for d in alone]

@@ -105,12 +105,16 @@ class Distances(Sequence[list[Distance]]):
     def __getitem__(self, index: int) -> list[Distance]: ...
 
     @overload
-    def __getitem__(self, index: slice) -> list[list[Distance]]: ...
+    def __getitem__(self, index: slice) -> Distances: ...
 
     def __getitem__(self, index: int | slice) -> Any:
         rows = range(self._count)[index]
         if isinstance(rows, range):
-            return [self[row] for row in rows]
+            places = np.full(self._count, -1)
+            places[index] = np.arange(len(rows))
+            cells = np.column_stack([places[self._cells[:, 0]], self._cells[:, 1]])
+            kept = cells[:, 0] >= 0
+            return Distances(self.pairs, len(rows), self.within, cells[kept], self._results[kept])
         order, starts = self._order
         chosen = order[starts[rows] : starts[rows + 1]]
         pairs = [self.pairs[column] for column in self._cells[chosen, 1].tolist()]
