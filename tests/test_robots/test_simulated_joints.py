@@ -56,6 +56,45 @@ def test_the_servos_take_the_joints_to_what_was_written(actuators, equality):
     np.testing.assert_allclose(data.qpos, settled, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("actuators", "equality", "fixed"),
+    [
+        (A + B + '<position joint="c" kp="30" gear="-2"/>', "", {}),
+        (A + SUM + DIFFERENCE, "", {}),
+        (A + SUM + DIFFERENCE, "", {"c": 0.3}),
+        (A + B + C, TIED, {"a": 0.6}),
+    ],
+    ids=["gear", "differential", "held", "tied"],
+)
+def test_the_servos_lean_against_springs(actuators, equality, fixed):
+    arm, model, data = simulation(actuators, equality, fixed=fixed)
+    model.jnt_stiffness[1:], model.qpos_spring[7:], model.tendon_stiffness[1] = (40, 10, 20), (-0.3, 0.1, 0.4), 15
+    model.eq_solimp[:, :2] = 0.9999
+    arm.write_ctrl(model, data, q := [Q[name] for name in arm.joint_names])
+    np.testing.assert_allclose(arm.read_ctrl(model, data), q, atol=1e-12)
+    mujoco.mj_step(model, data, 2000)
+    settled = data.qpos.copy()
+    arm.write_qpos(model, data, q)
+    np.testing.assert_allclose(data.qpos, settled, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("servo", "slack", "message"),
+    [
+        ('ctrlrange="-1 1"', 0, r"control of 1\.4 for 'c' at 0\.7.*spring"),
+        ('forcerange="-50 50"', 0, "force of 70 for 'c' at 0.7, and has 50"),
+        ("", 0.1, "spring of tendon 'sum' pulls 'b', 'c'"),
+    ],
+)
+def test_a_spring_that_cannot_be_balanced_is_refused(servo, slack, message):
+    arm, model, data = simulation(A + B + f'<position joint="c" kp="100" {servo}/>')
+    model.jnt_stiffness[3], model.tendon_stiffness[0], model.tendon_lengthspring[0, 1] = 100, slack, slack
+    with pytest.raises(robots.ModelError, match=message):
+        arm.write_ctrl(model, data, Q)
+    arm.write_ctrl(model, data, {"a": 0.5})
+    assert data.ctrl.tolist() == [0.5, 0, 0]
+
+
 def test_a_mapping_sets_only_its_joints():
     arm, model, data = simulation('<motor joint="a"/>' + B + C)
     data.ctrl = 1, 2, 3

@@ -27,6 +27,8 @@ class Servo(NamedTuple):
     offset: float
     lower: float
     upper: float
+    # Its force for each unit of length that it is off by; NaN if that is not one number.
+    stiffness: float
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, t
         kind = mujoco.mjtGain(gain).name
         takes_position = kind in ("mjGAIN_PID", "mjGAIN_DCMOTOR") and model.actuator_ctrlspec[index] & _POSITION_INPUT
         lengths = (controls[0], controls[1]) if takes_position else ENDLESS
-        servo = Servo(control, 1.0, 0.0, *lengths) if takes_position else None
+        servo = Servo(control, 1.0, 0.0, *lengths, math.nan) if takes_position else None
         return most if kind == "mjGAIN_PID" else math.nan, lengths, servo
     inputs = np.array(ENDLESS if dynamics == _INTEGRATOR else controls)
     if dynamics != _DIRECT and model.actuator_actlimited[index]:
@@ -104,7 +106,8 @@ def _force_and_lengths(model: Model, index: int, control: int) -> tuple[float, t
     pushes = np.sort(inputs * scale if (scale := model.actuator_gainprm[index, 0]) else np.zeros(2)) + offset
     if stiffness > 0:
         is_servo = scale and dynamics != _INTEGRATOR
-        servo = Servo(control, scale / stiffness, offset / stiffness, *inputs.tolist()) if is_servo else None
+        lower, upper = inputs.tolist()
+        servo = Servo(control, scale / stiffness, offset / stiffness, lower, upper, stiffness) if is_servo else None
         return most, (float(pushes[0] / stiffness), float(pushes[1] / stiffness)), servo
     return most if stiffness or damping else min(most, both_ways(*pushes)), ENDLESS, None
 
