@@ -303,3 +303,22 @@ def test_an_arm_in_pybullet_goes_round_what_it_would_have_hit():
     bullet.disconnect()
     assert names["touches"] == 0
     assert not names["space"].is_motion_free(names["q"][0], names["q"][-1])
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        '<contact><pair geom1="rod" geom2="frame" margin="0.05"/></contact>',
+        '<option o_margin="0.05"><flag override="enable"/></option>',
+    ],
+)
+def test_the_margin_of_a_pair_or_an_override_is_kept(extra):
+    arm, model, data = simulation(edit=lambda text: text.replace("<asset>", extra + "<asset>"))
+    space, pair, seen = Space.from_mujoco(arm, model, data), {model.geom("rod").id, model.geom("frame").id}, set()
+    for pan in np.linspace(1.05, 1.5, 30):
+        arm.write_qpos(model, data, (pan, 0))
+        mujoco.mj_forward(model, data)
+        seen.add(pushes := any({*one.geom} == pair and one.efc_address >= 0 for one in data.contact))
+        gap = next(one.distance for one in space.distances((pan, 0), 1) if (one.link, one.other) == ("fore", "frame"))
+        assert gap <= 0 if pushes else gap > -0.025
+    assert seen == {True, False}

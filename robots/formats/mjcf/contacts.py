@@ -1,8 +1,16 @@
 """Which geoms are solid, and which bodies may touch."""
 
+import numpy as np
+
 from robots.formats.mjcf.bodies import WORLD
 from robots.formats.mjcf.compiling import Model
-from robots.values import BoolArray
+from robots.formats.mjcf.linkages import joints_above
+from robots.values import BoolArray, FloatArray
+
+# [m] MuJoCo inflates a geom by its `margin`. Two of up to this much are within a space's default margin.
+_COVERED_MARGIN = 0.0025
+# As in `mujoco.mjtEnableBit`.
+_OVERRIDE = 1
 
 
 def colliding_geoms(model: Model) -> BoolArray:
@@ -10,6 +18,24 @@ def colliding_geoms(model: Model) -> BoolArray:
     colliding = (model.geom_contype | model.geom_conaffinity) != 0
     colliding[model.pair_geom1] = colliding[model.pair_geom2] = True
     return colliding
+
+
+def inflations(model: Model, margins: FloatArray) -> FloatArray:
+    """How far geoms or flexes with these margins must grow. The two in a contact share an override."""
+    if model.opt.enableflags & _OVERRIDE:
+        margins = np.full(len(margins), model.opt.o_margin / 2)
+    return np.where(margins > _COVERED_MARGIN, margins, 0.0)
+
+
+def geom_inflations(model: Model) -> FloatArray:
+    """A <pair>'s margin goes to the geom that fewer joints move, so to the obstacle and not the link."""
+    grown = inflations(model, model.geom_margin)
+    if not model.opt.enableflags & _OVERRIDE:
+        for pair in np.flatnonzero(model.pair_margin > 2 * _COVERED_MARGIN):
+            ends = model.pair_geom1[pair], model.pair_geom2[pair]
+            stiller, other = sorted(ends, key=lambda geom: len(joints_above(model, model.geom_bodyid[geom])))
+            grown[stiller] = max(grown[stiller], model.pair_margin[pair] - grown[other])
+    return grown
 
 
 def explicit_pairs(model: Model) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ import numpy as np
 from robots.errors import ModelError
 from robots.formats.mjcf.bodies import SLIDE, pose_of
 from robots.formats.mjcf.compiling import Model
-from robots.formats.mjcf.contacts import colliding_geoms
+from robots.formats.mjcf.contacts import colliding_geoms, geom_inflations
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, Shape, Sphere, padded
 from robots.model.description import Visual
@@ -26,8 +26,6 @@ _ELLIPSOID_EXCESS = 2e-4
 _MAX_SUBDIVISIONS = 7
 # MuJoCo samples a distance field to make its mesh, which may so fall short. This fraction of its size is added.
 _SDF_PADDING = 0.01
-# [m] MuJoCo inflates a geom by its `margin`. Two of up to this much are within a space's default margin.
-_COVERED_MARGIN = 0.0025
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
@@ -35,7 +33,7 @@ class GeomReader:
     """Geoms that share a mesh or a size share one shape, at different poses."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._colliding = model, colliding_geoms(model)
+        self._model, self._colliding, self._inflations = model, colliding_geoms(model), geom_inflations(model)
         self._shapes: dict[tuple[object, ...], Shape] = {}
 
     def solid_geoms(self, is_real: BoolArray) -> BoolArray:
@@ -73,7 +71,7 @@ class GeomReader:
     def _shape(self, geom: int, drawn: bool) -> Shape:
         model = self._model
         kind, size, asset = int(model.geom_type[geom]), model.geom_size[geom], int(model.geom_dataid[geom])
-        margin = 0.0 if drawn or model.geom_margin[geom] <= _COVERED_MARGIN else float(model.geom_margin[geom])
+        margin = 0.0 if drawn else float(self._inflations[geom])
         key = kind, asset, drawn, margin, *size.tolist()
         if key not in self._shapes:
             shape = _shape(model, kind, size, asset, drawn)
