@@ -60,8 +60,11 @@ class Hand:
         """Whether it has the object, and where the jaws have stopped."""
         driver, expected = self.driver, asked.percent
         if expected is None and (simulator := _simulator(driver)):
-            is_held = self.hold(on) if self.hold else True
-            return simulator.suction(on and bool(is_held), asked.tool), None
+            # The vacuum is switched at once, however long `hold` then waits for its sensor.
+            is_held = simulator.suction(on, asked.tool)
+            if self.hold and not self.hold(on):
+                is_held = simulator.suction(False, asked.tool)
+            return is_held, None
         if self.hold:
             return self.hold(on), None
         assert expected is not None and asked.gripper is not None

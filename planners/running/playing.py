@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from planners.errors import PlanningError
-from planners.programs.program import Program, stretches_of
+from planners.programs.program import Program, first_space, stretches_of
 from planners.programs.stages import staged, stages_of
 from planners.programs.step import Grip
 from planners.running.grasping import Hand, Hold, misplaced
@@ -112,6 +112,7 @@ class Player:
         # Jaws that press while the arm moves need a command on each tick.
         feel = (lambda: False) if grips and any(hand.hold is None for hand in self._hands.values()) else None
 
+        courses = first_space(program).scene.moving
         watchers = [watcher.watch for watcher in (pacer, grips, signals) if watcher is not None]
 
         def watch(playback: Playback, control: Control) -> None:
@@ -124,7 +125,7 @@ class Player:
                 pacer.begin(section.start, section.start + section.motion.duration)
             with controlling(self._driver, self._clock, self._flag, tolerance=self._tolerance, job=job) as control:
                 keywords: dict[str, Any] = {"guard": guard, "unproven": self._unproven, "real_time": self._real_time}
-                on_time = Punctuality(section.motion, control, None if reports else start_time, self._clock)
+                on_time = Punctuality(section.motion, control, None if reports else start_time, self._clock, courses)
                 reports.append(play(section.motion, control, log, watch=watch, feel=feel, on_time=on_time, **keywords))
             return reports[-1].completed and (pacer is None or pacer.is_through)
 

@@ -57,8 +57,8 @@ class TimedGrips:
             if not grip.takes_hold:
                 own.releases = start
                 own.placed = space.scene.get(grip.obstacle) if all(one is own for one in held) else None
-        # A simulator has one thread, and its time does not pass while a call is made.
-        needs_thread = real_time and any(hand.hold and not hand.driver.simulated for hand in hands.values())
+        # On a clock that is stepped, the loop loses no time to a call.
+        needs_thread = real_time and any(hand.hold for hand in hands.values())
         self._worker = Worker("cspace grips") if needs_thread else None
 
     def watch(self, playback: Playback, control: Control) -> None:
@@ -93,7 +93,7 @@ class TimedGrips:
             return
         call = functools.partial(hand.let_go if carry.switches else hand.take, carry.grip)
         carry.switches += 1
-        if self._worker:
+        if self._worker and hand.hold:
             self._calls.append(self._worker.submit(call))
         else:
             self.failed = call()

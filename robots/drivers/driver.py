@@ -5,7 +5,7 @@ import inspect
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -21,6 +21,7 @@ from robots.drivers.lease import take_lease
 from robots.drivers.reconnecting import Reconnection
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import DriverError, listed, unknown
+from robots.geometry.moving import Moving
 from robots.model.robot import Robot
 from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray, cached_property, positive
@@ -129,8 +130,11 @@ class Driver(ABC):
         """
         return False
 
-    def _expect_time_zero(self) -> None:  # noqa: B027
-        """The next command begins a motion among moving obstacles. A simulation that has them may wait for the arm."""
+    def _expect_time_zero(self, waited: float, courses: Mapping[str, Moving]) -> None:  # noqa: B027
+        """The next command begins a motion among moving obstacles, which has `waited` so many seconds for its start.
+
+        A simulation runs its own on to time zero, which is that of the `courses` if any are known.
+        """
 
     def _check_joints_moved(self, trajectory: Trajectory) -> None:  # noqa: B027
         """Before a motion begins, a driver that cannot command all of its joints refuses one that moves the others."""

@@ -1,14 +1,14 @@
 """Keeping a motion to its own time, where its proof holds at no other."""
 
 import math
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from robots.control.handover import Handover
 from robots.control.loop import Clock
 from robots.control.playback import Playback
 from robots.control.safety import Monitor
 from robots.errors import Cause, DriverError
+from robots.geometry.moving import Moving
 from robots.trajectory.proof import tracking_margin
 from robots.trajectory.trajectory import Trajectory
 from robots.values import numbers
@@ -20,11 +20,19 @@ _FURTHEST_START = 3600.0
 class Punctuality:
     """Commands go out as much sooner as the arm usually trails them. `start_time` is on the `clock`."""
 
-    def __init__(self, trajectory: Trajectory, monitor: Monitor, start_time: float | None, clock: Clock) -> None:
+    def __init__(
+        self,
+        trajectory: Trajectory,
+        monitor: Monitor,
+        start_time: float | None,
+        clock: Clock,
+        courses: Mapping[str, Moving] | None = None,
+    ) -> None:
         timing, driver = trajectory.proof and trajectory.proof.timing, monitor.driver
         self._monitor, self._is_timed, self._zero, self._commands = monitor, bool(timing), start_time, 0
+        self._courses = courses if courses and start_time is not None else {}
         # A simulator's time passes with its commands, however busy the machine is.
-        self._counts_ticks = driver.simulated and start_time is None and clock is time
+        self._counts_ticks = driver.simulated
         self._margin, self._speed = tracking_margin(trajectory.proof), timing.speed if timing else 0.0
         self._tolerance = max(self._margin / self._speed, 1 / driver.rate) if self._speed else math.inf
         if timing and not driver._lags_evenly:
@@ -48,6 +56,7 @@ class Punctuality:
         monitor, driver = self._monitor, self._monitor.driver
         lead = driver.usual_lag + ((driver.hand_over_lead or 0.0) if isinstance(playback, Handover) else 0.0)
         self._due = monitor.now() if self._zero is None else self._zero - lead
+        ahead = 0.0 if self._zero is None else self._zero - monitor.now()
         while (left := self._due - monitor.now()) > 1e-9 and not is_stopped():
             monitor.sleep(min(left, 1 / driver.rate))
             monitor.read()
@@ -58,8 +67,8 @@ class Punctuality:
                 f"the speed slider is at {monitor.speed_scaling:.0%}, and a motion among moving obstacles is proven "
                 "only at its own timing; set it to full speed, and plan with speed= to go slower"
             )
-        if self._is_timed:
-            driver._expect_time_zero()
+        if self._is_timed and not is_stopped():
+            driver._expect_time_zero(ahead, self._courses)
 
     def fault(self, playback: Playback) -> DriverError | None:
         """After each command."""

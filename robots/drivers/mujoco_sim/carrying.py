@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robots.drivers.mujoco_sim.building import STEP
-from robots.geometry.moving import Moving
+from robots.geometry.moving import Moving, delay_between
 from robots.geometry.shapes import Shape
 from robots.values import FloatArray
 
@@ -34,6 +34,12 @@ class Carrying:
 
     def let_go(self, body: int) -> None:
         self._courses.pop(body, None)
+
+    def seconds_until(self, later: Mapping[str, Moving]) -> float | None:
+        """Until the obstacles are at the time zero of these courses; None if none is one of its own, put off."""
+        courses = ((self._model.body(body).name.partition("/")[2], own) for body, own in self._courses.items())
+        delays = (delay_between(own, later[name]) for name, own in courses if name in later)
+        return next((delay - self.steps * STEP for delay in delays if delay is not None), None)
 
     def before_step(self, data: Any) -> None:
         row, is_running = self.steps % _STEPS_AT_ONCE, not self.pause

@@ -1,5 +1,6 @@
 """Stepping the simulation, with a servo on each joint."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from robots.drivers.mujoco_sim.carrying import Carrying
 from robots.drivers.sim import starting_pose
 from robots.errors import DriverError, unknown
 from robots.geometry.depth import read_depth
+from robots.geometry.moving import Moving
 from robots.geometry.pose import Placement, Pose, as_pose
 from robots.geometry.shapes import Shape
 from robots.geometry.wrenches import in_world
@@ -70,6 +72,8 @@ class MujocoDriver(Driver):
         soften_arm(self.model, self.model.body(f"link/{description_of(robot).root}").id)
         self.data = mujoco.MjData(self.model)
         self._carrying = Carrying(mujoco, self.model, scene or {}, self._loose)
+        # Among moving obstacles, suction is switched from another thread while the arm moves.
+        self._lock = threading.Lock()
         self._sources, self._multipliers, self._offsets = map(np.array, zip(*builder.drives, strict=True))
         self._own = [builder.joint_names.index(name) for name in robot.joint_names]
         # For each tool: its body, and those whose contacts it feels.
@@ -165,19 +169,27 @@ class MujocoDriver(Driver):
         self._tick(lambda _: None)
 
     def _tick(self, before_step: Callable[[float], None]) -> None:
-        count, forces, touching = max(round(1 / (self.rate * STEP)), 1), [], set[tuple[int, ...]]()
-        for step in range(1, count + 1):
-            before_step(step / count)
-            self._carrying.before_step(self.data)
-            self._mujoco.mj_step(self.model, self.data)
-            forces.append(self._forces())
-            touching.update(map(tuple, self.model.geom_bodyid[self.data.contact.geom].tolist()))
+        self._step(max(round(1 / (self.rate * STEP)), 1), before_step)
+
+    def _step(self, count: int, before_step: Callable[[float], None]) -> None:
+        forces, touching = [], set[tuple[int, ...]]()
+        with self._lock:
+            for step in range(1, count + 1):
+                before_step(step / count)
+                self._carrying.before_step(self.data)
+                self._mujoco.mj_step(self.model, self.data)
+                forces.append(self._forces())
+                touching.update(map(tuple, self.model.geom_bodyid[self.data.contact.geom].tolist()))
         self._effort, self._wrenches = (np.mean(rows, axis=0) for rows in zip(*forces, strict=True))
         for pair in touching:
             a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
             self.contacts.add((a, b))
 
-    def _expect_time_zero(self) -> None:
+    def _expect_time_zero(self, waited: float, courses: Mapping[str, Moving]) -> None:
+        # The time that planning took has not passed here, so the courses tell better than the wait does.
+        seconds = self._carrying.seconds_until(courses)
+        if steps := max(round((waited if seconds is None else seconds) / STEP), 0):
+            self._step(steps, lambda _: None)
         # A command is reached at the end of its tick, and the arm then trails it.
         self._carrying.pause = round((1 / self.rate + self.usual_lag) / STEP)
 
@@ -200,6 +212,10 @@ class MujocoDriver(Driver):
         tool = self.robot.tool if tool is None else tool
         if tool not in self._tools:
             raise DriverError(unknown("tool", tool, self._tools))
+        with self._lock:
+            return self._weld(on, tool)
+
+    def _weld(self, on: bool, tool: str) -> bool:
         welds = {name: self.model.equality(suction_weld(tool, name)) for name in self._loose}
         self.data.eq_active[[weld.id for weld in welds.values()]] = False
         self._mujoco.mj_kinematics(self.model, self.data)
