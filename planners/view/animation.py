@@ -1,7 +1,7 @@
 """Moving pictures."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from cspace.collision.outlines import outlines_of
 from cspace.maps.plots import obstacle_colours
 from cspace.space import Space, validator_of
 from planners.programs.program import Program
+from planners.programs.stages import Stage
 from planners.programs.verifying import stages_in
 from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
 from robots.geometry.bounds import bounds_of
+from robots.trajectory.trajectory import Trajectory
 from robots.values import FloatArray
 
 FRAMES_A_SECOND = 20
@@ -42,8 +44,12 @@ def save_frames(path: Path, figure: Figure, frames: Iterable[Iterable[Any]], rat
 
 
 def save_program(path: Path, space: Space, program: Program) -> None:
+    save_stages(path, space, program.trajectory, stages_in(space, program))
+
+
+def save_stages(path: Path, space: Space, whole: Trajectory, stages: Sequence[Stage]) -> None:
     """Pieces are painted from far to near by their middles, over the obstacles that lie wholly below the tool."""
-    robot, whole, stages = space.robot, program.trajectory, stages_in(space, program)
+    robot = space.robot
     names = {name: shape for _, own in stages for name, shape in {**own.scene, **own.held}.items()}
     rate, colours = min(FRAMES_A_SECOND, _MAX_FRAMES / max(whole.duration, 1.0)), obstacle_colours(names)
     times, poses = whole.sample(rate)[:2]

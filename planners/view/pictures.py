@@ -17,12 +17,13 @@ from cspace.maps.map import Map
 from cspace.maps.plots import in_plot_units, obstacle_colours, plot_map
 from cspace.maps.raster import map_joints
 from cspace.path import JointPath
-from cspace.space import Space
+from cspace.space import Space, changed
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.programs.program import Program
-from planners.view.animation import FRAMES_A_SECOND, save_frames, save_program
+from planners.programs.stages import Stage
+from planners.view.animation import FRAMES_A_SECOND, save_frames, save_program, save_stages
 from planners.view.map_choice import furthest_joints, leaves_the_map, map_through, poses_along
 from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.arguments import explains_arguments
@@ -118,7 +119,8 @@ def draw(
     """Save a flat picture of a motion beside its map, as .png, .svg or .pdf, or moving, as .gif.
 
     The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end. A
-    program's .gif has no map, and shows what it carries and changes.
+    program's .gif has no map, and shows what it carries and changes. Nor has one among `Moving` obstacles; a flat
+    picture has those at time zero.
 
     Examples:
         >>> planners.draw(plane, planners.plan(plane, [1, 0], [-1, 0]), "motion.png")
@@ -131,7 +133,12 @@ def draw(
             save_program(path, checked_space(space, may_move=True), trajectory)
             return
         trajectory = trajectory.trajectory
-    trajectory = in_joint_order(checked_space(space).robot, trajectory)
+    trajectory = in_joint_order(checked_space(space, may_move=True).robot, trajectory)
+    if moving := space.scene.moving:
+        if path.suffix.lower() == ".gif":
+            save_stages(path, space, trajectory, [Stage(0.0, space)])
+            return
+        space = changed(space, scene=space.scene | {name: one.shape for name, one in moving.items()})
     robot, poses = space.robot, poses_along(trajectory, 200)
     axes = furthest_joints(robot, poses) if joints is None else tuple(map_joints(robot, joints))
     if len(axes) > 2:
@@ -142,4 +149,5 @@ def draw(
     else:
         label = "the motion (also moves\nother joints, so it may\ncross shadows here)"
         label = label if leaves_the_map(robot, axes, poses) else "the motion"
+        label += "\n(what moves is drawn\nat time zero)" * bool(moving)
         save_map(path, cells, {label: trajectory}, poses)

@@ -26,6 +26,8 @@ BEGINS, POSITION, ROTATION, VELOCITY, SPIN, LEG_SIZE = 0, 1, 4, 13, 16, 19
 # In seconds, and in m/s or rad/s. Beyond these, rounding would misplace an obstacle.
 _LATEST, _FASTEST = 1e7, 1e4
 _HALF_TURN = np.pi - 1e-6
+# In metres or radians. A file rounds what it stores.
+_SAME_POSE = 1e-4
 
 
 @explains_arguments
@@ -39,6 +41,7 @@ class Moving(Shape):
         motion: A velocity in m/s, in the world, which the shape keeps for ever from where it stands. Or timed poses
             in the world, as pairs or a mapping of seconds to a `Pose` or a position. It goes straight from each to the
             next, and turns the short way, at even rates. It stands at the first until then, and stays at the last.
+            The shape's own `at` must be left out, or be one of them.
 
     Examples:
         >>> part = cspace.Moving(cspace.Box((0.04, 0.04, 0.04), at=(0.5, -0.5, 0.02)), (0, 0.25, 0))
@@ -74,6 +77,7 @@ class Moving(Shape):
         else:
             poses = _timed_poses(shape, given)
             self._set(shape, poses, _legs_through(poses))
+            _require_on_course(shape, [self.at, *(pose for _, pose in poses)])
         if not (fastest := np.abs(self._legs[:, VELOCITY:]).max()) <= _FASTEST:
             raise ModelError(f"the course moves at {fastest:g} m/s or rad/s; give it in metres and seconds")
 
@@ -136,6 +140,19 @@ def radius_of(obstacle: Moving) -> float:
     return obstacle._radius
 
 
+def delay_between(first: Moving, later: Moving) -> float | None:
+    """The seconds for which `later` is `first.after` them, if it is, and if its course tells."""
+    if isinstance(first.motion, tuple):
+        seconds = first.motion[-1][0] - float(later._legs[-1, BEGINS])
+    elif square := float(first.motion @ first.motion):
+        seconds = float((later.at.position - first.at.position) @ first.motion) / square
+    else:
+        return None
+    if seconds < 0 or not later._legs[:, VELOCITY:].any():
+        return None
+    return seconds if np.abs(first.pose_at(seconds).matrix - later.at.matrix).max() < _SAME_POSE else None
+
+
 def at_time_zero(shape: Shape) -> Shape:
     return shape.shape if isinstance(shape, Moving) else shape
 
@@ -156,6 +173,21 @@ def _timed_poses(shape: Shape, given: list[Any]) -> tuple[tuple[float, Pose], ..
             )
         poses.append((t, shape.moved(item[1]).at))
     return tuple(poses)
+
+
+def _require_on_course(shape: Shape, poses: list[Pose]) -> None:
+    """An `at` that is none of the poses was meant as an offset from them, or as a start, and would be lost."""
+    own = shape.at
+    misses = np.abs(np.array([pose.matrix[:3] for pose in poses]) - own.matrix[:3])
+    misses[..., 3] *= own.position.any()
+    misses[..., :3] *= not np.array_equal(own.rotation, IDENTITY.rotation)
+    if misses.max(axis=(1, 2)).min() < _SAME_POSE:
+        return
+    raise ModelError(
+        f"timed poses say where the shape's own frame is in the world, so its at={own} would be lost; leave that out, "
+        "or make it the first pose. For a shape that is offset from the frame, as a door is from its hinge, put it "
+        "in a Compound"
+    )
 
 
 def _leg(begins: float, pose: Pose, velocity: FloatArray, spin: FloatArray) -> FloatArray:

@@ -174,7 +174,6 @@ def calls_with_no_clock(space, still):
         lambda: planners.Replanner(still, motion).update(space),
         lambda: planners.best_base(space, A, [goal], within=Box((0.1, 0.1, 0))),
         lambda: planners.home(space, None, B),
-        lambda: planners.draw(space, motion, "never.png"),
         lambda: planners.coordinate(space, {}),
         lambda: assert_valid_path(space, path),
     ]

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ import planners
 import robots
 from benchmarks import courses
 from benchmarks.oracle import Oracle
-from cspace import Box, Moving, Space, Sphere
+from cspace import Box, Compound, Cylinder, Moving, Space, Sphere
 from planners import AnyOrder, EditScene, Line, Output, Pick, Place, PoseGoal, Wait
 from planners.cli.main import main
 from planners.problems.saving import Origin, save_problem
@@ -25,6 +26,7 @@ A, B = [1.0, 0.5], [-1.0, 0.5]
 HOME, ALONG = np.array(courses.HOMES["panda"]), np.array([0, 0.25, 0])
 CUBE, SPOT = Box((0.04, 0.04, 0.04), at=(0.5, -0.5, 0.02)), (0.1, 0.55, 0.02)
 FIXED = {"belt": Box((0.3, 4, 0.04), at=(0.5, 0, -0.02)), "tray": Box((0.3, 0.3, 0.04), at=(0.1, 0.55, -0.02))}
+UR_HOME = (0, -1.57, 1.57, -1.57, -1.57, 0)
 ABOVE = PoseGoal((0, 0, 0.1), direction=(0, 0, -1), frame="part")
 
 
@@ -43,6 +45,11 @@ def gated(two_links):
 def line(panda):
     parts = {"part": CUBE, "next": CUBE.moved((0.5, -0.6, 0.02)), "late": CUBE.moved((0.5, -1.4, 0.02))}
     return Space(panda, FIXED | {name: Moving(shape, ALONG) for name, shape in parts.items()})
+
+
+@pytest.fixture(scope="module")
+def suction():
+    return robots.load("ur5e").with_tool(Cylinder(0.02, 0.12, at=(0, 0, 0.06)), tcp=(0, 0, 0.12), mass=0.8)
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +164,7 @@ def test_an_edit_brings_a_course_that_counts_from_the_programs_start(panda):
 
 
 def test_a_goal_in_a_moving_frame_is_met_at_its_speed_and_followed(panda):
-    course = Moving(CUBE, {0: Pose((0.5, -0.4, 0.02)), 5: Pose((0.5, 0.6, 0.02), rpy=(0, 0, 1))})
+    course = Moving(Box(CUBE.size), {0: Pose((0.5, -0.4, 0.02)), 5: Pose((0.5, 0.6, 0.02), rpy=(0, 0, 1))})
     space, ends = Space(panda, {"part": course}), [(0.02, 0, 0.1), (0.02, 0.03, 0.08)]
     first, second = (PoseGoal(end, direction=(0, 0, -1), frame="part") for end in ends)
     program = planners.plan_program(
@@ -282,6 +289,39 @@ def test_a_hold_is_called_within_the_dwell_and_run_pick_plays_the_same(line):
         assert planners.run_pick(plan, driver, stop=stop, clock=clock).state == "stopped"
 
 
+def test_a_slow_hold_does_not_hold_up_the_arm(suction):
+    space, clock, ticks = Space(suction, FIXED | {"part": Moving(CUBE, ALONG)}), SimulatedClock(), []
+    program = planners.plan_program(space, UR_HOME, [Pick("part")])
+
+    def stepped(on):
+        clock.sleep(0.1)
+        return True
+
+    def waits_for_the_arm(on):
+        first, deadline = driver.course_time, time.monotonic() + 5
+        while driver.course_time < first + 0.1 and time.monotonic() < deadline:
+            time.sleep(0.005)
+        ticks.append(driver.course_time - first)
+        return True
+
+    with robots.connect("sim", suction, start=UR_HOME) as driver:
+        assert planners.run_program(program, driver, hold=stepped, start_time=0.2, clock=clock)
+    with robots.connect("mujoco", suction, scene=space.scene, start=UR_HOME, loose=["part"]) as driver:
+        assert planners.run_program(program, driver, hold=waits_for_the_arm)
+        assert ticks[0] >= 0.1 and driver.pose_of("part").position[2] > 0.03
+
+
+def test_the_courses_in_mujoco_are_at_time_zero_at_the_start_time(line, gated):
+    later = planners.plan_program(line.after(0.5), HOME, [Pick("part")])
+    with robots.connect("mujoco", line.robot, scene=line.scene, start=HOME, loose=["part"]) as driver:
+        # Planning has used up 0.3 s of the 0.5 s.
+        assert planners.run_program(later, driver, start_time=0.2, clock=SimulatedClock())
+    motion = planners.plan(gated.after(2.5), A, B)
+    with robots.connect("mujoco", gated.robot, scene=gated.scene, start=A) as driver:
+        assert robots.execute(motion, driver, start_time=2.5, clock=SimulatedClock()).completed
+        assert not driver.contacts and driver.course_time == pytest.approx(2.5 + motion.duration, abs=0.2)
+
+
 def test_a_belt_in_mujoco_has_its_friction_again_once_the_part_is_off_it(line, job):
     with robots.connect("mujoco", line.robot, scene=line.scene, start=HOME, loose=["part"]) as driver:
         before = driver.model.geom_condim.copy(), driver.model.geom_priority.copy()
@@ -299,6 +339,24 @@ def test_each_stage_of_an_animation_has_the_parts_where_they_are_by_then(line, j
     # The arm stands still, and frames that are alike are saved as one.
     with Image.open(tmp_path / "gate.gif") as picture:
         assert picture.n_frames > 3
+
+
+def test_a_motion_among_moving_obstacles_is_drawn(gated, tmp_path):
+    motion = planners.plan(gated, A, A, duration=2.5)
+    planners.draw(gated, motion, tmp_path / "gate.gif")
+    planners.draw(gated, planners.plan_program(gated, A, [B]), tmp_path / "gate.png")
+    with Image.open(tmp_path / "gate.gif") as moving, Image.open(tmp_path / "gate.png") as flat:
+        assert moving.n_frames > 3 and flat.width > 1000
+
+
+def test_timed_poses_do_not_drop_the_shapes_own_place():
+    door, swing = Box((0.4, 0.02, 0.4), at=(0.2, 0, 0)), {0: Pose((1, 0, 0)), 1: Pose((1, 0, 0), rpy=(0, 0, np.pi / 2))}
+    for shape in (door, door.moved(Pose(rpy=(1, 0, 0)))):
+        with pytest.raises(robots.ModelError, match=r"would be lost.*Compound"):
+            Moving(shape, swing)
+    hinged = Moving(Compound([door]), swing)
+    assert hinged.pose_at(1) @ door.at.position == pytest.approx((1, 0.2, 0))
+    assert hinged.after(0.5).moved((2, 0, 0)).pose_at(1).position == pytest.approx((2, 0, 0))
 
 
 FILE = """\
