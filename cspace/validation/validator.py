@@ -190,6 +190,12 @@ class MotionValidator:
         hits = self.checker.hits(poses, checks, 1 - chosen.take(checks[:, 0], mode="clip"))
         return np.concatenate([hits, np.zeros((2 - len(hits), len(poses)), np.bool_)])
 
+    def are_within(self, poses: FloatArray, pairs: Sequence[Pair], distance: float) -> BoolArray:
+        """Whether in each pose one of these pairs may have less than a distance to spare."""
+        checks = np.array([check for pair in pairs for check in self.checker.named(pair)], np.int64).reshape(-1, 2)
+        most = np.full((len(checks), len(poses)), 2 * distance)
+        return np.any(self.checker.certifying.room_within(poses, checks, most) < distance, axis=0)
+
     def self_contact_rates(self, poses: FloatArray) -> dict[Pair, float]:
         """For each pair of parts that can meet, the fraction of the rows in which it is within its margin."""
         checks = self.checker.self_checks

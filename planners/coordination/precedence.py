@@ -97,9 +97,6 @@ def _times_near(job: Job, name: str) -> FloatArray:
     for (start, space), end in zip(job.stages, ends, strict=True):
         if shape is None or space.scene.get(name) != shape:
             break
-        checker, times = validator_of(space).checker, np.append(np.arange(start, end, _STEP), end)
-        if checks := [check for part in job.parts_in(space) for check in checker.named((part, name))]:
-            most = np.full((len(checks), len(times)), 2 * _NEAR)
-            gaps = checker.certifying.room_within(job.motion.at(times), np.array(checks), most)
-            found.append(times[(gaps < _NEAR).any(axis=0)])
+        times, pairs = np.append(np.arange(start, end, _STEP), end), [(part, name) for part in job.parts_in(space)]
+        found.append(times[validator_of(space).are_within(job.motion.at(times), pairs, _NEAR)])
     return np.concatenate(found)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
@@ -12,12 +13,15 @@ import numpy as np
 from planners.errors import PlanningError
 from planners.programs.program import Program, in_order
 from planners.programs.steps.output import Output, is_off
+from planners.programs.steps.pick import Pick
+from planners.programs.steps.place import Place
 from planners.programs.steps.wait import Wait
 from planners.programs.worker import Worker
 from robots.control.controlling import Control
 from robots.control.playback import STANDSTILL, Playback
 from robots.control.safety import MIN_SCALING, START_TOLERANCE, weights_of
 from robots.errors import unknown
+from robots.trajectory.editing import is_timed
 from robots.values import FloatArray
 
 Handlers = Mapping[str, Callable[[Any], object]]
@@ -41,6 +45,7 @@ class Outputs:
         self._handlers, self._on_stop, self._real_time = handlers, on_stop, real_time
         self._events = [Event(one.start_time, one.step) for one in in_order(program) if isinstance(one.step, Output)]
         self._check()
+        self._releases = _releases(program, self._events)
         waits = (one for one in in_order(program) if isinstance(one.step, Wait) and self._events)
         # Each wait still to come, with its pose; and how long the arm has been seen to rest in the first.
         self._waits = deque((one.start_time, one.end_time, program.trajectory.at(one.start_time)) for one in waits)
@@ -182,9 +187,9 @@ class Outputs:
     def _stop_values(self) -> dict[str, object]:
         """What is on goes off, if the program would have switched it off, and in the same order."""
         values: dict[str, object] = {}
-        for _, step in self._events[self._begun :]:
+        for number, (_, step) in enumerate(self._events[self._begun :], self._begun):
             if is_off(step.value) and not is_off(self._values.get(step.signal, False)):
-                values.setdefault(step.signal, step.value)
+                values.setdefault(step.signal, None if number in self._releases else step.value)
         return {signal: value for signal, value in (values | dict(self._on_stop)).items() if value is not None}
 
     def _suspend(self) -> None:
@@ -208,6 +213,23 @@ class Outputs:
             self._has_failed = True
             error.add_note(f"This was in the handler of {signal!r}, given {value!r}.")
             raise
+
+
+def _releases(program: Program, events: Sequence[Event]) -> set[int]:
+    """The events that may let go of a part: each switches off what was on during a pick or a place, as a clamp is.
+
+    Among moving obstacles none counts, since a belt must stop with the arm.
+    """
+    grips = [one for one in in_order(program) if isinstance(one.step, Pick | Place)]
+    ends, since, found = [one.end_time - _ROUNDING for one in grips], dict[str, float](), set[int]()
+    for number, (time, step) in enumerate(() if is_timed(program.trajectory) else events):
+        if not is_off(step.value):
+            since.setdefault(step.signal, time)
+        elif step.signal in since:
+            first = bisect.bisect(ends, since.pop(step.signal))
+            if first < len(grips) and grips[first].start_time + _ROUNDING < time:
+                found.add(number)
+    return found
 
 
 def _errors(targets: FloatArray, control: Control) -> FloatArray:

@@ -134,6 +134,13 @@ def test_a_stop_switches_off_what_is_on_and_fires_nothing_else(weld):
     assert rig.times[-1] == pytest.approx(on_seam(weld), abs=0.011)
 
 
+def test_a_failed_grasp_does_not_open_the_clamp_that_holds_the_part(bench):
+    steps = [Output("lamp", True), Output("gas", True), Pick("cube"), Output("lamp", False), Output("gas", False)]
+    rig = Rig(planners.plan_program(bench, PANDA_READY, steps))
+    assert not rig.run(hold=lambda on: False, on_stop={"gas": False})
+    assert rig.seen == [("lamp", True), ("gas", True), ("gas", False)]
+
+
 def test_wherever_it_is_stopped_the_arc_is_left_off(weld):
     for seconds in np.linspace(0, weld.trajectory.duration + 0.1, 25):
         rig = Rig(weld)
