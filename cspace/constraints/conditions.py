@@ -87,7 +87,7 @@ class Specification(Frozen):
     """A constraint as a user states it. Its names mean something only in a space."""
 
     @property
-    def record(self) -> Record:
+    def _record(self) -> Record:
         raise NotImplementedError
 
     def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
@@ -116,10 +116,10 @@ class Conditions:
     @property
     def record(self) -> Record:
         if not self.lost:
-            return self.specification.record
+            return self.specification._record
         anchors = [anchor for one in self.conditions for anchor in (one.region.link, one.region.frame)]
         places = [(anchor.link, anchor.offset.matrix.tolist()) for anchor in anchors]
-        return Record("Lost", {"constraint": self.specification.record, "places": places})
+        return Record("Lost", {"constraint": self.specification._record, "places": places})
 
     @property
     def links(self) -> tuple[str, ...]:

@@ -68,7 +68,7 @@ class KeepInside(Specification):
         assign(self, shape=shape, frame=frame)
 
     @property
-    def record(self) -> Record:
+    def _record(self) -> Record:
         frame = self.frame.matrix.tolist() if isinstance(self.frame, Pose) else self.frame
         return Record("KeepInside", {"shape": self.shape.digest, "frame": frame})
 

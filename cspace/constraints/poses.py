@@ -79,7 +79,7 @@ class PoseRegion(Specification):
         assign(self, at=as_pose(at), ranges=ranges, tilt=tilt, yaw=yaw, link=_name(link), frame=_frame(frame))
 
     @property
-    def record(self) -> Record:
+    def _record(self) -> Record:
         return _record(self, at=self.at, **self.ranges, tilt=self.tilt, yaw=self.yaw, link=self.link, frame=self.frame)
 
     def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
@@ -144,7 +144,7 @@ class LookAt(Specification):
         assign(self, axis=unit_vector(axis, "axis"), link=_name(link), frame=_frame(frame))
 
     @property
-    def record(self) -> Record:
+    def _record(self) -> Record:
         return _record(self, target=self.target, angle=self.angle, axis=self.axis, link=self.link, frame=self.frame)
 
     def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
@@ -170,7 +170,7 @@ class SharedGrasp(Specification):
         assign(self, name=name, hand=hand, at=at)
 
     @property
-    def record(self) -> Record:
+    def _record(self) -> Record:
         return _record(self, name=self.name, hand=self.hand, at=self.at)
 
     def _conditions(self, robot: Robot, scene: Mapping[str, Shape], held: Mapping[str, Held]) -> list[Condition]:
