@@ -140,6 +140,27 @@ def radius_of(obstacle: Moving) -> float:
     return obstacle._radius
 
 
+def rounded_frames(obstacle: Moving, times: FloatArray, sag: float) -> FloatArray:
+    """On a cubic through its timed poses, which keeps any corner that it cannot round within `sag` metres."""
+    legs = obstacle._legs
+    frames = _frames(legs, times)
+    if len(legs) < 3:
+        return frames
+    spans, steps = np.diff(legs[:, BEGINS]), np.diff(legs[:-1, VELOCITY:SPIN], axis=0)
+    # For each leg, how the cubic's velocity differs from the leg's own, at its start and at its end.
+    share, slopes = (spans[:-1] / (spans[:-1] + spans[1:]))[:, None], np.zeros((2, len(legs), 3))
+    slopes[0, 1:-1], slopes[1, :-2] = (share - 1) * steps, share * steps
+    strays = np.linalg.norm(slopes[:, :-1], axis=2) * spans / 4
+    is_smooth = (np.maximum(strays[0, 1:], strays[1, :-1]) <= sag)[:, None]
+    slopes[0, 1:-1] *= is_smooth
+    slopes[1, :-2] *= is_smooth
+    rows = legs[1:, BEGINS].searchsorted(times, "right")
+    spent = (times - legs[rows, BEGINS])[:, None]
+    done = spent / np.append(spans, np.inf)[rows, None]
+    frames[:, :3, 3] += spent * (1 - done) * ((1 - done) * slopes[0, rows] - done * slopes[1, rows])
+    return frames
+
+
 def delay_between(first: Moving, later: Moving) -> float | None:
     """The seconds for which `later` is `first.after` them, if it is, and if its course tells."""
     if isinstance(first.motion, tuple):

@@ -1,6 +1,7 @@
 """Planning among moving obstacles, meeting one, and playing the result on time."""
 
 import pickle
+import re
 import threading
 import time
 from dataclasses import replace
@@ -202,6 +203,34 @@ def test_a_pick_keeps_the_pace_that_is_asked(line):
     assert (np.abs(motion.at(times, 2)) <= 0.49001 * line.robot.max_acceleration).all()
     with pytest.raises(planners.PlanningError, match="keeping pace with 'part' takes"):
         planners.plan_program(line, HOME, [Pick("part")], max_tool_speed=0.2)
+
+
+@pytest.mark.parametrize(("pace", "speed"), [(0.5, 1.0), (0.6, 1.0), (0.1, 0.3)])
+def test_a_pick_makes_the_most_of_a_short_time_within_reach(suction, pace, speed):
+    space = Space(suction, FIXED | {"part": Moving(CUBE.moved((0.5, -1.5, 0.02)), (0, pace, 0))})
+    assert planners.verify(space, planners.plan_program(space, UR_HOME, [Pick("part")], speed=speed))
+
+
+def test_a_part_that_is_too_quick_is_refused_with_figures_that_agree(suction):
+    space = Space(suction, {"part": Moving(CUBE.moved((0.5, -4, 0.02)), (0, 0.9, 0))})
+    with pytest.raises(planners.UnreachableError, match="must follow it for") as refusal:
+        planners.plan_program(space, UR_HOME, [Pick("part")])
+    needed, had = map(float, re.findall(r"for ([\d.]+) s", str(refusal.value)))
+    assert had < needed
+
+
+@pytest.mark.parametrize("count", [40, 60, 120])
+def test_a_turntable_is_followed_on_its_circle_and_not_on_the_chords(panda, count):
+    def on_table(t):
+        return Pose((0.55, 0, 0.02), rpy=(0, 0, 0.4 * t)) @ Pose((0.15, 0, 0))
+
+    space = Space(panda, {"part": Moving(Box(CUBE.size), {t: on_table(t) for t in np.linspace(0, 20, count + 1)})})
+    program = planners.plan_program(space, HOME, [Pick("part")])
+    marks = dict(program.trajectory.marks)
+    times = np.linspace(marks["descend"], marks["grasp"], 60)
+    places = np.array([(on_table(t).inverse() @ panda.fk(program.trajectory.at(t))).position for t in times])
+    assert np.ptp(places, axis=0).max() < 1e-4 and np.abs(np.gradient(places, times, axis=0)).max() < 1e-3
+    assert planners.verify(space, program)
 
 
 def test_a_part_that_gets_away_is_refused_with_by_how_much(line):

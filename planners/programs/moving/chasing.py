@@ -16,7 +16,7 @@ from cspace.validation.certification import certify
 from cspace.validation.reliefs import sliding, touching_at
 from cspace.validation.violations import NotProvenError
 from planners.cartesian.lines import for_link
-from planners.errors import PlanningError
+from planners.errors import PlanningError, UnreachableError
 from planners.goals.active_joints import moving
 from planners.goals.pose_goal import ANYWHERE, PoseGoal
 from planners.inverse_kinematics.damped_least_squares import DIRECTION, FULL
@@ -226,21 +226,32 @@ class Picking:
             raise errors[0]
 
     def _with(self, grasps: list[Grasp], rest: float) -> Iterator[Moment]:
+        """If the object does not stay within reach for the usual ways in and out, they are as short as can be."""
+        try:
+            yield from self._along(grasps, rest, is_hurried=False)
+        except UnreachableError:
+            if self.step.way.approach:
+                raise
+            yield from self._along(grasps, rest, is_hurried=True)
+
+    def _along(self, grasps: list[Grasp], rest: float, is_hurried: bool) -> Iterator[Moment]:
         step, robot, q = self.step, self._space.robot, self.moment.here.q
         places = []
         for grasp in grasps:
             back = -grasp.pose.rotation @ step.axis
-            way = back * max(step.way.approach or _USUAL_WAY, grasp.depth + 1.5 * self._room)
+            way = back * max(step.way.approach or _USUAL_WAY * (not is_hurried), grasp.depth + 1.5 * self._room)
             jaws = with_opening(robot, q, grasp.open_percent)
             places.append(Place(grasp.pose.matrix, DIRECTION if grasp.spins else FULL, way, jaws))
         over = self._over_neighbours(places[0].back)
-        seconds = [phase.seconds for phase in self._phases(grasps[0], places[0], np.eye(3), over)]
+        seconds = [phase.seconds for phase in self._phases(grasps[0], places[0], np.eye(3), over, is_hurried)]
         aim = PoseGoal((0, 0, 0), direction=UP, axis=step.axis) if grasps[0].spins else PoseGoal(IDENTITY)
         lead, tail = sum(seconds[:3]) + 2 * KNOT, sum(seconds[3:]) + 2 * KNOT
         meeting = Meeting(
             self.moment, self._space, self._options, step.obstacle, aim, places, lead, tail, self._hand, over
         )
-        return meeting.outcomes(lambda one, factor: self._attempt(meeting, grasps[one.place], one, factor), rest)
+        return meeting.outcomes(
+            lambda one, factor: self._attempt(meeting, grasps[one.place], one, factor, is_hurried), rest
+        )
 
     def _over_neighbours(self, way: FloatArray) -> float:
         """The factor by which a way must be longer, if what rides beside the object stands higher than it does."""
@@ -253,7 +264,7 @@ class Picking:
         higher = (top - float((corners_of([self._alone.scene[self.step.obstacle]]) @ way).max())) / length
         return 1.0 + float(higher / length) if 1e-3 < higher < _BESIDE else 1.0
 
-    def _phases(self, grasp: Grasp, place: Place, turned: FloatArray, factor: float) -> list[Phase]:
+    def _phases(self, grasp: Grasp, place: Place, turned: FloatArray, factor: float, is_hurried: bool) -> list[Phase]:
         """Speeding up, the way in, the last of it onto the object, the grip, the way out, and slowing down."""
         way, options, robot = self.step.way, self._options, self._space.robot
         aside, zero = place.frame[:3, :3] @ grasp.aside, np.zeros(3)
@@ -262,7 +273,7 @@ class Picking:
         out = way.out_direction if way.out_direction is not None else turned @ back if turned[2] @ back > 0.5 else UP
         low, high = self._extent.bounds(frame_about(out := out @ turned))
         over = min(float(high[2] - low[2]) + 1.5 * self._room, _OVER_NEIGHBOURS)
-        lift = factor * max(way.approach or _USUAL_WAY, over, 1.5 * self._room)
+        lift = factor * max(0.0 if is_hurried else max(way.approach or _USUAL_WAY, over), 1.5 * self._room)
         rates = joint_space_of(robot).limits[2:] * options.pace.speed ** np.arange(1, 4)[:, None]
         onto = _way_seconds(float(np.linalg.norm(aside)), way.in_speed, options) if np.abs(aside).max() > 1e-4 else 0.0
         closing = max(seconds_for(shut - opened, rates) * 1.05, onto, 2 * KNOT)
@@ -276,7 +287,7 @@ class Picking:
             Phase(RAMP, lift * out, shut),
         ]
 
-    def _attempt(self, meeting: Meeting, grasp: Grasp, candidate: Candidate, factor: float) -> Moment:
+    def _attempt(self, meeting: Meeting, grasp: Grasp, candidate: Candidate, factor: float, is_hurried: bool) -> Moment:
         moment, step, handling, options = self.moment, self.step, self._handling, self._options
         name, place, there = step.obstacle, meeting.places[candidate.place], self._obstacle.pose_at(candidate.t)
         if grasp.spins:
@@ -284,7 +295,7 @@ class Picking:
             tool = kinematics_of(self._space.robot).link_frame(candidate.q, handling.tool)
             spun[:3, :3] = there.rotation.T @ tool[:3, :3]
             place = place._replace(frame=spun, mode=FULL)
-        phases = self._phases(grasp, place, there.rotation, factor)
+        phases = self._phases(grasp, place, there.rotation, factor, is_hurried)
         followed, direct = meeting.followed(place, candidate.q, candidate.t, phases, 2, self._space)
         _, down, closed, gripped, lifted, end = followed.ends
         there = self._obstacle.pose_at(followed.start + closed)

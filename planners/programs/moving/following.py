@@ -21,7 +21,7 @@ from planners.inverse_kinematics.targets import Targets
 from planners.timing.limits import caps_for
 from planners.timing.pace import Pace
 from robots.errors import Cause
-from robots.geometry.moving import Moving
+from robots.geometry.moving import Moving, rounded_frames
 from robots.model.limits import RATES
 from robots.model.robot import joint_space_of, kinematics_of
 from robots.trajectory import polynomials
@@ -32,19 +32,28 @@ from robots.values import FloatArray, IntArray
 # The seconds between two knots. Each phase lasts a whole number of them.
 KNOT = 0.02
 # While it keeps pace, the link is within so many metres, and m/s, of its place on the obstacle.
-_OFF_PLACE, _OFF_PACE = 5e-4, 8e-4
+_OFF_PLACE, _OFF_PACE = 2e-4, 8e-4
+# In metres. Timed poses are samples of a smooth curve, and the link follows that, where it is this near their chords.
+_SAG = 8e-4
 # The knots are solved to so many metres and radians, as their differences give the rates.
 EXACT = 2e-8, 2e-7
 _SOLVED = 1e-5, 1e-3
 # The greatest speed, acceleration and jerk of a minimum-jerk move of unit length and time.
 PEAKS = np.array([1.875, 5.7736, 60.0])
-# A phase that is too quick is lengthened at most so many times, by this much more than it seems to need.
-_LENGTHENINGS, _SPARE = 5, 1.06
+# A phase that is too quick is lengthened at most so many times, by this much more than it seems to need, and by no
+# more than this factor at once.
+_LENGTHENINGS, _SPARE, _LONGEST = 6, 1.06, 3.0
 # A phase that moves the link against the obstacle is still for so many knots beside one that does not.
 _SETTLING = 2
 _MAX_KNOTS = 50_000
 # From a piece's change of position, and its two speeds and accelerations, to its three highest coefficients.
 _HERMITE = np.array([[10, -6, -4, -1.5, 0.5], [-15, 8, 7, 1.5, -1], [6, -3, -3, -0.5, 0.5]])
+
+
+class CannotFollowError(UnreachableError):
+    """Of a curve of so many `seconds`, some are `lost` out of reach. One that is `early` fits so much later."""
+
+    seconds = lost = early = 0.0
 
 
 class Phase(NamedTuple):
@@ -83,7 +92,7 @@ class Following:
     pace: Pace
 
     def targets(self, times: FloatArray, offsets: FloatArray) -> Targets:
-        frames = self.obstacle.pose_at(np.maximum(times, 0.0)).matrix[:, :3]
+        frames = rounded_frames(self.obstacle, np.maximum(times, 0.0), _SAG)[:, :3]
         placed = frames @ self.place
         placed[..., 3] += (frames[..., :3] @ offsets[..., None])[..., 0]
         return Targets(placed, np.full(len(placed), self.mode))
@@ -118,7 +127,7 @@ class Following:
             if (excess[~keeps_pace] <= 1).all() or excess[keeps_pace].max() > max(0.99 * spilt, 1.0):
                 break
             factors, spilt = np.where((excess > 1) & ~keeps_pace, excess * _SPARE, 1.0), excess[keeps_pace].max()
-            counts = np.ceil(counts * np.minimum(factors, 3.0)).astype(np.int64)
+            counts = np.ceil(counts * np.minimum(factors, _LONGEST)).astype(np.int64)
         worst = float(excess[keeps_pace].max() if excess[keeps_pace].max() > 1 else excess.max())
         message = (
             f"keeping pace with {self.name!r} takes {worst:.0%} of the rates that the joints and the tool are "
@@ -166,7 +175,7 @@ class Following:
         terms = np.column_stack([along[:, None] ** np.arange(4), offsets, offsets * along[:, None], offsets**2])
         for is_last in (False, True):
             rows, errors = self.solver.solve_each(rows, targets)
-            if not (errors <= _SOLVED)[:, : 1 + (self.mode != ANY)].all():
+            if not (is_solved := (errors <= _SOLVED)[:, : 1 + (self.mode != ANY)].all(axis=1)).all():
                 worst = int((errors / _SOLVED)[:, : 1 + (self.mode != ANY)].max(axis=1).argmax())
                 miss, turn = errors[worst].tolist()
                 message = f"{self.link!r} cannot follow {self.name!r} to where that is at {times[worst]:.2f} s"
@@ -174,7 +183,10 @@ class Following:
                     self.mode != ANY
                 )
                 cause = Cause("out of reach", link=self.link, obstacle=self.name, value=miss)
-                raise UnreachableError(message, rows[worst], cause=cause)
+                error = CannotFollowError(message, rows[worst], cause=cause)
+                error.seconds, error.lost = KNOT * (len(times) - 1), KNOT * np.count_nonzero(~is_solved)
+                error.early = float(times[is_solved.argmax()] - times[0]) * bool(is_solved[-1])
+                raise error
             if not is_last:
                 rows = np.where(self.solver.active, terms @ np.linalg.lstsq(terms, rows, rcond=1e-7)[0], q)
         return rows
@@ -183,10 +195,18 @@ class Following:
         """For each phase, by what factor it is too quick."""
         robot, orders = self.space.robot, np.arange(1, 1 + len(curve.limited))
         spans, factors = np.diff(curve.times), np.zeros(len(curve.coefficients))
+        is_ramp = (np.arange(len(spans)) < ends[0]) | (np.arange(len(spans)) >= firsts[-1])
         for order in orders.tolist():
             sizes = np.abs(polynomials.control_points(polynomials.derivative(curve.coefficients, order), spans))
             shares = (sizes / joint_space_of(robot).limits[1 + order]).max(axis=(1, 2))
-            factors = np.maximum(factors, shares ** (1 / order) / self.pace.speed)
+            # A ramp's change of speed is given, and not its length, so its rates fall by one power less.
+            powers = 1 / np.maximum(order - is_ramp, 1)
+            factors = np.maximum(factors, (shares / self.pace.speed**order) ** powers)
+        # While a ramp is too quick, what it spills into its neighbour says nothing of that.
+        if factors[: ends[0]].max() > 1:
+            factors[ends[0] : min(ends[0] + _SETTLING, ends[1] - 1)] = 0.0
+        if factors[firsts[-1] :].max() > 1:
+            factors[max(firsts[-1] - _SETTLING, firsts[-2] + 1) : firsts[-1]] = 0.0
         excess = np.maximum.reduceat(factors, firsts)
         for cap in caps_for(robot, validator_of(self.space).held, self.pace):
             parts = (between(curve, *curve.times[[first, end]]) for first, end in zip(firsts, ends, strict=True))
@@ -209,7 +229,8 @@ class Following:
         if miss > _OFF_PLACE or (drift > _OFF_PACE and not shift.any()) or turn > _SOLVED[1]:
             message = (
                 f"{self.link!r} would be {miss * 1000:.1f} mm and {drift * 1000:.1f} mm/s off {self.name!r} at "
-                f"{followed.start + begin:.2f} s; its course has a corner there, or the arm is near a singularity"
+                f"{followed.start + begin:.2f} s; the arm is near a singularity, or the course has a corner there. If it "
+                f"is meant to be smooth, give poses so close that it strays under {_SAG * 1000:g} mm between two"
             )
             raise PlanningError(message, followed.curve.at(begin), cause=Cause("deviation", obstacle=self.name))
 

@@ -17,7 +17,7 @@ from planners.inverse_kinematics.solver import IkSolver
 from planners.inverse_kinematics.targets import Targets
 from planners.programs.choosing.move_times import least_times, rates_within
 from planners.programs.free_move import free_move
-from planners.programs.moving.following import EXACT, KNOT, Followed, Following, Phase
+from planners.programs.moving.following import EXACT, KNOT, CannotFollowError, Followed, Following, Phase
 from planners.programs.moving.moment import Moment
 from planners.programs.moving.transit import DELAYS
 from planners.programs.options import Options
@@ -34,6 +34,8 @@ _TIMES_AT_ONCE, _ATTEMPTS, _POSTURES = 8, 4, 3
 _TRIES = 80
 # A meeting that the arm is late for is put off at most so many times, by this many times as long.
 _POSTPONEMENTS, _OVERSHOOT = 4, 1.2
+# After a meeting that was too early, this share of that time is skipped. Further in, the link needs less of a run-up.
+_SKIPPED = 0.4
 # A course that ends within reach is followed for so many seconds beyond its end.
 _AFTER_THE_END = 8.0
 # Lengthened ways in and out are tried at so many times the shortest.
@@ -79,10 +81,11 @@ class Meeting:
     # The factor by which the ways in and out seem to need lengthening, to get over the obstacle's neighbours.
     over: float = 1.0
     _failures: list[PlanningError] = field(default_factory=list)
-    # The first and last times at which a place was found within reach, and the soonest that the arm could be at any.
-    _first_reached: float = math.inf
+    # The last time at which a place was found within reach, and the soonest that the arm could be at any.
     _last_reached: float = -math.inf
     _soonest: float = math.inf
+    # For each time that was tried, how long before the obstacle came within reach the link would have had to set off.
+    _too_early: dict[float, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.obstacle, self.link = self.moment.traffic.moving[self.name], self.goal.link or self.space.robot.tool
@@ -117,7 +120,9 @@ class Meeting:
                     has_any = True
                     yield outcome
                     break
-                if isinstance(self._failures[-1], UnreachableError) and number < _TRIES / 2:
+                if isinstance(failure := self._failures[-1], CannotFollowError):
+                    self._too_early[candidate.t] = min(self._too_early.get(candidate.t, math.inf), failure.early)
+                if isinstance(failure, UnreachableError) and number < _TRIES / 2:
                     break
         if not has_any:
             # These give no candidate, but show whether the obstacle is within reach at first.
@@ -185,12 +190,13 @@ class Meeting:
                 now + self.lead + least_times(robot, here.q, np.where(is_met[:1].T, ends[: len(q)], q), rates[None])
             )
             self._last_reached, self._soonest = max(self._last_reached, t.max()), min(self._soonest, soonest.min())
-            self._first_reached = min(self._first_reached, t.min())
             rows, tried = np.flatnonzero(is_met.all(axis=0) & (soonest <= t)), dict[float, int]()
             rows = rows[np.lexsort((soonest[rows], t[rows]))]
             is_touching = validator_of(self.space).are_touching(q[rows]) if len(rows) else rows
             for row, touches in zip(rows.tolist(), is_touching, strict=True):
                 time = float(t[row])
+                if any(other < time < other + _SKIPPED * early for other, early in self._too_early.items()):
+                    continue
                 # One that is blocked is tried only to learn why.
                 is_blocked = touches or traffic.first_free(traffic.standing(q[row]), t[row, None], self.but) is None
                 if tried.get(time, 0) < _POSTURES and not (is_blocked and self._is_blocked):
@@ -226,16 +232,24 @@ class Meeting:
                 "on. Start sooner or nearer, or slow its course"
             )
         elif was_reached:
-            first = f" ({self._failures[0]})" if self._failures else ""
-            message = (
-                f"{self.name!r} leaves the workspace too soon: the arm must follow it for "
-                f"{self.lead + self.tail:.2f} s, and has it within reach for "
-                f"{self._last_reached - self._first_reached:.2f} s{first}. Slow its course"
-            )
+            message = f"{self.name!r} leaves the workspace too soon: {self._shortfall()}. Slow its course"
+            message += ", or raise speed=" * (self.options.pace.speed < 1)
             fault = Cause("out of reach", link=fault.link)
         else:
             message = f"{self.name!r} is not within reach from {now:.2f} s on: at its nearest, at {time:.2f} s, {miss}"
         return UnreachableError(message, q, cause=replace(fault, obstacle=self.name))
+
+    def _shortfall(self) -> str:
+        """Of the try that came nearest."""
+        if tries := [failure for failure in self._failures if isinstance(failure, CannotFollowError)]:
+            best = min(tries, key=lambda one: one.lost)
+            return (
+                f"at the rates that its joints are allowed the arm must follow it for {best.seconds:.2f} s, and at "
+                f"best has it within reach for {best.seconds - best.lost:.2f} s of those ({best})"
+            )
+        if self._failures:
+            return str(self._failures[0])
+        return f"once the arm can be there, it is never within reach for the {self.lead + self.tail:.2f} s needed"
 
     def _goal_at(self, frame: FloatArray) -> PoseGoal:
         goal = self.goal
