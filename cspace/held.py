@@ -18,8 +18,10 @@ class Held:
     mass: float | None = None
     # The other links that hold it, each with the shape in its own frame. Any of them may have to bear all of the mass.
     others: tuple[tuple[str, Shape], ...] = ()
-    # Once a simulation has moved it in the hand, how far it was from its link when it was attached, in metres.
-    first_gap: float | None = field(default=None, compare=False)
+    # Once a simulation has moved it in the hand, the shape of each of its grips when it was attached.
+    as_attached: tuple[Shape, ...] = field(default=(), compare=False)
+    # Whether it is held only for as long as a simulation's weld is switched on.
+    is_welded: bool = field(default=False, compare=False)
 
     @property
     def grips(self) -> tuple[tuple[str, Shape], ...]:

@@ -27,19 +27,18 @@ from cspace.loads import Default, Efforts, Torque, efforts_for
 from cspace.maps.map import Map, draw_map
 from cspace.margins import MarginsByName, check_margins, read_margins, with_groups_spelt_out
 from cspace.scene import Scene, furnished, require_still
-from cspace.simulation.following import regripped, simulated
+from cspace.simulation.following import held_in, simulated
 from cspace.space_queries import SpaceQueries
 from cspace.validation.validator import MotionValidator
 from cspace.validation.wrong_units import check_geometry, check_scene
 from robots.arguments import explains_arguments
 from robots.errors import MotionError, unknown
-from robots.formats.mjcf.compiling import Model
+from robots.formats.mjcf.compiling import Data, Model
 from robots.geometry.moving import at_time_zero
 from robots.geometry.shapes import PointCloud, Shape, camera_error, without_band
 from robots.model.configuration import Configuration, as_configuration
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import Robot, has_believed_masses, joint_space_of, kinematics_of
-from robots.simulation.joints import Data
 from robots.trajectory.proof import Relief
 from robots.values import FloatArray, IntArray, assign, positive, unit_vector
 
@@ -181,7 +180,7 @@ class Space(SpaceQueries):
         """The world as a `mujoco.MjData` has it now, for a robot from `robots.load(model)`. It changes neither.
 
         All else in the model is an obstacle, and `space.robot` stands where the simulation has its base. A later call
-        costs only what has moved, and sees what has been edited in the model.
+        costs only what has moved, and sees what has been edited in the model. An object that is welded on is held.
 
         Given a space in place of the robot, it replaces all the obstacles. The margins, allowed pairs, constraints and
         held objects stay, each of those as it now lies in the hand.
@@ -189,16 +188,16 @@ class Space(SpaceQueries):
         if isinstance(robot, Space):
             if (margin, self_margin, margins) != (None, None, None):
                 raise SpaceError("a space keeps its own margins; for others, give from_mujoco the robot")
-            placed, scene = simulated(robot.robot, model, data, given_margin(robot), given_self_margin(robot))
-            if held := robot._validator.held:
-                held = regripped(held, placed, placed.read_qpos(model, data), scene)
-                scene = scene.without(*filter(scene.__contains__, held))
+            placed, scene, ties = simulated(robot.robot, model, data, given_margin(robot), given_self_margin(robot))
+            if (held := robot._validator.held) or ties.welds:
+                held, scene = held_in(held, placed, model, data, scene, ties)
             space = robot._among(scene, allow, robot=placed, held=held)
         elif isinstance(robot, Robot):
-            space, (placed, scene) = object.__new__(cls), simulated(robot, model, data, margin, self_margin)
-            space._build(placed, scene, margin, self_margin, allow, {} if margins is None else margins, {}, ())
+            space, (placed, scene, ties) = object.__new__(cls), simulated(robot, model, data, margin, self_margin)
+            held, scene = held_in({}, placed, model, data, scene, ties) if ties.welds else ({}, scene)
+            space._build(placed, scene, margin, self_margin, allow, {} if margins is None else margins, held, ())
             if space._margins:
-                check_margins(space._margins, placed, scene, {}, space.ignored_pairs)
+                check_margins(space._margins, placed, scene, space.held, space.ignored_pairs)
         else:
             raise SpaceError(f"from_mujoco needs a Robot, from robots.load, or a Space, not a {type(robot).__name__}")
         # Robot and scene come from one model, so their units agree. Simulators park spare objects far away.
@@ -266,7 +265,7 @@ class Space(SpaceQueries):
         robot = self.robot
         link = robot.tool if link is None else link
         if load := self._validator.held.get(name):
-            if load.link == link and not load.others:
+            if load.link == link and not (load.others or load.is_welded):
                 raise SpaceError(f"{name!r} is held already; release it first, to hold it in another way")
             return self.release(name, q).attach(name, q, link=link, touch=touch, mass=mass)
         if name not in self.scene:

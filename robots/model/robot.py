@@ -22,7 +22,7 @@ from robots.dynamics.known import Known, all_dynamics, known_dynamics
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.dynamics.skeleton import Skeleton, skeleton_of
 from robots.errors import Cause, ModelError, ModelWarning, unknown
-from robots.formats.mjcf.compiling import Model
+from robots.formats.mjcf.compiling import Data, Model
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.blueprint import Blueprint
@@ -35,7 +35,7 @@ from robots.model.joint_space import JointSpace
 from robots.model.kinematics import Kinematics
 from robots.model.limits import RATES
 from robots.simulation.controls import read_targets, write_targets
-from robots.simulation.joints import Data, named_values, read_positions, write_positions
+from robots.simulation.joints import named_values, read_positions, write_positions
 from robots.values import BoolArray, FloatArray, Frozen, assign, cached_property, numbers, positive
 
 

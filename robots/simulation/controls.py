@@ -9,13 +9,14 @@ import numpy as np
 from robots.errors import ModelError, listed
 from robots.formats.mjcf.actuators import Actuator, Servo, actuators_of, both_ways
 from robots.formats.mjcf.bodies import HINGE, SLIDE
-from robots.formats.mjcf.compiling import Model
+from robots.formats.mjcf.compiling import Data, Model
 from robots.formats.mjcf.linkages import Rates, is_linear
 from robots.model.blueprint import Blueprint
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.joint_states import dependent
-from robots.simulation.joints import Data, check_simulation, joint_numbers
+from robots.simulation.joints import check_simulation, joint_numbers
 from robots.simulation.springs import springs_of
+from robots.simulation.ties import refuse_switched
 from robots.values import FloatArray
 
 _ROUNDING = 1e-12
@@ -52,7 +53,7 @@ def write_targets(blueprint: Blueprint, model: Model, data: Data, values: Mappin
     is_whole = len(values) == len(blueprint.joint_names)
     names = [name for name in values if not (is_whole and name in blueprint.passive)]
     controls = {}
-    for row in _rows(blueprint, model, names, with_held=is_whole):
+    for row in _rows(blueprint, model, data, names, with_held=is_whole):
         controls[row.servo.control] = _control(model, row, values)
     data.ctrl[list(controls)] = list(controls.values())
 
@@ -83,7 +84,7 @@ def read_targets(blueprint: Blueprint, model: Model, data: Data, names: Collecti
     """A passive joint has no target, and gives its position."""
     check_simulation(model, data)
     driven = [name for name in names if name not in blueprint.passive]
-    rows = _rows(blueprint, model, driven, with_held=False)
+    rows = _rows(blueprint, model, data, driven, with_held=False)
     told = [one.scale * np.clip(data.ctrl[one.control], one.lower, one.upper) + one.offset for _, one, _, _ in rows]
     lengths = np.subtract(told, [row.target.at_zero for row in rows])
     if not np.isfinite(lengths).all():
@@ -98,7 +99,7 @@ def read_targets(blueprint: Blueprint, model: Model, data: Data, names: Collecti
     return positions
 
 
-def _rows(blueprint: Blueprint, model: Model, names: Collection[str], with_held: bool) -> list[_Row]:
+def _rows(blueprint: Blueprint, model: Model, data: Data, names: Collection[str], with_held: bool) -> list[_Row]:
     """The servos that settle these joints; and `with_held`, those of the joints that the robot holds still."""
     description = blueprint.description
     jointed = [name for name, joint in description.joints.items() if joint.kind != "fixed"]
@@ -106,6 +107,7 @@ def _rows(blueprint: Blueprint, model: Model, names: Collection[str], with_held:
         number: dependent(description, {}, name)[:3] if description.joints[name].mimic else (name, 1.0, 0.0)
         for number, name in zip(joint_numbers(model, blueprint, jointed), jointed, strict=True)
     }
+    refuse_switched(model, data, drives)
     servos, others = [], dict[str, Actuator]()
     for actuator in (one for one in actuators_of(model) if one.rates.keys() & drives.keys()):
         length = _length(actuator.rates, drives)

@@ -3,20 +3,16 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from robots.errors import ModelError, MotionError, unknown
 from robots.formats.mjcf.bodies import HINGE, SLIDE, joint_name
-from robots.formats.mjcf.compiling import Model, is_compiled
+from robots.formats.mjcf.compiling import Data, Model, is_compiled
 from robots.model.blueprint import Blueprint
 from robots.model.configuration import Configuration, NamedJoints, as_configuration
 from robots.model.joint_states import dependent
 from robots.values import FloatArray
-
-# A `mujoco.MjData`.
-Data = Any
 
 
 def check_simulation(model: Model, data: Data, error: type[MotionError] = ModelError) -> None:

@@ -6,9 +6,19 @@ import sys
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.mjcf.bodies import FREE, SLIDE, WORLD, body_name, drawn_value, joint_name, pose_of, stated_range
-from robots.formats.mjcf.compiling import Model
-from robots.formats.mjcf.equalities import couplings_of, loops_of, with_tied_joints
+from robots.formats.mjcf.bodies import (
+    BALL,
+    FREE,
+    SLIDE,
+    WORLD,
+    body_name,
+    drawn_value,
+    joint_name,
+    pose_of,
+    stated_range,
+)
+from robots.formats.mjcf.compiling import Data, Model
+from robots.formats.mjcf.equalities import couplings_of, joints_tied_by, label_of, loops_of, with_tied_joints
 from robots.formats.mjcf.geoms import GeomReader
 from robots.formats.mjcf.linkages import joints_above
 from robots.geometry.pose import Pose, trusted_pose
@@ -16,7 +26,7 @@ from robots.geometry.shapes import Mesh, Shape
 from robots.model.configuration import LIMIT_NOISE
 from robots.model.joint_states import dependent
 from robots.model.robot import Robot, blueprint_of, with_base
-from robots.simulation.joints import Data, joint_numbers, write_positions
+from robots.simulation.joints import joint_numbers, write_positions
 from robots.values import BoolArray, FloatArray, IntArray
 
 # In metres, and in the entries of a rotation.
@@ -82,6 +92,7 @@ class Mounting:
             if (joint := blueprint.description.joints[joint_name(model, number)]).kind == "fixed":
                 scratch.qpos[model.jnt_qposadr[number]] = _pinned_value(model, number, joint.origin)
         _check_equalities(model, set(own), scratch.qpos - model.qpos0)
+        _check_followers(robot, model, own)
         sys.modules["mujoco"].mj_kinematics(model, scratch)
         bodies, at_origin = np.flatnonzero(self.in_robot), with_base(robot, Pose())
         links = [at_origin.fk(q, body_name(model, body)) for body in bodies.tolist()]
@@ -153,6 +164,25 @@ def _check_equalities(model: Model, joints: set[int], travels: FloatArray) -> No
         expected = offset + (0.0 if leader is None else multiplier * travels[model.jnt_qposadr[leader]])
         if abs(math.remainder(travels[model.jnt_qposadr[joint]] - expected, math.tau)) > LIMIT_NOISE:
             raise ModelError(f"the model ties joint {joint_name(model, joint)!r} as the robot does not; {_RELOAD}")
+
+
+def _check_followers(robot: Robot, model: Model, own: list[int]) -> None:
+    """What follows or stands still in the robot must be tied in the model, and a loop must have something follow."""
+    numbers, joints = {joint_name(model, number): number for number in own}, blueprint_of(robot).description.joints
+    loops = loops_of(model)
+    in_loops = with_tied_joints(model, set().union(*loops.values()))
+    pinned = {joint for joint, one in couplings_of(model, set(own), set(), loops).items() if one.leader is None}
+    for name, number in numbers.items():
+        if mimic := joints[name].mimic:
+            is_tied = numbers.get(mimic.leader) in with_tied_joints(model, {number}, loops.values())
+        else:
+            is_tied = joints[name].kind != "fixed" or model.jnt_type[number] == BALL or number in pinned | in_loops
+        if not is_tied:
+            raise ModelError(f"the robot ties joint {name!r} as the model does not; {_RELOAD}")
+    planned = {numbers.get(name) for name in robot.joint_names}
+    for index in loops:
+        if joints_tied_by(model, index, own) and loops[index] <= planned:
+            raise ModelError(f"{label_of(model, index)} closes a linkage that the robot lacks; {_RELOAD}")
 
 
 def _check_shapes(robot: Robot, model: Model, reader: GeomReader, in_robot: BoolArray) -> None:

@@ -40,7 +40,7 @@ def _sprung(model: Model, kind: str) -> list[tuple[int, float, bool]]:
     """Each joint or tendon that has a spring, its stiffness, and whether that is all there is to it."""
     stiffness = getattr(model, f"{kind}_stiffness")
     # Older versions of MuJoCo have neither.
-    is_curved = getattr(model, f"{kind}_stiffnesspoly", np.zeros((len(stiffness), 1))).any(axis=1)
+    is_curved = np.count_nonzero(getattr(model, f"{kind}_stiffnesspoly", np.zeros((len(stiffness), 1))), axis=1) > 0
     yields = getattr(model, f"{kind}_springyield", np.zeros(len(stiffness)))
     return [
         (index, float(stiffness[index]), not (is_curved[index] or yields[index].any()))

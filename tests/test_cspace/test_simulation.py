@@ -1,5 +1,6 @@
 """Spaces that follow a live MuJoCo simulation, held against MuJoCo's own poses and distances."""
 
+import contextlib
 import copy
 import gc
 import pickle
@@ -74,7 +75,7 @@ def assert_agrees_with_mujoco(space, model, data, random):
         mujoco.mj_kinematics(model, data)
         ours, theirs = {one.other: one.distance for one in space.distances(q, within=3) if one.link == "fore"}, {}
         for geom in map(model.geom, range(model.ngeom)):
-            body = model.body(geom.bodyid[0]).name.replace("knob", "door")
+            body = model.body(geom.bodyid[0]).name.replace("knob", "door").replace("lid", "case")
             if geom.contype and body not in ("base", "upper", "fore") and geom.name != "hill":
                 name = geom.name or body
                 gap = max(mujoco.mj_geomDistance(model, data, model.geom("rod").id, geom.id, 3, None), 0)
@@ -233,7 +234,7 @@ def test_an_object_is_attached_followed_carried_and_released():
     put = space.release("cube", motion.end)
     np.testing.assert_allclose(put.scene["cube"].at.position, arm.fk(motion.end) @ (0.025, 0, 0), atol=1e-9)
     assert Space.from_mujoco(put, model, data).scene == Space.from_mujoco(arm, model, data).scene
-    with pytest.raises(cspace.SpaceError, match=r"'cube' is 2\d mm further from 'tcp'.*release it"):
+    with pytest.raises(cspace.SpaceError, match=r"'cube' is 2\d mm from where it was attached to 'tcp'.*release it"):
         for _ in range(100):
             data.joint("cube").qpos[2] -= 0.001
             space = Space.from_mujoco(space, model, data)
@@ -322,3 +323,188 @@ def test_the_margin_of_a_pair_or_an_override_is_kept(extra):
         gap = next(one.distance for one in space.distances((pan, 0), 1) if (one.link, one.other) == ("fore", "frame"))
         assert gap <= 0 if pushes else gap > -0.025
     assert seen == {True, False}
+
+
+def with_equality(equality):
+    return simulation(
+        'mocap="true"', lambda text: text.replace("<actuator>", f"<equality>{equality}</equality><actuator>")
+    )
+
+
+@pytest.mark.parametrize("kind", ["hinge", "slide", "ball"])
+def test_a_free_object_is_carried_with_its_lid_as_that_stands(kind):
+    arm, model, data = simulation(
+        edit=lambda text: text.replace('"lid" axis', f'"lid" type="{kind}" pos="0 .1 0" axis')
+    )
+    space = Space.from_mujoco(arm, model, data)
+    data.joint("lid").qpos = (1, 0.3, -0.2, 0.4) if kind == "ball" else 0.1
+    data.joint("case").qpos[:3] = 0.65, 0, 0.2
+    mujoco.mj_kinematics(model, data)
+    holding = Space.from_mujoco(Space.from_mujoco(space, model, data).attach("case", (0, 0)), model, data)
+    assert not {"case", "lid"} & holding.scene.keys()
+    case = holding.release("case", (1, 0)).scene["case"]
+    lid = robots.Pose(rpy=(0, 0, 1)) @ data.geom_xpos[first_geom(model, "lid").id]
+    np.testing.assert_allclose((case.at @ case.shapes[1].at).position, lid, atol=1e-9)
+
+
+@pytest.mark.parametrize("ends", ['body1="fore" body2="cube"', 'body1="cube" body2="fore" anchor="0.1 0.2 0"'])
+def test_an_object_is_held_for_as_long_as_it_is_welded_on(ends):
+    arm, model, data = with_equality(f'<weld name="grip" {ends} active="false"/>')
+    apart = Space.from_mujoco(arm, model, data)
+    data.eq_active[0] = True
+    for given in (arm, apart, apart.attach("cube", (0, 0))):
+        space = Space.from_mujoco(given, model, data)
+        assert list(space.held) == ["cube"] and "cube" not in space.scene
+        put = space.release("cube", (1, 0)).scene["cube"].at.position
+        np.testing.assert_allclose(put, (0.62 * np.cos(1), 0.62 * np.sin(1), 0.2), atol=1e-9)
+    with pytest.raises(cspace.SpaceError, match="attached to 'base', but equality 'grip' holds it on 'fore'"):
+        Space.from_mujoco(apart.attach("cube", (0, 0), link="base"), model, data)
+    welded = Space.from_mujoco(arm, model, data)
+    assert welded.attach("cube", (0, 0), link="fore", mass=0.1).held
+    data.joint("cube").qpos[2] += 0.1
+    with pytest.raises(cspace.SpaceError, match=r"'grip' is pulling 'cube'.*100 mm"):
+        Space.from_mujoco(arm, model, data)
+    data.eq_active[0] = False
+    assert not Space.from_mujoco(welded, model, data).held
+
+
+def test_two_hands_that_are_welded_together_are_refused():
+    weld = '<equality><weld body1="fore" body2="other_fore" active="false"/></equality>'
+    _, model, data = simulation(edit=lambda text: text.replace("<actuator>", weld + "<actuator>"))
+    both = load(model, joints=None)
+    data.eq_active[0] = True
+    with pytest.raises(cspace.SpaceError, match="is switched on"):
+        Space.from_mujoco(both, model, data)
+    model.eq_active0[0] = True
+    with pytest.raises(cspace.SpaceError, match="closes a linkage that the robot lacks"):
+        Space.from_mujoco(both, model, data)
+
+
+def test_an_object_that_is_welded_to_two_hands_keeps_them_together():
+    _, model, data = with_equality(
+        "".join(f'<weld body1="{n}fore" body2="cube" active="false"/>' for n in ("", "other_"))
+    )
+    data.eq_active[:] = True
+    space = Space.from_mujoco(load(model, joints=None), model, data)
+    assert space.is_free([(0, 0, 0, 0), (0, 0, -0.1, 0)]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "equality",
+    [
+        '<joint joint1="bend" joint2="pan"/>',
+        '<joint joint1="bend"/>',
+        '<joint joint1="bend" joint2="pan" active="false"/>',
+    ],
+)
+def test_a_tie_of_joints_that_is_switched_needs_the_robot_loaded_again(equality):
+    arm, model, data = with_equality(equality)
+    Space.from_mujoco(arm, model, data)
+    data.eq_active[0] = not data.eq_active[0]
+    with pytest.raises(cspace.SpaceError, match=r"equality 0 is switched.*eq_active0\[0\]"):
+        Space.from_mujoco(arm, model, data)
+    if "joint2" in equality:
+        with pytest.raises(robots.ModelError, match="is switched"):
+            arm.write_ctrl(model, data, arm.read_qpos(model, data))
+    model.eq_active0[0] = data.eq_active[0]
+    with pytest.raises(cspace.SpaceError, match="ties joint 'bend'"):
+        Space.from_mujoco(arm, model, data)
+    assert Space.from_mujoco(load(model), model, data).robot.joint_names != arm.joint_names
+
+
+@pytest.mark.parametrize(
+    ("equality", "message"),
+    [
+        ('connect body1="fore" body2="cube" anchor="0 0 0"', "joins 'fore' to 'cube', so the robot cannot move"),
+        ('weld body1="knob" body2="fore"', "joins 'fore' to 'knob'"),
+        ('weld body1="fore"', "joins 'fore' to 'world'"),
+        ('weld body1="fore" body2="base"', "switched on"),
+        ('weld body1="cube" body2="case"', "'cube' cannot be carried.*joins 'case' to 'cube'"),
+        ('weld body1="cube" body2="egg"', "'cube' cannot be carried.*'egg'"),
+        ('weld body1="cube"', "'cube' cannot be carried.*'world'"),
+    ],
+)
+def test_a_tie_that_would_hold_the_robot_back_is_refused(equality, message):
+    arm, model, data = with_equality(f'<{equality} active="false"/>')
+    holding = Space.from_mujoco(Space.from_mujoco(arm, model, data).attach("cube", (0, 0)), model, data)
+    data.eq_active[0] = True
+    with pytest.raises(cspace.SpaceError, match=message):
+        Space.from_mujoco(holding, model, data)
+
+
+@pytest.mark.parametrize(
+    ("at", "to", "is_held"),
+    [
+        ((0.6, 0.15, 0.2), (0.6, -0.15, 0.2, 1, 0, 0, 0), False),
+        ((0.6, 0, 0.21), (0.6, 0, 0.18, 1, 0, 0, 0), False),
+        ((0.62, 0, 0.2), (0.62, 0, 0.2, 0, 0, 0, 1), True),
+    ],
+    ids=["to the other side", "left behind", "spun"],
+)
+def test_an_object_is_held_while_it_stays_where_it_was_gripped(at, to, is_held):
+    arm, model, data = simulation()
+    data.joint("cube").qpos[:3] = at
+    holding = Space.from_mujoco(arm, model, data).attach("cube", (0, 0))
+    data.joint("cube").qpos = to
+    with contextlib.nullcontext() if is_held else pytest.raises(cspace.SpaceError, match="so it is not held"):
+        assert Space.from_mujoco(holding, model, data).held
+
+
+@pytest.mark.parametrize("grid", ['count="4 1 1" dim="1"', 'count="4 3 1" dim="2"', 'count="3 3 2" dim="3"'])
+def test_a_flex_is_an_obstacle_in_the_form_that_it_has(grid):
+    flex = f"""<flexcomp name="soft" type="grid" {grid} spacing=".05 .05 .05" pos=".3 -.3 .2" radius=".01">
+        <edge equality="true"/><pin id="0"/></flexcomp>"""
+    texts = []
+
+    def with_flex(before):
+        def edit(text):
+            texts.append(text.replace('<joint damping="1"/>', "").replace(before, flex + before))
+            return texts[-1]
+
+        return simulation(edit=edit)
+
+    arm, model, data = with_flex("</worldbody>")
+    assert cspace.Scene.from_mjcf(texts[0])["soft"] == Space.from_mujoco(arm, model, data).scene["soft"]
+    loose = 3 * (model.nflexvert - 1)
+    data.qpos[-loose:] = np.random.default_rng(5).uniform(-0.015, 0.015, loose)
+    space, seen = Space.from_mujoco(arm, model, data), set()
+    for pan in np.linspace(-1.3, -0.3, 40):
+        arm.write_qpos(model, data, (pan, 0))
+        mujoco.mj_forward(model, data)
+        seen.add(touches := any(model.geom("rod").id in one.geom and 0 in one.flex for one in data.contact))
+        gap = min(one.distance for one in space.distances((pan, 0), 1) if (one.link, one.other) == ("fore", "soft"))
+        assert gap <= 1e-4 if touches else gap > -1e-3
+    assert seen == {True, False}
+    with pytest.raises(cspace.SpaceError, match="it is a flex"):
+        Space.from_mujoco(space.attach("soft", (pan, 0)), model, data)
+    with pytest.raises(robots.ModelError, match="flex 'soft' is on the robot's body 'fore'"):
+        with_flex('<site name="tcp"')
+
+
+@pytest.mark.parametrize("squeeze", [0, 0.005])
+def test_a_pick_that_is_played_as_the_guide_says_holds_its_object(squeeze):
+    jaw = """<body name="{0}"><joint name="{0}" axis="0 {1}1 0" range="0 0.04"/>
+        <geom size="0.01 0.004 0.025" pos="0 {1}0.004 -0.045"/></body>"""
+    servos = "".join(f'<position joint="{name}" kp="2000"/>' for name in ("x", "y", "z", "left"))
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><option integrator="implicitfast" cone="elliptic" impratio="10"/>
+        <default><geom type="box"/><joint type="slide" range="-0.4 0.4" damping="60" armature="0.5"/></default>
+        <worldbody><geom type="plane" size="1 1 1"/>
+          <body name="cube" pos="0.2 0.1 0.02"><freejoint/><geom size="0.02 0.02 0.02"/></body>
+          <body name="palm" pos="0 0 0.3"><geom size="0.02 0.05 0.015"/>
+            <site name="tcp" pos="0 0 -0.055" quat="0 1 0 0"/>
+            <joint name="x" axis="1 0 0"/><joint name="y" axis="0 1 0"/><joint name="z"/>
+            {jaw.format("left", "")}{jaw.format("right", "-")}</body></worldbody>
+        <equality><joint joint1="right" joint2="left"/></equality><actuator>{servos}</actuator></mujoco>"""
+    )
+    arm, data = load(model, joints=None), mujoco.MjData(model)
+    program = planners.plan_program(Space.from_mujoco(arm, model, data), (0, 0, 0, 0), [planners.Pick("cube")])
+    marks = dict(program.trajectory.marks)
+    waits = [marks["descend"], marks["grasp"], marks["lift"]]
+    for time, q in zip(*program.trajectory.sample(500)[:2], strict=True):
+        # With no squeeze, the jaws are left a hair apart, as on an object that is smaller than was thought.
+        arm.write_ctrl(model, data, q - (0, 0, 0, (squeeze or -0.001) * (time >= marks["grasp"])))
+        mujoco.mj_step(model, data, 200 if waits and time >= waits[0] and waits.pop(0) else 1)
+    with contextlib.nullcontext() if squeeze else pytest.raises(cspace.SpaceError, match="so it is not held"):
+        assert Space.from_mujoco(program.space, model, data).held
+    assert (data.body("cube").xpos[2] > 0.04) == bool(squeeze)

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import ModelError, ModelWarning, listed
-from robots.formats.mjcf.bodies import WORLD, pose_of
+from robots.formats.mjcf.bodies import WORLD, new_name, pose_of
 from robots.formats.mjcf.compiling import Model, compile_model, is_compiled
 from robots.formats.mjcf.contacts import colliding_geoms, explicit_pairs, ignored_pairs
 from robots.formats.mjcf.division import Division
+from robots.formats.mjcf.flexes import drawn_vertices, flex_name, flex_shape, refuse_flexes, solid_flexes
 from robots.formats.mjcf.geoms import PLANE, GeomReader
 from robots.formats.mjcf.linkages import joints_above
 from robots.formats.mjcf.scenery import Scenery
@@ -39,13 +40,20 @@ def read_mjcf(
 def read_obstacles(source: Path | str) -> tuple[dict[str, Shape], dict[str, Shape]]:
     """The objects that are not the robot's, in the world; and those taken for the robot's only as they have joints."""
     model, _ = compile_model(source)
-    refuse_flexes(model)
-    return Scenery(model, Division(model, (), {}), GeomReader(model)).as_drawn()
+    division = Division(model, (), {})
+    if division.driven:
+        refuse_flexes(model, division.in_robot)
+    shapes, standby = Scenery(model, division, GeomReader(model)).as_drawn()
+    if flexes := solid_flexes(model):
+        vertices = drawn_vertices(model)
+        for flex in flexes:
+            shapes[new_name(flex_name(model, flex), "flex", shapes | standby)] = flex_shape(model, flex, vertices)
+    return shapes, standby
 
 
 def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Description, Semantics]:
-    refuse_flexes(model)
     in_robot = division.in_robot
+    refuse_flexes(model, in_robot)
     if not in_robot.any():
         raise ModelError(
             "it has no hinge or slide joint, so it describes no robot. cspace.Scene.from_mjcf reads static bodies and "
@@ -81,11 +89,6 @@ def _robot(model: Model, division: Division, in_degrees: bool) -> tuple[Descript
         furniture=Scenery(model, division, reader).furniture(),
         base=tree.base,
     )
-
-
-def refuse_flexes(model: Model) -> None:
-    if model.nflex:
-        raise ModelError("a <flex> or <flexcomp> is deformable, which is not supported; put rigid geoms in its place")
 
 
 def _inertia(model: Model, body: int) -> Inertia:

@@ -19,6 +19,8 @@ MAX_DEPTH = 200
 
 # A `mujoco.MjModel`.
 Model = Any
+# A `mujoco.MjData`.
+Data = Any
 
 
 def is_compiled(source: object) -> bool:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robots.errors import ModelError
-from robots.formats.mjcf.bodies import FREE, body_name, drawn_value
+from robots.formats.mjcf.bodies import FREE, body_name, drawn_value, pose_of
 from robots.formats.mjcf.compiling import Model
 from robots.formats.mjcf.linkages import Rates, is_linear, joints_above, rates_between, tendon_rates
+from robots.geometry.pose import Pose
 from robots.values import BoolArray
 
 # As in `mujoco.mjtDisableBit`.
@@ -30,8 +31,7 @@ class Coupling(NamedTuple):
 
 
 def _active(model: Model, *kinds: int) -> list[int]:
-    disabled = model.opt.disableflags & (_NO_CONSTRAINTS | _NO_EQUALITIES)
-    return [] if disabled else np.flatnonzero(model.eq_active0 & np.isin(model.eq_type, kinds)).tolist()
+    return np.flatnonzero(active_in(model, model.eq_active0) & np.isin(model.eq_type, kinds)).tolist()
 
 
 def label_of(model: Model, index: int) -> str:
@@ -55,7 +55,8 @@ def _bodies(model: Model, index: int) -> list[int]:
 
 def _is_dragging(model: Model, bodies: list[int]) -> bool:
     """A tie to a mocap body is how a simulation drags the hand about. It is no part of the mechanism."""
-    return bool((model.body_mocapid[model.body_rootid[bodies]] >= 0).any())
+    roots = model.body_rootid[bodies]
+    return bool(roots[0] != roots[1] and (model.body_mocapid[roots] >= 0).any())
 
 
 def dragged_joints(model: Model) -> set[int]:
@@ -89,6 +90,38 @@ def with_tied_joints(model: Model, joints: set[int], loops: Iterable[set[int]] =
 
 def held_tendons(model: Model) -> set[int]:
     return {tendon for index in _active(model, _TENDON) for tendon in _ends(model, index)}
+
+
+def joints_tied_by(model: Model, index: int, joints: Collection[int]) -> set[int]:
+    """Of these joints, whether or not it is active. A <connect> or a <weld> counts only within their trees."""
+    if model.eq_type[index] in (_JOINT, _TENDON):
+        return {joint for side in _sides(model, index) for joint in side if joint in joints}
+    bodies, roots = bodies_tied_by(model, index), model.body_rootid[model.jnt_bodyid[list(joints)]]
+    is_within = bodies and np.isin(model.body_rootid[bodies], roots).all()
+    return {joint for joint in rates_between(model, bodies) if joint in joints} if is_within else set()
+
+
+def bodies_tied_by(model: Model, index: int) -> list[int]:
+    """The two of a <connect> or a <weld>."""
+    return _bodies(model, index) if model.eq_type[index] in (_CONNECT, _WELD) else []
+
+
+def active_in(model: Model, switches: BoolArray) -> BoolArray:
+    """For `eq_active0`, or an `MjData`'s `eq_active`."""
+    return (switches != 0) & (not model.opt.disableflags & (_NO_CONSTRAINTS | _NO_EQUALITIES))
+
+
+def weld_frames(model: Model, index: int) -> tuple[Pose, Pose] | None:
+    """In each of its bodies, the frame that it keeps on the other's. None if it leaves them free to turn."""
+    import mujoco
+
+    anchor, position, wxyz, (torque_scale,) = np.split(model.eq_data[index, :11], [3, 6, 10])
+    if model.eq_type[index] != _WELD or not torque_scale:
+        return None
+    if model.eq_objtype[index] == int(mujoco.mjtObj.mjOBJ_SITE):
+        first, second = (pose_of(model.site_pos[site], model.site_quat[site]) for site in _ends(model, index))
+        return first, second
+    return pose_of(position, wxyz / np.linalg.norm(wxyz)), Pose(anchor)
 
 
 def refuse_loops(model: Model, chosen: BoolArray) -> None:

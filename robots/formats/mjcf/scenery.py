@@ -91,17 +91,12 @@ def _travels(model: Model, division: Division) -> Mapping[int, float]:
     return travels
 
 
-def objects_of(
-    model: Model, division: Division, reader: GeomReader, *, rigid: bool = False
-) -> dict[str, tuple[int, list[int]]]:
-    """By name, each object's body and geoms. Each of the world's own geoms is an object.
-
-    If they are to be `rigid`, none has a joint within it.
-    """
+def objects_of(model: Model, division: Division, reader: GeomReader) -> dict[str, tuple[int, list[int]]]:
+    """By name, each object's body and geoms. Each of the world's own geoms is an object."""
     in_robot = division.usually_in_robot
     # A body that is only drawn is a marker, unless it is a machine's or the file switches all contacts off.
     solid = reader.solid_geoms(in_robot | (not colliding_geoms(model).any()))
-    heads, groups = _heads(model, rigid), defaultdict[tuple[int, int], list[int]](list)
+    heads, groups = _heads(model), defaultdict[tuple[int, int], list[int]](list)
     for geom in np.flatnonzero(solid).tolist():
         head = heads[model.geom_bodyid[geom]]
         groups[head, geom if head == WORLD else -1].append(geom)
@@ -122,7 +117,7 @@ def objects_of(
     return objects
 
 
-def _heads(model: Model, rigid: bool) -> list[int]:
+def _heads(model: Model) -> list[int]:
     """For each body, the first body of its object.
 
     A loose body takes along all that it carries, and one on a joint all that is welded to it. A static body stands for
@@ -135,5 +130,5 @@ def _heads(model: Model, rigid: bool) -> list[int]:
     for body in range(1, model.nbody):
         above = heads[model.body_parentid[body]]
         rides = is_loose[above] or (model.body_jntnum[above] and not model.body_jntnum[body])
-        heads.append(above if rides and not (rigid and model.body_jntnum[body]) else body)
+        heads.append(above if rides else body)
     return heads
