@@ -88,7 +88,8 @@ def _from_rest(problem: Problem, speed: float, top_speed: float) -> Problem:
 
 
 def _signals(steps: Iterable[Step]) -> list[str]:
-    return list(dict.fromkeys(step.signal for step in each_step(steps) if isinstance(step, Output)))
+    every = (one for step in each_step(steps) for one in (step, *step.while_gripping))
+    return list(dict.fromkeys(step.signal for step in every if isinstance(step, Output)))
 
 
 def _check_outputs(problem: Problem, options: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from cspace.space import Space, changed, validator_of
 from cspace.validation.certification import is_proven_in
 from cspace.validation.verification import in_joint_order
 from planners.errors import PlanningError
-from planners.programs.program import Program, first_space, in_order, stretches_of
+from planners.programs.program import Program, first_space, stretches_of, with_inner_steps
 from planners.programs.stage_spaces import edited
 from planners.programs.stages import Stage, stages_of
 from planners.programs.steps.output import Output, is_off
@@ -49,7 +49,7 @@ class Job:
     def signals(self) -> dict[str, list[tuple[float, object]]]:
         """The time and the value of each of their outputs."""
         found: dict[str, list[tuple[float, object]]] = {}
-        for planned in in_order(self.program) if self.program else ():
+        for planned in with_inner_steps(self.program) if self.program else ():
             if isinstance(planned.step, Output):
                 found.setdefault(planned.step.signal, []).append((planned.start_time, planned.step.value))
         return found

@@ -108,6 +108,8 @@ def keyword(robot: Robot, key: str, value: Any) -> Any:
         return pose(value, True) if isinstance(value, Pose) else numbers(value)
     if key in ("pick_at", "place_at", "start_velocity"):
         return goal(robot, value)
+    if key == "while_gripping":
+        return [step(robot, inner, Geometry()) for inner in value]
     if key == "grasps":
         return poses(robot, value)
     if isinstance(value, Gripper):

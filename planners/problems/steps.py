@@ -49,6 +49,7 @@ _UNITS = {
 _MOVING = tuple(inspect.signature(Step).parameters)
 _ON_A_PATH = ("tool_speed", "deviation", "angle_deviation")
 _IN_AND_OUT = ("direction", "out_direction", "axis", "approach", "in_speed", "out_speed", "tilt")
+_HANDLING = (*_MOVING, *_IN_AND_OUT, "while_gripping")
 _OF_PLAN_PICK = ("to", "pick_at", "place_at", *_IN_AND_OUT, "grasps", "blend", "mass", "gripper")
 _WAYPOINT_KINDS = ("joints", "goal", "line", "arc")
 
@@ -64,6 +65,8 @@ def read_keyword(entry: Entry, robot: Robot) -> Any:
         return read_named_joints(entry, robot)
     if key == "to":
         return pose_of(entry.mapping(POSE_KEYS, ["at"])) if entry.is_mapping else entry.numbers(3, "m")
+    if key == "while_gripping":
+        return [_read_step(item, robot) for item in entry.items()]
     if key == "grasps":
         return read_poses(entry)
     if key == "joints" and entry.is_list:
@@ -131,10 +134,8 @@ KINDS = {
     "wait": Kind(Wait, lambda entry, _: (entry.number("s"),)),
     "output": Kind(Output, _output),
     "edit_scene": Kind(EditScene, _edits),
-    "pick": Kind(
-        Pick, lambda entry, _: (entry.text(),), (*_MOVING, *_IN_AND_OUT, "grasps", "pick_at", "mass", "gripper")
-    ),
-    "place": Kind(Place, lambda entry, _: (entry.text(),), (*_MOVING, *_IN_AND_OUT, "to", "place_at")),
+    "pick": Kind(Pick, lambda entry, _: (entry.text(),), (*_HANDLING, "grasps", "pick_at", "mass", "gripper")),
+    "place": Kind(Place, lambda entry, _: (entry.text(),), (*_HANDLING, "to", "place_at")),
     "any_order": Kind(AnyOrder, _items, ()),
 }
 

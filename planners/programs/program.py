@@ -23,6 +23,7 @@ from planners.programs.stages import staged
 from planners.programs.starts import begun
 from planners.programs.step import END_MARK, Here, Part, Step, plan_steps
 from planners.programs.steps.any_order import AnyOrder
+from planners.programs.steps.dwell import timed_within
 from planners.programs.steps.mistakes import check_transits
 from planners.programs.steps.move import Move
 from planners.search.rrt_connect import on_trial
@@ -136,6 +137,15 @@ def options_of(program: Program) -> dict[str, Any]:
 
 def in_order(program: Program) -> list[PlannedStep]:
     return [program.steps[number] for number in program.order]
+
+
+def with_inner_steps(program: Program) -> Iterator[PlannedStep]:
+    """In order, with those of its `while_gripping` after each pick and place."""
+    dwells = {one.parts[0].dwells_for: one for one in program._stretches}
+    for planned in in_order(program):
+        yield planned
+        if dwell := dwells.get(planned.step.number):
+            yield from (PlannedStep(*inner, dwell.space) for inner in timed_within(planned.step, dwell.start))
 
 
 def first_space(program: Program) -> Space:
@@ -257,6 +267,9 @@ def _among_moving(
         program = _quickest(here.space, here, some, layouts)
         return [list(one.parts) for one in program._stretches], [steps[number] for number in program.order]
 
+    if dwelling := next((step for step in steps if step.while_gripping), None):
+        message = "among Moving obstacles the arm cannot wait for the handlers of while_gripping; switch that in hold="
+        raise dwelling.blame(PlanningError(message))
     traffic = Traffic.of(space)
     scheduling = Scheduling(steps, plan_still, any(layout.is_any_order for layout in layouts))
     parts = scheduling.parts(at_start(traffic.still, start, steps, keywords), traffic)

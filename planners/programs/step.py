@@ -66,6 +66,8 @@ class Part:
     supersedes: int = 0
     # Whether it ends at the pace of a moving obstacle, and not at rest.
     goes_on: bool = False
+    # The number of the step whose `while_gripping` is done during it.
+    dwells_for: int | None = None
 
     @property
     def marks(self) -> tuple[tuple[str, float], ...]:
@@ -129,6 +131,7 @@ class Step(Frozen):
     max_tool_speed: float | None
     max_tool_acceleration: float | None
     joints: str | Sequence[str] | None
+    while_gripping: tuple[Step, ...] = ()
     # Whether it leaves the arm and the space as they are, so that the steps on either side can be planned together.
     is_passive: ClassVar[bool] = False
     # Whether a passive step needs the arm at rest.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.programs.program import Program, in_order
+from planners.programs.program import Program, in_order, with_inner_steps
 from planners.programs.steps.output import Output, is_off
 from planners.programs.steps.pick import Pick
 from planners.programs.steps.place import Place
@@ -43,10 +43,11 @@ class Outputs:
 
     def __init__(self, program: Program, handlers: Handlers, on_stop: Mapping[str, object], real_time: bool) -> None:
         self._handlers, self._on_stop, self._real_time = handlers, on_stop, real_time
-        self._events = [Event(one.start_time, one.step) for one in in_order(program) if isinstance(one.step, Output)]
+        steps = list(with_inner_steps(program))
+        self._events = [Event(one.start_time, one.step) for one in steps if isinstance(one.step, Output)]
         self._check()
         self._releases = _releases(program, self._events)
-        waits = (one for one in in_order(program) if isinstance(one.step, Wait) and self._events)
+        waits = (one for one in steps if isinstance(one.step, Wait) and self._events)
         # Each wait still to come, with its pose; and how long the arm has been seen to rest in the first.
         self._waits = deque((one.start_time, one.end_time, program.trajectory.at(one.start_time)) for one in waits)
         self._rested = 0.0

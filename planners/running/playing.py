@@ -50,7 +50,7 @@ class ProgramReport(Report):
 
 
 class _Section(NamedTuple):
-    """The motion from one grip until the next. `shape` is that of the grip's object, where it stands in the scene."""
+    """The motion from one grip or dwell until the next. `shape` is the grip's object, where it stands in the scene."""
 
     start: float
     motion: Trajectory
@@ -182,6 +182,9 @@ def _run(
             return "" if signals.next_step or section is not sections[-1] else None
         if not signals.arrive(section.start + section.motion.duration):
             return "a guard's own motion took the place of one that has outputs"
+        # A handler may have taken long, and the tool must not let go after a stop.
+        if stop.is_set() and section is not sections[-1]:
+            return ""
         # In a hand-over, the tool that lets go is not the one that took hold last.
         if grip and not grip.takes_hold and holders.get(grip.obstacle, grip.tool) == grip.tool and section.shape:
             origin = origins.pop(grip.obstacle, None)
@@ -206,7 +209,10 @@ def _step_in(program: Program, signals: Outputs) -> int:
 
 def _sections(program: Program) -> list[_Section]:
     stretches, whole = stretches_of(program), program.trajectory
-    firsts = [index for index, stretch in enumerate(stretches) if stretch.parts[0].grip or not index]
+    # A dwell is played by itself, so that the arm has settled before it, and its handlers have returned after it.
+    dwells = {index for index, stretch in enumerate(stretches) if stretch.parts[0].dwells_for is not None}
+    grips = {index for index, stretch in enumerate(stretches) if stretch.parts[0].grip}
+    firsts = sorted({0, *grips, *dwells, *(index + 1 for index in dwells)})
     if len(firsts) == 1:
         return [_Section(0.0, whole, None, None)]
     sections = []

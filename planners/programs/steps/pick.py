@@ -22,6 +22,7 @@ from planners.programs.pick.motions import Handling, next_moving, offered, towar
 from planners.programs.pick.request import Request
 from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step, plan_steps, rest_of
+from planners.programs.steps.dwell import dwell_of, read_dwell
 from planners.programs.steps.place import Place
 from planners.smoothing.corner_blending import Leg
 from robots.arguments import check_kinds, explains_arguments
@@ -57,6 +58,8 @@ class Pick(Step):
         tilt: How far the tool may lean from `direction` if it must, in radians.
         mass: The object's, in kilograms. With it, the whole program keeps within the effort limits.
         gripper: One of `robot.grippers`, or the name of the group whose tool picks. By default that of `joints`.
+        while_gripping: `Output` and `Wait` steps for once the grasp is confirmed and before the lift, as to open a
+            chuck. The arm stands still until their handlers have returned.
 
     Examples:
         >>> cube = cspace.Box((0.04, 0.04, 0.04), at=(0.5, 0, 0.01))
@@ -89,6 +92,7 @@ class Pick(Step):
         tilt: float = 0.0,
         mass: float | None = None,
         gripper: Gripper | str | None = None,
+        while_gripping: Sequence[Step] = (),
         **common: Any,
     ) -> None:
         super().__init__(**common)
@@ -99,7 +103,7 @@ class Pick(Step):
         assign(
             self, obstacle=obstacle, pick_at=snapshot(pick_at), way=way, axis=unit_vector(axis, "axis"), gripper=gripper
         )
-        assign(self, grasps=None if grasps is None else _stacked(grasps))
+        assign(self, grasps=None if grasps is None else _stacked(grasps), while_gripping=read_dwell(while_gripping))
         assign(self, mass=None if mass is None else positive(mass, "mass", PlanningError, or_zero=True))
 
     @property
@@ -149,6 +153,9 @@ class Pick(Step):
                 grasped = replace(start.after(parts), space=holding, q=choice.pick)
                 if self.obstacle in here.space.held:
                     parts += self._handed_over(here, grasped, own, choice)
+                elif self.while_gripping:
+                    lift = own.lifting(grasped, choice, way_out, False)
+                    parts += [replace(dwell_of(self, lift, 0.0), grip=lift.grip), replace(lift, grip=None)]
                 else:
                     parts.append(own.lifting(grasped, choice, way_out, is_flown))
             parts = self.ending(parts)
@@ -169,6 +176,8 @@ class Pick(Step):
             if name not in here.space.scene and name not in here.space.held:
                 raise PlanningError(unknown("obstacle", name, here.space.scene))
             handling = self.handling(here)
+            if self.while_gripping and name in here.space.held:
+                raise PlanningError("a hand-over takes no while_gripping; put those steps before or after it")
             # The hand that offers an object comes to rest first.
             before = None if name in here.space.held else here.before
             start = replace(here, space=without_own_points(offered(here, name), name, here.q), before=before)

@@ -15,6 +15,7 @@ from planners.programs.pick.motions import Handling, held_in_one_hand, next_movi
 from planners.programs.pick.request import UP, Request
 from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step
+from planners.programs.steps.dwell import dwell_of, read_dwell
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
@@ -36,6 +37,8 @@ class Place(Step):
         in_speed: The tool's greatest speed on the way in, in m/s; `out_speed` is for the way out.
         tilt: How far the tool may lean at the far end of a way if it must, in radians.
         axis: The tool's own axis, along which it points. After a `Pick`, it is by default that one's.
+        while_gripping: `Output` and `Wait` steps for once the object is in its place and before the tool lets go, as
+            to shut a chuck. The tool keeps hold until their handlers have returned.
 
     Examples:
         >>> holding = space.with_scene({"cube": cspace.Box((0.04,) * 3, at=arm.fk(start))}).attach("cube", start)
@@ -65,6 +68,7 @@ class Place(Step):
         out_speed: float | None = None,
         tilt: float = 0.0,
         axis: ArrayLike | None = None,
+        while_gripping: Sequence[Step] = (),
         **common: Any,
     ) -> None:
         super().__init__(**common)
@@ -79,6 +83,7 @@ class Place(Step):
             obstacle=obstacle,
             place_at=snapshot(place_at),
             way=way,
+            while_gripping=read_dwell(while_gripping),
             axis=None if axis is None else unit_vector(axis, "axis"),
         )
         assign(self, to=to if to is None or isinstance(to, Pose) else as_pose(to).position)
@@ -137,7 +142,12 @@ class Place(Step):
             options = self.options_at(here)
             options = options._replace(joints=options.joints or handling.options.joints)
             own = replace(handling, options=options, axis=handling.axis if self.axis is None else self.axis)
-            return self.ending(own.placing(here, choice, self.way, towards(self.way, following)))
+            parts = own.placing(here, choice, self.way, towards(self.way, following))
+            if self.while_gripping:
+                release = next(index for index, part in enumerate(parts) if part.grip and not part.grip.takes_hold)
+                lowering = parts[release - 1]
+                parts.insert(release, dwell_of(self, lowering, lowering.leg.motion.duration))
+            return self.ending(parts)
 
     def blame(self, error: PlanningError) -> PlanningError:
         """It proves the lift that it takes in, which is the pick's all the same."""

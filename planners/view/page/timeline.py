@@ -23,7 +23,8 @@ _LANE_CELLS = 300
 def step_in_words(step: Step) -> str:
     about = f"{step.signal} = {value_in_words(step.value)}" if isinstance(step, Output) else ", ".join(step.obstacles)
     name = "" if step.name is None else f"“{step.name}”"
-    return " ".join(filter(None, [kind_of(step) or type(step).__name__, about, name]))
+    inner = f"({', '.join(map(step_in_words, step.while_gripping))})" if step.while_gripping else ""
+    return " ".join(filter(None, [kind_of(step) or type(step).__name__, about, name, inner]))
 
 
 def step_with_number(step: Step, program: Sequence[Step]) -> str:
