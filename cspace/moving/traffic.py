@@ -136,7 +136,15 @@ class Traffic:
         return pairs
 
     def touch(self, pair: Pair, q: FloatArray, t: float) -> bool:
-        return self._checker.first_touch(self.standing(q), t, pair, np.zeros(3)) is not None
+        return self.first_touch(self.standing(q), t, pair, np.zeros(3)) is not None
+
+    def first_touch(self, curve: Trajectory, start: float, pair: Pair, shift: FloatArray) -> float | None:
+        """With the pair's part shifted in the world. The time counts from zero."""
+        touch = self._checker.first_touch(curve, start, pair, shift)
+        return None if touch is None else start + touch.time
+
+    def allows(self, a: str, b: str) -> bool:
+        return any(pair in allow for allow in (self._allow, self.still.allow) for pair in ((a, b), (b, a)))
 
     def picked_up(self, name: str, t: float, q: FloatArray, link: str, mass: float | None) -> tuple[Space, Traffic]:
         """The still space in which a link holds an obstacle as that is at `t`, and what goes on moving."""

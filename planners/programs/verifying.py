@@ -128,7 +128,7 @@ def _verify_stretches(
         faults += [replace(fault, time=start + fault.time) for fault in (missed, *verdicts[-1].violations) if fault]
         stages.append((start, own))
         start += motion.duration
-    violations = first_of_each_kind(faults)
+    violations = first_of_each_kind(faults + (courses.crashes(start) if courses else []))
     whole = joined_on_time([verdict.trajectory for verdict in verdicts])
     whole = without_proof(whole) if violations else whole
     whole = with_marks(whole, tuple((name, min(t, whole.duration)) for name, t in marks))

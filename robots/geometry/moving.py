@@ -140,6 +140,15 @@ def radius_of(obstacle: Moving) -> float:
     return obstacle._radius
 
 
+def through_poses(shape: Shape, times: FloatArray, poses: Pose) -> Moving:
+    """As with timed poses, from time zero on; but quickly, unchecked, and for a cloud too."""
+    legs, spans = np.zeros((len(times), LEG_SIZE)), np.diff(times)[:, None]
+    legs[:, :VELOCITY] = np.column_stack([times, poses.position, poses.rotation.reshape(-1, 9)])
+    legs[:-1, VELOCITY:SPIN] = np.diff(poses.position, axis=0) / spans
+    legs[:-1, SPIN:] = (poses[1:] @ poses[:-1].inverse()).rotvec / spans
+    return object.__new__(Moving)._set(shape, (), legs)
+
+
 def rounded_frames(obstacle: Moving, times: FloatArray, sag: float) -> FloatArray:
     """On a cubic through its timed poses, which keeps any corner that it cannot round within `sag` metres."""
     legs = obstacle._legs

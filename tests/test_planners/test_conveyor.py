@@ -14,7 +14,7 @@ import planners
 import robots
 from benchmarks import courses
 from benchmarks.oracle import Oracle
-from cspace import Box, Compound, Cylinder, Moving, Space, Sphere
+from cspace import Box, Compound, Cylinder, Moving, PointCloud, Space, Sphere
 from planners import AnyOrder, EditScene, Line, Output, Pick, Place, PoseGoal, Wait
 from planners.cli.main import main
 from planners.problems.saving import Origin, save_problem
@@ -231,6 +231,88 @@ def test_a_turntable_is_followed_on_its_circle_and_not_on_the_chords(panda, coun
     places = np.array([(on_table(t).inverse() @ panda.fk(program.trajectory.at(t))).position for t in times])
     assert np.ptp(places, axis=0).max() < 1e-4 and np.abs(np.gradient(places, times, axis=0)).max() < 1e-3
     assert planners.verify(space, program)
+
+
+def stop_at(y):
+    return Box((0.3, 0.02, 0.03), at=(0.5, y, 0.015))
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        stop_at(-0.4),
+        Compound([FIXED["belt"], stop_at(-0.4)]),
+        PointCloud([(0.5, -0.405, 0.02)], radius=0.005),
+        Moving(stop_at(-0.328), -ALONG),
+    ],
+    ids=["box", "one with the belt", "cloud", "oncoming"],
+)
+def test_a_part_is_not_met_after_it_has_run_into_something(panda, stop):
+    free = Space(panda, FIXED | {"part": Moving(CUBE, ALONG)})
+    stopped = free.with_scene(free.scene | {"stop": stop})
+    for step in (Pick("part"), ABOVE):
+        # Its front is 70 mm from the stop, and may sink in by 2 mm.
+        with pytest.raises(planners.PlanningError, match=r"'part' runs into 'stop' at 0\.29 s"):
+            planners.plan_program(stopped, HOME, [step])
+        verdict = planners.verify(stopped, planners.plan_program(free, HOME, [step]))
+        assert verdict.time == pytest.approx(0.29, abs=0.005) and "'stop'" in verdict.violation
+
+
+def test_a_part_may_slide_emerge_or_be_allowed_through(panda):
+    rails = Compound([FIXED["belt"], Box((0.01, 0.2, 0.01), at=(0.525, -0.35, 0.005)), stop_at(0.6)])
+    scene = {"belt": rails, "oven": Box((0.1, 0.1, 0.1), at=(0.5, -0.52, 0.05)), "curtain": stop_at(-0.4)}
+    space = Space(panda, scene | {"part": Moving(CUBE.moved((0.5, -0.5, 0.019)), ALONG)}, allow=[("curtain", "part")])
+    assert planners.verify(space, planners.plan_program(space, HOME, [Pick("part")]))
+
+
+def test_a_turning_part_is_stopped_by_what_is_on_its_circle(panda):
+    arm = Compound([Box(CUBE.size, at=(0.15, 0, 0))])
+    part = Moving(arm, {t: Pose((0.5, 0, 0.02), rpy=(0, 0, t)) for t in (0, 3)})
+    space = Space(
+        panda, {"part": part, "post": Cylinder(0.01, 0.04, at=(0.5 + 0.15 * np.cos(0.4), 0.15 * np.sin(0.4), 0.02))}
+    )
+    with pytest.raises(planners.PlanningError, match=r"'part' runs into 'post' at 0\.21 s"):
+        planners.plan_program(space, HOME, [Pick("part")])
+
+
+def test_nothing_is_left_in_the_way_of_what_moves(line):
+    space, put_back = line.with_scene(line.scene.without("next")), [Pick("part"), Place("part", (0.5, 0, 0.023))]
+    assert planners.verify(space, planners.plan_program(space, HOME, put_back))
+    for later in ([Pick("late")], [Pick("part")], []):
+        with pytest.raises(planners.PlanningError, match=r"'late' runs into 'part' at 5\.45 s"):
+            planners.plan_program(space, HOME, [*put_back, HOME, Wait(2.5), *later])
+
+
+@pytest.mark.parametrize(
+    ("carrier", "height"),
+    [
+        (Box((0.2, 0.2, 0.06), at=(0.5, -0.8, 0.03)), 0.08),
+        (Box((0.2, 0.2, 0.06), at=(0.5, -0.8, 0.03)), 0.2),
+        (Box((0.3, 6, 0.004), at=(0.5, 0, 0.002)), 0.024),
+        (
+            Compound([Box((0.2, 0.2, 0.004), at=(0, 0, 0.002)), Box((0.2, 0.004, 0.1), at=(0, -0.1, 0.05))]).moved(
+                (0.5, -3, 0)
+            ),
+            0.024,
+        ),
+    ],
+    ids=["onto a pallet", "over it", "onto a belt", "into a tote"],
+)
+def test_a_place_on_what_moves_is_refused(panda, carrier, height):
+    space = Space(panda, FIXED | {"part": CUBE.moved(SPOT), "carrier": Moving(carrier, ALONG)})
+    with pytest.raises(planners.PlanningError, match=r"step 1 \(Place\).*let go onto.*the moving 'carrier'"):
+        planners.plan_program(space, HOME, [Pick("part"), Place("part", (0.5, 0, height))])
+    with pytest.raises(planners.PlanningError, match="cannot be placed on what moves"):
+        Place("part", PoseGoal((0, 0, 0.05), frame="carrier"))
+
+
+def test_a_carrier_that_has_stopped_takes_a_place(panda):
+    pallet = Box((0.2, 0.2, 0.06), at=(0.5, 0, 0.03))
+    space = Space(
+        panda, FIXED | {"part": CUBE.moved(SPOT), "pallet": Moving(pallet, {0: (0.5, -0.5, 0.03), 2: pallet.at})}
+    )
+    steps = [Pick("part"), Wait(2), EditScene({"pallet": pallet}), Place("part", (0.5, 0, 0.08))]
+    assert planners.verify(space, planners.plan_program(space, HOME, steps))
 
 
 def test_a_part_that_gets_away_is_refused_with_by_how_much(line):

@@ -132,6 +132,7 @@ def at_goal(moment: Moment, move: Move, others: Sequence[Step], rest: float) -> 
         phases += [Phase(seconds, along[-1].offset + off, here.q) for seconds in (way, RAMP)]
         followed, direct = meeting.followed(place, candidate.q, candidate.t + way * bool(length), phases, 1, here.space)
         last, met = len(phases) - 1, followed.ends[1]
+        meeting.require_on_course(followed.start + followed.ends[last - 2])
         _require_clear(moment.traffic, followed, (1, last - 1))
         for ramp in (0, last):
             _require_clear(moment.traffic, followed, (ramp, ramp), is_ramp=True)
@@ -181,7 +182,7 @@ class Picking:
     step: Pick
 
     def __post_init__(self) -> None:
-        (here, now, traffic, _), step = self.moment, self.step
+        (here, now, traffic, *_), step = self.moment, self.step
         if step.pick_at is not None:
             raise PlanningError(f"{step.obstacle!r} moves, so no joint values can be taught for it; give grasps=")
         self._obstacle, self._handling = traffic.moving[step.obstacle], step.handling(here)
@@ -298,6 +299,7 @@ class Picking:
         phases = self._phases(grasp, place, there.rotation, factor, is_hurried)
         followed, direct = meeting.followed(place, candidate.q, candidate.t, phases, 2, self._space)
         _, down, closed, gripped, lifted, end = followed.ends
+        meeting.require_on_course(followed.start + gripped)
         there = self._obstacle.pose_at(followed.start + closed)
         self._require_direction(there.rotation @ place.frame[:3, :3] @ step.axis, followed.start + closed)
         _require_clear(moment.traffic, followed, (1, 3), self._hand)

@@ -229,8 +229,8 @@ class Following:
         if miss > _OFF_PLACE or (drift > _OFF_PACE and not shift.any()) or turn > _SOLVED[1]:
             message = (
                 f"{self.link!r} would be {miss * 1000:.1f} mm and {drift * 1000:.1f} mm/s off {self.name!r} at "
-                f"{followed.start + begin:.2f} s; the arm is near a singularity, or the course has a corner there. If it "
-                f"is meant to be smooth, give poses so close that it strays under {_SAG * 1000:g} mm between two"
+                f"{followed.start + begin:.2f} s; the arm is near a singularity, or the course has a corner there. If "
+                f"it is meant to be smooth, give poses so close that it strays under {_SAG * 1000:g} mm between two"
             )
             raise PlanningError(message, followed.curve.at(begin), cause=Cause("deviation", obstacle=self.name))
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cspace.moving.crashes import first_crash
 from cspace.space import Space, validator_of
+from cspace.validation.violations import Violation
 from planners.errors import PlanningError, PlanningTimeoutError, UnreachableError
 from planners.goals.pose_goal import PoseGoal
 from planners.inverse_kinematics.refusals import nearest_miss
@@ -84,6 +86,9 @@ class Meeting:
     # The last time at which a place was found within reach, and the soonest that the arm could be at any.
     _last_reached: float = -math.inf
     _soonest: float = math.inf
+    # When the obstacle first runs into another, and whether that has ruled a meeting out.
+    _crash: Violation | None = None
+    _has_crashed: bool = False
     # For each time that was tried, how long before the obstacle came within reach the link would have had to set off.
     _too_early: dict[float, float] = field(default_factory=dict)
 
@@ -111,8 +116,9 @@ class Meeting:
         """At least one, or an error. `attempt` takes the factor by which the ways in and out are longer."""
         has_any, times = False, self._times()
         is_too_soon = times < self.moment.t + self.lead
+        self._crash = first_crash(self.moment.history, self.name, times.max(initial=0.0) + self.tail + _AFTER_THE_END)
         for number, candidate in enumerate(self._candidates(times[~is_too_soon])):
-            if number >= _TRIES * self.options.effort:
+            if number >= _TRIES * self.options.effort or self._is_after_crash(candidate.t):
                 break
             self.options.deadline.check(f"none of {number} times to meet {self.name!r} will do")
             for factor in dict.fromkeys((self.over, 1.0)):
@@ -124,10 +130,26 @@ class Meeting:
                     self._too_early[candidate.t] = min(self._too_early.get(candidate.t, math.inf), failure.early)
                 if isinstance(failure, UnreachableError) and number < _TRIES / 2:
                     break
+        if not has_any and self._crash and self._has_crashed:
+            message = (
+                f"{self._crash.message}, and the arm cannot meet it before that. Start sooner or nearer; if it stops "
+                "there, end its course there with timed poses; and if it really passes through, allow= the pair"
+            )
+            raise UnreachableError(message, self.moment.here.q, cause=self._crash)
         if not has_any:
             # These give no candidate, but show whether the obstacle is within reach at first.
             list(self._candidates(times[is_too_soon]))
             raise self._refusal()
+
+    def require_on_course(self, t: float) -> None:
+        """That the obstacle has run into nothing by then."""
+        if self._is_after_crash(t):
+            raise UnreachableError(str(self._crash), self.moment.here.q, cause=self._crash)
+
+    def _is_after_crash(self, t: float) -> bool:
+        is_after = self._crash is not None and t > self._crash.time
+        self._has_crashed |= is_after
+        return is_after
 
     def _longer_until_clear(
         self, attempt: Callable[[Candidate, float], Moment], candidate: Candidate, factor: float, rest: float
@@ -169,7 +191,7 @@ class Meeting:
 
     def _candidates(self, times: FloatArray) -> Iterator[Candidate]:
         """The soonest first. Each is within reach for long enough, the arm can be there by then, and it is free."""
-        (here, now, traffic, _), count, solver = self.moment, len(self.places), self.solver
+        (here, now, traffic, *_), count, solver = self.moment, len(self.places), self.solver
         robot = self.space.robot
         times, indices = times.repeat(count), np.resize(np.arange(count), count * len(times))
         rates = rates_within(self.space, self.options.pace.speed, self.options.pace.max_tool_speed)

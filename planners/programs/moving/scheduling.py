@@ -22,6 +22,7 @@ from planners.goals.all_of import AllOf
 from planners.goals.ends import each_goal
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.moving.chasing import Picking, at_goal
+from planners.programs.moving.handled import require_no_carrier, require_undisturbed
 from planners.programs.moving.moment import DWELL, Moment
 from planners.programs.moving.transit import TRIES, Ahead, Transit, first_start
 from planners.programs.starts import begun
@@ -78,7 +79,7 @@ class Scheduling:
             here=replace(moment.here, options=options._replace(start_velocity=None, recover=False))
         )
         stages = self._stages(dict(traffic.moving)) + ([self._until_the_end] if duration is not None else [])
-        moment = _first_way_through(moment, stages, round(_RETURNS * options.effort))
+        moment = _first_way_through(moment, [*stages, self._undisturbed], round(_RETURNS * options.effort))
         return moment.parts or moment.then(Part(Leg(moment.here.standing()), moment.here.space)).parts
 
     def _stages(self, moving: dict[str, Any]) -> list[_Stage]:
@@ -92,7 +93,7 @@ class Scheduling:
                 kept = {name: one for name, one in moving.items() if name not in step.shapes}
                 moving = kept | {name: one for name, one in step.shapes.items() if isinstance(one, Moving)}
                 stage = functools.partial(_edit, step)
-            elif named := [name for name in _frames_of(step) if name in moving]:
+            elif named := [name for name in frames_of(step) if name in moving]:
                 goal, *more = each_goal(step.goal) if isinstance(step, Move) else [None]
                 if more or not (isinstance(goal, PoseGoal) and goal.frame in moving and len(named) == 1):
                     message = (
@@ -121,6 +122,10 @@ class Scheduling:
     def _run(self, steps: Sequence[Step], moment: Moment, is_last: bool) -> Iterator[tuple[Moment, list[_Stage]]]:
         groups, done = self._plan_still(moment.here, steps)
         self.steps = done if self._is_order_open else self.steps
+        places = {step.end_mark: step for step in done if isinstance(step, Place)}
+        for part in itertools.chain.from_iterable(groups):
+            for place in (places[name] for name, _ in part.marks if name in places):
+                require_no_carrier(place, moment.traffic.beside(part.space))
         is_whole = len(steps) == len(self._written)
         duration = self._duration if is_whole else None
         if (groups and duration is not None) or any(len(group) > 1 for group in groups):
@@ -160,6 +165,10 @@ class Scheduling:
             rests = (REST,) if is_last and end == len(parts) else _RESTS_TO_GO_ON
             blocks.append(functools.partial(_block, step, parts[first:end], rests))
         return list(blocks)
+
+    def _undisturbed(self, moment: Moment) -> Iterator[tuple[Moment, list[_Stage]]]:
+        require_undisturbed(self._written, moment.history, moment.t)
+        yield moment, []
 
     def _until_the_end(self, moment: Moment) -> Iterator[tuple[Moment, list[_Stage]]]:
         """With time to spare, the arm waits at its end, or out of the way."""
@@ -247,7 +256,7 @@ def _edit(step: EditScene, moment: Moment, is_last: bool) -> Iterator[tuple[Mome
     yield done, []
 
 
-def _frames_of(step: Step) -> list[str]:
+def frames_of(step: Step) -> list[str]:
     """The names that its goals give as a frame or a link."""
 
     def names(given: object) -> list[str]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
 from planners.errors import PlanningError
+from planners.goals.pose_goal import PoseGoal
 from planners.programs.choosing.offers import Offer
 from planners.programs.pick.choosing import Choice, first_choices, first_that_works, offer_of
 from planners.programs.pick.motions import Handling, held_in_one_hand, next_moving, towards
@@ -76,6 +77,11 @@ class Place(Step):
         if (to is None) == (place_at is None):
             raise PlanningError(
                 f"say where {obstacle!r} goes with one of `to`, a position or a Pose, and `place_at`, joint values"
+            )
+        if isinstance(to, PoseGoal):
+            raise PlanningError(
+                f"`to` is a position or a Pose in the world, not a PoseGoal. For a place on something that stands "
+                f"still, give scene[name].at @ pose; {obstacle!r} cannot be placed on what moves"
             )
         way = Way.read(direction, out_direction, approach, blend, in_speed, out_speed, tilt)
         assign(
