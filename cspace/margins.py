@@ -65,6 +65,8 @@ class Margins:
 
     def around(self, obstacle: str, parts: Collection[str]) -> float:
         """The greatest that any of the parts keeps from the obstacle."""
+        if not (self.by_name or self.by_pair) and not self.by_default.keys() >= set(parts):
+            return self.scene
         return max((self.to_obstacle(part, obstacle) for part in parts), default=self.scene)
 
     def among(self, parts: Collection[str]) -> list[float]:

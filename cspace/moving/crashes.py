@@ -81,16 +81,16 @@ def first_overlap(
         return None
     times = _knots((own, other), begin, end)
     ours, theirs = (one.pose_at(times) if isinstance(one, Moving) else one.at for one in (own, other))
-    relative, own, other = ours.inverse() @ theirs, at_time_zero(own), at_time_zero(other)
+    relative, own, other = theirs.inverse() @ ours, at_time_zero(own), at_time_zero(other)
     boxes = corners_of([own.moved(IDENTITY)]), corners_of([other.moved(IDENTITY)])
-    near = np.flatnonzero(_may_overlap(boxes[0], relative.inverse(), boxes[1]))
+    near = np.flatnonzero(_may_overlap(boxes[0], relative, boxes[1]))
     if not len(near):
         return None
     # The arm holds one still, and the other moves as that sees it.
     rows, q = slice(near[0], near[-1] + 2), joint_space_of(space.robot).middle
     anchor = Pose(validator_of(space).checker.compiled.origin) @ _turn_of(ours)
     alone = changed(space, scene={_PAIR[0]: own.moved(anchor)}, held={}, allow=(), constraints=(), torque=None)
-    course = through_poses(other, times[rows] - times[near[0]], anchor @ relative[rows])
+    course = through_poses(other, times[rows] - times[near[0]], anchor @ relative[rows].inverse())
     traffic = Traffic(alone.attach(_PAIR[0], q), {_PAIR[1]: course}, ())
     t = _first_stuck(traffic, q, float(np.ptp(times[rows])), may_emerge and not near[0])
     return None if t is None else float(times[near[0]]) + t
@@ -115,8 +115,8 @@ def _first_stuck(traffic: Traffic, q: FloatArray, seconds: float, may_emerge: bo
 
 
 def _go_together(*shapes: Shape) -> bool:
-    motions = [one.motion if isinstance(one, Moving) else np.zeros(3) for one in shapes]
-    return not any(isinstance(motion, tuple) for motion in motions) and np.array_equal(*motions)
+    a, b = (one.motion if isinstance(one, Moving) else np.zeros(3) for one in shapes)
+    return not (isinstance(a, tuple) or isinstance(b, tuple)) and np.array_equal(a, b)
 
 
 def _knots(shapes: Sequence[Shape], begin: float, end: float) -> FloatArray:

@@ -258,7 +258,7 @@ class Picking:
         """The factor by which a way must be longer, if what rides beside the object stands higher than it does."""
         moving, times, length = self.moment.traffic.moving, self._nearest + np.array([0, KNOT]), np.linalg.norm(way)
         into, top = self._obstacle.pose_at(times).inverse().matrix, -math.inf
-        for other in moving.values():
+        for other in (one for one in moving.values() if one is not self._obstacle):
             now, later = into @ other.pose_at(times).matrix
             if np.abs(later - now).max() < 1e-4 and np.linalg.norm(now[:3, 3]) < _BESIDE + radius_of(other):
                 top = max(top, float((trusted_pose(now) @ corners_of([other.shape.moved(IDENTITY)]) @ way).max()))

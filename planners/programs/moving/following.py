@@ -35,6 +35,7 @@ KNOT = 0.02
 _OFF_PLACE, _OFF_PACE = 2e-4, 8e-4
 # In metres. Timed poses are samples of a smooth curve, and the link follows that, where it is this near their chords.
 _SAG = 8e-4
+_SMOOTHER = f". If the course is a smooth one, give poses so close that it is within {_SAG * 1000:g} mm of their chords"
 # The knots are solved to so many metres and radians, as their differences give the rates.
 EXACT = 2e-8, 2e-7
 _SOLVED = 1e-5, 1e-3
@@ -131,8 +132,9 @@ class Following:
         worst = float(excess[keeps_pace].max() if excess[keeps_pace].max() > 1 else excess.max())
         message = (
             f"keeping pace with {self.name!r} takes {worst:.0%} of the rates that the joints and the tool are "
-            "allowed; slow its course, smooth its corners, or raise speed= and the caps"
+            "allowed; slow its course, or raise speed= and the caps"
         )
+        message += _SMOOTHER * isinstance(self.obstacle.motion, tuple)
         raise PlanningError(message, q, cause=Cause("velocity", obstacle=self.name, value=worst, limit=1))
 
     def _through(
@@ -175,7 +177,8 @@ class Following:
         terms = np.column_stack([along[:, None] ** np.arange(4), offsets, offsets * along[:, None], offsets**2])
         for is_last in (False, True):
             rows, errors = self.solver.solve_each(rows, targets)
-            if not (is_solved := (errors <= _SOLVED)[:, : 1 + (self.mode != ANY)].all(axis=1)).all():
+            is_solved = np.asarray((errors <= _SOLVED)[:, : 1 + (self.mode != ANY)].all(axis=1))
+            if not is_solved.all():
                 worst = int((errors / _SOLVED)[:, : 1 + (self.mode != ANY)].max(axis=1).argmax())
                 miss, turn = errors[worst].tolist()
                 message = f"{self.link!r} cannot follow {self.name!r} to where that is at {times[worst]:.2f} s"
@@ -229,8 +232,8 @@ class Following:
         if miss > _OFF_PLACE or (drift > _OFF_PACE and not shift.any()) or turn > _SOLVED[1]:
             message = (
                 f"{self.link!r} would be {miss * 1000:.1f} mm and {drift * 1000:.1f} mm/s off {self.name!r} at "
-                f"{followed.start + begin:.2f} s; the arm is near a singularity, or the course has a corner there. If "
-                f"it is meant to be smooth, give poses so close that it strays under {_SAG * 1000:g} mm between two"
+                f"{followed.start + begin:.2f} s; the arm is near a singularity, or the course has a corner there"
+                + _SMOOTHER
             )
             raise PlanningError(message, followed.curve.at(begin), cause=Cause("deviation", obstacle=self.name))
 

@@ -233,6 +233,8 @@ class Meeting:
         """What got furthest; or else by how much the obstacle is missed."""
         if failures := [failure for failure in self._failures if not isinstance(failure, UnreachableError)]:
             failure = max(failures, key=lambda one: (one.kind == "collision", one.obstacle != self.name))
+            if failure.kind == "velocity":
+                failure = min((one for one in failures if one.kind == "velocity"), key=lambda one: one.value or 0.0)
             longer = PlanningError(f"there is no time at which {self.name!r} can be met: {failure}", cause=failure)
             longer.configuration = failure.configuration
             return longer
@@ -264,7 +266,7 @@ class Meeting:
     def _shortfall(self) -> str:
         """Of the try that came nearest."""
         if tries := [failure for failure in self._failures if isinstance(failure, CannotFollowError)]:
-            best = min(tries, key=lambda one: one.lost)
+            best = max(tries, key=lambda one: one.seconds - one.lost)
             return (
                 f"at the rates that its joints are allowed the arm must follow it for {best.seconds:.2f} s, and at "
                 f"best has it within reach for {best.seconds - best.lost:.2f} s of those ({best})"
