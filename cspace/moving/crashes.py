@@ -12,9 +12,8 @@ from cspace.moving.traffic import Traffic
 from cspace.space import Space, changed, validator_of
 from cspace.validation.penetration import RESTING_DEPTH
 from cspace.validation.violations import Violation
-from robots.geometry.bounds import corners_of
-from robots.geometry.moving import BEGINS, SPIN, Moving, at_time_zero, legs_of, through_poses
-from robots.geometry.pose import IDENTITY, Pose, trusted_pose
+from robots.geometry.moving import BEGINS, SPIN, Moving, at_time_zero, legs_of, own_corners, through_poses
+from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.robot import joint_space_of
 from robots.values import FloatArray
@@ -81,16 +80,17 @@ def first_overlap(
         return None
     times = _knots((own, other), begin, end)
     ours, theirs = (one.pose_at(times) if isinstance(one, Moving) else one.at for one in (own, other))
-    relative, own, other = theirs.inverse() @ ours, at_time_zero(own), at_time_zero(other)
-    boxes = corners_of([own.moved(IDENTITY)]), corners_of([other.moved(IDENTITY)])
-    near = np.flatnonzero(_may_overlap(boxes[0], relative, boxes[1]))
+    relative = theirs.inverse() @ ours
+    near = np.flatnonzero(_may_overlap(own_corners(own), relative, own_corners(other)))
     if not len(near):
         return None
     # The arm holds one still, and the other moves as that sees it.
     rows, q = slice(near[0], near[-1] + 2), joint_space_of(space.robot).middle
     anchor = Pose(validator_of(space).checker.compiled.origin) @ _turn_of(ours)
-    alone = changed(space, scene={_PAIR[0]: own.moved(anchor)}, held={}, allow=(), constraints=(), torque=None)
-    course = through_poses(other, times[rows] - times[near[0]], anchor @ relative[rows].inverse())
+    alone = changed(
+        space, scene={_PAIR[0]: at_time_zero(own).moved(anchor)}, held={}, allow=(), constraints=(), torque=None
+    )
+    course = through_poses(at_time_zero(other), times[rows] - times[near[0]], anchor @ relative[rows].inverse())
     traffic = Traffic(alone.attach(_PAIR[0], q), {_PAIR[1]: course}, ())
     t = _first_stuck(traffic, q, float(np.ptp(times[rows])), may_emerge and not near[0])
     return None if t is None else float(times[near[0]]) + t

@@ -107,7 +107,7 @@ class Moving(Shape):
         if isinstance(motion, tuple):
             motion = tuple((t - seconds, pose) for t, pose in motion)
         twin = object.__new__(Moving)._set(self.shape, motion, self._legs, seconds)
-        assign(twin, _radius=self._radius)
+        assign(twin, _corners=self._corners, _radius=self._radius)
         return twin
 
     def moved(self, to: Placement) -> Self:
@@ -119,8 +119,12 @@ class Moving(Shape):
         return type(self)(shape, [(t, shift @ pose) for t, pose in self.motion])
 
     @cached_property
+    def _corners(self) -> FloatArray:
+        return corners_of([self.shape.moved(IDENTITY)])
+
+    @cached_property
     def _radius(self) -> float:
-        return float(np.linalg.norm(corners_of([self.shape.moved(IDENTITY)]), axis=1).max())
+        return float(np.linalg.norm(self._corners, axis=1).max())
 
     def _dispatch(self, backend: ShapeBackend[Result]) -> Result:
         return dispatch(self.shape, backend)
@@ -133,6 +137,11 @@ class Moving(Shape):
 
 def legs_of(obstacle: Moving) -> FloatArray:
     return obstacle._legs
+
+
+def own_corners(shape: Shape) -> FloatArray:
+    """Of a box round it, in its own frame."""
+    return shape._corners if isinstance(shape, Moving) else corners_of([shape.moved(IDENTITY)])
 
 
 def radius_of(obstacle: Moving) -> float:

@@ -37,8 +37,7 @@ from planners.programs.steps.pick import Pick
 from planners.programs.steps.wait import Wait
 from planners.smoothing.corner_blending import Leg
 from robots.errors import Cause
-from robots.geometry.bounds import corners_of
-from robots.geometry.moving import radius_of
+from robots.geometry.moving import own_corners, radius_of
 from robots.geometry.pose import IDENTITY, frame_about, trusted_pose
 from robots.model.pairs import Pair, holding_links
 from robots.model.robot import joint_space_of, kinematics_of
@@ -261,8 +260,8 @@ class Picking:
         for other in (one for one in moving.values() if one is not self._obstacle):
             now, later = into @ other.pose_at(times).matrix
             if np.abs(later - now).max() < 1e-4 and np.linalg.norm(now[:3, 3]) < _BESIDE + radius_of(other):
-                top = max(top, float((trusted_pose(now) @ corners_of([other.shape.moved(IDENTITY)]) @ way).max()))
-        higher = (top - float((corners_of([self._alone.scene[self.step.obstacle]]) @ way).max())) / length
+                top = max(top, float((trusted_pose(now) @ own_corners(other) @ way).max()))
+        higher = (top - float((own_corners(self._obstacle) @ way).max())) / length
         return 1.0 + float(higher / length) if 1e-3 < higher < _BESIDE else 1.0
 
     def _phases(self, grasp: Grasp, place: Place, turned: FloatArray, factor: float, is_hurried: bool) -> list[Phase]:

@@ -6,6 +6,7 @@ the true time, and slows down again at the end. So the course may be any that is
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ PEAKS = np.array([1.875, 5.7736, 60.0])
 _LENGTHENINGS, _SPARE, _LONGEST = 6, 1.06, 3.0
 # A phase that moves the link against the obstacle is still for so many knots beside one that does not.
 _SETTLING = 2
-_MAX_KNOTS = 50_000
+_MAX_KNOTS, _SAMPLES_A_KNOT = 50_000, 5
 # From a piece's change of position, and its two speeds and accelerations, to its three highest coefficients.
 _HERMITE = np.array([[10, -6, -4, -1.5, 0.5], [-15, 8, 7, 1.5, -1], [6, -3, -3, -0.5, 0.5]])
 
@@ -101,7 +102,7 @@ class Following:
     def curve(self, q: FloatArray, t: float, phases: Sequence[Phase], met: int) -> Followed:
         """Phase number `met` ends at the time `t`, with the arm near `q`. The first and the last are the ramps.
 
-        Those that are too quick for the joints are lengthened.
+        Those that are too quick for the joints are lengthened. The curve that is chosen must pass `require_kept`.
         """
         offsets, jaws = (np.array([phases[0][column], *(phase[column] for phase in phases)]) for column in (1, 2))
         shifts = np.diff(offsets, axis=0).any(axis=1)
@@ -120,10 +121,7 @@ class Following:
             excess = self._excess(curve, firsts, ends)
             if (excess <= 1).all():
                 lengthened = [one._replace(seconds=KNOT * n) for one, n in zip(phases, counts.tolist(), strict=True)]
-                followed = Followed(start, curve, curve.times[ends].tolist(), lengthened)
-                for phase in range(1, len(phases) - 1):
-                    self._require_kept(followed, phase, offsets[phase : phase + 2])
-                return followed
+                return Followed(start, curve, curve.times[ends].tolist(), lengthened)
             # A phase that keeps pace cannot be slower, but a neighbour that is too quick spills into it.
             if (excess[~keeps_pace] <= 1).all() or excess[keeps_pace].max() > max(0.99 * spilt, 1.0):
                 break
@@ -216,15 +214,29 @@ class Following:
             excess = np.maximum(excess, [cap.excess(part) for part in parts])
         return excess
 
-    def _require_kept(self, followed: Followed, phase: int, offsets: FloatArray) -> None:
-        """On samples a few milliseconds apart. A phase that moves the link need only keep it on its line."""
-        begin, end = followed.ends[phase - 1 : phase + 1]
-        times = np.linspace(begin, end, round(5 * (end - begin) / KNOT) + 1)
+    def require_kept(self, followed: Followed) -> None:
+        """Between the ramps, on samples a few milliseconds apart."""
+        marks = np.rint(_SAMPLES_A_KNOT * (np.array(followed.ends[:-1]) - followed.ends[0]) / KNOT).astype(np.int64)
+        times = np.linspace(followed.ends[0], followed.ends[-2], marks[-1] + 1)
         frames = kinematics_of(self.space.robot).link_frame(followed.curve.at(times), self.link)
-        wanted = self.targets(followed.start + times, offsets[:1]).frames
-        misses, shift = frames[:, :3, 3] - wanted[..., 3], offsets[1] - offsets[0]
+        wanted = self.targets(followed.start + times, np.zeros((1, 3))).frames
+        for phase, (first, last) in enumerate(itertools.pairwise(marks.tolist())):
+            rows, offsets = slice(first, last + 1), (followed.phases[phase].offset, followed.phases[phase + 1].offset)
+            self._require_phase_kept(followed, times[rows], frames[rows], wanted[rows], offsets)
+
+    def _require_phase_kept(
+        self,
+        followed: Followed,
+        times: FloatArray,
+        frames: FloatArray,
+        wanted: FloatArray,
+        offsets: Sequence[FloatArray],
+    ) -> None:
+        """One that moves the link need only keep it on its line."""
+        begin, shift, turned = float(times[0]), offsets[1] - offsets[0], wanted[..., :3] @ self.place[:3, :3].T
+        misses = frames[:, :3, 3] - wanted[..., 3] - turned @ offsets[0]
         if shift.any():
-            along = wanted[..., :3] @ self.place[:3, :3].T @ (shift / np.linalg.norm(shift))
+            along = turned @ (shift / np.linalg.norm(shift))
             misses -= along * (misses * along).sum(axis=1, keepdims=True)
         miss = float(np.linalg.norm(misses, axis=1).max())
         drift = float(np.linalg.norm(np.diff(misses, axis=0), axis=1).max() / (times[1] - times[0]))

@@ -107,6 +107,7 @@ class Meeting:
             followed = own.curve(q, t, phases, met)
             direct = free_move(space, here.q, followed.curve.start, options)
             if (late := now + direct.duration - followed.start) <= 0:
+                own.require_kept(followed)
                 return followed, direct
             t, phases = t + _OVERSHOOT * late + 2 * KNOT, followed.phases
         message = f"the arm would get to {self.name!r} {late:.2f} s late"
