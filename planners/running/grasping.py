@@ -8,9 +8,11 @@ from planners.errors import PlanningError
 from planners.programs.step import Grip
 from robots.control.gripping import grip
 from robots.control.loop import Clock, Flag
-from robots.drivers.driver import Driver
+from robots.drivers.combined import CombinedDriver
+from robots.drivers.driver import Driver, obstruction_of
 from robots.drivers.mujoco_sim import MujocoDriver
 from robots.drivers.shares import Share
+from robots.drivers.sim import SimDriver
 from robots.geometry.bounds import bounds_of
 from robots.geometry.shapes import Shape
 
@@ -49,8 +51,14 @@ class Hand:
 
     def missed(self, asked: Grip, percent: float | None) -> str:
         remark = ""
-        if percent is not None:
-            remark = f" (the jaws stopped at {percent:.0f}%, and it should stop them at {asked.percent:.0f}%)"
+        if percent is not None and asked.percent is not None:
+            remark = f"the jaws stopped at {percent:z.0f}%, and it should stop them at {asked.percent:.0f}%"
+            if _has_no_objects(self.driver):
+                remark += (
+                    f"; the driver 'sim' has no objects, so connect with object_percent={asked.percent:.0f}, "
+                    "or pass hold=lambda on: on"
+                )
+            remark = f" ({remark}{obstruction_of(self.driver) if percent > asked.percent else ''})"
         return f"the tool did not take hold of {asked.obstacle!r}{remark}{_unless_loose(self.driver, asked.obstacle)}"
 
     def let_go(self, asked: Grip) -> None:
@@ -80,6 +88,12 @@ class Hand:
 def _simulator(driver: Driver) -> MujocoDriver | None:
     whole = driver.whole if isinstance(driver, Share) else driver
     return whole if isinstance(whole, MujocoDriver) else None
+
+
+def _has_no_objects(driver: Driver) -> bool:
+    whole = driver.whole if isinstance(driver, Share) else driver
+    parts = whole.parts if isinstance(whole, CombinedDriver) else [whole]
+    return all(isinstance(part, SimDriver) and part.object_percent is None for part in parts)
 
 
 def misplaced(arm: Driver, name: str, before: Shape | None, placed: Shape) -> str | None:

@@ -12,7 +12,7 @@ from robots.control.safety import MIN_SCALING, Monitor, sole_motion
 from robots.control.signals import deferred_signals
 from robots.control.tracking.commanded_path import CommandedPath
 from robots.drivers.combined import CombinedDriver
-from robots.drivers.driver import Driver
+from robots.drivers.driver import Driver, obstruction_of
 from robots.dynamics.rigid_bodies import Dynamics
 from robots.errors import Cause, DriverError
 from robots.values import FloatArray
@@ -157,7 +157,7 @@ def controlling(
     job: Job | None = None,
 ) -> Iterator[Control]:
     """Claim the driver, and take a first reading. The tolerance is by default its own. Wrenches are those at `tool`."""
-    with ExitStack() as exits:
+    with _naming_obstruction(driver), ExitStack() as exits:
         for part in driver.parts if isinstance(driver, CombinedDriver) else [driver]:
             exits.enter_context(sole_motion(part))
         control = Control(driver, clock, tolerance or driver.tracking_tolerance, tool, stop, exits, job or Job(exits))
@@ -169,6 +169,16 @@ def controlling(
             raise
         if control.fault is not None:
             raise control.fault
+
+
+@contextmanager
+def _naming_obstruction(driver: Driver) -> Iterator[None]:
+    try:
+        yield
+    except DriverError as fault:
+        if fault.kind == "tracking":
+            fault.args = (f"{fault}{obstruction_of(driver)}",)
+        raise
 
 
 @contextmanager

@@ -131,6 +131,9 @@ class CombinedDriver(Driver):
         for driver, own in zip(self.parts, self._prefixes, strict=True):
             driver._set_masses(whole, dynamics, prefix + own)
 
+    def _obstruction(self) -> str:
+        return "".join(driver._obstruction() for driver in self.parts)
+
     def _is_motion_done(self) -> bool:
         return all(driver._is_motion_done() for driver in self.parts)
 

@@ -145,6 +145,10 @@ class Driver(ABC):
     def _set_masses(self, whole: Robot, dynamics: Dynamics, prefix: str) -> None:  # noqa: B027
         """After `_before_loop`, if the masses are known. They are of `whole`, in which our names have the prefix."""
 
+    def _obstruction(self) -> str:
+        """What has lately been in the arm's way, if the driver can tell, in words that go on from a fault's own."""
+        return ""
+
     def _is_motion_done(self) -> bool:
         """Asked once the arm has settled at a trajectory's end."""
         return True
@@ -316,3 +320,7 @@ def client_library(module: str, package: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise DriverError(f"this driver needs an extra: pip install {package}") from None
+
+
+def obstruction_of(driver: Driver) -> str:
+    return driver._obstruction()

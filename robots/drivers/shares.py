@@ -47,6 +47,9 @@ class Share(Driver):
         is_arm = joint_space_of(self.robot).active
         np.copyto(self.exchange.target, self.exchange.state.q, where=self._is_own & is_arm)
 
+    def _obstruction(self) -> str:
+        return self.whole._obstruction()
+
     def jaws_busy(self) -> bool:
         return self.whole.jaws_busy()
 

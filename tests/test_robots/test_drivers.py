@@ -337,7 +337,7 @@ def test_a_crash_in_mujoco_says_what_touched(planar_space):
     arm = planar_space.robot
     motion = planners.plan(cspace.Space(arm), [0.3, 0], [-0.5, 0])
     with (
-        pytest.raises(robots.DriverError, match="these touched: link2 and post"),
         robots.connect("mujoco", arm, scene=planar_space.scene, start=motion.start) as driver,
+        pytest.raises(robots.DriverError, match=r"these touched: link2 and post$"),
     ):
         robots.execute(motion, driver, clock=SimulatedClock())

@@ -11,7 +11,7 @@ from robots.errors import DriverError, unknown
 from robots.geometry.pose import Pose, trusted_pose
 from robots.geometry.shapes import Shape, dispatch
 from robots.model.description import Inertia
-from robots.model.robot import Robot, inertia_fault_of, joint_space_of
+from robots.model.robot import Robot, hands_of, inertia_fault_of, joint_space_of
 from robots.values import FloatArray
 
 STEP = 0.001
@@ -109,9 +109,11 @@ class Builder:
             if name != robot.joint_names[source]:
                 tie = self.spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=robot.joint_names[source])
                 tie.data[:5], tie.solref = (offset, multiplier, 0, 0, 0), _STIFF_CONTACT["solref"]
+        # The hull of a jaw would fill the room that the object needs.
+        jaws = {link for hand in hands_of(robot) for link in hand.links}
         for link, shapes in robot.links.items():
             for shape in shapes:
-                self._add_shape(bodies[link], shape, shape.at)
+                self._add_shape(bodies[link], shape, shape.at, link in jaws)
         # MuJoCo measures distances only between geoms, so each tool's origin gets one that touches nothing.
         for tool in self.tools:
             bodies[tool].add_geom(name=f"tip/{tool}", size=(_MIN_SIZE, 0, 0), contype=0, conaffinity=0, density=0)
@@ -135,8 +137,8 @@ class Builder:
                 **_STIFF_CONTACT,
             )
 
-    def _add_shape(self, body: Any, shape: Shape, at: Pose) -> None:
-        for geom in dispatch(shape, Geoms()):
+    def _add_shape(self, body: Any, shape: Shape, at: Pose, cuts: bool = False) -> None:
+        for geom in dispatch(shape, Geoms(cuts)):
             details: dict[str, Any] = {"type": getattr(self._mujoco.mjtGeom, f"mjGEOM_{geom.kind}")}
             if geom.hull is None:
                 details["size"] = np.maximum(geom.size, _MIN_SIZE)

@@ -1,6 +1,7 @@
 """Stepping the simulation, with a servo on each joint."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -35,9 +36,10 @@ _FAR = 1000.0
 class MujocoDriver(Driver):
     """Built from the robot's collision shapes, with stiff servos that carry its weight.
 
-    MuJoCo takes each connected piece of a mesh as its convex hull. The obstacles in `loose` are free bodies.
-    `contacts` gathers every pair of names that has touched. Time passes by a tick with each command. A `Moving`
-    obstacle keeps its course; if it is loose, until it is gripped. What that rides on has no friction meanwhile.
+    MuJoCo takes each connected piece of a mesh as its convex hull, but a gripper's are cut up first. The obstacles in
+    `loose` are free bodies. `contacts` gathers every pair of names that has touched. Time passes by a tick with each
+    command. A `Moving` obstacle keeps its course; if it is loose, until it is gripped. What that rides on has no
+    friction meanwhile.
 
     Efforts and the wrench are means over a tick. The wrench is that of all contacts beyond the arm's last joint.
     """
@@ -60,6 +62,8 @@ class MujocoDriver(Driver):
         self.robot, self.rate = robot, positive(rate, "rate", DriverError)
         self._mujoco = mujoco = client_library("mujoco", "mujoco")
         self.contacts: set[tuple[str, str]] = set()
+        # The pairs of geoms that touched in each tick of the last second.
+        self._recent: deque[set[tuple[int, ...]]] = deque(maxlen=int(self.rate) + 1)
         self._reads, self._obstacles, self._loose = 0, tuple(scene or ()), list(loose)
         builder = Builder(mujoco, robot)
         builder.add_scene(scene or {}, self._loose)
@@ -179,9 +183,10 @@ class MujocoDriver(Driver):
                 self._carrying.before_step(self.data)
                 self._mujoco.mj_step(self.model, self.data)
                 forces.append(self._forces())
-                touching.update(map(tuple, self.model.geom_bodyid[self.data.contact.geom].tolist()))
+                touching.update(map(tuple, self.data.contact.geom.tolist()))
         self._effort, self._wrenches = (np.mean(rows, axis=0) for rows in zip(*forces, strict=True))
-        for pair in touching:
+        self._recent.append(touching)
+        for pair in set(map(tuple, self.model.geom_bodyid[list(touching)].tolist())):
             a, b = sorted(self.model.body(body).name.partition("/")[2] for body in pair)
             self.contacts.add((a, b))
 
@@ -241,13 +246,24 @@ class MujocoDriver(Driver):
         """For each, whether it is loose."""
         return {name: name in self._loose for name in self._obstacles}
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, DriverError) and error.kind == "tracking" and self.contacts:
-            error.add_note(
-                f"In MuJoCo, these touched: {', '.join(map(' and '.join, sorted(self.contacts)))}. It takes each "
-                "connected piece of a mesh as its convex hull, so build a concave shape from convex ones."
+    def _obstruction(self) -> str:
+        touches = {(self._body_of(a), self._body_of(b), a, b) for tick in list(self._recent) for a, b in tick}
+        # What the arm has hold of may have met something too.
+        own = {body for a, b, *_ in touches if a.startswith("link/") or b.startswith("link/") for body in (a, b)}
+        own -= {f"obstacle/{name}" for name in self._obstacles if name not in self._loose}
+        if not (touches := {touch for touch in touches if own.intersection(touch[:2])}):
+            return ""
+        pairs = {" and ".join(sorted(body.partition("/")[2] for body in touch[:2])) for touch in touches}
+        words = f". In MuJoCo, these touched: {', '.join(sorted(pairs))}"
+        if (self.model.geom_type[[touch[2:] for touch in touches]] == self._mujoco.mjtGeom.mjGEOM_MESH).any():
+            words += (
+                ". It collides meshes as convex hulls, which fill hollows that the proof takes as free; "
+                "if a pair should have been apart, build its concave shape from convex ones"
             )
-        super().__exit__(kind, error, traceback)
+        return words
+
+    def _body_of(self, geom: int) -> str:
+        return str(self.model.body(self.model.geom_bodyid[geom]).name)
 
     def pose_of(self, name: str) -> Pose:
         """Where an obstacle is now."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robots.drivers.mujoco_sim.decomposition import convex_pieces
 from robots.errors import DriverError
 from robots.geometry.pose import IDENTITY, Pose
 from robots.geometry.shapes import Box, Capsule, Cylinder, Mesh, PointCloud, Prism, Shape, Sphere, dispatch, wedges_of
@@ -24,7 +25,10 @@ class Geom(NamedTuple):
 
 
 class Geoms:
-    """A `ShapeBackend`."""
+    """A `ShapeBackend`. Each connected piece of a mesh is its hull, unless it `cuts` those that are concave."""
+
+    def __init__(self, cuts: bool = False) -> None:
+        self._cuts = cuts
 
     def box(self, box: Box) -> list[Geom]:
         return [Geom("BOX", box.size / 2)]
@@ -43,7 +47,11 @@ class Geoms:
 
         welded = trimesh.Trimesh(mesh.vertices, mesh.faces)
         pieces = trimesh.graph.connected_components(welded.edges)
-        return [Geom("MESH", hull=_with_volume(welded.vertices[piece])) for piece in pieces]
+        hulls = [welded.vertices[piece] for piece in pieces]
+        if self._cuts:
+            surfaces = (welded.triangles[np.isin(welded.faces[:, 0], piece)] for piece in pieces)
+            hulls = [hull for surface in surfaces for hull in convex_pieces(surface)]
+        return [Geom("MESH", hull=_with_volume(hull)) for hull in hulls]
 
     def prism(self, prism: Prism) -> list[Geom]:
         return [Geom("MESH", hull=wedge) for wedge in wedges_of(prism)]
