@@ -47,6 +47,11 @@ def verify(space: Space, trajectory: Trajectory | Program, *, torque: float | No
         >>> planners.verify(plane, theirs).violations[0].obstacle
         'post'
     """
+    # A schedule is built on this module, so its class cannot be named here.
+    if hasattr(trajectory, "interlocks"):
+        raise PlanningError(
+            "a schedule is proven as it is made, under any delay; for another space, coordinate its jobs again"
+        )
     if not isinstance(trajectory, Program):
         return verify_motion(space, trajectory, torque=torque)
     motions = [stretch.motion for stretch in stretches_of(trajectory)]

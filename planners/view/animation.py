@@ -14,8 +14,11 @@ from PIL import Image
 from cspace.collision.outlines import outlines_of
 from cspace.maps.plots import obstacle_colours
 from cspace.space import Space, validator_of
+from cspace.validation.verification import in_joint_order
+from planners.coordination.schedule import Schedule, space_of
 from planners.programs.program import Program
-from planners.programs.stages import Stage
+from planners.programs.stage_spaces import StageSpaces
+from planners.programs.stages import Stage, stages_of
 from planners.programs.verifying import stages_in
 from planners.view.projection import ARM_COLOURS, OBLIQUE, TOWARDS
 from robots.formats.files import replacing
@@ -45,6 +48,14 @@ def save_frames(path: Path, figure: Figure, frames: Iterable[Iterable[Any]], rat
 
 def save_program(path: Path, space: Space, program: Program) -> None:
     save_stages(path, space, program.trajectory, stages_in(space, program))
+
+
+def save_schedule(path: Path, space: Space, schedule: Schedule) -> None:
+    whole = schedule.trajectory
+    stages = stages_of(whole)
+    spaces = StageSpaces(space, [stage.space for stage in stages], space_of(schedule))
+    own = [Stage(stage.start, spaces.of(number)) for number, stage in enumerate(stages)]
+    save_stages(path, space, in_joint_order(space.robot, whole), own or [Stage(0.0, space)])
 
 
 def save_stages(path: Path, space: Space, whole: Trajectory, stages: Sequence[Stage]) -> None:

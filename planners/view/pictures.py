@@ -19,11 +19,12 @@ from cspace.maps.raster import map_joints
 from cspace.path import JointPath
 from cspace.space import Space, changed
 from cspace.validation.verification import in_joint_order
+from planners.coordination.schedule import Schedule
 from planners.errors import PlanningError
 from planners.goals.arguments import checked_space
 from planners.programs.program import Program
 from planners.programs.stages import Stage
-from planners.view.animation import FRAMES_A_SECOND, save_frames, save_program, save_stages
+from planners.view.animation import FRAMES_A_SECOND, save_frames, save_program, save_schedule, save_stages
 from planners.view.map_choice import furthest_joints, leaves_the_map, map_through, poses_along
 from planners.view.projection import ARM_COLOURS, OBLIQUE
 from robots.arguments import explains_arguments
@@ -114,13 +115,17 @@ def save_animation(path: Path, cells: Map, trajectory: Trajectory) -> None:
 
 @explains_arguments
 def draw(
-    space: Space, trajectory: Trajectory | Program, path: str | os.PathLike[str], *, joints: Sequence[str] | None = None
+    space: Space,
+    trajectory: Trajectory | Program | Schedule,
+    path: str | os.PathLike[str],
+    *,
+    joints: Sequence[str] | None = None,
 ) -> None:
     """Save a flat picture of a motion beside its map, as .png, .svg or .pdf, or moving, as .gif.
 
     The map is of one or two `joints`, by default those that move furthest, with the others as at the motion's end. A
-    program's .gif has no map, and shows what it carries and changes. Nor has one among `Moving` obstacles; a flat
-    picture has those at time zero.
+    program's .gif has no map, and shows what it carries and changes; so does a schedule's, with no arm late. Nor has
+    one among `Moving` obstacles a map; a flat picture has those at time zero.
 
     Examples:
         >>> planners.draw(plane, planners.plan(plane, [1, 0], [-1, 0]), "motion.png")
@@ -128,6 +133,11 @@ def draw(
     path = Path(path)
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".gif"):
         raise PlanningError(f"a picture is saved as .png, .svg, .pdf or .gif, not as {path}")
+    if isinstance(trajectory, Schedule):
+        if path.suffix.lower() == ".gif":
+            save_schedule(path, checked_space(space), trajectory)
+            return
+        trajectory = trajectory.trajectory
     if isinstance(trajectory, Program):
         if path.suffix.lower() == ".gif":
             save_program(path, checked_space(space, may_move=True), trajectory)
