@@ -24,7 +24,7 @@ from robots.values import FloatArray
 
 Goal: TypeAlias = Configuration | Pose | PoseGoal | AllOf | Sequence[Configuration | Pose | PoseGoal | AllOf]
 
-_RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
+RECOVERY_HINT = ". If the arm really is there, plan with recover=True to begin by moving out"
 
 
 def as_goal(goal: Any) -> Any:
@@ -63,7 +63,7 @@ def checked_ends(space: Space, start: Configuration, goal: Goal) -> tuple[Space,
     free = validator_of(space).are_free(ends) & np.append(True, safe)
     if not free[0]:
         fault = _explain_end(space, ends[0])
-        hint = _RECOVERY_HINT * (fault.kind not in ("effort", "constraint", "cone") and "touch=" not in fault.message)
+        hint = RECOVERY_HINT * (fault.kind not in ("effort", "constraint", "cone") and "touch=" not in fault.message)
         raise PlanningError(f"the start {headline(fault)}: {fault}{hint}", ends[0], cause=fault)
     if not free[1:].any():
         fault, count = unsafe[0] or _explain_end(space, ends[1]), len(ends) - 1
@@ -81,7 +81,7 @@ def read_start(space: Space, start: Configuration, recover: bool = False) -> Flo
     """Within the limits, but for sensor noise, unless it is to be recovered from."""
     first = as_configuration(space.robot, start, "the start", PlanningError)
     if not recover and (fault := range_fault(space.robot, first, LIMIT_NOISE)):
-        raise PlanningError(f"the start is out of range: {fault}{_RECOVERY_HINT}", first, cause=fault)
+        raise PlanningError(f"the start is out of range: {fault}{RECOVERY_HINT}", first, cause=fault)
     return first
 
 

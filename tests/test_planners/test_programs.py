@@ -174,7 +174,7 @@ def test_an_object_changes_hands_and_the_error_names_what_may_touch(facing):
         ([UR_HOME, Place("cube", (0, 0, 0), name="drop")], 1, r"^step 1 \(Place 'drop'\).*does not hold 'cube'"),
         ([Pick("cub")], 0, r"^step 0 \(Pick\).*'cube'"),
         ([Pick("cube"), Pick("cube")], 1, "held already"),
-        ([Pick("cube"), Place("cube", (3, 0, 0))], 1, "'lower' cannot be planned.*out of reach"),
+        ([Pick("cube"), Place("cube", (3, 0, 0))], 1, r"'lower'.*'cube' at \(3.0, 0.0, 0.0\).*out of reach"),
         ([Pick("cube"), down(3, 0, 0), Place("cube", (0.5, 0.2, 0.02))], 1, r"^step 1 \(Move\).*out of reach"),
         ([Pick("cube"), EditScene({"cube": None})], 1, "is held"),
         ([Pick("cube", gripper="left")], 0, "unknown group 'left'"),

@@ -5,15 +5,22 @@ import threading
 
 import numpy as np
 import pytest
+import shapely
+import trimesh
+from matplotlib.colors import to_rgb
+from PIL import Image
+from scipy.spatial import ConvexHull
 
 import cspace
 import planners
 import robots
+from cspace.maps.plots import obstacle_colours
 from planners import EditScene, Output, Pick, Place, Wait
 from planners.problems import spelling
 from planners.view.page.timeline import step_in_words
 from planners.view.step_edits import rebuilt
 from robots.control.loop import SimulatedClock
+from robots.drivers.mujoco_sim.geoms import Geoms
 from tests.test_planners.test_running_programs import CUBE, HOME, TABLE
 from tests.test_robots.test_handover import PANDA_READY
 
@@ -135,3 +142,75 @@ def test_a_schedule_passes_a_part_on_through_a_clamp(passing):
         keywords = {"outputs": {"chuck": calls.append}, "hold": hold, "clock": SimulatedClock()}
         assert planners.run_program(schedule, {"a": a, "b": b}, **keywords)
     assert calls == [("a", True), True, ("a", False), ("b", True), False]
+
+
+def test_a_schedule_is_drawn_with_its_objects_and_needs_no_verifying(passing, tmp_path):
+    _, space, schedule = passing
+    planners.draw(space, schedule, tmp_path / "cell.gif")
+    colour, places = np.multiply(to_rgb(obstacle_colours(space.scene)["cube"]), 255), []
+    with Image.open(tmp_path / "cell.gif") as picture:
+        for frame in (0, picture.n_frames - 1):
+            picture.seek(frame)
+            places.append(np.argwhere(np.abs(np.array(picture.convert("RGB")) - colour).max(axis=2) < 8).mean(axis=0))
+    assert np.linalg.norm(places[1] - places[0]) > 20
+    with pytest.raises(planners.PlanningError, match=r"proven as it is made.*coordinate its jobs again"):
+        planners.verify(space, schedule)
+
+
+def test_a_place_by_the_wrong_arm_names_the_one_that_holds(passing):
+    space, place = passing[1], Place("cube", SPOT, joints="b")
+    held = planners.plan_program(space, HOME * 2, [Pick("cube")], joints="a")
+    for own, start, steps in ((space, HOME * 2, [Pick("cube"), place]), (held.space, held.trajectory.end, [place])):
+        with pytest.raises(planners.PlanningError, match=r"\(Place\).*'cube' is held by 'a'"):
+            planners.plan_program(own, start, steps, joints="a")
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (
+            EditScene({"door": cspace.Box((0.01, 1, 1), at=(0.45, 0, 0.7))}),
+            "'door'; move the arm clear before this step$",
+        ),
+        (
+            Place("cube", (0.45, -0.2, 0)),
+            "its centre, so its bottom is 20 mm below the top of 'table'.*height of 0.02$",
+        ),
+        (Place("cube", (0.7, 0, 0.7)), r"reaches \(0.7, 0.0, 0.7\), but cannot hold 'cube' there.*give a Pose"),
+    ],
+)
+def test_an_error_gives_the_way_out(bench, step, words):
+    with pytest.raises(planners.PlanningError, match=words):
+        planners.plan_program(bench, PANDA_READY, [Pick("cube"), step])
+
+
+def test_jaws_that_shut_on_nothing_in_sim_say_what_it_needs(job):
+    with robots.connect("sim", job.space.robot, start=PANDA_READY) as driver:
+        report = planners.run_program(job, driver, outputs={"chuck": print}, clock=SimulatedClock())
+    assert "stopped at 0%" in report.reason and "object_percent=5" in report.reason and "hold=" in report.reason
+
+
+def test_a_concave_jaw_is_cut_up_for_mujoco():
+    outline = shapely.box(0, 0, 0.1, 0.06) - shapely.box(0.02, 0.01, 0.1, 0.06)
+    tiles = cspace.Prism(outline, 0.03).tiles
+    jaw = trimesh.creation.extrude_triangulation(*_indexed(tiles), 0.03)
+    hulls = [ConvexHull(geom.hull) for geom in Geoms(cuts=True).mesh(cspace.Mesh(jaw.vertices, jaw.faces))]
+    assert outline.area * 0.03 - 1e-12 <= sum(hull.volume for hull in hulls) < 1.05 * outline.area * 0.03
+    for point in jaw.triangles_center:
+        assert any((hull.equations @ np.append(point, 1)).max() < 1e-9 for hull in hulls)
+
+
+def _indexed(tiles):
+    corners, faces = np.unique(tiles.reshape(-1, 2), axis=0, return_inverse=True)
+    return corners, faces.reshape(-1, 3)
+
+
+def test_a_hollow_that_mujoco_fills_is_named_as_the_cause(bench):
+    ring = trimesh.creation.annulus(0.15, 0.17, 0.05)
+    space = bench.with_scene({"pipe": cspace.Mesh(ring.vertices, ring.faces, at=(0.31, 0, 0.3))})
+    motion = planners.plan_line(space, PANDA_READY, robots.Pose((0, 0, -0.17)) @ space.robot.fk(PANDA_READY))
+    with (
+        robots.connect("mujoco", space.robot, start=PANDA_READY, scene=space.scene) as driver,
+        pytest.raises(robots.DriverError, match=r"these touched: .*finger and pipe.*convex hulls"),
+    ):
+        robots.execute(motion, driver, clock=SimulatedClock())

@@ -25,6 +25,7 @@ from planners.programs.choosing.offers import Offer, Preference, as_given
 from planners.programs.pick.grasps import Grasp, Grasps, has_jaws
 from planners.programs.pick.jaws import with_opening
 from planners.programs.pick.request import ANGLE_TOLERANCE, UP, Request, in_phase
+from robots.errors import Cause
 from robots.geometry.pose import frame_about, rotation_about
 from robots.model.pairs import holding_links
 from robots.model.robot import joint_space_of, kinematics_of
@@ -171,7 +172,23 @@ def _choices(
     if not found:
         step, goal = chooser.missed
         fault, q = nearest_miss(space.robot, goal, start)
-        raise in_phase(step, UnreachableError(fault.message, q, cause=fault))
+        message = _unplaceable(request, fault) if step == "lower" else fault.message
+        raise in_phase(step, UnreachableError(message, q, cause=fault))
+
+
+def _unplaceable(request: Request, fault: Cause) -> str:
+    """In terms of the object's place, as the tool's pose there is not the user's."""
+    if request.target is None or fault.value is None:
+        return fault.message
+    name, place = request.name, tuple((request.target.position.round(4) + 0.0).tolist())
+    if fault.kind != "orientation":
+        return f"with {name!r} at {place}, the tool is out of reach by {fault.value * 1000:.1f} mm"
+    cure = "give a Pose to tip it, as a bare position turns it only about the vertical"
+    return (
+        f"the arm reaches {place}, but cannot hold {name!r} there as it is grasped: the nearest orientation found is "
+        f"{math.degrees(fault.value):.1f} deg off; move the place, "
+        f"or {cure if request.may_turn else 'grasp it from another direction'}"
+    )
 
 
 class _Chooser:

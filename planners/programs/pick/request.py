@@ -33,6 +33,8 @@ class Request:
 
 
 def in_phase(phase: str, error: PlanningError) -> PlanningError:
-    error = prefixed(f"the step {phase!r} cannot be planned", error)
+    # An object may go into its place sideways.
+    what = "the way into its place ('lower')" if phase == "lower" else f"the step {phase!r}"
+    error = prefixed(f"{what} cannot be planned", error)
     error.phase = phase
     return error

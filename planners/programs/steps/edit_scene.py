@@ -6,6 +6,7 @@ from dataclasses import replace
 from cspace.scene import Scene
 from cspace.space import Space
 from planners.errors import PlanningError, prefixed
+from planners.goals.ends import RECOVERY_HINT
 from planners.programs.choosing.offers import Offer
 from planners.programs.options import Options
 from planners.programs.step import Here, Part, Step
@@ -65,6 +66,8 @@ class EditScene(Step):
         try:
             standing = edited.standing()
         except PlanningError as error:
+            if error.obstacle in self.shapes:
+                error.args = (f"{str(error).removesuffix(RECOVERY_HINT)}; move the arm clear before this step",)
             raise prefixed("where the arm stands in the new scene", error) from None
         # What is free among more obstacles is free among fewer, so the next step may take in a pick's way out.
         if (before := here.before) and before.straight and here.space.scene.keys().isdisjoint(self.shapes):

@@ -184,6 +184,7 @@ class Pick(Step):
             request = self._request(start, handling)
         if place:
             with place.blamed():
+                place.check_joints(here, handling.tool)
                 request = place.placing(request, here, start.space.scene[name])
         return handling, start, request
 

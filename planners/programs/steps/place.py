@@ -1,6 +1,7 @@
 """The step that puts an object down."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
+from cspace.validation.penetration import RESTING_DEPTH
 from planners.errors import PlanningError
 from planners.goals.pose_goal import PoseGoal
 from planners.programs.choosing.offers import Offer
@@ -19,9 +21,13 @@ from planners.programs.step import Here, Part, Step
 from planners.programs.steps.dwell import dwell_of, read_dwell
 from robots.arguments import check_kinds, explains_arguments
 from robots.errors import Cause, listed
+from robots.geometry.bounds import bounds_of
 from robots.geometry.pose import Placement, Pose, as_pose, trusted_pose
 from robots.geometry.shapes import Shape
 from robots.model.configuration import Configuration, as_configuration
+from robots.model.description import joints_moving
+from robots.model.pairs import on_separate_arms
+from robots.model.robot import description_of
 from robots.values import FloatArray, assign, snapshot, unit_vector
 
 
@@ -139,12 +145,42 @@ class Place(Step):
             message = f"the robot does not hold {self.obstacle!r}{holds}"
             raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
         link = held_in_one_hand(here, self.obstacle).link
+        self.check_joints(here, link)
         handling = Handling(self.obstacle, link, UP if self.axis is None else self.axis, options)
         space = handling.arm(here.space.release(self.obstacle, here.q))
         return handling, space, self.placing(handling.request_as_held(here), here, space.scene[self.obstacle])
 
+    def check_joints(self, here: Here, tool: str) -> None:
+        robot, joints = here.space.robot, self.options_at(here).joints
+        if joints and not joints_moving(description_of(robot), tool, joints):
+            arms = [group for group, own in robot.tools.items() if not on_separate_arms(robot, own, tool)]
+            message = (
+                f"{self.obstacle!r} is held by {(arms or [tool])[0]!r}, which none of these joints moves; "
+                "give joints= those of that arm, or first hand it over with a Pick by the other"
+            )
+            raise PlanningError(message, cause=Cause("input", link=tool, obstacle=self.obstacle))
+
+    @contextmanager
+    def _explaining_height(self, here: Here, place: FloatArray) -> Iterator[None]:
+        """A place that is given at the height of a surface sinks the object into that, and the fingers with it."""
+        try:
+            yield
+        except PlanningError as error:
+            if self.to is not None and error.phase == "lower" and (under := here.space.scene.get(error.obstacle or "")):
+                load = validator_of(here.space).held[self.obstacle]
+                placed = load.shape.moved(here.space.robot.fk(place, load.link) @ load.shape.at)
+                (low, high), (*across, z) = bounds_of([under]), placed.at.position
+                depth, is_over = high[2] - bounds_of([placed])[0][2], ((low[:2] < across) & (across < high[:2])).all()
+                if is_over and depth > RESTING_DEPTH and z > high[2] - RESTING_DEPTH:
+                    error.args = (
+                        f"{error}. `to` is where the origin of {self.obstacle!r} goes, which for a box or a cylinder "
+                        f"is its centre, so its bottom is {depth * 1000:.0f} mm below the top of {error.obstacle!r}; "
+                        f"to stand it there, give a height of {z + depth:z.4g}",
+                    )
+            raise
+
     def after_pick(self, here: Here, handling: Handling, choice: Choice, following: Step | None) -> list[Part]:
-        with self.blamed():
+        with self.blamed(), self._explaining_height(here, choice.place):
             options = self.options_at(here)
             options = options._replace(joints=options.joints or handling.options.joints)
             own = replace(handling, options=options, axis=handling.axis if self.axis is None else self.axis)
