@@ -13,7 +13,7 @@ from planners.coordination.jobs import read_jobs
 from planners.coordination.legs import Legs
 from planners.coordination.objects import Objects
 from planners.coordination.pair_map import PairMap
-from planners.coordination.precedence import StepOf, precedences
+from planners.coordination.precedence import After, precedences
 from planners.coordination.refusals import check_ends, no_order
 from planners.coordination.routes import Maps, route_through
 from planners.coordination.schedule import Schedule, make_schedule
@@ -32,7 +32,7 @@ def coordinate(
     space: Space,
     jobs: Mapping[str, Trajectory | Program],
     *,
-    after: Mapping[StepOf, StepOf] | None = None,
+    after: After | None = None,
     timeout: float = 60.0,
 ) -> Schedule:
     """Let two to eight arms do their own jobs at once, with interlocks that keep them apart under any delay.
@@ -43,7 +43,8 @@ def coordinate(
         space: The cell, as it is when the jobs begin.
         jobs: For each group of the robot, a motion or a program that was planned with that group as `joints=`.
         after: Steps that may begin only once another arm's has ended, as in `{("right", "glue"): ("left", "place")}`.
-            Each is given by its name or its number.
+            Each is given by its name or its number, and may come after a list of them. An `Output` has ended once its
+            handler has returned.
         timeout: In seconds.
 
     Examples:

@@ -18,6 +18,8 @@ from robots.values import FloatArray
 
 # An arm's name, and the name or the number of a step of its program.
 StepOf = tuple[str, str | int]
+# For each of some steps, the one that it comes after, or a list of those.
+After = Mapping[StepOf, StepOf | list[StepOf]]
 
 # An arm that comes within so many metres of an object may be working on it. That is looked for every so many seconds.
 _NEAR, _STEP = 0.1, 0.02
@@ -33,12 +35,12 @@ class Precedence(NamedTuple):
     why: str
 
 
-def precedences(jobs: Sequence[Job], objects: Objects, after: Mapping[StepOf, StepOf]) -> list[Precedence]:
+def precedences(jobs: Sequence[Job], objects: Objects, after: After) -> list[Precedence]:
     """Those that were asked for, and those that put each object where a job was planned with it."""
     if not isinstance(after, Mapping):
         raise PlanningError(f'after must be like {{("right", "glue"): ("left", "place")}}, not {after!r}')
     found = []
-    for later, earlier in after.items():
+    for later, earlier in _pairs(after):
         (second, step), (first, awaited) = _step(jobs, later), _step(jobs, earlier)
         if first is second:
             raise PlanningError(f"after is for steps of two arms, but {later!r} and {earlier!r} are of one")
@@ -50,6 +52,15 @@ def precedences(jobs: Sequence[Job], objects: Objects, after: Mapping[StepOf, St
         for job in jobs:
             found += _as_planned(job, name, *objects.changes_around(job, name))
     return found
+
+
+def ends_awaited(job: Job, after: After) -> list[float]:
+    """When each of its steps ends that another job's comes after."""
+    return [_step([job], earlier)[1].end_time for _, earlier in _pairs(after) if earlier[0] == job.name]
+
+
+def _pairs(after: After) -> list[tuple[StepOf, StepOf]]:
+    return [(later, one) for later, own in after.items() for one in (own if isinstance(own, list) else [own])]
 
 
 def _step(jobs: Sequence[Job], given: object) -> tuple[Job, PlannedStep]:

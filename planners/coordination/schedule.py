@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import csv
 import os
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from planners.coordination.jobs import Job
 from planners.coordination.legs import Legs
 from planners.coordination.objects import Objects
 from planners.coordination.pair_map import PairMap
-from planners.coordination.precedence import StepOf, precedences
+from planners.coordination.precedence import After, precedences
 from planners.coordination.whole_motion import whole_motion
 from planners.errors import PlanningError
 from planners.programs.stages import INSTANT
@@ -59,7 +60,7 @@ class Schedule(Frozen):
     interlocks: tuple[Interlock, ...]
     _space: Space
     _jobs: tuple[Job, ...]
-    _after: Mapping[StepOf, StepOf]
+    _after: After
     _legs: Mapping[str, Legs]
     _timing: Timing
     _clocks: Mapping[str, TimeMap]
@@ -138,7 +139,7 @@ class Schedule(Frozen):
 def make_schedule(
     space: Space,
     jobs: Sequence[Job],
-    after: Mapping[StepOf, StepOf],
+    after: After,
     legs: Mapping[str, Legs],
     interlocks: Sequence[Interlock],
     timing: Timing,
@@ -152,7 +153,15 @@ def make_schedule(
     }
     schedule = object.__new__(Schedule)
     assign(schedule, duration=max(float(clock.times[-1]) for clock in clocks.values()), interlocks=tuple(interlocks))
-    assign(schedule, _space=space, _jobs=tuple(jobs), _after=dict(after), _legs=legs, _timing=timing, _clocks=clocks)
+    assign(
+        schedule,
+        _space=space,
+        _jobs=tuple(jobs),
+        _after=copy.deepcopy(dict(after)),
+        _legs=legs,
+        _timing=timing,
+        _clocks=clocks,
+    )
     return schedule
 
 
@@ -160,7 +169,7 @@ def jobs_of(schedule: Schedule) -> Mapping[str, Job]:
     return MappingProxyType({job.name: job for job in schedule._jobs})
 
 
-def after_of(schedule: Schedule) -> Mapping[StepOf, StepOf]:
+def after_of(schedule: Schedule) -> After:
     return MappingProxyType(schedule._after)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -82,6 +83,11 @@ class Outputs:
     def next_step(self) -> Output | None:
         """The first that has not fired."""
         return self._events[self._begun].step if self._begun < len(self._events) else None
+
+    @property
+    def done_until(self) -> float:
+        """The time of that step. Any thread may ask."""
+        return self._events[begun].time if (begun := self._begun) < len(self._events) else math.inf
 
     def begin(self, start: float) -> None:
         """A motion is about to be played, which begins so many seconds into the program."""

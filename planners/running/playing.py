@@ -56,6 +56,8 @@ class _Section(NamedTuple):
     motion: Trajectory
     grip: Grip | None
     shape: Shape | None
+    # For the dwell before a tool lets go: that tool must still have its object.
+    held: Grip | None = None
 
 
 class Pacer(Protocol):
@@ -98,6 +100,11 @@ class Player:
         if self._grips:
             # A program that must keep its time is played in one piece.
             self._sections = [_Section(0.0, program.trajectory, None, None)]
+
+    @property
+    def signalled_until(self) -> float:
+        """The time of the first output whose handler has not returned."""
+        return self._signals.done_until
 
     def run(
         self,
@@ -162,8 +169,20 @@ def _run(
     """Gives what has failed, if anything. That is empty if the arm was only stopped."""
     # For each object, the tool that took it last, and how it stood before it was picked up.
     holders, origins = dict[str, str](), dict[str, Shape | None]()
+
+    def lost(grip: Grip, section: _Section) -> str | None:
+        # In a hand-over, the tool that lets go is not the one that took hold last.
+        if holders.get(grip.obstacle, grip.tool) != grip.tool or not section.shape:
+            return None
+        failure = misplaced(hands[grip.tool].driver, grip.obstacle, origins.get(grip.obstacle), section.shape)
+        if failure:
+            signals.reached = section.start
+        return failure
+
     for section in sections:
         grip = section.grip
+        if section.held and hands[section.held.tool].take(section.held._replace(takes_hold=True)):
+            return "" if stop.is_set() else f"the tool no longer has {section.held.obstacle!r}"
         if grip and grip.takes_hold:
             failure = hands[grip.tool].take(grip)
             if stop.is_set():
@@ -174,6 +193,9 @@ def _run(
             holders[grip.obstacle] = grip.tool
             origins.setdefault(grip.obstacle, section.shape)
         elif grip:
+            # Before the outputs that follow, which may start a machine.
+            if failure := lost(grip, section):
+                return failure
             hands[grip.tool].let_go(grip)
         if (section.motion.duration or not grip) and not plays(section):
             return ""
@@ -185,12 +207,11 @@ def _run(
         # A handler may have taken long, and the tool must not let go after a stop.
         if stop.is_set() and section is not sections[-1]:
             return ""
-        # In a hand-over, the tool that lets go is not the one that took hold last.
-        if grip and not grip.takes_hold and holders.get(grip.obstacle, grip.tool) == grip.tool and section.shape:
-            origin = origins.pop(grip.obstacle, None)
-            if failure := misplaced(hands[grip.tool].driver, grip.obstacle, origin, section.shape):
-                signals.reached = section.start
+        if grip and not grip.takes_hold:
+            if failure := lost(grip, section):
                 return failure
+            if holders.get(grip.obstacle) == grip.tool:
+                origins.pop(grip.obstacle, None)
     return None
 
 
@@ -225,7 +246,11 @@ def _sections(program: Program) -> list[_Section]:
         shape = None
         if part.grip:
             shape = (stretches[first - 1].space if part.grip.takes_hold else space).scene.get(part.grip.obstacle)
-        sections.append(_Section(start, staged(motion, stages), part.grip, shape))
+        held = None
+        if first in dwells and first - 1 not in dwells:
+            held = next((stretches[k].parts[0].grip for k in range(first, len(stretches)) if k not in dwells), None)
+        held = held if held and not held.takes_hold else None
+        sections.append(_Section(start, staged(motion, stages), part.grip, shape, held))
     return sections
 
 

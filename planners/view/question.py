@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from cspace.space import validator_of
-from planners.coordination.precedence import StepOf
+from planners.coordination.precedence import After
 from planners.errors import PlanningError, UnreachableError
 from planners.goals.all_of import AllOf
 from planners.goals.framing import resolved
@@ -92,7 +92,7 @@ class Question:
     straight: bool = False
     # For a schedule: each arm's own job, and the two arms of its map.
     jobs: Mapping[str, Trajectory | Program] = field(default_factory=dict)
-    after: Mapping[StepOf, StepOf] = field(default_factory=dict)
+    after: After = field(default_factory=dict)
     arms: tuple[str, ...] = ()
 
     @classmethod

@@ -1,6 +1,8 @@
 """Each arm has a loop of its own, and holds the others only where an interlock needs it."""
 
+import contextlib
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -207,6 +209,23 @@ def test_in_real_time_each_arm_has_a_thread_and_a_log_and_its_outputs_fire(tmp_p
     assert planners.run_program(schedule, drivers, outputs={"done": done.append}, log=tmp_path / "run.jsonl")
     assert sorted(done) == ["a", "b"] and len(threads) == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["run-a.jsonl", "run-b.jsonl"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_step_that_comes_after_an_output_waits_for_its_handler(fails):
+    space, arms = sticks(max_velocity=6, max_acceleration=30)
+    jobs, calls = sweeps(space, a=[1.6, Output("press", 1), 1.7], b=[Wait(0.05), Output("look", 1)]), []
+    schedule = planners.coordinate(space, jobs, after={("b", 1): [("a", 0), ("a", 1)]})
+
+    def press(_):
+        time.sleep(0.5)
+        calls.append("pressed")
+        assert not fails
+
+    drivers = {name: SimDriver(arm, start=[UP], rate=100) for name, arm in arms.items()}
+    with pytest.raises(AssertionError) if fails else contextlib.nullcontext():
+        planners.run_program(schedule, drivers, outputs={"press": press, "look": lambda _: calls.append("looked")})
+    assert calls == ["pressed", "looked"][: 1 if fails else 2]
 
 
 def test_a_controller_that_plays_whole_trajectories_waits_for_a_slow_one():

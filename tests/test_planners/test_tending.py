@@ -25,7 +25,7 @@ from tests.test_planners.test_running_programs import CUBE, HOME, TABLE
 from tests.test_robots.test_handover import PANDA_READY
 
 SPOT = (0.45, -0.2, 0.02)
-IN_TURN = [("hold", True), ("chuck", False), ("chuck", True), ("hold", False)]
+IN_TURN = [("hold", True), ("chuck", False), ("hold", True), ("chuck", True), ("hold", False)]
 
 
 def tending(seconds=0.3):
@@ -67,8 +67,8 @@ def test_the_chuck_is_switched_at_rest_while_the_tool_grips(bench, has_jaws, sec
     assert planners.verify(space, program)
     report, calls, times, poses = run(pickle.loads(pickle.dumps(program)))
     assert report and list(calls) == IN_TURN
-    np.testing.assert_allclose([poses[1], poses[2]], [poses[0], poses[3]], atol=1e-9)
-    assert times[3] - times[2] >= seconds - 0.011
+    np.testing.assert_allclose([poses[1], poses[3]], [poses[0], poses[4]], atol=1e-9)
+    assert times[4] - times[3] >= seconds - 0.011
 
 
 def test_a_failed_grasp_leaves_the_chuck_shut(job):
@@ -80,12 +80,12 @@ def test_the_tool_keeps_hold_after_a_stop_or_a_fault_of_the_chuck(bench):
     steps, stop = [Pick("cube"), Place("cube", SPOT, while_gripping=[Output("chuck", True)])], threading.Event()
     program = planners.plan_program(bench, PANDA_READY, steps)
     report, calls, *_ = run(program, chuck=lambda _: stop.set(), stop=stop)
-    assert report.step == 1 and calls == (("hold", True), ("chuck", True))
+    assert report.step == 1 and calls == (("hold", True), ("hold", True), ("chuck", True))
     holds = []
     with robots.connect("sim", bench.robot, start=PANDA_READY) as driver, pytest.raises(ZeroDivisionError):
         keywords = {"outputs": {"chuck": lambda _: 1 / 0}, "hold": lambda on: holds.append(on) or True}
         planners.run_program(program, driver, clock=SimulatedClock(), **keywords)
-    assert holds == [True]
+    assert holds == [True, True]
 
 
 def test_jaws_keep_their_grip_meanwhile_in_mujoco(bench, job):
@@ -141,7 +141,7 @@ def test_a_schedule_passes_a_part_on_through_a_clamp(passing):
     with robots.connect("sim", arms["a"], start=HOME) as a, robots.connect("sim", arms["b"], start=HOME) as b:
         keywords = {"outputs": {"chuck": calls.append}, "hold": hold, "clock": SimulatedClock()}
         assert planners.run_program(schedule, {"a": a, "b": b}, **keywords)
-    assert calls == [("a", True), True, ("a", False), ("b", True), False]
+    assert calls == [("a", True), ("a", True), True, ("a", False), ("b", True), False]
 
 
 def test_a_schedule_is_drawn_with_its_objects_and_needs_no_verifying(passing, tmp_path):
@@ -214,3 +214,33 @@ def test_a_hollow_that_mujoco_fills_is_named_as_the_cause(bench):
         pytest.raises(robots.DriverError, match=r"these touched: .*finger and pipe.*convex hulls"),
     ):
         robots.execute(motion, driver, clock=SimulatedClock())
+
+
+def test_the_chuck_does_not_shut_on_a_part_that_was_dropped(job):
+    answers, fired = iter([True, False]), []
+    with robots.connect("sim", job.space.robot, start=PANDA_READY) as driver:
+        keywords = {"outputs": {"chuck": fired.append}, "clock": SimulatedClock()}
+        report = planners.run_program(job, driver, hold=lambda on: next(answers), **keywords)
+    assert not report and "no longer has 'cube'" in report.reason and report.step == 1 and fired == [False]
+
+
+def test_in_mujoco_a_drop_is_noticed_before_the_machine_is_started():
+    space, fired = cspace.Space(with_cup(), {"table": TABLE, "cube": CUBE}), []
+    program = planners.plan_program(space, HOME, [Pick("cube"), Place("cube", SPOT), Output("cycle", 1)])
+    with robots.connect("mujoco", space.robot, scene=space.scene, start=HOME, loose=["cube"]) as driver:
+
+        def guard(*_):
+            if driver.pose_of("cube").position[1] < 0.1:
+                driver.suction(False)
+
+        report = planners.run_program(
+            program, driver, outputs={"cycle": fired.append}, guard=guard, clock=SimulatedClock()
+        )
+    assert not report and "from its target" in report.reason and report.step == 1 and not fired
+
+
+def test_a_pick_from_above_that_cannot_be_reached_says_how_to_come_in_another_way():
+    space = cspace.Space(with_cup(), {"part": cspace.Box((0.04,) * 3, at=(0.6, 0, 0.75))})
+    with pytest.raises(planners.UnreachableError, match="unless you give direction="):
+        planners.plan_program(space, HOME, [Pick("part")])
+    assert planners.plan_program(space, HOME, [Pick("part", direction=(1, 0, 0))])

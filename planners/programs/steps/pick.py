@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cspace.space import Space, validator_of
 from planners.cartesian.lines import for_link
-from planners.errors import PlanningError
+from planners.errors import PlanningError, UnreachableError
 from planners.goals.active_joints import moving
 from planners.inverse_kinematics.damped_least_squares import FULL
 from planners.inverse_kinematics.targets import Poses, read_poses
@@ -19,7 +19,7 @@ from planners.programs.pick.choosing import Choice, first_choices, first_that_wo
 from planners.programs.pick.clouds import without_own_points
 from planners.programs.pick.grasps import has_jaws
 from planners.programs.pick.motions import Handling, next_moving, offered, towards
-from planners.programs.pick.request import Request
+from planners.programs.pick.request import UP, Request
 from planners.programs.pick.ways import Way
 from planners.programs.step import Here, Part, Step, plan_steps, rest_of
 from planners.programs.steps.dwell import dwell_of, read_dwell
@@ -193,6 +193,9 @@ class Pick(Step):
         try:
             yield
         except PlanningError as error:
+            is_from_above = self.grasps is None and self.pick_at is None and np.all(self.way.direction == -UP)
+            if isinstance(error, UnreachableError) and error.phase == "descend" and is_from_above:
+                error.args = (f"{error}; the tool comes straight down, unless you give direction=",)
             raise (place if place and error.phase == "lower" else self).blame(error) from None
 
     def _holding(self, here: Here, start: Here, tool: str, q: FloatArray) -> Space:

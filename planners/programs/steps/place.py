@@ -141,7 +141,11 @@ class Place(Step):
     def _task(self, here: Here) -> tuple[Handling, Space, Request]:
         held, options = validator_of(here.space).held, self.options_at(here)
         if self.obstacle not in held:
-            holds = f"; it holds {listed(held)}" if held else "; Pick it first, or attach it"
+            holds = (
+                f"; it holds {listed(held)}"
+                if held
+                else "; Pick it first, attach it, or go on in a step's .space that holds it"
+            )
             message = f"the robot does not hold {self.obstacle!r}{holds}"
             raise PlanningError(message, cause=Cause("grasp", obstacle=self.obstacle))
         link = held_in_one_hand(here, self.obstacle).link

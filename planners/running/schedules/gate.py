@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from planners.coordination.interlocks import Interlock, awaited_of, may_set_off
 from planners.coordination.legs import Leg, Legs
+from planners.programs.stages import INSTANT
 from robots.control.controlling import Control
 from robots.control.playback import Playback
 from robots.control.safety import MIN_SCALING, weights_of
@@ -32,6 +33,16 @@ class Board:
         self.ended: set[str] = set()
         # Set if the proof no longer tells where some arm is.
         self.halt = threading.Event()
+        # For an arm with steps that others come after: when each ends, and up to when its handlers have returned.
+        self.awaited: dict[str, tuple[Sequence[float], Callable[[], float]]] = {}
+
+    def has_reached(self, arm: str, time: float) -> bool:
+        """A step that another comes after has not ended until its outputs' handlers have returned."""
+        if self.reached[arm] < time or arm not in self.awaited:
+            return self.reached[arm] >= time
+        ends, signalled_until = self.awaited[arm]
+        pending = signalled_until()
+        return not any(pending <= end + INSTANT and end <= time + INSTANT for end in ends)
 
 
 class Gate:
@@ -53,7 +64,7 @@ class Gate:
     @property
     def limit(self) -> float:
         """The time of the job that the arm may not pass, for now."""
-        while self._closed and self._board.reached[self._closed[0].other] >= self._closed[0].until:
+        while self._closed and self._board.has_reached(self._closed[0].other, self._closed[0].until):
             self._closed.popleft()
         return self._closed[0].at if self._closed else math.inf
 

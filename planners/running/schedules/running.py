@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from planners.coordination.jobs import Job
-from planners.coordination.schedule import Schedule, jobs_of, legs_of, space_of
+from planners.coordination.precedence import ends_awaited
+from planners.coordination.schedule import Schedule, after_of, jobs_of, legs_of, space_of
 from planners.errors import PlanningError
 from planners.programs.program import as_program, stretches_of
 from planners.running.playing import Player, ProgramReport
@@ -77,6 +78,9 @@ def run_schedule(
             gate = Gate(name, legs_of(schedule)[name], schedule.interlocks, board, drivers[name])
             flags = stops.get(name), interruption
             arms.append(_Arm(job, drivers[name], gate, board, flags, turns or clock, real_time, tolerance, keywords))
+        for arm in arms:
+            if ends := ends_awaited(jobs[arm.name], after_of(schedule)):
+                board.awaited[arm.name] = ends, arm.signalled_until
         loops = [functools.partial(arm.run, None if log is None else _log_of(arm.name, Path(log))) for arm in arms]
         threads = [threading.Thread(target=turns.in_turn(loop) if turns else loop, name="cspace arm") for loop in loops]
         for thread in threads:
@@ -146,6 +150,9 @@ class _Arm:
         if self.fault is not None:
             return f"failed too: {self.fault}"
         return "completed its job" if self.report else f"stopped, as {self.report.reason}"
+
+    def signalled_until(self) -> float:
+        return self._player.signalled_until
 
     def run(self, log: Path | None) -> None:
         try:
