@@ -37,6 +37,8 @@ def no_order(pair: PairMap) -> NoRouteError:
     words = [fact for fact, _, _ in facts]
     words += [why for why, *_ in pair.turns]
     ways_out = dict.fromkeys(way_out for _, way_out, _ in facts)
+    if pair.turns:
+        ways_out["make a schedule for each round of the work"] = None
     if any((axis.waits != np.arange(len(axis))).sum() > len(axis.firsts) for axis in pair.axes):
         words.append("no arm waits while it keeps a tool_speed, or while an output is on")
     return NoRouteError(

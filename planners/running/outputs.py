@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import bisect
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planners.errors import PlanningError
-from planners.programs.program import Program, in_order, with_inner_steps
+from planners.programs.program import Program, with_inner_steps
+from planners.programs.steps.edit_scene import EditScene
 from planners.programs.steps.output import Output, is_off
 from planners.programs.steps.pick import Pick
 from planners.programs.steps.place import Place
@@ -47,7 +47,7 @@ class Outputs:
         steps = list(with_inner_steps(program))
         self._events = [Event(one.start_time, one.step) for one in steps if isinstance(one.step, Output)]
         self._check()
-        self._releases = _releases(program, self._events)
+        self._releases = _releases(program)
         waits = (one for one in steps if isinstance(one.step, Wait) and self._events)
         # Each wait still to come, with its pose; and how long the arm has been seen to rest in the first.
         self._waits = deque((one.start_time, one.end_time, program.trajectory.at(one.start_time)) for one in waits)
@@ -222,20 +222,31 @@ class Outputs:
             raise
 
 
-def _releases(program: Program, events: Sequence[Event]) -> set[int]:
-    """The events that may let go of a part: each switches off what was on during a pick or a place, as a clamp is.
+def _releases(program: Program) -> set[int]:
+    """The numbers of the outputs that a stop must not bring forward, as each switches off a clamp or a door.
 
-    Among moving obstacles none counts, since a belt must stop with the arm.
+    A clamp's signal is on during a pick or a place; but among moving obstacles it may be a belt's, which must stop.
+    A door's is followed by an `EditScene` before the arm moves.
     """
-    grips = [one for one in in_order(program) if isinstance(one.step, Pick | Place)]
-    ends, since, found = [one.end_time - _ROUNDING for one in grips], dict[str, float](), set[int]()
-    for number, (time, step) in enumerate(() if is_timed(program.trajectory) else events):
-        if not is_off(step.value):
-            since.setdefault(step.signal, time)
-        elif step.signal in since:
-            first = bisect.bisect(ends, since.pop(step.signal))
-            if first < len(grips) and grips[first].start_time + _ROUNDING < time:
-                found.add(number)
+    on, just_on, kept, found = set[str](), set[str](), set[str](), set[int]()
+    number, gripping_until = -1, -math.inf
+    for planned in with_inner_steps(program):
+        step = planned.step
+        if isinstance(step, Output):
+            number += 1
+            if not is_off(step.value):
+                on, just_on = on | {step.signal}, just_on | {step.signal}
+            elif step.signal in on:
+                found |= {number} if step.signal in kept else set()
+                on, kept = on - {step.signal}, kept - {step.signal}
+        elif isinstance(step, EditScene):
+            kept |= on & just_on
+        elif not isinstance(step, Wait):
+            just_on = set()
+        if isinstance(step, Pick | Place) and not is_timed(program.trajectory):
+            gripping_until = planned.end_time - _ROUNDING
+        if planned.start_time < gripping_until:
+            kept |= on
     return found
 
 

@@ -54,7 +54,7 @@ def run_program(
     Args:
         outputs: For each signal, a function of its value. They are called in order, in a thread of their own.
         on_stop: Whenever the arm stops short, each signal that is on, and that the program would have set to False or
-            0, gets that value at once, unless it is on during a pick or a place, as a clamp's is. This gives some
+            0, gets that value at once, unless a pick, a place or an `EditScene` counts on it. This gives some
             signals other values for then; None leaves one as it is.
         hold: As for `run_pick`. If several tools grip, give one for each that needs it, by its group's name.
         force: The fraction of their strength with which jaws grip.

@@ -141,6 +141,16 @@ def test_a_failed_grasp_does_not_open_the_clamp_that_holds_the_part(bench):
     assert rig.seen == [("lamp", True), ("gas", True), ("gas", False)]
 
 
+def test_a_stop_does_not_shut_a_door_on_the_arm_but_puts_the_arc_out(cell):
+    door, bead = (cspace.Sphere(0.01, at=(x, 0, 2)) for x in (0, 1))
+    steps = [Output("lamp", True), Wait(0.1), EditScene({"door": None}), down(*STRIKE), Output("arc", True)]
+    steps += [Line(down(*MIDDLE)), EditScene({"bead": bead}), Line(down(*END)), Output("arc", False)]
+    program = planners.plan_program(cell.with_scene({"door": door}), HOME, [*steps, HOME, Output("lamp", False)])
+    rig = Rig(program)
+    assert not rig.run(stop=rig.after(program.steps[7].start_time + 0.05))
+    assert rig.seen == [("lamp", True), ("arc", True), ("arc", False)]
+
+
 def test_wherever_it_is_stopped_the_arc_is_left_off(weld):
     for seconds in np.linspace(0, weld.trajectory.duration + 0.1, 25):
         rig = Rig(weld)

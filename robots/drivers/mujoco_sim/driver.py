@@ -255,6 +255,8 @@ class MujocoDriver(Driver):
             return ""
         pairs = {" and ".join(sorted(body.partition("/")[2] for body in touch[:2])) for touch in touches}
         words = f". In MuJoCo, these touched: {', '.join(sorted(pairs))}"
+        if any(a.startswith("link/") and b.startswith("link/") for a, b, *_ in touches):
+            words += ". For links that always overlap, connect with ignore_pairs=space.ignored_pairs"
         if (self.model.geom_type[[touch[2:] for touch in touches]] == self._mujoco.mjtGeom.mjGEOM_MESH).any():
             words += (
                 ". It collides meshes as convex hulls, which fill hollows that the proof takes as free; "
