@@ -109,7 +109,15 @@ class ArmInScene:
 
     @cached_property
     def check_names(self) -> tuple[Pair, ...]:
-        return tuple(map(self.names, self.checks.tolist()))
+        """As `names`, in bulk: for a large scene, that would take longer than measuring them."""
+        compiled, (entities, obstacles) = self.compiled, self.checks.T
+        parts, pairs = compiled.part_names, compiled.pair_names
+        are_pairs = obstacles == NO_OBSTACLE
+        entities = np.where(are_pairs, entities - len(compiled.moving) + len(parts), entities)
+        firsts = np.array([*parts, *(below for _, below in pairs)], object)
+        seconds = np.array([*parts, *(above for above, _ in pairs), *self.obstacle_names], object)
+        others = np.where(are_pairs, entities, len(firsts) + obstacles)
+        return tuple(zip(firsts[entities].tolist(), seconds[others].tolist(), strict=True))
 
     @cached_property
     def are_turned_round(self) -> BoolArray:
