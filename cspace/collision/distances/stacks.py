@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cspace.collision.checker import Checker
 from cspace.collision.distances.separation import Separation, find_separation, new_separation
@@ -64,9 +65,13 @@ class Distances(Sequence[list[Distance]]):
     """
 
     def __init__(
-        self, pairs: tuple[Pair, ...], count: int, within: float, cells: IntArray, results: FloatArray
+        self, names: NDArray[np.object_], count: int, within: float, cells: IntArray, results: FloatArray
     ) -> None:
-        self.pairs, self.within, self._count, self._cells, self._results = pairs, within, count, cells, results
+        self._names, self.within, self._count, self._cells, self._results = names, within, count, cells, results
+
+    @cached_property
+    def pairs(self) -> tuple[Pair, ...]:
+        return tuple((link, other) for link, other in self._names.tolist())
 
     @cached_property
     def distance(self) -> FloatArray:
@@ -86,7 +91,7 @@ class Distances(Sequence[list[Distance]]):
 
     def _dense(self, columns: int | slice, beyond: float) -> FloatArray:
         values = self._results[:, columns]
-        shape = self._count, len(self.pairs), *values.shape[1:]
+        shape = self._count, len(self._names), *values.shape[1:]
         # Zeros cost no memory until they are written to.
         dense = np.full(shape, beyond) if beyond else np.zeros(shape)
         dense[self._cells[:, 0], self._cells[:, 1]] = values
@@ -114,10 +119,10 @@ class Distances(Sequence[list[Distance]]):
             places[index] = np.arange(len(rows))
             cells = np.column_stack([places[self._cells[:, 0]], self._cells[:, 1]])
             kept = cells[:, 0] >= 0
-            return Distances(self.pairs, len(rows), self.within, cells[kept], self._results[kept])
+            return Distances(self._names, len(rows), self.within, cells[kept], self._results[kept])
         order, starts = self._order
         chosen = order[starts[rows] : starts[rows + 1]]
-        pairs = [self.pairs[column] for column in self._cells[chosen, 1].tolist()]
+        pairs = self._names[self._cells[chosen, 1]].tolist()
         return [
             Distance(link, other, float(row[_DISTANCE]), row[_POINT], row[_OTHER_POINT], row[_GRADIENT])
             for (link, other), row in zip(pairs, self._results[chosen], strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cspace.collision.continuous.lipschitz_bounds import SHAPE_ROUNDING
 from cspace.collision.model.arm_layout import FURTHEST
@@ -108,8 +109,8 @@ class ArmInScene:
         return self.compiled.part_names[entity], self.obstacle_names[obstacle]
 
     @cached_property
-    def check_names(self) -> tuple[Pair, ...]:
-        """As `names`, in bulk: for a large scene, that would take longer than measuring them."""
+    def check_names(self) -> NDArray[np.object_]:
+        """A row of `names` for each. In a large scene, making so many tuples takes longer than measuring the checks."""
         compiled, (entities, obstacles) = self.compiled, self.checks.T
         parts, pairs = compiled.part_names, compiled.pair_names
         are_pairs = obstacles == NO_OBSTACLE
@@ -117,7 +118,7 @@ class ArmInScene:
         firsts = np.array([*parts, *(below for _, below in pairs)], object)
         seconds = np.array([*parts, *(above for above, _ in pairs), *self.obstacle_names], object)
         others = np.where(are_pairs, entities, len(firsts) + obstacles)
-        return tuple(zip(firsts[entities].tolist(), seconds[others].tolist(), strict=True))
+        return np.column_stack([firsts[entities], seconds[others]])
 
     @cached_property
     def are_turned_round(self) -> BoolArray:
