@@ -34,6 +34,10 @@ class NotProvenError(SpaceError):
         super().__init__("the motion is not proven")
         self._first, self._rest, self.pose_at = first, rest, pose_at
 
+    def __reduce__(self) -> tuple[type[SpaceError], tuple[object, ...]]:
+        """Dask pickles an error with the one that led to it, and the checks that remain cannot go along."""
+        return SpaceError, self.args
+
     def violations(self) -> tuple[Violation, ...]:
         return first_of_each_kind(violation for finding in (self._first, *self._rest) for violation in finding())
 

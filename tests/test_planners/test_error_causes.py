@@ -1,5 +1,6 @@
 """Errors carry their cause as data."""
 
+import copyreg
 import pickle
 import re
 
@@ -132,3 +133,13 @@ def test_the_docs_list_every_kind_that_the_code_names():
     kinds = {kind for text in sources for kind in re.findall(r'(?:Cause|Violation)\(\s*("[a-z -]+")', text)}
     assert len(kinds) > 10
     assert [kind for kind in kinds if kind not in (ROOT / "docs/errors.md").read_text()] == []
+
+
+def test_an_error_can_be_pickled_with_its_context_as_dask_does(planar_space, monkeypatch):
+    pickling = pytest.importorskip("tblib.pickling_support")
+    monkeypatch.setattr(
+        copyreg, "pickle", lambda kind, reduce: monkeypatch.setitem(copyreg.dispatch_table, kind, reduce)
+    )
+    pickling.install()
+    path = cspace.JointPath([FREE, (-1, 0)])
+    assert failure(lambda: planners.shorten(planar_space, path))[0] == "collision"
