@@ -90,7 +90,7 @@ def read_targets(blueprint: Blueprint, model: Model, data: Data, names: Collecti
     if not np.isfinite(lengths).all():
         raise ModelError(f"the control of {rows[np.isfinite(lengths).argmin()].actuator.label} is not a finite number")
     rates = _matrix([row.target for row in rows], driven)
-    targets = np.linalg.lstsq(rates, lengths)[0] if rows else np.empty(0)
+    targets = np.linalg.lstsq(rates, lengths, rcond=None)[0] if rows else np.empty(0)
     if (at_odds := np.abs(rates @ targets - lengths) > LIMIT_NOISE * np.abs(rates).max(axis=1, initial=0)).any():
         labels = " and ".join(row.actuator.label for row, is_at_odds in zip(rows, at_odds, strict=True) if is_at_odds)
         raise ModelError(f"the controls of {labels} ask different things of the same joints, so those have no target")

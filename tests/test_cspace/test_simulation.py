@@ -67,6 +67,14 @@ def shuffle(model, data, random):
     data.mocap_quat = random.normal((3, 0, 0, 0), 0.5, (model.nmocap, 4))
 
 
+def is_pierced(model, data, geom):
+    """MuJoCo 3.17 can find a gap where a capsule's axis goes right through a thin box."""
+    rod, box = data.geom("rod"), data.geom(geom.id)
+    axis = rod.xpos + np.linspace(-1, 1, 500)[:, None] * model.geom("rod").size[1] * rod.xmat[2::3]
+    is_inside = (np.abs((axis - box.xpos) @ box.xmat.reshape(3, 3)) < geom.size).all(axis=1)
+    return geom.type[0] == mujoco.mjtGeom.mjGEOM_BOX and is_inside.any()
+
+
 def assert_agrees_with_mujoco(space, model, data, random):
     """On the distance from the forearm to each obstacle, at some poses."""
     data, seen = copy.copy(data), set()
@@ -79,7 +87,7 @@ def assert_agrees_with_mujoco(space, model, data, random):
             if geom.contype and body not in ("base", "upper", "fore") and geom.name != "hill":
                 name = geom.name or body
                 gap = max(mujoco.mj_geomDistance(model, data, model.geom("rod").id, geom.id, 3, None), 0)
-                theirs[name] = min(theirs.get(name, 3), gap)
+                theirs[name] = min(theirs.get(name, 3), 0 if is_pierced(model, data, geom) else gap)
         seen |= theirs.keys()
         for name, gap in theirs.items():
             assert gap - 1.5e-3 <= max(ours.get(name, 3), 0) <= gap + 1e-5, name
