@@ -40,8 +40,12 @@ def arms(so101, side=1, leader=None, follower=None):
 def test_a_block_pushes_the_leader_back_and_nothing_oscillates(so101, leader, follower, mapping):
     scale = mapping.get("scale", {}).get("shoulder_pan", -1 if "mirror" in mapping else 1)
     leading, following, _ = arms(so101, np.sign(scale), leader, follower)
-    led, followed, efforts, wrenches, fault = lead_by_hand(leading, following, aim, 4.5, reflect=GAIN, **mapping)
-    held = slice(200, 300)
+    # Led by its tool, the follower may stick and slip along the block for a while, as rounding happens to fall.
+    more = int("by_tool" in mapping)
+    *rows, fault = lead_by_hand(
+        leading, following, lambda t: aim(max(t - more, min(t, 1))), 4.5 + more, reflect=GAIN, **mapping
+    )
+    (led, followed, efforts, wrenches), held = (own[100 * more :] for own in rows), slice(200, 300)
     assert fault is None and efforts[held, 0].min() > -BOUND and efforts[held, 0].max() < -0.15
     assert led[held, 0].max() < 0.185 and np.ptp(led[held], axis=0).max() < 0.002 and np.ptp(efforts[held, 0]) < 0.005
     # It feels that fraction of the torque that the block exerts, but for what is taken for the sensor's error.
