@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planners.programs.stages import INSTANT
 from robots.trajectory.editing import at_rest, cut, with_segments
 from robots.trajectory.time_map import TimeMap
 from robots.trajectory.trajectory import Trajectory, joined, regaining_speed, setting_off, stopping_at_end
 from robots.values import FloatArray
 
-# Less speed than this is rest; and times that differ by fewer seconds are one instant.
-_REST, _INSTANT = 1e-8, 1e-9
+# Less speed than this is rest.
+_REST = 1e-8
 # Where the job is slower than this, the joints' speeds do not tell how far it has been slowed.
 _CRAWL = 1e-3
 # A hop that is too short for full speed is tried at this fraction of the last.
@@ -73,7 +74,7 @@ class Legs:
         if (at, stops, speed) not in self._ramps:
             after = min(int(self._rests.searchsorted(at)), len(self._rests) - 1)
             before, rest = self._rests[[max(after - 1, 0), after]].tolist()
-            is_still = min(rest - at, at - before) <= _INSTANT or not np.abs(self.motion.at(at, 1)).max() > 0
+            is_still = min(rest - at, at - before) <= INSTANT or not np.abs(self.motion.at(at, 1)).max() > 0
             if is_still and (len(self.motion.limited) < 3 or np.abs(self.motion.at(at, 2)).max() <= 1e-6):
                 ramp = Ramp(None, TimeMap(np.zeros(1), np.full(1, at)))
             else:
