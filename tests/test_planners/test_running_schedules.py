@@ -126,6 +126,15 @@ def test_a_stop_of_one_arm_holds_only_those_that_wait_for_it(queue):
     assert_apart(space, drivers)
 
 
+def test_a_stop_sets_the_cells_own_signals_but_not_another_arms():
+    space, arms = sticks(max_velocity=1.5)
+    schedule = planners.coordinate(space, sweeps(space, a=[2.8], b=[2.8, Output("fan", "low")]))
+    drivers, fired = drivers_for(arms, clock := SimulatedClock(), b=Watched(arms["b"], clock)), []
+    keywords = {"outputs": {"lamp": fired.append, "fan": fired.append}, "on_stop": {"lamp": "red", "fan": "high"}}
+    assert not planners.run_program(schedule, drivers, clock=clock, stop={"a": After(clock, 0.2)}, **keywords)
+    assert fired == ["red", "low"]
+
+
 def test_one_flag_stops_them_all(queue):
     _, arms, _, schedule = queue
     drivers = drivers_for(arms, clock := SimulatedClock())

@@ -77,7 +77,8 @@ def run_schedule(
         for name, job in jobs.items():
             gate = Gate(name, legs_of(schedule)[name], schedule.interlocks, board, drivers[name])
             flags = stops.get(name), interruption
-            arms.append(_Arm(job, drivers[name], gate, board, flags, turns or clock, real_time, tolerance, keywords))
+            own = _keywords_for(job, jobs, keywords)
+            arms.append(_Arm(job, drivers[name], gate, board, flags, turns or clock, real_time, tolerance, own))
         for arm in arms:
             if ends := ends_awaited(jobs[arm.name], after_of(schedule)):
                 board.awaited[arm.name] = ends, arm.signalled_until
@@ -105,6 +106,14 @@ def run_schedule(
     return ScheduleReport({arm.name: arm.report for arm in arms})
 
 
+def _keywords_for(job: Job, jobs: Mapping[str, Job], keywords: dict[str, Any]) -> dict[str, Any]:
+    """One arm's stop must not switch another's signals. A signal that no job sets is the cell's, and any stop does."""
+    if not isinstance(on_stop := keywords["on_stop"], Mapping):
+        return keywords
+    others = {signal for other in jobs.values() for signal in other.signals} - job.signals.keys()
+    return keywords | {"on_stop": {signal: value for signal, value in on_stop.items() if signal not in others}}
+
+
 def _log_of(arm: str, log: Path) -> Path:
     return log.with_stem(f"{log.stem}-{''.join(letter if letter.isalnum() else '_' for letter in arm)}")
 
@@ -128,17 +137,12 @@ class _Arm:
         self._stop, self._flag = AnyOf(*stops), AnyOf(*stops, board.halt, gate)
         self._motion = job.motion
         program = job.program or as_program(job.stages[0].space, job.motion)
-        signals, on_stop, handlers = job.signals, keywords["on_stop"], keywords["outputs"] or {}
-        if isinstance(on_stop, Mapping):
-            # Another arm's stop must not switch this one's signals.
-            on_stop = {name: value for name, value in on_stop.items() if name in signals or name not in handlers}
         self.fault: BaseException | None = None
         self.fault_number = 0
         self.report = ProgramReport(**vars(NOT_BEGUN), step=program.order[0])
         try:
             driver, tolerance = read_driver(job.motion, driver, None, tolerance)
-            own = keywords | {"on_stop": on_stop}
-            self._player = Player(program, driver, tolerance, clock, real_time, self._flag, **own)
+            self._player = Player(program, driver, tolerance, clock, real_time, self._flag, **keywords)
             with controlling(driver, clock, tolerance=tolerance) as control:
                 check_start(job.motion, control)
         except DriverError as error:
